@@ -1,0 +1,6 @@
+name: ddpg
+_target_: stable_baselines3.DDPG
+actions: [continuous]
+default_her: future
+params:
+  action_noise: {type: normal, std: 0.1, clip: 0.5}

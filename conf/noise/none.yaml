@@ -1,0 +1,2 @@
+name: none
+_target_: gr_runner.rollout.noise.NoNoise

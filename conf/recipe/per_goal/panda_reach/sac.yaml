@@ -1,0 +1,6 @@
+# @package _global_
+recipe: per_goal/panda_reach/sac
+train:
+  timesteps: 20000
+  her: {strategy: null}
+  eval: {every: 1000, episodes: 15}

@@ -1,0 +1,2 @@
+name: free
+require_success: false

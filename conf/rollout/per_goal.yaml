@@ -1,0 +1,2 @@
+name: per_goal
+per_goal: true

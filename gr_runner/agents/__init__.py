@@ -1,0 +1,1 @@
+"""Producing a policy: training, caching, resuming and importing."""

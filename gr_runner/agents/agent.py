@@ -1,0 +1,148 @@
+"""A trained agent, ready to act on raw observations."""
+
+import copy
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from scipy.special import softmax
+
+from gr_runner.agents.inputs import Inputs, shapes_of
+from gr_runner.envs.spaces import parts_of
+from gr_runner.errors import ModelError
+from gr_runner.types import ContinuousActions, DiscreteActions, count_states, take_states
+
+DETERMINISTIC_STD = 0.1
+"""The nominal deviation of a policy that does not sample, as a share of half the action range."""
+
+# Gauss-Hermite quadrature gives the deviation of a normal sample after tanh or clipping.
+_DEVIATES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(24)
+_WEIGHTS = _WEIGHTS / _WEIGHTS.sum()
+
+
+class Agent:
+    """What `load_agent` returns. Call `reset` between episodes if the agent has a memory."""
+
+    remembers = False
+    """Whether its action depends on earlier steps: a recurrent policy, stacked frames or a time feature."""
+
+    def __init__(self, algorithm: str, observation_space: spaces.Space, action_space: Any) -> None:
+        self.algorithm, self.observation_space, self.action_space = algorithm, observation_space, action_space
+        self.hyperparameters: dict[str, Any] = {}
+
+    def reset(self) -> None:
+        """Forget the episode so far."""
+
+    def decide(self, observation: Any, rng: np.random.Generator | None) -> tuple[Any, np.ndarray | None]:
+        raise NotImplementedError
+
+    def action_distribution(self, observation: Any) -> ContinuousActions | DiscreteActions:
+        raise NotImplementedError
+
+    def act(self, observation: Any, rng: np.random.Generator | None = None) -> Any:
+        """The most likely action for one observation; with `rng`, a sample."""
+        if self.is_batch(observation):
+            return np.array([self.act(take_states(observation, row), rng) for row in range(count_states(observation))])
+        return self.decide(observation, rng)[0]
+
+    def is_batch(self, observation: Any) -> bool:
+        parts = parts_of(self.observation_space)
+        given = observation if isinstance(observation, dict) else {"": observation}
+        if "" not in parts and not set(parts) <= set(given):
+            raise ModelError(f"This agent takes a dict with {sorted(parts)}; it got {sorted(filter(None, given))}.")
+        key = next(key for key in given if key in parts or "" in parts)
+        rank = len(parts.get(key, parts.get("", self.observation_space)).shape or ())
+        return np.ndim(given[key]) > rank
+
+
+class NetworkAgent(Agent):
+    def __init__(self, algorithm: str, policy: Any, inputs: Inputs) -> None:
+        from gr_runner.agents.heads import NumpyHead, TorchHead, kind_of
+
+        super().__init__(algorithm, policy.observation_space, policy.action_space)
+        self.policy, self.inputs, self._kind = policy, inputs, kind_of(policy)
+        folded = None if inputs.transforms else NumpyHead.of(policy, inputs.normalization)
+        self._head = folded or NumpyHead.of(policy, None) or TorchHead(policy)
+        self._prepares = folded is None
+        self._last_action = None
+        self.remembers = self._head.remembers or any(transform.remembers for transform in inputs.transforms)
+        if isinstance(space := self.action_space, spaces.Box):
+            self._low, self._high = space.low, space.high
+            self._half, self._middle = (space.high - space.low) / 2, (space.high + space.low) / 2
+            self._unit_range = bool(np.all(self._half == 1) and np.all(self._middle == 0))
+
+    def reset(self) -> None:
+        self._head.memory = self._last_action = None
+        for transform in self.inputs.transforms:
+            transform.reset()
+
+    def decide(self, observation: Any, rng: np.random.Generator | None) -> tuple[Any, np.ndarray | None]:
+        location, scale = self._outputs(observation)
+        if self._kind == "values" or (self._kind == "logits" and rng is None):
+            return location.argmax(), location
+        if self._kind == "logits" and rng is not None:
+            return (location + rng.gumbel(size=len(location))).argmax(), location
+        if rng is not None and scale is not None:
+            location = location + scale * rng.standard_normal(len(location), np.float32)
+        self._last_action = action = self._to_action(location)
+        return action, None
+
+    def _outputs(self, observation: Any) -> tuple[np.ndarray, np.ndarray | None]:
+        return self._head(self.inputs(observation, self._last_action) if self._prepares else observation)
+
+    def _to_action(self, location: np.ndarray) -> Any:
+        if self._kind == "squashed":
+            location = np.tanh(location)
+            if self._unit_range:
+                return location
+            location = location * self._half + self._middle
+        return np.minimum(np.maximum(location, self._low), self._high)
+
+    def action_distribution(self, observation: Any) -> ContinuousActions | DiscreteActions:
+        """Leaves the agent's memory as it was. With a memory, a batch counts as consecutive steps."""
+        batch = self.is_batch(observation)
+        location, scale = self._peek(observation, batch) if self.inputs.transforms or self.remembers else self._outputs(observation)
+        if self._kind in ("logits", "values"):
+            return DiscreteActions(softmax(location.astype(np.float64), axis=-1))
+        mean = self._to_action(location)
+        if scale is None:
+            return ContinuousActions(mean, np.broadcast_to(DETERMINISTIC_STD * self._half, mean.shape).copy())
+        deviates = _DEVIATES.astype(np.float32).reshape(-1, *[1] * location.ndim)
+        offsets = (self._to_action(location + scale * deviates) - mean).reshape(len(deviates), -1)
+        weights = _WEIGHTS.astype(np.float32)
+        variance = weights @ offsets**2 - (weights @ offsets) ** 2
+        return ContinuousActions(mean, np.sqrt(np.maximum(variance, 1e-12)).reshape(mean.shape))
+
+    def _peek(self, observation: Any, batch: bool) -> tuple[np.ndarray, np.ndarray | None]:
+        saved = (self.inputs, self._head.memory)
+        self.inputs = copy.deepcopy(self.inputs)
+        try:
+            if not batch:
+                return self._outputs(observation)
+            rows = [self._outputs(take_states(observation, row)) for row in range(count_states(observation))]
+            locations, scales = zip(*rows, strict=True)
+            return np.stack(locations), None if scales[0] is None else np.stack(scales)
+        finally:
+            self.inputs, self._head.memory = saved
+
+
+def check_spaces(agent: Agent, observation_space: spaces.Space, action_space: Any, origin: str) -> None:
+    """Bounds of observations may differ between versions of an environment; sizes and actions may not."""
+    inputs = getattr(agent, "inputs", Inputs())
+    try:
+        given = inputs.shapes(observation_space)
+    except (KeyError, IndexError):
+        given = shapes_of(observation_space)
+    wanted = shapes_of(agent.observation_space)
+    transposed = {key: (shape[2], *shape[:2]) if len(shape) == 3 else shape for key, shape in given.items()}
+    same_actions = type(action_space) is type(agent.action_space) and shapes_of(action_space) == shapes_of(agent.action_space)
+    if same_actions and isinstance(action_space, spaces.Box):
+        same_actions = np.allclose([action_space.low, action_space.high], [agent.action_space.low, agent.action_space.high])
+    if wanted not in (given, transposed) or not same_actions:
+        wrapped = f" (as the policy's wrappers pass it on: {given})" if inputs.transforms else ""
+        raise ModelError(
+            f"The agent from {origin} does not fit this environment.\n"
+            f"  agent:       observations {agent.observation_space}, actions {agent.action_space}\n"
+            f"  environment: observations {observation_space}{wrapped}, actions {action_space}\n"
+            "Choose the env, env.id, env.kwargs and env.wrappers that it was trained on."
+        )

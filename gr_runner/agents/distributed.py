@@ -1,0 +1,153 @@
+"""Data-parallel training under torchrun. With one process, every method here does nothing."""
+
+import datetime
+import functools
+import math
+import os
+from typing import Any
+
+import numpy as np
+
+from gr_runner.errors import UserError
+
+_STEP_TIMEOUT = datetime.timedelta(minutes=10)
+_IDLE_TIMEOUT = datetime.timedelta(days=30)  # The others wait while the first process evaluates or rolls out.
+
+
+def process_count() -> int:
+    return int(os.environ.get("WORLD_SIZE", 1)) if "MASTER_PORT" in os.environ else 1
+
+
+def process_rank() -> int:
+    return int(os.environ["RANK"]) if process_count() > 1 else 0
+
+
+class World:
+    """A single process."""
+
+    rank, size, leads = 0, 1, True
+
+    def command(self, spec: Any) -> Any:
+        """The first process names the next model to train, or None for no more; the others receive it."""
+
+    def decide(self, decision: Any) -> Any:
+        """The first process's decision, for all."""
+        return decision
+
+    def gather(self, value: Any) -> list[Any]:
+        return [value]
+
+    def scatter(self, values: list[Any] | None) -> Any:
+        return values[0] if values else None
+
+    def join(self, model: Any, normalizer: Any) -> None:
+        """From here on, gradients and normalisation statistics are combined."""
+
+    def share_statistics(self, normalizer: Any) -> None:
+        """Update every normaliser with what all processes have seen."""
+
+    def dismiss(self) -> None:
+        """Let the other processes end."""
+
+
+def _explained(method: Any) -> Any:
+    @functools.wraps(method)
+    def wrapper(*arguments: Any) -> Any:
+        try:
+            return method(*arguments)
+        except RuntimeError as error:
+            raise UserError(
+                f"Another training process died or stopped answering ({str(error).splitlines()[0][:200]}). "
+                "Run the same command again to go on from the last checkpoint."
+            ) from None
+
+    return wrapper
+
+
+class _Processes(World):
+    def __init__(self) -> None:
+        import torch
+        import torch.distributed as dist
+
+        self._torch, self._dist = torch, dist
+        cuda = torch.cuda.is_available()
+        if cuda:
+            torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
+        dist.init_process_group("cpu:gloo,cuda:nccl" if cuda else "gloo", timeout=_STEP_TIMEOUT)
+        self._control = dist.new_group(backend="gloo", timeout=_IDLE_TIMEOUT)
+        self.rank, self.size = dist.get_rank(), dist.get_world_size()
+        self.leads = self.rank == 0
+
+    def command(self, spec: Any) -> Any:
+        return self.decide(spec)
+
+    @_explained
+    def decide(self, decision: Any) -> Any:
+        box = [decision]
+        self._dist.broadcast_object_list(box, src=0, group=self._control)
+        return box[0]
+
+    @_explained
+    def gather(self, value: Any) -> list[Any]:
+        values = [None] * self.size
+        self._dist.gather_object(value, values if self.leads else None, dst=0, group=self._control)
+        return values
+
+    @_explained
+    def scatter(self, values: list[Any] | None) -> Any:
+        box = [None]
+        self._dist.scatter_object_list(box, values or [None] * self.size, src=0, group=self._control)
+        return box[0]
+
+    @_explained
+    def _average(self, tensor: Any) -> Any:
+        self._dist.all_reduce(tensor)
+        return tensor.div_(self.size)
+
+    def join(self, model: Any, normalizer: Any) -> None:
+        """Every process builds its model from the same seed, so the weights start equal and stay so."""
+        if normalizer is not None:
+            normalizer.unshared = []
+        if getattr(model, "rule", None) is not None:
+            model.rule.combine = lambda gradient: self._average(self._torch.from_numpy(gradient)).numpy()
+            return
+        # PPO clips before its step. It is the average that should be clipped, so the hook takes that over.
+        max_norm = getattr(model, "max_grad_norm", None)
+        hook = functools.partial(self._average_gradients, max_norm)
+        owners = [model.policy, getattr(model, "actor", None), getattr(model, "critic", None)]
+        optimizers = [*(getattr(owner, "optimizer", None) for owner in owners), getattr(model, "ent_coef_optimizer", None)]
+        for optimizer in filter(None, optimizers):
+            optimizer.register_step_pre_hook(hook)
+        if max_norm is not None:
+            model.max_grad_norm = math.inf
+
+    def _average_gradients(self, max_norm: float | None, optimizer: Any, *_: Any) -> None:
+        parameters = [p for group in optimizer.param_groups for p in group["params"] if p.grad is not None]
+        flat = self._average(self._torch.cat([parameter.grad.reshape(-1) for parameter in parameters]))
+        for parameter, part in zip(parameters, flat.split([p.numel() for p in parameters]), strict=True):
+            parameter.grad.copy_(part.view_as(parameter))
+        if max_norm is not None:
+            self._torch.nn.utils.clip_grad_norm_(parameters, max_norm)
+
+    @_explained
+    def share_statistics(self, normalizer: Any) -> None:
+        if normalizer is None or not normalizer.unshared:
+            return
+        observations, returns = (np.concatenate(parts) for parts in zip(*normalizer.unshared, strict=True))
+        normalizer.unshared.clear()
+        mine = self._torch.from_numpy(np.concatenate([observations.ravel(), returns]))
+        everyone = [self._torch.empty_like(mine) for _ in range(self.size)]
+        self._dist.all_gather(everyone, mine)
+        rows = self._torch.stack(everyone).numpy()
+        shape = (self.size * len(observations), observations.shape[1])
+        normalizer.learn_from(rows[:, : observations.size].reshape(shape), rows[:, observations.size :].ravel())
+
+    def dismiss(self) -> None:
+        if self.leads:
+            self.command(None)
+        self._dist.destroy_process_group()
+
+
+@functools.cache
+def current_world() -> World:
+    return _Processes() if process_count() > 1 else World()

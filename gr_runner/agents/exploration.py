@@ -1,0 +1,184 @@
+"""Curiosity and guidance during training, as a wrapper around the raw vector environment."""
+
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+
+from gr_runner import seeding
+from gr_runner.agents import entry
+from gr_runner.agents.dynamics import Dynamics, Features, Guide, GuidedPolicy, load_dynamics
+from gr_runner.agents.spec import ModelSpec
+from gr_runner.envs.spaces import parts_of
+from gr_runner.errors import ModelError
+from gr_runner.types import Policy, map_states
+
+
+class Exploration(VecEnvWrapper):
+    """To an on-policy agent the blend is part of the environment, so its probability ratios stay those of its own
+    actions. An off-policy agent stores the executed action instead: that is what its critic must explain.
+    """
+
+    def __init__(self, venv: VecEnv, spec: ModelSpec) -> None:
+        super().__init__(venv)
+        self._spec, self._curiosity, self._settings = spec, spec.learning.curiosity, spec.learning.dynamics
+        self._features = Features(self._curiosity.see_goal)
+        self._borrowed = spec.inverse_model is not None and self._curiosity.name == "none"
+        if spec.inverse_model is None:
+            self._dynamics = self._new_dynamics()
+        else:
+            self._dynamics, self._features = load_dynamics(Path(spec.inverse_model.path), "guidance.inverse_model")
+            given = self._new_dynamics().sizes
+            if {**given, "hidden": 0} != {**self._dynamics.sizes, "hidden": 0}:
+                raise ModelError(f"guidance.inverse_model has the sizes {self._dynamics.sizes}; this needs {given}.")
+        self._optimizer = torch.optim.Adam(self._dynamics.parameters(), self._settings.learning_rate)
+        self._guide = None
+        if spec.learning.guidance.alpha is not None and isinstance(self.action_space, spaces.Box):
+            self._guide = Guide(self._dynamics, self._features, self.action_space)
+        self._steps = 0
+        self._transitions: list[tuple[np.ndarray, ...]] = []
+        self._visits: Counter[tuple[int, ...]] = Counter()
+        self._recent: defaultdict[str, list[float]] = defaultdict(list)
+
+    def _new_dynamics(self) -> Dynamics:
+        parts = {key: np.zeros((1, *(part.shape or ()))) for key, part in parts_of(self.observation_space).items()}
+        blank, space = parts.get("", parts), self.action_space
+        discrete = isinstance(space, spaces.Discrete)
+        sizes = (self._features.states(blank).shape[1], self._features.achieved(blank).shape[1], spaces.flatdim(space))
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seeding.derive(self._spec.learning.train.seed, "dynamics"))
+            return Dynamics(*sizes, discrete, self._settings.hidden)
+
+    @property
+    def alpha(self) -> float:
+        guidance, progress = self._spec.learning.guidance, self._steps / self._spec.learning.train.timesteps
+        first = guidance.alpha or 0.0
+        return float(np.interp(progress, (0, 1), (first, first if guidance.final_alpha is None else guidance.final_alpha)))
+
+    def guided(self, policy: Policy) -> Policy | None:
+        return GuidedPolicy(policy, self._guide, self.alpha) if self._guide else None
+
+    def reset(self) -> Any:
+        self._observations: Any = self.venv.reset()
+        self._transitions.clear()
+        return self._observations
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self.executed = self._guide(self._observations, actions, self.alpha) if self._guide else actions
+        self.was_blended = self.executed is not actions
+        self.venv.step_async(self.executed)
+
+    def step_wait(self) -> Any:
+        observations, rewards, dones, infos = self.venv.step_wait()
+        # A finished environment already shows its next episode, and no transition may span the two.
+        outcomes: Any = map_states(np.copy, observations)  # type: ignore[arg-type]
+        for index in np.flatnonzero(dones):
+            last = infos[index]["terminal_observation"]
+            for key, value in last.items() if isinstance(last, dict) else [(None, last)]:
+                (outcomes if key is None else outcomes[key])[index] = value
+        self._record(outcomes, infos)
+        self._observations = observations
+        self._steps += self.num_envs
+        weight = 1.0 if self._curiosity.name == "none" else self._curiosity.task_weight
+        return observations, rewards * weight, dones, infos
+
+    def _record(self, outcomes: Any, infos: list[dict[str, Any]]) -> None:
+        features, space, domain = self._features, self.action_space, self._spec.domain
+        states = features.states(self._observations)
+        moves = features.achieved(outcomes) - features.achieved(self._observations)
+        if isinstance(space, spaces.Box):
+            actions = 2 * (self.executed - space.low) / (space.high - space.low) - 1
+        else:
+            actions = np.eye(spaces.flatdim(space))[self.executed]
+        self._transitions.append((states, features.states(outcomes) - states, moves, actions))
+        cells = np.rint(domain.plane(domain.position(outcomes)) / domain.cell_size).astype(int)
+        self._visits.update(map(tuple, cells.tolist()))
+        for info in infos:
+            for name, touching in info.get("contacts", {}).items():
+                self._recent[f"curiosity/touches_{name}"].append(float(touching))
+
+    def digest(self, whole_rollout: bool) -> np.ndarray | None:
+        """Train on the transitions so far. Returns their intrinsic rewards, as scored before that training."""
+        if not whole_rollout and len(self._transitions) * self.num_envs < self._settings.batch_size:
+            return None
+        columns = [torch.as_tensor(np.concatenate(c), dtype=torch.float32) for c in zip(*self._transitions, strict=True)]
+        self._transitions.clear()
+        rng = seeding.stream(self._spec.learning.train.seed, "dynamics", self._steps)
+        if not self._dynamics.calibrated:
+            self._dynamics.calibrate(*columns[:3])
+        with torch.no_grad():
+            errors = {name: error.numpy() for name, error in self._dynamics.errors(*columns).items()}
+        for name in ("forward", "inverse"):
+            self._recent[f"dynamics/{name}_loss"].append(float(errors[name].mean()))
+        if not self._borrowed:
+            self._fit(columns, rng)
+        curiosity = self._curiosity
+        if curiosity.name == "none":
+            return None
+        if curiosity.name == "random":
+            rewards = rng.normal(curiosity.random_mean, curiosity.random_std, len(columns[0]))
+        else:
+            rewards = errors[curiosity.name]
+        self._recent["curiosity/intrinsic_reward"].append(float(rewards.mean()))
+        if curiosity.name != "random":
+            rewards = rewards / max(float(rewards.mean()), 1e-12)  # Errors shrink as the models learn; the pull stays.
+        return curiosity.intrinsic_weight * rewards.reshape(-1, self.num_envs)
+
+    def _fit(self, columns: list[torch.Tensor], rng: np.random.Generator) -> None:
+        count = len(columns[0])
+        for _ in range(self._settings.epochs):
+            for rows in np.array_split(rng.permutation(count), max(1, count // self._settings.batch_size)):
+                errors = self._dynamics.errors(*(column[rows] for column in columns))
+                if self._curiosity.freeze_forward:
+                    del errors["forward"]
+                self._optimizer.zero_grad()
+                torch.stack([error.mean() for error in errors.values()]).sum().backward()
+                self._optimizer.step()
+
+    def callback(self) -> BaseCallback:
+        return _Callback(self, self._curiosity.freeze_policy)
+
+    def scalars(self) -> dict[str, float]:
+        scalars = {name: float(np.mean(values)) for name, values in self._recent.items()}
+        self._recent.clear()
+        return {**scalars, "curiosity/cells_visited": len(self._visits)} | ({"guidance/alpha": self.alpha} if self._guide else {})
+
+    def save(self, folder: Path) -> None:
+        self._dynamics.save(folder, self._features.see_goal)
+        np.save(folder / entry.VISITS_FILE, np.array([(*cell, count) for cell, count in self._visits.items()]))
+
+    def state(self) -> dict[str, Any]:
+        models = {"weights": self._dynamics.state_dict(), "optimizer": self._optimizer.state_dict()}
+        return {**models, "steps": self._steps, "visits": dict(self._visits)}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._dynamics.load_state_dict(state["weights"])
+        self._optimizer.load_state_dict(state["optimizer"])
+        self._steps, self._visits = state["steps"], Counter(state["visits"])
+
+
+class _Callback(BaseCallback):
+    def __init__(self, exploration: Exploration, freeze_policy: bool) -> None:
+        super().__init__()
+        self._exploration, self._freeze_policy = exploration, freeze_policy
+
+    def _on_training_start(self) -> None:
+        if self._freeze_policy:
+            self.model.train = lambda: None  # type: ignore[attr-defined]
+
+    def _on_step(self) -> bool:
+        if self._exploration.was_blended and "buffer_actions" in self.locals:
+            self.locals["buffer_actions"][:] = self.model.policy.scale_action(self._exploration.executed)
+        return True
+
+    def _on_rollout_end(self) -> None:
+        buffer = getattr(self.model, "rollout_buffer", None)
+        rewards = self._exploration.digest(whole_rollout=buffer is not None)
+        if rewards is not None and buffer is not None:
+            buffer.rewards += rewards
+            buffer.compute_returns_and_advantage(self.locals["values"], self.locals["dones"])

@@ -1,0 +1,83 @@
+"""Plugs the fast updates into an SB3 algorithm, and says when they do not apply."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from sb3_contrib import TQC
+from stable_baselines3 import DDPG, SAC, TD3
+from stable_baselines3.common.buffers import DictReplayBuffer, ReplayBuffer
+from torch import nn
+
+from gr_runner.agents.fast.batches import Table
+from gr_runner.agents.fast.updates import ActorCritic, Soft, TruncatedQuantiles, TwinDelayed
+from gr_runner.agents.heads import is_flat
+from gr_runner.agents.hindsight import HindsightBuffer
+
+RULES: dict[type, Any] = {SAC: Soft, TD3: TwinDelayed, DDPG: TwinDelayed, TQC: TruncatedQuantiles}
+
+
+def obstacle(model: Any) -> str | None:
+    """Why this model of a class in RULES must use the stock update, or None."""
+    policy, optimizer = model.policy, model.actor.optimizer
+    obstacles = {
+        "a GPU": model.device.type != "cpu",
+        "gSDE": model.use_sde,
+        "images, discrete observations or a custom features extractor": not is_flat(
+            model.observation_space, model.actor.features_extractor
+        ),
+        "activations other than ReLU and Tanh": policy.activation_fn not in (nn.ReLU, nn.Tanh),
+        "a custom policy class": not type(policy).__module__.startswith(("stable_baselines3.", "sb3_contrib.")),
+        "optimisers other than plain Adam": type(optimizer) is not torch.optim.Adam
+        or any(optimizer.defaults[option] for option in ("weight_decay", "amsgrad", "maximize")),
+        "n-step returns or optimize_memory_usage": model.optimize_memory_usage
+        or type(model.replay_buffer) not in (ReplayBuffer, DictReplayBuffer, HindsightBuffer),
+    }
+    return next((name for name, present in obstacles.items() if present), None)
+
+
+class FastUpdates:
+    """Goes before an SB3 class among the bases. Until `accelerate` is called it changes nothing."""
+
+    rule: ActorCritic | None = None
+    table: Table
+
+    def accelerate(self: Any) -> None:
+        """Call it after any weights are loaded, and before any transitions are stored."""
+        self.rule = RULES[next(base for base in type(self).__mro__ if base in RULES)](self)
+        self.table = Table(self.replay_buffer)
+
+    def train(self: Any, gradient_steps: int, batch_size: int = 64) -> None:
+        if self.rule is None:
+            return super().train(gradient_steps, batch_size)  # type: ignore[misc]
+        self.rule.learning_rate = float(self.lr_schedule(self._current_progress_remaining))
+        for step in range(gradient_steps):
+            self._n_updates += 1
+            self.rule.move_targets = step % getattr(self, "target_update_interval", 1) == 0
+            self.rule.update(self.table.sample(batch_size, self._vec_normalize_env))
+
+    def _sample_action(self: Any, learning_starts: int, action_noise: Any = None, n_envs: int = 1) -> Any:
+        if self.rule is None or self.num_timesteps < learning_starts:
+            return super()._sample_action(learning_starts, action_noise, n_envs)  # type: ignore[misc]
+        observation = self._last_obs
+        parts = [observation[key] for key in self.observation_space] if isinstance(observation, dict) else [observation]
+        states = np.concatenate([part.reshape(n_envs, -1) for part in parts], axis=1, dtype=np.float32)
+        scaled = self.rule.explore(states.T).T
+        if action_noise is not None:
+            scaled = np.clip(scaled + action_noise(), -1, 1)
+        return self.policy.unscale_action(scaled), scaled
+
+    def record_losses(self: Any) -> None:
+        if self.rule is not None and self.rule.losses:
+            self.logger.record("train/learning_rate", self.rule.learning_rate)
+            self.logger.record("train/n_updates", self._n_updates)
+            for name, loss in self.rule.losses.items():
+                self.logger.record(f"train/{name}", float(loss()))
+
+    def get_parameters(self: Any) -> dict[str, Any]:
+        for adam in self.rule.adams if self.rule else ():
+            adam.publish_steps()
+        return super().get_parameters()  # type: ignore[misc]
+
+    def _excluded_save_params(self) -> list[str]:
+        return [*super()._excluded_save_params(), "rule", "table"]  # type: ignore[misc]

@@ -1,0 +1,93 @@
+"""Hindsight experience replay, sampled in a few array operations."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from stable_baselines3 import HerReplayBuffer
+from stable_baselines3.common.type_aliases import DictReplayBufferSamples
+
+GoalFunction = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Relabelling:
+    """What a transition is worth under another goal. The functions take rows of achieved and desired goals."""
+
+    reward: GoalFunction
+    reached: GoalFunction | None = None
+    """If given, a relabelled transition ends the episode exactly when it reaches its new goal."""
+    can_fail: bool = False
+
+    def apply(self, achieved: np.ndarray, old: np.ndarray, new: np.ndarray, rewards: np.ndarray, dones: np.ndarray) -> None:
+        """Overwrite `rewards` and `dones` for the `new` goals."""
+        if self.reached is None:
+            rewards[:] = self.reward(achieved, new)
+            return
+        # A crash is a crash whatever the goal, so it keeps its reward and stays terminal.
+        relabelled = (dones == 0) | self.reached(achieved, old) if self.can_fail else True
+        np.copyto(rewards, self.reward(achieved, new), where=relabelled)
+        np.copyto(dones, self.reached(achieved, new), where=relabelled)
+
+
+def uniform_below(limit: Any, count: int) -> np.ndarray:
+    """From NumPy's global generator, which SB3 seeds. Several times quicker than `randint`."""
+    return (np.random.random_sample(count) * limit).astype(np.intp)
+
+
+class HindsightBuffer(HerReplayBuffer):
+    """SB3's storage and distribution, plus the `random` strategy. Transitions are numbered position × n_envs + env."""
+
+    def __init__(self, *args: Any, strategy: str, relabelling: Relabelling, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.strategy, self.relabelling = strategy, relabelling
+
+    def draw(self, batch_size: int) -> tuple[np.ndarray, np.ndarray]:
+        """Transitions; and for the first `her_ratio` of them, the transitions whose outcomes become their goals."""
+        chosen = self._finished_transitions(batch_size)
+        count = int(self.her_ratio * batch_size)
+        if self.strategy == "random":
+            return chosen, self._finished_transitions(count)
+        relabelled = chosen[:count]
+        position, env = np.divmod(relabelled, self.n_envs)
+        start, length = self.ep_start.ravel()[relabelled], self.ep_length.ravel()[relabelled]
+        if self.strategy == "final":
+            offset = length - 1
+        else:
+            first = (position - start) % self.buffer_size if self.strategy == "future" else 0
+            offset = first + uniform_below(length - first, count)
+        return chosen, (start + offset) % self.buffer_size * self.n_envs + env
+
+    def _finished_transitions(self, count: int) -> np.ndarray:
+        """Uniform over finished episodes. Rejecting the few others avoids a scan of the whole buffer."""
+        lengths = self.ep_length.ravel()[: self.size() * self.n_envs]
+        candidates = uniform_below(len(lengths), count + count // 2)
+        finished = candidates[lengths[candidates] > 0]
+        if len(finished) >= count:
+            return finished[:count]
+        every = np.flatnonzero(lengths)
+        return every[uniform_below(len(every), count)]
+
+    def sample(self, batch_size: int, env: Any = None) -> DictReplayBufferSamples:  # type: ignore[override]
+        chosen, goal_sources = self.draw(batch_size)
+        at, count = np.divmod(chosen, self.n_envs), len(goal_sources)
+        observations = {key: values[at] for key, values in self.observations.items()}
+        following = {key: values[at] for key, values in self.next_observations.items()}
+        rewards, dones = self.rewards[at], self.dones[at] * (1 - self.timeouts[at])
+        goals = self.next_observations["achieved_goal"][np.divmod(goal_sources, self.n_envs)]
+        old_goals = observations["desired_goal"][:count]
+        self.relabelling.apply(following["achieved_goal"][:count], old_goals, goals, rewards[:count], dones[:count])
+        observations["desired_goal"][:count] = following["desired_goal"][:count] = goals
+
+        def tensors(parts: Any) -> dict[str, Any]:
+            normalized: Any = self._normalize_obs(parts, env)
+            return {key: self.to_torch(values) for key, values in normalized.items()}
+
+        return DictReplayBufferSamples(
+            observations=tensors(observations),
+            actions=self.to_torch(self.actions[at]),
+            next_observations=tensors(following),
+            dones=self.to_torch(dones[:, None]),
+            rewards=self.to_torch(self._normalize_reward(rewards[:, None], env)),
+        )

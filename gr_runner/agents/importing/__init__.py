@@ -1,0 +1,1 @@
+"""Loading agents, ours and others', without running any code from their files."""

@@ -1,0 +1,115 @@
+"""An SB3 zip, opened with care: its size and checksums first, and its pickles as data."""
+
+import base64
+import io
+import json
+import pickle
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+from gr_runner.agents.importing import inert_pickle
+from gr_runner.errors import ModelError
+
+MAX_UNPACKED_BYTES = 2 * 2**30
+MAX_METADATA_BYTES = 256 * 2**20
+
+_ALGORITHM_OF_MODULE = {
+    "stable_baselines3.sac.policies": "sac",
+    "stable_baselines3.td3.policies": "td3",
+    "stable_baselines3.dqn.policies": "dqn",
+    "stable_baselines3.common.policies": "a2c",
+    "sb3_contrib.tqc.policies": "tqc",
+    "sb3_contrib.crossq.policies": "crossq",
+    "sb3_contrib.qrdqn.policies": "qrdqn",
+    "sb3_contrib.ars.policies": "ars",
+    "sb3_contrib.common.recurrent.policies": "recurrent_ppo",
+}
+
+
+def needs_trust(path: Path, reason: str) -> ModelError:
+    return ModelError(
+        f"{path} cannot be rebuilt without running code that is pickled in it: {reason}. "
+        "If you trust its author, set model.trust_pickle=true."
+    )
+
+
+def refuse_lfs_pointer(path: Path) -> None:
+    with path.open("rb") as file:
+        if file.read(40).startswith(b"version https://git-lfs"):
+            raise ModelError(f"{path} is a Git LFS pointer, not the file itself. Run `git lfs pull` in its repository.")
+
+
+def read_pickle(content: bytes, trusted: bool) -> Any:
+    """Even when trusted, what fails to import (the old gym, say) is read as data."""
+    if trusted:
+        try:
+            return pickle.loads(content)
+        except Exception:
+            pass
+    return inert_pickle.read(content)
+
+
+class Archive:
+    def __init__(self, path: Path, trusted: bool) -> None:
+        self.path, self.trusted = path, trusted
+        refuse_lfs_pointer(path)
+        try:
+            with zipfile.ZipFile(path) as archive:
+                self._check_contents(archive)
+                self.data: dict[str, Any] = dict(json.loads(archive.read("data")))
+        except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, TypeError):
+            with path.open("rb") as file:
+                truncated = file.read(2) == b"PK"
+            problem = "is a truncated or damaged zip. Copy or download it again" if truncated else "is not an SB3 model zip"
+            raise ModelError(f"{path} {problem}.") from None
+
+    def _check_contents(self, archive: zipfile.ZipFile) -> None:
+        sizes = {member.filename: member.file_size for member in archive.infolist()}
+        if sum(sizes.values()) > MAX_UNPACKED_BYTES or sizes.get("data", 0) > MAX_METADATA_BYTES:
+            raise ModelError(
+                f"{self.path} unpacks to {sum(sizes.values()):,} bytes, and the limit is {MAX_UNPACKED_BYTES:,} "
+                f"({MAX_METADATA_BYTES:,} for its metadata). Save the model without its replay buffer."
+            )
+        if not {"data", "policy.pth"} <= set(sizes):
+            raise ModelError(f"{self.path} is a zip, but not an SB3 model: it has no `data` and `policy.pth`.")
+
+    def value(self, name: str, default: Any = None) -> Any:
+        """Only the entries that are asked for are ever parsed."""
+        item = self.data.get(name, default)
+        if not (isinstance(item, dict) and ":serialized:" in item):
+            return item
+        try:
+            return read_pickle(base64.b64decode(item[":serialized:"]), self.trusted)
+        except Exception as error:
+            raise needs_trust(self.path, f"its {name} cannot be read as data ({error})") from None
+
+    def tensors(self, member: str) -> Any:
+        import torch
+
+        try:
+            with zipfile.ZipFile(self.path) as archive:
+                content = io.BytesIO(archive.read(member))
+            return torch.load(content, map_location="cpu", weights_only=not self.trusted)
+        except pickle.UnpicklingError:
+            raise needs_trust(self.path, f"{member} holds more than tensors") from None
+        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, KeyError) as error:
+            raise ModelError(f"{self.path} is damaged: {member} cannot be read ({error}). Copy it again.") from None
+
+    @property
+    def algorithm(self) -> str:
+        """SB3 does not record it, and loads a PPO zip as A2C without complaint. The saved fields tell them apart."""
+        policy = self.value("policy_class")
+        bases = policy.__mro__ if self.trusted and isinstance(policy, type) and not inert_pickle.is_inert(policy) else [policy]
+        modules = [inert_pickle.origin(base)[0] for base in bases]
+        family = next((_ALGORITHM_OF_MODULE[module] for module in modules if module in _ALGORITHM_OF_MODULE), None)
+        if family is None and modules[0].startswith("sb3_contrib.common.maskable"):
+            raise ModelError(f"{self.path} is a MaskablePPO agent, and action masks are not supported.")
+        if family is None:
+            raise needs_trust(self.path, "its policy is a class of its author's own")
+        if family == "a2c":
+            return "trpo" if "cg_max_steps" in self.data else "ppo" if "n_epochs" in self.data else "a2c"
+        if family == "td3" and self.data.get("policy_delay") == 1 and self.data.get("target_noise_clip") == 0:
+            return "ddpg"
+        return family

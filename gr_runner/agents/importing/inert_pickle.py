@@ -1,0 +1,96 @@
+"""Reading a pickle as data. Only NumPy arrays and plain containers are built; all else becomes an inert record."""
+
+import collections
+import io
+import pickle
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from numpy._core import multiarray, numeric  # type: ignore[attr-defined]
+
+
+class Inert:
+    """Stands in for a class or function that a pickle names. Calling it only keeps the arguments."""
+
+    module = name = ""
+
+    def __new__(cls, *arguments: Any, **keywords: Any) -> "Inert":
+        record = super().__new__(cls)
+        record.__dict__["arguments"] = arguments
+        return record
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        pass
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> "Inert":
+        return self
+
+    def __setstate__(self, state: Any) -> None:
+        if isinstance(state, dict):
+            self.__dict__.update(state)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        pass
+
+    def append(self, value: Any) -> None:
+        pass
+
+
+def _dtype(*arguments: Any) -> np.dtype:
+    dtype = np.dtype(*arguments)
+    if dtype.kind not in "biuf":
+        raise pickle.UnpicklingError(f"it holds an array of {dtype}")
+    return dtype
+
+
+def _empty_array(*arguments: Any) -> np.ndarray:
+    return np.zeros(0)  # The pickle fills in shape, type and bytes next.
+
+
+_BUILT: dict[tuple[str, str], Any] = {
+    ("collections", "OrderedDict"): collections.OrderedDict,
+    ("_codecs", "encode"): lambda text, encoding: text.encode("latin1"),
+    ("numpy", "dtype"): _dtype,
+    ("numpy.core.multiarray", "_reconstruct"): _empty_array,
+    ("numpy.core.multiarray", "scalar"): multiarray.scalar,  # type: ignore[attr-defined]
+    ("numpy.core.numeric", "_frombuffer"): numeric._frombuffer,  # type: ignore[attr-defined]
+}
+
+
+class _Reader(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        known = _BUILT.get((module.replace("numpy._core", "numpy.core"), name))
+        return known or type("Inert", (Inert,), {"module": module, "name": name})
+
+
+def read(content: bytes) -> Any:
+    return _Reader(io.BytesIO(content)).load()
+
+
+def origin(value: Any) -> tuple[str, str]:
+    """The module and name of a value's class, or of the class itself, whether inert or real."""
+    kind = value if isinstance(value, type) else type(value)
+    return (kind.module, kind.name) if issubclass(kind, Inert) else (kind.__module__, kind.__name__)
+
+
+def is_inert(value: Any) -> bool:
+    return isinstance(value, Inert) or (isinstance(value, type) and issubclass(value, Inert))
+
+
+def rebuild_space(record: Any) -> spaces.Space:
+    """A Gymnasium space from the attributes of one pickled by any version of gym or Gymnasium."""
+    module, name = origin(record)
+    if module.partition(".")[0] in ("gym", "gymnasium"):
+        match name:
+            case "Box":
+                return spaces.Box(np.array(record.low), np.array(record.high), dtype=np.dtype(record.dtype).type)
+            case "Discrete":
+                return spaces.Discrete(int(record.n))
+            case "MultiBinary":
+                return spaces.MultiBinary(np.asarray(record.n).tolist())
+            case "MultiDiscrete":
+                return spaces.MultiDiscrete(np.array(record.nvec))
+            case "Dict":  # A list keeps the saved order, which is the order of the network's inputs.
+                return spaces.Dict([(key, rebuild_space(part)) for key, part in record.spaces.items()])
+    raise ValueError(f"it uses the space {module}.{name}")

@@ -1,0 +1,208 @@
+"""Finding a model's files in whatever folder the user points at. Imports no torch."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from gr_runner import console
+from gr_runner.agents import entry
+from gr_runner.agents.importing.archive import Archive
+from gr_runner.config.yaml_files import read_zoo_yaml
+from gr_runner.errors import ModelError, did_you_mean
+from gr_runner.files import file_digest, json_digest
+from gr_runner.types import Goal
+
+_GR_LIBS_NAMES = ("saved_model.zip", "saved_model.pth")
+_ZOO_FOLDER_OF = {"recurrent_ppo": "ppo_lstm"}
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What is known about the model that the user means."""
+
+    which: str = "final"
+    exp_id: int = 0
+    env_id: str | None = None
+    algorithm: str | None = None
+    goal: Goal = None
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    weights: Path
+    statistics: Path | None = None
+    manifest: dict[str, Any] | None = None
+    """Set for one of our own cache entries."""
+    zoo_config: dict[str, Any] = field(default_factory=dict)
+    zoo_args: dict[str, Any] = field(default_factory=dict)
+    companions: tuple[Path, ...] = ()
+
+    @property
+    def key(self) -> str:
+        if self.manifest is not None and self.weights.parent.name != entry.BEST_FOLDER:
+            return str(self.manifest["key"])
+        return json_digest([file_digest(path) for path in (self.weights, self.statistics, *self.companions) if path])
+
+    def algorithm(self, trusted: bool) -> str:
+        return self.manifest["algorithm"] if self.manifest else Archive(self.weights, trusted).algorithm
+
+    def timesteps(self) -> int:
+        if self.weights.name == entry.TABLE_FILE and self.manifest:
+            return int(self.manifest["timesteps"])
+        steps = Archive(self.weights, trusted=False).data.get("num_timesteps")
+        return steps if isinstance(steps, int) else 0
+
+
+def find(path: Path, wanted: Wanted) -> ModelFiles:
+    if not path.exists() and path.with_name(f"{path.name}.zip").is_file():
+        path = path.with_name(f"{path.name}.zip")
+    if not path.exists():
+        siblings = [other.name for other in path.parent.iterdir()] if path.parent.is_dir() else []
+        raise ModelError(f"The model {path} does not exist.{did_you_mean(path.name, siblings)}")
+    folder = path if path.is_dir() else path.parent
+    ours = path.is_dir() or path.name in (entry.NETWORK_FILE, entry.TABLE_FILE)
+    if ours and folder.name == entry.BEST_FOLDER and _is_entry(folder.parent):
+        return _cache_entry(folder.parent, "best")
+    if ours and _is_entry(folder):
+        return _cache_entry(folder, wanted.which)
+    if path.is_file():
+        return _with_companions(path)
+    if any(path.glob("*.zip")) and not (path / _GR_LIBS_NAMES[0]).is_file():
+        return _with_companions(_choose_zip(path, wanted))
+    saved = [file for name in _GR_LIBS_NAMES for depth in range(5) for file in path.glob("*/" * depth + name)]
+    if saved:
+        return _with_companions(_choose_gr_libs(path, saved, wanted))
+    return _with_companions(_choose_zip(_zoo_run(path, wanted), wanted))
+
+
+def _is_entry(folder: Path) -> bool:
+    has_weights = (folder / entry.NETWORK_FILE).is_file() or (folder / entry.TABLE_FILE).is_file()
+    return (folder / entry.MANIFEST_FILE).is_file() and (has_weights or (folder / entry.CURVES_FILE).is_file())
+
+
+def _cache_entry(folder: Path, which: str) -> ModelFiles:
+    manifest = entry.verified_manifest(folder)
+    if which not in ("final", "best"):
+        raise ModelError(f"model.which={which}: a cache entry keeps no checkpoints. Use final or best.")
+    folder = folder / entry.BEST_FOLDER if which == "best" else folder
+    weights = folder / entry.TABLE_FILE if (folder / entry.TABLE_FILE).is_file() else folder / entry.NETWORK_FILE
+    statistics = folder / entry.NORMALIZATION_FILE
+    return ModelFiles(weights, statistics if statistics.is_file() else None, manifest)
+
+
+def _choose_zip(folder: Path, wanted: Wanted) -> Path:
+    zips = {path.name: path for path in sorted(folder.glob("*.zip"))}
+    steps = {int(m[1]): path for name, path in zips.items() if (m := re.fullmatch(r".+_(\d+)_steps\.zip", name))}
+    finals = [path for name, path in zips.items() if name != "best_model.zip" and path not in steps.values()]
+    chosen: Path | None
+    if wanted.which == "best":
+        chosen = zips.get("best_model.zip")
+    elif wanted.which == "last_checkpoint":
+        chosen = steps[max(steps)] if steps else None
+    elif wanted.which != "final":
+        chosen = steps.get(int(wanted.which))
+    else:
+        named = [path for path in finals if path.stem == _zoo_name(wanted.env_id) or (folder / path.stem).is_dir()]
+        chosen = (named or finals)[0] if len(named or finals) == 1 else None
+        if not finals and (chosen := zips.get("best_model.zip")):
+            console.say(f"{folder} has no final model, so best_model.zip is used.")
+    if chosen is None:
+        raise ModelError(
+            f"model.which={wanted.which} does not pick one model in {folder}, which holds: "
+            f"{', '.join(zips) or 'no zip'}. Change model.which, or give the zip itself."
+        )
+    return chosen
+
+
+def _zoo_name(env_id: str | None) -> str:
+    return str(env_id).rpartition(":")[2].replace("/", "-")
+
+
+def _zoo_run(root: Path, wanted: Wanted) -> Path:
+    """`<root>/<algorithm>/<env>_<id>`. Id 0 is the latest, and a negative id means no folder for the run."""
+    name = _zoo_name(wanted.env_id)
+    algorithms = [root, *sorted(path for path in root.iterdir() if path.is_dir())]
+    if wanted.algorithm:
+        spellings = (wanted.algorithm, _ZOO_FOLDER_OF.get(wanted.algorithm))
+        algorithms = [folder for folder in algorithms if folder == root or folder.name in spellings]
+    found = []
+    for folder in algorithms:
+        numbered = (re.fullmatch(re.escape(name) + r"_(\d+)", run.name) for run in folder.iterdir())
+        runs = {int(match[1]): folder / match[0] for match in numbered if match}
+        if wanted.exp_id < 0 and (folder / f"{name}.zip").is_file():
+            found.append(folder)
+        elif (number := wanted.exp_id or max(runs, default=0)) in runs:
+            found.append(runs[number])
+    if len(found) == 1:
+        return found[0]
+    if found:
+        names = ", ".join(run.relative_to(root).parts[0] for run in found)
+        raise ModelError(f"{root} has {name} agents for several algorithms: {names}. Choose one with algorithm=NAME.")
+    present = sorted({path.parent.relative_to(root).as_posix() for path in root.glob("*/*/*.zip")})
+    raise ModelError(
+        f"{root} holds no model for env.id={wanted.env_id}, algorithm={wanted.algorithm or 'any'} and "
+        f"model.exp_id={wanted.exp_id}. Its runs: {', '.join(present[:12]) or 'none'}."
+    )
+
+
+def _choose_gr_libs(root: Path, saved: list[Path], wanted: Wanted) -> Path:
+    """`<domain>/<env id>/<CLASS>/saved_model.*`, where the id spells the goal."""
+    if wanted.which != "final":
+        raise ModelError(f"model.which={wanted.which}: gr-libs keeps only the final model. Use model.which=final.")
+    fitting = list({path.parent: path for path in reversed(saved)}.values())
+    if wanted.goal is not None:
+        fitting = [path for path in fitting if _goal_in_id(path.parent.parent.name) == _as_numbers(wanted.goal)]
+    named = [path for path in fitting if _words(path.parent.parent.name) >= _words(str(wanted.env_id))]
+    fitting = named or fitting
+    if wanted.algorithm and len(fitting) > 1:
+        fitting = [path for path in fitting if path.parent.name.lower() == wanted.algorithm.replace("_", "")]
+    if len(fitting) != 1:
+        toward = "" if wanted.goal is None else f" for the goal {_as_numbers(wanted.goal)}"
+        listed = ", ".join(sorted(str(path.parent.relative_to(root)) for path in fitting or saved)[:12])
+        raise ModelError(
+            f"{root} holds {len(fitting) or 'no'} gr-libs agents{toward}, and one is needed. It has: {listed}. "
+            "Name the algorithm, use rollout=per_goal, or point model.path further down the tree."
+        )
+    return fitting[0]
+
+
+def _words(name: str) -> set[str]:
+    """`point_maze_obstacles` and `PointMaze-ObstaclesEnvDense` share theirs."""
+    return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|\d+", name.replace("MiniGrid", "Minigrid"))}
+
+
+def _as_numbers(goal: Goal) -> list[float]:
+    return [float(value) for value in (goal if isinstance(goal, tuple) else [goal or 0])]
+
+
+def _goal_in_id(env_id: str) -> list[float] | None:
+    if match := re.search(r"Goal-(\d+)x(\d+)(?:-v\d+)?$", env_id) or re.search(r"-GI-(\d+)-v\d+$", env_id):
+        return [float(value) for value in match.groups()]
+    if match := re.search(r"X(M?\d+(?:y\d+)?)X(M?\d+(?:y\d+)?)X(M?\d+(?:y\d+)?)-v\d+$", env_id):
+        return [float(value.replace("M", "-").replace("y", ".")) for value in match.groups()]
+    return None
+
+
+def _with_companions(weights: Path) -> ModelFiles:
+    """The Zoo keeps config and statistics in a folder named after the environment; its Hub copies, beside the zip."""
+    folder = weights.parent
+    own_folders = [config.parent for config in sorted(folder.glob("*/config.yml"))]
+    named = [candidate for candidate in own_folders if candidate.name == weights.stem]
+    unnamed_zip = weights.stem == "best_model" or weights.stem.endswith("_steps")
+    if unnamed_zip and len(own_folders) > 1:
+        raise ModelError(f"{folder} holds configs for several environments, so {weights.name}'s is unknown. Separate them.")
+    home = next(iter(named or (own_folders if unnamed_zip else [])), folder)
+    config, args = (path if path.is_file() else None for path in (home / "config.yml", home / "args.yml"))
+    candidates = [
+        folder / (re.sub(r"_(\d+_steps)$", r"_vecnormalize_\1", weights.stem) + ".pkl"),
+        *(place / name for place in (home, folder / weights.stem) for name in ("vecnormalize.pkl", "vec_normalize.pkl")),
+        folder / entry.NORMALIZATION_FILE,
+    ]
+    return ModelFiles(
+        weights,
+        next((path for path in candidates if path.is_file()), None),
+        zoo_config=read_zoo_yaml(config) if config else {},
+        zoo_args=read_zoo_yaml(args) if args else {},
+        companions=tuple(path for path in (config, args) if path),
+    )

@@ -1,0 +1,51 @@
+"""What to do about each wrapper that a Zoo config names. Only the ones listed here are ever imported."""
+
+from typing import Any
+
+from gr_runner.agents.importing.layouts import ModelFiles
+from gr_runner.config.zoo_recipe import zoo_mapping, zoo_wrappers
+from gr_runner.errors import ModelError
+
+POLICY_SIDE = ("TimeFeatureWrapper", "HistoryWrapper", "HistoryWrapperObsDict", "FlattenObservation")
+"""Rebuilt inside the agent, so that the dataset keeps raw states."""
+
+_TRAINING_ONLY = (
+    *("Monitor", "DoneOnSuccessWrapper", "TruncatedOnSuccessWrapper", "DelayedRewardWrapper", "ActionNoiseWrapper"),
+    *("ClipAction", "RecordEpisodeStatistics"),
+)
+_SIMULATOR_SIDE = {
+    "AtariWrapper": "stable_baselines3.common.atari_wrappers.AtariWrapper",
+    "FlatObsWrapper": "minigrid.wrappers.FlatObsWrapper",
+    "ImgObsWrapper": "minigrid.wrappers.ImgObsWrapper",
+    "GrayScaleObservation": "gymnasium.wrappers.GrayscaleObservation",
+    "GrayscaleObservation": "gymnasium.wrappers.GrayscaleObservation",
+    "ResizeObservation": "gymnasium.wrappers.ResizeObservation",
+}
+_NOT_FOR_REWARDS = {"AtariWrapper": {"clip_reward": False, "terminal_on_life_loss": False}}
+
+
+def short_name(dotted: str) -> str:
+    return dotted.rpartition(".")[2]
+
+
+def env_changes(files: ModelFiles, own_wrappers: list[Any], trusted: bool) -> tuple[dict[str, Any], list[Any]]:
+    """The `env_kwargs` of the training, and the wrappers that must go around the simulator itself."""
+    config, where = files.zoo_config, files.weights.parent
+    if config.get("vec_env_wrapper"):
+        raise ModelError(f"{where}: its config names a vec_env_wrapper, {config['vec_env_wrapper']}, which is not supported.")
+    given = {short_name(own if isinstance(own, str) else own.get("_target_", "")) for own in own_wrappers}
+    wrappers = []
+    for dotted, arguments in zoo_wrappers(config.get("env_wrapper")):
+        name = short_name(dotted)
+        if name in (*POLICY_SIDE, *_TRAINING_ONLY, *given):
+            continue
+        if name not in _SIMULATOR_SIDE and not trusted:
+            raise ModelError(
+                f"{where}: its config names the wrapper {dotted}, which would run foreign code. List it yourself in "
+                "env.wrappers, or, if you trust its author, set model.trust_pickle=true."
+            )
+        if name == "ResizeObservation" and isinstance(arguments.get("shape"), int):
+            arguments = {"shape": (arguments["shape"],) * 2}
+        wrappers.append({"_target_": _SIMULATOR_SIDE.get(name, dotted), **arguments, **_NOT_FOR_REWARDS.get(name, {})})
+    kwargs = zoo_mapping(config.get("env_kwargs"), "env_kwargs") | zoo_mapping(files.zoo_args.get("env_kwargs"), "env_kwargs")
+    return {name: value for name, value in kwargs.items() if name not in ("render", "render_mode")}, wrappers

@@ -1,0 +1,121 @@
+"""VecNormalize with the same statistics and outputs, at a fraction of its cost for each step."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.preprocessing import is_image_space
+from stable_baselines3.common.running_mean_std import RunningMeanStd
+from stable_baselines3.common.vec_env import VecEnv, VecNormalize
+
+from gr_runner.agents.inputs import Normalization
+from gr_runner.envs.spaces import parts_of
+
+
+def normalizable_keys(space: spaces.Space) -> list[str]:
+    """Images are scaled by the policy, and bits and categories need no scaling."""
+    return [key for key, part in parts_of(space).items() if isinstance(part, spaces.Box) and not is_image_space(part)]
+
+
+class Normalizer(VecNormalize):
+    """Keeps one set of moments over all normalised entries side by side."""
+
+    def __init__(self, venv: VecEnv, observations: bool, **kwargs: Any) -> None:
+        parts = parts_of(venv.observation_space)
+        keys = normalizable_keys(venv.observation_space) if observations else []
+        is_dict = isinstance(venv.observation_space, spaces.Dict)
+        super().__init__(venv, norm_obs=bool(keys), norm_obs_keys=keys if is_dict and keys else None, **kwargs)
+        sizes = {key: int(np.prod(part.shape or ())) for key, part in parts.items()}
+        ends = np.cumsum([sizes[key] for key in keys], dtype=int)
+        self._shapes = {key: parts[key].shape or () for key in keys}
+        self._columns = {key: slice(end - sizes[key], end) for key, end in zip(keys, ends, strict=True)}
+        rows = np.concatenate([np.full(size, key in keys) for key, size in sizes.items()])
+        self._rows: Any = slice(None) if rows.all() else np.flatnonzero(rows)
+        self.moments = RunningMeanStd(shape=(int(rows.sum()),))
+        self.unshared: list[tuple[np.ndarray, np.ndarray]] | None = None
+        """In data-parallel training, the observations and returns that wait to be combined across processes."""
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Call after changing `moments`."""
+        self._scale = 1 / np.sqrt(self.moments.var + self.epsilon)
+
+    def frozen(self) -> Normalization | None:
+        if not self.norm_obs:
+            return None
+        mean, var = self._split(self.moments.mean.copy()), self._split(self.moments.var.copy())
+        return Normalization(mean, var, dict.fromkeys(mean, float(self.moments.count)), self.clip_obs, self.epsilon)
+
+    def adopt(self, normalization: Normalization) -> None:
+        self.moments.mean = np.concatenate([normalization.mean[key].ravel() for key in self._columns])
+        self.moments.var = np.concatenate([normalization.var[key].ravel() for key in self._columns])
+        self.moments.count = next(iter(normalization.count.values()))
+        self.refresh()
+
+    def _split(self, flat: np.ndarray) -> dict[str, np.ndarray]:
+        lead = flat.shape[:-1]
+        return {key: flat[..., columns].reshape(lead + self._shapes[key]) for key, columns in self._columns.items()}
+
+    def _flat(self, observation: Any) -> np.ndarray:
+        parts = observation if isinstance(observation, dict) else {"": observation}
+        lead = next(parts[key].shape[: parts[key].ndim - len(shape)] for key, shape in self._shapes.items())
+        return np.concatenate([parts[key].reshape(*lead, -1) for key in self._columns], axis=-1, dtype=np.float64)
+
+    def _merged(self, observation: Any, flat: np.ndarray) -> Any:
+        parts = self._split(flat)
+        return {**observation, **parts} if isinstance(observation, dict) else parts[""]
+
+    def normalize_obs(self, obs: Any) -> Any:
+        return self._normalized(obs, self._flat(obs)) if self.norm_obs else _copy(obs)
+
+    def _normalized(self, observation: Any, flat: np.ndarray) -> Any:
+        scaled = ((flat - self.moments.mean) * self._scale).clip(-self.clip_obs, self.clip_obs)
+        return self._merged(observation, scaled.astype(np.float32))
+
+    def unnormalize_obs(self, obs: Any) -> Any:
+        return self._merged(obs, self._flat(obs) / self._scale + self.moments.mean) if self.norm_obs else _copy(obs)
+
+    def normalize_columns(self, states: np.ndarray) -> None:
+        """In place, on a (2, features, batch) block of the fast path."""
+        if self.norm_obs:
+            block = states[:, self._rows] - self.moments.mean.astype(np.float32)[:, None]
+            block *= self._scale.astype(np.float32)[:, None]
+            states[:, self._rows] = block.clip(-self.clip_obs, self.clip_obs, out=block)
+
+    def get_original_obs(self) -> Any:
+        return _copy(self.old_obs)
+
+    def reset(self) -> Any:
+        self.returns = np.zeros(self.num_envs)
+        return self._observe(self.venv.reset(), np.zeros(0))
+
+    def step_wait(self) -> Any:
+        observation, self.old_reward, dones, infos = self.venv.step_wait()
+        self.returns = self.returns * self.gamma + self.old_reward
+        observation = self._observe(observation, self.returns.copy())
+        for index in np.flatnonzero(dones):
+            infos[index]["terminal_observation"] = self.normalize_obs(infos[index]["terminal_observation"])
+            self.returns[index] = 0
+        return observation, self.normalize_reward(self.old_reward), dones, infos
+
+    def _observe(self, observation: Any, returns: np.ndarray) -> Any:
+        self.old_obs = observation
+        flat = self._flat(observation) if self.norm_obs else np.zeros((self.num_envs, 0))
+        if self.unshared is None:
+            self.learn_from(flat, returns)
+        else:
+            self.unshared.append((flat, returns))
+        return self._normalized(observation, flat) if self.norm_obs else _copy(observation)
+
+    def learn_from(self, flat: np.ndarray, returns: np.ndarray) -> None:
+        mean = flat.sum(0) / len(flat)
+        self.moments.update_from_moments(mean, np.square(flat - mean).sum(0) / len(flat), len(flat))
+        self.refresh()
+        if self.norm_reward and len(returns):
+            self.ret_rms.update(returns)
+
+
+def _copy(observation: Any) -> Any:
+    if isinstance(observation, dict):
+        return {key: np.array(part) for key, part in observation.items()}
+    return np.array(observation)

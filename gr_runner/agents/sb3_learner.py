@@ -1,0 +1,248 @@
+"""Training with Stable-Baselines3, in stretches that each start from a fresh seed and fresh episodes."""
+
+import copy
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3 import HerReplayBuffer
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.vec_env import VecFrameStack, VecMonitor
+
+from gr_runner import console, seeding
+from gr_runner.agents import entry
+from gr_runner.agents.agent import Agent, NetworkAgent
+from gr_runner.agents.distributed import World
+from gr_runner.agents.fast.mixin import FastUpdates, obstacle
+from gr_runner.agents.inputs import FrameStack, Inputs, TimeFeature, training_inputs
+from gr_runner.agents.normalizer import Normalizer
+from gr_runner.agents.sb3_model import build_model, vector_env
+from gr_runner.agents.spec import ModelSpec
+from gr_runner.config.base import build
+from gr_runner.config.params import accepted_params
+from gr_runner.errors import ConfigError, ModelError
+
+_COUNTERS = ("num_timesteps", "_n_updates", "_episode_num", "_n_calls", "exploration_rate", "_current_progress_remaining")
+# Left out of the zip so that stock SB3 loads it without gr_runner, an environment or a large buffer.
+_TRAINING_ONLY = ("replay_buffer_class", "replay_buffer_kwargs", "action_noise", "random_actions", "train")
+
+
+class _Stop(Exception):
+    pass
+
+
+class Sb3Learner:
+    def __init__(self, spec: ModelSpec, world: World, episode_steps: int, parent: Agent | None) -> None:
+        self._spec, self._world, train = spec, world, spec.learning.train
+        params = dict(spec.learning.algorithm.params)
+        self._time_horizon = episode_steps * train.action_repeat if train.time_feature else None
+        self._frame_stack, normalize = train.frame_stack, train.normalize
+        observations, clip = normalize.observations, normalize.clip_observations
+        if isinstance(parent, NetworkAgent):
+            params = self._inherit(parent, params)
+            inherited = parent.inputs.normalization
+            observations, clip = inherited is not None, inherited.clip if inherited else clip
+
+        env: Any = VecMonitor(vector_env(spec, self._time_horizon))
+        self._exploration = None
+        if spec.uses_dynamics:
+            from gr_runner.agents.exploration import Exploration
+
+            env = self._exploration = Exploration(env, spec)
+        self._normalizer = None
+        if observations or normalize.rewards:
+            reward_settings = {"norm_reward": normalize.rewards, "clip_reward": normalize.clip_rewards}
+            env = Normalizer(env, observations, clip_obs=clip, gamma=params.get("gamma", 0.99), **reward_settings)
+            self._normalizer = env
+        if self._frame_stack > 1:
+            if self._normalizer and "buffer_size" in (accepted_params(spec.learning.algorithm.target) or {}):
+                raise ConfigError("SB3's replay buffers cannot hold normalised, stacked frames. Switch one of them off.")
+            env = VecFrameStack(env, self._frame_stack)
+        self.model = build_model(spec, env, params, episode_steps)
+        self._user_callbacks = [build(callback, "train.callbacks") for callback in train.callbacks]
+        if isinstance(parent, NetworkAgent):
+            self.model.policy.load_state_dict(parent.policy.state_dict())
+            if self._normalizer and parent.inputs.normalization:
+                self._normalizer.adopt(parent.inputs.normalization)
+        self._buffer_state: dict[str, Any] | None = None
+
+    def _inherit(self, parent: NetworkAgent, params: dict[str, Any]) -> dict[str, Any]:
+        """The parent fixes the network and its inputs, and lends the hyperparameters that the config leaves open."""
+        self._time_horizon, self._frame_stack = None, 1
+        for transform in parent.inputs.transforms:
+            if isinstance(transform, TimeFeature):
+                self._time_horizon = transform.horizon
+            elif isinstance(transform, FrameStack):
+                self._frame_stack = transform.size
+            else:
+                raise ModelError(f"train.init_from: an agent with a {type(transform).__name__} input cannot be trained on.")
+        accepted = accepted_params(self._spec.learning.algorithm.target) or {}
+        lent = {name: value for name, value in parent.hyperparameters.items() if name in accepted}
+        fixed = {name: lent[name] for name in ("policy_kwargs", "use_sde") if name in lent}
+        return {**lent, **params, **copy.deepcopy(fixed), "policy": type(parent.policy)}
+
+    @property
+    def timesteps(self) -> int:
+        return int(self.model.num_timesteps) * self._world.size
+
+    def learn(self, total: int, every: int, at_boundary: Callable[[], bool], on_progress: Callable[[], None]) -> None:
+        """Train to `total` steps. `at_boundary` is called about every `every` steps, and returns whether to go on."""
+        model, size = self.model, self._world.size
+        self._prepare_updates()
+        callbacks = [_Stretches(self, math.ceil(every / size), at_boundary, on_progress), *self._user_callbacks]
+        if self._exploration:
+            callbacks.append(self._exploration.callback())
+        model._last_obs = ()  # Anything but None keeps `learn` from resetting: the first stretch does that.
+        try:
+            model.learn(math.ceil(total / size) - model.num_timesteps, callbacks, None, reset_num_timesteps=False)
+        except _Stop:
+            for callback in self._user_callbacks:
+                callback.on_training_end()
+
+    def _prepare_updates(self) -> None:
+        model = self.model
+        if isinstance(model, FastUpdates):
+            if reason := obstacle(model):
+                console.say(f"  Using stock SB3's update: the fast one does not cover {reason}.")
+            else:
+                model.accelerate()
+        if self._buffer_state is not None:
+            for name, array in _buffer_arrays(self.model.replay_buffer):
+                array[: len(self._buffer_state[name])] = self._buffer_state[name].numpy()
+            self._buffer_state = None
+        self._world.join(model, self._normalizer)
+
+    def begin_stretch(self) -> None:
+        """Nothing but the saved state carries over, so a resumed training equals an unbroken one bit for bit."""
+        model = self.model
+        seed = seeding.derive(self._spec.learning.train.seed, "stretch", self._world.rank, int(model.num_timesteps))
+        model.set_random_seed(seed)
+        model._last_obs = model.env.reset()
+        model._last_episode_starts = np.ones(model.n_envs, dtype=bool)
+        if self._normalizer:
+            model._last_original_obs = self._normalizer.get_original_obs()
+        if model.action_noise is not None:
+            model.action_noise.reset()
+        if model.use_sde:
+            model.policy.reset_noise(model.n_envs)
+        model.ep_info_buffer.clear()
+        model.ep_success_buffer.clear()
+
+    def end_stretch(self) -> None:
+        buffer = getattr(self.model, "replay_buffer", None)
+        if isinstance(buffer, HerReplayBuffer):
+            with warnings.catch_warnings(action="ignore"):
+                buffer.truncate_last_trajectory()
+        elif buffer is not None:
+            running = buffer.dones[buffer.pos - 1] == 0
+            buffer.dones[buffer.pos - 1, running] = buffer.timeouts[buffer.pos - 1, running] = 1
+
+    def begin_rollout(self) -> None:
+        self._world.share_statistics(self._normalizer)
+
+    def scalars(self) -> dict[str, float]:
+        model = self.model
+        if isinstance(model, FastUpdates):
+            model.record_losses()
+        scalars = {name: float(value) for name, value in self.model.logger.name_to_value.items() if name.startswith("train/")}
+        if self.model.ep_info_buffer:
+            scalars["train/episode_return"] = float(np.mean([episode["r"] for episode in self.model.ep_info_buffer]))
+            scalars["train/episode_length"] = float(np.mean([episode["l"] for episode in self.model.ep_info_buffer]))
+        return scalars | (self._exploration.scalars() if self._exploration else {})
+
+    def _inputs(self) -> Inputs:
+        return training_inputs(self._time_horizon, self._normalizer.frozen() if self._normalizer else None, self._frame_stack)
+
+    def policies(self) -> dict[str, Any]:
+        """What to evaluate, by the prefix of its metrics."""
+        agent = NetworkAgent(self._spec.learning.algorithm.name, self.model.policy, self._inputs())
+        guided = self._exploration and self._exploration.guided(agent)
+        return {"eval": agent, "eval_guided": guided} if guided else {"eval": agent}
+
+    def save(self, folder: Path) -> None:
+        normalization = self._inputs().normalization
+        self.model.gr_runner_inputs = {
+            "time_horizon": self._time_horizon,
+            "frame_stack": self._frame_stack,
+            "normalized": normalization is not None,
+        }
+        self.model.save(folder / entry.NETWORK_FILE, exclude=_TRAINING_ONLY)
+        if normalization is not None:
+            normalization.save(folder / entry.NORMALIZATION_FILE)
+        if self._exploration:
+            self._exploration.save(folder)
+
+    def state(self) -> dict[str, Any]:
+        """Tensors and plain values only, so that it loads without running pickled code."""
+        model, buffer = self.model, getattr(self.model, "replay_buffer", None)
+        state = {
+            "parameters": model.get_parameters(),
+            "variables": {name: getattr(model, name).detach() for name in model._get_torch_save_params()[1]},
+            "counters": {name: np.asarray(getattr(model, name)).item() for name in _COUNTERS if hasattr(model, name)},
+        }
+        if buffer is not None:
+            used = {name: array[: max(buffer.size(), buffer.n_envs)] for name, array in _buffer_arrays(buffer)}
+            state["buffer"] = {name: torch.from_numpy(array.copy()) for name, array in used.items()}
+            state["buffer_position"] = [int(buffer.pos), bool(buffer.full)]
+        if self._normalizer:
+            moments = (self._normalizer.moments, self._normalizer.ret_rms)
+            state["moments"] = [[part.mean.tolist(), part.var.tolist(), float(part.count)] for part in moments]
+        if self._exploration:
+            state["exploration"] = self._exploration.state()
+        return state
+
+    def restore(self, state: dict[str, Any]) -> None:
+        model = self.model
+        model.set_parameters(state["parameters"], device=model.device)
+        for name, value in state["variables"].items():
+            getattr(model, name).data.copy_(value)
+        vars(model).update(state["counters"])
+        if "buffer" in state:
+            self._buffer_state = state["buffer"]  # The fast path moves the arrays, so they are filled after it.
+            model.replay_buffer.pos, model.replay_buffer.full = state["buffer_position"]
+        if self._normalizer:
+            moments = (self._normalizer.moments, self._normalizer.ret_rms)
+            for part, (mean, var, count) in zip(moments, state["moments"], strict=True):
+                part.mean, part.var, part.count = np.array(mean), np.array(var), count
+            self._normalizer.refresh()
+        if self._exploration:
+            self._exploration.restore(state["exploration"])
+
+    def close(self) -> None:
+        self.model.env.close()
+
+
+def _buffer_arrays(buffer: Any) -> Iterator[tuple[str, np.ndarray]]:
+    for name, value in vars(buffer).items():
+        for key, array in (value if isinstance(value, dict) else {"": value}).items():
+            if isinstance(array, np.ndarray) and array.dtype != object:
+                yield f"{name}.{key}", array
+
+
+class _Stretches(BaseCallback):
+    """Acts between an update and the next rollout: the one moment when the model holds no half-done work."""
+
+    def __init__(self, learner: Sb3Learner, every: int, at_boundary: Callable[[], bool], on_progress: Callable[[], None]):
+        super().__init__()
+        self._learner, self._every, self._at_boundary, self._on_progress = learner, every, at_boundary, on_progress
+        self._stretch: int | None = None
+
+    def _on_rollout_start(self) -> None:
+        self._learner.begin_rollout()
+        stretch = self.model.num_timesteps // self._every
+        if stretch != self._stretch:
+            if self._stretch is not None:
+                self._learner.end_stretch()
+                if not self._at_boundary():
+                    raise _Stop
+            self._learner.begin_stretch()
+            self._stretch = stretch
+
+    def _on_step(self) -> bool:
+        if self.n_calls % 64 == 0:
+            self._on_progress()
+        return True

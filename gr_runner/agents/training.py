@@ -1,0 +1,218 @@
+"""One training: evaluate at intervals, keep the best, checkpoint, stop early, and resume after a kill."""
+
+import contextlib
+import math
+import random
+import shutil
+import sys
+import time
+import zipfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+
+from gr_runner import console, seeding
+from gr_runner.agents import distributed, entry
+from gr_runner.agents.cache import Curve
+from gr_runner.agents.importing.loading import load_source
+from gr_runner.agents.sb3_learner import Sb3Learner
+from gr_runner.agents.spec import TABULAR_TARGET, ModelSpec
+from gr_runner.agents.tabular import TabularLearner
+from gr_runner.envs.spaces import space_to_json
+from gr_runner.files import replacing, write_json
+from gr_runner.rollout.episode import Stage
+from gr_runner.rollout.noise import RandomOptimalism
+from gr_runner.types import Policy
+
+CHECKPOINT_VERSION = 1
+
+
+def train(spec: ModelSpec, folder: Path, checkpoint: Path, on_curve: Callable[[Curve], None]) -> dict[str, Any]:
+    """Fill `folder` with the model's files, and return the facts for its manifest."""
+    world = distributed.current_world()
+    if world.leads:
+        world.command(spec)
+    with _isolated(spec.threads), spec.domain.make() as env:
+        training = _Training(spec, world, env, folder, checkpoint, on_curve)
+        with contextlib.closing(training.learner):
+            return training.run()
+
+
+def follow() -> None:
+    """What every process but the first does under torchrun: join each training that the first starts."""
+    while (spec := distributed.current_world().command(None)) is not None:
+        with console.silenced():
+            train(spec, Path(), Path(), lambda curve: None)
+
+
+@contextlib.contextmanager
+def _isolated(threads: int) -> Iterator[None]:
+    """SB3 seeds the global generators; a notebook gets its own back afterwards."""
+    saved = (random.getstate(), np.random.get_state(), torch.get_num_threads())
+    torch.set_num_threads(threads)
+    try:
+        with torch.random.fork_rng(devices=[]), threadpool_limits(threads):
+            # Adam's moments for dead units decay into subnormal numbers, which processors handle very slowly.
+            torch.set_flush_denormal(True)
+            yield
+    finally:
+        torch.set_flush_denormal(False)
+        random.setstate(saved[0])
+        np.random.set_state(saved[1])
+        torch.set_num_threads(saved[2])
+
+
+class _Training:
+    def __init__(
+        self,
+        spec: ModelSpec,
+        world: distributed.World,
+        env: gym.Env,
+        folder: Path,
+        checkpoint: Path,
+        on_curve: Callable[[Curve], None],
+    ) -> None:
+        self._spec, self._settings, self._world, self._env = spec, spec.learning.train, world, env
+        self._folder, self._checkpoint, self._on_curve = folder, checkpoint, on_curve
+        self._curve: Curve = []
+        self._started = self._checkpointed = time.monotonic()
+        if world.leads:
+            console.say(f"Training {spec.label}, for up to {self._settings.timesteps:,} steps.")
+        parent = load_source(spec.parent, env) if spec.parent else None
+        self.learner: Sb3Learner | TabularLearner
+        if spec.learning.algorithm.target == TABULAR_TARGET:
+            self.learner = TabularLearner(spec, parent)
+        else:
+            self.learner = Sb3Learner(spec, world, spec.episode_steps(env), parent)
+
+    def run(self) -> dict[str, Any]:
+        settings, learner, spec = self._settings, self.learner, self._spec
+        resumed_at = self._resume()
+        # Episodes are cut at each evaluation, so a stretch must have room for whole ones.
+        every = max(settings.eval.every, spec.episode_steps(self._env) * settings.n_envs * self._world.size)
+        interactive = self._world.leads and sys.stderr.isatty()
+        with tqdm(total=settings.timesteps, initial=resumed_at, unit="step", leave=False, disable=not interactive) as bar:
+            self._bar = bar
+            learner.learn(settings.timesteps, every, self._at_boundary, lambda: bar.update(learner.timesteps - bar.n))
+            if not self._world.leads:
+                return {}
+            if not self._curve or self._curve[-1][0] != learner.timesteps:
+                self._evaluate()
+        learner.save(self._folder)
+        write_json(self._folder / entry.CURVES_FILE, self._curve)
+        seconds = time.monotonic() - self._started
+        ending = "Stopped early" if learner.timesteps < settings.timesteps else "Finished"
+        console.say(f"  {ending} at {learner.timesteps:,} steps after {seconds:.0f} s: {_brief(self._curve[-1][1])}.")
+        return {
+            "label": spec.label,
+            "algorithm": spec.learning.algorithm.name,
+            "timesteps": learner.timesteps,
+            "resumed_at": resumed_at,
+            "seconds": round(seconds, 1),
+            "evaluation": self._curve[-1][1],
+            "observation_space": space_to_json(self._env.observation_space),
+            "action_space": space_to_json(self._env.action_space),
+            "spec": spec.identity(),
+        }
+
+    def _at_boundary(self) -> bool:
+        decision = None
+        if self._world.leads:
+            self._evaluate()
+            decision = (self._good_enough(), time.monotonic() - self._checkpointed >= self._settings.checkpoint_seconds)
+        stop, save = self._world.decide(decision)
+        if save and not stop:
+            self._save_checkpoint()
+        return not stop
+
+    def _evaluate(self) -> None:
+        scalars = self.learner.scalars()
+        for prefix, policy in self.learner.policies().items():
+            scalars |= {f"{prefix}/{name}": value for name, value in self._scores(policy).items()}
+        scalars = {name: value for name, value in scalars.items() if math.isfinite(value)}
+        if all(_rank(scalars) >= _rank(earlier) for _, earlier in self._curve):
+            (self._folder / entry.BEST_FOLDER).mkdir(exist_ok=True)
+            self.learner.save(self._folder / entry.BEST_FOLDER)
+        self._curve.append((self.learner.timesteps, scalars))
+        self._bar.set_postfix_str(_brief(scalars))
+        if self._bar.disable and len(self._curve) % 5 == 0:
+            console.say(f"  {self.learner.timesteps:,} steps: {_brief(scalars)}")
+        self._on_curve(self._curve)
+
+    def _scores(self, policy: Policy) -> dict[str, float]:
+        """On the training's own goals and seeds, never on those of a run's task or dataset."""
+        settings, spec = self._settings, self._spec
+        seed = seeding.derive(settings.seed, "evaluation", self.learner.timesteps)
+        pool = sorted(spec.goals, key=str) if spec.goals else spec.domain.goal_pool()
+        order = np.resize(seeding.stream(seed, "goals").permutation(len(pool)), settings.eval.episodes)
+        noise = RandomOptimalism(warmup_steps=settings.eval.warmup_steps, jitter=0)
+        stage = Stage(spec.domain, self._env, noise, seed, max_steps=settings.eval.max_steps)
+        episodes = (stage.attempt(policy, pool[index], number) for number, index in enumerate(order))
+        results = [(episode.rewards.sum(), len(episode), episode.success) for episode in episodes]
+        returns, lengths, successes = zip(*results, strict=True)
+        scores = {"mean_return": float(np.mean(returns)), "mean_length": float(np.mean(lengths))}
+        if any(success is not None for success in successes):
+            scores["success_rate"] = float(np.mean([bool(success) for success in successes]))
+        return scores
+
+    def _good_enough(self) -> bool:
+        settings = self._settings
+        targets = {"eval/success_rate": settings.stop_at_success, "eval/mean_return": settings.stop_at_reward}
+        recent = [scalars for _, scalars in self._curve[-settings.eval.patience :]]
+        return len(recent) == settings.eval.patience and any(
+            target is not None and all(scalars.get(name, -math.inf) >= target for scalars in recent)
+            for name, target in targets.items()
+        )
+
+    def _save_checkpoint(self) -> None:
+        states = self._world.gather(self.learner.state())
+        if self._world.leads:
+            with replacing(self._checkpoint) as scratch:
+                torch.save({"format_version": CHECKPOINT_VERSION, "curve": self._curve, "states": states}, scratch)
+        self._checkpointed = time.monotonic()
+
+    def _resume(self) -> int:
+        saved = self._read_checkpoint() if self._world.leads else None
+        state = self._world.scatter(saved and saved["states"])
+        if state is not None:
+            self.learner.restore(state)
+        if saved:
+            self._curve = saved["curve"]
+            console.say(f"  Resuming from the checkpoint at {self.learner.timesteps:,} steps.")
+        elif self._world.leads:
+            shutil.rmtree(self._folder / entry.BEST_FOLDER, ignore_errors=True)
+        return self.learner.timesteps
+
+    def _read_checkpoint(self) -> dict[str, Any] | None:
+        if not self._checkpoint.is_file():
+            return None
+        try:
+            with zipfile.ZipFile(self._checkpoint) as archive:
+                if archive.testzip() is not None:  # torch.load skips the checksums.
+                    raise ValueError("a checksum does not match")
+            saved = torch.load(self._checkpoint, map_location="cpu", weights_only=True)
+            if saved["format_version"] > CHECKPOINT_VERSION:
+                raise ValueError("it is from a later release")
+        except Exception as error:
+            console.warn(f"The checkpoint {self._checkpoint} cannot be used ({error}). Training starts again.")
+            return None
+        return saved
+
+
+def _rank(scalars: dict[str, float]) -> tuple[float, float]:
+    """Success first. Among equally successful agents the quicker is better: dense rewards would favour dawdling."""
+    if "eval/success_rate" in scalars:
+        return scalars["eval/success_rate"], -scalars["eval/mean_length"]
+    return 0.0, scalars.get("eval/mean_return", -math.inf)
+
+
+def _brief(scalars: dict[str, float]) -> str:
+    if "eval/success_rate" in scalars:
+        return f"success {scalars['eval/success_rate']:.0%}, mean length {scalars['eval/mean_length']:.0f}"
+    return f"mean return {scalars.get('eval/mean_return', math.nan):.1f}"

@@ -1,0 +1,73 @@
+"""The environment as an agent trains on it: drawn goals, random starts, held actions and a training reward."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from gr_runner.agents.spec import ModelSpec
+from gr_runner.config.schema import TrainSettings
+from gr_runner.envs.domain import Domain
+
+
+def goal_reward(domain: Domain, train: TrainSettings, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
+    """For each row, at the goal and elsewhere: 0 and -1 (`sparse`), 1 and 0 (`success`), 0 and minus the distance."""
+    reached = domain.reached(achieved, desired)
+    if train.reward in ("sparse", "success"):
+        return reached - np.float32(train.reward == "sparse")
+    return np.where(reached, 0, -domain.goal_distance(achieved, desired)).astype(np.float32)
+
+
+class TrainingEnv(gym.Wrapper):
+    def __init__(self, spec: ModelSpec) -> None:
+        super().__init__(spec.domain.make())
+        self._domain, self._train = spec.domain, spec.learning.train
+        self._limit = spec.episode_steps(self.env)
+        self._reports_contacts = spec.learning.curiosity.name != "none"
+        # A goal that ends the episode would punish an agent that is rewarded for exploring alone.
+        self._ends_at_goal = not self._reports_contacts or spec.learning.curiosity.task_weight != 0
+        goals = sorted(spec.goals, key=str) if spec.goals else None
+        self._draw_goal = (lambda rng: goals[rng.integers(len(goals))]) if goals else spec.domain.goal_sampler()
+        self._rng = np.random.default_rng(0)
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        if seed is not None:
+            self._rng = np.random.default_rng([seed, 1])
+        self._goal = self._draw_goal(self._rng)
+        observation = self._domain.reset(self.env, self._goal, seed, self._rng.random() < self._train.random_starts)
+        self._steps, self._total = 0, 0.0
+        self._distance = self._distance_of(observation) if self._train.reward == "progress" else 0.0
+        return observation, {}
+
+    def step(self, action: Any) -> Any:
+        train, total_before = self._train, self._total
+        for _ in range(train.action_repeat):
+            observation, reward, terminated, truncated, info = self.env.step(action)
+            self._total += float(reward)
+            success = self._domain.is_success(info, float(reward), terminated, self._total)
+            if success and self._goal is not None:
+                terminated = self._ends_at_goal
+            if terminated or truncated:
+                break
+        self._steps += 1
+        if terminated and not success and train.failure_reward is not None:
+            reward = train.failure_reward
+        elif train.reward == "simulator":
+            reward = self._total - total_before
+        elif train.reward == "progress":
+            distance = self._distance_of(observation)
+            reward, self._distance = self._distance - distance + bool(success), distance
+        else:
+            reward = float(goal_reward(self._domain, train, *_goal_rows(observation))[0])
+        if success is not None:
+            info["is_success"] = success
+        if self._reports_contacts:
+            info["contacts"] = self._domain.contacts(self.env)
+        return observation, reward, terminated, truncated or self._steps >= self._limit, info
+
+    def _distance_of(self, observation: Any) -> float:
+        return float(self._domain.goal_distance(*_goal_rows(observation))[0])
+
+
+def _goal_rows(observation: Any) -> tuple[np.ndarray, np.ndarray]:
+    return np.asarray(observation["achieved_goal"]).reshape(1, -1), np.asarray(observation["desired_goal"]).reshape(1, -1)

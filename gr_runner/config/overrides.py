@@ -1,0 +1,105 @@
+"""Command-line overrides as people type them, rewritten into Hydra's grammar."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException
+
+from gr_runner.config.params import parse_literal
+from gr_runner.errors import ConfigError, did_you_mean
+
+GROUPS = ("env", "algorithm", "rollout", "noise", "curiosity", "recognizer", "experiment")
+PATH_KEYS = ("output_root", "model.path", "train.init_from", "train.zoo_recipe", "guidance.inverse_model")
+_TEXT_KEYS = (*PATH_KEYS, "hydra.run.dir", "hydra.sweep.dir", "tracking.uri", "tracking.experiment", "tracking.run_name")
+_GOAL_KEYS = ("env.goals", "rollout.env.goals", "train.goals")
+
+
+def key_of(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~")
+
+
+def quoted(text: str) -> str:
+    return QuotedString(text=text, quote=Quote.single).with_quotes()
+
+
+def rewrite(overrides: Sequence[str], options: Callable[[str], list[str]], multirun: bool) -> list[str]:
+    """Every value key gets `++`, so that the schema, which can suggest the right key, is what refuses a wrong one."""
+    rewritten = []
+    for typed in overrides:
+        override = typed.strip().lstrip("\ufeff")
+        if override.startswith("~"):
+            rewritten.append(override)
+            continue
+        key, value = key_of(override).strip(), override.partition("=")[2].strip()
+        if "=" not in override or not key:
+            raise ConfigError(f"'{override}' is not an override. Write key=value, with no spaces around the '='.")
+        if key in GROUPS or key == "hydra/launcher":
+            rewritten.append(f"{key}={_options(key, value, options(key))}")
+        elif key == "recipe" and value in ("null", "none"):
+            rewritten += ["recipe=null", "recipe@_global_=null"]
+        elif "/" in key or (not key.startswith("hydra") and options(key)):
+            rewritten.append(override)
+        else:
+            prefix = override.partition("hydra")[0] if key.startswith("hydra.") else "++"
+            rewritten.append(f"{prefix}{key}={_value(key, value, multirun)}")
+        _check_grammar(rewritten[-1], typed, multirun)
+    return rewritten
+
+
+def _options(group: str, value: str, known: list[str]) -> str:
+    if "(" in value or value == "null":
+        return value
+    by_spelling = {name.lower().replace("-", "_"): name for name in known}
+    names = []
+    for typed in value.split(","):
+        name = re.sub(r"\.ya?ml$", "", typed.strip(" '\""))
+        match = name if name in known or "/" in name else by_spelling.get(name.lower().replace("-", "_"))
+        if match is None:
+            hint = did_you_mean(name, known)
+            if group == "env" and re.search(r"-v\d+$", name):
+                hint = f" For a Gymnasium id, write env=gym env.id={name}."
+            if name.startswith("submitit"):
+                hint = ' It needs the slurm extra: pip install -c constraints.txt ".[slurm]"'
+            raise ConfigError(f"{group}={name} is not an option.{hint}\nThe options: {', '.join(known)}.")
+        names.append(match)
+    return ",".join(names)
+
+
+def _value(key: str, value: str, multirun: bool) -> str:
+    if value[:1] in ("'", '"') or value == "null":
+        return value
+    if key in _TEXT_KEYS:
+        swept = multirun and key in PATH_KEYS[1:]
+        return ",".join(map(quoted, value.split(","))) if swept else quoted(value)
+    if key in _GOAL_KEYS and not (multirun and value.startswith("[") and "(" not in value):
+        return quoted(value)
+    if value.startswith(("dict(", "(")) or re.match(r"""\{\s*['"]""", value):
+        return hydra_literal(parse_literal(value, key))
+    return value
+
+
+def hydra_literal(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{name}:{hydra_literal(item)}" for name, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(hydra_literal, value)) + "]"
+    return quoted(value) if isinstance(value, str) else json.dumps(value)
+
+
+def _check_grammar(override: str, typed: str, multirun: bool) -> None:
+    try:
+        parsed = OverridesParser.create().parse_overrides([override])[0]
+    except HydraException:
+        raise ConfigError(
+            f"The override {typed.strip()!r} cannot be read. Write a list as [1,2] and a mapping as {{a:1}}, "
+            "and put quotes around other text: \"key='some text'\"."
+        ) from None
+    if parsed.is_sweep_override() and not multirun:
+        raise ConfigError(
+            f"{typed.strip()} gives several values. Add -m to sweep over them, or put them in [brackets] for a list. "
+            "Decimals are written with a point: 0.5."
+        )

@@ -1,0 +1,197 @@
+"""The shape and the limits of a run's config. The default values are in `conf/`."""
+
+from decimal import Decimal, InvalidOperation
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from gr_runner.config.base import (
+    Count,
+    EpisodeSteps,
+    Integer,
+    NonNegative,
+    Number,
+    Positive,
+    Probability,
+    Seed,
+    Settings,
+)
+
+Component = dict[str, Any]
+"""A `_target_` and its arguments, which are checked when it is built."""
+
+
+def _fraction(value: Any) -> Any:
+    if isinstance(value, str) and value.strip().endswith("%"):
+        try:
+            return float(Decimal(value.strip()[:-1]) / 100)
+        except InvalidOperation:
+            raise ValueError("should be a fraction such as 0.3, or a percentage such as 30%") from None
+    return value
+
+
+def _in_unit_interval(value: float) -> float:
+    if not 0 < value <= 1:
+        hint = f" For {value:g} percent, write {value / 100:g} or {value:g}%" if 1 < value <= 100 else ""
+        raise ValueError(f"a fraction must lie in (0, 1].{hint}")
+    return value
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _distinct(values: list[Any]) -> list[Any]:
+    if len(set(values)) < len(values):
+        raise ValueError("holds a value twice. List each once")
+    return values
+
+
+Fraction = Annotated[Number, BeforeValidator(_fraction), AfterValidator(_in_unit_interval)]
+_SET = (BeforeValidator(_as_list), AfterValidator(_distinct))
+
+
+class AlgorithmSettings(Settings):
+    name: str
+    target: str = Field(alias="_target_")
+    actions: list[Literal["continuous", "discrete"]]
+    default_her: str | None
+    params: dict[str, Any]
+
+
+class HerSettings(Settings):
+    strategy: Literal["future", "final", "episode", "random"] | None
+    n_sampled_goal: Annotated[Count, Field(le=1000)]
+    end_at_goal: bool
+
+
+class NormalizeSettings(Settings):
+    observations: bool
+    rewards: bool
+    clip_observations: Positive
+    clip_rewards: Positive
+
+
+class EvaluationSettings(Settings):
+    every: Count
+    episodes: Annotated[Count, Field(le=100_000)]
+    patience: Count
+    warmup_steps: Annotated[Integer, Field(ge=0)]
+    max_steps: EpisodeSteps | None
+
+
+class TrainSettings(Settings):
+    timesteps: Annotated[Count, Field(le=10**10)]
+    n_envs: Annotated[Count, Field(le=1024)]
+    vec_env: Literal["in_process", "subprocess"]
+    seed: Seed
+    fast: bool
+    stop_at_success: Probability | None
+    stop_at_reward: Number | None
+    eval: EvaluationSettings
+    her: HerSettings
+    normalize: NormalizeSettings
+    goals: list[Any] | None
+    reward: Literal["simulator", "sparse", "success", "distance", "progress"]
+    failure_reward: Number | None
+    action_repeat: Annotated[Count, Field(le=1000)]
+    episode_steps: EpisodeSteps | None
+    random_starts: Probability
+    random_actions: Probability
+    time_feature: bool
+    frame_stack: Annotated[Count, Field(le=64)]
+    callbacks: list[Component]
+    init_from: str | None
+    zoo_recipe: str | None
+    checkpoint_seconds: NonNegative
+
+
+class CuriositySettings(Settings):
+    name: Literal["none", "forward", "inverse", "random"]
+    intrinsic_weight: Number
+    task_weight: Number
+    random_mean: Number
+    random_std: NonNegative
+    freeze_forward: bool
+    freeze_policy: bool
+    see_goal: bool
+
+
+class DynamicsSettings(Settings):
+    hidden: Annotated[list[Count], Field(min_length=1)]
+    learning_rate: Positive
+    batch_size: Count
+    epochs: Count
+
+
+class GuidanceSettings(Settings):
+    alpha: Probability | None
+    final_alpha: Probability | None
+    inverse_model: str | None
+
+
+class ModelSettings(Settings):
+    path: str | None
+    which: Annotated[str, Field(pattern=r"^(final|best|last_checkpoint|\d+)$")]
+    exp_id: Integer
+    trust_pickle: bool
+
+
+class RolloutSettings(Settings):
+    name: Literal["goal_conditioned", "per_goal", "transfer", "free"]
+    per_goal: bool
+    env: Component | None
+    episodes: Annotated[Count, Field(le=1_000_000)]
+    deterministic: bool
+    require_success: bool
+    max_attempts: Annotated[Count, Field(le=100_000)]
+    guidance: Probability
+
+
+class ObserveSettings(Settings):
+    fractions: Annotated[list[Fraction], Field(min_length=1, max_length=1000), *_SET]
+    modes: Annotated[list[Literal["prefix", "subset", "window"]], Field(min_length=1), *_SET]
+    channels: Annotated[list[Literal["states", "actions"]], Field(min_length=1), *_SET]
+    sensor_noise: NonNegative
+
+
+class VideoSettings(Settings):
+    episodes: Annotated[Integer, Field(ge=0, le=1000)]
+
+
+class TrackingSettings(Settings):
+    uri: str | None
+    experiment: Annotated[str, Field(min_length=1, max_length=250)]
+    run_name: str | None
+    mirrors: Annotated[list[Literal["tensorboard", "wandb"]], *_SET]
+
+
+class LearningSettings(Settings):
+    """All that says how an agent is trained."""
+
+    algorithm: AlgorithmSettings
+    train: TrainSettings
+    curiosity: CuriositySettings
+    dynamics: DynamicsSettings
+    guidance: GuidanceSettings
+    recipe: str | None
+
+
+class RunSettings(LearningSettings):
+    seed: Seed
+    output_root: Path
+    device: Literal["cpu", "cuda", "auto"]
+    threads: Annotated[Count, Field(le=1024)]
+    dry_run: bool
+    skip_finished: bool
+    env: Component
+    model: ModelSettings
+    rollout: RolloutSettings
+    noise: Component
+    observe: ObserveSettings
+    recognizer: Component
+    video: VideoSettings
+    tracking: TrackingSettings
+    pairs: dict[str, list[str]]
+    pair: str | None

@@ -1,0 +1,97 @@
+"""Reading YAML as editors really save it: with a byte-order mark, UTF-16, CRLF, tabs or a `.yml` ending."""
+
+import codecs
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+from hydra._internal.core_plugins import file_config_source
+from hydra.plugins.config_source import ConfigResult
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from gr_runner.errors import ConfigError
+
+MAX_BYTES = 10_000_000
+
+
+def read_text(path: Path) -> str:
+    if path.stat().st_size > MAX_BYTES:
+        raise ConfigError(f"{path} is larger than {MAX_BYTES:,} bytes, so it is no config file. Check the path.")
+    content = path.read_bytes()
+    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = content.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content[: error.start].count(b"\n") + 1
+        raise ConfigError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
+    lines = re.split(r"\r\n|\r|\n", text.removesuffix("\x1a"))
+    indents = [line[: len(line) - len(line.lstrip())] for line in lines if line.strip()[:1] not in ("", "#")]
+    if any(i.startswith("\t") for i in indents) and any(i.startswith(" ") for i in indents):
+        raise ConfigError(f"{path} indents with both tabs and spaces, so its nesting is ambiguous. Use spaces only.")
+    return "\n".join(_plain_spacing(line) for line in lines)
+
+
+def _plain_spacing(line: str) -> str:
+    """Tabs and no-break spaces outside quotes become spaces: YAML rejects the one and takes the other as text."""
+    parts = re.split(r"""("[^"]*"|'[^']*')""", line)
+    parts[::2] = [part.replace("\t", "  ").replace("\xa0", " ") for part in parts[::2]]
+    return "".join(parts).rstrip()
+
+
+def yaml_problem(path: Path, error: Exception) -> ConfigError:
+    mark = getattr(error, "problem_mark", None)
+    where = f"{path}, line {mark.line + 1}" if mark else str(path)
+    return ConfigError(f"{where}: this is not valid YAML ({getattr(error, 'problem', None) or error}).")
+
+
+class _ZooLoader(yaml.SafeLoader):
+    """Safe YAML, plus the two Python tags that the RL Zoo writes. Any other tag is read as its name."""
+
+
+def _python_tag(loader: yaml.SafeLoader, suffix: str, node: Any) -> Any:
+    if suffix == "object/apply:collections.OrderedDict":
+        pairs = loader.construct_sequence(node, deep=True)
+        return dict(pairs[0]) if pairs else {}
+    if suffix == "tuple":
+        return loader.construct_sequence(node, deep=True)
+    return suffix.partition(":")[2]
+
+
+_ZooLoader.add_multi_constructor("tag:yaml.org,2002:python/", _python_tag)
+
+
+def read_zoo_yaml(path: Path) -> dict[str, Any]:
+    try:
+        content = _ZooLoader(read_text(path)).get_single_data()
+    except (yaml.YAMLError, TypeError, ValueError) as error:
+        raise yaml_problem(path, error) from None
+    if not isinstance(content, dict):
+        raise ConfigError(f"{path} should hold a YAML mapping of names to values.")
+    return content
+
+
+class FileConfigSource(file_config_source.FileConfigSource):
+    """Takes the place of Hydra's own. Hydra's registry allows that only under the same class name."""
+
+    def _normalize_file_name(self, filename: str) -> str:  # type: ignore[override]
+        stem = re.sub(r"\.ya?ml$", "", filename)
+        found = [name for name in (f"{stem}.yaml", f"{stem}.yml") if os.path.isfile(os.path.join(self.path, name))]
+        if len(found) == 2:
+            raise ConfigError(f"{self.path} holds both {found[0]} and {found[1]}. Remove or rename one.")
+        return found[0] if found else f"{stem}.yaml"
+
+    def load_config(self, config_path: str) -> ConfigResult:
+        path = Path(self.path, self._normalize_file_name(config_path))
+        text = read_text(path)
+        try:
+            config = OmegaConf.create(text)
+        except (yaml.YAMLError, OmegaConfBaseException, AssertionError) as error:
+            raise yaml_problem(path, error) from None
+        # Hydra looks for the package only above the first other line, and says nothing if it comes later.
+        package = re.search(r"^ *# *@package +(\S+) *$", text, re.MULTILINE)
+        whole_config = config_path.startswith(("experiment/", "recipe/"))
+        header: Any = {"package": package[1] if package else "_global_" if whole_config else None}
+        return ConfigResult(config=config, path=f"file://{self.path}", provider=self.provider, header=header)

@@ -1,0 +1,1 @@
+"""One adapter for each domain: build it, check and set a goal, judge success, draw it."""

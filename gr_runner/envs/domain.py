@@ -1,0 +1,232 @@
+"""What a run needs to know about an environment. Subclass `Domain` to add one."""
+
+import importlib
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import gymnasium as gym
+import numpy as np
+
+from gr_runner import console
+from gr_runner.config.base import EpisodeSteps, Settings, build
+from gr_runner.config.params import parse_literal
+from gr_runner.errors import ConfigError, missing_extra
+from gr_runner.types import Goal, States, Trajectory, count_states, goal_identity, goal_json, state_matrix, take_states
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MAX_GOALS = 10_000
+
+
+class Domain(Settings):
+    """The fields are the keys under `env`.
+
+    The defaults suit a simulator whose observations hold `achieved_goal` and `desired_goal`, that takes its goal
+    from `reset(options={"goal": ...})`, and that reports `info["is_success"]`.
+    """
+
+    name: str
+    id: str | None
+    kwargs: dict[str, Any]
+    wrappers: list[Any]
+    max_steps: EpisodeSteps | None
+    task: str | None
+    goals: Any
+    tasks: dict[str, list[Any]]
+
+    packages: ClassVar[tuple[str, ...]] = ()
+    """Distributions whose versions shape the simulation."""
+    steps_per_second: ClassVar[float] = 10
+    cell_size: ClassVar[float] = 1
+    """Side of the squares in which visits are counted, in the units of `position`."""
+
+    # The simulator
+
+    def build_simulator(self, render: bool) -> gym.Env:
+        raise NotImplementedError
+
+    def make(self, render: bool = False) -> gym.Env:
+        """The environment that episodes are recorded on."""
+        try:
+            with console.silenced():
+                env = self.build_simulator(render)
+        except (TypeError, gym.error.Error, ImportError) as error:
+            raise ConfigError(
+                f"env={self.name} cannot be built from env.id={self.id} and env.kwargs={self.kwargs}: {error}"
+            ) from None
+        for wrapper in self.wrappers:
+            env = build({"_target_": wrapper} if isinstance(wrapper, str) else wrapper, "env.wrappers", env)
+        return env
+
+    def step_limit(self, env: gym.Env) -> int:
+        if self.max_steps is None:
+            raise ConfigError(f"env={self.name} has no step limit, so an episode might never end. Set env.max_steps.")
+        return self.max_steps
+
+    def reset(self, env: gym.Env, goal: Goal, seed: int | None, random_start: bool = False) -> Any:
+        """Start an episode toward `goal`. Random starts are for training, and may be ignored."""
+        return env.reset(seed=seed, options={"goal": goal, "random_start": random_start})[0]
+
+    def is_success(self, info: dict[str, Any], reward: float, terminated: bool, total: float) -> bool | None:
+        """Whether this step reached the goal; None where that has no meaning. `total` is the return so far."""
+        return bool(info["is_success"])
+
+    def identity(self) -> dict[str, Any]:
+        """All that an agent trained here depends on."""
+        settings = self.model_dump(mode="json", exclude={"name", "task", "goals", "tasks"})
+        return {"class": f"{type(self).__module__}.{type(self).__qualname__}", **settings}
+
+    # Goals
+
+    def check_goal(self, typed: Any) -> Goal:
+        """The goal as a number or a tuple. Raise ValueError, saying why, if it is no goal here."""
+        raise NotImplementedError
+
+    def goal_pool(self) -> list[Goal]:
+        """Goals that cover the whole goal space, whatever the task. Training draws on them."""
+        raise NotImplementedError
+
+    def goal_sampler(self) -> Any:
+        """A function from a random generator to a training goal."""
+        pool = self.goal_pool()
+        return lambda rng: pool[rng.integers(len(pool))]
+
+    def goal_vector(self, goal: Goal) -> np.ndarray:
+        """The goal as the simulator shows it in `desired_goal`."""
+        return np.asarray(goal, dtype=np.float64)
+
+    def reached(self, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
+        """Success for each row of two (n, goal size) arrays."""
+        return np.all(achieved == desired, axis=-1)
+
+    def goal_distance(self, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
+        """How far there is to go, for each row. Shaped training rewards use it."""
+        return np.linalg.norm(achieved - desired, axis=-1)
+
+    def with_goal(self, states: States, goal: Goal) -> States:
+        """The states as an agent that is after `goal` would see them."""
+        if not isinstance(states, dict):
+            return states
+        vector = self.goal_vector(goal)
+        return {**states, "desired_goal": np.broadcast_to(vector, (count_states(states), *vector.shape))}
+
+    def task_goals(self) -> list[Goal]:
+        """The goals of this run: the user's own, or else the task's."""
+        if self.goals is not None:
+            return self.check_goals(self.goals, "env.goals")
+        tasks = {name.lower(): goals for name, goals in self.tasks.items()}
+        if not tasks:
+            raise ConfigError(f"env={self.name} has no goals of its own. Give env.goals, or use rollout=free.")
+        if str(self.task).lower() not in tasks:
+            raise ConfigError(f"env.task={self.task} is not a task here. Choose from: {', '.join(self.tasks)}.")
+        return self.check_goals(tasks[str(self.task).lower()], f"env.task={self.task}")
+
+    def check_goals(self, typed: Any, key: str) -> list[Goal]:
+        entries = _read_goal_text(typed, key)
+        if not isinstance(entries, list):
+            entries = [entries]
+        if not 1 <= len(entries) <= MAX_GOALS:
+            raise ConfigError(f"{key} holds {len(entries)} goals. Give between 1 and {MAX_GOALS:,}.")
+        goals: dict[str, Goal] = {}
+        for entry in entries:
+            try:
+                goal = self.check_goal(entry)
+            except ValueError as error:
+                raise ConfigError(f"{key}: the goal {goal_json(entry)} {error}") from None
+            if (identity := str(goal_identity(goal))) in goals:
+                raise ConfigError(f"{key}: the goal {goal_json(goal)} is repeated. List each goal once.")
+            goals[identity] = goal
+        return list(goals.values())
+
+    # Observers and pictures
+
+    def hidden_keys(self) -> tuple[str, ...]:
+        """Entries of the observation that give the goal away."""
+        return ("desired_goal",)
+
+    def position(self, states: States) -> np.ndarray:
+        """(steps, 2 or more) coordinates, in the units of `goal_position`."""
+        if isinstance(states, dict) and "achieved_goal" in states:
+            return state_matrix(states["achieved_goal"]).astype(np.float64)
+        return state_matrix(states).astype(np.float64)
+
+    def goal_position(self, goal: Goal) -> np.ndarray:
+        return self.position({"achieved_goal": self.goal_vector(goal)[None]})[0]
+
+    def plane(self, positions: np.ndarray) -> np.ndarray:
+        """Positions as the two coordinates that figures show."""
+        return positions[..., :2] if positions.shape[-1] > 1 else np.concatenate([positions, 0 * positions], -1)
+
+    def draw_map(self, axes: "Axes") -> None:
+        """Draw what lies under the paths."""
+
+    def contacts(self, env: gym.Env) -> dict[str, bool]:
+        """What the agent touches now. Curiosity runs log how often."""
+        return {}
+
+    def frames(self, trajectory: Trajectory) -> Iterator[tuple[int, np.ndarray]]:
+        """(step, RGB image) from the first state to the last, by replaying the recorded actions."""
+        env = self.make(render=True)
+        try:
+            observation = self.reset(env, trajectory.goal, trajectory.reset_seed)
+            shown = set(self.shown_steps(trajectory))
+            for step in range(len(trajectory) + 1):
+                if step:
+                    observation = env.step(trajectory.actions[step - 1])[0]
+                if not _same_state(observation, take_states(trajectory.states, step)):
+                    raise RuntimeError(f"the simulator does not repeat the episode from its seed (step {step})")
+                if step in shown:
+                    yield step, np.asarray(env.render())
+        finally:
+            env.close()
+
+    def frame_stride(self) -> int:
+        return max(1, int(self.steps_per_second // 25))
+
+    def shown_steps(self, trajectory: Trajectory) -> list[int]:
+        return [*range(0, len(trajectory), self.frame_stride()), len(trajectory)]
+
+
+def _same_state(observation: Any, recorded: Any) -> bool:
+    if isinstance(recorded, dict):
+        return all(_same_state(observation[key], value) for key, value in recorded.items())
+    return bool(np.array_equal(np.asarray(observation, dtype=recorded.dtype), recorded))
+
+
+def _read_goal_text(typed: Any, key: str) -> Any:
+    """Goals may come as `(5,5)` or `5x5`. YAML splits `[(5,5), (7,4)]` at every comma, so lists are rejoined."""
+    text = str(typed).replace("'", "")
+    if not isinstance(typed, str) and "'" not in str(typed):
+        return typed
+    number = r"-?\d+(?:\.\d+)?"
+    text = re.sub(rf"{number}(?:\s*[xX×]\s*{number})+", lambda m: "(" + re.sub("[xX×]", ",", m[0]) + ")", text).strip()
+    return parse_literal(text if text.startswith("[") else f"[{text}]", key)
+
+
+def numbers(typed: Any, size: int, example: str, whole: bool = False) -> tuple[Any, ...]:
+    """`typed` as a tuple of `size` finite numbers, for `check_goal`."""
+    fits = isinstance(typed, list | tuple) and len(typed) == size
+    if not fits or not all(type(value) in (int, float) and np.isfinite(value) for value in typed):
+        raise ValueError(f"has the wrong shape: a goal here is {size} numbers. Write a list of goals, as in {example}.")
+    if whole and any(value != int(value) for value in typed):
+        raise ValueError(f"has the wrong shape: a goal here is {size} whole numbers, as in {example}.")
+    return tuple(int(value) if whole else value for value in typed)
+
+
+def import_simulator(module: str, env_name: str, extra: str) -> None:
+    try:
+        with console.silenced():
+            importlib.import_module(module)
+    except ImportError:
+        raise missing_extra(f"env={env_name}", extra) from None
+
+
+def refuse_id(domain: Domain) -> None:
+    if domain.id is not None:
+        raise ConfigError(f"env.id={domain.id} has no effect on env={domain.name}. Add env=gym to use that id.")
+
+
+def goal_space(state: gym.Space, goal: gym.Space) -> gym.spaces.Dict:
+    return gym.spaces.Dict({"observation": state, "achieved_goal": goal, "desired_goal": goal})

@@ -1,0 +1,35 @@
+"""Grid worlds on MiniGrid, with walls or lava. The state is (column, row, direction)."""
+
+from typing import Any, ClassVar
+
+import gymnasium as gym
+import numpy as np
+
+from gr_runner.envs.domain import import_simulator, refuse_id
+from gr_runner.envs.layout import LayoutDomain
+from gr_runner.types import Goal
+
+
+class MiniGrid(LayoutDomain):
+    image: bool
+    """Add the agent's own view, as pixels, for CNN policies."""
+
+    packages: ClassVar = ("minigrid",)
+    steps_per_second: ClassVar = 5
+
+    def build_simulator(self, render: bool) -> gym.Env:
+        refuse_id(self)
+        import_simulator("minigrid", self.name, "minigrid")
+        from gr_runner.envs.minigrid_simulator import GridSimulator
+
+        max_steps = self.max_steps or 4 * self.map.width * self.map.height
+        return GridSimulator(self.map, self.image, max_steps=max_steps, render_mode="rgb_array", **self.kwargs)
+
+    def is_success(self, info: dict[str, Any], reward: float, terminated: bool, total: float) -> bool:
+        return terminated and reward > 0
+
+    def goal_vector(self, goal: Goal) -> np.ndarray:
+        return np.asarray(goal, dtype=np.int64)
+
+    def hidden_keys(self) -> tuple[str, ...]:
+        return ("desired_goal", "image")  # The view can show the goal tile.

@@ -1,0 +1,78 @@
+"""A car parking between walls: highway-env's Parking. A goal is the number of a spot."""
+
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+
+import gymnasium as gym
+import numpy as np
+from pydantic import Field
+
+from gr_runner.config.base import Integer
+from gr_runner.envs.domain import Domain, import_simulator, refuse_id
+from gr_runner.errors import ConfigError
+from gr_runner.types import Goal, States
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_METRES_PER_UNIT = 100
+_WEIGHTS = np.array([1, 0.3, 0, 0, 0.02, 0.02])  # highway-env's, over (x, y, vx, vy, cos, sin).
+_TOLERANCE = 0.12**2
+
+
+class Parking(Domain):
+    spots_per_row: Annotated[Integer, Field(ge=2, le=16, multiple_of=2)]
+    parked: list[Integer]
+
+    packages: ClassVar = ("highway-env",)
+    steps_per_second: ClassVar = 5
+    cell_size: ClassVar = 2
+
+    def build_simulator(self, render: bool) -> gym.Env:
+        refuse_id(self)
+        import_simulator("highway_env", self.name, "parking")
+        from gr_runner.envs.parking_simulator import ParkingSimulator
+
+        if not set(self.parked) < set(range(2 * self.spots_per_row)):
+            raise ConfigError(f"env.parked={self.parked}: give some of the spots 0 to {2 * self.spots_per_row - 1}.")
+        return ParkingSimulator(self.spots_per_row, self.parked, self.kwargs)
+
+    def is_success(self, info: dict[str, Any], reward: float, terminated: bool, total: float) -> bool:
+        return bool(info["is_success"] and not info["crashed"])
+
+    def check_goal(self, typed: Any) -> Goal:
+        if type(typed) is not int:
+            raise ValueError("has the wrong shape: a goal here is the number of a spot, as in [1,11,21].")
+        if not 0 <= typed < 2 * self.spots_per_row:
+            raise ValueError(f"lies outside the car park, whose spots are 0 to {2 * self.spots_per_row - 1}.")
+        if typed in self.parked:
+            raise ValueError("is unreachable: env.parked puts a car there.")
+        return typed
+
+    def goal_pool(self) -> list[Goal]:
+        return [spot for spot in range(2 * self.spots_per_row) if spot not in self.parked]
+
+    def goal_vector(self, goal: Goal) -> np.ndarray:
+        assert isinstance(goal, int)
+        row, column = divmod(goal, self.spots_per_row)
+        side = -1 if row else 1
+        x, heading = 4 * column - 2 * self.spots_per_row + 2, side * np.pi / 2
+        return np.array([x / _METRES_PER_UNIT, side * 14 / _METRES_PER_UNIT, 0, 0, np.cos(heading), np.sin(heading)])
+
+    def reached(self, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
+        return np.abs(achieved - desired) @ _WEIGHTS < _TOLERANCE
+
+    def goal_distance(self, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
+        return np.sqrt(np.abs(achieved - desired) @ _WEIGHTS)
+
+    def position(self, states: States) -> np.ndarray:
+        return super().position(states)[:, :2] * _METRES_PER_UNIT
+
+    def draw_map(self, axes: "Axes") -> None:
+        from matplotlib.patches import Rectangle
+
+        for spot in range(2 * self.spots_per_row):
+            x, y = self.goal_position(spot)
+            colour = "0.6" if spot in self.parked else "0.97"
+            axes.add_patch(Rectangle((x - 2, y - 4), 4, 8, facecolor=colour, edgecolor="0.8", zorder=0))
+        axes.add_patch(Rectangle((-35, -21), 70, 42, fill=False, edgecolor="0.3", linewidth=3))
+        axes.set(xlim=(-36, 36), ylim=(22, -22), aspect="equal", xlabel="x (m)", ylabel="y (m)")

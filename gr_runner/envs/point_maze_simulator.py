@@ -1,0 +1,61 @@
+"""The upstream PointMaze with an exact goal and start, and a step that skips its redundant work."""
+
+import math
+import os
+from typing import Any
+
+import gymnasium as gym
+import mujoco
+import numpy as np
+from gymnasium_robotics.envs.maze.point_maze import PointMazeEnv
+
+from gr_runner.envs.layout import Layout
+
+_MAX_SPEED = 5.0
+
+
+class MazeSimulator(PointMazeEnv):
+    def __init__(self, layout: Layout, start_jitter: float, goal_radius: float, reward_type: str = "dense") -> None:
+        if reward_type not in ("dense", "sparse"):
+            raise TypeError("reward_type is 'dense' or 'sparse'")
+        walls: Any = [[int(mark == "#") for mark in row] for row in layout.rows]
+        super().__init__(maze_map=walls, reward_type=reward_type, continuing_task=False)
+        os.remove(self.tmp_xml_file_path)
+        self._layout, self._start_jitter, self._goal_radius = layout, start_jitter, goal_radius
+        self._physics = (self.point_env.model, self.point_env.data)
+        self._qpos, self._qvel, self._ctrl = self.data.qpos, self.data.qvel, self.data.ctrl
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:  # type: ignore[override]
+        gym.Env.reset(self, seed=seed)
+        options, cells = options or {}, self._layout.cells
+        goal, start, jitter = options.get("goal"), self._layout.start, self._start_jitter
+        while goal is None or goal == start:
+            goal = cells[self.np_random.integers(len(cells))]
+        if options.get("random_start"):
+            others = [cell for cell in cells if cell != goal]
+            start, jitter = others[self.np_random.integers(len(others))], 0.35
+        self.goal = self.maze.cell_rowcol_to_xy(np.array(goal[::-1]))
+        self._goal_xy = self.goal.tolist()
+        self.update_target_site_pos()
+        offset = self.np_random.uniform(-jitter, jitter, 2)
+        self.point_env.init_qpos[:2] = self.maze.cell_rowcol_to_xy(np.array(start[::-1])) + offset
+        return self._get_obs(self.point_env.reset()[0]), {"success": False}
+
+    def step(self, action: np.ndarray) -> Any:
+        # MuJoCo clamps the control itself, and mj_step begins with the forward pass that upstream runs first.
+        for axis, speed in enumerate(self._qvel.tolist()):
+            if abs(speed) > _MAX_SPEED:
+                self._qvel[axis] = math.copysign(_MAX_SPEED, speed)
+        self._ctrl[:] = action
+        mujoco.mj_step(*self._physics)
+        position = self._qpos.copy()
+        x, y = position.tolist()
+        distance = math.hypot(x - self._goal_xy[0], y - self._goal_xy[1])
+        success = distance <= self._goal_radius
+        observation = {
+            "observation": np.concatenate((position, self._qvel)),
+            "achieved_goal": position,
+            "desired_goal": self.goal.copy(),
+        }
+        reward = math.exp(-distance) if self.reward_type == "dense" else float(success)
+        return observation, reward, success, False, {"success": success}

@@ -1,0 +1,1 @@
+"""The one episode loop, its noise, and the partial views of an episode."""

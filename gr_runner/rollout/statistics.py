@@ -1,0 +1,79 @@
+"""What the noise did: success, diversity and suboptimality, in memory that does not grow with the states."""
+
+import hashlib
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.spatial.distance import pdist
+
+from gr_runner.envs.domain import Domain
+from gr_runner.types import Goal, Trajectory, goal_slug, state_matrix
+
+PATHS_KEPT = 50
+_POINTS_PER_PATH = 32
+
+
+@dataclass
+class GoalStatistics:
+    goal: Goal
+    noise_free_length: int | None
+    lengths: list[int] = field(default_factory=list)
+    returns: list[float] = field(default_factory=list)
+    attempts: list[int] = field(default_factory=list)
+    successes: list[bool | None] = field(default_factory=list)
+    fingerprints: set[bytes] = field(default_factory=set)
+    paths: list[np.ndarray] = field(default_factory=list)
+
+    def add(self, trajectory: Trajectory, domain: Domain) -> None:
+        self.lengths.append(len(trajectory))
+        self.returns.append(float(trajectory.rewards.sum()))
+        self.attempts.append(trajectory.attempts)
+        self.successes.append(trajectory.success)
+        content = state_matrix(trajectory.states).tobytes() + trajectory.actions.tobytes()
+        self.fingerprints.add(hashlib.blake2b(content, digest_size=12).digest())
+        if len(self.paths) < PATHS_KEPT:
+            self.paths.append(domain.position(trajectory.states)[:, :64].copy())
+
+    def path_distance(self) -> float:
+        """Mean distance between two episodes at the same fraction of their lengths, over all pairs."""
+        if len(self.paths) < 2:
+            return 0.0
+        points = np.stack([_resampled(path) for path in self.paths], axis=1)
+        return float(np.mean([pdist(at_one_fraction).mean() for at_one_fraction in points]))
+
+
+def _resampled(path: np.ndarray) -> np.ndarray:
+    times = np.linspace(0, len(path) - 1, _POINTS_PER_PATH)
+    return np.stack([np.interp(times, np.arange(len(path)), axis) for axis in path.T], axis=1)
+
+
+def summarize(groups: list[GoalStatistics]) -> dict[str, float]:
+    episodes = sum(len(group.lengths) for group in groups)
+    attempts = np.concatenate([group.attempts for group in groups])
+    returns = np.concatenate([group.returns for group in groups])
+    metrics = {
+        "episodes": episodes,
+        "rejected_attempts": attempts.sum() - episodes,
+        "mean_length": np.concatenate([group.lengths for group in groups]).mean(),
+        "mean_return": returns.mean(),
+        "std_return": returns.std(),
+        "distinct_episodes": sum(len(group.fingerprints) for group in groups),
+        "path_distance": np.mean([group.path_distance() for group in groups]),
+    }
+    successes = [success for group in groups for success in group.successes]
+    if any(success is not None for success in successes):
+        succeeded = np.array([bool(success) for success in successes])
+        metrics["success_rate"] = succeeded.sum() / attempts.sum()
+        metrics["first_attempt_success_rate"] = np.mean(succeeded & (attempts == 1))
+    if all(group.noise_free_length for group in groups):
+        ratios = [np.array(group.lengths) / (group.noise_free_length or 1) for group in groups]
+        metrics["suboptimality"] = np.concatenate(ratios).mean()
+    return {name: float(value) for name, value in metrics.items()}
+
+
+def rollout_metrics(groups: list[GoalStatistics]) -> dict[str, float]:
+    metrics = {f"rollout/{name}": value for name, value in summarize(groups).items()}
+    for group in groups:
+        if group.goal is not None:
+            metrics |= {f"goal/{goal_slug(group.goal)}/{name}": value for name, value in summarize([group]).items()}
+    return metrics
