@@ -101,6 +101,10 @@ class Domain(Settings):
         """Success for each row of two (n, goal size) arrays."""
         return np.all(achieved == desired, axis=-1)
 
+    def knows_goal_region(self) -> bool:
+        """Whether `reached` can be called."""
+        return True
+
     def goal_distance(self, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
         """How far there is to go, for each row. Shaped training rewards use it."""
         return np.linalg.norm(achieved - desired, axis=-1)

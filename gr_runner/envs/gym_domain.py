@@ -97,6 +97,9 @@ class GymDomain(Domain):
             raise ConfigError("This train.reward or train.her.end_at_goal needs env.goal_radius. Set it.")
         return self.goal_distance(achieved, desired) <= self.goal_radius
 
+    def knows_goal_region(self) -> bool:
+        return self.goal_radius is not None
+
     def hidden_keys(self) -> tuple[str, ...]:
         return ("desired_goal", "mission")
 

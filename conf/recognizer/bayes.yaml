@@ -1,0 +1,8 @@
+name: bayes
+_target_: gr_runner.recognition.bayes.Bayes
+seed: ${train.seed}
+agent: {}
+agents: 3
+episodes: 15
+outliers: 0.15
+tolerance: 0.4

@@ -1,0 +1,10 @@
+name: graml
+_target_: gr_runner.recognition.graml.Graml
+seed: ${train.seed}
+agent: {}
+base_goals: 20
+base_episodes: 10
+pairs: 40000
+hidden_size: 32
+trace_steps: 12
+examples: 5

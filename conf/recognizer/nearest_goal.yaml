@@ -1,0 +1,2 @@
+name: nearest_goal
+_target_: gr_runner.recognition.nearest_goal.NearestGoal

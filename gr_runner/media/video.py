@@ -1,0 +1,108 @@
+"""WebM video of a recorded episode. VP8 is the codec that both OpenCV's wheels and browsers have."""
+
+import os
+import sys
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from gr_runner import console
+from gr_runner.envs.domain import Domain
+from gr_runner.errors import describe
+from gr_runner.media.style import colour
+from gr_runner.types import Trajectory
+
+_PANEL_WIDTH = 220
+
+
+@dataclass(frozen=True)
+class Belief:
+    """A recognizer's belief over the goals, (len(steps), goals), once it has seen up to each of `steps`."""
+
+    steps: np.ndarray
+    weights: np.ndarray
+    labels: list[str]
+    true_index: int
+
+
+def record(domain: Domain, trajectory: Trajectory, path: Path, belief: Belief | None = None) -> str | None:
+    """Returns what went wrong, if anything did."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    problem = _apart(lambda: _write(domain, trajectory, path, belief))
+    if problem:
+        path.unlink(missing_ok=True)
+    return problem
+
+
+def _apart(work: Callable[[], None]) -> str | None:
+    """On Linux in a child process, because a renderer without a display may abort the whole process."""
+
+    def attempt() -> str | None:
+        try:
+            with console.silenced():
+                work()
+        except Exception as error:
+            return describe(error)
+        return None
+
+    if sys.platform != "linux":
+        return attempt()
+    reading, writing = os.pipe()
+    with warnings.catch_warnings(action="ignore"):
+        child = os.fork()
+    if child == 0:
+        status = 1
+        try:
+            os.write(writing, (attempt() or "").encode()[:2000])
+            status = 0
+        finally:
+            os._exit(status)
+    os.close(writing)
+    with os.fdopen(reading, "rb") as pipe:
+        message = pipe.read().decode(errors="replace")
+    crashed = os.waitpid(child, 0)[1] != 0
+    return "the renderer crashed. MuJoCo without a display needs MUJOCO_GL=egl or osmesa" if crashed else message or None
+
+
+def _write(domain: Domain, trajectory: Trajectory, path: Path, belief: Belief | None) -> None:
+    import cv2
+
+    writer, size, count = None, None, 0
+    for step, frame in domain.frames(trajectory):
+        if frame.ndim != 3 or frame.shape[2] != 3:
+            raise RuntimeError("the environment does not render RGB images")
+        frame = _with_belief(frame, belief, step) if belief else frame
+        if writer is None:
+            size = (frame.shape[1] // 2 * 2, frame.shape[0] // 2 * 2)
+            rate = domain.steps_per_second / domain.frame_stride()
+            writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"VP80"), rate, size)
+            if not writer.isOpened():
+                raise RuntimeError("this build of OpenCV cannot write WebM")
+        writer.write(cv2.cvtColor(cv2.resize(frame.astype(np.uint8), size), cv2.COLOR_RGB2BGR))
+        count += 1
+    if writer is not None:
+        writer.release()
+    # The writer reports no errors, so look at what it wrote.
+    reader = cv2.VideoCapture(str(path))
+    written = sum(1 for _ in iter(reader.grab, False))
+    reader.release()
+    if written != count or not count:
+        raise RuntimeError(f"only {written} of {count} frames were written")
+
+
+def _with_belief(frame: np.ndarray, belief: Belief, step: int) -> np.ndarray:
+    import cv2
+
+    panel = np.full((len(frame), _PANEL_WIDTH, 3), 255, np.uint8)
+    weights = belief.weights[max(0, np.searchsorted(belief.steps, step, side="right") - 1)]
+    row = min(44, (len(frame) - 30) // len(weights))
+    cv2.putText(panel, f"belief at step {step}", (8, 20), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (0, 0, 0), 1, cv2.LINE_AA)
+    for index, (label, weight) in enumerate(zip(belief.labels, weights, strict=True)):
+        top, tint = 30 + index * row, [int(110 + 145 * part) for part in colour(index)]
+        cv2.rectangle(panel, (6, top), (6 + int(weight * (_PANEL_WIDTH - 12)), top + row - 4), tint, -1)
+        text = f"{label}{' *' if index == belief.true_index else ''}  {weight:.0%}"
+        cv2.putText(panel, text, (10, top + row // 2 + 3), cv2.FONT_HERSHEY_SIMPLEX, 0.42, (0, 0, 0), 1, cv2.LINE_AA)
+    return np.hstack([frame, panel])

@@ -1,0 +1,180 @@
+"""A posterior over the goals, from tempered likelihoods of what was observed.
+
+    log P(g | view) = Σ_k β_k L_k(view, g) + constant
+
+Each L_k is one kind of evidence (see `_evidence`). Consecutive steps are far from independent and the actor is not
+our model, so each kind has an inverse temperature β_k. Those are fitted by maximum likelihood on our own simulated
+episodes, with every episode scored by agents other than the one that played it: that is the situation of a real query.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+from scipy.optimize import minimize
+from scipy.spatial import KDTree
+from scipy.special import expit, log_softmax, logsumexp, softmax
+
+from gr_runner import seeding
+from gr_runner.agents.spec import ModelSpec
+from gr_runner.config.base import Count, Number, Positive
+from gr_runner.recognition.base import (
+    AgentRecognizer,
+    Context,
+    Steps,
+    canonical,
+    part_of,
+    random_view,
+    require_episodes,
+)
+from gr_runner.types import ContinuousActions, DiscreteActions, Goal, Observation, state_matrix
+
+_VIEWS_PER_EPISODE = 12
+_RIDGE = 2e-3
+_PATH_POINTS = 600
+_PATH_WIDTH = 0.25  # In standard deviations of the state.
+
+
+@dataclass(frozen=True)
+class _Expert:
+    """One of our agents, and how it went about one goal."""
+
+    agent: Any
+    visited: KDTree
+    lengths: np.ndarray
+
+
+def action_log_likelihood(
+    expected: ContinuousActions | DiscreteActions, actions: np.ndarray, space: Any, outliers: float, tolerance: float
+) -> np.ndarray:
+    """A mixture with the uniform action, so that no single step, such as one of the warm-up, can rule a goal out."""
+    if isinstance(expected, DiscreteActions):
+        chosen = expected.probabilities[np.arange(len(actions)), actions]
+        return np.log((1 - outliers) * chosen + outliers / space.n)
+    width = (space.high - space.low).astype(np.float64)
+    variance = expected.std**2 + (tolerance * width / 2) ** 2
+    normal = -0.5 * ((actions - expected.mean) ** 2 / variance + np.log(2 * np.pi * variance)).sum(axis=1)
+    return np.logaddexp(np.log1p(-outliers) + normal, np.log(outliers) - np.log(width).sum())
+
+
+class Bayes(AgentRecognizer):
+    agents: Annotated[Count, Field(ge=2, le=20)]
+    episodes: Annotated[Count, Field(le=10_000)]
+    """Simulated for each agent and goal."""
+    outliers: Annotated[Number, Field(gt=0, lt=1)]
+    tolerance: Positive
+    """How far the actor's actions may stray from our agents', as a share of half the action range."""
+
+    gives_probabilities: ClassVar = True
+
+    _asked: list[Goal]
+    _experts: list[list[_Expert]]
+    _scale: np.ndarray
+    _arrival_distance: float
+    _weights: np.ndarray
+
+    def models(self, context: Context, goals: Sequence[Goal]) -> list[ModelSpec]:
+        context.require(self.name, "states")
+        return [spec for member in range(self.agents) for spec in self.specs(context, goals, member)]
+
+    def adapt(self, context: Context, goals: Sequence[Goal]) -> None:
+        self._context, self._asked, self._goals = context, list(goals), canonical(goals)
+        goals, domain = self._goals, context.domain
+        teams = [context.agents(self.specs(context, goals, member)) for member in range(self.agents)]
+        played = [
+            context.simulate(team, goals, self.episodes, seeding.derive(self.seed, "bayes episodes", member))
+            for member, team in enumerate(teams)
+        ]
+        pooled = [[episode for team in played for episode in team[index]] for index in range(len(goals))]
+        require_episodes(pooled, goals, self.name)
+
+        deviation = np.concatenate([_states(episode) for episodes in pooled for episode in episodes]).std(axis=0)
+        self._scale = 1 / np.where(deviation > 1e-9, deviation, np.inf)
+        last_distances = [
+            np.linalg.norm(domain.position(_present(episode.states))[-1] - domain.goal_position(goal))
+            for goal, episodes in zip(goals, pooled, strict=True)
+            for episode in episodes
+        ]
+        self._arrival_distance = max(float(np.quantile(last_distances, 0.95)), 1e-6)
+        self._experts = [
+            [self._expert(agent, own or anyone) for agent, own, anyone in zip(team, episodes, pooled, strict=True)]
+            for team, episodes in zip(teams, played, strict=True)
+        ]
+        self._weights = self._fit(played)
+
+    def _expert(self, agent: Any, episodes: Sequence[Observation]) -> _Expert:
+        points = np.unique(np.concatenate([_states(episode) for episode in episodes]), axis=0) * self._scale
+        thinned = points[:: max(1, len(points) // _PATH_POINTS)]
+        return _Expert(agent, KDTree(thinned), np.array([len(episode) for episode in episodes]))
+
+    def _evidence(self, observations: Sequence[Observation], teams: Sequence[Sequence[_Expert]]) -> np.ndarray:
+        """(observations, goals, kinds)."""
+        steps, context, domain = Steps(observations), self._context, self._context.domain
+        points, positions = state_matrix(steps.states) * self._scale, domain.position(steps.states)
+        elapsed = steps.times[steps.starts + steps.counts - 1, None] + 1
+        per_goal = []
+        for index, goal in enumerate(self._goals):
+            states: Any = domain.with_goal(steps.states, goal)
+            opinions = []
+            for expert in (team[index] for team in teams):
+                # Is the state one that an agent bound for this goal passes through, and is the action its action?
+                stepwise = [-np.log1p((expert.visited.query(points)[0] / _PATH_WIDTH) ** 2)]
+                if steps.actions is not None:
+                    expected = expert.agent.action_distribution(states)
+                    stepwise.append(action_log_likelihood(expected, steps.actions, context.action_space, self.outliers, self.tolerance))
+                values = np.stack(stepwise)
+                # A view may end anywhere in an episode, so a given last step is likelier in a short one, if it fits.
+                fits = expit((1.2 * expert.lengths - elapsed) / (0.1 * expert.lengths)) + 0.02
+                duration = np.log((fits / expert.lengths).mean(axis=1))
+                opinions.append([*(steps.reduce(values) / np.sqrt(steps.counts)), *values[:, steps.last], duration])
+            mixture = logsumexp(opinions, axis=0) - np.log(len(teams))
+
+            # Has it just arrived? And it cannot have been at the goal already, or the episode would have ended.
+            distance = np.linalg.norm(positions[steps.last] - domain.goal_position(goal), axis=1) / self._arrival_distance
+            arrival = [np.exp(-((np.maximum(distance - 1, 0) / 0.25) ** 2)), -np.log1p(distance)]
+            at_goal = np.linalg.norm(positions - domain.goal_position(goal), axis=1) == 0
+            if domain.knows_goal_region():
+                at_goal = domain.reached(state_matrix(states["achieved_goal"]), state_matrix(states["desired_goal"]))
+            per_goal.append([*mixture, *arrival, -steps.reduce(at_goal * 1.0, np.maximum.reduceat)])
+        return np.transpose(per_goal, (2, 0, 1))
+
+    def _fit(self, played: list[list[list[Observation]]]) -> np.ndarray:
+        evidence, answers = [], []
+        for member, episodes_by_goal in enumerate(played):
+            rng, views = seeding.stream(self.seed, "bayes views", member), []
+            for answer, episodes in enumerate(episodes_by_goal):
+                for episode in episodes * _VIEWS_PER_EPISODE:
+                    views.append(part_of(episode, random_view(len(episode), self._context.observe.modes, rng)))
+                    answers.append(answer)
+            if views:
+                evidence.append(self._evidence(views, self._experts[:member] + self._experts[member + 1 :]))
+        return fit_temperatures(np.concatenate(evidence), np.array(answers))
+
+    def score(self, observations: Sequence[Observation]) -> np.ndarray:
+        posterior = softmax((self._evidence(observations, self._experts) * self._weights).sum(axis=-1), axis=1)
+        return posterior[:, [self._goals.index(goal) for goal in self._asked]]
+
+
+def fit_temperatures(evidence: np.ndarray, answers: np.ndarray) -> np.ndarray:
+    """The non-negative β that make the true goals most likely, with a small ridge against certainty."""
+    rows = np.arange(len(answers))
+
+    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        log_posterior = log_softmax(evidence @ weights, axis=1)
+        expected = np.einsum("qg,qgk->qk", np.exp(log_posterior), evidence)
+        gradient = (expected - evidence[rows, answers]).mean(axis=0) + _RIDGE * weights
+        return -log_posterior[rows, answers].mean() + _RIDGE / 2 * weights @ weights, gradient
+
+    kinds = evidence.shape[-1]
+    return minimize(loss, np.full(kinds, 0.1), jac=True, method="L-BFGS-B", bounds=[(0, None)] * kinds).x
+
+
+def _present(states: Any) -> Any:
+    assert states is not None
+    return states
+
+
+def _states(observation: Observation) -> np.ndarray:
+    return state_matrix(_present(observation.states)).astype(np.float64)

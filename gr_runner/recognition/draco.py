@@ -1,0 +1,77 @@
+"""DRACO (Nageris, Meneguzzi and Mirsky, arXiv 2501.01463), and AURA (Elhadad and Mirsky, arXiv 2505.09737)."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+from gymnasium import spaces
+
+from gr_runner.agents.spec import ModelSpec, Source
+from gr_runner.config.base import Count
+from gr_runner.config.schema import Fraction
+from gr_runner.errors import ConfigError
+from gr_runner.recognition.base import AgentRecognizer, Context, Steps
+from gr_runner.types import Goal, Observation
+
+
+class Draco(AgentRecognizer):
+    """Scores a goal by how near the observed actions lie to those of a policy for it."""
+
+    measure: Literal["distance", "z_score"]
+
+    _agents: list[Any]
+
+    def models(self, context: Context, goals: Sequence[Goal]) -> list[ModelSpec]:
+        context.require(self.name, "states", "actions")
+        if not isinstance(context.action_space, spaces.Box):
+            raise ConfigError(f"recognizer={self.name} compares continuous actions, and these are discrete. Use graql or bayes.")
+        return self.specs(context, goals)
+
+    def adapt(self, context: Context, goals: Sequence[Goal]) -> None:
+        agents = context.agents(self.models(context, goals))
+        self._context, self._goals, self._agents = context, list(goals), agents[-len(goals) :]
+
+    def score(self, observations: Sequence[Observation]) -> np.ndarray:
+        steps, errors = Steps(observations), []
+        for agent, goal in zip(self._agents, self._goals, strict=True):
+            expected = agent.action_distribution(self._context.domain.with_goal(steps.states, goal))
+            error = np.abs(steps.actions - expected.mean).astype(np.float64)
+            errors.append((error / expected.std if self.measure == "z_score" else error).mean(axis=1))
+        return -steps.mean(np.stack(errors)).T
+
+
+class Aura(Draco):
+    """Trains on a region of the goal space, and fine-tunes a copy for each candidate outside it."""
+
+    region: Fraction
+    """The region is the box around this share of the domain's goals, taking those nearest their centre."""
+    fine_tune_steps: Count
+
+    def _region(self, context: Context) -> tuple[ModelSpec, Any]:
+        domain = context.domain
+        pool = domain.goal_pool()
+        if self.agent.per_goal or None in pool:
+            raise ConfigError("recognizer=aura needs a goal-conditioned agent, and a domain that lists its goals. Use draco.")
+        positions = np.array([domain.goal_position(goal) for goal in pool])
+        order = np.argsort(np.linalg.norm(positions - positions.mean(0), axis=1), kind="stable")
+        central = positions[order[: max(1, round(self.region * len(pool)))]]
+
+        def inside(goal: Goal) -> bool:
+            position = domain.goal_position(goal)
+            return bool(np.all((position >= central.min(0) - 1e-9) & (position <= central.max(0) + 1e-9)))
+
+        return self.spec(context, list(filter(inside, pool))), inside
+
+    def specs(self, context: Context, goals: Sequence[Goal], member: int = 0) -> list[ModelSpec]:
+        """The base model first, since the others start from it."""
+        base, inside = self._region(context)
+        train = base.learning.train
+        evaluation = train.eval.model_copy(update={"every": max(1, self.fine_tune_steps // 10), "episodes": 10})
+        brief = train.model_copy(update={"timesteps": self.fine_tune_steps, "eval": evaluation})
+        parent = Source(base.key, str(context.cache.folder / base.key))
+        tuned = dataclasses.replace(base, learning=base.learning.model_copy(update={"train": brief}), parent=parent)
+        return [base, *(base if inside(goal) else dataclasses.replace(tuned, goals=(goal,)) for goal in goals)]
+
+    def learn_domain(self, context: Context, goals: Sequence[Goal]) -> None:
+        context.agents([self._region(context)[0]])

@@ -1,0 +1,118 @@
+"""GRAML (Shamir and Mirsky, arXiv 2505.03941): a learned similarity between the query and example traces."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from gymnasium import spaces
+from pydantic import Field
+
+from gr_runner import seeding
+from gr_runner.agents.spec import ModelSpec
+from gr_runner.config.base import Count
+from gr_runner.errors import ConfigError
+from gr_runner.files import json_digest
+from gr_runner.recognition.base import AgentRecognizer, Context, random_view, require_episodes
+from gr_runner.types import Goal, Observation, goal_identity, state_matrix
+
+METRIC_VERSION = 1
+_METRIC_FILE = "metric.pt"
+
+
+class Graml(AgentRecognizer):
+    base_goals: Annotated[Count, Field(ge=2)]
+    """The metric is learned on this many goals, none of them a candidate."""
+    base_episodes: Count
+    pairs: Count
+    hidden_size: Count
+    trace_steps: Count
+    """Every trace is resampled to this many of its steps."""
+    examples: Count
+
+    _metric: Any
+    _examples: list[list[np.ndarray]]
+
+    def _base_goals(self, context: Context, goals: Sequence[Goal]) -> list[Goal]:
+        held_out = [None, *map(goal_identity, goals)]
+        pool = context.domain.goal_pool()
+        shuffled = [pool[index] for index in seeding.stream(self.seed, "base goals").permutation(len(pool))]
+        others = [goal for goal in shuffled if goal_identity(goal) not in held_out][: self.base_goals]
+        if len(others) < 2:
+            raise ConfigError("recognizer=graml learns on goals other than the candidates, and this domain lists none. Use bayes.")
+        return others
+
+    def models(self, context: Context, goals: Sequence[Goal]) -> list[ModelSpec]:
+        return self.specs(context, [*self._base_goals(context, goals), *goals])
+
+    def _features(self, observation: Observation) -> np.ndarray:
+        parts = [] if observation.states is None else [state_matrix(observation.states)]
+        if observation.actions is not None:
+            space = self._context.action_space
+            parts.append(np.eye(space.n)[observation.actions] if isinstance(space, spaces.Discrete) else observation.actions)
+        return np.hstack(parts, dtype=np.float32)
+
+    def _spread(self, count: int) -> np.ndarray:
+        return np.linspace(0, count - 1, self.trace_steps).round().astype(int)
+
+    def learn_domain(self, context: Context, goals: Sequence[Goal]) -> None:
+        from gr_runner.recognition.siamese import Siamese
+
+        self._context = context
+        base_goals = self._base_goals(context, goals)
+        specs = self.specs(context, base_goals)
+        settings = self.model_dump(include={"seed", "base_episodes", "pairs", "hidden_size", "trace_steps"})
+        observer = context.observe.model_dump(exclude={"fractions"})
+        noise = [type(context.noise).__qualname__, repr(vars(context.noise))]
+        key = json_digest([METRIC_VERSION, settings, observer, noise, base_goals, [spec.key for spec in specs]])
+
+        def build(folder: Path, checkpoint: Path) -> dict[str, Any]:
+            seed = seeding.derive(self.seed, "base episodes")
+            played = context.simulate(context.agents(specs), base_goals, self.base_episodes, seed)
+            traces = [[self._features(episode) for episode in episodes] for episodes in played if len(episodes) > 1]
+            if len(traces) < 2:
+                require_episodes([[]], base_goals[:1], self.name)
+            rng = seeding.stream(self.seed, "pairs")
+            every_step = np.concatenate([trace for group in traces for trace in group])
+            metric = Siamese.trained(every_step, self.hidden_size, self.pairs, lambda: self._pair(traces, rng), self.seed)
+            metric.save(folder / _METRIC_FILE)
+            return {"label": f"graml metric on {context.domain.name}", "timesteps": self.pairs}
+
+        record = context.used_models.setdefault(key, context.cache.obtain_entry(key, build))
+        self._metric = Siamese.load(record.path / _METRIC_FILE)
+
+    def _pair(self, traces: list[list[np.ndarray]], rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, bool]:
+        same = bool(rng.random() < 0.5)
+        own = rng.integers(len(traces))
+        other = own if same else (own + rng.integers(1, len(traces))) % len(traces)
+        first = rng.integers(len(traces[own]))
+        second = (first + rng.integers(1, len(traces[other]))) % len(traces[other])
+        view = random_view(len(traces[own][first]), self._context.observe.modes, rng)
+        steps = view[self._spread(len(view))]
+        return traces[own][first][steps], _at(traces[other][second], steps), same
+
+    def adapt(self, context: Context, goals: Sequence[Goal]) -> None:
+        agents = context.agents(self.specs(context, goals))
+        played = context.simulate(agents, goals, self.examples, seeding.derive(self.seed, "examples"))
+        require_episodes(played, goals, self.name)
+        self._examples = [[self._features(episode) for episode in episodes] for episodes in played]
+
+    def score(self, observations: Sequence[Observation]) -> np.ndarray:
+        """Each example is viewed at the query's own step numbers, afresh for every query."""
+        picks = [self._spread(len(observation)) for observation in observations]
+        steps = np.stack([observation.steps[pick] for observation, pick in zip(observations, picks, strict=True)])
+        queries = self._metric.embed(np.stack([self._features(o)[pick] for o, pick in zip(observations, picks, strict=True)]))
+        scores = [
+            np.mean([similarity(queries, self._metric.embed(_at(example, steps))) for example in examples], axis=0)
+            for examples in self._examples
+        ]
+        return np.transpose(scores)
+
+
+def similarity(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.exp(-np.abs(first.astype(np.float64) - second).sum(axis=-1))
+
+
+def _at(trace: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """A trace that has ended stays at its last step."""
+    return trace[np.minimum(steps, len(trace) - 1)]

@@ -1,0 +1,49 @@
+"""GRAQL (Amado, Mirsky and Meneguzzi, AAAI 2022): a Q-table for each goal."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from gr_runner.agents.spec import TABULAR_TARGET, ModelSpec
+from gr_runner.config.base import Integer, Probability
+from gr_runner.errors import ConfigError
+from gr_runner.recognition.base import AgentRecognizer, Context, Steps
+from gr_runner.types import Goal, Observation
+
+_SMALLEST_PROBABILITY = 1e-9
+
+
+class Graql(AgentRecognizer):
+    measure: Literal["kl", "max_utility", "divergence_point"]
+    threshold: Probability
+    """For `divergence_point`: an action is unlikely below this probability."""
+    from_step: Annotated[Integer, Field(ge=0)]
+    """For `divergence_point`: earlier steps are ignored, since a random opening diverges from every goal."""
+
+    _agents: list[Any]
+
+    def models(self, context: Context, goals: Sequence[Goal]) -> list[ModelSpec]:
+        context.require(self.name, "states", "actions")
+        if self.agent.algorithm.target != TABULAR_TARGET:
+            raise ConfigError("recognizer=graql reads Q-tables. Set recognizer.agent.algorithm=q_learning.")
+        return self.specs(context, goals)
+
+    def adapt(self, context: Context, goals: Sequence[Goal]) -> None:
+        self._context, self._goals, self._agents = context, list(goals), context.agents(self.models(context, goals))
+
+    def score(self, observations: Sequence[Observation]) -> np.ndarray:
+        steps, rows = Steps(observations), []
+        for agent, goal in zip(self._agents, self._goals, strict=True):
+            states = self._context.domain.with_goal(steps.states, goal)
+            values = agent.q_values(states) if self.measure == "max_utility" else agent.action_distribution(states).probabilities
+            rows.append(values[np.arange(len(values)), steps.actions])
+        taken = np.stack(rows)
+        if self.measure == "max_utility":
+            return steps.reduce(taken).T
+        if self.measure == "kl":  # From the observed action, which is certain, to the policy: −log π(a|s).
+            return steps.mean(np.log(np.maximum(taken, _SMALLEST_PROBABILITY))).T
+        unlikely = (taken[:, steps.index] < self.threshold) & (steps.times >= self.from_step)
+        never = np.repeat(steps.times[steps.starts + steps.counts - 1] + 1, steps.counts)
+        return np.minimum.reduceat(np.where(unlikely, steps.times, never), steps.starts, axis=-1).T.astype(float)

@@ -1,0 +1,91 @@
+"""Copies of a run's config, scalars and videos in TensorBoard and Weights & Biases."""
+
+import importlib.util
+import io
+import itertools
+import os
+from pathlib import Path
+
+from gr_runner import console
+from gr_runner.errors import missing_extra
+from gr_runner.tracking.tracker import Point, Sink
+
+
+def check_installed(mirrors: list[str]) -> None:
+    for mirror in mirrors:
+        if importlib.util.find_spec(mirror) is None:
+            raise missing_extra(f"tracking.mirrors=[{mirror}]", mirror)
+
+
+def open_mirror(mirror: str, directory: Path, project: str, run_name: str) -> Sink:
+    return TensorBoard(directory / "tensorboard") if mirror == "tensorboard" else WeightsAndBiases(directory, project, run_name)
+
+
+def _videos(source: Path) -> list[Path]:
+    return sorted(source.glob("*.webm")) if source.is_dir() else []
+
+
+class TensorBoard:
+    name = "TensorBoard"
+
+    def __init__(self, folder: Path) -> None:
+        from torch.utils.tensorboard import SummaryWriter
+
+        self._writer = SummaryWriter(str(folder))
+
+    def parameters(self, values: dict[str, str]) -> None:
+        # TensorBoard reads text as Markdown; indenting makes it a code block.
+        lines = "\n".join(f"{key}: {value}" for key, value in values.items()).splitlines()
+        self._writer.add_text("config", "\n".join(f"    {line}" for line in lines))
+
+    def scalars(self, points: list[Point]) -> None:
+        for name, value, step in points:
+            self._writer.add_scalar(name, value, step)
+
+    def files(self, source: Path, destination: str) -> None:
+        """TensorBoard shows video as an animated GIF. Its own encoder would need moviepy."""
+        import cv2
+        from PIL import Image
+        from tensorboard.compat.proto.summary_pb2 import Summary
+
+        for path in _videos(source):
+            reader, frames, gif = cv2.VideoCapture(str(path)), [], io.BytesIO()
+            while (frame := reader.read()[1]) is not None:
+                frames.append(Image.fromarray(frame[..., ::-1]))
+            duration = 1000 / reader.get(cv2.CAP_PROP_FPS)
+            reader.release()
+            frames[0].save(gif, "GIF", save_all=True, append_images=frames[1:], duration=duration, loop=0)
+            image = Summary.Image(height=frames[0].height, width=frames[0].width, colorspace=3, encoded_image_string=gif.getvalue())
+            self._writer._get_file_writer().add_summary(Summary(value=[Summary.Value(tag=f"videos/{path.stem}", image=image)]))
+
+    def close(self, status: str, error: str | None) -> None:
+        self._writer.close()
+
+
+class WeightsAndBiases:
+    name = "Weights & Biases"
+
+    def __init__(self, directory: Path, project: str, run_name: str) -> None:
+        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+        import wandb
+
+        self._wandb = wandb
+        settings = wandb.Settings(silent=True, console="off", init_timeout=30, x_disable_stats=True)
+        with console.silenced():
+            self._run = wandb.init(dir=directory, project=project, name=run_name, reinit="create_new", settings=settings)
+        # W&B's own step may only rise, and each agent of a run starts from zero.
+        self._run.define_metric("*", step_metric="timesteps")
+
+    def parameters(self, values: dict[str, str]) -> None:
+        self._run.config.update(values)
+
+    def scalars(self, points: list[Point]) -> None:
+        for step, group in itertools.groupby(points, key=lambda point: point[2]):
+            self._run.log({"timesteps": step, **{name: value for name, value, _ in group}})
+
+    def files(self, source: Path, destination: str) -> None:
+        for path in _videos(source):
+            self._run.log({f"videos/{path.stem}": self._wandb.Video(str(path), format="webm")})
+
+    def close(self, status: str, error: str | None) -> None:
+        self._run.finish(exit_code=int(status != "finished"))

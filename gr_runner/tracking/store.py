@@ -1,0 +1,205 @@
+"""Opening the MLflow store safely. MLflow is imported late, because that takes seconds."""
+
+import contextlib
+import logging
+import os
+import sqlite3
+import tempfile
+import urllib.error
+import urllib.parse
+import urllib.request
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from gr_runner import console
+from gr_runner.errors import ConfigError, UserError
+from gr_runner.files import slug
+from gr_runner.summary import Summary, is_dead
+
+PROCESS_TAG = "gr_runner.process"
+DIRECTORY_TAG = "gr_runner.directory"
+
+QUIET_ENVIRONMENT = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",  # By default one call to a dead server hangs for minutes.
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+}
+_DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
+
+
+def import_mlflow() -> Any:
+    for name, value in QUIET_ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
+    with console.silenced():
+        import mlflow
+        import mlflow.store.tracking.sqlalchemy_store
+    for library in ("mlflow", "alembic", "urllib3"):
+        logging.getLogger(library).setLevel(logging.ERROR)
+    return mlflow
+
+
+def without_password(uri: str) -> str:
+    parts = urllib.parse.urlsplit(uri)
+    return uri.replace(f":{parts.password}@", ":***@") if parts.password else uri
+
+
+@dataclass(frozen=True)
+class Store:
+    output_root: Path
+    given_uri: str | None
+
+    @property
+    def uri(self) -> str:
+        return self.given_uri or _sqlite_uri(self.output_root / "mlflow.db")
+
+    @property
+    def is_server(self) -> bool:
+        return self.uri.startswith(("http://", "https://", "databricks"))
+
+    @property
+    def database(self) -> Path | None:
+        is_file = self.uri.startswith("sqlite:///")
+        return Path(urllib.parse.unquote(self.uri.removeprefix("sqlite:///"))).absolute() if is_file else None
+
+    def check(self) -> None:
+        """Within seconds, and without MLflow."""
+        scheme = urllib.parse.urlsplit(self.uri).scheme.partition("+")[0]
+        if scheme in ("http", "https"):
+            self._check_server()
+        elif not self.is_server and scheme not in _DATABASES:
+            raise ConfigError(
+                f"tracking.uri={self.uri} is no server or database, and MLflow refuses plain folders. "
+                "Give http://HOST:PORT or sqlite:///FILE, or null for the store under output_root."
+            )
+
+    def _check_server(self) -> None:
+        try:
+            parts = urllib.parse.urlsplit(self.uri)
+            health = parts._replace(netloc=parts.netloc.rpartition("@")[2], path=f"{parts.path.rstrip('/')}/health")
+            urllib.request.urlopen(health.geturl(), timeout=4).close()
+        except urllib.error.HTTPError:
+            pass  # It answers; whether it lets us in shows when the run is created.
+        except (OSError, ValueError) as error:
+            reason = getattr(error, "reason", error)
+            if "CERTIFICATE" not in str(reason):  # MLflow has its own settings for those.
+                raise ConfigError(
+                    f"tracking.uri={without_password(self.uri)} cannot be reached ({reason}). Start the server, "
+                    "correct the address (it may come from MLFLOW_TRACKING_URI), or set tracking.uri=null."
+                ) from None
+
+    def client(self) -> Any:
+        mlflow = import_mlflow()
+        with self._lock(), self._explained():
+            if self.database is not None:
+                _prepare_database(self.database, self.output_root / "mlartifacts" if self.given_uri is None else None)
+            return mlflow.MlflowClient(self.uri)
+
+    def experiment_id(self, client: Any, name: str) -> str:
+        from mlflow.exceptions import MlflowException
+
+        with self._lock(), self._explained():
+            experiment = client.get_experiment_by_name(name)
+            if experiment is None:
+                location = None if self.is_server else (self.output_root / "mlartifacts").as_uri()
+                # Without this tag the UI opens in its GenAI view.
+                tags = {"mlflow.experimentKind": "custom_model_development"}
+                with contextlib.suppress(MlflowException):  # A job on another machine may have just made it.
+                    return str(client.create_experiment(name, location, tags))
+                experiment = client.get_experiment_by_name(name)
+            if experiment.lifecycle_stage == "deleted":
+                raise ConfigError(
+                    f"tracking.experiment={name} was deleted, and MLflow keeps its name reserved. Choose another, "
+                    f"or restore it: mlflow experiments restore -x {experiment.experiment_id}"
+                )
+            return str(experiment.experiment_id)
+
+    def download(self, run_id: str, artifact: str) -> Path:
+        """A run's artifact folder, fetched to `downloads/` under the output root."""
+        target = self.output_root / "downloads" / slug(run_id)
+        client = self.client()
+        target.mkdir(parents=True, exist_ok=True)
+        try:
+            with FileLock(f"{target}.lock"):
+                client.get_run(run_id)
+                return Path(client.download_artifacts(run_id, artifact, str(target)))
+        except Exception as error:
+            raise UserError(
+                f"The MLflow store {without_password(self.uri)} has no run {run_id} with '{artifact or 'artifacts'}' "
+                f"({str(error).splitlines()[0]}). Check the id, and the store: output_root or tracking.uri."
+            ) from None
+
+    def _lock(self) -> Any:
+        """Processes that set up one SQLite file at once crash in its migration."""
+        if self.database is None:
+            return contextlib.nullcontext()
+        self.database.parent.mkdir(parents=True, exist_ok=True)
+        return FileLock(f"{self.database}.lock")
+
+    @contextlib.contextmanager
+    def _explained(self) -> Any:
+        try:
+            yield
+        except UserError:
+            raise
+        except Exception as error:
+            raise ConfigError(
+                f"The MLflow store {without_password(self.uri)} cannot be opened: {str(error)[:400]}\n"
+                "Repair it, or choose another with tracking.uri or output_root."
+            ) from None
+
+
+def _sqlite_uri(path: Path) -> str:
+    return "sqlite:///" + str(path).replace("%", "%25").replace("?", "%3F")
+
+
+def _prepare_database(database: Path, artifacts: Path | None) -> None:
+    if not database.exists():
+        _create_database(database)
+    elif artifacts is not None:
+        _follow_move(database, artifacts.as_uri())
+
+
+def _create_database(database: Path) -> None:
+    """Migrate in memory, then rename a copy into place: a kill halfway would leave a store that never opens."""
+    import sqlalchemy
+    from mlflow.store.db import utils
+
+    engine = sqlalchemy.create_engine("sqlite://", poolclass=sqlalchemy.StaticPool)
+    with console.silenced():
+        utils._initialize_tables(engine)
+    with tempfile.TemporaryDirectory(dir=database.parent) as folder, engine.connect() as connection:
+        with contextlib.closing(sqlite3.connect(Path(folder, "new.db"))) as copy:
+            connection.connection.backup(copy)
+        Path(folder, "new.db").rename(database)
+    engine.dispose()
+
+
+def _follow_move(database: Path, artifacts: str) -> None:
+    """MLflow stores absolute artifact paths, which go stale when the output root is moved or copied."""
+    with contextlib.closing(sqlite3.connect(database, timeout=60)) as connection, connection:
+        query = "SELECT DISTINCT artifact_location FROM experiments WHERE artifact_location LIKE 'file:%/mlartifacts'"
+        for (old,) in connection.execute(query).fetchall():
+            if old != artifacts:
+                connection.execute("UPDATE experiments SET artifact_location = ? WHERE artifact_location = ?", (artifacts, old))
+                connection.execute("UPDATE runs SET artifact_uri = replace(artifact_uri, ?, ?)", (f"{old}/", f"{artifacts}/"))
+
+
+def close_dead_runs(client: Any, experiment_id: str) -> None:
+    """SIGKILL leaves a run RUNNING. Only processes of this machine can be known to be dead."""
+    for run in client.search_runs([experiment_id], "attributes.status = 'RUNNING'", max_results=5000):
+        tags = run.data.tags
+        if PROCESS_TAG in tags and is_dead(tags[PROCESS_TAG]):
+            directory, status = Path(tags[DIRECTORY_TAG]), "KILLED"
+            with contextlib.suppress(UserError, OSError):
+                summary = Summary.read_if_any(directory)
+                if summary and summary.mlflow_run_id == run.info.run_id:
+                    if summary.status == "running":
+                        summary.mark_dead(directory)
+                    status = summary.status.upper()
+            client.set_terminated(run.info.run_id, status)
