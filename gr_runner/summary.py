@@ -15,6 +15,7 @@ from gr_runner.files import json_digest, read_versioned_json, write_json
 FORMAT_VERSION = 1
 SUMMARY_FILE = "summary.json"
 RECORD_FILE = "record.json"
+SWEEP_FILE = "sweep.json"
 PHASES = ("train", "rollout", "recognition", "video", "track")
 
 _NO_EFFECT_ON_RESULTS = ("output_root", "dry_run", "skip_finished", "pairs", "pair", "tracking")

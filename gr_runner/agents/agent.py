@@ -48,8 +48,11 @@ class Agent:
     def is_batch(self, observation: Any) -> bool:
         parts = parts_of(self.observation_space)
         given = observation if isinstance(observation, dict) else {"": observation}
-        if "" not in parts and not set(parts) <= set(given):
-            raise ModelError(f"This agent takes a dict with {sorted(parts)}; it got {sorted(filter(None, given))}.")
+        if "" not in parts and not set(parts) - {"image"} <= set(given):
+            raise ModelError(
+                f"This agent takes a dict with {sorted(parts)}; it got {sorted(filter(None, given))}. "
+                "An observer's view has no desired_goal, so put in the goal that you are asking about."
+            )
         key = next(key for key in given if key in parts or "" in parts)
         rank = len(parts.get(key, parts.get("", self.observation_space)).shape or ())
         return np.ndim(given[key]) > rank

@@ -18,10 +18,6 @@ def process_count() -> int:
     return int(os.environ.get("WORLD_SIZE", 1)) if "MASTER_PORT" in os.environ else 1
 
 
-def process_rank() -> int:
-    return int(os.environ["RANK"]) if process_count() > 1 else 0
-
-
 class World:
     """A single process."""
 

@@ -30,8 +30,6 @@ class Source:
 
     key: str
     path: str
-    which: str = "final"
-    exp_id: int = 0
     trust_pickle: bool = False
 
 

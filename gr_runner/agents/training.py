@@ -35,7 +35,7 @@ CHECKPOINT_VERSION = 1
 
 def train(spec: ModelSpec, folder: Path, checkpoint: Path, on_curve: Callable[[Curve], None]) -> dict[str, Any]:
     """Fill `folder` with the model's files, and return the facts for its manifest."""
-    world = distributed.current_world()
+    world = distributed.current_world() if spec.processes > 1 else distributed.World()
     if world.leads:
         world.command(spec)
     with _isolated(spec.threads), spec.domain.make() as env:

@@ -14,6 +14,7 @@ from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.sources_registry import SourcesRegistry
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.hydra_config import HydraConfig
 from hydra.core.utils import JobRuntime, setup_globals
 from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
@@ -28,6 +29,7 @@ from gr_runner.errors import ConfigError, did_you_mean
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 BUILT_IN = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+_AGENT_KEYS = ("algorithm", "rollout", "params", "train")
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,8 @@ class Composer:
         overrides = list(config.hydra.overrides.task)
         if config.get("pair") is not None:
             config, overrides = self._with_pair(config, overrides)
-        values = _plain(config)
+        with _hydra_visible(config):
+            values = _plain(config)
         typed = {key_of(override) for override in overrides}
         _absolute_paths(values)
         _apply_zoo_recipe(values, typed)
@@ -102,11 +105,20 @@ class Composer:
         self._expand_recognizer(values, config.hydra.runtime.choices["env"])
         return JobConfig(values, overrides, self._names_algorithm(config, typed), self.config_dir)
 
+    def recognizer_for(self, recorded: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
+        """The `recognizer` section that these overrides give, for the environment, noise and seed of a stored run."""
+        name = (recorded["rollout"]["env"] or recorded["env"])["name"]
+        option = name if name in self.loader().get_group_options("env") else "gym"
+        own = [override for override in overrides if key_of(override).startswith("recognizer")]
+        seeds = [f"seed={recorded['seed']}", f"train.seed={recorded['train']['seed']}"]
+        noise = f"noise.warmup_steps={recorded['noise'].get('warmup_steps', 0)}"
+        return self.job_config(self.compose(self.rewrite([f"env={option}", *seeds, noise, *own]))).values["recognizer"]
+
     def _with_pair(self, config: DictConfig, overrides: list[str]) -> tuple[DictConfig, list[str]]:
-        pairs, name = _plain(config)["pairs"], str(config.pair)
+        pairs, name = config.pairs, str(config.pair)
         if name not in pairs:
             raise ConfigError(f"pair={name} is not among `pairs`: {', '.join(pairs) or 'none are defined'}.")
-        overrides = [*self.rewrite(pairs[name]), *overrides]
+        overrides = [*self.rewrite(list(pairs[name])), *overrides]
         return self.compose(overrides), overrides
 
     def _names_algorithm(self, config: DictConfig, typed: set[str]) -> bool:
@@ -128,12 +140,23 @@ class Composer:
         values["rollout"]["env"] = {**base, **changes}
 
     def _expand_recognizer(self, values: dict[str, Any], env_option: str) -> None:
-        """A recognizer's `agent` is a list of overrides: its own agents get the recipe that those select."""
-        overrides = values["recognizer"].get("agent")
-        if isinstance(overrides, list):
-            composed = _plain(self.compose(self.rewrite([f"env={env_option}", *map(str, overrides)])))
-            learning = {key: composed[key] for key in LearningSettings.model_fields}
-            values["recognizer"]["agent"] = {**learning, "per_goal": composed["rollout"]["per_goal"]}
+        """`recognizer.agent` holds overrides for a second composition, so its agents get their own tuned recipe."""
+        wanted = values["recognizer"].get("agent")
+        if not isinstance(wanted, dict):
+            return
+        if unknown := set(wanted) - set(_AGENT_KEYS):
+            raise ConfigError(f"Unknown key 'recognizer.agent.{unknown.pop()}'. The keys there: {', '.join(_AGENT_KEYS)}.")
+        target = values["rollout"]["env"]
+        option = target["name"] if target and target["name"] != values["env"]["name"] else env_option
+        groups = [f"{group}={wanted[group]}" for group in ("algorithm", "rollout") if wanted.get(group)]
+        changes = {"train": wanted.get("train", {}), "algorithm": {"params": wanted.get("params", {})}}
+        config = self.compose(self.rewrite([f"env={option}", *groups]))
+        OmegaConf.set_struct(config, False)
+        with explained():
+            config.merge_with(changes)
+        composed = _plain(config)
+        learning = {key: composed[key] for key in LearningSettings.model_fields}
+        values["recognizer"]["agent"] = {**learning, "per_goal": composed["rollout"]["per_goal"]}
 
     def _refuse_shadowed(self, config: DictConfig) -> None:
         if self.config_dir is None:
@@ -153,6 +176,17 @@ def make_importable(config_dir: str | None) -> None:
     """The classes that a user's YAML names may lie beside it."""
     if config_dir is not None and config_dir not in sys.path:
         sys.path.append(config_dir)
+
+
+@contextlib.contextmanager
+def _hydra_visible(config: DictConfig) -> Iterator[None]:
+    """Lets `${hydra:...}` resolve before Hydra has started the job."""
+    holder = HydraConfig.instance()
+    earlier, holder.cfg = holder.cfg, config
+    try:
+        yield
+    finally:
+        holder.cfg = earlier
 
 
 def _plain(config: DictConfig) -> dict[str, Any]:

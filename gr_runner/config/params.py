@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from gr_runner.config.base import locate
-from gr_runner.config.schema import AlgorithmSettings
 from gr_runner.errors import ConfigError, did_you_mean
 
 SET_ELSEWHERE = {
@@ -76,18 +75,18 @@ def accepted_params(target: str) -> dict[str, str] | None:
     return {parameter.name: getattr(parameter.annotation, "__name__", "") for parameter in parameters}
 
 
-def clean_params(algorithm: AlgorithmSettings) -> dict[str, Any]:
+def clean_params(algorithm: str, target: str, params: dict[str, Any]) -> dict[str, Any]:
     """The parameters, checked against the class and with one spelling for each value."""
-    accepted = accepted_params(algorithm.target)
+    accepted = accepted_params(target)
     cleaned = {}
-    for name, value in algorithm.params.items():
+    for name, value in params.items():
         key = f"algorithm.params.{name}"
         if name in SET_ELSEWHERE:
             raise ConfigError(f"{key} is set by the run. Use {SET_ELSEWHERE[name]} instead.")
         if accepted is not None and name not in accepted:
             known = [known for known in accepted if known not in SET_ELSEWHERE and not known.startswith("_")]
             hint = did_you_mean(name, known) or f" It takes: {', '.join(known)}."
-            raise ConfigError(f"Unknown key '{key}': {algorithm.name} has no such parameter.{hint}")
+            raise ConfigError(f"Unknown key '{key}': {algorithm} has no such parameter.{hint}")
         cleaned[name] = _clean(key, name, value, (accepted or {}).get(name, ""))
     return cleaned
 

@@ -4,7 +4,7 @@ from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from gr_runner.config.base import (
     Count,
@@ -17,6 +17,7 @@ from gr_runner.config.base import (
     Seed,
     Settings,
 )
+from gr_runner.config.params import clean_params
 
 Component = dict[str, Any]
 """A `_target_` and its arguments, which are checked when it is built."""
@@ -58,6 +59,13 @@ class AlgorithmSettings(Settings):
     actions: list[Literal["continuous", "discrete"]]
     default_her: str | None
     params: dict[str, Any]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _clean_params(cls, values: Any) -> Any:
+        if isinstance(values, dict) and isinstance(values.get("params"), dict) and "_target_" in values:
+            return {**values, "params": clean_params(values.get("name", ""), values["_target_"], values["params"])}
+        return values
 
 
 class HerSettings(Settings):

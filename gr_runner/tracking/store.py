@@ -96,9 +96,14 @@ class Store:
     def client(self) -> Any:
         mlflow = import_mlflow()
         with self._lock(), self._explained():
-            if self.database is not None:
-                _prepare_database(self.database, self.output_root / "mlartifacts" if self.given_uri is None else None)
+            if self.database is not None and not self.database.exists():
+                _create_database(self.database)
+            self.follow_move()
             return mlflow.MlflowClient(self.uri)
+
+    def follow_move(self) -> None:
+        if self.given_uri is None and self.database is not None:
+            _follow_move(self.database, (self.output_root / "mlartifacts").as_uri())
 
     def experiment_id(self, client: Any, name: str) -> str:
         from mlflow.exceptions import MlflowException
@@ -156,13 +161,6 @@ class Store:
 
 def _sqlite_uri(path: Path) -> str:
     return "sqlite:///" + str(path).replace("%", "%25").replace("?", "%3F")
-
-
-def _prepare_database(database: Path, artifacts: Path | None) -> None:
-    if not database.exists():
-        _create_database(database)
-    elif artifacts is not None:
-        _follow_move(database, artifacts.as_uri())
 
 
 def _create_database(database: Path) -> None:

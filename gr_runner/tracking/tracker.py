@@ -1,5 +1,6 @@
 """Logging one run. After it has started, nothing that goes wrong here can fail the run."""
 
+import contextlib
 import json
 import math
 import re
@@ -62,6 +63,16 @@ class MlflowRun:
         log = self.client.log_artifacts if source.is_dir() else self.client.log_artifact
         log(self.run_id, str(source), destination or None)
 
+    def describe(self, markdown: str) -> None:
+        with contextlib.suppress(Exception):  # A convenience, not worth a warning.
+            self.client.set_tag(self.run_id, "mlflow.note.content", markdown[:7900])
+
+    def close_other(self, run_id: str) -> None:
+        """End a run that its own process left open."""
+        with contextlib.suppress(Exception):  # It may be in another store.
+            if self.client.get_run(run_id).info.status == "RUNNING":
+                self.client.set_terminated(run_id, "KILLED")
+
     def close(self, status: str, error: str | None) -> None:
         if error:
             self.client.set_tag(self.run_id, "gr_runner.error", error[:4000])
@@ -116,7 +127,5 @@ class Tracker:
         incomplete, self._failed = self._failed, []
         self._each(lambda sink: sink.close(status, error))
         for sink in incomplete:  # A server may be back by now.
-            try:
+            with contextlib.suppress(Exception):
                 sink.close(status, error or "Logging failed midway, so this record is incomplete. See the run folder.")
-            except Exception:
-                continue

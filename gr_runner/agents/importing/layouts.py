@@ -11,7 +11,7 @@ from gr_runner.agents.importing.archive import Archive
 from gr_runner.config.yaml_files import read_zoo_yaml
 from gr_runner.errors import ModelError, did_you_mean
 from gr_runner.files import file_digest, json_digest
-from gr_runner.types import Goal
+from gr_runner.types import Goal, goal_slug
 
 _GR_LIBS_NAMES = ("saved_model.zip", "saved_model.pth")
 _ZOO_FOLDER_OF = {"recurrent_ppo": "ppo_lstm"}
@@ -60,6 +60,8 @@ def find(path: Path, wanted: Wanted) -> ModelFiles:
     if not path.exists():
         siblings = [other.name for other in path.parent.iterdir()] if path.parent.is_dir() else []
         raise ModelError(f"The model {path} does not exist.{did_you_mean(path.name, siblings)}")
+    if wanted.goal is not None and (path / goal_slug(wanted.goal)).is_dir():  # A per-goal run's logged models.
+        path = path / goal_slug(wanted.goal)
     folder = path if path.is_dir() else path.parent
     ours = path.is_dir() or path.name in (entry.NETWORK_FILE, entry.TABLE_FILE)
     if ours and folder.name == entry.BEST_FOLDER and _is_entry(folder.parent):
@@ -92,7 +94,7 @@ def _cache_entry(folder: Path, which: str) -> ModelFiles:
 
 
 def _choose_zip(folder: Path, wanted: Wanted) -> Path:
-    zips = {path.name: path for path in sorted(folder.glob("*.zip"))}
+    zips = {path.name: path for path in sorted(folder.glob("*.zip")) if path.name != "train_eval_metrics.zip"}
     steps = {int(m[1]): path for name, path in zips.items() if (m := re.fullmatch(r".+_(\d+)_steps\.zip", name))}
     finals = [path for name, path in zips.items() if name != "best_model.zip" and path not in steps.values()]
     chosen: Path | None

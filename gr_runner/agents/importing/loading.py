@@ -22,7 +22,7 @@ _DEFAULT_HORIZON = 1000  # TimeFeatureWrapper's own.
 
 
 def load_source(source: Source, env: gym.Env | None = None) -> Agent:
-    return load(find(Path(source.path), Wanted(source.which, source.exp_id)), source.trust_pickle, env)
+    return load(find(Path(source.path), Wanted()), source.trust_pickle, env)
 
 
 def load(files: ModelFiles, trusted: bool = False, env: gym.Env | None = None) -> Agent:

@@ -1,0 +1,43 @@
+"""What `import gr_runner` offers."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gr_runner.errors import UserError
+
+if TYPE_CHECKING:
+    from gr_runner.agents.agent import Agent
+    from gr_runner.dataset.reader import Dataset
+    from gr_runner.job import Result
+
+__all__ = ["UserError", "load_agent", "load_dataset", "run"]
+
+
+def run(overrides: Sequence[str] = (), config_dir: str | os.PathLike[str] | None = None) -> "Result":
+    """One run, with the overrides of the command line. A mistake raises `gr_runner.UserError`."""
+    from gr_runner.commands.single import run_one
+    from gr_runner.config.composer import Composer
+
+    if isinstance(overrides, str):
+        raise UserError(f"gr_runner.run takes a list of overrides, such as {overrides.split()!r}.")
+    composer = Composer(None if config_dir is None else str(Path(config_dir).expanduser().absolute()))
+    return run_one(composer, composer.compose(composer.rewrite(overrides)))
+
+
+def load_dataset(path: str | os.PathLike[str]) -> "Dataset":
+    """From a run folder, or the dataset folder in one."""
+    from gr_runner.dataset.reader import Dataset
+
+    return Dataset(path)
+
+
+def load_agent(path: str | os.PathLike[str], which: str | int = "final", trust_pickle: bool = False) -> "Agent":
+    """From a cache entry, an SB3 zip, an RL Zoo run folder or `hf://OWNER/REPO`. Builds no simulator."""
+    from gr_runner.agents.importing.layouts import Wanted, find
+    from gr_runner.agents.importing.loading import load
+    from gr_runner.agents.importing.remote import fetch_from_hub
+
+    local = fetch_from_hub(str(path)) if str(path).startswith("hf://") else Path(path).expanduser()
+    return load(find(local, Wanted(str(which))), trust_pickle)

@@ -1,0 +1,96 @@
+"""The command line: arguments in, and a user's mistake out as a few lines."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+
+from gr_runner.errors import ConfigError, Killed, UserError, did_you_mean
+
+_COMMANDS = {
+    "list": "List the options of each group, and the cached models.",
+    "ui": "Open the MLflow UI on this store, on 127.0.0.1.",
+    "reproduce": "Run a job again from its record. Exits with 0 only if the data are identical.",
+    "report": "Write tables and figures over runs or sweeps.",
+    "export": "Write a run's dataset in another format.",
+    "score": "Score a recognizer on a stored dataset, without new rollouts.",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+        os.environ.setdefault(variable, "1")
+    try:
+        return _command(arguments[0], arguments[1:]) if arguments[:1] and arguments[0] in _COMMANDS else _hydra(arguments)
+    except UserError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, ConfigError) else 1
+    except (KeyboardInterrupt, Killed) as signal:
+        print("\nStopped. The same command goes on from the last checkpoint.", file=sys.stderr)
+        return 130 if isinstance(signal, KeyboardInterrupt) else 143
+
+
+def _command(name: str, arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(f"gr-runner {name}", description=_COMMANDS[name], epilog="output_root=... and tracking.uri=... choose the store.")
+    parser.add_argument("--config-dir", "-cd", help="a folder with your own options and classes")
+    if name in ("reproduce", "export", "score"):
+        parser.add_argument("run", metavar="RUN", help="a run folder or an MLflow run id")
+    if name in ("report", "export", "score"):
+        parser.add_argument("--out", required=name != "score", metavar="DIR")
+    if name == "ui":
+        parser.add_argument("--port", type=int, default=5000)
+    elif name == "reproduce":
+        parser.add_argument("--retrain", action="store_true", help="train from nothing, ignoring the model cache")
+        parser.add_argument("--trust-pickle", action="store_true", help="needed if the run had model.trust_pickle=true")
+    elif name == "export":
+        parser.add_argument("--format", required=True, type=str.lower, choices=("csv", "npz", "minari"))
+    elif name == "report":
+        parser.add_argument("paths", nargs="+", metavar="PATH", help="run folders, sweep folders, or folders that hold them")
+        parser.add_argument("--pool", action="append", default=[], metavar="KEY", help="average over this key, as strata")
+        parser.add_argument("--metric", action="append", default=[], metavar="NAME", help="show these metrics")
+
+    def is_override(index: int, text: str) -> bool:
+        is_value = index > 0 and arguments[index - 1] in ("--out", "--config-dir", "-cd")
+        return "=" in text and not (is_value or text.startswith("-") or os.path.exists(os.path.expanduser(text)))
+
+    overrides = [text for index, text in enumerate(arguments) if is_override(index, text)]
+    parsed = parser.parse_args([text for text in arguments if text not in overrides])
+    parsed.overrides = overrides
+
+    from gr_runner.commands import stored
+
+    return int(getattr(stored, "list_options" if name == "list" else name)(parsed))
+
+
+def _hydra(arguments: list[str]) -> int:
+    from hydra._internal.utils import get_args_parser
+    from hydra.types import RunMode
+
+    from gr_runner.config.composer import BUILT_IN, Composer
+
+    parser = get_args_parser()
+    parsed = parser.parse_intermixed_args(arguments)
+    if parsed.overrides and parsed.overrides[0].isalpha() and (hint := did_you_mean(parsed.overrides[0], _COMMANDS)):
+        raise ConfigError(f"'{parsed.overrides[0]}' is not a command.{hint}")
+    config_dir, config_path = (path and os.path.abspath(os.path.expanduser(path)) for path in (parsed.config_dir, parsed.config_path))
+    composer = Composer(config_dir, parsed.config_name or "config", config_path or str(BUILT_IN))
+    if parsed.help or parsed.hydra_help or parsed.cfg or parsed.info or parsed.shell_completion or parsed.experimental_rerun:
+        from gr_runner.commands.inspect import inspect
+
+        return inspect(composer, parser, parsed)
+
+    # An experiment file may ask for a sweep, so the overrides are read as a sweep's until the mode is known.
+    may_sweep = parsed.config_name or any(text.lstrip("+").startswith(("experiment=", "hydra.mode=")) for text in parsed.overrides)
+    if parsed.multirun or (may_sweep and not parsed.run):
+        config = composer.compose(composer.rewrite(parsed.overrides, multirun=True), RunMode.MULTIRUN)
+        if parsed.multirun or config.hydra.mode == RunMode.MULTIRUN:
+            from gr_runner.commands.many import run_many
+
+            return run_many(composer, config)
+    config = composer.compose(composer.rewrite(parsed.overrides))
+
+    from gr_runner.commands.single import run_in_world
+
+    run_in_world(composer, config)
+    return 0

@@ -1,0 +1,27 @@
+"""A sweep, and the table that ends it."""
+
+from omegaconf import DictConfig
+
+from gr_runner import console
+from gr_runner.agents import distributed
+from gr_runner.commands.output import short, ui_hint
+from gr_runner.config.composer import Composer
+from gr_runner.errors import ConfigError
+from gr_runner.sweep.listing import print_dry_run, print_outcome
+from gr_runner.sweep.sweep import Sweep
+
+
+def run_many(composer: Composer, config: DictConfig) -> int:
+    if distributed.process_count() > 1:
+        raise ConfigError("torchrun trains one agent over several processes. For a sweep, use hydra/launcher=joblib instead.")
+    sweep = Sweep(composer, config)
+    if sweep.dry_run:
+        print_dry_run(sweep.members)
+        return int(any(member.error for member in sweep.members))
+    run_id = sweep.execute()
+    failures = print_outcome(sweep.members)
+    console.say(f"\nSweep:   {short(sweep.directory)}")
+    if (page := sweep.directory / "report" / "report.html").is_file():
+        console.say(f"Report:  {short(page)}")
+    console.say(f"MLflow:  {ui_hint(sweep.store)}   (run {run_id})")
+    return int(failures > 0)

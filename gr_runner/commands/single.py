@@ -1,0 +1,60 @@
+"""One run, under Hydra's own folder handling and callbacks."""
+
+import os
+from pathlib import Path
+
+from hydra._internal.callbacks import Callbacks
+from hydra.core.utils import run_job
+from hydra.types import HydraContext, RunMode
+from omegaconf import DictConfig
+
+from gr_runner import console
+from gr_runner.agents import distributed
+from gr_runner.commands.output import print_results
+from gr_runner.config.composer import Composer
+from gr_runner.files import require_writable
+from gr_runner.job import Job, Result
+from gr_runner.plan import Plan
+from gr_runner.summary import Summary
+from gr_runner.sweep.listing import print_dry_run
+from gr_runner.sweep.member import Member
+
+
+def run_in_world(composer: Composer, config: DictConfig) -> None:
+    """Under torchrun the first process runs the job, and the others only take part in its training."""
+    world = distributed.current_world()
+    if world.leads:
+        run_one(composer, config)
+    else:
+        from gr_runner.agents.training import follow
+
+        follow()
+    world.dismiss()
+
+
+def run_one(composer: Composer, config: DictConfig) -> Result:
+    job = composer.job_config(config)
+    plan = Plan(job)
+    directory = Path(os.path.abspath(os.path.expanduser(config.hydra.run.dir)))
+    earlier = plan.finished_index().find() if plan.settings.skip_finished else None
+    if plan.settings.dry_run:
+        print_dry_run([Member.of(0, plan, plan.name, earlier or directory, skipped=earlier is not None)])
+        return Result(directory, "dry_run", {}, [], None, None, {})
+    if earlier is not None:
+        console.say(f"This config has already finished, in {earlier}.")
+        return Result.of(earlier, Summary.read(earlier))
+
+    require_writable(plan.settings.output_root, "output_root")
+    require_writable(directory, "hydra.run.dir")
+    plan.store.check()
+    config.hydra.mode, config.hydra.run.dir = RunMode.RUN, str(directory).replace("${", r"\${")
+    callbacks = Callbacks(config)
+    callbacks.on_run_start(config=config, config_name=composer.config_name)
+    context = HydraContext(composer.loader(), callbacks)
+    outcome = run_job(lambda _: Job(plan, directory).execute(), config, "hydra.run.dir", None, context)
+    callbacks.on_run_end(config=config, config_name=composer.config_name, job_return=outcome)
+    if isinstance(outcome._return_value, Exception):
+        raise outcome._return_value  # Hydra's own accessor would print a line of its own first.
+    result: Result = outcome.return_value
+    print_results(plan, result)
+    return result

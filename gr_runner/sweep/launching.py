@@ -1,0 +1,117 @@
+"""Getting every job of a sweep to its end through a Hydra launcher, in an order that keeps the workers busy."""
+
+import shutil
+import subprocess
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import psutil
+from hydra.core.plugins import Plugins
+from hydra.types import HydraContext
+from omegaconf import DictConfig, OmegaConf
+
+from gr_runner import console
+from gr_runner.config.composer import BUILT_IN
+from gr_runner.config.overrides import key_of, quoted
+from gr_runner.errors import describe
+from gr_runner.summary import Summary
+from gr_runner.sweep.member import Member, Worker
+
+_MAX_ARRAY = 1000  # Slurm's default MaxArraySize is 1001.
+
+
+def launcher_name(config: DictConfig) -> str:
+    return str(config.hydra.launcher._target_).rpartition(".")[2]
+
+
+def apply_presets(config: DictConfig) -> None:
+    """Ours replace the plugin's defaults, and nothing that the user set."""
+    launcher, typed = config.hydra.launcher, set(map(key_of, config.hydra.overrides.hydra))
+    presets: Any = OmegaConf.load(BUILT_IN / "launcher_presets.yaml")
+    for key, value in presets.get(launcher_name(config), {}).items():
+        stock = OmegaConf.structured(OmegaConf.get_type(launcher))
+        if f"hydra.launcher.{key}" not in typed and launcher[key] == stock[key]:
+            launcher[key] = value
+
+
+def trainers_first(members: Sequence[Member]) -> tuple[list[Member], list[Member]]:
+    """Jobs that can start now, those that train first; and jobs that would only wait for the models of those."""
+    claimed: set[str] = set()
+    trainers: list[Member] = []
+    ready: list[Member] = []
+    followers: list[Member] = []
+    for member in members:
+        missing = set(member.missing_models)
+        (trainers if missing - claimed else followers if missing else ready).append(member)
+        claimed |= missing
+    return trainers + ready, followers
+
+
+class Launching:
+    def __init__(self, config: DictConfig, context: HydraContext, directory: Path) -> None:
+        self._config, self._context, self._directory = config, context, directory
+        self._on_slurm = launcher_name(config) == "SlurmLauncher"
+        self._waiting_room = directory / ".waiting"
+
+    def run(self, members: Sequence[Member]) -> None:
+        first, followers = trainers_first(members)
+        if self._on_slurm:  # A follower would hold its allocation while it waits, so it is submitted afterwards.
+            waves = [wave[at : at + _MAX_ARRAY] for wave in (first, followers) for at in range(0, len(wave), _MAX_ARRAY)]
+        else:
+            waves = [first + followers]
+        for wave in waves:
+            self._until_done(wave)
+        shutil.rmtree(self._waiting_room, ignore_errors=True)
+
+    def _until_done(self, members: list[Member]) -> None:
+        """A killed joblib worker takes the whole pool down, so what is left is launched again."""
+        suspects: set[int] = set()
+        defers = not self._on_slurm
+        while pending := [member for member in members if member.is_ordered()]:
+            # Jobs that were running at a death go again one at a time, so that only the culprit is given up.
+            batch = [member for member in pending if member.number in suspects][:1] or pending
+            before = {member.number: Summary.read_if_any(member.directory) for member in batch}
+            problem = self._launch(batch, defers)
+            left = {m.number: (m, Summary.read_if_any(m.directory)) for m in batch if m.is_ordered()}
+            died = {number: pair for number, pair in left.items() if pair[1] != before[number]}
+            for number, (member, summary) in died.items():
+                if summary and summary.status == "running":
+                    summary.mark_dead(member.directory)
+                if number in suspects or self._on_slurm:  # There, a job that ends for good was cancelled or is out of tries.
+                    member.withdraw()
+                suspects.add(number)
+            if len(left) == len(batch) and not died:
+                if problem or not defers:
+                    for member in batch:
+                        member.error = problem or "The launcher returned without running it."
+                        member.withdraw()
+                defers = False  # Their models are being trained outside this sweep, so there is nothing to do but wait.
+
+    def _launch(self, members: list[Member], defers: bool) -> str | None:
+        shutil.rmtree(self._waiting_room, ignore_errors=True)
+        self._waiting_room.mkdir(parents=True)
+        worker = Worker(self._waiting_room, defers)
+        launcher = Plugins.instance().instantiate_launcher(hydra_context=self._context, task_function=worker, config=self._config)
+        places = ([f"hydra.sweep.dir={quoted(str(m.directory.parent))}", f"hydra.sweep.subdir={quoted(m.directory.name)}"] for m in members)
+        try:
+            launcher.launch([[*member.overrides, *place] for member, place in zip(members, places, strict=True)], 0)
+        except Exception as error:
+            self._wait_for_submitit()
+            problem = f"The launcher failed: {describe(error).strip()[:600]}"
+            console.warn(problem.splitlines()[0])
+            return problem
+        return None
+
+    def _wait_for_submitit(self) -> None:
+        """Its launcher raises at the first lost job, while the others are still running."""
+        submitted = {path.name.removesuffix("_submitted.pkl") for path in self._directory.glob(".submitit/*/*_submitted.pkl")}
+        while submitted and submitted & self._alive():
+            time.sleep(2)
+
+    def _alive(self) -> set[str]:
+        if self._on_slurm:
+            return set(subprocess.run(["squeue", "-h", "-r", "-o", "%i"], capture_output=True, text=True).stdout.split())
+        running = (process for process in psutil.process_iter(["status"]) if process.info["status"] != psutil.STATUS_ZOMBIE)
+        return {str(process.pid) for process in running}

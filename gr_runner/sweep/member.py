@@ -1,0 +1,105 @@
+"""One job of a sweep, as the parent and the workers know it."""
+
+import contextlib
+import dataclasses
+import json
+import traceback
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from hydra.core.hydra_config import HydraConfig
+
+from gr_runner import console
+from gr_runner.agents.cache import ModelCache
+from gr_runner.config.composer import JobConfig
+from gr_runner.errors import UserError, describe
+from gr_runner.files import json_digest, read_versioned_json, write_json
+from gr_runner.job import Job
+from gr_runner.plan import Plan
+from gr_runner.summary import FORMAT_VERSION, Summary
+
+ORDER_FILE = "job.json"
+
+
+@dataclass
+class Member:
+    number: int
+    name: str
+    directory: Path
+    job: JobConfig | None = None
+    overrides: list[str] = field(default_factory=list)
+    missing_models: dict[str, str] = field(default_factory=dict)
+    """The label of each model that it needs and the cache lacks, by key."""
+    cached_models: int = 0
+    skipped: bool = False
+    error: str | None = None
+    """Why it could not start."""
+
+    @classmethod
+    def of(cls, number: int, plan: Plan, name: str, directory: Path, skipped: bool) -> "Member":
+        specs = plan.all_specs()
+        missing = {spec.key: f"{spec.label}, seed {spec.learning.train.seed}" for spec in specs if not plan.cache.has(spec.key)}
+        return cls(number, name, directory, plan.job, [], {} if skipped else missing, len(specs) - len(missing), skipped)
+
+    def is_ordered(self) -> bool:
+        return (self.directory / ORDER_FILE).is_file()
+
+    def withdraw(self) -> None:
+        (self.directory / ORDER_FILE).unlink(missing_ok=True)
+
+    def order(self, parent_run_id: str) -> None:
+        """The file stays until the job has ended, well or badly. A job that dies leaves it, and so can be retried."""
+        assert self.job is not None
+        self.directory.mkdir(parents=True, exist_ok=True)
+        order = {"job": dataclasses.asdict(self.job), "name": self.name, "parent_run_id": parent_run_id}
+        write_json(self.directory / ORDER_FILE, {"format_version": FORMAT_VERSION, **order})
+
+
+@dataclass(frozen=True)
+class Worker:
+    """The task function that a launcher calls.
+
+    A job whose models another worker is training is set aside, so that this worker can go on to other jobs. After
+    each job, a worker takes up those set aside whose models are ready.
+    """
+
+    waiting_room: Path
+    defers: bool
+
+    def __call__(self, config: Any) -> None:
+        self._take(Path(HydraConfig.get().runtime.output_dir))
+        while directory := self._claim_ready():
+            self._take(directory)
+
+    def _take(self, directory: Path) -> None:
+        order = read_versioned_json(directory / ORDER_FILE, FORMAT_VERSION)
+        job = None
+        try:
+            plan = Plan(JobConfig(**order["job"]))
+            missing = [spec.key for spec in plan.all_specs() if not plan.cache.has(spec.key)]
+            if self.defers and missing and all(map(plan.cache.is_being_built, missing)):
+                note = {"directory": str(directory), "output_root": str(plan.settings.output_root), "keys": missing}
+                write_json(self.waiting_room / f"{json_digest(note)}.json", note)
+                return
+            console.say(f"[{order['name']}] started")
+            job = Job(plan, directory, order["name"], order["parent_run_id"])
+            job.execute()
+        except (Exception, SystemExit) as error:  # With sys.exit, one job would end all the others.
+            if job is not None and job.summary.status == "killed":
+                raise
+            if job is None or job.summary.status != "failed":
+                Summary("failed", describe(error), order["name"]).write(directory)
+            if not isinstance(error, UserError):
+                (directory / "traceback.txt").write_text(traceback.format_exc(), encoding="utf-8")
+        (directory / ORDER_FILE).unlink()
+        console.say(f"[{order['name']}] {Summary.read(directory).status}")
+
+    def _claim_ready(self) -> Path | None:
+        for path in sorted(self.waiting_room.glob("[!.]*.json")):
+            with contextlib.suppress(FileNotFoundError):
+                note = json.loads(path.read_text(encoding="utf-8"))
+                if not any(map(ModelCache(Path(note["output_root"])).is_being_built, note["keys"])):
+                    path.unlink()  # Only one worker's unlink succeeds.
+                    return Path(note["directory"])
+        return None

@@ -1,0 +1,166 @@
+"""A sweep: every job is checked first, one MLflow run is their parent, and a report ends it."""
+
+import json
+import math
+import os
+from pathlib import Path
+
+from hydra._internal.callbacks import Callbacks
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.types import HydraContext, RunMode
+from omegaconf import DictConfig, OmegaConf
+from tqdm import tqdm
+
+from gr_runner import console
+from gr_runner.config.composer import Composer, explained
+from gr_runner.config.overrides import key_of
+from gr_runner.errors import ConfigError, UserError, describe
+from gr_runner.files import require_writable, write_json
+from gr_runner.job import sigterm_raises
+from gr_runner.plan import Plan
+from gr_runner.summary import FORMAT_VERSION, SWEEP_FILE
+from gr_runner.sweep.launching import Launching, apply_presets, launcher_name
+from gr_runner.sweep.listing import outcome_of
+from gr_runner.sweep.member import Member
+from gr_runner.tracking.store import close_dead_runs
+from gr_runner.tracking.tracker import MlflowRun, Tracker
+
+MAX_JOBS = 100_000
+_MAX_COMPARED = 50
+
+
+class Sweep:
+    def __init__(self, composer: Composer, config: DictConfig) -> None:
+        if not config.hydra.sweeper._target_.endswith(".BasicSweeper"):
+            raise ConfigError("hydra/sweeper: only the basic sweeper is supported. List the values, as in key=a,b or range(1,5).")
+        self._composer, self._config = composer, config
+        self.directory = Path(os.path.abspath(os.path.expanduser(config.hydra.sweep.dir)))
+        config.hydra.mode, config.hydra.sweep.dir = RunMode.MULTIRUN, str(self.directory)
+        apply_presets(config)
+        grid = self._grid()
+        self._swept = [key for key in map(key_of, grid[0]) if len({_value(job, key) for job in grid}) > 1]
+        self._first_plan: Plan | None = None
+        self.members = [self._member(*job) for job in tqdm(list(enumerate(grid)), "Checking", leave=False, disable=None)]
+        if self._first_plan is None:
+            raise ConfigError("\n".join(list(dict.fromkeys(str(member.error) for member in self.members))[:3]))
+        self.store, self._settings = self._first_plan.store, self._first_plan.settings
+        self.dry_run = self._settings.dry_run
+        if launcher_name(config) == "SlurmLauncher" and self.store.database is not None and not self.dry_run:
+            raise ConfigError(
+                "hydra/launcher=submitit_slurm cannot use the SQLite store: SQLite is unsafe across nodes. "
+                "Start `mlflow server` where every node can reach it, and set tracking.uri=http://HOST:PORT."
+            )
+
+    def _grid(self) -> list[list[str]]:
+        """What the user types wins over an experiment file's sweep of the same key."""
+        hydra = self._config.hydra
+        from_file = self._composer.rewrite([f"{key}={value}" for key, value in (hydra.sweeper.params or {}).items()], True)
+        with explained():
+            parsed = OverridesParser.create(self._composer.loader()).parse_overrides([*from_file, *hydra.overrides.task])
+            latest = list({override.key_or_group: override for override in parsed}.values())
+            size = math.prod(sum(1 for _ in o.sweep_string_iterator()) for o in latest if o.is_discrete_sweep())
+            if size > MAX_JOBS:
+                raise ConfigError(f"This sweep has {size:,} jobs, and the limit is {MAX_JOBS:,}. Split it.")
+            return BasicSweeper.split_arguments(latest, None)[0]
+
+    def _member(self, number: int, overrides: list[str]) -> Member:
+        name = " ".join(f"{key}={_value(overrides, key)}" for key in self._swept)
+        directory = self.directory / str(number)
+        try:
+            config = self._composer.compose([*self._config.hydra.overrides.hydra, *overrides])
+            config.hydra.job.num = config.hydra.job.id = number
+            directory = self.directory / str(config.hydra.sweep.subdir)
+            plan = Plan(self._composer.job_config(config))
+        except UserError as error:
+            return Member(number, name, directory, error=str(error))
+        self._first_plan = self._first_plan or plan
+        if (plan.store, plan.settings.tracking.experiment) != (self._first_plan.store, self._first_plan.settings.tracking.experiment):
+            raise ConfigError("The jobs of a sweep share one output_root, tracking.uri and tracking.experiment. Do not sweep them.")
+        earlier = plan.finished_index().find() if plan.settings.skip_finished else None
+        member = Member.of(number, plan, name or plan.name, earlier or directory, skipped=earlier is not None)
+        member.overrides = overrides
+        return member
+
+    def execute(self) -> str:
+        """Returns the id of the parent run."""
+        require_writable(self._settings.output_root, "output_root")
+        require_writable(self.directory, "hydra.sweep.dir")
+        self.store.check()
+        to_run = self._jobs_to_run()
+        callbacks = Callbacks(self._config)
+        callbacks.on_multirun_start(config=self._config, config_name=self._composer.config_name)
+        OmegaConf.save(self._config, self.directory / "multirun.yaml")
+
+        experiment = self._config.hydra.runtime.choices.get("experiment")
+        name = self._settings.tracking.run_name or f"sweep: {experiment or ', '.join(self._swept) or self.members[0].name}"
+        parent, tracker = MlflowRun(self.store, self._settings.tracking.experiment, name, self.directory, {}), Tracker(console.warn)
+        tracker.add(parent)
+        tracker.log_config({"jobs": len(self.members), "swept": ", ".join(self._swept)})
+        self._write_index(parent.run_id)
+        status, error = "killed", None
+        try:
+            with sigterm_raises():
+                for member in to_run:
+                    member.order(parent.run_id)
+                Launching(self._config, HydraContext(self._composer.loader(), callbacks), self.directory).run(to_run)
+                self._write_index(parent.run_id)
+                self._conclude(parent, tracker)
+            failed = sum(outcome_of(member).status != "finished" for member in self.members)
+            status, error = ("failed", f"{failed} of {len(self.members)} jobs did not finish.") if failed else ("finished", None)
+        except Exception as unexpected:
+            status, error = "failed", describe(unexpected)
+            raise
+        finally:
+            self._close_lost_runs(parent, to_run)
+            tracker.close(status, error)
+        callbacks.on_multirun_end(config=self._config, config_name=self._composer.config_name)
+        return parent.run_id
+
+    def _jobs_to_run(self) -> list[Member]:
+        for member in (member for member in self.members if member.error):
+            console.warn(f"Job {member.number} ({member.name}) is refused, and the others go on: {member.error}")
+        to_run = [member for member in self.members if not member.error and not member.skipped]
+        taken = {member.directory for member in self.members if member.skipped}
+        for member in to_run:
+            while member.directory in taken:  # A named sweep folder that is used again, with the jobs in another order.
+                member.directory = member.directory.with_name(f"{member.directory.name}_{member.number}")
+            taken.add(member.directory)
+        models = {key for member in to_run for key in member.missing_models}
+        skipped = sum(member.skipped for member in self.members)
+        console.say(f"Sweep: {len(to_run)} jobs to run, {skipped} finished already, {len(models)} models to train.")
+        return to_run
+
+    def _write_index(self, parent_run_id: str) -> None:
+        jobs = [
+            {"name": m.name, "directory": os.path.relpath(m.directory, self.directory), "error": m.error} for m in self.members
+        ]
+        write_json(self.directory / SWEEP_FILE, {"format_version": FORMAT_VERSION, "mlflow_run_id": parent_run_id, "jobs": jobs})
+
+    def _close_lost_runs(self, parent: MlflowRun, members: list[Member]) -> None:
+        try:
+            close_dead_runs(parent.client, parent.experiment_id)
+        except Exception:
+            return  # The tracker reports a store that is down.
+        for summary in map(outcome_of, members):
+            if summary.status == "killed" and summary.mlflow_run_id:
+                parent.close_other(summary.mlflow_run_id)
+
+    def _conclude(self, parent: MlflowRun, tracker: Tracker) -> None:
+        from gr_runner.report.page import write_report
+
+        run_ids = [s.mlflow_run_id for s in map(outcome_of, self.members) if s.status == "finished" and s.mlflow_run_id]
+        if not run_ids:
+            return
+        report = write_report([self.directory], self.directory / "report")
+        console.say(f"\n{report.text}")
+        tracker.log_scalars(report.metrics)
+        tracker.log_files(self.directory / "report", "report")
+        tracker.log_files(self.directory / SWEEP_FILE)
+        query = f"runs={json.dumps(run_ids[:_MAX_COMPARED])}&experiments={json.dumps([parent.experiment_id])}"
+        link = "#/compare-runs?" + query.replace(" ", "").replace('"', "%22").replace("[", "%5B").replace("]", "%5D")
+        parent.describe(f"[Compare the jobs side by side]({link}). The report is under Artifacts.\n\n```\n{report.text}\n```")
+
+
+def _value(overrides: list[str], key: str) -> str:
+    return next(override.partition("=")[2].strip("'") for override in overrides if key_of(override) == key)
