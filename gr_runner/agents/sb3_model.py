@@ -1,5 +1,6 @@
 """Building the vector environment and the SB3 model that a spec describes."""
 
+import copy
 import functools
 import inspect
 import math
@@ -37,6 +38,27 @@ class RandomActions:
         return actions, stored
 
 
+class _InProcess(DummyVecEnv):
+    """Without the deep copies of every observation and `info`: TrainingEnv gives out a new `info` at each step."""
+
+    def step_wait(self) -> Any:
+        infos = []
+        for index, env in enumerate(self.envs):
+            observation, self.buf_rews[index], terminated, truncated, info = env.step(self.actions[index])
+            self.buf_dones[index] = terminated or truncated
+            info["TimeLimit.truncated"] = truncated and not terminated
+            if terminated or truncated:
+                info["terminal_observation"] = copy.deepcopy(observation)
+                observation, self.reset_infos[index] = env.reset()
+            self._save_obs(index, observation)
+            infos.append(info)
+        return self._obs_from_buf(), self.buf_rews.copy(), self.buf_dones.copy(), infos
+
+    def _obs_from_buf(self) -> Any:
+        copies = {key: values.copy() for key, values in self.buf_obs.items()}
+        return copies.get(None, copies)  # type: ignore[call-overload]
+
+
 def _training_env(spec: ModelSpec, time_horizon: int | None) -> gym.Env:
     env = TrainingEnv(spec)
     if time_horizon is None:
@@ -50,7 +72,7 @@ def vector_env(spec: ModelSpec, time_horizon: int | None) -> VecEnv:
     train = spec.learning.train
     makers: Any = [functools.partial(_training_env, spec, time_horizon)] * train.n_envs
     with console.silenced():
-        return SubprocVecEnv(makers) if train.vec_env == "subprocess" else DummyVecEnv(makers)
+        return SubprocVecEnv(makers) if train.vec_env == "subprocess" else _InProcess(makers)
 
 
 def build_model(spec: ModelSpec, env: VecEnv, params: dict[str, Any], episode_steps: int) -> Any:

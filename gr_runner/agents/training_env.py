@@ -59,8 +59,7 @@ class TrainingEnv(gym.Wrapper):
             reward, self._distance = self._distance - distance + bool(success), distance
         else:
             reward = float(goal_reward(self._domain, train, *_goal_rows(observation))[0])
-        if success is not None:
-            info["is_success"] = success
+        info = dict(info) if success is None else {**info, "is_success": success}
         if self._reports_contacts:
             info["contacts"] = self._domain.contacts(self.env)
         return observation, reward, terminated, truncated or self._steps >= self._limit, info

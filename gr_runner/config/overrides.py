@@ -40,7 +40,12 @@ def rewrite(overrides: Sequence[str], options: Callable[[str], list[str]], multi
         if key in GROUPS or key == "hydra/launcher":
             rewritten.append(f"{key}={_options(key, value, options(key))}")
         elif key == "recipe" and value in ("null", "none"):
-            rewritten += ["recipe=null", "recipe@_global_=null"]
+            rewritten += ["recipe=none", "recipe@_global_=none"]  # Both are optional, and there is no such file.
+        elif key == "recipe":
+            folder, _, name = value.rpartition("/")
+            if name not in options(f"recipe/{folder}"):
+                raise ConfigError(f"recipe={value} does not exist. Give ENV/ALGORITHM, as in parking/sac, or none.")
+            rewritten.append(f"recipe={value}")
         elif "/" in key or (not key.startswith("hydra") and options(key)):
             rewritten.append(override)
         else:

@@ -42,7 +42,7 @@ def draw_views(domain: Domain, goal: Goal, positions: np.ndarray, views: Sequenc
     modes = list(dict.fromkeys(mode for mode, _, _ in views))
     fractions = sorted({fraction for _, fraction, _ in views})[:_MAX_FRACTIONS]
     figure, grid = panels(len(modes), len(fractions), 2.3, 2.5)
-    figure.set_layout_engine("none")  # With no labels to fit, the solver would only cost time.
+    figure.set_layout_engine(None)  # With no labels to fit, the solver would only cost time.
     figure.subplots_adjust(0.02, 0.02, 0.98, 0.9, 0.08, 0.22)
     points = domain.plane(positions)
     for mode, fraction, steps in (view for view in views if view[1] in fractions):

@@ -46,6 +46,8 @@ class FastUpdates:
         """Call it after any weights are loaded, and before any transitions are stored."""
         self.rule = RULES[next(base for base in type(self).__mro__ if base in RULES)](self)
         self.table = Table(self.replay_buffer)
+        # SB3 walks every module before every step to set this flag, which no plain MLP reads.
+        self.policy.set_training_mode = lambda mode: None
 
     def train(self: Any, gradient_steps: int, batch_size: int = 64) -> None:
         if self.rule is None:

@@ -10,6 +10,8 @@ from torch import nn
 Layer = Sequence[nn.Linear]
 """Linear modules that read the same input, such as an actor's mean and log deviation."""
 
+_relu_backward = torch.ops.aten.threshold_backward.grad_input
+
 
 class Networks:
     """MLPs of one shape. A layer is the matrix [W b], applied to inputs whose last row is all ones.
@@ -54,7 +56,7 @@ class Networks:
         for weights, hidden in zip(self._weights, self._hidden, strict=False):
             np.matmul(weights[:count], x, out=hidden.values)
             if self._relu:
-                np.maximum(hidden.padded, hidden.zeros, out=hidden.padded)  # Far quicker than against a scalar.
+                hidden.tensor.relu_()  # Seven times quicker than np.maximum.
             else:
                 np.tanh(hidden.values, out=hidden.values)
             x = hidden.padded
@@ -87,6 +89,10 @@ class Networks:
             hidden.slope *= 1 - hidden.values**2
         return hidden.slope
 
+    def borrow_workspaces(self, online: "Networks") -> None:
+        """A target network is done before its online one starts. Sharing keeps both in the processor's cache."""
+        self._workspaces = online._workspaces
+
     def follow(self, online: "Networks", tau: float) -> None:
         """The Polyak step of a target network."""
         self.parameters += tau * (online.parameters - self.parameters)
@@ -95,11 +101,12 @@ class Networks:
 class _Hidden:
     def __init__(self, networks: int, width: int, batch: int) -> None:
         self.padded = np.ones((networks, width + 1, batch), np.float32)
-        self.values, self.zeros = self.padded[:, :-1], np.zeros_like(self.padded)
-        self.slope = np.empty((networks, width, batch), np.float32)
+        self.values, self.tensor = self.padded[:, :-1], torch.from_numpy(self.padded)
+        self._padded_slope = torch.zeros_like(self.tensor)
+        self.slope = self._padded_slope.numpy()[:, :-1]
 
     def mask_slope(self) -> None:
-        self.slope *= self.values > 0
+        _relu_backward(self._padded_slope, self.tensor, 0, grad_input=self._padded_slope)
 
 
 class Adam:

@@ -37,6 +37,7 @@ class ActorCritic:
             Networks([_linears(network) for network in critic.q_networks], model.policy.activation_fn)
             for critic in (model.critic, model.critic_target)
         )
+        self.target_critics.borrow_workspaces(self.critics)
         self.actor_adam = Adam(model.actor.optimizer, actor.parameters, actor.allocate)
         self.critic_adam = Adam(model.critic.optimizer, self.critics.parameters, self.critics.allocate)
         self.adams = [self.actor_adam, self.critic_adam]
@@ -76,6 +77,7 @@ class TwinDelayed(ActorCritic):
     def __init__(self, model: Any) -> None:
         super().__init__(model, Networks([_linears(model.actor.mu)], model.policy.activation_fn))
         self.target_actor = Networks([_linears(model.actor_target.mu)], model.policy.activation_fn)
+        self.target_actor.borrow_workspaces(self.actor)
 
     def explore(self, states: np.ndarray) -> np.ndarray:
         return np.tanh(self.actor.forward(_inputs(states))[0])

@@ -1,0 +1,59 @@
+"""Tables as CSV and LaTeX. Users' text stays text in both."""
+
+import csv
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+_LATEX = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "\n": " "},
+    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}"},
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    header: list[str]
+    rows: list[list[str]]
+    text_columns: int
+
+
+def number(value: float) -> str:
+    if math.isnan(value):
+        return "-"
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.1f}" if abs(value) >= 100 else f"{value:.2f}" if abs(value) >= 0.1 or not value else f"{value:.3f}"
+
+
+def with_interval(record: dict[str, Any], name: str) -> str:
+    value, low, high = (record[name + suffix] for suffix in ("", "_low", "_high"))
+    return number(value) if math.isnan(low) else f"{number(value)} [{number(low)}, {number(high)}]"
+
+
+def write_csv(path: Path, records: Sequence[dict[str, Any]]) -> None:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(dict.fromkeys(key for record in records for key in record)))
+        writer.writerow({name: _cell(name) for name in writer.fieldnames})
+        writer.writerows({key: _cell(value) for key, value in record.items()} for record in records)
+
+
+def _cell(value: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula."""
+    if isinstance(value, str) and value[:1] in tuple("=+-@\t\r") and value != "-":
+        try:
+            float(value)
+        except ValueError:
+            return f"'{value}"
+    return "" if isinstance(value, float) and math.isnan(value) else value
+
+
+def write_latex(path: Path, table: Table) -> None:
+    def line(cells: Sequence[str]) -> str:
+        return " & ".join("".join(_LATEX.get(character, character) for character in cell) for cell in cells) + r" \\"
+
+    columns = "l" * table.text_columns + "r" * (len(table.header) - table.text_columns)
+    head = [r"% Needs \usepackage{booktabs}. Brackets hold 95% bootstrap intervals.", f"\\begin{{tabular}}{{{columns}}}", r"\toprule"]
+    body = [line(table.header), r"\midrule", *map(line, table.rows), r"\bottomrule", r"\end{tabular}", ""]
+    path.write_text("\n".join(head + body), encoding="utf-8")

@@ -1,0 +1,147 @@
+"""Finding runs, and grouping them by what differs apart from the seed."""
+
+import functools
+import json
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gr_runner.errors import UserError, did_you_mean
+from gr_runner.files import read_versioned_json
+from gr_runner.summary import FORMAT_VERSION, SUMMARY_FILE, SWEEP_FILE, Summary, flatten, read_record, result_keys
+
+_SEEDS = ("seed", "train.seed", "recognizer.seed", "recognizer.agent.train.seed")
+_IRRELEVANT = ("video.", "env.tasks.", "train.checkpoint_seconds", "train.vec_env")
+_ORDER = ("env.name", "env.id", "env.task", "algorithm.name", "rollout.name", "noise.name", "curiosity.name", "recognizer.name")
+
+
+@dataclass(frozen=True, eq=False)
+class StoredRun:
+    directory: Path
+    summary: Summary
+    config: dict[str, Any]
+    """Flat."""
+    typed: frozenset[str]
+
+    @property
+    def seed(self) -> tuple[Any, ...]:
+        return tuple(self.config.get(key) for key in _SEEDS[:2])
+
+    def text(self, key: str) -> str:
+        value = self.config.get(key)
+        return "-" if value is None else value if isinstance(value, str) else json.dumps(value)
+
+
+@dataclass(frozen=True)
+class Problem:
+    name: str
+    status: str
+    cause: str
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    values: dict[str, str]
+    """Of the keys that tell the groups apart."""
+    strata: dict[tuple[str, ...], list[StoredRun]]
+    """By the values of the pooled keys."""
+
+    @functools.cached_property
+    def runs(self) -> list[StoredRun]:
+        return [run for runs in self.strata.values() for run in runs]
+
+    @property
+    def label(self) -> str:
+        return " ".join(f"{short_key(key)}={value}" for key, value in self.values.items() if value != "-") or "all runs"
+
+
+def short_key(key: str) -> str:
+    return key.removesuffix(".name").removeprefix("algorithm.params.")
+
+
+def _folders(root: Path) -> Iterator[Path]:
+    for folder, children, files in os.walk(root):
+        children[:] = sorted(child for child in children if not child.startswith(".") and child not in ("mlartifacts", "downloads", "reproductions"))
+        if SUMMARY_FILE in files or SWEEP_FILE in files:
+            yield Path(folder)
+
+
+def collect(paths: Sequence[Path]) -> tuple[list[StoredRun], list[Problem]]:
+    expected: dict[Path, str] = {}
+    problems = []
+    for folder in (folder for path in paths for folder in _folders(path)):
+        if (folder / SWEEP_FILE).is_file():
+            for job in read_versioned_json(folder / SWEEP_FILE, FORMAT_VERSION)["jobs"]:
+                if job["error"]:
+                    problems.append(Problem(job["name"], "refused", job["error"]))
+                else:
+                    expected[(folder / job["directory"]).resolve()] = job["name"]
+        else:
+            expected.setdefault(folder.resolve(), folder.name)
+    if not expected and not problems:
+        raise UserError(f"No runs were found in {', '.join(map(str, paths))}. Give run folders or sweep folders.")
+    runs = []
+    for directory, name in expected.items():
+        try:
+            summary = Summary.read_if_any(directory)
+            if summary is None:
+                problems.append(Problem(name, "missing", f"{directory} has no {SUMMARY_FILE}."))
+            elif summary.status != "finished":
+                problems.append(Problem(summary.name or name, summary.status, summary.error or "It has not ended."))
+            else:
+                record = read_record(directory)
+                typed = frozenset(override.partition("=")[0].lstrip("+") for override in record["overrides"])
+                runs.append(StoredRun(directory, summary, flatten(result_keys(record["config"])), typed))
+        except UserError as error:
+            problems.append(Problem(name, "unreadable", str(error)))
+    return runs, problems
+
+
+def _telling_keys(runs: Sequence[StoredRun]) -> list[str]:
+    """Few keys that still separate every two different configs: `algorithm`, not each value that its recipe sets."""
+    keys = {key for run in runs for key in run.config if key not in _SEEDS and not key.startswith(_IRRELEVANT)}
+    typed = {key for run in runs for key in run.typed}
+
+    def priority(key: str) -> tuple[Any, ...]:
+        return (short_key(key) not in typed and key not in typed, _ORDER.index(key) if key in _ORDER else len(_ORDER), key)
+
+    chosen: list[str] = []
+    partition: list[tuple[str, ...]] = [()] * len(runs)
+    for key in sorted(keys, key=priority):
+        finer = [(*cell, run.text(key)) for cell, run in zip(partition, runs, strict=True)]
+        if len(set(finer)) > len(set(partition)):
+            chosen, partition = [*chosen, key], finer
+    return chosen
+
+
+def _natural(values: Sequence[str]) -> list[Any]:
+    return [(0, float(value), "") if re.fullmatch(r"-?[\d.]*\d(e-?\d+)?", value) and value.count(".") < 2 else (1, 0.0, value) for value in values]
+
+
+def group(runs: Sequence[StoredRun], pool: Sequence[str], problems: list[Problem]) -> list[Group]:
+    """A seed that was run twice counts once, since a repeat is no new evidence."""
+    known = {key for run in runs for key in run.config}
+    pooled = [key if key in known else f"{key}.name" for key in pool]
+    for typed, key in zip(pool, pooled, strict=True):
+        if key not in known:
+            raise UserError(f"--pool {typed}: these runs have no such key.{did_you_mean(typed, known)}")
+    keys = [key for key in _telling_keys(runs) if key not in pooled]
+    cells: dict[tuple[str, ...], dict[tuple[str, ...], dict[Any, StoredRun]]] = defaultdict(lambda: defaultdict(dict))
+    for run in runs:
+        by_seed = cells[tuple(map(run.text, keys))][tuple(map(run.text, pooled))]
+        first = by_seed.setdefault((run.seed, run.config.get("recognizer.seed")), run)
+        if first is not run:
+            problems.append(Problem(run.summary.name, "repeat", f"{run.directory} repeats {first.directory}, and is left out."))
+    groups = [
+        Group(dict(zip(keys, values, strict=True)), {stratum: list(seeds.values()) for stratum, seeds in cells[values].items()})
+        for values in sorted(cells, key=_natural)
+    ]
+    seeds = {run.seed[0] for run in runs}
+    for each in groups:
+        if missing := sorted(seeds - {run.seed[0] for run in each.runs}):
+            problems.append(Problem(each.label, "missing", f"It lacks seeds that other groups have: {missing}."))
+    return groups
