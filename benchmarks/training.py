@@ -30,7 +30,12 @@ def stock_maze(root: Path) -> gym.Env:
 
 
 def stock_steps(root: Path, algorithm: Any, width: int, steps: int) -> Callable[[], object]:
-    settings = {"learning_starts": WARM_UP, "batch_size": BATCH, "buffer_size": 20_000, "policy_kwargs": {"net_arch": [width] * 2}}
+    settings = {
+        "learning_starts": WARM_UP,
+        "batch_size": BATCH,
+        "buffer_size": 20_000,
+        "policy_kwargs": {"net_arch": [width] * 2},
+    }
     env = VecNormalize(DummyVecEnv([lambda: stock_maze(root)]), norm_reward=False)
     model = algorithm("MultiInputPolicy", env, replay_buffer_class=sb3.HerReplayBuffer, seed=0, **settings)
     model.learn(WARM_UP + 20)
@@ -39,7 +44,12 @@ def stock_steps(root: Path, algorithm: Any, width: int, steps: int) -> Callable[
 
 def our_steps(root: Path, algorithm: str, width: int, steps: int) -> Callable[[], object]:
     params = f"{{learning_starts:{WARM_UP},batch_size:{BATCH},buffer_size:20000,policy_kwargs:{{net_arch:[{width},{width}]}}}}"
-    settings = ["train.action_repeat=1", "train.n_envs=1", f"train.episode_steps={EPISODE}", "train.her.end_at_goal=false"]
+    settings = [
+        "train.action_repeat=1",
+        "train.n_envs=1",
+        f"train.episode_steps={EPISODE}",
+        "train.her.end_at_goal=false",
+    ]
     spec = plan(root, f"algorithm={algorithm}", "recipe=null", f"algorithm.params={params}", *settings).all_specs()[0]
     learner = Sb3Learner(spec, World(), EPISODE, None)
     learner.learn(WARM_UP + 20, 10**9, lambda: True, lambda: None)
@@ -52,7 +62,9 @@ def product_seconds(width: int) -> float:
 
     def add(networks: int, sizes: list[int], weight_gradients: int, input_gradients: int, forwards: int) -> None:
         for depth, (inputs, outputs) in enumerate(zip(sizes, sizes[1:], strict=False)):
-            shapes = [((outputs, inputs), (inputs, BATCH))] * forwards + [((outputs, BATCH), (BATCH, inputs))] * weight_gradients
+            shapes = [((outputs, inputs), (inputs, BATCH))] * forwards + [
+                ((outputs, BATCH), (BATCH, inputs))
+            ] * weight_gradients
             shapes += [((inputs, outputs), (outputs, BATCH))] * (input_gradients if depth and outputs > 1 else 0)
             for left, right in shapes:
                 operands = [rng.random((networks, *shape), np.float32) for shape in (left, right, (left[0], right[1]))]
@@ -65,14 +77,33 @@ def product_seconds(width: int) -> float:
 
 def step_rates(root: Path) -> Iterator[Row]:
     torch.set_flush_denormal(True)  # As in a real training; the baselines get it too.
-    cases = [("sac", 64, 3), ("td3", 64, 2), ("ddpg", 64, 2), ("tqc", 64, 2), ("sac", 256, 1.3), ("sac", 16, 1), ("sac", 1024, 1)]
+    cases = [
+        ("sac", 64, 3),
+        ("td3", 64, 2),
+        ("ddpg", 64, 2),
+        ("tqc", 64, 2),
+        ("sac", 256, 1.3),
+        ("sac", 16, 1),
+        ("sac", 1024, 1),
+    ]
     for algorithm, width, target in cases:
         steps = 150 if width <= 64 else 10_000 // width
-        stock, ours = in_turns(stock_steps(root, STOCK[algorithm], width, steps), our_steps(root, algorithm, width, steps))
-        yield speed_row(f"{algorithm.upper()} + HER step, [{width},{width}], against SB3", stock / steps, ours / steps, target)
+        stock, ours = in_turns(
+            stock_steps(root, STOCK[algorithm], width, steps), our_steps(root, algorithm, width, steps)
+        )
+        yield speed_row(
+            f"{algorithm.upper()} + HER step, [{width},{width}], against SB3", stock / steps, ours / steps, target
+        )
         if algorithm == "sac" and width in (64, 256):
             floor = product_seconds(width)
-            yield Row("  its matrix products alone", f"{floor * 1e3:.2f} ms", "", f"{floor * steps / ours:.0%} of our step", "", None)
+            yield Row(
+                "  its matrix products alone",
+                f"{floor * 1e3:.2f} ms",
+                "",
+                f"{floor * steps / ours:.0%} of our step",
+                "",
+                None,
+            )
     torch.set_flush_denormal(False)
 
 
@@ -111,7 +142,9 @@ class _UntilSuccess(sb3.common.callbacks.BaseCallback):
             observation, done = self.env.reset(seed=10_000 + seed)[0], False
             while not done:
                 scaled = self.model.get_vec_normalize_env().normalize_obs(observation)
-                observation, _, terminated, truncated, info = self.env.step(self.model.predict(scaled, deterministic=True)[0])
+                observation, _, terminated, truncated, info = self.env.step(
+                    self.model.predict(scaled, deterministic=True)[0]
+                )
                 done = terminated or truncated
             if (failures := failures + (not info["is_success"])) > 5:
                 return False
@@ -135,7 +168,10 @@ def panda_race(root: Path) -> Iterator[Row]:
 
     def zoo(seed: int) -> Callable[[_UntilSuccess], object]:
         settings = {"batch_size": 256, "gamma": 0.95, "learning_rate": 1e-3, "learning_starts": 1000, "seed": seed}
-        arguments = {"policy_kwargs": {"net_arch": [64, 64], "n_critics": 1}, "replay_buffer_class": sb3.HerReplayBuffer}
+        arguments = {
+            "policy_kwargs": {"net_arch": [64, 64], "n_critics": 1},
+            "replay_buffer_class": sb3.HerReplayBuffer,
+        }
 
         def learn(callback: _UntilSuccess) -> None:
             env = VecNormalize(DummyVecEnv([lambda: gym.make("PandaReach-v3")]))

@@ -21,7 +21,7 @@ threads: 1
 dry_run: false
 skip_finished: false
 recipe: null  # Each recipe puts its name here.
-pairs: {}  # Named lists of overrides, to sweep with pair=a,b
+pairs: {}  # Named lists of overrides, to sweep with pair=a,b or pair=all
 pair: null
 
 env:
@@ -54,6 +54,7 @@ train:
   normalize:
     observations: false
     rewards: false
+    tie_goals: false
     clip_observations: 10.0
     clip_rewards: 10.0
   goals: null

@@ -22,7 +22,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(variable, "1")
     try:
-        return _command(arguments[0], arguments[1:]) if arguments[:1] and arguments[0] in _COMMANDS else _hydra(arguments)
+        return (
+            _command(arguments[0], arguments[1:]) if arguments[:1] and arguments[0] in _COMMANDS else _hydra(arguments)
+        )
     except UserError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2 if isinstance(error, ConfigError) else 1
@@ -32,7 +34,11 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _command(name: str, arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser(f"gr-runner {name}", description=_COMMANDS[name], epilog="output_root=... and tracking.uri=... choose the store.")
+    parser = argparse.ArgumentParser(
+        f"gr-runner {name}",
+        description=_COMMANDS[name],
+        epilog="output_root=... and tracking.uri=... choose the store.",
+    )
     parser.add_argument("--config-dir", "-cd", help="a folder with your own options and classes")
     if name in ("reproduce", "export", "score"):
         parser.add_argument("run", metavar="RUN", help="a run folder or an MLflow run id")
@@ -46,8 +52,12 @@ def _command(name: str, arguments: list[str]) -> int:
     elif name == "export":
         parser.add_argument("--format", required=True, type=str.lower, choices=("csv", "npz", "minari"))
     elif name == "report":
-        parser.add_argument("paths", nargs="+", metavar="PATH", help="run folders, sweep folders, or folders that hold them")
-        parser.add_argument("--pool", action="append", default=[], metavar="KEY", help="average over this key, as strata")
+        parser.add_argument(
+            "paths", nargs="+", metavar="PATH", help="run folders, sweep folders, or folders that hold them"
+        )
+        parser.add_argument(
+            "--pool", action="append", default=[], metavar="KEY", help="average over this key, as strata"
+        )
         parser.add_argument("--metric", action="append", default=[], metavar="NAME", help="show these metrics")
 
     def is_override(index: int, text: str) -> bool:
@@ -73,15 +83,26 @@ def _hydra(arguments: list[str]) -> int:
     parsed = parser.parse_intermixed_args(arguments)
     if parsed.overrides and parsed.overrides[0].isalpha() and (hint := did_you_mean(parsed.overrides[0], _COMMANDS)):
         raise ConfigError(f"'{parsed.overrides[0]}' is not a command.{hint}")
-    config_dir, config_path = (path and os.path.abspath(os.path.expanduser(path)) for path in (parsed.config_dir, parsed.config_path))
+    config_dir, config_path = (
+        path and os.path.abspath(os.path.expanduser(path)) for path in (parsed.config_dir, parsed.config_path)
+    )
     composer = Composer(config_dir, parsed.config_name or "config", config_path or str(BUILT_IN))
-    if parsed.help or parsed.hydra_help or parsed.cfg or parsed.info or parsed.shell_completion or parsed.experimental_rerun:
+    if (
+        parsed.help
+        or parsed.hydra_help
+        or parsed.cfg
+        or parsed.info
+        or parsed.shell_completion
+        or parsed.experimental_rerun
+    ):
         from gr_runner.commands.inspect import inspect
 
         return inspect(composer, parser, parsed)
 
     # An experiment file may ask for a sweep, so the overrides are read as a sweep's until the mode is known.
-    may_sweep = parsed.config_name or any(text.lstrip("+").startswith(("experiment=", "hydra.mode=")) for text in parsed.overrides)
+    may_sweep = parsed.config_name or any(
+        text.lstrip("+").startswith(("experiment=", "hydra.mode=")) for text in parsed.overrides
+    )
     if parsed.multirun or (may_sweep and not parsed.run):
         config = composer.compose(composer.rewrite(parsed.overrides, multirun=True), RunMode.MULTIRUN)
         if parsed.multirun or config.hydra.mode == RunMode.MULTIRUN:

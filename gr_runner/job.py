@@ -48,7 +48,15 @@ class Result:
     @classmethod
     def of(cls, directory: Path, summary: Summary) -> "Result":
         models = [ModelRecord(m["key"], Path(m["path"]), m["timesteps"], m["source"]) for m in summary.models]
-        return cls(directory, summary.status, summary.metrics, models, summary.mlflow_run_id, summary.dataset_digest, summary.seconds)
+        return cls(
+            directory,
+            summary.status,
+            summary.metrics,
+            models,
+            summary.mlflow_run_id,
+            summary.dataset_digest,
+            summary.seconds,
+        )
 
 
 @contextlib.contextmanager
@@ -145,7 +153,10 @@ class Job:
 
     def _write_record(self) -> dict[str, Any]:
         job, domain = self.plan.job, self.plan.domain
-        tracking = {**job.values["tracking"], "uri": job.values["tracking"]["uri"] and without_password(self.plan.store.uri)}
+        tracking = {
+            **job.values["tracking"],
+            "uri": job.values["tracking"]["uri"] and without_password(self.plan.store.uri),
+        }
         record = {
             "format_version": FORMAT_VERSION,
             "config": {**job.values, "tracking": tracking},
@@ -178,14 +189,18 @@ class Job:
             try:
                 self._tracker.add(mirrors.open_mirror(mirror, self.directory, tracking.experiment, self.summary.name))
             except Exception as error:
-                self._warn(f"The {mirror} mirror could not start ({describe(error)[:300]}). The run goes on without it.")
+                self._warn(
+                    f"The {mirror} mirror could not start ({describe(error)[:300]}). The run goes on without it."
+                )
         self._tracker.seconds += time.perf_counter() - started
         self._tracker.log_config(_parameters(record["config"], plan))
 
     def _finish(self) -> None:
         summary, tracker = self.summary, self._tracker
         summary.write(self.directory)
-        tracker.log_scalars(summary.metrics | {f"seconds/{phase}": s for phase, s in summary.seconds.items() if phase != "track"})
+        tracker.log_scalars(
+            summary.metrics | {f"seconds/{phase}": s for phase, s in summary.seconds.items() if phase != "track"}
+        )
         if summary.status != "killed":  # Whoever sent the signal will not wait for uploads.
             for name in _FOLDERS:
                 tracker.log_files(self.directory / name, name)
@@ -220,7 +235,11 @@ def _parameters(config: dict[str, Any], plan: Plan) -> dict[str, Any]:
     unused |= set() if any(spec.uses_dynamics for spec in plan.specs.values()) else {"dynamics"}
     unused |= {"train", "curiosity", "guidance", "recipe"} if plan.loaded else set()
     parameters = {key: value for key, value in config.items() if key not in unused}
-    parameters["env"] = {**{k: v for k, v in config["env"].items() if k != "tasks"}, "goals": plan.goals, "kwargs": plan.domain.kwargs}
+    parameters["env"] = {
+        **{k: v for k, v in config["env"].items() if k != "tasks"},
+        "goals": plan.goals,
+        "kwargs": plan.domain.kwargs,
+    }
     if config["env"]["goals"] is not None:
         parameters["env"]["task"] = None
     return parameters | ({"algorithm": {"name": plan.algorithm}} if plan.loaded else {})

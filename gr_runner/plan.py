@@ -78,7 +78,9 @@ class Plan:
     def recognition_context(self) -> Context:
         # The recognizer is told the candidates, but not in the order in which the dataset holds them.
         domain = self.domain.model_copy(update={"goals": None, "task": None, "tasks": {}})
-        return Context(domain, self.action_space, self.settings.observe, self.noise, self.cache, frozenset(self.actor_keys))
+        return Context(
+            domain, self.action_space, self.settings.observe, self.noise, self.cache, frozenset(self.actor_keys)
+        )
 
     def _rollout_domain(self) -> Domain:
         rollout = self.settings.rollout
@@ -94,26 +96,36 @@ class Plan:
     def _goals(self) -> list[Goal]:
         rollout, domain = self.settings.rollout, self.domain
         if rollout.name == "free" and domain.goals is not None:
-            raise ConfigError("env.goals has no effect with rollout=free. Add rollout=goal_conditioned or rollout=per_goal.")
+            raise ConfigError(
+                "env.goals has no effect with rollout=free. Add rollout=goal_conditioned or rollout=per_goal."
+            )
         goalless = rollout.name == "free" or (rollout.name == "transfer" and domain.goals is None and not domain.tasks)
         goals: list[Goal] = [None] if goalless else domain.task_goals()
         if len(goals) * rollout.episodes > MAX_EPISODES:
-            raise ConfigError(f"rollout.episodes={rollout.episodes} for {len(goals)} goals is over the limit of {MAX_EPISODES:,}.")
+            raise ConfigError(
+                f"rollout.episodes={rollout.episodes} for {len(goals)} goals is over the limit of {MAX_EPISODES:,}."
+            )
         return goals
 
     def _specs(self) -> dict[Goal, ModelSpec]:
         settings, domain = self.settings, self.training_domain
-        learning = LearningSettings.model_construct(**{key: getattr(settings, key) for key in LearningSettings.model_fields})
+        learning = LearningSettings.model_construct(
+            **{key: getattr(settings, key) for key in LearningSettings.model_fields}
+        )
         parent = inverse_model = None
         if settings.guidance.inverse_model is not None:
             files = self._files(settings.guidance.inverse_model, Wanted())
             if not (files.weights.parent / entry.DYNAMICS_FILE).is_file():
-                raise ModelError(f"guidance.inverse_model={files.weights.parent} holds no inverse model. Give a curiosity run.")
+                raise ModelError(
+                    f"guidance.inverse_model={files.weights.parent} holds no inverse model. Give a curiosity run."
+                )
             inverse_model = Source(files.key, str(files.weights.parent))
         if settings.train.init_from is not None:
             files = self._files(settings.train.init_from, self._wanted(None))
             if (found := files.algorithm(settings.model.trust_pickle)) != settings.algorithm.name:
-                raise ModelError(f"train.init_from is a {found} agent, and algorithm={settings.algorithm.name}. Add algorithm={found}.")
+                raise ModelError(
+                    f"train.init_from is a {found} agent, and algorithm={settings.algorithm.name}. Add algorithm={found}."
+                )
             parent = Source(files.key, str(files.weights), settings.model.trust_pickle)
             self._adopt_env_changes(files)
             domain = self.training_domain
@@ -146,13 +158,17 @@ class Plan:
         wanted = list(goal) if isinstance(goal, tuple) else goal
         models = [model for model in summary.models if len(summary.models) == 1 or model["goal"] == wanted]
         if len(models) != 1:
-            raise ModelError(f"The run {reference} has {len(summary.models)} models and none for this goal. Give one's own path.")
+            raise ModelError(
+                f"The run {reference} has {len(summary.models)} models and none for this goal. Give one's own path."
+            )
         return Path(models[0]["path"])
 
     def _find_models(self) -> dict[Goal, ModelFiles]:
         settings, reference = self.settings, str(self.settings.model.path)
         if settings.train.init_from is not None:
-            raise ConfigError("model.path uses a model as it is, and train.init_from trains one further. Keep one of them.")
+            raise ConfigError(
+                "model.path uses a model as it is, and train.init_from trains one further. Keep one of them."
+            )
         if settings.rollout.per_goal:
             found = {goal: self._files(reference, self._wanted(goal)) for goal in self.goals}
         else:
@@ -171,7 +187,9 @@ class Plan:
         kwargs, wrappers = env_changes(files, self.training_domain.wrappers, self.settings.model.trust_pickle)
 
         def changed(domain: Domain) -> Domain:
-            return domain.model_copy(update={"kwargs": {**kwargs, **domain.kwargs}, "wrappers": [*domain.wrappers, *wrappers]})
+            return domain.model_copy(
+                update={"kwargs": {**kwargs, **domain.kwargs}, "wrappers": [*domain.wrappers, *wrappers]}
+            )
 
         if self.domain.id == self.training_domain.id:
             self.domain = changed(self.domain)
@@ -195,7 +213,10 @@ class Plan:
         if domain != self.training_domain and self.specs:
             with self.training_domain.make() as env:
                 self._check_specs(env)
-                if shapes_of(env.observation_space) != shapes_of(self.observation_space) or env.action_space != self.action_space:
+                if (
+                    shapes_of(env.observation_space) != shapes_of(self.observation_space)
+                    or env.action_space != self.action_space
+                ):
                     raise ConfigError(
                         f"rollout.env has other spaces than env, so the agent cannot act there.\n"
                         f"  env:         {env.observation_space}, {env.action_space}\n"
@@ -210,7 +231,9 @@ class Plan:
             )
         learns_inverse = any(spec.uses_dynamics for spec in self.specs.values()) or not self.specs
         if settings.rollout.guidance and not (learns_inverse and continuous and has_goal(self.observation_space)):
-            raise ConfigError("rollout.guidance needs continuous actions, a goal and an inverse model. Set guidance.alpha too.")
+            raise ConfigError(
+                "rollout.guidance needs continuous actions, a goal and an inverse model. Set guidance.alpha too."
+            )
 
     def _check_specs(self, env: Any) -> None:
         for spec in list(self.specs.values())[:1]:
@@ -219,19 +242,25 @@ class Plan:
     def _plan_recognizer(self) -> None:
         name = self.settings.recognizer["name"]
         if len(self.goals) < 2:
-            raise ConfigError(f"recognizer={name} needs two or more goals to choose from. Give env.goals, and no rollout=free.")
+            raise ConfigError(
+                f"recognizer={name} needs two or more goals to choose from. Give env.goals, and no rollout=free."
+            )
         self.recognizer = build(self.settings.recognizer, "recognizer")
         if hasattr(self.recognizer, "models"):
             self.recognizer_specs = list(self.recognizer.models(self.recognition_context(), self.goals))  # type: ignore[union-attr]
         for spec in self.recognizer_specs[:1]:
             unseen = set(self.domain.hidden_keys()) & set(parts_of(self.observation_space)) - {"desired_goal"}
             if unseen and spec.learning.algorithm.target != TABULAR_TARGET:
-                raise ConfigError(f"recognizer={name}: its agents would need '{unseen.pop()}', which observers do not see.")
+                raise ConfigError(
+                    f"recognizer={name}: its agents would need '{unseen.pop()}', which observers do not see."
+                )
             with self.domain.make() as env:
                 try:
                     check_trainable(spec, env)
                 except ConfigError as error:
-                    raise ConfigError(f"recognizer={name} does not fit env={self.domain.name}. For its own agents, {error}") from None
+                    raise ConfigError(
+                        f"recognizer={name} does not fit env={self.domain.name}. For its own agents, {error}"
+                    ) from None
 
     def describe_training(self) -> None:
         if self.loaded:
@@ -240,7 +269,9 @@ class Plan:
         elif self.settings.recipe:
             console.say(f"Recipe: {self.settings.recipe}")
         else:
-            console.say(f"Recipe: none is tuned for {self.algorithm} on {self.domain.id or self.domain.name}; using general defaults.")
+            console.say(
+                f"Recipe: none is tuned for {self.algorithm} on {self.domain.id or self.domain.name}; using general defaults."
+            )
 
 
 def _domain(component: dict[str, Any], key: str) -> Domain:
@@ -256,5 +287,7 @@ def _device(wanted: str) -> str:
     import torch
 
     if wanted == "cuda" and not torch.cuda.is_available():
-        raise ConfigError(f"device=cuda, but torch {torch.__version__} finds no CUDA device here. Use device=cpu or device=auto.")
+        raise ConfigError(
+            f"device=cuda, but torch {torch.__version__} finds no CUDA device here. Use device=cpu or device=auto."
+        )
     return "cuda" if torch.cuda.is_available() else "cpu"

@@ -91,7 +91,9 @@ class Run:
             for goal, record in self._models.items():
                 if record.key not in agents:
                     files, trusted = plan.loaded.get(goal), self.settings.model.trust_pickle
-                    agent = load(files, trusted, env) if files else load_source(Source(record.key, str(record.path)), env)
+                    agent = (
+                        load(files, trusted, env) if files else load_source(Source(record.key, str(record.path)), env)
+                    )
                     agents[record.key] = self._guided(agent, record) if self.settings.rollout.guidance else agent
         return {goal: agents[record.key] for goal, record in self._models.items()}
 
@@ -99,7 +101,9 @@ class Run:
         from gr_runner.agents.dynamics import Guide, GuidedPolicy, load_dynamics
 
         space: Any = self.plan.action_space
-        return GuidedPolicy(agent, Guide(*load_dynamics(record.path, "rollout.guidance"), space), self.settings.rollout.guidance)
+        return GuidedPolicy(
+            agent, Guide(*load_dynamics(record.path, "rollout.guidance"), space), self.settings.rollout.guidance
+        )
 
     def _log_curve(self, spec: ModelSpec, curve: Curve) -> None:
         suffix = f"/{goal_slug(spec.goals[0])}" if spec.goals and len(self.plan.actor_keys) > 1 else ""
@@ -114,7 +118,10 @@ class Run:
         self.summary.models = [{**_as_json(record), "goal": goals[record.key]} for record in records]
         curves = {record.key: curve for record in records if (curve := record.curve())}
         write_json(self.directory / "curves.json", curves)
-        self.summary.metrics |= {"model/timesteps": sum(record.timesteps for record in records), **_training_metrics(list(curves.values()))}
+        self.summary.metrics |= {
+            "model/timesteps": sum(record.timesteps for record in records),
+            **_training_metrics(list(curves.values())),
+        }
 
     # Episodes
 
@@ -131,7 +138,9 @@ class Run:
                 reference = None if goal is None else noise_free.attempt(policy, goal, number=0)
                 groups.append(GoalStatistics(goal, len(reference) if reference and reference.success else None))
                 for number in range(rollout.episodes):
-                    trajectory = stage.until_success(policy, goal, number, rollout.max_attempts if rollout.require_success else 1)
+                    trajectory = stage.until_success(
+                        policy, goal, number, rollout.max_attempts if rollout.require_success else 1
+                    )
                     if rollout.require_success and not trajectory.success:
                         raise self._unreachable(groups[-1], trajectory)
                     writer.add(trajectory)
@@ -157,7 +166,10 @@ class Run:
     def _manifest(self) -> dict[str, Any]:
         plan, settings = self.plan, self.settings
         return {
-            "spaces": {"observation": space_to_json(plan.observation_space), "action": space_to_json(plan.action_space)},
+            "spaces": {
+                "observation": space_to_json(plan.observation_space),
+                "action": space_to_json(plan.action_space),
+            },
             "goals": plan.goals,
             "environment": self.domain.model_dump(mode="json", exclude={"tasks", "goals"}),
             "model_key": plan.actor_keys[0] if len(plan.actor_keys) == 1 else None,
@@ -197,12 +209,13 @@ class Run:
                 figures.draw_visits(self.plan.training_domain, np.load(visits), folder / "visits.png")
 
     def _record_videos(self, evaluation: Evaluation | None) -> None:
+        clips = []
         for trajectory in self._first_episodes if self.settings.video.episodes else ():
             episode = self._episode_of(trajectory)
             path = self.directory / "videos" / f"episode-{episode}_goal-{goal_slug(trajectory.goal)[:100]}.webm"
-            if problem := video.record(self.domain, trajectory, path, evaluation and evaluation.belief(episode)):
-                self.warn(f"No video of episode {episode} or later ones: {problem}. The data are complete.")
-                return
+            clips.append((trajectory, path, evaluation.belief(episode) if evaluation else None))
+        if problem := video.record(self.domain, clips):
+            self.warn(f"Video failed: {problem}. The data are complete; video.episodes=0 switches video off.")
 
     @contextlib.contextmanager
     def _optional(self, what: str) -> Iterator[None]:
@@ -220,9 +233,15 @@ def _training_metrics(curves: list[Curve]) -> dict[str, float]:
     """Averaged over a run's models, where all of them have the figure."""
     columns: dict[str, list[float]] = {}
     for curve in curves:
-        figures = {f"model/{name.partition('/')[2]}": value for name, value in curve[-1][1].items() if name.startswith("curiosity/")}
+        figures = {
+            f"model/{name.partition('/')[2]}": value
+            for name, value in curve[-1][1].items()
+            if name.startswith("curiosity/")
+        }
         for prefix, name in (("eval", "model/steps_to_90"), ("eval_guided", "model/steps_to_90_guided")):
-            figures |= {name: step for step, scalars in reversed(curve) if scalars.get(f"{prefix}/success_rate", 0) >= 0.9}
+            figures |= {
+                name: step for step, scalars in reversed(curve) if scalars.get(f"{prefix}/success_rate", 0) >= 0.9
+            }
         for name, value in figures.items():
             columns.setdefault(name, []).append(value)
     return {name: float(np.mean(values)) for name, values in columns.items() if len(values) == len(curves)}

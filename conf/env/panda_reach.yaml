@@ -44,7 +44,7 @@ env:
 
 train:
   her: {strategy: "${algorithm.default_her}", end_at_goal: true}
-  normalize: {observations: true}
+  normalize: {observations: true, tie_goals: true}
   reward: sparse
   episode_steps: 50
   stop_at_success: 1.0

@@ -14,7 +14,7 @@ env:
 
 train:
   her: {strategy: "${algorithm.default_her}", end_at_goal: true}
-  normalize: {observations: true}
+  normalize: {observations: true, tie_goals: true}
   reward: sparse
   failure_reward: -30.0
   episode_steps: 80

@@ -25,7 +25,7 @@ env:
 
 train:
   her: {strategy: "${algorithm.default_her}", end_at_goal: true}
-  normalize: {observations: true}
+  normalize: {observations: true, tie_goals: true}
   reward: sparse
   action_repeat: 8
   episode_steps: 480

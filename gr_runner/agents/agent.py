@@ -104,7 +104,9 @@ class NetworkAgent(Agent):
     def action_distribution(self, observation: Any) -> ContinuousActions | DiscreteActions:
         """Leaves the agent's memory as it was. With a memory, a batch counts as consecutive steps."""
         batch = self.is_batch(observation)
-        location, scale = self._peek(observation, batch) if self.inputs.transforms or self.remembers else self._outputs(observation)
+        location, scale = (
+            self._peek(observation, batch) if self.inputs.transforms or self.remembers else self._outputs(observation)
+        )
         if self._kind in ("logits", "values"):
             return DiscreteActions(softmax(location.astype(np.float64), axis=-1))
         mean = self._to_action(location)
@@ -138,9 +140,13 @@ def check_spaces(agent: Agent, observation_space: spaces.Space, action_space: An
         given = shapes_of(observation_space)
     wanted = shapes_of(agent.observation_space)
     transposed = {key: (shape[2], *shape[:2]) if len(shape) == 3 else shape for key, shape in given.items()}
-    same_actions = type(action_space) is type(agent.action_space) and shapes_of(action_space) == shapes_of(agent.action_space)
+    same_actions = type(action_space) is type(agent.action_space) and shapes_of(action_space) == shapes_of(
+        agent.action_space
+    )
     if same_actions and isinstance(action_space, spaces.Box):
-        same_actions = np.allclose([action_space.low, action_space.high], [agent.action_space.low, agent.action_space.high])
+        same_actions = np.allclose(
+            [action_space.low, action_space.high], [agent.action_space.low, agent.action_space.high]
+        )
     if wanted not in (given, transposed) or not same_actions:
         wrapped = f" (as the policy's wrappers pass it on: {given})" if inputs.transforms else ""
         raise ModelError(

@@ -111,7 +111,10 @@ class _Processes(World):
         max_norm = getattr(model, "max_grad_norm", None)
         hook = functools.partial(self._average_gradients, max_norm)
         owners = [model.policy, getattr(model, "actor", None), getattr(model, "critic", None)]
-        optimizers = [*(getattr(owner, "optimizer", None) for owner in owners), getattr(model, "ent_coef_optimizer", None)]
+        optimizers = [
+            *(getattr(owner, "optimizer", None) for owner in owners),
+            getattr(model, "ent_coef_optimizer", None),
+        ]
         for optimizer in filter(None, optimizers):
             optimizer.register_step_pre_hook(hook)
         if max_norm is not None:

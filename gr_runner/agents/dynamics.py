@@ -50,7 +50,9 @@ class Dynamics(nn.Module):
         self.scale.copy_(torch.where(deviations > 1e-6, deviations, 1.0))
         self.step_length.fill_(max(float(moves.norm(dim=1).quantile(0.9)), 1e-6))
 
-    def errors(self, states: torch.Tensor, changes: torch.Tensor, moves: torch.Tensor, actions: torch.Tensor) -> dict[str, Any]:
+    def errors(
+        self, states: torch.Tensor, changes: torch.Tensor, moves: torch.Tensor, actions: torch.Tensor
+    ) -> dict[str, Any]:
         """Each network's error for each transition."""
         states, changes = (states - self.mean) / self.scale[0], changes / self.scale[1]
 
@@ -74,7 +76,12 @@ class Dynamics(nn.Module):
         return self.goal_model(torch.cat([scaled, moves], 1)).numpy()
 
     def save(self, folder: Path, see_goal: bool) -> None:
-        content = {"format_version": FORMAT_VERSION, "sizes": self.sizes, "see_goal": see_goal, "weights": self.state_dict()}
+        content = {
+            "format_version": FORMAT_VERSION,
+            "sizes": self.sizes,
+            "see_goal": see_goal,
+            "weights": self.state_dict(),
+        }
         torch.save(content, folder / entry.DYNAMICS_FILE)
 
 

@@ -58,7 +58,9 @@ class Exploration(VecEnvWrapper):
     def alpha(self) -> float:
         guidance, progress = self._spec.learning.guidance, self._steps / self._spec.learning.train.timesteps
         first = guidance.alpha or 0.0
-        return float(np.interp(progress, (0, 1), (first, first if guidance.final_alpha is None else guidance.final_alpha)))
+        return float(
+            np.interp(progress, (0, 1), (first, first if guidance.final_alpha is None else guidance.final_alpha))
+        )
 
     def guided(self, policy: Policy) -> Policy | None:
         return GuidedPolicy(policy, self._guide, self.alpha) if self._guide else None
@@ -106,7 +108,9 @@ class Exploration(VecEnvWrapper):
         """Train on the transitions so far. Returns their intrinsic rewards, as scored before that training."""
         if not whole_rollout and len(self._transitions) * self.num_envs < self._settings.batch_size:
             return None
-        columns = [torch.as_tensor(np.concatenate(c), dtype=torch.float32) for c in zip(*self._transitions, strict=True)]
+        columns = [
+            torch.as_tensor(np.concatenate(c), dtype=torch.float32) for c in zip(*self._transitions, strict=True)
+        ]
         self._transitions.clear()
         rng = seeding.stream(self._spec.learning.train.seed, "dynamics", self._steps)
         if not self._dynamics.calibrated:
@@ -146,7 +150,9 @@ class Exploration(VecEnvWrapper):
     def scalars(self) -> dict[str, float]:
         scalars = {name: float(np.mean(values)) for name, values in self._recent.items()}
         self._recent.clear()
-        return {**scalars, "curiosity/cells_visited": len(self._visits)} | ({"guidance/alpha": self.alpha} if self._guide else {})
+        return {**scalars, "curiosity/cells_visited": len(self._visits)} | (
+            {"guidance/alpha": self.alpha} if self._guide else {}
+        )
 
     def save(self, folder: Path) -> None:
         self._dynamics.save(folder, self._features.see_goal)

@@ -76,7 +76,9 @@ class TorchHead:
             case "quantile_q":
                 return policy.quantile_net(observation).mean(dim=1), None
             case "deterministic_actor":
-                return policy.actor.mu[:-1](policy.actor.extract_features(observation, policy.actor.features_extractor)), None
+                return policy.actor.mu[:-1](
+                    policy.actor.extract_features(observation, policy.actor.features_extractor)
+                ), None
             case "ars":
                 network = policy.action_net[:-1] if policy.squash_output else policy.action_net
                 return network(policy.extract_features(observation, policy.features_extractor)), None
@@ -137,7 +139,11 @@ class NumpyHead:
         space = policy.observation_space
         vectors = all(len(part.shape or ()) == 1 for part in parts_of(space).values())
         plain = all(type(module) in (nn.Linear, nn.ReLU, nn.Tanh) for module in modules)
-        return cls(policy, modules, normalization) if plain and vectors and is_flat(space, owner.features_extractor) else None
+        return (
+            cls(policy, modules, normalization)
+            if plain and vectors and is_flat(space, owner.features_extractor)
+            else None
+        )
 
     def __call__(self, observation: Any) -> tuple[np.ndarray, np.ndarray | None]:
         x = np.concatenate([observation[key] for key in self._keys], -1) if self._keys else np.asarray(observation)

@@ -20,7 +20,9 @@ class Relabelling:
     """If given, a relabelled transition ends the episode exactly when it reaches its new goal."""
     can_fail: bool = False
 
-    def apply(self, achieved: np.ndarray, old: np.ndarray, new: np.ndarray, rewards: np.ndarray, dones: np.ndarray) -> None:
+    def apply(
+        self, achieved: np.ndarray, old: np.ndarray, new: np.ndarray, rewards: np.ndarray, dones: np.ndarray
+    ) -> None:
         """Overwrite `rewards` and `dones` for the `new` goals."""
         if self.reached is None:
             rewards[:] = self.reward(achieved, new)

@@ -56,7 +56,9 @@ class Normalization:
                 {name.partition(".")[2]: arrays[name] for name in arrays if name.partition(".")[0] == wanted}
                 for wanted in ("mean", "var", "count")
             )
-            return cls(mean, var, {k: float(n) for k, n in count.items()}, float(arrays["clip"]), float(arrays["epsilon"]))
+            return cls(
+                mean, var, {k: float(n) for k, n in count.items()}, float(arrays["clip"]), float(arrays["epsilon"])
+            )
 
 
 Shapes = dict[str, tuple[int, ...]]

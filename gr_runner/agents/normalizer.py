@@ -20,7 +20,7 @@ def normalizable_keys(space: spaces.Space) -> list[str]:
 class Normalizer(VecNormalize):
     """Keeps one set of moments over all normalised entries side by side."""
 
-    def __init__(self, venv: VecEnv, observations: bool, **kwargs: Any) -> None:
+    def __init__(self, venv: VecEnv, observations: bool, tie_goals: bool, **kwargs: Any) -> None:
         parts = parts_of(venv.observation_space)
         keys = normalizable_keys(venv.observation_space) if observations else []
         is_dict = isinstance(venv.observation_space, spaces.Dict)
@@ -32,6 +32,7 @@ class Normalizer(VecNormalize):
         rows = np.concatenate([np.full(size, key in keys) for key, size in sizes.items()])
         self._rows: Any = slice(None) if rows.all() else np.flatnonzero(rows)
         self.moments = RunningMeanStd(shape=(int(rows.sum()),))
+        self._tie_goals = tie_goals and {"achieved_goal", "desired_goal"} <= set(keys)
         self.unshared: list[tuple[np.ndarray, np.ndarray]] | None = None
         """In data-parallel training, the observations and returns that wait to be combined across processes."""
         self.refresh()
@@ -108,6 +109,10 @@ class Normalizer(VecNormalize):
         return self._normalized(observation, flat) if self.norm_obs else _copy(observation)
 
     def learn_from(self, flat: np.ndarray, returns: np.ndarray) -> None:
+        if self._tie_goals:
+            # Hindsight goals are achieved ones. Scaled by the real goals, which may hardly vary, they would explode.
+            flat = flat.copy()
+            flat[:, self._columns["desired_goal"]] = flat[:, self._columns["achieved_goal"]]
         mean = flat.sum(0) / len(flat)
         self.moments.update_from_moments(mean, np.square(flat - mean).sum(0) / len(flat), len(flat))
         self.refresh()

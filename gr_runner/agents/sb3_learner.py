@@ -26,7 +26,14 @@ from gr_runner.config.base import build
 from gr_runner.config.params import accepted_params
 from gr_runner.errors import ConfigError, ModelError
 
-_COUNTERS = ("num_timesteps", "_n_updates", "_episode_num", "_n_calls", "exploration_rate", "_current_progress_remaining")
+_COUNTERS = (
+    "num_timesteps",
+    "_n_updates",
+    "_episode_num",
+    "_n_calls",
+    "exploration_rate",
+    "_current_progress_remaining",
+)
 # Left out of the zip so that stock SB3 loads it without gr_runner, an environment or a large buffer.
 _TRAINING_ONLY = ("replay_buffer_class", "replay_buffer_kwargs", "action_noise", "random_actions", "train")
 
@@ -56,11 +63,20 @@ class Sb3Learner:
         self._normalizer = None
         if observations or normalize.rewards:
             reward_settings = {"norm_reward": normalize.rewards, "clip_reward": normalize.clip_rewards}
-            env = Normalizer(env, observations, clip_obs=clip, gamma=params.get("gamma", 0.99), **reward_settings)
+            env = Normalizer(
+                env,
+                observations,
+                normalize.tie_goals,
+                clip_obs=clip,
+                gamma=params.get("gamma", 0.99),
+                **reward_settings,
+            )
             self._normalizer = env
         if self._frame_stack > 1:
             if self._normalizer and "buffer_size" in (accepted_params(spec.learning.algorithm.target) or {}):
-                raise ConfigError("SB3's replay buffers cannot hold normalised, stacked frames. Switch one of them off.")
+                raise ConfigError(
+                    "SB3's replay buffers cannot hold normalised, stacked frames. Switch one of them off."
+                )
             env = VecFrameStack(env, self._frame_stack)
         self.model = build_model(spec, env, params, episode_steps)
         self._user_callbacks = [build(callback, "train.callbacks") for callback in train.callbacks]
@@ -79,7 +95,9 @@ class Sb3Learner:
             elif isinstance(transform, FrameStack):
                 self._frame_stack = transform.size
             else:
-                raise ModelError(f"train.init_from: an agent with a {type(transform).__name__} input cannot be trained on.")
+                raise ModelError(
+                    f"train.init_from: an agent with a {type(transform).__name__} input cannot be trained on."
+                )
         accepted = accepted_params(self._spec.learning.algorithm.target) or {}
         lent = {name: value for name, value in parent.hyperparameters.items() if name in accepted}
         fixed = {name: lent[name] for name in ("policy_kwargs", "use_sde") if name in lent}
@@ -148,14 +166,18 @@ class Sb3Learner:
         model = self.model
         if isinstance(model, FastUpdates):
             model.record_losses()
-        scalars = {name: float(value) for name, value in self.model.logger.name_to_value.items() if name.startswith("train/")}
+        scalars = {
+            name: float(value) for name, value in self.model.logger.name_to_value.items() if name.startswith("train/")
+        }
         if self.model.ep_info_buffer:
             scalars["train/episode_return"] = float(np.mean([episode["r"] for episode in self.model.ep_info_buffer]))
             scalars["train/episode_length"] = float(np.mean([episode["l"] for episode in self.model.ep_info_buffer]))
         return scalars | (self._exploration.scalars() if self._exploration else {})
 
     def _inputs(self) -> Inputs:
-        return training_inputs(self._time_horizon, self._normalizer.frozen() if self._normalizer else None, self._frame_stack)
+        return training_inputs(
+            self._time_horizon, self._normalizer.frozen() if self._normalizer else None, self._frame_stack
+        )
 
     def policies(self) -> dict[str, Any]:
         """What to evaluate, by the prefix of its metrics."""
@@ -226,7 +248,9 @@ def _buffer_arrays(buffer: Any) -> Iterator[tuple[str, np.ndarray]]:
 class _Stretches(BaseCallback):
     """Acts between an update and the next rollout: the one moment when the model holds no half-done work."""
 
-    def __init__(self, learner: Sb3Learner, every: int, at_boundary: Callable[[], bool], on_progress: Callable[[], None]):
+    def __init__(
+        self, learner: Sb3Learner, every: int, at_boundary: Callable[[], bool], on_progress: Callable[[], None]
+    ):
         super().__init__()
         self._learner, self._every, self._at_boundary, self._on_progress = learner, every, at_boundary, on_progress
         self._stretch: int | None = None

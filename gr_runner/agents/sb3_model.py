@@ -85,7 +85,9 @@ def build_model(spec: ModelSpec, env: VecEnv, params: dict[str, Any], episode_st
     if issubclass(algorithm, OffPolicyAlgorithm):
         _fit_buffer(spec, env, algorithm, arguments, episode_steps)
     try:
-        model = type(algorithm.__name__, (*mixins, algorithm), {})(env=env, seed=train.seed, device=spec.device, **arguments)
+        model = type(algorithm.__name__, (*mixins, algorithm), {})(
+            env=env, seed=train.seed, device=spec.device, **arguments
+        )
     except (TypeError, ValueError, AssertionError, NotImplementedError, RuntimeError) as error:
         raise ConfigError(f"algorithm={name} does not accept algorithm.params={params}: {error}") from None
     if train.random_actions:
@@ -103,7 +105,9 @@ def _fit_buffer(spec: ModelSpec, env: VecEnv, algorithm: Any, arguments: dict[st
     if train.her.strategy is None:
         return
     if size < 2 * first_episodes:
-        raise ConfigError(f"algorithm.params.buffer_size={size} is too small for HER. Use {2 * first_episodes} or more.")
+        raise ConfigError(
+            f"algorithm.params.buffer_size={size} is too small for HER. Use {2 * first_episodes} or more."
+        )
     if starts < first_episodes:
         arguments["learning_starts"] = first_episodes
         console.say(f"  learning_starts raised from {starts} to {first_episodes}: HER needs a finished episode.")

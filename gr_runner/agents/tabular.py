@@ -42,9 +42,10 @@ def _state_keys(space: spaces.Space) -> list[str]:
 
 
 def _state(observation: Any, keys: list[str]) -> tuple[int, ...]:
-    if keys == [""]:
-        return tuple(np.ravel(observation).tolist())
-    return tuple(value for key in keys for value in np.ravel(observation[key]).tolist())
+    state: list[int] = []
+    for key in keys:
+        state += np.asarray(observation[key] if key else observation).ravel().tolist()
+    return tuple(state)
 
 
 class TabularAgent(Agent):
@@ -110,7 +111,9 @@ class TabularLearner:
             seed, ended, episode = None, False, []
             while not ended and self.timesteps < end:
                 best = max(values)
-                choices = range(actions) if rng.random() < self._epsilon else [a for a, q in enumerate(values) if q == best]
+                choices = (
+                    range(actions) if rng.random() < self._epsilon else [a for a, q in enumerate(values) if q == best]
+                )
                 action = rng.choice(choices)
                 observation, reward, terminated, truncated, _ = env.step(action)
                 following = table.setdefault(_state(observation, keys), [0.0] * actions)
@@ -123,7 +126,9 @@ class TabularLearner:
                 values[action] += settings.learning_rate * (target - values[action])
 
     def _agent(self) -> TabularAgent:
-        return TabularAgent(self._table, self._settings.amplification, self._env.observation_space, self._env.action_space)
+        return TabularAgent(
+            self._table, self._settings.amplification, self._env.observation_space, self._env.action_space
+        )
 
     def policies(self) -> dict[str, Any]:
         return {"eval": self._agent()}

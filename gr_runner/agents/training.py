@@ -97,7 +97,9 @@ class _Training:
         # Episodes are cut at each evaluation, so a stretch must have room for whole ones.
         every = max(settings.eval.every, spec.episode_steps(self._env) * settings.n_envs * self._world.size)
         interactive = self._world.leads and sys.stderr.isatty()
-        with tqdm(total=settings.timesteps, initial=resumed_at, unit="step", leave=False, disable=not interactive) as bar:
+        with tqdm(
+            total=settings.timesteps, initial=resumed_at, unit="step", leave=False, disable=not interactive
+        ) as bar:
             self._bar = bar
             learner.learn(settings.timesteps, every, self._at_boundary, lambda: bar.update(learner.timesteps - bar.n))
             if not self._world.leads:

@@ -69,4 +69,6 @@ class TrainingEnv(gym.Wrapper):
 
 
 def _goal_rows(observation: Any) -> tuple[np.ndarray, np.ndarray]:
-    return np.asarray(observation["achieved_goal"]).reshape(1, -1), np.asarray(observation["desired_goal"]).reshape(1, -1)
+    return np.asarray(observation["achieved_goal"]).reshape(1, -1), np.asarray(observation["desired_goal"]).reshape(
+        1, -1
+    )

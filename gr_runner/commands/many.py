@@ -13,7 +13,9 @@ from gr_runner.sweep.sweep import Sweep
 
 def run_many(composer: Composer, config: DictConfig) -> int:
     if distributed.process_count() > 1:
-        raise ConfigError("torchrun trains one agent over several processes. For a sweep, use hydra/launcher=joblib instead.")
+        raise ConfigError(
+            "torchrun trains one agent over several processes. For a sweep, use hydra/launcher=joblib instead."
+        )
     sweep = Sweep(composer, config)
     if sweep.dry_run:
         print_dry_run(sweep.members)

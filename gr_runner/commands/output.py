@@ -32,14 +32,22 @@ def ui_hint(store: Store) -> str:
     if store.is_server:
         return without_password(store.uri)
     root = "" if short(store.output_root) == "outputs" else f" output_root={shlex.quote(short(store.output_root))}"
-    return f"gr-runner ui{root}" + (f" tracking.uri={shlex.quote(without_password(store.uri))}" if store.given_uri else "")
+    return f"gr-runner ui{root}" + (
+        f" tracking.uri={shlex.quote(without_password(store.uri))}" if store.given_uri else ""
+    )
 
 
 def print_results(plan: Plan, result: Result) -> None:
     metrics = result.metrics
     prefixes = {goal_label(goal): f"goal/{goal_slug(goal)}/" for goal in plan.goals if goal is not None}
     rows = [
-        [label, *(format(metrics[prefix + name], style) if prefix + name in metrics else "-" for name, style in _COLUMNS.values())]
+        [
+            label,
+            *(
+                format(metrics[prefix + name], style) if prefix + name in metrics else "-"
+                for name, style in _COLUMNS.values()
+            ),
+        ]
         for label, prefix in {**prefixes, "all": "rollout/"}.items()
     ]
     console.say(f"\n{console.table(['goal', *_COLUMNS], rows)}\n")
@@ -58,4 +66,8 @@ def print_accuracy(name: str, observe: ObserveSettings, metrics: dict[str, float
     ]
     console.say(console.table(["accuracy", "view", *(f"{p}%" for p in percents)], rows))
     error = metrics.get("recognition/calibration_error")
-    console.say(f"Chance is {metrics['recognition/chance']:.2f}." + ("" if error is None else f" Calibration error: {error:.3f}.") + "\n")
+    console.say(
+        f"Chance is {metrics['recognition/chance']:.2f}."
+        + ("" if error is None else f" Calibration error: {error:.3f}.")
+        + "\n"
+    )

@@ -38,7 +38,9 @@ def _run_folder(reference: str, store: Store) -> Path:
     if folder.is_dir():
         return folder
     if not re.fullmatch(r"[0-9a-f]{32}", run_id := reference.removeprefix("runs:/")):
-        raise UserError(f"{reference} is neither a folder nor an MLflow run id. Give a folder such as outputs/runs/NAME.")
+        raise UserError(
+            f"{reference} is neither a folder nor an MLflow run id. Give a folder such as outputs/runs/NAME."
+        )
     store.check()
     return store.download(run_id, "")
 
@@ -51,11 +53,21 @@ def list_options(arguments: argparse.Namespace) -> int:
         console.say(f"{group + ':':16}{', '.join(loader.get_group_options(group))}")
     cache = ModelCache(store.output_root)
     rows = [
-        [m.get("key"), m.get("label"), m.get("spec", {}).get("train", {}).get("seed", "-"), f"{m.get('timesteps', 0):,}", _success(m)]
+        [
+            m.get("key"),
+            m.get("label"),
+            m.get("spec", {}).get("train", {}).get("seed", "-"),
+            f"{m.get('timesteps', 0):,}",
+            _success(m),
+        ]
         for m in cache.manifests()
     ]
     console.say(f"\nCached models in {cache.folder}:")
-    console.say(console.table(["key", "model", "seed", "steps", "success"], sorted(rows, key=lambda row: str(row[1]))) if rows else "none")
+    console.say(
+        console.table(["key", "model", "seed", "steps", "success"], sorted(rows, key=lambda row: str(row[1])))
+        if rows
+        else "none"
+    )
     return 0
 
 
@@ -98,7 +110,9 @@ def _recorded_job(folder: Path, arguments: argparse.Namespace, store: Store) -> 
         root = next((root for root in roots if (root / "models" / ".locks").is_dir()), store.output_root)
     values |= {"output_root": str(root), "dry_run": False, "skip_finished": False}
     values["tracking"] |= {"uri": store.given_uri, "mirrors": []}
-    return JobConfig(values, record["overrides"], record["algorithm_named"], _composer(arguments).config_dir or record["config_dir"])
+    return JobConfig(
+        values, record["overrides"], record["algorithm_named"], _composer(arguments).config_dir or record["config_dir"]
+    )
 
 
 def reproduce(arguments: argparse.Namespace) -> int:
@@ -113,7 +127,9 @@ def reproduce(arguments: argparse.Namespace) -> int:
     values = job.values
     values |= {"recognizer": {"name": "none"}, "video": {"episodes": 0}}
     if values["model"]["trust_pickle"] and not arguments.trust_pickle:
-        raise UserError("This run loaded a model with model.trust_pickle=true. If you trust it too, add --trust-pickle.")
+        raise UserError(
+            "This run loaded a model with model.trust_pickle=true. If you trust it too, add --trust-pickle."
+        )
     for override in (override for override in arguments.overrides if key_of(override) == "model.path"):
         values["model"]["path"] = os.path.expanduser(override.partition("=")[2])
     require_writable(parent := Path(values["output_root"], "reproductions"), "output_root")
@@ -121,7 +137,9 @@ def reproduce(arguments: argparse.Namespace) -> int:
     plan = Plan(job)
     if arguments.retrain:
         if plan.loaded:
-            raise UserError("This run loaded its model with model.path, so there is nothing to retrain. Drop --retrain.")
+            raise UserError(
+                "This run loaded its model with model.path, so there is nothing to retrain. Drop --retrain."
+            )
         plan.cache = type(plan.cache)(directory)
     result = Job(plan, directory).execute(tracked=False)
 
@@ -131,7 +149,9 @@ def reproduce(arguments: argparse.Namespace) -> int:
         return 0
     console.say(f"Different. The first difference is in {difference}.")
     old, new = record["versions"], read_record(directory)["versions"]
-    changed = [f"{name} {old.get(name)} -> {new.get(name)}" for name in {**old, **new} if old.get(name) != new.get(name)]
+    changed = [
+        f"{name} {old.get(name)} -> {new.get(name)}" for name in {**old, **new} if old.get(name) != new.get(name)
+    ]
     console.say(f"Versions that differ: {', '.join(changed) or 'none'}.")
     if record["model_keys"] != plan.actor_keys:
         console.say(f"The model differs: {', '.join(record['model_keys'])} -> {', '.join(plan.actor_keys)}.")

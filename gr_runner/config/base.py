@@ -54,7 +54,9 @@ def _explain(schema: type[Settings], problem: Any, prefix: str) -> str:
         return f"Unknown key '{key}' (set to {problem['input']!r}).{hint}"
     if problem["type"] == "missing":
         return f"{key} is missing. Give it a value."
-    reason = problem["msg"].removeprefix("Value error, ").removeprefix("Input ").replace("valid integer", "whole number")
+    reason = (
+        problem["msg"].removeprefix("Value error, ").removeprefix("Input ").replace("valid integer", "whole number")
+    )
     return f"{key}={problem['input']!r}: {reason.rstrip('.')}." if names else reason
 
 

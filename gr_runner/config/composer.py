@@ -145,7 +145,9 @@ class Composer:
         if not isinstance(wanted, dict):
             return
         if unknown := set(wanted) - set(_AGENT_KEYS):
-            raise ConfigError(f"Unknown key 'recognizer.agent.{unknown.pop()}'. The keys there: {', '.join(_AGENT_KEYS)}.")
+            raise ConfigError(
+                f"Unknown key 'recognizer.agent.{unknown.pop()}'. The keys there: {', '.join(_AGENT_KEYS)}."
+            )
         target = values["rollout"]["env"]
         option = target["name"] if target and target["name"] != values["env"]["name"] else env_option
         groups = [f"{group}={wanted[group]}" for group in ("algorithm", "rollout") if wanted.get(group)]

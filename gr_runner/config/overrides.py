@@ -14,7 +14,14 @@ from gr_runner.errors import ConfigError, did_you_mean
 
 GROUPS = ("env", "algorithm", "rollout", "noise", "curiosity", "recognizer", "experiment")
 PATH_KEYS = ("output_root", "model.path", "train.init_from", "train.zoo_recipe", "guidance.inverse_model")
-_TEXT_KEYS = (*PATH_KEYS, "hydra.run.dir", "hydra.sweep.dir", "tracking.uri", "tracking.experiment", "tracking.run_name")
+_TEXT_KEYS = (
+    *PATH_KEYS,
+    "hydra.run.dir",
+    "hydra.sweep.dir",
+    "tracking.uri",
+    "tracking.experiment",
+    "tracking.run_name",
+)
 _GOAL_KEYS = ("env.goals", "rollout.env.goals", "train.goals")
 
 

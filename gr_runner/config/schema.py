@@ -77,6 +77,7 @@ class HerSettings(Settings):
 class NormalizeSettings(Settings):
     observations: bool
     rewards: bool
+    tie_goals: bool
     clip_observations: Positive
     clip_rewards: Positive
 

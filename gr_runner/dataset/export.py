@@ -72,7 +72,11 @@ def _npz(dataset: Dataset, out: Path) -> str:
             arrays[name] = np.array(values)
     for episode, trajectory in enumerate(dataset):
         parts = state_columns("obs", trajectory.states)
-        parts |= {"policy_action": trajectory.policy_actions, "action": trajectory.actions, "reward": trajectory.rewards}
+        parts |= {
+            "policy_action": trajectory.policy_actions,
+            "action": trajectory.actions,
+            "reward": trajectory.rewards,
+        }
         parts |= {"terminated": np.array(trajectory.terminated), "truncated": np.array(trajectory.truncated)}
         if dataset.manifest["observe"]["sensor_noise"]:
             parts |= state_columns("sensed", dataset.sensed_states(episode))
@@ -112,9 +116,14 @@ def _minari(dataset: Dataset, out: Path) -> str:
     os.environ["MINARI_DATASETS_PATH"] = str(out.resolve())  # Minari takes its folder from nowhere else.
     try:
         with warnings.catch_warnings(action="ignore"):
-            spaces: dict[str, Any] = {"observation_space": dataset.observation_space, "action_space": dataset.action_space}
+            spaces: dict[str, Any] = {
+                "observation_space": dataset.observation_space,
+                "action_space": dataset.action_space,
+            }
             description = f"gr_runner episodes on {environment['name']}"
-            minari.create_dataset_from_buffers(dataset_id, episodes, description=description, jpeg_encoding=False, **spaces)
+            minari.create_dataset_from_buffers(
+                dataset_id, episodes, description=description, jpeg_encoding=False, **spaces
+            )
     finally:
         os.environ.pop("MINARI_DATASETS_PATH")
         os.environ.update({"MINARI_DATASETS_PATH": earlier} if earlier else {})

@@ -58,7 +58,9 @@ class Dataset:
             with pq.ParquetFile(self.folder / f"{name}.parquet") as file:
                 return file.read(use_threads=False)
         except (OSError, pa.ArrowInvalid) as error:
-            raise UserError(f"{self.folder / name}.parquet cannot be read ({error}). Restore it, or run again.") from None
+            raise UserError(
+                f"{self.folder / name}.parquet cannot be read ({error}). Restore it, or run again."
+            ) from None
 
     @functools.cached_property
     def episodes(self) -> list[dict[str, Any]]:

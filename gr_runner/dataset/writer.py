@@ -29,11 +29,15 @@ _EPISODES = pa.schema(
         "reset_seed": pa.int64(),
     }
 )
-_VIEWS = pa.schema({"episode": pa.int64(), "mode": pa.string(), "fraction": pa.float64(), "steps": pa.list_(pa.int64())})
+_VIEWS = pa.schema(
+    {"episode": pa.int64(), "mode": pa.string(), "fraction": pa.float64(), "steps": pa.list_(pa.int64())}
+)
 
 
 def state_columns(prefix: str, states: States) -> dict[str, np.ndarray]:
-    return {f"{prefix}.{key}": values for key, values in states.items()} if isinstance(states, dict) else {prefix: states}
+    return (
+        {f"{prefix}.{key}": values for key, values in states.items()} if isinstance(states, dict) else {prefix: states}
+    )
 
 
 class DatasetWriter:
@@ -53,7 +57,9 @@ class DatasetWriter:
         self._write_manifest(complete=False)
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None) -> None:
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
         try:
             self._flush()
         finally:
@@ -70,7 +76,11 @@ class DatasetWriter:
         episode, length, seed = self._count, len(trajectory), self._manifest["seed"]
         columns = {"episode": np.full(length + 1, episode), "t": np.arange(length + 1)}
         columns |= state_columns("obs", trajectory.states)
-        columns |= {"policy_action": trajectory.policy_actions, "action": trajectory.actions, "reward": trajectory.rewards}
+        columns |= {
+            "policy_action": trajectory.policy_actions,
+            "action": trajectory.actions,
+            "reward": trajectory.rewards,
+        }
         is_end = columns["t"] >= length - 1
         columns |= {"terminated": is_end & trajectory.terminated, "truncated": is_end & trajectory.truncated}
         if self._observe.sensor_noise:

@@ -52,7 +52,10 @@ class PandaReach(Domain):
         return goal
 
     def goal_pool(self) -> list[Goal]:
-        axes = [np.unique(np.linspace(*span).round(3)) for span in zip(self.goal_low, self.goal_high, (7, 7, 2), strict=True)]
+        axes = [
+            np.unique(np.linspace(*span).round(3))
+            for span in zip(self.goal_low, self.goal_high, (7, 7, 2), strict=True)
+        ]
         return [goal for goal in itertools.product(*(axis.tolist() for axis in axes)) if _in_reach(goal)]
 
     def goal_sampler(self) -> Any:
@@ -111,4 +114,11 @@ class _Reach(gym.Wrapper):
         # The task moves its marker to whatever this returns, so the picture agrees with the reward.
         simulator.task._sample_goal = lambda: np.asarray(goal, dtype=np.float32)
         simulator.sim.restore_state(self._fresh)  # Contacts of the last episode would carry over.
-        return simulator.reset()
+        observation, info = simulator.reset()
+        if (options or {}).get("random_start"):
+            start = np.add(self._sample_goal(simulator.np_random), (0, 0, simulator.np_random.uniform(0, 0.15)))
+            for _ in range(3):  # The solver is iterative, and starts from the current pose.
+                angles = simulator.robot.inverse_kinematics(simulator.robot.ee_link, start, np.array([1.0, 0, 0, 0]))
+                simulator.robot.set_joint_angles(angles[:7])
+            observation = simulator._get_obs()
+        return observation, info

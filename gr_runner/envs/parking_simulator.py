@@ -11,7 +11,14 @@ from highway_env.vehicle.kinematics import Vehicle
 from highway_env.vehicle.objects import Landmark, Obstacle
 
 _WALLS = (34.5, 20.5)  # Their inner faces.
-_SHAPE_THE_TASK = ("observation", "action", "reward_weights", "success_goal_reward", "controlled_vehicles", "vehicles_count")
+_SHAPE_THE_TASK = (
+    "observation",
+    "action",
+    "reward_weights",
+    "success_goal_reward",
+    "controlled_vehicles",
+    "vehicles_count",
+)
 
 
 class _Car(Vehicle):
@@ -45,7 +52,9 @@ class ParkingSimulator(ParkingEnv):
         self._spots_per_row, self._parked = spots_per_row, parked
         self._options: dict[str, Any] = {}
         self._walls: list[Any] | None = None
-        super().__init__({"offscreen_rendering": True, "screen_width": 520, "screen_height": 320, **config}, "rgb_array")
+        super().__init__(
+            {"offscreen_rendering": True, "screen_width": 520, "screen_height": 320, **config}, "rgb_array"
+        )
 
     def define_spaces(self) -> None:
         """Upstream rebuilds the spaces twice at every reset."""

@@ -18,7 +18,9 @@ _MAX_FRACTIONS = 6
 
 def _mark_goal(axes: Any, domain: Domain, goal: Goal, tint: Any) -> None:
     if goal is not None:
-        axes.plot(*domain.plane(domain.goal_position(goal)), "*", color=tint, markersize=17, mec="black", mew=0.7, zorder=4)
+        axes.plot(
+            *domain.plane(domain.goal_position(goal)), "*", color=tint, markersize=17, mec="black", mew=0.7, zorder=4
+        )
 
 
 def draw_paths(domain: Domain, groups: Sequence[GoalStatistics], path: Path) -> None:
@@ -63,7 +65,10 @@ def draw_visits(domain: Domain, visits: np.ndarray, path: Path) -> None:
     figure, ((axes,),) = panels(1, 1, 6.2, 5)
     domain.draw_map(axes)
     cells, counts = visits[:, :2], visits[:, 2]
-    edges: Any = [np.linspace(low - 0.5, high + 0.5, min(high - low + 2, 300)) for low, high in zip(cells.min(0), cells.max(0), strict=True)]
+    edges: Any = [
+        np.linspace(low - 0.5, high + 0.5, min(high - low + 2, 300))
+        for low, high in zip(cells.min(0), cells.max(0), strict=True)
+    ]
     totals = np.histogram2d(*cells.T, bins=edges, weights=counts)[0].T
     limits = {} if axes.get_autoscale_on() and not axes.images else {"xlim": axes.get_xlim(), "ylim": axes.get_ylim()}
     mesh = axes.pcolormesh(*(edge * domain.cell_size for edge in edges), np.ma.masked_equal(totals, 0), norm=LogNorm())

@@ -3,7 +3,7 @@
 import os
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +12,7 @@ import numpy as np
 from gr_runner import console
 from gr_runner.envs.domain import Domain
 from gr_runner.errors import describe
+from gr_runner.files import replacing
 from gr_runner.media.style import colour
 from gr_runner.types import Trajectory
 
@@ -28,13 +29,16 @@ class Belief:
     true_index: int
 
 
-def record(domain: Domain, trajectory: Trajectory, path: Path, belief: Belief | None = None) -> str | None:
-    """Returns what went wrong, if anything did."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    problem = _apart(lambda: _write(domain, trajectory, path, belief))
-    if problem:
-        path.unlink(missing_ok=True)
-    return problem
+def record(domain: Domain, clips: Sequence[tuple[Trajectory, Path, Belief | None]]) -> str | None:
+    """Stops at the first failure, and returns what went wrong."""
+
+    def write_all() -> None:
+        for trajectory, path, belief in clips:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(path) as scratch:
+                _write(domain, trajectory, scratch, belief)
+
+    return _apart(write_all) if clips else None
 
 
 def _apart(work: Callable[[], None]) -> str | None:
@@ -64,7 +68,9 @@ def _apart(work: Callable[[], None]) -> str | None:
     with os.fdopen(reading, "rb") as pipe:
         message = pipe.read().decode(errors="replace")
     crashed = os.waitpid(child, 0)[1] != 0
-    return "the renderer crashed. MuJoCo without a display needs MUJOCO_GL=egl or osmesa" if crashed else message or None
+    return (
+        "the renderer crashed. MuJoCo without a display needs MUJOCO_GL=egl or osmesa" if crashed else message or None
+    )
 
 
 def _write(domain: Domain, trajectory: Trajectory, path: Path, belief: Belief | None) -> None:

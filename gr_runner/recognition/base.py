@@ -50,7 +50,9 @@ class Context:
         loaded = {record.key: load_source(Source(record.key, str(record.path))) for record in records}
         return [loaded[spec.key] for spec in specs]
 
-    def simulate(self, agents: Sequence[Any], goals: Sequence[Goal], episodes: int, seed: int) -> list[list[Observation]]:
+    def simulate(
+        self, agents: Sequence[Any], goals: Sequence[Goal], episodes: int, seed: int
+    ) -> list[list[Observation]]:
         """Whole observations of each agent's successful episodes toward its goal, under the run's noise and sensors."""
         with self.domain.make() as env:
             stage = Stage(self.domain, env, self.noise, seed)
@@ -138,7 +140,9 @@ def require_episodes(simulated: Sequence[Sequence[Observation]], goals: Sequence
 
 def part_of(observation: Observation, index: Any) -> Observation:
     states = None if observation.states is None else take_states(observation.states, index)
-    return Observation(states, None if observation.actions is None else observation.actions[index], observation.steps[index])
+    return Observation(
+        states, None if observation.actions is None else observation.actions[index], observation.steps[index]
+    )
 
 
 def random_view(length: int, modes: Sequence[str], rng: np.random.Generator) -> np.ndarray:

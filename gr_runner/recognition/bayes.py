@@ -123,7 +123,11 @@ class Bayes(AgentRecognizer):
                 stepwise = [-np.log1p((expert.visited.query(points)[0] / _PATH_WIDTH) ** 2)]
                 if steps.actions is not None:
                     expected = expert.agent.action_distribution(states)
-                    stepwise.append(action_log_likelihood(expected, steps.actions, context.action_space, self.outliers, self.tolerance))
+                    stepwise.append(
+                        action_log_likelihood(
+                            expected, steps.actions, context.action_space, self.outliers, self.tolerance
+                        )
+                    )
                 values = np.stack(stepwise)
                 # A view may end anywhere in an episode, so a given last step is likelier in a short one, if it fits.
                 fits = expit((1.2 * expert.lengths - elapsed) / (0.1 * expert.lengths)) + 0.02
@@ -132,7 +136,9 @@ class Bayes(AgentRecognizer):
             mixture = logsumexp(opinions, axis=0) - np.log(len(teams))
 
             # Has it just arrived? And it cannot have been at the goal already, or the episode would have ended.
-            distance = np.linalg.norm(positions[steps.last] - domain.goal_position(goal), axis=1) / self._arrival_distance
+            distance = (
+                np.linalg.norm(positions[steps.last] - domain.goal_position(goal), axis=1) / self._arrival_distance
+            )
             arrival = [np.exp(-((np.maximum(distance - 1, 0) / 0.25) ** 2)), -np.log1p(distance)]
             at_goal = np.linalg.norm(positions - domain.goal_position(goal), axis=1) == 0
             if domain.knows_goal_region():

@@ -25,7 +25,9 @@ class Draco(AgentRecognizer):
     def models(self, context: Context, goals: Sequence[Goal]) -> list[ModelSpec]:
         context.require(self.name, "states", "actions")
         if not isinstance(context.action_space, spaces.Box):
-            raise ConfigError(f"recognizer={self.name} compares continuous actions, and these are discrete. Use graql or bayes.")
+            raise ConfigError(
+                f"recognizer={self.name} compares continuous actions, and these are discrete. Use graql or bayes."
+            )
         return self.specs(context, goals)
 
     def adapt(self, context: Context, goals: Sequence[Goal]) -> None:
@@ -52,7 +54,9 @@ class Aura(Draco):
         domain = context.domain
         pool = domain.goal_pool()
         if self.agent.per_goal or None in pool:
-            raise ConfigError("recognizer=aura needs a goal-conditioned agent, and a domain that lists its goals. Use draco.")
+            raise ConfigError(
+                "recognizer=aura needs a goal-conditioned agent, and a domain that lists its goals. Use draco."
+            )
         positions = np.array([domain.goal_position(goal) for goal in pool])
         order = np.argsort(np.linalg.norm(positions - positions.mean(0), axis=1), kind="stable")
         central = positions[order[: max(1, round(self.region * len(pool)))]]

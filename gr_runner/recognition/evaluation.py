@@ -41,7 +41,9 @@ class Evaluation:
             phase(context, list(self._candidates))
             times.append(time.perf_counter())
         self.verdicts = Verdicts(self._scores(recognizer, observations), truth)
-        self.seconds = dict(zip(("learn_domain", "adapt", "query"), np.diff([*times, time.perf_counter()]), strict=True))
+        self.seconds = dict(
+            zip(("learn_domain", "adapt", "query"), np.diff([*times, time.perf_counter()]), strict=True)
+        )
 
         self.baseline = None
         if "states" in context.observe.channels:
@@ -82,7 +84,11 @@ class Evaluation:
         for place, rows in {**places, "all": np.ones(len(self.queries), bool)}.items():
             verdicts, accuracy = self.verdicts.where(rows), self.accuracy(self.verdicts, rows)
             values = {"accuracy": accuracy.value, "accuracy_low": accuracy.low, "accuracy_high": accuracy.high}
-            values |= {"rank": verdicts.rank.mean(), "tie_rate": (verdicts.ties > 1).mean(), "macro_f1": verdicts.macro_f1}
+            values |= {
+                "rank": verdicts.rank.mean(),
+                "tie_rate": (verdicts.ties > 1).mean(),
+                "macro_f1": verdicts.macro_f1,
+            }
             if self.baseline:
                 values["nearest_goal"] = self.baseline.credit[rows].mean()
             metrics |= {f"{name}/{place}": value for name, value in values.items()}
@@ -94,10 +100,14 @@ class Evaluation:
         """As ever longer prefixes are seen. Scores that are not probabilities are standardised and put through a softmax."""
         length = self._dataset.episodes[episode]["length"]
         steps = np.unique(np.linspace(0, length - 1, _BELIEF_POINTS).round().astype(int))
-        scores = self._scores(self._recognizer, [self._dataset.observation(episode, np.arange(step + 1)) for step in steps])
+        scores = self._scores(
+            self._recognizer, [self._dataset.observation(episode, np.arange(step + 1)) for step in steps]
+        )
         if not self.gives_probabilities:
             scores = np.nan_to_num(scores, neginf=-1e30, posinf=1e30)
-            scores = softmax(2 * (scores - scores.mean(1, keepdims=True)) / (scores.std(1, keepdims=True) + 1e-12), axis=1)
+            scores = softmax(
+                2 * (scores - scores.mean(1, keepdims=True)) / (scores.std(1, keepdims=True) + 1e-12), axis=1
+            )
         true_index = self.goals.index(self._dataset.trajectory(episode).goal)
         return Belief(steps, scores, [goal_label(goal) for goal in self.goals], true_index)
 
@@ -119,6 +129,8 @@ class Evaluation:
         columns |= {f"score.{label}": verdicts.scores[:, index] for index, label in enumerate(labels)}
         pq.write_table(pa.table(columns), folder / "queries.parquet")
         pa_csv.write_csv(pa.table(columns), folder / "queries.csv")
-        confusion = {f"{m}/{percent(f)}": verdicts.where(rows).confusion.tolist() for (m, f), rows in self.cells().items()}
+        confusion = {
+            f"{m}/{percent(f)}": verdicts.where(rows).confusion.tolist() for (m, f), rows in self.cells().items()
+        }
         facts = {"goals": self.goals, "dataset_digest": self._dataset.manifest["digest"], "confusion": confusion}
         write_json(folder / "results.json", {"format_version": FORMAT_VERSION, **facts, "metrics": self.metrics()})

@@ -80,5 +80,7 @@ def _calibration(evaluation: Evaluation, path: Path) -> None:
     axes.plot([0, 1], [0, 1], ":", color="0.5")
     axes.scatter(confidence, accuracy, s=20 + 500 * weight, alpha=0.7, clip_on=False)
     title = f"Expected calibration error {evaluation.verdicts.calibration_error:.3f}"
-    axes.set(title=title, xlabel="confidence (area: share of queries)", ylabel="accuracy", xlim=(0, 1.05), ylim=(0, 1.05))
+    axes.set(
+        title=title, xlabel="confidence (area: share of queries)", ylabel="accuracy", xlim=(0, 1.05), ylim=(0, 1.05)
+    )
     save(figure, path)

@@ -39,7 +39,9 @@ class Graml(AgentRecognizer):
         shuffled = [pool[index] for index in seeding.stream(self.seed, "base goals").permutation(len(pool))]
         others = [goal for goal in shuffled if goal_identity(goal) not in held_out][: self.base_goals]
         if len(others) < 2:
-            raise ConfigError("recognizer=graml learns on goals other than the candidates, and this domain lists none. Use bayes.")
+            raise ConfigError(
+                "recognizer=graml learns on goals other than the candidates, and this domain lists none. Use bayes."
+            )
         return others
 
     def models(self, context: Context, goals: Sequence[Goal]) -> list[ModelSpec]:
@@ -49,7 +51,9 @@ class Graml(AgentRecognizer):
         parts = [] if observation.states is None else [state_matrix(observation.states)]
         if observation.actions is not None:
             space = self._context.action_space
-            parts.append(np.eye(space.n)[observation.actions] if isinstance(space, spaces.Discrete) else observation.actions)
+            parts.append(
+                np.eye(space.n)[observation.actions] if isinstance(space, spaces.Discrete) else observation.actions
+            )
         return np.hstack(parts, dtype=np.float32)
 
     def _spread(self, count: int) -> np.ndarray:
@@ -74,7 +78,9 @@ class Graml(AgentRecognizer):
                 require_episodes([[]], base_goals[:1], self.name)
             rng = seeding.stream(self.seed, "pairs")
             every_step = np.concatenate([trace for group in traces for trace in group])
-            metric = Siamese.trained(every_step, self.hidden_size, self.pairs, lambda: self._pair(traces, rng), self.seed)
+            metric = Siamese.trained(
+                every_step, self.hidden_size, self.pairs, lambda: self._pair(traces, rng), self.seed
+            )
             metric.save(folder / _METRIC_FILE)
             return {"label": f"graml metric on {context.domain.name}", "timesteps": self.pairs}
 
@@ -101,7 +107,9 @@ class Graml(AgentRecognizer):
         """Each example is viewed at the query's own step numbers, afresh for every query."""
         picks = [self._spread(len(observation)) for observation in observations]
         steps = np.stack([observation.steps[pick] for observation, pick in zip(observations, picks, strict=True)])
-        queries = self._metric.embed(np.stack([self._features(o)[pick] for o, pick in zip(observations, picks, strict=True)]))
+        queries = self._metric.embed(
+            np.stack([self._features(o)[pick] for o, pick in zip(observations, picks, strict=True)])
+        )
         scores = [
             np.mean([similarity(queries, self._metric.embed(_at(example, steps))) for example in examples], axis=0)
             for examples in self._examples

@@ -37,7 +37,11 @@ class Graql(AgentRecognizer):
         steps, rows = Steps(observations), []
         for agent, goal in zip(self._agents, self._goals, strict=True):
             states = self._context.domain.with_goal(steps.states, goal)
-            values = agent.q_values(states) if self.measure == "max_utility" else agent.action_distribution(states).probabilities
+            values = (
+                agent.q_values(states)
+                if self.measure == "max_utility"
+                else agent.action_distribution(states).probabilities
+            )
             rows.append(values[np.arange(len(values)), steps.actions])
         taken = np.stack(rows)
         if self.measure == "max_utility":

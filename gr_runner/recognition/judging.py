@@ -52,7 +52,9 @@ class Verdicts:
         """Rows of (mean confidence, accuracy, share of the queries) for each occupied bin. Scores are probabilities."""
         confidence, credit = self.scores.max(axis=1), self.credit
         bins = np.minimum((confidence * _CALIBRATION_BINS).astype(int), _CALIBRATION_BINS - 1)
-        return np.array([[confidence[at].mean(), credit[at].mean(), at.mean()] for at in (bins == b for b in np.unique(bins))])
+        return np.array(
+            [[confidence[at].mean(), credit[at].mean(), at.mean()] for at in (bins == b for b in np.unique(bins))]
+        )
 
     @property
     def calibration_error(self) -> float:

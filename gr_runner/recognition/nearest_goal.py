@@ -12,6 +12,9 @@ from gr_runner.types import Goal, Observation, join_states, take_states
 class NearestGoal:
     """Scores a goal by minus its straight-line distance from the last observed position."""
 
+    def __init__(self, seed: int | None = None) -> None:
+        """It draws nothing at random, and takes a seed so that one sweep can fix that of every recognizer."""
+
     def models(self, context: Context, goals: Sequence[Goal]) -> list[ModelSpec]:
         context.require("nearest_goal", "states")
         return []

@@ -33,7 +33,12 @@ class Siamese(nn.Module):
 
     @classmethod
     def trained(
-        cls, steps: np.ndarray, hidden_size: int, pairs: int, draw_pair: Callable[[], tuple[np.ndarray, np.ndarray, bool]], seed: int
+        cls,
+        steps: np.ndarray,
+        hidden_size: int,
+        pairs: int,
+        draw_pair: Callable[[], tuple[np.ndarray, np.ndarray, bool]],
+        seed: int,
     ) -> "Siamese":
         """By cross-entropy between exp(−‖h₁ − h₂‖₁) and whether the two traces share a goal."""
         with torch.random.fork_rng(devices=[]):

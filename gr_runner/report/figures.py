@@ -20,10 +20,14 @@ _MAX_BARS = 40
 
 
 def _legend(figure: Figure) -> None:
-    entries = {label: handle for axes in figure.axes for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)}
+    entries = {
+        label: handle for axes in figure.axes for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+    }
     columns = max(1, min(len(entries), int(figure.get_figwidth() * 11 / (6 + max(map(len, entries), default=0)))))
     figure.set_figheight(figure.get_figheight() + 0.25 * -(-len(entries) // columns))
-    figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=columns, frameon=False, fontsize=9)
+    figure.legend(
+        entries.values(), entries.keys(), loc="outside lower center", ncols=columns, frameon=False, fontsize=9
+    )
 
 
 def _panel_and_line(values: dict[str, Any], keys: Sequence[str]) -> tuple[str, str]:
@@ -54,7 +58,13 @@ def learning_curves(groups: Sequence[Group]) -> Figure | None:
     for row, (panel, entries) in zip(grid, lines.items(), strict=False):
         for axes, name in zip(row, names, strict=True):
             for label, all_curves in entries:
-                _curve(axes, [curve for curve in all_curves if name in curve[-1][1]], name, label, colour(labels.index(label)))
+                _curve(
+                    axes,
+                    [curve for curve in all_curves if name in curve[-1][1]],
+                    name,
+                    label,
+                    colour(labels.index(label)),
+                )
             axes.set(title=panel, xlabel="training steps", ylabel=name)
             axes.locator_params(axis="x", nbins=5)
     _legend(figure)
@@ -65,7 +75,10 @@ def _curve(axes: Any, curves: list[Any], name: str, label: str, tint: Any) -> No
     if curves:
         steps = np.unique([step for curve in curves for step, _ in curve])
         steps = steps[np.unique(np.linspace(0, len(steps) - 1, 100).astype(int))]
-        values = [np.interp(steps, *zip(*((step, scalars[name]) for step, scalars in curve if name in scalars), strict=True)) for curve in curves]
+        values = [
+            np.interp(steps, *zip(*((step, scalars[name]) for step, scalars in curve if name in scalars), strict=True))
+            for curve in curves
+        ]
         mean, low, high, _ = np.transpose([stats.bootstrap([column]) for column in np.transpose(values)])
         axes.plot(steps, mean, ".-", color=tint, label=label)
         axes.fill_between(steps, low, high, color=tint, alpha=0.15, linewidth=0)
@@ -103,7 +116,9 @@ def accuracy_curves(records: Sequence[Record], keys: Sequence[str]) -> Figure | 
     for axes, ((panel, mode), lines) in zip(grid.flat, places.items(), strict=False):
         for label, points in lines.items():
             names = ("fraction", "accuracy", "accuracy_low", "accuracy_high", "nearest_goal", "chance")
-            fractions, value, low, high, nearest, chance = np.transpose(sorted([point[name] for name in names] for point in points))
+            fractions, value, low, high, nearest, chance = np.transpose(
+                sorted([point[name] for name in names] for point in points)
+            )
             axes.plot(fractions, value, "o-", markersize=3, color=colour(labels.index(label)), label=label)
             axes.fill_between(fractions, low, high, color=colour(labels.index(label)), alpha=0.12, linewidth=0)
         if not any("nearest_goal" in label for label in lines):

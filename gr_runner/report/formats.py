@@ -24,7 +24,15 @@ class Table:
 def number(value: float) -> str:
     if math.isnan(value):
         return "-"
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.1f}" if abs(value) >= 100 else f"{value:.2f}" if abs(value) >= 0.1 or not value else f"{value:.3f}"
+    return (
+        f"{value:,.0f}"
+        if abs(value) >= 1000
+        else f"{value:.1f}"
+        if abs(value) >= 100
+        else f"{value:.2f}"
+        if abs(value) >= 0.1 or not value
+        else f"{value:.3f}"
+    )
 
 
 def with_interval(record: dict[str, Any], name: str) -> str:
@@ -54,6 +62,10 @@ def write_latex(path: Path, table: Table) -> None:
         return " & ".join("".join(_LATEX.get(character, character) for character in cell) for cell in cells) + r" \\"
 
     columns = "l" * table.text_columns + "r" * (len(table.header) - table.text_columns)
-    head = [r"% Needs \usepackage{booktabs}. Brackets hold 95% bootstrap intervals.", f"\\begin{{tabular}}{{{columns}}}", r"\toprule"]
+    head = [
+        r"% Needs \usepackage{booktabs}. Brackets hold 95% bootstrap intervals.",
+        f"\\begin{{tabular}}{{{columns}}}",
+        r"\toprule",
+    ]
     body = [line(table.header), r"\midrule", *map(line, table.rows), r"\bottomrule", r"\end{tabular}", ""]
     path.write_text("\n".join(head + body), encoding="utf-8")

@@ -33,7 +33,9 @@ class Report:
 def write_report(paths: Sequence[Path], out: Path, pool: Sequence[str] = (), wanted: Sequence[str] = ()) -> Report:
     runs, problems = collect(paths)
     if not runs:
-        raise UserError("None of these runs finished:\n" + "\n".join(f"  {p.name}: {p.status}: {p.cause}" for p in problems[:10]))
+        raise UserError(
+            "None of these runs finished:\n" + "\n".join(f"  {p.name}: {p.status}: {p.cause}" for p in problems[:10])
+        )
     groups = group(runs, pool, problems)
     metrics = tables.choose_metrics(groups, wanted)
     records = {
@@ -41,7 +43,11 @@ def write_report(paths: Sequence[Path], out: Path, pool: Sequence[str] = (), wan
         "differences": list(tables.differences(groups, metrics)),
         "recognition": list(tables.recognition(groups)),
         "recognizer_differences": list(tables.recognizer_differences(groups)),
-        "runs": [{"group": g.label, "seed": r.seed[0], "train.seed": r.seed[1], **r.summary.metrics} for g in groups for r in g.runs],
+        "runs": [
+            {"group": g.label, "seed": r.seed[0], "train.seed": r.seed[1], **r.summary.metrics}
+            for g in groups
+            for r in g.runs
+        ],
         "problems": [dataclasses.asdict(problem) for problem in problems],
     }
     out.mkdir(parents=True, exist_ok=True)
@@ -66,10 +72,17 @@ def write_report(paths: Sequence[Path], out: Path, pool: Sequence[str] = (), wan
             images[name] = _data_uri(out / f"{name}.png")
 
     template = (Path(__file__).parent / "template.html").read_text(encoding="utf-8")
-    counts = {"runs": len(records["runs"]), "groups": len(groups), "fewest": min(len(g.runs) for g in groups), "pooled": list(pool)}
+    counts = {
+        "runs": len(records["runs"]),
+        "groups": len(groups),
+        "fewest": min(len(g.runs) for g in groups),
+        "pooled": list(pool),
+    }
     content = {"tables": shown, "images": images, "problems": problems, "gallery": _gallery(groups), **counts}
     (out / "report.html").write_text(jinja2.Template(template, autoescape=True).render(content), encoding="utf-8")
-    headline = [name for name in metrics if name.endswith(("success_rate", "mean_return", "accuracy/all", "visited", "to_90"))]
+    headline = [
+        name for name in metrics if name.endswith(("success_rate", "mean_return", "accuracy/all", "visited", "to_90"))
+    ]
     brief = _wide(groups, [r for r in records["results"] if r["metric"] in (wanted or headline)], _metric_title, _mean)
     left_out = f"\n{len(problems)} failed, missing or repeated: see the report." if problems else ""
     return Report(console.table(brief.header, brief.rows) + left_out, _flat_metrics(groups, records["results"]))
@@ -83,17 +96,23 @@ def _mean(record: Record) -> str:
     return with_interval(record, "mean")
 
 
-def _wide(groups: Sequence[Group], records: Sequence[Record], title: Callable[[Record], str], cell: Callable[[Record], str]) -> Table:
+def _wide(
+    groups: Sequence[Group], records: Sequence[Record], title: Callable[[Record], str], cell: Callable[[Record], str]
+) -> Table:
     """A row for each group, and a column for each title."""
     cells = {(record["group"], title(record)): record for record in records}
     titles = list(dict.fromkeys(column for _, column in cells))
 
     def text(each: Group, column: str) -> str:
         record = cells.get((each.label, column))
-        return "-" if record is None else cell(record) + (f" (n={record['n']})" if record["n"] != len(each.runs) else "")
+        return (
+            "-" if record is None else cell(record) + (f" (n={record['n']})" if record["n"] != len(each.runs) else "")
+        )
 
     present = [each for each in groups if any((each.label, column) in cells for column in titles)]
-    rows = [[*each.values.values(), str(len(each.runs)), *(text(each, column) for column in titles)] for each in present]
+    rows = [
+        [*each.values.values(), str(len(each.runs)), *(text(each, column) for column in titles)] for each in present
+    ]
     return Table([*map(short_key, groups[0].values), "n", *titles], rows, len(groups[0].values))
 
 
@@ -102,21 +121,37 @@ def _tables(groups: Sequence[Group], records: dict[str, list[Record]]) -> dict[s
         return f"{record['mode']} {percent(record['fraction'])}%" if record["fraction"] else "all views"
 
     overall = [record for record in records["recognition"] if not record["fraction"]]
-    accuracy = [*overall, *({**r, "fixed": name} for r in overall for name in ("nearest_goal", "chance")), *records["recognition"]]
+    accuracy = [
+        *overall,
+        *({**r, "fixed": name} for r in overall for name in ("nearest_goal", "chance")),
+        *records["recognition"],
+    ]
     pairs: dict[tuple[str, str], dict[str, str]] = {}
     for record in records["differences"]:
-        pairs.setdefault((record["group"], record["minus"]), {})[_metric_title(record)] = f"{with_interval(record, 'difference')} (n={record['n']})"
+        pairs.setdefault((record["group"], record["minus"]), {})[_metric_title(record)] = (
+            f"{with_interval(record, 'difference')} (n={record['n']})"
+        )
     titles = list(dict.fromkeys(title for cells in pairs.values() for title in cells))
     shown = {
         "results": _wide(groups, records["results"], _metric_title, _mean),
         "interquartile_means": _wide(groups, records["results"], _metric_title, lambda r: with_interval(r, "iqm")),
-        "differences": Table(["group", "minus", *titles], [[*pair, *(cells.get(t, "-") for t in titles)] for pair, cells in pairs.items()], 2),
+        "differences": Table(
+            ["group", "minus", *titles],
+            [[*pair, *(cells.get(t, "-") for t in titles)] for pair, cells in pairs.items()],
+            2,
+        ),
         "recognition": _wide(
-            groups, accuracy, lambda r: r.get("fixed") or view(r), lambda r: number(r[r["fixed"]]) if "fixed" in r else with_interval(r, "accuracy")
+            groups,
+            accuracy,
+            lambda r: r.get("fixed") or view(r),
+            lambda r: number(r[r["fixed"]]) if "fixed" in r else with_interval(r, "accuracy"),
         ),
         "recognizer_differences": Table(
             ["group", "minus", "episodes", "accuracy"],
-            [[r["group"], r["minus"], str(r["episodes"]), with_interval(r, "difference")] for r in records["recognizer_differences"]],
+            [
+                [r["group"], r["minus"], str(r["episodes"]), with_interval(r, "difference")]
+                for r in records["recognizer_differences"]
+            ],
             2,
         ),
     }
@@ -124,7 +159,9 @@ def _tables(groups: Sequence[Group], records: dict[str, list[Record]]) -> dict[s
 
 
 def _flat_metrics(groups: Sequence[Group], results: Sequence[Record]) -> dict[str, float]:
-    prefixes = {each.label: f"{index}_{slug(each.label)[:150]}/" if len(groups) > 1 else "" for index, each in enumerate(groups)}
+    prefixes = {
+        each.label: f"{index}_{slug(each.label)[:150]}/" if len(groups) > 1 else "" for index, each in enumerate(groups)
+    }
     names = {"mean": "mean", "low": "mean_low", "high": "mean_high"}
     return {f"{prefixes[r['group']]}{r['metric']}/{name}": r[column] for r in results for name, column in names.items()}
 
@@ -139,12 +176,21 @@ def _gallery(groups: Sequence[Group]) -> list[dict[str, Any]]:
     gallery, size, seen = [], 0, set()
     for each in groups[:: -(-len(groups) // _MAX_GALLERY)]:
         run = each.runs[0]
-        names = ["visits", "confusion", "belief", "calibration"] + ([] if run.summary.dataset_digest in seen else ["paths"])
+        names = ["visits", "confusion", "belief", "calibration"] + (
+            [] if run.summary.dataset_digest in seen else ["paths"]
+        )
         pictures = [path for name in reversed(names) if (path := run.directory / "figures" / f"{name}.png").is_file()]
         videos = sorted(run.directory.glob("videos/*.webm"))[:1]
         size += sum(path.stat().st_size for path in (*pictures, *videos))
         if size > _MAX_MEDIA_BYTES:
             break
         seen.add(run.summary.dataset_digest)
-        gallery.append({"label": each.label, "seed": run.seed[0], "images": list(map(_data_uri, pictures)), "videos": list(map(_data_uri, videos))})
+        gallery.append(
+            {
+                "label": each.label,
+                "seed": run.seed[0],
+                "images": list(map(_data_uri, pictures)),
+                "videos": list(map(_data_uri, videos)),
+            }
+        )
     return [entry for entry in gallery if entry["images"] or entry["videos"]]

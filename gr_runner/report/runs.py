@@ -16,7 +16,16 @@ from gr_runner.summary import FORMAT_VERSION, SUMMARY_FILE, SWEEP_FILE, Summary,
 
 _SEEDS = ("seed", "train.seed", "recognizer.seed", "recognizer.agent.train.seed")
 _IRRELEVANT = ("video.", "env.tasks.", "train.checkpoint_seconds", "train.vec_env")
-_ORDER = ("env.name", "env.id", "env.task", "algorithm.name", "rollout.name", "noise.name", "curiosity.name", "recognizer.name")
+_ORDER = (
+    "env.name",
+    "env.id",
+    "env.task",
+    "algorithm.name",
+    "rollout.name",
+    "noise.name",
+    "curiosity.name",
+    "recognizer.name",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +74,11 @@ def short_key(key: str) -> str:
 
 def _folders(root: Path) -> Iterator[Path]:
     for folder, children, files in os.walk(root):
-        children[:] = sorted(child for child in children if not child.startswith(".") and child not in ("mlartifacts", "downloads", "reproductions"))
+        children[:] = sorted(
+            child
+            for child in children
+            if not child.startswith(".") and child not in ("mlartifacts", "downloads", "reproductions")
+        )
         if SUMMARY_FILE in files or SWEEP_FILE in files:
             yield Path(folder)
 
@@ -107,7 +120,11 @@ def _telling_keys(runs: Sequence[StoredRun]) -> list[str]:
     typed = {key for run in runs for key in run.typed}
 
     def priority(key: str) -> tuple[Any, ...]:
-        return (short_key(key) not in typed and key not in typed, _ORDER.index(key) if key in _ORDER else len(_ORDER), key)
+        return (
+            short_key(key) not in typed and key not in typed,
+            _ORDER.index(key) if key in _ORDER else len(_ORDER),
+            key,
+        )
 
     chosen: list[str] = []
     partition: list[tuple[str, ...]] = [()] * len(runs)
@@ -119,7 +136,12 @@ def _telling_keys(runs: Sequence[StoredRun]) -> list[str]:
 
 
 def _natural(values: Sequence[str]) -> list[Any]:
-    return [(0, float(value), "") if re.fullmatch(r"-?[\d.]*\d(e-?\d+)?", value) and value.count(".") < 2 else (1, 0.0, value) for value in values]
+    return [
+        (0, float(value), "")
+        if re.fullmatch(r"-?[\d.]*\d(e-?\d+)?", value) and value.count(".") < 2
+        else (1, 0.0, value)
+        for value in values
+    ]
 
 
 def group(runs: Sequence[StoredRun], pool: Sequence[str], problems: list[Problem]) -> list[Group]:
@@ -135,9 +157,14 @@ def group(runs: Sequence[StoredRun], pool: Sequence[str], problems: list[Problem
         by_seed = cells[tuple(map(run.text, keys))][tuple(map(run.text, pooled))]
         first = by_seed.setdefault((run.seed, run.config.get("recognizer.seed")), run)
         if first is not run:
-            problems.append(Problem(run.summary.name, "repeat", f"{run.directory} repeats {first.directory}, and is left out."))
+            problems.append(
+                Problem(run.summary.name, "repeat", f"{run.directory} repeats {first.directory}, and is left out.")
+            )
     groups = [
-        Group(dict(zip(keys, values, strict=True)), {stratum: list(seeds.values()) for stratum, seeds in cells[values].items()})
+        Group(
+            dict(zip(keys, values, strict=True)),
+            {stratum: list(seeds.values()) for stratum, seeds in cells[values].items()},
+        )
         for values in sorted(cells, key=_natural)
     ]
     seeds = {run.seed[0] for run in runs}

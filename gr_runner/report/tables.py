@@ -38,10 +38,19 @@ def _bounds(prefix: str, estimate: stats.Estimate) -> Record:
 
 def aggregates(groups: Sequence[Group], metrics: Sequence[str]) -> Iterator[Record]:
     for group, name in itertools.product(groups, metrics):
-        strata = [[run.summary.metrics[name] for run in runs if name in run.summary.metrics] for runs in group.strata.values()]
+        strata = [
+            [run.summary.metrics[name] for run in runs if name in run.summary.metrics] for runs in group.strata.values()
+        ]
         if strata := [values for values in strata if values]:
             mean, iqm = stats.bootstrap(strata), stats.bootstrap(strata, stats.interquartile_mean)
-            yield {"group": group.label, **group.values, "metric": name, "n": mean.n, **_bounds("mean", mean), **_bounds("iqm", iqm)}
+            yield {
+                "group": group.label,
+                **group.values,
+                "metric": name,
+                "n": mean.n,
+                **_bounds("mean", mean),
+                **_bounds("iqm", iqm),
+            }
 
 
 def _neighbours(groups: Sequence[Group]) -> list[tuple[Group, Group, str]]:
@@ -57,7 +66,8 @@ def _neighbours(groups: Sequence[Group]) -> list[tuple[Group, Group, str]]:
 def _matched(one: Group, other: Group) -> list[list[tuple[StoredRun, StoredRun]]]:
     """For each stratum, the runs of the two groups that share a seed."""
     strata = [
-        [(a, b) for a in runs for b in other.strata.get(stratum, []) if a.seed == b.seed] for stratum, runs in one.strata.items()
+        [(a, b) for a in runs for b in other.strata.get(stratum, []) if a.seed == b.seed]
+        for stratum, runs in one.strata.items()
     ]
     return [pairs for pairs in strata if pairs]
 
@@ -66,12 +76,22 @@ def differences(groups: Sequence[Group], metrics: Sequence[str]) -> Iterator[Rec
     pairs = [pair for pair in _neighbours(groups) if pair[2] not in ("env.name", "env.id", "recognizer.name")]
     for (one, other, _), name in itertools.product(pairs[:_MAX_PAIRS], metrics):
         strata = [
-            [a.summary.metrics[name] - b.summary.metrics[name] for a, b in pairs if name in a.summary.metrics.keys() & b.summary.metrics]
+            [
+                a.summary.metrics[name] - b.summary.metrics[name]
+                for a, b in pairs
+                if name in a.summary.metrics.keys() & b.summary.metrics
+            ]
             for pairs in _matched(one, other)
         ]
         if strata := [values for values in strata if values]:
             estimate = stats.bootstrap(strata)
-            yield {"group": one.label, "minus": other.label, "metric": name, "n": estimate.n, **_bounds("difference", estimate)}
+            yield {
+                "group": one.label,
+                "minus": other.label,
+                "metric": name,
+                "n": estimate.n,
+                **_bounds("difference", estimate),
+            }
 
 
 @functools.lru_cache(maxsize=2048)
@@ -84,20 +104,38 @@ def _credits(run: StoredRun, column: str) -> dict[View, np.ndarray]:
     views: dict[View, list[float]] = {}
     for mode, fraction, credit in zip(table["mode"], table["fraction"], table[column], strict=True):
         views.setdefault((mode, fraction), []).append(credit)
-    return {**{view: np.array(credits) for view, credits in views.items()}, ALL_VIEWS: np.mean(list(views.values()), axis=0)}
+    return {
+        **{view: np.array(credits) for view, credits in views.items()},
+        ALL_VIEWS: np.mean(list(views.values()), axis=0),
+    }
 
 
 def recognition(groups: Sequence[Group]) -> Iterator[Record]:
     for group in (group for group in groups if all(_credits(run, "credit") for run in group.runs)):
-        chance = np.mean([np.mean([run.summary.metrics["recognition/chance"] for run in runs]) for runs in group.strata.values()])
-        for view in (view for view in _credits(group.runs[0], "credit") if all(view in _credits(run, "credit") for run in group.runs)):
-            accuracy = stats.nested_bootstrap([[_credits(run, "credit")[view] for run in runs] for runs in group.strata.values()])
+        chance = np.mean(
+            [np.mean([run.summary.metrics["recognition/chance"] for run in runs]) for runs in group.strata.values()]
+        )
+        for view in (
+            view
+            for view in _credits(group.runs[0], "credit")
+            if all(view in _credits(run, "credit") for run in group.runs)
+        ):
+            accuracy = stats.nested_bootstrap(
+                [[_credits(run, "credit")[view] for run in runs] for runs in group.strata.values()]
+            )
             baseline = [
-                np.mean([np.mean(_credits(run, "nearest_goal_credit").get(view, np.nan)) for run in runs]) for runs in group.strata.values()
+                np.mean([np.mean(_credits(run, "nearest_goal_credit").get(view, np.nan)) for run in runs])
+                for runs in group.strata.values()
             ]
             place = {"group": group.label, **group.values, "mode": view[0], "fraction": view[1] or None}
             counts = {"n": len(group.runs), "episodes": accuracy.n}
-            yield {**place, **counts, **_bounds("accuracy", accuracy), "nearest_goal": float(np.mean(baseline)), "chance": float(chance)}
+            yield {
+                **place,
+                **counts,
+                **_bounds("accuracy", accuracy),
+                "nearest_goal": float(np.mean(baseline)),
+                "chance": float(chance),
+            }
 
 
 def recognizer_differences(groups: Sequence[Group]) -> Iterator[Record]:
@@ -107,7 +145,9 @@ def recognizer_differences(groups: Sequence[Group]) -> Iterator[Record]:
             [
                 _credits(a, "credit")[ALL_VIEWS] - _credits(b, "credit")[ALL_VIEWS]
                 for a, b in pairs
-                if a.summary.dataset_digest == b.summary.dataset_digest and _credits(a, "credit") and _credits(b, "credit")
+                if a.summary.dataset_digest == b.summary.dataset_digest
+                and _credits(a, "credit")
+                and _credits(b, "credit")
             ]
             for pairs in _matched(one, other)
         ]

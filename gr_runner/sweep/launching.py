@@ -58,7 +58,9 @@ class Launching:
     def run(self, members: Sequence[Member]) -> None:
         first, followers = trainers_first(members)
         if self._on_slurm:  # A follower would hold its allocation while it waits, so it is submitted afterwards.
-            waves = [wave[at : at + _MAX_ARRAY] for wave in (first, followers) for at in range(0, len(wave), _MAX_ARRAY)]
+            waves = [
+                wave[at : at + _MAX_ARRAY] for wave in (first, followers) for at in range(0, len(wave), _MAX_ARRAY)
+            ]
         else:
             waves = [first + followers]
         for wave in waves:
@@ -79,7 +81,9 @@ class Launching:
             for number, (member, summary) in died.items():
                 if summary and summary.status == "running":
                     summary.mark_dead(member.directory)
-                if number in suspects or self._on_slurm:  # There, a job that ends for good was cancelled or is out of tries.
+                if (
+                    number in suspects or self._on_slurm
+                ):  # There, a job that ends for good was cancelled or is out of tries.
                     member.withdraw()
                 suspects.add(number)
             if len(left) == len(batch) and not died:
@@ -93,8 +97,13 @@ class Launching:
         shutil.rmtree(self._waiting_room, ignore_errors=True)
         self._waiting_room.mkdir(parents=True)
         worker = Worker(self._waiting_room, defers)
-        launcher = Plugins.instance().instantiate_launcher(hydra_context=self._context, task_function=worker, config=self._config)
-        places = ([f"hydra.sweep.dir={quoted(str(m.directory.parent))}", f"hydra.sweep.subdir={quoted(m.directory.name)}"] for m in members)
+        launcher = Plugins.instance().instantiate_launcher(
+            hydra_context=self._context, task_function=worker, config=self._config
+        )
+        places = (
+            [f"hydra.sweep.dir={quoted(str(m.directory.parent))}", f"hydra.sweep.subdir={quoted(m.directory.name)}"]
+            for m in members
+        )
         try:
             launcher.launch([[*member.overrides, *place] for member, place in zip(members, places, strict=True)], 0)
         except Exception as error:
@@ -106,12 +115,18 @@ class Launching:
 
     def _wait_for_submitit(self) -> None:
         """Its launcher raises at the first lost job, while the others are still running."""
-        submitted = {path.name.removesuffix("_submitted.pkl") for path in self._directory.glob(".submitit/*/*_submitted.pkl")}
+        submitted = {
+            path.name.removesuffix("_submitted.pkl") for path in self._directory.glob(".submitit/*/*_submitted.pkl")
+        }
         while submitted and submitted & self._alive():
             time.sleep(2)
 
     def _alive(self) -> set[str]:
         if self._on_slurm:
-            return set(subprocess.run(["squeue", "-h", "-r", "-o", "%i"], capture_output=True, text=True).stdout.split())
-        running = (process for process in psutil.process_iter(["status"]) if process.info["status"] != psutil.STATUS_ZOMBIE)
+            return set(
+                subprocess.run(["squeue", "-h", "-r", "-o", "%i"], capture_output=True, text=True).stdout.split()
+            )
+        running = (
+            process for process in psutil.process_iter(["status"]) if process.info["status"] != psutil.STATUS_ZOMBIE
+        )
         return {str(process.pid) for process in running}

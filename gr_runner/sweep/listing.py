@@ -16,10 +16,18 @@ def print_dry_run(members: Sequence[Member]) -> None:
         new = {key: label for key, label in member.missing_models.items() if key not in to_train}
         counts = {"to train": len(new), "shared": len(member.missing_models) - len(new), "cached": member.cached_models}
         models = ", ".join(f"{count} {what}" for what, count in counts.items() if count) or "loaded"
-        rows.append([member.number, member.name, "refused" if member.error else "finished already" if member.skipped else models])
+        rows.append(
+            [
+                member.number,
+                member.name,
+                "refused" if member.error else "finished already" if member.skipped else models,
+            ]
+        )
         to_train |= new
     console.say(console.table(["job", "name", "models"], rows))
-    console.say(f"\nDry run: {len(members)} job{'s' * (len(members) != 1)}; {len(to_train)} model{'s' * (len(to_train) != 1)} would be trained.")
+    console.say(
+        f"\nDry run: {len(members)} job{'s' * (len(members) != 1)}; {len(to_train)} model{'s' * (len(to_train) != 1)} would be trained."
+    )
     for key, label in to_train.items():
         console.say(f"  {key}  {label}")
     _print_causes([(member, member.error) for member in members if member.error])
@@ -46,7 +54,9 @@ def print_outcome(members: Sequence[Member]) -> int:
         for member, summary in outcomes
     ]
     console.say("\n" + console.table(["job", "name", "status", "model", *shown], rows))
-    failures = [(member, summary.error or summary.status) for member, summary in outcomes if summary.status != "finished"]
+    failures = [
+        (member, summary.error or summary.status) for member, summary in outcomes if summary.status != "finished"
+    ]
     _print_causes(failures)
     console.say(f"\n{len(members) - len(failures)} of {len(members)} jobs finished.")
     return len(failures)

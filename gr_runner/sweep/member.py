@@ -39,8 +39,12 @@ class Member:
     @classmethod
     def of(cls, number: int, plan: Plan, name: str, directory: Path, skipped: bool) -> "Member":
         specs = plan.all_specs()
-        missing = {spec.key: f"{spec.label}, seed {spec.learning.train.seed}" for spec in specs if not plan.cache.has(spec.key)}
-        return cls(number, name, directory, plan.job, [], {} if skipped else missing, len(specs) - len(missing), skipped)
+        missing = {
+            spec.key: f"{spec.label}, seed {spec.learning.train.seed}" for spec in specs if not plan.cache.has(spec.key)
+        }
+        return cls(
+            number, name, directory, plan.job, [], {} if skipped else missing, len(specs) - len(missing), skipped
+        )
 
     def is_ordered(self) -> bool:
         return (self.directory / ORDER_FILE).is_file()

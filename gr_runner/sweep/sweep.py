@@ -33,7 +33,9 @@ _MAX_COMPARED = 50
 class Sweep:
     def __init__(self, composer: Composer, config: DictConfig) -> None:
         if not config.hydra.sweeper._target_.endswith(".BasicSweeper"):
-            raise ConfigError("hydra/sweeper: only the basic sweeper is supported. List the values, as in key=a,b or range(1,5).")
+            raise ConfigError(
+                "hydra/sweeper: only the basic sweeper is supported. List the values, as in key=a,b or range(1,5)."
+            )
         self._composer, self._config = composer, config
         self.directory = Path(os.path.abspath(os.path.expanduser(config.hydra.sweep.dir)))
         config.hydra.mode, config.hydra.sweep.dir = RunMode.MULTIRUN, str(self.directory)
@@ -41,7 +43,9 @@ class Sweep:
         grid = self._grid()
         self._swept = [key for key in map(key_of, grid[0]) if len({_value(job, key) for job in grid}) > 1]
         self._first_plan: Plan | None = None
-        self.members = [self._member(*job) for job in tqdm(list(enumerate(grid)), "Checking", leave=False, disable=None)]
+        self.members = [
+            self._member(*job) for job in tqdm(list(enumerate(grid)), "Checking", leave=False, disable=None)
+        ]
         if self._first_plan is None:
             raise ConfigError("\n".join(list(dict.fromkeys(str(member.error) for member in self.members))[:3]))
         self.store, self._settings = self._first_plan.store, self._first_plan.settings
@@ -55,9 +59,15 @@ class Sweep:
     def _grid(self) -> list[list[str]]:
         """What the user types wins over an experiment file's sweep of the same key."""
         hydra = self._config.hydra
-        from_file = self._composer.rewrite([f"{key}={value}" for key, value in (hydra.sweeper.params or {}).items()], True)
+        from_file = self._composer.rewrite(
+            [f"{key}={value}" for key, value in (hydra.sweeper.params or {}).items()], True
+        )
+        every_pair = f"++pair={','.join(self._config.pairs)}"
+        overrides = [
+            every_pair if override == "++pair=all" else override for override in (*from_file, *hydra.overrides.task)
+        ]
         with explained():
-            parsed = OverridesParser.create(self._composer.loader()).parse_overrides([*from_file, *hydra.overrides.task])
+            parsed = OverridesParser.create(self._composer.loader()).parse_overrides(overrides)
             latest = list({override.key_or_group: override for override in parsed}.values())
             size = math.prod(sum(1 for _ in o.sweep_string_iterator()) for o in latest if o.is_discrete_sweep())
             if size > MAX_JOBS:
@@ -75,8 +85,13 @@ class Sweep:
         except UserError as error:
             return Member(number, name, directory, error=str(error))
         self._first_plan = self._first_plan or plan
-        if (plan.store, plan.settings.tracking.experiment) != (self._first_plan.store, self._first_plan.settings.tracking.experiment):
-            raise ConfigError("The jobs of a sweep share one output_root, tracking.uri and tracking.experiment. Do not sweep them.")
+        if (plan.store, plan.settings.tracking.experiment) != (
+            self._first_plan.store,
+            self._first_plan.settings.tracking.experiment,
+        ):
+            raise ConfigError(
+                "The jobs of a sweep share one output_root, tracking.uri and tracking.experiment. Do not sweep them."
+            )
         earlier = plan.finished_index().find() if plan.settings.skip_finished else None
         member = Member.of(number, plan, name or plan.name, earlier or directory, skipped=earlier is not None)
         member.overrides = overrides
@@ -93,8 +108,13 @@ class Sweep:
         OmegaConf.save(self._config, self.directory / "multirun.yaml")
 
         experiment = self._config.hydra.runtime.choices.get("experiment")
-        name = self._settings.tracking.run_name or f"sweep: {experiment or ', '.join(self._swept) or self.members[0].name}"
-        parent, tracker = MlflowRun(self.store, self._settings.tracking.experiment, name, self.directory, {}), Tracker(console.warn)
+        name = (
+            self._settings.tracking.run_name or f"sweep: {experiment or ', '.join(self._swept) or self.members[0].name}"
+        )
+        parent, tracker = (
+            MlflowRun(self.store, self._settings.tracking.experiment, name, self.directory, {}),
+            Tracker(console.warn),
+        )
         tracker.add(parent)
         tracker.log_config({"jobs": len(self.members), "swept": ", ".join(self._swept)})
         self._write_index(parent.run_id)
@@ -107,7 +127,9 @@ class Sweep:
                 self._write_index(parent.run_id)
                 self._conclude(parent, tracker)
             failed = sum(outcome_of(member).status != "finished" for member in self.members)
-            status, error = ("failed", f"{failed} of {len(self.members)} jobs did not finish.") if failed else ("finished", None)
+            status, error = (
+                ("failed", f"{failed} of {len(self.members)} jobs did not finish.") if failed else ("finished", None)
+            )
         except Exception as unexpected:
             status, error = "failed", describe(unexpected)
             raise
@@ -133,9 +155,13 @@ class Sweep:
 
     def _write_index(self, parent_run_id: str) -> None:
         jobs = [
-            {"name": m.name, "directory": os.path.relpath(m.directory, self.directory), "error": m.error} for m in self.members
+            {"name": m.name, "directory": os.path.relpath(m.directory, self.directory), "error": m.error}
+            for m in self.members
         ]
-        write_json(self.directory / SWEEP_FILE, {"format_version": FORMAT_VERSION, "mlflow_run_id": parent_run_id, "jobs": jobs})
+        write_json(
+            self.directory / SWEEP_FILE,
+            {"format_version": FORMAT_VERSION, "mlflow_run_id": parent_run_id, "jobs": jobs},
+        )
 
     def _close_lost_runs(self, parent: MlflowRun, members: list[Member]) -> None:
         try:
@@ -159,7 +185,9 @@ class Sweep:
         tracker.log_files(self.directory / SWEEP_FILE)
         query = f"runs={json.dumps(run_ids[:_MAX_COMPARED])}&experiments={json.dumps([parent.experiment_id])}"
         link = "#/compare-runs?" + query.replace(" ", "").replace('"', "%22").replace("[", "%5B").replace("]", "%5D")
-        parent.describe(f"[Compare the jobs side by side]({link}). The report is under Artifacts.\n\n```\n{report.text}\n```")
+        parent.describe(
+            f"[Compare the jobs side by side]({link}). The report is under Artifacts.\n\n```\n{report.text}\n```"
+        )
 
 
 def _value(overrides: list[str], key: str) -> str:

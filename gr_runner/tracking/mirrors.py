@@ -18,7 +18,11 @@ def check_installed(mirrors: list[str]) -> None:
 
 
 def open_mirror(mirror: str, directory: Path, project: str, run_name: str) -> Sink:
-    return TensorBoard(directory / "tensorboard") if mirror == "tensorboard" else WeightsAndBiases(directory, project, run_name)
+    return (
+        TensorBoard(directory / "tensorboard")
+        if mirror == "tensorboard"
+        else WeightsAndBiases(directory, project, run_name)
+    )
 
 
 def _videos(source: Path) -> list[Path]:
@@ -55,8 +59,12 @@ class TensorBoard:
             duration = 1000 / reader.get(cv2.CAP_PROP_FPS)
             reader.release()
             frames[0].save(gif, "GIF", save_all=True, append_images=frames[1:], duration=duration, loop=0)
-            image = Summary.Image(height=frames[0].height, width=frames[0].width, colorspace=3, encoded_image_string=gif.getvalue())
-            self._writer._get_file_writer().add_summary(Summary(value=[Summary.Value(tag=f"videos/{path.stem}", image=image)]))
+            image = Summary.Image(
+                height=frames[0].height, width=frames[0].width, colorspace=3, encoded_image_string=gif.getvalue()
+            )
+            self._writer._get_file_writer().add_summary(
+                Summary(value=[Summary.Value(tag=f"videos/{path.stem}", image=image)])
+            )
 
     def close(self, status: str, error: str | None) -> None:
         self._writer.close()
@@ -72,7 +80,9 @@ class WeightsAndBiases:
         self._wandb = wandb
         settings = wandb.Settings(silent=True, console="off", init_timeout=30, x_disable_stats=True)
         with console.silenced():
-            self._run = wandb.init(dir=directory, project=project, name=run_name, reinit="create_new", settings=settings)
+            self._run = wandb.init(
+                dir=directory, project=project, name=run_name, reinit="create_new", settings=settings
+            )
         # W&B's own step may only rise, and each agent of a run starts from zero.
         self._run.define_metric("*", step_metric="timesteps")
 

@@ -184,8 +184,12 @@ def _follow_move(database: Path, artifacts: str) -> None:
         query = "SELECT DISTINCT artifact_location FROM experiments WHERE artifact_location LIKE 'file:%/mlartifacts'"
         for (old,) in connection.execute(query).fetchall():
             if old != artifacts:
-                connection.execute("UPDATE experiments SET artifact_location = ? WHERE artifact_location = ?", (artifacts, old))
-                connection.execute("UPDATE runs SET artifact_uri = replace(artifact_uri, ?, ?)", (f"{old}/", f"{artifacts}/"))
+                connection.execute(
+                    "UPDATE experiments SET artifact_location = ? WHERE artifact_location = ?", (artifacts, old)
+                )
+                connection.execute(
+                    "UPDATE runs SET artifact_uri = replace(artifact_uri, ?, ?)", (f"{old}/", f"{artifacts}/")
+                )
 
 
 def close_dead_runs(client: Any, experiment_id: str) -> None:

@@ -47,7 +47,12 @@ class MlflowRun:
         self.client = store.client()
         self.experiment_id = store.experiment_id(self.client, experiment)
         close_dead_runs(self.client, self.experiment_id)
-        tags = {**tags, PROCESS_TAG: process_identity(), DIRECTORY_TAG: str(directory), "mlflow.source.name": "gr-runner"}
+        tags = {
+            **tags,
+            PROCESS_TAG: process_identity(),
+            DIRECTORY_TAG: str(directory),
+            "mlflow.source.name": "gr-runner",
+        }
         self.run_id: str = self.client.create_run(self.experiment_id, tags=tags, run_name=run_name).info.run_id
 
     def parameters(self, values: dict[str, str]) -> None:
@@ -101,7 +106,9 @@ class Tracker:
             except Exception as error:
                 self._sinks.remove(sink)
                 self._failed.append(sink)
-                self._warn(f"Logging to {sink.name} failed ({describe(error)[:300]}). The run folder is still complete.")
+                self._warn(
+                    f"Logging to {sink.name} failed ({describe(error)[:300]}). The run folder is still complete."
+                )
         self.seconds += time.perf_counter() - started
 
     def log_config(self, config: dict[str, Any]) -> None:

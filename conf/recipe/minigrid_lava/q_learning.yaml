@@ -7,7 +7,7 @@ algorithm:
     exploration_final_eps: 0.5
     amplification: 80.0
 train:
-  timesteps: 100000
+  timesteps: 40000
   reward: success  # MiniGrid's own reward depends on the time, which is not in the state.
   failure_reward: null
-  eval: {every: 25000, episodes: 20}
+  eval: {every: 20000, episodes: 20}

@@ -2,11 +2,11 @@
 recipe: panda_reach/ppo
 algorithm:
   params:
-    learning_rate: 0.002
+    learning_rate: 0.001
     gamma: 0.8
     gae_lambda: 0.8
-    n_steps: 128
-    batch_size: 128
+    n_steps: 64
+    batch_size: 64
     n_epochs: 10
     policy_kwargs: {log_std_init: -1.2}
 train:

@@ -2,7 +2,7 @@
 recipe: panda_reach/td3
 algorithm:
   params:
-    learning_rate: 0.002
+    learning_rate: 0.001
     gamma: 0.9
     tau: 0.05
     batch_size: 128

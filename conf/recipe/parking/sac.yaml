@@ -10,7 +10,7 @@ algorithm:
     ent_coef: auto_0.05
     policy_kwargs: {net_arch: [64, 64, 64]}
 train:
-  timesteps: 300000
+  timesteps: 400000
   n_envs: 4
   action_repeat: 2
   eval: {every: 10000, episodes: 56, patience: 2}

@@ -85,7 +85,9 @@ class TwinDelayed(ActorCritic):
     def update(self, batch: Batch) -> None:
         model = self.model
         # y = r + γ min Q'(s', clip(π'(s') + clipped noise))
-        noise = np.clip(_normal(batch.actions) * model.target_policy_noise, -model.target_noise_clip, model.target_noise_clip)
+        noise = np.clip(
+            _normal(batch.actions) * model.target_policy_noise, -model.target_noise_clip, model.target_noise_clip
+        )
         next_actions = np.clip(np.tanh(self.target_actor.forward(_inputs(batch.next_states))[0]) + noise, -1, 1)
         next_value = self.target_critics.forward(_inputs(batch.next_states, next_actions)).min(0)
         self.train_critics(batch, next_value, weight=1)

@@ -62,7 +62,9 @@ class Archive:
         except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, TypeError):
             with path.open("rb") as file:
                 truncated = file.read(2) == b"PK"
-            problem = "is a truncated or damaged zip. Copy or download it again" if truncated else "is not an SB3 model zip"
+            problem = (
+                "is a truncated or damaged zip. Copy or download it again" if truncated else "is not an SB3 model zip"
+            )
             raise ModelError(f"{path} {problem}.") from None
 
     def _check_contents(self, archive: zipfile.ZipFile) -> None:
@@ -101,7 +103,11 @@ class Archive:
     def algorithm(self) -> str:
         """SB3 does not record it, and loads a PPO zip as A2C without complaint. The saved fields tell them apart."""
         policy = self.value("policy_class")
-        bases = policy.__mro__ if self.trusted and isinstance(policy, type) and not inert_pickle.is_inert(policy) else [policy]
+        bases = (
+            policy.__mro__
+            if self.trusted and isinstance(policy, type) and not inert_pickle.is_inert(policy)
+            else [policy]
+        )
         modules = [inert_pickle.origin(base)[0] for base in bases]
         family = next((_ALGORITHM_OF_MODULE[module] for module in modules if module in _ALGORITHM_OF_MODULE), None)
         if family is None and modules[0].startswith("sb3_contrib.common.maskable"):

@@ -193,12 +193,18 @@ def _with_companions(weights: Path) -> ModelFiles:
     named = [candidate for candidate in own_folders if candidate.name == weights.stem]
     unnamed_zip = weights.stem == "best_model" or weights.stem.endswith("_steps")
     if unnamed_zip and len(own_folders) > 1:
-        raise ModelError(f"{folder} holds configs for several environments, so {weights.name}'s is unknown. Separate them.")
+        raise ModelError(
+            f"{folder} holds configs for several environments, so {weights.name}'s is unknown. Separate them."
+        )
     home = next(iter(named or (own_folders if unnamed_zip else [])), folder)
     config, args = (path if path.is_file() else None for path in (home / "config.yml", home / "args.yml"))
     candidates = [
         folder / (re.sub(r"_(\d+_steps)$", r"_vecnormalize_\1", weights.stem) + ".pkl"),
-        *(place / name for place in (home, folder / weights.stem) for name in ("vecnormalize.pkl", "vec_normalize.pkl")),
+        *(
+            place / name
+            for place in (home, folder / weights.stem)
+            for name in ("vecnormalize.pkl", "vec_normalize.pkl")
+        ),
         folder / entry.NORMALIZATION_FILE,
     ]
     return ModelFiles(

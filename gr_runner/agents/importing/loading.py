@@ -17,7 +17,14 @@ from gr_runner.config.zoo_recipe import zoo_normalization, zoo_wrappers
 from gr_runner.envs.spaces import space_from_json
 from gr_runner.errors import ModelError
 
-_STEP_LIMITS = {"PandaReach": 50, "PandaPush": 50, "PandaSlide": 50, "PandaPickAndPlace": 50, "PandaStack": 100, "Fetch": 50}
+_STEP_LIMITS = {
+    "PandaReach": 50,
+    "PandaPush": 50,
+    "PandaSlide": 50,
+    "PandaPickAndPlace": 50,
+    "PandaStack": 100,
+    "Fetch": 50,
+}
 _DEFAULT_HORIZON = 1000  # TimeFeatureWrapper's own.
 
 
@@ -62,9 +69,15 @@ def _normalization(files: ModelFiles, archive: Archive) -> Normalization | None:
     if ours is not None:
         promised, witness = ours["normalized"], "it was trained with train.normalize.observations=true"
     elif config:
-        promised, witness = zoo_normalization(config.get("normalize"))["norm_obs"], f"its config has normalize: {config.get('normalize')}"
+        promised, witness = (
+            zoo_normalization(config.get("normalize"))["norm_obs"],
+            f"its config has normalize: {config.get('normalize')}",
+        )
     else:
-        promised, witness = files.statistics is not None or _saw_normalized(archive), "it was trained under VecNormalize"
+        promised, witness = (
+            files.statistics is not None or _saw_normalized(archive),
+            "it was trained under VecNormalize",
+        )
     if not promised:
         return None
     if files.statistics is None:
@@ -87,7 +100,9 @@ def _saw_normalized(archive: Archive) -> bool:
     return "buffer_size" not in archive.data and archive.data.get("_last_original_obs") is not None
 
 
-def _zoo_inputs(files: ModelFiles, normalization: Normalization | None, action_size: int, env: gym.Env | None) -> Inputs:
+def _zoo_inputs(
+    files: ModelFiles, normalization: Normalization | None, action_size: int, env: gym.Env | None
+) -> Inputs:
     inputs = Inputs(normalization=normalization)
     for dotted, arguments in zoo_wrappers(files.zoo_config.get("env_wrapper")):
         match short_name(dotted):

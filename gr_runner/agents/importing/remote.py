@@ -22,7 +22,9 @@ def fetch_from_hub(reference: str) -> Path:
         raise missing_extra(f"model.path={reference}", "hub") from None
     try:
         with console.silenced():
-            return Path(snapshot_download(match[1], revision=match[2], allow_patterns=_NEEDED, ignore_patterns=_UNNEEDED))
+            return Path(
+                snapshot_download(match[1], revision=match[2], allow_patterns=_NEEDED, ignore_patterns=_UNNEEDED)
+            )
     except Exception as error:
         raise ModelError(
             f"model.path={reference} cannot be fetched ({str(error).splitlines()[0]}). Check the name and the network; "

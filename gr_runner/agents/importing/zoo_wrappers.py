@@ -32,7 +32,9 @@ def env_changes(files: ModelFiles, own_wrappers: list[Any], trusted: bool) -> tu
     """The `env_kwargs` of the training, and the wrappers that must go around the simulator itself."""
     config, where = files.zoo_config, files.weights.parent
     if config.get("vec_env_wrapper"):
-        raise ModelError(f"{where}: its config names a vec_env_wrapper, {config['vec_env_wrapper']}, which is not supported.")
+        raise ModelError(
+            f"{where}: its config names a vec_env_wrapper, {config['vec_env_wrapper']}, which is not supported."
+        )
     given = {short_name(own if isinstance(own, str) else own.get("_target_", "")) for own in own_wrappers}
     wrappers = []
     for dotted, arguments in zoo_wrappers(config.get("env_wrapper")):
@@ -47,5 +49,7 @@ def env_changes(files: ModelFiles, own_wrappers: list[Any], trusted: bool) -> tu
         if name == "ResizeObservation" and isinstance(arguments.get("shape"), int):
             arguments = {"shape": (arguments["shape"],) * 2}
         wrappers.append({"_target_": _SIMULATOR_SIDE.get(name, dotted), **arguments, **_NOT_FOR_REWARDS.get(name, {})})
-    kwargs = zoo_mapping(config.get("env_kwargs"), "env_kwargs") | zoo_mapping(files.zoo_args.get("env_kwargs"), "env_kwargs")
+    kwargs = zoo_mapping(config.get("env_kwargs"), "env_kwargs") | zoo_mapping(
+        files.zoo_args.get("env_kwargs"), "env_kwargs"
+    )
     return {name: value for name, value in kwargs.items() if name not in ("render", "render_mode")}, wrappers

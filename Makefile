@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet -c constraints.txt
+ARGS ?=
+
+.PHONY: run test test-slow check bench paper ui
+
+run: .venv/.base
+	@$(BIN)/gr-runner $(ARGS)
+
+test: .venv/.dev
+	$(BIN)/pytest -n 2 $(ARGS)
+
+test-slow: .venv/.dev
+	$(BIN)/pytest -m slow $(ARGS)
+
+check: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.bench
+	$(BIN)/python benchmarks/run.py $(ARGS)
+
+paper: .venv/.all
+	$(BIN)/gr-runner experiment=paper_subset hydra/launcher=joblib skip_finished=true hydra.sweep.dir=outputs/paper $(ARGS)
+	$(BIN)/gr-runner report outputs/paper --pool env.task --out outputs/paper/pooled
+
+ui: .venv/.base
+	@$(BIN)/gr-runner ui $(ARGS)
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.base: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) -e .
+	@touch $@
+
+.venv/.dev .venv/.all .venv/.bench: .venv/.%: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) -e ".[$*]"
+	@touch $@ .venv/.base

@@ -1,0 +1,3 @@
+name: heading
+_target_: heading.Heading
+window: 5

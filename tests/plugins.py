@@ -1,0 +1,106 @@
+"""Classes that the tests' configs name by `_target_`, as a user's would."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+from stable_baselines3.common.callbacks import BaseCallback
+
+
+class Mishap(BaseCallback):
+    """At a step, raises, exits or signals its own process. The environment, not the config, arms it, so that the
+    cache key stays the same. With MISHAP_ONCE naming a file, it happens only while that file is absent."""
+
+    def __init__(self, step, seed=None):
+        super().__init__()
+        self.step, self.seed = step, seed
+
+    def _on_step(self):
+        how, once = os.environ.get("MISHAP"), os.environ.get("MISHAP_ONCE")
+        rank_matches = os.environ.get("MISHAP_RANK", os.environ.get("RANK")) == os.environ.get("RANK")
+        if not how or self.num_timesteps < self.step or self.seed not in (None, self.model.seed) or not rank_matches:
+            return True
+        if once and Path(once).exists():
+            return True
+        if once:
+            Path(once).touch()
+        if how == "raise":
+            raise RuntimeError("the callback broke")
+        if how == "exit":
+            sys.exit(3)
+        os.kill(os.getpid(), getattr(signal, how))
+        return True
+
+
+class SaveWeights(BaseCallback):
+    def __init__(self, folder):
+        super().__init__()
+        self.folder = folder
+
+    def _on_step(self):
+        return True
+
+    def _on_training_end(self):
+        arrays = {name: value.numpy() for name, value in self.model.policy.state_dict().items()}
+        arrays["statistics"] = self.model.get_vec_normalize_env().moments.var
+        arrays["own_observation"] = self.model.get_vec_normalize_env().get_original_obs()["observation"]
+        np.savez(Path(self.folder, f"rank{os.environ['RANK']}.npz"), **arrays)
+
+
+class BrokenRenderer(gym.Wrapper):
+    def __init__(self, env, aborts=False):
+        super().__init__(env)
+        self.aborts = aborts
+
+    def render(self):
+        if self.aborts:
+            os.kill(os.getpid(), signal.SIGKILL)
+        raise RuntimeError("no display")
+
+
+class HiddenGoal(gym.Env):
+    """A goal environment that keeps its goal where nothing can set it."""
+
+    action_space = gym.spaces.Box(-1, 1, (1,), np.float32)
+    observation_space = gym.spaces.Dict(
+        dict.fromkeys(("observation", "achieved_goal", "desired_goal"), gym.spaces.Box(-9, 9, (1,)))
+    )
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.position = np.zeros(1, np.float32)
+        return self.observe(), {}
+
+    def observe(self):
+        return {"observation": self.position, "achieved_goal": self.position, "desired_goal": np.full(1, 8, np.float32)}
+
+    def step(self, action):
+        self.position += 0.1  # In place, as some simulators do.
+        return self.observe(), -1.0, False, False, {"step_task_completions": []}
+
+
+gym.register("HiddenGoal-v0", HiddenGoal, max_episode_steps=20)
+
+
+class Constant:
+    def learn_domain(self, context, goals):
+        pass
+
+    def adapt(self, context, goals):
+        self.count = len(goals)
+
+    def score(self, observations):
+        return np.zeros((len(observations), self.count))
+
+
+class Meddler(Constant):
+    def score(self, observations):
+        observations[0].actions[:] = 0
+
+
+class Undecided(Constant):
+    def score(self, observations):
+        return super().score(observations) * np.nan

@@ -1,0 +1,122 @@
+import contextlib
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import gr_runner
+from gr_runner.agents.cache import ModelCache
+from gr_runner.config.composer import Composer
+from gr_runner.plan import Plan
+from gr_runner.tracking.store import QUIET_ENVIRONMENT, Store
+
+TESTS = Path(__file__).parent
+REPOSITORY = TESTS.parent
+EXAMPLES = REPOSITORY / "examples" / "extending"
+SMOKE = "experiment=smoke"
+COMMAND = [sys.executable, "-m", "gr_runner"]
+ENVIRONMENT = {**os.environ, "PYTHONPATH": str(TESTS)}
+
+
+def job_config(*overrides, config_dir=None):
+    composer = Composer(config_dir and str(config_dir))
+    return composer.job_config(composer.compose(composer.rewrite(overrides)))
+
+
+def plan(*overrides, config_dir=None):
+    return Plan(job_config(*overrides, config_dir=config_dir))
+
+
+def train(root, *overrides):
+    """The first model of a config, without the rest of a run."""
+    return ModelCache(root).obtain(plan(*overrides).all_specs()[:1])[0]
+
+
+def weights(record):
+    return {name: value.numpy() for name, value in gr_runner.load_agent(record.path).policy.state_dict().items()}
+
+
+def same_weights(one, other):
+    first, second = weights(one), weights(other)
+    return all(np.array_equal(first[name], second[name]) for name in first)
+
+
+def summary(directory):
+    return json.loads((Path(directory) / "summary.json").read_text())
+
+
+def client(root):
+    return Store(root, None).client()
+
+
+def refusal(*overrides, config_dir=None):
+    with pytest.raises(gr_runner.UserError) as caught:
+        plan(*overrides, config_dir=config_dir)
+    return str(caught.value)
+
+
+def same_episode(one, other):
+    states = zip(one.states.values(), other.states.values(), strict=True)
+    return (
+        len(one) == len(other)
+        and np.array_equal(one.actions, other.actions)
+        and all(np.array_equal(*p) for p in states)
+    )
+
+
+@contextlib.contextmanager
+def started(*arguments, command=COMMAND, env=ENVIRONMENT, **options):
+    """A command in a process group of its own, which is ended with the block."""
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, **options}
+    process = subprocess.Popen([*command, *map(str, arguments)], env=env, start_new_session=True, **streams)
+    try:
+        yield process
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.communicate()
+
+
+def cli(*arguments, timeout=600, **options):
+    with started(*arguments, **options) as process:
+        output = process.communicate(timeout=timeout)[0]
+    return process.returncode, output
+
+
+def wait_for(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.05)
+    return result
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def answers(url):
+    with contextlib.suppress(OSError), urllib.request.urlopen(f"{url}/health", timeout=2):
+        return True
+    return False
+
+
+@contextlib.contextmanager
+def mlflow_server(folder):
+    port = free_port()
+    options = [f"--backend-store-uri=sqlite:///{folder}/server.db", f"--artifacts-destination={folder}/artifacts"]
+    environment = {**os.environ, **QUIET_ENVIRONMENT, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    command = [sys.executable, "-m", "mlflow", "server", "--host=127.0.0.1", f"--port={port}", "--workers=1"]
+    with started(*options, command=command, env=environment, stdout=subprocess.DEVNULL) as process:
+        wait_for(lambda: answers(f"http://127.0.0.1:{port}"))
+        yield f"http://127.0.0.1:{port}", process
