@@ -1,5 +1,7 @@
 """Whole training steps (act, simulate, store, sample, update) against stock SB3 and SBX."""
 
+import contextlib
+import os
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -107,10 +109,22 @@ def step_rates(root: Path) -> Iterator[Row]:
     torch.set_flush_denormal(False)
 
 
+@contextlib.contextmanager
+def one_core() -> Iterator[None]:
+    """JAX has no dependable setting for one thread, so where possible the process is held to one core."""
+    cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
+    if cores:
+        os.sched_setaffinity(0, {min(cores)})
+    yield
+    if cores:
+        os.sched_setaffinity(0, cores)
+
+
 def against_sbx(root: Path) -> Iterator[Row]:
-    with console.silenced():
-        import sbx
-    theirs, ours = in_turns(stock_steps(root, sbx.SAC, 64, 300), our_steps(root, "sac", 64, 300))
+    with one_core():
+        with console.silenced():
+            import sbx
+        theirs, ours = in_turns(stock_steps(root, sbx.SAC, 64, 300), our_steps(root, "sac", 64, 300))
     yield speed_row("SAC + HER step, [64,64], against SBX (compiled)", theirs / 300, ours / 300, 1)
 
 
@@ -181,7 +195,7 @@ def panda_race(root: Path) -> Iterator[Row]:
 
     def ours(seed: int) -> Callable[[_UntilSuccess], object]:
         def learn(callback: _UntilSuccess) -> None:
-            learner = Sb3Learner(plan(root, "experiment=panda_stock", f"seed={seed}").all_specs()[0], World(), 50, None)
+            learner = Sb3Learner(plan(root, "experiment=panda_stock", f"seed={seed}").all_specs()[0], World(), 10, None)
             learner._user_callbacks.append(callback)
             learner.learn(30_000, 10**9, lambda: True, lambda: None)
 

@@ -1,10 +1,12 @@
 """What the user sees in the terminal."""
 
 import contextlib
+import functools
 import os
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
+from typing import TextIO
 
 
 def say(message: str = "") -> None:
@@ -27,7 +29,8 @@ def silenced() -> Iterator[None]:
     sys.stdout.flush()
     sys.stderr.flush()
     saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
-    with open(os.devnull, "w") as null, warnings.catch_warnings():
+    null = _null_stream()
+    with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         for descriptor in saved:
             os.dup2(null.fileno(), descriptor)
@@ -39,6 +42,12 @@ def silenced() -> Iterator[None]:
             for descriptor, original in saved.items():
                 os.dup2(original, descriptor)
                 os.close(original)
+
+
+@functools.cache
+def _null_stream() -> TextIO:
+    """Never closed: a library imported in silence may keep it for its log handler."""
+    return open(os.devnull, "w")
 
 
 def _flush_c_streams() -> None:

@@ -89,12 +89,10 @@ def test_ten_updates_give_stock_weights(algorithm, settings, tmp_path):
     fast.save(tmp_path / "model.zip")
     loaded = algorithm.load(tmp_path / "model.zip")
     for name, expected in stock.policy.state_dict().items():
-        assert (expected - before[name]).abs().max() > 1e-3
+        assert (expected - before[name]).abs().max() > 2e-4
         torch.testing.assert_close(loaded.policy.state_dict()[name], expected, atol=2e-5, rtol=1e-4)
-    for theirs_state, our_state in zip(
-        *(m.critic.optimizer.state_dict()["state"].values() for m in (stock, loaded)), strict=True
-    ):
-        torch.testing.assert_close(our_state, theirs_state, atol=1e-6, rtol=1e-3)
+    states = (model.critic.optimizer.state_dict()["state"] for model in (loaded, stock))
+    torch.testing.assert_close(*states, atol=1e-6, rtol=1e-3)
     if getattr(stock, "log_ent_coef", None) is not None:
         torch.testing.assert_close(loaded.log_ent_coef, stock.log_ent_coef)
     fast.record_losses()

@@ -1,6 +1,7 @@
 """Hydra's flags that show something and run nothing."""
 
 import argparse
+import logging
 
 from hydra._internal.hydra import Hydra
 from hydra.core.global_hydra import GlobalHydra
@@ -14,8 +15,12 @@ def inspect(composer: Composer, parser: argparse.ArgumentParser, parsed: argpars
         raise ConfigError("--experimental-rerun would unpickle a config. Use `gr-runner reproduce RUN` instead.")
     hydra, name = Hydra("gr-runner", composer.loader()), composer.config_name
     GlobalHydra.instance().initialize(hydra)
-    if not parsed.shell_completion:
+    if parsed.hydra_help:
+        parsed.overrides = []  # It is composed without our config, so our keys would be unknown.
+    elif not parsed.shell_completion:
         parsed.overrides = composer.rewrite(parsed.overrides)
+    root = logging.getLogger()
+    handlers, level = root.handlers[:], root.level  # --info prints through a handler that it never removes.
     try:
         with explained():
             if parsed.help:
@@ -30,4 +35,5 @@ def inspect(composer: Composer, parser: argparse.ArgumentParser, parsed: argpars
                 hydra.shell_completion(name, parsed.overrides)
     finally:
         GlobalHydra.instance().clear()
+        root.handlers, root.level = handlers, level
     return 0

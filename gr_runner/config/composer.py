@@ -74,7 +74,7 @@ class Composer:
         OmegaConf.register_new_resolver("unique", lambda: uuid.uuid4().hex[:6], replace=True, use_cache=True)
         JobRuntime().set("name", "gr-runner")
         search_path = create_config_search_path(f"file://{self.config_path}")
-        SourcesRegistry.instance().register(FileConfigSource)
+        SourcesRegistry.instance().types["file"] = FileConfigSource
         if self.config_dir is not None:
             if not os.path.isdir(self.config_dir):
                 raise ConfigError(f"--config-dir {self.config_dir} is not a folder.")

@@ -101,7 +101,7 @@ class TrainSettings(Settings):
     eval: EvaluationSettings
     her: HerSettings
     normalize: NormalizeSettings
-    goals: list[Any] | None
+    goals: Any
     reward: Literal["simulator", "sparse", "success", "distance", "progress"]
     failure_reward: Number | None
     action_repeat: Annotated[Count, Field(le=1000)]

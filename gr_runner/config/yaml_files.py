@@ -74,7 +74,7 @@ def read_zoo_yaml(path: Path) -> dict[str, Any]:
 
 
 class FileConfigSource(file_config_source.FileConfigSource):
-    """Takes the place of Hydra's own. Hydra's registry allows that only under the same class name."""
+    """Takes the place of Hydra's own. Hydra registers that again in workers, and objects unless the names match."""
 
     def _normalize_file_name(self, filename: str) -> str:  # type: ignore[override]
         stem = re.sub(r"\.ya?ml$", "", filename)

@@ -1,5 +1,6 @@
 """From an SB3 zip of any age to a policy network, and the hyperparameters to train it further."""
 
+import contextlib
 import importlib
 import inspect
 from typing import Any
@@ -25,7 +26,8 @@ def rebuild_policy(archive: Archive) -> tuple[Any, dict[str, Any]]:
     """The network with its weights, and the `policy_kwargs` that build it today."""
     try:
         spaces = [rebuild_space(archive.value(name)) for name in ("observation_space", "action_space")]
-        arguments = {name: _plain(name, value) for name, value in dict(archive.value("policy_kwargs") or {}).items()}
+        saved = dict(archive.value("policy_kwargs") or {})
+        arguments = {name: _plain(name, value) for name, value in saved.items() if name != "device"}
     except (ValueError, AttributeError, TypeError) as error:
         raise needs_trust(archive.path, str(error)) from None
     policy_class = _policy_class(archive)
@@ -75,7 +77,6 @@ def _plain(name: str, value: Any) -> Any:
 
 def _modernize(arguments: dict[str, Any], weights: dict[str, torch.Tensor]) -> None:
     """SB3 before 1.8 could share layers between actor and critic. Copying them into both gives the same function."""
-    arguments.pop("device", None)
     if arguments.get("sde_net_arch") is None:
         arguments.pop("sde_net_arch", None)
     if not any(name.startswith("mlp_extractor.") for name in weights):
@@ -104,6 +105,9 @@ def _share_extractor(policy: Any, weights: dict[str, torch.Tensor]) -> None:
 def hyperparameters(archive: Archive, zoo_config: dict[str, Any]) -> dict[str, Any]:
     data = archive.data
     plain = {name: data[name] for name in _PLAIN_HYPERPARAMETERS if isinstance(data.get(name), int | float | str)}
+    if str(plain.get("ent_coef")).startswith("auto"):  # Starting again from 1 would undo what the agent has learned.
+        with contextlib.suppress(ModelError, KeyError, AttributeError):
+            plain["ent_coef"] = f"auto_{archive.tensors('pytorch_variables.pth')['log_ent_coef'].exp().item():.6g}"
     rate = _learning_rate(archive, zoo_config)
     return plain if rate is None else {**plain, "learning_rate": rate}
 

@@ -1,0 +1,198 @@
+"""Everything after training: rollouts, tracking, recognition, sweeps, and training over two processes."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import psutil
+import stable_baselines3 as sb3
+from common import Row, in_turns, plan, speed_row
+from training import stock_maze
+
+import gr_runner
+from gr_runner import console
+from gr_runner.dataset.writer import DatasetWriter
+from gr_runner.rollout.episode import Stage
+from gr_runner.rollout.statistics import GoalStatistics
+
+COMMAND = [sys.executable, "-m", "gr_runner"]
+
+
+def _job(root: Path, name: str, *overrides: str, command: list[str] = COMMAND) -> tuple[dict, float, int]:
+    """A run in a process of its own: its summary, its seconds and its peak memory."""
+    started = time.perf_counter()
+    arguments = [*command, f"output_root={root}", f"hydra.run.dir={root / name}", *overrides]
+    process, peak = psutil.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL), 0
+    while process.poll() is None:
+        peak = max(peak, process.memory_info().rss)
+        time.sleep(0.05)
+    if process.returncode:
+        raise RuntimeError(f"{arguments} failed")
+    return json.loads((root / name / "summary.json").read_text()), time.perf_counter() - started, peak
+
+
+def cold_run(root: Path) -> Iterator[Row]:
+    summary, seconds, _ = _job(root / "cold", "run")
+    share = summary["seconds"]["track"] / seconds
+    yield Row(
+        "MLflow's share of the cold default run",
+        f"{seconds:.1f} s",
+        f"{summary['seconds']['track']:.2f} s",
+        f"{share:.1%}",
+        "≤ 5%",
+        share <= 0.05,
+    )
+
+
+def recording(root: Path) -> Iterator[Row]:
+    checked = plan(root)
+    agent = gr_runner.load_agent(checked.cache.obtain(checked.all_specs())[0].path)
+    stage = Stage(checked.domain, checked.domain.make(), checked.noise, 0)
+    episodes = [stage.attempt(agent, goal, number) for goal in checked.goals for number in range(15)]
+    steps = sum(map(len, episodes))
+
+    def record() -> None:
+        with DatasetWriter(root / "dataset", {"seed": 0}, checked.settings.observe) as writer:
+            for episode in episodes:
+                writer.add(recorded := stage.until_success(agent, episode.goal, episode.number, 50))
+                GoalStatistics(episode.goal, None).add(recorded, checked.domain)
+
+    def replay(env: gym.Env, options: dict) -> None:
+        for episode in episodes:
+            env.reset(options=options)
+            for action in episode.actions:
+                env.step(action)
+
+    stock = stock_maze(root).unwrapped
+    cells = {"reset_cell": np.array([1, 1]), "goal_cell": np.array([9, 9])}
+    bare, lean, ours = in_turns(lambda: replay(stock, cells), lambda: replay(stage.env, {"goal": (9, 9)}), record)
+    times = [f"{seconds / steps * 1e6:.0f} µs" for seconds in (bare, lean, ours)]
+    yield Row(
+        "Recording a step, against the bare upstream simulator",
+        times[0],
+        times[2],
+        f"{bare / ours:.0%} of its rate",
+        "≥ 70%",
+        bare / ours >= 0.7,
+    )
+    yield Row(
+        "  against our own leaner step of that simulator",
+        times[1],
+        times[2],
+        f"{lean / ours:.0%} of its rate",
+        "",
+        None,
+    )
+
+
+def scaling(root: Path) -> Iterator[Row]:
+    checked = plan(root)
+    checked.cache.obtain(checked.all_specs())
+    before, large, after = (
+        _job(root, "scale", f"rollout.episodes={count}", "video.episodes=0") for count in (100, 1000, 100)
+    )
+    small, big = np.mean([run[0]["seconds"]["rollout"] for run in (before, after)]), large[0]["seconds"]["rollout"]
+    yield Row(
+        "10× the episodes: rollout time",
+        f"{small:.1f} s",
+        f"{big:.1f} s",
+        f"{big / small:.1f}×",
+        "≤ 11×",
+        big / small <= 11,
+    )
+    ratio = large[2] / after[2]
+    yield Row(
+        "10× the episodes: peak memory",
+        f"{after[2] / 1e6:.0f} MB",
+        f"{large[2] / 1e6:.0f} MB",
+        f"{ratio:.2f}×",
+        "≤ 1.3×",
+        ratio <= 1.3,
+    )
+
+
+def parking(root: Path) -> Iterator[Row]:
+    ours = plan(root, "env=parking").domain.make()
+    actions = np.random.default_rng(0).uniform(-1, 1, (3, 40, 2)).astype(np.float32)
+
+    def drive(env: gym.Env) -> None:
+        for seed, episode in enumerate(actions):
+            env.reset(seed=seed)
+            for action in episode:
+                env.step(action)
+
+    stock = gym.make("parking-v0").unwrapped
+    yield speed_row(
+        "A Parking step, against stock", *(s / 120 for s in in_turns(lambda: drive(stock), lambda: drive(ours))), 4
+    )
+
+
+def recognition(root: Path) -> Iterator[Row]:
+    """The baseline is timed on a sample of the calls and scaled up, since all of them would take minutes."""
+    with console.silenced():
+        result = gr_runner.run([f"output_root={root}", "video.episodes=0"])
+    data = gr_runner.load_dataset(result.directory)
+    observations, path = data.observations(), result.models[0].path
+    stock, agent = sb3.SAC.load(path / "model.zip"), gr_runner.load_agent(path)
+    states = [{key: value[step] for key, value in data.trajectory(0).states.items()} for step in range(100)]
+    calls = sum(map(len, observations)) * len(data.goals) / len(states)
+    for name in ("draco", "bayes"):
+        checked = plan(root, f"recognizer={name}")
+        with console.silenced():
+            for phase in (checked.recognizer.learn_domain, checked.recognizer.adapt):
+                phase(checked.recognition_context(), checked.goals)
+        predict, own, batch = in_turns(
+            lambda: [stock.predict(state) for state in states],
+            lambda: [agent.action_distribution(state) for state in states],
+            lambda checked=checked: checked.recognizer.score(observations),
+        )
+        yield speed_row(
+            f"{name}, {len(observations)} queries, against `predict` for each step and goal", predict * calls, batch, 20
+        )
+        yield speed_row("  against our own quicker call for each step and goal", own * calls, batch, None)
+
+
+def two_workers(root: Path) -> Iterator[Row]:
+    def sweep(name: str, *launcher: str) -> float:
+        arguments = ["-m", "seed=0,1,2,3", "train.stop_at_success=null", "train.timesteps=36000", "video.episodes=0"]
+        started = time.perf_counter()
+        subprocess.run([*COMMAND, *arguments, f"output_root={root / name}", *launcher], check=True, capture_output=True)
+        return time.perf_counter() - started
+
+    one, two = sweep("one"), sweep("two", "hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
+    yield speed_row("A sweep of four trainings, two workers against one", one, two, 1.7, "s")
+
+
+def two_ranks(root: Path) -> Iterator[Row]:
+    """The same steps and the same global batch, split over two processes."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        launch = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={probe.getsockname()[1]}"]
+    os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
+    torchrun = [sys.executable, "-m", "torch.distributed.run", *launch, "-m", "gr_runner"]
+    common = ["train.stop_at_success=null", "train.eval.every=1000000", "train.eval.episodes=1", "video.episodes=0"]
+    common += ["rollout.require_success=false", "rollout.episodes=1"]
+    for algorithm, steps, envs in (("ppo", 30720, 8), ("sac", 16000, 4)):
+        seconds = []
+        for ranks, command in ((1, COMMAND), (2, torchrun)):
+            sizes = [
+                f"train.n_envs={envs // ranks}",
+                f"algorithm.params.batch_size={256 // ranks}",
+                f"algorithm.params.learning_starts={2000 // ranks}",
+            ]
+            overrides = [
+                f"algorithm={algorithm}",
+                f"train.timesteps={steps}",
+                *common,
+                *sizes[: 3 if algorithm == "sac" else 2],
+            ]
+            summary = _job(root / "ranks", f"{algorithm}{ranks}", *overrides, command=command)[0]
+            seconds.append(json.loads(Path(summary["models"][0]["path"], "manifest.json").read_text())["seconds"])
+        yield speed_row(f"{algorithm.upper()} training, two ranks against one", *seconds, None, "s")

@@ -1,0 +1,235 @@
+import contextlib
+import json
+import signal
+
+import pytest
+from support import ENVIRONMENT, SMOKE, cli, client, mlflow_server, started, summary, wait_for
+
+from gr_runner.cli import main
+from gr_runner.sweep.launching import trainers_first
+from gr_runner.sweep.member import Member
+
+QUICK = [
+    SMOKE,
+    "video.episodes=0",
+    "env.max_steps=20",
+    "train.timesteps=220",
+    "observe.fractions=[1]",
+    "observe.modes=[prefix]",
+]
+MISHAP_IN_SEED_1 = "train.callbacks=[{_target_:plugins.Mishap,step:10,seed:1}]"
+
+
+def jobs(folder):
+    index = json.loads((folder / "sweep.json").read_text())["jobs"]
+    return {job["name"]: summary(folder / job["directory"]) for job in index if not job["error"]}
+
+
+def test_launchers_give_identical_data_and_share_the_cache(tmp_path):
+    digests = []
+    for launcher in ("basic", "joblib", "submitit_local"):
+        folder = tmp_path / launcher
+        arguments = [
+            *QUICK,
+            "algorithm=sac,td3",
+            "noise.jitter=0,0.1",
+            f"output_root={folder}",
+            f"hydra.sweep.dir={folder}/sweep",
+        ]
+        code, output = cli("-m", *arguments, f"hydra/launcher={launcher}")
+        assert code == 0, output
+        done = jobs(folder / "sweep")
+        assert sorted(job["models"][0]["source"] for job in done.values()) == ["cache", "cache", "trained", "trained"]
+        digests.append({name: job["dataset_digest"] for name, job in done.items()})
+    assert digests[0] == digests[1] == digests[2] and len(set(digests[0].values())) == 4
+    assert "algorithm=td3 noise.jitter=0.1" in digests[0]
+
+
+def test_a_dry_run_lists_the_jobs_and_writes_nothing(tmp_path, capsys):
+    assert (
+        main(
+            [
+                "-m",
+                "algorithm=sac,td3",
+                "noise.jitter=0,0.01,0.1",
+                "seed=0,1,2",
+                "dry_run=true",
+                f"output_root={tmp_path}/o",
+            ]
+        )
+        == 0
+    )
+    assert "18 jobs; 6 models would be trained" in capsys.readouterr().out and not (tmp_path / "o").exists()
+    assert main(["-m", "algorithm=sac,dqn", "dry_run=true", f"output_root={tmp_path}/o"]) == 1
+    assert "does not fit the action space" in capsys.readouterr().out
+    assert main(["-m", "sed=0,1"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "count"),
+    [("noise_study", 9), ("algorithm_comparison", 3), ("curiosity", 2), ("guidance", 3), ("paper_subset", 28)],
+)
+def test_the_named_experiments_are_valid(name, count, tmp_path, capsys):
+    one_task = ["env.task=L1"] if name == "paper_subset" else []
+    assert main([f"experiment={name}", "seed=1", *one_task, "dry_run=true", f"output_root={tmp_path}"]) == 0
+    assert f"Dry run: {count} jobs" in capsys.readouterr().out
+
+
+def test_paired_settings_skip_the_rest_of_the_grid(tmp_path, capsys):
+    pairs = "pairs={grid:['env=minigrid_lava','algorithm=dqn'],maze:['algorithm=td3']}"
+    assert main(["-m", pairs, "pair=grid,maze", "dry_run=true", f"output_root={tmp_path}"]) == 0
+    output = capsys.readouterr().out
+    assert "2 jobs" in output and "dqn on minigrid_lava" in output and "td3 on point_maze_obstacles" in output
+
+
+def test_a_sweep_is_a_parent_run_and_failures_do_not_stop_it(root, tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("MISHAP", "exit")
+    arguments = [
+        "-m",
+        *QUICK,
+        MISHAP_IN_SEED_1,
+        "seed=0,1,2",
+        "noise.jitter=0.5,7",
+        f"output_root={root}",
+        f"hydra.sweep.dir={tmp_path}",
+    ]
+    assert main(arguments) == 1
+    output = capsys.readouterr().out
+    assert (
+        "2 of 6 jobs finished" in output
+        and "noise.jitter=7: should be less than or equal to 1" in output
+        and "SystemExit: 3" in output
+    )
+
+    store, parent_id = client(root), json.loads((tmp_path / "sweep.json").read_text())["mlflow_run_id"]
+    parent = store.get_run(parent_id)
+    children = store.search_runs([parent.info.experiment_id], f"tags.mlflow.parentRunId = '{parent_id}'")
+    assert {run.info.run_name: run.info.status for run in children} == {
+        f"seed={seed} noise.jitter=0.5": status for seed, status in enumerate(("FINISHED", "FAILED", "FINISHED"))
+    }
+    returns = [run.data.metrics["rollout/mean_return"] for run in children if run.info.status == "FINISHED"]
+    assert parent.data.metrics["rollout/mean_return/mean"] == pytest.approx(sum(returns) / 2)
+    assert parent.data.metrics["rollout/mean_return/low"] == pytest.approx(min(returns))
+    assert "report/report.html" in {item.path for item in store.list_artifacts(parent_id, "report")}
+
+
+@pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
+def test_a_killed_worker_loses_only_its_own_job(launcher, root, tmp_path):
+    arguments = [
+        *QUICK,
+        MISHAP_IN_SEED_1,
+        "seed=1,0,2",
+        f"output_root={root}",
+        f"hydra.sweep.dir={tmp_path}",
+        f"hydra/launcher={launcher}",
+    ]
+    code, output = cli("-m", *arguments, env={**ENVIRONMENT, "MISHAP": "SIGKILL"})
+    done = jobs(tmp_path)
+    assert code == 1 and {name: job["status"] for name, job in done.items()} == {
+        "seed=1": "killed",
+        "seed=0": "finished",
+        "seed=2": "finished",
+    }, output
+    assert client(root).get_run(done["seed=1"]["mlflow_run_id"]).info.status == "KILLED"
+
+
+def test_after_a_kill_the_same_command_does_only_what_is_left(tmp_path, capsys):
+    arguments = ["-m", *QUICK, MISHAP_IN_SEED_1, "seed=0,1,2", "skip_finished=true", f"output_root={tmp_path}"]
+    assert cli(*arguments, env={**ENVIRONMENT, "MISHAP": "SIGKILL"})[0] == -signal.SIGKILL
+    assert main(arguments) == 0
+    assert (
+        "2 jobs to run, 1 finished already" in (output := capsys.readouterr().out) and "3 of 3 jobs finished" in output
+    )
+    statuses = [run.info.status for run in client(tmp_path).search_runs(["1"])]
+    assert sorted(statuses) == ["FINISHED"] * 4 + ["KILLED"] * 2
+
+
+def test_jobs_that_train_go_first_and_their_followers_last(tmp_path):
+    members = [
+        Member(n, "", tmp_path, missing_models=dict.fromkeys(keys, ""))
+        for n, keys in enumerate(["a", "a", "", "b", "ab", "bc"])
+    ]
+    assert [[member.number for member in wave] for wave in trainers_first(members)] == [[0, 3, 5, 2], [1, 4]]
+
+
+def test_a_worker_goes_on_to_other_jobs_while_a_model_is_being_trained(run, root, tmp_path):
+    from support import plan
+
+    run(*QUICK)
+    held = plan(*QUICK, "seed=77", f"output_root={root}")
+    with contextlib.ExitStack() as outer:
+        with held.cache._lock(held.actor_keys[0]):
+            process = outer.enter_context(
+                started("-m", *QUICK, "seed=77,0", f"output_root={root}", f"hydra.sweep.dir={tmp_path}")
+            )
+            wait_for(lambda: (tmp_path / "1/summary.json").exists() and summary(tmp_path / "1")["status"] == "finished")
+        assert process.wait(120) == 0
+
+
+def test_slurm_is_refused_with_sqlite(tmp_path, capsys):
+    assert main(["-m", "seed=0,1", "hydra/launcher=submitit_slurm", f"output_root={tmp_path}"]) == 2
+    assert "SQLite is unsafe across nodes" in capsys.readouterr().err
+
+
+def test_a_tracking_server_is_used_and_its_death_midway_loses_no_local_results(run, tmp_path, monkeypatch):
+    import mlflow
+
+    import gr_runner
+    from gr_runner.runner import Run
+
+    with mlflow_server(tmp_path) as (url, server):
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", url)
+        monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+        whole = run(*QUICK)
+        assert mlflow.MlflowClient(url).get_run(whole.mlflow_run_id).info.status == "FINISHED"
+        assert list((tmp_path / "artifacts").rglob("steps.parquet"))
+
+        def server_dies(*arguments):
+            import os
+
+            os.killpg(server.pid, signal.SIGKILL)
+            server.wait()
+
+        monkeypatch.setattr(Run, "_record_videos", server_dies)
+        result = run(*QUICK)
+    assert result.status == "finished" and "Logging to MLflow failed" in summary(result.directory)["warnings"][0]
+    assert result.dataset_digest == whole.dataset_digest and len(gr_runner.load_dataset(result.directory)) == 6
+
+
+@pytest.mark.slow
+def test_eight_jobs_starting_together_on_an_empty_store(tmp_path):
+    with contextlib.ExitStack() as stack:
+        processes = [
+            stack.enter_context(started(*QUICK, f"noise.warmup_steps={n}", f"output_root={tmp_path}")) for n in range(8)
+        ]
+        assert [process.wait(600) for process in processes] == [0] * 8
+    experiments = [experiment for experiment in client(tmp_path).search_experiments() if experiment.name != "Default"]
+    assert len(experiments) == 1
+    assert [run.info.status for run in client(tmp_path).search_runs([experiments[0].experiment_id])] == ["FINISHED"] * 8
+
+
+@pytest.mark.slow
+def test_200_cached_jobs_lose_none_and_leak_nothing(tmp_path):
+    import psutil
+
+    samples = {}
+    arguments = [
+        *QUICK,
+        "train.seed=0",
+        "seed=range(200)",
+        f"output_root={tmp_path}",
+        f"hydra.sweep.dir={tmp_path}/sweep",
+    ]
+    with started("-m", *arguments) as process:
+        for line in process.stdout:
+            if line.startswith(("[seed=30] finished", "[seed=195] finished")):
+                samples[line[6:9]] = (
+                    psutil.Process(process.pid).memory_info().rss,
+                    psutil.Process(process.pid).num_fds(),
+                )
+        assert process.wait() == 0
+    assert [job["status"] for job in jobs(tmp_path / "sweep").values()] == ["finished"] * 200
+    assert len(client(tmp_path).search_runs(["1"], "attributes.status = 'FINISHED'")) == 201
+    (memory, files), (later_memory, later_files) = samples.values()
+    print(f"memory {memory / 1e6:.0f} -> {later_memory / 1e6:.0f} MB, open files {files} -> {later_files}")
+    assert later_memory < 1.1 * memory and later_files <= files + 3
