@@ -1,6 +1,7 @@
 """Whole training steps (act, simulate, store, sample, update) against stock SB3 and SBX."""
 
 import contextlib
+import itertools
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -18,6 +19,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from gr_runner import console
 from gr_runner.agents.distributed import World
 from gr_runner.agents.sb3_learner import Sb3Learner
+from gr_runner.config.overrides import hydra_literal
 
 WARM_UP, BATCH, EPISODE = 400, 256, 300
 STOCK = {"sac": sb3.SAC, "td3": sb3.TD3, "ddpg": sb3.DDPG, "tqc": sb3_contrib.TQC}
@@ -31,21 +33,20 @@ def stock_maze(root: Path) -> gym.Env:
     return gym.make("PointMaze_UMaze-v3", maze_map=walls, continuing_task=False, max_episode_steps=EPISODE)
 
 
+def _settings(width: int) -> dict[str, Any]:
+    network = {"net_arch": [width, width]}
+    return {"learning_starts": WARM_UP, "batch_size": BATCH, "buffer_size": 20_000, "policy_kwargs": network}
+
+
 def stock_steps(root: Path, algorithm: Any, width: int, steps: int) -> Callable[[], object]:
-    settings = {
-        "learning_starts": WARM_UP,
-        "batch_size": BATCH,
-        "buffer_size": 20_000,
-        "policy_kwargs": {"net_arch": [width] * 2},
-    }
     env = VecNormalize(DummyVecEnv([lambda: stock_maze(root)]), norm_reward=False)
-    model = algorithm("MultiInputPolicy", env, replay_buffer_class=sb3.HerReplayBuffer, seed=0, **settings)
+    model = algorithm("MultiInputPolicy", env, replay_buffer_class=sb3.HerReplayBuffer, seed=0, **_settings(width))
     model.learn(WARM_UP + 20)
     return lambda: model.learn(steps, reset_num_timesteps=False)
 
 
 def our_steps(root: Path, algorithm: str, width: int, steps: int) -> Callable[[], object]:
-    params = f"{{learning_starts:{WARM_UP},batch_size:{BATCH},buffer_size:20000,policy_kwargs:{{net_arch:[{width},{width}]}}}}"
+    params = hydra_literal(_settings(width))
     settings = [
         "train.action_repeat=1",
         "train.n_envs=1",
@@ -63,7 +64,7 @@ def product_seconds(width: int) -> float:
     rng, products = np.random.default_rng(0), []
 
     def add(networks: int, sizes: list[int], weight_gradients: int, input_gradients: int, forwards: int) -> None:
-        for depth, (inputs, outputs) in enumerate(zip(sizes, sizes[1:], strict=False)):
+        for depth, (inputs, outputs) in enumerate(itertools.pairwise(sizes)):
             shapes = [((outputs, inputs), (inputs, BATCH))] * forwards + [
                 ((outputs, BATCH), (BATCH, inputs))
             ] * weight_gradients

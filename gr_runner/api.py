@@ -17,13 +17,18 @@ __all__ = ["UserError", "load_agent", "load_dataset", "run"]
 
 def run(overrides: Sequence[str] = (), config_dir: str | os.PathLike[str] | None = None) -> "Result":
     """One run, with the overrides of the command line. A mistake raises `gr_runner.UserError`."""
+    from hydra.types import RunMode
+
     from gr_runner.commands.single import run_one
     from gr_runner.config.composer import Composer
 
     if isinstance(overrides, str):
         raise UserError(f"gr_runner.run takes a list of overrides, such as {overrides.split()!r}.")
     composer = Composer(None if config_dir is None else str(Path(config_dir).expanduser().absolute()))
-    return run_one(composer, composer.compose(composer.rewrite(overrides)))
+    config = composer.compose(composer.rewrite(overrides))
+    if config.hydra.mode == RunMode.MULTIRUN:
+        raise UserError("This config is a sweep. Start it with gr-runner, or add hydra.mode=RUN for one job of it.")
+    return run_one(composer, config)
 
 
 def load_dataset(path: str | os.PathLike[str]) -> "Dataset":

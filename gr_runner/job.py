@@ -94,7 +94,7 @@ class Job:
     def __init__(self, plan: Plan, directory: Path, name: str | None = None, parent_run_id: str | None = None) -> None:
         self.plan, self.directory, self._parent_run_id = plan, directory, parent_run_id
         self.summary = Summary(name=name or plan.name, recipe=None if plan.loaded else plan.settings.recipe)
-        self._tracker = Tracker(self._warn)
+        self._tracker = Tracker(self.summary.warn)
 
     def execute(self, tracked: bool = True) -> Result:
         """Raises whatever ended the run early, after recording it."""
@@ -123,10 +123,6 @@ class Job:
         if tracked:
             self.plan.finished_index().add(self.directory)
         return Result.of(self.directory, self.summary)
-
-    def _warn(self, message: str) -> None:
-        self.summary.warnings.append(message)
-        console.warn(message)
 
     @contextlib.contextmanager
     def _sole_owner(self) -> Iterator[None]:
@@ -189,7 +185,7 @@ class Job:
             try:
                 self._tracker.add(mirrors.open_mirror(mirror, self.directory, tracking.experiment, self.summary.name))
             except Exception as error:
-                self._warn(
+                self.summary.warn(
                     f"The {mirror} mirror could not start ({describe(error)[:300]}). The run goes on without it."
                 )
         self._tracker.seconds += time.perf_counter() - started

@@ -103,7 +103,7 @@ class Plan:
         goals: list[Goal] = [None] if goalless else domain.task_goals()
         if len(goals) * rollout.episodes > MAX_EPISODES:
             raise ConfigError(
-                f"rollout.episodes={rollout.episodes} for {len(goals)} goals is over the limit of {MAX_EPISODES:,}."
+                f"rollout.episodes={rollout.episodes} for {len(goals)} goals: the limit is {MAX_EPISODES:,}."
             )
         return goals
 
@@ -117,18 +117,20 @@ class Plan:
             files = self._files(settings.guidance.inverse_model, Wanted())
             if not (files.weights.parent / entry.DYNAMICS_FILE).is_file():
                 raise ModelError(
-                    f"guidance.inverse_model={files.weights.parent} holds no inverse model. Give a curiosity run."
+                    f"guidance.inverse_model={files.weights.parent} has no inverse model. Give a curiosity run."
                 )
             inverse_model = Source(files.key, str(files.weights.parent))
         if settings.train.init_from is not None:
             files = self._files(settings.train.init_from, self._wanted(None))
             if (found := files.algorithm(settings.model.trust_pickle)) != settings.algorithm.name:
                 raise ModelError(
-                    f"train.init_from is a {found} agent, and algorithm={settings.algorithm.name}. Add algorithm={found}."
+                    f"train.init_from is a {found} agent, not {settings.algorithm.name}. Add algorithm={found}."
                 )
             parent = Source(files.key, str(files.weights), settings.model.trust_pickle)
             self._adopt_env_changes(files)
             domain = self.training_domain
+        if settings.train.goals is not None and settings.rollout.per_goal:
+            raise ConfigError("train.goals has no effect with one agent for each goal. Use env.goals instead.")
         own_goals = settings.train.goals and tuple(domain.check_goals(settings.train.goals, "train.goals"))
         compute = (self.device, settings.threads, distributed.process_count())
         spec = ModelSpec(domain, learning, own_goals or None, parent, inverse_model, *compute)
@@ -247,7 +249,7 @@ class Plan:
             )
         self.recognizer = build(self.settings.recognizer, "recognizer")
         if hasattr(self.recognizer, "models"):
-            self.recognizer_specs = list(self.recognizer.models(self.recognition_context(), self.goals))  # type: ignore[union-attr]
+            self.recognizer_specs = list(self.recognizer.models(self.recognition_context(), self.goals))
         for spec in self.recognizer_specs[:1]:
             unseen = set(self.domain.hidden_keys()) & set(parts_of(self.observation_space)) - {"desired_goal"}
             if unseen and spec.learning.algorithm.target != TABULAR_TARGET:
@@ -269,9 +271,7 @@ class Plan:
         elif self.settings.recipe:
             console.say(f"Recipe: {self.settings.recipe}")
         else:
-            console.say(
-                f"Recipe: none is tuned for {self.algorithm} on {self.domain.id or self.domain.name}; using general defaults."
-            )
+            console.say(f"Recipe: none is tuned for {self.algorithm} on {self.domain.id or self.domain.name}.")
 
 
 def _domain(component: dict[str, Any], key: str) -> Domain:

@@ -7,14 +7,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from tqdm import tqdm
 
 from gr_runner import console
 from gr_runner.agents import entry
 from gr_runner.agents.cache import Curve, ModelRecord
-from gr_runner.agents.importing.loading import load, load_source
-from gr_runner.agents.spec import ModelSpec, Source
+from gr_runner.agents.importing.layouts import Wanted, find
+from gr_runner.agents.importing.loading import load
+from gr_runner.agents.spec import ModelSpec
 from gr_runner.dataset.export import write_preview
 from gr_runner.dataset.reader import Dataset
 from gr_runner.dataset.writer import DatasetWriter
@@ -65,10 +67,6 @@ class Run:
             self.summary.seconds[name] += time.perf_counter() - started - (self.tracker.seconds - tracked)
             self.summary.write(self.directory)
 
-    def warn(self, message: str) -> None:
-        self.summary.warnings.append(message)
-        console.warn(message)
-
     # Agents
 
     def _obtain_agents(self) -> dict[Goal, Policy]:
@@ -80,22 +78,26 @@ class Run:
         for key, record in records.items():
             self._log_curve(specs[key], record.curve())
         if cached := sum(record.source == "cache" for record in records.values()):
-            console.say(f"Using {cached} cached model{'s' * (cached > 1)}.")
+            console.say(f"Using {console.counted(cached, 'cached model')}.")
         for goal, files in plan.loaded.items():
             path = files.weights.parent if files.manifest else files.weights
             self._models[goal] = ModelRecord(files.key, path, files.timesteps(), "loaded")
         self._describe_models()
 
-        agents: dict[str, Policy] = {}
         with self.domain.make() as env:
-            for goal, record in self._models.items():
-                if record.key not in agents:
-                    files, trusted = plan.loaded.get(goal), self.settings.model.trust_pickle
-                    agent = (
-                        load(files, trusted, env) if files else load_source(Source(record.key, str(record.path)), env)
-                    )
-                    agents[record.key] = self._guided(agent, record) if self.settings.rollout.guidance else agent
+            agents = {record.key: self._load(goal, env) for record, goal in self._distinct_models().items()}
         return {goal: agents[record.key] for goal, record in self._models.items()}
+
+    def _distinct_models(self) -> dict[ModelRecord, Goal]:
+        """Each with one of the goals that it serves."""
+        return {record: goal for goal, record in self._models.items()}
+
+    def _load(self, goal: Goal, env: gym.Env) -> Policy:
+        """Always from the files, so that a model just trained acts exactly as it will from the cache."""
+        record = self._models[goal]
+        files = self.plan.loaded.get(goal) or find(record.path, Wanted())
+        agent = load(files, self.settings.model.trust_pickle, env)
+        return self._guided(agent, record) if self.settings.rollout.guidance else agent
 
     def _guided(self, agent: Policy, record: ModelRecord) -> Policy:
         from gr_runner.agents.dynamics import Guide, GuidedPolicy, load_dynamics
@@ -113,9 +115,10 @@ class Run:
                 self.tracker.log_scalars({name + suffix: value for name, value in scalars.items()}, step)
 
     def _describe_models(self) -> None:
-        goals = {record.key: goal if len(self.plan.actor_keys) > 1 else None for goal, record in self._models.items()}
-        records = list({record.key: record for record in self._models.values()}.values())
-        self.summary.models = [{**_as_json(record), "goal": goals[record.key]} for record in records]
+        records = self._distinct_models()
+        self.summary.models = [
+            {**_as_json(record), "goal": goal if len(records) > 1 else None} for record, goal in records.items()
+        ]
         curves = {record.key: curve for record in records if (curve := record.curve())}
         write_json(self.directory / "curves.json", curves)
         self.summary.metrics |= {
@@ -157,8 +160,9 @@ class Run:
         attempts, record = sum(group.attempts) + last.attempts, self._models[group.goal]
         kept = "" if record.source == "loaded" else f" The model stays cached in {record.path}."
         return UnreachableGoalError(
-            f"The agent cannot reach the goal {goal_label(group.goal)}: {last.attempts} attempts in a row failed, and its "
-            f"success rate there is {len(group.attempts) / attempts:.0%} ({len(group.attempts)} of {attempts}).{kept}\n"
+            f"The agent cannot reach the goal {goal_label(group.goal)}: {last.attempts} attempts in a row failed.\n"
+            f"Its success rate there is {len(group.attempts) / attempts:.0%} "
+            f"({len(group.attempts)} of {attempts}).{kept}\n"
             "Train for longer (train.timesteps), lower the noise, raise rollout.max_attempts, "
             "or keep failed episodes with rollout.require_success=false."
         )
@@ -215,14 +219,14 @@ class Run:
             path = self.directory / "videos" / f"episode-{episode}_goal-{goal_slug(trajectory.goal)[:100]}.webm"
             clips.append((trajectory, path, evaluation.belief(episode) if evaluation else None))
         if problem := video.record(self.domain, clips):
-            self.warn(f"Video failed: {problem}. The data are complete; video.episodes=0 switches video off.")
+            self.summary.warn(f"Video failed: {problem}. The data are complete; video.episodes=0 switches video off.")
 
     @contextlib.contextmanager
     def _optional(self, what: str) -> Iterator[None]:
         try:
             yield
         except Exception as error:
-            self.warn(f"{what} could not be drawn: {describe(error)}. The data are complete.")
+            self.summary.warn(f"{what} could not be drawn: {describe(error)}. The data are complete.")
 
 
 def _as_json(record: ModelRecord) -> dict[str, Any]:
@@ -239,9 +243,8 @@ def _training_metrics(curves: list[Curve]) -> dict[str, float]:
             if name.startswith("curiosity/")
         }
         for prefix, name in (("eval", "model/steps_to_90"), ("eval_guided", "model/steps_to_90_guided")):
-            figures |= {
-                name: step for step, scalars in reversed(curve) if scalars.get(f"{prefix}/success_rate", 0) >= 0.9
-            }
+            if reached := [step for step, scalars in curve if scalars.get(f"{prefix}/success_rate", 0) >= 0.9]:
+                figures[name] = reached[0]
         for name, value in figures.items():
             columns.setdefault(name, []).append(value)
     return {name: float(np.mean(values)) for name, values in columns.items() if len(values) == len(curves)}

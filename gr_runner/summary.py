@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import psutil
 
+from gr_runner import console
 from gr_runner.errors import UserError
 from gr_runner.files import json_digest, read_versioned_json, write_json
 
@@ -55,6 +56,10 @@ class Summary:
     warnings: list[str] = field(default_factory=list)
     process: str = field(default_factory=process_identity)
 
+    def warn(self, message: str) -> None:
+        self.warnings.append(message)
+        console.warn(message)
+
     def write(self, directory: Path) -> None:
         write_json(directory / SUMMARY_FILE, {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)})
 
@@ -84,7 +89,7 @@ def result_keys(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def flatten(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in config.items():
         flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) and value else {f"{prefix}{key}": value}
     return flat

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -118,8 +118,7 @@ class Observation:
         return np.hstack(parts)
 
 
-@dataclass(frozen=True, eq=False)
-class ContinuousActions:
+class ContinuousActions(NamedTuple):
     """In the environment's units. `mean` is the action taken without sampling; `std` is that of sampled ones."""
 
     mean: np.ndarray

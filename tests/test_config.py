@@ -142,9 +142,15 @@ def test_goals_as_people_write_them(typed):
 def test_values_as_people_write_them(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     settings = plan(
-        "ENV=parking".lower(), "algorithm=SAC", "noise=Random-Optimalism", "train.timesteps=1e5", "observe.fractions=[29%,1]",
-        "output_root=~/my runs/é=1", "algorithm.params.buffer_size=1e6", "+algorithm.params.gamma=0.5",
-    ).settings  # fmt: skip
+        "env=Parking",
+        "algorithm=SAC",
+        "noise=Random-Optimalism",
+        "train.timesteps=1e5",
+        "observe.fractions=[29%,1]",
+        "output_root=~/my runs/é=1",
+        "algorithm.params.buffer_size=1e6",
+        "+algorithm.params.gamma=0.5",
+    ).settings
     assert (settings.train.timesteps, settings.observe.fractions) == (100_000, [0.29, 1.0])
     assert settings.output_root == tmp_path / "my runs" / "é=1"
     assert (settings.algorithm.params["buffer_size"], settings.algorithm.params["gamma"]) == (1_000_000, 0.5)

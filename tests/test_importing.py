@@ -174,9 +174,8 @@ def test_wrappers_kwargs_and_normalisation_are_rebuilt_and_the_data_stay_raw(run
     model = sb3.PPO("MlpPolicy", stacked, n_steps=64, seed=0).learn(64)
     config = {"normalize": "dict(norm_reward=False)", "frame_stack": 3, "env_kwargs": {"g": 4.0}}
     folder = zoo_run(tmp_path / "a é=b", model, env_wrapper="utils.wrappers.TimeFeatureWrapper", **config)
-    assert "needs normalisation statistics" in str(
-        pytest.raises(gr_runner.UserError, gr_runner.load_agent, folder).value
-    )
+    with pytest.raises(gr_runner.UserError, match="needs normalisation statistics"):
+        gr_runner.load_agent(folder)
     normalized.save(folder / "Pendulum-v1" / "vecnormalize.pkl")
 
     episode = gr_runner.load_dataset(
@@ -342,6 +341,24 @@ def test_a_foreign_config_imports_nothing(ppo, tmp_path, monkeypatch):
     assert (
         "model.trust_pickle=true" in refusal(*PENDULUM, f"model.path={folder}") and not (tmp_path / "marker").exists()
     )
+
+
+def test_a_known_wrappers_arguments_cannot_name_another_class(ppo, tmp_path):
+    from gr_runner.agents.importing.layouts import Wanted, find
+    from gr_runner.agents.importing.zoo_wrappers import env_changes
+
+    folder = zoo_run(tmp_path / "run", ppo, env_wrapper=[{"any.FlatObsWrapper": {"_target_": "os.system"}}])
+    assert env_changes(find(folder, Wanted()), [], False)[1] == [{"_target_": "minigrid.wrappers.FlatObsWrapper"}]
+
+
+@pytest.mark.parametrize("protocol", range(2, 6))
+def test_arrays_are_read_from_every_pickle_protocol_and_object_arrays_are_not(protocol):
+    from gr_runner.agents.importing.inert_pickle import read
+
+    arrays = [np.arange(6.0).reshape(2, 3).T, np.arange(3, dtype=">i4"), np.float32(2.5), np.array([True])]
+    assert all(np.array_equal(*pair) for pair in zip(read(pickle.dumps(arrays, protocol)), arrays, strict=True))
+    with pytest.raises(pickle.UnpicklingError, match="array of object"):
+        read(pickle.dumps(np.array([None]), protocol))
 
 
 def test_files_that_are_no_model_are_refused(ppo, tmp_path, monkeypatch):

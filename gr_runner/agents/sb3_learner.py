@@ -100,14 +100,14 @@ class Sb3Learner:
                 )
         accepted = accepted_params(self._spec.learning.algorithm.target) or {}
         lent = {name: value for name, value in parent.hyperparameters.items() if name in accepted}
-        fixed = {name: lent[name] for name in ("policy_kwargs", "use_sde") if name in lent}
+        fixed: dict[str, Any] = {name: lent[name] for name in ("policy_kwargs", "use_sde") if name in lent}
         return {**lent, **params, **copy.deepcopy(fixed), "policy": type(parent.policy)}
 
     @property
     def timesteps(self) -> int:
         return int(self.model.num_timesteps) * self._world.size
 
-    def learn(self, total: int, every: int, at_boundary: Callable[[], bool], on_progress: Callable[[], None]) -> None:
+    def learn(self, total: int, every: int, at_boundary: Callable[[], bool], on_progress: Callable[[], object]) -> None:
         """Train to `total` steps. `at_boundary` is called about every `every` steps, and returns whether to go on."""
         model, size = self.model, self._world.size
         self._prepare_updates()
@@ -249,7 +249,7 @@ class _Stretches(BaseCallback):
     """Acts between an update and the next rollout: the one moment when the model holds no half-done work."""
 
     def __init__(
-        self, learner: Sb3Learner, every: int, at_boundary: Callable[[], bool], on_progress: Callable[[], None]
+        self, learner: Sb3Learner, every: int, at_boundary: Callable[[], bool], on_progress: Callable[[], object]
     ):
         super().__init__()
         self._learner, self._every, self._at_boundary, self._on_progress = learner, every, at_boundary, on_progress

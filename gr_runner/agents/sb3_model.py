@@ -92,6 +92,11 @@ def build_model(spec: ModelSpec, env: VecEnv, params: dict[str, Any], episode_st
         raise ConfigError(f"algorithm={name} does not accept algorithm.params={params}: {error}") from None
     if train.random_actions:
         model.random_actions = train.random_actions
+    if train.timesteps <= getattr(model, "learning_starts", 0) * spec.processes:
+        console.warn(
+            f"train.timesteps={train.timesteps} ends before learning_starts={model.learning_starts}, "
+            "so this agent learns nothing."
+        )
     model.set_logger(Logger(None, []))
     return model
 
@@ -122,16 +127,14 @@ def _fit_buffer(spec: ModelSpec, env: VecEnv, algorithm: Any, arguments: dict[st
 
 def _relabelling(spec: ModelSpec, env: Any) -> Relabelling:
     train, shape = spec.learning.train, env.observation_space["achieved_goal"].shape
-    if isinstance(env.unwrapped, DummyVecEnv):
-        compute = train.reward == "simulator" and env.unwrapped.envs[0].get_wrapper_attr("compute_reward")
-    else:
-
-        def compute(*arguments: Any) -> Any:  # type: ignore[misc]
-            return env.env_method("compute_reward", *arguments, indices=[0])[0]
+    local = env.unwrapped.envs[0] if isinstance(env.unwrapped, DummyVecEnv) else None
 
     def simulator_reward(achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
         rows = (len(achieved), *(shape or (1,)))
-        return compute(achieved.reshape(rows), desired.reshape(rows), [{}] * len(achieved))
+        arguments: Any = (achieved.reshape(rows), desired.reshape(rows), [{}] * len(achieved))
+        if local is None:
+            return env.env_method("compute_reward", *arguments, indices=[0])[0]
+        return local.get_wrapper_attr("compute_reward")(*arguments)
 
     reward = simulator_reward if train.reward == "simulator" else functools.partial(goal_reward, spec.domain, train)
     return Relabelling(reward, spec.domain.reached if train.her.end_at_goal else None, train.failure_reward is not None)

@@ -96,7 +96,7 @@ def check_trainable(spec: ModelSpec, env: gym.Env) -> None:
     others = "sac, td3 or ppo" if kind == "continuous" else "dqn, ppo or q_learning"
     her = f"train.her.strategy={train.her.strategy}"
     refusals = {
-        f"algorithm={name} does not fit the action space {env.action_space}, which is {kind}. Use algorithm={others}.": (
+        f"algorithm={name} does not fit the action space {env.action_space}, which is {kind}. Use {others}.": (
             kind not in learning.algorithm.actions
         ),
         "algorithm=q_learning needs observations made of whole numbers, and these are continuous. Use dqn or ppo.": (
@@ -111,7 +111,7 @@ def check_trainable(spec: ModelSpec, env: gym.Env) -> None:
         f"{her} needs observations with achieved_goal and desired_goal. Set train.her.strategy=null.": (
             train.her.strategy and not goal_env
         ),
-        f"{her} cannot relabel train.reward=progress or stacked frames. Use train.reward=sparse, train.frame_stack=1.": (
+        f"{her} cannot relabel train.reward=progress or train.frame_stack. Use train.reward=sparse, and no stack.": (
             train.her.strategy and (train.reward == "progress" or train.frame_stack > 1)
         ),
         f"{her} with train.reward=simulator needs train.action_repeat=1 and an environment with compute_reward.": (

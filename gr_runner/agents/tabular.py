@@ -93,7 +93,7 @@ class TabularLearner:
         self._epsilon = self._settings.epsilons[0]
         self.timesteps = 0
 
-    def learn(self, total: int, every: int, at_boundary: Callable[[], bool], on_progress: Callable[[], None]) -> None:
+    def learn(self, total: int, every: int, at_boundary: Callable[[], bool], on_progress: Callable[[], object]) -> None:
         while True:
             self._stretch(min(total, self.timesteps + every), total)
             on_progress()
@@ -120,7 +120,7 @@ class TabularLearner:
                 episode.append((values, action, reward, None if terminated else following))
                 values, ended = following, terminated or truncated
                 self.timesteps += 1
-            # Q(s, a) += α (r + γ max Q(s', ·) − Q(s, a)), last step first, so one episode carries a reward to its start.
+            # Q(s, a) += α (r + γ max Q(s', ·) − Q(s, a)), last step first, to carry a reward to the start.
             for values, action, reward, after in reversed(episode):
                 target = reward + (settings.gamma * max(after) if after else 0)
                 values[action] += settings.learning_rate * (target - values[action])

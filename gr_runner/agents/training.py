@@ -41,7 +41,8 @@ def train(spec: ModelSpec, folder: Path, checkpoint: Path, on_curve: Callable[[C
     with _isolated(spec.threads), spec.domain.make() as env:
         training = _Training(spec, world, env, folder, checkpoint, on_curve)
         with contextlib.closing(training.learner):
-            return training.run()
+            facts = training.run()
+    return facts
 
 
 def follow() -> None:
@@ -181,7 +182,7 @@ class _Training:
 
     def _resume(self) -> int:
         saved = self._read_checkpoint() if self._world.leads else None
-        state = self._world.scatter(saved and saved["states"])
+        state = self._world.scatter(saved["states"] if saved else None)
         if state is not None:
             self.learner.restore(state)
         if saved:

@@ -183,7 +183,7 @@ def make_importable(config_dir: str | None) -> None:
 @contextlib.contextmanager
 def _hydra_visible(config: DictConfig) -> Iterator[None]:
     """Lets `${hydra:...}` resolve before Hydra has started the job."""
-    holder = HydraConfig.instance()
+    holder: Any = HydraConfig.instance()
     earlier, holder.cfg = holder.cfg, config
     try:
         yield

@@ -37,7 +37,7 @@ def zoo_normalization(value: Any) -> dict[str, Any]:
 def zoo_wrappers(value: Any) -> list[tuple[str, dict[str, Any]]]:
     """(dotted class name, arguments) for each entry of `env_wrapper`."""
     entries = value if isinstance(value, list) else [value] if value else []
-    pairs = [next(iter(entry.items())) if isinstance(entry, dict) else (entry, {}) for entry in entries]
+    pairs: list[Any] = [next(iter(entry.items())) if isinstance(entry, dict) else (entry, {}) for entry in entries]
     return [(str(name), zoo_mapping(arguments, str(name))) for name, arguments in pairs]
 
 

@@ -106,9 +106,9 @@ def _minari(dataset: Dataset, out: Path) -> str:
                 options={"goal": goal_json(trajectory.goal)},
                 observations=trajectory.states,
                 actions=trajectory.actions,
-                rewards=trajectory.rewards,  # type: ignore[arg-type]
-                terminations=is_last & trajectory.terminated,  # type: ignore[arg-type]
-                truncations=is_last & trajectory.truncated,  # type: ignore[arg-type]
+                rewards=trajectory.rewards,
+                terminations=is_last & trajectory.terminated,
+                truncations=is_last & trajectory.truncated,
                 infos={},
             )
         )

@@ -92,7 +92,7 @@ class DatasetWriter:
 
         self._digest.update(repr((row, [view[:2] for view in views], list(columns))).encode())
         for values in (*columns.values(), *(view[2] for view in views)):
-            self._digest.update(np.ascontiguousarray(values))
+            self._digest.update(values.tobytes())
             self._pending_bytes += values.nbytes
         self._steps.append(columns)
         self._episodes.append(row)

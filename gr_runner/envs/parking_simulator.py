@@ -46,6 +46,9 @@ class _Observation(KinematicsGoalObservation):
 
 
 class ParkingSimulator(ParkingEnv):
+    observation_type: Any
+    viewer: Any
+
     def __init__(self, spots_per_row: int, parked: list[int], config: dict[str, Any]) -> None:
         if refused := [key for key in config if key in _SHAPE_THE_TASK or key not in self.default_config()]:
             raise TypeError(f"{refused[0]} is not a highway-env setting that this domain can change")

@@ -25,7 +25,7 @@ class MazeSimulator(PointMazeEnv):
         self._physics = (self.point_env.model, self.point_env.data)
         self._qpos, self._qvel, self._ctrl = self.data.qpos, self.data.qvel, self.data.ctrl
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:  # type: ignore[override]
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         gym.Env.reset(self, seed=seed)
         options, cells = options or {}, self._layout.cells
         goal, start, jitter = options.get("goal"), self._layout.start, self._start_jitter

@@ -69,7 +69,7 @@ def draw_visits(domain: Domain, visits: np.ndarray, path: Path) -> None:
         np.linspace(low - 0.5, high + 0.5, min(high - low + 2, 300))
         for low, high in zip(cells.min(0), cells.max(0), strict=True)
     ]
-    totals = np.histogram2d(*cells.T, bins=edges, weights=counts)[0].T
+    totals = np.histogram2d(cells[:, 0], cells[:, 1], bins=edges, weights=counts)[0].T
     limits = {} if axes.get_autoscale_on() and not axes.images else {"xlim": axes.get_xlim(), "ylim": axes.get_ylim()}
     mesh = axes.pcolormesh(*(edge * domain.cell_size for edge in edges), np.ma.masked_equal(totals, 0), norm=LogNorm())
     axes.set(title=f"Visits in training: {len(visits)} cells", **limits)

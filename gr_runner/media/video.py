@@ -103,7 +103,7 @@ def _with_belief(frame: np.ndarray, belief: Belief, step: int) -> np.ndarray:
     import cv2
 
     panel = np.full((len(frame), _PANEL_WIDTH, 3), 255, np.uint8)
-    weights = belief.weights[max(0, np.searchsorted(belief.steps, step, side="right") - 1)]
+    weights = belief.weights[max(0, int(np.searchsorted(belief.steps, step, side="right")) - 1)]
     row = min(44, (len(frame) - 30) // len(weights))
     cv2.putText(panel, f"belief at step {step}", (8, 20), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (0, 0, 0), 1, cv2.LINE_AA)
     for index, (label, weight) in enumerate(zip(belief.labels, weights, strict=True)):

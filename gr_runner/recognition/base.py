@@ -56,7 +56,8 @@ class Context:
         """Whole observations of each agent's successful episodes toward its goal, under the run's noise and sensors."""
         with self.domain.make() as env:
             stage = Stage(self.domain, env, self.noise, seed)
-            return [self._simulate(stage, agent, goal, episodes) for agent, goal in zip(agents, goals, strict=True)]
+            played = [self._simulate(stage, agent, goal, episodes) for agent, goal in zip(agents, goals, strict=True)]
+        return played
 
     def _simulate(self, stage: Stage, agent: Any, goal: Goal, episodes: int) -> list[Observation]:
         observations = []
@@ -134,7 +135,7 @@ def require_episodes(simulated: Sequence[Sequence[Observation]], goals: Sequence
         if not episodes:
             raise ConfigError(
                 f"recognizer={recognizer}: its own agent never reached the goal {goal_label(goal)}. "
-                "Train it for longer with recognizer.agent.train.timesteps, or choose another recognizer.agent.algorithm."
+                "Raise recognizer.agent.train.timesteps, or choose another recognizer.agent.algorithm."
             )
 
 
@@ -148,7 +149,7 @@ def part_of(observation: Observation, index: Any) -> Observation:
 def random_view(length: int, modes: Sequence[str], rng: np.random.Generator) -> np.ndarray:
     """For training and fitting. The fraction is drawn from a continuum, so that a view's size does not betray T."""
     count = kept_count(min(1.0, rng.uniform(0.2, 1.2)), length)
-    mode = modes[rng.integers(len(modes))]
+    mode = modes[int(rng.integers(len(modes)))]
     if mode == "subset":
         return np.sort(rng.permutation(length)[:count])
     return np.arange(count) + (rng.integers(length - count + 1) if mode == "window" else 0)

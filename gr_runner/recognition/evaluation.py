@@ -97,7 +97,7 @@ class Evaluation:
         return {f"recognition/{name}": float(value) for name, value in metrics.items() if np.isfinite(value)}
 
     def belief(self, episode: int) -> Belief:
-        """As ever longer prefixes are seen. Scores that are not probabilities are standardised and put through a softmax."""
+        """As ever longer prefixes are seen. Scores that are no probabilities go through a standardised softmax."""
         length = self._dataset.episodes[episode]["length"]
         steps = np.unique(np.linspace(0, length - 1, _BELIEF_POINTS).round().astype(int))
         scores = self._scores(

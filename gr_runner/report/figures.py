@@ -75,10 +75,8 @@ def _curve(axes: Any, curves: list[Any], name: str, label: str, tint: Any) -> No
     if curves:
         steps = np.unique([step for curve in curves for step, _ in curve])
         steps = steps[np.unique(np.linspace(0, len(steps) - 1, 100).astype(int))]
-        values = [
-            np.interp(steps, *zip(*((step, scalars[name]) for step, scalars in curve if name in scalars), strict=True))
-            for curve in curves
-        ]
+        points = [np.array([(step, scalars[name]) for step, scalars in curve if name in scalars]) for curve in curves]
+        values = [np.interp(steps, curve[:, 0], curve[:, 1]) for curve in points]
         mean, low, high, _ = np.transpose([stats.bootstrap([column]) for column in np.transpose(values)])
         axes.plot(steps, mean, ".-", color=tint, label=label)
         axes.fill_between(steps, low, high, color=tint, alpha=0.15, linewidth=0)

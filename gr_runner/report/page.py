@@ -42,6 +42,7 @@ def write_report(paths: Sequence[Path], out: Path, pool: Sequence[str] = (), wan
         "results": list(tables.aggregates(groups, metrics)),
         "differences": list(tables.differences(groups, metrics)),
         "recognition": list(tables.recognition(groups)),
+        "recognition_details": list(tables.aggregates(groups, tables.RECOGNITION_DETAILS)),
         "recognizer_differences": list(tables.recognizer_differences(groups)),
         "runs": [
             {"group": g.label, "seed": r.seed[0], "train.seed": r.seed[1], **r.summary.metrics}
@@ -146,6 +147,7 @@ def _tables(groups: Sequence[Group], records: dict[str, list[Record]]) -> dict[s
             lambda r: r.get("fixed") or view(r),
             lambda r: number(r[r["fixed"]]) if "fixed" in r else with_interval(r, "accuracy"),
         ),
+        "recognition_details": _wide(groups, records["recognition_details"], _metric_title, _mean),
         "recognizer_differences": Table(
             ["group", "minus", "episodes", "accuracy"],
             [

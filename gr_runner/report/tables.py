@@ -20,7 +20,11 @@ ALL_VIEWS: View = ("all", 0.0)
 _DEFAULT_METRICS = (
     *("rollout/success_rate", "rollout/mean_return", "rollout/mean_length", "rollout/suboptimality"),
     *("rollout/path_distance", "model/steps_to_90", "model/steps_to_90_guided", "model/cells_visited"),
-    *("recognition/accuracy/all", "recognition/macro_f1/all", "recognition/calibration_error"),
+    "recognition/accuracy/all",
+)
+RECOGNITION_DETAILS = (
+    *("recognition/rank/all", "recognition/tie_rate/all", "recognition/macro_f1/all", "recognition/calibration_error"),
+    *("recognition/seconds/learn_domain", "recognition/seconds/adapt", "recognition/seconds/query"),
 )
 _MAX_PAIRS = 300
 

@@ -1,6 +1,7 @@
 """Which steps of an episode an observer sees, and how well."""
 
 import math
+from collections.abc import Sequence
 from decimal import Decimal
 
 import numpy as np
@@ -27,7 +28,7 @@ def views_of(trajectory: Trajectory, observe: ObserveSettings, seed: int) -> lis
     length = len(trajectory)
     rng = seeding.stream(seed, "views", goal_identity(trajectory.goal), trajectory.number)
     window_position, order = rng.random(), rng.permutation(length)
-    views = []
+    views: list[View] = []
     for mode in observe.modes:
         for fraction in observe.fractions:
             count = kept_count(fraction, length)
@@ -55,7 +56,7 @@ def sensed_states(trajectory: Trajectory, hidden_keys: tuple[str, ...], std: flo
     return sensed
 
 
-def observe(sensed: States, actions: np.ndarray, steps: np.ndarray, channels: list[str]) -> Observation:
+def observe(sensed: States, actions: np.ndarray, steps: np.ndarray, channels: Sequence[str]) -> Observation:
     return Observation(
         states=take_states(sensed, steps) if "states" in channels else None,
         actions=actions[steps] if "actions" in channels else None,

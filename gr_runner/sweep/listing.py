@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from gr_runner import console
+from gr_runner.console import counted
 from gr_runner.summary import Summary
 from gr_runner.sweep.member import Member
 
@@ -25,9 +26,7 @@ def print_dry_run(members: Sequence[Member]) -> None:
         )
         to_train |= new
     console.say(console.table(["job", "name", "models"], rows))
-    console.say(
-        f"\nDry run: {len(members)} job{'s' * (len(members) != 1)}; {len(to_train)} model{'s' * (len(to_train) != 1)} would be trained."
-    )
+    console.say(f"\nDry run: {counted(len(members), 'job')}; {counted(len(to_train), 'model')} would be trained.")
     for key, label in to_train.items():
         console.say(f"  {key}  {label}")
     _print_causes([(member, member.error) for member in members if member.error])

@@ -15,6 +15,7 @@ from tqdm import tqdm
 from gr_runner import console
 from gr_runner.config.composer import Composer, explained
 from gr_runner.config.overrides import key_of
+from gr_runner.config.schema import RunSettings
 from gr_runner.errors import ConfigError, UserError, describe
 from gr_runner.files import require_writable, write_json
 from gr_runner.job import sigterm_raises
@@ -23,7 +24,7 @@ from gr_runner.summary import FORMAT_VERSION, SWEEP_FILE
 from gr_runner.sweep.launching import Launching, apply_presets, launcher_name
 from gr_runner.sweep.listing import outcome_of
 from gr_runner.sweep.member import Member
-from gr_runner.tracking.store import close_dead_runs
+from gr_runner.tracking.store import Store, close_dead_runs
 from gr_runner.tracking.tracker import MlflowRun, Tracker
 
 MAX_JOBS = 100_000
@@ -31,6 +32,10 @@ _MAX_COMPARED = 50
 
 
 class Sweep:
+    store: Store
+    dry_run: bool
+    _settings: RunSettings
+
     def __init__(self, composer: Composer, config: DictConfig) -> None:
         if not config.hydra.sweeper._target_.endswith(".BasicSweeper"):
             raise ConfigError(

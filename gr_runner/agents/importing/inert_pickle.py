@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from numpy._core import multiarray, numeric  # type: ignore[attr-defined]
 
 
 class Inert:
@@ -37,24 +36,35 @@ class Inert:
         pass
 
 
-def _dtype(*arguments: Any) -> np.dtype:
-    dtype = np.dtype(*arguments)
-    if dtype.kind not in "biuf":
-        raise pickle.UnpicklingError(f"it holds an array of {dtype}")
-    return dtype
+class _NumberType:
+    """NumPy's own `__setstate__` trusts its input, so a pickle gets to choose only a number type and a byte order."""
+
+    def __init__(self, code: str, *flags: Any) -> None:
+        self.dtype = np.dtype(str(code))
+        if self.dtype.kind not in "biuf":
+            raise pickle.UnpicklingError(f"it holds an array of {self.dtype}")
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.dtype = self.dtype.newbyteorder(state[1])
 
 
-def _empty_array(*arguments: Any) -> np.ndarray:
-    return np.zeros(0)  # The pickle fills in shape, type and bytes next.
+def _array(content: bytes, kind: _NumberType, shape: tuple[int, ...] = (), order: Any = "C") -> np.ndarray:
+    return np.frombuffer(content, kind.dtype).reshape(shape, order=order).copy()
+
+
+class _Array(np.ndarray):
+    def __setstate__(self, state: Any) -> None:
+        _, shape, kind, fortran, content = state
+        super().__setstate__(_array(content, kind, shape, "F" if fortran else "C").__reduce__()[2])  # type: ignore[arg-type]
 
 
 _BUILT: dict[tuple[str, str], Any] = {
-    ("collections", "OrderedDict"): collections.OrderedDict,
+    ("collections", "OrderedDict"): lambda *pairs: collections.OrderedDict(*pairs),
     ("_codecs", "encode"): lambda text, encoding: text.encode("latin1"),
-    ("numpy", "dtype"): _dtype,
-    ("numpy.core.multiarray", "_reconstruct"): _empty_array,
-    ("numpy.core.multiarray", "scalar"): multiarray.scalar,  # type: ignore[attr-defined]
-    ("numpy.core.numeric", "_frombuffer"): numeric._frombuffer,  # type: ignore[attr-defined]
+    ("numpy", "dtype"): lambda *arguments: _NumberType(*arguments),
+    ("numpy.core.multiarray", "_reconstruct"): lambda *arguments: _Array(0),
+    ("numpy.core.multiarray", "scalar"): lambda kind, content: _array(content, kind)[()],
+    ("numpy.core.numeric", "_frombuffer"): lambda *arguments: _array(*arguments),
 }
 
 

@@ -66,6 +66,8 @@ def _plain(name: str, value: Any) -> Any:
         return {key: _plain(key, item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return type(value)(_plain(name, item) for item in value)
+    if name in KNOWN_CLASSES and isinstance(value, str):
+        raise ValueError(f"policy_kwargs.{name} names {value}")
     if not is_inert(value):
         return value.item() if isinstance(value, np.generic) else value
     module, class_name = origin(value)

@@ -48,7 +48,7 @@ def env_changes(files: ModelFiles, own_wrappers: list[Any], trusted: bool) -> tu
             )
         if name == "ResizeObservation" and isinstance(arguments.get("shape"), int):
             arguments = {"shape": (arguments["shape"],) * 2}
-        wrappers.append({"_target_": _SIMULATOR_SIDE.get(name, dotted), **arguments, **_NOT_FOR_REWARDS.get(name, {})})
+        wrappers.append({**arguments, **_NOT_FOR_REWARDS.get(name, {}), "_target_": _SIMULATOR_SIDE.get(name, dotted)})
     kwargs = zoo_mapping(config.get("env_kwargs"), "env_kwargs") | zoo_mapping(
         files.zoo_args.get("env_kwargs"), "env_kwargs"
     )
