@@ -64,7 +64,7 @@ def test_csv_and_npz_exports_hold_the_same_numbers(smoke, tmp_path, capsys):
     for kind in ("csv", "npz"):
         assert main(["export", str(smoke.directory), "--format", kind, "--out", str(tmp_path / kind)]) == 0
     data, arrays = gr_runner.load_dataset(smoke.directory), np.load(tmp_path / "npz/dataset.npz")
-    rows = pd.read_csv(tmp_path / "csv/steps.csv", float_precision="round_trip").query("episode == 3")
+    rows = pd.read_csv(tmp_path / "csv/steps.csv", engine="pyarrow").query("episode == 3")
     assert np.array_equal(rows.filter(like="obs.observation"), data.trajectory(3).states["observation"])
     assert np.array_equal(rows[["action.0", "action.1"]][:-1].astype(np.float32), data.trajectory(3).actions)
     assert np.array_equal(arrays["3/action"], data.trajectory(3).actions) and arrays["goal"][3] == "[7, 4]"

@@ -7,11 +7,8 @@ env:
   tasks:
     L1: [[0.8, 0.8], [-0.8, 0.5], [0.2, -0.8]]
 
-algorithm:
-  params: {learning_rate: 0.003, gamma: 0.8, tau: 0.05, batch_size: 64, ent_coef: auto_0.01, policy_kwargs: {net_arch: [32, 32]}}
-
 train:
-  her: {strategy: future, end_at_goal: true}
+  her: {strategy: "${algorithm.default_her}", end_at_goal: true}
   reward: distance
   stop_at_success: 1.0
   eval: {every: 1000, episodes: 48, patience: 2}
