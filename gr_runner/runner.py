@@ -76,7 +76,7 @@ class Run:
         records = {record.key: record for record in plan.cache.obtain(list(specs.values()), self._log_curve)}
         self._models = {goal: records[spec.key] for goal, spec in plan.specs.items()}
         for key, record in records.items():
-            self._log_curve(specs[key], record.curve())
+            self._log_curve(specs[key], record.curve(), at_close=True)
         if cached := sum(record.source == "cache" for record in records.values()):
             console.say(f"Using {console.counted(cached, 'cached model')}.")
         for goal, files in plan.loaded.items():
@@ -107,12 +107,12 @@ class Run:
             agent, Guide(*load_dynamics(record.path, "rollout.guidance"), space), self.settings.rollout.guidance
         )
 
-    def _log_curve(self, spec: ModelSpec, curve: Curve) -> None:
+    def _log_curve(self, spec: ModelSpec, curve: Curve, at_close: bool = False) -> None:
         suffix = f"/{goal_slug(spec.goals[0])}" if spec.goals and len(self.plan.actor_keys) > 1 else ""
         for step, scalars in curve:
             if step > self._logged_steps.get(spec.key, -1):
                 self._logged_steps[spec.key] = step
-                self.tracker.log_scalars({name + suffix: value for name, value in scalars.items()}, step)
+                self.tracker.log_scalars({name + suffix: value for name, value in scalars.items()}, step, at_close)
 
     def _describe_models(self) -> None:
         records = self._distinct_models()

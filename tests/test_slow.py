@@ -79,16 +79,16 @@ def test_the_mlflow_ui_and_the_report_in_a_browser(tmp_path):
         page.route(
             lambda address: not address.startswith((url, "file:", "blob:", "data:")), lambda route: route.abort()
         )
-        expect.set_options(timeout=60_000)
+        expect.set_options(timeout=45_000)
 
         def plays(name):
             page.locator("video").first.evaluate("video => { video.muted = true; return video.play() }")
             page.wait_for_function("document.querySelector('video').currentTime > 0.3")
             page.screenshot(path=tmp_path / f"{name}.png")
 
-        page.goto(f"{url}/#/experiments/1")
+        page.goto(url)
         expect(page.get_by_text("sweep: smoke").first).to_be_visible()
-        assert "/runs" in page.url
+        assert "/experiments/1/runs" in page.url
         page.screenshot(path=tmp_path / "runs.png")
 
         page.goto(f"{url}/#/experiments/1/runs/{parent}")
@@ -98,7 +98,7 @@ def test_the_mlflow_ui_and_the_report_in_a_browser(tmp_path):
         page.goto(link.evaluate("anchor => anchor.href"))
         expect(page.get_by_text("Comparing 2 Runs").first).to_be_visible()
         expect(page.get_by_text("noise.warmup_steps=40").first).to_be_visible()
-        page.wait_for_timeout(3000)
+        expect(page.locator("svg").get_by_text("rollout/mean_return").first).to_be_visible()
         page.screenshot(path=tmp_path / "compare.png", full_page=True)
 
         page.goto(f"{url}/#/experiments/1/runs/{first}/artifacts/videos/episode-0_goal-5_5.webm")

@@ -113,7 +113,7 @@ def test_a_sweep_is_a_parent_run_and_failures_do_not_stop_it(root, tmp_path, mon
     assert "report/report.html" in {item.path for item in store.list_artifacts(parent_id, "report")}
 
 
-@pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
+@pytest.mark.parametrize("launcher", ["joblib", pytest.param("submitit_local", marks=pytest.mark.slow)])
 def test_a_killed_worker_loses_only_its_own_job(launcher, root, tmp_path):
     arguments = [
         *QUICK,

@@ -15,7 +15,7 @@ from gr_runner.config.overrides import GROUPS, key_of
 from gr_runner.errors import ConfigError, UserError
 from gr_runner.files import require_writable
 from gr_runner.summary import read_record
-from gr_runner.tracking.store import QUIET_ENVIRONMENT, Store
+from gr_runner.tracking.store import QUIET_ENVIRONMENT, UI_EXPERIMENT_VARIABLE, Store
 
 
 def _composer(arguments: argparse.Namespace) -> Composer:
@@ -90,12 +90,13 @@ def ui(arguments: argparse.Namespace) -> int:
             probe.bind(("127.0.0.1", arguments.port))
         except (OSError, OverflowError) as error:
             raise UserError(f"Port {arguments.port} cannot be used ({error}). Choose another with --port.") from None
-    store.follow_move()
     console.say(f"MLflow UI: http://127.0.0.1:{arguments.port}  (ready in a few seconds; Ctrl-C stops it)")
     environment = {**QUIET_ENVIRONMENT, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", **os.environ}
+    environment[UI_EXPERIMENT_VARIABLE] = store.latest_experiment_id()
     environment.pop("MLFLOW_TRACKING_URI", None)
     options = {"backend-store-uri": store.uri, "host": "127.0.0.1", "port": str(arguments.port), "workers": "1"}
     options |= {"artifacts-destination": str(store.output_root / "mlartifacts"), "uvicorn-opts": "--log-level warning"}
+    options["app-name"] = "gr-runner"
     command = [sys.executable, "-m", "mlflow", "server", *(f"--{name}={value}" for name, value in options.items())]
     os.execve(sys.executable, command, environment)
 

@@ -180,7 +180,9 @@ class Sweep:
     def _conclude(self, parent: MlflowRun, tracker: Tracker) -> None:
         from gr_runner.report.page import write_report
 
-        run_ids = [s.mlflow_run_id for s in map(outcome_of, self.members) if s.status == "finished" and s.mlflow_run_id]
+        # Last first: those mostly had cached models, so their first metric is a result and not a training curve.
+        outcomes = map(outcome_of, reversed(self.members))
+        run_ids = [s.mlflow_run_id for s in outcomes if s.status == "finished" and s.mlflow_run_id]
         if not run_ids:
             return
         report = write_report([self.directory], self.directory / "report")

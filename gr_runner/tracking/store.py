@@ -21,6 +21,7 @@ from gr_runner.summary import Summary, is_dead
 
 PROCESS_TAG = "gr_runner.process"
 DIRECTORY_TAG = "gr_runner.directory"
+UI_EXPERIMENT_VARIABLE = "GR_RUNNER_UI_EXPERIMENT"
 
 QUIET_ENVIRONMENT = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -98,12 +99,9 @@ class Store:
         with self._lock(), self._explained():
             if self.database is not None and not self.database.exists():
                 _create_database(self.database)
-            self.follow_move()
+            elif self.database is not None and self.given_uri is None:
+                _follow_move(self.database, (self.output_root / "mlartifacts").as_uri())
             return mlflow.MlflowClient(self.uri)
-
-    def follow_move(self) -> None:
-        if self.given_uri is None and self.database is not None:
-            _follow_move(self.database, (self.output_root / "mlartifacts").as_uri())
 
     def experiment_id(self, client: Any, name: str) -> str:
         from mlflow.exceptions import MlflowException
@@ -112,7 +110,6 @@ class Store:
             experiment = client.get_experiment_by_name(name)
             if experiment is None:
                 location = None if self.is_server else (self.output_root / "mlartifacts").as_uri()
-                # Without this tag the UI opens in its GenAI view.
                 tags = {"mlflow.experimentKind": "custom_model_development"}
                 with contextlib.suppress(MlflowException):  # A job on another machine may have just made it.
                     return str(client.create_experiment(name, location, tags))
@@ -123,6 +120,11 @@ class Store:
                     f"or restore it: mlflow experiments restore -x {experiment.experiment_id}"
                 )
             return str(experiment.experiment_id)
+
+    def latest_experiment_id(self) -> str:
+        client = self.client()
+        latest = client.search_runs([e.experiment_id for e in client.search_experiments()], max_results=1)
+        return str(latest[0].info.experiment_id) if latest else "0"
 
     def download(self, run_id: str, artifact: str) -> Path:
         """A run's artifact folder, fetched to `downloads/` under the output root."""

@@ -18,6 +18,7 @@ Point = tuple[str, float, int]
 
 _MAX_PARAMETER_LENGTH = 6000
 _SECONDS_BETWEEN_CURVE_UPDATES = 10
+_HEADLINES = ("recognition/accuracy/all", "rollout/mean_return", "eval/mean_return")
 
 
 class Sink(Protocol):
@@ -92,6 +93,7 @@ class Tracker:
         self._sinks: list[Sink] = []
         self._failed: list[Sink] = []
         self._points: list[Point] = []
+        self._last_points: list[Point] = []
         self._flushed = time.monotonic()
         self.seconds = 0.0
 
@@ -115,8 +117,11 @@ class Tracker:
         flat = {key: value if isinstance(value, str) else json.dumps(value) for key, value in flatten(config).items()}
         self._each(lambda sink: sink.parameters(flat))
 
-    def log_scalars(self, scalars: Mapping[str, float], step: int = 0) -> None:
-        self._points += [(name, float(value), step) for name, value in scalars.items() if math.isfinite(value)]
+    def log_scalars(self, scalars: Mapping[str, float], step: int = 0, at_close: bool = False) -> None:
+        """MLflow's comparison view opens on a run's first metric, so headline ones go first, and the rest may wait."""
+        names = sorted(scalars, key=lambda name: _HEADLINES.index(name) if name in _HEADLINES else len(_HEADLINES))
+        points = [(name, float(scalars[name]), step) for name in names if math.isfinite(scalars[name])]
+        (self._last_points if at_close else self._points).extend(points)
         if time.monotonic() - self._flushed > _SECONDS_BETWEEN_CURVE_UPDATES:
             self.flush()
 
@@ -130,6 +135,7 @@ class Tracker:
             self._each(lambda sink: sink.files(source, destination))
 
     def close(self, status: str, error: str | None) -> None:
+        self._points += self._last_points
         self.flush()
         incomplete, self._failed = self._failed, []
         self._each(lambda sink: sink.close(status, error))
