@@ -4,5 +4,5 @@ seed: ${train.seed}
 agent: {}
 agents: 3
 episodes: 15
-outliers: 0.15
-tolerance: 0.4
+outliers: 0.05
+tolerances: [0.15, 0.8]

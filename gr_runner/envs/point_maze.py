@@ -50,7 +50,7 @@ class PointMaze(LayoutDomain):
     def goal_distance(self, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
         """Along the maze, since the straight line misleads behind a wall."""
         points = (np.stack([achieved, desired]) * (1, -1) + self._centre() + 0.5) * _POINTS_PER_CELL
-        origins, ends = points.astype(int)
+        origins, ends = points.astype(int).clip(0, (2 * self._centre() + 1).astype(int) * _POINTS_PER_CELL - 1)
         lengths = [_distances(self.layout, x, y)[at[1], at[0]] for at, (x, y) in zip(origins, ends, strict=True)]
         return np.array(lengths)
 

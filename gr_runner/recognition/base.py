@@ -174,7 +174,11 @@ class Steps:
         self.counts = np.array([len(observation) for observation in observations])
         self.starts = np.cumsum(self.counts) - self.counts
         self.times = np.concatenate([observation.steps for observation in observations])
-        self.last = self.index[self.starts + self.counts - 1]
+        self.last = self.at(1)
+
+    def at(self, share: float) -> np.ndarray:
+        """For each observation, the distinct step that lies this share of the way through it."""
+        return self.index[self.starts + (share * (self.counts - 1)).astype(int)]
 
     def reduce(self, values: np.ndarray, operation: Callable[..., Any] = np.add.reduceat) -> np.ndarray:
         """From (..., distinct steps) to (..., observations)."""
@@ -182,3 +186,9 @@ class Steps:
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         return self.reduce(values) / self.counts
+
+    def recent_mean(self, values: np.ndarray) -> np.ndarray:
+        """Over the last quarter of each observation."""
+        kept = -(-self.counts // 4)
+        recent = np.arange(len(self.index)) >= np.repeat(self.starts + self.counts - kept, self.counts)
+        return np.add.reduceat(values[..., self.index] * recent, self.starts, axis=-1) / kept

@@ -31,6 +31,7 @@ from gr_runner.recognition.base import (
 )
 from gr_runner.types import ContinuousActions, DiscreteActions, Goal, Observation, state_matrix
 
+_GOAL_KEYS = ("achieved_goal", "desired_goal")
 _VIEWS_PER_EPISODE = 12
 _RIDGE = 2e-3
 _PATH_POINTS = 600
@@ -64,8 +65,8 @@ class Bayes(AgentRecognizer):
     episodes: Annotated[Count, Field(le=10_000)]
     """Simulated for each agent and goal."""
     outliers: Annotated[Number, Field(gt=0, lt=1)]
-    tolerance: Positive
-    """How far the actor's actions may stray from our agents', as a share of half the action range."""
+    tolerances: Annotated[list[Positive], Field(min_length=1)]
+    """How far the actor's actions may stray from ours, as shares of half the action range. Fitting weighs them."""
 
     gives_probabilities: ClassVar = True
 
@@ -111,40 +112,48 @@ class Bayes(AgentRecognizer):
 
     def _evidence(self, observations: Sequence[Observation], teams: Sequence[Sequence[_Expert]]) -> np.ndarray:
         """(observations, goals, kinds)."""
-        steps, context, domain = Steps(observations), self._context, self._context.domain
-        points, positions = state_matrix(steps.states) * self._scale, domain.position(steps.states)
-        elapsed = steps.times[steps.starts + steps.counts - 1, None] + 1
-        per_goal = []
+        steps, per_goal = Steps(observations), []
         for index, goal in enumerate(self._goals):
-            states: Any = domain.with_goal(steps.states, goal)
-            opinions = []
-            for expert in (team[index] for team in teams):
-                # Is the state one that an agent bound for this goal passes through, and is the action its action?
-                stepwise = [-np.log1p((expert.visited.query(points)[0] / _PATH_WIDTH) ** 2)]
-                if steps.actions is not None:
-                    expected = expert.agent.action_distribution(states)
-                    stepwise.append(
-                        action_log_likelihood(
-                            expected, steps.actions, context.action_space, self.outliers, self.tolerance
-                        )
-                    )
-                values = np.stack(stepwise)
-                # A view may end anywhere in an episode, so a given last step is likelier in a short one, if it fits.
-                fits = expit((1.2 * expert.lengths - elapsed) / (0.1 * expert.lengths)) + 0.02
-                duration = np.log((fits / expert.lengths).mean(axis=1))
-                opinions.append([*(steps.reduce(values) / np.sqrt(steps.counts)), *values[:, steps.last], duration])
-            mixture = logsumexp(opinions, axis=0) - np.log(len(teams))
-
-            # Has it just arrived? And it cannot have been at the goal already, or the episode would have ended.
-            distance = (
-                np.linalg.norm(positions[steps.last] - domain.goal_position(goal), axis=1) / self._arrival_distance
-            )
-            arrival = [np.exp(-((np.maximum(distance - 1, 0) / 0.25) ** 2)), -np.log1p(distance)]
-            at_goal = np.linalg.norm(positions - domain.goal_position(goal), axis=1) == 0
-            if domain.knows_goal_region():
-                at_goal = domain.reached(state_matrix(states["achieved_goal"]), state_matrix(states["desired_goal"]))
-            per_goal.append([*mixture, *arrival, -steps.reduce(at_goal * 1.0, np.maximum.reduceat)])
+            states = self._context.domain.with_goal(steps.states, goal)
+            opinions = [self._opinion(team[index], steps, states) for team in teams]
+            per_goal.append([*(logsumexp(opinions, axis=0) - np.log(len(teams))), *self._geometry(goal, steps, states)])
         return np.transpose(per_goal, (2, 0, 1))
+
+    def _opinion(self, expert: _Expert, steps: Steps, states: Any) -> list[np.ndarray]:
+        """Are the states those that this agent passes through on its way, and are the actions its actions?"""
+        distances = expert.visited.query(state_matrix(states) * self._scale)[0]
+        stepwise = [-np.log1p((distances / _PATH_WIDTH) ** 2)]
+        if steps.actions is not None:
+            expected, space = expert.agent.action_distribution(states), self._context.action_space
+            stepwise += [
+                action_log_likelihood(expected, steps.actions, space, self.outliers, t) for t in self.tolerances
+            ]
+        values = np.stack(stepwise)
+        # A view may end anywhere in an episode, so a given last step is likelier in a short one, if it fits.
+        elapsed = steps.times[steps.starts + steps.counts - 1, None] + 1
+        fits = expit((1.2 * expert.lengths - elapsed) / (0.1 * expert.lengths)) + 0.02
+        duration = np.log((fits / expert.lengths).mean(axis=1))
+        return [
+            *(steps.reduce(values) / np.sqrt(steps.counts)),
+            *steps.recent_mean(values),
+            *values[:, steps.last],
+            duration,
+        ]
+
+    def _geometry(self, goal: Goal, steps: Steps, states: Any) -> list[np.ndarray]:
+        """What holds for any agent, whichever route it takes: it gets nearer, arrives, and then stops."""
+        domain = self._context.domain
+        positions, achieved, desired = domain.position(states), *(state_matrix(states[key]) for key in _GOAL_KEYS)
+        distance = np.linalg.norm(positions[steps.last] - domain.goal_position(goal), axis=1) / self._arrival_distance
+        evidence = [np.exp(-((np.maximum(distance - 1, 0) / 0.25) ** 2)), -np.log1p(distance)]
+        left = domain.goal_distance(achieved[steps.last], desired[steps.last])
+        for earlier in (steps.at(0), steps.at(0.75)):
+            gained = domain.goal_distance(achieved[earlier], desired[earlier]) - left
+            moved = domain.goal_distance(achieved[earlier], achieved[steps.last])
+            evidence.append(np.clip(gained / np.maximum(moved, 1e-9), -1, 1))
+        if domain.knows_goal_region():
+            evidence.append(-steps.reduce(domain.reached(achieved, desired) * 1.0, np.maximum.reduceat))
+        return evidence
 
     def _fit(self, played: list[list[list[Observation]]]) -> np.ndarray:
         evidence, answers = [], []
