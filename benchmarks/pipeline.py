@@ -62,7 +62,7 @@ def recording(root: Path) -> Iterator[Row]:
         with DatasetWriter(root / "dataset", {"seed": 0}, checked.settings.observe) as writer:
             for episode in episodes:
                 writer.add(recorded := stage.until_success(agent, episode.goal, episode.number, 50))
-                GoalStatistics(episode.goal, None).add(recorded, checked.domain)
+                GoalStatistics(episode.goal).add(recorded, checked.domain)
 
     def replay(env: gym.Env, options: dict) -> None:
         for episode in episodes:

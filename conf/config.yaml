@@ -69,7 +69,7 @@ train:
   callbacks: []
   init_from: null
   zoo_recipe: null
-  checkpoint_seconds: 15
+  checkpoint_seconds: null
 
 dynamics:
   hidden: [64, 64]

@@ -39,10 +39,11 @@ def load_dataset(path: str | os.PathLike[str]) -> "Dataset":
 
 
 def load_agent(path: str | os.PathLike[str], which: str | int = "final", trust_pickle: bool = False) -> "Agent":
-    """From a cache entry, an SB3 zip, an RL Zoo run folder or `hf://OWNER/REPO`. Builds no simulator."""
-    from gr_runner.agents.importing.layouts import Wanted, find
+    """From anything that `model.path` takes. Builds no simulator. `runs:/ID` is looked up in the default store."""
+    from gr_runner.agents.importing.layouts import Wanted
     from gr_runner.agents.importing.loading import load
-    from gr_runner.agents.importing.remote import fetch_from_hub
+    from gr_runner.references import model_files
+    from gr_runner.tracking.store import Store
 
-    local = fetch_from_hub(str(path)) if str(path).startswith("hf://") else Path(path).expanduser()
-    return load(find(local, Wanted(str(which))), trust_pickle)
+    store = Store(Path("outputs").absolute(), os.environ.get("MLFLOW_TRACKING_URI"))
+    return load(model_files(str(path), Wanted(str(which)), store), trust_pickle)

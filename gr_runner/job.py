@@ -26,7 +26,7 @@ from gr_runner.tracking import mirrors
 from gr_runner.tracking.provenance import git_state
 from gr_runner.tracking.store import import_mlflow, without_password
 from gr_runner.tracking.tracker import MlflowRun, Tracker
-from gr_runner.types import goal_slug
+from gr_runner.types import goal_of, goal_slug
 from gr_runner.versions import run_versions
 
 _FOLDERS = ("dataset", "figures", "videos", "recognition")
@@ -209,7 +209,7 @@ class Job:
 
     def _log_models(self) -> None:
         for model in self.summary.models:
-            goal = tuple(model["goal"]) if isinstance(model["goal"], list) else model["goal"]
+            goal = goal_of(model["goal"])
             destination = "model" if goal is None else f"model/{goal_slug(goal)}"
             files = self.plan.loaded.get(self.plan.goals[0] if goal is None else goal)
             if files is None or files.manifest is not None:

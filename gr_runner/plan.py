@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,8 @@ import numpy as np
 from gr_runner import console
 from gr_runner.agents import distributed, entry
 from gr_runner.agents.cache import ModelCache
-from gr_runner.agents.importing.layouts import ModelFiles, Wanted, find
-from gr_runner.agents.importing.remote import fetch_from_hub
-from gr_runner.agents.importing.zoo_wrappers import env_changes
+from gr_runner.agents.importing.layouts import ModelFiles, Wanted
+from gr_runner.agents.importing.zoo_wrappers import env_changes, hides_velocity
 from gr_runner.agents.inputs import shapes_of
 from gr_runner.agents.spec import TABULAR_TARGET, ModelSpec, Source, check_trainable
 from gr_runner.config.base import build, validate
@@ -22,8 +20,9 @@ from gr_runner.envs.domain import Domain
 from gr_runner.envs.spaces import action_kind, check_observation_space, has_goal, parts_of
 from gr_runner.errors import ConfigError, ModelError
 from gr_runner.recognition.base import Context, Recognizer
+from gr_runner.references import model_files
 from gr_runner.rollout.noise import Noise
-from gr_runner.summary import FinishedIndex, Summary
+from gr_runner.summary import FinishedIndex
 from gr_runner.tracking import mirrors
 from gr_runner.tracking.store import Store
 from gr_runner.types import Goal
@@ -114,14 +113,14 @@ class Plan:
         )
         parent = inverse_model = None
         if settings.guidance.inverse_model is not None:
-            files = self._files(settings.guidance.inverse_model, Wanted())
+            files = model_files(settings.guidance.inverse_model, Wanted(), self.store)
             if not (files.weights.parent / entry.DYNAMICS_FILE).is_file():
                 raise ModelError(
                     f"guidance.inverse_model={files.weights.parent} has no inverse model. Give a curiosity run."
                 )
             inverse_model = Source(files.key, str(files.weights.parent))
         if settings.train.init_from is not None:
-            files = self._files(settings.train.init_from, self._wanted(None))
+            files = model_files(settings.train.init_from, self._wanted(None), self.store)
             if (found := files.algorithm(settings.model.trust_pickle)) != settings.algorithm.name:
                 raise ModelError(
                     f"train.init_from is a {found} agent, not {settings.algorithm.name}. Add algorithm={found}."
@@ -136,34 +135,13 @@ class Plan:
         spec = ModelSpec(domain, learning, own_goals or None, parent, inverse_model, *compute)
         if not settings.rollout.per_goal or self.goals == [None]:
             return dict.fromkeys(self.goals, spec)
-        domain.check_goals([list(goal) if isinstance(goal, tuple) else goal for goal in self.goals], "env.goals")
+        domain.check_goals(self.goals, "env.goals")
         return {goal: dataclasses.replace(spec, goals=(goal,)) for goal in self.goals}
 
     def _wanted(self, goal: Goal) -> Wanted:
         model, domain = self.settings.model, self.training_domain
         algorithm = self.settings.algorithm.name if self.job.algorithm_named else None
         return Wanted(model.which, model.exp_id, domain.id or domain.name, algorithm, goal)
-
-    def _files(self, reference: str, wanted: Wanted) -> ModelFiles:
-        return find(self._local_path(reference, wanted.goal), wanted)
-
-    def _local_path(self, reference: str, goal: Goal) -> Path:
-        if reference.startswith("hf://"):
-            return fetch_from_hub(reference)
-        if reference.startswith("runs:/"):
-            self.store.check()
-            run_id, _, artifact = reference.removeprefix("runs:/").partition("/")
-            return self.store.download(run_id, artifact or "model")
-        summary = Summary.read_if_any(Path(reference)) if Path(reference).is_dir() else None
-        if summary is None:
-            return Path(reference)
-        wanted = list(goal) if isinstance(goal, tuple) else goal
-        models = [model for model in summary.models if len(summary.models) == 1 or model["goal"] == wanted]
-        if len(models) != 1:
-            raise ModelError(
-                f"The run {reference} has {len(summary.models)} models and none for this goal. Give one's own path."
-            )
-        return Path(models[0]["path"])
 
     def _find_models(self) -> dict[Goal, ModelFiles]:
         settings, reference = self.settings, str(self.settings.model.path)
@@ -172,9 +150,9 @@ class Plan:
                 "model.path uses a model as it is, and train.init_from trains one further. Keep one of them."
             )
         if settings.rollout.per_goal:
-            found = {goal: self._files(reference, self._wanted(goal)) for goal in self.goals}
+            found = {goal: model_files(reference, self._wanted(goal), self.store) for goal in self.goals}
         else:
-            found = dict.fromkeys(self.goals, self._files(reference, self._wanted(None)))
+            found = dict.fromkeys(self.goals, model_files(reference, self._wanted(None), self.store))
         for files in found.values():
             algorithm = files.algorithm(settings.model.trust_pickle)
             if self.job.algorithm_named and algorithm != settings.algorithm.name:
@@ -189,6 +167,8 @@ class Plan:
         kwargs, wrappers = env_changes(files, self.training_domain.wrappers, self.settings.model.trust_pickle)
 
         def changed(domain: Domain) -> Domain:
+            if domain.id and hides_velocity(files):  # The agent does the hiding, on the ordinary environment.
+                domain = domain.model_copy(update={"id": domain.id.replace("NoVel", "")})
             return domain.model_copy(
                 update={"kwargs": {**kwargs, **domain.kwargs}, "wrappers": [*domain.wrappers, *wrappers]}
             )
@@ -266,8 +246,8 @@ class Plan:
 
     def describe_training(self) -> None:
         if self.loaded:
-            for weights in dict.fromkeys(files.weights for files in self.loaded.values()):
-                console.say(f"Model: {weights}")
+            for weights, origin in {files.weights: files.zoo_args.get("env") for files in self.loaded.values()}.items():
+                console.say(f"Model: {weights}" + (f", trained on {origin}" if origin else ""))
         elif self.settings.recipe:
             console.say(f"Recipe: {self.settings.recipe}")
         else:

@@ -28,7 +28,6 @@ from gr_runner.plan import Plan
 from gr_runner.recognition.evaluation import Evaluation
 from gr_runner.recognition.figures import draw_results
 from gr_runner.rollout.episode import Stage
-from gr_runner.rollout.noise import NoNoise
 from gr_runner.rollout.statistics import GoalStatistics, rollout_metrics
 from gr_runner.rollout.views import views_of
 from gr_runner.summary import Summary
@@ -136,10 +135,9 @@ class Run:
             tqdm(total=len(policies) * rollout.episodes, unit="episode", leave=False, disable=None) as bar,
         ):
             stage = Stage(self.domain, env, self.plan.noise, settings.seed, rollout.deterministic)
-            noise_free = dataclasses.replace(stage, noise=NoNoise(), deterministic=True)
             for goal, policy in policies.items():
-                reference = None if goal is None else noise_free.attempt(policy, goal, number=0)
-                groups.append(GoalStatistics(goal, len(reference) if reference and reference.success else None))
+                groups.append(GoalStatistics(goal))
+                noise_free = None
                 for number in range(rollout.episodes):
                     trajectory = stage.until_success(
                         policy, goal, number, rollout.max_attempts if rollout.require_success else 1
@@ -147,7 +145,9 @@ class Run:
                     if rollout.require_success and not trajectory.success:
                         raise self._unreachable(groups[-1], trajectory)
                     writer.add(trajectory)
-                    groups[-1].add(trajectory, self.domain)
+                    if goal is not None and trajectory.success:
+                        noise_free = stage.without_noise(policy, trajectory, noise_free)
+                    groups[-1].add(trajectory, self.domain, noise_free)
                     if number < max(1, settings.video.episodes):
                         self._first_episodes.append(trajectory)
                     bar.update()

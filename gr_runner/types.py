@@ -20,9 +20,13 @@ def goal_json(goal: Goal) -> str:
     return json.dumps(goal)
 
 
+def goal_of(parsed: Any) -> Goal:
+    """From parsed JSON, where a tuple has become a list."""
+    return tuple(parsed) if isinstance(parsed, list) else parsed
+
+
 def goal_from_json(text: str) -> Goal:
-    value = json.loads(text)
-    return tuple(value) if isinstance(value, list) else value
+    return goal_of(json.loads(text))
 
 
 def goal_identity(goal: Goal) -> list[float] | None:
@@ -52,6 +56,12 @@ def join_states(parts: Sequence[Any], join: Callable[[list[Any]], np.ndarray] = 
     if isinstance(parts[0], dict):
         return {key: join([part[key] for part in parts]) for key in parts[0]}
     return join(list(parts))
+
+
+def same_state(observation: Any, recorded: Any) -> bool:
+    if isinstance(recorded, dict):
+        return all(same_state(observation[key], value) for key, value in recorded.items())
+    return bool(np.array_equal(np.asarray(observation, dtype=recorded.dtype), recorded))
 
 
 def count_states(states: States) -> int:

@@ -192,6 +192,21 @@ def test_wrappers_kwargs_and_normalisation_are_rebuilt_and_the_data_stay_raw(run
         observation = stacked.step(episode.actions[step][None])[0]
 
 
+def test_an_agent_trained_without_velocities_is_not_shown_them(run, ppo, tmp_path):
+    folder = zoo_run(tmp_path / "run", ppo, "PendulumNoVel-v1")
+    result = run("env=gym", "env.id=PendulumNoVel-v1", f"model.path={folder}", "rollout.deterministic=true")
+    episode = gr_runner.load_dataset(result.directory).trajectory(0)
+    expected = ppo.predict(episode.states[:-1] * (1, 1, 0), deterministic=True)[0]
+    assert episode.states[:, 2].all() and np.allclose(episode.policy_actions, expected, atol=1e-6)
+
+
+def test_the_statistics_of_another_model_are_refused(ppo, tmp_path):
+    folder = zoo_run(tmp_path / "run", ppo, normalize=True)
+    VecNormalize(DummyVecEnv([lambda: gym.make("CartPole-v1")])).save(folder / "Pendulum-v1/vecnormalize.pkl")
+    with pytest.raises(gr_runner.UserError, match=r"another model.*\(4,\).*\(3,\)"):
+        gr_runner.load_agent(folder)
+
+
 def test_a_zip_that_was_parted_from_its_statistics_is_refused(run, tmp_path):
     shutil.copy(run(SMOKE).models[0].path / "model.zip", tmp_path / "ours.zip")
     sb3.PPO("MlpPolicy", VecNormalize(DummyVecEnv([lambda: gym.make("Pendulum-v1")])), n_steps=64).learn(1).save(

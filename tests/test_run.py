@@ -107,6 +107,12 @@ def test_without_noise_or_sampling_all_episodes_are_one(default_run, run):
     ) == (3, 0, 1)
 
 
+def test_suboptimality_compares_episodes_from_the_same_start(default_run, run):
+    varied = ["rollout=transfer", "rollout.env.start_jitter=0.35", "rollout.episodes=4"]
+    metrics = run(*varied, "noise=none", "rollout.deterministic=true").metrics
+    assert (metrics["rollout/distinct_episodes"], metrics["rollout/suboptimality"]) == (12, 1)
+
+
 def test_videos_show_the_dataset_through_its_final_state(default_run):
     episode = episodes(default_run)[(7, 4), 0]
     reader, frames = cv2.VideoCapture(str(default_run.directory / "videos/episode-10_goal-7_4.webm")), []

@@ -166,6 +166,22 @@ class FrameStack(Transform):
 
 
 @dataclass
+class Mask(Transform):
+    """Sets some components to zero."""
+
+    hidden: list[int]
+    remembers = False
+
+    def shapes(self, shapes: Shapes) -> Shapes:
+        return shapes
+
+    def __call__(self, observation: Any, last_action: np.ndarray | None) -> Any:
+        masked = np.array(observation)
+        masked[self.hidden] = 0
+        return masked
+
+
+@dataclass
 class Join(Transform):
     """Entries of a Dict as one vector: all of them in sorted order, or the named ones."""
 

@@ -31,6 +31,7 @@ from gr_runner.rollout.noise import RandomOptimalism
 from gr_runner.types import Policy
 
 CHECKPOINT_VERSION = 1
+_CHECKPOINT_SHARE = 0.03  # Of the training time, unless train.checkpoint_seconds is set.
 
 
 def train(spec: ModelSpec, folder: Path, checkpoint: Path, on_curve: Callable[[Curve], None]) -> dict[str, Any]:
@@ -82,7 +83,8 @@ class _Training:
         self._spec, self._settings, self._world, self._env = spec, spec.learning.train, world, env
         self._folder, self._checkpoint, self._on_curve = folder, checkpoint, on_curve
         self._curve: Curve = []
-        self._started = self._checkpointed = time.monotonic()
+        self._started = time.monotonic()
+        self._next_checkpoint = self._started + (self._settings.checkpoint_seconds or 0)
         if world.leads:
             console.say(f"Training {spec.label}, for up to {self._settings.timesteps:,} steps.")
         parent = load_source(spec.parent, env) if spec.parent else None
@@ -128,7 +130,7 @@ class _Training:
         decision = None
         if self._world.leads:
             self._evaluate()
-            decision = (self._good_enough(), time.monotonic() - self._checkpointed >= self._settings.checkpoint_seconds)
+            decision = (self._good_enough(), time.monotonic() >= self._next_checkpoint)
         stop, save = self._world.decide(decision)
         if save and not stop:
             self._save_checkpoint()
@@ -174,11 +176,13 @@ class _Training:
         )
 
     def _save_checkpoint(self) -> None:
+        started, pause = time.monotonic(), self._settings.checkpoint_seconds
         states = self._world.gather(self.learner.state())
         if self._world.leads:
             with replacing(self._checkpoint) as scratch:
                 torch.save({"format_version": CHECKPOINT_VERSION, "curve": self._curve, "states": states}, scratch)
-        self._checkpointed = time.monotonic()
+        now = time.monotonic()
+        self._next_checkpoint = now + ((now - started) / _CHECKPOINT_SHARE if pause is None else pause)
 
     def _resume(self) -> int:
         saved = self._read_checkpoint() if self._world.leads else None

@@ -113,7 +113,7 @@ class TrainSettings(Settings):
     callbacks: list[Component]
     init_from: str | None
     zoo_recipe: str | None
-    checkpoint_seconds: NonNegative
+    checkpoint_seconds: NonNegative | None
 
 
 class CuriositySettings(Settings):

@@ -16,7 +16,7 @@ from gr_runner.envs.spaces import parts_of, space_from_json
 from gr_runner.errors import UserError
 from gr_runner.files import read_versioned_json
 from gr_runner.rollout.views import observe
-from gr_runner.types import Goal, Observation, States, Trajectory, goal_from_json
+from gr_runner.types import Goal, Observation, States, Trajectory, goal_from_json, goal_of
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Dataset:
             )
         self.observation_space = space_from_json(self.manifest["spaces"]["observation"])
         self.action_space = space_from_json(self.manifest["spaces"]["action"])
-        self.goals: list[Goal] = [tuple(goal) if isinstance(goal, list) else goal for goal in self.manifest["goals"]]
+        self.goals: list[Goal] = list(map(goal_of, self.manifest["goals"]))
 
     def __len__(self) -> int:
         return len(self.episodes)

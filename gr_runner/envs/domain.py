@@ -12,7 +12,17 @@ from gr_runner import console
 from gr_runner.config.base import EpisodeSteps, Settings, build
 from gr_runner.config.params import parse_literal
 from gr_runner.errors import ConfigError, missing_extra
-from gr_runner.types import Goal, States, Trajectory, count_states, goal_identity, goal_json, state_matrix, take_states
+from gr_runner.types import (
+    Goal,
+    States,
+    Trajectory,
+    count_states,
+    goal_identity,
+    goal_json,
+    same_state,
+    state_matrix,
+    take_states,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -179,7 +189,7 @@ class Domain(Settings):
             for step in range(len(trajectory) + 1):
                 if step:
                     observation = env.step(trajectory.actions[step - 1])[0]
-                if not _same_state(observation, take_states(trajectory.states, step)):
+                if not same_state(observation, take_states(trajectory.states, step)):
                     raise RuntimeError(f"the simulator does not repeat the episode from its seed (step {step})")
                 if step in shown:
                     yield step, np.asarray(env.render())
@@ -191,12 +201,6 @@ class Domain(Settings):
 
     def shown_steps(self, trajectory: Trajectory) -> list[int]:
         return [*range(0, len(trajectory), self.frame_stride()), len(trajectory)]
-
-
-def _same_state(observation: Any, recorded: Any) -> bool:
-    if isinstance(recorded, dict):
-        return all(_same_state(observation[key], value) for key, value in recorded.items())
-    return bool(np.array_equal(np.asarray(observation, dtype=recorded.dtype), recorded))
 
 
 def _read_goal_text(typed: Any, key: str) -> Any:

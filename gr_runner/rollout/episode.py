@@ -10,8 +10,8 @@ import numpy as np
 from gr_runner import seeding
 from gr_runner.envs.domain import Domain
 from gr_runner.errors import UserError
-from gr_runner.rollout.noise import Noise
-from gr_runner.types import Goal, Policy, States, Trajectory, goal_identity, goal_label
+from gr_runner.rollout.noise import Noise, NoNoise
+from gr_runner.types import Goal, Policy, States, Trajectory, goal_identity, goal_label, same_state, take_states
 
 
 @dataclass(frozen=True)
@@ -77,6 +77,13 @@ class Stage:
             if trajectory.success:
                 break
         return dataclasses.replace(trajectory, attempts=attempt + 1)
+
+    def without_noise(self, policy: Policy, episode: Trajectory, earlier: Trajectory | None) -> Trajectory:
+        """The policy's mode from the start of `episode`. An `earlier` such episode serves if it started there too."""
+        if earlier is not None and same_state(take_states(earlier.states, 0), take_states(episode.states, 0)):
+            return earlier
+        quiet = dataclasses.replace(self, noise=NoNoise(), deterministic=True)
+        return quiet.attempt(policy, episode.goal, episode.number, episode.attempts - 1)
 
 
 def _copy(value: Any) -> Any:

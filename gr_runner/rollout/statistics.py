@@ -16,15 +16,18 @@ _POINTS_PER_PATH = 32
 @dataclass
 class GoalStatistics:
     goal: Goal
-    noise_free_length: int | None
     lengths: list[int] = field(default_factory=list)
     returns: list[float] = field(default_factory=list)
     attempts: list[int] = field(default_factory=list)
     successes: list[bool | None] = field(default_factory=list)
+    stretches: list[float] = field(default_factory=list)
+    """Of successful episodes: the length over that of a noise-free one from the same start."""
     fingerprints: set[bytes] = field(default_factory=set)
     paths: list[np.ndarray] = field(default_factory=list)
 
-    def add(self, trajectory: Trajectory, domain: Domain) -> None:
+    def add(self, trajectory: Trajectory, domain: Domain, noise_free: Trajectory | None = None) -> None:
+        if noise_free is not None and noise_free.success and trajectory.success:
+            self.stretches.append(len(trajectory) / len(noise_free))
         self.lengths.append(len(trajectory))
         self.returns.append(float(trajectory.rewards.sum()))
         self.attempts.append(trajectory.attempts)
@@ -65,9 +68,8 @@ def summarize(groups: list[GoalStatistics]) -> dict[str, float]:
         succeeded = np.array([bool(success) for success in successes])
         metrics["success_rate"] = succeeded.sum() / attempts.sum()
         metrics["first_attempt_success_rate"] = np.mean(succeeded & (attempts == 1))
-    if all(group.noise_free_length for group in groups):
-        ratios = [np.array(group.lengths) / (group.noise_free_length or 1) for group in groups]
-        metrics["suboptimality"] = np.concatenate(ratios).mean()
+    if stretches := [stretch for group in groups for stretch in group.stretches]:
+        metrics["suboptimality"] = np.mean(stretches)
     return {name: float(value) for name, value in metrics.items()}
 
 

@@ -153,10 +153,12 @@ def _choose_gr_libs(root: Path, saved: list[Path], wanted: Wanted) -> Path:
     if wanted.which != "final":
         raise ModelError(f"model.which={wanted.which}: gr-libs keeps only the final model. Use model.which=final.")
     fitting = list({path.parent: path for path in reversed(saved)}.values())
+    if len(fitting) > 1:  # Two mazes can share a goal, so the environment's name has to match too.
+        fitting = [path for path in fitting if _words(path.parent.parent.name) >= _words(str(wanted.env_id))]
     if wanted.goal is not None:
         fitting = [path for path in fitting if _goal_in_id(path.parent.parent.name) == _as_numbers(wanted.goal)]
-    named = [path for path in fitting if _words(path.parent.parent.name) >= _words(str(wanted.env_id))]
-    fitting = named or fitting
+    else:
+        fitting = [path for path in fitting if _goal_in_id(path.parent.parent.name) is None] or fitting
     if wanted.algorithm and len(fitting) > 1:
         fitting = [path for path in fitting if path.parent.name.lower() == wanted.algorithm.replace("_", "")]
     if len(fitting) != 1:

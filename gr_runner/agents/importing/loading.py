@@ -9,8 +9,18 @@ from gr_runner.agents import entry
 from gr_runner.agents.agent import Agent, NetworkAgent, check_spaces
 from gr_runner.agents.importing.archive import Archive, needs_trust, read_pickle, refuse_lfs_pointer
 from gr_runner.agents.importing.layouts import ModelFiles, Wanted, find
-from gr_runner.agents.importing.zoo_wrappers import short_name
-from gr_runner.agents.inputs import FrameStack, History, Inputs, Join, Normalization, TimeFeature, training_inputs
+from gr_runner.agents.importing.zoo_wrappers import hides_velocity, short_name
+from gr_runner.agents.inputs import (
+    FrameStack,
+    History,
+    Inputs,
+    Join,
+    Mask,
+    Normalization,
+    TimeFeature,
+    shapes_of,
+    training_inputs,
+)
 from gr_runner.agents.spec import Source
 from gr_runner.agents.tabular import TabularAgent
 from gr_runner.config.zoo_recipe import zoo_normalization, zoo_wrappers
@@ -59,6 +69,16 @@ def _load_network(files: ModelFiles, trusted: bool, env: gym.Env | None) -> Netw
         inputs = _zoo_inputs(files, normalization, gym.spaces.flatdim(policy.action_space), env)
         if "model_class" in archive.data and isinstance(policy.observation_space, gym.spaces.Box):
             inputs.after.append(Join(("observation", "desired_goal")))  # HER before SB3 1.1 was a wrapper.
+    if normalization is not None and not inputs.after:
+        described, seen = (
+            {key: mean.shape for key, mean in normalization.mean.items()},
+            shapes_of(policy.observation_space),
+        )
+        if any(sorted(shape) != sorted(seen.get(key, ())) for key, shape in described.items()):
+            raise ModelError(
+                f"{files.statistics} is of another model: it describes {described}, "
+                f"and {files.weights.name} takes {seen}. Put the model's own statistics beside it."
+            )
     agent = NetworkAgent(files.manifest["algorithm"] if files.manifest else archive.algorithm, policy, inputs)
     agent.hyperparameters = {**hyperparameters(archive, files.zoo_config), "policy_kwargs": policy_kwargs}
     return agent
@@ -103,7 +123,7 @@ def _saw_normalized(archive: Archive) -> bool:
 def _zoo_inputs(
     files: ModelFiles, normalization: Normalization | None, action_size: int, env: gym.Env | None
 ) -> Inputs:
-    inputs = Inputs(normalization=normalization)
+    inputs = Inputs([Mask(hidden)] if (hidden := hides_velocity(files)) else [], normalization)
     for dotted, arguments in zoo_wrappers(files.zoo_config.get("env_wrapper")):
         match short_name(dotted):
             case "TimeFeatureWrapper":

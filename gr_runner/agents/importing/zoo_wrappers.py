@@ -24,6 +24,15 @@ _SIMULATOR_SIDE = {
 _NOT_FOR_REWARDS = {"AtariWrapper": {"clip_reward": False, "terminal_on_life_loss": False}}
 
 
+_VELOCITIES = {"CartPole": [1, 3], "MountainCar": [1], "Pendulum": [2], "LunarLander": [2, 3, 5]}
+
+
+def hides_velocity(files: ModelFiles) -> list[int]:
+    """The components that the Zoo's `NoVel` environments set to zero, if the agent was trained on one."""
+    trained_on = str(files.zoo_args.get("env"))
+    return next((at for name, at in _VELOCITIES.items() if trained_on.startswith(name) and "NoVel" in trained_on), [])
+
+
 def short_name(dotted: str) -> str:
     return dotted.rpartition(".")[2]
 
