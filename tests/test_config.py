@@ -1,4 +1,5 @@
 import json
+import os
 import sys
 
 import pytest
@@ -124,6 +125,11 @@ def test_help_list_and_mistakes_import_neither_torch_nor_mlflow(arguments, tmp_p
     assert "Traceback" not in output
 
 
+def test_a_terminal_without_unicode_does_not_end_a_command(tmp_path):
+    code, output = cli("list", f"output_root={tmp_path}/é", env={**os.environ, "PYTHONIOENCODING": "ascii"})
+    assert code == 0 and r"\xe9" in output
+
+
 @pytest.mark.parametrize(
     "flags", [["--cfg", "job", "--resolve"], ["--info", "defaults"], ["--hydra-help"], ["-c", "hydra"]]
 )
@@ -227,6 +233,7 @@ def test_files_as_editors_save_them(tmp_path, name, content):
 @pytest.mark.parametrize(
     ("content", "expected"),
     [
+        ("", "is empty"),
         ("seed: [1\n", "not valid YAML"),
         ("seed: 1\nseed: 2\n", "duplicate key"),
         ("train:\n\tseed: 1\n  fast: true\n", "tabs and spaces"),

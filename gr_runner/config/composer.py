@@ -62,11 +62,13 @@ def explained() -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Composer:
-    """Holds no Hydra state, so it can travel to a worker."""
+    """Composes without Hydra's global instance, so it also works inside another Hydra application."""
 
     config_dir: str | None = None
     config_name: str = "config"
     config_path: str = str(BUILT_IN)
+    _agent_configs: dict[str, Any] = field(default_factory=dict, init=False)
+    """A sweep asks for the same few again and again, and each takes a whole composition."""
 
     def loader(self) -> ConfigLoaderImpl:
         hydra_version.setbase("1.3")
@@ -152,13 +154,16 @@ class Composer:
         option = target["name"] if target and target["name"] != values["env"]["name"] else env_option
         groups = [f"{group}={wanted[group]}" for group in ("algorithm", "rollout") if wanted.get(group)]
         changes = {"train": wanted.get("train", {}), "algorithm": {"params": wanted.get("params", {})}}
-        config = self.compose(self.rewrite([f"env={option}", *groups]))
-        OmegaConf.set_struct(config, False)
-        with explained():
-            config.merge_with(changes)
-        composed = _plain(config)
-        learning = {key: composed[key] for key in LearningSettings.model_fields}
-        values["recognizer"]["agent"] = {**learning, "per_goal": composed["rollout"]["per_goal"]}
+        request = repr((option, groups, changes))
+        if request not in self._agent_configs:
+            config = self.compose(self.rewrite([f"env={option}", *groups]))
+            OmegaConf.set_struct(config, False)
+            with explained():
+                config.merge_with(changes)
+            composed = _plain(config)
+            learning = {key: composed[key] for key in LearningSettings.model_fields}
+            self._agent_configs[request] = {**learning, "per_goal": composed["rollout"]["per_goal"]}
+        values["recognizer"]["agent"] = self._agent_configs[request]
 
     def _refuse_shadowed(self, config: DictConfig) -> None:
         if self.config_dir is None:

@@ -90,6 +90,8 @@ class FileConfigSource(file_config_source.FileConfigSource):
             config = OmegaConf.create(text)
         except (yaml.YAMLError, OmegaConfBaseException, AssertionError) as error:
             raise yaml_problem(path, error) from None
+        if not config and not config_path.startswith("hydra/"):
+            raise ConfigError(f"{path} is empty, so choosing it would change nothing. Fill it in, or restore it.")
         # Hydra looks for the package only above the first other line, and says nothing if it comes later.
         package = re.search(r"^ *# *@package +(\S+) *$", text, re.MULTILINE)
         whole_config = config_path.startswith(("experiment/", "recipe/"))
