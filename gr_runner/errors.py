@@ -34,7 +34,7 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
 def missing_extra(what: str, extra: str) -> ConfigError:
     return ConfigError(
         f"{what} needs the '{extra}' extra, which is not installed. In the gr_runner checkout, run:\n"
-        f'  pip install -c constraints.txt ".[{extra}]"'
+        f'  pip install -c constraints.txt -e ".[{extra}]"'
     )
 
 

@@ -100,7 +100,7 @@ def test_cuda_is_refused_where_there_is_none():
 
 def test_a_missing_extra_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "highway_env", None)
-    assert 'pip install -c constraints.txt ".[parking]"' in refusal("env=parking")
+    assert 'pip install -c constraints.txt -e ".[parking]"' in refusal("env=parking")
 
 
 def test_an_unwritable_folder_or_dead_server_is_refused_before_any_work(tmp_path, capsys):

@@ -75,7 +75,7 @@ def _options(group: str, value: str, known: list[str]) -> str:
             if group == "env" and re.search(r"-v\d+$", name):
                 hint = f" For a Gymnasium id, write env=gym env.id={name}."
             if name.startswith("submitit"):
-                hint = ' It needs the slurm extra: pip install -c constraints.txt ".[slurm]"'
+                hint = ' It needs the slurm extra: pip install -c constraints.txt -e ".[slurm]"'
             raise ConfigError(f"{group}={name} is not an option.{hint}\nThe options: {', '.join(known)}.")
         names.append(match)
     return ",".join(names)
