@@ -232,4 +232,4 @@ def test_200_cached_jobs_lose_none_and_leak_nothing(tmp_path):
     assert len(client(tmp_path).search_runs(["1"], "attributes.status = 'FINISHED'")) == 201
     (memory, files), (later_memory, later_files) = samples.values()
     print(f"memory {memory / 1e6:.0f} -> {later_memory / 1e6:.0f} MB, open files {files} -> {later_files}")
-    assert later_memory < 1.1 * memory and later_files <= files + 3
+    assert later_memory < 1.03 * memory and later_files <= files + 3

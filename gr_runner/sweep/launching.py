@@ -1,5 +1,6 @@
 """Getting every job of a sweep to its end through a Hydra launcher, in an order that keeps the workers busy."""
 
+import os
 import shutil
 import subprocess
 import time
@@ -19,7 +20,11 @@ from gr_runner.errors import describe
 from gr_runner.summary import Summary
 from gr_runner.sweep.member import Member, Worker
 
-_MAX_ARRAY = 1000  # Slurm's default MaxArraySize is 1001.
+_JOBS_PER_LAUNCH = {
+    "BasicLauncher": 10,  # It keeps every job's whole config until it returns.
+    "LocalLauncher": os.cpu_count() or 1,  # It starts all that it is given at once.
+    "SlurmLauncher": 1000,  # Slurm's default MaxArraySize is 1001.
+}
 
 
 def launcher_name(config: DictConfig) -> str:
@@ -57,14 +62,11 @@ class Launching:
 
     def run(self, members: Sequence[Member]) -> None:
         first, followers = trainers_first(members)
-        if self._on_slurm:  # A follower would hold its allocation while it waits, so it is submitted afterwards.
-            waves = [
-                wave[at : at + _MAX_ARRAY] for wave in (first, followers) for at in range(0, len(wave), _MAX_ARRAY)
-            ]
-        else:
-            waves = [first + followers]
-        for wave in waves:
-            self._until_done(wave)
+        size = _JOBS_PER_LAUNCH.get(launcher_name(self._config), 1000)
+        # On Slurm a follower would hold its allocation while it waits, so it is submitted afterwards.
+        for wave in (first, followers) if self._on_slurm else (first + followers,):
+            for start in range(0, len(wave), size):
+                self._until_done(wave[start : start + size])
         shutil.rmtree(self._waiting_room, ignore_errors=True)
 
     def _until_done(self, members: list[Member]) -> None:
