@@ -197,7 +197,7 @@ def test_format_version_1_opens_whole(tmp_path):
     from gr_runner.plan import Plan
 
     assert load_dynamics(entries["sac"], "")[0].calibrated
-    learner = Sb3Learner(Plan(JobConfig(record["config"])).all_specs()[0], World(), 1, None)
+    learner = Sb3Learner(Plan(JobConfig(record["config"])).all_specs()[0], World(), 8, None)
     learner.restore(torch.load(root / "checkpoint.pt", weights_only=True)["states"][0])
     learner.learn(24, 100, lambda: True, lambda: None)
     assert learner.model.replay_buffer.size() == 24

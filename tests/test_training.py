@@ -190,7 +190,7 @@ def test_a_short_learning_starts_is_raised_visibly(tmp_path, capsys):
 
 
 def test_training_holds_actions_and_shapes_rewards():
-    held = TrainingEnv(plan("train.random_starts=0", "train.reward=progress", "train.goals=[[9,1]]").all_specs()[0])
+    held = TrainingEnv(plan("train.random_starts=0", "algorithm=ppo", "train.goals=[[9,1]]").all_specs()[0])
     plain, push = plan().domain.make(), np.array([1, 0], np.float32)
     held.reset(seed=0), plain.reset(options={"goal": (9, 1)})
     steps = [held.step(push) for _ in range(5)]
