@@ -212,10 +212,7 @@ class Job:
             goal = goal_of(model["goal"])
             destination = "model" if goal is None else f"model/{goal_slug(goal)}"
             files = self.plan.loaded.get(self.plan.goals[0] if goal is None else goal)
-            if files is None or files.manifest is not None:
-                sources = [Path(model["path"])]
-            else:
-                sources = [path for path in (files.weights, files.statistics, *files.companions) if path]
+            sources = [Path(model["path"])] if files is None or files.manifest is not None else files.paths
             for source in sources:
                 self._tracker.log_files(source, destination)
 

@@ -1,4 +1,4 @@
-"""A job's config, checked and turned into the objects that it names. Every refusal comes from here, before any work."""
+"""A job's config, checked and turned into the objects that it names. Most refusals come from here, before any work."""
 
 import dataclasses
 import functools
@@ -204,9 +204,9 @@ class Plan:
                         f"  env:         {env.observation_space}, {env.action_space}\n"
                         f"  rollout.env: {self.observation_space}, {self.action_space}"
                     )
-        needs_success = {"rollout.require_success": settings.rollout.require_success}
-        needs_success["train.stop_at_success"] = bool(self.specs) and settings.train.stop_at_success is not None
-        for key in (key for key, needed in needs_success.items() if needed and not knows_success):
+        stops_at_success = bool(self.specs) and settings.train.stop_at_success is not None
+        if not knows_success and (settings.rollout.require_success or stops_at_success):
+            key = "rollout.require_success" if settings.rollout.require_success else "train.stop_at_success"
             raise ConfigError(
                 f"{key} needs a sign of success, and {domain.id} gives none in `info`. Switch it off, or give a rule: "
                 "env.success.min_return=R, env.success.on_termination=true or env.success.info_key=KEY."

@@ -1,5 +1,6 @@
 """Finding a model's files in whatever folder the user points at. Imports no torch."""
 
+import functools
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -39,10 +40,14 @@ class ModelFiles:
     companions: tuple[Path, ...] = ()
 
     @property
+    def paths(self) -> list[Path]:
+        return [path for path in (self.weights, self.statistics, *self.companions) if path]
+
+    @functools.cached_property
     def key(self) -> str:
         if self.manifest is not None and self.weights.parent.name != entry.BEST_FOLDER:
             return str(self.manifest["key"])
-        return json_digest([file_digest(path) for path in (self.weights, self.statistics, *self.companions) if path])
+        return json_digest([file_digest(path) for path in self.paths])
 
     def algorithm(self, trusted: bool) -> str:
         return self.manifest["algorithm"] if self.manifest else Archive(self.weights, trusted).algorithm
