@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gr_runner.config.composer import Composer
-from gr_runner.plan import Plan
+from gr_runner.runner.plan import Plan
 
 REPEATS = 5
 

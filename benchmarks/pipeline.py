@@ -17,10 +17,10 @@ from common import Row, in_turns, plan, speed_row
 from training import stock_maze
 
 import gr_runner
-from gr_runner import console
 from gr_runner.dataset.writer import DatasetWriter
 from gr_runner.rollout.episode import Stage
 from gr_runner.rollout.statistics import GoalStatistics
+from gr_runner.tools import console
 
 COMMAND = [sys.executable, "-m", "gr_runner"]
 

@@ -12,7 +12,7 @@ def main() -> None:
     import pipeline
     import training
 
-    from gr_runner import console
+    from gr_runner.tools import console
 
     single = [training.step_rates, training.against_sbx, training.panda_race, pipeline.parking, pipeline.recording]
     single += [pipeline.scaling, pipeline.cold_run, pipeline.recognition]

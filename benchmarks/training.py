@@ -16,10 +16,10 @@ import torch
 from common import Row, in_turns, plan, speed_row
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
-from gr_runner import console
-from gr_runner.agents.distributed import World
-from gr_runner.agents.sb3_learner import Sb3Learner
+from gr_runner.agents.training.distributed import World
+from gr_runner.agents.training.sb3_learner import Sb3Learner
 from gr_runner.config.overrides import hydra_literal
+from gr_runner.tools import console
 
 WARM_UP, BATCH, EPISODE = 400, 256, 300
 STOCK = {"sac": sb3.SAC, "td3": sb3.TD3, "ddpg": sb3.DDPG, "tqc": sb3_contrib.TQC}

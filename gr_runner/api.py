@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 from gr_runner.errors import UserError
 
 if TYPE_CHECKING:
-    from gr_runner.agents.agent import Agent
+    from gr_runner.agents.policy.agent import Agent
     from gr_runner.dataset.reader import Dataset
-    from gr_runner.job import Result
+    from gr_runner.runner.job import Result
 
 __all__ = ["UserError", "load_agent", "load_dataset", "run"]
 
@@ -19,7 +19,7 @@ def run(overrides: Sequence[str] = (), config_dir: str | os.PathLike[str] | None
     """One run, with the overrides of the command line. A mistake raises `gr_runner.UserError`."""
     from hydra.types import RunMode
 
-    from gr_runner.commands.single import run_one
+    from gr_runner.commands.run import run_one
     from gr_runner.config.composer import Composer
 
     if isinstance(overrides, str):
@@ -40,9 +40,9 @@ def load_dataset(path: str | os.PathLike[str]) -> "Dataset":
 
 def load_agent(path: str | os.PathLike[str], which: str | int = "final", trust_pickle: bool = False) -> "Agent":
     """From anything that `model.path` takes. Builds no simulator. `runs:/ID` is looked up in the default store."""
+    from gr_runner.actors.references import model_files
     from gr_runner.agents.importing.layouts import Wanted
     from gr_runner.agents.importing.loading import load
-    from gr_runner.references import model_files
     from gr_runner.tracking.store import Store
 
     store = Store(Path("outputs").absolute(), os.environ.get("MLFLOW_TRACKING_URI"))

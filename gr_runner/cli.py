@@ -109,12 +109,12 @@ def _hydra(arguments: list[str]) -> int:
     if parsed.multirun or (may_sweep and not parsed.run):
         config = composer.compose(composer.rewrite(parsed.overrides, multirun=True), RunMode.MULTIRUN)
         if parsed.multirun or config.hydra.mode == RunMode.MULTIRUN:
-            from gr_runner.commands.many import run_many
+            from gr_runner.commands.sweep import run_many
 
             return run_many(composer, config)
     config = composer.compose(composer.rewrite(parsed.overrides))
 
-    from gr_runner.commands.single import run_in_world
+    from gr_runner.commands.run import run_in_world
 
     run_in_world(composer, config)
     return 0

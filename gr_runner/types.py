@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from gr_runner.files import slug
+from gr_runner.tools.files import slug
 
 Goal: TypeAlias = int | tuple[float, ...] | None
 """A cell, a point or a parking spot. None stands for whatever the environment itself sets."""

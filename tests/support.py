@@ -15,7 +15,7 @@ import pytest
 import gr_runner
 from gr_runner.agents.cache import ModelCache
 from gr_runner.config.composer import Composer
-from gr_runner.plan import Plan
+from gr_runner.runner.plan import Plan
 from gr_runner.tracking.store import QUIET_ENVIRONMENT, Store
 
 TESTS = Path(__file__).parent

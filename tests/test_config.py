@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from support import REPOSITORY, cli, job_config, plan, refusal
 
 from gr_runner import UserError
-from gr_runner.agents.sb3_arguments import constructor_arguments
+from gr_runner.agents.training.sb3_arguments import constructor_arguments
 from gr_runner.cli import main
 from gr_runner.config.overrides import hydra_literal
 from gr_runner.config.params import accepted_params, parse_literal

@@ -6,10 +6,10 @@ import pytest
 from support import SMOKE, plan, refusal, same_episode
 
 import gr_runner
-from gr_runner import console
 from gr_runner.media import video
 from gr_runner.rollout.episode import Stage
 from gr_runner.rollout.noise import Epsilon
+from gr_runner.tools import console
 
 DOMAINS = [
     "point_maze_obstacles",

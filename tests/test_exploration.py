@@ -22,11 +22,11 @@ from support import (
     weights,
 )
 
-from gr_runner.agents.distributed import World
-from gr_runner.agents.dynamics import blend, load_dynamics
-from gr_runner.agents.sb3_learner import Sb3Learner
-from gr_runner.job import Result
-from gr_runner.summary import Summary
+from gr_runner.agents.curiosity.dynamics import blend, load_dynamics
+from gr_runner.agents.training.distributed import World
+from gr_runner.agents.training.sb3_learner import Sb3Learner
+from gr_runner.records.summary import Summary
+from gr_runner.runner.job import Result
 
 PPO = [
     "algorithm=ppo",

@@ -14,13 +14,13 @@ from stable_baselines3.common.type_aliases import ReplayBufferSamples
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from support import SMOKE, plan, train
 
-from gr_runner.agents.distributed import World
-from gr_runner.agents.fast.batches import Batch
-from gr_runner.agents.fast.mixin import FastUpdates
-from gr_runner.agents.hindsight import HindsightBuffer, Relabelling
-from gr_runner.agents.normalizer import Normalizer
-from gr_runner.agents.sb3_learner import Sb3Learner
-from gr_runner.agents.training_env import TrainingEnv
+from gr_runner.agents.training.distributed import World
+from gr_runner.agents.training.fast.batches import Batch
+from gr_runner.agents.training.fast.mixin import FastUpdates
+from gr_runner.agents.training.hindsight import HindsightBuffer, Relabelling
+from gr_runner.agents.training.normalizer import Normalizer
+from gr_runner.agents.training.sb3_learner import Sb3Learner
+from gr_runner.agents.training.training_env import TrainingEnv
 
 
 class Spaces(gym.Env):

@@ -13,9 +13,9 @@ import gr_runner
 from gr_runner.agents.tabular import TabularAgent
 from gr_runner.recognition.base import part_of
 from gr_runner.recognition.bayes import action_log_likelihood, fit_temperatures
-from gr_runner.recognition.evaluation import Evaluation
 from gr_runner.recognition.graml import similarity
-from gr_runner.recognition.judging import Verdicts
+from gr_runner.scoring.evaluation import Evaluation
+from gr_runner.scoring.verdicts import Verdicts
 from gr_runner.types import ContinuousActions, DiscreteActions, Observation
 
 GRAML = ["recognizer=graml", "recognizer.pairs=8000", "recognizer.base_goals=8", "recognizer.base_episodes=6"]

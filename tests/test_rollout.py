@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from gr_runner.config.schema import ObserveSettings
+from gr_runner.observer.views import kept_count, percent, views_of
 from gr_runner.rollout.noise import Epsilon, Gaussian, RandomOptimalism
 from gr_runner.rollout.statistics import GoalStatistics
-from gr_runner.rollout.views import kept_count, percent, views_of
 from gr_runner.types import Trajectory
 
 BOX = spaces.Box(np.array([-0.5, 0], np.float32), np.array([0.5, 4], np.float32))

@@ -14,9 +14,9 @@ from scipy import stats as scipy_stats
 from support import SMOKE, TESTS, client, summary
 
 import gr_runner
-from gr_runner import stats
 from gr_runner.cli import main
 from gr_runner.config import composer
+from gr_runner.tools import stats
 
 
 @pytest.fixture(scope="module")
@@ -173,8 +173,8 @@ def test_a_report_compares_recognizers_on_the_same_episodes(run, tmp_path):
 
 def test_format_version_1_opens_whole(tmp_path):
     """The fixture was written by the release that introduced the format. Never regenerate it."""
-    from gr_runner.agents.entry import verified_manifest
-    from gr_runner.summary import FinishedIndex, Summary, read_record
+    from gr_runner.agents.store.entry import verified_manifest
+    from gr_runner.records.summary import FinishedIndex, Summary, read_record
 
     root = shutil.copytree(TESTS / "fixtures" / "v1", tmp_path / "v1")
     folder = root / "sweep" / "0"
@@ -190,11 +190,11 @@ def test_format_version_1_opens_whole(tmp_path):
 
     import torch
 
-    from gr_runner.agents.distributed import World
-    from gr_runner.agents.dynamics import load_dynamics
-    from gr_runner.agents.sb3_learner import Sb3Learner
+    from gr_runner.agents.curiosity.dynamics import load_dynamics
+    from gr_runner.agents.training.distributed import World
+    from gr_runner.agents.training.sb3_learner import Sb3Learner
     from gr_runner.config.composer import JobConfig
-    from gr_runner.plan import Plan
+    from gr_runner.runner.plan import Plan
 
     assert load_dynamics(entries["sac"], "")[0].calibrated
     learner = Sb3Learner(Plan(JobConfig(record["config"])).all_specs()[0], World(), 8, None)

@@ -175,7 +175,7 @@ def test_a_tracking_server_is_used_and_its_death_midway_loses_no_local_results(r
     import mlflow
 
     import gr_runner
-    from gr_runner.runner import Run
+    from gr_runner.runner.run import Run
 
     with mlflow_server(tmp_path) as (url, server):
         monkeypatch.setenv("MLFLOW_TRACKING_URI", url)

@@ -28,7 +28,7 @@ from support import (
 
 import gr_runner
 from gr_runner.agents.cache import ModelCache
-from gr_runner.agents.training_env import TrainingEnv
+from gr_runner.agents.training.training_env import TrainingEnv
 from gr_runner.rollout.episode import Stage
 from gr_runner.rollout.noise import NoNoise
 

@@ -11,10 +11,10 @@ from typing import Any, Literal, Protocol
 
 from filelock import FileLock, Timeout
 
-from gr_runner import console
-from gr_runner.agents import entry
 from gr_runner.agents.spec import ModelSpec
+from gr_runner.agents.store import entry
 from gr_runner.errors import ModelError
+from gr_runner.tools import console
 
 Curve = list[tuple[int, dict[str, float]]]
 """The scalars of each evaluation, with the step count then."""
@@ -72,7 +72,7 @@ class ModelCache:
 
     def _obtain_model(self, spec: ModelSpec, listener: CurveListener | None, wait: bool) -> ModelRecord:
         def build(folder: Path, checkpoint: Path) -> dict[str, Any]:
-            from gr_runner.agents.training import train
+            from gr_runner.agents.training.loop import train
 
             return train(spec, folder, checkpoint, lambda curve: listener(spec, curve) if listener else None)
 

@@ -13,9 +13,9 @@ from gr_runner.config.schema import LearningSettings
 from gr_runner.envs.domain import Domain
 from gr_runner.envs.spaces import action_kind, has_goal, parts_of
 from gr_runner.errors import ConfigError
-from gr_runner.files import json_digest
+from gr_runner.tools.files import json_digest
+from gr_runner.tools.versions import LEARNING_PACKAGES, versions_of
 from gr_runner.types import Goal, goal_identity, goal_label
-from gr_runner.versions import LEARNING_PACKAGES, versions_of
 
 TRAINER_VERSION = 1
 """Raise it with any change that makes the same spec give other weights."""

@@ -10,10 +10,10 @@ from gymnasium import spaces
 from scipy.special import softmax
 
 from gr_runner import seeding
-from gr_runner.agents import entry
-from gr_runner.agents.agent import Agent
+from gr_runner.agents.policy.agent import Agent
 from gr_runner.agents.spec import ModelSpec
-from gr_runner.agents.training_env import TrainingEnv
+from gr_runner.agents.store import entry
+from gr_runner.agents.training.training_env import TrainingEnv
 from gr_runner.envs.spaces import parts_of
 from gr_runner.types import DiscreteActions
 

@@ -4,11 +4,11 @@ import os
 import shlex
 from pathlib import Path
 
-from gr_runner import console
 from gr_runner.config.schema import ObserveSettings
-from gr_runner.job import Result
-from gr_runner.plan import Plan
-from gr_runner.rollout.views import percent
+from gr_runner.observer.views import percent
+from gr_runner.runner.job import Result
+from gr_runner.runner.plan import Plan
+from gr_runner.tools import console
 from gr_runner.tracking.store import Store, without_password
 from gr_runner.types import goal_label, goal_slug
 

@@ -9,12 +9,12 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from gr_runner import console
 from gr_runner.config.composer import Composer, JobConfig
 from gr_runner.config.overrides import GROUPS, key_of
 from gr_runner.errors import ConfigError, UserError
-from gr_runner.files import require_writable
-from gr_runner.summary import read_record
+from gr_runner.records.summary import read_record
+from gr_runner.tools import console
+from gr_runner.tools.files import require_writable
 from gr_runner.tracking.store import QUIET_ENVIRONMENT, UI_EXPERIMENT_VARIABLE, Store
 
 
@@ -119,8 +119,8 @@ def _recorded_job(folder: Path, arguments: argparse.Namespace, store: Store) -> 
 def reproduce(arguments: argparse.Namespace) -> int:
     from gr_runner.dataset.compare import first_difference
     from gr_runner.dataset.reader import Dataset
-    from gr_runner.job import Job
-    from gr_runner.plan import Plan
+    from gr_runner.runner.job import Job
+    from gr_runner.runner.plan import Plan
 
     store = _store(arguments, ("model.path",))
     folder = _run_folder(arguments.run, store)
@@ -184,9 +184,9 @@ def report(arguments: argparse.Namespace) -> int:
 def score(arguments: argparse.Namespace) -> int:
     from gr_runner.commands.output import print_accuracy
     from gr_runner.dataset.reader import Dataset
-    from gr_runner.files import slug
-    from gr_runner.job import one_thread
-    from gr_runner.plan import Plan
+    from gr_runner.runner.job import one_thread
+    from gr_runner.runner.plan import Plan
+    from gr_runner.tools.files import slug
 
     store, composer = _store(arguments, ("recognizer",)), _composer(arguments)
     folder = _run_folder(arguments.run, store)
@@ -200,8 +200,8 @@ def score(arguments: argparse.Namespace) -> int:
     out = Path(arguments.out or folder / "scores" / slug(name)).expanduser()
     require_writable(out, "--out")
 
-    from gr_runner.recognition.evaluation import Evaluation
-    from gr_runner.recognition.figures import draw_results
+    from gr_runner.scoring.evaluation import Evaluation
+    from gr_runner.scoring.figures import draw_results
 
     assert plan.recognizer is not None
     with one_thread():

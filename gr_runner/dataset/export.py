@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from gr_runner.dataset.reader import Dataset
 from gr_runner.dataset.writer import state_columns
 from gr_runner.errors import UserError, missing_extra
-from gr_runner.files import slug
+from gr_runner.tools.files import slug
 from gr_runner.types import goal_json
 
 _MAX_PREVIEW_COLUMNS = 60

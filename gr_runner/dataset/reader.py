@@ -14,8 +14,8 @@ import pyarrow.parquet as pq
 from gr_runner.dataset.writer import FORMAT_VERSION
 from gr_runner.envs.spaces import parts_of, space_from_json
 from gr_runner.errors import UserError
-from gr_runner.files import read_versioned_json
-from gr_runner.rollout.views import observe
+from gr_runner.observer.views import observe
+from gr_runner.tools.files import read_versioned_json
 from gr_runner.types import Goal, Observation, States, Trajectory, goal_from_json, goal_of
 
 

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gr_runner.config.schema import ObserveSettings
-from gr_runner.files import write_json
-from gr_runner.rollout.views import View, sensed_states, views_of
+from gr_runner.observer.views import View, sensed_states, views_of
+from gr_runner.tools.files import write_json
 from gr_runner.types import States, Trajectory, goal_json
 
 FORMAT_VERSION = 1

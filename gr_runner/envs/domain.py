@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import gymnasium as gym
 import numpy as np
 
-from gr_runner import console
 from gr_runner.config.base import EpisodeSteps, Settings, build
 from gr_runner.config.params import parse_literal
 from gr_runner.errors import ConfigError, missing_extra
+from gr_runner.tools import console
 from gr_runner.types import (
     Goal,
     States,

@@ -8,12 +8,12 @@ from typing import Any, ClassVar, Literal
 import gymnasium as gym
 import numpy as np
 
-from gr_runner import console
 from gr_runner.config.base import Number, Positive, Settings
 from gr_runner.envs.domain import Domain, numbers
 from gr_runner.errors import ConfigError
+from gr_runner.tools import console
+from gr_runner.tools.versions import versions_of
 from gr_runner.types import Goal
-from gr_runner.versions import versions_of
 
 _REGISTRARS = ("gymnasium_robotics", "panda_gym", "highway_env", "minigrid", "ale_py", "gr_envs")
 _GOAL_ATTRIBUTES = ("goal", "task.goal", "desired_goal")

@@ -8,8 +8,8 @@ import numpy as np
 
 from gr_runner.envs.domain import Domain
 from gr_runner.media.style import colour, literal, panels, save
+from gr_runner.observer.views import View, percent
 from gr_runner.rollout.statistics import GoalStatistics
-from gr_runner.rollout.views import View, percent
 from gr_runner.types import Goal, goal_label
 
 _MAX_LEGEND = 12

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from gr_runner import console
 from gr_runner.envs.domain import Domain
 from gr_runner.errors import describe
-from gr_runner.files import replacing
 from gr_runner.media.style import colour
+from gr_runner.tools import console
+from gr_runner.tools.files import replacing
 from gr_runner.types import Trajectory
 
 _PANEL_WIDTH = 220

@@ -1,1 +1,1 @@
-"""Scoring candidate goals for a partial observation, and judging the scores."""
+"""The recognizer protocol, and the methods."""

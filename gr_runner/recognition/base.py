@@ -14,9 +14,9 @@ from gr_runner.config.base import Seed, Settings
 from gr_runner.config.schema import LearningSettings, ObserveSettings
 from gr_runner.envs.domain import Domain
 from gr_runner.errors import ConfigError
+from gr_runner.observer.views import kept_count, observe, sensed_states
 from gr_runner.rollout.episode import Stage
 from gr_runner.rollout.noise import Noise
-from gr_runner.rollout.views import kept_count, observe, sensed_states
 from gr_runner.types import Goal, Observation, States, goal_identity, goal_label, join_states, state_matrix, take_states
 
 _SIMULATION_ATTEMPTS = 10

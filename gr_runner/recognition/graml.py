@@ -12,8 +12,8 @@ from gr_runner import seeding
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.config.base import Count
 from gr_runner.errors import ConfigError
-from gr_runner.files import json_digest
 from gr_runner.recognition.base import AgentRecognizer, Context, random_view, require_episodes
+from gr_runner.tools.files import json_digest
 from gr_runner.types import Goal, Observation, goal_identity, state_matrix
 
 METRIC_VERSION = 1

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from gr_runner import stats
 from gr_runner.media.style import colour, literal, panels
 from gr_runner.report.runs import Group, short_key
 from gr_runner.report.tables import Record
+from gr_runner.tools import stats
 
 _CURVES = ("eval/success_rate", "eval_guided/success_rate", "eval/mean_return", "curiosity/cells_visited")
 _PANEL_KEYS = ("env.name", "env.id", "env.task")

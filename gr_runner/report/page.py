@@ -9,14 +9,14 @@ from typing import Any
 
 import jinja2
 
-from gr_runner import console
 from gr_runner.errors import UserError
-from gr_runner.files import slug
+from gr_runner.observer.views import percent
 from gr_runner.report import figures, tables
 from gr_runner.report.formats import Table, number, with_interval, write_csv, write_latex
 from gr_runner.report.runs import Group, collect, group, short_key
 from gr_runner.report.tables import Record
-from gr_runner.rollout.views import percent
+from gr_runner.tools import console
+from gr_runner.tools.files import slug
 
 _MAX_MEDIA_BYTES = 25_000_000
 _MAX_GALLERY = 24

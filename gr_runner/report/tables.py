@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pyarrow.parquet as pq
 
-from gr_runner import stats
 from gr_runner.errors import UserError, did_you_mean
 from gr_runner.report.runs import Group, StoredRun
+from gr_runner.tools import stats
 
 Record = dict[str, Any]
 View = tuple[str, float]

@@ -1,1 +1,1 @@
-"""The one episode loop, its noise, and the partial views of an episode."""
+"""The one episode loop, and its noise."""

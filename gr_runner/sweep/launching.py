@@ -13,12 +13,12 @@ from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
-from gr_runner import console
 from gr_runner.config.composer import BUILT_IN
 from gr_runner.config.overrides import key_of, quoted
 from gr_runner.errors import describe
-from gr_runner.summary import Summary
+from gr_runner.records.summary import Summary
 from gr_runner.sweep.member import Member, Worker
+from gr_runner.tools import console
 
 _JOBS_PER_LAUNCH = {
     "BasicLauncher": 10,  # It keeps every job's whole config until it returns.

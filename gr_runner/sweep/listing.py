@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from gr_runner import console
-from gr_runner.console import counted
-from gr_runner.summary import Summary
+from gr_runner.records.summary import Summary
 from gr_runner.sweep.member import Member
+from gr_runner.tools import console
+from gr_runner.tools.console import counted
 
 _METRICS = {"success": "rollout/success_rate", "return": "rollout/mean_return", "accuracy": "recognition/accuracy/all"}
 

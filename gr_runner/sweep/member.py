@@ -10,14 +10,14 @@ from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
 
-from gr_runner import console
 from gr_runner.agents.cache import ModelCache
 from gr_runner.config.composer import JobConfig
 from gr_runner.errors import UserError, describe
-from gr_runner.files import json_digest, read_versioned_json, write_json
-from gr_runner.job import Job
-from gr_runner.plan import Plan
-from gr_runner.summary import FORMAT_VERSION, Summary
+from gr_runner.records.summary import FORMAT_VERSION, Summary
+from gr_runner.runner.job import Job
+from gr_runner.runner.plan import Plan
+from gr_runner.tools import console
+from gr_runner.tools.files import json_digest, read_versioned_json, write_json
 
 ORDER_FILE = "job.json"
 

@@ -12,18 +12,18 @@ from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf
 from tqdm import tqdm
 
-from gr_runner import console
 from gr_runner.config.composer import Composer, explained
 from gr_runner.config.overrides import key_of
 from gr_runner.config.schema import RunSettings
 from gr_runner.errors import ConfigError, UserError, describe
-from gr_runner.files import require_writable, write_json
-from gr_runner.job import sigterm_raises
-from gr_runner.plan import Plan
-from gr_runner.summary import FORMAT_VERSION, SWEEP_FILE
+from gr_runner.records.summary import FORMAT_VERSION, SWEEP_FILE
+from gr_runner.runner.job import sigterm_raises
+from gr_runner.runner.plan import Plan
 from gr_runner.sweep.launching import Launching, apply_presets, launcher_name
 from gr_runner.sweep.listing import outcome_of
 from gr_runner.sweep.member import Member
+from gr_runner.tools import console
+from gr_runner.tools.files import require_writable, write_json
 from gr_runner.tracking.store import Store, close_dead_runs
 from gr_runner.tracking.tracker import MlflowRun, Tracker
 

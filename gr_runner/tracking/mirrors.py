@@ -6,8 +6,8 @@ import itertools
 import os
 from pathlib import Path
 
-from gr_runner import console
 from gr_runner.errors import missing_extra
+from gr_runner.tools import console
 from gr_runner.tracking.tracker import Point, Sink
 
 

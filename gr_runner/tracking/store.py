@@ -14,10 +14,10 @@ from typing import Any
 
 from filelock import FileLock
 
-from gr_runner import console
 from gr_runner.errors import ConfigError, UserError
-from gr_runner.files import slug
-from gr_runner.summary import Summary, is_dead
+from gr_runner.records.summary import Summary, is_dead
+from gr_runner.tools import console
+from gr_runner.tools.files import slug
 
 PROCESS_TAG = "gr_runner.process"
 DIRECTORY_TAG = "gr_runner.directory"

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from gr_runner import console
-from gr_runner.agents import entry
 from gr_runner.agents.importing.archive import Archive
+from gr_runner.agents.store import entry
 from gr_runner.config.yaml_files import read_zoo_yaml
 from gr_runner.errors import ModelError, did_you_mean
-from gr_runner.files import file_digest, json_digest
+from gr_runner.tools import console
+from gr_runner.tools.files import file_digest, json_digest
 from gr_runner.types import Goal, goal_slug
 
 _GR_LIBS_NAMES = ("saved_model.zip", "saved_model.pth")

@@ -5,12 +5,11 @@ from typing import Any
 
 import gymnasium as gym
 
-from gr_runner.agents import entry
-from gr_runner.agents.agent import Agent, NetworkAgent, check_spaces
 from gr_runner.agents.importing.archive import Archive, needs_trust, read_pickle, refuse_lfs_pointer
 from gr_runner.agents.importing.layouts import ModelFiles, Wanted, find
 from gr_runner.agents.importing.zoo_wrappers import hides_velocity, short_name
-from gr_runner.agents.inputs import (
+from gr_runner.agents.policy.agent import Agent, NetworkAgent, check_spaces
+from gr_runner.agents.policy.inputs import (
     FrameStack,
     History,
     Inputs,
@@ -22,6 +21,7 @@ from gr_runner.agents.inputs import (
     training_inputs,
 )
 from gr_runner.agents.spec import Source
+from gr_runner.agents.store import entry
 from gr_runner.agents.tabular import TabularAgent
 from gr_runner.config.zoo_recipe import zoo_normalization, zoo_wrappers
 from gr_runner.envs.spaces import space_from_json

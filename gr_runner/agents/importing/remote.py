@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from gr_runner import console
 from gr_runner.errors import ModelError, missing_extra
+from gr_runner.tools import console
 
 # The Zoo's repositories also hold unpacked copies, videos and metrics, none of which is needed.
 _NEEDED = ["*.zip", "config.yml", "args.yml", "vec_normalize.pkl", "vecnormalize.pkl", "normalization.npz"]

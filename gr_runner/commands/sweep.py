@@ -2,13 +2,13 @@
 
 from omegaconf import DictConfig
 
-from gr_runner import console
-from gr_runner.agents import distributed
+from gr_runner.agents.training import distributed
 from gr_runner.commands.output import short, ui_hint
 from gr_runner.config.composer import Composer
 from gr_runner.errors import ConfigError
 from gr_runner.sweep.listing import print_dry_run, print_outcome
 from gr_runner.sweep.sweep import Sweep
+from gr_runner.tools import console
 
 
 def run_many(composer: Composer, config: DictConfig) -> int:

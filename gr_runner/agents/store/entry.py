@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from gr_runner.errors import ModelError, UserError
-from gr_runner.files import NewerFormatError, file_digest, json_digest, read_versioned_json, write_json
+from gr_runner.tools.files import NewerFormatError, file_digest, json_digest, read_versioned_json, write_json
 
 FORMAT_VERSION = 1
 MANIFEST_FILE = "manifest.json"

@@ -11,29 +11,29 @@ import gymnasium as gym
 import numpy as np
 from tqdm import tqdm
 
-from gr_runner import console
-from gr_runner.agents import entry
 from gr_runner.agents.cache import Curve, ModelRecord
 from gr_runner.agents.importing.layouts import Wanted, find
 from gr_runner.agents.importing.loading import load
 from gr_runner.agents.spec import ModelSpec
+from gr_runner.agents.store import entry
 from gr_runner.dataset.export import write_preview
 from gr_runner.dataset.reader import Dataset
 from gr_runner.dataset.writer import DatasetWriter
 from gr_runner.envs.spaces import space_to_json
 from gr_runner.errors import UnreachableGoalError, describe
-from gr_runner.files import write_json
 from gr_runner.media import figures, video
-from gr_runner.plan import Plan
-from gr_runner.recognition.evaluation import Evaluation
-from gr_runner.recognition.figures import draw_results
+from gr_runner.observer.views import views_of
+from gr_runner.records.summary import Summary
 from gr_runner.rollout.episode import Stage
 from gr_runner.rollout.statistics import GoalStatistics, rollout_metrics
-from gr_runner.rollout.views import views_of
-from gr_runner.summary import Summary
+from gr_runner.runner.plan import Plan
+from gr_runner.scoring.evaluation import Evaluation
+from gr_runner.scoring.figures import draw_results
+from gr_runner.tools import console
+from gr_runner.tools.files import write_json
+from gr_runner.tools.versions import run_versions
 from gr_runner.tracking.tracker import Tracker
 from gr_runner.types import Goal, Policy, Trajectory, goal_label, goal_slug
-from gr_runner.versions import run_versions
 
 
 class Run:
@@ -99,7 +99,7 @@ class Run:
         return self._guided(agent, record) if self.settings.rollout.guidance else agent
 
     def _guided(self, agent: Policy, record: ModelRecord) -> Policy:
-        from gr_runner.agents.dynamics import Guide, GuidedPolicy, load_dynamics
+        from gr_runner.agents.curiosity.dynamics import Guide, GuidedPolicy, load_dynamics
 
         space: Any = self.plan.action_space
         return GuidedPolicy(

@@ -9,10 +9,10 @@ from stable_baselines3 import DDPG, SAC, TD3
 from stable_baselines3.common.buffers import DictReplayBuffer, ReplayBuffer
 from torch import nn
 
-from gr_runner.agents.fast.batches import Table
-from gr_runner.agents.fast.updates import ActorCritic, Soft, TruncatedQuantiles, TwinDelayed
-from gr_runner.agents.heads import is_flat
-from gr_runner.agents.hindsight import HindsightBuffer
+from gr_runner.agents.policy.heads import is_flat
+from gr_runner.agents.training.fast.batches import Table
+from gr_runner.agents.training.fast.updates import ActorCritic, Soft, TruncatedQuantiles, TwinDelayed
+from gr_runner.agents.training.hindsight import HindsightBuffer
 
 RULES: dict[type, Any] = {SAC: Soft, TD3: TwinDelayed, DDPG: TwinDelayed, TQC: TruncatedQuantiles}
 

@@ -10,7 +10,7 @@ from stable_baselines3.common.torch_layers import create_mlp
 from torch import nn
 from torch.nn import functional
 
-from gr_runner.agents import entry
+from gr_runner.agents.store import entry
 from gr_runner.errors import ModelError
 from gr_runner.types import ContinuousActions, DiscreteActions, Policy
 

@@ -8,7 +8,7 @@ from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
-from gr_runner.agents.inputs import Normalization
+from gr_runner.agents.policy.inputs import Normalization
 from gr_runner.envs.spaces import parts_of
 
 

@@ -15,19 +15,19 @@ import yaml
 from filelock import FileLock, Timeout
 from threadpoolctl import threadpool_limits
 
-from gr_runner import console
 from gr_runner.agents.cache import ModelRecord
 from gr_runner.config.composer import BUILT_IN
 from gr_runner.errors import ConfigError, Killed, describe
-from gr_runner.files import require_writable, write_json
-from gr_runner.plan import Plan
-from gr_runner.summary import FORMAT_VERSION, RECORD_FILE, SUMMARY_FILE, Summary
+from gr_runner.records.summary import FORMAT_VERSION, RECORD_FILE, SUMMARY_FILE, Summary
+from gr_runner.runner.plan import Plan
+from gr_runner.tools import console
+from gr_runner.tools.files import require_writable, write_json
+from gr_runner.tools.versions import run_versions
 from gr_runner.tracking import mirrors
 from gr_runner.tracking.provenance import git_state
 from gr_runner.tracking.store import import_mlflow, without_password
 from gr_runner.tracking.tracker import MlflowRun, Tracker
 from gr_runner.types import goal_of, goal_slug
-from gr_runner.versions import run_versions
 
 _FOLDERS = ("dataset", "figures", "videos", "recognition")
 _FILES = (RECORD_FILE, "config.yaml", "curves.json", SUMMARY_FILE)
@@ -108,7 +108,7 @@ class Job:
                 if tracked:
                     self._start_tracking(record, earlier)
                 with console.silenced():
-                    run_module = importlib.import_module("gr_runner.runner")
+                    run_module = importlib.import_module("gr_runner.runner.run")
                 with one_thread():
                     run_module.Run(self.plan, self.directory, self.summary, self._tracker).execute()
             except BaseException as error:

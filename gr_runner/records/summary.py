@@ -9,9 +9,9 @@ from typing import Any, Literal
 
 import psutil
 
-from gr_runner import console
 from gr_runner.errors import UserError
-from gr_runner.files import json_digest, read_versioned_json, write_json
+from gr_runner.tools import console
+from gr_runner.tools.files import json_digest, read_versioned_json, write_json
 
 FORMAT_VERSION = 1
 SUMMARY_FILE = "summary.json"

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import nn
 
-from gr_runner.agents.fast.batches import Batch
-from gr_runner.agents.fast.network import Adam, Networks
-from gr_runner.agents.heads import LOG_STD_RANGE
+from gr_runner.agents.policy.heads import LOG_STD_RANGE
+from gr_runner.agents.training.fast.batches import Batch
+from gr_runner.agents.training.fast.network import Adam, Networks
 
 _SQUASH_EPSILON = 1e-6
 

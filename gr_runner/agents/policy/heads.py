@@ -9,7 +9,7 @@ from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor
 from torch import nn
 
-from gr_runner.agents.inputs import Normalization
+from gr_runner.agents.policy.inputs import Normalization
 from gr_runner.envs.spaces import parts_of
 
 Kind = Literal["squashed", "clipped", "logits", "values"]

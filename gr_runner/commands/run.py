@@ -8,16 +8,16 @@ from hydra.core.utils import run_job
 from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig
 
-from gr_runner import console
-from gr_runner.agents import distributed
+from gr_runner.agents.training import distributed
 from gr_runner.commands.output import print_results
 from gr_runner.config.composer import Composer
-from gr_runner.files import require_writable
-from gr_runner.job import Job, Result
-from gr_runner.plan import Plan
-from gr_runner.summary import Summary
+from gr_runner.records.summary import Summary
+from gr_runner.runner.job import Job, Result
+from gr_runner.runner.plan import Plan
 from gr_runner.sweep.listing import print_dry_run
 from gr_runner.sweep.member import Member
+from gr_runner.tools import console
+from gr_runner.tools.files import require_writable
 
 
 def run_in_world(composer: Composer, config: DictConfig) -> None:
@@ -26,7 +26,7 @@ def run_in_world(composer: Composer, config: DictConfig) -> None:
     if world.leads:
         run_one(composer, config)
     else:
-        from gr_runner.agents.training import follow
+        from gr_runner.agents.training.loop import follow
 
         follow()
     world.dismiss()

@@ -5,7 +5,7 @@ from pathlib import Path
 from gr_runner.agents.importing.layouts import ModelFiles, Wanted, find
 from gr_runner.agents.importing.remote import fetch_from_hub
 from gr_runner.errors import ModelError
-from gr_runner.summary import Summary
+from gr_runner.records.summary import Summary
 from gr_runner.tracking.store import Store
 from gr_runner.types import Goal, goal_label, goal_of
 

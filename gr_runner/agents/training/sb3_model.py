@@ -14,14 +14,14 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv
 
-from gr_runner import console
-from gr_runner.agents.fast.mixin import RULES, FastUpdates
-from gr_runner.agents.hindsight import HindsightBuffer, Relabelling
-from gr_runner.agents.sb3_arguments import constructor_arguments
 from gr_runner.agents.spec import ModelSpec
-from gr_runner.agents.training_env import TrainingEnv, goal_reward
+from gr_runner.agents.training.fast.mixin import RULES, FastUpdates
+from gr_runner.agents.training.hindsight import HindsightBuffer, Relabelling
+from gr_runner.agents.training.sb3_arguments import constructor_arguments
+from gr_runner.agents.training.training_env import TrainingEnv, goal_reward
 from gr_runner.config.base import locate
 from gr_runner.errors import ConfigError
+from gr_runner.tools import console
 
 
 class RandomActions:

@@ -7,8 +7,8 @@ import numpy as np
 
 from gr_runner.media.style import colour, literal, panels, save
 from gr_runner.media.video import Belief
-from gr_runner.recognition.evaluation import Evaluation
-from gr_runner.rollout.views import percent
+from gr_runner.observer.views import percent
+from gr_runner.scoring.evaluation import Evaluation
 from gr_runner.types import goal_label
 
 _MAX_BELIEFS = 9

@@ -17,17 +17,19 @@ import torch
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-from gr_runner import console, seeding
-from gr_runner.agents import distributed, entry
+from gr_runner import seeding
 from gr_runner.agents.cache import Curve
 from gr_runner.agents.importing.loading import load_source
-from gr_runner.agents.sb3_learner import Sb3Learner
 from gr_runner.agents.spec import TABULAR_TARGET, ModelSpec
+from gr_runner.agents.store import entry
 from gr_runner.agents.tabular import TabularLearner
+from gr_runner.agents.training import distributed
+from gr_runner.agents.training.sb3_learner import Sb3Learner
 from gr_runner.envs.spaces import space_to_json
-from gr_runner.files import replacing, write_json
 from gr_runner.rollout.episode import Stage
 from gr_runner.rollout.noise import RandomOptimalism
+from gr_runner.tools import console
+from gr_runner.tools.files import replacing, write_json
 from gr_runner.types import Policy
 
 CHECKPOINT_VERSION = 1

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gr_runner.agents.hindsight import HindsightBuffer, uniform_below
+from gr_runner.agents.training.hindsight import HindsightBuffer, uniform_below
 from gr_runner.envs.spaces import parts_of
 
 

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from gr_runner import console
-from gr_runner.agents import distributed, entry
+from gr_runner.actors.references import model_files
 from gr_runner.agents.cache import ModelCache
 from gr_runner.agents.importing.layouts import ModelFiles, Wanted
 from gr_runner.agents.importing.zoo_wrappers import env_changes, hides_velocity
-from gr_runner.agents.inputs import shapes_of
+from gr_runner.agents.policy.inputs import shapes_of
 from gr_runner.agents.spec import TABULAR_TARGET, ModelSpec, Source, check_trainable
+from gr_runner.agents.store import entry
+from gr_runner.agents.training import distributed
 from gr_runner.config.base import build, validate
 from gr_runner.config.composer import JobConfig, make_importable
 from gr_runner.config.schema import LearningSettings, RunSettings
@@ -20,9 +21,9 @@ from gr_runner.envs.domain import Domain
 from gr_runner.envs.spaces import action_kind, check_observation_space, has_goal, parts_of
 from gr_runner.errors import ConfigError, ModelError
 from gr_runner.recognition.base import Context, Recognizer
-from gr_runner.references import model_files
+from gr_runner.records.summary import FinishedIndex
 from gr_runner.rollout.noise import Noise
-from gr_runner.summary import FinishedIndex
+from gr_runner.tools import console
 from gr_runner.tracking import mirrors
 from gr_runner.tracking.store import Store
 from gr_runner.types import Goal

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 from scipy.special import softmax
 
-from gr_runner.agents.inputs import Inputs, shapes_of
+from gr_runner.agents.policy.inputs import Inputs, shapes_of
 from gr_runner.envs.spaces import parts_of
 from gr_runner.errors import ModelError
 from gr_runner.types import ContinuousActions, DiscreteActions, count_states, take_states
@@ -60,7 +60,7 @@ class Agent:
 
 class NetworkAgent(Agent):
     def __init__(self, algorithm: str, policy: Any, inputs: Inputs) -> None:
-        from gr_runner.agents.heads import NumpyHead, TorchHead, kind_of
+        from gr_runner.agents.policy.heads import NumpyHead, TorchHead, kind_of
 
         super().__init__(algorithm, policy.observation_space, policy.action_space)
         self.policy, self.inputs, self._kind = policy, inputs, kind_of(policy)

@@ -11,15 +11,16 @@ import pyarrow.csv as pa_csv
 import pyarrow.parquet as pq
 from scipy.special import softmax
 
-from gr_runner import seeding, stats
+from gr_runner import seeding
 from gr_runner.dataset.reader import Dataset
 from gr_runner.errors import UserError
-from gr_runner.files import write_json
 from gr_runner.media.video import Belief
+from gr_runner.observer.views import percent
 from gr_runner.recognition.base import Context, Recognizer, canonical
-from gr_runner.recognition.judging import Verdicts
 from gr_runner.recognition.nearest_goal import NearestGoal
-from gr_runner.rollout.views import percent
+from gr_runner.scoring.verdicts import Verdicts
+from gr_runner.tools import stats
+from gr_runner.tools.files import write_json
 from gr_runner.types import Observation, goal_json, goal_label
 
 FORMAT_VERSION = 1

@@ -11,9 +11,9 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
 from gr_runner import seeding
-from gr_runner.agents import entry
-from gr_runner.agents.dynamics import Dynamics, Features, Guide, GuidedPolicy, load_dynamics
+from gr_runner.agents.curiosity.dynamics import Dynamics, Features, Guide, GuidedPolicy, load_dynamics
 from gr_runner.agents.spec import ModelSpec
+from gr_runner.agents.store import entry
 from gr_runner.envs.spaces import parts_of
 from gr_runner.errors import ModelError
 from gr_runner.types import Policy, map_states

@@ -13,18 +13,19 @@ from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecFrameStack, VecMonitor
 
-from gr_runner import console, seeding
-from gr_runner.agents import entry
-from gr_runner.agents.agent import Agent, NetworkAgent
-from gr_runner.agents.distributed import World
-from gr_runner.agents.fast.mixin import FastUpdates, obstacle
-from gr_runner.agents.inputs import FrameStack, Inputs, TimeFeature, training_inputs
-from gr_runner.agents.normalizer import Normalizer
-from gr_runner.agents.sb3_model import build_model, vector_env
+from gr_runner import seeding
+from gr_runner.agents.policy.agent import Agent, NetworkAgent
+from gr_runner.agents.policy.inputs import FrameStack, Inputs, TimeFeature, training_inputs
 from gr_runner.agents.spec import ModelSpec
+from gr_runner.agents.store import entry
+from gr_runner.agents.training.distributed import World
+from gr_runner.agents.training.fast.mixin import FastUpdates, obstacle
+from gr_runner.agents.training.normalizer import Normalizer
+from gr_runner.agents.training.sb3_model import build_model, vector_env
 from gr_runner.config.base import build
 from gr_runner.config.params import accepted_params
 from gr_runner.errors import ConfigError, ModelError
+from gr_runner.tools import console
 
 _COUNTERS = (
     "num_timesteps",
@@ -57,7 +58,7 @@ class Sb3Learner:
         env: Any = VecMonitor(vector_env(spec, self._time_horizon))
         self._exploration = None
         if spec.uses_dynamics:
-            from gr_runner.agents.exploration import Exploration
+            from gr_runner.agents.curiosity.exploration import Exploration
 
             env = self._exploration = Exploration(env, spec)
         self._normalizer = None

@@ -1,0 +1,1 @@
+"""Forward and inverse models, for intrinsic rewards and for guidance."""

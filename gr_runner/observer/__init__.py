@@ -1,0 +1,1 @@
+"""What is seen of an episode: which steps, and through what sensors."""

@@ -1,0 +1,1 @@
+"""One run: its plan, its folder and status, and its steps."""

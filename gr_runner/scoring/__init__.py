@@ -1,0 +1,1 @@
+"""Putting a recognizer through a dataset, and judging its answers."""
