@@ -1,6 +1,7 @@
 """The command line: arguments in, and a user's mistake out as a few lines."""
 
 import argparse
+import importlib
 import io
 import os
 import sys
@@ -71,9 +72,7 @@ def _command(name: str, arguments: list[str]) -> int:
     parsed = parser.parse_args([text for text in arguments if text not in overrides])
     parsed.overrides = overrides
 
-    from gr_runner.commands import stored
-
-    return int(getattr(stored, "list_options" if name == "list" else name)(parsed))
+    return int(importlib.import_module(f"gr_runner.commands.{name}").execute(parsed))
 
 
 def _hydra(arguments: list[str]) -> int:

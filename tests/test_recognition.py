@@ -10,7 +10,7 @@ from scipy import stats
 from support import EXAMPLES, plan, refusal, summary
 
 import gr_runner
-from gr_runner.agents.tabular import TabularAgent
+from gr_runner.agents.policy.table import TabularAgent
 from gr_runner.recognition.base import part_of
 from gr_runner.recognition.bayes import action_log_likelihood, fit_temperatures
 from gr_runner.recognition.graml import similarity

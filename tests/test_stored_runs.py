@@ -174,7 +174,9 @@ def test_a_report_compares_recognizers_on_the_same_episodes(run, tmp_path):
 def test_format_version_1_opens_whole(tmp_path):
     """The fixture was written by the release that introduced the format. Never regenerate it."""
     from gr_runner.agents.store.entry import verified_manifest
-    from gr_runner.records.summary import FinishedIndex, Summary, read_record
+    from gr_runner.records.finished import FinishedIndex
+    from gr_runner.records.record import read_record
+    from gr_runner.records.summary import Summary
 
     root = shutil.copytree(TESTS / "fixtures" / "v1", tmp_path / "v1")
     folder = root / "sweep" / "0"

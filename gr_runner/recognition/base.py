@@ -8,8 +8,9 @@ import numpy as np
 from gymnasium import spaces
 
 from gr_runner import seeding
-from gr_runner.agents.cache import ModelCache, ModelRecord
+from gr_runner.agents.cache import ModelCache
 from gr_runner.agents.spec import ModelSpec, Source
+from gr_runner.agents.store.shelf import ModelRecord
 from gr_runner.config.base import Seed, Settings
 from gr_runner.config.schema import LearningSettings, ObserveSettings
 from gr_runner.envs.domain import Domain

@@ -1,4 +1,4 @@
-"""The two JSON files of a run folder: the record of what was asked, and the summary of what came of it."""
+"""`summary.json`: a run's status, and what came of it."""
 
 import dataclasses
 import os
@@ -9,17 +9,13 @@ from typing import Any, Literal
 
 import psutil
 
-from gr_runner.errors import UserError
 from gr_runner.tools import console
-from gr_runner.tools.files import json_digest, read_versioned_json, write_json
+from gr_runner.tools.files import read_versioned_json, write_json
 
 FORMAT_VERSION = 1
 SUMMARY_FILE = "summary.json"
-RECORD_FILE = "record.json"
 SWEEP_FILE = "sweep.json"
 PHASES = ("train", "rollout", "recognition", "video", "track")
-
-_NO_EFFECT_ON_RESULTS = ("output_root", "dry_run", "skip_finished", "pairs", "pair", "tracking")
 
 Status = Literal["running", "finished", "failed", "killed"]
 
@@ -75,48 +71,3 @@ class Summary:
     def mark_dead(self, directory: Path) -> None:
         self.status, self.error = "killed", "Its process died without a word: SIGKILL, or out of memory."
         self.write(directory)
-
-
-def read_record(directory: Path) -> dict[str, Any]:
-    if not (directory / RECORD_FILE).is_file():
-        raise UserError(f"{directory} is not a run folder: it has no {RECORD_FILE}.")
-    return read_versioned_json(directory / RECORD_FILE, FORMAT_VERSION)
-
-
-def result_keys(config: dict[str, Any]) -> dict[str, Any]:
-    """The part of a config that can change what a run produces."""
-    return {key: value for key, value in config.items() if key not in _NO_EFFECT_ON_RESULTS}
-
-
-def flatten(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in config.items():
-        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) and value else {f"{prefix}{key}": value}
-    return flat
-
-
-class FinishedIndex:
-    """Which configs have finished, and where: one small file each, so that jobs need no lock."""
-
-    def __init__(self, output_root: Path, config: dict[str, Any], model_keys: list[str]) -> None:
-        self._root = output_root
-        self._path = output_root / "finished" / f"{json_digest([result_keys(config), model_keys])}.json"
-
-    def add(self, directory: Path) -> None:
-        self._path.parent.mkdir(exist_ok=True)
-        entry = {"directory": os.path.relpath(directory, self._root), "record": _record_digest(directory)}
-        write_json(self._path, {"format_version": FORMAT_VERSION, **entry})
-
-    def find(self) -> Path | None:
-        try:
-            entry = read_versioned_json(self._path, FORMAT_VERSION)
-            directory = Path(os.path.normpath(self._root / entry["directory"]))
-            unchanged = Summary.read(directory).status == "finished" and _record_digest(directory) == entry["record"]
-        except UserError:
-            return None
-        return directory if unchanged and (directory / "dataset" / "steps.parquet").is_file() else None
-
-
-def _record_digest(directory: Path) -> str:
-    """A named run folder may since have been used for another config."""
-    return json_digest(result_keys(read_record(directory)["config"]))

@@ -11,15 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from gr_runner.errors import UserError, did_you_mean
-from gr_runner.records.summary import (
-    FORMAT_VERSION,
-    SUMMARY_FILE,
-    SWEEP_FILE,
-    Summary,
-    flatten,
-    read_record,
-    result_keys,
-)
+from gr_runner.records.record import flatten, read_record, result_keys
+from gr_runner.records.summary import FORMAT_VERSION, SUMMARY_FILE, SWEEP_FILE, Summary
 from gr_runner.tools.files import read_versioned_json
 
 _SEEDS = ("seed", "train.seed", "recognizer.seed", "recognizer.agent.train.seed")

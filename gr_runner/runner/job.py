@@ -15,10 +15,11 @@ import yaml
 from filelock import FileLock, Timeout
 from threadpoolctl import threadpool_limits
 
-from gr_runner.agents.cache import ModelRecord
+from gr_runner.agents.store.shelf import ModelRecord
 from gr_runner.config.composer import BUILT_IN
 from gr_runner.errors import ConfigError, Killed, describe
-from gr_runner.records.summary import FORMAT_VERSION, RECORD_FILE, SUMMARY_FILE, Summary
+from gr_runner.records.record import RECORD_FILE
+from gr_runner.records.summary import FORMAT_VERSION, SUMMARY_FILE, Summary
 from gr_runner.runner.plan import Plan
 from gr_runner.tools import console
 from gr_runner.tools.files import require_writable, write_json

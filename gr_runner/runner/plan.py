@@ -21,7 +21,7 @@ from gr_runner.envs.domain import Domain
 from gr_runner.envs.spaces import action_kind, check_observation_space, has_goal, parts_of
 from gr_runner.errors import ConfigError, ModelError
 from gr_runner.recognition.base import Context, Recognizer
-from gr_runner.records.summary import FinishedIndex
+from gr_runner.records.finished import FinishedIndex
 from gr_runner.rollout.noise import Noise
 from gr_runner.tools import console
 from gr_runner.tracking import mirrors

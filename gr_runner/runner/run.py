@@ -11,11 +11,11 @@ import gymnasium as gym
 import numpy as np
 from tqdm import tqdm
 
-from gr_runner.agents.cache import Curve, ModelRecord
 from gr_runner.agents.importing.layouts import Wanted, find
 from gr_runner.agents.importing.loading import load
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.agents.store import entry
+from gr_runner.agents.store.shelf import Curve, ModelRecord
 from gr_runner.dataset.export import write_preview
 from gr_runner.dataset.reader import Dataset
 from gr_runner.dataset.writer import DatasetWriter

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from gr_runner.errors import describe
-from gr_runner.records.summary import flatten, process_identity
+from gr_runner.records.record import flatten
+from gr_runner.records.summary import process_identity
 from gr_runner.tracking.store import DIRECTORY_TAG, PROCESS_TAG, Store, close_dead_runs, import_mlflow
 
 Point = tuple[str, float, int]

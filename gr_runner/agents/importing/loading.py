@@ -20,9 +20,9 @@ from gr_runner.agents.policy.inputs import (
     shapes_of,
     training_inputs,
 )
+from gr_runner.agents.policy.table import TabularAgent
 from gr_runner.agents.spec import Source
 from gr_runner.agents.store import entry
-from gr_runner.agents.tabular import TabularAgent
 from gr_runner.config.zoo_recipe import zoo_normalization, zoo_wrappers
 from gr_runner.envs.spaces import space_from_json
 from gr_runner.errors import ModelError

@@ -10,7 +10,7 @@ import torch
 
 from gr_runner.agents.importing.archive import Archive, needs_trust
 from gr_runner.agents.importing.inert_pickle import is_inert, origin, rebuild_space
-from gr_runner.agents.training.sb3_arguments import KNOWN_CLASSES
+from gr_runner.agents.policy.classes import KNOWN_CLASSES
 from gr_runner.errors import ModelError
 
 _PLAIN_HYPERPARAMETERS = (

@@ -18,12 +18,12 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from gr_runner import seeding
-from gr_runner.agents.cache import Curve
 from gr_runner.agents.importing.loading import load_source
 from gr_runner.agents.spec import TABULAR_TARGET, ModelSpec
 from gr_runner.agents.store import entry
-from gr_runner.agents.tabular import TabularLearner
+from gr_runner.agents.store.shelf import Curve
 from gr_runner.agents.training import distributed
+from gr_runner.agents.training.q_learner import TabularLearner
 from gr_runner.agents.training.sb3_learner import Sb3Learner
 from gr_runner.envs.spaces import space_to_json
 from gr_runner.rollout.episode import Stage

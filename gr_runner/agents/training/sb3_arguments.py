@@ -3,29 +3,15 @@
 from typing import Any
 
 import numpy as np
-import torch
 from gymnasium import spaces
-from stable_baselines3.common import torch_layers
 from stable_baselines3.common.noise import ActionNoise, NormalActionNoise, OrnsteinUhlenbeckActionNoise
 from stable_baselines3.common.preprocessing import is_image_space
-from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
 from stable_baselines3.common.utils import LinearSchedule
 
+from gr_runner.agents.policy.classes import KNOWN_CLASSES
 from gr_runner.config.base import locate
 from gr_runner.config.params import SCHEDULED, linear_start
 from gr_runner.errors import ConfigError, did_you_mean
-
-
-def _classes(module: Any, base: type) -> dict[str, type]:
-    members = vars(module).items()
-    return {name: member for name, member in members if isinstance(member, type) and issubclass(member, base)}
-
-
-KNOWN_CLASSES = {
-    "activation_fn": _classes(torch.nn.modules.activation, torch.nn.Module) | {"Identity": torch.nn.Identity},
-    "optimizer_class": _classes(torch.optim, torch.optim.Optimizer) | {"RMSpropTFLike": RMSpropTFLike},
-    "features_extractor_class": _classes(torch_layers, torch_layers.BaseFeaturesExtractor),
-}
 
 
 class ClippedNormalNoise(NormalActionNoise):

@@ -1,0 +1,78 @@
+"""A folder of entries, each built once: lock its key, build beside it, rename."""
+
+import contextlib
+import json
+import shutil
+import uuid
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from filelock import FileLock, Timeout
+
+from gr_runner.agents.store import entry
+from gr_runner.errors import ModelError
+from gr_runner.tools import console
+
+Curve = list[tuple[int, dict[str, float]]]
+"""The scalars of each evaluation, with the step count then."""
+
+
+@dataclass(frozen=True)
+class ModelRecord:
+    key: str
+    path: Path
+    timesteps: int
+    source: Literal["trained", "resumed", "cache", "loaded"]
+
+    def curve(self) -> Curve:
+        path = self.path / entry.CURVES_FILE
+        return [(step, scalars) for step, scalars in json.loads(path.read_text())] if path.is_file() else []
+
+
+class Shelf:
+    def __init__(self, output_root: Path) -> None:
+        self.folder = output_root / "models"
+
+    def has(self, key: str) -> bool:
+        return (self.folder / key / entry.MANIFEST_FILE).is_file()
+
+    def is_being_built(self, key: str) -> bool:
+        if self.has(key):
+            return False
+        try:
+            with self._lock(key).acquire(timeout=0):
+                return False
+        except Timeout:
+            return True
+
+    def manifests(self) -> Iterator[dict[str, Any]]:
+        for path in sorted(self.folder.glob(f"[!.]*/{entry.MANIFEST_FILE}")):
+            with contextlib.suppress(OSError, ValueError):
+                yield json.loads(path.read_text(encoding="utf-8"))
+
+    def obtain_entry(self, key: str, build: Callable[[Path, Path], dict[str, Any]], wait: bool = True) -> ModelRecord:
+        """`build(folder, checkpoint)` fills the folder and returns the facts for the manifest."""
+        final, work = self.folder / key, self.folder / f".{key}.partial"
+        with contextlib.suppress(ModelError):
+            return ModelRecord(key, final, entry.verified_manifest(final)["timesteps"], "cache")
+        with self._lock(key).acquire(timeout=-1 if wait else 0):
+            if final.exists():
+                try:
+                    return ModelRecord(key, final, entry.verified_manifest(final)["timesteps"], "cache")
+                except ModelError as error:
+                    aside = final.rename(self.folder / f".{key}.damaged-{uuid.uuid4().hex[:6]}")
+                    console.warn(f"{error} It was moved to {aside.name}, and is trained again.")
+            folder = work / "entry"
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / entry.MANIFEST_FILE).unlink(missing_ok=True)
+            facts = build(folder, work / "checkpoint.pt")
+            entry.seal(folder, {"key": key, **facts})
+            folder.rename(final)
+            shutil.rmtree(work)
+            return ModelRecord(key, final, facts["timesteps"], "resumed" if facts.get("resumed_at") else "trained")
+
+    def _lock(self, key: str) -> FileLock:
+        (self.folder / ".locks").mkdir(parents=True, exist_ok=True)
+        return FileLock(self.folder / ".locks" / key)

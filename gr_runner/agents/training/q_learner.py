@@ -1,0 +1,80 @@
+"""Tabular Q-learning, for environments whose observations are whole numbers."""
+
+import random
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gr_runner import seeding
+from gr_runner.agents.policy.agent import Agent
+from gr_runner.agents.policy.table import Table, TabularAgent, state_keys, state_of
+from gr_runner.agents.spec import ModelSpec
+from gr_runner.agents.store import entry
+from gr_runner.agents.tabular import QLearning
+from gr_runner.agents.training.training_env import TrainingEnv
+
+
+class TabularLearner:
+    def __init__(self, spec: ModelSpec, parent: Agent | None) -> None:
+        self._spec, self._env = spec, TrainingEnv(spec)
+        self._settings = QLearning(**spec.learning.algorithm.params)
+        self._table: Table = dict(parent.table) if isinstance(parent, TabularAgent) else {}
+        self._epsilon = self._settings.epsilons[0]
+        self.timesteps = 0
+
+    def learn(self, total: int, every: int, at_boundary: Callable[[], bool], on_progress: Callable[[], object]) -> None:
+        while True:
+            self._stretch(min(total, self.timesteps + every), total)
+            on_progress()
+            if self.timesteps >= total or not at_boundary():
+                return
+
+    def _stretch(self, end: int, total: int) -> None:
+        env, table, settings = self._env, self._table, self._settings
+        keys, actions = state_keys(env.observation_space), int(env.action_space.n)  # type: ignore[attr-defined]
+        seed: int | None = seeding.derive(self._spec.learning.train.seed, "stretch", self.timesteps)
+        rng = random.Random(seed)
+        while self.timesteps < end:
+            self._epsilon = float(np.interp(self.timesteps, (0, total), settings.epsilons))
+            values = table.setdefault(state_of(env.reset(seed=seed)[0], keys), [0.0] * actions)
+            seed, ended, episode = None, False, []
+            while not ended and self.timesteps < end:
+                best = max(values)
+                choices = (
+                    range(actions) if rng.random() < self._epsilon else [a for a, q in enumerate(values) if q == best]
+                )
+                action = rng.choice(choices)
+                observation, reward, terminated, truncated, _ = env.step(action)
+                following = table.setdefault(state_of(observation, keys), [0.0] * actions)
+                episode.append((values, action, reward, None if terminated else following))
+                values, ended = following, terminated or truncated
+                self.timesteps += 1
+            # Q(s, a) += α (r + γ max Q(s', ·) − Q(s, a)), last step first, to carry a reward to the start.
+            for values, action, reward, after in reversed(episode):
+                target = reward + (settings.gamma * max(after) if after else 0)
+                values[action] += settings.learning_rate * (target - values[action])
+
+    def _agent(self) -> TabularAgent:
+        return TabularAgent(
+            self._table, self._settings.amplification, self._env.observation_space, self._env.action_space
+        )
+
+    def policies(self) -> dict[str, Any]:
+        return {"eval": self._agent()}
+
+    def scalars(self) -> dict[str, float]:
+        return {"train/states": len(self._table), "train/exploration_rate": self._epsilon}
+
+    def save(self, folder: Path) -> None:
+        self._agent().save(folder / entry.TABLE_FILE)
+
+    def state(self) -> dict[str, Any]:
+        return {"timesteps": self.timesteps, "table": self._table}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.timesteps, self._table = state["timesteps"], state["table"]
+
+    def close(self) -> None:
+        self._env.close()
