@@ -32,3 +32,8 @@ def run(root):
 def default_run(run):
     """The default job as it ships."""
     return run("video.episodes=1")
+
+
+@pytest.fixture(scope="session")
+def smoke(run):
+    return run("experiment=smoke", "observe.sensor_noise=0.1")

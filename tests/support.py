@@ -22,8 +22,36 @@ TESTS = Path(__file__).parent
 REPOSITORY = TESTS.parent
 EXAMPLES = REPOSITORY / "examples" / "extending"
 SMOKE = "experiment=smoke"
+QUICK = [
+    SMOKE,
+    "video.episodes=0",
+    "env.max_steps=20",
+    "train.timesteps=220",
+    "observe.fractions=[1]",
+    "observe.modes=[prefix]",
+]
+ON_POLICY = ("ppo", "a2c", "trpo", "recurrent_ppo")
 COMMAND = [sys.executable, "-m", "gr_runner"]
 ENVIRONMENT = {**os.environ, "PYTHONPATH": str(TESTS)}
+
+
+def tiny(env, algorithm):
+    overrides = [
+        f"env={env}",
+        f"algorithm={algorithm}",
+        "train.timesteps=32",
+        "train.n_envs=1",
+        "train.action_repeat=1",
+    ]
+    overrides += ["train.episode_steps=10", "train.eval.episodes=1", "train.eval.max_steps=5", "env.max_steps=12"]
+    overrides += ["env.id=Pendulum-v1"] if env == "gym" else []
+    if algorithm == "q_learning":
+        return overrides
+    overrides.append("algorithm.params.policy_kwargs.net_arch=[8]")
+    if algorithm in ON_POLICY:
+        overrides += ["algorithm.params.n_steps=16"] + ["algorithm.params.batch_size=16"] * (algorithm != "a2c")
+        return overrides + ["algorithm.params.policy_kwargs.lstm_hidden_size=8"] * (algorithm == "recurrent_ppo")
+    return [*overrides, "algorithm.params.learning_starts=20", "algorithm.params.batch_size=8"]
 
 
 def job_config(*overrides, config_dir=None):
@@ -61,6 +89,10 @@ def refusal(*overrides, config_dir=None):
     with pytest.raises(gr_runner.UserError) as caught:
         plan(*overrides, config_dir=config_dir)
     return str(caught.value)
+
+
+def episodes(result):
+    return {(episode.goal, episode.number): episode for episode in gr_runner.load_dataset(result.directory)}
 
 
 def same_episode(one, other):

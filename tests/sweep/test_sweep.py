@@ -3,20 +3,12 @@ import json
 import signal
 
 import pytest
-from support import ENVIRONMENT, SMOKE, cli, client, mlflow_server, started, summary, wait_for
+from support import ENVIRONMENT, QUICK, cli, client, plan, started, summary, wait_for
 
 from gr_runner.cli import main
 from gr_runner.sweep.launching import trainers_first
 from gr_runner.sweep.member import Member
 
-QUICK = [
-    SMOKE,
-    "video.episodes=0",
-    "env.max_steps=20",
-    "train.timesteps=220",
-    "observe.fractions=[1]",
-    "observe.modes=[prefix]",
-]
 MISHAP_IN_SEED_1 = "train.callbacks=[{_target_:plugins.Mishap,step:10,seed:1}]"
 
 
@@ -153,8 +145,6 @@ def test_jobs_that_train_go_first_and_their_followers_last(tmp_path):
 
 
 def test_a_worker_goes_on_to_other_jobs_while_a_model_is_being_trained(run, root, tmp_path):
-    from support import plan
-
     run(*QUICK)
     held = plan(*QUICK, "seed=77", f"output_root={root}")
     with contextlib.ExitStack() as outer:
@@ -169,43 +159,6 @@ def test_a_worker_goes_on_to_other_jobs_while_a_model_is_being_trained(run, root
 def test_slurm_is_refused_with_sqlite(tmp_path, capsys):
     assert main(["-m", "seed=0,1", "hydra/launcher=submitit_slurm", f"output_root={tmp_path}"]) == 2
     assert "SQLite is unsafe across nodes" in capsys.readouterr().err
-
-
-def test_a_tracking_server_is_used_and_its_death_midway_loses_no_local_results(run, tmp_path, monkeypatch):
-    import mlflow
-
-    import gr_runner
-    from gr_runner.runner.run import Run
-
-    with mlflow_server(tmp_path) as (url, server):
-        monkeypatch.setenv("MLFLOW_TRACKING_URI", url)
-        monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
-        whole = run(*QUICK)
-        assert mlflow.MlflowClient(url).get_run(whole.mlflow_run_id).info.status == "FINISHED"
-        assert list((tmp_path / "artifacts").rglob("steps.parquet"))
-
-        def server_dies(*arguments):
-            import os
-
-            os.killpg(server.pid, signal.SIGKILL)
-            server.wait()
-
-        monkeypatch.setattr(Run, "_record_videos", server_dies)
-        result = run(*QUICK)
-    assert result.status == "finished" and "Logging to MLflow failed" in summary(result.directory)["warnings"][0]
-    assert result.dataset_digest == whole.dataset_digest and len(gr_runner.load_dataset(result.directory)) == 6
-
-
-@pytest.mark.slow
-def test_eight_jobs_starting_together_on_an_empty_store(tmp_path):
-    with contextlib.ExitStack() as stack:
-        processes = [
-            stack.enter_context(started(*QUICK, f"noise.warmup_steps={n}", f"output_root={tmp_path}")) for n in range(8)
-        ]
-        assert [process.wait(600) for process in processes] == [0] * 8
-    experiments = [experiment for experiment in client(tmp_path).search_experiments() if experiment.name != "Default"]
-    assert len(experiments) == 1
-    assert [run.info.status for run in client(tmp_path).search_runs([experiments[0].experiment_id])] == ["FINISHED"] * 8
 
 
 @pytest.mark.slow

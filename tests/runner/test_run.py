@@ -3,20 +3,14 @@
 import json
 import shutil
 
-import cv2
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from support import EXAMPLES, SMOKE, client, plan, same_episode, summary
+from support import SMOKE, client, episodes, plan, same_episode, summary
 
 import gr_runner
-from gr_runner.cli import main
 
 FIXED_AGENT = "train.seed=0"
-
-
-def episodes(result):
-    return {(episode.goal, episode.number): episode for episode in gr_runner.load_dataset(result.directory)}
 
 
 def test_the_default_job_reaches_every_goal(default_run):
@@ -113,50 +107,6 @@ def test_suboptimality_compares_episodes_from_the_same_start(default_run, run):
     assert (metrics["rollout/distinct_episodes"], metrics["rollout/suboptimality"]) == (12, 1)
 
 
-def test_videos_show_the_dataset_through_its_final_state(default_run):
-    episode = episodes(default_run)[(7, 4), 0]
-    reader, frames = cv2.VideoCapture(str(default_run.directory / "videos/episode-10_goal-7_4.webm")), []
-    while (frame := reader.read()[1]) is not None:
-        frames.append(frame)
-    assert len(frames) == len(range(0, len(episode), 4)) + 1
-    scale = len(frames[0]) / 11
-    for frame, position in ((frames[0], 0), (frames[-1], -1)):
-        x, y = (plan().domain.position(episode.states)[position] + 0.5) * scale
-        assert np.abs(frame[int(y), int(x)].astype(int) - (160, 70, 20)).max() < 40
-
-
-@pytest.mark.parametrize("aborts", ["false", "true"])
-def test_a_video_that_fails_is_a_warning(run, aborts):
-    wrapper = f"env.wrappers=[{{_target_:plugins.BrokenRenderer,aborts:{aborts}}}]"
-    result = run("env=gym", "env.id=Pendulum-v1", SMOKE, wrapper, "video.episodes=1")
-    assert "Video failed" in summary(result.directory)["warnings"][0]
-    assert len(gr_runner.load_dataset(result.directory)) == 2
-
-
-def test_mlflow_holds_the_whole_run(default_run, root):
-    store = client(root)
-    logged = store.get_run(default_run.mlflow_run_id)
-    assert (logged.info.status, logged.info.run_name) == ("FINISHED", "point_maze_obstacles-sac-seed0")
-    assert logged.data.params["noise.jitter"] == "0.01" and logged.data.params["algorithm.params.gamma"] == "0.97"
-    assert logged.data.tags["version.mujoco"]
-    assert {name: logged.data.metrics[name] for name in default_run.metrics} == default_run.metrics
-    curve = store.get_metric_history(default_run.mlflow_run_id, "eval/success_rate")
-    assert len(curve) >= 2 and max(point.step for point in curve) == default_run.models[0].timesteps
-    files = {
-        item.path
-        for folder in ("", "dataset", "figures", "model")
-        for item in store.list_artifacts(logged.info.run_id, folder)
-    }
-    assert {
-        "config.yaml",
-        "dataset/preview.csv",
-        "dataset/steps.parquet",
-        "figures/paths.png",
-        "figures/views.png",
-    } <= files
-    assert {"model/model.zip", "videos"} <= files
-
-
 def test_an_unreachable_goal_stops_the_run_and_keeps_the_model(run, root, tmp_path):
     with pytest.raises(gr_runner.UserError, match=r"(?s)goal \[5, 5\].*0% \(0 of 3\).*train.timesteps"):
         run(SMOKE, "rollout.require_success=true", "rollout.max_attempts=3", f"hydra.run.dir={tmp_path}")
@@ -237,30 +187,3 @@ def test_skip_finished_passes_over_identical_configs_only(run):
     assert run(SMOKE, "noise.jitter=0.123", "skip_finished=true").directory == first.directory
     shutil.rmtree(first.directory / "dataset")
     assert run(SMOKE, "noise.jitter=0.123", "skip_finished=true").directory != first.directory
-
-
-def test_the_command_ends_with_a_table_and_no_chatter(default_run, root):
-    from support import cli
-
-    code, output = cli(f"output_root={root}", "rollout.episodes=2")
-    assert code == 0 and output.startswith("Recipe: point_maze_obstacles/sac\nUsing 1 cached model.\n\ngoal ")
-    assert len(output.splitlines()) == 11 and "gr-runner ui" in output
-
-
-def test_list_shows_options_and_models(default_run, root, capsys):
-    assert main(["list", f"output_root={root}"]) == 0
-    output = capsys.readouterr().out
-    assert "minigrid_lava" in output and "recurrent_ppo" in output and default_run.models[0].key in output
-
-
-def test_the_example_environment_and_recognizer_run_from_outside_the_package(run, root):
-    result = run("env=puck", "recognizer=heading", "video.episodes=1", config_dir=EXAMPLES)
-    assert result.metrics["rollout/success_rate"] > 0.9 and result.metrics["recognition/accuracy/prefix/70"] > 0.9
-    assert len(list(result.directory.glob("videos/*.webm"))) == 3
-    assert (
-        main(
-            ["score", str(result.directory), "--config-dir", str(EXAMPLES), "recognizer=heading", "recognizer.window=3"]
-        )
-        == 0
-    )
-    assert pq.read_table(result.directory / "scores/heading/queries.parquet").num_rows == 300

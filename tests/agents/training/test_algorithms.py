@@ -1,9 +1,5 @@
-"""Algorithms, the cache, and training that survives a kill."""
-
 import itertools
-import json
 import random
-import signal
 
 import gymnasium as gym
 import numpy as np
@@ -12,16 +8,11 @@ import sb3_contrib
 import stable_baselines3 as sb3
 import torch
 from support import (
-    COMMAND,
-    ENVIRONMENT,
+    ON_POLICY,
     REPOSITORY,
-    SMOKE,
-    cli,
-    client,
     plan,
     same_weights,
-    started,
-    summary,
+    tiny,
     train,
     weights,
 )
@@ -35,27 +26,6 @@ from gr_runner.rollout.noise import NoNoise
 ALGORITHMS = sorted(path.stem for path in (REPOSITORY / "conf/algorithm").glob("*.yaml"))
 ENVS = sorted(path.stem for path in (REPOSITORY / "conf/env").glob("*.yaml"))
 DISCRETE = ("minigrid_crossing", "minigrid_lava", "bit_flipping")
-ON_POLICY = ("ppo", "a2c", "trpo", "recurrent_ppo")
-MISHAP = "train.callbacks=[{_target_:plugins.Mishap,step:%d}]"
-
-
-def tiny(env, algorithm):
-    overrides = [
-        f"env={env}",
-        f"algorithm={algorithm}",
-        "train.timesteps=32",
-        "train.n_envs=1",
-        "train.action_repeat=1",
-    ]
-    overrides += ["train.episode_steps=10", "train.eval.episodes=1", "train.eval.max_steps=5", "env.max_steps=12"]
-    overrides += ["env.id=Pendulum-v1"] if env == "gym" else []
-    if algorithm == "q_learning":
-        return overrides
-    overrides.append("algorithm.params.policy_kwargs.net_arch=[8]")
-    if algorithm in ON_POLICY:
-        overrides += ["algorithm.params.n_steps=16"] + ["algorithm.params.batch_size=16"] * (algorithm != "a2c")
-        return overrides + ["algorithm.params.policy_kwargs.lstm_hidden_size=8"] * (algorithm == "recurrent_ppo")
-    return [*overrides, "algorithm.params.learning_starts=20", "algorithm.params.batch_size=8"]
 
 
 @pytest.mark.parametrize(("env", "algorithm"), list(itertools.product(ENVS, ALGORITHMS)))
@@ -208,167 +178,6 @@ def test_training_leaves_the_global_random_streams_alone(tmp_path):
     before = (random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist())
     train(tmp_path, *tiny("gym", "sac"))
     assert before == (random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist())
-
-
-@pytest.mark.parametrize(
-    ("override", "trains_anew"),
-    [
-        *(
-            (o, True)
-            for o in (
-                "train.timesteps=5",
-                "algorithm.params.tau=0.1",
-                "train.seed=1",
-                "env.max_steps=50",
-                "train.fast=false",
-            )
-        ),
-        *(
-            (o, True)
-            for o in ("train.normalize.observations=false", "train.stop_at_success=0.5", "train.her.strategy=final")
-        ),
-        *(
-            (o, False)
-            for o in ("seed=1", "noise=gaussian", "observe.fractions=[0.1]", "env.task=L5", "rollout.episodes=1")
-        ),
-        *(
-            (o, False)
-            for o in ("output_root=elsewhere", "recognizer=nearest_goal", "train.checkpoint_seconds=1", "rollout=free")
-        ),
-        ("algorithm.params.batch_size=256.0", False),
-    ],
-)
-def test_the_key_holds_what_decides_the_weights_and_nothing_else(override, trains_anew):
-    assert (plan("train.seed=0", override).actor_keys != plan().actor_keys) == trains_anew
-
-
-@pytest.mark.parametrize("damaged", ["model.zip", "normalization.npz", "manifest.json"])
-def test_a_damaged_entry_is_noticed_and_trained_again(damaged, tmp_path, capsys):
-    overrides = tiny("point_maze_obstacles", "sac")
-    path = train(tmp_path, *overrides).path / damaged
-    path.unlink() if damaged == "normalization.npz" else path.write_bytes(
-        path.read_bytes().replace(b"32", b"33") + b" "
-    )
-    with pytest.raises(gr_runner.UserError, match="damaged"):
-        gr_runner.load_agent(path.parent)
-    assert train(tmp_path, *overrides).source == "trained" and "damaged" in capsys.readouterr().err
-
-
-def test_an_entry_from_a_later_release_is_left_alone(tmp_path):
-    overrides = tiny("gym", "sac")
-    path = train(tmp_path, *overrides).path / "manifest.json"
-    path.write_text(json.dumps({**json.loads(path.read_text()), "format_version": 99}))
-    with pytest.raises(gr_runner.UserError, match="Upgrade"):
-        train(tmp_path, *overrides)
-    assert path.is_file()
-
-
-def test_two_processes_wanting_one_model_train_it_once(tmp_path):
-    arguments = [SMOKE, "train.timesteps=2500", "video.episodes=0", f"output_root={tmp_path}"]
-    with (
-        started(*arguments, f"hydra.run.dir={tmp_path}/a") as one,
-        started(*arguments, f"hydra.run.dir={tmp_path}/b") as other,
-    ):
-        assert [one.wait(300), other.wait(300)] == [0, 0]
-    facts = [summary(tmp_path / name) for name in "ab"]
-    assert sorted(fact["models"][0]["source"] for fact in facts) == ["cache", "trained"]
-    assert facts[0]["dataset_digest"] == facts[1]["dataset_digest"]
-
-
-RESUMABLE = [
-    "train.timesteps=192",
-    "train.eval.every=32",
-    "train.checkpoint_seconds=0",
-    "train.stop_at_success=null",
-    MISHAP % 110,
-]
-
-
-@pytest.mark.parametrize(
-    "overrides",
-    [
-        [
-            *tiny("point_maze_obstacles", "sac"),
-            "train.n_envs=2",
-            "algorithm.params.learning_rate=lin_1e-3",
-            "train.normalize.rewards=true",
-        ],
-        [
-            *tiny("point_maze_obstacles", "td3"),
-            "algorithm.params.buffer_size=50",
-            "guidance.alpha=0.5",
-            "guidance.final_alpha=0",
-            "dynamics.batch_size=8",
-        ],
-        [*tiny("gym", "tqc"), "train.fast=false"],
-        [*tiny("bit_flipping", "dqn"), "algorithm.params.target_update_interval=25"],
-        [*tiny("point_maze_obstacles", "ppo"), "curiosity=forward"],
-        tiny("gym", "recurrent_ppo"),
-    ],
-)
-def test_a_resumed_training_equals_an_unbroken_one(overrides, tmp_path, monkeypatch):
-    unbroken = train(tmp_path / "unbroken", *overrides, *RESUMABLE)
-    with monkeypatch.context() as armed, pytest.raises(RuntimeError, match="broke"):
-        armed.setenv("MISHAP", "raise")
-        train(tmp_path, *overrides, *RESUMABLE)
-    resumed = train(tmp_path, *overrides, *RESUMABLE)
-    assert (resumed.source, resumed.timesteps) == ("resumed", 192)
-    assert resumed.curve() == unbroken.curve() and same_weights(resumed, unbroken)
-
-
-def test_q_learning_resumes_and_a_damaged_checkpoint_starts_again(tmp_path):
-    specs = plan(
-        "env=minigrid_lava", "train.timesteps=3000", "train.eval.every=1000", "train.checkpoint_seconds=0"
-    ).all_specs()[:1]
-
-    def interrupt(spec, curve):
-        if len(curve) == 2:
-            raise KeyboardInterrupt
-
-    tables = []
-    for name, source in (("whole", "trained"), ("resumed", "resumed"), ("damaged", "trained")):
-        cache = ModelCache(tmp_path / name)
-        if name != "whole":
-            with pytest.raises(KeyboardInterrupt):
-                cache.obtain(specs, interrupt)
-        if name == "damaged":
-            checkpoint = next(cache.folder.glob(".*/checkpoint.pt"))
-            checkpoint.write_bytes(checkpoint.read_bytes()[:-100])
-        record = cache.obtain(specs)[0]
-        assert record.source == source
-        tables.append(gr_runner.load_agent(record.path).table)
-    assert tables[0] == tables[1] == tables[2]
-
-
-@pytest.mark.parametrize(
-    ("how", "code", "status"),
-    [
-        ("SIGKILL", -signal.SIGKILL, "killed"),
-        ("SIGTERM", 143, "killed"),
-        ("SIGINT", 130, "killed"),
-        ("raise", 1, "failed"),
-    ],
-)
-def test_however_a_run_ends_its_status_is_true_and_the_same_command_goes_on(how, code, status, tmp_path, run):
-    overrides = [
-        *tiny("point_maze_obstacles", "sac"),
-        *RESUMABLE,
-        "rollout.require_success=false",
-        f"output_root={tmp_path}",
-    ]
-    assert (
-        cli(*overrides, f"hydra.run.dir={tmp_path}/first", command=COMMAND, env={**ENVIRONMENT, "MISHAP": how})[0]
-        == code
-    )
-    if how != "SIGKILL":
-        assert summary(tmp_path / "first")["status"] == status
-    result = run(*overrides)
-    assert (result.models[0].source, result.models[0].timesteps) == ("resumed", 192)
-    first, store = summary(tmp_path / "first"), client(tmp_path)
-    assert first["status"] == status and store.get_run(first["mlflow_run_id"]).info.status == status.upper()
-    assert sorted(point.step for point in store.get_metric_history(result.mlflow_run_id, "eval/mean_return")) == list(
-        range(32, 193, 32)
-    )
 
 
 def test_a_finished_model_trains_further_on_another_environment_as_a_new_entry(tmp_path):

@@ -1,32 +1,20 @@
-"""Curiosity, guidance, mirrors and data-parallel training."""
-
-import sys
-
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from support import (
-    ENVIRONMENT,
     EXAMPLES,
     SMOKE,
-    cli,
     client,
-    free_port,
     plan,
     same_weights,
-    started,
-    summary,
     train,
-    weights,
 )
 
 from gr_runner.agents.curiosity.dynamics import blend, load_dynamics
 from gr_runner.agents.training.distributed import World
 from gr_runner.agents.training.sb3_learner import Sb3Learner
-from gr_runner.records.summary import Summary
-from gr_runner.runner.job import Result
 
 PPO = [
     "algorithm=ppo",
@@ -181,89 +169,3 @@ def test_an_earlier_runs_inverse_model_guides_an_untrained_agent_to_its_goals(ru
     guided, alone = (run(*untrained, f"rollout.guidance={alpha}", config_dir=EXAMPLES) for alpha in (0.9, 0))
     assert guided.metrics["rollout/success_rate"] > 0.9 > 0.5 > alone.metrics["rollout/success_rate"]
     assert guided.models[0].curve()[-1][1]["guidance/alpha"] == 0.25
-
-
-def test_mirrors_get_the_config_the_scalars_and_the_videos(run, monkeypatch):
-    import wandb
-    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-
-    monkeypatch.setenv("WANDB_MODE", "offline")
-    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
-    result = run(SMOKE, "video.episodes=1", "tracking.mirrors=[tensorboard,wandb]")
-    wandb.teardown()
-    assert summary(result.directory)["warnings"] == []
-    events = EventAccumulator(str(result.directory / "tensorboard")).Reload()
-    assert events.Scalars("rollout/mean_return")[0].value == pytest.approx(result.metrics["rollout/mean_return"])
-    assert events.Scalars("eval/success_rate")[-1].step == 600
-    assert b"noise.jitter: 0.01" in events.Tensors("config/text_summary")[0].tensor_proto.string_val[0]
-    assert [events.Images(tag)[0].encoded_image_string[:3] for tag in events.Tags()["images"]] == [b"GIF"] * 3
-    log = next(result.directory.glob("wandb/offline-run-*/*.wandb")).read_bytes()
-    assert b"noise.jitter" in log and repr(result.metrics["rollout/mean_return"]).encode() in log
-    assert len(list(result.directory.glob("wandb/offline-run-*/files/**/*.webm"))) == 3
-
-
-@pytest.mark.parametrize("method", ["__init__", "scalars"])
-def test_a_failing_mirror_never_fails_the_run(method, run, root, monkeypatch):
-    from gr_runner.tracking.mirrors import TensorBoard
-
-    monkeypatch.setattr(TensorBoard, method, lambda *_: 1 / 0)
-    result = run(SMOKE, "tracking.mirrors=[tensorboard]")
-    assert "ZeroDivisionError" in summary(result.directory)["warnings"][0]
-    assert client(root).get_run(result.mlflow_run_id).data.metrics["rollout/episodes"] == 6
-
-
-def two_ranks():
-    launch = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={free_port()}", "-m", "gr_runner"]
-    return [sys.executable, "-m", "torch.distributed.run", *launch]
-
-
-LOOPBACK = {**ENVIRONMENT, "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
-
-
-@pytest.mark.parametrize(
-    "overrides",
-    [
-        ["--config-dir", EXAMPLES, "env=puck", "train.normalize.observations=true"],
-        ["algorithm=ppo", "rollout=per_goal", "env.goals=[[7,4]]", "train.n_envs=4", "train.eval.patience=1"],
-    ],
-    ids=["sac", "ppo"],
-)
-def test_two_ranks_keep_identical_weights_and_learn(overrides, tmp_path):
-    save = f"train.callbacks=[{{_target_:plugins.SaveWeights,folder:'{tmp_path}'}}]"
-    code, output = cli(
-        *overrides,
-        save,
-        "video.episodes=0",
-        f"output_root={tmp_path}",
-        f"hydra.run.dir={tmp_path}/run",
-        command=two_ranks(),
-        env=LOOPBACK,
-    )
-    assert code == 0, output
-    first, second = (dict(np.load(tmp_path / f"rank{rank}.npz")) for rank in range(2))
-    assert not np.array_equal(first.pop("own_observation"), second.pop("own_observation"))
-    assert all(np.array_equal(first[name], second[name]) for name in first) and not np.allclose(first["statistics"], 1)
-    result = Result.of(tmp_path, Summary.read(tmp_path / "run"))
-    assert all(np.array_equal(value, second[name]) for name, value in weights(result.models[0]).items())
-    assert result.metrics["rollout/success_rate"] >= 0.9 and len(client(tmp_path).search_runs(["1"])) == 1
-
-
-def test_a_dead_rank_ends_the_job_with_an_error(tmp_path):
-    """Started without torchrun, which would end the survivor itself and so hide a hang."""
-    arguments = [
-        SMOKE,
-        "train.callbacks=[{_target_:plugins.Mishap,step:250}]",
-        f"output_root={tmp_path}",
-        f"hydra.run.dir={tmp_path}/run",
-    ]
-    group = {
-        **LOOPBACK,
-        "MASTER_ADDR": "127.0.0.1",
-        "MASTER_PORT": str(free_port()),
-        "WORLD_SIZE": "2",
-        "MISHAP": "SIGKILL",
-        "MISHAP_RANK": "1",
-    }
-    with started(*arguments, env={**group, "RANK": "1"}):
-        code, output = cli(*arguments, env={**group, "RANK": "0"}, timeout=200)
-    assert code == 1 and "Another training process died" in output and summary(tmp_path / "run")["status"] == "failed"

@@ -1,0 +1,54 @@
+import pytest
+from support import plan, refusal
+
+EXPERIMENT = "# @package _global_\nseed: 7\nenv:\n  goals: [(5, 5), 7x4]\nobserve:\n  fractions: [30%, 1]\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("mine.yaml", EXPERIMENT.encode()),
+        ("mine.yml", EXPERIMENT.encode()),
+        ("mine.yaml", EXPERIMENT.encode("utf-8-sig")),
+        ("mine.yaml", EXPERIMENT.encode("utf-16")),
+        ("mine.yaml", EXPERIMENT.replace("\n", "\r\n").encode()),
+        ("mine.yaml", EXPERIMENT.replace("\n", "\r").encode()),
+        ("mine.yaml", EXPERIMENT.replace("  ", "\t").encode()),
+        ("mine.yaml", EXPERIMENT.replace(": ", ":\xa0").encode()),
+        ("mine.yaml", ("# A title\n\n" + EXPERIMENT).encode()),
+        ("mine.yaml", EXPERIMENT.partition("\n")[2].encode()),
+    ],
+)
+def test_files_as_editors_save_them(tmp_path, name, content):
+    (tmp_path / "experiment").mkdir()
+    (tmp_path / "experiment" / name).write_bytes(content)
+    checked = plan("experiment=mine", config_dir=tmp_path)
+    assert (checked.settings.seed, checked.goals, checked.settings.observe.fractions) == (
+        7,
+        [(5, 5), (7, 4)],
+        [0.3, 1.0],
+    )
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("", "is empty"),
+        ("seed: [1\n", "not valid YAML"),
+        ("seed: 1\nseed: 2\n", "duplicate key"),
+        ("train:\n\tseed: 1\n  fast: true\n", "tabs and spaces"),
+        ("sed: 1\n", "Did you mean 'seed'"),
+        ("algorithm: td3\n", "algorithm"),
+        ("seed: !!python/object/apply:os.getpid []\n", "not valid YAML"),
+    ],
+)
+def test_a_bad_file_is_refused(tmp_path, content, expected):
+    (tmp_path / "experiment").mkdir()
+    (tmp_path / "experiment" / "mine.yaml").write_text(content)
+    assert expected in refusal("experiment=mine", config_dir=tmp_path)
+
+
+def test_a_shadowed_file_is_not_silently_ignored(tmp_path):
+    (tmp_path / "noise").mkdir()
+    (tmp_path / "noise" / "gaussian.yml").write_text("std: 5\n")
+    assert "shadowed by the built-in noise/gaussian" in refusal("noise=gaussian", config_dir=tmp_path)

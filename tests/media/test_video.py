@@ -1,0 +1,26 @@
+import cv2
+import numpy as np
+import pytest
+from support import SMOKE, episodes, plan, summary
+
+import gr_runner
+
+
+def test_videos_show_the_dataset_through_its_final_state(default_run):
+    episode = episodes(default_run)[(7, 4), 0]
+    reader, frames = cv2.VideoCapture(str(default_run.directory / "videos/episode-10_goal-7_4.webm")), []
+    while (frame := reader.read()[1]) is not None:
+        frames.append(frame)
+    assert len(frames) == len(range(0, len(episode), 4)) + 1
+    scale = len(frames[0]) / 11
+    for frame, position in ((frames[0], 0), (frames[-1], -1)):
+        x, y = (plan().domain.position(episode.states)[position] + 0.5) * scale
+        assert np.abs(frame[int(y), int(x)].astype(int) - (160, 70, 20)).max() < 40
+
+
+@pytest.mark.parametrize("aborts", ["false", "true"])
+def test_a_video_that_fails_is_a_warning(run, aborts):
+    wrapper = f"env.wrappers=[{{_target_:plugins.BrokenRenderer,aborts:{aborts}}}]"
+    result = run("env=gym", "env.id=Pendulum-v1", SMOKE, wrapper, "video.episodes=1")
+    assert "Video failed" in summary(result.directory)["warnings"][0]
+    assert len(gr_runner.load_dataset(result.directory)) == 2

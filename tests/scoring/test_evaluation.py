@@ -1,0 +1,81 @@
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from support import EXAMPLES, plan
+
+import gr_runner
+from gr_runner.scoring.evaluation import Evaluation
+from gr_runner.scoring.verdicts import Verdicts
+
+
+def test_results_reach_the_folder_and_the_video(run):
+    import cv2
+
+    result = run("env=puck", "recognizer=bayes", "recognizer.agents=2", "video.episodes=1", config_dir=EXAMPLES)
+    metrics, queries = result.metrics, pq.read_table(result.directory / "recognition/queries.parquet").to_pandas()
+    assert len(queries) == 300 and queries.filter(like="score.").sum(axis=1).to_numpy() == pytest.approx(1)
+    assert metrics["recognition/accuracy/subset/30"] == pytest.approx(
+        queries.query("mode == 'subset' and fraction == 0.3")["credit"].mean()
+    )
+    assert (
+        metrics["recognition/accuracy_low/all"]
+        <= metrics["recognition/accuracy/all"]
+        <= metrics["recognition/accuracy_high/all"]
+    )
+    assert (
+        metrics["recognition/calibration_error"] <= 0.1
+        and metrics["recognition/accuracy/all"] >= metrics["recognition/nearest_goal/all"]
+    )
+    assert {"accuracy.png", "belief.png", "calibration.png", "confusion.png"} <= {
+        p.name for p in (result.directory / "figures").iterdir()
+    }
+    assert cv2.VideoCapture(str(next(result.directory.glob("videos/*.webm")))).get(cv2.CAP_PROP_FRAME_WIDTH) > 256
+
+
+@pytest.fixture(scope="module")
+def evaluate(run):
+    import plugins
+
+    data = gr_runner.load_dataset(run("env=minigrid_lava").directory)
+    return lambda name: Evaluation(getattr(plugins, name)(), plan("env=minigrid_lava").recognition_context(), data)
+
+
+def test_a_constant_recognizer_scores_exactly_chance(evaluate):
+    metrics = evaluate("Constant").metrics()
+    assert {round(value, 12) for name, value in metrics.items() if "/accuracy/" in name} == {round(1 / 3, 12)}
+    assert (metrics["recognition/rank/all"], metrics["recognition/tie_rate/all"]) == (2, 1)
+
+
+def test_a_recognizer_can_neither_change_the_data_nor_answer_nan(evaluate):
+    with pytest.raises(ValueError, match="read-only"):
+        evaluate("Meddler")
+    with pytest.raises(gr_runner.UserError, match="NaN"):
+        evaluate("Undecided")
+
+
+def test_goal_1_is_not_right_for_goal_11(run):
+    result = run(
+        "env=parking",
+        "env.goals=[1,11,14,18]",
+        "experiment=smoke",
+        "env.max_steps=3",
+        "recognizer=nearest_goal",
+        "noise=none",
+    )
+    queries = pq.read_table(result.directory / "recognition/queries.parquet").to_pandas()
+    assert (queries["credit"] == (queries["predicted"] == queries["goal"])).all() and result.metrics[
+        "recognition/accuracy/all"
+    ] == 0.25
+
+
+def test_judging_on_a_case_worked_by_hand():
+    scores = np.array([[0.7, 0.2, 0.1], [0.45, 0.45, 0.1], [0.1, 0.15, 0.75], [0.05, 0.0, 0.95]])
+    verdicts = Verdicts(scores, np.array([0, 1, 0, 2]))
+    assert (verdicts.credit.tolist(), verdicts.rank.tolist(), verdicts.ties.tolist()) == (
+        [1, 0.5, 0, 1],
+        [1, 1.5, 3, 1],
+        [1, 2, 1, 1],
+    )
+    assert verdicts.confusion.tolist() == [[1, 0, 1], [0.5, 0.5, 0], [0, 0, 1]]
+    assert verdicts.macro_f1 == pytest.approx((2 / 3.5 + 1 / 1.5 + 2 / 3) / 3)
+    assert verdicts.calibration_error == pytest.approx(0.5 * abs(0.725 - 0.5) + 0.25 * 0.05 + 0.25 * 0.05)

@@ -1,0 +1,56 @@
+import os
+import sys
+
+import pytest
+from support import cli
+
+from gr_runner.cli import main
+
+
+def test_an_unwritable_folder_or_dead_server_is_refused_before_any_work(tmp_path, capsys):
+    from support import free_port
+
+    (tmp_path / "file").touch()
+    assert main([f"output_root={tmp_path}/file/below"]) == 2
+    assert "cannot be written" in capsys.readouterr().err
+    assert main([f"output_root={tmp_path}", f"tracking.uri=http://me:secret@127.0.0.1:{free_port()}"]) == 2
+    message = capsys.readouterr().err
+    assert "cannot be reached" in message and "secret" not in message
+    assert not (tmp_path / "models").exists()
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["list"], ["sed=1"], ["algorithm=dqn"], ["algorithm.params.gama=1"]])
+def test_help_list_and_mistakes_import_neither_torch_nor_mlflow(arguments, tmp_path):
+    program = (
+        "import sys; from gr_runner.cli import main; main(sys.argv[1:]); print({'torch', 'mlflow'} & set(sys.modules))"
+    )
+    _, output = cli(*arguments, command=[sys.executable, "-c", program], cwd=tmp_path)
+    assert output.strip().endswith("set()")
+    assert "Traceback" not in output
+
+
+def test_a_terminal_without_unicode_does_not_end_a_command(tmp_path):
+    code, output = cli("list", f"output_root={tmp_path}/é", env={**os.environ, "PYTHONIOENCODING": "ascii"})
+    assert code == 0 and r"\xe9" in output
+
+
+@pytest.mark.parametrize(
+    "flags", [["--cfg", "job", "--resolve"], ["--info", "defaults"], ["--hydra-help"], ["-c", "hydra"]]
+)
+def test_hydras_flags_work(flags, capsys):
+    assert main([*flags, "env=parking"]) == 0
+    assert "hydra" in (output := capsys.readouterr().out.lower()) or "spots_per_row" in output
+
+
+def test_the_command_ends_with_a_table_and_no_chatter(default_run, root):
+    from support import cli
+
+    code, output = cli(f"output_root={root}", "rollout.episodes=2")
+    assert code == 0 and output.startswith("Recipe: point_maze_obstacles/sac\nUsing 1 cached model.\n\ngoal ")
+    assert len(output.splitlines()) == 11 and "gr-runner ui" in output
+
+
+def test_list_shows_options_and_models(default_run, root, capsys):
+    assert main(["list", f"output_root={root}"]) == 0
+    output = capsys.readouterr().out
+    assert "minigrid_lava" in output and "recurrent_ppo" in output and default_run.models[0].key in output
