@@ -18,7 +18,7 @@ from training import stock_maze
 
 import gr_runner
 from gr_runner.dataset.writer import DatasetWriter
-from gr_runner.rollout.episode import Stage
+from gr_runner.rollout.episode import EpisodeLoop
 from gr_runner.rollout.statistics import GoalStatistics
 from gr_runner.tools import console
 
@@ -54,14 +54,14 @@ def cold_run(root: Path) -> Iterator[Row]:
 def recording(root: Path) -> Iterator[Row]:
     checked = plan(root)
     agent = gr_runner.load_agent(checked.cache.obtain(checked.all_specs())[0].path)
-    stage = Stage(checked.domain, checked.domain.make(), checked.noise, 0)
-    episodes = [stage.attempt(agent, goal, number) for goal in checked.goals for number in range(15)]
+    loop = EpisodeLoop(checked.domain, checked.domain.make(), checked.noise, 0)
+    episodes = [loop.attempt(agent, goal, number) for goal in checked.goals for number in range(15)]
     steps = sum(map(len, episodes))
 
     def record() -> None:
         with DatasetWriter(root / "dataset", {"seed": 0}, checked.settings.observe) as writer:
             for episode in episodes:
-                writer.add(recorded := stage.until_success(agent, episode.goal, episode.number, 50))
+                writer.add(recorded := loop.until_success(agent, episode.goal, episode.number, 50))
                 GoalStatistics(episode.goal).add(recorded, checked.domain)
 
     def replay(env: gym.Env, options: dict) -> None:
@@ -72,7 +72,7 @@ def recording(root: Path) -> Iterator[Row]:
 
     stock = stock_maze(root).unwrapped
     cells = {"reset_cell": np.array([1, 1]), "goal_cell": np.array([9, 9])}
-    bare, lean, ours = in_turns(lambda: replay(stock, cells), lambda: replay(stage.env, {"goal": (9, 9)}), record)
+    bare, lean, ours = in_turns(lambda: replay(stock, cells), lambda: replay(loop.env, {"goal": (9, 9)}), record)
     times = [f"{seconds / steps * 1e6:.0f} µs" for seconds in (bare, lean, ours)]
     yield Row(
         "Recording a step, against the bare upstream simulator",

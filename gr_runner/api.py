@@ -41,9 +41,9 @@ def load_dataset(path: str | os.PathLike[str]) -> "Dataset":
 def load_agent(path: str | os.PathLike[str], which: str | int = "final", trust_pickle: bool = False) -> "Agent":
     """From anything that `model.path` takes. Builds no simulator. `runs:/ID` is looked up in the default store."""
     from gr_runner.actors.references import model_files
-    from gr_runner.agents.importing.layouts import Wanted
+    from gr_runner.agents.importing.layouts import ModelChoice
     from gr_runner.agents.importing.loading import load
     from gr_runner.tracking.store import Store
 
     store = Store(Path("outputs").absolute(), os.environ.get("MLFLOW_TRACKING_URI"))
-    return load(model_files(str(path), Wanted(str(which)), store), trust_pickle)
+    return load(model_files(str(path), ModelChoice(str(which)), store), trust_pickle)

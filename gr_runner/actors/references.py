@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from gr_runner.agents.importing.layouts import ModelFiles, Wanted, find
+from gr_runner.agents.importing.layouts import ModelChoice, ModelFiles, find
 from gr_runner.agents.importing.remote import fetch_from_hub
 from gr_runner.errors import ModelError
 from gr_runner.records.summary import Summary
@@ -10,7 +10,7 @@ from gr_runner.tracking.store import Store
 from gr_runner.types import Goal, goal_label, goal_of
 
 
-def model_files(reference: str, wanted: Wanted, store: Store) -> ModelFiles:
+def model_files(reference: str, choice: ModelChoice, store: Store) -> ModelFiles:
     if reference.startswith("hf://"):
         path = fetch_from_hub(reference)
     elif reference.startswith("runs:/"):
@@ -20,8 +20,8 @@ def model_files(reference: str, wanted: Wanted, store: Store) -> ModelFiles:
     else:
         path = Path(reference).expanduser()
         if path.is_dir() and (summary := Summary.read_if_any(path)):
-            path = _model_of_run(path, summary, wanted.goal)
-    return find(path, wanted)
+            path = _model_of_run(path, summary, choice.goal)
+    return find(path, choice)
 
 
 def _model_of_run(folder: Path, summary: Summary, goal: Goal) -> Path:

@@ -25,7 +25,7 @@ _NO_EFFECT_ON_WEIGHTS = {"checkpoint_seconds", "vec_env", "zoo_recipe", "init_fr
 
 
 @dataclass(frozen=True)
-class Source:
+class StoredModel:
     """A model that training starts from or leans on. Its key, not its path, enters the cache key."""
 
     key: str
@@ -39,8 +39,8 @@ class ModelSpec:
     learning: LearningSettings
     goals: tuple[Goal, ...] | None = None
     """None: the domain's whole goal space."""
-    parent: Source | None = None
-    inverse_model: Source | None = None
+    parent: StoredModel | None = None
+    inverse_model: StoredModel | None = None
     device: str = "cpu"
     threads: int = 1
     processes: int = 1

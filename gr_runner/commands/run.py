@@ -14,8 +14,8 @@ from gr_runner.config.composer import Composer
 from gr_runner.records.summary import Summary
 from gr_runner.runner.job import Job, Result
 from gr_runner.runner.plan import Plan
+from gr_runner.sweep.jobs import SweepJob
 from gr_runner.sweep.listing import print_dry_run
-from gr_runner.sweep.member import Member
 from gr_runner.tools import console
 from gr_runner.tools.files import require_writable
 
@@ -38,7 +38,7 @@ def run_one(composer: Composer, config: DictConfig) -> Result:
     directory = Path(os.path.abspath(os.path.expanduser(config.hydra.run.dir)))
     earlier = plan.finished_index().find() if plan.settings.skip_finished else None
     if plan.settings.dry_run:
-        print_dry_run([Member.of(0, plan, plan.name, earlier or directory, skipped=earlier is not None)])
+        print_dry_run([SweepJob.of(0, plan, plan.name, earlier or directory, skipped=earlier is not None)])
         return Result(directory, "dry_run", {}, [], None, None, {})
     if earlier is not None:
         console.say(f"This config has already finished, in {earlier}.")

@@ -18,10 +18,10 @@ def run_many(composer: Composer, config: DictConfig) -> int:
         )
     sweep = Sweep(composer, config)
     if sweep.dry_run:
-        print_dry_run(sweep.members)
-        return int(any(member.error for member in sweep.members))
+        print_dry_run(sweep.jobs)
+        return int(any(job.error for job in sweep.jobs))
     run_id = sweep.execute()
-    failures = print_outcome(sweep.members)
+    failures = print_outcome(sweep.jobs)
     console.say(f"\nSweep:   {short(sweep.directory)}")
     if (page := sweep.directory / "report" / "report.html").is_file():
         console.say(f"Report:  {short(page)}")

@@ -9,14 +9,14 @@ from gymnasium import spaces
 
 from gr_runner import seeding
 from gr_runner.agents.cache import ModelCache
-from gr_runner.agents.spec import ModelSpec, Source
+from gr_runner.agents.spec import ModelSpec, StoredModel
 from gr_runner.agents.store.shelf import ModelRecord
 from gr_runner.config.base import Seed, Settings
 from gr_runner.config.schema import LearningSettings, ObserveSettings
 from gr_runner.envs.domain import Domain
 from gr_runner.errors import ConfigError
 from gr_runner.observer.views import kept_count, observe, sensed_states
-from gr_runner.rollout.episode import Stage
+from gr_runner.rollout.episode import EpisodeLoop
 from gr_runner.rollout.noise import Noise
 from gr_runner.types import Goal, Observation, States, goal_identity, goal_label, join_states, state_matrix, take_states
 
@@ -42,13 +42,13 @@ class Context:
 
     def agents(self, specs: Sequence[ModelSpec]) -> list[Any]:
         """Trained through the model cache."""
-        from gr_runner.agents.importing.loading import load_source
+        from gr_runner.agents.importing.loading import load_stored
 
         distinct = list({spec.key: spec for spec in specs}.values())
         records = self.cache.obtain(distinct)
         for record in records:
             self.used_models.setdefault(record.key, record)
-        loaded = {record.key: load_source(Source(record.key, str(record.path))) for record in records}
+        loaded = {record.key: load_stored(StoredModel(record.key, str(record.path))) for record in records}
         return [loaded[spec.key] for spec in specs]
 
     def simulate(
@@ -56,17 +56,17 @@ class Context:
     ) -> list[list[Observation]]:
         """Whole observations of each agent's successful episodes toward its goal, under the run's noise and sensors."""
         with self.domain.make() as env:
-            stage = Stage(self.domain, env, self.noise, seed)
-            played = [self._simulate(stage, agent, goal, episodes) for agent, goal in zip(agents, goals, strict=True)]
+            loop = EpisodeLoop(self.domain, env, self.noise, seed)
+            played = [self._simulate(loop, agent, goal, episodes) for agent, goal in zip(agents, goals, strict=True)]
         return played
 
-    def _simulate(self, stage: Stage, agent: Any, goal: Goal, episodes: int) -> list[Observation]:
+    def _simulate(self, loop: EpisodeLoop, agent: Any, goal: Goal, episodes: int) -> list[Observation]:
         observations = []
         for number in range(episodes):
-            trajectory = stage.until_success(agent, goal, number, _SIMULATION_ATTEMPTS)
+            trajectory = loop.until_success(agent, goal, number, _SIMULATION_ATTEMPTS)
             if not trajectory.success:
                 break
-            sensed = sensed_states(trajectory, self.domain.hidden_keys(), self.observe.sensor_noise, stage.seed)
+            sensed = sensed_states(trajectory, self.domain.hidden_keys(), self.observe.sensor_noise, loop.seed)
             observations.append(observe(sensed, trajectory.actions, np.arange(len(trajectory)), self.observe.channels))
         return observations
 

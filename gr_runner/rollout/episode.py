@@ -15,7 +15,7 @@ from gr_runner.types import Goal, Policy, States, Trajectory, goal_identity, goa
 
 
 @dataclass(frozen=True)
-class Stage:
+class EpisodeLoop:
     """Where and how episodes are played."""
 
     domain: Domain

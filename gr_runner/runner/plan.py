@@ -8,10 +8,10 @@ import numpy as np
 
 from gr_runner.actors.references import model_files
 from gr_runner.agents.cache import ModelCache
-from gr_runner.agents.importing.layouts import ModelFiles, Wanted
+from gr_runner.agents.importing.layouts import ModelChoice, ModelFiles
 from gr_runner.agents.importing.zoo_wrappers import env_changes, hides_velocity
 from gr_runner.agents.policy.inputs import shapes_of
-from gr_runner.agents.spec import TABULAR_TARGET, ModelSpec, Source, check_trainable
+from gr_runner.agents.spec import TABULAR_TARGET, ModelSpec, StoredModel, check_trainable
 from gr_runner.agents.store import entry
 from gr_runner.agents.training import distributed
 from gr_runner.config.base import build, validate
@@ -114,19 +114,19 @@ class Plan:
         )
         parent = inverse_model = None
         if settings.guidance.inverse_model is not None:
-            files = model_files(settings.guidance.inverse_model, Wanted(), self.store)
+            files = model_files(settings.guidance.inverse_model, ModelChoice(), self.store)
             if not (files.weights.parent / entry.DYNAMICS_FILE).is_file():
                 raise ModelError(
                     f"guidance.inverse_model={files.weights.parent} has no inverse model. Give a curiosity run."
                 )
-            inverse_model = Source(files.key, str(files.weights.parent))
+            inverse_model = StoredModel(files.key, str(files.weights.parent))
         if settings.train.init_from is not None:
-            files = model_files(settings.train.init_from, self._wanted(None), self.store)
+            files = model_files(settings.train.init_from, self._model_choice(None), self.store)
             if (found := files.algorithm(settings.model.trust_pickle)) != settings.algorithm.name:
                 raise ModelError(
                     f"train.init_from is a {found} agent, not {settings.algorithm.name}. Add algorithm={found}."
                 )
-            parent = Source(files.key, str(files.weights), settings.model.trust_pickle)
+            parent = StoredModel(files.key, str(files.weights), settings.model.trust_pickle)
             self._adopt_env_changes(files)
             domain = self.training_domain
         if settings.train.goals is not None and settings.rollout.per_goal:
@@ -139,10 +139,10 @@ class Plan:
         domain.check_goals(self.goals, "env.goals")
         return {goal: dataclasses.replace(spec, goals=(goal,)) for goal in self.goals}
 
-    def _wanted(self, goal: Goal) -> Wanted:
+    def _model_choice(self, goal: Goal) -> ModelChoice:
         model, domain = self.settings.model, self.training_domain
         algorithm = self.settings.algorithm.name if self.job.algorithm_named else None
-        return Wanted(model.which, model.exp_id, domain.id or domain.name, algorithm, goal)
+        return ModelChoice(model.which, model.exp_id, domain.id or domain.name, algorithm, goal)
 
     def _find_models(self) -> dict[Goal, ModelFiles]:
         settings, reference = self.settings, str(self.settings.model.path)
@@ -151,9 +151,9 @@ class Plan:
                 "model.path uses a model as it is, and train.init_from trains one further. Keep one of them."
             )
         if settings.rollout.per_goal:
-            found = {goal: model_files(reference, self._wanted(goal), self.store) for goal in self.goals}
+            found = {goal: model_files(reference, self._model_choice(goal), self.store) for goal in self.goals}
         else:
-            found = dict.fromkeys(self.goals, model_files(reference, self._wanted(None), self.store))
+            found = dict.fromkeys(self.goals, model_files(reference, self._model_choice(None), self.store))
         for files in found.values():
             algorithm = files.algorithm(settings.model.trust_pickle)
             if self.job.algorithm_named and algorithm != settings.algorithm.name:

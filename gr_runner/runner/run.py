@@ -11,7 +11,7 @@ import gymnasium as gym
 import numpy as np
 from tqdm import tqdm
 
-from gr_runner.agents.importing.layouts import Wanted, find
+from gr_runner.agents.importing.layouts import ModelChoice, find
 from gr_runner.agents.importing.loading import load
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.agents.store import entry
@@ -24,7 +24,7 @@ from gr_runner.errors import UnreachableGoalError, describe
 from gr_runner.media import figures, video
 from gr_runner.observer.views import views_of
 from gr_runner.records.summary import Summary
-from gr_runner.rollout.episode import Stage
+from gr_runner.rollout.episode import EpisodeLoop
 from gr_runner.rollout.statistics import GoalStatistics, rollout_metrics
 from gr_runner.runner.plan import Plan
 from gr_runner.scoring.evaluation import Evaluation
@@ -94,7 +94,7 @@ class Run:
     def _load(self, goal: Goal, env: gym.Env) -> Policy:
         """Always from the files, so that a model just trained acts exactly as it will from the cache."""
         record = self._models[goal]
-        files = self.plan.loaded.get(goal) or find(record.path, Wanted())
+        files = self.plan.loaded.get(goal) or find(record.path, ModelChoice())
         agent = load(files, self.settings.model.trust_pickle, env)
         return self._guided(agent, record) if self.settings.rollout.guidance else agent
 
@@ -134,19 +134,19 @@ class Run:
             DatasetWriter(self.directory / "dataset", self._manifest(), settings.observe) as writer,
             tqdm(total=len(policies) * rollout.episodes, unit="episode", leave=False, disable=None) as bar,
         ):
-            stage = Stage(self.domain, env, self.plan.noise, settings.seed, rollout.deterministic)
+            loop = EpisodeLoop(self.domain, env, self.plan.noise, settings.seed, rollout.deterministic)
             for goal, policy in policies.items():
                 groups.append(GoalStatistics(goal))
                 noise_free = None
                 for number in range(rollout.episodes):
-                    trajectory = stage.until_success(
+                    trajectory = loop.until_success(
                         policy, goal, number, rollout.max_attempts if rollout.require_success else 1
                     )
                     if rollout.require_success and not trajectory.success:
                         raise self._unreachable(groups[-1], trajectory)
                     writer.add(trajectory)
                     if goal is not None and trajectory.success:
-                        noise_free = stage.without_noise(policy, trajectory, noise_free)
+                        noise_free = loop.without_noise(policy, trajectory, noise_free)
                     groups[-1].add(trajectory, self.domain, noise_free)
                     if number < max(1, settings.video.episodes):
                         self._first_episodes.append(trajectory)

@@ -17,7 +17,7 @@ from gr_runner.config.composer import BUILT_IN
 from gr_runner.config.overrides import key_of, quoted
 from gr_runner.errors import describe
 from gr_runner.records.summary import Summary
-from gr_runner.sweep.member import Member, Worker
+from gr_runner.sweep.jobs import SweepJob, Worker
 from gr_runner.tools import console
 
 _JOBS_PER_LAUNCH = {
@@ -41,15 +41,15 @@ def apply_presets(config: DictConfig) -> None:
             launcher[key] = value
 
 
-def trainers_first(members: Sequence[Member]) -> tuple[list[Member], list[Member]]:
+def trainers_first(jobs: Sequence[SweepJob]) -> tuple[list[SweepJob], list[SweepJob]]:
     """Jobs that can start now, those that train first; and jobs that would only wait for the models of those."""
     claimed: set[str] = set()
-    trainers: list[Member] = []
-    ready: list[Member] = []
-    followers: list[Member] = []
-    for member in members:
-        missing = set(member.missing_models)
-        (trainers if missing - claimed else followers if missing else ready).append(member)
+    trainers: list[SweepJob] = []
+    ready: list[SweepJob] = []
+    followers: list[SweepJob] = []
+    for job in jobs:
+        missing = set(job.missing_models)
+        (trainers if missing - claimed else followers if missing else ready).append(job)
         claimed |= missing
     return trainers + ready, followers
 
@@ -60,8 +60,8 @@ class Launching:
         self._on_slurm = launcher_name(config) == "SlurmLauncher"
         self._waiting_room = directory / ".waiting"
 
-    def run(self, members: Sequence[Member]) -> None:
-        first, followers = trainers_first(members)
+    def run(self, jobs: Sequence[SweepJob]) -> None:
+        first, followers = trainers_first(jobs)
         size = _JOBS_PER_LAUNCH.get(launcher_name(self._config), 1000)
         # On Slurm a follower would hold its allocation while it waits, so it is submitted afterwards.
         for wave in (first, followers) if self._on_slurm else (first + followers,):
@@ -69,33 +69,33 @@ class Launching:
                 self._until_done(wave[start : start + size])
         shutil.rmtree(self._waiting_room, ignore_errors=True)
 
-    def _until_done(self, members: list[Member]) -> None:
+    def _until_done(self, jobs: list[SweepJob]) -> None:
         """A killed joblib worker takes the whole pool down, so what is left is launched again."""
         suspects: set[int] = set()
         defers = not self._on_slurm
-        while pending := [member for member in members if member.is_ordered()]:
+        while pending := [job for job in jobs if job.is_ordered()]:
             # Jobs that were running at a death go again one at a time, so that only the culprit is given up.
-            batch = [member for member in pending if member.number in suspects][:1] or pending
-            before = {member.number: Summary.read_if_any(member.directory) for member in batch}
+            batch = [job for job in pending if job.number in suspects][:1] or pending
+            before = {job.number: Summary.read_if_any(job.directory) for job in batch}
             problem = self._launch(batch, defers)
             left = {m.number: (m, Summary.read_if_any(m.directory)) for m in batch if m.is_ordered()}
             died = {number: pair for number, pair in left.items() if pair[1] != before[number]}
-            for number, (member, summary) in died.items():
+            for number, (job, summary) in died.items():
                 if summary and summary.status == "running":
-                    summary.mark_dead(member.directory)
+                    summary.mark_dead(job.directory)
                 if (
                     number in suspects or self._on_slurm
                 ):  # There, a job that ends for good was cancelled or is out of tries.
-                    member.withdraw()
+                    job.withdraw()
                 suspects.add(number)
             if len(left) == len(batch) and not died:
                 if problem or not defers:
-                    for member in batch:
-                        member.error = problem or "The launcher returned without running it."
-                        member.withdraw()
+                    for job in batch:
+                        job.error = problem or "The launcher returned without running it."
+                        job.withdraw()
                 defers = False  # Their models are being trained outside this sweep, so there is nothing to do but wait.
 
-    def _launch(self, members: list[Member], defers: bool) -> str | None:
+    def _launch(self, jobs: list[SweepJob], defers: bool) -> str | None:
         shutil.rmtree(self._waiting_room, ignore_errors=True)
         self._waiting_room.mkdir(parents=True)
         worker = Worker(self._waiting_room, defers)
@@ -104,10 +104,10 @@ class Launching:
         )
         places = (
             [f"hydra.sweep.dir={quoted(str(m.directory.parent))}", f"hydra.sweep.subdir={quoted(m.directory.name)}"]
-            for m in members
+            for m in jobs
         )
         try:
-            launcher.launch([[*member.overrides, *place] for member, place in zip(members, places, strict=True)], 0)
+            launcher.launch([[*job.overrides, *place] for job, place in zip(jobs, places, strict=True)], 0)
         except Exception as error:
             self._wait_for_submitit()
             problem = f"The launcher failed: {describe(error).strip()[:600]}"

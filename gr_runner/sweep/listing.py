@@ -3,64 +3,62 @@
 from collections.abc import Sequence
 
 from gr_runner.records.summary import Summary
-from gr_runner.sweep.member import Member
+from gr_runner.sweep.jobs import SweepJob
 from gr_runner.tools import console
 from gr_runner.tools.console import counted
 
 _METRICS = {"success": "rollout/success_rate", "return": "rollout/mean_return", "accuracy": "recognition/accuracy/all"}
 
 
-def print_dry_run(members: Sequence[Member]) -> None:
+def print_dry_run(jobs: Sequence[SweepJob]) -> None:
     to_train: dict[str, str] = {}
     rows = []
-    for member in members:
-        new = {key: label for key, label in member.missing_models.items() if key not in to_train}
-        counts = {"to train": len(new), "shared": len(member.missing_models) - len(new), "cached": member.cached_models}
+    for job in jobs:
+        new = {key: label for key, label in job.missing_models.items() if key not in to_train}
+        counts = {"to train": len(new), "shared": len(job.missing_models) - len(new), "cached": job.cached_models}
         models = ", ".join(f"{count} {what}" for what, count in counts.items() if count) or "loaded"
         rows.append(
             [
-                member.number,
-                member.name,
-                "refused" if member.error else "finished already" if member.skipped else models,
+                job.number,
+                job.name,
+                "refused" if job.error else "finished already" if job.skipped else models,
             ]
         )
         to_train |= new
     console.say(console.table(["job", "name", "models"], rows))
-    console.say(f"\nDry run: {counted(len(members), 'job')}; {counted(len(to_train), 'model')} would be trained.")
+    console.say(f"\nDry run: {counted(len(jobs), 'job')}; {counted(len(to_train), 'model')} would be trained.")
     for key, label in to_train.items():
         console.say(f"  {key}  {label}")
-    _print_causes([(member, member.error) for member in members if member.error])
+    _print_causes([(job, job.error) for job in jobs if job.error])
 
 
-def outcome_of(member: Member) -> Summary:
-    if member.error:
-        return Summary("failed", member.error)
-    return Summary.read_if_any(member.directory) or Summary("killed", "It never started.")
+def outcome_of(job: SweepJob) -> Summary:
+    if job.error:
+        return Summary("failed", job.error)
+    return Summary.read_if_any(job.directory) or Summary("killed", "It never started.")
 
 
-def print_outcome(members: Sequence[Member]) -> int:
+def print_outcome(jobs: Sequence[SweepJob]) -> int:
     """Returns the number of jobs that did not finish."""
-    outcomes = [(member, outcome_of(member)) for member in members]
+    outcomes = [(job, outcome_of(job)) for job in jobs]
     shown = {title: name for title, name in _METRICS.items() if any(name in summary.metrics for _, summary in outcomes)}
     rows = [
         [
-            member.number,
-            member.name,
-            "skipped" if member.skipped else summary.status,
+            job.number,
+            job.name,
+            "skipped" if job.skipped else summary.status,
             "+".join(sorted({model["source"] for model in summary.models})) or "-",
             *(f"{summary.metrics[name]:.2f}" if name in summary.metrics else "-" for name in shown.values()),
         ]
-        for member, summary in outcomes
+        for job, summary in outcomes
     ]
     console.say("\n" + console.table(["job", "name", "status", "model", *shown], rows))
-    failures = [
-        (member, summary.error or summary.status) for member, summary in outcomes if summary.status != "finished"
-    ]
+    failures = [(job, summary.error or summary.status) for job, summary in outcomes if summary.status != "finished"]
     _print_causes(failures)
-    console.say(f"\n{len(members) - len(failures)} of {len(members)} jobs finished.")
+    console.say(f"\n{len(jobs) - len(failures)} of {len(jobs)} jobs finished.")
     return len(failures)
 
 
-def _print_causes(failures: Sequence[tuple[Member, str]]) -> None:
-    for member, cause in failures:
-        console.say(f"\nJob {member.number} ({member.name}): {cause}")
+def _print_causes(failures: Sequence[tuple[SweepJob, str]]) -> None:
+    for job, cause in failures:
+        console.say(f"\nJob {job.number} ({job.name}): {cause}")

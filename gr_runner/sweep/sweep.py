@@ -19,9 +19,9 @@ from gr_runner.errors import ConfigError, UserError, describe
 from gr_runner.records.summary import FORMAT_VERSION, SWEEP_FILE
 from gr_runner.runner.job import sigterm_raises
 from gr_runner.runner.plan import Plan
+from gr_runner.sweep.jobs import SweepJob
 from gr_runner.sweep.launching import Launching, apply_presets, launcher_name
 from gr_runner.sweep.listing import outcome_of
-from gr_runner.sweep.member import Member
 from gr_runner.tools import console
 from gr_runner.tools.files import require_writable, write_json
 from gr_runner.tracking.store import Store, close_dead_runs
@@ -48,11 +48,11 @@ class Sweep:
         grid = self._grid()
         self._swept = [key for key in map(key_of, grid[0]) if len({_value(job, key) for job in grid}) > 1]
         self._first_plan: Plan | None = None
-        self.members = [
-            self._member(*job) for job in tqdm(list(enumerate(grid)), "Checking", leave=False, disable=None)
+        self.jobs = [
+            self._checked_job(*job) for job in tqdm(list(enumerate(grid)), "Checking", leave=False, disable=None)
         ]
         if self._first_plan is None:
-            raise ConfigError("\n".join(list(dict.fromkeys(str(member.error) for member in self.members))[:3]))
+            raise ConfigError("\n".join(list(dict.fromkeys(str(job.error) for job in self.jobs))[:3]))
         self.store, self._settings = self._first_plan.store, self._first_plan.settings
         self.dry_run = self._settings.dry_run
         if launcher_name(config) == "SlurmLauncher" and self.store.database is not None and not self.dry_run:
@@ -79,7 +79,7 @@ class Sweep:
                 raise ConfigError(f"This sweep has {size:,} jobs, and the limit is {MAX_JOBS:,}. Split it.")
             return BasicSweeper.split_arguments(latest, None)[0]
 
-    def _member(self, number: int, overrides: list[str]) -> Member:
+    def _checked_job(self, number: int, overrides: list[str]) -> SweepJob:
         name = " ".join(f"{key}={_value(overrides, key)}" for key in self._swept)
         directory = self.directory / str(number)
         try:
@@ -88,7 +88,7 @@ class Sweep:
             directory = self.directory / str(config.hydra.sweep.subdir)
             plan = Plan(self._composer.job_config(config))
         except UserError as error:
-            return Member(number, name, directory, error=str(error))
+            return SweepJob(number, name, directory, error=str(error))
         self._first_plan = self._first_plan or plan
         if (plan.store, plan.settings.tracking.experiment) != (
             self._first_plan.store,
@@ -98,9 +98,9 @@ class Sweep:
                 "The jobs of a sweep share one output_root, tracking.uri and tracking.experiment. Do not sweep them."
             )
         earlier = plan.finished_index().find() if plan.settings.skip_finished else None
-        member = Member.of(number, plan, name or plan.name, earlier or directory, skipped=earlier is not None)
-        member.overrides = overrides
-        return member
+        job = SweepJob.of(number, plan, name or plan.name, earlier or directory, skipped=earlier is not None)
+        job.overrides = overrides
+        return job
 
     def execute(self) -> str:
         """Returns the id of the parent run."""
@@ -113,27 +113,25 @@ class Sweep:
         OmegaConf.save(self._config, self.directory / "multirun.yaml")
 
         experiment = self._config.hydra.runtime.choices.get("experiment")
-        name = (
-            self._settings.tracking.run_name or f"sweep: {experiment or ', '.join(self._swept) or self.members[0].name}"
-        )
+        name = self._settings.tracking.run_name or f"sweep: {experiment or ', '.join(self._swept) or self.jobs[0].name}"
         parent, tracker = (
             MlflowRun(self.store, self._settings.tracking.experiment, name, self.directory, {}),
             Tracker(console.warn),
         )
         tracker.add(parent)
-        tracker.log_config({"jobs": len(self.members), "swept": ", ".join(self._swept)})
+        tracker.log_config({"jobs": len(self.jobs), "swept": ", ".join(self._swept)})
         self._write_index(parent.run_id)
         status, error = "killed", None
         try:
             with sigterm_raises():
-                for member in to_run:
-                    member.order(parent.run_id)
+                for job in to_run:
+                    job.order(parent.run_id)
                 Launching(self._config, HydraContext(self._composer.loader(), callbacks), self.directory).run(to_run)
                 self._write_index(parent.run_id)
                 self._conclude(parent, tracker)
-            failed = sum(outcome_of(member).status != "finished" for member in self.members)
+            failed = sum(outcome_of(job).status != "finished" for job in self.jobs)
             status, error = (
-                ("failed", f"{failed} of {len(self.members)} jobs did not finish.") if failed else ("finished", None)
+                ("failed", f"{failed} of {len(self.jobs)} jobs did not finish.") if failed else ("finished", None)
             )
         except Exception as unexpected:
             status, error = "failed", describe(unexpected)
@@ -144,36 +142,36 @@ class Sweep:
         callbacks.on_multirun_end(config=self._config, config_name=self._composer.config_name)
         return parent.run_id
 
-    def _jobs_to_run(self) -> list[Member]:
-        for member in (member for member in self.members if member.error):
-            console.warn(f"Job {member.number} ({member.name}) is refused, and the others go on: {member.error}")
-        to_run = [member for member in self.members if not member.error and not member.skipped]
-        taken = {member.directory for member in self.members if member.skipped}
-        for member in to_run:
-            while member.directory in taken:  # A named sweep folder that is used again, with the jobs in another order.
-                member.directory = member.directory.with_name(f"{member.directory.name}_{member.number}")
-            taken.add(member.directory)
-        models = {key for member in to_run for key in member.missing_models}
-        skipped = sum(member.skipped for member in self.members)
+    def _jobs_to_run(self) -> list[SweepJob]:
+        for job in (job for job in self.jobs if job.error):
+            console.warn(f"Job {job.number} ({job.name}) is refused, and the others go on: {job.error}")
+        to_run = [job for job in self.jobs if not job.error and not job.skipped]
+        taken = {job.directory for job in self.jobs if job.skipped}
+        for job in to_run:
+            while job.directory in taken:  # A named sweep folder that is used again, with the jobs in another order.
+                job.directory = job.directory.with_name(f"{job.directory.name}_{job.number}")
+            taken.add(job.directory)
+        models = {key for job in to_run for key in job.missing_models}
+        skipped = sum(job.skipped for job in self.jobs)
         console.say(f"Sweep: {len(to_run)} jobs to run, {skipped} finished already, {len(models)} models to train.")
         return to_run
 
     def _write_index(self, parent_run_id: str) -> None:
         jobs = [
             {"name": m.name, "directory": os.path.relpath(m.directory, self.directory), "error": m.error}
-            for m in self.members
+            for m in self.jobs
         ]
         write_json(
             self.directory / SWEEP_FILE,
             {"format_version": FORMAT_VERSION, "mlflow_run_id": parent_run_id, "jobs": jobs},
         )
 
-    def _close_lost_runs(self, parent: MlflowRun, members: list[Member]) -> None:
+    def _close_lost_runs(self, parent: MlflowRun, jobs: list[SweepJob]) -> None:
         try:
             close_dead_runs(parent.client, parent.experiment_id)
         except Exception:
             return  # The tracker reports a store that is down.
-        for summary in map(outcome_of, members):
+        for summary in map(outcome_of, jobs):
             if summary.status == "killed" and summary.mlflow_run_id:
                 parent.close_other(summary.mlflow_run_id)
 
@@ -181,7 +179,7 @@ class Sweep:
         from gr_runner.report.page import write_report
 
         # Last first: those mostly had cached models, so their first metric is a result and not a training curve.
-        outcomes = map(outcome_of, reversed(self.members))
+        outcomes = map(outcome_of, reversed(self.jobs))
         run_ids = [s.mlflow_run_id for s in outcomes if s.status == "finished" and s.mlflow_run_id]
         if not run_ids:
             return

@@ -359,11 +359,11 @@ def test_a_foreign_config_imports_nothing(ppo, tmp_path, monkeypatch):
 
 
 def test_a_known_wrappers_arguments_cannot_name_another_class(ppo, tmp_path):
-    from gr_runner.agents.importing.layouts import Wanted, find
+    from gr_runner.agents.importing.layouts import ModelChoice, find
     from gr_runner.agents.importing.zoo_wrappers import env_changes
 
     folder = zoo_run(tmp_path / "run", ppo, env_wrapper=[{"any.FlatObsWrapper": {"_target_": "os.system"}}])
-    assert env_changes(find(folder, Wanted()), [], False)[1] == [{"_target_": "minigrid.wrappers.FlatObsWrapper"}]
+    assert env_changes(find(folder, ModelChoice()), [], False)[1] == [{"_target_": "minigrid.wrappers.FlatObsWrapper"}]
 
 
 @pytest.mark.parametrize("protocol", range(2, 6))

@@ -7,7 +7,7 @@ from support import SMOKE, plan, refusal, same_episode
 
 import gr_runner
 from gr_runner.media import video
-from gr_runner.rollout.episode import Stage
+from gr_runner.rollout.episode import EpisodeLoop
 from gr_runner.rollout.noise import Epsilon
 from gr_runner.tools import console
 
@@ -127,14 +127,14 @@ def test_every_task_is_valid_and_episodes_leave_no_trace_in_the_simulator(name, 
     domain = plan(f"env={name}").domain
     assert all(len(domain.model_copy(update={"task": f"L{n}"}).task_goals()) >= 3 for n in range(1, 6))
     first, *others = domain.task_goals()
-    used, fresh = (Stage(domain, domain.make(), Epsilon(epsilon=1), 0, max_steps=40) for _ in range(2))
+    used, fresh = (EpisodeLoop(domain, domain.make(), Epsilon(epsilon=1), 0, max_steps=40) for _ in range(2))
     policy = Idle(used.env.action_space)
     for goal in others:
         used.attempt(policy, goal, 0)
     episode = used.attempt(policy, first, 0)
     assert same_episode(episode, fresh.attempt(policy, first, 0))
     assert np.array_equal(episode.states["desired_goal"][-1], domain.goal_vector(first))
-    short = Stage(domain, used.env, Epsilon(epsilon=1), 0, max_steps=3).attempt(policy, first, 0)
+    short = EpisodeLoop(domain, used.env, Epsilon(epsilon=1), 0, max_steps=3).attempt(policy, first, 0)
     assert video.record(domain, [(short, tmp_path / "clip.webm", None)]) is None and (tmp_path / "clip.webm").is_file()
 
 

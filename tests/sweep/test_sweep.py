@@ -6,8 +6,8 @@ import pytest
 from support import ENVIRONMENT, QUICK, cli, client, plan, started, summary, wait_for
 
 from gr_runner.cli import main
+from gr_runner.sweep.jobs import SweepJob
 from gr_runner.sweep.launching import trainers_first
-from gr_runner.sweep.member import Member
 
 MISHAP_IN_SEED_1 = "train.callbacks=[{_target_:plugins.Mishap,step:10,seed:1}]"
 
@@ -137,11 +137,11 @@ def test_after_a_kill_the_same_command_does_only_what_is_left(tmp_path, capsys):
 
 
 def test_jobs_that_train_go_first_and_their_followers_last(tmp_path):
-    members = [
-        Member(n, "", tmp_path, missing_models=dict.fromkeys(keys, ""))
+    swept = [
+        SweepJob(n, "", tmp_path, missing_models=dict.fromkeys(keys, ""))
         for n, keys in enumerate(["a", "a", "", "b", "ab", "bc"])
     ]
-    assert [[member.number for member in wave] for wave in trainers_first(members)] == [[0, 3, 5, 2], [1, 4]]
+    assert [[job.number for job in wave] for wave in trainers_first(swept)] == [[0, 3, 5, 2], [1, 4]]
 
 
 def test_a_worker_goes_on_to_other_jobs_while_a_model_is_being_trained(run, root, tmp_path):

@@ -19,7 +19,7 @@ _ZOO_FOLDER_OF = {"recurrent_ppo": "ppo_lstm"}
 
 
 @dataclass(frozen=True)
-class Wanted:
+class ModelChoice:
     """What is known about the model that the user means."""
 
     which: str = "final"
@@ -59,28 +59,28 @@ class ModelFiles:
         return steps if isinstance(steps, int) else 0
 
 
-def find(path: Path, wanted: Wanted) -> ModelFiles:
+def find(path: Path, choice: ModelChoice) -> ModelFiles:
     if not path.exists() and path.with_name(f"{path.name}.zip").is_file():
         path = path.with_name(f"{path.name}.zip")
     if not path.exists():
         siblings = [other.name for other in path.parent.iterdir()] if path.parent.is_dir() else []
         raise ModelError(f"The model {path} does not exist.{did_you_mean(path.name, siblings)}")
-    if wanted.goal is not None and (path / goal_slug(wanted.goal)).is_dir():  # A per-goal run's logged models.
-        path = path / goal_slug(wanted.goal)
+    if choice.goal is not None and (path / goal_slug(choice.goal)).is_dir():  # A per-goal run's logged models.
+        path = path / goal_slug(choice.goal)
     folder = path if path.is_dir() else path.parent
     ours = path.is_dir() or path.name in (entry.NETWORK_FILE, entry.TABLE_FILE)
     if ours and folder.name == entry.BEST_FOLDER and _is_entry(folder.parent):
         return _cache_entry(folder.parent, "best")
     if ours and _is_entry(folder):
-        return _cache_entry(folder, wanted.which)
+        return _cache_entry(folder, choice.which)
     if path.is_file():
         return _with_companions(path)
     if any(path.glob("*.zip")) and not (path / _GR_LIBS_NAMES[0]).is_file():
-        return _with_companions(_choose_zip(path, wanted))
+        return _with_companions(_choose_zip(path, choice))
     saved = [file for name in _GR_LIBS_NAMES for depth in range(5) for file in path.glob("*/" * depth + name)]
     if saved:
-        return _with_companions(_choose_gr_libs(path, saved, wanted))
-    return _with_companions(_choose_zip(_zoo_run(path, wanted), wanted))
+        return _with_companions(_choose_gr_libs(path, saved, choice))
+    return _with_companions(_choose_zip(_zoo_run(path, choice), choice))
 
 
 def _is_entry(folder: Path) -> bool:
@@ -98,25 +98,25 @@ def _cache_entry(folder: Path, which: str) -> ModelFiles:
     return ModelFiles(weights, statistics if statistics.is_file() else None, manifest)
 
 
-def _choose_zip(folder: Path, wanted: Wanted) -> Path:
+def _choose_zip(folder: Path, choice: ModelChoice) -> Path:
     zips = {path.name: path for path in sorted(folder.glob("*.zip")) if path.name != "train_eval_metrics.zip"}
     steps = {int(m[1]): path for name, path in zips.items() if (m := re.fullmatch(r".+_(\d+)_steps\.zip", name))}
     finals = [path for name, path in zips.items() if name != "best_model.zip" and path not in steps.values()]
     chosen: Path | None
-    if wanted.which == "best":
+    if choice.which == "best":
         chosen = zips.get("best_model.zip")
-    elif wanted.which == "last_checkpoint":
+    elif choice.which == "last_checkpoint":
         chosen = steps[max(steps)] if steps else None
-    elif wanted.which != "final":
-        chosen = steps.get(int(wanted.which))
+    elif choice.which != "final":
+        chosen = steps.get(int(choice.which))
     else:
-        named = [path for path in finals if path.stem == _zoo_name(wanted.env_id) or (folder / path.stem).is_dir()]
+        named = [path for path in finals if path.stem == _zoo_name(choice.env_id) or (folder / path.stem).is_dir()]
         chosen = (named or finals)[0] if len(named or finals) == 1 else None
         if not finals and (chosen := zips.get("best_model.zip")):
             console.say(f"{folder} has no final model, so best_model.zip is used.")
     if chosen is None:
         raise ModelError(
-            f"model.which={wanted.which} does not pick one model in {folder}, which holds: "
+            f"model.which={choice.which} does not pick one model in {folder}, which holds: "
             f"{', '.join(zips) or 'no zip'}. Change model.which, or give the zip itself."
         )
     return chosen
@@ -126,20 +126,20 @@ def _zoo_name(env_id: str | None) -> str:
     return str(env_id).rpartition(":")[2].replace("/", "-")
 
 
-def _zoo_run(root: Path, wanted: Wanted) -> Path:
+def _zoo_run(root: Path, choice: ModelChoice) -> Path:
     """`<root>/<algorithm>/<env>_<id>`. Id 0 is the latest, and a negative id means no folder for the run."""
-    name = _zoo_name(wanted.env_id)
+    name = _zoo_name(choice.env_id)
     algorithms = [root, *sorted(path for path in root.iterdir() if path.is_dir())]
-    if wanted.algorithm:
-        spellings = (wanted.algorithm, _ZOO_FOLDER_OF.get(wanted.algorithm))
+    if choice.algorithm:
+        spellings = (choice.algorithm, _ZOO_FOLDER_OF.get(choice.algorithm))
         algorithms = [folder for folder in algorithms if folder == root or folder.name in spellings]
     found = []
     for folder in algorithms:
         numbered = (re.fullmatch(re.escape(name) + r"_(\d+)", run.name) for run in folder.iterdir())
         runs = {int(match[1]): folder / match[0] for match in numbered if match}
-        if wanted.exp_id < 0 and (folder / f"{name}.zip").is_file():
+        if choice.exp_id < 0 and (folder / f"{name}.zip").is_file():
             found.append(folder)
-        elif (number := wanted.exp_id or max(runs, default=0)) in runs:
+        elif (number := choice.exp_id or max(runs, default=0)) in runs:
             found.append(runs[number])
     if len(found) == 1:
         return found[0]
@@ -148,26 +148,26 @@ def _zoo_run(root: Path, wanted: Wanted) -> Path:
         raise ModelError(f"{root} has {name} agents for several algorithms: {names}. Choose one with algorithm=NAME.")
     present = sorted({path.parent.relative_to(root).as_posix() for path in root.glob("*/*/*.zip")})
     raise ModelError(
-        f"{root} holds no model for env.id={wanted.env_id}, algorithm={wanted.algorithm or 'any'} and "
-        f"model.exp_id={wanted.exp_id}. Its runs: {', '.join(present[:12]) or 'none'}."
+        f"{root} holds no model for env.id={choice.env_id}, algorithm={choice.algorithm or 'any'} and "
+        f"model.exp_id={choice.exp_id}. Its runs: {', '.join(present[:12]) or 'none'}."
     )
 
 
-def _choose_gr_libs(root: Path, saved: list[Path], wanted: Wanted) -> Path:
+def _choose_gr_libs(root: Path, saved: list[Path], choice: ModelChoice) -> Path:
     """`<domain>/<env id>/<CLASS>/saved_model.*`, where the id spells the goal."""
-    if wanted.which != "final":
-        raise ModelError(f"model.which={wanted.which}: gr-libs keeps only the final model. Use model.which=final.")
+    if choice.which != "final":
+        raise ModelError(f"model.which={choice.which}: gr-libs keeps only the final model. Use model.which=final.")
     fitting = list({path.parent: path for path in reversed(saved)}.values())
     if len(fitting) > 1:  # Two mazes can share a goal, so the environment's name has to match too.
-        fitting = [path for path in fitting if _words(path.parent.parent.name) >= _words(str(wanted.env_id))]
-    if wanted.goal is not None:
-        fitting = [path for path in fitting if _goal_in_id(path.parent.parent.name) == _as_numbers(wanted.goal)]
+        fitting = [path for path in fitting if _words(path.parent.parent.name) >= _words(str(choice.env_id))]
+    if choice.goal is not None:
+        fitting = [path for path in fitting if _goal_in_id(path.parent.parent.name) == _as_numbers(choice.goal)]
     else:
         fitting = [path for path in fitting if _goal_in_id(path.parent.parent.name) is None] or fitting
-    if wanted.algorithm and len(fitting) > 1:
-        fitting = [path for path in fitting if path.parent.name.lower() == wanted.algorithm.replace("_", "")]
+    if choice.algorithm and len(fitting) > 1:
+        fitting = [path for path in fitting if path.parent.name.lower() == choice.algorithm.replace("_", "")]
     if len(fitting) != 1:
-        toward = "" if wanted.goal is None else f" for the goal {_as_numbers(wanted.goal)}"
+        toward = "" if choice.goal is None else f" for the goal {_as_numbers(choice.goal)}"
         listed = ", ".join(sorted(str(path.parent.relative_to(root)) for path in fitting or saved)[:12])
         raise ModelError(
             f"{root} holds {len(fitting) or 'no'} gr-libs agents{toward}, and one is needed. It has: {listed}. "

@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium as gym
 
 from gr_runner.agents.importing.archive import Archive, needs_trust, read_pickle, refuse_lfs_pointer
-from gr_runner.agents.importing.layouts import ModelFiles, Wanted, find
+from gr_runner.agents.importing.layouts import ModelChoice, ModelFiles, find
 from gr_runner.agents.importing.zoo_wrappers import hides_velocity, short_name
 from gr_runner.agents.policy.agent import Agent, NetworkAgent, check_spaces
 from gr_runner.agents.policy.inputs import (
@@ -21,7 +21,7 @@ from gr_runner.agents.policy.inputs import (
     training_inputs,
 )
 from gr_runner.agents.policy.table import TabularAgent
-from gr_runner.agents.spec import Source
+from gr_runner.agents.spec import StoredModel
 from gr_runner.agents.store import entry
 from gr_runner.config.zoo_recipe import zoo_normalization, zoo_wrappers
 from gr_runner.envs.spaces import space_from_json
@@ -38,8 +38,8 @@ _STEP_LIMITS = {
 _DEFAULT_HORIZON = 1000  # TimeFeatureWrapper's own.
 
 
-def load_source(source: Source, env: gym.Env | None = None) -> Agent:
-    return load(find(Path(source.path), Wanted()), source.trust_pickle, env)
+def load_stored(model: StoredModel, env: gym.Env | None = None) -> Agent:
+    return load(find(Path(model.path), ModelChoice()), model.trust_pickle, env)
 
 
 def load(files: ModelFiles, trusted: bool = False, env: gym.Env | None = None) -> Agent:

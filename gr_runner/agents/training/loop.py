@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from gr_runner import seeding
-from gr_runner.agents.importing.loading import load_source
+from gr_runner.agents.importing.loading import load_stored
 from gr_runner.agents.spec import TABULAR_TARGET, ModelSpec
 from gr_runner.agents.store import entry
 from gr_runner.agents.store.shelf import Curve
@@ -26,7 +26,7 @@ from gr_runner.agents.training import distributed
 from gr_runner.agents.training.q_learner import TabularLearner
 from gr_runner.agents.training.sb3_learner import Sb3Learner
 from gr_runner.envs.spaces import space_to_json
-from gr_runner.rollout.episode import Stage
+from gr_runner.rollout.episode import EpisodeLoop
 from gr_runner.rollout.noise import RandomOptimalism
 from gr_runner.tools import console
 from gr_runner.tools.files import replacing, write_json
@@ -89,7 +89,7 @@ class _Training:
         self._next_checkpoint = self._started + (self._settings.checkpoint_seconds or 0)
         if world.leads:
             console.say(f"Training {spec.label}, for up to {self._settings.timesteps:,} steps.")
-        parent = load_source(spec.parent, env) if spec.parent else None
+        parent = load_stored(spec.parent, env) if spec.parent else None
         self.learner: Sb3Learner | TabularLearner
         if spec.learning.algorithm.target == TABULAR_TARGET:
             self.learner = TabularLearner(spec, parent)
@@ -159,8 +159,8 @@ class _Training:
         pool = sorted(spec.goals, key=str) if spec.goals else spec.domain.goal_pool()
         order = np.resize(seeding.stream(seed, "goals").permutation(len(pool)), settings.eval.episodes)
         noise = RandomOptimalism(warmup_steps=settings.eval.warmup_steps, jitter=0)
-        stage = Stage(spec.domain, self._env, noise, seed, max_steps=settings.eval.max_steps)
-        episodes = (stage.attempt(policy, pool[index], number) for number, index in enumerate(order))
+        loop = EpisodeLoop(spec.domain, self._env, noise, seed, max_steps=settings.eval.max_steps)
+        episodes = (loop.attempt(policy, pool[index], number) for number, index in enumerate(order))
         results = [(episode.rewards.sum(), len(episode), episode.success) for episode in episodes]
         returns, lengths, successes = zip(*results, strict=True)
         scores = {"mean_return": float(np.mean(returns)), "mean_length": float(np.mean(lengths))}

@@ -20,7 +20,7 @@ from support import (
 import gr_runner
 from gr_runner.agents.cache import ModelCache
 from gr_runner.agents.training.training_env import TrainingEnv
-from gr_runner.rollout.episode import Stage
+from gr_runner.rollout.episode import EpisodeLoop
 from gr_runner.rollout.noise import NoNoise
 
 ALGORITHMS = sorted(path.stem for path in (REPOSITORY / "conf/algorithm").glob("*.yaml"))
@@ -41,7 +41,7 @@ def test_every_pair_runs_or_is_refused_with_a_reason(env, algorithm, tmp_path):
     assert fits and record.timesteps == 32 and ModelCache(tmp_path).obtain(checked.all_specs()[:1])[0].source == "cache"
     agent = gr_runner.load_agent(record.path)
     with checked.domain.make() as simulator:
-        episode = Stage(checked.domain, simulator, checked.noise, 0).attempt(agent, checked.goals[0], 0)
+        episode = EpisodeLoop(checked.domain, simulator, checked.noise, 0).attempt(agent, checked.goals[0], 0)
     assert all(checked.action_space.contains(action) for action in episode.policy_actions)
     distribution = agent.action_distribution(episode.states)
     if env in DISCRETE:
@@ -66,7 +66,7 @@ def test_stock_sb3_loads_our_models_and_gives_the_same_actions(algorithm, tmp_pa
     )
     assert b"gr_runner." not in zipfile.ZipFile(record.path / "model.zip").read("data")
     with checked.domain.make() as env:
-        episode = Stage(checked.domain, env, NoNoise(), 0, deterministic=True).attempt(agent, checked.goals[0], 0)
+        episode = EpisodeLoop(checked.domain, env, NoNoise(), 0, deterministic=True).attempt(agent, checked.goals[0], 0)
     memory, path = None, record.path / "normalization.npz"
     for step, action in enumerate(episode.policy_actions):
         observation = (
@@ -142,9 +142,8 @@ def test_training_options(overrides, tmp_path):
     record, checked = train(tmp_path, *overrides), plan(*overrides)
     assert any("loss" in name for name in record.curve()[-1][1])
     with checked.domain.make() as env:
-        assert len(
-            Stage(checked.domain, env, checked.noise, 0).attempt(gr_runner.load_agent(record.path), checked.goals[0], 0)
-        )
+        agent = gr_runner.load_agent(record.path)
+        assert len(EpisodeLoop(checked.domain, env, checked.noise, 0).attempt(agent, checked.goals[0], 0))
 
 
 def test_subprocess_environments_give_the_same_weights(tmp_path):

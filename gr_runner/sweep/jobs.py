@@ -23,11 +23,11 @@ ORDER_FILE = "job.json"
 
 
 @dataclass
-class Member:
+class SweepJob:
     number: int
     name: str
     directory: Path
-    job: JobConfig | None = None
+    config: JobConfig | None = None
     overrides: list[str] = field(default_factory=list)
     missing_models: dict[str, str] = field(default_factory=dict)
     """The label of each model that it needs and the cache lacks, by key."""
@@ -37,7 +37,7 @@ class Member:
     """Why it could not start."""
 
     @classmethod
-    def of(cls, number: int, plan: Plan, name: str, directory: Path, skipped: bool) -> "Member":
+    def of(cls, number: int, plan: Plan, name: str, directory: Path, skipped: bool) -> "SweepJob":
         specs = plan.all_specs()
         missing = {
             spec.key: f"{spec.label}, seed {spec.learning.train.seed}" for spec in specs if not plan.cache.has(spec.key)
@@ -54,9 +54,9 @@ class Member:
 
     def order(self, parent_run_id: str) -> None:
         """The file stays until the job has ended, well or badly. A job that dies leaves it, and so can be retried."""
-        assert self.job is not None
+        assert self.config is not None
         self.directory.mkdir(parents=True, exist_ok=True)
-        order = {"job": dataclasses.asdict(self.job), "name": self.name, "parent_run_id": parent_run_id}
+        order = {"job": dataclasses.asdict(self.config), "name": self.name, "parent_run_id": parent_run_id}
         write_json(self.directory / ORDER_FILE, {"format_version": FORMAT_VERSION, **order})
 
 
