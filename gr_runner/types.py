@@ -13,7 +13,15 @@ Goal: TypeAlias = int | tuple[float, ...] | None
 """A cell, a point or a parking spot. None stands for whatever the environment itself sets."""
 
 States: TypeAlias = np.ndarray | dict[str, np.ndarray]
-"""Observations stacked along the first axis."""
+"""States stacked along the first axis."""
+
+State: TypeAlias = np.ndarray | dict[str, np.ndarray]
+"""What a simulator returns at one step; Gymnasium calls it an observation. In a Discrete space it is a number."""
+
+Action: TypeAlias = np.ndarray | np.integer | int
+
+Json: TypeAlias = dict[str, Any]
+"""A section of a config or of a stored file. Its values are checked where they are used."""
 
 
 def goal_json(goal: Goal) -> str:
