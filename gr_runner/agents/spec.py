@@ -3,7 +3,6 @@
 import functools
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -15,13 +14,14 @@ from gr_runner.envs.spaces import action_kind, has_goal, parts_of
 from gr_runner.errors import ConfigError
 from gr_runner.tools.files import json_digest
 from gr_runner.tools.versions import LEARNING_PACKAGES, versions_of
-from gr_runner.types import Goal, goal_identity, goal_label
+from gr_runner.types import Goal, Json, goal_identity, goal_label
 
 TRAINER_VERSION = 1
 """Raise it with any change that makes the same spec give other weights."""
 
 TABULAR_TARGET = "gr_runner.agents.tabular.QLearning"
 _NO_EFFECT_ON_WEIGHTS = {"checkpoint_seconds", "vec_env", "zoo_recipe", "init_from", "goals"}
+_WHOLE_NUMBER_KINDS = "iub"  # NumPy's codes for signed, unsigned and boolean.
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class ModelSpec:
         toward = f" toward {goal_label(self.goals[0])}" if self.goals and len(self.goals) == 1 else ""
         return f"{self.learning.algorithm.name} on {self.domain.id or self.domain.name}{toward}"
 
-    def identity(self) -> dict[str, Any]:
+    def identity(self) -> Json:
         learning = self.learning
         identity = {
             "trainer": TRAINER_VERSION,
@@ -86,63 +86,101 @@ class ModelSpec:
 
 
 def check_trainable(spec: ModelSpec, env: gym.Env) -> None:
-    learning, name = spec.learning, spec.learning.algorithm.name
-    train, kind = learning.train, action_kind(env.action_space)
+    learning, kind = spec.learning, action_kind(env.action_space)
     accepted = accepted_params(learning.algorithm.target) or {}
-    tabular, off_policy = learning.algorithm.target == TABULAR_TARGET, "buffer_size" in accepted
-    goal_env = has_goal(env.observation_space)
-    guided, curious = learning.guidance.alpha is not None, learning.curiosity.name != "none"
-    countable = all(np.dtype(part.dtype).kind in "iub" for part in parts_of(env.observation_space).values())
-    others = "sac, td3 or ppo" if kind == "continuous" else "dqn, ppo or q_learning"
+    off_policy = "buffer_size" in accepted
+    _check_actions(learning, env, kind)
+    if learning.algorithm.target == TABULAR_TARGET:
+        _check_tabular(learning, env)
+    if learning.train.her.strategy:
+        _check_hindsight(learning, env, off_policy)
+    _check_reward(learning, env)
+    _check_exploration(learning, off_policy, has_rollouts="gae_lambda" in accepted)
+    _check_guidance(learning, env, kind)
+    if spec.processes > 1:
+        _check_data_parallel(spec)
+
+
+def _check_actions(learning: LearningSettings, env: gym.Env, kind: str) -> None:
+    if kind not in learning.algorithm.actions:
+        others = "sac, td3 or ppo" if kind == "continuous" else "dqn, ppo or q_learning"
+        raise ConfigError(
+            f"algorithm={learning.algorithm.name} does not fit the action space {env.action_space}, "
+            f"which is {kind}. Use {others}."
+        )
+
+
+def _check_tabular(learning: LearningSettings, env: gym.Env) -> None:
+    train, parts = learning.train, parts_of(env.observation_space).values()
+    if not all(np.dtype(part.dtype).kind in _WHOLE_NUMBER_KINDS for part in parts):
+        raise ConfigError(
+            "algorithm=q_learning needs observations made of whole numbers, and these are continuous. Use dqn or ppo."
+        )
+    if train.time_feature or train.frame_stack > 1 or train.callbacks:
+        raise ConfigError(
+            "algorithm=q_learning takes no train.time_feature, train.frame_stack or train.callbacks. Remove them."
+        )
+
+
+def _check_hindsight(learning: LearningSettings, env: gym.Env, off_policy: bool) -> None:
+    train, name = learning.train, learning.algorithm.name
     her = f"train.her.strategy={train.her.strategy}"
-    refusals = {
-        f"algorithm={name} does not fit the action space {env.action_space}, which is {kind}. Use {others}.": (
-            kind not in learning.algorithm.actions
-        ),
-        "algorithm=q_learning needs observations made of whole numbers, and these are continuous. Use dqn or ppo.": (
-            tabular and not countable
-        ),
-        "algorithm=q_learning takes no train.time_feature, train.frame_stack or train.callbacks. Remove them.": (
-            tabular and (train.time_feature or train.frame_stack > 1 or bool(train.callbacks))
-        ),
-        f"{her} needs a replay buffer, and {name} has none. Set train.her.strategy=null, or use sac, td3 or dqn.": (
-            train.her.strategy and not off_policy
-        ),
-        f"{her} needs observations with achieved_goal and desired_goal. Set train.her.strategy=null.": (
-            train.her.strategy and not goal_env
-        ),
-        f"{her} cannot relabel train.reward=progress or train.frame_stack. Use train.reward=sparse, and no stack.": (
-            train.her.strategy and (train.reward == "progress" or train.frame_stack > 1)
-        ),
-        f"{her} with train.reward=simulator needs train.action_repeat=1 and an environment with compute_reward.": (
-            train.her.strategy
-            and train.reward == "simulator"
-            and (train.action_repeat > 1 or not env.has_wrapper_attr("compute_reward"))
-        ),
-        f"train.reward={train.reward} needs observations with a goal. Use train.reward=simulator.": (
-            train.reward != "simulator" and not goal_env
-        ),
-        f"train.random_actions would break {name}'s on-policy update. Set it to 0, or raise ent_coef.": (
-            train.random_actions > 0 and not off_policy
-        ),
-        f"curiosity={learning.curiosity.name} rewards each rollout afresh, which needs ppo, a2c or trpo, not {name}.": (
-            curious and "gae_lambda" not in accepted
-        ),
-        "guidance.alpha needs continuous actions, and observations with a goal. Set guidance.alpha=null.": (
-            guided and (kind != "continuous" or not goal_env)
-        ),
-        "guidance.final_alpha and guidance.inverse_model have no effect without guidance.alpha. Set it.": (
-            not guided and (learning.guidance.final_alpha is not None or learning.guidance.inverse_model is not None)
-        ),
-        f"Training over {spec.processes} processes covers ppo, sac, td3, ddpg and tqc, without target_kl, curiosity, "
-        "guidance or episodic train_freq. Run it without torchrun.": spec.processes > 1
-        and (
-            name not in ("ppo", "sac", "td3", "ddpg", "tqc")
-            or spec.uses_dynamics
-            or learning.algorithm.params.get("target_kl") is not None
-            or "episode" in str(learning.algorithm.params.get("train_freq"))
-        ),
-    }
-    for message, applies in refusals.items():
-        if applies:
-            raise ConfigError(message)
+    if not off_policy:
+        raise ConfigError(
+            f"{her} needs a replay buffer, and {name} has none. Set train.her.strategy=null, or use sac, td3 or dqn."
+        )
+    if not has_goal(env.observation_space):
+        raise ConfigError(f"{her} needs observations with achieved_goal and desired_goal. Set train.her.strategy=null.")
+    if train.reward == "progress" or train.frame_stack > 1:
+        raise ConfigError(
+            f"{her} cannot relabel train.reward=progress or train.frame_stack. Use train.reward=sparse, and no stack."
+        )
+    if train.reward == "simulator" and (train.action_repeat > 1 or not env.has_wrapper_attr("compute_reward")):
+        raise ConfigError(
+            f"{her} with train.reward=simulator needs train.action_repeat=1 and an environment with compute_reward."
+        )
+
+
+def _check_reward(learning: LearningSettings, env: gym.Env) -> None:
+    reward = learning.train.reward
+    if reward != "simulator" and not has_goal(env.observation_space):
+        raise ConfigError(f"train.reward={reward} needs observations with a goal. Use train.reward=simulator.")
+
+
+def _check_exploration(learning: LearningSettings, off_policy: bool, has_rollouts: bool) -> None:
+    name, curiosity = learning.algorithm.name, learning.curiosity.name
+    if learning.train.random_actions > 0 and not off_policy:
+        raise ConfigError(
+            f"train.random_actions would break {name}'s on-policy update. Set it to 0, or raise ent_coef."
+        )
+    if curiosity != "none" and not has_rollouts:
+        raise ConfigError(
+            f"curiosity={curiosity} rewards each rollout afresh, which needs ppo, a2c or trpo, not {name}."
+        )
+
+
+def _check_guidance(learning: LearningSettings, env: gym.Env, kind: str) -> None:
+    guidance = learning.guidance
+    guided = guidance.alpha is not None
+    if guided and (kind != "continuous" or not has_goal(env.observation_space)):
+        raise ConfigError(
+            "guidance.alpha needs continuous actions, and observations with a goal. Set guidance.alpha=null."
+        )
+    if not guided and (guidance.final_alpha is not None or guidance.inverse_model is not None):
+        raise ConfigError(
+            "guidance.final_alpha and guidance.inverse_model have no effect without guidance.alpha. Set it."
+        )
+
+
+def _check_data_parallel(spec: ModelSpec) -> None:
+    algorithm = spec.learning.algorithm
+    if (
+        algorithm.name not in ("ppo", "sac", "td3", "ddpg", "tqc")
+        or spec.uses_dynamics
+        or algorithm.params.get("target_kl") is not None
+        or "episode" in str(algorithm.params.get("train_freq"))
+    ):
+        raise ConfigError(
+            f"Training over {spec.processes} processes covers ppo, sac, td3, ddpg and tqc, without target_kl, "
+            "curiosity, guidance or episodic train_freq. Run it without torchrun."
+        )
