@@ -25,6 +25,7 @@ _JOBS_PER_LAUNCH = {
     "LocalLauncher": os.cpu_count() or 1,  # It starts all that it is given at once.
     "SlurmLauncher": 1000,  # Slurm's default MaxArraySize is 1001.
 }
+_JOBS_PER_OTHER_LAUNCH = 1000
 
 
 def launcher_name(config: DictConfig) -> str:
@@ -49,9 +50,42 @@ def trainers_first(jobs: Sequence[SweepJob]) -> tuple[list[SweepJob], list[Sweep
     followers: list[SweepJob] = []
     for job in jobs:
         missing = set(job.missing_models)
-        (trainers if missing - claimed else followers if missing else ready).append(job)
+        if not missing:
+            ready.append(job)
+        elif missing <= claimed:
+            followers.append(job)
+        else:
+            trainers.append(job)
         claimed |= missing
     return trainers + ready, followers
+
+
+def _next_batch(pending: list[SweepJob], suspects: set[int]) -> list[SweepJob]:
+    for job in pending:
+        if job.number in suspects:
+            return [job]
+    return pending
+
+
+def _summaries(jobs: list[SweepJob]) -> dict[int, Summary | None]:
+    return {job.number: Summary.read_if_any(job.directory) for job in jobs}
+
+
+def _mark_dead(job: SweepJob, summary: Summary | None) -> None:
+    if summary and summary.status == "running":
+        summary.mark_dead(job.directory)
+
+
+def _give_up(jobs: list[SweepJob], reason: str) -> None:
+    for job in jobs:
+        job.error = reason
+        job.withdraw()
+
+
+def _overrides(job: SweepJob) -> list[str]:
+    """The job's own, and those that make Hydra run it in its folder."""
+    parent, name = quoted(str(job.directory.parent)), quoted(job.directory.name)
+    return [*job.overrides, f"hydra.sweep.dir={parent}", f"hydra.sweep.subdir={name}"]
 
 
 class Launching:
@@ -62,38 +96,50 @@ class Launching:
 
     def run(self, jobs: Sequence[SweepJob]) -> None:
         first, followers = trainers_first(jobs)
-        size = _JOBS_PER_LAUNCH.get(launcher_name(self._config), 1000)
+        size = _JOBS_PER_LAUNCH.get(launcher_name(self._config), _JOBS_PER_OTHER_LAUNCH)
         # On Slurm a follower would hold its allocation while it waits, so it is submitted afterwards.
-        for wave in (first, followers) if self._on_slurm else (first + followers,):
+        waves = [first, followers] if self._on_slurm else [first + followers]
+        for wave in waves:
             for start in range(0, len(wave), size):
                 self._until_done(wave[start : start + size])
         shutil.rmtree(self._waiting_room, ignore_errors=True)
 
     def _until_done(self, jobs: list[SweepJob]) -> None:
-        """A killed joblib worker takes the whole pool down, so what is left is launched again."""
+        """Launch the jobs again and again, until each has ended or is given up.
+
+        A killed joblib worker takes the whole pool down, so a launch leaves each job in one of three states:
+
+        - Ended, well or badly: its order is gone.
+        - Died: it is still ordered, and its summary has changed. It becomes a suspect. Suspects go again first and
+          alone, so that only the culprit dies twice and is given up.
+        - Untouched: it goes again.
+
+        A launch that leaves every job untouched has stalled. If the launcher did not fail and workers could defer
+        jobs, the models are being trained outside this sweep, so the next launch waits for them. After any other
+        stall the batch is given up.
+        """
         suspects: set[int] = set()
         defers = not self._on_slurm
         while pending := [job for job in jobs if job.is_ordered()]:
-            # Jobs that were running at a death go again one at a time, so that only the culprit is given up.
-            batch = [job for job in pending if job.number in suspects][:1] or pending
-            before = {job.number: Summary.read_if_any(job.directory) for job in batch}
+            batch = _next_batch(pending, suspects)
+            before = _summaries(batch)
             problem = self._launch(batch, defers)
-            left = {m.number: (m, Summary.read_if_any(m.directory)) for m in batch if m.is_ordered()}
-            died = {number: pair for number, pair in left.items() if pair[1] != before[number]}
-            for number, (job, summary) in died.items():
-                if summary and summary.status == "running":
-                    summary.mark_dead(job.directory)
-                if (
-                    number in suspects or self._on_slurm
-                ):  # There, a job that ends for good was cancelled or is out of tries.
+            unfinished = [job for job in batch if job.is_ordered()]
+            after = _summaries(unfinished)
+
+            died = [job for job in unfinished if after[job.number] != before[job.number]]
+            for job in died:
+                _mark_dead(job, after[job.number])
+                # Slurm retries by itself, so a job that died there was cancelled or is out of tries.
+                if job.number in suspects or self._on_slurm:
                     job.withdraw()
-                suspects.add(number)
-            if len(left) == len(batch) and not died:
+                suspects.add(job.number)
+
+            stalled = len(unfinished) == len(batch) and not died
+            if stalled:
                 if problem or not defers:
-                    for job in batch:
-                        job.error = problem or "The launcher returned without running it."
-                        job.withdraw()
-                defers = False  # Their models are being trained outside this sweep, so there is nothing to do but wait.
+                    _give_up(batch, problem or "The launcher returned without running it.")
+                defers = False
 
     def _launch(self, jobs: list[SweepJob], defers: bool) -> str | None:
         shutil.rmtree(self._waiting_room, ignore_errors=True)
@@ -102,12 +148,8 @@ class Launching:
         launcher = Plugins.instance().instantiate_launcher(
             hydra_context=self._context, task_function=worker, config=self._config
         )
-        places = (
-            [f"hydra.sweep.dir={quoted(str(m.directory.parent))}", f"hydra.sweep.subdir={quoted(m.directory.name)}"]
-            for m in jobs
-        )
         try:
-            launcher.launch([[*job.overrides, *place] for job, place in zip(jobs, places, strict=True)], 0)
+            launcher.launch([_overrides(job) for job in jobs], 0)
         except Exception as error:
             self._wait_for_submitit()
             problem = f"The launcher failed: {describe(error).strip()[:600]}"
@@ -124,11 +166,9 @@ class Launching:
             time.sleep(2)
 
     def _alive(self) -> set[str]:
+        """The ids of the jobs that still run: Slurm's, or else process ids."""
         if self._on_slurm:
-            return set(
-                subprocess.run(["squeue", "-h", "-r", "-o", "%i"], capture_output=True, text=True).stdout.split()
-            )
-        running = (
-            process for process in psutil.process_iter(["status"]) if process.info["status"] != psutil.STATUS_ZOMBIE
-        )
-        return {str(process.pid) for process in running}
+            queue = subprocess.run(["squeue", "-h", "-r", "-o", "%i"], capture_output=True, text=True)
+            return set(queue.stdout.split())
+        processes = psutil.process_iter(["status"])
+        return {str(process.pid) for process in processes if process.info["status"] != psutil.STATUS_ZOMBIE}
