@@ -5,13 +5,15 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+
+from gr_runner.types import Json
 
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "\n": " "},
     **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}"},
 }
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 @dataclass(frozen=True)
@@ -24,32 +26,30 @@ class Table:
 def number(value: float) -> str:
     if math.isnan(value):
         return "-"
-    return (
-        f"{value:,.0f}"
-        if abs(value) >= 1000
-        else f"{value:.1f}"
-        if abs(value) >= 100
-        else f"{value:.2f}"
-        if abs(value) >= 0.1 or not value
-        else f"{value:.3f}"
-    )
+    if abs(value) >= 1000:
+        return f"{value:,.0f}"
+    if abs(value) >= 100:
+        return f"{value:.1f}"
+    if abs(value) >= 0.1 or value == 0:
+        return f"{value:.2f}"
+    return f"{value:.3f}"
 
 
-def with_interval(record: dict[str, Any], name: str) -> str:
-    value, low, high = (record[name + suffix] for suffix in ("", "_low", "_high"))
+def with_interval(record: Json, name: str) -> str:
+    value, low, high = record[name], record[f"{name}_low"], record[f"{name}_high"]
     return number(value) if math.isnan(low) else f"{number(value)} [{number(low)}, {number(high)}]"
 
 
-def write_csv(path: Path, records: Sequence[dict[str, Any]]) -> None:
+def write_csv(path: Path, records: Sequence[Json]) -> None:
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, list(dict.fromkeys(key for record in records for key in record)))
         writer.writerow({name: _cell(name) for name in writer.fieldnames})
         writer.writerows({key: _cell(value) for key, value in record.items()} for record in records)
 
 
-def _cell(value: Any) -> Any:
+def _cell(value: object) -> object:
     """A spreadsheet would run text that starts like a formula."""
-    if isinstance(value, str) and value[:1] in tuple("=+-@\t\r") and value != "-":
+    if isinstance(value, str) and value.startswith(_FORMULA_STARTS) and value != "-":
         try:
             float(value)
         except ValueError:

@@ -10,6 +10,8 @@ from gr_runner.errors import missing_extra
 from gr_runner.tools import console
 from gr_runner.tracking.tracker import Point, Sink
 
+_RGB = 3  # TensorBoard's code for the colour space.
+
 
 def check_installed(mirrors: list[str]) -> None:
     for mirror in mirrors:
@@ -18,15 +20,29 @@ def check_installed(mirrors: list[str]) -> None:
 
 
 def open_mirror(mirror: str, directory: Path, project: str, run_name: str) -> Sink:
-    return (
-        TensorBoard(directory / "tensorboard")
-        if mirror == "tensorboard"
-        else WeightsAndBiases(directory, project, run_name)
-    )
+    if mirror == "tensorboard":
+        return TensorBoard(directory / "tensorboard")
+    return WeightsAndBiases(directory, project, run_name)
 
 
 def _videos(source: Path) -> list[Path]:
     return sorted(source.glob("*.webm")) if source.is_dir() else []
+
+
+def _as_gif(video: Path) -> tuple[bytes, int, int]:
+    """An animated GIF, with its height and width."""
+    import cv2
+    from PIL import Image
+
+    reader = cv2.VideoCapture(str(video))
+    frames = []
+    while (frame := reader.read()[1]) is not None:
+        frames.append(Image.fromarray(frame[..., ::-1]))  # OpenCV gives blue first.
+    milliseconds = 1000 / reader.get(cv2.CAP_PROP_FPS)
+    reader.release()
+    gif = io.BytesIO()
+    frames[0].save(gif, "GIF", save_all=True, append_images=frames[1:], duration=milliseconds, loop=0)
+    return gif.getvalue(), frames[0].height, frames[0].width
 
 
 class TensorBoard:
@@ -48,23 +64,13 @@ class TensorBoard:
 
     def files(self, source: Path, destination: str) -> None:
         """TensorBoard shows video as an animated GIF. Its own encoder would need moviepy."""
-        import cv2
-        from PIL import Image
         from tensorboard.compat.proto.summary_pb2 import Summary
 
         for path in _videos(source):
-            reader, frames, gif = cv2.VideoCapture(str(path)), [], io.BytesIO()
-            while (frame := reader.read()[1]) is not None:
-                frames.append(Image.fromarray(frame[..., ::-1]))
-            duration = 1000 / reader.get(cv2.CAP_PROP_FPS)
-            reader.release()
-            frames[0].save(gif, "GIF", save_all=True, append_images=frames[1:], duration=duration, loop=0)
-            image = Summary.Image(
-                height=frames[0].height, width=frames[0].width, colorspace=3, encoded_image_string=gif.getvalue()
-            )
-            self._writer._get_file_writer().add_summary(
-                Summary(value=[Summary.Value(tag=f"videos/{path.stem}", image=image)])
-            )
+            gif, height, width = _as_gif(path)
+            image = Summary.Image(height=height, width=width, colorspace=_RGB, encoded_image_string=gif)
+            summary = Summary(value=[Summary.Value(tag=f"videos/{path.stem}", image=image)])
+            self._writer._get_file_writer().add_summary(summary)
 
     def close(self, status: str, error: str | None) -> None:
         self._writer.close()
@@ -98,4 +104,4 @@ class WeightsAndBiases:
             self._run.log({f"videos/{path.stem}": self._wandb.Video(str(path), format="webm")})
 
     def close(self, status: str, error: str | None) -> None:
-        self._run.finish(exit_code=int(status != "finished"))
+        self._run.finish(exit_code=0 if status == "finished" else 1)
