@@ -11,6 +11,7 @@ from typing import Any
 
 from gr_runner.config.base import locate
 from gr_runner.errors import ConfigError, did_you_mean
+from gr_runner.types import Json
 
 SET_ELSEWHERE = {
     "env": "env",
@@ -29,9 +30,9 @@ _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 def parse_literal(text: str, key: str) -> Any:
     """Read Python-like text such as `dict(net_arch=[64, 64], activation_fn=nn.ReLU)`. Names become strings."""
 
-    def value(node: ast.expr) -> Any:
+    def value(node: ast.expr) -> object:
         match node:
-            case ast.Call(func=ast.Name(id="dict"), args=[], keywords=keywords) if all(k.arg for k in keywords):
+            case ast.Call(func=ast.Name(id="dict"), args=[], keywords=keywords) if all(item.arg for item in keywords):
                 return {keyword.arg: value(keyword.value) for keyword in keywords}
             case ast.Dict(keys=keys, values=values) if all(keys):
                 return {value(name): value(item) for name, item in zip(keys, values, strict=True) if name}
@@ -51,7 +52,7 @@ def parse_literal(text: str, key: str) -> Any:
         ) from None
 
 
-def linear_start(value: Any) -> float | None:
+def linear_start(value: object) -> float | None:
     """0.001 for `lin_1e-3`, the schedule that falls linearly from there to zero."""
     match = re.fullmatch(f"lin_({_NUMBER})", value) if isinstance(value, str) else None
     return float(match[1]) if match else None
@@ -63,19 +64,32 @@ def accepted_params(target: str) -> dict[str, str] | None:
     package, _, class_name = target.partition(".")
     if package in ("stable_baselines3", "sb3_contrib"):
         # Reading the source costs milliseconds where importing it costs seconds.
-        spec = importlib.util.find_spec(package)
-        for path in sorted(Path(str(spec and spec.origin)).parent.glob("*/*.py")):
-            if f"\nclass {class_name}(" in (source := path.read_text(encoding="utf-8")):
-                body = next(n for n in ast.parse(source).body if getattr(n, "name", "") == class_name)
-                init = next(n for n in ast.walk(body) if isinstance(n, ast.FunctionDef) and n.name == "__init__")
-                return {a.arg: ast.unparse(a.annotation) if a.annotation else "" for a in init.args.args[1:]}
+        constructor = _constructor_in_source(package, class_name)
+        if constructor is not None:
+            _self, *arguments = constructor.args.args
+            return {argument.arg: _annotation_text(argument) for argument in arguments}
     parameters = inspect.signature(locate(target, "algorithm._target_")).parameters.values()
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
         return None
     return {parameter.name: getattr(parameter.annotation, "__name__", "") for parameter in parameters}
 
 
-def clean_params(algorithm: str, target: str, params: dict[str, Any]) -> dict[str, Any]:
+def _constructor_in_source(package: str, class_name: str) -> ast.FunctionDef | None:
+    spec = importlib.util.find_spec(package)
+    for path in sorted(Path(str(spec and spec.origin)).parent.glob("*/*.py")):
+        source = path.read_text(encoding="utf-8")
+        if f"\nclass {class_name}(" in source:
+            definition = next(node for node in ast.parse(source).body if getattr(node, "name", "") == class_name)
+            functions = (node for node in ast.walk(definition) if isinstance(node, ast.FunctionDef))
+            return next(function for function in functions if function.name == "__init__")
+    return None
+
+
+def _annotation_text(argument: ast.arg) -> str:
+    return ast.unparse(argument.annotation) if argument.annotation else ""
+
+
+def clean_params(algorithm: str, target: str, params: Json) -> Json:
     """The parameters, checked against the class and with one spelling for each value."""
     accepted = accepted_params(target)
     cleaned = {}
@@ -84,14 +98,15 @@ def clean_params(algorithm: str, target: str, params: dict[str, Any]) -> dict[st
         if name in SET_ELSEWHERE:
             raise ConfigError(f"{key} is set by the run. Use {SET_ELSEWHERE[name]} instead.")
         if accepted is not None and name not in accepted:
-            known = [known for known in accepted if known not in SET_ELSEWHERE and not known.startswith("_")]
+            known = [other for other in accepted if other not in SET_ELSEWHERE and not other.startswith("_")]
             hint = did_you_mean(name, known) or f" It takes: {', '.join(known)}."
             raise ConfigError(f"Unknown key '{key}': {algorithm} has no such parameter.{hint}")
         cleaned[name] = _clean(key, name, value, (accepted or {}).get(name, ""))
     return cleaned
 
 
-def _clean(key: str, name: str, value: Any, annotation: str) -> Any:
+def _clean(key: str, name: str, value: object, annotation: str) -> object:
+    """The annotation decides: `int | tuple[int, str]` allows the kinds int and tuple."""
     kinds = {kind.strip().partition("[")[0] for kind in annotation.split("|")}
     if isinstance(value, str) and re.fullmatch(_NUMBER, value.strip()):
         value = float(value)
@@ -112,7 +127,7 @@ def _clean(key: str, name: str, value: Any, annotation: str) -> Any:
     return value
 
 
-def _number(key: str, name: str, value: Any, whole: bool) -> float:
+def _number(key: str, name: str, value: object, whole: bool) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):
         schedule = " or a schedule such as lin_1e-3" if name in SCHEDULED else ""
         raise ConfigError(f"{key}={value!r}: should be a number{schedule}.")

@@ -1,11 +1,11 @@
 """An entry of an RL Zoo hyperparameter file, as config keys."""
 
 from pathlib import Path
-from typing import Any
 
 from gr_runner.config.params import parse_literal
 from gr_runner.config.yaml_files import read_zoo_yaml
 from gr_runner.errors import ConfigError, did_you_mean
+from gr_runner.types import Json
 
 _RENAMED = {
     "n_timesteps": "train.timesteps",
@@ -17,14 +17,14 @@ _HER_KEYS = {"goal_selection_strategy": "train.her.strategy", "n_sampled_goal": 
 _REMOVED_FROM_SB3 = ("online_sampling", "max_episode_length")
 
 
-def zoo_mapping(value: Any, key: str) -> dict[str, Any]:
+def zoo_mapping(value: object, key: str) -> Json:
     parsed = parse_literal(value, key) if isinstance(value, str) else value or {}
     if not isinstance(parsed, dict):
         raise ConfigError(f"{key}={value!r}: should be a mapping or dict(...).")
     return parsed
 
 
-def zoo_normalization(value: Any) -> dict[str, Any]:
+def zoo_normalization(value: object) -> Json:
     """`normalize` is a boolean, a mapping, or either of them as text."""
     parsed = parse_literal(value, "normalize") if isinstance(value, str) else value
     if isinstance(parsed, dict):
@@ -34,14 +34,23 @@ def zoo_normalization(value: Any) -> dict[str, Any]:
     return {"norm_obs": bool(parsed), "norm_reward": bool(parsed)}
 
 
-def zoo_wrappers(value: Any) -> list[tuple[str, dict[str, Any]]]:
+def zoo_wrappers(value: object) -> list[tuple[str, Json]]:
     """(dotted class name, arguments) for each entry of `env_wrapper`."""
-    entries = value if isinstance(value, list) else [value] if value else []
-    pairs: list[Any] = [next(iter(entry.items())) if isinstance(entry, dict) else (entry, {}) for entry in entries]
-    return [(str(name), zoo_mapping(arguments, str(name))) for name, arguments in pairs]
+    if not value:
+        return []
+    entries = value if isinstance(value, list) else [value]
+    return [_zoo_wrapper(entry) for entry in entries]
 
 
-def recipe_values(reference: str, env_id: str | None) -> dict[str, Any]:
+def _zoo_wrapper(entry: object) -> tuple[str, Json]:
+    """An entry is a name, or a mapping from the name to its arguments."""
+    if not isinstance(entry, dict):
+        return str(entry), {}
+    name, arguments = next(iter(entry.items()))
+    return str(name), zoo_mapping(arguments, str(name))
+
+
+def recipe_values(reference: str, env_id: str | None) -> Json:
     """`reference` is FILE, for the entry named like `env.id`, or FILE:ENTRY."""
     path, entry_name = Path(reference), env_id
     if not path.is_file() and ":" in reference:
@@ -58,9 +67,9 @@ def recipe_values(reference: str, env_id: str | None) -> dict[str, Any]:
     return _translate(dict(entries[entry_name or ""]), path)
 
 
-def _translate(entry: dict[str, Any], path: Path) -> dict[str, Any]:
+def _translate(entry: Json, path: Path) -> Json:
     normalization = zoo_normalization(entry.pop("normalize", False))
-    values: dict[str, Any] = {
+    values: Json = {
         "train.normalize.observations": normalization["norm_obs"],
         "train.normalize.rewards": normalization["norm_reward"],
         "train.normalize.clip_observations": normalization.get("clip_obs", 10.0),
