@@ -1,16 +1,19 @@
 """A trained agent, ready to act on raw observations."""
 
 import copy
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from gymnasium import spaces
 from scipy.special import softmax
 
-from gr_runner.agents.policy.inputs import Inputs, shapes_of
+from gr_runner.agents.policy.inputs import Inputs, entries_of, shapes_of
 from gr_runner.envs.spaces import parts_of
 from gr_runner.errors import ModelError
-from gr_runner.types import ContinuousActions, DiscreteActions, count_states, take_states
+from gr_runner.types import Action, ContinuousActions, DiscreteActions, State, States, count_states, take_states
+
+if TYPE_CHECKING:
+    from stable_baselines3.common.policies import BasePolicy
 
 DETERMINISTIC_STD = 0.1
 """The nominal deviation of a policy that does not sample, as a share of half the action range."""
@@ -18,6 +21,7 @@ DETERMINISTIC_STD = 0.1
 # Gauss-Hermite quadrature gives the deviation of a normal sample after tanh or clipping.
 _DEVIATES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(24)
 _WEIGHTS = _WEIGHTS / _WEIGHTS.sum()
+_MIN_VARIANCE = 1e-12
 
 
 class Agent:
@@ -26,48 +30,56 @@ class Agent:
     remembers = False
     """Whether its action depends on earlier steps: a recurrent policy, stacked frames or a time feature."""
 
-    def __init__(self, algorithm: str, observation_space: spaces.Space, action_space: Any) -> None:
+    def __init__(self, algorithm: str, observation_space: spaces.Space, action_space: spaces.Space) -> None:
         self.algorithm, self.observation_space, self.action_space = algorithm, observation_space, action_space
         self.hyperparameters: dict[str, Any] = {}
 
     def reset(self) -> None:
         """Forget the episode so far."""
 
-    def decide(self, observation: Any, rng: np.random.Generator | None) -> tuple[Any, np.ndarray | None]:
+    def decide(self, observation: State, rng: np.random.Generator | None) -> tuple[Action, np.ndarray | None]:
+        """The action (sampled with `rng`, the mode without), and a score for each action if they are discrete."""
         raise NotImplementedError
 
-    def action_distribution(self, observation: Any) -> ContinuousActions | DiscreteActions:
+    def action_distribution(self, observation: State | States) -> ContinuousActions | DiscreteActions:
+        """For one observation or a batch."""
         raise NotImplementedError
 
-    def act(self, observation: Any, rng: np.random.Generator | None = None) -> Any:
+    def act(self, observation: State, rng: np.random.Generator | None = None) -> Action:
         """The most likely action for one observation; with `rng`, a sample."""
         if self.is_batch(observation):
             return np.array([self.act(take_states(observation, row), rng) for row in range(count_states(observation))])
         return self.decide(observation, rng)[0]
 
-    def is_batch(self, observation: Any) -> bool:
-        parts = parts_of(self.observation_space)
-        given = observation if isinstance(observation, dict) else {"": observation}
-        if "" not in parts and not set(parts) - {"image"} <= set(given):
+    def is_batch(self, observation: State | States) -> bool:
+        parts, given = parts_of(self.observation_space), entries_of(observation)
+        if "" in parts:
+            return _has_batch_axis(next(iter(given.values())), parts[""])
+        required = set(parts) - {"image"}
+        if not required <= set(given):
             raise ModelError(
                 f"This agent takes a dict with {sorted(parts)}; it got {sorted(filter(None, given))}. "
                 "An observer's view has no desired_goal, so put in the goal that you are asking about."
             )
-        key = next(key for key in given if key in parts or "" in parts)
-        rank = len(parts.get(key, parts.get("", self.observation_space)).shape or ())
-        return np.ndim(given[key]) > rank
+        key = next(key for key in given if key in parts)
+        return _has_batch_axis(given[key], parts[key])
+
+
+def _has_batch_axis(values: np.ndarray, space: spaces.Space) -> bool:
+    return np.ndim(values) > len(space.shape or ())
 
 
 class NetworkAgent(Agent):
-    def __init__(self, algorithm: str, policy: Any, inputs: Inputs) -> None:
+    def __init__(self, algorithm: str, policy: "BasePolicy", inputs: Inputs) -> None:
         from gr_runner.agents.policy.heads import NumpyHead, TorchHead, kind_of
 
         super().__init__(algorithm, policy.observation_space, policy.action_space)
         self.policy, self.inputs, self._kind = policy, inputs, kind_of(policy)
+        # The quickest head folds the normalisation in, and so takes raw observations.
         folded = None if inputs.transforms else NumpyHead.of(policy, inputs.normalization)
         self._head = folded or NumpyHead.of(policy, None) or TorchHead(policy)
         self._prepares = folded is None
-        self._last_action = None
+        self._last_action: np.ndarray | None = None
         self.remembers = self._head.remembers or any(transform.remembers for transform in inputs.transforms)
         if isinstance(space := self.action_space, spaces.Box):
             self._low, self._high = space.low, space.high
@@ -75,25 +87,26 @@ class NetworkAgent(Agent):
             self._unit_range = bool(np.all(self._half == 1) and np.all(self._middle == 0))
 
     def reset(self) -> None:
-        self._head.memory = self._last_action = None
+        self._head.memory = None
+        self._last_action = None
         for transform in self.inputs.transforms:
             transform.reset()
 
-    def decide(self, observation: Any, rng: np.random.Generator | None) -> tuple[Any, np.ndarray | None]:
+    def decide(self, observation: State, rng: np.random.Generator | None) -> tuple[Action, np.ndarray | None]:
         location, scale = self._outputs(observation)
         if self._kind == "values" or (self._kind == "logits" and rng is None):
             return location.argmax(), location
-        if self._kind == "logits" and rng is not None:
+        if self._kind == "logits" and rng is not None:  # With Gumbel noise, the argmax is a sample of the softmax.
             return (location + rng.gumbel(size=len(location))).argmax(), location
         if rng is not None and scale is not None:
             location = location + scale * rng.standard_normal(len(location), np.float32)
         self._last_action = action = self._to_action(location)
         return action, None
 
-    def _outputs(self, observation: Any) -> tuple[np.ndarray, np.ndarray | None]:
+    def _outputs(self, observation: State) -> tuple[np.ndarray, np.ndarray | None]:
         return self._head(self.inputs(observation, self._last_action) if self._prepares else observation)
 
-    def _to_action(self, location: np.ndarray) -> Any:
+    def _to_action(self, location: np.ndarray) -> np.ndarray:
         if self._kind == "squashed":
             location = np.tanh(location)
             if self._unit_range:
@@ -101,24 +114,29 @@ class NetworkAgent(Agent):
             location = location * self._half + self._middle
         return np.minimum(np.maximum(location, self._low), self._high)
 
-    def action_distribution(self, observation: Any) -> ContinuousActions | DiscreteActions:
+    def action_distribution(self, observation: State | States) -> ContinuousActions | DiscreteActions:
         """Leaves the agent's memory as it was. With a memory, a batch counts as consecutive steps."""
         batch = self.is_batch(observation)
-        location, scale = (
-            self._peek(observation, batch) if self.inputs.transforms or self.remembers else self._outputs(observation)
-        )
+        if self.inputs.transforms or self.remembers:
+            location, scale = self._peek(observation, batch)
+        else:
+            location, scale = self._outputs(observation)
         if self._kind in ("logits", "values"):
             return DiscreteActions(softmax(location.astype(np.float64), axis=-1))
         mean = self._to_action(location)
         if scale is None:
             return ContinuousActions(mean, np.broadcast_to(DETERMINISTIC_STD * self._half, mean.shape).copy())
+        return ContinuousActions(mean, self._action_std(location, scale, mean))
+
+    def _action_std(self, location: np.ndarray, scale: np.ndarray, mean: np.ndarray) -> np.ndarray:
         deviates = _DEVIATES.astype(np.float32).reshape(-1, *[1] * location.ndim)
         offsets = (self._to_action(location + scale * deviates) - mean).reshape(len(deviates), -1)
         weights = _WEIGHTS.astype(np.float32)
         variance = weights @ offsets**2 - (weights @ offsets) ** 2
-        return ContinuousActions(mean, np.sqrt(np.maximum(variance, 1e-12)).reshape(mean.shape))
+        return np.sqrt(np.maximum(variance, _MIN_VARIANCE)).reshape(mean.shape)
 
-    def _peek(self, observation: Any, batch: bool) -> tuple[np.ndarray, np.ndarray | None]:
+    def _peek(self, observation: State, batch: bool) -> tuple[np.ndarray, np.ndarray | None]:
+        """`_outputs`, on a copy of the memory."""
         saved = (self.inputs, self._head.memory)
         self.inputs = copy.deepcopy(self.inputs)
         try:
@@ -131,23 +149,16 @@ class NetworkAgent(Agent):
             self.inputs, self._head.memory = saved
 
 
-def check_spaces(agent: Agent, observation_space: spaces.Space, action_space: Any, origin: str) -> None:
+def check_spaces(agent: Agent, observation_space: spaces.Space, action_space: spaces.Space, origin: str) -> None:
     """Bounds of observations may differ between versions of an environment; sizes and actions may not."""
-    inputs = getattr(agent, "inputs", Inputs())
+    inputs = agent.inputs if isinstance(agent, NetworkAgent) else Inputs()
     try:
         given = inputs.shapes(observation_space)
     except (KeyError, IndexError):
         given = shapes_of(observation_space)
     wanted = shapes_of(agent.observation_space)
-    transposed = {key: (shape[2], *shape[:2]) if len(shape) == 3 else shape for key, shape in given.items()}
-    same_actions = type(action_space) is type(agent.action_space) and shapes_of(action_space) == shapes_of(
-        agent.action_space
-    )
-    if same_actions and isinstance(action_space, spaces.Box):
-        same_actions = np.allclose(
-            [action_space.low, action_space.high], [agent.action_space.low, agent.action_space.high]
-        )
-    if wanted not in (given, transposed) or not same_actions:
+    channels_first = {key: (shape[2], *shape[:2]) if len(shape) == 3 else shape for key, shape in given.items()}
+    if wanted not in (given, channels_first) or not _same_actions(action_space, agent.action_space):
         wrapped = f" (as the policy's wrappers pass it on: {given})" if inputs.transforms else ""
         raise ModelError(
             f"The agent from {origin} does not fit this environment.\n"
@@ -155,3 +166,11 @@ def check_spaces(agent: Agent, observation_space: spaces.Space, action_space: An
             f"  environment: observations {observation_space}{wrapped}, actions {action_space}\n"
             "Choose the env, env.id, env.kwargs and env.wrappers that it was trained on."
         )
+
+
+def _same_actions(first: spaces.Space, second: spaces.Space) -> bool:
+    if type(first) is not type(second) or shapes_of(first) != shapes_of(second):
+        return False
+    if isinstance(first, spaces.Box) and isinstance(second, spaces.Box):
+        return np.allclose([first.low, first.high], [second.low, second.high])
+    return True

@@ -1,13 +1,13 @@
 """The classes that `policy_kwargs` may name without a module."""
 
-from typing import Any
+from types import ModuleType
 
 import torch
 from stable_baselines3.common import torch_layers
 from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
 
 
-def _classes(module: Any, base: type) -> dict[str, type]:
+def _classes(module: ModuleType, base: type) -> dict[str, type]:
     members = vars(module).items()
     return {name: member for name, member in members if isinstance(member, type) and issubclass(member, base)}
 

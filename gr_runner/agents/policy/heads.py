@@ -5,28 +5,36 @@ from typing import Any, Literal
 import numpy as np
 import torch
 from gymnasium import spaces
+from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor
+from stable_baselines3.common.type_aliases import PyTorchObs
 from torch import nn
 
 from gr_runner.agents.policy.inputs import Normalization
 from gr_runner.envs.spaces import parts_of
+from gr_runner.types import State
 
 Kind = Literal["squashed", "clipped", "logits", "values"]
 """tanh of a normal sample; a normal sample clipped to the space; a softmax; the best of Q-values."""
 
+Family = Literal["actor_critic", "recurrent", "stochastic_actor", "deterministic_actor", "q", "quantile_q", "ars"]
+"""Which networks a policy has. No SB3 base class declares them, so code that reaches into a policy takes `Any`."""
+
 LOG_STD_RANGE = (-20.0, 2.0)
 
 
-def family(policy: Any) -> str:
+def family(policy: BasePolicy) -> Family:
     if hasattr(policy, "mlp_extractor"):
         return "recurrent" if hasattr(policy, "lstm_actor") else "actor_critic"
     if hasattr(policy, "actor"):
         return "stochastic_actor" if hasattr(policy.actor, "latent_pi") else "deterministic_actor"
-    return "q" if hasattr(policy, "q_net") else "quantile_q" if hasattr(policy, "quantile_net") else "ars"
+    if hasattr(policy, "q_net"):
+        return "q"
+    return "quantile_q" if hasattr(policy, "quantile_net") else "ars"
 
 
-def kind_of(policy: Any) -> Kind:
+def kind_of(policy: BasePolicy) -> Kind:
     if isinstance(policy.action_space, spaces.Discrete):
         return "logits" if family(policy) in ("actor_critic", "recurrent") else "values"
     return "squashed" if policy.squash_output else "clipped"
@@ -59,16 +67,16 @@ class TorchHead:
         policy.set_training_mode(False)
         self._policy, self._family = policy, family(policy)
         self.remembers = self._family == "recurrent"
-        self.memory: Any = None
+        self.memory: tuple[torch.Tensor, ...] | None = None
 
     @torch.no_grad()
-    def __call__(self, observation: Any) -> tuple[np.ndarray, np.ndarray | None]:
+    def __call__(self, observation: State) -> tuple[np.ndarray, np.ndarray | None]:
         tensor, batched = self._policy.obs_to_tensor(observation)
         location, scale = self._outputs(tensor)
         rows = slice(None) if batched else 0
         return location.cpu().numpy()[rows], None if scale is None else scale.cpu().numpy()[rows]
 
-    def _outputs(self, observation: Any) -> tuple[torch.Tensor, torch.Tensor | None]:
+    def _outputs(self, observation: PyTorchObs) -> tuple[torch.Tensor, torch.Tensor | None]:
         policy = self._policy
         match self._family:
             case "q":
@@ -76,9 +84,9 @@ class TorchHead:
             case "quantile_q":
                 return policy.quantile_net(observation).mean(dim=1), None
             case "deterministic_actor":
-                return policy.actor.mu[:-1](
-                    policy.actor.extract_features(observation, policy.actor.features_extractor)
-                ), None
+                features = policy.actor.extract_features(observation, policy.actor.features_extractor)
+                before_tanh = policy.actor.mu[:-1]
+                return before_tanh(features), None
             case "ars":
                 network = policy.action_net[:-1] if policy.squash_output else policy.action_net
                 return network(policy.extract_features(observation, policy.features_extractor)), None
@@ -95,6 +103,10 @@ class TorchHead:
         return (inner.logits, None) if hasattr(inner, "logits") else (inner.mean, inner.stddev)
 
 
+_Layer = tuple[np.ndarray, np.ndarray, Literal["relu", "tanh"] | None, np.ndarray]
+"""Weight, bias, activation, and the zeros for a ReLU: NumPy compares with an array more quickly than with 0."""
+
+
 class NumpyHead:
     """The same for plain MLPs, without torch's cost for each call. It folds the normalisation in."""
 
@@ -103,25 +115,20 @@ class NumpyHead:
 
     def __init__(self, policy: Any, modules: list[nn.Module], normalization: Normalization | None) -> None:
         space = policy.observation_space
-        self._keys = list(space.spaces) if isinstance(space, spaces.Dict) else None
+        self._keys = list(parts_of(space))
         self._normalizes = normalization is not None
         self._mean, self._scale, self._high = flat_statistics(space, normalization)
         self._low = -self._high
-        self._layers: list[list[Any]] = []
-        for module in modules:
-            if isinstance(module, nn.Linear):
-                self._layers.append([_array(module.weight.T), _array(module.bias), None])
-            else:
-                self._layers[-1][2] = np.zeros_like(self._layers[-1][1]) if isinstance(module, nn.ReLU) else np.tanh
-        self._outputs = self._layers[-1][0].shape[1]
+        self._layers = _layers(modules)
+        weight, bias, *_ = self._layers[-1]
+        self._outputs = len(bias)
         self._learned_std = family(policy) == "stochastic_actor"
         self._fixed_std = np.exp(_array(policy.log_std)) if hasattr(policy, "log_std") else None
         self._log_std_range = [np.full(self._outputs, bound, np.float32) for bound in LOG_STD_RANGE]
-        if self._learned_std:
-            weight, bias, _ = self._layers.pop()
+        if self._learned_std:  # One product gives the mean and the log deviation side by side.
             log_std = policy.actor.log_std
-            both = np.hstack([weight, _array(log_std.weight.T)]), np.hstack([bias, _array(log_std.bias)])
-            self._layers.append([*both, None])
+            weight, bias = np.hstack([weight, _array(log_std.weight.T)]), np.hstack([bias, _array(log_std.bias)])
+            self._layers[-1] = (weight, bias, None, np.zeros_like(bias))
 
     @classmethod
     def of(cls, policy: Any, normalization: Normalization | None) -> "NumpyHead | None":
@@ -139,28 +146,41 @@ class NumpyHead:
         space = policy.observation_space
         vectors = all(len(part.shape or ()) == 1 for part in parts_of(space).values())
         plain = all(type(module) in (nn.Linear, nn.ReLU, nn.Tanh) for module in modules)
-        return (
-            cls(policy, modules, normalization)
-            if plain and vectors and is_flat(space, owner.features_extractor)
-            else None
-        )
+        if plain and vectors and is_flat(space, owner.features_extractor):
+            return cls(policy, modules, normalization)
+        return None
 
-    def __call__(self, observation: Any) -> tuple[np.ndarray, np.ndarray | None]:
-        x = np.concatenate([observation[key] for key in self._keys], -1) if self._keys else np.asarray(observation)
+    def __call__(self, observation: State) -> tuple[np.ndarray, np.ndarray | None]:
+        if isinstance(observation, dict):
+            x = np.concatenate([observation[key] for key in self._keys], -1)
+        else:
+            x = np.asarray(observation)
         if self._normalizes:
             x = np.minimum(np.maximum((x - self._mean) * self._scale, self._low), self._high)
         x = x.astype(np.float32)
-        for weight, bias, activation in self._layers:
+        for weight, bias, activation, zeros in self._layers:
             x = x.dot(weight)
             x += bias
-            if activation is np.tanh:
+            if activation == "tanh":
                 np.tanh(x, out=x)
-            elif activation is not None:
-                np.maximum(x, activation, out=x)
+            elif activation == "relu":
+                np.maximum(x, zeros, out=x)
         if not self._learned_std:
             return x, self._fixed_std
         lowest, highest = self._log_std_range
         return x[..., : self._outputs], np.exp(np.minimum(np.maximum(x[..., self._outputs :], lowest), highest))
+
+
+def _layers(modules: list[nn.Module]) -> list[_Layer]:
+    layers: list[_Layer] = []
+    for module in modules:
+        if isinstance(module, nn.Linear):
+            bias = _array(module.bias)
+            layers.append((_array(module.weight.T), bias, None, np.zeros_like(bias)))
+        else:
+            weight, bias, _, zeros = layers[-1]
+            layers[-1] = (weight, bias, "relu" if isinstance(module, nn.ReLU) else "tanh", zeros)
+    return layers
 
 
 def _array(tensor: torch.Tensor) -> np.ndarray:

@@ -1,5 +1,6 @@
 """What a policy does to a raw observation before its network sees it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,12 @@ import numpy as np
 from gymnasium import spaces
 
 from gr_runner.envs.spaces import parts_of
+from gr_runner.types import State
+
+
+def entries_of(observation: State) -> dict[str, np.ndarray]:
+    """A dict as it is; anything else under the empty key, as `parts_of` has its space."""
+    return observation if isinstance(observation, dict) else {"": observation}
 
 
 @dataclass(frozen=True)
@@ -34,7 +41,7 @@ class Normalization:
             epsilon=float(normalizer.epsilon),
         )
 
-    def __call__(self, observation: Any) -> Any:
+    def __call__(self, observation: State) -> State:
         if isinstance(observation, dict):
             return {key: self._scaled(key, part) if key in self.mean else part for key, part in observation.items()}
         return self._scaled("", observation)
@@ -44,6 +51,7 @@ class Normalization:
         return np.clip(scaled, -self.clip, self.clip).astype(np.float32)
 
     def save(self, path: Path) -> None:
+        """An array is named like `mean.observation`, or just `mean` for the empty key."""
         arrays: dict[str, Any] = {"clip": self.clip, "epsilon": self.epsilon}
         for name, values in (("mean", self.mean), ("var", self.var), ("count", self.count)):
             arrays |= {f"{name}.{key}" if key else name: value for key, value in values.items()}
@@ -52,13 +60,12 @@ class Normalization:
     @classmethod
     def load(cls, path: Path) -> "Normalization":
         with np.load(path, allow_pickle=False) as arrays:
-            mean, var, count = (
-                {name.partition(".")[2]: arrays[name] for name in arrays if name.partition(".")[0] == wanted}
-                for wanted in ("mean", "var", "count")
-            )
-            return cls(
-                mean, var, {k: float(n) for k, n in count.items()}, float(arrays["clip"]), float(arrays["epsilon"])
-            )
+
+            def statistic(wanted: str) -> dict[str, np.ndarray]:
+                return {name.partition(".")[2]: arrays[name] for name in arrays if name.partition(".")[0] == wanted}
+
+            count = {key: float(value) for key, value in statistic("count").items()}
+            return cls(statistic("mean"), statistic("var"), count, float(arrays["clip"]), float(arrays["epsilon"]))
 
 
 Shapes = dict[str, tuple[int, ...]]
@@ -66,8 +73,10 @@ Shapes = dict[str, tuple[int, ...]]
 
 def shapes_of(space: spaces.Space) -> Shapes:
     """A Discrete counts by its size, since that is the width of the network's input."""
-    parts = parts_of(space)
-    return {key: (int(p.n),) if isinstance(p, spaces.Discrete) else tuple(p.shape or ()) for key, p in parts.items()}
+    return {
+        key: (int(part.n),) if isinstance(part, spaces.Discrete) else tuple(part.shape or ())
+        for key, part in parts_of(space).items()
+    }
 
 
 class Transform:
@@ -79,14 +88,20 @@ class Transform:
     def shapes(self, shapes: Shapes) -> Shapes:
         raise NotImplementedError
 
-    def __call__(self, observation: Any, last_action: np.ndarray | None) -> Any:
+    def __call__(self, observation: State, last_action: np.ndarray | None) -> State:
         raise NotImplementedError
 
 
-def _on_state(observation: Any, change: Any) -> Any:
-    if isinstance(observation, dict) and "" not in observation:
+def _on_state(observation: State, change: Callable[[np.ndarray], np.ndarray]) -> State:
+    """Change the simulator's state, and leave a goal beside it as it is."""
+    if isinstance(observation, dict):
         return {**observation, "observation": change(observation["observation"])}
-    return {"": change(observation[""])} if isinstance(observation, dict) else change(observation)
+    return change(observation)
+
+
+def _on_state_size(shapes: Shapes, change: Callable[[int], int]) -> Shapes:
+    key = "" if "" in shapes else "observation"
+    return {**shapes, key: (change(shapes[key][0]),)}
 
 
 @dataclass
@@ -100,9 +115,9 @@ class TimeFeature(Transform):
         self.step = 0
 
     def shapes(self, shapes: Shapes) -> Shapes:
-        return _on_state(shapes, lambda shape: (shape[0] + 1,))
+        return _on_state_size(shapes, lambda size: size + 1)
 
-    def __call__(self, observation: Any, last_action: np.ndarray | None) -> Any:
+    def __call__(self, observation: State, last_action: np.ndarray | None) -> State:
         left = np.float32(1 - self.step / self.horizon)
         self.step += 1
         return _on_state(observation, lambda state: np.append(state, left))
@@ -121,14 +136,15 @@ class History(Transform):
         self.states, self.actions = [], []
 
     def shapes(self, shapes: Shapes) -> Shapes:
-        return _on_state(shapes, lambda shape: ((shape[0] + self.action_size) * self.horizon,))
+        return _on_state_size(shapes, lambda size: (size + self.action_size) * self.horizon)
 
-    def __call__(self, observation: Any, last_action: np.ndarray | None) -> Any:
+    def __call__(self, observation: State, last_action: np.ndarray | None) -> State:
         def remember(state: np.ndarray) -> np.ndarray:
             no_action = np.zeros(self.action_size)
-            self.states = [*(self.states or [0 * state] * self.horizon)[1:], state]
-            self.actions = [*(self.actions or [no_action] * self.horizon)[1:]]
-            self.actions.append(no_action if last_action is None else last_action)
+            if not self.states:
+                self.states, self.actions = [0 * state] * self.horizon, [no_action] * self.horizon
+            self.states = [*self.states[1:], state]
+            self.actions = [*self.actions[1:], no_action if last_action is None else last_action]
             return np.concatenate([*self.states, *self.actions])
 
         return _on_state(observation, remember)
@@ -139,25 +155,27 @@ class FrameStack(Transform):
     """The last observations side by side, zeros before the first, as VecFrameStack has them."""
 
     size: int
-    frames: list[Any] = field(default_factory=list)
+    frames: list[dict[str, np.ndarray]] = field(default_factory=list)
 
     def reset(self) -> None:
         self.frames = []
 
     @staticmethod
     def _axis(shape: tuple[int, ...]) -> int:
-        return 0 if len(shape) == 3 and np.argmin(shape) == 0 else len(shape) - 1
+        channels_first = len(shape) == 3 and np.argmin(shape) == 0
+        return 0 if channels_first else len(shape) - 1
 
     def shapes(self, shapes: Shapes) -> Shapes:
         return {
-            key: tuple(n * self.size if axis == self._axis(shape) else n for axis, n in enumerate(shape))
+            key: tuple(length * self.size if axis == self._axis(shape) else length for axis, length in enumerate(shape))
             for key, shape in shapes.items()
         }
 
-    def __call__(self, observation: Any, last_action: np.ndarray | None) -> Any:
-        parts = observation if isinstance(observation, dict) else {"": observation}
-        blank = {key: np.zeros_like(part) for key, part in parts.items()}
-        self.frames = [*(self.frames or [blank] * self.size)[1:], parts]
+    def __call__(self, observation: State, last_action: np.ndarray | None) -> State:
+        parts = entries_of(observation)
+        if not self.frames:
+            self.frames = [{key: np.zeros_like(part) for key, part in parts.items()}] * self.size
+        self.frames = [*self.frames[1:], parts]
         stacked = {
             key: np.concatenate([frame[key] for frame in self.frames], self._axis(part.shape))
             for key, part in parts.items()
@@ -175,7 +193,7 @@ class Mask(Transform):
     def shapes(self, shapes: Shapes) -> Shapes:
         return shapes
 
-    def __call__(self, observation: Any, last_action: np.ndarray | None) -> Any:
+    def __call__(self, observation: State, last_action: np.ndarray | None) -> State:
         masked = np.array(observation)
         masked[self.hidden] = 0
         return masked
@@ -189,9 +207,10 @@ class Join(Transform):
     remembers = False
 
     def shapes(self, shapes: Shapes) -> Shapes:
-        return {"": (sum(int(np.prod(shapes.get(key, (0,)))) for key in self.keys or shapes),)}
+        sizes = [int(np.prod(shapes[key])) for key in self.keys or shapes if key in shapes]
+        return {"": (sum(sizes),)}
 
-    def __call__(self, observation: Any, last_action: np.ndarray | None) -> Any:
+    def __call__(self, observation: State, last_action: np.ndarray | None) -> State:
         if not isinstance(observation, dict):
             return np.ravel(observation)
         return np.concatenate([np.ravel(observation[key]) for key in self.keys or sorted(observation)])
@@ -215,7 +234,7 @@ class Inputs:
             shapes = transform.shapes(shapes)
         return shapes
 
-    def __call__(self, observation: Any, last_action: np.ndarray | None) -> Any:
+    def __call__(self, observation: State, last_action: np.ndarray | None) -> State:
         for transform in self.before:
             observation = transform(observation, last_action)
         if self.normalization is not None:
