@@ -3,13 +3,14 @@
 import contextlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 from filelock import Timeout
 
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.agents.store.shelf import Curve, ModelRecord, Shelf
 from gr_runner.tools import console
+from gr_runner.types import Json
 
 
 class CurveListener(Protocol):
@@ -31,9 +32,13 @@ class ModelCache(Shelf):
         return [records[spec.key] for spec in specs]
 
     def _obtain_model(self, spec: ModelSpec, listener: CurveListener | None, wait: bool) -> ModelRecord:
-        def build(folder: Path, checkpoint: Path) -> dict[str, Any]:
+        def on_curve(curve: Curve) -> None:
+            if listener:
+                listener(spec, curve)
+
+        def build(folder: Path, checkpoint: Path) -> Json:
             from gr_runner.agents.training.loop import train
 
-            return train(spec, folder, checkpoint, lambda curve: listener(spec, curve) if listener else None)
+            return train(spec, folder, checkpoint, on_curve)
 
         return self.obtain_entry(spec.key, build, wait)

@@ -1,7 +1,6 @@
 """Forward and inverse models of the environment, and guidance by the inverse one."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -10,11 +9,14 @@ from stable_baselines3.common.torch_layers import create_mlp
 from torch import nn
 from torch.nn import functional
 
+from gr_runner.agents.policy.inputs import entries_of
 from gr_runner.agents.store import entry
 from gr_runner.errors import ModelError
-from gr_runner.types import ContinuousActions, DiscreteActions, Policy
+from gr_runner.types import Action, ContinuousActions, DiscreteActions, Json, Policy, State, States, map_states
 
 FORMAT_VERSION = 1
+_MIN_SCALE = 1e-6
+_STEP_QUANTILE = 0.9  # Of the lengths of moves: a long step, but no outlier.
 
 
 class Dynamics(nn.Module):
@@ -30,8 +32,13 @@ class Dynamics(nn.Module):
 
     def __init__(self, state_size: int, goal_size: int, action_size: int, discrete: bool, hidden: list[int]) -> None:
         super().__init__()
-        self.sizes: dict[str, Any] = {"state_size": state_size, "goal_size": goal_size, "action_size": action_size}
-        self.sizes |= {"discrete": discrete, "hidden": hidden}
+        self.sizes: Json = {
+            "state_size": state_size,
+            "goal_size": goal_size,
+            "action_size": action_size,
+            "discrete": discrete,
+            "hidden": hidden,
+        }
         self.forward_model = nn.Sequential(*create_mlp(state_size + action_size, state_size, hidden))
         self.inverse_model = nn.Sequential(*create_mlp(2 * state_size, action_size, hidden))
         self.goal_model = nn.Sequential(*create_mlp(state_size + goal_size, action_size, hidden))
@@ -47,12 +54,12 @@ class Dynamics(nn.Module):
         """Scales are fixed by the first batch. Moving ones would change the rewards of old states."""
         deviations = torch.stack([states.std(0), changes.std(0)]).nan_to_num()
         self.mean.copy_(states.mean(0))
-        self.scale.copy_(torch.where(deviations > 1e-6, deviations, 1.0))
-        self.step_length.fill_(max(float(moves.norm(dim=1).quantile(0.9)), 1e-6))
+        self.scale.copy_(torch.where(deviations > _MIN_SCALE, deviations, 1.0))
+        self.step_length.fill_(max(float(moves.norm(dim=1).quantile(_STEP_QUANTILE)), _MIN_SCALE))
 
     def errors(
         self, states: torch.Tensor, changes: torch.Tensor, moves: torch.Tensor, actions: torch.Tensor
-    ) -> dict[str, Any]:
+    ) -> dict[str, torch.Tensor]:
         """Each network's error for each transition."""
         states, changes = (states - self.mean) / self.scale[0], changes / self.scale[1]
 
@@ -101,20 +108,27 @@ class Features:
     def __init__(self, see_goal: bool) -> None:
         self.see_goal = see_goal
 
-    def states(self, observations: Any) -> np.ndarray:
+    def states(self, observations: States) -> np.ndarray:
         if not isinstance(observations, dict):
             return _rows(observations)
         keys = ["observation"] if "observation" in observations else sorted(set(observations) - {"desired_goal"})
-        keys += ["desired_goal"] if self.see_goal and "desired_goal" in observations else []
+        if self.see_goal and "desired_goal" in observations:
+            keys.append("desired_goal")
         return np.hstack([_rows(observations[key]) for key in keys])
 
-    def achieved(self, observations: Any) -> np.ndarray:
-        has_goal = isinstance(observations, dict) and "achieved_goal" in observations
-        return _rows(observations["achieved_goal"]) if has_goal else self.states(observations)[:, :0]
+    def achieved(self, observations: States) -> np.ndarray:
+        """Without a goal, rows of no columns."""
+        if isinstance(observations, dict) and "achieved_goal" in observations:
+            return _rows(observations["achieved_goal"])
+        return self.states(observations)[:, :0]
 
 
 def _rows(values: np.ndarray) -> np.ndarray:
     return np.asarray(values, np.float32).reshape(len(values), -1)
+
+
+def _batch_of_one(value: np.ndarray | Action) -> np.ndarray:
+    return np.asarray(value)[None]
 
 
 def blend(own: np.ndarray, advice: np.ndarray, alpha: float) -> np.ndarray:
@@ -128,11 +142,11 @@ class Guide:
         self._dynamics, self._features, self._space = dynamics, features, space
         self._half, self._middle = (space.high - space.low) / 2, (space.high + space.low) / 2
 
-    def __call__(self, observations: Any, actions: np.ndarray, alpha: float) -> np.ndarray:
+    def __call__(self, observations: States, actions: np.ndarray, alpha: float) -> np.ndarray:
         """Batches, in the environment's units."""
         if alpha == 0 or not self._dynamics.calibrated:
             return actions
-        offsets = _rows(observations["desired_goal"]) - self._features.achieved(observations)
+        offsets = _rows(entries_of(observations)["desired_goal"]) - self._features.achieved(observations)
         advice = self._dynamics.toward(self._features.states(observations), offsets)
         mixed = blend((actions - self._middle) / self._half, advice, alpha) * self._half + self._middle
         return mixed.astype(self._space.dtype).clip(self._space.low, self._space.high)
@@ -147,10 +161,11 @@ class GuidedPolicy:
     def reset(self) -> None:
         self._policy.reset()
 
-    def decide(self, observation: Any, rng: np.random.Generator | None) -> tuple[Any, None]:
-        batch = {key: np.asarray(value)[None] for key, value in observation.items()}
-        return self._guide(batch, self._policy.decide(observation, rng)[0][None], self._alpha)[0], None
+    def decide(self, observation: State, rng: np.random.Generator | None) -> tuple[Action, None]:
+        action, _ = self._policy.decide(observation, rng)
+        blended = self._guide(map_states(_batch_of_one, observation), _batch_of_one(action), self._alpha)
+        return blended[0], None
 
-    def action_distribution(self, observation: Any) -> ContinuousActions | DiscreteActions:
+    def action_distribution(self, observation: State | States) -> ContinuousActions | DiscreteActions:
         """The policy's own, before the blend."""
         return self._policy.action_distribution(observation)

@@ -2,21 +2,30 @@
 
 from collections import Counter, defaultdict
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
 from gr_runner import seeding
 from gr_runner.agents.curiosity.dynamics import Dynamics, Features, Guide, GuidedPolicy, load_dynamics
+from gr_runner.agents.policy.inputs import entries_of
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.agents.store import entry
 from gr_runner.envs.spaces import parts_of
 from gr_runner.errors import ModelError
-from gr_runner.types import Policy, map_states
+from gr_runner.types import Policy, States, map_states
+
+_MIN_MEAN_ERROR = 1e-12
+
+
+def _states(observations: VecEnvObs) -> States:
+    """SB3 also allows tuples, which a run never has."""
+    return cast(States, observations)
 
 
 class Exploration(VecEnvWrapper):
@@ -33,9 +42,9 @@ class Exploration(VecEnvWrapper):
             self._dynamics = self._new_dynamics()
         else:
             self._dynamics, self._features = load_dynamics(Path(spec.inverse_model.path), "guidance.inverse_model")
-            given = self._new_dynamics().sizes
-            if {**given, "hidden": 0} != {**self._dynamics.sizes, "hidden": 0}:
-                raise ModelError(f"guidance.inverse_model has the sizes {self._dynamics.sizes}; this needs {given}.")
+            stored, needed = self._dynamics.sizes, self._new_dynamics().sizes
+            if any(stored[name] != needed[name] for name in needed if name != "hidden"):
+                raise ModelError(f"guidance.inverse_model has the sizes {stored}; this needs {needed}.")
         self._optimizer = torch.optim.Adam(self._dynamics.parameters(), self._settings.learning_rate)
         self._guide = None
         if spec.learning.guidance.alpha is not None and isinstance(self.action_space, spaces.Box):
@@ -58,15 +67,14 @@ class Exploration(VecEnvWrapper):
     def alpha(self) -> float:
         guidance, progress = self._spec.learning.guidance, self._steps / self._spec.learning.train.timesteps
         first = guidance.alpha or 0.0
-        return float(
-            np.interp(progress, (0, 1), (first, first if guidance.final_alpha is None else guidance.final_alpha))
-        )
+        last = first if guidance.final_alpha is None else guidance.final_alpha
+        return float(np.interp(progress, (0, 1), (first, last)))
 
     def guided(self, policy: Policy) -> Policy | None:
         return GuidedPolicy(policy, self._guide, self.alpha) if self._guide else None
 
-    def reset(self) -> Any:
-        self._observations: Any = self.venv.reset()
+    def reset(self) -> States:
+        self._observations = _states(self.venv.reset())
         self._transitions.clear()
         return self._observations
 
@@ -75,21 +83,20 @@ class Exploration(VecEnvWrapper):
         self.was_blended = self.executed is not actions
         self.venv.step_async(self.executed)
 
-    def step_wait(self) -> Any:
+    def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, dones, infos = self.venv.step_wait()
         # A finished environment already shows its next episode, and no transition may span the two.
-        outcomes: Any = map_states(np.copy, observations)  # type: ignore[arg-type]
+        outcomes = map_states(np.copy, _states(observations))
         for index in np.flatnonzero(dones):
-            last = infos[index]["terminal_observation"]
-            for key, value in last.items() if isinstance(last, dict) else [(None, last)]:
-                (outcomes if key is None else outcomes[key])[index] = value
+            for key, last in entries_of(infos[index]["terminal_observation"]).items():
+                entries_of(outcomes)[key][index] = last
         self._record(outcomes, infos)
-        self._observations = observations
+        self._observations = _states(observations)
         self._steps += self.num_envs
         weight = 1.0 if self._curiosity.name == "none" else self._curiosity.task_weight
         return observations, rewards * weight, dones, infos
 
-    def _record(self, outcomes: Any, infos: list[dict[str, Any]]) -> None:
+    def _record(self, outcomes: States, infos: list[dict[str, Any]]) -> None:
         features, space, domain = self._features, self.action_space, self._spec.domain
         states = features.states(self._observations)
         moves = features.achieved(outcomes) - features.achieved(self._observations)
@@ -108,13 +115,13 @@ class Exploration(VecEnvWrapper):
         """Train on the transitions so far. Returns their intrinsic rewards, as scored before that training."""
         if not whole_rollout and len(self._transitions) * self.num_envs < self._settings.batch_size:
             return None
-        columns = [
-            torch.as_tensor(np.concatenate(c), dtype=torch.float32) for c in zip(*self._transitions, strict=True)
-        ]
+        by_column = zip(*self._transitions, strict=True)
+        columns = [torch.as_tensor(np.concatenate(column), dtype=torch.float32) for column in by_column]
         self._transitions.clear()
         rng = seeding.stream(self._spec.learning.train.seed, "dynamics", self._steps)
         if not self._dynamics.calibrated:
-            self._dynamics.calibrate(*columns[:3])
+            states, changes, moves, _ = columns
+            self._dynamics.calibrate(states, changes, moves)
         with torch.no_grad():
             errors = {name: error.numpy() for name, error in self._dynamics.errors(*columns).items()}
         for name in ("forward", "inverse"):
@@ -130,7 +137,8 @@ class Exploration(VecEnvWrapper):
             rewards = errors[curiosity.name]
         self._recent["curiosity/intrinsic_reward"].append(float(rewards.mean()))
         if curiosity.name != "random":
-            rewards = rewards / max(float(rewards.mean()), 1e-12)  # Errors shrink as the models learn; the pull stays.
+            # Errors shrink as the models learn; the pull stays.
+            rewards = rewards / max(float(rewards.mean()), _MIN_MEAN_ERROR)
         return curiosity.intrinsic_weight * rewards.reshape(-1, self.num_envs)
 
     def _fit(self, columns: list[torch.Tensor], rng: np.random.Generator) -> None:
@@ -150,9 +158,10 @@ class Exploration(VecEnvWrapper):
     def scalars(self) -> dict[str, float]:
         scalars = {name: float(np.mean(values)) for name, values in self._recent.items()}
         self._recent.clear()
-        return {**scalars, "curiosity/cells_visited": len(self._visits)} | (
-            {"guidance/alpha": self.alpha} if self._guide else {}
-        )
+        scalars["curiosity/cells_visited"] = len(self._visits)
+        if self._guide:
+            scalars["guidance/alpha"] = self.alpha
+        return scalars
 
     def save(self, folder: Path) -> None:
         self._dynamics.save(folder, self._features.see_goal)

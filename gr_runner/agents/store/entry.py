@@ -1,10 +1,10 @@
 """The files of one model in the cache."""
 
 from pathlib import Path
-from typing import Any
 
 from gr_runner.errors import ModelError, UserError
 from gr_runner.tools.files import NewerFormatError, file_digest, json_digest, read_versioned_json, write_json
+from gr_runner.types import Json
 
 FORMAT_VERSION = 1
 MANIFEST_FILE = "manifest.json"
@@ -17,7 +17,7 @@ CURVES_FILE = "curves.json"
 BEST_FOLDER = "best"
 
 
-def seal(folder: Path, facts: dict[str, Any]) -> None:
+def seal(folder: Path, facts: Json) -> None:
     """Write the manifest, with a checksum of every file and of itself."""
     files = sorted(path for path in folder.rglob("*") if path.is_file())
     checksums = {path.relative_to(folder).as_posix(): file_digest(path) for path in files}
@@ -25,7 +25,7 @@ def seal(folder: Path, facts: dict[str, Any]) -> None:
     write_json(folder / MANIFEST_FILE, {**manifest, "checksum": json_digest(manifest)})
 
 
-def verified_manifest(folder: Path) -> dict[str, Any]:
+def verified_manifest(folder: Path) -> Json:
     try:
         manifest = read_versioned_json(folder / MANIFEST_FILE, FORMAT_VERSION)
     except NewerFormatError:

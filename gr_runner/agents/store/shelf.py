@@ -7,16 +7,19 @@ import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from filelock import FileLock, Timeout
 
 from gr_runner.agents.store import entry
 from gr_runner.errors import ModelError
 from gr_runner.tools import console
+from gr_runner.types import Json
 
 Curve = list[tuple[int, dict[str, float]]]
 """The scalars of each evaluation, with the step count then."""
+
+_NO_TIMEOUT = -1
 
 
 @dataclass(frozen=True)
@@ -47,17 +50,17 @@ class Shelf:
         except Timeout:
             return True
 
-    def manifests(self) -> Iterator[dict[str, Any]]:
+    def manifests(self) -> Iterator[Json]:
         for path in sorted(self.folder.glob(f"[!.]*/{entry.MANIFEST_FILE}")):
             with contextlib.suppress(OSError, ValueError):
                 yield json.loads(path.read_text(encoding="utf-8"))
 
-    def obtain_entry(self, key: str, build: Callable[[Path, Path], dict[str, Any]], wait: bool = True) -> ModelRecord:
+    def obtain_entry(self, key: str, build: Callable[[Path, Path], Json], wait: bool = True) -> ModelRecord:
         """`build(folder, checkpoint)` fills the folder and returns the facts for the manifest."""
         final, work = self.folder / key, self.folder / f".{key}.partial"
         with contextlib.suppress(ModelError):
             return ModelRecord(key, final, entry.verified_manifest(final)["timesteps"], "cache")
-        with self._lock(key).acquire(timeout=-1 if wait else 0):
+        with self._lock(key).acquire(timeout=_NO_TIMEOUT if wait else 0):
             if final.exists():
                 try:
                     return ModelRecord(key, final, entry.verified_manifest(final)["timesteps"], "cache")
