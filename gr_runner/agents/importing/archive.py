@@ -11,6 +11,7 @@ from typing import Any
 
 from gr_runner.agents.importing import inert_pickle
 from gr_runner.errors import ModelError
+from gr_runner.types import Json
 
 MAX_UNPACKED_BYTES = 2 * 2**30
 MAX_METADATA_BYTES = 256 * 2**20
@@ -58,14 +59,13 @@ class Archive:
         try:
             with zipfile.ZipFile(path) as archive:
                 self._check_contents(archive)
-                self.data: dict[str, Any] = dict(json.loads(archive.read("data")))
+                self.data: Json = dict(json.loads(archive.read("data")))
         except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, TypeError):
             with path.open("rb") as file:
-                truncated = file.read(2) == b"PK"
-            problem = (
-                "is a truncated or damaged zip. Copy or download it again" if truncated else "is not an SB3 model zip"
-            )
-            raise ModelError(f"{path} {problem}.") from None
+                starts_as_zip = file.read(2) == b"PK"
+            if starts_as_zip:
+                raise ModelError(f"{path} is a truncated or damaged zip. Copy or download it again.") from None
+            raise ModelError(f"{path} is not an SB3 model zip.") from None
 
     def _check_contents(self, archive: zipfile.ZipFile) -> None:
         sizes = {member.filename: member.file_size for member in archive.infolist()}
@@ -103,19 +103,18 @@ class Archive:
     def algorithm(self) -> str:
         """SB3 does not record it, and loads a PPO zip as A2C without complaint. The saved fields tell them apart."""
         policy = self.value("policy_class")
-        bases = (
-            policy.__mro__
-            if self.trusted and isinstance(policy, type) and not inert_pickle.is_inert(policy)
-            else [policy]
-        )
+        is_real_class = self.trusted and isinstance(policy, type) and not inert_pickle.is_inert(policy)
+        bases = policy.__mro__ if is_real_class else [policy]
         modules = [inert_pickle.origin(base)[0] for base in bases]
         family = next((_ALGORITHM_OF_MODULE[module] for module in modules if module in _ALGORITHM_OF_MODULE), None)
         if family is None and modules[0].startswith("sb3_contrib.common.maskable"):
             raise ModelError(f"{self.path} is a MaskablePPO agent, and action masks are not supported.")
         if family is None:
             raise needs_trust(self.path, "its policy is a class of its author's own")
-        if family == "a2c":
-            return "trpo" if "cg_max_steps" in self.data else "ppo" if "n_epochs" in self.data else "a2c"
+        if family == "a2c" and "cg_max_steps" in self.data:
+            return "trpo"
+        if family == "a2c" and "n_epochs" in self.data:
+            return "ppo"
         if family == "td3" and self.data.get("policy_delay") == 1 and self.data.get("target_noise_clip") == 0:
             return "ddpg"
         return family

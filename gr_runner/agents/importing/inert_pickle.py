@@ -14,32 +14,32 @@ class Inert:
 
     module = name = ""
 
-    def __new__(cls, *arguments: Any, **keywords: Any) -> "Inert":
+    def __new__(cls, *arguments: object, **keywords: object) -> "Inert":
         record = super().__new__(cls)
         record.__dict__["arguments"] = arguments
         return record
 
-    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+    def __init__(self, *arguments: object, **keywords: object) -> None:
         pass
 
-    def __call__(self, *arguments: Any, **keywords: Any) -> "Inert":
+    def __call__(self, *arguments: object, **keywords: object) -> "Inert":
         return self
 
-    def __setstate__(self, state: Any) -> None:
+    def __setstate__(self, state: object) -> None:
         if isinstance(state, dict):
             self.__dict__.update(state)
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: object, value: object) -> None:
         pass
 
-    def append(self, value: Any) -> None:
+    def append(self, value: object) -> None:
         pass
 
 
 class _NumberType:
     """NumPy's own `__setstate__` trusts its input, so a pickle gets to choose only a number type and a byte order."""
 
-    def __init__(self, code: str, *flags: Any) -> None:
+    def __init__(self, code: str, *flags: object) -> None:
         self.dtype = np.dtype(str(code))
         if self.dtype.kind not in "biuf":
             raise pickle.UnpicklingError(f"it holds an array of {self.dtype}")
@@ -55,7 +55,9 @@ def _array(content: bytes, kind: _NumberType, shape: tuple[int, ...] = (), order
 class _Array(np.ndarray):
     def __setstate__(self, state: Any) -> None:
         _, shape, kind, fortran, content = state
-        super().__setstate__(_array(content, kind, shape, "F" if fortran else "C").__reduce__()[2])  # type: ignore[arg-type]
+        # NumPy gets the state of an array that we built ourselves, never the pickle's own.
+        safe = _array(content, kind, shape, "F" if fortran else "C")
+        super().__setstate__(safe.__reduce__()[2])  # type: ignore[arg-type]
 
 
 _BUILT: dict[tuple[str, str], Any] = {
@@ -69,7 +71,7 @@ _BUILT: dict[tuple[str, str], Any] = {
 
 
 class _Reader(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
+    def find_class(self, module: str, name: str) -> object:
         known = _BUILT.get((module.replace("numpy._core", "numpy.core"), name))
         return known or type("Inert", (Inert,), {"module": module, "name": name})
 
@@ -78,13 +80,13 @@ def read(content: bytes) -> Any:
     return _Reader(io.BytesIO(content)).load()
 
 
-def origin(value: Any) -> tuple[str, str]:
+def origin(value: object) -> tuple[str, str]:
     """The module and name of a value's class, or of the class itself, whether inert or real."""
     kind = value if isinstance(value, type) else type(value)
     return (kind.module, kind.name) if issubclass(kind, Inert) else (kind.__module__, kind.__name__)
 
 
-def is_inert(value: Any) -> bool:
+def is_inert(value: object) -> bool:
     return isinstance(value, Inert) or (isinstance(value, type) and issubclass(value, Inert))
 
 

@@ -4,7 +4,6 @@ import functools
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from gr_runner.agents.importing.archive import Archive
 from gr_runner.agents.store import entry
@@ -12,10 +11,12 @@ from gr_runner.config.yaml_files import read_zoo_yaml
 from gr_runner.errors import ModelError, did_you_mean
 from gr_runner.tools import console
 from gr_runner.tools.files import file_digest, json_digest
-from gr_runner.types import Goal, goal_slug
+from gr_runner.types import Goal, Json, goal_slug
 
 _GR_LIBS_NAMES = ("saved_model.zip", "saved_model.pth")
 _ZOO_FOLDER_OF = {"recurrent_ppo": "ppo_lstm"}
+_MAX_GR_LIBS_DEPTH = 4
+_MAX_LISTED = 12
 
 
 @dataclass(frozen=True)
@@ -33,10 +34,10 @@ class ModelChoice:
 class ModelFiles:
     weights: Path
     statistics: Path | None = None
-    manifest: dict[str, Any] | None = None
+    manifest: Json | None = None
     """Set for one of our own cache entries."""
-    zoo_config: dict[str, Any] = field(default_factory=dict)
-    zoo_args: dict[str, Any] = field(default_factory=dict)
+    zoo_config: Json = field(default_factory=dict)
+    zoo_args: Json = field(default_factory=dict)
     companions: tuple[Path, ...] = ()
 
     @property
@@ -77,10 +78,14 @@ def find(path: Path, choice: ModelChoice) -> ModelFiles:
         return _with_companions(path)
     if any(path.glob("*.zip")) and not (path / _GR_LIBS_NAMES[0]).is_file():
         return _with_companions(_choose_zip(path, choice))
-    saved = [file for name in _GR_LIBS_NAMES for depth in range(5) for file in path.glob("*/" * depth + name)]
-    if saved:
+    if saved := _gr_libs_files(path):
         return _with_companions(_choose_gr_libs(path, saved, choice))
     return _with_companions(_choose_zip(_zoo_run(path, choice), choice))
+
+
+def _gr_libs_files(root: Path) -> list[Path]:
+    patterns = ["*/" * depth + name for name in _GR_LIBS_NAMES for depth in range(_MAX_GR_LIBS_DEPTH + 1)]
+    return [file for pattern in patterns for file in root.glob(pattern)]
 
 
 def _is_entry(folder: Path) -> bool:
@@ -100,19 +105,25 @@ def _cache_entry(folder: Path, which: str) -> ModelFiles:
 
 def _choose_zip(folder: Path, choice: ModelChoice) -> Path:
     zips = {path.name: path for path in sorted(folder.glob("*.zip")) if path.name != "train_eval_metrics.zip"}
-    steps = {int(m[1]): path for name, path in zips.items() if (m := re.fullmatch(r".+_(\d+)_steps\.zip", name))}
-    finals = [path for name, path in zips.items() if name != "best_model.zip" and path not in steps.values()]
+    checkpoints = {}
+    for name, path in zips.items():
+        if match := re.fullmatch(r".+_(\d+)_steps\.zip", name):
+            checkpoints[int(match[1])] = path
+    finals = [path for name, path in zips.items() if name != "best_model.zip" and path not in checkpoints.values()]
     chosen: Path | None
     if choice.which == "best":
         chosen = zips.get("best_model.zip")
     elif choice.which == "last_checkpoint":
-        chosen = steps[max(steps)] if steps else None
+        chosen = checkpoints[max(checkpoints)] if checkpoints else None
     elif choice.which != "final":
-        chosen = steps.get(int(choice.which))
-    else:
+        chosen = checkpoints.get(int(choice.which))
+    elif finals:
         named = [path for path in finals if path.stem == _zoo_name(choice.env_id) or (folder / path.stem).is_dir()]
-        chosen = (named or finals)[0] if len(named or finals) == 1 else None
-        if not finals and (chosen := zips.get("best_model.zip")):
+        candidates = named or finals
+        chosen = candidates[0] if len(candidates) == 1 else None
+    else:
+        chosen = zips.get("best_model.zip")
+        if chosen:
             console.say(f"{folder} has no final model, so best_model.zip is used.")
     if chosen is None:
         raise ModelError(
@@ -149,7 +160,7 @@ def _zoo_run(root: Path, choice: ModelChoice) -> Path:
     present = sorted({path.parent.relative_to(root).as_posix() for path in root.glob("*/*/*.zip")})
     raise ModelError(
         f"{root} holds no model for env.id={choice.env_id}, algorithm={choice.algorithm or 'any'} and "
-        f"model.exp_id={choice.exp_id}. Its runs: {', '.join(present[:12]) or 'none'}."
+        f"model.exp_id={choice.exp_id}. Its runs: {', '.join(present[:_MAX_LISTED]) or 'none'}."
     )
 
 
@@ -157,23 +168,28 @@ def _choose_gr_libs(root: Path, saved: list[Path], choice: ModelChoice) -> Path:
     """`<domain>/<env id>/<CLASS>/saved_model.*`, where the id spells the goal."""
     if choice.which != "final":
         raise ModelError(f"model.which={choice.which}: gr-libs keeps only the final model. Use model.which=final.")
-    fitting = list({path.parent: path for path in reversed(saved)}.values())
+    first_in_folder = {path.parent: path for path in reversed(saved)}
+    fitting = list(first_in_folder.values())
     if len(fitting) > 1:  # Two mazes can share a goal, so the environment's name has to match too.
-        fitting = [path for path in fitting if _words(path.parent.parent.name) >= _words(str(choice.env_id))]
+        fitting = [path for path in fitting if _words(_gr_libs_id(path)) >= _words(str(choice.env_id))]
     if choice.goal is not None:
-        fitting = [path for path in fitting if _goal_in_id(path.parent.parent.name) == _as_numbers(choice.goal)]
+        fitting = [path for path in fitting if _goal_in_id(_gr_libs_id(path)) == _as_numbers(choice.goal)]
     else:
-        fitting = [path for path in fitting if _goal_in_id(path.parent.parent.name) is None] or fitting
+        fitting = [path for path in fitting if _goal_in_id(_gr_libs_id(path)) is None] or fitting
     if choice.algorithm and len(fitting) > 1:
         fitting = [path for path in fitting if path.parent.name.lower() == choice.algorithm.replace("_", "")]
     if len(fitting) != 1:
         toward = "" if choice.goal is None else f" for the goal {_as_numbers(choice.goal)}"
-        listed = ", ".join(sorted(str(path.parent.relative_to(root)) for path in fitting or saved)[:12])
+        listed = ", ".join(sorted(str(path.parent.relative_to(root)) for path in fitting or saved)[:_MAX_LISTED])
         raise ModelError(
             f"{root} holds {len(fitting) or 'no'} gr-libs agents{toward}, and one is needed. It has: {listed}. "
             "Name the algorithm, use rollout=per_goal, or point model.path further down the tree."
         )
     return fitting[0]
+
+
+def _gr_libs_id(saved: Path) -> str:
+    return saved.parent.parent.name
 
 
 def _words(name: str) -> set[str]:
@@ -186,6 +202,7 @@ def _as_numbers(goal: Goal) -> list[float]:
 
 
 def _goal_in_id(env_id: str) -> list[float] | None:
+    """A cell is `Goal-7x4`, a parking spot `-GI-11`, and a point `XM0y1X0y1X0y1`, with M for minus and y for a dot."""
     if match := re.search(r"Goal-(\d+)x(\d+)(?:-v\d+)?$", env_id) or re.search(r"-GI-(\d+)-v\d+$", env_id):
         return [float(value) for value in match.groups()]
     if match := re.search(r"X(M?\d+(?:y\d+)?)X(M?\d+(?:y\d+)?)X(M?\d+(?:y\d+)?)-v\d+$", env_id):
@@ -194,30 +211,42 @@ def _goal_in_id(env_id: str) -> list[float] | None:
 
 
 def _with_companions(weights: Path) -> ModelFiles:
-    """The Zoo keeps config and statistics in a folder named after the environment; its Hub copies, beside the zip."""
-    folder = weights.parent
-    own_folders = [config.parent for config in sorted(folder.glob("*/config.yml"))]
-    named = [candidate for candidate in own_folders if candidate.name == weights.stem]
-    unnamed_zip = weights.stem == "best_model" or weights.stem.endswith("_steps")
-    if unnamed_zip and len(own_folders) > 1:
-        raise ModelError(
-            f"{folder} holds configs for several environments, so {weights.name}'s is unknown. Separate them."
-        )
-    home = next(iter(named or (own_folders if unnamed_zip else [])), folder)
-    config, args = (path if path.is_file() else None for path in (home / "config.yml", home / "args.yml"))
-    candidates = [
-        folder / (re.sub(r"_(\d+_steps)$", r"_vecnormalize_\1", weights.stem) + ".pkl"),
-        *(
-            place / name
-            for place in (home, folder / weights.stem)
-            for name in ("vecnormalize.pkl", "vec_normalize.pkl")
-        ),
-        folder / entry.NORMALIZATION_FILE,
-    ]
+    home = _config_folder(weights)
+    config, args = _if_file(home / "config.yml"), _if_file(home / "args.yml")
     return ModelFiles(
         weights,
-        next((path for path in candidates if path.is_file()), None),
+        _find_statistics(weights, home),
         zoo_config=read_zoo_yaml(config) if config else {},
         zoo_args=read_zoo_yaml(args) if args else {},
         companions=tuple(path for path in (config, args) if path),
     )
+
+
+def _config_folder(weights: Path) -> Path:
+    """The Zoo keeps config and statistics in a folder named after the environment; its Hub copies, beside the zip."""
+    folder = weights.parent
+    candidates = [config.parent for config in sorted(folder.glob("*/config.yml"))]
+    unnamed_zip = weights.stem == "best_model" or weights.stem.endswith("_steps")
+    if unnamed_zip and len(candidates) > 1:
+        raise ModelError(
+            f"{folder} holds configs for several environments, so {weights.name}'s is unknown. Separate them."
+        )
+    for candidate in candidates:
+        if unnamed_zip or candidate.name == weights.stem:
+            return candidate
+    return folder
+
+
+def _find_statistics(weights: Path, config_folder: Path) -> Path | None:
+    folder = weights.parent
+    # The checkpoint rl_model_900_steps.zip has its own, in rl_model_vecnormalize_900_steps.pkl.
+    own_stem = re.sub(r"_(\d+_steps)$", r"_vecnormalize_\1", weights.stem)
+    candidates = [folder / f"{own_stem}.pkl"]
+    for place in (config_folder, folder / weights.stem):
+        candidates += [place / "vecnormalize.pkl", place / "vec_normalize.pkl"]
+    candidates.append(folder / entry.NORMALIZATION_FILE)
+    return next((path for path in candidates if path.is_file()), None)
+
+
+def _if_file(path: Path) -> Path | None:
+    return path if path.is_file() else None

@@ -1,7 +1,6 @@
 """From a model's files to an agent, with the inputs that it was trained on."""
 
 from pathlib import Path
-from typing import Any
 
 import gymnasium as gym
 
@@ -26,6 +25,7 @@ from gr_runner.agents.store import entry
 from gr_runner.config.zoo_recipe import zoo_normalization, zoo_wrappers
 from gr_runner.envs.spaces import space_from_json
 from gr_runner.errors import ModelError
+from gr_runner.types import Json
 
 _STEP_LIMITS = {
     "PandaReach": 50,
@@ -46,8 +46,9 @@ def load(files: ModelFiles, trusted: bool = False, env: gym.Env | None = None) -
     """With `env`, the agent is checked against its spaces."""
     agent: Agent
     if files.manifest is not None and files.weights.name == entry.TABLE_FILE:
-        spaces = (space_from_json(files.manifest[name]) for name in ("observation_space", "action_space"))
-        agent = TabularAgent.load(files.weights, *spaces)
+        observation_space = space_from_json(files.manifest["observation_space"])
+        action_space = space_from_json(files.manifest["action_space"])
+        agent = TabularAgent.load(files.weights, observation_space, action_space)
     else:
         agent = _load_network(files, trusted, env)
     if env is not None:
@@ -70,34 +71,34 @@ def _load_network(files: ModelFiles, trusted: bool, env: gym.Env | None) -> Netw
         if "model_class" in archive.data and isinstance(policy.observation_space, gym.spaces.Box):
             inputs.after.append(Join(("observation", "desired_goal")))  # HER before SB3 1.1 was a wrapper.
     if normalization is not None and not inputs.after:
-        described, seen = (
-            {key: mean.shape for key, mean in normalization.mean.items()},
-            shapes_of(policy.observation_space),
-        )
-        if any(sorted(shape) != sorted(seen.get(key, ())) for key, shape in described.items()):
-            raise ModelError(
-                f"{files.statistics} is of another model: it describes {described}, "
-                f"and {files.weights.name} takes {seen}. Put the model's own statistics beside it."
-            )
+        _check_statistics(files, normalization, policy.observation_space)
     agent = NetworkAgent(files.manifest["algorithm"] if files.manifest else archive.algorithm, policy, inputs)
     agent.hyperparameters = {**hyperparameters(archive, files.zoo_config), "policy_kwargs": policy_kwargs}
     return agent
 
 
+def _check_statistics(files: ModelFiles, normalization: Normalization, space: gym.Space) -> None:
+    described = {key: mean.shape for key, mean in normalization.mean.items()}
+    seen = shapes_of(space)
+    # Sorted, since a policy may take an image with its channels first.
+    if any(sorted(shape) != sorted(seen.get(key, ())) for key, shape in described.items()):
+        raise ModelError(
+            f"{files.statistics} is of another model: it describes {described}, "
+            f"and {files.weights.name} takes {seen}. Put the model's own statistics beside it."
+        )
+
+
 def _normalization(files: ModelFiles, archive: Archive) -> Normalization | None:
     ours, config = archive.data.get("gr_runner_inputs"), files.zoo_config
     if ours is not None:
-        promised, witness = ours["normalized"], "it was trained with train.normalize.observations=true"
+        promised = ours["normalized"]
+        witness = "it was trained with train.normalize.observations=true"
     elif config:
-        promised, witness = (
-            zoo_normalization(config.get("normalize"))["norm_obs"],
-            f"its config has normalize: {config.get('normalize')}",
-        )
+        promised = zoo_normalization(config.get("normalize"))["norm_obs"]
+        witness = f"its config has normalize: {config.get('normalize')}"
     else:
-        promised, witness = (
-            files.statistics is not None or _saw_normalized(archive),
-            "it was trained under VecNormalize",
-        )
+        promised = files.statistics is not None or _saw_normalized(archive)
+        witness = "it was trained under VecNormalize"
     if not promised:
         return None
     if files.statistics is None:
@@ -123,7 +124,9 @@ def _saw_normalized(archive: Archive) -> bool:
 def _zoo_inputs(
     files: ModelFiles, normalization: Normalization | None, action_size: int, env: gym.Env | None
 ) -> Inputs:
-    inputs = Inputs([Mask(hidden)] if (hidden := hides_velocity(files)) else [], normalization)
+    inputs = Inputs(normalization=normalization)
+    if hidden := hides_velocity(files):
+        inputs.before.append(Mask(hidden))
     for dotted, arguments in zoo_wrappers(files.zoo_config.get("env_wrapper")):
         match short_name(dotted):
             case "TimeFeatureWrapper":
@@ -137,11 +140,14 @@ def _zoo_inputs(
     return inputs
 
 
-def _horizon(files: ModelFiles, arguments: dict[str, Any], env: gym.Env | None) -> int:
+def _horizon(files: ModelFiles, arguments: Json, env: gym.Env | None) -> int:
     """The registered step limit of the environment that it was trained on, whatever limit this run sets."""
     trained_on = str(files.zoo_args.get("env"))
-    for env_id in (trained_on, env and env.spec and env.spec.id):
-        if env_id in gym.registry and gym.registry[env_id].max_episode_steps:
-            return int(gym.registry[env_id].max_episode_steps or 0)
-    known = next((limit for prefix, limit in _STEP_LIMITS.items() if trained_on.startswith(prefix)), None)
-    return known or int(arguments.get("max_steps", _DEFAULT_HORIZON))
+    running_on = env.spec.id if env and env.spec else None
+    for env_id in (trained_on, running_on):
+        if env_id in gym.registry and (registered := gym.registry[env_id].max_episode_steps):
+            return int(registered)
+    for prefix, limit in _STEP_LIMITS.items():
+        if trained_on.startswith(prefix):
+            return limit
+    return int(arguments.get("max_steps", _DEFAULT_HORIZON))

@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 import torch
+from stable_baselines3.common.policies import BasePolicy
 
 from gr_runner.agents.importing.archive import Archive, needs_trust
 from gr_runner.agents.importing.inert_pickle import is_inert, origin, rebuild_space
 from gr_runner.agents.policy.classes import KNOWN_CLASSES
 from gr_runner.errors import ModelError
+from gr_runner.types import Json
 
 _PLAIN_HYPERPARAMETERS = (
     *("gamma", "tau", "batch_size", "buffer_size", "learning_starts", "gradient_steps", "target_update_interval"),
@@ -22,7 +24,7 @@ _PLAIN_HYPERPARAMETERS = (
 _TRUSTED_PACKAGES = ("torch", "stable_baselines3", "sb3_contrib")
 
 
-def rebuild_policy(archive: Archive) -> tuple[Any, dict[str, Any]]:
+def rebuild_policy(archive: Archive) -> tuple[BasePolicy, dict[str, Any]]:
     """The network with its weights, and the `policy_kwargs` that build it today."""
     try:
         spaces = [rebuild_space(archive.value(name)) for name in ("observation_space", "action_space")]
@@ -61,7 +63,7 @@ def _policy_class(archive: Archive) -> Any:
     return found
 
 
-def _plain(name: str, value: Any) -> Any:
+def _plain(name: str, value: object) -> object:
     if isinstance(value, dict):
         return {key: _plain(key, item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -85,36 +87,42 @@ def _modernize(arguments: dict[str, Any], weights: dict[str, torch.Tensor]) -> N
         return
 
     def layers(network: str) -> list[dict[str, torch.Tensor]]:
-        prefixes = [name.removesuffix("weight") for name in weights if name.startswith(f"mlp_extractor.{network}.")]
-        ordered = sorted((p for p in prefixes if p.endswith(".")), key=lambda prefix: int(prefix.split(".")[2]))
-        return [{kind: weights.pop(prefix + kind) for kind in ("weight", "bias")} for prefix in ordered]
+        """Taken out of `weights`, where they are named like `mlp_extractor.policy_net.2.weight`."""
+        names = [name for name in weights if name.startswith(f"mlp_extractor.{network}.") and name.endswith(".weight")]
+        names.sort(key=lambda name: int(name.split(".")[2]))
+        prefixes = [name.removesuffix("weight") for name in names]
+        return [{kind: weights.pop(prefix + kind) for kind in ("weight", "bias")} for prefix in prefixes]
 
-    shared, arguments["net_arch"] = layers("shared_net"), {}
+    shared = layers("shared_net")
+    arguments["net_arch"] = {}
     for role, network in (("pi", "policy_net"), ("vf", "value_net")):
         stack = shared + layers(network)
         arguments["net_arch"][role] = [len(layer["bias"]) for layer in stack]
         for depth, layer in enumerate(stack):
-            weights.update({f"mlp_extractor.{network}.{2 * depth}.{kind}": value for kind, value in layer.items()})
+            index = 2 * depth  # An activation follows each layer.
+            weights.update({f"mlp_extractor.{network}.{index}.{kind}": value for kind, value in layer.items()})
 
 
-def _share_extractor(policy: Any, weights: dict[str, torch.Tensor]) -> None:
+def _share_extractor(policy: BasePolicy, weights: dict[str, torch.Tensor]) -> None:
     """SB3 before 1.7 saved a shared features extractor under one name, where it now has three."""
     for name in policy.state_dict():
-        if name.startswith(("pi_features_extractor.", "vf_features_extractor.")) and name[3:] in weights:
-            weights.setdefault(name, weights[name[3:]])
+        role, _, shared_name = name.partition("_")
+        if role in ("pi", "vf") and shared_name.startswith("features_extractor.") and shared_name in weights:
+            weights.setdefault(name, weights[shared_name])
 
 
-def hyperparameters(archive: Archive, zoo_config: dict[str, Any]) -> dict[str, Any]:
+def hyperparameters(archive: Archive, zoo_config: Json) -> Json:
     data = archive.data
     plain = {name: data[name] for name in _PLAIN_HYPERPARAMETERS if isinstance(data.get(name), int | float | str)}
     if str(plain.get("ent_coef")).startswith("auto"):  # Starting again from 1 would undo what the agent has learned.
         with contextlib.suppress(ModelError, KeyError, AttributeError):
-            plain["ent_coef"] = f"auto_{archive.tensors('pytorch_variables.pth')['log_ent_coef'].exp().item():.6g}"
+            learned = archive.tensors("pytorch_variables.pth")["log_ent_coef"].exp().item()
+            plain["ent_coef"] = f"auto_{learned:.6g}"
     rate = _learning_rate(archive, zoo_config)
     return plain if rate is None else {**plain, "learning_rate": rate}
 
 
-def _learning_rate(archive: Archive, zoo_config: dict[str, Any]) -> Any:
+def _learning_rate(archive: Archive, zoo_config: Json) -> float | str | None:
     """A schedule is a pickled function, so look for the number in the places that hold it as data."""
     saved = archive.data.get("learning_rate")
     if isinstance(saved, dict):

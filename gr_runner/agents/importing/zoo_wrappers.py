@@ -1,10 +1,9 @@
 """What to do about each wrapper that a Zoo config names. Only the ones listed here are ever imported."""
 
-from typing import Any
-
 from gr_runner.agents.importing.layouts import ModelFiles
 from gr_runner.config.zoo_recipe import zoo_mapping, zoo_wrappers
 from gr_runner.errors import ModelError
+from gr_runner.types import Json
 
 POLICY_SIDE = ("TimeFeatureWrapper", "HistoryWrapper", "HistoryWrapperObsDict", "FlattenObservation")
 """Rebuilt inside the agent, so that the dataset keeps raw states."""
@@ -30,14 +29,17 @@ _VELOCITIES = {"CartPole": [1, 3], "MountainCar": [1], "Pendulum": [2], "LunarLa
 def hides_velocity(files: ModelFiles) -> list[int]:
     """The components that the Zoo's `NoVel` environments set to zero, if the agent was trained on one."""
     trained_on = str(files.zoo_args.get("env"))
-    return next((at for name, at in _VELOCITIES.items() if trained_on.startswith(name) and "NoVel" in trained_on), [])
+    for family, components in _VELOCITIES.items():
+        if trained_on.startswith(family) and "NoVel" in trained_on:
+            return components
+    return []
 
 
 def short_name(dotted: str) -> str:
     return dotted.rpartition(".")[2]
 
 
-def env_changes(files: ModelFiles, own_wrappers: list[Any], trusted: bool) -> tuple[dict[str, Any], list[Any]]:
+def env_changes(files: ModelFiles, own_wrappers: list[str | Json], trusted: bool) -> tuple[Json, list[Json]]:
     """The `env_kwargs` of the training, and the wrappers that must go around the simulator itself."""
     config, where = files.zoo_config, files.weights.parent
     if config.get("vec_env_wrapper"):
@@ -58,7 +60,6 @@ def env_changes(files: ModelFiles, own_wrappers: list[Any], trusted: bool) -> tu
         if name == "ResizeObservation" and isinstance(arguments.get("shape"), int):
             arguments = {"shape": (arguments["shape"],) * 2}
         wrappers.append({**arguments, **_NOT_FOR_REWARDS.get(name, {}), "_target_": _SIMULATOR_SIDE.get(name, dotted)})
-    kwargs = zoo_mapping(config.get("env_kwargs"), "env_kwargs") | zoo_mapping(
-        files.zoo_args.get("env_kwargs"), "env_kwargs"
-    )
+    kwargs = zoo_mapping(config.get("env_kwargs"), "env_kwargs")
+    kwargs = kwargs | zoo_mapping(files.zoo_args.get("env_kwargs"), "env_kwargs")
     return {name: value for name, value in kwargs.items() if name not in ("render", "render_mode")}, wrappers
