@@ -4,11 +4,21 @@ import datetime
 import functools
 import math
 import os
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 import numpy as np
 
 from gr_runner.errors import UserError
+
+if TYPE_CHECKING:
+    import torch
+
+    from gr_runner.agents.spec import ModelSpec
+    from gr_runner.agents.training.normalizer import Normalizer
+
+T = TypeVar("T")
+P = ParamSpec("P")
 
 _STEP_TIMEOUT = datetime.timedelta(minutes=10)
 _IDLE_TIMEOUT = datetime.timedelta(days=30)  # The others wait while the first process evaluates or rolls out.
@@ -23,34 +33,34 @@ class World:
 
     rank, size, leads = 0, 1, True
 
-    def command(self, spec: Any) -> Any:
+    def command(self, spec: "ModelSpec | None") -> "ModelSpec | None":
         """The first process names the next model to train, or None for no more; the others receive it."""
 
-    def decide(self, decision: Any) -> Any:
+    def decide(self, decision: T) -> T:
         """The first process's decision, for all."""
         return decision
 
-    def gather(self, value: Any) -> list[Any]:
+    def gather(self, value: T) -> list[T]:
         return [value]
 
-    def scatter(self, values: list[Any] | None) -> Any:
+    def scatter(self, values: list[T] | None) -> T | None:
         return values[0] if values else None
 
-    def join(self, model: Any, normalizer: Any) -> None:
+    def join(self, model: Any, normalizer: "Normalizer | None") -> None:
         """From here on, gradients and normalisation statistics are combined."""
 
-    def share_statistics(self, normalizer: Any) -> None:
+    def share_statistics(self, normalizer: "Normalizer | None") -> None:
         """Update every normaliser with what all processes have seen."""
 
     def dismiss(self) -> None:
         """Let the other processes end."""
 
 
-def _explained(method: Any) -> Any:
+def _explained(method: Callable[P, T]) -> Callable[P, T]:
     @functools.wraps(method)
-    def wrapper(*arguments: Any) -> Any:
+    def wrapper(*arguments: P.args, **keywords: P.kwargs) -> T:
         try:
-            return method(*arguments)
+            return method(*arguments, **keywords)
         except RuntimeError as error:
             raise UserError(
                 f"Another training process died or stopped answering ({str(error).splitlines()[0][:200]}). "
@@ -74,33 +84,33 @@ class _Processes(World):
         self.rank, self.size = dist.get_rank(), dist.get_world_size()
         self.leads = self.rank == 0
 
-    def command(self, spec: Any) -> Any:
+    def command(self, spec: "ModelSpec | None") -> "ModelSpec | None":
         return self.decide(spec)
 
     @_explained
-    def decide(self, decision: Any) -> Any:
+    def decide(self, decision: T) -> T:
         box = [decision]
         self._dist.broadcast_object_list(box, src=0, group=self._control)
         return box[0]
 
     @_explained
-    def gather(self, value: Any) -> list[Any]:
-        values = [None] * self.size
+    def gather(self, value: T) -> list[T]:
+        values = [value] * self.size  # Overwritten in the first process; the others have no use for it.
         self._dist.gather_object(value, values if self.leads else None, dst=0, group=self._control)
         return values
 
     @_explained
-    def scatter(self, values: list[Any] | None) -> Any:
+    def scatter(self, values: list[T] | None) -> T | None:
         box = [None]
         self._dist.scatter_object_list(box, values or [None] * self.size, src=0, group=self._control)
         return box[0]
 
     @_explained
-    def _average(self, tensor: Any) -> Any:
+    def _average(self, tensor: "torch.Tensor") -> "torch.Tensor":
         self._dist.all_reduce(tensor)
         return tensor.div_(self.size)
 
-    def join(self, model: Any, normalizer: Any) -> None:
+    def join(self, model: Any, normalizer: "Normalizer | None") -> None:
         """Every process builds its model from the same seed, so the weights start equal and stay so."""
         if normalizer is not None:
             normalizer.unshared = []
@@ -120,16 +130,18 @@ class _Processes(World):
         if max_norm is not None:
             model.max_grad_norm = math.inf
 
-    def _average_gradients(self, max_norm: float | None, optimizer: Any, *_: Any) -> None:
-        parameters = [p for group in optimizer.param_groups for p in group["params"] if p.grad is not None]
+    def _average_gradients(self, max_norm: float | None, optimizer: "torch.optim.Optimizer", *_: object) -> None:
+        optimized = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+        parameters = [parameter for parameter in optimized if parameter.grad is not None]
+        sizes = [parameter.numel() for parameter in parameters]
         flat = self._average(self._torch.cat([parameter.grad.reshape(-1) for parameter in parameters]))
-        for parameter, part in zip(parameters, flat.split([p.numel() for p in parameters]), strict=True):
+        for parameter, part in zip(parameters, flat.split(sizes), strict=True):
             parameter.grad.copy_(part.view_as(parameter))
         if max_norm is not None:
             self._torch.nn.utils.clip_grad_norm_(parameters, max_norm)
 
     @_explained
-    def share_statistics(self, normalizer: Any) -> None:
+    def share_statistics(self, normalizer: "Normalizer | None") -> None:
         if normalizer is None or not normalizer.unshared:
             return
         observations, returns = (np.concatenate(parts) for parts in zip(*normalizer.unshared, strict=True))

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.type_aliases import DictReplayBufferSamples
+from stable_baselines3.common.vec_env import VecNormalize
 
 GoalFunction = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
@@ -28,12 +30,12 @@ class Relabelling:
             rewards[:] = self.reward(achieved, new)
             return
         # A crash is a crash whatever the goal, so it keeps its reward and stays terminal.
-        relabelled = (dones == 0) | self.reached(achieved, old) if self.can_fail else True
+        relabelled = ((dones == 0) | self.reached(achieved, old)) if self.can_fail else True
         np.copyto(rewards, self.reward(achieved, new), where=relabelled)
         np.copyto(dones, self.reached(achieved, new), where=relabelled)
 
 
-def uniform_below(limit: Any, count: int) -> np.ndarray:
+def uniform_below(limit: int | np.ndarray, count: int) -> np.ndarray:
     """From NumPy's global generator, which SB3 seeds. Several times quicker than `randint`."""
     return (np.random.random_sample(count) * limit).astype(np.intp)
 
@@ -71,7 +73,7 @@ class HindsightBuffer(HerReplayBuffer):
         every = np.flatnonzero(lengths)
         return every[uniform_below(len(every), count)]
 
-    def sample(self, batch_size: int, env: Any = None) -> DictReplayBufferSamples:  # type: ignore[override]
+    def sample(self, batch_size: int, env: VecNormalize | None = None) -> DictReplayBufferSamples:  # type: ignore[override]
         chosen, goal_sources = self.draw(batch_size)
         at, count = np.divmod(chosen, self.n_envs), len(goal_sources)
         observations = {key: values[at] for key, values in self.observations.items()}
@@ -82,7 +84,7 @@ class HindsightBuffer(HerReplayBuffer):
         self.relabelling.apply(following["achieved_goal"][:count], old_goals, goals, rewards[:count], dones[:count])
         observations["desired_goal"][:count] = following["desired_goal"][:count] = goals
 
-        def tensors(parts: Any) -> dict[str, Any]:
+        def tensors(parts: dict[str, np.ndarray]) -> dict[str, torch.Tensor]:
             normalized: Any = self._normalize_obs(parts, env)
             return {key: self.to_torch(values) for key, values in normalized.items()}
 

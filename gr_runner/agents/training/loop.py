@@ -30,13 +30,14 @@ from gr_runner.rollout.episode import EpisodeLoop
 from gr_runner.rollout.noise import RandomOptimalism
 from gr_runner.tools import console
 from gr_runner.tools.files import replacing, write_json
-from gr_runner.types import Policy
+from gr_runner.types import Json, Policy
 
 CHECKPOINT_VERSION = 1
 _CHECKPOINT_SHARE = 0.03  # Of the training time, unless train.checkpoint_seconds is set.
+_EVALUATIONS_PER_LINE = 5  # Of progress, where there is no terminal for a bar.
 
 
-def train(spec: ModelSpec, folder: Path, checkpoint: Path, on_curve: Callable[[Curve], None]) -> dict[str, Any]:
+def train(spec: ModelSpec, folder: Path, checkpoint: Path, on_curve: Callable[[Curve], None]) -> Json:
     """Fill `folder` with the model's files, and return the facts for its manifest."""
     world = distributed.current_world() if spec.processes > 1 else distributed.World()
     if world.leads:
@@ -58,7 +59,7 @@ def follow() -> None:
 @contextlib.contextmanager
 def _isolated(threads: int) -> Iterator[None]:
     """SB3 seeds the global generators; a notebook gets its own back afterwards."""
-    saved = (random.getstate(), np.random.get_state(), torch.get_num_threads())
+    python_state, numpy_state, own_threads = random.getstate(), np.random.get_state(), torch.get_num_threads()
     torch.set_num_threads(threads)
     try:
         with torch.random.fork_rng(devices=[]), threadpool_limits(threads):
@@ -67,9 +68,9 @@ def _isolated(threads: int) -> Iterator[None]:
             yield
     finally:
         torch.set_flush_denormal(False)
-        random.setstate(saved[0])
-        np.random.set_state(saved[1])
-        torch.set_num_threads(saved[2])
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
+        torch.set_num_threads(own_threads)
 
 
 class _Training:
@@ -96,7 +97,7 @@ class _Training:
         else:
             self.learner = Sb3Learner(spec, world, spec.episode_steps(env), parent)
 
-    def run(self) -> dict[str, Any]:
+    def run(self) -> Json:
         settings, learner, spec = self._settings, self.learner, self._spec
         resumed_at = self._resume()
         # Episodes are cut at each evaluation, so a stretch must have room for whole ones.
@@ -129,11 +130,12 @@ class _Training:
         }
 
     def _at_boundary(self) -> bool:
-        decision = None
+        """Returns whether to go on."""
+        stop = save = False
         if self._world.leads:
             self._evaluate()
-            decision = (self._good_enough(), time.monotonic() >= self._next_checkpoint)
-        stop, save = self._world.decide(decision)
+            stop, save = self._good_enough(), time.monotonic() >= self._next_checkpoint
+        stop, save = self._world.decide((stop, save))
         if save and not stop:
             self._save_checkpoint()
         return not stop
@@ -148,7 +150,7 @@ class _Training:
             self.learner.save(self._folder / entry.BEST_FOLDER)
         self._curve.append((self.learner.timesteps, scalars))
         self._bar.set_postfix_str(_brief(scalars))
-        if self._bar.disable and len(self._curve) % 5 == 0:
+        if self._bar.disable and len(self._curve) % _EVALUATIONS_PER_LINE == 0:
             console.say(f"  {self.learner.timesteps:,} steps: {_brief(scalars)}")
         self._on_curve(self._curve)
 
@@ -172,10 +174,12 @@ class _Training:
         settings = self._settings
         targets = {"eval/success_rate": settings.stop_at_success, "eval/mean_return": settings.stop_at_reward}
         recent = [scalars for _, scalars in self._curve[-settings.eval.patience :]]
-        return len(recent) == settings.eval.patience and any(
-            target is not None and all(scalars.get(name, -math.inf) >= target for scalars in recent)
-            for name, target in targets.items()
-        )
+        if len(recent) != settings.eval.patience:
+            return False
+        for name, target in targets.items():
+            if target is not None and all(scalars.get(name, -math.inf) >= target for scalars in recent):
+                return True
+        return False
 
     def _save_checkpoint(self) -> None:
         started, pause = time.monotonic(), self._settings.checkpoint_seconds
@@ -184,7 +188,9 @@ class _Training:
             with replacing(self._checkpoint) as scratch:
                 torch.save({"format_version": CHECKPOINT_VERSION, "curve": self._curve, "states": states}, scratch)
         now = time.monotonic()
-        self._next_checkpoint = now + ((now - started) / _CHECKPOINT_SHARE if pause is None else pause)
+        if pause is None:
+            pause = (now - started) / _CHECKPOINT_SHARE
+        self._next_checkpoint = now + pause
 
     def _resume(self) -> int:
         saved = self._read_checkpoint() if self._world.leads else None

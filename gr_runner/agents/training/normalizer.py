@@ -1,15 +1,17 @@
 """VecNormalize with the same statistics and outputs, at a fraction of its cost for each step."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
-from gr_runner.agents.policy.inputs import Normalization
+from gr_runner.agents.policy.inputs import Normalization, entries_of
 from gr_runner.envs.spaces import parts_of
+from gr_runner.types import States
 
 
 def normalizable_keys(space: spaces.Space) -> list[str]:
@@ -30,7 +32,7 @@ class Normalizer(VecNormalize):
         self._shapes = {key: parts[key].shape or () for key in keys}
         self._columns = {key: slice(end - sizes[key], end) for key, end in zip(keys, ends, strict=True)}
         rows = np.concatenate([np.full(size, key in keys) for key, size in sizes.items()])
-        self._rows: Any = slice(None) if rows.all() else np.flatnonzero(rows)
+        self._rows: slice | np.ndarray = slice(None) if rows.all() else np.flatnonzero(rows)
         self.moments = RunningMeanStd(shape=(int(rows.sum()),))
         self._tie_goals = tie_goals and {"achieved_goal", "desired_goal"} <= set(keys)
         self.unshared: list[tuple[np.ndarray, np.ndarray]] | None = None
@@ -54,26 +56,27 @@ class Normalizer(VecNormalize):
         self.refresh()
 
     def _split(self, flat: np.ndarray) -> dict[str, np.ndarray]:
-        lead = flat.shape[:-1]
-        return {key: flat[..., columns].reshape(lead + self._shapes[key]) for key, columns in self._columns.items()}
+        batch = flat.shape[:-1]
+        return {key: flat[..., columns].reshape(batch + self._shapes[key]) for key, columns in self._columns.items()}
 
-    def _flat(self, observation: Any) -> np.ndarray:
-        parts = observation if isinstance(observation, dict) else {"": observation}
-        lead = next(parts[key].shape[: parts[key].ndim - len(shape)] for key, shape in self._shapes.items())
-        return np.concatenate([parts[key].reshape(*lead, -1) for key in self._columns], axis=-1, dtype=np.float64)
+    def _flat(self, observation: States) -> np.ndarray:
+        parts = entries_of(observation)
+        first, shape = next(iter(self._shapes.items()))
+        batch = parts[first].shape[: parts[first].ndim - len(shape)]
+        return np.concatenate([parts[key].reshape(*batch, -1) for key in self._columns], axis=-1, dtype=np.float64)
 
-    def _merged(self, observation: Any, flat: np.ndarray) -> Any:
+    def _merged(self, observation: States, flat: np.ndarray) -> States:
         parts = self._split(flat)
         return {**observation, **parts} if isinstance(observation, dict) else parts[""]
 
-    def normalize_obs(self, obs: Any) -> Any:
+    def normalize_obs(self, obs: States) -> States:
         return self._normalized(obs, self._flat(obs)) if self.norm_obs else _copy(obs)
 
-    def _normalized(self, observation: Any, flat: np.ndarray) -> Any:
+    def _normalized(self, observation: States, flat: np.ndarray) -> States:
         scaled = ((flat - self.moments.mean) * self._scale).clip(-self.clip_obs, self.clip_obs)
         return self._merged(observation, scaled.astype(np.float32))
 
-    def unnormalize_obs(self, obs: Any) -> Any:
+    def unnormalize_obs(self, obs: States) -> States:
         return self._merged(obs, self._flat(obs) / self._scale + self.moments.mean) if self.norm_obs else _copy(obs)
 
     def normalize_columns(self, states: np.ndarray) -> None:
@@ -83,24 +86,24 @@ class Normalizer(VecNormalize):
             block *= self._scale.astype(np.float32)[:, None]
             states[:, self._rows] = block.clip(-self.clip_obs, self.clip_obs, out=block)
 
-    def get_original_obs(self) -> Any:
+    def get_original_obs(self) -> States:
         return _copy(self.old_obs)
 
-    def reset(self) -> Any:
+    def reset(self) -> States:
         self.returns = np.zeros(self.num_envs)
         return self._observe(self.venv.reset(), np.zeros(0))
 
-    def step_wait(self) -> Any:
-        observation, self.old_reward, dones, infos = self.venv.step_wait()
+    def step_wait(self) -> VecEnvStepReturn:
+        raw, self.old_reward, dones, infos = self.venv.step_wait()
         self.returns = self.returns * self.gamma + self.old_reward
-        observation = self._observe(observation, self.returns.copy())
+        observation = self._observe(raw, self.returns.copy())
         for index in np.flatnonzero(dones):
             infos[index]["terminal_observation"] = self.normalize_obs(infos[index]["terminal_observation"])
             self.returns[index] = 0
         return observation, self.normalize_reward(self.old_reward), dones, infos
 
-    def _observe(self, observation: Any, returns: np.ndarray) -> Any:
-        self.old_obs = observation
+    def _observe(self, raw: VecEnvObs, returns: np.ndarray) -> States:
+        self.old_obs = observation = cast(States, raw)  # SB3 also allows tuples, which a run never has.
         flat = self._flat(observation) if self.norm_obs else np.zeros((self.num_envs, 0))
         if self.unshared is None:
             self.learn_from(flat, returns)
@@ -120,7 +123,7 @@ class Normalizer(VecNormalize):
             self.ret_rms.update(returns)
 
 
-def _copy(observation: Any) -> Any:
+def _copy(observation: States) -> States:
     if isinstance(observation, dict):
         return {key: np.array(part) for key, part in observation.items()}
     return np.array(observation)

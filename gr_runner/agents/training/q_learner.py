@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
 from gr_runner import seeding
 from gr_runner.agents.policy.agent import Agent
@@ -14,6 +15,7 @@ from gr_runner.agents.spec import ModelSpec
 from gr_runner.agents.store import entry
 from gr_runner.agents.tabular import QLearning
 from gr_runner.agents.training.training_env import TrainingEnv
+from gr_runner.types import Policy
 
 
 class TabularLearner:
@@ -33,19 +35,20 @@ class TabularLearner:
 
     def _stretch(self, end: int, total: int) -> None:
         env, table, settings = self._env, self._table, self._settings
-        keys, actions = state_keys(env.observation_space), int(env.action_space.n)  # type: ignore[attr-defined]
+        keys, actions = state_keys(env.observation_space), spaces.flatdim(env.action_space)
         seed: int | None = seeding.derive(self._spec.learning.train.seed, "stretch", self.timesteps)
         rng = random.Random(seed)
         while self.timesteps < end:
             self._epsilon = float(np.interp(self.timesteps, (0, total), settings.epsilons))
             values = table.setdefault(state_of(env.reset(seed=seed)[0], keys), [0.0] * actions)
-            seed, ended, episode = None, False, []
+            seed = None  # Only the first episode of a stretch is seeded.
+            ended, episode = False, []
             while not ended and self.timesteps < end:
-                best = max(values)
-                choices = (
-                    range(actions) if rng.random() < self._epsilon else [a for a, q in enumerate(values) if q == best]
-                )
-                action = rng.choice(choices)
+                if rng.random() < self._epsilon:
+                    action = rng.choice(range(actions))
+                else:
+                    best = max(values)
+                    action = rng.choice([index for index, value in enumerate(values) if value == best])
                 observation, reward, terminated, truncated, _ = env.step(action)
                 following = table.setdefault(state_of(observation, keys), [0.0] * actions)
                 episode.append((values, action, reward, None if terminated else following))
@@ -61,7 +64,7 @@ class TabularLearner:
             self._table, self._settings.amplification, self._env.observation_space, self._env.action_space
         )
 
-    def policies(self) -> dict[str, Any]:
+    def policies(self) -> dict[str, Policy]:
         return {"eval": self._agent()}
 
     def scalars(self) -> dict[str, float]:

@@ -4,14 +4,17 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.noise import ActionNoise, NormalActionNoise, OrnsteinUhlenbeckActionNoise
 from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.utils import LinearSchedule
+from stable_baselines3.common.vec_env import VecEnv
 
 from gr_runner.agents.policy.classes import KNOWN_CLASSES
 from gr_runner.config.base import locate
 from gr_runner.config.params import SCHEDULED, linear_start
 from gr_runner.errors import ConfigError, did_you_mean
+from gr_runner.types import Json
 
 
 class ClippedNormalNoise(NormalActionNoise):
@@ -23,7 +26,7 @@ class ClippedNormalNoise(NormalActionNoise):
         return super().__call__().clip(-self._limit, self._limit)
 
 
-def constructor_arguments(algorithm: Any, params: dict[str, Any], env: Any) -> dict[str, Any]:
+def constructor_arguments(algorithm: type[BaseAlgorithm], params: Json, env: VecEnv) -> dict[str, Any]:
     arguments = {**params, "policy": _policy(algorithm, params.get("policy"), env.observation_space)}
     for name in SCHEDULED:
         if (start := linear_start(params.get(name))) is not None:
@@ -39,18 +42,24 @@ def constructor_arguments(algorithm: Any, params: dict[str, Any], env: Any) -> d
     return arguments
 
 
-def _policy(algorithm: Any, name: Any, space: spaces.Space) -> Any:
+def _policy(algorithm: type[BaseAlgorithm], name: str | type | None, space: spaces.Space) -> str | type:
     if name is None:
-        kind = "MultiInput" if isinstance(space, spaces.Dict) else "Cnn" if is_image_space(space) else "Mlp"
+        kind = _policy_kind(space)
         name = next((alias for alias in algorithm.policy_aliases if alias.startswith(kind)), None)
         if name is None:
             raise ConfigError(f"{algorithm.__name__} has no policy for the observations {space}. Use sac or tqc.")
     return locate(name, "algorithm.params.policy") if isinstance(name, str) and "." in name else name
 
 
+def _policy_kind(space: spaces.Space) -> str:
+    if isinstance(space, spaces.Dict):
+        return "MultiInput"
+    return "Cnn" if is_image_space(space) else "Mlp"
+
+
 def _named_class(argument: str, name: str) -> type:
     """`relu`, `ReLU` and `nn.ReLU` are one class. Any other dotted name is the user's own."""
-    known = {known.lower(): member for known, member in KNOWN_CLASSES[argument].items()}
+    known = {spelling.lower(): member for spelling, member in KNOWN_CLASSES[argument].items()}
     module, _, short = name.rpartition(".")
     key = f"algorithm.params.policy_kwargs.{argument}"
     if module.partition(".")[0] in ("", "nn", "th", "torch", "stable_baselines3"):

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 import torch
 from stable_baselines3 import HerReplayBuffer
+from stable_baselines3.common.buffers import BaseBuffer
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.vec_env import VecFrameStack, VecMonitor
+from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecMonitor
 
 from gr_runner import seeding
 from gr_runner.agents.policy.agent import Agent, NetworkAgent
-from gr_runner.agents.policy.inputs import FrameStack, Inputs, TimeFeature, training_inputs
+from gr_runner.agents.policy.inputs import FrameStack, Inputs, TimeFeature, entries_of, training_inputs
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.agents.store import entry
 from gr_runner.agents.training.distributed import World
@@ -26,6 +27,7 @@ from gr_runner.config.base import build
 from gr_runner.config.params import accepted_params
 from gr_runner.errors import ConfigError, ModelError
 from gr_runner.tools import console
+from gr_runner.types import Policy
 
 _COUNTERS = (
     "num_timesteps",
@@ -37,6 +39,8 @@ _COUNTERS = (
 )
 # Left out of the zip so that stock SB3 loads it without gr_runner, an environment or a large buffer.
 _TRAINING_ONLY = ("replay_buffer_class", "replay_buffer_kwargs", "action_noise", "random_actions", "train")
+_SB3_GAMMA = 0.99
+_STEPS_PER_PROGRESS = 64
 
 
 class _Stop(Exception):
@@ -53,9 +57,11 @@ class Sb3Learner:
         if isinstance(parent, NetworkAgent):
             params = self._inherit(parent, params)
             inherited = parent.inputs.normalization
-            observations, clip = inherited is not None, inherited.clip if inherited else clip
+            observations = inherited is not None
+            if inherited is not None:
+                clip = inherited.clip
 
-        env: Any = VecMonitor(vector_env(spec, self._time_horizon))
+        env: VecEnv = VecMonitor(vector_env(spec, self._time_horizon))
         self._exploration = None
         if spec.uses_dynamics:
             from gr_runner.agents.curiosity.exploration import Exploration
@@ -63,16 +69,15 @@ class Sb3Learner:
             env = self._exploration = Exploration(env, spec)
         self._normalizer = None
         if observations or normalize.rewards:
-            reward_settings = {"norm_reward": normalize.rewards, "clip_reward": normalize.clip_rewards}
-            env = Normalizer(
+            env = self._normalizer = Normalizer(
                 env,
                 observations,
                 normalize.tie_goals,
                 clip_obs=clip,
-                gamma=params.get("gamma", 0.99),
-                **reward_settings,
+                gamma=params.get("gamma", _SB3_GAMMA),
+                norm_reward=normalize.rewards,
+                clip_reward=normalize.clip_rewards,
             )
-            self._normalizer = env
         if self._frame_stack > 1:
             if self._normalizer and "buffer_size" in (accepted_params(spec.learning.algorithm.target) or {}):
                 raise ConfigError(
@@ -85,7 +90,7 @@ class Sb3Learner:
             self.model.policy.load_state_dict(parent.policy.state_dict())
             if self._normalizer and parent.inputs.normalization:
                 self._normalizer.adopt(parent.inputs.normalization)
-        self._buffer_state: dict[str, Any] | None = None
+        self._buffer_state: dict[str, torch.Tensor] | None = None
 
     def _inherit(self, parent: NetworkAgent, params: dict[str, Any]) -> dict[str, Any]:
         """The parent fixes the network and its inputs, and lends the hyperparameters that the config leaves open."""
@@ -101,7 +106,7 @@ class Sb3Learner:
                 )
         accepted = accepted_params(self._spec.learning.algorithm.target) or {}
         lent = {name: value for name, value in parent.hyperparameters.items() if name in accepted}
-        fixed: dict[str, Any] = {name: lent[name] for name in ("policy_kwargs", "use_sde") if name in lent}
+        fixed: dict[str, object] = {name: lent[name] for name in ("policy_kwargs", "use_sde") if name in lent}
         return {**lent, **params, **copy.deepcopy(fixed), "policy": type(parent.policy)}
 
     @property
@@ -176,14 +181,13 @@ class Sb3Learner:
         return scalars | (self._exploration.scalars() if self._exploration else {})
 
     def _inputs(self) -> Inputs:
-        return training_inputs(
-            self._time_horizon, self._normalizer.frozen() if self._normalizer else None, self._frame_stack
-        )
+        normalization = self._normalizer.frozen() if self._normalizer else None
+        return training_inputs(self._time_horizon, normalization, self._frame_stack)
 
-    def policies(self) -> dict[str, Any]:
+    def policies(self) -> dict[str, Policy]:
         """What to evaluate, by the prefix of its metrics."""
         agent = NetworkAgent(self._spec.learning.algorithm.name, self.model.policy, self._inputs())
-        guided = self._exploration and self._exploration.guided(agent)
+        guided = self._exploration.guided(agent) if self._exploration else None
         return {"eval": agent, "eval_guided": guided} if guided else {"eval": agent}
 
     def save(self, folder: Path) -> None:
@@ -202,9 +206,10 @@ class Sb3Learner:
     def state(self) -> dict[str, Any]:
         """Tensors and plain values only, so that it loads without running pickled code."""
         model, buffer = self.model, getattr(self.model, "replay_buffer", None)
+        _, variables = model._get_torch_save_params()
         state = {
             "parameters": model.get_parameters(),
-            "variables": {name: getattr(model, name).detach() for name in model._get_torch_save_params()[1]},
+            "variables": {name: getattr(model, name).detach() for name in variables},
             "counters": {name: np.asarray(getattr(model, name)).item() for name in _COUNTERS if hasattr(model, name)},
         }
         if buffer is not None:
@@ -239,9 +244,9 @@ class Sb3Learner:
         self.model.env.close()
 
 
-def _buffer_arrays(buffer: Any) -> Iterator[tuple[str, np.ndarray]]:
+def _buffer_arrays(buffer: BaseBuffer) -> Iterator[tuple[str, np.ndarray]]:
     for name, value in vars(buffer).items():
-        for key, array in (value if isinstance(value, dict) else {"": value}).items():
+        for key, array in entries_of(value).items():
             if isinstance(array, np.ndarray) and array.dtype != object:
                 yield f"{name}.{key}", array
 
@@ -268,6 +273,6 @@ class _Stretches(BaseCallback):
             self._stretch = stretch
 
     def _on_step(self) -> bool:
-        if self.n_calls % 64 == 0:
+        if self.n_calls % _STEPS_PER_PROGRESS == 0:
             self._on_progress()
         return True

@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 
 from gr_runner.agents.training.hindsight import HindsightBuffer, uniform_below
+from gr_runner.agents.training.normalizer import Normalizer
 from gr_runner.envs.spaces import parts_of
+
+_REWARD, _DONE, _TIMEOUT = -3, -2, -1  # The last columns of a row.
 
 
 @dataclass(frozen=True)
@@ -38,18 +41,18 @@ class Table:
             shapes = {key: part.shape for key, part in old.items()} if isinstance(old, dict) else {"": old.shape}
             views = {key: block[..., columns].reshape(shapes[key]) for key, columns in self._columns.items()}
             setattr(buffer, name, views if isinstance(old, dict) else views[""])
-        buffer.actions = table[..., 2 * width : -3]
-        buffer.rewards, buffer.dones, buffer.timeouts = table[..., -3], table[..., -2], table[..., -1]
+        buffer.actions = table[..., 2 * width : _REWARD]
+        buffer.rewards, buffer.dones, buffer.timeouts = table[..., _REWARD], table[..., _DONE], table[..., _TIMEOUT]
 
-    def sample(self, size: int, normalizer: Any) -> Batch:
+    def sample(self, size: int, normalizer: Normalizer | None) -> Batch:
         buffer, width = self._buffer, self._width
         if isinstance(buffer, HindsightBuffer):
             chosen, goal_sources = buffer.draw(size)
         else:
             chosen, goal_sources = uniform_below(buffer.size() * buffer.n_envs, size), None
         block = self._rows.take(chosen, axis=0).T.copy()
-        both = block[: 2 * width].reshape(2, width, size)
-        rewards, dones = block[-3], block[-2] * (1 - block[-1])
+        both = block[: 2 * width].reshape(2, width, size)  # The states, and the next states.
+        rewards, dones = block[_REWARD], block[_DONE] * (1 - block[_TIMEOUT])
         if goal_sources is not None:
             achieved, desired, count = self._columns["achieved_goal"], self._columns["desired_goal"], len(goal_sources)
             goals = self._rows.take(goal_sources, axis=0)[:, width:][:, achieved]
@@ -59,4 +62,4 @@ class Table:
         if normalizer is not None:
             normalizer.normalize_columns(both)
             rewards = normalizer.normalize_reward(rewards)
-        return Batch(both[0], block[2 * width : -3], both[1], rewards, dones)
+        return Batch(both[0], block[2 * width : _REWARD], both[1], rewards, dones)

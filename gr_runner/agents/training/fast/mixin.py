@@ -1,5 +1,6 @@
 """Plugs the fast updates into an SB3 algorithm, and says when they do not apply."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import torch
 from sb3_contrib import TQC
 from stable_baselines3 import DDPG, SAC, TD3
 from stable_baselines3.common.buffers import DictReplayBuffer, ReplayBuffer
+from stable_baselines3.common.noise import ActionNoise
 from torch import nn
 
 from gr_runner.agents.policy.heads import is_flat
@@ -14,26 +16,34 @@ from gr_runner.agents.training.fast.batches import Table
 from gr_runner.agents.training.fast.updates import ActorCritic, Soft, TruncatedQuantiles, TwinDelayed
 from gr_runner.agents.training.hindsight import HindsightBuffer
 
-RULES: dict[type, Any] = {SAC: Soft, TD3: TwinDelayed, DDPG: TwinDelayed, TQC: TruncatedQuantiles}
+RULES: dict[type, Callable[..., ActorCritic]] = {
+    SAC: Soft,
+    TD3: TwinDelayed,
+    DDPG: TwinDelayed,
+    TQC: TruncatedQuantiles,
+}
+_ADAM_VARIANTS = ("weight_decay", "amsgrad", "maximize")
+_PLAIN_BUFFERS = (ReplayBuffer, DictReplayBuffer, HindsightBuffer)
 
 
 def obstacle(model: Any) -> str | None:
     """Why this model of a class in RULES must use the stock update, or None."""
     policy, optimizer = model.policy, model.actor.optimizer
-    obstacles = {
-        "a GPU": model.device.type != "cpu",
-        "gSDE": model.use_sde,
-        "images, discrete observations or a custom features extractor": not is_flat(
-            model.observation_space, model.actor.features_extractor
-        ),
-        "activations other than ReLU and Tanh": policy.activation_fn not in (nn.ReLU, nn.Tanh),
-        "a custom policy class": not type(policy).__module__.startswith(("stable_baselines3.", "sb3_contrib.")),
-        "optimisers other than plain Adam": type(optimizer) is not torch.optim.Adam
-        or any(optimizer.defaults[option] for option in ("weight_decay", "amsgrad", "maximize")),
-        "n-step returns or optimize_memory_usage": model.optimize_memory_usage
-        or type(model.replay_buffer) not in (ReplayBuffer, DictReplayBuffer, HindsightBuffer),
-    }
-    return next((name for name, present in obstacles.items() if present), None)
+    if model.device.type != "cpu":
+        return "a GPU"
+    if model.use_sde:
+        return "gSDE"
+    if not is_flat(model.observation_space, model.actor.features_extractor):
+        return "images, discrete observations or a custom features extractor"
+    if policy.activation_fn not in (nn.ReLU, nn.Tanh):
+        return "activations other than ReLU and Tanh"
+    if not type(policy).__module__.startswith(("stable_baselines3.", "sb3_contrib.")):
+        return "a custom policy class"
+    if type(optimizer) is not torch.optim.Adam or any(optimizer.defaults[option] for option in _ADAM_VARIANTS):
+        return "optimisers other than plain Adam"
+    if model.optimize_memory_usage or type(model.replay_buffer) not in _PLAIN_BUFFERS:
+        return "n-step returns or optimize_memory_usage"
+    return None
 
 
 class FastUpdates:
@@ -44,7 +54,8 @@ class FastUpdates:
 
     def accelerate(self: Any) -> None:
         """Call it after any weights are loaded, and before any transitions are stored."""
-        self.rule = RULES[next(base for base in type(self).__mro__ if base in RULES)](self)
+        algorithm = next(base for base in type(self).__mro__ if base in RULES)
+        self.rule = RULES[algorithm](self)
         self.table = Table(self.replay_buffer)
         # SB3 walks every module before every step to set this flag, which no plain MLP reads.
         self.policy.set_training_mode = lambda mode: None
@@ -58,7 +69,9 @@ class FastUpdates:
             self.rule.move_targets = step % getattr(self, "target_update_interval", 1) == 0
             self.rule.update(self.table.sample(batch_size, self._vec_normalize_env))
 
-    def _sample_action(self: Any, learning_starts: int, action_noise: Any = None, n_envs: int = 1) -> Any:
+    def _sample_action(
+        self: Any, learning_starts: int, action_noise: ActionNoise | None = None, n_envs: int = 1
+    ) -> tuple[np.ndarray, np.ndarray]:
         if self.rule is None or self.num_timesteps < learning_starts:
             return super()._sample_action(learning_starts, action_noise, n_envs)  # type: ignore[misc]
         observation = self._last_obs
@@ -77,8 +90,9 @@ class FastUpdates:
                 self.logger.record(f"train/{name}", float(loss()))
 
     def get_parameters(self: Any) -> dict[str, Any]:
-        for adam in self.rule.adams if self.rule else ():
-            adam.publish_steps()
+        if self.rule is not None:
+            for adam in self.rule.adams:
+                adam.publish_steps()
         return super().get_parameters()  # type: ignore[misc]
 
     def _excluded_save_params(self) -> list[str]:

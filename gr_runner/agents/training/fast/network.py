@@ -1,7 +1,7 @@
 """MLPs and Adam on flat buffers. Arrays are (networks, features, batch), so that one product serves twin critics."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -9,6 +9,11 @@ from torch import nn
 
 Layer = Sequence[nn.Linear]
 """Linear modules that read the same input, such as an actor's mean and log deviation."""
+
+Allocation = tuple[np.ndarray, dict[torch.Tensor, torch.Tensor]]
+"""A flat buffer, and the part of it that corresponds to each torch parameter."""
+
+_Buffer = TypeVar("_Buffer", np.ndarray, torch.Tensor)
 
 _relu_backward = torch.ops.aten.threshold_backward.grad_input
 
@@ -32,8 +37,7 @@ class Networks:
         self._weights, self._gradients = self._layers(self.parameters), self._layers(self.gradient)
         self._workspaces: dict[tuple[int, int], list[_Hidden]] = {}
 
-    def allocate(self) -> tuple[np.ndarray, dict[nn.Parameter, torch.Tensor]]:
-        """A flat buffer, and the part of it that corresponds to each torch parameter."""
+    def allocate(self) -> Allocation:
         flat = torch.zeros(sum(int(np.prod(shape)) for shape in self._shapes))
         views = {}
         for depth, matrices in enumerate(self._layers(flat)):
@@ -41,9 +45,9 @@ class Networks:
                 blocks = matrix.split([linear.out_features for linear in member[depth]])
                 for linear, block in zip(member[depth], blocks, strict=True):
                     views[linear.weight], views[linear.bias] = block[:, :-1], block[:, -1]
-        return flat.numpy(), views  # type: ignore[return-value]
+        return flat.numpy(), views
 
-    def _layers(self, flat: Any) -> list[Any]:
+    def _layers(self, flat: _Buffer) -> list[_Buffer]:
         ends = np.cumsum([np.prod(shape) for shape in self._shapes])
         return [flat[end - np.prod(shape) : end].reshape(shape) for end, shape in zip(ends, self._shapes, strict=True)]
 
@@ -112,9 +116,12 @@ class _Hidden:
 class Adam:
     """torch.optim.Adam's step on a flat buffer. The optimiser's own state views the moments, so it saves as usual."""
 
-    def __init__(self, optimizer: Any, parameters: np.ndarray, allocate: Callable[[], tuple[np.ndarray, Any]]) -> None:
+    def __init__(
+        self, optimizer: torch.optim.Optimizer, parameters: np.ndarray, allocate: Callable[[], Allocation]
+    ) -> None:
         self._parameters, self._group = parameters, optimizer.param_groups[0]
-        (self._first, first_views), (self._second, second_views) = allocate(), allocate()
+        self._first, first_views = allocate()
+        self._second, second_views = allocate()
         self._scratch = np.empty_like(parameters)
         self._states = [optimizer.state[parameter] for parameter in first_views]
         self._steps = int(self._states[0].get("step", 0))

@@ -1,8 +1,8 @@
 """The update rules. Gradients are written out; tests hold them to stock SB3's weights."""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, SupportsFloat
 
 import numpy as np
 import torch
@@ -10,12 +10,12 @@ from torch import nn
 
 from gr_runner.agents.policy.heads import LOG_STD_RANGE
 from gr_runner.agents.training.fast.batches import Batch
-from gr_runner.agents.training.fast.network import Adam, Networks
+from gr_runner.agents.training.fast.network import Adam, Allocation, Networks
 
 _SQUASH_EPSILON = 1e-6
 
 
-def _linears(modules: Any) -> list[list[nn.Linear]]:
+def _linears(modules: Iterable[nn.Module]) -> list[list[nn.Linear]]:
     return [[module] for module in modules if isinstance(module, nn.Linear)]
 
 
@@ -44,7 +44,7 @@ class ActorCritic:
         self.combine: Callable[[np.ndarray], np.ndarray] = lambda gradient: gradient
         """Averages a gradient over processes in data-parallel training."""
         self.learning_rate = 0.0
-        self.losses: dict[str, Callable[[], Any]] = {}
+        self.losses: dict[str, Callable[[], SupportsFloat]] = {}
         """Of the last update; worked out only when they are logged."""
 
     def update(self, batch: Batch) -> None:
@@ -114,7 +114,7 @@ class Soft(ActorCritic):
         if model.ent_coef_optimizer is not None:
             self.log_alpha = model.log_ent_coef.detach().numpy()
 
-            def allocate() -> tuple[np.ndarray, Any]:
+            def allocate() -> Allocation:
                 moment = torch.zeros(1)
                 return moment.numpy(), {model.log_ent_coef: moment}
 
