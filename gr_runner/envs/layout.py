@@ -1,8 +1,7 @@
 """Maps drawn as text: `#` a wall, `~` lava, `.` floor, `S` the start. Cells are (column, row) from the top left."""
 
 import functools
-from collections import deque
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator
@@ -17,7 +16,7 @@ MAX_SIDE = 200
 Cell = tuple[int, int]
 
 
-def _rows(value: Any) -> Any:
+def _rows(value: object) -> object:
     return value.split() if isinstance(value, str) else value
 
 
@@ -42,20 +41,18 @@ class Layout:
     def __init__(self, rows: tuple[str, ...]) -> None:
         self.rows, self.width, self.height = rows, len(rows[0]), len(rows)
         self.start: Cell = next((row.index("S"), y) for y, row in enumerate(rows) if "S" in row)
-        self.cells: list[Cell] = sorted(self.steps_from(self.start))
+        self.cells: list[Cell] = self._reachable()
 
     def at(self, cell: Cell) -> str:
         return self.rows[cell[1]][cell[0]]
 
-    def steps_from(self, origin: Cell) -> dict[Cell, int]:
-        steps, frontier = {origin: 0}, deque([origin])
-        while frontier:
-            x, y = cell = frontier.popleft()
-            for neighbour in ((x + 1, y), (x - 1, y), (x, y + 1), (x, y - 1)):
-                if neighbour not in steps and self.at(neighbour) in ".S":
-                    steps[neighbour] = steps[cell] + 1
-                    frontier.append(neighbour)
-        return steps
+    def _reachable(self) -> list[Cell]:
+        """The start, and the floor that straight steps join to it; sorted."""
+        from scipy import ndimage
+
+        floor = np.array([[mark in ".S" for mark in row] for row in self.rows]).T  # Indexed by cell.
+        regions, _ = ndimage.label(floor)
+        return [(x, y) for x, y in np.argwhere(regions == regions[self.start]).tolist()]
 
 
 parse_layout = functools.lru_cache(maxsize=32)(Layout)
@@ -70,7 +67,7 @@ class LayoutDomain(Domain):
     def map(self) -> Layout:
         return parse_layout(self.layout)
 
-    def check_goal(self, typed: Any) -> Goal:
+    def check_goal(self, typed: object) -> Goal:
         cell, layout = numbers(typed, 2, "[[5,5],[7,4]]", whole=True), self.map
         if not (0 <= cell[0] < layout.width and 0 <= cell[1] < layout.height):
             problem = f"lies outside the {layout.width}×{layout.height} map"
