@@ -1,6 +1,6 @@
 """Flip bits until they match the goal: the classic test of hindsight replay, from Stable-Baselines3."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import gymnasium as gym
@@ -11,13 +11,15 @@ from gr_runner import seeding
 from gr_runner.config.base import Count
 from gr_runner.envs.domain import Domain, numbers, refuse_id
 from gr_runner.errors import ConfigError
-from gr_runner.types import Goal, States, Trajectory
+from gr_runner.types import Goal, State, States, Trajectory
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _POOL_SIZE = 128
 _MAX_DISCRETE_BITS = 16
+_FRAME_WIDTH, _MIN_ROW_HEIGHT = 480, 60
+_GREEN, _BLUE, _GREY = (60, 160, 90), (20, 70, 160), (235, 235, 235)
 
 
 class BitFlipping(Domain):
@@ -36,7 +38,7 @@ class BitFlipping(Domain):
         arguments = (self.bits, self.continuous, self.max_steps, self.discrete_observations)
         return _WithGoal(BitFlippingEnv(*arguments, **self.kwargs))
 
-    def check_goal(self, typed: Any) -> Goal:
+    def check_goal(self, typed: object) -> Goal:
         goal = numbers(typed, self.bits, str([[1] * self.bits]).replace(" ", ""), whole=True)
         if set(goal) - {0, 1}:
             raise ValueError("is not made of zeros and ones.")
@@ -51,7 +53,7 @@ class BitFlipping(Domain):
         patterns = seeding.stream(0, "bit patterns").integers(2, size=(_POOL_SIZE, self.bits))
         return list(dict.fromkeys(tuple(pattern) for pattern in patterns.tolist()))
 
-    def goal_sampler(self) -> Any:
+    def goal_sampler(self) -> Callable[[np.random.Generator], Goal]:
         return lambda rng: tuple(rng.integers(2, size=self.bits).tolist())
 
     def goal_vector(self, goal: Goal) -> np.ndarray:
@@ -60,7 +62,10 @@ class BitFlipping(Domain):
 
     def position(self, states: States) -> np.ndarray:
         values = super().position(states)
-        return (values.astype(int) >> np.arange(self.bits) & 1) * 1.0 if self.discrete_observations else values
+        if not self.discrete_observations:
+            return values
+        bits = (values.astype(int) >> np.arange(self.bits)) & 1  # One number holds them all, the lowest first.
+        return bits.astype(np.float64)
 
     def plane(self, positions: np.ndarray) -> np.ndarray:
         return np.stack([positions[..., ::2].sum(-1), positions[..., 1::2].sum(-1)], axis=-1)
@@ -72,14 +77,16 @@ class BitFlipping(Domain):
         """The goal above, the state below."""
         assert isinstance(trajectory.states, dict)
         goal = self.position({"achieved_goal": trajectory.states["desired_goal"][:1]})[0]
-        side = max(4, 480 // self.bits // 2 * 2)
+        width = max(4, _FRAME_WIDTH // self.bits // 2 * 2)  # Even, for the video encoder.
+        height = max(width, _MIN_ROW_HEIGHT)
+        goal_row = np.where(goal[:, None] > 0, _GREEN, _GREY)
         for step, bits in enumerate(self.position(trajectory.states)):
-            rows = [np.where(row[:, None] > 0, on, 235) for row, on in ((goal, (60, 160, 90)), (bits, (20, 70, 160)))]
-            yield step, np.stack(rows).astype(np.uint8).repeat(max(side, 60), 0).repeat(side, 1)
+            state_row = np.where(bits[:, None] > 0, _BLUE, _GREY)
+            yield step, np.stack([goal_row, state_row]).astype(np.uint8).repeat(height, 0).repeat(width, 1)
 
 
 class _WithGoal(gym.Wrapper):
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[State, dict[str, Any]]:
         simulator: Any = self.env
         gym.Env.reset(simulator, seed=seed)
         goal = (options or {}).get("goal")

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import importlib
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
@@ -13,7 +13,7 @@ from gr_runner.envs.domain import Domain, numbers
 from gr_runner.errors import ConfigError
 from gr_runner.tools import console
 from gr_runner.tools.versions import versions_of
-from gr_runner.types import Goal
+from gr_runner.types import Action, Goal, Json, State
 
 _REGISTRARS = ("gymnasium_robotics", "panda_gym", "highway_env", "minigrid", "ale_py", "gr_envs")
 _GOAL_ATTRIBUTES = ("goal", "task.goal", "desired_goal")
@@ -40,10 +40,12 @@ class GymDomain(Domain):
         if self.id is None:
             raise ConfigError("env=gym needs an id, such as env.id=Pendulum-v1.")
         rule = self.success
-        if (rule.info_key is not None) + (rule.min_return is not None) + rule.on_termination > 1:
+        if sum([rule.info_key is not None, rule.min_return is not None, rule.on_termination]) > 1:
             raise ConfigError("env.success has more than one rule set. Keep one.")
         _register(self.id)
-        arguments: dict[str, Any] = {**self.kwargs, **({"render_mode": "rgb_array"} if render else {})}
+        arguments = dict(self.kwargs)
+        if render:
+            arguments["render_mode"] = "rgb_array"
         env = gym.make(self.id, max_episode_steps=self.max_steps, disable_env_checker=True, **arguments)
         return _Goals(env, self)
 
@@ -61,11 +63,11 @@ class GymDomain(Domain):
             own = int(config["duration"] * config["policy_frequency"])
         return self.max_steps or own or super().step_limit(env)
 
-    def identity(self) -> dict[str, Any]:
+    def identity(self) -> Json:
         simulators = ("gymnasium-robotics", "mujoco", "panda-gym", "pybullet", "highway-env", "minigrid", "box2d")
         return {**super().identity(), "simulators": versions_of(simulators)}
 
-    def reset(self, env: gym.Env, goal: Goal, seed: int | None, random_start: bool = False) -> Any:
+    def reset(self, env: gym.Env, goal: Goal, seed: int | None, random_start: bool = False) -> State:
         return env.reset(seed=seed, options=None if goal is None else {"goal": goal})[0]
 
     def is_success(self, info: dict[str, Any], reward: float, terminated: bool, total: float) -> bool | None:
@@ -85,9 +87,9 @@ class GymDomain(Domain):
             return bool(info["step_task_completions"]) and not info.get("tasks_to_complete")
         return None
 
-    def check_goal(self, typed: Any) -> Goal:
-        shape = _goal_shape(self.model_dump_json())
-        return numbers(typed, shape, str([[0.1] * shape]).replace(" ", ""))
+    def check_goal(self, typed: object) -> Goal:
+        size = _goal_size(self.model_dump_json())
+        return numbers(typed, size, str([[0.1] * size]).replace(" ", ""))
 
     def goal_pool(self) -> list[Goal]:
         return [None]
@@ -106,7 +108,9 @@ class GymDomain(Domain):
 
 def _register(env_id: str) -> None:
     """Simulators register their ids on import, and each worker process has to do that for itself."""
-    for module in () if ":" in env_id else _REGISTRARS:
+    if ":" in env_id:  # Gymnasium imports the module that such an id names.
+        return
+    for module in _REGISTRARS:
         if env_id in gym.registry:
             return
         with contextlib.suppress(ImportError), console.silenced():
@@ -114,7 +118,7 @@ def _register(env_id: str) -> None:
 
 
 @functools.lru_cache(maxsize=16)
-def _goal_shape(settings: str) -> int:
+def _goal_size(settings: str) -> int:
     with GymDomain.model_validate_json(settings).make() as env:
         space = env.observation_space
     if not isinstance(space, gym.spaces.Dict) or not {"achieved_goal", "desired_goal"} <= set(space.spaces):
@@ -133,7 +137,7 @@ class _Goals(gym.Wrapper):
         self._domain = domain
         self._goal: np.ndarray | None = None
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[State, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed)
         self._goal = None
         if options and options.get("goal") is not None:
@@ -147,9 +151,12 @@ class _Goals(gym.Wrapper):
         return observation, info
 
     def _set_inside(self, shown: np.ndarray) -> None:
-        for path in (self._domain.goal_attribute,) if self._domain.goal_attribute else _GOAL_ATTRIBUTES:
-            *owners, name = path.split(".")
-            owner = functools.reduce(lambda parent, child: getattr(parent, child, None), owners, self.unwrapped)  # type: ignore[arg-type, return-value]
+        paths = (self._domain.goal_attribute,) if self._domain.goal_attribute else _GOAL_ATTRIBUTES
+        for path in paths:
+            *parents, name = path.split(".")
+            owner: object = self.unwrapped
+            for parent in parents:
+                owner = getattr(owner, parent, None)
             current = getattr(owner, name, None)
             if isinstance(current, np.ndarray) and current.shape == shown.shape and np.allclose(current, shown):
                 setattr(owner, name, np.asarray(self._goal, dtype=current.dtype))
@@ -171,7 +178,7 @@ class _Goals(gym.Wrapper):
             "env.goal_mode=policy_only env.goal_radius=DISTANCE."
         )
 
-    def step(self, action: Any) -> Any:
+    def step(self, action: Action) -> tuple[State, SupportsFloat, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
         if self._goal is not None and self._domain.goal_mode == "policy_only":
             observation = {**observation, "desired_goal": self._goal.copy()}

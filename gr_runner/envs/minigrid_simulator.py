@@ -13,6 +13,7 @@ from gr_runner.envs.domain import goal_space
 from gr_runner.envs.layout import Cell, Layout
 
 _TILE_PIXELS = 6
+_DIRECTIONS = 4
 
 
 class GridSimulator(MiniGridEnv):
@@ -23,7 +24,7 @@ class GridSimulator(MiniGridEnv):
         self._goal: Cell = layout.start
         self._start = (layout.start, 0)
         corner = [layout.width - 1, layout.height - 1]
-        spaces = goal_space(_integers([*corner, 3]), _integers(corner))
+        spaces = goal_space(_integers([*corner, _DIRECTIONS - 1]), _integers(corner))
         if image:
             side = self.agent_view_size * _TILE_PIXELS
             spaces["image"] = gym.spaces.Box(0, 255, (side, side, 3), np.uint8)
@@ -41,13 +42,15 @@ class GridSimulator(MiniGridEnv):
         self._goal = options.get("goal") or self._any_cell_but(self._layout.start)
         self._start = (self._layout.start, 0)
         if options.get("random_start"):
-            self._start = (self._any_cell_but(self._goal), int(self.np_random.integers(4)))
+            self._start = (self._any_cell_but(self._goal), int(self.np_random.integers(_DIRECTIONS)))
         return super().reset()
 
     def _any_cell_but(self, taken: Cell) -> Cell:
-        while (cell := self._layout.cells[self.np_random.integers(len(self._layout.cells))]) == taken:
-            pass
-        return cell
+        cells = self._layout.cells
+        while True:
+            cell = cells[self.np_random.integers(len(cells))]
+            if cell != taken:
+                return cell
 
     def _gen_grid(self, width: int, height: int) -> None:
         self.grid = self._terrain

@@ -1,6 +1,7 @@
 """A robot arm reaching for a point: panda-gym's PandaReach."""
 
 import itertools
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import gymnasium as gym
@@ -10,7 +11,7 @@ from pydantic import Field
 from gr_runner.config.base import Number, Positive
 from gr_runner.envs.domain import Domain, import_simulator, numbers
 from gr_runner.errors import ConfigError
-from gr_runner.types import Goal
+from gr_runner.types import Goal, State
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -18,6 +19,12 @@ if TYPE_CHECKING:
 GOAL_RADIUS = 0.05
 _BASE = np.array([-0.6, 0.0])
 _REACH = (0.2, 0.83)  # Of the downward-pointing gripper, measured flat from the base.
+_POOL_POINTS = (7, 7, 2)  # Along x, y and z.
+_MAX_START_LIFT = 0.15
+_POINTING_DOWN = (1.0, 0.0, 0.0, 0.0)  # A quaternion.
+_ARM_JOINTS = 7
+_GRIPPER_LINKS, _LOWER_LINKS = (8, 9, 10), (-1, 0, 1, 2, 3)  # Link -1 is the base.
+_CONTACT_LINK, _CONTACT_DISTANCE = 3, 8  # Fields of a PyBullet contact point.
 Point = tuple[Number, Number, Number]
 
 
@@ -37,7 +44,7 @@ class PandaReach(Domain):
         view = {"render_width": 480, "render_height": 320, "render_target_position": np.array([-0.2, -0.1, 0.1])}
         return _Reach(gym.make(str(self.id), **{**view, **self.kwargs}).unwrapped, self)
 
-    def check_goal(self, typed: Any) -> Goal:
+    def check_goal(self, typed: object) -> Goal:
         goal = numbers(typed, 3, "[[0.1,-0.1,0.1],[0.2,0.2,0.1]]")
         if not _in_reach(goal):
             raise ValueError(
@@ -52,20 +59,19 @@ class PandaReach(Domain):
         return goal
 
     def goal_pool(self) -> list[Goal]:
-        axes = [
-            np.unique(np.linspace(*span).round(3))
-            for span in zip(self.goal_low, self.goal_high, (7, 7, 2), strict=True)
-        ]
+        spans = zip(self.goal_low, self.goal_high, _POOL_POINTS, strict=True)
+        axes = [np.unique(np.linspace(low, high, count).round(3)) for low, high, count in spans]
         return [goal for goal in itertools.product(*(axis.tolist() for axis in axes)) if _in_reach(goal)]
 
-    def goal_sampler(self) -> Any:
+    def goal_sampler(self) -> Callable[[np.random.Generator], Goal]:
         if not self.goal_pool():
             raise ConfigError("env.goal_low and env.goal_high enclose no point that the arm can reach. Widen them.")
 
         def sample(rng: np.random.Generator) -> Goal:
-            while not _in_reach(goal := tuple(rng.uniform(self.goal_low, self.goal_high).tolist())):
-                pass
-            return goal
+            while True:
+                goal = tuple(rng.uniform(self.goal_low, self.goal_high).tolist())
+                if _in_reach(goal):
+                    return goal
 
         return sample
 
@@ -79,11 +85,13 @@ class PandaReach(Domain):
         simulation = env.unwrapped.sim  # type: ignore[attr-defined]
         arm, table = simulation._bodies_idx["panda"], simulation._bodies_idx["table"]
         physics = simulation.physics_client
+        # Contacts of the base do not count.
+        on_table = (point for point in physics.getContactPoints(arm, table) if point[_CONTACT_LINK] >= 0)
         # The arm is loaded without self-collision, so its gripper is tested against its lower links by distance.
-        gripper_on_links = itertools.product((8, 9, 10), (-1, 0, 1, 2, 3))
+        gripper_on_links = itertools.product(_GRIPPER_LINKS, _LOWER_LINKS)
         return {
-            "table": any(point[3] >= 0 and point[8] <= 0 for point in physics.getContactPoints(arm, table)),
-            "self": any(physics.getClosestPoints(arm, arm, 0.0, a, b) for a, b in gripper_on_links),
+            "table": any(point[_CONTACT_DISTANCE] <= 0 for point in on_table),
+            "self": any(physics.getClosestPoints(arm, arm, 0.0, gripper, link) for gripper, link in gripper_on_links),
         }
 
     def draw_map(self, axes: "Axes") -> None:
@@ -107,18 +115,23 @@ class _Reach(gym.Wrapper):
         self._simulator, self._sample_goal = simulator, domain.goal_sampler()
         self._fresh = simulator.sim.save_state()
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
-        simulator = self._simulator
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[State, dict[str, Any]]:
+        simulator, options = self._simulator, options or {}
         gym.Env.reset(simulator, seed=seed)
-        goal = (options or {}).get("goal") or self._sample_goal(simulator.np_random)
+        goal = options.get("goal") or self._sample_goal(simulator.np_random)
         # The task moves its marker to whatever this returns, so the picture agrees with the reward.
         simulator.task._sample_goal = lambda: np.asarray(goal, dtype=np.float32)
         simulator.sim.restore_state(self._fresh)  # Contacts of the last episode would carry over.
         observation, info = simulator.reset()
-        if (options or {}).get("random_start"):
-            start = np.add(self._sample_goal(simulator.np_random), (0, 0, simulator.np_random.uniform(0, 0.15)))
-            for _ in range(3):  # The solver is iterative, and starts from the current pose.
-                angles = simulator.robot.inverse_kinematics(simulator.robot.ee_link, start, np.array([1.0, 0, 0, 0]))
-                simulator.robot.set_joint_angles(angles[:7])
+        if options.get("random_start"):
+            self._move_to_random_start()
             observation = simulator._get_obs()
         return observation, info
+
+    def _move_to_random_start(self) -> None:
+        robot, rng = self._simulator.robot, self._simulator.np_random
+        start = np.array(self._sample_goal(rng), dtype=np.float64)
+        start[2] += rng.uniform(0, _MAX_START_LIFT)
+        for _ in range(3):  # The solver is iterative, and starts from the current pose.
+            angles = robot.inverse_kinematics(robot.ee_link, start, np.array(_POINTING_DOWN))
+            robot.set_joint_angles(angles[:_ARM_JOINTS])

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 _METRES_PER_UNIT = 100
 _WEIGHTS = np.array([1, 0.3, 0, 0, 0.02, 0.02])  # highway-env's, over (x, y, vx, vy, cos, sin).
 _TOLERANCE = 0.12**2
+_SPOT_WIDTH, _SPOT_LENGTH = 4, 8  # In metres, like the next.
+_ROW_OFFSET = 14  # From the middle of the car park to that of a row.
 
 
 class Parking(Domain):
@@ -39,7 +41,7 @@ class Parking(Domain):
     def is_success(self, info: dict[str, Any], reward: float, terminated: bool, total: float) -> bool:
         return bool(info["is_success"] and not info["crashed"])
 
-    def check_goal(self, typed: Any) -> Goal:
+    def check_goal(self, typed: object) -> Goal:
         if type(typed) is not int:
             raise ValueError("has the wrong shape: a goal here is the number of a spot, as in [1,11,21].")
         if not 0 <= typed < 2 * self.spots_per_row:
@@ -55,8 +57,9 @@ class Parking(Domain):
         assert isinstance(goal, int)
         row, column = divmod(goal, self.spots_per_row)
         side = -1 if row else 1
-        x, heading = 4 * column - 2 * self.spots_per_row + 2, side * np.pi / 2
-        return np.array([x / _METRES_PER_UNIT, side * 14 / _METRES_PER_UNIT, 0, 0, np.cos(heading), np.sin(heading)])
+        x = _SPOT_WIDTH * (column + 0.5 - self.spots_per_row / 2)
+        y, heading = side * _ROW_OFFSET, side * np.pi / 2
+        return np.array([x / _METRES_PER_UNIT, y / _METRES_PER_UNIT, 0, 0, np.cos(heading), np.sin(heading)])
 
     def reached(self, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
         return np.abs(achieved - desired) @ _WEIGHTS < _TOLERANCE
@@ -73,6 +76,7 @@ class Parking(Domain):
         for spot in range(2 * self.spots_per_row):
             x, y = self.goal_position(spot)
             colour = "0.6" if spot in self.parked else "0.97"
-            axes.add_patch(Rectangle((x - 2, y - 4), 4, 8, facecolor=colour, edgecolor="0.8", zorder=0))
+            corner = (x - _SPOT_WIDTH / 2, y - _SPOT_LENGTH / 2)
+            axes.add_patch(Rectangle(corner, _SPOT_WIDTH, _SPOT_LENGTH, facecolor=colour, edgecolor="0.8", zorder=0))
         axes.add_patch(Rectangle((-35, -21), 70, 42, fill=False, edgecolor="0.3", linewidth=3))
         axes.set(xlim=(-36, 36), ylim=(22, -22), aspect="equal", xlabel="x (m)", ylabel="y (m)")

@@ -8,9 +8,13 @@ from highway_env.envs.common.observation import KinematicsGoalObservation
 from highway_env.envs.parking_env import ParkingEnv
 from highway_env.vehicle.graphics import VehicleGraphics
 from highway_env.vehicle.kinematics import Vehicle
-from highway_env.vehicle.objects import Landmark, Obstacle
+from highway_env.vehicle.objects import Landmark, Obstacle, RoadObject
+
+from gr_runner.types import Json, State
 
 _WALLS = (34.5, 20.5)  # Their inner faces.
+_START_AREA = ((-28, -7), (28, 7))  # Of random starts: the aisle between the rows.
+_SPOT_MIDDLE = (4, 0)  # Along and across the lane that a spot is made of.
 _SHAPE_THE_TASK = (
     "observation",
     "action",
@@ -25,19 +29,20 @@ class _Car(Vehicle):
     def on_state_update(self) -> None:
         """Upstream looks up the nearest lane here, which parking never uses."""
 
-    def handle_collisions(self, other: Any, dt: float = 0) -> None:
+    def handle_collisions(self, other: RoadObject, dt: float = 0) -> None:
         if isinstance(other, Landmark):
             return
         if isinstance(other, Obstacle):
-            axis = 0 if other.position[0] else 1
-            clearance = _WALLS[axis] - self.position[axis] * (1 if other.position[axis] > 0 else -1)
+            axis = 0 if other.position[0] else 1  # A wall's middle lies on the axis that it crosses.
+            side = 1 if other.position[axis] > 0 else -1
+            clearance = _WALLS[axis] - side * self.position[axis]
             if clearance > self.diagonal / 2 + abs(self.speed) * dt:
                 return
         super().handle_collisions(other, dt)
 
 
 class _Observation(KinematicsGoalObservation):
-    def observe(self) -> Any:
+    def observe(self) -> dict[str, np.ndarray]:
         car = self.env.vehicle
         cos, sin = np.cos(car.heading), np.sin(car.heading)
         state = np.array([*car.position, car.speed * cos, car.speed * sin, cos, sin]) / self.scales
@@ -47,14 +52,14 @@ class _Observation(KinematicsGoalObservation):
 
 class ParkingSimulator(ParkingEnv):
     observation_type: Any
-    viewer: Any
+    viewer: EnvViewer | None
 
-    def __init__(self, spots_per_row: int, parked: list[int], config: dict[str, Any]) -> None:
+    def __init__(self, spots_per_row: int, parked: list[int], config: Json) -> None:
         if refused := [key for key in config if key in _SHAPE_THE_TASK or key not in self.default_config()]:
             raise TypeError(f"{refused[0]} is not a highway-env setting that this domain can change")
         self._spots_per_row, self._parked = spots_per_row, parked
         self._options: dict[str, Any] = {}
-        self._walls: list[Any] | None = None
+        self._walls: list[Obstacle] | None = None
         super().__init__(
             {"offscreen_rendering": True, "screen_width": 520, "screen_height": 320, **config}, "rgb_array"
         )
@@ -66,7 +71,7 @@ class ParkingSimulator(ParkingEnv):
             if self.controlled_vehicles:
                 self.observation_type = _Observation(self, **self.config["observation"])
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[State, dict[str, Any]]:
         self._options = options or {}
         return super().reset(seed=seed)
 
@@ -81,15 +86,15 @@ class ParkingSimulator(ParkingEnv):
             spot = rng.choice([spot for spot in range(len(lanes)) if spot not in self._parked])
         position, heading = [0.0, 0.0], np.pi
         if self._options.get("random_start"):
-            position, heading = rng.uniform((-28, -7), (28, 7)).tolist(), rng.uniform(-np.pi, np.pi)
-        car: Any = _Car(None, position, heading, 0.0)
+            position, heading = rng.uniform(*_START_AREA).tolist(), rng.uniform(-np.pi, np.pi)
+        car = _Car(None, position, heading, 0.0)
         car.color = VehicleGraphics.EGO_COLOR
-        car.goal = Landmark(None, lanes[spot].position(4, 0), heading=lanes[spot].heading)
-        others = [_Car(None, lanes[taken].position(4, 0), lanes[taken].heading, 0.0) for taken in self._parked]
+        car.goal = Landmark(None, lanes[spot].position(*_SPOT_MIDDLE), heading=lanes[spot].heading)
+        others = [_Car(None, lanes[taken].position(*_SPOT_MIDDLE), lanes[taken].heading, 0.0) for taken in self._parked]
         self.controlled_vehicles, self.road.vehicles = [car], [car, *others]
         self.road.objects = [*self._walls, car.goal]
 
-    def step(self, action: np.ndarray) -> Any:
+    def step(self, action: np.ndarray) -> tuple[State, float, bool, bool, dict[str, Any]]:
         self.time += 1 / self.config["policy_frequency"]
         self._simulate(action)
         observation, crashed = self.observation_type.observe(), self.vehicle.crashed
@@ -98,10 +103,10 @@ class ParkingSimulator(ParkingEnv):
         info = {"is_success": success, "crashed": crashed}
         return observation, reward + self.config["collision_reward"] * crashed, crashed or success, False, info
 
-    def _info(self, obs: Any, action: Any = None) -> dict[str, Any]:
+    def _info(self, obs: State, action: np.ndarray | None = None) -> dict[str, bool]:
         return {"is_success": False, "crashed": False}
 
-    def render(self) -> Any:
+    def render(self) -> np.ndarray:
         if self.viewer is None:
             self.viewer = EnvViewer(self)
             self.viewer.observer_vehicle = Landmark(None, [0.0, 0.0])  # A still camera over the whole car park.

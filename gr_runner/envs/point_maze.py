@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator
-from typing import Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import gymnasium as gym
 import numpy as np
@@ -14,8 +14,15 @@ from gr_runner.envs.layout import LayoutDomain, parse_layout
 from gr_runner.errors import ConfigError
 from gr_runner.types import Goal, States, Trajectory
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
 GOAL_RADIUS = 0.45
 _POINTS_PER_CELL = 5
+_WALL_COST = 20
+_FRAME_SIDE = 480
+_WALL_COLOUR, _FLOOR_COLOUR = (76, 82, 92), (250, 250, 247)
+_GOAL_COLOUR, _PATH_COLOUR, _BALL_COLOUR = (120, 200, 130), (90, 150, 220), (20, 70, 160)
 
 
 class PointMaze(LayoutDomain):
@@ -36,7 +43,8 @@ class PointMaze(LayoutDomain):
         return info["success"]
 
     def goal_vector(self, goal: Goal) -> np.ndarray:
-        return (np.asarray(goal) - self._centre()) * (1.0, -1.0) + 0.0
+        """The simulator's origin is the centre, and its y points up."""
+        return (np.asarray(goal) - self._centre()) * (1.0, -1.0) + 0.0  # Adding 0.0 turns -0.0 into 0.0.
 
     def position(self, states: States) -> np.ndarray:
         return super().position(states) * (1, -1) + self._centre()
@@ -50,8 +58,11 @@ class PointMaze(LayoutDomain):
     def goal_distance(self, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
         """Along the maze, since the straight line misleads behind a wall."""
         points = (np.stack([achieved, desired]) * (1, -1) + self._centre() + 0.5) * _POINTS_PER_CELL
-        origins, ends = points.astype(int).clip(0, (2 * self._centre() + 1).astype(int) * _POINTS_PER_CELL - 1)
-        lengths = [_distances(self.layout, x, y)[at[1], at[0]] for at, (x, y) in zip(origins, ends, strict=True)]
+        last_point = np.array([len(self.layout[0]), len(self.layout)]) * _POINTS_PER_CELL - 1
+        origins, ends = points.astype(int).clip(0, last_point)
+        lengths = [
+            _distances(self.layout, x, y)[origin[1], origin[0]] for origin, (x, y) in zip(origins, ends, strict=True)
+        ]
         return np.array(lengths)
 
     def frames(self, trajectory: Trajectory) -> Iterator[tuple[int, np.ndarray]]:
@@ -59,17 +70,17 @@ class PointMaze(LayoutDomain):
         import cv2
 
         layout = self.map
-        scale = max(4, 480 // max(layout.width, layout.height) // 2 * 2)
+        scale = max(4, _FRAME_SIDE // max(layout.width, layout.height) // 2 * 2)  # Even, for the video encoder.
         walls = np.array([[mark == "#" for mark in row] for row in self.layout]).repeat(scale, 0).repeat(scale, 1)
-        board = np.where(walls[..., None], (76, 82, 92), (250, 250, 247)).astype(np.uint8)
+        board = np.where(walls[..., None], _WALL_COLOUR, _FLOOR_COLOUR).astype(np.uint8)
         assert isinstance(trajectory.states, dict)
         goal = self.position({"achieved_goal": trajectory.states["desired_goal"][:1]})[0]
         pixels = np.rint((np.vstack([self.position(trajectory.states), goal]) + 0.5) * scale).astype(np.int32)
-        cv2.circle(board, pixels[-1].tolist(), int(GOAL_RADIUS * scale), (120, 200, 130), -1, cv2.LINE_AA)
+        cv2.circle(board, pixels[-1].tolist(), int(GOAL_RADIUS * scale), _GOAL_COLOUR, cv2.FILLED, cv2.LINE_AA)
         for step in self.shown_steps(trajectory):
             frame = board.copy()
-            cv2.polylines(frame, [pixels[: step + 1]], False, (90, 150, 220), 2, cv2.LINE_AA)
-            cv2.circle(frame, pixels[step].tolist(), max(2, scale // 6), (20, 70, 160), -1, cv2.LINE_AA)
+            cv2.polylines(frame, [pixels[: step + 1]], False, _PATH_COLOUR, 2, cv2.LINE_AA)
+            cv2.circle(frame, pixels[step].tolist(), max(2, scale // 6), _BALL_COLOUR, cv2.FILLED, cv2.LINE_AA)
             yield step, frame
 
 
@@ -83,7 +94,7 @@ def _distances(rows: tuple[str, ...], x: int, y: int) -> np.ndarray:
 
 
 @functools.lru_cache(maxsize=8)
-def _lattice(rows: tuple[str, ...]) -> tuple[Any, tuple[int, ...]]:
+def _lattice(rows: tuple[str, ...]) -> tuple["csr_array", tuple[int, ...]]:
     from scipy.sparse import coo_array
 
     layout = parse_layout(rows)
@@ -96,6 +107,8 @@ def _lattice(rows: tuple[str, ...]) -> tuple[Any, tuple[int, ...]]:
         sources.append(index.ravel())
         targets.append(neighbour.ravel())
         # Walls are costly, not closed: contact lets the ball's centre come very near them.
-        lengths.append(np.where(free & free.flat[neighbour], 1, 20).ravel() * np.hypot(*move) / _POINTS_PER_CELL)
+        lengths.append(
+            np.where(free & free.flat[neighbour], 1, _WALL_COST).ravel() * np.hypot(*move) / _POINTS_PER_CELL
+        )
     edges = (np.concatenate(sources).astype(np.int32), np.concatenate(targets).astype(np.int32))
     return coo_array((np.concatenate(lengths), edges), shape=(free.size, free.size)).tocsr(), free.shape

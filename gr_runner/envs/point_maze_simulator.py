@@ -10,22 +10,24 @@ import numpy as np
 from gymnasium_robotics.envs.maze.point_maze import PointMazeEnv
 
 from gr_runner.envs.layout import Layout
+from gr_runner.types import State
 
 _MAX_SPEED = 5.0
+_RANDOM_START_JITTER = 0.35
 
 
 class MazeSimulator(PointMazeEnv):
     def __init__(self, layout: Layout, start_jitter: float, goal_radius: float, reward_type: str = "dense") -> None:
         if reward_type not in ("dense", "sparse"):
             raise TypeError("reward_type is 'dense' or 'sparse'")
-        walls: Any = [[int(mark == "#") for mark in row] for row in layout.rows]
+        walls = [[int(mark == "#") for mark in row] for row in layout.rows]
         super().__init__(maze_map=walls, reward_type=reward_type, continuing_task=False)
         os.remove(self.tmp_xml_file_path)
         self._layout, self._start_jitter, self._goal_radius = layout, start_jitter, goal_radius
         self._physics = (self.point_env.model, self.point_env.data)
         self._qpos, self._qvel, self._ctrl = self.data.qpos, self.data.qvel, self.data.ctrl
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[State, dict[str, Any]]:
         gym.Env.reset(self, seed=seed)
         options, cells = options or {}, self._layout.cells
         goal, start, jitter = options.get("goal"), self._layout.start, self._start_jitter
@@ -33,7 +35,7 @@ class MazeSimulator(PointMazeEnv):
             goal = cells[self.np_random.integers(len(cells))]
         if options.get("random_start"):
             others = [cell for cell in cells if cell != goal]
-            start, jitter = others[self.np_random.integers(len(others))], 0.35
+            start, jitter = others[self.np_random.integers(len(others))], _RANDOM_START_JITTER
         self.goal = self.maze.cell_rowcol_to_xy(np.array(goal[::-1]))
         self._goal_xy = self.goal.tolist()
         self.update_target_site_pos()
@@ -41,7 +43,7 @@ class MazeSimulator(PointMazeEnv):
         self.point_env.init_qpos[:2] = self.maze.cell_rowcol_to_xy(np.array(start[::-1])) + offset
         return self._get_obs(self.point_env.reset()[0]), {"success": False}
 
-    def step(self, action: np.ndarray) -> Any:
+    def step(self, action: np.ndarray) -> tuple[State, float, bool, bool, dict[str, Any]]:
         # MuJoCo clamps the control itself, and mj_step begins with the forward pass that upstream runs first.
         for axis, speed in enumerate(self._qvel.tolist()):
             if abs(speed) > _MAX_SPEED:
