@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gr_runner.config.composer import Composer
-from gr_runner.runner.plan import Plan
+from gr_runner.runner.plan import Plan, job_config
 
 REPEATS = 5
 
@@ -23,7 +23,7 @@ class Row(NamedTuple):
 
 def plan(root: Path, *overrides: str) -> Plan:
     composer = Composer()
-    return Plan(composer.job_config(composer.compose(composer.rewrite([f"output_root={root}", *overrides]))))
+    return Plan(job_config(composer, composer.compose_typed([f"output_root={root}", *overrides])))
 
 
 def in_turns(*works: Callable[[], object], repeats: int = REPEATS) -> list[float]:

@@ -18,6 +18,7 @@ from training import stock_maze
 
 import gr_runner
 from gr_runner.dataset.writer import DatasetWriter
+from gr_runner.rollout.actor import PolicyActor
 from gr_runner.rollout.episode import EpisodeLoop
 from gr_runner.rollout.statistics import GoalStatistics
 from gr_runner.tools import console
@@ -53,15 +54,15 @@ def cold_run(root: Path) -> Iterator[Row]:
 
 def recording(root: Path) -> Iterator[Row]:
     checked = plan(root)
-    agent = gr_runner.load_agent(checked.cache.obtain(checked.all_specs())[0].path)
-    loop = EpisodeLoop(checked.domain, checked.domain.make(), checked.noise, 0)
-    episodes = [loop.attempt(agent, goal, number) for goal in checked.goals for number in range(15)]
+    actor = PolicyActor(gr_runner.load_agent(checked.cache.obtain(checked.all_specs())[0].path))
+    loop = EpisodeLoop(checked.domain, checked.domain.make(), checked.episodes.noise, 0)
+    episodes = [loop.attempt(actor, goal, number) for goal in checked.goals for number in range(15)]
     steps = sum(map(len, episodes))
 
     def record() -> None:
-        with DatasetWriter(root / "dataset", {"seed": 0}, checked.settings.observe) as writer:
+        with DatasetWriter(root / "dataset", {}, checked.observer) as writer:
             for episode in episodes:
-                writer.add(recorded := loop.until_success(agent, episode.goal, episode.number, 50))
+                writer.add(recorded := loop.until_success(actor, episode.goal, episode.number, 50))
                 GoalStatistics(episode.goal).add(recorded, checked.domain)
 
     def replay(env: gym.Env, options: dict) -> None:
@@ -146,12 +147,11 @@ def recognition(root: Path) -> Iterator[Row]:
     for name in ("draco", "bayes"):
         checked = plan(root, f"recognizer={name}")
         with console.silenced():
-            for phase in (checked.recognizer.learn_domain, checked.recognizer.adapt):
-                phase(checked.recognition_context(), checked.goals)
+            recognizer = checked.recognition.prepare().recognizer
         predict, own, batch = in_turns(
             lambda: [stock.predict(state) for state in states],
             lambda: [agent.action_distribution(state) for state in states],
-            lambda checked=checked: checked.recognizer.score(observations),
+            lambda recognizer=recognizer: recognizer.score(observations),
         )
         yield speed_row(
             f"{name}, {len(observations)} queries, against `predict` for each step and goal", predict * calls, batch, 20

@@ -1,6 +1,7 @@
 # Later entries win. An environment comes after the groups whose defaults it changes.
 defaults:
   - _self_
+  - actor: agent
   - algorithm: sac
   - rollout: goal_conditioned
   - noise: random_optimalism
@@ -97,11 +98,25 @@ rollout:
   max_attempts: 50
   guidance: 0.0
 
+data:
+  path: null
+  train: null
+
 observe:
   fractions: [0.3, 0.5, 0.7, 0.9, 1.0]
   modes: [prefix, subset]
   channels: [states, actions]
   sensor_noise: 0.0
+  outliers: 0.0
+  step_numbers: true
+  own_modes: {}
+
+assume:  # What the recognizer is told; null is the truth.
+  noise: null
+  sensor_noise: null
+  outliers: null
+  goals: null
+  prior: uniform
 
 video:
   episodes: 1

@@ -1,44 +1,65 @@
-"""What `import gr_runner` offers."""
+"""What `import gr_runner` offers. Each function imports what it needs, so that reading a dataset stays quick."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gr_runner.errors import UserError
+from gr_runner.types import Goal, Trajectory
 
 if TYPE_CHECKING:
     from gr_runner.agents.policy.agent import Agent
+    from gr_runner.config.resolving import JobConfig
     from gr_runner.dataset.reader import Dataset
+    from gr_runner.recognition.base import Recognizer
+    from gr_runner.recognition.online import OnlineRecognizer
     from gr_runner.runner.job import Result
 
-__all__ = ["UserError", "load_agent", "load_dataset", "run"]
+AnyPath = str | os.PathLike[str]
 
 
-def run(overrides: Sequence[str] = (), config_dir: str | os.PathLike[str] | None = None) -> "Result":
+def run(overrides: Sequence[str] = (), config_dir: AnyPath | None = None) -> "Result":
     """One run, with the overrides of the command line. A mistake raises `gr_runner.UserError`."""
     from hydra.types import RunMode
 
     from gr_runner.commands.run import run_one
     from gr_runner.config.composer import Composer
 
-    if isinstance(overrides, str):
-        raise UserError(f"gr_runner.run takes a list of overrides, such as {overrides.split()!r}.")
-    composer = Composer(None if config_dir is None else str(Path(config_dir).expanduser().absolute()))
-    config = composer.compose(composer.rewrite(overrides))
+    composer = Composer.of(config_dir)
+    config = composer.compose_typed(_listed(overrides, "run"))
     if config.hydra.mode == RunMode.MULTIRUN:
         raise UserError("This config is a sweep. Start it with gr-runner, or add hydra.mode=RUN for one job of it.")
     return run_one(composer, config)
 
 
-def load_dataset(path: str | os.PathLike[str]) -> "Dataset":
-    """From a run folder, or the dataset folder in one."""
+def load_dataset(path: AnyPath) -> "Dataset":
+    """From a run folder, or a dataset folder."""
     from gr_runner.dataset.reader import Dataset
 
     return Dataset(path)
 
 
-def load_agent(path: str | os.PathLike[str], which: str | int = "final", trust_pickle: bool = False) -> "Agent":
+def write_dataset(
+    folder: AnyPath,
+    episodes: Iterable[Trajectory],
+    goals: Sequence[Goal] | Mapping[str, Goal] | None = None,
+    overrides: Sequence[str] = (),
+    config_dir: AnyPath | None = None,
+) -> "Dataset":
+    """Store episodes of your own, for `data.path` and `data.train`.
+
+    `goals` lists all candidates, or maps their names to them; by default they are those of the episodes.
+    `overrides` may say which `env` the episodes are in and under what `noise`, and how to `observe` them.
+    """
+    from gr_runner.runner.standalone import write_episodes
+
+    job = _job(["env=none", "noise=none", *_listed(overrides, "write_dataset")], config_dir)
+    write_episodes(Path(folder).expanduser(), episodes, goals, job)
+    return load_dataset(folder)
+
+
+def load_agent(path: AnyPath, which: str | int = "final", trust_pickle: bool = False) -> "Agent":
     """From anything that `model.path` takes. Builds no simulator. `runs:/ID` is looked up in the default store."""
     from gr_runner.actors.references import model_files
     from gr_runner.agents.importing.layouts import ModelChoice
@@ -47,3 +68,42 @@ def load_agent(path: str | os.PathLike[str], which: str | int = "final", trust_p
 
     store = Store(Path("outputs").absolute(), os.environ.get("MLFLOW_TRACKING_URI"))
     return load(model_files(str(path), ModelChoice(str(which)), store), trust_pickle)
+
+
+def load_recognizer(source: Sequence[str] | AnyPath, config_dir: AnyPath | None = None) -> "OnlineRecognizer":
+    """From the overrides of the command line, or from a folder that its `save` wrote. It may train agents."""
+    from gr_runner.recognition.online import OnlineRecognizer
+    from gr_runner.runner.standalone import recognizer_setup
+
+    if isinstance(source, str | os.PathLike):
+        own = None if config_dir is None else os.path.abspath(os.path.expanduser(config_dir))
+        return OnlineRecognizer.load(Path(source).expanduser(), own)
+    job = _job(source, config_dir)
+    return OnlineRecognizer(recognizer_setup(job)[0], [job.config_dir, job.data_config_dir])
+
+
+def check_recognizer(
+    overrides: Sequence[str] = (), config_dir: AnyPath | None = None, recognizer: "Recognizer | None" = None
+) -> None:
+    """Raises `UserError`, naming the rule, unless a recognizer obeys the protocol.
+
+    It is the one that the overrides name, or else `recognizer`, of which copies are checked.
+    """
+    from gr_runner.recognition.conformance import check
+    from gr_runner.runner.standalone import recognizer_setup
+
+    check(*recognizer_setup(_job(_listed(overrides, "check_recognizer"), config_dir), recognizer))
+
+
+def _listed(overrides: Sequence[str], function: str) -> Sequence[str]:
+    if isinstance(overrides, str):
+        raise UserError(f"gr_runner.{function} takes a list of overrides, such as {overrides.split()!r}.")
+    return overrides
+
+
+def _job(overrides: Sequence[str], config_dir: AnyPath | None) -> "JobConfig":
+    from gr_runner.config.composer import Composer
+    from gr_runner.runner.plan import job_config
+
+    composer = Composer.of(config_dir)
+    return job_config(composer, composer.compose_typed(overrides))

@@ -12,7 +12,7 @@ from gr_runner.errors import ConfigError, Killed, UserError, did_you_mean
 _COMMANDS = {
     "list": "List the options of each group, and the cached models.",
     "ui": "Open the MLflow UI on this store, on 127.0.0.1.",
-    "reproduce": "Run a job again from its record. Exits with 0 only if the data are identical.",
+    "reproduce": "Run a job again from its record. Exits with 0 only if its data and scores are identical.",
     "report": "Write tables and figures over runs or sweeps.",
     "export": "Write a run's dataset in another format.",
     "score": "Score a recognizer on a stored dataset, without new rollouts.",

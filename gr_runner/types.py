@@ -1,7 +1,7 @@
 """The records and protocols that every layer shares."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
@@ -20,6 +20,8 @@ State: TypeAlias = np.ndarray | dict[str, np.ndarray]
 
 Action: TypeAlias = np.ndarray | np.integer | int
 
+Index: TypeAlias = int | slice | np.ndarray | list[int]
+
 Json: TypeAlias = dict[str, Any]
 """A section of a config or of a stored file. Its values are checked where they are used."""
 
@@ -28,7 +30,7 @@ def goal_json(goal: Goal) -> str:
     return json.dumps(goal)
 
 
-def goal_of(parsed: Any) -> Goal:
+def goal_of(parsed: Goal | list[float]) -> Goal:
     """From parsed JSON, where a tuple has become a list."""
     return tuple(parsed) if isinstance(parsed, list) else parsed
 
@@ -50,13 +52,23 @@ def goal_slug(goal: Goal) -> str:
     return slug(goal_label(goal))
 
 
+def canonical(goals: Iterable[Goal]) -> list[Goal]:
+    """An order that says nothing about how the user listed them."""
+    return sorted(goals, key=lambda goal: goal_identity(goal) or [])
+
+
+def state_parts(states: States) -> dict[str, np.ndarray]:
+    """A dict's entries; an array under the empty key."""
+    return states if isinstance(states, dict) else {"": states}
+
+
 def map_states(function: Callable[[np.ndarray], np.ndarray], states: States) -> States:
     if isinstance(states, dict):
         return {key: function(values) for key, values in states.items()}
     return function(states)
 
 
-def take_states(states: States, index: Any) -> States:
+def take_states(states: States, index: Index) -> States:
     return map_states(lambda values: values[index], states)
 
 
@@ -66,10 +78,9 @@ def join_states(parts: Sequence[Any], join: Callable[[list[Any]], np.ndarray] = 
     return join(list(parts))
 
 
-def same_state(observation: Any, recorded: Any) -> bool:
-    if isinstance(recorded, dict):
-        return all(same_state(observation[key], value) for key, value in recorded.items())
-    return bool(np.array_equal(np.asarray(observation, dtype=recorded.dtype), recorded))
+def same_state(observation: State, recorded: State) -> bool:
+    given = state_parts(observation)
+    return all(np.array_equal(np.asarray(given[key], part.dtype), part) for key, part in state_parts(recorded).items())
 
 
 def count_states(states: States) -> int:
@@ -86,42 +97,71 @@ def state_matrix(states: States) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Trajectory:
-    """One episode of T steps: T+1 raw states, and T of everything else."""
+    """One episode of T steps. It needs only its T+1 states; what was not recorded is None."""
 
     states: States
-    policy_actions: np.ndarray
-    actions: np.ndarray
-    rewards: np.ndarray
-    terminated: bool
-    truncated: bool
-    success: bool | None
-    goal: Goal
-    reset_seed: int
+    policy_actions: np.ndarray | None = None
+    """(T, ...): what the actor chose, before noise."""
+    actions: np.ndarray | None = None
+    """(T, ...): what the simulator got."""
+    rewards: np.ndarray | None = None
+    terminated: bool = False
+    truncated: bool = False
+    success: bool | None = None
+    goal: Goal = None
+    """The goal that it ends with."""
+    reset_seed: int | None = None
     number: int = 0
+    """Among the episodes toward this goal."""
     attempts: int = 1
+    times: np.ndarray | None = None
+    """(T+1,): when each state was seen, in seconds."""
+    name: str | None = None
+    subject: str | None = None
+    """Who made it."""
+    candidates: Sequence[Goal] | None = None
+    """The goals that it chose among, if not all of the dataset's."""
+    step_goals: Sequence[Goal] | None = None
+    """The goal held at each of the T+1 states, if it changes."""
 
     def __post_init__(self) -> None:
-        lengths = {count_states(self.states) - 1, len(self.policy_actions), len(self.actions), len(self.rewards)}
-        if len(lengths) != 1 or 0 in lengths:
-            raise ValueError(f"A trajectory needs T+1 states and T actions and rewards, T > 0; got {lengths}")
+        states = count_states(self.states)
+        if states < 2 or any(len(part) != states for part in state_parts(self.states).values()):
+            counts = sorted({len(part) for part in state_parts(self.states).values()})
+            raise ValueError(f"A trajectory needs T+1 states, with T > 0, in each of its entries; got {counts}")
+        for_each_step = dict.fromkeys(("policy_actions", "actions", "rewards"), states - 1)
+        for field, wanted in {**for_each_step, "times": states, "step_goals": states}.items():
+            values = getattr(self, field)
+            if values is not None and len(values) != wanted:
+                raise ValueError(f"A trajectory with T+1 states = {states} needs {wanted} {field}; got {len(values)}")
 
     def __len__(self) -> int:
-        return len(self.actions)
+        return count_states(self.states) - 1
+
+    @property
+    def total_reward(self) -> float | None:
+        return None if self.rewards is None else float(self.rewards.sum())
+
+    def goal_at(self, step: int) -> Goal:
+        """The right answer to a view that ends at this step."""
+        return self.goal if self.step_goals is None else self.step_goals[step]
 
 
 @dataclass(frozen=True, eq=False)
 class Observation:
-    """What an observer saw of an episode. A channel that is not observed is None. The arrays are read-only."""
+    """A view: what an observer saw of an episode. What is not observed is None. The arrays are read-only."""
 
     states: States | None
     actions: np.ndarray | None
     steps: np.ndarray
+    """The number of each kept step in its episode."""
+    times: np.ndarray | None = None
 
     def __post_init__(self) -> None:
-        states = list(self.states.values()) if isinstance(self.states, dict) else [self.states]
-        if isinstance(self.states, dict) and "desired_goal" in self.states:
+        states = {} if self.states is None else state_parts(self.states)
+        if "desired_goal" in states:
             raise ValueError("An observation must not carry desired_goal")
-        for array in (*states, self.actions, self.steps):
+        for array in (*states.values(), self.actions, self.steps, self.times):
             if array is not None:
                 array.flags.writeable = False
 
@@ -134,6 +174,16 @@ class Observation:
         if self.actions is not None:
             parts.append(self.actions.reshape(len(self), -1))
         return np.hstack(parts)
+
+
+def part_of(observation: Observation, index: Index) -> Observation:
+    """Some of its rows."""
+    return Observation(
+        states=None if observation.states is None else take_states(observation.states, index),
+        actions=None if observation.actions is None else observation.actions[index],
+        steps=observation.steps[index],
+        times=None if observation.times is None else observation.times[index],
+    )
 
 
 class ContinuousActions(NamedTuple):
@@ -154,8 +204,8 @@ class Policy(Protocol):
     def reset(self) -> None:
         """Forget the episode so far."""
 
-    def decide(self, observation: Any, rng: np.random.Generator | None) -> tuple[Any, np.ndarray | None]:
+    def decide(self, observation: State, rng: np.random.Generator | None) -> tuple[Action, np.ndarray | None]:
         """The action (sampled with `rng`, the mode without), and a score for each action if they are discrete."""
 
-    def action_distribution(self, observation: Any) -> ContinuousActions | DiscreteActions:
+    def action_distribution(self, observation: States) -> ContinuousActions | DiscreteActions:
         """For one observation or a batch."""

@@ -37,3 +37,15 @@ def default_run(run):
 @pytest.fixture(scope="session")
 def smoke(run):
     return run("experiment=smoke", "observe.sensor_noise=0.1")
+
+
+@pytest.fixture(scope="session")
+def feints(run):
+    from support import EXAMPLES, FEINT
+
+    return run(*FEINT, config_dir=EXAMPLES)
+
+
+@pytest.fixture(scope="session")
+def lava(run):
+    return run("env=minigrid_lava")

@@ -9,6 +9,8 @@ import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
+from gr_runner.actors import Decision
+
 
 class Mishap(BaseCallback):
     """At a step, raises, exits or signals its own process. The environment, not the config, arms it, so that the
@@ -104,3 +106,48 @@ class Meddler(Constant):
 class Undecided(Constant):
     def score(self, observations):
         return super().score(observations) * np.nan
+
+
+class FixedSteps:
+    def __init__(self, steps):
+        self.steps = steps
+
+    def select(self, episode, count, rng):
+        return self.steps
+
+
+class Spy(Constant):
+    """Keeps what it was given, where a test in the same process can look."""
+
+    gives_probabilities = True
+    last = None
+
+    def __init__(self, **settings):
+        self.settings = settings
+
+    def adapt(self, context, goals):
+        super().adapt(context, goals)
+        self.context, self.goals, Spy.last = context, goals, self
+
+    def score(self, observations):
+        return super().score(observations) + 1 / self.count
+
+
+class SureOfNothing(Constant):
+    def open_set_doubt(self, observations):
+        """Right whenever the outsider is the lava goal (1, 3), the only one left of column 2."""
+        return np.array([-view.states["achieved_goal"][-1, 0] for view in observations])
+
+
+class Scripted:
+    """An actor that gives what it is told to, and keeps its briefings."""
+
+    briefings = ()
+
+    def __init__(self, action, change_at=0):
+        self.action, self.change_at = action, change_at
+
+    def start(self, briefing):
+        Scripted.briefings += (briefing,)
+        steps = iter(range(10**6))
+        return lambda state: Decision(self.action, goal=briefing.others[0] if next(steps) < self.change_at else None)

@@ -10,12 +10,14 @@ import urllib.request
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
 import gr_runner
 from gr_runner.agents.cache import ModelCache
 from gr_runner.config.composer import Composer
 from gr_runner.runner.plan import Plan
+from gr_runner.runner.plan import job_config as resolved
 from gr_runner.tracking.store import QUIET_ENVIRONMENT, Store
 
 TESTS = Path(__file__).parent
@@ -30,6 +32,9 @@ QUICK = [
     "observe.fractions=[1]",
     "observe.modes=[prefix]",
 ]
+FEINT = ["env=puck", "actor=feint"]
+"""Episodes that need no training. Give EXAMPLES as the config folder."""
+GRAML = ["recognizer=graml", "recognizer.pairs=8000", "recognizer.base_goals=8", "recognizer.base_episodes=6"]
 ON_POLICY = ("ppo", "a2c", "trpo", "recurrent_ppo")
 COMMAND = [sys.executable, "-m", "gr_runner"]
 ENVIRONMENT = {**os.environ, "PYTHONPATH": str(TESTS)}
@@ -56,11 +61,20 @@ def tiny(env, algorithm):
 
 def job_config(*overrides, config_dir=None):
     composer = Composer(config_dir and str(config_dir))
-    return composer.job_config(composer.compose(composer.rewrite(overrides)))
+    return resolved(composer, composer.compose_typed(overrides))
 
 
 def plan(*overrides, config_dir=None):
     return Plan(job_config(*overrides, config_dir=config_dir))
+
+
+def plugin(name):
+    """The overrides that choose a recognizer from `plugins`."""
+    return [f"recognizer.name={name.lower()}", f"recognizer._target_=plugins.{name}"]
+
+
+def queries_of(result):
+    return pq.read_table(result.directory / "recognition/queries.parquet").to_pandas()
 
 
 def train(root, *overrides):

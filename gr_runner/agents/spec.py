@@ -44,6 +44,8 @@ class ModelSpec:
     device: str = "cpu"
     threads: int = 1
     processes: int = 1
+    versions: dict[str, str] | None = None
+    """Of the libraries, if not the installed ones: a saved recognizer keeps its models through an upgrade."""
 
     @property
     def uses_dynamics(self) -> bool:
@@ -64,7 +66,7 @@ class ModelSpec:
             "train": learning.train.model_dump(mode="json", exclude=_NO_EFFECT_ON_WEIGHTS),
             "parent": self.parent and self.parent.key,
             "compute": {"device": self.device, "threads": self.threads, "processes": self.processes},
-            "versions": versions_of((*LEARNING_PACKAGES, *self.domain.packages)),
+            "versions": self.versions or versions_of((*LEARNING_PACKAGES, *self.domain.packages)),
         }
         if self.uses_dynamics:
             identity |= {

@@ -1,39 +1,34 @@
 """`gr-runner list`: the options of each group, and the cached models."""
 
 import argparse
-from typing import Any
 
-from gr_runner.commands.arguments import composer_of, store_of
+from gr_runner.commands.arguments import store_of
+from gr_runner.config.composer import Composer
 from gr_runner.config.overrides import GROUPS
+from gr_runner.config.schema import BUILT_IN_MODES
 from gr_runner.tools import console
+from gr_runner.types import Json
 
 
 def execute(arguments: argparse.Namespace) -> int:
     from gr_runner.agents.cache import ModelCache
 
-    loader, store = composer_of(arguments).loader(), store_of(arguments)
+    composer, store = Composer.of(arguments.config_dir), store_of(arguments)
     for group in (*GROUPS, "hydra/launcher"):
-        console.say(f"{group + ':':16}{', '.join(loader.get_group_options(group))}")
+        console.say(f"{group + ':':16}{', '.join(composer.options(group))}")
+    console.say(f"{'observe.modes:':16}{', '.join(dict.fromkeys([*BUILT_IN_MODES, *composer.options('mode')]))}")
     cache = ModelCache(store.output_root)
-    rows = [
-        [
-            m.get("key"),
-            m.get("label"),
-            m.get("spec", {}).get("train", {}).get("seed", "-"),
-            f"{m.get('timesteps', 0):,}",
-            _success(m),
-        ]
-        for m in cache.manifests()
-    ]
+    rows = [_row(manifest) for manifest in sorted(cache.manifests(), key=lambda manifest: str(manifest.get("label")))]
     console.say(f"\nCached models in {cache.folder}:")
-    console.say(
-        console.table(["key", "model", "seed", "steps", "success"], sorted(rows, key=lambda row: str(row[1])))
-        if rows
-        else "none"
-    )
+    console.say(console.table(["key", "model", "seed", "steps", "success"], rows) if rows else "none")
     return 0
 
 
-def _success(manifest: dict[str, Any]) -> str:
+def _row(manifest: Json) -> list[object]:
+    seed = manifest.get("spec", {}).get("train", {}).get("seed", "-")
+    return [manifest.get("key"), manifest.get("label"), seed, f"{manifest.get('timesteps', 0):,}", _success(manifest)]
+
+
+def _success(manifest: Json) -> str:
     rate = manifest.get("evaluation", {}).get("eval/success_rate")
     return "-" if rate is None else f"{rate:.0%}"

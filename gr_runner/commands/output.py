@@ -4,8 +4,8 @@ import os
 import shlex
 from pathlib import Path
 
+from gr_runner.config.fractions import percent
 from gr_runner.config.schema import ObserveSettings
-from gr_runner.observer.views import percent
 from gr_runner.runner.job import Result
 from gr_runner.runner.plan import Plan
 from gr_runner.tools import console
@@ -38,36 +38,39 @@ def ui_hint(store: Store) -> str:
 
 
 def print_results(plan: Plan, result: Result) -> None:
-    metrics = result.metrics
-    prefixes = {goal_label(goal): f"goal/{goal_slug(goal)}/" for goal in plan.goals if goal is not None}
+    metrics, names = result.metrics, plan.scene.goal_names
+    prefixes = [(names.get(g) or goal_label(g), f"goal/{goal_slug(g)}/") for g in plan.goals if g is not None]
+    columns = {
+        title: column for title, column in _COLUMNS.items() if not plan.stored or f"rollout/{column[0]}" in metrics
+    }
     rows = [
-        [
-            label,
-            *(
-                format(metrics[prefix + name], style) if prefix + name in metrics else "-"
-                for name, style in _COLUMNS.values()
-            ),
-        ]
-        for label, prefix in {**prefixes, "all": "rollout/"}.items()
+        [label, *(_cell(metrics, prefix + name, style) for name, style in columns.values())]
+        for label, prefix in [*prefixes, ("all", "rollout/")]
     ]
-    console.say(f"\n{console.table(['goal', *_COLUMNS], rows)}\n")
-    if plan.recognizer is not None:
-        print_accuracy(plan.settings.recognizer["name"], plan.settings.observe, metrics)
+    console.say(f"\n{console.table(['goal', *columns], rows)}\n")
+    if plan.recognition is not None:
+        print_accuracy(plan.recognition.name, plan.settings.observe, metrics)
     console.say(f"Results: {short(result.directory)}\nMLflow:  {ui_hint(plan.store)}   (run {result.mlflow_run_id})")
 
 
 def print_accuracy(name: str, observe: ObserveSettings, metrics: dict[str, float]) -> None:
     percents = [percent(fraction) for fraction in observe.fractions]
     rows = [
-        [label, mode, *(f"{metrics[f'recognition/{kind}/{mode}/{p}']:.2f}" for p in percents)]
+        [label, mode, *(_cell(metrics, f"recognition/{kind}/{mode}/{share}", ".2f") for share in percents)]
         for mode in observe.modes
         for label, kind in {"nearest_goal": "nearest_goal", name: "accuracy"}.items()
         if f"recognition/{kind}/all" in metrics
     ]
-    console.say(console.table(["accuracy", "view", *(f"{p}%" for p in percents)], rows))
-    error = metrics.get("recognition/calibration_error")
-    console.say(
-        f"Chance is {metrics['recognition/chance']:.2f}."
-        + ("" if error is None else f" Calibration error: {error:.3f}.")
-        + "\n"
-    )
+    console.say(console.table(["accuracy", "view", *(f"{share}%" for share in percents)], rows))
+    notes = [f"Chance is {metrics['recognition/chance']:.2f}."]
+    if "recognition/calibration_error" in metrics:
+        notes.append(f"Calibration error: {metrics['recognition/calibration_error']:.3f}.")
+    if "recognition/open_set_auroc/all" in metrics:
+        outside = console.counted(int(metrics["recognition/open_set_episodes"]), "episode")
+        auroc = metrics["recognition/open_set_auroc/all"]
+        notes.append(f"Left out: {outside} toward goals that are no candidates. Open-set AUROC: {auroc:.2f}.")
+    console.say(" ".join(notes) + "\n")
+
+
+def _cell(metrics: dict[str, float], name: str, style: str) -> str:
+    return format(metrics[name], style) if name in metrics else "-"

@@ -11,9 +11,10 @@ from omegaconf import DictConfig
 from gr_runner.agents.training import distributed
 from gr_runner.commands.output import print_results
 from gr_runner.config.composer import Composer
+from gr_runner.records.layout import RunFolder
 from gr_runner.records.summary import Summary
 from gr_runner.runner.job import Job, Result
-from gr_runner.runner.plan import Plan
+from gr_runner.runner.plan import Plan, job_config
 from gr_runner.sweep.jobs import SweepJob
 from gr_runner.sweep.listing import print_dry_run
 from gr_runner.tools import console
@@ -33,9 +34,9 @@ def run_in_world(composer: Composer, config: DictConfig) -> None:
 
 
 def run_one(composer: Composer, config: DictConfig) -> Result:
-    job = composer.job_config(config)
-    plan = Plan(job)
+    plan = Plan(job_config(composer, config))
     directory = Path(os.path.abspath(os.path.expanduser(config.hydra.run.dir)))
+    plan.check_directory(directory, "hydra.run.dir")
     earlier = plan.finished_index().find() if plan.settings.skip_finished else None
     if plan.settings.dry_run:
         print_dry_run([SweepJob.of(0, plan, plan.name, earlier or directory, skipped=earlier is not None)])
@@ -51,7 +52,7 @@ def run_one(composer: Composer, config: DictConfig) -> Result:
     callbacks = Callbacks(config)
     callbacks.on_run_start(config=config, config_name=composer.config_name)
     context = HydraContext(composer.loader(), callbacks)
-    outcome = run_job(lambda _: Job(plan, directory).execute(), config, "hydra.run.dir", None, context)
+    outcome = run_job(lambda _: Job(plan, RunFolder(directory)).execute(), config, "hydra.run.dir", None, context)
     callbacks.on_run_end(config=config, config_name=composer.config_name, job_return=outcome)
     if isinstance(outcome._return_value, Exception):
         raise outcome._return_value  # Hydra's own accessor would print a line of its own first.

@@ -1,42 +1,37 @@
-"""`gr-runner score`: a recognizer on a stored dataset."""
+"""`gr-runner score`: a run with `data.path`, kept inside the scored run's folder and out of MLflow."""
 
 import argparse
 from pathlib import Path
 
-from gr_runner.commands.arguments import composer_of, recorded_job, run_folder, store_of
+from gr_runner.commands.arguments import output_root_of, run_folder, store_of
+from gr_runner.commands.output import print_accuracy
+from gr_runner.config.composer import Composer
+from gr_runner.config.overrides import key_of, quoted
+from gr_runner.config.sections import inert
 from gr_runner.errors import ConfigError
+from gr_runner.records.layout import SCORES_FOLDER, RunFolder
+from gr_runner.runner.job import Job
+from gr_runner.runner.plan import Plan, job_config
 from gr_runner.tools import console
-from gr_runner.tools.files import require_writable
+from gr_runner.tools.files import require_writable, slug
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from gr_runner.commands.output import print_accuracy
-    from gr_runner.dataset.reader import Dataset
-    from gr_runner.runner.job import one_thread
-    from gr_runner.runner.plan import Plan
-    from gr_runner.tools.files import slug
-
-    store, composer = store_of(arguments, ("recognizer",)), composer_of(arguments)
-    folder = run_folder(arguments.run, store)
-    dataset, job = Dataset(folder), recorded_job(folder, arguments, store)
-    job.values["recognizer"] = composer.recognizer_for(job.values, arguments.overrides)
-    name = job.values["recognizer"]["name"]
-    if name == "none":
+    store = store_of(arguments, ("recognizer", "observe", "assume", "data.train", "seed"))
+    folder, composer = run_folder(arguments.run, store), Composer.of(arguments.config_dir)
+    if not any(key_of(override).startswith("recognizer") for override in arguments.overrides):
         raise ConfigError("Name the recognizer to score, as in: gr-runner score RUN recognizer=bayes")
-    job.values["model"]["path"] = job.values["train"]["init_from"] = job.values["guidance"]["inverse_model"] = None
-    plan = Plan(job, actors=frozenset(dataset.manifest["model_keys"].values()))
-    out = Path(arguments.out or folder / "scores" / slug(name)).expanduser()
+    places = {"data.path": folder, "output_root": output_root_of(folder, arguments, store)}
+    overrides = [*arguments.overrides, *(f"{key}={quoted(inert(str(path)))}" for key, path in places.items())]
+    plan = Plan(job_config(composer, composer.compose_typed([*overrides, "video.episodes=0"])))
+    assert plan.recognition is not None
+
+    out = Path(arguments.out or folder / SCORES_FOLDER / slug(plan.recognition.name)).expanduser().absolute()
+    plan.check_directory(out, "--out")
+    if (out / "dataset").is_dir() or (out / "recognition").is_dir():
+        raise ConfigError(f"--out={out} is a run's folder. Choose another.")
     require_writable(out, "--out")
-
-    from gr_runner.scoring.evaluation import Evaluation
-    from gr_runner.scoring.figures import draw_results
-
-    assert plan.recognizer is not None
-    with one_thread():
-        evaluation = Evaluation(plan.recognizer, plan.recognition_context(), dataset)
-        evaluation.write(out)
-        firsts = [episode["episode"] for episode in dataset.episodes if episode["number"] == 0]
-        draw_results(evaluation, name, [evaluation.belief(episode) for episode in firsts], out)
-    print_accuracy(name, plan.settings.observe, evaluation.metrics())
+    result = Job(plan, RunFolder(out, flat=True)).execute(tracked=False)
+    print_accuracy(plan.recognition.name, plan.settings.observe, result.metrics)
     console.say(f"Results: {out}")
     return 0

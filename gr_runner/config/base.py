@@ -1,19 +1,19 @@
 """Typed settings, and errors in them that name the key, the value and the fix."""
 
-import importlib
 import inspect
 import typing
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic_core import ErrorDetails
 
-from gr_runner.errors import ConfigError, did_you_mean
+from gr_runner.errors import ConfigError, describe, did_you_mean
 
 MAX_EPISODE_STEPS = 1_000_000
 
 
-def _no_boolean(value: Any) -> Any:
+def _no_boolean(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError("should be a number")
     return value
@@ -44,7 +44,7 @@ def validate(schema: type[SettingsT], values: Mapping[str, Any], prefix: str = "
         raise ConfigError("\n".join(list(problems)[:5])) from None
 
 
-def _explain(schema: type[Settings], problem: Any, prefix: str) -> str:
+def _explain(schema: type[Settings], problem: ErrorDetails, prefix: str) -> str:
     names = [part for part in problem["loc"] if isinstance(part, str)]
     key = ".".join(filter(None, [prefix, *names]))
     if problem["type"] == "extra_forbidden":
@@ -57,7 +57,10 @@ def _explain(schema: type[Settings], problem: Any, prefix: str) -> str:
     reason = (
         problem["msg"].removeprefix("Value error, ").removeprefix("Input ").replace("valid integer", "whole number")
     )
-    return f"{key}={problem['input']!r}: {reason.rstrip('.')}." if names else reason
+    if not names:
+        return reason
+    setting = key if isinstance(problem["input"], dict) else f"{key}={problem['input']!r}"
+    return f"{setting}: {reason if reason.endswith(('.', '?')) else reason + '.'}"
 
 
 def _keys_under(schema: Any, path: list[str]) -> list[str]:
@@ -70,20 +73,29 @@ def _keys_under(schema: Any, path: list[str]) -> list[str]:
 
 def locate(target: str, key: str) -> Any:
     """The class or function that the user's own config names."""
-    module_name, _, attribute = str(target).replace(":", ".").rpartition(".")
+    from hydra._internal.utils import _locate  # The public `get_object` would also log each failure.
+
     try:
-        return getattr(importlib.import_module(module_name), attribute)
-    except (ImportError, AttributeError, ValueError) as error:
+        return _locate(str(target).replace(":", "."))
+    except (ImportError, ValueError) as error:
         raise ConfigError(
-            f"{key}={target!r} cannot be imported ({error}). Name it as module.Class, and keep the module "
-            "in the --config-dir folder or on PYTHONPATH."
+            f"{key}={target!r} cannot be imported ({describe(error.__cause__ or error)}). Name it as module.Class, "
+            "and keep the module in the --config-dir folder or on PYTHONPATH."
         ) from None
 
 
-def build(component: Mapping[str, Any], key: str, *arguments: Any) -> Any:
-    """Make the object that a `_target_` names, from the keys beside it."""
+def build(component: Mapping[str, Any], key: str, *arguments: object, methods: Sequence[str] = ()) -> Any:
+    """Make the object that a `_target_` names, from the keys beside it. It must have these `methods`."""
     if "_target_" not in component:
         raise ConfigError(f"{key} has no _target_. Add the class to build, such as `_target_: my_module.MyClass`.")
+    built = _call(component, key, arguments)
+    for method in methods:
+        if not callable(getattr(built, method, None)):
+            raise ConfigError(f"{key}: {component['_target_']} has no method `{method}`. See docs/extending.md.")
+    return built
+
+
+def _call(component: Mapping[str, Any], key: str, arguments: tuple[object, ...]) -> object:
     target = locate(component["_target_"], f"{key}._target_")
     values = {name: value for name, value in component.items() if name != "_target_"}
     if inspect.isclass(target) and issubclass(target, Settings):

@@ -1,45 +1,35 @@
-"""Hydra's composition, and the step from its DictConfig to a plain, self-contained mapping."""
+"""Hydra's composition: from overrides and YAML files to one DictConfig."""
 
 import contextlib
+import dataclasses
 import os
-import sys
 import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, cast
 
 from hydra import version as hydra_version
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.sources_registry import SourcesRegistry
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import SearchPathQuery
-from hydra.core.hydra_config import HydraConfig
 from hydra.core.utils import JobRuntime, setup_globals
 from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from gr_runner.config import zoo_recipe
-from gr_runner.config.overrides import GROUPS, PATH_KEYS, key_of, rewrite
-from gr_runner.config.schema import LearningSettings
-from gr_runner.config.yaml_files import FileConfigSource
+from gr_runner.config.overrides import key_of, rewrite
+from gr_runner.config.own_code import make_importable
+from gr_runner.config.reserved_names import RESERVED
+from gr_runner.config.sections import flatten, plain
+from gr_runner.config.yaml_files import OWN_PROVIDER, FileConfigSource
 from gr_runner.errors import ConfigError, did_you_mean
+from gr_runner.tools import console
+from gr_runner.types import Json
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 BUILT_IN = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
-_AGENT_KEYS = ("algorithm", "rollout", "params", "train")
-
-
-@dataclass(frozen=True)
-class JobConfig:
-    """Everything a job needs, with nothing left to look up in `conf/`."""
-
-    values: dict[str, Any]
-    overrides: list[str] = field(default_factory=list)
-    algorithm_named: bool = False
-    config_dir: str | None = None
 
 
 @contextlib.contextmanager
@@ -67,8 +57,18 @@ class Composer:
     config_dir: str | None = None
     config_name: str = "config"
     config_path: str = str(BUILT_IN)
-    _agent_configs: dict[str, Any] = field(default_factory=dict, init=False)
+    data_config_dir: str | None = None
+    """That of the run which made the stored episodes: their environment and its recipes may be there."""
+    composed_agents: dict[str, Json] = field(default_factory=dict, compare=False)
     """A sweep asks for the same few again and again, and each takes a whole composition."""
+    _noticed: set[Path] = field(default_factory=set, compare=False)
+
+    @classmethod
+    def of(cls, config_dir: str | os.PathLike[str] | None) -> "Composer":
+        return cls(None if config_dir is None else os.path.abspath(os.path.expanduser(config_dir)))
+
+    def also_searching(self, data_config_dir: str | None) -> "Composer":
+        return dataclasses.replace(self, data_config_dir=data_config_dir)
 
     def loader(self) -> ConfigLoaderImpl:
         hydra_version.setbase("1.3")
@@ -77,161 +77,75 @@ class Composer:
         JobRuntime().set("name", "gr-runner")
         search_path = create_config_search_path(f"file://{self.config_path}")
         SourcesRegistry.instance().types["file"] = FileConfigSource
-        if self.config_dir is not None:
-            if not os.path.isdir(self.config_dir):
-                raise ConfigError(f"--config-dir {self.config_dir} is not a folder.")
-            search_path.prepend("command-line", f"file://{self.config_dir}", SearchPathQuery(provider="schema"))
-            make_importable(self.config_dir)
+        if self.config_dir is not None and not os.path.isdir(self.config_dir):
+            raise ConfigError(f"--config-dir {self.config_dir} is not a folder.")
+        # A --config-path takes the place of the built-in files, and none of its own is ever outranked.
+        comes_before = SearchPathQuery(provider="main" if self.config_path == str(BUILT_IN) else "schema")
+        for folder in filter(None, (self.config_dir, self.data_config_dir)):
+            search_path.prepend(OWN_PROVIDER, f"file://{folder}", comes_before)
+            make_importable(folder)
         return ConfigLoaderImpl(search_path)
+
+    def options(self, group: str) -> list[str]:
+        return self.loader().get_group_options(group)
 
     def rewrite(self, overrides: Sequence[str], multirun: bool = False) -> list[str]:
         return rewrite(overrides, self.loader().get_group_options, multirun)
 
     def compose(self, overrides: Sequence[str], mode: RunMode = RunMode.RUN) -> DictConfig:
+        """`overrides` are in Hydra's own grammar, as `rewrite` returns them."""
         with explained():
             config = self.loader().load_configuration(self.config_name, list(overrides), mode)
-        self._refuse_shadowed(config)
+        for group, option in config.hydra.runtime.choices.items():
+            self._check_name(f"{group.partition('@')[0]}/{option}")
         return config
 
-    def job_config(self, config: DictConfig) -> JobConfig:
-        """`config` is a composed config, still with its `hydra` node."""
-        overrides = list(config.hydra.overrides.task)
-        if config.get("pair") is not None:
-            config, overrides = self._with_pair(config, overrides)
-        with _hydra_visible(config):
-            values = _plain(config)
-        typed = {key_of(override) for override in overrides}
-        _absolute_paths(values)
-        _apply_zoo_recipe(values, typed)
-        self._expand_transfer(values)
-        self._expand_recognizer(values, config.hydra.runtime.choices["env"])
-        return JobConfig(values, overrides, self._names_algorithm(config, typed), self.config_dir)
+    def compose_typed(self, overrides: Sequence[str]) -> DictConfig:
+        return self.compose(self.rewrite(overrides))
 
-    def recognizer_for(self, recorded: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
-        """The `recognizer` section that these overrides give, for the environment, noise and seed of a stored run."""
-        name = (recorded["rollout"]["env"] or recorded["env"])["name"]
-        option = name if name in self.loader().get_group_options("env") else "gym"
-        own = [override for override in overrides if key_of(override).startswith("recognizer")]
-        seeds = [f"seed={recorded['seed']}", f"train.seed={recorded['train']['seed']}"]
-        noise = f"noise.warmup_steps={recorded['noise'].get('warmup_steps', 0)}"
-        return self.job_config(self.compose(self.rewrite([f"env={option}", *seeds, noise, *own]))).values["recognizer"]
-
-    def _with_pair(self, config: DictConfig, overrides: list[str]) -> tuple[DictConfig, list[str]]:
+    def with_pair(self, config: DictConfig) -> DictConfig:
+        """Composed again with the overrides that `pair` names, if it names any."""
+        if config.get("pair") is None:
+            return config
         pairs, name = config.pairs, str(config.pair)
         if name not in pairs:
             raise ConfigError(f"pair={name} is not among `pairs`: {', '.join(pairs) or 'none are defined'}.")
-        overrides = [*self.rewrite(list(pairs[name])), *overrides]
-        return self.compose(overrides), overrides
+        return self.compose([*self.rewrite(list(pairs[name])), *config.hydra.overrides.task])
 
-    def _names_algorithm(self, config: DictConfig, typed: set[str]) -> bool:
-        choices = config.hydra.runtime.choices
-        if "algorithm" in typed or choices["experiment"] is None or not (config.model.path or config.train.init_from):
-            return "algorithm" in typed
-        return bool(choices["algorithm"] != self.compose([f"env={choices['env']}"]).algorithm.name)
+    def file(self, name: str) -> Json:
+        """One file's own content, such as that of `mode/suffix`."""
+        with explained():
+            found = self.loader().repository.load_config(name)
+            assert found is not None
+            return plain(found.config)
 
-    def _expand_transfer(self, values: dict[str, Any]) -> None:
-        """`rollout.env` is another option's name, or the keys of `env` that differ, or both (under `name`)."""
-        wanted = values["rollout"].get("env")
-        if wanted is None:
+    def stated_keys(self, config: DictConfig) -> set[str]:
+        """The keys and groups that the user set, by typing them or in an experiment file."""
+        overrides, loader = list(config.hydra.overrides.task), self.loader()
+        stated = {key_of(override) for override in overrides}
+        if config.hydra.runtime.choices.get("experiment") is None and self.config_name == "config":
+            return stated
+        for default in loader.compute_defaults_list(self.config_name, overrides, RunMode.RUN).defaults:
+            name = str(default.config_path)
+            is_users = name.startswith("experiment/") or (default.primary and name != "config")
+            if is_users and (found := loader.repository.load_config(name)):
+                stated |= set(flatten(plain(found.config, resolve=False)))
+                stated |= {str(getattr(entry, "group", "")).lstrip("/") for entry in found.defaults_list or ()}
+        return stated
+
+    def _check_name(self, name: str) -> None:
+        """Where a user's file and a built-in share a name, one of them is not read."""
+        built_in = Path(self.config_path, f"{name}.yaml")
+        if self.config_dir is None or not built_in.is_file():
             return
-        changes = dict(wanted) if isinstance(wanted, dict) else {"name": wanted}
-        base = values["env"]
-        if changes.get("name", base["name"]) != base["name"]:
-            other = _plain(self.compose(self.rewrite([f"env={changes.pop('name')}"])))["env"]
-            base = {**other, "goals": base["goals"], "task": base["task"] if other["tasks"] else None}
-        values["rollout"]["env"] = {**base, **changes}
-
-    def _expand_recognizer(self, values: dict[str, Any], env_option: str) -> None:
-        """`recognizer.agent` holds overrides for a second composition, so its agents get their own tuned recipe."""
-        wanted = values["recognizer"].get("agent")
-        if not isinstance(wanted, dict):
-            return
-        if unknown := set(wanted) - set(_AGENT_KEYS):
-            raise ConfigError(
-                f"Unknown key 'recognizer.agent.{unknown.pop()}'. The keys there: {', '.join(_AGENT_KEYS)}."
-            )
-        target = values["rollout"]["env"]
-        option = target["name"] if target and target["name"] != values["env"]["name"] else env_option
-        groups = [f"{group}={wanted[group]}" for group in ("algorithm", "rollout") if wanted.get(group)]
-        changes = {"train": wanted.get("train", {}), "algorithm": {"params": wanted.get("params", {})}}
-        request = repr((option, groups, changes))
-        if request not in self._agent_configs:
-            config = self.compose(self.rewrite([f"env={option}", *groups]))
-            OmegaConf.set_struct(config, False)
-            with explained():
-                config.merge_with(changes)
-            composed = _plain(config)
-            learning = {key: composed[key] for key in LearningSettings.model_fields}
-            self._agent_configs[request] = {**learning, "per_goal": composed["rollout"]["per_goal"]}
-        values["recognizer"]["agent"] = self._agent_configs[request]
-
-    def _refuse_shadowed(self, config: DictConfig) -> None:
-        if self.config_dir is None:
-            return
-        for group, option in config.hydra.runtime.choices.items():
-            name = f"{group.partition('@')[0]}/{option}"
-            built_in = Path(self.config_path, f"{name}.yaml")
-            for own in (Path(self.config_dir, f"{name}.yaml"), Path(self.config_dir, f"{name}.yml")):
-                if own.is_file() and built_in.is_file() and own.read_bytes() != built_in.read_bytes():
-                    raise ConfigError(
-                        f"{own} is shadowed by the built-in {name}, and would be ignored. "
-                        f"Rename your file, for example to my_{own.name}, and select it by that name."
-                    )
-
-
-def make_importable(config_dir: str | None) -> None:
-    """The classes that a user's YAML names may lie beside it."""
-    if config_dir is not None and config_dir not in sys.path:
-        sys.path.append(config_dir)
-
-
-@contextlib.contextmanager
-def _hydra_visible(config: DictConfig) -> Iterator[None]:
-    """Lets `${hydra:...}` resolve before Hydra has started the job."""
-    holder: Any = HydraConfig.instance()
-    earlier, holder.cfg = holder.cfg, config
-    try:
-        yield
-    finally:
-        holder.cfg = earlier
-
-
-def _plain(config: DictConfig) -> dict[str, Any]:
-    values = {}
-    with explained():
-        for key in config:
-            if key != "hydra":
-                node = config[key]
-                values[str(key)] = OmegaConf.to_container(node, resolve=True) if OmegaConf.is_config(node) else node
-    for key in (*GROUPS[:-1], "train", "model", "guidance", "tracking"):
-        if not isinstance(values.get(key), dict):
-            fix = f"`defaults: [override /{key}: {values.get(key)}]`" if key in GROUPS else f"{key}.KEY=VALUE"
-            raise ConfigError(f"{key}={values.get(key)!r}: {key} is a section of keys. Write {fix}.")
-    return cast(dict[str, Any], values)
-
-
-def _section(values: dict[str, Any], key: str) -> tuple[dict[str, Any], str]:
-    *path, name = key.split(".")
-    for part in path:
-        values = values.setdefault(part, {})
-    return values, name
-
-
-def _absolute_paths(values: dict[str, Any]) -> None:
-    for key in PATH_KEYS:
-        section, name = _section(values, key)
-        if section.get(name) is not None and not str(section[name]).startswith(("runs:/", "hf://")):
-            section[name] = os.path.abspath(os.path.expanduser(str(section[name])))
-
-
-def _apply_zoo_recipe(values: dict[str, Any], typed: set[str]) -> None:
-    reference = values["train"].get("zoo_recipe")
-    if reference is None:
-        return
-    for key, value in zoo_recipe.recipe_values(reference, values["env"].get("id")).items():
-        section, name = _section(values, key)
-        if isinstance(value, dict) and any(other.startswith(f"{key}.") for other in typed):
-            section[name] = {**value, **section[name]}
-        elif key not in typed:
-            section[name] = value
-    values["recipe"] = f"RL Zoo file {Path(reference).name}"
+        for own in (Path(self.config_dir, f"{name}.yaml"), Path(self.config_dir, f"{name}.yml")):
+            if not own.is_file() or own.read_bytes() == built_in.read_bytes():
+                continue
+            if name in RESERVED or self.config_path != str(BUILT_IN):
+                raise ConfigError(
+                    f"{own} is shadowed by the built-in {name}, and would be ignored. "
+                    f"Rename your file, for example to my_{own.name}, and select it by that name."
+                )
+            if own not in self._noticed:
+                self._noticed.add(own)
+                console.say(f"Using your {own}. To use the built-in {name} instead, rename your file.")

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
@@ -12,8 +11,16 @@ from hydra.errors import HydraException
 from gr_runner.config.params import parse_literal
 from gr_runner.errors import ConfigError, did_you_mean
 
-GROUPS = ("env", "algorithm", "rollout", "noise", "curiosity", "recognizer", "experiment")
-PATH_KEYS = ("output_root", "model.path", "train.init_from", "train.zoo_recipe", "guidance.inverse_model")
+GROUPS = ("env", "actor", "algorithm", "rollout", "noise", "curiosity", "recognizer", "experiment")
+PATH_KEYS = (
+    "output_root",
+    "data.path",
+    "data.train",
+    "model.path",
+    "train.init_from",
+    "train.zoo_recipe",
+    "guidance.inverse_model",
+)
 _TEXT_KEYS = (
     *PATH_KEYS,
     "hydra.run.dir",
@@ -22,7 +29,9 @@ _TEXT_KEYS = (
     "tracking.experiment",
     "tracking.run_name",
 )
-_GOAL_KEYS = ("env.goals", "rollout.env.goals", "train.goals")
+_GOAL_KEYS = ("env.goals", "rollout.env.goals", "train.goals", "assume.goals")
+_OPTION_OR_KEYS = ("assume.noise", "rollout.env")
+"""Each takes the name of an option, or keys below it."""
 
 
 def key_of(override: str) -> str:
@@ -36,6 +45,7 @@ def quoted(text: str) -> str:
 def rewrite(overrides: Sequence[str], options: Callable[[str], list[str]], multirun: bool) -> list[str]:
     """Every value key gets `++`, so that the schema, which can suggest the right key, is what refuses a wrong one."""
     rewritten = []
+    sections = {key_of(override).strip().rpartition(".")[0] for override in overrides}
     for typed in overrides:
         override = typed.strip().lstrip("\ufeff")
         if override.startswith("~"):
@@ -44,6 +54,8 @@ def rewrite(overrides: Sequence[str], options: Callable[[str], list[str]], multi
         key, value = key_of(override).strip(), override.partition("=")[2].strip()
         if "=" not in override or not key:
             raise ConfigError(f"'{override}' is not an override. Write key=value, with no spaces around the '='.")
+        if key in _OPTION_OR_KEYS and key in sections and value[:1] != "{":
+            key += ".name"  # Or the keys below it would replace the name in silence.
         if key in GROUPS or key == "hydra/launcher":
             rewritten.append(f"{key}={_options(key, value, options(key))}")
         elif key == "recipe" and value in ("null", "none"):
@@ -65,20 +77,23 @@ def rewrite(overrides: Sequence[str], options: Callable[[str], list[str]], multi
 def _options(group: str, value: str, known: list[str]) -> str:
     if "(" in value or value == "null":
         return value
-    by_spelling = {name.lower().replace("-", "_"): name for name in known}
-    names = []
-    for typed in value.split(","):
-        name = re.sub(r"\.ya?ml$", "", typed.strip(" '\""))
-        match = name if name in known or "/" in name else by_spelling.get(name.lower().replace("-", "_"))
-        if match is None:
-            hint = did_you_mean(name, known)
-            if group == "env" and re.search(r"-v\d+$", name):
-                hint = f" For a Gymnasium id, write env=gym env.id={name}."
-            if name.startswith("submitit"):
-                hint = ' It needs the slurm extra: pip install -c constraints.txt -e ".[slurm]"'
-            raise ConfigError(f"{group}={name} is not an option.{hint}\nThe options: {', '.join(known)}.")
-        names.append(match)
-    return ",".join(names)
+    return ",".join(option_named(group, typed, known) for typed in value.split(","))
+
+
+def option_named(group: str, typed: str, known: list[str]) -> str:
+    """In any letter case, and with or without the file's ending."""
+    name = re.sub(r"\.ya?ml$", "", typed.strip(" '\""))
+    if name in known or "/" in name:
+        return name
+    for option in known:
+        if option.lower().replace("-", "_") == name.lower().replace("-", "_"):
+            return option
+    hint = did_you_mean(name, known)
+    if group == "env" and re.search(r"-v\d+$", name):
+        hint = f" For a Gymnasium id, write env=gym env.id={name}."
+    if name.startswith("submitit"):
+        hint = ' It needs the slurm extra: pip install -c constraints.txt -e ".[slurm]"'
+    raise ConfigError(f"{group}={name} is not an option.{hint}\nThe options: {', '.join(known)}.")
 
 
 def _value(key: str, value: str, multirun: bool) -> str:
@@ -94,7 +109,7 @@ def _value(key: str, value: str, multirun: bool) -> str:
     return value
 
 
-def hydra_literal(value: Any) -> str:
+def hydra_literal(value: object) -> str:
     if isinstance(value, dict):
         return "{" + ",".join(f"{name}:{hydra_literal(item)}" for name, item in value.items()) + "}"
     if isinstance(value, list):

@@ -1,8 +1,7 @@
 """The shape and the limits of a run's config. The default values are in `conf/`."""
 
-from decimal import Decimal, InvalidOperation
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -17,19 +16,15 @@ from gr_runner.config.base import (
     Seed,
     Settings,
 )
+from gr_runner.config.fractions import percent, read_fraction
 from gr_runner.config.params import clean_params
+from gr_runner.errors import did_you_mean
+from gr_runner.types import Json
 
-Component = dict[str, Any]
+Component = Json
 """A `_target_` and its arguments, which are checked when it is built."""
 
-
-def _fraction(value: Any) -> Any:
-    if isinstance(value, str) and value.strip().endswith("%"):
-        try:
-            return float(Decimal(value.strip()[:-1]) / 100)
-        except InvalidOperation:
-            raise ValueError("should be a fraction such as 0.3, or a percentage such as 30%") from None
-    return value
+BUILT_IN_MODES = ("prefix", "subset", "window")
 
 
 def _in_unit_interval(value: float) -> float:
@@ -39,17 +34,17 @@ def _in_unit_interval(value: float) -> float:
     return value
 
 
-def _as_list(value: Any) -> Any:
+def _as_list(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
 
-def _distinct(values: list[Any]) -> list[Any]:
+def _distinct(values: list[object]) -> list[object]:
     if len(set(values)) < len(values):
         raise ValueError("holds a value twice. List each once")
     return values
 
 
-Fraction = Annotated[Number, BeforeValidator(_fraction), AfterValidator(_in_unit_interval)]
+Fraction = Annotated[Number, BeforeValidator(read_fraction), AfterValidator(_in_unit_interval)]
 _SET = (BeforeValidator(_as_list), AfterValidator(_distinct))
 
 
@@ -58,11 +53,11 @@ class AlgorithmSettings(Settings):
     target: str = Field(alias="_target_")
     actions: list[Literal["continuous", "discrete"]]
     default_her: str | None
-    params: dict[str, Any]
+    params: Json
 
     @model_validator(mode="before")
     @classmethod
-    def _clean_params(cls, values: Any) -> Any:
+    def _clean_params(cls, values: object) -> object:
         if isinstance(values, dict) and isinstance(values.get("params"), dict) and "_target_" in values:
             return {**values, "params": clean_params(values.get("name", ""), values["_target_"], values["params"])}
         return values
@@ -158,11 +153,45 @@ class RolloutSettings(Settings):
     guidance: Probability
 
 
+class DataSettings(Settings):
+    path: str | None
+    train: str | None
+
+
 class ObserveSettings(Settings):
     fractions: Annotated[list[Fraction], Field(min_length=1, max_length=1000), *_SET]
-    modes: Annotated[list[Literal["prefix", "subset", "window"]], Field(min_length=1), *_SET]
+    modes: Annotated[list[str], Field(min_length=1), *_SET]
     channels: Annotated[list[Literal["states", "actions"]], Field(min_length=1), *_SET]
     sensor_noise: NonNegative
+    # Datasets of format version 1 lack the rest.
+    outliers: Probability = 0.0
+    step_numbers: bool = True
+    own_modes: dict[str, Component] = Field(default_factory=dict)
+    """The content of each `mode/NAME.yaml` that `modes` names."""
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        for mode in self.modes:
+            if mode not in BUILT_IN_MODES and mode not in self.own_modes:
+                raise ValueError(
+                    f"the mode {mode!r} should be 'prefix', 'subset' or 'window', or your own, in mode/NAME.yaml "
+                    f"under --config-dir.{did_you_mean(mode, BUILT_IN_MODES)}"
+                )
+        if unused := sorted(set(self.own_modes) - set(self.modes)):
+            raise ValueError(f"observe.own_modes.{unused[0]} has no effect. Add {unused[0]} to observe.modes")
+        if len({percent(fraction) for fraction in self.fractions}) < len(self.fractions):
+            raise ValueError("two of observe.fractions are the same percentage to two places. List each once")
+        return self
+
+
+class AssumeSettings(Settings):
+    """What the recognizer is told. None stands for the truth."""
+
+    noise: Component | None
+    sensor_noise: NonNegative | None
+    outliers: Probability | None
+    goals: Any
+    prior: Any
 
 
 class VideoSettings(Settings):
@@ -195,10 +224,13 @@ class RunSettings(LearningSettings):
     dry_run: bool
     skip_finished: bool
     env: Component
+    actor: Component
+    data: DataSettings
     model: ModelSettings
     rollout: RolloutSettings
     noise: Component
     observe: ObserveSettings
+    assume: AssumeSettings
     recognizer: Component
     video: VideoSettings
     tracking: TrackingSettings

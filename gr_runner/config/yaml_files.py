@@ -12,9 +12,12 @@ from hydra.plugins.config_source import ConfigResult
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from gr_runner.config.reserved_names import RESERVED
 from gr_runner.errors import ConfigError
+from gr_runner.types import Json
 
 MAX_BYTES = 10_000_000
+OWN_PROVIDER = "command-line"
 
 
 def read_text(path: Path) -> str:
@@ -63,7 +66,7 @@ def _python_tag(loader: yaml.SafeLoader, suffix: str, node: Any) -> Any:
 _ZooLoader.add_multi_constructor("tag:yaml.org,2002:python/", _python_tag)
 
 
-def read_zoo_yaml(path: Path) -> dict[str, Any]:
+def read_zoo_yaml(path: Path) -> Json:
     try:
         content = _ZooLoader(read_text(path)).get_single_data()
     except (yaml.YAMLError, TypeError, ValueError) as error:
@@ -82,6 +85,11 @@ class FileConfigSource(file_config_source.FileConfigSource):
         if len(found) == 2:
             raise ConfigError(f"{self.path} holds both {found[0]} and {found[1]}. Remove or rename one.")
         return found[0] if found else f"{stem}.yaml"
+
+    def is_config(self, config_path: str) -> bool:
+        """The user's folder is searched first, but not for the names that have always been ours."""
+        is_reserved = self.provider == OWN_PROVIDER and re.sub(r"\.ya?ml$", "", config_path) in RESERVED
+        return not is_reserved and super().is_config(config_path)
 
     def load_config(self, config_path: str) -> ConfigResult:
         path = Path(self.path, self._normalize_file_name(config_path))

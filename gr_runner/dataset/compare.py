@@ -3,10 +3,13 @@
 import itertools
 
 import numpy as np
+import pyarrow as pa
 
 from gr_runner.dataset.reader import Dataset
-from gr_runner.dataset.writer import state_columns
-from gr_runner.types import Trajectory, goal_label
+from gr_runner.dataset.tables import step_columns
+from gr_runner.types import Json, Trajectory, goal_label
+
+_NOT_OF_ONE_STEP = ("episode", "t", "terminated", "truncated")
 
 
 def first_difference(recorded: Dataset, repeated: Dataset) -> str | None:
@@ -14,24 +17,29 @@ def first_difference(recorded: Dataset, repeated: Dataset) -> str | None:
         if found := _first_step(old, new):
             return f"episode {episode} (goal {goal_label(old.goal)}, number {old.number}), {found}"
     for name in ("episodes", "observations", "steps"):
-        tables = recorded.table(name), repeated.table(name)
-        if not tables[0].equals(tables[1]):
-            for was, now in itertools.zip_longest(*(table.to_pylist() for table in tables), fillvalue={}):
-                for column in (column for column in {**was, **now} if repr(was.get(column)) != repr(now.get(column))):
-                    step = f", step {was['t']}" if "t" in was else ""
-                    place = f"episode {(was or now)['episode']}{step}"
-                    return f"{place}: {column} in {name}.parquet was {was.get(column)} and is now {now.get(column)}"
+        if found := first_cell(recorded.table(name), repeated.table(name), f"{name}.parquet"):
+            return found
+    return None
+
+
+def first_cell(old: pa.Table, new: pa.Table, file_name: str) -> str | None:
+    """For tables with a column `episode`."""
+    if old.equals(new):
+        return None
+    no_row: Json = {}
+    for was, now in itertools.zip_longest(old.to_pylist(), new.to_pylist(), fillvalue=no_row):
+        for column in {**was, **now}:
+            if repr(was.get(column)) != repr(now.get(column)):  # By their text, so that NaN equals NaN.
+                place = f"episode {(was or now)['episode']}" + (f", step {was['t']}" if "t" in was else "")
+                return f"{place}: {column} in {file_name} was {was.get(column)} and is now {now.get(column)}"
     return None
 
 
 def _first_step(old: Trajectory, new: Trajectory) -> str | None:
-    before, after = (
-        {**state_columns("obs", t.states), "policy_action": t.policy_actions, "action": t.actions, "reward": t.rewards}
-        for t in (old, new)
-    )
-    for step in range(min(len(old), len(new)) + 1):
-        for column, values in before.items():
-            was, now = values[step : step + 1], after[column][step : step + 1]
-            if not np.array_equal(was, now, equal_nan=True):
-                return f"step {step}: {column} was {was.tolist() or 'absent'} and is now {now.tolist() or 'absent'}"
+    before, after = step_columns(0, old), step_columns(0, new)
+    columns = [column for column in before if column in after and column not in _NOT_OF_ONE_STEP]
+    for step, column in itertools.product(range(min(len(old), len(new)) + 1), columns):
+        was, now = before[column][step : step + 1], after[column][step : step + 1]
+        if not np.array_equal(was, now, equal_nan=True):
+            return f"step {step}: {column} was {was.tolist() or 'absent'} and is now {now.tolist() or 'absent'}"
     return None

@@ -1,8 +1,9 @@
-"""The dataset as CSV, NPZ or Minari."""
+"""The dataset as CSV, NPZ or Minari, with the views and readings of its observer."""
 
+import contextlib
 import os
-import shutil
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,10 @@ import pyarrow.compute as pc
 import pyarrow.csv as pa_csv
 import pyarrow.parquet as pq
 
+from gr_runner.dataset import tables
 from gr_runner.dataset.reader import Dataset
-from gr_runner.dataset.writer import state_columns
 from gr_runner.errors import UserError, missing_extra
-from gr_runner.tools.files import slug
+from gr_runner.tools.files import slug, write_json
 from gr_runner.types import goal_json
 
 _MAX_PREVIEW_COLUMNS = 60
@@ -52,39 +53,53 @@ def _claim(out: Path, *names: str) -> None:
         raise UserError(f"{out / taken[0]} exists already. Choose another --out, or remove it.")
 
 
+def _step_columns(dataset: Dataset, episode: int) -> tables.Columns:
+    trajectory, observe = dataset.trajectory(episode), dataset.observer.settings
+    columns = tables.step_columns(episode, trajectory)
+    if "goals_held" in dataset.episodes[episode]:
+        columns["goal"] = np.array([goal_json(trajectory.goal_at(t)) for t in columns["t"]])
+    if observe.sensor_noise or observe.outliers:
+        readings = dataset.readings(episode)
+        columns |= tables.state_columns("sensed", readings.states)
+        if observe.outliers and readings.actions is not None:
+            columns["sensed_action"] = readings.actions
+    return columns
+
+
+def _write_manifest(dataset: Dataset, out: Path) -> None:
+    write_json(out / tables.MANIFEST_FILE, {**dataset.manifest, "observe": dataset.observer.settings.model_dump()})
+
+
 def _csv(dataset: Dataset, out: Path) -> str:
-    _claim(out, "episodes.csv", "steps.csv", "observations.csv", "manifest.json")
-    views = dataset.table("observations")
-    kept = pc.binary_join(pc.cast(views["steps"], pa.list_(pa.string())), " ")
-    pa_csv.write_csv(dataset.table("episodes"), out / "episodes.csv")
-    pa_csv.write_csv(_spread(dataset.table("steps")), out / "steps.csv")
-    pa_csv.write_csv(views.set_column(3, "steps", kept), out / "observations.csv")
-    shutil.copy(dataset.folder / "manifest.json", out)
+    _claim(out, "episodes.csv", "steps.csv", "observations.csv", tables.MANIFEST_FILE)
+    tables.write_csv(dataset.table("episodes"), out / "episodes.csv")
+    with (out / "steps.csv").open("wb") as steps_file, (out / "observations.csv").open("wb") as views_file:
+        for episode in range(len(dataset)):
+            options = pa_csv.WriteOptions(include_header=episode == 0)
+            pa_csv.write_csv(_spread(tables.steps_table([_step_columns(dataset, episode)])), steps_file, options)
+            views = tables.views_table([(episode, view) for view in dataset.selections(episode)])
+            kept = pc.binary_join(pc.cast(views["steps"], pa.list_(pa.string())), " ")
+            pa_csv.write_csv(views.drop_columns("steps").append_column("steps", kept), views_file, options)
+    _write_manifest(dataset, out)
     return f"Wrote episodes.csv, steps.csv, observations.csv and manifest.json to {out}."
 
 
 def _npz(dataset: Dataset, out: Path) -> str:
-    _claim(out, "dataset.npz", "manifest.json")
+    _claim(out, "dataset.npz", tables.MANIFEST_FILE)
     arrays: dict[str, Any] = {}
     for name in dataset.episodes[0]:
         values = [episode[name] for episode in dataset.episodes]
+        if name in tables.OPTIONAL_EPISODE_COLUMNS:
+            values = [value or "" for value in values]
         if None not in values:
             arrays[name] = np.array(values)
-    for episode, trajectory in enumerate(dataset):
-        parts = state_columns("obs", trajectory.states)
-        parts |= {
-            "policy_action": trajectory.policy_actions,
-            "action": trajectory.actions,
-            "reward": trajectory.rewards,
-        }
-        parts |= {"terminated": np.array(trajectory.terminated), "truncated": np.array(trajectory.truncated)}
-        if dataset.manifest["observe"]["sensor_noise"]:
-            parts |= state_columns("sensed", dataset.sensed_states(episode))
-        arrays |= {f"{episode}/{name}": values for name, values in parts.items()}
-    for view in dataset.table("observations").to_pylist():
-        arrays[f"{view['episode']}/view/{view['mode']}/{view['fraction']}"] = np.array(view["steps"])
+    for episode in range(len(dataset)):
+        columns = _step_columns(dataset, episode)
+        columns |= {end: np.array(columns[end][-1]) for end in ("terminated", "truncated")}
+        arrays |= {f"{episode}/{name}": values for name, values in columns.items() if name not in ("episode", "t")}
+        arrays |= {f"{episode}/view/{view.mode}/{view.fraction}": view.steps for view in dataset.selections(episode)}
     np.savez_compressed(out / "dataset.npz", **arrays)
-    shutil.copy(dataset.folder / "manifest.json", out)
+    _write_manifest(dataset, out)
     return f"Wrote dataset.npz and manifest.json to {out}."
 
 
@@ -94,11 +109,13 @@ def _minari(dataset: Dataset, out: Path) -> str:
         from minari.data_collector import EpisodeBuffer
     except ImportError:
         raise missing_extra("--format minari", "minari") from None
-    environment = dataset.manifest["environment"]
-    dataset_id = f"gr-runner/{slug(environment['name']).replace('.', '_')}-v0"
+    place = (dataset.manifest["environment"] or {"name": "none"})["name"]
+    dataset_id = f"gr-runner/{slug(place).replace('.', '_')}-v0"
     _claim(out, dataset_id)
     episodes = []
     for trajectory in dataset:
+        if trajectory.actions is None or trajectory.rewards is None:
+            raise UserError(f"Minari needs actions and rewards, and {dataset.folder} lacks them. Use csv or npz.")
         is_last = np.arange(len(trajectory)) == len(trajectory) - 1
         episodes.append(
             EpisodeBuffer(
@@ -112,19 +129,27 @@ def _minari(dataset: Dataset, out: Path) -> str:
                 infos={},
             )
         )
-    earlier = os.environ.get("MINARI_DATASETS_PATH")
-    os.environ["MINARI_DATASETS_PATH"] = str(out.resolve())  # Minari takes its folder from nowhere else.
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            spaces: dict[str, Any] = {
-                "observation_space": dataset.observation_space,
-                "action_space": dataset.action_space,
-            }
-            description = f"gr_runner episodes on {environment['name']}"
-            minari.create_dataset_from_buffers(
-                dataset_id, episodes, description=description, jpeg_encoding=False, **spaces
-            )
-    finally:
-        os.environ.pop("MINARI_DATASETS_PATH")
-        os.environ.update({"MINARI_DATASETS_PATH": earlier} if earlier else {})
+    with _minari_folder(out), warnings.catch_warnings(action="ignore"):
+        minari.create_dataset_from_buffers(
+            dataset_id,
+            episodes,
+            observation_space=dataset.observation_space,
+            action_space=dataset.action_space,
+            description=f"gr_runner episodes on {place}",
+            jpeg_encoding=False,
+        )
     return f"Wrote the episodes. With MINARI_DATASETS_PATH={out.resolve()}, call minari.load_dataset({dataset_id!r})."
+
+
+@contextlib.contextmanager
+def _minari_folder(folder: Path) -> Iterator[None]:
+    """Minari takes it from the environment, and from nowhere else."""
+    earlier = os.environ.get("MINARI_DATASETS_PATH")
+    os.environ["MINARI_DATASETS_PATH"] = str(folder.resolve())
+    try:
+        yield
+    finally:
+        if earlier is None:
+            del os.environ["MINARI_DATASETS_PATH"]
+        else:
+            os.environ["MINARI_DATASETS_PATH"] = earlier

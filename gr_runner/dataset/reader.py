@@ -1,50 +1,73 @@
-"""Reading a dataset back as trajectories and partial observations."""
+"""Reading a dataset back as trajectories, and as views through an observer."""
 
+import contextlib
+import copy
 import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from gymnasium import spaces
 
-from gr_runner.dataset.writer import FORMAT_VERSION
-from gr_runner.envs.spaces import parts_of, space_from_json
+from gr_runner.config.base import validate
+from gr_runner.config.own_code import refuse_foreign_calls
+from gr_runner.config.schema import ObserveSettings
+from gr_runner.dataset import location, tables
+from gr_runner.envs.spaces import space_from_json
 from gr_runner.errors import UserError
-from gr_runner.observer.views import observe
+from gr_runner.observer.observer import Observer, Readings, Selection
+from gr_runner.observer.sensors import FalseReadings
 from gr_runner.tools.files import read_versioned_json
-from gr_runner.types import Goal, Observation, States, Trajectory, goal_from_json, goal_of
+from gr_runner.types import Goal, Json, Observation, States, Trajectory, goal_of
 
 
 @dataclass(frozen=True)
 class Query:
-    """An observation with its answer. A recognizer is given the observation alone."""
+    """A view with its answer. A recognizer is given the view alone."""
 
     episode: int
     goal: Goal
+    """The goal held at the view's last step."""
     mode: str
     fraction: float
     observation: Observation
 
 
 class Dataset:
+    """Its views are those of the run that `path` names, until `observed` asks for others."""
+
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        folder = Path(path).expanduser()
-        self.folder = folder / "dataset" if (folder / "dataset").is_dir() else folder
-        if not (self.folder / "manifest.json").is_file():
-            raise UserError(f"{folder} holds no dataset. Give a run folder, or the dataset folder inside one.")
-        self.manifest = read_versioned_json(self.folder / "manifest.json", FORMAT_VERSION)
-        if not self.manifest["complete"]:
+        given = Path(path).expanduser()
+        self.folder = location.find_dataset(given)
+        self.manifest = manifest = read_versioned_json(self.folder / tables.MANIFEST_FILE, tables.FORMAT_VERSION)
+        if "complete" not in manifest:
             raise UserError(
-                f"The dataset in {self.folder} is incomplete, because its run did not finish. Run the job again; "
-                "the Parquet files hold what was recorded until then."
+                f"{given} holds no dataset: its {tables.MANIFEST_FILE} is of something else, such as a model."
             )
-        self.observation_space = space_from_json(self.manifest["spaces"]["observation"])
-        self.action_space = space_from_json(self.manifest["spaces"]["action"])
-        self.goals: list[Goal] = list(map(goal_of, self.manifest["goals"]))
+        if not manifest["complete"]:
+            raise UserError(
+                f"The dataset in {self.folder} is incomplete, because its run did not finish. Run the job again."
+            )
+        action_space = manifest["spaces"]["action"]
+        self.observation_space: spaces.Space = space_from_json(manifest["spaces"]["observation"])
+        self.action_space: spaces.Space | None = action_space and space_from_json(action_space)
+        self.goals: list[Goal] = [goal_of(goal) for goal in manifest["goals"]]
+        self.goal_names: dict[Goal, str] = dict(zip(self.goals, manifest.get("goal_names") or (), strict=False))
+        self.digest: str = manifest["digest"]
+
+        link = location.read_link(given)
+        seen_as = link or manifest
+        settings = validate(ObserveSettings, seen_as["observe"], "observe")
+        self.observer = Observer(settings, seen_as["seed"], manifest["hidden_keys"])
+        self._has_stored_views = link is None
+        if link is not None:
+            refuse_foreign_calls(settings.own_modes.values(), "select", given)
+        self._false_readings = FalseReadings(self)
+        self._row_group: tuple[int, pa.Table] | None = None
 
     def __len__(self) -> int:
         return len(self.episodes)
@@ -52,83 +75,134 @@ class Dataset:
     def __iter__(self) -> Iterator[Trajectory]:
         return map(self.trajectory, range(len(self)))
 
+    # The episodes
+
     def table(self, name: str) -> pa.Table:
         """`episodes`, `steps` or `observations`, as stored."""
+        with self._parquet(name) as file:
+            return file.read(use_threads=False)
+
+    @functools.cached_property
+    def episodes(self) -> list[Json]:
+        """The rows of `episodes.parquet`."""
+        return list(self.table("episodes").to_pylist())
+
+    @functools.cached_property
+    def has_actions(self) -> bool:
+        with self._parquet("steps") as file:
+            return "action" in file.schema_arrow.names
+
+    def trajectory(self, episode: int) -> Trajectory:
+        episode = self._checked(episode)
+        steps = self._step_rows(*self._first_rows[episode : episode + 2])
+        return tables.trajectory_of(self.episodes[episode], steps, self.observation_space)
+
+    def check_files(self) -> None:
+        """Raises UserError if they cannot be opened, or do not belong together."""
+        if self._first_rows[-1] != self._row_group_starts[-1] or len(self) != self.manifest["episodes"]:
+            raise UserError(f"The files in {self.folder} are not of one dataset. Restore them, or run again.")
+
+    def _checked(self, episode: int) -> int:
+        if not -len(self) <= episode < len(self):
+            raise IndexError(f"There is no episode {episode}: this dataset has {len(self)}.")
+        return episode % len(self)
+
+    @functools.cached_property
+    def _first_rows(self) -> np.ndarray:
+        return np.cumsum([0, *(episode["length"] + 1 for episode in self.episodes)])
+
+    @functools.cached_property
+    def _row_group_starts(self) -> np.ndarray:
+        with self._parquet("steps") as file:
+            return np.cumsum([0, *(file.metadata.row_group(n).num_rows for n in range(file.num_row_groups))])
+
+    def _step_rows(self, start: int, stop: int) -> pa.Table:
+        """One row group is held at a time, so memory follows the episode and not the dataset."""
+        starts, pieces = self._row_group_starts, []
+        first, last = np.searchsorted(starts, [start, stop - 1], side="right") - 1
+        for group in range(first, last + 1):
+            if self._row_group is None or self._row_group[0] != group:
+                with self._parquet("steps") as file:
+                    self._row_group = group, file.read_row_group(group, use_threads=False)
+            pieces.append(self._row_group[1][max(0, start - starts[group]) : stop - starts[group]])
+        return pa.concat_tables(pieces)
+
+    @contextlib.contextmanager
+    def _parquet(self, name: str) -> Iterator[pq.ParquetFile]:
         try:
             with pq.ParquetFile(self.folder / f"{name}.parquet") as file:
-                return file.read(use_threads=False)
-        except (OSError, pa.ArrowInvalid) as error:
+                yield file
+        except (OSError, pa.ArrowException) as error:
             raise UserError(
                 f"{self.folder / name}.parquet cannot be read ({error}). Restore it, or run again."
             ) from None
 
-    @functools.cached_property
-    def episodes(self) -> list[dict[str, Any]]:
-        return list(self.table("episodes").to_pylist())
+    # What the observer sees of them
 
-    @functools.cached_property
-    def _steps(self) -> dict[str, np.ndarray]:
-        table = self.table("steps")
-        return {name: _array(table[name].combine_chunks()) for name in table.column_names}
+    def observed(self, seed: int | None = None, **observe: object) -> "Dataset":
+        """The same episodes, with these keys of `observe` changed: `data.observed(sensor_noise=0.1)`."""
+        values = {**self.observer.settings.model_dump(), **observe}
+        if "own_modes" not in observe:
+            values["own_modes"] = {name: mode for name, mode in values["own_modes"].items() if name in values["modes"]}
+        settings = validate(ObserveSettings, values, "observe")
+        refuse_foreign_calls(settings.own_modes.values(), "select", self.folder)
+        return self.seen_by(Observer(settings, self.observer.seed if seed is None else seed, self.observer.hidden_keys))
 
-    @functools.cached_property
-    def _first_steps(self) -> np.ndarray:
-        return np.cumsum([0, *(episode["length"] for episode in self.episodes)])
+    def seen_by(self, observer: Observer) -> "Dataset":
+        if observer.settings.channels == ["actions"] and not self.has_actions:
+            raise UserError(f"observe.channels=[actions] shows nothing: {self.folder} holds no actions. Use [states].")
+        other = copy.copy(self)
+        other.observer, other._has_stored_views = observer, False
+        return other
 
-    def _states(self, prefix: str, episode: int, without: tuple[str, ...] = ()) -> States:
-        rows = slice(self._first_steps[episode] + episode, self._first_steps[episode + 1] + episode + 1)
-        parts = {
-            key: self._steps[f"{prefix}.{key}" if key else prefix][rows].reshape(-1, *(space.shape or ()))
-            for key, space in parts_of(self.observation_space).items()
-            if key not in without
-        }
-        return parts.get("", parts)
-
-    def trajectory(self, episode: int) -> Trajectory:
-        facts, steps = self.episodes[episode], self._steps
-        moves = slice(self._first_steps[episode], self._first_steps[episode + 1])
-        last_row = moves.stop + episode
-        return Trajectory(
-            states=self._states("obs", episode),
-            policy_actions=steps["policy_action"][moves],
-            actions=steps["action"][moves],
-            rewards=steps["reward"][moves],
-            terminated=bool(steps["terminated"][last_row]),
-            truncated=bool(steps["truncated"][last_row]),
-            goal=goal_from_json(facts["goal"]),
-            **{name: facts[name] for name in ("success", "reset_seed", "number", "attempts")},
-        )
+    def readings(self, episode: int) -> Readings:
+        return self.observer.read(self.trajectory(episode), self._false_readings)
 
     def sensed_states(self, episode: int) -> States:
         """All T+1 states as the observer's sensors report them."""
-        prefix = "sensed" if self.manifest["observe"]["sensor_noise"] else "obs"
-        return self._states(prefix, episode, self.manifest["hidden_keys"])
+        return self.readings(episode).states
 
-    def observation(self, episode: int, steps: np.ndarray) -> Observation:
+    def watched(self, episode: int) -> Observation:
+        """All T steps as the observer sees them."""
+        return self.observer.watch(self.trajectory(episode), self._false_readings)
+
+    def observation(self, episode: int, steps: Sequence[int] | np.ndarray) -> Observation:
         """What the observer sees of these steps."""
-        actions = self._steps["action"][self._first_steps[episode] : self._first_steps[episode + 1]]
-        return observe(self.sensed_states(episode), actions, steps, self.manifest["observe"]["channels"])
+        return self.observer.cut(self.watched(episode), np.asarray(steps))
+
+    def selections(self, episode: int) -> list[Selection]:
+        """The steps that each view keeps."""
+        return self._selections(self._checked(episode), self.trajectory(episode))
+
+    def _selections(self, episode: int, trajectory: Trajectory) -> list[Selection]:
+        if not self._has_stored_views:
+            return self.observer.selections(trajectory)
+        # The stored ones are the same, and need no class of the user's to be importable.
+        count = len(self._stored_views) // len(self)
+        rows = self._stored_views[episode * count : (episode + 1) * count].to_pylist()
+        return [Selection(row["mode"], row["fraction"], np.array(row["steps"])) for row in rows]
+
+    @functools.cached_property
+    def _stored_views(self) -> pa.Table:
+        return self.table("observations")
 
     def queries(self, mode: str | None = None, fraction: float | None = None) -> list[Query]:
-        settings = self.manifest["observe"]
-        for name, value in (("mode", mode), ("fraction", fraction)):
-            if value is not None and value not in settings[f"{name}s"]:
-                raise UserError(f"{name}={value!r} was not recorded. This dataset has: {settings[f'{name}s']}.")
-        goals = [goal_from_json(episode["goal"]) for episode in self.episodes]
-        return [
-            Query(at, goals[at], view["mode"], view["fraction"], self.observation(at, np.array(view["steps"])))
-            for view in self.table("observations").to_pylist()
-            if mode in (None, view["mode"]) and fraction in (None, view["fraction"])
-            for at in [view["episode"]]
-        ]
+        settings = self.observer.settings
+        for name, value, known in (("mode", mode, settings.modes), ("fraction", fraction, settings.fractions)):
+            if value is not None and value not in known:
+                raise UserError(
+                    f"{name}={value!r} was not recorded. This dataset has: {known}. "
+                    f"For another, call .observed({name}s=[{value!r}]) first."
+                )
+        queries = []
+        for episode, trajectory in enumerate(self):
+            whole = self.observer.watch(trajectory, self._false_readings)
+            for view in self._selections(episode, trajectory):
+                if mode in (None, view.mode) and fraction in (None, view.fraction):
+                    answer, seen = trajectory.goal_at(view.steps[-1]), self.observer.cut(whole, view.steps)
+                    queries.append(Query(episode, answer, view.mode, view.fraction, seen))
+        return queries
 
     def observations(self, mode: str | None = None, fraction: float | None = None) -> list[Observation]:
         """In the order of the episodes. They carry no goal; `queries` pairs each with its answer."""
         return [query.observation for query in self.queries(mode, fraction)]
-
-
-def _array(column: pa.Array) -> np.ndarray:
-    present = column.drop_null()
-    if pa.types.is_list(column.type):
-        return present.flatten().to_numpy(zero_copy_only=False).reshape(len(present), -1)
-    return present.to_numpy(zero_copy_only=False)

@@ -1,55 +1,42 @@
-"""Writing episodes as they are recorded, in memory that does not grow with their number."""
+"""Writing episodes as they come, in memory that does not grow with their steps."""
 
 import hashlib
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Self
+from typing import Self
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gr_runner.config.schema import ObserveSettings
-from gr_runner.observer.views import View, sensed_states, views_of
+from gr_runner.dataset import tables
+from gr_runner.observer.observer import Observer, Selection
 from gr_runner.tools.files import write_json
-from gr_runner.types import States, Trajectory, goal_json
+from gr_runner.types import Json, Trajectory
 
-FORMAT_VERSION = 1
 _BYTES_PER_ROW_GROUP = 2**22
-
-_EPISODES = pa.schema(
-    {
-        "episode": pa.int64(),
-        "goal": pa.string(),
-        "number": pa.int64(),
-        "length": pa.int64(),
-        "success": pa.bool_(),
-        "return": pa.float64(),
-        "attempts": pa.int64(),
-        "reset_seed": pa.int64(),
-    }
-)
-_VIEWS = pa.schema(
-    {"episode": pa.int64(), "mode": pa.string(), "fraction": pa.float64(), "steps": pa.list_(pa.int64())}
-)
-
-
-def state_columns(prefix: str, states: States) -> dict[str, np.ndarray]:
-    return (
-        {f"{prefix}.{key}": values for key, values in states.items()} if isinstance(states, dict) else {prefix: states}
-    )
+_EPISODES = pa.schema({**tables.EPISODE_COLUMNS, **tables.OPTIONAL_EPISODE_COLUMNS})
 
 
 class DatasetWriter:
-    """On any exit the files are valid Parquet, and the manifest says whether they are complete."""
+    """On any exit the files are valid Parquet, and the manifest says whether they are complete.
 
-    def __init__(self, folder: Path, manifest: dict[str, Any], observe: ObserveSettings) -> None:
+    The observer's views and noisy states are stored too, for those who read the Parquet files themselves.
+    """
+
+    def __init__(self, folder: Path, manifest: Json, observer: Observer) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        self._folder, self._manifest, self._observe = folder, manifest, observe
+        self.manifest = {
+            **manifest,
+            "seed": observer.seed,
+            "observe": observer.settings.model_dump(),
+            "hidden_keys": list(observer.hidden_keys),
+        }
+        self._folder, self._observer = folder, observer
         self._writers: dict[str, pq.ParquetWriter] = {}
-        self._steps: list[dict[str, np.ndarray]] = []
-        self._episodes: list[tuple[Any, ...]] = []
-        self._views: list[tuple[int, View]] = []
+        self._steps: list[tables.Columns] = []
+        self._rows: list[Json] = []
+        self._views: list[tuple[int, Selection]] = []
+        self._episode_batches: list[pa.Table] = []
         self._pending_bytes = self._count = 0
         self._digest = hashlib.sha256()
 
@@ -62,6 +49,7 @@ class DatasetWriter:
     ) -> None:
         try:
             self._flush()
+            self._write_episodes()
         finally:
             for writer in self._writers.values():
                 writer.close()
@@ -73,29 +61,19 @@ class DatasetWriter:
         return self._digest.hexdigest()
 
     def add(self, trajectory: Trajectory) -> None:
-        episode, length, seed = self._count, len(trajectory), self._manifest["seed"]
-        columns = {"episode": np.full(length + 1, episode), "t": np.arange(length + 1)}
-        columns |= state_columns("obs", trajectory.states)
-        columns |= {
-            "policy_action": trajectory.policy_actions,
-            "action": trajectory.actions,
-            "reward": trajectory.rewards,
-        }
-        is_end = columns["t"] >= length - 1
-        columns |= {"terminated": is_end & trajectory.terminated, "truncated": is_end & trajectory.truncated}
-        if self._observe.sensor_noise:
-            hidden = tuple(self._manifest["hidden_keys"])
-            columns |= state_columns("sensed", sensed_states(trajectory, hidden, self._observe.sensor_noise, seed))
-        facts = (episode, goal_json(trajectory.goal), trajectory.number, length, trajectory.success)
-        row = (*facts, float(trajectory.rewards.sum()), trajectory.attempts, trajectory.reset_seed)
-        views = views_of(trajectory, self._observe, seed)
+        episode = self._count
+        row, columns = tables.episode_row(episode, trajectory), tables.step_columns(episode, trajectory)
+        if self._observer.settings.sensor_noise:
+            columns |= tables.state_columns("sensed", self._observer.read(trajectory, false_readings=None).states)
+        views = self._observer.selections(trajectory)
 
-        self._digest.update(repr((row, [view[:2] for view in views], list(columns))).encode())
-        for values in (*columns.values(), *(view[2] for view in views)):
+        facts = tuple(value if name in tables.EPISODE_COLUMNS else (name, value) for name, value in row.items())
+        self._digest.update(repr((facts, [(view.mode, view.fraction) for view in views], list(columns))).encode())
+        for values in (*columns.values(), *(view.steps for view in views)):
             self._digest.update(values.tobytes())
             self._pending_bytes += values.nbytes
         self._steps.append(columns)
-        self._episodes.append(row)
+        self._rows.append(row)
         self._views += [(episode, view) for view in views]
         self._count += 1
         if self._pending_bytes >= _BYTES_PER_ROW_GROUP:
@@ -104,15 +82,20 @@ class DatasetWriter:
     def _flush(self) -> None:
         if not self._steps:
             return
-        steps, episodes, views = self._steps, self._episodes, self._views
-        self._steps, self._episodes, self._views, self._pending_bytes = [], [], [], 0
-        is_final = np.concatenate([episode["t"] == episode["t"][-1] for episode in steps])
-        arrays = {name: _column(np.concatenate([episode[name] for episode in steps]), is_final) for name in steps[0]}
-        self._write("steps", pa.table(arrays))
-        self._write("episodes", pa.table(list(map(list, zip(*episodes, strict=True))), schema=_EPISODES))
-        modes, fractions, kept = zip(*(view for _, view in views), strict=True)
-        lists = pa.ListArray.from_arrays(np.cumsum([0, *map(len, kept)]), np.concatenate(kept))
-        self._write("observations", pa.table([[number for number, _ in views], modes, fractions, lists], schema=_VIEWS))
+        steps, rows, views = self._steps, self._rows, self._views
+        self._steps, self._rows, self._views, self._pending_bytes = [], [], [], 0
+        self._write("steps", tables.steps_table(steps))
+        self._write("observations", tables.views_table(views))
+        self._episode_batches.append(pa.Table.from_pylist(rows, _EPISODES))
+
+    def _write_episodes(self) -> None:
+        """Last, because only now is it known which optional columns are in use."""
+        batches = self._episode_batches
+        unused = [
+            name for name in tables.OPTIONAL_EPISODE_COLUMNS if all(b[name].null_count == len(b) for b in batches)
+        ]
+        for batch in batches:
+            self._write("episodes", batch.drop_columns(unused))
 
     def _write(self, name: str, table: pa.Table) -> None:
         if name not in self._writers:
@@ -121,15 +104,5 @@ class DatasetWriter:
 
     def _write_manifest(self, complete: bool) -> None:
         state = {"complete": complete, "episodes": self._count, "digest": self.digest if complete else None}
-        write_json(self._folder / "manifest.json", {"format_version": FORMAT_VERSION, **self._manifest, **state})
-
-
-def _column(values: np.ndarray, is_final: np.ndarray) -> pa.Array:
-    """Vectors become lists. A column with no value for the final states gets nulls there."""
-    missing = is_final if len(values) < len(is_final) else np.zeros_like(is_final)
-    if values.ndim == 1:
-        padded = np.zeros(len(missing), values.dtype)
-        padded[~missing] = values
-        return pa.array(padded, mask=missing)
-    offsets = np.concatenate([[0], np.cumsum(~missing)]) * values[0].size
-    return pa.ListArray.from_arrays(offsets, values.ravel(), mask=pa.array(missing))
+        content = {"format_version": tables.FORMAT_VERSION, **self.manifest, **state}
+        write_json(self._folder / tables.MANIFEST_FILE, content)

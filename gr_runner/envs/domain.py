@@ -1,19 +1,24 @@
 """What a run needs to know about an environment. Subclass `Domain` to add one."""
 
 import importlib
+import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import gymnasium as gym
 import numpy as np
 
 from gr_runner.config.base import EpisodeSteps, Settings, build
+from gr_runner.config.own_code import refuse_foreign_calls
 from gr_runner.config.params import parse_literal
 from gr_runner.errors import ConfigError, missing_extra
 from gr_runner.tools import console
 from gr_runner.types import (
     Goal,
+    Json,
+    State,
     States,
     Trajectory,
     count_states,
@@ -28,6 +33,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MAX_GOALS = 10_000
+_NUMBER = r"-?\d+(?:\.\d+)?"
+_CROSSED_NUMBERS = re.compile(rf"{_NUMBER}(?:\s*[xX×]\s*{_NUMBER})+")
 
 
 class Domain(Settings):
@@ -39,7 +46,7 @@ class Domain(Settings):
 
     name: str
     id: str | None
-    kwargs: dict[str, Any]
+    kwargs: Json
     wrappers: list[Any]
     max_steps: EpisodeSteps | None
     task: str | None
@@ -75,7 +82,7 @@ class Domain(Settings):
             raise ConfigError(f"env={self.name} has no step limit, so an episode might never end. Set env.max_steps.")
         return self.max_steps
 
-    def reset(self, env: gym.Env, goal: Goal, seed: int | None, random_start: bool = False) -> Any:
+    def reset(self, env: gym.Env, goal: Goal, seed: int | None, random_start: bool = False) -> State:
         """Start an episode toward `goal`. Random starts are for training, and may be ignored."""
         return env.reset(seed=seed, options={"goal": goal, "random_start": random_start})[0]
 
@@ -83,7 +90,7 @@ class Domain(Settings):
         """Whether this step reached the goal; None where that has no meaning. `total` is the return so far."""
         return bool(info["is_success"])
 
-    def identity(self) -> dict[str, Any]:
+    def identity(self) -> Json:
         """All that an agent trained here depends on."""
         settings = self.model_dump(mode="json", exclude={"name", "task", "goals", "tasks"})
         return {"class": f"{type(self).__module__}.{type(self).__qualname__}", **settings}
@@ -98,7 +105,7 @@ class Domain(Settings):
         """Goals that cover the whole goal space, whatever the task. Training draws on them."""
         raise NotImplementedError
 
-    def goal_sampler(self) -> Any:
+    def goal_sampler(self) -> Callable[[np.random.Generator], Goal]:
         """A function from a random generator to a training goal."""
         pool = self.goal_pool()
         return lambda rng: pool[rng.integers(len(pool))]
@@ -137,8 +144,8 @@ class Domain(Settings):
             raise ConfigError(f"env.task={self.task} is not a task here. Choose from: {', '.join(self.tasks)}.")
         return self.check_goals(tasks[str(self.task).lower()], f"env.task={self.task}")
 
-    def check_goals(self, typed: Any, key: str) -> list[Goal]:
-        entries = _read_goal_text(typed, key)
+    def check_goals(self, typed: object, key: str) -> list[Goal]:
+        entries = read_goal_text(typed, key)
         if not isinstance(entries, list):
             entries = [entries]
         if not 1 <= len(entries) <= MAX_GOALS:
@@ -148,7 +155,7 @@ class Domain(Settings):
             try:
                 goal = self.check_goal(entry)
             except ValueError as error:
-                raise ConfigError(f"{key}: the goal {goal_json(entry)} {error}") from None
+                raise ConfigError(f"{key}: the goal {json.dumps(entry, default=str)} {error}") from None
             if (identity := str(goal_identity(goal))) in goals:
                 raise ConfigError(f"{key}: the goal {goal_json(goal)} is repeated. List each goal once.")
             goals[identity] = goal
@@ -182,6 +189,7 @@ class Domain(Settings):
 
     def frames(self, trajectory: Trajectory) -> Iterator[tuple[int, np.ndarray]]:
         """(step, RGB image) from the first state to the last, by replaying the recorded actions."""
+        assert trajectory.actions is not None, "only recorded episodes are replayed"
         env = self.make(render=True)
         try:
             observation = self.reset(env, trajectory.goal, trajectory.reset_seed)
@@ -203,14 +211,22 @@ class Domain(Settings):
         return [*range(0, len(trajectory), self.frame_stride()), len(trajectory)]
 
 
-def _read_goal_text(typed: Any, key: str) -> Any:
+def read_goal_text(typed: object, key: str) -> object:
     """Goals may come as `(5,5)` or `5x5`. YAML splits `[(5,5), (7,4)]` at every comma, so lists are rejoined."""
-    text = str(typed).replace("'", "")
-    if not isinstance(typed, str) and "'" not in str(typed):
+    if not _holds_text(typed):
         return typed
-    number = r"-?\d+(?:\.\d+)?"
-    text = re.sub(rf"{number}(?:\s*[xX×]\s*{number})+", lambda m: "(" + re.sub("[xX×]", ",", m[0]) + ")", text).strip()
+    text = _CROSSED_NUMBERS.sub(lambda match: "(" + re.sub("[xX×]", ",", match[0]) + ")", _rejoined(typed)).strip()
     return parse_literal(text if text.startswith("[") else f"[{text}]", key)
+
+
+def _holds_text(value: object) -> bool:
+    return any(map(_holds_text, value)) if isinstance(value, list | tuple) else isinstance(value, str)
+
+
+def _rejoined(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(_rejoined, value)) + "]"
+    return str(value).replace("'", "")
 
 
 def numbers(typed: Any, size: int, example: str, whole: bool = False) -> tuple[Any, ...]:
@@ -229,6 +245,26 @@ def import_simulator(module: str, env_name: str, extra: str) -> None:
             importlib.import_module(module)
     except ImportError:
         raise missing_extra(f"env={env_name}", extra) from None
+
+
+def build_domain(component: Json, key: str) -> Domain:
+    domain = build(component, key)
+    if not isinstance(domain, Domain):
+        raise ConfigError(f"{key}._target_={component['_target_']} must be a subclass of gr_runner.envs.domain.Domain.")
+    return domain
+
+
+def build_stored_domain(component: Json, origin: Path) -> Domain:
+    """From a file that may be a stranger's."""
+    refuse_foreign_calls([component], "build_simulator", origin)
+    refuse_foreign_calls(component["wrappers"], "step", origin)
+    return build_domain(component, "env")
+
+
+def describe_domain(domain: Domain) -> Json:
+    """What `build_domain` takes, without the goals."""
+    target = f"{type(domain).__module__}.{type(domain).__qualname__}"
+    return {"_target_": target, **domain.model_dump(mode="json", exclude={"tasks", "goals"})}
 
 
 def refuse_id(domain: Domain) -> None:

@@ -1,14 +1,15 @@
 """Gymnasium spaces as JSON, and which of them a run can handle."""
 
-from typing import Any
+from collections.abc import Collection
 
 import numpy as np
 from gymnasium import spaces
 
 from gr_runner.errors import ConfigError
+from gr_runner.types import Json, States
 
 
-def space_to_json(space: spaces.Space) -> dict[str, Any]:
+def space_to_json(space: spaces.Space) -> Json:
     if isinstance(space, spaces.Dict):
         return {"type": "Dict", "spaces": {key: space_to_json(part) for key, part in space.spaces.items()}}
     if isinstance(space, spaces.Box):
@@ -26,13 +27,13 @@ def space_to_json(space: spaces.Space) -> dict[str, Any]:
     )
 
 
-def _bound(values: np.ndarray) -> list[Any]:
+def _bound(values: np.ndarray) -> list[float | str]:
     """One value if all are equal. JSON has no infinity, so that is written as text."""
     flat = values.ravel()[:1] if np.all(values == values.flat[0]) else values.ravel()
     return [value if np.isfinite(value) else str(value) for value in flat.tolist()]
 
 
-def space_from_json(content: dict[str, Any]) -> spaces.Space:
+def space_from_json(content: Json) -> spaces.Space:
     match content["type"]:
         case "Dict":
             return spaces.Dict([(key, space_from_json(part)) for key, part in content["spaces"].items()])
@@ -74,3 +75,20 @@ def check_observation_space(space: spaces.Space) -> None:
         raise ConfigError(
             "Nested Dict observations are not supported. Add env.wrappers=[gymnasium.wrappers.FlattenObservation]."
         )
+
+
+def without_keys(space: spaces.Space, keys: Collection[str]) -> spaces.Space:
+    if not isinstance(space, spaces.Dict):
+        return space
+    return spaces.Dict([(key, part) for key, part in space.spaces.items() if key not in keys])
+
+
+def visible_shapes(space: spaces.Space, hidden_keys: Collection[str]) -> dict[str, tuple[int, ...]]:
+    """The shape of each entry that an observer sees."""
+    return {key: part.shape or () for key, part in parts_of(without_keys(space, hidden_keys)).items()}
+
+
+def blank_states(space: spaces.Space) -> States:
+    """One state, of zeros."""
+    parts = {key: np.zeros((1, *(part.shape or ())), part.dtype) for key, part in parts_of(space).items()}
+    return parts.get("", parts)

@@ -1,60 +1,66 @@
 """Figures of a run's episodes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.typing import ColorType
 
+from gr_runner.config.fractions import percent
 from gr_runner.envs.domain import Domain
 from gr_runner.media.style import colour, literal, panels, save
-from gr_runner.observer.views import View, percent
-from gr_runner.rollout.statistics import GoalStatistics
-from gr_runner.types import Goal, goal_label
+from gr_runner.observer.observer import Selection
+from gr_runner.rollout.statistics import MAX_COORDINATES, GoalStatistics
+from gr_runner.types import Goal, States, Trajectory, goal_label
 
 _MAX_LEGEND = 12
 _MAX_FRACTIONS = 6
 
 
-def _mark_goal(axes: Any, domain: Domain, goal: Goal, tint: Any) -> None:
-    if goal is not None:
-        axes.plot(
-            *domain.plane(domain.goal_position(goal)), "*", color=tint, markersize=17, mec="black", mew=0.7, zorder=4
-        )
+def mark_goal(axes: Axes, domain: Domain, goal: Goal, size: int, tint: ColorType) -> None:
+    """`size` is that of a position. A goal of another size is no place."""
+    if goal is not None and len(place := domain.goal_position(goal)[:MAX_COORDINATES]) == min(size, MAX_COORDINATES):
+        axes.plot(*domain.plane(place), "*", color=tint, markersize=17, mec="black", mew=0.7, zorder=4)
 
 
-def draw_paths(domain: Domain, groups: Sequence[GoalStatistics], path: Path) -> None:
+def draw_paths(domain: Domain, groups: Sequence[GoalStatistics], names: Mapping[Goal, str], path: Path) -> None:
     figure, ((axes,),) = panels(1, 1, 7, 5)
     domain.draw_map(axes)
+    size = next(positions.shape[1] for group in groups for positions in group.paths)
     for index, group in enumerate(groups):
-        for number, positions in enumerate(group.paths):
+        axes.plot([], [], color=colour(index), label=literal(names.get(group.goal) or goal_label(group.goal)))
+        for positions in group.paths:
             points = domain.plane(positions)
-            label = None if number else goal_label(group.goal)
-            axes.plot(*points.T, color=colour(index), linewidth=1.1, alpha=0.65, label=label)
+            axes.plot(*points.T, color=colour(index), linewidth=1.1, alpha=0.65)
             axes.plot(*points[0], "o", color="black", markersize=4, zorder=3)
-        _mark_goal(axes, domain, group.goal, colour(index))
-    axes.set_title(literal(f"{domain.id or domain.name}: {len(groups[0].paths)} episodes for each goal"))
+        mark_goal(axes, domain, group.goal, size, colour(index))
+    counts = [len(group.paths) for group in groups]
+    shown = f"{counts[0]} episodes for each goal" if len(set(counts)) == 1 else f"{sum(counts)} episodes"
+    axes.set_title(literal(shown if domain.name == "none" else f"{domain.id or domain.name}: {shown}"))
     if len(groups) <= _MAX_LEGEND:
         axes.legend(title="goal", loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False)
     save(figure, path)
 
 
-def draw_views(domain: Domain, goal: Goal, positions: np.ndarray, views: Sequence[View], path: Path) -> None:
-    """One episode, and the steps that each view keeps of it."""
-    modes = list(dict.fromkeys(mode for mode, _, _ in views))
-    fractions = sorted({fraction for _, fraction, _ in views})[:_MAX_FRACTIONS]
+def draw_views(domain: Domain, episode: Trajectory, sensed: States, views: Sequence[Selection], path: Path) -> None:
+    """One episode as a line, and as dots the readings that each view keeps of it."""
+    modes = list(dict.fromkeys(view.mode for view in views))
+    fractions = sorted({view.fraction for view in views})[:_MAX_FRACTIONS]
     figure, grid = panels(len(modes), len(fractions), 2.3, 2.5)
     figure.set_layout_engine(None)  # With no labels to fit, the solver would only cost time.
     figure.subplots_adjust(0.02, 0.02, 0.98, 0.9, 0.08, 0.22)
-    points = domain.plane(positions)
-    for mode, fraction, steps in (view for view in views if view[1] in fractions):
+    positions = domain.position(episode.states)
+    points, readings = domain.plane(positions), domain.plane(domain.position(sensed))
+    for mode, fraction, steps in (view for view in views if view.fraction in fractions):
         axes = grid[modes.index(mode), fractions.index(fraction)]
         domain.draw_map(axes)
         axes.plot(*points.T, color="0.7", linewidth=1)
-        axes.plot(*points[steps].T, ".", color=colour(3), markersize=4)
-        _mark_goal(axes, domain, goal, colour(2))
+        axes.plot(*readings[steps].T, ".", color=colour(3), markersize=4)
+        mark_goal(axes, domain, episode.goal, positions.shape[1], colour(2))
         axes.set(xticks=[], yticks=[], xlabel="", ylabel="")
-        axes.set_title(f"{mode} {percent(fraction)}%: {len(steps)} of {len(points) - 1}", fontsize=9)
+        axes.set_title(literal(f"{mode} {percent(fraction)}%: {len(steps)} of {len(episode)}"), fontsize=9)
     save(figure, path)
 
 

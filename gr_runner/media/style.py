@@ -1,22 +1,22 @@
 """The look that all figures share. They use no pyplot, so a notebook's backend and open figures are left alone."""
 
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-_PALETTE: Any = colormaps["tab10"]
+_PALETTE = colormaps["tab10"]
 
 
 def colour(index: int) -> tuple[float, float, float]:
     return _PALETTE(index % 10)[:3]
 
 
-def panels(rows: int, columns: int, width: float, height: float, **shared: Any) -> tuple[Figure, Any]:
+def panels(rows: int, columns: int, width: float, height: float, sharey: bool = False) -> tuple[Figure, np.ndarray]:
     """A figure and its grid of axes; the size is that of one panel, in inches."""
     figure = Figure(figsize=(columns * width, rows * height), layout="constrained")
-    grid = figure.subplots(rows, columns, squeeze=False, **shared)
+    grid = figure.subplots(rows, columns, squeeze=False, sharey=sharey)
     for axes in grid.flat:
         axes.spines[["top", "right"]].set_visible(False)
     return figure, grid

@@ -3,15 +3,17 @@
 import os
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from gr_runner.envs.domain import Domain
+from gr_runner.envs.no_simulator import NoSimulator
 from gr_runner.errors import describe
 from gr_runner.media.style import colour
+from gr_runner.media.top_down import top_down_frames
 from gr_runner.tools import console
 from gr_runner.tools.files import replacing
 from gr_runner.types import Trajectory
@@ -26,7 +28,9 @@ class Belief:
     steps: np.ndarray
     weights: np.ndarray
     labels: list[str]
-    true_index: int
+    true_index: int | None
+    """None if the true goal is no candidate."""
+    true_label: str
 
 
 def record(domain: Domain, clips: Sequence[tuple[Trajectory, Path, Belief | None]]) -> str | None:
@@ -73,11 +77,18 @@ def _apart(work: Callable[[], None]) -> str | None:
     )
 
 
+def _frames(domain: Domain, trajectory: Trajectory) -> Iterator[tuple[int, np.ndarray]]:
+    """Only an episode that we recorded can be replayed in its simulator."""
+    if trajectory.reset_seed is None or trajectory.actions is None or isinstance(domain, NoSimulator):
+        return top_down_frames(domain, trajectory)
+    return domain.frames(trajectory)
+
+
 def _write(domain: Domain, trajectory: Trajectory, path: Path, belief: Belief | None) -> None:
     import cv2
 
     writer, size, count = None, None, 0
-    for step, frame in domain.frames(trajectory):
+    for step, frame in _frames(domain, trajectory):
         if frame.ndim != 3 or frame.shape[2] != 3:
             raise RuntimeError("the environment does not render RGB images")
         frame = _with_belief(frame, belief, step) if belief else frame

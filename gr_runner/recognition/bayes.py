@@ -9,9 +9,10 @@ episodes, with every episode scored by agents other than the one that played it:
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
+from gymnasium import spaces
 from pydantic import Field
 from scipy.optimize import minimize
 from scipy.spatial import KDTree
@@ -25,39 +26,64 @@ from gr_runner.recognition.base import (
     Context,
     Steps,
     canonical,
-    part_of,
-    random_view,
     require_episodes,
 )
-from gr_runner.types import ContinuousActions, DiscreteActions, Goal, Observation, state_matrix
+from gr_runner.types import (
+    ContinuousActions,
+    DiscreteActions,
+    Goal,
+    Observation,
+    Policy,
+    States,
+    state_matrix,
+    state_parts,
+)
 
 _GOAL_KEYS = ("achieved_goal", "desired_goal")
 _VIEWS_PER_EPISODE = 12
 _RIDGE = 2e-3
 _PATH_POINTS = 600
 _PATH_WIDTH = 0.25  # In standard deviations of the state.
+_ARRIVAL_QUANTILE = 0.95  # Of our episodes' last distances from their goals: the distance that counts as arrival.
+_ARRIVAL_SOFTNESS = 0.25  # How fast belief in arrival fades beyond it, as a share of that distance.
+_RECENT_START = 0.75  # Recent progress is measured from this far through a view.
+_SLOWEST_ACTOR = 1.2  # The actor may take this many times as long as one of our episodes,
+_DURATION_SOFTNESS = 0.1  # give or take this share of that episode's length;
+_DURATION_FLOOR = 0.02  # and no delay, however long, rules a goal out.
 
 
 @dataclass(frozen=True)
 class _Expert:
     """One of our agents, and how it went about one goal."""
 
-    agent: Any
+    agent: Policy
     visited: KDTree
     lengths: np.ndarray
 
 
 def action_log_likelihood(
-    expected: ContinuousActions | DiscreteActions, actions: np.ndarray, space: Any, outliers: float, tolerance: float
+    expected: ContinuousActions | DiscreteActions,
+    actions: np.ndarray,
+    space: spaces.Space | None,
+    outliers: float,
+    tolerance: float,
 ) -> np.ndarray:
     """A mixture with the uniform action, so that no single step, such as one of the warm-up, can rule a goal out."""
     if isinstance(expected, DiscreteActions):
         chosen = expected.probabilities[np.arange(len(actions)), actions]
-        return np.log((1 - outliers) * chosen + outliers / space.n)
+        return np.log((1 - outliers) * chosen + outliers / expected.probabilities.shape[1])
+    assert isinstance(space, spaces.Box)
     width = (space.high - space.low).astype(np.float64)
     variance = expected.std**2 + (tolerance * width / 2) ** 2
     normal = -0.5 * ((actions - expected.mean) ** 2 / variance + np.log(2 * np.pi * variance)).sum(axis=1)
     return np.logaddexp(np.log1p(-outliers) + normal, np.log(outliers) - np.log(width).sum())
+
+
+def _duration_evidence(elapsed: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """A view may end anywhere in an episode, so a given last step is likelier in a short one, if it fits."""
+    steps_to_spare = _SLOWEST_ACTOR * lengths - elapsed[:, None]
+    fits = expit(steps_to_spare / (_DURATION_SOFTNESS * lengths)) + _DURATION_FLOOR
+    return np.log((fits / lengths).mean(axis=1))
 
 
 class Bayes(AgentRecognizer):
@@ -98,14 +124,14 @@ class Bayes(AgentRecognizer):
             for goal, episodes in zip(goals, pooled, strict=True)
             for episode in episodes
         ]
-        self._arrival_distance = max(float(np.quantile(last_distances, 0.95)), 1e-6)
+        self._arrival_distance = max(float(np.quantile(last_distances, _ARRIVAL_QUANTILE)), 1e-6)
         self._experts = [
             [self._expert(agent, own or anyone) for agent, own, anyone in zip(team, episodes, pooled, strict=True)]
             for team, episodes in zip(teams, played, strict=True)
         ]
         self._weights = self._fit(played)
 
-    def _expert(self, agent: Any, episodes: Sequence[Observation]) -> _Expert:
+    def _expert(self, agent: Policy, episodes: Sequence[Observation]) -> _Expert:
         points = np.unique(np.concatenate([_states(episode) for episode in episodes]), axis=0) * self._scale
         thinned = points[:: max(1, len(points) // _PATH_POINTS)]
         return _Expert(agent, KDTree(thinned), np.array([len(episode) for episode in episodes]))
@@ -119,7 +145,7 @@ class Bayes(AgentRecognizer):
             per_goal.append([*(logsumexp(opinions, axis=0) - np.log(len(teams))), *self._geometry(goal, steps, states)])
         return np.transpose(per_goal, (2, 0, 1))
 
-    def _opinion(self, expert: _Expert, steps: Steps, states: Any) -> list[np.ndarray]:
+    def _opinion(self, expert: _Expert, steps: Steps, states: States) -> list[np.ndarray]:
         """Are the states those that this agent passes through on its way, and are the actions its actions?"""
         distances = expert.visited.query(state_matrix(states) * self._scale)[0]
         stepwise = [-np.log1p((distances / _PATH_WIDTH) ** 2)]
@@ -129,30 +155,29 @@ class Bayes(AgentRecognizer):
                 action_log_likelihood(expected, steps.actions, space, self.outliers, t) for t in self.tolerances
             ]
         values = np.stack(stepwise)
-        # A view may end anywhere in an episode, so a given last step is likelier in a short one, if it fits.
-        elapsed = steps.times[steps.starts + steps.counts - 1, None] + 1
-        fits = expit((1.2 * expert.lengths - elapsed) / (0.1 * expert.lengths)) + 0.02
-        duration = np.log((fits / expert.lengths).mean(axis=1))
         return [
             *(steps.reduce(values) / np.sqrt(steps.counts)),
             *steps.recent_mean(values),
             *values[:, steps.last],
-            duration,
+            _duration_evidence(steps.elapsed, expert.lengths),
         ]
 
-    def _geometry(self, goal: Goal, steps: Steps, states: Any) -> list[np.ndarray]:
+    def _geometry(self, goal: Goal, steps: Steps, states: States) -> list[np.ndarray]:
         """What holds for any agent, whichever route it takes: it gets nearer, arrives, and then stops."""
         domain = self._context.domain
-        positions, achieved, desired = domain.position(states), *(state_matrix(states[key]) for key in _GOAL_KEYS)
+        positions = domain.position(states)
+        achieved, desired = (state_matrix(state_parts(states)[key]) for key in _GOAL_KEYS)
         distance = np.linalg.norm(positions[steps.last] - domain.goal_position(goal), axis=1) / self._arrival_distance
-        evidence = [np.exp(-((np.maximum(distance - 1, 0) / 0.25) ** 2)), -np.log1p(distance)]
+        has_arrived = np.exp(-((np.maximum(distance - 1, 0) / _ARRIVAL_SOFTNESS) ** 2))
+        evidence = [has_arrived, -np.log1p(distance)]
         left = domain.goal_distance(achieved[steps.last], desired[steps.last])
-        for earlier in (steps.at(0), steps.at(0.75)):
+        for earlier in (steps.at(0), steps.at(_RECENT_START)):
             gained = domain.goal_distance(achieved[earlier], desired[earlier]) - left
             moved = domain.goal_distance(achieved[earlier], achieved[steps.last])
             evidence.append(np.clip(gained / np.maximum(moved, 1e-9), -1, 1))
         if domain.knows_goal_region():
-            evidence.append(-steps.reduce(domain.reached(achieved, desired) * 1.0, np.maximum.reduceat))
+            went_on_from_it = steps.reduce(domain.reached(achieved, desired).astype(float), np.maximum.reduceat)
+            evidence.append(-went_on_from_it)
         return evidence
 
     def _fit(self, played: list[list[list[Observation]]]) -> np.ndarray:
@@ -161,7 +186,7 @@ class Bayes(AgentRecognizer):
             rng, views = seeding.stream(self.seed, "bayes views", member), []
             for answer, episodes in enumerate(episodes_by_goal):
                 for episode in episodes * _VIEWS_PER_EPISODE:
-                    views.append(part_of(episode, random_view(len(episode), self._context.observe.modes, rng)))
+                    views.append(self._context.random_view(episode, rng))
                     answers.append(answer)
             if views:
                 evidence.append(self._evidence(views, self._experts[:member] + self._experts[member + 1 :]))
@@ -186,7 +211,7 @@ def fit_temperatures(evidence: np.ndarray, answers: np.ndarray) -> np.ndarray:
     return minimize(loss, np.full(kinds, 0.1), jac=True, method="L-BFGS-B", bounds=[(0, None)] * kinds).x
 
 
-def _present(states: Any) -> Any:
+def _present(states: States | None) -> States:
     assert states is not None
     return states
 

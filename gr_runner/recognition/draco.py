@@ -1,8 +1,8 @@
 """DRACO (Nageris, Meneguzzi and Mirsky, arXiv 2501.01463), and AURA (Elhadad and Mirsky, arXiv 2505.09737)."""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import Any, Literal
+from collections.abc import Callable, Sequence
+from typing import Literal
 
 import numpy as np
 from gymnasium import spaces
@@ -12,7 +12,7 @@ from gr_runner.config.base import Count
 from gr_runner.config.schema import Fraction
 from gr_runner.errors import ConfigError
 from gr_runner.recognition.base import AgentRecognizer, Context, Steps
-from gr_runner.types import Goal, Observation
+from gr_runner.types import ContinuousActions, Goal, Observation, Policy
 
 
 class Draco(AgentRecognizer):
@@ -20,13 +20,14 @@ class Draco(AgentRecognizer):
 
     measure: Literal["distance", "z_score"]
 
-    _agents: list[Any]
+    _agents: Sequence[Policy]
 
     def models(self, context: Context, goals: Sequence[Goal]) -> list[ModelSpec]:
         context.require(self.name, "states", "actions")
         if not isinstance(context.action_space, spaces.Box):
             raise ConfigError(
-                f"recognizer={self.name} compares continuous actions, and these are discrete. Use graql or bayes."
+                f"recognizer={self.name} compares continuous actions, and these are discrete: {context.action_space}. "
+                "Use graql or bayes."
             )
         return self.specs(context, goals)
 
@@ -38,6 +39,7 @@ class Draco(AgentRecognizer):
         steps, errors = Steps(observations), []
         for agent, goal in zip(self._agents, self._goals, strict=True):
             expected = agent.action_distribution(self._context.domain.with_goal(steps.states, goal))
+            assert isinstance(expected, ContinuousActions) and steps.actions is not None
             error = np.abs(steps.actions - expected.mean).astype(np.float64)
             errors.append((error / expected.std if self.measure == "z_score" else error).mean(axis=1))
         return -steps.mean(np.stack(errors)).T
@@ -50,7 +52,7 @@ class Aura(Draco):
     """The region is the box around this share of the domain's goals, taking those nearest their centre."""
     fine_tune_steps: Count
 
-    def _region(self, context: Context) -> tuple[ModelSpec, Any]:
+    def _region(self, context: Context) -> tuple[ModelSpec, Callable[[Goal], bool]]:
         domain = context.domain
         pool = domain.goal_pool()
         if self.agent.per_goal or None in pool:

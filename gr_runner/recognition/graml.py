@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -10,14 +10,23 @@ from pydantic import Field
 
 from gr_runner import seeding
 from gr_runner.agents.spec import ModelSpec
+from gr_runner.config.added_keys import without_added_defaults
 from gr_runner.config.base import Count
 from gr_runner.errors import ConfigError
-from gr_runner.recognition.base import AgentRecognizer, Context, random_view, require_episodes
+from gr_runner.recognition.base import AgentRecognizer, Context, require_episodes
 from gr_runner.tools.files import json_digest
-from gr_runner.types import Goal, Observation, goal_identity, state_matrix
+from gr_runner.types import Goal, Json, Observation, goal_identity, state_matrix
+
+if TYPE_CHECKING:
+    from gr_runner.recognition.siamese import Siamese
 
 METRIC_VERSION = 1
 _METRIC_FILE = "metric.pt"
+
+
+class _Trace(NamedTuple):
+    episode: Observation
+    features: np.ndarray
 
 
 class Graml(AgentRecognizer):
@@ -30,7 +39,7 @@ class Graml(AgentRecognizer):
     """Every trace is resampled to this many of its steps."""
     examples: Count
 
-    _metric: Any
+    _metric: "Siamese"
     _examples: list[list[np.ndarray]]
 
     def _base_goals(self, context: Context, goals: Sequence[Goal]) -> list[Goal]:
@@ -66,18 +75,21 @@ class Graml(AgentRecognizer):
         base_goals = self._base_goals(context, goals)
         specs = self.specs(context, base_goals)
         settings = self.model_dump(include={"seed", "base_episodes", "pairs", "hidden_size", "trace_steps"})
-        observer = context.observe.model_dump(exclude={"fractions"})
+        observer = without_added_defaults({"observe": context.observe.model_dump(exclude={"fractions"})})["observe"]
         noise = [type(context.noise).__qualname__, repr(vars(context.noise))]
         key = json_digest([METRIC_VERSION, settings, observer, noise, base_goals, [spec.key for spec in specs]])
 
-        def build(folder: Path, checkpoint: Path) -> dict[str, Any]:
+        def build(folder: Path, checkpoint: Path) -> Json:
             seed = seeding.derive(self.seed, "base episodes")
             played = context.simulate(context.agents(specs), base_goals, self.base_episodes, seed)
-            traces = [[self._features(episode) for episode in episodes] for episodes in played if len(episodes) > 1]
+            traces = [[_Trace(seen, self._features(seen)) for seen in group] for group in played if len(group) > 1]
             if len(traces) < 2:
-                require_episodes([[]], base_goals[:1], self.name)
+                raise ConfigError(
+                    f"recognizer={self.name} needs two episodes toward each of two goals to learn from, and its own "
+                    "agents gave fewer. Raise recognizer.base_episodes or recognizer.agent.train.timesteps."
+                )
             rng = seeding.stream(self.seed, "pairs")
-            every_step = np.concatenate([trace for group in traces for trace in group])
+            every_step = np.concatenate([trace.features for group in traces for trace in group])
             metric = Siamese.trained(
                 every_step, self.hidden_size, self.pairs, lambda: self._pair(traces, rng), self.seed
             )
@@ -87,15 +99,17 @@ class Graml(AgentRecognizer):
         record = context.used_models.setdefault(key, context.cache.obtain_entry(key, build))
         self._metric = Siamese.load(record.path / _METRIC_FILE)
 
-    def _pair(self, traces: list[list[np.ndarray]], rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, bool]:
+    def _pair(self, traces: list[list[_Trace]], rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, bool]:
+        """A view of one trace, another trace at the step numbers of that view, and whether they share a goal."""
         same = bool(rng.random() < 0.5)
         own = rng.integers(len(traces))
         other = own if same else (own + rng.integers(1, len(traces))) % len(traces)
         first = rng.integers(len(traces[own]))
         second = (first + rng.integers(1, len(traces[other]))) % len(traces[other])
-        view = random_view(len(traces[own][first]), self._context.observe.modes, rng)
-        steps = view[self._spread(len(view))]
-        return traces[own][first][steps], _at(traces[other][second], steps), same
+        kept = self._context.observer.random_steps(traces[own][first].episode, rng)
+        picks = self._spread(len(kept))
+        numbers = kept[picks] if self._context.observe.step_numbers else picks
+        return traces[own][first].features[kept[picks]], _at(traces[other][second].features, numbers), same
 
     def adapt(self, context: Context, goals: Sequence[Goal]) -> None:
         agents = context.agents(self.specs(context, goals))

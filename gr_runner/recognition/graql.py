@@ -1,11 +1,12 @@
 """GRAQL (Amado, Mirsky and Meneguzzi, AAAI 2022): a Q-table for each goal."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal, cast
 
 import numpy as np
 from pydantic import Field
 
+from gr_runner.agents.policy.table import TabularAgent
 from gr_runner.agents.spec import TABULAR_TARGET, ModelSpec
 from gr_runner.config.base import Integer, Probability
 from gr_runner.errors import ConfigError
@@ -22,7 +23,7 @@ class Graql(AgentRecognizer):
     from_step: Annotated[Integer, Field(ge=0)]
     """For `divergence_point`: earlier steps are ignored, since a random opening diverges from every goal."""
 
-    _agents: list[Any]
+    _agents: list[TabularAgent]
 
     def models(self, context: Context, goals: Sequence[Goal]) -> list[ModelSpec]:
         context.require(self.name, "states", "actions")
@@ -31,7 +32,8 @@ class Graql(AgentRecognizer):
         return self.specs(context, goals)
 
     def adapt(self, context: Context, goals: Sequence[Goal]) -> None:
-        self._context, self._goals, self._agents = context, list(goals), context.agents(self.models(context, goals))
+        self._context, self._goals = context, list(goals)
+        self._agents = cast(list[TabularAgent], context.agents(self.models(context, goals)))
 
     def score(self, observations: Sequence[Observation]) -> np.ndarray:
         steps, rows = Steps(observations), []
@@ -49,5 +51,5 @@ class Graql(AgentRecognizer):
         if self.measure == "kl":  # From the observed action, which is certain, to the policy: −log π(a|s).
             return steps.mean(np.log(np.maximum(taken, _SMALLEST_PROBABILITY))).T
         unlikely = (taken[:, steps.index] < self.threshold) & (steps.times >= self.from_step)
-        never = np.repeat(steps.times[steps.starts + steps.counts - 1] + 1, steps.counts)
+        never = np.repeat(steps.elapsed, steps.counts)
         return np.minimum.reduceat(np.where(unlikely, steps.times, never), steps.starts, axis=-1).T.astype(float)

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gr_runner.agents.spec import ModelSpec
+from gr_runner.envs.spaces import blank_states
+from gr_runner.errors import ConfigError
 from gr_runner.recognition.base import Context
-from gr_runner.types import Goal, Observation, join_states, take_states
+from gr_runner.types import Goal, Observation, goal_label, join_states, take_states
 
 
 class NearestGoal:
@@ -15,9 +16,23 @@ class NearestGoal:
     def __init__(self, seed: int | None = None) -> None:
         """It draws nothing at random, and takes a seed so that one sweep can fix that of every recognizer."""
 
-    def models(self, context: Context, goals: Sequence[Goal]) -> list[ModelSpec]:
+    def check_fit(self, context: Context, goals: Sequence[Goal]) -> None:
         context.require("nearest_goal", "states")
-        return []
+        if not self.fits(context, goals):
+            raise ConfigError(
+                f"recognizer=nearest_goal measures distances, and goals such as {goal_label(goals[0])} are no points "
+                f"among states in {context.state_space}. Give goals as coordinates, or use a recognizer that learns."
+            )
+
+    @staticmethod
+    def fits(context: Context, goals: Sequence[Goal]) -> bool:
+        """Whether states are seen, and they and the goals are points of one space."""
+        if "states" not in context.observe.channels:
+            return False
+        if context.state_space is None:
+            return True
+        size = context.domain.position(blank_states(context.state_space)).shape[1]
+        return all(context.domain.goal_position(goal).shape == (size,) for goal in goals)
 
     def learn_domain(self, context: Context, goals: Sequence[Goal]) -> None:
         self._domain = context.domain

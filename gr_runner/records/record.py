@@ -1,29 +1,25 @@
 """`record.json`: the config that a run was given, and where it came from."""
 
 from pathlib import Path
-from typing import Any
 
+from gr_runner.config.added_keys import with_added_keys
 from gr_runner.errors import UserError
 from gr_runner.records.summary import FORMAT_VERSION
 from gr_runner.tools.files import read_versioned_json
+from gr_runner.types import Json
 
 RECORD_FILE = "record.json"
 _NO_EFFECT_ON_RESULTS = ("output_root", "dry_run", "skip_finished", "pairs", "pair", "tracking")
 
 
-def read_record(directory: Path) -> dict[str, Any]:
+def read_record(directory: Path) -> Json:
+    """With a value for each key that came after it was written."""
     if not (directory / RECORD_FILE).is_file():
         raise UserError(f"{directory} is not a run folder: it has no {RECORD_FILE}.")
-    return read_versioned_json(directory / RECORD_FILE, FORMAT_VERSION)
+    record = read_versioned_json(directory / RECORD_FILE, FORMAT_VERSION)
+    return {"data_config_dir": None, "env_option": None, **record, "config": with_added_keys(record["config"])}
 
 
-def result_keys(config: dict[str, Any]) -> dict[str, Any]:
+def result_keys(config: Json) -> Json:
     """The part of a config that can change what a run produces."""
     return {key: value for key, value in config.items() if key not in _NO_EFFECT_ON_RESULTS}
-
-
-def flatten(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in config.items():
-        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) and value else {f"{prefix}{key}": value}
-    return flat

@@ -5,12 +5,13 @@ import os
 import socket
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import psutil
 
 from gr_runner.tools import console
 from gr_runner.tools.files import read_versioned_json, write_json
+from gr_runner.types import Json
 
 FORMAT_VERSION = 1
 SUMMARY_FILE = "summary.json"
@@ -45,8 +46,8 @@ class Summary:
     mlflow_run_id: str | None = None
     dataset_digest: str | None = None
     recipe: str | None = None
-    models: list[dict[str, Any]] = field(default_factory=list)
-    recognizer_models: list[dict[str, Any]] = field(default_factory=list)
+    models: list[Json] = field(default_factory=list)
+    recognizer_models: list[Json] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=lambda: dict.fromkeys(PHASES, 0.0))
     metrics: dict[str, float] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)

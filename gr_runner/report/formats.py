@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from gr_runner.tools.files import spreadsheet_text
 from gr_runner.types import Json
 
 _LATEX = {
@@ -13,7 +14,6 @@ _LATEX = {
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "\n": " "},
     **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}"},
 }
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 @dataclass(frozen=True)
@@ -48,12 +48,8 @@ def write_csv(path: Path, records: Sequence[Json]) -> None:
 
 
 def _cell(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula."""
-    if isinstance(value, str) and value.startswith(_FORMULA_STARTS) and value != "-":
-        try:
-            float(value)
-        except ValueError:
-            return f"'{value}"
+    if isinstance(value, str):
+        return spreadsheet_text(value)
     return "" if isinstance(value, float) and math.isnan(value) else value
 
 

@@ -2,6 +2,7 @@
 
 import base64
 import dataclasses
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,8 +10,8 @@ from typing import Any
 
 import jinja2
 
+from gr_runner.config.fractions import percent
 from gr_runner.errors import UserError
-from gr_runner.observer.views import percent
 from gr_runner.report import figures, tables
 from gr_runner.report.formats import Table, number, with_interval, write_csv, write_latex
 from gr_runner.report.runs import Group, collect, group, short_key
@@ -82,7 +83,9 @@ def write_report(paths: Sequence[Path], out: Path, pool: Sequence[str] = (), wan
     content = {"tables": shown, "images": images, "problems": problems, "gallery": _gallery(groups), **counts}
     (out / "report.html").write_text(jinja2.Template(template, autoescape=True).render(content), encoding="utf-8")
     headline = [
-        name for name in metrics if name.endswith(("success_rate", "mean_return", "accuracy/all", "visited", "to_90"))
+        name
+        for name in metrics
+        if name.endswith(("success_rate", "mean_return", "accuracy/all", "auroc/all", "visited", "to_90"))
     ]
     brief = _wide(groups, [r for r in records["results"] if r["metric"] in (wanted or headline)], _metric_title, _mean)
     left_out = f"\n{len(problems)} failed, missing or repeated: see the report." if problems else ""
@@ -176,12 +179,12 @@ def _data_uri(path: Path) -> str:
 def _gallery(groups: Sequence[Group]) -> list[dict[str, Any]]:
     """The first run of each group, as far as the page's size allows."""
     gallery, size, seen = [], 0, set()
-    for each in groups[:: -(-len(groups) // _MAX_GALLERY)]:
+    for each in groups[:: math.ceil(len(groups) / _MAX_GALLERY)]:
         run = each.runs[0]
         names = ["visits", "confusion", "belief", "calibration"] + (
             [] if run.summary.dataset_digest in seen else ["paths"]
         )
-        pictures = [path for name in reversed(names) if (path := run.directory / "figures" / f"{name}.png").is_file()]
+        pictures = [path for name in reversed(names) if (path := run.folder.figures / f"{name}.png").is_file()]
         videos = sorted(run.directory.glob("videos/*.webm"))[:1]
         size += sum(path.stat().st_size for path in (*pictures, *videos))
         if size > _MAX_MEDIA_BYTES:

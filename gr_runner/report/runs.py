@@ -8,19 +8,24 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+from gr_runner.config.inheriting import LEFT_HALF
+from gr_runner.config.sections import flatten
 from gr_runner.errors import UserError, did_you_mean
-from gr_runner.records.record import flatten, read_record, result_keys
+from gr_runner.records.layout import RunFolder
+from gr_runner.records.record import read_record, result_keys
 from gr_runner.records.summary import FORMAT_VERSION, SUMMARY_FILE, SWEEP_FILE, Summary
 from gr_runner.tools.files import read_versioned_json
+from gr_runner.types import Json
 
 _SEEDS = ("seed", "train.seed", "recognizer.seed", "recognizer.agent.train.seed")
 _IRRELEVANT = ("video.", "env.tasks.", "train.checkpoint_seconds", "train.vec_env")
+_NUMBER = re.compile(r"-?\d*\.?\d+(e-?\d+)?")
 _ORDER = (
     "env.name",
     "env.id",
     "env.task",
+    "actor.name",
     "algorithm.name",
     "rollout.name",
     "noise.name",
@@ -33,13 +38,17 @@ _ORDER = (
 class StoredRun:
     directory: Path
     summary: Summary
-    config: dict[str, Any]
+    config: Json
     """Flat."""
     typed: frozenset[str]
 
     @property
-    def seed(self) -> tuple[Any, ...]:
-        return tuple(self.config.get(key) for key in _SEEDS[:2])
+    def folder(self) -> RunFolder:
+        return RunFolder.found(self.directory)
+
+    @property
+    def seed(self) -> tuple[int, ...]:
+        return tuple(self.config[key] for key in _SEEDS[:2])
 
     def text(self, key: str) -> str:
         value = self.config.get(key)
@@ -115,12 +124,23 @@ def collect(paths: Sequence[Path]) -> tuple[list[StoredRun], list[Problem]]:
     return runs, problems
 
 
+def _needs_data_path(runs: Sequence[StoredRun]) -> bool:
+    """A stored run's settings and seed tell it from others, so its path is needed only for datasets that lack them."""
+    digests: dict[str, set[str | None]] = defaultdict(set)
+    for run in (run for run in runs if run.config["data.path"] is not None):
+        settings = {key: value for key, value in run.config.items() if key.partition(".")[0] in (*LEFT_HALF, "seed")}
+        digests[json.dumps(settings, sort_keys=True)].add(run.summary.dataset_digest)
+    return any(len(found) > 1 for found in digests.values())
+
+
 def _telling_keys(runs: Sequence[StoredRun]) -> list[str]:
     """Few keys that still separate every two different configs: `algorithm`, not each value that its recipe sets."""
     keys = {key for run in runs for key in run.config if key not in _SEEDS and not key.startswith(_IRRELEVANT)}
+    if not _needs_data_path(runs):
+        keys.discard("data.path")
     typed = {key for run in runs for key in run.typed}
 
-    def priority(key: str) -> tuple[Any, ...]:
+    def priority(key: str) -> tuple[bool, int, str]:
         return (
             short_key(key) not in typed and key not in typed,
             _ORDER.index(key) if key in _ORDER else len(_ORDER),
@@ -136,13 +156,9 @@ def _telling_keys(runs: Sequence[StoredRun]) -> list[str]:
     return chosen
 
 
-def _natural(values: Sequence[str]) -> list[Any]:
-    return [
-        (0, float(value), "")
-        if re.fullmatch(r"-?[\d.]*\d(e-?\d+)?", value) and value.count(".") < 2
-        else (1, 0.0, value)
-        for value in values
-    ]
+def _natural(values: Sequence[str]) -> list[tuple[bool, float, str]]:
+    """For sorting: numbers by their size, and before any text."""
+    return [(False, float(value), "") if _NUMBER.fullmatch(value) else (True, 0.0, value) for value in values]
 
 
 def group(runs: Sequence[StoredRun], pool: Sequence[str], problems: list[Problem]) -> list[Group]:
@@ -153,7 +169,9 @@ def group(runs: Sequence[StoredRun], pool: Sequence[str], problems: list[Problem
         if key not in known:
             raise UserError(f"--pool {typed}: these runs have no such key.{did_you_mean(typed, known)}")
     keys = [key for key in _telling_keys(runs) if key not in pooled]
-    cells: dict[tuple[str, ...], dict[tuple[str, ...], dict[Any, StoredRun]]] = defaultdict(lambda: defaultdict(dict))
+    cells: dict[tuple[str, ...], dict[tuple[str, ...], dict[object, StoredRun]]] = defaultdict(
+        lambda: defaultdict(dict)
+    )
     for run in runs:
         by_seed = cells[tuple(map(run.text, keys))][tuple(map(run.text, pooled))]
         first = by_seed.setdefault((run.seed, run.config.get("recognizer.seed")), run)

@@ -2,14 +2,15 @@
 
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow.parquet as pq
 
 from gr_runner.errors import UserError, did_you_mean
+from gr_runner.records.layout import QUERIES_FILE
 from gr_runner.report.runs import Group, StoredRun
 from gr_runner.tools import stats
 
@@ -20,7 +21,7 @@ ALL_VIEWS: View = ("all", 0.0)
 _DEFAULT_METRICS = (
     *("rollout/success_rate", "rollout/mean_return", "rollout/mean_length", "rollout/suboptimality"),
     *("rollout/path_distance", "model/steps_to_90", "model/steps_to_90_guided", "model/cells_visited"),
-    "recognition/accuracy/all",
+    *("recognition/accuracy/all", "recognition/open_set_auroc/all"),
 )
 RECOGNITION_DETAILS = (
     *("recognition/rank/all", "recognition/tie_rate/all", "recognition/macro_f1/all", "recognition/calibration_error"),
@@ -31,8 +32,8 @@ _MAX_PAIRS = 300
 
 def choose_metrics(groups: Sequence[Group], wanted: Sequence[str]) -> list[str]:
     present = {name for group in groups for run in group.runs for name in run.summary.metrics}
-    for name in (name for name in wanted if name not in present):
-        raise UserError(f"--metric {name}: no run has it.{did_you_mean(name, present)}")
+    if unknown := [name for name in wanted if name not in present]:
+        raise UserError(f"--metric {unknown[0]}: no run has it.{did_you_mean(unknown[0], present)}")
     return list(wanted) or [name for name in _DEFAULT_METRICS if name in present]
 
 
@@ -99,62 +100,61 @@ def differences(groups: Sequence[Group], metrics: Sequence[str]) -> Iterator[Rec
 
 
 @functools.lru_cache(maxsize=2048)
-def _credits(run: StoredRun, column: str) -> dict[View, np.ndarray]:
-    """For each view, and for all together, the credit of each episode."""
-    path: Path = run.directory / "recognition" / "queries.parquet"
+def _credits(run: StoredRun, column: str) -> dict[View, pd.Series]:
+    """For each view, and for all together, the credit by episode. Those toward no candidate have none."""
+    path = run.folder.results / QUERIES_FILE
     if not path.is_file() or column not in pq.read_schema(path).names:
         return {}
-    table = pq.read_table(path, columns=["mode", "fraction", column]).to_pydict()
-    views: dict[View, list[float]] = {}
-    for mode, fraction, credit in zip(table["mode"], table["fraction"], table[column], strict=True):
-        views.setdefault((mode, fraction), []).append(credit)
-    return {
-        **{view: np.array(credits) for view, credits in views.items()},
-        ALL_VIEWS: np.mean(list(views.values()), axis=0),
+    queries = pd.read_parquet(path, columns=["episode", "mode", "fraction", column]).dropna()
+    views = {
+        view: rows.set_index("episode")[column] for view, rows in queries.groupby(["mode", "fraction"], sort=False)
     }
+    return {**views, ALL_VIEWS: queries.groupby("episode")[column].mean()}
+
+
+def _over_strata(group: Group, value_of: Callable[[StoredRun], float]) -> float:
+    """The mean, with every stratum weighing the same."""
+    return float(np.mean([np.mean([value_of(run) for run in runs]) for runs in group.strata.values()]))
 
 
 def recognition(groups: Sequence[Group]) -> Iterator[Record]:
-    for group in (group for group in groups if all(_credits(run, "credit") for run in group.runs)):
-        chance = np.mean(
-            [np.mean([run.summary.metrics["recognition/chance"] for run in runs]) for runs in group.strata.values()]
-        )
-        for view in (
-            view
-            for view in _credits(group.runs[0], "credit")
-            if all(view in _credits(run, "credit") for run in group.runs)
-        ):
-            accuracy = stats.nested_bootstrap(
-                [[_credits(run, "credit")[view] for run in runs] for runs in group.strata.values()]
-            )
-            baseline = [
-                np.mean([np.mean(_credits(run, "nearest_goal_credit").get(view, np.nan)) for run in runs])
-                for runs in group.strata.values()
-            ]
-            place = {"group": group.label, **group.values, "mode": view[0], "fraction": view[1] or None}
-            counts = {"n": len(group.runs), "episodes": accuracy.n}
-            yield {
-                **place,
-                **counts,
-                **_bounds("accuracy", accuracy),
-                "nearest_goal": float(np.mean(baseline)),
-                "chance": float(chance),
-            }
+    for group in groups:
+        for view in _credits(group.runs[0], "credit"):
+            if all(view in _credits(run, "credit") for run in group.runs):
+                yield _accuracy(group, view)
+
+
+def _accuracy(group: Group, view: View) -> Record:
+    def baseline(run: StoredRun) -> float:
+        return float(np.mean(_credits(run, "nearest_goal_credit").get(view, np.nan)))
+
+    strata = [[_credits(run, "credit")[view].to_numpy() for run in runs] for runs in group.strata.values()]
+    accuracy = stats.nested_bootstrap(strata)
+    return {
+        "group": group.label,
+        **group.values,
+        "mode": view[0],
+        "fraction": view[1] or None,
+        "n": len(group.runs),
+        "episodes": accuracy.n,
+        **_bounds("accuracy", accuracy),
+        "nearest_goal": _over_strata(group, baseline),
+        "chance": _over_strata(group, lambda run: run.summary.metrics["recognition/chance"]),
+    }
 
 
 def recognizer_differences(groups: Sequence[Group]) -> Iterator[Record]:
     """Episode by episode, and only where both were scored on identical data."""
-    for one, other, _ in [pair for pair in _neighbours(groups) if pair[2].startswith("recognizer.")][:_MAX_PAIRS]:
-        strata = [
-            [
-                _credits(a, "credit")[ALL_VIEWS] - _credits(b, "credit")[ALL_VIEWS]
-                for a, b in pairs
-                if a.summary.dataset_digest == b.summary.dataset_digest
-                and _credits(a, "credit")
-                and _credits(b, "credit")
-            ]
-            for pairs in _matched(one, other)
-        ]
+    compared = [(one, other) for one, other, key in _neighbours(groups) if key.startswith("recognizer.")]
+    for one, other in compared[:_MAX_PAIRS]:
+        strata = [[gaps for pair in pairs if len(gaps := _gaps(*pair))] for pairs in _matched(one, other)]
         if strata := [runs for runs in strata if runs]:
             estimate = stats.nested_bootstrap(strata)
             yield {"group": one.label, "minus": other.label, "episodes": estimate.n, **_bounds("difference", estimate)}
+
+
+def _gaps(one: StoredRun, other: StoredRun) -> np.ndarray:
+    first, second = _credits(one, "credit"), _credits(other, "credit")
+    if one.summary.dataset_digest != other.summary.dataset_digest or not first or not second:
+        return np.empty(0)
+    return (first[ALL_VIEWS] - second[ALL_VIEWS]).dropna().to_numpy()

@@ -1,8 +1,10 @@
 """The episode loop. Datasets, videos, evaluation and recognizers all get their episodes from here."""
 
 import dataclasses
+import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeVar, cast
 
 import gymnasium as gym
 import numpy as np
@@ -10,8 +12,23 @@ import numpy as np
 from gr_runner import seeding
 from gr_runner.envs.domain import Domain
 from gr_runner.errors import UserError
+from gr_runner.rollout.actor import Actor, Briefing, Decision
 from gr_runner.rollout.noise import Noise, NoNoise
-from gr_runner.types import Goal, Policy, States, Trajectory, goal_identity, goal_label, same_state, take_states
+from gr_runner.types import (
+    Action,
+    Goal,
+    State,
+    States,
+    Trajectory,
+    canonical,
+    goal_identity,
+    goal_label,
+    same_state,
+    state_parts,
+    take_states,
+)
+
+Value = TypeVar("Value", bound=State | Action)
 
 
 @dataclass(frozen=True)
@@ -24,23 +41,28 @@ class EpisodeLoop:
     seed: int
     deterministic: bool = False
     max_steps: int | None = None
+    candidates: Sequence[Goal] = ()
 
-    def attempt(self, policy: Policy, goal: Goal, number: int, attempt: int = 0) -> Trajectory:
+    def attempt(self, actor: Actor, goal: Goal, number: int, attempt: int = 0) -> Trajectory:
         """One episode. Its random streams depend on the seed and these arguments alone."""
         env, is_success = self.env, self.domain.is_success
         name = (goal_identity(goal), number, attempt)
         reset_seed = seeding.derive(self.seed, "reset", *name)
-        policy_rng = None if self.deterministic else seeding.stream(self.seed, "policy", *name)
         perturb = self.noise.start(env.action_space, seeding.stream(self.seed, "noise", *name))
         limit = self.max_steps or self.domain.step_limit(env)
 
-        policy.reset()
+        others = tuple(other for other in self._sorted_candidates if other != goal)
+        actor_rng = seeding.stream(self.seed, "policy", *name)
+        decide = actor.start(Briefing(self.domain, env.action_space, goal, others, actor_rng, self.deterministic))
         observation = self.domain.reset(env, goal, reset_seed)
-        states, intended, executed, rewards, total = [_copy(observation)], [], [], [], 0.0
+        states, intended, executed, rewards, goals, total = [_copy(observation)], [], [], [], [], 0.0
         for step in range(limit):
-            policy_action, scores = policy.decide(observation, policy_rng)
-            action = perturb(step, policy_action, scores)
-            intended.append(policy_action)
+            decision = decide(observation)
+            if not isinstance(decision, Decision):
+                decision = Decision(decision)
+            action = perturb(step, decision.action, decision.scores)
+            goals.append(goal if decision.goal is None else decision.goal)
+            intended.append(decision.action)
             executed.append(action)
             observation, reward, terminated, truncated, info = env.step(_copy(action))
             states.append(_copy(observation))
@@ -68,34 +90,40 @@ class EpisodeLoop:
             goal=goal,
             reset_seed=reset_seed,
             number=number,
+            step_goals=None if set(goals) == {goal} else [*goals, goal],
         )
 
-    def until_success(self, policy: Policy, goal: Goal, number: int, max_attempts: int) -> Trajectory:
+    @functools.cached_property
+    def _sorted_candidates(self) -> list[Goal]:
+        return canonical(self.candidates)
+
+    def until_success(self, actor: Actor, goal: Goal, number: int, max_attempts: int) -> Trajectory:
         """The first attempt that succeeds, or else the last."""
         for attempt in range(max_attempts):
-            trajectory = self.attempt(policy, goal, number, attempt)
+            trajectory = self.attempt(actor, goal, number, attempt)
             if trajectory.success:
                 break
         return dataclasses.replace(trajectory, attempts=attempt + 1)
 
-    def without_noise(self, policy: Policy, episode: Trajectory, earlier: Trajectory | None) -> Trajectory:
-        """The policy's mode from the start of `episode`. An `earlier` such episode serves if it started there too."""
+    def without_noise(self, actor: Actor, episode: Trajectory, earlier: Trajectory | None) -> Trajectory:
+        """The actor's best actions from the start of `episode`. An `earlier` such one serves if it started there."""
         if earlier is not None and same_state(take_states(earlier.states, 0), take_states(episode.states, 0)):
             return earlier
         quiet = dataclasses.replace(self, noise=NoNoise(), deterministic=True)
-        return quiet.attempt(policy, episode.goal, episode.number, episode.attempts - 1)
+        return quiet.attempt(actor, episode.goal, episode.number, episode.attempts - 1)
 
 
-def _copy(value: Any) -> Any:
+def _copy(value: Value) -> Value:
     """Some simulators write into the arrays that they were given, or that they returned before."""
     if isinstance(value, np.ndarray):
-        return value.copy()
+        return cast(Value, value.copy())
     if isinstance(value, dict):
-        return {key: np.array(part) for key, part in value.items()}
+        return cast(Value, {key: np.array(part) for key, part in value.items()})
     return value
 
 
-def _stack(states: list[Any], space: gym.Space) -> States:
+def _stack(states: list[State], space: gym.Space) -> States:
     if isinstance(space, gym.spaces.Dict):
-        return {key: np.array([state[key] for state in states], part.dtype) for key, part in space.spaces.items()}
+        rows = [state_parts(state) for state in states]
+        return {key: np.array([row[key] for row in rows], part.dtype) for key, part in space.spaces.items()}
     return np.array(states, space.dtype)

@@ -11,6 +11,7 @@ from gr_runner.types import Goal, Trajectory, goal_slug, state_matrix
 
 PATHS_KEPT = 50
 _POINTS_PER_PATH = 32
+MAX_COORDINATES = 64
 
 
 @dataclass
@@ -29,13 +30,15 @@ class GoalStatistics:
         if noise_free is not None and noise_free.success and trajectory.success:
             self.stretches.append(len(trajectory) / len(noise_free))
         self.lengths.append(len(trajectory))
-        self.returns.append(float(trajectory.rewards.sum()))
+        if trajectory.rewards is not None:
+            self.returns.append(float(trajectory.rewards.sum()))
         self.attempts.append(trajectory.attempts)
         self.successes.append(trajectory.success)
-        content = state_matrix(trajectory.states).tobytes() + trajectory.actions.tobytes()
+        actions = b"" if trajectory.actions is None else trajectory.actions.tobytes()
+        content = state_matrix(trajectory.states).tobytes() + actions
         self.fingerprints.add(hashlib.blake2b(content, digest_size=12).digest())
         if len(self.paths) < PATHS_KEPT:
-            self.paths.append(domain.position(trajectory.states)[:, :64].copy())
+            self.paths.append(domain.position(trajectory.states)[:, :MAX_COORDINATES].copy())
 
     def path_distance(self) -> float:
         """Mean distance between two episodes at the same fraction of their lengths, over all pairs."""
@@ -58,11 +61,11 @@ def summarize(groups: list[GoalStatistics]) -> dict[str, float]:
         "episodes": episodes,
         "rejected_attempts": attempts.sum() - episodes,
         "mean_length": np.concatenate([group.lengths for group in groups]).mean(),
-        "mean_return": returns.mean(),
-        "std_return": returns.std(),
         "distinct_episodes": sum(len(group.fingerprints) for group in groups),
         "path_distance": np.mean([group.path_distance() for group in groups]),
     }
+    if len(returns):
+        metrics |= {"mean_return": returns.mean(), "std_return": returns.std()}
     successes = [success for group in groups for success in group.successes]
     if any(success is not None for success in successes):
         succeeded = np.array([bool(success) for success in successes])
@@ -74,6 +77,7 @@ def summarize(groups: list[GoalStatistics]) -> dict[str, float]:
 
 
 def rollout_metrics(groups: list[GoalStatistics]) -> dict[str, float]:
+    groups = [group for group in groups if group.lengths]  # A stored dataset may have a goal that nobody chose.
     metrics = {f"rollout/{name}": value for name, value in summarize(groups).items()}
     for group in groups:
         if group.goal is not None:

@@ -3,24 +3,24 @@
 import contextlib
 import importlib
 import os
-import signal
-import threading
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import yaml
 from filelock import FileLock, Timeout
-from threadpoolctl import threadpool_limits
 
 from gr_runner.agents.store.shelf import ModelRecord
 from gr_runner.config.composer import BUILT_IN
 from gr_runner.errors import ConfigError, Killed, describe
+from gr_runner.records import layout
+from gr_runner.records.layout import RunFolder
 from gr_runner.records.record import RECORD_FILE
-from gr_runner.records.summary import FORMAT_VERSION, SUMMARY_FILE, Summary
+from gr_runner.records.summary import FORMAT_VERSION, Summary
 from gr_runner.runner.plan import Plan
+from gr_runner.runner.process import one_thread, sigterm_raises
+from gr_runner.runner.recording import AGENT_SECTIONS
 from gr_runner.tools import console
 from gr_runner.tools.files import require_writable, write_json
 from gr_runner.tools.versions import run_versions
@@ -28,10 +28,7 @@ from gr_runner.tracking import mirrors
 from gr_runner.tracking.provenance import git_state
 from gr_runner.tracking.store import import_mlflow, without_password
 from gr_runner.tracking.tracker import MlflowRun, Tracker
-from gr_runner.types import goal_of, goal_slug
-
-_FOLDERS = ("dataset", "figures", "videos", "recognition")
-_FILES = (RECORD_FILE, "config.yaml", "curves.json", SUMMARY_FILE)
+from gr_runner.types import Json, goal_of, goal_slug
 
 
 @dataclass(frozen=True)
@@ -60,41 +57,13 @@ class Result:
         )
 
 
-@contextlib.contextmanager
-def sigterm_raises() -> Iterator[None]:
-    """Unless someone else handles it: under Slurm, submitit does, in order to requeue the job."""
-
-    def stop(number: int, frame: Any) -> None:
-        raise Killed
-
-    ours = threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
-    if ours:
-        signal.signal(signal.SIGTERM, stop)
-    try:
-        yield
-    finally:
-        if ours:
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
-
-
-@contextlib.contextmanager
-def one_thread() -> Iterator[None]:
-    """Rounding may depend on the number of threads, and the data must not. Training sets its own."""
-    import torch
-
-    earlier = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with threadpool_limits(1):
-            yield
-    finally:
-        torch.set_num_threads(earlier)
-
-
 class Job:
-    def __init__(self, plan: Plan, directory: Path, name: str | None = None, parent_run_id: str | None = None) -> None:
-        self.plan, self.directory, self._parent_run_id = plan, directory, parent_run_id
-        self.summary = Summary(name=name or plan.name, recipe=None if plan.loaded else plan.settings.recipe)
+    def __init__(
+        self, plan: Plan, folder: RunFolder, name: str | None = None, parent_run_id: str | None = None
+    ) -> None:
+        self.plan, self.folder, self.directory, self._parent_run_id = plan, folder, folder.path, parent_run_id
+        trains = plan.agents is not None and not plan.agents.loaded
+        self.summary = Summary(name=name or plan.name, recipe=plan.settings.recipe if trains else None)
         self._tracker = Tracker(self.summary.warn)
 
     def execute(self, tracked: bool = True) -> Result:
@@ -111,7 +80,7 @@ class Job:
                 with console.silenced():
                     run_module = importlib.import_module("gr_runner.runner.run")
                 with one_thread():
-                    run_module.Run(self.plan, self.directory, self.summary, self._tracker).execute()
+                    run_module.Run(self.plan, self.folder, self.summary, self._tracker).execute()
             except BaseException as error:
                 stopped = isinstance(error, KeyboardInterrupt | Killed) or _is_requeue(error)
                 self.summary.status = "killed" if stopped else "failed"
@@ -135,20 +104,15 @@ class Job:
             yield
 
     def _clear_folder(self) -> Summary | None:
-        """A folder that is used again keeps what it held, under `.earlier/`."""
+        """Returns the summary of the run that used it before."""
         earlier = None
         with contextlib.suppress(Exception):
             earlier = Summary.read_if_any(self.directory)
-        present = [path for name in (*_FOLDERS, *_FILES, "tensorboard") if (path := self.directory / name).exists()]
-        if present:
-            aside = self.directory / ".earlier" / str(len(list(self.directory.glob(".earlier/*"))) + 1)
-            aside.mkdir(parents=True)
-            for path in present:
-                path.rename(aside / path.name)
+        if aside := self.folder.set_aside():
             console.say(f"The folder's earlier results were moved to {aside}.")
         return earlier
 
-    def _write_record(self) -> dict[str, Any]:
+    def _write_record(self) -> Json:
         job, domain = self.plan.job, self.plan.domain
         tracking = {
             **job.values["tracking"],
@@ -160,16 +124,18 @@ class Job:
             "overrides": [override for override in job.overrides if "tracking.uri" not in override],
             "algorithm_named": job.algorithm_named,
             "config_dir": job.config_dir,
+            "data_config_dir": job.data_config_dir,
+            "env_option": job.env_option,
             "model_keys": self.plan.actor_keys,
             "versions": run_versions(domain.packages),
             "git": git_state(Path(job.config_dir or os.getcwd())) or git_state(BUILT_IN),
         }
         write_json(self.directory / RECORD_FILE, record)
         text = yaml.safe_dump(record["config"], sort_keys=False, allow_unicode=True, default_flow_style=None)
-        (self.directory / "config.yaml").write_text(text, encoding="utf-8")
+        (self.directory / layout.CONFIG_FILE).write_text(text, encoding="utf-8")
         return record
 
-    def _start_tracking(self, record: dict[str, Any], earlier: Summary | None) -> None:
+    def _start_tracking(self, record: Json, earlier: Summary | None) -> None:
         plan, tracking = self.plan, self.plan.settings.tracking
         tags = {f"version.{name}": version for name, version in record["versions"].items()}
         tags |= {f"mlflow.source.git.{name}": value for name, value in record["git"].items()}
@@ -199,20 +165,21 @@ class Job:
             summary.metrics | {f"seconds/{phase}": s for phase, s in summary.seconds.items() if phase != "track"}
         )
         if summary.status != "killed":  # Whoever sent the signal will not wait for uploads.
-            for name in _FOLDERS:
+            for name in layout.FOLDERS:
                 tracker.log_files(self.directory / name, name)
             self._log_models()
-        for name in _FILES:
+        for name in layout.FILES:
             tracker.log_files(self.directory / name)
         tracker.close(summary.status, summary.error)
         summary.seconds["track"] = tracker.seconds
         summary.write(self.directory)
 
     def _log_models(self) -> None:
+        loaded = self.plan.agents.loaded if self.plan.agents else {}
         for model in self.summary.models:
             goal = goal_of(model["goal"])
             destination = "model" if goal is None else f"model/{goal_slug(goal)}"
-            files = self.plan.loaded.get(self.plan.goals[0] if goal is None else goal)
+            files = loaded.get(self.plan.goals[0] if goal is None else goal)
             sources = [Path(model["path"])] if files is None or files.manifest is not None else files.paths
             for source in sources:
                 self._tracker.log_files(source, destination)
@@ -223,17 +190,24 @@ def _is_requeue(error: BaseException) -> bool:
     return isinstance(error, SystemExit) and "SUBMITIT_EXECUTOR" in os.environ and error.code == -1
 
 
-def _parameters(config: dict[str, Any], plan: Plan) -> dict[str, Any]:
+def _parameters(config: Json, plan: Plan) -> Json:
     """The config without what did not act, since a parameter that is shown but unused would mislead."""
-    unused = {"pairs", "dry_run", "skip_finished"}
-    unused |= set() if any(spec.uses_dynamics for spec in plan.specs.values()) else {"dynamics"}
-    unused |= {"train", "curiosity", "guidance", "recipe"} if plan.loaded else set()
+    unused, agents = {"pairs", "dry_run", "skip_finished"}, plan.agents
+    if agents is None:
+        unused |= set(AGENT_SECTIONS)
+    elif agents.loaded:
+        unused |= {"train", "curiosity", "guidance", "recipe", "dynamics"}
+    elif not any(spec.uses_dynamics for spec in agents.specs.values()):
+        unused.add("dynamics")
+    if plan.stored is not None:
+        unused |= {"rollout", "device", "threads"}
+    if plan.recognition is None:
+        unused.add("assume")
     parameters = {key: value for key, value in config.items() if key not in unused}
-    parameters["env"] = {
-        **{k: v for k, v in config["env"].items() if k != "tasks"},
-        "goals": plan.goals,
-        "kwargs": plan.domain.kwargs,
-    }
+    env = {key: value for key, value in config["env"].items() if key != "tasks"}
+    parameters["env"] = {**env, "goals": plan.goals, "kwargs": plan.domain.kwargs}
     if config["env"]["goals"] is not None:
         parameters["env"]["task"] = None
-    return parameters | ({"algorithm": {"name": plan.algorithm}} if plan.loaded else {})
+    if agents is not None and agents.loaded:
+        parameters["algorithm"] = {"name": agents.algorithm}
+    return parameters

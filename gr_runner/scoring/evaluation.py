@@ -1,137 +1,130 @@
-"""Putting a recognizer through a dataset's queries, and keeping the results."""
+"""Putting a recognizer through a dataset's queries, and the metrics that come of it."""
 
+import functools
 import time
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+from collections import defaultdict
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.csv as pa_csv
-import pyarrow.parquet as pq
-from scipy.special import softmax
 
-from gr_runner import seeding
+from gr_runner.config.fractions import percent
 from gr_runner.dataset.reader import Dataset
-from gr_runner.errors import UserError
+from gr_runner.errors import ConfigError
 from gr_runner.media.video import Belief
-from gr_runner.observer.views import percent
-from gr_runner.recognition.base import Context, Recognizer, canonical
+from gr_runner.recognition.candidates import Candidates
 from gr_runner.recognition.nearest_goal import NearestGoal
-from gr_runner.scoring.verdicts import Verdicts
+from gr_runner.recognition.prepared import PreparedRecognizer
+from gr_runner.scoring.protocol import allowed_goals
+from gr_runner.scoring.verdicts import Verdicts, auroc
 from gr_runner.tools import stats
-from gr_runner.tools.files import write_json
-from gr_runner.types import Observation, goal_json, goal_label
+from gr_runner.types import goal_from_json, goal_json
 
-FORMAT_VERSION = 1
-_QUERIES_PER_CALL = 5000
+Cell = tuple[str, float]
+"""A mode and a fraction."""
+
+OUTSIDE = -1
+"""In place of a column, for a true goal that is no candidate."""
+
 _BELIEF_POINTS = 60
 
 
 class Evaluation:
-    def __init__(self, recognizer: Recognizer, context: Context, dataset: Dataset) -> None:
-        self._recognizer, self._dataset, self.goals = recognizer, dataset, dataset.goals
-        self.gives_probabilities = bool(getattr(recognizer, "gives_probabilities", False))
-        self._candidates = canonical(self.goals)
+    """A query whose true goal is no candidate is scored, but not judged: it counts only in `open_set_auroc`."""
+
+    def __init__(self, recognizer: PreparedRecognizer, candidates: Candidates, dataset: Dataset) -> None:
+        self._recognizer, self.candidates, self.dataset = recognizer, candidates, dataset
+        self.goals, self.gives_probabilities = candidates.goals, recognizer.gives_probabilities
         self.queries = dataset.queries()
-        truth = np.array([self.goals.index(query.goal) for query in self.queries])
+        self._episodes = np.array([query.episode for query in self.queries])
+        self._column_of = {goal: column for column, goal in enumerate(self.goals)}
+        truth = np.array([self._column_of.get(query.goal, OUTSIDE) for query in self.queries])
+        self._allowed = allowed_goals(dataset, self.goals)
+        allowed = None if self._allowed is None else self._allowed[self._episodes]
+        if allowed is not None:
+            truth[~allowed[np.arange(len(truth)), truth]] = OUTSIDE
+        self.judged = np.flatnonzero(truth != OUTSIDE)
+        """Rows of `queries`."""
+        if not len(self.judged):
+            raise ConfigError("No view's goal is among the candidates, so there is no accuracy. Widen assume.goals.")
         observations = [query.observation for query in self.queries]
 
-        times = [time.perf_counter()]
-        for phase in (recognizer.learn_domain, recognizer.adapt):
-            phase(context, list(self._candidates))
-            times.append(time.perf_counter())
-        self.verdicts = Verdicts(self._scores(recognizer, observations), truth)
-        self.seconds = dict(
-            zip(("learn_domain", "adapt", "query"), np.diff([*times, time.perf_counter()]), strict=True)
-        )
+        started = time.perf_counter()
+        self.verdicts = Verdicts(recognizer.scores(observations, allowed), truth)
+        self.seconds = {**recognizer.seconds, "query": time.perf_counter() - started}
+        is_open_set = len(self.judged) < len(self.queries)
+        self.doubt = recognizer.doubt(observations, self.verdicts.scores) if is_open_set else None
 
         self.baseline = None
-        if "states" in context.observe.channels:
-            nearest = NearestGoal()
-            nearest.learn_domain(context, self._candidates)
-            nearest.adapt(context, self._candidates)
-            self.baseline = Verdicts(self._scores(nearest, observations), truth)
+        if NearestGoal.fits(recognizer.context, self.goals):
+            scores = PreparedRecognizer(NearestGoal(), recognizer.context, self.goals).scores(observations, allowed)
+            self.baseline = Verdicts(scores, truth)
 
-    def _scores(self, recognizer: Recognizer, observations: Sequence[Observation]) -> np.ndarray:
-        """The dataset is ordered by goal, so the queries are shuffled first."""
-        order = seeding.stream(0, "queries").permutation(len(observations))
-        scores = np.empty((len(observations), len(self.goals)))
-        for rows in np.array_split(order, -(-len(order) // _QUERIES_PER_CALL)):
-            given = np.asarray(recognizer.score([observations[row] for row in rows]), dtype=float)
-            if given.shape != (len(rows), len(self.goals)) or np.isnan(given).any():
-                raise UserError(
-                    f"{type(recognizer).__name__}.score must return numbers, no NaN, of shape (observations, goals) = "
-                    f"{len(rows), len(self.goals)}. It returned shape {given.shape} with {np.isnan(given).sum()} NaN."
-                )
-            scores[rows] = given
-        return scores[:, [self._candidates.index(goal) for goal in self.goals]]
+    @functools.cached_property
+    def _all_cells(self) -> dict[Cell, np.ndarray]:
+        rows: dict[Cell, list[int]] = defaultdict(list)
+        for row, query in enumerate(self.queries):
+            rows[query.mode, query.fraction].append(row)
+        return {cell: np.array(its_rows) for cell, its_rows in rows.items()}
 
-    def cells(self) -> dict[tuple[str, float], np.ndarray]:
-        """The rows of each mode and fraction: one for each episode."""
-        views = [(query.mode, query.fraction) for query in self.queries]
-        return {view: np.array([other == view for other in views]) for view in dict.fromkeys(views)}
+    @functools.cached_property
+    def cells(self) -> dict[Cell, np.ndarray]:
+        """The judged rows of each mode and fraction that has any."""
+        judged = {cell: rows[self.verdicts.truth[rows] != OUTSIDE] for cell, rows in self._all_cells.items()}
+        return {cell: rows for cell, rows in judged.items() if len(rows)}
+
+    @property
+    def chance(self) -> float:
+        if self._allowed is None:
+            return 1 / len(self.goals)
+        return float(np.mean(1 / self._allowed[np.unique(self._episodes[self.judged])].sum(axis=1)))
 
     def accuracy(self, verdicts: Verdicts, rows: np.ndarray) -> stats.Estimate:
-        """Resamples episodes within each goal, and never the views of one episode apart."""
-        episodes = np.array([query.episode for query in self.queries])[rows]
-        credit = np.bincount(episodes, verdicts.credit[rows]) / np.bincount(episodes)
-        goal = np.bincount(episodes, verdicts.truth[rows]) / np.bincount(episodes)
-        return stats.bootstrap([credit[goal == index].tolist() for index in range(len(self.goals))])
+        """Every episode weighs the same. They are resampled within each goal, and never the views of one apart."""
+        episodes, position = np.unique(self._episodes[rows], return_inverse=True)
+        credit = np.bincount(position, verdicts.where(rows).credit) / np.bincount(position)
+        strata: dict[str, list[float]] = {goal_json(goal): [] for goal in self.dataset.goals}
+        for episode, its_credit in zip(episodes, credit, strict=True):
+            strata[self.dataset.episodes[episode]["goal"]].append(its_credit)
+        return stats.bootstrap([credits for credits in strata.values() if credits])
 
     def metrics(self) -> dict[str, float]:
-        metrics = {"chance": 1 / len(self.goals)} | {f"seconds/{name}": value for name, value in self.seconds.items()}
-        places = {f"{mode}/{percent(fraction)}": rows for (mode, fraction), rows in self.cells().items()}
-        for place, rows in {**places, "all": np.ones(len(self.queries), bool)}.items():
+        metrics = {"chance": self.chance} | {f"seconds/{name}": value for name, value in self.seconds.items()}
+        for place, rows in _by_place(self.cells, self.judged).items():
             verdicts, accuracy = self.verdicts.where(rows), self.accuracy(self.verdicts, rows)
-            values = {"accuracy": accuracy.value, "accuracy_low": accuracy.low, "accuracy_high": accuracy.high}
-            values |= {
+            values = {
+                "accuracy": accuracy.value,
+                "accuracy_low": accuracy.low,
+                "accuracy_high": accuracy.high,
                 "rank": verdicts.rank.mean(),
                 "tie_rate": (verdicts.ties > 1).mean(),
                 "macro_f1": verdicts.macro_f1,
             }
             if self.baseline:
-                values["nearest_goal"] = self.baseline.credit[rows].mean()
+                values["nearest_goal"] = self.accuracy(self.baseline, rows).value
             metrics |= {f"{name}/{place}": value for name, value in values.items()}
         if self.gives_probabilities:
-            metrics["calibration_error"] = self.verdicts.calibration_error
+            metrics["calibration_error"] = self.verdicts.where(self.judged).calibration_error
+        if self.doubt is not None:
+            is_outside = self.verdicts.truth == OUTSIDE
+            metrics["open_set_episodes"] = len(np.unique(self._episodes[is_outside]))
+            for place, rows in _by_place(self._all_cells, np.arange(len(self.queries))).items():
+                metrics[f"open_set_auroc/{place}"] = auroc(self.doubt[rows], is_outside[rows])
         return {f"recognition/{name}": float(value) for name, value in metrics.items() if np.isfinite(value)}
 
     def belief(self, episode: int) -> Belief:
-        """As ever longer prefixes are seen. Scores that are no probabilities go through a standardised softmax."""
-        length = self._dataset.episodes[episode]["length"]
-        steps = np.unique(np.linspace(0, length - 1, _BELIEF_POINTS).round().astype(int))
-        scores = self._scores(
-            self._recognizer, [self._dataset.observation(episode, np.arange(step + 1)) for step in steps]
-        )
-        if not self.gives_probabilities:
-            scores = np.nan_to_num(scores, neginf=-1e30, posinf=1e30)
-            scores = softmax(
-                2 * (scores - scores.mean(1, keepdims=True)) / (scores.std(1, keepdims=True) + 1e-12), axis=1
-            )
-        true_index = self.goals.index(self._dataset.trajectory(episode).goal)
-        return Belief(steps, scores, [goal_label(goal) for goal in self.goals], true_index)
+        """As ever longer prefixes are seen."""
+        whole, goal = self.dataset.watched(episode), goal_from_json(self.dataset.episodes[episode]["goal"])
+        steps = np.unique(np.linspace(0, len(whole) - 1, _BELIEF_POINTS).round().astype(int))
+        prefixes = [self.dataset.observer.cut(whole, np.arange(step + 1)) for step in steps]
+        allowed = None if self._allowed is None else self._allowed[[episode] * len(steps)]
+        labels = [self.candidates.label(candidate) for candidate in self.goals]
+        weights = self._recognizer.beliefs(prefixes, allowed)
+        return Belief(steps, weights, labels, self._column_of.get(goal), self.candidates.label(goal))
 
-    def write(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        verdicts, labels = self.verdicts, [goal_json(goal) for goal in self.goals]
-        columns: dict[str, Any] = {
-            "episode": [query.episode for query in self.queries],
-            "goal": [labels[index] for index in verdicts.truth],
-            "mode": [query.mode for query in self.queries],
-            "fraction": [query.fraction for query in self.queries],
-            "predicted": [labels[row.argmax()] if row.max() == 1 else None for row in verdicts.shares],
-            "credit": verdicts.credit,
-            "rank": verdicts.rank,
-            "ties": verdicts.ties,
-        }
-        if self.baseline:
-            columns["nearest_goal_credit"] = self.baseline.credit
-        columns |= {f"score.{label}": verdicts.scores[:, index] for index, label in enumerate(labels)}
-        pq.write_table(pa.table(columns), folder / "queries.parquet")
-        pa_csv.write_csv(pa.table(columns), folder / "queries.csv")
-        confusion = {
-            f"{m}/{percent(f)}": verdicts.where(rows).confusion.tolist() for (m, f), rows in self.cells().items()
-        }
-        facts = {"goals": self.goals, "dataset_digest": self._dataset.manifest["digest"], "confusion": confusion}
-        write_json(folder / "results.json", {"format_version": FORMAT_VERSION, **facts, "metrics": self.metrics()})
+
+def place_of(cell: Cell) -> str:
+    """As it ends a metric's name."""
+    return f"{cell[0]}/{percent(cell[1])}"
+
+
+def _by_place(cells: dict[Cell, np.ndarray], every_row: np.ndarray) -> dict[str, np.ndarray]:
+    return {**{place_of(cell): rows for cell, rows in cells.items()}, "all": every_row}

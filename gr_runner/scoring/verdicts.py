@@ -1,5 +1,6 @@
 """From scores to accuracy, rank, F1 and calibration. Goals are column numbers here, so they match by identity."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,7 @@ _CALIBRATION_BINS = 10
 
 @dataclass(frozen=True)
 class Verdicts:
-    """For (queries, goals) scores and the column of each query's true goal."""
+    """For (queries, goals) scores and the column of each query's true goal. NaN marks a goal that was no candidate."""
 
     scores: np.ndarray
     truth: np.ndarray
@@ -17,10 +18,10 @@ class Verdicts:
     def _equal(self, reference: np.ndarray) -> np.ndarray:
         return np.isclose(self.scores, reference[:, None], rtol=1e-9, atol=0)
 
-    @property
+    @functools.cached_property
     def shares(self) -> np.ndarray:
         """The answer, split evenly among the best-scored goals."""
-        best = self._equal(self.scores.max(axis=1))
+        best = self._equal(np.nanmax(self.scores, axis=1))
         return best / best.sum(axis=1, keepdims=True)
 
     @property
@@ -45,16 +46,17 @@ class Verdicts:
 
     @property
     def macro_f1(self) -> float:
+        """Over the goals that are ever the truth or the answer."""
         confusion = self.confusion
-        return float(np.mean(2 * confusion.diagonal() / np.maximum(confusion.sum(0) + confusion.sum(1), 1e-12)))
+        mentions = confusion.sum(axis=0) + confusion.sum(axis=1)
+        return float(np.mean(2 * confusion.diagonal()[mentions > 0] / mentions[mentions > 0]))
 
     def calibration(self) -> np.ndarray:
         """Rows of (mean confidence, accuracy, share of the queries) for each occupied bin. Scores are probabilities."""
-        confidence, credit = self.scores.max(axis=1), self.credit
+        confidence, credit = np.nanmax(self.scores, axis=1), self.credit
         bins = np.minimum((confidence * _CALIBRATION_BINS).astype(int), _CALIBRATION_BINS - 1)
-        return np.array(
-            [[confidence[at].mean(), credit[at].mean(), at.mean()] for at in (bins == b for b in np.unique(bins))]
-        )
+        occupied = [bins == number for number in np.unique(bins)]
+        return np.array([[confidence[rows].mean(), credit[rows].mean(), rows.mean()] for rows in occupied])
 
     @property
     def calibration_error(self) -> float:
@@ -63,3 +65,13 @@ class Verdicts:
 
     def where(self, rows: np.ndarray) -> "Verdicts":
         return Verdicts(self.scores[rows], self.truth[rows])
+
+
+def auroc(doubt: np.ndarray, is_outside: np.ndarray) -> float:
+    """The chance that a query from outside the candidates gets more doubt than one from inside; a tie is half."""
+    from scipy.stats import mannwhitneyu  # Slow to import, and rarely needed.
+
+    outside, inside = doubt[is_outside], doubt[~is_outside]
+    if not len(outside) or not len(inside):
+        return np.nan
+    return float(mannwhitneyu(outside, inside, method="asymptotic").statistic / (len(outside) * len(inside)))

@@ -6,13 +6,14 @@ import json
 import traceback
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig
 
 from gr_runner.agents.cache import ModelCache
-from gr_runner.config.composer import JobConfig
+from gr_runner.config.resolving import JobConfig
 from gr_runner.errors import UserError, describe
+from gr_runner.records.layout import RunFolder
 from gr_runner.records.summary import FORMAT_VERSION, Summary
 from gr_runner.runner.job import Job
 from gr_runner.runner.plan import Plan
@@ -71,7 +72,7 @@ class Worker:
     waiting_room: Path
     defers: bool
 
-    def __call__(self, config: Any) -> None:
+    def __call__(self, config: DictConfig) -> None:
         self._take(Path(HydraConfig.get().runtime.output_dir))
         while directory := self._claim_ready():
             self._take(directory)
@@ -87,7 +88,7 @@ class Worker:
                 write_json(self.waiting_room / f"{json_digest(note)}.json", note)
                 return
             console.say(f"[{order['name']}] started")
-            job = Job(plan, directory, order["name"], order["parent_run_id"])
+            job = Job(plan, RunFolder(directory), order["name"], order["parent_run_id"])
             job.execute()
         except (Exception, SystemExit) as error:  # With sys.exit, one job would end all the others.
             if job is not None and job.summary.status == "killed":

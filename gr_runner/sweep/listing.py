@@ -16,7 +16,7 @@ def print_dry_run(jobs: Sequence[SweepJob]) -> None:
     for job in jobs:
         new = {key: label for key, label in job.missing_models.items() if key not in to_train}
         counts = {"to train": len(new), "shared": len(job.missing_models) - len(new), "cached": job.cached_models}
-        models = ", ".join(f"{count} {what}" for what, count in counts.items() if count) or "loaded"
+        models = ", ".join(f"{count} {what}" for what, count in counts.items() if count) or "none needed"
         rows.append(
             [
                 job.number,

@@ -17,8 +17,8 @@ from gr_runner.config.overrides import key_of
 from gr_runner.config.schema import RunSettings
 from gr_runner.errors import ConfigError, UserError, describe
 from gr_runner.records.summary import FORMAT_VERSION, SWEEP_FILE
-from gr_runner.runner.job import sigterm_raises
-from gr_runner.runner.plan import Plan
+from gr_runner.runner.plan import Plan, job_config
+from gr_runner.runner.process import sigterm_raises
 from gr_runner.sweep.jobs import SweepJob
 from gr_runner.sweep.launching import Launching, apply_presets, launcher_name
 from gr_runner.sweep.listing import outcome_of
@@ -86,7 +86,8 @@ class Sweep:
             config = self._composer.compose([*self._config.hydra.overrides.hydra, *overrides])
             config.hydra.job.num = config.hydra.job.id = number
             directory = self.directory / str(config.hydra.sweep.subdir)
-            plan = Plan(self._composer.job_config(config))
+            plan = Plan(job_config(self._composer, config))
+            plan.check_directory(self.directory, "hydra.sweep.dir")
         except UserError as error:
             return SweepJob(number, name, directory, error=str(error))
         self._first_plan = self._first_plan or plan

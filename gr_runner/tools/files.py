@@ -6,7 +6,7 @@ import json
 import os
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,7 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
-def write_json(path: Path, content: Any) -> None:
+def write_json(path: Path, content: object) -> None:
     with replacing(path) as scratch:
         scratch.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
 
@@ -51,7 +51,7 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def json_digest(content: Any) -> str:
+def json_digest(content: object) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
 
 
@@ -67,6 +67,30 @@ def require_writable(folder: Path, key: str) -> None:
         ) from None
 
 
+def set_aside(folder: Path, names: Iterable[str]) -> Path | None:
+    """Moves those that exist into a new folder under `.earlier/`, and returns that."""
+    present = [folder / name for name in names if (folder / name).exists()]
+    if not present:
+        return None
+    taken = [int(earlier.name) for earlier in folder.glob(".earlier/*") if earlier.name.isdigit()]
+    aside = folder / ".earlier" / str(max(taken, default=0) + 1)
+    aside.mkdir(parents=True)
+    for path in present:
+        path.rename(aside / path.name)
+    return aside
+
+
 def slug(text: str) -> str:
     """Text made safe for a file name or an MLflow metric name."""
     return re.sub(r"[^A-Za-z0-9.-]+", "_", text).strip("_.") or "_"
+
+
+def spreadsheet_text(text: str) -> str:
+    """For a CSV cell: a spreadsheet would run text that starts like a formula."""
+    if text[:1] not in tuple("=+-@\t\r") or text == "-":
+        return text
+    try:
+        float(text)
+    except ValueError:
+        return f"'{text}"
+    return text

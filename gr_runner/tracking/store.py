@@ -8,9 +8,11 @@ import tempfile
 import urllib.error
 import urllib.parse
 import urllib.request
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
@@ -18,6 +20,9 @@ from gr_runner.errors import ConfigError, UserError
 from gr_runner.records.summary import Summary, is_dead
 from gr_runner.tools import console
 from gr_runner.tools.files import slug
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
 
 PROCESS_TAG = "gr_runner.process"
 DIRECTORY_TAG = "gr_runner.directory"
@@ -34,7 +39,7 @@ QUIET_ENVIRONMENT = {
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 
 
-def import_mlflow() -> Any:
+def import_mlflow() -> ModuleType:
     for name, value in QUIET_ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     with console.silenced():
@@ -94,7 +99,7 @@ class Store:
                     "correct the address (it may come from MLFLOW_TRACKING_URI), or set tracking.uri=null."
                 ) from None
 
-    def client(self) -> Any:
+    def client(self) -> "MlflowClient":
         mlflow = import_mlflow()
         with self._lock(), self._explained():
             if self.database is not None and not self.database.exists():
@@ -103,7 +108,7 @@ class Store:
                 _follow_move(self.database, (self.output_root / "mlartifacts").as_uri())
             return mlflow.MlflowClient(self.uri)
 
-    def experiment_id(self, client: Any, name: str) -> str:
+    def experiment_id(self, client: "MlflowClient", name: str) -> str:
         from mlflow.exceptions import MlflowException
 
         with self._lock(), self._explained():
@@ -111,9 +116,12 @@ class Store:
             if experiment is None:
                 location = None if self.is_server else (self.output_root / "mlartifacts").as_uri()
                 tags = {"mlflow.experimentKind": "custom_model_development"}
-                with contextlib.suppress(MlflowException):  # A job on another machine may have just made it.
+                try:
                     return str(client.create_experiment(name, location, tags))
-                experiment = client.get_experiment_by_name(name)
+                except MlflowException:  # A job on another machine may have just made it.
+                    experiment = client.get_experiment_by_name(name)
+                    if experiment is None:
+                        raise
             if experiment.lifecycle_stage == "deleted":
                 raise ConfigError(
                     f"tracking.experiment={name} was deleted, and MLflow keeps its name reserved. Choose another, "
@@ -126,22 +134,40 @@ class Store:
         latest = client.search_runs([e.experiment_id for e in client.search_experiments()], max_results=1)
         return str(latest[0].info.experiment_id) if latest else "0"
 
+    def directory_of(self, run_id: str) -> Path | None:
+        """Where the run wrote its folder, perhaps on another machine."""
+        with self._fetching(run_id, "artifacts"):
+            directory = self.client().get_run(run_id).data.tags.get(DIRECTORY_TAG)
+        return None if directory is None else Path(directory)
+
     def download(self, run_id: str, artifact: str) -> Path:
-        """A run's artifact folder, fetched to `downloads/` under the output root."""
+        """A run's artifact folder, in `downloads/` under the output root. A finished run's is fetched only once."""
         target = self.output_root / "downloads" / slug(run_id)
-        client = self.client()
-        target.mkdir(parents=True, exist_ok=True)
-        try:
+        fetched = target / f".fetched-{slug(artifact)}"
+        with self._fetching(run_id, artifact or "artifacts"):
+            client = self.client()
+            has_finished = client.get_run(run_id).info.status == "FINISHED"
+            target.mkdir(parents=True, exist_ok=True)
             with FileLock(f"{target}.lock"):
-                client.get_run(run_id)
-                return Path(client.download_artifacts(run_id, artifact, str(target)))
+                if not (fetched.exists() and (target / artifact).exists()):
+                    client.download_artifacts(run_id, artifact, str(target))
+                if has_finished:
+                    fetched.touch()
+        return target / artifact
+
+    @contextlib.contextmanager
+    def _fetching(self, run_id: str, what: str) -> Iterator[None]:
+        try:
+            yield
+        except UserError:
+            raise
         except Exception as error:
             raise UserError(
-                f"The MLflow store {without_password(self.uri)} has no run {run_id} with '{artifact or 'artifacts'}' "
+                f"The MLflow store {without_password(self.uri)} has no run {run_id} with '{what}' "
                 f"({str(error).splitlines()[0]}). Check the id, and the store: output_root or tracking.uri."
             ) from None
 
-    def _lock(self) -> Any:
+    def _lock(self) -> contextlib.AbstractContextManager[object]:
         """Processes that set up one SQLite file at once crash in its migration."""
         if self.database is None:
             return contextlib.nullcontext()
@@ -149,7 +175,7 @@ class Store:
         return FileLock(f"{self.database}.lock")
 
     @contextlib.contextmanager
-    def _explained(self) -> Any:
+    def _explained(self) -> Iterator[None]:
         try:
             yield
         except UserError:
@@ -194,7 +220,7 @@ def _follow_move(database: Path, artifacts: str) -> None:
                 )
 
 
-def close_dead_runs(client: Any, experiment_id: str) -> None:
+def close_dead_runs(client: "MlflowClient", experiment_id: str) -> None:
     """SIGKILL leaves a run RUNNING. Only processes of this machine can be known to be dead."""
     for run in client.search_runs([experiment_id], "attributes.status = 'RUNNING'", max_results=5000):
         tags = run.data.tags

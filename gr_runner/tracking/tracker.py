@@ -9,8 +9,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
+from gr_runner.config.sections import flatten
 from gr_runner.errors import describe
-from gr_runner.records.record import flatten
 from gr_runner.records.summary import process_identity
 from gr_runner.tracking.store import DIRECTORY_TAG, PROCESS_TAG, Store, close_dead_runs, import_mlflow
 

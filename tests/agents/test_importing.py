@@ -225,7 +225,10 @@ def test_the_zoos_root_its_ids_and_its_checkpoints(ppo, tmp_path, capsys):
 
     def chosen(*overrides):
         return (
-            plan(*PENDULUM, f"model.path={tmp_path}", *overrides).loaded[None].weights.relative_to(tmp_path).as_posix()
+            plan(*PENDULUM, f"model.path={tmp_path}", *overrides)
+            .agents.loaded[None]
+            .weights.relative_to(tmp_path)
+            .as_posix()
         )
 
     assert (chosen(), chosen("model.exp_id=2")) == (

@@ -3,7 +3,7 @@ import shutil
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from support import SMOKE, client
+from support import EXAMPLES, FEINT, SMOKE, client
 
 from gr_runner.cli import main
 from gr_runner.config import composer
@@ -13,7 +13,7 @@ def test_reproduce_needs_only_the_record(smoke, root, tmp_path, monkeypatch, cap
     shutil.copytree(smoke.directory, tmp_path / "moved")
     shutil.copytree(composer.BUILT_IN, tmp_path / "conf")
     (tmp_path / "conf/noise/random_optimalism.yaml").write_text("name: x\n_target_: gr_runner.rollout.noise.NoNoise\n")
-    monkeypatch.setattr(composer.Composer.__init__, "__defaults__", (None, "config", str(tmp_path / "conf")))
+    monkeypatch.setattr(composer.Composer, "of", lambda _: composer.Composer(config_path=str(tmp_path / "conf")))
     assert main(["reproduce", str(tmp_path / "moved")]) == 0
     assert "Using 1 cached model" in (output := capsys.readouterr().out) and "Identical" in output
     assert main(["reproduce", smoke.mlflow_run_id, "--retrain", f"output_root={root}"]) == 0
@@ -43,3 +43,12 @@ def test_a_moved_output_root_still_opens_whole(run, tmp_path):
     assert client(tmp_path / "after 100%").list_artifacts(result.mlflow_run_id, "dataset")
     assert main(["reproduce", str(tmp_path / "after 100%" / result.directory.relative_to(tmp_path / "before"))]) == 0
     assert not (tmp_path / "before").exists()
+
+
+def test_other_scores_are_a_difference(run, tmp_path, capsys):
+    folder = run(*FEINT, "recognizer=heading", f"hydra.run.dir={tmp_path}", config_dir=EXAMPLES).directory
+    assert main(["reproduce", str(folder)]) == 0
+    record = json.loads((folder / "record.json").read_text())
+    record["config"]["recognizer"]["window"] = 2
+    (folder / "record.json").write_text(json.dumps(record))
+    assert main(["reproduce", str(folder)]) == 1 and "in queries.parquet was" in capsys.readouterr().out

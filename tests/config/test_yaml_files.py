@@ -1,5 +1,5 @@
 import pytest
-from support import plan, refusal
+from support import REPOSITORY, plan, refusal
 
 EXPERIMENT = "# @package _global_\nseed: 7\nenv:\n  goals: [(5, 5), 7x4]\nobserve:\n  fractions: [30%, 1]\n"
 
@@ -52,3 +52,15 @@ def test_a_shadowed_file_is_not_silently_ignored(tmp_path):
     (tmp_path / "noise").mkdir()
     (tmp_path / "noise" / "gaussian.yml").write_text("std: 5\n")
     assert "shadowed by the built-in noise/gaussian" in refusal("noise=gaussian", config_dir=tmp_path)
+
+
+def test_a_users_file_wins_over_a_built_in_that_came_later(tmp_path, capsys):
+    (tmp_path / "env").mkdir()
+    (tmp_path / "env/none.yml").write_text((REPOSITORY / "conf/env/parking.yaml").read_text())
+    assert plan("env=none", config_dir=tmp_path).goals == [1, 11, 21]
+    assert capsys.readouterr().out.count(f"Using your {tmp_path}/env/none.yml") == 1
+
+
+def test_a_config_yaml_in_the_users_folder_does_not_replace_ours(tmp_path):
+    (tmp_path / "config.yaml").write_text("seed: 9\n")
+    assert plan(config_dir=tmp_path).settings.seed == 0

@@ -7,6 +7,7 @@ from support import SMOKE, plan, refusal, same_episode
 
 import gr_runner
 from gr_runner.media import video
+from gr_runner.rollout.actor import PolicyActor
 from gr_runner.rollout.episode import EpisodeLoop
 from gr_runner.rollout.noise import Epsilon
 from gr_runner.tools import console
@@ -130,11 +131,11 @@ def test_every_task_is_valid_and_episodes_leave_no_trace_in_the_simulator(name, 
     used, fresh = (EpisodeLoop(domain, domain.make(), Epsilon(epsilon=1), 0, max_steps=40) for _ in range(2))
     policy = Idle(used.env.action_space)
     for goal in others:
-        used.attempt(policy, goal, 0)
-    episode = used.attempt(policy, first, 0)
-    assert same_episode(episode, fresh.attempt(policy, first, 0))
+        used.attempt(PolicyActor(policy), goal, 0)
+    episode = used.attempt(PolicyActor(policy), first, 0)
+    assert same_episode(episode, fresh.attempt(PolicyActor(policy), first, 0))
     assert np.array_equal(episode.states["desired_goal"][-1], domain.goal_vector(first))
-    short = EpisodeLoop(domain, used.env, Epsilon(epsilon=1), 0, max_steps=3).attempt(policy, first, 0)
+    short = EpisodeLoop(domain, used.env, Epsilon(epsilon=1), 0, max_steps=3).attempt(PolicyActor(policy), first, 0)
     assert video.record(domain, [(short, tmp_path / "clip.webm", None)]) is None and (tmp_path / "clip.webm").is_file()
 
 

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 from gymnasium import spaces
 from scipy import stats
-from support import EXAMPLES, plan, refusal, summary
+from support import EXAMPLES, GRAML, plan, refusal, summary
 
 import gr_runner
 from gr_runner.agents.policy.table import TabularAgent
@@ -16,7 +16,6 @@ from gr_runner.recognition.bayes import action_log_likelihood, fit_temperatures
 from gr_runner.recognition.graml import similarity
 from gr_runner.types import ContinuousActions, DiscreteActions, Observation
 
-GRAML = ["recognizer=graml", "recognizer.pairs=8000", "recognizer.base_goals=8", "recognizer.base_episodes=6"]
 CASES = {
     "bayes": ["env=puck", "recognizer=bayes", "recognizer.agents=2"],
     "bayes on states alone": [
@@ -36,6 +35,7 @@ CASES = {
     "aura": ["env=puck", "recognizer=aura", "recognizer.region=0.3", "recognizer.fine_tune_steps=1000"],
     "graml": ["env=puck", *GRAML],
     "graml on actions alone": ["env=puck", *GRAML, "observe.channels=[actions]"],
+    "vote": ["env=puck", "recognizer=vote", "observe.modes=[prefix,suffix]"],
     "nearest_goal": ["env=puck", "recognizer=nearest_goal"],
     "graql": ["env=minigrid_lava", "recognizer=graql"],
     "graql divergence": ["env=minigrid_lava", "recognizer=graql", "recognizer.measure=divergence_point"],
@@ -46,9 +46,10 @@ CASES = {
 
 def adapted(root, overrides, goals=None):
     checked = plan(f"output_root={root}", *overrides, config_dir=EXAMPLES)
-    for phase in (checked.recognizer.learn_domain, checked.recognizer.adapt):
-        phase(checked.recognition_context(), goals or checked.goals)
-    return checked.recognizer
+    recognizer = checked.recognition.build()
+    for phase in (recognizer.learn_domain, recognizer.adapt):
+        phase(checked.recognition.context(), goals or checked.goals)
+    return recognizer
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -60,6 +61,7 @@ def test_a_recognizer_is_far_above_chance_and_honest(case, run, root, tmp_path):
         m["key"] for m in facts["recognizer_models"]
     }
 
+    gr_runner.check_recognizer([f"output_root={root}", *CASES[case]], EXAMPLES)
     data = gr_runner.load_dataset(result.directory)
     stored = (
         pq.read_table(result.directory / "recognition/queries.parquet").to_pandas().filter(like="score.").to_numpy()
@@ -119,8 +121,8 @@ def test_the_actor_is_never_the_recognizers_own_model():
 
 def with_agents(overrides, agents, goals):
     checked = plan(*overrides)
-    recognizer = checked.recognizer
-    recognizer._context, recognizer._goals, recognizer._agents = checked.recognition_context(), goals, agents
+    recognizer = checked.recognition.build()
+    recognizer._context, recognizer._goals, recognizer._agents = checked.recognition.context(), goals, agents
     return recognizer
 
 
@@ -134,7 +136,7 @@ def with_agents(overrides, agents, goals):
 )
 def test_graqls_measures_on_a_case_worked_by_hand(measure, expected):
     """The two states look alike to the agent's own eyes, and the tables still keep them apart."""
-    space, states = plan("env=minigrid_lava").observation_space, np.array([[3, 2, 1], [3, 3, 1]])
+    space, states = plan("env=minigrid_lava").scene.observation_space, np.array([[3, 2, 1], [3, 3, 1]])
     tables = [
         {(3, 2, 1, 1, 3): [1, 0], (3, 3, 1, 1, 3): [0.5, 0.5]},
         {(3, 2, 1, 6, 5): [0, 1], (3, 3, 1, 6, 5): [0, 1]},

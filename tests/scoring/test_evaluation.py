@@ -1,10 +1,9 @@
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from support import EXAMPLES, plan
+from support import EXAMPLES, plugin, queries_of, summary
 
 import gr_runner
-from gr_runner.scoring.evaluation import Evaluation
 from gr_runner.scoring.verdicts import Verdicts
 
 
@@ -33,15 +32,13 @@ def test_results_reach_the_folder_and_the_video(run):
 
 
 @pytest.fixture(scope="module")
-def evaluate(run):
-    import plugins
-
-    data = gr_runner.load_dataset(run("env=minigrid_lava").directory)
-    return lambda name: Evaluation(getattr(plugins, name)(), plan("env=minigrid_lava").recognition_context(), data)
+def evaluate(run, lava):
+    stored = f"data.path={lava.directory}"
+    return lambda name, *overrides: run(stored, *plugin(name), *overrides)
 
 
 def test_a_constant_recognizer_scores_exactly_chance(evaluate):
-    metrics = evaluate("Constant").metrics()
+    metrics = evaluate("Constant").metrics
     assert {round(value, 12) for name, value in metrics.items() if "/accuracy/" in name} == {round(1 / 3, 12)}
     assert (metrics["recognition/rank/all"], metrics["recognition/tie_rate/all"]) == (2, 1)
 
@@ -79,3 +76,35 @@ def test_judging_on_a_case_worked_by_hand():
     assert verdicts.confusion.tolist() == [[1, 0, 1], [0.5, 0.5, 0], [0, 0, 1]]
     assert verdicts.macro_f1 == pytest.approx((2 / 3.5 + 1 / 1.5 + 2 / 3) / 3)
     assert verdicts.calibration_error == pytest.approx(0.5 * abs(0.725 - 0.5) + 0.25 * 0.05 + 0.25 * 0.05)
+
+
+def test_episodes_toward_no_candidate_leave_the_accuracy_and_enter_the_auroc(run, lava):
+    result = run(f"data.path={lava.directory}", "recognizer=nearest_goal", "assume.goals=[[4,7],[7,1],[6,5]]")
+    table, metrics = queries_of(result), result.metrics
+    outside = table["goal"] == "[1, 3]"
+    assert table["credit"].isna().equals(outside) and metrics["recognition/open_set_episodes"] == 10
+    assert list(table.filter(like="score.")) == ["score.[4, 7]", "score.[7, 1]", "score.[6, 5]"]
+    assert metrics["recognition/accuracy/all"] == pytest.approx(table["credit"].mean())
+    doubt = -table.filter(like="score.").max(axis=1).to_numpy()
+    gaps = doubt[outside][:, None] - doubt[~outside]
+    assert metrics["recognition/open_set_auroc/all"] == pytest.approx(np.mean((gaps > 0) + 0.5 * (gaps == 0)))
+    assert metrics["recognition/open_set_auroc/prefix/100"] == 1 and summary(result.directory)["warnings"] == []
+
+
+def test_a_recognizers_own_doubt_is_used(evaluate):
+    assumed = "assume.goals=[[4,7],[6,5]]"
+    assert evaluate("Constant", assumed).metrics["recognition/open_set_auroc/prefix/100"] == 0.5
+    assert evaluate("SureOfNothing", assumed).metrics["recognition/open_set_auroc/prefix/100"] == 1
+
+
+def test_added_candidates_lower_chance_and_leave_no_open_set(evaluate):
+    metrics = evaluate("Constant", "assume.goals=[[1,3],[6,5],[4,7],[7,1]]").metrics
+    assert (metrics["recognition/chance"], metrics["recognition/accuracy/all"]) == (0.25, 0.25)
+    assert not any("open_set" in name for name in metrics)
+
+
+def test_a_prior_weighs_the_posterior_in_the_order_of_the_candidates(evaluate):
+    table = queries_of(evaluate("Spy", "assume.goals=[[6,5],[1,3],[4,7]]", "assume.prior=[5,2,1]"))
+    assert table.loc[0, ["score.[6, 5]", "score.[1, 3]", "score.[4, 7]"]].tolist() == pytest.approx(
+        [5 / 8, 2 / 8, 1 / 8]
+    )

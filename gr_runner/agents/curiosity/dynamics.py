@@ -9,10 +9,19 @@ from stable_baselines3.common.torch_layers import create_mlp
 from torch import nn
 from torch.nn import functional
 
-from gr_runner.agents.policy.inputs import entries_of
 from gr_runner.agents.store import entry
 from gr_runner.errors import ModelError
-from gr_runner.types import Action, ContinuousActions, DiscreteActions, Json, Policy, State, States, map_states
+from gr_runner.types import (
+    Action,
+    ContinuousActions,
+    DiscreteActions,
+    Json,
+    Policy,
+    State,
+    States,
+    map_states,
+    state_parts,
+)
 
 FORMAT_VERSION = 1
 _MIN_SCALE = 1e-6
@@ -146,7 +155,7 @@ class Guide:
         """Batches, in the environment's units."""
         if alpha == 0 or not self._dynamics.calibrated:
             return actions
-        offsets = _rows(entries_of(observations)["desired_goal"]) - self._features.achieved(observations)
+        offsets = _rows(state_parts(observations)["desired_goal"]) - self._features.achieved(observations)
         advice = self._dynamics.toward(self._features.states(observations), offsets)
         mixed = blend((actions - self._middle) / self._half, advice, alpha) * self._half + self._middle
         return mixed.astype(self._space.dtype).clip(self._space.low, self._space.high)

@@ -13,12 +13,11 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepR
 
 from gr_runner import seeding
 from gr_runner.agents.curiosity.dynamics import Dynamics, Features, Guide, GuidedPolicy, load_dynamics
-from gr_runner.agents.policy.inputs import entries_of
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.agents.store import entry
 from gr_runner.envs.spaces import parts_of
 from gr_runner.errors import ModelError
-from gr_runner.types import Policy, States, map_states
+from gr_runner.types import Policy, States, map_states, state_parts
 
 _MIN_MEAN_ERROR = 1e-12
 
@@ -88,8 +87,8 @@ class Exploration(VecEnvWrapper):
         # A finished environment already shows its next episode, and no transition may span the two.
         outcomes = map_states(np.copy, _states(observations))
         for index in np.flatnonzero(dones):
-            for key, last in entries_of(infos[index]["terminal_observation"]).items():
-                entries_of(outcomes)[key][index] = last
+            for key, last in state_parts(infos[index]["terminal_observation"]).items():
+                state_parts(outcomes)[key][index] = last
         self._record(outcomes, infos)
         self._observations = _states(observations)
         self._steps += self.num_envs

@@ -7,10 +7,19 @@ import numpy as np
 from gymnasium import spaces
 from scipy.special import softmax
 
-from gr_runner.agents.policy.inputs import Inputs, entries_of, shapes_of
+from gr_runner.agents.policy.inputs import Inputs, shapes_of
 from gr_runner.envs.spaces import parts_of
 from gr_runner.errors import ModelError
-from gr_runner.types import Action, ContinuousActions, DiscreteActions, State, States, count_states, take_states
+from gr_runner.types import (
+    Action,
+    ContinuousActions,
+    DiscreteActions,
+    State,
+    States,
+    count_states,
+    state_parts,
+    take_states,
+)
 
 if TYPE_CHECKING:
     from stable_baselines3.common.policies import BasePolicy
@@ -52,7 +61,7 @@ class Agent:
         return self.decide(observation, rng)[0]
 
     def is_batch(self, observation: State | States) -> bool:
-        parts, given = parts_of(self.observation_space), entries_of(observation)
+        parts, given = parts_of(self.observation_space), state_parts(observation)
         if "" in parts:
             return _has_batch_axis(next(iter(given.values())), parts[""])
         required = set(parts) - {"image"}

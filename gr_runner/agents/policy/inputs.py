@@ -9,12 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from gr_runner.envs.spaces import parts_of
-from gr_runner.types import State
-
-
-def entries_of(observation: State) -> dict[str, np.ndarray]:
-    """A dict as it is; anything else under the empty key, as `parts_of` has its space."""
-    return observation if isinstance(observation, dict) else {"": observation}
+from gr_runner.types import State, state_parts
 
 
 @dataclass(frozen=True)
@@ -172,7 +167,7 @@ class FrameStack(Transform):
         }
 
     def __call__(self, observation: State, last_action: np.ndarray | None) -> State:
-        parts = entries_of(observation)
+        parts = state_parts(observation)
         if not self.frames:
             self.frames = [{key: np.zeros_like(part) for key, part in parts.items()}] * self.size
         self.frames = [*self.frames[1:], parts]

@@ -7,9 +7,8 @@ from gymnasium import spaces
 from scipy.special import softmax
 
 from gr_runner.agents.policy.agent import Agent
-from gr_runner.agents.policy.inputs import entries_of
 from gr_runner.envs.spaces import parts_of
-from gr_runner.types import Action, DiscreteActions, State, States
+from gr_runner.types import Action, DiscreteActions, State, States, state_parts
 
 Table = dict[tuple[int, ...], list[float]]
 
@@ -44,7 +43,7 @@ class TabularAgent(Agent):
     def q_values(self, observation: State | States) -> np.ndarray:
         """For one observation or a batch. Noisy readings are rounded to the nearest state."""
         batch = self.is_batch(observation)
-        entries = entries_of(observation)
+        entries = state_parts(observation)
         parts = [np.asarray(entries[key]) for key in self._keys]
         rows = np.rint(np.hstack([part.reshape(len(part) if batch else 1, -1) for part in parts])).astype(int)
         values = np.array([self.table.get(tuple(row), self._unseen) for row in rows.tolist()])

@@ -26,6 +26,7 @@ from gr_runner.agents.training import distributed
 from gr_runner.agents.training.q_learner import TabularLearner
 from gr_runner.agents.training.sb3_learner import Sb3Learner
 from gr_runner.envs.spaces import space_to_json
+from gr_runner.rollout.actor import PolicyActor
 from gr_runner.rollout.episode import EpisodeLoop
 from gr_runner.rollout.noise import RandomOptimalism
 from gr_runner.tools import console
@@ -162,8 +163,8 @@ class _Training:
         order = np.resize(seeding.stream(seed, "goals").permutation(len(pool)), settings.eval.episodes)
         noise = RandomOptimalism(warmup_steps=settings.eval.warmup_steps, jitter=0)
         loop = EpisodeLoop(spec.domain, self._env, noise, seed, max_steps=settings.eval.max_steps)
-        episodes = (loop.attempt(policy, pool[index], number) for number, index in enumerate(order))
-        results = [(episode.rewards.sum(), len(episode), episode.success) for episode in episodes]
+        episodes = (loop.attempt(PolicyActor(policy), pool[index], number) for number, index in enumerate(order))
+        results = [(episode.total_reward, len(episode), episode.success) for episode in episodes]
         returns, lengths, successes = zip(*results, strict=True)
         scores = {"mean_return": float(np.mean(returns)), "mean_length": float(np.mean(lengths))}
         if any(success is not None for success in successes):

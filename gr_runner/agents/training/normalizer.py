@@ -9,9 +9,9 @@ from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
-from gr_runner.agents.policy.inputs import Normalization, entries_of
+from gr_runner.agents.policy.inputs import Normalization
 from gr_runner.envs.spaces import parts_of
-from gr_runner.types import States
+from gr_runner.types import States, state_parts
 
 
 def normalizable_keys(space: spaces.Space) -> list[str]:
@@ -60,7 +60,7 @@ class Normalizer(VecNormalize):
         return {key: flat[..., columns].reshape(batch + self._shapes[key]) for key, columns in self._columns.items()}
 
     def _flat(self, observation: States) -> np.ndarray:
-        parts = entries_of(observation)
+        parts = state_parts(observation)
         first, shape = next(iter(self._shapes.items()))
         batch = parts[first].shape[: parts[first].ndim - len(shape)]
         return np.concatenate([parts[key].reshape(*batch, -1) for key in self._columns], axis=-1, dtype=np.float64)

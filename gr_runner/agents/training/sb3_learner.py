@@ -16,7 +16,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecMonitor
 
 from gr_runner import seeding
 from gr_runner.agents.policy.agent import Agent, NetworkAgent
-from gr_runner.agents.policy.inputs import FrameStack, Inputs, TimeFeature, entries_of, training_inputs
+from gr_runner.agents.policy.inputs import FrameStack, Inputs, TimeFeature, training_inputs
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.agents.store import entry
 from gr_runner.agents.training.distributed import World
@@ -27,7 +27,7 @@ from gr_runner.config.base import build
 from gr_runner.config.params import accepted_params
 from gr_runner.errors import ConfigError, ModelError
 from gr_runner.tools import console
-from gr_runner.types import Policy
+from gr_runner.types import Policy, state_parts
 
 _COUNTERS = (
     "num_timesteps",
@@ -246,7 +246,7 @@ class Sb3Learner:
 
 def _buffer_arrays(buffer: BaseBuffer) -> Iterator[tuple[str, np.ndarray]]:
     for name, value in vars(buffer).items():
-        for key, array in entries_of(value).items():
+        for key, array in state_parts(value).items():
             if isinstance(array, np.ndarray) and array.dtype != object:
                 yield f"{name}.{key}", array
 

@@ -9,7 +9,7 @@ import numpy as np
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.config.schema import TrainSettings
 from gr_runner.envs.domain import Domain
-from gr_runner.types import Action, Goal, State
+from gr_runner.types import Action, Goal, State, state_parts
 
 
 def goal_reward(domain: Domain, train: TrainSettings, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
@@ -47,7 +47,7 @@ class TrainingEnv(gym.Wrapper):
         random_start = self._rng.random() < self._train.random_starts
         observation = self._domain.reset(self.env, self._goal, seed, random_start)
         self._steps, self._total = 0, 0.0
-        self._distance = self._distance_of(observation) if self._train.reward == "progress" else 0.0
+        self._distance = self._distance_of(state_parts(observation)) if self._train.reward == "progress" else 0.0
         return observation, {}
 
     def step(self, action: Action) -> tuple[State, float, bool, bool, dict[str, Any]]:

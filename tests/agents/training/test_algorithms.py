@@ -20,11 +20,12 @@ from support import (
 import gr_runner
 from gr_runner.agents.cache import ModelCache
 from gr_runner.agents.training.training_env import TrainingEnv
+from gr_runner.rollout.actor import PolicyActor
 from gr_runner.rollout.episode import EpisodeLoop
 from gr_runner.rollout.noise import NoNoise
 
 ALGORITHMS = sorted(path.stem for path in (REPOSITORY / "conf/algorithm").glob("*.yaml"))
-ENVS = sorted(path.stem for path in (REPOSITORY / "conf/env").glob("*.yaml"))
+ENVS = sorted(path.stem for path in (REPOSITORY / "conf/env").glob("*.yaml") if path.stem != "none")
 DISCRETE = ("minigrid_crossing", "minigrid_lava", "bit_flipping")
 
 
@@ -41,13 +42,17 @@ def test_every_pair_runs_or_is_refused_with_a_reason(env, algorithm, tmp_path):
     assert fits and record.timesteps == 32 and ModelCache(tmp_path).obtain(checked.all_specs()[:1])[0].source == "cache"
     agent = gr_runner.load_agent(record.path)
     with checked.domain.make() as simulator:
-        episode = EpisodeLoop(checked.domain, simulator, checked.noise, 0).attempt(agent, checked.goals[0], 0)
-    assert all(checked.action_space.contains(action) for action in episode.policy_actions)
+        episode = EpisodeLoop(checked.domain, simulator, checked.episodes.noise, 0).attempt(
+            PolicyActor(agent), checked.goals[0], 0
+        )
+    assert all(checked.scene.action_space.contains(action) for action in episode.policy_actions)
     distribution = agent.action_distribution(episode.states)
     if env in DISCRETE:
         assert distribution.probabilities.sum(axis=1) == pytest.approx(np.ones(len(episode) + 1))
     else:
-        assert distribution.mean.shape == distribution.std.shape == (len(episode) + 1, *checked.action_space.shape)
+        assert (
+            distribution.mean.shape == distribution.std.shape == (len(episode) + 1, *checked.scene.action_space.shape)
+        )
         assert (distribution.std > 0).all()
 
 
@@ -66,7 +71,9 @@ def test_stock_sb3_loads_our_models_and_gives_the_same_actions(algorithm, tmp_pa
     )
     assert b"gr_runner." not in zipfile.ZipFile(record.path / "model.zip").read("data")
     with checked.domain.make() as env:
-        episode = EpisodeLoop(checked.domain, env, NoNoise(), 0, deterministic=True).attempt(agent, checked.goals[0], 0)
+        episode = EpisodeLoop(checked.domain, env, NoNoise(), 0, deterministic=True).attempt(
+            PolicyActor(agent), checked.goals[0], 0
+        )
     memory, path = None, record.path / "normalization.npz"
     for step, action in enumerate(episode.policy_actions):
         observation = (
@@ -143,7 +150,9 @@ def test_training_options(overrides, tmp_path):
     assert any("loss" in name for name in record.curve()[-1][1])
     with checked.domain.make() as env:
         agent = gr_runner.load_agent(record.path)
-        assert len(EpisodeLoop(checked.domain, env, checked.noise, 0).attempt(agent, checked.goals[0], 0))
+        assert len(
+            EpisodeLoop(checked.domain, env, checked.episodes.noise, 0).attempt(PolicyActor(agent), checked.goals[0], 0)
+        )
 
 
 def test_subprocess_environments_give_the_same_weights(tmp_path):

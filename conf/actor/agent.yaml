@@ -1,0 +1,2 @@
+# An RL policy: trained as `algorithm` and `train` say, or loaded from `model.path`.
+name: agent

@@ -1,0 +1,3 @@
+name: feint
+_target_: feint.Feint
+steps: 10

@@ -1,0 +1,68 @@
+"""Holding an actor that we did not write to the protocol, step by step."""
+
+import copy
+from dataclasses import dataclass
+
+import numpy as np
+from gymnasium import spaces
+
+from gr_runner.errors import UserError
+from gr_runner.rollout.actor import Actor, Briefing, Decide, Decision
+from gr_runner.types import Action, Goal, State, goal_identity, goal_label
+
+_ROUNDING = 1e-6
+
+
+@dataclass(frozen=True)
+class CheckedActor:
+    name: str
+    actor: Actor
+
+    def start(self, briefing: Briefing) -> Decide:
+        decide = self.actor.start(briefing)
+        if not callable(decide):
+            raise UserError(f"actor={self.name}: `start` must return a function from a state to an action.")
+        tie_breaker = briefing.rng.spawn(1)[0]
+
+        def checked(state: State) -> Decision:
+            given = decide(copy.deepcopy(state))  # The arrays may be the simulator's own.
+            decision = given if isinstance(given, Decision) else Decision(given)
+            action, space, scores = self._action(decision.action, briefing), briefing.action_space, None
+            if isinstance(space, spaces.Discrete):
+                scores = self._scores(decision.scores, int(action), int(space.n), tie_breaker)
+            return Decision(action, scores, self._goal(decision.goal, briefing))
+
+        return checked
+
+    def _action(self, given: Action, briefing: Briefing) -> Action:
+        """Noise would clip an action that is out of bounds, and so hide the mistake."""
+        space, values = briefing.action_space, np.asarray(given)
+        if values.shape == space.shape and values.dtype.kind in "biuf":
+            if isinstance(space, spaces.Box):
+                clipped = values.clip(space.low, space.high)
+                if np.allclose(values, clipped, rtol=0, atol=_ROUNDING):
+                    return clipped.astype(space.dtype)
+            elif (values == np.round(values)).all() and space.contains(values.astype(space.dtype)):
+                return values.astype(space.dtype)[()]
+        raise UserError(
+            f"actor={self.name} gave the action {given!r} toward {goal_label(briefing.goal)}, which is not in the "
+            f"action space {space}. Return one that is: briefing.action_space has its shape and bounds."
+        )
+
+    def _scores(self, given: np.ndarray | None, action: int, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Where the actor ranks nothing, any other action may be its second best."""
+        if given is None:
+            scores = rng.random(count)
+            scores[action] = 1
+            return scores
+        if np.shape(given) != (count,):
+            raise UserError(f"actor={self.name} gave {np.size(given)} scores for {count} actions. Give one for each.")
+        return np.asarray(given, dtype=float)
+
+    def _goal(self, given: Goal, briefing: Briefing) -> Goal:
+        if given is None:
+            return None
+        for candidate in (briefing.goal, *briefing.others):
+            if goal_identity(candidate) == goal_identity(given):
+                return candidate
+        raise UserError(f"actor={self.name} holds the goal {given}, which is no candidate. Use one of briefing.others.")

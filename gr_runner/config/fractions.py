@@ -1,0 +1,42 @@
+"""Fractions of an episode: reading them, counting their steps, and naming them."""
+
+import functools
+import math
+from decimal import Decimal
+from fractions import Fraction
+
+_LARGEST_DENOMINATOR = 10_000
+_LONGEST_TYPED_DECIMAL = 15
+
+
+def read_fraction(value: object) -> object:
+    """`30%` and `1/7` as numbers. Anything else is left to the schema."""
+    if not isinstance(value, str) or not ("/" in value or value.strip().endswith("%")):
+        return value
+    try:
+        if "/" in value:
+            above, below = value.split("/")
+            return int(above) / int(below)
+        return float(Decimal(value.strip().removesuffix("%")) / 100)
+    except (ArithmeticError, ValueError):
+        raise ValueError("should be a fraction such as 0.3 or 1/7, or a percentage such as 30%") from None
+
+
+@functools.lru_cache(maxsize=4096)
+def _as_typed(fraction: float) -> Fraction:
+    """In binary, 0.29 × 100 falls just short of 29, and 1/7 × 14 of 2."""
+    ratio = Fraction(fraction).limit_denominator(_LARGEST_DENOMINATOR)
+    return ratio if float(ratio) == fraction else Fraction(repr(fraction))
+
+
+def kept_count(fraction: float, length: int) -> int:
+    """How many of an episode's steps a view keeps."""
+    return max(1, math.floor(_as_typed(fraction) * length))
+
+
+def percent(fraction: float) -> str:
+    """For metric names and titles. A recurring decimal, such as that of 1/7, gets two places."""
+    share = Decimal(repr(float(fraction))) * 100
+    if len(share.normalize().as_tuple().digits) > _LONGEST_TYPED_DECIMAL:
+        share = round(share, 2)
+    return format(share.normalize(), "f")

@@ -1,0 +1,223 @@
+"""From Hydra's DictConfig to a plain, self-contained config: nothing is left to look up in `conf/`."""
+
+import contextlib
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig, OmegaConf
+
+from gr_runner.config import zoo_recipe
+from gr_runner.config.added_keys import with_added_keys
+from gr_runner.config.composer import Composer, explained
+from gr_runner.config.inheriting import Origin, inherit
+from gr_runner.config.overrides import GROUPS, PATH_KEYS, key_of, option_named
+from gr_runner.config.schema import LearningSettings
+from gr_runner.config.sections import inert, plain, section_of
+from gr_runner.errors import ConfigError
+from gr_runner.types import Json
+
+RUN_ID = re.compile(r"(?:runs:/)?([0-9a-f]{32})")
+
+_AGENT_KEYS = ("algorithm", "rollout", "params", "train")
+_SECTIONS = (*(group for group in GROUPS if group != "experiment"), "train", "model", "guidance", "tracking")
+_SECTIONS += ("data", "observe", "assume")
+
+
+@dataclass(frozen=True)
+class JobConfig:
+    values: Json
+    overrides: list[str] = field(default_factory=list)
+    algorithm_named: bool = False
+    config_dir: str | None = None
+    data_config_dir: str | None = None
+    """With `data.path`, the config folder of the run that made the episodes."""
+    env_option: str | None = None
+    """The file in `env/` of the environment that the episodes are in."""
+
+
+def resolve(composer: Composer, config: DictConfig, origin_of: Callable[[Json], Origin]) -> JobConfig:
+    """`config` still has its `hydra` node. `origin_of` is asked about `data.path`, if that is set."""
+    config = composer.with_pair(config)
+    overrides = list(config.hydra.overrides.task)
+    typed = {key_of(override) for override in overrides}
+    algorithm_named = _names_algorithm(composer, config, typed)
+    with _hydra_visible(config), explained():
+        values = _values(config)
+        recognizer_seed = None
+        if values["data"]["path"] is None:
+            _apply_zoo_recipe(values, typed)
+            _expand_transfer(composer, values)
+            env_option = acting_option(values, config.hydra.runtime.choices["env"])
+        else:
+            origin = origin_of(values)
+            composer = composer.also_searching(origin.config_dir)
+            values, env_option = _on_stored_episodes(composer, config, values, origin)
+            if values["seed"] != origin.values["seed"]:
+                recognizer_seed = values["seed"]
+        _expand_modes(composer, values)
+        _expand_assumed_noise(composer, values)
+        values["recognizer"] = _recognizer_as_told(values, recognizer_seed)
+    _expand_recognizer_agent(composer, values["recognizer"], env_option)
+    return JobConfig(values, overrides, algorithm_named, composer.config_dir, composer.data_config_dir, env_option)
+
+
+def acting_option(values: Json, env_option: str) -> str:
+    """Under `rollout=transfer`, episodes may be in another environment than the one that `env=` chose."""
+    other = values["rollout"]["env"]
+    return str(other["name"]) if other and other["name"] != values["env"]["name"] else env_option
+
+
+def _on_stored_episodes(composer: Composer, config: DictConfig, own: Json, origin: Origin) -> tuple[Json, str]:
+    stated = composer.stated_keys(config)
+    env_option = origin.env_option or (config.hydra.runtime.choices["env"] if "env" in stated else "none")
+    environment = origin.values.get("env")
+    if environment is None and env_option == "none":
+        origin = Origin({**origin.values, "env": _option_values(composer, "env", "none")}, "none", None)
+    elif environment is not None and "_target_" not in environment:  # A dataset of format version 1, without its run.
+        target = _option_values(composer, "env", env_option)["_target_"]
+        origin = Origin({**origin.values, "env": {**environment, "_target_": target}}, env_option, None)
+    inherit(config, own, origin, stated)
+    return _values(config), env_option
+
+
+@contextlib.contextmanager
+def _hydra_visible(config: DictConfig) -> Iterator[None]:
+    """Lets `${hydra:...}` resolve before Hydra has started the job."""
+    holder: Any = HydraConfig.instance()
+    earlier, holder.cfg = holder.cfg, config
+    try:
+        yield
+    finally:
+        holder.cfg = earlier
+
+
+def _values(config: DictConfig) -> Json:
+    """All resolved but `recognizer`, which has to wait for the assumptions."""
+    values = {}
+    for key in config:
+        if key != "hydra":
+            node = config[key]
+            values[str(key)] = plain(node, resolve=key != "recognizer") if OmegaConf.is_config(node) else node
+    values = with_added_keys(values)
+    for key in _SECTIONS:
+        if not isinstance(values.get(key), dict):
+            fix = f"`defaults: [override /{key}: {values.get(key)}]`" if key in GROUPS else f"{key}.KEY=VALUE"
+            raise ConfigError(f"{key}={values.get(key)!r}: {key} is a section of keys. Write {fix}.")
+    for key in PATH_KEYS:
+        section, name = section_of(values, key)
+        if section.get(name) is not None:
+            section[name] = absolute(str(section[name]), may_be_run_id=key.startswith("data."))
+    return values
+
+
+def absolute(reference: str, may_be_run_id: bool = False) -> str:
+    is_run_id = may_be_run_id and RUN_ID.fullmatch(reference) and not os.path.exists(reference)
+    if is_run_id or reference.startswith(("runs:/", "hf://")):
+        return reference
+    return os.path.abspath(os.path.expanduser(reference))
+
+
+def _option_values(composer: Composer, group: str, option: str) -> Json:
+    return dict(_values(composer.compose_typed([f"{group}={option}"]))[group])
+
+
+def _names_algorithm(composer: Composer, config: DictConfig, typed: set[str]) -> bool:
+    """Whether the user chose it, which matters when a loaded model turns out to be of another."""
+    choices = config.hydra.runtime.choices
+    if "algorithm" in typed:
+        return True
+    if choices["experiment"] is None or not (config.model.path or config.train.init_from):
+        return False
+    return bool(choices["algorithm"] != composer.compose([f"env={choices['env']}"]).algorithm.name)
+
+
+def _apply_zoo_recipe(values: Json, typed: set[str]) -> None:
+    reference = values["train"].get("zoo_recipe")
+    if reference is None:
+        return
+    for key, value in zoo_recipe.recipe_values(reference, values["env"].get("id")).items():
+        section, name = section_of(values, key)
+        if isinstance(value, dict) and any(other.startswith(f"{key}.") for other in typed):
+            section[name] = {**value, **section[name]}
+        elif key not in typed:
+            section[name] = value
+    values["recipe"] = f"RL Zoo file {Path(reference).name}"
+
+
+def _expand_transfer(composer: Composer, values: Json) -> None:
+    """`rollout.env` is another option's name, or the keys of `env` that differ, or both (under `name`)."""
+    wanted = values["rollout"].get("env")
+    if wanted is None:
+        return
+    changes = dict(wanted) if isinstance(wanted, dict) else {"name": wanted}
+    base = values["env"]
+    if changes.get("name", base["name"]) != base["name"]:
+        other = _option_values(composer, "env", changes.pop("name"))
+        base = {**other, "goals": base["goals"], "task": base["task"] if other["tasks"] else None}
+    values["rollout"]["env"] = {**base, **changes}
+
+
+def _expand_modes(composer: Composer, values: Json) -> None:
+    observe, files = values["observe"], composer.options("mode")
+    for name in observe["modes"] if isinstance(observe["modes"], list) else [observe["modes"]]:
+        given = observe["own_modes"].get(name, {}) if name in files else None
+        if given is not None and "_target_" not in given:
+            observe["own_modes"][name] = {**composer.file(f"mode/{name}"), **given}
+
+
+def _expand_assumed_noise(composer: Composer, values: Json) -> None:
+    """A named option starts from its own file, so it holds nothing of the true noise. Bare keys change that."""
+    wanted = values["assume"]["noise"]
+    if wanted is None:
+        return
+    changes = dict(wanted) if isinstance(wanted, dict) else {"name": wanted}
+    if "_target_" in changes:
+        return
+    base = values["noise"]
+    if "name" in changes:
+        option = option_named("assume.noise", str(changes.pop("name")), composer.options("noise"))
+        base = _option_values(composer, "noise", option)
+    values["assume"]["noise"] = {**base, **changes}
+
+
+def _recognizer_as_told(values: Json, seed: int | None) -> Json:
+    """In a recognizer's file, `${noise...}` and `${observe...}` are the assumed ones."""
+    assume = values["assume"]
+    sensors = {key: assume[key] for key in ("sensor_noise", "outliers") if assume.get(key) is not None}
+    told = {
+        **values,
+        "noise": assume["noise"] or values["noise"],
+        "observe": {**values["observe"], **sensors},
+        "train": values["train"] if seed is None else {**values["train"], "seed": seed},
+    }
+    return plain(OmegaConf.create({**inert(told), "recognizer": values["recognizer"]}).recognizer)
+
+
+def _expand_recognizer_agent(composer: Composer, recognizer: Json, env_option: str) -> None:
+    """`recognizer.agent` holds overrides for a second composition, so its agents get their own tuned recipe."""
+    wanted = recognizer.get("agent")
+    if not isinstance(wanted, dict):
+        return
+    if unknown := set(wanted) - set(_AGENT_KEYS):
+        raise ConfigError(f"Unknown key 'recognizer.agent.{min(unknown)}'. The keys there: {', '.join(_AGENT_KEYS)}.")
+    groups = [f"{group}={wanted[group]}" for group in ("algorithm", "rollout") if wanted.get(group)]
+    changes = {"train": wanted.get("train", {}), "algorithm": {"params": wanted.get("params", {})}}
+    request = repr((composer.data_config_dir, env_option, groups, changes))
+    if request not in composer.composed_agents:
+        if env_option not in composer.options("env"):
+            raise ConfigError(
+                f"recognizer={recognizer.get('name')} trains agents by the recipe of env={env_option}, and there is "
+                f"no env/{env_option}.yaml. Give the folder that holds it as --config-dir."
+            )
+        config = composer.compose_typed([f"env={env_option}", *groups])
+        OmegaConf.set_struct(config, False)
+        with explained():
+            config.merge_with(changes)
+            composed = {key: plain(config[key]) for key in LearningSettings.model_fields if key != "recipe"}
+        composer.composed_agents[request] = {**composed, "recipe": config.recipe, "per_goal": config.rollout.per_goal}
+    recognizer["agent"] = composer.composed_agents[request]

@@ -1,0 +1,38 @@
+"""Configs as plain nested dicts."""
+
+import re
+from typing import Any, cast
+
+from omegaconf import Container, OmegaConf
+
+from gr_runner.types import Json
+
+
+def plain(config: Container, resolve: bool = True) -> Json:
+    return cast(Json, OmegaConf.to_container(config, resolve=resolve))
+
+
+def inert(value: Any) -> Any:
+    """Values that were resolved once, made safe to put into a DictConfig: their `${...}` is now mere text."""
+    if isinstance(value, dict):
+        return {key: inert(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [inert(item) for item in value]
+    if isinstance(value, str):
+        return re.sub(r"(\\*)\$\{", lambda match: 2 * match[1] + r"\${", value)
+    return value
+
+
+def flatten(config: Json, prefix: str = "") -> Json:
+    flat: Json = {}
+    for key, value in config.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) and value else {f"{prefix}{key}": value}
+    return flat
+
+
+def section_of(values: Json, key: str) -> tuple[Json, str]:
+    """The dict that holds a dotted key, made if need be, and the key's last part."""
+    *path, name = key.split(".")
+    for part in path:
+        values = values.setdefault(part, {})
+    return values, name

@@ -1,0 +1,54 @@
+"""A dataset from episodes that were made elsewhere."""
+
+import shutil
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from gr_runner.config.schema import ObserveSettings
+from gr_runner.dataset.export import write_preview
+from gr_runner.dataset.form import Form
+from gr_runner.dataset.writer import DatasetWriter
+from gr_runner.envs.domain import Domain
+from gr_runner.errors import UserError
+from gr_runner.observer.observer import Observer
+from gr_runner.tools.files import require_writable
+from gr_runner.tools.versions import run_versions
+from gr_runner.types import Goal, Json, Trajectory
+
+
+def create(
+    folder: Path,
+    episodes: Iterable[Trajectory],
+    goals: Sequence[Goal] | Mapping[str, Goal] | None,
+    domain: Domain,
+    observer: Observer,
+    facts: Json,
+) -> None:
+    """`facts` go into the manifest. The folder appears only once it is whole."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UserError(f"{folder} exists already. Choose a new folder, or remove it.")
+    require_writable(folder.parent, "The folder's parent")
+    remaining = iter(episodes)
+    if (first := next(remaining, None)) is None:
+        raise UserError("There are no episodes to write.")
+    form = Form(domain, goals)
+    first = form.fitted(0, first)
+    if first.actions is None:
+        observer = Observer(_without_actions(observer.settings), observer.seed, observer.hidden_keys)
+    with tempfile.TemporaryDirectory(prefix=f".{folder.name}.", dir=folder.parent) as scratch:
+        with DatasetWriter(Path(scratch, "dataset"), {}, observer) as writer:
+            writer.add(first)
+            for episode, trajectory in enumerate(remaining, start=1):
+                writer.add(form.fitted(episode, trajectory))
+            writer.manifest |= {**form.describe(), **facts, "versions": run_versions(domain.packages)}
+        write_preview(Path(scratch, "dataset"))
+        if folder.exists():
+            folder.rmdir()
+        shutil.move(Path(scratch, "dataset"), folder)
+
+
+def _without_actions(settings: ObserveSettings) -> ObserveSettings:
+    if "states" not in settings.channels:
+        raise UserError("observe.channels=[actions] would show nothing of episodes that have no actions.")
+    return settings.model_copy(update={"channels": ["states"]})

@@ -1,0 +1,172 @@
+"""An episode as rows of the three Parquet tables, and back."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv as pa_csv
+from gymnasium import spaces
+
+from gr_runner.envs.spaces import parts_of
+from gr_runner.observer.observer import Selection
+from gr_runner.tools.files import spreadsheet_text
+from gr_runner.types import Goal, Json, States, Trajectory, goal_from_json, goal_json, goal_of, state_parts
+
+FORMAT_VERSION = 2
+MANIFEST_FILE = "manifest.json"
+
+EPISODE_COLUMNS = {
+    "episode": pa.int64(),
+    "goal": pa.string(),
+    "number": pa.int64(),
+    "length": pa.int64(),
+    "success": pa.bool_(),
+    "return": pa.float64(),
+    "attempts": pa.int64(),
+    "reset_seed": pa.int64(),
+}
+OPTIONAL_EPISODE_COLUMNS = dict.fromkeys(("name", "subject", "candidates", "goals_held"), pa.string())
+"""Each is in the file only if some episode has it."""
+
+_VIEWS = pa.schema(
+    {"episode": pa.int64(), "mode": pa.string(), "fraction": pa.float64(), "steps": pa.list_(pa.int64())}
+)
+
+Columns = dict[str, np.ndarray]
+
+
+def state_columns(prefix: str, states: States) -> Columns:
+    return {_column_name(prefix, key): values for key, values in state_parts(states).items()}
+
+
+def _column_name(prefix: str, key: str) -> str:
+    return f"{prefix}.{key}" if key else prefix
+
+
+def step_columns(episode: int, trajectory: Trajectory) -> Columns:
+    """Those of states have T+1 values, and those of actions and rewards T."""
+    t = np.arange(len(trajectory) + 1)
+    is_end = t >= len(trajectory) - 1
+    columns = {
+        "episode": np.full(len(t), episode),
+        "t": t,
+        "time": trajectory.times,
+        **state_columns("obs", trajectory.states),
+        "policy_action": trajectory.policy_actions,
+        "action": trajectory.actions,
+        "reward": trajectory.rewards,
+        "terminated": is_end & trajectory.terminated,
+        "truncated": is_end & trajectory.truncated,
+    }
+    return {name: values for name, values in columns.items() if values is not None}
+
+
+def episode_row(episode: int, trajectory: Trajectory) -> Json:
+    row = {
+        "episode": episode,
+        "goal": goal_json(trajectory.goal),
+        "number": trajectory.number,
+        "length": len(trajectory),
+        "success": trajectory.success,
+        "return": trajectory.total_reward,
+        "attempts": trajectory.attempts,
+        "reset_seed": trajectory.reset_seed,
+    }
+    optional = {
+        "name": trajectory.name,
+        "subject": trajectory.subject,
+        "candidates": None if trajectory.candidates is None else json.dumps(list(trajectory.candidates)),
+        "goals_held": None if trajectory.step_goals is None else json.dumps(_changes(trajectory.step_goals)),
+    }
+    return row | {name: value for name, value in optional.items() if value is not None}
+
+
+def _changes(step_goals: Sequence[Goal]) -> list[tuple[int, Goal]]:
+    """Each goal, with the step from which it is held."""
+    return [(step, goal) for step, goal in enumerate(step_goals) if step == 0 or goal != step_goals[step - 1]]
+
+
+def goals_held(row: Json) -> list[tuple[int, Goal]]:
+    if row.get("goals_held") is None:
+        return [(0, goal_from_json(row["goal"]))]
+    return [(step, goal_of(goal)) for step, goal in json.loads(row["goals_held"])]
+
+
+def candidates_of(row: Json) -> list[Goal] | None:
+    return None if row.get("candidates") is None else [goal_of(goal) for goal in json.loads(row["candidates"])]
+
+
+def trajectory_of(row: Json, steps: pa.Table, observation_space: spaces.Space) -> Trajectory:
+    """From its row of `episodes`, and its T+1 rows of `steps`."""
+
+    def values(name: str) -> np.ndarray:
+        return _array(steps[name].combine_chunks())
+
+    def optional(name: str) -> np.ndarray | None:
+        return values(name) if name in steps.column_names else None
+
+    states = {
+        key: values(_column_name("obs", key)).reshape(-1, *(space.shape or ()))
+        for key, space in parts_of(observation_space).items()
+    }
+    step_goals: list[Goal] = []
+    if row.get("goals_held") is not None:
+        for first_step, goal in goals_held(row):
+            step_goals[first_step:] = [goal] * (len(steps) - first_step)
+    return Trajectory(
+        states=states.get("", states),
+        policy_actions=optional("policy_action"),
+        actions=optional("action"),
+        rewards=optional("reward"),
+        terminated=steps["terminated"][-1].as_py(),
+        truncated=steps["truncated"][-1].as_py(),
+        goal=goal_from_json(row["goal"]),
+        times=optional("time"),
+        candidates=candidates_of(row),
+        step_goals=step_goals or None,
+        **{name: row.get(name) for name in ("success", "reset_seed", "name", "subject")},
+        number=row["number"],
+        attempts=row["attempts"],
+    )
+
+
+def steps_table(episodes: Sequence[Columns]) -> pa.Table:
+    is_final = np.concatenate([episode["t"] == episode["t"][-1] for episode in episodes])
+    joined = {name: np.concatenate([episode[name] for episode in episodes]) for name in episodes[0]}
+    return pa.table({name: _column(values, is_final) for name, values in joined.items()})
+
+
+def views_table(views: Sequence[tuple[int, Selection]]) -> pa.Table:
+    """From pairs of an episode and one of its views."""
+    modes, fractions, kept = zip(*(selection for _, selection in views), strict=True)
+    lists = pa.ListArray.from_arrays(np.cumsum([0, *map(len, kept)]), np.concatenate(kept))
+    return pa.table([[episode for episode, _ in views], modes, fractions, lists], schema=_VIEWS)
+
+
+def write_csv(table: pa.Table, path: Path) -> None:
+    """For tables that hold users' text."""
+    for index, column in enumerate(table.columns):
+        if pa.types.is_string(column.type):
+            texts = [text and spreadsheet_text(text) for text in column.to_pylist()]
+            table = table.set_column(index, table.column_names[index], pa.array(texts, pa.string()))
+    pa_csv.write_csv(table, path)
+
+
+def _column(values: np.ndarray, is_final: np.ndarray) -> pa.Array:
+    """Vectors become lists. A column with no value for the final states gets nulls there."""
+    missing = is_final if len(values) < len(is_final) else np.zeros_like(is_final)
+    if values.ndim == 1:
+        padded = np.zeros(len(missing), values.dtype)
+        padded[~missing] = values
+        return pa.array(padded, mask=missing)
+    offsets = np.concatenate([[0], np.cumsum(~missing)]) * values[0].size
+    return pa.ListArray.from_arrays(offsets, values.ravel(), mask=pa.array(missing))
+
+
+def _array(column: pa.Array) -> np.ndarray:
+    present = column.drop_null() if column.null_count else column
+    if pa.types.is_list(column.type):
+        return present.flatten().to_numpy(zero_copy_only=False).reshape(len(present), -1)
+    return present.to_numpy(zero_copy_only=False)

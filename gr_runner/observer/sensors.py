@@ -1,0 +1,64 @@
+"""What sensors do to the truth: add noise, and now and then report something else altogether."""
+
+import functools
+from collections.abc import Iterable
+
+import numpy as np
+
+from gr_runner.types import States, Trajectory, map_states, state_parts
+
+_ACTIONS = None
+"""Their key among those of the states."""
+
+
+def with_noise(states: States, std: float, rng: np.random.Generator) -> States:
+    return _one_position(states, map_states(lambda values: rng.normal(values, std), states))
+
+
+def _one_position(true: States, read: States) -> States:
+    """Where `achieved_goal` repeats the start of `observation`, the observer must not get two readings of it."""
+    if not (isinstance(true, dict) and isinstance(read, dict) and {"achieved_goal", "observation"} <= set(true)):
+        return read
+    position, state = true["achieved_goal"], true["observation"]
+    repeated = np.s_[:, : position.shape[1]] if position.ndim == state.ndim == 2 else np.s_[:]
+    if np.array_equal(position, state[repeated]):
+        return {**read, "achieved_goal": read["observation"][repeated]}
+    return read
+
+
+class FalseReadings:
+    """Uniform over the range of each component in all the episodes. One episode's own range would betray its goal."""
+
+    def __init__(self, episodes: Iterable[Trajectory]) -> None:
+        self._episodes = episodes
+
+    @functools.cached_property
+    def _ranges(self) -> dict[str | None, tuple[np.ndarray, np.ndarray]]:
+        ranges: dict[str | None, tuple[np.ndarray, np.ndarray]] = {}
+        for episode in self._episodes:
+            for key, values in (*state_parts(episode.states).items(), (_ACTIONS, episode.actions)):
+                if values is not None:
+                    low, high = ranges.get(key, (values[0], values[0]))
+                    ranges[key] = np.minimum(low, values.min(axis=0)), np.maximum(high, values.max(axis=0))
+        return ranges
+
+    def in_states(self, states: States, is_false: np.ndarray, rng: np.random.Generator) -> States:
+        parts = {key: self._replaced(key, values, is_false, rng) for key, values in state_parts(states).items()}
+        return _one_position(states, parts if isinstance(states, dict) else parts[""])
+
+    def in_actions(self, actions: np.ndarray, is_false: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return self._replaced(_ACTIONS, actions, is_false[: len(actions)], rng)
+
+    def _replaced(
+        self, key: str | None, values: np.ndarray, is_false: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Every step gets a draw, so that a false reading stays the same as the share of them grows."""
+        low, high = self._ranges[key]
+        drawn: np.ndarray
+        if values.dtype.kind == "f":
+            drawn = rng.uniform(low, high, values.shape)
+        else:
+            drawn = rng.integers(low.astype(np.int64), high.astype(np.int64), values.shape, endpoint=True)
+        replaced = values.copy()
+        replaced[is_false] = drawn[is_false]
+        return replaced

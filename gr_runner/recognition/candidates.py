@@ -1,0 +1,84 @@
+"""From `assume.goals` and `assume.prior` to the candidates and their weights."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gr_runner.envs.domain import Domain, read_goal_text
+from gr_runner.errors import ConfigError, did_you_mean
+from gr_runner.types import Goal, goal_label
+
+_PRIOR_FORMS = "Give uniform, training, a weight for each candidate as in [2,1,1], or {NAME: weight, ...}."
+
+
+@dataclass(frozen=True)
+class Candidates:
+    goals: list[Goal]
+    names: Mapping[Goal, str]
+    """Of any goals that have one, candidates or not."""
+    prior: np.ndarray | None = None
+    """None is uniform."""
+
+    def label(self, goal: Goal) -> str:
+        return self.names.get(goal) or goal_label(goal)
+
+
+def read_goals(typed: object, key: str, domain: Domain, names: Mapping[Goal, str]) -> list[Goal]:
+    """As `env.goals` takes them, or by name."""
+    by_name = {name.casefold(): goal for goal, name in names.items()}
+    if isinstance(typed, np.ndarray | tuple | list):
+        typed = [entry if isinstance(entry, str) else np.asarray(entry, dtype=object).tolist() for entry in typed]
+    if not by_name:
+        return domain.check_goals(typed, key)
+    words = [word.strip(" '\"") for word in typed.strip("[] ").split(",")] if isinstance(typed, str) else typed
+    has_names = isinstance(words, list) and any(isinstance(word, str) and word.casefold() in by_name for word in words)
+    is_mixed_text = isinstance(typed, str) and any(bracket in typed.strip("[] ") for bracket in "[(")
+    entries = words if has_names and not is_mixed_text else read_goal_text(typed, key)
+    for entry in entries if isinstance(entries, list) else ():
+        if isinstance(entry, str) and entry.casefold() not in by_name:
+            raise ConfigError(
+                f"{key}: no goal is named {entry!r}.{did_you_mean(entry, names.values())} "
+                f"The names: {', '.join(list(names.values())[:20])}."
+            )
+    if isinstance(entries, list):
+        entries = [by_name[entry.casefold()] if isinstance(entry, str) else entry for entry in entries]
+    return domain.check_goals(entries, key)
+
+
+def read_prior(
+    typed: object, goals: Sequence[Goal], names: Mapping[Goal, str], training_goals: Sequence[Goal] | None
+) -> np.ndarray | None:
+    """Weights that sum to 1, or None for uniform."""
+    if isinstance(typed, np.ndarray | tuple):
+        typed = np.asarray(typed).tolist()
+    if typed is None or typed == "uniform":
+        return None
+    weights = _listed(typed, goals, names, training_goals)
+    if len(weights) != len(goals):
+        raise ConfigError(f"assume.prior has {len(weights)} weights for {len(goals)} candidates. {_PRIOR_FORMS}")
+    are_numbers = all(isinstance(weight, int | float) and not isinstance(weight, bool) for weight in weights)
+    values = np.array(weights if are_numbers else [np.nan], dtype=float)
+    if not np.isfinite(values).all() or (values < 0).any() or not values.any():
+        raise ConfigError(f"assume.prior={weights}: weights are numbers from 0 up, and not all 0. {_PRIOR_FORMS}")
+    return values / values.sum()
+
+
+def _listed(
+    typed: object, goals: Sequence[Goal], names: Mapping[Goal, str], training_goals: Sequence[Goal] | None
+) -> Sequence[object]:
+    if typed == "training":
+        if training_goals is None:
+            raise ConfigError("assume.prior=training counts the goals in data.train, which is not set. Set it.")
+        counts = Counter(training_goals)
+        return [counts[goal] for goal in goals]
+    if isinstance(typed, dict):
+        by_name = {str(name).casefold(): weight for name, weight in typed.items()}
+        labels = [names.get(goal) or goal_label(goal) for goal in goals]
+        if set(by_name) != {label.casefold() for label in labels}:
+            raise ConfigError(f"assume.prior must name each candidate, and no other: {', '.join(labels[:20])}.")
+        return [by_name[label.casefold()] for label in labels]
+    if not isinstance(typed, list):
+        raise ConfigError(f"assume.prior={typed!r} is no prior. {_PRIOR_FORMS}")
+    return typed

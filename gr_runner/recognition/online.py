@@ -1,0 +1,134 @@
+"""A recognizer for a notebook or a robot: one state in, a belief out."""
+
+import dataclasses
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import ArrayLike
+
+from gr_runner.envs.spaces import parts_of, without_keys
+from gr_runner.errors import ConfigError, UserError
+from gr_runner.recognition import saving
+from gr_runner.recognition.prepared import PreparedRecognizer
+from gr_runner.recognition.setup import Setup
+from gr_runner.types import Goal, Observation, State, join_states
+
+
+class OnlineRecognizer:
+    """What `gr_runner.load_recognizer` returns."""
+
+    def __init__(self, setup: Setup, config_dirs: Sequence[str | None]) -> None:
+        self._setup, self._config_dirs = setup, config_dirs
+        self._scratch: tempfile.TemporaryDirectory[str] | None = None
+        self._prepared: dict[bool, PreparedRecognizer] = {}
+        """By whether it is given actions."""
+        self.reset()
+        if self.goals:
+            self._prepared = {self._takes_actions: _prepare(setup)}
+
+    @classmethod
+    def load(cls, folder: Path, config_dir: str | None) -> "OnlineRecognizer":
+        """Works on a copy of its models, so that new goals can train agents without changing the folder."""
+        scratch = tempfile.TemporaryDirectory(prefix="gr_runner_recognizer_")
+        recognizer = cls(*saving.load(folder, config_dir, Path(scratch.name)))
+        recognizer._scratch = scratch
+        return recognizer
+
+    @property
+    def goals(self) -> list[Goal]:
+        """The candidates, in the order of every belief."""
+        return list(self._setup.candidates.goals)
+
+    def set_goals(
+        self, goals: Sequence[ArrayLike] | np.ndarray, prior: Sequence[float] | Mapping[str, float] | None = None
+    ) -> None:
+        """At any time: the episode so far is kept. It may train agents. Without a `prior`, all are equally likely."""
+        keeps_rule = prior is None and self._setup.assume.prior == "training"
+        changes = {"goals": goals, "prior": "training" if keeps_rule else prior}
+        setup = dataclasses.replace(self._setup, assume=self._setup.assume.model_copy(update=changes))
+        self._setup, self._prepared = setup, {self._takes_actions: _prepare(setup)}
+
+    def reset(self) -> None:
+        """A new episode."""
+        self._states: list[State] = []
+        self._actions: list[np.ndarray] = []
+
+    def update(self, state: ArrayLike | Mapping[str, ArrayLike] | None, action: ArrayLike | None = None) -> np.ndarray:
+        """Takes a state, and the action taken in it. Returns a probability for each goal, given the episode so far.
+
+        From the first step without an action, the episode is judged by its states alone.
+        """
+        if not self.goals:
+            raise UserError("This recognizer has no goals yet. Call set_goals first.")
+        sees_states = "states" in self._setup.assumed_observe.channels
+        states = [*self._states, self._checked_state(state)] if sees_states else []
+        has_every_action = action is not None and len(self._actions) >= len(self._states)
+        with_actions = self._takes_actions and has_every_action
+        actions = [*self._actions, self._checked_action(action)] if with_actions else []
+        if not (states or actions):
+            raise UserError("This recognizer sees actions alone (observe.channels). Give one as action=.")
+        observation = Observation(
+            states=join_states(states, np.stack) if states else None,
+            actions=np.stack(actions) if actions else None,
+            steps=np.arange(len(states or actions)),
+        )
+        belief = self._for(with_actions).beliefs([observation])[0]
+        self._states, self._actions = states, actions  # Only now, so that a refused step leaves no trace.
+        return belief
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Its settings, goals and models, as JSON and plain weights. The episode so far is not saved."""
+        models = {key: model for p in self._prepared.values() for key, model in p.context.used_models.items()}
+        saving.save(Path(folder).expanduser(), self._setup, list(models.values()), self._config_dirs)
+
+    @property
+    def _takes_actions(self) -> bool:
+        return "actions" in self._setup.assumed_observe.channels
+
+    def _for(self, with_actions: bool) -> PreparedRecognizer:
+        if with_actions not in self._prepared:
+            try:
+                self._prepared[with_actions] = _prepare(self._setup.states_only())
+            except ConfigError as error:
+                raise ConfigError(f"Give every update its action, as action=. Without: {error}") from None
+        return self._prepared[with_actions]
+
+    def _checked_state(self, state: ArrayLike | Mapping[str, ArrayLike] | None) -> State:
+        """A simulator's own observation will do: what gives the goal away is dropped."""
+        scene = self._setup.scene
+        wanted = parts_of(without_keys(scene.observation_space, scene.domain.hidden_keys()))
+        given = state if isinstance(state, Mapping) else {"": state}
+        if not set(wanted) <= set(given):
+            form = "an array" if "" in wanted else f"a dict with {sorted(wanted)}"
+            raise UserError(f"A state here is {form}, as one row of a view's states.")
+        parts = {key: _array(f"state {key}".strip(), given[key], space) for key, space in wanted.items()}
+        return parts.get("", parts)
+
+    def _checked_action(self, action: ArrayLike | None) -> np.ndarray:
+        space = self._setup.scene.action_space
+        assert space is not None
+        values = _array("action", action, space)
+        if isinstance(space, spaces.Discrete) and not space.contains(values):
+            raise UserError(f"The action {action!r} is not in {space}.")
+        return values
+
+
+def _prepare(setup: Setup) -> PreparedRecognizer:
+    setup.check()
+    return setup.prepare()
+
+
+def _array(what: str, given: object, space: spaces.Space) -> np.ndarray:
+    """A copy, in the space's own type where that loses nothing: a noisy reading of a grid cell stays fractional."""
+    try:
+        values = np.array(given, dtype=np.float64)
+    except (TypeError, ValueError):
+        values = np.array(np.nan)
+    if values.shape != space.shape or not np.isfinite(values).all():
+        raise UserError(f"The {what} must be finite numbers of shape {space.shape}, and is {given!r}.")
+    cast = values.astype(space.dtype)
+    return cast if np.array_equal(cast, values) else values

@@ -1,0 +1,109 @@
+"""A recognizer as a folder: its settings in JSON, beside the models and episodes that it was prepared from."""
+
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from gr_runner.agents.cache import ModelCache
+from gr_runner.agents.store import entry
+from gr_runner.agents.store.shelf import ModelRecord
+from gr_runner.config.base import validate
+from gr_runner.config.own_code import make_importable, refuse_foreign_calls
+from gr_runner.config.schema import AssumeSettings, ObserveSettings
+from gr_runner.dataset.reader import Dataset
+from gr_runner.envs.domain import build_stored_domain, describe_domain
+from gr_runner.envs.spaces import space_from_json, space_to_json
+from gr_runner.errors import UserError
+from gr_runner.recognition.setup import Scene, Setup
+from gr_runner.tools.files import read_versioned_json, require_writable, set_aside, write_json
+from gr_runner.tools.versions import LEARNING_PACKAGES, versions_of
+from gr_runner.types import Json, goal_of
+
+FORMAT_VERSION = 1
+SETTINGS_FILE = "recognizer.json"
+_MODELS, _TRAINING = "models", "training"
+
+
+def save(folder: Path, setup: Setup, models: Sequence[ModelRecord], config_dirs: Sequence[str | None]) -> None:
+    """A recognizer that was saved there before moves to `.earlier/`."""
+    present = [path for path in folder.iterdir() if path.name != ".earlier"] if folder.is_dir() else []
+    if folder.is_file() or (present and not (folder / SETTINGS_FILE).is_file()):
+        raise UserError(f"{folder} holds something else. Save the recognizer in a new folder.")
+    require_writable(folder, "The folder")
+    with tempfile.TemporaryDirectory(prefix=".saving.", dir=folder) as name:
+        scratch = Path(name)
+        for model in models:
+            shutil.copytree(model.path, scratch / _MODELS / model.key)
+        if setup.training is not None:
+            shutil.copytree(setup.training.folder, scratch / _TRAINING)
+        write_json(scratch / SETTINGS_FILE, _describe(setup, models, config_dirs))
+        set_aside(folder, (SETTINGS_FILE, _MODELS, _TRAINING))
+        for part in (_MODELS, _TRAINING, SETTINGS_FILE):  # The settings last: they mark the folder as whole.
+            if (scratch / part).exists():
+                (scratch / part).rename(folder / part)
+
+
+def _describe(setup: Setup, models: Sequence[ModelRecord], config_dirs: Sequence[str | None]) -> Json:
+    """Only what the recognizer is told, so the folder holds nothing of the truth behind `assume`."""
+    scene, candidates = setup.scene, setup.candidates
+    return {
+        "format_version": FORMAT_VERSION,
+        "recognizer": setup.recognizer,
+        "environment": describe_domain(scene.domain),
+        "observation_space": space_to_json(scene.observation_space),
+        "action_space": None if scene.action_space is None else space_to_json(scene.action_space),
+        "has_actions": scene.has_actions,
+        "noise": setup.assumed_noise,
+        "observe": setup.assumed_observe.model_dump(),
+        "goals": candidates.goals,
+        "goal_names": list(candidates.names.items()),
+        "prior": "training" if setup.assume.prior == "training" else _listed(candidates.prior),
+        "models": [model.key for model in models],
+        "has_training": setup.training is not None,
+        "versions": setup.versions or versions_of((*LEARNING_PACKAGES, *scene.domain.packages)),
+        "config_dirs": [folder for folder in config_dirs if folder],
+    }
+
+
+def _listed(prior: np.ndarray | None) -> list[float] | None:
+    return None if prior is None else prior.tolist()
+
+
+def load(folder: Path, config_dir: str | None, scratch: Path) -> tuple[Setup, list[str | None]]:
+    """Its models and episodes are copied to `scratch`. Also returns where its classes were looked for."""
+    if not (folder / SETTINGS_FILE).is_file():
+        raise UserError(
+            f"{folder} holds no saved recognizer: it has no {SETTINGS_FILE}. Give a folder that `save` wrote, "
+            'or a list of overrides, such as ["recognizer=bayes"].'
+        )
+    saved = read_versioned_json(folder / SETTINGS_FILE, FORMAT_VERSION)
+    config_dirs = [config_dir, *saved["config_dirs"]]
+    make_importable(*config_dirs)
+    refuse_foreign_calls([saved["recognizer"]], "score", folder)
+    refuse_foreign_calls([saved["noise"]], "start", folder)
+    refuse_foreign_calls(saved["observe"]["own_modes"].values(), "select", folder)
+    refuse_foreign_calls(saved["recognizer"].get("agent", {}).get("train", {}).get("callbacks", []), "on_step", folder)
+
+    for key in saved["models"]:
+        entry.verified_manifest(folder / _MODELS / key)  # A damaged one would be trained again in silence.
+    for part in (_MODELS, _TRAINING):
+        if (folder / part).is_dir():
+            shutil.copytree(folder / part, scratch / part)
+    scene = Scene(
+        domain=build_stored_domain({**saved["environment"], "goals": None, "tasks": {}}, folder),
+        observation_space=space_from_json(saved["observation_space"]),
+        action_space=saved["action_space"] and space_from_json(saved["action_space"]),
+        noise=saved["noise"],
+        goals=[goal_of(goal) for goal in saved["goals"]],
+        goal_names={goal_of(goal): name for goal, name in saved["goal_names"]},
+        has_actions=saved["has_actions"],
+    )
+    assume = AssumeSettings(noise=None, sensor_noise=None, outliers=None, goals=None, prior=saved["prior"])
+    observe = validate(ObserveSettings, saved["observe"], "observe")
+    training = Dataset(scratch / _TRAINING) if saved["has_training"] else None
+    return Setup(
+        saved["recognizer"], scene, observe, assume, ModelCache(scratch), training, saved["versions"]
+    ), config_dirs

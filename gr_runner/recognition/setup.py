@@ -1,0 +1,206 @@
+"""The right half of a run, checked before any work: a recognizer, and what it is told."""
+
+import copy
+import dataclasses
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from gr_runner import seeding
+from gr_runner.agents.cache import ModelCache
+from gr_runner.agents.spec import TABULAR_TARGET, ModelSpec, check_trainable
+from gr_runner.config.base import build
+from gr_runner.config.schema import AssumeSettings, Component, ObserveSettings
+from gr_runner.dataset.reader import Dataset
+from gr_runner.envs.domain import Domain
+from gr_runner.envs.spaces import parts_of, visible_shapes, without_keys
+from gr_runner.errors import ConfigError
+from gr_runner.observer.observer import Observer
+from gr_runner.recognition.base import ChecksFit, Context, Example, Recognizer, TrainsAgents, gives_probabilities
+from gr_runner.recognition.candidates import Candidates, read_goals, read_prior
+from gr_runner.recognition.prepared import PreparedRecognizer
+from gr_runner.rollout.noise import Noise
+from gr_runner.types import Goal, canonical, goal_from_json
+
+
+@dataclass(frozen=True)
+class Scene:
+    """What is true of some episodes, whoever made them."""
+
+    domain: Domain
+    observation_space: spaces.Space
+    action_space: spaces.Space | None
+    noise: Component
+    goals: list[Goal]
+    goal_names: Mapping[Goal, str] = field(default_factory=dict)
+    has_actions: bool = True
+    actor_keys: frozenset[str] = frozenset()
+
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        return visible_shapes(self.observation_space, self.domain.hidden_keys())
+
+    def misfit(self, observation_space: spaces.Space, action_space: spaces.Space | None) -> str | None:
+        """How these other spaces differ in what an observer sees. Bounds may differ."""
+        own, other = self.shapes, visible_shapes(observation_space, self.domain.hidden_keys())
+        if own != other:
+            return f"states of shape {own.get('', own)} against {other.get('', other)}"
+        if not self.has_actions or self.action_space is None or action_space is None:
+            return None
+        if type(action_space) is not type(self.action_space) or action_space.shape != self.action_space.shape:
+            return f"actions in {self.action_space} against {action_space}"
+        return None
+
+    def simulator_misfit(self, env: gym.Env) -> str | None:
+        """A simulator must also know every action that was taken."""
+        own, other = self.action_space, env.action_space
+        if (
+            self.has_actions
+            and isinstance(own, spaces.Discrete)
+            and isinstance(other, spaces.Discrete)
+            and own.n > other.n
+        ):
+            return f"actions in {own} against {other}"
+        return self.misfit(env.observation_space, other)
+
+
+@dataclass(frozen=True)
+class Setup:
+    recognizer: Component | Recognizer
+    """Its config, or one that is ready made."""
+    scene: Scene
+    observe: ObserveSettings
+    assume: AssumeSettings
+    cache: ModelCache
+    training: Dataset | None = None
+    versions: dict[str, str] | None = None
+
+    @property
+    def name(self) -> str:
+        if isinstance(self.recognizer, dict):
+            return str(self.recognizer["name"])
+        return type(self.recognizer).__name__
+
+    @functools.cached_property
+    def candidates(self) -> Candidates:
+        scene, names = self.scene, {**(self.training.goal_names if self.training else {}), **self.scene.goal_names}
+        goals = scene.goals
+        if self.assume.goals is not None:
+            as_stored = {goal: goal for goal in scene.goals}  # So that [1.0, 0] is labelled like the dataset's [1, 0].
+            goals = [
+                as_stored.get(goal, goal) for goal in read_goals(self.assume.goals, "assume.goals", scene.domain, names)
+            ]
+        training_goals = self.training and [goal_from_json(row["goal"]) for row in self.training.episodes]
+        return Candidates(goals, names, read_prior(self.assume.prior, goals, names, training_goals or None))
+
+    @property
+    def assumed_noise(self) -> Component:
+        return self.assume.noise or self.scene.noise
+
+    @functools.cached_property
+    def assumed_observe(self) -> ObserveSettings:
+        assumed = {"sensor_noise": self.assume.sensor_noise, "outliers": self.assume.outliers}
+        changes: dict[str, object] = {key: value for key, value in assumed.items() if value is not None}
+        if not self.scene.has_actions:
+            changes["channels"] = ["states"]
+        return self.observe.model_copy(update=changes)
+
+    def build(self) -> Recognizer:
+        """A new one, which has learned nothing."""
+        if isinstance(self.recognizer, dict):
+            return build(self.recognizer, "recognizer", methods=["learn_domain", "adapt", "score"])
+        return copy.deepcopy(self.recognizer)
+
+    def context(self) -> Context:
+        scene = self.scene
+        noise: Noise = build(self.assumed_noise, "assume.noise" if self.assume.noise else "noise", methods=["start"])
+        return Context(
+            # The domain's own goals would be in the dataset's order.
+            domain=scene.domain.model_copy(update={"goals": None, "task": None, "tasks": {}}),
+            action_space=scene.action_space,
+            observe=self.assumed_observe,
+            noise=noise,
+            cache=self.cache,
+            actor_keys=scene.actor_keys,
+            state_space=without_keys(scene.observation_space, scene.domain.hidden_keys()),
+            training=self._examples,
+            actions_recorded=scene.has_actions,
+            versions=self.versions,
+        )
+
+    @functools.cached_property
+    def _examples(self) -> tuple[Example, ...] | None:
+        if self.training is None:
+            return None
+        hidden_keys = {*self.scene.domain.hidden_keys(), *self.training.observer.hidden_keys}
+        seed = seeding.derive(self.training.observer.seed, "training")
+        seen = self.training.seen_by(Observer(self.assumed_observe, seed, hidden_keys))
+        return tuple(Example(seen.watched(n), goal_from_json(row["goal"])) for n, row in enumerate(seen.episodes))
+
+    def prepare(self) -> PreparedRecognizer:
+        """Trains what the cache lacks."""
+        recognizer, context = self.build(), self.context()
+        self.consult(recognizer, context)
+        return PreparedRecognizer(recognizer, context, self.candidates.goals, self.candidates.prior)
+
+    def consult(self, recognizer: Recognizer, context: Context) -> list[ModelSpec]:
+        """Calls the optional hooks, which always come before the phases."""
+        goals = canonical(self.candidates.goals)
+        if isinstance(recognizer, ChecksFit):
+            recognizer.check_fit(context, goals)
+        return list(recognizer.models(context, goals)) if isinstance(recognizer, TrainsAgents) else []
+
+    def states_only(self) -> "Setup":
+        return dataclasses.replace(self, scene=dataclasses.replace(self.scene, has_actions=False))
+
+    def check(self) -> list[ModelSpec]:
+        """Refuses what cannot work, and returns the specs of the agents that the recognizer will ask for."""
+        goals = self.candidates.goals
+        if len(goals) < 2:
+            raise ConfigError(
+                f"recognizer={self.name} needs two or more goals to choose from. "
+                "Give env.goals, and no rollout=free; or add candidates with assume.goals."
+            )
+        self._check_training()
+        recognizer, context = self.build(), self.context()
+        if self.candidates.prior is not None and not gives_probabilities(recognizer):
+            raise ConfigError(
+                f"assume.prior has no effect on recognizer={self.name}, whose scores are no probabilities. "
+                "Set assume.prior=uniform, or use a recognizer such as bayes."
+            )
+        if self.assume.noise and context.action_space is not None:
+            context.noise.start(context.action_space, np.random.default_rng(0))
+        specs = self.consult(recognizer, context)
+        if specs:
+            self._check_agent(specs[0])
+        return specs
+
+    def _check_training(self) -> None:
+        training = self.training
+        if training is None:
+            return
+        if misfit := self.scene.misfit(training.observation_space, training.action_space):
+            raise ConfigError(f"The episodes to score do not fit those of data.train: {misfit}. Give like episodes.")
+        if "actions" in self.assumed_observe.channels and not training.has_actions:
+            raise ConfigError("data.train holds no actions, and the observer sees them. Set observe.channels=[states].")
+        if not set(self.candidates.goals) & {goal_from_json(row["goal"]) for row in training.episodes}:
+            raise ConfigError("data.train has no episode toward any of the candidates. Give episodes with their goals.")
+
+    def _check_agent(self, spec: ModelSpec) -> None:
+        domain = self.scene.domain
+        try:
+            with domain.make() as env:
+                if misfit := self.scene.simulator_misfit(env):
+                    raise ConfigError(f"the dataset's spaces must be the simulator's, and there are {misfit}.")
+                unseen = set(domain.hidden_keys()) & set(parts_of(env.observation_space)) - {"desired_goal"}
+                if unseen and spec.learning.algorithm.target != TABULAR_TARGET:
+                    raise ConfigError(f"it would need '{min(unseen)}', which observers do not see.")
+                check_trainable(spec, env)
+        except ConfigError as error:
+            raise ConfigError(
+                f"recognizer={self.name} does not fit env={domain.name}. For its own agents, {error}"
+            ) from None

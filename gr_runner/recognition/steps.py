@@ -1,0 +1,55 @@
+"""A batch of views as one table of steps."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from gr_runner.types import Observation, States, join_states, state_matrix, state_parts, take_states
+
+_RECENT_SHARE = 0.25
+
+
+class Steps:
+    """The distinct steps of a batch of observations, in an order that does not depend on the batch's.
+
+    Views of one episode share most of their steps, so a policy is asked about each once, in one call.
+    """
+
+    def __init__(self, observations: Sequence[Observation]) -> None:
+        states = join_states([observation.states for observation in observations])
+        seen_actions = [observation.actions for observation in observations if observation.actions is not None]
+        actions = np.concatenate(seen_actions) if seen_actions else None
+        parts = [*state_parts(states).values(), *([] if actions is None else [actions])]
+        rows = np.hstack([state_matrix(part) for part in parts], dtype=np.float64)
+        # As one opaque value each, rows are compared many times faster than by np.unique(axis=0).
+        as_bytes = np.ascontiguousarray(rows).view(f"V{rows.shape[1] * rows.itemsize}").ravel()
+        _, first, index = np.unique(as_bytes, return_index=True, return_inverse=True)
+
+        self.states: States = take_states(states, first)
+        self.actions: np.ndarray | None = None if actions is None else actions[first]
+        self.index = index
+        """For the steps of all observations in a row, the distinct step that each is."""
+        self.times = np.concatenate([observation.steps for observation in observations])
+        """For the same row, each one's step number."""
+        self.counts = np.array([len(observation) for observation in observations])
+        self.starts = np.cumsum(self.counts) - self.counts
+        self.last = self.at(1)
+        self.elapsed = self.times[self.starts + self.counts - 1] + 1
+        """For each observation, the steps that have passed by its end."""
+
+    def at(self, share: float) -> np.ndarray:
+        """For each observation, the distinct step that lies this share of the way through it."""
+        return self.index[self.starts + (share * (self.counts - 1)).astype(int)]
+
+    def reduce(self, values: np.ndarray, operation: Callable[..., np.ndarray] = np.add.reduceat) -> np.ndarray:
+        """From (..., distinct steps) to (..., observations)."""
+        return operation(values[..., self.index], self.starts, axis=-1)
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        return self.reduce(values) / self.counts
+
+    def recent_mean(self, values: np.ndarray) -> np.ndarray:
+        """Over the last quarter of each observation."""
+        kept = np.ceil(self.counts * _RECENT_SHARE).astype(int)
+        recent = np.arange(len(self.index)) >= np.repeat(self.starts + self.counts - kept, self.counts)
+        return np.add.reduceat(values[..., self.index] * recent, self.starts, axis=-1) / kept

@@ -1,0 +1,63 @@
+"""A run's account of its actor's models: their curves, in the tracker and the folder, and their metrics."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+
+from gr_runner.actors.agent import AgentPlan
+from gr_runner.agents.spec import ModelSpec
+from gr_runner.agents.store.shelf import Curve, ModelRecord
+from gr_runner.records.layout import CURVES_FILE
+from gr_runner.records.summary import Summary
+from gr_runner.tools.files import write_json
+from gr_runner.tracking.tracker import Tracker
+from gr_runner.types import Goal, Json, goal_slug
+
+_LEARNED = 0.9  # The success rate behind `steps_to_90`.
+
+
+class ModelLog:
+    def __init__(self, agents: AgentPlan, tracker: Tracker) -> None:
+        self._agents, self._tracker = agents, tracker
+        self._logged_steps: dict[str, int] = {}
+
+    def on_curve(self, spec: ModelSpec, curve: Curve, at_close: bool = False) -> None:
+        suffix = f"/{goal_slug(spec.goals[0])}" if spec.goals and len(self._agents.keys) > 1 else ""
+        for step, scalars in curve:
+            if step > self._logged_steps.get(spec.key, -1):
+                self._logged_steps[spec.key] = step
+                self._tracker.log_scalars({name + suffix: value for name, value in scalars.items()}, step, at_close)
+
+    def conclude(self, models: dict[Goal, ModelRecord], summary: Summary, directory: Path) -> None:
+        one_goal_of = {record: goal for goal, record in models.items()}
+        curves = {record.key: curve for record in one_goal_of if (curve := record.curve())}
+        for spec in {spec.key: spec for spec in self._agents.specs.values()}.values():
+            self.on_curve(spec, curves.get(spec.key, []), at_close=True)  # A cached model's is not logged yet.
+        write_json(directory / CURVES_FILE, curves)
+        summary.models = [
+            {**as_json(record), "goal": goal if len(one_goal_of) > 1 else None} for record, goal in one_goal_of.items()
+        ]
+        summary.metrics["model/timesteps"] = sum(record.timesteps for record in one_goal_of)
+        summary.metrics |= _training_metrics(list(curves.values()))
+
+
+def as_json(record: ModelRecord) -> Json:
+    return {**dataclasses.asdict(record), "path": str(record.path)}
+
+
+def _training_metrics(curves: list[Curve]) -> dict[str, float]:
+    """Averaged over a run's models, where all of them have the figure."""
+    columns: dict[str, list[float]] = {}
+    for curve in curves:
+        figures = {
+            f"model/{name.partition('/')[2]}": value
+            for name, value in curve[-1][1].items()
+            if name.startswith("curiosity/")
+        }
+        for prefix, name in (("eval", "model/steps_to_90"), ("eval_guided", "model/steps_to_90_guided")):
+            if reached := [step for step, scalars in curve if scalars.get(f"{prefix}/success_rate", 0) >= _LEARNED]:
+                figures[name] = reached[0]
+        for name, value in figures.items():
+            columns.setdefault(name, []).append(value)
+    return {name: float(np.mean(values)) for name, values in columns.items() if len(values) == len(curves)}

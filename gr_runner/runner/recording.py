@@ -1,0 +1,190 @@
+"""The left half of a run that makes its own episodes: an actor, in an environment, under noise."""
+
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+from tqdm import tqdm
+
+from gr_runner.actors.agent import AgentPlan
+from gr_runner.actors.checked import CheckedActor
+from gr_runner.agents.store.shelf import ModelRecord
+from gr_runner.config.base import build
+from gr_runner.config.overrides import key_of
+from gr_runner.config.resolving import JobConfig
+from gr_runner.config.schema import RunSettings
+from gr_runner.dataset.export import write_preview
+from gr_runner.dataset.writer import DatasetWriter
+from gr_runner.envs.domain import Domain, build_domain, describe_domain
+from gr_runner.envs.spaces import action_kind, check_observation_space, space_to_json
+from gr_runner.errors import ConfigError, UnreachableGoalError
+from gr_runner.observer.observer import Observer
+from gr_runner.recognition.setup import Scene
+from gr_runner.rollout.actor import Actor
+from gr_runner.rollout.episode import EpisodeLoop
+from gr_runner.rollout.noise import Noise
+from gr_runner.rollout.statistics import GoalStatistics
+from gr_runner.tools.versions import run_versions
+from gr_runner.types import Goal, Json, Trajectory, goal_label
+
+MAX_EPISODES = 10_000_000
+AGENT_SECTIONS = ("algorithm", "recipe", "train", "model", "curiosity", "dynamics", "guidance")
+
+
+def domains_of(settings: RunSettings) -> tuple[Domain, Domain]:
+    """Where an agent trains, and where the episodes are. They differ under `rollout=transfer`."""
+    rollout, domain = settings.rollout, build_domain(settings.env, "env")
+    if rollout.name == "transfer" and rollout.env is None:
+        raise ConfigError(
+            "rollout=transfer needs the problem to act in. Give another option, as in "
+            "rollout.env=point_maze_four_rooms, or the keys that differ, as in rollout.env.layout=..."
+        )
+    if rollout.name != "transfer" and rollout.env is not None:
+        raise ConfigError(f"rollout.env has no effect with rollout={rollout.name}. Add rollout=transfer.")
+    return domain, domain if rollout.env is None else build_domain(rollout.env, "rollout.env")
+
+
+class Recording:
+    """Refuses what cannot run when it is made, before any work."""
+
+    def __init__(self, job: JobConfig, settings: RunSettings) -> None:
+        self._job, self._settings = job, settings
+        self.noise: Noise = build(settings.noise, "noise", methods=["start"])
+        training_domain, self.domain = domains_of(settings)
+        self.goals = self._goals()
+        self.agents: AgentPlan | None = None
+        self.own_actor: Actor | None = None
+        if settings.actor == {"name": "agent"}:
+            self.agents = AgentPlan(settings, (training_domain, self.domain), self.goals, job.algorithm_named)
+            self.domain = self.agents.acting_domain
+        else:
+            self.own_actor = self._own_actor()
+        with self.domain.make() as env:
+            self._check_simulator(env)
+            self.scene = Scene(
+                self.domain,
+                env.observation_space,
+                env.action_space,
+                settings.noise,
+                self.goals,
+                actor_keys=frozenset(self.model_keys),
+            )
+
+    @property
+    def model_keys(self) -> list[str]:
+        return self.agents.keys if self.agents else []
+
+    @property
+    def actor_name(self) -> str:
+        return self.agents.algorithm if self.agents else str(self._settings.actor.get("name", "actor"))
+
+    def _goals(self) -> list[Goal]:
+        rollout, domain = self._settings.rollout, self.domain
+        if rollout.name == "free" and domain.goals is not None:
+            raise ConfigError(
+                "env.goals has no effect with rollout=free. Add rollout=goal_conditioned or rollout=per_goal."
+            )
+        goalless = rollout.name == "free" or (rollout.name == "transfer" and domain.goals is None and not domain.tasks)
+        goals: list[Goal] = [None] if goalless else domain.task_goals()
+        if len(goals) * rollout.episodes > MAX_EPISODES:
+            raise ConfigError(
+                f"rollout.episodes={rollout.episodes} for {len(goals)} goals: the limit is {MAX_EPISODES:,}."
+            )
+        return goals
+
+    def _own_actor(self) -> Actor:
+        settings, name = self._settings, self.actor_name
+        if name == "agent" and "_target_" not in settings.actor:
+            key = min(set(settings.actor) - {"name"})
+            raise ConfigError(f"Unknown key 'actor.{key}'. actor=agent has none: see algorithm, train and model.")
+        typed = [key_of(override) for override in self._job.overrides]
+        idle = [key for key in typed if key.partition(".")[0] in AGENT_SECTIONS and key != "train.seed"]
+        idle += ["model.path"] * bool(settings.model.path) + ["rollout.guidance"] * bool(settings.rollout.guidance)
+        if idle:
+            raise ConfigError(
+                f"{idle[0]} has no effect with actor={name}, which is no RL agent. Leave it out, or use actor=agent."
+            )
+        return CheckedActor(name, build(settings.actor, "actor", methods=["start"]))
+
+    def _check_simulator(self, env: gym.Env) -> None:
+        """By taking one step in it."""
+        settings, domain, space = self._settings, self.domain, env.action_space
+        check_observation_space(env.observation_space)
+        action_kind(space)
+        domain.step_limit(env)
+        self.noise.start(space, np.random.default_rng(0))
+        domain.reset(env, self.goals[0], 0)
+        _, reward, terminated, _, info = env.step(
+            (space.low + space.high) / 2 if isinstance(space, gym.spaces.Box) else 0
+        )
+        knows_success = domain.is_success(info, float(reward), terminated, float(reward)) is not None
+        if self.agents:
+            self.agents.check_fit(env)
+        stops_at_success = self.agents and self.agents.specs and settings.train.stop_at_success is not None
+        if not knows_success and (settings.rollout.require_success or stops_at_success):
+            key = "rollout.require_success" if settings.rollout.require_success else "train.stop_at_success"
+            raise ConfigError(
+                f"{key} needs a sign of success, and {domain.id} gives none in `info`. Switch it off, or give a rule: "
+                "env.success.min_return=R, env.success.on_termination=true or env.success.info_key=KEY."
+            )
+
+    def record(
+        self, actor: Actor, models: dict[Goal, ModelRecord], observer: Observer, folder: Path
+    ) -> list[GoalStatistics]:
+        rollout, groups = self._settings.rollout, []
+        attempts = rollout.max_attempts if rollout.require_success else 1
+        with (
+            self.domain.make() as env,
+            DatasetWriter(folder, self._manifest(models), observer) as writer,
+            tqdm(total=len(self.goals) * rollout.episodes, unit="episode", leave=False, disable=None) as bar,
+        ):
+            loop = EpisodeLoop(
+                self.domain, env, self.noise, self._settings.seed, rollout.deterministic, candidates=self.goals
+            )
+            for goal in self.goals:
+                groups.append(GoalStatistics(goal))
+                noise_free = None
+                for number in range(rollout.episodes):
+                    trajectory = loop.until_success(actor, goal, number, attempts)
+                    if rollout.require_success and not trajectory.success:
+                        raise _unreachable(groups[-1], trajectory, models.get(goal))
+                    writer.add(trajectory)
+                    if goal is not None and trajectory.success:
+                        noise_free = loop.without_noise(actor, trajectory, noise_free)
+                    groups[-1].add(trajectory, self.domain, noise_free)
+                    bar.update()
+        write_preview(folder)
+        return groups
+
+    def _manifest(self, models: dict[Goal, ModelRecord]) -> Json:
+        settings, scene = self._settings, self.scene
+        assert scene.action_space is not None
+        return {
+            "spaces": {
+                "observation": space_to_json(scene.observation_space),
+                "action": space_to_json(scene.action_space),
+            },
+            "goals": self.goals,
+            "environment": describe_domain(self.domain),
+            "env_option": self._job.env_option,
+            "actor": settings.actor,
+            "model_key": self.model_keys[0] if len(self.model_keys) == 1 else None,
+            "model_keys": {goal_label(goal): record.key for goal, record in models.items()},
+            "rollout": settings.rollout.model_dump(exclude={"env"}),
+            "noise": settings.noise,
+            "versions": run_versions(self.domain.packages),
+        }
+
+
+def _unreachable(group: GoalStatistics, last: Trajectory, model: ModelRecord | None) -> UnreachableGoalError:
+    attempts = sum(group.attempts) + last.attempts
+    kept = f" The model stays cached in {model.path}." if model and model.source != "loaded" else ""
+    first_fix = "Train for longer (train.timesteps)" if model else "Allow more steps (env.max_steps)"
+    return UnreachableGoalError(
+        f"The {'agent' if model else 'actor'} cannot reach the goal {goal_label(group.goal)}: "
+        f"{last.attempts} attempts in a row failed.\n"
+        f"Its success rate there is {len(group.attempts) / attempts:.0%} "
+        f"({len(group.attempts)} of {attempts}).{kept}\n"
+        f"{first_fix}, lower the noise, raise rollout.max_attempts, "
+        "or keep failed episodes with rollout.require_success=false."
+    )

@@ -1,0 +1,54 @@
+"""Either half by itself, for the Python API: a recognizer with no episodes, and episodes with no run."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from gr_runner.agents.cache import ModelCache
+from gr_runner.config.overrides import key_of
+from gr_runner.config.resolving import JobConfig
+from gr_runner.dataset.creating import create
+from gr_runner.dataset.reader import Dataset
+from gr_runner.envs.domain import build_domain
+from gr_runner.errors import ConfigError
+from gr_runner.observer.observer import Observer
+from gr_runner.recognition.base import Recognizer
+from gr_runner.recognition.setup import Scene, Setup
+from gr_runner.runner.plan import settings_of
+from gr_runner.runner.recording import domains_of
+from gr_runner.runner.stored import StoredEpisodes, open_dataset
+from gr_runner.tracking.store import Store
+from gr_runner.types import Goal, Trajectory
+
+_ABOUT_A_DATASET = ("env", "noise", "observe", "seed")
+
+
+def recognizer_setup(job: JobConfig, ready_made: Recognizer | None = None) -> tuple[Setup, Dataset | None]:
+    """No actor is planned, and none is trained. The dataset is that of `data.path`, if that is set."""
+    settings, dataset = settings_of(job), None
+    if ready_made is None and settings.recognizer["name"] == "none":
+        raise ConfigError('Name the recognizer, as in ["recognizer=bayes"].')
+    store = Store(settings.output_root, settings.tracking.uri)
+    if settings.data.path is not None:
+        stored = StoredEpisodes(settings.data.path, settings, store)
+        scene, dataset = stored.scene, stored.dataset
+    else:
+        _, domain = domains_of(settings)
+        goals = domain.task_goals() if domain.goals is not None or domain.tasks else []
+        with domain.make() as env:
+            scene = Scene(domain, env.observation_space, env.action_space, settings.noise, goals)
+    training = None if settings.data.train is None else open_dataset(settings.data.train, "data.train", store)
+    recognizer = settings.recognizer if ready_made is None else ready_made
+    cache = ModelCache(settings.output_root)
+    return Setup(recognizer, scene, settings.observe, settings.assume, cache, training), dataset
+
+
+def write_episodes(
+    folder: Path, episodes: Iterable[Trajectory], goals: Sequence[Goal] | Mapping[str, Goal] | None, job: JobConfig
+) -> None:
+    settings = settings_of(job)
+    for key in map(key_of, job.overrides):
+        if key.partition(".")[0] not in _ABOUT_A_DATASET or key in ("env.goals", "env.task"):
+            raise ConfigError(f"{key} has no effect on a dataset. It takes env, noise, observe and seed, and `goals`.")
+    domain = build_domain(settings.env, "env")
+    observer = Observer(settings.observe, settings.seed, domain.hidden_keys())
+    create(folder, episodes, goals, domain, observer, {"noise": settings.noise, "env_option": job.env_option})
