@@ -1,0 +1,35 @@
+"""Written against the first release, and to be left as it is."""
+
+import numpy as np
+
+from gr_runner.agents.spec import ModelSpec
+from gr_runner.config.base import Count
+from gr_runner.recognition.base import AgentRecognizer, Context, Steps, part_of, random_view, require_episodes
+
+
+class MeanEnd(AgentRecognizer):
+    examples: Count = 3
+
+    _ends: np.ndarray
+
+    def models(self, context: Context, goals) -> list[ModelSpec]:
+        context.require(self.name, "states")
+        return self.specs(context, goals)
+
+    def adapt(self, context, goals):
+        played = context.simulate(context.agents(self.specs(context, goals)), goals, self.examples, self.seed)
+        require_episodes(played, goals, self.name)
+        rng = np.random.default_rng(self.seed)
+        assert len(part_of(played[0][0], random_view(len(played[0][0]), context.observe.modes, rng)))
+        self._context = context
+        self._ends = np.array([np.mean([context.domain.position(o.states)[-1] for o in own], 0) for own in played])
+
+    def score(self, observations):
+        steps = Steps(observations)
+        last = self._context.domain.position(steps.states)[steps.last]
+        return -np.linalg.norm(last[:, None] - self._ends, axis=-1)
+
+
+class Sticky:
+    def start(self, space, rng):
+        return lambda step, action, scores: np.argsort(scores)[-2] if step == 0 else action
