@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
@@ -50,7 +49,7 @@ def resolve(composer: Composer, config: DictConfig, origin_of: Callable[[Json], 
         values = _values(config)
         recognizer_seed = None
         if values["data"]["path"] is None:
-            _apply_zoo_recipe(values, typed)
+            zoo_recipe.apply(values, typed)
             _expand_transfer(composer, values)
             env_option = acting_option(values, config.hydra.runtime.choices["env"])
         else:
@@ -134,19 +133,6 @@ def _names_algorithm(composer: Composer, config: DictConfig, typed: set[str]) ->
     if choices["experiment"] is None or not (config.model.path or config.train.init_from):
         return False
     return bool(choices["algorithm"] != composer.compose([f"env={choices['env']}"]).algorithm.name)
-
-
-def _apply_zoo_recipe(values: Json, typed: set[str]) -> None:
-    reference = values["train"].get("zoo_recipe")
-    if reference is None:
-        return
-    for key, value in zoo_recipe.recipe_values(reference, values["env"].get("id")).items():
-        section, name = section_of(values, key)
-        if isinstance(value, dict) and any(other.startswith(f"{key}.") for other in typed):
-            section[name] = {**value, **section[name]}
-        elif key not in typed:
-            section[name] = value
-    values["recipe"] = f"RL Zoo file {Path(reference).name}"
 
 
 def _expand_transfer(composer: Composer, values: Json) -> None:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from gr_runner.config.params import parse_literal
+from gr_runner.config.sections import section_of
 from gr_runner.config.yaml_files import read_zoo_yaml
 from gr_runner.errors import ConfigError, did_you_mean
 from gr_runner.types import Json
@@ -48,6 +49,20 @@ def _zoo_wrapper(entry: object) -> tuple[str, Json]:
         return str(entry), {}
     name, arguments = next(iter(entry.items()))
     return str(name), zoo_mapping(arguments, str(name))
+
+
+def apply(values: Json, typed: set[str]) -> None:
+    """Puts the entry that `train.zoo_recipe` names into a config. The `typed` keys keep their values."""
+    reference = values["train"].get("zoo_recipe")
+    if reference is None:
+        return
+    for key, value in recipe_values(reference, values["env"].get("id")).items():
+        section, name = section_of(values, key)
+        if isinstance(value, dict) and any(other.startswith(f"{key}.") for other in typed):
+            section[name] = {**value, **section[name]}
+        elif key not in typed:
+            section[name] = value
+    values["recipe"] = f"RL Zoo file {Path(reference).name}"
 
 
 def recipe_values(reference: str, env_id: str | None) -> Json:
