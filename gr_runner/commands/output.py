@@ -40,9 +40,10 @@ def ui_hint(store: Store) -> str:
 def print_results(plan: Plan, result: Result) -> None:
     metrics, names = result.metrics, plan.scene.goal_names
     prefixes = [(names.get(g) or goal_label(g), f"goal/{goal_slug(g)}/") for g in plan.goals if g is not None]
-    columns = {
-        title: column for title, column in _COLUMNS.items() if not plan.stored or f"rollout/{column[0]}" in metrics
-    }
+    columns = _COLUMNS
+    if plan.stored:  # Little may be known of how they were made.
+        known = {title: column for title, column in _COLUMNS.items() if f"rollout/{column[0]}" in metrics}
+        columns = {title: column for title, column in known.items() if title != "rejected" or "success" in known}
     rows = [
         [label, *(_cell(metrics, prefix + name, style) for name, style in columns.values())]
         for label, prefix in [*prefixes, ("all", "rollout/")]
