@@ -7,14 +7,15 @@ template: |
 
     gr-runner [key=value ...]                one run
     gr-runner -m key=a,b [...]               a sweep
+    gr-runner data.path=RUN recognizer=NAME  a run on stored episodes
     gr-runner list                           the options, and the cached models
     gr-runner ui                             the MLflow UI
-    gr-runner reproduce RUN                  run it again and compare the data
+    gr-runner reproduce RUN                  run it again and compare the data and scores
     gr-runner report PATH... --out DIR       tables and figures over runs or sweeps
     gr-runner export RUN --format F --out D  the dataset as csv, npz or minari
-    gr-runner score RUN recognizer=NAME      score a recognizer on a stored dataset
+    gr-runner score RUN recognizer=NAME      score a recognizer, into RUN/scores
 
-  Groups: env, algorithm, rollout, noise, curiosity, recognizer, experiment.
+  Groups: env, actor, algorithm, rollout, noise, curiosity, recognizer, experiment.
   Examples:
     gr-runner env=minigrid_lava env.task=L5 recognizer=bayes
     gr-runner -m algorithm=sac,td3 seed=0,1,2 hydra/launcher=joblib
