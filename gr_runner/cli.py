@@ -6,6 +6,7 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from importlib import metadata
 
 from gr_runner.errors import ConfigError, Killed, UserError, did_you_mean
 
@@ -26,9 +27,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name that the terminal cannot show must not end a run.
     try:
-        return (
-            _command(arguments[0], arguments[1:]) if arguments[:1] and arguments[0] in _COMMANDS else _hydra(arguments)
-        )
+        if "--version" in arguments:
+            print(f"gr-runner {metadata.version('gr-runner')}")
+            return 0
+        if arguments and arguments[0] in _COMMANDS:
+            return _command(arguments[0], arguments[1:])
+        return _hydra(arguments)
     except UserError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2 if isinstance(error, ConfigError) else 1

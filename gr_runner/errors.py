@@ -3,9 +3,20 @@
 import difflib
 from collections.abc import Iterable
 
+_LONGEST_LINE = 700
+_LONGEST_VALUE = 80
+
+
+def shortened(text: str, limit: int = _LONGEST_VALUE) -> str:
+    """Cut in the middle, since a message ends with its fix, and a path with its name."""
+    return text if len(text) <= limit else f"{text[: limit * 2 // 3]} … {text[-limit // 3 :]}"
+
 
 class UserError(Exception):
-    """The message names the cause and the fix."""
+    """The message names the cause and the fix. However long the input that it echoes, it stays short."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("\n".join(shortened(line, _LONGEST_LINE) for line in message.split("\n")))
 
 
 class ConfigError(UserError):

@@ -54,3 +54,14 @@ def test_list_shows_options_and_models(default_run, root, capsys):
     assert main(["list", f"output_root={root}"]) == 0
     output = capsys.readouterr().out
     assert "minigrid_lava" in output and "recurrent_ppo" in output and default_run.models[0].key in output
+
+
+def test_the_version_is_ours(capsys):
+    assert main(["--version"]) == 0 and capsys.readouterr().out.startswith("gr-runner 0.")
+
+
+def test_the_printed_config_holds_a_zoo_recipes_values(tmp_path, capsys):
+    (tmp_path / "sac.yml").write_text("Pendulum-v1:\n  n_timesteps: 777\n  gamma: 0.123\n")
+    arguments = ["--cfg", "job", "env=gym", "env.id=Pendulum-v1", f"train.zoo_recipe={tmp_path}/sac.yml"]
+    assert main(arguments) == 0 and "gamma: 0.123" in capsys.readouterr().out
+    assert main([*arguments, "--package", "train.timesteps"]) == 0 and capsys.readouterr().out == "777\n"

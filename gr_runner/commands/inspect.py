@@ -5,9 +5,15 @@ import logging
 
 from hydra._internal.hydra import Hydra
 from hydra.core.global_hydra import GlobalHydra
+from omegaconf import OmegaConf
 
 from gr_runner.config.composer import Composer, explained
+from gr_runner.config.sections import inert
 from gr_runner.errors import ConfigError
+from gr_runner.tools import console
+from gr_runner.types import Json
+
+_ABSENT = object()
 
 
 def inspect(composer: Composer, parser: argparse.ArgumentParser, parsed: argparse.Namespace) -> int:
@@ -27,6 +33,8 @@ def inspect(composer: Composer, parser: argparse.ArgumentParser, parsed: argpars
                 hydra.app_help(name, parser, parsed)
             elif parsed.hydra_help:
                 hydra.hydra_help(name, parser, parsed)
+            elif parsed.cfg == "job" and (resolved := _beyond_hydra(composer, parsed.overrides)):
+                _print(resolved, parsed.package)
             elif parsed.cfg:
                 hydra.show_cfg(name, parsed.overrides, parsed.cfg, parsed.package, parsed.resolve)
             elif parsed.info:
@@ -37,3 +45,22 @@ def inspect(composer: Composer, parser: argparse.ArgumentParser, parsed: argpars
         GlobalHydra.instance().clear()
         root.handlers, root.level = handlers, level
     return 0
+
+
+def _beyond_hydra(composer: Composer, overrides: list[str]) -> Json | None:
+    """The job's config, if some of its values come from elsewhere than Hydra's files."""
+    config = composer.compose(overrides)
+    if not any(OmegaConf.select(config, key) is not None for key in ("train.zoo_recipe", "data.path", "pair")):
+        return None
+    from gr_runner.runner.plan import job_config
+
+    return job_config(composer, config).values
+
+
+def _print(values: Json, package: str | None) -> None:
+    shown = OmegaConf.create(inert(values))
+    if package not in (None, "_global_"):
+        shown = OmegaConf.select(shown, str(package), default=_ABSENT)
+        if shown is _ABSENT:
+            raise ConfigError(f"--package {package}: the config has no such key.")
+    console.say(OmegaConf.to_yaml(shown).rstrip() if OmegaConf.is_config(shown) else str(shown))

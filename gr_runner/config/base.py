@@ -8,9 +8,10 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic_core import ErrorDetails
 
-from gr_runner.errors import ConfigError, describe, did_you_mean
+from gr_runner.errors import ConfigError, describe, did_you_mean, shortened
 
 MAX_EPISODE_STEPS = 1_000_000
+MAX_NESTING = 30
 
 
 def _no_boolean(value: object) -> object:
@@ -46,21 +47,21 @@ def validate(schema: type[SettingsT], values: Mapping[str, Any], prefix: str = "
 
 def _explain(schema: type[Settings], problem: ErrorDetails, prefix: str) -> str:
     names = [part for part in problem["loc"] if isinstance(part, str)]
-    key = ".".join(filter(None, [prefix, *names]))
+    key, value = ".".join(filter(None, [prefix, *names])), repr(problem["input"])
     if problem["type"] == "extra_forbidden":
         known = _keys_under(schema, names[:-1])
         stem = key.removesuffix(names[-1])
         hint = did_you_mean(names[-1], known).replace("'", f"'{stem}", 1) or f" The keys there: {', '.join(known)}."
-        return f"Unknown key '{key}' (set to {problem['input']!r}).{hint}"
+        return f"Unknown key '{key}' (set to {shortened(value)}).{hint}"
     if problem["type"] == "missing":
         return f"{key} is missing. Give it a value."
-    reason = (
-        problem["msg"].removeprefix("Value error, ").removeprefix("Input ").replace("valid integer", "whole number")
-    )
+    reason = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    reason = reason.replace("valid integer", "whole number")
     if not names:
         return reason
-    setting = key if isinstance(problem["input"], dict) else f"{key}={problem['input']!r}"
-    return f"{setting}: {reason if reason.endswith(('.', '?')) else reason + '.'}"
+    reason += "" if reason.endswith((".", "?")) else "."
+    is_echoed = not isinstance(problem["input"], dict) and value == shortened(value)
+    return f"{key}={value}: {reason}" if is_echoed else f"{key}: {reason}"
 
 
 def _keys_under(schema: Any, path: list[str]) -> list[str]:

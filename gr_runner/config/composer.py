@@ -107,10 +107,16 @@ class Composer:
         """Composed again with the overrides that `pair` names, if it names any."""
         if config.get("pair") is None:
             return config
-        pairs, name = config.pairs, str(config.pair)
-        if name not in pairs:
-            raise ConfigError(f"pair={name} is not among `pairs`: {', '.join(pairs) or 'none are defined'}.")
-        return self.compose([*self.rewrite(list(pairs[name])), *config.hydra.overrides.task])
+        pairs, name = plain(config.pairs), str(config.pair)
+        # YAML reads an unquoted 0.10 as the number 0.1.
+        found = [key for key in pairs if str(key) == name] or [key for key in pairs if key == _as_number(name)]
+        if not found:
+            known = ", ".join(map(str, pairs)) or "none are defined"
+            raise ConfigError(f"pair={name} is not among `pairs`: {known}.")
+        listed = pairs[found[0]]
+        if not isinstance(listed, list) or not all(isinstance(override, str) for override in listed):
+            raise ConfigError(f"pairs.{name} should be a list of overrides, such as [env=parking, algorithm=td3].")
+        return self.compose([*self.rewrite(listed), *config.hydra.overrides.task])
 
     def file(self, name: str) -> Json:
         """One file's own content, such as that of `mode/suffix`."""
@@ -149,3 +155,10 @@ class Composer:
             if own not in self._noticed:
                 self._noticed.add(own)
                 console.say(f"Using your {own}. To use the built-in {name} instead, rename your file.")
+
+
+def _as_number(text: str) -> float | None:
+    try:
+        return float(text)
+    except ValueError:
+        return None

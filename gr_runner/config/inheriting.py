@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from omegaconf import DictConfig, open_dict
 
 from gr_runner.config.overrides import GROUPS
-from gr_runner.config.sections import flatten, inert
+from gr_runner.config.sections import flatten, inert, merged
 from gr_runner.errors import ConfigError
 from gr_runner.types import Json
 
@@ -53,7 +53,7 @@ def _own_modes(own: Json, stored: Json, inherited: Json) -> Json:
     """The stored run's modes stay known by name, with any of their keys that the user changed."""
     modes, changed = inherited.get("modes", own["observe"]["modes"]), own["observe"]["own_modes"]
     known = {name: mode for name, mode in stored["observe"]["own_modes"].items() if name in modes}
-    return {name: {**known.get(name, {}), **changed.get(name, {})} for name in {**known, **changed}}
+    return {name: merged(known.get(name, {}), changed.get(name, {})) for name in {**known, **changed}}
 
 
 def _refuse_conflicts(own: Json, stored: Json, stated: set[str]) -> None:

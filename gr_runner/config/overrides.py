@@ -8,8 +8,9 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 
+from gr_runner.config.base import MAX_NESTING
 from gr_runner.config.params import parse_literal
-from gr_runner.errors import ConfigError, did_you_mean
+from gr_runner.errors import ConfigError, did_you_mean, shortened
 
 GROUPS = ("env", "actor", "algorithm", "rollout", "noise", "curiosity", "recognizer", "experiment")
 PATH_KEYS = (
@@ -23,6 +24,7 @@ PATH_KEYS = (
 )
 _TEXT_KEYS = (
     *PATH_KEYS,
+    "pair",
     "hydra.run.dir",
     "hydra.sweep.dir",
     "tracking.uri",
@@ -30,6 +32,7 @@ _TEXT_KEYS = (
     "tracking.run_name",
 )
 _GOAL_KEYS = ("env.goals", "rollout.env.goals", "train.goals", "assume.goals")
+_LONGEST_OVERRIDE = 200_000
 _OPTION_OR_KEYS = ("assume.noise", "rollout.env")
 """Each takes the name of an option, or keys below it."""
 
@@ -48,12 +51,15 @@ def rewrite(overrides: Sequence[str], options: Callable[[str], list[str]], multi
     sections = {key_of(override).strip().rpartition(".")[0] for override in overrides}
     for typed in overrides:
         override = typed.strip().lstrip("\ufeff")
+        _check_size(override)
         if override.startswith("~"):
             rewritten.append(override)
             continue
         key, value = key_of(override).strip(), override.partition("=")[2].strip()
         if "=" not in override or not key:
-            raise ConfigError(f"'{override}' is not an override. Write key=value, with no spaces around the '='.")
+            raise ConfigError(
+                f"'{shortened(override)}' is not an override. Write key=value, with no spaces around the '='."
+            )
         if key in _OPTION_OR_KEYS and key in sections and value[:1] != "{":
             key += ".name"  # Or the keys below it would replace the name in silence.
         if key in GROUPS or key == "hydra/launcher":
@@ -72,6 +78,18 @@ def rewrite(overrides: Sequence[str], options: Callable[[str], list[str]], multi
             rewritten.append(f"{prefix}{key}={_value(key, value, multirun)}")
         _check_grammar(rewritten[-1], typed, multirun)
     return rewritten
+
+
+def _check_size(override: str) -> None:
+    """Hydra's parser would take minutes over either."""
+    key, depth, deepest = shortened(key_of(override)), 0, 0
+    if len(override) > _LONGEST_OVERRIDE and key not in _GOAL_KEYS:
+        raise ConfigError(f"{key}: an override holds {_LONGEST_OVERRIDE:,} characters at most. Use an experiment file.")
+    for character in override:
+        depth += (character in "[{(") - (character in ")}]")
+        deepest = max(deepest, depth)
+    if max(deepest, key_of(override).count(".")) > MAX_NESTING:
+        raise ConfigError(f"{key}: it is nested more than {MAX_NESTING} deep. Check its brackets.")
 
 
 def _options(group: str, value: str, known: list[str]) -> str:
@@ -99,8 +117,8 @@ def option_named(group: str, typed: str, known: list[str]) -> str:
 def _value(key: str, value: str, multirun: bool) -> str:
     if value[:1] in ("'", '"') or value == "null":
         return value
-    if key in _TEXT_KEYS:
-        swept = multirun and key in PATH_KEYS[1:]
+    if key in _TEXT_KEYS and not (key == "pair" and value.startswith(("choice(", "sort(", "shuffle("))):
+        swept = multirun and key in (*PATH_KEYS[1:], "pair")
         return ",".join(map(quoted, value.split(","))) if swept else quoted(value)
     if key in _GOAL_KEYS and not (multirun and value.startswith("[") and "(" not in value):
         return quoted(value)
@@ -118,15 +136,16 @@ def hydra_literal(value: object) -> str:
 
 
 def _check_grammar(override: str, typed: str, multirun: bool) -> None:
+    shown = shortened(typed.strip())
     try:
         parsed = OverridesParser.create().parse_overrides([override])[0]
-    except HydraException:
+    except (HydraException, RecursionError):
         raise ConfigError(
-            f"The override {typed.strip()!r} cannot be read. Write a list as [1,2] and a mapping as {{a:1}}, "
+            f"The override {shown!r} cannot be read. Write a list as [1,2] and a mapping as {{a:1}}, "
             "and put quotes around other text: \"key='some text'\"."
         ) from None
     if parsed.is_sweep_override() and not multirun:
         raise ConfigError(
-            f"{typed.strip()} gives several values. Add -m to sweep over them, or put them in [brackets] for a list. "
+            f"{shown} gives several values. Add -m to sweep over them, or put them in [brackets] for a list. "
             "Decimals are written with a point: 0.5."
         )

@@ -16,7 +16,7 @@ from gr_runner.config.composer import Composer, explained
 from gr_runner.config.inheriting import Origin, inherit
 from gr_runner.config.overrides import GROUPS, PATH_KEYS, key_of, option_named
 from gr_runner.config.schema import LearningSettings
-from gr_runner.config.sections import inert, plain, section_of
+from gr_runner.config.sections import inert, merged, plain, section_of
 from gr_runner.errors import ConfigError
 from gr_runner.types import Json
 
@@ -103,6 +103,8 @@ def _values(config: DictConfig) -> Json:
             node = config[key]
             values[str(key)] = plain(node, resolve=key != "recognizer") if OmegaConf.is_config(node) else node
     values = with_added_keys(values)
+    if isinstance(values.get("pairs"), dict):
+        values["pairs"] = {str(name): overrides for name, overrides in values["pairs"].items()}
     for key in _SECTIONS:
         if not isinstance(values.get(key), dict):
             fix = f"`defaults: [override /{key}: {values.get(key)}]`" if key in GROUPS else f"{key}.KEY=VALUE"
@@ -145,7 +147,7 @@ def _expand_transfer(composer: Composer, values: Json) -> None:
     if changes.get("name", base["name"]) != base["name"]:
         other = _option_values(composer, "env", changes.pop("name"))
         base = {**other, "goals": base["goals"], "task": base["task"] if other["tasks"] else None}
-    values["rollout"]["env"] = {**base, **changes}
+    values["rollout"]["env"] = merged(base, changes)
 
 
 def _expand_modes(composer: Composer, values: Json) -> None:
@@ -153,7 +155,7 @@ def _expand_modes(composer: Composer, values: Json) -> None:
     for name in observe["modes"] if isinstance(observe["modes"], list) else [observe["modes"]]:
         given = observe["own_modes"].get(name, {}) if name in files else None
         if given is not None and "_target_" not in given:
-            observe["own_modes"][name] = {**composer.file(f"mode/{name}"), **given}
+            observe["own_modes"][name] = merged(composer.file(f"mode/{name}"), given)
 
 
 def _expand_assumed_noise(composer: Composer, values: Json) -> None:
@@ -168,7 +170,7 @@ def _expand_assumed_noise(composer: Composer, values: Json) -> None:
     if "name" in changes:
         option = option_named("assume.noise", str(changes.pop("name")), composer.options("noise"))
         base = _option_values(composer, "noise", option)
-    values["assume"]["noise"] = {**base, **changes}
+    values["assume"]["noise"] = merged(base, changes)
 
 
 def _recognizer_as_told(values: Json, seed: int | None) -> Json:

@@ -23,6 +23,11 @@ def inert(value: Any) -> Any:
     return value
 
 
+def merged(base: Json, changes: Json) -> Json:
+    """As Hydra merges: a change inside a mapping keeps that mapping's other keys."""
+    return plain(OmegaConf.merge(inert(base), inert(changes)))
+
+
 def flatten(config: Json, prefix: str = "") -> Json:
     flat: Json = {}
     for key, value in config.items():

@@ -12,11 +12,14 @@ from hydra.plugins.config_source import ConfigResult
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from gr_runner.config.base import MAX_NESTING
 from gr_runner.config.reserved_names import RESERVED
 from gr_runner.errors import ConfigError
 from gr_runner.types import Json
 
 MAX_BYTES = 10_000_000
+MAX_VALUES = 50_000  # Room for the most goals that a run takes.
+_QUICKEST_PARSER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 OWN_PROVIDER = "command-line"
 
 
@@ -34,7 +37,35 @@ def read_text(path: Path) -> str:
     indents = [line[: len(line) - len(line.lstrip())] for line in lines if line.strip()[:1] not in ("", "#")]
     if any(i.startswith("\t") for i in indents) and any(i.startswith(" ") for i in indents):
         raise ConfigError(f"{path} indents with both tabs and spaces, so its nesting is ambiguous. Use spaces only.")
-    return "\n".join(_plain_spacing(line) for line in lines)
+    text = "\n".join(_plain_spacing(line) for line in lines)
+    _check_expansion(path, text)
+    return text
+
+
+def _check_expansion(path: Path, text: str) -> None:
+    """Counts the values that the aliases stand for, without building them: a few lines can name billions."""
+    sizes: dict[str | None, int] = {}
+    opened: list[tuple[str | None, int]] = []  # Each open list or mapping: its anchor, and the count at its start.
+    count = 0
+    try:
+        for event in yaml.parse(text, _QUICKEST_PARSER):
+            if isinstance(event, yaml.AliasEvent):
+                if any(anchor == event.anchor for anchor, _ in opened):
+                    raise ConfigError(f"{path}: the alias *{event.anchor} stands inside its own value. Remove it.")
+                count += sizes.get(event.anchor, 1)
+            elif isinstance(event, yaml.CollectionEndEvent):
+                anchor, start = opened.pop()
+                sizes[anchor] = count - start
+            elif isinstance(event, yaml.NodeEvent):
+                if isinstance(event, yaml.CollectionStartEvent):
+                    opened.append((event.anchor, count))
+                count += 1
+            if len(opened) > MAX_NESTING:
+                raise ConfigError(f"{path} is nested more than {MAX_NESTING} deep. Check its brackets and indents.")
+            if count > MAX_VALUES:
+                raise ConfigError(f"{path} holds more than {MAX_VALUES:,} values, with its aliases. Make it smaller.")
+    except yaml.YAMLError as error:
+        raise yaml_problem(path, error) from None
 
 
 def _plain_spacing(line: str) -> str:

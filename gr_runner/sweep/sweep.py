@@ -1,24 +1,22 @@
 """A sweep: every job is checked first, one MLflow run is their parent, and a report ends it."""
 
 import json
-import math
 import os
+import random
 from pathlib import Path
 
 from hydra._internal.callbacks import Callbacks
-from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf
 from tqdm import tqdm
 
-from gr_runner.config.composer import Composer, explained
-from gr_runner.config.overrides import key_of
+from gr_runner.config.composer import Composer
 from gr_runner.config.schema import RunSettings
 from gr_runner.errors import ConfigError, UserError, describe
 from gr_runner.records.summary import FORMAT_VERSION, SWEEP_FILE
 from gr_runner.runner.plan import Plan, job_config
 from gr_runner.runner.process import sigterm_raises
+from gr_runner.sweep.grid import expand, job_name, swept_keys
 from gr_runner.sweep.jobs import SweepJob
 from gr_runner.sweep.launching import Launching, apply_presets, launcher_name
 from gr_runner.sweep.listing import outcome_of
@@ -27,7 +25,8 @@ from gr_runner.tools.files import require_writable, write_json
 from gr_runner.tracking.store import Store, close_dead_runs
 from gr_runner.tracking.tracker import MlflowRun, Tracker
 
-MAX_JOBS = 100_000
+_SMALL_GRID = 12
+_SAMPLED_JOBS = 2
 _MAX_COMPARED = 50
 
 
@@ -45,9 +44,10 @@ class Sweep:
         self.directory = Path(os.path.abspath(os.path.expanduser(config.hydra.sweep.dir)))
         config.hydra.mode, config.hydra.sweep.dir = RunMode.MULTIRUN, str(self.directory)
         apply_presets(config)
-        grid = self._grid()
-        self._swept = [key for key in map(key_of, grid[0]) if len({_value(job, key) for job in grid}) > 1]
+        grid = expand(composer, config)
+        self._swept = swept_keys(grid)
         self._first_plan: Plan | None = None
+        self._refuse_if_hopeless(grid)
         self.jobs = [
             self._checked_job(*job) for job in tqdm(list(enumerate(grid)), "Checking", leave=False, disable=None)
         ]
@@ -61,26 +61,19 @@ class Sweep:
                 "Start `mlflow server` where every node can reach it, and set tracking.uri=http://HOST:PORT."
             )
 
-    def _grid(self) -> list[list[str]]:
-        """What the user types wins over an experiment file's sweep of the same key."""
-        hydra = self._config.hydra
-        from_file = self._composer.rewrite(
-            [f"{key}={value}" for key, value in (hydra.sweeper.params or {}).items()], True
-        )
-        every_pair = f"++pair={','.join(self._config.pairs)}"
-        overrides = [
-            every_pair if override == "++pair=all" else override for override in (*from_file, *hydra.overrides.task)
-        ]
-        with explained():
-            parsed = OverridesParser.create(self._composer.loader()).parse_overrides(overrides)
-            latest = list({override.key_or_group: override for override in parsed}.values())
-            size = math.prod(sum(1 for _ in o.sweep_string_iterator()) for o in latest if o.is_discrete_sweep())
-            if size > MAX_JOBS:
-                raise ConfigError(f"This sweep has {size:,} jobs, and the limit is {MAX_JOBS:,}. Split it.")
-            return BasicSweeper.split_arguments(latest, None)[0]
+    def _refuse_if_hopeless(self, grid: list[list[str]]) -> None:
+        """A mistake that jobs from all over a large grid share is not worth finding thousands of times."""
+        if len(grid) <= _SMALL_GRID:
+            return
+        errors = set()
+        for number in (0, len(grid) - 1, *random.Random(0).sample(range(len(grid)), _SAMPLED_JOBS)):
+            errors.add(self._checked_job(number, grid[number]).error)
+            if None in errors or len(errors) > 1:
+                return
+        raise ConfigError(str(errors.pop()))
 
     def _checked_job(self, number: int, overrides: list[str]) -> SweepJob:
-        name = " ".join(f"{key}={_value(overrides, key)}" for key in self._swept)
+        name = job_name(overrides, self._swept)
         directory = self.directory / str(number)
         try:
             config = self._composer.compose([*self._config.hydra.overrides.hydra, *overrides])
@@ -194,7 +187,3 @@ class Sweep:
         parent.describe(
             f"[Compare the jobs side by side]({link}). The report is under Artifacts.\n\n```\n{report.text}\n```"
         )
-
-
-def _value(overrides: list[str], key: str) -> str:
-    return next(override.partition("=")[2].strip("'") for override in overrides if key_of(override) == key)

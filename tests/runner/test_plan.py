@@ -109,3 +109,9 @@ def test_cuda_is_refused_where_there_is_none():
 def test_a_missing_extra_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "highway_env", None)
     assert 'pip install -c constraints.txt -e ".[parking]"' in refusal("env=parking")
+
+
+def test_a_change_inside_a_mapping_keeps_its_other_keys_in_transfer():
+    lake = ["env=gym", "env.id=FrozenLake-v1", "algorithm=dqn", "env.kwargs={map_name:4x4,is_slippery:false}"]
+    checked = plan(*lake, "rollout=transfer", "rollout.require_success=false", "rollout.env.kwargs.map_name=4x4")
+    assert checked.domain.kwargs == {"map_name": "4x4", "is_slippery": False}

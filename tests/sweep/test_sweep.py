@@ -186,3 +186,15 @@ def test_200_cached_jobs_lose_none_and_leak_nothing(tmp_path):
     (memory, files), (later_memory, later_files) = samples.values()
     print(f"memory {memory / 1e6:.0f} -> {later_memory / 1e6:.0f} MB, open files {files} -> {later_files}")
     assert later_memory < 1.03 * memory and later_files <= files + 3
+
+
+def test_a_pair_may_have_any_name(tmp_path, capsys):
+    names = ["bruit-é", "SAC (HER)", "0.10", "'a,b'", "it's"]
+    (tmp_path / "experiment").mkdir()
+    lines = "".join(f"  {name}: [seed={seed}]\n" for seed, name in enumerate(names))
+    (tmp_path / "experiment/named.yaml").write_text(f"pairs:\n{lines}", encoding="utf-8")
+    common = ["experiment=named", "dry_run=true", "--config-dir", str(tmp_path), f"output_root={tmp_path}"]
+    assert main(["-m", "pair=all", *common]) == 0
+    assert "5 jobs; 5 models" in (output := capsys.readouterr().out) and "pair=SAC (HER)" in output
+    for seed, name in enumerate(names):
+        assert plan("experiment=named", f"pair={name}", config_dir=tmp_path).settings.seed == seed

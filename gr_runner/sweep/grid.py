@@ -1,0 +1,52 @@
+"""From a sweep's overrides to those of each job."""
+
+import math
+
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, RangeSweep
+from omegaconf import DictConfig
+
+from gr_runner.config.composer import Composer, explained
+from gr_runner.config.overrides import key_of, quoted
+from gr_runner.errors import ConfigError
+
+MAX_JOBS = 100_000
+_EVERY_PAIR = f"++pair={quoted('all')}"
+
+
+def expand(composer: Composer, config: DictConfig) -> list[list[str]]:
+    """What the user types wins over an experiment file's sweep of the same key."""
+    in_file = [f"{key}={value}" for key, value in (config.hydra.sweeper.params or {}).items()]
+    overrides = [*composer.rewrite(in_file, multirun=True), *config.hydra.overrides.task]
+    if _EVERY_PAIR in overrides:
+        if not config.pairs:
+            raise ConfigError("pair=all needs `pairs`, and none are defined. Name some in an experiment file.")
+        each = "++pair=" + ",".join(quoted(str(name)) for name in config.pairs)
+        overrides = [each if override == _EVERY_PAIR else override for override in overrides]
+    with explained():
+        parsed = OverridesParser.create(composer.loader()).parse_overrides(overrides)
+        latest = list({override.key_or_group: override for override in parsed}.values())
+        size = math.prod(_count(override) for override in latest if override.is_discrete_sweep())
+        if not 0 < size <= MAX_JOBS:
+            raise ConfigError(f"This sweep has {size:,} jobs, and should have 1 to {MAX_JOBS:,}. Check its ranges.")
+        return BasicSweeper.split_arguments(latest, None)[0]
+
+
+def _count(override: Override) -> int:
+    sweep = override.value()
+    if not isinstance(sweep, RangeSweep):
+        return sum(1 for _ in override.sweep_iterator())
+    steps = ((sweep.stop or 0) - (sweep.start or 0)) / sweep.step if sweep.step else math.inf
+    if not math.isfinite(steps):
+        raise ConfigError(f"{override.key_or_group}: this range never ends. Give it an end, and a step other than 0.")
+    return max(0, math.ceil(steps))
+
+
+def swept_keys(grid: list[list[str]]) -> list[str]:
+    return [key_of(column[0]) for column in zip(*grid, strict=True) if len(set(column)) > 1]
+
+
+def job_name(overrides: list[str], swept: list[str]) -> str:
+    values = {key_of(override): override.partition("=")[2].strip("'") for override in overrides}
+    return " ".join(f"{key}={values[key]}" for key in swept)
