@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import metadata
+from pathlib import Path
 
 from gr_runner.errors import ConfigError, Killed, UserError, did_you_mean
 
@@ -16,6 +17,7 @@ _COMMANDS = {
     "reproduce": "Run a job again from its record. Exits with 0 only if its data and scores are identical.",
     "report": "Write tables and figures over runs or sweeps.",
     "export": "Write a run's dataset in another format.",
+    "upload": "Send a run or a sweep to MLflow, or complete what an outage left out.",
     "score": "Score a recognizer on a stored dataset, without new rollouts.",
 }
 
@@ -36,6 +38,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     except UserError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2 if isinstance(error, ConfigError) else 1
+    except OSError as error:
+        from gr_runner.tools.files import out_of_space
+
+        if (full_disk := out_of_space(error, Path(error.filename or ".").parent)) is None:
+            raise
+        print(f"Error: {full_disk}", file=sys.stderr)
+        return 1
     except (KeyboardInterrupt, Killed) as signal:
         print("\nStopped. The same command goes on from the last checkpoint.", file=sys.stderr)
         return 130 if isinstance(signal, KeyboardInterrupt) else 143
@@ -50,6 +59,8 @@ def _command(name: str, arguments: list[str]) -> int:
     parser.add_argument("--config-dir", "-cd", help="a folder with your own options and classes")
     if name in ("reproduce", "export", "score"):
         parser.add_argument("run", metavar="RUN", help="a run folder or an MLflow run id")
+    if name == "upload":
+        parser.add_argument("run", metavar="RUN_OR_SWEEP", help="its folder")
     if name in ("report", "export", "score"):
         parser.add_argument("--out", required=name != "score", metavar="DIR")
     if name == "ui":

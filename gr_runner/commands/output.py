@@ -9,7 +9,7 @@ from gr_runner.config.schema import ObserveSettings
 from gr_runner.runner.job import Result
 from gr_runner.runner.plan import Plan
 from gr_runner.tools import console
-from gr_runner.tracking.store import Store, without_password
+from gr_runner.tracking.store import Store
 from gr_runner.types import goal_label, goal_slug
 
 _COLUMNS = {
@@ -30,11 +30,9 @@ def short(path: Path) -> str:
 
 def ui_hint(store: Store) -> str:
     if store.is_server:
-        return without_password(store.uri)
+        return store.shown
     root = "" if short(store.output_root) == "outputs" else f" output_root={shlex.quote(short(store.output_root))}"
-    return f"gr-runner ui{root}" + (
-        f" tracking.uri={shlex.quote(without_password(store.uri))}" if store.given_uri else ""
-    )
+    return f"gr-runner ui{root}" + (f" tracking.uri={shlex.quote(store.shown)}" if store.given_uri else "")
 
 
 def print_results(plan: Plan, result: Result) -> None:

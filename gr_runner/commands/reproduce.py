@@ -5,8 +5,6 @@ import copy
 import tempfile
 from pathlib import Path
 
-import pyarrow.parquet as pq
-
 from gr_runner.commands.arguments import output_root_of, run_folder, store_of
 from gr_runner.config.composer import Composer
 from gr_runner.config.overrides import key_of
@@ -18,9 +16,11 @@ from gr_runner.dataset.reader import Dataset
 from gr_runner.errors import UserError
 from gr_runner.records.layout import QUERIES_FILE, RunFolder
 from gr_runner.records.record import read_record
+from gr_runner.records.results import read_queries
 from gr_runner.records.summary import Summary
 from gr_runner.runner.job import Job
 from gr_runner.runner.plan import Plan
+from gr_runner.runner.stored import verify_run
 from gr_runner.tools import console
 from gr_runner.tools.files import require_writable
 from gr_runner.tracking.store import Store
@@ -34,7 +34,7 @@ def execute(arguments: argparse.Namespace) -> int:
     old = RunFolder.found(run_folder(arguments.run, store))
     record = read_record(old.path)
     job = _job(record, old.path, arguments, store)
-    recorded = Dataset(old.path) if job.values["data"]["path"] is None else None
+    recorded = Dataset(old.path, verify=False) if job.values["data"]["path"] is None else None
     has_scores = job.values["recognizer"]["name"] != "none"
     if has_scores and not (old.results / QUERIES_FILE).is_file():
         raise UserError(f"{old.results} has no {QUERIES_FILE} to compare with. Restore it, or run the job again.")
@@ -55,6 +55,10 @@ def execute(arguments: argparse.Namespace) -> int:
         console.say(f"Identical: {data} (digest {digest[:16]}){', and all scores match' if has_scores else ''}.")
         return 0
     console.say(f"Different. The first difference is in {difference}.")
+    try:
+        verify_run(old.path)
+    except UserError as error:
+        console.say(str(error))
     _print_causes(record, read_record(new.path))
     console.say(f"The new results are in {new.path}.")
     return 1
@@ -96,9 +100,7 @@ def _data_difference(old: RunFolder, recorded: Dataset | None, repeated: Dataset
 
 
 def _score_difference(old: RunFolder, new: RunFolder) -> str | None:
-    return first_cell(
-        pq.read_table(old.results / QUERIES_FILE), pq.read_table(new.results / QUERIES_FILE), QUERIES_FILE
-    )
+    return first_cell(read_queries(old), read_queries(new), QUERIES_FILE)
 
 
 def _print_causes(old: Json, new: Json) -> None:

@@ -37,7 +37,7 @@ def run_one(composer: Composer, config: DictConfig) -> Result:
     plan = Plan(job_config(composer, config))
     directory = Path(os.path.abspath(os.path.expanduser(config.hydra.run.dir)))
     plan.check_directory(directory, "hydra.run.dir")
-    earlier = plan.finished_index().find() if plan.settings.skip_finished else None
+    earlier = plan.finished_in()
     if plan.settings.dry_run:
         print_dry_run([SweepJob.of(0, plan, plan.name, earlier or directory, skipped=earlier is not None)])
         return Result(directory, "dry_run", {}, [], None, None, {})
@@ -47,7 +47,8 @@ def run_one(composer: Composer, config: DictConfig) -> Result:
 
     require_writable(plan.settings.output_root, "output_root")
     require_writable(directory, "hydra.run.dir")
-    plan.store.check()
+    with RunFolder(directory).lock():  # Hydra writes into the folder before the job takes it.
+        plan.store.check()
     config.hydra.mode, config.hydra.run.dir = RunMode.RUN, str(directory).replace("${", r"\${")
     callbacks = Callbacks(config)
     callbacks.on_run_start(config=config, config_name=composer.config_name)

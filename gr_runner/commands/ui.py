@@ -14,7 +14,7 @@ from gr_runner.tracking.store import QUIET_ENVIRONMENT, UI_EXPERIMENT_VARIABLE
 def execute(arguments: argparse.Namespace) -> int:
     store = store_of(arguments)
     if store.is_server:
-        console.say(f"The runs are on a server, which has its own UI: {store.uri}")
+        console.say(f"The runs are on a server, which has its own UI: {store.shown}")
         return 0
     store.check()
     if store.database is not None and not store.database.is_file():

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import os
+import re
 import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -22,14 +23,15 @@ from omegaconf.errors import OmegaConfBaseException
 from gr_runner.config.overrides import key_of, rewrite
 from gr_runner.config.own_code import make_importable
 from gr_runner.config.reserved_names import RESERVED
-from gr_runner.config.sections import flatten, plain
-from gr_runner.config.yaml_files import OWN_PROVIDER, FileConfigSource
+from gr_runner.config.sections import flatten, inert, plain
+from gr_runner.config.yaml_files import OWN_PROVIDER, FileConfigSource, decode
 from gr_runner.errors import ConfigError, did_you_mean
-from gr_runner.tools import console
+from gr_runner.tools import console, secrets
 from gr_runner.types import Json
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 BUILT_IN = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+_SQLITE = "sqlite:///"
 
 
 @contextlib.contextmanager
@@ -98,6 +100,7 @@ class Composer:
             config = self.loader().load_configuration(self.config_name, list(overrides), mode)
         for group, option in config.hydra.runtime.choices.items():
             self._check_name(f"{group.partition('@')[0]}/{option}")
+        _settle_tracking_uri(config)
         return config
 
     def compose_typed(self, overrides: Sequence[str]) -> DictConfig:
@@ -139,6 +142,23 @@ class Composer:
                 stated |= {str(getattr(entry, "group", "")).lstrip("/") for entry in found.defaults_list or ()}
         return stated
 
+    def own_files(self, config: DictConfig, further: Sequence[str]) -> dict[str, str]:
+        """The text of each file of the user's that `config` was composed from, or that `further` names."""
+        folders = [Path(folder) for folder in (self.config_dir, self.data_config_dir) if folder]
+        folders += [] if self.config_path == str(BUILT_IN) else [Path(self.config_path)]
+        if not folders:
+            return {}
+        overrides = list(config.hydra.overrides.task)
+        defaults = self.loader().compute_defaults_list(self.config_name, overrides, RunMode.RUN).defaults
+        files = {}
+        for name in dict.fromkeys([*(str(default.config_path) for default in defaults), *further]):
+            stem = re.sub(r"\.ya?ml$", "", name)
+            paths = [folder / f"{stem}{ending}" for folder in folders for ending in (".yaml", ".yml")]
+            is_read = stem not in RESERVED or self.config_path != str(BUILT_IN)
+            if is_read and (path := next(filter(Path.is_file, paths), None)):
+                files[f"{stem}{path.suffix}"] = secrets.masked(decode(path))
+        return files
+
     def _check_name(self, name: str) -> None:
         """Where a user's file and a built-in share a name, one of them is not read."""
         built_in = Path(self.config_path, f"{name}.yaml")
@@ -155,6 +175,18 @@ class Composer:
             if own not in self._noticed:
                 self._noticed.add(own)
                 console.say(f"Using your {own}. To use the built-in {name} instead, rename your file.")
+
+
+def _settle_tracking_uri(config: DictConfig) -> None:
+    """Without its password, and with no relative path, which would follow `hydra.job.chdir` into the run folder."""
+    with explained():
+        uri = OmegaConf.select(config, "tracking.uri") if isinstance(config.get("tracking"), DictConfig) else None
+    if not isinstance(uri, str):
+        return
+    if (database := uri.removeprefix(_SQLITE)) != uri and not os.path.isabs(database):
+        start = str(Path.home()) if database.startswith("~/") else os.getcwd()
+        uri = _SQLITE + os.path.join(start.replace("%", "%25").replace("?", "%3F"), database.removeprefix("~/"))
+    config.tracking.uri = inert(secrets.put_away(uri))
 
 
 def _as_number(text: str) -> float | None:

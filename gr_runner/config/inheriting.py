@@ -9,10 +9,8 @@ from gr_runner.config.sections import flatten, inert, merged
 from gr_runner.errors import ConfigError
 from gr_runner.types import Json
 
-LEFT_HALF = (
-    *("env", "actor", "rollout", "noise"),
-    *("algorithm", "recipe", "train", "model", "curiosity", "dynamics", "guidance", "device", "threads"),
-)
+AGENT_SECTIONS = ("algorithm", "recipe", "train", "model", "curiosity", "dynamics", "guidance")
+LEFT_HALF = ("env", "actor", "rollout", "noise", *AGENT_SECTIONS, "device", "threads")
 _FIXES = {
     "noise": "To change what the recognizer expects, use assume.noise.",
     "env.goals": "To change the candidates, use assume.goals.",

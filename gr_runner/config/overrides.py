@@ -11,6 +11,7 @@ from hydra.errors import HydraException
 from gr_runner.config.base import MAX_NESTING
 from gr_runner.config.params import parse_literal
 from gr_runner.errors import ConfigError, did_you_mean, shortened
+from gr_runner.tools import secrets
 
 GROUPS = ("env", "actor", "algorithm", "rollout", "noise", "curiosity", "recognizer", "experiment")
 PATH_KEYS = (
@@ -60,6 +61,8 @@ def rewrite(overrides: Sequence[str], options: Callable[[str], list[str]], multi
             raise ConfigError(
                 f"'{shortened(override)}' is not an override. Write key=value, with no spaces around the '='."
             )
+        if key == "tracking.uri" and value != "null" and "${" not in value:
+            value = quoted(secrets.put_away(value.strip("'\"")))  # Hydra writes every override to disk.
         if key in _OPTION_OR_KEYS and key in sections and value[:1] != "{":
             key += ".name"  # Or the keys below it would replace the name in silence.
         if key in GROUPS or key == "hydra/launcher":

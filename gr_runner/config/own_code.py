@@ -1,5 +1,6 @@
 """Telling the user's own classes from those of installed libraries."""
 
+import functools
 import inspect
 import site
 import sys
@@ -21,6 +22,7 @@ def make_importable(*config_dirs: str | None) -> None:
             sys.path.append(config_dir)
 
 
+@functools.cache
 def is_own_file(path: Path) -> bool:
     """Neither ours, nor Python's, nor an installed library's."""
     installed = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages(), str(_PACKAGE)]

@@ -37,6 +37,8 @@ class JobConfig:
     """With `data.path`, the config folder of the run that made the episodes."""
     env_option: str | None = None
     """The file in `env/` of the environment that the episodes are in."""
+    config_files: dict[str, str] = field(default_factory=dict)
+    """The text of the user's own YAML files that went into it, by their names."""
 
 
 def resolve(composer: Composer, config: DictConfig, origin_of: Callable[[Json], Origin]) -> JobConfig:
@@ -62,7 +64,21 @@ def resolve(composer: Composer, config: DictConfig, origin_of: Callable[[Json], 
         _expand_assumed_noise(composer, values)
         values["recognizer"] = _recognizer_as_told(values, recognizer_seed)
     _expand_recognizer_agent(composer, values["recognizer"], env_option)
-    return JobConfig(values, overrides, algorithm_named, composer.config_dir, composer.data_config_dir, env_option)
+    files = composer.own_files(config, _further_files(values, env_option))
+    folders = (composer.config_dir, composer.data_config_dir)
+    return JobConfig(values, overrides, algorithm_named, *folders, env_option, files)
+
+
+def _further_files(values: Json, env_option: str) -> list[str]:
+    """Those that were read apart from the main composition."""
+    agent, assumed = values["recognizer"].get("agent"), values["assume"]["noise"]
+    names = [f"env/{env_option}", *(f"mode/{name}" for name in values["observe"]["own_modes"])]
+    if isinstance(assumed, dict):
+        names.append(f"noise/{assumed.get('name')}")
+    if isinstance(agent, dict):
+        algorithm = agent["algorithm"].get("name")
+        names += [f"algorithm/{algorithm}", f"recipe/{env_option}/{algorithm}", f"recipe/{agent['recipe']}"]
+    return names
 
 
 def acting_option(values: Json, env_option: str) -> str:

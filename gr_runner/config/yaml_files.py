@@ -23,17 +23,20 @@ _QUICKEST_PARSER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 OWN_PROVIDER = "command-line"
 
 
-def read_text(path: Path) -> str:
+def decode(path: Path) -> str:
     if path.stat().st_size > MAX_BYTES:
         raise ConfigError(f"{path} is larger than {MAX_BYTES:,} bytes, so it is no config file. Check the path.")
     content = path.read_bytes()
     wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = content.decode("utf-16" if wide else "utf-8-sig")
+        return content.decode("utf-16" if wide else "utf-8-sig")
     except UnicodeDecodeError as error:
         line = content[: error.start].count(b"\n") + 1
         raise ConfigError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
-    lines = re.split(r"\r\n|\r|\n", text.removesuffix("\x1a"))
+
+
+def read_text(path: Path) -> str:
+    lines = re.split(r"\r\n|\r|\n", decode(path).removesuffix("\x1a"))
     indents = [line[: len(line) - len(line.lstrip())] for line in lines if line.strip()[:1] not in ("", "#")]
     if any(i.startswith("\t") for i in indents) and any(i.startswith(" ") for i in indents):
         raise ConfigError(f"{path} indents with both tabs and spaces, so its nesting is ambiguous. Use spaces only.")

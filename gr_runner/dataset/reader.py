@@ -17,11 +17,12 @@ from gr_runner.config.base import validate
 from gr_runner.config.own_code import refuse_foreign_calls
 from gr_runner.config.schema import ObserveSettings
 from gr_runner.dataset import location, tables
+from gr_runner.dataset.integrity import StoredEpisode, has_digest
 from gr_runner.envs.spaces import space_from_json
 from gr_runner.errors import UserError
 from gr_runner.observer.observer import Observer, Readings, Selection
 from gr_runner.observer.sensors import FalseReadings
-from gr_runner.tools.files import read_versioned_json
+from gr_runner.tools.files import read_versioned_json, require_digests
 from gr_runner.types import Goal, Json, Observation, States, Trajectory, goal_of
 
 
@@ -40,7 +41,7 @@ class Query:
 class Dataset:
     """Its views are those of the run that `path` names, until `observed` asks for others."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: str | os.PathLike[str], verify: bool = True) -> None:
         given = Path(path).expanduser()
         self.folder = location.find_dataset(given)
         self.manifest = manifest = read_versioned_json(self.folder / tables.MANIFEST_FILE, tables.FORMAT_VERSION)
@@ -68,6 +69,8 @@ class Dataset:
             refuse_foreign_calls(settings.own_modes.values(), "select", given)
         self._false_readings = FalseReadings(self)
         self._row_group: tuple[int, pa.Table] | None = None
+        if verify:
+            self.verify()
 
     def __len__(self) -> int:
         return len(self.episodes)
@@ -97,10 +100,25 @@ class Dataset:
         steps = self._step_rows(*self._first_rows[episode : episode + 2])
         return tables.trajectory_of(self.episodes[episode], steps, self.observation_space)
 
-    def check_files(self) -> None:
-        """Raises UserError if they cannot be opened, or do not belong together."""
-        if self._first_rows[-1] != self._row_group_starts[-1] or len(self) != self.manifest["episodes"]:
-            raise UserError(f"The files in {self.folder} are not of one dataset. Restore them, or run again.")
+    def verify(self) -> None:
+        """Raises UserError unless the files hold what was written."""
+        if self.manifest["format_version"] > 1:
+            require_digests(self.folder, self.manifest["files"])
+            return
+        try:
+            is_whole = has_digest(map(self._as_stored, range(len(self))), self.digest)
+        except (ValueError, KeyError, IndexError, TypeError, pa.ArrowException):
+            is_whole = False
+        if not is_whole:
+            raise UserError(
+                f"The dataset in {self.folder} is damaged: it does not match its digest. "
+                "Restore it, or run the job again."
+            )
+
+    def _as_stored(self, episode: int) -> StoredEpisode:
+        steps = self._step_rows(*self._first_rows[episode : episode + 2])
+        columns = {name: tables._array(steps[name].combine_chunks()) for name in steps.column_names}
+        return self.episodes[episode], columns, self._stored_selections(episode)
 
     def _checked(self, episode: int) -> int:
         if not -len(self) <= episode < len(self):
@@ -175,9 +193,10 @@ class Dataset:
         return self._selections(self._checked(episode), self.trajectory(episode))
 
     def _selections(self, episode: int, trajectory: Trajectory) -> list[Selection]:
-        if not self._has_stored_views:
-            return self.observer.selections(trajectory)
         # The stored ones are the same, and need no class of the user's to be importable.
+        return self._stored_selections(episode) if self._has_stored_views else self.observer.selections(trajectory)
+
+    def _stored_selections(self, episode: int) -> list[Selection]:
         count = len(self._stored_views) // len(self)
         rows = self._stored_views[episode * count : (episode + 1) * count].to_pylist()
         return [Selection(row["mode"], row["fraction"], np.array(row["steps"])) for row in rows]

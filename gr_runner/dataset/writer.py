@@ -1,6 +1,5 @@
 """Writing episodes as they come, in memory that does not grow with their steps."""
 
-import hashlib
 from pathlib import Path
 from types import TracebackType
 from typing import Self
@@ -9,8 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gr_runner.dataset import tables
+from gr_runner.dataset.integrity import TABLE_FILES, ContentDigest
 from gr_runner.observer.observer import Observer, Selection
-from gr_runner.tools.files import write_json
+from gr_runner.tools.files import file_digest, write_json
 from gr_runner.types import Json, Trajectory
 
 _BYTES_PER_ROW_GROUP = 2**22
@@ -38,7 +38,7 @@ class DatasetWriter:
         self._views: list[tuple[int, Selection]] = []
         self._episode_batches: list[pa.Table] = []
         self._pending_bytes = self._count = 0
-        self._digest = hashlib.sha256()
+        self._digest = ContentDigest()
 
     def __enter__(self) -> Self:
         self._write_manifest(complete=False)
@@ -55,11 +55,6 @@ class DatasetWriter:
                 writer.close()
         self._write_manifest(complete=kind is None)
 
-    @property
-    def digest(self) -> str:
-        """Of the content, so it does not change with Parquet's encoding."""
-        return self._digest.hexdigest()
-
     def add(self, trajectory: Trajectory) -> None:
         episode = self._count
         row, columns = tables.episode_row(episode, trajectory), tables.step_columns(episode, trajectory)
@@ -67,11 +62,8 @@ class DatasetWriter:
             columns |= tables.state_columns("sensed", self._observer.read(trajectory, false_readings=None).states)
         views = self._observer.selections(trajectory)
 
-        facts = tuple(value if name in tables.EPISODE_COLUMNS else (name, value) for name, value in row.items())
-        self._digest.update(repr((facts, [(view.mode, view.fraction) for view in views], list(columns))).encode())
-        for values in (*columns.values(), *(view.steps for view in views)):
-            self._digest.update(values.tobytes())
-            self._pending_bytes += values.nbytes
+        self._digest.add(row, columns, views)
+        self._pending_bytes += sum(values.nbytes for values in (*columns.values(), *(view.steps for view in views)))
         self._steps.append(columns)
         self._rows.append(row)
         self._views += [(episode, view) for view in views]
@@ -103,6 +95,9 @@ class DatasetWriter:
         self._writers[name].write_table(table)
 
     def _write_manifest(self, complete: bool) -> None:
-        state = {"complete": complete, "episodes": self._count, "digest": self.digest if complete else None}
+        state: Json = {"complete": complete, "episodes": self._count, "digest": None}
+        if complete:
+            files = {name: file_digest(self._folder / name) for name in TABLE_FILES}
+            state |= {"digest": str(self._digest), "files": files}
         content = {"format_version": tables.FORMAT_VERSION, **self.manifest, **state}
         write_json(self._folder / tables.MANIFEST_FILE, content)

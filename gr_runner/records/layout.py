@@ -1,23 +1,27 @@
 """Where things lie in a run folder."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
 from gr_runner.records.record import RECORD_FILE
 from gr_runner.records.summary import SUMMARY_FILE
-from gr_runner.tools.files import set_aside
+from gr_runner.tools.files import set_aside, sole_use
 
 QUERIES_FILE = "queries.parquet"
 LINK_FILE = "dataset.json"
+TRACEBACK_FILE = "traceback.txt"
+LOCK_FILE = ".lock"
 CONFIG_FILE = "config.yaml"
 CURVES_FILE = "curves.json"
 SCORES_FOLDER = "scores"
+OWN_FOLDER = "own_files"
 
 FILES = (RECORD_FILE, CONFIG_FILE, CURVES_FILE, LINK_FILE, SUMMARY_FILE)
-FOLDERS = ("dataset", "figures", "videos", "recognition")
+FOLDERS = ("dataset", "figures", "videos", "recognition", OWN_FOLDER)
 
 _FIGURES = ("accuracy", "belief", "calibration", "confusion", "paths", "views")
-_FLAT_FILES = (QUERIES_FILE, "queries.csv", "results.json", *(f"{name}.png" for name in _FIGURES))
+FLAT_FILES = (QUERIES_FILE, "queries.csv", "results.json", *(f"{name}.png" for name in _FIGURES))
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,16 @@ class RunFolder:
     def videos(self) -> Path:
         return self.path / "videos"
 
+    def lock(self) -> AbstractContextManager[None]:
+        return sole_use(
+            self.path / LOCK_FILE, f"Another job is running in {self.path}. Give each its own hydra.run.dir."
+        )
+
     def set_aside(self) -> Path | None:
         """What an earlier run left here."""
-        names = (*FILES, *_FLAT_FILES) if self.flat else (*FILES, *FOLDERS, SCORES_FOLDER, "tensorboard")
+        names = (
+            (*FILES, *FLAT_FILES, OWN_FOLDER)
+            if self.flat
+            else (*FILES, *FOLDERS, SCORES_FOLDER, "tensorboard", TRACEBACK_FILE)
+        )
         return set_aside(self.path, names)

@@ -1,41 +1,23 @@
 """`summary.json`: a run's status, and what came of it."""
 
 import dataclasses
-import os
-import socket
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-import psutil
-
 from gr_runner.tools import console
 from gr_runner.tools.files import read_versioned_json, write_json
+from gr_runner.tools.processes import process_identity
+from gr_runner.tools.secrets import masked
 from gr_runner.types import Json
 
 FORMAT_VERSION = 1
 SUMMARY_FILE = "summary.json"
-SWEEP_FILE = "sweep.json"
 PHASES = ("train", "rollout", "recognition", "video", "track")
 
+DIED = "Its process died without a word: SIGKILL, or out of memory."
+
 Status = Literal["running", "finished", "failed", "killed"]
-
-
-def process_identity() -> str:
-    """With the start time, since process ids are reused."""
-    return f"{socket.gethostname()} {os.getpid()} {psutil.Process().create_time():.0f}"
-
-
-def is_dead(identity: str) -> bool:
-    """False for a process on another machine, of which nothing is known."""
-    host, pid, started = identity.rsplit(" ", 2)
-    if host != socket.gethostname():
-        return False
-    try:
-        process = psutil.Process(int(pid))
-        return process.status() == psutil.STATUS_ZOMBIE or abs(process.create_time() - float(started)) > 5
-    except psutil.NoSuchProcess:
-        return True
 
 
 @dataclass
@@ -50,12 +32,16 @@ class Summary:
     recognizer_models: list[Json] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=lambda: dict.fromkeys(PHASES, 0.0))
     metrics: dict[str, float] = field(default_factory=dict)
+    files: dict[str, str] | None = None
+    """Digests of the results, once the run has finished."""
+    upload: Literal["complete", "incomplete"] | None = None
+    """Whether MLflow has all of it. None if nothing was sent."""
     warnings: list[str] = field(default_factory=list)
     process: str = field(default_factory=process_identity)
 
     def warn(self, message: str) -> None:
-        self.warnings.append(message)
-        console.warn(message)
+        self.warnings.append(masked(message))
+        console.warn(self.warnings[-1])
 
     def write(self, directory: Path) -> None:
         write_json(directory / SUMMARY_FILE, {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)})
@@ -70,5 +56,5 @@ class Summary:
         return cls.read(directory) if (directory / SUMMARY_FILE).is_file() else None
 
     def mark_dead(self, directory: Path) -> None:
-        self.status, self.error = "killed", "Its process died without a word: SIGKILL, or out of memory."
+        self.status, self.error = "killed", DIED
         self.write(directory)

@@ -1,6 +1,5 @@
 """Figures over groups of runs."""
 
-import json
 import math
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,6 +12,7 @@ from matplotlib.typing import ColorType
 
 from gr_runner.agents.store.shelf import Curve
 from gr_runner.media.style import colour, literal, panels
+from gr_runner.records.results import read_curves
 from gr_runner.report.runs import Group, short_key
 from gr_runner.report.tables import Record
 from gr_runner.tools import stats
@@ -67,8 +67,7 @@ def _trainings(groups: Sequence[Group]) -> list[_Training]:
     for group in groups:
         curves: dict[str, Curve] = {}
         for run in group.runs:
-            if (path := run.directory / "curves.json").is_file():
-                curves |= json.loads(path.read_text(encoding="utf-8"))
+            curves |= read_curves(run.folder)
         if curves:
             training = by_models.setdefault(frozenset(curves), _Training(list(curves.values())))
             training.groups.append(group)

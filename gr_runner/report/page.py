@@ -13,14 +13,21 @@ import jinja2
 from gr_runner.config.fractions import percent
 from gr_runner.errors import UserError
 from gr_runner.report import figures, tables
+from gr_runner.report.collecting import collect
 from gr_runner.report.formats import Table, number, with_interval, write_csv, write_latex
-from gr_runner.report.runs import Group, collect, group, short_key
+from gr_runner.report.runs import Group, group, short_key
 from gr_runner.report.tables import Record
 from gr_runner.tools import console
 from gr_runner.tools.files import slug
 
 _MAX_MEDIA_BYTES = 25_000_000
 _MAX_GALLERY = 24
+_TABLES = ("results", "differences", "recognition", "recognition_details", "recognizer_differences")
+_FILES = (
+    *(f"{name}.csv" for name in (*_TABLES, "runs", "problems")),
+    *(f"{name}.tex" for name in (*_TABLES, "interquartile_means")),
+    *(f"{name}.{kind}" for name in ("learning_curves", "intervals", "accuracy") for kind in ("pdf", "png")),
+)
 
 
 @dataclass(frozen=True)
@@ -31,8 +38,10 @@ class Report:
     """Each group's means and intervals, under flat names."""
 
 
-def write_report(paths: Sequence[Path], out: Path, pool: Sequence[str] = (), wanted: Sequence[str] = ()) -> Report:
-    runs, problems = collect(paths)
+def write_report(
+    paths: Sequence[Path], out: Path, pool: Sequence[str] = (), wanted: Sequence[str] = (), jobs_only: bool = False
+) -> Report:
+    runs, problems = collect(paths, jobs_only)
     if not runs:
         raise UserError(
             "None of these runs finished:\n" + "\n".join(f"  {p.name}: {p.status}: {p.cause}" for p in problems[:10])
@@ -53,8 +62,9 @@ def write_report(paths: Sequence[Path], out: Path, pool: Sequence[str] = (), wan
         "problems": [dataclasses.asdict(problem) for problem in problems],
     }
     out.mkdir(parents=True, exist_ok=True)
+    for name in _FILES:  # What an earlier report left would pass for part of this one.
+        (out / name).unlink(missing_ok=True)
     for name, rows in records.items():
-        (out / f"{name}.csv").unlink(missing_ok=True)
         if rows:
             write_csv(out / f"{name}.csv", rows)
     shown = _tables(groups, records)

@@ -1,21 +1,17 @@
-"""Finding runs, and grouping them by what differs apart from the seed."""
+"""Grouping runs by what differs apart from the seed."""
 
 import functools
 import json
-import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from gr_runner.config.inheriting import LEFT_HALF
-from gr_runner.config.sections import flatten
 from gr_runner.errors import UserError, did_you_mean
 from gr_runner.records.layout import RunFolder
-from gr_runner.records.record import read_record, result_keys
-from gr_runner.records.summary import FORMAT_VERSION, SUMMARY_FILE, SWEEP_FILE, Summary
-from gr_runner.tools.files import read_versioned_json
+from gr_runner.records.summary import Summary
 from gr_runner.types import Json
 
 _SEEDS = ("seed", "train.seed", "recognizer.seed", "recognizer.agent.train.seed")
@@ -80,48 +76,6 @@ class Group:
 
 def short_key(key: str) -> str:
     return key.removesuffix(".name").removeprefix("algorithm.params.")
-
-
-def _folders(root: Path) -> Iterator[Path]:
-    for folder, children, files in os.walk(root):
-        children[:] = sorted(
-            child
-            for child in children
-            if not child.startswith(".") and child not in ("mlartifacts", "downloads", "reproductions")
-        )
-        if SUMMARY_FILE in files or SWEEP_FILE in files:
-            yield Path(folder)
-
-
-def collect(paths: Sequence[Path]) -> tuple[list[StoredRun], list[Problem]]:
-    expected: dict[Path, str] = {}
-    problems = []
-    for folder in (folder for path in paths for folder in _folders(path)):
-        if (folder / SWEEP_FILE).is_file():
-            for job in read_versioned_json(folder / SWEEP_FILE, FORMAT_VERSION)["jobs"]:
-                if job["error"]:
-                    problems.append(Problem(job["name"], "refused", job["error"]))
-                else:
-                    expected[(folder / job["directory"]).resolve()] = job["name"]
-        else:
-            expected.setdefault(folder.resolve(), folder.name)
-    if not expected and not problems:
-        raise UserError(f"No runs were found in {', '.join(map(str, paths))}. Give run folders or sweep folders.")
-    runs = []
-    for directory, name in expected.items():
-        try:
-            summary = Summary.read_if_any(directory)
-            if summary is None:
-                problems.append(Problem(name, "missing", f"{directory} has no {SUMMARY_FILE}."))
-            elif summary.status != "finished":
-                problems.append(Problem(summary.name or name, summary.status, summary.error or "It has not ended."))
-            else:
-                record = read_record(directory)
-                typed = frozenset(override.partition("=")[0].lstrip("+") for override in record["overrides"])
-                runs.append(StoredRun(directory, summary, flatten(result_keys(record["config"])), typed))
-        except UserError as error:
-            problems.append(Problem(name, "unreadable", str(error)))
-    return runs, problems
 
 
 def _needs_data_path(runs: Sequence[StoredRun]) -> bool:

@@ -10,9 +10,10 @@ from gr_runner.agents.spec import ModelSpec
 from gr_runner.agents.store.shelf import Curve, ModelRecord
 from gr_runner.records.layout import CURVES_FILE
 from gr_runner.records.summary import Summary
+from gr_runner.runner.publishing import log_curve
 from gr_runner.tools.files import write_json
 from gr_runner.tracking.tracker import Tracker
-from gr_runner.types import Goal, Json, goal_slug
+from gr_runner.types import Goal, Json
 
 _LEARNED = 0.9  # The success rate behind `steps_to_90`.
 
@@ -20,14 +21,13 @@ _LEARNED = 0.9  # The success rate behind `steps_to_90`.
 class ModelLog:
     def __init__(self, agents: AgentPlan, tracker: Tracker) -> None:
         self._agents, self._tracker = agents, tracker
-        self._logged_steps: dict[str, int] = {}
+        self._logged_points: dict[str, int] = {}
 
     def on_curve(self, spec: ModelSpec, curve: Curve, at_close: bool = False) -> None:
-        suffix = f"/{goal_slug(spec.goals[0])}" if spec.goals and len(self._agents.keys) > 1 else ""
-        for step, scalars in curve:
-            if step > self._logged_steps.get(spec.key, -1):
-                self._logged_steps[spec.key] = step
-                self._tracker.log_scalars({name + suffix: value for name, value in scalars.items()}, step, at_close)
+        goal = spec.goals[0] if spec.goals and len(self._agents.keys) > 1 else None
+        logged = self._logged_points.get(spec.key, 0)
+        log_curve(self._tracker, curve[logged:], goal, at_close)
+        self._logged_points[spec.key] = len(curve)
 
     def conclude(self, models: dict[Goal, ModelRecord], summary: Summary, directory: Path) -> None:
         one_goal_of = {record: goal for goal, record in models.items()}
@@ -38,6 +38,9 @@ class ModelLog:
         summary.models = [
             {**as_json(record), "goal": goal if len(one_goal_of) > 1 else None} for record, goal in one_goal_of.items()
         ]
+        for model, goal in zip(summary.models, one_goal_of.values(), strict=True):
+            if (files := self._agents.loaded.get(goal)) and files.manifest is None:
+                model["files"] = [str(path) for path in files.paths]
         summary.metrics["model/timesteps"] = sum(record.timesteps for record in one_goal_of)
         summary.metrics |= _training_metrics(list(curves.values()))
 

@@ -1,5 +1,6 @@
 """A job's config, checked and turned into the objects that it names. Most refusals come from here, before any work."""
 
+import functools
 from pathlib import Path
 
 from omegaconf import DictConfig
@@ -10,16 +11,19 @@ from gr_runner.config.added_keys import without_added_defaults
 from gr_runner.config.base import validate
 from gr_runner.config.composer import Composer
 from gr_runner.config.own_code import make_importable
+from gr_runner.config.own_sources import Source, own_sources
 from gr_runner.config.resolving import JobConfig, resolve
 from gr_runner.config.schema import RunSettings
 from gr_runner.dataset.reader import Dataset
-from gr_runner.errors import ConfigError
+from gr_runner.errors import ConfigError, UserError
 from gr_runner.observer.observer import Observer
 from gr_runner.recognition.setup import Setup
 from gr_runner.records.finished import FinishedIndex
+from gr_runner.records.record import result_keys
 from gr_runner.runner.recording import Recording
-from gr_runner.runner.stored import StoredEpisodes, open_dataset, origin_of
+from gr_runner.runner.stored import StoredEpisodes, open_dataset, origin_of, verify_run
 from gr_runner.scoring.protocol import refuse_overlap, require_answers
+from gr_runner.tools import console
 from gr_runner.tracking import mirrors
 from gr_runner.tracking.store import Store
 
@@ -91,9 +95,24 @@ class Plan:
         actors = self.agents.specs.values() if self.agents else ()
         return list({spec.key: spec for spec in (*actors, *self.recognizer_specs)}.values())
 
+    @functools.cached_property
+    def own_sources(self) -> list[Source]:
+        return own_sources({key: value for key, value in result_keys(self.job.values).items() if key != "data"})
+
     def finished_index(self) -> FinishedIndex:
         digests = [dataset.digest for dataset in (self.stored, self.training) if dataset is not None]
-        return FinishedIndex(self.settings.output_root, self.job.values, [*self.actor_keys, *digests])
+        return FinishedIndex(self.settings.output_root, self.job.values, [*self.actor_keys, *digests], self.own_sources)
+
+    def finished_in(self) -> Path | None:
+        """Under `skip_finished`, the folder in which this very job has finished, if it is still whole."""
+        directory = self.finished_index().find() if self.settings.skip_finished else None
+        if directory is not None:
+            try:
+                verify_run(directory)
+            except UserError as error:
+                console.warn(f"This job had finished, but is run again: {error}")
+                return None
+        return directory
 
     def check_directory(self, directory: Path, key: str) -> None:
         """A folder that is used again has its content set aside, which must not befall this run's own input."""

@@ -10,6 +10,7 @@ from gr_runner.actors.agent import AgentPlan
 from gr_runner.actors.checked import CheckedActor
 from gr_runner.agents.store.shelf import ModelRecord
 from gr_runner.config.base import build
+from gr_runner.config.inheriting import AGENT_SECTIONS
 from gr_runner.config.overrides import key_of
 from gr_runner.config.resolving import JobConfig
 from gr_runner.config.schema import RunSettings
@@ -28,7 +29,6 @@ from gr_runner.tools.versions import run_versions
 from gr_runner.types import Goal, Json, Trajectory, goal_label
 
 MAX_EPISODES = 10_000_000
-AGENT_SECTIONS = ("algorithm", "recipe", "train", "model", "curiosity", "dynamics", "guidance")
 
 
 def domains_of(settings: RunSettings) -> tuple[Domain, Domain]:

@@ -16,7 +16,9 @@ from gr_runner.envs.domain import Domain, build_stored_domain
 from gr_runner.envs.no_simulator import NoSimulator
 from gr_runner.errors import ConfigError, UserError
 from gr_runner.recognition.setup import Scene
+from gr_runner.records.layout import RunFolder
 from gr_runner.records.record import RECORD_FILE, read_record
+from gr_runner.records.results import verify_results
 from gr_runner.records.summary import Summary
 from gr_runner.tracking.store import Store
 from gr_runner.types import Json
@@ -48,9 +50,13 @@ def _about(key: str) -> Iterator[None]:
 
 def open_dataset(reference: str, key: str, store: Store) -> Dataset:
     with _about(key):
-        dataset = Dataset(folder_of(reference, store))
-        dataset.check_files()
-        return dataset
+        return Dataset(folder_of(reference, store))
+
+
+def verify_run(directory: Path) -> None:
+    """Raises UserError unless its dataset and its results are whole."""
+    Dataset(directory)
+    verify_results(RunFolder.found(directory), Summary.read(directory))
 
 
 def origin_of(values: Json) -> Origin:
@@ -61,7 +67,7 @@ def origin_of(values: Json) -> Origin:
         config_dir = record and (record["data_config_dir"] or record["config_dir"])
         config_dir = config_dir if config_dir and Path(config_dir).is_dir() else None
         make_importable(config_dir)
-        dataset = Dataset(folder)
+        dataset = Dataset(folder, verify=False)  # The plan does that.
         known, env_option = _from_record(record) if record else _from_manifest(dataset.manifest)
         observe = dataset.observer.settings.model_dump()
         return Origin({**known, "seed": dataset.observer.seed, "observe": observe}, env_option, config_dir)

@@ -13,12 +13,13 @@ from omegaconf import DictConfig
 from gr_runner.agents.cache import ModelCache
 from gr_runner.config.resolving import JobConfig
 from gr_runner.errors import UserError, describe
-from gr_runner.records.layout import RunFolder
+from gr_runner.records.layout import TRACEBACK_FILE, RunFolder
 from gr_runner.records.summary import FORMAT_VERSION, Summary
 from gr_runner.runner.job import Job
 from gr_runner.runner.plan import Plan
 from gr_runner.tools import console
 from gr_runner.tools.files import json_digest, read_versioned_json, write_json
+from gr_runner.tools.secrets import masked
 
 ORDER_FILE = "job.json"
 
@@ -52,6 +53,12 @@ class SweepJob:
 
     def withdraw(self) -> None:
         (self.directory / ORDER_FILE).unlink(missing_ok=True)
+
+    def clear_folder(self) -> None:
+        """Before the sweep starts. Should this job never run, an earlier sweep's results must not pass for its own."""
+        if self.directory.is_dir():
+            with RunFolder(self.directory).lock():
+                RunFolder(self.directory).set_aside()
 
     def order(self, parent_run_id: str) -> None:
         """The file stays until the job has ended, well or badly. A job that dies leaves it, and so can be retried."""
@@ -94,9 +101,9 @@ class Worker:
             if job is not None and job.summary.status == "killed":
                 raise
             if job is None or job.summary.status != "failed":
-                Summary("failed", describe(error), order["name"]).write(directory)
+                Summary("failed", masked(describe(error)), order["name"]).write(directory)
             if not isinstance(error, UserError):
-                (directory / "traceback.txt").write_text(traceback.format_exc(), encoding="utf-8")
+                (directory / TRACEBACK_FILE).write_text(masked(traceback.format_exc()), encoding="utf-8")
         (directory / ORDER_FILE).unlink()
         console.say(f"[{order['name']}] {Summary.read(directory).status}")
 

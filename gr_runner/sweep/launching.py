@@ -19,6 +19,7 @@ from gr_runner.errors import describe
 from gr_runner.records.summary import Summary
 from gr_runner.sweep.jobs import SweepJob, Worker
 from gr_runner.tools import console
+from gr_runner.tools.processes import guard_descendants
 
 _JOBS_PER_LAUNCH = {
     "BasicLauncher": 10,  # It keeps every job's whole config until it returns.
@@ -26,6 +27,7 @@ _JOBS_PER_LAUNCH = {
     "SlurmLauncher": 1000,  # Slurm's default MaxArraySize is 1001.
 }
 _JOBS_PER_OTHER_LAUNCH = 1000
+_LOCAL_WORKERS = ("JoblibLauncher", "LocalLauncher")
 
 
 def launcher_name(config: DictConfig) -> str:
@@ -95,6 +97,8 @@ class Launching:
         self._waiting_room = directory / ".waiting"
 
     def run(self, jobs: Sequence[SweepJob]) -> None:
+        if launcher_name(self._config) in _LOCAL_WORKERS:
+            guard_descendants()
         first, followers = trainers_first(jobs)
         size = _JOBS_PER_LAUNCH.get(launcher_name(self._config), _JOBS_PER_OTHER_LAUNCH)
         # On Slurm a follower would hold its allocation while it waits, so it is submitted afterwards.

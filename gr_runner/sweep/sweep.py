@@ -1,8 +1,8 @@
 """A sweep: every job is checked first, one MLflow run is their parent, and a report ends it."""
 
-import json
 import os
 import random
+import shlex
 from pathlib import Path
 
 from hydra._internal.callbacks import Callbacks
@@ -11,23 +11,27 @@ from omegaconf import DictConfig, OmegaConf
 from tqdm import tqdm
 
 from gr_runner.config.composer import Composer
+from gr_runner.config.overrides import quoted
 from gr_runner.config.schema import RunSettings
-from gr_runner.errors import ConfigError, UserError, describe
-from gr_runner.records.summary import FORMAT_VERSION, SWEEP_FILE
+from gr_runner.errors import ConfigError, Killed, UserError, describe
+from gr_runner.records.finished import config_digest
+from gr_runner.records.summary import Summary
+from gr_runner.records.sweep_index import ListedJob, SweepIndex
 from gr_runner.runner.plan import Plan, job_config
 from gr_runner.runner.process import sigterm_raises
 from gr_runner.sweep.grid import expand, job_name, swept_keys
 from gr_runner.sweep.jobs import SweepJob
 from gr_runner.sweep.launching import Launching, apply_presets, launcher_name
 from gr_runner.sweep.listing import outcome_of
+from gr_runner.sweep.parent import Parent, sweep_lock
 from gr_runner.tools import console
-from gr_runner.tools.files import require_writable, write_json
-from gr_runner.tracking.store import Store, close_dead_runs
-from gr_runner.tracking.tracker import MlflowRun, Tracker
+from gr_runner.tools.files import require_writable
+from gr_runner.tools.secrets import MASK, masked
+from gr_runner.tracking.mlflow_run import MlflowRun
+from gr_runner.tracking.store import Store
 
 _SMALL_GRID = 12
 _SAMPLED_JOBS = 2
-_MAX_COMPARED = 50
 
 
 class Sweep:
@@ -91,50 +95,60 @@ class Sweep:
             raise ConfigError(
                 "The jobs of a sweep share one output_root, tracking.uri and tracking.experiment. Do not sweep them."
             )
-        earlier = plan.finished_index().find() if plan.settings.skip_finished else None
+        earlier = plan.finished_in()
         job = SweepJob.of(number, plan, name or plan.name, earlier or directory, skipped=earlier is not None)
-        job.overrides = overrides
+        # A worker's Hydra composes the files again, and would write out a password that stands in one of them.
+        uri = plan.settings.tracking.uri
+        job.overrides = [*overrides, f"++tracking.uri={quoted(uri)}"] if uri and MASK in uri else overrides
         return job
 
     def execute(self) -> str:
         """Returns the id of the parent run."""
         require_writable(self._settings.output_root, "output_root")
         require_writable(self.directory, "hydra.sweep.dir")
-        self.store.check()
-        to_run = self._jobs_to_run()
-        callbacks = Callbacks(self._config)
-        callbacks.on_multirun_start(config=self._config, config_name=self._composer.config_name)
-        OmegaConf.save(self._config, self.directory / "multirun.yaml")
-
-        experiment = self._config.hydra.runtime.choices.get("experiment")
-        name = self._settings.tracking.run_name or f"sweep: {experiment or ', '.join(self._swept) or self.jobs[0].name}"
-        parent, tracker = (
-            MlflowRun(self.store, self._settings.tracking.experiment, name, self.directory, {}),
-            Tracker(console.warn),
-        )
-        tracker.add(parent)
-        tracker.log_config({"jobs": len(self.jobs), "swept": ", ".join(self._swept)})
-        self._write_index(parent.run_id)
-        status, error = "killed", None
-        try:
-            with sigterm_raises():
-                for job in to_run:
-                    job.order(parent.run_id)
-                Launching(self._config, HydraContext(self._composer.loader(), callbacks), self.directory).run(to_run)
-                self._write_index(parent.run_id)
-                self._conclude(parent, tracker)
-            failed = sum(outcome_of(job).status != "finished" for job in self.jobs)
-            status, error = (
-                ("failed", f"{failed} of {len(self.jobs)} jobs did not finish.") if failed else ("finished", None)
-            )
-        except Exception as unexpected:
-            status, error = "failed", describe(unexpected)
-            raise
-        finally:
+        with sweep_lock(self.directory):
+            self.store.check()
+            to_run = self._jobs_to_run()
+            callbacks = Callbacks(self._config)
+            callbacks.on_multirun_start(config=self._config, config_name=self._composer.config_name)
+            run = MlflowRun(self.store, self._settings.tracking.experiment, self.directory)
+            with self.store.explained():
+                run.close_dead_runs()  # While their summaries are still in their folders.
+            for job in to_run:
+                job.clear_folder()
+            run.create(self._name, {})
+            OmegaConf.save(self._config, self.directory / "multirun.yaml")
+            parent = Parent(run, self.directory, self._write_index(run.run_id))
+            try:
+                with sigterm_raises():
+                    self._run(to_run, parent, callbacks)
+            except BaseException as error:
+                self._close_lost_runs(parent, to_run)
+                stopped = isinstance(error, KeyboardInterrupt | Killed)
+                parent.tracker.close(*(("killed", None) if stopped else ("failed", masked(describe(error)))))
+                raise
             self._close_lost_runs(parent, to_run)
-            tracker.close(status, error)
-        callbacks.on_multirun_end(config=self._config, config_name=self._composer.config_name)
-        return parent.run_id
+            parent.close(sum(outcome_of(job).status == "finished" for job in self.jobs))
+            callbacks.on_multirun_end(config=self._config, config_name=self._composer.config_name)
+        if parent.tracker.has_failed(run) or any(_lacks_upload(outcome_of(job)) for job in self.jobs):
+            console.warn(
+                f"MLflow lacks part of this sweep. Send it with: gr-runner upload {shlex.quote(str(self.directory))}"
+            )
+        return run.run_id
+
+    @property
+    def _name(self) -> str:
+        experiment = self._config.hydra.runtime.choices.get("experiment")
+        return self._settings.tracking.run_name or f"sweep: {experiment or ', '.join(self._swept) or self.jobs[0].name}"
+
+    def _run(self, jobs: list[SweepJob], parent: Parent, callbacks: Callbacks) -> None:
+        for job in jobs:
+            job.order(parent.run.run_id)
+        Launching(self._config, HydraContext(self._composer.loader(), callbacks), self.directory).run(jobs)
+        self._write_index(parent.run.run_id)
+        finished = [summary for summary in map(outcome_of, self.jobs) if summary.status == "finished"]
+        if finished:
+            parent.report([summary.mlflow_run_id for summary in finished if summary.mlflow_run_id])
 
     def _jobs_to_run(self) -> list[SweepJob]:
         for job in (job for job in self.jobs if job.error):
@@ -150,40 +164,21 @@ class Sweep:
         console.say(f"Sweep: {len(to_run)} jobs to run, {skipped} finished already, {len(models)} models to train.")
         return to_run
 
-    def _write_index(self, parent_run_id: str) -> None:
+    def _write_index(self, parent_run_id: str) -> SweepIndex:
         jobs = [
-            {"name": m.name, "directory": os.path.relpath(m.directory, self.directory), "error": m.error}
-            for m in self.jobs
+            ListedJob(job.name, job.directory, job.error, config_digest(job.config.values) if job.config else None)
+            for job in self.jobs
         ]
-        write_json(
-            self.directory / SWEEP_FILE,
-            {"format_version": FORMAT_VERSION, "mlflow_run_id": parent_run_id, "jobs": jobs},
-        )
+        index = SweepIndex(jobs, parent_run_id, self._name, self._swept)
+        index.write(self.directory)
+        return index
 
-    def _close_lost_runs(self, parent: MlflowRun, jobs: list[SweepJob]) -> None:
-        try:
-            close_dead_runs(parent.client, parent.experiment_id)
-        except Exception:
-            return  # The tracker reports a store that is down.
+    def _close_lost_runs(self, parent: Parent, jobs: list[SweepJob]) -> None:
+        parent.tracker.attempt(parent.run, parent.run.close_dead_runs)
         for summary in map(outcome_of, jobs):
-            if summary.status == "killed" and summary.mlflow_run_id:
-                parent.close_other(summary.mlflow_run_id)
+            if summary.status == "killed" and summary.mlflow_run_id and not parent.tracker.has_failed(parent.run):
+                parent.run.close_other(summary.mlflow_run_id)
 
-    def _conclude(self, parent: MlflowRun, tracker: Tracker) -> None:
-        from gr_runner.report.page import write_report
 
-        # Last first: those mostly had cached models, so their first metric is a result and not a training curve.
-        outcomes = map(outcome_of, reversed(self.jobs))
-        run_ids = [s.mlflow_run_id for s in outcomes if s.status == "finished" and s.mlflow_run_id]
-        if not run_ids:
-            return
-        report = write_report([self.directory], self.directory / "report")
-        console.say(f"\n{report.text}")
-        tracker.log_scalars(report.metrics)
-        tracker.log_files(self.directory / "report", "report")
-        tracker.log_files(self.directory / SWEEP_FILE)
-        query = f"runs={json.dumps(run_ids[:_MAX_COMPARED])}&experiments={json.dumps([parent.experiment_id])}"
-        link = "#/compare-runs?" + query.replace(" ", "").replace('"', "%22").replace("[", "%5B").replace("]", "%5D")
-        parent.describe(
-            f"[Compare the jobs side by side]({link}). The report is under Artifacts.\n\n```\n{report.text}\n```"
-        )
+def _lacks_upload(summary: Summary) -> bool:
+    return summary.status == "finished" and summary.upload == "incomplete"

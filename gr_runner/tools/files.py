@@ -1,16 +1,23 @@
 """Writing files so that a kill never leaves half of one, and naming content by digest."""
 
 import contextlib
+import errno
+import functools
 import hashlib
 import json
 import os
 import re
+import shutil
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
+
 from gr_runner.errors import ConfigError, UserError
+
+_NEARLY_NO_BYTES = 2**18
 
 
 @contextlib.contextmanager
@@ -26,7 +33,17 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def write_json(path: Path, content: object) -> None:
     with replacing(path) as scratch:
-        scratch.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+        scratch.write_text(_valid_json(content) + "\n", encoding="utf-8")
+
+
+def _valid_json(content: object) -> str:
+    """Python's own spellings of NaN and infinity are no JSON. A number too large to hold is read as infinite."""
+    try:
+        return json.dumps(content, indent=2, allow_nan=False)
+    except ValueError:
+        text_or_constant = r'"(?:\\.|[^"\\])*"|NaN|Infinity'
+        spellings = {"NaN": "null", "Infinity": "1e999"}
+        return re.sub(text_or_constant, lambda found: spellings.get(found[0], found[0]), json.dumps(content, indent=2))
 
 
 def read_versioned_json(path: Path, newest_version: int) -> dict[str, Any]:
@@ -51,6 +68,23 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def require_digests(folder: Path, digests: Mapping[str, str]) -> None:
+    """Raises UserError unless each of these files is as it was written."""
+    for name, digest in digests.items():
+        path = folder / name
+        if not path.is_file():
+            raise UserError(f"{path} is missing. Restore it, or run the job again.")
+        status = path.stat()
+        if _remembered_digest(path.absolute(), status.st_size, status.st_ctime_ns) != digest:
+            raise UserError(f"{path} is damaged: it does not match its digest. Restore it, or run the job again.")
+
+
+@functools.lru_cache(maxsize=1024)
+def _remembered_digest(path: Path, size: int, changed: int) -> str:
+    """The jobs of a sweep open one dataset again and again."""
+    return file_digest(path)
+
+
 def json_digest(content: object) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
 
@@ -65,6 +99,32 @@ def require_writable(folder: Path, key: str) -> None:
         raise ConfigError(
             f"{key}={folder} cannot be written ({error.strerror}). Choose a folder that you can write to."
         ) from None
+
+
+@contextlib.contextmanager
+def sole_use(lock_file: Path, refusal: str) -> Iterator[None]:
+    try:
+        lock = FileLock(lock_file).acquire(timeout=0)
+    except Timeout:
+        raise ConfigError(refusal) from None
+    with lock:
+        yield
+
+
+def out_of_space(error: BaseException, folder: Path) -> UserError | None:
+    """The error to show instead, if this one comes of a full disk. Libraries report that in many ways."""
+    is_told = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    existing = next(place for place in (folder.absolute(), *folder.absolute().parents) if place.exists())
+    if is_told or shutil.disk_usage(existing).free < _NEARLY_NO_BYTES:
+        return DiskFullError(
+            f"The disk is full, or over its quota, at {folder}. Free some space or choose another output_root, "
+            "and run the same command again."
+        )
+    return None
+
+
+class DiskFullError(UserError):
+    """Whatever was being written is incomplete."""
 
 
 def set_aside(folder: Path, names: Iterable[str]) -> Path | None:

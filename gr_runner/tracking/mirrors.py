@@ -72,7 +72,7 @@ class TensorBoard:
             summary = Summary(value=[Summary.Value(tag=f"videos/{path.stem}", image=image)])
             self._writer._get_file_writer().add_summary(summary)
 
-    def close(self, status: str, error: str | None) -> None:
+    def close(self, status: str, error: str | None, is_whole: bool) -> None:
         self._writer.close()
 
 
@@ -103,5 +103,5 @@ class WeightsAndBiases:
         for path in _videos(source):
             self._run.log({f"videos/{path.stem}": self._wandb.Video(str(path), format="webm")})
 
-    def close(self, status: str, error: str | None) -> None:
+    def close(self, status: str, error: str | None, is_whole: bool) -> None:
         self._run.finish(exit_code=0 if status == "finished" else 1)

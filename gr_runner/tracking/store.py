@@ -8,23 +8,25 @@ import tempfile
 import urllib.error
 import urllib.parse
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from filelock import FileLock
 
-from gr_runner.errors import ConfigError, UserError
-from gr_runner.records.summary import Summary, is_dead
+from gr_runner.errors import ConfigError, UserError, describe
 from gr_runner.tools import console
 from gr_runner.tools.files import slug
+from gr_runner.tools.secrets import MASK, masked, unmasked
+from gr_runner.tracking.deadline import within_time
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-PROCESS_TAG = "gr_runner.process"
+Returned = TypeVar("Returned")
+
 DIRECTORY_TAG = "gr_runner.directory"
 UI_EXPERIMENT_VARIABLE = "GR_RUNNER_UI_EXPERIMENT"
 
@@ -36,6 +38,7 @@ QUIET_ENVIRONMENT = {
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
 }
+_SECONDS_TO_MIGRATE = 20  # MLflow makes a new database's tables when it first connects.
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 
 
@@ -50,11 +53,6 @@ def import_mlflow() -> ModuleType:
     return mlflow
 
 
-def without_password(uri: str) -> str:
-    parts = urllib.parse.urlsplit(uri)
-    return uri.replace(f":{parts.password}@", ":***@") if parts.password else uri
-
-
 @dataclass(frozen=True)
 class Store:
     output_root: Path
@@ -62,7 +60,16 @@ class Store:
 
     @property
     def uri(self) -> str:
-        return self.given_uri or _sqlite_uri(self.output_root / "mlflow.db")
+        """With its password."""
+        return unmasked(self.given_uri) if self.given_uri else _sqlite_uri(self.output_root / "mlflow.db")
+
+    @property
+    def shown(self) -> str:
+        return masked(self.uri)
+
+    def call(self, work: Callable[[], Returned], extra_seconds: float = 0) -> Returned:
+        """Gives up on a server that hangs. A local file answers in the end, so it is waited for."""
+        return work() if self.database is not None else within_time(work, extra_seconds)
 
     @property
     def is_server(self) -> bool:
@@ -76,11 +83,13 @@ class Store:
     def check(self) -> None:
         """Within seconds, and without MLflow."""
         scheme = urllib.parse.urlsplit(self.uri).scheme.partition("+")[0]
+        if f":{MASK}@" in self.uri:
+            raise ConfigError(f"The password of {self.uri} is not stored. Give the whole address as tracking.uri=...")
         if scheme in ("http", "https"):
             self._check_server()
         elif not self.is_server and scheme not in _DATABASES:
             raise ConfigError(
-                f"tracking.uri={self.uri} is no server or database, and MLflow refuses plain folders. "
+                f"tracking.uri={self.shown} is no server or database, and MLflow refuses plain folders. "
                 "Give http://HOST:PORT or sqlite:///FILE, or null for the store under output_root."
             )
 
@@ -95,23 +104,23 @@ class Store:
             reason = getattr(error, "reason", error)
             if "CERTIFICATE" not in str(reason):  # MLflow has its own settings for those.
                 raise ConfigError(
-                    f"tracking.uri={without_password(self.uri)} cannot be reached ({reason}). Start the server, "
+                    f"tracking.uri={self.shown} cannot be reached ({reason}). Start the server, "
                     "correct the address (it may come from MLFLOW_TRACKING_URI), or set tracking.uri=null."
                 ) from None
 
     def client(self) -> "MlflowClient":
         mlflow = import_mlflow()
-        with self._lock(), self._explained():
+        with self._lock(), self.explained():
             if self.database is not None and not self.database.exists():
                 _create_database(self.database)
             elif self.database is not None and self.given_uri is None:
                 _follow_move(self.database, (self.output_root / "mlartifacts").as_uri())
-            return mlflow.MlflowClient(self.uri)
+            return self.call(lambda: mlflow.MlflowClient(self.uri), _SECONDS_TO_MIGRATE)
 
     def experiment_id(self, client: "MlflowClient", name: str) -> str:
         from mlflow.exceptions import MlflowException
 
-        with self._lock(), self._explained():
+        with self._lock(), self.explained():
             experiment = client.get_experiment_by_name(name)
             if experiment is None:
                 location = None if self.is_server else (self.output_root / "mlartifacts").as_uri()
@@ -137,7 +146,8 @@ class Store:
     def directory_of(self, run_id: str) -> Path | None:
         """Where the run wrote its folder, perhaps on another machine."""
         with self._fetching(run_id, "artifacts"):
-            directory = self.client().get_run(run_id).data.tags.get(DIRECTORY_TAG)
+            client = self.client()
+            directory = self.call(lambda: client.get_run(run_id)).data.tags.get(DIRECTORY_TAG)
         return None if directory is None else Path(directory)
 
     def download(self, run_id: str, artifact: str) -> Path:
@@ -146,7 +156,7 @@ class Store:
         fetched = target / f".fetched-{slug(artifact)}"
         with self._fetching(run_id, artifact or "artifacts"):
             client = self.client()
-            has_finished = client.get_run(run_id).info.status == "FINISHED"
+            has_finished = self.call(lambda: client.get_run(run_id)).info.status == "FINISHED"
             target.mkdir(parents=True, exist_ok=True)
             with FileLock(f"{target}.lock"):
                 if not (fetched.exists() and (target / artifact).exists()):
@@ -163,8 +173,9 @@ class Store:
             raise
         except Exception as error:
             raise UserError(
-                f"The MLflow store {without_password(self.uri)} has no run {run_id} with '{what}' "
-                f"({str(error).splitlines()[0]}). Check the id, and the store: output_root or tracking.uri."
+                f"The MLflow store {self.shown} has no run {run_id} with '{what}' "
+                f"({masked(describe(error)).splitlines()[0]}). "
+                "Check the id, and the store: output_root or tracking.uri."
             ) from None
 
     def _lock(self) -> contextlib.AbstractContextManager[object]:
@@ -175,14 +186,14 @@ class Store:
         return FileLock(f"{self.database}.lock")
 
     @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
+    def explained(self) -> Iterator[None]:
         try:
             yield
         except UserError:
             raise
         except Exception as error:
             raise ConfigError(
-                f"The MLflow store {without_password(self.uri)} cannot be opened: {str(error)[:400]}\n"
+                f"The MLflow store {self.shown} cannot be opened: {masked(str(error))[:400]}\n"
                 "Repair it, or choose another with tracking.uri or output_root."
             ) from None
 
@@ -218,18 +229,3 @@ def _follow_move(database: Path, artifacts: str) -> None:
                 connection.execute(
                     "UPDATE runs SET artifact_uri = replace(artifact_uri, ?, ?)", (f"{old}/", f"{artifacts}/")
                 )
-
-
-def close_dead_runs(client: "MlflowClient", experiment_id: str) -> None:
-    """SIGKILL leaves a run RUNNING. Only processes of this machine can be known to be dead."""
-    for run in client.search_runs([experiment_id], "attributes.status = 'RUNNING'", max_results=5000):
-        tags = run.data.tags
-        if PROCESS_TAG in tags and is_dead(tags[PROCESS_TAG]):
-            directory, status = Path(tags[DIRECTORY_TAG]), "KILLED"
-            with contextlib.suppress(UserError, OSError):
-                summary = Summary.read_if_any(directory)
-                if summary and summary.mlflow_run_id == run.info.run_id:
-                    if summary.status == "running":
-                        summary.mark_dead(directory)
-                    status = summary.status.upper()
-            client.set_terminated(run.info.run_id, status)

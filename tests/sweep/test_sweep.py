@@ -2,12 +2,14 @@ import contextlib
 import json
 import signal
 
+import pandas as pd
 import pytest
-from support import ENVIRONMENT, QUICK, cli, client, plan, started, summary, wait_for
+from support import ENVIRONMENT, EXAMPLES, FEINT, QUICK, cli, client, plan, started, summary, wait_for
 
 from gr_runner.cli import main
 from gr_runner.sweep.jobs import SweepJob
 from gr_runner.sweep.launching import trainers_first
+from gr_runner.sweep.parent import sweep_lock
 
 MISHAP_IN_SEED_1 = "train.callbacks=[{_target_:plugins.Mishap,step:10,seed:1}]"
 
@@ -198,3 +200,33 @@ def test_a_pair_may_have_any_name(tmp_path, capsys):
     assert "5 jobs; 5 models" in (output := capsys.readouterr().out) and "pair=SAC (HER)" in output
     for seed, name in enumerate(names):
         assert plan("experiment=named", f"pair={name}", config_dir=tmp_path).settings.seed == seed
+
+
+def test_a_folder_serves_one_sweep_at_a_time_and_its_report_covers_only_that_one(root, tmp_path, capsys):
+    common = ["-m", *FEINT, "rollout.episodes=1", "video.episodes=0", "--config-dir", str(EXAMPLES)]
+    common += [f"output_root={root}", f"hydra.sweep.dir={tmp_path}"]
+    assert main([*common, "seed=0,1,2"]) == 0
+    with sweep_lock(tmp_path):
+        assert main([*common, "seed=5"]) == 2 and "Another sweep is running" in capsys.readouterr().err
+    assert len(jobs(tmp_path)) == 3
+
+    assert main([*common, "seed=7"]) == 0 and main(["report", str(tmp_path), "--out", str(tmp_path / "again")]) == 0
+    for report in ("report", "again"):
+        assert pd.read_csv(tmp_path / report / "runs.csv")["seed"].tolist() == [7]
+    assert pd.read_csv(tmp_path / "again/problems.csv")["status"].tolist() == ["left out"] * 2
+    assert summary(tmp_path / "0/.earlier/1")["name"] == "seed=0"
+
+
+@pytest.mark.parametrize("launcher", ["joblib", pytest.param("submitit_local", marks=pytest.mark.slow)])
+def test_no_worker_outlives_a_killed_sweep(launcher, root, tmp_path):
+    import psutil
+
+    endless = [*QUICK, "train.timesteps=1e8", "train.stop_at_success=null", "seed=0,1", f"hydra/launcher={launcher}"]
+    with started("-m", *endless, f"output_root={tmp_path}", f"hydra.sweep.dir={tmp_path}/sweep") as process:
+        wait_for(lambda: list(tmp_path.glob("models/.*.partial")))
+        descendants = psutil.Process(process.pid).children(recursive=True)
+        process.kill()
+        wait_for(lambda: all(not p.is_running() or p.status() == psutil.STATUS_ZOMBIE for p in descendants), 30)
+    assert len(descendants) >= 2 and "killed" in [
+        summary(path.parent)["status"] for path in tmp_path.glob("sweep/*/summary.json")
+    ]

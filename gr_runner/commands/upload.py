@@ -1,0 +1,41 @@
+"""`gr-runner upload`: send a folder's run or sweep to MLflow, or what the store lacks of it."""
+
+import argparse
+from pathlib import Path
+
+from gr_runner.commands.arguments import output_root_of, store_of
+from gr_runner.commands.output import ui_hint
+from gr_runner.config.composer import Composer
+from gr_runner.config.overrides import key_of
+from gr_runner.errors import UserError
+from gr_runner.records.record import read_record
+from gr_runner.records.sweep_index import SWEEP_FILE, SweepIndex
+from gr_runner.runner.publishing import upload
+from gr_runner.sweep.parent import started_jobs, upload_sweep
+from gr_runner.tools import console
+from gr_runner.tools.files import require_writable
+from gr_runner.tracking.store import Store
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    given = store_of(arguments, ["tracking.experiment"])
+    folder = Path(arguments.run).expanduser().absolute()
+    if not folder.is_dir():
+        raise UserError(f"{arguments.run} is no folder. Give that of a run or of a sweep.")
+    is_sweep = (folder / SWEEP_FILE).is_file()
+    a_run = started_jobs(SweepIndex.read(folder))[0] if is_sweep else folder
+
+    # What is typed wins; then comes the store that the run was meant for.
+    typed = set(map(key_of, arguments.overrides))
+    recorded_uri = None if "output_root" in typed else read_record(a_run)["config"]["tracking"]["uri"]
+    uri = given.given_uri if "tracking.uri" in typed else recorded_uri or given.given_uri
+    store = Store(output_root_of(a_run, arguments, given), uri)
+    experiment = None
+    if "tracking.experiment" in typed:
+        experiment = str(Composer.of(arguments.config_dir).compose_typed(arguments.overrides).tracking.experiment)
+    require_writable(store.output_root, "output_root")
+    store.check()
+
+    run_id = upload_sweep(folder, store, experiment) if is_sweep else upload(folder, store, experiment)
+    console.say(f"MLflow:  {ui_hint(store)}   (run {run_id})")
+    return 0

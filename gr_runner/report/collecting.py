@@ -1,0 +1,70 @@
+"""Finding the runs that a report covers, and saying why any is left out."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from gr_runner.config.overrides import key_of
+from gr_runner.config.sections import flatten
+from gr_runner.errors import UserError
+from gr_runner.records.finished import config_digest
+from gr_runner.records.layout import SCORES_FOLDER, RunFolder
+from gr_runner.records.record import read_record, result_keys
+from gr_runner.records.results import verify_results
+from gr_runner.records.summary import DIED, SUMMARY_FILE, Summary
+from gr_runner.records.sweep_index import SWEEP_FILE, ListedJob, SweepIndex
+from gr_runner.report.runs import Problem, StoredRun
+from gr_runner.tools.processes import is_dead
+
+_COPIES = ("mlartifacts", "downloads", "reproductions")
+
+
+def collect(paths: Sequence[Path], jobs_only: bool) -> tuple[list[StoredRun], list[Problem]]:
+    """With `jobs_only`, `paths` are sweeps, and nothing else in their folders is looked at."""
+    folders = list(paths) if jobs_only else [folder for path in paths for folder in _folders(path)]
+    sweeps = {folder.resolve(): SweepIndex.read(folder) for folder in folders if (folder / SWEEP_FILE).is_file()}
+    jobs = [job for index in sweeps.values() for job in index.jobs]
+    problems = [Problem(job.name, "refused", job.error) for job in jobs if job.error]
+    expected = {job.directory: job for job in jobs if not job.error}
+    named = {path.resolve() for path in paths}
+    for folder in (folder.resolve() for folder in folders):
+        if folder in sweeps or folder in expected:
+            continue
+        its_run = folder.parents[1] if folder.parent.name == SCORES_FOLDER else folder
+        if its_run.parent in sweeps and its_run not in expected and not {folder, its_run} & named:
+            problems.append(
+                Problem(folder.name, "left out", f"{folder} is no job of the sweep that last used its folder.")
+            )
+        else:
+            expected[folder] = ListedJob(folder.name, folder, None)
+    if not expected and not problems:
+        raise UserError(f"No runs were found in {', '.join(map(str, paths))}. Give run folders or sweep folders.")
+    found = [_read(job) for job in expected.values()]
+    problems += [problem for problem in found if isinstance(problem, Problem)]
+    return [run for run in found if isinstance(run, StoredRun)], problems
+
+
+def _folders(root: Path) -> Iterator[Path]:
+    for folder, children, files in os.walk(root):
+        children[:] = sorted(child for child in children if not child.startswith(".") and child not in _COPIES)
+        if SUMMARY_FILE in files or SWEEP_FILE in files:
+            yield Path(folder)
+
+
+def _read(job: ListedJob) -> StoredRun | Problem:
+    try:
+        summary = Summary.read_if_any(job.directory)
+        if summary is None:
+            return Problem(job.name, "missing", f"{job.directory} has no {SUMMARY_FILE}.")
+        if summary.status == "running" and is_dead(summary.process):
+            return Problem(summary.name or job.name, "killed", DIED)
+        if summary.status != "finished":
+            return Problem(summary.name or job.name, summary.status, summary.error or "It has not ended.")
+        record = read_record(job.directory)
+        if job.config_digest not in (None, config_digest(record["config"])):
+            return Problem(job.name, "missing", f"{job.directory} has since been used for another config.")
+        verify_results(RunFolder.found(job.directory), summary)
+    except UserError as error:
+        return Problem(job.name, "unreadable", str(error))
+    typed = frozenset(map(key_of, record["overrides"]))
+    return StoredRun(job.directory, summary, flatten(result_keys(record["config"])), typed)

@@ -1,0 +1,125 @@
+"""What MLflow gets of a run. All of it comes from the run's folder, so that it can also be sent later."""
+
+from pathlib import Path
+
+from gr_runner.agents.store.shelf import Curve
+from gr_runner.config.inheriting import AGENT_SECTIONS
+from gr_runner.errors import UserError
+from gr_runner.records import layout
+from gr_runner.records.layout import RunFolder
+from gr_runner.records.record import read_record
+from gr_runner.records.results import read_curves
+from gr_runner.records.summary import Summary
+from gr_runner.runner.stored import verify_run
+from gr_runner.tools import console
+from gr_runner.tools.files import json_digest
+from gr_runner.tools.processes import is_dead
+from gr_runner.tools.secrets import masked
+from gr_runner.tracking.mlflow_run import ORIGIN_TAG, PARENT_TAG, MlflowRun, safe_name
+from gr_runner.tracking.store import Store
+from gr_runner.tracking.tracker import Tracker
+from gr_runner.types import Goal, Json, goal_of, goal_slug
+
+
+def tags_of(record: Json, summary: Summary, parent_run_id: str | None) -> dict[str, str]:
+    tags = {f"version.{name}": version for name, version in record["versions"].items()}
+    tags |= {f"gr_runner.{name}": value for name, value in record.get("gr_runner", {}).items()}
+    for name, value in record["git"].items():  # MLflow's UI hides its own tags.
+        tags |= {f"mlflow.source.git.{name}": value, f"user.git.{name}": value}
+    tags[ORIGIN_TAG] = origin_of(record, summary)
+    return tags | ({PARENT_TAG: parent_run_id} if parent_run_id else {})
+
+
+def origin_of(record: Json, summary: Summary) -> str:
+    return json_digest([record.get("started"), record["overrides"], summary.process, summary.name])
+
+
+def parameters_of(record: Json) -> Json:
+    """The config without what did not act, since a parameter that is shown but unused would mislead."""
+    config, acted = record["config"], record.get("acted", {})
+    unused = {"pairs", "dry_run", "skip_finished"}
+    if config["data"]["path"] is not None:
+        unused |= {*AGENT_SECTIONS, "rollout", "device", "threads"}
+    elif config["actor"] != {"name": "agent"}:
+        unused |= set(AGENT_SECTIONS)
+    elif config["model"]["path"] is not None:
+        unused |= set(AGENT_SECTIONS) - {"model"}
+    elif config["curiosity"]["name"] == "none" and config["guidance"]["alpha"] is None:
+        unused.add("dynamics")
+    if config["recognizer"]["name"] == "none":
+        unused.add("assume")
+    parameters = {key: value for key, value in config.items() if key not in unused}
+    env = {key: value for key, value in config["env"].items() if key != "tasks"}
+    parameters["env"] = {**env, "task": env["task"] if env["goals"] is None else None, **acted.get("env", {})}
+    return parameters | ({"algorithm": acted["algorithm"]} if "algorithm" in acted else {})
+
+
+def log_curve(tracker: Tracker, curve: Curve, goal: Goal, at_close: bool) -> None:
+    """`goal` is None unless the run has a model for each."""
+    suffix = "" if goal is None else f"/{goal_slug(goal)}"
+    for step, scalars in curve:
+        tracker.log_scalars({name + suffix: value for name, value in scalars.items()}, step, at_close)
+
+
+def log_outcome(tracker: Tracker, folder: RunFolder, summary: Summary) -> None:
+    seconds = {f"seconds/{phase}": value for phase, value in summary.seconds.items() if phase != "track"}
+    tracker.log_scalars(summary.metrics | seconds)
+    if summary.status != "killed":  # Whoever sent the signal will not wait for uploads.
+        for name in layout.FOLDERS:
+            tracker.log_files(folder.path / name, name)
+        for name in layout.FLAT_FILES if folder.flat else ():
+            tracker.log_files(folder.path / name, "figures" if name.endswith(".png") else "recognition")
+        for model in summary.models:
+            destination = "model" if model["goal"] is None else safe_name(f"model/{goal_slug(goal_of(model['goal']))}")
+            for source in _model_files(model, folder.path):
+                tracker.log_files(source, destination)
+    for name in layout.FILES:
+        tracker.log_files(folder.path / name)
+
+
+def _model_files(model: Json, directory: Path) -> list[Path]:
+    """A foreign model's own files, or else a cache entry, which may have moved along with the run."""
+    if model.get("files"):
+        return [Path(path) for path in model["files"]]
+    places = [Path(model["path"]), *(parent / "models" / model["key"] for parent in directory.parents)]
+    return [next((place for place in places if place.exists()), places[0])]
+
+
+def upload(directory: Path, store: Store, experiment: str | None, parent_run_id: str | None = None) -> str:
+    """Sends a folder's run, or what the store lacks of it. Returns its id there."""
+    folder, record, summary = RunFolder.found(directory), read_record(directory), Summary.read(directory)
+    if summary.status == "running" and not is_dead(summary.process):
+        raise UserError(f"The run in {directory} is still running. Upload it when it has ended.")
+    if summary.status == "running":
+        summary.mark_dead(directory)
+    if summary.status == "finished":
+        verify_run(directory)
+    run = MlflowRun(store, experiment or record["config"]["tracking"]["experiment"], directory)
+    if not run.resume(summary.mlflow_run_id, origin_of(record, summary)):
+        run.create(summary.name, tags_of(record, summary, parent_run_id))
+    if run.was_complete:
+        console.say(f"{summary.name}: complete already (run {run.run_id}).")
+        return run.run_id
+    is_its_own_record = summary.mlflow_run_id in (None, run.run_id)
+    if is_its_own_record:
+        summary.mlflow_run_id, summary.upload = run.run_id, "incomplete"
+        summary.write(directory)
+
+    problems: list[str] = []
+    tracker = Tracker(problems.append)
+    tracker.add(run)
+    tracker.log_config(parameters_of(record))
+    curves = read_curves(folder)
+    for model in summary.models:
+        log_curve(tracker, curves.get(model["key"], []), goal_of(model["goal"]), at_close=True)
+        if not all(path.exists() for path in _model_files(model, directory)):
+            console.warn(f"{summary.name}: its model is no longer in {model['path']}, and is left out.")
+    log_outcome(tracker, folder, summary)
+    tracker.close(summary.status, summary.error)
+    if problems:
+        raise UserError(f"{masked(problems[0])} Mend that, and upload it again.")
+    if is_its_own_record:
+        summary.upload = "complete"
+        summary.write(directory)
+    console.say(f"{summary.name}: uploaded (run {run.run_id}).")
+    return run.run_id

@@ -1,0 +1,60 @@
+"""Writing down what a run was given, and the code that it came from."""
+
+import datetime
+import hashlib
+import os
+from pathlib import Path
+
+import yaml
+
+from gr_runner.records.layout import CONFIG_FILE, OWN_FOLDER
+from gr_runner.records.record import RECORD_FILE
+from gr_runner.records.summary import FORMAT_VERSION
+from gr_runner.runner.plan import Plan
+from gr_runner.tools.files import write_json
+from gr_runner.tools.secrets import masked
+from gr_runner.tools.versions import run_versions
+from gr_runner.tracking.provenance import git_state, our_state
+from gr_runner.types import Json
+
+
+def write_record(plan: Plan, directory: Path) -> Json:
+    job = plan.job
+    record = {
+        "format_version": FORMAT_VERSION,
+        "started": datetime.datetime.now(datetime.UTC).isoformat(),
+        "config": job.values,
+        "overrides": [override for override in job.overrides if "tracking.uri" not in override],
+        "algorithm_named": job.algorithm_named,
+        "config_dir": job.config_dir,
+        "data_config_dir": job.data_config_dir,
+        "env_option": job.env_option,
+        "acted": _what_acted(plan),
+        "model_keys": plan.actor_keys,
+        "versions": run_versions(plan.domain.packages),
+        "gr_runner": our_state(),
+        "git": git_state(Path(job.config_dir or os.getcwd())),
+        "own_files": _copy_own_files(plan, directory / OWN_FOLDER),
+    }
+    write_json(directory / RECORD_FILE, record)
+    text = yaml.safe_dump(job.values, sort_keys=False, allow_unicode=True, default_flow_style=None)
+    (directory / CONFIG_FILE).write_text(text, encoding="utf-8")
+    return record
+
+
+def _what_acted(plan: Plan) -> Json:
+    """Where that is not what the config says: a task stands for goals, and a loaded model brings its own settings."""
+    acted: Json = {"env": {"goals": plan.goals, "kwargs": plan.domain.kwargs}}
+    if plan.agents and plan.agents.loaded:
+        acted["algorithm"] = {"name": plan.agents.algorithm}
+    return acted
+
+
+def _copy_own_files(plan: Plan, folder: Path) -> dict[str, str]:
+    """Laid out as a config folder, with any password masked. Returns the digest of each."""
+    contents = {name: text.encode() for name, text in plan.job.config_files.items() if ".." not in Path(name).parts}
+    contents |= {source.name: masked(source.content.decode("latin-1")).encode("latin-1") for source in plan.own_sources}
+    for name, content in contents.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    return {name: hashlib.sha256(content).hexdigest() for name, content in sorted(contents.items())}

@@ -1,0 +1,84 @@
+"""A sweep's own run in MLflow, which its jobs are nested in, and the report that it holds."""
+
+import functools
+import json
+import urllib.parse
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from gr_runner.errors import UserError
+from gr_runner.records.record import RECORD_FILE, read_record
+from gr_runner.records.summary import Summary
+from gr_runner.records.sweep_index import SWEEP_FILE, SweepIndex
+from gr_runner.runner.publishing import upload
+from gr_runner.tools import console
+from gr_runner.tools.files import json_digest, sole_use
+from gr_runner.tools.secrets import masked
+from gr_runner.tracking.mlflow_run import ORIGIN_TAG, MlflowRun
+from gr_runner.tracking.store import Store
+from gr_runner.tracking.tracker import Tracker
+
+_MAX_COMPARED = 50
+
+
+def sweep_lock(directory: Path) -> AbstractContextManager[None]:
+    return sole_use(
+        directory / ".sweep.lock", f"Another sweep is running in {directory}. Give each its own hydra.sweep.dir."
+    )
+
+
+class Parent:
+    def __init__(self, run: MlflowRun, directory: Path, index: SweepIndex) -> None:
+        self.run, self._directory, self._index = run, directory, index
+        self.tracker = Tracker(lambda message: console.warn(masked(message)))
+        self.tracker.add(run)
+        self.tracker.log_config({"jobs": len(index.jobs), "swept": ", ".join(index.swept)})
+
+    def report(self, run_ids: Sequence[str]) -> None:
+        """Writes the report, and logs it with a link that compares these runs."""
+        from gr_runner.report.page import write_report
+
+        report = write_report([self._directory], self._directory / "report", jobs_only=True)
+        console.say(f"\n{report.text}")
+        self.tracker.log_scalars(report.metrics)
+        self.tracker.log_files(self._directory / "report", "report")
+        self.tracker.log_files(self._directory / SWEEP_FILE)
+        # Last first: those mostly had cached models, so their first metric is a result and not a training curve.
+        lists = {"runs": run_ids[::-1][:_MAX_COMPARED], "experiments": [self.run.experiment_id]}
+        query = {name: json.dumps(ids, separators=(",", ":")) for name, ids in lists.items()}
+        link = f"#/compare-runs?{urllib.parse.urlencode(query, safe=',')}"
+        text = f"[Compare the jobs side by side]({link}). The report is under Artifacts.\n\n```\n{report.text}\n```"
+        self.tracker.attempt(self.run, functools.partial(self.run.describe, text))
+
+    def close(self, finished_jobs: int) -> None:
+        failed, jobs = len(self._index.jobs) - finished_jobs, len(self._index.jobs)
+        self.tracker.close(*(("failed", f"{failed} of {jobs} jobs did not finish.") if failed else ("finished", None)))
+
+
+def upload_sweep(directory: Path, store: Store, experiment: str | None) -> str:
+    """As `upload` does for a run. Returns the id of the parent."""
+    with sweep_lock(directory):
+        index = SweepIndex.read(directory)
+        started = started_jobs(index)
+        experiment = experiment or read_record(started[0])["config"]["tracking"]["experiment"]
+        run, origin = MlflowRun(store, experiment, directory), json_digest(index.mlflow_run_id)
+        if not run.resume(index.mlflow_run_id, origin):
+            run.create(index.name, {ORIGIN_TAG: origin})
+        run_ids = {job: upload(job, store, experiment, run.run_id) for job in started}
+        if not run.was_complete:
+            parent = Parent(run, directory, index)
+            finished = [run_ids[job] for job in started if Summary.read(job).status == "finished"]
+            if finished:
+                parent.report(finished)
+            parent.close(len(finished))
+            if parent.tracker.has_failed(run):
+                raise UserError("The sweep's own run could not be completed. Mend the cause, and upload it again.")
+        return run.run_id
+
+
+def started_jobs(index: SweepIndex) -> list[Path]:
+    started = [job.directory for job in index.jobs if not job.error and (job.directory / RECORD_FILE).is_file()]
+    if not started:
+        raise UserError("None of this sweep's jobs has started, so there is nothing to upload.")
+    return started

@@ -1,0 +1,68 @@
+"""Knowing whether a process is alive, and seeing to it that ours end with us."""
+
+import atexit
+import contextlib
+import functools
+import os
+import signal
+import socket
+import subprocess
+import sys
+
+import psutil
+
+_MARK_VARIABLE = "GR_RUNNER_STARTED_BY"
+_CLOCK_SLACK = 5  # Seconds by which two readings of one process's start may differ.
+_GRACE_SECONDS = 2
+
+
+def process_identity() -> str:
+    """With the start time, since process ids are reused."""
+    return f"{socket.gethostname()} {os.getpid()} {psutil.Process().create_time():.0f}"
+
+
+def is_dead(identity: str) -> bool:
+    """False for a process on another machine, of which nothing is known."""
+    host, pid, started = identity.rsplit(" ", 2)
+    if host != socket.gethostname():
+        return False
+    try:
+        process = psutil.Process(int(pid))
+        return process.status() == psutil.STATUS_ZOMBIE or abs(process.create_time() - float(started)) > _CLOCK_SLACK
+    except psutil.NoSuchProcess:
+        return True
+
+
+@functools.cache
+def guard_descendants() -> None:
+    """Whatever this process starts from now on is ended when it ends, even by SIGKILL.
+
+    A guardian waits for our end of a pipe to close. It knows our descendants by a mark in their environment, since
+    orphans no longer have us for a parent.
+    """
+    mark = process_identity()
+    command = [sys.executable, "-P", __file__, mark]  # As a script: importing the package would cost more.
+    guardian = subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, start_new_session=True
+    )
+    os.environ[_MARK_VARIABLE] = mark
+    atexit.register(guardian.poll)  # Also keeps the pipe open until the very end.
+
+
+def _guard(mark: str) -> None:
+    sys.stdin.read()
+    marked = [
+        process
+        for process in psutil.process_iter(["environ"])
+        if (process.info["environ"] or {}).get(_MARK_VARIABLE) == mark
+    ]
+    # A job first gets the chance to record its end. submitit's jobs ignore SIGTERM.
+    for number in (signal.SIGTERM, signal.SIGINT, getattr(signal, "SIGKILL", signal.SIGTERM)):
+        for process in marked:
+            with contextlib.suppress(psutil.Error):
+                process.send_signal(number)
+        _, marked = psutil.wait_procs(marked, _GRACE_SECONDS)
+
+
+if __name__ == "__main__":
+    _guard(sys.argv[1])

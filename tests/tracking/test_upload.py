@@ -1,0 +1,132 @@
+"""Outages, and `gr-runner upload`."""
+
+import json
+import os
+import signal
+
+import pytest
+from support import EXAMPLES, FEINT, QUICK, client, mlflow_server, summary
+
+import gr_runner
+from gr_runner.cli import main
+from gr_runner.runner.run import Run
+from gr_runner.tracking.mlflow_run import safe_name
+
+
+def contents(store, run_id):
+    def files(folder):
+        for item in store.list_artifacts(run_id, folder):
+            yield from files(item.path) if item.is_dir else [item.path]
+
+    run = store.get_run(run_id)
+    history = {
+        name: sorted((p.step, p.value) for p in store.get_metric_history(run_id, name)) for name in run.data.metrics
+    }
+    return run.info.status, run.data.tags["gr_runner.upload"], run.data.params, history, sorted(files(""))
+
+
+def test_an_upload_gives_another_store_all_that_the_first_one_got_and_only_once(lava, root, tmp_path, capsys):
+    for _ in range(2):
+        assert main(["upload", str(lava.directory), f"output_root={tmp_path}"]) == 0
+    assert "complete already" in capsys.readouterr().out
+    (copy,) = client(tmp_path).search_runs(["1"])
+    assert contents(client(tmp_path), copy.info.run_id) == contents(client(root), lava.mlflow_run_id)
+    assert summary(lava.directory)["mlflow_run_id"] == lava.mlflow_run_id
+
+
+def test_a_failed_upload_of_files_keeps_the_metrics_says_so_and_is_completed(run, root, tmp_path, capsys):
+    (blocked := tmp_path / "artifacts").touch()
+    store = client(root)
+    store.create_experiment(tmp_path.name, blocked.as_uri())
+    result = run(*QUICK, f"tracking.experiment={tmp_path.name}")
+    logged = store.get_run(result.mlflow_run_id)
+    assert (result.status, summary(result.directory)["upload"], logged.info.status) == (
+        "finished",
+        "incomplete",
+        "FAILED",
+    )
+    assert logged.data.metrics["rollout/mean_return"] == result.metrics["rollout/mean_return"]
+    assert (
+        "gr-runner upload" in logged.data.tags["mlflow.note.content"] and "gr-runner upload" in capsys.readouterr().err
+    )
+
+    assert main(["upload", str(result.directory)]) == 1
+    blocked.unlink()
+    assert main(["upload", str(result.directory)]) == 0
+    status, upload, _, history, files = contents(store, result.mlflow_run_id)
+    assert (status, upload, summary(result.directory)["upload"]) == ("FINISHED", "complete", "complete")
+    assert len(history["rollout/mean_return"]) == 1 and {"dataset/steps.parquet", "model/model.zip"} <= set(files)
+    assert not {"mlflow.note.content", "gr_runner.error"} & set(store.get_run(result.mlflow_run_id).data.tags)
+
+
+def test_a_server_that_hangs_costs_one_wait_and_its_password_reaches_no_file(root, tmp_path, monkeypatch, capsys):
+    import mlflow
+
+    with mlflow_server(tmp_path) as (url, server):
+        address, store = url.replace("//", "//me:hunter2@"), mlflow.MlflowClient(url)
+        (tmp_path / "own/experiment").mkdir(parents=True)
+        (tmp_path / "own/experiment/mine.yaml").write_text(
+            f"defaults: [smoke, _self_]\ntracking: {{uri: '{address}'}}\n"
+        )
+        arguments = [
+            *QUICK[1:],
+            "experiment=mine",
+            "--config-dir",
+            str(tmp_path / "own"),
+            f"output_root={tmp_path}/out",
+        ]
+        assert main([*arguments, f"tracking.uri={address}"]) == 0
+
+        def server_hangs(*arguments):
+            os.killpg(server.pid, signal.SIGSTOP)
+            monkeypatch.setenv("GR_RUNNER_TRACKING_TIMEOUT", "0.5")
+
+        monkeypatch.setattr(Run, "_record_videos", server_hangs)
+        assert main(["-m", *arguments, "noise.jitter=0,0.1", f"hydra.sweep.dir={tmp_path}/out/sweep"]) == 0
+        os.killpg(server.pid, signal.SIGCONT)
+        monkeypatch.undo()
+        first, second = (summary(tmp_path / f"out/sweep/{number}") for number in range(2))
+        assert ["no answer" in warning for warning in first["warnings"]] == [True, False]
+        assert (second["status"], second["mlflow_run_id"]) == ("finished", None)
+
+        store.set_tag(first["mlflow_run_id"], "gr_runner.process", f"{os.uname().nodename} {os.getpid()} 0")  # Dead.
+        assert main(arguments) == 0
+        assert contents(store, first["mlflow_run_id"])[:2] == ("FAILED", "incomplete")
+
+        monkeypatch.delenv("GR_RUNNER_SECRETS")
+        assert main(["upload", f"{tmp_path}/out/sweep"]) == 2
+        assert main(["upload", f"{tmp_path}/out/sweep", f"tracking.uri={address}"]) == 0
+        parent = json.loads((tmp_path / "out/sweep/sweep.json").read_text())["mlflow_run_id"]
+        children = store.search_runs(["1"], f"tags.mlflow.parentRunId = '{parent}'")
+        assert [run.info.status for run in (*children, store.get_run(parent))] == ["FINISHED"] * 3
+        assert "report/report.html" in contents(store, parent)[-1]
+    output = capsys.readouterr()
+    assert "is not stored" in output.err and "hunter2" not in output.out + output.err
+    written = [path for path in tmp_path.rglob("*") if path.is_file() and path != tmp_path / "own/experiment/mine.yaml"]
+    assert [path for path in written if b"hunter2" in path.read_bytes()] == []
+
+
+def test_long_names_fit_and_stay_distinct(run, root):
+    result = run("env=bit_flipping", "env.bits=130", *QUICK[:3], "train.timesteps=10", f"tracking.run_name={'n' * 300}")
+    logged = client(root).get_run(result.mlflow_run_id)
+    assert len(logged.info.run_name) == 250
+    assert {name: logged.data.metrics[safe_name(name)] for name in result.metrics} == result.metrics
+    assert len(set(map(safe_name, result.metrics))) == len(result.metrics) and max(map(len, logged.data.metrics)) == 250
+
+
+def test_a_relative_store_stays_where_the_command_was_given(root, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    arguments = [*FEINT, "hydra.job.chdir=true", "tracking.uri=sqlite:///my.db", "video.episodes=0"]
+    assert main([*arguments, "--config-dir", str(EXAMPLES)]) == 0
+    assert list(tmp_path.rglob("my.db")) == [tmp_path / "my.db"]
+
+
+def test_a_store_that_will_not_make_the_experiment_is_quoted(run, monkeypatch):
+    import mlflow
+
+    def refuse(*arguments):
+        raise mlflow.exceptions.MlflowException("403: Permission denied")
+
+    monkeypatch.setattr(mlflow.MlflowClient, "create_experiment", refuse)
+    with pytest.raises(gr_runner.UserError, match="403: Permission denied"):
+        run(*QUICK, "tracking.experiment=forbidden")
