@@ -1,8 +1,6 @@
 import dataclasses
-import shutil
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from gymnasium import spaces
@@ -35,7 +33,7 @@ CASES = {
     "aura": ["env=puck", "recognizer=aura", "recognizer.region=0.3", "recognizer.fine_tune_steps=1000"],
     "graml": ["env=puck", *GRAML],
     "graml on actions alone": ["env=puck", *GRAML, "observe.channels=[actions]"],
-    "vote": ["env=puck", "recognizer=vote", "observe.modes=[prefix,suffix]"],
+    "vote": ["env=puck", "recognizer=vote", "observe.modes=[prefix,subset,suffix]"],
     "nearest_goal": ["env=puck", "recognizer=nearest_goal"],
     "graql": ["env=minigrid_lava", "recognizer=graql"],
     "graql divergence": ["env=minigrid_lava", "recognizer=graql", "recognizer.measure=divergence_point"],
@@ -56,6 +54,9 @@ def adapted(root, overrides, goals=None):
 def test_a_recognizer_is_far_above_chance_and_honest(case, run, root, tmp_path):
     result = run(*CASES[case], config_dir=EXAMPLES)
     assert result.metrics["recognition/accuracy/prefix/100"] >= (0.95 if "bayes" in case else 0.8)
+    # Chance is a third. On lava, the three paths part only late.
+    assert result.metrics["recognition/accuracy/prefix/70"] >= (0.7 if "env=puck" in CASES[case] else 0.45)
+    assert result.metrics["recognition/accuracy/subset/50"] >= 0.7
     facts = summary(result.directory)
     assert facts["warnings"] == [] and not {m["key"] for m in facts["models"]} & {
         m["key"] for m in facts["recognizer_models"]
@@ -74,14 +75,12 @@ def test_a_recognizer_is_far_above_chance_and_honest(case, run, root, tmp_path):
     assert np.isfinite(backwards.score([part_of(observations[0], slice(1))])).all()
     assert np.array_equal(backwards.score(observations)[:, ::-1], stored)
 
-    shutil.copytree(data.folder, tmp_path / "dataset")
-    steps = data.table("steps")
-    wrong = pa.array([[0, 0]] * len(steps), steps["obs.desired_goal"].type)
-    pq.write_table(
-        steps.set_column(steps.column_names.index("obs.desired_goal"), "obs.desired_goal", wrong),
-        tmp_path / "dataset/steps.parquet",
-    )
-    assert np.array_equal(backwards.score(gr_runner.load_dataset(tmp_path).observations())[:, ::-1], stored)
+    misleading = [
+        dataclasses.replace(e, states={**e.states, "desired_goal": 0 * e.states["desired_goal"]}) for e in data
+    ]
+    place = [override for override in CASES[case] if override.startswith(("env", "observe"))]
+    copy = gr_runner.write_dataset(tmp_path, misleading, None, place, EXAMPLES)
+    assert np.array_equal(backwards.score(copy.observations())[:, ::-1], stored)
 
 
 def test_aura_fine_tunes_only_outside_its_region_and_graml_holds_the_candidates_out():
