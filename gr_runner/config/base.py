@@ -77,17 +77,20 @@ def locate(target: str, key: str) -> Any:
     from hydra._internal.utils import _locate  # The public `get_object` would also log each failure.
 
     try:
-        return _locate(str(target).replace(":", "."))
+        found = _locate(str(target).replace(":", "."))
     except (ImportError, ValueError) as error:
         raise ConfigError(
             f"{key}={target!r} cannot be imported ({describe(error.__cause__ or error)}). Name it as module.Class, "
             "and keep the module in the --config-dir folder or on PYTHONPATH."
         ) from None
+    if not callable(found):
+        raise ConfigError(f"{key}={target!r} is no class or function. Name it as module.Class.")
+    return found
 
 
 def build(component: Mapping[str, Any], key: str, *arguments: object, methods: Sequence[str] = ()) -> Any:
     """Make the object that a `_target_` names, from the keys beside it. It must have these `methods`."""
-    if "_target_" not in component:
+    if not isinstance(component, Mapping) or "_target_" not in component:
         raise ConfigError(f"{key} has no _target_. Add the class to build, such as `_target_: my_module.MyClass`.")
     built = _call(component, key, arguments)
     for method in methods:

@@ -108,9 +108,10 @@ class Composer:
 
     def with_pair(self, config: DictConfig) -> DictConfig:
         """Composed again with the overrides that `pair` names, if it names any."""
-        if config.get("pair") is None:
-            return config
-        pairs, name = plain(config.pairs), str(config.pair)
+        with explained():
+            if config.get("pair") is None:
+                return config
+            pairs, name = plain(config.pairs) if isinstance(config.get("pairs"), DictConfig) else {}, str(config.pair)
         # YAML reads an unquoted 0.10 as the number 0.1.
         found = [key for key in pairs if str(key) == name] or [key for key in pairs if key == _as_number(name)]
         if not found:

@@ -96,7 +96,7 @@ def _check_size(override: str) -> None:
 
 
 def _options(group: str, value: str, known: list[str]) -> str:
-    if "(" in value or value == "null":
+    if "(" in value or (value == "null" and group == "experiment"):
         return value
     return ",".join(option_named(group, typed, known) for typed in value.split(","))
 

@@ -14,17 +14,16 @@ from gr_runner.config import zoo_recipe
 from gr_runner.config.added_keys import with_added_keys
 from gr_runner.config.composer import Composer, explained
 from gr_runner.config.inheriting import Origin, inherit
-from gr_runner.config.overrides import GROUPS, PATH_KEYS, key_of, option_named
+from gr_runner.config.overrides import PATH_KEYS, key_of, option_named
 from gr_runner.config.schema import LearningSettings
 from gr_runner.config.sections import inert, merged, plain, section_of
+from gr_runner.config.shapes import check_shapes
 from gr_runner.errors import ConfigError
 from gr_runner.types import Json
 
 RUN_ID = re.compile(r"(?:runs:/)?([0-9a-f]{32})")
 
 _AGENT_KEYS = ("algorithm", "rollout", "params", "train")
-_SECTIONS = (*(group for group in GROUPS if group != "experiment"), "train", "model", "guidance", "tracking")
-_SECTIONS += ("data", "observe", "assume")
 
 
 @dataclass(frozen=True)
@@ -46,9 +45,9 @@ def resolve(composer: Composer, config: DictConfig, origin_of: Callable[[Json], 
     config = composer.with_pair(config)
     overrides = list(config.hydra.overrides.task)
     typed = {key_of(override) for override in overrides}
-    algorithm_named = _names_algorithm(composer, config, typed)
     with _hydra_visible(config), explained():
         values = _values(config)
+        algorithm_named = _names_algorithm(composer, config, typed)
         recognizer_seed = None
         if values["data"]["path"] is None:
             zoo_recipe.apply(values, typed)
@@ -119,12 +118,8 @@ def _values(config: DictConfig) -> Json:
             node = config[key]
             values[str(key)] = plain(node, resolve=key != "recognizer") if OmegaConf.is_config(node) else node
     values = with_added_keys(values)
-    if isinstance(values.get("pairs"), dict):
-        values["pairs"] = {str(name): overrides for name, overrides in values["pairs"].items()}
-    for key in _SECTIONS:
-        if not isinstance(values.get(key), dict):
-            fix = f"`defaults: [override /{key}: {values.get(key)}]`" if key in GROUPS else f"{key}.KEY=VALUE"
-            raise ConfigError(f"{key}={values.get(key)!r}: {key} is a section of keys. Write {fix}.")
+    check_shapes(values)
+    values["pairs"] = {str(name): overrides for name, overrides in values["pairs"].items()}
     for key in PATH_KEYS:
         section, name = section_of(values, key)
         if section.get(name) is not None:
@@ -148,7 +143,7 @@ def _names_algorithm(composer: Composer, config: DictConfig, typed: set[str]) ->
     choices = config.hydra.runtime.choices
     if "algorithm" in typed:
         return True
-    if choices["experiment"] is None or not (config.model.path or config.train.init_from):
+    if choices["experiment"] is None or not (config.model.get("path") or config.train.get("init_from")):
         return False
     return bool(choices["algorithm"] != composer.compose([f"env={choices['env']}"]).algorithm.name)
 
@@ -170,7 +165,7 @@ def _expand_modes(composer: Composer, values: Json) -> None:
     observe, files = values["observe"], composer.options("mode")
     for name in observe["modes"] if isinstance(observe["modes"], list) else [observe["modes"]]:
         given = observe["own_modes"].get(name, {}) if name in files else None
-        if given is not None and "_target_" not in given:
+        if isinstance(given, dict) and "_target_" not in given:
             observe["own_modes"][name] = merged(composer.file(f"mode/{name}"), given)
 
 

@@ -58,7 +58,11 @@ class AlgorithmSettings(Settings):
     @model_validator(mode="before")
     @classmethod
     def _clean_params(cls, values: object) -> object:
-        if isinstance(values, dict) and isinstance(values.get("params"), dict) and "_target_" in values:
+        if (
+            isinstance(values, dict)
+            and isinstance(values.get("params"), dict)
+            and isinstance(values.get("_target_"), str)
+        ):
             return {**values, "params": clean_params(values.get("name", ""), values["_target_"], values["params"])}
         return values
 
