@@ -97,12 +97,12 @@ def rebuild_space(record: Any) -> spaces.Space:
         match name:
             case "Box":
                 return spaces.Box(np.array(record.low), np.array(record.high), dtype=np.dtype(record.dtype).type)
-            case "Discrete":
-                return spaces.Discrete(int(record.n))
+            case "Discrete":  # Early versions of gym had no `start`.
+                return spaces.Discrete(int(record.n), start=int(getattr(record, "start", 0)))
             case "MultiBinary":
                 return spaces.MultiBinary(np.asarray(record.n).tolist())
             case "MultiDiscrete":
-                return spaces.MultiDiscrete(np.array(record.nvec))
+                return spaces.MultiDiscrete(np.array(record.nvec), start=getattr(record, "start", None))
             case "Dict":  # A list keeps the saved order, which is the order of the network's inputs.
                 return spaces.Dict([(key, rebuild_space(part)) for key, part in record.spaces.items()])
     raise ValueError(f"it uses the space {module}.{name}")

@@ -61,8 +61,6 @@ def _load_network(files: ModelFiles, trusted: bool, env: gym.Env | None) -> Netw
 
     archive = Archive(files.weights, trusted)
     policy, policy_kwargs = rebuild_policy(archive)
-    if not isinstance(policy.action_space, gym.spaces.Box | gym.spaces.Discrete):
-        raise ModelError(f"{files.weights} acts in {policy.action_space}; only Box and Discrete actions are supported.")
     normalization = _normalization(files, archive)
     if (ours := archive.data.get("gr_runner_inputs")) is not None:
         inputs = training_inputs(ours["time_horizon"], normalization, ours["frame_stack"])
