@@ -13,6 +13,7 @@ import numpy as np
 from gr_runner.config.base import EpisodeSteps, Settings, build
 from gr_runner.config.own_code import refuse_foreign_calls
 from gr_runner.config.params import parse_literal
+from gr_runner.envs.repairs import repair_libraries
 from gr_runner.errors import ConfigError, missing_extra
 from gr_runner.tools import console
 from gr_runner.types import (
@@ -68,6 +69,7 @@ class Domain(Settings):
         """The environment that episodes are recorded on."""
         try:
             with console.silenced():
+                repair_libraries()
                 env = self.build_simulator(render)
         except (TypeError, gym.error.Error, ImportError) as error:
             raise ConfigError(
@@ -243,6 +245,7 @@ def import_simulator(module: str, env_name: str, extra: str) -> None:
     try:
         with console.silenced():
             importlib.import_module(module)
+            repair_libraries()
     except ImportError:
         raise missing_extra(f"env={env_name}", extra) from None
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from gr_runner.config.base import Number, Positive, Settings
 from gr_runner.envs.domain import Domain, numbers
+from gr_runner.envs.repairs import repair_libraries
 from gr_runner.errors import ConfigError
 from gr_runner.tools import console
 from gr_runner.tools.versions import versions_of
@@ -43,6 +44,7 @@ class GymDomain(Domain):
         if sum([rule.info_key is not None, rule.min_return is not None, rule.on_termination]) > 1:
             raise ConfigError("env.success has more than one rule set. Keep one.")
         _register(self.id)
+        repair_libraries()
         arguments = dict(self.kwargs)
         if render:
             arguments["render_mode"] = "rgb_array"
@@ -108,7 +110,8 @@ class GymDomain(Domain):
 
 def _register(env_id: str) -> None:
     """Simulators register their ids on import, and each worker process has to do that for itself."""
-    if ":" in env_id:  # Gymnasium imports the module that such an id names.
+    if ":" in env_id:
+        importlib.import_module(env_id.partition(":")[0])
         return
     for module in _REGISTRARS:
         if env_id in gym.registry:
