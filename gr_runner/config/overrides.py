@@ -9,7 +9,9 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 
 from gr_runner.config.base import MAX_NESTING
+from gr_runner.config.goal_count import refuse_too_many_typed
 from gr_runner.config.params import parse_literal
+from gr_runner.config.tuples import marked_text
 from gr_runner.errors import ConfigError, did_you_mean, shortened
 from gr_runner.tools import secrets
 
@@ -118,6 +120,10 @@ def option_named(group: str, typed: str, known: list[str]) -> str:
 
 
 def _value(key: str, value: str, multirun: bool) -> str:
+    if key in _GOAL_KEYS:
+        refuse_too_many_typed(value.strip("'\""), key)
+    if (marked := marked_text(key, value)) is not None:
+        return hydra_literal(parse_literal(marked, key))
     if value[:1] in ("'", '"') or value == "null":
         return value
     if key in _TEXT_KEYS and not (key == "pair" and value.startswith(("choice(", "sort(", "shuffle("))):

@@ -13,6 +13,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from gr_runner.config.base import MAX_NESTING
+from gr_runner.config.goal_count import refuse_too_many_in_yaml
 from gr_runner.config.reserved_names import RESERVED
 from gr_runner.errors import ConfigError
 from gr_runner.types import Json
@@ -128,6 +129,7 @@ class FileConfigSource(file_config_source.FileConfigSource):
     def load_config(self, config_path: str) -> ConfigResult:
         path = Path(self.path, self._normalize_file_name(config_path))
         text = read_text(path)
+        refuse_too_many_in_yaml(text, path)
         try:
             config = OmegaConf.create(text)
         except (yaml.YAMLError, OmegaConfBaseException, AssertionError) as error:

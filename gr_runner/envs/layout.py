@@ -24,12 +24,12 @@ def _checked(rows: tuple[str, ...]) -> tuple[str, ...]:
     if not rows or len({len(row) for row in rows}) != 1:
         raise ValueError("the rows of a layout must all have the same length")
     if max(len(rows), len(rows[0])) > MAX_SIDE:
-        raise ValueError(f"a layout may be at most {MAX_SIDE} cells a side")
+        raise ValueError(f"a layout may be at most {MAX_SIDE} cells a side, and this is {len(rows[0])}×{len(rows)}")
     text = "".join(rows)
     if unknown := set(text) - set("#~.S"):
         raise ValueError(f"a layout is drawn with # . ~ and S, not with {' '.join(sorted(unknown))}")
     if text.count("S") != 1:
-        raise ValueError("a layout needs exactly one start, S")
+        raise ValueError(f"a layout needs exactly one start, S, and this has {text.count('S')}")
     if set(rows[0] + rows[-1] + "".join(row[0] + row[-1] for row in rows)) != {"#"}:
         raise ValueError("a layout needs a wall, #, all around it")
     if len(Layout(rows).cells) < 2:
