@@ -87,10 +87,11 @@ def _frames(domain: Domain, trajectory: Trajectory) -> Iterator[tuple[int, np.nd
 def _write(domain: Domain, trajectory: Trajectory, path: Path, belief: Belief | None) -> None:
     import cv2
 
-    writer, size, count = None, None, 0
-    for step, frame in _frames(domain, trajectory):
-        if frame.ndim != 3 or frame.shape[2] != 3:
-            raise RuntimeError("the environment does not render RGB images")
+    writer, size, count, is_blank, background = None, None, 0, True, None
+    for step, rendered in _frames(domain, trajectory):
+        frame = _rgb(rendered)
+        background = frame[0, 0] if count == 0 else background
+        is_blank = is_blank and bool((frame == background).all())
         frame = _with_belief(frame, belief, step) if belief else frame
         if writer is None:
             size = (frame.shape[1] // 2 * 2, frame.shape[0] // 2 * 2)
@@ -98,7 +99,7 @@ def _write(domain: Domain, trajectory: Trajectory, path: Path, belief: Belief | 
             writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"VP80"), rate, size)
             if not writer.isOpened():
                 raise RuntimeError("this build of OpenCV cannot write WebM")
-        writer.write(cv2.cvtColor(cv2.resize(frame.astype(np.uint8), size), cv2.COLOR_RGB2BGR))
+        writer.write(cv2.cvtColor(cv2.resize(frame, size), cv2.COLOR_RGB2BGR))
         count += 1
     if writer is not None:
         writer.release()
@@ -108,6 +109,18 @@ def _write(domain: Domain, trajectory: Trajectory, path: Path, belief: Belief | 
     reader.release()
     if written != count or not count:
         raise RuntimeError(f"only {written} of {count} frames were written")
+    if is_blank:
+        raise RuntimeError("every frame that the environment renders is blank")
+
+
+def _rgb(frame: np.ndarray) -> np.ndarray:
+    """From grey, RGB or RGBA, in bytes or in floats up to 1."""
+    channels = frame[..., None] if frame.ndim == 2 else frame
+    if channels.ndim != 3 or channels.shape[2] not in (1, 3, 4):
+        raise RuntimeError("the environment does not render RGB images")
+    if channels.dtype.kind in "fb" and channels.max() <= 1:
+        channels = channels * 255.0
+    return np.broadcast_to(channels[..., :3], (*channels.shape[:2], 3)).astype(np.uint8, order="C")
 
 
 def _with_belief(frame: np.ndarray, belief: Belief, step: int) -> np.ndarray:
