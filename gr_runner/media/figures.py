@@ -12,7 +12,7 @@ from gr_runner.config.fractions import percent
 from gr_runner.envs.domain import Domain
 from gr_runner.media.style import colour, literal, panels, save
 from gr_runner.observer.observer import Selection
-from gr_runner.rollout.statistics import MAX_COORDINATES, GoalStatistics
+from gr_runner.rollout.statistics import GoalStatistics, positions_are_pixels
 from gr_runner.types import Goal, States, Trajectory, goal_label
 
 _MAX_LEGEND = 12
@@ -21,11 +21,13 @@ _MAX_FRACTIONS = 6
 
 def mark_goal(axes: Axes, domain: Domain, goal: Goal, size: int, tint: ColorType) -> None:
     """`size` is that of a position. A goal of another size is no place."""
-    if goal is not None and len(place := domain.goal_position(goal)[:MAX_COORDINATES]) == min(size, MAX_COORDINATES):
+    if goal is not None and len(place := domain.goal_position(goal)) == size:
         axes.plot(*domain.plane(place), "*", color=tint, markersize=17, mec="black", mew=0.7, zorder=4)
 
 
 def draw_paths(domain: Domain, groups: Sequence[GoalStatistics], names: Mapping[Goal, str], path: Path) -> None:
+    if not any(group.paths for group in groups):
+        return
     figure, ((axes,),) = panels(1, 1, 7, 5)
     domain.draw_map(axes)
     size = next(positions.shape[1] for group in groups for positions in group.paths)
@@ -46,6 +48,8 @@ def draw_paths(domain: Domain, groups: Sequence[GoalStatistics], names: Mapping[
 
 def draw_views(domain: Domain, episode: Trajectory, sensed: States, views: Sequence[Selection], path: Path) -> None:
     """One episode as a line, and as dots the readings that each view keeps of it."""
+    if positions_are_pixels(episode.states, domain):
+        return
     modes = list(dict.fromkeys(view.mode for view in views))
     fractions = sorted({view.fraction for view in views})[:_MAX_FRACTIONS]
     figure, grid = panels(len(modes), len(fractions), 2.3, 2.5)

@@ -7,11 +7,11 @@ import numpy as np
 from scipy.spatial.distance import pdist
 
 from gr_runner.envs.domain import Domain
-from gr_runner.types import Goal, Trajectory, goal_slug, state_matrix
+from gr_runner.types import Goal, States, Trajectory, goal_slug, state_matrix, state_parts
 
 PATHS_KEPT = 50
 _POINTS_PER_PATH = 32
-MAX_COORDINATES = 64
+_MOST_COORDINATES_OF_A_WHOLE_PATH = 64
 
 
 @dataclass
@@ -25,6 +25,9 @@ class GoalStatistics:
     """Of successful episodes: the length over that of a noise-free one from the same start."""
     fingerprints: set[bytes] = field(default_factory=set)
     paths: list[np.ndarray] = field(default_factory=list)
+    """Empty where the states are pictures."""
+    has_distances: bool = True
+    """False where positions are pixels or the numbers of categories."""
 
     def add(self, trajectory: Trajectory, domain: Domain, noise_free: Trajectory | None = None) -> None:
         if noise_free is not None and noise_free.success and trajectory.success:
@@ -38,7 +41,15 @@ class GoalStatistics:
         content = state_matrix(trajectory.states).tobytes() + actions
         self.fingerprints.add(hashlib.blake2b(content, digest_size=12).digest())
         if len(self.paths) < PATHS_KEPT:
-            self.paths.append(domain.position(trajectory.states)[:, :MAX_COORDINATES].copy())
+            self._keep_path(trajectory.states, domain)
+
+    def _keep_path(self, states: States, domain: Domain) -> None:
+        pixels = positions_are_pixels(states, domain)
+        categories = any(part.dtype.kind in "iu" and part.ndim == 1 for part in _raw_position_parts(states, domain))
+        self.has_distances = not (pixels or categories)
+        if not pixels:
+            path = domain.position(states)
+            self.paths.append(path.copy() if path.shape[1] <= _MOST_COORDINATES_OF_A_WHOLE_PATH else _resampled(path))
 
     def path_distance(self) -> float:
         """Mean distance between two episodes at the same fraction of their lengths, over all pairs."""
@@ -46,6 +57,18 @@ class GoalStatistics:
             return 0.0
         points = np.stack([_resampled(path) for path in self.paths], axis=1)
         return float(np.mean([pdist(at_one_fraction).mean() for at_one_fraction in points]))
+
+
+def positions_are_pixels(states: States, domain: Domain) -> bool:
+    return any(part.dtype == np.uint8 and part.ndim > 2 for part in _raw_position_parts(states, domain))
+
+
+def _raw_position_parts(states: States, domain: Domain) -> list[np.ndarray]:
+    """The entries that stand in for a position, where the domain knows of none."""
+    parts = state_parts(states)
+    if "achieved_goal" in parts or type(domain).position is not Domain.position:
+        return []
+    return [parts["observation"]] if "observation" in parts else list(parts.values())
 
 
 def _resampled(path: np.ndarray) -> np.ndarray:
@@ -62,8 +85,9 @@ def summarize(groups: list[GoalStatistics]) -> dict[str, float]:
         "rejected_attempts": attempts.sum() - episodes,
         "mean_length": np.concatenate([group.lengths for group in groups]).mean(),
         "distinct_episodes": sum(len(group.fingerprints) for group in groups),
-        "path_distance": np.mean([group.path_distance() for group in groups]),
     }
+    if all(group.has_distances for group in groups):
+        metrics["path_distance"] = np.mean([group.path_distance() for group in groups])
     if len(returns):
         metrics |= {"mean_return": returns.mean(), "std_return": returns.std()}
     successes = [success for group in groups for success in group.successes]
