@@ -64,10 +64,12 @@ def load_agent(path: AnyPath, which: str | int = "final", trust_pickle: bool = F
     from gr_runner.actors.references import model_files
     from gr_runner.agents.importing.layouts import ModelChoice
     from gr_runner.agents.importing.loading import load
+    from gr_runner.agents.policy.translated import in_its_own_spaces
     from gr_runner.tracking.store import Store
 
     store = Store(Path("outputs").absolute(), os.environ.get("MLFLOW_TRACKING_URI"))
-    return load(model_files(str(path), ModelChoice(str(which)), store), trust_pickle)
+    files = model_files(str(path), ModelChoice(str(which)), store)
+    return in_its_own_spaces(load(files, trust_pickle), files.manifest)
 
 
 def load_recognizer(source: Sequence[str] | AnyPath, config_dir: AnyPath | None = None) -> "OnlineRecognizer":

@@ -27,6 +27,10 @@ class ModelError(UserError):
     """A model that cannot be read, or that does not fit the environment."""
 
 
+class SimulatorError(UserError):
+    """An environment that breaks Gymnasium's rules, or its own word."""
+
+
 class UnreachableGoalError(UserError):
     """The agent used up its attempts on a goal."""
 

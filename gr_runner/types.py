@@ -196,6 +196,7 @@ class ContinuousActions(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class DiscreteActions:
     probabilities: np.ndarray
+    """(..., options). For an action that is several choices, (..., choices, options), padded with zeros."""
 
 
 class Policy(Protocol):

@@ -5,17 +5,21 @@ import functools
 from collections.abc import Sequence
 
 import gymnasium as gym
+import numpy as np
 
 from gr_runner.actors.references import model_files
 from gr_runner.agents.cache import CurveListener, ModelCache
 from gr_runner.agents.importing.layouts import ModelChoice, ModelFiles, find
 from gr_runner.agents.importing.zoo_wrappers import env_changes, hides_velocity
 from gr_runner.agents.policy.inputs import shapes_of
-from gr_runner.agents.spec import ModelSpec, StoredModel, check_trainable
+from gr_runner.agents.policy.translated import acting_in
+from gr_runner.agents.spec import ModelSpec, StoredModel
 from gr_runner.agents.store import entry
 from gr_runner.agents.store.shelf import ModelRecord
 from gr_runner.agents.training import distributed
+from gr_runner.agents.training.suitability import check_learner
 from gr_runner.config.schema import LearningSettings, RunSettings
+from gr_runner.envs import conformance
 from gr_runner.envs.domain import Domain
 from gr_runner.envs.spaces import has_goal
 from gr_runner.errors import ConfigError, ModelError
@@ -133,14 +137,17 @@ class AgentPlan:
             self.acting_domain = changed(self.acting_domain)
         self.training_domain = changed(self.training_domain)
 
-    def check_fit(self, env: gym.Env) -> None:
-        """`env` is the simulator that it will act in."""
+    def check_fit(self, env: gym.Env) -> tuple[str, ...]:
+        """`env` is the simulator that it will act in. Returns the warnings about another that it trains in."""
         spec = next(iter(self.specs.values()), None)
+        warnings: tuple[str, ...] = ()
         if spec is not None and self.acting_domain == self.training_domain:
-            check_trainable(spec, env)
+            check_learner(spec, env)
         elif spec is not None:
             with self.training_domain.make() as training_env:
-                check_trainable(spec, training_env)
+                goals = spec.goals or [spec.domain.goal_sampler()(np.random.default_rng(0))]
+                warnings = conformance.check(spec.domain, training_env, goals).warnings
+                check_learner(spec, training_env)
                 _require_same_spaces(training_env, env)
         has_inverse_model = spec is None or spec.uses_dynamics
         can_be_guided = isinstance(env.action_space, gym.spaces.Box) and has_goal(env.observation_space)
@@ -148,6 +155,7 @@ class AgentPlan:
             raise ConfigError(
                 "rollout.guidance needs continuous actions, a goal and an inverse model. Set guidance.alpha too."
             )
+        return warnings
 
     # Running
 
@@ -182,7 +190,7 @@ class AgentPlan:
                 if record.key not in policies:
                     files = self.loaded.get(goal) or find(record.path, ModelChoice())
                     agent = load(files, self._settings.model.trust_pickle, env)
-                    policies[record.key] = self._guided(agent, record, env.action_space)
+                    policies[record.key] = acting_in(env, agent, self._guided(agent, record, agent.action_space))
         return AgentActor({goal: policies[record.key] for goal, record in models.items()})
 
     def _guided(self, agent: Policy, record: ModelRecord, space: gym.Space) -> Policy:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from gymnasium import spaces
 
+from gr_runner.envs.spaces import Choices, has_whole_numbers
 from gr_runner.errors import UserError
 from gr_runner.rollout.actor import Actor, Briefing, Decide, Decision
 from gr_runner.types import Action, Goal, State, goal_identity, goal_label
@@ -28,8 +29,8 @@ class CheckedActor:
             given = decide(copy.deepcopy(state))  # The arrays may be the simulator's own.
             decision = given if isinstance(given, Decision) else Decision(given)
             action, space, scores = self._action(decision.action, briefing), briefing.action_space, None
-            if isinstance(space, spaces.Discrete):
-                scores = self._scores(decision.scores, int(action), int(space.n), tie_breaker)
+            if not isinstance(space, spaces.Box):
+                scores = self._scores(decision.scores, Choices.of(space).one_hot(action)[0], tie_breaker)
             return Decision(action, scores, self._goal(decision.goal, briefing))
 
         return checked
@@ -38,23 +39,24 @@ class CheckedActor:
         """Noise would clip an action that is out of bounds, and so hide the mistake."""
         space, values = briefing.action_space, np.asarray(given)
         if values.shape == space.shape and values.dtype.kind in "biuf":
-            if isinstance(space, spaces.Box):
+            if isinstance(space, spaces.Box) and not has_whole_numbers(space):
                 clipped = values.clip(space.low, space.high)
                 if np.allclose(values, clipped, rtol=0, atol=_ROUNDING):
-                    return clipped.astype(space.dtype)
-            elif (values == np.round(values)).all() and space.contains(values.astype(space.dtype)):
-                return values.astype(space.dtype)[()]
+                    return np.asarray(clipped, space.dtype)
+            elif np.isfinite(values).all():
+                whole = values.astype(space.dtype)
+                if np.array_equal(whole, values) and space.contains(whole):
+                    return whole[()]
         raise UserError(
             f"actor={self.name} gave the action {given!r} toward {goal_label(briefing.goal)}, which is not in the "
             f"action space {space}. Return one that is: briefing.action_space has its shape and bounds."
         )
 
-    def _scores(self, given: np.ndarray | None, action: int, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Where the actor ranks nothing, any other action may be its second best."""
+    def _scores(self, given: np.ndarray | None, taken: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Where the actor ranks nothing, any other action may be its second best. `taken` is one-hot."""
+        count = len(taken)
         if given is None:
-            scores = rng.random(count)
-            scores[action] = 1
-            return scores
+            return np.maximum(rng.random(count), taken)
         if np.shape(given) != (count,):
             raise UserError(f"actor={self.name} gave {np.size(given)} scores for {count} actions. Give one for each.")
         return np.asarray(given, dtype=float)

@@ -41,7 +41,7 @@ def create(
             writer.add(first)
             for episode, trajectory in enumerate(remaining, start=1):
                 writer.add(form.fitted(episode, trajectory))
-            writer.manifest |= {**form.describe(), **facts, "versions": run_versions(domain.packages)}
+            writer.manifest |= {**form.describe(), **facts, "versions": run_versions(domain.recorded_packages())}
         write_preview(Path(scratch, "dataset"))
         if folder.exists():
             folder.rmdir()

@@ -12,12 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as pa_csv
 import pyarrow.parquet as pq
+from gymnasium import spaces
 
 from gr_runner.dataset import tables
 from gr_runner.dataset.reader import Dataset
 from gr_runner.errors import UserError, missing_extra
 from gr_runner.tools.files import slug, write_json
-from gr_runner.types import goal_json
+from gr_runner.types import States, goal_json
 
 _MAX_PREVIEW_COLUMNS = 60
 
@@ -29,7 +30,10 @@ def _spread(table: pa.Table) -> pa.Table:
         column = table[name].combine_chunks()
         if pa.types.is_list(column.type):
             for index in range(pc.max(pc.list_value_length(column)).as_py() or 0):
-                columns[f"{name}.{index}"] = pc.list_element(column, index)
+                component = f"{name}.{index}"
+                while component in table.column_names:  # An entry may itself be named like this.
+                    component += "_"
+                columns[component] = pc.list_element(column, index)
         else:
             columns[name] = column
     return pa.table(columns)
@@ -112,7 +116,9 @@ def _minari(dataset: Dataset, out: Path) -> str:
     place = (dataset.manifest["environment"] or {"name": "none"})["name"]
     dataset_id = f"gr-runner/{slug(place).replace('.', '_')}-v0"
     _claim(out, dataset_id)
-    episodes = []
+    episodes, space = [], dataset.observation_space
+    if isinstance(space, spaces.Dict):
+        space = spaces.Dict([(_hdf5_name(key), part) for key, part in space.spaces.items()])
     for trajectory in dataset:
         if trajectory.actions is None or trajectory.rewards is None:
             raise UserError(f"Minari needs actions and rewards, and {dataset.folder} lacks them. Use csv or npz.")
@@ -121,7 +127,7 @@ def _minari(dataset: Dataset, out: Path) -> str:
             EpisodeBuffer(
                 seed=trajectory.reset_seed,
                 options={"goal": goal_json(trajectory.goal)},
-                observations=trajectory.states,
+                observations=_for_hdf5(trajectory.states),
                 actions=trajectory.actions,
                 rewards=trajectory.rewards,
                 terminations=is_last & trajectory.terminated,
@@ -133,12 +139,23 @@ def _minari(dataset: Dataset, out: Path) -> str:
         minari.create_dataset_from_buffers(
             dataset_id,
             episodes,
-            observation_space=dataset.observation_space,
+            observation_space=space,
             action_space=dataset.action_space,
             description=f"gr_runner episodes on {place}",
             jpeg_encoding=False,
         )
     return f"Wrote the episodes. With MINARI_DATASETS_PATH={out.resolve()}, call minari.load_dataset({dataset_id!r})."
+
+
+def _for_hdf5(states: States) -> States:
+    return {_hdf5_name(key): values for key, values in states.items()} if isinstance(states, dict) else states
+
+
+def _hdf5_name(key: str) -> str:
+    """HDF5 reads a name as a path. Escaped as in a URL, so `urllib.parse.unquote` gives the key back."""
+    if "/" not in key and key != ".":
+        return key
+    return "%2E" if key == "." else key.replace("%", "%25").replace("/", "%2F")
 
 
 @contextlib.contextmanager

@@ -10,7 +10,7 @@ from gymnasium import spaces
 from gr_runner.dataset.tables import step_columns
 from gr_runner.envs.domain import Domain, describe_domain
 from gr_runner.envs.no_simulator import NoSimulator
-from gr_runner.envs.spaces import parts_of, space_to_json, without_keys
+from gr_runner.envs.spaces import Categorical, Choices, parts_of, space_to_json, without_keys
 from gr_runner.errors import UserError
 from gr_runner.types import Goal, Json, States, Trajectory, goal_label, state_parts
 
@@ -155,8 +155,8 @@ def _cast(field: str, given: np.ndarray, space: spaces.Space) -> np.ndarray:
     with np.errstate(invalid="ignore", over="ignore"):
         cast = values.astype(space.dtype)
     is_right = np.isfinite(cast) if cast.dtype.kind == "f" else cast == values
-    if isinstance(space, spaces.Discrete):
-        is_right &= (values >= space.start) & (values < space.start + space.n)
+    if isinstance(space, Categorical):
+        is_right &= Choices.of(space).known(cast).reshape(cast.shape)
     if not is_right.all():
         row = int(np.argwhere(~is_right)[0, 0])
         wanted = "finite" if cast.dtype.kind == "f" else f"in {space}"

@@ -98,7 +98,7 @@ class Dataset:
     def trajectory(self, episode: int) -> Trajectory:
         episode = self._checked(episode)
         steps = self._step_rows(*self._first_rows[episode : episode + 2])
-        return tables.trajectory_of(self.episodes[episode], steps, self.observation_space)
+        return tables.trajectory_of(self.episodes[episode], steps, self.observation_space, self.action_space)
 
     def verify(self) -> None:
         """Raises UserError unless the files hold what was written."""

@@ -98,7 +98,9 @@ def candidates_of(row: Json) -> list[Goal] | None:
     return None if row.get("candidates") is None else [goal_of(goal) for goal in json.loads(row["candidates"])]
 
 
-def trajectory_of(row: Json, steps: pa.Table, observation_space: spaces.Space) -> Trajectory:
+def trajectory_of(
+    row: Json, steps: pa.Table, observation_space: spaces.Space, action_space: spaces.Space | None
+) -> Trajectory:
     """From its row of `episodes`, and its T+1 rows of `steps`."""
 
     def values(name: str) -> np.ndarray:
@@ -106,6 +108,10 @@ def trajectory_of(row: Json, steps: pa.Table, observation_space: spaces.Space) -
 
     def optional(name: str) -> np.ndarray | None:
         return values(name) if name in steps.column_names else None
+
+    def actions(name: str) -> np.ndarray | None:
+        flat = optional(name)
+        return flat if flat is None or action_space is None else flat.reshape(len(flat), *(action_space.shape or ()))
 
     states = {
         key: values(_column_name("obs", key)).reshape(-1, *(space.shape or ()))
@@ -117,8 +123,8 @@ def trajectory_of(row: Json, steps: pa.Table, observation_space: spaces.Space) -
             step_goals[first_step:] = [goal] * (len(steps) - first_step)
     return Trajectory(
         states=states.get("", states),
-        policy_actions=optional("policy_action"),
-        actions=optional("action"),
+        policy_actions=actions("policy_action"),
+        actions=actions("action"),
         rewards=optional("reward"),
         terminated=steps["terminated"][-1].as_py(),
         truncated=steps["truncated"][-1].as_py(),

@@ -1,5 +1,6 @@
 """What a run needs to know about an environment. Subclass `Domain` to add one."""
 
+import functools
 import importlib
 import json
 import re
@@ -11,10 +12,15 @@ import gymnasium as gym
 import numpy as np
 
 from gr_runner.config.base import EpisodeSteps, Settings, build
+from gr_runner.config.goal_count import check_goal_count
 from gr_runner.config.own_code import refuse_foreign_calls
 from gr_runner.config.params import parse_literal
+from gr_runner.config.tuples import Arguments
+from gr_runner.envs.building import assemble
+from gr_runner.envs.randomness import built_repeatably, independent_episode
 from gr_runner.envs.repairs import repair_libraries
-from gr_runner.errors import ConfigError, missing_extra
+from gr_runner.envs.wrappers import reset_with_options
+from gr_runner.errors import ConfigError, missing_extra, shortened
 from gr_runner.tools import console
 from gr_runner.types import (
     Goal,
@@ -33,7 +39,9 @@ from gr_runner.types import (
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MAX_GOALS = 10_000
+DEFAULT_STEP_LIMIT = 10_000
+"""For an environment that declares none, and so might never end an episode."""
+
 _NUMBER = r"-?\d+(?:\.\d+)?"
 _CROSSED_NUMBERS = re.compile(rf"{_NUMBER}(?:\s*[xX×]\s*{_NUMBER})+")
 
@@ -47,7 +55,7 @@ class Domain(Settings):
 
     name: str
     id: str | None
-    kwargs: Json
+    kwargs: Arguments
     wrappers: list[Any]
     max_steps: EpisodeSteps | None
     task: str | None
@@ -67,26 +75,16 @@ class Domain(Settings):
 
     def make(self, render: bool = False) -> gym.Env:
         """The environment that episodes are recorded on."""
-        try:
-            with console.silenced():
-                repair_libraries()
-                env = self.build_simulator(render)
-        except (TypeError, gym.error.Error, ImportError) as error:
-            raise ConfigError(
-                f"env={self.name} cannot be built from env.id={self.id} and env.kwargs={self.kwargs}: {error}"
-            ) from None
-        for wrapper in self.wrappers:
-            env = build({"_target_": wrapper} if isinstance(wrapper, str) else wrapper, "env.wrappers", env)
-        return env
+        refusal = f"env={self.name} cannot be built from env.id={self.id} and env.kwargs={self.kwargs}"
+        simulator = functools.partial(self.build_simulator, render)
+        return built_repeatably(lambda: assemble(simulator, self.kwargs, self.wrappers, refusal))
 
     def step_limit(self, env: gym.Env) -> int:
-        if self.max_steps is None:
-            raise ConfigError(f"env={self.name} has no step limit, so an episode might never end. Set env.max_steps.")
-        return self.max_steps
+        return self.max_steps or DEFAULT_STEP_LIMIT
 
     def reset(self, env: gym.Env, goal: Goal, seed: int | None, random_start: bool = False) -> State:
         """Start an episode toward `goal`. Random starts are for training, and may be ignored."""
-        return env.reset(seed=seed, options={"goal": goal, "random_start": random_start})[0]
+        return reset_with_options(env, seed, {"goal": goal, "random_start": random_start})[0]
 
     def is_success(self, info: dict[str, Any], reward: float, terminated: bool, total: float) -> bool | None:
         """Whether this step reached the goal; None where that has no meaning. `total` is the return so far."""
@@ -96,6 +94,10 @@ class Domain(Settings):
         """All that an agent trained here depends on."""
         settings = self.model_dump(mode="json", exclude={"name", "task", "goals", "tasks"})
         return {"class": f"{type(self).__module__}.{type(self).__qualname__}", **settings}
+
+    def recorded_packages(self) -> tuple[str, ...]:
+        """The distributions whose versions a run records. Only `packages` enter cache keys."""
+        return self.packages
 
     # Goals
 
@@ -150,14 +152,13 @@ class Domain(Settings):
         entries = read_goal_text(typed, key)
         if not isinstance(entries, list):
             entries = [entries]
-        if not 1 <= len(entries) <= MAX_GOALS:
-            raise ConfigError(f"{key} holds {len(entries)} goals. Give between 1 and {MAX_GOALS:,}.")
+        check_goal_count(len(entries), key)
         goals: dict[str, Goal] = {}
         for entry in entries:
             try:
                 goal = self.check_goal(entry)
             except ValueError as error:
-                raise ConfigError(f"{key}: the goal {json.dumps(entry, default=str)} {error}") from None
+                raise ConfigError(f"{key}: the goal {shortened(json.dumps(entry, default=str))} {error}") from None
             if (identity := str(goal_identity(goal))) in goals:
                 raise ConfigError(f"{key}: the goal {goal_json(goal)} is repeated. List each goal once.")
             goals[identity] = goal
@@ -191,9 +192,8 @@ class Domain(Settings):
 
     def frames(self, trajectory: Trajectory) -> Iterator[tuple[int, np.ndarray]]:
         """(step, RGB image) from the first state to the last, by replaying the recorded actions."""
-        assert trajectory.actions is not None, "only recorded episodes are replayed"
-        env = self.make(render=True)
-        try:
+        assert trajectory.actions is not None and trajectory.reset_seed is not None, "only recorded episodes replay"
+        with self.make(render=True) as env, independent_episode(env, trajectory.reset_seed):
             observation = self.reset(env, trajectory.goal, trajectory.reset_seed)
             shown = set(self.shown_steps(trajectory))
             for step in range(len(trajectory) + 1):
@@ -203,8 +203,6 @@ class Domain(Settings):
                     raise RuntimeError(f"the simulator does not repeat the episode from its seed (step {step})")
                 if step in shown:
                     yield step, np.asarray(env.render())
-        finally:
-            env.close()
 
     def frame_stride(self) -> int:
         return max(1, int(self.steps_per_second // 25))

@@ -1,23 +1,36 @@
 """Any Gymnasium environment, by id."""
 
 import contextlib
+import copy
 import functools
 import importlib
 from typing import Any, ClassVar, Literal, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.envs.registration import find_highest_version, get_env_id, load_env_creator, parse_env_id
+from pydantic import Field
 
-from gr_runner.config.base import Number, Positive, Settings
-from gr_runner.envs.domain import Domain, numbers
+from gr_runner.config.base import MAX_EPISODE_STEPS, Number, Positive, Settings
+from gr_runner.config.tuples import Arguments
+from gr_runner.envs.domain import DEFAULT_STEP_LIMIT, Domain, numbers
 from gr_runner.envs.repairs import repair_libraries
-from gr_runner.errors import ConfigError
+from gr_runner.envs.spaces import parts_of
+from gr_runner.envs.wrappers import layers_of, reset_with_options, takes
+from gr_runner.errors import ConfigError, did_you_mean
 from gr_runner.tools import console
-from gr_runner.tools.versions import versions_of
+from gr_runner.tools.versions import distributions_of, versions_of
 from gr_runner.types import Action, Goal, Json, State
 
 _REGISTRARS = ("gymnasium_robotics", "panda_gym", "highway_env", "minigrid", "ale_py", "gr_envs")
 _GOAL_ATTRIBUTES = ("goal", "task.goal", "desired_goal")
+_ENGINES = {
+    "gymnasium_robotics": "mujoco",
+    "gymnasium.envs.mujoco": "mujoco",
+    "gymnasium.envs.box2d": "box2d",
+    "panda_gym": "pybullet",
+}
+"""The physics behind the simulators of a package."""
 
 
 class SuccessRule(Settings):
@@ -33,6 +46,10 @@ class GymDomain(Domain):
     goal_mode: Literal["simulator", "policy_only"]
     goal_attribute: str | None
     goal_radius: Positive | None
+    # Records of the first release lack the rest.
+    reset_options: Arguments = Field(default_factory=dict)
+    hidden: list[str] = Field(default_factory=list)
+    """Entries of the observation that observers must not see, besides the usual ones."""
 
     steps_per_second: ClassVar = 30
     cell_size: ClassVar = 0.1
@@ -44,33 +61,69 @@ class GymDomain(Domain):
         if sum([rule.info_key is not None, rule.min_return is not None, rule.on_termination]) > 1:
             raise ConfigError("env.success has more than one rule set. Keep one.")
         _register(self.id)
+        _import_creator(self.id)  # With the libraries that it needs, which must be repaired before it is called.
         repair_libraries()
-        arguments = dict(self.kwargs)
+        arguments = {**self.kwargs, "max_episode_steps": self._given_limit()}
         if render:
             arguments["render_mode"] = "rgb_array"
-        env = gym.make(self.id, max_episode_steps=self.max_steps, disable_env_checker=True, **arguments)
+        env = gym.make(self.id, **{"disable_env_checker": True, **arguments})
+        if self.reset_options and not all(takes(layer, "options") for layer in layers_of(env)):
+            raise ConfigError(f"env.reset_options has no effect: `reset` of {self.id} takes no options. Leave it out.")
         return _Goals(env, self)
+
+    def _given_limit(self) -> int | None:
+        limit = self.kwargs.get("max_episode_steps")
+        if limit is None:
+            return self.max_steps
+        if type(limit) is not int or not 1 <= limit <= MAX_EPISODE_STEPS:
+            raise ConfigError(
+                f"env.kwargs.max_episode_steps={limit!r}: should be a whole number from 1 to {MAX_EPISODE_STEPS:,}."
+            )
+        if self.max_steps not in (None, limit):
+            raise ConfigError(
+                f"env.max_steps={self.max_steps} and env.kwargs.max_episode_steps={limit} disagree. "
+                "Set env.max_steps=null."
+            )
+        return limit
 
     def make(self, render: bool = False) -> gym.Env:
         env = super().make(render)
-        if isinstance(env.observation_space, gym.spaces.Tuple):
-            space = gym.spaces.Dict({str(index): part for index, part in enumerate(env.observation_space)})
-            env = gym.wrappers.TransformObservation(env, lambda parts: dict(zip(space, parts, strict=True)), space)
-        return env
+        self._check_hidden(env.observation_space)
+        return env if self._declared_limit(env) else _DefaultLimit(env, DEFAULT_STEP_LIMIT)
+
+    def _check_hidden(self, space: gym.Space) -> None:
+        entries = list(filter(None, parts_of(space)))
+        if unknown := [key for key in self.hidden if key not in entries]:
+            hint = did_you_mean(unknown[0], entries) or " Leave it out."
+            raise ConfigError(f"env.hidden: the observations of {self.id} have no entry '{unknown[0]}'.{hint}")
+        if self.hidden and set(entries) <= set(self.hidden_keys()):
+            raise ConfigError("env.hidden hides every entry. Set env.hidden=[] observe.channels=[actions] instead.")
 
     def step_limit(self, env: gym.Env) -> int:
+        return self._declared_limit(env) or DEFAULT_STEP_LIMIT
+
+    def _declared_limit(self, env: gym.Env) -> int | None:
         own = (env.spec and env.spec.max_episode_steps) or getattr(env.unwrapped, "max_steps", None)
         config = getattr(env.unwrapped, "config", None)
-        if own is None and isinstance(config, dict) and "duration" in config:  # highway-env counts seconds.
-            own = int(config["duration"] * config["policy_frequency"])
-        return self.max_steps or own or super().step_limit(env)
+        if own is None and isinstance(config, dict) and {"duration", "policy_frequency"} <= set(config):
+            own = int(config["duration"] * config["policy_frequency"])  # highway-env counts seconds.
+        return self._given_limit() or own
 
     def identity(self) -> Json:
         simulators = ("gymnasium-robotics", "mujoco", "panda-gym", "pybullet", "highway-env", "minigrid", "box2d")
-        return {**super().identity(), "simulators": versions_of(simulators)}
+        identity = {**super().identity(), "simulators": versions_of(simulators)}
+        del identity["hidden"]  # An agent sees everything.
+        if not self.reset_options:
+            del identity["reset_options"]
+        return identity
+
+    def recorded_packages(self) -> tuple[str, ...]:
+        modules = _simulator_modules(str(self.id))
+        engines = [engine for package, engine in _ENGINES.items() for name in modules if name.startswith(package)]
+        return tuple(dict.fromkeys([*self.packages, *distributions_of(modules), *engines]))
 
     def reset(self, env: gym.Env, goal: Goal, seed: int | None, random_start: bool = False) -> State:
-        return env.reset(seed=seed, options=None if goal is None else {"goal": goal})[0]
+        return reset_with_options(env, seed, None if goal is None else {"goal": goal})[0]
 
     def is_success(self, info: dict[str, Any], reward: float, terminated: bool, total: float) -> bool | None:
         rule = self.success
@@ -105,7 +158,7 @@ class GymDomain(Domain):
         return self.goal_radius is not None
 
     def hidden_keys(self) -> tuple[str, ...]:
-        return ("desired_goal", "mission")
+        return ("desired_goal", "mission", *self.hidden)
 
 
 def _register(env_id: str) -> None:
@@ -120,6 +173,30 @@ def _register(env_id: str) -> None:
             importlib.import_module(module)
 
 
+def _simulator_modules(env_id: str) -> list[str]:
+    """Those of the simulator's class and its bases. Stored episodes may be scored where it is not installed."""
+    try:
+        with console.silenced():
+            _register(env_id)
+            creator = _import_creator(env_id)
+    except (ImportError, gym.error.Error):
+        return []
+    return [str(getattr(origin, "__module__", "")) for origin in getattr(creator, "__mro__", [creator])]
+
+
+def _import_creator(env_id: str) -> object:
+    """The class or function that makes the simulator. None for an unknown id, which `gym.make` explains best."""
+    spec = gym.registry.get(_with_version(env_id.rpartition(":")[2]))
+    entry_point = spec and spec.entry_point
+    return load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
+
+
+def _with_version(env_id: str) -> str:
+    """`gym.make` takes the latest where an id has none, and `gym.spec` does not."""
+    namespace, name, version = parse_env_id(env_id)
+    return get_env_id(namespace, name, find_highest_version(namespace, name) if version is None else version)
+
+
 @functools.lru_cache(maxsize=16)
 def _goal_size(settings: str) -> int:
     with GymDomain.model_validate_json(settings).make() as env:
@@ -132,6 +209,14 @@ def _goal_size(settings: str) -> int:
     return int(np.prod(space["desired_goal"].shape or ()))
 
 
+class _DefaultLimit(gym.wrappers.TimeLimit):
+    """Outside the user's wrappers, since one of them may bring a limit of its own."""
+
+    def step(self, action: Action) -> tuple[State, SupportsFloat, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = super().step(action)
+        return observation, reward, terminated, truncated, {**info, "is_last_step": truncated}
+
+
 class _Goals(gym.Wrapper):
     """Sets the goal inside the simulator and checks that it took, or shows it to the policy alone."""
 
@@ -141,9 +226,13 @@ class _Goals(gym.Wrapper):
         self._goal: np.ndarray | None = None
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[State, dict[str, Any]]:
-        observation, info = self.env.reset(seed=seed)
+        observation, info = self.env.reset(seed=seed, options=copy.deepcopy(self._domain.reset_options) or None)
         self._goal = None
         if options and options.get("goal") is not None:
+            if isinstance(observation["desired_goal"], dict | tuple):
+                raise ConfigError(
+                    f"The goals of {self._domain.id} are nested, and cannot be chosen. Set rollout=free env.goals=null."
+                )
             shown = np.asarray(observation["desired_goal"])
             self._goal = np.asarray(options["goal"], dtype=shown.dtype).reshape(shown.shape)
             if self._domain.goal_mode == "simulator":

@@ -41,6 +41,8 @@ class PandaReach(Domain):
         import_simulator("panda_gym", self.name, "panda")
         if not str(self.id).startswith("PandaReach"):
             raise ConfigError(f"env.id={self.id} is not a PandaReach environment. Add env=gym to use that id.")
+        if (limit := self.kwargs.get("max_episode_steps", self.max_steps)) != self.max_steps:
+            raise ConfigError(f"env.kwargs.max_episode_steps has no effect on its own here. Set env.max_steps={limit}.")
         view = {"render_width": 480, "render_height": 320, "render_target_position": np.array([-0.2, -0.1, 0.1])}
         return _Reach(gym.make(str(self.id), **{**view, **self.kwargs}).unwrapped, self)
 

@@ -1,5 +1,6 @@
 """A car parking between walls: highway-env's Parking. A goal is the number of a spot."""
 
+import math
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import gymnasium as gym
@@ -36,7 +37,14 @@ class Parking(Domain):
 
         if not set(self.parked) < set(range(2 * self.spots_per_row)):
             raise ConfigError(f"env.parked={self.parked}: give some of the spots 0 to {2 * self.spots_per_row - 1}.")
-        return ParkingSimulator(self.spots_per_row, self.parked, self.kwargs)
+        simulator = ParkingSimulator(self.spots_per_row, self.parked, self.kwargs)
+        steps = math.ceil(simulator.config["duration"] * simulator.config["policy_frequency"])
+        if "duration" in self.kwargs and steps != self.max_steps:
+            raise ConfigError(
+                f"env.kwargs.duration={self.kwargs['duration']} has no effect: episodes here are limited in steps. "
+                f"For that many seconds, set env.max_steps={steps}."
+            )
+        return simulator
 
     def is_success(self, info: dict[str, Any], reward: float, terminated: bool, total: float) -> bool:
         return bool(info["is_success"] and not info["crashed"])

@@ -23,6 +23,7 @@ _SHAPE_THE_TASK = (
     "controlled_vehicles",
     "vehicles_count",
 )
+_WITHOUT_EFFECT = ("steering_range", "other_vehicles_type", "neighbour_vehicles_connected_lanes")
 
 
 class _Car(Vehicle):
@@ -55,8 +56,8 @@ class ParkingSimulator(ParkingEnv):
     viewer: EnvViewer | None
 
     def __init__(self, spots_per_row: int, parked: list[int], config: Json) -> None:
-        if refused := [key for key in config if key in _SHAPE_THE_TASK or key not in self.default_config()]:
-            raise TypeError(f"{refused[0]} is not a highway-env setting that this domain can change")
+        if refused := sorted(set(config) - (set(self.default_config()) - {*_SHAPE_THE_TASK, *_WITHOUT_EFFECT})):
+            raise TypeError(f"{refused[0]} is not a highway-env setting that this domain can change. Leave it out.")
         self._spots_per_row, self._parked = spots_per_row, parked
         self._options: dict[str, Any] = {}
         self._walls: list[Obstacle] | None = None

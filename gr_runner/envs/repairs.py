@@ -7,12 +7,25 @@ import types
 
 import numpy as np
 
+from gr_runner.tools import console
+
 
 def repair_libraries() -> None:
+    if "mujoco" in sys.modules:
+        _warn_without_a_log_file()
     if "gymnasium_robotics" in sys.modules:
         _compare_joint_types_as_numbers()
     if "highway_env" in sys.modules:
         _draw_under_the_dummy_driver()
+
+
+@functools.cache
+def _warn_without_a_log_file() -> None:
+    """Unless it is given a handler, MuJoCo writes each warning to MUJOCO_LOG.TXT in the user's folder."""
+    import mujoco
+
+    if mujoco.get_mju_user_warning() is None:
+        mujoco.set_mju_user_warning(lambda text: console.warn(f"MuJoCo: {text}"))
 
 
 @functools.cache

@@ -1,12 +1,18 @@
 """Gymnasium spaces as JSON, and which of them a run can handle."""
 
+import math
 from collections.abc import Collection
+from typing import Literal, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
 from gr_runner.errors import ConfigError
-from gr_runner.types import Json, States
+from gr_runner.types import Action, Json, States
+
+Categorical = spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
+Recordable = spaces.Box | Categorical
+"""What an action, a state or one entry of a state may lie in."""
 
 
 def space_to_json(space: spaces.Space) -> Json:
@@ -16,15 +22,17 @@ def space_to_json(space: spaces.Space) -> Json:
         bounds = {"low": _bound(space.low), "high": _bound(space.high)}
         return {"type": "Box", "shape": list(space.shape), "dtype": str(space.dtype), **bounds}
     if isinstance(space, spaces.Discrete):
-        return {"type": "Discrete", "n": int(space.n), "start": int(space.start)}
+        return {"type": "Discrete", "n": int(space.n), "start": int(space.start), **_unusual_dtype(space)}
     if isinstance(space, spaces.MultiDiscrete):
-        return {"type": "MultiDiscrete", "nvec": space.nvec.tolist()}
+        start = {"start": space.start.tolist()} if space.start.any() else {}
+        return {"type": "MultiDiscrete", "nvec": space.nvec.tolist(), **start, **_unusual_dtype(space)}
     if isinstance(space, spaces.MultiBinary):
         return {"type": "MultiBinary", "shape": list(space.shape)}
-    raise ConfigError(
-        f"The space {space} cannot be recorded. Add a wrapper that turns it into arrays, for example "
-        "env.wrappers=[gymnasium.wrappers.FlattenObservation], or minigrid.wrappers.FlatObsWrapper for MiniGrid."
-    )
+    raise ConfigError(f"The space {space} cannot be recorded, since it is not made of arrays.")
+
+
+def _unusual_dtype(space: spaces.Space) -> Json:
+    return {} if space.dtype == np.int64 else {"dtype": str(space.dtype)}
 
 
 def _bound(values: np.ndarray) -> list[float | str]:
@@ -38,15 +46,20 @@ def space_from_json(content: Json) -> spaces.Space:
         case "Dict":
             return spaces.Dict([(key, space_from_json(part)) for key, part in content["spaces"].items()])
         case "Box":
-            low, high = (np.resize(np.array(content[end], float), content["shape"]) for end in ("low", "high"))
-            return spaces.Box(low.astype(content["dtype"]), high.astype(content["dtype"]), dtype=content["dtype"])
+            shape, dtype = content["shape"], content["dtype"]
+            low, high = (np.resize(np.array(content[end], dtype), shape) for end in ("low", "high"))
+            return spaces.Box(low, high, dtype=dtype)
         case "Discrete":
-            return spaces.Discrete(content["n"], start=content["start"])
+            return spaces.Discrete(content["n"], start=content["start"], **_dtype_argument(content))
         case "MultiDiscrete":
-            return spaces.MultiDiscrete(content["nvec"])
+            return spaces.MultiDiscrete(content["nvec"], start=content.get("start"), **_dtype_argument(content))
         case _:
             shape = content["shape"]
             return spaces.MultiBinary(shape[0] if len(shape) == 1 else shape)
+
+
+def _dtype_argument(content: Json) -> Json:
+    return {"dtype": content["dtype"]} if "dtype" in content else {}
 
 
 def parts_of(space: spaces.Space) -> dict[str, spaces.Space]:
@@ -58,23 +71,72 @@ def has_goal(space: spaces.Space) -> bool:
     return {"achieved_goal", "desired_goal"} <= set(parts_of(space))
 
 
-def action_kind(space: spaces.Space) -> str:
-    if isinstance(space, spaces.Box) and space.is_bounded() and len(space.shape) == 1:
-        return "continuous"
-    if isinstance(space, spaces.Discrete) and space.start == 0:
-        return "discrete"
-    raise ConfigError(
-        f"The action space {space} is not supported: it must be a bounded, flat Box, or a Discrete that starts at 0. "
-        "Convert it with a wrapper in env.wrappers."
-    )
+def action_kind(space: spaces.Space) -> Literal["continuous", "discrete"]:
+    return "continuous" if isinstance(space, spaces.Box) else "discrete"
 
 
-def check_observation_space(space: spaces.Space) -> None:
-    space_to_json(space)
-    if any(isinstance(part, spaces.Dict) for part in parts_of(space).values()):
-        raise ConfigError(
-            "Nested Dict observations are not supported. Add env.wrappers=[gymnasium.wrappers.FlattenObservation]."
-        )
+class Choices(NamedTuple):
+    """A categorical space as a row of independent choices. A Discrete is one choice, and a bit has two options.
+
+    Scores of the options lie in one flat array: those of the first choice, then those of the second, and so on.
+    """
+
+    space: Categorical
+    counts: np.ndarray
+    """How many options each choice has."""
+    starts: np.ndarray
+    """The value of each one's first option."""
+
+    @classmethod
+    def of(cls, space: spaces.Space) -> "Choices":
+        if isinstance(space, spaces.MultiBinary):
+            bits = math.prod(space.shape)
+            return cls(space, np.full(bits, 2), np.zeros(bits, np.int64))
+        assert isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
+        counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
+        return cls(space, np.ravel(counts).astype(np.int64), np.ravel(space.start).astype(np.int64))
+
+    def value(self, options: np.ndarray) -> Action:
+        """The element of the space with these options, which count from 0."""
+        return (options + self.starts).astype(self.space.dtype).reshape(self.space.shape or ())[()]
+
+    def options(self, values: np.ndarray | Action) -> np.ndarray:
+        """(values, choices), for one element of the space or a batch."""
+        return np.reshape(values, (-1, len(self.counts))).astype(np.int64) - self.starts
+
+    def taken(self, table: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """From (values, choices, options), the entries of each value's own options. One choice may lack its axis."""
+        rows = table.reshape(len(table), len(self.counts), -1)
+        return np.take_along_axis(rows, self.options(values)[..., None], axis=2)[..., 0]
+
+    def known(self, values: np.ndarray | Action) -> np.ndarray:
+        """(values, choices): whether each is one of its choice's options."""
+        options = self.options(values)
+        return (options >= 0) & (options < self.counts)
+
+    def one_hot(self, values: np.ndarray | Action) -> np.ndarray:
+        """(values, options of all choices)."""
+        options = self.options(values)
+        rows = np.zeros((len(options), self.counts.sum()))
+        np.put_along_axis(rows, options + np.cumsum(self.counts) - self.counts, 1, axis=1)
+        return rows
+
+    def padded(self, scores: np.ndarray) -> np.ndarray:
+        """From (..., options of all choices) to (..., choices, most options), with -inf where there is none."""
+        table = np.full((*scores.shape[:-1], len(self.counts), self.counts.max()), -np.inf)
+        table[..., np.arange(self.counts.max()) < self.counts[:, None]] = scores
+        return table
+
+
+def is_picture(space: spaces.Space) -> bool:
+    """As SB3's `is_image_space` has it, which cannot be imported without torch."""
+    if not (isinstance(space, spaces.Box) and len(space.shape) == 3 and space.dtype == np.uint8):
+        return False
+    return bool((space.low == 0).all() and (space.high == np.iinfo(np.uint8).max).all())
+
+
+def has_whole_numbers(space: spaces.Space) -> bool:
+    return np.dtype(space.dtype).kind in "iub"  # NumPy's codes for signed, unsigned and boolean.
 
 
 def without_keys(space: spaces.Space, keys: Collection[str]) -> spaces.Space:

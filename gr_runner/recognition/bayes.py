@@ -21,6 +21,8 @@ from scipy.special import expit, log_softmax, logsumexp, softmax
 from gr_runner import seeding
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.config.base import Count, Number, Positive
+from gr_runner.envs.spaces import Choices, parts_of
+from gr_runner.errors import ConfigError
 from gr_runner.recognition.base import (
     AgentRecognizer,
     Context,
@@ -70,12 +72,13 @@ def action_log_likelihood(
 ) -> np.ndarray:
     """A mixture with the uniform action, so that no single step, such as one of the warm-up, can rule a goal out."""
     if isinstance(expected, DiscreteActions):
-        chosen = expected.probabilities[np.arange(len(actions)), actions]
-        return np.log((1 - outliers) * chosen + outliers / expected.probabilities.shape[1])
+        choices = Choices.of(space or spaces.Discrete(expected.probabilities.shape[1]))
+        chosen = choices.taken(expected.probabilities, actions).prod(axis=1)
+        return np.log((1 - outliers) * chosen + outliers / choices.counts.prod(dtype=np.float64))
     assert isinstance(space, spaces.Box)
     width = (space.high - space.low).astype(np.float64)
     variance = expected.std**2 + (tolerance * width / 2) ** 2
-    normal = -0.5 * ((actions - expected.mean) ** 2 / variance + np.log(2 * np.pi * variance)).sum(axis=1)
+    normal = -0.5 * state_matrix((actions - expected.mean) ** 2 / variance + np.log(2 * np.pi * variance)).sum(axis=1)
     return np.logaddexp(np.log1p(-outliers) + normal, np.log(outliers) - np.log(width).sum())
 
 
@@ -104,6 +107,10 @@ class Bayes(AgentRecognizer):
 
     def models(self, context: Context, goals: Sequence[Goal]) -> list[ModelSpec]:
         context.require(self.name, "states")
+        if context.state_space is not None and "achieved_goal" not in parts_of(context.state_space):
+            raise ConfigError(
+                f"recognizer={self.name} follows the entry achieved_goal, and observers see none here. Use graml."
+            )
         return [spec for member in range(self.agents) for spec in self.specs(context, goals, member)]
 
     def adapt(self, context: Context, goals: Sequence[Goal]) -> None:

@@ -9,8 +9,10 @@ import numpy as np
 from gymnasium import spaces
 
 from gr_runner.agents.cache import ModelCache
+from gr_runner.agents.importing.layouts import ModelChoice, find
 from gr_runner.agents.policy.agent import Agent
-from gr_runner.agents.spec import ModelSpec, StoredModel
+from gr_runner.agents.policy.translated import in_its_own_spaces
+from gr_runner.agents.spec import ModelSpec
 from gr_runner.agents.store.shelf import ModelRecord
 from gr_runner.config.schema import ObserveSettings
 from gr_runner.envs.domain import Domain
@@ -70,13 +72,14 @@ class Context:
 
     def agents(self, specs: Sequence[ModelSpec]) -> list[Agent]:
         """Trained through the model cache."""
-        from gr_runner.agents.importing.loading import load_stored
+        from gr_runner.agents.importing.loading import load
 
         distinct = list({spec.key: spec for spec in specs}.values())
         records = self.cache.obtain(distinct)
         for record in records:
             self.used_models.setdefault(record.key, record)
-        loaded = {record.key: load_stored(StoredModel(record.key, str(record.path))) for record in records}
+        found = {record.key: find(record.path, ModelChoice()) for record in records}
+        loaded = {key: in_its_own_spaces(load(files), files.manifest) for key, files in found.items()}
         return [loaded[spec.key] for spec in specs]
 
     def simulate(

@@ -12,7 +12,7 @@ from gr_runner.config.base import Count
 from gr_runner.config.schema import Fraction
 from gr_runner.errors import ConfigError
 from gr_runner.recognition.base import AgentRecognizer, Context, Steps
-from gr_runner.types import ContinuousActions, Goal, Observation, Policy
+from gr_runner.types import ContinuousActions, Goal, Observation, Policy, state_matrix
 
 
 class Draco(AgentRecognizer):
@@ -27,7 +27,7 @@ class Draco(AgentRecognizer):
         if not isinstance(context.action_space, spaces.Box):
             raise ConfigError(
                 f"recognizer={self.name} compares continuous actions, and these are discrete: {context.action_space}. "
-                "Use graql or bayes."
+                "Use bayes, or graql where an action is a single choice."
             )
         return self.specs(context, goals)
 
@@ -41,7 +41,7 @@ class Draco(AgentRecognizer):
             expected = agent.action_distribution(self._context.domain.with_goal(steps.states, goal))
             assert isinstance(expected, ContinuousActions) and steps.actions is not None
             error = np.abs(steps.actions - expected.mean).astype(np.float64)
-            errors.append((error / expected.std if self.measure == "z_score" else error).mean(axis=1))
+            errors.append(state_matrix(error / expected.std if self.measure == "z_score" else error).mean(axis=1))
         return -steps.mean(np.stack(errors)).T
 
 

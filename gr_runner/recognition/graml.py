@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import numpy as np
-from gymnasium import spaces
 from pydantic import Field
 
 from gr_runner import seeding
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.config.added_keys import without_added_defaults
 from gr_runner.config.base import Count
+from gr_runner.envs.spaces import Categorical, Choices
 from gr_runner.errors import ConfigError
 from gr_runner.recognition.base import AgentRecognizer, Context, require_episodes
 from gr_runner.tools.files import json_digest
@@ -59,9 +59,9 @@ class Graml(AgentRecognizer):
     def _features(self, observation: Observation) -> np.ndarray:
         parts = [] if observation.states is None else [state_matrix(observation.states)]
         if observation.actions is not None:
-            space = self._context.action_space
+            space, actions = self._context.action_space, observation.actions
             parts.append(
-                np.eye(space.n)[observation.actions] if isinstance(space, spaces.Discrete) else observation.actions
+                Choices.of(space).one_hot(actions) if isinstance(space, Categorical) else state_matrix(actions)
             )
         return np.hstack(parts, dtype=np.float32)
 

@@ -9,6 +9,7 @@ from pydantic import Field
 from gr_runner.agents.policy.table import TabularAgent
 from gr_runner.agents.spec import TABULAR_TARGET, ModelSpec
 from gr_runner.config.base import Integer, Probability
+from gr_runner.envs.spaces import Choices
 from gr_runner.errors import ConfigError
 from gr_runner.recognition.base import AgentRecognizer, Context, Steps
 from gr_runner.types import Goal, Observation
@@ -37,6 +38,7 @@ class Graql(AgentRecognizer):
 
     def score(self, observations: Sequence[Observation]) -> np.ndarray:
         steps, rows = Steps(observations), []
+        assert steps.actions is not None
         for agent, goal in zip(self._agents, self._goals, strict=True):
             states = self._context.domain.with_goal(steps.states, goal)
             values = (
@@ -44,7 +46,7 @@ class Graql(AgentRecognizer):
                 if self.measure == "max_utility"
                 else agent.action_distribution(states).probabilities
             )
-            rows.append(values[np.arange(len(values)), steps.actions])
+            rows.append(Choices.of(agent.action_space).taken(values, steps.actions)[:, 0])
         taken = np.stack(rows)
         if self.measure == "max_utility":
             return steps.reduce(taken).T

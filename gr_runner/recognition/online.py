@@ -15,6 +15,7 @@ from gr_runner.errors import ConfigError, UserError
 from gr_runner.recognition import saving
 from gr_runner.recognition.prepared import PreparedRecognizer
 from gr_runner.recognition.setup import Setup
+from gr_runner.tools import console
 from gr_runner.types import Goal, Observation, State, join_states
 
 
@@ -112,13 +113,15 @@ class OnlineRecognizer:
         space = self._setup.scene.action_space
         assert space is not None
         values = _array("action", action, space)
-        if isinstance(space, spaces.Discrete) and not space.contains(values):
+        if not isinstance(space, spaces.Box) and not (values.dtype == space.dtype and space.contains(values)):
             raise UserError(f"The action {action!r} is not in {space}.")
         return values
 
 
 def _prepare(setup: Setup) -> PreparedRecognizer:
     setup.check()
+    for warning in setup.warnings:
+        console.warn(warning)
     return setup.prepare()
 
 

@@ -1,9 +1,10 @@
 """The right half of a run, checked before any work: a recognizer, and what it is told."""
 
+import contextlib
 import copy
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import gymnasium as gym
@@ -12,13 +13,17 @@ from gymnasium import spaces
 
 from gr_runner import seeding
 from gr_runner.agents.cache import ModelCache
-from gr_runner.agents.spec import TABULAR_TARGET, ModelSpec, check_trainable
+from gr_runner.agents.policy.table import state_keys
+from gr_runner.agents.spec import TABULAR_TARGET, ModelSpec
+from gr_runner.agents.training.suitability import check_learner
 from gr_runner.config.base import build
 from gr_runner.config.schema import AssumeSettings, Component, ObserveSettings
 from gr_runner.dataset.reader import Dataset
+from gr_runner.envs import conformance
 from gr_runner.envs.domain import Domain
+from gr_runner.envs.leaks import describe_leak
 from gr_runner.envs.spaces import parts_of, visible_shapes, without_keys
-from gr_runner.errors import ConfigError
+from gr_runner.errors import ConfigError, UserError
 from gr_runner.observer.observer import Observer
 from gr_runner.recognition.base import ChecksFit, Context, Example, Recognizer, TrainsAgents, gives_probabilities
 from gr_runner.recognition.candidates import Candidates, read_goals, read_prior
@@ -39,6 +44,8 @@ class Scene:
     goal_names: Mapping[Goal, str] = field(default_factory=dict)
     has_actions: bool = True
     actor_keys: frozenset[str] = frozenset()
+    revealing: Sequence[str] | None = None
+    """The visible entries that give the goal away. None if nobody has looked."""
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
@@ -62,7 +69,7 @@ class Scene:
             self.has_actions
             and isinstance(own, spaces.Discrete)
             and isinstance(other, spaces.Discrete)
-            and own.n > other.n
+            and (own.start < other.start or own.start + own.n > other.start + other.n)
         ):
             return f"actions in {own} against {other}"
         return self.misfit(env.observation_space, other)
@@ -78,6 +85,8 @@ class Setup:
     cache: ModelCache
     training: Dataset | None = None
     versions: dict[str, str] | None = None
+    warnings: list[str] = field(default_factory=list, init=False, compare=False)
+    """About the simulator that its own agents play in. `check` adds them."""
 
     @property
     def name(self) -> str:
@@ -166,6 +175,7 @@ class Setup:
                 "Give env.goals, and no rollout=free; or add candidates with assume.goals."
             )
         self._check_training()
+        self._check_goal_is_hidden()
         recognizer, context = self.build(), self.context()
         if self.candidates.prior is not None and not gives_probabilities(recognizer):
             raise ConfigError(
@@ -178,6 +188,18 @@ class Setup:
         if specs:
             self._check_agent(specs[0])
         return specs
+
+    def _check_goal_is_hidden(self) -> None:
+        domain, revealing = self.scene.domain, self.scene.revealing
+        if "states" not in self.assumed_observe.channels:
+            return
+        if revealing is None:
+            # Episodes can be scored without their simulator. Agents cannot be trained, and `_check_agent` says why.
+            with contextlib.suppress(UserError), domain.make() as env:
+                revealing = conformance.check(domain, env, self.candidates.goals).revealing
+        shown = [key for key in revealing or () if key in self.scene.shapes]
+        if shown:
+            raise ConfigError(f"recognizer={self.name} cannot be scored. {describe_leak(domain, shown)}")
 
     def _check_training(self) -> None:
         training = self.training
@@ -196,10 +218,12 @@ class Setup:
             with domain.make() as env:
                 if misfit := self.scene.simulator_misfit(env):
                     raise ConfigError(f"the dataset's spaces must be the simulator's, and there are {misfit}.")
-                unseen = set(domain.hidden_keys()) & set(parts_of(env.observation_space)) - {"desired_goal"}
-                if unseen and spec.learning.algorithm.target != TABULAR_TARGET:
+                self.warnings.extend(conformance.check(domain, env, self.candidates.goals).warnings)
+                is_table = spec.learning.algorithm.target == TABULAR_TARGET
+                needed = state_keys(env.observation_space) if is_table else parts_of(env.observation_space)
+                if unseen := set(domain.hidden_keys()) & set(needed) - {"desired_goal"}:
                     raise ConfigError(f"it would need '{min(unseen)}', which observers do not see.")
-                check_trainable(spec, env)
+                check_learner(spec, env)
         except ConfigError as error:
             raise ConfigError(
                 f"recognizer={self.name} does not fit env={domain.name}. For its own agents, {error}"

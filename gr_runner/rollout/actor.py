@@ -29,7 +29,10 @@ class Decision(NamedTuple):
 
     action: Action
     scores: np.ndarray | None = None
-    """One for each discrete action, higher for a better one. Noise takes the second best from them."""
+    """One for each discrete action, higher for a better one. Noise takes the second best from them.
+
+    Where an action is several choices, one for each option of the first, then of the second, and so on.
+    """
     goal: Goal = None
     """The candidate that it really wants now, if that is not yet the episode's goal."""
 

@@ -1,5 +1,6 @@
 """The episode loop. Datasets, videos, evaluation and recognizers all get their episodes from here."""
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Sequence
@@ -11,9 +12,12 @@ import numpy as np
 
 from gr_runner import seeding
 from gr_runner.envs.domain import Domain
+from gr_runner.envs.randomness import independent_episode, seed_spaces
+from gr_runner.envs.spaces import has_whole_numbers
+from gr_runner.envs.values import ValueChecks, shown
 from gr_runner.errors import UserError
-from gr_runner.rollout.actor import Actor, Briefing, Decision
-from gr_runner.rollout.noise import Noise, NoNoise
+from gr_runner.rollout.actor import Actor, Briefing, Decide, Decision
+from gr_runner.rollout.noise import Noise, NoNoise, Perturbation
 from gr_runner.types import (
     Action,
     Goal,
@@ -24,7 +28,6 @@ from gr_runner.types import (
     goal_identity,
     goal_label,
     same_state,
-    state_parts,
     take_states,
 )
 
@@ -42,45 +45,59 @@ class EpisodeLoop:
     deterministic: bool = False
     max_steps: int | None = None
     candidates: Sequence[Goal] = ()
+    within_training: bool = False
+    """An evaluation goes on with the global generators, which its training seeds, and with an Atari game's lives."""
 
     def attempt(self, actor: Actor, goal: Goal, number: int, attempt: int = 0) -> Trajectory:
         """One episode. Its random streams depend on the seed and these arguments alone."""
-        env, is_success = self.env, self.domain.is_success
         name = (goal_identity(goal), number, attempt)
         reset_seed = seeding.derive(self.seed, "reset", *name)
-        perturb = self.noise.start(env.action_space, seeding.stream(self.seed, "noise", *name))
+        if self.within_training:
+            seed_spaces(self.env, reset_seed)
+        with contextlib.nullcontext() if self.within_training else independent_episode(self.env, reset_seed):
+            space = self.env.action_space
+            perturb = self.noise.start(space, seeding.stream(self.seed, "noise", *name))
+            others = tuple(other for other in self._sorted_candidates if other != goal)
+            actor_rng = seeding.stream(self.seed, "policy", *name)
+            decide = actor.start(Briefing(self.domain, space, goal, others, actor_rng, self.deterministic))
+            return self._play(decide, perturb, goal, number, reset_seed)
+
+    def _play(self, decide: Decide, perturb: Perturbation, goal: Goal, number: int, reset_seed: int) -> Trajectory:
+        env, is_success, checks = self.env, self.domain.is_success, self._checks
         limit = self.max_steps or self.domain.step_limit(env)
-
-        others = tuple(other for other in self._sorted_candidates if other != goal)
-        actor_rng = seeding.stream(self.seed, "policy", *name)
-        decide = actor.start(Briefing(self.domain, env.action_space, goal, others, actor_rng, self.deterministic))
+        # A network gives fractions even where actions are whole numbers. What is stored must be what was executed.
+        rounds = isinstance(env.action_space, gym.spaces.Box) and has_whole_numbers(env.action_space)
         observation = self.domain.reset(env, goal, reset_seed)
-        states, intended, executed, rewards, goals, total = [_copy(observation)], [], [], [], [], 0.0
-        for step in range(limit):
-            decision = decide(observation)
-            if not isinstance(decision, Decision):
-                decision = Decision(decision)
-            action = perturb(step, decision.action, decision.scores)
-            goals.append(goal if decision.goal is None else decision.goal)
-            intended.append(decision.action)
-            executed.append(action)
-            observation, reward, terminated, truncated, info = env.step(_copy(action))
-            states.append(_copy(observation))
-            rewards.append(reward := float(reward))
-            total += reward
-            success = is_success(info, reward, terminated, total)
-            terminated = terminated or (bool(success) and goal is not None)
-            if terminated or truncated:
-                break
-
-        actions = np.array(executed, dtype=env.action_space.dtype)
-        if not np.isfinite(actions).all():
-            raise UserError(
-                f"The agent gave a NaN or infinite action toward {goal_label(goal)}: its training diverged. "
-                "Lower algorithm.params.learning_rate, or set train.normalize.observations=true."
-            )
+        checks.state(observation, 0)
+        checks.goal(observation, goal)
+        states, intended, rewards, goals, total = [_copy(observation)], [], [], [], 0.0
+        executed: list[Action] = []
+        try:
+            for step in range(limit):
+                decision = decide(observation)
+                if not isinstance(decision, Decision):
+                    decision = Decision(decision)
+                chosen = np.rint(decision.action).astype(env.action_space.dtype) if rounds else decision.action
+                action = perturb(step, chosen, decision.scores)
+                goals.append(goal if decision.goal is None else decision.goal)
+                intended.append(chosen)
+                executed.append(action)
+                observation, reward, terminated, truncated, info = env.step(_copy(action))
+                states.append(_copy(observation))
+                rewards.append(reward := checks.reward(reward, step + 1))
+                total += reward
+                success = is_success(info, reward, terminated, total)
+                terminated = terminated or (bool(success) and goal is not None)
+                if terminated or truncated:
+                    break
+        except Exception as error:
+            self._checked(states, executed, goal)  # An earlier bad value is the likely cause.
+            if isinstance(error, RuntimeError):  # As torch raises for a category that it has no input for.
+                checks.categories(states[-1], len(states) - 1)
+            raise
+        stacked, actions = self._checked(states, executed, goal)
         return Trajectory(
-            states=_stack(states, env.observation_space),
+            states=stacked,
             policy_actions=np.array(intended, dtype=actions.dtype),
             actions=actions,
             rewards=np.array(rewards),
@@ -92,6 +109,22 @@ class EpisodeLoop:
             number=number,
             step_goals=None if set(goals) == {goal} else [*goals, goal],
         )
+
+    def _checked(self, states: list[State], executed: list[Action], goal: Goal) -> tuple[States, np.ndarray]:
+        """All at once, since a check at each step would cost as much as the step of a maze."""
+        actions = np.array(executed, dtype=self.env.action_space.dtype)
+        if (finite := np.isfinite(actions)).all():
+            return self._checks.stacked(states), actions
+        step = int(np.argwhere(~finite)[0, 0])
+        self._checks.stacked(states[: step + 1])  # A NaN in the state leads to one in the action.
+        raise UserError(
+            f"The action at step {step} toward {goal_label(goal)} is {shown(actions[step])}, although the state is "
+            "finite. The agent's weights or the noise are broken. Use another model, or noise=none."
+        )
+
+    @functools.cached_property
+    def _checks(self) -> ValueChecks:
+        return ValueChecks(self.domain, self.env)
 
     @functools.cached_property
     def _sorted_candidates(self) -> list[Goal]:
@@ -120,10 +153,3 @@ def _copy(value: Value) -> Value:
     if isinstance(value, dict):
         return cast(Value, {key: np.array(part) for key, part in value.items()})
     return value
-
-
-def _stack(states: list[State], space: gym.Space) -> States:
-    if isinstance(space, gym.spaces.Dict):
-        rows = [state_parts(state) for state in states]
-        return {key: np.array([row[key] for row in rows], part.dtype) for key, part in space.spaces.items()}
-    return np.array(states, space.dtype)

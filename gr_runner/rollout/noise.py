@@ -8,6 +8,7 @@ from gymnasium import spaces
 from pydantic import Field
 
 from gr_runner.config.base import MAX_EPISODE_STEPS, Integer, NonNegative, Probability, Settings
+from gr_runner.envs.spaces import Choices, has_whole_numbers
 from gr_runner.errors import ConfigError
 from gr_runner.types import Action
 
@@ -35,28 +36,28 @@ class RandomOptimalism(Settings):
     jitter: Probability
 
     def start(self, space: spaces.Space, rng: np.random.Generator) -> Perturbation:
-        if isinstance(space, spaces.Discrete):
-            return self._start_discrete(space, rng)
-        return self._start_continuous(_as_box(space), rng)
+        if isinstance(space, spaces.Box):
+            return self._start_continuous(space, rng)
+        return self._start_discrete(space, rng)
 
-    def _start_discrete(self, space: spaces.Discrete, rng: np.random.Generator) -> Perturbation:
+    def _start_discrete(self, space: spaces.Space, rng: np.random.Generator) -> Perturbation:
         """Opens with random actions; an error is the second-best action."""
         warmup_steps, jitter = self.warmup_steps, self.jitter
 
         def perturb(step: int, action: Action, scores: np.ndarray | None) -> Action:
             if step < warmup_steps:
-                return rng.integers(space.n)
+                return _uniform(space, rng)
             if rng.random() >= jitter:
                 return action
             assert scores is not None, "a policy gives a score for each discrete action"
-            return np.argsort(-scores, kind="stable")[1] if len(scores) > 1 else action
+            return _second_best(Choices.of(space), scores)
 
         return perturb
 
     def _start_continuous(self, space: spaces.Box, rng: np.random.Generator) -> Perturbation:
         """Opens with one random action, held; an error scales each component."""
         warmup_steps, jitter = self.warmup_steps, self.jitter
-        held, size = _uniform(space, rng), space.shape[0]
+        held, size = _uniform(space, rng), space.shape
 
         def perturb(step: int, action: Action, scores: np.ndarray | None) -> Action:
             if step < warmup_steps:
@@ -89,17 +90,29 @@ class Epsilon(Settings):
         return lambda step, action, scores: _uniform(space, rng) if rng.random() < self.epsilon else action
 
 
-def _as_box(space: spaces.Space) -> spaces.Box:
-    assert isinstance(space, spaces.Box), "a run refuses every action space but Box and Discrete"
-    return space
-
-
 def _uniform(space: spaces.Space, rng: np.random.Generator) -> Action:
     if isinstance(space, spaces.Discrete):
-        return rng.integers(space.n)
-    box = _as_box(space)
-    return rng.uniform(box.low, box.high).astype(box.dtype)
+        return space.start + rng.integers(space.n)
+    if not isinstance(space, spaces.Box):
+        choices = Choices.of(space)
+        return choices.value(rng.integers(choices.counts))
+    if has_whole_numbers(space):
+        return np.asarray(rng.integers(space.low, space.high, endpoint=True), space.dtype)
+    return np.asarray(rng.uniform(space.low, space.high), space.dtype)
+
+
+def _second_best(choices: Choices, scores: np.ndarray) -> Action:
+    """The best option of every choice, but for the one where the runner-up comes closest."""
+    table = choices.padded(scores)
+    ranked = np.argsort(-table, axis=1, kind="stable")
+    options, open_choices = ranked[:, 0].copy(), np.flatnonzero(choices.counts > 1)
+    if len(open_choices):
+        best, second = np.take_along_axis(table, ranked[:, :2], axis=1)[open_choices].T
+        closest = open_choices[np.argmin(best - second)]
+        options[closest] = ranked[closest, 1]
+    return choices.value(options)
 
 
 def _clipped(action: np.ndarray, space: spaces.Box) -> np.ndarray:
-    return np.minimum(np.maximum(action.astype(space.dtype), space.low), space.high)
+    clipped = np.minimum(np.maximum(action, space.low), space.high)
+    return np.asarray(clipped if space.dtype.kind == "f" else np.rint(clipped), space.dtype)

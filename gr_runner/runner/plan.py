@@ -76,6 +76,12 @@ class Plan:
         return None
 
     @property
+    def warnings(self) -> list[str]:
+        """About the environments."""
+        recorded = self.episodes.warnings if isinstance(self.episodes, Recording) else []
+        return list(dict.fromkeys([*recorded, *(self.recognition.warnings if self.recognition else [])]))
+
+    @property
     def training(self) -> Dataset | None:
         return self.recognition.training if self.recognition else None
 

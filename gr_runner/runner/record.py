@@ -31,7 +31,7 @@ def write_record(plan: Plan, directory: Path) -> Json:
         "env_option": job.env_option,
         "acted": _what_acted(plan),
         "model_keys": plan.actor_keys,
-        "versions": run_versions(plan.domain.packages),
+        "versions": run_versions(plan.domain.recorded_packages()),
         "gr_runner": our_state(),
         "git": git_state(Path(job.config_dir or os.getcwd())),
         "own_files": _copy_own_files(plan, directory / OWN_FOLDER),

@@ -1,5 +1,6 @@
 """The left half of a run that makes its own episodes: an actor, in an environment, under noise."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import gymnasium as gym
@@ -16,12 +17,15 @@ from gr_runner.config.resolving import JobConfig
 from gr_runner.config.schema import RunSettings
 from gr_runner.dataset.export import write_preview
 from gr_runner.dataset.writer import DatasetWriter
+from gr_runner.envs import conformance
 from gr_runner.envs.domain import Domain, build_domain, describe_domain
-from gr_runner.envs.spaces import action_kind, check_observation_space, space_to_json
+from gr_runner.envs.leaks import describe_leak
+from gr_runner.envs.spaces import space_to_json
 from gr_runner.errors import ConfigError, UnreachableGoalError
 from gr_runner.observer.observer import Observer
 from gr_runner.recognition.setup import Scene
 from gr_runner.rollout.actor import Actor
+from gr_runner.rollout.doubts import doubts_about
 from gr_runner.rollout.episode import EpisodeLoop
 from gr_runner.rollout.noise import Noise
 from gr_runner.rollout.statistics import GoalStatistics
@@ -60,7 +64,8 @@ class Recording:
         else:
             self.own_actor = self._own_actor()
         with self.domain.make() as env:
-            self._check_simulator(env)
+            verdict = conformance.check(self.domain, env, self.goals)
+            self.warnings = [*verdict.warnings, *self._leak_warnings(verdict), *self._check_fit(env, verdict)]
             self.scene = Scene(
                 self.domain,
                 env.observation_space,
@@ -68,6 +73,7 @@ class Recording:
                 settings.noise,
                 self.goals,
                 actor_keys=frozenset(self.model_keys),
+                revealing=verdict.revealing,
             )
 
     @property
@@ -106,32 +112,36 @@ class Recording:
             )
         return CheckedActor(name, build(settings.actor, "actor", methods=["start"]))
 
-    def _check_simulator(self, env: gym.Env) -> None:
-        """By taking one step in it."""
-        settings, domain, space = self._settings, self.domain, env.action_space
-        check_observation_space(env.observation_space)
-        action_kind(space)
-        domain.step_limit(env)
-        self.noise.start(space, np.random.default_rng(0))
-        domain.reset(env, self.goals[0], 0)
-        _, reward, terminated, _, info = env.step(
-            (space.low + space.high) / 2 if isinstance(space, gym.spaces.Box) else 0
-        )
-        knows_success = domain.is_success(info, float(reward), terminated, float(reward)) is not None
-        if self.agents:
-            self.agents.check_fit(env)
+    def _leak_warnings(self, verdict: conformance.Verdict) -> list[str]:
+        """A recognizer is refused. Without one, the episodes may be wanted for something else."""
+        if not verdict.revealing or "states" not in self._settings.observe.channels:
+            return []
+        return [f"{describe_leak(self.domain, verdict.revealing)} No recognizer will be scored on these states."]
+
+    def _check_fit(self, env: gym.Env, verdict: conformance.Verdict) -> tuple[str, ...]:
+        """Of the noise, the agents and the need for success. Returns the warnings about a training environment."""
+        settings, domain = self._settings, self.domain
+        self.noise.start(env.action_space, np.random.default_rng(0))
+        warnings = self.agents.check_fit(env) if self.agents else ()
         stops_at_success = self.agents and self.agents.specs and settings.train.stop_at_success is not None
-        if not knows_success and (settings.rollout.require_success or stops_at_success):
+        if not verdict.knows_success and (settings.rollout.require_success or stops_at_success):
             key = "rollout.require_success" if settings.rollout.require_success else "train.stop_at_success"
             raise ConfigError(
                 f"{key} needs a sign of success, and {domain.id} gives none in `info`. Switch it off, or give a rule: "
                 "env.success.min_return=R, env.success.on_termination=true or env.success.info_key=KEY."
             )
+        return warnings
 
     def record(
-        self, actor: Actor, models: dict[Goal, ModelRecord], observer: Observer, folder: Path
+        self,
+        actor: Actor,
+        models: dict[Goal, ModelRecord],
+        observer: Observer,
+        folder: Path,
+        warn: Callable[[str], None],
     ) -> list[GoalStatistics]:
         rollout, groups = self._settings.rollout, []
+        doubts: dict[str, str] = {}
         attempts = rollout.max_attempts if rollout.require_success else 1
         with (
             self.domain.make() as env,
@@ -149,10 +159,13 @@ class Recording:
                     if rollout.require_success and not trajectory.success:
                         raise _unreachable(groups[-1], trajectory, models.get(goal))
                     writer.add(trajectory)
+                    doubts = doubts_about(trajectory, self.domain, env) | doubts
                     if goal is not None and trajectory.success:
                         noise_free = loop.without_noise(actor, trajectory, noise_free)
                     groups[-1].add(trajectory, self.domain, noise_free)
                     bar.update()
+        for doubt in doubts.values():
+            warn(doubt)
         write_preview(folder)
         return groups
 
@@ -166,13 +179,14 @@ class Recording:
             },
             "goals": self.goals,
             "environment": describe_domain(self.domain),
+            "revealing_keys": scene.revealing,
             "env_option": self._job.env_option,
             "actor": settings.actor,
             "model_key": self.model_keys[0] if len(self.model_keys) == 1 else None,
             "model_keys": {goal_label(goal): record.key for goal, record in models.items()},
             "rollout": settings.rollout.model_dump(exclude={"env"}),
             "noise": settings.noise,
-            "versions": run_versions(self.domain.packages),
+            "versions": run_versions(self.domain.recorded_packages()),
         }
 
 

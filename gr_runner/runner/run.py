@@ -38,6 +38,8 @@ class Run:
         self._models: dict[Goal, ModelRecord] = {}
 
     def execute(self) -> None:
+        for warning in self.plan.warnings:
+            self.summary.warn(warning)
         episodes = self.plan.episodes
         dataset, groups = self._record(episodes) if isinstance(episodes, Recording) else self._refer(episodes.dataset)
         dataset = dataset.seen_by(self.plan.observer)
@@ -57,7 +59,7 @@ class Run:
         with self._phase("train"):
             actor = self._obtain_actor(recording)
         with self._phase("rollout"):
-            groups = recording.record(actor, self._models, self.plan.observer, self.folder.dataset)
+            groups = recording.record(actor, self._models, self.plan.observer, self.folder.dataset, self.summary.warn)
         return Dataset(self.folder.dataset), groups
 
     def _obtain_actor(self, recording: Recording) -> Actor:

@@ -115,6 +115,7 @@ class StoredEpisodes:
             dataset.goal_names,
             dataset.has_actions,
             frozenset(dataset.manifest["model_keys"].values()),
+            dataset.manifest.get("revealing_keys"),
         )
         if dataset.manifest["environment"] is None and not isinstance(self.domain, NoSimulator):
             self._place_in_environment()

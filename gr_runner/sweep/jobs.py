@@ -37,6 +37,7 @@ class SweepJob:
     skipped: bool = False
     error: str | None = None
     """Why it could not start."""
+    warnings: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, number: int, plan: Plan, name: str, directory: Path, skipped: bool) -> "SweepJob":
@@ -45,7 +46,15 @@ class SweepJob:
             spec.key: f"{spec.label}, seed {spec.learning.train.seed}" for spec in specs if not plan.cache.has(spec.key)
         }
         return cls(
-            number, name, directory, plan.job, [], {} if skipped else missing, len(specs) - len(missing), skipped
+            number,
+            name,
+            directory,
+            plan.job,
+            [],
+            {} if skipped else missing,
+            len(specs) - len(missing),
+            skipped,
+            warnings=plan.warnings,
         )
 
     def is_ordered(self) -> bool:

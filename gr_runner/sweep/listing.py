@@ -29,6 +29,8 @@ def print_dry_run(jobs: Sequence[SweepJob]) -> None:
     console.say(f"\nDry run: {counted(len(jobs), 'job')}; {counted(len(to_train), 'model')} would be trained.")
     for key, label in to_train.items():
         console.say(f"  {key}  {label}")
+    for warning in dict.fromkeys(warning for job in jobs for warning in job.warnings):
+        console.warn(warning)
     _print_causes([(job, job.error) for job in jobs if job.error])
 
 

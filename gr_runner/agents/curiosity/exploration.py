@@ -15,7 +15,7 @@ from gr_runner import seeding
 from gr_runner.agents.curiosity.dynamics import Dynamics, Features, Guide, GuidedPolicy, load_dynamics
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.agents.store import entry
-from gr_runner.envs.spaces import parts_of
+from gr_runner.envs.spaces import Choices, parts_of
 from gr_runner.errors import ModelError
 from gr_runner.types import Policy, States, map_states, state_parts
 
@@ -57,7 +57,8 @@ class Exploration(VecEnvWrapper):
         parts = {key: np.zeros((1, *(part.shape or ()))) for key, part in parts_of(self.observation_space).items()}
         blank, space = parts.get("", parts), self.action_space
         discrete = isinstance(space, spaces.Discrete)
-        sizes = (self._features.states(blank).shape[1], self._features.achieved(blank).shape[1], spaces.flatdim(space))
+        action_size = spaces.flatdim(space) if isinstance(space, spaces.Box) else int(Choices.of(space).counts.sum())
+        sizes = (self._features.states(blank).shape[1], self._features.achieved(blank).shape[1], action_size)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seeding.derive(self._spec.learning.train.seed, "dynamics"))
             return Dynamics(*sizes, discrete, self._settings.hidden)
@@ -102,7 +103,7 @@ class Exploration(VecEnvWrapper):
         if isinstance(space, spaces.Box):
             actions = 2 * (self.executed - space.low) / (space.high - space.low) - 1
         else:
-            actions = np.eye(spaces.flatdim(space))[self.executed]
+            actions = Choices.of(space).one_hot(self.executed)
         self._transitions.append((states, features.states(outcomes) - states, moves, actions))
         cells = np.rint(domain.plane(domain.position(outcomes)) / domain.cell_size).astype(int)
         self._visits.update(map(tuple, cells.tolist()))

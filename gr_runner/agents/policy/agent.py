@@ -8,7 +8,8 @@ from gymnasium import spaces
 from scipy.special import softmax
 
 from gr_runner.agents.policy.inputs import Inputs, shapes_of
-from gr_runner.envs.spaces import parts_of
+from gr_runner.agents.policy.translation import plain_action_space, plain_observation_space
+from gr_runner.envs.spaces import Choices, parts_of
 from gr_runner.errors import ModelError
 from gr_runner.types import (
     Action,
@@ -82,13 +83,20 @@ class NetworkAgent(Agent):
     def __init__(self, algorithm: str, policy: "BasePolicy", inputs: Inputs) -> None:
         from gr_runner.agents.policy.heads import NumpyHead, TorchHead, kind_of
 
-        super().__init__(algorithm, policy.observation_space, policy.action_space)
+        space = policy.action_space
+        if isinstance(space, spaces.Discrete | spaces.MultiDiscrete) and np.any(space.start):
+            raise ModelError(
+                f"This agent was trained on {space} by SB3, which ignores `start` and so gave actions outside that "
+                "space. Train it again, with gr-runner and no model.path."
+            )
+        super().__init__(algorithm, policy.observation_space, plain_action_space(space))
         self.policy, self.inputs, self._kind = policy, inputs, kind_of(policy)
         # The quickest head folds the normalisation in, and so takes raw observations.
         folded = None if inputs.transforms else NumpyHead.of(policy, inputs.normalization)
         self._head = folded or NumpyHead.of(policy, None) or TorchHead(policy)
         self._prepares = folded is None
         self._last_action: np.ndarray | None = None
+        self._choices = Choices.of(self.action_space) if self._kind == "choices" else None
         self.remembers = self._head.remembers or any(transform.remembers for transform in inputs.transforms)
         if isinstance(space := self.action_space, spaces.Box):
             self._low, self._high = space.low, space.high
@@ -103,6 +111,9 @@ class NetworkAgent(Agent):
 
     def decide(self, observation: State, rng: np.random.Generator | None) -> tuple[Action, np.ndarray | None]:
         location, scale = self._outputs(observation)
+        if self._choices is not None:
+            logits = location if rng is None else location + rng.gumbel(size=len(location))
+            return self._choices.value(self._choices.padded(logits).argmax(axis=1)), location
         if self._kind == "values" or (self._kind == "logits" and rng is None):
             return location.argmax(), location
         if self._kind == "logits" and rng is not None:  # With Gumbel noise, the argmax is a sample of the softmax.
@@ -130,6 +141,8 @@ class NetworkAgent(Agent):
             location, scale = self._peek(observation, batch)
         else:
             location, scale = self._outputs(observation)
+        if self._choices is not None:
+            return DiscreteActions(softmax(self._choices.padded(location), axis=-1))
         if self._kind in ("logits", "values"):
             return DiscreteActions(softmax(location.astype(np.float64), axis=-1))
         mean = self._to_action(location)
@@ -161,13 +174,17 @@ class NetworkAgent(Agent):
 def check_spaces(agent: Agent, observation_space: spaces.Space, action_space: spaces.Space, origin: str) -> None:
     """Bounds of observations may differ between versions of an environment; sizes and actions may not."""
     inputs = agent.inputs if isinstance(agent, NetworkAgent) else Inputs()
+    seen, actions = observation_space, action_space
+    if isinstance(agent, NetworkAgent):
+        seen = plain_observation_space(observation_space, parts_of(agent.observation_space))
+        actions = plain_action_space(action_space)
     try:
-        given = inputs.shapes(observation_space)
+        given = inputs.shapes(seen)
     except (KeyError, IndexError):
-        given = shapes_of(observation_space)
+        given = shapes_of(seen)
     wanted = shapes_of(agent.observation_space)
     channels_first = {key: (shape[2], *shape[:2]) if len(shape) == 3 else shape for key, shape in given.items()}
-    if wanted not in (given, channels_first) or not _same_actions(action_space, agent.action_space):
+    if wanted not in (given, channels_first) or not _same_actions(actions, agent.action_space):
         wrapped = f" (as the policy's wrappers pass it on: {given})" if inputs.transforms else ""
         raise ModelError(
             f"The agent from {origin} does not fit this environment.\n"
@@ -182,4 +199,5 @@ def _same_actions(first: spaces.Space, second: spaces.Space) -> bool:
         return False
     if isinstance(first, spaces.Box) and isinstance(second, spaces.Box):
         return np.allclose([first.low, first.high], [second.low, second.high])
-    return True
+    one, other = Choices.of(first), Choices.of(second)
+    return np.array_equal([one.counts, one.starts], [other.counts, other.starts])

@@ -15,8 +15,8 @@ from gr_runner.agents.policy.inputs import Normalization
 from gr_runner.envs.spaces import parts_of
 from gr_runner.types import State
 
-Kind = Literal["squashed", "clipped", "logits", "values"]
-"""tanh of a normal sample; a normal sample clipped to the space; a softmax; the best of Q-values."""
+Kind = Literal["squashed", "clipped", "logits", "values", "choices"]
+"""tanh of a normal sample; a normal sample clipped to the space; a softmax; the best of Q-values; several softmaxes."""
 
 Family = Literal["actor_critic", "recurrent", "stochastic_actor", "deterministic_actor", "q", "quantile_q", "ars"]
 """Which networks a policy has. No SB3 base class declares them, so code that reaches into a policy takes `Any`."""
@@ -37,6 +37,8 @@ def family(policy: BasePolicy) -> Family:
 def kind_of(policy: BasePolicy) -> Kind:
     if isinstance(policy.action_space, spaces.Discrete):
         return "logits" if family(policy) in ("actor_critic", "recurrent") else "values"
+    if isinstance(policy.action_space, spaces.MultiDiscrete | spaces.MultiBinary):
+        return "choices"
     return "squashed" if policy.squash_output else "clipped"
 
 
@@ -100,6 +102,10 @@ class TorchHead:
             case _:
                 distribution = policy.get_distribution(observation)
         inner = distribution.distribution
+        if isinstance(inner, list):  # One for each choice of a MultiDiscrete.
+            return torch.cat([choice.logits for choice in inner], dim=1), None
+        if isinstance(inner, torch.distributions.Bernoulli):  # A bit's logit is that of 1 against 0.
+            return torch.stack([torch.zeros_like(inner.logits), inner.logits], dim=2).flatten(1), None
         return (inner.logits, None) if hasattr(inner, "logits") else (inner.mean, inner.stddev)
 
 
@@ -132,6 +138,8 @@ class NumpyHead:
 
     @classmethod
     def of(cls, policy: Any, normalization: Normalization | None) -> "NumpyHead | None":
+        if isinstance(policy.action_space, spaces.MultiBinary):
+            return None
         match family(policy):
             case "actor_critic" if not policy.use_sde:
                 owner, modules = policy, [*policy.mlp_extractor.policy_net, policy.action_net]

@@ -7,7 +7,7 @@ from gymnasium import spaces
 from scipy.special import softmax
 
 from gr_runner.agents.policy.agent import Agent
-from gr_runner.envs.spaces import parts_of
+from gr_runner.envs.spaces import Choices, parts_of
 from gr_runner.types import Action, DiscreteActions, State, States, state_parts
 
 Table = dict[tuple[int, ...], list[float]]
@@ -38,6 +38,7 @@ class TabularAgent(Agent):
     ) -> None:
         super().__init__("q_learning", observation_space, action_space)
         self.table, self._amplification = table, amplification
+        self._first_action = Choices.of(action_space).starts[0]
         self._keys, self._unseen = state_keys(observation_space), [0.0] * spaces.flatdim(action_space)
 
     def q_values(self, observation: State | States) -> np.ndarray:
@@ -55,8 +56,8 @@ class TabularAgent(Agent):
     def decide(self, observation: State, rng: np.random.Generator | None) -> tuple[Action, np.ndarray]:
         values = np.array(self.table.get(state_of(observation, self._keys), self._unseen))
         if rng is None:
-            return values.argmax(), values
-        return (self._logits(values) + rng.gumbel(size=len(values))).argmax(), values
+            return self._first_action + values.argmax(), values
+        return self._first_action + (self._logits(values) + rng.gumbel(size=len(values))).argmax(), values
 
     def action_distribution(self, observation: State | States) -> DiscreteActions:
         return DiscreteActions(softmax(self._logits(self.q_values(observation)), axis=-1))

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import random
 import shutil
 import sys
 import time
@@ -19,13 +18,17 @@ from tqdm import tqdm
 
 from gr_runner import seeding
 from gr_runner.agents.importing.loading import load_stored
+from gr_runner.agents.policy.translated import acting_in
 from gr_runner.agents.spec import TABULAR_TARGET, ModelSpec
 from gr_runner.agents.store import entry
 from gr_runner.agents.store.shelf import Curve
 from gr_runner.agents.training import distributed
 from gr_runner.agents.training.q_learner import TabularLearner
 from gr_runner.agents.training.sb3_learner import Sb3Learner
+from gr_runner.agents.training.soundness import DivergedError, check_learning, check_workers, explain_failure
+from gr_runner.envs.randomness import global_generators_kept
 from gr_runner.envs.spaces import space_to_json
+from gr_runner.errors import SimulatorError
 from gr_runner.rollout.actor import PolicyActor
 from gr_runner.rollout.episode import EpisodeLoop
 from gr_runner.rollout.noise import RandomOptimalism
@@ -43,10 +46,16 @@ def train(spec: ModelSpec, folder: Path, checkpoint: Path, on_curve: Callable[[C
     world = distributed.current_world() if spec.processes > 1 else distributed.World()
     if world.leads:
         world.command(spec)
-    with _isolated(spec.threads), spec.domain.make() as env:
-        training = _Training(spec, world, env, folder, checkpoint, on_curve)
-        with contextlib.closing(training.learner):
-            facts = training.run()
+    try:
+        with _isolated(spec.threads), spec.domain.make() as env:
+            training = _Training(spec, world, env, folder, checkpoint, on_curve)
+            with contextlib.closing(training.learner):
+                facts = training.run()
+    except (SimulatorError, DivergedError):
+        if world.leads:  # Or a corrected environment, which has the same key, would resume from the faulty one.
+            checkpoint.unlink(missing_ok=True)
+            shutil.rmtree(folder, ignore_errors=True)
+        raise
     return facts
 
 
@@ -60,17 +69,15 @@ def follow() -> None:
 @contextlib.contextmanager
 def _isolated(threads: int) -> Iterator[None]:
     """SB3 seeds the global generators; a notebook gets its own back afterwards."""
-    python_state, numpy_state, own_threads = random.getstate(), np.random.get_state(), torch.get_num_threads()
+    own_threads = torch.get_num_threads()
     torch.set_num_threads(threads)
     try:
-        with torch.random.fork_rng(devices=[]), threadpool_limits(threads):
+        with global_generators_kept(), threadpool_limits(threads):
             # Adam's moments for dead units decay into subnormal numbers, which processors handle very slowly.
             torch.set_flush_denormal(True)
             yield
     finally:
         torch.set_flush_denormal(False)
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)
         torch.set_num_threads(own_threads)
 
 
@@ -108,7 +115,7 @@ class _Training:
             total=settings.timesteps, initial=resumed_at, unit="step", leave=False, disable=not interactive
         ) as bar:
             self._bar = bar
-            learner.learn(settings.timesteps, every, self._at_boundary, lambda: bar.update(learner.timesteps - bar.n))
+            self._learn(every)
             if not self._world.leads:
                 return {}
             if not self._curve or self._curve[-1][0] != learner.timesteps:
@@ -130,6 +137,17 @@ class _Training:
             "spec": spec.identity(),
         }
 
+    def _learn(self, every: int) -> None:
+        try:
+            self.learner.learn(self._settings.timesteps, every, self._at_boundary, self._on_progress)
+        except (ValueError, RuntimeError, SimulatorError) as error:
+            explain_failure(error, self.learner, self._spec)
+            raise
+
+    def _on_progress(self) -> None:
+        check_workers(self.learner)
+        self._bar.update(self.learner.timesteps - self._bar.n)
+
     def _at_boundary(self) -> bool:
         """Returns whether to go on."""
         stop = save = False
@@ -142,8 +160,10 @@ class _Training:
         return not stop
 
     def _evaluate(self) -> None:
-        scalars = self.learner.scalars()
-        for prefix, policy in self.learner.policies().items():
+        check_learning(self.learner, self._spec)
+        scalars, policies = self.learner.scalars(), self.learner.policies()
+        for prefix, plain in policies.items():
+            policy = acting_in(self._env, policies["eval"], plain)
             scalars |= {f"{prefix}/{name}": value for name, value in self._scores(policy).items()}
         scalars = {name: value for name, value in scalars.items() if math.isfinite(value)}
         if all(_rank(scalars) >= _rank(earlier) for _, earlier in self._curve):
@@ -162,7 +182,7 @@ class _Training:
         pool = sorted(spec.goals, key=str) if spec.goals else spec.domain.goal_pool()
         order = np.resize(seeding.stream(seed, "goals").permutation(len(pool)), settings.eval.episodes)
         noise = RandomOptimalism(warmup_steps=settings.eval.warmup_steps, jitter=0)
-        loop = EpisodeLoop(spec.domain, self._env, noise, seed, max_steps=settings.eval.max_steps)
+        loop = EpisodeLoop(spec.domain, self._env, noise, seed, max_steps=settings.eval.max_steps, within_training=True)
         episodes = (loop.attempt(PolicyActor(policy), pool[index], number) for number, index in enumerate(order))
         results = [(episode.total_reward, len(episode), episode.success) for episode in episodes]
         returns, lengths, successes = zip(*results, strict=True)

@@ -60,9 +60,8 @@ class TabularLearner:
                 values[action] += settings.learning_rate * (target - values[action])
 
     def _agent(self) -> TabularAgent:
-        return TabularAgent(
-            self._table, self._settings.amplification, self._env.observation_space, self._env.action_space
-        )
+        own = self._env.env  # The table's columns count from 0, and the agent's actions need not.
+        return TabularAgent(self._table, self._settings.amplification, own.observation_space, own.action_space)
 
     def policies(self) -> dict[str, Policy]:
         return {"eval": self._agent()}

@@ -1,15 +1,30 @@
 """The environment as an agent trains on it: drawn goals, random starts, held actions and a training reward."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from gr_runner.agents.spec import ModelSpec
+from gr_runner.agents.policy.translation import (
+    StateTranslation,
+    own_action,
+    plain_action_space,
+    plain_observation_space,
+)
+from gr_runner.agents.spec import TABULAR_TARGET, ModelSpec
+from gr_runner.agents.training.suitability import has_own_extractor
 from gr_runner.config.schema import TrainSettings
 from gr_runner.envs.domain import Domain
-from gr_runner.types import Action, Goal, State, state_parts
+from gr_runner.envs.probe import needs_every_seed
+from gr_runner.envs.randomness import seed_globals, seed_spaces
+from gr_runner.envs.spaces import blank_states, parts_of
+from gr_runner.envs.values import ValueChecks
+from gr_runner.errors import UserError
+from gr_runner.types import Action, Goal, State, state_parts, take_states
+
+Step = tuple[State, float, bool, bool, dict[str, Any]]
 
 
 def goal_reward(domain: Domain, train: TrainSettings, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
@@ -30,6 +45,8 @@ def _goal_sampler(spec: ModelSpec) -> Callable[[np.random.Generator], Goal]:
 
 
 class TrainingEnv(gym.Wrapper):
+    """Its actions are plain, and so are its states unless they go into a table: see `translation`."""
+
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec.domain.make())
         self._domain, self._train = spec.domain, spec.learning.train
@@ -39,27 +56,98 @@ class TrainingEnv(gym.Wrapper):
         self._ends_at_goal = not self._reports_contacts or spec.learning.curiosity.task_weight != 0
         self._draw_goal = _goal_sampler(spec)
         self._rng = np.random.default_rng(0)
+        self._checks = ValueChecks(spec.domain, self.env, " of a training episode")
+
+        self._feeds_network = spec.learning.algorithm.target != TABULAR_TARGET
+        self._own_actions = self.env.action_space
+        self._plain_state: StateTranslation | None = None
+        self._translates_actions = (plain := plain_action_space(self._own_actions)) is not self._own_actions
+        if self._translates_actions:
+            self.action_space = plain
+        if self._feeds_network:
+            self._translate_states(spec)
+
+        self._is_in_worker = self._feeds_network and self._train.vec_env == "subprocess"
+        self.fault: UserError | None = None
+        """An error would end a worker process without a word, so there it is kept for the training to fetch."""
+        self._blank = take_states(blank_states(self.observation_space), 0)
+        self._seed_source = np.random.default_rng(0)
+        self._needs_every_seed = False
+        with self._fault_kept():
+            goal, random_start = self._draw_goal(np.random.default_rng(0)), self._train.random_starts > 0
+            self._needs_every_seed = needs_every_seed(spec.domain, self.env, goal, random_start)
+
+    def _translate_states(self, spec: ModelSpec) -> None:
+        own = self.env.observation_space
+        kept_keys = parts_of(own) if has_own_extractor(spec) else ()  # It may look entries up by name.
+        if (plain := plain_observation_space(own, kept_keys)) is not own:
+            self.observation_space, self._plain_state = plain, StateTranslation(own, plain)
+
+    @contextlib.contextmanager
+    def _fault_kept(self) -> Iterator[None]:
+        try:
+            yield
+        except UserError as error:
+            if not self._is_in_worker:
+                raise
+            self.fault = self.fault or error
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[State, dict[str, Any]]:
+        with self._fault_kept():
+            return self._reset(seed), {}
+        return self._blank, {}
+
+    def step(self, action: Action) -> Step:
+        if not self._is_in_worker:
+            return self._step(action)
+        if self.fault is None:
+            with self._fault_kept():
+                return self._step(action)
+        return self._blank, 0.0, False, True, {}
+
+    def _reset(self, seed: int | None) -> State:
         if seed is not None:
-            self._rng = np.random.default_rng([seed, 1])
+            self._seed_streams(seed)
+        elif self._needs_every_seed:
+            seed = int(self._seed_source.integers(2**31))
         self._goal = self._draw_goal(self._rng)
         random_start = self._rng.random() < self._train.random_starts
         observation = self._domain.reset(self.env, self._goal, seed, random_start)
-        self._steps, self._total = 0, 0.0
+        self._steps, self._simulator_steps, self._total = 0, 0, 0.0
+        seen = self._as_seen(observation, is_final=False)
+        self._checks.goal(observation, self._goal)
         self._distance = self._distance_of(state_parts(observation)) if self._train.reward == "progress" else 0.0
-        return observation, {}
+        return seen
 
-    def step(self, action: Action) -> tuple[State, float, bool, bool, dict[str, Any]]:
+    def _seed_streams(self, seed: int) -> None:
+        self._rng, self._seed_source = np.random.default_rng([seed, 1]), np.random.default_rng([seed, 3])
+        # In its own process SB3 seeds the global generators and its action space, and draws from both itself.
+        shared_with_sb3 = self._feeds_network and not self._is_in_worker
+        seed_spaces(self.env, seed, actions_too=self._translates_actions or not shared_with_sb3)
+        if not shared_with_sb3:
+            seed_globals(self.env, seed)
+
+    def _as_seen(self, observation: State, is_final: bool) -> State:
+        self._checks.state(observation, self._simulator_steps)
+        if self._feeds_network and not is_final:
+            self._checks.categories(observation, self._simulator_steps)
+        return observation if self._plain_state is None else self._plain_state(observation)
+
+    def _step(self, action: Action) -> Step:
         train, total_before = self._train, self._total
+        if self._translates_actions:
+            action = own_action(self._own_actions, action)
         for _ in range(train.action_repeat):
-            observation, own_reward, terminated, truncated, info = self.env.step(action)
-            self._total += float(own_reward)
-            success = self._domain.is_success(info, float(own_reward), terminated, self._total)
+            observation, given_reward, terminated, truncated, info = self.env.step(action)
+            self._simulator_steps += 1
+            own_reward = self._checks.reward(given_reward, self._simulator_steps)
+            self._total += own_reward
+            success = self._domain.is_success(info, own_reward, terminated, self._total)
             if success and self._goal is not None:
                 terminated = self._ends_at_goal
             if terminated or truncated:
                 break
+        seen = self._as_seen(observation, is_final=terminated)
         self._steps += 1
         if terminated and not success and train.failure_reward is not None:
             reward = train.failure_reward
@@ -74,7 +162,7 @@ class TrainingEnv(gym.Wrapper):
         info = dict(info) if success is None else {**info, "is_success": success}
         if self._reports_contacts:
             info["contacts"] = self._domain.contacts(self.env)
-        return observation, reward, terminated, truncated or self._steps >= self._limit, info
+        return seen, reward, terminated, truncated or self._steps >= self._limit, info
 
     def _distance_of(self, observation: dict[str, np.ndarray]) -> float:
         return float(self._domain.goal_distance(*_goal_rows(observation))[0])

@@ -1,0 +1,71 @@
+"""From a simulator and the user's wrappers to the environment of a run, and advice on the wrappers."""
+
+import json
+import re
+import shlex
+from collections.abc import Callable, Sequence
+
+import gymnasium as gym
+
+from gr_runner.config.base import build
+from gr_runner.config.overrides import hydra_literal
+from gr_runner.config.tuples import MARK, with_tuples
+from gr_runner.envs.repairs import repair_libraries
+from gr_runner.envs.wrappers import tolerate_missing_options, with_flat_entries
+from gr_runner.errors import ConfigError, UserError, describe
+from gr_runner.tools import console
+from gr_runner.types import Json
+
+WrapperConfig = str | Json
+"""A dotted name, or a `_target_` with arguments."""
+
+_PLAIN_TEXT_IN_QUOTES = re.compile(r"'([A-Za-z_]\w*(?:\.\w+)+)'")
+
+
+def assemble(
+    simulator: Callable[[], gym.Env], kwargs: Json, wrappers: Sequence[WrapperConfig], refusal: str
+) -> gym.Env:
+    """`refusal` opens the message if the simulator cannot be built."""
+    # With no arguments to blame, a failed assertion is a bug of the simulator, and needs its traceback.
+    about_arguments = (ValueError, AssertionError) if kwargs else ()
+    try:
+        with console.silenced():
+            repair_libraries()
+            env = simulator()
+            repair_libraries()  # Building it may have imported one.
+    except (TypeError, gym.error.Error, ImportError, *about_arguments) as error:
+        raise ConfigError(f"{refusal}: {str(error) or describe(error)}{_tuple_hint(kwargs)}") from None
+    for wrapper in wrappers:
+        env = _wrapped(env, {"_target_": wrapper} if isinstance(wrapper, str) else with_tuples(wrapper))
+    if not all(isinstance(getattr(env, name, None), gym.Space) for name in ("observation_space", "action_space")):
+        raise ConfigError(f"{refusal}: it must have an observation_space and an action_space from gymnasium.spaces.")
+    env = with_flat_entries(env)
+    tolerate_missing_options(env)
+    return env
+
+
+def _wrapped(env: gym.Env, wrapper: Json) -> gym.Env:
+    try:
+        return build(wrapper, "env.wrappers", env)
+    except UserError:
+        raise
+    except Exception as error:
+        raise ConfigError(
+            f"env.wrappers: {wrapper['_target_']} cannot wrap this environment ({describe(error)}). "
+            f"Leave it out, or correct its arguments.{_tuple_hint(wrapper)}"
+        ) from None
+
+
+def _tuple_hint(arguments: Json) -> str:
+    for name, value in arguments.items():
+        if isinstance(value, list):
+            items = json.dumps(value, default=str, separators=(",", ":"))[1:-1]
+            typed = f"({items},)" if len(value) == 1 else f"({items})"
+            return f"\nIf {name} must be a tuple, type it as {typed}, or write [{MARK},{items}] in a YAML file."
+    return ""
+
+
+def override_adding(wrapper: WrapperConfig, present: Sequence[WrapperConfig]) -> str:
+    """What to type, in a shell, to put `wrapper` around those that are there."""
+    listed = _PLAIN_TEXT_IN_QUOTES.sub(r"\1", hydra_literal([*present, wrapper]))
+    return shlex.quote(f"env.wrappers={listed}")

@@ -1,0 +1,178 @@
+"""The checks that stay on in every episode: states fit their space, numbers are finite, and the goal took."""
+
+import math
+import reprlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, SupportsFloat
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from gr_runner.envs.domain import Domain
+from gr_runner.envs.spaces import Categorical, Choices, has_whole_numbers, parts_of
+from gr_runner.errors import SimulatorError
+from gr_runner.types import Goal, State, States, goal_label, state_parts
+
+_squared_length: Callable[[Any, Any], float] = np.vdot  # Not finite if any value is not; quicker than `isfinite`.
+_NUMPY_VALUES = (np.ndarray, np.generic)
+_NUMBER_KINDS = "biuf"
+_FLOAT32_ROUNDING = 1e-5
+_MOST_NUMBERS_SHOWN = 8
+
+
+def simulator_name(domain: Domain) -> str:
+    return domain.id or f"env={domain.name}"
+
+
+def shown(value: object) -> str:
+    """Briefly, for a message."""
+    if isinstance(value, np.ndarray | np.generic):
+        return np.array2string(np.asarray(value), precision=4, threshold=_MOST_NUMBERS_SHOWN, separator=", ")
+    return reprlib.repr(value)
+
+
+class ValueChecks:
+    """Step 0 is the reset. A state is checked alone in training, and with its whole episode in a rollout."""
+
+    def __init__(self, domain: Domain, env: gym.Env, when: str = "") -> None:
+        """`when` follows the step's number in messages."""
+        self._domain, self._when, self._space = domain, when, env.observation_space
+        self._parts = parts_of(self._space)
+        self._forms = [(key, part.shape, part.dtype, has_whole_numbers(part)) for key, part in self._parts.items()]
+        self._categories = {key: Choices.of(part) for key, part in self._parts.items() if isinstance(part, Categorical)}
+        # A wrapper may rescale the goal. The conformance check looks beneath the wrappers.
+        self._shows_goal_as_set = "desired_goal" in self._parts and env is env.unwrapped
+
+    def reward(self, given: SupportsFloat, step: int) -> float:
+        """An array of one number will do."""
+        try:
+            reward = float(given.item() if isinstance(given, np.ndarray) else given)
+        except (TypeError, ValueError):
+            raise self._fault(f"the reward {shown(given)}", step, "A reward must be one number") from None
+        if not math.isfinite(reward):
+            raise self._fault(f"the reward {reward}", step, "A reward must be finite")
+        return reward
+
+    def state(self, observation: State, step: int) -> None:
+        if not self._is_plainly_right(observation):
+            self._checked_parts(observation, step)
+
+    def _is_plainly_right(self, observation: State) -> bool:
+        """The usual case, in about a microsecond. False says only that a closer look is needed."""
+        parts = state_parts(observation)
+        for key, shape, dtype, whole in self._forms:
+            values: Any = parts.get(key)
+            if isinstance(values, _NUMPY_VALUES):
+                if values.shape != shape or values.dtype != dtype:
+                    return False
+                if not (whole or math.isfinite(_squared_length(values, values))):
+                    return False
+            elif type(values) is not int or shape != ():
+                return False
+        return True
+
+    def categories(self, observation: State, step: int) -> None:
+        """A network has one input for each declared category, and none for any other."""
+        for key, choices in self._categories.items():
+            if not choices.known(values := state_parts(observation)[key]).all():
+                rule = f"A network can only take what lies in the declared space, {choices.space}"
+                raise self._fault(f"{_entry(key)} {shown(values)}", step, rule)
+
+    def stacked(self, states: Sequence[State]) -> States:
+        """In the types of the space, which must lose nothing but the last digits of a float."""
+        try:
+            rows = [state_parts(state) for state in states]
+            parts = {key: _cast([row[key] for row in rows], part, len(rows)) for key, part in self._parts.items()}
+        except (KeyError, TypeError, ValueError):
+            checked = [self._checked_parts(state, step) for step, state in enumerate(states)]
+            parts = {key: np.concatenate([row[key] for row in checked]) for key in self._parts}
+        return parts.get("", parts)
+
+    def _checked_parts(self, observation: State, step: int) -> dict[str, np.ndarray]:
+        """Each entry as a batch of one."""
+        given = observation if isinstance(observation, Mapping) else {"": observation}
+        if not set(self._parts) <= set(given):
+            form = f"a dict of {sorted(map(str, given))}" if "" not in given else shown(observation)
+            raise self._fault(f"as its observation {form}", step, f"Its observation_space is {self._space}")
+        checked = {}
+        for key, part in self._parts.items():
+            try:
+                checked[key] = _cast([given[key]], part, 1)
+            except (TypeError, ValueError) as error:
+                raise self._fault(f"{_entry(key)} {shown(given[key])}", step, str(error)) from None
+        return checked
+
+    def goal(self, observation: State, goal: Goal) -> None:
+        if goal is not None and self._shows_goal_as_set:
+            desired = state_parts(observation).get("desired_goal")
+            if desired is not None and shows_goal(self._domain, desired, goal) is False:
+                raise goal_not_taken(self._domain, desired, goal)
+
+    def _fault(self, what: str, step: int, rule: str) -> SimulatorError:
+        return SimulatorError(
+            f"{simulator_name(self._domain)} gave {what} at step {step}{self._when}. {rule}. Correct the environment."
+        )
+
+
+def _entry(key: str) -> str:
+    return f"in '{key}' the observation" if key else "the observation"
+
+
+def _cast(rows: list[np.ndarray], space: spaces.Space, count: int) -> np.ndarray:
+    """Raises ValueError with the rule that the rows break. Axes of length 1 may be missing, or spare."""
+    values, shape = np.array(rows), space.shape or ()
+    if values.dtype.kind not in _NUMBER_KINDS:
+        raise ValueError(f"Its space, {space}, holds numbers")
+    if values.shape[1:] != shape:
+        if [size for size in values.shape[1:] if size != 1] != [size for size in shape if size != 1]:
+            raise ValueError(f"That has the shape {values.shape[1:]}, and its space, {space}, has the shape {shape}")
+        values = values.reshape(count, *shape)
+    cast = values
+    if values.dtype != space.dtype:
+        with np.errstate(invalid="ignore", over="ignore"):
+            cast = values.astype(space.dtype)
+    if not has_whole_numbers(space):
+        if not np.isfinite(cast).all():
+            raise ValueError(f"An observation must be finite, as {space.dtype}")
+    elif cast is not values and not np.array_equal(cast, values):
+        raise ValueError(f"Its space, {space}, would store it as {shown(cast[0])}: declare a Box of floats")
+    return cast
+
+
+def far_outside(domain: Domain, space: spaces.Space, states: States) -> str | None:
+    """A warning. Many simulators overstep their bounds a little, so a Box gets its own width as slack."""
+    for key, part in parts_of(space).items():
+        values = state_parts(states)[key]
+        if isinstance(part, spaces.Box):
+            low, high = part.low.astype(np.float64), part.high.astype(np.float64)
+            with np.errstate(over="ignore", invalid="ignore"):
+                slack = np.where(high > low, high - low, np.inf)
+                outside = ((values < low - slack) | (values > high + slack)).reshape(len(values), -1)
+        else:
+            outside = ~Choices.of(part).known(values)
+        if outside.any():
+            step = int(outside.any(axis=1).argmax())
+            return (
+                f"{simulator_name(domain)} gave {_entry(key)} {shown(values[step])} at step {step}, well outside its "
+                f"space, {part}. It is stored as it is. Declare bounds that hold."
+            )
+    return None
+
+
+def shows_goal(domain: Domain, desired: np.ndarray, goal: Goal) -> bool | None:
+    """None if the two cannot be compared, as where a goal is the number of a place."""
+    given, wanted = np.ravel(desired), np.ravel(domain.goal_vector(goal))
+    if given.shape != wanted.shape:
+        return None
+    if given.tolist() == wanted.tolist() or np.allclose(given, wanted, _FLOAT32_ROUNDING, _FLOAT32_ROUNDING):
+        return True
+    return domain.knows_goal_region() and bool(domain.reached(given[None], wanted[None])[0])  # Some add jitter.
+
+
+def goal_not_taken(domain: Domain, desired: np.ndarray, goal: Goal) -> SimulatorError:
+    return SimulatorError(
+        f"{simulator_name(domain)} did not take the goal {goal_label(goal)}: its desired_goal is {shown(desired)}, so "
+        'episodes would carry the wrong label. Make its `reset` use options["goal"]. If it does, and shows goals in '
+        f"other units, define {type(domain).__name__}.goal_vector."
+    )
