@@ -2,8 +2,10 @@ import cv2
 import numpy as np
 import pytest
 from support import SMOKE, episodes, plan, summary
+from trials import simulator, trial
 
 import gr_runner
+from gr_runner.media import video
 
 
 def test_videos_show_the_dataset_through_its_final_state(default_run):
@@ -24,3 +26,24 @@ def test_a_video_that_fails_is_a_warning(run, aborts):
     result = run("env=gym", "env.id=Pendulum-v1", SMOKE, wrapper, "video.episodes=1")
     assert "Video failed" in summary(result.directory)["warnings"][0]
     assert len(gr_runner.load_dataset(result.directory)) == 2
+
+
+def _film(folder, name, **kwargs):
+    overrides = [*simulator(name, **kwargs), "actor.name=idle", "actor._target_=plugins.Scripted", "actor.action=0"]
+    episode = trial(folder, *overrides).data.trajectory(1)
+    return video.record(plan(*overrides).domain, [(episode, folder / "clip.webm", None)])
+
+
+@pytest.mark.parametrize(("picture", "top"), [("rgba", (0, 0, 255)), ("floats", (0, 0, 255)), ("grey", (255,) * 3)])
+def test_other_kinds_of_frame_keep_their_colours(picture, top, tmp_path):
+    assert _film(tmp_path, "Drift", picture=picture) is None
+    frame = cv2.VideoCapture(str(tmp_path / "clip.webm")).read()[1]
+    assert frame[[4, 28], 16] == pytest.approx(np.array([top, (0, 0, 0)]), abs=15)
+
+
+def test_blank_frames_are_no_video(tmp_path):
+    assert "blank" in _film(tmp_path, "Drift", picture="blank") and not (tmp_path / "clip.webm").exists()
+
+
+def test_an_environment_that_draws_from_the_global_generators_replays(tmp_path):
+    assert _film(tmp_path, "GlobalDraws") is None
