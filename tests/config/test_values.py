@@ -7,8 +7,9 @@ from support import REPOSITORY, job_config, plan, refusal
 
 from gr_runner import UserError
 from gr_runner.agents.training.sb3_arguments import constructor_arguments
+from gr_runner.config.constructors import algorithm_constructor
 from gr_runner.config.overrides import hydra_literal
-from gr_runner.config.params import accepted_params, parse_literal
+from gr_runner.config.params import parse_literal
 
 
 @pytest.mark.parametrize(
@@ -93,7 +94,10 @@ def test_parameters_read_from_source_are_the_constructors(path):
     from gr_runner.config.base import locate
 
     target = job_config(f"algorithm={path.stem}").values["algorithm"]["_target_"]
-    assert list(accepted_params(target)) == list(inspect.signature(locate(target, "")).parameters)
+    real = inspect.signature(locate(target, "")).parameters
+    assert algorithm_constructor(target).defaults == {
+        name: None if parameter.default is parameter.empty else parameter.default for name, parameter in real.items()
+    }
 
 
 PLAIN = st.recursive(
