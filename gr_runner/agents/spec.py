@@ -2,12 +2,16 @@
 
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import gymnasium as gym
 import numpy as np
 
-from gr_runner.config.params import accepted_params
+from gr_runner.agents.checks import combinations
+from gr_runner.agents.checks.network import check_network
+from gr_runner.agents.checks.sizes import check_model_size
+from gr_runner.config.constructors import SB3_PACKAGES, algorithm_constructor
+from gr_runner.config.params import is_episodic
 from gr_runner.config.schema import LearningSettings
 from gr_runner.envs.domain import Domain
 from gr_runner.envs.spaces import action_kind, has_goal, parts_of
@@ -20,6 +24,13 @@ TRAINER_VERSION = 1
 """Raise it with any change that makes the same spec give other weights."""
 
 TABULAR_TARGET = "gr_runner.agents.tabular.QLearning"
+CHANGED_BY_TRAINING = ("buffer_size", "max_grad_norm", "action_noise")
+"""Parameters that our zips do not hold as they were asked for: cut to size, taken over, or left out."""
+
+FIXED_BY_PARENT = ("policy", "policy_kwargs", "use_sde")
+"""Parameters that shape the network, so that a child must have its parent's."""
+
+_SPARE_EPISODES = 4  # Of each environment, in a replay buffer that is cut to the length of its training.
 _NO_EFFECT_ON_WEIGHTS = {"checkpoint_seconds", "vec_env", "zoo_recipe", "init_from", "goals"}
 _WHOLE_NUMBER_KINDS = "iub"  # NumPy's codes for signed, unsigned and boolean.
 
@@ -31,6 +42,10 @@ class StoredModel:
     key: str
     path: str
     trust_pickle: bool = False
+    lent: Json = field(default_factory=dict, hash=False)
+    """The parameters that it lends to a child whose config leaves them open, as far as they are known in advance."""
+    corrections: Json = field(default_factory=dict, hash=False)
+    """Those of them that the first release dropped or misread. They enter the key, so its children are not served."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +71,13 @@ class ModelSpec:
         toward = f" toward {goal_label(self.goals[0])}" if self.goals and len(self.goals) == 1 else ""
         return f"{self.learning.algorithm.name} on {self.domain.id or self.domain.name}{toward}"
 
+    @property
+    def params(self) -> Json:
+        """All of the algorithm's parameters: the config's, or else the parent's, or else the defaults."""
+        algorithm, lent = self.learning.algorithm, self.parent.lent if self.parent else {}
+        params = {**algorithm_constructor(algorithm.target).defaults, **lent, **algorithm.params}
+        return params | {name: lent.get(name) for name in FIXED_BY_PARENT if self.parent and lent and name in params}
+
     def identity(self) -> Json:
         learning = self.learning
         identity = {
@@ -68,6 +90,8 @@ class ModelSpec:
             "compute": {"device": self.device, "threads": self.threads, "processes": self.processes},
             "versions": self.versions or versions_of((*LEARNING_PACKAGES, *self.domain.packages)),
         }
+        if self.parent and self.parent.corrections:
+            identity["inherited"] = self.parent.corrections
         if self.uses_dynamics:
             identity |= {
                 "curiosity": learning.curiosity.model_dump(),
@@ -86,21 +110,55 @@ class ModelSpec:
         train = self.learning.train
         return math.ceil((train.episode_steps or self.domain.step_limit(env)) / train.action_repeat)
 
+    def largest_buffer(self, episode_steps: int) -> int:
+        """A replay buffer that can never fill costs memory and start-up time for nothing."""
+        train = self.learning.train
+        return math.ceil(train.timesteps / self.processes) + _SPARE_EPISODES * episode_steps * train.n_envs
+
+    def as_parent(self, path: str, child_timesteps: int) -> StoredModel:
+        """For a child with the same settings, before this model is trained."""
+        size, is_inherited = self.params.get("buffer_size"), "buffer_size" not in self.learning.algorithm.params
+        if size and is_inherited and child_timesteps > self.learning.train.timesteps:
+            with self.domain.make() as env:
+                if self.largest_buffer(self.episode_steps(env)) < min(size, child_timesteps):
+                    return StoredModel(self.key, path, corrections={"buffer_size": size})
+        return StoredModel(self.key, path)
+
 
 def check_trainable(spec: ModelSpec, env: gym.Env) -> None:
     learning, kind = spec.learning, action_kind(env.action_space)
-    accepted = accepted_params(learning.algorithm.target) or {}
-    off_policy = "buffer_size" in accepted
+    constructor = algorithm_constructor(learning.algorithm.target)
+    off_policy = constructor.is_off_policy
     _check_actions(learning, env, kind)
     if learning.algorithm.target == TABULAR_TARGET:
         _check_tabular(learning, env)
     if learning.train.her.strategy:
         _check_hindsight(learning, env, off_policy)
     _check_reward(learning, env)
-    _check_exploration(learning, off_policy, has_rollouts="gae_lambda" in accepted)
+    _check_exploration(learning, off_policy, has_rollouts=constructor.is_on_policy)
     _check_guidance(learning, env, kind)
     if spec.processes > 1:
         _check_data_parallel(spec)
+    if constructor.family is not None:
+        _check_parameters(spec, env)
+
+
+def _check_parameters(spec: ModelSpec, env: gym.Env) -> None:
+    train, target, params = spec.learning.train, spec.learning.algorithm.target, spec.params
+    algorithm, observations, actions = algorithm_constructor(target), env.observation_space, env.action_space
+    if spec.parent is None:
+        if target.startswith(tuple(f"{package}." for package in SB3_PACKAGES)):
+            check_network(algorithm, params, observations)
+        check_model_size(algorithm, params, observations, actions)
+        combinations.check_inputs(train, params, observations, actions)
+    if algorithm.is_off_policy:
+        combinations.check_replay(train, params, observations, spec.episode_steps(env))
+        if spec.parent is None:
+            combinations.check_stacked_replay(
+                train.frame_stack, train.normalize.observations or train.normalize.rewards
+            )
+    else:
+        combinations.check_rollouts(algorithm, train, params)
 
 
 def _check_actions(learning: LearningSettings, env: gym.Env, kind: str) -> None:
@@ -179,8 +237,8 @@ def _check_data_parallel(spec: ModelSpec) -> None:
     if (
         algorithm.name not in ("ppo", "sac", "td3", "ddpg", "tqc")
         or spec.uses_dynamics
-        or algorithm.params.get("target_kl") is not None
-        or "episode" in str(algorithm.params.get("train_freq"))
+        or spec.params.get("target_kl") is not None
+        or is_episodic(spec.params.get("train_freq"))
     ):
         raise ConfigError(
             f"Training over {spec.processes} processes covers ppo, sac, td3, ddpg and tqc, without target_kl, "

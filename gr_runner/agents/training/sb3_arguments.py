@@ -1,5 +1,6 @@
 """From plain config values to the objects that SB3's constructors take."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,12 @@ from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecEnv
 
+from gr_runner.agents.checks.network import library_class
+from gr_runner.agents.checks.observations import is_dict_of_vectors
 from gr_runner.agents.policy.classes import KNOWN_CLASSES
 from gr_runner.config.base import locate
-from gr_runner.config.params import SCHEDULED, linear_start
-from gr_runner.errors import ConfigError, did_you_mean
+from gr_runner.config.params import SCHEDULED, linear_start, noise_type
+from gr_runner.errors import ConfigError
 from gr_runner.types import Json
 
 
@@ -35,6 +38,9 @@ def constructor_arguments(algorithm: type[BaseAlgorithm], params: Json, env: Vec
         arguments["train_freq"] = tuple(params["train_freq"])
     if params.get("action_noise") is not None:
         arguments["action_noise"] = _action_noise(params["action_noise"], env.action_space)
+    if isinstance(params.get("rollout_buffer_class"), str):
+        key = "algorithm.params.rollout_buffer_class"
+        arguments["rollout_buffer_class"] = locate(params["rollout_buffer_class"], key)
     arguments["policy_kwargs"] = {
         name: _named_class(name, value) if name in KNOWN_CLASSES and isinstance(value, str) else value
         for name, value in (params.get("policy_kwargs") or {}).items()
@@ -48,6 +54,8 @@ def _policy(algorithm: type[BaseAlgorithm], name: str | type | None, space: spac
         name = next((alias for alias in algorithm.policy_aliases if alias.startswith(kind)), None)
         if name is None:
             raise ConfigError(f"{algorithm.__name__} has no policy for the observations {space}. Use sac or tqc.")
+    elif isinstance(name, str) and is_dict_of_vectors(space):
+        name = re.sub("^Mlp", "MultiInput", name)  # The same MLP, on the entries side by side.
     return locate(name, "algorithm.params.policy") if isinstance(name, str) and "." in name else name
 
 
@@ -58,26 +66,13 @@ def _policy_kind(space: spaces.Space) -> str:
 
 
 def _named_class(argument: str, name: str) -> type:
-    """`relu`, `ReLU` and `nn.ReLU` are one class. Any other dotted name is the user's own."""
-    known = {spelling.lower(): member for spelling, member in KNOWN_CLASSES[argument].items()}
-    module, _, short = name.rpartition(".")
     key = f"algorithm.params.policy_kwargs.{argument}"
-    if module.partition(".")[0] in ("", "nn", "th", "torch", "stable_baselines3"):
-        if short.lower() not in known:
-            raise ConfigError(f"{key}={name} is not known.{did_you_mean(short, KNOWN_CLASSES[argument])}")
-        return known[short.lower()]
-    return locate(name, key)
+    known = library_class(argument, name)
+    return KNOWN_CLASSES[argument][known] if known else locate(name, key)
 
 
-def _action_noise(settings: Any, space: spaces.Space) -> ActionNoise:
-    well_formed = isinstance(settings, dict) and {"std"} <= set(settings) <= {"type", "std", "clip"}
-    kind = settings.get("type", "normal").replace("_", "-") if well_formed else None
-    if kind not in ("normal", "ornstein-uhlenbeck"):
-        raise ConfigError(
-            f"algorithm.params.action_noise={settings}: write {{type: normal, std: 0.1, clip: 0.5}} "
-            "or {type: ornstein-uhlenbeck, std: 0.1}."
-        )
+def _action_noise(settings: Json, space: spaces.Space) -> ActionNoise:
     mean, sigma = np.zeros(space.shape or ()), np.full(space.shape or (), float(settings["std"]))
-    if kind == "normal":
+    if noise_type(settings) == "normal":
         return ClippedNormalNoise(mean, sigma, settings.get("clip") or np.inf)
     return OrnsteinUhlenbeckActionNoise(mean, sigma)
