@@ -50,7 +50,7 @@ def resolve(composer: Composer, config: DictConfig, origin_of: Callable[[Json], 
         algorithm_named = _names_algorithm(composer, config, typed)
         recognizer_seed = None
         if values["data"]["path"] is None:
-            zoo_recipe.apply(values, typed)
+            _apply_zoo_recipe(composer, config, values)
             _expand_transfer(composer, values)
             env_option = acting_option(values, config.hydra.runtime.choices["env"])
         else:
@@ -84,6 +84,25 @@ def acting_option(values: Json, env_option: str) -> str:
     """Under `rollout=transfer`, episodes may be in another environment than the one that `env=` chose."""
     other = values["rollout"]["env"]
     return str(other["name"]) if other and other["name"] != values["env"]["name"] else env_option
+
+
+def _apply_zoo_recipe(composer: Composer, config: DictConfig, values: Json) -> None:
+    """It takes the place of our recipe, unless the user named that too, or it is the recipe that names the file."""
+    if values["train"].get("zoo_recipe") is None:
+        return
+    overrides = list(config.hydra.overrides.task)
+    if "recipe" not in map(key_of, overrides):
+        # Hydra would refuse to delete a parameter that only our recipe has.
+        deletions = [override for override in overrides if override.startswith("~algorithm.params.")]
+        others = [override for override in overrides if override not in deletions]
+        without_recipe = composer.compose([*others, *composer.rewrite(["recipe=none"])])
+        OmegaConf.set_struct(without_recipe, False)
+        for section, _, name in (key_of(override).rpartition(".") for override in deletions):
+            OmegaConf.select(without_recipe, section, default={}).pop(name, None)
+        bare = _values(without_recipe)
+        if bare["train"]["zoo_recipe"] is not None:
+            values |= {section: bare[section] for section in ("algorithm", "train")}
+    zoo_recipe.apply(values, overrides, composer.stated_keys(config))
 
 
 def _on_stored_episodes(composer: Composer, config: DictConfig, own: Json, origin: Origin) -> tuple[Json, str]:

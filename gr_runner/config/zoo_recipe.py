@@ -1,116 +1,155 @@
-"""An entry of an RL Zoo hyperparameter file, as config keys."""
+"""`train.zoo_recipe`: finding the entry of an RL Zoo hyperparameter file, and putting it in the place of our recipe."""
 
+import contextlib
+import importlib
+import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from gr_runner.config.params import parse_literal
-from gr_runner.config.sections import section_of
+from hydra.core.override_parser.overrides_parser import OverridesParser
+
+from gr_runner.config.overrides import GROUPS, key_of
+from gr_runner.config.sections import flatten
 from gr_runner.config.yaml_files import read_zoo_yaml
+from gr_runner.config.zoo_entry import WHEN_OMITTED, translate
+from gr_runner.config.zoo_values import VELOCITY_MASK, hidden_velocities
 from gr_runner.errors import ConfigError, did_you_mean
+from gr_runner.tools import console
 from gr_runner.types import Json
 
-_RENAMED = {
-    "n_timesteps": "train.timesteps",
-    "n_envs": "train.n_envs",
-    "frame_stack": "train.frame_stack",
-    "env_kwargs": "env.kwargs",
+_NOISE = "algorithm.params.action_noise"
+_ALGORITHM_OF_FILE = {
+    **{name: name for name in ("a2c", "crossq", "ddpg", "dqn", "ppo", "qrdqn", "sac", "td3", "tqc", "trpo")},
+    "ppo_lstm": "recurrent_ppo",
 }
-_HER_KEYS = {"goal_selection_strategy": "train.her.strategy", "n_sampled_goal": "train.her.n_sampled_goal"}
-_REMOVED_FROM_SB3 = ("online_sampling", "max_episode_length")
 
 
-def zoo_mapping(value: object, key: str) -> Json:
-    parsed = parse_literal(value, key) if isinstance(value, str) else value or {}
-    if not isinstance(parsed, dict):
-        raise ConfigError(f"{key}={value!r}: should be a mapping or dict(...).")
-    return parsed
+def typed_leaves(overrides: Sequence[str]) -> set[str]:
+    """The keys that overrides set, other than groups. `train.her={strategy:final}` sets `train.her.strategy`."""
+    parsed = OverridesParser.create().parse_overrides(list(overrides))
+    typed = {key_of(text): override.value() for text, override in zip(overrides, parsed, strict=True)}
+    return {leaf for leaf, value in flatten(typed).items() if leaf not in GROUPS and value != {}}
 
 
-def zoo_normalization(value: object) -> Json:
-    """`normalize` is a boolean, a mapping, or either of them as text."""
-    parsed = parse_literal(value, "normalize") if isinstance(value, str) else value
-    if isinstance(parsed, dict):
-        return {"norm_obs": True, "norm_reward": True, **parsed}
-    if parsed not in (True, False, None):
-        raise ConfigError(f"normalize={value!r}: should be true, false or a mapping such as dict(norm_reward=False).")
-    return {"norm_obs": bool(parsed), "norm_reward": bool(parsed)}
+def apply(values: Json, overrides: Sequence[str], stated: set[str]) -> None:
+    """Puts the entry into a config that was composed without our recipe.
+
+    What the `overrides` set wins over the entry, and the `stated` keys, such as an experiment's, over its silence.
+    """
+    path, name, entry = _find_entry(values["train"]["zoo_recipe"], values["env"].get("id"))
+    _check_algorithm(path, values["algorithm"].get("name"), stated)
+    if not isinstance(values["env"].get("wrappers"), list):
+        raise ConfigError(f"env.wrappers should be a list, as in env.wrappers=[{values['env'].get('wrappers')}].")
+    _hide_velocities(values["env"])
+    try:
+        given = translate(entry, values["env"]["wrappers"])
+    except ConfigError as error:
+        raise ConfigError(f"{path}, entry {name}: {error}") from None
+
+    leaves = typed_leaves(overrides)
+    typed, stated = leaves | set(map(key_of, overrides)), stated | leaves
+    _remove_our_noise(values["algorithm"], stated, keeps_type=f"{_NOISE}.type" in given)
+    omitted = {key: value for key, value in WHEN_OMITTED.items() if key not in stated}
+    for key, value in (omitted | given).items():
+        if key == "env.wrappers" or (key not in typed and not any(key.startswith(f"{leaf}.") for leaf in leaves)):
+            _put(values, key, value, [leaf for leaf in leaves if leaf.startswith(f"{key}.")])
+    values["recipe"] = _label(values, name)
 
 
-def zoo_wrappers(value: object) -> list[tuple[str, Json]]:
-    """(dotted class name, arguments) for each entry of `env_wrapper`."""
-    if not value:
-        return []
-    entries = value if isinstance(value, list) else [value]
-    return [_zoo_wrapper(entry) for entry in entries]
+def _put(values: Json, key: str, value: object, typed_below: Iterable[str]) -> None:
+    """Sets a key, but for the parts of it that were typed."""
+    present = flatten(values)
+    kept = {leaf: present[leaf] for leaf in typed_below if leaf in present}
+    for leaf, content in {key: value, **kept}.items():
+        holder = values
+        *path, name = leaf.split(".")
+        for part in path:
+            if not isinstance(holder.get(part), dict):
+                holder[part] = {}
+            holder = holder[part]
+        holder[name] = content
 
 
-def _zoo_wrapper(entry: object) -> tuple[str, Json]:
-    """An entry is a name, or a mapping from the name to its arguments."""
-    if not isinstance(entry, dict):
-        return str(entry), {}
-    name, arguments = next(iter(entry.items()))
-    return str(name), zoo_mapping(arguments, str(name))
+def _remove_our_noise(algorithm: Json, stated: set[str], keeps_type: bool) -> None:
+    """Our files for td3 and ddpg add clipped noise, and SB3 adds none."""
+    params = algorithm.get("params")
+    if isinstance(params, dict) and isinstance(noise := params.get("action_noise"), dict):
+        params["action_noise"] = {name: value for name, value in noise.items() if f"{_NOISE}.{name}" in stated}
+        if not params["action_noise"]:
+            del params["action_noise"]
+        elif not keeps_type:
+            params["action_noise"] = {"type": "normal", "std": noise.get("std"), **params["action_noise"]}
 
 
-def apply(values: Json, typed: set[str]) -> None:
-    """Puts the entry that `train.zoo_recipe` names into a config. The `typed` keys keep their values."""
-    reference = values["train"].get("zoo_recipe")
-    if reference is None:
-        return
-    for key, value in recipe_values(reference, values["env"].get("id")).items():
-        section, name = section_of(values, key)
-        if isinstance(value, dict) and any(other.startswith(f"{key}.") for other in typed):
-            section[name] = {**value, **section[name]}
-        elif key not in typed:
-            section[name] = value
-    values["recipe"] = f"RL Zoo file {Path(reference).name}"
+def _hide_velocities(env: Json) -> None:
+    """The Zoo registers its `NoVel` ids itself. Each is an ordinary environment behind a mask."""
+    if hidden := hidden_velocities(str(env.get("id"))):
+        env["id"] = env["id"].replace("NoVel", "")
+        env["wrappers"] = [{"_target_": VELOCITY_MASK, "hidden": hidden}, *env["wrappers"]]
 
 
-def recipe_values(reference: str, env_id: str | None) -> Json:
-    """`reference` is FILE, for the entry named like `env.id`, or FILE:ENTRY."""
-    path, entry_name = Path(reference), env_id
+def _label(values: Json, name: str) -> str:
+    label = f"RL Zoo file {Path(values['train']['zoo_recipe']).name}"
+    if name in ("atari", "default") and not label.endswith(f":{name}"):
+        label += f":{name}"
+    env = values["env"].get("name")
+    return label if env == "gym" else f"{label}, with the train keys of env={env}"
+
+
+def _check_algorithm(path: Path, chosen: str | None, stated: set[str]) -> None:
+    if path.stem == "ars":
+        raise ConfigError(
+            f"{path} is for ARS, which is not trained here. Train it in the Zoo, and give it as model.path."
+        )
+    meant = _ALGORITHM_OF_FILE.get(path.stem, chosen)
+    if meant != chosen and not {"algorithm", "algorithm.name"} & stated:
+        raise ConfigError(
+            f"{path} is tuned for {meant}, and this would train {chosen}. "
+            f"Add algorithm={meant}, or algorithm={chosen} if you mean that."
+        )
+
+
+def _find_entry(reference: str, env_id: str | None) -> tuple[Path, str, object]:
+    """`reference` is FILE:ENTRY, or FILE for the entry that the Zoo would choose."""
+    path, named = Path(reference), None
     if not path.is_file() and ":" in reference:
-        file_name, _, entry_name = reference.rpartition(":")
+        file_name, _, named = reference.rpartition(":")
         path = Path(file_name)
     if not path.is_file():
         raise ConfigError(f"train.zoo_recipe={reference}: there is no such file.")
-    entries = read_zoo_yaml(path)
-    if not isinstance(entries.get(entry_name or ""), dict):
+    entries = {str(name): entry for name, entry in read_zoo_yaml(path).items()}
+    name = named or (_entry_for(str(env_id), entries, path) if env_id else None)
+    if name is None or not isinstance(entries.get(name), dict):
         raise ConfigError(
-            f"{path} has no entry {entry_name!r}.{did_you_mean(entry_name or '', entries)} "
+            f"{path} has no entry {name!r}.{did_you_mean(name or '', entries)} "
             "Name one with train.zoo_recipe=FILE:ENTRY."
         )
-    return _translate(dict(entries[entry_name or ""]), path)
+    return path, name, entries[name]
 
 
-def _translate(entry: Json, path: Path) -> Json:
-    normalization = zoo_normalization(entry.pop("normalize", False))
-    values: Json = {
-        "train.normalize.observations": normalization["norm_obs"],
-        "train.normalize.rewards": normalization["norm_reward"],
-        "train.normalize.clip_observations": normalization.get("clip_obs", 10.0),
-        "train.normalize.clip_rewards": normalization.get("clip_reward", 10.0),
-        "train.her.strategy": None,
-    }
-    buffer_class = entry.pop("replay_buffer_class", None)
-    if buffer_class == "HerReplayBuffer":
-        values["train.her.strategy"] = "future"
-    elif buffer_class is not None:
-        raise ConfigError(f"{path}: replay_buffer_class {buffer_class} is not supported. Remove it from the entry.")
-    for name, value in zoo_mapping(entry.pop("replay_buffer_kwargs", None), "replay_buffer_kwargs").items():
-        if name in _HER_KEYS:
-            values[_HER_KEYS[name]] = value
-        elif name not in _REMOVED_FROM_SB3:
-            raise ConfigError(f"{path}: replay_buffer_kwargs.{name} is not supported. Remove it from the entry.")
-    for wrapper, arguments in zoo_wrappers(entry.pop("env_wrapper", None)):
-        if not wrapper.endswith(".TimeFeatureWrapper") or arguments:
-            raise ConfigError(f"{path}: {wrapper} is not imported from a Zoo file. Move it to env.wrappers.")
-        values["train.time_feature"] = True
-    if "noise_type" in entry:
-        values["algorithm.params.action_noise"] = {"type": entry.pop("noise_type"), "std": entry.pop("noise_std", 0.1)}
-    for name, value in entry.items():
-        if name.endswith("_kwargs"):
-            value = zoo_mapping(value, name)
-        elif name == "n_timesteps" and isinstance(value, str):
-            value = parse_literal(value, name)  # YAML 1.1 reads 1e5 as text.
-        values[_RENAMED.get(name, f"algorithm.params.{name}")] = value
-    return values
+def _entry_for(env_id: str, entries: Json, path: Path) -> str:
+    """The id's own, or else `atari` for an Atari game, or else `default`."""
+    bare_id = env_id.rpartition(":")[2]
+    for name in (env_id, bare_id):
+        if name in entries:
+            return name
+    if _is_atari(bare_id):
+        return "atari"
+    if "default" not in entries:
+        return bare_id
+    unversioned = re.sub(r"-v\d+$", "", bare_id)
+    if near := [name for name in entries if name.rpartition("-v")[0] == unversioned]:
+        console.warn(
+            f"{path} has no entry {bare_id}, so its `default` is used. For the values tuned on {near[0]}, "
+            f"set train.zoo_recipe={path}:{near[0]}."
+        )
+    return "default"
+
+
+def _is_atari(env_id: str) -> bool:
+    import gymnasium as gym
+
+    if env_id not in gym.registry:
+        with contextlib.suppress(ImportError), console.silenced():
+            importlib.import_module("ale_py")
+    return env_id in gym.registry and "AtariEnv" in str(gym.registry[env_id].entry_point)

@@ -1,7 +1,14 @@
-"""What to do about each wrapper that a Zoo config names. Only the ones listed here are ever imported."""
+"""What to do about each wrapper that a saved agent's Zoo config names. Only known ones are ever imported."""
 
 from gr_runner.agents.importing.layouts import ModelFiles
-from gr_runner.config.zoo_recipe import zoo_mapping, zoo_wrappers
+from gr_runner.config.zoo_values import (
+    KNOWN_WRAPPERS,
+    hidden_velocities,
+    listed_name,
+    short_name,
+    zoo_mapping,
+    zoo_wrappers,
+)
 from gr_runner.errors import ModelError
 from gr_runner.types import Json
 
@@ -12,31 +19,18 @@ _TRAINING_ONLY = (
     *("Monitor", "DoneOnSuccessWrapper", "TruncatedOnSuccessWrapper", "DelayedRewardWrapper", "ActionNoiseWrapper"),
     *("ClipAction", "RecordEpisodeStatistics"),
 )
-_SIMULATOR_SIDE = {
-    "AtariWrapper": "stable_baselines3.common.atari_wrappers.AtariWrapper",
-    "FlatObsWrapper": "minigrid.wrappers.FlatObsWrapper",
-    "ImgObsWrapper": "minigrid.wrappers.ImgObsWrapper",
-    "GrayScaleObservation": "gymnasium.wrappers.GrayscaleObservation",
-    "GrayscaleObservation": "gymnasium.wrappers.GrayscaleObservation",
-    "ResizeObservation": "gymnasium.wrappers.ResizeObservation",
-}
 _NOT_FOR_REWARDS = {"AtariWrapper": {"clip_reward": False, "terminal_on_life_loss": False}}
 
 
-_VELOCITIES = {"CartPole": [1, 3], "MountainCar": [1], "Pendulum": [2], "LunarLander": [2, 3, 5]}
-
-
 def hides_velocity(files: ModelFiles) -> list[int]:
-    """The components that the Zoo's `NoVel` environments set to zero, if the agent was trained on one."""
-    trained_on = str(files.zoo_args.get("env"))
-    for family, components in _VELOCITIES.items():
-        if trained_on.startswith(family) and "NoVel" in trained_on:
-            return components
-    return []
+    """The components that the agent never saw, if it was trained on one of the Zoo's `NoVel` environments."""
+    return hidden_velocities(str(files.zoo_args.get("env")))
 
 
-def short_name(dotted: str) -> str:
-    return dotted.rpartition(".")[2]
+def env_kwargs(files: ModelFiles) -> Json:
+    kwargs = zoo_mapping(files.zoo_config.get("env_kwargs"), "env_kwargs")
+    kwargs = kwargs | zoo_mapping(files.zoo_args.get("env_kwargs"), "env_kwargs")
+    return {name: value for name, value in kwargs.items() if name not in ("render", "render_mode")}
 
 
 def env_changes(files: ModelFiles, own_wrappers: list[str | Json], trusted: bool) -> tuple[Json, list[Json]]:
@@ -46,20 +40,23 @@ def env_changes(files: ModelFiles, own_wrappers: list[str | Json], trusted: bool
         raise ModelError(
             f"{where}: its config names a vec_env_wrapper, {config['vec_env_wrapper']}, which is not supported."
         )
-    given = {short_name(own if isinstance(own, str) else own.get("_target_", "")) for own in own_wrappers}
-    wrappers = []
+    given, wrappers, remembers = set(map(listed_name, own_wrappers)), [], False
     for dotted, arguments in zoo_wrappers(config.get("env_wrapper")):
         name = short_name(dotted)
+        if name == "FrameSkip" and remembers:
+            raise ModelError(
+                f"{where}: its config has a time feature or history of skipped frames, which no agent sees."
+            )
+        remembers = remembers or (name in POLICY_SIDE and name != "FlattenObservation")
         if name in (*POLICY_SIDE, *_TRAINING_ONLY, *given):
             continue
-        if name not in _SIMULATOR_SIDE and not trusted:
+        if name not in KNOWN_WRAPPERS and not trusted:
             raise ModelError(
                 f"{where}: its config names the wrapper {dotted}, which would run foreign code. List it yourself in "
                 "env.wrappers, or, if you trust its author, set model.trust_pickle=true."
             )
-        if name == "ResizeObservation" and isinstance(arguments.get("shape"), int):
-            arguments = {"shape": (arguments["shape"],) * 2}
-        wrappers.append({**arguments, **_NOT_FOR_REWARDS.get(name, {}), "_target_": _SIMULATOR_SIDE.get(name, dotted)})
-    kwargs = zoo_mapping(config.get("env_kwargs"), "env_kwargs")
-    kwargs = kwargs | zoo_mapping(files.zoo_args.get("env_kwargs"), "env_kwargs")
-    return {name: value for name, value in kwargs.items() if name not in ("render", "render_mode")}, wrappers
+        target = KNOWN_WRAPPERS.get(name, dotted)
+        if name == "ResizeObservation" and isinstance(arguments.get("shape"), int):  # As the old gym took it.
+            target, arguments = "gymnasium.wrappers.ResizeObservation", {"shape": (arguments["shape"],) * 2}
+        wrappers.append({**arguments, **_NOT_FOR_REWARDS.get(name, {}), "_target_": target})
+    return env_kwargs(files), wrappers

@@ -1,0 +1,89 @@
+"""A user's own algorithms, callbacks and environments, as the tests of training settings name them."""
+
+from collections import OrderedDict
+
+import gymnasium as gym
+import numpy as np
+import stable_baselines3 as sb3
+import torch
+from stable_baselines3.common.buffers import RolloutBuffer
+from stable_baselines3.common.callbacks import BaseCallback
+
+
+class PassingSac(sb3.SAC):
+    def __init__(self, *args, bonus=0.0, **kwargs):
+        super().__init__(*args, **kwargs)
+        self.bonus = bonus
+
+
+class SmallSac(PassingSac):
+    def __init__(self, policy, env, **kwargs):
+        kwargs.setdefault("buffer_size", 25)
+        super().__init__(policy, env, **kwargs)
+
+
+class ScaledRollouts(RolloutBuffer):
+    def __init__(self, *args, scale=2.0, **kwargs):
+        super().__init__(*args, **kwargs)
+        self.scale = scale
+
+    def add(self, observation, action, reward, *rest):
+        super().add(observation, action, reward * self.scale, *rest)
+
+
+class Logs(BaseCallback):
+    def _on_step(self):
+        self.logger.record("custom/x", self.num_timesteps)
+        self.logger.record_mean("custom/mean", self.num_timesteps)
+        if self.n_calls == 3:
+            self.logger.record("once", torch.tensor(7.0))
+            self.logger.record("eval/success_rate", np.float32(1))
+            self.logger.record("train/note", "text")
+            self.logger.dump(self.num_timesteps)
+        return True
+
+
+class Nudges(BaseCallback):
+    def _on_step(self):
+        next(self.model.policy.parameters()).data += 1e-3
+        return True
+
+
+class Unsorted(gym.Env):
+    """Its Dict is not in sorted order, and it has a category."""
+
+    observation_space = gym.spaces.Dict(
+        OrderedDict(z=gym.spaces.Box(-9, 9, (2,)), kind=gym.spaces.Discrete(3), a=gym.spaces.Box(-9, 9, (1,)))
+    )
+    action_space = gym.spaces.Box(-1, 1, (1,))
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.step(np.zeros(1))[0], {}
+
+    def step(self, action):
+        draws = self.np_random.uniform(-1, 1, 3).astype(np.float32)
+        return {"a": draws[:1], "kind": int(self.np_random.integers(3)), "z": draws[1:]}, 0.0, False, False, {}
+
+
+class Screen(gym.Env):
+    """A picture whose brightness counts the steps, with a reward of 1 for each."""
+
+    observation_space = gym.spaces.Box(0, 255, (48, 48, 3), np.uint8)
+    action_space = gym.spaces.Box(-1, 1, (1,))
+
+    def reset(self, seed=None, options=None):
+        self.steps = -1
+        return self.step(None)[0], {}
+
+    def step(self, action):
+        self.steps += 1
+        return np.full((48, 48, 3), self.steps, np.uint8), 1.0, False, False, {}
+
+
+class AtariEnv(Screen):
+    """The Zoo knows an Atari game by this name in its entry point."""
+
+
+for kind in (Unsorted, Screen, AtariEnv):
+    gym.register(f"{kind.__name__}-v0", f"training_plugins:{kind.__name__}", max_episode_steps=9)
