@@ -9,11 +9,14 @@ import zlib
 from pathlib import Path
 from typing import Any
 
+from gymnasium import Space
+
+from gr_runner.agents.checks.sizes import MAX_MODEL_BYTES
 from gr_runner.agents.importing import inert_pickle
 from gr_runner.errors import ModelError
 from gr_runner.types import Json
 
-MAX_UNPACKED_BYTES = 2 * 2**30
+MAX_UNPACKED_BYTES = MAX_MODEL_BYTES
 MAX_METADATA_BYTES = 256 * 2**20
 
 _ALGORITHM_OF_MODULE = {
@@ -79,11 +82,25 @@ class Archive:
 
     def value(self, name: str, default: Any = None) -> Any:
         """Only the entries that are asked for are ever parsed."""
-        item = self.data.get(name, default)
+        return self._parsed(name, self.data.get(name, default), self.trusted)
+
+    def record(self, name: str) -> Any:
+        """An entry as data, even in a trusted file."""
+        return self._parsed(name, self.data.get(name), trusted=False)
+
+    def spaces(self) -> tuple[Space, Space]:
+        """Of the observations as the network takes them, and of the actions."""
+        try:
+            observations, actions = self.value("observation_space"), self.value("action_space")
+            return inert_pickle.rebuild_space(observations), inert_pickle.rebuild_space(actions)
+        except ValueError as error:
+            raise needs_trust(self.path, str(error)) from None
+
+    def _parsed(self, name: str, item: object, trusted: bool) -> Any:
         if not (isinstance(item, dict) and ":serialized:" in item):
             return item
         try:
-            return read_pickle(base64.b64decode(item[":serialized:"]), self.trusted)
+            return read_pickle(base64.b64decode(item[":serialized:"]), trusted)
         except Exception as error:
             raise needs_trust(self.path, f"its {name} cannot be read as data ({error})") from None
 

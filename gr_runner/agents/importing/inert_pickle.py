@@ -3,10 +3,16 @@
 import collections
 import io
 import pickle
+import warnings
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+
+from gr_runner.agents.importing.pickle_bounds import check_bounds
+from gr_runner.errors import describe
+
+_MAX_REASON = 200  # Characters.
 
 
 class Inert:
@@ -77,7 +83,15 @@ class _Reader(pickle.Unpickler):
 
 
 def read(content: bytes) -> Any:
-    return _Reader(io.BytesIO(content)).load()
+    """Raises UnpicklingError for whatever it cannot read."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            check_bounds(content)
+            return _Reader(io.BytesIO(content)).load()
+    except pickle.UnpicklingError:
+        raise
+    except Exception as error:  # A damaged pickle can make the unpickler raise nearly anything.
+        raise pickle.UnpicklingError(describe(error)[:_MAX_REASON]) from None
 
 
 def origin(value: object) -> tuple[str, str]:
@@ -91,7 +105,15 @@ def is_inert(value: object) -> bool:
 
 
 def rebuild_space(record: Any) -> spaces.Space:
-    """A Gymnasium space from the attributes of one pickled by any version of gym or Gymnasium."""
+    """A Gymnasium space from the attributes of one pickled by any version of gym or Gymnasium, or ValueError."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return _space(record)
+    except (AttributeError, TypeError, AssertionError, OverflowError) as error:
+        raise ValueError(f"a space in it is damaged ({describe(error)[:_MAX_REASON]})") from None
+
+
+def _space(record: Any) -> spaces.Space:
     module, name = origin(record)
     if module.partition(".")[0] in ("gym", "gymnasium"):
         match name:
@@ -104,5 +126,5 @@ def rebuild_space(record: Any) -> spaces.Space:
             case "MultiDiscrete":
                 return spaces.MultiDiscrete(np.array(record.nvec), start=getattr(record, "start", None))
             case "Dict":  # A list keeps the saved order, which is the order of the network's inputs.
-                return spaces.Dict([(key, rebuild_space(part)) for key, part in record.spaces.items()])
+                return spaces.Dict([(key, _space(part)) for key, part in record.spaces.items()])
     raise ValueError(f"it uses the space {module}.{name}")
