@@ -1,6 +1,6 @@
 """The actor protocol: whoever plays is briefed when an episode starts, and then asked for each action."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -22,6 +22,8 @@ class Briefing:
     """This attempt's own. Draw from nothing else, or the data will not be reproducible."""
     deterministic: bool
     """Whether to take the best action where it would otherwise sample one."""
+    executed: Sequence[Action] = ()
+    """This attempt's actions so far, as the noise left them. It grows with each step."""
 
 
 class Decision(NamedTuple):
@@ -53,5 +55,12 @@ class PolicyActor:
 
     def start(self, briefing: Briefing) -> Decide:
         self.policy.reset()
-        decide, rng = self.policy.decide, None if briefing.deterministic else briefing.rng
-        return lambda state: Decision(*decide(state, rng))
+        rng = None if briefing.deterministic else briefing.rng
+        note_executed = getattr(self.policy, "note_executed", None)
+
+        def decide(state: State) -> Decision:
+            if note_executed and briefing.executed:
+                note_executed(briefing.executed[-1])
+            return Decision(*self.policy.decide(state, rng))
+
+        return decide

@@ -59,10 +59,13 @@ class EpisodeLoop:
             perturb = self.noise.start(space, seeding.stream(self.seed, "noise", *name))
             others = tuple(other for other in self._sorted_candidates if other != goal)
             actor_rng = seeding.stream(self.seed, "policy", *name)
-            decide = actor.start(Briefing(self.domain, space, goal, others, actor_rng, self.deterministic))
-            return self._play(decide, perturb, goal, number, reset_seed)
+            executed: list[Action] = []
+            decide = actor.start(Briefing(self.domain, space, goal, others, actor_rng, self.deterministic, executed))
+            return self._play(decide, perturb, executed, goal, number, reset_seed)
 
-    def _play(self, decide: Decide, perturb: Perturbation, goal: Goal, number: int, reset_seed: int) -> Trajectory:
+    def _play(
+        self, decide: Decide, perturb: Perturbation, executed: list[Action], goal: Goal, number: int, reset_seed: int
+    ) -> Trajectory:
         env, is_success, checks = self.env, self.domain.is_success, self._checks
         limit = self.max_steps or self.domain.step_limit(env)
         # A network gives fractions even where actions are whole numbers. What is stored must be what was executed.
@@ -71,7 +74,6 @@ class EpisodeLoop:
         checks.state(observation, 0)
         checks.goal(observation, goal)
         states, intended, rewards, goals, total = [_copy(observation)], [], [], [], 0.0
-        executed: list[Action] = []
         try:
             for step in range(limit):
                 decision = decide(observation)

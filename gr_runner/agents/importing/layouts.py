@@ -17,6 +17,7 @@ _GR_LIBS_NAMES = ("saved_model.zip", "saved_model.pth")
 _ZOO_FOLDER_OF = {"recurrent_ppo": "ppo_lstm"}
 _MAX_GR_LIBS_DEPTH = 4
 _MAX_LISTED = 12
+_OUR_NORMALIZER = b"gr_runner.agents.training.normalizer"
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,10 @@ class ModelFiles:
     def key(self) -> str:
         if self.manifest is not None and self.weights.parent.name != entry.BEST_FOLDER:
             return str(self.manifest["key"])
-        return json_digest([file_digest(path) for path in self.paths])
+        digests = [file_digest(path) for path in self.paths]
+        if self.statistics and self.statistics.suffix == ".pkl" and _OUR_NORMALIZER in self.statistics.read_bytes():
+            digests.append("recovered")  # The first release wrote such statistics, and then read them as blank.
+        return json_digest(digests)
 
     def algorithm(self, trusted: bool) -> str:
         return self.manifest["algorithm"] if self.manifest else Archive(self.weights, trusted).algorithm

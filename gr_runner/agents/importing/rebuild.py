@@ -1,6 +1,5 @@
-"""From an SB3 zip of any age to a policy network, and the hyperparameters to train it further."""
+"""From an SB3 zip of any age to a policy network."""
 
-import contextlib
 import importlib
 import inspect
 from typing import Any
@@ -9,25 +8,19 @@ import numpy as np
 import torch
 from stable_baselines3.common.policies import BasePolicy
 
+from gr_runner.agents.checks.sizes import network_size, too_large_to_load
 from gr_runner.agents.importing.archive import Archive, needs_trust
-from gr_runner.agents.importing.inert_pickle import is_inert, origin, rebuild_space
+from gr_runner.agents.importing.inert_pickle import is_inert, origin
 from gr_runner.agents.policy.classes import KNOWN_CLASSES
 from gr_runner.errors import ModelError
-from gr_runner.types import Json
 
-_PLAIN_HYPERPARAMETERS = (
-    *("gamma", "tau", "batch_size", "buffer_size", "learning_starts", "gradient_steps", "target_update_interval"),
-    *("policy_delay", "target_policy_noise", "target_noise_clip", "top_quantiles_to_drop_per_net"),
-    *("n_steps", "n_epochs", "gae_lambda", "ent_coef", "vf_coef", "use_sde", "sde_sample_freq"),
-    *("exploration_fraction", "exploration_final_eps"),
-)
 _TRUSTED_PACKAGES = ("torch", "stable_baselines3", "sb3_contrib")
 
 
 def rebuild_policy(archive: Archive) -> tuple[BasePolicy, dict[str, Any]]:
     """The network with its weights, and the `policy_kwargs` that build it today."""
+    spaces = archive.spaces()
     try:
-        spaces = [rebuild_space(archive.value(name)) for name in ("observation_space", "action_space")]
         saved = dict(archive.value("policy_kwargs") or {})
         arguments = {name: _plain(name, value) for name, value in saved.items() if name != "device"}
     except (ValueError, AttributeError, TypeError) as error:
@@ -35,6 +28,8 @@ def rebuild_policy(archive: Archive) -> tuple[BasePolicy, dict[str, Any]]:
     policy_class = _policy_class(archive)
     weights = dict(archive.tensors("policy.pth"))
     _modernize(arguments, weights)
+    if too_large_to_load(network_size(_size_family(policy_class), arguments, *spaces)):
+        raise ModelError(f"{archive.path}: its settings describe a network far larger than its weights. It is damaged.")
     given = dict(arguments)
     if "lr_schedule" in inspect.signature(policy_class).parameters:
         given["lr_schedule"] = lambda progress: 0.0
@@ -61,6 +56,12 @@ def _policy_class(archive: Archive) -> Any:
     if not (isinstance(found, type) and issubclass(found, torch.nn.Module)):
         raise needs_trust(archive.path, f"its policy class {name} is not one of SB3's")
     return found
+
+
+def _size_family(policy_class: type) -> str:
+    """Which estimate of a network's size applies. A policy that is none of these has an actor and a critic."""
+    name = policy_class.__module__
+    return "RecurrentPPO" if ".recurrent." in name else "DQN" if "dqn." in name or ".ars." in name else ""
 
 
 def _plain(name: str, value: object) -> object:
@@ -109,32 +110,3 @@ def _share_extractor(policy: BasePolicy, weights: dict[str, torch.Tensor]) -> No
         role, _, shared_name = name.partition("_")
         if role in ("pi", "vf") and shared_name.startswith("features_extractor.") and shared_name in weights:
             weights.setdefault(name, weights[shared_name])
-
-
-def hyperparameters(archive: Archive, zoo_config: Json) -> Json:
-    data = archive.data
-    plain = {name: data[name] for name in _PLAIN_HYPERPARAMETERS if isinstance(data.get(name), int | float | str)}
-    if str(plain.get("ent_coef")).startswith("auto"):  # Starting again from 1 would undo what the agent has learned.
-        with contextlib.suppress(ModelError, KeyError, AttributeError):
-            learned = archive.tensors("pytorch_variables.pth")["log_ent_coef"].exp().item()
-            plain["ent_coef"] = f"auto_{learned:.6g}"
-    rate = _learning_rate(archive, zoo_config)
-    return plain if rate is None else {**plain, "learning_rate": rate}
-
-
-def _learning_rate(archive: Archive, zoo_config: Json) -> float | str | None:
-    """A schedule is a pickled function, so look for the number in the places that hold it as data."""
-    saved = archive.data.get("learning_rate")
-    if isinstance(saved, dict):
-        saved = f"lin_{saved['start']}" if "LinearSchedule" in saved.get(":type:", "") and "start" in saved else None
-    for rate in (saved, zoo_config.get("learning_rate")):
-        if isinstance(rate, str) and rate.startswith("lin_"):
-            return rate
-        if isinstance(rate, int | float | str) and float(rate) > 0:
-            return float(rate)
-    for member in ("policy.optimizer.pth", "actor.optimizer.pth"):
-        try:
-            return float(archive.tensors(member)["param_groups"][0]["lr"]) or None
-        except ModelError:
-            continue
-    return None

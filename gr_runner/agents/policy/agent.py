@@ -123,6 +123,10 @@ class NetworkAgent(Agent):
         self._last_action = action = self._to_action(location)
         return action, None
 
+    def note_executed(self, action: Action) -> None:
+        """Call it where another action was taken than the last that it chose. A History input shows that one."""
+        self._last_action = np.array(action)
+
     def _outputs(self, observation: State) -> tuple[np.ndarray, np.ndarray | None]:
         return self._head(self.inputs(observation, self._last_action) if self._prepares else observation)
 

@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from gr_runner.envs.spaces import parts_of
+from gr_runner.errors import ModelError
 from gr_runner.types import State, state_parts
 
 
@@ -104,6 +105,8 @@ class TimeFeature(Transform):
     """Appends the share of the episode that is left."""
 
     horizon: int
+    frozen: bool = False
+    """The wrapper's `test_mode`: the whole episode is always left."""
     step: int = 0
 
     def reset(self) -> None:
@@ -113,14 +116,14 @@ class TimeFeature(Transform):
         return _on_state_size(shapes, lambda size: size + 1)
 
     def __call__(self, observation: State, last_action: np.ndarray | None) -> State:
-        left = np.float32(1 - self.step / self.horizon)
+        left = np.float32(1 if self.frozen else 1 - self.step / self.horizon)
         self.step += 1
         return _on_state(observation, lambda state: np.append(state, left))
 
 
 @dataclass
 class History(Transform):
-    """The last states, then the last actions, in one vector."""
+    """The last states, then the last executed actions, in one vector."""
 
     horizon: int
     action_size: int
@@ -138,7 +141,7 @@ class History(Transform):
             no_action = np.zeros(self.action_size)
             if not self.states:
                 self.states, self.actions = [0 * state] * self.horizon, [no_action] * self.horizon
-            self.states = [*self.states[1:], state]
+            self.states = [*self.states[1:], np.array(state)]  # The simulator may write into its own again.
             self.actions = [*self.actions[1:], no_action if last_action is None else last_action]
             return np.concatenate([*self.states, *self.actions])
 
@@ -167,7 +170,7 @@ class FrameStack(Transform):
         }
 
     def __call__(self, observation: State, last_action: np.ndarray | None) -> State:
-        parts = state_parts(observation)
+        parts = {key: np.array(part) for key, part in state_parts(observation).items()}
         if not self.frames:
             self.frames = [{key: np.zeros_like(part) for key, part in parts.items()}] * self.size
         self.frames = [*self.frames[1:], parts]
@@ -196,7 +199,7 @@ class Mask(Transform):
 
 @dataclass
 class Join(Transform):
-    """Entries of a Dict as one vector: all of them in sorted order, or the named ones."""
+    """Entries of a Dict as one vector: the named ones, or else all in sorted order."""
 
     keys: tuple[str, ...] | None = None
     remembers = False
@@ -209,6 +212,20 @@ class Join(Transform):
         if not isinstance(observation, dict):
             return np.ravel(observation)
         return np.concatenate([np.ravel(observation[key]) for key in self.keys or sorted(observation)])
+
+
+@dataclass
+class Flatten(Join):
+    """As FlattenObservation: entries in the order of their space, and categories one-hot."""
+
+    space: spaces.Space = field(kw_only=True)
+
+    def shapes(self, shapes: Shapes) -> Shapes:
+        categories = {key: part for key, part in parts_of(self.space).items() if isinstance(part, spaces.MultiDiscrete)}
+        return super().shapes({**shapes, **{key: (spaces.flatdim(part),) for key, part in categories.items()}})
+
+    def __call__(self, observation: State, last_action: np.ndarray | None) -> State:
+        return np.asarray(spaces.flatten(self.space, observation))
 
 
 @dataclass
@@ -228,6 +245,22 @@ class Inputs:
         for transform in self.transforms:
             shapes = transform.shapes(shapes)
         return shapes
+
+    def for_training(self) -> tuple[int | None, int]:
+        """The time horizon and the frame stack, which are the only inputs that training can rebuild."""
+        time_horizon, frame_stack = None, 1
+        for transform in self.transforms:
+            if isinstance(transform, TimeFeature) and not transform.frozen:
+                time_horizon = transform.horizon
+            elif isinstance(transform, FrameStack):
+                frame_stack = transform.size
+            else:
+                kind = "TimeFeature in test_mode" if isinstance(transform, TimeFeature) else type(transform).__name__
+                raise ModelError(
+                    f"train.init_from: an agent with the input {kind} cannot be trained further. "
+                    "To use it as it is, give it as model.path."
+                )
+        return time_horizon, frame_stack
 
     def __call__(self, observation: State, last_action: np.ndarray | None) -> State:
         for transform in self.before:

@@ -28,6 +28,9 @@ class TranslatedAgent(Agent):
         action, scores = self._policy.decide(self._plain_state(observation), rng)
         return own_action(self.action_space, action), scores
 
+    def note_executed(self, action: Action) -> None:
+        self.network.note_executed(np.ravel(action))
+
     def action_distribution(self, observation: State | States) -> ContinuousActions | DiscreteActions:
         plain = self._policy.action_distribution(self._plain_state(observation))
         if isinstance(plain, DiscreteActions):

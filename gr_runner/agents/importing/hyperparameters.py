@@ -1,0 +1,157 @@
+"""The constructor's arguments that an SB3 zip of any age was trained with, as `algorithm.params`. Imports no torch."""
+
+import contextlib
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from gr_runner.agents.importing.archive import Archive
+from gr_runner.agents.importing.inert_pickle import origin
+from gr_runner.agents.importing.layouts import ModelFiles
+from gr_runner.agents.spec import CHANGED_BY_TRAINING
+from gr_runner.config.constructors import sb3_constructor
+from gr_runner.config.params import SCHEDULED, SET_ELSEWHERE, is_number, linear_start
+from gr_runner.errors import ModelError
+from gr_runner.types import Json
+
+_FAMILIES = ("SAC", "TQC", "CrossQ", "TD3", "DQN", "QRDQN", "PPO", "A2C", "TRPO")
+_NOT_LENT = (*SET_ELSEWHERE, "policy", "policy_kwargs", "verbose", "stats_window_size", "rollout_buffer_kwargs")
+_SB3_BUFFER_SIZE = 1_000_000
+_SB3_OU_SETTINGS = (0.15, 0.01)  # theta and dt.
+
+
+class _UnreadableError(Exception):
+    """The value is code, or has no spelling in a config."""
+
+
+@functools.cache
+def _parameter_names() -> list[str]:
+    constructors = filter(None, map(sb3_constructor, _FAMILIES))
+    names = dict.fromkeys(name for constructor in constructors for name in constructor.parameters)
+    return [name for name in names if name not in _NOT_LENT]
+
+
+class Hyperparameters:
+    def __init__(self, files: ModelFiles, archive: Archive) -> None:
+        self._files, self._archive, self._data = files, archive, archive.data
+        self.values: Json = {}
+        self.unreadable: list[str] = []
+        for name in _parameter_names():
+            try:
+                if (value := self._read(name)) is not None:
+                    self.values[name] = value
+            except (_UnreadableError, ModelError, AttributeError, TypeError, ValueError, IndexError):
+                self.unreadable.append(name)
+        if "gr_runner_inputs" in self._data:
+            self._restore_asked()
+        # A2C keeps no such attribute, but writes its RMSprop into the policy's arguments.
+        if "n_steps" in self._data and not {"batch_size", "buffer_size"} & set(self._data):
+            self.values["use_rms_prop"] = "optimizer_class" in (self._data.get("policy_kwargs") or {})
+
+    def _read(self, name: str) -> object:
+        saved = self._data.get(name)
+        if saved is None:
+            return None
+        if name == "learning_rate" and (rate := self.stated_learning_rate()) is not None:
+            return rate
+        if name == "train_freq":
+            return self._train_freq()
+        if isinstance(saved, int | float | str):
+            return saved
+        if name in SCHEDULED:
+            return self._schedule(name)
+        value = self._archive.record(name)
+        if name == "action_noise":
+            return _action_noise(value)
+        if name == "rollout_buffer_class" and origin(value)[0].startswith(("stable_baselines3.", "sb3_contrib.")):
+            return None
+        if isinstance(value, np.generic):
+            return value.item()
+        raise _UnreadableError
+
+    def stated_learning_rate(self) -> float | str | None:
+        """From the places that hold it as text."""
+        saved = self._data.get("learning_rate")
+        if isinstance(saved, dict):
+            is_linear = "LinearSchedule" in str(saved.get(":type:")) and "start" in saved
+            saved = f"lin_{saved['start']}" if is_linear else None
+        return _written_schedule(saved) or _written_schedule(self._files.zoo_config.get("learning_rate"))
+
+    def _schedule(self, name: str) -> float | str | None:
+        with contextlib.suppress(_UnreadableError, ModelError):
+            return _pickled_schedule(self._archive.record(name))
+        config = self._files.zoo_config
+        if config and name not in config:  # The Zoo left it at its default.
+            return None
+        if (written := _written_schedule(config.get(name))) is None:
+            raise _UnreadableError
+        return written
+
+    def _train_freq(self) -> int | list[object]:
+        if (episodes := self._data.get("n_episodes_rollout", -1)) > 0:  # SB3 before 1.0.
+            return [int(episodes), "episode"]
+        saved = self._archive.record("train_freq")
+        if isinstance(saved, int):
+            return saved
+        count, unit = saved.arguments
+        return int(count) if unit.arguments == ("step",) else [int(count), "episode"]
+
+    def _restore_asked(self) -> None:
+        """Our own zips record what was asked for. Of one from the first release, the manifest may tell."""
+        recorded, manifest = self._data.get("gr_runner_asked"), self._files.manifest
+        asked = recorded or (manifest["spec"]["algorithm"]["params"] if manifest else {})
+        if recorded is None and self.values.get("buffer_size", 0) > self._files.timesteps():
+            self.values["buffer_size"] = _SB3_BUFFER_SIZE  # It never filled, so it was cut to the training's length.
+        if self.values.get("max_grad_norm") == math.inf:  # Data-parallel training clips by itself.
+            del self.values["max_grad_norm"]
+        self.values |= {name: asked[name] for name in CHANGED_BY_TRAINING if asked.get(name) is not None}
+
+    def with_learned(self) -> Json:
+        """With the values that only the tensors hold. This imports torch."""
+        values = dict(self.values)
+        if str(values.get("ent_coef")).startswith("auto"):  # Starting again from 1 would undo what it has learned.
+            with contextlib.suppress(ModelError, KeyError, AttributeError):
+                learned = self._archive.tensors("pytorch_variables.pth")["log_ent_coef"].exp().item()
+                values["ent_coef"] = f"auto_{learned:.6g}"
+        for member in ("policy.optimizer.pth", "actor.optimizer.pth"):
+            with contextlib.suppress(ModelError):
+                if "learning_rate" not in values and (rate := self._archive.tensors(member)["param_groups"][0]["lr"]):
+                    values["learning_rate"] = float(rate)
+        return values
+
+
+def _written_schedule(value: object) -> float | str | None:
+    if isinstance(value, str) and linear_start(value) is not None:
+        return value
+    with contextlib.suppress(ValueError, OverflowError):
+        if isinstance(value, int | float | str) and float(value) > 0:
+            return float(value)
+    return None
+
+
+def _pickled_schedule(record: Any) -> float | str:
+    match origin(record)[1]:
+        case "FloatSchedule":
+            return _pickled_schedule(record.value_schedule)
+        case "ConstantSchedule":
+            return float(record.val)
+        case "LinearSchedule" if (record.end, record.end_fraction) == (0, 1):
+            return f"lin_{float(record.start)}"
+        case "SimpleLinearSchedule":  # The Zoo's.
+            return f"lin_{float(record.initial_value)}"
+    raise _UnreadableError
+
+
+def _action_noise(record: Any) -> Json:
+    kind = origin(record)[1]
+    if kind == "VectorizedActionNoise":
+        return _action_noise(record._base_noise)
+    deviations = np.unique(record._sigma)
+    if len(deviations) == 1 and is_number(std := deviations.item()) and not np.any(record._mu):
+        if kind == "NormalActionNoise":
+            return {"type": "normal", "std": std}
+        if kind == "OrnsteinUhlenbeckActionNoise" and (record._theta, record._dt) == _SB3_OU_SETTINGS:
+            return {"type": "ornstein-uhlenbeck", "std": std}
+    raise _UnreadableError
