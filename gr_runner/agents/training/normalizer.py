@@ -4,19 +4,16 @@ from typing import Any, cast
 
 import numpy as np
 from gymnasium import spaces
-from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
+from gr_runner.agents.checks.observations import normalizable_keys
 from gr_runner.agents.policy.inputs import Normalization
 from gr_runner.envs.spaces import parts_of
 from gr_runner.types import States, state_parts
 
-
-def normalizable_keys(space: spaces.Space) -> list[str]:
-    """Images are scaled by the policy, and bits and categories need no scaling."""
-    return [key for key, part in parts_of(space).items() if isinstance(part, spaces.Box) and not is_image_space(part)]
+_OWN_ATTRIBUTES = ("moments", "unshared", "_shapes", "_columns", "_rows", "_scale", "_tie_goals")
 
 
 class Normalizer(VecNormalize):
@@ -39,15 +36,22 @@ class Normalizer(VecNormalize):
         """In data-parallel training, the observations and returns that wait to be combined across processes."""
         self.refresh()
 
+    def save(self, save_path: str) -> None:
+        """As a stock VecNormalize, which loads without gr_runner."""
+        stock = VecNormalize.__new__(VecNormalize)
+        vars(stock).update({name: value for name, value in vars(self).items() if name not in _OWN_ATTRIBUTES})
+        stock.save(save_path)
+
     def refresh(self) -> None:
         """Call after changing `moments`."""
         self._scale = 1 / np.sqrt(self.moments.var + self.epsilon)
+        if self.norm_obs:  # Callbacks save and copy the statistics from where SB3 keeps them.
+            means, variances = self._split(self.moments.mean), self._split(self.moments.var)
+            for key, part in (self.obs_rms if isinstance(self.obs_rms, dict) else {"": self.obs_rms}).items():
+                part.mean, part.var, part.count = means[key], variances[key], self.moments.count
 
     def frozen(self) -> Normalization | None:
-        if not self.norm_obs:
-            return None
-        mean, var = self._split(self.moments.mean.copy()), self._split(self.moments.var.copy())
-        return Normalization(mean, var, dict.fromkeys(mean, float(self.moments.count)), self.clip_obs, self.epsilon)
+        return Normalization.of(self)
 
     def adopt(self, normalization: Normalization) -> None:
         self.moments.mean = np.concatenate([normalization.mean[key].ravel() for key in self._columns])
@@ -112,6 +116,8 @@ class Normalizer(VecNormalize):
         return self._normalized(observation, flat) if self.norm_obs else _copy(observation)
 
     def learn_from(self, flat: np.ndarray, returns: np.ndarray) -> None:
+        if not self.training:
+            return
         if self._tie_goals:
             # Hindsight goals are achieved ones. Scaled by the real goals, which may hardly vary, they would explode.
             flat = flat.copy()

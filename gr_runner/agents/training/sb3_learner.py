@@ -16,16 +16,16 @@ from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecMonitor
 
 from gr_runner import seeding
 from gr_runner.agents.policy.agent import Agent, NetworkAgent
-from gr_runner.agents.policy.inputs import FrameStack, Inputs, TimeFeature, training_inputs
-from gr_runner.agents.spec import ModelSpec
+from gr_runner.agents.policy.inputs import Inputs, training_inputs
+from gr_runner.agents.spec import FIXED_BY_PARENT, ModelSpec
 from gr_runner.agents.store import entry
 from gr_runner.agents.training.distributed import World
 from gr_runner.agents.training.fast.mixin import FastUpdates, obstacle
+from gr_runner.agents.training.logged import CurveLogger
 from gr_runner.agents.training.normalizer import Normalizer
 from gr_runner.agents.training.sb3_model import build_model, vector_env
 from gr_runner.config.base import build
-from gr_runner.config.params import accepted_params
-from gr_runner.errors import ConfigError, ModelError
+from gr_runner.config.constructors import algorithm_constructor
 from gr_runner.tools import console
 from gr_runner.types import Policy, state_parts
 
@@ -37,8 +37,6 @@ _COUNTERS = (
     "exploration_rate",
     "_current_progress_remaining",
 )
-# Left out of the zip so that stock SB3 loads it without gr_runner, an environment or a large buffer.
-_TRAINING_ONLY = ("replay_buffer_class", "replay_buffer_kwargs", "action_noise", "random_actions", "train")
 _SB3_GAMMA = 0.99
 _STEPS_PER_PROGRESS = 64
 
@@ -79,12 +77,15 @@ class Sb3Learner:
                 clip_reward=normalize.clip_rewards,
             )
         if self._frame_stack > 1:
-            if self._normalizer and "buffer_size" in (accepted_params(spec.learning.algorithm.target) or {}):
-                raise ConfigError(
-                    "SB3's replay buffers cannot hold normalised, stacked frames. Switch one of them off."
-                )
             env = VecFrameStack(env, self._frame_stack)
         self.model = build_model(spec, env, params, episode_steps)
+        self._logger = CurveLogger()
+        self.model.set_logger(self._logger)
+        self.model.gr_runner_inputs = {  # Now, since a callback may save the model at any time.
+            "time_horizon": self._time_horizon,
+            "frame_stack": self._frame_stack,
+            "normalized": self._inputs().normalization is not None,
+        }
         self._user_callbacks = [build(callback, "train.callbacks") for callback in train.callbacks]
         if isinstance(parent, NetworkAgent):
             self.model.policy.load_state_dict(parent.policy.state_dict())
@@ -94,19 +95,10 @@ class Sb3Learner:
 
     def _inherit(self, parent: NetworkAgent, params: dict[str, Any]) -> dict[str, Any]:
         """The parent fixes the network and its inputs, and lends the hyperparameters that the config leaves open."""
-        self._time_horizon, self._frame_stack = None, 1
-        for transform in parent.inputs.transforms:
-            if isinstance(transform, TimeFeature):
-                self._time_horizon = transform.horizon
-            elif isinstance(transform, FrameStack):
-                self._frame_stack = transform.size
-            else:
-                raise ModelError(
-                    f"train.init_from: an agent with a {type(transform).__name__} input cannot be trained on."
-                )
-        accepted = accepted_params(self._spec.learning.algorithm.target) or {}
+        self._time_horizon, self._frame_stack = parent.inputs.for_training()
+        accepted = algorithm_constructor(self._spec.learning.algorithm.target).parameters
         lent = {name: value for name, value in parent.hyperparameters.items() if name in accepted}
-        fixed: dict[str, object] = {name: lent[name] for name in ("policy_kwargs", "use_sde") if name in lent}
+        fixed: dict[str, object] = {name: lent[name] for name in FIXED_BY_PARENT if name in lent}
         return {**lent, **params, **copy.deepcopy(fixed), "policy": type(parent.policy)}
 
     @property
@@ -172,9 +164,7 @@ class Sb3Learner:
         model = self.model
         if isinstance(model, FastUpdates):
             model.record_losses()
-        scalars = {
-            name: float(value) for name, value in self.model.logger.name_to_value.items() if name.startswith("train/")
-        }
+        scalars = self._logger.take()
         if self.model.ep_info_buffer:
             scalars["train/episode_return"] = float(np.mean([episode["r"] for episode in self.model.ep_info_buffer]))
             scalars["train/episode_length"] = float(np.mean([episode["l"] for episode in self.model.ep_info_buffer]))
@@ -191,14 +181,8 @@ class Sb3Learner:
         return {"eval": agent, "eval_guided": guided} if guided else {"eval": agent}
 
     def save(self, folder: Path) -> None:
-        normalization = self._inputs().normalization
-        self.model.gr_runner_inputs = {
-            "time_horizon": self._time_horizon,
-            "frame_stack": self._frame_stack,
-            "normalized": normalization is not None,
-        }
-        self.model.save(folder / entry.NETWORK_FILE, exclude=_TRAINING_ONLY)
-        if normalization is not None:
+        self.model.save(folder / entry.NETWORK_FILE)
+        if (normalization := self._inputs().normalization) is not None:
             normalization.save(folder / entry.NORMALIZATION_FILE)
         if self._exploration:
             self._exploration.save(folder)

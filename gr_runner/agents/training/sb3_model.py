@@ -2,22 +2,20 @@
 
 import copy
 import functools
-import inspect
-import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import gymnasium as gym
 import numpy as np
 from sb3_contrib.common.wrappers import TimeFeatureWrapper
 from stable_baselines3 import HerReplayBuffer
-from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.noise import ActionNoise
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
-from gr_runner.agents.spec import ModelSpec
+from gr_runner.agents.spec import CHANGED_BY_TRAINING, ModelSpec
+from gr_runner.agents.training.compact_buffer import CompactBuffer
 from gr_runner.agents.training.fast.mixin import RULES, FastUpdates
 from gr_runner.agents.training.hindsight import HindsightBuffer, Relabelling
 from gr_runner.agents.training.sb3_arguments import constructor_arguments
@@ -27,6 +25,18 @@ from gr_runner.envs.spaces import parts_of
 from gr_runner.errors import ConfigError
 from gr_runner.tools import console
 from gr_runner.types import Json
+
+_TRAINING_ONLY = ("replay_buffer_class", "replay_buffer_kwargs", "action_noise", "random_actions", "train")
+
+
+class _Portable:
+    """Mixin: stock SB3 loads each zip, a callback's too, without gr_runner, an environment or a large buffer."""
+
+    gr_runner_asked: ClassVar[Json] = {}
+    """Those of CHANGED_BY_TRAINING that were asked for, which the zip would otherwise not tell."""
+
+    def _excluded_save_params(self) -> list[str]:
+        return [*super()._excluded_save_params(), *_TRAINING_ONLY]  # type: ignore[misc]
 
 
 class RandomActions:
@@ -88,11 +98,12 @@ def build_model(spec: ModelSpec, env: VecEnv, params: Json, episode_steps: int) 
     train, name = spec.learning.train, spec.learning.algorithm.name
     algorithm = locate(spec.learning.algorithm.target, "algorithm._target_")
     arguments = constructor_arguments(algorithm, params, env)
-    mixins: list[type] = [RandomActions] if train.random_actions else []
+    mixins: list[type] = [_Portable, RandomActions] if train.random_actions else [_Portable]
     if train.fast and algorithm in RULES:
         mixins.append(FastUpdates)
     if issubclass(algorithm, OffPolicyAlgorithm):
-        _fit_buffer(spec, env, algorithm, arguments, episode_steps)
+        mixins.append(_buffer_fitter(spec, episode_steps))
+        arguments |= _buffer_arguments(spec, env, params)
     try:
         model_class = type(algorithm.__name__, (*mixins, algorithm), {})
         model = model_class(env=env, seed=train.seed, device=spec.device, **arguments)
@@ -100,40 +111,55 @@ def build_model(spec: ModelSpec, env: VecEnv, params: Json, episode_steps: int) 
         raise ConfigError(f"algorithm={name} does not accept algorithm.params={params}: {error}") from None
     if train.random_actions:
         model.random_actions = train.random_actions
-    if train.timesteps <= getattr(model, "learning_starts", 0) * spec.processes:
-        console.warn(
-            f"train.timesteps={train.timesteps} ends before learning_starts={model.learning_starts}, "
-            "so this agent learns nothing."
-        )
-    model.set_logger(Logger(None, []))
+    model.gr_runner_asked = {
+        **{key: params[key] for key in CHANGED_BY_TRAINING if key in params},
+        **model.gr_runner_asked,
+    }
+    _warn_if_idle(spec, model)
     return model
 
 
-def _fit_buffer(
-    spec: ModelSpec, env: VecEnv, algorithm: type[OffPolicyAlgorithm], arguments: dict[str, Any], episode_steps: int
-) -> None:
-    train, defaults = spec.learning.train, inspect.signature(algorithm).parameters
-    size = arguments.get("buffer_size", defaults["buffer_size"].default)
-    starts = arguments.get("learning_starts", defaults["learning_starts"].default)
-    first_episodes = episode_steps * train.n_envs
-    # A buffer that can never fill costs memory and start-up time for nothing.
-    arguments["buffer_size"] = min(size, math.ceil(train.timesteps / spec.processes) + 4 * first_episodes)
-    if train.her.strategy is None:
-        return
-    if size < 2 * first_episodes:
-        raise ConfigError(
-            f"algorithm.params.buffer_size={size} is too small for HER. Use {2 * first_episodes} or more."
+def _warn_if_idle(spec: ModelSpec, model: Any) -> None:
+    timesteps = spec.learning.train.timesteps
+    if timesteps <= getattr(model, "learning_starts", 0) * spec.processes:
+        console.warn(
+            f"train.timesteps={timesteps} ends before learning_starts={model.learning_starts}, "
+            "so this agent learns nothing."
         )
-    if starts < first_episodes:
-        arguments["learning_starts"] = first_episodes
-        console.say(f"  learning_starts raised from {starts} to {first_episodes}: HER needs a finished episode.")
+    elif getattr(model, "gradient_steps", None) == 0:
+        console.warn("algorithm.params.gradient_steps=0 makes no update, so this agent learns nothing.")
+
+
+def _buffer_fitter(spec: ModelSpec, episode_steps: int) -> type:
+    """A mixin that acts between the constructor and the allocation, since a subclass may choose its own sizes."""
+    train = spec.learning.train
+    first_episodes = episode_steps * train.n_envs
+
+    class BufferFitter:
+        def _setup_model(self: Any) -> None:
+            self.gr_runner_asked = {"buffer_size": self.buffer_size}
+            self.buffer_size = min(self.buffer_size, spec.largest_buffer(episode_steps))
+            if train.her.strategy is not None and self.learning_starts < first_episodes:
+                console.say(
+                    f"  learning_starts raised from {self.learning_starts} to {first_episodes}: "
+                    "HER needs a finished episode."
+                )
+                self.learning_starts = first_episodes
+            super()._setup_model()  # type: ignore[misc]
+
+    return BufferFitter
+
+
+def _buffer_arguments(spec: ModelSpec, env: VecEnv, params: Json) -> dict[str, object]:
+    train = spec.learning.train
+    if train.her.strategy is None:
+        return {"replay_buffer_class": CompactBuffer} if params.get("optimize_memory_usage") else {}
     buffer_arguments: dict[str, object] = {"n_sampled_goal": train.her.n_sampled_goal}
     if train.fast or train.her.strategy == "random" or train.her.end_at_goal or train.reward != "simulator":
         buffer_arguments |= {"strategy": train.her.strategy, "relabelling": _relabelling(spec, env)}
-        arguments |= {"replay_buffer_class": HindsightBuffer, "replay_buffer_kwargs": buffer_arguments}
-    else:
-        buffer_arguments["goal_selection_strategy"] = train.her.strategy
-        arguments |= {"replay_buffer_class": HerReplayBuffer, "replay_buffer_kwargs": buffer_arguments}
+        return {"replay_buffer_class": HindsightBuffer, "replay_buffer_kwargs": buffer_arguments}
+    buffer_arguments["goal_selection_strategy"] = train.her.strategy
+    return {"replay_buffer_class": HerReplayBuffer, "replay_buffer_kwargs": buffer_arguments}
 
 
 def _relabelling(spec: ModelSpec, env: VecEnv) -> Relabelling:
