@@ -9,6 +9,7 @@ import numpy as np
 
 from gr_runner.actors.references import model_files
 from gr_runner.agents.cache import CurveListener, ModelCache
+from gr_runner.agents.importing.inheritance import as_parent
 from gr_runner.agents.importing.layouts import ModelChoice, ModelFiles, find
 from gr_runner.agents.importing.zoo_wrappers import env_changes, hides_velocity
 from gr_runner.agents.policy.inputs import shapes_of
@@ -96,7 +97,7 @@ class AgentPlan:
                 f"train.init_from is a {found} agent, not {settings.algorithm.name}. Add algorithm={found}."
             )
         self._adopt_env_changes(files)
-        return StoredModel(files.key, str(files.weights), settings.model.trust_pickle)
+        return as_parent(files, settings, settings.model.trust_pickle)
 
     def _choice(self, goal: Goal) -> ModelChoice:
         model, domain = self._settings.model, self.training_domain

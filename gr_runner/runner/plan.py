@@ -20,6 +20,7 @@ from gr_runner.observer.observer import Observer
 from gr_runner.recognition.setup import Setup
 from gr_runner.records.finished import FinishedIndex
 from gr_runner.records.record import result_keys
+from gr_runner.runner.agent_checks import check_models
 from gr_runner.runner.recording import Recording
 from gr_runner.runner.stored import StoredEpisodes, open_dataset, origin_of, verify_run
 from gr_runner.scoring.protocol import refuse_overlap, require_answers
@@ -59,6 +60,7 @@ class Plan:
         self.observer.check()
         self.recognition = self._recognition()
         self.recognizer_specs = self.recognition.check() if self.recognition else []
+        check_models(self.agents, self.all_specs(), self.scene, self.cache, settings.model.trust_pickle)
         if self.recognition:
             require_answers(self.recognition.candidates, self.goals, self.stored)
         if self.stored and self.training:
