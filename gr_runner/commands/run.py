@@ -15,6 +15,7 @@ from gr_runner.records.layout import RunFolder
 from gr_runner.records.summary import Summary
 from gr_runner.runner.job import Job, Result
 from gr_runner.runner.plan import Plan, job_config
+from gr_runner.runner.typed_keys import TypedKeys
 from gr_runner.sweep.jobs import SweepJob
 from gr_runner.sweep.listing import print_dry_run
 from gr_runner.tools import console
@@ -35,6 +36,7 @@ def run_in_world(composer: Composer, config: DictConfig) -> None:
 
 def run_one(composer: Composer, config: DictConfig) -> Result:
     plan = Plan(job_config(composer, config))
+    TypedKeys().add(plan).refuse_idle()
     directory = Path(os.path.abspath(os.path.expanduser(config.hydra.run.dir)))
     plan.check_directory(directory, "hydra.run.dir")
     earlier = plan.finished_in()

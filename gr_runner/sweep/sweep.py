@@ -19,6 +19,7 @@ from gr_runner.records.summary import Summary
 from gr_runner.records.sweep_index import ListedJob, SweepIndex
 from gr_runner.runner.plan import Plan, job_config
 from gr_runner.runner.process import sigterm_raises
+from gr_runner.runner.typed_keys import TypedKeys
 from gr_runner.sweep.grid import expand, job_name, swept_keys
 from gr_runner.sweep.jobs import SweepJob
 from gr_runner.sweep.launching import Launching, apply_presets, launcher_name
@@ -51,12 +52,14 @@ class Sweep:
         grid = expand(composer, config)
         self._swept = swept_keys(grid)
         self._first_plan: Plan | None = None
+        self._typed_keys = TypedKeys()
         self._refuse_if_hopeless(grid)
         self.jobs = [
             self._checked_job(*job) for job in tqdm(list(enumerate(grid)), "Checking", leave=False, disable=None)
         ]
         if self._first_plan is None:
             raise ConfigError("\n".join(list(dict.fromkeys(str(job.error) for job in self.jobs))[:3]))
+        self._typed_keys.warn()
         self.store, self._settings = self._first_plan.store, self._first_plan.settings
         self.dry_run = self._settings.dry_run
         if launcher_name(config) == "SlurmLauncher" and self.store.database is not None and not self.dry_run:
@@ -88,6 +91,7 @@ class Sweep:
         except UserError as error:
             return SweepJob(number, name, directory, error=str(error))
         self._first_plan = self._first_plan or plan
+        self._typed_keys.add(plan)
         if (plan.store, plan.settings.tracking.experiment) != (
             self._first_plan.store,
             self._first_plan.settings.tracking.experiment,
