@@ -23,6 +23,7 @@ from gr_runner.agents.training.training_env import TrainingEnv
 from gr_runner.rollout.actor import PolicyActor
 from gr_runner.rollout.episode import EpisodeLoop
 from gr_runner.rollout.noise import NoNoise
+from gr_runner.types import take_states
 
 ALGORITHMS = sorted(path.stem for path in (REPOSITORY / "conf/algorithm").glob("*.yaml"))
 ENVS = sorted(path.stem for path in (REPOSITORY / "conf/env").glob("*.yaml") if path.stem != "none")
@@ -32,11 +33,13 @@ DISCRETE = ("minigrid_crossing", "minigrid_lava", "bit_flipping")
 @pytest.mark.parametrize(("env", "algorithm"), list(itertools.product(ENVS, ALGORITHMS)))
 def test_every_pair_runs_or_is_refused_with_a_reason(env, algorithm, tmp_path):
     fits = algorithm in ON_POLICY or (algorithm in ("dqn", "qrdqn", "q_learning")) == (env in DISCRETE)
+    if algorithm == "crossq":
+        fits = env == "gym"  # Every other has Dict observations, for which it has no policy.
     try:
         checked = plan(*tiny(env, algorithm))
         record = ModelCache(tmp_path).obtain(checked.all_specs()[:1])[0]
     except gr_runner.UserError as error:
-        assert not fits or algorithm == "crossq", error
+        assert not fits, error
         assert "Use " in str(error)
         return
     assert fits and record.timesteps == 32 and ModelCache(tmp_path).obtain(checked.all_specs()[:1])[0].source == "cache"
@@ -119,40 +122,47 @@ def test_q_learning_finds_shortest_paths_and_amplification_sharpens(run):
     assert np.mean([agent.act(ahead, rng) == 2 for _ in range(3000)]) == pytest.approx(probabilities[2], abs=0.02)
 
 
+U_MAZE = "env.id=PointMaze_UMaze-v3"
+STOCK_TD3 = [*tiny("point_maze_obstacles", "td3"), "train.fast=false", "train.her.strategy=future"]
+
+
 @pytest.mark.parametrize(
-    "overrides",
+    ("base", "options"),
     [
-        *(
-            [*tiny("point_maze_obstacles", "td3"), f"train.her.strategy={s}", "train.fast=false"]
-            for s in ("final", "episode", "random")
+        (STOCK_TD3, [f"train.her.strategy={strategy}" for strategy in ("final", "episode", "random")]),
+        ([*tiny("gym", "sac"), U_MAZE, "train.fast=false"], ["train.her.strategy=future"]),
+        ([*tiny("gym", "tqc"), U_MAZE], ["train.her.strategy=future", "train.time_feature=true"]),
+        ([*tiny("bit_flipping", "dqn"), "env.discrete_observations=true", "env.bits=4"], ["train.random_actions=0.5"]),
+        ([*tiny("bit_flipping", "sac"), "env.continuous=true"], ["train.random_actions=0.5"]),
+        (tiny("minigrid_lava", "ppo"), ["env.image=true"]),
+        (
+            tiny("gym", "ppo"),
+            ["train.frame_stack=3", "train.normalize.observations=true", "train.normalize.rewards=true"],
         ),
-        [*tiny("gym", "sac"), "env.id=PointMaze_UMaze-v3", "train.her.strategy=future", "train.fast=false"],
-        [*tiny("gym", "tqc"), "env.id=PointMaze_UMaze-v3", "train.her.strategy=future", "train.time_feature=true"],
-        [*tiny("bit_flipping", "dqn"), "env.discrete_observations=true", "env.bits=4", "train.random_actions=0.5"],
-        [*tiny("bit_flipping", "sac"), "env.continuous=true", "train.random_actions=0.5"],
-        [*tiny("minigrid_lava", "ppo"), "env.image=true"],
-        [
-            *tiny("gym", "ppo"),
-            "train.frame_stack=3",
-            "train.normalize.observations=true",
-            "train.normalize.rewards=true",
-        ],
-        [
-            *tiny("gym", "ddpg"),
-            "algorithm.params.action_noise.type=ornstein-uhlenbeck",
-            "algorithm.params.learning_rate=lin_1e-3",
-        ],
-        [*tiny("gym", "sac"), "algorithm.params.n_steps=3", "algorithm.params.ent_coef=0.1"],
+        (
+            tiny("gym", "ddpg"),
+            ["algorithm.params.action_noise.type=ornstein-uhlenbeck", "algorithm.params.learning_rate=lin_1e-3"],
+        ),
+        (tiny("gym", "sac"), ["algorithm.params.n_steps=3", "algorithm.params.ent_coef=0.1"]),
     ],
 )
-def test_training_options(overrides, tmp_path):
-    record, checked = train(tmp_path, *overrides), plan(*overrides)
+def test_each_training_option_changes_the_weights_and_the_agent_plays(base, options, tmp_path):
+    """Each option is added to those before it."""
+    learned = []
+    for count in range(len(options) + 1):
+        record = train(tmp_path, *base, *options[:count])
+        learned.append(b"".join(values.tobytes() for values in weights(record).values()))
+    assert len(set(learned)) == len(learned)
     assert any("loss" in name for name in record.curve()[-1][1])
+
+    checked, agent = plan(*base, *options), gr_runner.load_agent(record.path)
     with checked.domain.make() as env:
-        agent = gr_runner.load_agent(record.path)
-        assert len(
-            EpisodeLoop(checked.domain, env, checked.episodes.noise, 0).attempt(PolicyActor(agent), checked.goals[0], 0)
-        )
+        loop = EpisodeLoop(checked.domain, env, NoNoise(), 0, deterministic=True)
+        episode = loop.attempt(PolicyActor(agent), checked.goals[0], 0)
+    agent.reset()
+    for step, action in enumerate(episode.actions):
+        assert checked.scene.action_space.contains(action)
+        np.testing.assert_allclose(agent.act(take_states(episode.states, step)), action, atol=1e-6)
 
 
 def test_subprocess_environments_give_the_same_weights(tmp_path):
