@@ -109,7 +109,8 @@ class Bayes(AgentRecognizer):
         context.require(self.name, "states")
         if context.state_space is not None and "achieved_goal" not in parts_of(context.state_space):
             raise ConfigError(
-                f"recognizer={self.name} follows the entry achieved_goal, and observers see none here. Use graml."
+                f"recognizer={self.name} follows the entry achieved_goal, and observers see none here. "
+                "Leave out the entry of env.hidden, or of env.wrappers, that takes it away."
             )
         return [spec for member in range(self.agents) for spec in self.specs(context, goals, member)]
 

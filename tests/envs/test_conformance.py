@@ -170,6 +170,15 @@ def test_each_advice_against_a_leak_works(tmp_path):
     assert plan(*nothing, *advice(refusal(*nothing), "Set")).warnings == []
 
 
+def test_bayes_needs_the_position_to_be_shown():
+    shown = [*simulator("Line"), "rollout=goal_conditioned", "env.goals=[[0],[9]]", *WALKER, "recognizer=bayes"]
+    shown.append("recognizer.agent.algorithm=ppo")
+    filtered = "env.wrappers=[{_target_:gymnasium.wrappers.FilterObservation,filter_keys:[observation,desired_goal]}]"
+    assert "Leave out the entry of env.hidden" in refusal(*shown, "env.hidden=[achieved_goal]")
+    assert "Leave out the entry of env.hidden" in refusal(*line(), *WALKER, "recognizer=bayes", filtered)
+    assert plan(*shown).recognizer_specs
+
+
 def test_hiding_an_entry_keeps_the_model():
     free = [*simulator("Line", quirk="compass"), "algorithm=ppo"]
     assert plan(*free).actor_keys == plan(*free, "env.hidden=[compass]").actor_keys

@@ -154,6 +154,15 @@ def test_the_wrapper_that_a_refusal_names_works(overrides, words, tmp_path):
     assert len(trial(tmp_path, *overrides, *PPO, *advice(refusal(*overrides, *PPO), words)).data) == 2
 
 
+def test_bounds_that_cannot_be_set_are_refused():
+    bounded = "env.wrappers=[{_target_:gr_runner.envs.wrappers.BoundedActions,limit:%s}]"
+    assert "needs a Box of actions, not Discrete(3). Leave it out" in refusal(*simulator("Spaces"), *PPO, bounded % 1)
+    unbounded = [*simulator("Spaces", action="unbounded"), *PPO]
+    assert "Raise the limit" in refusal(*unbounded, bounded % 2)
+    space = plan(*unbounded, bounded % 5).scene.action_space
+    assert (space.low.tolist(), space.high.tolist()) == ([-5, 3], [5, 5])
+
+
 @pytest.mark.parametrize(
     ("kwargs", "kind", "wrapper"),
     [
