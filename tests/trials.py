@@ -4,6 +4,7 @@ import re
 import shlex
 from typing import NamedTuple
 
+import pytest
 from support import plan
 
 import gr_runner
@@ -21,6 +22,11 @@ DQN = [*BRIEF, "algorithm=dqn", "algorithm.params.learning_starts=8", "algorithm
 SAC = [*BRIEF, "algorithm=sac", "algorithm.params.learning_starts=24", "algorithm.params.batch_size=8"]
 TABLE = [*BRIEF[:3], "algorithm=q_learning"]
 WALKER = ["actor.name=walker", "actor._target_=simulators.Walker", "rollout.episodes=2"]
+
+
+def slow(*case):
+    """A case of `parametrize` that is left to `make test-slow`."""
+    return pytest.param(*case, marks=pytest.mark.slow)
 
 
 def simulator(name, **kwargs):

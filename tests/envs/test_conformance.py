@@ -42,6 +42,7 @@ def test_a_broken_rule_is_named(overrides, rule):
     assert rule in refusal(*overrides, "algorithm=ppo")
 
 
+@pytest.mark.slow
 def test_goals_in_other_units_need_a_goal_vector(tmp_path):
     assert "define LineDomain.goal_vector" in refusal(*line(quirk="mirrored"), *WALKER)
     episode = trial(tmp_path, *line("MirroredLineDomain", quirk="mirrored"), *WALKER).data.trajectory(0)
@@ -86,6 +87,7 @@ def _ids(package):
     return [name for name, spec in gym.registry.items() if package in str(spec.entry_point)]
 
 
+@pytest.mark.slow
 def test_well_known_environments_pass_in_silence():
     robots = ["PointMaze_UMaze-v3", "PandaPush-v3", "HandReach-v3", "two-way-v0"]
     for env_id in [*_ids("gymnasium.envs.classic_control"), *_ids("gymnasium.envs.toy_text"), *robots]:
@@ -93,12 +95,14 @@ def test_well_known_environments_pass_in_silence():
     assert _check_gym("MiniGrid-FourRooms-v0", "minigrid.wrappers.FlatObsWrapper").warnings == ()
 
 
+@pytest.mark.slow
 def test_a_verdict_is_remembered(monkeypatch):
     plan(*line(), *WALKER)
     monkeypatch.setattr(simulators.Line, "step", None)
     assert plan(*line(), *WALKER, "seed=1").warnings == []
 
 
+@pytest.mark.slow
 def test_the_check_imports_neither_torch_nor_mlflow():
     code = "import sys, support; support.plan(); sys.exit('torch' in sys.modules or 'mlflow' in sys.modules)"
     paths = {"PYTHONPATH": os.pathsep.join(sys.path)}
@@ -127,6 +131,7 @@ def test_no_recognizer_is_shown_a_state_that_gives_the_goal_away(overrides):
     assert "gives the goal away" in refusal(*overrides, *actor, "recognizer=nearest_goal")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "overrides",
     [
@@ -140,6 +145,7 @@ def test_a_start_that_avoids_the_goal_is_no_leak_and_neither_is_a_hidden_entry(o
     assert plan(*overrides).scene.revealing == ()
 
 
+@pytest.mark.slow
 def test_a_leak_is_refused_wherever_a_recognizer_meets_it(tmp_path):
     recorded = trial(tmp_path, *line(quirk="compass"), *WALKER)
     assert "the entry 'compass'" in recorded.warnings[0] and recorded.data.manifest["revealing_keys"] == ["compass"]
@@ -152,6 +158,7 @@ def test_a_leak_is_refused_wherever_a_recognizer_meets_it(tmp_path):
         gr_runner.load_recognizer([*FLAT_LAVA, "recognizer=graml", f"output_root={tmp_path}"])
 
 
+@pytest.mark.slow
 def test_each_advice_against_a_leak_works(tmp_path):
     guess = ["recognizer.name=constant", "recognizer._target_=plugins.Constant"]
     message = refusal(*FLAT_LAVA, *guess)
@@ -170,6 +177,7 @@ def test_each_advice_against_a_leak_works(tmp_path):
     assert plan(*nothing, *advice(refusal(*nothing), "Set")).warnings == []
 
 
+@pytest.mark.slow
 def test_bayes_needs_the_position_to_be_shown():
     shown = [*simulator("Line"), "rollout=goal_conditioned", "env.goals=[[0],[9]]", *WALKER, "recognizer=bayes"]
     shown.append("recognizer.agent.algorithm=ppo")
@@ -179,6 +187,7 @@ def test_bayes_needs_the_position_to_be_shown():
     assert plan(*shown).recognizer_specs
 
 
+@pytest.mark.slow
 def test_hiding_an_entry_keeps_the_model():
     free = [*simulator("Line", quirk="compass"), "algorithm=ppo"]
     assert plan(*free).actor_keys == plan(*free, "env.hidden=[compass]").actor_keys
@@ -192,6 +201,7 @@ def test_a_goal_that_is_shown_and_not_pursued_is_a_warning(quirk, warning, tmp_p
     assert warning in found
 
 
+@pytest.mark.slow
 def test_a_state_outside_its_categories_is_stored_as_it_is_and_refused_to_a_network(tmp_path):
     assert np.max(trial(tmp_path, *simulator("LoadedDie"), *TABLE).data.trajectory(0).states) == 7
     with pytest.raises(gr_runner.UserError, match="the observation 7 at step 5 of a training episode"):

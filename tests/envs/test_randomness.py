@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from support import plan, same_weights, train
-from trials import DQN, PPO, TABLE, simulator, trial
+from trials import DQN, PPO, TABLE, simulator, slow, trial
 
 from gr_runner.agents.training.training_env import TrainingEnv
 
@@ -16,7 +16,7 @@ def scramble():
     random.seed(), np.random.seed(), torch.seed()
 
 
-@pytest.mark.parametrize("name", ["GlobalDraws", "SamplesSpaces", "Reseeds"])
+@pytest.mark.parametrize("name", ["GlobalDraws", slow("SamplesSpaces"), "Reseeds"])
 def test_a_careless_environment_gives_the_same_weights_and_data(name, tmp_path):
     trials = []
     for root in ("one", "other", "other"):
@@ -27,6 +27,7 @@ def test_a_careless_environment_gives_the_same_weights_and_data(name, tmp_path):
     assert one.warnings == [] and one.metrics["rollout/distinct_episodes"] == 2
 
 
+@pytest.mark.slow
 def test_a_table_learns_the_same_from_the_same_seed(tmp_path):
     tables = []
     for root in ("one", "other"):
@@ -55,6 +56,7 @@ def test_training_goes_on_with_the_stream_of_an_environment_that_repeats(name):
         assert np.array_equal(ours.reset(seed=seed)[0], plain.reset(seed=seed)[0])
 
 
+@pytest.mark.slow
 def test_an_environment_that_seeds_the_global_generator_keeps_its_own_stream(tmp_path):
     starts = [episode.states[0, 0] for episode in trial(tmp_path, *simulator("SeedsGlobalsOnce"), *PPO).data]
     assert starts == pytest.approx(np.random.RandomState(42).random(2))

@@ -25,6 +25,7 @@ def test_highway_env_draws_under_the_dummy_video_driver(name, monkeypatch):
         assert len(np.unique(env.render().reshape(-1, 3), axis=0)) > 3
 
 
+@pytest.mark.slow
 def test_kitchens_nested_goal_is_one_hidden_entry_and_cannot_be_chosen(tmp_path):
     kitchen = [
         "env=gym",

@@ -6,16 +6,20 @@ from importlib import metadata
 
 import pytest
 from support import job_config, plan, refusal
-from trials import PPO, TABLE, advice, simulator, trial
+from trials import PPO, TABLE, advice, simulator, slow, trial
 
 from gr_runner.envs.domain import DEFAULT_STEP_LIMIT, build_domain, describe_domain
 
 IDLE = ["actor.name=idle", "actor._target_=plugins.Scripted", "actor.action=0", "rollout.episodes=1", "noise=none"]
 
 
-def test_an_environment_without_a_limit_ends_itself_or_is_cut_with_a_warning(tmp_path):
+def test_an_environment_without_a_limit_may_end_itself(tmp_path):
     ends = trial(tmp_path, *simulator("OwnLimit"), *PPO)
     assert (len(ends.data.trajectory(0)), ends.warnings) == (7, [])
+
+
+@pytest.mark.slow
+def test_an_environment_without_a_limit_is_cut_with_a_warning_only_if_it_never_ends(tmp_path):
     assert trial(tmp_path, "env=gym", "env.id=Blackjack-v1", *TABLE).warnings == []
     endless = trial(tmp_path, *simulator("Endless"), *IDLE, "env.success.min_return=-1e9")
     assert len(endless.data.trajectory(0)) == DEFAULT_STEP_LIMIT and endless.data.trajectory(0).success
@@ -24,6 +28,7 @@ def test_an_environment_without_a_limit_ends_itself_or_is_cut_with_a_warning(tmp
     assert (len(chosen.data.trajectory(0)), chosen.warnings) == (20, [])
 
 
+@pytest.mark.slow
 def test_max_episode_steps_is_the_limit(tmp_path):
     overrides = [*simulator("Drift", max_episode_steps=15), *IDLE]
     assert len(trial(tmp_path, *overrides).data.trajectory(0)) == 15
@@ -32,6 +37,7 @@ def test_max_episode_steps_is_the_limit(tmp_path):
     assert "whole number" in refusal(*simulator("Drift", max_episode_steps=0), *IDLE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("overrides", "words", "steps"),
     [
@@ -54,6 +60,7 @@ def test_reset_options_reach_the_simulator_and_the_cache_key(tmp_path):
     assert plain.actor_keys != [played.model.key] and not {"reset_options", "hidden"} & set(plain.domain.identity())
 
 
+@pytest.mark.slow
 def test_a_reset_without_options_runs_unless_it_is_given_some(tmp_path):
     assert len(trial(tmp_path, *simulator("NoOptions"), *PPO).data) == 2
     assert "takes no options" in refusal(*simulator("NoOptions"), *PPO, "env.reset_options.start=2.5")
@@ -68,6 +75,7 @@ def test_a_tuple_stays_one_through_a_record(typed, cell):
     assert domain.make().unwrapped.cell == stored.make().unwrapped.cell == cell
 
 
+@pytest.mark.slow
 def test_a_list_where_a_tuple_is_needed_gets_advice_for_both_places(tmp_path):
     message = refusal(*simulator("Shaped", cell="[3,4]"), *IDLE)
     assert "type it as (3,4), or write [_tuple_,3,4] in a YAML file" in message
@@ -76,6 +84,7 @@ def test_a_list_where_a_tuple_is_needed_gets_advice_for_both_places(tmp_path):
     assert plan(*simulator("Shaped"), *IDLE, "experiment=own", config_dir=tmp_path).domain.kwargs == {"cell": (3, 4)}
 
 
+@pytest.mark.slow
 def test_a_wrapper_takes_a_tuple():
     resize = "env.wrappers=[{_target_:gymnasium.wrappers.ResizeObservation,shape:%s}]"
     assert "type it as (8,6)" in refusal(*simulator("Arcade"), *IDLE, resize % "[8,6]")
@@ -84,7 +93,7 @@ def test_a_wrapper_takes_a_tuple():
 
 @pytest.mark.parametrize(
     ("env_id", "packages"),
-    [("PointMaze_UMaze", ["gymnasium-robotics", "mujoco"]), ("panda_gym:PandaReach-v3", ["panda-gym", "pybullet"])],
+    [("PointMaze_UMaze", ["gymnasium-robotics", "mujoco"]), slow("panda_gym:PandaReach-v3", ["panda-gym", "pybullet"])],
 )
 def test_the_versions_name_the_simulator(env_id, packages, run):
     result = run("env=gym", f"env.id={env_id}", *PPO, "env.max_steps=4")

@@ -10,7 +10,7 @@ import sb3_contrib
 import stable_baselines3 as sb3
 from simulators import ACTIONS, OBSERVATIONS, Spaces
 from support import plan, refusal
-from trials import DQN, PPO, SAC, TABLE, WALKER, advice, line, simulator, trial
+from trials import DQN, PPO, SAC, TABLE, WALKER, advice, line, simulator, slow, trial
 
 import gr_runner
 from gr_runner.dataset.export import export
@@ -25,7 +25,8 @@ LEARN += ["algorithm.params.n_steps=64", "algorithm.params.batch_size=64", "algo
 @pytest.mark.parametrize(
     ("action", "learner"),
     [
-        *((name, [*PPO, *LEARN]) for name in ("shifted", "several", "grid", "bits", "bit_grid", "matrix", "scalar")),
+        ("several", [*PPO, *LEARN]),
+        *(slow(name, [*PPO, *LEARN]) for name in ("shifted", "grid", "bits", "bit_grid", "matrix", "scalar")),
         ("shifted", [*TABLE, "train.timesteps=300"]),
     ],
 )
@@ -47,11 +48,13 @@ def test_an_agent_learns_the_best_action_in_the_environments_own_values(action, 
 @pytest.mark.parametrize(
     ("observation", "action", "learner"),
     [
-        ("scalar", "matrix", [*SAC, "train.normalize.observations=true"]),
+        slow("scalar", "matrix", [*SAC, "train.normalize.observations=true"]),
         ("die", "shifted", DQN),
-        ("board", "several", [*PPO, "curiosity=forward"]),
-        ("odd_keys", "grid", [*PPO, "algorithm=recurrent_ppo", "algorithm.params.policy_kwargs.lstm_hidden_size=4"]),
-        ("nested", "choice", PPO),
+        slow("board", "several", [*PPO, "curiosity=forward"]),
+        slow(
+            "odd_keys", "grid", [*PPO, "algorithm=recurrent_ppo", "algorithm.params.policy_kwargs.lstm_hidden_size=4"]
+        ),
+        slow("nested", "choice", PPO),
     ],
 )
 def test_every_observation_space_is_stored_in_its_own_values(observation, action, learner, tmp_path):
@@ -74,6 +77,7 @@ def test_whole_numbered_actions_are_executed_as_they_are_stored(tmp_path):
     assert episode.rewards.tolist() == (-np.abs(episode.actions - [2, -2]).sum(axis=1)).tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("action", ["several", "bits", "matrix"])
 def test_a_stock_sb3_model_acts_as_it_does_there(action, tmp_path):
     model = sb3.PPO("MlpPolicy", Spaces(action=action), seed=0)
@@ -92,6 +96,7 @@ def test_a_stock_model_that_ignored_the_start_of_its_actions_is_refused(tmp_path
         gr_runner.load_agent(tmp_path / "stock.zip")
 
 
+@pytest.mark.slow
 def test_a_model_for_other_choices_is_refused(tmp_path):
     other = Spaces()
     other.action_space = gym.spaces.MultiDiscrete([2, 3])
@@ -100,6 +105,7 @@ def test_a_model_for_other_choices_is_refused(tmp_path):
         trial(tmp_path, *simulator("Spaces", action="several"), f"model.path={tmp_path / 'stock.zip'}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("action", ["shifted", "several", "matrix"])
 def test_an_actor_of_ones_own_acts_under_noise(action, tmp_path):
     played = trial(tmp_path, *line(action=action), *WALKER, "noise.warmup_steps=1", "noise.jitter=0.3")
@@ -113,18 +119,18 @@ def _agents(algorithm, timesteps):
     return [f"recognizer.agent.{key}" for key in keys]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("action", "recognizer"),
     [
         ("shifted", ["recognizer=graql", *_agents("q_learning", 1500)]),
         ("shifted", ["recognizer=bayes", *_agents("q_learning", 1500)]),
-        pytest.param("several", ["recognizer=bayes", *_agents("ppo", 1000)], marks=pytest.mark.slow),
-        pytest.param("matrix", ["recognizer=bayes", *_agents("ppo", 1000)], marks=pytest.mark.slow),
-        pytest.param("matrix", ["recognizer=draco", *_agents("ppo", 1000)], marks=pytest.mark.slow),
-        pytest.param(
+        ("several", ["recognizer=bayes", *_agents("ppo", 1000)]),
+        ("matrix", ["recognizer=bayes", *_agents("ppo", 1000)]),
+        ("matrix", ["recognizer=draco", *_agents("ppo", 1000)]),
+        (
             "several",
             ["recognizer=graml", "recognizer.pairs=4000", "recognizer.base_goals=4", *_agents("ppo", 1000)],
-            marks=pytest.mark.slow,
         ),
     ],
 )
@@ -140,9 +146,9 @@ def test_recognizers_read_such_actions(action, recognizer, run):
     ("overrides", "words"),
     [
         (simulator("Spaces", action="unbounded"), "Add"),
-        ([*simulator("Drift", continuous=True), "env.wrappers=[gymnasium.wrappers.ClipAction]"], "Add"),
-        (simulator("Spaces", observation="caption"), "add"),
-        (simulator("Spaces", observation="icon"), "add"),
+        slow([*simulator("Drift", continuous=True), "env.wrappers=[gymnasium.wrappers.ClipAction]"], "Add"),
+        slow(simulator("Spaces", observation="caption"), "add"),
+        slow(simulator("Spaces", observation="icon"), "add"),
         (EMPTY_GRID, "Add"),
         (
             [*EMPTY_GRID, "env.wrappers=[minigrid.wrappers.ImgObsWrapper]"],
@@ -154,6 +160,7 @@ def test_the_wrapper_that_a_refusal_names_works(overrides, words, tmp_path):
     assert len(trial(tmp_path, *overrides, *PPO, *advice(refusal(*overrides, *PPO), words)).data) == 2
 
 
+@pytest.mark.slow
 def test_bounds_that_cannot_be_set_are_refused():
     bounded = "env.wrappers=[{_target_:gr_runner.envs.wrappers.BoundedActions,limit:%s}]"
     assert "needs a Box of actions, not Discrete(3). Leave it out" in refusal(*simulator("Spaces"), *PPO, bounded % 1)
@@ -163,6 +170,7 @@ def test_bounds_that_cannot_be_set_are_refused():
     assert (space.low.tolist(), space.high.tolist()) == ([-5, 3], [5, 5])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kwargs", "kind", "wrapper"),
     [
@@ -175,6 +183,7 @@ def test_a_wrapper_of_ones_own_serves_where_no_other_can(kwargs, kind, wrapper, 
     assert len(trial(tmp_path, *simulator("Spaces", **kwargs), *PPO, f"env.wrappers=[simulators.{wrapper}]").data) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("action", "refused", "advised"),
     [
@@ -193,13 +202,15 @@ def test_several_choices_run_with_each_algorithm_that_a_refusal_names(action, re
         assert actions.shape == (4, *ACTIONS[action][0].shape)
 
 
+@pytest.mark.slow
 def test_stock_recurrent_ppo_takes_no_bits_either():
     with pytest.raises(RuntimeError, match="can't be cast"):
         sb3_contrib.RecurrentPPO("MlpLstmPolicy", Spaces(action="bits"), n_steps=8, batch_size=8).learn(8)
 
 
 @pytest.mark.parametrize(
-    ("observation", "action"), [("paths", "grid"), ("odd_keys", "matrix"), ("die", "shifted"), ("board", "bit_grid")]
+    ("observation", "action"),
+    [("paths", "grid"), slow("odd_keys", "matrix"), slow("die", "shifted"), slow("board", "bit_grid")],
 )
 def test_a_minari_export_loads(observation, action, tmp_path, monkeypatch):
     minari = pytest.importorskip("minari")

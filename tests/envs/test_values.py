@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from support import refusal, train
-from trials import DQN, PPO, SAC, advice, simulator, trial
+from trials import DQN, PPO, SAC, advice, simulator, slow, trial
 
 import gr_runner
 
@@ -21,7 +21,7 @@ def files_in(root):
 @pytest.mark.parametrize(
     ("fault", "value"), [("nan_reward", "the reward nan"), ("nan_state", r"the observation \[nan, 28.\]")]
 )
-@pytest.mark.parametrize(("learner", "continuous"), [(DQN, False), (PPO, True), (SAC, True), (IDLE, False)])
+@pytest.mark.parametrize(("learner", "continuous"), [(DQN, False), slow(PPO, True), slow(SAC, True), (IDLE, False)])
 def test_the_error_names_the_step_and_the_value_and_nothing_is_cached(fault, value, learner, continuous, tmp_path):
     with pytest.raises(gr_runner.UserError, match=f"gave {value} at step 28"):
         trial(tmp_path, *late(fault, continuous=continuous), *learner)
@@ -35,6 +35,7 @@ def test_the_error_comes_back_from_a_worker_process(tmp_path):
     assert files_in(tmp_path) == []
 
 
+@pytest.mark.slow
 def test_a_corrected_environment_trains_from_the_start(tmp_path, monkeypatch):
     short = ["train.eval.every=16", "train.eval.max_steps=2", "train.checkpoint_seconds=0", "train.timesteps=64"]
     overrides = [*simulator("Drift"), *DQN, *short]
@@ -47,7 +48,7 @@ def test_a_corrected_environment_trains_from_the_start(tmp_path, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("learner", [PPO, SAC])
+@pytest.mark.parametrize("learner", [PPO, slow(SAC)])
 def test_weights_that_diverge_are_an_error_and_a_lower_rate_helps(learner, tmp_path):
     overrides = [*simulator("Drift", continuous=True), *learner, "train.timesteps=96"]
     with pytest.raises(gr_runner.UserError, match=r"diverged: by step \d+, .*Lower algorithm"):
@@ -56,6 +57,7 @@ def test_weights_that_diverge_are_an_error_and_a_lower_rate_helps(learner, tmp_p
     assert train(tmp_path, *overrides, "algorithm.params.learning_rate=1e-3").timesteps == 96
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_normalising_helps_against_huge_rewards(tmp_path):
     overrides = [*simulator("Drift", fault="huge_reward", continuous=True), *PPO]
@@ -64,6 +66,7 @@ def test_normalising_helps_against_huge_rewards(tmp_path):
     assert train(tmp_path, *overrides, *advice(str(caught.value), "are huge, set")).timesteps == 32
 
 
+@pytest.mark.slow
 def test_an_action_that_is_no_number_is_named_with_its_step(tmp_path):
     overrides = [*simulator("Drift", continuous=True), *PPO]
     with pytest.raises(gr_runner.UserError, match=r"The action at step 3 toward free is \[nan\]") as caught:
@@ -76,6 +79,7 @@ def test_a_reward_may_be_an_array_of_one_number(tmp_path):
     assert episode.rewards == pytest.approx(-np.abs(episode.states[1:, 0]))
 
 
+@pytest.mark.slow
 def test_her_needs_a_reward_for_each_row(tmp_path):
     overrides = [*simulator("Line", quirk="one_reward", action="choice"), *DQN, "train.her.strategy=future"]
     message = refusal(*overrides)
