@@ -72,10 +72,11 @@ class AgentPlan:
         own_goals = settings.train.goals and tuple(domain.check_goals(settings.train.goals, "train.goals"))
         compute = (_device(settings.device), settings.threads, distributed.process_count())
         spec = ModelSpec(domain, learning, own_goals or None, parent, inverse_model, *compute)
+        cache = ModelCache(settings.output_root)
         if not settings.rollout.per_goal or self._goals == [None]:
-            return dict.fromkeys(self._goals, spec)
+            return dict.fromkeys(self._goals, cache.settled(spec))
         domain.check_goals(self._goals, "env.goals")
-        return {goal: dataclasses.replace(spec, goals=(goal,)) for goal in self._goals}
+        return {goal: cache.settled(dataclasses.replace(spec, goals=(goal,))) for goal in self._goals}
 
     def _inverse_model(self) -> StoredModel | None:
         if self._settings.guidance.inverse_model is None:

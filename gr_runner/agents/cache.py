@@ -1,6 +1,7 @@
 """The model cache: the stored model of a spec, trained first if it is missing."""
 
 import contextlib
+import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
@@ -8,6 +9,7 @@ from typing import Protocol
 from filelock import Timeout
 
 from gr_runner.agents.spec import ModelSpec
+from gr_runner.agents.store.claims import claim, may_adopt
 from gr_runner.agents.store.shelf import Curve, ModelRecord, Shelf
 from gr_runner.tools import console
 from gr_runner.types import Json
@@ -19,6 +21,12 @@ class CurveListener(Protocol):
 
 
 class ModelCache(Shelf):
+    def settled(self, spec: ModelSpec) -> ModelSpec:
+        """The spec, under the key of the first release if an entry there may serve the user's code as it is now."""
+        if spec.own_sources and not self.has(spec.key):
+            return dataclasses.replace(spec, adopts=may_adopt(self.folder / spec.key_without_code, spec.own_sources))
+        return spec
+
     def obtain(self, specs: Sequence[ModelSpec], listener: CurveListener | None = None) -> list[ModelRecord]:
         """Train what is missing. Models that another process is training are waited for last."""
         records: dict[str, ModelRecord] = {}
@@ -41,4 +49,7 @@ class ModelCache(Shelf):
 
             return train(spec, folder, checkpoint, on_curve)
 
-        return self.obtain_entry(spec.key, build, wait)
+        record = self.obtain_entry(spec.key, build, wait)
+        if spec.adopts:
+            claim(record, spec.own_sources)
+        return record

@@ -11,6 +11,7 @@ from gr_runner.agents.checks import combinations
 from gr_runner.agents.checks.network import check_network
 from gr_runner.agents.checks.sizes import check_model_size
 from gr_runner.config.constructors import SB3_PACKAGES, algorithm_constructor
+from gr_runner.config.own_sources import Source, digest_of, own_sources
 from gr_runner.config.params import is_episodic
 from gr_runner.config.schema import LearningSettings
 from gr_runner.envs.domain import Domain
@@ -61,6 +62,14 @@ class ModelSpec:
     processes: int = 1
     versions: dict[str, str] | None = None
     """Of the libraries, if not the installed ones: a saved recognizer keeps its models through an upgrade."""
+    adopts: bool = False
+    """Whether its key leaves out the user's code, as the first release's did. `ModelCache.settled` decides."""
+
+    @functools.cached_property
+    def own_sources(self) -> list[Source]:
+        """The user's code that the training runs: environment, wrappers, algorithm, network parts and callbacks."""
+        algorithm = self.learning.algorithm
+        return own_sources([self.domain.identity(), algorithm.target, algorithm.params, self.learning.train.callbacks])
 
     @property
     def uses_dynamics(self) -> bool:
@@ -90,6 +99,8 @@ class ModelSpec:
             "compute": {"device": self.device, "threads": self.threads, "processes": self.processes},
             "versions": self.versions or versions_of((*LEARNING_PACKAGES, *self.domain.packages)),
         }
+        if self.own_sources and not self.adopts:
+            identity["own_code"] = digest_of(self.own_sources)
         if self.parent and self.parent.corrections:
             identity["inherited"] = self.parent.corrections
         if self.uses_dynamics:
@@ -104,6 +115,10 @@ class ModelSpec:
     @functools.cached_property
     def key(self) -> str:
         return json_digest(self.identity())
+
+    @property
+    def key_without_code(self) -> str:
+        return json_digest({name: part for name, part in self.identity().items() if name != "own_code"})
 
     def episode_steps(self, env: gym.Env) -> int:
         """The longest training episode, in the agent's decisions."""

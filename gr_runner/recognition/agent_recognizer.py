@@ -51,11 +51,11 @@ class AgentRecognizer(Settings):
         seed = seeding.derive(self.seed, "recognizer agent", member)
         learning = self.agent.model_copy(update={"train": self.agent.train.model_copy(update={"seed": seed})})
         spec = ModelSpec(context.domain, learning, None if goals is None else tuple(goals), versions=context.versions)
-        if spec.key in context.actor_keys:
+        if {spec.key, spec.key_without_code} & context.actor_keys:
             raise ConfigError(f"recognizer={self.name} would use the actor's own model. Change recognizer.seed.")
         if learning.train.time_feature or learning.train.frame_stack > 1 or learning.algorithm.name == "recurrent_ppo":
             raise ConfigError(f"recognizer={self.name} sees steps out of context, so its agents cannot have a memory.")
-        return spec
+        return context.cache.settled(spec)
 
     def specs(self, context: Context, goals: Sequence[Goal], member: int = 0) -> list[ModelSpec]:
         """One for each goal; the same one throughout if the agent is goal-conditioned."""

@@ -9,8 +9,10 @@ from pydantic import Field
 
 from gr_runner import seeding
 from gr_runner.agents.spec import ModelSpec
+from gr_runner.agents.store.claims import claim, may_adopt
 from gr_runner.config.added_keys import without_added_defaults
 from gr_runner.config.base import Count
+from gr_runner.config.own_sources import Source, digest_of, own_sources
 from gr_runner.envs.spaces import Categorical, Choices
 from gr_runner.errors import ConfigError
 from gr_runner.recognition.base import AgentRecognizer, Context, require_episodes
@@ -78,6 +80,10 @@ class Graml(AgentRecognizer):
         observer = without_added_defaults({"observe": context.observe.model_dump(exclude={"fractions"})})["observe"]
         noise = [type(context.noise).__qualname__, repr(vars(context.noise))]
         key = json_digest([METRIC_VERSION, settings, observer, noise, base_goals, [spec.key for spec in specs]])
+        sources = self._own_sources(context)
+        adopts = may_adopt(context.cache.folder / key, sources)
+        if sources and not adopts:
+            key = json_digest([key, digest_of(sources)])
 
         def build(folder: Path, checkpoint: Path) -> Json:
             seed = seeding.derive(self.seed, "base episodes")
@@ -97,7 +103,14 @@ class Graml(AgentRecognizer):
             return {"label": f"graml metric on {context.domain.name}", "timesteps": self.pairs}
 
         record = context.used_models.setdefault(key, context.cache.obtain_entry(key, build))
+        if adopts:
+            claim(record, sources)
         self._metric = Siamese.load(record.path / _METRIC_FILE)
+
+    def _own_sources(self, context: Context) -> list[Source]:
+        """The user's code that shapes the metric, other than through its agents: a subclass, a noise, or modes."""
+        classes = [f"{kind.__module__}.{kind.__qualname__}" for kind in (type(self), type(context.noise))]
+        return own_sources([classes, context.observe.model_dump(include={"own_modes"})])
 
     def _pair(self, traces: list[list[_Trace]], rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, bool]:
         """A view of one trace, another trace at the step numbers of that view, and whether they share a goal."""
