@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import copy
 import pickle
 import random
 import time
@@ -12,14 +13,16 @@ import pytest
 import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from support import plan
+from support import job_config
 
 from gr_runner import UserError
 from gr_runner.agents.importing import inert_pickle
+from gr_runner.config import zoo_recipe
 from gr_runner.config.params import parse_literal
+from gr_runner.config.resolving import JobConfig
+from gr_runner.runner.plan import Plan
 
-MANY = settings(max_examples=1500, deadline=5000, suppress_health_check=list(HealthCheck))
-SOME = settings(MANY, max_examples=400, deadline=20_000)
+MANY = settings(max_examples=1500, deadline=20_000, suppress_health_check=list(HealthCheck))
 LONGEST_READ = 2  # Seconds.
 
 NAMES = st.from_regex(r"[a-z]{1,5}_[a-z]{1,3}", fullmatch=True)
@@ -87,14 +90,23 @@ ODD_VALUES = st.recursive(
 )
 
 
+@pytest.fixture(scope="module")
+def pendulum():
+    """Composed once, since Hydra takes far longer than what is tested."""
+    return job_config("env=gym", "env.id=Pendulum-v1", "algorithm=sac").values
+
+
 @pytest.mark.slow
-@SOME
+@MANY
 @given(st.dictionaries(st.sampled_from(ENTRY_KEYS), ODD_VALUES, min_size=1, max_size=2))
-def test_any_entry_gives_a_plan_or_is_refused(tmp_path_factory, entry):
+def test_any_entry_gives_a_plan_or_is_refused(pendulum, tmp_path_factory, entry):
     path = tmp_path_factory.getbasetemp() / "sac.yml"
     path.write_text(yaml.safe_dump({"default": entry}, sort_keys=False))
+    values = copy.deepcopy(pendulum)
+    values["train"]["zoo_recipe"] = str(path)
     try:
-        checked = plan("env=gym", "env.id=Pendulum-v1", "algorithm=sac", f"train.zoo_recipe={path}")
+        zoo_recipe.apply(values, [], set())
+        checked = Plan(JobConfig(values))
     except UserError as error:
         assert 0 < len(str(error)) < 1500
     else:
