@@ -80,6 +80,7 @@ class Graml(AgentRecognizer):
         observer = without_added_defaults({"observe": context.observe.model_dump(exclude={"fractions"})})["observe"]
         noise = [type(context.noise).__qualname__, repr(vars(context.noise))]
         key = json_digest([METRIC_VERSION, settings, observer, noise, base_goals, [spec.key for spec in specs]])
+        context.cache.obtain([spec for spec in specs if spec.adopts])  # Claimed now: a cached metric never asks.
         sources = self._own_sources(context)
         adopts = may_adopt(context.cache.folder / key, sources)
         if sources and not adopts:
