@@ -21,6 +21,7 @@ from scipy.special import expit, log_softmax, logsumexp, softmax
 from gr_runner import seeding
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.config.base import Count, Number, Positive
+from gr_runner.envs.no_simulator import NoSimulator
 from gr_runner.envs.spaces import Choices, parts_of
 from gr_runner.errors import ConfigError
 from gr_runner.recognition.base import (
@@ -107,7 +108,8 @@ class Bayes(AgentRecognizer):
 
     def models(self, context: Context, goals: Sequence[Goal]) -> list[ModelSpec]:
         context.require(self.name, "states")
-        if context.state_space is not None and "achieved_goal" not in parts_of(context.state_space):
+        lacks_position = context.state_space is not None and "achieved_goal" not in parts_of(context.state_space)
+        if lacks_position and not isinstance(context.domain, NoSimulator):  # That has a refusal of its own.
             raise ConfigError(
                 f"recognizer={self.name} follows the entry achieved_goal, and observers see none here. "
                 "Leave out the entry of env.hidden, or of env.wrappers, that takes it away."
