@@ -115,7 +115,8 @@ def test_an_actor_of_ones_own_acts_under_noise(action, tmp_path):
 
 def _agents(algorithm, timesteps):
     keys = [f"algorithm={algorithm}", "rollout=per_goal", f"train.timesteps={timesteps}", "train.eval.episodes=1"]
-    keys += ["params.n_steps=64", "params.learning_rate=0.01"] * (algorithm == "ppo")
+    if algorithm == "ppo":  # Under some seeds it never comes upon a sparse reward.
+        keys += ["params.n_steps=64", "params.learning_rate=0.01", "train.reward=progress"]
     return [f"recognizer.agent.{key}" for key in keys]
 
 
