@@ -1,8 +1,10 @@
 import os
 import subprocess
 import sys
+import tomllib
 
 import pytest
+from packaging.requirements import Requirement
 from support import REPOSITORY, SMOKE, cli
 
 pytestmark = pytest.mark.slow
@@ -31,3 +33,39 @@ def test_an_installed_copy_runs_from_any_folder(source, tmp_path):
     assert f"{tmp_path}/site/gr_runner/conf" in cli("--info", "searchpath", **options)[1]
     code, output = cli("-m", SMOKE, "seed=0", **options)
     assert code == 0 and list(elsewhere.glob("outputs/sweeps/*/report/report.html")), output
+
+
+def lowest_versions():
+    project = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]
+    extras = [
+        names for extra, names in project["optional-dependencies"].items() if extra not in ("all", "dev", "bench")
+    ]
+    for text in [*project["dependencies"], *(text for names in extras for text in names)]:
+        requirement = Requirement(text)
+        (lowest,) = [bound.version for bound in requirement.specifier if bound.operator == ">="]
+        if requirement.marker is None or requirement.marker.evaluate():
+            yield f"{requirement.name}=={lowest}"
+
+
+USES_EVERY_LIBRARY = [
+    "tests/agents/training/test_fast_path.py",
+    "tests/dataset",
+    "tests/envs/test_domains.py",
+    "tests/media",
+    "tests/report",
+    "tests/runner/test_run.py",
+    "tests/tools",
+    "tests/tracking/test_mirrors.py",
+    "tests/tracking/test_tracker.py",
+]
+
+
+def test_the_lowest_declared_versions_work(tmp_path):
+    """It downloads several GB. The project is installed too, so pip refuses bounds that contradict each other."""
+    subprocess.run([sys.executable, "-m", "venv", tmp_path / "lowest"], check=True)
+    python = tmp_path / "lowest/bin/python"
+    tools = ["pytest", "hypothesis", "gr-envs==1.0"]
+    subprocess.run(
+        [python, "-m", "pip", "install", "-q", "-e", f"{REPOSITORY}[all]", *lowest_versions(), *tools], check=True
+    )
+    subprocess.run([python, "-m", "pytest", "-q", *USES_EVERY_LIBRARY], cwd=REPOSITORY, check=True)
