@@ -1,6 +1,7 @@
 """WebM video of a recorded episode. VP8 is the codec that both OpenCV's wheels and browsers have."""
 
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -16,6 +17,7 @@ from gr_runner.media.style import colour
 from gr_runner.media.top_down import top_down_frames
 from gr_runner.tools import console
 from gr_runner.tools.files import replacing
+from gr_runner.tools.processes import end_with
 from gr_runner.types import Trajectory
 
 _PANEL_WIDTH = 220
@@ -58,20 +60,26 @@ def _apart(work: Callable[[], None]) -> str | None:
 
     if sys.platform != "linux":
         return attempt()
-    reading, writing = os.pipe()
+    parent, (reading, writing) = os.getpid(), os.pipe()
     with warnings.catch_warnings(action="ignore"):
         child = os.fork()
     if child == 0:
         status = 1
         try:
+            end_with(parent)
             os.write(writing, (attempt() or "").encode()[:2000])
             status = 0
         finally:
             os._exit(status)
     os.close(writing)
-    with os.fdopen(reading, "rb") as pipe:
-        message = pipe.read().decode(errors="replace")
-    crashed = os.waitpid(child, 0)[1] != 0
+    try:
+        with os.fdopen(reading, "rb") as pipe:
+            message = pipe.read().decode(errors="replace")
+    except BaseException:
+        os.kill(child, signal.SIGKILL)
+        raise
+    finally:
+        crashed = os.waitpid(child, 0)[1] != 0
     return (
         "the renderer crashed. MuJoCo without a display needs MUJOCO_GL=egl or osmesa" if crashed else message or None
     )

@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import ctypes
 import functools
 import os
 import signal
@@ -14,6 +15,7 @@ import psutil
 _MARK_VARIABLE = "GR_RUNNER_STARTED_BY"
 _CLOCK_SLACK = 5  # Seconds by which two readings of one process's start may differ.
 _GRACE_SECONDS = 2
+_PR_SET_PDEATHSIG = 1
 
 
 def process_identity() -> str:
@@ -31,6 +33,13 @@ def is_dead(identity: str) -> bool:
         return process.status() == psutil.STATUS_ZOMBIE or abs(process.create_time() - float(started)) > _CLOCK_SLACK
     except psutil.NoSuchProcess:
         return True
+
+
+def end_with(parent: int) -> None:
+    """In a forked child on Linux: has the kernel kill it when its parent ends."""
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != parent:  # It has ended already.
+        os._exit(1)
 
 
 @functools.cache

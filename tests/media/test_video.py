@@ -1,7 +1,11 @@
+import signal
+import sys
+
 import cv2
 import numpy as np
+import psutil
 import pytest
-from support import SMOKE, episodes, plan, summary
+from support import SMOKE, episodes, plan, started, summary, wait_for
 from trials import simulator, trial
 
 import gr_runner
@@ -47,3 +51,19 @@ def test_blank_frames_are_no_video(tmp_path):
 
 def test_an_environment_that_draws_from_the_global_generators_replays(tmp_path):
     assert _film(tmp_path, "GlobalDraws") is None
+
+
+HANGS_IN_A_VIDEO = """
+import os, time
+from gr_runner.media import video
+video._apart(lambda: (open("child", "w").write(f"{os.getpid()} "), time.sleep(100)))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there is video made in a child")
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_the_encoder_ends_with_its_run(number, tmp_path):
+    with started("-c", HANGS_IN_A_VIDEO, command=[sys.executable], cwd=tmp_path) as process:
+        child = psutil.Process(int(wait_for(lambda: "".join(path.read_text() for path in tmp_path.glob("child")))))
+        process.send_signal(number)
+        wait_for(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE, seconds=20)
