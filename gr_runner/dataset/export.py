@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import tempfile
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -48,13 +49,24 @@ def write_preview(dataset_folder: Path, rows: int = 200) -> None:
 
 
 def export(dataset: Dataset, kind: str, out: Path) -> str:
-    """Returns a line that says what was written."""
-    return {"csv": _csv, "npz": _npz, "minari": _minari}[kind](dataset, out)
-
-
-def _claim(out: Path, *names: str) -> None:
+    """Returns a line that says what was written. Nothing appears in `out` until all of it is whole."""
+    writer, names = {
+        "csv": (_csv, ["episodes.csv", "steps.csv", "observations.csv", tables.MANIFEST_FILE]),
+        "npz": (_npz, ["dataset.npz", tables.MANIFEST_FILE]),
+        "minari": (_minari, [_minari_id(dataset)]),
+    }[kind]
     if taken := [name for name in names if (out / name).exists()]:
         raise UserError(f"{out / taken[0]} exists already. Choose another --out, or remove it.")
+    out.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".exporting.", dir=out) as scratch:
+        writer(dataset, Path(scratch))
+        for file in [path.relative_to(scratch) for path in Path(scratch).rglob("*") if path.is_file()]:
+            (out / file).parent.mkdir(parents=True, exist_ok=True)
+            if not (out / file).exists():  # Minari's note on its namespace may be there from another export.
+                Path(scratch, file).rename(out / file)
+    if kind == "minari":
+        return f"Wrote the episodes. With MINARI_DATASETS_PATH={out.resolve()}, call minari.load_dataset({names[0]!r})."
+    return f"Wrote {', '.join(names[:-1])} and {names[-1]} to {out}."
 
 
 def _step_columns(dataset: Dataset, episode: int) -> tables.Columns:
@@ -74,8 +86,7 @@ def _write_manifest(dataset: Dataset, out: Path) -> None:
     write_json(out / tables.MANIFEST_FILE, {**dataset.manifest, "observe": dataset.observer.settings.model_dump()})
 
 
-def _csv(dataset: Dataset, out: Path) -> str:
-    _claim(out, "episodes.csv", "steps.csv", "observations.csv", tables.MANIFEST_FILE)
+def _csv(dataset: Dataset, out: Path) -> None:
     tables.write_csv(dataset.table("episodes"), out / "episodes.csv")
     with (out / "steps.csv").open("wb") as steps_file, (out / "observations.csv").open("wb") as views_file:
         for episode in range(len(dataset)):
@@ -85,11 +96,9 @@ def _csv(dataset: Dataset, out: Path) -> str:
             kept = pc.binary_join(pc.cast(views["steps"], pa.list_(pa.string())), " ")
             pa_csv.write_csv(views.drop_columns("steps").append_column("steps", kept), views_file, options)
     _write_manifest(dataset, out)
-    return f"Wrote episodes.csv, steps.csv, observations.csv and manifest.json to {out}."
 
 
-def _npz(dataset: Dataset, out: Path) -> str:
-    _claim(out, "dataset.npz", tables.MANIFEST_FILE)
+def _npz(dataset: Dataset, out: Path) -> None:
     arrays: dict[str, Any] = {}
     for name in dataset.episodes[0]:
         values = [episode[name] for episode in dataset.episodes]
@@ -104,18 +113,22 @@ def _npz(dataset: Dataset, out: Path) -> str:
         arrays |= {f"{episode}/view/{view.mode}/{view.fraction}": view.steps for view in dataset.selections(episode)}
     np.savez_compressed(out / "dataset.npz", **arrays)
     _write_manifest(dataset, out)
-    return f"Wrote dataset.npz and manifest.json to {out}."
 
 
-def _minari(dataset: Dataset, out: Path) -> str:
+def _place(dataset: Dataset) -> str:
+    return str((dataset.manifest["environment"] or {"name": "none"})["name"])
+
+
+def _minari_id(dataset: Dataset) -> str:
+    return f"gr-runner/{slug(_place(dataset)).replace('.', '_')}-v0"
+
+
+def _minari(dataset: Dataset, out: Path) -> None:
     try:
         import minari
         from minari.data_collector import EpisodeBuffer
     except ImportError:
         raise missing_extra("--format minari", "minari") from None
-    place = (dataset.manifest["environment"] or {"name": "none"})["name"]
-    dataset_id = f"gr-runner/{slug(place).replace('.', '_')}-v0"
-    _claim(out, dataset_id)
     episodes, space = [], dataset.observation_space
     if isinstance(space, spaces.Dict):
         space = spaces.Dict([(_hdf5_name(key), part) for key, part in space.spaces.items()])
@@ -137,14 +150,13 @@ def _minari(dataset: Dataset, out: Path) -> str:
         )
     with _minari_folder(out), warnings.catch_warnings(action="ignore"):
         minari.create_dataset_from_buffers(
-            dataset_id,
+            _minari_id(dataset),
             episodes,
             observation_space=space,
             action_space=dataset.action_space,
-            description=f"gr_runner episodes on {place}",
+            description=f"gr_runner episodes on {_place(dataset)}",
             jpeg_encoding=False,
         )
-    return f"Wrote the episodes. With MINARI_DATASETS_PATH={out.resolve()}, call minari.load_dataset({dataset_id!r})."
 
 
 def _for_hdf5(states: States) -> States:

@@ -7,6 +7,7 @@ from support import SMOKE
 
 import gr_runner
 from gr_runner.cli import main
+from gr_runner.dataset import export as formats
 
 
 def test_csv_and_npz_exports_hold_the_same_numbers(smoke, tmp_path, capsys):
@@ -34,3 +35,12 @@ def test_minaris_own_loader_reads_the_export_back_equal(overrides, run, tmp_path
         assert all(np.array_equal(mine.states[key], other.observations[key]) for key in mine.states)
         assert np.array_equal(mine.actions, other.actions) and np.array_equal(mine.rewards, other.rewards)
         assert (mine.terminated, mine.truncated) == (other.terminations[-1], other.truncations[-1])
+
+
+@pytest.mark.parametrize("kind", ["csv", "npz"])
+def test_an_export_that_fails_leaves_nothing_in_the_way(kind, lava, tmp_path, monkeypatch):
+    data = gr_runner.load_dataset(lava.directory)
+    with monkeypatch.context() as patch, pytest.raises(TypeError):
+        patch.setattr(formats, "_write_manifest", None)  # The last thing that is written.
+        formats.export(data, kind, tmp_path)
+    assert not list(tmp_path.iterdir()) and "Wrote" in formats.export(data, kind, tmp_path)
