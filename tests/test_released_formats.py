@@ -104,3 +104,15 @@ def test_a_recognizer_and_a_noise_written_against_version_1_run_unchanged(run):
     recognizer = ["recognizer=draco", "recognizer._target_=released_plugins.MeanEnd", "~recognizer.measure"]
     noise = ["noise=none", "noise._target_=released_plugins.Sticky"]
     assert run("env=minigrid_lava", *recognizer, *noise).metrics["recognition/accuracy/prefix/100"] > 0.9
+
+
+def test_a_dataset_of_version_2_its_link_and_a_saved_recognizer_open_whole(root, tmp_path):
+    folder = shutil.copytree(TESTS / "fixtures/v2", tmp_path / "v2")
+    data = gr_runner.load_dataset(folder / "linked")
+    walk = data.trajectory(1)
+    assert data.goal_names == {(8, 1): "door", (2, 7): "desk", (9, 9): "lift"} and walk.actions is None
+    assert (walk.name, walk.subject, walk.times.tolist()) == ("b", "p2", [0, 0.5, 1, 1.5])
+    assert set(walk.candidates) == {(8, 1), (2, 7)} and list(walk.step_goals) == [(8, 1), (8, 1), (2, 7), (2, 7)]
+    assert main(["reproduce", str(folder / "linked"), f"output_root={root}"]) == 0
+    recognizer = gr_runner.load_recognizer(folder / "recognizer")
+    assert recognizer.goals[recognizer.update([3.0, 6.0]).argmax()] == (2, 7)
