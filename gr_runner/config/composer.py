@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import cast
 
 from hydra import version as hydra_version
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
@@ -50,6 +51,11 @@ def explained() -> Iterator[None]:
             raise cause from None
         lines = [*str(error).strip().splitlines()[:3], *str(cause or "").splitlines()[:1]]
         raise ConfigError("\n".join(line for line in lines if "_type=" not in line)) from None
+
+
+def overrides_of(config: DictConfig) -> list[str]:
+    """As they were given. Reading the list itself would resolve each `${...}` in them."""
+    return [str(override) for override in cast(list[object], OmegaConf.to_container(config.hydra.overrides.task))]
 
 
 @dataclass(frozen=True)
@@ -120,7 +126,7 @@ class Composer:
         listed = pairs[found[0]]
         if not isinstance(listed, list) or not all(isinstance(override, str) for override in listed):
             raise ConfigError(f"pairs.{name} should be a list of overrides, such as [env=parking, algorithm=td3].")
-        return self.compose([*self.rewrite(listed), *config.hydra.overrides.task])
+        return self.compose([*self.rewrite(listed), *overrides_of(config)])
 
     def file(self, name: str) -> Json:
         """One file's own content, such as that of `mode/suffix`."""
@@ -131,7 +137,7 @@ class Composer:
 
     def stated_keys(self, config: DictConfig) -> set[str]:
         """The keys and groups that the user set, by typing them or in an experiment file."""
-        overrides, loader = list(config.hydra.overrides.task), self.loader()
+        overrides, loader = overrides_of(config), self.loader()
         stated = {key_of(override) for override in overrides}
         if config.hydra.runtime.choices.get("experiment") is None and self.config_name == "config":
             return stated
@@ -149,7 +155,7 @@ class Composer:
         folders += [] if self.config_path == str(BUILT_IN) else [Path(self.config_path)]
         if not folders:
             return {}
-        overrides = list(config.hydra.overrides.task)
+        overrides = overrides_of(config)
         defaults = self.loader().compute_defaults_list(self.config_name, overrides, RunMode.RUN).defaults
         files = {}
         for name in dict.fromkeys([*(str(default.config_path) for default in defaults), *further]):

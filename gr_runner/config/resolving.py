@@ -12,7 +12,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from gr_runner.config import zoo_recipe
 from gr_runner.config.added_keys import with_added_keys
-from gr_runner.config.composer import Composer, explained
+from gr_runner.config.composer import Composer, explained, overrides_of
 from gr_runner.config.inheriting import Origin, inherit
 from gr_runner.config.overrides import PATH_KEYS, key_of, option_named
 from gr_runner.config.schema import LearningSettings
@@ -43,7 +43,7 @@ class JobConfig:
 def resolve(composer: Composer, config: DictConfig, origin_of: Callable[[Json], Origin]) -> JobConfig:
     """`config` still has its `hydra` node. `origin_of` is asked about `data.path`, if that is set."""
     config = composer.with_pair(config)
-    overrides = list(config.hydra.overrides.task)
+    overrides = overrides_of(config)
     typed = {key_of(override) for override in overrides}
     with _hydra_visible(config), explained():
         values = _values(config)
@@ -90,7 +90,7 @@ def _apply_zoo_recipe(composer: Composer, config: DictConfig, values: Json) -> N
     """It takes the place of our recipe, unless the user named that too, or it is the recipe that names the file."""
     if values["train"].get("zoo_recipe") is None:
         return
-    overrides = list(config.hydra.overrides.task)
+    overrides = overrides_of(config)
     if "recipe" not in map(key_of, overrides):
         # Hydra would refuse to delete a parameter that only our recipe has.
         deletions = [override for override in overrides if override.startswith("~algorithm.params.")]

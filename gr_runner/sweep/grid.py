@@ -7,7 +7,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, RangeSweep
 from omegaconf import DictConfig
 
-from gr_runner.config.composer import Composer, explained
+from gr_runner.config.composer import Composer, explained, overrides_of
 from gr_runner.config.overrides import key_of, quoted
 from gr_runner.errors import ConfigError
 
@@ -18,7 +18,7 @@ _EVERY_PAIR = f"++pair={quoted('all')}"
 def expand(composer: Composer, config: DictConfig) -> list[list[str]]:
     """What the user types wins over an experiment file's sweep of the same key."""
     in_file = [f"{key}={value}" for key, value in (config.hydra.sweeper.params or {}).items()]
-    overrides = [*composer.rewrite(in_file, multirun=True), *config.hydra.overrides.task]
+    overrides = [*composer.rewrite(in_file, multirun=True), *overrides_of(config)]
     if _EVERY_PAIR in overrides:
         if not config.pairs:
             raise ConfigError("pair=all needs `pairs`, and none are defined. Name some in an experiment file.")
