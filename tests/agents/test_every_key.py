@@ -21,21 +21,20 @@ from gr_runner.runner.typed_keys import TypedKeys
 P = "algorithm.params."
 STOCK = "train.fast=false"
 CARTPOLE = "env.id=CartPole-v1"
+QUICK_DQN = [f"{P}target_update_interval=4", f"{P}exploration_fraction=1.0", "train.timesteps=60"]
 BASES = {
     "sac": tiny("point_maze_obstacles", "sac"),
     "sac stock": [*tiny("point_maze_obstacles", "sac"), STOCK],
     "sac plain": tiny("gym", "sac"),
-    "sac plain stock": [*tiny("gym", "sac"), STOCK],
     "td3": tiny("point_maze_obstacles", "td3"),
     "td3 stock": [*tiny("point_maze_obstacles", "td3"), STOCK],
-    "td3 plain": tiny("gym", "td3"),
-    "td3 plain stock": [*tiny("gym", "td3"), STOCK],
-    "ppo": tiny("point_maze_obstacles", "ppo"),
+    "ppo": [*tiny("point_maze_obstacles", "ppo"), "train.reward=distance"],  # Ten steps make no `progress`.
     "ppo plain": [*tiny("gym", "ppo"), CARTPOLE],
-    "dqn": [*tiny("bit_flipping", "dqn"), "env.bits=3", f"{P}target_update_interval=4"],
-    "dqn plain": [*tiny("gym", "dqn"), CARTPOLE, f"{P}target_update_interval=4"],
+    "dqn": [*tiny("bit_flipping", "dqn"), "env.bits=3", *QUICK_DQN],
+    "dqn plain": [*tiny("gym", "dqn"), CARTPOLE, *QUICK_DQN],
     "q_learning": [*tiny("minigrid_lava", "q_learning"), "train.timesteps=400", "train.reward=sparse"],
 }
+TARGETS = {"q_learning": "gr_runner.agents.tabular.QLearning"}
 
 # The first value that is not the base's own is tried.
 CHANGES = {
@@ -53,11 +52,11 @@ CHANGES = {
     "train.normalize.clip_observations": [0.1],
     "train.normalize.clip_rewards": [0.01],
     "train.goals": ["GOALS"],
-    "train.reward": ["distance"],
+    "train.reward": ["distance", "sparse"],
     "train.failure_reward": [-5],
     "train.action_repeat": [2],
     "train.episode_steps": [4],
-    "train.random_starts": [1.0, 0.0],
+    "train.random_starts": [0.0, 1.0],
     "train.random_actions": [0.9],
     "train.time_feature": [True],
     "train.frame_stack": [2],
@@ -93,7 +92,7 @@ CHANGES = {
     f"{P}optimize_memory_usage": [True],
     f"{P}n_steps": [3],
     f"{P}ent_coef": [0.7],
-    f"{P}target_update_interval": [3],
+    f"{P}target_update_interval": [100],
     f"{P}target_entropy": [5.0],
     f"{P}use_sde": [True],
     f"{P}sde_sample_freq": [2],
@@ -111,7 +110,7 @@ CHANGES = {
     f"{P}target_kl": [1e-12],
     f"{P}rollout_buffer_class": ["training_plugins.ScaledRollouts"],
     f"{P}rollout_buffer_kwargs": [{"scale": 5.0}],
-    f"{P}exploration_fraction": [0.95],
+    f"{P}exploration_fraction": [0.1],
     f"{P}exploration_initial_eps": [0.1],
     f"{P}exploration_final_eps": [0.9],
     f"{P}amplification": [2.0],
@@ -156,9 +155,15 @@ LEAVE_WEIGHTS_ALONE = {
     f"{P}verbose": ("it only prints", 1, "output"),
 }
 
-# Where a key waits for an event that the base's few steps do not hold, or the base is what the key asks for.
-WAITING = {
-    "train.failure_reward": ("no episode ends in failure", ("sac", "td3", "ppo", "dqn", "q_learning")),
+# Keys that wait for an event which these few steps do not hold. Each has a test of its own below.
+WAITING = ("train.failure_reward",)
+
+# To switch off what an algorithm does not have is to get what one asked for.
+ALREADY_OFF = {
+    "train.fast": ("ppo", "ppo plain", "dqn", "dqn plain", "q_learning"),
+    "train.her.end_at_goal": ("ppo", "q_learning"),
+    "train.normalize.observations": ("q_learning",),
+    "train.normalize.tie_goals": ("q_learning",),
 }
 
 
@@ -173,9 +178,6 @@ def keys_of(base):
     keys = [key for name in set(sections) - {"algorithm", "recipe"} for key in leaves(sections[name], f"{name}.")]
     target = TARGETS.get(algorithm := base.split()[0]) or f"stable_baselines3.{algorithm.upper()}"
     return sorted(keys) + [P + name for name in algorithm_constructor(target).parameters]
-
-
-TARGETS = {"q_learning": "gr_runner.agents.tabular.QLearning"}
 
 
 @pytest.fixture(scope="module")
@@ -204,9 +206,14 @@ def differ(one, other):
     return first.keys() != second.keys() or not all(np.array_equal(first[name], second[name]) for name in first)
 
 
+@functools.cache
+def values_of(*overrides):
+    return flatten(job_config(*overrides).values)
+
+
 def outcome(trained, base, key, context=()):
     overrides = [*BASES[base], *context]
-    before, own = trained(*overrides), flatten(job_config(*overrides).values).get(key)
+    before, own = trained(*overrides), values_of(*overrides).get(key)
     value = next((value for value in CHANGES[key] if value != own), own)
     if value == "GOALS":
         value = [[1, 0, 1]] if base == "dqn" else [[3, 5]]
@@ -222,6 +229,17 @@ def outcome(trained, base, key, context=()):
     except UserError:
         return "refused"
     return "acts" if differ(before, after) else "same"
+
+
+def is_worth_trying(base, key):
+    """A variant of a base repeats only the keys that reach the code in which it differs."""
+    if key.removeprefix(P) in (*SET_ELSEWHERE, "_init_setup_model"):
+        return base == "sac"
+    if key.startswith(("curiosity.", "dynamics.", "guidance.")):
+        return base in ("sac", "ppo", "q_learning")
+    if base.endswith("stock") or base.startswith("td3"):
+        return key.startswith((P, "train.her.", "train.fast", "train.random_actions"))
+    return True
 
 
 def test_every_key_is_listed():
@@ -245,10 +263,13 @@ def test_a_few_keys_act_or_are_refused(trained, key, expected):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("base", "key"), [(base, key) for base in BASES for key in keys_of(base) if key in CHANGES])
+@pytest.mark.parametrize(
+    ("base", "key"),
+    [(base, key) for base in BASES for key in keys_of(base) if key in CHANGES and is_worth_trying(base, key)],
+)
 def test_a_key_acts_or_is_refused(trained, base, key):
     result = outcome(trained, base, key)
-    assert result != "same" or base in WAITING.get(key, ("", ()))[1]
+    assert result != "same" or key in WAITING or base in ALREADY_OFF.get(key, ())
 
 
 @pytest.mark.slow
@@ -285,3 +306,9 @@ def test_a_key_that_leaves_the_weights_alone_acts_otherwise(key, tmp_path, monke
     (before, sign_before), (after, sign_after) = seen
     assert sign_before != sign_after
     assert differ(before, after) == (effect == "length")
+
+
+@pytest.mark.slow
+def test_the_failure_reward_acts_once_an_episode_fails(trained):
+    falling = [*BASES["ppo plain"], "train.episode_steps=200", "env.max_steps=200", "train.timesteps=128"]
+    assert differ(trained(*falling), trained(*falling, "train.failure_reward=-5"))

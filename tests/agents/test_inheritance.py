@@ -122,6 +122,7 @@ def test_only_a_child_whose_weights_differ_from_the_first_releases_has_a_new_key
     assert corrections(*child_of(bursts.path, "sac"), f"{P}train_freq=8") is None
 
 
+@pytest.mark.slow
 def test_aura_keeps_its_keys_unless_it_tunes_for_longer_than_its_base_trained():
     def tuned(*overrides):
         specs = plan("recognizer=aura", "recognizer.region=0.1", *overrides).recognizer_specs

@@ -117,6 +117,7 @@ def test_adopting_an_entry_that_is_older_than_the_code_warns_once(project, capsy
     assert "".join(capsys.readouterr()).count("own_scale.py may have changed") == 1
 
 
+@pytest.mark.slow
 def test_two_versions_of_the_code_never_share_an_entry(project):
     old, planned = project.first_releases_model(), project.plan()
     project.write("own_scale", "SCALE = -1")

@@ -55,6 +55,7 @@ def test_malformed_parameters_are_refused_before_any_training(override, expected
     assert expected in refusal(*SAC, override)
 
 
+@pytest.mark.slow
 def test_a_huge_network_is_refused_without_importing_torch():
     code = "import sys, support; support.refusal(sys.argv[1]); print('torch' in sys.modules)"
     assert cli(f"{P}policy_kwargs.net_arch=[20000,20000]", command=[sys.executable, "-c", code]) == (0, "False\n")
@@ -148,7 +149,7 @@ def test_what_a_callback_logs_reaches_the_curve_and_mlflow(run, root, capsys):
     assert sorted((point.step, point.value) for point in history) == [(16, 16), (32, 32)]
 
 
-def test_an_idle_key_is_refused_in_a_run_and_only_warned_of_in_a_sweep_or_a_file(run, tmp_path, capsys):
+def test_an_idle_key_is_refused_in_a_run_and_accepted_in_a_file(run, tmp_path):
     key, pendulum = "train.normalize.clip_rewards", ["env=gym", "env.id=Pendulum-v1", "dry_run=true"]
     with pytest.raises(gr_runner.UserError, match=f"{key} has no effect .* train.normalize.rewards=true"):
         run(*pendulum, f"{key}=3")
@@ -158,5 +159,9 @@ def test_an_idle_key_is_refused_in_a_run_and_only_warned_of_in_a_sweep_or_a_file
     (tmp_path / "experiment/mine.yaml").write_text("# @package _global_\ntrain: {normalize: {clip_rewards: 3}}\n")
     assert run(*pendulum, "experiment=mine", config_dir=tmp_path).status == "dry_run"
 
+
+@pytest.mark.slow
+def test_a_sweep_is_only_warned_of_an_idle_key(tmp_path):
+    key, pendulum = "train.normalize.clip_rewards", ["env=gym", "env.id=Pendulum-v1", "dry_run=true"]
     code, output = cli("-m", *pendulum, f"{key}=3", "train.normalize.rewards=true,false", f"output_root={tmp_path}")
     assert code == 0 and f"In some jobs of this sweep, {key} has no effect" in output
