@@ -258,6 +258,7 @@ def test_every_key_is_listed():
         (f"{P}target_entropy", "acts"),
     ],
 )
+@pytest.mark.slow
 def test_a_few_keys_act_or_are_refused(trained, key, expected):
     assert outcome(trained, "sac", key) == expected
 

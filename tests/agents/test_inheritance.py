@@ -76,6 +76,7 @@ def test_every_argument_of_a_foreign_parent_is_inherited(algorithm, tmp_path, bu
     assert type((built[-1].policy if algorithm in ("ppo", "a2c") else built[-1].actor).optimizer).__name__ == "Adam"
 
 
+@pytest.mark.slow
 def test_schedules_and_noise_are_inherited(tmp_path, built):
     parent = train(tmp_path, *tiny("gym", "ppo"), f"{P}clip_range=lin_0.4", f"{P}learning_rate=lin_0.02")
     train(tmp_path, *child_of(parent.path, "ppo"))
@@ -87,6 +88,7 @@ def test_schedules_and_noise_are_inherited(tmp_path, built):
     assert repr(built[-1].action_noise) == repr(noise)
 
 
+@pytest.mark.slow
 def test_the_childs_own_keys_win_and_what_is_not_inherited_is_said(tmp_path, capsys):
     noise = OrnsteinUhlenbeckActionNoise(np.zeros(1), np.full(1, 0.4))
     sb3.TD3("MlpPolicy", "Pendulum-v1", action_noise=noise, **REPLAY).save(tmp_path / "td3.zip")
@@ -151,6 +153,7 @@ def test_a_parent_from_the_first_release_lends_what_it_was_asked_for():
         ("dqn/CartPole-v1_1", {"train_freq": 256, "gradient_steps": 128, "exploration_final_eps": 0.04}),
     ],
 )
+@pytest.mark.slow
 def test_published_agents_lend_the_values_of_their_configs(folder, expected):
     algorithm = folder.partition("/")[0]
     spec = plan("env=gym", "env.id=CartPole-v1", f"algorithm={algorithm}", f"train.init_from={ZOO / folder}")

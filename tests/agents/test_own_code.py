@@ -93,6 +93,7 @@ def test_an_edit_to_an_imported_module_trains_anew_and_undoing_it_finds_the_old_
         "train.callbacks=[{_target_:training_plugins.Logs}]",
     ],
 )
+@pytest.mark.slow
 def test_each_place_that_names_own_code_enters_the_key(override):
     spec = plan(*tiny("gym", "sac"), override).all_specs()[0]
     assert [source.name for source in spec.own_sources] == ["training_plugins.py"]
@@ -110,6 +111,7 @@ def test_an_entry_of_the_first_release_serves_until_an_edit(project, capsys):
     assert edited.source == "trained" and edited.key != old.key
 
 
+@pytest.mark.slow
 def test_adopting_an_entry_that_is_older_than_the_code_warns_once(project, capsys):
     old = project.first_releases_model()
     os.utime(project.folder / "own_scale.py", (time.time() + 60,) * 2)

@@ -98,6 +98,7 @@ def test_the_wrappers_of_an_entry_like_car_racings_are_applied_in_order(recipe, 
     assert gr_runner.load_agent(train(tmp_path, *overrides).path).observation_space.shape == (2, 40, 40)
 
 
+@pytest.mark.slow
 def test_an_unknown_wrapper_is_imported_only_once_the_user_lists_it(recipe):
     name = "gymnasium.wrappers.RescaleAction"
     entry = {"env_wrapper": [{name: {"min_action": 0.0, "max_action": 5.0}}]}
@@ -106,6 +107,7 @@ def test_an_unknown_wrapper_is_imported_only_once_the_user_lists_it(recipe):
     assert plan(*overrides, f"env.wrappers=[{name}]").scene.action_space.high == 5
 
 
+@pytest.mark.slow
 def test_a_no_velocity_id_hides_the_velocity(recipe):
     with plan("env=gym", "env.id=PendulumNoVel-v1", *recipe("ppo", {"PendulumNoVel-v1": {}})).domain.make() as env:
         assert list(env.reset(seed=0)[0] == 0) == [False, False, True]
@@ -121,10 +123,12 @@ def test_a_no_velocity_id_hides_the_velocity(recipe):
         ({"gama": 0.5}, "Did you mean 'gamma'"),
     ],
 )
+@pytest.mark.slow
 def test_what_an_entry_asks_for_in_vain_is_refused(recipe, entry, expected):
     assert expected in refusal(*PENDULUM, *recipe("sac", {"default": entry}))
 
 
+@pytest.mark.slow
 def test_a_file_for_another_algorithm_is_refused_unless_that_is_meant(recipe):
     _, file = recipe("td3", {"default": {"gamma": 0.5}})
     assert "algorithm=td3" in refusal(*PENDULUM, file)

@@ -18,21 +18,27 @@ P = "algorithm.params."
 SAC, HER = tiny("gym", "sac"), tiny("point_maze_obstacles", "sac")
 
 
-@pytest.mark.parametrize(
-    ("overrides", "reason"),
-    [
-        ([*HER, f"{P}n_steps=3"], "HER relabels single steps"),
-        ([*HER, f"{P}n_steps=3", "train.her.strategy=null"], "Dict observations"),
-        ([*HER, f"{P}optimize_memory_usage=true"], "neither Dict observations"),
-        ([*HER, f"{P}buffer_size=5"], "too small for HER"),
-        ([*SAC, f"{P}train_freq=[1,episode]", "train.n_envs=2"], "episodes of one environment"),
-        ([*SAC, f"{P}policy=CnnPolicy"], "does not fit SAC"),
-        ([*SAC, f"{P}policy_kwargs.net_arch=[100000,100000]"], "weights"),
-        ([*SAC, f"{P}policy_kwargs.net_arch=[20000,20000]"], "limit of 2.0 GiB"),
-        ([*tiny("gym", "ppo"), "env.id=CartPole-v1", f"{P}use_sde=true"], "continuous actions"),
-        ([*tiny("gym", "ppo"), f"{P}batch_size=1"], "single step"),
-    ],
-)
+REFUSED = [
+    ([*HER, f"{P}n_steps=3"], "HER relabels single steps"),
+    ([*HER, f"{P}n_steps=3", "train.her.strategy=null"], "Dict observations"),
+    ([*HER, f"{P}optimize_memory_usage=true"], "neither Dict observations"),
+    ([*HER, f"{P}buffer_size=5"], "too small for HER"),
+    ([*SAC, f"{P}train_freq=[1,episode]", "train.n_envs=2"], "episodes of one environment"),
+    ([*SAC, f"{P}policy=CnnPolicy"], "does not fit SAC"),
+    ([*SAC, f"{P}policy_kwargs.net_arch=[100000,100000]"], "weights"),
+    ([*SAC, f"{P}policy_kwargs.net_arch=[20000,20000]"], "limit of 2.0 GiB"),
+    ([*tiny("gym", "ppo"), "env.id=CartPole-v1", f"{P}use_sde=true"], "continuous actions"),
+    ([*tiny("gym", "ppo"), f"{P}batch_size=1"], "single step"),
+]
+
+
+@pytest.mark.parametrize(("overrides", "reason"), REFUSED)
+def test_a_setting_that_cannot_act_is_refused_by_the_plan(overrides, reason):
+    assert reason in refusal(*overrides)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("overrides", "reason"), REFUSED)
 def test_a_refusal_gives_its_reason_and_advice_that_trains(overrides, reason, tmp_path):
     message = refusal(*overrides)
     advice = re.search(r"(?:[Ss]et|Use|as in) ([\w.]+=[\w\[\],]*[\w\]])", message)[1]
@@ -51,6 +57,7 @@ def test_a_refusal_gives_its_reason_and_advice_that_trains(overrides, reason, tm
         (f"{P}batch_size=10000000000000", f"Lower {P}batch_size"),
     ],
 )
+@pytest.mark.slow
 def test_malformed_parameters_are_refused_before_any_training(override, expected):
     assert expected in refusal(*SAC, override)
 
@@ -72,6 +79,7 @@ def test_the_size_of_a_network_is_never_overestimated(name, arguments):
     assert (real / 2 if arguments else 0) < size.trained + size.targets <= real
 
 
+@pytest.mark.slow
 def test_n_step_returns_and_episodic_updates_act_where_sb3_has_them(tmp_path):
     plain = train(tmp_path, *SAC, "train.fast=false")
     for change in (f"{P}n_steps=3", f"{P}train_freq=[1,episode]"):
@@ -104,12 +112,13 @@ def test_a_subclass_that_takes_kwargs_trains_as_its_base_does(tmp_path):
         train(tmp_path, *stock, own, f"{P}bonsu=1")
 
 
+@pytest.mark.slow
 def test_a_subclass_keeps_the_buffer_size_that_it_chooses(tmp_path):
     small = train(tmp_path, *SAC, "algorithm._target_=training_plugins.SmallSac")
     assert same_weights(small, train(tmp_path, *SAC, "train.fast=false", f"{P}buffer_size=25"))
 
 
-@pytest.mark.parametrize("base", [SAC, HER])
+@pytest.mark.parametrize("base", [pytest.param(SAC, marks=pytest.mark.slow), HER])
 def test_a_callbacks_checkpoint_has_the_statistics_of_its_moment(base, tmp_path):
     callback = "_target_:stable_baselines3.common.callbacks.CheckpointCallback,save_vecnormalize:true"
     saving = f"train.callbacks=[{{{callback},save_freq:32,save_path:'{tmp_path}/saved'}}]"
