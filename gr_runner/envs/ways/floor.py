@@ -1,0 +1,73 @@
+"""Which cells of a map are free, and which of them are joined."""
+
+import functools
+
+import numpy as np
+
+from gr_runner.envs.ways.paths import Lattice
+
+Cell = tuple[int, int]
+"""Column and row, from the top left."""
+
+
+class Floor:
+    def __init__(self, free: np.ndarray, lava: np.ndarray | None = None) -> None:
+        """Both are (rows, columns). Lava is not free."""
+        self.free, self._lava = free, lava
+        self.height, self.width = free.shape
+        self._lattices: dict[int, Lattice] = {}
+
+    def holds(self, cell: Cell) -> bool:
+        return 0 <= cell[0] < self.width and 0 <= cell[1] < self.height
+
+    def is_free(self, cell: Cell) -> bool:
+        return self.holds(cell) and bool(self.free[cell[1], cell[0]])
+
+    def blocked_by(self, cell: Cell) -> str:
+        return "is on lava" if self._lava is not None and self._lava[cell[1], cell[0]] else "is on a wall"
+
+    def node(self, cell: Cell) -> int:
+        return cell[0] + cell[1] * self.width
+
+    def lattice(self, reach: int = 1) -> Lattice:
+        if reach not in self._lattices:
+            self._lattices[reach] = Lattice(self.free, reach)
+        return self._lattices[reach]
+
+    @functools.cached_property
+    def _regions(self) -> np.ndarray:
+        """A number for each set of joined cells, and 0 for walls. No move cuts a corner, so straight steps suffice."""
+        from scipy import ndimage
+
+        return ndimage.label(self.free)[0]
+
+    def region_of(self, cell: Cell) -> int:
+        return int(self._regions[cell[1], cell[0]])
+
+    def largest_region(self) -> int:
+        return int(np.bincount(self._regions[self.free]).argmax())
+
+    def cells_of(self, region: int) -> np.ndarray:
+        """(cells, 2), sorted."""
+        return np.argwhere(region == self._regions.T)
+
+    @functools.cached_property
+    def _nearest_free(self) -> np.ndarray:
+        """(rows, columns, 2): the free cell that is nearest to each cell."""
+        from scipy import ndimage
+
+        rows, columns = ndimage.distance_transform_edt(~self.free, return_distances=False, return_indices=True)
+        return np.stack([columns, rows], axis=-1)
+
+    def nearest_free(self, points: np.ndarray) -> np.ndarray:
+        """The cell of each (x, y), or else a free one near it. Cell centres are at whole numbers."""
+        cells = np.floor(points + 0.5).clip(0, (self.width - 1, self.height - 1)).astype(np.intp)
+        if self.free[cells[..., 1], cells[..., 0]].all():
+            return cells
+        return self._nearest_free[cells[..., 1], cells[..., 0]]
+
+    def longest_way(self, cell: Cell) -> float:
+        """About the longest shortest path in the region of `cell`: the longest from the cell farthest from it."""
+        lattice = self.lattice()
+        farthest = np.nan_to_num(lattice.field(self.node(cell)), posinf=0).argmax()
+        return float(np.nan_to_num(lattice.field(int(farthest)), posinf=0).max())
