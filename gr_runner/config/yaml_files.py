@@ -24,9 +24,9 @@ _QUICKEST_PARSER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 OWN_PROVIDER = "command-line"
 
 
-def decode(path: Path) -> str:
-    if path.stat().st_size > MAX_BYTES:
-        raise ConfigError(f"{path} is larger than {MAX_BYTES:,} bytes, so it is no config file. Check the path.")
+def decode(path: Path, most_bytes: int = MAX_BYTES) -> str:
+    if path.stat().st_size > most_bytes:
+        raise ConfigError(f"{path} is larger than {most_bytes:,} bytes, so it is no config file. Check the path.")
     content = path.read_bytes()
     wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
