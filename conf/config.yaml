@@ -67,6 +67,7 @@ train:
   random_actions: 0.0
   time_feature: false
   frame_stack: 1
+  waves: []
   callbacks: []
   init_from: null
   zoo_recipe: null

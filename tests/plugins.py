@@ -10,6 +10,7 @@ import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
 from gr_runner.actors import Decision
+from gr_runner.envs.no_simulator import NoSimulator
 
 
 class Mishap(BaseCallback):
@@ -151,3 +152,7 @@ class Scripted:
         Scripted.briefings += (briefing,)
         steps = iter(range(10**6))
         return lambda state: Decision(self.action, goal=briefing.others[0] if next(steps) < self.change_at else None)
+
+
+class Lottery(NoSimulator):
+    random_goals: bool = False

@@ -5,6 +5,7 @@ defaults:
 env:
   name: bit_flipping
   _target_: gr_runner.envs.bit_flipping.BitFlipping
+  random_goals: null
   bits: 10
   continuous: false
   discrete_observations: false

@@ -8,6 +8,8 @@ env:
   _target_: gr_runner.envs.minigrid.MiniGrid
   max_steps: 324
   image: false
+  starts: null  # A list of cells, or random. Null is the layout's S.
+  random_goals: null
   layout: |
     #########
     #.~S....#

@@ -2,6 +2,7 @@
 env:
   name: panda_reach
   _target_: gr_runner.envs.panda.PandaReach
+  random_goals: null
   id: PandaReachDense-v3
   max_steps: 101
   action_limit: 0.5

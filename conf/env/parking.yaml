@@ -2,6 +2,7 @@
 env:
   name: parking
   _target_: gr_runner.envs.parking.Parking
+  random_goals: null
   max_steps: 500
   spots_per_row: 14
   parked: []

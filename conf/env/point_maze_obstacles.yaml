@@ -4,6 +4,8 @@ env:
   _target_: gr_runner.envs.point_maze.PointMaze
   max_steps: 900
   start_jitter: 0.0
+  starts: null  # A list of cells, or random. Null is the layout's S.
+  random_goals: null
   layout: |
     ###########
     #S........#

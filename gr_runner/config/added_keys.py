@@ -6,6 +6,7 @@ from gr_runner.types import Json
 
 ADDED_KEYS: Json = {
     "actor": {"name": "agent"},
+    "train.waves": [],
     "data.path": None,
     "data.train": None,
     "observe.outliers": 0.0,
@@ -18,6 +19,9 @@ ADDED_KEYS: Json = {
     "assume.prior": "uniform",
 }
 """Each with the value that gives the behaviour from before it existed."""
+
+ADDED_ENV_KEYS: Json = {"starts": None, "random_goals": None, "distance_points": 5}
+"""Likewise under `env`. Only some environments have them, and their classes hold these defaults."""
 
 
 def with_added_keys(config: Json) -> Json:
@@ -40,4 +44,11 @@ def without_added_defaults(config: Json) -> Json:
             del holder[name]
         if not holder:
             del stripped[section]
+    for env in (stripped.get("env"), stripped.get("rollout", {}).get("env")):
+        for key, default in ADDED_ENV_KEYS.items():
+            if isinstance(env, dict) and key in env and env[key] == default:
+                del env[key]
+    agent = stripped.get("recognizer", {}).get("agent")
+    if isinstance(agent, dict) and agent.get("train", {}).get("waves") == []:
+        del agent["train"]["waves"]
     return stripped

@@ -109,6 +109,7 @@ class TrainSettings(Settings):
     random_actions: Probability
     time_feature: bool
     frame_stack: Annotated[Count, Field(le=64)]
+    waves: Annotated[list[Positive], Field(max_length=32)] = Field(default_factory=list)  # Old records lack it.
     callbacks: list[Component]
     init_from: str | None
     zoo_recipe: str | None

@@ -6,12 +6,12 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import gymnasium as gym
 import numpy as np
 
-from gr_runner.config.base import EpisodeSteps, Settings, build
+from gr_runner.config.base import EpisodeSteps, Settings, build, locate
 from gr_runner.config.goal_count import check_goal_count
 from gr_runner.config.own_code import refuse_foreign_calls
 from gr_runner.config.params import parse_literal
@@ -19,6 +19,7 @@ from gr_runner.config.tuples import Arguments
 from gr_runner.envs.building import assemble
 from gr_runner.envs.randomness import built_repeatably, independent_episode
 from gr_runner.envs.repairs import repair_libraries
+from gr_runner.envs.ways.geometry import Geometry
 from gr_runner.envs.wrappers import reset_with_options
 from gr_runner.errors import ConfigError, missing_extra, shortened
 from gr_runner.tools import console
@@ -41,6 +42,8 @@ if TYPE_CHECKING:
 
 DEFAULT_STEP_LIMIT = 10_000
 """For an environment that declares none, and so might never end an episode."""
+
+RANDOM_GOALS = "random_goals"
 
 _NUMBER = r"-?\d+(?:\.\d+)?"
 _CROSSED_NUMBERS = re.compile(rf"{_NUMBER}(?:\s*[xX×]\s*{_NUMBER})+")
@@ -90,6 +93,10 @@ class Domain(Settings):
         """Whether this step reached the goal; None where that has no meaning. `total` is the return so far."""
         return bool(info["is_success"])
 
+    def has_whole_states(self) -> bool:
+        """Whether states are whole numbers although their space is one of floats, so that a table can hold them."""
+        return False
+
     def identity(self) -> Json:
         """All that an agent trained here depends on."""
         settings = self.model_dump(mode="json", exclude={"name", "task", "goals", "tasks"})
@@ -113,6 +120,11 @@ class Domain(Settings):
         """A function from a random generator to a training goal."""
         pool = self.goal_pool()
         return lambda rng: pool[rng.integers(len(pool))]
+
+    def draw_random_goals(self, count: int, rng: np.random.Generator) -> list[Goal]:
+        """Distinct ones, for `env.random_goals`; fewer if there are no more."""
+        pool = [goal for goal in self.goal_pool() if goal is not None]
+        return [pool[index] for index in rng.permutation(len(pool))[:count]]
 
     def goal_vector(self, goal: Goal) -> np.ndarray:
         """The goal as the simulator shows it in `desired_goal`."""
@@ -148,6 +160,10 @@ class Domain(Settings):
             raise ConfigError(f"env.task={self.task} is not a task here. Choose from: {', '.join(self.tasks)}.")
         return self.check_goals(tasks[str(self.task).lower()], f"env.task={self.task}")
 
+    def without_goals(self) -> Self:
+        """As a recognizer may know it. The goals would be in the dataset's order."""
+        return self.model_copy(update={"goals": None, "task": None, "tasks": {}})
+
     def check_goals(self, typed: object, key: str) -> list[Goal]:
         entries = read_goal_text(typed, key)
         if not isinstance(entries, list):
@@ -163,6 +179,16 @@ class Domain(Settings):
                 raise ConfigError(f"{key}: the goal {goal_json(goal)} is repeated. List each goal once.")
             goals[identity] = goal
         return list(goals.values())
+
+    # Ways
+
+    def way_geometry(self) -> Geometry:
+        """How lengths are measured, in the units of `position`."""
+        return Geometry(is_shortest=False)
+
+    def way_points(self, states: States) -> np.ndarray:
+        """(steps, 2 or more): the states as `way_geometry` takes them."""
+        return self.position(states)
 
     # Observers and pictures
 
@@ -248,7 +274,21 @@ def import_simulator(module: str, env_name: str, extra: str) -> None:
         raise missing_extra(f"env={env_name}", extra) from None
 
 
+def random_goal_count(component: Json, key: str) -> object:
+    """`random_goals` is for the run to act on, unless a user's class has a field of that name."""
+    if component.get(RANDOM_GOALS) is None or _has_own_random_goals(component, key):
+        return None
+    return component[RANDOM_GOALS]
+
+
+def _has_own_random_goals(component: Json, key: str) -> bool:
+    target = locate(component["_target_"], f"{key}._target_") if "_target_" in component else None
+    return RANDOM_GOALS in getattr(target, "model_fields", ())
+
+
 def build_domain(component: Json, key: str) -> Domain:
+    if RANDOM_GOALS in component and not _has_own_random_goals(component, key):
+        component = {name: value for name, value in component.items() if name != RANDOM_GOALS}
     domain = build(component, key)
     if not isinstance(domain, Domain):
         raise ConfigError(f"{key}._target_={component['_target_']} must be a subclass of gr_runner.envs.domain.Domain.")

@@ -14,16 +14,19 @@ from pydantic import Field
 from gr_runner.config.base import MAX_EPISODE_STEPS, Number, Positive, Settings
 from gr_runner.config.tuples import Arguments
 from gr_runner.envs.domain import DEFAULT_STEP_LIMIT, Domain, numbers
+from gr_runner.envs.randomness import independent_episode
 from gr_runner.envs.repairs import repair_libraries
-from gr_runner.envs.spaces import parts_of
+from gr_runner.envs.spaces import has_goal, parts_of
 from gr_runner.envs.wrappers import layers_of, reset_with_options, takes
 from gr_runner.errors import ConfigError, did_you_mean
 from gr_runner.tools import console
 from gr_runner.tools.versions import distributions_of, versions_of
-from gr_runner.types import Action, Goal, Json, State
+from gr_runner.types import Action, Goal, Json, State, state_parts
 
 _REGISTRARS = ("gymnasium_robotics", "panda_gym", "highway_env", "minigrid", "ale_py", "gr_envs")
 _GOAL_ATTRIBUTES = ("goal", "task.goal", "desired_goal")
+_RESETS_FOR_A_GOAL = 20
+_GOAL_DECIMALS = 3
 _ENGINES = {
     "gymnasium_robotics": "mujoco",
     "gymnasium.envs.mujoco": "mujoco",
@@ -148,6 +151,23 @@ class GymDomain(Domain):
 
     def goal_pool(self) -> list[Goal]:
         return [None]
+
+    def draw_random_goals(self, count: int, rng: np.random.Generator) -> list[Goal]:
+        """Those that the simulator itself sets."""
+        goals: dict[Goal, None] = {}
+        with self.make() as env:
+            if not has_goal(env.observation_space):
+                return []
+            for seed in rng.integers(2**31, size=_RESETS_FOR_A_GOAL * count).tolist():
+                with independent_episode(env, seed):
+                    desired = np.ravel(state_parts(self.reset(env, None, seed))["desired_goal"])
+                typed = (
+                    desired.astype(float).round(_GOAL_DECIMALS) if desired.dtype.kind == "f" else desired.astype(int)
+                )
+                goals[tuple(typed.tolist())] = None
+                if len(goals) == count:
+                    break
+        return list(goals)
 
     def reached(self, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
         if self.goal_radius is None:

@@ -1,19 +1,23 @@
 """Maps drawn as text: `#` a wall, `~` lava, `.` floor, `S` the start. Cells are (column, row) from the top left."""
 
 import functools
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 import numpy as np
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import AfterValidator, BeforeValidator, model_validator
 
-from gr_runner.envs.domain import Domain, numbers
-from gr_runner.types import Goal
+from gr_runner.config.added_keys import ADDED_ENV_KEYS
+from gr_runner.envs.domain import Domain, numbers, read_goal_text
+from gr_runner.envs.ways.floor import Cell, Floor
+from gr_runner.envs.ways.starts import RANDOM, Starts
+from gr_runner.errors import ConfigError, shortened
+from gr_runner.types import Goal, Json
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MAX_SIDE = 200
-Cell = tuple[int, int]
+_COLOURS = {"#": (0.3, 0.32, 0.36), "~": (1.0, 0.72, 0.5), ".": (0.98, 0.98, 0.97), "S": (0.98, 0.98, 0.97)}
 
 
 def _rows(value: object) -> object:
@@ -28,31 +32,54 @@ def _checked(rows: tuple[str, ...]) -> tuple[str, ...]:
     text = "".join(rows)
     if unknown := set(text) - set("#~.S"):
         raise ValueError(f"a layout is drawn with # . ~ and S, not with {' '.join(sorted(unknown))}")
-    if text.count("S") != 1:
-        raise ValueError(f"a layout needs exactly one start, S, and this has {text.count('S')}")
+    if text.count("S") > 1:
+        raise ValueError(
+            f"a layout needs exactly one start, S, and this has {text.count('S')}. List more in env.starts"
+        )
     if set(rows[0] + rows[-1] + "".join(row[0] + row[-1] for row in rows)) != {"#"}:
         raise ValueError("a layout needs a wall, #, all around it")
-    if len(Layout(rows).cells) < 2:
+    if "." not in text:
         raise ValueError("no floor cell can be reached from the start")
     return rows
 
 
+def read_starts(typed: object, whole: bool = True) -> object:
+    """In any spelling that goals have. A single cell needs no list around it."""
+    if typed is None or (isinstance(typed, str) and typed.strip().lower() == RANDOM):
+        return typed and RANDOM
+    try:
+        entries = read_goal_text(typed, "env.starts")
+        if not isinstance(entries, list | tuple) or not entries:
+            raise ValueError("no list")
+        cells = entries if isinstance(entries[0], list | tuple) else [entries]
+        return tuple(numbers(cell, 2, "", whole) for cell in cells)
+    except (ValueError, ConfigError):
+        raise ConfigError(
+            f"env.starts={shortened(str(typed))}: give a list of cells, as in [[1,1],[5,3]], or random."
+        ) from None
+
+
+ListedStarts = tuple[Cell, ...] | Literal["random"] | None
+
+
 class Layout:
-    def __init__(self, rows: tuple[str, ...]) -> None:
+    def __init__(self, rows: tuple[str, ...], starts: ListedStarts = None) -> None:
         self.rows, self.width, self.height = rows, len(rows[0]), len(rows)
-        self.start: Cell = next((row.index("S"), y) for y, row in enumerate(rows) if "S" in row)
-        self.cells: list[Cell] = self._reachable()
+        marks = np.array([list(row) for row in rows])
+        self.floor = Floor(np.isin(marks, [".", "S"]), lava=marks == "~")
+        marked = next(((row.index("S"), y) for y, row in enumerate(rows) if "S" in row), None)
+        if starts is None:
+            if marked is None:
+                raise ConfigError("env.layout: a layout needs exactly one start, S, and this has 0. Or set env.starts.")
+            starts = (marked,)
+        self.starts = Starts(self.floor, starts, marked)
+        self.cells: list[Cell] = [(x, y) for x, y in self.starts.reachable.tolist()]
+        """The starts, and the floor that straight steps join to them; sorted."""
+        self.start: Cell = self.starts.draw(None, np.random.default_rng(0))
+        """The start, or one of them."""
 
     def at(self, cell: Cell) -> str:
         return self.rows[cell[1]][cell[0]]
-
-    def _reachable(self) -> list[Cell]:
-        """The start, and the floor that straight steps join to it; sorted."""
-        from scipy import ndimage
-
-        floor = np.array([[mark in ".S" for mark in row] for row in self.rows]).T  # Indexed by cell.
-        regions, _ = ndimage.label(floor)
-        return [(x, y) for x, y in np.argwhere(regions == regions[self.start]).tolist()]
 
 
 parse_layout = functools.lru_cache(maxsize=32)(Layout)
@@ -62,30 +89,31 @@ class LayoutDomain(Domain):
     """A domain whose goals are the cells of a layout."""
 
     layout: Annotated[tuple[str, ...], BeforeValidator(_rows), AfterValidator(_checked)]
+    starts: Annotated[ListedStarts, BeforeValidator(lambda typed: read_starts(typed))] = None
+
+    @model_validator(mode="after")
+    def _check_starts(self) -> Self:
+        parse_layout(self.layout, self.starts)
+        return self
 
     @property
     def map(self) -> Layout:
-        return parse_layout(self.layout)
+        return parse_layout(self.layout, self.starts)
+
+    def identity(self) -> Json:
+        """Without the keys that came after the first release, while they have their defaults."""
+        return {key: value for key, value in super().identity().items() if (key, value) not in ADDED_ENV_KEYS.items()}
 
     def check_goal(self, typed: object) -> Goal:
-        cell, layout = numbers(typed, 2, "[[5,5],[7,4]]", whole=True), self.map
-        if not (0 <= cell[0] < layout.width and 0 <= cell[1] < layout.height):
-            problem = f"lies outside the {layout.width}×{layout.height} map"
-        elif layout.at(cell) != ".":
-            problem = {"#": "is on a wall", "~": "is on lava", "S": "is the start cell"}[layout.at(cell)]
-        elif cell not in layout.cells:
-            problem = "is unreachable from the start"
-        else:
-            return cell
-        free = [other for other in layout.cells if other != layout.start]
-        nearest = min(free, key=lambda other: abs(other[0] - cell[0]) + abs(other[1] - cell[1]))
-        raise ValueError(f"{problem}. Cells are [column, row] from the top left; the nearest goal is {list(nearest)}.")
+        column, row = numbers(typed, 2, "[[5,5],[7,4]]", whole=True)
+        self.map.starts.check_goal((column, row))
+        return column, row
 
     def goal_pool(self) -> list[Goal]:
-        return [cell for cell in self.map.cells if cell != self.map.start]
+        only_start = self.map.starts.only
+        return [cell for cell in self.map.cells if cell != only_start]
 
     def draw_map(self, axes: "Axes") -> None:
-        colours = {"#": (0.3, 0.32, 0.36), "~": (1.0, 0.72, 0.5)}
-        axes.imshow(np.array([[colours.get(mark, (0.98, 0.98, 0.97)) for mark in row] for row in self.layout]))
+        axes.imshow(np.array([[_COLOURS[mark] for mark in row] for row in self.layout]))
         axes.set(xlabel="column", ylabel="row")
         axes.locator_params(integer=True)

@@ -1,13 +1,15 @@
 """Grid worlds on MiniGrid, with walls or lava. The state is (column, row, direction)."""
 
+import functools
 from typing import Any, ClassVar
 
 import gymnasium as gym
 import numpy as np
 
 from gr_runner.envs.domain import import_simulator, refuse_id
-from gr_runner.envs.layout import LayoutDomain
-from gr_runner.types import Goal
+from gr_runner.envs.layout import Layout, LayoutDomain
+from gr_runner.envs.ways.geometry import TurningGeometry
+from gr_runner.types import Goal, States, state_parts
 
 
 class MiniGrid(LayoutDomain):
@@ -31,5 +33,16 @@ class MiniGrid(LayoutDomain):
     def goal_vector(self, goal: Goal) -> np.ndarray:
         return np.asarray(goal, dtype=np.int64)
 
+    def way_geometry(self) -> TurningGeometry:
+        return _geometry(self.map)
+
+    def way_points(self, states: States) -> np.ndarray:
+        return state_parts(states)["observation"].astype(np.float64)
+
     def hidden_keys(self) -> tuple[str, ...]:
         return ("desired_goal", "image")  # The view can show the goal tile.
+
+
+@functools.lru_cache(maxsize=4)
+def _geometry(layout: Layout) -> TurningGeometry:
+    return TurningGeometry(floor=layout.floor, stride=1)

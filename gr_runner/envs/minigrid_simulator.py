@@ -10,7 +10,9 @@ from minigrid.core.world_object import Goal, Lava, Wall
 from minigrid.minigrid_env import MiniGridEnv
 
 from gr_runner.envs.domain import goal_space
-from gr_runner.envs.layout import Cell, Layout
+from gr_runner.envs.layout import Layout
+from gr_runner.envs.ways.floor import Cell
+from gr_runner.envs.ways.starts import drawn_cell
 
 _TILE_PIXELS = 6
 _DIRECTIONS = 4
@@ -39,18 +41,13 @@ class GridSimulator(MiniGridEnv):
         gym.Env.reset(self, seed=seed)
         options = options or {}
         self._terrain.set(*self._goal, None)
-        self._goal = options.get("goal") or self._any_cell_but(self._layout.start)
-        self._start = (self._layout.start, 0)
+        starts, rng = self._layout.starts, self.np_random
+        self._goal = options.get("goal") or drawn_cell(starts.reachable, starts.only, rng)
         if options.get("random_start"):
-            self._start = (self._any_cell_but(self._goal), int(self.np_random.integers(_DIRECTIONS)))
+            self._start = (drawn_cell(starts.reachable, self._goal, rng), int(rng.integers(_DIRECTIONS)))
+        else:
+            self._start = (starts.draw(self._goal, rng), 0)
         return super().reset()
-
-    def _any_cell_but(self, taken: Cell) -> Cell:
-        cells = self._layout.cells
-        while True:
-            cell = cells[self.np_random.integers(len(cells))]
-            if cell != taken:
-                return cell
 
     def _gen_grid(self, width: int, height: int) -> None:
         self.grid = self._terrain

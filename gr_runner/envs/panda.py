@@ -10,6 +10,7 @@ from pydantic import Field
 
 from gr_runner.config.base import Number, Positive
 from gr_runner.envs.domain import Domain, import_simulator, numbers
+from gr_runner.envs.ways.geometry import Geometry
 from gr_runner.errors import ConfigError
 from gr_runner.types import Goal, State
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 GOAL_RADIUS = 0.05
+METRES_PER_ACTION = 0.05
 _BASE = np.array([-0.6, 0.0])
 _REACH = (0.2, 0.83)  # Of the downward-pointing gripper, measured flat from the base.
 _POOL_POINTS = (7, 7, 2)  # Along x, y and z.
@@ -82,6 +84,9 @@ class PandaReach(Domain):
 
     def reached(self, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
         return self.goal_distance(achieved, desired) < GOAL_RADIUS
+
+    def way_geometry(self) -> Geometry:
+        return Geometry(goal_radius=GOAL_RADIUS, stride=METRES_PER_ACTION * self.action_limit * np.sqrt(3))
 
     def contacts(self, env: gym.Env) -> dict[str, bool]:
         simulation = env.unwrapped.sim  # type: ignore[attr-defined]

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from gr_runner.config.base import Integer
 from gr_runner.envs.domain import Domain, import_simulator, refuse_id
+from gr_runner.envs.ways.geometry import Geometry
 from gr_runner.errors import ConfigError
 from gr_runner.types import Goal, States
 
@@ -74,6 +75,9 @@ class Parking(Domain):
 
     def goal_distance(self, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
         return np.sqrt(np.abs(achieved - desired) @ _WEIGHTS)
+
+    def way_geometry(self) -> Geometry:
+        return Geometry(is_shortest=False, goal_radius=_SPOT_WIDTH / 2, stride=_SPOT_WIDTH / 2)
 
     def position(self, states: States) -> np.ndarray:
         return super().position(states)[:, :2] * _METRES_PER_UNIT

@@ -30,12 +30,14 @@ class MazeSimulator(PointMazeEnv):
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[State, dict[str, Any]]:
         gym.Env.reset(self, seed=seed)
         options, cells = options or {}, self._layout.cells
-        goal, start, jitter = options.get("goal"), self._layout.start, self._start_jitter
-        while goal is None or goal == start:
+        goal, starts = options.get("goal"), self._layout.starts
+        while goal is None or goal == starts.only:
             goal = cells[self.np_random.integers(len(cells))]
         if options.get("random_start"):
-            others = [cell for cell in cells if cell != goal]
-            start, jitter = others[self.np_random.integers(len(others))], _RANDOM_START_JITTER
+            index = int(self.np_random.integers(len(cells) - 1))  # Among the sorted cells but the goal.
+            start, jitter = cells[index + (cells[index] >= goal)], _RANDOM_START_JITTER
+        else:
+            start, jitter = starts.draw(goal, self.np_random), self._start_jitter
         self.goal = self.maze.cell_rowcol_to_xy(np.array(goal[::-1]))
         self._goal_xy = self.goal.tolist()
         self.update_target_site_pos()

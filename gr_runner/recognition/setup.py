@@ -128,8 +128,7 @@ class Setup:
         scene = self.scene
         noise: Noise = build(self.assumed_noise, "assume.noise" if self.assume.noise else "noise", methods=["start"])
         return Context(
-            # The domain's own goals would be in the dataset's order.
-            domain=scene.domain.model_copy(update={"goals": None, "task": None, "tasks": {}}),
+            domain=scene.domain.without_goals(),
             action_space=scene.action_space,
             observe=self.assumed_observe,
             noise=noise,
@@ -190,7 +189,7 @@ class Setup:
         return specs
 
     def _check_goal_is_hidden(self) -> None:
-        domain, revealing = self.scene.domain, self.scene.revealing
+        domain, revealing = self.scene.domain.without_goals(), self.scene.revealing
         if "states" not in self.assumed_observe.channels:
             return
         if revealing is None:
@@ -213,7 +212,7 @@ class Setup:
             raise ConfigError("data.train has no episode toward any of the candidates. Give episodes with their goals.")
 
     def _check_agent(self, spec: ModelSpec) -> None:
-        domain = self.scene.domain
+        domain = self.scene.domain.without_goals()
         try:
             with domain.make() as env:
                 if misfit := self.scene.simulator_misfit(env):

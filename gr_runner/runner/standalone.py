@@ -9,6 +9,7 @@ from gr_runner.config.resolving import JobConfig
 from gr_runner.dataset.creating import create
 from gr_runner.dataset.reader import Dataset
 from gr_runner.envs.domain import build_domain
+from gr_runner.envs.random_goals import random_goals
 from gr_runner.errors import ConfigError
 from gr_runner.observer.observer import Observer
 from gr_runner.recognition.base import Recognizer
@@ -33,7 +34,9 @@ def recognizer_setup(job: JobConfig, ready_made: Recognizer | None = None) -> tu
         scene, dataset = stored.scene, stored.dataset
     else:
         _, domain = domains_of(settings)
-        goals = domain.task_goals() if domain.goals is not None or domain.tasks else []
+        drawn = random_goals(domain, settings.rollout.env or settings.env, settings.seed)
+        has_goals = domain.goals is not None or domain.tasks or settings.env.get("scenarios")
+        goals = drawn or (domain.task_goals() if has_goals else [])
         with domain.make() as env:
             scene = Scene(domain, env.observation_space, env.action_space, settings.noise, goals)
     training = None if settings.data.train is None else open_dataset(settings.data.train, "data.train", store)
@@ -47,7 +50,7 @@ def write_episodes(
 ) -> None:
     settings = settings_of(job)
     for key in map(key_of, job.overrides):
-        if key.partition(".")[0] not in _ABOUT_A_DATASET or key in ("env.goals", "env.task"):
+        if key.partition(".")[0] not in _ABOUT_A_DATASET or key in ("env.goals", "env.task", "env.random_goals"):
             raise ConfigError(f"{key} has no effect on a dataset. It takes env, noise, observe and seed, and `goals`.")
     domain = build_domain(settings.env, "env")
     observer = Observer(settings.observe, settings.seed, domain.hidden_keys())

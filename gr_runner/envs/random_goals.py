@@ -1,0 +1,26 @@
+"""`env.random_goals`: candidates that the seed chooses, so that each seed is a new problem."""
+
+from gr_runner import seeding
+from gr_runner.config.goal_count import check_goal_count
+from gr_runner.envs.domain import Domain, random_goal_count
+from gr_runner.errors import ConfigError, shortened
+from gr_runner.types import Goal, Json, canonical
+
+
+def random_goals(domain: Domain, component: Json, seed: int) -> list[Goal] | None:
+    """None unless the config of `domain` asks for them. Under one seed, more goals include the fewer."""
+    count = random_goal_count(component, "env")
+    if count is None:
+        return None
+    if type(count) is not int or count < 1:
+        raise ConfigError(f"env.random_goals={shortened(repr(count))}: give the number of goals to draw, such as 5.")
+    check_goal_count(count, "env.random_goals")
+    if domain.goals is not None:
+        raise ConfigError("env.goals names the goals, and env.random_goals draws them. Set one of them to null.")
+    goals = domain.draw_random_goals(count, seeding.stream(seed, "random goals"))
+    place = domain.id or f"env={domain.name}"
+    if not goals:
+        raise ConfigError(f"env.random_goals: {place} has no goals to draw from. Leave it out.")
+    if len(goals) < count:
+        raise ConfigError(f"env.random_goals={count}, but {place} has only {len(goals):,} free places. Ask for fewer.")
+    return canonical(goals)
