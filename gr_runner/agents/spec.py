@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import gymnasium as gym
@@ -23,6 +24,9 @@ from gr_runner.types import Goal, Json, goal_identity, goal_label
 
 TRAINER_VERSION = 1
 """Raise it with any change that makes the same spec give other weights."""
+
+TASK_GOALS = "task"
+"""In `train.goals`: the goals of the run, or a recognizer's candidates."""
 
 TABULAR_TARGET = "gr_runner.agents.tabular.QLearning"
 CHANGED_BY_TRAINING = ("buffer_size", "max_grad_norm", "action_noise")
@@ -89,7 +93,7 @@ class ModelSpec:
 
     def identity(self) -> Json:
         learning = self.learning
-        identity = {
+        identity: Json = {
             "trainer": TRAINER_VERSION,
             "env": self.domain.identity(),
             "goals": self.goals and sorted(goal_identity(goal) or [] for goal in self.goals),
@@ -99,6 +103,8 @@ class ModelSpec:
             "compute": {"device": self.device, "threads": self.threads, "processes": self.processes},
             "versions": self.versions or versions_of((*LEARNING_PACKAGES, *self.domain.packages)),
         }
+        if not learning.train.waves:  # The first release had no such key.
+            del identity["train"]["waves"]
         if self.own_sources and not self.adopts:
             identity["own_code"] = digest_of(self.own_sources)
         if self.parent and self.parent.corrections:
@@ -146,9 +152,10 @@ def check_trainable(spec: ModelSpec, env: gym.Env) -> None:
     off_policy = constructor.is_off_policy
     _check_actions(learning, env, kind)
     if learning.algorithm.target == TABULAR_TARGET:
-        _check_tabular(learning, env)
+        _check_tabular(spec, env)
     if learning.train.her.strategy:
         _check_hindsight(learning, env, off_policy)
+    check_waves(spec, learning.train.waves)
     _check_reward(learning, env)
     _check_exploration(learning, off_policy, has_rollouts=constructor.is_on_policy)
     _check_guidance(learning, env, kind)
@@ -185,15 +192,27 @@ def _check_actions(learning: LearningSettings, env: gym.Env, kind: str) -> None:
         )
 
 
-def _check_tabular(learning: LearningSettings, env: gym.Env) -> None:
-    train, parts = learning.train, parts_of(env.observation_space).values()
-    if not all(np.dtype(part.dtype).kind in _WHOLE_NUMBER_KINDS for part in parts):
+def check_waves(spec: ModelSpec, waves: Sequence[float]) -> None:
+    """They may be a parent's."""
+    if waves and (spec.learning.train.her.strategy or spec.uses_dynamics):
+        raise ConfigError(
+            "An agent with train.waves cannot train with HER, curiosity or guidance. Set train.her.strategy=null "
+            "curiosity=none guidance.alpha=null, or train one from nothing with train.waves=[]."
+        )
+
+
+def _check_tabular(spec: ModelSpec, env: gym.Env) -> None:
+    train, parts = spec.learning.train, parts_of(env.observation_space).values()
+    if not spec.domain.has_whole_states() and not all(
+        np.dtype(part.dtype).kind in _WHOLE_NUMBER_KINDS for part in parts
+    ):
         raise ConfigError(
             "algorithm=q_learning needs observations made of whole numbers, and these are continuous. Use dqn or ppo."
         )
-    if train.time_feature or train.frame_stack > 1 or train.callbacks:
+    if train.time_feature or train.frame_stack > 1 or train.waves or train.callbacks:
         raise ConfigError(
-            "algorithm=q_learning takes no train.time_feature, train.frame_stack or train.callbacks. Remove them."
+            "algorithm=q_learning takes no train.time_feature, train.frame_stack, train.waves or train.callbacks. "
+            "Remove them."
         )
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from pydantic import PrivateAttr
 
 from gr_runner import seeding
-from gr_runner.agents.spec import ModelSpec
+from gr_runner.agents.spec import TASK_GOALS, ModelSpec
 from gr_runner.config.base import Seed, Settings
 from gr_runner.config.schema import LearningSettings
 from gr_runner.errors import ConfigError
@@ -61,7 +61,8 @@ class AgentRecognizer(Settings):
         """One for each goal; the same one throughout if the agent is goal-conditioned."""
         if self.agent.per_goal:
             return [self.spec(context, [goal], member) for goal in goals]
-        return [self.spec(context, None, member)] * len(goals)
+        trained_on = goals if self.agent.train.goals == TASK_GOALS else None
+        return [self.spec(context, trained_on, member)] * len(goals)
 
     def learn_domain(self, context: Context, goals: Sequence[Goal]) -> None:
         if not self.agent.per_goal:

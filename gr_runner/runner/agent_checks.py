@@ -8,7 +8,7 @@ from gr_runner.agents.checks.combinations import check_stacked_replay
 from gr_runner.agents.checks.sizes import check_memory
 from gr_runner.agents.importing.layouts import ModelChoice, find
 from gr_runner.agents.importing.loading import check_fit
-from gr_runner.agents.spec import ModelSpec
+from gr_runner.agents.spec import ModelSpec, check_waves
 from gr_runner.config.constructors import algorithm_constructor
 from gr_runner.recognition.setup import Scene
 
@@ -28,7 +28,7 @@ def check_models(
         check_memory(spec.learning, spec.params, spec.uses_dynamics, *spaces)
         if spec.parent is not None and agents is not None and spec.key in agents.keys:
             inputs = check_fit(find(Path(spec.parent.path), ModelChoice()), trusted, *spaces)
-            _, frame_stack = inputs.for_training()
+            check_waves(spec, inputs.for_training().waves)
             if algorithm_constructor(spec.learning.algorithm.target).is_off_policy:
                 normalizes = inputs.normalization is not None or spec.learning.train.normalize.rewards
-                check_stacked_replay(frame_stack, normalizes)
+                check_stacked_replay(inputs.for_training().frame_stack, normalizes)

@@ -19,7 +19,13 @@ _RECOGNIZERS = {"recognizer.agent.train.": "train.", "recognizer.agent.params.":
 _ACTORS_ALONE = ("train.init_from", "train.zoo_recipe", "train.goals", "train.seed")
 _FIXED_BY_PARENT = (
     *(f"algorithm.params.{name}" for name in FIXED_BY_PARENT),
-    *("train.time_feature", "train.frame_stack", "train.normalize.observations", "train.normalize.clip_observations"),
+    *(
+        "train.time_feature",
+        "train.frame_stack",
+        "train.waves",
+        "train.normalize.observations",
+        "train.normalize.clip_observations",
+    ),
 )
 _PROBED_STARTS = 5
 

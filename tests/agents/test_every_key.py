@@ -60,6 +60,7 @@ CHANGES = {
     "train.random_actions": [0.9],
     "train.time_feature": [True],
     "train.frame_stack": [2],
+    "train.waves": [[3]],
     "train.callbacks": [[{"_target_": "training_plugins.Nudges"}]],
     "train.init_from": ["BASE"],
     "train.zoo_recipe": ["RECIPE"],

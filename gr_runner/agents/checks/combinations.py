@@ -72,6 +72,12 @@ def check_inputs(train: TrainSettings, params: Json, observations: spaces.Space,
             "train.time_feature=true appends to a vector, and neither the observation nor an entry `observation` in it "
             "is a flat Box. Set train.time_feature=false."
         )
+    entries = [parts.get(key) for key in ("observation", "achieved_goal", "desired_goal")]
+    if train.waves and not all(isinstance(entry, spaces.Box) and len(entry.shape) == 1 for entry in entries):
+        raise ConfigError(
+            "train.waves needs the entries observation, achieved_goal and desired_goal, each a flat Box. "
+            "Set train.waves=[]."
+        )
     if train.frame_stack > 1 and not all(isinstance(part, spaces.Box) for part in parts.values()):
         raise ConfigError(
             f"train.frame_stack={train.frame_stack} stacks Box observations, and these are {observations}. "

@@ -18,8 +18,8 @@ from gr_runner.agents.policy.inputs import (
     Mask,
     Normalization,
     TimeFeature,
+    TrainingInputs,
     shapes_of,
-    training_inputs,
 )
 from gr_runner.agents.store import entry
 from gr_runner.config.zoo_values import short_name, zoo_normalization, zoo_wrappers
@@ -42,7 +42,9 @@ def inputs_of(files: ModelFiles, archive: Archive, given: gym.Space | None, env_
     observation_space, action_space = archive.spaces()
     normalization = _normalization(files, archive)
     if (ours := archive.data.get("gr_runner_inputs")) is not None:
-        inputs = training_inputs(ours["time_horizon"], normalization, ours["frame_stack"])
+        inputs = TrainingInputs(ours["time_horizon"], ours["frame_stack"], tuple(ours.get("waves", ()))).around(
+            normalization
+        )
     else:
         inputs = _zoo_inputs(files, gym.spaces.flatdim(action_space), given, env_id)
         inputs.normalization = normalization

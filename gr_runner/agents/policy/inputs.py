@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -119,6 +119,27 @@ class TimeFeature(Transform):
         left = np.float32(1 if self.frozen else 1 - self.step / self.horizon)
         self.step += 1
         return _on_state(observation, lambda state: np.append(state, left))
+
+
+@dataclass
+class Waves(Transform):
+    """Appends the sine and cosine of the position and the goal at each wavelength.
+
+    A small network learns a sharp turn at a wall far sooner from these than from bare coordinates.
+    """
+
+    lengths: tuple[float, ...]
+    remembers = False
+
+    def shapes(self, shapes: Shapes) -> Shapes:
+        coordinates = shapes["achieved_goal"][0] + shapes["desired_goal"][0]
+        return _on_state_size(shapes, lambda size: size + 2 * coordinates * len(self.lengths))
+
+    def __call__(self, observation: State, last_action: np.ndarray | None) -> State:
+        parts = state_parts(observation)
+        coordinates = np.concatenate([parts["achieved_goal"], parts["desired_goal"]])
+        angles = np.divide.outer(2 * np.pi * coordinates, self.lengths).ravel()
+        return _on_state(observation, lambda state: np.concatenate([state, np.sin(angles), np.cos(angles)]))
 
 
 @dataclass
@@ -246,12 +267,14 @@ class Inputs:
             shapes = transform.shapes(shapes)
         return shapes
 
-    def for_training(self) -> tuple[int | None, int]:
-        """The time horizon and the frame stack, which are the only inputs that training can rebuild."""
+    def for_training(self) -> "TrainingInputs":
+        waves: tuple[float, ...] = ()
         time_horizon, frame_stack = None, 1
         for transform in self.transforms:
             if isinstance(transform, TimeFeature) and not transform.frozen:
                 time_horizon = transform.horizon
+            elif isinstance(transform, Waves):
+                waves = transform.lengths
             elif isinstance(transform, FrameStack):
                 frame_stack = transform.size
             else:
@@ -260,7 +283,7 @@ class Inputs:
                     f"train.init_from: an agent with the input {kind} cannot be trained further. "
                     "To use it as it is, give it as model.path."
                 )
-        return time_horizon, frame_stack
+        return TrainingInputs(time_horizon, frame_stack, waves)
 
     def __call__(self, observation: State, last_action: np.ndarray | None) -> State:
         for transform in self.before:
@@ -272,9 +295,14 @@ class Inputs:
         return observation
 
 
-def training_inputs(time_horizon: int | None, normalization: Normalization | None, frame_stack: int) -> Inputs:
-    return Inputs(
-        [TimeFeature(time_horizon)] if time_horizon else [],
-        normalization,
-        [FrameStack(frame_stack)] if frame_stack > 1 else [],
-    )
+class TrainingInputs(NamedTuple):
+    """The only inputs that training can build."""
+
+    time_horizon: int | None
+    frame_stack: int
+    waves: tuple[float, ...]
+
+    def around(self, normalization: Normalization | None) -> Inputs:
+        before: list[Transform] = [Waves(self.waves)] if self.waves else []
+        before += [TimeFeature(self.time_horizon)] if self.time_horizon else []
+        return Inputs(before, normalization, [FrameStack(self.frame_stack)] if self.frame_stack > 1 else [])

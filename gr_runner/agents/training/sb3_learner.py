@@ -16,7 +16,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecMonitor
 
 from gr_runner import seeding
 from gr_runner.agents.policy.agent import Agent, NetworkAgent
-from gr_runner.agents.policy.inputs import Inputs, training_inputs
+from gr_runner.agents.policy.inputs import Inputs, TrainingInputs
 from gr_runner.agents.spec import FIXED_BY_PARENT, ModelSpec
 from gr_runner.agents.store import entry
 from gr_runner.agents.training.distributed import World
@@ -49,8 +49,8 @@ class Sb3Learner:
     def __init__(self, spec: ModelSpec, world: World, episode_steps: int, parent: Agent | None) -> None:
         self._spec, self._world, train = spec, world, spec.learning.train
         params = dict(spec.learning.algorithm.params)
-        self._time_horizon = episode_steps * train.action_repeat if train.time_feature else None
-        self._frame_stack, normalize = train.frame_stack, train.normalize
+        time_horizon, normalize = episode_steps * train.action_repeat if train.time_feature else None, train.normalize
+        self._own_inputs = TrainingInputs(time_horizon, train.frame_stack, tuple(train.waves))
         observations, clip = normalize.observations, normalize.clip_observations
         if isinstance(parent, NetworkAgent):
             params = self._inherit(parent, params)
@@ -59,7 +59,7 @@ class Sb3Learner:
             if inherited is not None:
                 clip = inherited.clip
 
-        env: VecEnv = VecMonitor(vector_env(spec, self._time_horizon))
+        env: VecEnv = VecMonitor(vector_env(spec, self._own_inputs))
         self._exploration = None
         if spec.uses_dynamics:
             from gr_runner.agents.curiosity.exploration import Exploration
@@ -76,14 +76,13 @@ class Sb3Learner:
                 norm_reward=normalize.rewards,
                 clip_reward=normalize.clip_rewards,
             )
-        if self._frame_stack > 1:
-            env = VecFrameStack(env, self._frame_stack)
+        if self._own_inputs.frame_stack > 1:
+            env = VecFrameStack(env, self._own_inputs.frame_stack)
         self.model = build_model(spec, env, params, episode_steps)
         self._logger = CurveLogger()
         self.model.set_logger(self._logger)
         self.model.gr_runner_inputs = {  # Now, since a callback may save the model at any time.
-            "time_horizon": self._time_horizon,
-            "frame_stack": self._frame_stack,
+            **self._own_inputs._asdict(),
             "normalized": self._inputs().normalization is not None,
         }
         self._user_callbacks = [build(callback, "train.callbacks") for callback in train.callbacks]
@@ -95,7 +94,7 @@ class Sb3Learner:
 
     def _inherit(self, parent: NetworkAgent, params: dict[str, Any]) -> dict[str, Any]:
         """The parent fixes the network and its inputs, and lends the hyperparameters that the config leaves open."""
-        self._time_horizon, self._frame_stack = parent.inputs.for_training()
+        self._own_inputs = parent.inputs.for_training()
         accepted = algorithm_constructor(self._spec.learning.algorithm.target).parameters
         lent = {name: value for name, value in parent.hyperparameters.items() if name in accepted}
         fixed: dict[str, object] = {name: lent[name] for name in FIXED_BY_PARENT if name in lent}
@@ -172,7 +171,7 @@ class Sb3Learner:
 
     def _inputs(self) -> Inputs:
         normalization = self._normalizer.frozen() if self._normalizer else None
-        return training_inputs(self._time_horizon, normalization, self._frame_stack)
+        return self._own_inputs.around(normalization)
 
     def policies(self) -> dict[str, Policy]:
         """What to evaluate, by the prefix of its metrics."""

@@ -14,6 +14,7 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
+from gr_runner.agents.policy.inputs import TrainingInputs, Waves, shapes_of
 from gr_runner.agents.spec import CHANGED_BY_TRAINING, ModelSpec
 from gr_runner.agents.training.compact_buffer import CompactBuffer
 from gr_runner.agents.training.fast.mixin import RULES, FastUpdates
@@ -77,8 +78,17 @@ class _InProcess(DummyVecEnv):
         return copies.get(None, copies)  # type: ignore[call-overload]
 
 
-def _training_env(spec: ModelSpec, time_horizon: int | None) -> gym.Env:
-    env = TrainingEnv(spec)
+def _with_waves(env: gym.Env, waves: Waves) -> gym.Env:
+    state = gym.spaces.Box(-np.inf, np.inf, waves.shapes(shapes_of(env.observation_space))["observation"], np.float64)
+    space = gym.spaces.Dict({**parts_of(env.observation_space), "observation": state})
+    return gym.wrappers.TransformObservation(env, lambda observation: waves(observation, None), space)
+
+
+def _training_env(spec: ModelSpec, inputs: TrainingInputs) -> gym.Env:
+    env: gym.Env = TrainingEnv(spec)
+    time_horizon = inputs.time_horizon
+    if inputs.waves:
+        env = _with_waves(env, Waves(inputs.waves))
     if time_horizon is None:
         return env
     timed = TimeFeatureWrapper(env)
@@ -86,9 +96,9 @@ def _training_env(spec: ModelSpec, time_horizon: int | None) -> gym.Env:
     return timed
 
 
-def vector_env(spec: ModelSpec, time_horizon: int | None) -> VecEnv:
+def vector_env(spec: ModelSpec, inputs: TrainingInputs) -> VecEnv:
     train = spec.learning.train
-    makers: list[Callable[[], gym.Env]] = [functools.partial(_training_env, spec, time_horizon)] * train.n_envs
+    makers: list[Callable[[], gym.Env]] = [functools.partial(_training_env, spec, inputs)] * train.n_envs
     with console.silenced():
         return SubprocVecEnv(makers) if train.vec_env == "subprocess" else _InProcess(makers)
 
