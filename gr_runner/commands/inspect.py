@@ -8,6 +8,7 @@ from hydra.core.global_hydra import GlobalHydra
 from omegaconf import OmegaConf
 
 from gr_runner.config.composer import Composer, explained
+from gr_runner.config.maps import is_large_layout
 from gr_runner.config.sections import inert
 from gr_runner.errors import ConfigError
 from gr_runner.tools import console
@@ -50,7 +51,9 @@ def inspect(composer: Composer, parser: argparse.ArgumentParser, parsed: argpars
 def _beyond_hydra(composer: Composer, overrides: list[str]) -> Json | None:
     """The job's config, if some of its values come from elsewhere than Hydra's files."""
     config = composer.compose(overrides)
-    if not any(OmegaConf.select(config, key) is not None for key in ("train.zoo_recipe", "data.path", "pair")):
+    elsewhere = ("train.zoo_recipe", "data.path", "pair", "env.map", "env.scenarios")
+    is_large = is_large_layout(OmegaConf.select(config, "env.layout"))
+    if not is_large and all(OmegaConf.select(config, key) is None for key in elsewhere):
         return None
     from gr_runner.runner.plan import job_config
 

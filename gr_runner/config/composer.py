@@ -135,15 +135,17 @@ class Composer:
             assert found is not None
             return plain(found.config)
 
-    def stated_keys(self, config: DictConfig) -> set[str]:
+    def stated_keys(self, config: DictConfig, in_any_own_file: bool = False) -> set[str]:
         """The keys and groups that the user set, by typing them or in an experiment file."""
         overrides, loader = overrides_of(config), self.loader()
         stated = {key_of(override) for override in overrides}
-        if config.hydra.runtime.choices.get("experiment") is None and self.config_name == "config":
+        has_experiment = config.hydra.runtime.choices.get("experiment") is not None or self.config_name != "config"
+        if not has_experiment and not in_any_own_file:
             return stated
         for default in loader.compute_defaults_list(self.config_name, overrides, RunMode.RUN).defaults:
             name = str(default.config_path)
             is_users = name.startswith("experiment/") or (default.primary and name != "config")
+            is_users |= in_any_own_file and not (BUILT_IN / f"{name}.yaml").is_file()
             if is_users and (found := loader.repository.load_config(name)):
                 stated |= set(flatten(plain(found.config, resolve=False)))
                 stated |= {str(getattr(entry, "group", "")).lstrip("/") for entry in found.defaults_list or ()}

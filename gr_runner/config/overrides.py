@@ -35,6 +35,8 @@ _TEXT_KEYS = (
     "tracking.run_name",
 )
 _GOAL_KEYS = ("env.goals", "rollout.env.goals", "train.goals", "assume.goals")
+_FILE_KEYS = ("env.map", "env.scenarios", "rollout.env.map", "rollout.env.scenarios")
+_FILE_NAME = re.compile(r"^[^[{].*(/.*|\.[A-Za-z]\w*)$")
 _LONGEST_OVERRIDE = 200_000
 _OPTION_OR_KEYS = ("assume.noise", "rollout.env")
 """Each takes the name of an option, or keys below it."""
@@ -129,6 +131,10 @@ def _value(key: str, value: str, multirun: bool) -> str:
     if key in _TEXT_KEYS and not (key == "pair" and value.startswith(("choice(", "sort(", "shuffle("))):
         swept = multirun and key in (*PATH_KEYS[1:], "pair")
         return ",".join(map(quoted, value.split(","))) if swept else quoted(value)
+    if key in _FILE_KEYS and _FILE_NAME.search(value):  # In a user's own environment they may hold anything.
+        return ",".join(map(quoted, value.split(","))) if multirun else quoted(value)
+    if key == "env.starts" and re.match(r"\[\s*\(", value):
+        return quoted(value)
     if key in _GOAL_KEYS and not (multirun and value.startswith("[") and "(" not in value):
         return quoted(value)
     if value.startswith(("dict(", "(")) or re.match(r"""\{\s*['"]""", value):

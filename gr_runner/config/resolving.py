@@ -1,6 +1,8 @@
 """From Hydra's DictConfig to a plain, self-contained config: nothing is left to look up in `conf/`."""
 
 import contextlib
+import copy
+import functools
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -14,9 +16,10 @@ from gr_runner.config import zoo_recipe
 from gr_runner.config.added_keys import with_added_keys
 from gr_runner.config.composer import Composer, explained, overrides_of
 from gr_runner.config.inheriting import Origin, inherit
+from gr_runner.config.maps import with_map_content
 from gr_runner.config.overrides import PATH_KEYS, key_of, option_named
 from gr_runner.config.schema import LearningSettings
-from gr_runner.config.sections import inert, merged, plain, section_of
+from gr_runner.config.sections import flatten, inert, merged, plain, section_of
 from gr_runner.config.shapes import check_shapes
 from gr_runner.errors import ConfigError
 from gr_runner.types import Json
@@ -40,7 +43,11 @@ class JobConfig:
     """The text of the user's own YAML files that went into it, by their names."""
 
 
-def resolve(composer: Composer, config: DictConfig, origin_of: Callable[[Json], Origin]) -> JobConfig:
+FitToLayout = Callable[[Json, Callable[[], set[str]]], None]
+"""Changes a config's recipe to suit its environment, but for the keys that the user stated."""
+
+
+def resolve(composer: Composer, config: DictConfig, origin_of: Callable[[Json], Origin], fit: FitToLayout) -> JobConfig:
     """`config` still has its `hydra` node. `origin_of` is asked about `data.path`, if that is set."""
     config = composer.with_pair(config)
     overrides = overrides_of(config)
@@ -59,10 +66,13 @@ def resolve(composer: Composer, config: DictConfig, origin_of: Callable[[Json], 
             values, env_option = _on_stored_episodes(composer, config, values, origin)
             if values["seed"] != origin.values["seed"]:
                 recognizer_seed = values["seed"]
+        _settle_problem(values, typed, composer.config_dir)
+        if values["data"]["path"] is None:
+            fit(values, functools.partial(composer.stated_keys, config, in_any_own_file=True))
         _expand_modes(composer, values)
         _expand_assumed_noise(composer, values)
         values["recognizer"] = _recognizer_as_told(values, recognizer_seed)
-    _expand_recognizer_agent(composer, values["recognizer"], env_option)
+    _expand_recognizer_agent(composer, values, env_option, fit)
     files = composer.own_files(config, _further_files(values, env_option))
     folders = (composer.config_dir, composer.data_config_dir)
     return JobConfig(values, overrides, algorithm_named, *folders, env_option, files)
@@ -180,6 +190,19 @@ def _expand_transfer(composer: Composer, values: Json) -> None:
     values["rollout"]["env"] = merged(base, changes)
 
 
+def _settle_problem(values: Json, typed: set[str], config_dir: str | None) -> None:
+    """Reads the map's files. Of listed goals and drawn ones, those that were typed win over a file's."""
+    env, rollout = values["env"], values["rollout"]
+    if env.get("random_goals") is not None and env["goals"] is not None:
+        ways = {"env.goals", "env.random_goals"}
+        if len(untyped := ways - typed) == 1 and values["data"]["path"] is None:
+            for section in filter(None, (env, rollout["env"])):
+                section[min(untyped).removeprefix("env.")] = None
+    values["env"] = with_map_content(env, config_dir)
+    if isinstance(rollout["env"], dict):
+        rollout["env"] = with_map_content(rollout["env"], config_dir)
+
+
 def _expand_modes(composer: Composer, values: Json) -> None:
     observe, files = values["observe"], composer.options("mode")
     for name in observe["modes"] if isinstance(observe["modes"], list) else [observe["modes"]]:
@@ -216,8 +239,9 @@ def _recognizer_as_told(values: Json, seed: int | None) -> Json:
     return plain(OmegaConf.create({**inert(told), "recognizer": values["recognizer"]}).recognizer)
 
 
-def _expand_recognizer_agent(composer: Composer, recognizer: Json, env_option: str) -> None:
+def _expand_recognizer_agent(composer: Composer, values: Json, env_option: str, fit: FitToLayout) -> None:
     """`recognizer.agent` holds overrides for a second composition, so its agents get their own tuned recipe."""
+    recognizer = values["recognizer"]
     wanted = recognizer.get("agent")
     if not isinstance(wanted, dict):
         return
@@ -238,4 +262,16 @@ def _expand_recognizer_agent(composer: Composer, recognizer: Json, env_option: s
             config.merge_with(changes)
             composed = {key: plain(config[key]) for key in LearningSettings.model_fields if key != "recipe"}
         composer.composed_agents[request] = {**composed, "recipe": config.recipe, "per_goal": config.rollout.per_goal}
-    recognizer["agent"] = composer.composed_agents[request]
+    agent = copy.deepcopy(composer.composed_agents[request])
+    fitted = {
+        **agent,
+        "env": dict(values["rollout"]["env"] or values["env"]),
+        "rollout": {"per_goal": agent["per_goal"]},
+    }
+
+    def stated() -> set[str]:
+        in_files = composer.stated_keys(composer.compose_typed([f"env={env_option}", *groups]), in_any_own_file=True)
+        return in_files | {key for key, value in flatten(changes).items() if value != {}}
+
+    fit(fitted, stated)
+    recognizer["agent"] = {key: fitted[key] for key in agent}

@@ -15,6 +15,7 @@ from gr_runner.config.own_sources import Source, own_sources
 from gr_runner.config.resolving import JobConfig, resolve
 from gr_runner.config.schema import RunSettings
 from gr_runner.dataset.reader import Dataset
+from gr_runner.envs.size_recipes import fit_to_layout
 from gr_runner.errors import ConfigError, UserError
 from gr_runner.observer.observer import Observer
 from gr_runner.recognition.setup import Setup
@@ -30,7 +31,7 @@ from gr_runner.tracking.store import Store
 
 
 def job_config(composer: Composer, config: DictConfig) -> JobConfig:
-    return resolve(composer, config, origin_of)
+    return resolve(composer, config, origin_of, fit_to_layout)
 
 
 def settings_of(job: JobConfig) -> RunSettings:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from gr_runner.agents.store.shelf import Curve
 from gr_runner.config.inheriting import AGENT_SECTIONS
+from gr_runner.config.maps import CONTENT_KEYS
 from gr_runner.errors import UserError
 from gr_runner.records import layout
 from gr_runner.records.layout import RunFolder
@@ -40,7 +41,7 @@ def parameters_of(record: Json) -> Json:
     unused = {"pairs", "dry_run", "skip_finished"}
     if config["data"]["path"] is not None:
         unused |= {*AGENT_SECTIONS, "rollout", "device", "threads"}
-    elif config["actor"] != {"name": "agent"}:
+    elif not record["model_keys"]:
         unused |= set(AGENT_SECTIONS)
     elif config["model"]["path"] is not None:
         unused |= set(AGENT_SECTIONS) - {"model"}
@@ -50,7 +51,12 @@ def parameters_of(record: Json) -> Json:
         unused.add("assume")
     parameters = {key: value for key, value in config.items() if key not in unused}
     env = {key: value for key, value in config["env"].items() if key != "tasks"}
-    parameters["env"] = {**env, "task": env["task"] if env["goals"] is None else None, **acted.get("env", {})}
+    env |= {key: json_digest(env[key]) for key in CONTENT_KEYS if env.get(key)}
+    parameters["env"] = {
+        **env,
+        "task": env["task"] if env["goals"] is None and not env.get("random_goals") else None,
+        **acted.get("env", {}),
+    }
     return parameters | ({"algorithm": acted["algorithm"]} if "algorithm" in acted else {})
 
 

@@ -1,0 +1,162 @@
+"""A point on an occupancy grid, with 8 moves. Positions are `origin` + `resolution` × (column, row)."""
+
+import hashlib
+import math
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
+
+import gymnasium as gym
+import numpy as np
+from pydantic import BeforeValidator, model_validator
+
+from gr_runner.config.base import MAX_EPISODE_STEPS, Number, Positive
+from gr_runner.envs.domain import Domain, numbers, refuse_id
+from gr_runner.envs.layout import read_starts
+from gr_runner.envs.map_pictures import draw_floor, map_frames
+from gr_runner.envs.map_simulator import MapSimulator
+from gr_runner.envs.map_world import MapWorld, Point, map_world
+from gr_runner.envs.ways.geometry import Geometry
+from gr_runner.errors import ConfigError
+from gr_runner.tools.packing import unpacked
+from gr_runner.types import Goal, Json, Trajectory
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_STEPS_PER_CELL = 20  # Of the longest way: the limit of an episode, unless env.max_steps is set.
+_LEAST_STEP_LIMIT = 200
+_MOST_POOL_GOALS = 2_000
+_MOST_FRAMES = 60
+
+
+class Map(Domain):
+    map: str | None
+    scenarios: str | None
+    starts: Annotated[
+        tuple[Point, ...] | Literal["random"] | None, BeforeValidator(lambda typed: read_starts(typed, whole=False))
+    ]
+    origin: tuple[Number, Number]
+    resolution: Positive
+    map_cells: str | None
+    """What the file `map` held when the config was resolved. Without it, the map is an open plane."""
+    scenario_rows: str | None
+    """Likewise for `scenarios`."""
+
+    steps_per_second: ClassVar = 10
+
+    @model_validator(mode="after")
+    def _check_map(self) -> Self:
+        if self.map_cells is not None:
+            _ = self.world
+        elif self.starts is not None:
+            raise ConfigError("env.starts has no effect on an open plane. Give the map as env.map=FILE.")
+        return self
+
+    @property
+    def world(self) -> MapWorld:
+        if self.map_cells is None:
+            raise ConfigError(
+                "env=map without env.map is an open plane for stored tracks, and nobody can act there. "
+                "Give env.map=FILE: a Moving AI .map, a text layout or an image."
+            )
+        return map_world(self.map_cells, self.scenario_rows, self.starts, self.origin, self.resolution)
+
+    def build_simulator(self, render: bool) -> gym.Env:
+        refuse_id(self)
+        return MapSimulator(self.world, **self.kwargs)
+
+    def step_limit(self, env: gym.Env) -> int:
+        generous = max(_LEAST_STEP_LIMIT, _STEPS_PER_CELL * math.ceil(self.world.longest_way))
+        return self.max_steps or min(generous, MAX_EPISODE_STEPS)
+
+    def has_whole_states(self) -> bool:
+        return all(value == int(value) for value in (*self.origin, self.resolution))
+
+    def identity(self) -> Json:
+        """By what the files hold, and not by where they lie."""
+        identity = {key: value for key, value in super().identity().items() if key not in ("map", "scenarios")}
+        return identity | {key: _digest(identity[key]) for key in ("map_cells", "scenario_rows")}
+
+    # Goals
+
+    def check_goal(self, typed: object) -> Goal:
+        goal = numbers(typed, 2, "[[5,5],[7,4]]")
+        if self.map_cells is not None:
+            self.world.check_goal(goal)
+        return goal
+
+    def task_goals(self) -> list[Goal]:
+        if self.goals is None and self.scenario_rows is not None:
+            return self.check_goals(self._places(self.world.goal_cells), "env.scenarios")
+        if self.goals is None and not self.tasks:
+            raise ConfigError(
+                f"The map of {self.world.floor.width} × {self.world.floor.height} cells needs goals. "
+                "Give env.goals=[[X,Y],...], env.random_goals=5 or env.scenarios=FILE.scen."
+            )
+        return super().task_goals()
+
+    def goal_pool(self) -> list[Goal]:
+        """Of a large map, an even selection."""
+        if self.map_cells is None:
+            return [None]
+        cells = self.world.goal_cells
+        return self._places(cells[:: math.ceil(len(cells) / _MOST_POOL_GOALS)])
+
+    def goal_sampler(self) -> Callable[[np.random.Generator], Goal]:
+        world = self.world
+        return lambda rng: world.place(world.open_cells[rng.integers(len(world.open_cells))].tolist())
+
+    def draw_random_goals(self, count: int, rng: np.random.Generator) -> list[Goal]:
+        cells = self.world.goal_cells
+        return self._places(cells[rng.permutation(len(cells))[:count]])
+
+    def _places(self, cells: np.ndarray) -> list[Goal]:
+        return [self.world.place(cell) for cell in cells.tolist()]
+
+    def without_goals(self) -> Self:
+        """Nor which start goes with which goal."""
+        unpaired: Json = {"scenarios": None, "scenario_rows": None}
+        if self.scenario_rows is not None and self.starts is None:
+            unpaired["starts"] = "random"
+        return super().without_goals().model_copy(update=unpaired)
+
+    def goal_vector(self, goal: Goal) -> np.ndarray:
+        """The centre of its cell."""
+        assert isinstance(goal, tuple)
+        return np.array(goal if self.map_cells is None else self.world.place(self.world.cell(goal)), np.float64)
+
+    def goal_position(self, goal: Goal) -> np.ndarray:
+        return np.array(goal, np.float64)
+
+    def reached(self, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
+        cells = np.floor((np.stack([achieved, desired]) - self.origin) / self.resolution + 0.5)
+        return np.all(cells[0] == cells[1], axis=-1)
+
+    def goal_distance(self, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
+        if self.map_cells is None:
+            return super().goal_distance(achieved, desired)
+        return self.world.geometry.between(achieved, desired)
+
+    def way_geometry(self) -> Geometry:
+        return Geometry() if self.map_cells is None else self.world.geometry
+
+    # Pictures
+
+    def draw_map(self, axes: "Axes") -> None:
+        if self.map_cells is None:
+            axes.set_aspect("equal", adjustable="datalim")
+            axes.set(xlabel="x", ylabel="y")
+        else:
+            draw_floor(axes, self.world)
+
+    def frames(self, trajectory: Trajectory) -> Iterator[tuple[int, np.ndarray]]:
+        positions, goal = self.position(trajectory.states), trajectory.goal
+        return map_frames(self.world, positions, goal, self.shown_steps(trajectory))
+
+    def shown_steps(self, trajectory: Trajectory) -> list[int]:
+        """A long way is shown sped up."""
+        return [*range(0, len(trajectory), math.ceil(len(trajectory) / _MOST_FRAMES)), len(trajectory)]
+
+
+def _digest(content: str | None) -> str | None:
+    return content and hashlib.sha256(unpacked(content).tobytes() + content.partition("/")[0].encode()).hexdigest()

@@ -1,0 +1,97 @@
+"""Fitting the step limit and the recipe to a layout that is larger than the built-in ones."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import yaml
+
+from gr_runner.config.base import MAX_EPISODE_STEPS
+from gr_runner.config.composer import BUILT_IN
+from gr_runner.config.maps import is_large_layout
+from gr_runner.config.sections import flatten, section_of
+from gr_runner.envs.domain import build_domain
+from gr_runner.envs.layout import LayoutDomain
+from gr_runner.envs.map import Map
+from gr_runner.types import Json
+
+_MAZE, _GRID, _MAP = (f"gr_runner.envs.{name}" for name in ("point_maze.PointMaze", "minigrid.MiniGrid", "map.Map"))
+_OWN_PLANS = {"recipe", "train.reward", "train.her", "train.her.strategy", "train.zoo_recipe"}
+"""Whoever sets one of these has a way of learning in mind, which the recipes here would not suit."""
+
+_BALL_STEPS_PER_CELL, _GRID_STEPS_PER_CELL = 25, 2
+_ROOM_FOR_DETOURS = 3
+_TRAINING_STEPS_PER_CELL = 1_000  # At most: a training stops once it succeeds.
+_LEAST_TRAINING_STEPS = 100_000
+_SHORTEST_WAVE = 3  # Cells.
+
+
+@dataclass(frozen=True)
+class _Size:
+    side: int
+    cells: int
+    longest_way: int
+
+
+def fit_to_layout(values: Json, find_stated: Callable[[], set[str]]) -> None:
+    """Changes `env`, `algorithm`, `train` and `recipe` in `values`, but for the keys that the user stated."""
+    env, target = values["env"], values["env"].get("_target_")
+    if (size := _size_if_large(env)) is None:
+        return
+    stated = find_stated()
+    if "recipe" in stated and values["recipe"] is not None:  # A recipe that is named is meant as it is.
+        return
+
+    def settle(changes: Json) -> None:
+        for key, value in flatten(changes).items():
+            if not any(f"{key}.".startswith(f"{own}.") for own in stated if "." in own):
+                section, name = section_of(values, key)
+                section[name] = value
+
+    longest_steps = size.longest_way * (_BALL_STEPS_PER_CELL if target == _MAZE else _GRID_STEPS_PER_CELL)
+    if env["max_steps"] is not None:
+        settle({"env.max_steps": min(max(env["max_steps"], _ROOM_FOR_DETOURS * longest_steps), MAX_EPISODE_STEPS)})
+    name = f"{'large_maze' if target == _MAZE else 'large_grid'}/{values['algorithm'].get('name')}"
+    recipe = yaml.safe_load((BUILT_IN / "size_recipes.yaml").read_text(encoding="utf-8")).get(name)
+    explores = values["curiosity"].get("name") != "none" or values["guidance"].get("alpha") is not None
+    if recipe and not explores and not _OWN_PLANS & stated:
+        settle(
+            {
+                **recipe,
+                "recipe": name,
+                "train.timesteps": max(_LEAST_TRAINING_STEPS, _TRAINING_STEPS_PER_CELL * size.cells),
+            }
+        )
+        settle(_for_a_ball(size, longest_steps, values["rollout"]) if target == _MAZE else _for_a_table(longest_steps))
+    if target == _MAZE and values["train"].get("reward") in ("distance", "progress"):
+        settle({"env.distance_points": 1})
+
+
+def _size_if_large(env: Json) -> _Size | None:
+    """A map has no recipe but this, so it counts as large."""
+    target = env.get("_target_")
+    is_large = (
+        env.get("map_cells") if target == _MAP else target in (_MAZE, _GRID) and is_large_layout(env.get("layout"))
+    )
+    if not is_large:
+        return None
+    domain = build_domain(env, "env")
+    assert isinstance(domain, LayoutDomain | Map)
+    world = domain.world if isinstance(domain, Map) else domain.map
+    side, (x, y) = max(world.floor.free.shape), world.starts.reachable[0].tolist()
+    return _Size(side, len(world.starts.reachable), math.ceil(world.floor.longest_way((x, y))))
+
+
+def _for_a_ball(size: _Size, longest_steps: int, rollout: Json) -> Json:
+    doublings = round(math.log2(size.side / _SHORTEST_WAVE))
+    has_one_agent_for_these_goals = not rollout["per_goal"] and rollout.get("name") not in ("free", "transfer")
+    return {
+        "train.goals": "task" if has_one_agent_for_these_goals else None,
+        "train.episode_steps": longest_steps,
+        "train.eval.max_steps": min(2 * longest_steps, MAX_EPISODE_STEPS),
+        "train.waves": [_SHORTEST_WAVE * 2**count for count in range(doublings + 1)],
+    }
+
+
+def _for_a_table(longest_steps: int) -> Json:
+    return {"train.episode_steps": min(2 * longest_steps, MAX_EPISODE_STEPS)}
