@@ -1,49 +1,74 @@
 """Figures of a run's episodes."""
 
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.typing import ColorType
 
 from gr_runner.config.fractions import percent
 from gr_runner.envs.domain import Domain
+from gr_runner.errors import shortened
 from gr_runner.media.style import colour, literal, panels, save
 from gr_runner.observer.observer import Selection
 from gr_runner.rollout.statistics import GoalStatistics, positions_are_pixels
+from gr_runner.tools.console import counted
 from gr_runner.types import Goal, States, Trajectory, goal_label
 
-_MAX_LEGEND = 12
+MOST_NAMED_GOALS = 120
+
+_MOST_STARS = 10
+_LEGEND_ROWS = 34
+_LONGEST_LABEL = 40
 _MAX_FRACTIONS = 6
 
 
-def mark_goal(axes: Axes, domain: Domain, goal: Goal, size: int, tint: ColorType) -> None:
+def mark_goal(axes: Axes, domain: Domain, goal: Goal, size: int, tint: ColorType, number: int | None = None) -> None:
     """`size` is that of a position. A goal of another size is no place."""
-    if goal is not None and len(place := domain.goal_position(goal)) == size:
-        axes.plot(*domain.plane(place), "*", color=tint, markersize=17, mec="black", mew=0.7, zorder=4)
+    if goal is None or len(place := domain.goal_position(goal)) != size:
+        return
+    x, y = domain.plane(place)
+    if number is None:
+        axes.plot(x, y, "*", color=tint, markersize=17, mec="black", mew=0.7, zorder=4)
+    else:
+        disc = {"boxstyle": "circle,pad=0.2", "facecolor": "white", "edgecolor": tint, "linewidth": 1.6}
+        axes.plot(x, y, alpha=0)  # Text alone would not widen the axes.
+        axes.text(x, y, str(number), fontsize=7, ha="center", va="center", bbox=disc, zorder=4)
 
 
 def draw_paths(domain: Domain, groups: Sequence[GoalStatistics], names: Mapping[Goal, str], path: Path) -> None:
+    """Where colours alone would not tell the goals apart, they are numbered."""
     if not any(group.paths for group in groups):
         return
-    figure, ((axes,),) = panels(1, 1, 7, 5)
+    shown, is_numbered = groups[:MOST_NAMED_GOALS], len(groups) > _MOST_STARS
+    figure, ((axes,),) = panels(1, 1, *((9, 8) if is_numbered else (6, 5)))
+    figure.set_layout_engine(None)
     domain.draw_map(axes)
     size = next(positions.shape[1] for group in groups for positions in group.paths)
-    for index, group in enumerate(groups):
-        axes.plot([], [], color=colour(index), label=literal(names.get(group.goal) or goal_label(group.goal)))
-        for positions in group.paths:
-            points = domain.plane(positions)
-            axes.plot(*points.T, color=colour(index), linewidth=1.1, alpha=0.65)
-            axes.plot(*points[0], "o", color="black", markersize=4, zorder=3)
-        mark_goal(axes, domain, group.goal, size, colour(index))
-    counts = [len(group.paths) for group in groups]
-    shown = f"{counts[0]} episodes for each goal" if len(set(counts)) == 1 else f"{sum(counts)} episodes"
-    axes.set_title(literal(shown if domain.name == "none" else f"{domain.id or domain.name}: {shown}"))
-    if len(groups) <= _MAX_LEGEND:
-        axes.legend(title="goal", loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False)
-    save(figure, path)
+    for index, group in enumerate(shown):
+        label, tint = shortened(names.get(group.goal) or goal_label(group.goal), _LONGEST_LABEL), colour(index)
+        axes.plot([], [], color=tint, label=literal(f"{index + 1}: {label}" if is_numbered else label))
+        if lines := [domain.plane(positions) for positions in group.paths]:
+            axes.add_collection(LineCollection(lines, colors=[tint], linewidths=1.1, alpha=0.65))
+            starts = np.array([line[0] for line in lines])
+            axes.plot(*starts.T, "o", color="black", markersize=2 if is_numbered else 4, zorder=3)
+        mark_goal(axes, domain, group.goal, size, tint, index + 1 if is_numbered else None)
+    axes.set_title(literal(_paths_title(domain, shown, len(groups))))
+    columns, font = math.ceil(len(shown) / _LEGEND_ROWS), 8 if is_numbered else 10
+    axes.legend(title="goal", loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False, ncols=columns, fontsize=font)
+    save(figure, path, fitted=True)
+
+
+def _paths_title(domain: Domain, shown: Sequence[GoalStatistics], goals: int) -> str:
+    counts = [len(group.paths) for group in shown]
+    title = f"{counted(counts[0], 'episode')} for each goal" if len(set(counts)) == 1 else f"{sum(counts)} episodes"
+    if len(shown) < goals:
+        title += f", of the first {len(shown)} goals of {goals:,}"
+    return title if domain.name == "none" else f"{domain.id or domain.name}: {title}"
 
 
 def draw_views(domain: Domain, episode: Trajectory, sensed: States, views: Sequence[Selection], path: Path) -> None:

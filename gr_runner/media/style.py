@@ -1,16 +1,26 @@
 """The look that all figures share. They use no pyplot, so a notebook's backend and open figures are left alone."""
 
+import colorsys
 from pathlib import Path
 
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
 _PALETTE = colormaps["tab10"]
+_FURTHER_COLOURS = ("navy", "lime", "gold", "fuchsia", "teal", "black", "salmon", "maroon", "darkgreen", "turquoise")
+_GOLDEN_SHARE = (5**0.5 - 1) / 2  # Hues that are this far apart never repeat, and neighbours differ most.
+_SHADES = ((0.85, 0.85), (0.9, 0.55), (0.5, 0.9))  # Saturation and brightness.
 
 
 def colour(index: int) -> tuple[float, float, float]:
-    return _PALETTE(index % 10)[:3]
+    """No two are equal. Beyond twenty, the eye needs labels too."""
+    if index < _PALETTE.N:
+        return _PALETTE(index)[:3]
+    if index < _PALETTE.N + len(_FURTHER_COLOURS):
+        return to_rgb(_FURTHER_COLOURS[index - _PALETTE.N])
+    return colorsys.hsv_to_rgb(index * _GOLDEN_SHARE % 1, *_SHADES[index % len(_SHADES)])
 
 
 def panels(rows: int, columns: int, width: float, height: float, sharey: bool = False) -> tuple[Figure, np.ndarray]:
@@ -27,6 +37,7 @@ def literal(text: str) -> str:
     return (" " if text.startswith("_") else "") + text.replace("$", r"\$")
 
 
-def save(figure: Figure, path: Path) -> None:
+def save(figure: Figure, path: Path, fitted: bool = False) -> None:
+    """`fitted` makes the file as large as what is drawn: the layout cannot make room beside axes of a fixed aspect."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path, dpi=110)
+    figure.savefig(path, dpi=110, bbox_inches="tight" if fitted else None)

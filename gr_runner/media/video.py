@@ -5,7 +5,6 @@ import signal
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +12,7 @@ import numpy as np
 from gr_runner.envs.domain import Domain
 from gr_runner.envs.no_simulator import NoSimulator
 from gr_runner.errors import describe
+from gr_runner.media.belief import Belief
 from gr_runner.media.style import colour
 from gr_runner.media.top_down import top_down_frames
 from gr_runner.tools import console
@@ -21,18 +21,7 @@ from gr_runner.tools.processes import end_with
 from gr_runner.types import Trajectory
 
 _PANEL_WIDTH = 220
-
-
-@dataclass(frozen=True)
-class Belief:
-    """A recognizer's belief over the goals, (len(steps), goals), once it has seen up to each of `steps`."""
-
-    steps: np.ndarray
-    weights: np.ndarray
-    labels: list[str]
-    true_index: int | None
-    """None if the true goal is no candidate."""
-    true_label: str
+_TITLE_HEIGHT, _LEAST_ROW_HEIGHT = 30, 24
 
 
 def record(domain: Domain, clips: Sequence[tuple[Trajectory, Path, Belief | None]]) -> str | None:
@@ -136,11 +125,17 @@ def _with_belief(frame: np.ndarray, belief: Belief, step: int) -> np.ndarray:
 
     panel = np.full((len(frame), _PANEL_WIDTH, 3), 255, np.uint8)
     weights = belief.weights[max(0, int(np.searchsorted(belief.steps, step, side="right")) - 1)]
-    row = min(44, (len(frame) - 30) // len(weights))
+    most_rows = max(2, (len(frame) - _TITLE_HEIGHT) // _LEAST_ROW_HEIGHT)
+    shown = belief.leading(most_rows if len(weights) <= most_rows else most_rows - 1)
+    true_index = belief.true_at(step).index
+    rows = [(f"{belief.labels[i]}{' *' * (i == true_index)}", weights[i], colour(i)) for i in shown]
+    if len(shown) < len(weights):
+        rows.append((f"{len(weights) - len(shown)} others", np.delete(weights, shown).sum(), (0.5, 0.5, 0.5)))
+    height = min(44, (len(frame) - _TITLE_HEIGHT) // len(rows))
     cv2.putText(panel, f"belief at step {step}", (8, 20), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (0, 0, 0), 1, cv2.LINE_AA)
-    for index, (label, weight) in enumerate(zip(belief.labels, weights, strict=True)):
-        top, tint = 30 + index * row, [int(110 + 145 * part) for part in colour(index)]
-        cv2.rectangle(panel, (6, top), (6 + int(weight * (_PANEL_WIDTH - 12)), top + row - 4), tint, -1)
-        text = f"{label}{' *' if index == belief.true_index else ''}  {weight:.0%}"
-        cv2.putText(panel, text, (10, top + row // 2 + 3), cv2.FONT_HERSHEY_SIMPLEX, 0.42, (0, 0, 0), 1, cv2.LINE_AA)
+    for number, (label, weight, tint) in enumerate(rows):
+        top, pale = _TITLE_HEIGHT + number * height, [int(110 + 145 * part) for part in tint]
+        cv2.rectangle(panel, (6, top), (6 + int(weight * (_PANEL_WIDTH - 12)), top + height - 4), pale, -1)
+        text, place = f"{label}  {weight:.0%}", (10, top + height // 2 + 3)
+        cv2.putText(panel, text, place, cv2.FONT_HERSHEY_SIMPLEX, 0.42, (0, 0, 0), 1, cv2.LINE_AA)
     return np.hstack([frame, panel])

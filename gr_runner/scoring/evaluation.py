@@ -9,14 +9,14 @@ import numpy as np
 from gr_runner.config.fractions import percent
 from gr_runner.dataset.reader import Dataset
 from gr_runner.errors import ConfigError
-from gr_runner.media.video import Belief
+from gr_runner.media.belief import Belief, TrueGoal
 from gr_runner.recognition.candidates import Candidates
 from gr_runner.recognition.nearest_goal import NearestGoal
 from gr_runner.recognition.prepared import PreparedRecognizer
 from gr_runner.scoring.protocol import allowed_goals
 from gr_runner.scoring.verdicts import Verdicts, auroc
 from gr_runner.tools import stats
-from gr_runner.types import goal_from_json, goal_json
+from gr_runner.types import goal_json
 
 Cell = tuple[str, float]
 """A mode and a fraction."""
@@ -112,13 +112,19 @@ class Evaluation:
 
     def belief(self, episode: int) -> Belief:
         """As ever longer prefixes are seen."""
-        whole, goal = self.dataset.watched(episode), goal_from_json(self.dataset.episodes[episode]["goal"])
+        whole, trajectory = self.dataset.watched(episode), self.dataset.trajectory(episode)
         steps = np.unique(np.linspace(0, len(whole) - 1, _BELIEF_POINTS).round().astype(int))
         prefixes = [self.dataset.observer.cut(whole, np.arange(step + 1)) for step in steps]
         allowed = None if self._allowed is None else self._allowed[[episode] * len(steps)]
         labels = [self.candidates.label(candidate) for candidate in self.goals]
         weights = self._recognizer.beliefs(prefixes, allowed)
-        return Belief(steps, weights, labels, self._column_of.get(goal), self.candidates.label(goal))
+        held = [trajectory.goal_at(step) for step in range(len(whole))]
+        truths = [
+            TrueGoal(step, self._column_of.get(goal), self.candidates.label(goal))
+            for step, goal in enumerate(held)
+            if step == 0 or goal != held[step - 1]
+        ]
+        return Belief(steps, weights, labels, truths)
 
 
 def place_of(cell: Cell) -> str:

@@ -5,20 +5,30 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.lines import Line2D
 
 from gr_runner.config.fractions import percent
+from gr_runner.errors import shortened
+from gr_runner.media.belief import Belief
+from gr_runner.media.figures import MOST_NAMED_GOALS
 from gr_runner.media.style import colour, literal, panels, save
-from gr_runner.media.video import Belief
 from gr_runner.scoring.evaluation import Evaluation
 
-MAX_BELIEFS = 9
-_BELIEFS_IN_A_ROW = 3
+_MOST_BELIEFS = 16
+_MOST_COLOURED_BELIEFS = 10
+_RIVALS = 3
+_MOST_GOALS_WITH_NUMBERS, _MOST_GOALS_SIDE_BY_SIDE = 10, 30
+_INCHES_A_GOAL = 0.115
+_LONGEST_LABEL = 24
 
 
 def draw_results(evaluation: Evaluation, name: str, beliefs: Sequence[Belief], folder: Path) -> None:
     _accuracy(evaluation, literal(name), folder / "accuracy.png")
     _confusion(evaluation, folder / "confusion.png")
-    _beliefs(beliefs, evaluation.gives_probabilities, folder / "belief.png")
+    true_goals = len({row["goal"] for row in evaluation.dataset.episodes})
+    _beliefs(beliefs, true_goals, evaluation.gives_probabilities, folder / "belief.png")
     if evaluation.gives_probabilities:
         _calibration(evaluation, folder / "calibration.png")
 
@@ -42,42 +52,90 @@ def _accuracy(evaluation: Evaluation, name: str, path: Path) -> None:
 
 
 def _confusion(evaluation: Evaluation, path: Path) -> None:
-    cells, labels = evaluation.cells, [literal(evaluation.candidates.label(goal)) for goal in evaluation.goals]
+    """Of the least and the most that is seen. With many goals there is room for one panel, of all views."""
+    cells, count = evaluation.cells, len(evaluation.goals)
     least = min(fraction for _, fraction in cells)
-    shown = dict.fromkeys([*(view for view in cells if view[1] == least), max(cells, key=lambda view: view[1])])
-    figure, (row,) = panels(1, len(shown), 4, 4.2, sharey=True)
-    for axes, (mode, fraction) in zip(row, shown, strict=True):
-        counts = evaluation.verdicts.where(cells[mode, fraction]).confusion
+    views = dict.fromkeys([*(view for view in cells if view[1] == least), max(cells, key=lambda view: view[1])])
+    shown = {f"{mode} {percent(fraction)}%": cells[mode, fraction] for mode, fraction in views}
+    if count > _MOST_GOALS_SIDE_BY_SIDE:
+        shown = {"all views": evaluation.judged}
+    side = float(np.clip(_INCHES_A_GOAL * count, 3.2, _INCHES_A_GOAL * MOST_NAMED_GOALS))
+    figure, (row,) = panels(1, len(shown), side + 1, side + 1, sharey=True)
+    labels = [_short(evaluation.candidates.label(goal)) for goal in evaluation.goals]
+    for axes, (title, rows) in zip(row, shown.items(), strict=True):
+        counts = evaluation.verdicts.where(rows).confusion
         shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-        axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-        axes.set(title=literal(f"{mode} {percent(fraction)}%"), xlabel="answer")
-        if len(labels) <= 12:
-            axes.set_xticks(range(len(labels)), labels, rotation=60, ha="right", fontsize=8)
-            axes.set_yticks(range(len(labels)), labels, fontsize=8)
+        image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
+        axes.set(title=literal(title), xlabel="answer" if count <= MOST_NAMED_GOALS else "answer, by its number")
+        if count <= MOST_NAMED_GOALS:
+            axes.set_xticks(range(count), labels, rotation=90, fontsize=7)
+            axes.set_yticks(range(count), labels, fontsize=7)
+        if count <= _MOST_GOALS_WITH_NUMBERS:
             for true, answer in zip(*np.nonzero(shares >= 0.005), strict=True):
                 ink = "white" if shares[true, answer] > 0.55 else "black"
                 axes.text(answer, true, f"{shares[true, answer]:.0%}", ha="center", va="center", fontsize=7, color=ink)
+    if count > _MOST_GOALS_WITH_NUMBERS:
+        figure.colorbar(image, ax=row, label="share of the true goal's views", shrink=0.7, aspect=35, pad=0.015)
     row[0].set_ylabel("true goal")
     save(figure, path)
 
 
-def _beliefs(beliefs: Sequence[Belief], probabilities: bool, path: Path) -> None:
-    figure, grid = panels(
-        math.ceil(len(beliefs) / _BELIEFS_IN_A_ROW), min(_BELIEFS_IN_A_ROW, len(beliefs)), 3.9, 2.6, sharey=True
-    )
+def shown_in_beliefs(episodes: Sequence[int]) -> list[int]:
+    """Of one episode for each goal, as many as the figure has room for, from the first goal to the last."""
+    places = np.linspace(0, len(episodes) - 1, min(len(episodes), _MOST_BELIEFS)).round().astype(int)
+    return [episodes[place] for place in places]
+
+
+def _beliefs(beliefs: Sequence[Belief], true_goals: int, probabilities: bool, path: Path) -> None:
+    columns = min(len(beliefs), 3 if len(beliefs) <= 9 else 4)
+    figure, grid = panels(math.ceil(len(beliefs) / columns), columns, 3.9, 2.6, sharey=True)
+    shares_legend = len(beliefs[0].labels) <= _MOST_COLOURED_BELIEFS
     for axes, belief in zip(grid.flat, beliefs, strict=False):
-        for index, label in enumerate(belief.labels):
-            width = 2.6 if index == belief.true_index else 1
-            axes.plot(
-                belief.steps, belief.weights[:, index], color=colour(index), linewidth=width, label=literal(label)
-            )
-        outside = ", no candidate" if belief.true_index is None else ""
-        axes.set(title=literal(f"true goal {belief.true_label}{outside}"), xlabel="step", ylim=(0, 1.02))
+        _draw_belief(
+            axes, belief, belief.leading(_MOST_COLOURED_BELIEFS if shares_legend else _RIVALS + len(belief.truths))
+        )
+        if not shares_legend:
+            axes.set(ylim=(0, 1.3), yticks=[0, 0.5, 1])  # Room for the legend.
+            axes.legend(loc="upper center", ncols=3, fontsize=7, frameon=False, borderaxespad=0, columnspacing=1)
     for axes in grid.flat[len(beliefs) :]:
         axes.set_visible(False)
     figure.supylabel("posterior" if probabilities else "softmax of standardised scores", fontsize=10)
-    figure.legend(*grid.flat[0].get_legend_handles_labels(), loc="outside right upper", frameon=False, fontsize=8)
+    notes = [f"Episodes toward {len(beliefs)} of the {true_goals:,} goals."] * (len(beliefs) < true_goals)
+    if shares_legend:
+        lines = [Line2D([], [], color=colour(index)) for index in range(len(beliefs[0].labels))]
+        figure.legend(
+            lines, list(map(_short, beliefs[0].labels)), loc="outside right center", frameon=False, fontsize=8
+        )
+    else:
+        notes.append(f"In colour: the true goal and its {_RIVALS} strongest rivals. In grey: the other candidates.")
+    if any(len(belief.truths) > 1 for belief in beliefs):
+        notes.append("Thick: the goal held. Dashed: where it changes.")
+    if notes:
+        figure.suptitle(" ".join(notes), fontsize=10, wrap=True)
     save(figure, path)
+
+
+def _draw_belief(axes: Axes, belief: Belief, coloured: Sequence[int]) -> None:
+    steps, weights = belief.steps, belief.weights
+    others = [np.column_stack([steps, line]) for line in np.delete(weights, coloured, axis=1).T]
+    axes.add_collection(LineCollection(others, colors="0.8", linewidths=0.6))
+    for index in coloured:
+        axes.plot(steps, weights[:, index], color=colour(index), linewidth=1, label=_short(belief.labels[index]))
+    ends = [*(truth.first_step for truth in belief.truths[1:]), steps[-1]]
+    for truth, end in zip(belief.truths, ends, strict=True):
+        if truth.index is not None:
+            held = np.clip(steps, truth.first_step, end)
+            axes.plot(held, np.interp(held, steps, weights[:, truth.index]), color=colour(truth.index), linewidth=2.8)
+        if truth.first_step:
+            axes.axvline(truth.first_step, color="black", linestyle="--", linewidth=1)
+    names = [_short(truth.label) + ", no candidate" * (truth.index is None) for truth in belief.truths]
+    title = " → ".join(names if len(names) <= 2 else [names[0], "…", names[-1]])
+    axes.set_title(title if len(names) > 1 else f"true goal {title}", fontsize=10)
+    axes.set(xlabel="step", ylim=(0, 1.02))
+
+
+def _short(label: str) -> str:
+    return literal(shortened(label, _LONGEST_LABEL))
 
 
 def _calibration(evaluation: Evaluation, path: Path) -> None:
