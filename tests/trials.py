@@ -48,14 +48,15 @@ class Trial(NamedTuple):
         return gr_runner.load_agent(self.model.path)
 
 
-def trial(root, *overrides):
+def trial(root, *overrides, folder=None):
     """The left half of a run, without its tracking and figures. A second one in `root` finds the model cached."""
     checked = plan(*overrides, f"output_root={root}")
     recording, warnings, models = checked.episodes, checked.warnings, {}
     if recording.agents:
         models = recording.agents.obtain(checked.cache, lambda spec, curve: None)
-    actor = recording.own_actor or recording.agents.actor(models)
-    folder = root / f"dataset{len(list(root.glob('dataset*')))}"
+    actor = recording.cast.actor(models)
+    parent = folder or root
+    folder = parent / f"dataset{len(list(parent.glob('dataset*')))}"
     groups = recording.record(actor, models, checked.observer, folder, warnings.append)
     return Trial(Dataset(folder), warnings, rollout_metrics(groups), next(iter(models.values()), None))
 

@@ -3,18 +3,20 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
+from typing import cast
 
 import gymnasium as gym
 import numpy as np
 
 from gr_runner.actors.references import model_files
+from gr_runner.actors.steering import Steer, drawn_goals
 from gr_runner.agents.cache import CurveListener, ModelCache
 from gr_runner.agents.importing.inheritance import as_parent
 from gr_runner.agents.importing.layouts import ModelChoice, ModelFiles, find
 from gr_runner.agents.importing.zoo_wrappers import env_changes, hides_velocity
 from gr_runner.agents.policy.inputs import shapes_of
 from gr_runner.agents.policy.translated import acting_in
-from gr_runner.agents.spec import ModelSpec, StoredModel
+from gr_runner.agents.spec import TASK_GOALS, ModelSpec, StoredModel
 from gr_runner.agents.store import entry
 from gr_runner.agents.store.shelf import ModelRecord
 from gr_runner.agents.training import distributed
@@ -24,18 +26,42 @@ from gr_runner.envs import conformance
 from gr_runner.envs.domain import Domain
 from gr_runner.envs.spaces import has_goal
 from gr_runner.errors import ConfigError, ModelError
-from gr_runner.rollout.actor import Briefing, Decide, PolicyActor
+from gr_runner.rollout.actor import Briefing, Decide, Decision, PolicyActor
 from gr_runner.tools import console
 from gr_runner.tracking.store import Store
-from gr_runner.types import Goal, Policy
+from gr_runner.types import Goal, Policy, State, canonical, state_parts
 
 
 @dataclasses.dataclass(frozen=True)
 class AgentActor:
     policies: dict[Goal, Policy]
+    known_goals: Sequence[Goal] | None = None
+    """Those that it was trained on, unless that is all."""
 
     def start(self, briefing: Briefing) -> Decide:
         return PolicyActor(self.policies[briefing.goal]).start(briefing)
+
+    def steering(self, briefing: Briefing) -> Steer:
+        """It is shown the target in place of its goal."""
+        started: dict[int, Decide] = {}
+
+        def steer(state: State, target: Goal) -> Decision:
+            policy = self.policies.get(target, self.policies[briefing.goal])
+            if id(policy) not in started:
+                started[id(policy)] = PolicyActor(policy).start(briefing)
+            if target != briefing.goal:
+                shown = state_parts(state)["desired_goal"]
+                desired = briefing.domain.goal_vector(target).astype(shown.dtype).reshape(shown.shape)
+                state = {**state_parts(state), "desired_goal": desired}
+            return cast(Decision, started[id(policy)](state))
+
+        return steer
+
+    def waypoints(self, briefing: Briefing, count: int) -> list[Goal]:
+        if self.known_goals is None and (drawn := drawn_goals(briefing, count)):
+            return drawn
+        known = canonical(self.known_goals or briefing.others)
+        return [known[index] for index in briefing.rng.permutation(len(known))[:count]]
 
 
 class AgentPlan:
@@ -69,7 +95,8 @@ class AgentPlan:
         inverse_model, parent, domain = self._inverse_model(), self._parent(), self.training_domain
         if settings.train.goals is not None and settings.rollout.per_goal:
             raise ConfigError("train.goals has no effect with one agent for each goal. Use env.goals instead.")
-        own_goals = settings.train.goals and tuple(domain.check_goals(settings.train.goals, "train.goals"))
+        listed = self._goals if settings.train.goals == TASK_GOALS else settings.train.goals
+        own_goals = listed and tuple(domain.check_goals(listed, "train.goals"))
         compute = (_device(settings.device), settings.threads, distributed.process_count())
         spec = ModelSpec(domain, learning, own_goals or None, parent, inverse_model, *compute)
         cache = ModelCache(settings.output_root)
@@ -193,7 +220,9 @@ class AgentPlan:
                     files = self.loaded.get(goal) or find(record.path, ModelChoice())
                     agent = load(files, self._settings.model.trust_pickle, env)
                     policies[record.key] = acting_in(env, agent, self._guided(agent, record, agent.action_space))
-        return AgentActor({goal: policies[record.key] for goal, record in models.items()})
+        trained_on = next((spec.goals for spec in self.specs.values()), None)
+        known_goals = self._goals if self._settings.rollout.per_goal else trained_on
+        return AgentActor({goal: policies[record.key] for goal, record in models.items()}, known_goals)
 
     def _guided(self, agent: Policy, record: ModelRecord, space: gym.Space) -> Policy:
         alpha = self._settings.rollout.guidance

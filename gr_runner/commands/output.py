@@ -12,6 +12,7 @@ from gr_runner.tools import console
 from gr_runner.tracking.store import Store
 from gr_runner.types import goal_label, goal_slug
 
+_MOST_GOAL_ROWS = 30
 _COLUMNS = {
     "episodes": ("episodes", ".0f"),
     "success": ("success_rate", ".0%"),
@@ -19,6 +20,7 @@ _COLUMNS = {
     "length": ("mean_length", ".1f"),
     "return": ("mean_return", ".2f"),
     "suboptimality": ("suboptimality", ".2f"),
+    "over optimum": ("length_over_optimum", ".2f"),
     "distinct": ("distinct_episodes", ".0f"),
     "path distance": ("path_distance", ".3f"),
 }
@@ -38,13 +40,17 @@ def ui_hint(store: Store) -> str:
 def print_results(plan: Plan, result: Result) -> None:
     metrics, names = result.metrics, plan.scene.goal_names
     prefixes = [(names.get(g) or goal_label(g), f"goal/{goal_slug(g)}/") for g in plan.goals if g is not None]
-    columns = _COLUMNS
+    columns = dict(_COLUMNS)
+    if "rollout/length_over_optimum" not in metrics:
+        del columns["over optimum"]
     if plan.stored:  # Little may be known of how they were made.
         known = {title: column for title, column in _COLUMNS.items() if f"rollout/{column[0]}" in metrics}
         columns = {title: column for title, column in known.items() if title != "rejected" or "success" in known}
+    if len(prefixes) > _MOST_GOAL_ROWS:
+        console.say(f"\nThe first {_MOST_GOAL_ROWS} of {len(prefixes):,} goals; summary.json has all.")
     rows = [
         [label, *(_cell(metrics, prefix + name, style) for name, style in columns.values())]
-        for label, prefix in [*prefixes, ("all", "rollout/")]
+        for label, prefix in [*prefixes[:_MOST_GOAL_ROWS], ("all", "rollout/")]
     ]
     console.say(f"\n{console.table(['goal', *columns], rows)}\n")
     if plan.recognition is not None:

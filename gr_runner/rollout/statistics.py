@@ -1,6 +1,7 @@
 """What the noise did: success, diversity and suboptimality, in memory that does not grow with the states."""
 
 import hashlib
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -23,15 +24,19 @@ class GoalStatistics:
     successes: list[bool | None] = field(default_factory=list)
     stretches: list[float] = field(default_factory=list)
     """Of successful episodes: the length over that of a noise-free one from the same start."""
+    over_optimum: list[float] = field(default_factory=list)
+    """Of successful episodes, where shortest paths are known: the length over the shortest."""
     fingerprints: set[bytes] = field(default_factory=set)
     paths: list[np.ndarray] = field(default_factory=list)
     """Empty where the states are pictures."""
     has_distances: bool = True
     """False where positions are pixels or the numbers of categories."""
 
-    def add(self, trajectory: Trajectory, domain: Domain, noise_free: Trajectory | None = None) -> None:
-        if noise_free is not None and noise_free.success and trajectory.success:
-            self.stretches.append(len(trajectory) / len(noise_free))
+    def add(self, trajectory: Trajectory, domain: Domain, noise_free_steps: int | None = None) -> None:
+        if noise_free_steps and trajectory.success:
+            self.stretches.append(len(trajectory) / noise_free_steps)
+        if ratio := length_over_optimum(trajectory, domain):
+            self.over_optimum.append(ratio)
         self.lengths.append(len(trajectory))
         if trajectory.rewards is not None:
             self.returns.append(float(trajectory.rewards.sum()))
@@ -57,6 +62,20 @@ class GoalStatistics:
             return 0.0
         points = np.stack([_resampled(path) for path in self.paths], axis=1)
         return float(np.mean([pdist(at_one_fraction).mean() for at_one_fraction in points]))
+
+
+def length_over_optimum(episode: Trajectory, domain: Domain) -> float | None:
+    """Wrappers may change what the states mean."""
+    if not episode.success or episode.goal is None or domain.wrappers:
+        return None
+    geometry = domain.way_geometry()
+    if not geometry.is_shortest:
+        return None
+    points, place = domain.way_points(episode.states), domain.goal_position(episode.goal)
+    shortest = float(geometry.to_go(points[0], place))
+    if geometry.goal_radius:  # The episode ends at the edge of the goal's region, or a step inside it.
+        shortest -= math.dist(points[-1], place)
+    return float(geometry.step_lengths(points).sum()) / shortest if 0 < shortest < math.inf else None
 
 
 def positions_are_pixels(states: States, domain: Domain) -> bool:
@@ -97,6 +116,8 @@ def summarize(groups: list[GoalStatistics]) -> dict[str, float]:
         metrics["first_attempt_success_rate"] = np.mean(succeeded & (attempts == 1))
     if stretches := [stretch for group in groups for stretch in group.stretches]:
         metrics["suboptimality"] = np.mean(stretches)
+    if ratios := [ratio for group in groups for ratio in group.over_optimum]:
+        metrics["length_over_optimum"] = np.mean(ratios)
     return {name: float(value) for name, value in metrics.items()}
 
 

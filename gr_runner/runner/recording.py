@@ -1,5 +1,6 @@
 """The left half of a run that makes its own episodes: an actor, in an environment, under noise."""
 
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 
@@ -7,19 +8,18 @@ import gymnasium as gym
 import numpy as np
 from tqdm import tqdm
 
-from gr_runner.actors.agent import AgentPlan
-from gr_runner.actors.checked import CheckedActor
+from gr_runner.actors.cast import Cast
+from gr_runner.actors.noise_free import NoiseFreeSteps
 from gr_runner.agents.store.shelf import ModelRecord
 from gr_runner.config.base import build
-from gr_runner.config.inheriting import AGENT_SECTIONS
-from gr_runner.config.overrides import key_of
 from gr_runner.config.resolving import JobConfig
 from gr_runner.config.schema import RunSettings
 from gr_runner.dataset.export import write_preview
 from gr_runner.dataset.writer import DatasetWriter
 from gr_runner.envs import conformance
-from gr_runner.envs.domain import Domain, build_domain, describe_domain
+from gr_runner.envs.domain import Domain, build_domain, describe_domain, random_goal_count
 from gr_runner.envs.leaks import describe_leak
+from gr_runner.envs.random_goals import random_goals
 from gr_runner.envs.spaces import space_to_json
 from gr_runner.errors import ConfigError, UnreachableGoalError
 from gr_runner.observer.observer import Observer
@@ -56,15 +56,12 @@ class Recording:
         self.noise: Noise = build(settings.noise, "noise", methods=["start"])
         training_domain, self.domain = domains_of(settings)
         self.goals = self._goals()
-        self.agents: AgentPlan | None = None
-        self.own_actor: Actor | None = None
-        if settings.actor == {"name": "agent"}:
-            self.agents = AgentPlan(settings, (training_domain, self.domain), self.goals, job.algorithm_named)
-            self.domain = self.agents.acting_domain
-        else:
-            self.own_actor = self._own_actor()
-        with self.domain.make() as env:
-            verdict = conformance.check(self.domain, env, self.goals)
+        self.cast = Cast(job, settings, (training_domain, self.domain), self.goals)
+        self.agents, self.domain = self.cast.agents, self.cast.domain
+        # A scenario file gives each goal its own start, which would look like a leak.
+        unpaired = self.domain.without_goals()
+        with unpaired.make() as env:
+            verdict = conformance.check(unpaired, env, self.goals)
             self.warnings = [*verdict.warnings, *self._leak_warnings(verdict), *self._check_fit(env, verdict)]
             self.scene = Scene(
                 self.domain,
@@ -82,7 +79,7 @@ class Recording:
 
     @property
     def actor_name(self) -> str:
-        return self.agents.algorithm if self.agents else str(self._settings.actor.get("name", "actor"))
+        return self.cast.name
 
     def _goals(self) -> list[Goal]:
         rollout, domain = self._settings.rollout, self.domain
@@ -90,27 +87,16 @@ class Recording:
             raise ConfigError(
                 "env.goals has no effect with rollout=free. Add rollout=goal_conditioned or rollout=per_goal."
             )
+        if rollout.name == "free" and random_goal_count(self._settings.env, "env") is not None:
+            raise ConfigError("env.random_goals has no effect with rollout=free. Add rollout=goal_conditioned.")
+        drawn = random_goals(domain, rollout.env or self._settings.env, self._settings.seed)
         goalless = rollout.name == "free" or (rollout.name == "transfer" and domain.goals is None and not domain.tasks)
-        goals: list[Goal] = [None] if goalless else domain.task_goals()
+        goals: list[Goal] = drawn or ([None] if goalless else domain.task_goals())
         if len(goals) * rollout.episodes > MAX_EPISODES:
             raise ConfigError(
                 f"rollout.episodes={rollout.episodes} for {len(goals)} goals: the limit is {MAX_EPISODES:,}."
             )
         return goals
-
-    def _own_actor(self) -> Actor:
-        settings, name = self._settings, self.actor_name
-        if name == "agent" and "_target_" not in settings.actor:
-            key = min(set(settings.actor) - {"name"})
-            raise ConfigError(f"Unknown key 'actor.{key}'. actor=agent has none: see algorithm, train and model.")
-        typed = [key_of(override) for override in self._job.overrides]
-        idle = [key for key in typed if key.partition(".")[0] in AGENT_SECTIONS and key != "train.seed"]
-        idle += ["model.path"] * bool(settings.model.path) + ["rollout.guidance"] * bool(settings.rollout.guidance)
-        if idle:
-            raise ConfigError(
-                f"{idle[0]} has no effect with actor={name}, which is no RL agent. Leave it out, or use actor=agent."
-            )
-        return CheckedActor(name, build(settings.actor, "actor", methods=["start"]))
 
     def _leak_warnings(self, verdict: conformance.Verdict) -> list[str]:
         """A recognizer is refused. Without one, the episodes may be wanted for something else."""
@@ -122,7 +108,7 @@ class Recording:
         """Of the noise, the agents and the need for success. Returns the warnings about a training environment."""
         settings, domain = self._settings, self.domain
         self.noise.start(env.action_space, np.random.default_rng(0))
-        warnings = self.agents.check_fit(env) if self.agents else ()
+        warnings = self.cast.check_fit(env)
         stops_at_success = self.agents and self.agents.specs and settings.train.stop_at_success is not None
         if not verdict.knows_success and (settings.rollout.require_success or stops_at_success):
             key = "rollout.require_success" if settings.rollout.require_success else "train.stop_at_success"
@@ -151,18 +137,16 @@ class Recording:
             loop = EpisodeLoop(
                 self.domain, env, self.noise, self._settings.seed, rollout.deterministic, candidates=self.goals
             )
+            noise_free_steps = NoiseFreeSteps(loop, actor)
             for goal in self.goals:
                 groups.append(GoalStatistics(goal))
-                noise_free = None
                 for number in range(rollout.episodes):
                     trajectory = loop.until_success(actor, goal, number, attempts)
                     if rollout.require_success and not trajectory.success:
                         raise _unreachable(groups[-1], trajectory, models.get(goal))
                     writer.add(trajectory)
                     doubts = doubts_about(trajectory, self.domain, env) | doubts
-                    if goal is not None and trajectory.success:
-                        noise_free = loop.without_noise(actor, trajectory, noise_free)
-                    groups[-1].add(trajectory, self.domain, noise_free)
+                    groups[-1].add(trajectory, self.domain, noise_free_steps.of(trajectory))
                     bar.update()
         for doubt in doubts.values():
             warn(doubt)
@@ -193,7 +177,9 @@ class Recording:
 def _unreachable(group: GoalStatistics, last: Trajectory, model: ModelRecord | None) -> UnreachableGoalError:
     attempts = sum(group.attempts) + last.attempts
     kept = f" The model stays cached in {model.path}." if model and model.source != "loaded" else ""
-    first_fix = "Train for longer (train.timesteps)" if model else "Allow more steps (env.max_steps)"
+    first_fix = "Allow more steps (env.max_steps)"
+    if model:
+        first_fix = f"Train it further ({shlex.quote(f'train.init_from={model.path}')})"
     return UnreachableGoalError(
         f"The {'agent' if model else 'actor'} cannot reach the goal {goal_label(group.goal)}: "
         f"{last.attempts} attempts in a row failed.\n"
@@ -201,4 +187,6 @@ def _unreachable(group: GoalStatistics, last: Trajectory, model: ModelRecord | N
         f"({len(group.attempts)} of {attempts}).{kept}\n"
         f"{first_fix}, lower the noise, raise rollout.max_attempts, "
         "or keep failed episodes with rollout.require_success=false."
+        + "\ndocs/when-an-agent-does-not-learn.md has the causes and their cures."
+        * bool(model)
     )

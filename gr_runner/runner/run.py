@@ -22,7 +22,7 @@ from gr_runner.runner.models import ModelLog, as_json
 from gr_runner.runner.plan import Plan
 from gr_runner.runner.recording import Recording
 from gr_runner.scoring.evaluation import Evaluation
-from gr_runner.scoring.figures import MAX_BELIEFS, draw_results
+from gr_runner.scoring.figures import draw_results, shown_in_beliefs
 from gr_runner.scoring.files import write_results
 from gr_runner.scoring.protocol import refuse_overlap
 from gr_runner.tools import console
@@ -63,13 +63,11 @@ class Run:
         return Dataset(self.folder.dataset), groups
 
     def _obtain_actor(self, recording: Recording) -> Actor:
-        if recording.agents is None:
-            assert recording.own_actor is not None
-            return recording.own_actor
-        log = ModelLog(recording.agents, self.tracker)
-        self._models = recording.agents.obtain(self.plan.cache, log.on_curve)
-        log.conclude(self._models, self.summary, self.folder.path)
-        return recording.agents.actor(self._models)
+        if recording.agents is not None:
+            log = ModelLog(recording.agents, self.tracker)
+            self._models = recording.agents.obtain(self.plan.cache, log.on_curve)
+            log.conclude(self._models, self.summary, self.folder.path)
+        return recording.cast.actor(self._models)
 
     def _refer(self, dataset: Dataset) -> tuple[Dataset, list[GoalStatistics]]:
         console.say(f"Episodes: {len(dataset)} from {dataset.folder}")
@@ -96,7 +94,7 @@ class Run:
         self.summary.metrics |= metrics
         self.summary.recognizer_models = [as_json(record) for record in recognizer.context.used_models.values()]
         with self._optional("The recognition figures"):
-            beliefs = [evaluation.belief(episode) for episode in _first_of_each_goal(dataset, 1)[:MAX_BELIEFS]]
+            beliefs = [evaluation.belief(episode) for episode in shown_in_beliefs(_first_of_each_goal(dataset, 1))]
             draw_results(evaluation, setup.name, beliefs, self.folder.figures)
         return evaluation
 

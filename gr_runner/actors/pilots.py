@@ -1,0 +1,134 @@
+"""How the planner turns a shortest path into each simulator's actions. A pilot lasts for one attempt."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from gymnasium import spaces
+
+from gr_runner.actors.steering import Steer
+from gr_runner.envs import panda
+from gr_runner.envs.domain import Domain
+from gr_runner.envs.map import Map
+from gr_runner.envs.minigrid import MiniGrid
+from gr_runner.envs.point_maze import GOAL_RADIUS, PointMaze
+from gr_runner.envs.ways import maze
+from gr_runner.envs.ways.paths import HEADINGS
+from gr_runner.rollout.actor import Briefing, Decision
+from gr_runner.types import Goal, State, state_parts
+
+_EQUALLY_SHORT = 1e-6
+
+
+def for_domain(domain: Domain) -> Callable[[Briefing, float], Steer] | None:
+    """It takes the briefing and the temperature."""
+    if isinstance(domain, Map):
+        return _MapPilot
+    if isinstance(domain, MiniGrid):
+        return _GridPilot
+    if isinstance(domain, PointMaze):
+        return _BallPilot
+    if isinstance(domain, panda.PandaReach) and "Joints" not in str(domain.id):
+        return _ArmPilot
+    return None
+
+
+def _choose(lengths: list[float], briefing: Briefing, temperature: float) -> Decision:
+    """By the length of the shortest way that begins with each action. Among equals it draws, so that paths vary."""
+    shortest = min(lengths)
+    if shortest == math.inf:
+        return Decision(0, np.zeros(len(lengths)))
+    scores = np.array([shortest - length for length in lengths])
+    if temperature:
+        return Decision(int((scores + temperature * briefing.rng.gumbel(size=len(scores))).argmax()), scores)
+    best = [action for action, length in enumerate(lengths) if length < shortest + _EQUALLY_SHORT]
+    action = best[0] if len(best) == 1 or briefing.deterministic else best[int(briefing.rng.random() * len(best))]
+    scores[action] = _EQUALLY_SHORT  # So that the second best, which noise may take, is another.
+    return Decision(action, scores)
+
+
+class _MapPilot:
+    def __init__(self, briefing: Briefing, temperature: float) -> None:
+        assert isinstance(briefing.domain, Map)
+        self._briefing, self._temperature, self._world = briefing, temperature, briefing.domain.world
+        self._lattice = self._world.floor.lattice()
+        self._fields: dict[Goal, np.ndarray] = {}
+
+    def __call__(self, state: State, target: Goal) -> Decision:
+        world = self._world
+        if target not in self._fields:
+            self._fields = {target: world.geometry.field(np.array(target))}
+        node = world.floor.node(world.cell(state_parts(state)["achieved_goal"].tolist()))
+        return _choose(self._lattice.lengths_by_move(node, self._fields[target]), self._briefing, self._temperature)
+
+
+class _GridPilot:
+    _IDLE_ACTIONS = (1e9,) * 4  # Pick up, drop, toggle and done rank last but for lava. Only noise takes them.
+
+    def __init__(self, briefing: Briefing, temperature: float) -> None:
+        assert isinstance(briefing.domain, MiniGrid)
+        self._briefing, self._temperature, self._geometry = briefing, temperature, briefing.domain.way_geometry()
+
+    def __call__(self, state: State, target: Goal) -> Decision:
+        x, y, heading = state_parts(state)["observation"].tolist()
+        field, (right, down) = self._geometry.field(np.array(target)), HEADINGS[heading]
+        left_turn, right_turn = (field[(heading + turn) % len(HEADINGS), y, x] for turn in (-1, 1))
+        lengths = [left_turn, right_turn, field[heading, y + down, x + right], *self._IDLE_ACTIONS]
+        return _choose(lengths, self._briefing, self._temperature)
+
+
+class _BallPilot:
+    """Aims at a point a little way along the path, and pushes toward the velocity that leads there."""
+
+    _SPEED = 4.0  # Cells a second.
+    _LOOK_AHEAD = 0.7  # Cells.
+    _PUSH_PER_SPEED = 1.0
+    _STEPS_OF_AN_ERROR = 25  # About a cell's length.
+
+    def __init__(self, briefing: Briefing, temperature: float) -> None:
+        assert isinstance(briefing.domain, PointMaze)
+        self._domain, self._rng, self._temperature = briefing.domain, briefing.rng, temperature
+        self._geometry = maze.geometry(briefing.domain.map, GOAL_RADIUS, keep_clear=True)
+        self._step, self._error = 0, 0.0
+        self._aims: dict[tuple[Goal, int], np.ndarray] = {}
+
+    def __call__(self, state: State, target: Goal) -> Decision:
+        observed = state_parts(state)["observation"]
+        position, velocity = self._domain.position({"achieved_goal": observed[None, :2]})[0], observed[2:]
+        right, down = self._aim(position, target) - position
+        # A heading that is off by θ wastes 1 − cos θ for each cell, so Boltzmann's errors are von Mises'.
+        if self._temperature and self._step % self._STEPS_OF_AN_ERROR == 0:
+            self._error = self._rng.vonmises(0, 1 / self._temperature)
+        self._step += 1
+        heading = math.atan2(-down, right) + self._error  # The simulator's y points up.
+        push = self._PUSH_PER_SPEED * (self._SPEED * np.array([math.cos(heading), math.sin(heading)]) - velocity)
+        return Decision((push / max(1, *np.abs(push))).astype(np.float32))
+
+    def _aim(self, position: np.ndarray, target: Goal) -> np.ndarray:
+        geometry = self._geometry
+        start = geometry.floor.node(geometry.cells(position).tolist())
+        if (target, start) not in self._aims:
+            lattice, field, node = geometry.lattice, geometry.field(np.array(target)), start
+            enough = max(0, field.item(start) - self._LOOK_AHEAD / geometry.spacing)
+            while field.item(node) > enough:
+                lengths = lattice.lengths_by_move(node, field)
+                node += lattice.offsets[lengths.index(min(lengths))]
+            row, column = divmod(node, geometry.floor.width)
+            self._aims[target, start] = np.array([column, row]) * geometry.spacing + geometry.origin
+        return self._aims[target, start]
+
+
+class _ArmPilot:
+    """Moves the gripper in a straight line. At a temperature, each step's direction is drawn around that line."""
+
+    def __init__(self, briefing: Briefing, temperature: float) -> None:
+        assert isinstance(briefing.action_space, spaces.Box)
+        self._limit, self._rng, self._temperature = float(briefing.action_space.high[0]), briefing.rng, temperature
+
+    def __call__(self, state: State, target: Goal) -> Decision:
+        action = (np.array(target) - state_parts(state)["achieved_goal"]) / panda.METRES_PER_ACTION
+        if self._temperature and (size := np.linalg.norm(action)):
+            from scipy.stats import vonmises_fisher
+
+            action = size * vonmises_fisher(action / size, 1 / self._temperature).rvs(random_state=self._rng).ravel()
+        return Decision((action / max(1, *np.abs(action) / self._limit)).astype(np.float32))
