@@ -116,3 +116,8 @@ def test_a_dataset_of_version_2_its_link_and_a_saved_recognizer_open_whole(root,
     assert main(["reproduce", str(folder / "linked"), f"output_root={root}"]) == 0
     recognizer = gr_runner.load_recognizer(folder / "recognizer")
     assert recognizer.goals[recognizer.update([3.0, 6.0]).argmax()] == (2, 7)
+
+
+def test_a_run_on_a_map_comes_again_without_the_maps_file(root, tmp_path):
+    folder = shutil.copytree(TESTS / "fixtures/v2/map", tmp_path / "run")
+    assert main(["reproduce", str(folder), f"output_root={root}"]) == 0
