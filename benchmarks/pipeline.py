@@ -26,7 +26,7 @@ from gr_runner.tools import console
 COMMAND = [sys.executable, "-m", "gr_runner"]
 
 
-def _job(root: Path, name: str, *overrides: str, command: list[str] = COMMAND) -> tuple[dict, float, int]:
+def timed_job(root: Path, name: str, *overrides: str, command: list[str] = COMMAND) -> tuple[dict, float, int]:
     """A run in a process of its own: its summary, its seconds and its peak memory."""
     started = time.perf_counter()
     arguments = [*command, f"output_root={root}", f"hydra.run.dir={root / name}", *overrides]
@@ -40,7 +40,7 @@ def _job(root: Path, name: str, *overrides: str, command: list[str] = COMMAND) -
 
 
 def cold_run(root: Path) -> Iterator[Row]:
-    summary, seconds, _ = _job(root / "cold", "run")
+    summary, seconds, _ = timed_job(root / "cold", "run")
     share = summary["seconds"]["track"] / seconds
     yield Row(
         "MLflow's share of the cold default run",
@@ -97,7 +97,7 @@ def scaling(root: Path) -> Iterator[Row]:
     checked = plan(root)
     checked.cache.obtain(checked.all_specs())
     before, large, after = (
-        _job(root, "scale", f"rollout.episodes={count}", "video.episodes=0") for count in (100, 1000, 100)
+        timed_job(root, "scale", f"rollout.episodes={count}", "video.episodes=0") for count in (100, 1000, 100)
     )
     small, big = np.mean([run[0]["seconds"]["rollout"] for run in (before, after)]), large[0]["seconds"]["rollout"]
     yield Row(
@@ -198,6 +198,6 @@ def two_ranks(root: Path) -> Iterator[Row]:
                 *common,
                 *sizes[: 3 if algorithm == "sac" else 2],
             ]
-            summary = _job(root / "ranks", f"{algorithm}{ranks}", *overrides, command=command)[0]
+            summary = timed_job(root / "ranks", f"{algorithm}{ranks}", *overrides, command=command)[0]
             seconds.append(json.loads(Path(summary["models"][0]["path"], "manifest.json").read_text())["seconds"])
         yield speed_row(f"{algorithm.upper()} training, two ranks against one", *seconds, None, "s")

@@ -9,6 +9,7 @@ from pathlib import Path
 def main() -> None:
     os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"))
     os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1"
+    import maps
     import pipeline
     import training
 
@@ -16,6 +17,7 @@ def main() -> None:
 
     single = [training.step_rates, training.against_sbx, training.panda_race, pipeline.parking, pipeline.recording]
     single += [pipeline.scaling, pipeline.cold_run, pipeline.recognition]
+    single += [maps.planner, maps.shaped_reward, maps.large_maze]
     known = {benchmark.__name__: benchmark for benchmark in (*single, pipeline.two_workers, pipeline.two_ranks)}
     if unknown := set(sys.argv[1:]) - set(known):
         sys.exit(f"Unknown benchmark {unknown.pop()}. Choose from: {', '.join(known)}")
