@@ -37,7 +37,9 @@ class MiniGrid(LayoutDomain):
         return _geometry(self.map)
 
     def way_points(self, states: States) -> np.ndarray:
-        return state_parts(states)["observation"].astype(np.float64)
+        """Tracks of bare positions have no heading."""
+        parts = state_parts(states)
+        return parts["observation"].astype(np.float64) if "observation" in parts else self.position(states)
 
     def hidden_keys(self) -> tuple[str, ...]:
         return ("desired_goal", "image")  # The view can show the goal tile.

@@ -1,6 +1,6 @@
 """The recognizer protocol, and all that a recognizer of one's own needs to import."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -19,10 +19,12 @@ __all__ = [
     "Context",
     "Doubts",
     "Example",
+    "Follows",
     "Goal",
     "ModelSpec",
     "Observation",
     "Recognizer",
+    "ScoresSteps",
     "Steps",
     "TrainsAgents",
     "canonical",
@@ -64,6 +66,21 @@ class TrainsAgents(Protocol):
 class Doubts(Protocol):
     def open_set_doubt(self, observations: Sequence[Observation]) -> np.ndarray:
         """(observations,): higher where the goal is likelier to be no candidate. Else, minus the best score serves."""
+
+
+@runtime_checkable
+class ScoresSteps(Protocol):
+    def score_steps(self, observations: Sequence[Observation]) -> np.ndarray:
+        """(all their steps in a row, goals): what `score` gives for each prefix, for one that is quicker at it."""
+
+
+@runtime_checkable
+class Follows(Protocol):
+    def follow(self) -> Callable[[Observation], np.ndarray]:
+        """For a new episode: a function from its next step, as a view of one row, to the scores of the prefix so far.
+
+        Without it, `load_recognizer` scores the whole prefix anew at each update.
+        """
 
 
 def gives_probabilities(recognizer: Recognizer) -> bool:

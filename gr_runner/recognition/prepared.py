@@ -27,7 +27,7 @@ class PreparedRecognizer:
         self.recognizer, self.context, self.goals, self._prior = recognizer, context, list(goals), prior
         self.gives_probabilities = gives_probabilities(recognizer)
         position = {goal: index for index, goal in enumerate(canonical(goals))}
-        self._columns = [position[goal] for goal in goals]
+        self._columns = np.array([position[goal] for goal in goals])
         self.seconds: dict[str, float] = {}
         for name, phase in (("learn_domain", recognizer.learn_domain), ("adapt", recognizer.adapt)):
             started = time.perf_counter()
@@ -36,7 +36,11 @@ class PreparedRecognizer:
 
     def scores(self, observations: Sequence[Observation], allowed: np.ndarray | None = None) -> np.ndarray:
         """(observations, goals), with the prior applied. NaN where `allowed`, of the same shape, is false."""
-        scores = self._ask(self.recognizer.score, observations, (len(self.goals),))[:, self._columns]
+        return self.arranged(self._ask(self.recognizer.score, observations, (len(self.goals),)), allowed)
+
+    def arranged(self, own_scores: np.ndarray, allowed: np.ndarray | None = None) -> np.ndarray:
+        """Rows that the recognizer gave, as `scores` returns them."""
+        scores = own_scores[:, self._columns]
         if self.gives_probabilities and (allowed is not None or self._prior is not None):
             weights = np.ones_like(scores) if self._prior is None else np.tile(self._prior, (len(scores), 1))
             scores = _reweighted(scores, weights, np.ones(scores.shape, bool) if allowed is None else allowed)
@@ -50,8 +54,10 @@ class PreparedRecognizer:
         return 1 - best if self.gives_probabilities else -best
 
     def beliefs(self, observations: Sequence[Observation], allowed: np.ndarray | None = None) -> np.ndarray:
+        return self.as_beliefs(self.scores(observations, allowed))
+
+    def as_beliefs(self, scores: np.ndarray) -> np.ndarray:
         """Rows that sum to 1. Scores that are no probabilities are standardised and put through a softmax."""
-        scores = self.scores(observations, allowed)
         if self.gives_probabilities:
             return _reweighted(np.nan_to_num(scores), np.ones_like(scores), ~np.isnan(scores))
         scores = scores.clip(-_HUGE, _HUGE)
