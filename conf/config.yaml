@@ -102,6 +102,9 @@ rollout:
 data:
   path: null
   train: null
+  folds: null
+  goals: null  # These two are for a table of tracks.
+  columns: {}
 
 observe:
   fractions: [0.3, 0.5, 0.7, 0.9, 1.0]

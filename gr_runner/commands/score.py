@@ -15,9 +15,11 @@ from gr_runner.runner.plan import Plan, job_config
 from gr_runner.tools import console
 from gr_runner.tools.files import require_writable, slug
 
+_DATA_KEYS = ("data.train", "data.folds", "data.goals", "data.columns")
+
 
 def execute(arguments: argparse.Namespace) -> int:
-    store = store_of(arguments, ("recognizer", "observe", "assume", "data.train", "seed"))
+    store = store_of(arguments, ("recognizer", "observe", "assume", *_DATA_KEYS, "seed"))
     folder, composer = run_folder(arguments.run, store), Composer.of(arguments.config_dir)
     if not any(key_of(override).startswith("recognizer") for override in arguments.overrides):
         raise ConfigError("Name the recognizer to score, as in: gr-runner score RUN recognizer=bayes")

@@ -20,6 +20,7 @@ PATH_KEYS = (
     "output_root",
     "data.path",
     "data.train",
+    "data.goals",
     "model.path",
     "train.init_from",
     "train.zoo_recipe",

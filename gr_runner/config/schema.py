@@ -161,6 +161,9 @@ class RolloutSettings(Settings):
 class DataSettings(Settings):
     path: str | None
     train: str | None
+    folds: Annotated[Integer, Field(ge=2)] | None
+    goals: str | None
+    columns: dict[str, str | Annotated[Integer, Field(ge=0)]]
 
 
 class ObserveSettings(Settings):

@@ -10,7 +10,8 @@ from gr_runner.types import Json
 
 _SECTIONS = (
     *(group for group in GROUPS if group != "experiment"),
-    *("train", "model", "guidance", "tracking", "data", "observe", "observe.own_modes", "assume", "pairs"),
+    *("train", "model", "guidance", "tracking", "data", "data.columns"),
+    *("observe", "observe.own_modes", "assume", "pairs"),
 )
 _SECTIONS_IF_PRESENT = ("recognizer.agent.train", "recognizer.agent.params")
 _KINDS: dict[str, tuple[type, ...]] = {

@@ -59,6 +59,7 @@ class Plan:
         hidden_keys = [*self.domain.hidden_keys(), *(self.stored.observer.hidden_keys if self.stored else ())]
         self.observer = Observer(settings.observe, settings.seed, dict.fromkeys(hidden_keys))
         self.observer.check()
+        self.folds = settings.data.folds
         self.recognition = self._recognition()
         self.recognizer_specs = self.recognition.check() if self.recognition else []
         check_models(self.agents, self.all_specs(), self.scene, self.cache, settings.model.trust_pickle)
