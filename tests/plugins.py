@@ -11,6 +11,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from gr_runner.actors import Decision
 from gr_runner.envs.no_simulator import NoSimulator
+from gr_runner.recognition.nearest_goal import NearestGoal
 
 
 class Mishap(BaseCallback):
@@ -138,6 +139,17 @@ class SureOfNothing(Constant):
     def open_set_doubt(self, observations):
         """Right whenever the outsider is the lava goal (1, 3), the only one left of column 2."""
         return np.array([-view.states["achieved_goal"][-1, 0] for view in observations])
+
+
+class NearestByPrefixes(NearestGoal):
+    """It changes `score`, so the `score_steps` that it inherits must not be trusted."""
+
+    lengths = None
+
+    def score(self, observations):
+        if self.lengths is not None:
+            self.lengths += map(len, observations)
+        return super().score(observations)
 
 
 class Scripted:

@@ -68,8 +68,12 @@ def print_accuracy(name: str, observe: ObserveSettings, metrics: dict[str, float
     ]
     console.say(console.table(["accuracy", "view", *(f"{share}%" for share in percents)], rows))
     notes = [f"Chance is {metrics['recognition/chance']:.2f}."]
+    if "recognition/majority/all" in metrics:
+        notes.append(f"The majority baseline is {metrics['recognition/majority/all']:.2f}.")
     if "recognition/calibration_error" in metrics:
         notes.append(f"Calibration error: {metrics['recognition/calibration_error']:.3f}.")
+    if "recognition/switch_delay/all" in metrics:
+        notes.append(f"Switch delay: {metrics['recognition/switch_delay/all']:.1f} steps.")
     if "recognition/open_set_auroc/all" in metrics:
         outside = console.counted(int(metrics["recognition/open_set_episodes"]), "episode")
         auroc = metrics["recognition/open_set_auroc/all"]

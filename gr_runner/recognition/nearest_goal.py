@@ -7,7 +7,7 @@ import numpy as np
 from gr_runner.envs.spaces import blank_states
 from gr_runner.errors import ConfigError
 from gr_runner.recognition.base import Context
-from gr_runner.types import Goal, Observation, goal_label, join_states, take_states
+from gr_runner.types import Goal, Observation, States, goal_label, join_states, take_states
 
 
 class NearestGoal:
@@ -42,4 +42,10 @@ class NearestGoal:
 
     def score(self, observations: Sequence[Observation]) -> np.ndarray:
         last = join_states([take_states(o.states, slice(-1, None)) for o in observations if o.states is not None])
-        return -np.linalg.norm(self._domain.position(last)[:, None] - self._positions, axis=-1)
+        return self._nearness(last)
+
+    def score_steps(self, observations: Sequence[Observation]) -> np.ndarray:
+        return self._nearness(join_states([observation.states for observation in observations]))
+
+    def _nearness(self, states: States) -> np.ndarray:
+        return -np.linalg.norm(self._domain.position(states)[:, None] - self._positions, axis=-1)

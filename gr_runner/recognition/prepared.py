@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from gr_runner import seeding
 from gr_runner.errors import UserError
-from gr_runner.recognition.base import Context, Doubts, Recognizer, gives_probabilities
+from gr_runner.recognition.base import Context, Doubts, Recognizer, ScoresSteps, gives_probabilities
 from gr_runner.types import Goal, Observation, canonical
 
 _QUERIES_PER_CALL = 5000
@@ -37,6 +37,17 @@ class PreparedRecognizer:
     def scores(self, observations: Sequence[Observation], allowed: np.ndarray | None = None) -> np.ndarray:
         """(observations, goals), with the prior applied. NaN where `allowed`, of the same shape, is false."""
         return self.arranged(self._ask(self.recognizer.score, observations, (len(self.goals),)), allowed)
+
+    @property
+    def scores_steps(self) -> bool:
+        return has_shortcut(self.recognizer, "score_steps")
+
+    def step_scores(self, observations: Sequence[Observation], allowed: np.ndarray | None = None) -> np.ndarray:
+        """As `scores`, with a row for each prefix of each observation. Only for one that `scores_steps`."""
+        assert isinstance(self.recognizer, ScoresSteps)
+        shape = (sum(map(len, observations)), len(self.goals))
+        given = self.recognizer.score_steps(observations)
+        return self.arranged(checked_answer(self.recognizer, "score_steps", given, shape), allowed)
 
     def arranged(self, own_scores: np.ndarray, allowed: np.ndarray | None = None) -> np.ndarray:
         """Rows that the recognizer gave, as `scores` returns them."""
@@ -80,10 +91,19 @@ class PreparedRecognizer:
         return answers
 
 
+def has_shortcut(recognizer: Recognizer, method: str) -> bool:
+    """Whether it has this quicker way to its scores. A subclass that changes `score` does not inherit its parent's."""
+    for kind in type(recognizer).__mro__:
+        if method in vars(kind) or "score" in vars(kind):
+            return callable(vars(kind).get(method))
+    return False
+
+
 def checked_answer(recognizer: Recognizer, method: str, answer: object, shape: tuple[int, ...]) -> np.ndarray:
     name, given = f"{type(recognizer).__name__}.{method}", np.asarray(answer, dtype=float)
     if given.shape != shape or np.isnan(given).any():
-        axes = "(observations, goals)" if len(shape) == 2 else "(observations,)"
+        rows = "steps of all observations" if method == "score_steps" else "observations"
+        axes = f"({rows}, goals)" if len(shape) == 2 else f"({rows},)"
         raise UserError(
             f"{name} must return numbers, no NaN, of shape {axes} = {shape}. "
             f"It returned shape {given.shape} with {np.isnan(given).sum()} NaN."

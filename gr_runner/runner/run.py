@@ -24,6 +24,7 @@ from gr_runner.runner.recording import Recording
 from gr_runner.scoring.evaluation import Evaluation
 from gr_runner.scoring.figures import draw_results, shown_in_beliefs
 from gr_runner.scoring.files import write_results
+from gr_runner.scoring.panel import Panel
 from gr_runner.scoring.protocol import refuse_overlap
 from gr_runner.tools import console
 from gr_runner.tracking.tracker import Tracker
@@ -82,9 +83,9 @@ class Run:
     def _recognize(self, setup: Setup, dataset: Dataset) -> Evaluation:
         if setup.training is not None and self.plan.stored is None:  # Stored episodes were checked with the plan.
             refuse_overlap(dataset, setup.training)
-        recognizer = setup.prepare()
-        evaluation = Evaluation(recognizer, setup.candidates, dataset)
-        if recognizer.gives_probabilities and not are_probabilities(np.nan_to_num(evaluation.verdicts.scores)):
+        panel = Panel([setup.prepare()])
+        evaluation = Evaluation(panel, setup.candidates, dataset)
+        if evaluation.gives_probabilities and not are_probabilities(np.nan_to_num(evaluation.verdicts.scores)):
             self.summary.warn(
                 f"recognizer={setup.name} sets gives_probabilities, but its scores do not sum to 1, "
                 "so its calibration error means nothing."
@@ -92,7 +93,8 @@ class Run:
         metrics = evaluation.metrics()
         write_results(evaluation, metrics, self.folder.results)
         self.summary.metrics |= metrics
-        self.summary.recognizer_models = [as_json(record) for record in recognizer.context.used_models.values()]
+        models = {key: model for member in panel.members for key, model in member.context.used_models.items()}
+        self.summary.recognizer_models = [as_json(model) for model in models.values()]
         with self._optional("The recognition figures"):
             beliefs = [evaluation.belief(episode) for episode in shown_in_beliefs(_first_of_each_goal(dataset, 1))]
             draw_results(evaluation, setup.name, beliefs, self.folder.figures)

@@ -13,16 +13,12 @@ from gr_runner.media.belief import Belief, TrueGoal
 from gr_runner.recognition.candidates import Candidates
 from gr_runner.recognition.nearest_goal import NearestGoal
 from gr_runner.recognition.prepared import PreparedRecognizer
-from gr_runner.scoring.protocol import allowed_goals
+from gr_runner.scoring.panel import Panel
+from gr_runner.scoring.queries import OUTSIDE, Cell, Queries
+from gr_runner.scoring.stepwise import Stepwise
 from gr_runner.scoring.verdicts import Verdicts, auroc
 from gr_runner.tools import stats
 from gr_runner.types import goal_json
-
-Cell = tuple[str, float]
-"""A mode and a fraction."""
-
-OUTSIDE = -1
-"""In place of a column, for a true goal that is no candidate."""
 
 _BELIEF_POINTS = 60
 
@@ -30,39 +26,36 @@ _BELIEF_POINTS = 60
 class Evaluation:
     """A query whose true goal is no candidate is scored, but not judged: it counts only in `open_set_auroc`."""
 
-    def __init__(self, recognizer: PreparedRecognizer, candidates: Candidates, dataset: Dataset) -> None:
-        self._recognizer, self.candidates, self.dataset = recognizer, candidates, dataset
-        self.goals, self.gives_probabilities = candidates.goals, recognizer.gives_probabilities
-        self.queries = dataset.queries()
-        self._episodes = np.array([query.episode for query in self.queries])
-        self._column_of = {goal: column for column, goal in enumerate(self.goals)}
-        truth = np.array([self._column_of.get(query.goal, OUTSIDE) for query in self.queries])
-        self._allowed = allowed_goals(dataset, self.goals)
-        allowed = None if self._allowed is None else self._allowed[self._episodes]
-        if allowed is not None:
-            truth[~allowed[np.arange(len(truth)), truth]] = OUTSIDE
-        self.judged = np.flatnonzero(truth != OUTSIDE)
+    def __init__(self, panel: Panel, candidates: Candidates, dataset: Dataset) -> None:
+        self.panel, self.candidates, self.dataset = panel, candidates, dataset
+        self.goals, self.gives_probabilities = candidates.goals, panel.members[0].gives_probabilities
+        self.queries = queries = Queries(dataset, self.goals)
+        self.judged = np.flatnonzero(queries.truth != OUTSIDE)
         """Rows of `queries`."""
         if not len(self.judged):
             raise ConfigError("No view's goal is among the candidates, so there is no accuracy. Widen assume.goals.")
-        observations = [query.observation for query in self.queries]
 
         started = time.perf_counter()
-        self.verdicts = Verdicts(recognizer.scores(observations, allowed), truth)
-        self.seconds = {**recognizer.seconds, "query": time.perf_counter() - started}
-        is_open_set = len(self.judged) < len(self.queries)
-        self.doubt = recognizer.doubt(observations, self.verdicts.scores) if is_open_set else None
+        self.verdicts = Verdicts(panel.scores(queries), queries.truth)
+        self.seconds = {**panel.seconds, "query": time.perf_counter() - started}
+        is_open_set = len(self.judged) < len(queries)
+        self.doubt = panel.doubt(queries, self.verdicts.scores) if is_open_set else None
+
+        started = time.perf_counter()
+        self._stepwise = Stepwise.of(panel, queries)
+        self.seconds["steps"] = time.perf_counter() - started
 
         self.baseline = None
-        if NearestGoal.fits(recognizer.context, self.goals):
-            scores = PreparedRecognizer(NearestGoal(), recognizer.context, self.goals).scores(observations, allowed)
-            self.baseline = Verdicts(scores, truth)
+        context = panel.members[0].context
+        if NearestGoal.fits(context, self.goals):
+            baseline = Panel([PreparedRecognizer(NearestGoal(), context, self.goals)])
+            self.baseline = Verdicts(baseline.scores(queries), queries.truth)
 
     @functools.cached_property
     def _all_cells(self) -> dict[Cell, np.ndarray]:
         rows: dict[Cell, list[int]] = defaultdict(list)
-        for row, query in enumerate(self.queries):
-            rows[query.mode, query.fraction].append(row)
+        for row, cell in enumerate(self.queries.cells):
+            rows[cell].append(row)
         return {cell: np.array(its_rows) for cell, its_rows in rows.items()}
 
     @functools.cached_property
@@ -73,63 +66,111 @@ class Evaluation:
 
     @property
     def chance(self) -> float:
-        if self._allowed is None:
-            return 1 / len(self.goals)
-        return float(np.mean(1 / self._allowed[np.unique(self._episodes[self.judged])].sum(axis=1)))
+        allowed = self.queries.allowed(np.unique(self.queries.episodes[self.judged]))
+        return 1 / len(self.goals) if allowed is None else float(np.mean(1 / allowed.sum(axis=1)))
+
+    def majority(self, rows: np.ndarray) -> float:
+        """The accuracy of answering the goal that is commonest in these rows, of each episode's candidates."""
+        episodes, truth = self.queries.episodes[rows], self.queries.truth[rows]
+        counts = np.bincount(truth, 1 / np.bincount(episodes)[episodes], minlength=len(self.goals))
+        allowed = self.queries.allowed(episodes)
+        if allowed is None:
+            return float(counts.max() / counts.sum())
+        return self._mean(Verdicts(np.where(allowed, counts, np.nan), truth).credit, rows)
 
     def accuracy(self, verdicts: Verdicts, rows: np.ndarray) -> stats.Estimate:
-        """Every episode weighs the same. They are resampled within each goal, and never the views of one apart."""
-        episodes, position = np.unique(self._episodes[rows], return_inverse=True)
-        credit = np.bincount(position, verdicts.where(rows).credit) / np.bincount(position)
-        strata: dict[str, list[float]] = {goal_json(goal): [] for goal in self.dataset.goals}
-        for episode, its_credit in zip(episodes, credit, strict=True):
-            strata[self.dataset.episodes[episode]["goal"]].append(its_credit)
-        return stats.bootstrap([credits for credits in strata.values() if credits])
+        """Resamples subjects where one has several episodes, and else episodes within each goal. Never views."""
+        episodes, credit = self._by_episode(verdicts.credit[rows], rows)
+        subjects = self._subjects[episodes]
+        if len(np.unique(subjects)) < len(episodes):
+            return stats.cluster_bootstrap(credit, subjects)
+        order = np.argsort(self._strata[episodes], kind="stable")
+        return stats.mean_bootstrap(np.split(credit[order], np.flatnonzero(np.diff(self._strata[episodes][order])) + 1))
+
+    @functools.cached_property
+    def _strata(self) -> np.ndarray:
+        number_of = {goal_json(goal): number for number, goal in enumerate(self.dataset.goals)}
+        return np.array([number_of[row["goal"]] for row in self.dataset.episodes])
+
+    @functools.cached_property
+    def _subjects(self) -> np.ndarray:
+        return stats.cluster_numbers([row.get("subject") for row in self.dataset.episodes])
+
+    def _by_episode(self, values: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The episodes of these rows, and the mean of each one's values."""
+        episodes, position = np.unique(self.queries.episodes[rows], return_inverse=True)
+        return episodes, np.bincount(position, values) / np.bincount(position)
+
+    def _mean(self, values: np.ndarray, rows: np.ndarray) -> float:
+        """Every episode weighs the same."""
+        return float(self._by_episode(values, rows)[1].mean())
 
     def metrics(self) -> dict[str, float]:
         metrics = {"chance": self.chance} | {f"seconds/{name}": value for name, value in self.seconds.items()}
         for place, rows in _by_place(self.cells, self.judged).items():
-            verdicts, accuracy = self.verdicts.where(rows), self.accuracy(self.verdicts, rows)
-            values = {
-                "accuracy": accuracy.value,
-                "accuracy_low": accuracy.low,
-                "accuracy_high": accuracy.high,
-                "rank": verdicts.rank.mean(),
-                "tie_rate": (verdicts.ties > 1).mean(),
-                "macro_f1": verdicts.macro_f1,
-            }
-            if self.baseline:
-                values["nearest_goal"] = self.accuracy(self.baseline, rows).value
-            metrics |= {f"{name}/{place}": value for name, value in values.items()}
+            metrics |= _at(place, self._view_metrics(rows))
+        metrics |= self._step_metrics()
         if self.gives_probabilities:
             metrics["calibration_error"] = self.verdicts.where(self.judged).calibration_error
         if self.doubt is not None:
             is_outside = self.verdicts.truth == OUTSIDE
-            metrics["open_set_episodes"] = len(np.unique(self._episodes[is_outside]))
+            metrics["open_set_episodes"] = len(np.unique(self.queries.episodes[is_outside]))
             for place, rows in _by_place(self._all_cells, np.arange(len(self.queries))).items():
                 metrics[f"open_set_auroc/{place}"] = auroc(self.doubt[rows], is_outside[rows])
         return {f"recognition/{name}": float(value) for name, value in metrics.items() if np.isfinite(value)}
 
+    def _view_metrics(self, rows: np.ndarray) -> dict[str, float]:
+        verdicts, accuracy = self.verdicts.where(rows), self.accuracy(self.verdicts, rows)
+        values = {
+            "accuracy": accuracy.value,
+            "accuracy_low": accuracy.low,
+            "accuracy_high": accuracy.high,
+            "majority": self.majority(rows),
+            "hit_rate": self._mean(verdicts.credit > 0, rows),
+            "spread": self._mean(verdicts.ties, rows),
+            "rank": verdicts.rank.mean(),
+            "tie_rate": (verdicts.ties > 1).mean(),
+            "macro_f1": verdicts.macro_f1,
+        }
+        if self.gives_probabilities:
+            values["log_loss"] = self._mean(verdicts.log_loss, rows)
+        if self.baseline:
+            values["nearest_goal"] = self._mean(self.baseline.credit[rows], rows)
+        return values
+
+    def _step_metrics(self) -> dict[str, float]:
+        """Of whole episodes, and of the steps within each prefix. Other modes do not unfold step by step."""
+        stepwise = self._stepwise
+        metrics = _at("all", stepwise.over(stepwise.starts, stepwise.stops) | stepwise.switches())
+        for cell, rows in self.cells.items():
+            if cell[0] == "prefix" and "prefix" not in self.dataset.observer.settings.own_modes:
+                starts = stepwise.starts[self.queries.episodes[rows]]
+                metrics |= _at(place_of(cell), stepwise.over(starts, starts + self.queries.last_steps[rows] + 1))
+        return metrics
+
     def belief(self, episode: int) -> Belief:
         """As ever longer prefixes are seen."""
-        whole, trajectory = self.dataset.watched(episode), self.dataset.trajectory(episode)
-        steps = np.unique(np.linspace(0, len(whole) - 1, _BELIEF_POINTS).round().astype(int))
-        prefixes = [self.dataset.observer.cut(whole, np.arange(step + 1)) for step in steps]
-        allowed = None if self._allowed is None else self._allowed[[episode] * len(steps)]
-        labels = [self.candidates.label(candidate) for candidate in self.goals]
-        weights = self._recognizer.beliefs(prefixes, allowed)
-        held = [trajectory.goal_at(step) for step in range(len(whole))]
+        length, trajectory = self.queries.lengths[episode], self.dataset.trajectory(episode)
+        steps = np.unique(np.linspace(0, length - 1, _BELIEF_POINTS).round().astype(int))
+        episodes = np.full(len(steps), episode)
+        recognizer = self.panel.member_for(episode)
+        weights = recognizer.beliefs(self.queries.prefixes(episodes, steps), self.queries.allowed(episodes))
+        held, columns = [trajectory.goal_at(step) for step in range(length)], self.queries.step_truths[episode].tolist()
         truths = [
-            TrueGoal(step, self._column_of.get(goal), self.candidates.label(goal))
+            TrueGoal(step, None if columns[step] == OUTSIDE else columns[step], self.candidates.label(goal))
             for step, goal in enumerate(held)
             if step == 0 or goal != held[step - 1]
         ]
-        return Belief(steps, weights, labels, truths)
+        return Belief(steps, weights, [self.candidates.label(goal) for goal in self.goals], truths)
 
 
 def place_of(cell: Cell) -> str:
     """As it ends a metric's name."""
     return f"{cell[0]}/{percent(cell[1])}"
+
+
+def _at(place: str, values: dict[str, float]) -> dict[str, float]:
+    return {f"{name}/{place}": value for name, value in values.items()}
 
 
 def _by_place(cells: dict[Cell, np.ndarray], every_row: np.ndarray) -> dict[str, np.ndarray]:

@@ -36,7 +36,7 @@ def draw_results(evaluation: Evaluation, name: str, beliefs: Sequence[Belief], f
 def _accuracy(evaluation: Evaluation, name: str, path: Path) -> None:
     cells = evaluation.cells
     modes = list(dict.fromkeys(mode for mode, _ in cells))
-    figure, (row,) = panels(1, len(modes), 4, 3.4, sharey=True)
+    figure, (row,) = panels(1, len(modes), 4, 3.7, sharey=True)
     for axes, mode in zip(row, modes, strict=True):
         fractions = sorted(fraction for other, fraction in cells if other == mode)
         for index, (label, verdicts) in enumerate([(name, evaluation.verdicts), ("nearest_goal", evaluation.baseline)]):
@@ -44,10 +44,12 @@ def _accuracy(evaluation: Evaluation, name: str, path: Path) -> None:
                 value, low, high, _ = np.transpose([evaluation.accuracy(verdicts, cells[mode, f]) for f in fractions])
                 axes.plot(fractions, value, "o-", color=colour(index), label=label, zorder=3 - index)
                 axes.fill_between(fractions, low, high, color=colour(index), alpha=0.15, linewidth=0)
+        majority = [evaluation.majority(cells[mode, fraction]) for fraction in fractions]
+        axes.plot(fractions, majority, "_--", color="0.3", linewidth=1, label="majority")
         axes.axhline(evaluation.chance, color="0.5", linestyle=":", label="chance")
         axes.set(title=literal(mode), xlabel="fraction observed", ylim=(0, 1.03))
     row[0].set_ylabel("accuracy, with 95% interval")
-    row[-1].legend(loc="lower right", frameon=False)
+    figure.legend(*row[-1].get_legend_handles_labels(), loc="outside lower center", ncols=2 * len(modes), frameon=False)
     save(figure, path)
 
 

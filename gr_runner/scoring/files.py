@@ -1,5 +1,6 @@
 """The files that hold an evaluation."""
 
+import functools
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,8 @@ import pyarrow.parquet as pq
 
 from gr_runner.dataset.tables import write_csv
 from gr_runner.records.layout import QUERIES_FILE
-from gr_runner.scoring.evaluation import OUTSIDE, Evaluation, place_of
+from gr_runner.scoring.evaluation import Evaluation, place_of
+from gr_runner.scoring.queries import OUTSIDE
 from gr_runner.tools.files import write_json
 from gr_runner.types import goal_json
 
@@ -35,12 +37,13 @@ def write_results(evaluation: Evaluation, metrics: dict[str, float], folder: Pat
 def _queries_table(evaluation: Evaluation) -> pa.Table:
     verdicts, queries, episodes = evaluation.verdicts, evaluation.queries, evaluation.dataset.episodes
     labels, unjudged = [goal_json(goal) for goal in evaluation.goals], verdicts.truth == OUTSIDE
+    answers = zip(verdicts.shares.argmax(axis=1).tolist(), verdicts.ties.tolist(), strict=True)
     columns: dict[str, object] = {
-        "episode": [query.episode for query in queries],
-        "goal": [goal_json(query.goal) for query in queries],
-        "mode": [query.mode for query in queries],
-        "fraction": [query.fraction for query in queries],
-        "predicted": [labels[shares.argmax()] if shares.max() == 1 else None for shares in verdicts.shares],
+        "episode": queries.episodes,
+        "goal": list(map(functools.cache(goal_json), queries.goals)),
+        "mode": [mode for mode, _ in queries.cells],
+        "fraction": [fraction for _, fraction in queries.cells],
+        "predicted": [labels[best] if ties == 1 else None for best, ties in answers],
         "credit": pa.array(verdicts.credit, mask=unjudged),
         "rank": pa.array(verdicts.rank, mask=unjudged),
         "ties": verdicts.ties,
@@ -50,10 +53,12 @@ def _queries_table(evaluation: Evaluation) -> pa.Table:
     if evaluation.doubt is not None:
         columns["doubt"] = evaluation.doubt
     if evaluation.candidates.names:
-        columns["goal_name"] = [evaluation.candidates.label(query.goal) for query in queries]
+        columns["goal_name"] = [evaluation.candidates.label(goal) for goal in queries.goals]
     for name in ("name", "subject"):
         if name in episodes[0]:
-            columns[name] = pa.array([episodes[query.episode][name] for query in queries], pa.string())
+            columns[name] = pa.array([row[name] for row in episodes], pa.string()).take(queries.episodes)
+    if evaluation.panel.folds is not None:
+        columns["fold"] = evaluation.panel.folds[queries.episodes]
     for label, scores in zip(labels, verdicts.scores.T, strict=True):
         columns[f"score.{label}"] = pa.array(scores, mask=np.isnan(scores))
     return pa.table(columns)

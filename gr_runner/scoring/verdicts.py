@@ -4,8 +4,10 @@ import functools
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 _CALIBRATION_BINS = 10
+_LEAST_PROBABILITY = 1e-15  # Else one true goal that was ruled out would make the log loss infinite.
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Verdicts:
         best = self._equal(np.nanmax(self.scores, axis=1))
         return best / best.sum(axis=1, keepdims=True)
 
-    @property
+    @functools.cached_property
     def credit(self) -> np.ndarray:
         return self.shares[np.arange(len(self.truth)), self.truth]
 
@@ -40,9 +42,16 @@ class Verdicts:
         return ((self.scores > own[:, None]) & ~equal).sum(axis=1) + (equal.sum(axis=1) + 1) / 2
 
     @property
+    def log_loss(self) -> np.ndarray:
+        """In nats. Scores are probabilities."""
+        return -np.log(np.maximum(self.scores[np.arange(len(self.truth)), self.truth], _LEAST_PROBABILITY))
+
+    @property
     def confusion(self) -> np.ndarray:
         """True goal down, answer across."""
-        return np.eye(self.scores.shape[1])[self.truth].T @ self.shares
+        queries, goals = self.scores.shape
+        is_true = sparse.csr_array((np.ones(queries), (self.truth, np.arange(queries))), shape=(goals, queries))
+        return is_true @ self.shares
 
     @property
     def macro_f1(self) -> float:

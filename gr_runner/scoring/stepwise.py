@@ -1,0 +1,107 @@
+"""How a recognizer does as episodes unfold: its credit at each step, and the metrics of when it comes right."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from gr_runner import seeding
+from gr_runner.recognition.prepared import PreparedRecognizer
+from gr_runner.scoring.panel import Panel
+from gr_runner.scoring.queries import OUTSIDE, Queries
+from gr_runner.scoring.verdicts import Verdicts
+
+PROBED_STEPS = 32
+"""Without `score_steps`, a longer episode is first scored at this many of its steps."""
+
+_SCORES_PER_BATCH = 1_000_000  # Steps × goals.
+
+
+class Stepwise:
+    """The steps of all episodes stand in one row. A span is the steps from a start up to, and without, a stop."""
+
+    def __init__(self, credit: np.ndarray, truth: np.ndarray, lengths: np.ndarray) -> None:
+        self.stops = np.cumsum(lengths)
+        self.starts = self.stops - lengths
+        self._truth, is_judged = truth, truth != OUTSIDE
+        self._judged_before = np.concatenate([[0], np.cumsum(is_judged)])
+        self._credit_before = np.concatenate([[0], np.cumsum(np.where(is_judged, credit, 0))])
+        is_miss = is_judged & (credit < 1)  # To share the lead is not yet to hold it.
+        self._after_last_miss = np.maximum.accumulate(np.where(is_miss, np.arange(1, len(truth) + 1), 0))
+
+    @classmethod
+    def of(cls, panel: Panel, queries: Queries) -> "Stepwise":
+        credits = [np.empty(0)] * len(queries.lengths)
+        for member, episodes in panel.shares(np.arange(len(credits))):
+            measure = _credit_at_every_step if member.scores_steps else _credit_by_probing
+            for batch in _batches(episodes, queries.lengths, len(member.goals)):
+                by_episode = np.split(measure(member, queries, batch), np.cumsum(queries.lengths[batch])[:-1])
+                for episode, credit in zip(batch, by_episode, strict=True):
+                    credits[episode] = credit
+        return cls(np.concatenate(credits), np.concatenate(queries.step_truths), queries.lengths)
+
+    def over(self, starts: np.ndarray, stops: np.ndarray) -> dict[str, float]:
+        """Means over the spans that have a judged step."""
+        judged = self._judged_before[stops] - self._judged_before[starts]
+        if not judged.any():
+            return {}
+        starts, stops, judged = starts[judged > 0], stops[judged > 0], judged[judged > 0]
+        credit = self._credit_before[stops] - self._credit_before[starts]
+        leading = self._judged_before[stops] - self._judged_before[self._lead_begins(starts, stops)]
+        return {"ranked_first": min(1, np.mean(credit / judged)), "convergence": np.mean(leading / judged)}
+
+    def switches(self) -> dict[str, float]:
+        """Over the changes to a candidate. One that is never followed counts all the steps for which it held."""
+        boundaries = np.union1d(np.flatnonzero(np.diff(self._truth)) + 1, self.stops)
+        starts, stops = boundaries[:-1], boundaries[1:]
+        counts = ~np.isin(starts, self.starts) & (self._truth[starts] != OUTSIDE)
+        if not counts.any():
+            return {}
+        starts, stops = starts[counts], stops[counts]
+        followed_at = self._lead_begins(starts, stops)
+        return {"switch_delay": np.mean(followed_at - starts), "switch_missed": np.mean(followed_at == stops)}
+
+    def _lead_begins(self, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+        """The step from which the true goal leads alone to the span's end; the stop, if there is none."""
+        return np.maximum(self._after_last_miss[stops - 1], starts)
+
+
+def _batches(episodes: np.ndarray, lengths: np.ndarray, goals: int) -> Iterator[np.ndarray]:
+    """Shuffled, since a dataset lists its episodes by their goals."""
+    count = math.ceil(lengths[episodes].sum() * goals / _SCORES_PER_BATCH)
+    yield from np.array_split(seeding.stream(0, "stepwise").permutation(episodes), min(count, len(episodes)))
+
+
+def _credit_at_every_step(recognizer: PreparedRecognizer, queries: Queries, episodes: np.ndarray) -> np.ndarray:
+    lengths = queries.lengths[episodes]
+    wholes = list(queries.prefixes(episodes, lengths - 1))
+    scores = recognizer.step_scores(wholes, queries.allowed(np.repeat(episodes, lengths)))
+    return Verdicts(scores, np.concatenate([queries.step_truths[episode] for episode in episodes])).credit
+
+
+def _credit_by_probing(recognizer: PreparedRecognizer, queries: Queries, episodes: np.ndarray) -> np.ndarray:
+    """Scores some prefixes, and then halves each gap over which the credit changes, until the very step is found.
+
+    Between two probes that agree, the credit is taken to stay the same.
+    """
+    truths, lengths = [queries.step_truths[episode] for episode in episodes], queries.lengths[episodes]
+    truth, starts = np.concatenate(truths), np.cumsum(lengths) - lengths
+    episode_at, step_at = np.repeat(episodes, lengths), np.arange(len(truth)) - np.repeat(starts, lengths)
+    credit = np.full(len(truth), np.nan)
+    wanted = np.concatenate([start + _first_probes(held) for start, held in zip(starts, truths, strict=True)])
+    while len(wanted):
+        prefixes = queries.prefixes(episode_at[wanted], step_at[wanted])
+        scores = recognizer.scores(prefixes, queries.allowed(episode_at[wanted]))
+        credit[wanted] = Verdicts(scores, truth[wanted]).credit
+        known = np.flatnonzero(~np.isnan(credit))
+        before, after = known[:-1], known[1:]
+        is_open = (after - before > 1) & (credit[before] != credit[after]) & (truth[before] != OUTSIDE)
+        wanted = (before + after)[is_open] // 2
+    return np.repeat(credit[known], np.diff(known, append=len(truth)))
+
+
+def _first_probes(held: np.ndarray) -> np.ndarray:
+    """With both ends, and both sides of each change of goal, so that no gap spans two episodes or two goals."""
+    even = np.linspace(0, len(held) - 1, min(len(held), PROBED_STEPS)).round().astype(int)
+    before_changes = np.flatnonzero(np.diff(held))
+    return np.unique(np.concatenate([even, before_changes, before_changes + 1]))
