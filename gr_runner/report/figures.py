@@ -147,13 +147,15 @@ def accuracy_curves(records: Sequence[Record], keys: Sequence[str]) -> Figure | 
     labels = list(dict.fromkeys(label for lines in places.values() for label in lines))
     for axes, ((panel, mode), lines) in zip(grid.flat, places.items(), strict=False):
         for label, points in lines.items():
-            names = ("fraction", "accuracy", "accuracy_low", "accuracy_high", "nearest_goal", "chance")
+            names = ("fraction", "accuracy", "accuracy_low", "accuracy_high", "nearest_goal", "majority", "chance")
             rows = sorted([point[name] for name in names] for point in points)
-            fractions, value, low, high, nearest, chance = np.transpose(rows)
+            fractions, value, low, high, nearest, majority, chance = np.transpose(rows)
             axes.plot(fractions, value, "o-", markersize=3, color=colour(labels.index(label)), label=label)
             axes.fill_between(fractions, low, high, color=colour(labels.index(label)), alpha=0.12, linewidth=0)
         if not any("nearest_goal" in label for label in lines):
             axes.plot(fractions, nearest, "--", color="0.3", linewidth=1, label="nearest_goal")
+        if np.isfinite(majority).any():
+            axes.plot(fractions, majority, "-.", color="0.5", linewidth=1, label="majority")
         axes.plot(fractions, chance, ":", color="0.5", label="chance")
         axes.set(ylim=(0, 1.04), xlabel="fraction observed")
         axes.set_title(f"{panel}, {mode}".strip(", "), fontsize=10)

@@ -137,7 +137,7 @@ def _tables(groups: Sequence[Group], records: dict[str, list[Record]]) -> dict[s
     overall = [record for record in records["recognition"] if not record["fraction"]]
     accuracy = [
         *overall,
-        *({**r, "fixed": name} for r in overall for name in ("nearest_goal", "chance")),
+        *({**r, "fixed": name} for r in overall for name in ("nearest_goal", "majority", "chance")),
         *records["recognition"],
     ]
     pairs: dict[tuple[str, str], dict[str, str]] = {}

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 
+from gr_runner.config.fractions import percent
 from gr_runner.errors import UserError, did_you_mean
 from gr_runner.records.layout import QUERIES_FILE
 from gr_runner.report.runs import Group, StoredRun
@@ -21,10 +22,12 @@ ALL_VIEWS: View = ("all", 0.0)
 _DEFAULT_METRICS = (
     *("rollout/success_rate", "rollout/mean_return", "rollout/mean_length", "rollout/suboptimality"),
     *("rollout/path_distance", "model/steps_to_90", "model/steps_to_90_guided", "model/cells_visited"),
-    *("recognition/accuracy/all", "recognition/open_set_auroc/all"),
+    *("recognition/accuracy/all", "recognition/open_set_auroc/all", "recognition/switch_delay/all"),
 )
 RECOGNITION_DETAILS = (
     *("recognition/rank/all", "recognition/tie_rate/all", "recognition/macro_f1/all", "recognition/calibration_error"),
+    *("recognition/hit_rate/all", "recognition/spread/all", "recognition/log_loss/all"),
+    *("recognition/ranked_first/all", "recognition/convergence/all"),
     *("recognition/seconds/learn_domain", "recognition/seconds/adapt", "recognition/seconds/query"),
 )
 _MAX_PAIRS = 300
@@ -112,6 +115,27 @@ def _credits(run: StoredRun, column: str) -> dict[View, pd.Series]:
     return {**views, ALL_VIEWS: queries.groupby("episode")[column].mean()}
 
 
+@functools.lru_cache(maxsize=2048)
+def _subjects(run: StoredRun) -> pd.Series | None:
+    """A number for each episode, if some subject has several."""
+    path = run.folder.results / QUERIES_FILE
+    if "subject" not in pq.read_schema(path).names:
+        return None
+    table = pq.read_table(path, columns=["episode", "subject"], use_threads=False)
+    names = dict(zip(table["episode"].to_pylist(), table["subject"].to_pylist(), strict=True))
+    numbers = pd.Series(stats.cluster_numbers(list(names.values())), index=list(names))
+    return None if numbers.is_unique else numbers
+
+
+def _sample(run: StoredRun, by_episode: pd.Series) -> stats.Sample:
+    subjects, digest = _subjects(run), run.summary.dataset_digest
+    return stats.Sample(
+        by_episode.to_numpy(),
+        clusters=None if subjects is None else subjects[by_episode.index].to_numpy(),
+        origin=digest and (digest, by_episode.index.tolist()),
+    )
+
+
 def _over_strata(group: Group, value_of: Callable[[StoredRun], float]) -> float:
     """The mean, with every stratum weighing the same."""
     return float(np.mean([np.mean([value_of(run) for run in runs]) for runs in group.strata.values()]))
@@ -128,7 +152,11 @@ def _accuracy(group: Group, view: View) -> Record:
     def baseline(run: StoredRun) -> float:
         return float(np.mean(_credits(run, "nearest_goal_credit").get(view, np.nan)))
 
-    strata = [[_credits(run, "credit")[view].to_numpy() for run in runs] for runs in group.strata.values()]
+    def majority(run: StoredRun) -> float:
+        place = "all" if view == ALL_VIEWS else f"{view[0]}/{percent(view[1])}"
+        return run.summary.metrics.get(f"recognition/majority/{place}", np.nan)
+
+    strata = [[_sample(run, _credits(run, "credit")[view]) for run in runs] for runs in group.strata.values()]
     accuracy = stats.nested_bootstrap(strata)
     return {
         "group": group.label,
@@ -140,6 +168,7 @@ def _accuracy(group: Group, view: View) -> Record:
         **_bounds("accuracy", accuracy),
         "nearest_goal": _over_strata(group, baseline),
         "chance": _over_strata(group, lambda run: run.summary.metrics["recognition/chance"]),
+        "majority": _over_strata(group, majority),
     }
 
 
@@ -147,14 +176,14 @@ def recognizer_differences(groups: Sequence[Group]) -> Iterator[Record]:
     """Episode by episode, and only where both were scored on identical data."""
     compared = [(one, other) for one, other, key in _neighbours(groups) if key.startswith("recognizer.")]
     for one, other in compared[:_MAX_PAIRS]:
-        strata = [[gaps for pair in pairs if len(gaps := _gaps(*pair))] for pairs in _matched(one, other)]
+        strata = [[_sample(a, gaps) for a, b in pairs if len(gaps := _gaps(a, b))] for pairs in _matched(one, other)]
         if strata := [runs for runs in strata if runs]:
             estimate = stats.nested_bootstrap(strata)
             yield {"group": one.label, "minus": other.label, "episodes": estimate.n, **_bounds("difference", estimate)}
 
 
-def _gaps(one: StoredRun, other: StoredRun) -> np.ndarray:
+def _gaps(one: StoredRun, other: StoredRun) -> pd.Series:
     first, second = _credits(one, "credit"), _credits(other, "credit")
     if one.summary.dataset_digest != other.summary.dataset_digest or not first or not second:
-        return np.empty(0)
-    return (first[ALL_VIEWS] - second[ALL_VIEWS]).dropna().to_numpy()
+        return pd.Series()
+    return (first[ALL_VIEWS] - second[ALL_VIEWS]).dropna()
