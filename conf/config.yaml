@@ -105,6 +105,7 @@ data:
   folds: null
   goals: null  # These two are for a table of tracks.
   columns: {}
+  digests: {}  # Filled in from the files that are imported.
 
 observe:
   fractions: [0.3, 0.5, 0.7, 0.9, 1.0]

@@ -12,6 +12,7 @@ ADDED_KEYS: Json = {
     "data.folds": None,
     "data.goals": None,
     "data.columns": {},
+    "data.digests": {},
     "observe.outliers": 0.0,
     "observe.step_numbers": True,
     "observe.own_modes": {},

@@ -132,6 +132,8 @@ def _value(key: str, value: str, multirun: bool) -> str:
     if key in _TEXT_KEYS and not (key == "pair" and value.startswith(("choice(", "sort(", "shuffle("))):
         swept = multirun and key in (*PATH_KEYS[1:], "pair")
         return ",".join(map(quoted, value.split(","))) if swept else quoted(value)
+    if key.startswith("data.columns.") and not multirun and not re.fullmatch(r"-?\d+", value):
+        return quoted(value)  # A heading, which may hold anything.
     if key in _FILE_KEYS and _FILE_NAME.search(value):  # In a user's own environment they may hold anything.
         return ",".join(map(quoted, value.split(","))) if multirun else quoted(value)
     if key == "env.starts" and re.match(r"\[\s*\(", value):

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, OmegaConf, open_dict
 
 from gr_runner.config import zoo_recipe
 from gr_runner.config.added_keys import with_added_keys
@@ -21,6 +21,7 @@ from gr_runner.config.overrides import PATH_KEYS, key_of, option_named
 from gr_runner.config.schema import LearningSettings
 from gr_runner.config.sections import flatten, inert, merged, plain, section_of
 from gr_runner.config.shapes import check_shapes
+from gr_runner.config.track_tables import pin_files
 from gr_runner.errors import ConfigError
 from gr_runner.types import Json
 
@@ -52,8 +53,10 @@ def resolve(composer: Composer, config: DictConfig, origin_of: Callable[[Json], 
     config = composer.with_pair(config)
     overrides = overrides_of(config)
     typed = {key_of(override) for override in overrides}
+    config = _with_default_env(composer, config)
     with _hydra_visible(config), explained():
         values = _values(config)
+        pin_files(values["data"])
         algorithm_named = _names_algorithm(composer, config, typed)
         recognizer_seed = None
         if values["data"]["path"] is None:
@@ -63,7 +66,9 @@ def resolve(composer: Composer, config: DictConfig, origin_of: Callable[[Json], 
         else:
             origin = origin_of(values)
             composer = composer.also_searching(origin.config_dir)
+            data = values["data"]
             values, env_option = _on_stored_episodes(composer, config, values, origin)
+            values["data"] = data
             if values["seed"] != origin.values["seed"]:
                 recognizer_seed = values["seed"]
         _settle_problem(values, typed, composer.config_dir)
@@ -76,6 +81,18 @@ def resolve(composer: Composer, config: DictConfig, origin_of: Callable[[Json], 
     files = composer.own_files(config, _further_files(values, env_option))
     folders = (composer.config_dir, composer.data_config_dir)
     return JobConfig(values, overrides, algorithm_named, *folders, env_option, files)
+
+
+def _with_default_env(composer: Composer, config: DictConfig) -> DictConfig:
+    """A table of tracks lies on a map, unless the user names another environment."""
+    with _hydra_visible(config), explained():
+        path = OmegaConf.select(config, "data.path")
+    if path is None or not os.path.isfile(absolute(str(path))) or "env" in composer.stated_keys(config):
+        return config
+    on_a_map = composer.compose(["env=map", *overrides_of(config)])
+    with open_dict(on_a_map):
+        on_a_map.hydra.job = config.hydra.job
+    return on_a_map
 
 
 def _further_files(values: Json, env_option: str) -> list[str]:

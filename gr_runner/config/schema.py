@@ -18,6 +18,7 @@ from gr_runner.config.base import (
 )
 from gr_runner.config.fractions import percent, read_fraction
 from gr_runner.config.params import clean_params
+from gr_runner.config.track_tables import own_column_names
 from gr_runner.errors import did_you_mean
 from gr_runner.types import Json
 
@@ -163,7 +164,9 @@ class DataSettings(Settings):
     train: str | None
     folds: Annotated[Integer, Field(ge=2)] | None
     goals: str | None
-    columns: dict[str, str | Annotated[Integer, Field(ge=0)]]
+    columns: Annotated[dict[str, str | Annotated[Integer, Field(ge=0)]], AfterValidator(own_column_names)]
+    digests: dict[str, str]
+    """Of those among `path`, `train` and `goals` that are imported."""
 
 
 class ObserveSettings(Settings):

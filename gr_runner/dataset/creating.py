@@ -2,28 +2,26 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 from gr_runner.config.schema import ObserveSettings
 from gr_runner.dataset.export import write_preview
 from gr_runner.dataset.form import Form
 from gr_runner.dataset.writer import DatasetWriter
-from gr_runner.envs.domain import Domain
 from gr_runner.errors import UserError
 from gr_runner.observer.observer import Observer
 from gr_runner.tools.files import require_writable
 from gr_runner.tools.versions import run_versions
-from gr_runner.types import Goal, Json, Trajectory
+from gr_runner.types import Json, Trajectory
 
 
 def create(
     folder: Path,
     episodes: Iterable[Trajectory],
-    goals: Sequence[Goal] | Mapping[str, Goal] | None,
-    domain: Domain,
+    form: Form,
     observer: Observer,
-    facts: Json,
+    facts: Json
 ) -> None:
     """`facts` go into the manifest. The folder appears only once it is whole."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
@@ -32,7 +30,6 @@ def create(
     remaining = iter(episodes)
     if (first := next(remaining, None)) is None:
         raise UserError("There are no episodes to write.")
-    form = Form(domain, goals)
     first = form.fitted(0, first)
     if first.actions is None:
         observer = Observer(_without_actions(observer.settings), observer.seed, observer.hidden_keys)
@@ -41,7 +38,7 @@ def create(
             writer.add(first)
             for episode, trajectory in enumerate(remaining, start=1):
                 writer.add(form.fitted(episode, trajectory))
-            writer.manifest |= {**form.describe(), **facts, "versions": run_versions(domain.recorded_packages())}
+            writer.manifest |= {**form.describe(), **facts, "versions": run_versions(form.domain.recorded_packages())}
         write_preview(Path(scratch, "dataset"))
         if folder.exists():
             folder.rmdir()

@@ -18,8 +18,12 @@ from gr_runner.types import Goal, Json, States, Trajectory, goal_label, state_pa
 class Form:
     """What all episodes of the dataset share. The environment sets it, or else the first episode."""
 
-    def __init__(self, domain: Domain, goals: Sequence[Goal] | Mapping[str, Goal] | None) -> None:
-        self._domain, self._has_simulator = domain, not isinstance(domain, NoSimulator)
+    def __init__(
+        self, domain: Domain, goals: Sequence[Goal] | Mapping[str, Goal] | None, has_simulator_spaces: bool = True
+    ) -> None:
+        """Tracks lie in an environment without having its spaces: they hold positions alone."""
+        self.domain = domain
+        self._has_simulator = has_simulator_spaces and not isinstance(domain, NoSimulator)
         self._names = [str(name) for name in goals] if isinstance(goals, Mapping) else None
         if self._names and len({name.strip().casefold() for name in self._names} - {""}) < len(self._names):
             raise UserError("The goals' names must not be empty, and must differ in more than their letter case.")
@@ -83,7 +87,7 @@ class Form:
         if given is None:
             raise ValueError("it has no goal. Give the one that it ends with.")
         try:
-            goal = self._domain.check_goal(_plain(given))
+            goal = self.domain.check_goal(_plain(given))
         except ValueError as error:
             raise ValueError(f"the goal {given!r} {error}") from None
         if goal not in self._goals and self._goals_are_fixed:
@@ -96,7 +100,7 @@ class Form:
             boxes: dict[str, spaces.Space] = {key: _box_for(values) for key, values in parts.items()}
             self._state_space = boxes[""] if "" in boxes else spaces.Dict(boxes)
         elif self._columns is None:  # What observers never see may be left out.
-            self._state_space = without_keys(self._state_space, set(self._domain.hidden_keys()) - set(parts))
+            self._state_space = without_keys(self._state_space, set(self.domain.hidden_keys()) - set(parts))
         wanted = parts_of(self._state_space)
         if set(parts) != set(wanted):
             forms = ["an array" if "" in keys else f"a dict of {sorted(keys)}" for keys in (wanted, parts)]
@@ -125,7 +129,7 @@ class Form:
             },
             "goals": list(self._goals),
             "goal_names": self._names,
-            "environment": describe_domain(self._domain) if self._has_simulator else None,
+            "environment": None if isinstance(self.domain, NoSimulator) else describe_domain(self.domain),
             "actor": {"name": "unknown"},
             "model_key": None,
             "model_keys": {},

@@ -17,6 +17,7 @@ from gr_runner.config.own_code import refuse_foreign_calls
 from gr_runner.config.params import parse_literal
 from gr_runner.config.tuples import Arguments
 from gr_runner.envs.building import assemble
+from gr_runner.envs.ground import Ground
 from gr_runner.envs.randomness import built_repeatably, independent_episode
 from gr_runner.envs.repairs import repair_libraries
 from gr_runner.envs.ways.geometry import Geometry
@@ -189,6 +190,24 @@ class Domain(Settings):
     def way_points(self, states: States) -> np.ndarray:
         """(steps, 2 or more): the states as `way_geometry` takes them."""
         return self.position(states)
+
+    # Tables of tracks, which are in the units of `position`
+
+    def position_size(self) -> int | None:
+        """How many coordinates a position has. None leaves that to the table of goals."""
+        return None
+
+    def states_at_positions(self, positions: np.ndarray) -> States:
+        """States of which `position` gives these back."""
+        return {"achieved_goal": positions}
+
+    def goal_at_position(self, position: list[float]) -> Goal:
+        """Undoes `goal_position`. Raise ValueError, as `check_goal` does."""
+        return self.check_goal(position)
+
+    def ground(self) -> Ground | None:
+        """None where a track may lie anywhere."""
+        return None
 
     # Observers and pictures
 

@@ -1,6 +1,7 @@
 """Maps drawn as text: `#` a wall, `~` lava, `.` floor, `S` the start. Cells are (column, row) from the top left."""
 
 import functools
+import math
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 import numpy as np
@@ -8,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from gr_runner.config.added_keys import ADDED_ENV_KEYS
 from gr_runner.envs.domain import Domain, numbers, read_goal_text
+from gr_runner.envs.ground import Ground
 from gr_runner.envs.ways.floor import Cell, Floor
 from gr_runner.envs.ways.starts import RANDOM, Starts
 from gr_runner.errors import ConfigError, shortened
@@ -112,6 +114,17 @@ class LayoutDomain(Domain):
     def goal_pool(self) -> list[Goal]:
         only_start = self.map.starts.only
         return [cell for cell in self.map.cells if cell != only_start]
+
+    def position_size(self) -> int:
+        return 2
+
+    def goal_at_position(self, position: list[float]) -> Goal:
+        """The cell that it lies in."""
+        return self.check_goal([math.floor(value + 0.5) for value in position])
+
+    def ground(self) -> Ground:
+        advice = "Give x as the column and y as the row from the top left, as the figures show them."
+        return Ground(floor=self.map.floor, reachable=self.map.starts.reachable, advice=advice)
 
     def draw_map(self, axes: "Axes") -> None:
         axes.imshow(np.array([[_COLOURS[mark] for mark in row] for row in self.layout]))

@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, model_validator
 
 from gr_runner.config.base import MAX_EPISODE_STEPS, Number, Positive
 from gr_runner.envs.domain import Domain, numbers, refuse_id
+from gr_runner.envs.ground import Ground
 from gr_runner.envs.layout import read_starts
 from gr_runner.envs.map_pictures import draw_floor, map_frames
 from gr_runner.envs.map_simulator import MapSimulator
@@ -18,7 +19,7 @@ from gr_runner.envs.map_world import MapWorld, Point, map_world
 from gr_runner.envs.ways.geometry import Geometry
 from gr_runner.errors import ConfigError
 from gr_runner.tools.packing import unpacked
-from gr_runner.types import Goal, Json, Trajectory
+from gr_runner.types import Goal, Json, States, Trajectory
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -139,6 +140,31 @@ class Map(Domain):
 
     def way_geometry(self) -> Geometry:
         return Geometry() if self.map_cells is None else self.world.geometry
+
+    # Tables of tracks
+
+    def position_size(self) -> int:
+        return 2
+
+    def states_at_positions(self, positions: np.ndarray) -> States:
+        return {"observation": positions, "achieved_goal": positions}
+
+    def goal_at_position(self, position: list[float]) -> Goal:
+        try:
+            return self.check_goal(position)
+        except ValueError as error:
+            raise ValueError(f"{error} If the tracks start elsewhere, set env.starts to a cell, or to random.") from None
+
+    def ground(self) -> Ground | None:
+        if self.map_cells is None:
+            return None
+        return Ground(
+            floor=self.world.floor,
+            reachable=self.world.starts.reachable,
+            origin=self.origin,
+            side=self.resolution,
+            advice="Check that x is the column and y the row from the top, and set env.origin and env.resolution.",
+        )
 
     # Pictures
 

@@ -88,6 +88,9 @@ class PandaReach(Domain):
     def way_geometry(self) -> Geometry:
         return Geometry(goal_radius=GOAL_RADIUS, stride=METRES_PER_ACTION * self.action_limit * np.sqrt(3))
 
+    def position_size(self) -> int:
+        return 3
+
     def contacts(self, env: gym.Env) -> dict[str, bool]:
         simulation = env.unwrapped.sim  # type: ignore[attr-defined]
         arm, table = simulation._bodies_idx["panda"], simulation._bodies_idx["table"]

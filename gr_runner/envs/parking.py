@@ -9,6 +9,8 @@ from pydantic import Field
 
 from gr_runner.config.base import Integer
 from gr_runner.envs.domain import Domain, import_simulator, refuse_id
+from gr_runner.envs.ground import Ground
+from gr_runner.envs.ways.floor import Floor
 from gr_runner.envs.ways.geometry import Geometry
 from gr_runner.errors import ConfigError
 from gr_runner.types import Goal, States
@@ -19,7 +21,8 @@ if TYPE_CHECKING:
 _METRES_PER_UNIT = 100
 _WEIGHTS = np.array([1, 0.3, 0, 0, 0.02, 0.02])  # highway-env's, over (x, y, vx, vy, cos, sin).
 _TOLERANCE = 0.12**2
-_SPOT_WIDTH, _SPOT_LENGTH = 4, 8  # In metres, like the next.
+_SPOT_WIDTH, _SPOT_LENGTH = 4, 8  # In metres, like the next two.
+_WIDTH, _HEIGHT = 70, 42
 _ROW_OFFSET = 14  # From the middle of the car park to that of a row.
 
 
@@ -82,6 +85,27 @@ class Parking(Domain):
     def position(self, states: States) -> np.ndarray:
         return super().position(states)[:, :2] * _METRES_PER_UNIT
 
+    def position_size(self) -> int:
+        return 2
+
+    def states_at_positions(self, positions: np.ndarray) -> States:
+        return {"achieved_goal": positions / _METRES_PER_UNIT}
+
+    def goal_at_position(self, position: list[float]) -> Goal:
+        """The spot that it lies in."""
+        centres = np.array([self.goal_position(spot) for spot in range(2 * self.spots_per_row)])
+        spot = int(np.linalg.norm(centres - position, axis=1).argmin())
+        if (np.abs(centres[spot] - position) > (_SPOT_WIDTH / 2, _SPOT_LENGTH / 2)).any():
+            raise ValueError(f"lies in no parking spot. The nearest is at {centres[spot].round(1).tolist()}, in metres.")
+        return self.check_goal(spot)
+
+    def ground(self) -> Ground:
+        """Cells of one metre, all free."""
+        floor = Floor(np.ones((_HEIGHT, _WIDTH), bool))
+        origin = ((1 - _WIDTH) / 2, (1 - _HEIGHT) / 2)
+        advice = "Give x and y in metres from the middle of the car park, as the figures show them."
+        return Ground(floor=floor, reachable=np.argwhere(floor.free.T), origin=origin, advice=advice)
+
     def draw_map(self, axes: "Axes") -> None:
         from matplotlib.patches import Rectangle
 
@@ -90,5 +114,5 @@ class Parking(Domain):
             colour = "0.6" if spot in self.parked else "0.97"
             corner = (x - _SPOT_WIDTH / 2, y - _SPOT_LENGTH / 2)
             axes.add_patch(Rectangle(corner, _SPOT_WIDTH, _SPOT_LENGTH, facecolor=colour, edgecolor="0.8", zorder=0))
-        axes.add_patch(Rectangle((-35, -21), 70, 42, fill=False, edgecolor="0.3", linewidth=3))
+        axes.add_patch(Rectangle((-_WIDTH / 2, -_HEIGHT / 2), _WIDTH, _HEIGHT, fill=False, edgecolor="0.3", linewidth=3))
         axes.set(xlim=(-36, 36), ylim=(22, -22), aspect="equal", xlabel="x (m)", ylabel="y (m)")

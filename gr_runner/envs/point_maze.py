@@ -45,6 +45,9 @@ class PointMaze(LayoutDomain):
     def position(self, states: States) -> np.ndarray:
         return super().position(states) * (1, -1) + self._centre()
 
+    def states_at_positions(self, positions: np.ndarray) -> States:
+        return {"achieved_goal": (positions - self._centre()) * (1, -1)}
+
     def _centre(self) -> np.ndarray:
         return np.array([len(self.layout[0]) - 1, len(self.layout) - 1]) / 2
 

@@ -14,6 +14,8 @@ TRACEBACK_FILE = "traceback.txt"
 LOCK_FILE = ".lock"
 CONFIG_FILE = "config.yaml"
 CURVES_FILE = "curves.json"
+IMPORTS_FOLDER = "imports"
+"""Under `output_root`: the datasets that tables of tracks and Minari datasets became."""
 SCORES_FOLDER = "scores"
 OWN_FOLDER = "own_files"
 

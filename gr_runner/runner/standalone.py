@@ -7,6 +7,7 @@ from gr_runner.agents.cache import ModelCache
 from gr_runner.config.overrides import key_of
 from gr_runner.config.resolving import JobConfig
 from gr_runner.dataset.creating import create
+from gr_runner.dataset.form import Form
 from gr_runner.dataset.reader import Dataset
 from gr_runner.envs.domain import build_domain
 from gr_runner.envs.random_goals import random_goals
@@ -16,7 +17,8 @@ from gr_runner.recognition.base import Recognizer
 from gr_runner.recognition.setup import Scene, Setup
 from gr_runner.runner.plan import settings_of
 from gr_runner.runner.recording import domains_of
-from gr_runner.runner.stored import StoredEpisodes, open_dataset
+from gr_runner.runner.stored import StoredEpisodes, import_notes, open_training
+from gr_runner.tools import console
 from gr_runner.tracking.store import Store
 from gr_runner.types import Goal, Trajectory
 
@@ -39,7 +41,9 @@ def recognizer_setup(job: JobConfig, ready_made: Recognizer | None = None) -> tu
         goals = drawn or (domain.task_goals() if has_goals else [])
         with domain.make() as env:
             scene = Scene(domain, env.observation_space, env.action_space, settings.noise, goals)
-    training = None if settings.data.train is None else open_dataset(settings.data.train, "data.train", store)
+    training = open_training(settings, scene, store)
+    for note in import_notes(dataset, training):
+        console.warn(note)
     recognizer = settings.recognizer if ready_made is None else ready_made
     cache = ModelCache(settings.output_root)
     return Setup(recognizer, scene, settings.observe, settings.assume, cache, training), dataset
@@ -54,4 +58,4 @@ def write_episodes(
             raise ConfigError(f"{key} has no effect on a dataset. It takes env, noise, observe and seed, and `goals`.")
     domain = build_domain(settings.env, "env")
     observer = Observer(settings.observe, settings.seed, domain.hidden_keys())
-    create(folder, episodes, goals, domain, observer, {"noise": settings.noise, "env_option": job.env_option})
+    create(folder, episodes, Form(domain, goals), observer, {"noise": settings.noise, "env_option": job.env_option})

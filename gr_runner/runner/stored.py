@@ -12,7 +12,8 @@ from gr_runner.config.resolving import RUN_ID, acting_option
 from gr_runner.config.schema import RunSettings
 from gr_runner.dataset.location import find_dataset
 from gr_runner.dataset.reader import Dataset
-from gr_runner.envs.domain import Domain, build_stored_domain
+from gr_runner.dataset.tracks.goals import Goals
+from gr_runner.envs.domain import Domain, build_domain, build_stored_domain
 from gr_runner.envs.no_simulator import NoSimulator
 from gr_runner.errors import ConfigError, UserError
 from gr_runner.recognition.setup import Scene
@@ -20,10 +21,9 @@ from gr_runner.records.layout import RunFolder
 from gr_runner.records.record import RECORD_FILE, read_record
 from gr_runner.records.results import verify_results
 from gr_runner.records.summary import Summary
+from gr_runner.runner.imports import NO_NOISE, imported
 from gr_runner.tracking.store import Store
 from gr_runner.types import Json
-
-_NO_NOISE = {"name": "none", "_target_": "gr_runner.rollout.noise.NoNoise"}
 
 
 def folder_of(reference: str, store: Store) -> Path:
@@ -53,6 +53,45 @@ def open_dataset(reference: str, key: str, store: Store) -> Dataset:
         return Dataset(folder_of(reference, store))
 
 
+def open_training(settings: RunSettings, scene: Scene, store: Store) -> Dataset | None:
+    """A table in `data.train` lies in the environment of the episodes to score, and by default has their goals."""
+    if settings.data.train is None:
+        return None
+    if "train" not in settings.data.digests:
+        return open_dataset(settings.data.train, "data.train", store)
+    with _about("data.train"):
+        return imported("train", settings, scene.domain, lambda: Goals(scene.goals, scene.goal_names))
+
+
+def import_notes(scored: Dataset | None, training: Dataset | None) -> list[str]:
+    """What was left out, changed or inferred when they were imported."""
+    datasets = {"data.path": scored, "data.train": training}
+    return [
+        f"{key}: {note}"
+        for key, dataset in datasets.items()
+        if dataset is not None
+        for note in dataset.manifest.get("import_notes", ())
+    ]
+
+
+def _import_scored(settings: RunSettings) -> Dataset:
+    domain = build_domain(settings.env, "env")
+    if settings.env.get("random_goals") is not None:
+        raise ConfigError("env.random_goals has no effect on imported episodes. Give their goals as data.goals.")
+    if domain.goals is not None and settings.data.goals is not None:
+        raise ConfigError("env.goals has no effect beside data.goals. To change the candidates, use assume.goals.")
+    with _about("data.path"):
+        return imported("path", settings, domain, lambda: _goals_of(domain))
+
+
+def _goals_of(domain: Domain) -> Goals:
+    if domain.goals is not None:
+        return Goals(domain.task_goals(), {})
+    if not domain.tasks:
+        raise ConfigError("a table of tracks needs its goals. Give data.goals=FILE, with the columns goal, x and y.")
+    return Goals(domain.task_goals(), {}, [f"Without data.goals, the goals are those of env.task={domain.task}."])
+
+
 def verify_run(directory: Path) -> None:
     """Raises UserError unless its dataset and its results are whole."""
     Dataset(directory)
@@ -60,6 +99,10 @@ def verify_run(directory: Path) -> None:
 
 
 def origin_of(values: Json) -> Origin:
+    if "path" in values["data"]["digests"]:
+        observe = {"channels": ["states"], "own_modes": {}}
+        known = {"actor": {"name": "unknown"}, "noise": NO_NOISE, "seed": values["seed"], "observe": observe}
+        return Origin(known, None, None)
     store = Store(Path(values["output_root"]), values["tracking"]["uri"])
     with _about("data.path"):
         folder = folder_of(values["data"]["path"], store)
@@ -88,7 +131,7 @@ def _from_record(record: Json) -> tuple[Json, str]:
 
 def _from_manifest(manifest: Json) -> tuple[Json, str | None]:
     actor = manifest.get("actor") or {"name": "agent" if manifest["model_keys"] else "unknown"}
-    known = {"actor": actor, "noise": manifest["noise"] or _NO_NOISE}
+    known = {"actor": actor, "noise": manifest["noise"] or NO_NOISE}
     environment = manifest["environment"]
     if environment is None:
         return known, None
@@ -102,7 +145,9 @@ class StoredEpisodes:
     actor_name = "data"
 
     def __init__(self, reference: str, settings: RunSettings, store: Store) -> None:
-        self.dataset = dataset = open_dataset(reference, "data.path", store)
+        is_imported = "path" in settings.data.digests
+        dataset = _import_scored(settings) if is_imported else open_dataset(reference, "data.path", store)
+        self.dataset = dataset
         self.domain = self._domain(settings)
         refuse_foreign_calls([settings.noise], "start", dataset.folder)
         refuse_foreign_calls(settings.observe.own_modes.values(), "select", dataset.folder)

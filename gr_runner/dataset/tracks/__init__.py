@@ -1,0 +1,1 @@
+"""Tables of tracks and of goals, read as people save them."""
