@@ -16,13 +16,7 @@ from gr_runner.tools.versions import run_versions
 from gr_runner.types import Json, Trajectory
 
 
-def create(
-    folder: Path,
-    episodes: Iterable[Trajectory],
-    form: Form,
-    observer: Observer,
-    facts: Json
-) -> None:
+def create(folder: Path, episodes: Iterable[Trajectory], form: Form, observer: Observer, facts: Json) -> None:
     """`facts` go into the manifest. The folder appears only once it is whole."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} exists already. Choose a new folder, or remove it.")

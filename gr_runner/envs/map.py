@@ -153,7 +153,9 @@ class Map(Domain):
         try:
             return self.check_goal(position)
         except ValueError as error:
-            raise ValueError(f"{error} If the tracks start elsewhere, set env.starts to a cell, or to random.") from None
+            raise ValueError(
+                f"{error} If the tracks start elsewhere, set env.starts to a cell, or to random."
+            ) from None
 
     def ground(self) -> Ground | None:
         if self.map_cells is None:

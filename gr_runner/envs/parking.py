@@ -96,7 +96,9 @@ class Parking(Domain):
         centres = np.array([self.goal_position(spot) for spot in range(2 * self.spots_per_row)])
         spot = int(np.linalg.norm(centres - position, axis=1).argmin())
         if (np.abs(centres[spot] - position) > (_SPOT_WIDTH / 2, _SPOT_LENGTH / 2)).any():
-            raise ValueError(f"lies in no parking spot. The nearest is at {centres[spot].round(1).tolist()}, in metres.")
+            raise ValueError(
+                f"lies in no parking spot. The nearest is at {centres[spot].round(1).tolist()}, in metres."
+            )
         return self.check_goal(spot)
 
     def ground(self) -> Ground:
@@ -114,5 +116,7 @@ class Parking(Domain):
             colour = "0.6" if spot in self.parked else "0.97"
             corner = (x - _SPOT_WIDTH / 2, y - _SPOT_LENGTH / 2)
             axes.add_patch(Rectangle(corner, _SPOT_WIDTH, _SPOT_LENGTH, facecolor=colour, edgecolor="0.8", zorder=0))
-        axes.add_patch(Rectangle((-_WIDTH / 2, -_HEIGHT / 2), _WIDTH, _HEIGHT, fill=False, edgecolor="0.3", linewidth=3))
+        axes.add_patch(
+            Rectangle((-_WIDTH / 2, -_HEIGHT / 2), _WIDTH, _HEIGHT, fill=False, edgecolor="0.3", linewidth=3)
+        )
         axes.set(xlim=(-36, 36), ylim=(22, -22), aspect="equal", xlabel="x (m)", ylabel="y (m)")

@@ -23,11 +23,13 @@ from gr_runner.records.finished import FinishedIndex
 from gr_runner.records.record import result_keys
 from gr_runner.runner.agent_checks import check_models
 from gr_runner.runner.recording import Recording
-from gr_runner.runner.stored import StoredEpisodes, open_dataset, origin_of, verify_run
+from gr_runner.runner.stored import StoredEpisodes, import_notes, open_training, origin_of, verify_run
 from gr_runner.scoring.protocol import refuse_overlap, require_answers
 from gr_runner.tools import console
 from gr_runner.tracking import mirrors
 from gr_runner.tracking.store import Store
+
+_OF_THE_IMPORT = ("data.path", "data.goals", "data.columns", "data.digests")
 
 
 def job_config(composer: Composer, config: DictConfig) -> JobConfig:
@@ -71,19 +73,20 @@ class Plan:
     def _recognition(self) -> Setup | None:
         settings = self.settings
         if settings.recognizer["name"] != "none":
-            train = settings.data.train
-            training = None if train is None else open_dataset(train, "data.train", self.store)
+            training = open_training(settings, self.scene, self.store)
             return Setup(settings.recognizer, self.scene, settings.observe, settings.assume, self.cache, training)
         changed = without_added_defaults(self.job.values)
-        if idle := [f"{section}.{key}" for section in ("data", "assume") for key in changed.get(section, ())]:
+        keys = [f"{section}.{key}" for section in ("data", "assume") for key in changed.get(section, ())]
+        if idle := [key for key in keys if key not in _OF_THE_IMPORT or "path" not in settings.data.digests]:
             raise ConfigError(f"{idle[0]} has no effect without a recognizer. Add one, as in recognizer=bayes.")
         return None
 
     @property
     def warnings(self) -> list[str]:
-        """About the environments."""
+        """About the environments, and about what was imported."""
         recorded = self.episodes.warnings if isinstance(self.episodes, Recording) else []
-        return list(dict.fromkeys([*recorded, *(self.recognition.warnings if self.recognition else [])]))
+        imported = import_notes(self.stored, self.training)
+        return list(dict.fromkeys([*recorded, *imported, *(self.recognition.warnings if self.recognition else [])]))
 
     @property
     def training(self) -> Dataset | None:

@@ -10,7 +10,7 @@ from gr_runner.dataset.tracks.table import Table
 from gr_runner.errors import UserError
 
 _PLAIN = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
-_SPACED_THOUSANDS = "^[-+]?\\d{1,3}([ '’\u00a0\u202f]\\d{3})+([.,]\\d*)?$"
+_SPACED_THOUSANDS = "^[-+]?\\d{1,3}([ '\u2019\u00a0\u202f]\\d{3})+([.,]\\d*)?$"
 _LARGEST = 1e100  # Its square is still finite.
 
 

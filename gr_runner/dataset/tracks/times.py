@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from gr_runner.dataset.tracks.numbers import matches, read_numbers
 from gr_runner.dataset.tracks.table import Table
 
-_LIKE_A_NUMBER = "^[-+−]?[\\d '’\u00a0\u202f]*([.,]\\d{3})*[.,]?\\d*([eE][-+]?\\d+)?$"
+_LIKE_A_NUMBER = "^[-+−]?[\\d '\u2019\u00a0\u202f]*([.,]\\d{3})*[.,]?\\d*([eE][-+]?\\d+)?$"
 _CLOCK = r"(?i)^\d{1,2}:\d\d(:\d\d)?([.,]\d+)?\s*([ap]m)?$"
 _MINUTES_AND_SECONDS = r"^(\d{1,2}:\d\d[.,]\d+)$"
 _DAY_AND_MONTH = r"^(\d{1,2})[./-](\d{1,2})[./-](\d{4}|\d\d)\b,?"

@@ -185,7 +185,9 @@ class Tracks:
             for track in self._usable
             if (own := self._candidates[track]) is not None and self._labels[track] not in own
         ]:
-            self.notes.append(f"The goal is not among the candidates of {counted(len(strays), 'track')}: {listed(strays)}.")
+            self.notes.append(
+                f"The goal is not among the candidates of {counted(len(strays), 'track')}: {listed(strays)}."
+            )
         for what, names in (("tracks", self._names), ("subjects", sorted(filter(None, set(self._subjects))))):
             if twins := _twins(names):
                 self.notes.append(f"These {what} differ only in letter case, and are kept apart: {listed(twins)}.")
