@@ -66,6 +66,8 @@ def draw_paths(domain: Domain, groups: Sequence[GoalStatistics], names: Mapping[
 def _paths_title(domain: Domain, shown: Sequence[GoalStatistics], goals: int) -> str:
     counts = [len(group.paths) for group in shown]
     title = f"{counted(counts[0], 'episode')} for each goal" if len(set(counts)) == 1 else f"{sum(counts)} episodes"
+    if sum(counts) < (total := sum(len(group.lengths) for group in shown)):
+        title = f"{sum(counts):,} of {total:,} episodes"
     if len(shown) < goals:
         title += f", of the first {len(shown)} goals of {goals:,}"
     return title if domain.name == "none" else f"{domain.id or domain.name}: {title}"
