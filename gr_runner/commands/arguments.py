@@ -8,6 +8,7 @@ from gr_runner.config.composer import Composer
 from gr_runner.config.overrides import key_of
 from gr_runner.config.resolving import absolute
 from gr_runner.errors import ConfigError, UserError
+from gr_runner.records.layout import IMPORTS_FOLDER
 from gr_runner.records.record import RECORD_FILE, read_record
 from gr_runner.tracking.store import Store
 
@@ -37,10 +38,11 @@ def run_folder(reference: str, store: Store) -> Path:
 
 
 def output_root_of(folder: Path, arguments: argparse.Namespace, store: Store) -> Path:
-    """The one that was typed, or else the one that holds this run's models. The run may have moved, with or without."""
+    """The one that was typed, or else the one that holds this run's models or imports. The run may have moved."""
     if any(key_of(override) == "output_root" for override in arguments.overrides):
         return store.output_root
     roots = list(folder.parents)
     if (folder / RECORD_FILE).is_file():
         roots.append(Path(read_record(folder)["config"]["output_root"]))
-    return next((root for root in roots if (root / "models" / ".locks").is_dir()), store.output_root)
+    signs = ("models/.locks", f"{IMPORTS_FOLDER}/.locks")
+    return next((root for root in roots if any((root / sign).is_dir() for sign in signs)), store.output_root)

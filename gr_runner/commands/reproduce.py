@@ -3,6 +3,7 @@
 import argparse
 import copy
 import tempfile
+from collections.abc import Collection
 from pathlib import Path
 
 from gr_runner.commands.arguments import output_root_of, run_folder, store_of
@@ -10,6 +11,7 @@ from gr_runner.config.composer import Composer
 from gr_runner.config.overrides import key_of
 from gr_runner.config.resolving import JobConfig, absolute
 from gr_runner.config.sections import section_of
+from gr_runner.config.track_tables import FILE_KEYS, content_digest
 from gr_runner.dataset.compare import first_cell, first_difference
 from gr_runner.dataset.location import find_dataset
 from gr_runner.dataset.reader import Dataset
@@ -26,7 +28,7 @@ from gr_runner.tools.files import require_writable
 from gr_runner.tracking.store import Store
 from gr_runner.types import Json
 
-_MAY_HAVE_MOVED = ("model.path", "data.path", "data.train")
+_MAY_HAVE_MOVED = ("model.path", "data.path", "data.train", "data.goals")
 
 
 def execute(arguments: argparse.Namespace) -> int:
@@ -74,13 +76,14 @@ def _job(record: Json, folder: Path, arguments: argparse.Namespace, store: Store
             "This run loaded a model with model.trust_pickle=true. If you trust it too, add --trust-pickle."
         )
     moved = {key_of(override): override.partition("=")[2] for override in arguments.overrides}
-    if values["data"]["path"] is not None and "data.path" not in moved:
+    if values["data"]["path"] is not None and "data.path" not in moved and "path" not in values["data"]["digests"]:
         values["data"]["path"] = str(find_dataset(folder))
     for key in (key for key in _MAY_HAVE_MOVED if key in moved):
         section, name = section_of(values, key)
         if section[name] is None:
             raise UserError(f"This run had no {key}, so there is none to find elsewhere. Leave it out.")
         section[name] = absolute(moved[key], may_be_run_id=key != "model.path")
+    _settle_imports(values["data"], moved.keys())
     config_dir = Composer.of(arguments.config_dir).config_dir or record["config_dir"]
     return JobConfig(
         values,
@@ -90,6 +93,21 @@ def _job(record: Json, folder: Path, arguments: argparse.Namespace, store: Store
         record["data_config_dir"],
         record["env_option"],
     )
+
+
+def _settle_imports(data: Json, moved: Collection[str]) -> None:
+    """A file that is typed is read. For any other, the run's digest leads to the copy that it imported."""
+    for key in [key for key in FILE_KEYS if data[key] is not None]:
+        recorded, digest = data["digests"].get(key), content_digest(Path(data[key]))
+        if f"data.{key}" not in moved:
+            if recorded and digest not in (None, recorded):
+                console.warn(f"{data[key]} has changed since this run. It is repeated on what it imported then.")
+        elif digest is not None:
+            data["digests"][key] = digest
+        elif key == "goals":
+            raise UserError(f"data.goals={data[key]} is no file. Give the table of goals.")
+        else:
+            data["digests"].pop(key, None)
 
 
 def _data_difference(old: RunFolder, recorded: Dataset | None, repeated: Dataset) -> str | None:
