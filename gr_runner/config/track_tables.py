@@ -7,7 +7,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from gr_runner.errors import ConfigError, did_you_mean, shortened
+from gr_runner.errors import ConfigError, did_you_mean
 from gr_runner.tools.files import file_digest, json_digest
 from gr_runner.types import Json
 
@@ -27,6 +27,7 @@ COLUMN_NAMES = {
 FILE_KEYS = ("path", "train", "goals")
 """Under `data`."""
 MINARI_METADATA = "metadata.json"
+_NO_TABLES = (".json", ".yaml")  # Such as the files in a run's folder.
 
 
 def own_column_names(given: Columns) -> dict[str, str | int]:
@@ -49,7 +50,7 @@ def minari_folder(path: Path) -> Path | None:
 def content_digest(path: Path) -> str | None:
     """Of a table or a Minari dataset. None for anything else."""
     try:
-        if os.path.isfile(path):
+        if os.path.isfile(path) and path.suffix not in _NO_TABLES:
             return json_digest(file_digest(path))
         if not os.path.exists(path / "summary.json") and (folder := minari_folder(path)):
             return json_digest([file_digest(file) for file in sorted(folder.rglob("*")) if file.is_file()])
@@ -62,14 +63,10 @@ def pin_files(data: Json) -> None:
     """Fills `data.digests`, and refuses the keys for tables where there is none."""
     paths = {key: Path(data[key]) for key in FILE_KEYS if data[key] is not None}
     data["digests"] = {key: digest for key, path in paths.items() if (digest := content_digest(path))}
-    for key, path in paths.items():
-        if not os.path.isfile(path) and (key == "goals" or (path.suffix and not os.path.exists(path))):
-            siblings = os.listdir(path.parent) if os.path.isdir(path.parent) else []
-            problem = "is a folder" if os.path.isdir(path) else "does not exist"
-            raise ConfigError(
-                f"data.{key}: {shortened(str(path), 200)} {problem}.{did_you_mean(path.name, siblings)} "
-                "Give its path from the current folder."
-            )
+    if (goals := paths.get("goals")) and not os.path.isfile(goals):
+        siblings = os.listdir(goals.parent) if os.path.isdir(goals.parent) else []
+        problem = "is a folder." if os.path.isdir(goals) else f"does not exist.{did_you_mean(goals.name, siblings)}"
+        raise ConfigError(f"data.goals: {goals} {problem} Give a table of goal, x and y.")
     episodes = [key for key in ("path", "train") if key in paths]
     if any(not os.path.exists(paths[key]) and paths[key].is_absolute() for key in episodes):
         return  # Opening it says more.

@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from gr_runner.config.schema import ObserveSettings
@@ -16,8 +16,10 @@ from gr_runner.tools.versions import run_versions
 from gr_runner.types import Json, Trajectory
 
 
-def create(folder: Path, episodes: Iterable[Trajectory], form: Form, observer: Observer, facts: Json) -> None:
-    """`facts` go into the manifest. The folder appears only once it is whole."""
+def create(
+    folder: Path, episodes: Iterable[Trajectory], form: Form, observer: Observer, facts: Callable[[], Json]
+) -> None:
+    """`facts` is asked last, for the manifest. The folder appears only once it is whole."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} exists already. Choose a new folder, or remove it.")
     require_writable(folder.parent, "The folder's parent")
@@ -32,7 +34,7 @@ def create(folder: Path, episodes: Iterable[Trajectory], form: Form, observer: O
             writer.add(first)
             for episode, trajectory in enumerate(remaining, start=1):
                 writer.add(form.fitted(episode, trajectory))
-            writer.manifest |= {**form.describe(), **facts, "versions": run_versions(form.domain.recorded_packages())}
+            writer.manifest |= {**form.describe(), **facts(), "versions": run_versions(form.domain.recorded_packages())}
         write_preview(Path(scratch, "dataset"))
         if folder.exists():
             folder.rmdir()

@@ -1,6 +1,7 @@
 """The dataset as CSV, NPZ or Minari, with the views and readings of its observer."""
 
 import contextlib
+import json
 import os
 import tempfile
 import warnings
@@ -16,12 +17,24 @@ import pyarrow.parquet as pq
 from gymnasium import spaces
 
 from gr_runner.dataset import tables
+from gr_runner.dataset.minari_files import OUR_KEY
 from gr_runner.dataset.reader import Dataset
 from gr_runner.errors import UserError, missing_extra
 from gr_runner.tools.files import slug, write_json
 from gr_runner.types import States, goal_json
 
 _MAX_PREVIEW_COLUMNS = 60
+_NOTED_FOR_MINARI = (
+    "goals",
+    "goal_names",
+    "environment",
+    "env_option",
+    "actor",
+    "noise",
+    "model_keys",
+    "revealing_keys",
+)
+"""So that `data.path` can take the export back."""
 
 
 def _spread(table: pa.Table) -> pa.Table:
@@ -132,14 +145,14 @@ def _minari(dataset: Dataset, out: Path) -> None:
     episodes, space = [], dataset.observation_space
     if isinstance(space, spaces.Dict):
         space = spaces.Dict([(_hdf5_name(key), part) for key, part in space.spaces.items()])
-    for trajectory in dataset:
+    for row, trajectory in zip(dataset.episodes, dataset, strict=True):
         if trajectory.actions is None or trajectory.rewards is None:
             raise UserError(f"Minari needs actions and rewards, and {dataset.folder} lacks them. Use csv or npz.")
         is_last = np.arange(len(trajectory)) == len(trajectory) - 1
         episodes.append(
             EpisodeBuffer(
                 seed=trajectory.reset_seed,
-                options={"goal": goal_json(trajectory.goal)},
+                options={"goal": goal_json(trajectory.goal), OUR_KEY: json.dumps(row)},
                 observations=_for_hdf5(trajectory.states),
                 actions=trajectory.actions,
                 rewards=trajectory.rewards,
@@ -149,7 +162,7 @@ def _minari(dataset: Dataset, out: Path) -> None:
             )
         )
     with _minari_folder(out), warnings.catch_warnings(action="ignore"):
-        minari.create_dataset_from_buffers(
+        created = minari.create_dataset_from_buffers(
             _minari_id(dataset),
             episodes,
             observation_space=space,
@@ -157,6 +170,9 @@ def _minari(dataset: Dataset, out: Path) -> None:
             description=f"gr_runner episodes on {_place(dataset)}",
             jpeg_encoding=False,
         )
+        noted = {key: dataset.manifest.get(key) for key in _NOTED_FOR_MINARI}
+        observer = {"seed": dataset.observer.seed, "observe": dataset.observer.settings.model_dump()}
+        created.storage.update_metadata({OUR_KEY: noted | observer})
 
 
 def _for_hdf5(states: States) -> States:

@@ -40,11 +40,11 @@ def find_dataset(path: Path) -> Path:
         return _follow(path.resolve(), link)
     if not path.exists():
         siblings = [other.name for other in path.parent.iterdir()] if path.parent.is_dir() else []
-        raise UserError(f"{path} does not exist.{did_you_mean(path.name, siblings)} Give a run or dataset folder.")
+        raise UserError(f"{path} does not exist.{did_you_mean(path.name, siblings)} Give a run, a dataset or a table.")
     inside = sorted(manifest.parents[1].name for manifest in path.glob(f"*/dataset/{MANIFEST_FILE}"))
     if inside:
         raise UserError(f"{path} holds several runs. Give one of them, such as {path / inside[0]}.")
-    raise UserError(f"{path} holds no dataset. Give a run folder, or the dataset folder inside one.")
+    raise UserError(f"{path} holds no dataset. Give a run folder, the dataset folder inside one, or a table of tracks.")
 
 
 def _follow(run_folder: Path, link: Json) -> Path:

@@ -94,6 +94,15 @@ def goals_held(row: Json) -> list[tuple[int, Goal]]:
     return [(step, goal_of(goal)) for step, goal in json.loads(row["goals_held"])]
 
 
+def step_goals_of(row: Json, states: int) -> list[Goal] | None:
+    if row.get("goals_held") is None:
+        return None
+    step_goals: list[Goal] = []
+    for first_step, goal in goals_held(row):
+        step_goals[first_step:] = [goal] * (states - first_step)
+    return step_goals
+
+
 def candidates_of(row: Json) -> list[Goal] | None:
     return None if row.get("candidates") is None else [goal_of(goal) for goal in json.loads(row["candidates"])]
 
@@ -117,10 +126,6 @@ def trajectory_of(
         key: values(_column_name("obs", key)).reshape(-1, *(space.shape or ()))
         for key, space in parts_of(observation_space).items()
     }
-    step_goals: list[Goal] = []
-    if row.get("goals_held") is not None:
-        for first_step, goal in goals_held(row):
-            step_goals[first_step:] = [goal] * (len(steps) - first_step)
     return Trajectory(
         states=states.get("", states),
         policy_actions=actions("policy_action"),
@@ -131,7 +136,7 @@ def trajectory_of(
         goal=goal_from_json(row["goal"]),
         times=optional("time"),
         candidates=candidates_of(row),
-        step_goals=step_goals or None,
+        step_goals=step_goals_of(row, len(steps)),
         **{name: row.get(name) for name in ("success", "reset_seed", "name", "subject")},
         number=row["number"],
         attempts=row["attempts"],

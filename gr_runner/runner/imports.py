@@ -1,16 +1,17 @@
-"""A table of tracks becomes an ordinary dataset, once: in a folder that is named by all that it was made from."""
+"""A table or a Minari dataset becomes a dataset of ours, once: in a folder named by all that it was made from."""
 
 import shutil
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 from filelock import FileLock
 
 from gr_runner.config.schema import ObserveSettings, RunSettings
-from gr_runner.config.track_tables import content_digest
+from gr_runner.config.track_tables import content_digest, minari_folder
 from gr_runner.dataset.creating import create
 from gr_runner.dataset.form import Form
+from gr_runner.dataset.minari_episodes import MinariEpisodes, our_manifest
+from gr_runner.dataset.minari_files import MinariFiles
 from gr_runner.dataset.reader import Dataset
 from gr_runner.dataset.tracks.goals import Goals, read_goals
 from gr_runner.envs.domain import Domain, describe_domain
@@ -28,20 +29,19 @@ _STORED_VIEWS = ObserveSettings(
 """The same for all jobs, so that they can share the dataset. Each reads it through its own observer."""
 
 
-def imported(key: str, settings: RunSettings, domain: Domain, known: Callable[[], Goals]) -> Dataset:
-    """`key` is `path` or `train`. `known` gives the goals if `data.goals` does not."""
+def imported(key: str, settings: RunSettings, domain: Domain, known: Goals | None) -> Dataset:
+    """`key` is `path` or `train`. The goals are `known` unless `data.goals` gives them, or a Minari dataset its own."""
     data = settings.data
-    given = None if data.goals is not None else known()
     made_from = {
         "version": _IMPORT_VERSION,
         "episodes": data.digests[key],
-        "goals": data.digests["goals"] if given is None else [given.goals, list(given.names.values())],
+        "goals": data.digests.get("goals") or (known and [known.by_name(), known.notes]),
         "columns": data.columns,
         "environment": describe_domain(domain),
     }
     folder = settings.output_root / IMPORTS_FOLDER / json_digest(made_from)
-    require_writable(folder.parent, "output_root")
-    with FileLock(folder.parent / f".{folder.name}.lock"):
+    require_writable(locks := folder.parent / ".locks", "output_root")
+    with FileLock(locks / folder.name):
         if folder.exists():
             try:
                 return Dataset(folder)
@@ -50,8 +50,12 @@ def imported(key: str, settings: RunSettings, domain: Domain, known: Callable[[]
             except UserError:
                 pass  # Damaged, so it is made again.
         path = _unchanged(key, settings)
-        goals = given or read_goals(_unchanged("goals", settings), data.columns, domain)
-        _import_table(path, goals, settings, domain, folder)
+        goals = known if data.goals is None else read_goals(_unchanged("goals", settings), data.columns, domain)
+        shutil.rmtree(folder, ignore_errors=True)
+        if (files := minari_folder(path)) is not None:
+            _import_minari(MinariFiles(files), goals if data.goals else None, domain, folder)
+        else:
+            _import_table(path, goals, settings, domain, folder)
     return Dataset(folder)
 
 
@@ -65,16 +69,25 @@ def _unchanged(key: str, settings: RunSettings) -> Path:
     return path
 
 
-def _import_table(path: Path, goals: Goals, settings: RunSettings, domain: Domain, folder: Path) -> None:
+def _import_table(path: Path, goals: Goals | None, settings: RunSettings, domain: Domain, folder: Path) -> None:
     from gr_runner.dataset.tracks.tracks import Tracks
 
+    if goals is None:
+        raise ConfigError("a table of tracks needs its goals. Give data.goals=FILE, with the columns goal, x and y.")
     _require_positions(domain, goals)
     tracks = Tracks(path, settings.data.columns, goals, domain)
-    named = {name: goal for goal, name in goals.names.items()}
-    form = Form(domain, named or goals.goals, has_simulator_spaces=False)
     facts = {"noise": NO_NOISE, "revealing_keys": [], "import_notes": tracks.notes}
-    shutil.rmtree(folder, ignore_errors=True)
-    create(folder, tracks, form, Observer(_STORED_VIEWS, 0, domain.hidden_keys()), facts)
+    create(folder, tracks, Form(domain, goals.by_name(), has_simulator_spaces=False), _observer(domain), lambda: facts)
+
+
+def _import_minari(files: MinariFiles, goals: Goals | None, domain: Domain, folder: Path) -> None:
+    episodes, noise = MinariEpisodes(files, domain, goals), (our_manifest(files) or {}).get("noise") or NO_NOISE
+    form = Form(domain, episodes.goals)
+    create(folder, episodes, form, _observer(domain), lambda: {"noise": noise, **episodes.findings()})
+
+
+def _observer(domain: Domain) -> Observer:
+    return Observer(_STORED_VIEWS, 0, domain.hidden_keys())
 
 
 def _require_positions(domain: Domain, goals: Goals) -> None:

@@ -58,4 +58,5 @@ def write_episodes(
             raise ConfigError(f"{key} has no effect on a dataset. It takes env, noise, observe and seed, and `goals`.")
     domain = build_domain(settings.env, "env")
     observer = Observer(settings.observe, settings.seed, domain.hidden_keys())
-    create(folder, episodes, Form(domain, goals), observer, {"noise": settings.noise, "env_option": job.env_option})
+    facts = {"noise": settings.noise, "env_option": job.env_option}
+    create(folder, episodes, Form(domain, goals), observer, lambda: facts)

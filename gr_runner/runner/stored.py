@@ -10,7 +10,10 @@ from gr_runner.config.overrides import key_of
 from gr_runner.config.own_code import make_importable, refuse_foreign_calls
 from gr_runner.config.resolving import RUN_ID, acting_option
 from gr_runner.config.schema import RunSettings
+from gr_runner.config.track_tables import minari_folder
 from gr_runner.dataset.location import find_dataset
+from gr_runner.dataset.minari_episodes import our_manifest
+from gr_runner.dataset.minari_files import MinariFiles
 from gr_runner.dataset.reader import Dataset
 from gr_runner.dataset.tracks.goals import Goals
 from gr_runner.envs.domain import Domain, build_domain, build_stored_domain
@@ -60,7 +63,7 @@ def open_training(settings: RunSettings, scene: Scene, store: Store) -> Dataset 
     if "train" not in settings.data.digests:
         return open_dataset(settings.data.train, "data.train", store)
     with _about("data.train"):
-        return imported("train", settings, scene.domain, lambda: Goals(scene.goals, scene.goal_names))
+        return imported("train", settings, scene.domain, Goals(scene.goals, scene.goal_names))
 
 
 def import_notes(scored: Dataset | None, training: Dataset | None) -> list[str]:
@@ -81,14 +84,14 @@ def _import_scored(settings: RunSettings) -> Dataset:
     if domain.goals is not None and settings.data.goals is not None:
         raise ConfigError("env.goals has no effect beside data.goals. To change the candidates, use assume.goals.")
     with _about("data.path"):
-        return imported("path", settings, domain, lambda: _goals_of(domain))
+        return imported("path", settings, domain, None if settings.data.goals else _goals_of(domain))
 
 
-def _goals_of(domain: Domain) -> Goals:
+def _goals_of(domain: Domain) -> Goals | None:
     if domain.goals is not None:
         return Goals(domain.task_goals(), {})
     if not domain.tasks:
-        raise ConfigError("a table of tracks needs its goals. Give data.goals=FILE, with the columns goal, x and y.")
+        return None
     return Goals(domain.task_goals(), {}, [f"Without data.goals, the goals are those of env.task={domain.task}."])
 
 
@@ -100,9 +103,8 @@ def verify_run(directory: Path) -> None:
 
 def origin_of(values: Json) -> Origin:
     if "path" in values["data"]["digests"]:
-        observe = {"channels": ["states"], "own_modes": {}}
-        known = {"actor": {"name": "unknown"}, "noise": NO_NOISE, "seed": values["seed"], "observe": observe}
-        return Origin(known, None, None)
+        with _about("data.path"):
+            return _origin_of_import(values)
     store = Store(Path(values["output_root"]), values["tracking"]["uri"])
     with _about("data.path"):
         folder = folder_of(values["data"]["path"], store)
@@ -114,6 +116,24 @@ def origin_of(values: Json) -> Origin:
         known, env_option = _from_record(record) if record else _from_manifest(dataset.manifest)
         observe = dataset.observer.settings.model_dump()
         return Origin({**known, "seed": dataset.observer.seed, "observe": observe}, env_option, config_dir)
+
+
+def _origin_of_import(values: Json) -> Origin:
+    """Nothing is known of who made the episodes, unless they are our own export."""
+    folder = minari_folder(Path(values["data"]["path"]))
+    files = folder and MinariFiles(folder)
+    if files and (ours := our_manifest(files)):
+        known, env_option = _from_manifest(ours)
+        modes = [mode for mode in ours["observe"]["modes"] if mode not in ours["observe"]["own_modes"]]
+        observe = {**ours["observe"], "modes": modes or values["observe"]["modes"], "own_modes": {}}
+        return Origin({**known, "seed": ours["seed"], "observe": observe}, env_option, None)
+    if files and values["env"]["goals"] is not None:
+        raise ConfigError("env.goals has no effect on a Minari dataset. Use data.goals, or assume.goals.")
+    observe = (
+        {"own_modes": {}} if files and "actions" not in files.left_out else {"own_modes": {}, "channels": ["states"]}
+    )
+    known = {"actor": {"name": "unknown"}, "noise": NO_NOISE, "seed": values["seed"], "observe": observe}
+    return Origin(known, None, None)
 
 
 def _record_beside(folder: Path) -> Json | None:

@@ -31,6 +31,10 @@ class Goals:
     def label(self, goal: Goal) -> str:
         return self.names.get(goal) or goal_label(goal)
 
+    def by_name(self) -> dict[str, Goal] | list[Goal]:
+        """As `Form` takes them: a list, if they have no names."""
+        return {self.names[goal]: goal for goal in self.goals} if self.names else self.goals
+
     def find(self, text: str) -> Goal:
         """None if there is no such goal. One that has no name goes by its label, such as [5, 5]."""
         return self._by_text.get(folded(text) if self.names else _bare(text))

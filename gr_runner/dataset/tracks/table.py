@@ -20,7 +20,7 @@ Column = tuple[str, ...] | int
 """The names that it may have, or its number from 0."""
 
 _ROWS_SAMPLED = 200
-_ROWS_AT_ONCE = 20_000
+_ROWS_AT_ONCE = 500  # More would live long enough to set off full garbage collections.
 _NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _UNIT = re.compile(r"\s*[(\[].*[)\]]$")
 _INVISIBLE = "[\u200b-\u200f\u2060]"
