@@ -11,13 +11,14 @@ def main() -> None:
     os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1"
     import maps
     import pipeline
+    import tracks
     import training
 
     from gr_runner.tools import console
 
     single = [training.step_rates, training.against_sbx, training.panda_race, pipeline.parking, pipeline.recording]
     single += [pipeline.scaling, pipeline.cold_run, pipeline.recognition]
-    single += [maps.planner, maps.shaped_reward, maps.large_maze]
+    single += [maps.planner, maps.shaped_reward, maps.large_maze, tracks.tracks]
     known = {benchmark.__name__: benchmark for benchmark in (*single, pipeline.two_workers, pipeline.two_ranks)}
     if unknown := set(sys.argv[1:]) - set(known):
         sys.exit(f"Unknown benchmark {unknown.pop()}. Choose from: {', '.join(known)}")
