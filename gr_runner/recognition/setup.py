@@ -216,6 +216,8 @@ class Setup:
         try:
             with domain.make() as env:
                 if misfit := self.scene.simulator_misfit(env):
+                    if set(self.scene.shapes) == {"achieved_goal"}:
+                        raise ConfigError("whole states are needed, and tracks hold positions alone. Use mirroring.")
                     raise ConfigError(f"the dataset's spaces must be the simulator's, and there are {misfit}.")
                 self.warnings.extend(conformance.check(domain, env, self.candidates.goals).warnings)
                 is_table = spec.learning.algorithm.target == TABULAR_TARGET
