@@ -15,8 +15,8 @@ from gr_runner.dataset.reader import Dataset
 from gr_runner.errors import UserError, describe
 from gr_runner.observer.observer import Observer
 from gr_runner.observer.sensors import FalseReadings
-from gr_runner.recognition.base import Recognizer, gives_probabilities
-from gr_runner.recognition.prepared import are_probabilities, checked_answer
+from gr_runner.recognition.base import Follows, Recognizer, ScoresSteps, gives_probabilities
+from gr_runner.recognition.prepared import are_probabilities, checked_answer, has_shortcut
 from gr_runner.recognition.setup import Setup
 from gr_runner.rollout.actor import Briefing, Decide
 from gr_runner.rollout.episode import EpisodeLoop
@@ -25,6 +25,7 @@ from gr_runner.types import Action, Goal, Observation, State, Trajectory, canoni
 
 _EPISODES = 6
 _MOST_VIEWS = 60
+_STEPWISE_VIEWS, _STEPWISE_STEPS = 3, 20
 _WANDERING_STEPS = 40
 _TURN_PROBABILITY = 0.2
 # Rounding in float32 may depend on the size of a batch.
@@ -53,12 +54,32 @@ def _problems(setup: Setup, views: list[Observation]) -> Iterator[str]:
             yield "Its scores depend on the order of the views. Score each view by itself."
         elif not _same(np.vstack([first.score([view]) for view in views]), scores):
             yield "A view's scores depend on the other views in the batch. Score each view by itself."
+        else:
+            yield from _shortcut_problems(first, views)
         if not _same(_Subject.prepared(setup, goals).score(views), scores):
             yield "Prepared twice, it gives different scores. Draw all random numbers from its seed."
         elif not _same(np.roll(_Subject.prepared(setup, [*goals[1:], goals[0]]).score(views), 1, axis=1), scores):
             yield "Its scores depend on the order of the goals. The columns must follow the order given to `adapt`."
     except UserError as error:
         yield str(error)
+
+
+def _shortcut_problems(subject: "_Subject", views: list[Observation]) -> Iterator[str]:
+    recognizer = subject.recognizer
+    prefixes = [view for view in views if view.steps[-1] == len(view) - 1]
+    episodes = [part_of(view, slice(_STEPWISE_STEPS)) for view in sorted(prefixes, key=len)[-_STEPWISE_VIEWS:]]
+    expected = subject.score([part_of(view, slice(step + 1)) for view in episodes for step in range(len(view))])
+    if isinstance(recognizer, ScoresSteps) and has_shortcut(recognizer, "score_steps"):
+        given = checked_answer(recognizer, "score_steps", recognizer.score_steps(episodes), expected.shape)
+        if not _same(given, expected):
+            yield "`score_steps` differs from `score` on each prefix. A step's row must not depend on later steps."
+    if isinstance(recognizer, Follows) and has_shortcut(recognizer, "follow"):
+        rows = []
+        for view in episodes:
+            advance = recognizer.follow()
+            rows += [np.array(advance(part_of(view, [step]))) for step in range(len(view))]
+        if not _same(checked_answer(recognizer, "follow", rows, expected.shape), expected):
+            yield "`follow` differs from `score` on the prefix so far. Begin anew at each call of `follow`."
 
 
 @dataclass(frozen=True)

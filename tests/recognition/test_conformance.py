@@ -35,6 +35,10 @@ def sorts_the_goals(self, context, goals):
     self.places = np.array(sorted(goals))
 
 
+def looks_ahead(self, observations):
+    return np.repeat(self.score(observations), [len(view) for view in observations], axis=0)
+
+
 def draws_unseeded(self, context, goals):
     self.places = np.array(goals) + np.random.default_rng().random()
 
@@ -54,6 +58,8 @@ def draws_unseeded(self, context, goals):
         (spoiled(adapt=draws_unseeded), "Prepared twice"),
         (spoiled(learn_domain=lambda self, context, goals: goals.reverse()), "changes the list of goals"),
         (spoiled(gives_probabilities=True), "sum to 1"),
+        (spoiled(score_steps=looks_ahead), "`score_steps` differs"),
+        (spoiled(follow=lambda self: lambda step: self.score([step])[0] + 1), "`follow` differs"),
     ],
 )
 def test_a_broken_rule_is_named(recognizer, expected):
