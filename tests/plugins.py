@@ -152,6 +152,20 @@ class NearestByPrefixes(NearestGoal):
         return super().score(observations)
 
 
+class Memoriser(Spy):
+    """Counts the views of tracks that it learnt from. Its doubt is how many those are."""
+
+    recognised = 0
+
+    def score(self, observations):
+        learnt = {tuple(state) for seen, _ in self.context.training for state in seen.states.tolist()}
+        Memoriser.recognised += sum(tuple(view.states[0].tolist()) in learnt for view in observations)
+        return super().score(observations)
+
+    def open_set_doubt(self, observations):
+        return np.full(len(observations), len(self.context.training))
+
+
 class Scripted:
     """An actor that gives what it is told to, and keeps its briefings."""
 

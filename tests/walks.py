@@ -41,7 +41,7 @@ def evaluated(*overrides):
     """Stored episodes, scored without the rest of a run."""
     checked = plan(*overrides)
     setup, dataset = checked.recognition, checked.stored.seen_by(checked.observer)
-    return Evaluation(Panel([setup.prepare()]), setup.candidates, dataset)
+    return Evaluation(Panel.prepared(setup, dataset, checked.folds, checked.settings.seed), setup.candidates, dataset)
 
 
 def measured(*overrides):

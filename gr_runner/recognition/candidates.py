@@ -70,7 +70,9 @@ def _listed(
 ) -> Sequence[object]:
     if typed == "training":
         if training_goals is None:
-            raise ConfigError("assume.prior=training counts the goals in data.train, which is not set. Set it.")
+            raise ConfigError(
+                "assume.prior=training counts the goals in data.train, which is not set. Set it, or data.folds."
+            )
         counts = Counter(training_goals)
         return [counts[goal] for goal in goals]
     if isinstance(typed, dict):

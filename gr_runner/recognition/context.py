@@ -51,10 +51,12 @@ class Context:
     state_space: spaces.Space | None = None
     """Of one row of a view's states."""
     training: Sequence[Example] | None = None
-    """The episodes of `data.train`, if it is set."""
+    """The episodes of `data.train`, or under `data.folds` those of the other folds."""
     actions_recorded: bool = True
     versions: dict[str, str] | None = None
     """Of the libraries that a saved recognizer's agents were trained with."""
+    training_subjects: Sequence[str | None] | None = None
+    """Who made each episode of `training`, for a recognizer that holds some out."""
 
     def require(self, recognizer: str, *channels: str) -> None:
         """Raises ConfigError unless the views hold these of "states" and "actions"."""
@@ -89,6 +91,10 @@ class Context:
         with self.domain.make() as env:
             loop = EpisodeLoop(self.domain, env, self.noise, seed)
             played = [_successes(loop, agent, goal, episodes) for agent, goal in zip(agents, goals, strict=True)]
+        return self.watched(played, seed)
+
+    def watched(self, played: Sequence[Sequence[Trajectory]], seed: int) -> list[list[Observation]]:
+        """Groups of simulated episodes, whole, through the assumed sensors."""
         observer = Observer(self.observe, seed, self.domain.hidden_keys())
         false_readings = FalseReadings([episode for group in played for episode in group])
         return [[observer.watch(episode, false_readings) for episode in group] for group in played]

@@ -6,6 +6,8 @@ import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
+from typing import NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -27,6 +29,7 @@ from gr_runner.errors import ConfigError, UserError
 from gr_runner.observer.observer import Observer
 from gr_runner.recognition.base import ChecksFit, Context, Example, Recognizer, TrainsAgents, gives_probabilities
 from gr_runner.recognition.candidates import Candidates, read_goals, read_prior
+from gr_runner.recognition.folds import draw_folds
 from gr_runner.recognition.prepared import PreparedRecognizer
 from gr_runner.rollout.noise import Noise
 from gr_runner.types import Goal, canonical, goal_from_json
@@ -75,6 +78,16 @@ class Scene:
         return self.misfit(env.observation_space, other)
 
 
+class Labelled(NamedTuple):
+    """Episodes to learn from, as the recognizer sees them."""
+
+    examples: tuple[Example, ...] = ()
+    subjects: tuple[str | None, ...] = ()
+
+    def where(self, is_kept: np.ndarray) -> "Labelled":
+        return Labelled(tuple(compress(self.examples, is_kept)), tuple(compress(self.subjects, is_kept)))
+
+
 @dataclass(frozen=True)
 class Setup:
     recognizer: Component | Recognizer
@@ -85,6 +98,8 @@ class Setup:
     cache: ModelCache
     training: Dataset | None = None
     versions: dict[str, str] | None = None
+    other_folds: Labelled | None = None
+    """In place of `training`, under `data.folds`. Empty while the episodes are yet to be made."""
     warnings: list[str] = field(default_factory=list, init=False, compare=False)
     """About the simulator that its own agents play in. `check` adds them."""
 
@@ -104,6 +119,8 @@ class Setup:
                 as_stored.get(goal, goal) for goal in read_goals(self.assume.goals, "assume.goals", scene.domain, names)
             ]
         training_goals = self.training and [goal_from_json(row["goal"]) for row in self.training.episodes]
+        if self.other_folds is not None:
+            training_goals = [goal for _, goal in self.other_folds.examples] or goals
         return Candidates(goals, names, read_prior(self.assume.prior, goals, names, training_goals or None))
 
     @property
@@ -125,7 +142,7 @@ class Setup:
         return copy.deepcopy(self.recognizer)
 
     def context(self) -> Context:
-        scene = self.scene
+        scene, labelled = self.scene, self._labelled
         noise: Noise = build(self.assumed_noise, "assume.noise" if self.assume.noise else "noise", methods=["start"])
         return Context(
             domain=scene.domain.without_goals(),
@@ -135,19 +152,29 @@ class Setup:
             cache=self.cache,
             actor_keys=scene.actor_keys,
             state_space=without_keys(scene.observation_space, scene.domain.hidden_keys()),
-            training=self._examples,
+            training=None if labelled is None else labelled.examples,
+            training_subjects=None if labelled is None else labelled.subjects,
             actions_recorded=scene.has_actions,
             versions=self.versions,
         )
 
     @functools.cached_property
-    def _examples(self) -> tuple[Example, ...] | None:
-        if self.training is None:
-            return None
-        hidden_keys = {*self.scene.domain.hidden_keys(), *self.training.observer.hidden_keys}
-        seed = seeding.derive(self.training.observer.seed, "training")
-        seen = self.training.seen_by(Observer(self.assumed_observe, seed, hidden_keys))
-        return tuple(Example(seen.watched(n), goal_from_json(row["goal"])) for n, row in enumerate(seen.episodes))
+    def _labelled(self) -> Labelled | None:
+        return self.other_folds if self.training is None else self._read(self.training)
+
+    def _read(self, dataset: Dataset) -> Labelled:
+        hidden_keys = {*self.scene.domain.hidden_keys(), *dataset.observer.hidden_keys}
+        seed = seeding.derive(dataset.observer.seed, "training")
+        seen = dataset.seen_by(Observer(self.assumed_observe, seed, hidden_keys))
+        examples = tuple(Example(seen.watched(n), goal_from_json(row["goal"])) for n, row in enumerate(seen.episodes))
+        return Labelled(examples, tuple(row.get("subject") for row in seen.episodes))
+
+    def in_folds(self, dataset: Dataset, count: int, seed: int) -> tuple[np.ndarray, list["Setup"]]:
+        """The fold of each episode, and for each fold a setup that learns from all the others."""
+        goals = np.unique([row["goal"] for row in dataset.episodes], return_inverse=True)[1]
+        folds = draw_folds(goals, [row.get("subject") for row in dataset.episodes], count, seed)
+        labelled = self._read(dataset)
+        return folds, [dataclasses.replace(self, other_folds=labelled.where(folds != fold)) for fold in range(count)]
 
     def prepare(self) -> PreparedRecognizer:
         """Trains what the cache lacks."""

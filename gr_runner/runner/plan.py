@@ -1,5 +1,6 @@
 """A job's config, checked and turned into the objects that it names. Most refusals come from here, before any work."""
 
+import dataclasses
 import functools
 from pathlib import Path
 
@@ -18,7 +19,8 @@ from gr_runner.dataset.reader import Dataset
 from gr_runner.envs.size_recipes import fit_to_layout
 from gr_runner.errors import ConfigError, UserError
 from gr_runner.observer.observer import Observer
-from gr_runner.recognition.setup import Setup
+from gr_runner.recognition.folds import require_enough
+from gr_runner.recognition.setup import Labelled, Setup
 from gr_runner.records.finished import FinishedIndex
 from gr_runner.records.record import result_keys
 from gr_runner.runner.agent_checks import check_models
@@ -73,13 +75,24 @@ class Plan:
     def _recognition(self) -> Setup | None:
         settings = self.settings
         if settings.recognizer["name"] != "none":
+            if settings.data.train is not None and settings.data.folds is not None:
+                raise ConfigError("data.folds and data.train each say what the recognizer learns from. Give only one.")
             training = open_training(settings, self.scene, self.store)
-            return Setup(settings.recognizer, self.scene, settings.observe, settings.assume, self.cache, training)
+            setup = Setup(settings.recognizer, self.scene, settings.observe, settings.assume, self.cache, training)
+            return setup if settings.data.folds is None else self._first_fold(setup, settings.data.folds)
         changed = without_added_defaults(self.job.values)
         keys = [f"{section}.{key}" for section in ("data", "assume") for key in changed.get(section, ())]
         if idle := [key for key in keys if key not in _OF_THE_IMPORT or "path" not in settings.data.digests]:
             raise ConfigError(f"{idle[0]} has no effect without a recognizer. Add one, as in recognizer=bayes.")
         return None
+
+    def _first_fold(self, setup: Setup, folds: int) -> Setup:
+        """It stands for all folds in the checks."""
+        if self.stored is not None:
+            return setup.in_folds(self.stored, folds, self.settings.seed)[1][0]
+        episodes = self.settings.rollout.episodes * len(self.goals)
+        require_enough(folds, episodes, subjects=episodes)
+        return dataclasses.replace(setup, other_folds=Labelled())
 
     @property
     def warnings(self) -> list[str]:

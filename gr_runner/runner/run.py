@@ -83,7 +83,7 @@ class Run:
     def _recognize(self, setup: Setup, dataset: Dataset) -> Evaluation:
         if setup.training is not None and self.plan.stored is None:  # Stored episodes were checked with the plan.
             refuse_overlap(dataset, setup.training)
-        panel = Panel([setup.prepare()])
+        panel = Panel.prepared(setup, dataset, self.plan.folds, self.plan.settings.seed)
         evaluation = Evaluation(panel, setup.candidates, dataset)
         if evaluation.gives_probabilities and not are_probabilities(np.nan_to_num(evaluation.verdicts.scores)):
             self.summary.warn(

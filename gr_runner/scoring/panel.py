@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gr_runner.dataset.reader import Dataset
 from gr_runner.recognition.prepared import PreparedRecognizer
+from gr_runner.recognition.setup import Setup
 from gr_runner.scoring.queries import Queries
 
 
@@ -14,6 +16,13 @@ class Panel:
     members: Sequence[PreparedRecognizer]
     folds: np.ndarray | None = None
     """For each episode, the number of its member."""
+
+    @classmethod
+    def prepared(cls, setup: Setup, dataset: Dataset, folds: int | None, seed: int) -> "Panel":
+        if folds is None:
+            return cls([setup.prepare()])
+        fold_of, setups = setup.in_folds(dataset, folds, seed)
+        return cls([each.prepare() for each in setups], fold_of)
 
     @property
     def seconds(self) -> dict[str, float]:

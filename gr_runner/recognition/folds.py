@@ -1,0 +1,43 @@
+"""Splitting episodes into folds, for `data.folds` and for a learner's own validation."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gr_runner import seeding
+from gr_runner.errors import ConfigError
+from gr_runner.tools import console
+from gr_runner.tools.stats import cluster_numbers
+
+
+def draw_folds(goals: np.ndarray, subjects: Sequence[str | None], count: int, seed: int) -> np.ndarray:
+    """The fold of each episode, from the number of its goal and its subject. No fold is empty.
+
+    Subject by subject, the larger ones first, each goes whole to the fold that has least of its goals.
+    """
+    groups = cluster_numbers(subjects)
+    require_enough(count, len(groups), int(groups.max()) + 1)
+    members = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
+    shuffled = [members[group] for group in seeding.stream(seed, "folds").permutation(len(members))]
+    totals = np.bincount(goals)
+    held, sizes, folds = np.zeros((count, len(totals)), int), np.zeros(count, int), np.empty(len(goals), int)
+    # Sizes within a factor of two count as equal, which leaves the seed something to decide.
+    for episodes in sorted(shuffled, key=lambda episodes: -len(episodes).bit_length()):
+        its_goals = goals[episodes]
+        crowding = (held[:, its_goals] / totals[its_goals]).sum(axis=1)
+        folds[episodes] = fold = np.lexsort((sizes, crowding))[0]
+        np.add.at(held[fold], its_goals, 1)
+        sizes[fold] += len(episodes)
+    return folds
+
+
+def require_enough(folds: int, episodes: int, subjects: int) -> None:
+    """An episode without a subject counts as one."""
+    if folds <= subjects:
+        return
+    if subjects == episodes:
+        cause = f"the data hold only {console.counted(episodes, 'episode')}"
+    else:
+        cause = f"the episodes have only {console.counted(subjects, 'subject')}, and none may be in two folds"
+    fix = f"Set data.folds={subjects} or fewer." if subjects > 1 else "Give the episodes to learn from as data.train."
+    raise ConfigError(f"data.folds={folds}, but {cause}. {fix}")
