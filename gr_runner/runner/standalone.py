@@ -44,6 +44,10 @@ def recognizer_setup(job: JobConfig, ready_made: Recognizer | None = None) -> tu
     training = open_training(settings, scene, store)
     for note in import_notes(dataset, training):
         console.warn(note)
+    if settings.data.folds is not None:  # Nothing is scored here, so nothing need be held out.
+        if dataset is None or training is not None:
+            raise ConfigError("data.folds has no effect here. Give the episodes to learn from as data.train alone.")
+        training = dataset
     recognizer = settings.recognizer if ready_made is None else ready_made
     cache = ModelCache(settings.output_root)
     return Setup(recognizer, scene, settings.observe, settings.assume, cache, training), dataset
