@@ -33,6 +33,10 @@ class PreparedRecognizer:
             started = time.perf_counter()
             phase(context, canonical(goals))
             self.seconds[name] = time.perf_counter() - started
+        learned = getattr(recognizer, "learned_prior", None)
+        if prior is not None and learned is not None:  # The assumed prior takes its place, or both would count.
+            learned = np.asarray(learned, dtype=float)[self._columns]
+            self._prior = np.divide(prior, learned, out=np.zeros(len(goals)), where=learned > 0)
 
     def scores(self, observations: Sequence[Observation], allowed: np.ndarray | None = None) -> np.ndarray:
         """(observations, goals), with the prior applied. NaN where `allowed`, of the same shape, is false."""
