@@ -130,7 +130,7 @@ class MinariEpisodes:
         for key, values in states.items():
             if key != _DESIRED and values.ndim <= 2:
                 same = np.isclose(values.reshape(len(values), -1, 1), desired).all(axis=0)
-                self._copies[key] = same & self._copies.get(key, True)
+                self._copies[key] = np.logical_and(same, self._copies.get(key, True))
 
     def findings(self) -> Json:
         """For the manifest."""

@@ -43,6 +43,7 @@ def walks(tracks):
         PLAIN.replace(",", "\t").encode("utf-16"),
         PLAIN.replace("\n", "\r\n"),
         PLAIN.replace("\n", "\r"),
+        PLAIN.replace("goal\n", "goal\n,s,m,m,\n"),
         PLAIN.replace(",", ";").replace(".", ","),
         PLAIN.replace(",", " , ").replace("-", "−"),
         PLAIN.replace(",", "   ").replace("Café bar", '"Café bar"').replace("track", "# track"),
@@ -116,7 +117,7 @@ def test_thousands_are_grouped_only_where_a_number_shows_it(tmp_path):
 
 
 def test_columns_go_by_number_or_by_another_name(tmp_path):
-    bare = "Recorded in 2024, hall B\n  1.0000000e+01  1.5  2\n  2.0000000e+00  0  0\n 2.0000000e+00 1 1\n1.0000000e+01 3 4"
+    bare = "Recorded in 2024, hall B\n  1.000e+01  1.5  2\n  2.000e+00  0  0\n 2.000e+00 1 1\n1.000e+01 3 4"
     assert [(name, points[0]) for name, _, points in walks(read(tmp_path, bare, **BY_NUMBER))] == [
         ("2", [0, 0]),
         ("10", [1.5, 2]),
@@ -197,6 +198,7 @@ def test_goals_have_names_or_are_bare_coordinates(tmp_path):
         ("goal,x,north\na,1,1\n", "no column 'y'"),
         ("north,east\n1,1\n2,2\n", "no columns 'x' and 'y'"),
         ("1,oops\n2,2\n3,3\n", "line 1: y = 'oops'"),
+        ("goal,x,y\ncafé,−1,1\nb,3,2\nTotal,2,3\n", "line 4: 'Total' is the sum"),
         ("1,2,3,4\n", "4 numbers in a row"),
     ],
 )

@@ -3,6 +3,7 @@
 import csv
 import datetime
 import io
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Protocol
@@ -17,7 +18,7 @@ Row = tuple[int, list[str]]
 
 SPACES = " "
 _SEPARATORS = ("\t", ";", ",", "|", SPACES)
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_EXCELS_ENCODING = "cp1252"
 _PARQUET_START, _WORKBOOK_STARTS = b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -47,10 +48,13 @@ def readings_of(path: Path) -> list[Reading]:
 
 
 def _decoded(path: Path) -> str:
-    from charset_normalizer import from_bytes
-
-    found = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False).best()
-    if found is None or "\0" in (text := str(found)):
+    """By rule, since a library that guesses takes some short UTF-8 files for others, and garbles their names."""
+    content = path.read_bytes()
+    try:
+        text = content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError:
+        text = content.decode(_EXCELS_ENCODING, errors="backslashreplace")
+    if "\0" in text:
         raise UserError(f"{path} is no table. Give CSV or other text in UTF-8, Parquet or xlsx.")
     return text.replace("\ufeff", "").rstrip("\x1a")
 

@@ -18,6 +18,7 @@ from gr_runner.errors import UserError, did_you_mean
 from gr_runner.tools.console import counted
 from gr_runner.types import Goal, goal_label
 
+_TOTALS = ("total", "totals", "sum")
 _HEADER_FIX = "Give it the header goal,x,y."
 
 
@@ -60,6 +61,8 @@ def read_goals(path: Path, given: Columns, domain: Domain) -> Goals:
     check_goal_count(len(table), str(path))
     names = _names(table)
     positions = read_numbers(table, [axis for axis in AXES[:size] if axis in table.columns])
+    if names and folded(names[-1]) in _TOTALS and np.allclose(positions[:-1].sum(axis=0), positions[-1]):
+        raise table.error(len(table) - 1, f"{names[-1]!r} is the sum of the rows above, and no goal. Remove it.")
     called = [f"the goal {name!r}" for name in names] if names else ["the goal"] * len(table)
     described = [f"{who} at {position}" for who, position in zip(called, positions.tolist(), strict=True)]
     positions, notes = _placed(table, positions, described, domain)

@@ -1,6 +1,7 @@
 """Columns of names. They stay text: 007 is not 7."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,8 +14,9 @@ _MOST_LISTED = 5
 def read_names(cells: pa.Array) -> tuple[list[str], np.ndarray]:
     """The distinct names, and the index of each row's among them."""
     encoded = cells.dictionary_encode()
-    names = encoded.dictionary.to_pylist()
-    return _without_zeros(names), encoded.indices.to_numpy().astype(np.intp)
+    spellings = [unicodedata.normalize("NFC", name).replace("\u00a0", " ") for name in encoded.dictionary.to_pylist()]
+    indices = {name: index for index, name in enumerate(dict.fromkeys(spellings))}
+    return _without_zeros(list(indices)), np.array([indices[name] for name in spellings])[encoded.indices.to_numpy()]
 
 
 def _without_zeros(names: list[str]) -> list[str]:

@@ -23,7 +23,8 @@ _ROWS_SAMPLED = 200
 _ROWS_AT_ONCE = 500  # More would live long enough to set off full garbage collections.
 _NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _UNIT = re.compile(r"\s*[(\[].*[)\]]$")
-_INVISIBLE = "[\u200b-\u200f\u2060]"
+_INVISIBLE = "[\u200b\u200e\u200f\u2060]"
+_LENGTH_UNIT = re.compile(r"[(\[]?([cmk]?m|met(er|re)s?|px|pixels?|cells?|ft)[)\]]?", re.IGNORECASE)
 _COMMENT_MARKS = ("#", "%", "//")
 
 
@@ -144,6 +145,8 @@ class TableFile:
             counts = [sum(bool(names & row) for names in wanted) for row in spelled]
             at = counts.index(max(counts))
             (line, header), below = sample[at], [cells for _, cells in sample[at + 1 :]]
+            if below and _are_units(below[0]):
+                line, below = sample[at + 1][0], below[1:]
             found.append((counts[at], Layout(self.path, reading, _unmarked(header, reading), line + 1, below)))
         most = max(count for count, _ in found)
         if most < least:
@@ -180,6 +183,11 @@ def _sample(reading: Reading) -> list[Row]:
 
 def _unmarked(header: list[str], reading: Reading) -> list[str]:
     return header[1:] if reading.separator == SPACES and header[0] in _COMMENT_MARKS else header
+
+
+def _are_units(cells: Sequence[str]) -> bool:
+    """Of x and y, in a row below the header."""
+    return sum(bool(_LENGTH_UNIT.fullmatch(cell.strip())) for cell in cells) >= 2 and not any(map(is_number, cells))
 
 
 def _is_data(cells: Sequence[str], width: int) -> bool:
