@@ -42,10 +42,12 @@ class NearestGoal:
 
     def score(self, observations: Sequence[Observation]) -> np.ndarray:
         last = join_states([take_states(o.states, slice(-1, None)) for o in observations if o.states is not None])
-        return self._nearness(last)
+        return self.nearness(last)
 
     def score_steps(self, observations: Sequence[Observation]) -> np.ndarray:
-        return self._nearness(join_states([observation.states for observation in observations]))
+        return self.nearness(join_states([observation.states for observation in observations]))
 
-    def _nearness(self, states: States) -> np.ndarray:
-        return -np.linalg.norm(self._domain.position(states)[:, None] - self._positions, axis=-1)
+    def nearness(self, states: States) -> np.ndarray:
+        """(states, goals)."""
+        positions = self._domain.position(states)
+        return -np.column_stack([np.linalg.norm(positions - goal, axis=-1) for goal in self._positions])

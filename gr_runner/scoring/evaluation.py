@@ -11,6 +11,7 @@ from gr_runner.dataset.reader import Dataset
 from gr_runner.errors import ConfigError
 from gr_runner.media.belief import Belief, TrueGoal
 from gr_runner.recognition.candidates import Candidates
+from gr_runner.recognition.context import Context
 from gr_runner.recognition.nearest_goal import NearestGoal
 from gr_runner.recognition.prepared import PreparedRecognizer
 from gr_runner.scoring.panel import Panel
@@ -45,11 +46,16 @@ class Evaluation:
         self._stepwise = Stepwise.of(panel, queries)
         self.seconds["steps"] = time.perf_counter() - started
 
-        self.baseline = None
-        context = panel.members[0].context
-        if NearestGoal.fits(context, self.goals):
-            baseline = Panel([PreparedRecognizer(NearestGoal(), context, self.goals)])
-            self.baseline = Verdicts(baseline.scores(queries), queries.truth)
+        self.baseline = self._nearest_goal(panel.members[0].context)
+
+    def _nearest_goal(self, context: Context) -> Verdicts | None:
+        """From the views' last states, which spares cutting them all again."""
+        if not NearestGoal.fits(context, self.goals):
+            return None
+        nearest = NearestGoal()
+        prepared = PreparedRecognizer(nearest, context, self.goals)
+        scores = nearest.nearness(self.queries.last_states())
+        return Verdicts(prepared.arranged(scores, self.queries.allowed(self.queries.episodes)), self.queries.truth)
 
     @functools.cached_property
     def _all_cells(self) -> dict[Cell, np.ndarray]:
@@ -135,7 +141,7 @@ class Evaluation:
         if self.gives_probabilities:
             values["log_loss"] = self._mean(verdicts.log_loss, rows)
         if self.baseline:
-            values["nearest_goal"] = self._mean(self.baseline.credit[rows], rows)
+            values["nearest_goal"] = self.accuracy(self.baseline, rows).value
         return values
 
     def _step_metrics(self) -> dict[str, float]:

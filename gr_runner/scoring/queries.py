@@ -8,7 +8,7 @@ import numpy as np
 from gr_runner.dataset.reader import Dataset
 from gr_runner.observer.sensors import FalseReadings
 from gr_runner.scoring.protocol import allowed_goals
-from gr_runner.types import Goal, Observation
+from gr_runner.types import Goal, Observation, States, join_states, take_states
 
 Cell = tuple[str, float]
 """A mode and a fraction."""
@@ -65,6 +65,12 @@ class Queries:
 
     def prefixes(self, episodes: np.ndarray, last_steps: np.ndarray) -> Sequence[Observation]:
         return _OnDemand(len(episodes), lambda n: self._cut(episodes[n], np.arange(last_steps[n] + 1)))
+
+    def last_states(self) -> States:
+        """Of each view. The observer must see states."""
+        starts = np.cumsum(self.lengths) - self.lengths
+        every_state = join_states([whole.states for whole in self._watched])
+        return take_states(every_state, starts[self.episodes] + self.last_steps)
 
     def _cut(self, episode: int, steps: np.ndarray) -> Observation:
         return self._observer.cut(self._watched[episode], steps)
