@@ -32,7 +32,12 @@ class MapWorld:
         marks = _unpacked(cells, "map_cells")
         self.floor, self.origin, self.resolution = Floor(marks != BLOCKED), origin, resolution
         self.geometry = FloorGeometry(
-            floor=self.floor, origin=origin, spacing=resolution, least_step=resolution, stride=resolution * math.sqrt(2)
+            floor=self.floor,
+            origin=origin,
+            spacing=resolution,
+            cell=resolution,
+            least_step=resolution,
+            stride=resolution * math.sqrt(2),
         )
         problems: dict[Cell, list[Cell]] = {}
         for x, y, goal_x, goal_y in _unpacked(scenario_rows, "scenario_rows").tolist() if scenario_rows else ():

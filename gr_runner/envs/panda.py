@@ -86,7 +86,9 @@ class PandaReach(Domain):
         return self.goal_distance(achieved, desired) < GOAL_RADIUS
 
     def way_geometry(self) -> Geometry:
-        return Geometry(goal_radius=GOAL_RADIUS, stride=METRES_PER_ACTION * self.action_limit * np.sqrt(3))
+        return Geometry(
+            goal_radius=GOAL_RADIUS, cell=self.cell_size, stride=METRES_PER_ACTION * self.action_limit * np.sqrt(3)
+        )
 
     def position_size(self) -> int:
         return 3

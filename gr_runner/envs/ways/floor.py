@@ -15,7 +15,7 @@ class Floor:
         """Both are (rows, columns). Lava is not free."""
         self.free, self._lava = free, lava
         self.height, self.width = free.shape
-        self._lattices: dict[int, Lattice] = {}
+        self._lattices: dict[tuple[int, float], Lattice] = {}
 
     def holds(self, cell: Cell) -> bool:
         return 0 <= cell[0] < self.width and 0 <= cell[1] < self.height
@@ -29,10 +29,16 @@ class Floor:
     def node(self, cell: Cell) -> int:
         return cell[0] + cell[1] * self.width
 
-    def lattice(self, reach: int = 1) -> Lattice:
-        if reach not in self._lattices:
-            self._lattices[reach] = Lattice(self.free, reach)
-        return self._lattices[reach]
+    def lattice(self, reach: int = 1, clearance: float = 0) -> Lattice:
+        """Within `clearance` cells of a wall, a move costs more than its length: up to twice at the wall itself."""
+        if (reach, clearance) not in self._lattices:
+            from scipy import ndimage
+
+            costs = None
+            if clearance > 1 and not self.free.all():
+                costs = 2 - np.minimum(ndimage.distance_transform_edt(self.free) / clearance, 1)
+            self._lattices[reach, clearance] = Lattice(self.free, reach, costs)
+        return self._lattices[reach, clearance]
 
     @functools.cached_property
     def _regions(self) -> np.ndarray:

@@ -5,12 +5,23 @@ counts.
 """
 
 import functools
+import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from gr_runner.envs.ways.floor import Floor
 from gr_runner.envs.ways.paths import HEADINGS, Lattice, ShortestPaths, with_turns
+
+Lengths = Callable[[np.ndarray], np.ndarray]
+"""From (n, coordinates) points to their (n, places) shortest lengths."""
+
+NO_WAY = 1e9
+"""In cells: what `Lengths` gives where there is no way, so that differences stay numbers."""
+
+_CORNERS = np.array([[[0, 0]], [[1, 0]], [[0, 1]], [[1, 1]]])
+_MOST_DOUBLES = 2**25
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +32,8 @@ class Geometry:
     """False if the true ways are unknown, and straight lines only stand in for them."""
     goal_radius: float = 0.0
     """An episode ends this far from its goal."""
+    cell: float = 1.0
+    """The length that counts as one, where a number must have no unit."""
     stride: float = 0.0
     """The most that one step can add to a path, where that is much."""
     turning_steps: int = 1
@@ -29,6 +42,14 @@ class Geometry:
     def to_go(self, points: np.ndarray, place: np.ndarray) -> np.ndarray:
         """From each point; infinite where there is no way."""
         return np.linalg.norm(points - place, axis=-1)
+
+    def to_each(self, places: np.ndarray) -> Lengths:
+        """For many places at once. On a floor it holds their fields, so that a call costs the same on any map."""
+        return lambda points: np.linalg.norm(points[:, None] - places, axis=-1)
+
+    def at_least(self, origins: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        """The length between two points, were there no walls."""
+        return np.linalg.norm(ends - origins, axis=-1)
 
     def step_lengths(self, points: np.ndarray) -> np.ndarray:
         """Of the steps between the points of an episode."""
@@ -41,6 +62,7 @@ class FloorGeometry(Geometry):
 
     floor: Floor
     reach: int = 1
+    clearance: float = 0.0
     origin: tuple[float, float] = (0.0, 0.0)
     """The position of the lattice's first point."""
     spacing: float = 1.0
@@ -49,7 +71,7 @@ class FloorGeometry(Geometry):
 
     @property
     def lattice(self) -> Lattice:
-        return self.floor.lattice(self.reach)
+        return self.floor.lattice(self.reach, self.clearance)
 
     def cells(self, positions: np.ndarray) -> np.ndarray:
         return self.floor.nearest_free((positions - self.origin) / self.spacing)
@@ -61,6 +83,29 @@ class FloorGeometry(Geometry):
     def to_go(self, points: np.ndarray, place: np.ndarray) -> np.ndarray:
         cells = self.cells(points)
         return self.field(place)[cells[..., 1], cells[..., 0]] * self.spacing
+
+    def to_each(self, places: np.ndarray) -> Lengths:
+        fields = _side_by_side(map(self.field, places), len(places), self.floor.free.size)
+        corner = (self.floor.width - 1, self.floor.height - 1)
+
+        def lengths(points: np.ndarray) -> np.ndarray:
+            """Interpolated between the lattice's points, of which those in walls have no say."""
+            inside = ((points - self.origin) / self.spacing).clip(0, corner)
+            around = np.minimum(inside.astype(np.intp) + _CORNERS, corner)
+            is_free = self.floor.free[around[..., 1], around[..., 0]]
+            weights = (1 - np.abs(inside.astype(np.intp) + _CORNERS - inside)).prod(axis=-1) * is_free
+            if (is_walled_in := ~weights.any(axis=0)).any():
+                around[0, is_walled_in], weights[0, is_walled_in] = self.floor.nearest_free(inside[is_walled_in]), 1
+            mixed = np.einsum("cn,cng->ng", weights / weights.sum(axis=0), fields[around @ (1, self.floor.width)])
+            return mixed * self.spacing
+
+        return lengths
+
+    def at_least(self, origins: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        if self.reach > 1:
+            return super().at_least(origins, ends)
+        gaps = np.abs(ends - origins)
+        return gaps.max(axis=-1) + (math.sqrt(2) - 1) * gaps.min(axis=-1)
 
     def between(self, origins: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """For each row. It costs a field for each end that is new."""
@@ -91,8 +136,37 @@ class TurningGeometry(Geometry):
         by_heading = self.field(place)[:, cells[..., 1], cells[..., 0]]
         if points.shape[-1] == 2:
             return by_heading.min(axis=0)
-        headings = np.rint(points[..., 2]).clip(0, len(HEADINGS) - 1).astype(np.intp)
-        return np.take_along_axis(by_heading, headings[None], axis=0)[0]
+        return np.take_along_axis(by_heading, _headings(points)[None], axis=0)[0]
+
+    def to_each(self, places: np.ndarray) -> Lengths:
+        nodes = len(HEADINGS) * self.floor.free.size
+        fields = _side_by_side(map(self.field, places), len(places), nodes)
+        by_heading = fields.reshape(len(HEADINGS), *self.floor.free.shape, len(places))
+
+        def lengths(points: np.ndarray) -> np.ndarray:
+            x, y = self.floor.nearest_free(points[:, :2]).T
+            return by_heading[:, y, x].min(axis=0) if points.shape[1] == 2 else by_heading[_headings(points), y, x]
+
+        return lengths
+
+    def at_least(self, origins: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        steps = np.abs(ends - origins)[..., :2].sum(axis=-1)
+        if origins.shape[-1] == 2:
+            return steps
+        turns = np.abs(_headings(ends) - _headings(origins))
+        return steps + np.minimum(turns, len(HEADINGS) - turns)
 
     def step_lengths(self, points: np.ndarray) -> np.ndarray:
         return np.ones(len(points) - 1)
+
+
+def _headings(points: np.ndarray) -> np.ndarray:
+    return np.rint(points[..., 2]).clip(0, len(HEADINGS) - 1).astype(np.intp)
+
+
+def _side_by_side(fields: Iterable[np.ndarray], count: int, nodes: int) -> np.ndarray:
+    """(nodes, count), with NO_WAY for infinity. Doubles keep equal ways equal, as long as they fit in memory."""
+    table = np.empty((nodes, count), np.float64 if nodes * count <= _MOST_DOUBLES else np.float32)
+    for column, field in enumerate(fields):
+        table[:, column] = np.minimum(field.ravel(), NO_WAY)
+    return table

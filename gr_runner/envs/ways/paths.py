@@ -49,7 +49,8 @@ def moves_within(reach: int) -> list[Move]:
 class Lattice(ShortestPaths):
     """The free cells of a (rows, columns) array. A move needs every cell that it touches free, even at a corner."""
 
-    def __init__(self, free: np.ndarray, reach: int = 1) -> None:
+    def __init__(self, free: np.ndarray, reach: int = 1, cell_costs: np.ndarray | None = None) -> None:
+        """With `cell_costs`, a field counts each move's length times the mean cost of its two ends."""
         from scipy.sparse import csr_array
 
         self.moves = moves_within(reach)
@@ -60,6 +61,8 @@ class Lattice(ShortestPaths):
         """(nodes, moves)."""
         ends = (np.arange(free.size, dtype=np.int32)[:, None] + np.array(self.offsets, np.int32))[self.allowed]
         lengths = np.broadcast_to(self.move_lengths, self.allowed.shape)[self.allowed]
+        if cell_costs is not None:
+            lengths *= (cell_costs.ravel().repeat(self.allowed.sum(axis=1)) + cell_costs.ravel()[ends]) / 2
         first_edges = np.concatenate([[0], self.allowed.sum(axis=1).cumsum()]).astype(np.int32)
         super().__init__(csr_array((lengths, ends, first_edges), shape=(free.size, free.size)), free.shape)
 
