@@ -1,0 +1,5 @@
+name: cost_difference
+_target_: gr_runner.recognition.costs.cost_difference.CostDifference
+beta: 1.0  # For each cell
+seed: ${train.seed}
+straight_lines: false  # Whether they may stand in where no shortest paths are known

@@ -1,0 +1,1 @@
+"""Recognizers that judge a path by shortest-path costs. They train no agent, and need no labels."""

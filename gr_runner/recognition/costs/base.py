@@ -1,0 +1,128 @@
+"""What the cost-based recognizers share: their ways, and one pass along many views at once."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from gr_runner.config.base import Seed, Settings
+from gr_runner.envs.no_simulator import NoSimulator
+from gr_runner.envs.spaces import parts_of
+from gr_runner.envs.ways.geometry import Geometry
+from gr_runner.errors import ConfigError
+from gr_runner.recognition.context import Context
+from gr_runner.recognition.costs.ways import Ways
+from gr_runner.recognition.nearest_goal import NearestGoal
+from gr_runner.types import Goal, Observation, goal_label, join_states
+
+_MOST_SCORES_AT_ONCE = 200_000
+
+
+class Walks:
+    """What is known so far of several views. The longest come first, so those that go on are always the first rows."""
+
+    def __init__(self, ways: Ways, points: np.ndarray, steps: np.ndarray) -> None:
+        """From the first point of each, and its step number."""
+        self.ways, self.last, self.last_step = ways, points.copy(), steps.copy()
+        self.stepping = ways.are_steps(points, points, np.zeros(len(points)))
+
+    def advance(self, points: np.ndarray, steps: np.ndarray) -> None:
+        """The first rows each see one more point."""
+        rows = slice(len(points))
+        self.stepping[rows] &= self.ways.are_steps(self.last[rows], points, steps - self.last_step[rows])
+        self.last[rows], self.last_step[rows] = points, steps
+
+    def scores(self, rows: slice) -> np.ndarray:
+        """(rows, goals)."""
+        raise NotImplementedError
+
+
+class CostRecognizer(Settings):
+    name: str
+    seed: Seed | None = None
+    straight_lines: bool
+    """Whether straight lines may stand in where no shortest paths are known."""
+
+    gives_probabilities: ClassVar[bool] = True
+    has_body: ClassVar[bool] = False
+
+    _context: Context
+    _ways: Ways
+
+    def walks(self, ways: Ways, points: np.ndarray, steps: np.ndarray) -> Walks:
+        raise NotImplementedError
+
+    def check_fit(self, context: Context, goals: Sequence[Goal]) -> None:
+        context.require(self.name, "states")
+        domain = context.domain
+        if not (domain.way_geometry().is_shortest or isinstance(domain, NoSimulator) or self.straight_lines):
+            raise ConfigError(
+                f"recognizer={self.name} needs shortest paths, and none are known in {domain.id or domain.name}. Let "
+                "straight lines stand in with recognizer.straight_lines=true, or use a recognizer such as bayes."
+            )
+        entries = parts_of(context.state_space) if context.state_space else ()
+        has_positions = "achieved_goal" in entries or type(domain.way_geometry()) is Geometry
+        if not has_positions or not NearestGoal.fits(context, goals):
+            raise ConfigError(
+                f"recognizer={self.name} measures ways, and goals such as {goal_label(goals[0])} are no points among "
+                f"states in {context.state_space}. Give goals as coordinates, or use a recognizer that learns."
+            )
+
+    def learn_domain(self, context: Context, goals: Sequence[Goal]) -> None:
+        self._context = context
+
+    def adapt(self, context: Context, goals: Sequence[Goal]) -> None:
+        places = np.array([context.domain.goal_position(goal) for goal in goals])
+        self._ways = Ways(context.domain.way_geometry(), places, self.has_body)
+
+    def score(self, observations: Sequence[Observation]) -> np.ndarray:
+        return self._final_scores(self._ways, observations)
+
+    def _final_scores(self, ways: Ways, observations: Sequence[Observation]) -> np.ndarray:
+        scores = np.empty((len(observations), ways.count))
+        for views, counts in _longest_first(observations, ways.count):
+            walks, _ = deque(self._along(ways, [observations[view] for view in views], counts), maxlen=1).pop()
+            scores[views] = walks.scores(slice(None))
+        return scores
+
+    def score_steps(self, observations: Sequence[Observation]) -> np.ndarray:
+        starts = np.cumsum([0, *map(len, observations)])
+        scores = np.empty((starts[-1], self._ways.count))
+        for views, counts in _longest_first(observations, self._ways.count):
+            for index, (walks, going) in enumerate(self._along(self._ways, [observations[v] for v in views], counts)):
+                scores[starts[views[:going]] + index] = walks.scores(slice(going))
+        return scores
+
+    def follow(self) -> Callable[[Observation], np.ndarray]:
+        walks: Walks | None = None
+
+        def update(step: Observation) -> np.ndarray:
+            nonlocal walks
+            assert step.states is not None
+            points = self._context.domain.way_points(step.states)
+            if walks is None:
+                walks = self.walks(self._ways, points, step.steps)
+            else:
+                walks.advance(points, step.steps)
+            return walks.scores(slice(None))[0]
+
+        return update
+
+    def _along(self, ways: Ways, views: Sequence[Observation], counts: np.ndarray) -> Iterator[tuple[Walks, int]]:
+        """After each row of the views: the walks, and how many of them have that row."""
+        points = self._context.domain.way_points(join_states([view.states for view in views]))
+        steps, starts = np.concatenate([view.steps for view in views]), np.cumsum(counts) - counts
+        walks = self.walks(ways, points[starts], steps[starts])
+        yield walks, len(views)
+        for index, going in enumerate(np.searchsorted(-counts, -np.arange(1, counts[0])).tolist(), start=1):
+            walks.advance(points[starts[:going] + index], steps[starts[:going] + index])
+            yield walks, going
+
+
+def _longest_first(observations: Sequence[Observation], goals: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Batches that fit in memory: the numbers of their views, and those views' lengths."""
+    counts = np.array([len(observation) for observation in observations])
+    order, size = np.argsort(-counts, kind="stable"), max(1, _MOST_SCORES_AT_ONCE // goals)
+    for first in range(0, len(order), size):
+        yield order[first : first + size], counts[order[first : first + size]]

@@ -1,0 +1,28 @@
+"""After Masters and Sardina: only the first and the last point matter."""
+
+import numpy as np
+from scipy.special import softmax
+
+from gr_runner.config.base import Positive
+from gr_runner.recognition.costs.base import CostRecognizer, Walks
+from gr_runner.recognition.costs.ways import EQUAL_DECIMALS, Ways
+
+
+class CostDifference(CostRecognizer):
+    """P(g) ∝ exp(−β (c(last, g) − c(first, g))), with c the length of a shortest path, in cells."""
+
+    beta: Positive
+
+    def walks(self, ways: Ways, points: np.ndarray, steps: np.ndarray) -> Walks:
+        return _Differences(ways, points, steps, self.beta)
+
+
+class _Differences(Walks):
+    def __init__(self, ways: Ways, points: np.ndarray, steps: np.ndarray, beta: float) -> None:
+        super().__init__(ways, points, steps)
+        self._first, self._beta = points.copy(), beta
+
+    def scores(self, rows: slice) -> np.ndarray:
+        _, gains, left = self.ways.leg(self._first[rows], self.last[rows], self.stepping[rows])
+        logits = self._beta * (gains / self.ways.geometry.cell).round(EQUAL_DECIMALS)
+        return softmax(np.where(self.ways.may_be_meant(left), logits, -np.inf), axis=1)
