@@ -10,10 +10,12 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
+from gr_runner.envs.map import Map
 from gr_runner.envs.spaces import parts_of, without_keys
 from gr_runner.errors import ConfigError, UserError
 from gr_runner.recognition import saving
-from gr_runner.recognition.prepared import PreparedRecognizer
+from gr_runner.recognition.base import Follows
+from gr_runner.recognition.prepared import PreparedRecognizer, checked_answer, has_shortcut
 from gr_runner.recognition.setup import Setup
 from gr_runner.tools import console
 from gr_runner.types import Goal, Observation, State, join_states
@@ -27,6 +29,7 @@ class OnlineRecognizer:
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
         self._prepared: dict[bool, PreparedRecognizer] = {}
         """By whether it is given actions."""
+        self._state_parts = parts_of(without_keys(setup.scene.observation_space, setup.scene.domain.hidden_keys()))
         self.reset()
         if self.goals:
             self._prepared = {self._takes_actions: _prepare(setup)}
@@ -57,28 +60,33 @@ class OnlineRecognizer:
         """A new episode."""
         self._states: list[State] = []
         self._actions: list[np.ndarray] = []
+        self._follower: _Follower | None = None
 
     def update(self, state: ArrayLike | Mapping[str, ArrayLike] | None, action: ArrayLike | None = None) -> np.ndarray:
         """Takes a state, and the action taken in it. Returns a probability for each goal, given the episode so far.
 
         From the first step without an action, the episode is judged by its states alone.
         """
-        if not self.goals:
+        if not self._setup.candidates.goals:
             raise UserError("This recognizer has no goals yet. Call set_goals first.")
         sees_states = "states" in self._setup.assumed_observe.channels
-        states = [*self._states, self._checked_state(state)] if sees_states else []
         has_every_action = action is not None and len(self._actions) >= len(self._states)
         with_actions = self._takes_actions and has_every_action
-        actions = [*self._actions, self._checked_action(action)] if with_actions else []
-        if not (states or actions):
+        if not (sees_states or with_actions):
             raise UserError("This recognizer sees actions alone (observe.channels). Give one as action=.")
-        observation = Observation(
-            states=join_states(states, np.stack) if states else None,
-            actions=np.stack(actions) if actions else None,
-            steps=np.arange(len(states or actions)),
-        )
-        belief = self._for(with_actions).beliefs([observation])[0]
-        self._states, self._actions = states, actions  # Only now, so that a refused step leaves no trace.
+        new_states = [self._checked_state(state)] if sees_states else []
+        new_actions = [self._checked_action(action)] if with_actions else []
+        prepared = self._for(with_actions)
+        earlier_actions = self._actions if with_actions else []
+        if has_shortcut(prepared.recognizer, "follow"):
+            if self._follower is None or self._follower.prepared is not prepared:
+                self._follower = _Follower(prepared, self._states, earlier_actions)
+            belief = self._follower.update(new_states, new_actions)
+        else:
+            belief = prepared.beliefs([_view(self._states + new_states, earlier_actions + new_actions, 0)])[0]
+        self._states += new_states  # Only now, so that a refused step leaves no trace.
+        self._actions = earlier_actions
+        self._actions += new_actions
         return belief
 
     def save(self, folder: str | os.PathLike[str]) -> None:
@@ -100,9 +108,10 @@ class OnlineRecognizer:
 
     def _checked_state(self, state: ArrayLike | Mapping[str, ArrayLike] | None) -> State:
         """A simulator's own observation will do: what gives the goal away is dropped."""
-        scene = self._setup.scene
-        wanted = parts_of(without_keys(scene.observation_space, scene.domain.hidden_keys()))
-        given = state if isinstance(state, Mapping) else {"": state}
+        scene, wanted = self._setup.scene, self._state_parts
+        given: Mapping[str, object] = state if isinstance(state, Mapping) else {"": state}
+        if "" in given and (set(wanted) == {"achieved_goal"} or isinstance(scene.domain, Map)):
+            given = dict.fromkeys(wanted, given[""])  # A bare position.
         if not set(wanted) <= set(given):
             form = "an array" if "" in wanted else f"a dict with {sorted(wanted)}"
             raise UserError(f"A state here is {form}, as one row of a view's states.")
@@ -116,6 +125,32 @@ class OnlineRecognizer:
         if not isinstance(space, spaces.Box) and not (values.dtype == space.dtype and space.contains(values)):
             raise UserError(f"The action {action!r} is not in {space}.")
         return values
+
+
+class _Follower:
+    """Feeds a recognizer one step at a time. A new one, as after `set_goals`, first catches up with the episode."""
+
+    def __init__(self, prepared: PreparedRecognizer, states: Sequence[State], actions: Sequence[np.ndarray]) -> None:
+        assert isinstance(prepared.recognizer, Follows)
+        self.prepared, self._follow = prepared, prepared.recognizer.follow()
+        self._steps = max(len(states), len(actions))
+        for step in range(self._steps):
+            self._follow(_view(states[step : step + 1], actions[step : step + 1], step))
+
+    def update(self, states: Sequence[State], actions: Sequence[np.ndarray]) -> np.ndarray:
+        prepared = self.prepared
+        answer = self._follow(_view(states, actions, self._steps))
+        self._steps += 1
+        scores = checked_answer(prepared.recognizer, "follow", np.asarray(answer)[None], (1, len(prepared.goals)))
+        return prepared.as_beliefs(prepared.arranged(scores))[0]
+
+
+def _view(states: Sequence[State], actions: Sequence[np.ndarray], first_step: int) -> Observation:
+    return Observation(
+        states=join_states(states, np.array) if states else None,
+        actions=np.array(actions) if actions else None,
+        steps=np.arange(first_step, first_step + len(states or actions)),
+    )
 
 
 def _prepare(setup: Setup) -> PreparedRecognizer:

@@ -3,13 +3,17 @@
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
+from gymnasium import spaces
+
 from gr_runner.agents.cache import ModelCache
 from gr_runner.config.overrides import key_of
 from gr_runner.config.resolving import JobConfig
 from gr_runner.dataset.creating import create
 from gr_runner.dataset.form import Form
 from gr_runner.dataset.reader import Dataset
-from gr_runner.envs.domain import build_domain
+from gr_runner.envs.domain import Domain, build_domain, goal_space
+from gr_runner.envs.map import Map
 from gr_runner.envs.random_goals import random_goals
 from gr_runner.errors import ConfigError
 from gr_runner.observer.observer import Observer
@@ -20,7 +24,7 @@ from gr_runner.runner.recording import domains_of
 from gr_runner.runner.stored import StoredEpisodes, import_notes, open_training
 from gr_runner.tools import console
 from gr_runner.tracking.store import Store
-from gr_runner.types import Goal, Trajectory
+from gr_runner.types import Goal, Json, Trajectory
 
 _ABOUT_A_DATASET = ("env", "noise", "observe", "seed")
 
@@ -39,8 +43,7 @@ def recognizer_setup(job: JobConfig, ready_made: Recognizer | None = None) -> tu
         drawn = random_goals(domain, settings.rollout.env or settings.env, settings.seed)
         has_goals = domain.goals is not None or domain.tasks or settings.env.get("scenarios")
         goals = drawn or (domain.task_goals() if has_goals else [])
-        with domain.make() as env:
-            scene = Scene(domain, env.observation_space, env.action_space, settings.noise, goals)
+        scene = _scene_in(domain, settings.noise, goals)
     training = open_training(settings, scene, store)
     for note in import_notes(dataset, training):
         console.warn(note)
@@ -51,6 +54,14 @@ def recognizer_setup(job: JobConfig, ready_made: Recognizer | None = None) -> tu
     recognizer = settings.recognizer if ready_made is None else ready_made
     cache = ModelCache(settings.output_root)
     return Setup(recognizer, scene, settings.observe, settings.assume, cache, training), dataset
+
+
+def _scene_in(domain: Domain, noise: Json, goals: list[Goal]) -> Scene:
+    if isinstance(domain, Map) and domain.map_cells is None:  # An open plane has positions, and no simulator.
+        anywhere = spaces.Box(-np.inf, np.inf, (2,), np.float64)
+        return Scene(domain, goal_space(anywhere, anywhere), None, noise, goals, has_actions=False, revealing=())
+    with domain.make() as env:
+        return Scene(domain, env.observation_space, env.action_space, noise, goals)
 
 
 def write_episodes(
