@@ -1,6 +1,7 @@
 """Maps and large mazes."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +9,11 @@ from common import Row, in_turns, plan
 from pipeline import timed_job
 from scipy import ndimage
 
+import gr_runner
 from gr_runner.agents.training.distributed import World
 from gr_runner.agents.training.sb3_learner import Sb3Learner
+
+ONLINE = ("cost_difference", "mirroring", "inverse_planning")
 
 
 def caves(folder: Path, side: int) -> Path:
@@ -65,3 +69,23 @@ def large_maze(root: Path) -> Iterator[Row]:
         worst = min(value for name, value in summary["metrics"].items() if name.endswith("first_attempt_success_rate"))
         work = f"Nine rooms from nothing, seed {seed}: the worst of 15 goals"
         yield Row(work, "", f"{seconds:.0f} s", f"{worst:.0%}", "≥ 95%, ≤ 300 s", worst >= 0.95 and seconds <= 300)
+
+
+def online(root: Path) -> Iterator[Row]:
+    """The mean of the first hundred updates, and of a hundred from step 10,000, along a winding walk."""
+    for name, side, goals, most in [(n, *c) for n in ONLINE for c in ((512, 10, 1e-3), (128, 1000, 5e-3))]:
+        overrides = ["env=map", f"env.map={caves(root, side)}", f"env.random_goals={goals}", f"recognizer={name}"]
+        recognizer = gr_runner.load_recognizer([f"output_root={root}", *overrides])
+        angles = np.arange(10_100) / side * 4
+        walk = side * (0.5 + 0.4 * np.stack([np.sin(angles), np.sin(1.3 * angles)], axis=1))
+
+        def seconds_of(points: np.ndarray, update: Callable = recognizer.update) -> float:
+            started = time.perf_counter()
+            for point in points:
+                update(point)
+            return (time.perf_counter() - started) / len(points)
+
+        early, _, late = (seconds_of(part) for part in np.split(walk, [100, 10_000]))
+        work = f"`update` of {name}, {goals:,} goals on {side} × {side}: early, and at step 10,000"
+        times = (f"{seconds * 1e3:.2f} ms" for seconds in (early, late))
+        yield Row(work, *times, f"{late / early:.2f}×", f"≤ {most * 1e3:.0f} ms", max(early, late) <= most)
