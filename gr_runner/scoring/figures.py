@@ -15,6 +15,7 @@ from gr_runner.media.belief import Belief
 from gr_runner.media.figures import MOST_NAMED_GOALS
 from gr_runner.media.style import colour, literal, panels, save
 from gr_runner.scoring.evaluation import Evaluation
+from gr_runner.scoring.verdicts import Verdicts
 
 _MOST_BELIEFS = 16
 _MOST_COLOURED_BELIEFS = 10
@@ -36,10 +37,12 @@ def draw_results(evaluation: Evaluation, name: str, beliefs: Sequence[Belief], f
 def _accuracy(evaluation: Evaluation, name: str, path: Path) -> None:
     cells = evaluation.cells
     modes = list(dict.fromkeys(mode for mode, _ in cells))
+    lines: dict[str, Verdicts | None] = {name: evaluation.verdicts}
+    lines.setdefault("nearest_goal", evaluation.baseline)
     figure, (row,) = panels(1, len(modes), 4, 3.7, sharey=True)
     for axes, mode in zip(row, modes, strict=True):
         fractions = sorted(fraction for other, fraction in cells if other == mode)
-        for index, (label, verdicts) in enumerate([(name, evaluation.verdicts), ("nearest_goal", evaluation.baseline)]):
+        for index, (label, verdicts) in enumerate(lines.items()):
             if verdicts is not None:
                 value, low, high, _ = np.transpose([evaluation.accuracy(verdicts, cells[mode, f]) for f in fractions])
                 axes.plot(fractions, value, "o-", color=colour(index), label=label, zorder=3 - index)
