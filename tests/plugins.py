@@ -152,6 +152,11 @@ class NearestByPrefixes(NearestGoal):
         return super().score(observations)
 
 
+class NeedsTwoSteps(Constant):
+    def score(self, observations):
+        return super().score(observations) + min(view.steps[1] for view in observations)
+
+
 class Memoriser(Spy):
     """Counts the views of tracks that it learnt from. Its doubt is how many those are."""
 

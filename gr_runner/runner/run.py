@@ -85,6 +85,8 @@ class Run:
             refuse_overlap(dataset, setup.training)
         panel = Panel.prepared(setup, dataset, self.plan.folds, self.plan.settings.seed)
         evaluation = Evaluation(panel, setup.candidates, dataset)
+        for warning in evaluation.warnings:
+            self.summary.warn(warning)
         if evaluation.gives_probabilities and not are_probabilities(np.nan_to_num(evaluation.verdicts.scores)):
             self.summary.warn(
                 f"recognizer={setup.name} sets gives_probabilities, but its scores do not sum to 1, "

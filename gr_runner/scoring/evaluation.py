@@ -8,7 +8,7 @@ import numpy as np
 
 from gr_runner.config.fractions import percent
 from gr_runner.dataset.reader import Dataset
-from gr_runner.errors import ConfigError
+from gr_runner.errors import ConfigError, describe
 from gr_runner.media.belief import Belief, TrueGoal
 from gr_runner.recognition.candidates import Candidates
 from gr_runner.recognition.context import Context
@@ -43,10 +43,22 @@ class Evaluation:
         self.doubt = panel.doubt(queries, self.verdicts.scores) if is_open_set else None
 
         started = time.perf_counter()
-        self._stepwise = Stepwise.of(panel, queries)
+        self.warnings: list[str] = []
+        self._stepwise = self._step_by_step()
         self.seconds["steps"] = time.perf_counter() - started
 
         self.baseline = self._nearest_goal(panel.members[0].context)
+
+    def _step_by_step(self) -> Stepwise | None:
+        """A recognizer that cannot score a very short prefix still gets the metrics of its views."""
+        try:
+            return Stepwise.of(self.panel, self.queries)
+        except Exception as error:
+            self.warnings.append(
+                "ranked_first, convergence and switch_delay are left out, since the recognizer failed on a prefix "
+                f"({describe(error)}). Let it score views of any length; gr_runner.check_recognizer tests that."
+            )
+            return None
 
     def _nearest_goal(self, context: Context) -> Verdicts | None:
         """From the views' last states, which spares cutting them all again."""
@@ -115,7 +127,8 @@ class Evaluation:
         metrics = {"chance": self.chance} | {f"seconds/{name}": value for name, value in self.seconds.items()}
         for place, rows in _by_place(self.cells, self.judged).items():
             metrics |= _at(place, self._view_metrics(rows))
-        metrics |= self._step_metrics()
+        if self._stepwise is not None:
+            metrics |= self._step_metrics(self._stepwise)
         if self.gives_probabilities:
             metrics["calibration_error"] = self.verdicts.where(self.judged).calibration_error
         if self.doubt is not None:
@@ -144,9 +157,8 @@ class Evaluation:
             values["nearest_goal"] = self.accuracy(self.baseline, rows).value
         return values
 
-    def _step_metrics(self) -> dict[str, float]:
+    def _step_metrics(self, stepwise: Stepwise) -> dict[str, float]:
         """Of whole episodes, and of the steps within each prefix. Other modes do not unfold step by step."""
-        stepwise = self._stepwise
         metrics = _at("all", stepwise.over(stepwise.starts, stepwise.stops) | stepwise.switches())
         for cell, rows in self.cells.items():
             if cell[0] == "prefix" and "prefix" not in self.dataset.observer.settings.own_modes:

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support import plugin
-from walks import DESK, DOOR, LIFT, measured, stored, track
+from walks import DESK, DOOR, LIFT, evaluated, measured, stored, track
 
 from gr_runner.cli import main
 from gr_runner.scoring.queries import OUTSIDE
@@ -83,6 +83,13 @@ def test_a_long_episode_is_probed_at_few_steps_and_the_turn_is_found_exactly(tmp
     metrics = measured(stored(tmp_path / "data", episodes), *plugin("NearestByPrefixes"), *PREFIXES)
     assert_has(metrics, {"switch_delay/all": 137, "ranked_first/all": 1863 / 2000, "convergence/all": 663 / 2000})
     assert PROBED_STEPS < len(plugins.NearestByPrefixes.lengths) < 2 * PROBED_STEPS
+
+
+def test_a_recognizer_that_fails_on_one_step_loses_only_the_metrics_of_steps(by_hand):
+    evaluation = evaluated(by_hand, *plugin("NeedsTwoSteps"), *PREFIXES)
+    assert "failed on a prefix (IndexError" in evaluation.warnings[0]
+    metrics = evaluation.metrics()
+    assert metrics["recognition/accuracy/all"] == pytest.approx(1 / 3) and "recognition/ranked_first/all" not in metrics
 
 
 def test_intervals_keep_a_subjects_tracks_together(run, tmp_path):
