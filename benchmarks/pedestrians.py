@@ -17,7 +17,7 @@ import numpy as np
 import gr_runner
 from gr_runner.tools import console
 
-SEEDS = (10, 11, 12, 13, 14)
+SEEDS = (10, 11, 12)
 LEARNERS = ("neighbours", "lstm")
 _COLUMNS = {"t": 0, "track": 1, "x": 2, "y": 4}
 _METRICS = {

@@ -29,6 +29,7 @@ _VIEWS_PER_SEARCH = 20_000
 _RECENT_START = 2 / 3  # The recent heading is measured from this far through a view.
 _WEIGHT_FACTORS = (1 / 3, 3)
 _TUNING_ROUNDS = 2
+_CLEAR_GAIN = 0.1  # Of the log loss. To follow smaller gains is to follow the accidents of the held-out episodes.
 _SHARPNESSES = (0, 2, 4, 8, 16, 32)
 _SMOOTHINGS = (0.003, 0.01, 0.03, 0.1, 0.3, 0.6, 0.8, 0.95)
 
@@ -87,21 +88,23 @@ class Neighbours(Learner):
         return [np.vstack(pair) for pair in zip(prefixes, others, strict=True)], np.tile(episodes, 2)
 
     def _tuned(self, traits: list[np.ndarray], episodes: np.ndarray, lessons: Lessons) -> _Tuning:
-        """Changes one weight at a time, and keeps what lowers the held-out log loss."""
+        """Changes one weight at a time, and keeps what clearly lowers the held-out log loss."""
         splits = [lessons.held_out(fold)[episodes] for fold in np.unique(lessons.folds)]
         splits, labels = [is_held for is_held in splits if is_held.any()], lessons.labels[episodes]
         best = _Tuning(np.ones(len(traits)))
         if not splits:
             return best
         best = self._validated(best.weights, traits, labels, splits)
-        for _, trait in itertools.product(range(_TUNING_ROUNDS), range(1, len(traits))):  # The first sets the scale.
-            for factor in _WEIGHT_FACTORS:
+        for _ in range(_TUNING_ROUNDS):
+            before = best
+            for trait, factor in itertools.product(range(1, len(traits)), _WEIGHT_FACTORS):  # The first sets the scale.
                 weights = best.weights.copy()
                 weights[trait] *= factor
                 tried = self._validated(weights, traits, labels, splits)
-                if tried.log_loss < best.log_loss:
+                if tried.log_loss < (1 - _CLEAR_GAIN) * best.log_loss:
                     best = tried
-                    break
+            if best is before:
+                break
         return best
 
     def _validated(

@@ -17,6 +17,7 @@ QUICK = {
     "lstm": ["recognizer=lstm", "recognizer.networks=2", "recognizer.updates=75", "recognizer.hidden_size=16"],
 }
 each_learner = pytest.mark.parametrize("learner", QUICK.values(), ids=QUICK)
+PEDESTRIANS = REPOSITORY.parent / "shared/real-data/pedestrians"
 WITH_AN_UNCHOSEN = {**PLACES, "roof": (0.0, -10.0)}
 
 
@@ -120,3 +121,14 @@ def test_it_learns_from_its_own_simulations(name, env, run):
     assert result.metrics["recognition/accuracy/prefix/100"] >= 0.9
     assert result.metrics["recognition/accuracy/all"] >= result.metrics["recognition/nearest_goal/all"]
     assert summary(result.directory)["warnings"] == []
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not PEDESTRIANS.is_dir(), reason="needs the ETH Walking Pedestrians")
+def test_neighbours_beats_the_plain_nearest_neighbours_on_pedestrians(tmp_path):
+    overrides = [f"data.path={PEDESTRIANS}/obsmat.txt", f"data.goals={PEDESTRIANS}/destinations.txt"]
+    overrides += [f"data.columns.{name}" for name in ("t=0", "track=1", "x=2", "y=4")]
+    overrides += [f"output_root={tmp_path}", "recognizer=neighbours", "data.folds=5"]
+    results = [measured(*overrides, f"seed={seed}") for seed in range(3)]
+    assert np.mean([metrics["accuracy/prefix/30"] for metrics in results]) > 0.87
+    assert np.mean([metrics["accuracy/prefix/50"] for metrics in results]) > 0.92
