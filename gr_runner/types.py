@@ -69,7 +69,16 @@ def map_states(function: Callable[[np.ndarray], np.ndarray], states: States) -> 
 
 
 def take_states(states: States, index: Index) -> States:
-    return map_states(lambda values: values[index], states)
+    if isinstance(states, dict):
+        return {key: _rows(values, index) for key, values in states.items()}
+    return _rows(states, index)
+
+
+def _rows(values: np.ndarray, index: Index) -> np.ndarray:
+    """`take` is several times quicker than indexing with an array, which tells over many views."""
+    if isinstance(index, np.ndarray) and index.dtype.kind == "i" and isinstance(values, np.ndarray):
+        return values.take(index, axis=0)
+    return values[index]
 
 
 def join_states(parts: Sequence[Any], join: Callable[[list[Any]], np.ndarray] = np.concatenate) -> States:

@@ -1,7 +1,6 @@
 """Fractions of an episode: reading them, counting their steps, and naming them."""
 
 import functools
-import math
 from decimal import Decimal
 from fractions import Fraction
 
@@ -31,7 +30,8 @@ def _as_typed(fraction: float) -> Fraction:
 
 def kept_count(fraction: float, length: int) -> int:
     """How many of an episode's steps a view keeps."""
-    return max(1, math.floor(_as_typed(fraction) * length))
+    exact = _as_typed(fraction)
+    return max(1, exact.numerator * int(length) // exact.denominator)
 
 
 def percent(fraction: float) -> str:
