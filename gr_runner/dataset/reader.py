@@ -68,7 +68,7 @@ class Dataset:
         if link is not None:
             refuse_foreign_calls(settings.own_modes.values(), "select", given)
         self._false_readings = FalseReadings(self)
-        self._row_group: tuple[int, pa.Table] | None = None
+        self._row_group: tuple[int, tables.StepArrays] | None = None
         if verify:
             self.verify()
 
@@ -116,8 +116,7 @@ class Dataset:
             )
 
     def _as_stored(self, episode: int) -> StoredEpisode:
-        steps = self._step_rows(*self._first_rows[episode : episode + 2])
-        columns = {name: tables._array(steps[name].combine_chunks()) for name in steps.column_names}
+        columns = self._step_rows(*self._first_rows[episode : episode + 2])
         return self.episodes[episode], columns, self._stored_selections(episode)
 
     def _checked(self, episode: int) -> int:
@@ -134,16 +133,19 @@ class Dataset:
         with self._parquet("steps") as file:
             return np.cumsum([0, *(file.metadata.row_group(n).num_rows for n in range(file.num_row_groups))])
 
-    def _step_rows(self, start: int, stop: int) -> pa.Table:
+    def _step_rows(self, start: int, stop: int) -> tables.Columns:
         """One row group is held at a time, so memory follows the episode and not the dataset."""
         starts, pieces = self._row_group_starts, []
         first, last = np.searchsorted(starts, [start, stop - 1], side="right") - 1
         for group in range(first, last + 1):
             if self._row_group is None or self._row_group[0] != group:
                 with self._parquet("steps") as file:
-                    self._row_group = group, file.read_row_group(group, use_threads=False)
-            pieces.append(self._row_group[1][max(0, start - starts[group]) : stop - starts[group]])
-        return pa.concat_tables(pieces)
+                    self._row_group = group, tables.StepArrays(file.read_row_group(group, use_threads=False))
+            begin, end = starts[group : group + 2]
+            pieces.append(self._row_group[1].rows(max(start, begin) - begin, min(stop, end) - begin))
+        if len(pieces) == 1:
+            return pieces[0]
+        return {name: np.concatenate([piece[name] for piece in pieces if name in piece]) for name in pieces[0]}
 
     @contextlib.contextmanager
     def _parquet(self, name: str) -> Iterator[pq.ParquetFile]:

@@ -108,35 +108,29 @@ def candidates_of(row: Json) -> list[Goal] | None:
 
 
 def trajectory_of(
-    row: Json, steps: pa.Table, observation_space: spaces.Space, action_space: spaces.Space | None
+    row: Json, steps: Columns, observation_space: spaces.Space, action_space: spaces.Space | None
 ) -> Trajectory:
-    """From its row of `episodes`, and its T+1 rows of `steps`."""
-
-    def values(name: str) -> np.ndarray:
-        return _array(steps[name].combine_chunks())
-
-    def optional(name: str) -> np.ndarray | None:
-        return values(name) if name in steps.column_names else None
+    """From its row of `episodes`, and its columns of `steps`."""
 
     def actions(name: str) -> np.ndarray | None:
-        flat = optional(name)
+        flat = steps.get(name)
         return flat if flat is None or action_space is None else flat.reshape(len(flat), *(action_space.shape or ()))
 
     states = {
-        key: values(_column_name("obs", key)).reshape(-1, *(space.shape or ()))
+        key: steps[_column_name("obs", key)].reshape(-1, *(space.shape or ()))
         for key, space in parts_of(observation_space).items()
     }
     return Trajectory(
         states=states.get("", states),
         policy_actions=actions("policy_action"),
         actions=actions("action"),
-        rewards=optional("reward"),
-        terminated=steps["terminated"][-1].as_py(),
-        truncated=steps["truncated"][-1].as_py(),
+        rewards=steps.get("reward"),
+        terminated=bool(steps["terminated"][-1]),
+        truncated=bool(steps["truncated"][-1]),
         goal=goal_from_json(row["goal"]),
-        times=optional("time"),
+        times=steps.get("time"),
         candidates=candidates_of(row),
-        step_goals=step_goals_of(row, len(steps)),
+        step_goals=step_goals_of(row, len(steps["t"])),
         **{name: row.get(name) for name in ("success", "reset_seed", "name", "subject")},
         number=row["number"],
         attempts=row["attempts"],
@@ -174,6 +168,24 @@ def _column(values: np.ndarray, is_final: np.ndarray) -> pa.Array:
         return pa.array(padded, mask=missing)
     offsets = np.concatenate([[0], np.cumsum(~missing)]) * values[0].size
     return pa.ListArray.from_arrays(offsets, values.ravel(), mask=pa.array(missing))
+
+
+class StepArrays:
+    """Rows of `steps` as NumPy's arrays. Converting them all at once is much quicker than episode by episode."""
+
+    def __init__(self, steps: pa.Table) -> None:
+        self._values: Columns = {}
+        self._values_before: Columns = {}
+        """For each row; a final state has no action."""
+        for name in steps.column_names:
+            column = steps[name].combine_chunks()
+            if column.null_count < len(column):
+                self._values[name] = _array(column)
+                self._values[name].flags.writeable = False
+                self._values_before[name] = np.append(0, column.is_valid().to_numpy(zero_copy_only=False).cumsum())
+
+    def rows(self, start: int, stop: int) -> Columns:
+        return {name: self._values[name][at[start] : at[stop]] for name, at in self._values_before.items()}
 
 
 def _array(column: pa.Array) -> np.ndarray:

@@ -23,9 +23,7 @@ from gr_runner.tools.files import NewerFormatError, json_digest, require_writabl
 NO_NOISE = {"name": "none", "_target_": "gr_runner.rollout.noise.NoNoise"}
 
 _IMPORT_VERSION = 1  # Raise it when the same files would give another dataset.
-_STORED_VIEWS = ObserveSettings(
-    fractions=[0.3, 0.5, 0.7, 0.9, 1.0], modes=["prefix", "subset"], channels=["states", "actions"], sensor_noise=0
-)
+_STORED_VIEWS = ObserveSettings(fractions=[1.0], modes=["prefix"], channels=["states", "actions"], sensor_noise=0)
 """The same for all jobs, so that they can share the dataset. Each reads it through its own observer."""
 
 
