@@ -1,8 +1,11 @@
 """What a recognizer believed over the course of one episode."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+
+from gr_runner.types import Goal
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,8 @@ class Belief:
     labels: list[str]
     truths: list[TrueGoal]
     """One, unless the actor changes its mind."""
+    goals: Sequence[Goal] = ()
+    """The candidates, for pictures that show where they are."""
 
     def true_at(self, step: int) -> TrueGoal:
         return [truth for truth in self.truths if truth.first_step <= step][-1]

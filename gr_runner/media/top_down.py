@@ -6,14 +6,18 @@ import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from gr_runner.envs.domain import Domain
+from gr_runner.media.belief import Belief
 from gr_runner.media.figures import mark_goal
 from gr_runner.media.style import colour, panels
 from gr_runner.types import Trajectory
 
 _TRAIL, _HEAD = (90, 150, 220), (20, 70, 160)
+_OUTSIDER = (1.0, 1.0, 1.0)  # A true goal that is no candidate.
+_MOST_MARKS = 17  # As many as have a bar.
 
 
-def top_down_frames(domain: Domain, trajectory: Trajectory) -> Iterator[tuple[int, np.ndarray]]:
+def top_down_frames(domain: Domain, trajectory: Trajectory, belief: Belief | None) -> Iterator[tuple[int, np.ndarray]]:
+    """The leading candidates have the colours of their bars."""
     import cv2
 
     positions = domain.position(trajectory.states)
@@ -21,7 +25,11 @@ def top_down_frames(domain: Domain, trajectory: Trajectory) -> Iterator[tuple[in
     figure, ((axes,),) = panels(1, 1, 4.8, 4.8)
     domain.draw_map(axes)
     axes.plot(*points.T, alpha=0)  # Unseen: it only makes the axes hold the whole path.
-    mark_goal(axes, domain, trajectory.goal, positions.shape[1], colour(2))
+    marks = {trajectory.goal: _OUTSIDER if belief else colour(2)}
+    if belief and belief.goals:
+        marks |= {belief.goals[index]: colour(index) for index in belief.leading(_MOST_MARKS)}
+    for goal, tint in marks.items():
+        mark_goal(axes, domain, goal, positions.shape[1], tint)
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
     board = np.asarray(canvas.buffer_rgba())[..., :3]

@@ -74,10 +74,10 @@ def _apart(work: Callable[[], None]) -> str | None:
     )
 
 
-def _frames(domain: Domain, trajectory: Trajectory) -> Iterator[tuple[int, np.ndarray]]:
+def _frames(domain: Domain, trajectory: Trajectory, belief: Belief | None) -> Iterator[tuple[int, np.ndarray]]:
     """Only an episode that we recorded can be replayed in its simulator."""
     if trajectory.reset_seed is None or trajectory.actions is None or isinstance(domain, NoSimulator):
-        return top_down_frames(domain, trajectory)
+        return top_down_frames(domain, trajectory, belief)
     return domain.frames(trajectory)
 
 
@@ -85,7 +85,7 @@ def _write(domain: Domain, trajectory: Trajectory, path: Path, belief: Belief | 
     import cv2
 
     writer, size, count, is_blank, background = None, None, 0, True, None
-    for step, rendered in _frames(domain, trajectory):
+    for step, rendered in _frames(domain, trajectory, belief):
         frame = _rgb(rendered)
         background = frame[0, 0] if count == 0 else background
         is_blank = is_blank and bool((frame == background).all())

@@ -179,7 +179,7 @@ class Evaluation:
             for step, goal in enumerate(held)
             if step == 0 or goal != held[step - 1]
         ]
-        return Belief(steps, weights, [self.candidates.label(goal) for goal in self.goals], truths)
+        return Belief(steps, weights, [self.candidates.label(goal) for goal in self.goals], truths, self.goals)
 
 
 def place_of(cell: Cell) -> str:

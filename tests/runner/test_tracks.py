@@ -109,9 +109,7 @@ def test_a_table_can_be_learned_from_and_can_set_up_a_recognizer(tmp_path):
     assert any(warning.startswith("data.train: Left out 1 track") for warning in planned.warnings)
     assert "would know the answer" in refusal(*overrides, f"data.train={tmp_path}/tracks.csv")
     recognizer = gr_runner.load_recognizer(overrides)
-    assert recognizer.goals[
-        int(recognizer.update(dict.fromkeys(("observation", "achieved_goal"), (0.5, 4))).argmax())
-    ] == (0, 5)
+    assert recognizer.goals[int(recognizer.update([0.5, 4]).argmax())] == (0, 5)
 
 
 @pytest.mark.parametrize(
