@@ -9,9 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gr_runner.config.inheriting import LEFT_HALF
+from gr_runner.config.maps import CONTENT_KEYS
 from gr_runner.errors import UserError, did_you_mean
 from gr_runner.records.layout import RunFolder
 from gr_runner.records.summary import Summary
+from gr_runner.tools.files import json_digest
 from gr_runner.types import Json
 
 _SEEDS = ("seed", "train.seed", "recognizer.seed", "recognizer.agent.train.seed")
@@ -48,6 +50,8 @@ class StoredRun:
 
     def text(self, key: str) -> str:
         value = self.config.get(key)
+        if value and key.rpartition(".")[2] in CONTENT_KEYS:
+            return json_digest(value)
         return "-" if value is None else value if isinstance(value, str) else json.dumps(value)
 
 

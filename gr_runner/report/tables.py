@@ -21,6 +21,7 @@ ALL_VIEWS: View = ("all", 0.0)
 
 _DEFAULT_METRICS = (
     *("rollout/success_rate", "rollout/mean_return", "rollout/mean_length", "rollout/suboptimality"),
+    "rollout/length_over_optimum",
     *("rollout/path_distance", "model/steps_to_90", "model/steps_to_90_guided", "model/cells_visited"),
     *("recognition/accuracy/all", "recognition/open_set_auroc/all", "recognition/switch_delay/all"),
 )
