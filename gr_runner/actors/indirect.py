@@ -66,7 +66,7 @@ class _Detouring:
         self._stretch, self._base, self._briefing = stretch, base, briefing
         self._steer, self._ruler = base.steering(briefing), Ruler(briefing.domain)
         self._last_point: np.ndarray | None = None
-        self._walked = self._wanted = 0.0
+        self._walked = self._wanted = self._arrival = 0.0
         self._totals: deque[float] = deque(maxlen=self._ruler.geometry.turning_steps + 1)
         self._waypoint: Goal = None
         self._has_turned = False
@@ -75,9 +75,11 @@ class _Detouring:
         if not self._has_turned:
             point = self._ruler.point(state)
             self._has_turned = self._is_long_enough(point)
-            if not self._has_turned and (self._waypoint is None or self._ruler.to_go(point, self._waypoint) <= 0):
+            needs_waypoint = self._waypoint is None or self._ruler.to_go(point, self._waypoint) <= self._arrival
+            if needs_waypoint and not self._has_turned:
                 self._waypoint = self._drawn_waypoint(point)
                 self._has_turned = self._waypoint is None
+                self._arrival = 0.0 if self._has_turned else self._ruler.arrival(point, self._waypoint)
         return self._steer(state, self._briefing.goal if self._has_turned else self._waypoint)
 
     def _is_long_enough(self, point: np.ndarray) -> bool:
@@ -139,7 +141,8 @@ class _Feinting:
             index = int((is_safe if is_safe.any() else usable).argmax())
             self._decoy, self._may_meet_goal = others[index], not is_safe[index]
             whole_way = ruler.to_go(point, self._decoy) + ruler.geometry.goal_radius
-            self._left_at_turn = max(0.0, (1 - self._share) * whole_way - ruler.geometry.goal_radius)
+            at_its_share = (1 - self._share) * whole_way - ruler.geometry.goal_radius
+            self._left_at_turn = max(ruler.arrival(point, self._decoy), at_its_share)
 
     def _is_time_to_turn(self, point: np.ndarray) -> bool:
         ruler = self._ruler

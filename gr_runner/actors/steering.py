@@ -9,6 +9,8 @@ from gr_runner.envs.domain import Domain
 from gr_runner.rollout.actor import Briefing, Decide, Decision
 from gr_runner.types import Goal, State, map_states
 
+_NEARLY = 0.1  # Of the way.
+
 Steer = Callable[[State, Goal], Decision]
 """The action to take in a state toward any target."""
 
@@ -46,6 +48,10 @@ class Ruler:
     def to_go(self, point: np.ndarray, goal: Goal) -> float:
         """To the edge of the goal's region; 0 or less inside it."""
         return float(self.geometry.to_go(point, self.place(goal))) - self.geometry.goal_radius
+
+    def arrival(self, point: np.ndarray, target: Goal) -> float:
+        """What may be left to go when it has arrived. A straight line knows nothing of the goal's region."""
+        return 0.0 if self.geometry.is_shortest or self.geometry.goal_radius else _NEARLY * self.to_go(point, target)
 
     def by_way_of(self, point: np.ndarray, targets: list[Goal], goal: Goal) -> tuple[np.ndarray, np.ndarray]:
         """The lengths from `point` to each target, and from each on to `goal`."""

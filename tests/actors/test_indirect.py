@@ -97,6 +97,11 @@ def test_they_steer_an_agent_in_an_environment_of_the_users_own(run):
     for episode in gr_runner.load_dataset(result.directory):
         left = np.linalg.norm(episode.states["achieved_goal"] - episode.step_goals[0], axis=1)
         assert episode.success and left[episode.step_goals.index(episode.goal)] <= 0.4 * left[0]
+    for episode in gr_runner.load_dataset(
+        run("env=puck", "actor=detour", "actor.stretch=3", config_dir=EXAMPLES).directory
+    ):
+        path = episode.states["achieved_goal"]
+        assert 2.3 < walked(path) / np.linalg.norm(path[0] - episode.goal) < 3.5
 
 
 @pytest.mark.slow
