@@ -129,7 +129,7 @@ def _npz(dataset: Dataset, out: Path) -> None:
 
 
 def _place(dataset: Dataset) -> str:
-    return str((dataset.manifest["environment"] or {"name": "none"})["name"])
+    return str((dataset.manifest.get("environment") or {"name": "none"})["name"])
 
 
 def _minari_id(dataset: Dataset) -> str:
