@@ -1,4 +1,5 @@
 import contextlib
+import functools
 import json
 import os
 import signal
@@ -50,6 +51,7 @@ def tiny(env, algorithm):
     ]
     overrides += ["train.episode_steps=10", "train.eval.episodes=1", "train.eval.max_steps=5", "env.max_steps=12"]
     overrides += ["env.id=Pendulum-v1"] if env == "gym" else []
+    overrides += ['env.map="S..\n.#."', "env.goals=[[2,1]]", "actor=agent"] if env == "map" else []
     if algorithm == "q_learning":
         return overrides
     overrides.append("algorithm.params.policy_kwargs.net_arch=[8]")
@@ -122,7 +124,11 @@ def same_episode(one, other):
 def started(*arguments, command=COMMAND, env=ENVIRONMENT, **options):
     """A command in a process group of its own, which is ended with the block."""
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, **options}
-    process = subprocess.Popen([*command, *map(str, arguments)], env=env, start_new_session=True, **streams)
+    # A shell starts its background jobs deaf to SIGINT, and children would inherit that.
+    hears = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    process = subprocess.Popen(
+        [*command, *map(str, arguments)], env=env, start_new_session=True, preexec_fn=hears, **streams
+    )
     try:
         yield process
     finally:

@@ -117,7 +117,10 @@ def test_too_many_goals_are_refused_before_they_are_parsed(tmp_path):
     ("rows", "reason"),
     [
         (["#" * 201] * 201, "a layout may be at most 200 cells a side, and this is 201×201"),
-        (["#" * 150, "#SS".ljust(149, ".") + "#", "#" * 150], "a layout needs exactly one start, S, and this has 2"),
+        (
+            ["#" * 150, "#SS".ljust(149, ".") + "#", "#" * 150],
+            "a layout needs exactly one start, S, and this has 2. List more in env.starts",
+        ),
     ],
 )
 def test_a_bad_layout_gets_its_reason_and_no_echo(rows, reason):

@@ -11,7 +11,7 @@ from gr_runner.media.style import colour
 
 
 @pytest.fixture
-def figures(monkeypatch):
+def figures(pictures, monkeypatch):
     saved, savefig = {}, Figure.savefig
 
     def keep(figure, path, **options):

@@ -50,7 +50,10 @@ def adapted(root, overrides, goals=None):
     return recognizer
 
 
-@pytest.mark.parametrize("case", CASES)
+LONG = ("graml per goal", "draco z_score per goal", "graml on actions alone")
+
+
+@pytest.mark.parametrize("case", [pytest.param(c, marks=[pytest.mark.slow] * (c in LONG)) for c in CASES])
 def test_a_recognizer_is_far_above_chance_and_honest(case, run, root, tmp_path):
     result = run(*CASES[case], config_dir=EXAMPLES)
     assert result.metrics["recognition/accuracy/prefix/100"] >= (0.95 if "bayes" in case else 0.8)

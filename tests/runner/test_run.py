@@ -108,7 +108,7 @@ def test_suboptimality_compares_episodes_from_the_same_start(default_run, run):
 
 
 def test_an_unreachable_goal_stops_the_run_and_keeps_the_model(run, root, tmp_path):
-    with pytest.raises(gr_runner.UserError, match=r"(?s)goal \[5, 5\].*0% \(0 of 3\).*train.timesteps"):
+    with pytest.raises(gr_runner.UserError, match=r"(?s)goal \[5, 5\].*0% \(0 of 3\).*train.init_from"):
         run(SMOKE, "rollout.require_success=true", "rollout.max_attempts=3", f"hydra.run.dir={tmp_path}")
     facts = summary(tmp_path)
     assert facts["status"] == "failed" and client(root).get_run(facts["mlflow_run_id"]).info.status == "FAILED"

@@ -117,7 +117,7 @@ def test_a_wrong_path_is_refused_with_its_cause(lava, root, tmp_path, capsys):
     cases = {
         tmp_path / "runs/frist": "does not exist. Did you mean 'first'",
         tmp_path / "runs": "holds several runs",
-        tmp_path / "cut": "steps.parquet cannot be read",
+        tmp_path / "cut": "steps.parquet is damaged",
         lava.models[0].path: "such as a model",
         lava.directory / "summary.json": "holds no dataset",
         "0" * 32: "has no run",

@@ -19,6 +19,7 @@ def jobs(folder):
     return {job["name"]: summary(folder / job["directory"]) for job in index if not job["error"]}
 
 
+@pytest.mark.slow
 def test_launchers_give_identical_data_and_share_the_cache(tmp_path):
     digests = []
     for launcher in ("basic", "joblib", "submitit_local"):
@@ -61,7 +62,13 @@ def test_a_dry_run_lists_the_jobs_and_writes_nothing(tmp_path, capsys):
 
 @pytest.mark.parametrize(
     ("name", "count"),
-    [("noise_study", 9), ("algorithm_comparison", 3), ("curiosity", 2), ("guidance", 3), ("paper_subset", 28)],
+    [
+        ("noise_study", 9),
+        ("algorithm_comparison", 3),
+        ("curiosity", 2),
+        ("guidance", 3),
+        pytest.param("paper_subset", 28, marks=pytest.mark.slow),
+    ],
 )
 def test_the_named_experiments_are_valid(name, count, tmp_path, capsys):
     one_task = ["env.task=L1"] if name == "paper_subset" else []
@@ -107,7 +114,8 @@ def test_a_sweep_is_a_parent_run_and_failures_do_not_stop_it(root, tmp_path, mon
     assert "report/report.html" in {item.path for item in store.list_artifacts(parent_id, "report")}
 
 
-@pytest.mark.parametrize("launcher", ["joblib", pytest.param("submitit_local", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
 def test_a_killed_worker_loses_only_its_own_job(launcher, root, tmp_path):
     arguments = [
         *QUICK,
@@ -146,6 +154,7 @@ def test_jobs_that_train_go_first_and_their_followers_last(tmp_path):
     assert [[job.number for job in wave] for wave in trainers_first(swept)] == [[0, 3, 5, 2], [1, 4]]
 
 
+@pytest.mark.slow
 def test_a_worker_goes_on_to_other_jobs_while_a_model_is_being_trained(run, root, tmp_path):
     run(*QUICK)
     held = plan(*QUICK, "seed=77", f"output_root={root}")

@@ -27,7 +27,7 @@ from gr_runner.types import take_states
 
 ALGORITHMS = sorted(path.stem for path in (REPOSITORY / "conf/algorithm").glob("*.yaml"))
 ENVS = sorted(path.stem for path in (REPOSITORY / "conf/env").glob("*.yaml") if path.stem != "none")
-DISCRETE = ("minigrid_crossing", "minigrid_lava", "bit_flipping")
+DISCRETE = ("minigrid_crossing", "minigrid_lava", "bit_flipping", "map")
 
 
 @pytest.mark.parametrize(("env", "algorithm"), list(itertools.product(ENVS, ALGORITHMS)))

@@ -89,8 +89,8 @@ def test_q_learning_resumes_and_a_damaged_checkpoint_starts_again(tmp_path):
     [
         ("SIGKILL", -signal.SIGKILL, "killed"),
         ("SIGTERM", 143, "killed"),
-        ("SIGINT", 130, "killed"),
-        ("raise", 1, "failed"),
+        pytest.param("SIGINT", 130, "killed", marks=pytest.mark.slow),
+        pytest.param("raise", 1, "failed", marks=pytest.mark.slow),
     ],
 )
 def test_however_a_run_ends_its_status_is_true_and_the_same_command_goes_on(how, code, status, tmp_path, run):
