@@ -1,5 +1,6 @@
 """Either half by itself, for the Python API: a recognizer with no episodes, and episodes with no run."""
 
+import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -45,6 +46,8 @@ def recognizer_setup(job: JobConfig, ready_made: Recognizer | None = None) -> tu
         goals = drawn or (domain.task_goals() if has_goals else [])
         scene = _scene_in(domain, settings.noise, goals)
     training = open_training(settings, scene, store)
+    if training is not None and not scene.goals:
+        scene = dataclasses.replace(scene, goals=training.goals)
     for note in import_notes(dataset, training):
         console.warn(note)
     if settings.data.folds is not None:  # Nothing is scored here, so nothing need be held out.

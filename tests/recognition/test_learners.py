@@ -88,6 +88,17 @@ def test_without_labels_or_a_simulator_it_names_the_fix(data):
     assert "needs states" in refusal("env=minigrid_lava", "recognizer=neighbours", "observe.channels=[actions]")
 
 
+def test_a_table_to_learn_from_gives_its_goals_to_a_loaded_recognizer(tmp_path):
+    folder = REPOSITORY / "examples/tracks"
+    overrides = [f"data.train={folder}/tracks.csv", f"data.goals={folder}/goals.csv", f"output_root={tmp_path}"]
+    recognizer = gr_runner.load_recognizer(
+        [*overrides, "env=map", "recognizer=neighbours", "observe.channels=[states]"]
+    )
+    walk = next(iter(plan(*(o.replace("data.train", "data.path") for o in overrides)).stored))
+    beliefs = [recognizer.update(position) for position in walk.states["achieved_goal"]]
+    assert recognizer.goals[beliefs[-1].argmax()] == walk.goal
+
+
 def test_a_fold_without_an_example_is_refused(tmp_path):
     overrides = [stored(tmp_path / "data", walks([3, 1])), "recognizer=neighbours", "data.folds=2"]
     with pytest.raises(gr_runner.UserError, match="no episode toward any of the candidates"):
