@@ -64,7 +64,8 @@ def _scene_in(domain: Domain, noise: Json, goals: list[Goal]) -> Scene:
         anywhere = spaces.Box(-np.inf, np.inf, (2,), np.float64)
         return Scene(domain, goal_space(anywhere, anywhere), None, noise, goals, has_actions=False, revealing=())
     with domain.make() as env:
-        return Scene(domain, env.observation_space, env.action_space, noise, goals)
+        states, actions = env.observation_space, env.action_space
+    return Scene(domain, states, actions, noise, goals)
 
 
 def write_episodes(
