@@ -3,7 +3,6 @@
 import functools
 import importlib
 import json
-import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -14,12 +13,13 @@ import numpy as np
 from gr_runner.config.base import EpisodeSteps, Settings, build, locate
 from gr_runner.config.goal_count import check_goal_count
 from gr_runner.config.own_code import refuse_foreign_calls
-from gr_runner.config.params import parse_literal
 from gr_runner.config.tuples import Arguments
 from gr_runner.envs.building import assemble
 from gr_runner.envs.ground import Ground
 from gr_runner.envs.randomness import built_repeatably, independent_episode
 from gr_runner.envs.repairs import repair_libraries
+from gr_runner.envs.typed_goals import numbers as numbers  # Users' domains import it from here.
+from gr_runner.envs.typed_goals import read_goal_text
 from gr_runner.envs.ways.geometry import Geometry
 from gr_runner.envs.wrappers import reset_with_options
 from gr_runner.errors import ConfigError, missing_extra, shortened
@@ -45,9 +45,6 @@ DEFAULT_STEP_LIMIT = 10_000
 """For an environment that declares none, and so might never end an episode."""
 
 RANDOM_GOALS = "random_goals"
-
-_NUMBER = r"-?\d+(?:\.\d+)?"
-_CROSSED_NUMBERS = re.compile(rf"{_NUMBER}(?:\s*[xX×]\s*{_NUMBER})+")
 
 
 class Domain(Settings):
@@ -254,34 +251,6 @@ class Domain(Settings):
 
     def shown_steps(self, trajectory: Trajectory) -> list[int]:
         return [*range(0, len(trajectory), self.frame_stride()), len(trajectory)]
-
-
-def read_goal_text(typed: object, key: str) -> object:
-    """Goals may come as `(5,5)` or `5x5`. YAML splits `[(5,5), (7,4)]` at every comma, so lists are rejoined."""
-    if not _holds_text(typed):
-        return typed
-    text = _CROSSED_NUMBERS.sub(lambda match: "(" + re.sub("[xX×]", ",", match[0]) + ")", _rejoined(typed)).strip()
-    return parse_literal(text if text.startswith("[") else f"[{text}]", key)
-
-
-def _holds_text(value: object) -> bool:
-    return any(map(_holds_text, value)) if isinstance(value, list | tuple) else isinstance(value, str)
-
-
-def _rejoined(value: object) -> str:
-    if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(_rejoined, value)) + "]"
-    return str(value).replace("'", "")
-
-
-def numbers(typed: Any, size: int, example: str, whole: bool = False) -> tuple[Any, ...]:
-    """`typed` as a tuple of `size` finite numbers, for `check_goal`."""
-    fits = isinstance(typed, list | tuple) and len(typed) == size
-    if not fits or not all(type(value) in (int, float) and np.isfinite(value) for value in typed):
-        raise ValueError(f"has the wrong shape: a goal here is {size} numbers. Write a list of goals, as in {example}.")
-    if whole and any(value != int(value) for value in typed):
-        raise ValueError(f"has the wrong shape: a goal here is {size} whole numbers, as in {example}.")
-    return tuple(int(value) if whole else value for value in typed)
 
 
 def import_simulator(module: str, env_name: str, extra: str) -> None:

@@ -8,8 +8,9 @@ import numpy as np
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from gr_runner.config.added_keys import ADDED_ENV_KEYS
-from gr_runner.envs.domain import Domain, numbers, read_goal_text
+from gr_runner.envs.domain import Domain, numbers
 from gr_runner.envs.ground import Ground
+from gr_runner.envs.typed_goals import read_goal_text
 from gr_runner.envs.ways.floor import Cell, Floor
 from gr_runner.envs.ways.starts import RANDOM, Starts
 from gr_runner.errors import ConfigError, shortened
