@@ -24,31 +24,31 @@ _LEAST_WEIGHT = 1e-300
 class Constants:
     """Rates are for each leg. `benchmarks/fit_inverse_planning.py` fits them all by maximum likelihood."""
 
-    direct_concentration: float = 17.0
+    direct_concentration: float = 19.0
     """Of a von Mises distribution of the heading error."""
     noisy_concentration: float = 1.8
-    evidence_per_leg: float = 0.8
+    evidence_per_leg: float = 0.79
     """Below 1, since the errors of successive legs are not independent."""
     longest_leg: float = 2.0
     """A longer one, across a gap in the view, is no more evidence than this."""
-    noisy_odds: float = 1.1
+    noisy_odds: float = 1.3
     """Against direct, whenever a manner is drawn; likewise the next."""
-    astray_odds: float = 0.052
-    first_astray_odds: float = 0.31
+    astray_odds: float = 0.044
+    first_astray_odds: float = 0.28
     """At the start, where warm-ups and detours are."""
-    fickle_odds: float = 2.8
-    steady_rate: float = 0.032
+    fickle_odds: float = 3.5
+    steady_rate: float = 0.03
     """Of drawing a manner anew; likewise the next."""
-    fickle_rate: float = 0.073
-    change_of_mind_rate: float = 0.19
+    fickle_rate: float = 0.06
+    change_of_mind_rate: float = 0.2
     nearness: float = 1.4
     """A view ends at a given point of a long episode less often than of a short one: by the length to this power."""
-    whole_odds: float = 0.15
+    whole_odds: float = 0.16
     """That a view without gaps ends because its episode does; likewise the next, for one with gaps."""
-    gaps_whole_odds: float = 12.0
-    arrival_spacings: float = 0.93
+    gaps_whole_odds: float = 13.0
+    arrival_spacings: float = 0.91
     """How far from its goal such a view ends, in mean lengths between two of its points."""
-    arrival_legs: float = 0.26
+    arrival_legs: float = 0.27
     """And beyond that, since tracks stop a little short."""
     surprise: float = 0.013
     """The share of belief that stays spread evenly, for a turn that is yet to come."""
