@@ -42,10 +42,15 @@ class AgentActor:
         return PolicyActor(self.policies[briefing.goal]).start(briefing)
 
     def steering(self, briefing: Briefing) -> Steer:
-        """It is shown the target in place of its goal."""
+        """It is shown the target in place of its goal. A car brakes before it makes for a new one."""
         started: dict[int, Decide] = {}
+        heading_for: Goal = None
 
         def steer(state: State, target: Goal) -> Decision:
+            nonlocal heading_for
+            if heading_for not in (None, target) and (braking := briefing.domain.braking_action(state)) is not None:
+                return Decision(braking)
+            heading_for = target
             policy = self.policies.get(target, self.policies[briefing.goal])
             if id(policy) not in started:
                 started[id(policy)] = PolicyActor(policy).start(briefing)

@@ -25,6 +25,7 @@ from gr_runner.envs.wrappers import reset_with_options
 from gr_runner.errors import ConfigError, missing_extra, shortened
 from gr_runner.tools import console
 from gr_runner.types import (
+    Action,
     Goal,
     Json,
     State,
@@ -187,6 +188,10 @@ class Domain(Settings):
     def way_points(self, states: States) -> np.ndarray:
         """(steps, 2 or more): the states as `way_geometry` takes them."""
         return self.position(states)
+
+    def braking_action(self, state: State) -> Action | None:
+        """For an agent that is sent elsewhere at speed, which it never met in training. None once it is slow enough."""
+        return None
 
     # Tables of tracks, which are in the units of `position`
 

@@ -13,13 +13,14 @@ from gr_runner.envs.ground import Ground
 from gr_runner.envs.ways.floor import Floor
 from gr_runner.envs.ways.geometry import Geometry
 from gr_runner.errors import ConfigError
-from gr_runner.types import Goal, States
+from gr_runner.types import Action, Goal, State, States, state_parts
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _METRES_PER_UNIT = 100
 _WEIGHTS = np.array([1, 0.3, 0, 0, 0.02, 0.02])  # highway-env's, over (x, y, vx, vy, cos, sin).
+_SLOW = 0.4  # 2 m/s, in the state's units.
 _TOLERANCE = 0.12**2
 _SPOT_WIDTH, _SPOT_LENGTH = 4, 8  # In metres, like the next two.
 _WIDTH, _HEIGHT = 70, 42
@@ -81,6 +82,11 @@ class Parking(Domain):
 
     def way_geometry(self) -> Geometry:
         return Geometry(is_shortest=False, goal_radius=_SPOT_WIDTH / 2, stride=_SPOT_WIDTH / 2)
+
+    def braking_action(self, state: State) -> Action | None:
+        _, _, vx, vy, cos, sin = state_parts(state)["achieved_goal"].tolist()
+        ahead = vx * cos + vy * sin
+        return np.array([-math.copysign(1, ahead), 0], np.float32) if abs(ahead) > _SLOW else None
 
     def position(self, states: States) -> np.ndarray:
         return super().position(states)[:, :2] * _METRES_PER_UNIT
