@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _STEPS_PER_CELL = 20  # Of the longest way: the limit of an episode, unless env.max_steps is set.
 _LEAST_STEP_LIMIT = 200
 _MOST_POOL_GOALS = 2_000
-_MOST_FRAMES = 60
+_MOST_FRAMES = 40
 
 
 class Map(Domain):

@@ -51,6 +51,7 @@ class Learner(AgentRecognizer):
     """To simulate for each goal, where none are given."""
 
     gives_probabilities: ClassVar = True
+    reads_actions: ClassVar = False
 
     _columns: list[int]
     _prior: np.ndarray

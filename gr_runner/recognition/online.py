@@ -99,6 +99,9 @@ class OnlineRecognizer:
         return "actions" in self._setup.assumed_observe.channels
 
     def _for(self, with_actions: bool) -> PreparedRecognizer:
+        ready = self._prepared[self._takes_actions]
+        if not getattr(ready.recognizer, "reads_actions", True):
+            return ready
         if with_actions not in self._prepared:
             try:
                 self._prepared[with_actions] = _prepare(self._setup.states_only())

@@ -122,6 +122,7 @@ def test_new_goals_in_mid_episode_see_the_whole_path_and_a_saved_one_agrees(tmp_
     path = np.linspace((1.5, 2), (6.5, 6), 12)
     recognizer.set_goals([[7, 1], [1, 7]])
     follow(recognizer, path[:-1])
+    assert len(recognizer._prepared) == 1  # The first update, with no action, prepared nothing anew.
     recognizer.set_goals([[1, 7], [7, 7], [7, 1]])
     belief = recognizer.update(path[-1])
     recognizer.save(tmp_path / "saved")

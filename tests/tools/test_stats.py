@@ -14,7 +14,10 @@ def test_intervals_agree_with_scipy(ours, theirs):
     strata = [rng.exponential(size=14), rng.normal(3, 1, size=9)]
     estimate = stats.bootstrap(strata, ours)
     expected = scipy_stats.bootstrap(
-        strata, lambda *parts, axis: theirs(np.concatenate(parts, axis), axis=axis), method="percentile", rng=rng
+        strata,
+        lambda *parts, axis: theirs(np.concatenate(parts, axis), axis=axis),
+        method="percentile",
+        random_state=rng,
     )
     assert estimate.value == pytest.approx(theirs(np.concatenate(strata), axis=0))
     assert (estimate.low, estimate.high) == pytest.approx(tuple(expected.confidence_interval), abs=0.04)

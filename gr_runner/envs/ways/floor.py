@@ -58,7 +58,7 @@ class Floor:
         return np.argwhere(region == self._regions.T)
 
     @functools.cached_property
-    def _nearest_free(self) -> np.ndarray:
+    def nearest_free_cells(self) -> np.ndarray:
         """(rows, columns, 2): the free cell that is nearest to each cell."""
         from scipy import ndimage
 
@@ -70,7 +70,7 @@ class Floor:
         cells = np.floor(points + 0.5).clip(0, (self.width - 1, self.height - 1)).astype(np.intp)
         if self.free[cells[..., 1], cells[..., 0]].all():
             return cells
-        return self._nearest_free[cells[..., 1], cells[..., 0]]
+        return self.nearest_free_cells[cells[..., 1], cells[..., 0]]
 
     def longest_way(self, cell: Cell) -> float:
         """About the longest shortest path in the region of `cell`: the longest from the cell farthest from it."""

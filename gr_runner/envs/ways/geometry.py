@@ -86,7 +86,7 @@ class FloorGeometry(Geometry):
 
     def to_each(self, places: np.ndarray) -> Lengths:
         fields = _side_by_side(map(self.field, places), len(places), self.floor.free.size)
-        corner = (self.floor.width - 1, self.floor.height - 1)
+        corner, nearest_free = (self.floor.width - 1, self.floor.height - 1), self.floor.nearest_free_cells
 
         def lengths(points: np.ndarray) -> np.ndarray:
             """Interpolated between the lattice's points, of which those in walls have no say."""
@@ -95,7 +95,8 @@ class FloorGeometry(Geometry):
             is_free = self.floor.free[around[..., 1], around[..., 0]]
             weights = (1 - np.abs(inside.astype(np.intp) + _CORNERS - inside)).prod(axis=-1) * is_free
             if (is_walled_in := ~weights.any(axis=0)).any():
-                around[0, is_walled_in], weights[0, is_walled_in] = self.floor.nearest_free(inside[is_walled_in]), 1
+                x, y = np.floor(inside[is_walled_in] + 0.5).astype(np.intp).T
+                around[0, is_walled_in], weights[0, is_walled_in] = nearest_free[y, x], 1
             mixed = np.einsum("cn,cng->ng", weights / weights.sum(axis=0), fields[around @ (1, self.floor.width)])
             return mixed * self.spacing
 

@@ -86,10 +86,11 @@ class _BetweenCells:
         """The straight line, plus what the walls add between cell centres, interpolated around each origin."""
         inside = origins.clip(0.5, (self._floor.width - 1.5, self._floor.height - 1.5))
         around, end_cells = inside.astype(np.intp) + _CORNERS, self._floor.nearest_free(ends)
-        gaps = np.abs(around - end_cells)
-        without_walls = gaps.max(axis=-1) + (math.sqrt(2) - 1) * gaps.min(axis=-1)
+        across, down = np.abs(around - end_cells).transpose(2, 0, 1)
+        without_walls = np.maximum(across, down) + (math.sqrt(2) - 1) * np.minimum(across, down)
         added = self._pairs.between(around, end_cells) - without_walls
         is_joined = np.isfinite(added)
-        weights = (1 - np.abs(around - inside)).prod(axis=-1) * is_joined
+        nearness = 1 - np.abs(around - inside)
+        weights = nearness[..., 0] * nearness[..., 1] * is_joined
         mean_added = (weights * np.where(is_joined, added, 0)).sum(axis=0) / np.maximum(weights.sum(axis=0), 1e-9)
         return np.hypot(*(origins - ends).T) + mean_added

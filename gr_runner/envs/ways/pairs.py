@@ -48,9 +48,11 @@ class PairDistances:
         return level, owner, halves
 
     def between(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """For each row of two (..., 2) arrays of cells, which broadcast. Infinite from a wall."""
+        """For each row of two (..., 2) arrays of cells, of which the second broadcasts. Infinite from a wall."""
         one, other = (first[..., 1], first[..., 0]), (second[..., 1], second[..., 0])
-        by_level = np.minimum.reduceat(self._to_lines[one] + self._to_lines[other], self._level_starts, axis=-1)
+        by_way_of = self._to_lines[one]
+        by_way_of += self._to_lines[other]  # In place: a third array of this size would cost more than the sum.
+        by_level = np.minimum.reduceat(by_way_of, self._level_starts, axis=-1)
         return by_level.min(axis=-1, initial=np.inf, where=self._owners[one] == self._owners[other])
 
 

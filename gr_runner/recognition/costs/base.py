@@ -45,6 +45,7 @@ class CostRecognizer(Settings):
     """Whether straight lines may stand in where no shortest paths are known."""
 
     gives_probabilities: ClassVar[bool] = True
+    reads_actions: ClassVar[bool] = False
     has_body: ClassVar[bool] = False
 
     _context: Context
