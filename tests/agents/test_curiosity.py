@@ -143,6 +143,7 @@ def test_td3_stores_the_action_that_was_executed():
     np.testing.assert_allclose(after, np.clip(before + 0.05 * buffer.actions[:300], -1, 1), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_an_earlier_runs_inverse_model_guides_an_untrained_agent_to_its_goals(run):
     puck = [
         "env=puck",

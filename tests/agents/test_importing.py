@@ -74,6 +74,7 @@ def ppo():
         ("tqc/PandaReach-v1_1", "PandaReach-v3", -1.77, 0.86),
     ],
 )
+@pytest.mark.slow
 def test_zoo_agents_match_their_published_returns(run, folder, env_id, published, deviation):
     result = run(
         "env=gym",

@@ -103,6 +103,7 @@ def test_the_distribution_is_that_of_sampled_actions_in_the_environments_units(a
     assert 1 < np.abs(samples).max() <= 2
 
 
+@pytest.mark.slow
 def test_dqn_with_her_solves_ten_bits(run):
     assert (
         run("env=bit_flipping", "env.task=L5", "noise=none", "rollout.episodes=20").metrics[

@@ -34,6 +34,7 @@ LOOPBACK = {**ENVIRONMENT, "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux"
     ],
     ids=["sac", "ppo"],
 )
+@pytest.mark.slow
 def test_two_ranks_keep_identical_weights_and_learn(overrides, tmp_path):
     save = f"train.callbacks=[{{_target_:plugins.SaveWeights,folder:'{tmp_path}'}}]"
     code, output = cli(
@@ -54,6 +55,7 @@ def test_two_ranks_keep_identical_weights_and_learn(overrides, tmp_path):
     assert result.metrics["rollout/success_rate"] >= 0.9 and len(client(tmp_path).search_runs(["1"])) == 1
 
 
+@pytest.mark.slow
 def test_a_dead_rank_ends_the_job_with_an_error(tmp_path):
     """Started without torchrun, which would end the survivor itself and so hide a hang."""
     arguments = [
