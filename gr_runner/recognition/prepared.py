@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy.special import softmax
 
 from gr_runner import seeding
 from gr_runner.errors import UserError
@@ -75,6 +74,8 @@ class PreparedRecognizer:
         """Rows that sum to 1. Scores that are no probabilities are standardised and put through a softmax."""
         if self.gives_probabilities:
             return _reweighted(np.nan_to_num(scores), np.ones_like(scores), ~np.isnan(scores))
+        from scipy.special import softmax
+
         scores = scores.clip(-_HUGE, _HUGE)
         spread = np.nanstd(scores, axis=1, keepdims=True) + 1e-12
         standardised = (scores - np.nanmean(scores, axis=1, keepdims=True)) / spread

@@ -5,7 +5,6 @@ import math
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.spatial.distance import pdist
 
 from gr_runner.envs.domain import Domain
 from gr_runner.types import Goal, States, Trajectory, goal_slug, state_matrix, state_parts
@@ -58,6 +57,8 @@ class GoalStatistics:
 
     def path_distance(self) -> float:
         """Mean distance between two episodes at the same fraction of their lengths, over all pairs."""
+        from scipy.spatial.distance import pdist  # SciPy is imported late, so that a refusal is quick.
+
         if len(self.paths) < 2:
             return 0.0
         points = np.stack([_resampled(path) for path in self.paths], axis=1)

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from gymnasium import spaces
-from scipy.special import softmax
 
 from gr_runner.agents.policy.inputs import Inputs, shapes_of
 from gr_runner.agents.policy.translation import plain_action_space, plain_observation_space
@@ -140,6 +139,8 @@ class NetworkAgent(Agent):
 
     def action_distribution(self, observation: State | States) -> ContinuousActions | DiscreteActions:
         """Leaves the agent's memory as it was. With a memory, a batch counts as consecutive steps."""
+        from scipy.special import softmax
+
         batch = self.is_batch(observation)
         if self.inputs.transforms or self.remembers:
             location, scale = self._peek(observation, batch)

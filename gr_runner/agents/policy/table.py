@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 from gymnasium import spaces
-from scipy.special import softmax
 
 from gr_runner.agents.policy.agent import Agent
 from gr_runner.envs.spaces import Choices, parts_of
@@ -60,6 +59,8 @@ class TabularAgent(Agent):
         return self._first_action + (self._logits(values) + rng.gumbel(size=len(values))).argmax(), values
 
     def action_distribution(self, observation: State | States) -> DiscreteActions:
+        from scipy.special import softmax
+
         return DiscreteActions(softmax(self._logits(self.q_values(observation)), axis=-1))
 
     def save(self, path: Path) -> None:
