@@ -103,7 +103,12 @@ class Composer:
     def compose(self, overrides: Sequence[str], mode: RunMode = RunMode.RUN) -> DictConfig:
         """`overrides` are in Hydra's own grammar, as `rewrite` returns them."""
         with explained():
-            config = self.loader().load_configuration(self.config_name, list(overrides), mode)
+            try:
+                config = self.loader().load_configuration(self.config_name, list(overrides), mode)
+            except (HydraException, OmegaConfBaseException):
+                raise
+            except ValueError as error:  # Hydra's plain one, for a malformed defaults list or group override.
+                raise HydraException(f"{error}. Correct that override, or the file's `defaults`.") from None
         for group, option in config.hydra.runtime.choices.items():
             self._check_name(f"{group.partition('@')[0]}/{option}")
         _settle_tracking_uri(config)

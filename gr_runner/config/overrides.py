@@ -58,6 +58,8 @@ def rewrite(overrides: Sequence[str], options: Callable[[str], list[str]], multi
     for typed in overrides:
         override = typed.strip().lstrip("\ufeff")
         _check_size(override)
+        if "\0" in override:
+            raise ConfigError(f"The override {shortened(override)!r} holds a null character. Type it again.")
         if override.startswith("~"):
             rewritten.append(override)
             continue
