@@ -1,6 +1,7 @@
 """Command-line overrides as people type them, rewritten into Hydra's grammar."""
 
 import json
+import os
 import re
 from collections.abc import Callable, Sequence
 
@@ -39,6 +40,7 @@ _GOAL_KEYS = ("env.goals", "rollout.env.goals", "train.goals", "assume.goals")
 _FILE_KEYS = ("env.map", "env.scenarios", "rollout.env.map", "rollout.env.scenarios")
 _FILE_NAME = re.compile(r"^[^[{].*(/.*|\.[A-Za-z]\w*)$")
 _LONGEST_OVERRIDE = 200_000
+_LONGEST_FILE_NAME = 255
 _OPTION_OR_KEYS = ("assume.noise", "rollout.env")
 """Each takes the name of an option, or keys below it."""
 
@@ -68,6 +70,8 @@ def rewrite(overrides: Sequence[str], options: Callable[[str], list[str]], multi
             raise ConfigError(
                 f"'{shortened(override)}' is not an override. Write key=value, with no spaces around the '='."
             )
+        if len(os.fsencode(key)) > _LONGEST_FILE_NAME:  # Hydra would look for a folder of that name.
+            raise ConfigError(f"'{shortened(key)}' is too long for a key. Check the override.")
         if key == "tracking.uri" and value != "null" and "${" not in value:
             value = quoted(secrets.put_away(value.strip("'\"")))  # Hydra writes every override to disk.
         if key in _OPTION_OR_KEYS and key in sections and value[:1] != "{":
