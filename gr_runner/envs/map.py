@@ -67,7 +67,7 @@ class Map(Domain):
         return MapSimulator(self.world, **self.kwargs)
 
     def step_limit(self, env: gym.Env) -> int:
-        generous = max(_LEAST_STEP_LIMIT, _STEPS_PER_CELL * math.ceil(self.world.longest_way))
+        generous = max(_LEAST_STEP_LIMIT, _STEPS_PER_CELL * math.ceil(self.world.starts.longest_way))
         return self.max_steps or min(generous, MAX_EPISODE_STEPS)
 
     def has_whole_states(self) -> bool:

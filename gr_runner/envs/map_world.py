@@ -42,7 +42,6 @@ class MapWorld:
         problems: dict[Cell, list[Cell]] = {}
         for x, y, goal_x, goal_y in _unpacked(scenario_rows, "scenario_rows").tolist() if scenario_rows else ():
             problems.setdefault((goal_x, goal_y), []).append((x, y))
-        self._scenario_goals = list(problems)
         self._scenario_starts = problems if starts is None else {}
 
         marked: list[Cell] = [(x, y) for x, y in np.argwhere(marks.T == START).tolist()]
@@ -54,7 +53,7 @@ class MapWorld:
         self.starts = Starts(self.floor, listed, next(iter(marked), None), lambda cell: list(self.place(cell)))
         self.open_cells = self.starts.goal_cells()
         """Every cell that could be a goal."""
-        self.goal_cells = np.array(self._scenario_goals) if problems else self.open_cells
+        self.goal_cells = np.array(list(problems)) if problems else self.open_cells
         """Those of the scenario file, if there is one."""
 
     def cell(self, position: Sequence[float]) -> Cell:
@@ -85,12 +84,6 @@ class MapWorld:
         straight = length - math.sqrt(2) * diagonal
         best = np.abs(straight - straight.round()).argmin()
         return round(straight[best] + diagonal[best])
-
-    @functools.cached_property
-    def longest_way(self) -> float:
-        """In cells."""
-        x, y = self.starts.reachable[0].tolist()
-        return self.floor.longest_way((x, y))
 
 
 map_world = functools.lru_cache(maxsize=2)(MapWorld)

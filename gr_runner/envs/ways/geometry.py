@@ -20,7 +20,7 @@ Lengths = Callable[[np.ndarray], np.ndarray]
 NO_WAY = 1e9
 """In cells: what `Lengths` gives where there is no way, so that differences stay numbers."""
 
-_CORNERS = np.array([[[0, 0]], [[1, 0]], [[0, 1]], [[1, 1]]])
+CORNERS = np.array([[[0, 0]], [[1, 0]], [[0, 1]], [[1, 1]]])
 _MOST_DOUBLES = 2**25
 
 
@@ -91,9 +91,9 @@ class FloorGeometry(Geometry):
         def lengths(points: np.ndarray) -> np.ndarray:
             """Interpolated between the lattice's points, of which those in walls have no say."""
             inside = ((points - self.origin) / self.spacing).clip(0, corner)
-            around = np.minimum(inside.astype(np.intp) + _CORNERS, corner)
+            around = np.minimum(inside.astype(np.intp) + CORNERS, corner)
             is_free = self.floor.free[around[..., 1], around[..., 0]]
-            weights = (1 - np.abs(inside.astype(np.intp) + _CORNERS - inside)).prod(axis=-1) * is_free
+            weights = (1 - np.abs(inside.astype(np.intp) + CORNERS - inside)).prod(axis=-1) * is_free
             if (is_walled_in := ~weights.any(axis=0)).any():
                 x, y = np.floor(inside[is_walled_in] + 0.5).astype(np.intp).T
                 around[0, is_walled_in], weights[0, is_walled_in] = nearest_free[y, x], 1
@@ -105,8 +105,7 @@ class FloorGeometry(Geometry):
     def at_least(self, origins: np.ndarray, ends: np.ndarray) -> np.ndarray:
         if self.reach > 1:
             return super().at_least(origins, ends)
-        gaps = np.abs(ends - origins)
-        return gaps.max(axis=-1) + (math.sqrt(2) - 1) * gaps.min(axis=-1)
+        return by_eight_moves(ends - origins)
 
     def between(self, origins: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """For each row. It costs a field for each end that is new."""
@@ -159,6 +158,12 @@ class TurningGeometry(Geometry):
 
     def step_lengths(self, points: np.ndarray) -> np.ndarray:
         return np.ones(len(points) - 1)
+
+
+def by_eight_moves(offsets: np.ndarray) -> np.ndarray:
+    """The length of each (x, y) offset, were there no walls."""
+    across, down = np.abs(offsets[..., 0]), np.abs(offsets[..., 1])
+    return np.maximum(across, down) + (math.sqrt(2) - 1) * np.minimum(across, down)
 
 
 def _headings(points: np.ndarray) -> np.ndarray:

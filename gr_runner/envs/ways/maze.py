@@ -1,14 +1,13 @@
 """Lengths in a maze of cells, for a ball that may be anywhere in them. Positions are (column, row)."""
 
 import functools
-import math
 from collections.abc import Callable
 
 import numpy as np
 
 from gr_runner.envs.layout import Layout
 from gr_runner.envs.ways.floor import Floor
-from gr_runner.envs.ways.geometry import FloorGeometry
+from gr_runner.envs.ways.geometry import CORNERS, FloorGeometry, by_eight_moves
 from gr_runner.envs.ways.pairs import PairDistances
 from gr_runner.envs.ways.paths import ShortestPaths
 
@@ -16,7 +15,6 @@ _FINE_POINTS = 5  # Along a cell's side. The outer ones lie 0.1 from a wall, whi
 _COARSE_POINTS = 3
 _MOST_FINE_CELLS = 80 * 80
 _WALL_COST = 20
-_CORNERS = np.array([[[0, 0]], [[1, 0]], [[0, 1]], [[1, 1]]])
 _LONGEST_STEP = 0.07
 _TURNING_STEPS = 20
 
@@ -85,10 +83,8 @@ class _BetweenCells:
     def __call__(self, origins: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """The straight line, plus what the walls add between cell centres, interpolated around each origin."""
         inside = origins.clip(0.5, (self._floor.width - 1.5, self._floor.height - 1.5))
-        around, end_cells = inside.astype(np.intp) + _CORNERS, self._floor.nearest_free(ends)
-        across, down = np.abs(around - end_cells).transpose(2, 0, 1)
-        without_walls = np.maximum(across, down) + (math.sqrt(2) - 1) * np.minimum(across, down)
-        added = self._pairs.between(around, end_cells) - without_walls
+        around, end_cells = inside.astype(np.intp) + CORNERS, self._floor.nearest_free(ends)
+        added = self._pairs.between(around, end_cells) - by_eight_moves(around - end_cells)
         is_joined = np.isfinite(added)
         nearness = 1 - np.abs(around - inside)
         weights = nearness[..., 0] * nearness[..., 1] * is_joined

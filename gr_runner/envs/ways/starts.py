@@ -1,5 +1,6 @@
 """Where the episodes on a floor begin, and which cells they can have for a goal."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Literal, TypeAlias
 
@@ -39,6 +40,12 @@ class Starts:
 
     def goal_cells(self) -> np.ndarray:
         return self.reachable if self.only is None else self.reachable[(self.reachable != self.only).any(axis=1)]
+
+    @functools.cached_property
+    def longest_way(self) -> float:
+        """In cells, within their region."""
+        x, y = self.reachable[0].tolist()
+        return self._floor.longest_way((x, y))
 
     def check_goal(self, cell: Cell) -> None:
         """Raises ValueError, as `Domain.check_goal` does."""
