@@ -57,37 +57,18 @@ def _command(name: str, arguments: list[str]) -> int:
         epilog="output_root=... and tracking.uri=... choose the store.",
     )
     parser.add_argument("--config-dir", "-cd", help="a folder with your own options and classes")
-    if name in ("reproduce", "export", "score"):
-        parser.add_argument("run", metavar="RUN", help="a run folder or an MLflow run id")
-    if name == "upload":
-        parser.add_argument("run", metavar="RUN_OR_SWEEP", help="its folder")
-    if name in ("report", "export", "score"):
-        parser.add_argument("--out", required=name != "score", metavar="DIR")
-    if name == "ui":
-        parser.add_argument("--port", type=int, default=5000)
-    elif name == "reproduce":
-        parser.add_argument("--retrain", action="store_true", help="train from nothing, ignoring the model cache")
-        parser.add_argument("--trust-pickle", action="store_true", help="needed if the run had model.trust_pickle=true")
-    elif name == "export":
-        parser.add_argument("--format", required=True, type=str.lower, choices=("csv", "npz", "minari"))
-    elif name == "report":
-        parser.add_argument(
-            "paths", nargs="+", metavar="PATH", help="run folders, sweep folders, or folders that hold them"
-        )
-        parser.add_argument(
-            "--pool", action="append", default=[], metavar="KEY", help="average over this key, as strata"
-        )
-        parser.add_argument("--metric", action="append", default=[], metavar="NAME", help="show these metrics")
+    command = importlib.import_module(f"gr_runner.commands.{name}")
+    command.add_arguments(parser)
+    take_a_value = {flag for action in parser._actions if action.nargs != 0 for flag in action.option_strings}
 
     def is_override(index: int, text: str) -> bool:
-        is_value = index > 0 and arguments[index - 1] in ("--out", "--config-dir", "-cd")
+        is_value = index > 0 and arguments[index - 1] in take_a_value
         return "=" in text and not (is_value or text.startswith("-") or os.path.exists(os.path.expanduser(text)))
 
     overrides = [text for index, text in enumerate(arguments) if is_override(index, text)]
     parsed = parser.parse_args([text for text in arguments if text not in overrides])
     parsed.overrides = overrides
-
-    return int(importlib.import_module(f"gr_runner.commands.{name}").execute(parsed))
+    return int(command.execute(parsed))
 
 
 def _hydra(arguments: list[str]) -> int:

@@ -15,6 +15,10 @@ from gr_runner.tracking.store import Store
 STORE_KEYS = ("output_root", "tracking.uri")
 
 
+def add_run(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN", help="a run folder or an MLflow run id")
+
+
 def store_of(arguments: argparse.Namespace, other_keys: Sequence[str] = ()) -> Store:
     """Refuses any override but those of the store and of `other_keys`, which may be sections."""
     taken = (*STORE_KEYS, *other_keys)

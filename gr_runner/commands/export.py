@@ -3,9 +3,15 @@
 import argparse
 from pathlib import Path
 
-from gr_runner.commands.arguments import run_folder, store_of
+from gr_runner.commands.arguments import add_run, run_folder, store_of
 from gr_runner.tools import console
 from gr_runner.tools.files import require_writable
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_run(parser)
+    parser.add_argument("--out", required=True, metavar="DIR")
+    parser.add_argument("--format", required=True, type=str.lower, choices=("csv", "npz", "minari"))
 
 
 def execute(arguments: argparse.Namespace) -> int:

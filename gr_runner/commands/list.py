@@ -10,6 +10,10 @@ from gr_runner.tools import console
 from gr_runner.types import Json
 
 
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """It has none of its own."""
+
+
 def execute(arguments: argparse.Namespace) -> int:
     from gr_runner.agents.cache import ModelCache
 

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Collection
 from pathlib import Path
 
-from gr_runner.commands.arguments import output_root_of, run_folder, store_of
+from gr_runner.commands.arguments import add_run, output_root_of, run_folder, store_of
 from gr_runner.config.composer import Composer
 from gr_runner.config.overrides import key_of
 from gr_runner.config.resolving import JobConfig, absolute
@@ -29,6 +29,12 @@ from gr_runner.tracking.store import Store
 from gr_runner.types import Json
 
 _MAY_HAVE_MOVED = ("model.path", "data.path", "data.train", "data.goals")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_run(parser)
+    parser.add_argument("--retrain", action="store_true", help="train from nothing, ignoring the model cache")
+    parser.add_argument("--trust-pickle", action="store_true", help="needed if the run had model.trust_pickle=true")
 
 
 def execute(arguments: argparse.Namespace) -> int:

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from gr_runner.commands.arguments import output_root_of, run_folder, store_of
+from gr_runner.commands.arguments import add_run, output_root_of, run_folder, store_of
 from gr_runner.commands.output import print_accuracy
 from gr_runner.config.composer import Composer
 from gr_runner.config.overrides import key_of, quoted
@@ -16,6 +16,11 @@ from gr_runner.tools import console
 from gr_runner.tools.files import require_writable, slug
 
 _DATA_KEYS = ("data.train", "data.folds", "data.goals", "data.columns")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_run(parser)
+    parser.add_argument("--out", metavar="DIR")
 
 
 def execute(arguments: argparse.Namespace) -> int:

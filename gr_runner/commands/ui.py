@@ -11,6 +11,10 @@ from gr_runner.tools import console
 from gr_runner.tracking.store import QUIET_ENVIRONMENT, UI_EXPERIMENT_VARIABLE
 
 
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--port", type=int, default=5000)
+
+
 def execute(arguments: argparse.Namespace) -> int:
     store = store_of(arguments)
     if store.is_server:

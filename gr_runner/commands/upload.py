@@ -17,6 +17,10 @@ from gr_runner.tools.files import require_writable
 from gr_runner.tracking.store import Store
 
 
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN_OR_SWEEP", help="its folder")
+
+
 def execute(arguments: argparse.Namespace) -> int:
     given = store_of(arguments, ["tracking.experiment"])
     folder = Path(arguments.run).expanduser().absolute()
