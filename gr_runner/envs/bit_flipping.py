@@ -1,7 +1,7 @@
 """Flip bits until they match the goal: the classic test of hindsight replay, from Stable-Baselines3."""
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import gymnasium as gym
 import numpy as np
@@ -9,12 +9,10 @@ from pydantic import Field
 
 from gr_runner import seeding
 from gr_runner.config.base import Count
+from gr_runner.envs.backdrop import Backdrop
 from gr_runner.envs.domain import Domain, numbers, refuse_id
 from gr_runner.errors import ConfigError
 from gr_runner.types import Goal, State, States, Trajectory
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _POOL_SIZE = 128
 _MAX_DISCRETE_BITS = 16
@@ -70,8 +68,8 @@ class BitFlipping(Domain):
     def plane(self, positions: np.ndarray) -> np.ndarray:
         return np.stack([positions[..., ::2].sum(-1), positions[..., 1::2].sum(-1)], axis=-1)
 
-    def draw_map(self, axes: "Axes") -> None:
-        axes.set(xlabel="ones among the even bits", ylabel="ones among the odd bits")
+    def figure_backdrop(self) -> Backdrop:
+        return Backdrop("ones among the even bits", "ones among the odd bits", counts_cells=True)
 
     def frames(self, trajectory: Trajectory) -> Iterator[tuple[int, np.ndarray]]:
         """The goal above, the state below."""

@@ -14,6 +14,7 @@ from gr_runner.config.base import EpisodeSteps, Settings, build, locate
 from gr_runner.config.goal_count import check_goal_count
 from gr_runner.config.own_code import refuse_foreign_calls
 from gr_runner.config.tuples import Arguments
+from gr_runner.envs.backdrop import Backdrop
 from gr_runner.envs.building import assemble
 from gr_runner.envs.ground import Ground
 from gr_runner.envs.randomness import built_repeatably, independent_episode
@@ -230,8 +231,13 @@ class Domain(Settings):
         """Positions as the two coordinates that figures show."""
         return positions[..., :2] if positions.shape[-1] > 1 else np.concatenate([positions, 0 * positions], -1)
 
+    def figure_backdrop(self) -> Backdrop:
+        """What lies under the paths."""
+        return Backdrop()
+
     def draw_map(self, axes: "Axes") -> None:
-        """Draw what lies under the paths."""
+        """Draw what lies under the paths with matplotlib. Figures call it if it is overridden, which is slower."""
+        self.figure_backdrop().draw(axes)
 
     def contacts(self, env: gym.Env) -> dict[str, bool]:
         """What the agent touches now. Curiosity runs log how often."""

@@ -2,25 +2,24 @@
 
 import functools
 import math
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from gr_runner.config.added_keys import ADDED_ENV_KEYS
+from gr_runner.envs.backdrop import Backdrop
 from gr_runner.envs.domain import Domain, numbers
 from gr_runner.envs.ground import Ground
+from gr_runner.envs.trail import FLOOR_COLOUR, WALL_COLOUR
 from gr_runner.envs.typed_goals import read_goal_text
 from gr_runner.envs.ways.floor import Cell, Floor
 from gr_runner.envs.ways.starts import RANDOM, Starts
 from gr_runner.errors import ConfigError, shortened
 from gr_runner.types import Goal, Json
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 MAX_SIDE = 200
-_COLOURS = {"#": (0.3, 0.32, 0.36), "~": (1.0, 0.72, 0.5), ".": (0.98, 0.98, 0.97), "S": (0.98, 0.98, 0.97)}
+_COLOURS = {"#": WALL_COLOUR, "~": (255, 184, 128), ".": FLOOR_COLOUR, "S": FLOOR_COLOUR}
 
 
 def _rows(value: object) -> object:
@@ -127,7 +126,6 @@ class LayoutDomain(Domain):
         advice = "Give x as the column and y as the row from the top left, as the figures show them."
         return Ground(floor=self.map.floor, reachable=self.map.starts.reachable, advice=advice)
 
-    def draw_map(self, axes: "Axes") -> None:
-        axes.imshow(np.array([[_COLOURS[mark] for mark in row] for row in self.layout]))
-        axes.set(xlabel="column", ylabel="row")
-        axes.locator_params(integer=True)
+    def figure_backdrop(self) -> Backdrop:
+        picture = np.array([[_COLOURS[mark] for mark in row] for row in self.layout], np.uint8)
+        return Backdrop.of_cells(picture, len(self.layout[0]), len(self.layout))

@@ -3,26 +3,24 @@
 import hashlib
 import math
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 import gymnasium as gym
 import numpy as np
 from pydantic import BeforeValidator, model_validator
 
 from gr_runner.config.base import MAX_EPISODE_STEPS, Number, Positive
+from gr_runner.envs.backdrop import Backdrop
 from gr_runner.envs.domain import Domain, numbers, refuse_id
 from gr_runner.envs.ground import Ground
 from gr_runner.envs.layout import read_starts
-from gr_runner.envs.map_pictures import draw_floor, map_frames
+from gr_runner.envs.map_pictures import floor_backdrop, map_frames
 from gr_runner.envs.map_simulator import MapSimulator
 from gr_runner.envs.map_world import MapWorld, Point, map_world
 from gr_runner.envs.ways.geometry import Geometry
 from gr_runner.errors import ConfigError
 from gr_runner.tools.packing import unpacked
 from gr_runner.types import Goal, Json, States, Trajectory
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _STEPS_PER_CELL = 20  # Of the longest way: the limit of an episode, unless env.max_steps is set.
 _LEAST_STEP_LIMIT = 200
@@ -170,12 +168,8 @@ class Map(Domain):
 
     # Pictures
 
-    def draw_map(self, axes: "Axes") -> None:
-        if self.map_cells is None:
-            axes.set_aspect("equal", adjustable="datalim")
-            axes.set(xlabel="x", ylabel="y")
-        else:
-            draw_floor(axes, self.world)
+    def figure_backdrop(self) -> Backdrop:
+        return Backdrop("x", "y", is_to_scale=True) if self.map_cells is None else floor_backdrop(self.world)
 
     def frames(self, trajectory: Trajectory) -> Iterator[tuple[int, np.ndarray]]:
         positions, goal = self.position(trajectory.states), trajectory.goal

@@ -2,33 +2,27 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gr_runner.envs.backdrop import Backdrop
 from gr_runner.envs.map_world import MapWorld
 from gr_runner.envs.trail import FLOOR_COLOUR, WALL_COLOUR, trail_frames
 from gr_runner.types import Goal
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _MOST_PIXELS = 1024  # Along a side. No figure shows more.
 _GOAL_RADIUS = 0.45
 
 
-def draw_floor(axes: "Axes", world: MapWorld) -> None:
+def floor_backdrop(world: MapWorld) -> Backdrop:
     floor, half = world.floor, world.resolution / 2
     every = math.ceil(max(floor.free.shape) / _MOST_PIXELS)
     left, top = np.subtract(world.origin, half)
     right, bottom = np.add(world.place((floor.width - 1, floor.height - 1)), half)
     picture = np.where(floor.free[::every, ::every, None], FLOOR_COLOUR, WALL_COLOUR).astype(np.uint8)
-    axes.imshow(picture, extent=(left, right, bottom, top))
     if world.origin == (0, 0) and world.resolution == 1:
-        axes.set(xlabel="column", ylabel="row")
-        axes.locator_params(integer=True)
-    else:
-        axes.set(xlabel="x", ylabel="y")
+        return Backdrop.of_cells(picture, floor.width, floor.height)
+    return Backdrop("x", "y", is_to_scale=True, extent=(left, right, bottom, top), picture=picture)
 
 
 def map_frames(

@@ -1,15 +1,11 @@
 """The domain of episodes that were made elsewhere: states are taken as they are, and nothing can be simulated."""
 
-from typing import TYPE_CHECKING
-
 import gymnasium as gym
 
+from gr_runner.envs.backdrop import Backdrop
 from gr_runner.envs.domain import Domain, numbers
 from gr_runner.errors import ConfigError
 from gr_runner.types import Goal
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 class NoSimulator(Domain):
@@ -28,5 +24,5 @@ class NoSimulator(Domain):
     def goal_pool(self) -> list[Goal]:
         return [None]
 
-    def draw_map(self, axes: "Axes") -> None:
-        axes.set_aspect("equal", adjustable="datalim")
+    def figure_backdrop(self) -> Backdrop:
+        return Backdrop(is_to_scale=True)

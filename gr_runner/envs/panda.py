@@ -2,20 +2,18 @@
 
 import itertools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import gymnasium as gym
 import numpy as np
 from pydantic import Field
 
 from gr_runner.config.base import Number, Positive
+from gr_runner.envs.backdrop import Backdrop, Shape, disc, rectangle
 from gr_runner.envs.domain import Domain, import_simulator, numbers
 from gr_runner.envs.ways.geometry import Geometry
 from gr_runner.errors import ConfigError
 from gr_runner.types import Goal, State
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 GOAL_RADIUS = 0.05
 METRES_PER_ACTION = 0.05
@@ -106,12 +104,9 @@ class PandaReach(Domain):
             "self": any(physics.getClosestPoints(arm, arm, 0.0, gripper, link) for gripper, link in gripper_on_links),
         }
 
-    def draw_map(self, axes: "Axes") -> None:
-        from matplotlib.patches import Circle, Rectangle
-
-        axes.add_patch(Rectangle((-0.85, -0.35), 1.1, 0.7, color="0.94", zorder=0))
-        axes.add_patch(Circle((_BASE[0], _BASE[1]), 0.08, color="0.45", zorder=0))
-        axes.set(xlim=(-0.75, 0.35), ylim=(-0.62, 0.42), aspect="equal", xlabel="x (m)", ylabel="y (m)")
+    def figure_backdrop(self) -> Backdrop:
+        table, base = Shape(rectangle((-0.3, 0), 1.1, 0.7), fill=0.94), Shape(disc(_BASE, 0.08), fill=0.45)
+        return Backdrop("x (m)", "y (m)", is_to_scale=True, extent=(-0.75, 0.35, -0.62, 0.42), shapes=[table, base])
 
 
 def _in_reach(goal: tuple[float, ...]) -> bool:

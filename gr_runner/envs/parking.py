@@ -1,22 +1,20 @@
 """A car parking between walls: highway-env's Parking. A goal is the number of a spot."""
 
 import math
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import gymnasium as gym
 import numpy as np
 from pydantic import Field
 
 from gr_runner.config.base import Integer
+from gr_runner.envs.backdrop import Backdrop, Shape, rectangle
 from gr_runner.envs.domain import Domain, import_simulator, refuse_id
 from gr_runner.envs.ground import Ground
 from gr_runner.envs.ways.floor import Floor
 from gr_runner.envs.ways.geometry import Geometry
 from gr_runner.errors import ConfigError
 from gr_runner.types import Action, Goal, State, States, state_parts
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _METRES_PER_UNIT = 100
 _WEIGHTS = np.array([1, 0.3, 0, 0, 0.02, 0.02])  # highway-env's, over (x, y, vx, vy, cos, sin).
@@ -114,15 +112,10 @@ class Parking(Domain):
         advice = "Give x and y in metres from the middle of the car park, as the figures show them."
         return Ground(floor=floor, reachable=np.argwhere(floor.free.T), origin=origin, advice=advice)
 
-    def draw_map(self, axes: "Axes") -> None:
-        from matplotlib.patches import Rectangle
-
+    def figure_backdrop(self) -> Backdrop:
+        spots = []
         for spot in range(2 * self.spots_per_row):
-            x, y = self.goal_position(spot)
-            colour = "0.6" if spot in self.parked else "0.97"
-            corner = (x - _SPOT_WIDTH / 2, y - _SPOT_LENGTH / 2)
-            axes.add_patch(Rectangle(corner, _SPOT_WIDTH, _SPOT_LENGTH, facecolor=colour, edgecolor="0.8", zorder=0))
-        axes.add_patch(
-            Rectangle((-_WIDTH / 2, -_HEIGHT / 2), _WIDTH, _HEIGHT, fill=False, edgecolor="0.3", linewidth=3)
-        )
-        axes.set(xlim=(-36, 36), ylim=(22, -22), aspect="equal", xlabel="x (m)", ylabel="y (m)")
+            corners = rectangle(self.goal_position(spot), _SPOT_WIDTH, _SPOT_LENGTH)
+            spots.append(Shape(corners, fill=0.6 if spot in self.parked else 0.97, edge=0.8))
+        walls = Shape(rectangle((0, 0), _WIDTH, _HEIGHT), edge=0.3, edge_width=3)
+        return Backdrop("x (m)", "y (m)", is_to_scale=True, extent=(-36, 36, 22, -22), shapes=[*spots, walls])

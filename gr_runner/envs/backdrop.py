@@ -1,0 +1,65 @@
+"""What lies under the paths in a figure, described so that it can be drawn without matplotlib."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_CORNERS_OF_A_DISC = 48
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A polygon in shades of grey, from 0 for black to 1 for white."""
+
+    corners: np.ndarray
+    fill: float | None = None
+    edge: float | None = None
+    edge_width: float = 1
+
+
+def rectangle(centre: Sequence[float] | np.ndarray, width: float, height: float) -> np.ndarray:
+    return np.add(centre, np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) * (width / 2, height / 2))
+
+
+def disc(centre: Sequence[float] | np.ndarray, radius: float) -> np.ndarray:
+    angles = np.linspace(0, 2 * np.pi, _CORNERS_OF_A_DISC, endpoint=False)
+    return np.add(centre, radius * np.column_stack([np.cos(angles), np.sin(angles)]))
+
+
+@dataclass(frozen=True)
+class Backdrop:
+    x_label: str = ""
+    y_label: str = ""
+    is_to_scale: bool = False
+    """Whether a unit is as long across as it is up."""
+    extent: tuple[float, float, float, float] | None = None
+    """Left, right, bottom and top. None leaves that to the paths."""
+    picture: np.ndarray | None = None
+    """RGB bytes that fill the extent."""
+    shapes: Sequence[Shape] = ()
+    counts_cells: bool = False
+    """Whether only whole numbers make sense along the axes."""
+
+    @classmethod
+    def of_cells(cls, picture: np.ndarray, columns: int, rows: int) -> "Backdrop":
+        return cls("column", "row", True, (-0.5, columns - 0.5, rows - 0.5, -0.5), picture, counts_cells=True)
+
+    def draw(self, axes: "Axes") -> None:
+        """For `Domain.draw_map`."""
+        if self.picture is not None:
+            axes.imshow(self.picture, extent=self.extent)
+        elif self.extent is not None:
+            axes.set(xlim=self.extent[:2], ylim=self.extent[2:])
+        for shape in self.shapes:
+            fill, edge = ("none" if shade is None else str(shade) for shade in (shape.fill, shape.edge))
+            axes.fill(*shape.corners.T, facecolor=fill, edgecolor=edge, linewidth=shape.edge_width, zorder=0)
+        if self.is_to_scale:
+            axes.set_aspect("equal", adjustable="box" if self.extent else "datalim")
+        if self.counts_cells:
+            axes.locator_params(integer=True)
+        axes.set(xlabel=self.x_label or axes.get_xlabel(), ylabel=self.y_label or axes.get_ylabel())
