@@ -13,18 +13,6 @@ settings.register_profile("quick", max_examples=60, derandomize=True, deadline=N
 settings.load_profile("quick")
 
 
-@pytest.fixture
-def pictures():
-    """For a test that looks at a run's figures. Rendering them is most of a small run's time, so others skip it."""
-
-
-@pytest.fixture(autouse=True)
-def _render_only_pictures_that_are_looked_at(request, monkeypatch):
-    if "pictures" not in request.fixturenames:
-        for module in ("media", "scoring"):
-            monkeypatch.setattr(f"gr_runner.{module}.figures.save", lambda *arguments, **options: None)
-
-
 @pytest.fixture(scope="session")
 def root(tmp_path_factory):
     """One output root for the whole session, so that each model is trained once, also across xdist workers."""

@@ -5,15 +5,17 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
-from matplotlib.lines import Line2D
+from PIL import Image
 
 from gr_runner.config.fractions import percent
 from gr_runner.errors import shortened
+from gr_runner.media import sheet
 from gr_runner.media.belief import Belief
+from gr_runner.media.canvas import DASHED, DOTTED, SMALL, TEXT, TINY
 from gr_runner.media.figures import MOST_NAMED_GOALS
-from gr_runner.media.style import colour, literal, panels, save
+from gr_runner.media.plot import Axis, Plot, colour_bar
+from gr_runner.media.sheet import Pen
+from gr_runner.media.style import BLACK, BLUES, WHITE, colour, grey, shaded
 from gr_runner.scoring.evaluation import Evaluation
 from gr_runner.scoring.verdicts import Verdicts
 
@@ -21,42 +23,59 @@ _MOST_BELIEFS = 16
 _MOST_COLOURED_BELIEFS = 10
 _RIVALS = 3
 _MOST_GOALS_WITH_NUMBERS, _MOST_GOALS_SIDE_BY_SIDE = 10, 30
-_INCHES_A_GOAL = 0.115
+_MOST_DOTTED_FRACTIONS = 30
+_PIXELS_A_GOAL = 14
 _LONGEST_LABEL = 24
+_ACCURACY_SIZE, _BELIEF_SIZE, _SQUARE_SIDE = (380, 290), (360, 210), 360
+_REFERENCE = Pen(grey(0.5), 1.75, DOTTED)
+_MAJORITY = Pen(grey(0.3), 1.25, DASHED, dot=3.5)
 
 
 def draw_results(evaluation: Evaluation, name: str, beliefs: Sequence[Belief], folder: Path) -> None:
-    _accuracy(evaluation, literal(name), folder / "accuracy.png")
-    _confusion(evaluation, folder / "confusion.png")
+    sheet.save(_accuracy(evaluation, name), folder / "accuracy.png")
+    sheet.save(_confusion(evaluation), folder / "confusion.png")
     true_goals = len({row["goal"] for row in evaluation.dataset.episodes})
-    _beliefs(beliefs, true_goals, evaluation.gives_probabilities, folder / "belief.png")
+    sheet.save(_beliefs(beliefs, true_goals, evaluation.gives_probabilities), folder / "belief.png")
     if evaluation.gives_probabilities:
-        _calibration(evaluation, folder / "calibration.png")
+        sheet.save(_calibration(evaluation), folder / "calibration.png")
 
 
-def _accuracy(evaluation: Evaluation, name: str, path: Path) -> None:
+def _accuracy(evaluation: Evaluation, name: str) -> Image.Image:
     cells = evaluation.cells
-    modes = list(dict.fromkeys(mode for mode, _ in cells))
-    lines: dict[str, Verdicts | None] = {name: evaluation.verdicts}
-    lines.setdefault("nearest_goal", evaluation.baseline)
-    figure, (row,) = panels(1, len(modes), 4, 3.7, sharey=True)
-    for axes, mode in zip(row, modes, strict=True):
+    lines: dict[str, Verdicts] = {name: evaluation.verdicts}
+    if evaluation.baseline is not None:
+        lines.setdefault("nearest_goal", evaluation.baseline)
+    dot = 9 if len({fraction for _, fraction in cells}) <= _MOST_DOTTED_FRACTIONS else 0
+    pens = {label: Pen(colour(index), 2.25, dot=dot) for index, label in enumerate(lines)}
+    accuracy = Axis(0, 1.03, "accuracy, with 95% interval")
+    panels: list[Image.Image] = []
+    for mode in dict.fromkeys(mode for mode, _ in cells):
         fractions = sorted(fraction for other, fraction in cells if other == mode)
-        for index, (label, verdicts) in enumerate(lines.items()):
-            if verdicts is not None:
-                value, low, high, _ = np.transpose([evaluation.accuracy(verdicts, cells[mode, f]) for f in fractions])
-                axes.plot(fractions, value, "o-", color=colour(index), label=label, zorder=3 - index)
-                axes.fill_between(fractions, low, high, color=colour(index), alpha=0.15, linewidth=0)
-        majority = [evaluation.majority(cells[mode, fraction]) for fraction in fractions]
-        axes.plot(fractions, majority, "_--", color="0.3", linewidth=1, label="majority")
-        axes.axhline(evaluation.chance, color="0.5", linestyle=":", label="chance")
-        axes.set(title=literal(mode), xlabel="fraction observed", ylim=(0, 1.03))
-    row[0].set_ylabel("accuracy, with 95% interval")
-    figure.legend(*row[-1].get_legend_handles_labels(), loc="outside lower center", ncols=2 * len(modes), frameon=False)
-    save(figure, path)
+        x = Axis.around(fractions, "fraction observed")
+        plot = Plot.framed(*_ACCURACY_SIZE, x, accuracy.shared(is_first=not panels))
+        _REFERENCE.draw(plot, plot.at([x.start, x.stop], [evaluation.chance] * 2))
+        _MAJORITY.draw(plot, plot.at(fractions, [evaluation.majority(cells[mode, f]) for f in fractions]))
+        for label, verdicts in reversed(lines.items()):
+            estimates = [evaluation.accuracy(verdicts, cells[mode, fraction]) for fraction in fractions]
+            value, low, high = np.transpose([(each.value, each.low, each.high) for each in estimates])
+            _draw_interval(plot, plot.at(fractions, low), plot.at(fractions, high), pens[label])
+            pens[label].draw(plot, plot.at(fractions, value))
+        panels.append(plot.titled(mode))
+    entries = [*pens.items(), ("majority", _MAJORITY), ("chance", _REFERENCE)]
+    return sheet.above([sheet.grid([panels]), sheet.legend(entries, columns=2 * len(panels))])
 
 
-def _confusion(evaluation: Evaluation, path: Path) -> None:
+def _draw_interval(plot: Plot, low: np.ndarray, high: np.ndarray, pen: Pen) -> None:
+    """A band; a bar where there is only one fraction."""
+    outline = np.vstack([low, high[::-1]])
+    outline = outline[np.isfinite(outline).all(axis=1)]
+    if len(outline) > 2:
+        plot.fill(outline, pen.colour, opacity=0.15)
+    else:
+        plot.stroke([outline], pen.colour, pen.dot, opacity=0.15)
+
+
+def _confusion(evaluation: Evaluation) -> Image.Image:
     """Of the least and the most that is seen. With many goals there is room for one panel, of all views."""
     cells, count = evaluation.cells, len(evaluation.goals)
     least = min(fraction for _, fraction in cells)
@@ -64,25 +83,27 @@ def _confusion(evaluation: Evaluation, path: Path) -> None:
     shown = {f"{mode} {percent(fraction)}%": cells[mode, fraction] for mode, fraction in views}
     if count > _MOST_GOALS_SIDE_BY_SIDE:
         shown = {"all views": evaluation.judged}
-    side = float(np.clip(_INCHES_A_GOAL * count, 3.2, _INCHES_A_GOAL * MOST_NAMED_GOALS))
-    figure, (row,) = panels(1, len(shown), side + 1, side + 1, sharey=True)
+    side = max(_SQUARE_SIDE, _PIXELS_A_GOAL * min(count, MOST_NAMED_GOALS))
+    is_named, size = count <= MOST_NAMED_GOALS, SMALL if count <= _MOST_GOALS_WITH_NUMBERS else TINY
     labels = [_short(evaluation.candidates.label(goal)) for goal in evaluation.goals]
-    for axes, (title, rows) in zip(row, shown.items(), strict=True):
+    names = list(enumerate(labels)) if is_named else None
+    x = Axis(-0.5, count - 0.5, "answer" if is_named else "answer, by its number", names, is_whole=True, size=size)
+    y = Axis(count - 0.5, -0.5, "true goal", names, is_whole=True, size=size)
+    panels: list[Image.Image] = []
+    for title, rows in shown.items():
         counts = evaluation.verdicts.where(rows).confusion
         shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-        image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
-        axes.set(title=literal(title), xlabel="answer" if count <= MOST_NAMED_GOALS else "answer, by its number")
-        if count <= MOST_NAMED_GOALS:
-            axes.set_xticks(range(count), labels, rotation=90, fontsize=7)
-            axes.set_yticks(range(count), labels, fontsize=7)
+        plot = Plot.framed(side, side, x, y.shared(is_first=not panels))
+        plot.show(shaded(shares, BLUES), (x.start, x.stop, y.start, y.stop))
         if count <= _MOST_GOALS_WITH_NUMBERS:
             for true, answer in zip(*np.nonzero(shares >= 0.005), strict=True):
-                ink = "white" if shares[true, answer] > 0.55 else "black"
-                axes.text(answer, true, f"{shares[true, answer]:.0%}", ha="center", va="center", fontsize=7, color=ink)
-    if count > _MOST_GOALS_WITH_NUMBERS:
-        figure.colorbar(image, ax=row, label="share of the true goal's views", shrink=0.7, aspect=35, pad=0.015)
-    row[0].set_ylabel("true goal")
-    save(figure, path)
+                ink = WHITE if shares[true, answer] > 0.55 else BLACK
+                plot.write(f"{shares[true, answer]:.0%}", plot.at([answer], [true])[0], TINY, ink)
+        panels.append(plot.titled(title))
+    if count <= _MOST_GOALS_WITH_NUMBERS:
+        return sheet.grid([panels])
+    bar = colour_bar(BLUES, Axis(0, 1, "share of the true goal's views"), side * 2 // 3)
+    return sheet.beside([sheet.grid([panels]), bar])
 
 
 def shown_in_beliefs(episodes: Sequence[int]) -> list[int]:
@@ -91,66 +112,62 @@ def shown_in_beliefs(episodes: Sequence[int]) -> list[int]:
     return [episodes[place] for place in places]
 
 
-def _beliefs(beliefs: Sequence[Belief], true_goals: int, probabilities: bool, path: Path) -> None:
+def _beliefs(beliefs: Sequence[Belief], true_goals: int, probabilities: bool) -> Image.Image:
     columns = min(len(beliefs), 3 if len(beliefs) <= 9 else 4)
-    figure, grid = panels(math.ceil(len(beliefs) / columns), columns, 3.9, 2.6, sharey=True)
     shares_legend = len(beliefs[0].labels) <= _MOST_COLOURED_BELIEFS
-    for axes, belief in zip(grid.flat, beliefs, strict=False):
-        _draw_belief(
-            axes, belief, belief.leading(_MOST_COLOURED_BELIEFS if shares_legend else _RIVALS + len(belief.truths))
-        )
-        if not shares_legend:
-            axes.set(ylim=(0, 1.3), yticks=[0, 0.5, 1])  # Room for the legend.
-            axes.legend(loc="upper center", ncols=3, fontsize=7, frameon=False, borderaxespad=0, columnspacing=1)
-    for axes in grid.flat[len(beliefs) :]:
-        axes.set_visible(False)
-    figure.supylabel("posterior" if probabilities else "softmax of standardised scores", fontsize=10)
+    panels = [_belief(belief, shares_legend, number % columns == 0) for number, belief in enumerate(beliefs)]
+    label = sheet.text("posterior" if probabilities else "softmax of standardised scores", upward=True)
+    parts = [label, sheet.grid([panels[start : start + columns] for start in range(0, len(panels), columns)])]
     notes = [f"Episodes toward {len(beliefs)} of the {true_goals:,} goals."] * (len(beliefs) < true_goals)
     if shares_legend:
-        lines = [Line2D([], [], color=colour(index)) for index in range(len(beliefs[0].labels))]
-        figure.legend(
-            lines, list(map(_short, beliefs[0].labels)), loc="outside right center", frameon=False, fontsize=8
-        )
+        parts.append(sheet.legend(_entries(beliefs[0], range(len(beliefs[0].labels))), size=SMALL))
     else:
         notes.append(f"In colour: the true goal and its {_RIVALS} strongest rivals. In grey: the other candidates.")
     if any(len(belief.truths) > 1 for belief in beliefs):
         notes.append("Thick: the goal held. Dashed: where it changes.")
-    if notes:
-        figure.suptitle(" ".join(notes), fontsize=10, wrap=True)
-    save(figure, path)
+    figure = sheet.beside(parts)
+    return sheet.above([sheet.paragraph(" ".join(notes), figure.width), figure]) if notes else figure
 
 
-def _draw_belief(axes: Axes, belief: Belief, coloured: Sequence[int]) -> None:
+def _belief(belief: Belief, shares_legend: bool, is_first: bool) -> Image.Image:
     steps, weights = belief.steps, belief.weights
-    others = [np.column_stack([steps, line]) for line in np.delete(weights, coloured, axis=1).T]
-    axes.add_collection(LineCollection(others, colors="0.8", linewidths=0.6))
+    coloured = belief.leading(_MOST_COLOURED_BELIEFS if shares_legend else _RIVALS + len(belief.truths))
+    plot = Plot.framed(*_BELIEF_SIZE, Axis.around(steps, "step", is_whole=True), Axis(0, 1.02).shared(is_first))
+    plot.stroke([plot.at(steps, line) for line in np.delete(weights, coloured, axis=1).T], grey(0.8), 1)
+    dot = 7 if len(steps) == 1 else 0
     for index in coloured:
-        axes.plot(steps, weights[:, index], color=colour(index), linewidth=1, label=_short(belief.labels[index]))
+        Pen(colour(index), 1.5, dot=dot).draw(plot, plot.at(steps, weights[:, index]))
     ends = [*(truth.first_step for truth in belief.truths[1:]), steps[-1]]
     for truth, end in zip(belief.truths, ends, strict=True):
         if truth.index is not None:
             held = np.clip(steps, truth.first_step, end)
-            axes.plot(held, np.interp(held, steps, weights[:, truth.index]), color=colour(truth.index), linewidth=2.8)
+            plot.stroke([plot.at(held, np.interp(held, steps, weights[:, truth.index]))], colour(truth.index), 4.25)
         if truth.first_step:
-            axes.axvline(truth.first_step, color="black", linestyle="--", linewidth=1)
+            Pen(BLACK, 1.25, DASHED).draw(plot, plot.at([truth.first_step] * 2, [0, 1.02]))
     names = [_short(truth.label) + ", no candidate" * (truth.index is None) for truth in belief.truths]
     title = " → ".join(names if len(names) <= 2 else [names[0], "…", names[-1]])
-    axes.set_title(title if len(names) > 1 else f"true goal {title}", fontsize=10)
-    axes.set(xlabel="step", ylim=(0, 1.02))
+    legend = None if shares_legend else _narrow_legend(_entries(belief, coloured), plot.image.width)
+    return plot.titled(title if len(names) > 1 else f"true goal {title}", TEXT, legend)
+
+
+def _entries(belief: Belief, candidates: Sequence[int]) -> list[tuple[str, Pen]]:
+    return [(_short(belief.labels[index]), Pen(colour(index))) for index in candidates]
+
+
+def _narrow_legend(entries: Sequence[tuple[str, Pen]], width: int) -> Image.Image:
+    wide = sheet.legend(entries, 3, TINY)
+    return wide if wide.width <= width else sheet.legend(entries, 2, TINY)
 
 
 def _short(label: str) -> str:
-    return literal(shortened(label, _LONGEST_LABEL))
+    return shortened(label, _LONGEST_LABEL)
 
 
-def _calibration(evaluation: Evaluation, path: Path) -> None:
-    figure, ((axes,),) = panels(1, 1, 4.2, 4)
+def _calibration(evaluation: Evaluation) -> Image.Image:
     verdicts = evaluation.verdicts.where(evaluation.judged)
-    confidence, accuracy, weight = verdicts.calibration().T
-    axes.plot([0, 1], [0, 1], ":", color="0.5")
-    axes.scatter(confidence, accuracy, s=20 + 500 * weight, alpha=0.7, clip_on=False)
-    title = f"Expected calibration error {verdicts.calibration_error:.3f}"
-    axes.set(
-        title=title, xlabel="confidence (area: share of queries)", ylabel="accuracy", xlim=(0, 1.05), ylim=(0, 1.05)
-    )
-    save(figure, path)
+    x, y = Axis(0, 1.05, "confidence (area: share of queries)"), Axis(0, 1.05, "accuracy")
+    plot = Plot.framed(_SQUARE_SIDE, _SQUARE_SIDE, x, y)
+    _REFERENCE.draw(plot, plot.at([0, 1], [0, 1]))
+    for confidence, accuracy, weight in verdicts.calibration():
+        plot.dots(plot.at([confidence], [accuracy]), colour(0), math.sqrt(60 + 1200 * weight), opacity=0.7)
+    return plot.titled(f"Expected calibration error {verdicts.calibration_error:.3f}")
