@@ -8,7 +8,6 @@ from support import EXAMPLES, FEINT, queries_of, summary
 from gr_runner.cli import main
 
 
-@pytest.mark.usefixtures("pictures")
 def test_score_records_its_settings_keeps_what_it_replaces_and_feeds_report(run, tmp_path, capsys):
     maker = run(*FEINT, "recognizer=heading", config_dir=EXAMPLES)
     folder = str(shutil.copytree(maker.directory, tmp_path / "a ${b}, c"))

@@ -43,7 +43,6 @@ def test_states_times_subjects_names_candidates_and_changes_come_back(walks):
     assert [query.goal for query in walks.queries("prefix") if query.episode == 2] == [DOOR, DOOR, DESK, DESK, DESK]
 
 
-@pytest.mark.usefixtures("pictures")
 def test_such_a_dataset_is_scored_drawn_and_filmed(walks, run):
     result = run(f"data.path={walks.folder}", "recognizer=nearest_goal", "video.episodes=1")
     table, metrics = queries_of(result), result.metrics

@@ -85,7 +85,6 @@ def test_the_planners_paths_are_as_long_as_moving_ai_lists(tmp_path):
         assert length(episode) == pytest.approx(listed[(*episode.states["achieved_goal"][0], *episode.goal)], abs=0.01)
 
 
-@pytest.mark.usefixtures("pictures")
 def test_a_run_holds_its_map_and_notices_an_edit(run, root, tmp_path):
     overrides = [*map_file(tmp_path, rooms(0, 4, 3, 0.3)), "env.random_goals=3", "env.starts=random", "actor=detour"]
     first = run(*overrides, "video.episodes=1", "recognizer=nearest_goal")

@@ -49,7 +49,6 @@ def job(hall, run):
     return run(*keys(hall), HALL)
 
 
-@pytest.mark.usefixtures("pictures")
 def test_a_table_gives_an_ordinary_run_that_tells_what_the_import_changed(job, hall, root):
     data = gr_runner.load_dataset(job.directory)
     first = pd.read_csv(hall / "tracks.csv").query("track == 'walk1'")[["x", "y"]].to_numpy()

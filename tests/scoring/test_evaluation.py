@@ -7,7 +7,6 @@ import gr_runner
 from gr_runner.scoring.verdicts import Verdicts
 
 
-@pytest.mark.usefixtures("pictures")
 def test_results_reach_the_folder_and_the_video(run):
     import cv2
 

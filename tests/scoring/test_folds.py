@@ -34,7 +34,6 @@ def people(tmp_path_factory):
     return stored(tmp_path_factory.mktemp("people") / "data", walks([14, 7, 3], subjects=8))
 
 
-@pytest.mark.usefixtures("pictures")
 def test_every_track_is_scored_and_drawn_by_a_recognizer_that_never_saw_its_subject(run, people):
     plugins.Memoriser.recognised = 0
     result = run(people, *plugin("Memoriser"), "data.folds=3", "assume.prior=training", "assume.goals=[door,desk]")

@@ -7,7 +7,6 @@ from support import QUICK, client, mlflow_server, started, summary
 import gr_runner
 
 
-@pytest.mark.usefixtures("pictures")
 def test_mlflow_holds_the_whole_run(default_run, root):
     store = client(root)
     logged = store.get_run(default_run.mlflow_run_id)
