@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import cast
 
 from hydra import version as hydra_version
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.sources_registry import SourcesRegistry
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import SearchPathQuery
@@ -21,6 +20,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from gr_runner.config.loader import Loader
 from gr_runner.config.overrides import key_of, rewrite
 from gr_runner.config.own_code import make_importable
 from gr_runner.config.reserved_names import RESERVED
@@ -69,6 +69,7 @@ class Composer:
     """That of the run which made the stored episodes: their environment and its recipes may be there."""
     composed_agents: dict[str, Json] = field(default_factory=dict, compare=False)
     """A sweep asks for the same few again and again, and each takes a whole composition."""
+    _loaders: dict[str | None, Loader] = field(default_factory=dict, compare=False)
     _noticed: set[Path] = field(default_factory=set, compare=False)
 
     @classmethod
@@ -78,7 +79,12 @@ class Composer:
     def also_searching(self, data_config_dir: str | None) -> "Composer":
         return dataclasses.replace(self, data_config_dir=data_config_dir)
 
-    def loader(self) -> ConfigLoaderImpl:
+    def loader(self) -> Loader:
+        if self.data_config_dir not in self._loaders:
+            self._loaders[self.data_config_dir] = self._new_loader()
+        return self._loaders[self.data_config_dir]
+
+    def _new_loader(self) -> Loader:
         hydra_version.setbase("1.3")
         setup_globals()
         OmegaConf.register_new_resolver("unique", lambda: uuid.uuid4().hex[:6], replace=True, use_cache=True)
@@ -92,7 +98,7 @@ class Composer:
         for folder in filter(None, (self.config_dir, self.data_config_dir)):
             search_path.prepend(OWN_PROVIDER, f"file://{folder}", comes_before)
             make_importable(folder)
-        return ConfigLoaderImpl(search_path)
+        return Loader(search_path)
 
     def options(self, group: str) -> list[str]:
         return self.loader().get_group_options(group)
@@ -136,7 +142,7 @@ class Composer:
     def file(self, name: str) -> Json:
         """One file's own content, such as that of `mode/suffix`."""
         with explained():
-            found = self.loader().repository.load_config(name)
+            found = self.loader().read(name)
             assert found is not None
             return plain(found.config)
 
@@ -147,11 +153,11 @@ class Composer:
         has_experiment = config.hydra.runtime.choices.get("experiment") is not None or self.config_name != "config"
         if not has_experiment and not in_any_own_file:
             return stated
-        for default in loader.compute_defaults_list(self.config_name, overrides, RunMode.RUN).defaults:
+        for default in loader.defaults(self.config_name, overrides):
             name = str(default.config_path)
             is_users = name.startswith("experiment/") or (default.primary and name != "config")
             is_users |= in_any_own_file and not (BUILT_IN / f"{name}.yaml").is_file()
-            if is_users and (found := loader.repository.load_config(name)):
+            if is_users and (found := loader.read(name)):
                 stated |= set(flatten(plain(found.config, resolve=False)))
                 stated |= {str(getattr(entry, "group", "")).lstrip("/") for entry in found.defaults_list or ()}
         return stated
@@ -163,7 +169,7 @@ class Composer:
         if not folders:
             return {}
         overrides = overrides_of(config)
-        defaults = self.loader().compute_defaults_list(self.config_name, overrides, RunMode.RUN).defaults
+        defaults = self.loader().defaults(self.config_name, overrides)
         files = {}
         for name in dict.fromkeys([*(str(default.config_path) for default in defaults), *further]):
             stem = re.sub(r"\.ya?ml$", "", name)

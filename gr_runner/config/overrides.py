@@ -1,12 +1,13 @@
 """Command-line overrides as people type them, rewritten into Hydra's grammar."""
 
+import functools
 import json
 import os
 import re
 from collections.abc import Callable, Sequence
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
 from gr_runner.config.base import MAX_NESTING
@@ -41,6 +42,7 @@ _FILE_KEYS = ("env.map", "env.scenarios", "rollout.env.map", "rollout.env.scenar
 _FILE_NAME = re.compile(r"^[^[{].*(/.*|\.[A-Za-z]\w*)$")
 _LONGEST_OVERRIDE = 200_000
 _LONGEST_FILE_NAME = 255
+_REMEMBERED_OVERRIDES = 1024
 _OPTION_OR_KEYS = ("assume.noise", "rollout.env")
 """Each takes the name of an option, or keys below it."""
 
@@ -51,6 +53,17 @@ def key_of(override: str) -> str:
 
 def quoted(text: str) -> str:
     return QuotedString(text=text, quote=Quote.single).with_quotes()
+
+
+@functools.lru_cache(maxsize=_REMEMBERED_OVERRIDES)
+def parsed_override(override: str) -> Override:
+    """Hydra's parser takes milliseconds, and the jobs of a sweep share most of their overrides."""
+    return _parser().parse_overrides([override])[0]
+
+
+@functools.cache
+def _parser() -> OverridesParser:
+    return OverridesParser.create()
 
 
 def rewrite(overrides: Sequence[str], options: Callable[[str], list[str]], multirun: bool) -> list[str]:
@@ -162,7 +175,7 @@ def hydra_literal(value: object) -> str:
 def _check_grammar(override: str, typed: str, multirun: bool) -> None:
     shown = shortened(typed.strip())
     try:
-        parsed = OverridesParser.create().parse_overrides([override])[0]
+        parsed = parsed_override(override)
     except (HydraException, RecursionError):
         raise ConfigError(
             f"The override {shown!r} cannot be read. Write a list as [1,2] and a mapping as {{a:1}}, "

@@ -27,6 +27,7 @@ from gr_runner.types import Json
 
 RUN_ID = re.compile(r"(?:runs:/)?([0-9a-f]{32})")
 
+_NESTED_INTERPOLATION = re.compile(r"\$\{[^}]*\$\{")
 _AGENT_KEYS = ("algorithm", "rollout", "params", "train")
 
 
@@ -245,7 +246,9 @@ def _expand_assumed_noise(composer: Composer, values: Json) -> None:
 
 def _recognizer_as_told(values: Json, seed: int | None) -> Json:
     """In a recognizer's file, `${noise...}` and `${observe...}` are the assumed ones."""
-    assume = values["assume"]
+    assume, text = values["assume"], str(values["recognizer"])
+    if "${" not in text:
+        return dict(values["recognizer"])
     sensors = {key: assume[key] for key in ("sensor_noise", "outliers") if assume.get(key) is not None}
     told = {
         **values,
@@ -253,6 +256,8 @@ def _recognizer_as_told(values: Json, seed: int | None) -> Json:
         "observe": {**values["observe"], **sensors},
         "train": values["train"] if seed is None else {**values["train"], "seed": seed},
     }
+    if not _NESTED_INTERPOLATION.search(text):  # Sections that it cannot refer to would only cost time.
+        told = {name: section for name, section in told.items() if name in text}
     return plain(OmegaConf.create({**inert(told), "recognizer": values["recognizer"]}).recognizer)
 
 

@@ -1,7 +1,10 @@
 """Reading YAML as editors really save it: with a byte-order mark, UTF-16, CRLF, tabs or a `.yml` ending."""
 
 import codecs
+import functools
+import hashlib
 import os
+import pickle
 import re
 from pathlib import Path
 from typing import Any
@@ -22,6 +25,9 @@ MAX_BYTES = 10_000_000
 MAX_VALUES = 50_000  # Room for the most goals that a run takes.
 _QUICKEST_PARSER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 OWN_PROVIDER = "command-line"
+TEXT_DIGEST = "text_digest"
+"""In the header of a config that was read from a file."""
+_REMEMBERED_FILES = 256
 
 
 def decode(path: Path, most_bytes: int = MAX_BYTES) -> str:
@@ -111,6 +117,17 @@ def read_zoo_yaml(path: Path) -> Json:
     return content
 
 
+@functools.lru_cache(maxsize=_REMEMBERED_FILES)
+def _parsed_file(path: Path, digest: str) -> tuple[str, bytes]:
+    """Its text, and its config pickled, which is the quickest way to copies of it. `digest` tells edits apart."""
+    text = read_text(path)
+    refuse_too_many_in_yaml(text, path)
+    try:
+        return text, pickle.dumps(OmegaConf.create(text))
+    except (yaml.YAMLError, OmegaConfBaseException, AssertionError) as error:
+        raise yaml_problem(path, error) from None
+
+
 class FileConfigSource(file_config_source.FileConfigSource):
     """Takes the place of Hydra's own. Hydra registers that again in workers, and objects unless the names match."""
 
@@ -128,16 +145,14 @@ class FileConfigSource(file_config_source.FileConfigSource):
 
     def load_config(self, config_path: str) -> ConfigResult:
         path = Path(self.path, self._normalize_file_name(config_path))
-        text = read_text(path)
-        refuse_too_many_in_yaml(text, path)
-        try:
-            config = OmegaConf.create(text)
-        except (yaml.YAMLError, OmegaConfBaseException, AssertionError) as error:
-            raise yaml_problem(path, error) from None
+        digest = hashlib.sha256(decode(path).encode()).hexdigest()
+        text, pickled = _parsed_file(path, digest)
+        config = pickle.loads(pickled)
         if not config and not config_path.startswith("hydra/"):
             raise ConfigError(f"{path} is empty, so choosing it would change nothing. Fill it in, or restore it.")
         # Hydra looks for the package only above the first other line, and says nothing if it comes later.
         package = re.search(r"^ *# *@package +(\S+) *$", text, re.MULTILINE)
         whole_config = config_path.startswith(("experiment/", "recipe/"))
         header: Any = {"package": package[1] if package else "_global_" if whole_config else None}
+        header[TEXT_DIGEST] = digest
         return ConfigResult(config=config, path=f"file://{self.path}", provider=self.provider, header=header)

@@ -6,9 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from hydra.core.override_parser.overrides_parser import OverridesParser
-
-from gr_runner.config.overrides import GROUPS, key_of
+from gr_runner.config.overrides import GROUPS, key_of, parsed_override
 from gr_runner.config.sections import flatten
 from gr_runner.config.yaml_files import read_zoo_yaml
 from gr_runner.config.zoo_entry import WHEN_OMITTED, translate
@@ -26,8 +24,7 @@ _ALGORITHM_OF_FILE = {
 
 def typed_leaves(overrides: Sequence[str]) -> set[str]:
     """The keys that overrides set, other than groups. `train.her={strategy:final}` sets `train.her.strategy`."""
-    parsed = OverridesParser.create().parse_overrides(list(overrides))
-    typed = {key_of(text): override.value() for text, override in zip(overrides, parsed, strict=True)}
+    typed = {key_of(text): parsed_override(text).value() for text in overrides}
     return {leaf for leaf, value in flatten(typed).items() if leaf not in GROUPS and value != {}}
 
 
