@@ -9,6 +9,8 @@ from gr_runner.envs.ways.paths import Lattice
 Cell = tuple[int, int]
 """Column and row, from the top left."""
 
+_MOST_CELLS_FILLED_BY_HAND = 2_500  # Importing SciPy takes longer than all other checks of a small job.
+
 
 class Floor:
     def __init__(self, free: np.ndarray, lava: np.ndarray | None = None) -> None:
@@ -43,6 +45,8 @@ class Floor:
     @functools.cached_property
     def _regions(self) -> np.ndarray:
         """A number for each set of joined cells, and 0 for walls. No move cuts a corner, so straight steps suffice."""
+        if self.free.size <= _MOST_CELLS_FILLED_BY_HAND:
+            return _flood_filled(self.free)
         from scipy import ndimage
 
         return ndimage.label(self.free)[0]
@@ -77,3 +81,20 @@ class Floor:
         lattice = self.lattice()
         farthest = np.nan_to_num(lattice.field(self.node(cell)), posinf=0).argmax()
         return float(np.nan_to_num(lattice.field(int(farthest)), posinf=0).max())
+
+
+def _flood_filled(free: np.ndarray) -> np.ndarray:
+    """The same numbers as `scipy.ndimage.label` gives."""
+    regions, count = np.zeros(free.shape, np.int32), 0
+    cells = [(row, column) for row, column in np.argwhere(free).tolist()]
+    unfilled = set(cells)
+    for first in cells:
+        count += first in unfilled
+        frontier = [first]
+        while frontier:
+            row, column = cell = frontier.pop()
+            if cell in unfilled:
+                unfilled.remove(cell)
+                regions[cell] = count
+                frontier += [(row - 1, column), (row + 1, column), (row, column - 1), (row, column + 1)]
+    return regions
