@@ -36,6 +36,7 @@ def released_code(root: Path) -> Path:
 def measured(code: Path, arguments: Sequence[object], cwd: Path) -> Measure:
     """`python ARGUMENTS`, with `gr_runner` imported from `code`."""
     command, environment = [sys.executable, *map(str, arguments)], {**os.environ, "PYTHONPATH": str(code)}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
     with tempfile.TemporaryFile() as output:
         started = time.perf_counter()
         process = subprocess.Popen(command, cwd=cwd, env=environment, stdout=output, stderr=output)

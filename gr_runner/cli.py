@@ -1,6 +1,8 @@
 """The command line: arguments in, and a user's mistake out as a few lines."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import io
 import os
@@ -20,12 +22,16 @@ _COMMANDS = {
     "upload": "Send a run or a sweep to MLflow, or complete what an outage left out.",
     "score": "Score a recognizer on a stored dataset, without new rollouts.",
 }
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # At Python's 700, the collector takes a quarter of the time of imports.
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(variable, "1")
+    if argv is None:
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)  # Or Python would search all of memory for garbage, only to end.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name that the terminal cannot show must not end a run.
     try:
