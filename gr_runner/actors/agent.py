@@ -25,6 +25,7 @@ from gr_runner.config.schema import LearningSettings, RunSettings
 from gr_runner.envs import conformance
 from gr_runner.envs.domain import Domain
 from gr_runner.envs.spaces import has_goal
+from gr_runner.envs.specimens import specimen
 from gr_runner.errors import ConfigError, ModelError
 from gr_runner.rollout.actor import Briefing, Decide, Decision, PolicyActor
 from gr_runner.tools import console
@@ -178,7 +179,7 @@ class AgentPlan:
         if spec is not None and self.acting_domain == self.training_domain:
             check_learner(spec, env)
         elif spec is not None:
-            with self.training_domain.make() as training_env:
+            with specimen(self.training_domain) as training_env:
                 goals = spec.goals or [spec.domain.goal_sampler()(np.random.default_rng(0))]
                 warnings = conformance.check(spec.domain, training_env, goals).warnings
                 check_learner(spec, training_env)
@@ -219,7 +220,7 @@ class AgentPlan:
         from gr_runner.agents.importing.loading import load
 
         policies: dict[str, Policy] = {}
-        with self.acting_domain.make() as env:
+        with specimen(self.acting_domain) as env:
             for goal, record in models.items():
                 if record.key not in policies:
                     files = self.loaded.get(goal) or find(record.path, ModelChoice())

@@ -5,6 +5,7 @@ from omegaconf import DictConfig
 from gr_runner.agents.training import distributed
 from gr_runner.commands.output import short, ui_hint
 from gr_runner.config.composer import Composer
+from gr_runner.envs.specimens import close_specimens, shared_specimens
 from gr_runner.errors import ConfigError
 from gr_runner.sweep.listing import print_dry_run, print_outcome
 from gr_runner.sweep.sweep import Sweep
@@ -16,7 +17,14 @@ def run_many(composer: Composer, config: DictConfig) -> int:
         raise ConfigError(
             "torchrun trains one agent over several processes. For a sweep, use hydra/launcher=joblib instead."
         )
-    sweep = Sweep(composer, config)
+    try:
+        with shared_specimens():
+            return _run(Sweep(composer, config))
+    finally:
+        close_specimens()
+
+
+def _run(sweep: Sweep) -> int:
     if sweep.dry_run:
         print_dry_run(sweep.jobs)
         return int(any(job.error for job in sweep.jobs))

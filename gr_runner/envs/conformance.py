@@ -20,6 +20,7 @@ from gr_runner.types import Goal
 _GOALS = 3
 _GOALS_UNDER_WRAPPERS = 16  # A wrapper may pass on a picture, which shows only the goals that are near.
 _RESETS = 6  # Two starts drawn from a few may be equal by chance.
+_PLAYED_IN = "_was_examined"
 _KEEPS_CONTACTS = "panda_gym"
 """PyBullet carries contacts over from the last episode. Its episodes start anew and its runs repeat, so that passes."""
 
@@ -39,8 +40,11 @@ def check(domain: Domain, env: gym.Env, goals: Sequence[Goal]) -> Verdict:
     """Raises UserError, naming the broken rule. It plays in `env`, so record nothing there afterwards."""
     key = (*memory_key(domain, env), tuple(goals[:_GOALS_UNDER_WRAPPERS]))
     if key not in _verdicts:
-        with global_generators_kept(), console.silenced():
-            _verdicts[key] = _examine(domain, env, goals)
+        # What an earlier check left in a simulator could hide that its episodes depend on one another.
+        unplayed = domain.make() if _PLAYED_IN in vars(env) else contextlib.nullcontext(env)
+        vars(env)[_PLAYED_IN] = True
+        with unplayed as examined, global_generators_kept(), console.silenced():
+            _verdicts[key] = _examine(domain, examined, goals)
     return _verdicts[key]
 
 

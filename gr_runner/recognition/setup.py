@@ -25,6 +25,7 @@ from gr_runner.envs import conformance
 from gr_runner.envs.domain import Domain
 from gr_runner.envs.leaks import describe_leak
 from gr_runner.envs.spaces import parts_of, visible_shapes, without_keys
+from gr_runner.envs.specimens import specimen
 from gr_runner.errors import ConfigError, UserError
 from gr_runner.observer.observer import Observer
 from gr_runner.recognition.base import ChecksFit, Context, Example, Recognizer, TrainsAgents, gives_probabilities
@@ -221,7 +222,7 @@ class Setup:
             return
         if revealing is None:
             # Episodes can be scored without their simulator. Agents cannot be trained, and `_check_agent` says why.
-            with contextlib.suppress(UserError), domain.make() as env:
+            with contextlib.suppress(UserError), specimen(domain) as env:
                 revealing = conformance.check(domain, env, self.candidates.goals).revealing
         shown = [key for key in revealing or () if key in self.scene.shapes]
         if shown:
@@ -241,7 +242,7 @@ class Setup:
     def _check_agent(self, spec: ModelSpec) -> None:
         domain = self.scene.domain.without_goals()
         try:
-            with domain.make() as env:
+            with specimen(domain) as env:
                 if misfit := self.scene.simulator_misfit(env):
                     if set(self.scene.shapes) == {"achieved_goal"}:
                         raise ConfigError("whole states are needed, and tracks hold positions alone. Use mirroring.")

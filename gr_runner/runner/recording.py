@@ -21,6 +21,7 @@ from gr_runner.envs.domain import Domain, build_domain, describe_domain, random_
 from gr_runner.envs.leaks import describe_leak
 from gr_runner.envs.random_goals import random_goals
 from gr_runner.envs.spaces import space_to_json
+from gr_runner.envs.specimens import specimen
 from gr_runner.errors import ConfigError, UnreachableGoalError
 from gr_runner.observer.observer import Observer
 from gr_runner.recognition.setup import Scene
@@ -60,7 +61,7 @@ class Recording:
         self.agents, self.domain = self.cast.agents, self.cast.domain
         # A scenario file gives each goal its own start, which would look like a leak.
         unpaired = self.domain.without_goals()
-        with unpaired.make() as env:
+        with specimen(unpaired) as env:
             verdict = conformance.check(unpaired, env, self.goals)
             self.warnings = [*verdict.warnings, *self._leak_warnings(verdict), *self._check_fit(env, verdict)]
             self.scene = Scene(

@@ -18,6 +18,7 @@ from gr_runner.dataset.reader import Dataset
 from gr_runner.dataset.tracks.goals import Goals
 from gr_runner.envs.domain import Domain, build_domain, build_stored_domain
 from gr_runner.envs.no_simulator import NoSimulator
+from gr_runner.envs.specimens import specimen
 from gr_runner.errors import ConfigError, UserError
 from gr_runner.recognition.setup import Scene
 from gr_runner.records.layout import RunFolder
@@ -197,7 +198,7 @@ class StoredEpisodes:
 
     def _place_in_environment(self) -> None:
         """The dataset names no environment, and the user does."""
-        with self.domain.make() as env:
+        with specimen(self.domain) as env:
             if misfit := self.scene.simulator_misfit(env):
                 raise ConfigError(
                     f"The dataset in {self.dataset.folder} does not fit env={self.domain.name}: it has {misfit} there. "

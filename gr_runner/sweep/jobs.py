@@ -12,6 +12,7 @@ from omegaconf import DictConfig
 
 from gr_runner.agents.cache import ModelCache
 from gr_runner.config.resolving import JobConfig
+from gr_runner.envs.specimens import shared_specimens
 from gr_runner.errors import UserError, describe
 from gr_runner.records.layout import TRACEBACK_FILE, RunFolder
 from gr_runner.records.summary import FORMAT_VERSION, Summary
@@ -89,9 +90,10 @@ class Worker:
     defers: bool
 
     def __call__(self, config: DictConfig) -> None:
-        self._take(Path(HydraConfig.get().runtime.output_dir))
-        while directory := self._claim_ready():
-            self._take(directory)
+        with shared_specimens():
+            self._take(Path(HydraConfig.get().runtime.output_dir))
+            while directory := self._claim_ready():
+                self._take(directory)
 
     def _take(self, directory: Path) -> None:
         order = read_versioned_json(directory / ORDER_FILE, FORMAT_VERSION)
