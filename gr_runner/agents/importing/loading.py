@@ -1,8 +1,10 @@
 """From a model's files to an agent, with the inputs that it was trained on."""
 
 import contextlib
+import functools
 import math
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import gymnasium as gym
 
@@ -10,6 +12,7 @@ from gr_runner.agents.importing.agent_inputs import inputs_of
 from gr_runner.agents.importing.archive import Archive
 from gr_runner.agents.importing.hyperparameters import Hyperparameters
 from gr_runner.agents.importing.layouts import ModelChoice, ModelFiles, find
+from gr_runner.agents.importing.plain_network import plain_network
 from gr_runner.agents.policy.agent import Agent, NetworkAgent, check_spaces
 from gr_runner.agents.policy.inputs import Inputs
 from gr_runner.agents.policy.table import TabularAgent
@@ -18,6 +21,10 @@ from gr_runner.agents.spec import StoredModel
 from gr_runner.agents.store import entry
 from gr_runner.envs.spaces import parts_of, space_from_json
 from gr_runner.errors import ModelError
+from gr_runner.types import Json
+
+if TYPE_CHECKING:
+    from stable_baselines3.common.policies import BasePolicy
 
 
 def load_stored(model: StoredModel, env: gym.Env | None = None) -> Agent:
@@ -68,12 +75,23 @@ def _load_table(files: ModelFiles) -> Agent | None:
 
 
 def _load_network(files: ModelFiles, trusted: bool, env: gym.Env | None) -> NetworkAgent:
-    from gr_runner.agents.importing.rebuild import rebuild_policy
-
     archive = Archive(files.weights, trusted)
-    policy, policy_kwargs = rebuild_policy(archive)
+    rebuild = functools.partial(_rebuilt_policy, archive)
+    network = (plain_network(archive, rebuild) if files.manifest else None) or rebuild()
     given = None if env is None else env.observation_space
     inputs = inputs_of(files, archive, given, env.spec.id if env and env.spec else None)
-    agent = NetworkAgent(files.manifest["algorithm"] if files.manifest else archive.algorithm, policy, inputs)
-    agent.hyperparameters = {**Hyperparameters(files, archive).with_learned(), "policy_kwargs": policy_kwargs}
+    agent = NetworkAgent(files.manifest["algorithm"] if files.manifest else archive.algorithm, network, inputs)
+    agent.read_hyperparameters = functools.partial(_hyperparameters, files, archive)
     return agent
+
+
+def _rebuilt_policy(archive: Archive) -> "BasePolicy":
+    from gr_runner.agents.importing.rebuild import rebuild_policy
+
+    return rebuild_policy(archive)[0]
+
+
+def _hyperparameters(files: ModelFiles, archive: Archive) -> Json:
+    from gr_runner.agents.importing.rebuild import rebuild_policy
+
+    return {**Hyperparameters(files, archive).with_learned(), "policy_kwargs": rebuild_policy(archive)[1]}

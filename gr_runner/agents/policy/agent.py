@@ -1,12 +1,15 @@
 """A trained agent, ready to act on raw observations."""
 
 import copy
+import functools
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from gymnasium import spaces
 
 from gr_runner.agents.policy.inputs import Inputs, shapes_of
+from gr_runner.agents.policy.network import Network, NumpyHead
 from gr_runner.agents.policy.translation import plain_action_space, plain_observation_space
 from gr_runner.envs.spaces import Choices, parts_of
 from gr_runner.errors import ModelError
@@ -23,6 +26,8 @@ from gr_runner.types import (
 
 if TYPE_CHECKING:
     from stable_baselines3.common.policies import BasePolicy
+
+    from gr_runner.agents.policy.heads import TorchHead
 
 DETERMINISTIC_STD = 0.1
 """The nominal deviation of a policy that does not sample, as a share of half the action range."""
@@ -41,7 +46,12 @@ class Agent:
 
     def __init__(self, algorithm: str, observation_space: spaces.Space, action_space: spaces.Space) -> None:
         self.algorithm, self.observation_space, self.action_space = algorithm, observation_space, action_space
-        self.hyperparameters: dict[str, Any] = {}
+        self.read_hyperparameters: Callable[[], dict[str, Any]] = dict
+
+    @functools.cached_property
+    def hyperparameters(self) -> dict[str, Any]:
+        """Those that it was trained with. Reading them imports torch, which acting may not need."""
+        return self.read_hyperparameters()
 
     def reset(self) -> None:
         """Forget the episode so far."""
@@ -79,21 +89,29 @@ def _has_batch_axis(values: np.ndarray, space: spaces.Space) -> bool:
 
 
 class NetworkAgent(Agent):
-    def __init__(self, algorithm: str, policy: "BasePolicy", inputs: Inputs) -> None:
-        from gr_runner.agents.policy.heads import NumpyHead, TorchHead, kind_of
+    def __init__(self, algorithm: str, network: "Network | BasePolicy", inputs: Inputs) -> None:
+        if not isinstance(network, Network):
+            from gr_runner.agents.policy.heads import network_of
 
-        space = policy.action_space
+            network = network_of(network)
+        space = network.action_space
         if isinstance(space, spaces.Discrete | spaces.MultiDiscrete) and np.any(space.start):
             raise ModelError(
                 f"This agent was trained on {space} by SB3, which ignores `start` and so gave actions outside that "
                 "space. Train it again, with gr-runner and no model.path."
             )
-        super().__init__(algorithm, policy.observation_space, plain_action_space(space))
-        self.policy, self.inputs, self._kind = policy, inputs, kind_of(policy)
+        super().__init__(algorithm, network.observation_space, plain_action_space(space))
+        self.network, self.inputs, self._kind = network, inputs, network.kind
+        self._head: NumpyHead | TorchHead
         # The quickest head folds the normalisation in, and so takes raw observations.
-        folded = None if inputs.transforms else NumpyHead.of(policy, inputs.normalization)
-        self._head = folded or NumpyHead.of(policy, None) or TorchHead(policy)
-        self._prepares = folded is None
+        self._prepares = network.perceptron is None or bool(inputs.transforms)
+        if network.perceptron is not None:
+            folded = None if self._prepares else inputs.normalization
+            self._head = NumpyHead(network.perceptron, network.observation_space, folded)
+        else:
+            from gr_runner.agents.policy import heads
+
+            self._head = heads.TorchHead(self.policy)
         self._last_action: np.ndarray | None = None
         self._choices = Choices.of(self.action_space) if self._kind == "choices" else None
         self.remembers = self._head.remembers or any(transform.remembers for transform in inputs.transforms)
@@ -101,6 +119,10 @@ class NetworkAgent(Agent):
             self._low, self._high = space.low, space.high
             self._half, self._middle = (space.high - space.low) / 2, (space.high + space.low) / 2
             self._unit_range = bool(np.all(self._half == 1) and np.all(self._middle == 0))
+
+    @functools.cached_property
+    def policy(self) -> "BasePolicy":
+        return self.network.policy()
 
     def reset(self) -> None:
         self._head.memory = None

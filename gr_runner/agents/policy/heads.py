@@ -1,5 +1,6 @@
 """A Stable-Baselines3 policy as a function from observations to the parameters of its action distribution."""
 
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -11,17 +12,12 @@ from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtr
 from stable_baselines3.common.type_aliases import PyTorchObs
 from torch import nn
 
-from gr_runner.agents.policy.inputs import Normalization
+from gr_runner.agents.policy.network import Layer, Network, Perceptron, kind_of, suits_perceptron
 from gr_runner.envs.spaces import parts_of
 from gr_runner.types import State
 
-Kind = Literal["squashed", "clipped", "logits", "values", "choices"]
-"""tanh of a normal sample; a normal sample clipped to the space; a softmax; the best of Q-values; several softmaxes."""
-
 Family = Literal["actor_critic", "recurrent", "stochastic_actor", "deterministic_actor", "q", "quantile_q", "ars"]
 """Which networks a policy has. No SB3 base class declares them, so code that reaches into a policy takes `Any`."""
-
-LOG_STD_RANGE = (-20.0, 2.0)
 
 
 def family(policy: BasePolicy) -> Family:
@@ -34,12 +30,14 @@ def family(policy: BasePolicy) -> Family:
     return "quantile_q" if hasattr(policy, "quantile_net") else "ars"
 
 
-def kind_of(policy: BasePolicy) -> Kind:
-    if isinstance(policy.action_space, spaces.Discrete):
-        return "logits" if family(policy) in ("actor_critic", "recurrent") else "values"
-    if isinstance(policy.action_space, spaces.MultiDiscrete | spaces.MultiBinary):
-        return "choices"
-    return "squashed" if policy.squash_output else "clipped"
+def network_of(policy: BasePolicy) -> Network:
+    kind = kind_of(policy.action_space, family(policy) in ("actor_critic", "recurrent"), policy.squash_output)
+    return Network(policy.observation_space, policy.action_space, kind, _perceptron_of(policy), partial(_same, policy))
+
+
+def _same(policy: BasePolicy) -> BasePolicy:
+    """Not a lambda, which would keep an agent from being pickled."""
+    return policy
 
 
 def is_flat(space: spaces.Space, extractor: nn.Module) -> bool:
@@ -47,19 +45,6 @@ def is_flat(space: spaces.Space, extractor: nn.Module) -> bool:
     parts = parts_of(space).values()
     plain = all(isinstance(part, spaces.Box | spaces.MultiBinary) and not is_image_space(part) for part in parts)
     return plain and type(extractor) in (FlattenExtractor, CombinedExtractor)
-
-
-def flat_statistics(space: spaces.Space, normalization: Normalization | None) -> np.ndarray:
-    """Rows of mean, 1 / deviation and clip range over the flat input. Entries without statistics pass unchanged."""
-    columns = []
-    for key, part in parts_of(space).items():
-        ones = np.ones(int(np.prod(part.shape or ())))
-        if normalization is not None and key in normalization.mean:
-            scale = 1 / np.sqrt(normalization.var[key].ravel() + normalization.epsilon)
-            columns.append([normalization.mean[key].ravel(), scale, normalization.clip * ones])
-        else:
-            columns.append([0 * ones, ones, np.inf * ones])
-    return np.concatenate(columns, axis=1)
 
 
 class TorchHead:
@@ -109,85 +94,35 @@ class TorchHead:
         return (inner.logits, None) if hasattr(inner, "logits") else (inner.mean, inner.stddev)
 
 
-_Layer = tuple[np.ndarray, np.ndarray, Literal["relu", "tanh"] | None, np.ndarray]
-"""Weight, bias, activation, and the zeros for a ReLU: NumPy compares with an array more quickly than with 0."""
-
-
-class NumpyHead:
-    """The same for plain MLPs, without torch's cost for each call. It folds the normalisation in."""
-
-    remembers = False
-    memory = None
-
-    def __init__(self, policy: Any, modules: list[nn.Module], normalization: Normalization | None) -> None:
-        space = policy.observation_space
-        self._keys = list(parts_of(space))
-        self._normalizes = normalization is not None
-        self._mean, self._scale, self._high = flat_statistics(space, normalization)
-        self._low = -self._high
-        self._layers = _layers(modules)
-        weight, bias, *_ = self._layers[-1]
-        self._outputs = len(bias)
-        self._learned_std = family(policy) == "stochastic_actor"
-        self._fixed_std = np.exp(_array(policy.log_std)) if hasattr(policy, "log_std") else None
-        self._log_std_range = [np.full(self._outputs, bound, np.float32) for bound in LOG_STD_RANGE]
-        if self._learned_std:  # One product gives the mean and the log deviation side by side.
-            log_std = policy.actor.log_std
-            weight, bias = np.hstack([weight, _array(log_std.weight.T)]), np.hstack([bias, _array(log_std.bias)])
-            self._layers[-1] = (weight, bias, None, np.zeros_like(bias))
-
-    @classmethod
-    def of(cls, policy: Any, normalization: Normalization | None) -> "NumpyHead | None":
-        if isinstance(policy.action_space, spaces.MultiBinary):
+def _perceptron_of(policy: Any) -> Perceptron | None:
+    log_std: Layer | np.ndarray | None = _array(policy.log_std) if hasattr(policy, "log_std") else None
+    match family(policy):
+        case "actor_critic" if not policy.use_sde:
+            owner, modules = policy, [*policy.mlp_extractor.policy_net, policy.action_net]
+        case "stochastic_actor" if not policy.actor.use_sde:
+            owner, modules = policy.actor, [*policy.actor.latent_pi, policy.actor.mu]
+        case "deterministic_actor":
+            owner, modules = policy.actor, list(policy.actor.mu)[:-1]
+        case "q":
+            owner, modules = policy.q_net, list(policy.q_net.q_net)
+        case _:
             return None
-        match family(policy):
-            case "actor_critic" if not policy.use_sde:
-                owner, modules = policy, [*policy.mlp_extractor.policy_net, policy.action_net]
-            case "stochastic_actor" if not policy.actor.use_sde:
-                owner, modules = policy.actor, [*policy.actor.latent_pi, policy.actor.mu]
-            case "deterministic_actor":
-                owner, modules = policy.actor, list(policy.actor.mu)[:-1]
-            case "q":
-                owner, modules = policy.q_net, list(policy.q_net.q_net)
-            case _:
-                return None
-        space = policy.observation_space
-        vectors = all(len(part.shape or ()) == 1 for part in parts_of(space).values())
-        plain = all(type(module) in (nn.Linear, nn.ReLU, nn.Tanh) for module in modules)
-        if plain and vectors and is_flat(space, owner.features_extractor):
-            return cls(policy, modules, normalization)
+    space = policy.observation_space
+    is_plain = all(type(module) in (nn.Linear, nn.ReLU, nn.Tanh) for module in modules)
+    if not (is_plain and suits_perceptron(space, policy.action_space) and is_flat(space, owner.features_extractor)):
         return None
-
-    def __call__(self, observation: State) -> tuple[np.ndarray, np.ndarray | None]:
-        if isinstance(observation, dict):
-            x = np.concatenate([observation[key] for key in self._keys], -1)
-        else:
-            x = np.asarray(observation)
-        if self._normalizes:
-            x = np.minimum(np.maximum((x - self._mean) * self._scale, self._low), self._high)
-        x = x.astype(np.float32)
-        for weight, bias, activation, zeros in self._layers:
-            x = x.dot(weight)
-            x += bias
-            if activation == "tanh":
-                np.tanh(x, out=x)
-            elif activation == "relu":
-                np.maximum(x, zeros, out=x)
-        if not self._learned_std:
-            return x, self._fixed_std
-        lowest, highest = self._log_std_range
-        return x[..., : self._outputs], np.exp(np.minimum(np.maximum(x[..., self._outputs :], lowest), highest))
+    if family(policy) == "stochastic_actor":
+        (log_std,) = _layers([policy.actor.log_std])
+    return Perceptron(_layers(modules), log_std)
 
 
-def _layers(modules: list[nn.Module]) -> list[_Layer]:
-    layers: list[_Layer] = []
+def _layers(modules: list[nn.Module]) -> list[Layer]:
+    layers: list[Layer] = []
     for module in modules:
         if isinstance(module, nn.Linear):
-            bias = _array(module.bias)
-            layers.append((_array(module.weight.T), bias, None, np.zeros_like(bias)))
+            layers.append(Layer(_array(module.weight.T), _array(module.bias)))
         else:
-            weight, bias, _, zeros = layers[-1]
-            layers[-1] = (weight, bias, "relu" if isinstance(module, nn.ReLU) else "tanh", zeros)
+            layers[-1] = layers[-1]._replace(activation="relu" if isinstance(module, nn.ReLU) else "tanh")
     return layers
 
 

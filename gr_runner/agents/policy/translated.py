@@ -17,7 +17,7 @@ class TranslatedAgent(Agent):
         """`policy` is the network itself, or a guide around it."""
         super().__init__(network.algorithm, observation_space, action_space)
         self.network, self._policy = network, policy
-        self.remembers, self.hyperparameters = network.remembers, network.hyperparameters
+        self.remembers, self.read_hyperparameters = network.remembers, network.read_hyperparameters
         self._plain_state = StateTranslation(observation_space, network.observation_space)
         self.is_needed = self._plain_state.is_needed or plain_action_space(action_space) is not action_space
 
@@ -52,7 +52,7 @@ def in_its_own_spaces(agent: Agent, manifest: Json | None) -> Agent:
     """With no simulator at hand. Our manifests name the spaces of the environment that a model was trained in."""
     if not isinstance(agent, NetworkAgent):
         return agent
-    own = [agent.observation_space, agent.policy.action_space]
+    own = [agent.observation_space, agent.network.action_space]
     if manifest is not None:
         own = [space_from_json(manifest[name]) for name in ("observation_space", "action_space")]
     translated = TranslatedAgent(agent, agent, *own)

@@ -55,9 +55,12 @@ def _from_zero(space: spaces.Space) -> spaces.Space:
 
 def _network_keys(space: spaces.Space, kept_keys: Collection[str]) -> dict[str, str]:
     """SB3 keeps a module for each key, and torch refuses a dot in its name, or one such as `items` or `type`."""
+    names = {key: key for key in parts_of(space)}
+    if all(key in kept_keys for key in names):
+        return names
     from torch.nn import ModuleDict
 
-    modules, names = ModuleDict(), {key: key for key in parts_of(space)}
+    modules = ModuleDict()
     for key in names:
         if key not in kept_keys and ("." in key or hasattr(modules, key)):
             name = key.replace(".", "_")

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from gr_runner.agents.policy.heads import LOG_STD_RANGE
+from gr_runner.agents.policy.network import LOG_STD_RANGE
 from gr_runner.agents.training.fast.batches import Batch
 from gr_runner.agents.training.fast.network import Adam, Allocation, Networks
 
