@@ -12,6 +12,8 @@ from gr_runner.errors import ConfigError, describe, did_you_mean, shortened
 
 MAX_EPISODE_STEPS = 1_000_000
 MAX_NESTING = 30
+SEED_LIMIT = 2**32
+"""No config gives a run this seed or a higher one. Those belong to the trials of a search."""
 
 
 def _no_boolean(value: object) -> object:
@@ -23,7 +25,7 @@ def _no_boolean(value: object) -> object:
 Integer = Annotated[int, BeforeValidator(_no_boolean)]
 Number = Annotated[float, BeforeValidator(_no_boolean), Field(allow_inf_nan=False)]
 Count = Annotated[Integer, Field(ge=1)]
-Seed = Annotated[Integer, Field(ge=0, lt=2**32)]
+Seed = Annotated[Integer, Field(ge=0, lt=SEED_LIMIT)]
 Probability = Annotated[Number, Field(ge=0, le=1)]
 NonNegative = Annotated[Number, Field(ge=0)]
 Positive = Annotated[Number, Field(gt=0)]

@@ -227,8 +227,12 @@ class LearningSettings(Settings):
     recipe: str | None
 
 
-class RunSettings(LearningSettings):
+class StatedSeed(Settings):
     seed: Seed
+
+
+class RunSettings(LearningSettings):
+    seed: Annotated[Integer, Field(ge=0)]  # A `StatedSeed`, or a trial's.
     output_root: Path
     device: Literal["cpu", "cuda", "auto"]
     threads: Annotated[Count, Field(le=1024)]

@@ -16,6 +16,7 @@ CONFIG_FILE = "config.yaml"
 CURVES_FILE = "curves.json"
 IMPORTS_FOLDER = "imports"
 """Under `output_root`: the datasets that tables of tracks and Minari datasets became."""
+SEARCHES_FOLDER = "searches"
 SCORES_FOLDER = "scores"
 OWN_FOLDER = "own_files"
 

@@ -110,7 +110,7 @@ class Job:
             yield
         except BaseException as error:
             if isinstance(error, KeyboardInterrupt | Killed) or _is_requeue(error):
-                summary.status, summary.error = "killed", "Stopped by a signal."
+                summary.status, summary.error = "killed", getattr(error, "reason", "Stopped by a signal.")
                 raise
             full_disk = out_of_space(error, self.directory) or out_of_space(error, self.plan.settings.output_root)
             summary.status, summary.error = "failed", masked(describe(full_disk or error))

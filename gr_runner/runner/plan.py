@@ -14,7 +14,7 @@ from gr_runner.config.composer import Composer
 from gr_runner.config.own_code import make_importable
 from gr_runner.config.own_sources import Source, own_sources
 from gr_runner.config.resolving import JobConfig, resolve
-from gr_runner.config.schema import RunSettings
+from gr_runner.config.schema import RunSettings, StatedSeed
 from gr_runner.dataset.reader import Dataset
 from gr_runner.envs.size_recipes import fit_to_layout
 from gr_runner.errors import ConfigError, UserError
@@ -35,7 +35,9 @@ _OF_THE_IMPORT = ("data.path", "data.goals", "data.columns", "data.digests")
 
 
 def job_config(composer: Composer, config: DictConfig) -> JobConfig:
-    return resolve(composer, config, origin_of, fit_to_layout)
+    job = resolve(composer, config, origin_of, fit_to_layout)
+    validate(StatedSeed, {"seed": job.values["seed"]})
+    return job
 
 
 def settings_of(job: JobConfig) -> RunSettings:

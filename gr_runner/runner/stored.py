@@ -5,6 +5,7 @@ import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
 
+from gr_runner.config.base import SEED_LIMIT
 from gr_runner.config.inheriting import LEFT_HALF, Origin
 from gr_runner.config.overrides import key_of
 from gr_runner.config.own_code import make_importable, refuse_foreign_calls
@@ -114,6 +115,8 @@ def origin_of(values: Json) -> Origin:
         config_dir = config_dir if config_dir and Path(config_dir).is_dir() else None
         make_importable(config_dir)
         dataset = Dataset(folder, verify=False)  # The plan does that.
+        if dataset.manifest["seed"] >= SEED_LIMIT:
+            raise UserError("a search chose its values on these episodes, so no run may score them. Give another run.")
         known, env_option = _from_record(record) if record else _from_manifest(dataset.manifest)
         observe = dataset.observer.settings.model_dump()
         return Origin({**known, "seed": dataset.observer.seed, "observe": observe}, env_option, config_dir)

@@ -48,6 +48,11 @@ class TypedKeys:
         self._notes |= dict.fromkeys(_inheritance_notes(typed, plan))
         return self
 
+    @property
+    def reasons(self) -> dict[str, str]:
+        """For each idle key, the words that follow "KEY has no effect"."""
+        return self._reasons
+
     def refuse_idle(self) -> None:
         if self._reasons:
             key = min(self._reasons)
