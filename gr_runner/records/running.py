@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gr_runner.errors import UserError
+from gr_runner.records.holds import release
 from gr_runner.records.summary import FORMAT_VERSION, Summary
 from gr_runner.tools.files import json_digest, read_versioned_json, write_json
 from gr_runner.tools.processes import is_dead, process_identity
@@ -24,6 +25,7 @@ def listed_as_running(output_root: Path, directory: Path) -> Iterator[None]:
         yield
     finally:
         own.unlink(missing_ok=True)
+        release()  # From here on, the run's own files say what it used.
 
 
 def _settle(path: Path) -> None:

@@ -11,10 +11,12 @@ from gr_runner.agents.spec import ModelSpec
 from gr_runner.config.added_keys import without_added_defaults
 from gr_runner.config.base import validate
 from gr_runner.config.composer import Composer
+from gr_runner.config.overrides import PATH_KEYS
 from gr_runner.config.own_code import make_importable
 from gr_runner.config.own_sources import Source, own_sources
 from gr_runner.config.resolving import JobConfig, resolve
 from gr_runner.config.schema import RunSettings, StatedSeed
+from gr_runner.config.sections import section_of
 from gr_runner.dataset.reader import Dataset
 from gr_runner.envs.size_recipes import fit_to_layout
 from gr_runner.errors import ConfigError, UserError
@@ -22,6 +24,7 @@ from gr_runner.observer.observer import Observer
 from gr_runner.recognition.folds import require_enough
 from gr_runner.recognition.setup import Labelled, Setup
 from gr_runner.records.finished import FinishedIndex
+from gr_runner.records.holds import hold
 from gr_runner.records.record import result_keys
 from gr_runner.runner.agent_checks import check_models
 from gr_runner.runner.recording import Recording
@@ -37,6 +40,8 @@ _OF_THE_IMPORT = ("data.path", "data.goals", "data.columns", "data.digests")
 def job_config(composer: Composer, config: DictConfig) -> JobConfig:
     job = resolve(composer, config, origin_of, fit_to_layout)
     validate(StatedSeed, {"seed": job.values["seed"]})
+    inputs = (section_of(job.values, key) for key in PATH_KEYS if key != "output_root")
+    hold(Path(str(job.values["output_root"])), (section[name] for section, name in inputs if section.get(name)))
     return job
 
 

@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 
 from gr_runner.agents.store import entry
 from gr_runner.errors import ModelError
+from gr_runner.records.holds import hold
 from gr_runner.tools import console
 from gr_runner.types import Json
 
@@ -39,6 +40,8 @@ class Shelf:
         self.folder = output_root / "models"
 
     def has(self, key: str) -> bool:
+        """Whoever asks may go on to rely on the answer, so the key is held against `clean`."""
+        hold(self.folder.parent, [key])
         return (self.folder / key / entry.MANIFEST_FILE).is_file()
 
     def is_being_built(self, key: str) -> bool:
@@ -57,10 +60,12 @@ class Shelf:
 
     def obtain_entry(self, key: str, build: Callable[[Path, Path], Json], wait: bool = True) -> ModelRecord:
         """`build(folder, checkpoint)` fills the folder and returns the facts for the manifest."""
-        final, work = self.folder / key, self.folder / f".{key}.partial"
+        final, work = self.folder / key, self._work(key)
+        hold(self.folder.parent, [key])
         with contextlib.suppress(ModelError):
             return ModelRecord(key, final, entry.verified_manifest(final)["timesteps"], "cache")
         with self._lock(key).acquire(timeout=_NO_TIMEOUT if wait else 0):
+            hold(self.folder.parent, [key])  # In a new root, there was nowhere to hold it before.
             if final.exists():
                 try:
                     return ModelRecord(key, final, entry.verified_manifest(final)["timesteps"], "cache")
@@ -75,6 +80,14 @@ class Shelf:
             folder.rename(final)
             shutil.rmtree(work)
             return ModelRecord(key, final, facts["timesteps"], "resumed" if facts.get("resumed_at") else "trained")
+
+    def abandon(self, key: str) -> None:
+        """Drops an unfinished build with its checkpoint, unless another process has taken it up."""
+        with contextlib.suppress(Timeout), self._lock(key).acquire(timeout=0):
+            shutil.rmtree(self._work(key), ignore_errors=True)
+
+    def _work(self, key: str) -> Path:
+        return self.folder / f".{key}.partial"
 
     def _lock(self, key: str) -> FileLock:
         (self.folder / ".locks").mkdir(parents=True, exist_ok=True)
