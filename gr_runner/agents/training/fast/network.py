@@ -1,6 +1,6 @@
 """MLPs and Adam on flat buffers. Arrays are (networks, features, batch), so that one product serves twin critics."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -16,6 +16,10 @@ Allocation = tuple[np.ndarray, dict[torch.Tensor, torch.Tensor]]
 _Buffer = TypeVar("_Buffer", np.ndarray, torch.Tensor)
 
 _relu_backward = torch.ops.aten.threshold_backward.grad_input
+
+
+def linears(modules: Iterable[nn.Module]) -> list[list[nn.Linear]]:
+    return [[module] for module in modules if isinstance(module, nn.Linear)]
 
 
 class Networks:
@@ -129,6 +133,16 @@ class Adam:
             for name, view in (("exp_avg", first), ("exp_avg_sq", second)):
                 state[name] = view.copy_(state[name]) if name in state else view
         self.publish_steps()
+
+    @classmethod
+    def of_one(cls, optimizer: torch.optim.Optimizer, parameter: torch.Tensor) -> "Adam":
+        """For a vector that is part of no network."""
+
+        def allocate() -> Allocation:
+            moment = torch.zeros(parameter.shape)
+            return moment.numpy(), {parameter: moment}
+
+        return cls(optimizer, parameter.detach().numpy(), allocate)
 
     def publish_steps(self) -> None:
         for state in self._states:

@@ -1,22 +1,17 @@
 """The update rules. Gradients are written out; tests hold them to stock SB3's weights."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, SupportsFloat
 
 import numpy as np
 import torch
-from torch import nn
 
 from gr_runner.agents.policy.network import LOG_STD_RANGE
 from gr_runner.agents.training.fast.batches import Batch
-from gr_runner.agents.training.fast.network import Adam, Allocation, Networks
+from gr_runner.agents.training.fast.network import Adam, Networks, linears
 
 _SQUASH_EPSILON = 1e-6
-
-
-def _linears(modules: Iterable[nn.Module]) -> list[list[nn.Linear]]:
-    return [[module] for module in modules if isinstance(module, nn.Linear)]
 
 
 def _inputs(*blocks: np.ndarray) -> np.ndarray:
@@ -34,7 +29,7 @@ class ActorCritic:
     def __init__(self, model: Any, actor: Networks) -> None:
         self.model, self.actor = model, actor
         self.critics, self.target_critics = (
-            Networks([_linears(network) for network in critic.q_networks], model.policy.activation_fn)
+            Networks([linears(network) for network in critic.q_networks], model.policy.activation_fn)
             for critic in (model.critic, model.critic_target)
         )
         self.target_critics.borrow_workspaces(self.critics)
@@ -75,8 +70,8 @@ class TwinDelayed(ActorCritic):
     """TD3. DDPG is the case of one critic, no delay and no target noise."""
 
     def __init__(self, model: Any) -> None:
-        super().__init__(model, Networks([_linears(model.actor.mu)], model.policy.activation_fn))
-        self.target_actor = Networks([_linears(model.actor_target.mu)], model.policy.activation_fn)
+        super().__init__(model, Networks([linears(model.actor.mu)], model.policy.activation_fn))
+        self.target_actor = Networks([linears(model.actor_target.mu)], model.policy.activation_fn)
         self.target_actor.borrow_workspaces(self.actor)
 
     def explore(self, states: np.ndarray) -> np.ndarray:
@@ -107,18 +102,13 @@ class Soft(ActorCritic):
     """SAC."""
 
     def __init__(self, model: Any) -> None:
-        layers = [*_linears(model.actor.latent_pi), [model.actor.mu, model.actor.log_std]]
+        layers = [*linears(model.actor.latent_pi), [model.actor.mu, model.actor.log_std]]
         super().__init__(model, Networks([layers], model.policy.activation_fn))
         self.entropy_adam = None
         self.move_targets = True
         if model.ent_coef_optimizer is not None:
             self.log_alpha = model.log_ent_coef.detach().numpy()
-
-            def allocate() -> Allocation:
-                moment = torch.zeros(1)
-                return moment.numpy(), {model.log_ent_coef: moment}
-
-            self.entropy_adam = Adam(model.ent_coef_optimizer, self.log_alpha, allocate)
+            self.entropy_adam = Adam.of_one(model.ent_coef_optimizer, model.log_ent_coef)
             self.adams.append(self.entropy_adam)
 
     def _gaussian(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
