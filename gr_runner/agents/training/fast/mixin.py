@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import torch
 from sb3_contrib import TQC
-from stable_baselines3 import DDPG, SAC, TD3
+from stable_baselines3 import DDPG, PPO, SAC, TD3
 from stable_baselines3.common.buffers import DictReplayBuffer, ReplayBuffer
 from stable_baselines3.common.noise import ActionNoise
 from torch import nn
 
+from gr_runner.agents.checks.fast_ppo import obstacle_in_spaces
 from gr_runner.agents.policy.heads import is_flat
 from gr_runner.agents.training.fast.batches import Table
 from gr_runner.agents.training.fast.updates import ActorCritic, Soft, TruncatedQuantiles, TwinDelayed
@@ -27,13 +28,15 @@ _PLAIN_BUFFERS = (ReplayBuffer, DictReplayBuffer, HindsightBuffer)
 
 
 def obstacle(model: Any) -> str | None:
-    """Why this model of a class in RULES must use the stock update, or None."""
-    policy, optimizer = model.policy, model.actor.optimizer
+    """Why this PPO, or model of a class in RULES, must use the stock update, or None."""
+    policy = model.policy
+    actor = getattr(model, "actor", policy)
+    optimizer = actor.optimizer
     if model.device.type != "cpu":
         return "a GPU"
     if model.use_sde:
         return "gSDE"
-    if not is_flat(model.observation_space, model.actor.features_extractor):
+    if not is_flat(model.observation_space, actor.features_extractor):
         return "images, discrete observations or a custom features extractor"
     if policy.activation_fn not in (nn.ReLU, nn.Tanh):
         return "activations other than ReLU and Tanh"
@@ -41,6 +44,8 @@ def obstacle(model: Any) -> str | None:
         return "a custom policy class"
     if type(optimizer) is not torch.optim.Adam or any(optimizer.defaults[option] for option in _ADAM_VARIANTS):
         return "optimisers other than plain Adam"
+    if isinstance(model, PPO):
+        return obstacle_in_spaces(model.observation_space, model.action_space)
     if model.optimize_memory_usage or type(model.replay_buffer) not in _PLAIN_BUFFERS:
         return "n-step returns or optimize_memory_usage"
     return None
