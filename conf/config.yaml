@@ -40,6 +40,7 @@ train:
   vec_env: in_process
   seed: ${seed}
   fast: true
+  fast_ppo: null
   stop_at_success: null
   stop_at_reward: null
   eval:

@@ -7,7 +7,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from support import TESTS, client, job_config, plan, summary
+from support import TESTS, client, plan, summary
 
 import gr_runner
 from gr_runner.cli import main
@@ -66,7 +66,7 @@ def test_the_default_model_keeps_its_key_and_a_grid_its_data(lava):
 
 
 def test_each_added_key_defaults_to_what_old_records_are_given():
-    values = job_config().values
+    values = plan().job.values
     for key, default in ADDED_KEYS.items():
         section, name = section_of(values, key)
         assert section[name] == default

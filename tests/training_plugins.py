@@ -87,3 +87,7 @@ class AtariEnv(Screen):
 
 for kind in (Unsorted, Screen, AtariEnv):
     gym.register(f"{kind.__name__}-v0", f"training_plugins:{kind.__name__}", max_episode_steps=9)
+
+
+class PassingPpo(sb3.PPO):
+    pass

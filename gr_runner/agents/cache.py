@@ -27,6 +27,9 @@ class ModelCache(Shelf):
             return dataclasses.replace(spec, adopts=may_adopt(self.folder / spec.key_without_code, spec.own_sources))
         return spec
 
+    def can_resume(self, key: str) -> bool:
+        return (self.folder / f".{key}.partial" / "checkpoint.pt").is_file()
+
     def obtain(self, specs: Sequence[ModelSpec], listener: CurveListener | None = None) -> list[ModelRecord]:
         """Train what is missing. Models that another process is training are waited for last."""
         records: dict[str, ModelRecord] = {}

@@ -3,12 +3,13 @@
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import gymnasium as gym
 import numpy as np
 
 from gr_runner.agents.checks import combinations
+from gr_runner.agents.checks.fast_ppo import PPO_TARGETS, obstacle_in_parameters
 from gr_runner.agents.checks.network import check_network
 from gr_runner.agents.checks.sizes import check_model_size
 from gr_runner.config.constructors import SB3_PACKAGES, algorithm_constructor
@@ -37,6 +38,7 @@ FIXED_BY_PARENT = ("policy", "policy_kwargs", "use_sde")
 
 _SPARE_EPISODES = 4  # Of each environment, in a replay buffer that is cut to the length of its training.
 _NO_EFFECT_ON_WEIGHTS = {"checkpoint_seconds", "vec_env", "zoo_recipe", "init_from", "goals"}
+_KEYED_ONLY_WHERE_IT_ACTS = {"fast_ppo"}
 _WHOLE_NUMBER_KINDS = "iub"  # NumPy's codes for signed, unsigned and boolean.
 
 
@@ -91,6 +93,29 @@ class ModelSpec:
         params = {**algorithm_constructor(algorithm.target).defaults, **lent, **algorithm.params}
         return params | {name: lent.get(name) for name in FIXED_BY_PARENT if self.parent and lent and name in params}
 
+    @property
+    def is_ppo(self) -> bool:
+        """SB3's own class, and no subclass."""
+        return self.learning.algorithm.target in PPO_TARGETS
+
+    @property
+    def ppo_obstacle(self) -> str | None:
+        """What, in these settings, keeps a PPO from the fast trainer. The spaces and a parent's network may too."""
+        if not self.is_ppo:
+            return None
+        if self.device != "cpu":
+            return "a GPU"
+        return "several processes" if self.processes > 1 else obstacle_in_parameters(self.params)
+
+    @property
+    def is_fast_ppo(self) -> bool:
+        train = self.learning.train
+        return self.is_ppo and train.fast and train.fast_ppo is not False and self.ppo_obstacle is None
+
+    def with_stock_ppo(self) -> "ModelSpec":
+        train = self.learning.train.model_copy(update={"fast_ppo": False})
+        return replace(self, learning=self.learning.model_copy(update={"train": train}))
+
     def identity(self) -> Json:
         learning = self.learning
         identity: Json = {
@@ -98,13 +123,15 @@ class ModelSpec:
             "env": self.domain.identity(),
             "goals": self.goals and sorted(goal_identity(goal) or [] for goal in self.goals),
             "algorithm": {"class": learning.algorithm.target, "params": learning.algorithm.params},
-            "train": learning.train.model_dump(mode="json", exclude=_NO_EFFECT_ON_WEIGHTS),
+            "train": learning.train.model_dump(mode="json", exclude=_NO_EFFECT_ON_WEIGHTS | _KEYED_ONLY_WHERE_IT_ACTS),
             "parent": self.parent and self.parent.key,
             "compute": {"device": self.device, "threads": self.threads, "processes": self.processes},
             "versions": self.versions or versions_of((*LEARNING_PACKAGES, *self.domain.packages)),
         }
         if not learning.train.waves:  # The first release had no such key.
             del identity["train"]["waves"]
+        if self.is_fast_ppo:
+            identity["train"]["fast_ppo"] = True
         if self.own_sources and not self.adopts:
             identity["own_code"] = digest_of(self.own_sources)
         if self.parent and self.parent.corrections:

@@ -7,6 +7,7 @@ from gr_runner.types import Json
 ADDED_KEYS: Json = {
     "actor": {"name": "agent"},
     "train.waves": [],
+    "train.fast_ppo": False,
     "data.path": None,
     "data.train": None,
     "data.folds": None,
@@ -53,6 +54,7 @@ def without_added_defaults(config: Json) -> Json:
             if isinstance(env, dict) and key in env and env[key] == default:
                 del env[key]
     agent = stripped.get("recognizer", {}).get("agent")
-    if isinstance(agent, dict) and agent.get("train", {}).get("waves") == []:
-        del agent["train"]["waves"]
+    train = agent.get("train", {}) if isinstance(agent, dict) else {}
+    for name in [name for name in train if (f"train.{name}", train[name]) in ADDED_KEYS.items()]:
+        del train[name]
     return stripped

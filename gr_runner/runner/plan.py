@@ -27,12 +27,14 @@ from gr_runner.records.finished import FinishedIndex
 from gr_runner.records.holds import hold
 from gr_runner.records.record import result_keys
 from gr_runner.runner.agent_checks import check_models
+from gr_runner.runner.ppo_trainer import pin_trainers
 from gr_runner.runner.recording import Recording
 from gr_runner.runner.stored import StoredEpisodes, import_notes, open_training, origin_of, verify_run
 from gr_runner.scoring.protocol import refuse_overlap, require_answers
 from gr_runner.tools import console
 from gr_runner.tracking import mirrors
 from gr_runner.tracking.store import Store
+from gr_runner.types import Json
 
 _OF_THE_IMPORT = ("data.path", "data.goals", "data.columns", "data.digests")
 
@@ -79,6 +81,13 @@ class Plan:
         if self.stored and self.training:
             refuse_overlap(self.stored, self.training)
 
+        actors = list(self.agents.specs.values()) if self.agents else []
+        pinned = pin_trainers(job.values, actors, self.recognizer_specs, self.scene, self.cache, self._has_finished)
+        self.job = dataclasses.replace(job, values=pinned.values)
+        if pinned.changes_models:
+            Plan.__init__(self, self.job, cache_root)
+        self._notes = pinned.notes
+
     def _recognition(self) -> Setup | None:
         settings = self.settings
         if settings.recognizer["name"] != "none":
@@ -106,7 +115,8 @@ class Plan:
         """About the environments, and about what was imported."""
         recorded = self.episodes.warnings if isinstance(self.episodes, Recording) else []
         imported = import_notes(self.stored, self.training)
-        return list(dict.fromkeys([*recorded, *imported, *(self.recognition.warnings if self.recognition else [])]))
+        simulated = self.recognition.warnings if self.recognition else []
+        return list(dict.fromkeys([*recorded, *imported, *simulated, *self._notes]))
 
     @property
     def training(self) -> Dataset | None:
@@ -133,8 +143,15 @@ class Plan:
         return own_sources({key: value for key, value in result_keys(self.job.values).items() if key != "data"})
 
     def finished_index(self) -> FinishedIndex:
+        return self._index_of(self.job.values, self.actor_keys)
+
+    def _has_finished(self, values: Json, trained_keys: list[str]) -> bool:
+        keys = trained_keys or self.actor_keys
+        return self.settings.skip_finished and self._index_of(values, keys).find() is not None
+
+    def _index_of(self, values: Json, actor_keys: list[str]) -> FinishedIndex:
         digests = [dataset.digest for dataset in (self.stored, self.training) if dataset is not None]
-        return FinishedIndex(self.settings.output_root, self.job.values, [*self.actor_keys, *digests], self.own_sources)
+        return FinishedIndex(self.settings.output_root, values, [*actor_keys, *digests], self.own_sources)
 
     def finished_in(self) -> Path | None:
         """Under `skip_finished`, the folder in which this very job has finished, if it is still whole."""

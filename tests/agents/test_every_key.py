@@ -61,6 +61,7 @@ CHANGES = {
     "train.time_feature": [True],
     "train.frame_stack": [2],
     "train.waves": [[3]],
+    "train.fast_ppo": [False],
     "train.callbacks": [[{"_target_": "training_plugins.Nudges"}]],
     "train.init_from": ["BASE"],
     "train.zoo_recipe": ["RECIPE"],
@@ -161,7 +162,8 @@ WAITING = ("train.failure_reward",)
 
 # To switch off what an algorithm does not have is to get what one asked for.
 ALREADY_OFF = {
-    "train.fast": ("ppo", "ppo plain", "dqn", "dqn plain", "q_learning"),
+    "train.fast": ("dqn", "dqn plain", "q_learning"),
+    "train.fast_ppo": tuple(base for base in BASES if not base.startswith("ppo")),
     "train.her.end_at_goal": ("ppo", "q_learning"),
     "train.normalize.observations": ("q_learning",),
     "train.normalize.tie_goals": ("q_learning",),

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from gymnasium import spaces
 
+from gr_runner.agents.checks.fast_ppo import PPO_TARGETS
 from gr_runner.agents.checks.observations import is_dict_of_vectors, normalizable_keys
 from gr_runner.config.constructors import Constructor, algorithm_constructor
 from gr_runner.config.params import noise_type
@@ -26,6 +27,8 @@ def idle_keys(
     """`params` include the defaults."""
     algorithm, train = algorithm_constructor(learning.algorithm.target), learning.train
     found = [*_training(train), *_exploration(learning, observations)]
+    if learning.algorithm.target not in PPO_TARGETS or not train.fast:
+        found.append((("train.fast_ppo",), "without algorithm=ppo and train.fast=true. Set those"))
     if algorithm.family is None:
         found += _table(train, learning.algorithm.name)
     else:

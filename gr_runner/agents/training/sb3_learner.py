@@ -21,6 +21,7 @@ from gr_runner.agents.spec import FIXED_BY_PARENT, ModelSpec
 from gr_runner.agents.store import entry
 from gr_runner.agents.training.distributed import World
 from gr_runner.agents.training.fast.mixin import FastUpdates, obstacle
+from gr_runner.agents.training.fast.ppo import FastPpo
 from gr_runner.agents.training.logged import CurveLogger
 from gr_runner.agents.training.normalizer import Normalizer
 from gr_runner.agents.training.sb3_model import build_model, vector_env
@@ -120,11 +121,13 @@ class Sb3Learner:
 
     def _prepare_updates(self) -> None:
         model = self.model
-        if isinstance(model, FastUpdates):
-            if reason := obstacle(model):
+        if isinstance(model, FastUpdates | FastPpo):
+            if reason := self._spec.ppo_obstacle or obstacle(model):
                 console.say(f"  Using stock SB3's update: the fast one does not cover {reason}.")
-            else:
+            elif isinstance(model, FastUpdates):
                 model.accelerate()
+            elif self._spec.is_fast_ppo:
+                model.accelerate(shows_tensors=bool(self._user_callbacks))
         if self._buffer_state is not None:
             for name, array in _buffer_arrays(self.model.replay_buffer):
                 array[: len(self._buffer_state[name])] = self._buffer_state[name].numpy()

@@ -18,6 +18,7 @@ from gr_runner.agents.policy.inputs import TrainingInputs, Waves, shapes_of
 from gr_runner.agents.spec import CHANGED_BY_TRAINING, ModelSpec
 from gr_runner.agents.training.compact_buffer import CompactBuffer
 from gr_runner.agents.training.fast.mixin import RULES, FastUpdates
+from gr_runner.agents.training.fast.ppo import FastPpo
 from gr_runner.agents.training.hindsight import HindsightBuffer, Relabelling
 from gr_runner.agents.training.sb3_arguments import constructor_arguments
 from gr_runner.agents.training.training_env import TrainingEnv, goal_reward
@@ -111,6 +112,8 @@ def build_model(spec: ModelSpec, env: VecEnv, params: Json, episode_steps: int) 
     mixins: list[type] = [_Portable, RandomActions] if train.random_actions else [_Portable]
     if train.fast and algorithm in RULES:
         mixins.append(FastUpdates)
+    if train.fast and spec.is_ppo:
+        mixins.append(FastPpo)
     if issubclass(algorithm, OffPolicyAlgorithm):
         mixins.append(_buffer_fitter(spec, episode_steps))
         arguments |= _buffer_arguments(spec, env, params)
