@@ -19,6 +19,7 @@ def main() -> None:
     single = [training.step_rates, training.against_sbx, training.panda_race, pipeline.parking, pipeline.recording]
     single += [pipeline.scaling, pipeline.cold_run, pipeline.recognition]
     single += [maps.planner, maps.shaped_reward, maps.large_maze, maps.online, tracks.tracks]
+    single += [training.ppo_steps]
     known = {benchmark.__name__: benchmark for benchmark in (*single, pipeline.two_workers, pipeline.two_ranks)}
     if unknown := set(sys.argv[1:]) - set(known):
         sys.exit(f"Unknown benchmark {unknown.pop()}. Choose from: {', '.join(known)}")

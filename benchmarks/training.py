@@ -22,6 +22,7 @@ from gr_runner.config.overrides import hydra_literal
 from gr_runner.tools import console
 
 WARM_UP, BATCH, EPISODE = 400, 256, 300
+PPO_STEPS = 2048  # One rollout of SB3's default length.
 STOCK = {"sac": sb3.SAC, "td3": sb3.TD3, "ddpg": sb3.DDPG, "tqc": sb3_contrib.TQC}
 
 
@@ -107,6 +108,36 @@ def step_rates(root: Path) -> Iterator[Row]:
                 "",
                 None,
             )
+    torch.set_flush_denormal(False)
+
+
+def _ppo_learner(root: Path, *overrides: str) -> Callable[[], object]:
+    spec = plan(root, "algorithm=ppo", *overrides).all_specs()[0]
+    with spec.domain.make() as env:
+        learner = Sb3Learner(spec, World(), spec.episode_steps(env), None)
+    learner.learn(PPO_STEPS, 10**9, lambda: True, lambda: None)
+    return lambda: learner.model.learn(PPO_STEPS, reset_num_timesteps=False)
+
+
+def _stock_ppo(policy: str, env: Any) -> Callable[[], object]:
+    model = sb3.PPO(policy, env, seed=0).learn(PPO_STEPS)
+    return lambda: model.learn(PPO_STEPS, reset_num_timesteps=False)
+
+
+def ppo_steps(root: Path) -> Iterator[Row]:
+    """With SB3's default settings, and with the maze's recipe, where both sides have our simulator."""
+    torch.set_flush_denormal(True)
+    maze = VecNormalize(DummyVecEnv([lambda: stock_maze(root)]), norm_reward=False)
+    as_stock = ["recipe=null", "train.action_repeat=1", f"train.episode_steps={EPISODE}", "train.reward=simulator"]
+    cases = {
+        "CartPole, against SB3": (_stock_ppo("MlpPolicy", "CartPole-v1"), ["env=gym", "env.id=CartPole-v1"]),
+        "maze, against SB3": (_stock_ppo("MultiInputPolicy", maze), as_stock),
+        "the maze's recipe, against train.fast_ppo=false": (_ppo_learner(root, "train.fast_ppo=false"), []),
+    }
+    for name, (baseline, overrides) in cases.items():
+        stock, ours = in_turns(baseline, _ppo_learner(root, *overrides))
+        target = 2.5 if overrides else None
+        yield speed_row(f"PPO step, [64,64], {name}", stock / PPO_STEPS, ours / PPO_STEPS, target, "µs")
     torch.set_flush_denormal(False)
 
 
