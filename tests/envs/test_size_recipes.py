@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from mazes import maze_experiment, rooms
-from support import job_config, plan, refusal, tiny, train
+from support import plan, refusal, tiny, train
 from trials import advice, trial
 
 import gr_runner
@@ -30,7 +30,7 @@ def test_a_large_maze_gets_its_recipe_under_what_is_typed(large):
 
 
 def test_a_named_recipe_or_a_reward_of_ones_own_is_left_as_it_is(large):
-    stock, named = job_config().values, large("recipe=point_maze_obstacles/sac").job.values
+    stock, named = plan().job.values, large("recipe=point_maze_obstacles/sac").job.values
     assert (named["train"], named["algorithm"], named["env"]["max_steps"]) == (stock["train"], stock["algorithm"], 900)
     own = large("train.reward=distance")
     assert own.settings.train.her.strategy == "future" and own.domain.distance_points == 1
