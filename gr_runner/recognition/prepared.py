@@ -74,12 +74,11 @@ class PreparedRecognizer:
         """Rows that sum to 1. Scores that are no probabilities are standardised and put through a softmax."""
         if self.gives_probabilities:
             return _reweighted(np.nan_to_num(scores), np.ones_like(scores), ~np.isnan(scores))
-        from scipy.special import softmax
-
         scores = scores.clip(-_HUGE, _HUGE)
         spread = np.nanstd(scores, axis=1, keepdims=True) + 1e-12
         standardised = (scores - np.nanmean(scores, axis=1, keepdims=True)) / spread
-        return softmax(np.nan_to_num(_BELIEF_SHARPNESS * standardised, nan=-np.inf), axis=1)
+        weights = np.exp(_BELIEF_SHARPNESS * (standardised - np.nanmax(standardised, axis=1, keepdims=True)))
+        return np.nan_to_num(weights) / np.nansum(weights, axis=1, keepdims=True)
 
     def _ask(
         self,

@@ -57,12 +57,11 @@ class GoalStatistics:
 
     def path_distance(self) -> float:
         """Mean distance between two episodes at the same fraction of their lengths, over all pairs."""
-        from scipy.spatial.distance import pdist  # SciPy is imported late, so that a refusal is quick.
-
         if len(self.paths) < 2:
             return 0.0
         points = np.stack([_resampled(path) for path in self.paths], axis=1)
-        return float(np.mean([pdist(at_one_fraction).mean() for at_one_fraction in points]))
+        to_later = [np.linalg.norm(points[:, n + 1 :] - points[:, [n]], axis=2) for n in range(len(self.paths) - 1)]
+        return float(np.hstack(to_later).mean(axis=1).mean())
 
 
 def length_over_optimum(episode: Trajectory, domain: Domain) -> float | None:

@@ -4,7 +4,6 @@ import functools
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 _CALIBRATION_BINS = 10
 _LEAST_PROBABILITY = 1e-15  # Else one true goal that was ruled out would make the log loss infinite.
@@ -49,9 +48,9 @@ class Verdicts:
     @property
     def confusion(self) -> np.ndarray:
         """True goal down, answer across."""
-        queries, goals = self.scores.shape
-        is_true = sparse.csr_array((np.ones(queries), (self.truth, np.arange(queries))), shape=(goals, queries))
-        return is_true @ self.shares
+        goals, (queries, answers) = self.scores.shape[1], np.nonzero(self.shares)
+        cells = self.truth[queries] * goals + answers
+        return np.bincount(cells, self.shares[queries, answers], goals * goals).reshape(goals, goals)
 
     @property
     def macro_f1(self) -> float:
