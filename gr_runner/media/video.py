@@ -1,54 +1,72 @@
 """WebM video of a recorded episode. VP8 is the codec that both OpenCV's wheels and browsers have."""
 
+import functools
 import os
 import signal
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
 from gr_runner.envs.domain import Domain
 from gr_runner.envs.no_simulator import NoSimulator
-from gr_runner.errors import describe
+from gr_runner.errors import describe, shortened
 from gr_runner.media.belief import Belief
-from gr_runner.media.style import colour
+from gr_runner.media.canvas import SMALL, Box, Canvas
+from gr_runner.media.sheet import blank
+from gr_runner.media.style import colour, grey
 from gr_runner.media.top_down import top_down_frames
 from gr_runner.tools import console
 from gr_runner.tools.files import replacing
 from gr_runner.tools.processes import end_with
 from gr_runner.types import Trajectory
 
-_PANEL_WIDTH = 220
+_MOST_ENCODERS = 3  # Each uses one core.
+_PANEL_WIDTH, _LONGEST_LABEL = 220, 18
 _TITLE_HEIGHT, _LEAST_ROW_HEIGHT = 30, 24
 
 
 def record(domain: Domain, clips: Sequence[tuple[Trajectory, Path, Belief | None]]) -> str | None:
-    """Stops at the first failure, and returns what went wrong."""
+    """Returns what went wrong, if anything did."""
 
-    def write_all() -> None:
-        for trajectory, path, belief in clips:
+    def write(share: Sequence[tuple[Trajectory, Path, Belief | None]]) -> None:
+        for trajectory, path, belief in share:
             path.parent.mkdir(parents=True, exist_ok=True)
             with replacing(path) as scratch:
                 _write(domain, trajectory, scratch, belief)
 
-    return _apart(write_all) if clips else None
+    count = min(len(clips), _MOST_ENCODERS)
+    return _apart(*(functools.partial(write, clips[first::count]) for first in range(count)))
 
 
-def _apart(work: Callable[[], None]) -> str | None:
-    """On Linux in a child process, because a renderer without a display may abort the whole process."""
-
-    def attempt() -> str | None:
-        try:
-            with console.silenced():
-                work()
-        except Exception as error:
-            return describe(error)
-        return None
-
+def _apart(*works: Callable[[], None]) -> str | None:
+    """On Linux side by side in child processes, because a renderer without a display may abort the whole process."""
     if sys.platform != "linux":
-        return attempt()
+        return next(filter(None, map(_attempt, works)), None)
+    children: dict[int, BinaryIO] = {}
+    try:
+        for work in works:
+            child, pipe = _forked(work)
+            children[child] = pipe
+        messages = [pipe.read().decode(errors="replace") for pipe in children.values()]
+    except BaseException:
+        for child in children:
+            os.kill(child, signal.SIGKILL)
+        raise
+    finally:
+        statuses = [os.waitpid(child, 0)[1] for child in children]
+        for pipe in children.values():
+            pipe.close()
+    if any(statuses):
+        return "the renderer crashed. MuJoCo without a display needs MUJOCO_GL=egl or osmesa"
+    return next(filter(None, messages), None)
+
+
+def _forked(work: Callable[[], None]) -> tuple[int, BinaryIO]:
+    """The child, and a pipe on which it says what went wrong."""
     parent, (reading, writing) = os.getpid(), os.pipe()
     with warnings.catch_warnings(action="ignore"):
         child = os.fork()
@@ -56,22 +74,21 @@ def _apart(work: Callable[[], None]) -> str | None:
         status = 1
         try:
             end_with(parent)
-            os.write(writing, (attempt() or "").encode()[:2000])
+            os.write(writing, (_attempt(work) or "").encode()[:2000])
             status = 0
         finally:
             os._exit(status)
     os.close(writing)
+    return child, os.fdopen(reading, "rb")
+
+
+def _attempt(work: Callable[[], None]) -> str | None:
     try:
-        with os.fdopen(reading, "rb") as pipe:
-            message = pipe.read().decode(errors="replace")
-    except BaseException:
-        os.kill(child, signal.SIGKILL)
-        raise
-    finally:
-        crashed = os.waitpid(child, 0)[1] != 0
-    return (
-        "the renderer crashed. MuJoCo without a display needs MUJOCO_GL=egl or osmesa" if crashed else message or None
-    )
+        with console.silenced():
+            work()
+    except Exception as error:
+        return describe(error)
+    return None
 
 
 def _frames(domain: Domain, trajectory: Trajectory, belief: Belief | None) -> Iterator[tuple[int, np.ndarray]]:
@@ -87,16 +104,18 @@ def _write(domain: Domain, trajectory: Trajectory, path: Path, belief: Belief | 
     writer, size, count, is_blank, background = None, None, 0, True, None
     for step, rendered in _frames(domain, trajectory, belief):
         frame = _rgb(rendered)
-        background = frame[0, 0] if count == 0 else background
+        background = frame[0, 0].copy() if count == 0 else background
         is_blank = is_blank and bool((frame == background).all())
-        frame = _with_belief(frame, belief, step) if belief else frame
+        frame = np.hstack([frame, _belief_panel(belief, step, len(frame))]) if belief else frame
+        frame = frame[: len(frame) // 2 * 2, : frame.shape[1] // 2 * 2]  # The encoder wants even sides.
         if writer is None:
-            size = (frame.shape[1] // 2 * 2, frame.shape[0] // 2 * 2)
+            size = frame.shape[1::-1]
             rate = domain.steps_per_second / domain.frame_stride()
             writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"VP80"), rate, size)
             if not writer.isOpened():
                 raise RuntimeError("this build of OpenCV cannot write WebM")
-        writer.write(cv2.cvtColor(cv2.resize(frame, size), cv2.COLOR_RGB2BGR))
+        fitted = frame if frame.shape[1::-1] == size else cv2.resize(frame, size)
+        writer.write(cv2.cvtColor(fitted, cv2.COLOR_RGB2BGR))
         count += 1
     if writer is not None:
         writer.release()
@@ -117,25 +136,24 @@ def _rgb(frame: np.ndarray) -> np.ndarray:
         raise RuntimeError("the environment does not render RGB images")
     if channels.dtype.kind in "fb" and channels.max() <= 1:
         channels = channels * 255.0
-    return np.broadcast_to(channels[..., :3], (*channels.shape[:2], 3)).astype(np.uint8, order="C")
+    return np.broadcast_to(channels[..., :3], (*channels.shape[:2], 3)).astype(np.uint8, order="C", copy=False)
 
 
-def _with_belief(frame: np.ndarray, belief: Belief, step: int) -> np.ndarray:
-    import cv2
-
-    panel = np.full((len(frame), _PANEL_WIDTH, 3), 255, np.uint8)
+def _belief_panel(belief: Belief, step: int, height: int) -> np.ndarray:
     weights = belief.weights[max(0, int(np.searchsorted(belief.steps, step, side="right")) - 1)]
-    most_rows = max(2, (len(frame) - _TITLE_HEIGHT) // _LEAST_ROW_HEIGHT)
+    most_rows = max(2, (height - _TITLE_HEIGHT) // _LEAST_ROW_HEIGHT)
     shown = belief.leading(most_rows if len(weights) <= most_rows else most_rows - 1)
     true_index = belief.true_at(step).index
-    rows = [(f"{belief.labels[i]}{' *' * (i == true_index)}", weights[i], colour(i)) for i in shown]
+    labels = {index: shortened(belief.labels[index], _LONGEST_LABEL) + " *" * (index == true_index) for index in shown}
+    rows = [(label, weights[index], colour(index)) for index, label in labels.items()]
     if len(shown) < len(weights):
-        rows.append((f"{len(weights) - len(shown)} others", np.delete(weights, shown).sum(), (0.5, 0.5, 0.5)))
-    height = min(44, (len(frame) - _TITLE_HEIGHT) // len(rows))
-    cv2.putText(panel, f"belief at step {step}", (8, 20), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (0, 0, 0), 1, cv2.LINE_AA)
-    for number, (label, weight, tint) in enumerate(rows):
-        top, pale = _TITLE_HEIGHT + number * height, [int(110 + 145 * part) for part in tint]
-        cv2.rectangle(panel, (6, top), (6 + int(weight * (_PANEL_WIDTH - 12)), top + height - 4), pale, -1)
-        text, place = f"{label}  {weight:.0%}", (10, top + height // 2 + 3)
-        cv2.putText(panel, text, place, cv2.FONT_HERSHEY_SIMPLEX, 0.42, (0, 0, 0), 1, cv2.LINE_AA)
-    return np.hstack([frame, panel])
+        rows.append((f"{len(weights) - len(shown)} others", np.delete(weights, shown).sum(), grey(0.5)))
+    row_height = min(44, (height - _TITLE_HEIGHT) // len(rows))
+    panel = Canvas(blank(_PANEL_WIDTH, height))
+    panel.write(f"belief at step {step}", (8, _TITLE_HEIGHT / 2), anchor=(0, 0.5))
+    for number, (label, weight, (red, green, blue)) in enumerate(rows):
+        top = _TITLE_HEIGHT + number * row_height
+        bar = Box(6, top, 7 + int(weight * (_PANEL_WIDTH - 12)), top + max(1, row_height - 3))
+        panel.block(bar, ((1 + red) / 2, (1 + green) / 2, (1 + blue) / 2))
+        panel.write(f"{label}  {weight:.0%}", (10, (bar.top + bar.bottom) / 2), SMALL, anchor=(0, 0.5))
+    return np.asarray(panel.image)
