@@ -5,6 +5,7 @@ import json
 import os
 import tempfile
 import warnings
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,12 +14,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as pa_csv
-import pyarrow.parquet as pq
 from gymnasium import spaces
 
 from gr_runner.dataset import tables
 from gr_runner.dataset.minari_files import OUR_KEY
 from gr_runner.dataset.reader import Dataset
+from gr_runner.dataset.row_groups import opened
 from gr_runner.errors import UserError, missing_extra
 from gr_runner.tools.files import slug, write_json
 from gr_runner.types import States, goal_json
@@ -39,13 +40,13 @@ _NOTED_FOR_MINARI = (
 
 def _spread(table: pa.Table) -> pa.Table:
     """A column for each component of a vector."""
-    columns = {}
-    for name in table.column_names:
+    columns, names = {}, table.column_names
+    for name in names:
         column = table[name].combine_chunks()
         if pa.types.is_list(column.type):
             for index in range(pc.max(pc.list_value_length(column)).as_py() or 0):
                 component = f"{name}.{index}"
-                while component in table.column_names:  # An entry may itself be named like this.
+                while component in names:  # An entry may itself be named like this.
                     component += "_"
                 columns[component] = pc.list_element(column, index)
         else:
@@ -55,7 +56,7 @@ def _spread(table: pa.Table) -> pa.Table:
 
 def write_preview(dataset_folder: Path, rows: int = 200) -> None:
     """The MLflow UI cannot show Parquet."""
-    with pq.ParquetFile(dataset_folder / "steps.parquet") as file:
+    with opened(dataset_folder / "steps.parquet") as file:
         head = pa.Table.from_batches([next(file.iter_batches(rows, use_threads=False))])
     narrow = [name for name in head.column_names if len(np.atleast_1d(head[name][0].as_py())) <= _MAX_PREVIEW_COLUMNS]
     pa_csv.write_csv(_spread(head.select(narrow)), dataset_folder / "preview.csv")
@@ -112,20 +113,27 @@ def _csv(dataset: Dataset, out: Path) -> None:
 
 
 def _npz(dataset: Dataset, out: Path) -> None:
-    arrays: dict[str, Any] = {}
+    """As `np.savez_compressed` would, which needs all the arrays at once."""
+    with zipfile.ZipFile(out / "dataset.npz", "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, values in _named_arrays(dataset):
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                np.lib.format.write_array(file, values, allow_pickle=False)
+    _write_manifest(dataset, out)
+
+
+def _named_arrays(dataset: Dataset) -> Iterator[tuple[str, np.ndarray]]:
     for name in dataset.episodes[0]:
         values = [episode[name] for episode in dataset.episodes]
         if name in tables.OPTIONAL_EPISODE_COLUMNS:
             values = [value or "" for value in values]
         if None not in values:
-            arrays[name] = np.array(values)
+            yield name, np.array(values)
     for episode in range(len(dataset)):
         columns = _step_columns(dataset, episode)
         columns |= {end: np.array(columns[end][-1]) for end in ("terminated", "truncated")}
-        arrays |= {f"{episode}/{name}": values for name, values in columns.items() if name not in ("episode", "t")}
-        arrays |= {f"{episode}/view/{view.mode}/{view.fraction}": view.steps for view in dataset.selections(episode)}
-    np.savez_compressed(out / "dataset.npz", **arrays)
-    _write_manifest(dataset, out)
+        yield from ((f"{episode}/{name}", array) for name, array in columns.items() if name not in ("episode", "t"))
+        for mode, fraction, steps in dataset.selections(episode):
+            yield f"{episode}/view/{mode}/{fraction}", steps
 
 
 def _place(dataset: Dataset) -> str:
@@ -139,32 +147,15 @@ def _minari_id(dataset: Dataset) -> str:
 def _minari(dataset: Dataset, out: Path) -> None:
     try:
         import minari
-        from minari.data_collector import EpisodeBuffer
     except ImportError:
         raise missing_extra("--format minari", "minari") from None
-    episodes, space = [], dataset.observation_space
+    space = dataset.observation_space
     if isinstance(space, spaces.Dict):
         space = spaces.Dict([(_hdf5_name(key), part) for key, part in space.spaces.items()])
-    for row, trajectory in zip(dataset.episodes, dataset, strict=True):
-        if trajectory.actions is None or trajectory.rewards is None:
-            raise UserError(f"Minari needs actions and rewards, and {dataset.folder} lacks them. Use csv or npz.")
-        is_last = np.arange(len(trajectory)) == len(trajectory) - 1
-        episodes.append(
-            EpisodeBuffer(
-                seed=trajectory.reset_seed,
-                options={"goal": goal_json(trajectory.goal), OUR_KEY: json.dumps(row)},
-                observations=_for_hdf5(trajectory.states),
-                actions=trajectory.actions,
-                rewards=trajectory.rewards,
-                terminations=is_last & trajectory.terminated,
-                truncations=is_last & trajectory.truncated,
-                infos={},
-            )
-        )
     with _minari_folder(out), warnings.catch_warnings(action="ignore"):
         created = minari.create_dataset_from_buffers(
             _minari_id(dataset),
-            episodes,
+            _minari_episodes(dataset),
             observation_space=space,
             action_space=dataset.action_space,
             description=f"gr_runner episodes on {_place(dataset)}",
@@ -173,6 +164,26 @@ def _minari(dataset: Dataset, out: Path) -> None:
         noted = {key: dataset.manifest.get(key) for key in _NOTED_FOR_MINARI}
         observer = {"seed": dataset.observer.seed, "observe": dataset.observer.settings.model_dump()}
         created.storage.update_metadata({OUR_KEY: noted | observer})
+
+
+def _minari_episodes(dataset: Dataset) -> Any:
+    """Minari asks for a list, and goes through it once."""
+    from minari.data_collector import EpisodeBuffer
+
+    for row, trajectory in zip(dataset.episodes, dataset, strict=True):
+        if trajectory.actions is None or trajectory.rewards is None:
+            raise UserError(f"Minari needs actions and rewards, and {dataset.folder} lacks them. Use csv or npz.")
+        is_last = np.arange(len(trajectory)) == len(trajectory) - 1
+        yield EpisodeBuffer(
+            seed=trajectory.reset_seed,
+            options={"goal": goal_json(trajectory.goal), OUR_KEY: json.dumps(row)},
+            observations=_for_hdf5(trajectory.states),
+            actions=trajectory.actions,
+            rewards=trajectory.rewards,
+            terminations=is_last & trajectory.terminated,
+            truncations=is_last & trajectory.truncated,
+            infos={},
+        )
 
 
 def _for_hdf5(states: States) -> States:

@@ -1,6 +1,5 @@
 """Reading a dataset back as trajectories, and as views through an observer."""
 
-import contextlib
 import copy
 import functools
 import os
@@ -10,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 from gymnasium import spaces
 
 from gr_runner.config.base import validate
@@ -18,6 +16,8 @@ from gr_runner.config.own_code import refuse_foreign_calls
 from gr_runner.config.schema import ObserveSettings
 from gr_runner.dataset import location, tables
 from gr_runner.dataset.integrity import StoredEpisode, has_digest
+from gr_runner.dataset.row_groups import RowGroups, opened
+from gr_runner.dataset.watched import Watched
 from gr_runner.envs.spaces import space_from_json
 from gr_runner.errors import UserError
 from gr_runner.observer.observer import Observer, Readings, Selection
@@ -68,7 +68,8 @@ class Dataset:
         if link is not None:
             refuse_foreign_calls(settings.own_modes.values(), "select", given)
         self._false_readings = FalseReadings(self)
-        self._row_group: tuple[int, tables.StepArrays] | None = None
+        self._steps = RowGroups(self.path_of("steps"), tables.StepArrays)
+        self._views = RowGroups(self.path_of("observations"), tables.selections_of)
         if verify:
             self.verify()
 
@@ -80,9 +81,12 @@ class Dataset:
 
     # The episodes
 
+    def path_of(self, name: str) -> Path:
+        return self.folder / f"{name}.parquet"
+
     def table(self, name: str) -> pa.Table:
-        """`episodes`, `steps` or `observations`, as stored."""
-        with self._parquet(name) as file:
+        """All of `episodes`, `steps` or `observations`, as stored."""
+        with opened(self.path_of(name)) as file:
             return file.read(use_threads=False)
 
     @functools.cached_property
@@ -92,7 +96,7 @@ class Dataset:
 
     @functools.cached_property
     def has_actions(self) -> bool:
-        with self._parquet("steps") as file:
+        with opened(self.path_of("steps")) as file:
             return "action" in file.schema_arrow.names
 
     def trajectory(self, episode: int) -> Trajectory:
@@ -128,34 +132,11 @@ class Dataset:
     def _first_rows(self) -> np.ndarray:
         return np.cumsum([0, *(episode["length"] + 1 for episode in self.episodes)])
 
-    @functools.cached_property
-    def _row_group_starts(self) -> np.ndarray:
-        with self._parquet("steps") as file:
-            return np.cumsum([0, *(file.metadata.row_group(n).num_rows for n in range(file.num_row_groups))])
-
     def _step_rows(self, start: int, stop: int) -> tables.Columns:
-        """One row group is held at a time, so memory follows the episode and not the dataset."""
-        starts, pieces = self._row_group_starts, []
-        first, last = np.searchsorted(starts, [start, stop - 1], side="right") - 1
-        for group in range(first, last + 1):
-            if self._row_group is None or self._row_group[0] != group:
-                with self._parquet("steps") as file:
-                    self._row_group = group, tables.StepArrays(file.read_row_group(group, use_threads=False))
-            begin, end = starts[group : group + 2]
-            pieces.append(self._row_group[1].rows(max(start, begin) - begin, min(stop, end) - begin))
+        pieces = [arrays.rows(begin, end) for arrays, begin, end in self._steps.pieces(start, stop)]
         if len(pieces) == 1:
             return pieces[0]
         return {name: np.concatenate([piece[name] for piece in pieces if name in piece]) for name in pieces[0]}
-
-    @contextlib.contextmanager
-    def _parquet(self, name: str) -> Iterator[pq.ParquetFile]:
-        try:
-            with pq.ParquetFile(self.folder / f"{name}.parquet") as file:
-                yield file
-        except (OSError, pa.ArrowException) as error:
-            raise UserError(
-                f"{self.folder / name}.parquet cannot be read ({error}). Restore it, or run again."
-            ) from None
 
     # What the observer sees of them
 
@@ -199,15 +180,18 @@ class Dataset:
         return self._stored_selections(episode) if self._has_stored_views else self.observer.selections(trajectory)
 
     def _stored_selections(self, episode: int) -> list[Selection]:
-        count = len(self._stored_views) // len(self)
-        rows = self._stored_views[episode * count : (episode + 1) * count].to_pylist()
-        return [Selection(row["mode"], row["fraction"], np.array(row["steps"])) for row in rows]
+        count = self._views.starts[-1] // len(self)
+        pieces = self._views.pieces(episode * count, (episode + 1) * count)
+        return [view._replace(steps=view.steps.copy()) for views, begin, end in pieces for view in views[begin:end]]
 
-    @functools.cached_property
-    def _stored_views(self) -> pa.Table:
-        return self.table("observations")
+    def each_watched(self, watched: Watched) -> Iterator[Trajectory]:
+        """The episodes in turn. `watched` gets each one as it passes, which spares reading it twice."""
+        for episode, trajectory in enumerate(self):
+            watched.keep(episode, self.observer.watch(trajectory, self._false_readings))
+            yield trajectory
 
     def queries(self, mode: str | None = None, fraction: float | None = None) -> list[Query]:
+        """Where the views would fill memory, the later ones read their states from the files when they are used."""
         settings = self.observer.settings
         for name, value, known in (("mode", mode, settings.modes), ("fraction", fraction, settings.fractions)):
             if value is not None and value not in known:
@@ -215,13 +199,13 @@ class Dataset:
                     f"{name}={value!r} was not recorded. This dataset has: {known}. "
                     f"For another, call .observed({name}s=[{value!r}]) first."
                 )
-        queries = []
-        for episode, trajectory in enumerate(self):
-            whole = self.observer.watch(trajectory, self._false_readings)
+        queries, watched, held_bytes = [], Watched(self.observer, self.watched), 0
+        for episode, trajectory in enumerate(self.each_watched(watched)):
             for view in self._selections(episode, trajectory):
                 if mode in (None, view.mode) and fraction in (None, view.fraction):
-                    answer, seen = trajectory.goal_at(view.steps[-1]), self.observer.cut(whole, view.steps)
-                    queries.append(Query(episode, answer, view.mode, view.fraction, seen))
+                    held_bytes += len(view.steps) * watched.step_bytes
+                    seen = (watched.view if held_bytes <= watched.room else watched.unread_view)(episode, view.steps)
+                    queries.append(Query(episode, trajectory.goal_at(view.steps[-1]), view.mode, view.fraction, seen))
         return queries
 
     def observations(self, mode: str | None = None, fraction: float | None = None) -> list[Observation]:

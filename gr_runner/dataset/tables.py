@@ -1,5 +1,6 @@
 """An episode as rows of the three Parquet tables, and back."""
 
+import itertools
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -148,6 +149,14 @@ def views_table(views: Sequence[tuple[int, Selection]]) -> pa.Table:
     modes, fractions, kept = zip(*(selection for _, selection in views), strict=True)
     lists = pa.ListArray.from_arrays(np.cumsum([0, *map(len, kept)]), np.concatenate(kept))
     return pa.table([[episode for episode, _ in views], modes, fractions, lists], schema=_VIEWS)
+
+
+def selections_of(views: pa.Table) -> list[Selection]:
+    """Undoes `views_table`."""
+    lists = views["steps"].combine_chunks()
+    offsets, steps = lists.offsets.to_pylist(), lists.values.to_numpy()
+    kept = (steps[start:stop] for start, stop in itertools.pairwise(offsets))
+    return list(map(Selection, views["mode"].to_pylist(), views["fraction"].to_pylist(), kept))
 
 
 def write_csv(table: pa.Table, path: Path) -> None:
