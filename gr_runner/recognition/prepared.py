@@ -11,7 +11,7 @@ from gr_runner.errors import UserError
 from gr_runner.recognition.base import Context, Doubts, Recognizer, ScoresSteps, gives_probabilities
 from gr_runner.types import Goal, Observation, canonical
 
-_QUERIES_PER_CALL = 5000
+QUERIES_PER_CALL = 5000
 _BELIEF_SHARPNESS = 2  # Log odds for each standard deviation between scores.
 _HUGE = 1e30
 _SUM_TOLERANCE = 1e-3
@@ -89,7 +89,7 @@ class PreparedRecognizer:
         count = len(observations)
         order = seeding.stream(0, "queries").permutation(count) if count > 1 else np.arange(count)
         answers = np.empty((count, *shape))
-        for rows in np.array_split(order, math.ceil(count / _QUERIES_PER_CALL)):
+        for rows in np.array_split(order, math.ceil(count / QUERIES_PER_CALL)):
             given = method([observations[row] for row in rows])
             answers[rows] = checked_answer(self.recognizer, method.__name__, given, (len(rows), *shape))
         return answers

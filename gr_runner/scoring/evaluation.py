@@ -66,7 +66,7 @@ class Evaluation:
             return None
         nearest = NearestGoal()
         prepared = PreparedRecognizer(nearest, context, self.goals)
-        scores = nearest.nearness(self.queries.last_states())
+        scores = self.queries.of_last_states(nearest.nearness)
         return Verdicts(prepared.arranged(scores, self.queries.allowed(self.queries.episodes)), self.queries.truth)
 
     @functools.cached_property
@@ -169,10 +169,13 @@ class Evaluation:
     def belief(self, episode: int) -> Belief:
         """As ever longer prefixes are seen."""
         length, trajectory = self.queries.lengths[episode], self.dataset.trajectory(episode)
-        steps = np.unique(np.linspace(0, length - 1, _BELIEF_POINTS).round().astype(int))
-        episodes = np.full(len(steps), episode)
         recognizer = self.panel.member_for(episode)
-        weights = recognizer.beliefs(self.queries.prefixes(episodes, steps), self.queries.allowed(episodes))
+        if self._stepwise is not None and episode in self._stepwise.courses:
+            steps, scores = self._stepwise.courses[episode]
+        else:
+            steps = np.unique(np.linspace(0, length - 1, _BELIEF_POINTS).round().astype(int))
+            scores = self.queries.prefix_scores(recognizer, np.full(len(steps), episode), steps)
+        weights = recognizer.as_beliefs(scores)
         held, columns = [trajectory.goal_at(step) for step in range(length)], self.queries.step_truths[episode].tolist()
         truths = [
             TrueGoal(step, None if columns[step] == OUTSIDE else columns[step], self.candidates.label(goal))

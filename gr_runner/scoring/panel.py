@@ -39,12 +39,14 @@ class Panel:
 
     def scores(self, queries: Queries) -> np.ndarray:
         scores = np.empty((len(queries), len(self.members[0].goals)))
-        for member, rows in self.shares(queries.episodes):
-            scores[rows] = member.scores(queries.views(rows), queries.allowed(queries.episodes[rows]))
+        for member, share in self.shares(queries.episodes):
+            for rows, views in queries.views(share):
+                scores[rows] = member.scores(views, queries.allowed(queries.episodes[rows]))
         return scores
 
     def doubt(self, queries: Queries, scores: np.ndarray) -> np.ndarray:
         doubt = np.empty(len(queries))
-        for member, rows in self.shares(queries.episodes):
-            doubt[rows] = member.doubt(queries.views(rows), scores[rows])
+        for member, share in self.shares(queries.episodes):
+            for rows, views in queries.views(share):
+                doubt[rows] = member.doubt(views, scores[rows])
         return doubt

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,12 +16,18 @@ PROBED_STEPS = 32
 """Without `score_steps`, a longer episode is first scored at this many of its steps."""
 
 _SCORES_PER_BATCH = 1_000_000  # Steps × goals.
+_LONG_EPISODE, _KEPT_STEPS = 1000, 200
+
+Course = tuple[np.ndarray, np.ndarray]
+"""Some steps of an episode, and the scores of the prefixes that end there."""
 
 
 class Stepwise:
     """The steps of all episodes stand in one row. A span is the steps from a start up to, and without, a stop."""
 
     def __init__(self, credit: np.ndarray, truth: np.ndarray, lengths: np.ndarray) -> None:
+        self.courses: dict[int, Course] = {}
+        """Of long episodes, which would take long to score again for a figure."""
         self.stops = np.cumsum(lengths)
         self.starts = self.stops - lengths
         self._truth, is_judged = truth, truth != OUTSIDE
@@ -32,13 +39,20 @@ class Stepwise:
     @classmethod
     def of(cls, panel: Panel, queries: Queries) -> "Stepwise":
         credits = [np.empty(0)] * len(queries.lengths)
+        courses: dict[int, Course] = {}
         for member, episodes in panel.shares(np.arange(len(credits))):
             measure = _credit_at_every_step if member.scores_steps else _credit_by_probing
-            for batch in _batches(episodes, queries.lengths, len(member.goals)):
-                by_episode = np.split(measure(member, queries, batch), np.cumsum(queries.lengths[batch])[:-1])
-                for episode, credit in zip(batch, by_episode, strict=True):
-                    credits[episode] = credit
-        return cls(np.concatenate(credits), np.concatenate(queries.step_truths), queries.lengths)
+            for batch in _batches(episodes, queries, len(member.goals)):
+                (credit, scored, scores), stops = measure(member, queries, batch), np.cumsum(queries.lengths[batch])
+                for episode, start, stop in zip(batch.tolist(), stops - queries.lengths[batch], stops, strict=True):
+                    credits[episode] = credit[start:stop]
+                    if stop - start > _LONG_EPISODE:
+                        first, end = np.searchsorted(scored, [start, stop])
+                        kept = np.unique(np.linspace(first, end - 1, _KEPT_STEPS).round().astype(int))
+                        courses[episode] = scored[kept] - start, scores[kept]
+        stepwise = cls(np.concatenate(credits), np.concatenate(queries.step_truths), queries.lengths)
+        stepwise.courses = courses
+        return stepwise
 
     def over(self, starts: np.ndarray, stops: np.ndarray) -> dict[str, float]:
         """Means over the spans that have a judged step."""
@@ -66,20 +80,31 @@ class Stepwise:
         return np.maximum(self._after_last_miss[stops - 1], starts)
 
 
-def _batches(episodes: np.ndarray, lengths: np.ndarray, goals: int) -> Iterator[np.ndarray]:
+def _batches(episodes: np.ndarray, queries: Queries, goals: int) -> Iterator[np.ndarray]:
     """Shuffled, since a dataset lists its episodes by their goals."""
-    count = math.ceil(lengths[episodes].sum() * goals / _SCORES_PER_BATCH)
-    yield from np.array_split(seeding.stream(0, "stepwise").permutation(episodes), min(count, len(episodes)))
+    count = math.ceil(queries.lengths[episodes].sum() * goals / _SCORES_PER_BATCH)
+    for batch in np.array_split(seeding.stream(0, "stepwise").permutation(episodes), min(count, len(episodes))):
+        yield from (batch[places] for places in queries.portions(batch, queries.lengths[batch]))
 
 
-def _credit_at_every_step(recognizer: PreparedRecognizer, queries: Queries, episodes: np.ndarray) -> np.ndarray:
+class _Measured(NamedTuple):
+    """Of the steps of some episodes in a row."""
+
+    credit: np.ndarray
+    scored: np.ndarray
+    """The places in that row that have `scores`, in rising order."""
+    scores: np.ndarray
+
+
+def _credit_at_every_step(recognizer: PreparedRecognizer, queries: Queries, episodes: np.ndarray) -> _Measured:
     lengths = queries.lengths[episodes]
     wholes = list(queries.prefixes(episodes, lengths - 1))
     scores = recognizer.step_scores(wholes, queries.allowed(np.repeat(episodes, lengths)))
-    return Verdicts(scores, np.concatenate([queries.step_truths[episode] for episode in episodes])).credit
+    truth = np.concatenate([queries.step_truths[episode] for episode in episodes])
+    return _Measured(Verdicts(scores, truth).credit, np.arange(len(truth)), scores)
 
 
-def _credit_by_probing(recognizer: PreparedRecognizer, queries: Queries, episodes: np.ndarray) -> np.ndarray:
+def _credit_by_probing(recognizer: PreparedRecognizer, queries: Queries, episodes: np.ndarray) -> _Measured:
     """Scores some prefixes, and then halves each gap over which the credit changes, until the very step is found.
 
     Between two probes that agree, the credit is taken to stay the same.
@@ -87,17 +112,16 @@ def _credit_by_probing(recognizer: PreparedRecognizer, queries: Queries, episode
     truths, lengths = [queries.step_truths[episode] for episode in episodes], queries.lengths[episodes]
     truth, starts = np.concatenate(truths), np.cumsum(lengths) - lengths
     episode_at, step_at = np.repeat(episodes, lengths), np.arange(len(truth)) - np.repeat(starts, lengths)
-    credit = np.full(len(truth), np.nan)
+    credit, scores = np.full(len(truth), np.nan), np.empty((len(truth), len(recognizer.goals)))
     wanted = np.concatenate([start + _first_probes(held) for start, held in zip(starts, truths, strict=True)])
     while len(wanted):
-        prefixes = queries.prefixes(episode_at[wanted], step_at[wanted])
-        scores = recognizer.scores(prefixes, queries.allowed(episode_at[wanted]))
-        credit[wanted] = Verdicts(scores, truth[wanted]).credit
+        scores[wanted] = queries.prefix_scores(recognizer, episode_at[wanted], step_at[wanted])
+        credit[wanted] = Verdicts(scores[wanted], truth[wanted]).credit
         known = np.flatnonzero(~np.isnan(credit))
         before, after = known[:-1], known[1:]
         is_open = (after - before > 1) & (credit[before] != credit[after]) & (truth[before] != OUTSIDE)
         wanted = (before + after)[is_open] // 2
-    return np.repeat(credit[known], np.diff(known, append=len(truth)))
+    return _Measured(np.repeat(credit[known], np.diff(known, append=len(truth))), known, scores[known])
 
 
 def _first_probes(held: np.ndarray) -> np.ndarray:
