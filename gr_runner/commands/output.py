@@ -1,11 +1,13 @@
 """The tables that end a run."""
 
+import math
 import os
 import shlex
 from pathlib import Path
 
 from gr_runner.config.fractions import percent
 from gr_runner.config.schema import ObserveSettings
+from gr_runner.report.formats import with_interval
 from gr_runner.runner.job import Result
 from gr_runner.runner.plan import Plan
 from gr_runner.tools import console
@@ -67,6 +69,7 @@ def print_accuracy(name: str, observe: ObserveSettings, metrics: dict[str, float
         if f"recognition/{kind}/all" in metrics
     ]
     console.say(console.table(["accuracy", "view", *(f"{share}%" for share in percents)], rows))
+    console.say(_overall_accuracy(metrics))
     notes = [f"Chance is {metrics['recognition/chance']:.2f}."]
     if "recognition/majority/all" in metrics:
         notes.append(f"The majority baseline is {metrics['recognition/majority/all']:.2f}.")
@@ -79,6 +82,16 @@ def print_accuracy(name: str, observe: ObserveSettings, metrics: dict[str, float
         auroc = metrics["recognition/open_set_auroc/all"]
         notes.append(f"Left out: {outside} toward goals that are no candidates. Open-set AUROC: {auroc:.2f}.")
     console.say(" ".join(notes) + "\n")
+
+
+def _overall_accuracy(metrics: dict[str, float]) -> str:
+    value, low, high = (metrics.get(f"recognition/accuracy{end}/all", math.nan) for end in ("", "_low", "_high"))
+    text = f"Over all views: {with_interval(value, low, high)}."
+    if math.isnan(low):
+        return f"{text} One episode, or one subject, gives no interval."
+    if "recognition/subjects" in metrics:
+        return f"{text} The 95% interval is over {metrics['recognition/subjects']:.0f} subjects."
+    return f"{text} The 95% interval is over episodes, and holds for this actor alone."
 
 
 def _cell(metrics: dict[str, float], name: str, style: str) -> str:

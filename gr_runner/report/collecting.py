@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from gr_runner.config.overrides import key_of
 from gr_runner.config.sections import flatten
 from gr_runner.errors import UserError
 from gr_runner.records.finished import config_digest
@@ -14,6 +13,7 @@ from gr_runner.records.results import verify_results
 from gr_runner.records.summary import DIED, SUMMARY_FILE, Summary
 from gr_runner.records.sweep_index import SWEEP_FILE, ListedJob, SweepIndex
 from gr_runner.report.runs import Problem, StoredRun
+from gr_runner.report.stated import stated_keys
 from gr_runner.tools.processes import is_dead
 
 _COPIES = ("mlartifacts", "downloads", "reproductions")
@@ -36,7 +36,7 @@ def collect(paths: Sequence[Path], jobs_only: bool) -> tuple[list[StoredRun], li
                 Problem(folder.name, "left out", f"{folder} is no job of the sweep that last used its folder.")
             )
         else:
-            expected[folder] = ListedJob(folder.name, folder, None)
+            expected[folder] = ListedJob("", folder, None)
     if not expected and not problems:
         raise UserError(f"No runs were found in {', '.join(map(str, paths))}. Give run folders or sweep folders.")
     found = [_read(job) for job in expected.values()]
@@ -52,19 +52,20 @@ def _folders(root: Path) -> Iterator[Path]:
 
 
 def _read(job: ListedJob) -> StoredRun | Problem:
+    name = job.name or job.directory.name
     try:
         summary = Summary.read_if_any(job.directory)
         if summary is None:
-            return Problem(job.name, "missing", f"{job.directory} has no {SUMMARY_FILE}.")
+            return Problem(name, "missing", f"{job.directory} has no {SUMMARY_FILE}.")
         if summary.status == "running" and is_dead(summary.process):
-            return Problem(summary.name or job.name, "killed", DIED)
+            return Problem(job.name or summary.name or name, "killed", DIED)
         if summary.status != "finished":
-            return Problem(summary.name or job.name, summary.status, summary.error or "It has not ended.")
+            return Problem(job.name or summary.name or name, summary.status, summary.error or "It has not ended.")
         record = read_record(job.directory)
         if job.config_digest not in (None, config_digest(record["config"])):
-            return Problem(job.name, "missing", f"{job.directory} has since been used for another config.")
+            return Problem(name, "missing", f"{job.directory} has since been used for another config.")
         verify_results(RunFolder.found(job.directory), summary)
     except UserError as error:
-        return Problem(job.name, "unreadable", str(error))
-    typed = frozenset(map(key_of, record["overrides"]))
-    return StoredRun(job.directory, summary, flatten(result_keys(record["config"])), typed)
+        return Problem(name, "unreadable", str(error))
+    config = flatten(result_keys(record["config"]))
+    return StoredRun(job.directory, summary, record, config, stated_keys(job.directory, record))

@@ -107,7 +107,8 @@ def _draw_mean_curve(axes: Axes, curves: list[Curve], name: str, label: str, tin
     steps = steps[np.unique(np.linspace(0, len(steps) - 1, _MAX_CURVE_POINTS).astype(int))]
     points = [np.array([(step, scalars[name]) for step, scalars in curve if name in scalars]) for curve in curves]
     values = [np.interp(steps, curve[:, 0], curve[:, 1]) for curve in points]
-    mean, low, high, _ = np.transpose([stats.bootstrap([column]) for column in np.transpose(values)])
+    mean, weights = np.mean(values, axis=0), np.full(len(values), 1 / len(values))
+    low, high = stats.interval(mean, [stats.Sample(np.array(values), range(len(values)), weights)])
     axes.plot(steps, mean, ".-", color=tint, label=label)
     axes.fill_between(steps, low, high, color=tint, alpha=0.15, linewidth=0)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from gr_runner.tools.files import spreadsheet_text
 from gr_runner.types import Json
 
+_MOST_DECIMALS = 5
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "\n": " "},
@@ -35,9 +36,20 @@ def number(value: float) -> str:
     return f"{value:.3f}"
 
 
-def with_interval(record: Json, name: str) -> str:
-    value, low, high = record[name], record[f"{name}_low"], record[f"{name}_high"]
-    return number(value) if math.isnan(low) else f"{number(value)} [{number(low)}, {number(high)}]"
+def with_interval(value: float, low: float, high: float) -> str:
+    """With more decimals where the usual ones would make the interval look as if it had no width."""
+    if math.isnan(low):
+        return number(value)
+    texts = [number(each) for each in (value, low, high)]
+    for decimals in range(3, _MOST_DECIMALS + 1):
+        if texts[1] == texts[2] and high - low > 10**-_MOST_DECIMALS:
+            texts = [f"{each:.{decimals}f}" for each in (value, low, high)]
+    return "{} [{}, {}]".format(*texts)
+
+
+def figure_of(record: Json, name: str) -> tuple[float, float, float]:
+    """A value, and the ends of its interval."""
+    return record[name], record[f"{name}_low"], record[f"{name}_high"]
 
 
 def write_csv(path: Path, records: Sequence[Json]) -> None:
@@ -59,7 +71,7 @@ def write_latex(path: Path, table: Table) -> None:
 
     columns = "l" * table.text_columns + "r" * (len(table.header) - table.text_columns)
     head = [
-        r"% Needs \usepackage{booktabs}. Brackets hold 95% bootstrap intervals.",
+        r"% Needs \usepackage{booktabs}. Brackets hold 95% intervals.",
         f"\\begin{{tabular}}{{{columns}}}",
         r"\toprule",
     ]

@@ -14,8 +14,10 @@ from gr_runner.config.fractions import percent
 from gr_runner.errors import UserError
 from gr_runner.report import figures, tables
 from gr_runner.report.collecting import collect
-from gr_runner.report.formats import Table, number, with_interval, write_csv, write_latex
-from gr_runner.report.runs import Group, group, short_key
+from gr_runner.report.formats import Table, figure_of, number, with_interval, write_csv, write_latex
+from gr_runner.report.grouping import group, neighbours
+from gr_runner.report.metrics import DETAILS, choose_metrics
+from gr_runner.report.runs import Group, short_key
 from gr_runner.report.tables import Record
 from gr_runner.tools import console
 from gr_runner.tools.files import slug
@@ -24,7 +26,7 @@ _MAX_MEDIA_BYTES = 25_000_000
 _MAX_GALLERY = 24
 _TABLES = ("results", "differences", "recognition", "recognition_details", "recognizer_differences")
 _FILES = (
-    *(f"{name}.csv" for name in (*_TABLES, "runs", "problems")),
+    *(f"{name}.csv" for name in (*_TABLES, "differences_by_fraction", "runs", "problems")),
     *(f"{name}.tex" for name in (*_TABLES, "interquartile_means")),
     *(f"{name}.{kind}" for name in ("learning_curves", "intervals", "accuracy") for kind in ("pdf", "png")),
 )
@@ -47,13 +49,12 @@ def write_report(
             "None of these runs finished:\n" + "\n".join(f"  {p.name}: {p.status}: {p.cause}" for p in problems[:10])
         )
     groups = group(runs, pool, problems)
-    metrics = tables.choose_metrics(groups, wanted)
+    metrics = choose_metrics(groups, wanted)
     records = {
         "results": list(tables.aggregates(groups, metrics)),
-        "differences": list(tables.differences(groups, metrics)),
+        **tables.differences(neighbours(groups)[0], metrics),
         "recognition": list(tables.recognition(groups)),
-        "recognition_details": list(tables.aggregates(groups, tables.RECOGNITION_DETAILS)),
-        "recognizer_differences": list(tables.recognizer_differences(groups)),
+        "recognition_details": list(tables.aggregates(groups, DETAILS)),
         "runs": [
             {"group": g.label, "seed": r.seed[0], "train.seed": r.seed[1], **r.summary.metrics}
             for g in groups
@@ -107,7 +108,7 @@ def _metric_title(record: Record) -> str:
 
 
 def _mean(record: Record) -> str:
-    return with_interval(record, "mean")
+    return with_interval(*figure_of(record, "mean"))
 
 
 def _wide(
@@ -143,12 +144,14 @@ def _tables(groups: Sequence[Group], records: dict[str, list[Record]]) -> dict[s
     pairs: dict[tuple[str, str], dict[str, str]] = {}
     for record in records["differences"]:
         pairs.setdefault((record["group"], record["minus"]), {})[_metric_title(record)] = (
-            f"{with_interval(record, 'difference')} (n={record['n']})"
+            f"{with_interval(*figure_of(record, 'difference'))} (n={record['n']})"
         )
     titles = list(dict.fromkeys(title for cells in pairs.values() for title in cells))
     shown = {
         "results": _wide(groups, records["results"], _metric_title, _mean),
-        "interquartile_means": _wide(groups, records["results"], _metric_title, lambda r: with_interval(r, "iqm")),
+        "interquartile_means": _wide(
+            groups, records["results"], _metric_title, lambda r: with_interval(*figure_of(r, "iqm"))
+        ),
         "differences": Table(
             ["group", "minus", *titles],
             [[*pair, *(cells.get(t, "-") for t in titles)] for pair, cells in pairs.items()],
@@ -158,13 +161,13 @@ def _tables(groups: Sequence[Group], records: dict[str, list[Record]]) -> dict[s
             groups,
             accuracy,
             lambda r: r.get("fixed") or view(r),
-            lambda r: number(r[r["fixed"]]) if "fixed" in r else with_interval(r, "accuracy"),
+            lambda r: number(r[r["fixed"]]) if "fixed" in r else with_interval(*figure_of(r, "accuracy")),
         ),
         "recognition_details": _wide(groups, records["recognition_details"], _metric_title, _mean),
         "recognizer_differences": Table(
             ["group", "minus", "episodes", "accuracy"],
             [
-                [r["group"], r["minus"], str(r["episodes"]), with_interval(r, "difference")]
+                [r["group"], r["minus"], str(r["episodes"]), with_interval(*figure_of(r, "difference"))]
                 for r in records["recognizer_differences"]
             ],
             2,

@@ -1,58 +1,87 @@
-"""Grouping runs by what differs apart from the seed."""
+"""A finished run as a report sees it, and a group of runs that differ only in their seeds."""
 
 import functools
 import json
-import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass
 from pathlib import Path
 
-from gr_runner.config.inheriting import LEFT_HALF
+from gr_runner.config.fractions import percent
 from gr_runner.config.maps import CONTENT_KEYS
-from gr_runner.errors import UserError, did_you_mean
 from gr_runner.records.layout import RunFolder
 from gr_runner.records.summary import Summary
 from gr_runner.tools.files import json_digest
 from gr_runner.types import Json
 
-_SEEDS = ("seed", "train.seed", "recognizer.seed", "recognizer.agent.train.seed")
-_IRRELEVANT = ("video.", "env.tasks.", "train.checkpoint_seconds", "train.vec_env")
-_NUMBER = re.compile(r"-?\d*\.?\d+(e-?\d+)?")
-_ORDER = (
-    "env.name",
-    "env.id",
-    "env.task",
-    "actor.name",
-    "algorithm.name",
-    "rollout.name",
-    "noise.name",
-    "curiosity.name",
-    "recognizer.name",
-)
+View = tuple[str, float]
+"""A mode and a fraction."""
+ALL_VIEWS: View = ("all", 0.0)
+NO_VALUE = "-"
+
+_PHASES_WITH_TRAINING = ("recognition/seconds/learn_domain", "recognition/seconds/adapt")
 
 
 @dataclass(frozen=True, eq=False)
 class StoredRun:
     directory: Path
     summary: Summary
+    record: Json
     config: Json
     """Flat."""
-    typed: frozenset[str]
+    stated: frozenset[str]
+    """The keys that the user gave a value, as opposed to those that came with an option."""
 
     @property
     def folder(self) -> RunFolder:
         return RunFolder.found(self.directory)
 
-    @property
-    def seed(self) -> tuple[int, ...]:
-        return tuple(self.config[key] for key in _SEEDS[:2])
+    @functools.cached_property
+    def seed(self) -> tuple[int, int]:
+        return self.config["seed"], self.config["train.seed"]
+
+    @functools.cached_property
+    def actor(self) -> Hashable:
+        """The same for runs of one setting that share a trained actor. None if the actor is not a trained one."""
+        if not self.record["model_keys"] and "agent" not in (self.config["actor.name"], self.config.get("actor.base")):
+            return None
+        return self.config["train.seed"] if self.config["model.path"] is None else self.text("model.path")
+
+    @functools.cached_property
+    def episodes(self) -> Hashable:
+        """The same for runs of one setting that were scored on the very same episodes."""
+        return (self.config["seed"], self.actor) if self.config["data.path"] is None else self.summary.dataset_digest
+
+    @functools.cached_property
+    def metrics(self) -> dict[str, float]:
+        """Without the times that hold a recognizer's training, which falls to whichever job needs an agent first."""
+        metrics, seconds = dict(self.summary.metrics), self.summary.seconds["recognition"]
+        if "recognition/seconds/query" not in metrics:
+            return metrics
+        if any(model["source"] != "cache" for model in self.summary.recognizer_models):
+            with_training = sum(metrics.pop(name, 0.0) for name in _PHASES_WITH_TRAINING)
+            if seconds >= with_training:  # The first release counted the training here too.
+                return metrics
+        return metrics | {"seconds/recognition": seconds}
+
+    @functools.cached_property
+    def views(self) -> list[View]:
+        """Those that have an accuracy."""
+        modes, fractions = self.config["observe.modes"], self.config["observe.fractions"]
+        views = [*((mode, float(fraction)) for mode in modes for fraction in fractions), ALL_VIEWS]
+        return [view for view in views if accuracy_of(view) in self.metrics]
 
     def text(self, key: str) -> str:
         value = self.config.get(key)
         if value and key.rpartition(".")[2] in CONTENT_KEYS:
             return json_digest(value)
-        return "-" if value is None else value if isinstance(value, str) else json.dumps(value)
+        return NO_VALUE if value is None else value if isinstance(value, str) else json.dumps(value)
+
+    def states(self, key: str) -> bool:
+        return key in self.stated or key.removesuffix(".name") in self.stated
+
+
+Strata = dict[tuple[str, ...], list[StoredRun]]
+"""Runs by their setting. In a mean, every setting weighs the same."""
 
 
 @dataclass(frozen=True)
@@ -66,86 +95,28 @@ class Problem:
 class Group:
     values: dict[str, str]
     """Of the keys that tell the groups apart."""
-    strata: dict[tuple[str, ...], list[StoredRun]]
+    strata: Strata
     """By the values of the pooled keys."""
 
     @functools.cached_property
     def runs(self) -> list[StoredRun]:
         return [run for runs in self.strata.values() for run in runs]
 
-    @property
+    @functools.cached_property
     def label(self) -> str:
-        return " ".join(f"{short_key(key)}={value}" for key, value in self.values.items() if value != "-") or "all runs"
+        named = [f"{short_key(key)}={value}" for key, value in self.values.items() if value != NO_VALUE]
+        return " ".join(named) or "all runs"
 
 
 def short_key(key: str) -> str:
     return key.removesuffix(".name").removeprefix("algorithm.params.")
 
 
-def _needs_data_path(runs: Sequence[StoredRun]) -> bool:
-    """A stored run's settings and seed tell it from others, so its path is needed only for datasets that lack them."""
-    digests: dict[str, set[str | None]] = defaultdict(set)
-    for run in (run for run in runs if run.config["data.path"] is not None):
-        settings = {key: value for key, value in run.config.items() if key.partition(".")[0] in (*LEFT_HALF, "seed")}
-        digests[json.dumps(settings, sort_keys=True)].add(run.summary.dataset_digest)
-    return any(len(found) > 1 for found in digests.values())
+@functools.lru_cache(maxsize=4096)
+def place_of(view: View) -> str:
+    """As it ends a metric's name."""
+    return "all" if view == ALL_VIEWS else f"{view[0]}/{percent(view[1])}"
 
 
-def _telling_keys(runs: Sequence[StoredRun]) -> list[str]:
-    """Few keys that still separate every two different configs: `algorithm`, not each value that its recipe sets."""
-    keys = {key for run in runs for key in run.config if key not in _SEEDS and not key.startswith(_IRRELEVANT)}
-    if not _needs_data_path(runs):
-        keys.discard("data.path")
-    typed = {key for run in runs for key in run.typed}
-
-    def priority(key: str) -> tuple[bool, int, str]:
-        return (
-            short_key(key) not in typed and key not in typed,
-            _ORDER.index(key) if key in _ORDER else len(_ORDER),
-            key,
-        )
-
-    chosen: list[str] = []
-    partition: list[tuple[str, ...]] = [()] * len(runs)
-    for key in sorted(keys, key=priority):
-        finer = [(*cell, run.text(key)) for cell, run in zip(partition, runs, strict=True)]
-        if len(set(finer)) > len(set(partition)):
-            chosen, partition = [*chosen, key], finer
-    return chosen
-
-
-def _natural(values: Sequence[str]) -> list[tuple[bool, float, str]]:
-    """For sorting: numbers by their size, and before any text."""
-    return [(False, float(value), "") if _NUMBER.fullmatch(value) else (True, 0.0, value) for value in values]
-
-
-def group(runs: Sequence[StoredRun], pool: Sequence[str], problems: list[Problem]) -> list[Group]:
-    """A seed that was run twice counts once, since a repeat is no new evidence."""
-    known = {key for run in runs for key in run.config}
-    pooled = [key if key in known else f"{key}.name" for key in pool]
-    for typed, key in zip(pool, pooled, strict=True):
-        if key not in known:
-            raise UserError(f"--pool {typed}: these runs have no such key.{did_you_mean(typed, known)}")
-    keys = [key for key in _telling_keys(runs) if key not in pooled]
-    cells: dict[tuple[str, ...], dict[tuple[str, ...], dict[object, StoredRun]]] = defaultdict(
-        lambda: defaultdict(dict)
-    )
-    for run in runs:
-        by_seed = cells[tuple(map(run.text, keys))][tuple(map(run.text, pooled))]
-        first = by_seed.setdefault((run.seed, run.config.get("recognizer.seed")), run)
-        if first is not run:
-            problems.append(
-                Problem(run.summary.name, "repeat", f"{run.directory} repeats {first.directory}, and is left out.")
-            )
-    groups = [
-        Group(
-            dict(zip(keys, values, strict=True)),
-            {stratum: list(seeds.values()) for stratum, seeds in cells[values].items()},
-        )
-        for values in sorted(cells, key=_natural)
-    ]
-    seeds = {run.seed[0] for run in runs}
-    for each in groups:
-        if missing := sorted(seeds - {run.seed[0] for run in each.runs}):
-            problems.append(Problem(each.label, "missing", f"It lacks seeds that other groups have: {missing}."))
-    return groups
+def accuracy_of(view: View) -> str:
+    return f"recognition/accuracy/{place_of(view)}"

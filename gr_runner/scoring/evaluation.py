@@ -97,16 +97,19 @@ class Evaluation:
         return self._mean(Verdicts(np.where(allowed, counts, np.nan), truth).credit, rows)
 
     def accuracy(self, verdicts: Verdicts, rows: np.ndarray) -> stats.Estimate:
-        """Resamples subjects where one has several episodes, and else episodes within each goal. Never views."""
+        """The interval is over subjects where one has several episodes, and else over episodes. Never over views."""
         episodes, credit = self._by_episode(verdicts.credit[rows], rows)
         subjects = self._subjects[episodes]
         if len(np.unique(subjects)) < len(episodes):
-            return stats.cluster_bootstrap(credit, subjects)
-        order = np.argsort(self._strata[episodes], kind="stable")
-        return stats.mean_bootstrap(np.split(credit[order], np.flatnonzero(np.diff(self._strata[episodes][order])) + 1))
+            value = credit.mean()
+        else:  # The order of a sum decides its last digit, and stored accuracies were summed in this one.
+            value = credit[np.lexsort((credit, self._goal_numbers[episodes]))].mean()
+        sample = stats.episode_sample(credit[:, None], subjects.tolist())
+        (low,), (high,) = stats.interval(np.array([value]), [sample], stats.SHARE)
+        return stats.Estimate(float(value), float(low), float(high), len(episodes))
 
     @functools.cached_property
-    def _strata(self) -> np.ndarray:
+    def _goal_numbers(self) -> np.ndarray:
         number_of = {goal_json(goal): number for number, goal in enumerate(self.dataset.goals)}
         return np.array([number_of[row["goal"]] for row in self.dataset.episodes])
 
@@ -127,6 +130,9 @@ class Evaluation:
         metrics = {"chance": self.chance} | {f"seconds/{name}": value for name, value in self.seconds.items()}
         for place, rows in _by_place(self.cells, self.judged).items():
             metrics |= _at(place, self._view_metrics(rows))
+        subjects = self._subjects[np.unique(self.queries.episodes[self.judged])]
+        if len(np.unique(subjects)) < len(subjects):
+            metrics["subjects"] = len(np.unique(subjects))
         if self._stepwise is not None:
             metrics |= self._step_metrics(self._stepwise)
         if self.gives_probabilities:

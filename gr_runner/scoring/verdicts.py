@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-_CALIBRATION_BINS = 10
+from gr_runner.tools.stats import confidence_bins
+
 _LEAST_PROBABILITY = 1e-15  # Else one true goal that was ruled out would make the log loss infinite.
 
 
@@ -62,7 +63,7 @@ class Verdicts:
     def calibration(self) -> np.ndarray:
         """Rows of (mean confidence, accuracy, share of the queries) for each occupied bin. Scores are probabilities."""
         confidence, credit = np.nanmax(self.scores, axis=1), self.credit
-        bins = np.minimum((confidence * _CALIBRATION_BINS).astype(int), _CALIBRATION_BINS - 1)
+        bins = confidence_bins(confidence)
         occupied = [bins == number for number in np.unique(bins)]
         return np.array([[confidence[rows].mean(), credit[rows].mean(), rows.mean()] for rows in occupied])
 

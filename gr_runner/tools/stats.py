@@ -1,14 +1,19 @@
-"""Means, interquartile means and bootstrap intervals."""
+"""The 95% interval behind every figure. docs/reports.md gives its reasons, and its coverage in simulation."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-RESAMPLES = 2000
-_MOST_DRAWN_ONE_BY_ONE = 1000  # Of more values, only how often each distinct one is drawn.
+Bounds = tuple[float, float]
+UNBOUNDED: Bounds = (-math.inf, math.inf)
+SHARE: Bounds = (0.0, 1.0)
+CONFIDENCE_BINS = 10
 
-Values = Sequence[float] | np.ndarray
+_MISSES = 0.05
+_TIE = 1e-12
+_WIDEST_LOGIT = 30.0
 
 
 class Estimate(NamedTuple):
@@ -19,101 +24,128 @@ class Estimate(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """The values of one run's episodes."""
+    """Values whose mean enters a figure, and one source of their variation, such as the actor."""
 
     values: np.ndarray
-    clusters: np.ndarray | None = None
-    """A number for each value. Those with the same are resampled together."""
-    origin: object = None
-    """Equal, and not None, for runs on the very same episodes."""
+    """(rows, figures)"""
+    units: Sequence[Hashable]
+    """For each row. Rows of one unit vary together, also across samples: that is what pairs a difference."""
+    weights: np.ndarray
+    """Of each row in the figure. All are negative in a sample that is subtracted."""
+    jump: float = 0.0
+    """How far from the others a kind of unit may lie that none of these happens to be."""
 
 
-def mean(values: np.ndarray) -> np.ndarray:
-    return values.mean(axis=-1)
+def episode_sample(credit: np.ndarray, units: Sequence[Hashable], weight: float = 1.0) -> Sample:
+    """Of (episodes, figures) credits. A unit is a subject, or else an episode, and may earn all or nothing."""
+    return Sample(credit, units, np.full(len(credit), weight / len(credit)), jump=1.0)
 
 
-def interquartile_mean(values: np.ndarray) -> np.ndarray:
-    """The mean of the middle half, along the last axis."""
-    cut = values.shape[-1] // 4
-    return np.sort(values, axis=-1)[..., cut : values.shape[-1] - cut].mean(axis=-1)
+class _Deviations(NamedTuple):
+    """How far each unit of a sample moves the figures."""
+
+    units: list[Hashable]
+    moves: np.ndarray
+    weight: float
+    jump: float
 
 
-def _interval(value: float, resampled: np.ndarray, n: int, varies: bool) -> Estimate:
-    low, high = np.percentile(resampled, [2.5, 97.5]) if varies else (np.nan, np.nan)
-    return Estimate(float(value), float(low), float(high), n)
+def interval(
+    value: np.ndarray, samples: Sequence[Sample], bounds: Bounds = UNBOUNDED, kept_share: float = 1.0
+) -> tuple[np.ndarray, np.ndarray]:
+    """The low and the high end for each figure: Student's t over units, widened for lumpy and for skewed values.
+
+    They are NaN if there is no sample, or one of a single unit. `kept_share` is that of the degrees of freedom that
+    trimming has left.
+    """
+    deviations = [_deviations(sample) for sample in samples]
+    if not deviations or any(len(each.units) < 2 for each in deviations):
+        return np.full_like(value, np.nan), np.full_like(value, np.nan)
+    variances, freedoms, unseen = map(np.array, zip(*map(_variation, _linked(deviations)), strict=True))
+    freedoms = np.maximum(freedoms * kept_share, 1)[:, None]
+    half = _joint_quantile(variances, freedoms) * np.sqrt(variances.sum(axis=0))
+    reach = np.sqrt(half**2 + (unseen**2).sum(axis=0))
+    low, high = value - reach, value + reach
+    if bounds == SHARE:  # Near 0 or 1, values have a long tail toward the middle.
+        logit_low, logit_high = _on_logit_scale(value, half)
+        low, high = np.minimum(low, logit_low), np.maximum(high, logit_high)
+    return np.clip(low, *bounds), np.clip(high, *bounds)
 
 
-def bootstrap(strata: Sequence[Values], statistic: Callable[[np.ndarray], np.ndarray] = mean) -> Estimate:
-    """A 95% percentile interval, resampling within each stratum. With one value a stratum there is none: NaN."""
-    rng = np.random.default_rng(0)
-    arrays = [np.sort(np.asarray(stratum, dtype=float)) for stratum in strata]
-    resampled = np.hstack([rng.choice(array, (RESAMPLES, len(array))) for array in arrays])
-    pooled = np.concatenate(arrays)
-    return _interval(float(statistic(pooled)), statistic(resampled), len(pooled), varies=len(pooled) > len(arrays))
+def _deviations(sample: Sample) -> _Deviations:
+    numbers: dict[Hashable, int] = {}
+    positions = [numbers.setdefault(unit, len(numbers)) for unit in sample.units]
+    weight = float(sample.weights.sum())
+    from_first = sample.values - sample.values[0]  # So that equal values give exact zeros.
+    moves = np.zeros((len(numbers), sample.values.shape[1]))
+    np.add.at(moves, positions, sample.weights[:, None] * (from_first - sample.weights @ from_first / weight))
+    if len(numbers) > 1:  # A unit pulls the mean toward itself, the more so the heavier it is.
+        moves /= np.sqrt(1 - np.bincount(positions, sample.weights) / weight)[:, None]
+    return _Deviations(list(numbers), moves, weight, sample.jump)
 
 
-def mean_bootstrap(strata: Sequence[np.ndarray]) -> Estimate:
-    """As `bootstrap` of the mean, and quick for many values of which few are distinct."""
-    pooled = np.concatenate(strata)
-    if len(pooled) <= _MOST_DRAWN_ONE_BY_ONE:
-        return bootstrap(strata)
-    rng = np.random.default_rng(0)
-    sums = sum(_resampled_sums(stratum[:, None], rng)[:, 0] for stratum in strata)
-    return _interval(pooled.mean(), np.divide(sums, len(pooled)), len(pooled), varies=len(pooled) > len(strata))
+def _linked(samples: Sequence[_Deviations]) -> list[list[_Deviations]]:
+    """Sets of samples that are joined by the units they share. The sets vary independently."""
+    sets: list[tuple[set[Hashable], list[_Deviations]]] = []
+    for sample in samples:
+        units, members = set(sample.units), [sample]
+        touched = [each for each in sets if not units.isdisjoint(each[0])]
+        sets = [each for each in sets if units.isdisjoint(each[0])]
+        for its_units, its_members in touched:
+            units, members = units | its_units, its_members + members
+        sets.append((units, members))
+    return [members for _, members in sets]
+
+
+def _variation(samples: Sequence[_Deviations]) -> tuple[np.ndarray, float, np.ndarray]:
+    """Of linked samples: the variance, its degrees of freedom, and how far unseen kinds of unit could move a figure."""
+    numbers: dict[Hashable, int] = {}
+    added, subtracted = sides = np.zeros((2, sum(len(sample.units) for sample in samples), samples[0].moves.shape[1]))
+    for sample in samples:
+        positions = [numbers.setdefault(unit, len(numbers)) for unit in sample.units]
+        (added if sample.weight > 0 else subtracted)[positions] += sample.moves
+    moves = sides.sum(axis=0)[: len(numbers)]
+    weights = [sample.weight for sample in samples]
+    freedom = sum(map(abs, weights)) / sum(abs(sample.weight) / (len(sample.units) - 1) for sample in samples)
+
+    # Units that agree exactly show that values come in lumps. Their spread says nothing of a lump that all missed.
+    tied_share = _tied_share(moves)
+    if min(weights) < 0 < max(weights):
+        tied_share = np.max([tied_share, *(_tied_share(side[: len(numbers)]) for side in sides)], axis=0)
+    missable_share = 1 - _MISSES ** (1 / len(numbers))
+    larger_side = (sum(map(abs, weights)) + abs(sum(weights))) / 2
+    jump = max(sample.jump for sample in samples)
+    return (moves**2).sum(axis=0), freedom, tied_share * missable_share * jump * larger_side
+
+
+def _tied_share(moves: np.ndarray) -> np.ndarray:
+    return (np.diff(np.sort(moves, axis=0), axis=0) < _TIE).mean(axis=0)
+
+
+def _joint_quantile(variances: np.ndarray, freedoms: np.ndarray) -> np.ndarray:
+    """At Satterthwaite's degrees of freedom, but with more say for a variance that rests on few units.
+
+    Without that, two recognizer seeds that happen to agree take the coverage below 90%.
+    """
+    from scipy.special import stdtrit  # Slow to import.
+
+    says = variances * stdtrit(freedoms, 1 - _MISSES / 2) + np.finfo(float).tiny
+    shares = says / says.sum(axis=0)
+    return stdtrit(1 / (shares**2 / freedoms).sum(axis=0), 1 - _MISSES / 2)
+
+
+def _on_logit_scale(value: np.ndarray, half: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    inside = np.clip(value, _TIE, 1 - _TIE)
+    factor = np.exp(np.minimum(half / (inside * (1 - inside)), _WIDEST_LOGIT))
+    return value / (value + (1 - value) * factor), value * factor / (value * factor + 1 - value)
+
+
+def confidence_bins(confidence: np.ndarray) -> np.ndarray:
+    """The bin of each query, for a calibration error."""
+    return np.clip((confidence * CONFIDENCE_BINS).astype(int), 0, CONFIDENCE_BINS - 1)
 
 
 def cluster_numbers(names: Sequence[str | None]) -> np.ndarray:
     """From 0, in the order of appearance. Whatever has no name is a cluster by itself."""
     numbers: dict[str | int, int] = {}
     return np.array([numbers.setdefault(name or place, len(numbers)) for place, name in enumerate(names)])
-
-
-def cluster_bootstrap(values: np.ndarray, clusters: np.ndarray) -> Estimate:
-    """The mean of the values, resampling whole clusters. With one cluster there is no interval: NaN."""
-    resampled = _resampled_means([values], clusters, np.random.default_rng(0))[0]
-    return _interval(values.mean(), resampled, len(values), varies=len(np.unique(clusters)) > 1)
-
-
-def _resampled_sums(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """(resamples, columns). How often each distinct row is drawn is multinomial, so no row need be drawn."""
-    distinct, counts = np.unique(rows, axis=0, return_counts=True)
-    return rng.multinomial(len(rows), counts / len(rows), RESAMPLES) @ distinct
-
-
-def _resampled_means(runs: Sequence[np.ndarray], clusters: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
-    """(runs, resamples), for runs on the same episodes. Each resample picks the same ones in all."""
-    count = len(runs[0])
-    if clusters is None and len(runs) == 1 and count <= _MOST_DRAWN_ONE_BY_ONE:
-        return rng.choice(runs[0], (RESAMPLES, count)).mean(axis=1)[None]
-    position = np.arange(count) if clusters is None else np.unique(clusters, return_inverse=True)[1]
-    totals = np.column_stack([np.bincount(position, weights) for weights in (np.ones(count), *runs)])
-    sums = _resampled_sums(totals, rng).T
-    return sums[1:] / sums[0]
-
-
-def nested_bootstrap(strata: Sequence[Sequence[Sample | np.ndarray]]) -> Estimate:
-    """For values of episodes, in runs, in strata: resamples the runs of a stratum, then the episodes of each run.
-
-    Every stratum weighs the same, however many goals or runs it has. `n` counts episodes, once for each run.
-    """
-    rng = np.random.default_rng(0)
-    samples = [[run if isinstance(run, Sample) else Sample(run) for run in runs] for runs in strata]
-    resampled = [_resampled_stratum(runs, rng) for runs in samples]
-    value = np.mean([np.mean([run.values.mean() for run in runs]) for runs in samples])
-    episodes = sum(len(run.values) for runs in samples for run in runs)
-    units = sum(len(r.values if r.clusters is None else np.unique(r.clusters)) for runs in samples for r in runs)
-    return _interval(float(value), np.mean(resampled, axis=0), episodes, varies=units > len(strata))
-
-
-def _resampled_stratum(runs: Sequence[Sample], rng: np.random.Generator) -> np.ndarray:
-    first = runs[0]
-    if len(runs) > 1 and first.origin is not None and all(run.origin == first.origin for run in runs):
-        # To score the same episodes again is no new evidence about episodes.
-        run_means = _resampled_means([run.values for run in runs], first.clusters, rng)
-        picked_runs = rng.integers(len(runs), size=(RESAMPLES, len(runs)))
-        return run_means[picked_runs, np.arange(RESAMPLES)[:, None]].mean(axis=1)
-    run_means = np.concatenate([_resampled_means([run.values], run.clusters, rng) for run in runs])
-    picked_runs = rng.integers(len(runs), size=(RESAMPLES, len(runs)))
-    # A run that is picked twice gets two independent resamples of its episodes.
-    picked_resamples = rng.integers(RESAMPLES, size=picked_runs.shape)
-    return run_means[picked_runs, picked_resamples].mean(axis=1)

@@ -103,7 +103,7 @@ def test_intervals_keep_a_subjects_tracks_together(run, tmp_path):
     result = run(*people(6))
     assert main(["report", str(result.directory), "--out", str(tmp_path / "report")]) == 0
     reported = pd.read_csv(tmp_path / "report/recognition.csv")["accuracy_low"]
-    assert [named(result)["accuracy_low/all"], *reported] == pytest.approx([1 / 6] * 4)
+    assert [named(result)["accuracy_low/all"], *reported] == [0] * 4 and named(result)["subjects"] == 6
 
 
 STEP = st.tuples(st.sampled_from([0, 0.5, 1]), st.sampled_from([OUTSIDE, 0, 0, 1]))

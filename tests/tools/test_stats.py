@@ -1,60 +1,121 @@
+"""`pytest -s` prints the coverage and the widths that docs/reports.md gives."""
+
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import stats as scipy_stats
 
 from gr_runner.tools import stats
 
-
-@pytest.mark.parametrize(
-    ("ours", "theirs"),
-    [(stats.mean, np.mean), (stats.interquartile_mean, lambda x, axis: scipy_stats.trim_mean(x, 0.25, axis=axis))],
-)
-def test_intervals_agree_with_scipy(ours, theirs):
-    rng = np.random.default_rng(1)
-    strata = [rng.exponential(size=14), rng.normal(3, 1, size=9)]
-    estimate = stats.bootstrap(strata, ours)
-    expected = scipy_stats.bootstrap(
-        strata,
-        lambda *parts, axis: theirs(np.concatenate(parts, axis), axis=axis),
-        method="percentile",
-        random_state=rng,
-    )
-    assert estimate.value == pytest.approx(theirs(np.concatenate(strata), axis=0))
-    assert (estimate.low, estimate.high) == pytest.approx(tuple(expected.confidence_interval), abs=0.04)
-    assert np.isnan(stats.bootstrap([[1.0], [2.0]]).low)
+TRIALS = 4000
+ACCURACIES = {
+    "normal": lambda rng, shape: rng.normal(0.7, 0.08, shape),
+    "tight": lambda rng, shape: rng.normal(0.8, 0.02, shape),
+    "skewed": lambda rng, shape: rng.beta(8, 1, shape),
+    "half at 1, half at 0.5": lambda rng, shape: rng.choice([0.5, 1], shape),
+    "a fifth at 0.5": lambda rng, shape: rng.choice([0.5, 1], shape, p=[0.2, 0.8]),
+    "most at 1": lambda rng, shape: np.where(rng.random(shape) < 0.6, 1, rng.beta(5, 2, shape)),
+    "half at 0.5": lambda rng, shape: np.where(rng.random(shape) < 0.5, 0.5, rng.uniform(0.5, 0.9, shape)),
+    # Twenty episodes to each of three goals, which are nearly all right or nearly all wrong.
+    "by goal": lambda rng, shape: rng.binomial(20, rng.beta(0.25, 0.1, (3, *shape))).sum(axis=0) / 60,
+}
 
 
-@pytest.mark.parametrize(("seeds", "lowest", "highest"), [(3, 0.70, 0.80), (10, 0.86, 0.94), (40, 0.91, 0.97)])
-def test_coverage_on_simulated_data(seeds, lowest, highest):
+def sample(values, units=None, weight=1.0, jump=0.5):
+    values = np.reshape(values, (len(values), -1))
+    return stats.Sample(values, units or range(len(values)), np.full(len(values), weight / len(values)), jump)
+
+
+def interval_of(samples, bounds=stats.SHARE):
+    return stats.interval(sum(each.weights @ each.values for each in samples), samples, bounds)
+
+
+def coverage(label, ends, truth):
+    low, high = ends
+    covered = np.mean((low <= truth) & (truth <= high))
+    print(f"{label}: covers {covered:.1%}, median width {np.median(high - low):.2f}")
+    return covered
+
+
+@pytest.mark.parametrize("seeds", [3, 5, 10])
+@pytest.mark.parametrize("kind", ACCURACIES)
+def test_means_differences_and_pooled_strata_are_covered(kind, seeds):
+    rng, draw, label = np.random.default_rng(seeds), ACCURACIES[kind], f"{kind}, {seeds} seeds"
+    truth = draw(rng, (200_000,)).mean()
+    first, second, third = draw(rng, (3, seeds, TRIALS))
+    assert coverage(f"mean, {label}", interval_of([sample(first)]), truth) >= 0.93
+
+    # The rival does better with some of the actors that suit the first.
+    rival = rng.binomial(60, 0.3 + 0.2 * first.clip(0, 1) + 0.2 * second.clip(0, 1)) / 60
+    gap = interval_of([sample(first), sample(rival, weight=-1)], (-1, 1))
+    assert coverage(f"difference, {label}", gap, truth - 0.3 - 0.4 * truth) >= 0.93
+
+    # Two tasks that share their actors, and another environment.
+    elsewhere = [("elsewhere", seed) for seed in range(seeds)]
+    strata = [sample(first, weight=1 / 3), sample(rival, weight=1 / 3), sample(third, elsewhere, 1 / 3)]
+    assert coverage(f"pooled, {label}", interval_of(strata), (2.4 * truth + 0.3) / 3) >= 0.93
+
+
+@pytest.mark.parametrize(("actors", "recognizers"), [(3, 3), (5, 2), (5, 3), (10, 2)])
+@pytest.mark.parametrize("spread", [0, 0.05, 0.1])
+def test_actors_crossed_with_recognizer_seeds_are_covered(actors, recognizers, spread):
     rng = np.random.default_rng(0)
-    estimates = [stats.bootstrap([rng.normal(size=seeds)]) for _ in range(400)]
-    assert lowest <= np.mean([estimate.low <= 0 <= estimate.high for estimate in estimates]) <= highest
+    effects = [(0.1, (actors, 1)), (spread, (1, recognizers)), (0.05, (actors, recognizers))]
+    values = sum(rng.normal(0, size, (*shape, TRIALS)) for size, shape in effects).reshape(-1, TRIALS)
+    cells = [(("actor", a), ("recognizer", r)) for a in range(actors) for r in range(recognizers)]
+    ends = stats.interval(values.mean(axis=0), [sample(values, units) for units in zip(*cells, strict=True)])
+    assert coverage(f"crossed, {actors} by {recognizers}, recognizer seeds spread by {spread}", ends, 0) >= 0.93
 
 
-def test_nested_intervals_count_the_spread_between_seeds():
+@pytest.mark.parametrize("episodes", [5, 30, 200])
+@pytest.mark.parametrize("truth", [0.1, 0.5, 0.9, 0.98])
+def test_the_accuracy_of_one_run_is_covered(episodes, truth):
+    credit = (np.random.default_rng(0).random((episodes, TRIALS)) < truth).astype(float)
+    ends = interval_of([stats.episode_sample(credit, range(episodes))])
+    assert coverage(f"{episodes} episodes at {truth}", ends, truth) >= 0.93
+
+
+def test_uneven_subjects_are_covered():
     rng = np.random.default_rng(0)
-    trials = [[[rng.random(20) < rng.beta(2, 2) for _ in range(12)]] for _ in range(100)]
-    assert np.mean([(e := stats.nested_bootstrap(runs)).low <= 0.5 <= e.high for runs in trials]) >= 0.9
-
-
-def test_many_values_get_the_interval_that_drawing_each_gives():
-    rng = np.random.default_rng(0)
-    strata = [rng.integers(3, size=size) / 2 * top for size, top in ((1500, 1), (400, 0.2))]
-    assert stats.mean_bootstrap(strata) == pytest.approx(stats.bootstrap(strata), abs=0.002)
-
-
-def test_intervals_over_uneven_clusters_cover_the_truth():
-    rng, covered = np.random.default_rng(0), []
-    for _ in range(100):
-        clusters = np.repeat(np.arange(30), rng.integers(5, 20, 30))
-        estimate = stats.cluster_bootstrap(rng.random(len(clusters)) < rng.beta(1, 1, 30)[clusters], clusters)
-        covered.append(estimate.low <= 0.5 <= estimate.high)
-    assert np.mean(covered) >= 0.87
-    assert np.isnan(stats.cluster_bootstrap(np.array([0.0, 1.0]), np.zeros(2, int)).low)
+    subjects = np.repeat(np.arange(10), rng.integers(2, 20, 10))
+    credit = (rng.random((len(subjects), TRIALS)) < rng.beta(2, 1, (10, TRIALS))[subjects]).astype(float)
+    assert coverage("subjects", interval_of([stats.episode_sample(credit, subjects.tolist())]), 2 / 3) >= 0.93
     assert stats.cluster_numbers(["b", None, "b", None, "a"]).tolist() == [0, 1, 0, 2, 3]
 
 
-def test_scoring_the_same_episodes_again_does_not_narrow_the_interval():
-    run = stats.Sample(np.arange(100) % 2.0, origin="one dataset")
-    once, often = (stats.nested_bootstrap([[run] * count]) for count in (1, 10))
-    assert often[:3] == pytest.approx(once[:3], abs=0.015)
+@pytest.mark.parametrize("seeds", [3, 5, 10])
+def test_normal_data_cost_little_more_than_students_interval(seeds):
+    values = ACCURACIES["normal"](np.random.default_rng(0), (seeds, TRIALS))
+    low, high = interval_of([sample(values)])
+    students = scipy_stats.t.interval(0.95, seeds - 1, scale=scipy_stats.sem(values))
+    assert np.mean(high - low) < 1.1 * np.mean(students[1] - students[0])
+
+
+def test_it_is_students_interval_where_values_have_no_bounds_and_no_ties():
+    one, other = np.random.default_rng(0).normal(size=(2, 7))
+    paired = interval_of([sample(one), sample(other, weight=-1)], stats.UNBOUNDED)
+    assert np.ravel(paired) == pytest.approx(tuple(scipy_stats.ttest_rel(one, other).confidence_interval()))
+    apart = interval_of([sample(one), sample(other, "abcdefg", weight=-1)], stats.UNBOUNDED)
+    welch = scipy_stats.ttest_ind(one, other, equal_var=False).confidence_interval()
+    assert np.ravel(apart) == pytest.approx(tuple(welch))
+
+
+def test_episodes_that_are_all_right_get_the_exact_binomial_bound():
+    exact = scipy_stats.binomtest(20, 20, alternative="greater").proportion_ci()
+    assert np.ravel(interval_of([stats.episode_sample(np.ones((20, 1)), range(20))])) == pytest.approx(tuple(exact))
+
+
+def test_repeating_a_unit_is_no_new_evidence_and_one_unit_gives_no_interval():
+    values = [0.2, 0.5, 0.6]
+    assert np.ravel(interval_of([sample(values * 4, "abc" * 4)])) == pytest.approx(
+        np.ravel(interval_of([sample(values)]))
+    )
+    assert np.isnan(interval_of([sample(values, "aaa")])).all()
+
+
+@given(st.lists(st.integers(0, 20), min_size=2, max_size=12))
+def test_an_accuracys_interval_holds_it_has_a_width_and_stays_in_bounds(counts):
+    values = np.array(counts) / 20
+    (low,), (high,) = stats.interval(values.mean(keepdims=True), [sample(values)], stats.SHARE)
+    assert 0 <= low <= values.mean() <= high <= 1 and high - low > 0.02

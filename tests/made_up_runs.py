@@ -1,0 +1,70 @@
+"""Run folders with known scores, so that a report's arithmetic can be checked against values worked by hand."""
+
+import csv
+import json
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from gr_runner.cli import main
+from gr_runner.config.added_keys import with_added_keys
+from gr_runner.config.sections import section_of
+
+REAL = Path(__file__).parent / "fixtures/v1/scored"
+
+
+def made_up(parent, accuracy, typed=None, unstated=None, episodes=100, confidence=0.7, metrics=None, **summary):
+    """`accuracy` is one number, or one for each prefix of 50% and 100%. The first episodes are the right ones."""
+    folder = parent / str(len(list(parent.glob("*"))))
+    (folder / "recognition").mkdir(parents=True)
+    record, typed = json.loads((REAL / "record.json").read_text()), typed or {}
+    config = record["config"] = with_added_keys(record["config"])
+    seed = typed.get("train.seed", typed.get("seed", 0))
+    config["observe"] |= {"fractions": [0.5, 1.0], "modes": ["prefix"]}
+    config["recognizer"] = {"name": "graql", "seed": seed}
+    for key, value in {"train.seed": seed, **typed, **(unstated or {})}.items():
+        section, name = section_of(config, key)
+        section[name] = value
+    record["overrides"] = [f"{key.removesuffix('.name')}={value}" for key, value in typed.items()]
+    record["model_keys"] = record["model_keys"] if config["actor"]["name"] == "agent" else []
+    (folder / "record.json").write_text(json.dumps(record))
+
+    credit = (np.arange(episodes)[:, None] < np.round(np.broadcast_to(accuracy, 2) * episodes)).astype(float)
+    columns = {"episode": np.repeat(np.arange(episodes), 2), "mode": ["prefix"] * credit.size}
+    columns |= {"fraction": [0.5, 1.0] * episodes, "credit": credit.ravel()}
+    columns |= {"score.a": [confidence] * credit.size, "score.b": [1 - confidence] * credit.size}
+    pq.write_table(pa.table(columns), folder / "recognition/queries.parquet")
+    places = {"prefix/50": credit[:, 0].mean(), "prefix/100": credit[:, 1].mean(), "all": credit.mean()}
+    scores = {f"recognition/accuracy/{place}": value for place, value in places.items()}
+    scores |= {"recognition/chance": 0.5, "recognition/calibration_error": abs(confidence - credit.mean())}
+    facts = {"format_version": 1, "status": "finished", "name": folder.name, "metrics": scores | (metrics or {})}
+    facts["dataset_digest"] = f"{config['env']['name']} {config['env']['task']} {config['seed']} {seed}"
+    (folder / "summary.json").write_text(json.dumps(facts | summary))
+    return folder
+
+
+def reported(folder, *flags):
+    """Reports the runs in this folder, and returns the report's."""
+    out = folder.with_name(f"{folder.name}-report")
+    assert main(["report", str(folder), "--out", str(out), *flags]) == 0
+    return out
+
+
+def rows(path, **wanted):
+    """Of a CSV file, with numbers as floats."""
+
+    def parsed(text):
+        try:
+            return float(text or "nan")
+        except ValueError:
+            return text
+
+    with path.open(encoding="utf-8") as file:
+        found = [{name: parsed(text) for name, text in row.items()} for row in csv.DictReader(file)]
+    return [row for row in found if all(row[name] == value for name, value in wanted.items())]
+
+
+def figure(row, name):
+    return row[name], row[f"{name}_low"], row[f"{name}_high"]
