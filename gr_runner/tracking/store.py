@@ -1,6 +1,8 @@
 """Opening the MLflow store safely. MLflow is imported late, because that takes seconds."""
 
 import contextlib
+import functools
+import gc
 import logging
 import os
 import sqlite3
@@ -18,9 +20,11 @@ from filelock import FileLock
 
 from gr_runner.errors import ConfigError, UserError, describe
 from gr_runner.tools import console
-from gr_runner.tools.files import slug
+from gr_runner.tools.files import replacing, slug
 from gr_runner.tools.secrets import MASK, masked, unmasked
+from gr_runner.tracking import courier
 from gr_runner.tracking.deadline import within_time
+from gr_runner.tracking.stored_once import MODEL_FOLDER, follow_pointers
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -45,9 +49,20 @@ _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 def import_mlflow() -> ModuleType:
     for name, value in QUIET_ENVIRONMENT.items():
         os.environ.setdefault(name, value)
-    with console.silenced():
-        import mlflow
-        import mlflow.store.tracking.sqlalchemy_store
+    return _imported_mlflow()
+
+
+@functools.cache
+def _imported_mlflow() -> ModuleType:
+    was_collecting = gc.isenabled()
+    gc.disable()  # It would find nothing, and take a third of the time.
+    try:
+        with console.silenced():
+            import mlflow
+            import mlflow.store.tracking.sqlalchemy_store
+    finally:
+        if was_collecting:
+            gc.enable()
     for library in ("mlflow", "alembic", "urllib3"):
         logging.getLogger(library).setLevel(logging.ERROR)
     return mlflow
@@ -70,6 +85,25 @@ class Store:
     def call(self, work: Callable[[], Returned], extra_seconds: float = 0) -> Returned:
         """Gives up on a server that hangs. A local file answers in the end, so it is waited for."""
         return work() if self.database is not None else within_time(work, extra_seconds)
+
+    def ask(self, request: Callable[..., Returned], *arguments: object, extra_seconds: float = 0) -> Returned:
+        """One of `tracking.requests`, through the courier if there is one. Call `open_experiment` first."""
+        return courier.call(self._answer, request, arguments, extra_seconds)
+
+    def _answer(
+        self, request: Callable[..., Returned], arguments: tuple[object, ...], extra_seconds: float
+    ) -> Returned:
+        mlflow = import_mlflow()
+        return self.call(lambda: request(mlflow.MlflowClient(self.uri), *arguments), extra_seconds)
+
+    def open_experiment(self, name: str) -> str:
+        """Makes the store and the experiment if need be. Returns its id."""
+        with self.explained():
+            return courier.call(self._open_experiment, name)
+
+    def _open_experiment(self, name: str) -> str:
+        client = self.client()
+        return self.call(lambda: self._experiment_id(client, name))
 
     @property
     def is_server(self) -> bool:
@@ -117,7 +151,7 @@ class Store:
                 _follow_move(self.database, (self.output_root / "mlartifacts").as_uri())
             return self.call(lambda: mlflow.MlflowClient(self.uri), _SECONDS_TO_MIGRATE)
 
-    def experiment_id(self, client: "MlflowClient", name: str) -> str:
+    def _experiment_id(self, client: "MlflowClient", name: str) -> str:
         from mlflow.exceptions import MlflowException
 
         with self._lock(), self.explained():
@@ -153,14 +187,18 @@ class Store:
     def download(self, run_id: str, artifact: str) -> Path:
         """A run's artifact folder, in `downloads/` under the output root. A finished run's is fetched only once."""
         target = self.output_root / "downloads" / slug(run_id)
-        fetched = target / f".fetched-{slug(artifact)}"
+        # A file of a model may be known only to the pointer in the model's folder.
+        wanted = MODEL_FOLDER if artifact.startswith(f"{MODEL_FOLDER}/") else artifact
+        fetched = target / f".fetched-{slug(wanted)}"
         with self._fetching(run_id, artifact or "artifacts"):
             client = self.client()
             has_finished = self.call(lambda: client.get_run(run_id)).info.status == "FINISHED"
             target.mkdir(parents=True, exist_ok=True)
             with FileLock(f"{target}.lock"):
-                if not (fetched.exists() and (target / artifact).exists()):
-                    client.download_artifacts(run_id, artifact, str(target))
+                if not (fetched.exists() and (target / wanted).exists()):
+                    client.download_artifacts(run_id, wanted, str(target))
+                    if wanted == MODEL_FOLDER:
+                        follow_pointers(client, target / wanted)
                 if has_finished:
                     fetched.touch()
         return target / artifact
@@ -203,18 +241,28 @@ def _sqlite_uri(path: Path) -> str:
 
 
 def _create_database(database: Path) -> None:
-    """Migrate in memory, then rename a copy into place: a kill halfway would leave a store that never opens."""
+    """Renames a whole one into place: a kill during the migration would leave a store that never opens."""
+    with replacing(database) as scratch:
+        scratch.write_bytes(_empty_database())
+
+
+@functools.cache
+def _empty_database() -> bytes:
     import sqlalchemy
     from mlflow.store.db import utils
 
     engine = sqlalchemy.create_engine("sqlite://", poolclass=sqlalchemy.StaticPool)
     with console.silenced():
         utils._initialize_tables(engine)
-    with tempfile.TemporaryDirectory(dir=database.parent) as folder, engine.connect() as connection:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        engine.connect() as connection,
+    ):
         with contextlib.closing(sqlite3.connect(Path(folder, "new.db"))) as copy:
             connection.connection.backup(copy)
-        Path(folder, "new.db").rename(database)
+        content = Path(folder, "new.db").read_bytes()
     engine.dispose()
+    return content
 
 
 def _follow_move(database: Path, artifacts: str) -> None:

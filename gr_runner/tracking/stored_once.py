@@ -1,0 +1,90 @@
+"""Keeping one copy of what many runs log alike: a model, or a dataset.
+
+In a folder of artifacts, equal files are hard links to one copy, so each run's artifacts stay whole. A server has no
+links. There the first run holds a model, and a later run holds a pointer to it.
+"""
+
+import contextlib
+import os
+import shutil
+import tempfile
+import urllib.parse
+import urllib.request
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gr_runner.errors import ModelError, describe
+from gr_runner.tools.files import file_digest, json_digest, read_versioned_json, replacing, write_json
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+MODEL_FOLDER = "model"
+COPIES_FOLDER = ".stored-once"
+"""Beside the runs' own folders. Deleting it loses nothing."""
+POINTER_ENDING = ".stored-in.json"
+POINTER_VERSION = 1
+
+
+def local_folder(artifact_uri: str) -> Path | None:
+    """None for a server or a bucket."""
+    parts = urllib.parse.urlsplit(artifact_uri)
+    if parts.scheme == "file" and not parts.netloc:
+        return Path(urllib.request.url2pathname(parts.path))
+    return Path(artifact_uri) if artifact_uri.startswith("/") else None
+
+
+def store_locally(source: Path, artifacts: Path, folder: str, is_shared: bool) -> None:
+    """One file, into a folder of a run's `artifacts`."""
+    target = artifacts / folder / source.name
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(target) as scratch:
+        if is_shared:
+            _link(source, artifacts.parents[1] / COPIES_FOLDER, scratch)
+        else:
+            shutil.copy2(source, scratch)
+
+
+def _link(source: Path, copies: Path, link: Path) -> None:
+    """Never to `source` itself, which may be edited. A file system without links gets a copy."""
+    copy = copies / file_digest(source)
+    with contextlib.suppress(OSError):  # There is none yet, or it has as many links as a file can have.
+        if file_digest(copy) == copy.name:
+            os.link(copy, link)
+            return
+    shutil.copy2(source, link)
+    with contextlib.suppress(OSError):
+        copies.mkdir(exist_ok=True)
+        with replacing(copy) as scratch:
+            os.link(link, scratch)
+
+
+def holder_tag(source: Path, files: list[Path]) -> str:
+    """Marks the run that holds these very files. Its value is their place in that run."""
+    contents = {path.relative_to(source).as_posix(): file_digest(path) for path in files}
+    return f"gr_runner.holds.{json_digest([source.name if source.is_file() else '', contents])}"
+
+
+def write_pointer(folder: Path, source: Path, run_id: str, artifact: str) -> Path:
+    pointer = folder / f"{source.name if source.is_file() else MODEL_FOLDER}{POINTER_ENDING}"
+    write_json(pointer, {"format_version": POINTER_VERSION, "run_id": run_id, "artifact": artifact})
+    return pointer
+
+
+def follow_pointers(client: "MlflowClient", folder: Path) -> None:
+    """In a downloaded folder, puts in each pointer's place what it points to."""
+    for path in sorted(folder.rglob(f"*{POINTER_ENDING}")):
+        pointer = read_versioned_json(path, POINTER_VERSION)
+        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+            try:
+                fetched = Path(client.download_artifacts(pointer["run_id"], pointer["artifact"], scratch))
+            except Exception as error:
+                raise ModelError(
+                    f"This run's model is stored in the MLflow run {pointer['run_id']}, which cannot give it "
+                    f"({describe(error).splitlines()[0]}). Use the model in the cache, or run the job again."
+                ) from None
+            if fetched.is_dir():
+                shutil.copytree(fetched, path.parent, dirs_exist_ok=True)
+            else:
+                shutil.copy2(fetched, path.parent)
+        path.unlink()
