@@ -28,10 +28,11 @@ class PreparedRecognizer:
         position = {goal: index for index, goal in enumerate(canonical(goals))}
         self._columns = np.array([position[goal] for goal in goals])
         self.seconds: dict[str, float] = {}
+        """Without the training of cached models, which falls to whichever job needs them first."""
         for name, phase in (("learn_domain", recognizer.learn_domain), ("adapt", recognizer.adapt)):
-            started = time.perf_counter()
+            started = time.perf_counter() - context.cache.seconds
             phase(context, canonical(goals))
-            self.seconds[name] = time.perf_counter() - started
+            self.seconds[name] = time.perf_counter() - context.cache.seconds - started
         learned = getattr(recognizer, "learned_prior", None)
         if prior is not None and learned is not None:  # The assumed prior takes its place, or both would count.
             learned = np.asarray(learned, dtype=float)[self._columns]

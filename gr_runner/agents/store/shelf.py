@@ -3,6 +3,7 @@
 import contextlib
 import json
 import shutil
+import time
 import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -38,6 +39,8 @@ class ModelRecord:
 class Shelf:
     def __init__(self, output_root: Path) -> None:
         self.folder = output_root / "models"
+        self.seconds = 0.0
+        """Spent in `obtain_entry`: building entries, or waiting for another process that does."""
 
     def has(self, key: str) -> bool:
         """Whoever asks may go on to rely on the answer, so the key is held against `clean`."""
@@ -53,13 +56,24 @@ class Shelf:
         except Timeout:
             return True
 
+    def manifest(self, key: str) -> Json | None:
+        """Unverified. None if it cannot be read."""
+        with contextlib.suppress(OSError, ValueError):
+            return dict(json.loads((self.folder / key / entry.MANIFEST_FILE).read_text(encoding="utf-8")))
+        return None
+
     def manifests(self) -> Iterator[Json]:
-        for path in sorted(self.folder.glob(f"[!.]*/{entry.MANIFEST_FILE}")):
-            with contextlib.suppress(OSError, ValueError):
-                yield json.loads(path.read_text(encoding="utf-8"))
+        return filter(None, (self.manifest(path.name) for path in sorted(self.folder.glob("[!.]*"))))
 
     def obtain_entry(self, key: str, build: Callable[[Path, Path], Json], wait: bool = True) -> ModelRecord:
         """`build(folder, checkpoint)` fills the folder and returns the facts for the manifest."""
+        earlier, started = self.seconds, time.perf_counter()  # One build may obtain other entries.
+        try:
+            return self._obtain_entry(key, build, wait)
+        finally:
+            self.seconds = earlier + time.perf_counter() - started
+
+    def _obtain_entry(self, key: str, build: Callable[[Path, Path], Json], wait: bool) -> ModelRecord:
         final, work = self.folder / key, self._work(key)
         hold(self.folder.parent, [key])
         with contextlib.suppress(ModelError):
