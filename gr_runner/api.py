@@ -1,6 +1,7 @@
 """What `import gr_runner` offers. Each function imports what it needs, so that reading a dataset stays quick."""
 
 import os
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -21,6 +22,7 @@ AnyPath = str | os.PathLike[str]
 
 def run(overrides: Sequence[str] = (), config_dir: AnyPath | None = None) -> "Result":
     """One run, with the overrides of the command line. A mistake raises `gr_runner.UserError`."""
+    started = time.perf_counter()
     from hydra.types import RunMode
 
     from gr_runner.commands.run import run_one
@@ -30,7 +32,7 @@ def run(overrides: Sequence[str] = (), config_dir: AnyPath | None = None) -> "Re
     config = composer.compose_typed(_listed(overrides, "run"))
     if config.hydra.mode == RunMode.MULTIRUN:
         raise UserError("This config is a sweep. Start it with gr-runner, or add hydra.mode=RUN for one job of it.")
-    return run_one(composer, config)
+    return run_one(composer, config, started)
 
 
 def load_dataset(path: AnyPath) -> "Dataset":

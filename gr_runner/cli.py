@@ -7,11 +7,13 @@ import importlib
 import io
 import os
 import sys
+import time
 from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 
 from gr_runner.errors import ConfigError, Killed, UserError, did_you_mean
+from gr_runner.tracking import courier
 
 _COMMANDS = {
     "list": "List the options of each group, and the cached models.",
@@ -22,10 +24,12 @@ _COMMANDS = {
     "upload": "Send a run or a sweep to MLflow, or complete what an outage left out.",
     "score": "Score a recognizer on a stored dataset, without new rollouts.",
 }
+_ONLY_SHOW = ("--help", "-h", "--hydra-help", "--cfg", "-c", "--info", "-i", "--shell-completion", "-sc")
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000  # At Python's 700, the collector takes a quarter of the time of imports.
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    started = time.perf_counter()
     arguments = list(sys.argv[1:] if argv is None else argv)
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(variable, "1")
@@ -40,7 +44,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             return 0
         if arguments and arguments[0] in _COMMANDS:
             return _command(arguments[0], arguments[1:])
-        return _hydra(arguments)
+        if argv is None and _will_track(arguments):
+            courier.start()
+        return _hydra(arguments, started)
     except UserError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2 if isinstance(error, ConfigError) else 1
@@ -54,6 +60,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (KeyboardInterrupt, Killed) as signal:
         print("\nStopped. The same command goes on from the last checkpoint.", file=sys.stderr)
         return 130 if isinstance(signal, KeyboardInterrupt) else 143
+
+
+def _will_track(arguments: list[str]) -> bool:
+    """A guess, before anything is parsed. A wrong one costs only time."""
+    only_shows = any(text in _ONLY_SHOW or text.lower().endswith("dry_run=true") for text in arguments)
+    return not only_shows and os.environ.get("RANK", "0") == "0"  # Under torchrun, only the first process does.
 
 
 def _command(name: str, arguments: list[str]) -> int:
@@ -77,7 +89,7 @@ def _command(name: str, arguments: list[str]) -> int:
     return int(command.execute(parsed))
 
 
-def _hydra(arguments: list[str]) -> int:
+def _hydra(arguments: list[str], started: float) -> int:
     from hydra._internal.utils import get_args_parser
     from hydra.types import RunMode
 
@@ -117,5 +129,5 @@ def _hydra(arguments: list[str]) -> int:
 
     from gr_runner.commands.run import run_in_world
 
-    run_in_world(composer, config)
+    run_in_world(composer, config, started)
     return 0

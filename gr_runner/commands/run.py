@@ -22,11 +22,11 @@ from gr_runner.tools import console
 from gr_runner.tools.files import require_writable
 
 
-def run_in_world(composer: Composer, config: DictConfig) -> None:
+def run_in_world(composer: Composer, config: DictConfig, started: float) -> None:
     """Under torchrun the first process runs the job, and the others only take part in its training."""
     world = distributed.current_world()
     if world.leads:
-        run_one(composer, config)
+        run_one(composer, config, started)
     else:
         from gr_runner.agents.training.loop import follow
 
@@ -34,7 +34,8 @@ def run_in_world(composer: Composer, config: DictConfig) -> None:
     world.dismiss()
 
 
-def run_one(composer: Composer, config: DictConfig) -> Result:
+def run_one(composer: Composer, config: DictConfig, started: float) -> Result:
+    """`started` is when the command began, by `time.perf_counter`."""
     plan = Plan(job_config(composer, config))
     TypedKeys().add(plan).refuse_idle()
     directory = Path(os.path.abspath(os.path.expanduser(config.hydra.run.dir)))
@@ -55,7 +56,8 @@ def run_one(composer: Composer, config: DictConfig) -> Result:
     callbacks = Callbacks(config)
     callbacks.on_run_start(config=config, config_name=composer.config_name)
     context = HydraContext(composer.loader(), callbacks)
-    outcome = run_job(lambda _: Job(plan, RunFolder(directory)).execute(), config, "hydra.run.dir", None, context)
+    job = Job(plan, RunFolder(directory), started=started)
+    outcome = run_job(lambda _: job.execute(), config, "hydra.run.dir", None, context)
     callbacks.on_run_end(config=config, config_name=composer.config_name, job_return=outcome)
     if isinstance(outcome._return_value, Exception):
         raise outcome._return_value  # Hydra's own accessor would print a line of its own first.

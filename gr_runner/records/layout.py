@@ -11,6 +11,8 @@ from gr_runner.tools.files import set_aside, sole_use
 QUERIES_FILE = "queries.parquet"
 LINK_FILE = "dataset.json"
 TRACEBACK_FILE = "traceback.txt"
+LOG_FILE = "log.txt"
+"""What a job of a sweep would have said in the terminal."""
 LOCK_FILE = ".lock"
 CONFIG_FILE = "config.yaml"
 CURVES_FILE = "curves.json"
@@ -20,7 +22,7 @@ SEARCHES_FOLDER = "searches"
 SCORES_FOLDER = "scores"
 OWN_FOLDER = "own_files"
 
-FILES = (RECORD_FILE, CONFIG_FILE, CURVES_FILE, LINK_FILE, SUMMARY_FILE)
+FILES = (RECORD_FILE, CONFIG_FILE, CURVES_FILE, LINK_FILE, TRACEBACK_FILE, SUMMARY_FILE)
 FOLDERS = ("dataset", "figures", "videos", "recognition", OWN_FOLDER)
 
 _FIGURES = ("accuracy", "belief", "calibration", "confusion", "paths", "views")
@@ -60,9 +62,5 @@ class RunFolder:
 
     def set_aside(self) -> Path | None:
         """What an earlier run left here."""
-        names = (
-            (*FILES, *FLAT_FILES, OWN_FOLDER)
-            if self.flat
-            else (*FILES, *FOLDERS, SCORES_FOLDER, "tensorboard", TRACEBACK_FILE)
-        )
+        names = (*FILES, *FLAT_FILES, OWN_FOLDER) if self.flat else (*FILES, *FOLDERS, SCORES_FOLDER, "tensorboard")
         return set_aside(self.path, names)

@@ -13,7 +13,7 @@ from gr_runner.types import Json
 
 FORMAT_VERSION = 1
 SUMMARY_FILE = "summary.json"
-PHASES = ("train", "rollout", "recognition", "video", "track")
+PHASES = ("start", "train", "rollout", "recognition", "figures", "video", "track")
 
 DIED = "Its process died without a word: SIGKILL, or out of memory."
 

@@ -5,26 +5,28 @@ import importlib
 import os
 import shlex
 import time
+import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from gr_runner.agents.store.shelf import ModelRecord
 from gr_runner.errors import Killed, UserError, describe, shortened
-from gr_runner.records.layout import RunFolder
+from gr_runner.records.layout import TRACEBACK_FILE, RunFolder
 from gr_runner.records.results import result_digests
 from gr_runner.records.running import listed_as_running
 from gr_runner.records.summary import Summary
+from gr_runner.runner.phases import Phases
 from gr_runner.runner.plan import Plan
 from gr_runner.runner.process import one_thread, sigterm_raises
 from gr_runner.runner.publishing import log_outcome, parameters_of, tags_of
 from gr_runner.runner.record import write_record
+from gr_runner.runner.sharing import Recordings
 from gr_runner.tools import console
 from gr_runner.tools.files import out_of_space, require_writable
 from gr_runner.tools.secrets import masked
 from gr_runner.tracking import mirrors
 from gr_runner.tracking.mlflow_run import MlflowRun
-from gr_runner.tracking.store import import_mlflow
 from gr_runner.tracking.tracker import Tracker
 from gr_runner.types import Json
 
@@ -61,11 +63,19 @@ class Result:
 
 class Job:
     def __init__(
-        self, plan: Plan, folder: RunFolder, name: str | None = None, parent_run_id: str | None = None
+        self,
+        plan: Plan,
+        folder: RunFolder,
+        name: str | None = None,
+        parent_run_id: str | None = None,
+        started: float | None = None,
+        shared: Recordings | None = None,
     ) -> None:
+        """`started` is when the work on it began, by `time.perf_counter`."""
         self.plan, self.folder, self.directory, self._parent_run_id = plan, folder, folder.path, parent_run_id
         trains = plan.agents is not None and not plan.agents.loaded
         self.summary = Summary(name=name or plan.name, recipe=plan.settings.recipe if trains else None)
+        self._started, self._shared = started or time.perf_counter(), shared
         self._tracker = Tracker(self.summary.warn)
         self._mlflow_run: MlflowRun | None = None
 
@@ -80,17 +90,23 @@ class Job:
                 with self._truthful_status():
                     record = write_record(self.plan, self.directory)
                     if tracked:
-                        self._start_tracking(record, earlier)
-                    with console.silenced():
-                        run_module = importlib.import_module("gr_runner.runner.run")
-                    with one_thread():
-                        run_module.Run(self.plan, self.folder, self.summary, self._tracker).execute()
-                    self.summary.files = result_digests(self.folder)
+                        self._tracker = Tracker(self.summary.warn, lambda: self._start_tracking(record, earlier))
+                    self._tracker.open_if_ready()
+                    self._run()
+                    self._tracker.open()
             finally:
                 self._finish(tracked)
         if tracked:
             self.plan.finished_index().add(self.directory)
         return Result.of(self.directory, self.summary)
+
+    def _run(self) -> None:
+        phases = Phases(self.summary.seconds, self._tracker, self.plan.cache, self._started)
+        with console.silenced():
+            run_module = importlib.import_module("gr_runner.runner.run")
+        with one_thread():
+            run_module.Run(self.plan, self.folder, self.summary, self._tracker, phases, self._shared).execute()
+        self.summary.files = result_digests(self.folder)
 
     def _clear_folder(self) -> Summary | None:
         """Returns the summary of the run that used it before."""
@@ -109,6 +125,7 @@ class Job:
             reserve.write_bytes(os.urandom(_RESERVE_BYTES))  # Room for the last summary, should the disk fill up.
             yield
         except BaseException as error:
+            write_traceback(self.directory)
             if isinstance(error, KeyboardInterrupt | Killed) or _is_requeue(error):
                 summary.status, summary.error = "killed", getattr(error, "reason", "Stopped by a signal.")
                 raise
@@ -124,8 +141,6 @@ class Job:
 
     def _start_tracking(self, record: Json, earlier: Summary | None) -> None:
         tracking = self.plan.settings.tracking
-        import_mlflow()
-        started = time.perf_counter()
         try:
             self._start_mlflow_run(record, earlier)
         except UserError as error:
@@ -139,12 +154,12 @@ class Job:
             except Exception as error:
                 cause = shortened(describe(error), _LONGEST_CAUSE)
                 self.summary.warn(f"The {mirror} mirror could not start ({cause}). The run goes on without it.")
-        self._tracker.seconds += time.perf_counter() - started
         self._tracker.log_config(parameters_of(record))
 
     def _start_mlflow_run(self, record: Json, earlier: Summary | None) -> None:
         run = MlflowRun(self.plan.store, self.plan.settings.tracking.experiment, self.directory)
-        run.create(self.summary.name, tags_of(record, self.summary, self._parent_run_id))
+        began = time.time() - (time.perf_counter() - self._started)
+        run.create(self.summary.name, tags_of(record, self.summary, self._parent_run_id), began)
         if earlier and earlier.status == "running" and earlier.mlflow_run_id:
             run.close_other(earlier.mlflow_run_id)  # Requeued, perhaps on another machine.
         self._tracker.add(run)
@@ -152,9 +167,12 @@ class Job:
         self.summary.write(self.directory)
 
     def _finish(self, tracked: bool) -> None:
-        summary, tracker, run = self.summary, self._tracker, self._mlflow_run
+        summary, tracker = self.summary, self._tracker
         summary.write(self.directory)
-        log_outcome(tracker, self.folder, summary)
+        with contextlib.suppress(UserError):  # It has failed before MLflow was ready, and that is the cause to show.
+            tracker.open()
+        run = self._mlflow_run
+        log_outcome(tracker, run, self.folder, summary)
         tracker.close(summary.status, summary.error)
         if run is not None and not tracker.has_failed(run) and summary.status != "killed":
             summary.upload = "complete"
@@ -165,6 +183,12 @@ class Job:
             )
         summary.seconds["track"] = tracker.seconds
         summary.write(self.directory)
+
+
+def write_traceback(directory: Path) -> None:
+    """Of the exception that is being handled."""
+    with contextlib.suppress(OSError):
+        (directory / TRACEBACK_FILE).write_text(masked(traceback.format_exc()), "utf-8", "backslashreplace")
 
 
 def _is_requeue(error: BaseException) -> bool:

@@ -1,11 +1,12 @@
 """What MLflow gets of a run. All of it comes from the run's folder, so that it can also be sent later."""
 
+import functools
 from pathlib import Path
 
 from gr_runner.agents.store.shelf import Curve
 from gr_runner.config.inheriting import AGENT_SECTIONS
 from gr_runner.config.maps import CONTENT_KEYS
-from gr_runner.errors import UserError
+from gr_runner.errors import UserError, shortened
 from gr_runner.records import layout
 from gr_runner.records.layout import RunFolder
 from gr_runner.records.record import read_record
@@ -16,10 +17,14 @@ from gr_runner.tools import console
 from gr_runner.tools.files import json_digest
 from gr_runner.tools.processes import is_dead
 from gr_runner.tools.secrets import masked
-from gr_runner.tracking.mlflow_run import ORIGIN_TAG, PARENT_TAG, MlflowRun, safe_name
+from gr_runner.tracking.mlflow_run import ORIGIN_TAG, PARENT_TAG, MlflowRun, safe_name, verbatim
 from gr_runner.tracking.store import Store
 from gr_runner.tracking.tracker import Tracker
 from gr_runner.types import Goal, Json, goal_of, goal_slug
+
+_LONGEST_CAUSE, _LONGEST_WARNINGS = 3000, 4000  # Together they fit a description.
+_ABOUT_UPLOAD = ("Logging to MLflow failed", "MLflow lacks", "The MLflow store")
+"""Warnings that no longer hold once MLflow has the run."""
 
 
 def tags_of(record: Json, summary: Summary, parent_run_id: str | None) -> dict[str, str]:
@@ -67,7 +72,7 @@ def log_curve(tracker: Tracker, curve: Curve, goal: Goal, at_close: bool) -> Non
         tracker.log_scalars({name + suffix: value for name, value in scalars.items()}, step, at_close)
 
 
-def log_outcome(tracker: Tracker, folder: RunFolder, summary: Summary) -> None:
+def log_outcome(tracker: Tracker, run: MlflowRun | None, folder: RunFolder, summary: Summary) -> None:
     seconds = {f"seconds/{phase}": value for phase, value in summary.seconds.items() if phase != "track"}
     tracker.log_scalars(summary.metrics | seconds)
     if summary.status != "killed":  # Whoever sent the signal will not wait for uploads.
@@ -81,6 +86,20 @@ def log_outcome(tracker: Tracker, folder: RunFolder, summary: Summary) -> None:
                 tracker.log_files(source, destination)
     for name in layout.FILES:
         tracker.log_files(folder.path / name)
+    if run is not None and (text := _description(summary, (folder.path / layout.TRACEBACK_FILE).is_file())):
+        tracker.attempt(run, functools.partial(run.describe, text))
+
+
+def _description(summary: Summary, has_traceback: bool) -> str:
+    """What the run's page shows first: why it ended early, and its warnings."""
+    parts = []
+    if summary.error:
+        parts.append(verbatim(shortened(summary.error, _LONGEST_CAUSE)))
+    if summary.error and has_traceback:
+        parts.append(f"The traceback is under Artifacts, in `{layout.TRACEBACK_FILE}`.")
+    if lines := [f"{console.WARNING}{text}" for text in summary.warnings if not text.startswith(_ABOUT_UPLOAD)]:
+        parts.append(verbatim(shortened("\n".join(lines), _LONGEST_WARNINGS)))
+    return "\n\n".join(parts)
 
 
 def _model_files(model: Json, directory: Path) -> list[Path]:
@@ -120,7 +139,7 @@ def upload(directory: Path, store: Store, experiment: str | None, parent_run_id:
         log_curve(tracker, curves.get(model["key"], []), goal_of(model["goal"]), at_close=True)
         if not all(path.exists() for path in _model_files(model, directory)):
             console.warn(f"{summary.name}: its model is no longer in {model['path']}, and is left out.")
-    log_outcome(tracker, folder, summary)
+    log_outcome(tracker, run, folder, summary)
     tracker.close(summary.status, summary.error)
     if problems:
         raise UserError(f"{masked(problems[0])} Mend that, and upload it again.")

@@ -15,6 +15,7 @@ from gr_runner.config.base import build
 from gr_runner.config.resolving import JobConfig
 from gr_runner.config.schema import RunSettings
 from gr_runner.dataset.export import write_preview
+from gr_runner.dataset.reader import Dataset
 from gr_runner.dataset.writer import DatasetWriter
 from gr_runner.envs import conformance
 from gr_runner.envs.domain import Domain, build_domain, describe_domain, random_goal_count
@@ -125,8 +126,9 @@ class Recording:
         models: dict[Goal, ModelRecord],
         observer: Observer,
         folder: Path,
-        warn: Callable[[str], None],
-    ) -> list[GoalStatistics]:
+        on_episode: Callable[[], None],
+    ) -> tuple[list[GoalStatistics], list[str]]:
+        """Returns the statistics of each goal, and warnings about the environment."""
         rollout, groups = self._settings.rollout, []
         doubts: dict[str, str] = {}
         attempts = rollout.max_attempts if rollout.require_success else 1
@@ -149,10 +151,16 @@ class Recording:
                     doubts = doubts_about(trajectory, self.domain, env) | doubts
                     groups[-1].add(trajectory, self.domain, noise_free_steps.of(trajectory))
                     bar.update()
-        for doubt in doubts.values():
-            warn(doubt)
+                    on_episode()
         write_preview(folder)
-        return groups
+        return groups, list(doubts.values())
+
+    def copy(self, dataset: Dataset, models: dict[Goal, ModelRecord], observer: Observer, folder: Path) -> None:
+        """Writes what `record` would, from another job's recording, whose observer may differ."""
+        with DatasetWriter(folder, self._manifest(models), observer) as writer:
+            for trajectory in dataset:
+                writer.add(trajectory)
+        write_preview(folder)
 
     def _manifest(self, models: dict[Goal, ModelRecord]) -> Json:
         settings, scene = self._settings, self.scene

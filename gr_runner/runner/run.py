@@ -1,11 +1,13 @@
 """The steps of a run: a dataset is made or opened, and then drawn, scored and filmed."""
 
 import contextlib
-import time
+import shutil
 from collections.abc import Iterator
 
 import numpy as np
 
+from gr_runner.actors.agent import AgentPlan
+from gr_runner.agents.spec import ModelSpec
 from gr_runner.agents.store import entry
 from gr_runner.agents.store.shelf import ModelRecord
 from gr_runner.dataset.location import write_link
@@ -16,11 +18,12 @@ from gr_runner.recognition.prepared import are_probabilities
 from gr_runner.recognition.setup import Setup
 from gr_runner.records.layout import RunFolder
 from gr_runner.records.summary import Summary
-from gr_runner.rollout.actor import Actor
 from gr_runner.rollout.statistics import GoalStatistics, rollout_metrics
 from gr_runner.runner.models import ModelLog, as_json
+from gr_runner.runner.phases import Phases
 from gr_runner.runner.plan import Plan
 from gr_runner.runner.recording import Recording
+from gr_runner.runner.sharing import Recorded, Recordings
 from gr_runner.scoring.evaluation import Evaluation
 from gr_runner.scoring.figures import draw_results, shown_in_beliefs
 from gr_runner.scoring.files import write_results
@@ -31,56 +34,100 @@ from gr_runner.tracking.tracker import Tracker
 from gr_runner.types import Goal, goal_slug
 
 _LONGEST_GOAL_IN_A_FILE_NAME = 100
+_PATHS_FIGURE = "paths.png"
 
 
 class Run:
-    def __init__(self, plan: Plan, folder: RunFolder, summary: Summary, tracker: Tracker) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        folder: RunFolder,
+        summary: Summary,
+        tracker: Tracker,
+        phases: Phases,
+        shared: Recordings | None,
+    ) -> None:
         self.plan, self.folder, self.summary, self.tracker = plan, folder, summary, tracker
+        self._phases, self._shared = phases, shared
         self._models: dict[Goal, ModelRecord] = {}
 
     def execute(self) -> None:
         for warning in self.plan.warnings:
             self.summary.warn(warning)
         episodes = self.plan.episodes
-        dataset, groups = self._record(episodes) if isinstance(episodes, Recording) else self._refer(episodes.dataset)
+        dataset = self._make(episodes) if isinstance(episodes, Recording) else self._refer(episodes.dataset)
         dataset = dataset.seen_by(self.plan.observer)
         self.summary.dataset_digest = dataset.digest
-        self.summary.metrics |= rollout_metrics(groups)
-        self._draw_episodes(dataset, groups)
-        evaluation = None
-        if self.plan.recognition is not None:
-            with self._phase("recognition"):
-                evaluation = self._recognize(self.plan.recognition, dataset)
+        self._draw_views(dataset)
+        evaluation = None if self.plan.recognition is None else self._recognize(self.plan.recognition, dataset)
         with self._phase("video"):
             self._record_videos(dataset, evaluation)
 
     # The left half
 
-    def _record(self, recording: Recording) -> tuple[Dataset, list[GoalStatistics]]:
-        with self._phase("train"):
-            actor = self._obtain_actor(recording)
-        with self._phase("rollout"):
-            groups = recording.record(actor, self._models, self.plan.observer, self.folder.dataset, self.summary.warn)
-        return Dataset(self.folder.dataset), groups
-
-    def _obtain_actor(self, recording: Recording) -> Actor:
+    def _make(self, recording: Recording) -> Dataset:
         if recording.agents is not None:
-            log = ModelLog(recording.agents, self.tracker)
-            self._models = recording.agents.obtain(self.plan.cache, log.on_curve)
-            log.conclude(self._models, self.summary, self.folder.path)
-        return recording.cast.actor(self._models)
+            with self._phase("train"):
+                self._obtain_models(recording.agents)
+        if self._shared and (recorded := self._shared.find(self.plan)):
+            self._copy(recording, recorded)
+        else:
+            recorded = self._record(recording)
+            if self._shared:
+                self._shared.offer(self.plan, recorded)
+        self.summary.metrics |= recorded.metrics
+        for warning in recorded.warnings:
+            self.summary.warn(warning)
+        return Dataset(self.folder.dataset)
 
-    def _refer(self, dataset: Dataset) -> tuple[Dataset, list[GoalStatistics]]:
-        console.say(f"Episodes: {len(dataset)} from {dataset.folder}")
-        write_link(self.folder.path, dataset.folder, dataset.digest, self.plan.observer)
-        groups = {goal: GoalStatistics(goal) for goal in dataset.goals}
-        for trajectory in dataset:
-            groups[trajectory.goal].add(trajectory, self.plan.domain)
-        return dataset, list(groups.values())
+    def _obtain_models(self, agents: AgentPlan) -> None:
+        if not all(self.plan.cache.has(spec.key) for spec in agents.specs.values()):
+            self.tracker.open()
+        log = ModelLog(agents, self.tracker)
+        self._models = agents.obtain(self.plan.cache, log.on_curve)
+        log.conclude(self._models, self.summary, self.folder.path)
+
+    def _record(self, recording: Recording) -> Recorded:
+        with self._phase("rollout"):
+            actor = recording.cast.actor(self._models)
+            groups, warnings = recording.record(
+                actor, self._models, self.plan.observer, self.folder.dataset, self.tracker.open_if_ready
+            )
+            recorded = Recorded(self.folder, Dataset(self.folder.dataset), rollout_metrics(groups), warnings)
+        self._draw_paths(recorded.dataset, groups)
+        return recorded
+
+    def _copy(self, recording: Recording, recorded: Recorded) -> None:
+        with self._phase("rollout"):
+            console.say(f"Episodes: the same as in {recorded.folder.path}")
+            recording.copy(recorded.dataset, self._models, self.plan.observer, self.folder.dataset)
+            if (paths := recorded.folder.figures / _PATHS_FIGURE).is_file():
+                self.folder.figures.mkdir(exist_ok=True)
+                shutil.copy(paths, self.folder.figures)
+
+    def _refer(self, dataset: Dataset) -> Dataset:
+        with self._phase("rollout"):
+            console.say(f"Episodes: {len(dataset)} from {dataset.folder}")
+            write_link(self.folder.path, dataset.folder, dataset.digest, self.plan.observer)
+            groups = {goal: GoalStatistics(goal) for goal in dataset.goals}
+            for trajectory in dataset:
+                groups[trajectory.goal].add(trajectory, self.plan.domain)
+            self.summary.metrics |= rollout_metrics(list(groups.values()))
+        self._draw_paths(dataset, list(groups.values()))
+        return dataset
 
     # The right half
 
     def _recognize(self, setup: Setup, dataset: Dataset) -> Evaluation:
+        self.tracker.open()
+        with self._phase("recognition"):
+            evaluation = self._score(setup, dataset)
+        with self._drawing("The recognition figures"):
+            beliefs = [evaluation.belief(episode) for episode in shown_in_beliefs(_first_of_each_goal(dataset, 1))]
+            draw_results(evaluation, setup.name, beliefs, self.folder.figures)
+        return evaluation
+
+    def _score(self, setup: Setup, dataset: Dataset) -> Evaluation:
         if setup.training is not None and self.plan.stored is None:  # Stored episodes were checked with the plan.
             refuse_overlap(dataset, setup.training)
         panel = Panel.prepared(setup, dataset, self.plan.folds, self.plan.settings.seed)
@@ -97,17 +144,24 @@ class Run:
         self.summary.metrics |= metrics
         models = {key: model for member in panel.members for key, model in member.context.used_models.items()}
         self.summary.recognizer_models = [as_json(model) for model in models.values()]
-        with self._optional("The recognition figures"):
-            beliefs = [evaluation.belief(episode) for episode in shown_in_beliefs(_first_of_each_goal(dataset, 1))]
-            draw_results(evaluation, setup.name, beliefs, self.folder.figures)
+        if self.plan.recognizer_specs:
+            self.summary.metrics["recognition/seconds/agents"] = self._training_seconds(self.plan.recognizer_specs)
         return evaluation
+
+    def _training_seconds(self, specs: list[ModelSpec]) -> float:
+        """As the cache recorded them, so every job that shares these agents gives the same."""
+        manifests = map(self.plan.cache.manifest, sorted({spec.key for spec in specs}))
+        return sum(manifest.get("seconds", 0) for manifest in manifests if manifest)
 
     # Pictures
 
-    def _draw_episodes(self, dataset: Dataset, groups: list[GoalStatistics]) -> None:
-        folder, domain, first = self.folder.figures, self.plan.domain, dataset.trajectory(0)
-        with self._optional("The figures"):
-            figures.draw_paths(domain, groups, dataset.goal_names, folder / "paths.png")
+    def _draw_paths(self, dataset: Dataset, groups: list[GoalStatistics]) -> None:
+        with self._drawing("The paths"):
+            figures.draw_paths(self.plan.domain, groups, dataset.goal_names, self.folder.figures / _PATHS_FIGURE)
+
+    def _draw_views(self, dataset: Dataset) -> None:
+        with self._drawing("The figures"):
+            folder, domain, first = self.folder.figures, self.plan.domain, dataset.trajectory(0)
             figures.draw_views(domain, first, dataset.sensed_states(0), dataset.selections(0), folder / "views.png")
             if self.plan.agents and (visits := self._models[first.goal].path / entry.VISITS_FILE).is_file():
                 figures.draw_visits(self.plan.agents.training_domain, np.load(visits), folder / "visits.png")
@@ -123,17 +177,17 @@ class Run:
 
     @contextlib.contextmanager
     def _phase(self, name: str) -> Iterator[None]:
-        started, tracked = time.perf_counter(), self.tracker.seconds
         try:
-            yield
+            with self._phases.during(name):
+                yield
         finally:
-            self.summary.seconds[name] += time.perf_counter() - started - (self.tracker.seconds - tracked)
             self.summary.write(self.folder.path)
 
     @contextlib.contextmanager
-    def _optional(self, what: str) -> Iterator[None]:
+    def _drawing(self, what: str) -> Iterator[None]:
         try:
-            yield
+            with self._phases.during("figures"):
+                yield
         except Exception as error:
             self.summary.warn(f"{what} could not be drawn: {describe(error)}. The data are complete.")
 

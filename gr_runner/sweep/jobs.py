@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import json
-import traceback
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,11 +13,12 @@ from omegaconf import DictConfig
 from gr_runner.agents.cache import ModelCache
 from gr_runner.config.resolving import JobConfig
 from gr_runner.envs.specimens import shared_specimens
-from gr_runner.errors import UserError, describe
-from gr_runner.records.layout import TRACEBACK_FILE, RunFolder
+from gr_runner.errors import describe
+from gr_runner.records.layout import LOG_FILE, RunFolder
 from gr_runner.records.summary import FORMAT_VERSION, Summary
-from gr_runner.runner.job import Job
+from gr_runner.runner.job import Job, write_traceback
 from gr_runner.runner.plan import Plan
+from gr_runner.runner.sharing import Recordings
 from gr_runner.tools import console
 from gr_runner.tools.files import json_digest, read_versioned_json, write_json
 from gr_runner.tools.secrets import masked
@@ -68,7 +69,10 @@ class SweepJob:
         """Before the sweep starts. Should this job never run, an earlier sweep's results must not pass for its own."""
         if self.directory.is_dir():
             with RunFolder(self.directory).lock():
-                RunFolder(self.directory).set_aside()
+                aside = RunFolder(self.directory).set_aside()
+                if aside is not None and (self.directory / LOG_FILE).is_file():
+                    (self.directory / LOG_FILE).rename(aside / LOG_FILE)
+                (self.directory / LOG_FILE).unlink(missing_ok=True)
 
     def order(self, parent_run_id: str) -> None:
         """The file stays until the job has ended, well or badly. A job that dies leaves it, and so can be retried."""
@@ -87,7 +91,10 @@ class Worker:
     """
 
     waiting_room: Path
+    recordings: Recordings
     defers: bool
+    is_quiet: bool
+    """Whether what a job says goes to its log file and not to the terminal."""
 
     def __call__(self, config: DictConfig) -> None:
         with shared_specimens():
@@ -96,7 +103,14 @@ class Worker:
                 self._take(directory)
 
     def _take(self, directory: Path) -> None:
-        order = read_versioned_json(directory / ORDER_FILE, FORMAT_VERSION)
+        with console.diverted(directory / LOG_FILE) if self.is_quiet else contextlib.nullcontext():
+            has_ended = self._attempt(directory)
+        if has_ended:
+            (directory / ORDER_FILE).unlink()
+
+    def _attempt(self, directory: Path) -> bool:
+        """False if the job was set aside."""
+        started, order = time.perf_counter(), read_versioned_json(directory / ORDER_FILE, FORMAT_VERSION)
         job = None
         try:
             plan = Plan(JobConfig(**order["job"]))
@@ -104,19 +118,16 @@ class Worker:
             if self.defers and missing and all(map(plan.cache.is_being_built, missing)):
                 note = {"directory": str(directory), "output_root": str(plan.settings.output_root), "keys": missing}
                 write_json(self.waiting_room / f"{json_digest(note)}.json", note)
-                return
-            console.say(f"[{order['name']}] started")
-            job = Job(plan, RunFolder(directory), order["name"], order["parent_run_id"])
+                return False
+            job = Job(plan, RunFolder(directory), order["name"], order["parent_run_id"], started, self.recordings)
             job.execute()
         except (Exception, SystemExit) as error:  # With sys.exit, one job would end all the others.
             if job is not None and job.summary.status == "killed":
                 raise
             if job is None or job.summary.status != "failed":
                 Summary("failed", masked(describe(error)), order["name"]).write(directory)
-            if not isinstance(error, UserError):
-                (directory / TRACEBACK_FILE).write_text(masked(traceback.format_exc()), encoding="utf-8")
-        (directory / ORDER_FILE).unlink()
-        console.say(f"[{order['name']}] {Summary.read(directory).status}")
+                write_traceback(directory)
+        return True
 
     def _claim_ready(self) -> Path | None:
         for path in sorted(self.waiting_room.glob("[!.]*.json")):

@@ -1,5 +1,6 @@
 """Getting every job of a sweep to its end through a Hydra launcher, in an order that keeps the workers busy."""
 
+import contextlib
 import os
 import shutil
 import subprocess
@@ -17,7 +18,9 @@ from gr_runner.config.composer import BUILT_IN
 from gr_runner.config.overrides import key_of, quoted
 from gr_runner.errors import describe
 from gr_runner.records.summary import Summary
+from gr_runner.runner.sharing import Recordings
 from gr_runner.sweep.jobs import SweepJob, Worker
+from gr_runner.sweep.progress import progress_of
 from gr_runner.tools import console
 from gr_runner.tools.processes import guard_descendants
 
@@ -95,6 +98,8 @@ class Launching:
         self._config, self._context, self._directory = config, context, directory
         self._on_slurm = launcher_name(config) == "SlurmLauncher"
         self._waiting_room = directory / ".waiting"
+        self._recordings = Recordings(directory / ".recordings")
+        self._is_quiet = False
 
     def run(self, jobs: Sequence[SweepJob]) -> None:
         if launcher_name(self._config) in _LOCAL_WORKERS:
@@ -103,10 +108,17 @@ class Launching:
         size = _JOBS_PER_LAUNCH.get(launcher_name(self._config), _JOBS_PER_OTHER_LAUNCH)
         # On Slurm a follower would hold its allocation while it waits, so it is submitted afterwards.
         waves = [first, followers] if self._on_slurm else [first + followers]
-        for wave in waves:
-            for start in range(0, len(wave), size):
-                self._until_done(wave[start : start + size])
-        shutil.rmtree(self._waiting_room, ignore_errors=True)
+        self._is_quiet = len(jobs) > 1
+        self._remove_notes()  # A killed sweep's, whose jobs may have run other code.
+        with progress_of(jobs) if self._is_quiet else contextlib.nullcontext():
+            for wave in waves:
+                for start in range(0, len(wave), size):
+                    self._until_done(wave[start : start + size])
+        self._remove_notes()
+
+    def _remove_notes(self) -> None:
+        for folder in (self._waiting_room, self._recordings.folder):
+            shutil.rmtree(folder, ignore_errors=True)
 
     def _until_done(self, jobs: list[SweepJob]) -> None:
         """Launch the jobs again and again, until each has ended or is given up.
@@ -148,7 +160,7 @@ class Launching:
     def _launch(self, jobs: list[SweepJob], defers: bool) -> str | None:
         shutil.rmtree(self._waiting_room, ignore_errors=True)
         self._waiting_room.mkdir(parents=True)
-        worker = Worker(self._waiting_room, defers)
+        worker = Worker(self._waiting_room, self._recordings, defers, self._is_quiet)
         launcher = Plugins.instance().instantiate_launcher(
             hydra_context=self._context, task_function=worker, config=self._config
         )

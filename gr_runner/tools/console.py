@@ -2,11 +2,15 @@
 
 import contextlib
 import functools
+import io
 import os
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import TextIO
+
+WARNING = "Warning: "
 
 
 def say(message: str = "") -> None:
@@ -14,7 +18,7 @@ def say(message: str = "") -> None:
 
 
 def warn(message: str) -> None:
-    print(f"Warning: {message}", file=sys.stderr, flush=True)
+    print(f"{WARNING}{message}", file=sys.stderr, flush=True)
 
 
 def counted(count: int, noun: str) -> str:
@@ -28,12 +32,34 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
 
 
 @contextlib.contextmanager
+def diverted(path: Path) -> Iterator[None]:
+    """Append what is printed to a file."""
+    with (
+        _LogFile(path.open("ab"), encoding="utf-8", errors="backslashreplace", line_buffering=True) as log,
+        contextlib.redirect_stdout(log),
+        contextlib.redirect_stderr(log),
+    ):
+        yield
+
+
+class _LogFile(io.TextIOWrapper):
+    """A library's log handler may keep it after its job has ended. What that writes then goes to the next job's."""
+
+    def write(self, text: str) -> int:
+        return sys.stderr.write(text) if self.closed else super().write(text)
+
+    def flush(self) -> None:
+        if not self.closed:
+            super().flush()
+
+
+@contextlib.contextmanager
 def silenced() -> Iterator[None]:
     """Drop all output. Simulators print banners from C, so the file descriptors are redirected too."""
     sys.stdout.flush()
     sys.stderr.flush()
     saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
-    null = _null_stream()
+    null = null_stream()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         for descriptor in saved:
@@ -49,7 +75,7 @@ def silenced() -> Iterator[None]:
 
 
 @functools.cache
-def _null_stream() -> TextIO:
+def null_stream() -> TextIO:
     """Never closed: a library imported in silence may keep it for its log handler."""
     return open(os.devnull, "w")
 

@@ -1,15 +1,18 @@
 """The main job, read back from what it wrote."""
 
 import json
+import pkgutil
 import shutil
+import time
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from support import SMOKE, client, episodes, plan, same_episode, summary
+from support import QUICK, SMOKE, client, episodes, plan, same_episode, summary
 
 import gr_runner
 
+HOUR = 3600
 FIXED_AGENT = "train.seed=0"
 
 
@@ -187,3 +190,44 @@ def test_skip_finished_passes_over_identical_configs_only(run):
     assert run(SMOKE, "noise.jitter=0.123", "skip_finished=true").directory == first.directory
     shutil.rmtree(first.directory / "dataset")
     assert run(SMOKE, "noise.jitter=0.123", "skip_finished=true").directory != first.directory
+
+
+@pytest.fixture
+def takes_an_hour(monkeypatch):
+    """Makes the clock jump in each call of a function. Returns the list of the jumps."""
+    clock, jumps = time.perf_counter, []
+    monkeypatch.setattr(time, "perf_counter", lambda: clock() + HOUR * len(jumps))
+
+    def slow_down(name):
+        function = pkgutil.resolve_name(name)
+        monkeypatch.setattr(name, lambda *arguments: jumps.append(name) or function(*arguments))
+        return jumps
+
+    return slow_down
+
+
+def test_every_phase_is_counted_and_only_once(run, takes_an_hour):
+    steps = {
+        "start": "runner.job.write_record",
+        "train": "runner.models.ModelLog.conclude",
+        "rollout": "runner.recording.write_preview",
+        "recognition": "runner.run.write_results",
+        "figures": "media.figures.draw_views",
+        "video": "media.video.record",
+        "track": "tracking.mlflow_run.MlflowRun.create",
+    }
+    for name in steps.values():
+        takes_an_hour(f"gr_runner.{name}")
+    result = run(*QUICK, "recognizer=nearest_goal")
+    assert {phase: seconds // HOUR for phase, seconds in result.seconds.items()} == dict.fromkeys(steps, 1)
+
+
+def test_a_recognizers_time_leaves_out_the_training_that_fell_to_its_job(run, takes_an_hour):
+    hours = takes_an_hour("gr_runner.agents.training.loop.train")
+    overrides = ["env=minigrid_lava", "actor=planner", "rollout.episodes=1", "recognizer=graql", "recognizer.seed=77"]
+    trainer, follower = (run(*overrides, "recognizer.agent.train.timesteps=200") for _ in range(2))
+    assert trainer.seconds["train"] > HOUR * len(hours) > follower.seconds["train"]
+    for result in (trainer, follower):
+        own = result.metrics["recognition/seconds/learn_domain"] + result.metrics["recognition/seconds/adapt"]
+        assert 0 < own < result.seconds["recognition"] < HOUR
+    assert trainer.metrics["recognition/seconds/agents"] == follower.metrics["recognition/seconds/agents"]

@@ -185,12 +185,11 @@ def test_200_cached_jobs_lose_none_and_leak_nothing(tmp_path):
         f"hydra.sweep.dir={tmp_path}/sweep",
     ]
     with started("-m", *arguments) as process:
-        for line in process.stdout:
-            if line.startswith(("[seed=30] finished", "[seed=195] finished")):
-                samples[line[6:9]] = (
-                    psutil.Process(process.pid).memory_info().rss,
-                    psutil.Process(process.pid).num_fds(),
-                )
+        for number in (30, 195):
+            wait_for((tmp_path / f"sweep/{number}/summary.json").exists)
+            watched = psutil.Process(process.pid)
+            samples[number] = watched.memory_info().rss, min(watched.num_fds() for _ in range(1000))
+        process.stdout.read()
         assert process.wait() == 0
     assert [job["status"] for job in jobs(tmp_path / "sweep").values()] == ["finished"] * 200
     assert len(client(tmp_path).search_runs(["1"], "attributes.status = 'FINISHED'")) == 201
