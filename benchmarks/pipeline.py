@@ -159,22 +159,6 @@ def recognition(root: Path) -> Iterator[Row]:
         yield speed_row("  against our own quicker call for each step and goal", own * calls, batch, None)
 
 
-def two_workers(root: Path) -> Iterator[Row]:
-    def sweep(name: str, *launcher: str) -> tuple[float, float]:
-        """Seconds for the whole command, and from the start of the first training to the end of the last."""
-        arguments = ["-m", "seed=0,1,2,3", "train.stop_at_success=null", "train.timesteps=36000", "video.episodes=0"]
-        started = time.perf_counter()
-        subprocess.run([*COMMAND, *arguments, f"output_root={root / name}", *launcher], check=True, capture_output=True)
-        whole = time.perf_counter() - started
-        manifests = (root / name).glob("models/*/manifest.json")
-        spans = [(path.stat().st_mtime, json.loads(path.read_text())["seconds"]) for path in manifests]
-        return whole, max(end for end, _ in spans) - min(end - seconds for end, seconds in spans)
-
-    one, two = sweep("one"), sweep("two", "hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
-    yield speed_row("A sweep of four trainings, two workers against one", one[0], two[0], 1.7, "s")
-    yield speed_row("  from the first training's start to the last one's end", one[1], two[1], None, "s")
-
-
 def two_ranks(root: Path) -> Iterator[Row]:
     """The same steps and the same global batch, split over two processes."""
     with socket.socket() as probe:

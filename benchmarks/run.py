@@ -13,6 +13,7 @@ def main() -> None:
     import pipeline
     import tracks
     import training
+    import waiting
 
     from gr_runner.tools import console
 
@@ -20,7 +21,8 @@ def main() -> None:
     single += [pipeline.scaling, pipeline.cold_run, pipeline.recognition]
     single += [maps.planner, maps.shaped_reward, maps.large_maze, maps.online, tracks.tracks]
     single += [training.ppo_steps]
-    known = {benchmark.__name__: benchmark for benchmark in (*single, pipeline.two_workers, pipeline.two_ranks)}
+    single += [waiting.cached_job, waiting.dry_run, waiting.small_jobs]
+    known = {benchmark.__name__: benchmark for benchmark in (*single, waiting.two_workers, pipeline.two_ranks)}
     if unknown := set(sys.argv[1:]) - set(known):
         sys.exit(f"Unknown benchmark {unknown.pop()}. Choose from: {', '.join(known)}")
     rows = []
