@@ -1,5 +1,6 @@
 """Copies of a run's config, scalars and videos in TensorBoard and Weights & Biases."""
 
+import bisect
 import importlib.util
 import io
 import itertools
@@ -52,6 +53,7 @@ class TensorBoard:
         from torch.utils.tensorboard import SummaryWriter
 
         self._writer = SummaryWriter(str(folder))
+        self._series: dict[str, list[tuple[int, float]]] = {}
 
     def parameters(self, values: dict[str, str]) -> None:
         # TensorBoard reads text as Markdown; indenting makes it a code block.
@@ -59,8 +61,12 @@ class TensorBoard:
         self._writer.add_text("config", "\n".join(f"    {line}" for line in lines))
 
     def scalars(self, points: list[Point]) -> None:
+        """TensorBoard takes an earlier step for a restart and drops the later ones, so those are written again."""
         for name, value, step in points:
-            self._writer.add_scalar(name, value, step)
+            series = self._series.setdefault(name, [])
+            series.insert(place := bisect.bisect(series, step, key=lambda point: point[0]), (step, value))
+            for later_step, later_value in series[place:]:
+                self._writer.add_scalar(name, later_value, later_step)
 
     def files(self, source: Path, destination: str) -> None:
         """TensorBoard shows video as an animated GIF. Its own encoder would need moviepy."""
