@@ -85,7 +85,22 @@ class AtariEnv(Screen):
     """The Zoo knows an Atari game by this name in its entry point."""
 
 
-for kind in (Unsorted, Screen, AtariEnv):
+class Counting(gym.Env):
+    """Any step or reset, of any copy, changes what all the copies do next."""
+
+    observation_space = gym.spaces.Box(-1, 1, (1,))
+    action_space = gym.spaces.Discrete(2)
+    calls = 0
+
+    def reset(self, seed=None, options=None):
+        return self.step(0)[0], {}
+
+    def step(self, action):
+        Counting.calls += 1
+        return np.sin([Counting.calls], dtype=np.float32), float(action) * np.random.random(), False, False, {}
+
+
+for kind in (Counting, Unsorted, Screen, AtariEnv):
     gym.register(f"{kind.__name__}-v0", f"training_plugins:{kind.__name__}", max_episode_steps=9)
 
 

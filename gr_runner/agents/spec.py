@@ -70,6 +70,8 @@ class ModelSpec:
     """Of the libraries, if not the installed ones: a saved recognizer keeps its models through an upgrade."""
     adopts: bool = False
     """Whether its key leaves out the user's code, as the first release's did. `ModelCache.settled` decides."""
+    is_probed: bool = True
+    """Whether its early policies are measured too. No run shows the curves of a recognizer's agents."""
 
     @functools.cached_property
     def own_sources(self) -> list[Source]:

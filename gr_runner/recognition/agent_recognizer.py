@@ -50,7 +50,8 @@ class AgentRecognizer(Settings):
     def spec(self, context: Context, goals: Sequence[Goal] | None, member: int = 0) -> ModelSpec:
         seed = seeding.derive(self.seed, "recognizer agent", member)
         learning = self.agent.model_copy(update={"train": self.agent.train.model_copy(update={"seed": seed})})
-        spec = ModelSpec(context.domain, learning, None if goals is None else tuple(goals), versions=context.versions)
+        own_goals = None if goals is None else tuple(goals)
+        spec = ModelSpec(context.domain, learning, own_goals, versions=context.versions, is_probed=False)
         if {spec.key, spec.key_without_code} & context.actor_keys:
             raise ConfigError(f"recognizer={self.name} would use the actor's own model. Change recognizer.seed.")
         if learning.train.time_feature or learning.train.frame_stack > 1 or learning.algorithm.name == "recurrent_ppo":

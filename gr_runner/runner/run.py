@@ -19,7 +19,7 @@ from gr_runner.recognition.setup import Setup
 from gr_runner.records.layout import RunFolder
 from gr_runner.records.summary import Summary
 from gr_runner.rollout.statistics import GoalStatistics, rollout_metrics
-from gr_runner.runner.models import ModelLog, as_json
+from gr_runner.runner.models import ModelLog, as_json, report_warnings
 from gr_runner.runner.phases import Phases
 from gr_runner.runner.plan import Plan
 from gr_runner.runner.recording import Recording
@@ -144,6 +144,7 @@ class Run:
         self.summary.metrics |= metrics
         models = {key: model for member in panel.members for key, model in member.context.used_models.items()}
         self.summary.recognizer_models = [as_json(model) for model in models.values()]
+        report_warnings(models.values(), self.summary, "In the recognizer's training: ")
         if self.plan.recognizer_specs:
             self.summary.metrics["recognition/seconds/agents"] = self._training_seconds(self.plan.recognizer_specs)
         return evaluation

@@ -1,12 +1,11 @@
 """What the algorithm and the user's callbacks record with SB3's logger, as points of the learning curve."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 from stable_baselines3.common.logger import Logger
-
-from gr_runner.tools import console
 
 _ALGORITHMS_OWN = "train/"
 _LEFT_OUT = ("rollout/exploration_rate",)  # DQN's, which follows from the step count.
@@ -26,10 +25,10 @@ _NUMBER_KINDS = "biuf"
 
 
 class CurveLogger(Logger):
-    def __init__(self) -> None:
+    def __init__(self, warn: Callable[[str], None]) -> None:
         super().__init__(None, [])
         self._dumped: dict[str, object] = {}
-        self._warned: set[str] = set()
+        self._warn = warn
 
     def dump(self, step: int = 0) -> None:
         """Callbacks call this to show their values, and SB3's logger then forgets them."""
@@ -51,9 +50,7 @@ class CurveLogger(Logger):
             array = np.asarray(value)
             if array.size == 1 and array.dtype.kind in _NUMBER_KINDS:
                 return float(array.item())
-        if name not in self._warned:
-            self._warned.add(name)
-            console.warn(f"A callback logs {name} as a {type(value).__name__}. Only single numbers reach the curve.")
+        self._warn(f"A callback logs {name} as a {type(value).__name__}. Only single numbers reach the curve.")
         return None
 
 

@@ -1,6 +1,7 @@
 """One training: evaluate at intervals, keep the best, checkpoint, stop early, and resume after a kill."""
 
 import contextlib
+import functools
 import math
 import shutil
 import sys
@@ -8,7 +9,7 @@ import time
 import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import gymnasium as gym
 import numpy as np
@@ -21,14 +22,16 @@ from gr_runner.agents.importing.loading import load_stored
 from gr_runner.agents.policy.translated import acting_in
 from gr_runner.agents.spec import TABULAR_TARGET, ModelSpec
 from gr_runner.agents.store import entry
+from gr_runner.agents.store.history import PROBES_FILE
 from gr_runner.agents.store.shelf import Curve
 from gr_runner.agents.training import distributed
+from gr_runner.agents.training.probes import Outcome, Probes, scores_of
 from gr_runner.agents.training.q_learner import TabularLearner
 from gr_runner.agents.training.sb3_learner import Sb3Learner
 from gr_runner.agents.training.soundness import DivergedError, check_learning, check_workers, explain_failure
 from gr_runner.envs.randomness import global_generators_kept
 from gr_runner.envs.spaces import space_to_json
-from gr_runner.errors import SimulatorError
+from gr_runner.errors import SimulatorError, describe
 from gr_runner.rollout.actor import PolicyActor
 from gr_runner.rollout.episode import EpisodeLoop
 from gr_runner.rollout.noise import RandomOptimalism
@@ -94,6 +97,8 @@ class _Training:
         self._spec, self._settings, self._world, self._env = spec, spec.learning.train, world, env
         self._folder, self._checkpoint, self._on_curve = folder, checkpoint, on_curve
         self._curve: Curve = []
+        self._incidents: list[str] = []
+        """Warnings that say nothing about the model, and so are not repeated when it comes from the cache."""
         self._started = time.monotonic()
         self._next_checkpoint = self._started + (self._settings.checkpoint_seconds or 0)
         if world.leads:
@@ -104,24 +109,27 @@ class _Training:
             self.learner = TabularLearner(spec, parent)
         else:
             self.learner = Sb3Learner(spec, world, spec.episode_steps(env), parent)
+        settings = self._settings
+        # Episodes are cut at each evaluation, so a stretch must have room for whole ones.
+        self._every = max(settings.eval.every, spec.episode_steps(env) * settings.n_envs * world.size)
+        self._probes = Probes(spec, self.learner, self._every, settings.eval.max_steps or spec.domain.step_limit(env))
 
     def run(self) -> Json:
         settings, learner, spec = self._settings, self.learner, self._spec
         resumed_at = self._resume()
-        # Episodes are cut at each evaluation, so a stretch must have room for whole ones.
-        every = max(settings.eval.every, spec.episode_steps(self._env) * settings.n_envs * self._world.size)
         interactive = self._world.leads and sys.stderr.isatty()
         with tqdm(
             total=settings.timesteps, initial=resumed_at, unit="step", leave=False, disable=not interactive
         ) as bar:
             self._bar = bar
-            self._learn(every)
+            self._learn()
             if not self._world.leads:
                 return {}
             if not self._curve or self._curve[-1][0] != learner.timesteps:
                 self._evaluate()
         learner.save(self._folder)
         write_json(self._folder / entry.CURVES_FILE, self._curve)
+        self._write_probes()
         seconds = time.monotonic() - self._started
         ending = "Stopped early" if learner.timesteps < settings.timesteps else "Finished"
         console.say(f"  {ending} at {learner.timesteps:,} steps after {seconds:.0f} s: {_brief(self._curve[-1][1])}.")
@@ -132,14 +140,30 @@ class _Training:
             "resumed_at": resumed_at,
             "seconds": round(seconds, 1),
             "evaluation": self._curve[-1][1],
+            "warnings": learner.warnings,
+            "incidents": self._incidents,
             "observation_space": space_to_json(self._env.observation_space),
             "action_space": space_to_json(self._env.action_space),
             "spec": spec.identity(),
         }
 
-    def _learn(self, every: int) -> None:
+    def _write_probes(self) -> None:
         try:
-            self.learner.learn(self._settings.timesteps, every, self._at_boundary, self._on_progress)
+            probes = self._probes.measure(self._curve, functools.partial(self._play, "probe"))
+        except Exception as error:  # An untrained policy can upset a simulator, which must not cost the model.
+            self._note(f"Its learning curve has no early points, since playing one failed: {describe(error)}")
+        else:
+            write_json(self._folder / PROBES_FILE, [(step, _finite(scalars)) for step, scalars in probes])
+
+    def _note(self, incident: str) -> None:
+        self._incidents.append(incident)
+        console.warn(incident)
+
+    def _learn(self) -> None:
+        total = self._settings.timesteps
+        between_updates = self._probes.copy_if_due if self._world.leads and self._spec.is_probed else None
+        try:
+            self.learner.learn(total, self._every, self._at_boundary, self._on_progress, between_updates)
         except (ValueError, RuntimeError, SimulatorError) as error:
             explain_failure(error, self.learner, self._spec)
             raise
@@ -161,11 +185,10 @@ class _Training:
 
     def _evaluate(self) -> None:
         check_learning(self.learner, self._spec)
-        scalars, policies = self.learner.scalars(), self.learner.policies()
-        for prefix, plain in policies.items():
-            policy = acting_in(self._env, policies["eval"], plain)
-            scalars |= {f"{prefix}/{name}": value for name, value in self._scores(policy).items()}
-        scalars = {name: value for name, value in scalars.items() if math.isfinite(value)}
+        scalars = self.learner.scalars()
+        for prefix, episodes in self._play("evaluation", self.learner.timesteps, self._settings.eval.episodes).items():
+            scalars |= {f"{prefix}/{name}": value for name, value in scores_of(list(episodes)).items()}
+        scalars = _finite(scalars)
         if all(_rank(scalars) >= _rank(earlier) for _, earlier in self._curve):
             (self._folder / entry.BEST_FOLDER).mkdir(exist_ok=True)
             self.learner.save(self._folder / entry.BEST_FOLDER)
@@ -175,21 +198,22 @@ class _Training:
             console.say(f"  {self.learner.timesteps:,} steps: {_brief(scalars)}")
         self._on_curve(self._curve)
 
-    def _scores(self, policy: Policy) -> dict[str, float]:
+    def _play(self, purpose: str, step: int, count: int) -> dict[str, Iterator[Outcome]]:
         """On the training's own goals and seeds, never on those of a run's task or dataset."""
-        settings, spec = self._settings, self._spec
-        seed = seeding.derive(settings.seed, "evaluation", self.learner.timesteps)
+        settings, spec, policies = self._settings, self._spec, self.learner.policies()
+        seed = seeding.derive(settings.seed, purpose, step)
         pool = sorted(spec.goals, key=str) if spec.goals else spec.domain.goal_pool()
-        order = np.resize(seeding.stream(seed, "goals").permutation(len(pool)), settings.eval.episodes)
+        order = np.resize(seeding.stream(seed, "goals").permutation(len(pool)), count)
         noise = RandomOptimalism(warmup_steps=settings.eval.warmup_steps, jitter=0)
         loop = EpisodeLoop(spec.domain, self._env, noise, seed, max_steps=settings.eval.max_steps, within_training=True)
-        episodes = (loop.attempt(PolicyActor(policy), pool[index], number) for number, index in enumerate(order))
-        results = [(episode.total_reward, len(episode), episode.success) for episode in episodes]
-        returns, lengths, successes = zip(*results, strict=True)
-        scores = {"mean_return": float(np.mean(returns)), "mean_length": float(np.mean(lengths))}
-        if any(success is not None for success in successes):
-            scores["success_rate"] = float(np.mean([bool(success) for success in successes]))
-        return scores
+
+        def outcomes(plain: Policy) -> Iterator[Outcome]:
+            actor = PolicyActor(acting_in(self._env, policies["eval"], plain))
+            for number, index in enumerate(order):
+                episode = loop.attempt(actor, pool[index], number)
+                yield Outcome(cast(float, episode.total_reward), len(episode), episode.success)
+
+        return {prefix: outcomes(policy) for prefix, policy in policies.items()}
 
     def _good_enough(self) -> bool:
         settings = self._settings
@@ -206,8 +230,9 @@ class _Training:
         started, pause = time.monotonic(), self._settings.checkpoint_seconds
         states = self._world.gather(self.learner.state())
         if self._world.leads:
+            history = {"curve": self._curve, "copies": self._probes.copies, "warnings": self.learner.warnings}
             with replacing(self._checkpoint) as scratch:
-                torch.save({"format_version": CHECKPOINT_VERSION, "curve": self._curve, "states": states}, scratch)
+                torch.save({"format_version": CHECKPOINT_VERSION, "states": states, **history}, scratch)
         now = time.monotonic()
         if pause is None:
             pause = (now - started) / _CHECKPOINT_SHARE
@@ -219,7 +244,8 @@ class _Training:
         if state is not None:
             self.learner.restore(state)
         if saved:
-            self._curve = saved["curve"]
+            self._curve, self._probes.copies = saved["curve"], saved.get("copies", {})  # The first release kept none.
+            self.learner.warnings[:] = dict.fromkeys([*saved.get("warnings", ()), *self.learner.warnings])
             console.say(f"  Resuming from the checkpoint at {self.learner.timesteps:,} steps.")
         elif self._world.leads:
             shutil.rmtree(self._folder / entry.BEST_FOLDER, ignore_errors=True)
@@ -236,9 +262,13 @@ class _Training:
             if saved["format_version"] > CHECKPOINT_VERSION:
                 raise ValueError("it is from a later release")
         except Exception as error:
-            console.warn(f"The checkpoint {self._checkpoint} cannot be used ({error}). Training starts again.")
+            self._note(f"The checkpoint {self._checkpoint} cannot be used ({error}). Training starts again.")
             return None
         return saved
+
+
+def _finite(scalars: dict[str, float]) -> dict[str, float]:
+    return {name: value for name, value in scalars.items() if math.isfinite(value)}
 
 
 def _rank(scalars: dict[str, float]) -> tuple[float, float]:

@@ -25,20 +25,30 @@ class TabularLearner:
         self._table: Table = dict(parent.table) if isinstance(parent, TabularAgent) else {}
         self._epsilon = self._settings.epsilons[0]
         self.timesteps = 0
+        self.warnings: list[str] = []
 
-    def learn(self, total: int, every: int, at_boundary: Callable[[], bool], on_progress: Callable[[], object]) -> None:
+    def learn(
+        self,
+        total: int,
+        every: int,
+        at_boundary: Callable[[], bool],
+        on_progress: Callable[[], object],
+        between_updates: Callable[[], object] | None = None,
+    ) -> None:
         while True:
-            self._stretch(min(total, self.timesteps + every), total)
+            self._stretch(min(total, self.timesteps + every), total, between_updates)
             on_progress()
             if self.timesteps >= total or not at_boundary():
                 return
 
-    def _stretch(self, end: int, total: int) -> None:
+    def _stretch(self, end: int, total: int, between_updates: Callable[[], object] | None) -> None:
         env, table, settings = self._env, self._table, self._settings
         keys, actions = state_keys(env.observation_space), spaces.flatdim(env.action_space)
         seed: int | None = seeding.derive(self._spec.learning.train.seed, "stretch", self.timesteps)
         rng = random.Random(seed)
         while self.timesteps < end:
+            if between_updates:
+                between_updates()
             self._epsilon = float(np.interp(self.timesteps, (0, total), settings.epsilons))
             values = table.setdefault(state_of(env.reset(seed=seed)[0], keys), [0.0] * actions)
             seed = None  # Only the first episode of a stretch is seeded.
@@ -71,6 +81,12 @@ class TabularLearner:
 
     def save(self, folder: Path) -> None:
         self._agent().save(folder / entry.TABLE_FILE)
+
+    def policy_state(self) -> dict[str, Any]:
+        return {"table": {state: values.copy() for state, values in self._table.items()}}
+
+    def rewind(self, state: dict[str, Any]) -> None:
+        self._table = state["table"]
 
     def state(self) -> dict[str, Any]:
         return {"timesteps": self.timesteps, "table": self._table}

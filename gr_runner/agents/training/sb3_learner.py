@@ -24,7 +24,7 @@ from gr_runner.agents.training.fast.mixin import FastUpdates, obstacle
 from gr_runner.agents.training.fast.ppo import FastPpo
 from gr_runner.agents.training.logged import CurveLogger
 from gr_runner.agents.training.normalizer import Normalizer
-from gr_runner.agents.training.sb3_model import build_model, vector_env
+from gr_runner.agents.training.sb3_model import build_model, vector_env, why_idle
 from gr_runner.config.base import build
 from gr_runner.config.constructors import algorithm_constructor
 from gr_runner.tools import console
@@ -80,7 +80,10 @@ class Sb3Learner:
         if self._own_inputs.frame_stack > 1:
             env = VecFrameStack(env, self._own_inputs.frame_stack)
         self.model = build_model(spec, env, params, episode_steps)
-        self._logger = CurveLogger()
+        self.warnings: list[str] = []
+        if idleness := why_idle(spec, self.model):
+            self._warn(idleness)
+        self._logger = CurveLogger(self._warn)
         self.model.set_logger(self._logger)
         self.model.gr_runner_inputs = {  # Now, since a callback may save the model at any time.
             **self._own_inputs._asdict(),
@@ -92,6 +95,11 @@ class Sb3Learner:
             if self._normalizer and parent.inputs.normalization:
                 self._normalizer.adopt(parent.inputs.normalization)
         self._buffer_state: dict[str, torch.Tensor] | None = None
+
+    def _warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)
+            console.warn(message)
 
     def _inherit(self, parent: NetworkAgent, params: dict[str, Any]) -> dict[str, Any]:
         """The parent fixes the network and its inputs, and lends the hyperparameters that the config leaves open."""
@@ -105,11 +113,19 @@ class Sb3Learner:
     def timesteps(self) -> int:
         return int(self.model.num_timesteps) * self._world.size
 
-    def learn(self, total: int, every: int, at_boundary: Callable[[], bool], on_progress: Callable[[], object]) -> None:
+    def learn(
+        self,
+        total: int,
+        every: int,
+        at_boundary: Callable[[], bool],
+        on_progress: Callable[[], object],
+        between_updates: Callable[[], object] | None = None,
+    ) -> None:
         """Train to `total` steps. `at_boundary` is called about every `every` steps, and returns whether to go on."""
         model, size = self.model, self._world.size
         self._prepare_updates()
-        callbacks = [_Stretches(self, math.ceil(every / size), at_boundary, on_progress), *self._user_callbacks]
+        stretches = _Stretches(self, math.ceil(every / size), at_boundary, on_progress, between_updates)
+        callbacks = [stretches, *self._user_callbacks]
         if self._exploration:
             callbacks.append(self._exploration.callback())
         model._last_obs = ()  # Anything but None keeps `learn` from resetting: the first stretch does that.
@@ -202,6 +218,20 @@ class Sb3Learner:
             used = {name: array[: max(buffer.size(), buffer.n_envs)] for name, array in _buffer_arrays(buffer)}
             state["buffer"] = {name: torch.from_numpy(array.copy()) for name, array in used.items()}
             state["buffer_position"] = [int(buffer.pos), bool(buffer.full)]
+        return state | self._wrappers_state()
+
+    def policy_state(self) -> dict[str, Any]:
+        """A copy of what `policies` depend on."""
+        weights = {name: values.to("cpu", copy=True) for name, values in self.model.policy.state_dict().items()}
+        return {"weights": weights, **copy.deepcopy(self._wrappers_state())}
+
+    def rewind(self, state: dict[str, Any]) -> None:
+        """To a `policy_state`, once training has ended."""
+        self.model.policy.load_state_dict(state["weights"])
+        self._restore_wrappers(state)
+
+    def _wrappers_state(self) -> dict[str, Any]:
+        state: dict[str, Any] = {}
         if self._normalizer:
             moments = (self._normalizer.moments, self._normalizer.ret_rms)
             state["moments"] = [[part.mean.tolist(), part.var.tolist(), float(part.count)] for part in moments]
@@ -218,6 +248,9 @@ class Sb3Learner:
         if "buffer" in state:
             self._buffer_state = state["buffer"]  # The fast path moves the arrays, so they are filled after it.
             model.replay_buffer.pos, model.replay_buffer.full = state["buffer_position"]
+        self._restore_wrappers(state)
+
+    def _restore_wrappers(self, state: dict[str, Any]) -> None:
         if self._normalizer:
             moments = (self._normalizer.moments, self._normalizer.ret_rms)
             for part, (mean, var, count) in zip(moments, state["moments"], strict=True):
@@ -241,10 +274,16 @@ class _Stretches(BaseCallback):
     """Acts between an update and the next rollout: the one moment when the model holds no half-done work."""
 
     def __init__(
-        self, learner: Sb3Learner, every: int, at_boundary: Callable[[], bool], on_progress: Callable[[], object]
+        self,
+        learner: Sb3Learner,
+        every: int,
+        at_boundary: Callable[[], bool],
+        on_progress: Callable[[], object],
+        between_updates: Callable[[], object] | None,
     ):
         super().__init__()
         self._learner, self._every, self._at_boundary, self._on_progress = learner, every, at_boundary, on_progress
+        self._between_updates = between_updates
         self._stretch: int | None = None
 
     def _on_rollout_start(self) -> None:
@@ -257,6 +296,8 @@ class _Stretches(BaseCallback):
                     raise _Stop
             self._learner.begin_stretch()
             self._stretch = stretch
+        if self._between_updates:
+            self._between_updates()
 
     def _on_step(self) -> bool:
         if self.n_calls % _STEPS_PER_PROGRESS == 0:

@@ -128,19 +128,19 @@ def build_model(spec: ModelSpec, env: VecEnv, params: Json, episode_steps: int) 
         **{key: params[key] for key in CHANGED_BY_TRAINING if key in params},
         **model.gr_runner_asked,
     }
-    _warn_if_idle(spec, model)
     return model
 
 
-def _warn_if_idle(spec: ModelSpec, model: Any) -> None:
+def why_idle(spec: ModelSpec, model: Any) -> str | None:
     timesteps = spec.learning.train.timesteps
     if timesteps <= getattr(model, "learning_starts", 0) * spec.processes:
-        console.warn(
+        return (
             f"train.timesteps={timesteps} ends before learning_starts={model.learning_starts}, "
             "so this agent learns nothing."
         )
-    elif getattr(model, "gradient_steps", None) == 0:
-        console.warn("algorithm.params.gradient_steps=0 makes no update, so this agent learns nothing.")
+    if getattr(model, "gradient_steps", None) == 0:
+        return "algorithm.params.gradient_steps=0 makes no update, so this agent learns nothing."
+    return None
 
 
 def _buffer_fitter(spec: ModelSpec, episode_steps: int) -> type:

@@ -15,6 +15,7 @@ from support import (
 
 import gr_runner
 from gr_runner.agents.cache import ModelCache
+from gr_runner.agents.store.history import learning_curve
 
 MISHAP = "train.callbacks=[{_target_:plugins.Mishap,step:%d}]"
 
@@ -57,7 +58,7 @@ def test_a_resumed_training_equals_an_unbroken_one(overrides, tmp_path, monkeypa
         train(tmp_path, *overrides, *RESUMABLE)
     resumed = train(tmp_path, *overrides, *RESUMABLE)
     assert (resumed.source, resumed.timesteps) == ("resumed", 192)
-    assert resumed.curve() == unbroken.curve() and same_weights(resumed, unbroken)
+    assert learning_curve(resumed) == learning_curve(unbroken) and same_weights(resumed, unbroken)
 
 
 def test_q_learning_resumes_and_a_damaged_checkpoint_starts_again(tmp_path):
@@ -110,6 +111,5 @@ def test_however_a_run_ends_its_status_is_true_and_the_same_command_goes_on(how,
     assert (result.models[0].source, result.models[0].timesteps) == ("resumed", 192)
     first, store = summary(tmp_path / "first"), client(tmp_path)
     assert first["status"] == status and store.get_run(first["mlflow_run_id"]).info.status == status.upper()
-    assert sorted(point.step for point in store.get_metric_history(result.mlflow_run_id, "eval/mean_return")) == list(
-        range(32, 193, 32)
-    )
+    steps = sorted(point.step for point in store.get_metric_history(result.mlflow_run_id, "eval/mean_return"))
+    assert steps == [step for step, _ in learning_curve(result.models[0])] and {*range(32, 193, 32)} <= {*steps}
