@@ -23,7 +23,7 @@ _MOST_NUMBERS = 2**24  # In all copies together, since checkpoints hold them.
 
 _MOST_EPISODES = 10
 _MOST_FAILURES = 3  # A failure lasts to the step limit, and so costs most.
-_SHARE = 0.07  # Of a training's work, in simulator steps. Seconds would give each run another curve.
+_SHARE = 0.06  # Of a training's work, in simulator steps. Seconds would give each run another curve.
 _NETWORK_WORK = 2  # What deciding and learning add to a training step, in the steps of an evaluation.
 _TABLE_WORK = 0.5  # A table is trained more quickly than it is evaluated.
 _CROSSING_BONUS = 1.0  # A gap in which the success rate reaches LEARNED goes before others of its length.
@@ -47,18 +47,21 @@ def scores_of(outcomes: list[Outcome]) -> dict[str, float]:
     return scores
 
 
-def curtailed(episodes: Iterator[Outcome]) -> tuple[list[Outcome], int]:
-    """The episodes that count, and the steps of all that were played.
+def curtailed(episodes: Iterator[Outcome], allowance: float) -> tuple[list[Outcome], int]:
+    """The episodes that count, and the steps of all that were played. None count if the allowance ran out first.
 
-    The failure that ends a probe does not count. That makes the means unbiased (Haldane's inverse sampling).
+    The failure that ends a probe does not count either. That makes the means unbiased (inverse sampling).
     """
     played: list[Outcome] = []
+    steps = 0
     for outcome in episodes:
         played.append(outcome)
+        steps += outcome.length
         if sum(not other.success for other in played) == _MOST_FAILURES:
-            counted = played if outcome.success is None else played[:-1]
-            return counted, sum(other.length for other in played)
-    return played, sum(other.length for other in played)
+            return played if outcome.success is None else played[:-1], steps
+        if steps > allowance:
+            return [], steps
+    return played, steps
 
 
 class Probes:
@@ -68,6 +71,8 @@ class Probes:
         self._failing_cost = min(_MOST_FAILURES, self._episodes) * step_limit
         self.copies: dict[int, dict[str, Any]] = {}
         self._is_full = False
+        self._allowance = 0.0
+        """The simulator steps that probes may still take."""
 
     def copy_if_due(self) -> None:
         step, last = self._learner.timesteps, next(reversed(self.copies), -math.inf)
@@ -80,26 +85,32 @@ class Probes:
 
     def measure(self, evaluations: Curve, play: Player) -> Curve:
         """Step 0 first. Then, while the budget lasts, the middle of the gap in which the curve changes most."""
-        if not self.copies:
+        self._allowance, name = self._budget(evaluations), _headline(evaluations[-1][1])
+        if not self.copies or self._allowance < self._failing_cost:
             return []
-        budget, name = self._budget(evaluations), _headline(evaluations[-1][1])
         known = {step: scalars[name] for step, scalars in evaluations if name in scalars}
         probes: Curve = []
-        spent, expected, final = 0, self._failing_cost, self._learner.policy_state()
+        final = self._learner.policy_state()
         try:
-            while spent + expected <= budget and (step := self._most_telling(known, name)) is not None:
-                self._learner.rewind(self.copies[step])
-                scalars: dict[str, float] = {}
-                for prefix, episodes in play(step, self._episodes).items():
-                    counted, cost = curtailed(episodes)
-                    scalars |= {f"{prefix}/{figure}": value for figure, value in scores_of(counted).items()}
-                    scalars.setdefault(PROBE_MARK, len(counted))
-                    spent += cost
+            while (step := self._most_telling(known, name)) is not None and (scalars := self._probe(step, play)):
                 probes.append((step, scalars))
-                known[step], expected = scalars.get(name, 0.0), spent // len(probes)
+                known[step] = scalars.get(name, 0.0)
         finally:
             self._learner.rewind(final)
         return sorted(probes, key=lambda point: point[0])
+
+    def _probe(self, step: int, play: Player) -> dict[str, float] | None:
+        """None once the budget is spent."""
+        self._learner.rewind(self.copies[step])
+        scalars: dict[str, float] = {}
+        for prefix, episodes in play(step, self._episodes).items():
+            counted, cost = curtailed(episodes, self._allowance) if self._allowance > 0 else ([], 0)
+            self._allowance -= cost
+            if not counted:
+                return None
+            scalars |= {f"{prefix}/{figure}": value for figure, value in scores_of(counted).items()}
+            scalars.setdefault(PROBE_MARK, len(counted))
+        return scalars
 
     def _budget(self, evaluations: Curve) -> float:
         train, is_table = self._spec.learning.train, self._spec.learning.algorithm.target == TABULAR_TARGET

@@ -109,7 +109,7 @@ def test_a_tables_probes_survive_a_kill(tmp_path):
 def test_a_probe_that_ends_early_is_unbiased(rate):
     expected = 0.0
     for successes in itertools.product([True, False], repeat=10):
-        counted, _ = curtailed(Outcome(0, 1, success) for success in successes)
+        counted, _ = curtailed((Outcome(0, 1, success) for success in successes), allowance=10)
         expected += np.where(successes, rate, 1 - rate).prod() * scores_of(counted)["success_rate"]
     assert expected == pytest.approx(rate)
 
@@ -141,7 +141,7 @@ def test_tensorboard_is_given_the_evaluations_again_after_an_earlier_probe(tmp_p
 
 
 def test_a_failing_probe_does_not_cost_the_model(tmp_path, monkeypatch):
-    monkeypatch.setattr(probes, "curtailed", lambda episodes: 1 / 0)
+    monkeypatch.setattr(probes, "curtailed", lambda *arguments: 1 / 0)
     trained, cached = (train(tmp_path, *LAVA) for _ in range(2))
     assert "has no early points" in training_warnings(trained)[0] and training_warnings(cached) == []
     assert learning_curve(cached) == cached.curve() != []
