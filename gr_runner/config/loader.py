@@ -1,11 +1,7 @@
-"""Hydra's config loader, made to do each piece of work once. A sweep composes the same files for every job.
-
-What is remembered is kept pickled, since that is the quickest way to a fresh copy of a DictConfig.
-"""
+"""Hydra's config loader, made to do each piece of work once. A sweep composes the same files for every job."""
 
 import functools
 import os
-import pickle
 from typing import cast
 
 from hydra._internal.config_loader_impl import ConfigLoaderImpl, get_overrides_dirname
@@ -18,6 +14,7 @@ from hydra.plugins.config_source import ConfigResult
 from hydra.types import RunMode
 from omegaconf import DictConfig, open_dict
 
+from gr_runner.config.frozen import Frozen
 from gr_runner.config.overrides import parsed_override
 from gr_runner.config.yaml_files import TEXT_DIGEST
 
@@ -25,9 +22,9 @@ _MOST_COMPOSITIONS = 512
 _SEARCH_PATH = "hydra.searchpath"
 _INSTALLED_SOURCES = ("pkg", "structured")
 
-_compositions: dict[tuple[object, ...], bytes] = {}
+_compositions: dict[tuple[object, ...], Frozen[DictConfig]] = {}
 """By the content of their files, so an edited file is never answered from here."""
-_hydras_own: dict[tuple[str, str, str], bytes] = {}
+_hydras_own: dict[tuple[str, str, str], Frozen[ConfigResult | None]] = {}
 
 
 class Loader(ConfigLoaderImpl):
@@ -36,7 +33,7 @@ class Loader(ConfigLoaderImpl):
     def __init__(self, search_path: ConfigSearchPath) -> None:
         super().__init__(search_path)
         self._repositories: dict[tuple[str | None, ...], CachingConfigRepository] = {}
-        self._chosen: dict[tuple[object, ...], bytes] = {}
+        self._chosen: dict[tuple[object, ...], Frozen[DictConfig]] = {}
         self._defaults: dict[tuple[object, ...], list[ResultDefault]] = {}
 
     def __getstate__(self) -> dict[str, object]:
@@ -72,8 +69,8 @@ class Loader(ConfigLoaderImpl):
         key = (config_name, run_mode, os.getcwd(), *choices)
         if key not in self._chosen:
             chosen = super()._load_configuration_impl(config_name, choices, run_mode, from_shell, False)
-            self._chosen[key] = pickle.dumps(chosen)
-        config: DictConfig = pickle.loads(self._chosen[key])
+            self._chosen[key] = Frozen(chosen)
+        config = self._chosen[key].copy()
         self._apply_overrides_to_config(changes, config)
         _note_overrides(config.hydra, parsed)
         return config
@@ -108,13 +105,13 @@ class Loader(ConfigLoaderImpl):
         contents = [repo.content_key(str(default.config_path)) for default in defaults]
         key = (*contents, *(default.package for default in defaults))
         if key in _compositions:
-            return cast(DictConfig, pickle.loads(_compositions[key]))
+            return _compositions[key].copy()
         # Merging uses up what it is given, so it gets copies of its own.
         config = super()._compose_config_from_defaults_list(defaults, _Repository(repo.delegate))
         if None not in contents:
             if len(_compositions) >= _MOST_COMPOSITIONS:
                 del _compositions[next(iter(_compositions))]
-            _compositions[key] = pickle.dumps(config)
+            _compositions[key] = Frozen(config)
         return config
 
 
@@ -156,8 +153,8 @@ class _Repository(CachingConfigRepository):
         place = f"config_path={config_path}"
         if place not in self.cache and (key := self._installed_key(config_path)):
             if key not in _hydras_own:
-                _hydras_own[key] = pickle.dumps(self.delegate.load_config(config_path))
-            self.cache[place] = pickle.loads(_hydras_own[key])
+                _hydras_own[key] = Frozen(self.delegate.load_config(config_path))
+            self.cache[place] = _hydras_own[key].copy()
         return super().load_config(config_path)
 
     def content_key(self, config_path: str) -> object:

@@ -4,7 +4,6 @@ import codecs
 import functools
 import hashlib
 import os
-import pickle
 import re
 from pathlib import Path
 from typing import Any
@@ -12,10 +11,11 @@ from typing import Any
 import yaml
 from hydra._internal.core_plugins import file_config_source
 from hydra.plugins.config_source import ConfigResult
-from omegaconf import OmegaConf
+from omegaconf import Container, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from gr_runner.config.base import MAX_NESTING
+from gr_runner.config.frozen import Frozen
 from gr_runner.config.goal_count import refuse_too_many_in_yaml
 from gr_runner.config.reserved_names import RESERVED
 from gr_runner.errors import ConfigError
@@ -118,12 +118,12 @@ def read_zoo_yaml(path: Path) -> Json:
 
 
 @functools.lru_cache(maxsize=_REMEMBERED_FILES)
-def _parsed_file(path: Path, digest: str) -> tuple[str, bytes]:
-    """Its text, and its config pickled, which is the quickest way to copies of it. `digest` tells edits apart."""
+def _parsed_file(path: Path, digest: str) -> tuple[str, Frozen[Container]]:
+    """Its text and its config. `digest` tells edits apart."""
     text = read_text(path)
     refuse_too_many_in_yaml(text, path)
     try:
-        return text, pickle.dumps(OmegaConf.create(text))
+        return text, Frozen(OmegaConf.create(text))
     except (yaml.YAMLError, OmegaConfBaseException, AssertionError) as error:
         raise yaml_problem(path, error) from None
 
@@ -146,8 +146,8 @@ class FileConfigSource(file_config_source.FileConfigSource):
     def load_config(self, config_path: str) -> ConfigResult:
         path = Path(self.path, self._normalize_file_name(config_path))
         digest = hashlib.sha256(decode(path).encode()).hexdigest()
-        text, pickled = _parsed_file(path, digest)
-        config = pickle.loads(pickled)
+        text, parsed = _parsed_file(path, digest)
+        config = parsed.copy()
         if not config and not config_path.startswith("hydra/"):
             raise ConfigError(f"{path} is empty, so choosing it would change nothing. Fill it in, or restore it.")
         # Hydra looks for the package only above the first other line, and says nothing if it comes later.

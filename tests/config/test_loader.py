@@ -9,6 +9,7 @@ from omegaconf import OmegaConf
 from support import job_config, refusal
 
 from gr_runner.config.composer import Composer
+from gr_runner.config.frozen import Frozen
 from gr_runner.config.sections import plain
 
 OVERRIDES = [
@@ -49,3 +50,11 @@ def test_an_edited_or_added_file_counts_in_the_next_command(tmp_path):
 def test_a_broken_interpolation_is_named(key):
     message = refusal(f"{key}=" + ("[${nowhere}]" if key == "observe.fractions" else "${nowhere}"))
     assert "nowhere" in message and key in message
+
+
+def test_a_class_that_its_name_does_not_lead_to_survives_freezing():
+    class Local:
+        pass
+
+    copy = Frozen({"kind": Local, "one": Local()}).copy()
+    assert copy["kind"] is Local and type(copy["one"]) is Local
