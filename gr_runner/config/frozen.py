@@ -2,6 +2,7 @@
 
 import io
 import pickle
+from collections.abc import Callable
 from typing import Generic, TypeVar, cast
 
 Value = TypeVar("Value")
@@ -19,7 +20,7 @@ class Frozen(Generic[Value]):
 
 
 class _Pickler(pickle.Pickler):
-    def reducer_override(self, value: object) -> object:
+    def reducer_override(self, value: object) -> tuple[Callable[[int], type], tuple[int]]:
         """Classes go by identity. Their names may lead elsewhere, since Hydra imports its plugins a second time."""
         if not isinstance(value, type):
             return NotImplemented
