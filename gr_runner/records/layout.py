@@ -19,6 +19,7 @@ CURVES_FILE = "curves.json"
 IMPORTS_FOLDER = "imports"
 """Under `output_root`: the datasets that tables of tracks and Minari datasets became."""
 SEARCHES_FOLDER = "searches"
+SEARCH_LOCK_FILE = ".search.lock"
 SCORES_FOLDER = "scores"
 OWN_FOLDER = "own_files"
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from gr_runner.config.sections import flatten
 from gr_runner.errors import UserError
 from gr_runner.records.finished import config_digest
-from gr_runner.records.layout import SCORES_FOLDER, RunFolder
+from gr_runner.records.layout import SCORES_FOLDER, SEARCHES_FOLDER, RunFolder
 from gr_runner.records.record import read_record, result_keys
 from gr_runner.records.results import verify_results
 from gr_runner.records.summary import DIED, SUMMARY_FILE, Summary
@@ -16,7 +16,7 @@ from gr_runner.report.runs import Problem, StoredRun
 from gr_runner.report.stated import stated_keys
 from gr_runner.tools.processes import is_dead
 
-_COPIES = ("mlartifacts", "downloads", "reproductions")
+_NO_RESULTS = ("mlartifacts", "downloads", "reproductions", SEARCHES_FOLDER)  # Copies, and the trials of searches.
 
 
 def collect(paths: Sequence[Path], jobs_only: bool) -> tuple[list[StoredRun], list[Problem]]:
@@ -46,7 +46,7 @@ def collect(paths: Sequence[Path], jobs_only: bool) -> tuple[list[StoredRun], li
 
 def _folders(root: Path) -> Iterator[Path]:
     for folder, children, files in os.walk(root):
-        children[:] = sorted(child for child in children if not child.startswith(".") and child not in _COPIES)
+        children[:] = sorted(child for child in children if not child.startswith(".") and child not in _NO_RESULTS)
         if SUMMARY_FILE in files or SWEEP_FILE in files:
             yield Path(folder)
 

@@ -14,6 +14,7 @@ template: |
     gr-runner report PATH... --out DIR       tables and figures over runs or sweeps
     gr-runner export RUN --format F --out D  the dataset as csv, npz or minari
     gr-runner score RUN recognizer=NAME      score a recognizer, into RUN/scores
+    gr-runner tune 'key=interval(0,1)' ...   search an agent's or a recognizer's keys
     gr-runner upload RUN_OR_SWEEP            send a folder to MLflow, or complete it there
 
   Groups: env, actor, algorithm, rollout, noise, curiosity, recognizer, experiment.

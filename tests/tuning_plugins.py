@@ -1,0 +1,30 @@
+import os
+import signal
+import time
+from pathlib import Path
+
+from plugins import Constant
+
+from gr_runner.recognition.nearest_goal import NearestGoal
+
+
+class Knob(Constant):
+    """As good as nearest_goal at knob=3, and at chance elsewhere. The environment arms its mishaps."""
+
+    def __init__(self, knob=0):
+        self.knob, self.nearest = knob, NearestGoal()
+
+    def adapt(self, context, goals):
+        super().adapt(context, goals)
+        self.nearest.learn_domain(context, goals)
+        self.nearest.adapt(context, goals)
+        if os.environ.get("KNOB_CRASHES") == str(self.knob):
+            os.kill(os.getpid(), signal.SIGKILL)
+        if os.environ.get("KNOB_HANGS") == str(self.knob):
+            Path(os.environ["KNOB_SIGN"]).write_text(str(os.getpid()))
+            time.sleep(600)
+        if self.knob < 0:
+            raise RuntimeError("the knob came off")
+
+    def score(self, observations):
+        return self.nearest.score(observations) if self.knob == 3 else super().score(observations)
