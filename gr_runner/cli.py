@@ -24,6 +24,7 @@ _COMMANDS = {
     "upload": "Send a run or a sweep to MLflow, or complete what an outage left out.",
     "score": "Score a recognizer on a stored dataset, without new rollouts.",
     "tune": "Search for the best values of an agent's or a recognizer's keys.",
+    "clean": "List what is safe to delete under the output root. Deletes it only with --yes.",
 }
 _ONLY_SHOW = ("--help", "-h", "--hydra-help", "--cfg", "-c", "--info", "-i", "--shell-completion", "-sc")
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000  # At Python's 700, the collector takes a quarter of the time of imports.

@@ -16,6 +16,7 @@ template: |
     gr-runner score RUN recognizer=NAME      score a recognizer, into RUN/scores
     gr-runner tune 'key=interval(0,1)' ...   search an agent's or a recognizer's keys
     gr-runner upload RUN_OR_SWEEP            send a folder to MLflow, or complete it there
+    gr-runner clean [--yes]                  list what is safe to delete, or delete it
 
   Groups: env, actor, algorithm, rollout, noise, curiosity, recognizer, experiment.
   Examples:

@@ -1,0 +1,40 @@
+"""The folders that a store's runs wrote, read without changing the store."""
+
+import contextlib
+import functools
+import sqlite3
+from pathlib import Path
+
+from gr_runner.tracking.store import DIRECTORY_TAG, Store
+
+_QUERY = "SELECT run_uuid, value, lifecycle_stage FROM tags JOIN runs USING (run_uuid) WHERE key = ?"
+_SECONDS_FOR_A_WRITER = 60
+
+
+def run_directories(store: Store) -> tuple[set[Path], set[str]]:
+    """Also returns the ids of the runs that nobody has deleted. Raises UserError if the store cannot be read."""
+    store.check()
+    with store.explained():
+        rows = _from_client(store) if store.database is None else _from_file(store.database)
+    return {Path(directory) for _, directory, _ in rows}, {run_id for run_id, _, stage in rows if stage == "active"}
+
+
+def _from_file(database: Path) -> list[tuple[str, str, str]]:
+    if not database.exists():
+        return []
+    address = f"{database.as_uri()}?mode=ro"
+    with contextlib.closing(sqlite3.connect(address, timeout=_SECONDS_FOR_A_WRITER, uri=True)) as connection:
+        return connection.execute(_QUERY, [DIRECTORY_TAG]).fetchall()
+
+
+def _from_client(store: Store) -> list[tuple[str, str, str]]:
+    client, rows, token = store.client(), [], None
+    from mlflow.entities import ViewType
+
+    experiments = [found.experiment_id for found in store.call(lambda: client.search_experiments(ViewType.ALL))]
+    search = functools.partial(client.search_runs, experiments, f"tags.`{DIRECTORY_TAG}` != ''", ViewType.ALL)
+    while True:
+        page = store.call(functools.partial(search, page_token=token))
+        rows += [(run.info.run_id, run.data.tags[DIRECTORY_TAG], run.info.lifecycle_stage) for run in page]
+        if not (token := page.token):
+            return rows
