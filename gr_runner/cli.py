@@ -44,10 +44,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         if "--version" in arguments:
             print(f"gr-runner {metadata.version('gr-runner')}")
             return 0
-        if arguments and arguments[0] in _COMMANDS:
-            return _command(arguments[0], arguments[1:])
         if argv is None and _will_track(arguments):
             courier.start()
+        if arguments and arguments[0] in _COMMANDS:
+            return _command(arguments[0], arguments[1:])
         return _hydra(arguments, started)
     except UserError as error:
         print(f"Error: {error}", file=sys.stderr)
@@ -66,6 +66,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _will_track(arguments: list[str]) -> bool:
     """A guess, before anything is parsed. A wrong one costs only time."""
+    if arguments and arguments[0] in _COMMANDS and arguments[0] != "tune":
+        return False
     only_shows = any(text in _ONLY_SHOW or text.lower().endswith("dry_run=true") for text in arguments)
     return not only_shows and os.environ.get("RANK", "0") == "0"  # Under torchrun, only the first process does.
 

@@ -23,7 +23,7 @@ from gr_runner.tools.files import NewerFormatError, read_versioned_json
 
 HALF_DELETED = re.compile(r"\.deleting-[0-9a-f]{32}")
 _KEY = "[0-9a-f]{16}"
-_OF_A_RUN = (*layout.FILES, *layout.FOLDERS, layout.TRACEBACK_FILE, layout.LOCK_FILE, ".hydra", ".reserve")
+_OF_A_RUN = (*layout.FILES, *layout.FOLDERS, layout.LOCK_FILE, ".hydra", ".reserve")
 _SCRATCH_FILE = re.compile(r"\.[0-9a-f]{8}\..+")
 _SECONDS_A_DAY = 86_400
 _SECONDS_TO_START = 3600  # Hydra makes a run's folder before the job says that it is running.

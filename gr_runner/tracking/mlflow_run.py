@@ -93,6 +93,12 @@ class MlflowRun:
             self._artifacts = stored_once.local_folder(self._store.ask(requests.artifact_uri, self.run_id))
         return True
 
+    def reopen(self) -> None:
+        """After `resume`, for work that goes on in this process."""
+        with self._store.explained():
+            self._tag(self.run_id, PROCESS_TAG, process_identity())
+            self._store.ask(requests.terminate, self.run_id, "RUNNING")
+
     @property
     def was_complete(self) -> bool:
         return self._present is not None and self._present.tags.get(UPLOAD_TAG) == "complete"

@@ -1,7 +1,6 @@
 """One trial: a run for each seed, watched so that a poor training is cut short."""
 
 import contextlib
-import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,10 +12,10 @@ from gr_runner.agents.cache import CurveListener, ModelCache
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.agents.store.shelf import Curve, ModelRecord
 from gr_runner.errors import Killed, UserError, describe
-from gr_runner.records.layout import LOCK_FILE, TRACEBACK_FILE, RunFolder
+from gr_runner.records.layout import LOCK_FILE, RunFolder
 from gr_runner.records.results import read_curves
 from gr_runner.records.summary import Summary
-from gr_runner.runner.job import Job, Result
+from gr_runner.runner.job import Job, Result, write_traceback
 from gr_runner.runner.plan import Plan
 from gr_runner.tools import console
 from gr_runner.tools.files import DiskFullError
@@ -98,7 +97,7 @@ class Judge:
             except (Exception, SystemExit) as error:
                 trial.state, trial.reason = "failed", masked(describe(error))
                 if not isinstance(error, UserError):
-                    (trial.folder(self.search) / TRACEBACK_FILE).write_text(masked(traceback.format_exc()), "utf-8")
+                    write_traceback(trial.folder(self.search))
             trial.write(self.search)
 
     def _judge(self, trial: Trial) -> None:

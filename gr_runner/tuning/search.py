@@ -22,7 +22,7 @@ from gr_runner.runner.process import sigterm_raises
 from gr_runner.tools import console
 from gr_runner.tools.files import json_digest, read_versioned_json, require_writable, sole_use, write_json
 from gr_runner.tools.secrets import masked
-from gr_runner.tracking.mlflow_run import ORIGIN_TAG, MlflowRun
+from gr_runner.tracking.mlflow_run import ORIGIN_TAG, MlflowRun, verbatim
 from gr_runner.tracking.tracker import Tracker
 from gr_runner.tuning.best_file import write_best
 from gr_runner.tuning.checks import can_run_defaults, checked
@@ -148,7 +148,9 @@ class Search:
         path, tracking = self.directory / SEARCH_FILE, self._settings.tracking
         earlier = read_versioned_json(path, FORMAT_VERSION).get("mlflow_run_id") if path.is_file() else None
         run = MlflowRun(self.store, tracking.experiment, self.directory)
-        if earlier is None or not run.resume(earlier, self._identity):
+        if earlier is not None and run.resume(earlier, self._identity):
+            run.reopen()
+        else:
             run.create(tracking.run_name or f"tune: {', '.join(self.space.typed)}", {ORIGIN_TAG: self._identity})
         facts = {
             "searched": self.space.typed,
@@ -180,7 +182,7 @@ class Search:
         tracker.log_scalars({"tune/best": best.value or 0.0}, step=len(trials))
         tracker.log_files(self.best_file, "experiment")
         values = "\n".join(as_overrides(best.values)) or "The defaults."
-        tracker.attempt(run, functools.partial(run.describe, f"{remark}\n\n```\n{values}\n```"))
+        tracker.attempt(run, functools.partial(run.describe, f"{remark}\n\n{verbatim(values)}"))
         tracker.close("finished", None)
         return Outcome(trials, ranked, run.run_id, overrides)
 

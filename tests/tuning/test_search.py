@@ -212,6 +212,7 @@ def test_a_killed_search_goes_on_and_counts_each_trial_once(how, tmp_path):
     assert sorted(run.info.status for run in children) == ["FINISHED"] * 3 + ["KILLED"]
     history = client(tmp_path).get_metric_history(parent.info.run_id, "tune/value")
     assert (parent.info.status, sorted(point.step for point in history)) == ("FINISHED", [0, 1, 2])
+    assert "gr_runner.error" not in parent.data.tags
 
 
 @pytest.mark.slow
