@@ -28,7 +28,6 @@ _PIXELS_A_GOAL = 14
 _LONGEST_LABEL = 24
 _ACCURACY_SIZE, _BELIEF_SIZE, _SQUARE_SIDE = (380, 290), (360, 210), 360
 _REFERENCE = Pen(grey(0.5), 1.75, DOTTED)
-_MAJORITY = Pen(grey(0.3), 1.25, DASHED, dot=3.5)
 
 
 def draw_results(evaluation: Evaluation, name: str, beliefs: Sequence[Belief], folder: Path) -> None:
@@ -47,6 +46,7 @@ def _accuracy(evaluation: Evaluation, name: str) -> Image.Image:
         lines.setdefault("nearest_goal", evaluation.baseline)
     dot = 9 if len({fraction for _, fraction in cells}) <= _MOST_DOTTED_FRACTIONS else 0
     pens = {label: Pen(colour(index), 2.25, dot=dot) for index, label in enumerate(lines)}
+    majority = Pen(grey(0.3), 1.25, DASHED, dot=0.4 * dot)
     accuracy = Axis(0, 1.03, "accuracy, with 95% interval")
     panels: list[Image.Image] = []
     for mode in dict.fromkeys(mode for mode, _ in cells):
@@ -54,14 +54,14 @@ def _accuracy(evaluation: Evaluation, name: str) -> Image.Image:
         x = Axis.around(fractions, "fraction observed")
         plot = Plot.framed(*_ACCURACY_SIZE, x, accuracy.shared(is_first=not panels))
         _REFERENCE.draw(plot, plot.at([x.start, x.stop], [evaluation.chance] * 2))
-        _MAJORITY.draw(plot, plot.at(fractions, [evaluation.majority(cells[mode, f]) for f in fractions]))
+        majority.draw(plot, plot.at(fractions, [evaluation.majority(cells[mode, f]) for f in fractions]))
         for label, verdicts in reversed(lines.items()):
             estimates = [evaluation.accuracy(verdicts, cells[mode, fraction]) for fraction in fractions]
             value, low, high = np.transpose([(each.value, each.low, each.high) for each in estimates])
             _draw_interval(plot, plot.at(fractions, low), plot.at(fractions, high), pens[label])
             pens[label].draw(plot, plot.at(fractions, value))
         panels.append(plot.titled(mode))
-    entries = [*pens.items(), ("majority", _MAJORITY), ("chance", _REFERENCE)]
+    entries = [*pens.items(), ("majority", majority), ("chance", _REFERENCE)]
     return sheet.above([sheet.grid([panels]), sheet.legend(entries, columns=2 * len(panels))])
 
 
