@@ -142,3 +142,20 @@ def test_a_difference_is_found_wherever_the_row_groups_end(folders, tmp_path):
     shorter = gr_runner.load_dataset(write(tmp_path / "shorter", list(filmed(FEW))[:-1]))
     assert first_difference(recorded, shorter).startswith("episode 7: ")
     assert first_difference(shorter, recorded).startswith("episode 7: ")
+
+
+@pytest.mark.parametrize("scores_steps", [True, False])
+def test_a_long_episode_s_belief_comes_from_the_scores_at_hand(scores_steps, tmp_path, monkeypatch):
+    monkeypatch.setattr(PreparedRecognizer, "scores_steps", scores_steps)
+    walks = [np.linspace(GOALS[1], GOALS[0], 1500), np.linspace(GOALS[0], GOALS[1], 2100)]
+    episodes = [gr_runner.Trajectory(walk, goal=goal) for walk, goal in zip(walks, GOALS, strict=True)]
+    data = gr_runner.load_dataset(write(tmp_path / "long", episodes))
+    setup = plan(f"data.path={data.folder}", "recognizer=nearest_goal").recognition
+    evaluation = Evaluation(Panel.prepared(setup, data, None, 0), setup.candidates, data)
+    for episode, walk in enumerate(walks):
+        with monkeypatch.context() as patch:
+            patch.delattr(PreparedRecognizer, "scores")
+            belief = evaluation.belief(episode)
+        assert belief.steps[[0, -1]].tolist() == [0, len(walk) - 2] and len(belief.steps) >= 32
+        prefixes = [data.observation(episode, np.arange(step + 1)) for step in belief.steps]
+        assert belief.weights == pytest.approx(evaluation.panel.members[0].beliefs(prefixes))
