@@ -9,6 +9,7 @@ from pathlib import Path
 def main() -> None:
     os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"))
     os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1"
+    import large_data
     import maps
     import pipeline
     import tracks
@@ -22,6 +23,7 @@ def main() -> None:
     single += [maps.planner, maps.shaped_reward, maps.large_maze, maps.online, tracks.tracks]
     single += [training.ppo_steps]
     single += [waiting.cached_job, waiting.dry_run, waiting.small_jobs]
+    single += [large_data.pictures, large_data.long_episode, large_data.many_fractions]
     known = {benchmark.__name__: benchmark for benchmark in (*single, waiting.two_workers, pipeline.two_ranks)}
     if unknown := set(sys.argv[1:]) - set(known):
         sys.exit(f"Unknown benchmark {unknown.pop()}. Choose from: {', '.join(known)}")
