@@ -1,8 +1,6 @@
 """The command line: arguments in, and a user's mistake out as a few lines."""
 
 import argparse
-import atexit
-import gc
 import importlib
 import io
 import os
@@ -13,6 +11,7 @@ from importlib import metadata
 from pathlib import Path
 
 from gr_runner.errors import ConfigError, Killed, UserError, did_you_mean
+from gr_runner.tools.collector import collect_seldom
 from gr_runner.tracking import courier
 
 _COMMANDS = {
@@ -27,7 +26,6 @@ _COMMANDS = {
     "clean": "List what is safe to delete under the output root. Deletes it only with --yes.",
 }
 _ONLY_SHOW = ("--help", "-h", "--hydra-help", "--cfg", "-c", "--info", "-i", "--shell-completion", "-sc")
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # At Python's 700, the collector takes a quarter of the time of imports.
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -36,8 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(variable, "1")
     if argv is None:
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-        atexit.register(gc.freeze)  # Or Python would search all of memory for garbage, only to end.
+        collect_seldom()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name that the terminal cannot show must not end a run.
     try:
