@@ -8,6 +8,8 @@ from gr_runner.records.summary import FORMAT_VERSION
 from gr_runner.tools.files import read_versioned_json, write_json
 
 SWEEP_FILE = "sweep.json"
+RUN_IDS_FILE = "report/run_ids.txt"
+"""Of its finished jobs, one on each line."""
 
 
 @dataclass(frozen=True)

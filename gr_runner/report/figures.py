@@ -1,167 +1,203 @@
-"""Figures over groups of runs."""
+"""The report's charts."""
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Sequence
+from typing import TypeVar
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.typing import ColorType
 
-from gr_runner.agents.store.shelf import Curve
-from gr_runner.media.style import colour, literal, panels
+from gr_runner.agents.store.shelf import Curve as TrainingCurve
+from gr_runner.media.style import colour
 from gr_runner.records.results import read_curves
-from gr_runner.report.runs import Group, short_key
-from gr_runner.report.tables import Record
+from gr_runner.report.contest import Contest
+from gr_runner.report.formats import figure_of
+from gr_runner.report.levels import Trend
+from gr_runner.report.metrics import ACCURACY, kind_of
+from gr_runner.report.naming import Names
+from gr_runner.report.panels import Curve, Row, curve_panel, interval_panel
+from gr_runner.report.runs import ALL_VIEWS, Group
+from gr_runner.report.shapes import FAINT, Chart, Key, Panel
+from gr_runner.report.tables import Record, view_of
 from gr_runner.tools import stats
-from gr_runner.types import Json
+
+Item = TypeVar("Item")
 
 _CURVES = ("eval/success_rate", "eval_guided/success_rate", "eval/mean_return", "curiosity/cells_visited")
-_PANEL_KEYS = ("env.name", "env.id", "env.task")
-_MAX_PANELS = 36
-_MAX_BARS = 40
-_MAX_CURVE_POINTS = 100
-_LEGEND_CHARACTERS_PER_INCH = 11
-_LEGEND_HANDLE_CHARACTERS = 6
-_LEGEND_ROW_INCHES = 0.25
+_BASELINE_DASHES = {"nearest_goal": (6, 3), "majority": (7, 2, 1.5, 2), "chance": (1.5, 2.5)}
+_MOST_PANELS = 36
+_MOST_ROWS, _MOST_LEAD_ROWS = 40, 10
+_MOST_CURVE_POINTS = 100
+_BANDS = "Bands are 95% intervals."
 
 
-@dataclass
-class _Training:
-    """The learning curves of some models, and the groups that use those models."""
+class Figures:
+    """A contender has one colour in all of them."""
 
-    curves: list[Curve]
-    groups: list[Group] = field(default_factory=list)
+    def __init__(self, groups: Sequence[Group], contest: Contest, names: Names) -> None:
+        self._groups, self._contest, self._names = groups, contest, names
+        self._by_label = {each.label: each for each in groups}
+        self._colours: dict[str, str] = {}
+        for each in [*filter(None, [contest.leader]), *contest.contenders]:
+            self._colour(self._line_label(each.values))
 
-    def panel_and_line(self) -> tuple[str, str]:
-        values = self.groups[0].values
-        common = [key for key in values if len({group.values[key] for group in self.groups}) == 1]
-        return _panel_and_line(values, common)
+    def lead(self, recognition: Sequence[Record]) -> Chart | None:
+        contest, metric = self._contest, self._names.metric(self._contest.metric)
+        if contest.leader is None:
+            return None
+        if not contest.is_even:
+            rows = [self._row(duel.rival.values, duel.lead) for duel in contest.duels]
+            rows = [row._replace(label=f"over {row.label}") for row in rows]
+            leader = self._line_label(contest.leader.values)
+            title = f"lead of {leader} in {metric}"
+            caption = f"By how much {leader} leads each rival, with the settings and seeds that both have."
+        else:
+            ranked = sorted(contest.means, key=lambda each: -contest.better * contest.means[each].value)
+            rows = [self._row(each.values, contest.means[each]) for each in ranked]
+            title, caption = metric, f"Mean {metric}{', over all views' * (contest.metric == ACCURACY)}."
+            if len(self._groups) == 1 and contest.metric == ACCURACY:
+                overall = [record for record in recognition if view_of(record) == ALL_VIEWS]
+                baselines = [(name, r[name]) for r in overall for name in _BASELINE_DASHES if not math.isnan(r[name])]
+                rows += [Row(f"baseline: {name}", (value, math.nan, math.nan), FAINT) for name, value in baselines]
+        caption += " Bars are 95% intervals."
+        caption += f" These are the first {_MOST_LEAD_ROWS} of {len(rows)}." * (len(rows) > _MOST_LEAD_ROWS)
+        return Chart([interval_panel(title, rows[:_MOST_LEAD_ROWS], marks_zero=not contest.is_even)], [], caption)
+
+    def levels(self, trends: Sequence[Trend]) -> Chart | None:
+        shown, cut = _first(trends)
+        metric, bounds = self._names.metric(self._contest.metric), kind_of(self._contest.metric).bounds
+        panels: list[Panel] = []
+        legend: dict[str, Key] = {}
+        for trend in shown:
+            curves = []
+            for values, by_level in trend.lines:
+                key = self._key(self._line_label(values))
+                legend[key.label] = key
+                curves.append(Curve([*map(float, by_level)], [each[:3] for each in by_level.values()], key.colour))
+            title = self._names.label(trend.place)
+            panels.append(curve_panel(title, self._names.key(trend.key), metric, curves, bounds))
+        caption = f"Mean {metric} by the level of a key. All points of a panel average the same settings. {_BANDS}{cut}"
+        return Chart(panels, list(legend.values()) if len(legend) > 1 else [], caption) if panels else None
+
+    def intervals(self, results: Sequence[Record], metrics: Sequence[str]) -> Chart | None:
+        if not 2 <= len(self._groups) <= _MOST_ROWS:
+            return None
+        rows: dict[str, list[Row]] = {name: [] for name in metrics}
+        for record in results:
+            values = self._by_label[record["group"]].values
+            tint = self._colour(self._line_label(self._own(values)))
+            rows[record["metric"]].append(Row(self._names.label(values) or "usual", figure_of(record, "mean"), tint))
+        varying = {name: its for name, its in rows.items() if len({row.figure[0] for row in its}) > 1}
+        panels = [interval_panel(self._names.metric(name), its) for name, its in (varying or rows).items() if its]
+        return Chart(panels, [], "Each group's means. Bars are 95% intervals.") if panels else None
+
+    def accuracy(self, recognition: Sequence[Record]) -> Chart | None:
+        places: dict[tuple[str, str], dict[str, list[Record]]] = defaultdict(lambda: defaultdict(list))
+        for record in sorted((each for each in recognition if each["fraction"]), key=lambda each: each["fraction"]):
+            values = self._by_label[record["group"]].values
+            setting = self._names.label({key: values[key] for key in self._contest.setting_keys})
+            places[setting, record["mode"]][self._line_label(self._own(values))].append(record)
+        shown, cut = _first(list(places))
+        panels: list[Panel] = []
+        legend: dict[str, Key] = {}
+        for place in shown:
+            curves = []
+            for label, points in places[place].items():
+                legend[label] = self._key(label)
+                figures = [figure_of(point, "accuracy") for point in points]
+                curves.append(Curve([point["fraction"] for point in points], figures, self._colour(label)))
+            for name, dashes in _BASELINE_DASHES.items():
+                if name not in places[place] and (baselines := self._baselines(name, places[place])):
+                    legend[f" {name}"] = Key(f"baseline: {name}", FAINT, dashes)
+                    curves = [*baselines, *curves]
+            panels.append(curve_panel(", ".join(filter(None, place)), "fraction observed", "accuracy", curves, (0, 1)))
+        caption = f"Accuracy by the fraction of an episode that is observed. {_BANDS} "
+        caption += f"A baseline is grey where the lines of a panel share it, and else has its line's colour.{cut}"
+        return Chart(panels, sorted(legend.values(), key=lambda key: bool(key.dashes)), caption) if panels else None
+
+    def _baselines(self, name: str, lines: dict[str, list[Record]]) -> list[Curve]:
+        owners: dict[tuple[tuple[float, float], ...], list[str]] = defaultdict(list)
+        for label, points in lines.items():
+            if known := tuple((p["fraction"], round(p[name], 9)) for p in points if not math.isnan(p[name])):
+                owners[known].append(label)
+        return [
+            Curve(
+                [fraction for fraction, _ in known],
+                [(value, math.nan, math.nan) for _, value in known],
+                FAINT if len(labels) == len(lines) else self._colour(label),
+                _BASELINE_DASHES[name],
+            )
+            for known, labels in owners.items()
+            for label in (labels[:1] if len(labels) == len(lines) else labels)
+        ]
+
+    def learning_curves(self) -> Chart | None:
+        """Groups that share their models share one line."""
+        places: dict[tuple[str, str], list[tuple[str, list[list[TrainingCurve]]]]] = defaultdict(list)
+        for groups, by_actor in _trainings(self._groups):
+            shared = {k: v for k, v in groups[0].values.items() if all(each.values[k] == v for each in groups)}
+            place = self._names.label({key: value for key, value in shared.items() if key.startswith("env.")})
+            line = self._line_label({key: value for key, value in shared.items() if not key.startswith("env.")})
+            for name in _CURVES:
+                if measured := [its for each in by_actor if (its := [c for c in each if name in c[-1][1]])]:
+                    places[place, name].append((line, measured))
+        shown, cut = _first(list(places))
+        panels: list[Panel] = []
+        legend: dict[str, Key] = {}
+        for place, name in shown:
+            legend |= {line: self._key(line) for line, _ in places[place, name]}
+            curves = [_mean_curve(by_actor, name, self._colour(line)) for line, by_actor in places[place, name]]
+            panels.append(curve_panel(place, "training steps", name, curves, kind_of(name).bounds))
+        caption = f"Means over actors. An agent that stopped early keeps its last value. {_BANDS}{cut}"
+        return Chart(panels, list(legend.values()) if len(legend) > 1 else [], caption) if panels else None
+
+    def _own(self, values: dict[str, str]) -> dict[str, str]:
+        return {key: values[key] for key in self._contest.keys}
+
+    def _line_label(self, values: dict[str, str]) -> str:
+        return self._names.label(values, in_full=True) or "all runs"
+
+    def _row(self, values: dict[str, str], estimate: stats.Estimate) -> Row:
+        return Row(label := self._line_label(values), estimate[:3], self._colour(label))
+
+    def _key(self, label: str) -> Key:
+        return Key(label, self._colour(label))
+
+    def _colour(self, label: str) -> str:
+        if label not in self._colours:
+            self._colours[label] = "#" + bytes(round(255 * part) for part in colour(len(self._colours))).hex()
+        return self._colours[label]
 
 
-def _legend(figure: Figure) -> None:
-    entries = {}
-    for axes in figure.axes:
-        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True):
-            entries[label] = handle
-    entry_characters = _LEGEND_HANDLE_CHARACTERS + max(map(len, entries), default=0)
-    fitting = int(figure.get_figwidth() * _LEGEND_CHARACTERS_PER_INCH / entry_characters)
-    columns = max(1, min(len(entries), fitting))
-    figure.set_figheight(figure.get_figheight() + _LEGEND_ROW_INCHES * math.ceil(len(entries) / columns))
-    figure.legend(
-        entries.values(), entries.keys(), loc="outside lower center", ncols=columns, frameon=False, fontsize=9
-    )
+def _first(panels: Sequence[Item]) -> tuple[Sequence[Item], str]:
+    """As many as are drawn, and a sentence if that is not all."""
+    cut = f" These are the first {_MOST_PANELS} of {len(panels)} panels; --pool KEY makes fewer."
+    return panels[:_MOST_PANELS], cut * (len(panels) > _MOST_PANELS)
 
 
-def _panel_and_line(values: Json, keys: Sequence[str]) -> tuple[str, str]:
-    """Environments get panels of their own; what else differs becomes lines in them."""
-    panel = " ".join(str(values[key]) for key in keys if key in _PANEL_KEYS and values[key] != "-")
-    line = " ".join(f"{short_key(key)}={values[key]}" for key in keys if key not in _PANEL_KEYS and values[key] != "-")
-    return literal(panel), literal(line or "all runs")
-
-
-def _trainings(groups: Sequence[Group]) -> list[_Training]:
-    by_models: dict[frozenset[str], _Training] = {}
+def _trainings(groups: Sequence[Group]) -> list[tuple[list[Group], list[list[TrainingCurve]]]]:
+    """The groups that share a set of models, and the curves of each of their actors."""
+    by_models: dict[frozenset[str], tuple[list[Group], list[list[TrainingCurve]]]] = {}
     for group in groups:
-        curves: dict[str, Curve] = {}
+        by_actor: dict[Hashable, dict[str, TrainingCurve]] = defaultdict(dict)
         for run in group.runs:
-            curves |= read_curves(run.folder)
-        if curves:
-            training = by_models.setdefault(frozenset(curves), _Training(list(curves.values())))
-            training.groups.append(group)
+            by_actor[run.actor] |= read_curves(run.folder)
+        if models := frozenset(key for curves in by_actor.values() for key in curves):
+            by_models.setdefault(models, ([], [list(curves.values()) for curves in by_actor.values()]))[0].append(group)
     return list(by_models.values())
 
 
-def _ends_with(curve: Curve, name: str) -> bool:
-    _, last_scalars = curve[-1]
-    return name in last_scalars
+def _mean_curve(by_actor: list[list[TrainingCurve]], name: str, tint: str) -> Curve:
+    steps = np.unique([step for curves in by_actor for curve in curves for step, _ in curve])
+    steps = steps[np.unique(np.linspace(0, len(steps) - 1, _MOST_CURVE_POINTS).astype(int))]
 
+    def at_steps(curve: TrainingCurve) -> np.ndarray:
+        points = np.array([(step, scalars[name]) for step, scalars in curve if name in scalars], dtype=float)
+        return np.interp(steps, points[:, 0], points[:, 1])
 
-def learning_curves(groups: Sequence[Group]) -> Figure | None:
-    """Groups that share their models share one line. An agent that stopped early keeps its last value."""
-    trainings = _trainings(groups)
-    lines: dict[str, list[tuple[str, list[Curve]]]] = defaultdict(list)
-    for training in trainings:
-        panel, line = training.panel_and_line()
-        lines[panel].append((line, training.curves))
-    names = [name for name in _CURVES if any(_ends_with(training.curves[0], name) for training in trainings)]
-    if not names:
-        return None
-    figure, grid = panels(min(len(lines), _MAX_PANELS), len(names), 4.6, 2.9)
-    labels = list(dict.fromkeys(label for entries in lines.values() for label, _ in entries))
-    for row, (panel, entries) in zip(grid, lines.items(), strict=False):
-        for axes, name in zip(row, names, strict=True):
-            for label, curves in entries:
-                if measured := [curve for curve in curves if _ends_with(curve, name)]:
-                    _draw_mean_curve(axes, measured, name, label, colour(labels.index(label)))
-            axes.set(title=panel, xlabel="training steps", ylabel=name)
-            axes.locator_params(axis="x", nbins=5)
-    _legend(figure)
-    return figure
-
-
-def _draw_mean_curve(axes: Axes, curves: list[Curve], name: str, label: str, tint: ColorType) -> None:
-    steps = np.unique([step for curve in curves for step, _ in curve])
-    steps = steps[np.unique(np.linspace(0, len(steps) - 1, _MAX_CURVE_POINTS).astype(int))]
-    points = [np.array([(step, scalars[name]) for step, scalars in curve if name in scalars]) for curve in curves]
-    values = [np.interp(steps, curve[:, 0], curve[:, 1]) for curve in points]
-    mean, weights = np.mean(values, axis=0), np.full(len(values), 1 / len(values))
-    low, high = stats.interval(mean, [stats.Sample(np.array(values), range(len(values)), weights)])
-    axes.plot(steps, mean, ".-", color=tint, label=label)
-    axes.fill_between(steps, low, high, color=tint, alpha=0.15, linewidth=0)
-
-
-def intervals(records: Sequence[Record]) -> Figure | None:
-    labels = list(dict.fromkeys(record["group"] for record in records))
-    metrics = list(dict.fromkeys(record["metric"] for record in records))
-    if not 2 <= len(labels) <= _MAX_BARS:
-        return None
-    columns = min(len(metrics), 3)
-    figure, grid = panels(math.ceil(len(metrics) / columns), columns, 3.8, 0.8 + 0.26 * len(labels), sharey=True)
-    for axes, metric in zip(grid.flat, metrics, strict=False):
-        for record in records:
-            if record["metric"] != metric:
-                continue
-            row = labels.index(record["group"])
-            axes.plot([record["mean_low"], record["mean_high"]], [row, row], color=colour(0), linewidth=3, alpha=0.4)
-            axes.plot(record["mean"], row, "o", color=colour(0))
-        axes.set_yticks(range(len(labels)), map(literal, labels), fontsize=8)
-        axes.set(xlabel=literal(metric), ylim=(len(labels) - 0.5, -0.5))
-        axes.locator_params(axis="x", nbins=4)
-    for axes in grid.flat[len(metrics) :]:
-        axes.set_visible(False)
-    return figure
-
-
-def accuracy_curves(records: Sequence[Record], keys: Sequence[str]) -> Figure | None:
-    places: dict[tuple[str, str], dict[str, list[Record]]] = defaultdict(lambda: defaultdict(list))
-    for record in records:
-        if record["fraction"]:
-            panel, line = _panel_and_line(record, keys)
-            places[panel, record["mode"]][line].append(record)
-    if not places:
-        return None
-    count, columns = min(len(places), _MAX_PANELS), min(len(places), 4)
-    figure, grid = panels(math.ceil(count / columns), columns, 3.2 if columns > 2 else 4.4, 2.7, sharey=True)
-    labels = list(dict.fromkeys(label for lines in places.values() for label in lines))
-    for axes, ((panel, mode), lines) in zip(grid.flat, places.items(), strict=False):
-        for label, points in lines.items():
-            names = ("fraction", "accuracy", "accuracy_low", "accuracy_high", "nearest_goal", "majority", "chance")
-            rows = sorted([point[name] for name in names] for point in points)
-            fractions, value, low, high, nearest, majority, chance = np.transpose(rows)
-            axes.plot(fractions, value, "o-", markersize=3, color=colour(labels.index(label)), label=label)
-            axes.fill_between(fractions, low, high, color=colour(labels.index(label)), alpha=0.12, linewidth=0)
-        if not any("nearest_goal" in label for label in lines):
-            axes.plot(fractions, nearest, "--", color="0.3", linewidth=1, label="nearest_goal")
-        if np.isfinite(majority).any():
-            axes.plot(fractions, majority, "-.", color="0.5", linewidth=1, label="majority")
-        axes.plot(fractions, chance, ":", color="0.5", label="chance")
-        axes.set(ylim=(0, 1.04), xlabel="fraction observed")
-        axes.set_title(f"{panel}, {mode}".strip(", "), fontsize=10)
-    for axes in grid.flat[count:]:
-        axes.set_visible(False)
-    figure.supylabel("accuracy", fontsize=10)
-    _legend(figure)
-    return figure
+    values, kind = np.array([np.mean([*map(at_steps, curves)], axis=0) for curves in by_actor]), kind_of(name)
+    sample = stats.Sample(values, range(len(values)), np.full(len(values), 1 / len(values)), kind.jump)
+    mean = values.mean(axis=0)
+    figures = zip(mean, *stats.interval(mean, [sample], kind.bounds), strict=True)
+    known = [(step, figure) for step, figure in zip(steps.tolist(), figures, strict=True) if math.isfinite(figure[0])]
+    return Curve([step for step, _ in known], [figure for _, figure in known], tint)

@@ -1,6 +1,7 @@
-"""Tables as CSV and LaTeX. Users' text stays text in both."""
+"""Numbers as text, and tables of them. Users' text stays text in CSV."""
 
 import csv
+import dataclasses
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,12 +10,8 @@ from pathlib import Path
 from gr_runner.tools.files import spreadsheet_text
 from gr_runner.types import Json
 
-_MOST_DECIMALS = 5
-_LATEX = {
-    **{character: f"\\{character}" for character in "&%$#_{}"},
-    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "\n": " "},
-    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}"},
-}
+_MOST_DECIMALS = 4
+_NO_WIDTH = 1e-9
 
 
 @dataclass(frozen=True)
@@ -22,29 +19,44 @@ class Table:
     header: list[str]
     rows: list[list[str]]
     text_columns: int
+    """The first so many name the row."""
+    best: frozenset[tuple[int, str]] = frozenset()
+    """The row and the title of each cell that is the best among those it can be compared with."""
+    constant: dict[str, str] = dataclasses.field(default_factory=dict)
+    """Columns that were taken out, since they are the same in every row."""
+
+    def with_columns(self, numbers: Sequence[int]) -> "Table":
+        """And those that name the row."""
+        kept = [*range(self.text_columns), *numbers]
+        header, *rows = ([cells[number] for number in kept] for cells in (self.header, *self.rows))
+        return dataclasses.replace(self, header=header, rows=rows)
+
+    def without_constant_columns(self, kept: Sequence[str] = ()) -> "Table":
+        numbers = range(self.text_columns, len(self.header))
+        shown = [n for n in numbers if self.header[n] in kept or len({row[n] for row in self.rows}) > 1]
+        if len(self.rows) < 2 or not shown:
+            return self
+        constant = {self.header[n]: self.rows[0][n] for n in numbers if n not in shown}
+        return dataclasses.replace(self.with_columns(shown), constant=constant)
 
 
 def number(value: float) -> str:
-    if math.isnan(value):
-        return "-"
-    if abs(value) >= 1000:
-        return f"{value:,.0f}"
-    if abs(value) >= 100:
-        return f"{value:.1f}"
-    if abs(value) >= 0.1 or value == 0:
-        return f"{value:.2f}"
-    return f"{value:.3f}"
+    return "-" if math.isnan(value) else f"{value:z,.{_decimals(value)}f}"
 
 
 def with_interval(value: float, low: float, high: float) -> str:
-    """With more decimals where the usual ones would make the interval look as if it had no width."""
+    """With more decimals where the usual ones would hide its width, or that it leaves out 0."""
     if math.isnan(low):
         return number(value)
-    texts = [number(each) for each in (value, low, high)]
-    for decimals in range(3, _MOST_DECIMALS + 1):
-        if texts[1] == texts[2] and high - low > 10**-_MOST_DECIMALS:
-            texts = [f"{each:.{decimals}f}" for each in (value, low, high)]
-    return "{} [{}, {}]".format(*texts)
+    decimals = _decimals(max(abs(low), abs(high)))
+    while decimals < _MOST_DECIMALS and round(low, decimals) == round(high, decimals) and high - low > _NO_WIDTH:
+        decimals += 1
+    decimals += any(abs(end) > _NO_WIDTH and round(end, decimals) == 0 for end in (low, high))
+    return "{} [{}, {}]".format(*(f"{each:z,.{decimals}f}" for each in (value, low, high)))
+
+
+def _decimals(value: float) -> int:
+    return 0 if abs(value) >= 1000 else 1 if abs(value) >= 100 else 2 if abs(value) >= 0.1 or value == 0 else 3
 
 
 def figure_of(record: Json, name: str) -> tuple[float, float, float]:
@@ -63,17 +75,3 @@ def _cell(value: object) -> object:
     if isinstance(value, str):
         return spreadsheet_text(value)
     return "" if isinstance(value, float) and math.isnan(value) else value
-
-
-def write_latex(path: Path, table: Table) -> None:
-    def line(cells: Sequence[str]) -> str:
-        return " & ".join("".join(_LATEX.get(character, character) for character in cell) for cell in cells) + r" \\"
-
-    columns = "l" * table.text_columns + "r" * (len(table.header) - table.text_columns)
-    head = [
-        r"% Needs \usepackage{booktabs}. Brackets hold 95% intervals.",
-        f"\\begin{{tabular}}{{{columns}}}",
-        r"\toprule",
-    ]
-    body = [line(table.header), r"\midrule", *map(line, table.rows), r"\bottomrule", r"\end{tabular}", ""]
-    path.write_text("\n".join(head + body), encoding="utf-8")

@@ -12,7 +12,7 @@ ACCURACY = "recognition/accuracy/all"
 CALIBRATION = "recognition/calibration_error"
 HEADLINES = (
     *(ACCURACY, "recognition/open_set_auroc/all", "model/cells_visited"),
-    *("model/steps_to_90", "rollout/success_rate", "rollout/mean_return"),
+    *("rollout/mean_return", "rollout/success_rate", "model/steps_to_90"),
 )
 """The most telling first."""
 DETAILS = (

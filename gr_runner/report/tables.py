@@ -5,13 +5,16 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from gr_runner.report import estimates
+from gr_runner.report.contest import Contest
 from gr_runner.report.grouping import Pair
-from gr_runner.report.metrics import ACCURACY
+from gr_runner.report.levels import Trend
+from gr_runner.report.metrics import ACCURACY, CALIBRATION
 from gr_runner.report.queries import credits_of
 from gr_runner.report.runs import ALL_VIEWS, Group, StoredRun, View, accuracy_of, place_of
 from gr_runner.tools.stats import Estimate
 
 Record = dict[str, Any]
+_NONE = Estimate(math.nan, math.nan, math.nan, 0)
 
 
 def bounds(name: str, estimate: Estimate) -> Record:
@@ -82,6 +85,33 @@ def differences(pairs: Sequence[Pair], metrics: Sequence[str]) -> dict[str, list
             record = {**names, "episodes": episodes, **bounds("difference", gap), "n": gap.n}
             tables["recognizer_differences"].append(record)
     return tables
+
+
+def ranking(contest: Contest) -> Iterator[Record]:
+    """The leader first. Where settings differ, a rival's mean is over those that it shares with the leader."""
+    if contest.leader is None or not contest.duels:
+        return
+    for each, duel in [(contest.leader, None), *((duel.rival, duel) for duel in contest.duels)]:
+        error = estimates.means(each.strata, [CALIBRATION]).get(CALIBRATION) if contest.metric == ACCURACY else None
+        mean = contest.means[each] if duel is None or contest.is_even else duel.rivals
+        yield {
+            **each.values,
+            "metric": contest.metric,
+            "settings": duel.settings if duel else len(each.strata),
+            "n": mean.n,
+            **bounds("mean", mean),
+            **bounds("leader", duel.leaders if duel else _NONE),
+            **bounds("lead", duel.lead if duel else _NONE),
+            **bounds("calibration_error", error or _NONE),
+        }
+
+
+def levels(trends: Sequence[Trend], metric: str) -> Iterator[Record]:
+    for trend in trends:
+        for values, by_level in trend.lines:
+            for level, mean in by_level.items():
+                place = {"key": trend.key, "level": level, **trend.place, **values}
+                yield {**place, "metric": metric, "n": mean.n, **bounds("mean", mean)}
 
 
 def view_of(record: Record) -> View:
