@@ -18,7 +18,7 @@ View = tuple[str, float]
 ALL_VIEWS: View = ("all", 0.0)
 NO_VALUE = "-"
 
-_PHASES_WITH_TRAINING = ("recognition/seconds/learn_domain", "recognition/seconds/adapt")
+_TIMES_WITH_TRAINING = ("seconds/recognition", "recognition/seconds/learn_domain", "recognition/seconds/adapt")
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,15 +53,14 @@ class StoredRun:
 
     @functools.cached_property
     def metrics(self) -> dict[str, float]:
-        """Without the times that hold a recognizer's training, which falls to whichever job needs an agent first."""
-        metrics, seconds = dict(self.summary.metrics), self.summary.seconds["recognition"]
-        if "recognition/seconds/query" not in metrics:
-            return metrics
-        if any(model["source"] != "cache" for model in self.summary.recognizer_models):
-            with_training = sum(metrics.pop(name, 0.0) for name in _PHASES_WITH_TRAINING)
-            if seconds >= with_training:  # The first release counted the training here too.
-                return metrics
-        return metrics | {"seconds/recognition": seconds}
+        """With a recognizer's time, unless it holds training, which falls to whichever job needs an agent first."""
+        metrics, seconds = dict(self.summary.metrics), self.summary.seconds
+        if "recognition/seconds/query" in metrics:
+            metrics["seconds/recognition"] = seconds["recognition"]
+        is_of_first_release = "figures" not in seconds  # It did not time that phase, nor keep training apart.
+        if is_of_first_release and any(model["source"] != "cache" for model in self.summary.recognizer_models):
+            return {name: value for name, value in metrics.items() if name not in _TIMES_WITH_TRAINING}
+        return metrics
 
     @functools.cached_property
     def views(self) -> list[View]:

@@ -116,10 +116,12 @@ def test_a_calibration_error_is_that_of_the_pooled_queries(runs):
 
 
 def test_a_recognizers_time_is_the_same_whichever_job_trained_its_agent(runs):
-    """The first run is as the first release wrote it, with the training in every figure."""
-    for seed, (source, learning, total) in enumerate([("trained", 61, 62), ("trained", 61, 2), ("cache", 1, 2)]):
+    """The first two are as the first release wrote them, with any training in every figure."""
+    for seed, (source, learning, phases) in enumerate(
+        [("trained", 61, {}), ("cache", 1, {}), ("trained", 1, {"figures": 0})]
+    ):
         metrics = {"recognition/seconds/learn_domain": learning, "recognition/seconds/query": 1}
-        facts = {"recognizer_models": [{"source": source}], "seconds": {"recognition": total}}
+        facts = {"recognizer_models": [{"source": source}], "seconds": {"recognition": learning + 1, **phases}}
         made_up(runs, 0.5, {"seed": seed}, metrics=metrics, **facts)
     times = {row["metric"]: (row["mean"], row["n"]) for row in rows(reported(runs) / "recognition_details.csv")}
-    assert (times["seconds/recognition"], times["recognition/seconds/learn_domain"]) == ((2, 2), (1, 1))
+    assert (times["seconds/recognition"], times["recognition/seconds/learn_domain"]) == ((2, 2), (1, 2))

@@ -57,6 +57,16 @@ def test_means_differences_and_pooled_strata_are_covered(kind, seeds):
     assert coverage(f"pooled, {label}", interval_of(strata), (2.4 * truth + 0.3) / 3) >= 0.93
 
 
+@pytest.mark.parametrize("seeds", [3, 5, 10])
+def test_a_rare_bad_actor_among_close_but_unequal_ones_is_the_known_limit(seeds):
+    """Seeds that all miss it look like tight normal data. The interval still does no worse than Student's."""
+    rng = np.random.default_rng(0)
+    values = rng.binomial(100, rng.choice([0.5, 0.95], (seeds, TRIALS), p=[0.2, 0.8])) / 100
+    students = stats.interval(values.mean(axis=0), [sample(values, jump=0)])
+    ours = coverage(f"rare bad actor, {seeds} seeds", interval_of([sample(values)]), 0.86)
+    assert ours >= max(0.75, coverage("Student's", students, 0.86))
+
+
 @pytest.mark.parametrize(("actors", "recognizers"), [(3, 3), (5, 2), (5, 3), (10, 2)])
 @pytest.mark.parametrize("spread", [0, 0.05, 0.1])
 def test_actors_crossed_with_recognizer_seeds_are_covered(actors, recognizers, spread):
