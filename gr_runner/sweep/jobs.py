@@ -41,6 +41,8 @@ class SweepJob:
     error: str | None = None
     """Why it could not start."""
     warnings: list[str] = field(default_factory=list)
+    run_name: str = ""
+    """Shorter, for MLflow."""
 
     @classmethod
     def of(cls, number: int, plan: Plan, name: str, directory: Path, skipped: bool) -> "SweepJob":
@@ -79,7 +81,7 @@ class SweepJob:
         """The file stays until the job has ended, well or badly. A job that dies leaves it, and so can be retried."""
         assert self.config is not None
         self.directory.mkdir(parents=True, exist_ok=True)
-        order = {"job": dataclasses.asdict(self.config), "name": self.name, "parent_run_id": parent_run_id}
+        order = {"job": dataclasses.asdict(self.config), "name": self.run_name, "parent_run_id": parent_run_id}
         write_json(self.directory / ORDER_FILE, {"format_version": FORMAT_VERSION, **order})
 
 

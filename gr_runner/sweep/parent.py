@@ -20,7 +20,7 @@ from gr_runner.tools import console
 from gr_runner.tools.files import json_digest, sole_use
 from gr_runner.tools.secrets import masked
 from gr_runner.tracking.deadline import NoAnswerError
-from gr_runner.tracking.mlflow_run import ORIGIN_TAG, MlflowRun
+from gr_runner.tracking.mlflow_run import ORIGIN_TAG, MlflowRun, verbatim
 from gr_runner.tracking.store import Store
 from gr_runner.tracking.tracker import Tracker
 
@@ -62,10 +62,10 @@ class Parent:
         lists = {"runs": compared, "experiments": [self.run.experiment_id]}
         query = {name: json.dumps(ids, separators=(",", ":")) for name, ids in lists.items()}
         link = f"#/compare-runs?{urllib.parse.urlencode(query, safe=',')}"
-        shown = shortened(report.text.replace(f"{report.verdict}\n", "").replace("`", "'"), _LONGEST_TABLE)
+        shown = shortened(report.text.replace(f"{report.verdict}\n", ""), _LONGEST_TABLE)
         verdict = re.sub(r"[\\`*_<\[&~]", r"\\\g<0>", report.verdict)
         text = (
-            f"{verdict}\n\n[Compare the jobs side by side]({link}). The report is under Artifacts.\n\n```\n{shown}\n```"
+            f"{verdict}\n\n[Compare the jobs side by side]({link}). The report is under Artifacts.\n\n{verbatim(shown)}"
         )
         self.tracker.attempt(self.run, functools.partial(self.run.describe, text))
         if not self.tracker.has_failed(self.run):

@@ -25,6 +25,7 @@ from gr_runner.sweep.jobs import SweepJob
 from gr_runner.sweep.launching import Launching, apply_presets, launcher_name
 from gr_runner.sweep.listing import outcome_of
 from gr_runner.sweep.parent import Parent, sweep_lock
+from gr_runner.sweep.run_names import run_names
 from gr_runner.tools import console
 from gr_runner.tools.files import require_writable
 from gr_runner.tools.secrets import MASK, masked
@@ -57,6 +58,8 @@ class Sweep:
         self.jobs = [
             self._checked_job(*job) for job in tqdm(list(enumerate(grid)), "Checking", leave=False, disable=None)
         ]
+        for job, run_name in zip(self.jobs, run_names([job.name for job in self.jobs], self._swept), strict=True):
+            job.run_name = run_name
         if self._first_plan is None:
             raise ConfigError("\n".join(list(dict.fromkeys(str(job.error) for job in self.jobs))[:3]))
         self._typed_keys.warn()
