@@ -57,8 +57,8 @@ def trial(root, *overrides, folder=None):
     actor = recording.cast.actor(models)
     parent = folder or root
     folder = parent / f"dataset{len(list(parent.glob('dataset*')))}"
-    groups = recording.record(actor, models, checked.observer, folder, warnings.append)
-    return Trial(Dataset(folder), warnings, rollout_metrics(groups), next(iter(models.values()), None))
+    groups, doubts = recording.record(actor, models, checked.observer, folder, lambda: None)
+    return Trial(Dataset(folder), [*warnings, *doubts], rollout_metrics(groups), next(iter(models.values()), None))
 
 
 def advice(message, after):
