@@ -51,14 +51,19 @@ class Ways:
     def leg(
         self, origins: np.ndarray, ends: np.ndarray, stepping: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The length of each leg, how much nearer it led to each goal, and how far each still is.
-
-        A leg is at least as long as what it gains, which accounts for the walls between two points far apart.
-        """
+        """The length of each leg, how much nearer it led to each goal, and how far each still is."""
         before, after = np.split(self.to_goals(np.concatenate([origins, ends]), np.tile(stepping, 2)), 2)
+        gains = self.gains(before, after)
+        return self.length(origins, ends, stepping, gains), gains, after
+
+    def gains(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+        """From the lengths to the goals at two points. Nothing is gained toward a goal that either is cut off from."""
+        return np.where(self.is_joined(np.maximum(before, after)), before - after, 0)
+
+    def length(self, origins: np.ndarray, ends: np.ndarray, stepping: np.ndarray, gains: np.ndarray) -> np.ndarray:
+        """A leg is at least as long as what it gains, which accounts for the walls between two points far apart."""
         direct = np.where(stepping, self.geometry.at_least(origins, ends), self._free.at_least(origins, ends))
-        gains = np.where(self.is_joined(np.maximum(before, after)), before - after, 0)
-        return np.maximum(direct, np.abs(gains).max(axis=1)), gains, after
+        return np.maximum(direct, np.abs(gains).max(axis=1))
 
     def is_joined(self, lengths: np.ndarray) -> np.ndarray:
         return lengths < self._longest
