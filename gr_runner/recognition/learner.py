@@ -36,7 +36,29 @@ class Lessons:
     """The share of each goal."""
     folds: np.ndarray
     """For choosing settings on episodes, and subjects, that were held out."""
+    subjects: list[str | None]
     is_simulated: bool
+
+    @classmethod
+    def chosen(
+        cls,
+        examples: Sequence[tuple[Observation, Goal]],
+        context: Context,
+        goals: Sequence[Goal],
+        folds: int,
+        seed: int,
+    ) -> "Lessons":
+        """The examples toward these goals, of which there must be some, in up to so many folds."""
+        number_of = {goal: number for number, goal in enumerate(canonical(goals))}
+        kept = [index for index, (_, goal) in enumerate(examples) if goal in number_of]
+        labels = np.array([number_of[examples[index][1]] for index in kept])
+        subjects = [context.training_subjects[index] if context.training_subjects else None for index in kept]
+        if cluster_numbers(subjects).max() == 0:  # One subject cannot be held out from itself.
+            subjects = [None] * len(kept)
+        drawn = draw_folds(labels, subjects, min(folds, cluster_numbers(subjects).max() + 1), seed)
+        counts = np.bincount(labels, minlength=len(number_of)) + _UNSEEN_EPISODES
+        episodes = [examples[index][0] for index in kept]
+        return cls(episodes, labels, counts / counts.sum(), drawn, subjects, is_simulated=context.training is None)
 
     def held_out(self, fold: int) -> np.ndarray:
         """Whether each episode is in this fold. One that the other folds have no peer of is not held out."""
@@ -68,29 +90,16 @@ class Learner(AgentRecognizer):
         return [] if context.training is not None or simulation.has_planner(context) else self.specs(context, goals)
 
     def adapt(self, context: Context, goals: Sequence[Goal]) -> None:
-        ordered = canonical(goals)
-        number_of = {goal: number for number, goal in enumerate(ordered)}
-        lessons = self._lessons(context, number_of)
-        self._columns, self._prior = [number_of[goal] for goal in goals], lessons.prior
-        self.fit(context, lessons)
-
-    def _lessons(self, context: Context, number_of: dict[Goal, int]) -> Lessons:
+        number_of = {goal: number for number, goal in enumerate(canonical(goals))}
         examples = self._simulated(context, list(number_of)) if context.training is None else context.training
-        kept = [index for index, (_, goal) in enumerate(examples) if goal in number_of]
-        if not kept:
+        if not any(goal in number_of for _, goal in examples):
             raise ConfigError(
                 f"recognizer={self.name} has no episode toward any of the candidates to learn from. "
                 "Widen assume.goals, or give more episodes."
             )
-        labels = np.array([number_of[examples[index][1]] for index in kept])
-        subjects = [context.training_subjects[index] if context.training_subjects else None for index in kept]
-        if cluster_numbers(subjects).max() == 0:  # One subject cannot be held out from itself.
-            subjects = [None] * len(kept)
-        count = min(_VALIDATION_FOLDS, cluster_numbers(subjects).max() + 1)
-        folds = draw_folds(labels, subjects, count, seeding.derive(self.seed, "validation"))
-        counts = np.bincount(labels, minlength=len(number_of)) + _UNSEEN_EPISODES
-        episodes = [examples[index][0] for index in kept]
-        return Lessons(episodes, labels, counts / counts.sum(), folds, is_simulated=context.training is None)
+        lessons = Lessons.chosen(examples, context, goals, _VALIDATION_FOLDS, seeding.derive(self.seed, "validation"))
+        self._columns, self._prior = [number_of[goal] for goal in goals], lessons.prior
+        self.fit(context, lessons)
 
     def _simulated(self, context: Context, goals: list[Goal]) -> list[tuple[Observation, Goal]]:
         if simulation.has_planner(context):

@@ -13,10 +13,9 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 from gr_runner import seeding
-from gr_runner.recognition.context import Context
-from gr_runner.recognition.folds import draw_folds
+from gr_runner.recognition.context import Context, Example
+from gr_runner.recognition.learner import Lessons
 from gr_runner.recognition.neighbours import Neighbours
-from gr_runner.tools.stats import cluster_numbers
 from gr_runner.types import Goal, Observation, canonical
 
 _VOTERS = 100
@@ -46,20 +45,16 @@ class Pooling:
 
     def _fitted(self, context: Context, by_the_filter: Score) -> np.ndarray:
         assert context.training is not None
-        kept = [index for index, (_, goal) in enumerate(context.training) if goal in self._goals]
-        examples = [context.training[index] for index in kept]
-        subjects = [context.training_subjects[index] if context.training_subjects else None for index in kept]
+        lessons = Lessons.chosen(context.training, context, self._goals, _FOLDS, self._seed)
+        ordered, folds = canonical(self._goals), lessons.folds
+        examples = [Example(seen, ordered[label]) for seen, label in zip(lessons.episodes, lessons.labels, strict=True)]
         if len(examples) < _FOLDS:
             return _FILTER_ALONE
-        if cluster_numbers(subjects).max() == 0:
-            subjects = [None] * len(kept)
-        number_of = {goal: number for number, goal in enumerate(canonical(self._goals))}
-        folds = draw_folds(np.array([number_of[goal] for _, goal in examples]), subjects, _FOLDS, self._seed)
         rng, parts, truths = seeding.stream(self._seed, "pooling"), [], []
         for fold in range(_FOLDS):
             rest = np.flatnonzero(folds != fold)
-            lessons, makers = [examples[index] for index in rest], [subjects[index] for index in rest]
-            neighbours = self._learned(dataclasses.replace(context, training=lessons, training_subjects=makers))
+            others, makers = [examples[index] for index in rest], [lessons.subjects[index] for index in rest]
+            neighbours = self._learned(dataclasses.replace(context, training=others, training_subjects=makers))
             held = rng.permutation(np.flatnonzero(folds == fold).repeat(_VIEWS_OF_AN_EPISODE))[: _MOST_VIEWS // _FOLDS]
             views = [context.random_view(examples[index].observation, rng) for index in held]
             parts.append(_evidence(by_the_filter(views), neighbours.score(views), neighbours.learned_prior))
