@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import ClassVar
 
 import numpy as np
+from gymnasium import spaces
 
 from gr_runner.config.base import Seed, Settings
 from gr_runner.envs.no_simulator import NoSimulator
@@ -12,6 +13,7 @@ from gr_runner.envs.spaces import parts_of
 from gr_runner.envs.ways.geometry import Geometry
 from gr_runner.errors import ConfigError
 from gr_runner.recognition.context import Context
+from gr_runner.recognition.costs.moves import Moves, moves_in
 from gr_runner.recognition.costs.ways import Ways
 from gr_runner.recognition.nearest_goal import NearestGoal
 from gr_runner.types import Goal, Observation, goal_label, join_states
@@ -46,9 +48,13 @@ class CostRecognizer(Settings):
 
     gives_probabilities: ClassVar[bool] = True
     reads_actions: ClassVar[bool] = False
+    """It is prepared alike with and without them."""
     has_body: ClassVar[bool] = False
+    follows_moves: ClassVar[bool] = False
+    """Whether a step is taken to end where its action leads, if that is known."""
 
     _context: Context
+    _moves: Moves | None
     _ways: Ways
 
     def walks(self, ways: Ways, points: np.ndarray, steps: np.ndarray) -> Walks:
@@ -71,7 +77,9 @@ class CostRecognizer(Settings):
             )
 
     def learn_domain(self, context: Context, goals: Sequence[Goal]) -> None:
-        self._context = context
+        self._context, self._moves = context, None
+        if self.follows_moves and isinstance(context.action_space, spaces.Discrete):
+            self._moves = moves_in(context.domain)
 
     def adapt(self, context: Context, goals: Sequence[Goal]) -> None:
         places = np.array([context.domain.goal_position(goal) for goal in goals])
@@ -97,24 +105,48 @@ class CostRecognizer(Settings):
 
     def follow(self) -> Callable[[Observation], np.ndarray]:
         walks: Walks | None = None
+        moved: list[Observation] = []
+        """The steps so far, as long as each was followed to where its action led."""
+
+        def advance(step: Observation) -> Walks:
+            nonlocal walks
+            if walks is None:
+                walks, _ = next(self._along(self._ways, [step], np.ones(1, int)))
+            else:
+                assert step.states is not None
+                walks.advance(*self._reached(self._context.domain.way_points(step.states), step.actions, step.steps))
+            return walks
 
         def update(step: Observation) -> np.ndarray:
             nonlocal walks
-            assert step.states is not None
-            points = self._context.domain.way_points(step.states)
-            if walks is None:
-                walks = self.walks(self._ways, points, step.steps)
-            else:
-                walks.advance(points, step.steps)
-            return walks.scores(slice(None))[0]
+            if self._moves is not None and step.actions is not None:
+                moved.append(step)
+            elif moved:  # The actions have ceased, so the episode is judged by its states alone.
+                walks = None
+                for earlier in moved:
+                    advance(Observation(earlier.states, None, earlier.steps))
+                moved.clear()
+            return advance(step).scores(slice(None))[0]
 
         return update
+
+    def _reached(
+        self, points: np.ndarray, actions: np.ndarray | None, steps: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The latest point that each step tells of, and its number."""
+        if self._moves is None or actions is None:
+            return points, steps
+        return self._moves(points, actions.reshape(-1).astype(np.intp)), steps + 1
 
     def _along(self, ways: Ways, views: Sequence[Observation], counts: np.ndarray) -> Iterator[tuple[Walks, int]]:
         """After each row of the views: the walks, and how many of them have that row."""
         points = self._context.domain.way_points(join_states([view.states for view in views]))
         steps, starts = np.concatenate([view.steps for view in views]), np.cumsum(counts) - counts
         walks = self.walks(ways, points[starts], steps[starts])
+        actions = [view.actions for view in views if view.actions is not None]
+        if self._moves is not None and len(actions) == len(views):
+            points, steps = self._reached(points, np.concatenate(actions), steps)
+            walks.advance(points[starts], steps[starts])
         yield walks, len(views)
         for index, going in enumerate(np.searchsorted(-counts, -np.arange(1, counts[0])).tolist(), start=1):
             walks.advance(points[starts[:going] + index], steps[starts[:going] + index])

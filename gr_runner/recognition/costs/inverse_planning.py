@@ -21,6 +21,7 @@ _APART = 0.1  # Of the candidates' extent. A nearer place would draw the belief 
 
 class InversePlanning(CostRecognizer):
     has_body: ClassVar[bool] = True
+    follows_moves: ClassVar[bool] = True
 
     _with_other_places: Ways | None
     _pooling: Pooling | None

@@ -1,0 +1,45 @@
+"""Where an action leads, on a map and in a grid. There a path has few steps, and the last action tells one more."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from gr_runner.envs.domain import Domain
+from gr_runner.envs.map import Map
+from gr_runner.envs.minigrid import MiniGrid
+from gr_runner.envs.ways.floor import Floor
+from gr_runner.envs.ways.geometry import FloorGeometry
+from gr_runner.envs.ways.paths import HEADINGS
+
+_LEFT, _RIGHT, _FORWARD = range(3)
+
+Moves = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""From way points and the actions taken at them, to the points that follow."""
+
+
+def moves_in(domain: Domain) -> Moves | None:
+    """None where they are not known. A wrapper, or a subclass's simulator, may give an action another meaning."""
+    if domain.wrappers:
+        return None
+    if type(domain) is MiniGrid:
+        return functools.partial(_in_a_grid, domain.map.floor)
+    if type(domain) is Map and domain.map_cells is not None:
+        return functools.partial(_on_a_map, domain.world.geometry)
+    return None
+
+
+def _on_a_map(geometry: FloorGeometry, points: np.ndarray, actions: np.ndarray) -> np.ndarray:
+    lattice, nodes = geometry.lattice, geometry.cells(points) @ (1, geometry.floor.width)
+    return points + np.array(lattice.moves)[actions] * lattice.allowed[nodes, actions, None] * geometry.spacing
+
+
+def _in_a_grid(floor: Floor, points: np.ndarray, actions: np.ndarray) -> np.ndarray:
+    if points.shape[1] == 2:  # Without a heading, an action says nothing of the way.
+        return points
+    headings = np.rint(points[:, 2]).clip(0, len(HEADINGS) - 1).astype(np.intp)
+    forward = np.array(HEADINGS)[headings]
+    x, y = (floor.nearest_free(points[:, :2]) + forward).clip(0, (floor.width - 1, floor.height - 1)).T
+    goes_on = (actions == _FORWARD) & floor.free[y, x]
+    turned = (headings + (actions == _RIGHT) - (actions == _LEFT)) % len(HEADINGS)
+    return np.column_stack([points[:, :2] + forward * goes_on[:, None], turned])
