@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet -c constraints.txt
 ARGS ?=
 
-.PHONY: run test test-slow check bench paper ui
+.PHONY: run test test-slow check bench paper robustness ui
 
 run: .venv/.base
 	@$(BIN)/gr-runner $(ARGS)
@@ -26,6 +26,9 @@ bench: .venv/.bench
 paper: .venv/.all
 	$(BIN)/gr-runner experiment=paper_subset hydra/launcher=joblib skip_finished=true hydra.sweep.dir=outputs/paper $(ARGS)
 	$(BIN)/gr-runner report outputs/paper --pool env.task --out outputs/paper/pooled
+
+robustness: .venv/.all
+	$(BIN)/python benchmarks/robustness.py $(ARGS)
 
 ui: .venv/.base
 	@$(BIN)/gr-runner ui $(ARGS)
