@@ -10,12 +10,13 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
+from gr_runner.config.overrides import GROUPS
 from gr_runner.errors import UserError, shortened
 from gr_runner.records.record import RECORD_FILE, read_record
 from gr_runner.records.summary import Summary
 from gr_runner.records.sweep_index import RUN_IDS_FILE, SWEEP_FILE, SweepIndex
 from gr_runner.runner.publishing import upload
-from gr_runner.sweep.run_names import run_names, swept_values
+from gr_runner.sweep.run_names import axis_values
 from gr_runner.tools import console
 from gr_runner.tools.files import json_digest, sole_use
 from gr_runner.tools.secrets import masked
@@ -65,7 +66,7 @@ class Parent:
         shown = shortened(report.text.replace(f"{report.verdict}\n", ""), _LONGEST_TABLE)
         verdict = re.sub(r"[\\`*_<\[&~]", r"\\\g<0>", report.verdict)
         text = (
-            f"{verdict}\n\n[Compare the jobs side by side]({link}). The report is under Artifacts.\n\n{verbatim(shown)}"
+            f"[Compare the jobs side by side]({link}). The report is under Artifacts.\n\n{verdict}\n\n{verbatim(shown)}"
         )
         self.tracker.attempt(self.run, functools.partial(self.run.describe, text))
         if not self.tracker.has_failed(self.run):
@@ -77,13 +78,14 @@ class Parent:
         So the swept keys are logged once more, under names that come first.
         """
         jobs, swept = self._index.jobs, self._index.swept
-        for number, (job, name) in enumerate(zip(jobs, run_names([job.name for job in jobs], swept), strict=True)):
+        brings_other_keys = any(key in (*GROUPS, "pair") for key in swept)
+        for number, (job, values) in enumerate(zip(jobs, axis_values([job.name for job in jobs], swept), strict=True)):
             summary = None if run_id_of else Summary.read_if_any(job.directory)
             run_id = run_id_of.get(job.directory) if run_id_of else summary and summary.mlflow_run_id
-            if not run_id or run_id not in compared or not (values := swept_values(job.name, swept)):
+            if not run_id or run_id not in compared or not values:
                 continue
-            by_interest = sorted(values.items(), key=lambda item: item[0].endswith("seed"))
-            axes = [*by_interest, ("job", str(number)), ("name", name)][:_COMPARED_AXES]
+            fillers = [("job", str(number)), ("run", run_id[:6])] if brings_other_keys else []
+            axes = [*values.items(), *fillers][:_COMPARED_AXES]
             its_run = copy.copy(self.run)
             its_run.run_id = run_id
             try:

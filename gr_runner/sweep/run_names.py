@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from gr_runner.report.grouping import is_number
 
 SHOWN_CHARACTERS = 20
+_AXIS_CHARACTERS = 10
 _SEED_LETTERS = {"seed": "s", "train.seed": "t", "recognizer.seed": "r"}
 _SAY_NOTHING_ALONE = ("true", "false", "null")
 _LONGEST_NUMBER = 6
 _SHORTEST_WORD = 3
 
 
-def swept_values(name: str, swept: Sequence[str]) -> dict[str, str]:
+def _swept_values(name: str, swept: Sequence[str]) -> dict[str, str]:
     """What `job_name` was made of."""
     found = re.fullmatch(" ".join(f"{re.escape(key)}=(.*?)" for key in swept), name, re.DOTALL)
     return dict(zip(swept, found.groups(), strict=True)) if found else {}
@@ -20,7 +21,7 @@ def swept_values(name: str, swept: Sequence[str]) -> dict[str, str]:
 
 def run_names(names: Sequence[str], swept: Sequence[str]) -> list[str]:
     """From the jobs' full names, whose widest part is shortened until they fit. If they cannot, a number leads."""
-    jobs = [swept_values(name, swept) for name in names]
+    jobs = [_swept_values(name, swept) for name in names]
     if not all(jobs) or max(map(len, names)) <= SHOWN_CHARACTERS:
         return list(names)
     keys = sorted(swept, key=lambda key: key in _SEED_LETTERS)
@@ -37,6 +38,22 @@ def run_names(names: Sequence[str], swept: Sequence[str]) -> list[str]:
     if len({name[:SHOWN_CHARACTERS] for name in short}) < len(set(names)):
         return [f"#{number} {name}" for number, name in enumerate(short)]
     return short
+
+
+def axis_values(names: Sequence[str], swept: Sequence[str]) -> list[dict[str, str]]:
+    """Each job's swept values, seeds last, and short enough for an axis on which MLflow cuts and merges long ones."""
+    jobs = [_swept_values(name, swept) for name in names]
+    if not all(jobs):
+        return [{} for _ in jobs]
+    shown = {}
+    for key in sorted(swept, key=lambda key: key in _SEED_LETTERS):
+        values = list(dict.fromkeys(job[key] for job in jobs))
+        ways = [
+            dict(zip(values, values, strict=True)),
+            *([] if all(map(is_number, values)) else _spellings(key, values)),
+        ]
+        shown[key] = next((way for way in ways if max(map(len, way.values())) <= _AXIS_CHARACTERS), ways[-1])
+    return [{key: way[job[key]] for key, way in shown.items()} for job in jobs]
 
 
 def _spellings(key: str, values: list[str]) -> list[dict[str, str]]:

@@ -63,13 +63,13 @@ def test_the_parent_has_a_few_headlines_and_its_jobs_have_readable_axes(sweep, r
     assert parent.metrics == {
         f"{k}/{ACCURACY}/{e}": v for k in expected for e, v in zip(ends, expected[k], strict=True)
     }
-    assert "accuracy" in parent.tags["mlflow.note.content"].partition("\n")[0]
+    assert "accuracy" in parent.tags["mlflow.note.content"].split("\n\n")[1]
     released = json.loads((folder / "report/metrics.json").read_text())
     assert f"0_recognizer_cost_difference/{ACCURACY}/mean" in released
 
     first, last = (store.get_run(summary(folder / job)["mlflow_run_id"]).data.params for job in "03")
     differing = sorted(key for key in first if first[key] != last.get(key))
-    assert differing[:3] == ["1 recognizer", "2 seed", "3 job"] and last["1 recognizer"] == "cost_difference"
+    assert differing[:3] == ["1 recognizer", "2 seed", "3 job"] and last["1 recognizer"] == "cost_diffe"
 
 
 def test_a_switch_logs_every_groups_means_under_their_released_names(sweep, tmp_path, monkeypatch):
@@ -78,7 +78,7 @@ def test_a_switch_logs_every_groups_means_under_their_released_names(sweep, tmp_
     assert main(["upload", str(copy), f"output_root={tmp_path}"]) == 0
     (parent,) = client(tmp_path).search_runs(["1"], "attributes.run_name LIKE 'sweep%'")
     assert json.loads((copy / "report/metrics.json").read_text()).items() <= parent.data.metrics.items()
-    assert len(client(tmp_path).search_runs(["1"], "params.`1 recognizer` = 'nearest_goal'")) == 2
+    assert len(client(tmp_path).search_runs(["1"], "params.`1 recognizer` = 'neare_goal'")) == 2
 
 
 def test_report_takes_a_sweeps_run_id_also_when_its_folder_is_gone(sweep, root, tmp_path):
