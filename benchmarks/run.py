@@ -14,6 +14,7 @@ def main() -> None:
     import pipeline
     import tracks
     import training
+    import tuning
     import waiting
 
     from gr_runner.tools import console
@@ -21,7 +22,7 @@ def main() -> None:
     single = [training.step_rates, training.against_sbx, training.panda_race, pipeline.parking, pipeline.recording]
     single += [pipeline.scaling, pipeline.cold_run, pipeline.recognition]
     single += [maps.planner, maps.shaped_reward, maps.large_maze, maps.online, tracks.tracks]
-    single += [training.ppo_steps]
+    single += [training.ppo_steps, tuning.tuning]
     single += [waiting.cached_job, waiting.dry_run, waiting.small_jobs]
     single += [large_data.pictures, large_data.long_episode, large_data.many_fractions]
     known = {benchmark.__name__: benchmark for benchmark in (*single, waiting.two_workers, pipeline.two_ranks)}
