@@ -17,7 +17,7 @@ from gr_runner.tracking import courier
 _COMMANDS = {
     "list": "List the options of each group, and the cached models.",
     "ui": "Open the MLflow UI on this store, on 127.0.0.1.",
-    "reproduce": "Run a job again from its record. Exits with 0 only if its data and scores are identical.",
+    "reproduce": "Run a job or a sweep again. Exits with 0 only if its data, scores and metrics are identical.",
     "report": "Write tables and figures over runs or sweeps.",
     "export": "Write a run's dataset in another format.",
     "upload": "Send a run or a sweep to MLflow, or complete what an outage left out.",

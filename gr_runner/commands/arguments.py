@@ -48,5 +48,5 @@ def output_root_of(folder: Path, arguments: argparse.Namespace, store: Store) ->
     roots = list(folder.parents)
     if (folder / RECORD_FILE).is_file():
         roots.append(Path(read_record(folder)["config"]["output_root"]))
-    signs = ("models/.locks", f"{IMPORTS_FOLDER}/.locks")
+    signs = ("models/.locks", f"{IMPORTS_FOLDER}/.locks", ".running")
     return next((root for root in roots if any((root / sign).is_dir() for sign in signs)), store.output_root)

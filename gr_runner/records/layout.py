@@ -20,6 +20,7 @@ IMPORTS_FOLDER = "imports"
 """Under `output_root`: the datasets that tables of tracks and Minari datasets became."""
 SEARCHES_FOLDER = "searches"
 SEARCH_LOCK_FILE = ".search.lock"
+REPRODUCTIONS_FOLDER = "reproductions"
 SCORES_FOLDER = "scores"
 OWN_FOLDER = "own_files"
 

@@ -3,11 +3,12 @@
 import datetime
 import hashlib
 import os
+import shutil
 from pathlib import Path
 
 import yaml
 
-from gr_runner.records.layout import CONFIG_FILE, OWN_FOLDER
+from gr_runner.records.layout import CONFIG_FILE, OWN_FOLDER, REPRODUCTIONS_FOLDER
 from gr_runner.records.record import RECORD_FILE
 from gr_runner.records.summary import FORMAT_VERSION
 from gr_runner.runner.plan import Plan
@@ -16,6 +17,9 @@ from gr_runner.tools.secrets import masked
 from gr_runner.tools.versions import run_versions
 from gr_runner.tracking.provenance import git_state, our_state
 from gr_runner.types import Json
+
+LARGEST_KEPT_TABLE = 500_000
+"""In bytes. Every job of a sweep has its own copy."""
 
 
 def write_record(plan: Plan, directory: Path) -> Json:
@@ -33,8 +37,10 @@ def write_record(plan: Plan, directory: Path) -> Json:
         "model_keys": plan.actor_keys,
         "versions": run_versions(plan.domain.recorded_packages()),
         "gr_runner": our_state(),
-        "git": git_state(Path(job.config_dir or os.getcwd())),
+        # A reproduction may be started in a stranger's folder, and git runs what a repository's settings name.
+        "git": {} if directory.parent.name == REPRODUCTIONS_FOLDER else git_state(Path(job.config_dir or os.getcwd())),
         "own_files": _copy_own_files(plan, directory / OWN_FOLDER),
+        "kept_tables": _keep_small_tables(job.values["data"], directory / OWN_FOLDER),
     }
     write_json(directory / RECORD_FILE, record)
     text = yaml.safe_dump(job.values, sort_keys=False, allow_unicode=True, default_flow_style=None)
@@ -58,3 +64,15 @@ def _copy_own_files(plan: Plan, folder: Path) -> dict[str, str]:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
     return {name: hashlib.sha256(content).hexdigest() for name, content in sorted(contents.items())}
+
+
+def _keep_small_tables(data: Json, folder: Path) -> dict[str, str]:
+    """So that a copy of the run's folder needs nothing else. Returns the name of each, by its key under `data`."""
+    kept = {}
+    for key in data["digests"]:
+        table = Path(data[key])
+        if table.is_file() and table.stat().st_size <= LARGEST_KEPT_TABLE:
+            kept[key] = f"data/{key}/{table.name}"
+            (folder / kept[key]).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(table, folder / kept[key])
+    return kept

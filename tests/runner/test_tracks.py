@@ -97,6 +97,9 @@ def test_jobs_share_one_import_and_an_edited_table_is_a_new_job(tmp_path, run, r
     assert "has changed since this run" in capsys.readouterr().err
     assert main(["reproduce", str(first.directory), f"data.path={tmp_path}/tracks.csv"]) == 1
     shutil.rmtree(folder)
+    assert main(["reproduce", str(first.directory)]) == 0
+    shutil.rmtree(folder)
+    shutil.rmtree(first.directory / "own_files/data")
     assert main(["reproduce", str(first.directory)]) == 2
     assert "has moved or changed" in capsys.readouterr().err
 

@@ -10,7 +10,7 @@ template: |
     gr-runner data.path=RUN recognizer=NAME  a run on stored episodes
     gr-runner list                           the options, and the cached models
     gr-runner ui                             the MLflow UI
-    gr-runner reproduce RUN                  run it again and compare the data and scores
+    gr-runner reproduce RUN_OR_SWEEP         run it again and compare the data and scores
     gr-runner report PATH... --out DIR       tables and figures over runs or sweeps
     gr-runner export RUN --format F --out D  the dataset as csv, npz or minari
     gr-runner score RUN recognizer=NAME      score a recognizer, into RUN/scores

@@ -1,0 +1,68 @@
+"""The code that a stored config or manifest would have imported and called."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gr_runner.config.params import parse_literal
+
+_METHODS = {
+    "env": ("build_simulator",),
+    "environment": ("build_simulator",),
+    "wrappers": ("step",),
+    "actor": ("start", "start_on"),
+    "noise": ("start",),
+    "own_modes": ("select",),
+    "recognizer": ("score",),
+    "algorithm": ("learn",),
+    "callbacks": ("on_step",),
+    "policy": ("predict",),
+    "rollout_buffer_class": ("compute_returns_and_advantage",),
+    "activation_fn": ("forward",),
+    "features_extractor_class": ("forward",),
+    "optimizer_class": ("zero_grad",),
+    "kwargs": ("act",),  # highway-env imports the classes of its vehicles by name.
+}
+"""By the key that a name stands under: a class of the right kind has one of these."""
+
+_SIMULATOR_IDS = (("env", "id"), ("environment", "id"))
+_CLASS_PARAMETERS = ("policy", "rollout_buffer_class")
+_NETWORK_PARTS = ("activation_fn", "features_extractor_class", "optimizer_class")
+_LOOKED_UP_IN_A_TABLE = ("nn.", "th.", "torch.")
+
+
+class Named(NamedTuple):
+    key: str
+    name: str
+    """Dotted."""
+    methods: tuple[str, ...] | None
+    """None for a module, which is only imported."""
+
+
+def named_code(value: object, path: tuple[str, ...] = ()) -> Iterator[Named]:
+    """`value` is any nest of dicts and lists."""
+    if path[-2:] == ("params", "policy_kwargs") and isinstance(value, str):
+        value = parse_literal(value, ".".join(path))
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from named_code(inner, (*path, str(key)))
+    elif isinstance(value, list):
+        for inner in value:
+            yield from named_code(inner, path)
+    elif path and value is not None:
+        text = str(value)
+        if path[-2:] in _SIMULATOR_IDS and ":" in text:
+            yield Named(".".join(path), text.partition(":")[0], None)
+        elif _is_called(path, text):
+            methods = next((_METHODS[key] for key in reversed(path) if key in _METHODS), ())
+            yield Named(".".join(path), text.replace(":", "."), methods)
+
+
+def _is_called(path: tuple[str, ...], text: str) -> bool:
+    key = path[-1]
+    if key in ("_target_", "wrappers"):
+        return True
+    if "." not in text:
+        return False
+    if "params" in path:
+        return key in _CLASS_PARAMETERS or (key in _NETWORK_PARTS and not text.startswith(_LOOKED_UP_IN_A_TABLE))
+    return "kwargs" in path and key.endswith("_type")

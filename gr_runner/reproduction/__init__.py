@@ -1,0 +1,1 @@
+"""Running stored jobs again from their records, and comparing what comes of it."""

@@ -1,0 +1,103 @@
+"""Finding what a run read from outside its folder. It may have moved, and the run too."""
+
+import contextlib
+from collections.abc import Mapping
+from pathlib import Path
+
+from gr_runner.config.resolving import absolute
+from gr_runner.config.sections import section_of
+from gr_runner.config.track_tables import FILE_KEYS, content_digest
+from gr_runner.dataset.location import find_dataset, read_link
+from gr_runner.dataset.tables import FORMAT_VERSION, MANIFEST_FILE
+from gr_runner.errors import UserError
+from gr_runner.records.layout import OWN_FOLDER
+from gr_runner.runner.stored import folder_of
+from gr_runner.tools import console
+from gr_runner.tools.files import read_versioned_json
+from gr_runner.tracking.store import Store
+from gr_runner.types import Json
+
+_MODELS = {
+    "model.path": "the model that acted",
+    "train.init_from": "the model that training began from",
+    "guidance.inverse_model": "the inverse model",
+}
+_DATA = {"data.path": "the episodes", "data.train": "the episodes to learn from", "data.goals": "the table of goals"}
+MAY_HAVE_MOVED = (*_MODELS, *_DATA)
+
+
+def inputs_of(config: Json) -> dict[str, str]:
+    """With `data.path`, the models are only an account of how those episodes were made."""
+    keys = MAY_HAVE_MOVED if config["data"]["path"] is None else _DATA
+    places = {key: section_of(config, key) for key in keys}
+    return {key: section[name] for key, (section, name) in places.items() if section[name] is not None}
+
+
+def settle_inputs(values: Json, folder: Path, record: Json, typed: Mapping[str, str], store: Store) -> None:
+    """Puts the present place of each input into `values`. Raises UserError, naming all that are missing."""
+    missing = []
+    for key, recorded in inputs_of(values).items():
+        section, name = section_of(values, key)
+        if key in typed:
+            section[name] = absolute(typed[key], may_be_run_id=key in _DATA)
+            if key in _DATA:
+                _pin_typed(section, name)
+        elif key in _DATA and name in section["digests"]:
+            section[name] = _table(name, folder, record)
+        elif (found := _stored(key, recorded, folder, record, store)) is not None:
+            section[name] = found
+        else:
+            missing.append(f"  {(_MODELS | _DATA)[key]}, at {recorded}. Give the new place as {key}=...")
+    if missing:
+        raise UserError("\n".join(["This run read what is not in its folder, and has moved or changed:", *missing]))
+
+
+def _pin_typed(data: Json, name: str) -> None:
+    if (digest := content_digest(Path(data[name]))) is not None:
+        data["digests"][name] = digest
+    elif name == "goals":
+        raise UserError(f"data.goals={data[name]} is no file. Give the table of goals.")
+    else:
+        data["digests"].pop(name, None)
+
+
+def _table(name: str, folder: Path, record: Json) -> str:
+    """The run's own copy if it has one. Else its digest may still lead to the dataset that it was imported as."""
+    data = record["config"]["data"]
+    digest = content_digest(Path(data[name]))
+    if digest == data["digests"][name]:
+        return str(data[name])
+    if digest is not None:
+        console.warn(f"{data[name]} has changed since this run. It is repeated on what it imported then.")
+    kept = record.get("kept_tables", {}).get(name)
+    is_whole = kept and content_digest(folder / OWN_FOLDER / kept) == data["digests"][name]
+    return str(folder / OWN_FOLDER / kept if is_whole else data[name])
+
+
+def _stored(key: str, recorded: str, folder: Path, record: Json, store: Store) -> str | None:
+    """A dataset or a model. If it lay under the output root, it may have moved with that."""
+    try:
+        if key == "data.path":
+            return str(find_dataset(folder))
+        if not Path(recorded).is_absolute():  # A run id, or a model on the Hub.
+            return recorded if key in _MODELS else str(find_dataset(folder_of(recorded, store)))
+    except UserError:
+        return None
+    places, old_root = [Path(recorded)], record["config"]["output_root"]
+    if Path(recorded).is_relative_to(old_root):
+        places.append(store.output_root / Path(recorded).relative_to(old_root))
+    return next((str(place) for place in places if place.exists() or Path(f"{place}.zip").exists()), None)
+
+
+def stored_settings(values: Json, folder: Path, store: Store) -> list[object]:
+    """The parts of its datasets' files that may name code."""
+    folders = [folder]
+    for name in FILE_KEYS:
+        if values["data"][name] is not None and name not in values["data"]["digests"]:
+            folders.append(folder_of(values["data"][name], store))
+    parts: list[object] = [read_link(each) for each in folders]
+    for each in folders[1:]:
+        with contextlib.suppress(UserError):  # The plan says what is wrong with it.
+            manifest = read_versioned_json(find_dataset(each) / MANIFEST_FILE, FORMAT_VERSION)
+            parts.append({"environment": manifest.get("environment")})
+    return parts

@@ -1,0 +1,85 @@
+"""One stored run, made again."""
+
+import copy
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from gr_runner.config.resolving import JobConfig
+from gr_runner.dataset.reader import Dataset
+from gr_runner.errors import UserError
+from gr_runner.records.layout import QUERIES_FILE, REPRODUCTIONS_FOLDER, RunFolder
+from gr_runner.records.record import read_record
+from gr_runner.records.saved_code import Code
+from gr_runner.records.summary import Summary
+from gr_runner.reproduction.comparison import first_difference_of, possible_causes
+from gr_runner.reproduction.inputs import settle_inputs, stored_settings
+from gr_runner.runner.job import Job
+from gr_runner.runner.plan import Plan
+from gr_runner.runner.sharing import Recordings
+from gr_runner.tools.files import require_writable, slug
+from gr_runner.tracking.store import Store
+
+_LONGEST_NAME = 100
+
+
+@dataclass(frozen=True)
+class Outcome:
+    is_identical: bool
+    finding: str
+    """What matches, or the first difference."""
+    causes: list[str]
+
+
+@dataclass(frozen=True)
+class Repeater:
+    store: Store
+    """Its output root has the model cache, and gets the new results."""
+    code: Code
+    moved: Mapping[str, str]
+    """The places of inputs, as the user typed them."""
+    trusts_pickle: bool = False
+    retrains: bool = False
+
+    def job_of(self, folder: Path) -> JobConfig:
+        """Refuses a run that lacks an input, or names code that may not run."""
+        record = read_record(folder)
+        values = copy.deepcopy(record["config"])
+        values |= {"output_root": str(self.store.output_root), "dry_run": False, "skip_finished": False}
+        values["tracking"] |= {"uri": self.store.given_uri, "mirrors": []}
+        values["video"]["episodes"] = 0
+        if values["data"]["path"] is not None:
+            values["model"]["trust_pickle"] &= self.trusts_pickle
+        elif values["model"]["trust_pickle"] and not self.trusts_pickle:
+            raise UserError(
+                "This run loaded a model with model.trust_pickle=true. If you trust it too, add --trust-pickle."
+            )
+        settle_inputs(values, folder, record, self.moved, self.store)
+        # The actor of stored episodes is not built.
+        acting = {key: value for key, value in values.items() if key != "actor" or values["data"]["path"] is None}
+        self.code.admit(folder, record, [acting, *stored_settings(values, folder, self.store)])
+        named = record["algorithm_named"]
+        return JobConfig(values, record["overrides"], named, self.code.config_dir, None, record["env_option"])
+
+    def new_folder(self, name: str) -> Path:
+        require_writable(parent := self.store.output_root / REPRODUCTIONS_FOLDER, "output_root")
+        return Path(tempfile.mkdtemp(prefix=f"{slug(name)[:_LONGEST_NAME]}_", dir=parent))
+
+    def repeat(
+        self, folder: Path, job: JobConfig, new_folder: Path, fresh_cache: Path, shared: Recordings | None = None
+    ) -> Outcome:
+        old, new = RunFolder.found(folder), RunFolder(new_folder)
+        recorded = Dataset(folder, verify=False) if job.values["data"]["path"] is None else None
+        metrics, has_scores = Summary.read(folder).metrics, job.values["recognizer"]["name"] != "none"
+        if has_scores and not (old.results / QUERIES_FILE).is_file():
+            raise UserError(f"{old.results} has no {QUERIES_FILE} to compare with. Restore it, or run the job again.")
+
+        plan = Plan(job, cache_root=fresh_cache if self.retrains else None)
+        digest = str(Job(plan, new, shared=shared).execute(tracked=False).dataset_digest)
+        if difference := first_difference_of(old, new, recorded):
+            return Outcome(False, difference, possible_causes(old, new))
+        count = len(Dataset(new_folder, verify=False))
+        data = f"all {count} episodes match" if recorded else f"the {count} stored episodes are the same"
+        rest = ", and all scores match" * has_scores + ", as do the metrics" * bool(metrics)
+        return Outcome(True, f"{data} (digest {digest[:16]}){rest}", [])
