@@ -19,6 +19,7 @@ _COMMANDS = {
     "ui": "Open the MLflow UI on this store, on 127.0.0.1.",
     "reproduce": "Run a job or a sweep again. Exits with 0 only if its data, scores and metrics are identical.",
     "report": "Write tables and figures over runs or sweeps.",
+    "show": "Draw one episode of a run: its map, path, observed steps and belief.",
     "export": "Write a run's dataset in another format.",
     "upload": "Send a run or a sweep to MLflow, or complete what an outage left out.",
     "score": "Score a recognizer on a stored dataset, without new rollouts.",

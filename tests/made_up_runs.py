@@ -34,7 +34,8 @@ def made_up(parent, accuracy, typed=None, unstated=None, episodes=100, confidenc
     credit = (np.arange(episodes)[:, None] < np.round(np.broadcast_to(accuracy, 2) * episodes)).astype(float)
     columns = {"episode": np.repeat(np.arange(episodes), 2), "mode": ["prefix"] * credit.size}
     columns |= {"fraction": [0.5, 1.0] * episodes, "credit": credit.ravel()}
-    columns |= {"score.a": [confidence] * credit.size, "score.b": [1 - confidence] * credit.size}
+    columns |= {"score.0": [confidence] * credit.size, "score.1": [1 - confidence] * credit.size}
+    columns |= {"goal": ["0" if is_right else "1" for is_right in credit.ravel()], "ties": [1] * credit.size}
     pq.write_table(pa.table(columns), folder / "recognition/queries.parquet")
     places = {"prefix/50": credit[:, 0].mean(), "prefix/100": credit[:, 1].mean(), "all": credit.mean()}
     scores = {f"recognition/accuracy/{place}": value for place, value in places.items()}

@@ -1,5 +1,6 @@
 """Putting pictures and text together into a figure. Each part is as large as its content, so nothing is cut off."""
 
+import io
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -26,7 +27,8 @@ class Pen(NamedTuple):
     """The diameter of a dot at each point."""
 
     def draw(self, canvas: Canvas, line: np.ndarray) -> None:
-        canvas.stroke(dashes(line, self.pattern) if self.pattern else [line], self.colour, self.width)
+        if self.width:
+            canvas.stroke(dashes(line, self.pattern) if self.pattern else [line], self.colour, self.width)
         if self.dot:
             canvas.dots(line, self.colour, self.dot)
 
@@ -100,6 +102,11 @@ def _key(label: str, pen: Pen, size: int) -> Image.Image:
     return canvas.image
 
 
+def as_png(figure: Image.Image) -> bytes:
+    ImageOps.expand(figure, _MARGIN, "white").save(content := io.BytesIO(), "PNG", compress_level=_PNG_EFFORT)
+    return content.getvalue()
+
+
 def save(figure: Image.Image, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    ImageOps.expand(figure, _MARGIN, "white").save(path, "PNG", compress_level=_PNG_EFFORT)
+    path.write_bytes(as_png(figure))

@@ -72,14 +72,7 @@ class PreparedRecognizer:
         return self.as_beliefs(self.scores(observations, allowed))
 
     def as_beliefs(self, scores: np.ndarray) -> np.ndarray:
-        """Rows that sum to 1. Scores that are no probabilities are standardised and put through a softmax."""
-        if self.gives_probabilities:
-            return _reweighted(np.nan_to_num(scores), np.ones_like(scores), ~np.isnan(scores))
-        scores = scores.clip(-_HUGE, _HUGE)
-        spread = np.nanstd(scores, axis=1, keepdims=True) + 1e-12
-        standardised = (scores - np.nanmean(scores, axis=1, keepdims=True)) / spread
-        weights = np.exp(_BELIEF_SHARPNESS * (standardised - np.nanmax(standardised, axis=1, keepdims=True)))
-        return np.nan_to_num(weights) / np.nansum(weights, axis=1, keepdims=True)
+        return beliefs_of(scores, self.gives_probabilities)
 
     def _ask(
         self,
@@ -94,6 +87,17 @@ class PreparedRecognizer:
             given = method([observations[row] for row in rows])
             answers[rows] = checked_answer(self.recognizer, method.__name__, given, (len(rows), *shape))
         return answers
+
+
+def beliefs_of(scores: np.ndarray, are_posteriors: bool) -> np.ndarray:
+    """Rows that sum to 1. Scores that are no probabilities are standardised and put through a softmax."""
+    if are_posteriors:
+        return _reweighted(np.nan_to_num(scores), np.ones_like(scores), ~np.isnan(scores))
+    scores = scores.clip(-_HUGE, _HUGE)
+    spread = np.nanstd(scores, axis=1, keepdims=True) + 1e-12
+    standardised = (scores - np.nanmean(scores, axis=1, keepdims=True)) / spread
+    weights = np.exp(_BELIEF_SHARPNESS * (standardised - np.nanmax(standardised, axis=1, keepdims=True)))
+    return np.nan_to_num(weights) / np.nansum(weights, axis=1, keepdims=True)
 
 
 def has_shortcut(recognizer: Recognizer, method: str) -> bool:

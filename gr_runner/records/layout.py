@@ -9,6 +9,7 @@ from gr_runner.records.summary import SUMMARY_FILE
 from gr_runner.tools.files import set_aside, sole_use
 
 QUERIES_FILE = "queries.parquet"
+RESULTS_FILE = "results.json"
 LINK_FILE = "dataset.json"
 TRACEBACK_FILE = "traceback.txt"
 LOG_FILE = "log.txt"
@@ -28,7 +29,7 @@ FILES = (RECORD_FILE, CONFIG_FILE, CURVES_FILE, LINK_FILE, TRACEBACK_FILE, SUMMA
 FOLDERS = ("dataset", "figures", "videos", "recognition", OWN_FOLDER)
 
 _FIGURES = ("accuracy", "belief", "calibration", "confusion", "paths", "views")
-FLAT_FILES = (QUERIES_FILE, "queries.csv", "results.json", *(f"{name}.png" for name in _FIGURES))
+FLAT_FILES = (QUERIES_FILE, "queries.csv", RESULTS_FILE, *(f"{name}.png" for name in _FIGURES))
 
 
 @dataclass(frozen=True)

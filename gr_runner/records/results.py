@@ -11,6 +11,8 @@ from gr_runner.records.summary import Summary
 from gr_runner.tools.files import file_digest, require_digests
 from gr_runner.types import Json
 
+RESULTS_VERSION = 1
+
 
 def result_digests(folder: RunFolder) -> dict[str, str]:
     """Of the files that reports are computed from."""

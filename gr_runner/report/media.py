@@ -3,7 +3,6 @@
 import base64
 import math
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from gr_runner.report.runs import Group
@@ -43,12 +42,11 @@ def showings(groups: Sequence[Group]) -> list[Showing]:
         if size > _MOST_BYTES:
             break
         seen.add(run.summary.dataset_digest)
-        media = [Medium(data_uri(path), _CAPTIONS[path.stem]) for path in pictures]
-        media += [Medium(data_uri(path), "One episode.", is_video=True) for path in videos]
+        media = [Medium(data_uri(path.read_bytes(), "image/png"), _CAPTIONS[path.stem]) for path in pictures]
+        media += [Medium(data_uri(path.read_bytes(), "video/webm"), "One episode.", is_video=True) for path in videos]
         found.append(Showing(each, run.seed[0], media))
     return [showing for showing in found if showing.media]
 
 
-def data_uri(path: Path) -> str:
-    kind = "video/webm" if path.suffix == ".webm" else "image/png"
-    return f"data:{kind};base64,{base64.b64encode(path.read_bytes()).decode()}"
+def data_uri(content: bytes, kind: str) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"

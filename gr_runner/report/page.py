@@ -15,6 +15,7 @@ from gr_runner.report.about import about
 from gr_runner.report.collecting import collect
 from gr_runner.report.findings import Findings, Wishes
 from gr_runner.report.formats import Table, write_csv
+from gr_runner.report.gallery import gallery
 from gr_runner.report.latex import write_latex
 from gr_runner.report.layouts import Layouts
 from gr_runner.report.media import showings
@@ -79,6 +80,7 @@ def write_report(
         tables=tables,
         charts=charts,
         about=about(paths, found.runs, found.wishes.title),
+        gallery=gallery(found.groups, found.names),
         showings=showings(found.groups),
         counted=console.counted,
         around_figures=_FIGURE.split,

@@ -39,7 +39,7 @@ def credits_of(run: StoredRun) -> Credits:
     by_metric: dict[str, np.ndarray] = {}
     for start, column in CREDIT_METRICS.items():
         if column in table.column_names:
-            credit = _floats(table[column])
+            credit = floats_of(table[column])
             by_metric |= {start + place_of(v): _means(credit[r], position[r], len(episodes)) for v, r in rows.items()}
     subjects = table["subject"].to_pylist() if "subject" in table.column_names else [None] * len(table)
     units = [subjects[row] or (run.summary.dataset_digest, number) for number, row in enumerate(firsts)]
@@ -51,15 +51,15 @@ def credits_of(run: StoredRun) -> Credits:
 def calibration_of(run: StoredRun) -> tuple[np.ndarray, int]:
     """For each bin of confidence, by how much its queries' confidence exceeds their credit; and how many there are."""
     table = read_queries(run.folder)
-    credit = _floats(table["credit"])
-    scores = np.array([_floats(table[name]) for name in table.column_names if name.startswith("score.")])
+    credit = floats_of(table["credit"])
+    scores = np.array([floats_of(table[name]) for name in table.column_names if name.startswith("score.")])
     judged = ~np.isnan(credit)
     confidence = np.nanmax(scores[:, judged], axis=0)
     bins = stats.confidence_bins(confidence)
     return np.bincount(bins, confidence - credit[judged], stats.CONFIDENCE_BINS), int(judged.sum())
 
 
-def _floats(column: pa.ChunkedArray) -> np.ndarray:
+def floats_of(column: pa.ChunkedArray) -> np.ndarray:
     """Null is NaN. Arrow's own conversion would import pandas."""
     return np.array(column.to_pylist(), dtype=float)
 

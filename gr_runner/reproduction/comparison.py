@@ -5,17 +5,15 @@ from collections.abc import Iterator
 from gr_runner.dataset.compare import first_cell, first_difference
 from gr_runner.dataset.reader import Dataset
 from gr_runner.errors import UserError
-from gr_runner.records.layout import QUERIES_FILE, RunFolder
+from gr_runner.records.layout import QUERIES_FILE, RESULTS_FILE, RunFolder
 from gr_runner.records.record import read_record
-from gr_runner.records.results import read_queries
+from gr_runner.records.results import RESULTS_VERSION, read_queries
 from gr_runner.records.saved_code import saved_modules
 from gr_runner.records.summary import SUMMARY_FILE, Summary
 from gr_runner.runner.stored import verify_run
-from gr_runner.scoring.files import FORMAT_VERSION
 from gr_runner.tools.files import read_versioned_json
 from gr_runner.types import Json
 
-_RESULTS_FILE = "results.json"
 _REDEFINED = ("recognition/accuracy_low/", "recognition/accuracy_high/", "model/steps_to_90")
 """The first release computed these by other methods."""
 
@@ -37,10 +35,10 @@ def _differences(old: RunFolder, new: RunFolder, recorded: Dataset | None) -> It
         yield first_cell(read_queries(old), read_queries(new), QUERIES_FILE)
     skipped = () if "own_files" in read_record(old.path) else _REDEFINED
     yield _first_value(was.metrics, now.metrics, SUMMARY_FILE, skipped)
-    if (old.results / _RESULTS_FILE).is_file() and (new.results / _RESULTS_FILE).is_file():
-        before, after = (read_versioned_json(folder.results / _RESULTS_FILE, FORMAT_VERSION) for folder in (old, new))
+    if (old.results / RESULTS_FILE).is_file() and (new.results / RESULTS_FILE).is_file():
+        before, after = (read_versioned_json(folder.results / RESULTS_FILE, RESULTS_VERSION) for folder in (old, new))
         for part in ("metrics", "confusion"):
-            yield _first_value(before.get(part, {}), after[part], f"the {part} of {_RESULTS_FILE}", skipped)
+            yield _first_value(before.get(part, {}), after[part], f"the {part} of {RESULTS_FILE}", skipped)
 
 
 def _first_value(was: Json, now: Json, place: str, skipped: tuple[str, ...]) -> str | None:

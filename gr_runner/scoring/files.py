@@ -8,13 +8,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gr_runner.dataset.tables import write_csv
-from gr_runner.records.layout import QUERIES_FILE
+from gr_runner.records.layout import QUERIES_FILE, RESULTS_FILE
+from gr_runner.records.results import RESULTS_VERSION
 from gr_runner.scoring.evaluation import Evaluation, place_of
 from gr_runner.scoring.queries import OUTSIDE
 from gr_runner.tools.files import write_json
 from gr_runner.types import goal_json
-
-FORMAT_VERSION = 1
 
 
 def write_results(evaluation: Evaluation, metrics: dict[str, float], folder: Path) -> None:
@@ -24,14 +23,14 @@ def write_results(evaluation: Evaluation, metrics: dict[str, float], folder: Pat
     write_csv(table, folder / "queries.csv")
     confusion = {place_of(cell): evaluation.verdicts.where(rows).confusion for cell, rows in evaluation.cells.items()}
     results = {
-        "format_version": FORMAT_VERSION,
+        "format_version": RESULTS_VERSION,
         "goals": evaluation.goals,
         "goal_labels": [evaluation.candidates.label(goal) for goal in evaluation.goals],
         "dataset_digest": evaluation.dataset.digest,
         "confusion": {place: counts.tolist() for place, counts in confusion.items()},
         "metrics": metrics,
     }
-    write_json(folder / "results.json", results)
+    write_json(folder / RESULTS_FILE, results)
 
 
 def _queries_table(evaluation: Evaluation) -> pa.Table:

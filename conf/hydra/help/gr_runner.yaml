@@ -12,6 +12,7 @@ template: |
     gr-runner ui                             the MLflow UI
     gr-runner reproduce RUN_OR_SWEEP         run it again and compare the data and scores
     gr-runner report PATH... --out DIR       tables and figures over runs or sweeps
+    gr-runner show RUN --episode N           a picture of that episode, and the belief
     gr-runner export RUN --format F --out D  the dataset as csv, npz or minari
     gr-runner score RUN recognizer=NAME      score a recognizer, into RUN/scores
     gr-runner tune 'key=interval(0,1)' ...   search an agent's or a recognizer's keys
