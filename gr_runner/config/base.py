@@ -33,7 +33,9 @@ EpisodeSteps = Annotated[Integer, Field(ge=1, le=MAX_EPISODE_STEPS)]
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, protected_namespaces=())
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, coerce_numbers_to_str=True, protected_namespaces=(), defer_build=True
+    )
 
 
 SettingsT = TypeVar("SettingsT", bound=Settings)

@@ -1,9 +1,12 @@
 """Hydra's config loader, made to do each piece of work once. A sweep composes the same files for every job."""
 
+import copy
+import dataclasses
 import functools
 import os
 from typing import cast
 
+import omegaconf.base
 from hydra._internal.config_loader_impl import ConfigLoaderImpl, get_overrides_dirname
 from hydra._internal.config_repository import CachingConfigRepository, ConfigRepository, IConfigRepository
 from hydra.core.config_search_path import ConfigSearchPath
@@ -12,19 +15,23 @@ from hydra.core.object_type import ObjectType
 from hydra.core.override_parser.types import Override
 from hydra.plugins.config_source import ConfigResult
 from hydra.types import RunMode
-from omegaconf import DictConfig, open_dict
+from omegaconf import DictConfig, grammar_parser, open_dict
 
-from gr_runner.config.frozen import Frozen
+from gr_runner.config.copying import copied
 from gr_runner.config.overrides import parsed_override
+from gr_runner.config.sections import plain
 from gr_runner.config.yaml_files import TEXT_DIGEST
 
-_MOST_COMPOSITIONS = 512
+_MOST_COMPOSITIONS = _MOST_INTERPOLATIONS = 512
 _SEARCH_PATH = "hydra.searchpath"
 _INSTALLED_SOURCES = ("pkg", "structured")
 
-_compositions: dict[tuple[object, ...], Frozen[DictConfig]] = {}
+_compositions: dict[tuple[object, ...], DictConfig] = {}
 """By the content of their files, so an edited file is never answered from here."""
-_hydras_own: dict[tuple[str, str, str], Frozen[ConfigResult | None]] = {}
+_hydras_own: dict[tuple[str, str, str], ConfigResult | None] = {}
+
+# OmegaConf parses an interpolation anew each time that it is read. It only reads the tree that comes of it.
+omegaconf.base.parse = functools.lru_cache(maxsize=_MOST_INTERPOLATIONS)(grammar_parser.parse)
 
 
 class Loader(ConfigLoaderImpl):
@@ -33,7 +40,7 @@ class Loader(ConfigLoaderImpl):
     def __init__(self, search_path: ConfigSearchPath) -> None:
         super().__init__(search_path)
         self._repositories: dict[tuple[str | None, ...], CachingConfigRepository] = {}
-        self._chosen: dict[tuple[object, ...], Frozen[DictConfig]] = {}
+        self._chosen: dict[tuple[object, ...], DictConfig] = {}
         self._defaults: dict[tuple[object, ...], list[ResultDefault]] = {}
 
     def __getstate__(self) -> dict[str, object]:
@@ -68,9 +75,8 @@ class Loader(ConfigLoaderImpl):
         choices, changes = self._split(config_name, overrides)
         key = (config_name, run_mode, os.getcwd(), *choices)
         if key not in self._chosen:
-            chosen = super()._load_configuration_impl(config_name, choices, run_mode, from_shell, False)
-            self._chosen[key] = Frozen(chosen)
-        config = self._chosen[key].copy()
+            self._chosen[key] = super()._load_configuration_impl(config_name, choices, run_mode, from_shell, False)
+        config = copied(self._chosen[key])
         self._apply_overrides_to_config(changes, config)
         _note_overrides(config.hydra, parsed)
         return config
@@ -105,23 +111,30 @@ class Loader(ConfigLoaderImpl):
         contents = [repo.content_key(str(default.config_path)) for default in defaults]
         key = (*contents, *(default.package for default in defaults))
         if key in _compositions:
-            return _compositions[key].copy()
+            return copied(_compositions[key])
         # Merging uses up what it is given, so it gets copies of its own.
         config = super()._compose_config_from_defaults_list(defaults, _Repository(repo.delegate))
         if None not in contents:
             if len(_compositions) >= _MOST_COMPOSITIONS:
                 del _compositions[next(iter(_compositions))]
-            _compositions[key] = Frozen(config)
+            _compositions[key] = copied(config)
         return config
+
+
+def _copied_result(result: ConfigResult) -> ConfigResult:
+    defaults = copy.deepcopy(result.defaults_list)
+    return dataclasses.replace(result, config=copied(result.config), header=dict(result.header), defaults_list=defaults)
 
 
 def _note_overrides(hydra: DictConfig, overrides: list[Override]) -> None:
     """What Hydra itself derives from them."""
     task = [override for override in overrides if not override.is_hydra_override()]
-    hydra.overrides.task = [override.input_line for override in task]
-    hydra.overrides.hydra = [override.input_line for override in overrides if override.is_hydra_override()]
-    job, naming = hydra.job, hydra.job.config.override_dirname
-    job.override_dirname = get_overrides_dirname(task, naming.exclude_keys, naming.item_sep, naming.kv_sep)
+    noted, job = hydra.overrides, hydra.job
+    for name, its_overrides in (("task", task), ("hydra", [each for each in overrides if each.is_hydra_override()])):
+        if (lines := [override.input_line for override in its_overrides]) or noted[name]:
+            noted[name] = lines
+    naming = plain(job.config.override_dirname)
+    job.override_dirname = get_overrides_dirname(task, naming["exclude_keys"], naming["item_sep"], naming["kv_sep"])
     for name in job.env_copy:
         with open_dict(hydra):
             job.env_set[name] = os.environ[name]
@@ -153,8 +166,8 @@ class _Repository(CachingConfigRepository):
         place = f"config_path={config_path}"
         if place not in self.cache and (key := self._installed_key(config_path)):
             if key not in _hydras_own:
-                _hydras_own[key] = Frozen(self.delegate.load_config(config_path))
-            self.cache[place] = _hydras_own[key].copy()
+                _hydras_own[key] = self.delegate.load_config(config_path)
+            self.cache[place] = (own := _hydras_own[key]) and _copied_result(own)
         return super().load_config(config_path)
 
     def content_key(self, config_path: str) -> object:

@@ -15,7 +15,7 @@ from omegaconf import Container, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from gr_runner.config.base import MAX_NESTING
-from gr_runner.config.frozen import Frozen
+from gr_runner.config.copying import copied
 from gr_runner.config.goal_count import refuse_too_many_in_yaml
 from gr_runner.config.reserved_names import RESERVED
 from gr_runner.errors import ConfigError
@@ -118,12 +118,12 @@ def read_zoo_yaml(path: Path) -> Json:
 
 
 @functools.lru_cache(maxsize=_REMEMBERED_FILES)
-def _parsed_file(path: Path, digest: str) -> tuple[str, Frozen[Container]]:
-    """Its text and its config. `digest` tells edits apart."""
+def _parsed_file(path: Path, digest: str) -> tuple[str, Container]:
+    """Its text and its config, which is shared. `digest` tells edits apart."""
     text = read_text(path)
     refuse_too_many_in_yaml(text, path)
     try:
-        return text, Frozen(OmegaConf.create(text))
+        return text, OmegaConf.create(text)
     except (yaml.YAMLError, OmegaConfBaseException, AssertionError) as error:
         raise yaml_problem(path, error) from None
 
@@ -147,7 +147,7 @@ class FileConfigSource(file_config_source.FileConfigSource):
         path = Path(self.path, self._normalize_file_name(config_path))
         digest = hashlib.sha256(decode(path).encode()).hexdigest()
         text, parsed = _parsed_file(path, digest)
-        config = parsed.copy()
+        config = copied(parsed)
         if not config and not config_path.startswith("hydra/"):
             raise ConfigError(f"{path} is empty, so choosing it would change nothing. Fill it in, or restore it.")
         # Hydra looks for the package only above the first other line, and says nothing if it comes later.

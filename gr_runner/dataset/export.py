@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv as pa_csv
 from gymnasium import spaces
 
@@ -40,6 +39,8 @@ _NOTED_FOR_MINARI = (
 
 def _spread(table: pa.Table) -> pa.Table:
     """A column for each component of a vector."""
+    import pyarrow.compute as pc  # Slow to import, and checking a config does without it.
+
     columns, names = {}, table.column_names
     for name in names:
         column = table[name].combine_chunks()
@@ -101,6 +102,8 @@ def _write_manifest(dataset: Dataset, out: Path) -> None:
 
 
 def _csv(dataset: Dataset, out: Path) -> None:
+    import pyarrow.compute as pc
+
     tables.write_csv(dataset.table("episodes"), out / "episodes.csv")
     with (out / "steps.csv").open("wb") as steps_file, (out / "observations.csv").open("wb") as views_file:
         for episode in range(len(dataset)):

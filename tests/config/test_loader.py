@@ -6,10 +6,11 @@ import pytest
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra.types import RunMode
 from omegaconf import OmegaConf
+from omegaconf.errors import ValidationError
 from support import job_config, refusal
 
 from gr_runner.config.composer import Composer
-from gr_runner.config.frozen import Frozen
+from gr_runner.config.copying import copied
 from gr_runner.config.sections import plain
 
 OVERRIDES = [
@@ -52,9 +53,15 @@ def test_a_broken_interpolation_is_named(key):
     assert "nowhere" in message and key in message
 
 
-def test_a_class_that_its_name_does_not_lead_to_survives_freezing():
-    class Local:
-        pass
-
-    copy = Frozen({"kind": Local, "one": Local()}).copy()
-    assert copy["kind"] is Local and type(copy["one"]) is Local
+def test_a_copy_is_equal_and_shares_nothing_that_changes():
+    original = Composer().compose_typed(["hydra/launcher=joblib", "env=parking"])
+    before, copy = OmegaConf.to_container(original), copied(original)
+    assert OmegaConf.to_container(copy) == before
+    copy.seed = 7
+    del copy.observe.fractions[0]
+    OmegaConf.set_readonly(copy.env, True)
+    assert (copy.train.seed, original.train.seed) == (7, 0)
+    assert OmegaConf.to_container(original) == before and not OmegaConf.is_readonly(original.env)
+    assert original.observe.fractions._get_node(1)._key() == 1
+    with pytest.raises(ValidationError):
+        copy.hydra.launcher.n_jobs = "many"

@@ -1,5 +1,6 @@
 """Whether a network and its buffers fit. Every estimate is a lower bound, so that nothing that fits is refused."""
 
+import functools
 import itertools
 import math
 from dataclasses import dataclass
@@ -105,6 +106,11 @@ def _optimizer_copies(algorithm: Constructor, arguments: Json) -> int:
     return 0 if "optimizer_class" in arguments else _OPTIMIZER_COPIES.get(str(algorithm.family), _ADAM_COPIES)
 
 
+@functools.cache
+def _machines_memory() -> int:
+    return int(psutil.virtual_memory().total + psutil.swap_memory().total)
+
+
 def check_memory(
     learning: LearningSettings, params: Json, uses_dynamics: bool, observations: spaces.Space, actions: spaces.Space
 ) -> None:
@@ -113,7 +119,7 @@ def check_memory(
     if uses_dynamics:
         weights = 2 * _weights(1, learning.dynamics.hidden, 1)  # A forward and an inverse model.
         needs["dynamics.hidden"] = _FLOAT_BYTES * weights * (1 + _GRADIENT_COPIES + _ADAM_COPIES)
-    available = psutil.virtual_memory().total + psutil.swap_memory().total
+    available = _machines_memory()
     if sum(needs.values()) > available:
         largest = max(needs, key=lambda key: needs[key])
         raise ConfigError(
