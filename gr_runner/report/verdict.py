@@ -30,7 +30,8 @@ def verdict_of(contest: Contest, names: Names) -> Verdict:
     closest = contest.duels[0]
     rival, extreme = names.label(closest.rival.values, in_full=True), "highest" if contest.better > 0 else "lowest"
     where = f", in the {counted(closest.settings, 'setting')} that they share" if closest.settings < settings else ""
-    sentences = [f"Its {metric} is {figure}.", f"It leads {rival} by {with_interval(*closest.lead[:3])}{where}."]
+    lead = with_interval(*closest.lead[:3])
+    sentences = [f"Its {metric} is {figure}.", f"It leads {rival} by {lead}{where}."]
     unclear = [names.label(duel.rival.values, in_full=True) for duel in contest.duels if not duel.is_clear]
     if not unclear:
         headline = f"{leader} wins, with the {extreme} {metric}"
@@ -45,6 +46,7 @@ def verdict_of(contest: Contest, names: Names) -> Verdict:
         sentences.append(f"Against {_listed(unclear)} the 95% interval includes 0, so the lead may be chance.")
     if closest.is_level:
         headline = f"{leader} and {rival} are level in {metric}"
+        sentences = [f"The {metric} of {leader} is {figure}.", f"They differ by {lead}{where}."]
     elif closest.lead.value < 0:
         headline = f"No one beats every rival in {metric}; {leader} comes closest"
     if contest.unmet:
