@@ -18,6 +18,7 @@ View = tuple[str, float]
 ALL_VIEWS: View = ("all", 0.0)
 NO_VALUE = "-"
 
+_PHASES = ("learn_domain", "adapt", "query", "steps")
 _TIMES_WITH_TRAINING = ("seconds/recognition", "recognition/seconds/learn_domain", "recognition/seconds/adapt")
 
 
@@ -56,7 +57,8 @@ class StoredRun:
         """With a recognizer's time, unless it holds training, which falls to whichever job needs an agent first."""
         metrics, seconds = dict(self.summary.metrics), self.summary.seconds
         if "recognition/seconds/query" in metrics:
-            metrics["seconds/recognition"] = seconds["recognition"]
+            # The phase's own time would be short in a job that took a recognizer as another had prepared it.
+            metrics["seconds/recognition"] = sum(metrics.get(f"recognition/seconds/{part}", 0) for part in _PHASES)
         is_of_first_release = "figures" not in seconds  # It did not time that phase, nor keep training apart.
         if is_of_first_release and any(model["source"] != "cache" for model in self.summary.recognizer_models):
             return {name: value for name, value in metrics.items() if name not in _TIMES_WITH_TRAINING}

@@ -22,6 +22,7 @@ from gr_runner.rollout.statistics import GoalStatistics, rollout_metrics
 from gr_runner.runner.models import ModelLog, as_json, report_warnings
 from gr_runner.runner.phases import Phases
 from gr_runner.runner.plan import Plan
+from gr_runner.runner.preparations import can_share, prepared_once
 from gr_runner.runner.recording import Recording
 from gr_runner.runner.sharing import Recorded, Recordings
 from gr_runner.scoring.evaluation import Evaluation
@@ -130,7 +131,10 @@ class Run:
     def _score(self, setup: Setup, dataset: Dataset) -> Evaluation:
         if setup.training is not None and self.plan.stored is None:  # Stored episodes were checked with the plan.
             refuse_overlap(dataset, setup.training)
-        panel = Panel.prepared(setup, dataset, self.plan.folds, self.plan.settings.seed)
+        if self._shared and can_share(self.plan):
+            panel = Panel([prepared_once(setup, self._shared.folder)])
+        else:
+            panel = Panel.prepared(setup, dataset, self.plan.folds, self.plan.settings.seed)
         evaluation = Evaluation(panel, setup.candidates, dataset)
         for warning in evaluation.warnings:
             self.summary.warn(warning)

@@ -118,9 +118,8 @@ class Worker:
         job = None
         try:
             plan = Plan(JobConfig(**order["job"]))
-            missing = [spec.key for spec in plan.all_specs() if not plan.cache.has(spec.key)]
-            if self.defers and missing and all(map(plan.cache.is_being_built, missing)):
-                note = {"directory": str(directory), "output_root": str(plan.settings.output_root), "keys": missing}
+            if self.defers and (awaited := _awaited_models(plan)):
+                note = {"directory": str(directory), "output_root": str(plan.settings.output_root), "keys": awaited}
                 write_json(self.waiting_room / f"{json_digest(note)}.json", note)
                 return False
             job = Job(plan, RunFolder(directory), order["name"], order["parent_run_id"], started, self.recordings)
@@ -141,3 +140,10 @@ class Worker:
                     path.unlink()  # Only one worker's unlink succeeds.
                     return Path(note["directory"])
         return None
+
+
+def _awaited_models(plan: Plan) -> list[str]:
+    """Those in training elsewhere, if the job would have nothing to do but wait for them. Its actor's come first."""
+    missing = [spec.key for spec in plan.all_specs() if not plan.cache.has(spec.key)]
+    needed_next = [key for key in missing if key in plan.actor_keys] or missing
+    return needed_next if all(map(plan.cache.is_being_built, needed_next)) else []

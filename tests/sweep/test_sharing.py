@@ -4,12 +4,13 @@ import io
 import threading
 
 import pytest
-from support import EXAMPLES, FEINT, QUICK, queries_of, summary
+from support import EXAMPLES, FEINT, QUICK, plan, queries_of, summary
 
 import gr_runner
 from gr_runner.cli import main
+from gr_runner.runner import preparations
 from gr_runner.sweep import progress
-from gr_runner.sweep.jobs import ORDER_FILE, SweepJob
+from gr_runner.sweep.jobs import ORDER_FILE, SweepJob, _awaited_models
 
 
 def untimed(metrics):
@@ -30,6 +31,47 @@ def test_jobs_that_differ_in_the_right_half_record_once_and_equal_runs_of_their_
     assert untimed(summary(shared)["metrics"]) == untimed(alone.metrics)
     assert summary(shared)["warnings"] == summary(alone.directory)["warnings"]
     assert queries_of(alone).equals(queries_of(gr_runner.Result(shared, "", {}, [], None, None, {})))
+
+
+SMALL_LEARNER = ["recognizer.episodes=4", "actor=planner", "env=minigrid_crossing"]
+
+
+@pytest.mark.parametrize(
+    "right_half",
+    [
+        ["recognizer=lstm", "recognizer.updates=5", *SMALL_LEARNER],
+        ["recognizer=neighbours", *SMALL_LEARNER],
+        ["recognizer=bayes", "env=minigrid_lava", "actor=planner"],
+        ["recognizer=inverse_planning", "actor=planner"],
+    ],
+)
+def test_jobs_that_tell_a_recognizer_the_same_prepare_it_once_and_equal_runs_of_their_own(
+    right_half, run, root, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(preparations, "WORTH_KEEPING_SECONDS", 0)
+    common = [*right_half, "rollout.episodes=2", "video.episodes=0", "recognizer.seed=0"]
+    places = [f"output_root={root}", f"hydra.sweep.dir={tmp_path}"]
+    assert main(["-m", *common, "assume.sensor_noise=0,0.1", "seed=1,2", *places]) == 0
+    shares = ["prepared it" in (tmp_path / f"{number}/log.txt").read_text() for number in range(4)]
+    can_be_kept = "recognizer=inverse_planning" not in right_half
+    assert shares == [False, can_be_kept] * 2
+
+    alone, first, shared = run(*common, "assume.sensor_noise=0.1", "seed=2"), summary(tmp_path / "2"), tmp_path / "3"
+    assert queries_of(alone).equals(queries_of(gr_runner.Result(shared, "", {}, [], None, None, {})))
+    assert untimed(summary(shared)["metrics"]) == untimed(alone.metrics)
+    assert summary(shared)["recognizer_models"] == summary(alone.directory)["recognizer_models"]
+    seconds = [each["metrics"]["recognition/seconds/adapt"] for each in (first, summary(shared))]
+    assert (seconds[0] == seconds[1]) == can_be_kept
+
+
+def test_a_job_is_set_aside_while_its_actor_is_trained_elsewhere_though_it_has_more_to_train(tmp_path):
+    job = plan(f"output_root={tmp_path}", "recognizer=draco")
+    (actor,), (recognizers,) = job.actor_keys, {spec.key for spec in job.recognizer_specs}
+    assert _awaited_models(job) == []
+    with job.cache._lock(recognizers):
+        assert _awaited_models(job) == []
+    with job.cache._lock(actor):
+        assert _awaited_models(job) == [actor]
 
 
 class Terminal(io.StringIO):
