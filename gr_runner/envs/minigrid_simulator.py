@@ -49,6 +49,15 @@ class GridSimulator(MiniGridEnv):
             self._start = (starts.draw(self._goal, rng), 0)
         return super().reset()
 
+    @property
+    def pose(self) -> tuple[Any, int]:
+        """The agent's cell and direction."""
+        return self.agent_pos, self.agent_dir
+
+    @pose.setter
+    def pose(self, pose: tuple[Any, int]) -> None:
+        self.agent_pos, self.agent_dir = pose
+
     def _gen_grid(self, width: int, height: int) -> None:
         self.grid = self._terrain
         self.put_obj(Goal(), *self._goal)

@@ -10,10 +10,11 @@ from gymnasium import spaces
 
 from gr_runner import seeding
 from gr_runner.agents.policy.agent import Agent
-from gr_runner.agents.policy.table import Table, TabularAgent, state_keys, state_of
+from gr_runner.agents.policy.table import Table, TabularAgent
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.agents.store import entry
 from gr_runner.agents.tabular import QLearning
+from gr_runner.agents.training.table_steps import table_steps
 from gr_runner.agents.training.training_env import TrainingEnv
 from gr_runner.types import Policy
 
@@ -21,6 +22,7 @@ from gr_runner.types import Policy
 class TabularLearner:
     def __init__(self, spec: ModelSpec, parent: Agent | None) -> None:
         self._spec, self._env = spec, TrainingEnv(spec)
+        self._steps = table_steps(spec, self._env)
         self._settings = QLearning(**spec.learning.algorithm.params)
         self._table: Table = dict(parent.table) if isinstance(parent, TabularAgent) else {}
         self._epsilon = self._settings.epsilons[0]
@@ -42,15 +44,15 @@ class TabularLearner:
                 return
 
     def _stretch(self, end: int, total: int, between_updates: Callable[[], object] | None) -> None:
-        env, table, settings = self._env, self._table, self._settings
-        keys, actions = state_keys(env.observation_space), spaces.flatdim(env.action_space)
+        steps, table, settings = self._steps, self._table, self._settings
+        actions = spaces.flatdim(self._env.action_space)
         seed: int | None = seeding.derive(self._spec.learning.train.seed, "stretch", self.timesteps)
         rng = random.Random(seed)
         while self.timesteps < end:
             if between_updates:
                 between_updates()
             self._epsilon = float(np.interp(self.timesteps, (0, total), settings.epsilons))
-            values = table.setdefault(state_of(env.reset(seed=seed)[0], keys), [0.0] * actions)
+            values = table.setdefault(steps.reset(seed), [0.0] * actions)
             seed = None  # Only the first episode of a stretch is seeded.
             ended, episode = False, []
             while not ended and self.timesteps < end:
@@ -59,8 +61,8 @@ class TabularLearner:
                 else:
                     best = max(values)
                     action = rng.choice([index for index, value in enumerate(values) if value == best])
-                observation, reward, terminated, truncated, _ = env.step(action)
-                following = table.setdefault(state_of(observation, keys), [0.0] * actions)
+                (state, reward, terminated), truncated = steps.step(action)
+                following = table.setdefault(state, [0.0] * actions)
                 episode.append((values, action, reward, None if terminated else following))
                 values, ended = following, terminated or truncated
                 self.timesteps += 1

@@ -50,7 +50,7 @@ class TrainingEnv(gym.Wrapper):
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec.domain.make())
         self._domain, self._train = spec.domain, spec.learning.train
-        self._limit = spec.episode_steps(self.env)
+        self.step_limit = spec.episode_steps(self.env)
         self._reports_contacts = spec.learning.curiosity.name != "none"
         # A goal that ends the episode would punish an agent that is rewarded for exploring alone.
         self._ends_at_goal = not self._reports_contacts or spec.learning.curiosity.task_weight != 0
@@ -162,7 +162,7 @@ class TrainingEnv(gym.Wrapper):
         info = dict(info) if success is None else {**info, "is_success": success}
         if self._reports_contacts:
             info["contacts"] = self._domain.contacts(self.env)
-        return seen, reward, terminated, truncated or self._steps >= self._limit, info
+        return seen, reward, terminated, truncated or self._steps >= self.step_limit, info
 
     def _distance_of(self, observation: dict[str, np.ndarray]) -> float:
         return float(self._domain.goal_distance(*_goal_rows(observation))[0])

@@ -1,0 +1,63 @@
+"""A training environment as a Q-table sees it: states are tuples of whole numbers."""
+
+from typing import NamedTuple
+
+from gr_runner.agents.policy.table import state_keys, state_of
+from gr_runner.agents.spec import ModelSpec
+from gr_runner.agents.training.training_env import TrainingEnv
+from gr_runner.envs.minigrid import MiniGrid
+
+TableState = tuple[int, ...]
+
+_REWARDS_OF_THE_STATE_ALONE = ("success", "sparse", "distance")
+
+
+class Outcome(NamedTuple):
+    state: TableState
+    reward: float
+    terminated: bool
+
+
+class TableSteps:
+    def __init__(self, env: TrainingEnv) -> None:
+        self._env, self._keys = env, state_keys(env.observation_space)
+
+    def reset(self, seed: int | None) -> TableState:
+        return state_of(self._env.reset(seed=seed)[0], self._keys)
+
+    def step(self, action: int) -> tuple[Outcome, bool]:
+        """And whether the episode was cut off there."""
+        observation, reward, terminated, truncated, _ = self._env.step(action)
+        return Outcome(state_of(observation, self._keys), reward, terminated), truncated
+
+
+class RememberedGridSteps(TableSteps):
+    """In our own grid a move always has the same outcome, so the simulator is asked about each only once."""
+
+    def __init__(self, env: TrainingEnv) -> None:
+        super().__init__(env)
+        self._simulator = env.unwrapped
+        self._limit = min(env.step_limit, self._simulator.max_steps)
+        self._outcomes: dict[tuple[TableState, int], Outcome] = {}
+        self._poses: dict[TableState, object] = {}
+
+    def reset(self, seed: int | None) -> TableState:
+        self._state, self._steps = super().reset(seed), 0
+        self._poses[self._state] = self._simulator.pose
+        return self._state
+
+    def step(self, action: int) -> tuple[Outcome, bool]:
+        move = self._state, action
+        if (outcome := self._outcomes.get(move)) is None:
+            self._simulator.pose = self._poses[self._state]
+            outcome = self._outcomes[move] = super().step(action)[0]
+            self._poses[outcome.state] = self._simulator.pose
+        self._state, self._steps = outcome.state, self._steps + 1
+        return outcome, self._steps >= self._limit
+
+
+def table_steps(spec: ModelSpec, env: TrainingEnv) -> TableSteps:
+    domain, train = spec.domain, spec.learning.train
+    is_plain_grid = type(domain) is MiniGrid and not (domain.wrappers or domain.kwargs or domain.image)
+    is_repeatable = train.reward in _REWARDS_OF_THE_STATE_ALONE and train.action_repeat == 1
+    return RememberedGridSteps(env) if is_plain_grid and is_repeatable else TableSteps(env)
