@@ -6,10 +6,12 @@ import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import TextIO
 
 from tqdm import tqdm
 
+from gr_runner.agents.cache import ModelCache
 from gr_runner.records.layout import LOG_FILE
 from gr_runner.sweep.jobs import SweepJob
 from gr_runner.tools import console
@@ -17,7 +19,7 @@ from gr_runner.tools import console
 _SECONDS_BETWEEN_LOOKS = 0.5
 _SHARE_OF_TIME_LOOKING = 0.05  # With thousands of jobs on a network disk, a look takes seconds.
 _SECONDS_BETWEEN_LINES = 60
-_LINE = "{n_fmt} of {total_fmt} jobs, {elapsed} so far, {remaining} left"
+_LINE = "{n_fmt} of {total_fmt} jobs{postfix}, {elapsed} so far, {remaining} left"
 _BAR = "{percentage:3.0f}%|{bar}| " + _LINE
 _SMOOTHING = 0.1  # Trainings go first, so the latest jobs say most about the rest.
 
@@ -28,6 +30,8 @@ class _Progress:
     def __init__(self, jobs: Sequence[SweepJob], stream: TextIO) -> None:
         self._pending, self._stream, self._is_terminal = list(jobs), stream, stream.isatty()
         self._told: set[str] = set()
+        self._untrained = {key: job.config for job in jobs for key in job.missing_models if job.config}
+        self._models = len(self._untrained)
         self._last_line = time.monotonic()
         self._bar = tqdm(
             total=len(jobs),
@@ -57,11 +61,20 @@ class _Progress:
                 self._pending.append(job)
             else:
                 self._tell_warnings(job)
+        self._count_models()
         self._bar.update(len(earlier) - len(self._pending))
         self._bar.refresh()
         if not self._is_terminal and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
             print(self._bar, file=self._stream, flush=True)
+
+    def _count_models(self) -> None:
+        """Trainings go first, and may take long before any job ends."""
+        for key, config in list(self._untrained.items()):
+            if ModelCache(Path(config.values["output_root"])).manifest(key) is not None:
+                del self._untrained[key]
+        if self._models:
+            self._bar.set_postfix_str(f"{self._models - len(self._untrained)} of {self._models} models", refresh=False)
 
     def _tell_warnings(self, job: SweepJob) -> None:
         """Each once, however many jobs give it."""

@@ -8,6 +8,7 @@ from support import EXAMPLES, FEINT, QUICK, plan, queries_of, summary
 
 import gr_runner
 from gr_runner.cli import main
+from gr_runner.config.resolving import JobConfig
 from gr_runner.runner import preparations
 from gr_runner.sweep import progress
 from gr_runner.sweep.jobs import ORDER_FILE, SweepJob, _awaited_models
@@ -86,6 +87,9 @@ def test_progress_counts_the_jobs_gives_the_time_left_and_tells_each_warning_onc
         job.directory.mkdir()
         (job.directory / ORDER_FILE).touch()
         (job.directory / "log.txt").write_text("Training sac.\nWarning: It learns nothing.\n")
+    jobs[0].config, jobs[0].missing_models = JobConfig({"output_root": tmp_path}), {"done": "", "to do": ""}
+    (tmp_path / "models/done").mkdir(parents=True)
+    (tmp_path / "models/done/manifest.json").write_text("{}")
     monkeypatch.setattr("sys.stderr", stream)
     monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 0)
     with progress.progress_of(jobs):
@@ -93,6 +97,7 @@ def test_progress_counts_the_jobs_gives_the_time_left_and_tells_each_warning_onc
         for job in jobs[:2]:
             job.withdraw()
     shown = stream.getvalue()
-    assert "2 of 3 jobs, 00:0" in shown and " left" in shown and "? left" not in shown.rpartition("2 of 3")[2]
+    assert "2 of 3 jobs, 1 of 2 models, 00:0" in shown
+    assert " left" in shown and "? left" not in shown.rpartition("2 of 3")[2]
     assert shown.count("It learns nothing.") == 1 and "(job 0, seed=0)" in shown and "Training" not in shown
     assert ("\r" in shown) == stream.isatty()
