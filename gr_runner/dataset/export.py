@@ -152,6 +152,8 @@ def _minari(dataset: Dataset, out: Path) -> None:
         import minari
     except ImportError:
         raise missing_extra("--format minari", "minari") from None
+    if (first := dataset.trajectory(0)).actions is None or first.rewards is None:  # All episodes have them, or none.
+        raise UserError(f"Minari needs actions and rewards, and {dataset.folder} lacks them. Use csv or npz.")
     space = dataset.observation_space
     if isinstance(space, spaces.Dict):
         space = spaces.Dict([(_hdf5_name(key), part) for key, part in space.spaces.items()])
@@ -174,8 +176,6 @@ def _minari_episodes(dataset: Dataset) -> Any:
     from minari.data_collector import EpisodeBuffer
 
     for row, trajectory in zip(dataset.episodes, dataset, strict=True):
-        if trajectory.actions is None or trajectory.rewards is None:
-            raise UserError(f"Minari needs actions and rewards, and {dataset.folder} lacks them. Use csv or npz.")
         is_last = np.arange(len(trajectory)) == len(trajectory) - 1
         yield EpisodeBuffer(
             seed=trajectory.reset_seed,
