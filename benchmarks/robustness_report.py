@@ -109,7 +109,7 @@ def described(table: pd.DataFrame) -> Iterator[str]:
     ]
     if rows:
         names = list(everywhere.recognizer.unique())
-        seeds = console.counted(everywhere.seeds.max(), "seed")
+        seeds = console.counted(int(everywhere.seeds.max()), "seed")
         title = f"Mean accuracy, with 95% intervals over {seeds}; and the calibration error of {names[0]}"
         yield f"{title}\n{console.table(['condition', *names, 'calibration'], rows)}"
 

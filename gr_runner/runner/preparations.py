@@ -38,9 +38,8 @@ def prepared_once(setup: Setup, folder: Path) -> PreparedRecognizer:
         return _loaded(path, setup)
     prepared = setup.prepare()
     if sum(prepared.seconds.values()) >= WORTH_KEEPING_SECONDS:
-        with contextlib.suppress(
-            OSError, pickle.PicklingError, AttributeError, TypeError
-        ):  # Each then prepares its own.
+        # Where it cannot be kept, as with the distance fields of a map, each job prepares its own.
+        with contextlib.suppress(OSError, pickle.PicklingError, AttributeError, TypeError):
             _keep(prepared, path)
     return prepared
 

@@ -174,7 +174,7 @@ def test_the_files_of_a_linked_dataset_run_nothing_either(plain, tmp_path, capsy
         ("summary.json", lambda facts: facts["metrics"].update({"recognition/convergence/all": 7}), "convergence/all"),
         ("summary.json", lambda facts: facts["metrics"].update({"rollout/mean_length": 7}), "mean_length was 7"),
         ("summary.json", lambda facts: facts["metrics"].update({"recognition/made_up": 1}), "is now absent"),
-        ("recognition/results.json", lambda facts: facts["confusion"]["prefix/50"].reverse(), "confusion"),
+        ("recognition/results.json", lambda facts: facts["confusion"]["prefix/50"][0].append(7), "confusion"),
         ("summary.json", lambda facts: facts["metrics"].update({"recognition/seconds/query": 7}), "Identical"),
     ],
 )

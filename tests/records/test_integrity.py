@@ -61,7 +61,7 @@ def test_json_is_always_valid(tmp_path):
 
 
 def test_a_job_killed_before_it_reached_mlflow_does_not_stay_running(run, root, tmp_path):
-    dies = "import os, sys, gr_runner.runner.job as j, gr_runner.cli as c; j.import_mlflow = os.abort; c.main()"
+    dies = "import os, gr_runner.runner.job as j, gr_runner.cli as c; j.MlflowRun = lambda *_: os.abort(); c.main()"
     arguments = [*FEINT, "--config-dir", EXAMPLES, f"output_root={root}", f"hydra.run.dir={tmp_path}"]
     assert cli(*arguments, command=[sys.executable, "-c", dies], env=ENVIRONMENT)[0] == -signal.SIGABRT
     run(*FEINT, "rollout.episodes=1", config_dir=EXAMPLES)
