@@ -11,6 +11,8 @@ from gr_runner.runner.plan import Plan, job_config
 
 REPEATS = 5
 
+_COMPOSER = Composer()  # It reads each file once.
+
 
 class Row(NamedTuple):
     work: str
@@ -22,8 +24,7 @@ class Row(NamedTuple):
 
 
 def plan(root: Path, *overrides: str) -> Plan:
-    composer = Composer()
-    return Plan(job_config(composer, composer.compose_typed([f"output_root={root}", *overrides])))
+    return Plan(job_config(_COMPOSER, _COMPOSER.compose_typed([f"output_root={root}", *overrides])))
 
 
 def in_turns(*works: Callable[[], object], repeats: int = REPEATS) -> list[float]:

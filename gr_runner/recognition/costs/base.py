@@ -27,6 +27,8 @@ class Walks:
     def __init__(self, ways: Ways, points: np.ndarray, steps: np.ndarray) -> None:
         """From the first point of each, and its step number."""
         self.ways, self.last, self.last_step = ways, points.copy(), steps.copy()
+        self.sees_ahead = False
+        """Whether each point but the first is where an observed action led."""
         self.stepping = ways.are_steps(points, points, np.zeros(len(points)))
 
     def advance(self, points: np.ndarray, steps: np.ndarray) -> None:
@@ -146,6 +148,7 @@ class CostRecognizer(Settings):
         actions = [view.actions for view in views if view.actions is not None]
         if self._moves is not None and len(actions) == len(views):
             points, steps = self._reached(points, np.concatenate(actions), steps)
+            walks.sees_ahead = True
             walks.advance(points[starts], steps[starts])
         yield walks, len(views)
         for index, going in enumerate(np.searchsorted(-counts, -np.arange(1, counts[0])).tolist(), start=1):

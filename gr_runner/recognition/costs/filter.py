@@ -87,7 +87,7 @@ class Filter:
         c, by_the_path = self._constants, self.after(belief, ending.leg).sum(axis=(1, 2))
         walked = 1 + ending.walked[:, None]
         cut_short = (walked / (walked + ending.left)) ** c.nearness / walked
-        near = c.arrival_spacings * ending.spacing[:, None] + c.arrival_legs
+        near = c.arrival_spacings * ending.unseen[:, None] + c.arrival_legs
         whole_odds = np.where(ending.has_gaps, c.gaps_whole_odds, c.whole_odds)[:, None]
         weights = by_the_path * (cut_short + whole_odds * np.exp(-ending.left / near) / near) * ending.may_be_meant
         evenly = ending.may_be_meant / ending.may_be_meant.sum(axis=1, keepdims=True)

@@ -33,8 +33,8 @@ class Ending(NamedTuple):
     walked: np.ndarray
     left: np.ndarray
     """(rows, goals), to the edge of each goal's region."""
-    spacing: np.ndarray
-    """The mean length between two of the view's points."""
+    unseen: np.ndarray
+    """The length that would follow the last point, if the view ends because its episode does."""
     has_gaps: np.ndarray
     may_be_meant: np.ndarray
 
@@ -87,11 +87,13 @@ class LegWalks(Walks):
     def ending(self, rows: slice) -> Ending:
         leg, left = self._open_leg(rows)
         walked, seen = self._walked[rows] + leg.size, self._seen[rows]
+        elapsed = self._reading_step[rows] - self._first_step[rows]
+        spacing, stride = walked / np.maximum(seen - 1, 1), walked / np.maximum(elapsed, 1)
         return Ending(
             leg=leg,
             walked=walked,
             left=np.maximum(left - self.ways.geometry.goal_radius, 0) / self._usual[rows, None],
-            spacing=walked / np.maximum(seen - 1, 1),
-            has_gaps=self._reading_step[rows] - self._first_step[rows] >= seen,
+            unseen=np.maximum(spacing - stride, 0) if self.sees_ahead else spacing,
+            has_gaps=elapsed >= seen,
             may_be_meant=self.ways.may_be_meant(left),
         )
