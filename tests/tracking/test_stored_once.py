@@ -3,9 +3,9 @@
 import shutil
 from pathlib import Path
 
-from support import QUICK, client, mlflow_server
+from support import QUICK, TESTS, client, mlflow_server
 
-from gr_runner.tracking.stored_once import COPIES_FOLDER, store_locally
+from gr_runner.tracking.stored_once import COPIES_FOLDER, follow_pointers, store_locally
 
 
 def test_a_folder_of_artifacts_holds_one_copy_and_each_run_stays_whole(run, root, tmp_path):
@@ -50,3 +50,13 @@ def test_on_a_server_a_later_run_points_to_the_first(run, tmp_path):
             loaded = run(*QUICK[:3], *QUICK[4:], "seed=1", f"tracking.uri={url}", f"model.path=runs:/{reference}")
             assert (loaded.models[0].key, loaded.dataset_digest) == (first.models[0].key, second.dataset_digest)
     assert len(list((tmp_path / "artifacts").rglob("model/model.zip"))) == 1
+
+
+def test_a_stored_pointer_is_followed(tmp_path):
+    store = client(tmp_path)
+    holder = store.create_run(store.create_experiment("held", (tmp_path / "artifacts").as_uri())).info.run_id
+    store.log_text(holder, "weights", "model/model.zip")
+    (pointer,) = shutil.copytree(TESTS / "fixtures/v2/pointer", tmp_path / "download/model").iterdir()
+    pointer.write_text(pointer.read_text().replace("0123456789abcdef" * 2, holder))
+    follow_pointers(store, tmp_path / "download")
+    assert {path.name: path.read_text() for path in pointer.parent.iterdir()} == {"model.zip": "weights"}
