@@ -2,14 +2,20 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet -c constraints.txt
 ARGS ?=
+QUICK_TESTS := tests/config tests/observer tests/rollout tests/report tests/tools tests/test_released_formats.py \
+	tests/actors/test_own_actors.py tests/dataset/test_export.py tests/dataset/test_track_files.py tests/envs/test_ways.py \
+	tests/recognition/test_conformance.py tests/runner/test_plan.py tests/scoring/test_metrics.py
 
-.PHONY: run test test-slow check bench paper robustness ui
+.PHONY: run test test-quick test-slow check bench paper robustness ui
 
 run: .venv/.base
 	@$(BIN)/gr-runner $(ARGS)
 
 test: .venv/.dev
 	$(BIN)/pytest -n 2 $(ARGS)
+
+test-quick: .venv/.dev
+	$(BIN)/pytest -n 2 $(QUICK_TESTS) $(ARGS)
 
 test-slow: .venv/.dev
 	$(BIN)/pytest -m slow $(ARGS)
