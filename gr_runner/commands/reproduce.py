@@ -67,7 +67,7 @@ def _fetched(jobs: Sequence[ListedJob], download: Path, store: Store) -> list[Li
     """A sweep whose folder is gone, or used again, has its finished jobs in MLflow."""
     if not (download / RUN_IDS_FILE).is_file():
         raise UserError("This sweep is no longer in the folder that it wrote. Give its folder instead.")
-    folders = collections.defaultdict(list)
+    folders: dict[str | None, list[Path]] = collections.defaultdict(list)
     for run_id in (download / RUN_IDS_FILE).read_text(encoding="utf-8").split():
         with contextlib.suppress(UserError):  # Its line says that it is missing.
             folder = run_folder(run_id, store)

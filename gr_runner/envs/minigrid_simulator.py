@@ -14,6 +14,9 @@ from gr_runner.envs.layout import Layout
 from gr_runner.envs.ways.floor import Cell
 from gr_runner.envs.ways.starts import drawn_cell
 
+Pose = tuple[Cell, int]
+"""The agent's cell and direction."""
+
 _TILE_PIXELS = 6
 _DIRECTIONS = 4
 
@@ -50,12 +53,11 @@ class GridSimulator(MiniGridEnv):
         return super().reset()
 
     @property
-    def pose(self) -> tuple[Any, int]:
-        """The agent's cell and direction."""
+    def pose(self) -> Pose:
         return self.agent_pos, self.agent_dir
 
     @pose.setter
-    def pose(self, pose: tuple[Any, int]) -> None:
+    def pose(self, pose: Pose) -> None:
         self.agent_pos, self.agent_dir = pose
 
     def _gen_grid(self, width: int, height: int) -> None:

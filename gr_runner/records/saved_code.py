@@ -74,7 +74,7 @@ class Code(contextlib.ExitStack):
 
     def _foreign(self, folder: Path, config_dirs: Sequence[str]) -> list[Path]:
         """With any run or sweep that it, or a config folder, lies in. To type one as --config-dir is to trust it."""
-        places = [Path(place).resolve() for place in (folder, *config_dirs)]
+        places = [folder.resolve(), *(Path(place).resolve() for place in config_dirs)]
         above = [each for place in places for each in place.parents]
         stored = [each for each in above if (each / SWEEP_FILE).exists() or (each / RECORD_FILE).exists()]
         typed = self.config_dir and Path(self.config_dir).resolve()

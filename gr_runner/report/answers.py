@@ -47,7 +47,7 @@ class Answers:
         return cls(folder, Summary.read(folder.path)) if has_scores else None
 
     def of_episode(self, episode: int) -> list[Answer]:
-        return [self._answer(row) for row in np.flatnonzero(self._episodes == episode)]
+        return [self._answer(row) for row in np.flatnonzero(self._episodes == episode).tolist()]
 
     def mistakes(self, most: int, episode: int | None = None) -> list[Answer]:
         """The most confident first, and one for each true goal and answer: episodes to one goal are much alike."""

@@ -34,7 +34,7 @@ class Exhibit(NamedTuple):
 
 def gallery(groups: Sequence[Group], names: Names) -> list[Exhibit]:
     """Each recognizer's are chosen apart, since only probabilities say how confident an answer is across methods."""
-    by_recognizer = collections.defaultdict(list)
+    by_recognizer: dict[str, list[Mistake]] = collections.defaultdict(list)
     for group in groups:
         for run in group.runs:
             if answers := Answers.if_any(run.folder):

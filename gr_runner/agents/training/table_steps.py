@@ -1,11 +1,14 @@
 """A training environment as a Q-table sees it: states are tuples of whole numbers."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from gr_runner.agents.policy.table import state_keys, state_of
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.agents.training.training_env import TrainingEnv
 from gr_runner.envs.minigrid import MiniGrid
+
+if TYPE_CHECKING:
+    from gr_runner.envs.minigrid_simulator import GridSimulator, Pose
 
 TableState = tuple[int, ...]
 
@@ -36,10 +39,10 @@ class RememberedGridSteps(TableSteps):
 
     def __init__(self, env: TrainingEnv) -> None:
         super().__init__(env)
-        self._simulator = env.unwrapped
+        self._simulator = cast("GridSimulator", env.unwrapped)
         self._limit = min(env.step_limit, self._simulator.max_steps)
         self._outcomes: dict[tuple[TableState, int], Outcome] = {}
-        self._poses: dict[TableState, object] = {}
+        self._poses: dict[TableState, Pose] = {}
 
     def reset(self, seed: int | None) -> TableState:
         self._state, self._steps = super().reset(seed), 0
