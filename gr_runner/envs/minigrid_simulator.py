@@ -14,7 +14,7 @@ from gr_runner.envs.layout import Layout
 from gr_runner.envs.ways.floor import Cell
 from gr_runner.envs.ways.starts import drawn_cell
 
-Pose = tuple[Cell, int]
+Pose = tuple[Cell | np.ndarray, int]
 """The agent's cell and direction."""
 
 _TILE_PIXELS = 6
