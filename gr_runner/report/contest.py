@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from gr_runner.report import estimates
 from gr_runner.report.grouping import follows, full_key, section_of
-from gr_runner.report.metrics import ACCURACY, HEADLINES, kind_of
+from gr_runner.report.metrics import ACCURACY, CELLS_VISITED, HEADLINES, kind_of
 from gr_runner.report.runs import Group, Strata
 from gr_runner.tools.stats import Estimate
 
@@ -142,6 +142,8 @@ def _telling_metric(groups: Sequence[Group]) -> str:
     if any(ACCURACY in run.metrics for run in runs):
         return ACCURACY
     shared = [name for name in HEADLINES if all(name in run.metrics for run in runs)]
+    if all(run.config["curiosity.name"] == "none" for run in runs):  # Guidance counts cells too, and has other aims.
+        shared = [name for name in shared if name != CELLS_VISITED]
     varying = [name for name in shared if len({run.metrics[name] for run in runs}) > 1]
     return next(iter([*varying, *shared, *runs[0].metrics]), ACCURACY)
 

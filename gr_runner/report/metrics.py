@@ -10,8 +10,9 @@ from gr_runner.tools.stats import SHARE, UNBOUNDED, Bounds
 
 ACCURACY = "recognition/accuracy/all"
 CALIBRATION = "recognition/calibration_error"
+CELLS_VISITED = "model/cells_visited"
 HEADLINES = (
-    *(ACCURACY, "recognition/open_set_auroc/all", "model/cells_visited"),
+    *(ACCURACY, "recognition/open_set_auroc/all", CELLS_VISITED),
     *("rollout/mean_return", "rollout/success_rate", "model/steps_to_90"),
 )
 """The most telling first."""
