@@ -1,5 +1,6 @@
 """Simulators that are only looked at, never recorded in. The jobs of a sweep share them: building one is slow."""
 
+import atexit
 import contextlib
 from collections.abc import Iterator
 
@@ -39,6 +40,7 @@ def shared_specimens() -> Iterator[None]:
         _is_sharing = earlier
 
 
+@atexit.register  # In a worker. Left to the end of Python, PyBullet would print a traceback.
 def close_specimens() -> None:
     while _kept:
         _kept.popitem()[1].close()

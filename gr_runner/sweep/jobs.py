@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import sys
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,6 +26,8 @@ from gr_runner.tools.files import json_digest, read_versioned_json, write_json
 from gr_runner.tools.secrets import masked
 
 ORDER_FILE = "job.json"
+
+_WORKERS_MOST_GROWTH = 1_500_000_000  # Bytes.
 
 
 @dataclass
@@ -101,6 +104,7 @@ class Worker:
 
     def __call__(self, config: DictConfig) -> None:
         collect_seldom()
+        _allow_worker_to_grow()
         with shared_specimens():
             self._take(Path(HydraConfig.get().runtime.output_dir))
             while directory := self._claim_ready():
@@ -140,6 +144,12 @@ class Worker:
                     path.unlink()  # Only one worker's unlink succeeds.
                     return Path(note["directory"])
         return None
+
+
+def _allow_worker_to_grow() -> None:
+    """joblib replaces a worker that grows by 300 MB after its first job. Importing torch does that, and takes long."""
+    if executor := sys.modules.get("joblib.externals.loky.process_executor"):
+        vars(executor)["_MAX_MEMORY_LEAK_SIZE"] = _WORKERS_MOST_GROWTH
 
 
 def _awaited_models(plan: Plan) -> list[str]:
