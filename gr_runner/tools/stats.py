@@ -14,6 +14,7 @@ CONFIDENCE_BINS = 10
 _MISSES = 0.05
 _TIE = 1e-12
 _WIDEST_LOGIT = 30.0
+_FEWEST_FREEDOMS_FOR_SKEW = 2
 
 
 class Estimate(NamedTuple):
@@ -67,7 +68,9 @@ def interval(
     reach = np.sqrt(half**2 + (unseen**2).sum(axis=0))
     low, high = value - reach, value + reach
     if bounds == SHARE:  # Near 0 or 1, values have a long tail toward the middle.
-        logit_low, logit_high = _on_logit_scale(value, half)
+        # Student's quantile for two units is so large that this scale would stretch 0.999 down to 0.
+        quantile = _joint_quantile(variances, np.maximum(freedoms, _FEWEST_FREEDOMS_FOR_SKEW))
+        logit_low, logit_high = _on_logit_scale(value, quantile * np.sqrt(variances.sum(axis=0)))
         low, high = np.minimum(low, logit_low), np.maximum(high, logit_high)
     return np.clip(low, *bounds), np.clip(high, *bounds)
 

@@ -78,6 +78,25 @@ def test_actors_crossed_with_recognizer_seeds_are_covered(actors, recognizers, s
     assert coverage(f"crossed, {actors} by {recognizers}, recognizer seeds spread by {spread}", ends, 0) >= 0.93
 
 
+@pytest.mark.parametrize("centre", [1.0, 3.0])
+@pytest.mark.parametrize("spread", [0.1, 0.5])
+def test_skewed_accuracies_with_two_recognizer_seeds_are_covered(centre, spread):
+    rng = np.random.default_rng(0)
+    effects = [(0.6, (5, 1)), (spread, (1, 2)), (0.3, (5, 2))]
+    logits = centre + sum(rng.normal(0, size, (*shape, TRIALS)) for size, shape in effects)
+    values = 1 / (1 + np.exp(-logits.reshape(-1, TRIALS)))
+    cells = [(("actor", a), ("recognizer", r)) for a in range(5) for r in range(2)]
+    samples = [sample(values, units) for units in zip(*cells, strict=True)]
+    ends = stats.interval(values.mean(axis=0), samples, stats.SHARE)
+    assert coverage(f"crossed and skewed, about {values.mean():.2f}", ends, values.mean()) >= 0.93
+
+
+def test_two_nearly_perfect_values_do_not_reach_down_to_nothing():
+    values = np.array([[0.998], [1.0]])
+    (low,), _ = stats.interval(values.mean(axis=0), [sample(values, range(2))], stats.SHARE)
+    assert 0.9 < low < 0.99
+
+
 @pytest.mark.parametrize("episodes", [5, 30, 200])
 @pytest.mark.parametrize("truth", [0.1, 0.5, 0.9, 0.98])
 def test_the_accuracy_of_one_run_is_covered(episodes, truth):
