@@ -25,6 +25,7 @@ Item = TypeVar("Item")
 
 _CURVES = ("eval/success_rate", "eval_guided/success_rate", "eval/mean_return", "curiosity/cells_visited")
 _BASELINE_DASHES = {"nearest_goal": (6, 3), "majority": (7, 2, 1.5, 2), "chance": (1.5, 2.5)}
+_MOST_BANDS = 4
 _MOST_PANELS = 36
 _MOST_ROWS, _MOST_LEAD_ROWS = 40, 10
 _MOST_CURVE_POINTS = 100
@@ -98,6 +99,7 @@ class Figures:
             setting = self._names.label({key: values[key] for key in self._contest.setting_keys})
             places[setting, record["mode"]][self._line_label(self._own(values))].append(record)
         shown, cut = _first(list(places))
+        leader = self._contest.leader and self._line_label(self._contest.leader.values)
         panels: list[Panel] = []
         legend: dict[str, Key] = {}
         for place in shown:
@@ -105,6 +107,8 @@ class Figures:
             for label, points in places[place].items():
                 legend[label] = self._key(label)
                 figures = [figure_of(point, "accuracy") for point in points]
+                if len(places[place]) > _MOST_BANDS and label != leader:
+                    figures = [(value, math.nan, math.nan) for value, _, _ in figures]
                 curves.append(Curve([point["fraction"] for point in points], figures, self._colour(label)))
             for name, dashes in _BASELINE_DASHES.items():
                 if name not in places[place] and (baselines := self._baselines(name, places[place])):
@@ -112,6 +116,8 @@ class Figures:
                     curves = [*baselines, *curves]
             panels.append(curve_panel(", ".join(filter(None, place)), "fraction observed", "accuracy", curves, (0, 1)))
         caption = f"Accuracy by the fraction of an episode that is observed. {_BANDS} "
+        if any(len(places[place]) > _MOST_BANDS for place in shown):
+            caption += f"Among more than {_MOST_BANDS} lines, only the leader's has one. "
         caption += f"A baseline is grey where the lines of a panel share it, and else has its line's colour.{cut}"
         return Chart(panels, sorted(legend.values(), key=lambda key: bool(key.dashes)), caption) if panels else None
 
