@@ -1,27 +1,49 @@
 """The upstream PointMaze with an exact goal and start, and a step that skips its redundant work."""
 
+import copy
 import math
 import os
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 import mujoco
 import numpy as np
-from gymnasium_robotics.envs.maze.point_maze import PointMazeEnv
+from gymnasium_robotics.envs.maze import point_maze
+from gymnasium_robotics.envs.maze.point import PointEnv
 
 from gr_runner.envs.layout import Layout
 from gr_runner.types import State
 
 _MAX_SPEED = 5.0
 _RANDOM_START_JITTER = 0.35
+_MOST_COMPILED = 4
+
+_compiled: dict[bytes, mujoco.MjModel] = {}
+"""By their XML. Compiling a maze takes as long as a dozen episodes in it."""
 
 
-class MazeSimulator(PointMazeEnv):
+class _Ball(PointEnv):
+    def _initialize_simulation(self) -> tuple[mujoco.MjModel, mujoco.MjData]:
+        xml = Path(self.fullpath).read_bytes()
+        if xml not in _compiled:
+            if len(_compiled) >= _MOST_COMPILED:
+                del _compiled[next(iter(_compiled))]
+            _compiled[xml] = super()._initialize_simulation()[0]
+        model = copy.copy(_compiled[xml])
+        return model, mujoco.MjData(model)
+
+
+class MazeSimulator(point_maze.PointMazeEnv):
     def __init__(self, layout: Layout, start_jitter: float, goal_radius: float, reward_type: str = "dense") -> None:
         if reward_type not in ("dense", "sparse"):
             raise TypeError("reward_type is 'dense' or 'sparse'")
         walls = [[int(mark == "#") for mark in row] for row in layout.rows]
-        super().__init__(maze_map=walls, reward_type=reward_type, continuing_task=False)
+        point_maze.PointEnv = _Ball  # The upstream constructor looks it up by this name.
+        try:
+            super().__init__(maze_map=walls, reward_type=reward_type, continuing_task=False)
+        finally:
+            point_maze.PointEnv = PointEnv
         os.remove(self.tmp_xml_file_path)
         self._layout, self._start_jitter, self._goal_radius = layout, start_jitter, goal_radius
         self._physics = (self.point_env.model, self.point_env.data)
