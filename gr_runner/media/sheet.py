@@ -1,6 +1,5 @@
 """Putting pictures and text together into a figure. Each part is as large as its content, so nothing is cut off."""
 
-import io
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,7 +15,6 @@ START, MIDDLE, END = 0, 0.5, 1
 """How parts of different sizes line up."""
 
 _GAP, _MARGIN = 8, 8
-_PNG_EFFORT = 2  # Of 9. Compressing is a large share of a figure's time.
 
 
 class Pen(NamedTuple):
@@ -103,8 +101,10 @@ def _key(label: str, pen: Pen, size: int) -> Image.Image:
 
 
 def as_png(figure: Image.Image) -> bytes:
-    ImageOps.expand(figure, _MARGIN, "white").save(content := io.BytesIO(), "PNG", compress_level=_PNG_EFFORT)
-    return content.getvalue()
+    import cv2  # Its encoder is several times quicker than Pillow's.
+
+    pixels = cv2.cvtColor(np.asarray(ImageOps.expand(figure, _MARGIN, "white")), cv2.COLOR_RGB2BGR)
+    return cv2.imencode(".png", pixels)[1].tobytes()
 
 
 def save(figure: Image.Image, path: Path) -> None:
