@@ -1,8 +1,9 @@
 import os
+import subprocess
 import sys
 
 import pytest
-from support import cli
+from support import cli, started
 
 from gr_runner.cli import main
 
@@ -65,3 +66,11 @@ def test_the_printed_config_holds_a_zoo_recipes_values(tmp_path, capsys):
     arguments = ["--cfg", "job", "env=gym", "env.id=Pendulum-v1", f"train.zoo_recipe={tmp_path}/sac.yml"]
     assert main(arguments) == 0 and "gamma: 0.123" in capsys.readouterr().out
     assert main([*arguments, "--package", "train.timesteps"]) == 0 and capsys.readouterr().out == "777\n"
+
+
+def test_a_command_whose_reader_has_left_still_comes_to_its_end(root, tmp_path):
+    arguments = ["-m", "actor=planner", "env=minigrid_lava", "rollout.episodes=1", "video.episodes=0"]
+    with started(*arguments, f"output_root={root}", f"hydra.sweep.dir={tmp_path}", stderr=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.stdout.close()
+        assert process.wait(timeout=300) == 0

@@ -14,7 +14,10 @@ WARNING = "Warning: "
 
 
 def say(message: str = "") -> None:
-    print(message, flush=True)
+    try:
+        print(message, flush=True)
+    except BrokenPipeError:  # As after `| head`. The work must still come to its end.
+        os.dup2(null_stream().fileno(), sys.stdout.fileno())
 
 
 def warn(message: str) -> None:
