@@ -24,6 +24,11 @@ from gr_runner.rollout.statistics import GoalStatistics
 from gr_runner.tools import console
 
 COMMAND = [sys.executable, "-m", "gr_runner"]
+WITH_MLFLOW_IMPORTED = [  # The wait for that import would count as tracking.
+    sys.executable,
+    "-c",
+    "import sys, gr_runner.cli as c, gr_runner.tracking.store as s; s.import_mlflow(); sys.exit(c.main(sys.argv[1:]))",
+]
 
 
 def timed_job(root: Path, name: str, *overrides: str, command: list[str] = COMMAND) -> tuple[dict, float, int]:
@@ -40,10 +45,10 @@ def timed_job(root: Path, name: str, *overrides: str, command: list[str] = COMMA
 
 
 def cold_run(root: Path) -> Iterator[Row]:
-    summary, seconds, _ = timed_job(root / "cold", "run")
+    summary, seconds, _ = timed_job(root / "cold", "run", command=WITH_MLFLOW_IMPORTED)
     share = summary["seconds"]["track"] / seconds
     yield Row(
-        "MLflow's share of the cold default run",
+        "MLflow's share of the cold default run, import excluded",
         f"{seconds:.1f} s",
         f"{summary['seconds']['track']:.2f} s",
         f"{share:.1%}",

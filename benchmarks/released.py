@@ -5,8 +5,6 @@ import os
 import subprocess
 import sys
 import tarfile
-import tempfile
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +13,14 @@ FIRST_RELEASE = "7403c00"
 CURRENT = Path(__file__).resolve().parents[1]
 
 _BYTES_PER_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
+# A process inherits its parent's peak memory, so a small one starts it.
+_WATCHER = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+status = subprocess.call(sys.argv[1:], stdout=sys.stderr)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(status)
+"""
 
 
 class Measure(NamedTuple):
@@ -35,14 +41,12 @@ def released_code(root: Path) -> Path:
 
 def measured(code: Path, arguments: Sequence[object], cwd: Path) -> Measure:
     """`python ARGUMENTS`, with `gr_runner` imported from `code`."""
-    command, environment = [sys.executable, *map(str, arguments)], {**os.environ, "PYTHONPATH": str(code)}
+    environment = {**os.environ, "PYTHONPATH": str(code)}
     environment.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
-    with tempfile.TemporaryFile() as output:
-        started = time.perf_counter()
-        process = subprocess.Popen(command, cwd=cwd, env=environment, stdout=output, stderr=output)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds, process.returncode = time.perf_counter() - started, os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            output.seek(0)
-            raise RuntimeError(f"{command} failed:\n{output.read().decode(errors='replace')}")
-    return Measure(seconds, usage.ru_maxrss * _BYTES_PER_RSS_UNIT)
+    command = [sys.executable, *map(str, arguments)]
+    watched = [sys.executable, "-S", "-c", _WATCHER, *command]
+    done = subprocess.run(watched, cwd=cwd, env=environment, capture_output=True)
+    if done.returncode:
+        raise RuntimeError(f"{command} failed:\n{done.stderr.decode(errors='replace')}")
+    seconds, peak = done.stdout.split()
+    return Measure(float(seconds), int(peak) * _BYTES_PER_RSS_UNIT)
