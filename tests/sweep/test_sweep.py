@@ -67,7 +67,7 @@ def test_a_dry_run_lists_the_jobs_and_writes_nothing(tmp_path, capsys):
         ("algorithm_comparison", 3),
         ("curiosity", 2),
         ("guidance", 3),
-        pytest.param("paper_subset", 28, marks=pytest.mark.slow),
+        pytest.param("paper_subset", 79, marks=pytest.mark.slow),
     ],
 )
 def test_the_named_experiments_are_valid(name, count, tmp_path, capsys):
