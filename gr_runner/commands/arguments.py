@@ -1,6 +1,7 @@
 """From the arguments that the commands share to a store and a run folder."""
 
 import argparse
+import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from gr_runner.config.resolving import absolute
 from gr_runner.errors import ConfigError, UserError
 from gr_runner.records.layout import IMPORTS_FOLDER
 from gr_runner.records.record import RECORD_FILE, read_record
+from gr_runner.records.sweep_index import SweepIndex
 from gr_runner.tracking.store import Store
 
 STORE_KEYS = ("output_root", "tracking.uri")
@@ -39,6 +41,16 @@ def run_folder(reference: str, store: Store) -> Path:
             f"{reference} is neither a folder nor an MLflow run id. Give a folder such as outputs/runs/NAME."
         )
     return folder
+
+
+def written_sweep(run_id: str, store: Store) -> Path | None:
+    """The folder that the sweep with this run id wrote, unless that is gone or was used again."""
+    store.check()
+    with contextlib.suppress(UserError):
+        written = store.directory_of(run_id)
+        if written is not None and SweepIndex.read(written).mlflow_run_id == run_id:
+            return written
+    return None
 
 
 def output_root_of(folder: Path, arguments: argparse.Namespace, store: Store) -> Path:

@@ -1,13 +1,12 @@
 """`gr-runner report`: tables and figures over runs."""
 
 import argparse
-import contextlib
 from pathlib import Path
 
-from gr_runner.commands.arguments import run_folder, store_of
+from gr_runner.commands.arguments import run_folder, store_of, written_sweep
 from gr_runner.config.resolving import RUN_ID
 from gr_runner.errors import UserError
-from gr_runner.records.sweep_index import RUN_IDS_FILE, SWEEP_FILE, SweepIndex
+from gr_runner.records.sweep_index import RUN_IDS_FILE, SWEEP_FILE
 from gr_runner.tools import console
 from gr_runner.tools.files import require_writable
 from gr_runner.tracking.store import Store
@@ -54,11 +53,8 @@ def _folders(reference: str, store: Store) -> tuple[list[Path], str]:
     run_id = RUN_ID.fullmatch(reference)
     if run_id is None or Path(reference).exists():
         return [run_folder(reference, store)], ""
-    store.check()
-    with contextlib.suppress(UserError):
-        written = store.directory_of(run_id[1])
-        if written is not None and SweepIndex.read(written).mlflow_run_id == run_id[1]:
-            return [written], ""
+    if written := written_sweep(run_id[1], store):
+        return [written], ""
     folder = run_folder(reference, store)
     if not (folder / SWEEP_FILE).is_file():
         return [folder], ""

@@ -7,7 +7,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from gr_runner.commands.arguments import output_root_of, run_folder, store_of
+from gr_runner.commands.arguments import output_root_of, run_folder, store_of, written_sweep
 from gr_runner.config.composer import Composer
 from gr_runner.config.overrides import key_of
 from gr_runner.config.resolving import RUN_ID
@@ -50,12 +50,8 @@ def execute(arguments: argparse.Namespace) -> int:
 def _find(reference: str, store: Store) -> tuple[Path, list[ListedJob] | None]:
     """The folder, and its jobs if it is a sweep's."""
     run_id = None if Path(reference).exists() else RUN_ID.fullmatch(reference)
-    if run_id:
-        store.check()
-        with contextlib.suppress(UserError):
-            written = store.directory_of(run_id[1])
-            if written is not None and (index := SweepIndex.read(written)).mlflow_run_id == run_id[1]:
-                return written, index.jobs
+    if run_id and (written := written_sweep(run_id[1], store)):
+        return written, SweepIndex.read(written).jobs
     folder = run_folder(reference, store)
     if not (folder / SWEEP_FILE).is_file():
         return folder, None
