@@ -3,9 +3,7 @@
 import contextlib
 import dataclasses
 import io
-import os
 import pickle
-import uuid
 from pathlib import Path
 from typing import cast
 
@@ -16,7 +14,7 @@ from gr_runner.recognition.prepared import PreparedRecognizer
 from gr_runner.recognition.setup import Setup
 from gr_runner.runner.plan import Plan
 from gr_runner.tools import console
-from gr_runner.tools.files import json_digest
+from gr_runner.tools.files import json_digest, replacing
 
 WORTH_KEEPING_SECONDS = 0.3
 
@@ -31,7 +29,7 @@ def can_share(plan: Plan) -> bool:
 
 
 def prepared_once(setup: Setup, folder: Path) -> PreparedRecognizer:
-    """`folder` is emptied when a sweep begins, so all that is unpickled from it was written by this sweep's jobs."""
+    """`folder` is new for each sweep, so all that is unpickled from it was written by this sweep's jobs."""
     path = folder / f"{_key(setup)}.pickle"
     if path.is_file():
         console.say("Recognizer: as another job of this sweep prepared it.")
@@ -55,9 +53,9 @@ def _key(setup: Setup) -> str:
 def _keep(prepared: PreparedRecognizer, path: Path) -> None:
     _Pickler(content := io.BytesIO()).dump(prepared)
     if content.tell() <= _MOST_BYTES:
-        path.parent.mkdir(exist_ok=True)
-        (partial := path.with_suffix(f".{uuid.uuid4().hex}")).write_bytes(content.getbuffer())
-        os.replace(partial, path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as scratch:
+            scratch.write_bytes(content.getbuffer())
 
 
 def _loaded(path: Path, setup: Setup) -> PreparedRecognizer:

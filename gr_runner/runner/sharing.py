@@ -41,7 +41,7 @@ class Recordings:
         return None
 
     def offer(self, plan: Plan, recorded: Recorded) -> None:
-        self.folder.mkdir(exist_ok=True)
+        self.folder.mkdir(parents=True, exist_ok=True)
         note: Json = {"directory": str(recorded.folder.path), "digest": recorded.dataset.digest}
         note |= {"metrics": recorded.metrics, "warnings": recorded.warnings}
         write_json(self._note(plan), {"format_version": FORMAT_VERSION, **note})

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import time
+import uuid
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -98,7 +99,8 @@ class Launching:
         self._config, self._context, self._directory = config, context, directory
         self._on_slurm = launcher_name(config) == "SlurmLauncher"
         self._waiting_room = directory / ".waiting"
-        self._recordings = Recordings(directory / ".recordings")
+        # Jobs unpickle what they find there, so its name is one that nobody could have filled beforehand.
+        self._recordings = Recordings(directory / ".recordings" / uuid.uuid4().hex)
         self._is_quiet = False
 
     def run(self, jobs: Sequence[SweepJob]) -> None:
@@ -117,7 +119,7 @@ class Launching:
         self._remove_notes()
 
     def _remove_notes(self) -> None:
-        for folder in (self._waiting_room, self._recordings.folder):
+        for folder in (self._waiting_room, self._recordings.folder.parent):
             shutil.rmtree(folder, ignore_errors=True)
 
     def _until_done(self, jobs: list[SweepJob]) -> None:
