@@ -1,4 +1,4 @@
-"""Copies of OmegaConf's configs. A sweep takes one for each job, and `copy.deepcopy` is some twenty times slower."""
+"""Copies of OmegaConf's configs. A sweep takes one for each job, and `copy.deepcopy` is slow."""
 
 import collections
 import copy

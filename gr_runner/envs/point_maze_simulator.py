@@ -20,7 +20,7 @@ _RANDOM_START_JITTER = 0.35
 _MOST_COMPILED = 4
 
 _compiled: dict[bytes, mujoco.MjModel] = {}
-"""By their XML. Compiling a maze takes as long as a dozen episodes in it."""
+"""By their XML. Compiling a maze is a large share of a small job."""
 
 
 class _Ball(PointEnv):

@@ -101,7 +101,7 @@ def _key(label: str, pen: Pen, size: int) -> Image.Image:
 
 
 def as_png(figure: Image.Image) -> bytes:
-    import cv2  # Its encoder is several times quicker than Pillow's.
+    import cv2  # Its encoder is quicker than Pillow's.
 
     pixels = cv2.cvtColor(np.asarray(ImageOps.expand(figure, _MARGIN, "white")), cv2.COLOR_RGB2BGR)
     return cv2.imencode(".png", pixels)[1].tobytes()
