@@ -7,6 +7,7 @@ from pathlib import Path
 
 from gr_runner.config.fractions import percent
 from gr_runner.config.schema import ObserveSettings
+from gr_runner.records.results import headline_metric
 from gr_runner.report.formats import with_interval
 from gr_runner.runner.job import Result
 from gr_runner.runner.plan import Plan
@@ -69,10 +70,11 @@ def print_accuracy(name: str, observe: ObserveSettings, metrics: dict[str, float
         if f"recognition/{kind}/all" in metrics
     ]
     console.say(console.table(["accuracy", "view", *(f"{share}%" for share in percents)], rows))
-    console.say(_overall_accuracy(metrics))
+    views = headline_metric(metrics).rpartition("/")[2]
+    console.say(_overall_accuracy(metrics, views))
     notes = [f"Chance is {metrics['recognition/chance']:.2f}."]
-    if "recognition/majority/all" in metrics:
-        notes.append(f"The majority baseline is {metrics['recognition/majority/all']:.2f}.")
+    if f"recognition/majority/{views}" in metrics:
+        notes.append(f"The majority baseline is {metrics[f'recognition/majority/{views}']:.2f}.")
     if "recognition/calibration_error" in metrics:
         notes.append(f"Calibration error: {metrics['recognition/calibration_error']:.3f}.")
     if "recognition/switch_delay/all" in metrics:
@@ -84,9 +86,10 @@ def print_accuracy(name: str, observe: ObserveSettings, metrics: dict[str, float
     console.say(" ".join(notes) + "\n")
 
 
-def _overall_accuracy(metrics: dict[str, float]) -> str:
-    value, low, high = (metrics.get(f"recognition/accuracy{end}/all", math.nan) for end in ("", "_low", "_high"))
-    text = f"Over all views: {with_interval(value, low, high)}."
+def _overall_accuracy(metrics: dict[str, float], views: str) -> str:
+    """`views` is "partial" or "all"."""
+    value, low, high = (metrics.get(f"recognition/accuracy{end}/{views}", math.nan) for end in ("", "_low", "_high"))
+    text = f"Over {views} views: {with_interval(value, low, high)}."
     if math.isnan(low):
         return f"{text} One episode, or one subject, gives no interval."
     if "recognition/subjects" in metrics:

@@ -1,6 +1,7 @@
 """Reading a run's results back, if they are still what the run wrote."""
 
 import json
+from collections.abc import Container
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -12,6 +13,15 @@ from gr_runner.tools.files import file_digest, require_digests
 from gr_runner.types import Json
 
 RESULTS_VERSION = 1
+
+PARTIAL_ACCURACY = "recognition/accuracy/partial"
+"""Over the views whose fraction is below 1, with the same weight for every episode."""
+OVERALL_ACCURACY = "recognition/accuracy/all"
+
+
+def headline_metric(metrics: Container[str]) -> str:
+    """The name of the accuracy to lead with. Whole episodes are nearly always recognized, and would inflate it."""
+    return PARTIAL_ACCURACY if PARTIAL_ACCURACY in metrics else OVERALL_ACCURACY
 
 
 def result_digests(folder: RunFolder) -> dict[str, str]:
@@ -26,7 +36,7 @@ def verify_results(folder: RunFolder, summary: Summary) -> None:
         require_digests(folder.path, summary.files)
         return
     read_curves(folder)
-    if (accuracy := summary.metrics.get("recognition/accuracy/all")) is not None:
+    if (accuracy := summary.metrics.get(OVERALL_ACCURACY)) is not None:
         credit = read_queries(folder)["credit"].to_numpy()
         if not abs(credit.mean() - accuracy) < 1e-9:
             raise UserError(f"{folder.results / QUERIES_FILE} is damaged: it does not give the run's accuracy.")

@@ -201,4 +201,8 @@ def _at(place: str, values: dict[str, float]) -> dict[str, float]:
 
 
 def _by_place(cells: dict[Cell, np.ndarray], every_row: np.ndarray) -> dict[str, np.ndarray]:
-    return {**{place_of(cell): rows for cell, rows in cells.items()}, "all": every_row}
+    """The rows behind each ending of a metric's name. A view is partial if its fraction is below 1."""
+    places = {place_of(cell): rows for cell, rows in cells.items()}
+    if partial := [rows for (_, fraction), rows in cells.items() if fraction < 1]:
+        places["partial"] = np.sort(np.concatenate(partial))
+    return {**places, "all": every_row}

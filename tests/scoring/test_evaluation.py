@@ -4,6 +4,7 @@ import pytest
 from support import EXAMPLES, plugin, queries_of, summary
 
 import gr_runner
+from gr_runner.records.results import headline_metric
 from gr_runner.scoring.verdicts import Verdicts
 
 
@@ -41,6 +42,18 @@ def test_a_constant_recognizer_scores_exactly_chance(evaluate):
     metrics = evaluate("Constant").metrics
     assert {round(value, 12) for name, value in metrics.items() if "/accuracy/" in name} == {round(1 / 3, 12)}
     assert (metrics["recognition/rank/all"], metrics["recognition/tie_rate/all"]) == (2, 1)
+
+
+def test_the_headline_leaves_out_whole_episodes(run, lava):
+    stored = (f"data.path={lava.directory}", "recognizer=nearest_goal")
+    result = run(*stored, "observe.fractions=[0.1,0.5,1]")
+    metrics, partial = result.metrics, queries_of(result).query("fraction < 1")
+    assert metrics[headline_metric(metrics)] == pytest.approx(partial["credit"].mean())
+    low, value, high = (metrics[f"recognition/accuracy{end}/partial"] for end in ("_low", "", "_high"))
+    assert low < value < high and value < metrics["recognition/accuracy/all"]
+
+    whole = run(*stored, "observe.fractions=[1]").metrics
+    assert headline_metric(whole) == "recognition/accuracy/all" and not any("partial" in name for name in whole)
 
 
 def test_a_recognizer_can_neither_change_the_data_nor_answer_nan(evaluate):
