@@ -102,7 +102,7 @@ class Trial:
 
 def _record(checked: Plan, folder: Path) -> None:
     models = checked.agents.obtain(checked.cache, None) if checked.agents else {}
-    checked.episodes.record(checked.episodes.cast.actor(models), models, checked.observer, folder, lambda: None)
+    checked.episodes.record(checked.episodes.cast.actor(models), models, checked.observer, folder)
 
 
 def judged(prepared: PreparedRecognizer, views: list[Observation], truth: np.ndarray) -> Json:

@@ -57,7 +57,7 @@ def trial(root, *overrides, folder=None):
     actor = recording.cast.actor(models)
     parent = folder or root
     folder = parent / f"dataset{len(list(parent.glob('dataset*')))}"
-    groups, doubts = recording.record(actor, models, checked.observer, folder, lambda: None)
+    groups, doubts = recording.record(actor, models, checked.observer, folder)
     return Trial(Dataset(folder), [*warnings, *doubts], rollout_metrics(groups), next(iter(models.values()), None))
 
 

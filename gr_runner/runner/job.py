@@ -90,10 +90,8 @@ class Job:
                 with self._truthful_status():
                     record = write_record(self.plan, self.directory)
                     if tracked:
-                        self._tracker = Tracker(self.summary.warn, lambda: self._start_tracking(record, earlier))
-                    self._tracker.open_if_ready()
+                        self._start_tracking(record, earlier)
                     self._run()
-                    self._tracker.open()
             finally:
                 self._finish(tracked)
         if tracked:
@@ -140,7 +138,8 @@ class Job:
             reserve.unlink(missing_ok=True)
 
     def _start_tracking(self, record: Json, earlier: Summary | None) -> None:
-        tracking = self.plan.settings.tracking
+        """Comes before any long work, since this is where a store that cannot be used is refused."""
+        tracking, started = self.plan.settings.tracking, time.perf_counter()
         try:
             self._start_mlflow_run(record, earlier)
         except UserError as error:
@@ -154,6 +153,7 @@ class Job:
             except Exception as error:
                 cause = shortened(describe(error), _LONGEST_CAUSE)
                 self.summary.warn(f"The {mirror} mirror could not start ({cause}). The run goes on without it.")
+        self._tracker.seconds += time.perf_counter() - started
         self._tracker.log_config(parameters_of(record))
 
     def _start_mlflow_run(self, record: Json, earlier: Summary | None) -> None:
@@ -169,8 +169,6 @@ class Job:
     def _finish(self, tracked: bool) -> None:
         summary, tracker = self.summary, self._tracker
         summary.write(self.directory)
-        with contextlib.suppress(UserError):  # It has failed before MLflow was ready, and that is the cause to show.
-            tracker.open()
         run = self._mlflow_run
         log_outcome(tracker, run, self.folder, summary)
         tracker.close(summary.status, summary.error)

@@ -1,7 +1,6 @@
 """The left half of a run that makes its own episodes: an actor, in an environment, under noise."""
 
 import shlex
-from collections.abc import Callable
 from pathlib import Path
 
 import gymnasium as gym
@@ -121,12 +120,7 @@ class Recording:
         return warnings
 
     def record(
-        self,
-        actor: Actor,
-        models: dict[Goal, ModelRecord],
-        observer: Observer,
-        folder: Path,
-        on_episode: Callable[[], None],
+        self, actor: Actor, models: dict[Goal, ModelRecord], observer: Observer, folder: Path
     ) -> tuple[list[GoalStatistics], list[str]]:
         """Returns the statistics of each goal, and warnings about the environment."""
         rollout, groups = self._settings.rollout, []
@@ -151,7 +145,6 @@ class Recording:
                     doubts = doubts_about(trajectory, self.domain, env) | doubts
                     groups[-1].add(trajectory, self.domain, noise_free_steps.of(trajectory))
                     bar.update()
-                    on_episode()
         write_preview(folder)
         return groups, list(doubts.values())
 

@@ -82,8 +82,6 @@ class Run:
         return Dataset(self.folder.dataset)
 
     def _obtain_models(self, agents: AgentPlan) -> None:
-        if not all(self.plan.cache.has(spec.key) for spec in agents.specs.values()):
-            self.tracker.open()
         log = ModelLog(agents, self.tracker)
         self._models = agents.obtain(self.plan.cache, log.on_curve)
         log.conclude(self._models, self.summary, self.folder.path)
@@ -91,9 +89,7 @@ class Run:
     def _record(self, recording: Recording) -> Recorded:
         with self._phase("rollout"):
             actor = recording.cast.actor(self._models)
-            groups, warnings = recording.record(
-                actor, self._models, self.plan.observer, self.folder.dataset, self.tracker.open_if_ready
-            )
+            groups, warnings = recording.record(actor, self._models, self.plan.observer, self.folder.dataset)
             recorded = Recorded(self.folder, Dataset(self.folder.dataset), rollout_metrics(groups), warnings)
         self._draw_paths(recorded.dataset, groups)
         return recorded
@@ -120,7 +116,6 @@ class Run:
     # The right half
 
     def _recognize(self, setup: Setup, dataset: Dataset) -> Evaluation:
-        self.tracker.open()
         with self._phase("recognition"):
             evaluation = self._score(setup, dataset)
         with self._drawing("The recognition figures"):

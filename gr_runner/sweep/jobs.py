@@ -21,7 +21,6 @@ from gr_runner.runner.job import Job, write_traceback
 from gr_runner.runner.plan import Plan
 from gr_runner.runner.sharing import Recordings
 from gr_runner.tools import console
-from gr_runner.tools.collector import collect_seldom
 from gr_runner.tools.files import json_digest, read_versioned_json, write_json
 from gr_runner.tools.secrets import masked
 
@@ -103,7 +102,6 @@ class Worker:
     """Whether what a job says goes to its log file and not to the terminal."""
 
     def __call__(self, config: DictConfig) -> None:
-        collect_seldom()
         _allow_worker_to_grow()
         with shared_specimens():
             self._take(Path(HydraConfig.get().runtime.output_dir))

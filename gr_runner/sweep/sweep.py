@@ -26,7 +26,6 @@ from gr_runner.sweep.launching import Launching, apply_presets, launcher_name
 from gr_runner.sweep.listing import outcome_of
 from gr_runner.sweep.parent import Parent, sweep_lock
 from gr_runner.sweep.run_names import run_names
-from gr_runner.sweep.warming import workers_warming
 from gr_runner.tools import console
 from gr_runner.tools.files import require_writable
 from gr_runner.tools.secrets import MASK, masked
@@ -115,14 +114,13 @@ class Sweep:
         require_writable(self._settings.output_root, "output_root")
         require_writable(self.directory, "hydra.sweep.dir")
         with sweep_lock(self.directory):
-            with workers_warming(self._config, sum(not job.error and not job.skipped for job in self.jobs)):
-                self.store.check()
-                to_run = self._jobs_to_run()
-                callbacks = Callbacks(self._config)
-                callbacks.on_multirun_start(config=self._config, config_name=self._composer.config_name)
-                run = MlflowRun(self.store, self._settings.tracking.experiment, self.directory)
-                with self.store.explained():
-                    run.close_dead_runs()  # While their summaries are still in their folders.
+            self.store.check()
+            to_run = self._jobs_to_run()
+            callbacks = Callbacks(self._config)
+            callbacks.on_multirun_start(config=self._config, config_name=self._composer.config_name)
+            run = MlflowRun(self.store, self._settings.tracking.experiment, self.directory)
+            with self.store.explained():
+                run.close_dead_runs()  # While their summaries are still in their folders.
             for job in to_run:
                 job.clear_folder()
             run.create(self._name, {})
