@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.type_aliases import DictReplayBufferSamples
-from stable_baselines3.common.vec_env import VecNormalize
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 GoalFunction = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
@@ -43,9 +43,28 @@ def uniform_below(limit: int | np.ndarray, count: int) -> np.ndarray:
 class HindsightBuffer(HerReplayBuffer):
     """SB3's storage and distribution, plus the `random` strategy. Transitions are numbered position × n_envs + env."""
 
-    def __init__(self, *args: Any, strategy: str, relabelling: Relabelling, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        *args: Any,
+        strategy: str,
+        reward: GoalFunction | None = None,
+        reached: GoalFunction | None = None,
+        can_fail: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        """The last three are the fields of a `Relabelling`. Without `reward`, the simulator's own is used."""
         super().__init__(*args, **kwargs)
-        self.strategy, self.relabelling = strategy, relabelling
+        self.strategy = strategy
+        self.relabelling = Relabelling(reward or self._simulator_reward, reached, can_fail)
+
+    def _simulator_reward(self, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
+        """A method and not a closure, so that a callback can save the buffer and load it in another training."""
+        assert self.env is not None
+        rows = (len(achieved), *(self.observation_space["achieved_goal"].shape or (1,)))
+        arguments: tuple[object, ...] = (achieved.reshape(rows), desired.reshape(rows), [{}] * len(achieved))
+        if isinstance(self.env.unwrapped, DummyVecEnv):
+            return self.env.unwrapped.envs[0].get_wrapper_attr("compute_reward")(*arguments)
+        return self.env.env_method("compute_reward", *arguments, indices=[0])[0]
 
     def draw(self, batch_size: int) -> tuple[np.ndarray, np.ndarray]:
         """Transitions; and for the first `her_ratio` of them, the transitions whose outcomes become their goals."""

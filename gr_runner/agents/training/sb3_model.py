@@ -19,7 +19,7 @@ from gr_runner.agents.spec import CHANGED_BY_TRAINING, ModelSpec
 from gr_runner.agents.training.compact_buffer import CompactBuffer
 from gr_runner.agents.training.fast.mixin import RULES, FastUpdates
 from gr_runner.agents.training.fast.ppo import FastPpo
-from gr_runner.agents.training.hindsight import HindsightBuffer, Relabelling
+from gr_runner.agents.training.hindsight import HindsightBuffer
 from gr_runner.agents.training.sb3_arguments import constructor_arguments
 from gr_runner.agents.training.training_env import TrainingEnv, goal_reward
 from gr_runner.config.base import locate
@@ -116,7 +116,7 @@ def build_model(spec: ModelSpec, env: VecEnv, params: Json, episode_steps: int) 
         mixins.append(FastPpo)
     if issubclass(algorithm, OffPolicyAlgorithm):
         mixins.append(_buffer_fitter(spec, episode_steps))
-        arguments |= _buffer_arguments(spec, env, params)
+        arguments |= _buffer_arguments(spec, params)
     try:
         model_class = type(algorithm.__name__, (*mixins, algorithm), {})
         model = model_class(env=env, seed=train.seed, device=spec.device, **arguments)
@@ -163,28 +163,18 @@ def _buffer_fitter(spec: ModelSpec, episode_steps: int) -> type:
     return BufferFitter
 
 
-def _buffer_arguments(spec: ModelSpec, env: VecEnv, params: Json) -> dict[str, object]:
+def _buffer_arguments(spec: ModelSpec, params: Json) -> dict[str, object]:
     train = spec.learning.train
     if train.her.strategy is None:
         return {"replay_buffer_class": CompactBuffer} if params.get("optimize_memory_usage") else {}
     buffer_arguments: dict[str, object] = {"n_sampled_goal": train.her.n_sampled_goal}
     if train.fast or train.her.strategy == "random" or train.her.end_at_goal or train.reward != "simulator":
-        buffer_arguments |= {"strategy": train.her.strategy, "relabelling": _relabelling(spec, env)}
+        buffer_arguments |= {
+            "strategy": train.her.strategy,
+            "reward": None if train.reward == "simulator" else functools.partial(goal_reward, spec.domain, train),
+            "reached": spec.domain.reached if train.her.end_at_goal else None,
+            "can_fail": train.failure_reward is not None,
+        }
         return {"replay_buffer_class": HindsightBuffer, "replay_buffer_kwargs": buffer_arguments}
     buffer_arguments["goal_selection_strategy"] = train.her.strategy
     return {"replay_buffer_class": HerReplayBuffer, "replay_buffer_kwargs": buffer_arguments}
-
-
-def _relabelling(spec: ModelSpec, env: VecEnv) -> Relabelling:
-    train, shape = spec.learning.train, parts_of(env.observation_space)["achieved_goal"].shape
-    local = env.unwrapped.envs[0] if isinstance(env.unwrapped, DummyVecEnv) else None
-
-    def simulator_reward(achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
-        rows = (len(achieved), *(shape or (1,)))
-        arguments: tuple[object, ...] = (achieved.reshape(rows), desired.reshape(rows), [{}] * len(achieved))
-        if local is None:
-            return env.env_method("compute_reward", *arguments, indices=[0])[0]
-        return local.get_wrapper_attr("compute_reward")(*arguments)
-
-    reward = simulator_reward if train.reward == "simulator" else functools.partial(goal_reward, spec.domain, train)
-    return Relabelling(reward, spec.domain.reached if train.her.end_at_goal else None, train.failure_reward is not None)

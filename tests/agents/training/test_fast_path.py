@@ -129,11 +129,7 @@ def pairs(buffer):
 
 
 def ours(strategy):
-    return filled(
-        HindsightBuffer,
-        strategy=strategy,
-        relabelling=Relabelling(lambda achieved, desired: (achieved - desired)[:, 0]),
-    )
+    return filled(HindsightBuffer, strategy=strategy, reward=lambda achieved, desired: (achieved - desired)[:, 0])
 
 
 @pytest.mark.parametrize("strategy", ["future", "final", "episode"])
