@@ -49,6 +49,52 @@ class Nudges(BaseCallback):
         return True
 
 
+class Meddles(BaseCallback):
+    """Reaches into the model when training starts."""
+
+    def __init__(self, how, path=None):
+        super().__init__()
+        self.how, self.path = how, path
+
+    def _on_training_start(self):
+        model = self.model
+        actor = getattr(model, "actor", model.policy)
+        first = next(actor.parameters())
+        if self.how == "freezes":
+            first.requires_grad_(False).fill_(0.25)
+        elif self.how == "sets_weights":
+            first.data.fill_(0.25)
+        elif self.how == "decays":
+            actor.optimizer.param_groups[0]["weight_decay"] = 1e6
+        elif self.how == "loads":
+            model.load_replay_buffer(self.path)
+
+    def _on_step(self):
+        return True
+
+    def _on_training_end(self):
+        if self.how == "saves":
+            self.model.save_replay_buffer(self.path)
+
+
+class Planes(gym.Env):
+    """Float planes with their channels first, as in a board game. SB3 does not take them for a picture."""
+
+    action_space = gym.spaces.Box(-1, 1, (1,))
+
+    def __init__(self, side=5, in_dict=False):
+        planes = gym.spaces.Box(0, 1, (2, side, side))
+        self.observation_space = gym.spaces.Dict(planes=planes) if in_dict else planes
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.observation_space.seed(int(self.np_random.integers(2**31)))
+        return self.step(np.zeros(1))[0], {}
+
+    def step(self, action):
+        return self.observation_space.sample(), float(action[0]), False, False, {}
+
+
 class Unsorted(gym.Env):
     """Its Dict is not in sorted order, and it has a category."""
 
@@ -100,7 +146,7 @@ class Counting(gym.Env):
         return np.sin([Counting.calls], dtype=np.float32), float(action) * np.random.random(), False, False, {}
 
 
-for kind in (Counting, Unsorted, Screen, AtariEnv):
+for kind in (Counting, Planes, Unsorted, Screen, AtariEnv):
     gym.register(f"{kind.__name__}-v0", f"training_plugins:{kind.__name__}", max_episode_steps=9)
 
 

@@ -21,6 +21,7 @@ from gr_runner.config.overrides import PATH_KEYS, key_of, option_named
 from gr_runner.config.schema import LearningSettings
 from gr_runner.config.sections import flatten, inert, merged, plain, section_of
 from gr_runner.config.shapes import check_shapes
+from gr_runner.config.stock_trainer import leave_callbacks_to_stock_sb3
 from gr_runner.config.track_tables import pin_files
 from gr_runner.errors import ConfigError
 from gr_runner.types import Json
@@ -79,6 +80,7 @@ def resolve(composer: Composer, config: DictConfig, origin_of: Callable[[Json], 
         _expand_assumed_noise(composer, values)
         values["recognizer"] = _recognizer_as_told(values, recognizer_seed)
     _expand_recognizer_agent(composer, values, env_option, fit)
+    leave_callbacks_to_stock_sb3(values)
     files = composer.own_files(config, _further_files(values, env_option))
     folders = (composer.config_dir, composer.data_config_dir)
     return JobConfig(values, overrides, algorithm_named, *folders, env_option, files)

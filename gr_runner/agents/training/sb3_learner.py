@@ -94,7 +94,7 @@ class Sb3Learner:
             self.model.policy.load_state_dict(parent.policy.state_dict())
             if self._normalizer and parent.inputs.normalization:
                 self._normalizer.adopt(parent.inputs.normalization)
-        self._buffer_state: dict[str, torch.Tensor] | None = None
+        self._resumed_state: dict[str, Any] | None = None
 
     def _warn(self, message: str) -> None:
         if message not in self.warnings:
@@ -138,16 +138,10 @@ class Sb3Learner:
     def _prepare_updates(self) -> None:
         model = self.model
         if isinstance(model, FastUpdates | FastPpo):
-            if reason := self._spec.ppo_obstacle or obstacle(model):
+            if reason := self._spec.ppo_obstacle or obstacle(model, self._user_callbacks):
                 console.say(f"  Using stock SB3's update: the fast one does not cover {reason}.")
-            elif isinstance(model, FastUpdates):
+            elif isinstance(model, FastUpdates) or self._spec.is_fast_ppo:
                 model.accelerate()
-            elif self._spec.is_fast_ppo:
-                model.accelerate(shows_tensors=bool(self._user_callbacks))
-        if self._buffer_state is not None:
-            for name, array in _buffer_arrays(self.model.replay_buffer):
-                array[: len(self._buffer_state[name])] = self._buffer_state[name].numpy()
-            self._buffer_state = None
         self._world.join(model, self._normalizer)
 
     def begin_stretch(self) -> None:
@@ -176,6 +170,9 @@ class Sb3Learner:
             buffer.dones[buffer.pos - 1, running] = buffer.timeouts[buffer.pos - 1, running] = 1
 
     def begin_rollout(self) -> None:
+        if self._resumed_state is not None:
+            self._finish_restoring(self._resumed_state)
+            self._resumed_state = None
         self._world.share_statistics(self._normalizer)
 
     def scalars(self) -> dict[str, float]:
@@ -240,15 +237,29 @@ class Sb3Learner:
         return state
 
     def restore(self, state: dict[str, Any]) -> None:
+        self._restore_weights(state)
+        vars(self.model).update(state["counters"])
+        self._resumed_state = state
+
+    def _restore_weights(self, state: dict[str, Any]) -> None:
         model = self.model
         model.set_parameters(state["parameters"], device=model.device)
         for name, value in state["variables"].items():
             getattr(model, name).data.copy_(value)
-        vars(model).update(state["counters"])
-        if "buffer" in state:
-            self._buffer_state = state["buffer"]  # The fast path moves the arrays, so they are filled after it.
-            model.replay_buffer.pos, model.replay_buffer.full = state["buffer_position"]
         self._restore_wrappers(state)
+
+    def _finish_restoring(self, state: dict[str, Any]) -> None:
+        """Runs before the first rollout, when the fast update has moved the buffer's arrays and callbacks have started.
+
+        A callback that loads weights or a replay buffer when training starts must not undo the resumed training.
+        """
+        if self._user_callbacks:
+            self._restore_weights(state)
+        if "buffer" in state:
+            buffer = self.model.replay_buffer
+            for name, array in _buffer_arrays(buffer):
+                array[: len(state["buffer"][name])] = state["buffer"][name].numpy()
+            buffer.pos, buffer.full = state["buffer_position"]
 
     def _restore_wrappers(self, state: dict[str, Any]) -> None:
         if self._normalizer:

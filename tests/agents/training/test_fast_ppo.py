@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 import torch
 from stable_baselines3 import PPO
-from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
@@ -47,7 +46,7 @@ class Drift(gym.Env):
         return state, -np.abs(self.place).mean(), self.np_random.random() < 0.1, self.steps > 6, {}
 
 
-def learned(kind, make, settings, callback=None):
+def learned(kind, make, settings):
     settings = {"n_steps": 20, "batch_size": 20, "n_epochs": 3, "learning_rate": 3e-3, **copy.deepcopy(settings)}
     settings["policy_kwargs"] = {"net_arch": [16, 16], **settings.get("policy_kwargs", {})}
     env = DummyVecEnv([make] * settings.pop("n_envs", 2))
@@ -57,8 +56,8 @@ def learned(kind, make, settings, callback=None):
     model.set_logger(Logger(None, []))
     model.before = copy.deepcopy(model.policy.state_dict())
     if kind is not PPO:
-        model.accelerate(shows_tensors=callback is not None)
-    return model.learn(3 * 20 * env.num_envs, callback, log_interval=None)
+        model.accelerate()
+    return model.learn(3 * 20 * env.num_envs, log_interval=None)
 
 
 Fast = type("PPO", (FastPpo, PPO), {})
@@ -90,56 +89,6 @@ def test_three_rollouts_give_stock_weights_and_logs(make, case, tmp_path):
     assert fast.logger.name_to_value == pytest.approx(stock.logger.name_to_value, rel=1e-3, abs=1e-5)
 
 
-class Watches(BaseCallback):
-    """Reads what SB3 shows, and changes the rewards."""
-
-    def _on_training_start(self):
-        self.seen = []
-
-    def _on_step(self):
-        names = ("obs_tensor", "actions", "clipped_actions", "values", "log_probs", "new_obs", "dones", "n_steps")
-        self.seen.append(copy.deepcopy([self.locals[name] for name in names]))
-        self.locals["rewards"] += 0.5
-        return self.num_timesteps < 100
-
-    def _on_rollout_end(self):
-        buffer = self.locals["rollout_buffer"]
-        self.seen.append(copy.deepcopy([self.locals["values"], buffer.returns, buffer.observations, buffer.pos]))
-
-
-@pytest.mark.parametrize("make", [cartpole, Drift])
-def test_a_callback_sees_what_stock_shows_and_can_stop_it(make):
-    theirs, ours = Watches(), Watches()
-    stock, fast = learned(PPO, make, {}, theirs), learned(Fast, make, {}, ours)
-    assert stock.num_timesteps == fast.num_timesteps == 100
-    torch.testing.assert_close(ours.seen, theirs.seen, atol=1e-4, rtol=1e-4)
-
-
-class Meddles(BaseCallback):
-    def __init__(self, how):
-        super().__init__()
-        self.how = how
-
-    def _on_step(self):
-        return True
-
-    def _on_rollout_end(self):
-        policy = self.model.policy
-        if self.num_timesteps == 80 and self.how == "freezes":
-            policy.value_net.requires_grad_(False)
-        elif self.num_timesteps == 80 and self.how == "assigns":
-            policy.log_std.data = torch.full((2,), -1.0)
-        elif self.num_timesteps == 80:
-            policy.optimizer = torch.optim.SGD(policy.parameters(), 0.1)
-
-
-@pytest.mark.parametrize("how", ["freezes", "assigns", "replaces the optimiser"])
-def test_a_callback_that_rebuilds_the_model_is_obeyed(how, capsys):
-    stock, fast = (learned(kind, Drift, {}, Meddles(how)) for kind in (PPO, Fast))
-    torch.testing.assert_close(fast.policy.state_dict(), stock.policy.state_dict(), atol=1e-5, rtol=1e-4)
-    assert "stock SB3's update from here on" in capsys.readouterr().out
-
-
 @pytest.mark.parametrize(
     "overrides",
     [
@@ -155,7 +104,7 @@ def test_a_whole_training_gives_stock_weights_and_curves(overrides, tmp_path):
     assert fast.curve()[-1][1] == pytest.approx(stock.curve()[-1][1], rel=1e-2, abs=1e-4)
 
 
-def test_it_resumes_bit_for_bit_and_a_callback_changes_nothing(tmp_path):
+def test_it_resumes_bit_for_bit(tmp_path):
     overrides = [*MAZE, "train.timesteps=128", "train.eval.every=32", "train.checkpoint_seconds=0"]
     overrides += ["train.stop_at_success=null", "algorithm.params.learning_rate=lin_1e-2"]
     specs, cache = plan(*overrides).all_specs(), ModelCache(tmp_path)
@@ -167,8 +116,8 @@ def test_it_resumes_bit_for_bit_and_a_callback_changes_nothing(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         cache.obtain(specs, interrupt)
     resumed = cache.obtain(specs)[0]
-    watched = train(tmp_path, *overrides, "train.callbacks=[{_target_:training_plugins.Logs}]")
-    assert resumed.source == "resumed" and same_weights(resumed, watched)
+    unbroken = train(tmp_path / "unbroken", *overrides)
+    assert resumed.source == "resumed" and same_weights(resumed, unbroken)
 
 
 def test_divergence_is_refused(tmp_path):

@@ -1,6 +1,6 @@
 """Plugs the fast updates into an SB3 algorithm, and says when they do not apply."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,11 +27,17 @@ _ADAM_VARIANTS = ("weight_decay", "amsgrad", "maximize")
 _PLAIN_BUFFERS = (ReplayBuffer, DictReplayBuffer, HindsightBuffer)
 
 
-def obstacle(model: Any) -> str | None:
-    """Why this PPO, or model of a class in RULES, must use the stock update, or None."""
+def obstacle(model: Any, user_callbacks: Sequence[object]) -> str | None:
+    """Why this PPO, or model of a class in RULES, must use the stock update, or None.
+
+    The fast update works on its own views of the weights, the optimiser and the replay buffer. It would not notice a
+    frozen layer or a replaced buffer, so any code of the user's that can reach into the model gets the stock update.
+    """
     policy = model.policy
     actor = getattr(model, "actor", policy)
     optimizer = actor.optimizer
+    if user_callbacks:
+        return "callbacks"
     if model.device.type != "cpu":
         return "a GPU"
     if model.use_sde:

@@ -8,12 +8,11 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.utils import explained_variance, obs_as_tensor
+from stable_baselines3.common.utils import explained_variance
 from stable_baselines3.common.vec_env import VecEnv
 
 from gr_runner.agents.training.fast.ppo_update import ClippedSurrogate, Losses, Minibatch
 from gr_runner.envs.spaces import parts_of
-from gr_runner.tools import console
 from gr_runner.types import States, state_parts
 
 
@@ -39,31 +38,17 @@ class FastPpo:
 
     rule: ClippedSurrogate | None = None
 
-    def accelerate(self: Any, shows_tensors: bool = False) -> None:
-        """Call it after any weights are loaded. With `shows_tensors`, callbacks find all of SB3's `locals`."""
-        self.rule, self._shows_tensors = ClippedSurrogate(self), shows_tensors
+    def accelerate(self: Any) -> None:
+        """Call it after any weights are loaded."""
+        self.rule = ClippedSurrogate(self)
         counts = (1, self.n_envs, self.n_envs * self.n_steps)
         self._inputs = {count: _Inputs(self.observation_space, count) for count in counts}
-        self._accelerated = (self.policy.optimizer.state, self._wiring())
-
-    def _wiring(self: Any) -> list[object]:
-        weights = [(parameter.data_ptr(), parameter.requires_grad) for parameter in self.policy.parameters()]
-        return [weights, self.n_steps, self.n_envs, type(self.rollout_buffer)]
-
-    def _is_fast(self: Any) -> bool:
-        """The flat buffers would not notice that a callback has frozen a weight, or replaced a part of the model."""
-        if self.rule is not None:
-            optimizer_state, wiring = self._accelerated
-            if self.policy.optimizer.state is not optimizer_state or self._wiring() != wiring:
-                console.say("  Using stock SB3's update from here on: a callback has rebuilt or frozen the model.")
-                self.rule = None
-        return self.rule is not None
 
     def collect_rollouts(
         self: Any, env: VecEnv, callback: BaseCallback, rollout_buffer: RolloutBuffer, n_rollout_steps: int
     ) -> bool:
-        """Callbacks read the local variables, so these have SB3's names."""
-        if not self._is_fast():
+        """Only gr_runner's own callbacks run here. They read the local variables, so these have SB3's names."""
+        if self.rule is None:
             return super().collect_rollouts(env, callback, rollout_buffer, n_rollout_steps)  # type: ignore[misc]
         rollout_buffer.reset()
         callback.on_rollout_start()
@@ -75,11 +60,6 @@ class FastPpo:
             rollout_buffer.log_probs[n_steps] = log_probs
             is_continuous = actions.ndim > 1
             clipped_actions = np.minimum(np.maximum(actions, space.low), space.high) if is_continuous else actions
-            if self._shows_tensors:
-                rollout_buffer.values[n_steps] = rule.values(inputs)
-                obs_tensor, log_probs = obs_as_tensor(self._last_obs, self.device), torch.from_numpy(log_probs)
-                values = torch.tensor(rollout_buffer.values[n_steps, :, None])
-
             new_obs, rewards, dones, infos = env.step(clipped_actions)
             self.num_timesteps += env.num_envs
             callback.update_locals(locals())
@@ -111,7 +91,7 @@ class FastPpo:
         return self._inputs[self.n_envs * self.n_steps].of(self.rollout_buffer.observations)
 
     def train(self: Any) -> None:
-        if not self._is_fast():
+        if self.rule is None:
             return super().train()  # type: ignore[misc]
         self._update_learning_rate(self.policy.optimizer)
         rule, learning_rate = self.rule, float(self.policy.optimizer.param_groups[0]["lr"])
@@ -168,5 +148,4 @@ class FastPpo:
             self.logger.record(f"train/{name}", value)
 
     def _excluded_save_params(self) -> list[str]:
-        own = ["rule", "_shows_tensors", "_inputs", "_accelerated"]
-        return [*super()._excluded_save_params(), *own]  # type: ignore[misc]
+        return [*super()._excluded_save_params(), "rule", "_inputs"]  # type: ignore[misc]
