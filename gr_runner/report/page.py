@@ -14,6 +14,7 @@ from gr_runner.report import printing
 from gr_runner.report.about import about
 from gr_runner.report.collecting import collect
 from gr_runner.report.findings import Findings, Wishes
+from gr_runner.report.folder import PAGE_FILE, REPORT_FILES, report_files
 from gr_runner.report.formats import Table, write_csv
 from gr_runner.report.gallery import gallery
 from gr_runner.report.latex import write_latex
@@ -24,16 +25,6 @@ from gr_runner.report.naming import IN_PRINT, Names
 from gr_runner.tools import console
 from gr_runner.tools.files import slug, write_json
 
-_TABLES = (
-    *("results", "recognition", "recognition_details", "ranking"),
-    *("differences", "recognizer_differences", "differences_by_fraction"),
-)
-_CHARTS = ("lead", "levels", "accuracy", "intervals", "learning_curves")
-_FILES = (
-    *(f"{name}.csv" for name in (*_TABLES, "levels", "runs", "problems")),
-    *(f"{name}.tex" for name in (*_TABLES, "interquartile_means", "losses")),
-    *(f"{name}.{kind}" for name in _CHARTS for kind in ("pdf", "png")),
-)
 _FIGURE = re.compile(r"(\S+ \[\S+, \S+\])")
 _NO_WISHES = Wishes()
 _ENDS = {"mean": "", "low": "_low", "high": "_high"}
@@ -65,16 +56,6 @@ def write_report(
         )
     found = Findings(runs, problems, pool, wanted, wishes)
     tables, charts = found.tables(found.names), found.charts()
-
-    out.mkdir(parents=True, exist_ok=True)
-    for name in _FILES:  # What an earlier report left would pass for part of this one.
-        (out / name).unlink(missing_ok=True)
-    for name, records in found.records.items():
-        if records:
-            write_csv(out / f"{name}.csv", records)
-    _write_latex_tables(found, out)
-    for name, chart in charts.items():
-        printing.save(chart, out / name)
     page = _template().render(
         found=found,
         tables=tables,
@@ -85,11 +66,18 @@ def write_report(
         counted=console.counted,
         around_figures=_FIGURE.split,
     )
-    (out / "report.html").write_text(page, encoding="utf-8")
-
     verdict, metrics = f"{found.verdict.headline}. {found.verdict.detail}", _flat_metrics(found)
-    known = {name: value for name, value in metrics.items() if math.isfinite(value)}
-    write_json(out / "metrics.json", known)
+
+    # A file that only an earlier report had would pass for part of this one.
+    with report_files(out).replacing(outdated=REPORT_FILES) as scratch:
+        for name, records in found.records.items():
+            if records:
+                write_csv(scratch / f"{name}.csv", records)
+        _write_latex_tables(found, scratch)
+        for name, chart in charts.items():
+            printing.save(chart, scratch / name)
+        (scratch / PAGE_FILE).write_text(page, encoding="utf-8")
+        write_json(scratch / "metrics.json", {name: value for name, value in metrics.items() if math.isfinite(value)})
     return Report(_text(found, tables, verdict), metrics, verdict, _headlines(found, metrics))
 
 
