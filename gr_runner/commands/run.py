@@ -12,6 +12,7 @@ from gr_runner.agents.training import distributed
 from gr_runner.commands.output import print_results
 from gr_runner.config.composer import Composer
 from gr_runner.records.layout import RunFolder
+from gr_runner.records.reuse import require_free_for_run
 from gr_runner.records.summary import Summary
 from gr_runner.runner.job import Job, Result
 from gr_runner.runner.plan import Plan, job_config
@@ -41,6 +42,8 @@ def run_one(composer: Composer, config: DictConfig, started: float) -> Result:
     directory = Path(os.path.abspath(os.path.expanduser(config.hydra.run.dir)))
     plan.check_directory(directory, "hydra.run.dir")
     earlier = plan.finished_in()
+    if earlier is None:
+        require_free_for_run(RunFolder(directory), "hydra.run.dir")
     if plan.settings.dry_run:
         print_dry_run([SweepJob.of(0, plan, plan.name, earlier or directory, skipped=earlier is not None)])
         return Result(directory, "dry_run", {}, [], None, None, {})

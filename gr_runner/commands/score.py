@@ -10,6 +10,7 @@ from gr_runner.config.overrides import key_of, quoted
 from gr_runner.config.sections import inert
 from gr_runner.errors import ConfigError
 from gr_runner.records.layout import SCORES_FOLDER, RunFolder
+from gr_runner.records.reuse import require_free_for_run
 from gr_runner.runner.job import Job
 from gr_runner.runner.plan import Plan, job_config
 from gr_runner.tools import console
@@ -37,6 +38,7 @@ def execute(arguments: argparse.Namespace) -> int:
     plan.check_directory(out, "--out")
     if (out / "dataset").is_dir() or (out / "recognition").is_dir():
         raise ConfigError(f"--out={out} is a run's folder. Choose another.")
+    require_free_for_run(RunFolder(out, flat=True), "--out")
     require_writable(out, "--out")
     result = Job(plan, RunFolder(out, flat=True)).execute(tracked=False)
     print_accuracy(plan.recognition.name, plan.settings.observe, result.metrics)

@@ -14,7 +14,8 @@ from gr_runner.report.answers import Answer
 from gr_runner.report.episodes import Episodes
 from gr_runner.report.runs import View, place_of
 from gr_runner.tools import console
-from gr_runner.tools.files import require_writable, slug
+from gr_runner.tools.files import require_writable, set_aside, slug
+from gr_runner.tools.ownership import WrittenFiles
 
 _MOST_LISTED_VIEWS = 30
 
@@ -42,7 +43,11 @@ def execute(arguments: argparse.Namespace) -> int:
         if sighting.truth is not None:
             title += f", toward {episodes.label(sighting.truth)}"
         title += "".join(f". The answer: {episodes.said(answer)}" for answer in answers if answer.view == view)
-        sheet.save(wide_picture(sighting, title), out)
+        files = WrittenFiles(out.parent, "show")
+        if arguments.out is None:  # Release 0.2 kept no list of the pictures that it drew among a run's figures.
+            set_aside(out.parent, files.unlisted([out.name]))
+        with files.replacing() as scratch:
+            sheet.save(wide_picture(sighting, title), scratch / out.name)
     console.say(f"{title}, from {place_of(view)}.")
     if 1 < len(answers) <= _MOST_LISTED_VIEWS:
         rows = [_row(episodes, answer) for answer in answers]

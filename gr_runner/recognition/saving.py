@@ -19,6 +19,7 @@ from gr_runner.envs.spaces import space_from_json, space_to_json
 from gr_runner.errors import UserError
 from gr_runner.recognition.setup import Scene, Setup
 from gr_runner.tools.files import read_versioned_json, require_writable, set_aside, write_json
+from gr_runner.tools.ownership import require_own_folder
 from gr_runner.tools.versions import LEARNING_PACKAGES, versions_of
 from gr_runner.types import Json, goal_of
 
@@ -32,6 +33,7 @@ def save(folder: Path, setup: Setup, models: Sequence[ModelRecord], config_dirs:
     present = [path for path in folder.iterdir() if path.name != ".earlier"] if folder.is_dir() else []
     if folder.is_file() or (present and not (folder / SETTINGS_FILE).is_file()):
         raise UserError(f"{folder} holds something else. Save the recognizer in a new folder.")
+    require_own_folder(folder, (SETTINGS_FILE, _MODELS, _TRAINING), [SETTINGS_FILE], "save")
     require_writable(folder, "The folder")
     with tempfile.TemporaryDirectory(prefix=".saving.", dir=folder) as name:
         scratch = Path(name)

@@ -15,8 +15,10 @@ from gr_runner.config.overrides import quoted
 from gr_runner.config.schema import RunSettings
 from gr_runner.errors import ConfigError, Killed, UserError, describe
 from gr_runner.records.finished import config_digest
+from gr_runner.records.reuse import require_free_for_sweep
 from gr_runner.records.summary import Summary
 from gr_runner.records.sweep_index import ListedJob, SweepIndex
+from gr_runner.report.folder import require_replaceable_report
 from gr_runner.runner.plan import Plan, job_config
 from gr_runner.runner.process import sigterm_raises
 from gr_runner.runner.typed_keys import TypedKeys
@@ -62,6 +64,8 @@ class Sweep:
             job.run_name = run_name
         if self._first_plan is None:
             raise ConfigError("\n".join(list(dict.fromkeys(str(job.error) for job in self.jobs))[:3]))
+        require_free_for_sweep(self.directory, [job.directory for job in self.jobs if not job.error])
+        require_replaceable_report(self.directory)
         self._typed_keys.warn()
         self.store, self._settings = self._first_plan.store, self._first_plan.settings
         self.dry_run = self._settings.dry_run

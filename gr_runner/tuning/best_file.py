@@ -10,13 +10,24 @@ from gr_runner.config.composer import Composer
 from gr_runner.config.overrides import GROUPS, key_of
 from gr_runner.config.sections import section_of
 from gr_runner.errors import UserError
-from gr_runner.tools.files import replacing
+from gr_runner.tools.files import set_aside
+from gr_runner.tools.ownership import WrittenFiles
 from gr_runner.tools.secrets import masked
 from gr_runner.tuning.exam import Exam
 from gr_runner.tuning.space import Values, as_overrides, is_under
 from gr_runner.types import Json
 
 _OF_ONE_COMMAND = ("seed", "output_root", "tracking", "skip_finished", "pair")
+
+
+def require_unedited(path: Path) -> None:
+    """Before the trials, so that a search is not refused only after them."""
+    if not _tuned_files(path).unlisted([path.name]):
+        _tuned_files(path).require_replaceable([path.name])
+
+
+def _tuned_files(path: Path) -> WrittenFiles:
+    return WrittenFiles(path.parent, "tune", "give your edited copy another name")
 
 
 def write_best(path: Path, exam: Exam, values: Values, remark: str) -> list[str] | None:
@@ -26,10 +37,11 @@ def write_best(path: Path, exam: Exam, values: Values, remark: str) -> list[str]
     """
     typed = [*exam.fixed, *as_overrides(values)]
     content, inexpressible = _content(exam, typed)
-    path.parent.mkdir(parents=True, exist_ok=True)
     text = yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
-    with replacing(path) as scratch:
-        scratch.write_text(f"# @package _global_\n# {remark}\n{text}", encoding="utf-8")
+    files = _tuned_files(path)
+    set_aside(path.parent, files.unlisted([path.name]))  # Release 0.2 kept no list of the files that it wrote.
+    with files.replacing() as scratch:
+        (scratch / path.name).write_text(f"# @package _global_\n# {remark}\n{text}", encoding="utf-8")
 
     composer = Composer.of(path.parents[1])
     wanted = exam.ordinary_job(values).values

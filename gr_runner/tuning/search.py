@@ -24,7 +24,7 @@ from gr_runner.tools.files import json_digest, read_versioned_json, require_writ
 from gr_runner.tools.secrets import masked
 from gr_runner.tracking.mlflow_run import ORIGIN_TAG, MlflowRun, verbatim
 from gr_runner.tracking.tracker import Tracker
-from gr_runner.tuning.best_file import write_best
+from gr_runner.tuning.best_file import require_unedited, write_best
 from gr_runner.tuning.checks import can_run_defaults, checked
 from gr_runner.tuning.exam import Exam
 from gr_runner.tuning.judging import VALUE_METRIC, Judge
@@ -90,6 +90,7 @@ class Search:
         """Goes on until `count` trials have ended, with those of earlier commands."""
         require_writable(self.directory, "output_root")
         require_writable(self.config_dir, "--config-dir")
+        require_unedited(self.best_file)
         lock = sole_use(self.directory / SEARCH_LOCK_FILE, f"This search is running already, in {self.directory}.")
         with lock, sigterm_raises(), self._parent_run() as (run, tracker):
             # A composer sets its process up when it is first used, so workers get a new one.

@@ -136,6 +136,11 @@ def test_the_best_values_are_used_by_the_printed_command_and_a_failure_is_alone(
     assert job.values == job_config(*fixed, "recognizer.knob=3", f"output_root={tmp_path}", config_dir=own).values
     assert overrides == [f"experiment=tuned_{folder.name}", f"output_root={tmp_path}", "seed=5"]
 
+    tuned = own / "experiment" / f"tuned_{folder.name}.yaml"
+    tuned.write_text("# Edited by hand.\n")
+    assert tune(tmp_path, *fixed, "recognizer.knob=choice(-1,3)", "--config-dir", str(own), "--seeds=2") == 1
+    assert tuned.read_text() == "# Edited by hand.\n"
+
     # No run can have a trial's seed, or score its episodes.
     seeds = {gr_runner.load_dataset(run).observer.seed for run in folder.glob("0/seed-*")}
     assert len(seeds) == 2
