@@ -249,6 +249,15 @@ def test_the_zoos_root_its_ids_and_its_checkpoints(ppo, tmp_path, capsys):
     assert chosen("algorithm=ppo").endswith("best_model.zip") and "has no final model" in capsys.readouterr().out
 
 
+def test_a_q_table_of_gr_libs_is_refused_as_what_it_is(tmp_path):
+    table = tmp_path / "MiniGrid-LavaCrossingS9N2-DynamicGoal-7x7-v0" / "TabularQLearner" / "tabular_model.txt"
+    table.parent.mkdir(parents=True)
+    table.write_bytes(pickle.dumps({"(1,1):0": [0.1, 0.1, 0.9]}))
+    for path in (tmp_path, table):
+        message = refusal("env=minigrid_lava", "rollout=per_goal", f"model.path={path}")
+        assert "Q-table of gr-libs" in message and "algorithm=q_learning" in message
+
+
 def test_each_goal_finds_its_own_agent_in_a_gr_libs_tree(run, tmp_path):
     for seed, (name, file) in enumerate(
         [("Obstacles%s1x9", "zip"), ("Obstacles%s1x5", "pth"), ("FourRooms%s1x9", "zip")]

@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from gr_runner.tools.files import file_digest, json_digest
 from gr_runner.types import Goal, Json, goal_slug
 
 _GR_LIBS_NAMES = ("saved_model.zip", "saved_model.pth")
+_GR_LIBS_TABLE = "tabular_model.txt"
 _ZOO_FOLDER_OF = {"recurrent_ppo": "ppo_lstm"}
 _MAX_GR_LIBS_DEPTH = 4
 _MAX_LISTED = 12
@@ -78,17 +80,22 @@ def find(path: Path, choice: ModelChoice) -> ModelFiles:
         return _cache_entry(folder.parent, "best")
     if ours and _is_entry(folder):
         return _cache_entry(folder, choice.which)
-    if path.is_file():
+    if path.is_file() and path.name != _GR_LIBS_TABLE:
         return _with_companions(path)
     if any(path.glob("*.zip")) and not (path / _GR_LIBS_NAMES[0]).is_file():
         return _with_companions(_choose_zip(path, choice))
-    if saved := _gr_libs_files(path):
+    if saved := _gr_libs_files(path, _GR_LIBS_NAMES):
         return _with_companions(_choose_gr_libs(path, saved, choice))
+    if path.name == _GR_LIBS_TABLE or _gr_libs_files(path, [_GR_LIBS_TABLE]):
+        raise ModelError(
+            f"{path} holds a Q-table of gr-libs ({_GR_LIBS_TABLE}), and those are not read. Leave out model.path "
+            "and set algorithm=q_learning, which trains a table for each goal in seconds."
+        )
     return _with_companions(_choose_zip(_zoo_run(path, choice), choice))
 
 
-def _gr_libs_files(root: Path) -> list[Path]:
-    patterns = ["*/" * depth + name for name in _GR_LIBS_NAMES for depth in range(_MAX_GR_LIBS_DEPTH + 1)]
+def _gr_libs_files(root: Path, names: Sequence[str]) -> list[Path]:
+    patterns = ["*/" * depth + name for name in names for depth in range(_MAX_GR_LIBS_DEPTH + 1)]
     return [file for pattern in patterns for file in root.glob(pattern)]
 
 
