@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from gymnasium import spaces
 
 from gr_runner.agents.checks.fast_ppo import PPO_TARGETS
-from gr_runner.agents.checks.observations import is_dict_of_vectors, normalizable_keys
+from gr_runner.agents.checks.observations import normalizable_keys
 from gr_runner.config.constructors import Constructor, algorithm_constructor
 from gr_runner.config.params import noise_type
 from gr_runner.config.schema import LearningSettings, TrainSettings
-from gr_runner.envs.spaces import has_goal
+from gr_runner.envs.spaces import has_goal, parts_of
 from gr_runner.types import Json
 
 Idle = Iterator[tuple[tuple[str, ...], str]]
@@ -118,7 +118,12 @@ def _network(algorithm: Constructor, params: Json, observations: spaces.Space, a
     if _brings_optimizer(algorithm, params):
         reason = f"on {algorithm.family}'s own optimiser. Name one in {_POLICY}optimizer_class"
         yield (_POLICY + "optimizer_kwargs",), reason
-    # On other spaces SB3 refuses such arguments itself, or they are for a CNN on floats.
-    if is_dict_of_vectors(observations) and "features_extractor_class" not in (params.get("policy_kwargs") or {}):
+    # On other spaces SB3 refuses such arguments itself. With `normalized_image`, a CNN takes planes of floats too.
+    has_planes = any(len(part.shape or ()) == 3 for part in parts_of(observations).values())
+    if (
+        isinstance(observations, spaces.Dict)
+        and not has_planes
+        and "features_extractor_class" not in (params.get("policy_kwargs") or {})
+    ):
         reason = f"without images. Name an extractor in {_POLICY}features_extractor_class"
         yield (_POLICY + "features_extractor_kwargs",), reason

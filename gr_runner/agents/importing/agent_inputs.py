@@ -42,12 +42,13 @@ def inputs_of(files: ModelFiles, archive: Archive, given: gym.Space | None, env_
     observation_space, action_space = archive.spaces()
     normalization = _normalization(files, archive)
     if (ours := archive.data.get("gr_runner_inputs")) is not None:
-        inputs = TrainingInputs(ours["time_horizon"], ours["frame_stack"], tuple(ours.get("waves", ()))).around(
-            normalization
-        )
+        trained_with = TrainingInputs(ours["time_horizon"], ours["frame_stack"], tuple(ours.get("waves", ())))
+        inputs = trained_with.around(normalization, observation_space)
     else:
         inputs = _zoo_inputs(files, gym.spaces.flatdim(action_space), given, env_id)
         inputs.normalization = normalization
+        if (frames := int(files.zoo_config.get("frame_stack") or 1)) > 1:
+            inputs.after.append(FrameStack(frames, observation_space))
         if "model_class" in archive.data and isinstance(observation_space, gym.spaces.Box):
             inputs.after.append(Join(("observation", "desired_goal")))  # HER before SB3 1.1 was a wrapper.
     if normalization is not None and not inputs.after:
@@ -139,8 +140,6 @@ def _zoo_inputs(files: ModelFiles, action_size: int, given: gym.Space | None, en
                     "A dict is taken in sorted order; for another, pass gymnasium.spaces.flatten(space, observation)."
                 )
                 inputs.before.append(Join())
-    if int(files.zoo_config.get("frame_stack") or 1) > 1:
-        inputs.after.append(FrameStack(int(files.zoo_config["frame_stack"])))
     return inputs
 
 

@@ -44,7 +44,9 @@ def is_flat(space: spaces.Space, extractor: nn.Module) -> bool:
     """Whether the network's input is just the observation's numbers, side by side."""
     parts = parts_of(space).values()
     plain = all(isinstance(part, spaces.Box | spaces.MultiBinary) and not is_image_space(part) for part in parts)
-    return plain and type(extractor) in (FlattenExtractor, CombinedExtractor)
+    # With `normalized_image`, a CombinedExtractor puts a CNN on entries of floats too.
+    has_weights = any(True for _ in extractor.parameters())
+    return plain and type(extractor) in (FlattenExtractor, CombinedExtractor) and not has_weights
 
 
 class TorchHead:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from gr_runner.envs.spaces import parts_of
+from gr_runner.envs.spaces import is_picture, parts_of
 from gr_runner.errors import ModelError
 from gr_runner.types import State, state_parts
 
@@ -174,21 +174,24 @@ class FrameStack(Transform):
     """The last observations side by side, zeros before the first, as VecFrameStack has them."""
 
     size: int
+    stacked_space: spaces.Space
+    """The observation space of the network, which tells which entries are pictures."""
     frames: list[dict[str, np.ndarray]] = field(default_factory=list)
 
     def reset(self) -> None:
         self.frames = []
 
-    @staticmethod
-    def _axis(shape: tuple[int, ...]) -> int:
-        channels_first = len(shape) == 3 and np.argmin(shape) == 0
+    def _axis(self, key: str, shape: tuple[int, ...]) -> int:
+        """SB3 stacks a picture along its channels, which may come first, and all else along its last axis."""
+        part = parts_of(self.stacked_space).get(key)
+        channels_first = part is not None and is_picture(part) and np.argmin(shape) == 0
         return 0 if channels_first else len(shape) - 1
 
     def shapes(self, shapes: Shapes) -> Shapes:
-        return {
-            key: tuple(length * self.size if axis == self._axis(shape) else length for axis, length in enumerate(shape))
-            for key, shape in shapes.items()
-        }
+        stacked = {key: list(shape) for key, shape in shapes.items()}
+        for key, shape in shapes.items():
+            stacked[key][self._axis(key, shape)] *= self.size
+        return {key: tuple(shape) for key, shape in stacked.items()}
 
     def __call__(self, observation: State, last_action: np.ndarray | None) -> State:
         parts = {key: np.array(part) for key, part in state_parts(observation).items()}
@@ -196,7 +199,7 @@ class FrameStack(Transform):
             self.frames = [{key: np.zeros_like(part) for key, part in parts.items()}] * self.size
         self.frames = [*self.frames[1:], parts]
         stacked = {
-            key: np.concatenate([frame[key] for frame in self.frames], self._axis(part.shape))
+            key: np.concatenate([frame[key] for frame in self.frames], self._axis(key, part.shape))
             for key, part in parts.items()
         }
         return stacked if isinstance(observation, dict) else stacked[""]
@@ -302,7 +305,8 @@ class TrainingInputs(NamedTuple):
     frame_stack: int
     waves: tuple[float, ...]
 
-    def around(self, normalization: Normalization | None) -> Inputs:
+    def around(self, normalization: Normalization | None, network_space: spaces.Space) -> Inputs:
         before: list[Transform] = [Waves(self.waves)] if self.waves else []
         before += [TimeFeature(self.time_horizon)] if self.time_horizon else []
-        return Inputs(before, normalization, [FrameStack(self.frame_stack)] if self.frame_stack > 1 else [])
+        after: list[Transform] = [FrameStack(self.frame_stack, network_space)] if self.frame_stack > 1 else []
+        return Inputs(before, normalization, after)

@@ -187,7 +187,7 @@ class Sb3Learner:
 
     def _inputs(self) -> Inputs:
         normalization = self._normalizer.frozen() if self._normalizer else None
-        return self._own_inputs.around(normalization)
+        return self._own_inputs.around(normalization, self.model.observation_space)
 
     def policies(self) -> dict[str, Policy]:
         """What to evaluate, by the prefix of its metrics."""
