@@ -73,7 +73,7 @@ def _probes(space: Space) -> Iterator[Values]:
 
 def _fractional(value: Value, distribution: BaseDistribution) -> Value:
     """A real number that happens to be whole would pass for a key that takes no others."""
-    if not isinstance(distribution, FloatDistribution) or distribution.step or not float(value).is_integer():
+    if not isinstance(distribution, FloatDistribution) or not float(value).is_integer():
         return value
     shift = min(distribution.high - distribution.low, 1) / 4
     return float(value) + (shift if float(value) + shift <= distribution.high else -shift)

@@ -83,7 +83,7 @@ class Search:
         datasets = [dataset.digest for dataset in (plan.stored, plan.training) if dataset is not None]
         models = [*plan.actor_keys, *(spec.key for spec in plan.recognizer_specs)]
         inputs = [config_digest(plan.job.values), models, datasets, digest_of(plan.own_sources)]
-        space = [[key, repr(distribution)] for key, distribution in sorted(self.space.distributions.items())]
+        space = {key: repr(values) for key, values in (self.space.distributions | self.space.ranges).items()}
         return json_digest([inputs, space, self.exam.repeats, dataclasses.asdict(self.objective)])
 
     def execute(self, count: int, workers: int, on_end: Callable[[Trial], None]) -> Outcome:

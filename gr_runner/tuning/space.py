@@ -1,8 +1,10 @@
 """The searched keys and the values that each may take, read from Hydra's grammar."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import IntervalSweep, RangeSweep, Sweep
@@ -21,6 +23,7 @@ RECOGNIZER_KEYS = ("recognizer", "assume.noise", "assume.sensor_noise", "assume.
 _OF_THE_JUDGING = ("train.seed", "train.eval", "recognizer.seed")
 _EXAMPLE = "'algorithm.params.learning_rate=tag(log,interval(1e-4,1e-2))' or 'recognizer.voters=choice(10,30,100)'"
 _SIGNIFICANT_DIGITS = 4
+_LONGEST_RANGE = 100_000
 
 
 def is_under(key: str, sections: Sequence[str]) -> bool:
@@ -37,10 +40,12 @@ class Space:
     """The other overrides, as they were typed."""
     typed: dict[str, str]
     distributions: dict[str, BaseDistribution]
+    ranges: dict[str, list[float]]
+    """The values of each `range` of real numbers, exactly as a sweep has them. Optuna draws a place in the list."""
 
     @classmethod
     def read(cls, composer: Composer, overrides: Sequence[str]) -> "Space":
-        fixed, typed, distributions = [], {}, {}
+        fixed, typed, distributions, ranges = [], {}, {}, {}
         for key, override in {key_of(override.strip()).strip(): override for override in overrides}.items():
             if key.startswith(("hydra.", "hydra/")):
                 raise ConfigError(f"{key} has no effect on a search. For trials side by side, use --workers N.")
@@ -48,12 +53,14 @@ class Space:
                 fixed.append(override)
             else:
                 _require_searchable(key)
+                if isinstance(distribution, list):
+                    ranges[key], distribution = distribution, IntDistribution(0, len(distribution) - 1)
                 typed[key], distributions[key] = override.partition("=")[2].strip(), distribution
         if not distributions:
             raise ConfigError(f"No key is searched. Give one some values to choose from, as in {_EXAMPLE}.")
         if len({is_under(key, AGENT_KEYS) for key in distributions}) > 1:
             raise ConfigError("A search is of the agent's keys or of the recognizer's. Search one, and then the other.")
-        return cls(fixed, typed, distributions)
+        return cls(fixed, typed, distributions, ranges)
 
     @property
     def is_of_the_agent(self) -> bool:
@@ -64,24 +71,31 @@ class Space:
         """The number of combinations, which is infinite with an interval of real numbers."""
         return math.prod(map(_size, self.distributions.values()))
 
-    def rounded(self, values: Values) -> Values:
-        """To as many digits as a person would type."""
-        return {key: _rounded(value, self.distributions[key]) for key, value in values.items()}
+    def from_optuna(self, drawn: Mapping[str, Any]) -> Values:
+        """A number from an interval is rounded to as many digits as a person would type."""
+        return {
+            key: self.ranges[key][value] if key in self.ranges else _rounded(value, self.distributions[key])
+            for key, value in drawn.items()
+        }
+
+    def to_optuna(self, values: Values) -> Values:
+        return {
+            key: self.ranges[key].index(float(value)) if key in self.ranges else value for key, value in values.items()
+        }
 
 
 def _size(distribution: BaseDistribution) -> float:
     if isinstance(distribution, CategoricalDistribution):
         return len(distribution.choices)
-    assert isinstance(distribution, IntDistribution | FloatDistribution)
-    return round((distribution.high - distribution.low) / distribution.step) + 1 if distribution.step else math.inf
+    if isinstance(distribution, IntDistribution):
+        return (distribution.high - distribution.low) // distribution.step + 1
+    return math.inf
 
 
 def _rounded(value: Value, distribution: BaseDistribution) -> Value:
     if not isinstance(distribution, FloatDistribution):
         return value
     low, high = distribution.low, distribution.high
-    if distribution.step:
-        return min(max(float(f"{value:.12g}"), low), high)
     shared_digits = max(0, math.floor(math.log10(max(abs(low), abs(high)) / (high - low))))
     return min(max(float(f"{value:.{_SIGNIFICANT_DIGITS + shared_digits}g}"), low), high)
 
@@ -98,8 +112,8 @@ def _require_searchable(key: str) -> None:
         )
 
 
-def _distribution(composer: Composer, key: str, override: str) -> BaseDistribution | None:
-    """None for a single value."""
+def _distribution(composer: Composer, key: str, override: str) -> BaseDistribution | list[float] | None:
+    """None for a single value, and the values themselves for a range of real numbers."""
     try:
         composer.rewrite([override])
         return None
@@ -135,12 +149,14 @@ def _interval(sweep: IntervalSweep, log: bool, override: str) -> BaseDistributio
     return FloatDistribution(low, high, log=log)
 
 
-def _range(sweep: RangeSweep, override: str) -> BaseDistribution:
-    start, stop, step = sweep.start or 0, sweep.stop or 0, sweep.step
-    steps = round((stop - start) / step, 9) if step else math.inf
-    if not 1 < steps < math.inf:
+def _range(sweep: RangeSweep, override: str) -> BaseDistribution | list[float]:
+    numbers = sweep.range() if sweep.step else range(0)
+    values = sorted(itertools.islice(numbers, _LONGEST_RANGE + 1))
+    if len(values) < 2:
         raise ConfigError(f"{override}: this range is endless, or has fewer than two values. Its end is not included.")
-    low, high = sorted((start, start + (math.ceil(steps) - 1) * step))
-    if isinstance(low, int) and isinstance(high, int) and isinstance(step, int):
-        return IntDistribution(low, high, step=abs(step))
-    return FloatDistribution(float(f"{low:.12g}"), float(f"{high:.12g}"), step=abs(step))
+    if isinstance(numbers, range):
+        low, high = sorted((numbers[0], numbers[-1]))
+        return IntDistribution(low, high, step=abs(numbers.step))
+    if len(values) > _LONGEST_RANGE:
+        raise ConfigError(f"{override}: this range has over {_LONGEST_RANGE:,} values. Use interval(LOW,HIGH).")
+    return values

@@ -23,15 +23,17 @@ _MOST_REDRAWS = 10_000
 
 def suggest(space: Space, ranked: Sequence[Trial], others: Sequence[Trial], seed: int) -> Values | None:
     """Values that no trial has had, or None if there are none. `ranked` are the finished trials, the best first."""
-    known = [_frozen(space, trial, place) for place, trial in enumerate(ranked) if trial.values]
-    known += [_frozen(space, trial, None) for trial in others if trial.values]
-    tried = [trial.params for trial in known]
+    places = {trial.number: place for place, trial in enumerate(ranked)}
+    # TPE gives recent trials more weight than old ones, so it must get them in the order in which they were drawn.
+    trials = sorted((trial for trial in (*ranked, *others) if trial.values), key=lambda trial: trial.number)
+    known = [_frozen(space, trial, places.get(trial.number)) for trial in trials]
+    tried = [trial.values for trial in trials]
     if len(tried) >= space.size:
         return None
     study = _study(TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=seed), known)
     at_random = _study(RandomSampler(seeding.derive(seed, "redraws")), [])
     for source in (study, *itertools.repeat(at_random, _MOST_REDRAWS)):
-        if (values := space.rounded(source.ask(space.distributions).params)) not in tried:
+        if (values := space.from_optuna(source.ask(space.distributions).params)) not in tried:
             return values
     return None
 
@@ -60,7 +62,7 @@ def _frozen(space: Space, trial: Trial, place: int | None) -> FrozenTrial:
     return create_trial(
         state=state,
         value=None if place is None else -place,
-        params=trial.values,
+        params=space.to_optuna(trial.values),
         distributions=space.distributions,
         intermediate_values=_by_stage(trial.stages if trial.state == "pruned" else []),
     )

@@ -1,6 +1,9 @@
 """The searched values, and Optuna's decisions about them."""
 
+import numpy as np
+import optuna
 import pytest
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
@@ -32,7 +35,6 @@ def space(*overrides):
         ("int(tag(log,interval(2,64)))", IntDistribution(2, 64, log=True)),
         ("range(0,10,3)", IntDistribution(0, 9, step=3)),
         ("range(9,3,-2)", IntDistribution(5, 9, step=2)),
-        ("range(0.1,0.4,0.1)", FloatDistribution(0.1, 0.3, step=0.1)),
         ("b,a", CategoricalDistribution(["a", "b"])),
         ("choice([8,8],[64])", CategoricalDistribution(["[64]", "[8,8]"])),
         ("null,0.5", CategoricalDistribution(["0.5", "null"])),
@@ -58,8 +60,32 @@ def test_no_combination_is_tried_twice():
     while (values := suggest(found, [], trials, seed=0)) is not None:
         trials.append(Trial(len(trials), values, "failed"))
     assert sorted(tuple(trial.values.values()) for trial in trials[1:]) == [
-        (x, n) for x in (0.1, 0.2, 0.3, 0.4) for n in "123"
+        (x, n) for x in (0.1, 0.2, 0.30000000000000004, 0.4) for n in "123"
     ]
+
+
+@settings(max_examples=15)
+@given(st.integers(-20, 20), st.integers(2, 12), st.sampled_from([0.1, 0.3, 0.25, -0.1, -0.7]))
+def test_a_range_of_real_numbers_gives_the_values_that_a_sweep_has(tenths, steps, step):
+    override = f"{KEY}=range({tenths / 10},{round(tenths / 10 + steps * step, 2)},{step})"
+    found, trials = space(override), []
+    while (values := suggest(found, [], trials, seed=0)) is not None:
+        trials.append(Trial(len(trials), values, "failed"))
+    swept = OverridesParser.create().parse_overrides([override])[0].sweep_iterator()
+    assert sorted(trial.values[KEY] for trial in trials) == sorted(swept)
+
+
+def test_after_many_trials_the_sampler_draws_what_an_unbroken_optuna_study_would():
+    found, rng = space(f"{KEY}=interval(0,10)"), np.random.default_rng(0)
+    trials = [Trial(n, {KEY: x}, "finished", -abs(x - 2)) for n, x in enumerate(rng.uniform(0, 10, 60).tolist())]
+    for seed in range(5):
+        study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=seed))
+        for trial in trials:
+            study.add_trial(
+                optuna.create_trial(value=trial.value, params=trial.values, distributions=found.distributions)
+            )
+        expected = found.from_optuna(study.ask(found.distributions).params)
+        assert suggest(found, HIGHEST.ranked(trials), [], seed) == expected
 
 
 def test_the_sampler_closes_in_on_the_best_and_leaves_what_fails():
