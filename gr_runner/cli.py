@@ -11,8 +11,6 @@ from importlib import metadata
 from pathlib import Path
 
 from gr_runner.errors import ConfigError, Killed, UserError, did_you_mean
-from gr_runner.tools.collector import collect_seldom
-from gr_runner.tracking import courier
 
 _COMMANDS = {
     "list": "List the options of each group, and the cached models.",
@@ -26,7 +24,6 @@ _COMMANDS = {
     "tune": "Search for the best values of an agent's or a recognizer's keys.",
     "clean": "List what is safe to delete under the output root. Deletes it only with --yes.",
 }
-_ONLY_SHOW = ("--help", "-h", "--hydra-help", "--cfg", "-c", "--info", "-i", "--shell-completion", "-sc")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -34,16 +31,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(variable, "1")
-    if argv is None:
-        collect_seldom()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name that the terminal cannot show must not end a run.
     try:
         if "--version" in arguments:
             print(f"gr-runner {metadata.version('gr-runner')}")
             return 0
-        if argv is None and _will_track(arguments):
-            courier.start()
         if arguments and arguments[0] in _COMMANDS:
             return _command(arguments[0], arguments[1:])
         return _hydra(arguments, started)
@@ -60,14 +53,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (KeyboardInterrupt, Killed) as signal:
         print("\nStopped. The same command goes on from the last checkpoint.", file=sys.stderr)
         return 130 if isinstance(signal, KeyboardInterrupt) else 143
-
-
-def _will_track(arguments: list[str]) -> bool:
-    """A guess, before anything is parsed. A wrong one costs only time."""
-    if arguments and arguments[0] in _COMMANDS and arguments[0] != "tune":
-        return False
-    only_shows = any(text in _ONLY_SHOW or text.lower().endswith("dry_run=true") for text in arguments)
-    return not only_shows and os.environ.get("RANK", "0") == "0"  # Under torchrun, only the first process does.
 
 
 def _command(name: str, arguments: list[str]) -> int:

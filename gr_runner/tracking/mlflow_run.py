@@ -9,14 +9,17 @@ import tempfile
 import time
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from gr_runner.errors import UserError
 from gr_runner.records.summary import DIED, Summary
 from gr_runner.tools.processes import is_dead, process_identity
-from gr_runner.tracking import requests, stored_once
-from gr_runner.tracking.requests import StoredRun
+from gr_runner.tracking import stored_once
 from gr_runner.tracking.store import DIRECTORY_TAG, Store
 from gr_runner.tracking.tracker import Point
+
+if TYPE_CHECKING:
+    from mlflow.entities import Run
 
 PROCESS_TAG = "gr_runner.process"
 UPLOAD_TAG = "gr_runner.upload"
@@ -59,11 +62,12 @@ class MlflowRun:
     def __init__(self, store: Store, experiment: str, directory: Path) -> None:
         """Call `create` or `resume` next."""
         self._store, self._directory = store, directory
-        self.experiment_id = store.open_experiment(experiment)
+        self._client = store.client()
+        self.experiment_id = store.open_experiment(self._client, experiment)
         self.run_id = ""
         self._artifacts: Path | None = None
         """Their folder, if they lie in one."""
-        self._present: StoredRun | None = None
+        self._present: Run | None = None
         self._is_described = False
 
     def create(self, run_name: str, tags: Mapping[str, str], started: float | None = None) -> None:
@@ -77,48 +81,54 @@ class MlflowRun:
         }
         with self._store.explained():
             self.close_dead_runs()
-            self.run_id, artifact_uri = self._store.ask(
-                requests.create_run, self.experiment_id, run_name[:_LONGEST_NAME], tags, started or time.time()
-            )
-        self._artifacts = stored_once.local_folder(artifact_uri)
+            milliseconds, name = int((started or time.time()) * 1000), run_name[:_LONGEST_NAME]
+            self._use(self._store.call(lambda: self._client.create_run(self.experiment_id, milliseconds, tags, name)))
+
+    def _use(self, run: "Run") -> None:
+        self.run_id, self._artifacts = run.info.run_id, stored_once.local_folder(run.info.artifact_uri)
 
     def resume(self, run_id: str | None, origin: str) -> bool:
         """Whether the store has this run, by either name. If so, only what it lacks is sent from now on."""
         with self._store.explained():
-            self._present = self._store.ask(requests.get_run, run_id) if run_id else None
+            self._present = self._find(run_id) if run_id else None
             self._present = self._present or next(iter(self._search(f"tags.`{ORIGIN_TAG}` = '{origin}'")), None)
-            if self._present is None:
-                return False
-            self.run_id = self._present.run_id
-            self._artifacts = stored_once.local_folder(self._store.ask(requests.artifact_uri, self.run_id))
-        return True
+        if self._present is not None:
+            self._use(self._present)
+        return self._present is not None
 
     def reopen(self) -> None:
         """After `resume`, for work that goes on in this process."""
         with self._store.explained():
             self._tag(self.run_id, PROCESS_TAG, process_identity())
-            self._store.ask(requests.terminate, self.run_id, "RUNNING")
+            self._set_status(self.run_id, "RUNNING")
 
     @property
     def was_complete(self) -> bool:
-        return self._present is not None and self._present.tags.get(UPLOAD_TAG) == "complete"
+        return self._present is not None and self._present.data.tags.get(UPLOAD_TAG) == "complete"
 
     def parameters(self, values: dict[str, str]) -> None:
-        present = self._present.parameters if self._present else set()
+        from mlflow.entities import Param
+
+        present = self._present.data.params if self._present else {}
         named = {safe_name(key): value[:_LONGEST_PARAMETER] for key, value in values.items()}
-        self._store.ask(requests.log_parameters, self.run_id, {key: named[key] for key in named if key not in present})
+        lacking = [Param(key, value) for key, value in named.items() if key not in present]
+        self._store.call(lambda: self._client.log_batch(self.run_id, params=lacking))
 
     def scalars(self, points: list[Point]) -> None:
-        present_steps = functools.cache(self._present_steps)
+        from mlflow.entities import Metric
+
+        present_steps, now = functools.cache(self._present_steps), int(time.time() * 1000)
         named = [(safe_name(name), value, step) for name, value, step in points]
-        lacking = [(name, value, step) for name, value, step in named if step not in present_steps(name)]
+        lacking = [Metric(name, value, now, step) for name, value, step in named if step not in present_steps(name)]
         for start in range(0, len(lacking), _POINTS_PER_CALL):
-            self._store.ask(requests.log_points, self.run_id, lacking[start : start + _POINTS_PER_CALL])
+            self._store.call(
+                functools.partial(self._client.log_batch, self.run_id, lacking[start : start + _POINTS_PER_CALL])
+            )
 
     def _present_steps(self, name: str) -> set[int]:
-        if self._present is None or name not in self._present.metrics:
+        if self._present is None or name not in self._present.data.metrics:
             return set()
-        return self._store.ask(requests.logged_steps, self.run_id, name)
+        return {point.step for point in self._store.call(lambda: self._client.get_metric_history(self.run_id, name))}
 
     def files(self, source: Path, destination: str) -> None:
         paths = sorted(path for path in source.rglob("*") if path.is_file()) if source.is_dir() else [source]
@@ -136,8 +146,8 @@ class MlflowRun:
             if self._artifacts is not None:
                 stored_once.store_locally(path, self._artifacts, folder, is_shared)
             else:
-                seconds = path.stat().st_size / _SLOWEST_UPLOAD
-                self._store.ask(requests.log_file, self.run_id, str(path.absolute()), folder, extra_seconds=seconds)
+                upload = functools.partial(self._client.log_artifact, self.run_id, str(path), folder or None)
+                self._store.call(upload, extra_seconds=path.stat().st_size / _SLOWEST_UPLOAD)
 
     def _send_model(self, source: Path, paths: list[Path], destination: str) -> None:
         """To a server: itself, unless a run of this experiment holds it already."""
@@ -146,9 +156,11 @@ class MlflowRun:
         if not holders:
             self._send(source, paths, destination)
             self._tag(self.run_id, tag, destination if source.is_dir() else f"{destination}/{source.name}")
-        elif self.run_id not in [holder.run_id for holder in holders]:
+        elif self.run_id not in [holder.info.run_id for holder in holders]:
             with tempfile.TemporaryDirectory() as folder:
-                pointer = stored_once.write_pointer(Path(folder), source, holders[0].run_id, holders[0].tags[tag])
+                pointer = stored_once.write_pointer(
+                    Path(folder), source, holders[0].info.run_id, holders[0].data.tags[tag]
+                )
                 self._send(pointer, [pointer], destination)
 
     def describe(self, markdown: str) -> None:
@@ -159,35 +171,36 @@ class MlflowRun:
         if not is_whole:
             self._close_incomplete(self.run_id, self._directory, status)
             return
-        earlier_tags = self._present.tags if self._present else {}
+        earlier_tags = self._present.data.tags if self._present else {}
         if error:
             self._tag(self.run_id, ERROR_TAG, error[:_LONGEST_TAG])
         elif ERROR_TAG in earlier_tags:
-            self._store.ask(requests.delete_tag, self.run_id, ERROR_TAG)
+            self._store.call(lambda: self._client.delete_tag(self.run_id, ERROR_TAG))
         if error and not self._is_described:
             self.describe(verbatim(error[:_LONGEST_TAG]))
         elif not self._is_described and earlier_tags.get(_DESCRIPTION_TAG, "").startswith(_INCOMPLETE):
-            self._store.ask(requests.delete_tag, self.run_id, _DESCRIPTION_TAG)
-        self._store.ask(requests.terminate, self.run_id, status.upper())
+            self._store.call(lambda: self._client.delete_tag(self.run_id, _DESCRIPTION_TAG))
+        self._set_status(self.run_id, status.upper())
         if status != "killed":  # A killed run sends none of its results.
             self._tag(self.run_id, UPLOAD_TAG, "complete")
 
     def close_other(self, run_id: str) -> None:
         """End a run that its own process left open."""
         with contextlib.suppress(Exception):  # It may be in another store.
-            if (run := self._store.ask(requests.get_run, run_id)) and run.status == "RUNNING":
+            if (run := self._find(run_id)) and run.info.status == "RUNNING":
                 self._close_killed(run_id)
 
     def close_dead_runs(self) -> None:
         """SIGKILL and outages leave a run RUNNING. Only processes of this machine can be known to be dead."""
         for run in self._search("attributes.status = 'RUNNING'"):
-            if PROCESS_TAG in run.tags and is_dead(run.tags[PROCESS_TAG]):
-                directory = Path(run.tags[DIRECTORY_TAG])
-                status = _status_of_dead_run(directory, run.run_id)
+            run_id, tags = run.info.run_id, run.data.tags
+            if PROCESS_TAG in tags and is_dead(tags[PROCESS_TAG]):
+                directory = Path(tags[DIRECTORY_TAG])
+                status = _status_of_dead_run(directory, run_id)
                 if status == "killed":
-                    self._close_killed(run.run_id)
+                    self._close_killed(run_id)
                 else:
-                    self._close_incomplete(run.run_id, directory, status)
+                    self._close_incomplete(run_id, directory, status)
 
     def _close_killed(self, run_id: str) -> None:
         self._end_with_notice(run_id, DIED, "KILLED")
@@ -202,13 +215,28 @@ class MlflowRun:
     def _end_with_notice(self, run_id: str, notice: str, status: str) -> None:
         for tag in (ERROR_TAG, _DESCRIPTION_TAG):
             self._tag(run_id, tag, notice)
-        self._store.ask(requests.terminate, run_id, status)
+        self._set_status(run_id, status)
 
-    def _search(self, condition: str) -> list[StoredRun]:
-        return self._store.ask(requests.search_runs, self.experiment_id, condition)
+    def _find(self, run_id: str) -> "Run | None":
+        """None if the store has no such run, or it was deleted."""
+        from mlflow.exceptions import MlflowException
+
+        try:
+            run = self._store.call(lambda: self._client.get_run(run_id))
+        except MlflowException as error:
+            if error.error_code == "RESOURCE_DOES_NOT_EXIST":
+                return None
+            raise
+        return run if run.info.lifecycle_stage == "active" else None
+
+    def _search(self, condition: str) -> list["Run"]:
+        return self._store.all_pages(functools.partial(self._client.search_runs, [self.experiment_id], condition))
 
     def _tag(self, run_id: str, name: str, value: str) -> None:
-        self._store.ask(requests.set_tag, run_id, name, value)
+        self._store.call(lambda: self._client.set_tag(run_id, name, value))
+
+    def _set_status(self, run_id: str, status: str) -> None:
+        self._store.call(lambda: self._client.set_terminated(run_id, status))
 
 
 def _status_of_dead_run(directory: Path, run_id: str) -> str:

@@ -22,12 +22,12 @@ from gr_runner.errors import ConfigError, UserError, describe
 from gr_runner.tools import console
 from gr_runner.tools.files import replacing, slug
 from gr_runner.tools.secrets import MASK, masked, unmasked
-from gr_runner.tracking import courier
 from gr_runner.tracking.deadline import within_time
 from gr_runner.tracking.stored_once import MODEL_FOLDER, follow_pointers
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
+    from mlflow.store.entities import PagedList
 
 Returned = TypeVar("Returned")
 
@@ -86,24 +86,14 @@ class Store:
         """Gives up on a server that hangs. A local file answers in the end, so it is waited for."""
         return work() if self.database is not None else within_time(work, extra_seconds)
 
-    def ask(self, request: Callable[..., Returned], *arguments: object, extra_seconds: float = 0) -> Returned:
-        """One of `tracking.requests`, through the courier if there is one. Call `open_experiment` first."""
-        return courier.call(self._answer, request, arguments, extra_seconds)
-
-    def _answer(
-        self, request: Callable[..., Returned], arguments: tuple[object, ...], extra_seconds: float
-    ) -> Returned:
-        mlflow = import_mlflow()
-        return self.call(lambda: request(mlflow.MlflowClient(self.uri), *arguments), extra_seconds)
-
-    def open_experiment(self, name: str) -> str:
-        """Makes the store and the experiment if need be. Returns its id."""
-        with self.explained():
-            return courier.call(self._open_experiment, name)
-
-    def _open_experiment(self, name: str) -> str:
-        client = self.client()
-        return self.call(lambda: self._experiment_id(client, name))
+    def all_pages(self, search: Callable[..., "PagedList[Returned]"]) -> list[Returned]:
+        """Everything that one of the client's searches finds. MLflow gives 1,000 results at a time."""
+        found, token = [], None
+        while True:
+            page = self.call(functools.partial(search, page_token=token))
+            found += list(page)
+            if not (token := page.token):
+                return found
 
     @property
     def is_server(self) -> bool:
@@ -144,33 +134,37 @@ class Store:
 
     def client(self) -> "MlflowClient":
         mlflow = import_mlflow()
-        with self._lock(), self.explained():
+        with self.explained(), self._lock():
             if self.database is not None and not self.database.exists():
                 _create_database(self.database)
             elif self.database is not None and self.given_uri is None:
                 _follow_move(self.database, (self.output_root / "mlartifacts").as_uri())
             return self.call(lambda: mlflow.MlflowClient(self.uri), _SECONDS_TO_MIGRATE)
 
+    def open_experiment(self, client: "MlflowClient", name: str) -> str:
+        """Makes the experiment if need be. Returns its id."""
+        with self.explained(), self._lock():
+            return self.call(lambda: self._experiment_id(client, name))
+
     def _experiment_id(self, client: "MlflowClient", name: str) -> str:
         from mlflow.exceptions import MlflowException
 
-        with self._lock(), self.explained():
-            experiment = client.get_experiment_by_name(name)
-            if experiment is None:
-                location = None if self.is_server else (self.output_root / "mlartifacts").as_uri()
-                tags = {"mlflow.experimentKind": "custom_model_development"}
-                try:
-                    return str(client.create_experiment(name, location, tags))
-                except MlflowException:  # A job on another machine may have just made it.
-                    experiment = client.get_experiment_by_name(name)
-                    if experiment is None:
-                        raise
-            if experiment.lifecycle_stage == "deleted":
-                raise ConfigError(
-                    f"tracking.experiment={name} was deleted, and MLflow keeps its name reserved. Choose another, "
-                    f"or restore it: mlflow experiments restore -x {experiment.experiment_id}"
-                )
-            return str(experiment.experiment_id)
+        experiment = client.get_experiment_by_name(name)
+        if experiment is None:
+            location = None if self.is_server else (self.output_root / "mlartifacts").as_uri()
+            tags = {"mlflow.experimentKind": "custom_model_development"}
+            try:
+                return str(client.create_experiment(name, location, tags))
+            except MlflowException:  # A job on another machine may have just made it.
+                experiment = client.get_experiment_by_name(name)
+                if experiment is None:
+                    raise
+        if experiment.lifecycle_stage == "deleted":
+            raise ConfigError(
+                f"tracking.experiment={name} was deleted, and MLflow keeps its name reserved. Choose another, "
+                f"or restore it: mlflow experiments restore -x {experiment.experiment_id}"
+            )
+        return str(experiment.experiment_id)
 
     def latest_experiment_id(self) -> str:
         client = self.client()

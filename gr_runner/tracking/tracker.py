@@ -11,7 +11,6 @@ from typing import Protocol
 
 from gr_runner.config.sections import flatten
 from gr_runner.errors import describe, shortened
-from gr_runner.tracking import courier
 from gr_runner.tracking.deadline import NoAnswerError
 from gr_runner.types import Json
 
@@ -39,29 +38,14 @@ class Sink(Protocol):
 class Tracker:
     """Sends the same things to every sink. A sink that fails is left out until the run is closed."""
 
-    def __init__(self, warn: Callable[[str], None], add_sinks: Callable[[], None] | None = None) -> None:
-        """`add_sinks` is put off until `open`, so that quick work can go on while MLflow starts."""
-        self._warn, self._add_sinks = warn, add_sinks
+    def __init__(self, warn: Callable[[str], None]) -> None:
+        self._warn = warn
         self._sinks: list[Sink] = []
         self._failures: dict[Sink, Exception] = {}
         self._points: list[Point] = []
         self._last_points: list[Point] = []
         self._flushed = time.monotonic()
         self.seconds = 0.0
-
-    def open(self) -> None:
-        """Call it before long work: this is where a store that cannot be used is refused."""
-        add_sinks, self._add_sinks = self._add_sinks, None
-        if add_sinks is not None:
-            earlier, started = self.seconds, time.perf_counter()
-            try:
-                add_sinks()
-            finally:
-                self.seconds = earlier + time.perf_counter() - started
-
-    def open_if_ready(self) -> None:
-        if self._add_sinks is not None and not courier.is_starting():
-            self.open()
 
     def add(self, sink: Sink) -> None:
         self._sinks.append(sink)

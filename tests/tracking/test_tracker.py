@@ -1,10 +1,13 @@
 import contextlib
+import os
 import signal
 
 import pytest
-from support import QUICK, client, mlflow_server, started, summary
+from support import EXAMPLES, FEINT, QUICK, cli, client, mlflow_server, started, summary, wait_for
 
 import gr_runner
+
+ENDLESS = [*FEINT, "--config-dir", EXAMPLES, "rollout.episodes=1000000"]
 
 
 def test_mlflow_holds_the_whole_run(default_run, root):
@@ -44,8 +47,6 @@ def test_a_tracking_server_is_used_and_its_death_midway_loses_no_local_results(r
         assert list((tmp_path / "artifacts").rglob("steps.parquet"))
 
         def server_dies(*arguments):
-            import os
-
             os.killpg(server.pid, signal.SIGKILL)
             server.wait()
 
@@ -82,3 +83,19 @@ def test_a_runs_description_gives_its_cause_and_its_warnings_as_text(run, root, 
     assert description.startswith("````\nRuntimeError: ``` <b>broken</b>\n````\n\nThe traceback is under Artifacts")
     assert description.endswith("Warning: It learns *nothing*.\n```")
     assert ", in fail\n" in (root / "mlartifacts" / run_id / "artifacts/traceback.txt").read_text()
+
+
+def test_a_store_that_cannot_be_used_is_refused_before_a_long_recording(tmp_path):
+    (tmp_path / "mlflow.db").write_text("no database")
+    code, output = cli(*ENDLESS, f"output_root={tmp_path}", timeout=120)
+    assert code == 2 and "cannot be opened" in output and "Traceback" not in output
+
+
+def test_ctrl_c_is_recorded(root, tmp_path):
+    with started(*ENDLESS, f"output_root={root}", f"hydra.run.dir={tmp_path}") as process:
+        wait_for((tmp_path / "dataset").exists)
+        os.killpg(process.pid, signal.SIGINT)
+        process.wait(60)
+    logged = client(root).get_run(summary(tmp_path)["mlflow_run_id"])
+    assert logged.info.status == "KILLED" and "Stopped by a signal." in logged.data.tags["mlflow.note.content"]
+    assert "traceback.txt" in [item.path for item in client(root).list_artifacts(logged.info.run_id)]
