@@ -3,7 +3,16 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from gr_runner.records.layout import FILES, FLAT_FILES, FOLDERS, LOG_FILE, OWN_FOLDER, SCORES_FOLDER, RunFolder
+from gr_runner.records.layout import (
+    FILES,
+    FLAT_FILES,
+    FOLDERS,
+    LOG_FILE,
+    OWN_FOLDER,
+    RESULTS_FILE,
+    SCORES_FOLDER,
+    RunFolder,
+)
 from gr_runner.records.record import RECORD_FILE
 from gr_runner.records.summary import SUMMARY_FILE
 from gr_runner.records.sweep_index import RUN_IDS_FILE, SWEEP_FILE
@@ -14,7 +23,10 @@ _RECORDS = (SUMMARY_FILE, RECORD_FILE)
 
 
 def require_free_for_run(folder: RunFolder, key: str) -> None:
-    require_own_folder(folder.path, (*FILES, *FLAT_FILES, OWN_FOLDER) if folder.flat else _OF_A_RUN, _RECORDS, key)
+    if folder.flat:  # Release 0.1 wrote scores without a record.
+        require_own_folder(folder.path, (*FILES, *FLAT_FILES, OWN_FOLDER), (*_RECORDS, RESULTS_FILE), key)
+    else:
+        require_own_folder(folder.path, _OF_A_RUN, _RECORDS, key)
 
 
 def require_free_for_sweep(folder: Path, job_folders: Iterable[Path]) -> None:
