@@ -1,13 +1,13 @@
 """A recognizer as a folder: its settings in JSON, beside the models and episodes that it was prepared from."""
 
+import contextlib
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from gr_runner.agents.cache import ModelCache
 from gr_runner.agents.store import entry
 from gr_runner.agents.store.shelf import ModelRecord
 from gr_runner.config.base import validate
@@ -17,6 +17,7 @@ from gr_runner.dataset.reader import Dataset
 from gr_runner.envs.domain import build_stored_domain, describe_domain
 from gr_runner.envs.spaces import space_from_json, space_to_json
 from gr_runner.errors import UserError
+from gr_runner.recognition.saved_models import SavedModels
 from gr_runner.recognition.setup import Scene, Setup
 from gr_runner.tools.files import read_versioned_json, require_writable, set_aside, write_json
 from gr_runner.tools.ownership import require_own_folder
@@ -74,8 +75,12 @@ def _listed(prior: np.ndarray | None) -> list[float] | None:
     return None if prior is None else prior.tolist()
 
 
-def load(folder: Path, config_dir: str | None, scratch: Path) -> tuple[Setup, list[str | None]]:
-    """Its models and episodes are copied to `scratch`. Also returns where its classes were looked for."""
+@contextlib.contextmanager
+def loading(folder: Path, config_dir: str | None, scratch: Path) -> Iterator[tuple[Setup, list[str | None]]]:
+    """Yields the setup, to be prepared within the block, and the folders in which its classes were looked for.
+
+    Its models and episodes are copied to `scratch`.
+    """
     if not (folder / SETTINGS_FILE).is_file():
         raise UserError(
             f"{folder} holds no saved recognizer: it has no {SETTINGS_FILE}. Give a folder that `save` wrote, "
@@ -106,6 +111,6 @@ def load(folder: Path, config_dir: str | None, scratch: Path) -> tuple[Setup, li
     assume = AssumeSettings(noise=None, sensor_noise=None, outliers=None, goals=None, prior=saved["prior"])
     observe = validate(ObserveSettings, saved["observe"], "observe")
     training = Dataset(scratch / _TRAINING) if saved["has_training"] else None
-    return Setup(
-        saved["recognizer"], scene, observe, assume, ModelCache(scratch), training, saved["versions"]
-    ), config_dirs
+    models = SavedModels(scratch, saved["models"])
+    yield Setup(saved["recognizer"], scene, observe, assume, models, training, saved["versions"]), config_dirs
+    models.finish_loading()
