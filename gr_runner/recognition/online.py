@@ -38,7 +38,8 @@ class OnlineRecognizer:
     def load(cls, folder: Path, config_dir: str | None) -> "OnlineRecognizer":
         """Works on a copy of its models, so that new goals can train agents without changing the folder."""
         scratch = tempfile.TemporaryDirectory(prefix="gr_runner_recognizer_")
-        recognizer = cls(*saving.load(folder, config_dir, Path(scratch.name)))
+        with saving.loading(folder, config_dir, Path(scratch.name)) as (setup, config_dirs):
+            recognizer = cls(setup, config_dirs)
         recognizer._scratch = scratch
         return recognizer
 
