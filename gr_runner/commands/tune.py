@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--trials", type=int, default=20, metavar="N", help="in all, with the defaults and earlier ones (default: 20)")
     add("--workers", type=int, default=1, metavar="N", help="trials at once; 0 runs them in this process (default: 1)")
     add("--seeds", type=int, metavar="N", help="runs to average in each trial (default: 3 for an agent, else 1)")
-    add("--metric", metavar="NAME", help="default: steps_to_goal, rollout/mean_return or recognition/accuracy/all")
+    add("--metric", metavar="NAME", help="default: steps_to_goal, rollout/mean_return or recognition/accuracy/partial")
     add("--direction", choices=("maximize", "minimize"), help="default: the metric's own")
     add("--no-pruning", action="store_true", help="train every agent to its end")
 
@@ -42,8 +42,11 @@ def execute(arguments: argparse.Namespace) -> int:
     search = Search(Composer.of(arguments.config_dir), [*arguments.overrides, *arguments.further], options)
     for warning in search.warnings:
         console.warn(warning)
+    repeats = search.repeated_paths()
     ended = sum(trial.state != "pending" for trial in read_trials(search.directory))
     console.say(f"Searching {', '.join(search.space.typed)}\nfor {search.objective}, on {search.exam}.")
+    if repeats and repeats.repeated:
+        console.warn(f"{repeats}. On those, that run's score is not independent of the search.")
     console.say(f"{console.counted(arguments.trials, 'trial')}{f', and {ended} have ended already' * bool(ended)}.\n")
     if search.dry_run:
         return 0
@@ -83,7 +86,7 @@ def _print_outcome(search: Search, outcome: Outcome, wanted: int) -> None:
     elif not best.values:
         console.say("No trial beat the defaults.")
     else:
-        console.say("The best of many is partly luck. Measure it with a run, which has other seeds and episodes.")
+        console.say("The best of many is partly luck. Measure it with a run, which has other seeds.")
 
     console.say(f"\nBest:    {short(search.best_file)}\nTrials:  {short(search.directory)}")
     console.say(f"MLflow:  {ui_hint(search.store)}   (run {outcome.run_id})")

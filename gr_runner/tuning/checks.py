@@ -17,12 +17,12 @@ _PROBES = 16
 _WEIGHTLESS = ("train.checkpoint_seconds", "train.vec_env")
 
 
-def checked(space: Space, exam: Exam) -> tuple[Exam, Plan]:
-    """Returns the exam, settled, and the plan of one trial that can run.
+def checked(space: Space, exam: Exam) -> tuple[Exam, Values, Plan]:
+    """Returns the exam, settled, and the values and the plan of one trial that can run.
 
     One combination that is refused only fails its trial. A key need only act in some.
     """
-    first: Plan | None = None
+    first: tuple[Values, Plan] | None = None
     refusals: list[UserError] = []
     idle: dict[str, str] | None = None
     unproven = dict.fromkeys(space.distributions, "in any combination that can run")
@@ -35,7 +35,7 @@ def checked(space: Space, exam: Exam) -> tuple[Exam, Plan]:
             if first is None and _is_hopeless(space, error):
                 break
             continue
-        first, reasons = first or plan, _idle_keys(space, plan)
+        first, reasons = first or (values, plan), _idle_keys(space, plan)
         idle = reasons if idle is None else {key: reason for key, reason in idle.items() if key in reasons}
         for key in list(unproven):
             if reason := next((reason for name, reason in reasons.items() if is_under(name, [key])), None):
@@ -48,7 +48,7 @@ def checked(space: Space, exam: Exam) -> tuple[Exam, Plan]:
         raise ConfigError(f"{refusals[-1]}{_hint(space, str(refusals[-1]))}")
     for key, reason in {**(idle or {}), **unproven}.items():
         raise ConfigError(f"{key} has no effect {reason}, or leave the key out.")
-    return exam, first
+    return exam, *first
 
 
 def can_run_defaults(exam: Exam) -> bool:

@@ -10,6 +10,7 @@ from gr_runner.config.fractions import percent
 from gr_runner.dataset.reader import Dataset
 from gr_runner.errors import ConfigError, UserError, did_you_mean
 from gr_runner.recognition.base import gives_probabilities
+from gr_runner.records.results import OVERALL_ACCURACY, PARTIAL_ACCURACY
 from gr_runner.runner.job import Result
 from gr_runner.runner.plan import Plan
 from gr_runner.tuning.trial import Trial
@@ -18,7 +19,7 @@ from gr_runner.types import goal_slug
 STAGES = 10
 STEPS_TO_GOAL = "steps_to_goal"
 
-_RETURN, _ACCURACY, _LOG_LOSS = "rollout/mean_return", "recognition/accuracy/all", "recognition/log_loss/all"
+_RETURN, _LOG_LOSS = "rollout/mean_return", "recognition/log_loss/all"
 _OF_ROLLOUTS = (
     "success_rate first_attempt_success_rate rejected_attempts mean_return std_return mean_length suboptimality "
     "length_over_optimum distinct_episodes path_distance"
@@ -46,7 +47,7 @@ class Objective:
     @classmethod
     def of(cls, plan: Plan, is_of_the_agent: bool, metric: str | None, direction: str | None) -> "Objective":
         has_goals = plan.goals != [None]
-        metric = metric or (_ACCURACY if not is_of_the_agent else STEPS_TO_GOAL if has_goals else _RETURN)
+        metric = metric or (_accuracy(plan) if not is_of_the_agent else STEPS_TO_GOAL if has_goals else _RETURN)
         _check_metric(metric, plan, is_of_the_agent)
         words = set(metric.split("/"))
         usual = {"maximize": _HIGHER_IS_BETTER, "minimize": _LOWER_IS_BETTER}
@@ -103,6 +104,10 @@ class Objective:
         return scalars.get("eval/mean_return")
 
 
+def _accuracy(plan: Plan) -> str:
+    return PARTIAL_ACCURACY if min(plan.settings.observe.fractions) < 1 else OVERALL_ACCURACY
+
+
 def _check_metric(metric: str, plan: Plan, is_of_the_agent: bool) -> None:
     known = _recognition_metrics(plan) + (_agent_metrics(plan) if is_of_the_agent else [])
     if metric not in known:
@@ -113,7 +118,7 @@ def _check_metric(metric: str, plan: Plan, is_of_the_agent: bool) -> None:
     if plan.recognition and not metric.startswith("recognition/"):
         raise ConfigError(
             f"recognizer={plan.recognition.name} has no effect on {metric}. "
-            f"Leave it out, or judge the agent by it: --metric {_ACCURACY}"
+            f"Leave it out, or judge the agent by it: --metric {_accuracy(plan)}"
         )
 
 
@@ -128,6 +133,7 @@ def _recognition_metrics(plan: Plan) -> list[str]:
         return []
     observe = plan.settings.observe
     places = ["all", *(f"{mode}/{percent(share)}" for mode in observe.modes for share in observe.fractions)]
+    places += ["partial"] if min(observe.fractions) < 1 else []
     names = [f"{name}/{place}" for name in _OF_VIEWS.split() for place in places]
     unfolding = [place for place in places if place.startswith(("all", "prefix/"))]
     names += [f"{name}/{place}" for name in ("ranked_first", "convergence") for place in unfolding]

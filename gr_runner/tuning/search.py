@@ -29,6 +29,7 @@ from gr_runner.tuning.checks import can_run_defaults, checked
 from gr_runner.tuning.exam import Exam
 from gr_runner.tuning.judging import VALUE_METRIC, Judge
 from gr_runner.tuning.objective import Objective
+from gr_runner.tuning.repeats import RepeatedPaths, count_repeated_paths, has_untrained_actor
 from gr_runner.tuning.space import Space, as_overrides
 from gr_runner.tuning.study import suggest
 from gr_runner.tuning.trial import FORMAT_VERSION, Trial, read_trials
@@ -67,7 +68,9 @@ class Search:
             seed, self.dry_run = validate(StatedSeed, {"seed": config.seed}).seed, config.dry_run is True
         judges_episodes = space.is_of_the_agent and not (options.metric or "").startswith("recognition/")
         repeats = options.seeds or (_SEEDS_FOR_AGENTS if space.is_of_the_agent else 1)
-        self.exam, plan = checked(space, Exam(composer, space.fixed, seed, repeats, judges_episodes))
+        self.exam, self._valid_values, plan = checked(
+            space, Exam(composer, space.fixed, seed, repeats, judges_episodes)
+        )
         objective = Objective.of(plan, space.is_of_the_agent, options.metric, options.direction)
         self.objective = dataclasses.replace(objective, may_prune=objective.may_prune and options.prunes)
         self.store, self._settings, self.warnings = plan.store, plan.settings, plan.warnings
@@ -85,6 +88,16 @@ class Search:
         inputs = [config_digest(plan.job.values), models, datasets, digest_of(plan.own_sources)]
         space = {key: repr(values) for key, values in (self.space.distributions | self.space.ranges).items()}
         return json_digest([inputs, space, self.exam.repeats, dataclasses.asdict(self.objective)])
+
+    def repeated_paths(self) -> RepeatedPaths | None:
+        """Refuses a recognizer's search whose episodes are all the later run's. A dry run trains no actor for this."""
+        if self.space.is_of_the_agent or self.exam.data.get("path"):
+            return None
+        later = Plan(self.exam.ordinary_job(self._valid_values))
+        trials = [Plan(self.exam.job(self._valid_values, repeat)) for repeat in range(self.exam.repeats)]
+        if self.dry_run and any(map(has_untrained_actor, [later, *trials])):
+            return None
+        return count_repeated_paths(trials, later)
 
     def execute(self, count: int, workers: int, on_end: Callable[[Trial], None]) -> Outcome:
         """Goes on until `count` trials have ended, with those of earlier commands."""

@@ -126,7 +126,7 @@ def test_agents_are_pruned_and_a_search_in_parts_on_cached_models_is_the_same(tm
 def test_the_best_values_are_used_by_the_printed_command_and_a_failure_is_alone(tmp_path, capsys):
     own = tmp_path / "my config"
     (own / "experiment").mkdir(parents=True)
-    (own / "experiment" / "mine.yaml").write_text("defaults:\n  - override /noise: none\nobserve: {outliers: 0.0}\n")
+    (own / "experiment" / "mine.yaml").write_text("defaults:\n  - override /noise: epsilon\nnoise: {epsilon: 0.5}\n")
     fixed = ["experiment=mine", *KNOB, "seed=5"]
     assert tune(tmp_path, *fixed, "recognizer.knob=choice(-1,3)", "--config-dir", str(own), "--seeds=2") == 0
     output, (folder, trials) = capsys.readouterr().out, trials_in(tmp_path)
@@ -168,7 +168,7 @@ def test_stored_tracks_are_tuned_on_data_train_alone(tmp_path, capsys):
 
 
 def test_a_stored_run_is_tuned_on_new_episodes_like_its_own(tmp_path):
-    stored = gr_runner.run([*ROOM, "noise=epsilon", "video.episodes=0", f"output_root={tmp_path}"])
+    stored = gr_runner.run([*ROOM, "noise=epsilon", "noise.epsilon=0.5", "video.episodes=0", f"output_root={tmp_path}"])
     searched = "recognizer=nearest_goal,cost_difference"
     assert tune(tmp_path, f"data.path={stored.directory}", searched, "--trials=1") == 0
     folder, (trial,) = trials_in(tmp_path)
@@ -176,6 +176,28 @@ def test_a_stored_run_is_tuned_on_new_episodes_like_its_own(tmp_path):
     assert trial.values and trial.state == "finished"
     assert all(old.manifest[key] == new.manifest[key] for key in ("environment", "noise", "actor", "goals"))
     assert not {row["reset_seed"] for row in old.episodes} & {row["reset_seed"] for row in new.episodes}
+
+
+def test_a_search_counts_the_paths_that_the_later_run_repeats_and_needs_a_new_one(tmp_path, capsys):
+    corridor = [*KNOB, 'env.map="..S..\n#####"', "env.goals=[[0,0],[4,0]]", "recognizer.knob=1,3", "dry_run=true"]
+    assert tune(tmp_path, *corridor, "noise=none") == 2
+    assert "4 of the trials' 4 episodes" in capsys.readouterr().err
+    assert tune(tmp_path, *corridor, "noise=none", "observe.sensor_noise=0.3") == 0
+
+    noisy = [*corridor, "noise=epsilon", "noise.epsilon=0.4", "rollout.episodes=10", f"output_root={tmp_path}"]
+    assert tune(tmp_path, *noisy, "dry_run=false", "--trials=1") == 0
+    later = gr_runner.run([override for override in noisy if not override.startswith(("recognizer", "dry_run"))])
+    trials, scored = (
+        [episode.states["observation"].tobytes() for episode in gr_runner.load_dataset(folder)]
+        for folder in (trials_in(tmp_path)[0] / "0" / "seed-0", later.directory)
+    )
+    repeated = sum(path in scored for path in trials)
+    assert 0 < repeated < 20 and f"{repeated} of the trials' 20 episodes" in capsys.readouterr().err
+
+
+def test_a_recognizer_is_judged_on_partial_views():
+    search = Search(Composer(), [*KNOB, "observe.fractions=[0.5,1]", "recognizer.knob=1,3"], Options())
+    assert search.objective.metric == "recognition/accuracy/partial"
 
 
 def test_an_edit_or_another_seed_starts_another_search(tmp_path):
