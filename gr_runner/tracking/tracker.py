@@ -11,6 +11,7 @@ from typing import Protocol
 
 from gr_runner.config.sections import flatten
 from gr_runner.errors import describe, shortened
+from gr_runner.records.results import OVERALL_ACCURACY, PARTIAL_ACCURACY
 from gr_runner.tracking.deadline import NoAnswerError
 from gr_runner.types import Json
 
@@ -19,7 +20,7 @@ Point = tuple[str, float, int]
 
 _SECONDS_BETWEEN_CURVE_UPDATES = 10
 _LONGEST_CAUSE = 300
-_HEADLINES = ("recognition/accuracy/all", "rollout/mean_return", "eval/mean_return")
+_HEADLINES = (PARTIAL_ACCURACY, OVERALL_ACCURACY, "rollout/mean_return", "eval/mean_return")
 
 
 class Sink(Protocol):
