@@ -1,34 +1,27 @@
 """A sweep's own run in MLflow, which its jobs are nested in, and the report that it holds."""
 
-import copy
 import functools
 import json
-import os
 import re
 import urllib.parse
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from gr_runner.config.overrides import GROUPS
 from gr_runner.errors import UserError, shortened
 from gr_runner.records.record import RECORD_FILE, read_record
 from gr_runner.records.summary import Summary
 from gr_runner.records.sweep_index import RUN_IDS_FILE, SWEEP_FILE, SweepIndex
 from gr_runner.runner.publishing import upload
-from gr_runner.sweep.run_names import axis_values
 from gr_runner.tools import console
 from gr_runner.tools.files import json_digest, sole_use
 from gr_runner.tools.secrets import masked
-from gr_runner.tracking.deadline import NoAnswerError
 from gr_runner.tracking.mlflow_run import ORIGIN_TAG, MlflowRun, verbatim
 from gr_runner.tracking.store import Store
 from gr_runner.tracking.tracker import Tracker
 
 _MAX_COMPARED = 50
-_COMPARED_AXES = 3
 _LONGEST_TABLE = 4500  # With the link, it must fit a description.
-_ALL_METRICS_SWITCH = "GR_RUNNER_GROUP_METRICS"
 
 
 def sweep_lock(directory: Path) -> AbstractContextManager[None]:
@@ -44,18 +37,15 @@ class Parent:
         self.tracker.add(run)
         self.tracker.log_config({"jobs": len(index.jobs), "swept": ", ".join(index.swept)})
 
-    def report(self, run_ids: Sequence[str], directories: Sequence[Path] | None = None) -> None:
-        """Writes the report, and logs it with a link that compares these runs.
-
-        `directories` are theirs, for runs in another store than the one that their summaries name.
-        """
+    def report(self, run_ids: Sequence[str]) -> None:
+        """Writes the report, and logs it with a link that compares these runs."""
         from gr_runner.report.page import write_report
 
         folder = self._directory / "report"
         report = write_report([self._directory], folder, jobs_only=True)
         console.say(f"\n{report.text}")
         (self._directory / RUN_IDS_FILE).write_text("\n".join([*run_ids, ""]), encoding="utf-8")
-        self.tracker.log_scalars(report.headlines | (report.metrics if os.environ.get(_ALL_METRICS_SWITCH) else {}))
+        self.tracker.log_scalars(report.headlines | report.metrics)
         self.tracker.log_files(folder, "report")
         self.tracker.log_files(self._directory / SWEEP_FILE)
         # Last first: those mostly had cached models, so their first metric is a result and not a training curve.
@@ -69,31 +59,6 @@ class Parent:
             f"[Compare the jobs side by side]({link}). The report is under Artifacts.\n\n{verdict}\n\n{verbatim(shown)}"
         )
         self.tracker.attempt(self.run, functools.partial(self.run.describe, text))
-        if not self.tracker.has_failed(self.run):
-            self._log_axes(compared, dict(zip(directories, run_ids, strict=True)) if directories else None)
-
-    def _log_axes(self, compared: Sequence[str], run_id_of: dict[Path, str] | None) -> None:
-        """MLflow compares runs along the first three parameters that differ, by the alphabet: `algorithm._target_`.
-
-        So the swept keys are logged once more, under names that come first.
-        """
-        jobs, swept = self._index.jobs, self._index.swept
-        brings_other_keys = any(key in (*GROUPS, "pair") for key in swept)
-        for number, (job, values) in enumerate(zip(jobs, axis_values([job.name for job in jobs], swept), strict=True)):
-            summary = None if run_id_of else Summary.read_if_any(job.directory)
-            run_id = run_id_of.get(job.directory) if run_id_of else summary and summary.mlflow_run_id
-            if not run_id or run_id not in compared or not values:
-                continue
-            fillers = [("job", str(number)), ("run", run_id[:6])] if brings_other_keys else []
-            axes = [*values.items(), *fillers][:_COMPARED_AXES]
-            its_run = copy.copy(self.run)
-            its_run.run_id = run_id
-            try:
-                its_run.parameters({f"{place} {key}": value for place, (key, value) in enumerate(axes, 1)})
-            except NoAnswerError:
-                return
-            except Exception:  # A job that was skipped may be in another store, or have an earlier sweep's axes.
-                continue
 
     def close(self, finished_jobs: int) -> None:
         failed, jobs = len(self._index.jobs) - finished_jobs, len(self._index.jobs)
@@ -114,7 +79,7 @@ def upload_sweep(directory: Path, store: Store, experiment: str | None) -> str:
             parent = Parent(run, directory, index)
             finished = [job for job in started if Summary.read(job).status == "finished"]
             if finished:
-                parent.report([run_ids[job] for job in finished], finished)
+                parent.report([run_ids[job] for job in finished])
             parent.close(len(finished))
             if parent.tracker.has_failed(run):
                 raise UserError("The sweep's own run could not be completed. Mend the cause, and upload it again.")
