@@ -6,7 +6,6 @@ from made_up_runs import figure, rows
 from support import client
 
 from gr_runner.cli import main
-from gr_runner.records.results import PARTIAL_ACCURACY
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +26,7 @@ def test_the_parent_has_its_headlines_and_the_means_of_every_group(sweep, root):
     ends = ("mean", "low", "high")
     headlines = {f"{k}/{metric}/{e}": v for k in expected for e, v in zip(ends, expected[k], strict=True)}
     means = json.loads((folder / "report/metrics.json").read_text())
-    assert parent.metrics == headlines | means and f"0_recognizer_cost_difference/{PARTIAL_ACCURACY}/mean" in means
+    assert parent.metrics == headlines | means and f"0_recognizer_cost_difference/{metric}/mean" in means
     assert "accuracy" in parent.tags["mlflow.note.content"].split("\n\n")[1]
 
 
