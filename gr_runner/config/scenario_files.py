@@ -6,12 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from gr_runner.config.yaml_files import decode
+from gr_runner.config.map_files import read_map_text
 from gr_runner.errors import ConfigError, shortened
+from gr_runner.tools import console
 
 _NUMBER = r"\s+([0-9]{1,9})"
 _ROW = re.compile(rf"\S+\s+(\S.*?){_NUMBER * 6}\s+\S+")
 _FIELDS = "bucket, map, width, height, start x, start y, goal x, goal y and length"
+_MOST_WITHOUT_A_WAY = 0.5  # In the official files for Warcraft's maps, up to 30% begin or end in water or trees.
 
 
 @dataclass(frozen=True)
@@ -31,34 +33,43 @@ class Scenarios:
         raise ConfigError(f"{self.path} is for the map {self.map_name}, which is not beside it. Give it as env.map.")
 
     def on(self, cells: np.ndarray, map_name: str) -> np.ndarray:
-        """The rows in which there is somewhere to go, checked against the map."""
-        from scipy import ndimage
-
+        """The rows in which there is somewhere to go. Refuses a map that they do not seem to be for."""
         if self.size != cells.shape[::-1]:
             raise ConfigError(
                 f"{self.path} is for a map of {self.size[0]} × {self.size[1]} cells, {self.map_name}, and {map_name} "
                 f"has {cells.shape[1]} × {cells.shape[0]}. Give that map as env.map."
             )
-        regions = ndimage.label(cells)[0]
-        for line, (start_x, start_y, goal_x, goal_y) in zip(self.lines, self.rows.tolist(), strict=True):
-            problem = None
-            for what, x, y in (("goal", goal_x, goal_y), ("start", start_x, start_y)):
-                if x >= self.size[0] or y >= self.size[1] or not cells[y, x]:
-                    problem = f"the {what} [{x}, {y}] is no free cell"
-            if not problem and regions[start_y, start_x] != regions[goal_y, goal_x]:
-                problem = f"the goal [{goal_x}, {goal_y}] is unreachable from its start"
-            if problem:
-                raise ConfigError(f"{self.path}, line {line}: {problem} in {map_name}. Is this the map that it is for?")
-        moving = self.rows[(self.rows[:, :2] != self.rows[:, 2:]).any(axis=1)]
-        if not len(moving):
+        if (is_outside := (self.rows >= self.size * 2).any(axis=1)).any():
+            line = self.lines[is_outside.argmax()]
+            raise ConfigError(f"{self.path}, line {line}: the start or the goal lies outside the map. Correct it.")
+        is_moving = (self.rows[:, :2] != self.rows[:, 2:]).any(axis=1)
+        if not is_moving.any():
             raise ConfigError(f"{self.path}: every start is its own goal. Give problems with somewhere to go.")
-        return moving
+        has_no_way = is_moving & ~has_way(self.rows, cells)
+        if has_no_way.sum() > _MOST_WITHOUT_A_WAY * is_moving.sum():
+            raise ConfigError(
+                f"{self.path}: in {map_name}, no way leads from the start to the goal in {has_no_way.sum():,} of its "
+                f"{len(self.rows):,} problems, as in line {self.lines[has_no_way.argmax()]}. "
+                f"Give the map that it is for, {self.map_name}, as env.map."
+            )
+        if idle := int((~is_moving).sum()):
+            console.warn(f"{self.path}: left out {console.counted(idle, 'problem')} whose start is the goal.")
+        return self.rows[is_moving]
+
+
+def has_way(rows: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """For each problem, whether its start and its goal are free cells that are joined."""
+    from scipy import ndimage
+
+    regions = ndimage.label(cells)[0]
+    start_region, goal_region = regions[rows[:, 1], rows[:, 0]], regions[rows[:, 3], rows[:, 2]]
+    return (start_region > 0) & (start_region == goal_region)
 
 
 def read_scenarios(path: Path) -> Scenarios:
     maps, lines = set(), []
     rows: list[list[int]] = []
-    for number, line in enumerate(decode(path).removesuffix("\x1a").splitlines(), start=1):
+    for number, line in enumerate(read_map_text(path).removesuffix("\x1a").splitlines(), start=1):
         if not line.strip() or (not rows and line.strip().lower().startswith("version")):
             continue
         if not (match := _ROW.fullmatch(line.strip())):

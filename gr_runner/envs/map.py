@@ -10,6 +10,8 @@ import numpy as np
 from pydantic import BeforeValidator, model_validator
 
 from gr_runner.config.base import MAX_EPISODE_STEPS, Number, Positive
+from gr_runner.config.goal_count import MAX_GOALS
+from gr_runner.config.map_images import is_ros_map
 from gr_runner.envs.backdrop import Backdrop
 from gr_runner.envs.domain import Domain, numbers, refuse_id
 from gr_runner.envs.ground import Ground
@@ -19,6 +21,7 @@ from gr_runner.envs.map_simulator import MapSimulator
 from gr_runner.envs.map_world import MapWorld, Point, map_world
 from gr_runner.envs.ways.geometry import Geometry
 from gr_runner.errors import ConfigError
+from gr_runner.tools.console import counted
 from gr_runner.tools.packing import unpacked
 from gr_runner.types import Goal, Json, States, Trajectory
 
@@ -56,9 +59,10 @@ class Map(Domain):
         if self.map_cells is None:
             raise ConfigError(
                 "env=map without env.map is an open plane for stored tracks, and nobody can act there. "
-                "Give env.map=FILE: a Moving AI .map, a text layout or an image."
+                "Give env.map=FILE: a Moving AI .map, a text layout, an image or a ROS map's YAML file."
             )
-        return map_world(self.map_cells, self.scenario_rows, self.starts, self.origin, self.resolution)
+        has_y_up = is_ros_map(self.map)
+        return map_world(self.map_cells, self.scenario_rows, self.starts, self.origin, self.resolution, has_y_up)
 
     def build_simulator(self, render: bool) -> gym.Env:
         refuse_id(self)
@@ -86,13 +90,29 @@ class Map(Domain):
 
     def task_goals(self) -> list[Goal]:
         if self.goals is None and self.scenario_rows is not None:
+            if len(self.world.goal_cells) > MAX_GOALS:
+                raise ConfigError(
+                    f"env.scenarios has {len(self.world.goal_cells):,} goals, and a run takes {MAX_GOALS:,}. "
+                    "Draw some of them, as with env.random_goals=100."
+                )
             return self.check_goals(self._places(self.world.goal_cells), "env.scenarios")
         if self.goals is None and not self.tasks:
             raise ConfigError(
                 f"The map of {self.world.floor.width} × {self.world.floor.height} cells needs goals. "
                 "Give env.goals=[[X,Y],...], env.random_goals=5 or env.scenarios=FILE.scen."
             )
-        return super().task_goals()
+        goals = super().task_goals()
+        if self.map_cells is not None and self.scenario_rows is None:
+            self.world.require_joined(goals)
+        return goals
+
+    def warnings(self) -> list[str]:
+        if self.scenario_rows is None or not self.world.problems_left_out:
+            return []
+        return [
+            f"Left out {counted(self.world.problems_left_out, 'problem')} of env.scenarios whose start or goal is "
+            "blocked, as on water, or whose goal is unreachable."
+        ]
 
     def goal_pool(self) -> list[Goal]:
         """Of a large map, an even selection."""
@@ -147,23 +167,16 @@ class Map(Domain):
     def states_at_positions(self, positions: np.ndarray) -> States:
         return {"observation": positions, "achieved_goal": positions}
 
-    def goal_at_position(self, position: list[float]) -> Goal:
-        try:
-            return self.check_goal(position)
-        except ValueError as error:
-            raise ValueError(
-                f"{error} If the tracks start elsewhere, set env.starts to a cell, or to random."
-            ) from None
-
     def ground(self) -> Ground | None:
         if self.map_cells is None:
             return None
+        advice = "Check that x is the column and y the row from the top, and set env.origin and env.resolution."
         return Ground(
             floor=self.world.floor,
             reachable=self.world.starts.reachable,
             origin=self.origin,
             side=self.resolution,
-            advice="Check that x is the column and y the row from the top, and set env.origin and env.resolution.",
+            advice="Check that x and y are metres in the frame of the ROS map." if self.world.has_y_up else advice,
         )
 
     # Pictures

@@ -12,7 +12,7 @@ from gr_runner.types import Action, State
 
 
 class MapSimulator(gym.Env):
-    """Action 0 goes right, and each next one turns an eighth clockwise. The reward is minus the move's length."""
+    """Action 0 goes along x, and each next one turns an eighth toward y. The reward is minus the move's length."""
 
     def __init__(self, world: MapWorld) -> None:
         self._world, lattice = world, world.floor.lattice()
@@ -30,8 +30,8 @@ class MapSimulator(gym.Env):
         world, options, rng = self._world, options or {}, self.np_random
         goal = options.get("goal") or world.place(drawn_cell(world.goal_cells, None, rng))
         cell = world.cell(goal)
-        start = drawn_cell(world.starts.reachable, cell, rng) if options.get("random_start") else None
-        self._node, self._goal_node = world.floor.node(start or world.draw_start(cell, rng)), world.floor.node(cell)
+        start = world.draw_random_start(cell, rng) if options.get("random_start") else world.draw_start(cell, rng)
+        self._node, self._goal_node = world.floor.node(start), world.floor.node(cell)
         self._goal = np.array(world.place(cell), np.float64)
         return self._observation(), {"is_success": False}
 

@@ -19,6 +19,7 @@ from gr_runner.dataset.writer import DatasetWriter
 from gr_runner.envs import conformance
 from gr_runner.envs.domain import Domain, build_domain, describe_domain, random_goal_count
 from gr_runner.envs.leaks import describe_leak
+from gr_runner.envs.map import Map
 from gr_runner.envs.random_goals import random_goals
 from gr_runner.envs.spaces import space_to_json
 from gr_runner.envs.specimens import specimen
@@ -63,7 +64,9 @@ class Recording:
         unpaired = self.domain.without_goals()
         with specimen(unpaired) as env:
             verdict = conformance.check(unpaired, env, self.goals)
-            self.warnings = [*verdict.warnings, *self._leak_warnings(verdict), *self._check_fit(env, verdict)]
+            left_out = self.domain.warnings() if isinstance(self.domain, Map) else []
+            self._episode_warnings = [*left_out, *verdict.warnings]
+            self.warnings = [*self._episode_warnings, *self._leak_warnings(verdict), *self._check_fit(env, verdict)]
             self.scene = Scene(
                 self.domain,
                 env.observation_space,

@@ -3,14 +3,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from support import job_config, refusal
+from support import job_config, plan, refusal
 
 from gr_runner import UserError
 from gr_runner.config.map_files import parse_map, read_map
+from gr_runner.config.scenario_files import read_scenarios
 from gr_runner.tools.packing import packed, unpacked
 
 FREE = np.array([[1, 1, 0, 1], [0, 1, 1, 1], [1, 1, 0, 0]])
 MOVING_AI = "type octile\nheight 3\nwidth 4\nmap\n.G@S\nT...\n..WO\n"
+SCENARIOS = b"version 1\n0 a.map 4 3 0 0 1 1 2\n0 a.map 4 3 3 0 0 2 5\n"
 LAYOUT = "..#.\n#...\n..##\n"
 
 
@@ -71,8 +73,8 @@ def test_a_map_may_have_any_name_and_lie_in_the_config_folder(tmp_path):
 @pytest.mark.parametrize(
     ("row", "cause"),
     [
-        ("0 a.map 4 3 0 0 2 0 2", "line 2: the goal [2, 0] is no free cell"),
-        ("0 a.map 4 3 9 0 1 1 2", "the start [9, 0] is no free cell"),
+        ("0 a.map 4 3 0 0 2 0 2", "no way leads from the start to the goal in 1 of its 1 problems, as in line 2"),
+        ("0 a.map 4 3 9 0 1 1 2", "line 2: the start or the goal lies outside the map"),
         ("0 a.map 8 6 0 0 1 1 2", "is for a map of 8 × 6 cells"),
         ("0 a.map 4 3 0 0 1", "is no scenario"),
         ("0 a.map 4 3 1 1 1 1 0", "every start is its own goal"),
@@ -83,6 +85,28 @@ def test_a_broken_scenario_is_refused_with_its_line(row, cause, tmp_path):
     (tmp_path / "a.map").write_text(MOVING_AI)
     (tmp_path / "a.scen").write_text(f"version 1\n{row}\n")
     assert cause in refusal("env=map", f"env.scenarios={tmp_path}/a.scen")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+def test_scenarios_without_a_way_are_left_out_and_counted(encoding, tmp_path):
+    (tmp_path / "café.map").write_text("type octile\nheight 2\nwidth 6\nmap\n...W..\n...T..\n")
+    problems = ["0 0 2 1", "4 0 5 1", "1 0 2 0", "0 0 3 0", "0 0 5 0"]
+    lines = ["version 1", *(f"0 café.map 6 2 {problem} 0" for problem in problems)]
+    (tmp_path / "a.scen").write_text("\r\n".join(lines), encoding)
+    planned = plan("env=map", f"env.scenarios={tmp_path}/a.scen", "recognizer=cost_difference")
+    assert planned.goals == [(2, 1), (5, 1), (2, 0)] and "Left out 2 problems" in planned.warnings[0]
+
+
+@given(st.integers(0, len(SCENARIOS)), st.integers(0, 6), st.binary(max_size=5))
+def test_any_edit_of_a_scenario_file_gives_problems_or_a_refusal(tmp_path_factory, start, removed, inserted):
+    path = tmp_path_factory.getbasetemp() / "edited.scen"
+    path.write_bytes(SCENARIOS[:start] + inserted + SCENARIOS[start + removed :])
+    try:
+        rows = read_scenarios(path).on(FREE, "a.map")
+    except UserError as error:
+        assert str(error).startswith(str(path))
+    else:
+        assert len(rows) and (rows < (4, 3, 4, 3)).all()
 
 
 @given(st.integers(0, len(MOVING_AI)), st.integers(0, 6), st.text("\n\r\t .@#S019-mapé\0", max_size=5))

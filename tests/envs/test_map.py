@@ -50,6 +50,13 @@ def test_a_problem_that_cannot_be_played_is_refused(overrides, cause, tmp_path):
     assert cause in refusal(*map_file(tmp_path, HALL), *overrides)
 
 
+def test_random_starts_lie_in_the_closed_room_of_the_goals(tmp_path):
+    page = map_file(tmp_path, ["........", ".#####..", ".#...#..", ".#####..", "........"])
+    for episode in trial(tmp_path, *page, "env.goals=[[2,2],[4,2]]", "actor=detour").data:
+        assert episode.success and set(episode.states["achieved_goal"][:, 1]) == {2}
+    assert "[0, 0] is unreachable from the goal [2, 2]" in refusal(*page, "env.goals=[[2,2],[0,0]]")
+
+
 def test_nobody_acts_on_an_open_plane():
     assert "Give env.map=FILE" in refusal("env=map", "env.goals=[[1,1]]")
 

@@ -10,16 +10,22 @@ from gr_runner.envs.ways.floor import Cell, Floor
 from gr_runner.errors import ConfigError
 
 RANDOM: Literal["random"] = "random"
+FROM_THE_TOP_LEFT = "Cells are [column, row] from the top left"
 
 StartCells: TypeAlias = Sequence[Cell] | Literal["random"]
 
 
 class Starts:
     def __init__(
-        self, floor: Floor, cells: StartCells, home: Cell | None, shown: Callable[[Cell], object] = list
+        self,
+        floor: Floor,
+        cells: StartCells,
+        home: Cell | None,
+        shown: Callable[[Cell], object] = list,
+        axes: str = FROM_THE_TOP_LEFT,
     ) -> None:
-        """Random starts lie in the region of `home`, or else in the largest. `shown` spells a cell for messages."""
-        self._floor, self._shown = floor, shown
+        """Random starts lie in the region of `home`, or else in the largest. `shown` and `axes` are for messages."""
+        self._floor, self._shown, self._axes = floor, shown, axes
         self.are_random = isinstance(cells, str)
         listed: list[Cell] = [] if isinstance(cells, str) else list(cells)
         home = listed[0] if listed else home
@@ -64,7 +70,7 @@ class Starts:
     def _advice(self, cell: Cell, wanted: str) -> str:
         fit = self.goal_cells() if wanted == "goal" else self.reachable
         x, y = fit[np.abs(fit - np.array(cell, float)).sum(axis=1).argmin()].tolist()
-        return f"Cells are [column, row] from the top left; the nearest {wanted} is {self._shown((x, y))}."
+        return f"{self._axes}; the nearest {wanted} is {self._shown((x, y))}."
 
 
 def drawn_cell(cells: np.ndarray, taken: Cell | None, rng: np.random.Generator) -> Cell:
