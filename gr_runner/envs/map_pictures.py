@@ -20,6 +20,8 @@ def floor_backdrop(world: MapWorld) -> Backdrop:
     left, top = np.subtract(world.origin, half)
     right, bottom = np.add(world.place((floor.width - 1, floor.height - 1)), half)
     picture = np.where(floor.free[::every, ::every, None], FLOOR_COLOUR, WALL_COLOUR).astype(np.uint8)
+    if world.has_y_up:
+        return Backdrop("x", "y", is_to_scale=True, extent=(left, right, top, bottom), picture=picture[::-1])
     if world.origin == (0, 0) and world.resolution == 1:
         return Backdrop.of_cells(picture, floor.width, floor.height)
     return Backdrop("x", "y", is_to_scale=True, extent=(left, right, bottom, top), picture=picture)
@@ -29,4 +31,7 @@ def map_frames(
     world: MapWorld, positions: np.ndarray, goal: Goal, steps: Sequence[int]
 ) -> Iterator[tuple[int, np.ndarray]]:
     cells = (np.vstack([positions, positions[-1] if goal is None else goal]) - world.origin) / world.resolution
-    return trail_frames(world.floor.free, cells[:-1], cells[-1], _GOAL_RADIUS, steps)
+    free = world.floor.free
+    if world.has_y_up:
+        free, cells[:, 1] = free[::-1], world.floor.height - 1 - cells[:, 1]
+    return trail_frames(free, cells[:-1], cells[-1], _GOAL_RADIUS, steps)
