@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for flag, metavar, purpose in (
         ("--pool", "KEY", "average over this key, as strata"),
         ("--metric", "NAME", "show these metrics; the first decides who wins"),
-        ("--view", "VIEW", "show the accuracy of these views, such as prefix/50 or all"),
+        ("--view", "VIEW", "show the accuracy of these views, such as prefix/50, partial or all"),
         ("--name", "OLD=NEW", "show a key, value, metric or view under this name"),
     ):
         parser.add_argument(flag, action="append", default=[], metavar=metavar, help=purpose)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from gr_runner.report import estimates
 from gr_runner.report.grouping import follows, full_key, section_of
-from gr_runner.report.metrics import ACCURACY, CELLS_VISITED, HEADLINES, kind_of
-from gr_runner.report.runs import Group, Strata
+from gr_runner.report.metrics import CELLS_VISITED, HEADLINES, OF_KEPT_EPISODES, has_rejections, headline_views, kind_of
+from gr_runner.report.runs import Group, Strata, accuracy_of
 from gr_runner.tools.stats import Estimate
 
 _USUAL_CONTENDERS = ("recognizer.name", "recognizer.", "algorithm.name", "curiosity.name")
@@ -139,13 +139,16 @@ def _strata(groups: dict[tuple[str, ...], Group]) -> Strata:
 def _telling_metric(groups: Sequence[Group]) -> str:
     """Accuracy if there is any; else the first headline that all runs have, and in which they differ."""
     runs = [run for each in groups for run in each.runs]
-    if any(ACCURACY in run.metrics for run in runs):
-        return ACCURACY
+    accuracy = accuracy_of(headline_views(groups))
+    if any(accuracy in run.metrics for run in runs):
+        return accuracy
     shared = [name for name in HEADLINES if all(name in run.metrics for run in runs)]
+    if has_rejections(groups):
+        shared = [name for name in shared if name not in OF_KEPT_EPISODES]
     if all(run.config["curiosity.name"] == "none" for run in runs):  # Guidance counts cells too, and has other aims.
         shared = [name for name in shared if name != CELLS_VISITED]
     varying = [name for name in shared if len({run.metrics[name] for run in runs}) > 1]
-    return next(iter([*varying, *shared, *runs[0].metrics]), ACCURACY)
+    return next(iter([*varying, *shared, *runs[0].metrics]), accuracy)
 
 
 def _contender_keys(groups: Sequence[Group], wanted: str | None) -> list[str]:

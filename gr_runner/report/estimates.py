@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gr_runner.report.derived import CREDIT_METRICS
 from gr_runner.report.metrics import CALIBRATION, kind_of
-from gr_runner.report.queries import CREDIT_METRICS, calibration_of, credits_of
+from gr_runner.report.queries import calibration_of, credits_of
 from gr_runner.report.runs import StoredRun, Strata
 from gr_runner.report.variation import has_one_dataset, sources_of
 from gr_runner.tools import stats

@@ -13,10 +13,10 @@ from gr_runner.records.results import read_curves
 from gr_runner.report.contest import Contest
 from gr_runner.report.formats import figure_of
 from gr_runner.report.levels import Trend
-from gr_runner.report.metrics import ACCURACY, kind_of
+from gr_runner.report.metrics import ACCURACIES, kind_of
 from gr_runner.report.naming import Names
 from gr_runner.report.panels import Curve, Row, curve_panel, interval_panel
-from gr_runner.report.runs import ALL_VIEWS, Group
+from gr_runner.report.runs import Group, accuracy_of
 from gr_runner.report.shapes import FAINT, Chart, Key, Panel
 from gr_runner.report.tables import Record, view_of
 from gr_runner.tools import stats
@@ -55,9 +55,9 @@ class Figures:
         else:
             ranked = sorted(contest.means, key=lambda each: -contest.better * contest.means[each].value)
             rows = [self._row(each.values, contest.means[each]) for each in ranked]
-            title, caption = metric, f"Mean {metric}{', over all views' * (contest.metric == ACCURACY)}."
-            if len(self._groups) == 1 and contest.metric == ACCURACY:
-                overall = [record for record in recognition if view_of(record) == ALL_VIEWS]
+            title, caption = metric, f"Mean {metric}."
+            if len(self._groups) == 1 and contest.metric in ACCURACIES:
+                overall = [record for record in recognition if accuracy_of(view_of(record)) == contest.metric]
                 baselines = [(name, r[name]) for r in overall for name in _BASELINE_DASHES if not math.isnan(r[name])]
                 rows += [Row(f"baseline: {name}", (value, math.nan, math.nan), FAINT) for name, value in baselines]
         caption += " Bars are 95% intervals."

@@ -12,9 +12,16 @@ from gr_runner.report.formats import Table
 from gr_runner.report.grouping import MOST_LEVELS, group, neighbours
 from gr_runner.report.layouts import Layouts
 from gr_runner.report.levels import trends
-from gr_runner.report.metrics import DETAILS, choose_metrics
+from gr_runner.report.metrics import (
+    ACCURACIES,
+    DETAILS,
+    OF_KEPT_EPISODES,
+    choose_metrics,
+    has_rejections,
+    headline_views,
+)
 from gr_runner.report.naming import Names, given_names
-from gr_runner.report.runs import ALL_VIEWS, Problem, StoredRun, View, place_of
+from gr_runner.report.runs import ALL_VIEWS, PARTIAL_VIEWS, Problem, StoredRun, View, place_of
 from gr_runner.report.shapes import Chart
 from gr_runner.report.tables import Record
 from gr_runner.report.variation import described
@@ -46,12 +53,17 @@ class Findings:
         metrics, self.views = choose_metrics(groups, wanted), _choose_views(runs, wishes.views)
         self.given_names = given_names(wishes.names, groups)
         self.contest = contest = Contest(groups, wanted, wishes.compare)
-        by_interest = sorted(metrics, key=lambda name: (name != contest.metric, not name.startswith("recognition/")))
+        by_interest = sorted(
+            metrics, key=lambda name: (name != contest.metric, name in ACCURACIES, not name.startswith("recognition/"))
+        )
         self.metrics = metrics if wanted else by_interest
         """In the order of a table's columns."""
         self.names = Names(groups, self.given_names, contest.keys)
         self.verdict = verdict_of(contest, self.names)
         self.basis = described([runs for each in groups for runs in each.strata.values()])
+        if has_rejections(groups) and set(metrics) & set(OF_KEPT_EPISODES):
+            self.basis += " Mean return, lengths and suboptimality leave out the attempts that failed."
+        self.baseline_views = self.names.view(headline_views(groups))
         self.pairs, crowded_keys = neighbours(groups)
         self.pairs_note = "".join(
             f" {self.names.key(key)} has over {MOST_LEVELS} values, so each is compared only with the first."
@@ -112,4 +124,6 @@ def _choose_views(runs: Sequence[StoredRun], wanted: Sequence[str]) -> list[View
         raise UserError(
             f"--view {unknown[0]}: no run has it. Write it as prefix/50.{did_you_mean(unknown[0], present)}"
         )
-    return [present[place] for place in dict.fromkeys(wanted)] or sorted(present.values(), key=ALL_VIEWS.__ne__)
+    return [present[place] for place in dict.fromkeys(wanted)] or sorted(
+        present.values(), key=lambda view: (view != PARTIAL_VIEWS, view != ALL_VIEWS)
+    )

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from gr_runner.report.contest import Contest
 from gr_runner.report.formats import Table, figure_of, number, with_interval
 from gr_runner.report.grouping import Pair, natural
-from gr_runner.report.metrics import CALIBRATION, kind_of
+from gr_runner.report.metrics import CALIBRATION, OF_KEPT_EPISODES, has_rejections, headline_views, kind_of
 from gr_runner.report.naming import Names
-from gr_runner.report.runs import ALL_VIEWS, NO_VALUE, Group, View
+from gr_runner.report.runs import NO_VALUE, Group, View
 from gr_runner.report.tables import Record, view_of
 
 _BASELINES = {"nearest_goal": "nearest goal", "majority": "majority", "chance": "chance"}
@@ -38,22 +38,23 @@ class Layouts:
         """The metrics in `kept` stay even if they are the same in every row."""
         columns: _Columns = {self._names.metric(name): {} for name in metrics}
         sizes = {each.label: len(each.runs) for each in self._groups}
+        unranked = OF_KEPT_EPISODES if has_rejections(self._groups) else ()
         for record in (record for record in records if record["metric"] in metrics):
             text = with_interval(*figure_of(record, figure))
             text += f" (n={record['n']})" if record["n"] != sizes[record["group"]] else ""
-            better = kind_of(record["metric"]).better
+            better = 0 if record["metric"] in unranked else kind_of(record["metric"]).better
             merit = better * _as_shown(record[figure]) if better and not math.isnan(record[figure]) else None
             columns[self._names.metric(record["metric"])][record["group"]] = _Cell(text, merit)
         return self._by_group(columns, [*map(self._names.metric, [self._contest.metric, *kept])])
 
     def accuracies(self, records: Sequence[Record], views: Sequence[View], with_baselines: bool) -> Table:
         columns: _Columns = {self._names.view(view): {} for view in views}
-        kept = list(columns)
+        kept, headline = list(columns), headline_views(self._groups)
         for record in records:
             if view_of(record) in views:
                 cell = _Cell(with_interval(*figure_of(record, "accuracy")), _as_shown(record["accuracy"]))
                 columns[self._names.view(view_of(record))][record["group"]] = cell
-            for name, title in _BASELINES.items() if with_baselines and view_of(record) == ALL_VIEWS else ():
+            for name, title in _BASELINES.items() if with_baselines and view_of(record) == headline else ():
                 if (text := number(record[name])) != NO_VALUE:
                     columns.setdefault(title, {})[record["group"]] = _Cell(text)
         return self._by_group(columns, kept)

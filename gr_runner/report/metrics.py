@@ -5,17 +5,22 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gr_runner.errors import UserError, did_you_mean
-from gr_runner.report.runs import Group
+from gr_runner.records.results import OVERALL_ACCURACY, PARTIAL_ACCURACY
+from gr_runner.report.derived import ATTEMPT_RETURN, KEPT_RETURN, REJECTED_ATTEMPTS
+from gr_runner.report.runs import ALL_VIEWS, PARTIAL_VIEWS, Group, View
 from gr_runner.tools.stats import SHARE, UNBOUNDED, Bounds
 
-ACCURACY = "recognition/accuracy/all"
+ACCURACIES = (PARTIAL_ACCURACY, OVERALL_ACCURACY)
+SUCCESS = "rollout/success_rate"
 CALIBRATION = "recognition/calibration_error"
 CELLS_VISITED = "model/cells_visited"
 HEADLINES = (
-    *(ACCURACY, "recognition/open_set_auroc/all", CELLS_VISITED),
-    *("rollout/mean_return", "rollout/success_rate", "model/steps_to_90"),
+    *(*ACCURACIES, "recognition/open_set_auroc/all", CELLS_VISITED),
+    *(SUCCESS, KEPT_RETURN, ATTEMPT_RETURN, "model/steps_to_90"),
 )
-"""The most telling first."""
+"""The most telling first. Success precedes return, since an attempt that fails early may lose the least reward."""
+OF_KEPT_EPISODES = (KEPT_RETURN, "rollout/mean_length", "rollout/suboptimality", "rollout/length_over_optimum")
+"""These leave out rejected attempts, and so flatter an actor that often fails."""
 DETAILS = (
     *("recognition/rank/all", "recognition/tie_rate/all", "recognition/macro_f1/all", CALIBRATION),
     *("recognition/hit_rate/all", "recognition/spread/all", "recognition/log_loss/all"),
@@ -23,13 +28,15 @@ DETAILS = (
     *("recognition/seconds/learn_domain", "recognition/seconds/adapt", "recognition/seconds/query"),
 )
 _DEFAULTS = (
-    *("rollout/success_rate", "rollout/mean_return", "rollout/mean_length", "rollout/suboptimality"),
-    "rollout/length_over_optimum",
+    *(SUCCESS, ATTEMPT_RETURN, *OF_KEPT_EPISODES),
     *("rollout/path_distance", "model/steps_to_90", "model/steps_to_90_guided", "model/cells_visited"),
-    *(ACCURACY, "recognition/open_set_auroc/all", "recognition/switch_delay/all"),
+    *(*ACCURACIES, "recognition/open_set_auroc/all", "recognition/switch_delay/all"),
 )
 _POSITIVE: Bounds = (0.0, math.inf)
 _TITLES = {
+    PARTIAL_ACCURACY: "accuracy on partial views",
+    OVERALL_ACCURACY: "accuracy on all views",
+    ATTEMPT_RETURN: "mean return of all attempts",
     "seconds/recognition": "seconds in all",
     "recognition/open_set_auroc/all": "open-set AUROC",
     "recognition/macro_f1/all": "macro F1",
@@ -61,7 +68,7 @@ _KINDS = {
     **dict.fromkeys(("mean_length", "suboptimality", "length_over_optimum"), _COST),
     "path_distance": Kind(_POSITIVE),
     "cells_visited": Kind(_POSITIVE, 1),
-    "mean_return": Kind(better=1),
+    **dict.fromkeys(("mean_return", "mean_attempt_return"), Kind(better=1)),
 }
 
 
@@ -80,4 +87,16 @@ def choose_metrics(groups: Sequence[Group], wanted: Sequence[str]) -> list[str]:
     present = {name for group in groups for run in group.runs for name in (*run.metrics, *run.summary.metrics)}
     if unknown := [name for name in wanted if name not in present]:
         raise UserError(f"--metric {unknown[0]}: no run has it.{did_you_mean(unknown[0], present)}")
+    if not has_rejections(groups):  # Both returns are then the same.
+        present.discard(ATTEMPT_RETURN)
     return list(dict.fromkeys(wanted)) or [name for name in _DEFAULTS if name in present]
+
+
+def has_rejections(groups: Sequence[Group]) -> bool:
+    return any(run.metrics.get(REJECTED_ATTEMPTS) for group in groups for run in group.runs)
+
+
+def headline_views(groups: Sequence[Group]) -> View:
+    """The partial views, unless some run was scored on whole episodes alone."""
+    scored = [run for group in groups for run in group.runs if OVERALL_ACCURACY in run.metrics]
+    return PARTIAL_VIEWS if all(PARTIAL_ACCURACY in run.metrics for run in scored) else ALL_VIEWS

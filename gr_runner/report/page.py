@@ -94,6 +94,8 @@ def _write_latex_tables(found: Findings, out: Path) -> None:
         chosen = found.wishes.views if is_of_views else found.wanted
         keeps_all = bool(chosen) or name in ("ranking", "recognition_details")
         notes = [found.basis, names.note, found.pairs_note * ("differences" in name)]
+        if name == "recognition" and not chosen:
+            notes.append(f"The baselines are over {found.baseline_views}.")
         if table.constant:
             notes.append(f"The same in every row: {'; '.join(f'{k} {v}' for k, v in table.constant.items())}.")
         write_latex(out / f"{name}.tex", table, " ".join(filter(None, notes)), keeps_all)
@@ -127,7 +129,7 @@ def _headlines(found: Findings, flat: Mapping[str, float]) -> dict[str, float]:
     """Of one group, its main means. Of several, the leader's, and its lead over the closest rival."""
     contest = found.contest
     if len(found.groups) == 1:
-        names = [name for name in HEADLINES if f"{name}/mean" in flat][:3]
+        names = [name for name in HEADLINES if f"{name}/mean" in flat]
         return {f"{name}/{end}": flat[f"{name}/{end}"] for name in names for end in _ENDS}
     figures = {"best": contest.means[contest.leader]} if contest.leader else {}
     figures |= {"lead": contest.duels[0].lead} if contest.duels else {}

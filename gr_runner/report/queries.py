@@ -10,10 +10,10 @@ import pyarrow as pa
 
 from gr_runner.records.layout import QUERIES_FILE
 from gr_runner.records.results import read_queries
-from gr_runner.report.runs import ALL_VIEWS, StoredRun, View, place_of
+from gr_runner.report.derived import CREDIT_METRICS
+from gr_runner.report.runs import ALL_VIEWS, PARTIAL_VIEWS, StoredRun, View, place_of
 from gr_runner.tools import stats
 
-CREDIT_METRICS = {"recognition/accuracy/": "credit", "recognition/nearest_goal/": "nearest_goal_credit"}
 _REMEMBERED_RUNS = 2048
 
 
@@ -36,6 +36,8 @@ def credits_of(run: StoredRun) -> Credits:
     rows: dict[View, list[int]] = defaultdict(list, {ALL_VIEWS: list(range(len(table)))})
     for row, view in enumerate(zip(table["mode"].to_pylist(), table["fraction"].to_pylist(), strict=True)):
         rows[view].append(row)
+        if view[1] < 1:
+            rows[PARTIAL_VIEWS].append(row)
     by_metric: dict[str, np.ndarray] = {}
     for start, column in CREDIT_METRICS.items():
         if column in table.column_names:

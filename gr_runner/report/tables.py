@@ -4,11 +4,12 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from gr_runner.records.results import OVERALL_ACCURACY, PARTIAL_ACCURACY
 from gr_runner.report import estimates
 from gr_runner.report.contest import Contest
 from gr_runner.report.grouping import Pair
 from gr_runner.report.levels import Trend
-from gr_runner.report.metrics import ACCURACY, CALIBRATION
+from gr_runner.report.metrics import ACCURACIES, CALIBRATION
 from gr_runner.report.queries import credits_of
 from gr_runner.report.runs import ALL_VIEWS, Group, StoredRun, View, accuracy_of, place_of
 from gr_runner.tools.stats import Estimate
@@ -79,10 +80,11 @@ def differences(pairs: Sequence[Pair], metrics: Sequence[str]) -> dict[str, list
             for view in views
             if (gap := found.get(accuracy_of(view)))
         ]
-        if of_recognizers and (gap := found.get(ACCURACY)):
+        if of_recognizers and (gap := found.get(OVERALL_ACCURACY)):
             sides = estimates.matched(one.strata, other.strata, same_data=True)
             episodes = min(_episodes([run for runs in side.values() for run in runs], ALL_VIEWS) for side in sides)
-            record = {**names, "episodes": episodes, **bounds("difference", gap), "n": gap.n}
+            partial = bounds("partial_difference", found.get(PARTIAL_ACCURACY, _NONE))
+            record = {**names, "episodes": episodes, **partial, **bounds("difference", gap), "n": gap.n}
             tables["recognizer_differences"].append(record)
     return tables
 
@@ -92,7 +94,7 @@ def ranking(contest: Contest) -> Iterator[Record]:
     if contest.leader is None or not contest.duels:
         return
     for each, duel in [(contest.leader, None), *((duel.rival, duel) for duel in contest.duels)]:
-        error = estimates.means(each.strata, [CALIBRATION]).get(CALIBRATION) if contest.metric == ACCURACY else None
+        error = estimates.means(each.strata, [CALIBRATION]).get(CALIBRATION) if contest.metric in ACCURACIES else None
         mean = contest.means[each] if duel is None or contest.is_even else duel.rivals
         yield {
             **each.values,

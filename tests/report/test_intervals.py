@@ -3,7 +3,7 @@ import pytest
 from made_up_runs import figure, made_up, reported, rows
 from scipy import stats as scipy_stats
 
-ACCURACY = "recognition/accuracy/all"
+PARTIAL, ACCURACY = "recognition/accuracy/partial", "recognition/accuracy/all"
 
 
 @pytest.fixture
@@ -15,18 +15,18 @@ def students(values):
     return (np.mean(values), *scipy_stats.t.interval(0.95, len(values) - 1, np.mean(values), scipy_stats.sem(values)))
 
 
-def accuracy_in(report):
-    (row,) = rows(report / "results.csv", metric=ACCURACY)
+def accuracy_in(report, metric=ACCURACY):
+    (row,) = rows(report / "results.csv", metric=metric)
     return figure(row, "mean")
 
 
 def test_a_single_run_has_one_interval_and_it_says_whom_it_holds_for(run, lava, capsys):
     result = run(f"data.path={lava.directory}", "recognizer=nearest_goal", "observe.sensor_noise=0.7")
-    own = [result.metrics[f"recognition/accuracy{end}/all"] for end in ("", "_low", "_high")]
+    own = [result.metrics[f"recognition/accuracy{end}/partial"] for end in ("", "_low", "_high")]
     shown = "{:.2f} [{:.2f}, {:.2f}]".format(*own)
     assert f"{shown}. The 95% interval is over episodes, and holds for this actor alone." in capsys.readouterr().out
     report = reported(result.directory)
-    assert accuracy_in(report) == pytest.approx(own) and shown in capsys.readouterr().out
+    assert accuracy_in(report, PARTIAL) == pytest.approx(own) and shown in capsys.readouterr().out
     for row in rows(report / "recognition.csv", mode="prefix"):
         place = f"prefix/{row['fraction'] * 100:.0f}"
         assert row["accuracy_low"] == pytest.approx(result.metrics[f"recognition/accuracy_low/{place}"])
@@ -72,7 +72,7 @@ def test_recognizer_seeds_are_replicates_that_widen_the_interval_only_if_they_ma
                 made_up(
                     runs, accuracy + effect, {"seed": seed, "recognizer.name": name, "recognizer.seed": 50 + number}
                 )
-    moody, steady = rows(reported(runs) / "results.csv")
+    moody, steady = rows(reported(runs) / "results.csv", metric=ACCURACY)
     assert figure(steady, "mean") == pytest.approx(students(actors))
     variances = scipy_stats.sem(actors) ** 2, scipy_stats.sem([-0.07, 0.03, 0.04]) ** 2
     freedom = 2 * sum(variances) ** 2 / np.square(variances).sum()
@@ -84,7 +84,7 @@ def test_three_runs_against_three_are_three_pairs(runs):
         for number, value in enumerate(returns):
             typed = {"noise.warmup_steps": warmup, "recognizer.seed": number}
             made_up(runs, 0.5 + value / 100, typed, metrics={"rollout/mean_return": value})
-    assert [row["n"] for row in rows(reported(runs) / "differences.csv")] == [3, 3]
+    assert [row["n"] for row in rows(reported(runs) / "differences.csv")] == [3, 3, 3]
 
 
 def test_differences_are_paired_by_seed_for_each_fraction(runs):
@@ -93,9 +93,10 @@ def test_differences_are_paired_by_seed_for_each_fraction(runs):
         for number in (50, 51):  # The other recognizer has no seed to vary.
             made_up(runs, (level + gap, level - gap), {"seed": seed, "recognizer.name": "a", "recognizer.seed": number})
     made_up(runs, 0.0, {"seed": 3, "recognizer.name": "b"})
-    early, late, overall = rows(reported(runs) / "differences_by_fraction.csv")
+    early, late, partial, overall = rows(reported(runs) / "differences_by_fraction.csv")
     assert figure(early, "difference") == pytest.approx(students([0.1, 0.12, 0.17])) and early["n"] == 3
     assert (late["fraction"], late["difference"], overall["difference"]) == pytest.approx((1, -0.13, 0))
+    assert figure(partial, "difference") == figure(early, "difference")
 
 
 def test_the_interquartile_mean_has_tukey_and_mclaughlins_interval(runs):

@@ -11,6 +11,7 @@ from gr_runner.report.findings import Findings, Wishes
 from gr_runner.report.formats import with_interval
 from gr_runner.report.shapes import FAINT, Line
 
+PARTIAL, OVERALL = "accuracy on partial views", "accuracy on all views"
 NOISE = [0.0, 0.03, -0.02]
 BROWSER_FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
@@ -56,7 +57,11 @@ def test_the_page_leads_with_the_result_and_ends_with_what_is_constant(uneven):
     marks += ["gr-runner env=easy recognizer=good", "mean return", "5.00 [5.00, 5.00]", "numpy", "train.timesteps"]
     places = [page.index(mark) for mark in marks]
     assert places == sorted(places)
-    assert re.findall(r'<th scope="col">([^<]+)', page.partition('id="results"')[2])[:2] == ["accuracy", "mean length"]
+    assert re.findall(r'<th scope="col">([^<]+)', page.partition('id="results"')[2])[:3] == [
+        PARTIAL,
+        "mean length",
+        OVERALL,
+    ]
     assert page.count("<figure") == page.count("<figcaption>")
     assert "hard & 0.3" not in (losses := (uneven / "losses.tex").read_text())
     assert "hard, false readings=0.3 & poor & 0.05" in losses
@@ -78,7 +83,9 @@ def test_a_level_is_not_averaged_over_settings_that_other_levels_lack(runs):
 
 def test_latex_has_display_names_and_the_best_of_each_setting_in_bold(uneven):
     lines = (uneven / "results.tex").read_text().splitlines()
-    assert r"environment & false readings & recognizer & accuracy & mean length \\" in lines
+    assert any(
+        line.startswith(r"environment & false readings & recognizer & \shortstack[r]{accuracy on") for line in lines
+    )
     bold = [line.split(" & ")[:3] for line in lines if " & " in line and "textbf" in line.split(" & ")[3]]
     assert [name for *_, name in bold] == [r"Ours \& co"] * 5 + ["poor"] and bold[-1][:2] == ["hard", "0.3"]
     assert all("poor" in line or "hard & 0" in line for line in lines if "textbf" in line.rpartition(" & ")[2])
@@ -98,7 +105,7 @@ def test_columns_are_chosen_and_a_lower_cost_wins(runs, capsys):
     ("gaps", "headline"),
     [
         ([0.1, 0.11, 0.13], "b wins"),
-        ([0.2, -0.1, 0.05], "b has the highest accuracy, but not surely"),
+        ([0.2, -0.1, 0.05], "b has the highest accuracy on partial views, but not surely"),
         ([0] * 3, "level"),
     ],
 )
