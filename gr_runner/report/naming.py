@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from gr_runner.config.fractions import percent
 from gr_runner.errors import UserError, did_you_mean
 from gr_runner.report.metrics import title_of
-from gr_runner.report.runs import ALL_VIEWS, NO_VALUE, Group, View, place_of, short_key
+from gr_runner.report.runs import NO_VALUE, Group, View, place_of, short_key
 from gr_runner.tools.files import json_digest
 
 IN_PRINT = {
@@ -56,9 +56,7 @@ class Names:
         return self._given.get(metric) or self._given.get(title_of(metric)) or title_of(metric)
 
     def view(self, view: View) -> str:
-        return self._given.get(place_of(view)) or (
-            "all views" if view == ALL_VIEWS else f"{view[0]} {percent(view[1])}%"
-        )
+        return self._given.get(place_of(view)) or (f"{view[0]} {percent(view[1])}%" if view[1] else f"{view[0]} views")
 
     def label(self, values: Mapping[str, str], in_full: bool = False) -> str:
         return ", ".join(

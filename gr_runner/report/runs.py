@@ -10,12 +10,14 @@ from gr_runner.config.fractions import percent
 from gr_runner.config.maps import CONTENT_KEYS
 from gr_runner.records.layout import RunFolder
 from gr_runner.records.summary import Summary
+from gr_runner.report.derived import derived_metrics
 from gr_runner.tools.files import json_digest
 from gr_runner.types import Json
 
 View = tuple[str, float]
 """A mode and a fraction."""
 ALL_VIEWS: View = ("all", 0.0)
+PARTIAL_VIEWS: View = ("partial", 0.0)
 NO_VALUE = "-"
 
 _PHASES = ("learn_domain", "adapt", "query", "steps")
@@ -55,7 +57,10 @@ class StoredRun:
     @functools.cached_property
     def metrics(self) -> dict[str, float]:
         """With a recognizer's time, unless it holds training, which falls to whichever job needs an agent first."""
-        metrics, seconds = dict(self.summary.metrics), self.summary.seconds
+        metrics, seconds = (
+            self.summary.metrics | derived_metrics(self.folder, self.summary.metrics),
+            self.summary.seconds,
+        )
         if "recognition/seconds/query" in metrics:
             # The phase's own time would be short in a job that took a recognizer as another had prepared it.
             metrics["seconds/recognition"] = sum(metrics.get(f"recognition/seconds/{part}", 0) for part in _PHASES)
@@ -68,7 +73,7 @@ class StoredRun:
     def views(self) -> list[View]:
         """Those that have an accuracy."""
         modes, fractions = self.config["observe.modes"], self.config["observe.fractions"]
-        views = [*((mode, float(fraction)) for mode in modes for fraction in fractions), ALL_VIEWS]
+        views = [*((mode, float(fraction)) for mode in modes for fraction in fractions), PARTIAL_VIEWS, ALL_VIEWS]
         return [view for view in views if accuracy_of(view) in self.metrics]
 
     def text(self, key: str) -> str:
@@ -116,7 +121,7 @@ def short_key(key: str) -> str:
 @functools.lru_cache(maxsize=4096)
 def place_of(view: View) -> str:
     """As it ends a metric's name."""
-    return "all" if view == ALL_VIEWS else f"{view[0]}/{percent(view[1])}"
+    return view[0] if view in (ALL_VIEWS, PARTIAL_VIEWS) else f"{view[0]}/{percent(view[1])}"
 
 
 def accuracy_of(view: View) -> str:

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar, cast
 
@@ -132,10 +132,18 @@ class EpisodeLoop:
     def _sorted_candidates(self) -> list[Goal]:
         return canonical(self.candidates)
 
-    def until_success(self, actor: Actor, goal: Goal, number: int, max_attempts: int) -> Trajectory:
+    def until_success(
+        self,
+        actor: Actor,
+        goal: Goal,
+        number: int,
+        max_attempts: int,
+        on_attempt: Callable[[Trajectory], None] = lambda attempt: None,
+    ) -> Trajectory:
         """The first attempt that succeeds, or else the last."""
         for attempt in range(max_attempts):
             trajectory = self.attempt(actor, goal, number, attempt)
+            on_attempt(trajectory)
             if trajectory.success:
                 break
         return dataclasses.replace(trajectory, attempts=attempt + 1)

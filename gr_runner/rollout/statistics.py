@@ -19,6 +19,8 @@ class GoalStatistics:
     goal: Goal
     lengths: list[int] = field(default_factory=list)
     returns: list[float] = field(default_factory=list)
+    attempt_returns: list[float] = field(default_factory=list)
+    """Also of rejected attempts. Empty for stored episodes, which do not hold those."""
     attempts: list[int] = field(default_factory=list)
     successes: list[bool | None] = field(default_factory=list)
     stretches: list[float] = field(default_factory=list)
@@ -46,6 +48,10 @@ class GoalStatistics:
         self.fingerprints.add(hashlib.blake2b(content, digest_size=12).digest())
         if len(self.paths) < PATHS_KEPT:
             self._keep_path(trajectory.states, domain)
+
+    def add_attempt(self, attempt: Trajectory) -> None:
+        if attempt.rewards is not None:
+            self.attempt_returns.append(float(attempt.rewards.sum()))
 
     def _keep_path(self, states: States, domain: Domain) -> None:
         pixels = positions_are_pixels(states, domain)
@@ -109,6 +115,8 @@ def summarize(groups: list[GoalStatistics]) -> dict[str, float]:
         metrics["path_distance"] = np.mean([group.path_distance() for group in groups])
     if len(returns):
         metrics |= {"mean_return": returns.mean(), "std_return": returns.std()}
+    if len(attempt_returns := np.concatenate([group.attempt_returns for group in groups])) > episodes:
+        metrics["mean_attempt_return"] = attempt_returns.mean()
     successes = [success for group in groups for success in group.successes]
     if any(success is not None for success in successes):
         succeeded = np.array([bool(success) for success in successes])

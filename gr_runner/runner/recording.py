@@ -141,7 +141,7 @@ class Recording:
             for goal in self.goals:
                 groups.append(GoalStatistics(goal))
                 for number in range(rollout.episodes):
-                    trajectory = loop.until_success(actor, goal, number, attempts)
+                    trajectory = loop.until_success(actor, goal, number, attempts, groups[-1].add_attempt)
                     if rollout.require_success and not trajectory.success:
                         raise _unreachable(groups[-1], trajectory, models.get(goal))
                     writer.add(trajectory)

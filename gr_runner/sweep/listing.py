@@ -7,7 +7,12 @@ from gr_runner.sweep.jobs import SweepJob
 from gr_runner.tools import console
 from gr_runner.tools.console import counted
 
-_METRICS = {"success": "rollout/success_rate", "return": "rollout/mean_return", "accuracy": "recognition/accuracy/all"}
+_METRICS = {
+    "success": "rollout/success_rate",
+    "return": "rollout/mean_return",
+    "accuracy, partial views": "recognition/accuracy/partial",
+    "all views": "recognition/accuracy/all",
+}
 
 
 def print_dry_run(jobs: Sequence[SweepJob]) -> None:

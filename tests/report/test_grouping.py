@@ -10,7 +10,7 @@ def runs(tmp_path):
 
 
 def labels(report):
-    return [row["group"] for row in rows(report / "results.csv")]
+    return [row["group"] for row in rows(report / "results.csv", metric="recognition/accuracy/all")]
 
 
 @pytest.mark.parametrize("how", ["typed", "inherited"])
@@ -48,7 +48,7 @@ def test_a_key_that_one_recognizer_lacks_is_no_second_difference(runs):
 def test_pooling_a_key_pools_what_goes_with_it(runs):
     for env, algorithm, accuracy in (("maze", "td3", 0.4), ("grid", "dqn", 0.8)):
         made_up(runs, accuracy, {"env.name": env, "algorithm.name": algorithm})
-    (row,) = rows(reported(runs, "--pool", "env") / "results.csv")
+    (row,) = rows(reported(runs, "--pool", "env") / "results.csv", metric="recognition/accuracy/all")
     assert (row["group"], row["mean"]) == ("all runs", pytest.approx(0.6))
 
 

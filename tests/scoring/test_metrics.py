@@ -74,7 +74,7 @@ def test_each_episodes_own_candidates(run, tmp_path, capsys):
     assert "switch_delay/all" not in named(result)
     assert "Chance is 0.46. The majority baseline is 0.62." in "".join(capsys.readouterr())
     assert main(["report", str(result.directory), "--out", str(tmp_path / "report")]) == 0
-    assert pd.read_csv(tmp_path / "report/recognition.csv")["majority"].tolist() == [0.625] * 3
+    assert pd.read_csv(tmp_path / "report/recognition.csv")["majority"].tolist() == [0.625] * 4
 
 
 def test_a_long_episode_is_probed_at_few_steps_and_the_turn_is_found_exactly(tmp_path):
@@ -103,7 +103,7 @@ def test_intervals_keep_a_subjects_tracks_together(run, tmp_path):
     result = run(*people(6))
     assert main(["report", str(result.directory), "--out", str(tmp_path / "report")]) == 0
     reported = pd.read_csv(tmp_path / "report/recognition.csv")["accuracy_low"]
-    assert [named(result)["accuracy_low/all"], *reported] == [0] * 4 and named(result)["subjects"] == 6
+    assert [named(result)["accuracy_low/all"], *reported] == [0] * 5 and named(result)["subjects"] == 6
 
 
 STEP = st.tuples(st.sampled_from([0, 0.5, 1]), st.sampled_from([OUTSIDE, 0, 0, 1]))
