@@ -8,7 +8,6 @@ import sys
 import time
 from collections.abc import Sequence
 from importlib import metadata
-from pathlib import Path
 
 from gr_runner.errors import ConfigError, Killed, UserError, did_you_mean
 
@@ -44,9 +43,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"Error: {error}", file=sys.stderr)
         return 2 if isinstance(error, ConfigError) else 1
     except OSError as error:
-        from gr_runner.tools.files import out_of_space
+        from gr_runner.tools.space import out_of_space
 
-        if (full_disk := out_of_space(error, Path(error.filename or ".").parent)) is None:
+        if (full_disk := out_of_space(error)) is None:
             raise
         print(f"Error: {full_disk}", file=sys.stderr)
         return 1

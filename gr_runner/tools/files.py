@@ -1,13 +1,12 @@
 """Writing files so that a kill never leaves half of one, and naming content by digest."""
 
 import contextlib
-import errno
 import functools
 import hashlib
 import json
 import os
 import re
-import shutil
+import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -16,8 +15,13 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from gr_runner.errors import ConfigError, UserError
+from gr_runner.tools.space import DiskFullError as DiskFullError
+from gr_runner.tools.space import out_of_space as out_of_space
+from gr_runner.tools.space import writing_to
 
-_NEARLY_NO_BYTES = 2**18
+_PAUSES_FOR_A_READER = (0.01, 0.03, 0.1, 0.3, 1, 3)  # Seconds.
+_TEXT_OR_CONSTANT = re.compile(r'"(?:\\.|[^"\\])*"|NaN|Infinity')
+_VALID_SPELLINGS = {"NaN": "null", "Infinity": "1e999"}
 
 
 @contextlib.contextmanager
@@ -25,10 +29,21 @@ def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` once the block has ended well."""
     scratch = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
     try:
-        yield scratch
-        os.replace(scratch, path)
+        with writing_to(path, scratch):
+            yield scratch
+        replace(scratch, path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def replace(source: Path, target: Path) -> None:
+    """As `os.replace`, which Windows refuses for as long as another process has the target open."""
+    for pause in _PAUSES_FOR_A_READER:
+        try:
+            return os.replace(source, target)
+        except PermissionError:
+            time.sleep(pause)
+    return os.replace(source, target)
 
 
 def write_json(path: Path, content: object) -> None:
@@ -38,12 +53,7 @@ def write_json(path: Path, content: object) -> None:
 
 def _valid_json(content: object) -> str:
     """Python's own spellings of NaN and infinity are no JSON. A number too large to hold is read as infinite."""
-    try:
-        return json.dumps(content, indent=2, allow_nan=False)
-    except ValueError:
-        text_or_constant = r'"(?:\\.|[^"\\])*"|NaN|Infinity'
-        spellings = {"NaN": "null", "Infinity": "1e999"}
-        return re.sub(text_or_constant, lambda found: spellings.get(found[0], found[0]), json.dumps(content, indent=2))
+    return _TEXT_OR_CONSTANT.sub(lambda found: _VALID_SPELLINGS.get(found[0], found[0]), json.dumps(content, indent=2))
 
 
 def read_versioned_json(path: Path, newest_version: int) -> dict[str, Any]:
@@ -109,22 +119,6 @@ def sole_use(lock_file: Path, refusal: str) -> Iterator[None]:
         raise ConfigError(refusal) from None
     with lock:
         yield
-
-
-def out_of_space(error: BaseException, folder: Path) -> UserError | None:
-    """The error to show instead, if this one comes of a full disk. Libraries report that in many ways."""
-    is_told = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-    existing = next(place for place in (folder.absolute(), *folder.absolute().parents) if place.exists())
-    if is_told or shutil.disk_usage(existing).free < _NEARLY_NO_BYTES:
-        return DiskFullError(
-            f"The disk is full, or over its quota, at {folder}. Free some space or choose another output_root, "
-            "and run the same command again."
-        )
-    return None
-
-
-class DiskFullError(UserError):
-    """Whatever was being written is incomplete."""
 
 
 def set_aside(folder: Path, names: Iterable[str]) -> Path | None:
