@@ -5,10 +5,10 @@ import functools
 import sqlite3
 from pathlib import Path
 
+from gr_runner.tracking.sqlite import SECONDS_FOR_A_WRITER
 from gr_runner.tracking.store import DIRECTORY_TAG, Store
 
 _QUERY = "SELECT run_uuid, value, lifecycle_stage FROM tags JOIN runs USING (run_uuid) WHERE key = ?"
-_SECONDS_FOR_A_WRITER = 60
 
 
 def run_directories(store: Store) -> tuple[set[Path], set[str]]:
@@ -23,18 +23,19 @@ def _from_file(database: Path) -> list[tuple[str, str, str]]:
     if not database.exists():
         return []
     address = f"{database.as_uri()}?mode=ro"
-    with contextlib.closing(sqlite3.connect(address, timeout=_SECONDS_FOR_A_WRITER, uri=True)) as connection:
+    with contextlib.closing(sqlite3.connect(address, timeout=SECONDS_FOR_A_WRITER, uri=True)) as connection:
         return connection.execute(_QUERY, [DIRECTORY_TAG]).fetchall()
 
 
 def _from_client(store: Store) -> list[tuple[str, str, str]]:
-    client, rows, token = store.client(), [], None
+    client = store.client()
     from mlflow.entities import ViewType
 
-    experiments = [found.experiment_id for found in store.call(lambda: client.search_experiments(ViewType.ALL))]
-    search = functools.partial(client.search_runs, experiments, f"tags.`{DIRECTORY_TAG}` != ''", ViewType.ALL)
-    while True:
-        page = store.call(functools.partial(search, page_token=token))
-        rows += [(run.info.run_id, run.data.tags[DIRECTORY_TAG], run.info.lifecycle_stage) for run in page]
-        if not (token := page.token):
-            return rows
+    search = functools.partial(
+        client.search_runs, filter_string=f"tags.`{DIRECTORY_TAG}` != ''", run_view_type=ViewType.ALL
+    )
+    return [
+        (run.info.run_id, run.data.tags[DIRECTORY_TAG], run.info.lifecycle_stage)
+        for experiments in store.experiment_batches(client, with_deleted=True)
+        for run in store.all_pages(functools.partial(search, experiments))
+    ]

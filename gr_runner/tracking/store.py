@@ -5,8 +5,7 @@ import functools
 import gc
 import logging
 import os
-import sqlite3
-import tempfile
+import re
 import urllib.error
 import urllib.parse
 import urllib.request
@@ -20,8 +19,10 @@ from filelock import FileLock
 
 from gr_runner.errors import ConfigError, UserError, describe
 from gr_runner.tools import console
-from gr_runner.tools.files import replacing, slug
+from gr_runner.tools.files import slug
 from gr_runner.tools.secrets import MASK, masked, unmasked
+from gr_runner.tools.space import writing_to
+from gr_runner.tracking import sqlite
 from gr_runner.tracking.deadline import within_time
 from gr_runner.tracking.stored_once import MODEL_FOLDER, follow_pointers
 
@@ -43,7 +44,24 @@ QUIET_ENVIRONMENT = {
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
 }
 _SECONDS_TO_MIGRATE = 20  # MLflow makes a new database's tables when it first connects.
-_DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
+_DATABASES = ("postgresql", "mysql", "mssql")
+_EXPERIMENTS_PER_SEARCH = 100  # The most that Databricks takes.
+_LONGEST_CAUSE = 400
+_REMEDIES = {
+    "Invalid Host header": (
+        "The server is sound, but does not answer to the name {host}. Restart it with "
+        "`--allowed-hosts {host} --cors-allowed-origins http://{host}`, or use a name that it allows."
+    ),
+    r"error code 40[13]\b|UNAUTHENTICATED|PERMISSION_DENIED": (
+        "The server does not let you in. Set MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD, or "
+        "MLFLOW_TRACKING_TOKEN, to those of a user who may write there."
+    ),
+    "not a database|disk image is malformed": (
+        "Its file is damaged. Restore it, or choose another with tracking.uri or output_root."
+    ),
+}
+"""By a pattern in the message of the error."""
+_OTHER_REMEDY = "Remove that cause, or choose another store with tracking.uri or output_root."
 
 
 def import_mlflow() -> ModuleType:
@@ -76,7 +94,7 @@ class Store:
     @property
     def uri(self) -> str:
         """With its password."""
-        return unmasked(self.given_uri) if self.given_uri else _sqlite_uri(self.output_root / "mlflow.db")
+        return unmasked(self.given_uri) if self.given_uri else sqlite.uri_of(self.output_root / "mlflow.db")
 
     @property
     def shown(self) -> str:
@@ -84,7 +102,10 @@ class Store:
 
     def call(self, work: Callable[[], Returned], extra_seconds: float = 0) -> Returned:
         """Gives up on a server that hangs. A local file answers in the end, so it is waited for."""
-        return work() if self.database is not None else within_time(work, extra_seconds)
+        if self.database is None:
+            return within_time(work, extra_seconds)
+        with writing_to(self.database):
+            return work()
 
     def all_pages(self, search: Callable[..., "PagedList[Returned]"]) -> list[Returned]:
         """Everything that one of the client's searches finds. MLflow gives 1,000 results at a time."""
@@ -97,21 +118,28 @@ class Store:
 
     @property
     def is_server(self) -> bool:
-        return self.uri.startswith(("http://", "https://", "databricks"))
+        return self._scheme in ("http", "https") or self.uri.startswith("databricks")
 
     @property
+    def _scheme(self) -> str:
+        """Without the driver that may follow a plus."""
+        return urllib.parse.urlsplit(self.uri).scheme.partition("+")[0]
+
+    @functools.cached_property
     def database(self) -> Path | None:
-        is_file = self.uri.startswith("sqlite:///")
-        return Path(urllib.parse.unquote(self.uri.removeprefix("sqlite:///"))).absolute() if is_file else None
+        """The file of an SQLite store."""
+        if not self.given_uri:
+            return (self.output_root / "mlflow.db").absolute()
+        return sqlite.file_of(self.uri) if self._scheme == "sqlite" else None
 
     def check(self) -> None:
         """Within seconds, and without MLflow."""
-        scheme = urllib.parse.urlsplit(self.uri).scheme.partition("+")[0]
+        scheme = self._scheme
         if f":{MASK}@" in self.uri:
             raise ConfigError(f"The password of {self.uri} is not stored. Give the whole address as tracking.uri=...")
         if scheme in ("http", "https"):
             self._check_server()
-        elif not self.is_server and scheme not in _DATABASES:
+        elif not self.is_server and self.database is None and scheme not in _DATABASES:
             raise ConfigError(
                 f"tracking.uri={self.shown} is no server or database, and MLflow refuses plain folders. "
                 "Give http://HOST:PORT or sqlite:///FILE, or null for the store under output_root."
@@ -136,9 +164,9 @@ class Store:
         mlflow = import_mlflow()
         with self.explained(), self._lock():
             if self.database is not None and not self.database.exists():
-                _create_database(self.database)
+                sqlite.create(self.database)
             elif self.database is not None and self.given_uri is None:
-                _follow_move(self.database, (self.output_root / "mlartifacts").as_uri())
+                sqlite.follow_move(self.database, (self.output_root / "mlartifacts").as_uri())
             return self.call(lambda: mlflow.MlflowClient(self.uri), _SECONDS_TO_MIGRATE)
 
     def open_experiment(self, client: "MlflowClient", name: str) -> str:
@@ -168,8 +196,16 @@ class Store:
 
     def latest_experiment_id(self) -> str:
         client = self.client()
-        latest = client.search_runs([e.experiment_id for e in client.search_experiments()], max_results=1)
-        return str(latest[0].info.experiment_id) if latest else "0"
+        latest = [run.info for ids in self.experiment_batches(client) for run in client.search_runs(ids, max_results=1)]
+        return str(max(latest, key=lambda info: info.start_time or 0).experiment_id) if latest else "0"
+
+    def experiment_batches(self, client: "MlflowClient", with_deleted: bool = False) -> list[list[str]]:
+        """The ids of all experiments, in lists that are short enough for one search."""
+        from mlflow.entities import ViewType
+
+        search = functools.partial(client.search_experiments, ViewType.ALL if with_deleted else ViewType.ACTIVE_ONLY)
+        ids = [experiment.experiment_id for experiment in self.all_pages(search)]
+        return [ids[start : start + _EXPERIMENTS_PER_SEARCH] for start in range(0, len(ids), _EXPERIMENTS_PER_SEARCH)]
 
     def directory_of(self, run_id: str) -> Path | None:
         """Where the run wrote its folder, perhaps on another machine."""
@@ -224,50 +260,9 @@ class Store:
         except UserError:
             raise
         except Exception as error:
+            cause = masked(str(error))
+            remedy = next((text for sign, text in _REMEDIES.items() if re.search(sign, cause)), _OTHER_REMEDY)
+            host = urllib.parse.urlsplit(self.uri).netloc.rpartition("@")[2]
             raise ConfigError(
-                f"The MLflow store {self.shown} cannot be opened: {masked(str(error))[:400]}\n"
-                "Repair it, or choose another with tracking.uri or output_root."
+                f"The MLflow store {self.shown} cannot be opened: {cause[:_LONGEST_CAUSE]}\n{remedy.format(host=host)}"
             ) from None
-
-
-def _sqlite_uri(path: Path) -> str:
-    return "sqlite:///" + str(path).replace("%", "%25").replace("?", "%3F")
-
-
-def _create_database(database: Path) -> None:
-    """Renames a whole one into place: a kill during the migration would leave a store that never opens."""
-    with replacing(database) as scratch:
-        scratch.write_bytes(_empty_database())
-
-
-@functools.cache
-def _empty_database() -> bytes:
-    import sqlalchemy
-    from mlflow.store.db import utils
-
-    engine = sqlalchemy.create_engine("sqlite://", poolclass=sqlalchemy.StaticPool)
-    with console.silenced():
-        utils._initialize_tables(engine)
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        engine.connect() as connection,
-    ):
-        with contextlib.closing(sqlite3.connect(Path(folder, "new.db"))) as copy:
-            connection.connection.backup(copy)
-        content = Path(folder, "new.db").read_bytes()
-    engine.dispose()
-    return content
-
-
-def _follow_move(database: Path, artifacts: str) -> None:
-    """MLflow stores absolute artifact paths, which go stale when the output root is moved or copied."""
-    with contextlib.closing(sqlite3.connect(database, timeout=60)) as connection, connection:
-        query = "SELECT DISTINCT artifact_location FROM experiments WHERE artifact_location LIKE 'file:%/mlartifacts'"
-        for (old,) in connection.execute(query).fetchall():
-            if old != artifacts:
-                connection.execute(
-                    "UPDATE experiments SET artifact_location = ? WHERE artifact_location = ?", (artifacts, old)
-                )
-                connection.execute(
-                    "UPDATE runs SET artifact_uri = replace(artifact_uri, ?, ?)", (f"{old}/", f"{artifacts}/")
-                )
