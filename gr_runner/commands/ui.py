@@ -3,12 +3,11 @@
 import argparse
 import os
 import socket
-import sys
 
 from gr_runner.commands.arguments import store_of
 from gr_runner.errors import UserError
 from gr_runner.tools import console
-from gr_runner.tracking.store import QUIET_ENVIRONMENT, UI_EXPERIMENT_VARIABLE
+from gr_runner.tracking.store import UI_EXPERIMENT_VARIABLE
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,11 +29,14 @@ def execute(arguments: argparse.Namespace) -> int:
         except (OSError, OverflowError) as error:
             raise UserError(f"Port {arguments.port} cannot be used ({error}). Choose another with --port.") from None
     console.say(f"MLflow UI: http://127.0.0.1:{arguments.port}  (ready in a few seconds; Ctrl-C stops it)")
-    environment = {**QUIET_ENVIRONMENT, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", **os.environ}
-    environment[UI_EXPERIMENT_VARIABLE] = store.latest_experiment_id()
-    environment.pop("MLFLOW_TRACKING_URI", None)
-    options = {"backend-store-uri": store.uri, "host": "127.0.0.1", "port": str(arguments.port), "workers": "1"}
+    # The address may hold a password, which other users could read in the arguments of a process.
+    os.environ |= {UI_EXPERIMENT_VARIABLE: store.latest_experiment_id(), "MLFLOW_BACKEND_STORE_URI": store.uri}
+    os.environ.setdefault("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
+    os.environ.pop("MLFLOW_TRACKING_URI", None)
+    options = {"host": "127.0.0.1", "port": str(arguments.port), "workers": "1", "app-name": "gr-runner"}
     options |= {"artifacts-destination": str(store.output_root / "mlartifacts"), "uvicorn-opts": "--log-level warning"}
-    options["app-name"] = "gr-runner"
-    command = [sys.executable, "-m", "mlflow", "server", *(f"--{name}={value}" for name, value in options.items())]
-    os.execve(sys.executable, command, environment)
+
+    from mlflow.cli import server
+
+    server.main([f"--{name}={value}" for name, value in options.items()], standalone_mode=False)
+    return 0
