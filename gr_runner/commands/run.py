@@ -21,6 +21,7 @@ from gr_runner.sweep.jobs import SweepJob
 from gr_runner.sweep.listing import print_dry_run
 from gr_runner.tools import console
 from gr_runner.tools.files import require_writable
+from gr_runner.tools.space import writing_to
 
 
 def run_in_world(composer: Composer, config: DictConfig, started: float) -> None:
@@ -60,7 +61,8 @@ def run_one(composer: Composer, config: DictConfig, started: float) -> Result:
     callbacks.on_run_start(config=config, config_name=composer.config_name)
     context = HydraContext(composer.loader(), callbacks)
     job = Job(plan, RunFolder(directory), started=started)
-    outcome = run_job(lambda _: job.execute(), config, "hydra.run.dir", None, context)
+    with writing_to(directory):
+        outcome = run_job(lambda _: job.execute(), config, "hydra.run.dir", None, context)
     callbacks.on_run_end(config=config, config_name=composer.config_name, job_return=outcome)
     if isinstance(outcome._return_value, Exception):
         raise outcome._return_value  # Hydra's own accessor would print a line of its own first.

@@ -12,6 +12,7 @@ from gr_runner.dataset.writer import DatasetWriter
 from gr_runner.errors import UserError
 from gr_runner.observer.observer import Observer
 from gr_runner.tools.files import require_writable
+from gr_runner.tools.space import writing_to
 from gr_runner.tools.versions import run_versions
 from gr_runner.types import Json, Trajectory
 
@@ -29,7 +30,7 @@ def create(
     first = form.fitted(0, first)
     if first.actions is None:
         observer = Observer(_without_actions(observer.settings), observer.seed, observer.hidden_keys)
-    with tempfile.TemporaryDirectory(prefix=f".{folder.name}.", dir=folder.parent) as scratch:
+    with writing_to(folder), tempfile.TemporaryDirectory(prefix=f".{folder.name}.", dir=folder.parent) as scratch:
         with DatasetWriter(Path(scratch, "dataset"), {}, observer) as writer:
             writer.add(first)
             for episode, trajectory in enumerate(remaining, start=1):

@@ -21,6 +21,7 @@ from gr_runner.dataset.reader import Dataset
 from gr_runner.dataset.row_groups import opened
 from gr_runner.errors import UserError, missing_extra
 from gr_runner.tools.files import slug, write_json
+from gr_runner.tools.space import writing_to
 from gr_runner.types import States, goal_json
 
 _MAX_PREVIEW_COLUMNS = 60
@@ -73,7 +74,7 @@ def export(dataset: Dataset, kind: str, out: Path) -> str:
     if taken := [name for name in names if (out / name).exists()]:
         raise UserError(f"{out / taken[0]} exists already. Choose another --out, or remove it.")
     out.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".exporting.", dir=out) as scratch:
+    with writing_to(out), tempfile.TemporaryDirectory(prefix=".exporting.", dir=out) as scratch:
         writer(dataset, Path(scratch))
         for file in [path.relative_to(scratch) for path in Path(scratch).rglob("*") if path.is_file()]:
             (out / file).parent.mkdir(parents=True, exist_ok=True)

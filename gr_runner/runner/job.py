@@ -23,8 +23,9 @@ from gr_runner.runner.publishing import log_outcome, parameters_of, tags_of
 from gr_runner.runner.record import write_record
 from gr_runner.runner.sharing import Recordings
 from gr_runner.tools import console
-from gr_runner.tools.files import out_of_space, require_writable
+from gr_runner.tools.files import require_writable
 from gr_runner.tools.secrets import masked
+from gr_runner.tools.space import out_of_space
 from gr_runner.tracking import mirrors
 from gr_runner.tracking.mlflow_run import MlflowRun
 from gr_runner.tracking.tracker import Tracker

@@ -31,6 +31,7 @@ from gr_runner.sweep.run_names import run_names
 from gr_runner.tools import console
 from gr_runner.tools.files import require_writable
 from gr_runner.tools.secrets import MASK, masked
+from gr_runner.tools.space import writing_to
 from gr_runner.tracking.mlflow_run import MlflowRun
 from gr_runner.tracking.store import Store
 
@@ -117,7 +118,7 @@ class Sweep:
         """Returns the id of the parent run."""
         require_writable(self._settings.output_root, "output_root")
         require_writable(self.directory, "hydra.sweep.dir")
-        with sweep_lock(self.directory):
+        with sweep_lock(self.directory), writing_to(self.directory):
             self.store.check()
             to_run = self._jobs_to_run()
             callbacks = Callbacks(self._config)

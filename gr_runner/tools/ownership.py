@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gr_runner.errors import UserError
-from gr_runner.tools.files import file_digest, read_versioned_json, write_json
+from gr_runner.tools.files import file_digest, read_versioned_json, replace, write_json
+from gr_runner.tools.space import writing_to
 
 _FORMAT_VERSION = 1
 
@@ -47,7 +48,7 @@ class WrittenFiles:
         The `outdated` files are deleted too, if the command wrote them and they have not been edited.
         """
         self.folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".writing.", dir=self.folder) as scratch:
+        with writing_to(self.folder), tempfile.TemporaryDirectory(prefix=".writing.", dir=self.folder) as scratch:
             yield Path(scratch)
             written = {path.name: file_digest(path) for path in sorted(Path(scratch).iterdir())}
             self.require_replaceable(written)
@@ -59,7 +60,7 @@ class WrittenFiles:
                     del digests[name]
             write_json(self._list, {"format_version": _FORMAT_VERSION, "files": digests | written})
             for name in written:
-                os.replace(Path(scratch, name), self.folder / name)
+                replace(Path(scratch, name), self.folder / name)
 
     @property
     def _list(self) -> Path:

@@ -18,8 +18,8 @@ from gr_runner.records.summary import Summary
 from gr_runner.runner.job import Job, Result, write_traceback
 from gr_runner.runner.plan import Plan
 from gr_runner.tools import console
-from gr_runner.tools.files import DiskFullError
 from gr_runner.tools.secrets import masked
+from gr_runner.tools.space import DiskFullError
 from gr_runner.tracking.mlflow_run import PARENT_TAG, MlflowRun
 from gr_runner.tracking.store import Store
 from gr_runner.tracking.tracker import Tracker
