@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gr_runner.report.derived import CREDIT_METRICS
-from gr_runner.report.metrics import CALIBRATION, kind_of
+from gr_runner.report.metrics import CALIBRATION, SUCCESS, kind_of
 from gr_runner.report.queries import calibration_of, credits_of
 from gr_runner.report.runs import StoredRun, Strata
 from gr_runner.report.variation import has_one_dataset, sources_of
@@ -63,25 +63,24 @@ def matched(one: Strata, other: Strata, *, same_data: bool) -> tuple[Strata, Str
 
 
 def interquartile_mean(strata: Strata, metric: str, mean: Estimate) -> Estimate:
-    """Of the middle half of the runs. Its interval is Tukey and McLaughlin's: that of the winsorized values."""
-    cut = mean.n // 4
+    """Of the middle half of the runs."""
     if mean.n == 1:
         return mean
     if metric == CALIBRATION:  # It is one figure of all the queries.
         return Estimate(math.nan, math.nan, math.nan, mean.n)
     ((_, (present,)),) = _batches([strata], [metric])
     parts = _side(present, [metric])[1]
-    middle = np.sort(np.concatenate([part.values[:, 0] for part in parts]))[cut : mean.n - cut]
-    value = middle.mean(keepdims=True)
-    if not cut and math.isclose(value[0], mean.value):
+    values = np.concatenate([part.values for part in parts])
+    if mean.n < 4 and math.isclose(values.mean(), mean.value):
         return mean
-    stretch = mean.n / len(middle)
-    parts = [
-        _Part(runs, np.full(len(runs), 1 / mean.n), values.clip(middle[0], middle[-1]) * stretch)
-        for runs, _, values in parts
-    ]
-    kept_share = (len(middle) - 1) / (mean.n - 1)
-    return _estimates([metric], value, parts, mean.n, kind_of(metric).bounds, kept_share)[metric]
+    starts = np.cumsum([len(part.runs) for part in parts[:-1]], dtype=int)
+
+    def samples_of(rows: np.ndarray) -> list[stats.Sample]:
+        by_part = zip(parts, np.split(rows, starts), strict=True)
+        return _all_samples([_Part(part.runs, np.full(len(its), 1 / mean.n), its) for part, its in by_part], [metric])
+
+    (value,), (low,), (high,) = stats.interquartile_mean(values, samples_of, kind_of(metric).bounds)
+    return Estimate(float(value), float(low), float(high), mean.n)
 
 
 def _batches(sides: Sequence[Strata], metrics: Sequence[str]) -> Iterator[tuple[list[str], list[Strata]]]:
@@ -92,7 +91,8 @@ def _batches(sides: Sequence[Strata], metrics: Sequence[str]) -> Iterator[tuple[
     for name in dict.fromkeys(metrics):
         if any(present := tuple(name in run.metrics for run in runs)):
             is_credit = name.startswith(tuple(CREDIT_METRICS))
-            stands_alone = name == CALIBRATION or (is_credit and is_open_set)  # Views may judge other episodes.
+            # Each has an interval that rests on its own set of episodes.
+            stands_alone = name == CALIBRATION or name.endswith("/success_rate") or (is_credit and is_open_set)
             batches[present, kind_of(name), is_credit, stands_alone and name].append(name)
 
     def having(side: Strata, name: str) -> Strata:
@@ -131,23 +131,37 @@ def _pooled_calibration(parts: list[_Part]) -> tuple[np.ndarray, list[_Part]]:
 
 
 def _estimates(
-    names: Sequence[str],
-    value: np.ndarray,
-    parts: Sequence[_Part],
-    count: int,
-    bounds: stats.Bounds,
-    kept_share: float = 1.0,
+    names: Sequence[str], value: np.ndarray, parts: Sequence[_Part], count: int, bounds: stats.Bounds
 ) -> dict[str, Estimate]:
-    by_part = [_samples(part, names) for part in parts]
-    samples = [sample for its in by_part for sample in its] if all(by_part) else []
-    low, high = stats.interval(value, samples, bounds, kept_share)
+    low, high = stats.interval(value, _all_samples(parts, names), bounds)
     return {name: Estimate(float(value[n]), float(low[n]), float(high[n]), count) for n, name in enumerate(names)}
+
+
+def _all_samples(parts: Sequence[_Part], names: Sequence[str]) -> list[stats.Sample]:
+    by_part = [_samples(part, names) for part in parts]
+    return [sample for its in by_part for sample in its] if all(by_part) else []
+
+
+def _trials(runs: Sequence[StoredRun], metric: str) -> int:
+    """The fewest independent trials behind a run's success rate, where all runs have the same actor.
+
+    An agent that is trained anew may learn nothing, and then fails in all its episodes at once. Likewise a goal that
+    is drawn anew may be out of reach.
+    """
+    section, _, name = metric.rpartition("/")
+    if name != "success_rate" or len({run.actor for run in runs}) > 1:
+        return 1
+    goals = [{name for name in run.metrics if name.startswith("goal/") and name.endswith("/episodes")} for run in runs]
+    if metric == SUCCESS and any(its != goals[0] for its in goals):
+        return max(1, min(map(len, goals)))
+    return int(min(run.metrics.get(f"{section}/episodes", 1) for run in runs))
 
 
 def _samples(part: _Part, names: Sequence[str]) -> list[stats.Sample]:
     """There are none where it is unknown how the metrics would vary with other episodes."""
+    jump, trials = kind_of(names[0]).jump, _trials(part.runs, names[0])
     samples = [
-        stats.Sample(part.values, source.units, part.weights, kind_of(names[0]).jump * source.is_main)
+        stats.Sample(part.values, source.units, part.weights, jump * source.is_main, trials)
         for source in sources_of(part.runs)
     ]
     if not has_one_dataset(part.runs):

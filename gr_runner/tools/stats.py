@@ -1,7 +1,7 @@
 """The 95% interval behind every figure. docs/reports.md gives its reasons, and its coverage in simulation."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ SHARE: Bounds = (0.0, 1.0)
 CONFIDENCE_BINS = 10
 
 _MISSES = 0.05
+_MIDDLE_SHARE = 0.5
 _TIE = 1e-12
 _WIDEST_LOGIT = 30.0
 _FEWEST_FREEDOMS_FOR_SKEW = 2
@@ -35,6 +36,8 @@ class Sample(NamedTuple):
     """Of each row in the figure. All are negative in a sample that is subtracted."""
     jump: float = 0.0
     """How far from the others a kind of unit may lie that none of these happens to be."""
+    trials: int = 1
+    """If a unit's value is a share of independent trials, the fewest that a unit has. They bound what was missed."""
 
 
 def episode_sample(credit: np.ndarray, units: Sequence[Hashable], weight: float = 1.0) -> Sample:
@@ -49,6 +52,7 @@ class _Deviations(NamedTuple):
     moves: np.ndarray
     weight: float
     jump: float
+    trials: int
 
 
 def interval(
@@ -75,6 +79,32 @@ def interval(
     return np.clip(low, *bounds), np.clip(high, *bounds)
 
 
+def interquartile_mean(
+    values: np.ndarray, samples_of: Callable[[np.ndarray], Sequence[Sample]], bounds: Bounds = UNBOUNDED
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The mean of the middle half of (rows, figures), and the ends of Tukey and McLaughlin's interval.
+
+    `samples_of` gives the samples for the plain mean of such rows. For independent rows without bounds, the interval
+    equals SciPy's `trimmed_mean_ci`, which cannot be told that rows share a unit.
+    """
+    cut, samples = len(values) // 4, samples_of(values)
+    low, high = interval(values.mean(axis=0), samples, bounds)
+    if not cut:
+        return values.mean(axis=0), low, high
+    middle = np.sort(values, axis=0)[cut:-cut]
+    value, winsorized = middle.mean(axis=0), values.clip(middle[0], middle[-1])
+    # Winsorizing makes ties of its own, which are no sign of lumps.
+    trimmed = [sample._replace(jump=0) for sample in samples_of(winsorized / _MIDDLE_SHARE)]
+    trimmed_low, trimmed_high = interval(value, trimmed, bounds, (len(middle) - 1) / (len(values) - 1))
+    # Trimming may cut off a whole lump, and leave no spread. The plain mean's interval still allows for that lump.
+    has_lumps = (_tied_share(values) > 0) & any(sample.jump for sample in samples)
+    return (
+        value,
+        np.where(has_lumps, np.minimum(low, trimmed_low), trimmed_low),
+        np.where(has_lumps, np.maximum(high, trimmed_high), trimmed_high),
+    )
+
+
 def _deviations(sample: Sample) -> _Deviations:
     numbers: dict[Hashable, int] = {}
     positions = [numbers.setdefault(unit, len(numbers)) for unit in sample.units]
@@ -84,7 +114,7 @@ def _deviations(sample: Sample) -> _Deviations:
     np.add.at(moves, positions, sample.weights[:, None] * (from_first - sample.weights @ from_first / weight))
     if len(numbers) > 1:  # A unit pulls the mean toward itself, the more so the heavier it is.
         moves /= np.sqrt(1 - np.bincount(positions, sample.weights) / weight)[:, None]
-    return _Deviations(list(numbers), moves, weight, sample.jump)
+    return _Deviations(list(numbers), moves, weight, sample.jump, sample.trials)
 
 
 def _linked(samples: Sequence[_Deviations]) -> list[list[_Deviations]]:
@@ -115,7 +145,8 @@ def _variation(samples: Sequence[_Deviations]) -> tuple[np.ndarray, float, np.nd
     tied_share = _tied_share(moves)
     if min(weights) < 0 < max(weights):
         tied_share = np.max([tied_share, *(_tied_share(side[: len(numbers)]) for side in sides)], axis=0)
-    missable_share = 1 - _MISSES ** (1 / len(numbers))
+    trials = min(sample.trials for sample in samples)
+    missable_share = 1 - _MISSES ** (1 / (len(numbers) * trials))
     larger_side = (sum(map(abs, weights)) + abs(sum(weights))) / 2
     jump = max(sample.jump for sample in samples)
     return (moves**2).sum(axis=0), freedom, tied_share * missable_share * jump * larger_side

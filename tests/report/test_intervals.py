@@ -99,12 +99,26 @@ def test_differences_are_paired_by_seed_for_each_fraction(runs):
     assert figure(partial, "difference") == figure(early, "difference")
 
 
-def test_the_interquartile_mean_has_tukey_and_mclaughlins_interval(runs):
-    returns = [1, 2, 4, 5, 9, 11, 12, 100]
+@pytest.mark.parametrize(
+    ("actor", "goals", "trials"),
+    [("planner", ["a b"] * 3, 60), ("planner", ["a b", "a c", "d e"], 6), ("agent", ["a b"] * 3, 3)],
+)
+def test_constant_success_is_bounded_by_the_episodes_goals_or_agents_that_were_seen(runs, actor, goals, trials):
+    for seed, names in enumerate(goals):
+        metrics = {f"goal/{name}/episodes": 10 for name in names.split()}
+        metrics |= {"rollout/success_rate": 1.0, "rollout/episodes": 20}
+        made_up(runs, 0.5, {"actor.name": actor, "seed": seed}, metrics=metrics)
+    exact = scipy_stats.binomtest(trials, trials, alternative="greater").proportion_ci()
+    assert accuracy_in(reported(runs), "rollout/success_rate") == pytest.approx((1, *exact))
+
+
+@pytest.mark.parametrize(("count", "middle"), [(7, 6.2), (8, 7.25)])
+def test_the_interquartile_mean_has_tukey_and_mclaughlins_interval(runs, count, middle):
+    returns = [1, 2, 4, 5, 9, 11, 12, 100][:count]
     for seed, value in enumerate(returns):
         made_up(runs, 0.5, {"seed": seed}, metrics={"rollout/mean_return": value})
     (row,) = rows(reported(runs) / "results.csv", metric="rollout/mean_return")
-    assert figure(row, "iqm") == pytest.approx((7.25, *scipy_stats.mstats.trimmed_mean_ci(returns, (0.25, 0.25))))
+    assert figure(row, "iqm") == pytest.approx((middle, *scipy_stats.mstats.trimmed_mean_ci(returns, (0.25, 0.25))))
 
 
 def test_a_calibration_error_is_that_of_the_pooled_queries(runs):

@@ -57,6 +57,33 @@ def test_means_differences_and_pooled_strata_are_covered(kind, seeds):
     assert coverage(f"pooled, {label}", interval_of(strata), (2.4 * truth + 0.3) / 3) >= 0.93
 
 
+@pytest.mark.parametrize("seeds", [3, 4, 5, 8, 10])
+@pytest.mark.parametrize("kind", ACCURACIES)
+def test_interquartile_means_are_covered(kind, seeds):
+    """Tukey and McLaughlin's interval is an approximation, and at its worst where exactly half is cut off."""
+    rng, draw = np.random.default_rng(seeds), ACCURACIES[kind]
+    truth = scipy_stats.trim_mean(draw(rng, (200_000,)), 0.25)
+    _, *ends = stats.interquartile_mean(draw(rng, (seeds, TRIALS)), lambda rows: [sample(rows)], stats.SHARE)
+    assert coverage(f"interquartile mean, {kind}, {seeds} seeds", ends, truth) >= (0.93 if seeds % 4 else 0.9)
+
+
+@given(st.lists(st.integers(-100, 100), min_size=4, max_size=30))
+def test_an_interquartile_mean_of_independent_runs_is_scipys(values):
+    found = stats.interquartile_mean(np.array(values, float)[:, None], lambda rows: [sample(rows, jump=0)])
+    expected = scipy_stats.trim_mean(values, 0.25), *scipy_stats.mstats.trimmed_mean_ci(values, (0.25, 0.25))
+    assert np.ravel(found) == pytest.approx(expected, abs=1e-9)
+
+
+@pytest.mark.parametrize("seeds", [3, 5, 10])
+@pytest.mark.parametrize("episodes", [6, 20, 200])
+def test_the_success_of_one_actor_over_seeds_is_covered(episodes, seeds):
+    rng = np.random.default_rng(0)
+    for truth in (0.5, 0.8, 0.9, 0.95, 0.98, 0.995):
+        rates = rng.binomial(episodes, truth, (seeds, TRIALS)) / episodes
+        ends = interval_of([sample(rates, jump=1)._replace(trials=episodes)])
+        assert coverage(f"success of {truth}, {seeds} seeds of {episodes} episodes", ends, truth) >= 0.93
+
+
 @pytest.mark.parametrize("seeds", [3, 5, 10])
 def test_a_rare_bad_actor_among_close_but_unequal_ones_is_the_known_limit(seeds):
     """Seeds that all miss it look like tight normal data. The interval still does no worse than Student's."""
