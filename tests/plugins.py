@@ -144,11 +144,7 @@ class SureOfNothing(Constant):
 class NearestByPrefixes(NearestGoal):
     """It changes `score`, so the `score_steps` that it inherits must not be trusted."""
 
-    lengths = None
-
     def score(self, observations):
-        if self.lengths is not None:
-            self.lengths += map(len, observations)
         return super().score(observations)
 
 

@@ -1,7 +1,7 @@
 """The recognizer protocol, and all that a recognizer of one's own needs to import."""
 
-from collections.abc import Callable, Sequence
-from typing import Protocol, runtime_checkable
+from collections.abc import Callable, Iterator, Sequence
+from typing import Protocol, Self, runtime_checkable
 
 import numpy as np
 
@@ -72,6 +72,21 @@ class Doubts(Protocol):
 class ScoresSteps(Protocol):
     def score_steps(self, observations: Sequence[Observation]) -> np.ndarray:
         """(all their steps in a row, goals): what `score` gives for each prefix, for one that is quicker at it."""
+
+
+@runtime_checkable
+class StreamsSteps(Protocol):
+    def stream_steps(self, observations: Sequence[Observation]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """`score_steps` in pieces, so that long episodes need not fit in memory: some row numbers, and those rows."""
+
+
+@runtime_checkable
+class OffersLogits(Protocol):
+    def as_logits(self) -> Self:
+        """A copy whose scores are what this one puts through a softmax.
+
+        Far behind the best goal, probabilities round to 0. Logits still order them if the best is ruled out.
+        """
 
 
 @runtime_checkable

@@ -9,7 +9,7 @@ episodes, with every episode scored by agents other than the one that played it:
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 from gymnasium import spaces
@@ -31,6 +31,7 @@ from gr_runner.recognition.base import (
     canonical,
     require_episodes,
 )
+from gr_runner.recognition.steps import Prefixes
 from gr_runner.types import (
     ContinuousActions,
     DiscreteActions,
@@ -105,6 +106,7 @@ class Bayes(AgentRecognizer):
     _scale: np.ndarray
     _arrival_distance: float
     _weights: np.ndarray
+    _gives_logits: bool = False
 
     def models(self, context: Context, goals: Sequence[Goal]) -> list[ModelSpec]:
         context.require(self.name, "states")
@@ -146,11 +148,11 @@ class Bayes(AgentRecognizer):
         thinned = points[:: max(1, len(points) // _PATH_POINTS)]
         return _Expert(agent, KDTree(thinned), np.array([len(episode) for episode in episodes]))
 
-    def _evidence(self, observations: Sequence[Observation], teams: Sequence[Sequence[_Expert]]) -> np.ndarray:
+    def _evidence(self, steps: Steps, teams: Sequence[Sequence[_Expert]]) -> np.ndarray:
         """(observations, goals, kinds)."""
-        steps, per_goal = Steps(observations), []
+        per_goal = []
         for index, goal in enumerate(self._goals):
-            states = self._context.domain.with_goal(steps.states, goal)
+            states = self._context.domain.with_goal(_present(steps.states), goal)
             opinions = [self._opinion(team[index], steps, states) for team in teams]
             per_goal.append([*(logsumexp(opinions, axis=0) - np.log(len(teams))), *self._geometry(goal, steps, states)])
         return np.transpose(per_goal, (2, 0, 1))
@@ -199,12 +201,24 @@ class Bayes(AgentRecognizer):
                     views.append(self._context.random_view(episode, rng))
                     answers.append(answer)
             if views:
-                evidence.append(self._evidence(views, self._experts[:member] + self._experts[member + 1 :]))
+                evidence.append(self._evidence(Steps(views), self._experts[:member] + self._experts[member + 1 :]))
         return fit_temperatures(np.concatenate(evidence), np.array(answers))
 
     def score(self, observations: Sequence[Observation]) -> np.ndarray:
-        posterior = softmax((self._evidence(observations, self._experts) * self._weights).sum(axis=-1), axis=1)
-        return posterior[:, [self._goals.index(goal) for goal in self._asked]]
+        return self._scores(Steps(observations))
+
+    def score_steps(self, observations: Sequence[Observation]) -> np.ndarray:
+        return self._scores(Prefixes(observations))
+
+    def as_logits(self) -> Self:
+        twin = self.model_copy()
+        twin._gives_logits = True
+        return twin
+
+    def _scores(self, steps: Steps) -> np.ndarray:
+        logits = (self._evidence(steps, self._experts) * self._weights).sum(axis=-1)
+        column_of = {goal: column for column, goal in enumerate(self._goals)}
+        return (logits if self._gives_logits else softmax(logits, axis=1))[:, [column_of[goal] for goal in self._asked]]
 
 
 def fit_temperatures(evidence: np.ndarray, answers: np.ndarray) -> np.ndarray:

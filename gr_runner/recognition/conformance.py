@@ -16,7 +16,7 @@ from gr_runner.errors import UserError, describe
 from gr_runner.observer.observer import Observer
 from gr_runner.observer.sensors import FalseReadings
 from gr_runner.recognition.base import Follows, Recognizer, ScoresSteps, gives_probabilities
-from gr_runner.recognition.prepared import are_probabilities, checked_answer, has_shortcut
+from gr_runner.recognition.prepared import checked_answer, has_shortcut, require_probabilities
 from gr_runner.recognition.setup import Setup
 from gr_runner.rollout.actor import Briefing, Decide
 from gr_runner.rollout.episode import EpisodeLoop
@@ -45,8 +45,8 @@ def _problems(setup: Setup, views: list[Observation]) -> Iterator[str]:
     try:
         first = _Subject.prepared(setup, goals)
         scores = first.score(views)
-        if gives_probabilities(first.recognizer) and not are_probabilities(scores):
-            yield "It sets gives_probabilities, but its rows are not numbers from 0 up that sum to 1."
+        if gives_probabilities(first.recognizer):
+            require_probabilities(first.recognizer, scores)
         if not _same(first.score(views), scores):
             yield "It scores the same views differently the second time. Keep no state, and no generator, in `score`."
             return

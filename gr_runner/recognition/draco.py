@@ -12,6 +12,7 @@ from gr_runner.config.base import Count
 from gr_runner.config.schema import Fraction
 from gr_runner.errors import ConfigError
 from gr_runner.recognition.base import AgentRecognizer, Context, Steps
+from gr_runner.recognition.steps import Prefixes
 from gr_runner.types import ContinuousActions, Goal, Observation, Policy, state_matrix
 
 
@@ -36,7 +37,14 @@ class Draco(AgentRecognizer):
         self._context, self._goals, self._agents = context, list(goals), agents[-len(goals) :]
 
     def score(self, observations: Sequence[Observation]) -> np.ndarray:
-        steps, errors = Steps(observations), []
+        return self._scores(Steps(observations))
+
+    def score_steps(self, observations: Sequence[Observation]) -> np.ndarray:
+        return self._scores(Prefixes(observations))
+
+    def _scores(self, steps: Steps) -> np.ndarray:
+        assert steps.states is not None
+        errors = []
         for agent, goal in zip(self._agents, self._goals, strict=True):
             expected = agent.action_distribution(self._context.domain.with_goal(steps.states, goal))
             assert isinstance(expected, ContinuousActions) and steps.actions is not None

@@ -12,6 +12,7 @@ from gr_runner.config.base import Integer, Probability
 from gr_runner.envs.spaces import Choices
 from gr_runner.errors import ConfigError
 from gr_runner.recognition.base import AgentRecognizer, Context, Steps
+from gr_runner.recognition.steps import Prefixes
 from gr_runner.types import Goal, Observation
 
 _SMALLEST_PROBABILITY = 1e-9
@@ -37,8 +38,14 @@ class Graql(AgentRecognizer):
         self._agents = cast(list[TabularAgent], context.agents(self.models(context, goals)))
 
     def score(self, observations: Sequence[Observation]) -> np.ndarray:
-        steps, rows = Steps(observations), []
-        assert steps.actions is not None
+        return self._scores(Steps(observations))
+
+    def score_steps(self, observations: Sequence[Observation]) -> np.ndarray:
+        return self._scores(Prefixes(observations))
+
+    def _scores(self, steps: Steps) -> np.ndarray:
+        assert steps.states is not None and steps.actions is not None
+        rows = []
         for agent, goal in zip(self._agents, self._goals, strict=True):
             states = self._context.domain.with_goal(steps.states, goal)
             values = (
@@ -53,5 +60,5 @@ class Graql(AgentRecognizer):
         if self.measure == "kl":  # From the observed action, which is certain, to the policy: −log π(a|s).
             return steps.mean(np.log(np.maximum(taken, _SMALLEST_PROBABILITY))).T
         unlikely = (taken[:, steps.index] < self.threshold) & (steps.times >= self.from_step)
-        never = np.repeat(steps.elapsed, steps.counts)
-        return np.minimum.reduceat(np.where(unlikely, steps.times, never), steps.starts, axis=-1).T.astype(float)
+        first_unlikely = steps.reduce_in_order(np.where(unlikely, steps.times, np.inf), np.minimum.reduceat)
+        return np.minimum(first_unlikely, steps.elapsed).T

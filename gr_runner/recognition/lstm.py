@@ -1,10 +1,11 @@
 """A supervised sequence classifier, in the manner of GRNet: an LSTM reads a view's steps, and names the goal."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Self
 
 import numpy as np
 from pydantic import Field
+from scipy.special import softmax
 
 from gr_runner import seeding
 from gr_runner.config.base import Count
@@ -30,6 +31,7 @@ class Lstm(Learner):
     _units: Units
     _knows_pace: bool
     _ensemble: "Ensemble"
+    _gives_logits: bool = False
 
     def _inputs(self, rows: Rows) -> list[np.ndarray]:
         """(steps, features) for each view. A step's features need only the view's first step and the one before."""
@@ -60,7 +62,15 @@ class Lstm(Learner):
         self._ensemble = Ensemble.trained(practice, lessons.prior, self.hidden_size, self.updates, rng)
 
     def posterior(self, observations: Sequence[Observation], every_step: bool) -> np.ndarray:
-        return self._ensemble.posterior(self._inputs(self._units.rows(observations)), every_step)
+        return self._from_logits(self._ensemble.logits(self._inputs(self._units.rows(observations)), every_step))
+
+    def as_logits(self) -> Self:
+        twin = self.model_copy()
+        twin._gives_logits = True
+        return twin
+
+    def _from_logits(self, logits: np.ndarray) -> np.ndarray:
+        return logits if self._gives_logits else softmax(logits, axis=-1)
 
     def follow(self) -> Callable[[Observation], np.ndarray]:
         first_and_latest: list[Observation] = []
@@ -70,9 +80,9 @@ class Lstm(Learner):
             nonlocal memory
             rows = self._units.rows([*first_and_latest, step])
             as_one_view = Rows(rows.positions, rows.extras, rows.steps, rows.counts.sum(keepdims=True))
-            posterior, memory = self._ensemble.advance(self._inputs(as_one_view)[0][-1], memory)
+            logits, memory = self._ensemble.advance(self._inputs(as_one_view)[0][-1], memory)
             first_and_latest[1:] = [step]
-            return posterior[self._columns]
+            return self._from_logits(logits)[self._columns]
 
         return advance
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.special import log_softmax, softmax
+from scipy.special import log_softmax
 from threadpoolctl import threadpool_limits
 from torch import nn
 
@@ -82,20 +82,19 @@ class Ensemble:
                     break
         return cls([network.double() for network in best], log_prior, sharpness)
 
-    def posterior(self, inputs: Sequence[np.ndarray], every_step: bool) -> np.ndarray:
-        logits = sum(_logits(network, inputs, every_step) for network in self.networks)
-        return self._from_logits(np.asarray(logits))
+    def logits(self, inputs: Sequence[np.ndarray], every_step: bool) -> np.ndarray:
+        return self._pooled(np.asarray(sum(_logits(network, inputs, every_step) for network in self.networks)))
 
     @torch.no_grad()
     def advance(self, features: np.ndarray, memory: Memory | None) -> tuple[np.ndarray, Memory]:
-        """By one step."""
+        """The logits after one more step."""
         step = torch.from_numpy(features)[None, None]
         answers = [network(step, memory and memory[index]) for index, network in enumerate(self.networks)]
         logits = np.sum([logits[0, 0].numpy() for logits, _ in answers], axis=0)
-        return self._from_logits(logits), [state for _, state in answers]
+        return self._pooled(logits), [state for _, state in answers]
 
-    def _from_logits(self, summed: np.ndarray) -> np.ndarray:
-        return softmax(self.sharpness * summed / len(self.networks) + self.log_prior, axis=-1)
+    def _pooled(self, summed: np.ndarray) -> np.ndarray:
+        return self.sharpness * summed / len(self.networks) + self.log_prior
 
 
 class _Trainer:

@@ -8,7 +8,7 @@ The weight of each trait, the sharpness of the votes and the smoothing are those
 """
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -132,11 +132,30 @@ class Neighbours(Learner):
         return distances.reshape(len(points), -1), nearest.reshape(len(points), -1)
 
     def posterior(self, observations: Sequence[Observation], every_step: bool) -> np.ndarray:
-        rows, tuning = self._units.rows(observations), self._tuning
+        rows = self._units.rows(observations)
         if every_step:
-            traits = self._traits(rows, np.repeat(rows.starts, rows.counts), np.arange(rows.counts.sum()))
-        else:
-            traits = self._traits(rows, rows.starts, rows.starts + rows.counts - 1)
+            return self._posterior(rows, np.repeat(rows.starts, rows.counts), np.arange(rows.counts.sum()))
+        return self._posterior(rows, rows.starts, rows.starts + rows.counts - 1)
+
+    def step_scorer(self, observations: Sequence[Observation]) -> Callable[[np.ndarray], np.ndarray]:
+        """A function from row numbers to those rows of `score_steps`."""
+        rows = self._units.rows(observations)
+        firsts = np.repeat(rows.starts, rows.counts)
+        return lambda steps: self._posterior(rows, firsts[steps], steps)[:, self._columns]
+
+    def follow(self) -> Callable[[Observation], np.ndarray]:
+        """The traits of a prefix need only three of its steps, so an update takes the same time at any length."""
+        seen: list[Observation] = []
+
+        def advance(step: Observation) -> np.ndarray:
+            seen.append(step)
+            rows = self._units.rows([seen[0], seen[int(_RECENT_START * (len(seen) - 1))], step])
+            return self._posterior(rows, np.array([0]), np.array([2]))[0, self._columns]
+
+        return advance
+
+    def _posterior(self, rows: Rows, firsts: np.ndarray, lasts: np.ndarray) -> np.ndarray:
+        traits, tuning = self._traits(rows, firsts, lasts), self._tuning
         points = _points(traits, tuning.weights)
         batches = np.split(points, range(_VIEWS_PER_SEARCH, len(points), _VIEWS_PER_SEARCH))
         shares = np.vstack([self._shares(batch) for batch in batches])

@@ -135,8 +135,9 @@ class _Follower:
     """Feeds a recognizer one step at a time. A new one, as after `set_goals`, first catches up with the episode."""
 
     def __init__(self, prepared: PreparedRecognizer, states: Sequence[State], actions: Sequence[np.ndarray]) -> None:
-        assert isinstance(prepared.recognizer, Follows)
-        self.prepared, self._follow = prepared, prepared.recognizer.follow()
+        self.prepared, self._scorer = prepared, prepared.scorer()
+        assert isinstance(self._scorer, Follows)
+        self._follow = self._scorer.follow()
         self._steps = max(len(states), len(actions))
         for step in range(self._steps):
             self._follow(_view(states[step : step + 1], actions[step : step + 1], step))
@@ -146,7 +147,7 @@ class _Follower:
         answer = self._follow(_view(states, actions, self._steps))
         self._steps += 1
         scores = checked_answer(prepared.recognizer, "follow", np.asarray(answer)[None], (1, len(prepared.goals)))
-        return prepared.as_beliefs(prepared.arranged(scores))[0]
+        return prepared.as_beliefs(prepared.arranged(scores, scorer=self._scorer))[0]
 
 
 def _view(states: Sequence[State], actions: Sequence[np.ndarray], first_step: int) -> Observation:

@@ -2,19 +2,29 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from gr_runner import seeding
 from gr_runner.errors import UserError
-from gr_runner.recognition.base import Context, Doubts, Recognizer, ScoresSteps, gives_probabilities
+from gr_runner.recognition.base import (
+    Context,
+    Doubts,
+    OffersLogits,
+    Recognizer,
+    ScoresSteps,
+    StreamsSteps,
+    gives_probabilities,
+)
 from gr_runner.types import Goal, Observation, canonical
 
 QUERIES_PER_CALL = 5000
+SCORES_PER_PIECE = 250_000  # Steps × goals.
 _BELIEF_SHARPNESS = 2  # Log odds for each standard deviation between scores.
 _HUGE = 1e30
 _SUM_TOLERANCE = 1e-3
+_LEAST_PRECISE_PROBABILITY = 1e-300  # Smaller doubles lose digits, and then become 0.
 
 
 class PreparedRecognizer:
@@ -40,25 +50,51 @@ class PreparedRecognizer:
 
     def scores(self, observations: Sequence[Observation], allowed: np.ndarray | None = None) -> np.ndarray:
         """(observations, goals), with the prior applied. NaN where `allowed`, of the same shape, is false."""
-        return self.arranged(self._ask(self.recognizer.score, observations, (len(self.goals),)), allowed)
+        own_scores = self._ask(self.recognizer.score, observations, (len(self.goals),))
+        scores, scorer = self.arranged(own_scores, allowed), self.scorer(allowed)
+        if scorer is not self.recognizer:
+            # Only rows that underflowed are scored again, so the others keep the recognizer's own last digits.
+            rows = np.flatnonzero(own_scores.min(axis=1) < _LEAST_PRECISE_PROBABILITY)
+            logits = self._ask(scorer.score, observations, (len(self.goals),), rows)
+            scores[rows] = self.arranged(logits, None if allowed is None else allowed[rows], scorer)
+        return scores
+
+    def scorer(self, allowed: np.ndarray | None = None) -> Recognizer:
+        """The recognizer; or its logits, if it offers them and its best goal may be ruled out."""
+        rules_out = (allowed is not None and not allowed.all()) or (self._prior is not None and not self._prior.all())
+        if rules_out and isinstance(self.recognizer, OffersLogits) and has_shortcut(self.recognizer, "as_logits"):
+            return self.recognizer.as_logits()
+        return self.recognizer
 
     @property
     def scores_steps(self) -> bool:
         return has_shortcut(self.recognizer, "score_steps")
 
-    def step_scores(self, observations: Sequence[Observation], allowed: np.ndarray | None = None) -> np.ndarray:
-        """As `scores`, with a row for each prefix of each observation. Only for one that `scores_steps`."""
-        assert isinstance(self.recognizer, ScoresSteps)
-        shape = (sum(map(len, observations)), len(self.goals))
-        given = self.recognizer.score_steps(observations)
-        return self.arranged(checked_answer(self.recognizer, "score_steps", given, shape), allowed)
+    def step_scores(
+        self, episodes: Sequence[Observation], allowed: np.ndarray | None = None
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """As `scores`, for every prefix of these episodes. `allowed` has a row for each episode.
 
-    def arranged(self, own_scores: np.ndarray, allowed: np.ndarray | None = None) -> np.ndarray:
-        """Rows that the recognizer gave, as `scores` returns them."""
-        scores = own_scores[:, self._columns]
+        The steps of all episodes are numbered in a row. Each piece holds some of those numbers, and their scores.
+        """
+        scorer, stops = self.scorer(allowed), np.cumsum([len(episode) for episode in episodes])
+        for steps, own_scores in _pieces(scorer, episodes, len(self.goals)):
+            its_allowed = None if allowed is None else allowed[np.searchsorted(stops, steps, side="right")]
+            yield steps, self.arranged(own_scores, its_allowed, scorer)
+
+    def arranged(
+        self, own_scores: np.ndarray, allowed: np.ndarray | None = None, scorer: Recognizer | None = None
+    ) -> np.ndarray:
+        """Rows that the recognizer gave, or that `scorer` did, as `scores` returns them."""
+        scores, are_logits = own_scores[:, self._columns], scorer is not None and scorer is not self.recognizer
+        if self.gives_probabilities and not are_logits:
+            require_probabilities(self.recognizer, scores)
         if self.gives_probabilities and (allowed is not None or self._prior is not None):
             weights = np.ones_like(scores) if self._prior is None else np.tile(self._prior, (len(scores), 1))
-            scores = _reweighted(scores, weights, np.ones(scores.shape, bool) if allowed is None else allowed)
+            is_candidate = np.ones(scores.shape, bool) if allowed is None else allowed
+            if are_logits:
+                scores = _relative_to_best(scores, is_candidate & (weights > 0))
+            scores = _reweighted(scores, weights, is_candidate)
         return scores if allowed is None else np.where(allowed, scores, np.nan)
 
     def doubt(self, observations: Sequence[Observation], scores: np.ndarray) -> np.ndarray:
@@ -79,14 +115,29 @@ class PreparedRecognizer:
         method: Callable[[Sequence[Observation]], np.ndarray],
         observations: Sequence[Observation],
         shape: tuple[int, ...],
+        only: np.ndarray | None = None,
     ) -> np.ndarray:
-        count = len(observations)
+        """The answers for all observations, or `only` for those with these numbers."""
+        asked = np.arange(len(observations)) if only is None else only
+        count = len(asked)
         order = seeding.stream(0, "queries").permutation(count) if count > 1 else np.arange(count)
         answers = np.empty((count, *shape))
-        for rows in np.array_split(order, math.ceil(count / QUERIES_PER_CALL)):
-            given = method([observations[row] for row in rows])
+        for rows in np.array_split(order, math.ceil(count / QUERIES_PER_CALL)) if count else ():
+            given = method([observations[number] for number in asked[rows]])
             answers[rows] = checked_answer(self.recognizer, method.__name__, given, (len(rows), *shape))
         return answers
+
+
+def _pieces(scorer: Recognizer, episodes: Sequence[Observation], goals: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    if isinstance(scorer, StreamsSteps) and has_shortcut(scorer, "stream_steps"):
+        for steps, given in scorer.stream_steps(episodes):
+            yield steps, checked_answer(scorer, "stream_steps", given, (len(steps), goals))
+        return
+    assert isinstance(scorer, ScoresSteps)
+    count = sum(map(len, episodes))
+    scores = checked_answer(scorer, "score_steps", scorer.score_steps(episodes), (count, goals))
+    for steps in np.array_split(np.arange(count), min(count, math.ceil(scores.size / SCORES_PER_PIECE))):
+        yield steps, scores[steps]
 
 
 def beliefs_of(scores: np.ndarray, are_posteriors: bool) -> np.ndarray:
@@ -101,9 +152,10 @@ def beliefs_of(scores: np.ndarray, are_posteriors: bool) -> np.ndarray:
 
 
 def has_shortcut(recognizer: Recognizer, method: str) -> bool:
-    """Whether it has this quicker way to its scores. A subclass that changes `score` does not inherit its parent's."""
+    """Whether it has this other way to its scores. A subclass that changes the scores does not inherit its parent's."""
+    relies_on = ("score",) if method in ("score_steps", "follow") else ("score", "score_steps", "follow")
     for kind in type(recognizer).__mro__:
-        if method in vars(kind) or "score" in vars(kind):
+        if any(name in vars(kind) for name in (method, *relies_on)):
             return callable(vars(kind).get(method))
     return False
 
@@ -120,8 +172,21 @@ def checked_answer(recognizer: Recognizer, method: str, answer: object, shape: t
     return given
 
 
-def are_probabilities(scores: np.ndarray) -> bool:
-    return bool((scores >= 0).all() and (np.abs(scores.sum(axis=1) - 1) <= _SUM_TOLERANCE).all())
+def require_probabilities(recognizer: Recognizer, scores: np.ndarray) -> None:
+    is_sound = (scores >= 0).all(axis=1) & (np.abs(scores.sum(axis=1) - 1) <= _SUM_TOLERANCE)
+    if not is_sound.all():
+        row = scores[is_sound.argmin()]
+        raise UserError(
+            f"{type(recognizer).__name__} sets gives_probabilities, so each row of its scores must hold numbers from 0 "
+            f"up that sum to 1. One row sums to {row.sum():.4g}, and its least number is {row.min():.4g}. "
+            "Normalise the rows, or remove gives_probabilities."
+        )
+
+
+def _relative_to_best(logits: np.ndarray, is_possible: np.ndarray) -> np.ndarray:
+    """The likelihood of each possible goal, where the best of them has 1. The other goals get 0."""
+    logits = np.where(is_possible, logits, -np.inf)
+    return np.exp(logits - logits.max(axis=1, keepdims=True, initial=np.finfo(float).min))
 
 
 def _reweighted(posterior: np.ndarray, prior: np.ndarray, allowed: np.ndarray) -> np.ndarray:

@@ -12,7 +12,8 @@ from gr_runner.records.summary import Summary
 from gr_runner.tools.files import file_digest, require_digests
 from gr_runner.types import Json
 
-RESULTS_VERSION = 1
+RESULTS_VERSION = 2
+"""Version 1 estimated the step metrics of long episodes, and had confusion matrices for any number of goals."""
 
 PARTIAL_ACCURACY = "recognition/accuracy/partial"
 """Over the views whose fraction is below 1, with the same weight for every episode."""

@@ -14,7 +14,6 @@ from gr_runner.dataset.location import write_link
 from gr_runner.dataset.reader import Dataset
 from gr_runner.errors import describe
 from gr_runner.media import figures, video
-from gr_runner.recognition.prepared import are_probabilities
 from gr_runner.recognition.setup import Setup
 from gr_runner.records.layout import RunFolder
 from gr_runner.records.summary import Summary
@@ -30,6 +29,7 @@ from gr_runner.scoring.figures import draw_results, shown_in_beliefs
 from gr_runner.scoring.files import write_results
 from gr_runner.scoring.panel import Panel
 from gr_runner.scoring.protocol import refuse_overlap
+from gr_runner.scoring.stepwise import LONGEST_RESCORED_EPISODE
 from gr_runner.tools import console
 from gr_runner.tracking.tracker import Tracker
 from gr_runner.types import Goal, goal_slug
@@ -118,8 +118,8 @@ class Run:
     def _recognize(self, setup: Setup, dataset: Dataset) -> Evaluation:
         with self._phase("recognition"):
             evaluation = self._score(setup, dataset)
-        with self._drawing("The recognition figures"):
             beliefs = [evaluation.belief(episode) for episode in shown_in_beliefs(_first_of_each_goal(dataset, 1))]
+        with self._drawing("The recognition figures"):
             draw_results(evaluation, setup.name, beliefs, self.folder.figures)
         return evaluation
 
@@ -131,12 +131,11 @@ class Run:
         else:
             panel = Panel.prepared(setup, dataset, self.plan.folds, self.plan.settings.seed)
         evaluation = Evaluation(panel, setup.candidates, dataset)
-        for warning in evaluation.warnings:
-            self.summary.warn(warning)
-        if evaluation.gives_probabilities and not are_probabilities(np.nan_to_num(evaluation.verdicts.scores)):
+        if evaluation.stepwise is None:
             self.summary.warn(
-                f"recognizer={setup.name} sets gives_probabilities, but its scores do not sum to 1, "
-                "so its calibration error means nothing."
+                "ranked_first, convergence and switch_delay are left out: on episodes of over "
+                f"{LONGEST_RESCORED_EPISODE} steps, scoring each prefix anew would take too long. "
+                f"To get them, give recognizer={setup.name} a method score_steps."
             )
         metrics = evaluation.metrics()
         write_results(evaluation, metrics, self.folder.results)

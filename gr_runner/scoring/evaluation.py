@@ -8,13 +8,14 @@ import numpy as np
 
 from gr_runner.config.fractions import percent
 from gr_runner.dataset.reader import Dataset
-from gr_runner.errors import ConfigError, describe
+from gr_runner.errors import ConfigError
 from gr_runner.media.belief import Belief, TrueGoal
 from gr_runner.recognition.candidates import Candidates
 from gr_runner.recognition.context import Context
 from gr_runner.recognition.nearest_goal import NearestGoal
 from gr_runner.recognition.prepared import PreparedRecognizer
 from gr_runner.scoring.panel import Panel
+from gr_runner.scoring.prefix_check import check_prefixes
 from gr_runner.scoring.queries import OUTSIDE, Cell, Queries
 from gr_runner.scoring.stepwise import Stepwise
 from gr_runner.scoring.verdicts import Verdicts, auroc
@@ -43,22 +44,11 @@ class Evaluation:
         self.doubt = panel.doubt(queries, self.verdicts.scores) if is_open_set else None
 
         started = time.perf_counter()
-        self.warnings: list[str] = []
-        self._stepwise = self._step_by_step()
+        check_prefixes(panel, queries)
+        self.stepwise = Stepwise.of(panel, queries)
         self.seconds["steps"] = time.perf_counter() - started
 
         self.baseline = self._nearest_goal(panel.members[0].context)
-
-    def _step_by_step(self) -> Stepwise | None:
-        """A recognizer that cannot score a very short prefix still gets the metrics of its views."""
-        try:
-            return Stepwise.of(self.panel, self.queries)
-        except Exception as error:
-            self.warnings.append(
-                "ranked_first, convergence and switch_delay are left out, since the recognizer failed on a prefix "
-                f"({describe(error)}). Let it score views of any length; gr_runner.check_recognizer tests that."
-            )
-            return None
 
     def _nearest_goal(self, context: Context) -> Verdicts | None:
         """From the views' last states, which spares cutting them all again."""
@@ -133,8 +123,8 @@ class Evaluation:
         subjects = self._subjects[np.unique(self.queries.episodes[self.judged])]
         if len(np.unique(subjects)) < len(subjects):
             metrics["subjects"] = len(np.unique(subjects))
-        if self._stepwise is not None:
-            metrics |= self._step_metrics(self._stepwise)
+        if self.stepwise is not None:
+            metrics |= self._step_metrics(self.stepwise)
         if self.gives_probabilities:
             metrics["calibration_error"] = self.verdicts.where(self.judged).calibration_error
         if self.doubt is not None:
@@ -176,8 +166,8 @@ class Evaluation:
         """As ever longer prefixes are seen."""
         length, trajectory = self.queries.lengths[episode], self.dataset.trajectory(episode)
         recognizer = self.panel.member_for(episode)
-        if self._stepwise is not None and episode in self._stepwise.courses:
-            steps, scores = self._stepwise.courses[episode]
+        if self.stepwise is not None and episode in self.stepwise.courses:
+            steps, scores = self.stepwise.courses[episode]
         else:
             steps = np.unique(np.linspace(0, length - 1, _BELIEF_POINTS).round().astype(int))
             scores = self.queries.prefix_scores(recognizer, np.full(len(steps), episode), steps)

@@ -2,20 +2,18 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from gr_runner import seeding
-from gr_runner.recognition.prepared import PreparedRecognizer
+from gr_runner.recognition.prepared import SCORES_PER_PIECE, PreparedRecognizer, has_shortcut
 from gr_runner.scoring.panel import Panel
 from gr_runner.scoring.queries import OUTSIDE, Queries
 from gr_runner.scoring.verdicts import Verdicts
 
-PROBED_STEPS = 32
-"""Without `score_steps`, a longer episode is first scored at this many of its steps."""
+LONGEST_RESCORED_EPISODE = 500
+"""Without `score_steps`, each prefix is scored anew, which takes time with the square of an episode's length."""
 
-_SCORES_PER_BATCH = 1_000_000  # Steps × goals.
 _LONG_EPISODE, _KEPT_STEPS = 1000, 200
 
 Course = tuple[np.ndarray, np.ndarray]
@@ -37,21 +35,25 @@ class Stepwise:
         self._after_last_miss = np.maximum.accumulate(np.where(is_miss, np.arange(1, len(truth) + 1), 0))
 
     @classmethod
-    def of(cls, panel: Panel, queries: Queries) -> "Stepwise":
-        credits = [np.empty(0)] * len(queries.lengths)
-        courses: dict[int, Course] = {}
-        for member, episodes in panel.shares(np.arange(len(credits))):
-            measure = _credit_at_every_step if member.scores_steps else _credit_by_probing
-            for batch in _batches(episodes, queries, len(member.goals)):
-                (credit, scored, scores), stops = measure(member, queries, batch), np.cumsum(queries.lengths[batch])
-                for episode, start, stop in zip(batch.tolist(), stops - queries.lengths[batch], stops, strict=True):
-                    credits[episode] = credit[start:stop]
-                    if stop - start > _LONG_EPISODE:
-                        first, end = np.searchsorted(scored, [start, stop])
-                        kept = np.unique(np.linspace(first, end - 1, _KEPT_STEPS).round().astype(int))
-                        courses[episode] = scored[kept] - start, scores[kept]
-        stepwise = cls(np.concatenate(credits), np.concatenate(queries.step_truths), queries.lengths)
-        stepwise.courses = courses
+    def of(cls, panel: Panel, queries: Queries) -> "Stepwise | None":
+        """Exact; or None, where scoring every prefix would take too long."""
+        lengths, truth = queries.lengths, np.concatenate(queries.step_truths)
+        if not panel.members[0].scores_steps and np.average(lengths, weights=lengths) > LONGEST_RESCORED_EPISODE:
+            return None
+        starts, credit = np.cumsum(lengths) - lengths, np.empty(len(truth))
+        drawn_steps = {
+            episode: np.linspace(0, lengths[episode] - 1, _KEPT_STEPS).round().astype(int)
+            for episode in np.flatnonzero(lengths > _LONG_EPISODE).tolist()
+        }
+        drawn = np.array([starts[episode] + steps for episode, steps in drawn_steps.items()], int).ravel()
+        drawn_scores, is_drawn = np.empty((len(drawn), len(panel.members[0].goals))), np.zeros(len(truth), bool)
+        is_drawn[drawn] = True
+        for places, scores in _scores_at_every_step(panel, queries):
+            credit[places] = Verdicts(scores, truth[places]).credit
+            drawn_scores[np.searchsorted(drawn, places[is_drawn[places]])] = scores[is_drawn[places]]
+        stepwise = cls(credit, truth, lengths)
+        for number, (episode, steps) in enumerate(drawn_steps.items()):
+            stepwise.courses[episode] = steps, drawn_scores[number * _KEPT_STEPS : (number + 1) * _KEPT_STEPS]
         return stepwise
 
     def over(self, starts: np.ndarray, stops: np.ndarray) -> dict[str, float]:
@@ -80,52 +82,26 @@ class Stepwise:
         return np.maximum(self._after_last_miss[stops - 1], starts)
 
 
-def _batches(episodes: np.ndarray, queries: Queries, goals: int) -> Iterator[np.ndarray]:
-    """Shuffled, since a dataset lists its episodes by their goals."""
-    count = math.ceil(queries.lengths[episodes].sum() * goals / _SCORES_PER_BATCH)
+def _scores_at_every_step(panel: Panel, queries: Queries) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """In pieces: some places in the row of all episodes' steps, and the scores of the prefixes that end there."""
+    starts = np.cumsum(queries.lengths) - queries.lengths
+    for member, episodes in panel.shares(np.arange(len(starts))):
+        for batch in _batches(member, episodes, queries):
+            lengths = queries.lengths[batch]
+            episode_at, step_at = np.repeat(batch, lengths), np.concatenate([np.arange(length) for length in lengths])
+            places = starts[episode_at] + step_at
+            if member.scores_steps:
+                for rows, scores in member.step_scores(
+                    list(queries.prefixes(batch, lengths - 1)), queries.allowed(batch)
+                ):
+                    yield places[rows], scores
+            else:
+                yield places, queries.prefix_scores(member, episode_at, step_at)
+
+
+def _batches(recognizer: PreparedRecognizer, episodes: np.ndarray, queries: Queries) -> Iterator[np.ndarray]:
+    """Shuffled, since a dataset lists its episodes by their goals. One that streams its scores takes all at once."""
+    streams = has_shortcut(recognizer.recognizer, "stream_steps")
+    count = 1 if streams else math.ceil(queries.lengths[episodes].sum() * len(recognizer.goals) / SCORES_PER_PIECE)
     for batch in np.array_split(seeding.stream(0, "stepwise").permutation(episodes), min(count, len(episodes))):
         yield from (batch[places] for places in queries.portions(batch, queries.lengths[batch]))
-
-
-class _Measured(NamedTuple):
-    """Of the steps of some episodes in a row."""
-
-    credit: np.ndarray
-    scored: np.ndarray
-    """The places in that row that have `scores`, in rising order."""
-    scores: np.ndarray
-
-
-def _credit_at_every_step(recognizer: PreparedRecognizer, queries: Queries, episodes: np.ndarray) -> _Measured:
-    lengths = queries.lengths[episodes]
-    wholes = list(queries.prefixes(episodes, lengths - 1))
-    scores = recognizer.step_scores(wholes, queries.allowed(np.repeat(episodes, lengths)))
-    truth = np.concatenate([queries.step_truths[episode] for episode in episodes])
-    return _Measured(Verdicts(scores, truth).credit, np.arange(len(truth)), scores)
-
-
-def _credit_by_probing(recognizer: PreparedRecognizer, queries: Queries, episodes: np.ndarray) -> _Measured:
-    """Scores some prefixes, and then halves each gap over which the credit changes, until the very step is found.
-
-    Between two probes that agree, the credit is taken to stay the same.
-    """
-    truths, lengths = [queries.step_truths[episode] for episode in episodes], queries.lengths[episodes]
-    truth, starts = np.concatenate(truths), np.cumsum(lengths) - lengths
-    episode_at, step_at = np.repeat(episodes, lengths), np.arange(len(truth)) - np.repeat(starts, lengths)
-    credit, scores = np.full(len(truth), np.nan), np.empty((len(truth), len(recognizer.goals)))
-    wanted = np.concatenate([start + _first_probes(held) for start, held in zip(starts, truths, strict=True)])
-    while len(wanted):
-        scores[wanted] = queries.prefix_scores(recognizer, episode_at[wanted], step_at[wanted])
-        credit[wanted] = Verdicts(scores[wanted], truth[wanted]).credit
-        known = np.flatnonzero(~np.isnan(credit))
-        before, after = known[:-1], known[1:]
-        is_open = (after - before > 1) & (credit[before] != credit[after]) & (truth[before] != OUTSIDE)
-        wanted = (before + after)[is_open] // 2
-    return _Measured(np.repeat(credit[known], np.diff(known, append=len(truth))), known, scores[known])
-
-
-def _first_probes(held: np.ndarray) -> np.ndarray:
-    """With both ends, and both sides of each change of goal, so that no gap spans two episodes or two goals."""
-    even = np.linspace(0, len(held) - 1, min(len(held), PROBED_STEPS)).round().astype(int)
-    before_changes = np.flatnonzero(np.diff(held))
-    return np.unique(np.concatenate([even, before_changes, before_changes + 1]))

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from typing import ClassVar
 
 import numpy as np
@@ -98,12 +99,20 @@ class CostRecognizer(Settings):
         return scores
 
     def score_steps(self, observations: Sequence[Observation]) -> np.ndarray:
-        starts = np.cumsum([0, *map(len, observations)])
-        scores = np.empty((starts[-1], self._ways.count))
-        for views, counts in _longest_first(observations, self._ways.count):
-            for index, (walks, going) in enumerate(self._along(self._ways, [observations[v] for v in views], counts)):
-                scores[starts[views[:going]] + index] = walks.scores(slice(going))
+        scores = np.empty((sum(map(len, observations)), self._ways.count))
+        for steps, piece in self.stream_steps(observations):
+            scores[steps] = piece
         return scores
+
+    def stream_steps(self, observations: Sequence[Observation]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """All views advance together, since a step of many views costs little more than a step of one."""
+        starts = np.cumsum([0, *map(len, observations)])
+        for views, counts in _longest_first(observations, self._ways.count):
+            along = enumerate(self._along(self._ways, [observations[view] for view in views], counts))
+            rows = ((starts[views[:going]] + index, walks.scores(slice(going))) for index, (walks, going) in along)
+            while piece := list(islice(rows, max(1, _MOST_SCORES_AT_ONCE // (len(views) * self._ways.count)))):
+                steps, scores = zip(*piece, strict=True)
+                yield np.concatenate(steps), np.concatenate(scores)
 
     def follow(self) -> Callable[[Observation], np.ndarray]:
         walks: Walks | None = None

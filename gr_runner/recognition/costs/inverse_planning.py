@@ -1,6 +1,6 @@
 """Ours: a calibrated posterior from shortest paths, and from labelled episodes where it is given some."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -13,7 +13,7 @@ from gr_runner.recognition.costs.filter import Constants, Filter
 from gr_runner.recognition.costs.legs import Leg, LegWalks
 from gr_runner.recognition.costs.pooling import Pooling
 from gr_runner.recognition.costs.ways import Ways
-from gr_runner.types import Goal, Observation, join_states
+from gr_runner.types import Goal, Observation
 
 _OTHER_PLACES = 32
 _APART = 0.1  # Of the candidates' extent. A nearer place would draw the belief that is due to a candidate.
@@ -43,23 +43,23 @@ class InversePlanning(CostRecognizer):
         scores, pooling = super().score(observations), self._pooling
         return pooling.pooled(scores, pooling.neighbours.score(observations)) if pooling else scores
 
+    def stream_steps(self, observations: Sequence[Observation]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        pieces, pooling = super().stream_steps(observations), self._pooling
+        if pooling is None:
+            return pieces
+        by_neighbours = pooling.neighbours.step_scorer(observations)
+        return ((steps, pooling.pooled(scores, by_neighbours(steps))) for steps, scores in pieces)
+
     def score_steps(self, observations: Sequence[Observation]) -> np.ndarray:
-        scores, pooling = super().score_steps(observations), self._pooling
-        return pooling.pooled(scores, pooling.neighbours.score_steps(observations)) if pooling else scores
+        """Stated again, since a class that changes `score` does not inherit this shortcut."""
+        return super().score_steps(observations)
 
     def follow(self) -> Callable[[Observation], np.ndarray]:
-        """With labelled episodes, an update takes longer as the episode grows."""
         by_the_filter, pooling = super().follow(), self._pooling
         if pooling is None:
             return by_the_filter
-        seen: list[Observation] = []
-
-        def update(step: Observation) -> np.ndarray:
-            seen.append(step)
-            prefix = Observation(join_states([s.states for s in seen]), None, np.concatenate([s.steps for s in seen]))
-            return pooling.pooled(by_the_filter(step)[None], pooling.neighbours.score([prefix]))[0]
-
-        return update
+        by_neighbours = pooling.neighbours.follow()
+        return lambda step: pooling.pooled(by_the_filter(step)[None], by_neighbours(step)[None])[0]
 
     def open_set_doubt(self, observations: Sequence[Observation]) -> np.ndarray:
         """The same filter runs over the candidates and other places. This is its belief in the others."""
