@@ -15,13 +15,16 @@ from gr_runner.scoring.queries import OUTSIDE
 from gr_runner.tools.files import write_json
 from gr_runner.types import goal_json
 
+_MOST_GOALS_IN_A_MATRIX = 100  # Confusion matrices grow with the square of the goals. The queries table has their data.
+
 
 def write_results(evaluation: Evaluation, metrics: dict[str, float], folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     table = _queries_table(evaluation)
     pq.write_table(table, folder / QUERIES_FILE)
     write_csv(table, folder / "queries.csv")
-    confusion = {place_of(cell): evaluation.verdicts.where(rows).confusion for cell, rows in evaluation.cells.items()}
+    cells = evaluation.cells if len(evaluation.goals) <= _MOST_GOALS_IN_A_MATRIX else {}
+    confusion = {place_of(cell): evaluation.verdicts.where(rows).confusion for cell, rows in cells.items()}
     results = {
         "format_version": RESULTS_VERSION,
         "goals": evaluation.goals,

@@ -47,18 +47,26 @@ class Verdicts:
         return -np.log(np.maximum(self.scores[np.arange(len(self.truth)), self.truth], _LEAST_PROBABILITY))
 
     @property
-    def confusion(self) -> np.ndarray:
-        """True goal down, answer across."""
+    def confusion_cells(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The true goal, the answer and the count of each cell of the confusion matrix that is not 0."""
         goals, (queries, answers) = self.scores.shape[1], np.nonzero(self.shares)
-        cells = self.truth[queries] * goals + answers
-        return np.bincount(cells, self.shares[queries, answers], goals * goals).reshape(goals, goals)
+        cells, position = np.unique(self.truth[queries] * goals + answers, return_inverse=True)
+        return cells // goals, cells % goals, np.bincount(position, self.shares[queries, answers])
+
+    @property
+    def confusion(self) -> np.ndarray:
+        """True goal down, answer across. It grows with the square of the goals."""
+        matrix, (truths, answers, counts) = np.zeros((self.scores.shape[1],) * 2), self.confusion_cells
+        matrix[truths, answers] = counts
+        return matrix
 
     @property
     def macro_f1(self) -> float:
         """Over the goals that are ever the truth or the answer."""
-        confusion = self.confusion
-        mentions = confusion.sum(axis=0) + confusion.sum(axis=1)
-        return float(np.mean(2 * confusion.diagonal()[mentions > 0] / mentions[mentions > 0]))
+        goals = self.scores.shape[1]
+        mentions = self.shares.sum(axis=0) + np.bincount(self.truth, minlength=goals)
+        hits = np.bincount(self.truth, self.credit, minlength=goals)
+        return float(np.mean(2 * hits[mentions > 0] / mentions[mentions > 0]))
 
     def calibration(self) -> np.ndarray:
         """Rows of (mean confidence, accuracy, share of the queries) for each occupied bin. Scores are probabilities."""

@@ -4,16 +4,15 @@ from math import log
 
 import numpy as np
 import pandas as pd
-import plugins
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import plugin
-from walks import DESK, DOOR, LIFT, evaluated, measured, stored, track
+from support import plugin, summary
+from walks import DESK, DOOR, LIFT, measured, stored, track
 
 from gr_runner.cli import main
 from gr_runner.scoring.queries import OUTSIDE
-from gr_runner.scoring.stepwise import PROBED_STEPS, Stepwise
+from gr_runner.scoring.stepwise import Stepwise
 
 BETWEEN = (5.0, 5.0)  # As near the door as the desk.
 PREFIXES = ["observe.modes=[prefix]", "observe.fractions=[0.5,1]"]
@@ -77,19 +76,27 @@ def test_each_episodes_own_candidates(run, tmp_path, capsys):
     assert pd.read_csv(tmp_path / "report/recognition.csv")["majority"].tolist() == [0.625] * 4
 
 
-def test_a_long_episode_is_probed_at_few_steps_and_the_turn_is_found_exactly(tmp_path):
-    episodes = [track([DOOR] * 1337 + [DESK] * 663, step_goals=[DOOR] * 1200 + [DESK] * 800)]
-    plugins.NearestByPrefixes.lengths = []
-    metrics = measured(stored(tmp_path / "data", episodes), *plugin("NearestByPrefixes"), *PREFIXES)
+def test_a_brief_loss_of_the_lead_counts_also_without_score_steps(tmp_path):
+    data = stored(tmp_path / "data", [track([DOOR] * 301 + [DESK] + [DOOR] * 98, DOOR)])
+    for recognizer in (["recognizer=nearest_goal"], plugin("NearestByPrefixes")):
+        assert_has(measured(data, *recognizer, *PREFIXES), {"ranked_first/all": 399 / 400, "convergence/all": 98 / 400})
+
+
+def test_step_metrics_of_long_episodes_are_exact_or_left_out(run, tmp_path):
+    data = stored(tmp_path / "data", [track([DOOR] * 1337 + [DESK] * 663, step_goals=[DOOR] * 1200 + [DESK] * 800)])
+    metrics = measured(data, "recognizer=nearest_goal", *PREFIXES)
     assert_has(metrics, {"switch_delay/all": 137, "ranked_first/all": 1863 / 2000, "convergence/all": 663 / 2000})
-    assert PROBED_STEPS < len(plugins.NearestByPrefixes.lengths) < 2 * PROBED_STEPS
+    result = run(data, *plugin("NearestByPrefixes"), *PREFIXES)
+    assert not any(name.startswith(("ranked_first", "convergence", "switch")) for name in named(result))
+    assert "a method score_steps" in summary(result.directory)["warnings"][0]
 
 
-def test_a_recognizer_that_fails_on_one_step_loses_only_the_metrics_of_steps(by_hand):
-    evaluation = evaluated(by_hand, *plugin("NeedsTwoSteps"), *PREFIXES)
-    assert "failed on a prefix (IndexError" in evaluation.warnings[0]
-    metrics = evaluation.metrics()
-    assert metrics["recognition/accuracy/all"] == pytest.approx(1 / 3) and "recognition/ranked_first/all" not in metrics
+def test_many_goals_need_no_matrix_of_goals_by_goals(run, tmp_path):
+    goals = {f"g{number}": (float(number), 0.0) for number in range(300)}
+    episodes = [track([(seen, 0)] * 2, (float(meant), 0.0)) for seen, meant in [(0, 0), (0, 1), (7, 7)]]
+    result = run(stored(tmp_path / "data", episodes, goals), "recognizer=nearest_goal", *PREFIXES)
+    assert named(result)["macro_f1/all"] == pytest.approx((2 / 3 + 0 + 1) / 3)
+    assert (result.directory / "recognition/results.json").stat().st_size < 300**2
 
 
 def test_intervals_keep_a_subjects_tracks_together(run, tmp_path):
