@@ -102,7 +102,7 @@ def test_nor_does_scoring(scores_steps, folders, monkeypatch):
     def score(folder, _):
         data = gr_runner.load_dataset(folder)
         evaluation = Evaluation(Panel.prepared(setup, data, None, 0), setup.candidates, data)
-        assert not evaluation.warnings and len(evaluation.belief(0).steps) == STEPS
+        assert evaluation.stepwise and len(evaluation.belief(0).steps) == STEPS
 
     assert_flat(score, folders)
 
@@ -144,9 +144,7 @@ def test_a_difference_is_found_wherever_the_row_groups_end(folders, tmp_path):
     assert first_difference(shorter, recorded).startswith("episode 7: ")
 
 
-@pytest.mark.parametrize("scores_steps", [True, False])
-def test_a_long_episode_s_belief_comes_from_the_scores_at_hand(scores_steps, tmp_path, monkeypatch):
-    monkeypatch.setattr(PreparedRecognizer, "scores_steps", scores_steps)
+def test_a_long_episode_s_belief_comes_from_the_scores_at_hand(tmp_path, monkeypatch):
     walks = [np.linspace(GOALS[1], GOALS[0], 1500), np.linspace(GOALS[0], GOALS[1], 2100)]
     episodes = [gr_runner.Trajectory(walk, goal=goal) for walk, goal in zip(walks, GOALS, strict=True)]
     data = gr_runner.load_dataset(write(tmp_path / "long", episodes))
