@@ -1,6 +1,7 @@
 """All that a report finds in its runs, before any of it is written."""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -50,6 +51,8 @@ class Findings:
         self.problems, self.pool, self.wanted, self.wishes = problems, pool, wanted, wishes
         self.groups = groups = group(runs, pool, problems)
         self.runs = [run for each in groups for run in each.runs]
+        self.warnings = Counter(warning for run in self.runs for warning in dict.fromkeys(run.summary.warnings))
+        """With the number of runs that gave each."""
         metrics, self.views = choose_metrics(groups, wanted), _choose_views(runs, wishes.views)
         self.given_names = given_names(wishes.names, groups)
         self.contest = contest = Contest(groups, wanted, wishes.compare)

@@ -3,16 +3,13 @@
 import math
 import re
 import textwrap
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from gr_runner.report.formats import Table
+from gr_runner.report.latex_letters import CODE_COMMAND, CODE_DEFINITION, spelled
 
-_ESCAPES = {
-    **{character: f"\\{character}" for character in "&%$#_{}"},
-    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "\n": " "},
-    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}"},
-}
 # In points, for the article class at 10 pt, whose page is about the narrowest that papers have.
 _PAGE_WIDTH = 345
 _COLUMN_GAP = 6
@@ -27,7 +24,8 @@ _LETTER_WIDTHS = {
     "MW": 8.8,
     "ABCDEFGHKLNOPQRTUVXYZ": 6.6,
 }
-_USUAL_LETTER_WIDTH = 4.5
+_USUAL_LETTER_WIDTH, _SYMBOL_WIDTH, _CODE_WIDTH = 4.5, 8.0, 34.0
+_WIDEST_TITLE = 100
 _WIDTH_OF = {letter: width for letters, width in _LETTER_WIDTHS.items() for letter in letters}
 
 
@@ -42,12 +40,19 @@ def write_latex(path: Path, table: Table, note: str, keeps_all: bool) -> None:
         blocks = blocks[:1]
     tabulars = [_tabular(table.with_columns(block), rows, widths) for block in blocks for rows in _pages(table, widths)]
     lines = [f"% {line}" for line in textwrap.wrap(" ".join(comments), 110)]
+    lines += [CODE_DEFINITION] * any(CODE_COMMAND in tabular for tabular in tabulars)
     lines += [r"{\footnotesize\setlength{\tabcolsep}{3pt}%", "\n\\par\\medskip\n".join(tabulars) + "}", ""]
     path.write_text("\n".join(lines), encoding="utf-8")
 
 
 def _width(text: str) -> float:
-    return sum(_WIDTH_OF.get(letter, _USUAL_LETTER_WIDTH) for letter in text)
+    return sum(map(_letter_width, text))
+
+
+def _letter_width(letter: str) -> float:
+    if spelled(letter).startswith(CODE_COMMAND):
+        return _CODE_WIDTH
+    return _WIDTH_OF.get(letter, _USUAL_LETTER_WIDTH if letter.isascii() else _SYMBOL_WIDTH)
 
 
 def _natural_width(table: Table, column: int) -> float:
@@ -78,7 +83,9 @@ def _blocks(table: Table, room: float) -> Iterator[list[int]]:
 
 
 def _title_lines(title: str) -> list[str]:
-    return textwrap.wrap(title, len("0.00 [0.00, 0.00]"), break_on_hyphens=False) or [""]
+    """As long as a figure with its interval, or shorter where the letters are wide."""
+    wrappings = (textwrap.wrap(title, n, break_on_hyphens=False) for n in range(len("0.00 [0.00, 0.00]"), 0, -1))
+    return next(lines for lines in wrappings if all(_width(line) <= _WIDEST_TITLE for line in lines)) or [""]
 
 
 def _pages(table: Table, widths: Sequence[float]) -> Iterator[range]:
@@ -113,12 +120,12 @@ def _tabular(table: Table, rows: range, widths: Sequence[float]) -> str:
 
 
 def _escaped(text: str) -> str:
-    return "".join(_ESCAPES.get(character, character) for character in text)
+    return "".join(map(spelled, unicodedata.normalize("NFC", text)))
 
 
 def _wrapping(text: str) -> str:
     """TeX breaks no word that holds a dot or an underscore, unless it is told where."""
-    pieces, unbroken = [], 0.0
+    pieces, unbroken, text = [], 0.0, unicodedata.normalize("NFC", text)
     for before, letter in zip(f" {text}", text, strict=False):
         unbroken = 0 if letter == " " else unbroken + _width(letter)
         if unbroken > _MOST_UNBROKEN or (before in "._/=" and letter.isalpha()):

@@ -110,7 +110,8 @@ def _text(found: Findings, tables: Mapping[str, Table], verdict: str) -> str:
     if (ranking := tables.get("ranking")) and len(ranking.rows) < len(brief.rows):
         parts.append(console.table(ranking.header, ranking.rows))
     left_out = f"{len(found.problems)} failed, missing or repeated: see the report." if found.problems else ""
-    return "\n\n".join([*parts, "\n".join(filter(None, [verdict, found.basis, found.pairs_note, left_out]))])
+    warned = f"The runs gave {console.counted(len(found.warnings), 'warning')}: see the report." * bool(found.warnings)
+    return "\n\n".join([*parts, "\n".join(filter(None, [verdict, found.basis, found.pairs_note, left_out, warned]))])
 
 
 def _flat_metrics(found: Findings) -> dict[str, float]:

@@ -130,6 +130,13 @@ def test_no_winner_is_named_without_a_shared_setting(runs):
     assert "No winner" in (reported(runs) / "report.html").read_text()
 
 
+def test_the_warnings_of_runs_are_listed_once_each(runs, capsys):
+    for seed in range(3):
+        made_up(runs, 0.5, {"seed": seed}, warnings=["Left out <2> rows."] * seed)
+    assert 'Left out &lt;2&gt; rows. <span class="quiet">(2 runs)' in (reported(runs) / "report.html").read_text()
+    assert "gave 1 warning" in capsys.readouterr().out
+
+
 def test_runs_of_one_actor_say_so(runs):
     for seed, noise in enumerate(NOISE):
         made_up(runs, 0.5 + noise, {"train.seed": 0, "seed": seed})
@@ -177,7 +184,7 @@ def test_an_interval_is_shown_with_enough_decimals():
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex and booktabs: texlive-latex-recommended")
 def test_latex_tables_compile_and_fit_the_page(uneven, runs, tmp_path):
-    names = [r"=1+<b>$\x_&%#{~^", "a_rather_long_name_of_a_recognizer_" * 2, "W" * 30, "[é]"]
+    names = [r"=1+<b>$\x_&%#{~^", "a_rather_long_name_of_a_recognizer_" * 2, "W" * 30, "[é]", "β≥1 " + "北門" * 9]
     for name in names:
         for steps in range(8):
             typed = {"recognizer.name": name, "train.timesteps": 10**steps, "noise.jitter": steps % 2, "env.task": "L5"}
