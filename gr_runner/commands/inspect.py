@@ -1,13 +1,12 @@
 """Hydra's flags that show something and run nothing."""
 
 import argparse
-import logging
 
-from hydra._internal.hydra import Hydra
 from hydra.core.global_hydra import GlobalHydra
 from omegaconf import OmegaConf
 
 from gr_runner.config.composer import Composer, explained
+from gr_runner.config.hydra_internals import Hydra, separate_hydra
 from gr_runner.config.maps import is_large_layout
 from gr_runner.config.sections import inert
 from gr_runner.errors import ConfigError
@@ -17,6 +16,7 @@ from gr_runner.types import Json
 _ABSENT = object()
 
 
+@separate_hydra()
 def inspect(composer: Composer, parser: argparse.ArgumentParser, parsed: argparse.Namespace) -> int:
     if parsed.experimental_rerun:
         raise ConfigError("--experimental-rerun would unpickle a config. Use `gr-runner reproduce RUN` instead.")
@@ -26,25 +26,19 @@ def inspect(composer: Composer, parser: argparse.ArgumentParser, parsed: argpars
         parsed.overrides = []  # It is composed without our config, so our keys would be unknown.
     elif not parsed.shell_completion:
         parsed.overrides = composer.rewrite(parsed.overrides)
-    root = logging.getLogger()
-    handlers, level = root.handlers[:], root.level  # --info prints through a handler that it never removes.
-    try:
-        with explained():
-            if parsed.help:
-                hydra.app_help(name, parser, parsed)
-            elif parsed.hydra_help:
-                hydra.hydra_help(name, parser, parsed)
-            elif parsed.cfg == "job" and (resolved := _beyond_hydra(composer, parsed.overrides)):
-                _print(resolved, parsed.package)
-            elif parsed.cfg:
-                hydra.show_cfg(name, parsed.overrides, parsed.cfg, parsed.package, parsed.resolve)
-            elif parsed.info:
-                hydra.show_info(parsed.info, name, parsed.overrides)
-            else:
-                hydra.shell_completion(name, parsed.overrides)
-    finally:
-        GlobalHydra.instance().clear()
-        root.handlers, root.level = handlers, level
+    with explained():
+        if parsed.help:
+            hydra.app_help(name, parser, parsed)
+        elif parsed.hydra_help:
+            hydra.hydra_help(name, parser, parsed)
+        elif parsed.cfg == "job" and (resolved := _beyond_hydra(composer, parsed.overrides)):
+            _print(resolved, parsed.package)
+        elif parsed.cfg:
+            hydra.show_cfg(name, parsed.overrides, parsed.cfg, parsed.package, parsed.resolve)
+        elif parsed.info:
+            hydra.show_info(parsed.info, name, parsed.overrides)
+        else:
+            hydra.shell_completion(name, parsed.overrides)
     return 0
 
 

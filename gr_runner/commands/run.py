@@ -3,7 +3,6 @@
 import os
 from pathlib import Path
 
-from hydra._internal.callbacks import Callbacks
 from hydra.core.utils import run_job
 from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig
@@ -11,6 +10,7 @@ from omegaconf import DictConfig
 from gr_runner.agents.training import distributed
 from gr_runner.commands.output import print_results
 from gr_runner.config.composer import Composer
+from gr_runner.config.hydra_internals import Callbacks, separate_hydra
 from gr_runner.records.layout import RunFolder
 from gr_runner.records.reuse import require_free_for_run
 from gr_runner.records.summary import Summary
@@ -36,6 +36,7 @@ def run_in_world(composer: Composer, config: DictConfig, started: float) -> None
     world.dismiss()
 
 
+@separate_hydra()
 def run_one(composer: Composer, config: DictConfig, started: float) -> Result:
     """`started` is when the command began, by `time.perf_counter`."""
     plan = Plan(job_config(composer, config))

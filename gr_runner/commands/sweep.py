@@ -5,6 +5,7 @@ from omegaconf import DictConfig
 from gr_runner.agents.training import distributed
 from gr_runner.commands.output import short, ui_hint
 from gr_runner.config.composer import Composer
+from gr_runner.config.hydra_internals import separate_hydra
 from gr_runner.envs.specimens import close_specimens, shared_specimens
 from gr_runner.errors import ConfigError
 from gr_runner.sweep.listing import print_dry_run, print_outcome
@@ -12,6 +13,7 @@ from gr_runner.sweep.sweep import Sweep
 from gr_runner.tools import console
 
 
+@separate_hydra()
 def run_many(composer: Composer, config: DictConfig) -> int:
     if distributed.process_count() > 1:
         raise ConfigError(

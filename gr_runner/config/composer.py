@@ -3,29 +3,22 @@
 import contextlib
 import dataclasses
 import os
-import re
-import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import cast
 
-from hydra import version as hydra_version
-from hydra._internal.sources_registry import SourcesRegistry
-from hydra._internal.utils import create_config_search_path
-from hydra.core.config_search_path import SearchPathQuery
-from hydra.core.utils import JobRuntime, setup_globals
+from hydra.core.config_loader import ConfigLoader
 from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import Container, DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from gr_runner.config.loader import Loader
+from gr_runner.config.compositions import Compositions, overrides_of
+from gr_runner.config.hydra_internals import new_loader, separate_hydra
 from gr_runner.config.overrides import key_of, rewrite
 from gr_runner.config.own_code import make_importable
-from gr_runner.config.reserved_names import RESERVED
 from gr_runner.config.sections import flatten, inert, plain
-from gr_runner.config.yaml_files import OWN_PROVIDER, FileConfigSource, decode
+from gr_runner.config.yaml_files import PRIMARY, decode, find_file, without_ending
 from gr_runner.errors import ConfigError, did_you_mean
 from gr_runner.tools import console, secrets
 from gr_runner.types import Json
@@ -53,23 +46,18 @@ def explained() -> Iterator[None]:
         raise ConfigError("\n".join(line for line in lines if "_type=" not in line)) from None
 
 
-def overrides_of(config: DictConfig) -> list[str]:
-    """As they were given. Reading the list itself would resolve each `${...}` in them."""
-    return [str(override) for override in cast(list[object], OmegaConf.to_container(config.hydra.overrides.task))]
-
-
 @dataclass(frozen=True)
 class Composer:
-    """Composes without Hydra's global instance, so it also works inside another Hydra application."""
+    """Read the `${now:...}` and `${hydra:...}` of the configs that it returns inside `separate_hydra`."""
 
     config_dir: str | None = None
-    config_name: str = "config"
+    config_name: str = PRIMARY
     config_path: str = str(BUILT_IN)
     data_config_dir: str | None = None
     """That of the run which made the stored episodes: their environment and its recipes may be there."""
     composed_agents: dict[str, Json] = field(default_factory=dict, compare=False)
     """A sweep asks for the same few again and again, and each takes a whole composition."""
-    _loaders: dict[str | None, Loader] = field(default_factory=dict, compare=False)
+    _compositions: dict[str | None, Compositions] = field(default_factory=dict, compare=False)
     _noticed: set[Path] = field(default_factory=set, compare=False)
 
     @classmethod
@@ -79,44 +67,50 @@ class Composer:
     def also_searching(self, data_config_dir: str | None) -> "Composer":
         return dataclasses.replace(self, data_config_dir=data_config_dir)
 
-    def loader(self) -> Loader:
-        if self.data_config_dir not in self._loaders:
-            self._loaders[self.data_config_dir] = self._new_loader()
-        return self._loaders[self.data_config_dir]
+    @property
+    def _own_folders(self) -> list[str]:
+        return [folder for folder in (self.config_dir, self.data_config_dir) if folder]
 
-    def _new_loader(self) -> Loader:
-        hydra_version.setbase("1.3")
-        setup_globals()
-        OmegaConf.register_new_resolver("unique", lambda: uuid.uuid4().hex[:6], replace=True, use_cache=True)
-        JobRuntime().set("name", "gr-runner")
-        search_path = create_config_search_path(f"file://{self.config_path}")
-        SourcesRegistry.instance().types["file"] = FileConfigSource
-        if self.config_dir is not None and not os.path.isdir(self.config_dir):
-            raise ConfigError(f"--config-dir {self.config_dir} is not a folder.")
-        # A --config-path takes the place of the built-in files, and none of its own is ever outranked.
-        comes_before = SearchPathQuery(provider="main" if self.config_path == str(BUILT_IN) else "schema")
-        for folder in filter(None, (self.config_dir, self.data_config_dir)):
-            search_path.prepend(OWN_PROVIDER, f"file://{folder}", comes_before)
-            make_importable(folder)
-        return Loader(search_path)
+    def compositions(self) -> Compositions:
+        if self.data_config_dir not in self._compositions:
+            if self.config_dir is not None and not os.path.isdir(self.config_dir):
+                raise ConfigError(f"--config-dir {self.config_dir} is not a folder.")
+            for folder in self._own_folders:
+                make_importable(folder)
+            with separate_hydra():
+                loader = new_loader(self.config_path, self._own_folders)
+            self._compositions[self.data_config_dir] = Compositions(loader, self.config_name)
+        return self._compositions[self.data_config_dir]
 
+    def loader(self) -> ConfigLoader:
+        return self.compositions().loader
+
+    @separate_hydra()
     def options(self, group: str) -> list[str]:
-        return self.loader().get_group_options(group)
+        return list(self.compositions().options(group))
 
+    @separate_hydra()
     def rewrite(self, overrides: Sequence[str], multirun: bool = False) -> list[str]:
-        return rewrite(overrides, self.loader().get_group_options, multirun)
+        return rewrite(overrides, self.compositions().options, multirun)
 
+    @separate_hydra()
     def compose(self, overrides: Sequence[str], mode: RunMode = RunMode.RUN) -> DictConfig:
         """`overrides` are in Hydra's own grammar, as `rewrite` returns them."""
         with explained():
             try:
-                config = self.loader().load_configuration(self.config_name, list(overrides), mode)
+                config = self.compositions().compose(overrides, mode)
             except (HydraException, OmegaConfBaseException):
                 raise
             except ValueError as error:  # Hydra's plain one, for a malformed defaults list or group override.
                 raise HydraException(f"{error}. Correct that override, or the file's `defaults`.") from None
-        for group, option in config.hydra.runtime.choices.items():
-            self._check_name(f"{group.partition('@')[0]}/{option}")
+            except RecursionError:
+                raise ConfigError(
+                    "A file of yours includes itself through its `defaults`. "
+                    "To build on a built-in file, give yours another name."
+                ) from None
+        if self._own_folders:
+            for group, option in config.hydra.runtime.choices.items():
+                self._notice_replacement(f"{group.partition('@')[0]}/{option}")
         _settle_tracking_uri(config)
         return config
 
@@ -142,59 +136,55 @@ class Composer:
     def file(self, name: str) -> Json:
         """One file's own content, such as that of `mode/suffix`."""
         with explained():
-            found = self.loader().read(name)
-            assert found is not None
-            return plain(found.config)
+            return {key: value for key, value in plain(self._read(name)).items() if key != "defaults"}
 
+    @separate_hydra()
+    def _read(self, name: str) -> Container:
+        """Empty for a config that only `hydra.searchpath` leads to."""
+        source = next((source for source in self.loader().get_sources() if source.is_config(name)), None)
+        return source.load_config(name).config if source else OmegaConf.create()
+
+    @separate_hydra()
     def stated_keys(self, config: DictConfig, in_any_own_file: bool = False) -> set[str]:
         """The keys and groups that the user set, by typing them or in an experiment file."""
-        overrides, loader = overrides_of(config), self.loader()
+        overrides = overrides_of(config)
         stated = {key_of(override) for override in overrides}
-        has_experiment = config.hydra.runtime.choices.get("experiment") is not None or self.config_name != "config"
+        has_experiment = config.hydra.runtime.choices.get("experiment") is not None or self.config_name != PRIMARY
         if not has_experiment and not in_any_own_file:
             return stated
-        for default in loader.defaults(self.config_name, overrides):
+        for default in self.compositions().defaults(overrides):
             name = str(default.config_path)
-            is_users = name.startswith("experiment/") or (default.primary and name != "config")
-            is_users |= in_any_own_file and not (BUILT_IN / f"{name}.yaml").is_file()
-            if is_users and (found := loader.read(name)):
-                stated |= set(flatten(plain(found.config, resolve=False)))
-                stated |= {str(getattr(entry, "group", "")).lstrip("/") for entry in found.defaults_list or ()}
+            is_users = name.startswith("experiment/") or (default.primary and name != PRIMARY)
+            is_users |= in_any_own_file and self._own_file(name) is not None
+            if is_users:
+                content = plain(self._read(name), resolve=False)
+                groups = [key for entry in content.pop("defaults", ()) if isinstance(entry, dict) for key in entry]
+                stated |= {*flatten(content), *(key.split()[-1].partition("@")[0].lstrip("/") for key in groups)}
         return stated
 
+    @separate_hydra()
     def own_files(self, config: DictConfig, further: Sequence[str]) -> dict[str, str]:
         """The text of each file of the user's that `config` was composed from, or that `further` names."""
-        folders = [Path(folder) for folder in (self.config_dir, self.data_config_dir) if folder]
-        folders += [] if self.config_path == str(BUILT_IN) else [Path(self.config_path)]
-        if not folders:
+        if not self._own_folders and self.config_path == str(BUILT_IN):
             return {}
-        overrides = overrides_of(config)
-        defaults = self.loader().defaults(self.config_name, overrides)
+        composed = [str(default.config_path) for default in self.compositions().defaults(overrides_of(config))]
         files = {}
-        for name in dict.fromkeys([*(str(default.config_path) for default in defaults), *further]):
-            stem = re.sub(r"\.ya?ml$", "", name)
-            paths = [folder / f"{stem}{ending}" for folder in folders for ending in (".yaml", ".yml")]
-            is_read = stem not in RESERVED or self.config_path != str(BUILT_IN)
-            if is_read and (path := next(filter(Path.is_file, paths), None)):
-                files[f"{stem}{path.suffix}"] = secrets.masked(decode(path))
+        for name in dict.fromkeys(map(without_ending, [*composed, *further])):
+            if path := self._own_file(name):
+                files[f"{name}{path.suffix}"] = secrets.masked(decode(path))
         return files
 
-    def _check_name(self, name: str) -> None:
-        """Where a user's file and a built-in share a name, one of them is not read."""
-        built_in = Path(self.config_path, f"{name}.yaml")
-        if self.config_dir is None or not built_in.is_file():
-            return
-        for own in (Path(self.config_dir, f"{name}.yaml"), Path(self.config_dir, f"{name}.yml")):
-            if not own.is_file() or own.read_bytes() == built_in.read_bytes():
-                continue
-            if name in RESERVED or self.config_path != str(BUILT_IN):
-                raise ConfigError(
-                    f"{own} is shadowed by the built-in {name}, and would be ignored. "
-                    f"Rename your file, for example to my_{own.name}, and select it by that name."
-                )
-            if own not in self._noticed:
-                self._noticed.add(own)
-                console.say(f"Using your {own}. To use the built-in {name} instead, rename your file.")
+    def _own_file(self, name: str) -> Path | None:
+        """The user's file that Hydra reads under this name, if there is one."""
+        folders = [] if name == PRIMARY else self._own_folders
+        folders += [] if self.config_path == str(BUILT_IN) else [self.config_path]
+        return next(filter(None, (find_file(folder, name) for folder in folders)), None)
+
+    def _notice_replacement(self, name: str) -> None:
+        own, built_in = self._own_file(name), find_file(self.config_path, name)
+        if own and built_in and own not in self._noticed and own.read_bytes() != built_in.read_bytes():
+            self._noticed.add(own)
+            console.say(f"Using your {own}. To use the built-in {name} instead, rename your file.")
 
 
 def _settle_tracking_uri(config: DictConfig) -> None:

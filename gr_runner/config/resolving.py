@@ -14,7 +14,9 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 
 from gr_runner.config import zoo_recipe
 from gr_runner.config.added_keys import with_added_keys
-from gr_runner.config.composer import Composer, explained, overrides_of
+from gr_runner.config.composer import Composer, explained
+from gr_runner.config.compositions import overrides_of
+from gr_runner.config.hydra_internals import separate_hydra
 from gr_runner.config.inheriting import Origin, inherit
 from gr_runner.config.maps import with_map_content
 from gr_runner.config.overrides import PATH_KEYS, key_of, option_named
@@ -50,6 +52,7 @@ FitToLayout = Callable[[Json, Callable[[], set[str]]], None]
 """Changes a config's recipe to suit its environment, but for the keys that the user stated."""
 
 
+@separate_hydra()
 def resolve(composer: Composer, config: DictConfig, origin_of: Callable[[Json], Origin], fit: FitToLayout) -> JobConfig:
     """`config` still has its `hydra` node. `origin_of` is asked about `data.path`, if that is set."""
     config = composer.with_pair(config)

@@ -3,32 +3,13 @@
 import re
 from typing import Any, cast
 
-from omegaconf import Container, Node, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf import Container, OmegaConf
 
 from gr_runner.types import Json
 
 
 def plain(config: Container, resolve: bool = True) -> Json:
-    return cast(Json, _plain(config, resolve))
-
-
-def _plain(node: Node, resolve: bool) -> object:
-    """As `OmegaConf.to_container`, which is several times slower."""
-    content = node._value()
-    if isinstance(content, dict):
-        return {key: _plain(child, resolve) for key, child in content.items()}
-    if isinstance(content, list):
-        return [_plain(child, resolve) for child in content]
-    if not (resolve and isinstance(content, str) and "${" in content):
-        return content
-    try:
-        resolved = node._maybe_dereference_node(throw_on_resolution_failure=True)
-    except OmegaConfBaseException:
-        OmegaConf.to_container(node._get_parent(), resolve=True)  # Raises it again, naming the key.
-        raise
-    assert resolved is not None
-    return _plain(resolved, resolve) if isinstance(resolved, Container) else resolved._value()
+    return cast(Json, OmegaConf.to_container(config, resolve=resolve))
 
 
 def inert(value: Any) -> Any:

@@ -1,45 +1,35 @@
 """Reading YAML as editors really save it: with a byte-order mark, UTF-16, CRLF, tabs or a `.yml` ending."""
 
-import codecs
-import functools
-import hashlib
 import os
 import re
 from pathlib import Path
 from typing import Any
 
+import charset_normalizer
 import yaml
-from hydra._internal.core_plugins import file_config_source
-from hydra.plugins.config_source import ConfigResult
-from omegaconf import Container, OmegaConf
+from hydra.core.object_type import ObjectType
+from hydra.plugins.config_source import ConfigResult, ConfigSource
+from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from gr_runner.config.base import MAX_NESTING
-from gr_runner.config.copying import copied
 from gr_runner.config.goal_count import refuse_too_many_in_yaml
-from gr_runner.config.reserved_names import RESERVED
 from gr_runner.errors import ConfigError
 from gr_runner.types import Json
 
 MAX_BYTES = 10_000_000
 MAX_VALUES = 50_000  # Room for the most goals that a run takes.
-_QUICKEST_PARSER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 OWN_PROVIDER = "command-line"
-TEXT_DIGEST = "text_digest"
-"""In the header of a config that was read from a file."""
-_REMEMBERED_FILES = 256
+PRIMARY = "config"
 
 
 def decode(path: Path, most_bytes: int = MAX_BYTES) -> str:
     if path.stat().st_size > most_bytes:
         raise ConfigError(f"{path} is larger than {most_bytes:,} bytes, so it is no config file. Check the path.")
-    content = path.read_bytes()
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return content.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = content[: error.start].count(b"\n") + 1
-        raise ConfigError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
+    text = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16"], preemptive_behaviour=False).best()
+    if text is None:
+        raise ConfigError(f"{path} is not UTF-8 text. Save the file as UTF-8.")
+    return str(text)
 
 
 def read_text(path: Path) -> str:
@@ -58,7 +48,7 @@ def _check_expansion(path: Path, text: str) -> None:
     opened: list[tuple[str | None, int]] = []  # Each open list or mapping: its anchor, and the count at its start.
     count = 0
     try:
-        for event in yaml.parse(text, _QUICKEST_PARSER):
+        for event in yaml.parse(text, yaml.CSafeLoader):
             if isinstance(event, yaml.AliasEvent):
                 if any(anchor == event.anchor for anchor, _ in opened):
                     raise ConfigError(f"{path}: the alias *{event.anchor} stands inside its own value. Remove it.")
@@ -117,42 +107,59 @@ def read_zoo_yaml(path: Path) -> Json:
     return content
 
 
-@functools.lru_cache(maxsize=_REMEMBERED_FILES)
-def _parsed_file(path: Path, digest: str) -> tuple[str, Container]:
-    """Its text and its config, which is shared. `digest` tells edits apart."""
-    text = read_text(path)
-    refuse_too_many_in_yaml(text, path)
-    try:
-        return text, OmegaConf.create(text)
-    except (yaml.YAMLError, OmegaConfBaseException, AssertionError) as error:
-        raise yaml_problem(path, error) from None
+def without_ending(name: str) -> str:
+    return re.sub(r"\.ya?ml$", "", name)
 
 
-class FileConfigSource(file_config_source.FileConfigSource):
+def find_file(folder: str, name: str) -> Path | None:
+    """With either ending."""
+    paths = (os.path.join(folder, without_ending(name) + ending) for ending in (".yaml", ".yml"))
+    found = [Path(path) for path in paths if os.path.isfile(path)]
+    if len(found) == 2:
+        raise ConfigError(f"{found[0].parent} holds both {found[0].name} and {found[1].name}. Remove or rename one.")
+    return found[0] if found else None
+
+
+class FileConfigSource(ConfigSource):
     """Takes the place of Hydra's own. Hydra registers that again in workers, and objects unless the names match."""
 
-    def _normalize_file_name(self, filename: str) -> str:  # type: ignore[override]
-        stem = re.sub(r"\.ya?ml$", "", filename)
-        found = [name for name in (f"{stem}.yaml", f"{stem}.yml") if os.path.isfile(os.path.join(self.path, name))]
-        if len(found) == 2:
-            raise ConfigError(f"{self.path} holds both {found[0]} and {found[1]}. Remove or rename one.")
-        return found[0] if found else f"{stem}.yaml"
+    def __init__(self, provider: str, path: str) -> None:
+        super().__init__(provider, path if "://" in path else f"file://{path}")
+
+    @staticmethod
+    def scheme() -> str:
+        return "file"
+
+    def available(self) -> bool:
+        return self.is_group("")
+
+    def is_group(self, config_path: str) -> bool:
+        return os.path.isdir(os.path.join(self.path, config_path))
 
     def is_config(self, config_path: str) -> bool:
-        """The user's folder is searched first, but not for the names that have always been ours."""
-        is_reserved = self.provider == OWN_PROVIDER and re.sub(r"\.ya?ml$", "", config_path) in RESERVED
-        return not is_reserved and super().is_config(config_path)
+        """A config.yaml in the user's folder is their own application's, and does not replace ours."""
+        is_hidden = self.provider == OWN_PROVIDER and without_ending(config_path) == PRIMARY
+        return not is_hidden and find_file(self.path, config_path) is not None
 
     def load_config(self, config_path: str) -> ConfigResult:
-        path = Path(self.path, self._normalize_file_name(config_path))
-        digest = hashlib.sha256(decode(path).encode()).hexdigest()
-        text, parsed = _parsed_file(path, digest)
-        config = copied(parsed)
+        path = find_file(self.path, config_path)
+        assert path is not None
+        text = read_text(path)
+        refuse_too_many_in_yaml(text, path)
+        try:
+            config = OmegaConf.create(text)
+        except (yaml.YAMLError, OmegaConfBaseException, AssertionError) as error:
+            raise yaml_problem(path, error) from None
         if not config and not config_path.startswith("hydra/"):
             raise ConfigError(f"{path} is empty, so choosing it would change nothing. Fill it in, or restore it.")
         # Hydra looks for the package only above the first other line, and says nothing if it comes later.
         package = re.search(r"^ *# *@package +(\S+) *$", text, re.MULTILINE)
         whole_config = config_path.startswith(("experiment/", "recipe/"))
         header: Any = {"package": package[1] if package else "_global_" if whole_config else None}
-        header[TEXT_DIGEST] = digest
         return ConfigResult(config=config, path=f"file://{self.path}", provider=self.provider, header=header)
+
+    def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:
+        names: list[str] = []
+        for name in os.listdir(os.path.join(self.path, config_path)):
+            self._list_add_result(names, os.path.join(config_path, name), name, results_filter)
+        return sorted(set(names))

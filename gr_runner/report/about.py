@@ -69,7 +69,7 @@ def _commands(sweeps: Sequence[Path], runs: Sequence[StoredRun]) -> list[str]:
     commands, covered = [], set()
     for sweep in sweeps:
         with contextlib.suppress(OSError, yaml.YAMLError, LookupError, TypeError):
-            loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)((sweep / "multirun.yaml").read_bytes())
+            loader = yaml.CSafeLoader((sweep / "multirun.yaml").read_bytes())
             typed = loader.get_single_data()["hydra"]["overrides"]
             jobs = {job.directory for job in SweepIndex.read(sweep).jobs}
             config_dir = next((run.record.get("config_dir") for run in runs if run.directory in jobs), None)

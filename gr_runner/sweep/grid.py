@@ -2,12 +2,13 @@
 
 import math
 
-from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, RangeSweep
 from omegaconf import DictConfig
 
-from gr_runner.config.composer import Composer, explained, overrides_of
+from gr_runner.config.composer import Composer, explained
+from gr_runner.config.compositions import overrides_of
+from gr_runner.config.hydra_internals import BasicSweeper
 from gr_runner.config.overrides import key_of, quoted
 from gr_runner.errors import ConfigError
 

@@ -91,7 +91,7 @@ def _give_up(jobs: list[SweepJob], reason: str) -> None:
 def _overrides(job: SweepJob) -> list[str]:
     """The job's own, and those that make Hydra run it in its folder."""
     parent, name = quoted(str(job.directory.parent)), quoted(job.directory.name)
-    return [*job.overrides, f"hydra.sweep.dir={parent}", f"hydra.sweep.subdir={name}"]
+    return [*job.overrides, f"++hydra.sweep.dir={parent}", f"++hydra.sweep.subdir={name}"]
 
 
 class Launching:

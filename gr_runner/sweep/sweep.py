@@ -4,13 +4,16 @@ import os
 import random
 import shlex
 from pathlib import Path
+from typing import cast
 
-from hydra._internal.callbacks import Callbacks
+from hydra.core.config_loader import ConfigLoader
 from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf
 from tqdm import tqdm
 
 from gr_runner.config.composer import Composer
+from gr_runner.config.compositions import overrides_of
+from gr_runner.config.hydra_internals import Callbacks
 from gr_runner.config.overrides import quoted
 from gr_runner.config.schema import RunSettings
 from gr_runner.errors import ConfigError, Killed, UserError, describe
@@ -91,7 +94,7 @@ class Sweep:
         name = job_name(overrides, self._swept)
         directory = self.directory / str(number)
         try:
-            config = self._composer.compose([*self._config.hydra.overrides.hydra, *overrides])
+            config = self._composer.compose([*overrides_of(self._config, "hydra"), *overrides])
             config.hydra.job.num = config.hydra.job.id = number
             directory = self.directory / str(config.hydra.sweep.subdir)
             plan = Plan(job_config(self._composer, config))
@@ -156,7 +159,8 @@ class Sweep:
     def _run(self, jobs: list[SweepJob], parent: Parent, callbacks: Callbacks) -> None:
         for job in jobs:
             job.order(parent.run.run_id)
-        Launching(self._config, HydraContext(self._composer.loader(), callbacks), self.directory).run(jobs)
+        context = HydraContext(cast(ConfigLoader, self._composer.compositions()), callbacks)
+        Launching(self._config, context, self.directory).run(jobs)
         self._write_index(parent.run.run_id)
         finished = [summary for summary in map(outcome_of, self.jobs) if summary.status == "finished"]
         if finished:

@@ -1,5 +1,10 @@
+import random
+
 import pytest
 from support import REPOSITORY, plan, refusal
+
+from gr_runner.config.yaml_files import decode
+from gr_runner.errors import UserError
 
 EXPERIMENT = "# @package _global_\nseed: 7\nenv:\n  goals: [(5, 5), 7x4]\nobserve:\n  fractions: [30%, 1]\n"
 
@@ -48,17 +53,29 @@ def test_a_bad_file_is_refused(tmp_path, content, expected):
     assert expected in refusal("experiment=mine", config_dir=tmp_path)
 
 
-def test_a_shadowed_file_is_not_silently_ignored(tmp_path):
+def test_a_users_file_wins_over_a_built_in(tmp_path, capsys):
     (tmp_path / "noise").mkdir()
-    (tmp_path / "noise" / "gaussian.yml").write_text("std: 5\n")
-    assert "shadowed by the built-in noise/gaussian" in refusal("noise=gaussian", config_dir=tmp_path)
+    own = (REPOSITORY / "conf/noise/gaussian.yaml").read_text().replace("0.1", "0.5")
+    (tmp_path / "noise/gaussian.yml").write_text(own)
+    job = plan("noise=gaussian", config_dir=tmp_path).job
+    assert (job.values["noise"]["std"], job.config_files) == (0.5, {"noise/gaussian.yml": own})
+    assert capsys.readouterr().out.count(f"Using your {tmp_path}/noise/gaussian.yml") == 1
+
+    (tmp_path / "noise/gaussian.yml").write_text("defaults: [gaussian, _self_]\nstd: 5\n")
+    assert "give yours another name" in refusal("noise=gaussian", config_dir=tmp_path)
 
 
-def test_a_users_file_wins_over_a_built_in_that_came_later(tmp_path, capsys):
-    (tmp_path / "env").mkdir()
-    (tmp_path / "env/none.yml").write_text((REPOSITORY / "conf/env/parking.yaml").read_text())
-    assert plan("env=none", config_dir=tmp_path).goals == [1, 11, 21]
-    assert capsys.readouterr().out.count(f"Using your {tmp_path}/env/none.yml") == 1
+def test_decoding_gives_back_any_unicode_text(tmp_path):
+    rng, path = random.Random(0), tmp_path / "file"
+    for alphabet in ("@.T\n", "ab: #\n", "é≥β: \n", "目标ab\n", "цель: ~{}\n", "+-/A", "😀\xa0\t"):
+        for length in (0, 1, 5, 80, 5000):
+            text = "".join(rng.choices(alphabet, k=length))
+            for encoding in ("utf-8", "utf-8-sig", "utf-16"):
+                path.write_bytes(text.encode(encoding))
+                assert decode(path) == text, (encoding, text[:80])
+    path.write_bytes("name: café\n".encode("cp1252"))
+    with pytest.raises(UserError, match="Save the file as UTF-8"):
+        decode(path)
 
 
 def test_a_config_yaml_in_the_users_folder_does_not_replace_ours(tmp_path):

@@ -1,0 +1,94 @@
+"""Hydra takes long to compose, and the jobs of a sweep mostly choose the same files. Each choice is composed once."""
+
+import copy
+import functools
+import os
+from collections.abc import Sequence
+from typing import Any, cast
+
+from hydra.core.config_loader import ConfigLoader
+from hydra.core.default_element import ResultDefault
+from hydra.errors import ConfigCompositionException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from gr_runner.config.hydra_internals import get_overrides_dirname
+from gr_runner.config.overrides import key_of, parsed_override
+
+
+def overrides_of(config: DictConfig, kind: str = "task") -> list[str]:
+    """Those of the `task` or of `hydra`, as they were given. Reading the list itself would resolve each `${...}`."""
+    return [str(override) for override in cast(list[object], OmegaConf.to_container(config.hydra.overrides[kind]))]
+
+
+class Compositions:
+    """One serves one command, so a file that is edited counts in the next. Use it inside `separate_hydra`."""
+
+    def __init__(self, loader: ConfigLoader, config_name: str) -> None:
+        self.loader, self._config_name = loader, config_name
+        self._composed: dict[tuple[object, ...], DictConfig] = {}
+        self._defaults: dict[tuple[str, ...], list[ResultDefault]] = {}
+        self.options = functools.cache(loader.get_group_options)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Launchers send it along with every job, so it leaves behind what it has composed."""
+        return Compositions, (self.loader, self._config_name)
+
+    def compose(self, overrides: Sequence[str], mode: RunMode = RunMode.RUN) -> DictConfig:
+        choices, changes = _split(overrides)
+        key = (mode, os.getcwd(), *choices)
+        if key not in self._composed:
+            self._composed[key] = self.loader.load_configuration(self._config_name, choices, mode)
+        config = copy.deepcopy(self._composed[key])
+        for change in changes:
+            try:
+                OmegaConf.update(config, key_of(change), parsed_override(change).value(), force_add=True)
+            except OmegaConfBaseException as error:
+                raise ConfigCompositionException(f"Error merging override {change}") from error
+        _note_overrides(config.hydra, overrides)
+        return config
+
+    def defaults(self, overrides: Sequence[str]) -> list[ResultDefault]:
+        """The files that these overrides compose, in their order."""
+        choices = _split(overrides)[0]
+        if (key := tuple(choices)) not in self._defaults:
+            self._defaults[key] = self.loader.compute_defaults_list(self._config_name, choices, RunMode.RUN).defaults
+        return self._defaults[key]
+
+    def load_sweep_config(self, sweep_config: DictConfig, job_overrides: Sequence[str]) -> DictConfig:
+        """The one method that Hydra's launchers call on a loader."""
+        config = self.compose([*overrides_of(sweep_config, "hydra"), *job_overrides])
+        OmegaConf.copy_cache(sweep_config, config)  # So that `${now:...}` is the same in every job.
+        return config
+
+
+def _split(overrides: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The overrides that Hydra must see, and those that only set a value, which can be done afterwards."""
+    # Order matters between a `++` and any other kind of override of a value in the same section.
+    ordered = {_section(text) for text in overrides if "." in key_of(text) and not text.startswith("++")} - {"hydra"}
+    choices, changes = [], []
+    for text in overrides:
+        parsed = parsed_override(text)
+        sets_value = parsed.is_force_add() and not parsed.is_sweep_override() and parsed.package is None
+        is_independent = _section(text) not in ordered and key_of(text) != "hydra.searchpath"
+        if sets_value and is_independent:
+            changes.append(text)
+        else:
+            choices.append(text)
+    return choices, changes
+
+
+def _section(override: str) -> str:
+    return key_of(override).partition(".")[0]
+
+
+def _note_overrides(hydra: DictConfig, overrides: Sequence[str]) -> None:
+    """Fills in what Hydra derives from all the overrides."""
+    hydra.overrides.hydra = [text for text in overrides if parsed_override(text).is_hydra_override()]
+    hydra.overrides.task = task = [text for text in overrides if not parsed_override(text).is_hydra_override()]
+    job, naming = hydra.job, hydra.job.config.override_dirname
+    parsed = [parsed_override(text) for text in task]
+    job.override_dirname = get_overrides_dirname(parsed, naming.exclude_keys, naming.item_sep, naming.kv_sep)
+    for name in job.env_copy:
+        OmegaConf.update(job, "env_set", {name: os.environ[name]}, force_add=True)
