@@ -15,8 +15,6 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from gr_runner.errors import ConfigError, UserError
-from gr_runner.tools.space import DiskFullError as DiskFullError
-from gr_runner.tools.space import out_of_space as out_of_space
 from gr_runner.tools.space import writing_to
 
 _PAUSES_FOR_A_READER = (0.01, 0.03, 0.1, 0.3, 1, 3)  # Seconds.
