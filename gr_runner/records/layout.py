@@ -1,10 +1,12 @@
 """Where things lie in a run folder."""
 
-from contextlib import AbstractContextManager
+import re
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from gr_runner.records.record import RECORD_FILE
+from gr_runner.errors import UserError
+from gr_runner.records.record import RECORD_FILE, read_record
 from gr_runner.records.summary import SUMMARY_FILE
 from gr_runner.tools.files import set_aside, sole_use
 
@@ -28,8 +30,12 @@ OWN_FOLDER = "own_files"
 FILES = (RECORD_FILE, CONFIG_FILE, CURVES_FILE, LINK_FILE, TRACEBACK_FILE, SUMMARY_FILE)
 FOLDERS = ("dataset", "figures", "videos", "recognition", OWN_FOLDER)
 
-_FIGURES = ("accuracy", "belief", "calibration", "confusion", "paths", "views")
-FLAT_FILES = (QUERIES_FILE, "queries.csv", RESULTS_FILE, *(f"{name}.png" for name in _FIGURES))
+_RESULT_FIGURES = ("accuracy.png", "belief.png", "calibration.png", "confusion.png")
+_DATASET_FIGURES = ("paths.png", "views.png")
+_RESULT_FILES = (QUERIES_FILE, "queries.csv", RESULTS_FILE)
+FLAT_FILES = (*_RESULT_FILES, *_RESULT_FIGURES, *_DATASET_FIGURES)
+DATASET_FILES = ("manifest.json", "episodes.parquet", "steps.parquet", "observations.parquet", "preview.csv")
+_VIDEO = re.compile(r"episode-\d+_goal-(free|[-\d._e]+)\.webm")
 
 
 @dataclass(frozen=True)
@@ -57,6 +63,27 @@ class RunFolder:
     @property
     def videos(self) -> Path:
         return self.path / "videos"
+
+    def written_files(self) -> dict[Path, str]:
+        """The files that the run wrote, each with its folder among MLflow's artifacts. Any other is someone else's."""
+        files = {self.dataset / name: "dataset" for name in DATASET_FILES}
+        files |= {self.figures / name: "figures" for name in (*_DATASET_FIGURES, "visits.png")}
+        if (self.results / QUERIES_FILE).is_file():
+            files |= {self.results / name: "recognition" for name in _RESULT_FILES}
+            files |= {self.figures / name: "figures" for name in _RESULT_FIGURES}
+        files |= {path: "videos" for path in sorted(self.videos.glob("*")) if _VIDEO.fullmatch(path.name)}
+        files |= {path: path.parent.relative_to(self.path).as_posix() for path in self._copied_inputs()}
+        files |= {self.path / name: "" for name in FILES}
+        return {path: folder for path, folder in files.items() if path.is_file() and not path.is_symlink()}
+
+    def _copied_inputs(self) -> list[Path]:
+        """Those that the record lists. A record from someone else must not lead out of the folder."""
+        names: list[str] = []
+        with suppress(UserError):
+            record = read_record(self.path)
+            names = [*record.get("own_files", {}), *record.get("kept_tables", {}).values()]
+        own, resolved = self.path / OWN_FOLDER, self.path.resolve() / OWN_FOLDER
+        return [own / name for name in names if (own / name).resolve().is_relative_to(resolved)]
 
     def lock(self) -> AbstractContextManager[None]:
         return sole_use(

@@ -1,8 +1,12 @@
 """What MLflow gets of a run. All of it comes from the run's folder, so that it can also be sent later."""
 
+import contextlib
 import functools
+import os
 from pathlib import Path
 
+from gr_runner.agents.importing.layouts import ModelFiles
+from gr_runner.agents.store import entry
 from gr_runner.agents.store.shelf import Curve
 from gr_runner.config.inheriting import AGENT_SECTIONS
 from gr_runner.config.maps import CONTENT_KEYS
@@ -16,7 +20,6 @@ from gr_runner.runner.stored import verify_run
 from gr_runner.tools import console
 from gr_runner.tools.files import json_digest
 from gr_runner.tools.processes import is_dead
-from gr_runner.tools.secrets import masked
 from gr_runner.tracking.mlflow_run import ORIGIN_TAG, PARENT_TAG, MlflowRun, safe_name, verbatim
 from gr_runner.tracking.store import Store
 from gr_runner.tracking.tracker import Tracker
@@ -75,17 +78,18 @@ def log_curve(tracker: Tracker, curve: Curve, goal: Goal, at_close: bool) -> Non
 def log_outcome(tracker: Tracker, run: MlflowRun | None, folder: RunFolder, summary: Summary) -> None:
     seconds = {f"seconds/{phase}": value for phase, value in summary.seconds.items() if phase != "track"}
     tracker.log_scalars(summary.metrics | seconds)
-    if summary.status != "killed":  # Whoever sent the signal will not wait for uploads.
-        for name in layout.FOLDERS:
-            tracker.log_files(folder.path / name, name)
-        for name in layout.FLAT_FILES if folder.flat else ():
-            tracker.log_files(folder.path / name, "figures" if name.endswith(".png") else "recognition")
-        for model in summary.models:
-            destination = "model" if model["goal"] is None else safe_name(f"model/{goal_slug(goal_of(model['goal']))}")
-            for source in _model_files(model, folder.path):
-                tracker.log_files(source, destination)
-    for name in layout.FILES:
-        tracker.log_files(folder.path / name)
+    is_killed = summary.status == "killed"  # Whoever sent the signal will not wait for uploads.
+    for model in () if is_killed else summary.models:
+        destination = "model" if model["goal"] is None else safe_name(f"model/{goal_slug(goal_of(model['goal']))}")
+        if not (files := _model_files(model, folder.path)):
+            console.warn(
+                f"{summary.name}: its model in {model['path']} has moved or changed, so MLflow does not get it."
+            )
+        for source, inside in files.items():
+            tracker.log_file(source, Path(destination, inside).as_posix())
+    for source, destination in folder.written_files().items():
+        if not (is_killed and destination):
+            tracker.log_file(source, destination)
     if run is not None and (text := _description(summary, (folder.path / layout.TRACEBACK_FILE).is_file())):
         tracker.attempt(run, functools.partial(run.describe, text))
 
@@ -102,12 +106,19 @@ def _description(summary: Summary, has_traceback: bool) -> str:
     return "\n\n".join(parts)
 
 
-def _model_files(model: Json, directory: Path) -> list[Path]:
-    """A foreign model's own files, or else a cache entry, which may have moved along with the run."""
-    if model.get("files"):
-        return [Path(path) for path in model["files"]]
-    places = [Path(model["path"]), *(parent / "models" / model["key"] for parent in directory.parents)]
-    return [next((place for place in places if place.exists()), places[0])]
+def _model_files(model: Json, directory: Path) -> dict[Path, Path]:
+    """The files that the run used, each with its folder within the model. Empty unless they are still the same."""
+    with contextlib.suppress(UserError, OSError):
+        if paths := [Path(path) for path in model.get("files") or filter(os.path.isfile, [model["path"]])]:
+            found = ModelFiles(paths[0], paths[1] if paths[1:] else None, companions=tuple(paths[2:]))
+            return dict.fromkeys(paths, Path()) if found.key == model["key"] else {}
+    # A cache entry may have moved along with the run.
+    for place in (Path(model["path"]), *(parent / "models" / model["key"] for parent in directory.parents)):
+        sealed = place.parent if place.name == entry.BEST_FOLDER else place
+        with contextlib.suppress(UserError):
+            paths = [sealed / name for name in (*entry.verified_manifest(sealed)["files"], entry.MANIFEST_FILE)]
+            return {path: path.parent.relative_to(place) for path in paths if path.is_relative_to(place)}
+    return {}
 
 
 def upload(directory: Path, store: Store, experiment: str | None, parent_run_id: str | None = None) -> str:
@@ -137,12 +148,10 @@ def upload(directory: Path, store: Store, experiment: str | None, parent_run_id:
     curves = read_curves(folder)
     for model in summary.models:
         log_curve(tracker, curves.get(model["key"], []), goal_of(model["goal"]), at_close=True)
-        if not all(path.exists() for path in _model_files(model, directory)):
-            console.warn(f"{summary.name}: its model is no longer in {model['path']}, and is left out.")
     log_outcome(tracker, run, folder, summary)
     tracker.close(summary.status, summary.error)
     if problems:
-        raise UserError(f"{masked(problems[0])} Mend that, and upload it again.")
+        raise UserError(f"{problems[0]} Mend that, and upload it again.")
     if is_its_own_record:
         summary.upload = "complete"
         summary.write(directory)

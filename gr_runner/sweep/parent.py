@@ -12,10 +12,11 @@ from gr_runner.errors import UserError, shortened
 from gr_runner.records.record import RECORD_FILE, read_record
 from gr_runner.records.summary import Summary
 from gr_runner.records.sweep_index import RUN_IDS_FILE, SWEEP_FILE, SweepIndex
+from gr_runner.report.folder import REPORT_FILES, SWEEP_REPORT_FOLDER
 from gr_runner.runner.publishing import upload
 from gr_runner.tools import console
 from gr_runner.tools.files import json_digest, sole_use
-from gr_runner.tools.secrets import masked
+from gr_runner.tools.ownership import WrittenFiles
 from gr_runner.tracking.mlflow_run import ORIGIN_TAG, MlflowRun, verbatim
 from gr_runner.tracking.store import Store
 from gr_runner.tracking.tracker import Tracker
@@ -33,7 +34,7 @@ def sweep_lock(directory: Path) -> AbstractContextManager[None]:
 class Parent:
     def __init__(self, run: MlflowRun, directory: Path, index: SweepIndex) -> None:
         self.run, self._directory, self._index = run, directory, index
-        self.tracker = Tracker(lambda message: console.warn(masked(message)))
+        self.tracker = Tracker(console.warn)
         self.tracker.add(run)
         self.tracker.log_config({"jobs": len(index.jobs), "swept": ", ".join(index.swept)})
 
@@ -41,13 +42,16 @@ class Parent:
         """Writes the report, and logs it with a link that compares these runs."""
         from gr_runner.report.page import write_report
 
-        folder = self._directory / "report"
+        folder = self._directory / SWEEP_REPORT_FOLDER
         report = write_report([self._directory], folder, jobs_only=True)
         console.say(f"\n{report.text}")
         (self._directory / RUN_IDS_FILE).write_text("\n".join([*run_ids, ""]), encoding="utf-8")
         self.tracker.log_scalars(report.headlines | report.metrics)
-        self.tracker.log_files(folder, "report")
-        self.tracker.log_files(self._directory / SWEEP_FILE)
+        others = WrittenFiles(folder, "report").unlisted(REPORT_FILES)
+        for name in (*REPORT_FILES, Path(RUN_IDS_FILE).name):
+            if name not in others and (folder / name).is_file():
+                self.tracker.log_file(folder / name, SWEEP_REPORT_FOLDER)
+        self.tracker.log_file(self._directory / SWEEP_FILE)
         # Last first: those mostly had cached models, so their first metric is a result and not a training curve.
         compared = run_ids[::-1][:_MAX_COMPARED]
         lists = {"runs": compared, "experiments": [self.run.experiment_id]}

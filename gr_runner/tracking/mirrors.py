@@ -9,9 +9,11 @@ from pathlib import Path
 
 from gr_runner.errors import missing_extra
 from gr_runner.tools import console
+from gr_runner.tools.secrets import masked
 from gr_runner.tracking.tracker import Point, Sink
 
 _RGB = 3  # TensorBoard's code for the colour space.
+_VIDEO_SUFFIX = ".webm"
 
 
 def check_installed(mirrors: list[str]) -> None:
@@ -23,11 +25,7 @@ def check_installed(mirrors: list[str]) -> None:
 def open_mirror(mirror: str, directory: Path, project: str, run_name: str) -> Sink:
     if mirror == "tensorboard":
         return TensorBoard(directory / "tensorboard")
-    return WeightsAndBiases(directory, project, run_name)
-
-
-def _videos(source: Path) -> list[Path]:
-    return sorted(source.glob("*.webm")) if source.is_dir() else []
+    return WeightsAndBiases(directory, project, masked(run_name))
 
 
 def _as_gif(video: Path) -> tuple[bytes, int, int]:
@@ -68,14 +66,14 @@ class TensorBoard:
             for later_step, later_value in series[place:]:
                 self._writer.add_scalar(name, later_value, later_step)
 
-    def files(self, source: Path, destination: str) -> None:
+    def file(self, source: Path, folder: str) -> None:
         """TensorBoard shows video as an animated GIF. Its own encoder would need moviepy."""
         from tensorboard.compat.proto.summary_pb2 import Summary
 
-        for path in _videos(source):
-            gif, height, width = _as_gif(path)
+        if source.suffix == _VIDEO_SUFFIX:
+            gif, height, width = _as_gif(source)
             image = Summary.Image(height=height, width=width, colorspace=_RGB, encoded_image_string=gif)
-            summary = Summary(value=[Summary.Value(tag=f"videos/{path.stem}", image=image)])
+            summary = Summary(value=[Summary.Value(tag=f"videos/{source.stem}", image=image)])
             self._writer._get_file_writer().add_summary(summary)
 
     def close(self, status: str, error: str | None, is_whole: bool) -> None:
@@ -90,7 +88,16 @@ class WeightsAndBiases:
         import wandb
 
         self._wandb = wandb
-        settings = wandb.Settings(silent=True, console="off", init_timeout=30, x_disable_stats=True)
+        # Left alone, W&B also sends the command line and the git remote's address. Either may hold a secret.
+        settings = wandb.Settings(
+            silent=True,
+            console="off",
+            init_timeout=30,
+            x_disable_stats=True,
+            x_disable_meta=True,
+            disable_git=True,
+            save_code=False,
+        )
         with console.silenced():
             self._run = wandb.init(
                 dir=directory, project=project, name=run_name, reinit="create_new", settings=settings
@@ -105,9 +112,9 @@ class WeightsAndBiases:
         for step, group in itertools.groupby(points, key=lambda point: point[2]):
             self._run.log({"timesteps": step, **{name: value for name, value, _ in group}})
 
-    def files(self, source: Path, destination: str) -> None:
-        for path in _videos(source):
-            self._run.log({f"videos/{path.stem}": self._wandb.Video(str(path), format="webm")})
+    def file(self, source: Path, folder: str) -> None:
+        if source.suffix == _VIDEO_SUFFIX:
+            self._run.log({f"videos/{source.stem}": self._wandb.Video(str(source), format="webm")})
 
     def close(self, status: str, error: str | None, is_whole: bool) -> None:
         self._run.finish(exit_code=0 if status == "finished" else 1)

@@ -5,7 +5,6 @@ import functools
 import hashlib
 import re
 import shlex
-import tempfile
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,7 +13,8 @@ from typing import TYPE_CHECKING
 from gr_runner.errors import UserError
 from gr_runner.records.summary import DIED, Summary
 from gr_runner.tools.processes import is_dead, process_identity
-from gr_runner.tracking import stored_once
+from gr_runner.tools.secrets import masked
+from gr_runner.tracking.artifacts import Artifacts
 from gr_runner.tracking.store import DIRECTORY_TAG, Store
 from gr_runner.tracking.tracker import Point
 
@@ -36,7 +36,6 @@ _LONGEST_TAG = 4000
 _LONGEST_DESCRIPTION = 7900
 
 _INCOMPLETE = "Incomplete: MLflow got only part of this run."
-_SHARED_FOLDERS = (stored_once.MODEL_FOLDER, "dataset")
 _POINTS_PER_CALL = 1000
 _SLOWEST_UPLOAD = 100_000  # Bytes a second.
 
@@ -58,6 +57,7 @@ def verbatim(text: str) -> str:
 
 class MlflowRun:
     name = "MLflow"
+    _artifacts: Artifacts
 
     def __init__(self, store: Store, experiment: str, directory: Path) -> None:
         """Call `create` or `resume` next."""
@@ -65,15 +65,13 @@ class MlflowRun:
         self._client = store.client()
         self.experiment_id = store.open_experiment(self._client, experiment)
         self.run_id = ""
-        self._artifacts: Path | None = None
-        """Their folder, if they lie in one."""
         self._present: Run | None = None
         self._is_described = False
 
     def create(self, run_name: str, tags: Mapping[str, str], started: float | None = None) -> None:
         """`started` is as `time.time` gives it."""
         tags = {
-            **tags,
+            **{name: masked(value) for name, value in tags.items()},
             PROCESS_TAG: process_identity(),
             DIRECTORY_TAG: str(self._directory),
             UPLOAD_TAG: "incomplete",
@@ -81,11 +79,11 @@ class MlflowRun:
         }
         with self._store.explained():
             self.close_dead_runs()
-            milliseconds, name = int((started or time.time()) * 1000), run_name[:_LONGEST_NAME]
+            milliseconds, name = int((started or time.time()) * 1000), masked(run_name)[:_LONGEST_NAME]
             self._use(self._store.call(lambda: self._client.create_run(self.experiment_id, milliseconds, tags, name)))
 
     def _use(self, run: "Run") -> None:
-        self.run_id, self._artifacts = run.info.run_id, stored_once.local_folder(run.info.artifact_uri)
+        self.run_id, self._artifacts = run.info.run_id, Artifacts(self._client, run)
 
     def resume(self, run_id: str | None, origin: str) -> bool:
         """Whether the store has this run, by either name. If so, only what it lacks is sent from now on."""
@@ -130,41 +128,12 @@ class MlflowRun:
             return set()
         return {point.step for point in self._store.call(lambda: self._client.get_metric_history(self.run_id, name))}
 
-    def files(self, source: Path, destination: str) -> None:
-        paths = sorted(path for path in source.rglob("*") if path.is_file()) if source.is_dir() else [source]
-        if self._artifacts is None and destination.partition("/")[0] == stored_once.MODEL_FOLDER:
-            self._send_model(source, paths, destination)
-        else:
-            self._send(source, paths, destination)
-
-    def _send(self, source: Path, paths: list[Path], destination: str) -> None:
-        """One at a time, so that each has a deadline that fits its size."""
-        is_shared = destination.partition("/")[0] in _SHARED_FOLDERS
-        for path in paths:
-            inside = path.parent.relative_to(source).parts if source.is_dir() else ()
-            folder = "/".join(filter(None, [destination, *inside]))
-            if self._artifacts is not None:
-                stored_once.store_locally(path, self._artifacts, folder, is_shared)
-            else:
-                upload = functools.partial(self._client.log_artifact, self.run_id, str(path), folder or None)
-                self._store.call(upload, extra_seconds=path.stat().st_size / _SLOWEST_UPLOAD)
-
-    def _send_model(self, source: Path, paths: list[Path], destination: str) -> None:
-        """To a server: itself, unless a run of this experiment holds it already."""
-        tag = stored_once.holder_tag(source, paths)
-        holders = self._search(f"tags.`{tag}` != ''")
-        if not holders:
-            self._send(source, paths, destination)
-            self._tag(self.run_id, tag, destination if source.is_dir() else f"{destination}/{source.name}")
-        elif self.run_id not in [holder.info.run_id for holder in holders]:
-            with tempfile.TemporaryDirectory() as folder:
-                pointer = stored_once.write_pointer(
-                    Path(folder), source, holders[0].info.run_id, holders[0].data.tags[tag]
-                )
-                self._send(pointer, [pointer], destination)
+    def file(self, source: Path, folder: str) -> None:
+        seconds = source.stat().st_size / _SLOWEST_UPLOAD
+        self._store.call(lambda: self._artifacts.upload(source, folder), extra_seconds=seconds)
 
     def describe(self, markdown: str) -> None:
-        self._tag(self.run_id, _DESCRIPTION_TAG, markdown[:_LONGEST_DESCRIPTION])
+        self._tag(self.run_id, _DESCRIPTION_TAG, masked(markdown)[:_LONGEST_DESCRIPTION])
         self._is_described = True
 
     def close(self, status: str, error: str | None, is_whole: bool) -> None:

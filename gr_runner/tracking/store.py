@@ -23,6 +23,7 @@ from gr_runner.tools.files import slug
 from gr_runner.tools.secrets import MASK, masked, unmasked
 from gr_runner.tools.space import writing_to
 from gr_runner.tracking import sqlite
+from gr_runner.tracking.artifacts import Artifacts
 from gr_runner.tracking.deadline import within_time
 from gr_runner.tracking.stored_once import MODEL_FOLDER, follow_pointers
 
@@ -222,14 +223,14 @@ class Store:
         fetched = target / f".fetched-{slug(wanted)}"
         with self._fetching(run_id, artifact or "artifacts"):
             client = self.client()
-            has_finished = self.call(lambda: client.get_run(run_id)).info.status == "FINISHED"
+            run = self.call(lambda: client.get_run(run_id))
             target.mkdir(parents=True, exist_ok=True)
             with FileLock(f"{target}.lock"):
                 if not (fetched.exists() and (target / wanted).exists()):
-                    client.download_artifacts(run_id, wanted, str(target))
+                    Artifacts(client, run).download(wanted, target)
                     if wanted == MODEL_FOLDER:
                         follow_pointers(client, target / wanted)
-                if has_finished:
+                if run.info.status == "FINISHED":
                     fetched.touch()
         return target / artifact
 

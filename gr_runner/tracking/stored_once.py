@@ -1,7 +1,7 @@
 """Keeping one copy of what many runs log alike: a model, or a dataset.
 
-In a folder of artifacts, equal files are hard links to one copy, so each run's artifacts stay whole. A server has no
-links. There the first run holds a model, and a later run holds a pointer to it.
+In a folder of artifacts, equal files are hard links to one copy, so each run's artifacts stay whole when another
+run is deleted. A server has no links, so each run has a copy there.
 """
 
 import contextlib
@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gr_runner.errors import ModelError, describe
-from gr_runner.tools.files import file_digest, json_digest, read_versioned_json, replacing, write_json
+from gr_runner.tools.files import file_digest, read_versioned_json, replacing
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -59,20 +59,11 @@ def _link(source: Path, copies: Path, link: Path) -> None:
             os.link(link, scratch)
 
 
-def holder_tag(source: Path, files: list[Path]) -> str:
-    """Marks the run that holds these very files. Its value is their place in that run."""
-    contents = {path.relative_to(source).as_posix(): file_digest(path) for path in files}
-    return f"gr_runner.holds.{json_digest([source.name if source.is_file() else '', contents])}"
-
-
-def write_pointer(folder: Path, source: Path, run_id: str, artifact: str) -> Path:
-    pointer = folder / f"{source.name if source.is_file() else MODEL_FOLDER}{POINTER_ENDING}"
-    write_json(pointer, {"format_version": POINTER_VERSION, "run_id": run_id, "artifact": artifact})
-    return pointer
-
-
 def follow_pointers(client: "MlflowClient", folder: Path) -> None:
-    """In a downloaded folder, puts in each pointer's place what it points to."""
+    """In a downloaded folder, puts in each pointer's place what it points to.
+
+    On a server, release 0.2 gave a model only to the first run that used it, and a pointer to each later run.
+    """
     for path in sorted(folder.rglob(f"*{POINTER_ENDING}")):
         pointer = read_versioned_json(path, POINTER_VERSION)
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:

@@ -12,6 +12,7 @@ from typing import Protocol
 from gr_runner.config.sections import flatten
 from gr_runner.errors import describe, shortened
 from gr_runner.records.results import OVERALL_ACCURACY, PARTIAL_ACCURACY
+from gr_runner.tools.secrets import masked
 from gr_runner.tracking.deadline import NoAnswerError
 from gr_runner.types import Json
 
@@ -30,8 +31,7 @@ class Sink(Protocol):
 
     def scalars(self, points: list[Point]) -> None: ...
 
-    def files(self, source: Path, destination: str) -> None:
-        """A file, into the folder `destination`; or a folder's content, as that folder."""
+    def file(self, source: Path, folder: str) -> None: ...
 
     def close(self, status: str, error: str | None, is_whole: bool) -> None: ...
 
@@ -62,14 +62,15 @@ class Tracker:
             action()
         except Exception as error:
             self._failures[sink] = error
-            cause = shortened(describe(error), _LONGEST_CAUSE)
+            cause = shortened(masked(describe(error)), _LONGEST_CAUSE)
             self._warn(f"Logging to {sink.name} failed ({cause}). The run folder is still complete.")
         self.seconds += time.perf_counter() - started
 
     def log_config(self, config: Json) -> None:
         flat = {key: value if isinstance(value, str) else json.dumps(value) for key, value in flatten(config).items()}
+        shown = {key: masked(value) for key, value in flat.items()}
         for sink in self._sinks:
-            self.attempt(sink, functools.partial(sink.parameters, flat))
+            self.attempt(sink, functools.partial(sink.parameters, shown))
 
     def log_scalars(self, scalars: Mapping[str, float], step: int = 0, at_close: bool = False) -> None:
         """MLflow's comparison view opens on a run's first metric, so headline ones go first, and the rest may wait."""
@@ -89,12 +90,14 @@ class Tracker:
         for sink in self._sinks if points else ():
             self.attempt(sink, functools.partial(sink.scalars, points))
 
-    def log_files(self, source: Path, destination: str = "") -> None:
+    def log_file(self, source: Path, folder: str = "") -> None:
+        """Files are named one by one, so that nothing else which lies beside them leaves the machine."""
         self.flush()  # An upload is the likeliest thing to fail, and must not take the metrics with it.
-        for sink in self._sinks if source.exists() else ():
-            self.attempt(sink, functools.partial(sink.files, source, destination))
+        for sink in self._sinks:
+            self.attempt(sink, functools.partial(sink.file, source, folder))
 
     def close(self, status: str, error: str | None) -> None:
+        error = error and masked(error)
         self.flush()
         for sink in self._sinks:
             self.attempt(sink, functools.partial(sink.close, status, error, is_whole=True))

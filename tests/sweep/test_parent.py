@@ -30,11 +30,15 @@ def test_the_parent_has_its_headlines_and_the_means_of_every_group(sweep, root):
     assert "accuracy" in parent.tags["mlflow.note.content"].split("\n\n")[1]
 
 
-def test_an_uploaded_sweep_has_the_same_means(sweep, root, tmp_path):
+def test_an_uploaded_sweep_has_the_same_means_and_none_of_the_users_files(sweep, root, tmp_path):
     copy = shutil.copytree(sweep[0], tmp_path / "sweep")
+    for name in ("notes.txt", "report/review.pdf", "report/learning_curves.png"):
+        (copy / name).write_text("private")
     assert main(["upload", str(copy), f"output_root={tmp_path}"]) == 0
     (parent,) = client(tmp_path).search_runs(["1"], "attributes.run_name LIKE 'sweep%'")
     assert parent.data.metrics == client(root).get_run(sweep[1]).data.metrics
+    sent = [path for path in (tmp_path / "mlartifacts").rglob("*") if path.is_file()]
+    assert "report.html" in [path.name for path in sent] and b"private" not in [path.read_bytes() for path in sent]
 
 
 def test_report_takes_a_sweeps_run_id_also_when_its_folder_is_gone(sweep, root, tmp_path):

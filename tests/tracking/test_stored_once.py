@@ -1,9 +1,9 @@
-"""Many runs of one model cost MLflow one copy of it."""
+"""In a folder of artifacts, many runs of one model cost one copy of it."""
 
 import shutil
 from pathlib import Path
 
-from support import QUICK, TESTS, client, mlflow_server
+from support import QUICK, TESTS, client
 
 from gr_runner.tracking.stored_once import COPIES_FOLDER, follow_pointers, store_locally
 
@@ -41,15 +41,6 @@ def test_a_file_system_without_links_gets_copies(tmp_path, monkeypatch):
     for name in "ab":
         store_locally(source, tmp_path / "store" / name / "artifacts", "model", is_shared=True)
     assert [path.read_bytes() for path in (tmp_path / "store").rglob("*") if path.is_file()] == [b"weights"] * 2
-
-
-def test_on_a_server_a_later_run_points_to_the_first(run, tmp_path):
-    with mlflow_server(tmp_path) as (url, _):
-        first, second = (run(*QUICK, "train.seed=0", f"seed={seed}", f"tracking.uri={url}") for seed in (0, 1))
-        for reference in (second.mlflow_run_id, f"{second.mlflow_run_id}/model/model.zip"):
-            loaded = run(*QUICK[:3], *QUICK[4:], "seed=1", f"tracking.uri={url}", f"model.path=runs:/{reference}")
-            assert (loaded.models[0].key, loaded.dataset_digest) == (first.models[0].key, second.dataset_digest)
-    assert len(list((tmp_path / "artifacts").rglob("model/model.zip"))) == 1
 
 
 def test_a_stored_pointer_is_followed(tmp_path):

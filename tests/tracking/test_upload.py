@@ -2,13 +2,16 @@
 
 import json
 import os
+import shutil
 import signal
+from pathlib import Path
 
 import pytest
 from support import EXAMPLES, FEINT, QUICK, client, mlflow_server, summary
 
 import gr_runner
 from gr_runner.cli import main
+from gr_runner.records.layout import RunFolder
 from gr_runner.runner.run import Run
 from gr_runner.tracking.mlflow_run import safe_name
 
@@ -130,3 +133,34 @@ def test_a_store_that_will_not_make_the_experiment_is_quoted(run, monkeypatch):
     monkeypatch.setattr(mlflow.MlflowClient, "create_experiment", refuse)
     with pytest.raises(gr_runner.UserError, match="403: Permission denied"):
         run(*QUICK, "tracking.experiment=forbidden")
+
+
+def test_every_file_that_a_run_writes_is_known_as_its_own(run, default_run):
+    tracks = [
+        f"data.{key}={EXAMPLES.parent}/tracks/{name}.csv" for key, name in (("path", "tracks"), ("goals", "goals"))
+    ]
+    scored = [run(*episodes, "recognizer=heading", config_dir=EXAMPLES) for episodes in (FEINT, tracks)]
+    for folder in (result.directory for result in scored):
+        written = {path for path in folder.rglob("[!.]*") if path.is_file() and path.parent.name != ".hydra"}
+        assert set(RunFolder(folder).written_files()) == written
+    assert set(default_run.directory.glob("videos/*")) <= set(RunFolder(default_run.directory).written_files())
+
+
+def test_a_users_files_in_a_run_or_its_model_stay_on_the_machine(lava, root, tmp_path):
+    folder = shutil.copytree(lava.directory, tmp_path / "out/runs/mine", ignore=shutil.ignore_patterns("scores"))
+    facts, record = summary(folder), json.loads((folder / "record.json").read_text())
+    for model in facts["models"]:
+        model["path"] = str(shutil.copytree(model["path"], tmp_path / "out/models" / model["key"]))
+    (private := tmp_path / "private.txt").write_text("private")
+    names = ["notes.txt", "dataset/people.csv", "figures/accuracy.png", "videos/holiday.webm", "own_files/key.py"]
+    for path in (*(folder / name for name in names), Path(facts["models"][0]["path"], "notes.txt")):
+        path.parent.mkdir(exist_ok=True)
+        shutil.copy(private, path)
+    (folder / "traceback.txt").symlink_to(private)
+    facts["models"].append({**facts["models"][0], "files": [str(private)]})
+    (folder / "summary.json").write_text(json.dumps(facts))
+    (folder / "record.json").write_text(json.dumps(record | {"own_files": {"../../../../private.txt": ""}}))
+
+    assert main(["upload", str(folder), f"output_root={tmp_path}/other"]) == 0
+    (copy,) = client(tmp_path / "other").search_runs(["1"])
+    assert contents(client(tmp_path / "other"), copy.info.run_id)[-1] == contents(client(root), lava.mlflow_run_id)[-1]
