@@ -194,7 +194,7 @@ class Search:
         remark = f"Trial {best.number} had {self.objective} of {len(trials)} trials: {best.value:.4g}."
         overrides = write_best(self.best_file, self.exam, best.values, remark)
         tracker.log_scalars({"tune/best": best.value or 0.0}, step=len(trials))
-        tracker.log_files(self.best_file, "experiment")
+        tracker.log_file(self.best_file, "experiment")
         values = "\n".join(as_overrides(best.values)) or "The defaults."
         tracker.attempt(run, functools.partial(run.describe, f"{remark}\n\n{verbatim(values)}"))
         tracker.close("finished", None)
