@@ -14,13 +14,13 @@ from gr_runner.config.resolving import RUN_ID
 from gr_runner.errors import UserError
 from gr_runner.records.finished import config_digest
 from gr_runner.records.record import read_record
-from gr_runner.records.saved_code import Code
 from gr_runner.records.sweep_index import RUN_IDS_FILE, SWEEP_FILE, ListedJob, SweepIndex
 from gr_runner.reproduction.inputs import MAY_HAVE_MOVED, inputs_of
 from gr_runner.reproduction.repeating import Repeater
 from gr_runner.reproduction.sweeps import SweepRepeater
 from gr_runner.tools import console
 from gr_runner.tracking.store import Store
+from gr_runner.trust.saved_code import Code
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

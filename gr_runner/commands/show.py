@@ -9,13 +9,13 @@ from gr_runner.errors import ConfigError, did_you_mean
 from gr_runner.media import sheet
 from gr_runner.media.episode import wide_picture
 from gr_runner.records.layout import RunFolder
-from gr_runner.records.saved_code import Code
 from gr_runner.report.answers import Answer
 from gr_runner.report.episodes import Episodes
 from gr_runner.report.runs import View, place_of
 from gr_runner.tools import console
 from gr_runner.tools.files import require_writable, set_aside, slug
 from gr_runner.tools.ownership import WrittenFiles
+from gr_runner.trust.saved_code import Code
 
 _MOST_LISTED_VIEWS = 30
 

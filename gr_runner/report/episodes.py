@@ -9,10 +9,10 @@ from gr_runner.media.episode import Sighting
 from gr_runner.records.layout import RESULTS_FILE, RunFolder
 from gr_runner.records.record import RECORD_FILE, read_record
 from gr_runner.records.results import RESULTS_VERSION
-from gr_runner.records.saved_code import Code
 from gr_runner.report.answers import Answer, Answers
 from gr_runner.report.runs import View
 from gr_runner.tools.files import read_versioned_json
+from gr_runner.trust.saved_code import Code
 from gr_runner.types import Goal, Json, goal_label, goal_of
 
 _NO_MAP: Json = {"_target_": f"{NoSimulator.__module__}.{NoSimulator.__name__}", "name": "none", "id": None}

@@ -9,12 +9,12 @@ from typing import NamedTuple
 from gr_runner.errors import describe
 from gr_runner.media import sheet
 from gr_runner.media.episode import narrow_picture
-from gr_runner.records.saved_code import Code
 from gr_runner.report.answers import Answer, Answers
 from gr_runner.report.episodes import Episodes
 from gr_runner.report.media import data_uri
 from gr_runner.report.naming import Names
 from gr_runner.report.runs import Group, StoredRun, place_of
+from gr_runner.trust.saved_code import Code
 
 _PICTURES = 6
 """In all; but each recognizer gets one."""

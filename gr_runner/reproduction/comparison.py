@@ -8,10 +8,10 @@ from gr_runner.errors import UserError
 from gr_runner.records.layout import QUERIES_FILE, RESULTS_FILE, RunFolder
 from gr_runner.records.record import read_record
 from gr_runner.records.results import RESULTS_VERSION, read_queries
-from gr_runner.records.saved_code import saved_modules
 from gr_runner.records.summary import SUMMARY_FILE, Summary
 from gr_runner.runner.stored import verify_run
 from gr_runner.tools.files import read_versioned_json
+from gr_runner.trust.saved_code import saved_modules
 from gr_runner.types import Json
 
 _REDEFINED = ("recognition/accuracy_low/", "recognition/accuracy_high/", "model/steps_to_90")

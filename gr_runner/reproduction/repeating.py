@@ -11,7 +11,6 @@ from gr_runner.dataset.reader import Dataset
 from gr_runner.errors import UserError
 from gr_runner.records.layout import QUERIES_FILE, REPRODUCTIONS_FOLDER, RunFolder
 from gr_runner.records.record import read_record
-from gr_runner.records.saved_code import Code
 from gr_runner.records.summary import Summary
 from gr_runner.reproduction.comparison import first_difference_of, possible_causes
 from gr_runner.reproduction.inputs import settle_inputs, stored_settings
@@ -20,6 +19,7 @@ from gr_runner.runner.plan import Plan
 from gr_runner.runner.sharing import Recordings
 from gr_runner.tools.files import require_writable, slug
 from gr_runner.tracking.store import Store
+from gr_runner.trust.saved_code import Code
 
 _LONGEST_NAME = 100
 

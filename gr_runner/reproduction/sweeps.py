@@ -12,13 +12,13 @@ from gr_runner.errors import describe, shortened
 from gr_runner.records.finished import config_digest
 from gr_runner.records.layout import LOG_FILE
 from gr_runner.records.record import read_record
-from gr_runner.records.saved_code import UntrustedCodeError
 from gr_runner.records.summary import Summary
 from gr_runner.records.sweep_index import ListedJob
 from gr_runner.reproduction.repeating import Repeater
 from gr_runner.runner.sharing import Recordings
 from gr_runner.tools import console
 from gr_runner.tools.secrets import masked
+from gr_runner.trust.saved_code import UntrustedCodeError
 
 IDENTICAL, DIFFERENT, UNCHECKED = "identical", "different", "not checked"
 UNFINISHED, MISSING = "never finished", "missing"

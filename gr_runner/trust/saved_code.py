@@ -9,14 +9,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
 
-from gr_runner.config.named_code import named_code
 from gr_runner.config.own_code import make_importable
 from gr_runner.config.own_sources import own_sources
-from gr_runner.config.trust import Trust
 from gr_runner.errors import UserError
 from gr_runner.records.layout import OWN_FOLDER
 from gr_runner.records.record import RECORD_FILE
 from gr_runner.records.sweep_index import SWEEP_FILE
+from gr_runner.trust.modules import Trust
+from gr_runner.trust.named_code import named_code
 from gr_runner.types import Json
 
 

@@ -12,9 +12,9 @@ from pathlib import Path
 
 from gr_runner.config.base import locate
 from gr_runner.config.constructors import SB3_PACKAGES, sb3_constructor
-from gr_runner.config.named_code import Named
 from gr_runner.config.overrides import GROUPS
 from gr_runner.config.own_code import is_own_file, make_importable
+from gr_runner.trust.named_code import Named
 
 _FOUNDATIONS = ("gr_runner", "gymnasium", *SB3_PACKAGES)
 _REQUIRES_A_FOUNDATION = re.compile(r"(gr.runner|gym(nasium)?|stable.baselines3)(?![\w.-])", re.IGNORECASE)
