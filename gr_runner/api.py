@@ -16,11 +16,12 @@ if TYPE_CHECKING:
     from gr_runner.recognition.base import Recognizer
     from gr_runner.recognition.online import OnlineRecognizer
     from gr_runner.runner.job import Result
+    from gr_runner.trust.gate import Gate
 
 AnyPath = str | os.PathLike[str]
 
 
-def run(overrides: Sequence[str] = (), config_dir: AnyPath | None = None) -> "Result":
+def run(overrides: Sequence[str] = (), config_dir: AnyPath | None = None, trust_code: bool = False) -> "Result":
     """One run, with the overrides of the command line. A mistake raises `gr_runner.UserError`."""
     started = time.perf_counter()
     from hydra.types import RunMode
@@ -28,18 +29,18 @@ def run(overrides: Sequence[str] = (), config_dir: AnyPath | None = None) -> "Re
     from gr_runner.commands.run import run_one
     from gr_runner.config.composer import Composer
 
-    composer = Composer.of(config_dir)
+    composer = Composer.of(config_dir, trust_code)
     config = composer.compose_typed(_listed(overrides, "run"))
     if config.hydra.mode == RunMode.MULTIRUN:
         raise UserError("This config is a sweep. Start it with gr-runner, or add hydra.mode=RUN for one job of it.")
     return run_one(composer, config, started)
 
 
-def load_dataset(path: AnyPath) -> "Dataset":
-    """From a run folder, or a dataset folder."""
+def load_dataset(path: AnyPath, config_dir: AnyPath | None = None, trust_code: bool = False) -> "Dataset":
+    """From a run folder, or a dataset folder. The other two arguments matter only if a mode of its author's is used."""
     from gr_runner.dataset.reader import Dataset
 
-    return Dataset(path)
+    return Dataset(path, gate=_gate(config_dir, trust_code))
 
 
 def write_dataset(
@@ -74,20 +75,24 @@ def load_agent(path: AnyPath, which: str | int = "final", trust_pickle: bool = F
     return in_its_own_spaces(load(files, trust_pickle), files.manifest)
 
 
-def load_recognizer(source: Sequence[str] | AnyPath, config_dir: AnyPath | None = None) -> "OnlineRecognizer":
+def load_recognizer(
+    source: Sequence[str] | AnyPath, config_dir: AnyPath | None = None, trust_code: bool = False
+) -> "OnlineRecognizer":
     """From the overrides of the command line, or from a folder that its `save` wrote. It may train agents."""
     from gr_runner.recognition.online import OnlineRecognizer
     from gr_runner.runner.standalone import recognizer_setup
 
     if isinstance(source, str | os.PathLike):
-        own = None if config_dir is None else os.path.abspath(os.path.expanduser(config_dir))
-        return OnlineRecognizer.load(Path(source).expanduser(), own)
-    job = _job(source, config_dir)
+        return OnlineRecognizer.load(Path(source).expanduser(), _gate(config_dir, trust_code))
+    job = _job(source, config_dir, trust_code)
     return OnlineRecognizer(recognizer_setup(job)[0], [job.config_dir, job.data_config_dir])
 
 
 def check_recognizer(
-    overrides: Sequence[str] = (), config_dir: AnyPath | None = None, recognizer: "Recognizer | None" = None
+    overrides: Sequence[str] = (),
+    config_dir: AnyPath | None = None,
+    recognizer: "Recognizer | None" = None,
+    trust_code: bool = False,
 ) -> None:
     """Raises `UserError`, naming the rule, unless a recognizer obeys the protocol.
 
@@ -96,7 +101,7 @@ def check_recognizer(
     from gr_runner.recognition.conformance import check
     from gr_runner.runner.standalone import recognizer_setup
 
-    check(*recognizer_setup(_job(_listed(overrides, "check_recognizer"), config_dir), recognizer))
+    check(*recognizer_setup(_job(_listed(overrides, "check_recognizer"), config_dir, trust_code), recognizer))
 
 
 def _listed(overrides: Sequence[str], function: str) -> Sequence[str]:
@@ -105,9 +110,15 @@ def _listed(overrides: Sequence[str], function: str) -> Sequence[str]:
     return overrides
 
 
-def _job(overrides: Sequence[str], config_dir: AnyPath | None) -> "JobConfig":
+def _gate(config_dir: AnyPath | None, trust_code: bool) -> "Gate":
+    from gr_runner.trust.gate import Gate
+
+    return Gate(None if config_dir is None else os.path.abspath(os.path.expanduser(config_dir)), trust_code)
+
+
+def _job(overrides: Sequence[str], config_dir: AnyPath | None, trust_code: bool = False) -> "JobConfig":
     from gr_runner.config.composer import Composer
     from gr_runner.runner.plan import job_config
 
-    composer = Composer.of(config_dir)
+    composer = Composer.of(config_dir, trust_code)
     return job_config(composer, composer.compose_typed(overrides))

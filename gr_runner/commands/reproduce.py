@@ -7,8 +7,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from gr_runner.commands.arguments import output_root_of, run_folder, store_of, written_sweep
-from gr_runner.config.composer import Composer
+from gr_runner.commands.arguments import add_trust_code, gate_of, output_root_of, run_folder, store_of, written_sweep
 from gr_runner.config.overrides import key_of
 from gr_runner.config.resolving import RUN_ID
 from gr_runner.errors import UserError
@@ -20,13 +19,12 @@ from gr_runner.reproduction.repeating import Repeater
 from gr_runner.reproduction.sweeps import SweepRepeater
 from gr_runner.tools import console
 from gr_runner.tracking.store import Store
-from gr_runner.trust.saved_code import Code
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN_OR_SWEEP", help="its folder or its MLflow run id")
     parser.add_argument("--retrain", action="store_true", help="train from nothing, ignoring the model cache")
-    parser.add_argument("--trust-code", action="store_true", help="run the code that the folder holds or names")
+    add_trust_code(parser)
     parser.add_argument("--trust-pickle", action="store_true", help="needed if the run had model.trust_pickle=true")
 
 
@@ -41,8 +39,8 @@ def execute(arguments: argparse.Namespace) -> int:
         raise UserError("This run loaded its model with model.path, so there is nothing to retrain. Drop --retrain.")
 
     store = Store(output_root_of(next(iter(inputs), folder), arguments, given), given.given_uri)
-    with Code(Composer.of(arguments.config_dir).config_dir, arguments.trust_code) as code:
-        repeater = Repeater(store, code, moved, arguments.trust_pickle, arguments.retrain)
+    with contextlib.closing(gate_of(arguments)) as gate:
+        repeater = Repeater(store, gate, moved, arguments.trust_pickle, arguments.retrain)
         is_identical = _repeat(repeater, folder) if jobs is None else SweepRepeater(repeater, folder, jobs).execute()
     return 0 if is_identical else 1
 

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from gr_runner.commands.arguments import add_run, output_root_of, run_folder, store_of
+from gr_runner.commands.arguments import add_run, add_trust_code, output_root_of, run_folder, store_of
 from gr_runner.commands.output import print_accuracy
 from gr_runner.config.composer import Composer
 from gr_runner.config.overrides import key_of, quoted
@@ -22,11 +22,12 @@ _DATA_KEYS = ("data.train", "data.folds", "data.goals", "data.columns")
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run(parser)
     parser.add_argument("--out", metavar="DIR")
+    add_trust_code(parser)
 
 
 def execute(arguments: argparse.Namespace) -> int:
     store = store_of(arguments, ("recognizer", "observe", "assume", *_DATA_KEYS, "seed"))
-    folder, composer = run_folder(arguments.run, store), Composer.of(arguments.config_dir)
+    folder, composer = run_folder(arguments.run, store), Composer.of(arguments.config_dir, arguments.trust_code)
     if not any(key_of(override).startswith("recognizer") for override in arguments.overrides):
         raise ConfigError("Name the recognizer to score, as in: gr-runner score RUN recognizer=bayes")
     places = {"data.path": folder, "output_root": output_root_of(folder, arguments, store)}

@@ -1,10 +1,10 @@
 """`gr-runner show`: a picture of one episode, and what the recognizer made of it."""
 
 import argparse
+import contextlib
 from pathlib import Path
 
-from gr_runner.commands.arguments import add_run, run_folder, store_of
-from gr_runner.config.composer import Composer
+from gr_runner.commands.arguments import add_run, add_trust_code, gate_of, run_folder, store_of
 from gr_runner.errors import ConfigError, did_you_mean
 from gr_runner.media import sheet
 from gr_runner.media.episode import wide_picture
@@ -15,7 +15,6 @@ from gr_runner.report.runs import View, place_of
 from gr_runner.tools import console
 from gr_runner.tools.files import require_writable, set_aside, slug
 from gr_runner.tools.ownership import WrittenFiles
-from gr_runner.trust.saved_code import Code
 
 _MOST_LISTED_VIEWS = 30
 
@@ -25,15 +24,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--episode", metavar="N", help="its number from 0, or a track's name; else the worst mistake")
     parser.add_argument("--view", help="such as prefix/50; else the episode's worst mistake, or its first view")
     parser.add_argument("--out", metavar="FILE", help="a .png file; by default among the run's figures")
-    parser.add_argument("--trust-code", action="store_true", help="run the code that the folder holds or names")
+    add_trust_code(parser)
 
 
 def execute(arguments: argparse.Namespace) -> int:
     if arguments.out is not None and not arguments.out.lower().endswith(".png"):
         raise ConfigError(f"--out {arguments.out}: the picture is a PNG file. Give a name that ends in .png.")
     folder = RunFolder.found(run_folder(arguments.run, store_of(arguments)))
-    with Code(Composer.of(arguments.config_dir).config_dir, arguments.trust_code) as code:
-        episodes = Episodes(folder, code)
+    with contextlib.closing(gate_of(arguments)) as gate:
+        episodes = Episodes(folder, gate)
         episode, view = _choose(episodes, arguments.episode, arguments.view)
         out = Path(arguments.out or folder.figures / f"episode-{episode}_{slug(place_of(view))}.png").expanduser()
         require_writable(out.parent, "--out")

@@ -3,7 +3,7 @@
 import copy
 import functools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +12,6 @@ import pyarrow as pa
 from gymnasium import spaces
 
 from gr_runner.config.base import validate
-from gr_runner.config.own_code import refuse_foreign_calls
 from gr_runner.config.schema import ObserveSettings
 from gr_runner.dataset import location, tables
 from gr_runner.dataset.integrity import StoredEpisode, has_digest
@@ -20,9 +19,12 @@ from gr_runner.dataset.row_groups import RowGroups, opened
 from gr_runner.dataset.watched import Watched
 from gr_runner.envs.spaces import space_from_json
 from gr_runner.errors import UserError
+from gr_runner.observer.modes import Mode
 from gr_runner.observer.observer import Observer, Readings, Selection
 from gr_runner.observer.sensors import FalseReadings
 from gr_runner.tools.files import read_versioned_json, require_digests
+from gr_runner.trust.gate import Gate
+from gr_runner.trust.stored_folder import StoredFolder
 from gr_runner.types import Goal, Json, Observation, States, Trajectory, goal_of
 
 
@@ -38,10 +40,26 @@ class Query:
     observation: Observation
 
 
+class _StoredObserver(Observer):
+    """Its modes were named by a stored folder. Most readers never build them, so they pass the gate only then."""
+
+    def __init__(
+        self, settings: ObserveSettings, seed: int, hidden_keys: Iterable[str], path: Path, gate: Gate
+    ) -> None:
+        super().__init__(settings, seed, hidden_keys)
+        self._path, self._gate = path, gate
+
+    @functools.cached_property
+    def modes(self) -> dict[str, Mode]:
+        if self.settings.own_modes:
+            self._gate.admit(StoredFolder.of_run(self._path), {"own_modes": self.settings.own_modes})
+        return super().modes
+
+
 class Dataset:
     """Its views are those of the run that `path` names, until `observed` asks for others."""
 
-    def __init__(self, path: str | os.PathLike[str], verify: bool = True) -> None:
+    def __init__(self, path: str | os.PathLike[str], verify: bool = True, gate: Gate | None = None) -> None:
         given = Path(path).expanduser()
         self.folder = location.find_dataset(given)
         self.manifest = manifest = read_versioned_json(self.folder / tables.MANIFEST_FILE, tables.FORMAT_VERSION)
@@ -63,10 +81,9 @@ class Dataset:
         link = location.read_link(given)
         seen_as = link or manifest
         settings = validate(ObserveSettings, seen_as["observe"], "observe")
-        self.observer = Observer(settings, seen_as["seed"], manifest["hidden_keys"])
+        self._stored_observer = functools.partial(_StoredObserver, path=given.absolute(), gate=gate or Gate())
+        self.observer: Observer = self._stored_observer(settings, seen_as["seed"], manifest["hidden_keys"])
         self._has_stored_views = link is None
-        if link is not None:
-            refuse_foreign_calls(settings.own_modes.values(), "select", given)
         self._false_readings = FalseReadings(self)
         self._steps = RowGroups(self.path_of("steps"), tables.StepArrays)
         self._views = RowGroups(self.path_of("observations"), tables.selections_of)
@@ -146,8 +163,9 @@ class Dataset:
         if "own_modes" not in observe:
             values["own_modes"] = {name: mode for name, mode in values["own_modes"].items() if name in values["modes"]}
         settings = validate(ObserveSettings, values, "observe")
-        refuse_foreign_calls(settings.own_modes.values(), "select", self.folder)
-        return self.seen_by(Observer(settings, self.observer.seed if seed is None else seed, self.observer.hidden_keys))
+        are_modes_stored = "own_modes" not in observe and isinstance(self.observer, _StoredObserver)
+        observer = self._stored_observer if are_modes_stored else Observer
+        return self.seen_by(observer(settings, self.observer.seed if seed is None else seed, self.observer.hidden_keys))
 
     def seen_by(self, observer: Observer) -> "Dataset":
         if observer.settings.channels == ["actions"] and not self.has_actions:

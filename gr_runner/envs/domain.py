@@ -4,7 +4,6 @@ import functools
 import importlib
 import json
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import gymnasium as gym
@@ -12,7 +11,6 @@ import numpy as np
 
 from gr_runner.config.base import EpisodeSteps, Settings, build, locate
 from gr_runner.config.goal_count import check_goal_count
-from gr_runner.config.own_code import refuse_foreign_calls
 from gr_runner.config.tuples import Arguments
 from gr_runner.envs.backdrop import Backdrop
 from gr_runner.envs.building import assemble
@@ -292,13 +290,6 @@ def build_domain(component: Json, key: str) -> Domain:
     if not isinstance(domain, Domain):
         raise ConfigError(f"{key}._target_={component['_target_']} must be a subclass of gr_runner.envs.domain.Domain.")
     return domain
-
-
-def build_stored_domain(component: Json, origin: Path) -> Domain:
-    """From a file that may be a stranger's."""
-    refuse_foreign_calls([component], "build_simulator", origin)
-    refuse_foreign_calls(component["wrappers"], "step", origin)
-    return build_domain(component, "env")
 
 
 def describe_domain(domain: Domain) -> Json:

@@ -11,10 +11,9 @@ import numpy as np
 from gr_runner.agents.store import entry
 from gr_runner.agents.store.shelf import ModelRecord
 from gr_runner.config.base import validate
-from gr_runner.config.own_code import make_importable, refuse_foreign_calls
 from gr_runner.config.schema import AssumeSettings, ObserveSettings
 from gr_runner.dataset.reader import Dataset
-from gr_runner.envs.domain import build_stored_domain, describe_domain
+from gr_runner.envs.domain import build_domain, describe_domain
 from gr_runner.envs.spaces import space_from_json, space_to_json
 from gr_runner.errors import UserError
 from gr_runner.recognition.saved_models import SavedModels
@@ -22,6 +21,8 @@ from gr_runner.recognition.setup import Scene, Setup
 from gr_runner.tools.files import read_versioned_json, require_writable, set_aside, write_json
 from gr_runner.tools.ownership import require_own_folder
 from gr_runner.tools.versions import LEARNING_PACKAGES, versions_of
+from gr_runner.trust.gate import Gate
+from gr_runner.trust.stored_folder import StoredFolder
 from gr_runner.types import Json, goal_of
 
 FORMAT_VERSION = 1
@@ -68,6 +69,7 @@ def _describe(setup: Setup, models: Sequence[ModelRecord], config_dirs: Sequence
         "has_training": setup.training is not None,
         "versions": setup.versions or versions_of((*LEARNING_PACKAGES, *scene.domain.packages)),
         "config_dirs": [folder for folder in config_dirs if folder],
+        "paths_are_remembered": True,
     }
 
 
@@ -76,7 +78,7 @@ def _listed(prior: np.ndarray | None) -> list[float] | None:
 
 
 @contextlib.contextmanager
-def loading(folder: Path, config_dir: str | None, scratch: Path) -> Iterator[tuple[Setup, list[str | None]]]:
+def loading(folder: Path, gate: Gate, scratch: Path) -> Iterator[tuple[Setup, list[str | None]]]:
     """Yields the setup, to be prepared within the block, and the folders in which its classes were looked for.
 
     Its models and episodes are copied to `scratch`.
@@ -87,20 +89,18 @@ def loading(folder: Path, config_dir: str | None, scratch: Path) -> Iterator[tup
             'or a list of overrides, such as ["recognizer=bayes"].'
         )
     saved = read_versioned_json(folder / SETTINGS_FILE, FORMAT_VERSION)
-    config_dirs = [config_dir, *saved["config_dirs"]]
-    make_importable(*config_dirs)
-    refuse_foreign_calls([saved["recognizer"]], "score", folder)
-    refuse_foreign_calls([saved["noise"]], "start", folder)
-    refuse_foreign_calls(saved["observe"]["own_modes"].values(), "select", folder)
-    refuse_foreign_calls(saved["recognizer"].get("agent", {}).get("train", {}).get("callbacks", []), "on_step", folder)
+    earlier_release_file = None if saved.get("paths_are_remembered") else folder / SETTINGS_FILE
+    stored = StoredFolder(folder, saved["config_dirs"], earlier_release_file=earlier_release_file)
+    config_dirs = [gate.config_dir, *gate.admit(stored, saved)]
 
-    for key in saved["models"]:
+    keys = [Path(key).name for key in saved["models"]]
+    for key in keys:
         entry.verified_manifest(folder / _MODELS / key)  # A damaged one would be trained again in silence.
     for part in (_MODELS, _TRAINING):
         if (folder / part).is_dir():
             shutil.copytree(folder / part, scratch / part)
     scene = Scene(
-        domain=build_stored_domain({**saved["environment"], "goals": None, "tasks": {}}, folder),
+        domain=build_domain({**saved["environment"], "goals": None, "tasks": {}}, "env"),
         observation_space=space_from_json(saved["observation_space"]),
         action_space=saved["action_space"] and space_from_json(saved["action_space"]),
         noise=saved["noise"],
@@ -111,6 +111,6 @@ def loading(folder: Path, config_dir: str | None, scratch: Path) -> Iterator[tup
     assume = AssumeSettings(noise=None, sensor_noise=None, outliers=None, goals=None, prior=saved["prior"])
     observe = validate(ObserveSettings, saved["observe"], "observe")
     training = Dataset(scratch / _TRAINING) if saved["has_training"] else None
-    models = SavedModels(scratch, saved["models"])
+    models = SavedModels(scratch, keys)
     yield Setup(saved["recognizer"], scene, observe, assume, models, training, saved["versions"]), config_dirs
     models.finish_loading()

@@ -12,7 +12,8 @@ from gr_runner.records.results import RESULTS_VERSION
 from gr_runner.report.answers import Answer, Answers
 from gr_runner.report.runs import View
 from gr_runner.tools.files import read_versioned_json
-from gr_runner.trust.saved_code import Code
+from gr_runner.trust.gate import Gate
+from gr_runner.trust.stored_folder import StoredFolder
 from gr_runner.types import Goal, Json, goal_label, goal_of
 
 _NO_MAP: Json = {"_target_": f"{NoSimulator.__module__}.{NoSimulator.__name__}", "name": "none", "id": None}
@@ -20,12 +21,12 @@ _NO_MAP |= {"kwargs": {}, "wrappers": [], "max_steps": None, "task": None, "goal
 
 
 class Episodes:
-    def __init__(self, folder: RunFolder, code: Code) -> None:
+    def __init__(self, folder: RunFolder, gate: Gate) -> None:
         """Raises UntrustedCodeError if drawing them takes a class that may not run."""
         record = read_record(folder.path) if (folder.path / RECORD_FILE).is_file() else {}
         environment = _environment(folder, record)
-        code.admit(folder.path, record, [{"environment": environment}, read_link(folder.path)])
-        self.dataset, self.answers = Dataset(folder.path), Answers.if_any(folder)
+        gate.admit(StoredFolder.of_run(folder.path), [{"environment": environment}, read_link(folder.path)])
+        self.dataset, self.answers = Dataset(folder.path, gate=gate), Answers.if_any(folder)
         self._domain: Domain = build_domain(environment, "env")
         self._names = self.dataset.goal_names | _candidates_names(folder)
 

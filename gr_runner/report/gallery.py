@@ -14,7 +14,7 @@ from gr_runner.report.episodes import Episodes
 from gr_runner.report.media import data_uri
 from gr_runner.report.naming import Names
 from gr_runner.report.runs import Group, StoredRun, place_of
-from gr_runner.trust.saved_code import Code
+from gr_runner.trust.gate import Gate
 
 _PICTURES = 6
 """In all; but each recognizer gets one."""
@@ -41,8 +41,7 @@ def gallery(groups: Sequence[Group], names: Names) -> list[Exhibit]:
                 found = [Mistake(group, run, answer) for answer in answers.mistakes(_PICTURES)]
                 by_recognizer[run.config["recognizer.name"]] += found
     share = math.ceil(_PICTURES / max(1, len(by_recognizer)))
-    with Code() as code:
-        return [_exhibit(each, names, code) for found in by_recognizer.values() for each in _worst(found)[:share]]
+    return [_exhibit(each, names) for found in by_recognizer.values() for each in _worst(found)[:share]]
 
 
 def _worst(mistakes: Sequence[Mistake]) -> list[Mistake]:
@@ -53,14 +52,14 @@ def _worst(mistakes: Sequence[Mistake]) -> list[Mistake]:
     return list(worst.values())
 
 
-def _exhibit(mistake: Mistake, names: Names, code: Code) -> Exhibit:
+def _exhibit(mistake: Mistake, names: Names) -> Exhibit:
     group, run, answer = mistake
     source = ", ".join(filter(None, [names.label(group.values, True), f"seed {run.seed[0]}"]))
     command = shlex.join(
         ["gr-runner", "show", str(run.directory), "--episode", str(answer.episode), "--view", place_of(answer.view)]
     )
     try:
-        episodes = Episodes(run.folder, code)
+        episodes = Episodes(run.folder, Gate())
         picture = narrow_picture(episodes.sighting(answer.episode, answer.view))
     except Exception as error:  # A map's own drawing may fail in any way, and that must not cost the report.
         return Exhibit(None, f"{source}. It cannot be drawn: {describe(error).splitlines()[0]}", command)

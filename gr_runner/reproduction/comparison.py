@@ -11,7 +11,6 @@ from gr_runner.records.results import RESULTS_VERSION, read_queries
 from gr_runner.records.summary import SUMMARY_FILE, Summary
 from gr_runner.runner.stored import verify_run
 from gr_runner.tools.files import read_versioned_json
-from gr_runner.trust.saved_code import saved_modules
 from gr_runner.types import Json
 
 _REDEFINED = ("recognition/accuracy_low/", "recognition/accuracy_high/", "model/steps_to_90")
@@ -57,8 +56,8 @@ def possible_causes(old: RunFolder, new: RunFolder) -> list[str]:
         verify_run(old.path)
     except UserError as error:
         causes.append(str(error))
-    saved, present = saved_modules(before), saved_modules(after)
-    if edited := [name for name, digest in saved.items() if present.get(name) != digest]:
+    saved, present = before.get("own_files", {}), after["own_files"]
+    if edited := [name for name, digest in saved.items() if name.endswith(".py") and present.get(name) != digest]:
         causes.append(
             f"The code that ran differs from what the run saved: {', '.join(edited)}. "
             "To run the saved code, add --trust-code and leave out --config-dir."

@@ -17,9 +17,11 @@ from gr_runner.reproduction.inputs import settle_inputs, stored_settings
 from gr_runner.runner.job import Job
 from gr_runner.runner.plan import Plan
 from gr_runner.runner.sharing import Recordings
+from gr_runner.runner.stored import built_sections
 from gr_runner.tools.files import require_writable, slug
 from gr_runner.tracking.store import Store
-from gr_runner.trust.saved_code import Code
+from gr_runner.trust.gate import Gate
+from gr_runner.trust.stored_folder import StoredFolder
 
 _LONGEST_NAME = 100
 
@@ -36,7 +38,7 @@ class Outcome:
 class Repeater:
     store: Store
     """Its output root has the model cache, and gets the new results."""
-    code: Code
+    gate: Gate
     moved: Mapping[str, str]
     """The places of inputs, as the user typed them."""
     trusts_pickle: bool = False
@@ -56,11 +58,11 @@ class Repeater:
                 "This run loaded a model with model.trust_pickle=true. If you trust it too, add --trust-pickle."
             )
         settle_inputs(values, folder, record, self.moved, self.store)
-        # The actor of stored episodes is not built.
-        acting = {key: value for key, value in values.items() if key != "actor" or values["data"]["path"] is None}
-        self.code.admit(folder, record, [acting, *stored_settings(values, folder, self.store)])
-        named = record["algorithm_named"]
-        return JobConfig(values, record["overrides"], named, self.code.config_dir, None, record["env_option"])
+        used = values if values["data"]["path"] is None else built_sections(values)
+        admitted = self.gate.admit(StoredFolder.of_run(folder), [used, *stored_settings(values, folder, self.store)])
+        folders = [*filter(None, [self.gate.config_dir]), *admitted, None, None]
+        overrides, named = record["overrides"], record["algorithm_named"]
+        return JobConfig(values, overrides, named, folders[0], folders[1], record["env_option"])
 
     def new_folder(self, name: str) -> Path:
         require_writable(parent := self.store.output_root / REPRODUCTIONS_FOLDER, "output_root")

@@ -18,7 +18,7 @@ from gr_runner.reproduction.repeating import Repeater
 from gr_runner.runner.sharing import Recordings
 from gr_runner.tools import console
 from gr_runner.tools.secrets import masked
-from gr_runner.trust.saved_code import UntrustedCodeError
+from gr_runner.trust.gate import UntrustedCodeError
 
 IDENTICAL, DIFFERENT, UNCHECKED = "identical", "different", "not checked"
 UNFINISHED, MISSING = "never finished", "missing"
@@ -90,7 +90,8 @@ class SweepRepeater:
         try:
             with console.diverted(new / LOG_FILE):
                 config = self._repeater.job_of(job.directory)
-                shared = Recordings(notes / str(self._repeater.code.generation))
+                saved_copy = self._repeater.gate.saved_copy  # Jobs share episodes only if they ran the same code.
+                shared = Recordings(notes / (saved_copy.name if saved_copy else "own"))
                 outcome = self._repeater.repeat(job.directory, config, new, fresh_cache, shared)
         except UntrustedCodeError as error:
             self._untrusted.append(error)

@@ -2,14 +2,18 @@
 
 import contextlib
 import dataclasses
+import functools
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from omegaconf import DictConfig
+
 from gr_runner.config.base import SEED_LIMIT
+from gr_runner.config.composer import Composer
 from gr_runner.config.inheriting import LEFT_HALF, Origin
 from gr_runner.config.overrides import key_of
-from gr_runner.config.own_code import make_importable, refuse_foreign_calls
-from gr_runner.config.resolving import RUN_ID, acting_option
+from gr_runner.config.resolving import RUN_ID, JobConfig, acting_option
 from gr_runner.config.schema import RunSettings
 from gr_runner.config.track_tables import minari_folder
 from gr_runner.dataset.location import find_dataset
@@ -17,7 +21,7 @@ from gr_runner.dataset.minari_episodes import our_manifest
 from gr_runner.dataset.minari_files import MinariFiles
 from gr_runner.dataset.reader import Dataset
 from gr_runner.dataset.tracks.goals import Goals
-from gr_runner.envs.domain import Domain, build_domain, build_stored_domain
+from gr_runner.envs.domain import Domain, build_domain
 from gr_runner.envs.no_simulator import NoSimulator
 from gr_runner.envs.specimens import specimen
 from gr_runner.errors import ConfigError, UserError
@@ -28,7 +32,15 @@ from gr_runner.records.results import verify_results
 from gr_runner.records.summary import Summary
 from gr_runner.runner.imports import NO_NOISE, imported
 from gr_runner.tracking.store import Store
+from gr_runner.trust.gate import Gate
+from gr_runner.trust.named_code import Named, named_code
+from gr_runner.trust.own_paths import remember, remember_modules
+from gr_runner.trust.stored_folder import StoredFolder
 from gr_runner.types import Json
+
+_BUILT_SECTIONS = ("env", "rollout", "noise", "algorithm", "observe", "assume", "recognizer")
+_OPTION = re.compile(r"\w[\w -]*([./]\w[\w -]*)*")
+"""The name of a file in a config folder, which does not lead out of that folder."""
 
 
 def folder_of(reference: str, store: Store) -> Path:
@@ -103,23 +115,57 @@ def verify_run(directory: Path) -> None:
     verify_results(RunFolder.found(directory), Summary.read(directory))
 
 
-def origin_of(values: Json) -> Origin:
-    if "path" in values["data"]["digests"]:
+class Origins:
+    """Finds out how the episodes in one job's `data.path` were made. What they name passes the gate first."""
+
+    def __init__(self, composer: Composer, config: DictConfig) -> None:
+        self._gate = Gate(composer.config_dir, composer.trusts_code)
+        self._stated_keys = functools.partial(composer.stated_keys, config)
+        self._inherited: list[Named] = []
+
+    def of(self, values: Json) -> Origin:
         with _about("data.path"):
-            return _origin_of_import(values)
-    store = Store(Path(values["output_root"]), values["tracking"]["uri"])
-    with _about("data.path"):
-        folder = folder_of(values["data"]["path"], store)
-        record = _record_beside(folder)
-        config_dir = record and (record["data_config_dir"] or record["config_dir"])
-        config_dir = config_dir if config_dir and Path(config_dir).is_dir() else None
-        make_importable(config_dir)
-        dataset = Dataset(folder, verify=False)  # The plan does that.
-        if dataset.manifest["seed"] >= SEED_LIMIT:
-            raise UserError("a search chose its values on these episodes, so no run may score them. Give another run.")
-        known, env_option = _from_record(record) if record else _from_manifest(dataset.manifest)
-        observe = dataset.observer.settings.model_dump()
-        return Origin({**known, "seed": dataset.observer.seed, "observe": observe}, env_option, config_dir)
+            if "path" in values["data"]["digests"]:
+                return self._admitted(_origin_of_import(values), StoredFolder(Path(values["data"]["path"])), values)
+            folder = folder_of(values["data"]["path"], Store(Path(values["output_root"]), values["tracking"]["uri"]))
+            dataset, stored = Dataset(folder, verify=False), StoredFolder.of_run(folder)  # The plan verifies it.
+            if dataset.manifest["seed"] >= SEED_LIMIT:
+                raise UserError(
+                    "a search chose its values on these episodes, so no run may score them. Give another run."
+                )
+            has_record = (stored.path / RECORD_FILE).is_file()
+            known, env_option = (
+                _from_record(read_record(stored.path)) if has_record else _from_manifest(dataset.manifest)
+            )
+            known |= {"seed": dataset.observer.seed, "observe": dataset.observer.settings.model_dump()}
+            return self._admitted(Origin(known, env_option, None), stored, values, dataset.manifest["environment"])
+
+    def _admitted(self, origin: Origin, folder: StoredFolder, own: Json, environment: Json | None = None) -> Origin:
+        if "_target_" not in origin.values.get("env", {"_target_": None}) and not _OPTION.fullmatch(
+            str(origin.env_option)
+        ):
+            raise UserError(f"{folder.path} names the environment {origin.env_option!r}, which is no option under env.")
+        observe = origin.values["observe"]
+        states_modes = {"observe", "observe.modes"} & self._stated_keys() or "modes" not in observe
+        modes = (own["observe"] if states_modes else observe)["modes"]
+        own_modes = {name: mode for name, mode in observe["own_modes"].items() if name in modes}
+        used = {**built_sections(origin.values), "observe": {"own_modes": own_modes}, "environment": environment}
+        config_dirs = self._gate.admit(folder, used)
+        self._inherited = list(named_code(used))
+        return dataclasses.replace(origin, config_dir=config_dirs[0] if config_dirs else None)
+
+    def remember_own_code(self, job: JobConfig) -> None:
+        """So that this job's results can be opened again unasked. A name that it inherited is not the user's own."""
+        if job.config_dir is not None:
+            remember(Path(job.config_dir))
+        inherited = {named.name for named in self._inherited}
+        used = job.values if job.values["data"]["path"] is None else built_sections(job.values)
+        remember_modules(named for named in named_code(used) if named.name not in inherited)
+
+
+def built_sections(config: Json) -> Json:
+    """Of a run on stored episodes. The other sections only describe the actor, so their classes are never imported."""
+    return {name: config[name] for name in _BUILT_SECTIONS if name in config}
 
 
 def _origin_of_import(values: Json) -> Origin:
@@ -138,12 +184,6 @@ def _origin_of_import(values: Json) -> Origin:
     )
     known = {"actor": {"name": "unknown"}, "noise": NO_NOISE, "seed": values["seed"], "observe": observe}
     return Origin(known, None, None)
-
-
-def _record_beside(folder: Path) -> Json | None:
-    """`folder` is a run's, or the dataset folder inside one, or a dataset alone."""
-    run_folder = folder.parent if folder.name == "dataset" and not (folder / RECORD_FILE).is_file() else folder
-    return read_record(run_folder) if (run_folder / RECORD_FILE).is_file() else None
 
 
 def _from_record(record: Json) -> tuple[Json, str]:
@@ -173,8 +213,6 @@ class StoredEpisodes:
         dataset = _import_scored(settings) if is_imported else open_dataset(reference, "data.path", store)
         self.dataset = dataset
         self.domain = self._domain(settings)
-        refuse_foreign_calls([settings.noise], "start", dataset.folder)
-        refuse_foreign_calls(settings.observe.own_modes.values(), "select", dataset.folder)
         self.scene = Scene(
             self.domain,
             dataset.observation_space,
@@ -195,9 +233,12 @@ class StoredEpisodes:
             )
 
     def _domain(self, settings: RunSettings) -> Domain:
-        """The manifest's has the wrappers and arguments that a loaded model brought with it."""
-        component = {**(settings.rollout.env or settings.env), **(self.dataset.manifest["environment"] or {})}
-        return build_stored_domain(component, self.dataset.folder)
+        """The manifest's has the wrappers and arguments that a loaded model brought with it.
+
+        That of an import only repeats the settings, and has not passed the gate.
+        """
+        stored = None if "path" in settings.data.digests else self.dataset.manifest["environment"]
+        return build_domain({**(settings.rollout.env or settings.env), **(stored or {})}, "env")
 
     def _place_in_environment(self) -> None:
         """The dataset names no environment, and the user does."""

@@ -37,6 +37,10 @@ class Named(NamedTuple):
     methods: tuple[str, ...] | None
     """None for a module, which is only imported."""
 
+    @property
+    def package(self) -> str:
+        return self.name.partition(".")[0]
+
 
 def named_code(value: object, path: tuple[str, ...] = ()) -> Iterator[Named]:
     """`value` is any nest of dicts and lists."""

@@ -14,8 +14,8 @@ import gr_runner
 from gr_runner.cli import main
 from gr_runner.media import episode as pictures
 from gr_runner.records.layout import RunFolder
-from gr_runner.records.saved_code import Code
 from gr_runner.report.episodes import Episodes
+from gr_runner.trust.gate import Gate
 from gr_runner.types import Trajectory, goal_json
 
 DECEIVING = ["env=minigrid_crossing", "actor=deceptive", "env.starts=random", "env.random_goals=9", "noise=none"]
@@ -34,8 +34,7 @@ def mistakes_of(result):
 
 def test_a_picture_holds_the_stored_view_and_the_stored_belief(deceived):
     queries, dataset = queries_of(deceived), gr_runner.load_dataset(deceived.directory)
-    with Code() as code:
-        sighting = Episodes(RunFolder(deceived.directory), code).sighting(7, ("subset", 0.5))
+    sighting = Episodes(RunFolder(deceived.directory), Gate()).sighting(7, ("subset", 0.5))
     view = dataset.observations("subset", 0.5)[7]
     assert np.array_equal(sighting.sensed["achieved_goal"][sighting.view.steps], view.states["achieved_goal"])
     rows = queries[(queries.episode == 7) & (queries["mode"] == "subset")].set_index("fraction")

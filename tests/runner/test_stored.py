@@ -135,5 +135,5 @@ def test_a_dataset_cannot_name_a_function_to_call(lava, tmp_path):
     manifest = json.loads((folder / "manifest.json").read_text())
     manifest["noise"] = {"_target_": "os.mkdir", "path": str(tmp_path / "marker")}
     (folder / "manifest.json").write_text(json.dumps(manifest))
-    assert "It is not called" in refusal(f"data.path={folder}", *plugin("Constant"))
+    assert "not run unasked" in refusal(f"data.path={folder}", *plugin("Constant"))
     assert not (tmp_path / "marker").exists()

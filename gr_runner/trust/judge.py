@@ -1,0 +1,119 @@
+"""Which of the names in a stored folder may run unasked."""
+
+import inspect
+import itertools
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from gr_runner.config.base import locate
+from gr_runner.config.constructors import SB3_PACKAGES, sb3_constructor
+from gr_runner.config.own_code import make_importable
+from gr_runner.config.own_sources import own_sources
+from gr_runner.trust.modules import automatic_import_folders, is_imported, is_installed, is_library, module_files
+from gr_runner.trust.named_code import Named, named_code
+from gr_runner.trust.own_paths import is_remembered, remember
+from gr_runner.trust.stored_folder import StoredFolder, option_files
+
+_DOTTED_NAME = re.compile(r"\w+(?:\.\w+)+")
+_TABULAR = "gr_runner.agents.tabular.QLearning"  # A table of parameters, with no methods.
+
+
+class Judge:
+    def __init__(self, folder: StoredFolder, typed_dir: str | None, own_dirs: Sequence[Path]) -> None:
+        """`typed_dir` is the user's --config-dir, and `own_dirs` are those of the user's that `folder` names."""
+        self._folder, self._own_dirs = folder, own_dirs
+        self._typed = [Path(typed_dir)] if typed_dir else []
+        options = [file for place in (*self._typed, *own_dirs) for file in option_files(place)]
+        texts = (re.sub("#.*", "", file.read_text("utf-8", "replace")) for file in options if not self._is_held(file))
+        self._named_in_own_options = {name for text in texts for name in _DOTTED_NAME.findall(text)}
+
+    def objections(self, stored: object) -> list[str]:
+        """Nothing is imported until the place of every name has been judged."""
+        found = {named: self._find(named.name) for named in named_code(stored) if not _is_stock_algorithm(named)}
+        reasons = {named: self._against_place(named, *place) for named, place in found.items()}
+        if not any(reasons.values()):
+            make_importable(*(str(own_dir) for own_dir, _ in found.values() if own_dir))
+            reached = [source.path for source in own_sources(stored) if source.path and self._is_held(source.path)]
+            if reached:
+                return [f"{path} would be imported by your own code" for path in reached]
+            reasons = {named: self._against_kind(named) for named in found}
+        if not any(reasons.values()):
+            self._remember([files[-1] for _, files in found.values() if files])
+        return list(dict.fromkeys(f"{named.key}={named.name} {why}" for named, why in reasons.items() if why))
+
+    def _remember(self, modules: list[Path]) -> None:
+        """A run on the episodes of an earlier release inherits their classes, and must find them again."""
+        for own_dir, module in itertools.product(self._own_dirs, modules):
+            if module.is_relative_to(own_dir) and self._folder.came_apart_from([module]):
+                remember(own_dir)
+                remember(module)
+
+    def _find(self, name: str) -> tuple[Path | None, list[Path] | None]:
+        """The config folder that it takes to import `name`, if any, and the files that would run."""
+        for own_dir in (None, *self._own_dirs):
+            if (files := module_files(name, own_dir)) is not None:
+                return own_dir, files
+        return None, None
+
+    def _against_place(self, named: Named, own_dir: Path | None, files: list[Path] | None) -> str | None:
+        if files is None:
+            return "is in no module that is installed, or in a config folder of yours"
+        if any(map(self._is_held, files)):
+            return "lies in the folder itself"
+        if named.package == "__main__" or (files and is_remembered(files[-1])):
+            return None
+        if all(map(is_installed, files)):
+            is_wanted = named.name in self._named_in_own_options or is_library(named.package)
+            is_program = "__main__" in named.name
+            return (
+                None if is_wanted and not is_program else "is neither your own code nor a library for Gymnasium or SB3"
+            )
+        if is_imported(files[-1]) or not self._may_have_come_along(named.package, own_dir, files):
+            return None
+        return f"lies in {files[-1]}, which no config of yours has named"
+
+    def _may_have_come_along(self, package: str, own_dir: Path | None, files: list[Path]) -> bool:
+        """Whether a module that is not installed may have been unpacked together with the stored folder."""
+        around = [place.parent for place in self._folder.path.resolve().parents if place.name == package]
+        if any(_is_found_in(place, package, files) and str(place) in sys.path for place in around):
+            return True  # The package is a folder around the stored one.
+        if any(_is_found_in(typed, package, files) for typed in self._typed):
+            return False
+        if own_dir or any(_is_found_in(folder, package, files) for folder in automatic_import_folders()):
+            is_in_own_dir = any(_is_found_in(folder, package, files) for folder in self._own_dirs)
+            return not (is_in_own_dir and self._folder.came_apart_from(files))
+        return False
+
+    def _against_kind(self, named: Named) -> str | None:
+        """By where the object is defined, since a module's attributes lead to all that the module imports."""
+        if named.methods is None or named.name in self._named_in_own_options:
+            return None
+        target = locate(named.name, named.key)
+        module = inspect.getmodule(target)
+        source = getattr(module, "__file__", None)
+        if (source and not is_installed(Path(source))) or (module and module.__name__ == "__main__"):
+            return None
+        has_method = inspect.isclass(target) and any(hasattr(target, method) for method in named.methods)
+        package = module.__name__.partition(".")[0] if module else ""
+        if has_method and package and (package == named.package or is_library(package)):
+            return None
+        return "is no class of the kind that belongs there"
+
+    def _is_held(self, file: Path) -> bool:
+        """To type a part of the stored folder as --config-dir is to trust that part."""
+        is_typed = any(self._folder.holds(typed) and file.is_relative_to(typed) for typed in self._typed)
+        return self._folder.holds(file) and not is_typed and not is_installed(file)
+
+
+def _is_found_in(folder: Path, package: str, files: list[Path]) -> bool:
+    """By the path that the import takes, since a link in the folder may lead anywhere."""
+    file = files[-1].absolute()
+    return file.is_relative_to(folder / package) or (file.parent == folder and file.name.startswith(f"{package}."))
+
+
+def _is_stock_algorithm(named: Named) -> bool:
+    """Known without the seconds that importing it takes."""
+    is_sb3s = named.package in SB3_PACKAGES and sb3_constructor(named.name.partition(".")[2]) is not None
+    return named.methods == ("learn",) and (is_sb3s or named.name == _TABULAR)
