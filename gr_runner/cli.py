@@ -82,13 +82,16 @@ def _hydra(arguments: list[str], started: float) -> int:
     from gr_runner.config.composer import BUILT_IN, Composer
 
     parser = get_args_parser()
+    parser.add_argument("--trust-code", action="store_true", help="run the code that data.path holds or names")
     parsed = parser.parse_intermixed_args(arguments)
     if parsed.overrides and parsed.overrides[0].isalpha() and (hint := did_you_mean(parsed.overrides[0], _COMMANDS)):
         raise ConfigError(f"'{parsed.overrides[0]}' is not a command.{hint}")
     config_dir, config_path = (
         path and os.path.abspath(os.path.expanduser(path)) for path in (parsed.config_dir, parsed.config_path)
     )
-    composer = Composer(config_dir, parsed.config_name or "config", config_path or str(BUILT_IN))
+    composer = Composer(
+        config_dir, parsed.config_name or "config", config_path or str(BUILT_IN), trusts_code=parsed.trust_code
+    )
     if (
         parsed.help
         or parsed.hydra_help

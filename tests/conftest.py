@@ -1,8 +1,12 @@
 import os
+import tempfile
 
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
     os.environ.setdefault(variable, "1")
 os.environ.pop("MLFLOW_TRACKING_URI", None)
+if "PYTEST_XDIST_WORKER" not in os.environ:  # The paths that tests use as their own are not noted in the real home.
+    _STATE = tempfile.TemporaryDirectory(prefix="gr_runner-state-")
+    os.environ["XDG_STATE_HOME"] = _STATE.name
 
 import pytest  # noqa: E402
 from hypothesis import settings  # noqa: E402

@@ -13,12 +13,21 @@ from gr_runner.records.layout import IMPORTS_FOLDER
 from gr_runner.records.record import RECORD_FILE, read_record
 from gr_runner.records.sweep_index import SweepIndex
 from gr_runner.tracking.store import Store
+from gr_runner.trust.gate import Gate
 
 STORE_KEYS = ("output_root", "tracking.uri")
 
 
 def add_run(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN", help="a run folder or an MLflow run id")
+
+
+def add_trust_code(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--trust-code", action="store_true", help="run the code that a stored folder holds or names")
+
+
+def gate_of(arguments: argparse.Namespace) -> Gate:
+    return Gate(Composer.of(arguments.config_dir).config_dir, arguments.trust_code)
 
 
 def store_of(arguments: argparse.Namespace, other_keys: Sequence[str] = ()) -> Store:

@@ -7,6 +7,7 @@ from collections import Counter
 from tqdm import tqdm
 
 from gr_runner.agents.training import distributed
+from gr_runner.commands.arguments import add_trust_code
 from gr_runner.commands.output import short, ui_hint
 from gr_runner.config.composer import Composer
 from gr_runner.errors import ConfigError, UserError, shortened
@@ -30,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--metric", metavar="NAME", help="default: steps_to_goal, rollout/mean_return or recognition/accuracy/partial")
     add("--direction", choices=("maximize", "minimize"), help="default: the metric's own")
     add("--no-pruning", action="store_true", help="train every agent to its end")
+    add_trust_code(parser)
 
 
 def execute(arguments: argparse.Namespace) -> int:
@@ -39,7 +41,8 @@ def execute(arguments: argparse.Namespace) -> int:
     if distributed.process_count() > 1:
         raise ConfigError("torchrun trains one agent over several processes. For a search, use --workers N instead.")
     options = Options(arguments.seeds, arguments.metric, arguments.direction, not arguments.no_pruning)
-    search = Search(Composer.of(arguments.config_dir), [*arguments.overrides, *arguments.further], options)
+    composer = Composer.of(arguments.config_dir, arguments.trust_code)
+    search = Search(composer, [*arguments.overrides, *arguments.further], options)
     for warning in search.warnings:
         console.warn(warning)
     repeats = search.repeated_paths()

@@ -55,14 +55,17 @@ class Composer:
     config_path: str = str(BUILT_IN)
     data_config_dir: str | None = None
     """That of the run which made the stored episodes: their environment and its recipes may be there."""
+    trusts_code: bool = False
+    """Whether the user lets any code run that the folder in `data.path` holds or names."""
     composed_agents: dict[str, Json] = field(default_factory=dict, compare=False)
     """A sweep asks for the same few again and again, and each takes a whole composition."""
     _compositions: dict[str | None, Compositions] = field(default_factory=dict, compare=False)
     _noticed: set[Path] = field(default_factory=set, compare=False)
 
     @classmethod
-    def of(cls, config_dir: str | os.PathLike[str] | None) -> "Composer":
-        return cls(None if config_dir is None else os.path.abspath(os.path.expanduser(config_dir)))
+    def of(cls, config_dir: str | os.PathLike[str] | None, trusts_code: bool = False) -> "Composer":
+        folder = None if config_dir is None else os.path.abspath(os.path.expanduser(config_dir))
+        return cls(folder, trusts_code=trusts_code)
 
     def also_searching(self, data_config_dir: str | None) -> "Composer":
         return dataclasses.replace(self, data_config_dir=data_config_dir)

@@ -18,6 +18,7 @@ from gr_runner.recognition.base import Follows
 from gr_runner.recognition.prepared import PreparedRecognizer, checked_answer, has_shortcut
 from gr_runner.recognition.setup import Setup
 from gr_runner.tools import console
+from gr_runner.trust.gate import Gate
 from gr_runner.types import Goal, Observation, State, join_states
 
 
@@ -35,10 +36,10 @@ class OnlineRecognizer:
             self._prepared = {self._takes_actions: _prepare(setup)}
 
     @classmethod
-    def load(cls, folder: Path, config_dir: str | None) -> "OnlineRecognizer":
+    def load(cls, folder: Path, gate: Gate) -> "OnlineRecognizer":
         """Works on a copy of its models, so that new goals can train agents without changing the folder."""
         scratch = tempfile.TemporaryDirectory(prefix="gr_runner_recognizer_")
-        with saving.loading(folder, config_dir, Path(scratch.name)) as (setup, config_dirs):
+        with saving.loading(folder, gate, Path(scratch.name)) as (setup, config_dirs):
             recognizer = cls(setup, config_dirs)
         recognizer._scratch = scratch
         return recognizer

@@ -29,7 +29,7 @@ from gr_runner.records.record import result_keys
 from gr_runner.runner.agent_checks import check_models
 from gr_runner.runner.ppo_trainer import pin_trainers
 from gr_runner.runner.recording import Recording
-from gr_runner.runner.stored import StoredEpisodes, import_notes, open_training, origin_of, verify_run
+from gr_runner.runner.stored import Origins, StoredEpisodes, import_notes, open_training, verify_run
 from gr_runner.scoring.protocol import refuse_overlap, require_answers
 from gr_runner.tools import console
 from gr_runner.tracking import mirrors
@@ -40,7 +40,9 @@ _OF_THE_IMPORT = ("data.path", "data.goals", "data.columns", "data.digests")
 
 
 def job_config(composer: Composer, config: DictConfig) -> JobConfig:
-    job = resolve(composer, config, origin_of, fit_to_layout)
+    origins = Origins(composer, config)
+    job = resolve(composer, config, origins.of, fit_to_layout)
+    origins.remember_own_code(job)
     validate(StatedSeed, {"seed": job.values["seed"]})
     inputs = (section_of(job.values, key) for key in PATH_KEYS if key != "output_root")
     hold(Path(str(job.values["output_root"])), (section[name] for section, name in inputs if section.get(name)))

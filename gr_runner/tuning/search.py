@@ -107,7 +107,9 @@ class Search:
         lock = sole_use(self.directory / SEARCH_LOCK_FILE, f"This search is running already, in {self.directory}.")
         with lock, sigterm_raises(), self._parent_run() as (run, tracker):
             # A composer sets its process up when it is first used, so workers get a new one.
-            exam = dataclasses.replace(self.exam, composer=Composer(self.exam.composer.config_dir))
+            exam = dataclasses.replace(
+                self.exam, composer=Composer.of(self.exam.composer.config_dir, self.exam.composer.trusts_code)
+            )
             experiment = self._settings.tracking.experiment
             judge = Judge(exam, self.objective, self.directory, self.store, experiment, run.run_id)
             for trial in read_trials(self.directory):

@@ -108,5 +108,5 @@ def test_saving_loses_nothing_and_loading_trusts_nothing(load, tmp_path):
         gr_runner.load_recognizer(folder)
     saved["recognizer"] = {"_target_": "os.mkdir", "path": str(tmp_path / "marker")}
     (folder / "recognizer.json").write_text(json.dumps(saved))
-    with pytest.raises(UserError, match="It is not called"):
+    with pytest.raises(UserError, match="not run unasked"):
         gr_runner.load_recognizer(folder)

@@ -10,6 +10,8 @@ from gr_runner.config.zoo_values import (
     zoo_wrappers,
 )
 from gr_runner.errors import ModelError
+from gr_runner.trust.gate import Gate, UntrustedCodeError
+from gr_runner.trust.stored_folder import StoredFolder
 from gr_runner.types import Json
 
 POLICY_SIDE = ("TimeFeatureWrapper", "HistoryWrapper", "HistoryWrapperObsDict", "FlattenObservation")
@@ -59,4 +61,12 @@ def env_changes(files: ModelFiles, own_wrappers: list[str | Json], trusted: bool
         if name == "ResizeObservation" and isinstance(arguments.get("shape"), int):  # As the old gym took it.
             target, arguments = "gymnasium.wrappers.ResizeObservation", {"shape": (arguments["shape"],) * 2}
         wrappers.append({**arguments, **_NOT_FOR_REWARDS.get(name, {}), "_target_": target})
-    return env_kwargs(files), wrappers
+    kwargs = env_kwargs(files)
+    if not trusted:
+        try:
+            Gate().admit(StoredFolder(where), {"kwargs": kwargs})
+        except UntrustedCodeError as error:
+            raise ModelError(
+                f"{where}: in its config, {error.objections[0]}. If you trust its author, set model.trust_pickle=true."
+            ) from None
+    return kwargs, wrappers
