@@ -106,9 +106,10 @@ def state_matrix(states: States) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Trajectory:
-    """One episode of T steps. It needs only its T+1 states; what was not recorded is None."""
+    """One episode of T steps. It needs only its T+1 states, or its T actions; what was not recorded is None."""
 
     states: States
+    """Give None for an episode of actions alone. It then holds an array of T+1 rows and no columns."""
     policy_actions: np.ndarray | None = None
     """(T, ...): what the actor chose, before noise."""
     actions: np.ndarray | None = None
@@ -134,6 +135,10 @@ class Trajectory:
     """The goal held at each of the T+1 states, if it changes."""
 
     def __post_init__(self) -> None:
+        if self.states is None:
+            if self.actions is None:
+                raise ValueError("A trajectory needs states, or else actions, as in Trajectory(None, actions=[0, 2])")
+            object.__setattr__(self, "states", np.empty((len(self.actions) + 1, 0)))
         states = count_states(self.states)
         if states < 2 or any(len(part) != states for part in state_parts(self.states).values()):
             counts = sorted({len(part) for part in state_parts(self.states).values()})
@@ -146,6 +151,10 @@ class Trajectory:
 
     def __len__(self) -> int:
         return count_states(self.states) - 1
+
+    @property
+    def has_states(self) -> bool:
+        return any(np.size(part) for part in state_parts(self.states).values())
 
     @property
     def total_reward(self) -> float | None:

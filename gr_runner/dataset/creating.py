@@ -28,8 +28,9 @@ def create(
     if (first := next(remaining, None)) is None:
         raise UserError("There are no episodes to write.")
     first = form.fitted(0, first)
-    if first.actions is None:
-        observer = Observer(_without_actions(observer.settings), observer.seed, observer.hidden_keys)
+    if first.actions is None or not first.has_states:
+        settings = _with_only("states" if first.has_states else "actions", observer.settings)
+        observer = Observer(settings, observer.seed, observer.hidden_keys)
     with writing_to(folder), tempfile.TemporaryDirectory(prefix=f".{folder.name}.", dir=folder.parent) as scratch:
         with DatasetWriter(Path(scratch, "dataset"), {}, observer) as writer:
             writer.add(first)
@@ -42,7 +43,9 @@ def create(
         shutil.move(Path(scratch, "dataset"), folder)
 
 
-def _without_actions(settings: ObserveSettings) -> ObserveSettings:
-    if "states" not in settings.channels:
-        raise UserError("observe.channels=[actions] would show nothing of episodes that have no actions.")
-    return settings.model_copy(update={"channels": ["states"]})
+def _with_only(channel: str, settings: ObserveSettings) -> ObserveSettings:
+    if channel not in settings.channels:
+        raise UserError(
+            f"observe.channels=[{settings.channels[0]}] would show nothing: the episodes have {channel} alone."
+        )
+    return settings.model_copy(update={"channels": [channel]})

@@ -34,6 +34,8 @@ _NOTED_FOR_MINARI = (
     "noise",
     "model_keys",
     "revealing_keys",
+    "warnings",
+    "import_notes",
 )
 """So that `data.path` can take the export back."""
 
@@ -153,8 +155,9 @@ def _minari(dataset: Dataset, out: Path) -> None:
         import minari
     except ImportError:
         raise missing_extra("--format minari", "minari") from None
-    if (first := dataset.trajectory(0)).actions is None or first.rewards is None:  # All episodes have them, or none.
-        raise UserError(f"Minari needs actions and rewards, and {dataset.folder} lacks them. Use csv or npz.")
+    first = dataset.trajectory(0)  # What one episode has, all have.
+    if first.actions is None or first.rewards is None or not first.has_states:
+        raise UserError(f"Minari needs actions, rewards and states, and {dataset.folder} lacks some. Use csv or npz.")
     space = dataset.observation_space
     if isinstance(space, spaces.Dict):
         space = spaces.Dict([(_hdf5_name(key), part) for key, part in space.spaces.items()])

@@ -96,7 +96,7 @@ class Form:
 
     def _states(self, given: States) -> States:
         parts = {key: np.asarray(values) for key, values in state_parts(given).items()}
-        if self._state_space is None:
+        if self._state_space is None or (self._columns is None and not any(part.size for part in parts.values())):
             boxes: dict[str, spaces.Space] = {key: _box_for(values) for key, values in parts.items()}
             self._state_space = boxes[""] if "" in boxes else spaces.Dict(boxes)
         elif self._columns is None:  # What observers never see may be left out.

@@ -39,7 +39,7 @@ Columns = dict[str, np.ndarray]
 
 
 def state_columns(prefix: str, states: States) -> Columns:
-    return {_column_name(prefix, key): values for key, values in state_parts(states).items()}
+    return {_column_name(prefix, key): values for key, values in state_parts(states).items() if values.size}
 
 
 def _column_name(prefix: str, key: str) -> str:
@@ -117,8 +117,8 @@ def trajectory_of(
         flat = steps.get(name)
         return flat if flat is None or action_space is None else flat.reshape(len(flat), *(action_space.shape or ()))
 
-    states = {
-        key: steps[_column_name("obs", key)].reshape(-1, *(space.shape or ()))
+    states = {  # Episodes without states have no column for them.
+        key: steps.get(_column_name("obs", key), np.empty(0)).reshape(len(steps["t"]), *(space.shape or ()))
         for key, space in parts_of(observation_space).items()
     }
     return Trajectory(

@@ -37,7 +37,7 @@ def _unusual_dtype(space: spaces.Space) -> Json:
 
 def _bound(values: np.ndarray) -> list[float | str]:
     """One value if all are equal. JSON has no infinity, so that is written as text."""
-    flat = values.ravel()[:1] if np.all(values == values.flat[0]) else values.ravel()
+    flat = values.ravel()[:1] if np.all(values == values.flat[:1]) else values.ravel()
     return [value if np.isfinite(value) else str(value) for value in flat.tolist()]
 
 

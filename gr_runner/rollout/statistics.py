@@ -46,7 +46,9 @@ class GoalStatistics:
         actions = b"" if trajectory.actions is None else trajectory.actions.tobytes()
         content = state_matrix(trajectory.states).tobytes() + actions
         self.fingerprints.add(hashlib.blake2b(content, digest_size=12).digest())
-        if len(self.paths) < PATHS_KEPT:
+        if not trajectory.has_states:
+            self.has_distances = False
+        elif len(self.paths) < PATHS_KEPT:
             self._keep_path(trajectory.states, domain)
 
     def add_attempt(self, attempt: Trajectory) -> None:
@@ -72,7 +74,7 @@ class GoalStatistics:
 
 def length_over_optimum(episode: Trajectory, domain: Domain) -> float | None:
     """Wrappers may change what the states mean."""
-    if not episode.success or episode.goal is None or domain.wrappers:
+    if not episode.success or episode.goal is None or domain.wrappers or not episode.has_states:
         return None
     geometry = domain.way_geometry()
     if not geometry.is_shortest:

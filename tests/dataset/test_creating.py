@@ -133,6 +133,22 @@ def test_a_bad_episode_is_named_and_nothing_is_left(change, expected, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("overrides", [[], ["env=minigrid_lava"]])
+def test_episodes_of_actions_alone_are_stored_scored_and_exported(overrides, run, tmp_path):
+    episodes = [
+        Trajectory(None, actions=[n % 2, 2, 1][: 2 + n % 2], goal=(1, 2 + n % 2), success=True) for n in range(4)
+    ]
+    data = gr_runner.write_dataset(tmp_path / "data", episodes, overrides=overrides)
+    view = data.observations("prefix", 1.0)[1]
+    assert view.states is None and view.actions.tolist() == [1, 2, 1] and not data.trajectory(1).has_states
+    scored = [f"data.path={data.folder}", *plugin("Constant")]
+    result = run(*scored, "video.episodes=1", "observe.outliers=0.1")
+    assert result.metrics["recognition/accuracy/all"] == 0.5 and summary(result.directory)["warnings"] == []
+    assert main(["export", str(data.folder), "--format", "csv", "--out", str(tmp_path / "csv")]) == 0
+    assert main(["report", str(result.directory), "--out", str(tmp_path / "report")]) == 0
+    assert "have actions alone" in refusal(*scored, "observe.channels=[states]")
+
+
 def test_a_folder_in_use_and_no_episodes_are_refused(walks, tmp_path):
     with pytest.raises(UserError, match="exists already"):
         gr_runner.write_dataset(walks.folder, [line(DOOR)])
