@@ -3,7 +3,6 @@
 import sys
 
 import gymnasium as gym
-import numpy as np
 
 from gr_runner.envs.domain import DEFAULT_STEP_LIMIT, Domain
 from gr_runner.envs.values import far_outside, shown, simulator_name
@@ -15,7 +14,7 @@ def doubts_about(episode: Trajectory, domain: Domain, env: gym.Env) -> dict[str,
     found = {
         "bounds": far_outside(domain, env.observation_space, episode.states),
         "limit": _cut_short(episode, domain),
-        "goal": _goal_astray(episode, domain),
+        "goal": _goal_moved(episode, domain),
         "physics": _unstable_physics(domain, env),
     }
     return {kind: warning for kind, warning in found.items() if warning}
@@ -45,20 +44,17 @@ def _unstable_physics(domain: Domain, env: gym.Env) -> str | None:
     )
 
 
-def _goal_astray(episode: Trajectory, domain: Domain) -> str | None:
-    """The simulator shows the goal at the start, and then pursues another. Wrappers may rescale both entries."""
-    parts = state_parts(episode.states)
-    if episode.goal is None or domain.wrappers or not {"achieved_goal", "desired_goal"} <= set(parts):
+def _goal_moved(episode: Trajectory, domain: Domain) -> str | None:
+    """The simulator shows the goal at the start, and then another. Wrappers may rescale it as they go."""
+    desired = state_parts(episode.states).get("desired_goal")
+    if episode.goal is None or domain.wrappers or desired is None:
         return None
-    achieved, desired = (parts[key].reshape(len(episode) + 1, -1) for key in ("achieved_goal", "desired_goal"))
-    about = f"In an episode of {simulator_name(domain)} toward {goal_label(episode.goal)}"
-    if (moved := (desired[:-1] != desired[0]).any(axis=1)).any():  # At the end, it may have drawn its next goal.
-        step = int(np.argmax(moved))
-        return f"{about}, desired_goal became {shown(desired[step])} at step {step}. Make it keep the goal."
-    has_region = type(domain).reached is not Domain.reached and domain.knows_goal_region()
-    if episode.success and has_region and not domain.reached(achieved[-1:], desired[:1])[0]:
-        return (
-            f"{about}, success was reported at {shown(achieved[-1])}, which is outside the goal's region. "
-            "Make the simulator judge success by the goal that it was given, and by the same distance."
-        )
-    return None
+    # In its last state, the simulator may have drawn its next goal.
+    is_moved = (desired[:-1] != desired[0]).reshape(len(episode), -1).any(axis=1)
+    if not is_moved.any():
+        return None
+    step = int(is_moved.argmax())
+    return (
+        f"In an episode of {simulator_name(domain)} toward {goal_label(episode.goal)}, desired_goal became "
+        f"{shown(desired[step])} at step {step}. Make it keep the goal."
+    )

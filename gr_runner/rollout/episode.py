@@ -17,6 +17,7 @@ from gr_runner.envs.spaces import has_whole_numbers
 from gr_runner.envs.values import ValueChecks, shown
 from gr_runner.errors import UserError
 from gr_runner.rollout.actor import Actor, Briefing, Decide, Decision
+from gr_runner.rollout.arrival import keeps_positions, refuse_false_success
 from gr_runner.rollout.noise import Noise, NoNoise, Perturbation
 from gr_runner.types import (
     Action,
@@ -61,7 +62,10 @@ class EpisodeLoop:
             actor_rng = seeding.stream(self.seed, "policy", *name)
             executed: list[Action] = []
             decide = actor.start(Briefing(self.domain, space, goal, others, actor_rng, self.deterministic, executed))
-            return self._play(decide, perturb, executed, goal, number, reset_seed)
+            episode = self._play(decide, perturb, executed, goal, number, reset_seed)
+        if not self.domain.wrappers or keeps_positions(self.env):
+            refuse_false_success(episode, self.domain)
+        return episode
 
     def _play(
         self, decide: Decide, perturb: Perturbation, executed: list[Action], goal: Goal, number: int, reset_seed: int
