@@ -330,7 +330,7 @@ class Line(gym.Env):
     def __init__(self, quirk=None, action="shifted"):
         self.quirk, cell = quirk, spaces.Box(0, 9, (1,), np.int64)
         self.observation_space = goal_space(spaces.Box(-9, 9, (1,), np.int64), cell)
-        if quirk in ("compass", "noisy_compass"):
+        if quirk in ("compass", "noisy_compass", "strict_compass", "late_compass"):
             self.observation_space["compass"] = spaces.Box(-10, 10, (1,), np.float64)
         self.action_space = {"matrix": spaces.Box(-1, 1, (2, 2))}.get(action, ACTIONS[action][0])
         self.still = {"several": 1}.get(action, 0)
@@ -341,7 +341,7 @@ class Line(gym.Env):
         self.goal = self.own_goal if given is None or self.quirk == "deaf" else np.array(given)
         if self.quirk == "mirrored":
             self.goal = 9 - self.goal
-        self.cell = 4
+        self.cell, self.steps = 4, 0
         if self.quirk == "starts_elsewhere":
             self.cell = self.np_random.choice([cell for cell in range(10) if cell != self.goal[0]])
         return self.observe(), {}
@@ -350,11 +350,17 @@ class Line(gym.Env):
         cell = np.array([self.cell])
         state = {"observation": cell, "achieved_goal": cell, "desired_goal": self.goal}
         noise = np.random.default_rng().normal(0, 0.05) if self.quirk == "noisy_compass" else 0.0
-        return {**state, "compass": self.goal - cell + noise} if "compass" in self.observation_space.spaces else state
+        is_shown = self.quirk != "late_compass" or self.steps > 7
+        compass = {"compass": (self.goal - cell + noise) * is_shown}
+        return state | compass if "compass" in self.observation_space.spaces else state
 
     def step(self, action):
         assert self.action_space.contains(action), action
-        self.cell = int(np.clip(self.cell + np.sign(np.ravel(action)[0] - self.still), 0, 9))
+        move, self.steps = np.sign(np.ravel(action)[0] - self.still), self.steps + 1
+        if self.quirk == "strict_compass" and move != np.sign(self.goal[0] - self.cell):
+            raise ValueError("that move leads no nearer")
+        if self.quirk != "late_compass" or self.steps > 7:
+            self.cell = int(np.clip(self.cell + move, 0, 9))
         if self.quirk == "forgets":
             self.goal = self.own_goal
         success = self.cell == (self.own_goal if self.quirk == "two_faced" else self.goal)[0]

@@ -53,19 +53,19 @@ def _examine(domain: Domain, env: gym.Env, goals: Sequence[Goal]) -> Verdict:
     knows_success = contract.check_first_step(domain, env, goals[0])
     compared = _goals_to_compare(domain, goals)
     contract.check_goals_take(domain, env, compared)
-    probe = Probe(domain, env)
+    probe, revealing = Probe(domain, env), None
     try:
+        if len(compared) > 1:
+            revealing = revealing_entries(Probe(domain, env, ends_at_errors=True), compared)
         walk = probe.walk(goals[0], 0, MOST_STEPS)
         warnings = [far_outside(domain, env.observation_space, walk.states), _repetition_warning(probe, goals[0], walk)]
-        revealing = revealing_entries(probe, compared) if len(compared) > 1 else None
     except UserError:
         raise
     except Exception as error:  # It may forbid some moves, which an actor that knows the rules never makes.
-        warning = (
-            f"{simulator_name(domain)} fails under random actions, so it could not be fully checked: "
-            f"{contract.located(error)}. Make it take every action in its space."
-        )
-        return Verdict(knows_success, (warning,), None)
+        warnings = [
+            f"{simulator_name(domain)} fails under random actions, so it is not known whether a seed repeats an "
+            f"episode: {contract.located(error)}. Make it take every action in its space."
+        ]
     return Verdict(knows_success, tuple(filter(None, warnings)), revealing)
 
 

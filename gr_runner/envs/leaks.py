@@ -3,9 +3,11 @@
 The same seed and actions are played toward two goals. What an observer sees must come out the same.
 """
 
+import contextlib
 import shlex
 from collections.abc import Callable, Sequence
 
+import gymnasium as gym
 import numpy as np
 
 from gr_runner.config.overrides import hydra_literal
@@ -14,9 +16,13 @@ from gr_runner.envs.gym_domain import GymDomain
 from gr_runner.envs.probe import Probe
 from gr_runner.envs.spaces import visible_shapes
 from gr_runner.envs.values import simulator_name
-from gr_runner.types import Goal, state_parts
+from gr_runner.errors import UserError
+from gr_runner.tools import console
+from gr_runner.types import Goal, Trajectory, count_states, state_parts
 
 _STEPS = 6
+_MOST_REPLAYED_STEPS = 1_000
+_ROUNDING = 1e-6
 _ABOVE_NOISE = 3
 _SEEDS = 24  # A difference counts only under all of them: a start that fell on the goal may have been drawn again.
 
@@ -72,6 +78,45 @@ def _are_merely_drawn_otherwise(own: np.ndarray, others: np.ndarray, is_position
 def _gap(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     """For each column, over the steps that both walks have."""
     return np.abs(one[: len(other)] - other[: len(one)]).mean(axis=0)
+
+
+def revealed_in_replays(
+    domain: Domain, env: gym.Env, episodes: Sequence[Trajectory], goals: Sequence[Goal]
+) -> tuple[str, ...]:
+    """The visible entries that differ when recorded episodes are replayed toward other goals.
+
+    An actor gets to places that random walks do not, so this finds an entry that shows the goal only later.
+    """
+    keys = list(visible_shapes(env.observation_space, domain.hidden_keys()))
+    findings = []
+    for episode in episodes:
+        other = goals[(goals.index(episode.goal) + 1) % len(goals)]
+        with contextlib.suppress(UserError), console.silenced():  # These actions were not meant for the other goal.
+            differing = _differing_in_replay(domain, env, episode, other, keys)
+            if differing:  # An environment that does not repeat differs toward the episode's own goal too.
+                differing -= _differing_in_replay(domain, env, episode, episode.goal, keys) or set()
+            if differing is not None:
+                findings.append(differing)
+    return tuple(key for key in keys if sum(key in differing for differing in findings) > len(findings) / 2)
+
+
+def _differing_in_replay(
+    domain: Domain, env: gym.Env, episode: Trajectory, goal: Goal, keys: Sequence[str]
+) -> set[str] | None:
+    """For as long as the replay is in the same place as the episode. None if it starts elsewhere."""
+    assert episode.actions is not None and episode.reset_seed is not None, "only recorded episodes replay"
+    probe = Probe(domain, env, list(episode.actions), ends_at_errors=True)
+    walk = probe.walk(goal, episode.reset_seed, min(len(episode) - 1, _MOST_REPLAYED_STEPS))
+    count = count_states(walk.states) - walk.ended
+    recorded, replayed = state_parts(episode.states), state_parts(walk.states)
+    is_same = {
+        key: np.isclose(recorded[key][:count], replayed[key][:count], atol=_ROUNDING).reshape(count, -1).all(axis=1)
+        for key in keys
+    }
+    if not all(same[0] for same in is_same.values()):
+        return None
+    is_in_step = np.logical_and.accumulate(is_same.get("achieved_goal", np.ones(count, bool)))
+    return {key for key in keys if not is_same[key][is_in_step].all()}
 
 
 def describe_leak(domain: Domain, entries: Sequence[str]) -> str:

@@ -1,4 +1,4 @@
-"""Short walks of random actions, to see how an environment behaves. They are compared, and never recorded."""
+"""Walks of fixed actions, to see how an environment behaves. They are compared, and never recorded."""
 
 import contextlib
 import copy
@@ -11,6 +11,7 @@ import numpy as np
 from gr_runner.envs.domain import Domain
 from gr_runner.envs.randomness import global_generators_kept, independent_episode
 from gr_runner.envs.values import ValueChecks
+from gr_runner.errors import UserError
 from gr_runner.tools import console
 from gr_runner.types import Action, Goal, States, state_parts
 
@@ -33,13 +34,17 @@ class Walk(NamedTuple):
 
 
 class Probe:
-    """Every walk takes the same actions."""
+    """Every walk takes the same actions: those given, or else random ones."""
 
-    def __init__(self, domain: Domain, env: gym.Env) -> None:
+    def __init__(
+        self, domain: Domain, env: gym.Env, actions: Sequence[Action] = (), ends_at_errors: bool = False
+    ) -> None:
+        """With `ends_at_errors`, a walk ends before a move that the simulator refuses."""
         self.domain, self.env, self._checks = domain, env, ValueChecks(domain, env)
         space = copy.deepcopy(env.action_space)
         space.seed(_ACTION_SEED)
-        self._actions: Sequence[Action] = [space.sample() for _ in range(MOST_STEPS)]
+        self._actions = actions or [space.sample() for _ in range(MOST_STEPS)]
+        self._ends_at_errors = ends_at_errors
 
     def walk(self, goal: Goal, seed: int, steps: int) -> Walk:
         """As an episode of a rollout would go."""
@@ -55,7 +60,12 @@ class Probe:
         domain, ended = self.domain, False
         states, rewards = [copy.deepcopy(domain.reset(self.env, goal, seed, random_start))], []
         for step, action in enumerate(self._actions[: min(steps, domain.step_limit(self.env))], start=1):
-            observation, reward, terminated, truncated, info = self.env.step(copy.copy(action))
+            try:
+                observation, reward, terminated, truncated, info = self.env.step(copy.copy(action))
+            except Exception as error:
+                if isinstance(error, UserError) or not self._ends_at_errors:
+                    raise
+                break
             states.append(copy.deepcopy(observation))
             self._checks.state(observation, step)
             rewards.append(self._checks.reward(reward, step))

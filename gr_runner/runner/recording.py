@@ -1,6 +1,7 @@
 """The left half of a run that makes its own episodes: an actor, in an environment, under noise."""
 
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 
 import gymnasium as gym
@@ -18,7 +19,8 @@ from gr_runner.dataset.reader import Dataset
 from gr_runner.dataset.writer import DatasetWriter
 from gr_runner.envs import conformance
 from gr_runner.envs.domain import Domain, build_domain, describe_domain, random_goal_count
-from gr_runner.envs.leaks import describe_leak
+from gr_runner.envs.gym_domain import GymDomain
+from gr_runner.envs.leaks import describe_leak, revealed_in_replays
 from gr_runner.envs.map import Map
 from gr_runner.envs.random_goals import random_goals
 from gr_runner.envs.spaces import space_to_json
@@ -35,6 +37,8 @@ from gr_runner.tools.versions import run_versions
 from gr_runner.types import Goal, Json, Trajectory, goal_label
 
 MAX_EPISODES = 10_000_000
+
+_REPLAYS = 6  # Episodes, spread over the goals, in which a leak is looked for.
 
 
 def domains_of(settings: RunSettings) -> tuple[Domain, Domain]:
@@ -66,7 +70,11 @@ class Recording:
             verdict = conformance.check(unpaired, env, self.goals)
             left_out = self.domain.warnings() if isinstance(self.domain, Map) else []
             self._episode_warnings = [*left_out, *verdict.warnings]
-            self.warnings = [*self._episode_warnings, *self._leak_warnings(verdict), *self._check_fit(env, verdict)]
+            self.warnings = [
+                *self._episode_warnings,
+                *self._leak_warnings(verdict.revealing),
+                *self._check_fit(env, verdict),
+            ]
             self.scene = Scene(
                 self.domain,
                 env.observation_space,
@@ -102,11 +110,11 @@ class Recording:
             )
         return goals
 
-    def _leak_warnings(self, verdict: conformance.Verdict) -> list[str]:
+    def _leak_warnings(self, revealing: Sequence[str] | None) -> list[str]:
         """A recognizer is refused. Without one, the episodes may be wanted for something else."""
-        if not verdict.revealing or "states" not in self._settings.observe.channels:
+        if not revealing or "states" not in self._settings.observe.channels:
             return []
-        return [f"{describe_leak(self.domain, verdict.revealing)} No recognizer will be scored on these states."]
+        return [f"{describe_leak(self.domain, revealing)} No recognizer will be scored on these states."]
 
     def _check_fit(self, env: gym.Env, verdict: conformance.Verdict) -> tuple[str, ...]:
         """Of the noise, the agents and the need for success. Returns the warnings about a training environment."""
@@ -128,6 +136,7 @@ class Recording:
         """Returns the statistics of each goal, and warnings about the environment."""
         rollout, groups = self._settings.rollout, []
         doubts: dict[str, str] = {}
+        to_replay: list[Trajectory] = []
         attempts = rollout.max_attempts if rollout.require_success else 1
         with (
             self.domain.make() as env,
@@ -145,15 +154,36 @@ class Recording:
                     if rollout.require_success and not trajectory.success:
                         raise _unreachable(groups[-1], trajectory, models.get(goal))
                     writer.add(trajectory)
+                    if len(to_replay) < _REPLAYS and number < _REPLAYS / len(self.goals):
+                        to_replay.append(trajectory)
                     doubts = doubts_about(trajectory, self.domain, env) | doubts
                     groups[-1].add(trajectory, self.domain, noise_free_steps.of(trajectory))
                     bar.update()
+            writer.manifest["warnings"] = [*self._episode_warnings, *doubts.values()]
+            if revealing := self._revealed_late(env, to_replay):
+                writer.manifest["revealing_keys"] = revealing
         write_preview(folder)
-        return groups, list(doubts.values())
+        self._refuse_recognizer(revealing)
+        return groups, [*doubts.values(), *self._leak_warnings(revealing)]
+
+    def _revealed_late(self, env: gym.Env, episodes: list[Trajectory]) -> tuple[str, ...]:
+        """The entries that give the goal away in these episodes, though not in the walks of the check."""
+        domain = self.domain
+        is_built_in = type(domain).__module__.startswith("gr_runner.") and not isinstance(domain, GymDomain)
+        if len(self.goals) < 2 or (is_built_in and not domain.wrappers) or self.scene.revealing:
+            return ()
+        return revealed_in_replays(domain, env, episodes, self.goals)
+
+    def _refuse_recognizer(self, revealing: Sequence[str] | None) -> None:
+        name = self._settings.recognizer["name"]
+        if revealing and name != "none" and "states" in self._settings.observe.channels:
+            raise ConfigError(f"recognizer={name} cannot be scored. {describe_leak(self.domain, revealing)}")
 
     def copy(self, dataset: Dataset, models: dict[Goal, ModelRecord], observer: Observer, folder: Path) -> None:
         """Writes what `record` would, from another job's recording, whose observer may differ."""
-        with DatasetWriter(folder, self._manifest(models), observer) as writer:
+        findings = {key: dataset.manifest[key] for key in ("revealing_keys", "warnings")}
+        self._refuse_recognizer(findings["revealing_keys"])
+        with DatasetWriter(folder, self._manifest(models) | findings, observer) as writer:
             for trajectory in dataset:
                 writer.add(trajectory)
         write_preview(folder)

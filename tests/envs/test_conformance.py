@@ -123,6 +123,7 @@ def test_the_check_imports_neither_torch_nor_mlflow():
         ["env=minigrid_crossing", "env.image=true", "env.wrappers=[minigrid.wrappers.ImgObsWrapper]"],
         line(quirk="compass"),
         line(quirk="noisy_compass"),
+        line(quirk="strict_compass"),
         [*line(quirk="starts_elsewhere"), FLATTEN],
     ],
 )
@@ -193,12 +194,32 @@ def test_hiding_an_entry_keeps_the_model():
     assert plan(*free).actor_keys == plan(*free, "env.hidden=[compass]").actor_keys
 
 
-@pytest.mark.parametrize(
-    ("quirk", "warning"), [("forgets", "desired_goal became"), ("two_faced", "outside the goal's region")]
-)
-def test_a_goal_that_is_shown_and_not_pursued_is_a_warning(quirk, warning, tmp_path):
-    (found,) = trial(tmp_path, *line(quirk=quirk), "env.goals=[[9]]", *WALKER).warnings
-    assert warning in found
+def test_a_leak_that_appears_only_later_is_found_in_the_recorded_episodes(tmp_path):
+    late = [*line(quirk="late_compass"), *WALKER]
+    with pytest.raises(gr_runner.UserError, match=r"cannot be scored.*the entry 'compass'"):
+        trial(tmp_path, *late, "recognizer=nearest_goal")
+    recorded = trial(tmp_path, *late)
+    assert "the entry 'compass'" in recorded.warnings[0]
+    assert "gives the goal away" in refusal(f"data.path={recorded.data.folder}", "recognizer=nearest_goal")
+    assert trial(tmp_path, *line(quirk="starts_elsewhere"), *WALKER, "recognizer=nearest_goal").warnings == []
+
+
+@pytest.mark.parametrize("quirk", ["forgets", "two_faced"])
+@pytest.mark.parametrize("wrappers", ["[]", "[{_target_:gymnasium.wrappers.ClipReward,max_reward:1}]"])
+def test_a_success_outside_the_goal_stops_the_run(quirk, wrappers, tmp_path):
+    with pytest.raises(gr_runner.UserError, match="outside the goal's region"):
+        trial(tmp_path, *line(quirk=quirk), "env.goals=[[9]]", f"env.wrappers={wrappers}", *WALKER)
+
+
+def test_warnings_about_episodes_follow_their_dataset(tmp_path):
+    still = ["actor.name=idle", "actor._target_=plugins.Scripted", "actor.action=0", "rollout.require_success=false"]
+    doubtful = trial(tmp_path, *line(quirk="forgets"), *still, "rollout.episodes=2")
+    other = trial(tmp_path, *line(), *WALKER, "seed=1")
+    (warning,) = doubtful.warnings
+    assert "desired_goal became" in warning
+    assert plan(f"data.path={doubtful.data.folder}", "recognizer=nearest_goal").warnings == [f"data.path: {warning}"]
+    learning = [f"data.path={other.data.folder}", f"data.train={doubtful.data.folder}", "recognizer=neighbours"]
+    assert plan(*learning).warnings == [f"data.train: {warning}"]
 
 
 @pytest.mark.slow
