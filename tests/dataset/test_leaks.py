@@ -1,0 +1,134 @@
+"""Stored episodes that give their goals away, and those that only behave as their goals demand."""
+
+import numpy as np
+import pytest
+from support import plan, refusal
+
+import gr_runner
+from gr_runner import Trajectory
+from gr_runner.dataset.leaks import describe_leak_in
+
+GOALS = [(4.0, 0.0), (0.0, 4.0), (-3.0, -3.0)]
+STEPS = 20
+
+
+def random_walk(goal, rng):
+    return rng.normal(0, 0.3, (STEPS + 1, 2)).cumsum(axis=0)
+
+
+def noisy_way(goal, rng):
+    return np.linspace(rng.normal(0, 1, 2), goal, STEPS + 1) + rng.normal(0, 0.1, (STEPS + 1, 2))
+
+
+def straight_way(goal, rng):
+    return np.linspace((0, 0), goal, STEPS + 1)
+
+
+def slowing_way(goal, rng):
+    return goal + (rng.normal(0, 1, 2) - goal) * 0.7 ** np.arange(STEPS + 1)[:, None]
+
+
+def own_lane(goal, rng):
+    return np.linspace((-9, goal[1]), goal, STEPS + 1)
+
+
+def walks(way, states, actions=None, goals=GOALS, seed=0):
+    """`states` and `actions` take the positions, the goal and a generator."""
+    rng, episodes = np.random.default_rng(seed), []
+    for goal in goals * (24 // len(goals)):
+        given = way(goal, rng), goal, rng
+        episodes.append(Trajectory(states(*given), actions=actions and actions(*given)[:-1], goal=goal))
+    return episodes
+
+
+def beside(path, extra):
+    return np.hstack([path, np.broadcast_to(extra, (len(path), np.shape(extra)[-1]))])
+
+
+def velocity(path, *_):
+    return np.diff(path, axis=0, append=2 * path[-1:] - path[-2:-1])
+
+
+def leak_in(episodes):
+    return describe_leak_in(episodes, ["desired_goal"], ["states", "actions"])
+
+
+LEAKS = {
+    "copy": lambda path, goal, rng: beside(path, goal),
+    "copy first": lambda path, goal, rng: beside(path, goal)[:, ::-1],
+    "entry": lambda path, goal, rng: {"achieved_goal": path, "target": beside(path, goal)[:, 2:]},
+    "scaled": lambda path, goal, rng: beside(path, np.float32(goal) / 7 + 100),
+    "noisy": lambda path, goal, rng: beside(path, rng.normal(goal, 0.05, path.shape)),
+    "one-hot": lambda path, goal, rng: beside(path, [goal == other for other in GOALS]),
+    "number": lambda path, goal, rng: beside(path, [GOALS.index(goal)]),
+    "offset": lambda path, goal, rng: beside(path, goal - path),
+    "scaled offset": lambda path, goal, rng: beside(path, (path - goal) / 10),
+    "distance": lambda path, goal, rng: beside(path, np.linalg.norm(goal - path, axis=1, keepdims=True)),
+    "late": lambda path, goal, rng: beside(path, np.outer(np.arange(len(path)) > 12, goal)),
+}
+
+
+@pytest.mark.parametrize("way", [random_walk, noisy_way])
+@pytest.mark.parametrize("form", LEAKS)
+def test_a_goal_in_the_states_is_found(form, way):
+    assert "gives the goal away" in leak_in(walks(way, LEAKS[form]))
+
+
+@pytest.mark.parametrize("form", ["copy", "scaled", "scaled offset"])
+def test_it_is_found_where_every_episode_has_a_goal_of_its_own(form):
+    scattered = [tuple(goal) for goal in np.random.default_rng(0).normal(0, 4, (24, 2)).tolist()]
+    assert "of the states" in leak_in(walks(random_walk, LEAKS[form], goals=scattered))
+
+
+@pytest.mark.parametrize("way", [random_walk, noisy_way])
+@pytest.mark.parametrize("form", ["copy", "one-hot", "scaled"])
+def test_a_goal_in_the_actions_is_found(form, way):
+    episodes = walks(way, lambda path, *_: path, lambda path, *rest: LEAKS[form](velocity(path), *rest))
+    assert "column 2 of the actions" in leak_in(episodes)
+    assert describe_leak_in(episodes, [], ["states"]) is None
+
+
+def with_heading(path, *_):
+    x, y = velocity(path).T
+    return np.column_stack([path, np.arctan2(y, x), np.hypot(x, y), np.arange(len(path))])
+
+
+SOUND = {
+    "positions": lambda path, *_: path,
+    "velocity": lambda path, *_: beside(path, velocity(path)),
+    "heading": with_heading,
+    "entries": lambda path, *_: {"achieved_goal": path, "observation": beside(path, velocity(path) / 0.1)},
+    "constants": lambda path, goal, rng: beside(path, [1, 0, rng.normal(), rng.integers(2)]),
+}
+
+
+@pytest.mark.parametrize("way", [random_walk, noisy_way, straight_way, slowing_way, own_lane])
+@pytest.mark.parametrize("form", SOUND)
+def test_behaviour_is_no_leak(form, way):
+    for seed, goals in enumerate((GOALS, GOALS[:2], [(x, x**2 / 3) for x in range(1, 7)])):
+        assert leak_in(walks(way, SOUND[form], velocity, goals, seed)) is None
+
+
+@pytest.mark.parametrize(
+    "policy", [lambda path, goal, rng: goal - path, lambda path, goal, rng: 0 * path + np.sign(goal)]
+)
+def test_a_policy_may_follow_from_the_goal(policy):
+    assert leak_in(walks(noisy_way, SOUND["positions"], policy)) is None
+    assert leak_in([Trajectory(None, actions=[goal] * 5, goal=goal) for goal in [0, 1, 2] * 8]) is None
+
+
+def test_a_scene_that_is_the_same_for_all_candidates_is_no_leak():
+    rng, rooms = np.random.default_rng(0), [[(0, 1), (1, 0)], [(5, 6), (6, 5)]]
+    episodes = [
+        Trajectory(beside(noisy_way(goal, rng), room[0]), goal=goal, candidates=room)
+        for room in rooms * 6
+        for goal in room
+    ]
+    assert leak_in(episodes) is None
+
+
+def test_only_a_recognizer_that_would_see_the_leak_is_refused(tmp_path):
+    data = gr_runner.write_dataset(tmp_path, walks(random_walk, LEAKS["one-hot"], velocity))
+    assert "column 2 of the states" in refusal(f"data.path={tmp_path}", "recognizer=neighbours", "data.folds=3")
+    blind = ["recognizer.name=constant", "recognizer._target_=plugins.Constant", "observe.channels=[actions]"]
+    assert plan(f"data.path={tmp_path}", *blind).stored.digest == data.digest
