@@ -11,11 +11,17 @@ from gr_runner.dataset.minari_files import OUR_KEY, MinariFiles, StoredEpisode
 from gr_runner.dataset.tracks.goals import Goals
 from gr_runner.envs.domain import Domain
 from gr_runner.envs.no_simulator import NoSimulator
-from gr_runner.errors import UserError
+from gr_runner.errors import UserError, shortened
+from gr_runner.tools.console import counted
 from gr_runner.types import Goal, Json, Trajectory, goal_from_json, goal_of
 
 _DESIRED = "desired_goal"
 _FEW_EPISODES_A_GOAL = 2
+_NEAR = 0.4  # How far from a listed goal a desired_goal may lie, as a share of the way to the next listed one.
+
+
+class _UnusableError(Exception):
+    """An episode is left out. The text is the reason, as it follows "Left out 2 episodes of 9"."""
 
 
 def our_manifest(files: MinariFiles) -> Json | None:
@@ -36,7 +42,7 @@ def our_manifest(files: MinariFiles) -> Json | None:
 
 
 class MinariEpisodes:
-    """With `listed`, each `desired_goal` counts as the nearest of those. The rest is known once all were read."""
+    """With `listed`, each `desired_goal` counts as the one that it is near. `findings` follow the last episode."""
 
     def __init__(self, files: MinariFiles, domain: Domain, listed: Goals | None) -> None:
         self._files, self._domain, self._listed = files, domain, listed
@@ -47,9 +53,9 @@ class MinariEpisodes:
             not isinstance(domain, NoSimulator) or bool(self._ours and not files.metadata[OUR_KEY]["environment"])
         )
         self._goals: dict[bytes, Goal] = {}
-        self._wanted: list[np.ndarray] = []
-        self._copies: dict[str, np.ndarray] = {}
-        self._farthest, self._count = 0.0, 0
+        self._left_out: dict[str, list[str]] = {}
+        """The numbers of those episodes, by the reason."""
+        self._farthest, self._count, self._stale_goals = 0.0, 0, 0
 
     @property
     def goals(self) -> list[Goal] | dict[str, Goal] | None:
@@ -64,24 +70,36 @@ class MinariEpisodes:
     def __iter__(self) -> Iterator[Trajectory]:
         for number, stored in enumerate(self._files):
             try:
-                yield self._trajectory(stored)
+                trajectory = self._trajectory(stored)
+            except _UnusableError as reason:
+                self._left_out.setdefault(str(reason), []).append(str(number))
             except ValueError as error:
                 raise UserError(f"{self._files.folder}, episode {number}: {error}") from None
-            self._count += 1
+            else:
+                self._count += 1
+                yield trajectory
+        if self._left_out and not self._count:
+            raise UserError(f"{self._files.folder} has no episode that can be used. {' '.join(self._omissions())}")
+
+    def _omissions(self) -> list[str]:
+        total = self._count + sum(map(len, self._left_out.values()))
+        return [
+            f"Left out {counted(len(numbers), 'episode')} of {total} {reason}: {shortened(', '.join(numbers))}."
+            for reason, numbers in self._left_out.items()
+        ]
 
     def _trajectory(self, stored: StoredEpisode) -> Trajectory:
         row = json.loads(stored.options.get(OUR_KEY, "{}"))
         states = len(stored.rewards) + 1
-        if _DESIRED in stored.states:
-            self._look_for_copies(stored.states)
+        _require_whole(stored)
         has_option = isinstance(stored.options.get("goal"), str)
         if has_option and (self._takes_options or (_DESIRED not in stored.states and self._listed is None)):
             candidates = tables.candidates_of(row)
             step_goals = tables.step_goals_of(row, states) or [goal_from_json(stored.options["goal"])] * states
         elif _DESIRED in stored.states:
-            # A simulator may show the next goal as soon as this one is reached, so the last state's does not count.
-            candidates, step_goals = None, [self._goal(desired) for desired in stored.states[_DESIRED][:-1]]
-            step_goals += step_goals[-1:]
+            candidates, step_goals = None, self._goals_held(stored.states[_DESIRED])
+        elif _DESIRED in self._files.left_out:
+            raise ValueError(f"its {_DESIRED} is stored as JPEG, as text or nested. Store it as an array of floats.")
         else:
             raise ValueError(
                 f"it has no goal: its observations lack an array '{_DESIRED}'. Use a goal-conditioned dataset, "
@@ -104,9 +122,14 @@ class MinariEpisodes:
             step_goals=step_goals if len(set(step_goals)) > 1 else None,
         )
 
+    def _goals_held(self, desired: np.ndarray) -> list[Goal]:
+        """A simulator may still show the last episode's goal in the first state, and the next goal in the final one."""
+        inner = [self._goal(each) for each in (desired[1:-1] if len(desired) > 2 else desired[:1])]
+        self._stale_goals += len(desired) > 2 and not np.array_equal(desired[0], desired[1])
+        return [inner[0], *inner, inner[-1]][-len(desired) :]
+
     def _goal(self, desired: np.ndarray) -> Goal:
         if (key := desired.tobytes()) not in self._goals:
-            self._wanted.append(desired.ravel())
             self._goals[key] = self._goal_at(self._domain.position({"achieved_goal": desired[None]})[0])
         if self._listed is None and len(self._goals) > MAX_GOALS:
             raise ValueError(f"there are over {MAX_GOALS:,} goals. Give the places that they stand for as data.goals.")
@@ -121,22 +144,18 @@ class MinariEpisodes:
         if self._places.shape[1:] != place.shape:
             raise ValueError(f"its goal has {len(place)} coordinates, and the candidates {self._places.shape[1]}.")
         distances = np.linalg.norm(self._places - place, axis=1)
-        self._farthest = max(self._farthest, float(distances.min()))
-        return self._listed.goals[int(distances.argmin())]
-
-    def _look_for_copies(self, states: dict[str, np.ndarray]) -> None:
-        """Keeps, for each entry, which of its components have so far always equalled which of the goal's."""
-        desired = states[_DESIRED].reshape(len(states[_DESIRED]), 1, -1)
-        for key, values in states.items():
-            if key != _DESIRED and values.ndim <= 2:
-                same = np.isclose(values.reshape(len(values), -1, 1), desired).all(axis=0)
-                self._copies[key] = np.logical_and(same, self._copies.get(key, True))
+        nearest = int(distances.argmin())
+        gaps = np.linalg.norm(self._places - self._places[nearest], axis=1)
+        if distances[nearest] > _NEAR * gaps.min(initial=np.inf, where=gaps > 0):
+            raise _UnusableError(f"with a {_DESIRED} far from every place in data.goals")
+        self._farthest = max(self._farthest, float(distances[nearest]))
+        return self._listed.goals[nearest]
 
     def findings(self) -> Json:
         """For the manifest."""
-        notes = list(self._listed.notes) if self._listed else []
+        notes = [*(self._listed.notes if self._listed else ()), *self._omissions()]
         if self._files.left_out:
-            notes.append(f"Left out, as they are no plain arrays: {', '.join(self._files.left_out)}.")
+            notes.append(f"Left out, as they are stored as JPEG, as text or nested: {', '.join(self._files.left_out)}.")
         if self._farthest:
             notes.append(f"Each {_DESIRED} counts as the nearest candidate, which is up to {self._farthest:.3g} away.")
         if self._listed is None and (goals := len(set(self._goals.values()))) * _FEW_EPISODES_A_GOAL > self._count:
@@ -144,9 +163,23 @@ class MinariEpisodes:
                 f"The {self._count} episodes have {goals} different goals, and each is a candidate. "
                 "If they scatter around a few places, give those as data.goals."
             )
-        revealing = self._ours["revealing_keys"] if self._ours else None
-        if self._wanted and not revealing:
-            varies = np.ptp(np.array(self._wanted, np.float64), axis=0) > 0
-            revealing = [key for key, same in self._copies.items() if same[:, varies].any()]
-        actors = {key: self._ours[key] for key in ("actor", "model_keys", "env_option")} if self._ours else {}
-        return {"import_notes": notes, "revealing_keys": revealing, **actors}
+        if self._stale_goals:
+            notes.append(
+                f"In {counted(self._stale_goals, 'episode')}, only the first state shows another {_DESIRED}. It is "
+                "taken for the goal of the episode before, and not for a change of mind."
+            )
+        if self._ours is None:
+            return {"import_notes": notes}
+        inherited = {key: self._ours[key] for key in ("actor", "model_keys", "env_option", "revealing_keys")}
+        warnings = [*(self._ours.get("warnings") or ()), *(self._ours.get("import_notes") or ())]
+        return {"import_notes": notes, "warnings": warnings, **inherited}
+
+
+def _require_whole(stored: StoredEpisode) -> None:
+    steps = len(stored.rewards)
+    actions = [] if stored.actions is None else [stored.actions]
+    has_all_states = all(len(values) == steps + 1 for values in stored.states.values())
+    if not steps or not has_all_states or any(len(values) != steps for values in actions):
+        raise _UnusableError("without an action and a reward between every two observations")
+    if not all(np.isfinite(values).all() for values in (*stored.states.values(), *actions, stored.rewards)):
+        raise _UnusableError("with a number that is NaN or infinite")

@@ -11,7 +11,7 @@ from support import REPOSITORY, plan, queries_of, refusal
 from gr_runner.cli import main
 from gr_runner.envs.domain import goal_space
 
-minari = pytest.importorskip("minari")
+minari, h5py = pytest.importorskip("minari"), pytest.importorskip("h5py")
 
 PLACES = [(4.0, 0.0), (0.0, 4.0)]
 
@@ -21,7 +21,9 @@ def foreign(tmp_path, monkeypatch):
     """Makes six walks toward PLACES. As in Minari's mazes, the last state already shows another goal."""
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
 
-    def make(data_format="hdf5", scatter=0.0, seen="achieved_goal", keys=("achieved_goal", "desired_goal")):
+    def make(
+        data_format="hdf5", scatter=0.0, seen="achieved_goal", keys=("achieved_goal", "desired_goal"), change=None
+    ):
         episodes, box = [], spaces.Box(-9, 9, (2,), np.float64)
         for number in range(6):
             goal = np.add(PLACES[number % 2], scatter * number)
@@ -29,6 +31,8 @@ def foreign(tmp_path, monkeypatch):
             states["desired_goal"][-1] = 7
             states = {"observation": states[seen], **{key: states[key] for key in keys}}
             steps = {"actions": np.ones((4, 2)), "rewards": np.arange(4.0), "truncations": np.zeros(4, bool)}
+            if change:
+                change(number, states)
             buffer = minari.data_collector.EpisodeBuffer
             episodes.append(buffer(observations=states, terminations=np.arange(4) == 3, infos={}, **steps))
         space = spaces.Dict({key: goal_space(box, box)[key] for key in states})
@@ -56,6 +60,52 @@ def test_scattered_goals_are_pointed_out_and_can_be_gathered(foreign, tmp_path):
     (tmp_path / "goals.csv").write_text("goal,x,y\neast,4,0\nnorth,0,4\n")
     planned = plan(*overrides, f"data.goals={tmp_path}/goals.csv")
     assert [episode.goal for episode in planned.stored] == PLACES * 3 and "up to 0.0707 away" in planned.warnings[0]
+
+
+def test_a_goal_far_from_all_listed_ones_is_left_out(foreign, tmp_path):
+    def elsewhere(number, states):
+        states["desired_goal"] -= 3 * (number == 3)
+
+    (tmp_path / "goals.csv").write_text("goal,x,y\neast,4,0\nnorth,0,4\n")
+    planned = plan(*foreign(change=elsewhere), f"data.goals={tmp_path}/goals.csv")
+    assert len(planned.stored) == 5 and "Left out 1 episode of 6 with a desired_goal far" in planned.warnings[0]
+
+
+def test_the_goal_of_the_episode_before_is_no_change_of_mind(foreign):
+    def stale(number, states):
+        states["desired_goal"][0] = PLACES[1 - number % 2] if number else (8, 8)
+
+    planned = plan(*foreign(change=stale))
+    assert planned.goals == PLACES and [episode.goal for episode in planned.stored] == PLACES * 3
+    assert not any(episode.step_goals for episode in planned.stored)
+
+
+def test_broken_episodes_are_left_out_and_counted(foreign):
+    def broken(number, states):
+        states |= {key: values[: 4 if number == 0 else 5] for key, values in states.items()}
+        states["achieved_goal"][1] *= np.nan if number == 2 else 1
+
+    planned = plan(*foreign(change=broken))
+    short, not_finite = planned.warnings
+    assert len(planned.stored) == 4 and short.endswith("observations: 0.") and not_finite.endswith("infinite: 2.")
+
+
+@pytest.mark.parametrize("data_format", ["hdf5", "arrow"])
+def test_the_metadata_need_no_spaces(foreign, data_format, tmp_path):
+    overrides, path = foreign(data_format), tmp_path / "walks-v0/data/metadata.json"
+    digest, metadata = plan(*overrides).stored.digest, json.loads(path.read_text())
+    path.write_text(json.dumps({key: value for key, value in metadata.items() if not key.endswith("_space")}))
+    assert plan(*overrides).stored.digest == digest
+
+
+def test_a_vector_of_bytes_is_read_unless_it_was_stored_as_jpeg(foreign, tmp_path):
+    overrides, rows = foreign(), np.arange(20, dtype=np.uint8).reshape(5, 4)
+    as_jpeg = [minari.dataset._storages.hdf5_storage.encode_frame(rows[0])] * 5  # As Minari 0.5.3 stores them.
+    with h5py.File(tmp_path / "walks-v0/data/main_data.hdf5", "a") as file:
+        for episode in file.values():
+            episode["observations"].update(plain=rows, lossy=as_jpeg)
+    planned = plan(*overrides)
+    assert np.array_equal(planned.stored.trajectory(0).states["plain"], rows) and planned.warnings[0].endswith("lossy.")
 
 
 def test_a_copy_of_the_goal_is_refused(foreign):
