@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 from mazes import map_file, rooms
-from support import REPOSITORY, plan, refusal, summary
+from support import REPOSITORY, plan, plugin, refusal, summary
 from trials import trial
 
 import gr_runner
@@ -80,6 +80,41 @@ def test_each_goal_of_a_scenario_has_its_own_starts_and_a_recognizer_is_not_told
     assert played == {(0, 0, 7, 2), (5, 0, 7, 2), (3, 2, 0, 2)}
     told = plan(*overrides).recognition.context().domain
     assert (told.scenario_rows, told.starts) == (None, "random")
+
+
+def scenario(folder, *problems):
+    map_file(folder, HALL, "hall.map")
+    (folder / "few.scen").write_text("\n".join(f"0 hall.map 8 3 {' '.join(cells)} 0" for cells in problems))
+    return ["env=map", f"env.scenarios={folder}/few.scen", "rollout.episodes=4"]
+
+
+def test_no_recognizer_learns_which_start_was_made_for_which_goal(tmp_path):
+    paired, cause = scenario(tmp_path, "0072", "3202"), "would learn the goal from the start alone"
+    stored, other = (trial(tmp_path, *paired, f"seed={seed}").data.folder for seed in (0, 1))
+    for overrides in (paired, [f"data.path={stored}"]):
+        for source in ("data.folds=2", f"data.train={other}"):
+            assert cause in refusal(*overrides, source, "recognizer=neighbours")
+    with pytest.raises(gr_runner.UserError, match=cause):
+        list(plan(f"data.path={stored}", "data.folds=2", *plugin("Constant")).recognition.context().training)
+    plan(f"data.path={stored}", "data.folds=2", "recognizer=nearest_goal").recognition.prepare()
+
+
+def test_starts_that_are_shared_or_random_may_be_learnt_from(tmp_path):
+    paired = scenario(tmp_path, "0072", "3202")
+    from_anywhere = trial(tmp_path, *paired, "env.starts=random", "rollout.episodes=20").data.folder
+    assert (
+        len(plan(*paired, f"data.train={from_anywhere}", "recognizer=neighbours").recognition.context().training[:])
+        == 40
+    )
+    shared = trial(tmp_path, *scenario(tmp_path, "0072", "0002", "3272", "3202")).data.folder
+    assert (
+        len(plan(f"data.path={shared}", "data.folds=2", "recognizer=neighbours").recognition.context().training[:]) == 4
+    )
+
+
+def test_distances_that_cannot_fit_in_memory_are_refused_at_once(tmp_path):
+    field = map_file(tmp_path, ["." * 400] * 300)
+    assert "120,000 cells × 9,000 goals" in refusal(*field, "env.random_goals=9000", "recognizer=cost_difference")
 
 
 @pytest.mark.skipif(not SHARED_MAPS.is_dir(), reason="needs the Moving AI benchmark orz100d")
