@@ -76,6 +76,8 @@ def _leading(sighting: Sighting) -> dict[int, Colour]:
 def _scene(sighting: Sighting, side: int, has_labels: bool = True) -> Image.Image:
     domain, episode, (mode, fraction, steps) = sighting.domain, sighting.episode, sighting.view
     title = f"{mode} {percent(fraction)}%: {len(steps):,} of {len(episode):,} steps"
+    if not episode.has_states:
+        return sheet.text(title)
     if positions_are_pixels(episode.states, domain):
         return sheet.above([sheet.text(title), _frames(sighting)])
 

@@ -67,7 +67,7 @@ def _paths_title(domain: Domain, shown: Sequence[GoalStatistics], goals: int) ->
 
 def draw_views(domain: Domain, episode: Trajectory, sensed: States, views: Sequence[Selection], path: Path) -> None:
     """One episode as a line, and as dots the readings that each view keeps of it."""
-    if positions_are_pixels(episode.states, domain):
+    if not episode.has_states or positions_are_pixels(episode.states, domain):
         return
     fractions = sorted({view.fraction for view in views})[:_MAX_FRACTIONS]
     shown = [view for view in views if view.fraction in fractions]

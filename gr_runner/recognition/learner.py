@@ -17,6 +17,7 @@ from gr_runner.errors import ConfigError
 from gr_runner.recognition import simulation
 from gr_runner.recognition.base import AgentRecognizer, Context, canonical
 from gr_runner.recognition.folds import draw_folds
+from gr_runner.recognition.telling_starts import RefusedExamples
 from gr_runner.tools.stats import cluster_numbers
 from gr_runner.types import Goal, Observation, join_states, state_matrix
 
@@ -80,6 +81,8 @@ class Learner(AgentRecognizer):
 
     def check_fit(self, context: Context, goals: Sequence[Goal]) -> None:
         context.require(self.name, "states")
+        if isinstance(context.training, RefusedExamples):
+            context.training.refuse()
         if context.training is None and not simulation.can_simulate(context):
             raise ConfigError(
                 f"recognizer={self.name} learns from labelled episodes, and none can be simulated on an open plane "

@@ -32,6 +32,7 @@ from gr_runner.recognition.base import ChecksFit, Context, Example, Recognizer, 
 from gr_runner.recognition.candidates import Candidates, read_goals, read_prior
 from gr_runner.recognition.folds import draw_folds
 from gr_runner.recognition.prepared import PreparedRecognizer
+from gr_runner.recognition.telling_starts import RefusedExamples, starts_tell_goals
 from gr_runner.rollout.noise import Noise
 from gr_runner.types import Goal, canonical, goal_from_json
 
@@ -153,11 +154,15 @@ class Setup:
             cache=self.cache,
             actor_keys=scene.actor_keys,
             state_space=without_keys(scene.observation_space, scene.domain.hidden_keys()),
-            training=None if labelled is None else labelled.examples,
+            training=None if labelled is None else self._examples(labelled),
             training_subjects=None if labelled is None else labelled.subjects,
             actions_recorded=scene.has_actions,
             versions=self.versions,
         )
+
+    def _examples(self, labelled: Labelled) -> Sequence[Example]:
+        is_refused = starts_tell_goals(self.scene.domain, self.scene.goals, self.training)
+        return RefusedExamples(self.name, len(labelled.examples)) if is_refused else labelled.examples
 
     @functools.cached_property
     def _labelled(self) -> Labelled | None:

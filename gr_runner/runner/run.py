@@ -170,7 +170,10 @@ class Run:
         for episode in _first_of_each_goal(dataset, self.plan.settings.video.episodes):
             trajectory = dataset.trajectory(episode)
             name = f"episode-{episode}_goal-{goal_slug(trajectory.goal)[:_LONGEST_GOAL_IN_A_FILE_NAME]}.webm"
-            clips.append((trajectory, self.folder.videos / name, evaluation.belief(episode) if evaluation else None))
+            if trajectory.has_states:
+                clips.append(
+                    (trajectory, self.folder.videos / name, evaluation.belief(episode) if evaluation else None)
+                )
         if problem := video.record(self.plan.domain, clips):
             self.summary.warn(f"Video failed: {problem}. The data are complete; video.episodes=0 switches video off.")
 

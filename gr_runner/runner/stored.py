@@ -31,6 +31,7 @@ from gr_runner.records.record import RECORD_FILE, read_record
 from gr_runner.records.results import verify_results
 from gr_runner.records.summary import Summary
 from gr_runner.runner.imports import NO_NOISE, imported
+from gr_runner.runner.stored_checks import check_episodes
 from gr_runner.tracking.store import Store
 from gr_runner.trust.gate import Gate
 from gr_runner.trust.named_code import Named, named_code
@@ -81,13 +82,13 @@ def open_training(settings: RunSettings, scene: Scene, store: Store) -> Dataset 
 
 
 def import_notes(scored: Dataset | None, training: Dataset | None) -> list[str]:
-    """What was left out, changed or inferred when they were imported."""
+    """What was doubtful when they were recorded, and what was left out, changed or inferred on import."""
     datasets = {"data.path": scored, "data.train": training}
     return [
         f"{key}: {note}"
         for key, dataset in datasets.items()
         if dataset is not None
-        for note in dataset.manifest.get("import_notes", ())
+        for note in (*dataset.manifest.get("warnings", ()), *dataset.manifest.get("import_notes", ()))
     ]
 
 
@@ -231,6 +232,7 @@ class StoredEpisodes:
                 f"observe.channels={settings.observe.channels}, but the episodes in {dataset.folder} have no actions. "
                 "Set observe.channels=[states]."
             )
+        check_episodes(dataset, self.domain, settings)
 
     def _domain(self, settings: RunSettings) -> Domain:
         """The manifest's has the wrappers and arguments that a loaded model brought with it.

@@ -12,6 +12,7 @@ from gr_runner.config.base import Seed, Settings
 from gr_runner.envs.no_simulator import NoSimulator
 from gr_runner.envs.spaces import parts_of
 from gr_runner.envs.ways.geometry import Geometry
+from gr_runner.envs.ways.memory import require_memory_for_fields
 from gr_runner.errors import ConfigError
 from gr_runner.recognition.context import Context
 from gr_runner.recognition.costs.moves import Moves, moves_in
@@ -78,6 +79,7 @@ class CostRecognizer(Settings):
                 f"recognizer={self.name} measures ways, and goals such as {goal_label(goals[0])} are no points among "
                 f"states in {context.state_space}. Give goals as coordinates, or use a recognizer that learns."
             )
+        require_memory_for_fields(domain.way_geometry(), len(goals), self.name)
 
     def learn_domain(self, context: Context, goals: Sequence[Goal]) -> None:
         self._context, self._moves = context, None
