@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import functools
 import hashlib
 import inspect
 import re
@@ -28,10 +29,22 @@ class Source:
 
     @property
     def digest(self) -> str:
-        return hashlib.sha256(self.content).hexdigest()
+        """Line ends do not count: git changes them between systems."""
+        return hashlib.sha256(self.content.replace(b"\r\n", b"\n")).hexdigest()
 
-    def is_older_than(self, other: Path) -> bool:
-        return self.path is not None and self.path.stat().st_mtime <= other.stat().st_mtime
+    @property
+    def module(self) -> str:
+        return self.name.removesuffix(".py").removesuffix("/__init__").replace("/", ".") if self.path else "__main__"
+
+    def texts_used_at_import(self) -> Iterator[str]:
+        """Its string constants outside functions."""
+        nodes: list[ast.AST] = [_parsed(self)]
+        while nodes:
+            node = nodes.pop()
+            if isinstance(node, ast.Constant) and isinstance(node.value, str):
+                yield node.value
+            elif not isinstance(node, ast.FunctionDef):
+                nodes.extend(ast.iter_child_nodes(node))
 
 
 _as_imported: dict[str, tuple[ModuleSpec | None, Source]] = {}
@@ -42,7 +55,7 @@ _warned_of: set[str] = set()
 def own_sources(config: object) -> list[Source]:
     """`config` is any nest of dicts and lists. Every text in it that is the dotted name of the user's code counts."""
     found: dict[str, Source] = {}
-    for text in _texts(config):
+    for text in texts_in(config):
         if match := _DOTTED_NAME.fullmatch(_entry_point(text) or text):
             _collect(match[1], found)
             if match[1] == "__main__" and (cell := _notebook_source(match[2])):
@@ -56,12 +69,19 @@ def digest_of(sources: list[Source]) -> str | None:
     return json_digest(texts) if sources else None
 
 
-def _texts(value: object) -> Iterator[str]:
+def top_level_modules(config: object, sources: list[Source]) -> set[str]:
+    """All that a config names, and all that these sources import."""
+    named = [match[1] for text in texts_in(config) if (match := _DOTTED_NAME.fullmatch(_entry_point(text) or text))]
+    imported = [name for source in sources for name in _imports(source, package="")]
+    return {name.partition(".")[0] for name in (*named, *imported)}
+
+
+def texts_in(value: object) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list | tuple):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
+            yield from texts_in(item)
 
 
 def _entry_point(text: str) -> str | None:
@@ -115,13 +135,18 @@ def _source(module: str, path: Path) -> Source:
     return running
 
 
+@functools.lru_cache(maxsize=256)
+def _parsed(source: Source) -> ast.Module:
+    """Empty if it is no Python. Importing it will say why."""
+    try:
+        return ast.parse(source.content)
+    except (SyntaxError, ValueError):
+        return ast.Module([], [])
+
+
 def _imports(source: Source, package: str) -> Iterator[str]:
     """Also what its texts name, such as the entry point of an environment that it registers."""
-    try:
-        tree = ast.parse(source.content)
-    except (SyntaxError, ValueError):
-        return
-    for node in ast.walk(tree):
+    for node in ast.walk(_parsed(source)):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and (package or not node.level):
