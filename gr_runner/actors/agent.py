@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 from collections.abc import Sequence
 from typing import cast
 
@@ -11,6 +12,8 @@ import numpy as np
 from gr_runner.actors.references import model_files
 from gr_runner.actors.steering import Steer, drawn_goals
 from gr_runner.agents.cache import CurveListener, ModelCache
+from gr_runner.agents.checks.fast_ppo import PPO_TARGETS, obstacle_in_parameters
+from gr_runner.agents.importing.archive import Archive
 from gr_runner.agents.importing.inheritance import as_parent
 from gr_runner.agents.importing.layouts import ModelChoice, ModelFiles, find
 from gr_runner.agents.importing.zoo_wrappers import env_changes, hides_velocity
@@ -27,10 +30,14 @@ from gr_runner.envs.domain import Domain
 from gr_runner.envs.spaces import has_goal
 from gr_runner.envs.specimens import specimen
 from gr_runner.errors import ConfigError, ModelError
+from gr_runner.records.identity import models_by_goal
 from gr_runner.rollout.actor import Briefing, Decide, Decision, PolicyActor
 from gr_runner.tools import console
 from gr_runner.tracking.store import Store
 from gr_runner.types import Goal, Policy, State, canonical, state_parts
+
+_PRINTED_CLASS = re.compile(r"<class '(.+)'>")
+_SB3_POLICIES = "stable_baselines3.common.policies"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,6 +98,14 @@ class AgentPlan:
             return self._settings.algorithm.name
         return "+".join(sorted({files.algorithm(self._settings.model.trust_pickle) for files in self.loaded.values()}))
 
+    def stored_inputs(self) -> dict[str, dict[str, str]]:
+        """By the config key that names them, the keys of the stored models that it uses."""
+        spec = next(iter(self.specs.values()), None)
+        if spec is None:
+            return {"model.path": models_by_goal({goal: files.key for goal, files in self.loaded.items()})}
+        models = {"train.init_from": spec.parent, "guidance.inverse_model": spec.inverse_model}
+        return {key: {"the model": model.key} for key, model in models.items() if model}
+
     # Planning
 
     def _specs(self) -> dict[Goal, ModelSpec]:
@@ -131,7 +146,9 @@ class AgentPlan:
                 f"train.init_from is a {found} agent, not {settings.algorithm.name}. Add algorithm={found}."
             )
         self._adopt_env_changes(files)
-        return as_parent(files, settings, settings.model.trust_pickle)
+        parent = as_parent(files, settings, settings.model.trust_pickle)
+        is_ppo = settings.algorithm.target in PPO_TARGETS
+        return dataclasses.replace(parent, ppo_obstacle=_obstacle_in_network(files)) if is_ppo else parent
 
     def _choice(self, goal: Goal) -> ModelChoice:
         model, domain = self._settings.model, self.training_domain
@@ -237,6 +254,22 @@ class AgentPlan:
         from gr_runner.agents.curiosity.dynamics import Guide, GuidedPolicy, load_dynamics
 
         return GuidedPolicy(agent, Guide(*load_dynamics(record.path, "rollout.guidance"), space), alpha)
+
+
+def _obstacle_in_network(files: ModelFiles) -> str | None:
+    """What keeps this PPO's child from the fast trainer. SB3 prints each class, so no pickle need be read."""
+    data = Archive(files.weights, trusted=False).data
+    arguments = {
+        name: found[1] if (found := _PRINTED_CLASS.fullmatch(str(value))) else value
+        for name, value in (data.get("policy_kwargs") or {}).items()
+    }
+    module = data["policy_class"].get("__module__")
+    try:
+        return obstacle_in_parameters(
+            {"policy": None if module == _SB3_POLICIES else str(module), "policy_kwargs": arguments}
+        )
+    except ConfigError:
+        return "a class that these libraries lack"
 
 
 def _record_of(files: ModelFiles) -> ModelRecord:

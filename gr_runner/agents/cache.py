@@ -9,8 +9,8 @@ from typing import Protocol
 from filelock import Timeout
 
 from gr_runner.agents.spec import ModelSpec
-from gr_runner.agents.store.claims import claim, may_adopt
 from gr_runner.agents.store.shelf import Curve, ModelRecord, Shelf
+from gr_runner.config.opened_files import as_they_are_now, files_read_by
 from gr_runner.tools import console
 from gr_runner.types import Json
 
@@ -22,13 +22,20 @@ class CurveListener(Protocol):
 
 class ModelCache(Shelf):
     def settled(self, spec: ModelSpec) -> ModelSpec:
-        """The spec, under the key of the first release if an entry there may serve the user's code as it is now."""
-        if spec.own_sources and not self.has(spec.key):
-            return dataclasses.replace(spec, adopts=may_adopt(self.folder / spec.key_without_code, spec.own_sources))
+        """The spec, under another key if the cached model's training read a file that has been edited since.
+
+        A key holds the files that are read before the training. One that only a callback or a late step reads is known
+        from the manifest of an earlier training.
+        """
+        while spec.own_sources and (read := self.files_read(spec.key)):
+            if (now := as_they_are_now(read, spec.own_sources)) == read:
+                break
+            spec = dataclasses.replace(spec, edited_files=(*spec.edited_files, now))
         return spec
 
-    def can_resume(self, key: str) -> bool:
-        return (self.folder / f".{key}.partial" / "checkpoint.pt").is_file()
+    def files_read(self, key: str) -> dict[str, str]:
+        """The digests of the files that the user's code read while this model was trained."""
+        return dict((self.manifest(key) or {}).get("files_read", {}))
 
     def obtain(self, specs: Sequence[ModelSpec], listener: CurveListener | None = None) -> list[ModelRecord]:
         """Train what is missing. Models that another process is training are waited for last."""
@@ -50,9 +57,8 @@ class ModelCache(Shelf):
         def build(folder: Path, checkpoint: Path) -> Json:
             from gr_runner.agents.training.loop import train
 
-            return train(spec, folder, checkpoint, on_curve)
+            facts = train(spec, folder, checkpoint, on_curve)
+            read = files_read_by(spec.own_sources, ["training"])
+            return {**facts, "files_read": read} if read else facts
 
-        record = self.obtain_entry(spec.key, build, wait)
-        if spec.adopts:
-            claim(record, spec.own_sources)
-        return record
+        return self.obtain_entry(spec.key, build, wait)

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import gymnasium as gym
 import numpy as np
@@ -11,8 +11,10 @@ import numpy as np
 from gr_runner.agents.checks import combinations
 from gr_runner.agents.checks.fast_ppo import PPO_TARGETS, obstacle_in_parameters
 from gr_runner.agents.checks.network import check_network
+from gr_runner.agents.checks.simulator import simulator_facts
 from gr_runner.agents.checks.sizes import check_model_size
 from gr_runner.config.constructors import SB3_PACKAGES, algorithm_constructor
+from gr_runner.config.opened_files import MISSING
 from gr_runner.config.own_sources import Source, digest_of, own_sources
 from gr_runner.config.params import is_episodic
 from gr_runner.config.schema import LearningSettings
@@ -53,6 +55,8 @@ class StoredModel:
     """The parameters that it lends to a child whose config leaves them open, as far as they are known in advance."""
     corrections: Json = field(default_factory=dict, hash=False)
     """Those of them that the first release dropped or misread. They enter the key, so its children are not served."""
+    ppo_obstacle: str | None = None
+    """What in its network keeps a child from the fast PPO trainer."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,8 +72,8 @@ class ModelSpec:
     processes: int = 1
     versions: dict[str, str] | None = None
     """Of the libraries, if not the installed ones: a saved recognizer keeps its models through an upgrade."""
-    adopts: bool = False
-    """Whether its key leaves out the user's code, as the first release's did. `ModelCache.settled` decides."""
+    edited_files: tuple[dict[str, str], ...] = ()
+    """Files that only the training itself reads, if they changed after a model was cached. See `ModelCache.settled`."""
     is_probed: bool = True
     """Whether its early policies are measured too. No run shows the curves of a recognizer's agents."""
 
@@ -78,6 +82,12 @@ class ModelSpec:
         """The user's code that the training runs: environment, wrappers, algorithm, network parts and callbacks."""
         algorithm = self.learning.algorithm
         return own_sources([self.domain.identity(), algorithm.target, algorithm.params, self.learning.train.callbacks])
+
+    @property
+    def files(self) -> dict[str, str]:
+        """The digests of the files that the user's code reads before any training."""
+        read = simulator_facts(self.domain, self.own_sources).files if self.own_sources else {}
+        return {name: digest for name, digest in read.items() if digest != MISSING}
 
     @property
     def uses_dynamics(self) -> bool:
@@ -112,11 +122,10 @@ class ModelSpec:
     @property
     def is_fast_ppo(self) -> bool:
         train = self.learning.train
-        return self.is_ppo and train.fast and train.fast_ppo is not False and self.ppo_obstacle is None
-
-    def with_stock_ppo(self) -> "ModelSpec":
-        train = self.learning.train.model_copy(update={"fast_ppo": False})
-        return replace(self, learning=self.learning.model_copy(update={"train": train}))
+        if not (self.is_ppo and train.fast and train.fast_ppo):
+            return False
+        obstacle = self.ppo_obstacle or (self.parent and self.parent.ppo_obstacle)
+        return not (obstacle or simulator_facts(self.domain, self.own_sources).ppo_obstacle)
 
     def identity(self) -> Json:
         learning = self.learning
@@ -134,8 +143,10 @@ class ModelSpec:
             del identity["train"]["waves"]
         if self.is_fast_ppo:
             identity["train"]["fast_ppo"] = True
-        if self.own_sources and not self.adopts:
+        if self.own_sources:
             identity["own_code"] = digest_of(self.own_sources)
+        if files := [*filter(None, [self.files]), *self.edited_files]:
+            identity["own_files"] = files
         if self.parent and self.parent.corrections:
             identity["inherited"] = self.parent.corrections
         if self.uses_dynamics:
@@ -150,10 +161,6 @@ class ModelSpec:
     @functools.cached_property
     def key(self) -> str:
         return json_digest(self.identity())
-
-    @property
-    def key_without_code(self) -> str:
-        return json_digest({name: part for name, part in self.identity().items() if name != "own_code"})
 
     def episode_steps(self, env: gym.Env) -> int:
         """The longest training episode, in the agent's decisions."""

@@ -9,9 +9,9 @@ from pydantic import Field
 
 from gr_runner import seeding
 from gr_runner.agents.spec import ModelSpec
-from gr_runner.agents.store.claims import claim, may_adopt
 from gr_runner.config.added_keys import without_added_defaults
 from gr_runner.config.base import Count
+from gr_runner.config.opened_files import files_read_by
 from gr_runner.config.own_sources import Source, digest_of, own_sources
 from gr_runner.envs.spaces import Categorical, Choices
 from gr_runner.errors import ConfigError
@@ -80,11 +80,10 @@ class Graml(AgentRecognizer):
         observer = without_added_defaults({"observe": context.observe.model_dump(exclude={"fractions"})})["observe"]
         noise = [type(context.noise).__qualname__, repr(vars(context.noise))]
         key = json_digest([METRIC_VERSION, settings, observer, noise, base_goals, [spec.key for spec in specs]])
-        context.cache.obtain([spec for spec in specs if spec.adopts])  # Claimed now: a cached metric never asks.
-        sources = self._own_sources(context)
-        adopts = may_adopt(context.cache.folder / key, sources)
-        if sources and not adopts:
+        if sources := self._own_sources(context):
             key = json_digest([key, digest_of(sources)])
+        if files := files_read_by(sources):
+            key = json_digest([key, files])
 
         def build(folder: Path, checkpoint: Path) -> Json:
             seed = seeding.derive(self.seed, "base episodes")
@@ -104,8 +103,6 @@ class Graml(AgentRecognizer):
             return {"label": f"graml metric on {context.domain.name}", "timesteps": self.pairs}
 
         record = context.used_models.setdefault(key, context.cache.obtain_entry(key, build))
-        if adopts:
-            claim(record, sources)
         self._metric = Siamese.load(record.path / _METRIC_FILE)
 
     def _own_sources(self, context: Context) -> list[Source]:

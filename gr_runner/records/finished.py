@@ -1,12 +1,11 @@
 """The index behind `skip_finished`."""
 
 import os
-from collections.abc import Sequence
 from pathlib import Path
 
 from gr_runner.config.added_keys import without_added_defaults
-from gr_runner.config.own_sources import Source, digest_of
 from gr_runner.errors import UserError
+from gr_runner.records.identity import Identity
 from gr_runner.records.record import read_record, result_keys
 from gr_runner.records.summary import FORMAT_VERSION, Summary
 from gr_runner.tools.files import json_digest, read_versioned_json, write_json
@@ -16,10 +15,9 @@ from gr_runner.types import Json
 class FinishedIndex:
     """Which configs have finished, and where: one small file each, so that jobs need no lock."""
 
-    def __init__(self, output_root: Path, config: Json, input_keys: list[str], sources: Sequence[Source] = ()) -> None:
-        """`input_keys` name what the config only points to: the actor's models, and stored datasets."""
-        self._root, self._sources = output_root, list(sources)
-        self._path = output_root / "finished" / f"{json_digest([_essence(config), input_keys])}.json"
+    def __init__(self, output_root: Path, config: Json, model_keys: list[str], identity: Identity) -> None:
+        self._root, self._identity = output_root, identity
+        self._path = output_root / "finished" / f"{json_digest([_essence(config), model_keys, identity.given])}.json"
 
     def add(self, directory: Path) -> None:
         self._path.parent.mkdir(exist_ok=True)
@@ -28,7 +26,6 @@ class FinishedIndex:
             "directory": os.path.relpath(directory, self._root),
             "record": config_digest(read_record(directory)["config"]),
             "process": Summary.read(directory).process,
-            "own_code": digest_of(self._sources),
         }
         write_json(self._path, entry)
 
@@ -40,16 +37,9 @@ class FinishedIndex:
         except UserError:
             return None
         # A named run folder may since have been used for another run.
-        is_that_run = config_digest(record["config"]) == entry["record"] and entry.get("process") in (
-            None,
-            summary.process,
-        )
-        return directory if is_that_run and summary.status == "finished" and self._has_same_code(entry) else None
-
-    def _has_same_code(self, entry: Json) -> bool:
-        if "own_code" in entry:
-            return bool(entry["own_code"] == digest_of(self._sources))
-        return all(source.is_older_than(self._path) for source in self._sources)  # The first release kept no digest.
+        if config_digest(record["config"]) != entry["record"] or summary.process != entry["process"]:
+            return None
+        return directory if summary.status == "finished" and self._identity.would_repeat(summary.made_by) else None
 
 
 def config_digest(config: Json) -> str:
@@ -57,4 +47,4 @@ def config_digest(config: Json) -> str:
 
 
 def _essence(config: Json) -> Json:
-    return result_keys(without_added_defaults(config))
+    return without_added_defaults(result_keys(config))

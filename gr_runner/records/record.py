@@ -22,4 +22,15 @@ def read_record(directory: Path) -> Json:
 
 def result_keys(config: Json) -> Json:
     """The part of a config that can change what a run produces."""
-    return {key: value for key, value in config.items() if key not in _NO_EFFECT_ON_RESULTS}
+    kept = _with_acting_trainer({key: value for key, value in config.items() if key not in _NO_EFFECT_ON_RESULTS})
+    if isinstance(agent := kept.get("recognizer", {}).get("agent"), dict):
+        kept["recognizer"] = {**kept["recognizer"], "agent": _with_acting_trainer(agent)}
+    return kept
+
+
+def _with_acting_trainer(learning: Json) -> Json:
+    """`train.fast_ppo` acts on PPO alone. Beside another algorithm it counts as false, whatever it was set to."""
+    train = learning.get("train", {})
+    if not train.get("fast_ppo") or str(learning["algorithm"].get("_target_")).endswith(".PPO"):
+        return learning
+    return {**learning, "train": {**train, "fast_ppo": False}}

@@ -34,6 +34,8 @@ class Summary:
     metrics: dict[str, float] = field(default_factory=dict)
     files: dict[str, str] | None = None
     """Digests of the results, once the run has finished."""
+    made_by: Json | None = None
+    """The software, code and files that made the results, once the run has finished. See `records.identity`."""
     upload: Literal["complete", "incomplete"] | None = None
     """Whether MLflow has all of it. None if nothing was sent."""
     warnings: list[str] = field(default_factory=list)

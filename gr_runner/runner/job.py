@@ -12,6 +12,7 @@ from pathlib import Path
 
 from gr_runner.agents.store.shelf import ModelRecord
 from gr_runner.errors import Killed, UserError, describe, shortened
+from gr_runner.records.identity import Identity
 from gr_runner.records.layout import TRACEBACK_FILE, RunFolder
 from gr_runner.records.results import result_digests
 from gr_runner.records.running import listed_as_running
@@ -100,12 +101,29 @@ class Job:
         return Result.of(self.directory, self.summary)
 
     def _run(self) -> None:
+        identity = self.plan.identity  # It is taken before the work, during which a file may be edited.
         phases = Phases(self.summary.seconds, self._tracker, self.plan.cache, self._started)
         with console.silenced():
             run_module = importlib.import_module("gr_runner.runner.run")
         with one_thread():
             run_module.Run(self.plan, self.folder, self.summary, self._tracker, phases, self._shared).execute()
         self.summary.files = result_digests(self.folder)
+        self._record_identity(identity)
+
+    def _record_identity(self, identity: Identity) -> None:
+        plan = self.plan
+        for part, keys in (
+            ("algorithm", plan.actor_keys),
+            ("recognizer", [spec.key for spec in plan.recognizer_specs]),
+        ):
+            for key in keys:
+                identity.add_reads({part: plan.cache.files_read(key)})
+        self.summary.made_by = identity.made_by()
+        if edited := identity.changed_files(self.summary.made_by["opened"]):
+            self.summary.warn(
+                f"{', '.join(edited)} changed after your code read it, so this run used the earlier content. "
+                "Restart Python, or reload the module."
+            )
 
     def _clear_folder(self) -> Summary | None:
         """Returns the summary of the run that used it before."""

@@ -11,6 +11,8 @@ from gr_runner.agents.spec import ModelSpec
 from gr_runner.config.added_keys import without_added_defaults
 from gr_runner.config.base import validate
 from gr_runner.config.composer import Composer
+from gr_runner.config.listed_files import listed_files
+from gr_runner.config.opened_files import watch
 from gr_runner.config.overrides import PATH_KEYS
 from gr_runner.config.own_code import make_importable
 from gr_runner.config.own_sources import Source, own_sources
@@ -25,21 +27,23 @@ from gr_runner.recognition.folds import require_enough
 from gr_runner.recognition.setup import Labelled, Setup
 from gr_runner.records.finished import FinishedIndex
 from gr_runner.records.holds import hold
+from gr_runner.records.identity import Identity
 from gr_runner.records.record import result_keys
 from gr_runner.runner.agent_checks import check_models
-from gr_runner.runner.ppo_trainer import pin_trainers
+from gr_runner.runner.identifying import identity_of
 from gr_runner.runner.recording import Recording
 from gr_runner.runner.stored import Origins, StoredEpisodes, import_notes, open_training, verify_run
 from gr_runner.scoring.protocol import refuse_overlap, require_answers
 from gr_runner.tools import console
 from gr_runner.tracking import mirrors
 from gr_runner.tracking.store import Store
-from gr_runner.types import Json
 
 _OF_THE_IMPORT = ("data.path", "data.goals", "data.columns", "data.digests")
 
 
 def job_config(composer: Composer, config: DictConfig) -> JobConfig:
+    if composer.config_dir:  # Resolving may already import the user's environment.
+        watch([composer.config_dir])
     origins = Origins(composer, config)
     job = resolve(composer, config, origins.of, fit_to_layout)
     origins.remember_own_code(job)
@@ -51,6 +55,8 @@ def job_config(composer: Composer, config: DictConfig) -> JobConfig:
 
 def settings_of(job: JobConfig) -> RunSettings:
     make_importable(job.config_dir, job.data_config_dir)
+    if own_sources(job.values):
+        watch([job.config_dir, job.data_config_dir], job.values)
     return validate(RunSettings, job.values)
 
 
@@ -61,6 +67,7 @@ class Plan:
         self.cache = ModelCache(cache_root or settings.output_root)
         self.store = Store(settings.output_root, settings.tracking.uri)
         mirrors.check_installed(list(settings.tracking.mirrors))
+        self.listed_files = listed_files(settings.recognizer, [job.config_dir, job.data_config_dir])
 
         # The left half: where the episodes come from.
         path = settings.data.path
@@ -82,13 +89,6 @@ class Plan:
             require_answers(self.recognition.candidates, self.goals, self.stored)
         if self.stored and self.training:
             refuse_overlap(self.stored, self.training)
-
-        actors = list(self.agents.specs.values()) if self.agents else []
-        pinned = pin_trainers(job.values, actors, self.recognizer_specs, self.scene, self.cache, self._has_finished)
-        self.job = dataclasses.replace(job, values=pinned.values)
-        if pinned.changes_models:
-            Plan.__init__(self, self.job, cache_root)
-        self._notes = pinned.notes
 
     def _recognition(self) -> Setup | None:
         settings = self.settings
@@ -118,7 +118,7 @@ class Plan:
         recorded = self.episodes.warnings if isinstance(self.episodes, Recording) else []
         imported = import_notes(self.stored, self.training)
         simulated = self.recognition.warnings if self.recognition else []
-        return list(dict.fromkeys([*recorded, *imported, *simulated, *self._notes]))
+        return list(dict.fromkeys([*recorded, *imported, *simulated]))
 
     @property
     def training(self) -> Dataset | None:
@@ -144,16 +144,15 @@ class Plan:
     def own_sources(self) -> list[Source]:
         return own_sources({key: value for key, value in result_keys(self.job.values).items() if key != "data"})
 
+    @functools.cached_property
+    def identity(self) -> Identity:
+        inputs = self.agents.stored_inputs() if self.agents else {}
+        datasets = {"data.path": self.stored, "data.train": self.training}
+        return identity_of(self.job, self.domain, inputs, datasets, self.listed_files)
+
     def finished_index(self) -> FinishedIndex:
-        return self._index_of(self.job.values, self.actor_keys)
-
-    def _has_finished(self, values: Json, trained_keys: list[str]) -> bool:
-        keys = trained_keys or self.actor_keys
-        return self.settings.skip_finished and self._index_of(values, keys).find() is not None
-
-    def _index_of(self, values: Json, actor_keys: list[str]) -> FinishedIndex:
-        digests = [dataset.digest for dataset in (self.stored, self.training) if dataset is not None]
-        return FinishedIndex(self.settings.output_root, values, [*actor_keys, *digests], self.own_sources)
+        keys = [*self.actor_keys, *(spec.key for spec in self.recognizer_specs)]
+        return FinishedIndex(self.settings.output_root, self.job.values, keys, self.identity)
 
     def finished_in(self) -> Path | None:
         """Under `skip_finished`, the folder in which this very job has finished, if it is still whole."""

@@ -12,7 +12,7 @@ from gr_runner.records.layout import CONFIG_FILE, OWN_FOLDER, REPRODUCTIONS_FOLD
 from gr_runner.records.record import RECORD_FILE
 from gr_runner.records.summary import FORMAT_VERSION
 from gr_runner.runner.plan import Plan
-from gr_runner.tools.files import write_json
+from gr_runner.tools.files import file_digest, write_json
 from gr_runner.tools.secrets import masked
 from gr_runner.tools.versions import run_versions
 from gr_runner.tracking.provenance import git_state, our_state
@@ -20,10 +20,13 @@ from gr_runner.types import Json
 
 LARGEST_KEPT_TABLE = 500_000
 """In bytes. Every job of a sweep has its own copy."""
+LARGEST_LISTED_FILE = 10_000_000
+"""In bytes. Of a larger one of `recognizer.files`, a run keeps only the digest."""
 
 
 def write_record(plan: Plan, directory: Path) -> Json:
     job = plan.job
+    saved, unsaved = _copy_own_files(plan, directory / OWN_FOLDER)
     record = {
         "format_version": FORMAT_VERSION,
         "started": datetime.datetime.now(datetime.UTC).isoformat(),
@@ -35,11 +38,14 @@ def write_record(plan: Plan, directory: Path) -> Json:
         "env_option": job.env_option,
         "acted": _what_acted(plan),
         "model_keys": plan.actor_keys,
+        "recognizer_model_keys": list(dict.fromkeys(spec.key for spec in plan.recognizer_specs)),
         "versions": run_versions(plan.domain.recorded_packages()),
         "gr_runner": our_state(),
         # A reproduction may be started in a stranger's folder, and git runs what a repository's settings name.
         "git": {} if directory.parent.name == REPRODUCTIONS_FOLDER else git_state(Path(job.config_dir or os.getcwd())),
-        "own_files": _copy_own_files(plan, directory / OWN_FOLDER),
+        "own_files": saved,
+        "unsaved_files": unsaved,
+        "listed_files": list(plan.listed_files),
         "kept_tables": _keep_small_tables(job.values["data"], directory / OWN_FOLDER),
     }
     write_json(directory / RECORD_FILE, record)
@@ -56,14 +62,30 @@ def _what_acted(plan: Plan) -> Json:
     return acted
 
 
-def _copy_own_files(plan: Plan, folder: Path) -> dict[str, str]:
-    """Laid out as a config folder, with any password masked. Returns the digest of each."""
-    contents = {name: text.encode() for name, text in plan.job.config_files.items() if ".." not in Path(name).parts}
-    contents |= {source.name: masked(source.content.decode("latin-1")).encode("latin-1") for source in plan.own_sources}
-    for name, content in contents.items():
+def _copy_own_files(plan: Plan, folder: Path) -> tuple[dict[str, str], dict[str, str]]:
+    """Laid out as a config folder. Returns the digests of the files that were saved, and of those that were not.
+
+    A file that holds a secret is left out, because a masked copy would be another program. Files that the user's code
+    merely opened are never copied: they may be credentials.
+    """
+    files, unsaved = {source.name: source.content for source in plan.own_sources}, {}
+    for name, path in plan.listed_files.items():
+        if path.stat().st_size <= LARGEST_LISTED_FILE:
+            files[name] = path.read_bytes()
+        else:
+            unsaved[name] = file_digest(path)
+    for name in [name for name, content in files.items() if _holds_secret(content)]:
+        unsaved[name] = hashlib.sha256(files.pop(name)).hexdigest()
+    files |= {name: text.encode() for name, text in plan.job.config_files.items() if ".." not in Path(name).parts}
+    for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
-    return {name: hashlib.sha256(content).hexdigest() for name, content in sorted(contents.items())}
+    return {name: hashlib.sha256(content).hexdigest() for name, content in sorted(files.items())}, unsaved
+
+
+def _holds_secret(content: bytes) -> bool:
+    text = content.decode(errors="replace")
+    return masked(text) != text
 
 
 def _keep_small_tables(data: Json, folder: Path) -> dict[str, str]:

@@ -1,10 +1,12 @@
 """Versions of installed packages, read without importing them."""
 
 import functools
+import hashlib
 import platform
 import sys
 from collections.abc import Iterable
-from importlib import metadata
+from importlib import metadata, util
+from pathlib import Path
 
 LEARNING_PACKAGES = ("torch", "numpy", "gymnasium", "stable-baselines3", "sb3-contrib")
 
@@ -32,6 +34,30 @@ def _providers(package: str) -> list[str]:
     # Most are named after their package. The search through all distributions takes up to a second.
     names = [package] if _version(package) else metadata.packages_distributions().get(package, [])
     return [name.lower().replace("_", "-") for name in names]
+
+
+def files_of_module(name: str) -> list[Path]:
+    """The file of a top-level module, or the folders of a package, found without importing it."""
+    try:
+        spec = util.find_spec(name)
+    except ValueError:  # It is imported, and has no spec.
+        return []
+    if spec is None:
+        return []
+    return [
+        Path(place) for place in spec.submodule_search_locations or [spec.origin or ""] if Path(place).is_absolute()
+    ]
+
+
+@functools.cache
+def code_version(module: str) -> str:
+    """An installed package's version, with a digest of its source: code can change while the number stays."""
+    digest = hashlib.sha256()
+    for place in files_of_module(module):
+        for path in sorted(place.rglob("*.py")) if place.is_dir() else [place]:
+            digest.update(path.read_bytes().replace(b"\r\n", b"\n"))
+    numbers = versions_of(distributions_of([module])).values()
+    return "+".join([*numbers, digest.hexdigest()[:8]])
 
 
 def run_versions(simulators: Iterable[str]) -> dict[str, str]:

@@ -1,17 +1,14 @@
-"""An edit to the user's own code is a cache miss, and the first release's entries stay usable until there is one."""
+"""An edit to the user's own code is a cache miss, and so is one to a file that this code reads."""
 
 import dataclasses
 import importlib
-import os
 import shutil
 import sys
-import time
 
 import pytest
 from support import EXAMPLES, plan, same_weights, tiny
 
 import gr_runner
-from gr_runner.agents.store.claims import CLAIM_FILE
 
 WRAPPER = """
 import gymnasium as gym
@@ -52,12 +49,6 @@ class Project:
         checked = self.plan(*overrides)
         return checked.cache.obtain(checked.all_specs())[0]
 
-    def first_releases_model(self):
-        checked = self.plan()
-        record = checked.cache.obtain([dataclasses.replace(checked.all_specs()[0], adopts=True)])[0]
-        (record.path / CLAIM_FILE).unlink()
-        return record
-
 
 @pytest.fixture
 def project(tmp_path, monkeypatch):
@@ -70,7 +61,7 @@ def project(tmp_path, monkeypatch):
 
 def test_without_own_code_the_key_is_the_first_releases():
     spec = plan().all_specs()[0]
-    assert "own_code" not in spec.identity() and spec.key == spec.key_without_code
+    assert "own_code" not in spec.identity() and "own_files" not in spec.identity()
 
 
 def test_an_edit_to_an_imported_module_trains_anew_and_undoing_it_finds_the_old_model(project):
@@ -97,43 +88,68 @@ def test_an_edit_to_an_imported_module_trains_anew_and_undoing_it_finds_the_old_
 def test_each_place_that_names_own_code_enters_the_key(override):
     spec = plan(*tiny("gym", "sac"), override).all_specs()[0]
     assert [source.name for source in spec.own_sources] == ["training_plugins.py"]
-    assert spec.key != spec.key_without_code
+    assert "own_code" in spec.identity()
 
 
-def test_an_entry_of_the_first_release_serves_until_an_edit(project, capsys):
-    old = project.first_releases_model()
-    assert project.plan().actor_keys == [old.key] and not (old.path / CLAIM_FILE).exists()
-    for _ in range(2):
-        assert (project.model().key, project.model().source) == (old.key, "cache")
-    assert (old.path / CLAIM_FILE).is_file() and "may have changed" not in "".join(capsys.readouterr())
-    project.write("own_scale", "SCALE = -1")
-    edited = project.model()
-    assert edited.source == "trained" and edited.key != old.key
+READING_WRAPPER = """
+import functools
+from pathlib import Path
+import gymnasium as gym
+
+HERE = Path(__file__).parent
+
+def read():
+    return float((HERE / "scale.txt").read_text())
+
+cached = functools.cache(read)
+{at_import}
+
+class Scaled(gym.RewardWrapper):
+    steps = 0
+
+    def __init__(self, env):
+        super().__init__(env)
+        {in_constructor}
+
+    def reward(self, reward):
+        self.steps += 1
+        with open(HERE / "log.txt", "a+") as log:
+            log.write("A step.")
+        return reward * {in_step}
+"""
+READS = {
+    "on import": {"at_import": "SCALE = read()", "in_step": "SCALE"},
+    "in the constructor": {"in_constructor": "self.scale = read()", "in_step": "self.scale"},
+    "once in a process": {"in_step": "cached()"},
+    "late in an episode": {"in_step": "(read() if self.steps > 3 else 1)"},
+}
 
 
-@pytest.mark.slow
-def test_adopting_an_entry_that_is_older_than_the_code_warns_once(project, capsys):
-    old = project.first_releases_model()
-    os.utime(project.folder / "own_scale.py", (time.time() + 60,) * 2)
-    assert project.model().key == project.model().key == old.key
-    assert "".join(capsys.readouterr()).count("own_scale.py may have changed") == 1
+@pytest.mark.parametrize("when", READS)
+def test_an_edit_to_a_file_that_a_wrapper_reads_trains_anew_and_its_log_does_not(project, when):
+    def model(scale):
+        (project.folder / "scale.txt").write_text(scale)
+        project.restart()
+        return project.model()
+
+    project.write("own_wrapper", READING_WRAPPER.format(**{"at_import": "", "in_constructor": "", **READS[when]}))
+    first, again, edited = model("1"), model("1"), model("-1")
+    assert (again.source, edited.source) == ("cache", "trained") and not same_weights(first, edited)
+    assert [(each.key, each.source) for each in (model("-1"), model("1"))] == [
+        (edited.key, "cache"),
+        (first.key, "cache"),
+    ]
 
 
-@pytest.mark.slow
-def test_two_versions_of_the_code_never_share_an_entry(project):
-    old, planned = project.first_releases_model(), project.plan()
-    project.write("own_scale", "SCALE = -1")
-    assert project.model().key == old.key
-    with pytest.raises(gr_runner.UserError, match="Another version of your code"):
-        planned.cache.obtain(planned.all_specs())
-    (old.path / CLAIM_FILE).write_text("{")
-    assert project.plan().actor_keys != [old.key]
+def test_own_code_that_reads_no_file_adds_none_to_the_key(project):
+    assert "own_files" not in project.plan().all_specs()[0].identity()
+    assert project.plan().cache.files_read(project.model().key) == {}
 
 
-def test_a_recognizer_may_not_use_the_first_releases_model_of_the_actor(tmp_path):
+def test_a_recognizer_may_not_use_the_model_of_the_actor(tmp_path):
     checked = plan("env=puck", "recognizer=draco", f"output_root={tmp_path}", config_dir=EXAMPLES)
     recognizer, spec = checked.recognition.build(), checked.recognizer_specs[0]
-    context = dataclasses.replace(checked.recognition.context(), actor_keys=frozenset([spec.key_without_code]))
+    context = dataclasses.replace(checked.recognition.context(), actor_keys=frozenset([spec.key]))
     with pytest.raises(gr_runner.UserError, match="the actor's own model"):
         recognizer.models(context, checked.goals)
 

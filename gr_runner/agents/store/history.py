@@ -4,9 +4,7 @@ import json
 
 from gr_runner.agents.store import entry
 from gr_runner.agents.store.shelf import Curve, ModelRecord
-from gr_runner.config.constructors import SB3_PACKAGES
 from gr_runner.tools.files import read_versioned_json
-from gr_runner.types import Json
 
 PROBES_FILE = "probes.json"
 PROBE_MARK = "eval/probe_episodes"
@@ -39,14 +37,5 @@ def training_warnings(record: ModelRecord) -> list[str]:
     if not (path := record.path / entry.MANIFEST_FILE).is_file():
         return []
     manifest = read_versioned_json(path, entry.FORMAT_VERSION)
-    if "warnings" not in manifest:  # The first release kept none.
-        return ["Its training made no update, so this agent has learned nothing."] if _never_updated(manifest) else []
-    return [*manifest["warnings"], *(manifest["incidents"] if record.source in ("trained", "resumed") else ())]
-
-
-def _never_updated(manifest: Json) -> bool:
-    spec = manifest.get("spec")
-    if spec is None or spec["parent"] or spec.get("curiosity", {}).get("freeze_policy"):
-        return False
-    counts_updates = spec["algorithm"]["class"].partition(".")[0] in SB3_PACKAGES
-    return counts_updates and not manifest["evaluation"].get("train/n_updates")
+    incidents = manifest.get("incidents", []) if record.source in ("trained", "resumed") else []
+    return [*manifest.get("warnings", []), *incidents]

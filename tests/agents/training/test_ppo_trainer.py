@@ -1,4 +1,4 @@
-"""Which trainer a PPO gets, and that its key and its record say so."""
+"""Which trainer a PPO gets, and that a stored one keeps its trainer."""
 
 import dataclasses
 import json
@@ -10,6 +10,7 @@ from support import plan, tiny, train
 import gr_runner
 from gr_runner.agents.cache import ModelCache
 from gr_runner.cli import main
+from gr_runner.records.finished import config_digest
 from gr_runner.records.record import read_record
 
 P = "algorithm.params."
@@ -23,12 +24,17 @@ AGENTS_STOCK = "recognizer.agent.train.fast_ppo=false"
 FIRST_RELEASE = {"torch": "2.13.0+cpu"}
 
 
+def as_stock(spec):
+    settings = spec.learning.train.model_copy(update={"fast_ppo": False})
+    return dataclasses.replace(spec, learning=spec.learning.model_copy(update={"train": settings}))
+
+
 def test_a_stock_ppo_keeps_the_key_of_the_first_release():
     spec = dataclasses.replace(plan("algorithm=ppo").all_specs()[0], versions=FIRST_RELEASE)
-    assert spec.with_stock_ppo().key == "30aff0d2e76777be" != spec.key
+    assert as_stock(spec).key == "30aff0d2e76777be" != spec.key
     for change in ({"device": "cuda"}, {"processes": 2}):
         elsewhere = dataclasses.replace(spec, **change)
-        assert elsewhere.key == elsewhere.with_stock_ppo().key
+        assert elsewhere.key == as_stock(elsewhere).key
 
 
 @pytest.mark.parametrize(
@@ -44,10 +50,9 @@ def test_a_stock_ppo_keeps_the_key_of_the_first_release():
         ("train.fast=false", None),
     ],
 )
-def test_what_it_does_not_cover_is_stock_in_key_and_record(override, reason, tmp_path, capsys):
-    planned = plan(*PENDULUM, override)
-    spec = planned.all_specs()[0]
-    assert planned.job.values["train"]["fast_ppo"] is False and spec.key == spec.with_stock_ppo().key
+def test_what_it_does_not_cover_has_the_key_of_stock_sb3(override, reason, tmp_path, capsys):
+    spec = plan(*PENDULUM, override).all_specs()[0]
+    assert not spec.is_fast_ppo and spec.key == as_stock(spec).key
     if reason:
         ModelCache(tmp_path).obtain([spec])
         assert f"the fast one does not cover {reason}" in capsys.readouterr().out
@@ -57,7 +62,7 @@ def test_what_it_does_not_cover_is_stock_in_key_and_record(override, reason, tmp
 def test_a_childs_trainer_follows_its_parents_network(activation, fast, tmp_path):
     parent = train(tmp_path, *PENDULUM, f"{P}policy_kwargs.activation_fn={activation}")
     child = plan(*PENDULUM, f"train.init_from={parent.path}")
-    assert child.job.values["train"]["fast_ppo"] is child.all_specs()[0].is_fast_ppo is fast
+    assert child.all_specs()[0].is_fast_ppo is fast
 
 
 def trainers(folder):
@@ -75,18 +80,12 @@ def forget_the_key(path):
 
 
 @pytest.mark.slow
-def test_stored_stock_agents_and_runs_go_on_serving(run, tmp_path):
+def test_a_stored_run_is_reproduced_with_the_trainer_that_made_it(run, tmp_path):
     store = f"output_root={tmp_path}"
     job = [*MAZE, *DRACO, "observe.fractions=[1]", "observe.modes=[prefix]", store]
     old = run(*job, STOCK, AGENTS_STOCK)
     forget_the_key(old.directory / "record.json")
 
-    again = plan(*job)
-    assert again.actor_keys == [old.models[0].key] and all(again.cache.has(spec.key) for spec in again.all_specs())
-    assert sum("goes on with" in warning for warning in again.warnings) == 2
-
-    shutil.rmtree(tmp_path / "models")
-    assert plan(*job, "video.episodes=0", "skip_finished=true").finished_in() == old.directory
     new = run(*job)
     assert (trainers(old.directory), trainers(new.directory)) == ((False, False), (True, True))
     assert main(["reproduce", str(old.directory)]) == 0
@@ -95,24 +94,19 @@ def test_stored_stock_agents_and_runs_go_on_serving(run, tmp_path):
     assert main(["reproduce", str(new.directory)]) == 0
 
 
-def test_a_killed_stock_training_is_resumed(tmp_path):
-    job = [*PENDULUM, "train.eval.every=16", "train.checkpoint_seconds=0", f"output_root={tmp_path}"]
-
-    def interrupt(spec, curve):
-        if curve[-1][0] == 32:
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        ModelCache(tmp_path).obtain(plan(*job, STOCK).all_specs(), interrupt)
-    assert train(tmp_path, *job).source == "resumed"
-    assert train(tmp_path, *job, "train.fast_ppo=true").source == "trained"
+def test_the_switch_is_no_part_of_a_config_that_has_no_ppo():
+    digests = {
+        config_digest(plan("env=minigrid_lava", "recognizer=graql", *flags).job.values)
+        for flags in ([], [STOCK, AGENTS_STOCK])
+    }
+    assert len(digests) == 1
 
 
 @pytest.mark.parametrize("stock", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_a_saved_recognizer_keeps_its_agents(stock, tmp_path, capsys):
     settings = [*DRACO, f"output_root={tmp_path}"]
     if stock:
-        gr_runner.load_recognizer([*settings, AGENTS_STOCK])
+        settings.append(AGENTS_STOCK)
     gr_runner.load_recognizer(settings).save(tmp_path / "saved")
     path = tmp_path / "saved/recognizer.json"
     assert json.loads(path.read_text())["recognizer"]["agent"]["train"]["fast_ppo"] is not stock

@@ -1,0 +1,38 @@
+"""What a cache key must know of the training simulator, and only a built one can tell."""
+
+import contextlib
+from typing import NamedTuple
+
+from gr_runner.agents.checks.fast_ppo import obstacle_in_spaces
+from gr_runner.config.opened_files import as_they_are_now, files_read_by
+from gr_runner.config.own_sources import Source, digest_of
+from gr_runner.envs.domain import Domain
+from gr_runner.envs.randomness import independent_episode
+from gr_runner.tools.files import json_digest
+
+
+class SimulatorFacts(NamedTuple):
+    ppo_obstacle: str | None
+    """What in its spaces keeps a PPO from the fast trainer."""
+    files: dict[str, str]
+    """The digests of those that the user's code read: on import, to build the simulator, or in its first step."""
+
+
+_known: dict[str, SimulatorFacts] = {}
+"""A job has a spec for each goal, and building a simulator is slow."""
+
+
+def simulator_facts(domain: Domain, sources: list[Source]) -> SimulatorFacts:
+    key = json_digest([domain.identity(), [str(source.path) for source in sources], digest_of(sources)])
+    if key in _known and as_they_are_now(_known[key].files, sources) == _known[key].files:
+        return _known[key]
+    obstacle = None
+    # The checks of the environment follow, and explain why a simulator cannot be built or played in.
+    with contextlib.suppress(Exception), domain.make() as env:
+        obstacle = obstacle_in_spaces(env.observation_space, env.action_space)
+        if sources:
+            with independent_episode(env, 0):
+                domain.reset(env, domain.goal_pool()[0], 0)
+                env.step(env.action_space.sample())
+    _known[key] = SimulatorFacts(obstacle, files_read_by(sources, ("import", "training")))
+    return _known[key]

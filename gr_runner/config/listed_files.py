@@ -1,0 +1,63 @@
+"""`recognizer.files`: files that a recognizer depends on, as the user lists them. Every recognizer takes the key."""
+
+import inspect
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from gr_runner.config.base import Settings, locate
+from gr_runner.config.own_code import is_own_file
+from gr_runner.errors import ConfigError
+from gr_runner.types import Json
+
+_KEY = "files"
+_OUTSIDE_FOLDER = "listed"
+
+
+def listed_files(recognizer: Json, config_dirs: Sequence[str | None]) -> dict[str, Path]:
+    """By the name under which a run saves each: its place in the config folder, if it has one."""
+    given = recognizer.get(_KEY) or []
+    if given and recognizer["name"] == "none":
+        raise ConfigError("recognizer.files has no effect without a recognizer. Add one, or leave the key out.")
+    # When a run is reproduced, its config folder or its saved copy of that is on the import path.
+    folders = [Path(folder) for folder in (*config_dirs, *sys.path) if folder and is_own_file(Path(folder))]
+    files: dict[str, Path] = {}
+    for entry in given if isinstance(given, list) else [given]:
+        places = [Path(os.path.abspath(folder / os.path.expanduser(str(entry)))) for folder in (Path(), *folders)]
+        place = next(filter(os.path.exists, places), None)
+        if place is None and _has_own_key(recognizer):  # The class gives the key a meaning of its own.
+            continue
+        if place is None:
+            raise ConfigError(
+                f"recognizer.files: there is no {entry}. Give its path from the current folder or the config folder."
+            )
+        home = next((folder for folder in folders if place.is_relative_to(folder)), None)
+        for path in sorted(filter(_is_input, place.rglob("*"))) if place.is_dir() else [place]:
+            name = path.relative_to(home) if home else _OUTSIDE_FOLDER / path.relative_to(place.parent)
+            if files.setdefault(name.as_posix(), path) != path:
+                raise ConfigError(f"recognizer.files: {path} and {files[name.as_posix()]} have one name. Rename one.")
+            if not os.access(path, os.R_OK):
+                raise ConfigError(f"recognizer.files: {path} may not be read. Change its permissions.")
+    return files
+
+
+def without_file_list(recognizer: Json) -> Json:
+    """The keys that the class is built from."""
+    if _KEY not in recognizer or _has_own_key(recognizer):
+        return recognizer
+    return {key: value for key, value in recognizer.items() if key != _KEY}
+
+
+def _is_input(path: Path) -> bool:
+    """Of a listed folder. A hidden file may hold credentials, and counts only if it is listed itself."""
+    return path.is_file() and not path.name.startswith(".") and {".git", "__pycache__"}.isdisjoint(path.parts)
+
+
+def _has_own_key(recognizer: Json) -> bool:
+    if "_target_" not in recognizer:
+        return False
+    target = locate(recognizer["_target_"], "recognizer._target_")
+    if inspect.isclass(target) and issubclass(target, Settings):
+        return _KEY in target.model_fields
+    return _KEY in inspect.signature(target).parameters
