@@ -7,6 +7,7 @@ from pathlib import Path
 from gr_runner.config.sections import flatten
 from gr_runner.errors import UserError
 from gr_runner.records.finished import config_digest
+from gr_runner.records.identity import digests_of_run
 from gr_runner.records.layout import SCORES_FOLDER, SEARCHES_FOLDER, RunFolder
 from gr_runner.records.record import read_record, result_keys
 from gr_runner.records.results import verify_results
@@ -68,4 +69,6 @@ def _read(job: ListedJob) -> StoredRun | Problem:
     except UserError as error:
         return Problem(name, "unreadable", str(error))
     config = flatten(result_keys(record["config"]))
-    return StoredRun(job.directory, summary, record, config, stated_keys(job.directory, record))
+    return StoredRun(
+        job.directory, summary, record, config, stated_keys(job.directory, record), digests_of_run(summary, record)
+    )

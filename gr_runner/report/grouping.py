@@ -8,9 +8,12 @@ from typing import NamedTuple
 
 from gr_runner.config.inheriting import LEFT_HALF
 from gr_runner.errors import UserError, did_you_mean
-from gr_runner.report.runs import Group, Problem, StoredRun
+from gr_runner.records.identity import EPISODE_PARTS, SOFTWARE
+from gr_runner.report.repeats import RESULTS, repeat_of, seeds_of, with_versions_of_results, without_superseded
+from gr_runner.report.runs import NO_VALUE, SEEDS, Group, Problem, StoredRun
+from gr_runner.report.versions import told_apart, with_software
+from gr_runner.tools.files import json_digest
 
-SEEDS = ("seed", "train.seed", "recognizer.seed", "recognizer.agent.train.seed")
 MOST_LEVELS = 30
 """Beyond so many values of a key, all their pairs would be too many to read, and each is compared with the first."""
 
@@ -32,21 +35,31 @@ class Pair(NamedTuple):
 
 
 def group(runs: Sequence[StoredRun], pool: Sequence[str], problems: list[Problem]) -> list[Group]:
-    """A seed that was run twice counts once, since a repeat is no new evidence."""
+    """A seed that was run twice with equal results counts once, since a repeat is no new evidence."""
     known = {key for run in runs for key in run.config}
-    pooled = [full_key(key, known, "--pool", "these runs have no such key") for key in pool]
+    pooled = [full_key(key, {*known, SOFTWARE}, "--pool", "these runs have no such key") for key in pool]
+    runs = without_superseded(sorted(runs, key=lambda run: run.started), problems)
+    runs = told_apart(_without_needless_data_paths(runs))
     texts = {key: [run.text(key) for run in runs] for key in known}
-    keys = [key for key in _telling_keys(runs, texts) if not follows(texts[key], [texts[each] for each in pooled])]
+    splits_software, pooled = SOFTWARE not in pooled, [key for key in pooled if key != SOFTWARE]
+    keys = [
+        key
+        for key in _telling_keys(runs, texts)
+        if not follows(texts[key], [texts[each] for each in pooled])
+        or (key not in pooled and any(key in run.version_notes for run in runs))
+    ]
+    # A recognizer that ran before an upgrade can be compared with one that ran after it, but no mean mixes the two.
+    if splits_software and _splits_a_group(labelled := with_software(runs), SOFTWARE, keys):
+        runs, keys = labelled, [*keys, SOFTWARE]
+    if _splits_a_group(labelled := with_versions_of_results(runs, keys, pooled), RESULTS, keys):
+        runs, keys = labelled, [*keys, RESULTS]
     cells: dict[tuple[str, ...], dict[tuple[str, ...], dict[object, StoredRun]]] = defaultdict(
         lambda: defaultdict(dict)
     )
     for run in runs:
         by_seed = cells[tuple(map(run.text, keys))][tuple(map(run.text, pooled))]
-        first = by_seed.setdefault((run.seed, run.config.get("recognizer.seed")), run)
-        if first is not run:
-            problems.append(
-                Problem(run.summary.name, "repeat", f"{run.directory} repeats {first.directory}, and is left out.")
-            )
+        if (first := by_seed.setdefault(seeds_of(run), run)) is not run:
+            problems.append(repeat_of(run, first))
     groups = [
         Group(
             dict(zip(keys, values, strict=True)),
@@ -59,6 +72,10 @@ def group(runs: Sequence[StoredRun], pool: Sequence[str], problems: list[Problem
         if missing := sorted(seeds - {run.seed[0] for run in each.runs}):
             problems.append(Problem(each.label, "missing", f"It lacks seeds that other groups have: {missing}."))
     return groups
+
+
+def _splits_a_group(runs: Sequence[StoredRun], key: str, keys: Sequence[str]) -> bool:
+    return not follows([run.text(key) for run in runs], [[run.text(other) for run in runs] for other in keys])
 
 
 def full_key(typed: str, known: Collection[str], flag: str, refusal: str) -> str:
@@ -91,8 +108,6 @@ def section_of(key: str) -> str:
 def _telling_keys(runs: Sequence[StoredRun], texts: dict[str, list[str]]) -> list[str]:
     """Every key that differs, but for those that came with another: `algorithm`, not each value of its recipe."""
     keys = {key for key in texts if key not in SEEDS and not key.startswith(_IRRELEVANT) and len(set(texts[key])) > 1}
-    if not _needs_data_path(runs, texts):
-        keys.discard("data.path")
     stated = {key for key in keys if any(run.states(key) for run in runs)}
 
     def priority(key: str) -> tuple[bool, int, bool, str]:
@@ -103,7 +118,8 @@ def _telling_keys(runs: Sequence[StoredRun], texts: dict[str, list[str]]) -> lis
     for key in sorted(keys, key=priority):
         setters = [texts[other] for other in chosen if _may_set(other, key, other in stated)]
         values = {text for text, run in zip(texts[key], runs, strict=True) if key in run.config}
-        if (key in stated and len(values) > 1) or not follows(texts[key], setters):
+        is_version = any(key in run.version_notes for run in runs)
+        if is_version or (key in stated and len(values) > 1) or not follows(texts[key], setters):
             chosen.append(key)
     return chosen
 
@@ -122,11 +138,22 @@ def _may_set(setter: str, key: str, is_stated: bool) -> bool:
     return is_stated and setter.startswith(f"{section}.")
 
 
-def _needs_data_path(runs: Sequence[StoredRun], texts: dict[str, list[str]]) -> bool:
+def _without_needless_data_paths(runs: Sequence[StoredRun]) -> list[StoredRun]:
     """A stored run's settings and seed tell it from others, so its path is needed only for datasets that lack them."""
-    rows = [row for row, run in enumerate(runs) if run.config["data.path"] is not None]
-    settings = [[texts[key][row] for row in rows] for key in texts if key.partition(".")[0] in (*LEFT_HALF, "seed")]
-    return bool(rows) and not follows([runs[row].summary.dataset_digest for row in rows], settings)
+    stored = [run for run in runs if run.config["data.path"] is not None and "data.digests.path" not in run.config]
+    keys = {key for run in stored for key in run.config if key.partition(".")[0] in (*LEFT_HALF, "seed")}
+    known = [[run.text(key) for run in stored] for key in keys]
+    known.append([json_digest([run.made_by.get(part) for part in EPISODE_PARTS]) for run in stored])
+    digests = [run.summary.dataset_digest for run in stored]
+    # Nothing is known of who made a dataset that the user wrote, so another one at the same path is an edit of it.
+    written = [run for run in stored if run.config["actor.name"] == "unknown"]
+    was_edited = not follows(
+        [run.summary.dataset_digest for run in written], [[run.text("data.path") for run in written]]
+    )
+    if not stored or (written and was_edited) or not follows(digests, known):
+        return list(runs)
+    needless = set(stored)
+    return [run.showing("data.path", NO_VALUE) if run in needless else run for run in runs]
 
 
 def neighbours(groups: Sequence[Group]) -> tuple[list[Pair], list[str]]:

@@ -1,7 +1,7 @@
 """What keys, values, metrics and views are called in tables and figures. CSV files keep the real names."""
 
 import os
-from collections import Counter
+import re
 from collections.abc import Mapping, Sequence
 
 from gr_runner.config.fractions import percent
@@ -25,6 +25,7 @@ IN_PRINT = {
 _SPEAK_FOR_THEMSELVES = ("recognizer.name", "algorithm.name", "env.name", "env.id", "env.task")
 _MOST_KEYS_IN_FULL = 3
 _LONGEST_VALUE = 48
+_VERSION = re.compile(r" \(version \d+\)$")
 
 
 class Names:
@@ -34,23 +35,21 @@ class Names:
         self._folders = {key: _shared_folder(column) for key, column in columns.items()}
         self.is_crowded = len(columns) > _MOST_KEYS_IN_FULL
         """Whether there are too many keys for a column each."""
-        self.usual: dict[str, str] = {}
-        """Values that most groups have. Labels leave them out, and captions state them."""
-        for key, column in columns.items() if self.is_crowded else ():
-            value, count = Counter(value for value in column if value != NO_VALUE).most_common(1)[0]
-            is_ever_null = any(each.runs[0].config.get(key, "") is None for each in groups)
-            is_plain = key not in (*contender_keys, *_SPEAK_FOR_THEMSELVES) and not is_ever_null
-            if is_plain and 2 * count > len(column) - column.count(NO_VALUE):
-                self.usual[key] = value
+        notes = [note for each in groups for run in each.runs for note in run.version_notes.values() if note]
+        self.note = " ".join(sorted(set(notes)))
+        """Says how the versions in the labels differ."""
 
     def key(self, key: str) -> str:
         return self._given.get(key) or self._given.get(short_key(key)) or short_key(key)
 
     def value(self, key: str, value: str) -> str:
-        text = " ".join(value.removeprefix(self._folders.get(key, "")).split())
+        plain = _VERSION.sub("", value)
+        text = " ".join(plain.removeprefix(self._folders.get(key, "")).split())
         if len(text) > _LONGEST_VALUE:
-            text = f"{text[: _LONGEST_VALUE // 2]}... {json_digest(value)[:6]}"
-        return self._given.get(value) or self._given.get(text) or text
+            text = f"{text[: _LONGEST_VALUE // 2]}... {json_digest(plain)[:6]}"
+        version = value.removeprefix(plain)
+        as_a_whole = self._given.get(value) or self._given.get(text + version)
+        return as_a_whole or (self._given.get(plain) or self._given.get(text) or text) + version
 
     def metric(self, metric: str) -> str:
         return self._given.get(metric) or self._given.get(title_of(metric)) or title_of(metric)
@@ -62,12 +61,8 @@ class Names:
         return ", ".join(
             self.value(key, value) if key in _SPEAK_FOR_THEMSELVES else f"{self.key(key)}={self.value(key, value)}"
             for key, value in values.items()
-            if value != NO_VALUE and (in_full or self.usual.get(key) != value)
+            if value != NO_VALUE
         )
-
-    @property
-    def note(self) -> str:
-        return f"Unless a label says otherwise: {self.label(self.usual, in_full=True)}." if self.usual else ""
 
 
 def given_names(typed: Sequence[str], groups: Sequence[Group]) -> dict[str, str]:
@@ -76,7 +71,8 @@ def given_names(typed: Sequence[str], groups: Sequence[Group]) -> dict[str, str]
     metrics = {name for run in runs for name in run.metrics}
     known = {*metrics, *map(title_of, metrics), *(place_of(view) for run in runs for view in run.views)}
     for key, value in (item for each in groups for item in each.values.items()):
-        known |= {key, short_key(key), value, os.path.basename(value)}
+        texts = {value, _VERSION.sub("", value)}
+        known |= {key, short_key(key), *texts, *map(os.path.basename, texts)}
     given = {}
     for text in typed:
         old, _, new = text.partition("=")

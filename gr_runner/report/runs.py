@@ -1,13 +1,16 @@
 """A finished run as a report sees it, and a group of runs that differ only in their seeds."""
 
+import dataclasses
 import functools
 import json
-from collections.abc import Hashable
-from dataclasses import dataclass
+import math
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from gr_runner.config.fractions import percent
 from gr_runner.config.maps import CONTENT_KEYS
+from gr_runner.records.identity import Digests
 from gr_runner.records.layout import RunFolder
 from gr_runner.records.summary import Summary
 from gr_runner.report.derived import derived_metrics
@@ -19,6 +22,7 @@ View = tuple[str, float]
 ALL_VIEWS: View = ("all", 0.0)
 PARTIAL_VIEWS: View = ("partial", 0.0)
 NO_VALUE = "-"
+SEEDS = ("seed", "train.seed", "recognizer.seed", "recognizer.agent.train.seed")
 
 _PHASES = ("learn_domain", "adapt", "query", "steps")
 _TIMES_WITH_TRAINING = ("seconds/recognition", "recognition/seconds/learn_domain", "recognition/seconds/adapt")
@@ -33,6 +37,16 @@ class StoredRun:
     """Flat."""
     stated: frozenset[str]
     """The keys that the user gave a value, as opposed to those that came with an option."""
+    made_by: Digests
+    shown: Mapping[str, str] = field(default_factory=dict)
+    """Texts that take the place of values in `config`, because they also say which version this run had."""
+    version_notes: Mapping[str, str] = field(default_factory=dict)
+    """For each key that has a version in its text, a sentence on what is new in that version."""
+
+    @property
+    def started(self) -> str:
+        """The time, in ISO format. Release 0.1 did not record it."""
+        return str(self.record.get("started", ""))
 
     @property
     def folder(self) -> RunFolder:
@@ -77,13 +91,26 @@ class StoredRun:
         return [view for view in views if accuracy_of(view) in self.metrics]
 
     def text(self, key: str) -> str:
+        if key in self.shown:
+            return self.shown[key]
         value = self.config.get(key)
         if value and key.rpartition(".")[2] in CONTENT_KEYS:
             return json_digest(value)
         return NO_VALUE if value is None else value if isinstance(value, str) else json.dumps(value)
 
     def states(self, key: str) -> bool:
-        return key in self.stated or key.removesuffix(".name") in self.stated
+        return key in self.stated or key.removesuffix(".name") in self.stated or key in self.version_notes
+
+    def showing(self, key: str, text: str, version_note: str | None = None) -> "StoredRun":
+        notes = self.version_notes if version_note is None else {**self.version_notes, key: version_note}
+        return dataclasses.replace(self, shown={**self.shown, key: text}, version_notes=notes)
+
+    def has_results_of(self, other: "StoredRun") -> bool:
+        """The same episodes, and within rounding the same metrics, apart from times."""
+        mine, others = self.summary.metrics, other.summary.metrics
+        shared = [(mine[name], others[name]) for name in mine.keys() & others.keys() if "seconds" not in name]
+        is_equal = all(one == two or (None not in (one, two) and math.isclose(one, two)) for one, two in shared)
+        return is_equal and self.summary.dataset_digest == other.summary.dataset_digest
 
 
 Strata = dict[tuple[str, ...], list[StoredRun]]
