@@ -40,7 +40,7 @@ train:
   vec_env: in_process
   seed: ${seed}
   fast: true
-  fast_ppo: null
+  fast_ppo: true
   stop_at_success: null
   stop_at_reward: null
   eval:

@@ -13,19 +13,18 @@ import gr_runner
 from gr_runner.cli import main
 from gr_runner.config.added_keys import ADDED_KEYS
 from gr_runner.config.sections import section_of
+from gr_runner.records.record import read_record, result_keys
 
 
 def test_format_version_1_opens_whole(tmp_path):
     from gr_runner.agents.store.entry import verified_manifest
-    from gr_runner.records.finished import FinishedIndex
-    from gr_runner.records.record import read_record
     from gr_runner.records.summary import Summary
 
     root = shutil.copytree(TESTS / "fixtures" / "v1", tmp_path / "v1")
     folder = root / "sweep" / "0"
     data, record, facts = gr_runner.load_dataset(folder), read_record(folder), Summary.read(folder)
     assert (len(data), data.manifest["digest"], facts.status) == (2, facts.dataset_digest, "finished")
-    assert FinishedIndex(root, record["config"], record["model_keys"]).find() == folder
+    assert record["model_keys"] == [model["key"] for model in facts.models]
     agent, episode = gr_runner.load_agent(root / "models" / facts.models[0]["key"]), data.trajectory(1)
     np.testing.assert_allclose(agent.action_distribution(episode.states).mean[:-1], episode.policy_actions, atol=1e-5)
     entries = {verified_manifest(path)["algorithm"]: path for path in (root / "models").glob("[!.]*")}
@@ -66,7 +65,7 @@ def test_the_default_model_keeps_its_key_and_a_grid_its_data(lava):
 
 
 def test_each_added_key_defaults_to_what_old_records_are_given():
-    values = plan().job.values
+    values = result_keys(plan().job.values)  # Without a PPO, its trainer counts as the stock one.
     for key, default in ADDED_KEYS.items():
         section, name = section_of(values, key)
         assert section[name] == default

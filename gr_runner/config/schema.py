@@ -96,7 +96,7 @@ class TrainSettings(Settings):
     vec_env: Literal["in_process", "subprocess"]
     seed: Seed
     fast: bool
-    fast_ppo: bool | None = False  # Old records lack it. A plan settles None.
+    fast_ppo: bool = False  # The first release's records lack it, and its PPO was stock SB3.
     stop_at_success: Probability | None
     stop_at_reward: Number | None
     eval: EvaluationSettings

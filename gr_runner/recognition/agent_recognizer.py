@@ -52,11 +52,12 @@ class AgentRecognizer(Settings):
         learning = self.agent.model_copy(update={"train": self.agent.train.model_copy(update={"seed": seed})})
         own_goals = None if goals is None else tuple(goals)
         spec = ModelSpec(context.domain, learning, own_goals, versions=context.versions, is_probed=False)
-        if {spec.key, spec.key_without_code} & context.actor_keys:
+        spec = context.cache.settled(spec)
+        if spec.key in context.actor_keys:
             raise ConfigError(f"recognizer={self.name} would use the actor's own model. Change recognizer.seed.")
         if learning.train.time_feature or learning.train.frame_stack > 1 or learning.algorithm.name == "recurrent_ppo":
             raise ConfigError(f"recognizer={self.name} sees steps out of context, so its agents cannot have a memory.")
-        return context.cache.settled(spec)
+        return spec
 
     def specs(self, context: Context, goals: Sequence[Goal], member: int = 0) -> list[ModelSpec]:
         """One for each goal; the same one throughout if the agent is goal-conditioned."""

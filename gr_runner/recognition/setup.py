@@ -19,6 +19,7 @@ from gr_runner.agents.policy.table import state_keys
 from gr_runner.agents.spec import TABULAR_TARGET, ModelSpec
 from gr_runner.agents.training.suitability import check_learner
 from gr_runner.config.base import build
+from gr_runner.config.listed_files import without_file_list
 from gr_runner.config.schema import AssumeSettings, Component, ObserveSettings
 from gr_runner.dataset.reader import Dataset
 from gr_runner.envs import conformance
@@ -140,7 +141,7 @@ class Setup:
     def build(self) -> Recognizer:
         """A new one, which has learned nothing."""
         if isinstance(self.recognizer, dict):
-            return build(self.recognizer, "recognizer", methods=["learn_domain", "adapt", "score"])
+            return build(without_file_list(self.recognizer), "recognizer", methods=["learn_domain", "adapt", "score"])
         return copy.deepcopy(self.recognizer)
 
     def context(self) -> Context:

@@ -37,13 +37,14 @@ class Recordings:
             note = read_versioned_json(self._note(plan), FORMAT_VERSION)
             folder = RunFolder(Path(note["directory"]))
             if (dataset := Dataset(folder.dataset)).digest == note["digest"]:
+                plan.identity.add_reads(note["opened"])
                 return Recorded(folder, dataset, note["metrics"], note["warnings"])
         return None
 
     def offer(self, plan: Plan, recorded: Recorded) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         note: Json = {"directory": str(recorded.folder.path), "digest": recorded.dataset.digest}
-        note |= {"metrics": recorded.metrics, "warnings": recorded.warnings}
+        note |= {"metrics": recorded.metrics, "warnings": recorded.warnings, "opened": plan.identity.opened()}
         write_json(self._note(plan), {"format_version": FORMAT_VERSION, **note})
 
     def _note(self, plan: Plan) -> Path:

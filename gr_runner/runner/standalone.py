@@ -21,7 +21,6 @@ from gr_runner.observer.observer import Observer
 from gr_runner.recognition.base import Recognizer
 from gr_runner.recognition.setup import Scene, Setup
 from gr_runner.runner.plan import settings_of
-from gr_runner.runner.ppo_trainer import with_pinned_trainer
 from gr_runner.runner.recording import domains_of
 from gr_runner.runner.stored import StoredEpisodes, import_notes, open_training
 from gr_runner.tools import console
@@ -57,7 +56,7 @@ def recognizer_setup(job: JobConfig, ready_made: Recognizer | None = None) -> tu
         training = dataset
     recognizer = settings.recognizer if ready_made is None else ready_made
     cache = ModelCache(settings.output_root)
-    return with_pinned_trainer(Setup(recognizer, scene, settings.observe, settings.assume, cache, training)), dataset
+    return Setup(recognizer, scene, settings.observe, settings.assume, cache, training), dataset
 
 
 def _scene_in(domain: Domain, noise: Json, goals: list[Goal]) -> Scene:

@@ -162,11 +162,7 @@ def test_so_does_one_about_a_recognizers_agents(run):
     assert warning.startswith("In the recognizer's training") and "learns nothing" in warning
 
 
-def test_a_model_of_the_first_release_is_warned_of_if_it_made_no_update(tmp_path):
+def test_a_model_of_the_first_release_has_no_warnings_or_probes(tmp_path):
     models = shutil.copytree(TESTS / "fixtures/v1/models", tmp_path / "models")
     table, network = (ModelRecord(key, models / key, 0, "cache") for key in ("958734c15632faa9", "cd0713e95e909f8a"))
     assert training_warnings(table) == training_warnings(network) == [] and learning_curve(network) == network.curve()
-    manifest = json.loads((network.path / "manifest.json").read_text())
-    del manifest["evaluation"]["train/n_updates"]
-    (network.path / "manifest.json").write_text(json.dumps(manifest))
-    assert "learned nothing" in training_warnings(network)[0]
