@@ -104,8 +104,10 @@ data:
   path: null
   train: null
   folds: null
-  goals: null  # These two are for a table of tracks.
+  goals: null  # These four are for tables of tracks.
   columns: {}
+  time_format: null
+  decimal: null
   digests: {}  # Filled in from the files that are imported.
 
 observe:

@@ -13,6 +13,8 @@ ADDED_KEYS: Json = {
     "data.folds": None,
     "data.goals": None,
     "data.columns": {},
+    "data.time_format": None,
+    "data.decimal": None,
     "data.digests": {},
     "observe.outliers": 0.0,
     "observe.step_numbers": True,

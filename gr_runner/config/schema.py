@@ -165,7 +165,9 @@ class DataSettings(Settings):
     train: str | None
     folds: Annotated[Integer, Field(ge=2)] | None
     goals: str | None
-    columns: Annotated[dict[str, str | Annotated[Integer, Field(ge=0)]], AfterValidator(own_column_names)]
+    columns: Annotated[dict[str, str | Annotated[Integer, Field(ge=0)] | None], AfterValidator(own_column_names)]
+    time_format: str | None
+    decimal: Literal["point", "comma"] | None
     digests: dict[str, str]
     """Of those among `path`, `train` and `goals` that are imported."""
 

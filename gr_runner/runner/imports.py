@@ -1,20 +1,23 @@
 """A table or a Minari dataset becomes a dataset of ours, once: in a folder named by all that it was made from."""
 
+import contextlib
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 from filelock import FileLock
 
 from gr_runner.config.schema import ObserveSettings, RunSettings
-from gr_runner.config.track_tables import content_digest, minari_folder
+from gr_runner.config.table_files import track_files
+from gr_runner.config.track_tables import NOTATION_KEYS, content_digest, minari_folder
 from gr_runner.dataset.creating import create
 from gr_runner.dataset.form import Form
 from gr_runner.dataset.minari_episodes import MinariEpisodes, our_manifest
 from gr_runner.dataset.minari_files import MinariFiles
 from gr_runner.dataset.reader import Dataset
 from gr_runner.dataset.tracks.goals import Goals, read_goals
-from gr_runner.envs.domain import Domain, describe_domain
+from gr_runner.envs.domain import Domain, build_domain, describe_domain
 from gr_runner.errors import ConfigError, UserError
 from gr_runner.observer.observer import Observer
 from gr_runner.records.layout import IMPORTS_FOLDER
@@ -22,39 +25,83 @@ from gr_runner.tools.files import NewerFormatError, json_digest, require_writabl
 
 NO_NOISE = {"name": "none", "_target_": "gr_runner.rollout.noise.NoNoise"}
 
-_IMPORT_VERSION = 1  # Raise it when the same files would give another dataset.
+_IMPORT_VERSION = 2  # Raise it when the same files would give another dataset.
 _STORED_VIEWS = ObserveSettings(fractions=[1.0], modes=["prefix"], channels=["states", "actions"], sensor_noise=0)
 """The same for all jobs, so that they can share the dataset. Each reads it through its own observer."""
 
 
+@contextlib.contextmanager
+def about(key: str) -> Iterator[None]:
+    """Puts the key that is to blame before a user's mistake."""
+    try:
+        yield
+    except UserError as error:
+        raise ConfigError(f"{key}: {error}") from None
+
+
+def import_scored(settings: RunSettings) -> Dataset:
+    domain = build_domain(settings.env, "env")
+    if settings.env.get("random_goals") is not None:
+        raise ConfigError("env.random_goals has no effect on imported episodes. Give their goals as data.goals.")
+    if domain.goals is not None and settings.data.goals is not None:
+        raise ConfigError("env.goals has no effect beside data.goals. To change the candidates, use assume.goals.")
+    return imported("path", settings, domain, None if settings.data.goals else _goals_of(domain))
+
+
+def _goals_of(domain: Domain) -> Goals | None:
+    if domain.goals is not None:
+        return Goals(domain.task_goals(), {})
+    if not domain.tasks:
+        return None
+    return Goals(domain.task_goals(), {}, [f"Without data.goals, the goals are those of env.task={domain.task}."])
+
+
+def default_fractions(settings: RunSettings) -> list[float]:
+    """Where a label was inferred from a track's end, the whole track would be scored against itself."""
+    has_inferred = import_scored(settings).manifest.get("inferred_labels")
+    return [fraction for fraction in settings.observe.fractions if fraction < 1 or not has_inferred]
+
+
 def imported(key: str, settings: RunSettings, domain: Domain, known: Goals | None) -> Dataset:
     """`key` is `path` or `train`. The goals are `known` unless `data.goals` gives them, or a Minari dataset its own."""
-    data = settings.data
+    data, root = settings.data, settings.output_root / IMPORTS_FOLDER
     made_from = {
-        "version": _IMPORT_VERSION,
         "episodes": data.digests[key],
         "goals": data.digests.get("goals") or (known and [known.by_name(), known.notes]),
         "columns": data.columns,
         "environment": describe_domain(domain),
     }
-    folder = settings.output_root / IMPORTS_FOLDER / json_digest(made_from)
-    require_writable(locks := folder.parent / ".locks", "output_root")
+    reading = {name: getattr(data, name) for name in NOTATION_KEYS} | {"file": Path(getattr(data, key)).name}
+    folder = root / json_digest({**made_from, **reading, "version": _IMPORT_VERSION})
+    require_writable(locks := root / ".locks", "output_root")
     with FileLock(locks / folder.name):
-        if folder.exists():
-            try:
-                return Dataset(folder)
-            except NewerFormatError:
+        if (dataset := _if_whole(folder)) is not None:
+            return dataset
+        try:
+            path, goals_path = _unchanged(key, settings), data.goals and _unchanged("goals", settings)
+        except ConfigError:
+            # A run of release 0.2 is being reproduced, and what that release imported is all that is left.
+            if (dataset := _if_whole(root / json_digest({**made_from, "version": 1}))) is None:
                 raise
-            except UserError:
-                pass  # Damaged, so it is made again.
-        path = _unchanged(key, settings)
-        goals = known if data.goals is None else read_goals(_unchanged("goals", settings), data.columns, domain)
+            return dataset
+        with about("data.goals"):
+            goals = read_goals(goals_path, data.columns, domain, data.decimal) if goals_path else known
         shutil.rmtree(folder, ignore_errors=True)
-        if (files := minari_folder(path)) is not None:
-            _import_minari(MinariFiles(files), goals if data.goals else None, domain, folder)
-        else:
-            _import_table(path, goals, settings, domain, folder)
+        with about(f"data.{key}"):
+            if (files := minari_folder(path)) is not None:
+                _import_minari(MinariFiles(files), goals if data.goals else None, domain, folder)
+            else:
+                _import_table(path, goals, settings, domain, folder)
     return Dataset(folder)
+
+
+def _if_whole(folder: Path) -> Dataset | None:
+    try:
+        return Dataset(folder) if folder.exists() else None
+    except NewerFormatError:
+        raise
+    except UserError:
+        return None  # Damaged, so it is made again.
 
 
 def _unchanged(key: str, settings: RunSettings) -> Path:
@@ -68,13 +115,21 @@ def _unchanged(key: str, settings: RunSettings) -> Path:
 
 
 def _import_table(path: Path, goals: Goals | None, settings: RunSettings, domain: Domain, folder: Path) -> None:
+    from gr_runner.dataset.tracks.points import Notation
     from gr_runner.dataset.tracks.tracks import Tracks
 
     if goals is None:
         raise ConfigError("a table of tracks needs its goals. Give data.goals=FILE, with the columns goal, x and y.")
     _require_positions(domain, goals)
-    tracks = Tracks(path, settings.data.columns, goals, domain)
-    facts = {"noise": NO_NOISE, "revealing_keys": [], "import_notes": tracks.notes}
+    data = settings.data
+    files = track_files(path, map(str, filter(None, (data.goals, settings.env.get("map")))))
+    tracks = Tracks(files, Notation(data.columns, data.time_format, data.decimal), goals, domain)
+    facts = {
+        "noise": NO_NOISE,
+        "revealing_keys": [],
+        "import_notes": tracks.notes,
+        "inferred_labels": tracks.inferred_labels,
+    }
     create(folder, tracks, Form(domain, goals.by_name(), has_simulator_spaces=False), _observer(domain), lambda: facts)
 
 

@@ -1,38 +1,20 @@
 """Reading tables as people save them."""
 
+import csv
 import datetime
 import tempfile
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from track_tables import PLAIN, PLANE, WALKS, read, saved, walks
 
 from gr_runner import UserError
-from gr_runner.dataset.tracks.goals import Goals, read_goals
-from gr_runner.dataset.tracks.tracks import Tracks
-from gr_runner.envs.no_simulator import NoSimulator
+from gr_runner.dataset.tracks.goals import read_goals
 
-PLANE = NoSimulator(name="none", id=None, kwargs={}, wrappers=[], max_steps=None, task=None, goals=None, tasks={})
-GOALS = Goals([(9, 0), (0, 9), (5, 5)], {(9, 0): "Door", (0, 9): "Café bar", (5, 5): "desk"})
-PLAIN = "track,t,x,y,goal\na,0,0.5,1,Door\na,1,2.25,1,Door\nb,0,1,1,Café bar\nb,1,-1,3.5,Café bar\n"
-WALKS = [("a", (9, 0), [[0.5, 1], [2.25, 1]]), ("b", (0, 9), [[1, 1], [-1, 3.5]])]
 BY_NUMBER = {"track": 0, "x": 1, "y": 2}
-
-
-def saved(folder, content):
-    (path := Path(folder, "table.txt")).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return path
-
-
-def read(folder, content, **columns):
-    return Tracks(content if isinstance(content, Path) else saved(folder, content), columns, GOALS, PLANE)
-
-
-def walks(tracks):
-    return [(track.name, track.goal, track.states["achieved_goal"].tolist()) for track in tracks]
 
 
 @pytest.mark.parametrize(
@@ -86,8 +68,12 @@ POINTS = st.lists(st.tuples(*[st.floats(-1e6, 1e6)] * 2), min_size=2, max_size=4
 def test_any_tracks_come_back_exactly_from_rows_in_any_order(tracks, marks, seed):
     rows = [(name, t, x, y) for name, points in tracks.items() for t, (x, y) in enumerate(points)]
     frame = pd.DataFrame(rows, columns=["track", "frame", "x", "y"]).sample(frac=1, random_state=seed)
+    quoting = csv.QUOTE_NONNUMERIC if "#" in "".join(tracks) else csv.QUOTE_MINIMAL
+    decimal = {".": "point", ",": "comma"}[marks[1]]
     with tempfile.TemporaryDirectory() as folder:
-        found = walks(read(folder, frame.to_csv(sep=marks[0], decimal=marks[1], index=False)))
+        found = walks(
+            read(folder, frame.to_csv(sep=marks[0], decimal=marks[1], index=False, quoting=quoting), decimal=decimal)
+        )
     assert {name: [*map(tuple, points)] for name, _, points in found} == tracks
 
 
@@ -127,15 +113,15 @@ def test_columns_go_by_number_or_by_another_name(tmp_path):
 
 
 def test_names_stay_text_and_what_is_left_out_or_inferred_is_counted(tmp_path):
-    rows = ["007,1,1,,desk|café BAR,NA", "007,8,0,,Café bar|desk,", "7,0,0,,Door desk,na", "7,8,0,,,", "NA,1,1,Door,,"]
+    rows = ["007,1,1,,desk|café BAR,NA", "007,8,0,,Café bar|desk,", "7,0,0,,Door desk,na", "7,8,0,,,", "b,1,1,Door,,"]
     tracks = read(tmp_path, "\n".join(["track,x,y,goal,candidates,subject", *rows]))
     assert [(track.name, track.goal, track.candidates, track.subject) for track in tracks] == [
-        ("007", (5, 5), ((0, 9), (5, 5)), "NA"),
+        ("007", (5, 5), ((0, 9), (5, 5)), None),
         ("7", (9, 0), ((5, 5), (9, 0)), "na"),
     ]
-    short, inferred, twins = tracks.notes
-    assert "1 track of 3 as too short" in short and "'NA'" in short
-    assert "Labelled 2 tracks of 2" in inferred and "subjects differ only in letter case" in twins
+    short, inferred = tracks.notes
+    assert "1 track of 3 as too short" in short and "'b'" in short
+    assert "Labelled 2 tracks of 2" in inferred
 
 
 @pytest.mark.parametrize(
@@ -153,8 +139,7 @@ def test_names_stay_text_and_what_is_left_out_or_inferred_is_counted(tmp_path):
         ("track,time,frame,x,y\n", {}, "t is ambiguous: there are 'time' .column 1. and 'frame'"),
         ("track,x,X,y\n", {}, "x is ambiguous"),
         ("Title\n\n" + PLAIN.replace("2.25", "2.2.5"), {}, "line 5: x = '2.2.5' is no number"),
-        (PLAIN.replace("3.5", "nan"), {}, "line 5: y = 'nan' is no number"),
-        (PLAIN.replace("3.5", ""), {}, "line 5: y = '' is no number"),
+        ("track,x,y\na,,\na,nan,1\n", {}, "no row has a whole position"),
         ("a,oops,1\na,2,2\na,3,3\n", BY_NUMBER, "line 1: x = 'oops'"),
         (PLAIN.replace("2.25", "2,25"), {}, "line 3 has 6 cells"),
         ("track x y subject\na 1 1 7\na 2 7\n", {}, "line 3 has 3 cells"),
@@ -164,7 +149,7 @@ def test_names_stay_text_and_what_is_left_out_or_inferred_is_counted(tmp_path):
         (PLAIN.replace("1,Door", "1,Dor"), {}, "line 2: no goal is named 'Dor'. Did you mean 'Door'"),
         ("track,x,y,candidates\na,1,1,Door dsk\na,1,2,\n", {}, "no goal is named 'dsk'"),
         (PLAIN.replace("2.25,1,Door", "2.25,1,desk"), {}, "line 3: track 'a' has two goals: 'desk' here, and 'Door'"),
-        ("track,x,y,subject\n1,1,1,p\n1,1,2,q\n", {}, "two subjects"),
+        ("track,x,y,subject\n1,1,1,p\n1,1,2,q\n1,1,3,\n", {}, "line 4: several subjects have a track '1'"),
         (PLAIN.replace("b,1", "b,0.0"), {}, "line 5: track 'b' repeats the time '0.0' of line 4"),
         (PLAIN.replace("b,1", ",1"), {}, "line 5: its track is empty"),
         (PLAIN.replace("b,1", "b,soon"), {}, "line 5: t = 'soon' is no number"),

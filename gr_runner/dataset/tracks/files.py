@@ -1,14 +1,23 @@
 """A file as rows of text, whatever its format."""
 
+import bz2
 import csv
 import datetime
+import functools
+import gzip
 import io
-import json
-from collections.abc import Iterator
+import lzma
+import math
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Protocol
 
+import charset_normalizer
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from gr_runner.errors import UserError
@@ -18,8 +27,24 @@ Row = tuple[int, list[str]]
 
 SPACES = " "
 _SEPARATORS = ("\t", ";", ",", "|", SPACES)
-_EXCELS_ENCODING = "cp1252"
-_PARQUET_START, _WORKBOOK_STARTS = b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+WINDOWS_ENCODINGS = ("cp1252", "cp1251", "gbk")
+"""Western, Cyrillic and Chinese. The few names in a table are too little text to choose among more encodings."""
+_WIDE_ENCODINGS = ("utf_16", "utf_16_le", "utf_16_be", "utf_32")
+_PARQUET_START, _ZIP_START, _OLD_WORKBOOK_START = b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_WORKBOOK_MEMBERS = {"[Content_Types].xml", "mimetype"}
+_DECOMPRESSORS: dict[bytes, Callable[[bytes], bytes]] = {
+    b"\x1f\x8b": gzip.decompress,
+    b"BZh": bz2.decompress,
+    b"\xfd7zXZ": lzma.decompress,
+}
+_SPELLED_BY_ARROW = (pa.types.is_integer, pa.types.is_floating, pa.types.is_timestamp, pa.types.is_date)
+_OTHER_FORMATS = {
+    "GPX": r"<gpx\b",
+    "KML": r"<kml\b",
+    "XML": r"\A\s*<\?xml",
+    "GeoJSON": r'\A\s*\{.*"(Feature|FeatureCollection|LineString)"',
+    "JSON": r'\A\s*(\[\s*)?\{\s*"|\A\s*\[\s*\[',
+}
 
 
 class Reading(Protocol):
@@ -28,33 +53,58 @@ class Reading(Protocol):
     separator: str | None
     sheet: str | None
     row_word: str
+    has_comments: bool
 
     def rows(self) -> Iterator[Row]: ...
+
+    def is_quoted(self, line: int) -> bool:
+        """Whether the first cell of that row stands in quotes."""
 
 
 def readings_of(path: Path) -> list[Reading]:
     """The likeliest first. The content decides, since a name's ending may be anything."""
     try:
-        with path.open("rb") as file:
-            start = file.read(len(_PARQUET_START))
-        if start == _PARQUET_START:
-            return [_Parquet(path)]
-        if start in _WORKBOOK_STARTS:
-            return list(_sheets(path))
-        text = _decoded(path)
-    except OSError as error:
-        raise UserError(f"{path} cannot be read ({error.strerror or error}). Check that you may read it.") from None
+        content = _unpacked(path, path.read_bytes())
+    except (OSError, EOFError, ValueError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise UserError(f"{path} cannot be read ({cause}). Check that it is whole, and that you may read it.") from None
+    if content.startswith(_PARQUET_START):
+        return [_Parquet(path, content)]
+    if content.startswith((_ZIP_START, _OLD_WORKBOOK_START)):
+        return list(_sheets(path, content))
+    text = _decoded(path, content)
+    for name, sign in _OTHER_FORMATS.items():
+        if re.search(sign, text[:2000], re.DOTALL):
+            raise UserError(
+                f"{path} is {name}, a format that is not read. Convert it to CSV with a row for each point and the "
+                "columns lon and lat, or x and y. GPSBabel, QGIS and GDAL's ogr2ogr convert geographic formats."
+            )
     return [_Text(path, text, separator) for separator in _SEPARATORS]
 
 
-def _decoded(path: Path) -> str:
-    """By rule, since a library that guesses takes some short UTF-8 files for others, and garbles their names."""
-    content = path.read_bytes()
-    try:
-        text = content.decode(json.detect_encoding(content))
-    except UnicodeDecodeError:
-        text = content.decode(_EXCELS_ENCODING, errors="backslashreplace")
-    if "\0" in text:
+def _unpacked(path: Path, content: bytes) -> bytes:
+    for start, decompress in _DECOMPRESSORS.items():
+        if content.startswith(start):
+            return decompress(content)
+    if not content.startswith(_ZIP_START) or not zipfile.is_zipfile(io.BytesIO(content)):
+        return content
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        names = [name for name in archive.namelist() if not re.search(r"/$|(^|/)(\.|__MACOSX)", name)]
+        if _WORKBOOK_MEMBERS.intersection(names):
+            return content
+        if len(names) != 1:
+            raise UserError(f"{path} holds {len(names)} files, and not one table. Unpack it, and give the folder.")
+        return archive.read(names[0])
+
+
+def _decoded(path: Path, content: bytes) -> str:
+    encodings = _WIDE_ENCODINGS if b"\0" in content else ("utf_8", *WINDOWS_ENCODINGS)
+    matches = charset_normalizer.from_bytes(
+        content, threshold=math.inf, cp_isolation=list(encodings), preemptive_behaviour=False
+    )
+    # Valid UTF-8 is UTF-8, although the library may rank another reading of a short table higher.
+    best = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
+    if best is None or "\0" in (text := str(best)):
         raise UserError(f"{path} is no table. Give CSV or other text in UTF-8, Parquet or xlsx.")
     return text.replace("\ufeff", "").rstrip("\x1a")
 
@@ -62,13 +112,24 @@ def _decoded(path: Path) -> str:
 class _Text:
     sheet: str | None = None
     row_word = "line"
+    has_comments = True
 
     def __init__(self, path: Path, text: str, separator: str) -> None:
         self._path, self._text = path, text
         self.separator: str | None = separator
 
+    def is_quoted(self, line: int) -> bool:
+        return line in self._quoted_lines
+
+    @functools.cached_property
+    def _quoted_lines(self) -> set[int]:
+        return {number for number, line in enumerate(self._lines(), start=1) if line.lstrip().startswith('"')}
+
+    def _lines(self) -> Iterator[str]:
+        return io.TextIOWrapper(io.BytesIO(self._text.encode()), encoding="utf-8")
+
     def rows(self) -> Iterator[Row]:
-        lines: Iterator[str] = io.TextIOWrapper(io.BytesIO(self._text.encode()), encoding="utf-8")
+        lines = self._lines()
         if self.separator == SPACES:
             lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
         reader = csv.reader(lines, delimiter=str(self.separator), skipinitialspace=True)
@@ -97,13 +158,17 @@ class _Parquet:
     separator: str | None = None
     sheet: str | None = None
     row_word = "row"
+    has_comments = False
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, content: bytes) -> None:
+        self._path, self._content = path, content
+
+    def is_quoted(self, line: int) -> bool:
+        return False
 
     def rows(self) -> Iterator[Row]:
         try:
-            with pq.ParquetFile(self._path) as file:
+            with pq.ParquetFile(pa.BufferReader(self._content)) as file:
                 yield 0, file.schema_arrow.names
                 number = 0
                 for batch in file.iter_batches(use_threads=False):
@@ -115,30 +180,41 @@ class _Parquet:
 
 
 def _texts(column: pa.Array) -> list[str]:
-    if pa.types.is_float32(column.type):
-        column = column.cast(pa.float64())  # Its shortest spelling would be another number.
-    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type) or pa.types.is_timestamp(column.type):
+    """As in the same table saved as CSV. Arrow spells dates, since Python's own end with the year 9999."""
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    if pa.types.is_floating(column.type):
+        column = column.cast(pa.float64())  # The shortest spelling of a float32 would be another number.
+        column = pc.if_else(pc.is_nan(column), None, column)
+    if any(is_kind(column.type) for is_kind in _SPELLED_BY_ARROW):
         return list(column.cast(pa.string()).fill_null("").to_pylist())
-    return [_text(value) for value in column.to_pylist()]
+    try:
+        return [_text(value) for value in column.to_pylist()]
+    except (OverflowError, ValueError):  # Such as a list of remote dates, which cannot be one of our columns.
+        return ["?"] * len(column)
 
 
 class _Sheet:
     separator: str | None = None
     row_word = "row"
+    has_comments = True
 
     def __init__(self, name: str, values: list[list[object]]) -> None:
         self.sheet: str | None = name
         self._values = values
 
+    def is_quoted(self, line: int) -> bool:
+        return False
+
     def rows(self) -> Iterator[Row]:
         return ((number, [_text(value) for value in row]) for number, row in enumerate(self._values, start=1))
 
 
-def _sheets(path: Path) -> Iterator[_Sheet]:
+def _sheets(path: Path, content: bytes) -> Iterator[_Sheet]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
+        with CalamineWorkbook.from_filelike(io.BytesIO(content)) as workbook:
             for name in workbook.sheet_names:
                 rows = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
                 yield _Sheet(name, [list(row) for row in rows])
@@ -151,6 +227,8 @@ def _text(value: object) -> str:
         return repr(value).removesuffix(".0")  # A spreadsheet holds the name 7 as 7.0.
     if isinstance(value, datetime.timedelta):
         return repr(value.total_seconds())
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
     if isinstance(value, list):
         return "|".join(map(_text, value)) + "|"
     return "" if value is None else str(value)

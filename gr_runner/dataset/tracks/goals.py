@@ -1,7 +1,11 @@
 """The goals that tracks choose among: from `data.goals`, or else from the environment."""
 
+import contextlib
+import csv
 import functools
-from collections.abc import Mapping
+import io
+import itertools
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,9 +13,11 @@ import numpy as np
 
 from gr_runner.config.goal_count import check_goal_count
 from gr_runner.config.track_tables import Columns
+from gr_runner.dataset.tracks.columns import DEGREES, position_indices, spellings_of
+from gr_runner.dataset.tracks.coordinates import Frame
+from gr_runner.dataset.tracks.files import WINDOWS_ENCODINGS
 from gr_runner.dataset.tracks.ground import Placer
 from gr_runner.dataset.tracks.names import listed, read_names
-from gr_runner.dataset.tracks.numbers import read_numbers
 from gr_runner.dataset.tracks.table import AXES, Layout, Table, TableFile, folded, is_number
 from gr_runner.envs.domain import Domain
 from gr_runner.errors import UserError, did_you_mean
@@ -28,6 +34,8 @@ class Goals:
     names: Mapping[Goal, str]
     """Of all or of none."""
     notes: list[str] = field(default_factory=list)
+    frame: Frame = field(default_factory=Frame)
+    """The goals' coordinates, into which the tracks' are converted."""
 
     def label(self, goal: Goal) -> str:
         return self.names.get(goal) or goal_label(goal)
@@ -38,7 +46,14 @@ class Goals:
 
     def find(self, text: str) -> Goal:
         """None if there is no such goal. One that has no name goes by its label, such as [5, 5]."""
-        return self._by_text.get(folded(text) if self.names else _bare(text))
+        if not self.names:
+            return self._by_text.get(_bare(f"{_value(text):g}" if is_number(text) else text))
+        found = (self._by_text.get(folded(spelling)) for spelling in _in_other_encodings(text))
+        if (goal := next((goal for goal in found if goal is not None), None)) is not None or not is_number(text):
+            return goal
+        # A spreadsheet saves the room 2.10 as 2.1, and pandas saves 7 as 7.0. But 007 is not 7.
+        equal = [goal for goal, name in self._by_value.get(_value(text), ()) if not (text + name).isdigit()]
+        return equal[0] if len(equal) == 1 else None
 
     def unknown(self, text: str) -> str:
         labels = [self.label(goal) for goal in self.goals]
@@ -50,17 +65,43 @@ class Goals:
     def _by_text(self) -> dict[str, Goal]:
         return {folded(self.names[goal]) if self.names else _bare(goal_label(goal)): goal for goal in self.goals}
 
+    @functools.cached_property
+    def _by_value(self) -> dict[float, list[tuple[Goal, str]]]:
+        numbered: dict[float, list[tuple[Goal, str]]] = {}
+        for goal, name in self.names.items():
+            if is_number(name):
+                numbered.setdefault(_value(name), []).append((goal, name))
+        return numbered
+
+
+def _value(number: str) -> float:
+    return float(number.replace(",", ".").replace("−", "-"))
+
+
+def _in_other_encodings(text: str) -> Iterator[str]:
+    """The text itself comes first. The same bytes name the same goal, whichever encoding each file was taken for."""
+    yield text
+    for taken, other in itertools.permutations(() if text.isascii() else WINDOWS_ENCODINGS, 2):
+        with contextlib.suppress(UnicodeError):
+            yield text.encode(taken).decode(other)
+
 
 def _bare(label: str) -> str:
     return "".join(label.strip("[]()").split())
 
 
-def read_goals(path: Path, given: Columns, domain: Domain) -> Goals:
+def read_goals(path: Path, given: Columns, domain: Domain, decimal: str | None = None) -> Goals:
     size = domain.position_size()
     table = _table(path, given, size)
     check_goal_count(len(table), str(path))
     names = _names(table)
-    positions = read_numbers(table, [axis for axis in AXES[:size] if axis in table.columns])
+    if "lon" in table.columns and domain.ground() is not None:
+        raise UserError(
+            f"{path} is in degrees, and the map of env={domain.name} has no place on Earth. "
+            "Use env=map without env.map, or give tracks and goals as x and y in the map's coordinates."
+        )
+    frame = Frame.of_goals(table, decimal)
+    positions = frame.positions(table, size or 2 + ("z" in table.columns), decimal)
     if names and folded(names[-1]) in _TOTALS and np.allclose(positions[:-1].sum(axis=0), positions[-1]):
         raise table.error(len(table) - 1, f"{names[-1]!r} is the sum of the rows above, and no goal. Remove it.")
     called = [f"the goal {name!r}" for name in names] if names else ["the goal"] * len(table)
@@ -74,29 +115,43 @@ def read_goals(path: Path, given: Columns, domain: Domain) -> Goals:
             raise table.error(row, f"{described[row]} {error}") from None
         if rows.setdefault(goal, row) != row:
             raise table.error(row, f"{described[row]} is in the same place as {described[rows[goal]]}. Remove one.")
-    return Goals(list(rows), dict(zip(rows, names, strict=False)), notes)
+    return Goals(list(rows), dict(zip(rows, names, strict=False)), [*table.sources[0].notes, *notes], frame)
+
+
+def used_part_of_goals(path: Path, given: Columns, size: int | None) -> str:
+    """A table that gives the same goals, without the file's other columns, titles and comments."""
+    table, text = _table(path, given, size), io.StringIO()
+    source = table.sources[0]
+    writer = csv.writer(text, delimiter=source.separator or ",", quoting=csv.QUOTE_ALL)
+    writer.writerow(f"{name} ({unit})" if unit else name for name, unit in source.units.items())
+    writer.writerows(zip(*(cells.to_pylist() for cells in table.columns.values()), strict=True))
+    return text.getvalue()
 
 
 def _table(path: Path, given: Columns, size: int | None) -> Table:
     """A column may also have the name that `data.columns` gives it in the tracks."""
-    file, axes = TableFile(path), AXES[:size]
-    own = {name: (column,) for name, column in given.items() if isinstance(column, str)}
-    options = {axis: [(axis,), own.get(axis, ())] for axis in axes}
-    options["goal"] = [("goal",), own.get("goal", ()), ("name",), ("label",), ("id",)]
-    layout = file.under_header([sum(names, ()) for names in options.values()], least=2)
+    file = TableFile(path)
+    own = {name: column for name, column in given.items() if isinstance(column, str)}
+    names = ["goal", *filter(None, [own.get("goal")]), "name", "label", "id", *spellings_of("goal"), "goalid"]
+    positions = [(*spellings_of(axis), own.get(axis, axis)) for axis in (*AXES, *DEGREES)]
+    layout = file.under_header([tuple(names), *positions], least=2)
     if layout is None:
         layout = file.by_numbers()
         return layout.read(_without_header(layout, size))
-    indices = {}
-    for name, spellings in options.items():
-        found = next(filter(None, map(layout.find, spellings)), [])
-        if len(found) > 1:
-            raise UserError(f"{path}: the column {name} is ambiguous: it has {layout.headings}. Keep one.")
-        if found:
-            indices[name] = found[0]
-        elif name in AXES[: size or 2]:
-            raise UserError(f"{path} has no column {name!r}. Its columns: {layout.headings}. Name one {name}.")
-    return layout.read(indices)
+    usable = {axis: column for axis, column in own.items() if axis in (*AXES, *DEGREES) and layout.find((column,))}
+    if "lon" not in usable and layout.find(("x",)) and layout.find(("y",)) and not layout.find(spellings_of("lon")):
+        usable = {axis: column for axis, column in usable.items() if not layout.find((axis,))}
+    indices = position_indices(layout, usable, prefers_degrees=False)
+    first_axes = DEGREES if indices.keys() & DEGREES else AXES[:2]
+    for axis in (*first_axes, *AXES[2 : size or 2]):
+        if axis not in indices:
+            raise UserError(f"{path} has no column {axis!r}. Its columns: {layout.headings}. Name one {axis}.")
+    found = next(filter(None, (layout.find((name,)) for name in names)), [])
+    if len(found) > 1:
+        raise UserError(f"{path}: the column goal is ambiguous: it has {layout.headings}. Keep one.")
+    if size == 2:
+        indices.pop("z", None)
+    return layout.read(indices | dict(zip(["goal"], found, strict=False)))
 
 
 def _without_header(layout: Layout, size: int | None) -> dict[str, int]:
@@ -131,7 +186,7 @@ def _names(table: Table) -> list[str]:
 def _placed(table: Table, positions: np.ndarray, described: list[str], domain: Domain) -> tuple[np.ndarray, list[str]]:
     if (ground := domain.ground()) is None:
         return positions, []
-    placer = Placer(ground)
+    placer = Placer(ground, positions)
     placed = placer.place(positions)
     if placed.is_off_the_map.any():
         row = int(placed.is_off_the_map.argmax())

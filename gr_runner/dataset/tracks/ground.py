@@ -26,7 +26,9 @@ class Placed:
 
 
 class Placer:
-    def __init__(self, ground: Ground) -> None:
+    def __init__(self, ground: Ground, goals: np.ndarray) -> None:
+        """`goals` has a position in each row."""
+        self._goals = goals
         self._ground, self._floor = ground, ground.floor
         self._depth = max(_LEAST_DEPTH, _DEPTH_OF_THE_SIDE * max(ground.floor.free.shape))
 
@@ -56,8 +58,13 @@ class Placer:
 
     @functools.cached_property
     def _reachable(self) -> np.ndarray:
-        reachable = np.zeros_like(self._floor.free)
-        reachable[self._ground.reachable[:, 1], self._ground.reachable[:, 0]] = True
+        """The free cells that are joined to a goal."""
+        ground, floor = self._ground, self._floor
+        cells = np.floor((self._goals - ground.origin) / ground.side + 0.5).clip(-1, max(floor.free.shape)).astype(int)
+        regions = {floor.region_of((x, y)) for x, y in cells.tolist() if floor.is_free((x, y))}
+        reachable = np.zeros_like(floor.free)
+        for joined in [floor.cells_of(region) for region in regions] or [ground.reachable]:
+            reachable[joined[:, 1], joined[:, 0]] = True
         return reachable
 
 

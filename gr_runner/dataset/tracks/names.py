@@ -13,10 +13,15 @@ _MOST_LISTED = 5
 
 def read_names(cells: pa.Array) -> tuple[list[str], np.ndarray]:
     """The distinct names, and the index of each row's among them."""
+    texts, text_of_row = distinct_texts(cells)
+    return _without_zeros(texts), text_of_row
+
+
+def distinct_texts(cells: pa.Array) -> tuple[list[str], np.ndarray]:
     encoded = cells.dictionary_encode()
     spellings = [unicodedata.normalize("NFC", name).replace("\u00a0", " ") for name in encoded.dictionary.to_pylist()]
     indices = {name: index for index, name in enumerate(dict.fromkeys(spellings))}
-    return _without_zeros(list(indices)), np.array([indices[name] for name in spellings])[encoded.indices.to_numpy()]
+    return list(indices), np.array([indices[name] for name in spellings])[encoded.indices.to_numpy()]
 
 
 def _without_zeros(names: list[str]) -> list[str]:

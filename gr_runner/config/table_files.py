@@ -1,0 +1,64 @@
+"""Which files `data.path` or `data.train` stands for: one table, a folder of tables, or a glob."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+_COMPRESSED = re.compile(r"\.(gz|bz2|xz|zip)$", re.IGNORECASE)
+_ENDINGS = (
+    (".csv", ".tsv", ".parquet", ".pq", ".xlsx", ".xls", ".ods", ""),
+    (".txt", ".dat"),  # Beside other tables, these are notes.
+    (".gpx", ".kml", ".geojson"),  # Found only so that the reader can say how to convert them.
+)
+_OUR_FILES = ("record.json", "steps.parquet", "episodes.parquet", "sweep.json", "mlflow.db", ".running", ".locks")
+"""A folder with one of these is a run, a dataset, a sweep or an output root, and its tables are no user's tracks."""
+
+
+def table_files(path: Path) -> dict[str, Path]:
+    """The tables, by their paths below the folder that they share. Empty if `path` stands for none."""
+    if os.path.isfile(path):
+        return {} if path.suffix in (".json", ".yaml") and _is_ours(path.parent) else {path.name: path}
+    if os.path.isdir(path):
+        root, files = path, [file for file in _files_below(path) if any(_ending(file) in kind for kind in _ENDINGS)]
+    elif re.search(r"[*?[]", str(path)):
+        root = next(parent for parent in path.absolute().parents if os.path.isdir(parent))
+        pattern = re.sub(r"\*\*(?=[^/])", "**/*", path.absolute().relative_to(root).as_posix())
+        files = [file for file in root.glob(pattern) if file.is_file() and not _is_hidden(file.name)]
+    else:
+        return {}
+    return {file.relative_to(root).as_posix(): file for file in sorted(files)}
+
+
+def track_files(path: Path, other_inputs: Iterable[str]) -> dict[str, Path]:
+    """Those of the tables that hold tracks. A folder may also hold notes, and other inputs such as the goals."""
+    files, others = table_files(path), {Path(other).resolve() for other in other_inputs}
+    files = {name: file for name, file in files.items() if file.resolve() not in others} or files
+    kinds = ({name: file for name, file in files.items() if _ending(file) in kind} for kind in _ENDINGS)
+    return next(filter(None, kinds), files)
+
+
+def without_endings(name: str) -> str:
+    """`ana/walk1.csv.gz` gives `ana/walk1`."""
+    return os.path.splitext(_COMPRESSED.sub("", name))[0]
+
+
+def _ending(file: Path) -> str | None:
+    """Empty for an archive such as `walk1.zip`, and None for a file without any ending."""
+    return Path(_COMPRESSED.sub("", file.name)).suffix.lower() if file.suffix else None
+
+
+def _files_below(folder: Path) -> Iterator[Path]:
+    for parent, subfolders, names in os.walk(folder):
+        is_ours = _is_ours(Path(parent))
+        subfolders[:] = [] if is_ours else [name for name in subfolders if not _is_hidden(name)]
+        yield from (Path(parent, name) for name in names if not is_ours and not _is_hidden(name))
+
+
+def _is_ours(folder: Path) -> bool:
+    return any(os.path.exists(folder / name) for name in _OUR_FILES)
+
+
+def _is_hidden(name: str) -> bool:
+    """Also Excel's lock files, and the bookkeeping of Spark and of macOS's archives."""
+    return name.startswith((".", "~$", "__MACOSX", "_temporary", "_delta_log"))

@@ -1,0 +1,86 @@
+"""Bringing tracks and goals into one plane: degrees are projected, and units of length are converted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gr_runner.dataset.tracks.columns import DEGREES
+from gr_runner.dataset.tracks.numbers import read_numbers
+from gr_runner.dataset.tracks.table import AXES, Table
+from gr_runner.dataset.tracks.units import METRES
+
+_DECIMALS = 6  # Of a metre or a degree. Beyond them, versions and builds of PROJ may differ.
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The goals decide it, so that `data.path` and `data.train` share it."""
+
+    unit: str = ""
+    """Empty where the goals' header names none."""
+    centre: tuple[float, float] | None = None
+    """The longitude and latitude of the origin, for goals in degrees."""
+
+    @classmethod
+    def of_goals(cls, table: Table, decimal: str | None) -> "Frame":
+        if "lon" not in table.columns:
+            return cls(_first_unit(table))
+        # The mean of directions from the Earth's centre, which holds across the antimeridian and at the poles.
+        lon, lat = np.radians(_degrees(table, decimal)).T
+        x, y, z = np.mean([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], axis=1)
+        centre = np.degrees([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))]).round(_DECIMALS).tolist()
+        return cls("m", (centre[0], centre[1]))
+
+    def positions(self, table: Table, size: int, decimal: str | None) -> np.ndarray:
+        """(rows, size), in this frame."""
+        if ("lon" in table.columns) != (self.centre is not None):
+            tracks, goals = ("x and y", "lon and lat") if self.centre else ("lon and lat", "x and y")
+            raise table.error(
+                0,
+                f"the tracks have {tracks}, and the goals have {goals}. Both must be in degrees, or neither: "
+                "give data.goals the same headings as the tracks.",
+            )
+        if self.centre is None:
+            return self._lengths(table, AXES[:size], decimal)
+        plane = self._projected(_degrees(table, decimal))
+        return plane if size == len(DEGREES) else np.hstack([plane, self._lengths(table, AXES[2:], decimal)])
+
+    def _projected(self, degrees: np.ndarray) -> np.ndarray:
+        """Metres east and north. In the azimuthal equidistant projection, distances from the centre are exact."""
+        import pyproj
+
+        assert self.centre is not None
+        project = pyproj.Proj(proj="aeqd", lon_0=self.centre[0], lat_0=self.centre[1], ellps="WGS84")
+        east, north = project(degrees[:, 0].tolist(), degrees[:, 1].tolist())
+        return np.column_stack([east, north]).round(_DECIMALS) + 0.0
+
+    def _lengths(self, table: Table, axes: tuple[str, ...], decimal: str | None) -> np.ndarray:
+        values, wanted = read_numbers(table, axes, decimal), self.unit or _first_unit(table)
+        for column, axis in enumerate(axes):
+            units = np.array([source.units.get(axis) or wanted for source in table.sources])[table.source_of_row]
+            for unit in sorted(set(np.unique(units).tolist()) - {wanted}):
+                if unit not in METRES or wanted not in METRES:
+                    raise table.error(
+                        int((units == unit).argmax()),
+                        f"{axis} is in {unit}, and the goals or other points are in {wanted}. Give all in one unit.",
+                    )
+                ratio = METRES[unit] / METRES[wanted]
+                values[units == unit, column] = values[units == unit, column] * ratio.numerator / ratio.denominator
+        return values
+
+
+def _first_unit(table: Table) -> str:
+    return next((unit for source in table.sources for axis in AXES[:2] if (unit := source.units.get(axis))), "")
+
+
+def _degrees(table: Table, decimal: str | None) -> np.ndarray:
+    degrees = read_numbers(table, DEGREES, decimal)
+    if (is_outside := np.abs(degrees) > (360, 90)).any():
+        row, column = np.argwhere(is_outside)[0].tolist()
+        name = DEGREES[column]
+        raise table.error(
+            row,
+            f"{name} = {table.shown(name, row)} is no {('longitude', 'latitude')[column]} in degrees. "
+            "Check that lon and lat are not swapped, and head columns of metres x and y.",
+        )
+    return degrees

@@ -1,0 +1,74 @@
+"""The files of `data.path` or `data.train`, read together as one table."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from gr_runner.config.table_files import without_endings
+from gr_runner.config.track_tables import Columns
+from gr_runner.dataset.tracks.columns import OTHER, missing_column, track_indices, track_layout, usual_rank
+from gr_runner.dataset.tracks.names import listed, natural_order
+from gr_runner.dataset.tracks.table import NoRowsError, Table, folded
+from gr_runner.tools.console import counted
+
+FILE = "file"
+"""The key of the column that names each row's file. The parts of one Parquet table have the same name there."""
+
+_PART = re.compile(r"(^|/)(part[-._]?\d.*|[0-9a-f-]{32,}-\d+|data_\d+)\.(parquet|pq)$|\.parquet/")
+_PARTITION = re.compile(r"([^/=]+)=([^/]*)/")
+_NAMED_COLUMNS = ("track", "subject", "goal", "t")
+
+
+def read_tables(files: Mapping[str, Path], given: Columns, size: int, in_degrees: bool) -> tuple[Table, list[str]]:
+    """`files` are by their names below the folder that they share. Returns the table, and notes on what it lacks."""
+    tables, empty = [], []
+    for name in sorted(files, key=natural_order):
+        try:
+            tables.append(_read(name, files[name], given, size, in_degrees, is_alone=len(files) == 1))
+        except NoRowsError:
+            empty.append(name)
+            if len(empty) == len(files):
+                raise
+    for column in ("t", "lon"):
+        if lacking := [table for table in tables if (column in table.columns) != (column in tables[0].columns)]:
+            raise lacking[0].error(
+                0,
+                f"this file and {tables[0].sources[0].path} differ in having the column {column}. "
+                "Give every file the same columns.",
+            )
+    notes = [note for table in tables for note in table.sources[0].notes]
+    notes += [f"Left out {counted(len(empty), 'file')} without rows: {listed(empty)}."] * bool(empty)
+    return Table.joined(tables), notes
+
+
+def _read(name: str, path: Path, given: Columns, size: int, in_degrees: bool, is_alone: bool) -> Table:
+    partitions = {key: unquote(value) for key, value in _PARTITION.findall(name)}
+    meanings = {key: _meaning(key, given) for key in partitions}
+    in_file = {column: heading for column, heading in given.items() if column not in meanings.values()}
+    layout = track_layout(path, in_file)
+    indices = track_indices(layout, in_file, size, in_degrees)
+    is_part = bool(_PART.search(f"{path.parent.name}/{name}"))
+    if "track" not in indices and "track" not in meanings.values():
+        # A lone file is one track only if no column is left that could name several.
+        spare = sum(bool(heading.strip()) for heading in layout.header) - sum(OTHER not in key for key in indices)
+        spare -= sum(usual_rank(heading, "t") is not None for heading in layout.header) * ("t" not in indices)
+        if is_part or (is_alone and (spare > 0 or not layout.header)):
+            raise missing_column(layout, "track", "track")
+    table = layout.read(indices)
+    constants = {"track": without_endings(name), FILE: "" if is_part else without_endings(name)}
+    constants |= {meanings[key]: value.replace("__HIVE_DEFAULT_PARTITION__", "") for key, value in partitions.items()}
+    for column, value in constants.items():
+        if column not in table.columns:
+            table = table.with_column(column, pa.repeat(value, len(table)))
+    return table
+
+
+def _meaning(key: str, given: Columns) -> str:
+    """Of a column that a partitioned table keeps in its folders' names, as in `track=walk1/part-0.parquet`."""
+    for name in _NAMED_COLUMNS:
+        if folded(str(given[name])) == folded(key) if name in given else usual_rank(key, name) is not None:
+            return name
+    return OTHER + key

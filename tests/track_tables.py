@@ -1,0 +1,29 @@
+"""Writing and reading small tables of tracks, for the tests of the reader."""
+
+from pathlib import Path
+
+from gr_runner.config.table_files import track_files
+from gr_runner.dataset.tracks.goals import Goals
+from gr_runner.dataset.tracks.points import Notation
+from gr_runner.dataset.tracks.tracks import Tracks
+from gr_runner.envs.no_simulator import NoSimulator
+
+PLANE = NoSimulator(name="none", id=None, kwargs={}, wrappers=[], max_steps=None, task=None, goals=None, tasks={})
+GOALS = Goals([(9, 0), (0, 9), (5, 5)], {(9, 0): "Door", (0, 9): "Café bar", (5, 5): "desk"})
+PLAIN = "track,t,x,y,goal\na,0,0.5,1,Door\na,1,2.25,1,Door\nb,0,1,1,Café bar\nb,1,-1,3.5,Café bar\n"
+WALKS = [("a", (9, 0), [[0.5, 1], [2.25, 1]]), ("b", (0, 9), [[1, 1], [-1, 3.5]])]
+
+
+def saved(folder, content, name="table.txt"):
+    (path := Path(folder, name)).parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path
+
+
+def read(folder, content, goals=GOALS, time_format=None, decimal=None, **columns):
+    path = content if isinstance(content, Path) else saved(folder, content)
+    return Tracks(track_files(path, ()), Notation(columns, time_format, decimal), goals, PLANE)
+
+
+def walks(tracks):
+    return [(track.name, track.goal, track.states["achieved_goal"].tolist()) for track in tracks]
