@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gr_runner.config.resolving import absolute
 from gr_runner.config.sections import section_of
-from gr_runner.config.track_tables import FILE_KEYS, content_digest
+from gr_runner.config.track_tables import FILE_KEYS, NOTATION_KEYS, content_digest
 from gr_runner.dataset.location import find_dataset, read_link
 from gr_runner.dataset.tables import FORMAT_VERSION, MANIFEST_FILE
 from gr_runner.errors import UserError
@@ -36,12 +36,15 @@ def inputs_of(config: Json) -> dict[str, str]:
 def settle_inputs(values: Json, folder: Path, record: Json, typed: Mapping[str, str], store: Store) -> None:
     """Puts the present place of each input into `values`. Raises UserError, naming all that are missing."""
     missing = []
+    kept = _use_kept_imports(values["data"], folder, record, typed)
     for key, recorded in inputs_of(values).items():
         section, name = section_of(values, key)
         if key in typed:
             section[name] = absolute(typed[key], may_be_run_id=key in _DATA)
             if key in _DATA:
                 _pin_typed(section, name)
+        elif key in kept:
+            continue
         elif key in _DATA and name in section["digests"]:
             section[name] = _table(name, folder, record)
         elif (found := _stored(key, recorded, folder, record, store)) is not None:
@@ -50,6 +53,40 @@ def settle_inputs(values: Json, folder: Path, record: Json, typed: Mapping[str, 
             missing.append(f"  {(_MODELS | _DATA)[key]}, at {recorded}. Give the new place as {key}=...")
     if missing:
         raise UserError("\n".join(["This run read what is not in its folder, and has moved or changed:", *missing]))
+
+
+def _use_kept_imports(data: Json, folder: Path, record: Json, typed: Mapping[str, str]) -> list[str]:
+    """Where the files are gone or have changed, the run's copy of what it imported stands in. Returns those keys."""
+    is_lost = {
+        name: f"data.{name}" not in typed and content_digest(Path(data[name])) != digest
+        for name, digest in data["digests"].items()
+    }
+    used = []
+    for name in ("path", "train"):
+        copy = folder / OWN_FOLDER / "data" / name
+        is_needed = f"data.{name}" not in typed and (is_lost.get(name) or is_lost.get("goals"))
+        if is_needed and name in record.get("kept_imports", ()) and (copy / MANIFEST_FILE).is_file():
+            for lost in filter(is_lost.get, (name, "goals")):
+                _warn_if_changed(data[lost])
+            data[name] = str(copy)
+            del data["digests"][name]
+            used.append(f"data.{name}")
+    to_read = data["digests"].keys() - {"goals"}
+    if used and not to_read:
+        data |= {"goals": None, "columns": {}, "digests": {}} | dict.fromkeys(NOTATION_KEYS)
+    elif is_lost.get("goals") and not any(is_lost[name] for name in to_read):
+        # Only for tracks that are at hand: lost ones are looked up among the imports, by the original digests.
+        copy = folder / OWN_FOLDER / "data" / "goals.csv"
+        if "goals" in record.get("kept_imports", ()) and (digest := content_digest(copy)):
+            _warn_if_changed(data["goals"])
+            data["goals"], data["digests"]["goals"] = str(copy), digest
+            used.append("data.goals")
+    return used
+
+
+def _warn_if_changed(path: str) -> None:
+    if content_digest(Path(path)) is not None:
+        console.warn(f"{path} has changed since this run. It is repeated on what it imported then.")
 
 
 def _pin_typed(data: Json, name: str) -> None:
@@ -62,13 +99,11 @@ def _pin_typed(data: Json, name: str) -> None:
 
 
 def _table(name: str, folder: Path, record: Json) -> str:
-    """The run's own copy if it has one. Else its digest may still lead to the dataset that it was imported as."""
+    """A run of release 0.2 has copies of small tables. Else the digest may still lead to the imported dataset."""
     data = record["config"]["data"]
-    digest = content_digest(Path(data[name]))
-    if digest == data["digests"][name]:
+    if content_digest(Path(data[name])) == data["digests"][name]:
         return str(data[name])
-    if digest is not None:
-        console.warn(f"{data[name]} has changed since this run. It is repeated on what it imported then.")
+    _warn_if_changed(data[name])
     kept = record.get("kept_tables", {}).get(name)
     is_whole = kept and content_digest(folder / OWN_FOLDER / kept) == data["digests"][name]
     return str(folder / OWN_FOLDER / kept if is_whole else data[name])

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support import ENVIRONMENT, REPOSITORY, cli, client, plan, queries_of, refusal, summary
+from track_tables import saved
 
 import gr_runner
 from gr_runner.cli import main
@@ -46,7 +47,7 @@ def hall(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def job(hall, run):
-    return run(*keys(hall), HALL)
+    return run(*keys(hall), HALL, "observe.fractions=[0.3,0.5,0.7,0.9,1]")
 
 
 def test_a_table_gives_an_ordinary_run_that_tells_what_the_import_changed(job, hall, root):
@@ -98,10 +99,42 @@ def test_jobs_share_one_import_and_an_edited_table_is_a_new_job(tmp_path, run, r
     assert main(["reproduce", str(first.directory), f"data.path={tmp_path}/tracks.csv"]) == 1
     shutil.rmtree(folder)
     assert main(["reproduce", str(first.directory)]) == 0
-    shutil.rmtree(folder)
     shutil.rmtree(first.directory / "own_files/data")
     assert main(["reproduce", str(first.directory)]) == 2
     assert "has moved or changed" in capsys.readouterr().err
+
+
+def test_a_run_on_folders_keeps_no_unused_column_and_is_reproduced_from_its_copy(tmp_path):
+    inputs = tmp_path / "inputs"
+    for name, end in {"walks/a": "4,0", "walks/b": "0,4", "more/c": "3,1", "more/d": "1,3"}.items():
+        saved(inputs, f"x,y,email\n0,0,ana@example.org\n0.5,0.5,\n{end},\n", f"{name}.csv")
+    saved(inputs, "goal,x,y,owner\neast,5,0,bo@example.org\nnorth,0,5,\n", "walks/goals.csv")
+    overrides = [f"data.path={inputs}/walks", f"data.train={inputs}/more/*.csv", f"data.goals={inputs}/walks/goals.csv"]
+    result = gr_runner.run([*overrides, "recognizer=neighbours", "video.episodes=0", f"output_root={tmp_path}/out"])
+    assert [episode.name for episode in gr_runner.load_dataset(result.directory)] == ["a", "b"]
+    assert not any(b"example.org" in path.read_bytes() for path in tmp_path.glob("out/**/*") if path.is_file())
+    copy = shutil.copytree(result.directory, tmp_path / "elsewhere/run")
+    shutil.rmtree(inputs)
+    shutil.rmtree(tmp_path / "out")
+    assert main(["reproduce", str(copy), f"output_root={tmp_path}/new"]) == 0
+
+
+def test_with_inferred_labels_the_default_views_leave_out_the_whole_track(tmp_path):
+    overrides = scene(tmp_path, "a,0,0 a,4,0 b,0,0 b,0,4", "east,5,0 north,0,5")
+    assert plan(*overrides).settings.observe.fractions == [0.3, 0.5, 0.7, 0.9]
+    assert plan(*overrides, "observe.fractions=[1]").settings.observe.fractions == [1]
+    assert plan(*keys(EXAMPLE), overrides[-1], "data.columns.t=null").settings.observe.fractions[-1] == 1
+
+
+def test_a_mistake_in_the_goals_is_blamed_on_their_key(tmp_path):
+    assert refusal(*scene(tmp_path, "a,0,0 a,4,0", "east,5,oops north,0,5")).startswith("data.goals: ")
+
+
+def test_tracks_in_a_closed_room_need_no_starts(tmp_path):
+    room = [".#######....", *[".#.....#...."] * 3, ".#######....", *["............"] * 3]
+    overrides = scene(tmp_path, "a,2,1 a,5,1 b,2,1 b,2,3", "east,6,1 south,3,3")
+    planned = plan(*overrides, f"env.map={saved(tmp_path, chr(10).join(room), 'plan.txt')}", "observe.fractions=[1]")
+    assert planned.goals == [(6, 1), (3, 3)] and not any("No way" in warning for warning in planned.warnings)
 
 
 def test_a_table_can_be_learned_from_and_can_set_up_a_recognizer(tmp_path):
@@ -150,7 +183,7 @@ def test_a_point_in_a_wall_goes_to_the_nearest_free_cell_and_no_other_moves(seed
     rng = np.random.default_rng(seed)
     free = rng.random((6, 9)) < 0.7
     cells, points = np.argwhere(free.T), rng.uniform(-0.5, (8.5, 5.5), (30, 2))
-    placed = Placer(Ground(floor=Floor(free), reachable=cells, advice="")).place(points)
+    placed = Placer(Ground(floor=Floor(free), reachable=cells, advice=""), cells).place(points)
     x, y = np.rint(points).astype(int).T
     nearest = cells[np.linalg.norm(points[:, None] - cells, axis=-1).argmin(axis=1)]
     assert np.array_equal(placed.positions, np.where(free[y, x][:, None], points, nearest))
