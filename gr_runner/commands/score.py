@@ -16,7 +16,7 @@ from gr_runner.runner.plan import Plan, job_config
 from gr_runner.tools import console
 from gr_runner.tools.files import require_writable, slug
 
-_DATA_KEYS = ("data.train", "data.folds", "data.goals", "data.columns")
+_DATA_KEYS = ("data.train", "data.folds", "data.goals", "data.columns", "data.time_format", "data.decimal")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

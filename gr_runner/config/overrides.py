@@ -31,6 +31,7 @@ PATH_KEYS = (
 _TEXT_KEYS = (
     *PATH_KEYS,
     "pair",
+    "data.time_format",
     "hydra.run.dir",
     "hydra.sweep.dir",
     "tracking.uri",

@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
@@ -24,7 +25,7 @@ from gr_runner.config.schema import LearningSettings
 from gr_runner.config.sections import flatten, inert, merged, plain, section_of
 from gr_runner.config.shapes import check_shapes
 from gr_runner.config.stock_trainer import leave_callbacks_to_stock_sb3
-from gr_runner.config.track_tables import pin_files
+from gr_runner.config.track_tables import is_table, pin_files
 from gr_runner.errors import ConfigError
 from gr_runner.types import Json
 
@@ -93,7 +94,7 @@ def _with_default_env(composer: Composer, config: DictConfig) -> DictConfig:
     """A table of tracks lies on a map, unless the user names another environment."""
     with _hydra_visible(config), explained():
         path = OmegaConf.select(config, "data.path")
-    if path is None or not os.path.isfile(absolute(str(path))) or "env" in composer.stated_keys(config):
+    if path is None or not is_table(Path(absolute(str(path)))) or "env" in composer.stated_keys(config):
         return config
     on_a_map = composer.compose(["env=map", *overrides_of(config)])
     with open_dict(on_a_map):

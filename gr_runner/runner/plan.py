@@ -31,6 +31,7 @@ from gr_runner.records.identity import Identity
 from gr_runner.records.record import result_keys
 from gr_runner.runner.agent_checks import check_models
 from gr_runner.runner.identifying import identity_of
+from gr_runner.runner.imports import default_fractions
 from gr_runner.runner.recording import Recording
 from gr_runner.runner.stored import Origins, StoredEpisodes, import_notes, open_training, verify_run
 from gr_runner.scoring.protocol import refuse_overlap, require_answers
@@ -38,7 +39,7 @@ from gr_runner.tools import console
 from gr_runner.tracking import mirrors
 from gr_runner.tracking.store import Store
 
-_OF_THE_IMPORT = ("data.path", "data.goals", "data.columns", "data.digests")
+_OF_THE_IMPORT = ("data.path", "data.goals", "data.columns", "data.time_format", "data.decimal", "data.digests")
 
 
 def job_config(composer: Composer, config: DictConfig) -> JobConfig:
@@ -50,6 +51,8 @@ def job_config(composer: Composer, config: DictConfig) -> JobConfig:
     validate(StatedSeed, {"seed": job.values["seed"]})
     inputs = (section_of(job.values, key) for key in PATH_KEYS if key != "output_root")
     hold(Path(str(job.values["output_root"])), (section[name] for section, name in inputs if section.get(name)))
+    if "path" in job.values["data"]["digests"] and not {"observe", "observe.fractions"} & composer.stated_keys(config):
+        job.values["observe"]["fractions"] = default_fractions(settings_of(job))
     return job
 
 

@@ -3,7 +3,6 @@
 import datetime
 import hashlib
 import os
-import shutil
 from pathlib import Path
 
 import yaml
@@ -11,6 +10,7 @@ import yaml
 from gr_runner.records.layout import CONFIG_FILE, OWN_FOLDER, REPRODUCTIONS_FOLDER
 from gr_runner.records.record import RECORD_FILE
 from gr_runner.records.summary import FORMAT_VERSION
+from gr_runner.runner.kept_imports import keep_small_imports
 from gr_runner.runner.plan import Plan
 from gr_runner.tools.files import file_digest, write_json
 from gr_runner.tools.secrets import masked
@@ -18,8 +18,6 @@ from gr_runner.tools.versions import run_versions
 from gr_runner.tracking.provenance import git_state, our_state
 from gr_runner.types import Json
 
-LARGEST_KEPT_TABLE = 500_000
-"""In bytes. Every job of a sweep has its own copy."""
 LARGEST_LISTED_FILE = 10_000_000
 """In bytes. Of a larger one of `recognizer.files`, a run keeps only the digest."""
 
@@ -46,7 +44,7 @@ def write_record(plan: Plan, directory: Path) -> Json:
         "own_files": saved,
         "unsaved_files": unsaved,
         "listed_files": list(plan.listed_files),
-        "kept_tables": _keep_small_tables(job.values["data"], directory / OWN_FOLDER),
+        "kept_imports": keep_small_imports(plan, directory / OWN_FOLDER),
     }
     write_json(directory / RECORD_FILE, record)
     text = yaml.safe_dump(job.values, sort_keys=False, allow_unicode=True, default_flow_style=None)
@@ -86,15 +84,3 @@ def _copy_own_files(plan: Plan, folder: Path) -> tuple[dict[str, str], dict[str,
 def _holds_secret(content: bytes) -> bool:
     text = content.decode(errors="replace")
     return masked(text) != text
-
-
-def _keep_small_tables(data: Json, folder: Path) -> dict[str, str]:
-    """So that a copy of the run's folder needs nothing else. Returns the name of each, by its key under `data`."""
-    kept = {}
-    for key in data["digests"]:
-        table = Path(data[key])
-        if table.is_file() and table.stat().st_size <= LARGEST_KEPT_TABLE:
-            kept[key] = f"data/{key}/{table.name}"
-            (folder / kept[key]).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(table, folder / kept[key])
-    return kept

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import functools
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
 from omegaconf import DictConfig
@@ -30,7 +29,7 @@ from gr_runner.records.layout import RunFolder
 from gr_runner.records.record import RECORD_FILE, read_record
 from gr_runner.records.results import verify_results
 from gr_runner.records.summary import Summary
-from gr_runner.runner.imports import NO_NOISE, imported
+from gr_runner.runner.imports import NO_NOISE, about, import_scored, imported
 from gr_runner.runner.stored_checks import check_episodes
 from gr_runner.tracking.store import Store
 from gr_runner.trust.gate import Gate
@@ -58,16 +57,8 @@ def folder_of(reference: str, store: Store) -> Path:
     return store.download(run_id[1], "")
 
 
-@contextlib.contextmanager
-def _about(key: str) -> Iterator[None]:
-    try:
-        yield
-    except UserError as error:
-        raise ConfigError(f"{key}: {error}") from None
-
-
 def open_dataset(reference: str, key: str, store: Store) -> Dataset:
-    with _about(key):
+    with about(key):
         return Dataset(folder_of(reference, store))
 
 
@@ -77,8 +68,7 @@ def open_training(settings: RunSettings, scene: Scene, store: Store) -> Dataset 
         return None
     if "train" not in settings.data.digests:
         return open_dataset(settings.data.train, "data.train", store)
-    with _about("data.train"):
-        return imported("train", settings, scene.domain, Goals(scene.goals, scene.goal_names))
+    return imported("train", settings, scene.domain, Goals(scene.goals, scene.goal_names))
 
 
 def import_notes(scored: Dataset | None, training: Dataset | None) -> list[str]:
@@ -90,24 +80,6 @@ def import_notes(scored: Dataset | None, training: Dataset | None) -> list[str]:
         if dataset is not None
         for note in (*dataset.manifest.get("warnings", ()), *dataset.manifest.get("import_notes", ()))
     ]
-
-
-def _import_scored(settings: RunSettings) -> Dataset:
-    domain = build_domain(settings.env, "env")
-    if settings.env.get("random_goals") is not None:
-        raise ConfigError("env.random_goals has no effect on imported episodes. Give their goals as data.goals.")
-    if domain.goals is not None and settings.data.goals is not None:
-        raise ConfigError("env.goals has no effect beside data.goals. To change the candidates, use assume.goals.")
-    with _about("data.path"):
-        return imported("path", settings, domain, None if settings.data.goals else _goals_of(domain))
-
-
-def _goals_of(domain: Domain) -> Goals | None:
-    if domain.goals is not None:
-        return Goals(domain.task_goals(), {})
-    if not domain.tasks:
-        return None
-    return Goals(domain.task_goals(), {}, [f"Without data.goals, the goals are those of env.task={domain.task}."])
 
 
 def verify_run(directory: Path) -> None:
@@ -125,7 +97,7 @@ class Origins:
         self._inherited: list[Named] = []
 
     def of(self, values: Json) -> Origin:
-        with _about("data.path"):
+        with about("data.path"):
             if "path" in values["data"]["digests"]:
                 return self._admitted(_origin_of_import(values), StoredFolder(Path(values["data"]["path"])), values)
             folder = folder_of(values["data"]["path"], Store(Path(values["output_root"]), values["tracking"]["uri"]))
@@ -211,7 +183,7 @@ class StoredEpisodes:
 
     def __init__(self, reference: str, settings: RunSettings, store: Store) -> None:
         is_imported = "path" in settings.data.digests
-        dataset = _import_scored(settings) if is_imported else open_dataset(reference, "data.path", store)
+        dataset = import_scored(settings) if is_imported else open_dataset(reference, "data.path", store)
         self.dataset = dataset
         self.domain = self._domain(settings)
         self.scene = Scene(

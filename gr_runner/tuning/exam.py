@@ -68,8 +68,9 @@ class Exam:
             )
         if (training := Plan(later).training) is None:
             raise ConfigError("data.train has no effect without a recognizer. Add one, as in recognizer=neighbours.")
-        data = {"path": str(training.folder), "folds": _folds(training)}
-        return dataclasses.replace(self, data=data | {"train": None, "goals": None, "columns": {}, "digests": {}})
+        data: Json = {"path": str(training.folder), "folds": _folds(training)}
+        data |= dict.fromkeys(("train", "goals", "time_format", "decimal"))
+        return dataclasses.replace(self, data=data | {"columns": {}, "digests": {}})
 
     def __str__(self) -> str:
         if self.data.get("path"):

@@ -9,7 +9,7 @@ from support import EXAMPLES, REPOSITORY, summary
 
 import gr_runner
 from gr_runner.cli import main
-from gr_runner.runner import record as record_module
+from gr_runner.runner import kept_imports
 
 MAP = ["env=map", 'env.map="S....\n..#..\n....."', "env.goals=[[4,0],[4,2],[0,2]]", "actor=planner"]
 SMALL = ["rollout.episodes=2", "video.episodes=0", "observe.modes=[prefix]", "observe.fractions=[0.5,1]"]
@@ -187,7 +187,7 @@ def test_every_result_but_a_timing_is_compared(file, change, finding, plain, tmp
 @pytest.mark.parametrize("is_small", [True, False])
 def test_small_tables_travel_with_the_run_and_a_large_one_is_asked_for(is_small, tmp_path, monkeypatch, capsys):
     if not is_small:
-        monkeypatch.setattr(record_module, "LARGEST_KEPT_TABLE", 100)
+        monkeypatch.setattr(kept_imports, "LARGEST_KEPT_DATASET", 100)
     study = shutil.copytree(TRACKS, tmp_path / "study")
     tables = [f"data.path={study}/tracks.csv", f"data.goals={study}/goals.csv", f"env.map={study}/hall.map"]
     folder = gr_runner.run([*tables, "recognizer=nearest_goal", "video.episodes=0", f"output_root={tmp_path}/out"])
