@@ -1,201 +1,174 @@
-"""What may be deleted, judged folder by folder, before asking who uses it. Only names that we gave are looked at."""
+"""What is safe to delete: work that was never finished, and copies and cached models that nothing names.
 
+A folder goes only if gr_runner wrote every file in it, and no link is followed.
+"""
+
+import contextlib
 import json
 import re
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from enum import Enum
 from pathlib import Path
 
+from filelock import FileLock
+
 from gr_runner.agents.store import entry
-from gr_runner.cleaning.contents import Contents, real_folders
-from gr_runner.dataset.reader import Dataset
-from gr_runner.dataset.tables import FORMAT_VERSION as DATASET_VERSION
+from gr_runner.cleaning.usage import names_by_folder
 from gr_runner.dataset.tables import MANIFEST_FILE
-from gr_runner.errors import ModelError, UserError
+from gr_runner.errors import UserError
 from gr_runner.records import layout
-from gr_runner.records.layout import RunFolder
-from gr_runner.records.record import RECORD_FILE, read_record
-from gr_runner.records.results import verify_results
-from gr_runner.records.summary import SUMMARY_FILE, Summary
-from gr_runner.tools.files import NewerFormatError, read_versioned_json
+from gr_runner.records.summary import Summary
+from gr_runner.tools.files import file_digest, is_locked, read_versioned_json
+from gr_runner.tools.processes import is_dead
+from gr_runner.tracking.directories import run_directories
+from gr_runner.tracking.store import Store
 
-HALF_DELETED = re.compile(r"\.deleting-[0-9a-f]{32}")
-_KEY = "[0-9a-f]{16}"
-_OF_A_RUN = (*layout.FILES, *layout.FOLDERS, layout.LOCK_FILE, ".hydra", ".reserve")
-_SCRATCH_FILE = re.compile(r"\.[0-9a-f]{8}\..+")
+_KINDS = {
+    "unused model": r"models/([0-9a-f]{16})",
+    "partial model": r"models/\.([0-9a-f]{16})\.partial",
+    "damaged model": r"models/(\.[0-9a-f]{16}\.damaged-\w+)",
+    "partial import": r"imports/\.([0-9a-f]{16})\.\w+",
+    "unfinished run": r"runs/([^.].*)",
+    "old reproduction": r"reproductions/(.*_\w{8})",
+    "old download": r"downloads/([0-9a-f]{32})",
+}
+"""Their folders. The group is the name by which a record would refer to one."""
+_OF_A_TRAINING = re.compile(
+    r"\.[0-9a-f]{8}\.checkpoint\.pt|entry/(best/)?"
+    r"(model\.zip|q_table\.npz|normalization\.npz|(dynamics|metric)\.pt|visits\.npy|(curves|probes|manifest)\.json)"
+)
+_BOOKKEEPING = re.compile(
+    r"\.lock|\.reserve|\.fetched-.*|own_code\.json|\.hydra/(config|hydra|overrides)\.yaml"
+    r"|\.held/\.lock|models/\.locks/\w+|tensorboard/events\.out\.tfevents\..*"
+)
 _SECONDS_A_DAY = 86_400
-_SECONDS_TO_START = 3600  # Hydra makes a run's folder before the job says that it is running.
-
-
-class Kind(Enum):
-    PARTIAL_MODEL = "partial model"
-    DAMAGED_MODEL = "damaged model"
-    UNUSED_MODEL = "unused model"
-    PARTIAL_IMPORT = "partial import"
-    DAMAGED_IMPORT = "damaged import"
-    UNFINISHED_RUN = "unfinished run"
-    DAMAGED_RUN = "damaged run"
-    REPRODUCTION = "old reproduction"
-    DOWNLOAD = "old download"
-    HALF_DELETED = "half deleted"
-
-
-Verdict = tuple[Kind, str] | None
-"""With a note for the user. None for what must stay."""
 
 
 @dataclass(frozen=True)
 class Leftover:
-    path: Path
+    kind: str
+    folder: Path
     name: str
-    """By which others would refer to it."""
-    lock_file: Path | None
-    contents: Contents
-    kind: Kind
-    note: str
+    files: dict[Path, tuple[int, float]]
+    """The size of each, and when it was written."""
+
+    @property
+    def lock_file(self) -> Path:
+        if self.kind == "old download":
+            return self.folder.with_name(f"{self.name}.lock")
+        is_cached = self.folder.parent.name in ("models", layout.IMPORTS_FOLDER)
+        return self.folder.parent / ".locks" / self.name if is_cached else self.folder / layout.LOCK_FILE
+
+    def delete(self) -> bool:
+        """Unless it has changed or come into use. Only the files that were judged are touched."""
+        with contextlib.suppress(OSError):  # filelock's Timeout is one too.
+            with FileLock(self.lock_file).acquire(timeout=0):
+                if _files_in(self.folder) != self.files:
+                    return False
+                # The files at the top say what the folder is, so they go last, in case this is interrupted.
+                for path in sorted(self.files, key=lambda path: (-len(path.parts), path.suffix == ".json")):
+                    path.unlink()
+            (self.folder / layout.LOCK_FILE).unlink(missing_ok=True)
+            for folder in (*sorted(self.folder.rglob("*"), reverse=True), self.folder):
+                folder.rmdir()
+        return not self.folder.exists()
 
 
-class Inspector:
-    """Remembers its verdicts, so that a second look hashes only what has changed."""
+class Survey:
+    def __init__(self, store: Store, days: float) -> None:
+        """Raises UserError or OSError if it cannot be known what is in use."""
+        self._root, self._old_before = store.output_root.resolve(), time.time() - days * _SECONDS_A_DAY
+        self._runs_by_store = {each: run_directories(each) for each in (Store(store.output_root, None), store)}
+        run_folders = [folder for runs in self._runs_by_store.values() for folder in runs.values()]
+        self._names = names_by_folder(self._root, run_folders)
+        self.kept: dict[Path, str] = {}
+        """What a user might expect to go, with the reason why it stays."""
 
-    def __init__(self, root: Path, days: float, uploaded_runs: Collection[str]) -> None:
-        self._root, self._uploaded_runs = root, uploaded_runs
-        self._old_before = time.time() - days * _SECONDS_A_DAY
-        self._verdicts: dict[tuple[Path, Contents], Verdict] = {}
-        self.spared: dict[Path, str] = {}
-        """What looks like a leftover and is none, with the reason."""
+        unnamed = self._unnamed(self._leftovers())
+        # A run that failed after its training is all that names its model, and that may have taken days.
+        models = {leftover.name for leftover in unnamed if leftover.kind == "unused model"}
+        for run in (leftover.folder for leftover in unnamed if leftover.kind == "unfinished run"):
+            if trained := models & self._names.get(run, set()):
+                self.kept[run] = f"This unfinished run alone names the whole model {min(trained)}."
+        self.deletable = self._unnamed(leftover for leftover in unnamed if leftover.folder not in self.kept)
 
-    def leftovers(self) -> list[Leftover]:
-        found = []
-        for path, name, lock_file, judge in self._candidates():
-            try:
-                contents = Contents.of(path)
-                if (path, contents) not in self._verdicts:
-                    self._verdicts[path, contents] = judge(path, contents)
-            except NewerFormatError:
-                self.spared[path] = "A later release wrote it."
-            except FileNotFoundError:
-                pass  # Some process is at work in it.
-            except (OSError, UserError, ValueError, KeyError, TypeError, AttributeError) as error:
-                self.spared[path] = f"It cannot be judged: {str(error).partition('. ')[0]}."
-            else:
-                if verdict := self._verdicts[path, contents]:
-                    found.append(Leftover(path, name, lock_file, contents, *verdict))
-        return found
+    def _leftovers(self) -> Iterator[Leftover]:
+        for kind, pattern in _KINDS.items():
+            for folder in sorted(self._root.glob(f"{pattern.partition('/')[0]}/*")):
+                found = re.fullmatch(pattern, folder.relative_to(self._root).as_posix())
+                with contextlib.suppress(UserError, OSError, ValueError, KeyError):  # What cannot be judged stays.
+                    if found and folder.is_dir() and folder.resolve() == folder:
+                        leftover = Leftover(kind, folder, found[1], _files_in(folder))
+                        if self._may_go(leftover) and not is_locked(leftover.lock_file):
+                            yield leftover
 
-    def _candidates(self) -> Iterator[tuple[Path, str, Path | None, Callable[[Path, Contents], Verdict]]]:
-        """Each area's patterns, with the name in the first group, and where its locks lie."""
-        areas = {
-            "models": {
-                f"({_KEY})": _model,
-                rf"\.({_KEY})\.partial": _partial_model,
-                rf"\.({_KEY})\.damaged-\w+": lambda *_: (Kind.DAMAGED_MODEL, "It was set aside."),
-            },
-            layout.IMPORTS_FOLDER: {f"({_KEY})": _import, rf"\.({_KEY})\.\w+": lambda *_: (Kind.PARTIAL_IMPORT, "")},
-            "runs": {"([^.].*)": self._run},
-            "reproductions": {r"(.*_\w{8})": self._reproduction},
-            "downloads": {"([0-9a-f]{32})": self._download},
-        }
-        for area, judges in areas.items():
-            for path in real_folders(self._root / area):
-                if HALF_DELETED.fullmatch(path.name):
-                    yield path, path.name, None, lambda *_: (Kind.HALF_DELETED, "")
-                for pattern, judge in judges.items():
-                    if match := re.fullmatch(pattern, path.name):
-                        yield path, match[1], _lock_file(path, match[1]), judge
+    def _may_go(self, leftover: Leftover) -> bool:
+        if (ours := self._expendable_files(leftover)) is None:
+            return False
+        for path in sorted(leftover.files):
+            name = path.relative_to(leftover.folder).as_posix()
+            if path.is_symlink() or not (path in ours or _BOOKKEEPING.fullmatch(name)):
+                self.kept[leftover.folder] = f"It holds {name}, which may be the only copy."
+                return False
+        return True
 
-    def _run(self, path: Path, contents: Contents) -> Verdict:
-        others = [inside.name for inside in path.iterdir() if not _is_a_runs_own(inside.name)]
-        if (path / RECORD_FILE).is_file():
-            read_record(path)  # For its version.
-        if not (path / SUMMARY_FILE).exists():
-            is_bare = {inside.name for inside in path.iterdir()} - {layout.LOCK_FILE} == {".hydra"}
-            is_late = time.time() - contents.modified > _SECONDS_TO_START
-            return (Kind.UNFINISHED_RUN, "It never started.") if is_bare and is_late else None
-        summary = Summary.read(path)
-        if summary.status == "finished":
-            return self._finished_run(path, summary, others)
-        if others or _is_complete(path / "dataset"):
+    def _expendable_files(self, leftover: Leftover) -> set[Path] | None:
+        """Those that gr_runner wrote, and that are worthless or kept elsewhere. None if the folder is no leftover."""
+        kind, folder = leftover.kind, leftover.folder
+        if kind.startswith("old") and any(written > self._old_before for _, written in leftover.files.values()):
             return None
-        return Kind.UNFINISHED_RUN, f"It {'failed' if summary.status == 'failed' else 'was killed'}, with no dataset."
-
-    def _finished_run(self, path: Path, summary: Summary, others: list[str]) -> Verdict:
-        is_damaged = not (path / layout.LINK_FILE).exists() and _is_damaged(path / "dataset")
-        try:
-            verify_results(RunFolder.found(path), summary)
-        except UserError:
-            is_damaged = True
-        if not is_damaged:
+        if kind in ("unused model", "damaged model"):
+            return _files_of_model(folder)
+        if kind == "partial model" and (folder / "checkpoint.pt").exists():
+            self.kept[folder] = "Its checkpoint lets the same command go on training."
             return None
-        if others:
-            self.spared[path] = f"It is damaged, but also holds {min(others)}."
-        elif summary.upload != "complete" or summary.mlflow_run_id not in self._uploaded_runs:
-            self.spared[path] = "It is damaged, and MLflow is not known to have a whole copy."
-        else:
-            return Kind.DAMAGED_RUN, f"MLflow has a whole copy: run {summary.mlflow_run_id}."
+        if kind == "partial model":
+            return {path for path in leftover.files if _OF_A_TRAINING.fullmatch(path.relative_to(folder).as_posix())}
+        if kind == "partial import":
+            return {folder / "dataset" / name for name in layout.DATASET_FILES}
+        if kind == "old download":
+            stores = [store for store, runs in self._runs_by_store.items() if leftover.name in runs]
+            sizes = {folder / name: size for store in stores for name, size in store.artifacts(leftover.name).items()}
+            return {path for path, (size, _) in leftover.files.items() if sizes.get(path) == size}
+        summary, run = Summary.read(folder), layout.RunFolder(folder)
+        if _is_unfinished(run, summary) or (kind == "old reproduction" and self._has_original(run, summary)):
+            return set(run.written_files()).union(*map(_files_of_model, folder.glob("models/[!.]*")))
         return None
 
-    def _reproduction(self, path: Path, contents: Contents) -> Verdict:
-        if (path / SUMMARY_FILE).is_file():
-            Summary.read(path)  # For its version.
-        is_ours = all(_is_a_runs_own(inside.name) or inside.name in ("models", ".held") for inside in path.iterdir())
-        return (Kind.REPRODUCTION, "") if is_ours and self._is_old(path, contents) else None
+    def _has_original(self, run: layout.RunFolder, summary: Summary) -> bool:
+        """Whether a stored run has the same episodes and scores."""
+        scores = [file_digest(path) for path in run.results.glob(layout.QUERIES_FILE)]
+        copies = [self._root / layout.REPRODUCTIONS_FOLDER, self._root / "downloads"]
+        originals = (names for folder, names in self._names.items() if not any(map(folder.is_relative_to, copies)))
+        return summary.status == "finished" and any({summary.dataset_digest, *scores} <= names for names in originals)
 
-    def _download(self, path: Path, contents: Contents) -> Verdict:
-        if not self._is_old(path, contents):
-            return None
-        if (path / layout.SCORES_FOLDER).exists():
-            self.spared[path] = f"It holds {layout.SCORES_FOLDER}, which MLflow lacks."
-            return None
-        return Kind.DOWNLOAD, ""
-
-    def _is_old(self, path: Path, contents: Contents) -> bool:
-        return (contents.modified or path.stat().st_mtime) <= self._old_before
-
-
-def _lock_file(path: Path, name: str) -> Path:
-    if path.parent.name in ("models", layout.IMPORTS_FOLDER):
-        return path.parent / ".locks" / name
-    return path.with_name(f"{name}.lock") if path.parent.name == "downloads" else path / layout.LOCK_FILE
+    def _unnamed(self, leftovers: Iterable[Leftover]) -> list[Leftover]:
+        """What stays keeps what it names, and so on: a run its model, and that model its parent."""
+        free = {leftover.folder: leftover for leftover in leftovers}
+        while True:
+            staying = (folder for folder in self._names if free.keys().isdisjoint([folder, *folder.parents]))
+            needed = {name for folder in staying for name in self._names[folder]}
+            if not (named := [folder for folder, each in free.items() if json.dumps(each.name)[1:-1] in needed]):
+                return list(free.values())
+            for folder in named:
+                del free[folder]
 
 
-def _is_a_runs_own(name: str) -> bool:
-    return name in _OF_A_RUN or name == "tensorboard" or bool(_SCRATCH_FILE.fullmatch(name))
+def _files_in(folder: Path) -> dict[Path, tuple[int, float]]:
+    paths = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
+    return {path: (path.lstat().st_size, path.lstat().st_mtime) for path in paths if path != folder / layout.LOCK_FILE}
 
 
-def _model(path: Path, contents: Contents) -> Verdict:
-    try:
-        return Kind.UNUSED_MODEL, str(entry.verified_manifest(path).get("label", ""))
-    except ModelError as error:
-        return Kind.DAMAGED_MODEL, str(error).partition("is damaged: ")[2]
+def _files_of_model(folder: Path) -> set[Path]:
+    manifest = read_versioned_json(folder / entry.MANIFEST_FILE, entry.FORMAT_VERSION)
+    return {folder / name for name in (entry.MANIFEST_FILE, *manifest["files"])}
 
 
-def _partial_model(path: Path, contents: Contents) -> Verdict:
-    has_checkpoint = (path / "checkpoint.pt").is_file()
-    return Kind.PARTIAL_MODEL, "Its checkpoint would let the same command go on training." * has_checkpoint
-
-
-def _import(path: Path, contents: Contents) -> Verdict:
-    """A whole one stays, since it may be the last copy of a table."""
-    return (Kind.DAMAGED_IMPORT, "") if _is_damaged(path) else None
-
-
-def _is_complete(dataset: Path) -> bool:
-    path = dataset / MANIFEST_FILE
-    return path.exists() and read_versioned_json(path, DATASET_VERSION)["complete"] is not False
-
-
-def _is_damaged(dataset: Path) -> bool:
-    """Only lost or changed bytes count. Raises UserError if it cannot be opened for any other reason."""
-    try:
-        json.loads((dataset / MANIFEST_FILE).read_text(encoding="utf-8"))
-    except (FileNotFoundError, ValueError):
-        return True
-    opened = Dataset(dataset, verify=False)
-    try:
-        opened.verify()
-    except UserError:
-        return True
-    return False
+def _is_unfinished(run: layout.RunFolder, summary: Summary) -> bool:
+    """Whether it ended before it had either all of its episodes or any scores."""
+    if summary.status == "finished" or (summary.status == "running" and not is_dead(summary.process)):
+        return False
+    manifest = run.dataset / MANIFEST_FILE
+    has_episodes = manifest.exists() and json.loads(manifest.read_bytes())["complete"]
+    return not has_episodes and not (run.results / layout.QUERIES_FILE).exists()

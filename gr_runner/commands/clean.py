@@ -1,21 +1,25 @@
 """`gr-runner clean`: what is safe to delete under the output root, and with --yes its deletion."""
 
 import argparse
+import contextlib
+import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from tqdm import tqdm
 
-from gr_runner.cleaning.cleaner import Cleaner
-from gr_runner.cleaning.contents import freed_bytes
-from gr_runner.cleaning.leftovers import Kind, Leftover
+from gr_runner.cleaning.leftovers import Leftover, Survey
 from gr_runner.commands.arguments import store_of
 from gr_runner.commands.output import short
-from gr_runner.errors import ConfigError
+from gr_runner.errors import ConfigError, UserError
+from gr_runner.records import holds
+from gr_runner.records.layout import IMPORTS_FOLDER
 from gr_runner.tools import console
 from gr_runner.tools.files import require_writable
 
 _DAYS = 7
 _MOST_REASONS = 10
+_SIGNS_OF_A_ROOT = ("models/.locks", f"{IMPORTS_FOLDER}/.locks", ".running")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,41 +36,49 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     if not arguments.older_than >= 0:
         raise ConfigError(f"--older-than {arguments.older_than:g}: give a number of days, 0 or more.")
-    cleaner = Cleaner(store_of(arguments), arguments.older_than)
+    store = store_of(arguments)
+    _require_output_root(root := store.output_root)
     if arguments.yes:
-        require_writable(cleaner.root, "output_root")
-    survey = cleaner.survey()
-    listed = sorted(survey.deletable, key=lambda leftover: list(Kind).index(leftover.kind))
-    if listed:
-        sizes = freed_bytes([leftover.contents for leftover in listed])
-        rows = [[e.kind.value, _size(size), short(e.path), e.note] for e, size in zip(listed, sizes, strict=True)]
-        console.say(f"{console.table(['what', 'size', 'folder', ''], rows)}\n")
-    _print_some([f"Kept {short(path)}. {reason}" for path, reason in sorted(survey.spared.items())])
-    _print_some([f"Some leftovers are kept. {doubt}" for doubt in survey.doubts])
-
-    if not listed:
-        console.say(f"Nothing to delete in {short(cleaner.root)}.")
-    elif not arguments.yes:
-        console.say(f"Safe to delete: {_total(listed)}. Nothing was deleted; add --yes for that.")
-    else:
-        deleted = cleaner.delete(listed)
-        for leftover in (leftover for leftover in listed if leftover not in deleted):
-            console.say(f"Not deleted: {short(leftover.path)}. It has come into use, or may not be written to.")
-        console.say(f"Deleted {_total(deleted)}.")
+        require_writable(root, "output_root")
+    with holds.gate(root) if arguments.yes else contextlib.nullcontext():
+        try:
+            survey = Survey(store, arguments.older_than)
+        except (UserError, OSError) as error:
+            console.say(f"Nothing is safe to delete, since it is not known what is in use. {error}")
+            return 0
+        _print(survey)
+        if not survey.deletable:
+            console.say(f"Nothing to delete in {short(root)}.")
+        elif not arguments.yes:
+            console.say(f"Safe to delete: {_total(survey.deletable)}. Nothing was deleted; add --yes for that.")
+        else:
+            deleted = [leftover for leftover in survey.deletable if leftover.delete()]
+            for folder in (leftover.folder for leftover in survey.deletable if leftover.folder.exists()):
+                console.say(f"Not deleted: {short(folder)}. It has come into use, or may not be written to.")
+            console.say(f"Deleted {_total(deleted)}.")
     return 0
 
 
-def _print_some(lines: list[str]) -> None:
-    for line in lines[:_MOST_REASONS]:
-        console.say(line)
-    if len(lines) > _MOST_REASONS:
-        console.say(f"And {len(lines) - _MOST_REASONS} more like these.")
+def _require_output_root(root: Path) -> None:
+    has_index = any(re.fullmatch("[0-9a-f]{16}", path.stem) for path in root.glob("finished/*.json"))
+    if not has_index and not any((root / sign).is_dir() for sign in _SIGNS_OF_A_ROOT):
+        problem = "is no output root: no run of gr_runner has used it" if root.exists() else "does not exist"
+        raise ConfigError(f"{root} {problem}. Give the one that your runs had, as output_root=...")
+
+
+def _print(survey: Survey) -> None:
+    if rows := [[leftover.kind, _size([leftover]), short(leftover.folder)] for leftover in survey.deletable]:
+        console.say(f"{console.table(['what', 'size', 'folder'], rows)}\n")
+    for folder, reason in sorted(survey.kept.items())[:_MOST_REASONS]:
+        console.say(f"Kept {short(folder)}. {reason}")
+    if len(survey.kept) > _MOST_REASONS:
+        console.say(f"And {len(survey.kept) - _MOST_REASONS} more like these.")
 
 
 def _total(leftovers: Sequence[Leftover]) -> str:
-    size = sum(freed_bytes([leftover.contents for leftover in leftovers]))
-    return f"{console.counted(len(leftovers), 'folder')}, {_size(size)}"
+    return f"{console.counted(len(leftovers), 'folder')}, {_size(leftovers)}"
 
 
-def _size(size: int) -> str:
+def _size(leftovers: Sequence[Leftover]) -> str:
+    size = sum(size for leftover in leftovers for size, _ in leftover.files.values())
     return f"{size} B" if size < 1000 else str(tqdm.format_sizeof(size, "B"))

@@ -4,13 +4,14 @@ import atexit
 import contextlib
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from filelock import FileLock
 
+from gr_runner.errors import UserError
 from gr_runner.tools.files import json_digest
-from gr_runner.tools.processes import process_identity
+from gr_runner.tools.processes import is_dead, process_identity
 
 HOLDS_FOLDER = ".held"
 _SIGNS_OF_USE = (".running", "models/.locks")
@@ -20,7 +21,7 @@ _held: dict[tuple[int, Path], set[str]] = {}
 
 
 def gate(output_root: Path) -> FileLock:
-    """`clean` has it while it decides and moves things away. So what is held is either gone already, or stays."""
+    """The lock that `clean` takes while deleting, so that a run cannot claim a model that is half deleted."""
     (output_root / HOLDS_FOLDER).mkdir(exist_ok=True)
     return FileLock(output_root / HOLDS_FOLDER / ".lock")
 
@@ -47,10 +48,29 @@ def release() -> None:
                 _own_file(output_root).unlink()
 
 
-def read_hold(path: Path) -> tuple[str, list[str]]:
-    """The process, and what it holds."""
-    process, *references = map(json.loads, path.read_text(encoding="utf-8").splitlines())
-    return process, references
+def held(output_root: Path) -> list[str]:
+    """What live processes hold, each path also with its links resolved. One on another machine counts as alive."""
+    references = [reference for _, process, its in _holds(output_root) if not is_dead(process) for reference in its]
+    return [*references, *map(os.path.realpath, filter(os.path.isabs, references))]
+
+
+def forget_dead(output_root: Path) -> None:
+    with contextlib.suppress(UserError, OSError):
+        for path, process, _ in _holds(output_root):
+            if is_dead(process):
+                path.unlink()
+
+
+def _holds(output_root: Path) -> Iterator[tuple[Path, str, list[str]]]:
+    for path in (output_root / HOLDS_FOLDER).glob("*.jsonl"):
+        try:
+            lines = [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
+        except FileNotFoundError:
+            continue
+        except ValueError:
+            raise UserError(f"{path} cannot be read. Delete it if no job is running.") from None
+        if lines:
+            yield path, lines[0], lines[1:]
 
 
 def _own_file(output_root: Path) -> Path:

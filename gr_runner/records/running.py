@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gr_runner.errors import UserError
-from gr_runner.records.holds import release
+from gr_runner.records.holds import forget_dead, release
 from gr_runner.records.summary import FORMAT_VERSION, Summary
 from gr_runner.tools.files import json_digest, read_versioned_json, write_json
 from gr_runner.tools.processes import is_dead, process_identity
@@ -19,6 +19,7 @@ def listed_as_running(output_root: Path, directory: Path) -> Iterator[None]:
     for path in folder.glob("[!.]*.json"):
         with contextlib.suppress(UserError, OSError):
             _settle(path)
+    forget_dead(output_root)
     entry = {"format_version": FORMAT_VERSION, "directory": str(directory), "process": process_identity()}
     write_json(own := folder / f"{json_digest(entry)}.json", entry)
     try:

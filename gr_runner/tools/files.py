@@ -119,6 +119,17 @@ def sole_use(lock_file: Path, refusal: str) -> Iterator[None]:
         yield
 
 
+def is_locked(lock_file: Path) -> bool:
+    """True also where that cannot be found out."""
+    if not os.path.lexists(lock_file):
+        return False
+    try:
+        with FileLock(lock_file).acquire(timeout=0):
+            return False
+    except OSError:
+        return True
+
+
 def set_aside(folder: Path, names: Iterable[str]) -> Path | None:
     """Moves those that exist into a new folder under `.earlier/`, and returns that."""
     present = [folder / name for name in names if (folder / name).exists()]

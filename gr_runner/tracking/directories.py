@@ -8,18 +8,18 @@ from pathlib import Path
 from gr_runner.tracking.sqlite import SECONDS_FOR_A_WRITER
 from gr_runner.tracking.store import DIRECTORY_TAG, Store
 
-_QUERY = "SELECT run_uuid, value, lifecycle_stage FROM tags JOIN runs USING (run_uuid) WHERE key = ?"
+_QUERY = "SELECT run_uuid, value FROM tags WHERE key = ?"
 
 
-def run_directories(store: Store) -> tuple[set[Path], set[str]]:
-    """Also returns the ids of the runs that nobody has deleted. Raises UserError if the store cannot be read."""
+def run_directories(store: Store) -> dict[str, Path]:
+    """By run id, those of deleted runs included. Raises UserError if the store cannot be read."""
     store.check()
     with store.explained():
         rows = _from_client(store) if store.database is None else _from_file(store.database)
-    return {Path(directory) for _, directory, _ in rows}, {run_id for run_id, _, stage in rows if stage == "active"}
+    return {run_id: Path(directory) for run_id, directory in rows}
 
 
-def _from_file(database: Path) -> list[tuple[str, str, str]]:
+def _from_file(database: Path) -> list[tuple[str, str]]:
     if not database.exists():
         return []
     address = f"{database.as_uri()}?mode=ro"
@@ -27,7 +27,7 @@ def _from_file(database: Path) -> list[tuple[str, str, str]]:
         return connection.execute(_QUERY, [DIRECTORY_TAG]).fetchall()
 
 
-def _from_client(store: Store) -> list[tuple[str, str, str]]:
+def _from_client(store: Store) -> list[tuple[str, str]]:
     client = store.client()
     from mlflow.entities import ViewType
 
@@ -35,7 +35,7 @@ def _from_client(store: Store) -> list[tuple[str, str, str]]:
         client.search_runs, filter_string=f"tags.`{DIRECTORY_TAG}` != ''", run_view_type=ViewType.ALL
     )
     return [
-        (run.info.run_id, run.data.tags[DIRECTORY_TAG], run.info.lifecycle_stage)
+        (run.info.run_id, run.data.tags[DIRECTORY_TAG])
         for experiments in store.experiment_batches(client, with_deleted=True)
         for run in store.all_pages(functools.partial(search, experiments))
     ]

@@ -215,6 +215,13 @@ class Store:
             directory = self.call(lambda: client.get_run(run_id)).data.tags.get(DIRECTORY_TAG)
         return None if directory is None else Path(directory)
 
+    def artifacts(self, run_id: str) -> dict[str, int]:
+        """The size of each by its path. A deleted run counts as having none, since `mlflow gc` will remove them."""
+        with self._fetching(run_id, "artifacts"):
+            client = self.client()
+            run = self.call(lambda: client.get_run(run_id))
+            return self.call(Artifacts(client, run).sizes) if run.info.lifecycle_stage == "active" else {}
+
     def download(self, run_id: str, artifact: str) -> Path:
         """A run's artifact folder, in `downloads/` under the output root. A finished run's is fetched only once."""
         target = self.output_root / "downloads" / slug(run_id)

@@ -9,12 +9,11 @@ import time
 
 import pytest
 from filelock import FileLock
-from support import ENVIRONMENT, REPOSITORY, TESTS, cli, free_port, job_config, mlflow_server, started, summary
+from support import ENVIRONMENT, REPOSITORY, TESTS, cli, client, free_port, job_config, mlflow_server, started, summary
 
 import gr_runner
 from gr_runner.agents.store.shelf import Shelf
-from gr_runner.cleaning.cleaner import Cleaner
-from gr_runner.cleaning.contents import Contents, freed_bytes
+from gr_runner.cleaning.leftovers import Survey
 from gr_runner.cli import main
 from gr_runner.records import holds
 from gr_runner.sweep.parent import sweep_lock
@@ -37,7 +36,9 @@ def template(tmp_path_factory):
 @pytest.fixture
 def out(template, tmp_path):
     """With one finished run, and its model."""
-    return shutil.copytree(template, tmp_path / "my outputs é")
+    copy = shutil.copytree(template, tmp_path / "my outputs é")
+    client(copy)  # Its store follows the move.
+    return copy
 
 
 def model(root, key=KEY, **facts):
@@ -68,9 +69,43 @@ def unfinished(root, name, **changes):
     return folder
 
 
-def listed(root, uri=None):
-    deletable = Cleaner(Store(root, uri), days=7).survey().deletable
-    return {str(leftover.path.relative_to(root)): leftover.kind.value for leftover in deletable}
+def listed(root, uri=None, days=0):
+    deletable = Survey(Store(root, uri), days).deletable
+    return {str(leftover.folder.relative_to(root)): leftover.kind for leftover in deletable}
+
+
+def downloaded(root):
+    return Store(root, None).download(summary(root / "runs/whole")["mlflow_run_id"], "")
+
+
+def reproduced(root):
+    return shutil.copytree(root / "runs/whole", root / "reproductions" / "a run_abcd1234")
+
+
+def litter(root):
+    """One leftover of each kind."""
+    (model(root, OTHER) / "model.zip").write_text("changed")
+    write(root / "models" / f".{'d' * 16}.partial" / "entry" / "best" / "model.zip")
+    write(root / "imports" / f".{KEY}.x1y2z3w4" / "dataset" / "steps.parquet")
+    (root / "imports" / ".locks").mkdir()
+    model(root).rename(root / "models" / f".{KEY}.damaged-12ab34")
+    unfinished(root, "killed"), reproduced(root)
+    return {
+        f"models/{OTHER}": "unused model",
+        f"models/.{'d' * 16}.partial": "partial model",
+        f"models/.{KEY}.damaged-12ab34": "damaged model",
+        f"imports/.{KEY}.x1y2z3w4": "partial import",
+        "runs/killed": "unfinished run",
+        "reproductions/a run_abcd1234": "old reproduction",
+        f"downloads/{downloaded(root).name}": "old download",
+    }
+
+
+def refusal(root, capsys, *arguments):
+    """What `clean --yes` says when it must not delete the unused model."""
+    assert main(["clean", "--yes", f"output_root={root}", *arguments]) == 0
+    assert (root / "models" / KEY / "model.zip").exists()
+    return capsys.readouterr().out
 
 
 def snapshot(root):
@@ -80,63 +115,69 @@ def snapshot(root):
 
 
 def test_leftovers_are_listed_and_deleted_only_with_yes(out, capsys):
-    before = snapshot(out)
-    model(out)
-    (model(out, OTHER) / "model.zip").write_text("changed")
-    write(out / "models" / f".{'d' * 16}.partial" / "checkpoint.pt")
-    write(out / "models" / f".{KEY}.damaged-12ab34" / "model.zip")
-    write(out / "models" / f".deleting-{RUN_ID}" / "model.zip")
-    write(out / "imports" / f".{KEY}.x1y2z3w4" / "dataset" / "steps.parquet")
-    write(shutil.copytree(out / "runs/whole/dataset", out / "imports" / OTHER) / "steps.parquet")
-    write(out / "reproductions" / "whole_abcd1234" / "config.yaml", days_old=8)
-    write(out / "downloads" / RUN_ID / "model" / "model.zip", days_old=8)
-    unfinished(out, "killed")
-    write(out / "runs" / "stillborn" / ".hydra" / "config.yaml", days_old=1)
-    assert listed(out) == {
-        f"models/{KEY}": "unused model",
-        f"models/{OTHER}": "damaged model",
-        f"models/.{'d' * 16}.partial": "partial model",
-        f"models/.{KEY}.damaged-12ab34": "damaged model",
-        f"models/.deleting-{RUN_ID}": "half deleted",
-        f"imports/.{KEY}.x1y2z3w4": "partial import",
-        f"imports/{OTHER}": "damaged import",
-        "reproductions/whole_abcd1234": "old reproduction",
-        f"downloads/{RUN_ID}": "old download",
-        "runs/killed": "unfinished run",
-        "runs/stillborn": "unfinished run",
-    }
-    littered = snapshot(out)
-    assert main(["clean", f"output_root={out}"]) == 0
-    output = capsys.readouterr().out
-    assert "Safe to delete: 11 folders" in output and "go on training" in output and snapshot(out) == littered
-    assert main(["clean", "--yes", f"output_root={out}"]) == 0
-    assert "Deleted 11 folders" in capsys.readouterr().out
-    assert snapshot(out) == before and listed(out) == {}
+    before, expected = snapshot(out), litter(out)
+    assert listed(out) == expected
+    assert listed(out, days=7) == {folder: kind for folder, kind in expected.items() if not kind.startswith("old")}
+    littered, command = snapshot(out), ["clean", "--older-than", "0", f"output_root={out}"]
+    assert main(command) == 0
+    assert "Safe to delete: 7 folders" in capsys.readouterr().out and snapshot(out) == littered
+    assert main([*command, "--yes"]) == 0
+    assert "Deleted 7 folders" in capsys.readouterr().out
+    assert snapshot(out) == before and not any((out / folder).exists() for folder in expected)
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "figures/mine.png", "figures/accuracy.png", "dataset/x.csv", ".hydra/x"])
+def test_a_users_file_keeps_any_folder_whole(name, out):
+    folders = litter(out)
+    for folder in folders:
+        write(out / folder / name)
+    survey = Survey(Store(out, None), days=0)
+    assert survey.deletable == []
+    assert survey.kept == {out / folder: f"It holds {name}, which may be the only copy." for folder in folders}
 
 
 def test_what_may_be_worth_something_stays(out):
     edit(model(out) / "manifest.json", format_version=2)
-    shutil.copytree(out / "runs/whole/dataset", out / "imports" / KEY)
-    edit(shutil.copytree(out / "imports" / KEY, out / "imports" / OTHER) / "manifest.json", format_version=99)
+    write(out / "models" / f".{'d' * 16}.partial" / "checkpoint.pt", days_old=99)
+    write(out / "models" / ("e" * 16) / "model.zip")
     write(out / "models" / "my own" / "model.zip", days_old=99)
-    write(out / "reproductions" / "whole_abcd1234" / "config.yaml", days_old=6)
-    write(out / "reproductions" / "whole_12345678" / "notes.txt", days_old=99)
-    write(out / "downloads" / RUN_ID / "scores" / "bayes" / "results.json", days_old=99)
+    shutil.copytree(out / "runs/whole/dataset", out / "imports" / KEY)
+    write(out / "runs" / "my notes" / "config.yaml", days_old=99)
     write(out / "runs" / "starting" / ".hydra" / "config.yaml")
-    write(unfinished(out, "annotated") / "notes.txt")
+    write(shutil.copytree(out / "runs/whole", out / "runs/damaged") / "dataset/steps.parquet")
     write(unfinished(out, "used before") / ".earlier" / "1" / "curves.json")
+    write(unfinished(out, "scored") / "recognition" / "queries.parquet")
     edit(unfinished(out, "recorded") / "dataset" / "manifest.json", complete=True)
     unfinished(out, "trained", models=[{"key": model(out, OTHER).name}])
     write(unfinished(out, "illegible") / "summary.json", "{")
     assert listed(out) == {}
 
 
-def test_a_damaged_run_goes_only_if_mlflow_has_it_whole(out):
-    shutil.copytree(out / "runs/whole", out / "runs/damaged")
-    write(out / "runs/damaged/dataset/steps.parquet")
-    assert listed(out) == {"runs/damaged": "damaged run"}
+def test_a_download_goes_only_while_mlflow_has_all_of_it(out):
+    folder = downloaded(out)
+    assert list(listed(out).values()) == ["old download"]
+    client(out).delete_run(folder.name)
+    assert listed(out) == {}
+    client(out).restore_run(folder.name)
+    write(out / "mlartifacts" / folder.name / "artifacts/dataset/steps.parquet")
+    assert listed(out) == {}
     (out / "mlflow.db").unlink()
     assert listed(out) == {}
+
+
+def test_a_reproduction_goes_only_while_its_original_is_there(tmp_path):
+    grid = [
+        "env=map",
+        "env.map='S....\n.....'",
+        "env.goals=[[4,0],[2,1]]",
+        "recognizer=nearest_goal",
+        "video.episodes=0",
+    ]
+    original = gr_runner.run([*grid, f"output_root={tmp_path}"]).directory
+    assert main(["reproduce", str(original), f"output_root={tmp_path}"]) == 0
+    assert list(listed(tmp_path).values()) == ["old reproduction"]
+    shutil.rmtree(original)
+    assert listed(tmp_path) == {}
 
 
 @pytest.mark.parametrize(
@@ -148,7 +189,6 @@ def test_a_damaged_run_goes_only_if_mlflow_has_it_whole(out):
         ("runs/whole/.earlier/1/record.json", {"model_keys": [KEY]}),
         ("saved/recognizer.json", {"models": [KEY]}),
         ("runs/torn/record.json", f'{{"model_keys": ["{KEY}"], "ver'),
-        ("runs/later/record.json", {"format_version": 2}),
     ],
 )
 def test_any_record_keeps_a_model_and_its_parent(file, content, out):
@@ -173,10 +213,7 @@ def test_runs_elsewhere_count_through_the_index_or_mlflow_and_keep_their_parents
 
 
 def test_a_download_or_reproduction_that_a_run_reads_stays(out):
-    run_id = summary(out / "runs/whole")["mlflow_run_id"]
-    for folder in (out / "downloads" / run_id, out / "reproductions" / "a run_abcd1234"):
-        for path in shutil.copytree(out / "runs/whole", folder).rglob("*"):
-            os.utime(path, (0, 1))
+    run_id, folder = downloaded(out).name, reproduced(out)
     assert len(listed(out)) == 2
     config = {"model": {"path": f"runs:/{run_id}/model"}, "data": {"path": f"{folder}/dataset"}}
     write(out / "runs/reader/record.json", {"config": config})
@@ -184,15 +221,12 @@ def test_a_download_or_reproduction_that_a_run_reads_stays(out):
 
 
 def test_what_a_live_process_has_stays(out):
-    model(out), write(out / "models" / f".{OTHER}.partial" / "checkpoint.pt")
+    model(out), write(out / "models" / f".{OTHER}.partial" / "entry" / "model.zip")
     run = unfinished(out, "live")
     everything = listed(out)
     assert len(everything) == 3
     with FileLock(out / "models/.locks" / OTHER), FileLock(run / ".lock"):
         assert list(listed(out)) == [f"models/{KEY}"]
-    (out / "sweeps" / "s").mkdir(parents=True)
-    with sweep_lock(out / "sweeps" / "s"):
-        assert listed(out) == {}
     for process in (process_identity(), ELSEWHERE):
         edit(run / "summary.json", status="running", process=process, recognizer_models=[{"key": KEY}])
         edit(run / "record.json", model_keys=[OTHER])
@@ -201,25 +235,31 @@ def test_what_a_live_process_has_stays(out):
     assert listed(out) == everything
 
 
-def test_a_sweep_on_another_machine_keeps_what_its_further_jobs_may_need(out, tmp_path):
-    model(out)
-    write(tmp_path / "sweep" / "sweep.json", {"jobs": [{"directory": "0"}, {"directory": "1"}]})
+def test_a_running_sweep_keeps_what_its_further_jobs_may_need(out, tmp_path, capsys):
+    model(out), write(tmp_path / "sweep" / "0" / "job.json")
     write(out / ".running" / "job.json", {"directory": str(tmp_path / "sweep" / "0"), "process": ELSEWHERE})
+    with sweep_lock(tmp_path / "sweep"):
+        assert f"{tmp_path / 'sweep'} is running" in refusal(out, capsys)
+
+
+def test_a_sweep_on_another_machine_keeps_what_it_holds(out):
+    model(out), write(out / ".held" / "sweep.jsonl", f'"{ELSEWHERE}"\n"{KEY}"\n')
     assert listed(out) == {}
 
 
-def test_what_comes_into_use_after_the_listing_stays(out):
-    keys = [letter * 16 for letter in "12345"]
-    paths = [model(out, key) for key in keys]
-    cleaner = Cleaner(Store(out, None), days=7)
-    deletable = cleaner.survey().deletable
-    assert Shelf(out).has(keys[0])
-    job_config(f"output_root={out}", f"model.path={paths[1]}")
-    write(out / "runs/new/record.json", {"model_keys": [keys[2]]})
-    late = shutil.copytree(paths[4], out / "models" / KEY)
-    with FileLock(out / "models/.locks" / keys[3]):
-        assert [leftover.path for leftover in cleaner.delete(deletable)] == paths[4:]
-    assert [path.exists() for path in (*paths, late)] == [True, True, True, True, False, True]
+def test_a_job_that_has_only_been_planned_keeps_its_models(out):
+    model(out), job_config(f"output_root={out}", f"model.path={model(out, OTHER)}")
+    assert Shelf(out).has(KEY) and listed(out) == {}
+    holds.release()
+
+
+def test_what_changes_or_is_locked_after_the_listing_stays(out):
+    changed, locked, unused = (model(out, letter * 16) for letter in "123")
+    deletable = Survey(Store(out, None), days=7).deletable
+    write(changed / "notes.txt")
+    with FileLock(out / "models/.locks" / locked.name):
+        assert [leftover.folder for leftover in deletable if leftover.delete()] == [unused]
+    assert (changed / "model.zip").exists() and (locked / "model.zip").exists()
 
 
 def test_a_hold_ends_with_its_process_even_after_sigkill(out):
@@ -230,6 +270,7 @@ def test_a_hold_ends_with_its_process_even_after_sigkill(out):
         process.stdout.readline()
         assert listed(out) == {}
     assert main(["clean", "--yes", f"output_root={out}"]) == 0
+    holds.forget_dead(out)
     assert not (out / "models" / KEY).exists() and not list(out.glob(".held/*.jsonl"))
 
 
@@ -239,21 +280,16 @@ def test_no_link_is_followed_to_delete(out, tmp_path):
     before = snapshot(outside)
     (out / "models" / KEY).symlink_to(outside / "models" / KEY)
     (out / "downloads").symlink_to(outside / "downloads")
-    (write(out / "models" / f".{OTHER}.partial" / "checkpoint.pt").parent / "entry").symlink_to(outside)
+    (out / "models" / f".{OTHER}.partial").mkdir()
+    (out / "models" / f".{OTHER}.partial" / "entry").symlink_to(outside / "models" / KEY)
+    unfinished(out, "killed")
     (out / "favourite").symlink_to(model(out, "1" * 16))
     (out / "runs").rename(tmp_path / "runs")
     (out / "runs").symlink_to(tmp_path / "runs")
     shutil.rmtree(out / "finished"), (out / "mlflow.db").unlink()
-    assert list(listed(out)) == [f"models/.{OTHER}.partial"]
+    assert listed(out) == {}
     assert main(["clean", "--yes", f"output_root={out}"]) == 0
     assert snapshot(outside) == before
-
-
-def test_a_file_with_several_names_counts_once_and_only_if_all_go(tmp_path):
-    write(tmp_path / "a" / "own", "1" * 7)
-    os.link(write(tmp_path / "a" / "twice", "1" * 100), write(tmp_path / "b" / "own", "1").with_name("twice"))
-    os.link(write(tmp_path / "a" / "in mlflow", "1" * 9000), tmp_path / "artifact")
-    assert freed_bytes([Contents.of(tmp_path / name) for name in "ab"]) == [7, 101]
 
 
 def test_a_root_that_is_not_ours_is_refused(tmp_path, capsys):
@@ -265,11 +301,13 @@ def test_a_root_that_is_not_ours_is_refused(tmp_path, capsys):
     assert snapshot(tmp_path) == before and len(list(tmp_path.iterdir())) == 2
 
 
-def test_a_store_that_cannot_be_asked_keeps_all_that_is_whole(out):
-    model(out), write(out / "models" / f".{KEY}.damaged-12ab34" / "model.zip")
-    assert list(listed(out, f"http://127.0.0.1:{free_port()}").values()) == ["damaged model"]
-    write(out / "mlflow.db", "no database, though long enough to pass for one" * 50)
-    assert list(listed(out).values()) == ["damaged model"]
+def test_nothing_goes_while_a_store_or_a_record_cannot_be_read(out, capsys):
+    model(out)
+    assert "cannot be reached" in refusal(out, capsys, f"tracking.uri=http://127.0.0.1:{free_port()}")
+    later = write(out / "runs/later/record.json", {"format_version": 99})
+    assert "Upgrade gr_runner" in refusal(out, capsys)
+    later.unlink(), write(out / "mlflow.db", "no database, though long enough to pass for one" * 50)
+    assert "cannot be opened" in refusal(out, capsys)
 
 
 def test_the_first_releases_root_keeps_its_runs_and_their_models(tmp_path):
@@ -277,9 +315,9 @@ def test_the_first_releases_root_keeps_its_runs_and_their_models(tmp_path):
     (root / "mlflow.db").write_bytes(lzma.decompress((root / "mlflow.db.xz").read_bytes()))
     (root / "runs").mkdir()
     (root / "scored").rename(root / "runs" / "scored")
-    survey = Cleaner(Store(root, None), days=0).survey()
+    survey = Survey(Store(root, None), days=0)
     unused = "958734c15632faa9"  # The run that trained it is not among the fixtures.
-    assert ([leftover.name for leftover in survey.deletable], survey.spared, survey.doubts) == ([unused], {}, [])
+    assert ([leftover.name for leftover in survey.deletable], survey.kept) == ([unused], {})
     shutil.rmtree(root / "sweep")
     assert listed(root) == {f"models/{unused}": "unused model", "models/cd0713e95e909f8a": "unused model"}
 
@@ -290,7 +328,6 @@ def test_a_server_knows_of_runs_elsewhere(tmp_path):
     with mlflow_server(tmp_path) as (uri, _):
         assert cli(*TINY, f"output_root={root}", f"tracking.uri={uri}", f"hydra.run.dir={tmp_path}/run")[0] == 0
         shutil.rmtree(root / "finished")
-        survey = Cleaner(Store(root, uri), days=7).survey()
-        assert (survey.deletable, survey.doubts) == ([], [])
+        assert listed(root, uri) == {}
         shutil.rmtree(tmp_path / "run")
         assert list(listed(root, uri).values()) == ["unused model"]

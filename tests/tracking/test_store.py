@@ -46,7 +46,7 @@ def test_an_address_with_options_makes_one_store_in_which_clean_sees_the_run(run
     uri = f"sqlite:///{tmp_path}/t.db?timeout=30"
     result = run(*FEINT, f"tracking.uri={uri}", config_dir=EXAMPLES)
     assert {path.name for path in tmp_path.iterdir()} <= {"t.db", "t.db.lock"}
-    assert run_directories(Store(root, uri))[0] == {result.directory}
+    assert run_directories(Store(root, uri)) == {result.mlflow_run_id: result.directory}
 
 
 def test_only_a_damaged_file_is_called_damaged(tmp_path):
