@@ -14,6 +14,7 @@ from gr_runner.errors import UserError
 from gr_runner.records.finished import config_digest
 from gr_runner.records.record import read_record
 from gr_runner.records.sweep_index import RUN_IDS_FILE, SWEEP_FILE, ListedJob, SweepIndex
+from gr_runner.reproduction.comparison import set_aside_note
 from gr_runner.reproduction.inputs import MAY_HAVE_MOVED, inputs_of
 from gr_runner.reproduction.repeating import Repeater
 from gr_runner.reproduction.sweeps import SweepRepeater
@@ -95,7 +96,7 @@ def _repeat(repeater: Repeater, folder: Path) -> bool:
         with contextlib.suppress(OSError):
             new.rmdir()  # If it was refused before any work.
     if outcome.is_identical:
-        console.say(f"Identical: {outcome.finding}.")
+        console.say(f"Identical: {outcome.finding}.{set_aside_note(outcome.set_aside)}")
     else:
         console.say("\n".join([f"Different. The first difference is in {outcome.finding}.", *outcome.causes]))
     console.say(f"The new results are in {new}.")

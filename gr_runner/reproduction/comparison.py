@@ -1,6 +1,8 @@
 """Where a run and its repetition first differ, and what may be the cause."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+
+import numpy as np
 
 from gr_runner.dataset.compare import first_cell, first_difference
 from gr_runner.dataset.reader import Dataset
@@ -13,40 +15,74 @@ from gr_runner.runner.stored import verify_run
 from gr_runner.tools.files import read_versioned_json
 from gr_runner.types import Json
 
-_REDEFINED = ("recognition/accuracy_low/", "recognition/accuracy_high/", "model/steps_to_90")
-"""The first release computed these by other methods."""
+_REDEFINED_AFTER_RELEASE_1 = ("accuracy_low", "accuracy_high", "steps_to_90")
+_ESTIMATED_IN_RESULTS_1 = ("ranked_first", "convergence", "switch_delay", "switch_missed")
+_ROUNDING = 1e-9
+"""The relative difference that summing the same numbers in another order may make to a metric."""
+_ROUNDING_NEAR_ZERO = 1e-14
+_ABSENT = "absent"
 
 
-def first_difference_of(old: RunFolder, new: RunFolder, recorded: Dataset | None) -> str | None:
-    """`recorded` is None for a run on stored episodes."""
-    return next(filter(None, _differences(old, new, recorded)), None)
+class Comparison:
+    """Episodes and scores must be equal to the last bit. Metrics are means of those, and must agree within rounding."""
 
+    def __init__(self, old: RunFolder, new: RunFolder, recorded: Dataset | None) -> None:
+        """`recorded` is None for a run on stored episodes."""
+        self._old, self._new, self._recorded = old, new, recorded
+        self._old_results, self._new_results = _results_of(old), _results_of(new)
+        self._redefined: tuple[str, ...] = () if "own_files" in read_record(old.path) else _REDEFINED_AFTER_RELEASE_1
+        self._has_results_1 = self._old_results.get("format_version") == 1
+        self._redefined += _ESTIMATED_IN_RESULTS_1 if self._has_results_1 else ()
+        self.set_aside: set[str] = set()
+        """The metrics that differ because the release which made the run computed them by another method."""
+        self.first_difference = next(filter(None, self._differences()), None)
 
-def _differences(old: RunFolder, new: RunFolder, recorded: Dataset | None) -> Iterator[str | None]:
-    was, now, repeated = Summary.read(old.path), Summary.read(new.path), Dataset(new.path)
-    if recorded is not None:
-        yield first_difference(recorded, repeated)
-    elif was.dataset_digest != repeated.digest:
-        yield f"the stored episodes: {repeated.folder} holds others"
-    if (old.results / QUERIES_FILE).is_file():
-        if not (new.results / QUERIES_FILE).is_file():
-            yield f"{QUERIES_FILE}: the run has scores, and its record names no recognizer"
-        yield first_cell(read_queries(old), read_queries(new), QUERIES_FILE)
-    skipped = () if "own_files" in read_record(old.path) else _REDEFINED
-    yield _first_value(was.metrics, now.metrics, SUMMARY_FILE, skipped)
-    if (old.results / RESULTS_FILE).is_file() and (new.results / RESULTS_FILE).is_file():
-        before, after = (read_versioned_json(folder.results / RESULTS_FILE, RESULTS_VERSION) for folder in (old, new))
+    def _differences(self) -> Iterator[str | None]:
+        old, new = self._old, self._new
+        was, now, repeated = Summary.read(old.path), Summary.read(new.path), Dataset(new.path)
+        if self._recorded is not None:
+            yield first_difference(self._recorded, repeated)
+        elif was.dataset_digest != repeated.digest:
+            yield f"the stored episodes: {repeated.folder} holds others"
+        if (old.results / QUERIES_FILE).is_file():
+            if not (new.results / QUERIES_FILE).is_file():
+                yield f"{QUERIES_FILE}: the run has scores, and its record names no recognizer"
+            yield first_cell(read_queries(old), read_queries(new), QUERIES_FILE)
+        yield from self._differing(was.metrics, now.metrics, SUMMARY_FILE)
         for part in ("metrics", "confusion"):
-            yield _first_value(before.get(part, {}), after[part], f"the {part} of {RESULTS_FILE}", skipped)
+            before, after = self._old_results.get(part, {}), self._new_results.get(part, {})
+            if after or not self._has_results_1:  # Version 1 held confusion matrices for any number of goals.
+                yield from self._differing(before, after, f"the {part} of {RESULTS_FILE}")
+
+    def _differing(self, was: Json, now: Json, place: str) -> Iterator[str]:
+        """Among the values that the old run has: a later release may add more."""
+        for name, value in was.items():
+            words = name.split("/")
+            if "seconds" in words or _agree(value, now.get(name, _ABSENT)):
+                continue
+            if redefined := set(words) & set(self._redefined):
+                self.set_aside |= redefined
+            else:
+                yield f"{place}: {name} was {value} and is now {now.get(name, _ABSENT)}"
 
 
-def _first_value(was: Json, now: Json, place: str, skipped: tuple[str, ...]) -> str | None:
-    """Of those that the old run has: a later release may add more."""
-    for name, value in was.items():
-        is_timing = "seconds" in name.split("/")
-        if not is_timing and not name.startswith(skipped) and now.get(name, "absent") != value:
-            return f"{place}: {name} was {value} and is now {now.get(name, 'absent')}"
-    return None
+def _results_of(folder: RunFolder) -> Json:
+    path = folder.results / RESULTS_FILE
+    return read_versioned_json(path, RESULTS_VERSION) if path.is_file() else {}
+
+
+def _agree(old: object, new: object) -> bool:
+    if isinstance(old, int | float) and isinstance(new, int | float):
+        return bool(np.isclose(old, new, rtol=_ROUNDING, atol=_ROUNDING_NEAR_ZERO, equal_nan=True))
+    if isinstance(old, list) and isinstance(new, list):
+        return len(old) == len(new) and all(map(_agree, old, new))
+    return old == new
+
+
+def set_aside_note(metrics: Collection[str]) -> str:
+    """A sentence to follow the verdict, or nothing."""
+    listed = ", ".join(sorted(metrics))
+    return f" Not compared, since an earlier release computed them by another method: {listed}." if metrics else ""
 
 
 def possible_causes(old: RunFolder, new: RunFolder) -> list[str]:

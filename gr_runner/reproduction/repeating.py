@@ -12,7 +12,7 @@ from gr_runner.errors import UserError
 from gr_runner.records.layout import QUERIES_FILE, REPRODUCTIONS_FOLDER, RunFolder
 from gr_runner.records.record import read_record
 from gr_runner.records.summary import Summary
-from gr_runner.reproduction.comparison import first_difference_of, possible_causes
+from gr_runner.reproduction.comparison import Comparison, possible_causes
 from gr_runner.reproduction.inputs import settle_inputs, stored_settings
 from gr_runner.runner.job import Job
 from gr_runner.runner.plan import Plan
@@ -32,6 +32,8 @@ class Outcome:
     finding: str
     """What matches, or the first difference."""
     causes: list[str]
+    set_aside: frozenset[str] = frozenset()
+    """The metrics that could not be compared."""
 
 
 @dataclass(frozen=True)
@@ -79,9 +81,10 @@ class Repeater:
 
         plan = Plan(job, cache_root=fresh_cache if self.retrains else None)
         digest = str(Job(plan, new, shared=shared).execute(tracked=False).dataset_digest)
-        if difference := first_difference_of(old, new, recorded):
+        comparison = Comparison(old, new, recorded)
+        if difference := comparison.first_difference:
             return Outcome(False, difference, possible_causes(old, new))
         count = len(Dataset(new_folder, verify=False))
         data = f"all {count} episodes match" if recorded else f"the {count} stored episodes are the same"
         rest = ", and all scores match" * has_scores + ", as do the metrics" * bool(metrics)
-        return Outcome(True, f"{data} (digest {digest[:16]}){rest}", [])
+        return Outcome(True, f"{data} (digest {digest[:16]}){rest}", [], frozenset(comparison.set_aside))

@@ -14,6 +14,7 @@ from gr_runner.records.layout import LOG_FILE
 from gr_runner.records.record import read_record
 from gr_runner.records.summary import Summary
 from gr_runner.records.sweep_index import ListedJob
+from gr_runner.reproduction.comparison import set_aside_note
 from gr_runner.reproduction.repeating import Repeater
 from gr_runner.runner.sharing import Recordings
 from gr_runner.tools import console
@@ -39,6 +40,7 @@ class SweepRepeater:
         self._repeater, self._folder, self._jobs = repeater, folder.resolve(), jobs
         self._made: list[Path] = []
         self._untrusted: list[UntrustedCodeError] = []
+        self._set_aside: set[str] = set()
 
     def execute(self) -> bool:
         """Whether all jobs are identical. Only the new folders that hold something to look into are kept."""
@@ -99,6 +101,7 @@ class SweepRepeater:
         except (Exception, SystemExit) as error:  # With sys.exit, one job would end all the others.
             return Verdict(UNCHECKED, masked(describe(error)), new if Summary.read_if_any(new) else None)
         if outcome.is_identical:
+            self._set_aside |= outcome.set_aside
             return Verdict(IDENTICAL)
         return Verdict(DIFFERENT, "\n".join([f"The first difference is in {outcome.finding}.", *outcome.causes]), new)
 
@@ -119,7 +122,8 @@ class SweepRepeater:
             console.say(f"\nJob{'s' * (len(numbers) > 1)} {', '.join(numbers[:_MOST_LISTED])}{more}: {cause}")
         counts = collections.Counter(verdict.status for verdict in verdicts)
         if set(counts) == {IDENTICAL}:
-            console.say(f"\nIdentical: the episodes, scores and metrics of {console.counted(len(verdicts), 'job')}.")
+            jobs, note = console.counted(len(verdicts), "job"), set_aside_note(self._set_aside)
+            console.say(f"\nIdentical: the episodes, scores and metrics of {jobs}.{note}")
         else:
             rest = "".join(f", {count} {status}" for status, count in counts.items() if status != IDENTICAL)
             console.say(f"\nNot reproduced: {counts[IDENTICAL]} of {len(verdicts)} jobs identical{rest}.")

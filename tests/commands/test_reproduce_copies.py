@@ -4,6 +4,8 @@ import json
 import shutil
 import sys
 
+import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from support import EXAMPLES, REPOSITORY, summary
 
@@ -182,6 +184,36 @@ def test_every_result_but_a_timing_is_compared(file, change, finding, plain, tmp
     copy = shutil.copytree(plain, tmp_path / "copy_of")
     edit(copy / file, change)
     assert main(["reproduce", str(copy)]) == (finding != "Identical") and finding in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(1 + 1e-15, "Identical"), (1 + 1e-7, "Different")])
+def test_a_mean_may_differ_by_its_rounding_and_a_score_may_not(factor, verdict, plain, tmp_path, capsys):
+    copy, name = shutil.copytree(plain, tmp_path / "copy_of"), "recognition/accuracy/all"
+    edit(copy / "summary.json", lambda facts: facts["metrics"].update({name: facts["metrics"][name] * factor}))
+    assert main(["reproduce", str(copy)]) == (verdict == "Different") and verdict in capsys.readouterr().out
+
+    queries = pq.read_table(file := copy / "recognition/queries.parquet")
+    column = next(name for name in queries.column_names if name.startswith("score."))
+    nudged = np.nextafter(queries[column].to_numpy(), np.inf)
+    pq.write_table(queries.set_column(queries.column_names.index(column), column, [nudged]), file)
+    assert main(["reproduce", str(copy)]) == 1 and f"{column} in queries.parquet" in capsys.readouterr().out
+
+
+def test_a_metric_that_an_earlier_release_estimated_is_named_as_not_compared(plain, tmp_path, capsys):
+    copy = shutil.copytree(plain, tmp_path / "copy_of")
+    edit(copy / "recognition/results.json", lambda results: results.update(format_version=1))
+    assert main(["reproduce", str(copy)]) == 0 and "Not compared" not in capsys.readouterr().out
+    edit(copy / "summary.json", lambda facts: facts["metrics"].update({"recognition/convergence/all": 0.38}))
+    assert main(["reproduce", str(copy)]) == 0 and "by another method: convergence." in capsys.readouterr().out
+
+
+def test_a_key_without_effect_stops_a_new_run_and_no_stored_one(tmp_path, capsys):
+    learning = [*MAP[:-1], "actor=agent", *SMALL]
+    folder, idle = gr_runner.run(learning).directory, "train.her.n_sampled_goal=8"
+    assert main([*learning, idle]) == 2 and "has no effect" in capsys.readouterr().err
+    edit(folder / "record.json", lambda record: record["overrides"].append(idle))
+    edit(folder / "record.json", lambda record: record["config"]["train"]["her"].update(n_sampled_goal=8))
+    assert main(["reproduce", str(folder)]) == 0
 
 
 @pytest.mark.parametrize("is_small", [True, False])
