@@ -57,6 +57,8 @@ class Context:
     """Of the libraries that a saved recognizer's agents were trained with."""
     training_subjects: Sequence[str | None] | None = None
     """Who made each episode of `training`, for a recognizer that holds some out."""
+    training_copies: Sequence[int] | None = None
+    """A number for each episode of `training`. Those with the same are copies, and must be held out together."""
 
     def require(self, recognizer: str, *channels: str) -> None:
         """Raises ConfigError unless the views hold these of "states" and "actions"."""

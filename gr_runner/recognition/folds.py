@@ -6,17 +6,27 @@ import numpy as np
 
 from gr_runner import seeding
 from gr_runner.errors import ConfigError
+from gr_runner.recognition.copies import fold_groups
 from gr_runner.tools import console
 from gr_runner.tools.stats import cluster_numbers
 
 
-def draw_folds(goals: np.ndarray, subjects: Sequence[str | None], count: int, seed: int) -> np.ndarray:
-    """The fold of each episode, from the number of its goal and its subject. No fold is empty.
+def draw_folds(
+    goals: np.ndarray, subjects: Sequence[str | None], count: int, seed: int, copies: Sequence[int] | None = None
+) -> np.ndarray:
+    """The fold of each episode, from the number of its goal, its subject and its group of copies. No fold is empty.
 
-    Subject by subject, the larger ones first, each goes whole to the fold that has least of its goals.
+    A subject's episodes and their copies form a group. The larger groups first, each goes whole to the fold that has
+    least of its goals.
     """
-    groups = cluster_numbers(subjects)
-    require_enough(count, len(groups), int(groups.max()) + 1)
+    groups = fold_groups(subjects, copies or ())
+    require_enough(count, len(groups), int(cluster_numbers(subjects).max()) + 1)
+    if count > groups.max() + 1:
+        raise ConfigError(
+            f"data.folds={count}, but some episodes are copies of others, and copies must share a fold. With their "
+            f"subjects, the {len(groups)} episodes form only {console.counted(int(groups.max()) + 1, 'group')}. "
+            "Remove the copies, or ask for fewer folds."
+        )
     members = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
     shuffled = [members[group] for group in seeding.stream(seed, "folds").permutation(len(members))]
     totals = np.bincount(goals)

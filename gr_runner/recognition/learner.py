@@ -16,9 +16,9 @@ from gr_runner.envs.spaces import parts_of
 from gr_runner.errors import ConfigError
 from gr_runner.recognition import simulation
 from gr_runner.recognition.base import AgentRecognizer, Context, canonical
+from gr_runner.recognition.copies import fold_groups
 from gr_runner.recognition.folds import draw_folds
 from gr_runner.recognition.telling_starts import RefusedExamples
-from gr_runner.tools.stats import cluster_numbers
 from gr_runner.types import Goal, Observation, join_states, state_matrix
 
 _UNSEEN_EPISODES = 0.5  # Added to each goal's count, so that one that nobody chose is unlikely and not impossible.
@@ -38,6 +38,7 @@ class Lessons:
     folds: np.ndarray
     """For choosing settings on episodes, and subjects, that were held out."""
     subjects: list[str | None]
+    copies: list[int]
     is_simulated: bool
 
     @classmethod
@@ -54,12 +55,15 @@ class Lessons:
         kept = [index for index, (_, goal) in enumerate(examples) if goal in number_of]
         labels = np.array([number_of[examples[index][1]] for index in kept])
         subjects = [context.training_subjects[index] if context.training_subjects else None for index in kept]
-        if cluster_numbers(subjects).max() == 0:  # One subject cannot be held out from itself.
+        copies = [context.training_copies[index] if context.training_copies else index for index in kept]
+        if fold_groups(subjects, copies).max() == 0:  # One subject cannot be held out from itself.
             subjects = [None] * len(kept)
-        drawn = draw_folds(labels, subjects, min(folds, cluster_numbers(subjects).max() + 1), seed)
+        drawn = draw_folds(labels, subjects, min(folds, fold_groups(subjects, copies).max() + 1), seed, copies)
         counts = np.bincount(labels, minlength=len(number_of)) + _UNSEEN_EPISODES
         episodes = [examples[index][0] for index in kept]
-        return cls(episodes, labels, counts / counts.sum(), drawn, subjects, is_simulated=context.training is None)
+        return cls(
+            episodes, labels, counts / counts.sum(), drawn, subjects, copies, is_simulated=context.training is None
+        )
 
     def held_out(self, fold: int) -> np.ndarray:
         """Whether each episode is in this fold. One that the other folds have no peer of is not held out."""

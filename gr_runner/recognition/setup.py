@@ -31,6 +31,7 @@ from gr_runner.errors import ConfigError, UserError
 from gr_runner.observer.observer import Observer
 from gr_runner.recognition.base import ChecksFit, Context, Example, Recognizer, TrainsAgents, gives_probabilities
 from gr_runner.recognition.candidates import Candidates, read_goals, read_prior
+from gr_runner.recognition.copies import copy_groups_in
 from gr_runner.recognition.folds import draw_folds
 from gr_runner.recognition.prepared import PreparedRecognizer
 from gr_runner.recognition.telling_starts import RefusedExamples, starts_tell_goals
@@ -86,9 +87,11 @@ class Labelled(NamedTuple):
 
     examples: tuple[Example, ...] = ()
     subjects: tuple[str | None, ...] = ()
+    copies: tuple[int, ...] = ()
+    """Episodes with the same number are copies of one recording."""
 
     def where(self, is_kept: np.ndarray) -> "Labelled":
-        return Labelled(tuple(compress(self.examples, is_kept)), tuple(compress(self.subjects, is_kept)))
+        return Labelled._make(tuple(compress(column, is_kept)) for column in self)
 
 
 @dataclass(frozen=True)
@@ -157,6 +160,7 @@ class Setup:
             state_space=without_keys(scene.observation_space, scene.domain.hidden_keys()),
             training=None if labelled is None else self._examples(labelled),
             training_subjects=None if labelled is None else labelled.subjects,
+            training_copies=None if labelled is None else labelled.copies,
             actions_recorded=scene.has_actions,
             versions=self.versions,
         )
@@ -174,13 +178,14 @@ class Setup:
         seed = seeding.derive(dataset.observer.seed, "training")
         seen = dataset.seen_by(Observer(self.assumed_observe, seed, hidden_keys))
         examples = tuple(Example(seen.watched(n), goal_from_json(row["goal"])) for n, row in enumerate(seen.episodes))
-        return Labelled(examples, tuple(row.get("subject") for row in seen.episodes))
+        subjects = tuple(row.get("subject") for row in seen.episodes)
+        return Labelled(examples, subjects, tuple(copy_groups_in(dataset).tolist()))
 
     def in_folds(self, dataset: Dataset, count: int, seed: int) -> tuple[np.ndarray, list["Setup"]]:
         """The fold of each episode, and for each fold a setup that learns from all the others."""
         goals = np.unique([row["goal"] for row in dataset.episodes], return_inverse=True)[1]
-        folds = draw_folds(goals, [row.get("subject") for row in dataset.episodes], count, seed)
         labelled = self._read(dataset)
+        folds = draw_folds(goals, labelled.subjects, count, seed, labelled.copies)
         return folds, [dataclasses.replace(self, other_folds=labelled.where(folds != fold)) for fold in range(count)]
 
     def prepare(self) -> PreparedRecognizer:

@@ -1,6 +1,5 @@
 """What must hold of a dataset and the candidates for a score to mean anything."""
 
-import hashlib
 from collections.abc import Iterable
 
 import numpy as np
@@ -9,7 +8,8 @@ from gr_runner.dataset.reader import Dataset
 from gr_runner.dataset.tables import candidates_of, goals_held
 from gr_runner.errors import ConfigError
 from gr_runner.recognition.candidates import Candidates
-from gr_runner.types import Goal, Trajectory, state_matrix
+from gr_runner.recognition.copies import groups_across, read_paths
+from gr_runner.types import Goal
 
 
 def allowed_goals(dataset: Dataset, goals: list[Goal]) -> np.ndarray | None:
@@ -36,16 +36,20 @@ def require_answers(candidates: Candidates, goals: Iterable[Goal], dataset: Data
 
 
 def refuse_overlap(scored: Dataset, training: Dataset) -> None:
-    learned = {_fingerprint(trajectory): episode for episode, trajectory in enumerate(training)}
-    for episode, trajectory in enumerate(scored):
-        if (twin := learned.get(_fingerprint(trajectory))) is not None:
-            raise ConfigError(
-                f"Episode {twin} of data.train is episode {episode} of those to score, so the recognizer would know "
-                "the answer. Make the two with different seeds, or keep each episode in only one."
-            )
+    paths = read_paths(scored, training)
+    to_score, to_learn = groups_across(paths[: len(scored)], paths[len(scored) :])
+    if len(overlap := np.flatnonzero(np.isin(to_score, to_learn))):
+        episode = int(overlap[0])
+        twin = int(np.flatnonzero(to_learn == to_score[episode])[0])
+        is_simulated = paths[episode].reset_seed is not None and paths[len(scored) + twin].reset_seed is not None
+        raise ConfigError(
+            f"data.train repeats {len(overlap)} of the {len(scored)} episodes to score, whole or in part, so the "
+            f"recognizer would know the answer. For example, its {_named(training, twin)} repeats "
+            f"{_named(scored, episode)}. "
+            + ("Make the two with different seeds." if is_simulated else "Keep each recording in only one of the two.")
+        )
 
 
-def _fingerprint(trajectory: Trajectory) -> bytes:
-    """With its seed and name: on a grid, two different episodes may well take the same path."""
-    identity = repr((trajectory.reset_seed, trajectory.name, trajectory.subject)).encode()
-    return hashlib.sha256(identity + state_matrix(trajectory.states).astype(np.float64).tobytes()).digest()
+def _named(dataset: Dataset, episode: int) -> str:
+    name = dataset.episodes[episode].get("name")
+    return f"episode {episode}" if name is None else f"track {name!r}"

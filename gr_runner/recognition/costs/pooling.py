@@ -48,13 +48,18 @@ class Pooling:
         lessons = Lessons.chosen(context.training, context, self._goals, _FOLDS, self._seed)
         ordered, folds = canonical(self._goals), lessons.folds
         examples = [Example(seen, ordered[label]) for seen, label in zip(lessons.episodes, lessons.labels, strict=True)]
-        if len(examples) < _FOLDS:
+        if folds.max() + 1 < _FOLDS:
             return _FILTER_ALONE
         rng, parts, truths = seeding.stream(self._seed, "pooling"), [], []
         for fold in range(_FOLDS):
             rest = np.flatnonzero(folds != fold)
-            others, makers = [examples[index] for index in rest], [lessons.subjects[index] for index in rest]
-            neighbours = self._learned(dataclasses.replace(context, training=others, training_subjects=makers))
+            of_the_rest = dataclasses.replace(
+                context,
+                training=[examples[index] for index in rest],
+                training_subjects=[lessons.subjects[index] for index in rest],
+                training_copies=[lessons.copies[index] for index in rest],
+            )
+            neighbours = self._learned(of_the_rest)
             held = rng.permutation(np.flatnonzero(folds == fold).repeat(_VIEWS_OF_AN_EPISODE))[: _MOST_VIEWS // _FOLDS]
             views = [context.random_view(examples[index].observation, rng) for index in held]
             parts.append(_evidence(by_the_filter(views), neighbours.score(views), neighbours.learned_prior))

@@ -1,0 +1,138 @@
+"""Finding paths that share a stretch of one recording.
+
+A few points of each path are looked up among those of all paths. Where three in a row match, the two paths are laid
+side by side. They share a recording in either of two cases:
+
+- They agree over a stretch that wobbles by many times the precision of the comparison.
+- They agree wherever they overlap, and move at angles that no grid has. This finds the copies of smooth paths.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+_CONVINCING_BITS = 32  # Chance gives a stretch with this much evidence about once in 2**32 tries.
+_MOST_BITS_OF_A_POINT = 6  # Robots that set off alike from one place share a few sharp changes of speed.
+_CONVINCING_MOVES = 4  # At an angle off the grid.
+_OFF_THE_GRID = 20  # In precisions: how far such a move is from every axis and diagonal.
+_LOOKUPS = 16  # Spread over each path. A shared stretch is found if it holds one of them.
+_MATCHES = 8  # The nearest points that are tried for each.
+
+# Two points match if no coordinate differs by more than the largest of these:
+_ROUNDING = 0.55  # Of the last decimal place that the path has.
+_WOBBLE = 0.04  # Of the path's median wobble, which is the change from one move to the next.
+_FLOAT32 = 2e-7  # Of its largest coordinate.
+_MOST_DECIMALS = 6
+
+_MUCH_COARSER = 5  # A path with so many times another's precision may be that path, rounded.
+_MEDIAN_WOBBLE_OF_NOISE = 1.65  # In standard deviations of independent normal errors: 0.6745 × √6.
+
+
+@dataclass(frozen=True)
+class _Motion:
+    points: np.ndarray
+    precision: float
+    evidence: np.ndarray
+    """For each point, in bits."""
+    is_oblique: np.ndarray
+    noise: float
+    """The standard deviation of independent errors that would explain its wobble."""
+
+    @classmethod
+    def of(cls, points: np.ndarray) -> "_Motion":
+        wobbles = np.abs(np.diff(points, 2, axis=0))
+        usual_wobble = float(np.median(wobbles)) if wobbles.size else 0.0
+        precision = max(_rounding_error(points), _WOBBLE * usual_wobble)
+        noise = usual_wobble / _MEDIAN_WOBBLE_OF_NOISE
+        return cls(points, precision, _evidence(wobbles, precision), _is_oblique(points, precision), noise)
+
+    def steps_to_look_up(self, finest_precision: float) -> list[int]:
+        if self.evidence.sum() >= _CONVINCING_BITS or self.is_oblique.sum() >= _CONVINCING_MOVES:
+            steps = np.flatnonzero((self.evidence > 0) | self.is_oblique)
+        elif self.precision > _MUCH_COARSER * finest_precision:  # It may be rounded from a path that tells more.
+            steps = np.arange(1, len(self.points) - 1)
+        else:
+            return []
+        return list(steps[np.linspace(0, len(steps) - 1, min(len(steps), _LOOKUPS)).astype(int)])
+
+    def copies(self, other: "_Motion", step: int, other_step: int, stride: int) -> bool:
+        """Given that these two steps match, and that one step here is `stride` steps there."""
+        steps_there = other_step + stride * (np.arange(len(self.points)) - step)
+        overlaps = (steps_there >= 0) & (steps_there < len(other.points))
+        gaps = np.abs(self.points - other.points.take(steps_there, axis=0, mode="clip")).max(axis=1)
+        agrees = overlaps & (gaps <= self.precision)
+        breaks = np.cumsum(~agrees)
+        in_stretch = agrees & (breaks == breaks[step])
+        bits = self.evidence[in_stretch].sum()
+        if self.precision > _MUCH_COARSER * other.precision and other.noise:
+            chance_of_a_match = math.erf(self.precision / (2 * other.noise))  # Of one coordinate.
+            bits = max(bits, -math.log2(chance_of_a_match) * self.points[in_stretch].size)
+        # A smooth path may honestly be walked back. The last state is in no view, and may be padding.
+        agrees_throughout = stride > 0 and agrees[overlaps][:-1].all()
+        return bool(
+            bits >= _CONVINCING_BITS or (agrees_throughout and self.is_oblique[agrees].sum() >= _CONVINCING_MOVES)
+        )
+
+
+def shared_stretches(paths: Sequence[np.ndarray]) -> Iterator[tuple[int, int]]:
+    """Pairs of paths, each (points, coordinates). One may be thinned to every n-th point, or reversed."""
+    motions = [_Motion.of(path) for path in paths]
+    precisions = np.array([motion.precision for motion in motions])
+    finest = precisions.min()
+    lookups = [(own, step) for own, motion in enumerate(motions) for step in motion.steps_to_look_up(finest)]
+    if not lookups:
+        return
+    found: set[tuple[int, int]] = set()
+    for own, step, other, other_step, stride in _alignments(paths, precisions, *np.transpose(lookups)):
+        pair = (min(own, other), max(own, other))
+        if pair not in found and motions[own].copies(motions[other], step, other_step, stride):
+            found.add(pair)
+            yield pair
+
+
+def _rounding_error(path: np.ndarray) -> float:
+    least = _FLOAT32 * np.abs(path).max(initial=0)
+    places = 10.0 ** -np.arange(_MOST_DECIMALS + 1)[:, None]
+    is_rounded_to = np.abs(path.ravel() - (path.ravel() / places).round() * places).max(axis=1, initial=0) <= least
+    return float(max(least, _ROUNDING * places[is_rounded_to].max(initial=0)))
+
+
+def _evidence(wobbles: np.ndarray, precision: float) -> np.ndarray:
+    """For each point, in bits: how finely its wobble is resolved. On a grid, the least wobble is a whole cell."""
+    unit = max(2 * precision, wobbles[wobbles > precision / 2].min(initial=np.inf))
+    return np.pad(np.log2(np.maximum(wobbles / unit, 1)).sum(axis=1).clip(max=_MOST_BITS_OF_A_POINT), 1)
+
+
+def _is_oblique(path: np.ndarray, precision: float) -> np.ndarray:
+    """For each point but the first and the last, whether the move to it is one that no grid has."""
+    sizes = np.abs(np.diff(path[:-1], axis=0))
+    off_the_grid = np.minimum(sizes, sizes.max(axis=1, keepdims=True, initial=0) - sizes).max(axis=1, initial=0)
+    return np.pad(off_the_grid > _OFF_THE_GRID * precision, 1)
+
+
+def _alignments(
+    paths: Sequence[np.ndarray], precisions: np.ndarray, owners: np.ndarray, steps: np.ndarray
+) -> list[list[int]]:
+    """Rows of (path, step, other path, its step, its stride), where that step and both its neighbours match."""
+    from scipy.spatial import KDTree  # Slow to import.
+
+    points, lengths = np.concatenate(paths), [len(path) for path in paths]
+    starts, path_of = np.cumsum(lengths) - lengths, np.repeat(np.arange(len(paths)), lengths)
+    tree, asked, precision = KDTree(points), starts[owners] + steps, precisions[owners]
+
+    def matches(places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The nearest points, and the path of each; -1 for one that is no match."""
+        gaps, nearest = tree.query(points[places], k=range(1, min(_MATCHES, len(points)) + 1), p=np.inf)
+        is_match = (gaps <= precision[:, None]) & (path_of[nearest] != owners[:, None])
+        return nearest, np.where(is_match, path_of[nearest], -1)
+
+    (here, others), (after, others_after) = matches(asked), matches(asked + 1)
+    lookup, first, second = np.nonzero((others[:, :, None] == others_after[:, None]) & (others[:, :, None] >= 0))
+    other, place = others[lookup, first], here[lookup, first]
+    stride = after[lookup, second] - place
+    before = (place - stride).clip(0, len(points) - 1)
+    is_aligned = (stride != 0) & (np.abs(points[before] - points[asked[lookup] - 1]).max(axis=1) <= precision[lookup])
+    rows = np.column_stack([owners[lookup], steps[lookup], other, place - starts[other], stride])
+    return list(rows[is_aligned].tolist())

@@ -1,0 +1,112 @@
+"""Copies of a recording never lie on both sides of a split, and episodes that are alike by chance stay usable."""
+
+import dataclasses
+
+import numpy as np
+import plugins
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import plan, plugin, refusal
+from walks import DOOR, evaluated, stored, track, walks
+
+from gr_runner.recognition.copies import fold_groups
+from gr_runner.recognition.learner import Lessons
+from gr_runner.recognition.stretches import shared_stretches
+from gr_runner.tools.stats import cluster_numbers
+
+DISGUISES = {
+    "the same": lambda points: points,
+    "a prefix": lambda points: points[:15],
+    "the middle": lambda points: points[12:28],
+    "rounded": lambda points: points.round(2),
+    "coarsely rounded": lambda points: points.round(1),
+    "in float32": lambda points: points.astype(np.float32).astype(float),
+    "thinned": lambda points: points[1::3],
+    "reversed": lambda points: points[::-1],
+    "with another end": lambda points: np.vstack([points[:25], points[25:] + 1]),
+}
+GRID_MOVES = np.array([(1, 0), (0, 1), (-1, 0), (0, -1)])
+
+
+def training(folder, episodes):
+    return stored(folder, episodes).replace("path", "train", 1)
+
+
+def grid_walks(seed, count, moves, steps, cell=1.0):
+    rng = np.random.default_rng(seed)
+    return [track(cell * GRID_MOVES[rng.integers(moves, size=steps)].cumsum(axis=0), DOOR) for _ in range(count)]
+
+
+@pytest.fixture(scope="module")
+def originals():
+    return list(walks([4, 4, 4], steps=40))
+
+
+@pytest.mark.parametrize("disguise", DISGUISES)
+def test_one_disguised_copy_in_data_train_is_refused(originals, disguise, tmp_path):
+    copy = track(DISGUISES[disguise](originals[5].states[:-1]), DOOR, name="other", subject="ana")
+    learnt = training(tmp_path / "train", [*walks([4, 4, 4], seed=1, steps=40), copy])
+    message = refusal(stored(tmp_path / "test", originals), learnt, "recognizer=neighbours")
+    assert "repeats 1 of the 12" in message and "track 'other' repeats track 'walk 0.5'" in message
+
+
+def test_a_whole_set_is_recognized_however_coarsely_it_is_rounded(originals, tmp_path):
+    learnt = training(tmp_path / "train", [track(episode.states[:-1].round(), DOOR) for episode in originals])
+    assert "repeats 12 of the 12" in refusal(stored(tmp_path / "test", originals), learnt, "recognizer=neighbours")
+
+
+@given(st.integers(0, 10**6), st.sampled_from([0.01, 0.1, 1]), st.sampled_from([0, 1, 2, 9]))
+def test_walks_along_one_line_are_no_copies_at_any_noise_and_rounding(seed, noise, decimals):
+    paths = np.linspace((0, 0), (20, 7), 40) + np.random.default_rng(seed).normal(0, noise, (60, 40, 2))
+    assert not list(shared_stretches(list(paths.round(decimals))))
+    assert not list(shared_stretches([*paths[:30].round(min(decimals, 1)), *paths[30:]]))
+
+
+@pytest.mark.parametrize("disguise", sorted(set(DISGUISES) - {"with another end", "coarsely rounded", "reversed"}))
+def test_a_copy_of_a_path_without_noise_is_found_too(disguise):
+    lines = [np.linspace(start, (20, 7), 40) for start in np.random.default_rng(0).normal(0, 2, (30, 2))]
+    assert list(shared_stretches([*lines, DISGUISES[disguise](lines[3])])) == [(3, 30)]
+
+
+@pytest.mark.parametrize("cell", [1, 0.25])
+def test_short_grid_paths_are_alike_by_chance_unless_all_are_repeated(cell, tmp_path):
+    first, second = (grid_walks(seed, 60, moves=2, steps=7, cell=cell) for seed in (0, 1))
+    assert {walk.states.tobytes() for walk in first} & {walk.states.tobytes() for walk in second}
+    scored = [stored(tmp_path / "test", first), "recognizer=neighbours"]
+    assert len(set(plan(*scored, training(tmp_path / "other", second)).recognition.context().training_copies)) == 60
+    assert "would know the answer" in refusal(*scored, training(tmp_path / "same", [*second, *first]))
+
+
+def test_a_long_irregular_grid_path_is_not_repeated_by_chance(tmp_path):
+    first, second = (grid_walks(seed, 20, moves=4, steps=30) for seed in (0, 1))
+    learnt = training(tmp_path / "train", [*second, first[3]])
+    assert "repeats 1 of the 20" in refusal(stored(tmp_path / "test", first), learnt, "recognizer=neighbours")
+
+
+def test_simulated_episodes_are_told_apart_by_their_seeds(originals, tmp_path):
+    def seeded(episodes, first_seed):
+        return [dataclasses.replace(e, reset_seed=first_seed + n, name=None) for n, e in enumerate(episodes)]
+
+    scored = [stored(tmp_path / "test", seeded(originals, 0)), "recognizer=neighbours"]
+    assert len(plan(*scored, training(tmp_path / "alike", seeded(originals, 100))).training) == 12
+    same_starts = [track([episode.states[0], DOOR], DOOR) for episode in originals]
+    assert "different seeds" in refusal(*scored, training(tmp_path / "starts", seeded(same_starts, 0)))
+
+
+def test_copies_share_a_fold_also_in_a_learners_own_validation(originals, tmp_path):
+    copies = [dataclasses.replace(e, states=e.states[:30].round(3), name=f"copy of {e.name}") for e in originals]
+    data = stored(tmp_path / "data", [*originals, *copies])
+    evaluation = evaluated(data, *plugin("Spy"), "data.folds=3")
+    names = [row["name"].removeprefix("copy of ") for row in evaluation.dataset.episodes]
+    assert len(set(zip(names, evaluation.panel.folds, strict=True))) == 12
+
+    context = plugins.Spy.last.context
+    lessons = Lessons.chosen(context.training, context, plugins.Spy.last.goals, 5, 0)
+    assert len(set(zip(lessons.copies, lessons.folds, strict=True))) == len(lessons.episodes) / 2
+    assert "form only 12 groups" in refusal(data, *plugin("Spy"), "data.folds=13")
+
+
+@given(st.lists(st.sampled_from([None, *"abcd"]), min_size=1, max_size=30))
+def test_without_copies_the_groups_are_the_subjects_in_their_order(subjects):
+    assert fold_groups(subjects, range(len(subjects))).tolist() == cluster_numbers(subjects).tolist()
