@@ -87,10 +87,12 @@ class Survey:
 
         unnamed = self._unnamed(self._leftovers())
         # A run that failed after its training is all that names its model, and that may have taken days.
+        # One that was stopped in its training has the config that goes on from the checkpoint.
         models = {leftover.name for leftover in unnamed if leftover.kind == "unused model"}
+        models |= {path.parent.stem[1:] for path in self._root.glob("models/.*.partial/checkpoint.pt")}
         for run in (leftover.folder for leftover in unnamed if leftover.kind == "unfinished run"):
             if trained := models & self._names.get(run, set()):
-                self.kept[run] = f"This unfinished run alone names the whole model {min(trained)}."
+                self.kept[run] = f"It has the config of the model or checkpoint {min(trained)}."
         self.deletable = self._unnamed(leftover for leftover in unnamed if leftover.folder not in self.kept)
 
     def _leftovers(self) -> Iterator[Leftover]:

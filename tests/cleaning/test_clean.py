@@ -139,6 +139,7 @@ def test_a_users_file_keeps_any_folder_whole(name, out):
 def test_what_may_be_worth_something_stays(out):
     edit(model(out) / "manifest.json", format_version=2)
     write(out / "models" / f".{'d' * 16}.partial" / "checkpoint.pt", days_old=99)
+    edit(unfinished(out, "stopped in training") / "record.json", model_keys=["d" * 16])
     write(out / "models" / ("e" * 16) / "model.zip")
     write(out / "models" / "my own" / "model.zip", days_old=99)
     shutil.copytree(out / "runs/whole/dataset", out / "imports" / KEY)
