@@ -76,6 +76,8 @@ def test_a_point_that_may_group_thousands_is_settled_or_refused(tmp_path):
             1.087,
         ]
     assert walks(read(tmp_path, "track,x,y\na,974,1\na,1.087,1\n"))[0][2][1][0] == 1.087
+    with pytest.raises(UserError, match=r"reach 1087.5, and the goals 2.1: .* may group thousands"):
+        read(tmp_path, "track;x;y\na;974;1\na;1.087,5;1\n", goals_of(tmp_path, "goal;x;y\nc;2.100;1.100"))
 
 
 def test_lost_frames_and_repeated_rows_are_left_out_and_counted(tmp_path):
@@ -111,9 +113,11 @@ def test_a_track_is_its_subject_and_its_name(tmp_path):
     assert [(track.name, track.subject, len(track)) for track in tracks][1:3] == [("p/2", "p", 2), ("q/1", "q", 2)]
     with pytest.raises(UserError, match="line 8: the track '1' comes back after other tracks"):
         read(tmp_path, content.replace("Participant ID", "who"))
+    with pytest.raises(UserError, match="line 3: track '1' has two subjects"):
+        read(tmp_path, content.replace("p,1,2", "pp,1,2"))
 
 
-@pytest.mark.parametrize("other", ["ANA B", "ana  b", "\uff41na b"])
+@pytest.mark.parametrize("other", ["ANA B", "ana  b", "\uff41na b", "ana b."])
 def test_subjects_that_may_be_one_person_are_refused(tmp_path, other):
     with pytest.raises(UserError, match="are ambiguous"):
         read(tmp_path, f"track,x,y,subject\na,1,1,ana b\na,2,2,\nb,1,1,{other}\nb,2,2,\n")
@@ -136,6 +140,8 @@ def test_a_column_that_holds_the_goals_names_is_the_label(tmp_path):
     assert labels("label,start", "person,desk", "cart,Door") == labels("goal", "desk", "Door", goal=None) == (by_end, 2)
     with pytest.raises(UserError, match=r"data.columns.goal='room'"):
         labels("room", "desk", "Door")
+    with pytest.raises(UserError, match=r"no goal is named 'Tür'.* data.columns.goal=null"):
+        labels("destination", "Tür", "Tisch")
     with pytest.raises(UserError, match="no goal is named 'dsk'"):
         read(tmp_path, PLAIN.replace("goal", "target") + "c,0,1,1,dsk\nc,1,2,2,\n")
 

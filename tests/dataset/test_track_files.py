@@ -26,6 +26,7 @@ BY_NUMBER = {"track": 0, "x": 1, "y": 2}
         PLAIN.replace("\n", "\r\n"),
         PLAIN.replace("\n", "\r"),
         PLAIN.replace("goal\n", "goal\n,s,m,m,\n"),
+        PLAIN.replace("goal\n", "goal\n,s,-,-,\n"),
         PLAIN.replace(",", ";").replace(".", ","),
         PLAIN.replace(",", " , ").replace("-", "−"),
         PLAIN.replace(",", "   ").replace("Café bar", '"Café bar"').replace("track", "# track"),
@@ -129,6 +130,8 @@ def test_names_stay_text_and_what_is_left_out_or_inferred_is_counted(tmp_path):
     [
         ("", {}, "is empty"),
         (b"\x89PNG\0\0\0", {}, "is no table"),
+        (PLAIN.replace("Door", "Do\0r") + "\n", {}, "is no table"),
+        (PLAIN.replace("track,", "").replace("\na,", "\n").replace("\nb,", "\n"), {}, "no column 'track'"),
         (b"PK\x03\x04 cut", {}, "cannot be read as a workbook"),
         ("track,x,y\n", {}, "a header and no rows"),
         (PLAIN.replace("track", "tracks"), {}, "no column 'track'. Did you mean 'tracks'"),

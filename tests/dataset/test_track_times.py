@@ -111,5 +111,10 @@ def test_another_column_of_dates_must_agree_with_the_rows(tmp_path):
         read(tmp_path, table(times, "seen", [2, 1, 0]))
 
 
+def test_a_usual_heading_is_not_trusted_where_it_would_scramble_the_track(tmp_path):
+    with pytest.raises(UserError, match="the column 'step' seems to hold times"):
+        read(tmp_path, table([0.9, 1.2, 0.7, 1.1, 0.8, 1.3], "step"))
+
+
 def test_a_column_of_dates_carries_times_of_day_over_midnight(tmp_path):
     assert steps(read(tmp_path, table(["2024-05-01;23:59:59", "2024-05-02;00:00:01"], "date;time"))) == [2]

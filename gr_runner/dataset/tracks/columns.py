@@ -51,11 +51,14 @@ def track_indices(layout: Layout, given: Columns, size: int, prefers_degrees: bo
             raise UserError(f"data.columns gives one column to both {name} and {twins[0]}. Give each its own.")
     # Under another heading than our own, the cells must show that a column holds the labels or the times.
     unproved = [name for name in ("t", "goal") if name not in given and not layout.find(COLUMN_NAMES[name])]
-    hints = {indices.pop(name) for name in unproved if name in indices}
+    indices = {name: index for name, index in indices.items() if name not in unproved}
     for index, heading in enumerate(layout.header):
+        if index in indices.values() or not heading.strip():
+            continue
         cells = [row[index] for row in layout.sample if index < len(row) and row[index].strip() not in MISSING]
-        is_wanted = index in hints or "goal" in unproved or not all(map(is_number, cells))
-        if is_wanted and heading.strip() and index not in indices.values():
+        may_be_labels = "goal" in unproved and 2 * len(set(cells)) <= len(cells) + 1
+        is_usual = any(usual_rank(heading, name) is not None for name in unproved)
+        if is_usual or may_be_labels or (unproved and not all(map(is_number, cells))) or folded(heading) == "date":
             indices.setdefault(OTHER + heading.strip(), index)
     return indices
 

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from gr_runner.dataset.tracks.columns import DEGREES
-from gr_runner.dataset.tracks.numbers import read_numbers
+from gr_runner.dataset.tracks.numbers import may_all_be_thousands, read_numbers
 from gr_runner.dataset.tracks.table import AXES, Table
 from gr_runner.dataset.tracks.units import METRES
+from gr_runner.errors import UserError
 
+_OTHER_SCALE = 100
 _DECIMALS = 6  # Of a metre or a degree. Beyond them, versions and builds of PROJ may differ.
 
 
@@ -20,11 +22,16 @@ class Frame:
     """Empty where the goals' header names none."""
     centre: tuple[float, float] | None = None
     """The longitude and latitude of the origin, for goals in degrees."""
+    largest: float | None = None
+    """The goals' largest coordinate."""
+    may_be_thousands: bool = False
+    """Whether all the goals' coordinates were written like 2.100."""
 
     @classmethod
     def of_goals(cls, table: Table, decimal: str | None) -> "Frame":
         if "lon" not in table.columns:
-            return cls(_first_unit(table))
+            largest = float(np.abs(cls()._lengths(table, AXES[:2], decimal)).max())
+            return cls(_first_unit(table), None, largest, may_all_be_thousands(table, AXES[:2]))
         # The mean of directions from the Earth's centre, which holds across the antimeridian and at the poles.
         lon, lat = np.radians(_degrees(table, decimal)).T
         x, y, z = np.mean([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], axis=1)
@@ -41,9 +48,24 @@ class Frame:
                 "give data.goals the same headings as the tracks.",
             )
         if self.centre is None:
-            return self._lengths(table, AXES[:size], decimal)
+            lengths = self._lengths(table, AXES[:size], decimal)
+            if decimal is None:
+                self._refuse_lost_thousands(table, float(np.abs(lengths).max()))
+            return lengths
         plane = self._projected(_degrees(table, decimal))
         return plane if size == len(DEGREES) else np.hstack([plane, self._lengths(table, AXES[2:], decimal)])
+
+    def _refuse_lost_thousands(self, table: Table, largest: float) -> None:
+        """A file in which every number is like 2.100 leaves its decimal mark open, and only the other file can tell."""
+        if self.largest is None:
+            return
+        are_goals_small = self.may_be_thousands and largest > _OTHER_SCALE * self.largest
+        if are_goals_small or (self.largest > _OTHER_SCALE * largest and may_all_be_thousands(table, AXES[:2])):
+            raise UserError(
+                f"The tracks in {table.sources[0].path} reach {largest:g}, and the goals {self.largest:g}: "
+                "the points in one of the files may group thousands. "
+                "Name the decimal mark: data.decimal=point or data.decimal=comma."
+            )
 
     def _projected(self, degrees: np.ndarray) -> np.ndarray:
         """Metres east and north. In the azimuthal equidistant projection, distances from the centre are exact."""

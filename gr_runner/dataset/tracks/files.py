@@ -104,7 +104,8 @@ def _decoded(path: Path, content: bytes) -> str:
     )
     # Valid UTF-8 is UTF-8, although the library may rank another reading of a short table higher.
     best = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
-    if best is None or "\0" in (text := str(best)):
+    text = str(best or "")
+    if best is None or "\0" in text or (encodings == _WIDE_ENCODINGS and not re.search("[\r\n]", text)):
         raise UserError(f"{path} is no table. Give CSV or other text in UTF-8, Parquet or xlsx.")
     return text.replace("\ufeff", "").rstrip("\x1a")
 

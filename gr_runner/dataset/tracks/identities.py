@@ -36,8 +36,8 @@ def _without_address(subject: str) -> str:
 
 
 def twins_among(names: list[str]) -> list[str]:
-    counts = Counter(map(folded, names))
-    return [name for name in names if counts[folded(name)] > 1]
+    counts = Counter(keys := [folded(name).rstrip(".,") for name in names])
+    return [name for name, key in zip(names, keys, strict=True) if counts[key] > 1]
 
 
 def track_names(table: Table) -> tuple[list[str], np.ndarray]:
@@ -61,6 +61,14 @@ def split_by_subject(table: Table) -> Table | None:
             row,
             f"several subjects have a track {table.shown('track', row)}, and this row names none. "
             "Give the subject in every row, or give each track its own name.",
+        )
+    rows_of_subject = np.bincount(subjects)[subjects]
+    if (is_stray := is_shared & (rows_of_subject == 1)).any():
+        row = int(is_stray.argmax())
+        raise table.error(
+            row,
+            f"track {table.shown('track', row)} has two subjects, and {table.shown('subject', row)} is in no other "
+            "row. Correct it, or remove the row.",
         )
     in_full = np.isin(tracks, tracks[~has_subject], invert=True)
     return _prefixed(table, "subject", in_full)

@@ -8,10 +8,10 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from gr_runner.config.table_files import without_endings
-from gr_runner.config.track_tables import Columns
+from gr_runner.config.track_tables import COLUMN_NAMES, Columns
 from gr_runner.dataset.tracks.columns import OTHER, missing_column, track_indices, track_layout, usual_rank
 from gr_runner.dataset.tracks.names import listed, natural_order
-from gr_runner.dataset.tracks.table import NoRowsError, Table, folded
+from gr_runner.dataset.tracks.table import Layout, NoRowsError, Table, folded
 from gr_runner.tools.console import counted
 
 FILE = "file"
@@ -51,19 +51,26 @@ def _read(name: str, path: Path, given: Columns, size: int, in_degrees: bool, is
     layout = track_layout(path, in_file)
     indices = track_indices(layout, in_file, size, in_degrees)
     is_part = bool(_PART.search(f"{path.parent.name}/{name}"))
-    if "track" not in indices and "track" not in meanings.values():
-        # A lone file is one track only if no column is left that could name several.
-        spare = sum(bool(heading.strip()) for heading in layout.header) - sum(OTHER not in key for key in indices)
-        spare -= sum(usual_rank(heading, "t") is not None for heading in layout.header) * ("t" not in indices)
-        if is_part or (is_alone and (spare > 0 or not layout.header)):
-            raise missing_column(layout, "track", "track")
+    has_no_track = "track" not in indices and "track" not in meanings.values()
+    if has_no_track and (is_part or not layout.header):
+        raise missing_column(layout, "track", "track")
     table = layout.read(indices)
+    if has_no_track and is_alone and _may_hold_several(layout, table):
+        raise missing_column(layout, "track", "track")
     constants = {"track": without_endings(name), FILE: "" if is_part else without_endings(name)}
     constants |= {meanings[key]: value.replace("__HIVE_DEFAULT_PARTITION__", "") for key, value in partitions.items()}
     for column, value in constants.items():
         if column not in table.columns:
             table = table.with_column(column, pa.repeat(value, len(table)))
     return table
+
+
+def _may_hold_several(layout: Layout, table: Table) -> bool:
+    """A lone file without a column `track` is one track, unless an unknown column may name several, or labels vary."""
+    headings = [heading for heading in layout.header if heading.strip()]
+    unknown = [heading for heading in headings if all(usual_rank(heading, name) is None for name in COLUMN_NAMES)]
+    varies = (len(table.only(~table.is_missing(name)).cells(name).unique()) > 1 for name in ("goal", "subject"))
+    return bool(unknown) or any(varies)
 
 
 def _meaning(key: str, given: Columns) -> str:

@@ -8,25 +8,30 @@ import numpy as np
 from gr_runner.dataset.tracks.columns import other_columns, usual_rank
 from gr_runner.dataset.tracks.goals import Goals
 from gr_runner.dataset.tracks.names import distinct_texts, listed
-from gr_runner.dataset.tracks.table import MISSING, Table, folded, is_number
+from gr_runner.dataset.tracks.table import MISSING, Table, folded, is_number, spellings
 from gr_runner.errors import UserError
 from gr_runner.types import Goal
 
+_VAGUE_HEADINGS = {"label", "target"}  # They may also say what was tracked, or how large a target was.
 _NO_LABELS = re.compile(r"(?<![a-z])(orig|start|from|source|src|entr|predict|pred\b|guess)")
 
 
 def label_column(table: Table, track_of_row: np.ndarray, goals: Goals, nearest: Callable[[int], Goal]) -> str | None:
     """The key of the column that holds the goals' names. `nearest` gives the goal nearest a track's last point.
 
-    Under a heading such as `destination` the names are enough. Any other column may hold the places that the tracks
+    A heading such as `destination` is enough. Any other column may hold the places that the tracks
     start from or pass, so there the names must also agree with where most tracks end.
     """
     usual, agreeing, doubtful = [], [], []
     for heading, key in other_columns(table.columns).items():
-        if _NO_LABELS.search(folded(heading)) or not (labels := _labels(table, key, track_of_row, goals)):
+        if _NO_LABELS.search(folded(heading)):
             continue
-        if (rank := usual_rank(heading, "goal")) is not None:
-            usual.append((rank, key))
+        labels, rank = _labels(table, key, track_of_row, goals), usual_rank(heading, "goal")
+        is_plainly_labels = not spellings(heading) & _VAGUE_HEADINGS and not table.is_missing(key).all()
+        if rank is not None and (labels or is_plainly_labels):
+            usual.append((not labels, rank, key))
+        elif not labels:
+            continue
         elif 2 * sum(goal == nearest(track) for track, goal in labels.items()) > len(labels):
             are_numbers = all(is_number(goals.label(goal)) for goal in labels.values())
             if not are_numbers or len(set(labels.values())) > 1:  # A constant 1 is a session as much as a goal.
@@ -34,7 +39,7 @@ def label_column(table: Table, track_of_row: np.ndarray, goals: Goals, nearest: 
         elif not all(is_number(goals.label(goal)) for goal in labels.values()):
             doubtful.append(heading)
     if usual:
-        return min(usual)[1]
+        return min(usual)[-1]
     if len(agreeing) == 1:
         return other_columns(table.columns)[agreeing[0]]
     if headings := agreeing or doubtful:

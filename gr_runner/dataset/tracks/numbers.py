@@ -46,6 +46,12 @@ def read_numbers(table: Table, names: Sequence[str], decimal: str | None) -> np.
     return values.reshape(len(names), -1).T.copy()
 
 
+def may_all_be_thousands(table: Table, names: Sequence[str]) -> bool:
+    """Whether every number is like 2.100, in a file whose writer may have grouped thousands with points."""
+    is_grouped = all(matches(table.columns[name], _grouped(".")).all() for name in names)
+    return is_grouped and any(source.separator not in (",", None) for source in table.sources)
+
+
 class _Cells:
     """Some columns, end to end."""
 
@@ -74,7 +80,9 @@ def _with_points(source: _Cells, cells: pa.Array, decimal: str | None) -> pa.Arr
     has_comma, has_point = (is_number & matches(cells, mark) for mark in (",", r"\."))
     if has_comma.any() and has_point.any():
         fewer = has_comma if has_comma.sum() <= has_point.sum() else has_point
-        raise source.error(fewer, "has another decimal mark than the other numbers. Use points only, or commas only.")
+        raise source.error(
+            fewer, "has another decimal mark than the other numbers. Use one, or name it as data.decimal."
+        )
     for (word, mark), has_mark in zip(_MARKS.items(), (has_point, has_comma), strict=True):
         if not decimal and _may_group_thousands(source, cells, mark, has_mark):
             raise source.error(

@@ -14,14 +14,17 @@ KEEP_ORDER = "To keep the rows' order, say data.columns.t=null."
 _SHUFFLED_SHARE = 0.35  # Of the steps that go against the others in time. In shuffled rows it is about a half.
 _ORDERED_SHARE = 0.25  # At most this share goes against the others in a track that consists of blocks in order.
 _LEAST_BLOCK = 3  # A row that sorting moves by fewer places was only logged late.
-_LEAST_BLOCK_OF_A_NAME = 3
+_LEAST_BLOCK_OF_A_NAME = 3  # Rows in a run, on average. Shorter runs are tracks that were logged in turn.
+_MOST_MISSING = 0.25  # Of the cells of a column that is taken for the times unasked.
+_MOST_LENGTHENING = 1.2
 
 
 def usual_time_column(table: Table, track_of_row: np.ndarray) -> str | None:
-    """The key of the column with the likeliest heading, such as `timestamp`, that changes within a track."""
+    """The key of the column with the likeliest heading, such as `timestamp`, that is filled and changes in a track."""
     ranks = {key: usual_rank(heading, "t") for heading, key in other_columns(table.columns).items()}
     usual = sorted((rank, key) for key, rank in ranks.items() if rank is not None)
-    return next((key for _, key in usual if _varies(table, key, track_of_row)), None)
+    filled = (key for _, key in usual if table.is_missing(key).mean() <= _MOST_MISSING)
+    return next((key for key in filled if _varies(table, key, track_of_row)), None)
 
 
 def with_dates(table: Table, track_of_row: np.ndarray) -> Table:
@@ -84,6 +87,20 @@ def require_rows_in_order(table: Table, track_of_row: np.ndarray) -> None:
         )
 
 
+def refuse_scrambling(table: Table, heading: str, positions: np.ndarray, tracks: list[np.ndarray]) -> None:
+    """For a column that was taken for the times by its heading alone: `step` may also be the length of a step."""
+    before = sum(_step_lengths(positions, np.sort(rows)).sum() for rows in tracks)
+    if sum(_step_lengths(positions, rows).sum() for rows in tracks) > _MOST_LENGTHENING * before:
+        raise UserError(
+            f"{table.sources[0].path}: the column {heading!r} seems to hold times, but sorting by it would scramble "
+            f"the tracks. Name the column of times as data.columns.t. {KEEP_ORDER}"
+        )
+
+
+def _step_lengths(positions: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(np.diff(positions[rows], axis=0), axis=1)
+
+
 def refuse_moved_blocks(table: Table, times: Times, positions: np.ndarray, tracks: list[np.ndarray]) -> None:
     """Refuses times that wrap round or are put back. `tracks` has the rows of each track, sorted by time.
 
@@ -101,7 +118,7 @@ def refuse_moved_blocks(table: Table, times: Times, positions: np.ndarray, track
         written = np.sort(rows)
         places = np.searchsorted(written, rows)[:: 1 if sign.sum() >= 0 else -1]
         is_block = np.abs(places - np.arange(len(rows))).max() >= _LEAST_BLOCK and is_against.mean() <= _ORDERED_SHARE
-        before, after = (np.linalg.norm(np.diff(positions[order], axis=0), axis=1) for order in (written, rows))
+        before, after = _step_lengths(positions, written), _step_lengths(positions, rows)
         if (is_block and after.sum() > before.sum() + before.mean()) or (
             times.is_local and (is_block or is_against.sum() == 1) and after.sum() > before.sum()
         ):

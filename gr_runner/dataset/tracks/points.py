@@ -34,6 +34,8 @@ class Points:
 
     def __init__(self, files: Mapping[str, Path], notation: Notation, frame: Frame, size: int) -> None:
         self._notation = notation
+        self._time_heading: str | None = None
+        """Of the column of times, if only a usual heading showed it to be that."""
         table, self.notes = read_tables(files, notation.columns, size, in_degrees=frame.centre is not None)
         self._name_tracks(identities.with_subjects(self._with_named_rows(table)))
         if by_subject := identities.split_by_subject(self.table):
@@ -104,7 +106,7 @@ class Points:
             steps = order.steps_of(times.values, tracks)
             if (steps >= 0).all() and order.moves_within_an_instant(timed, times.values, tracks):
                 return None  # Stamps that are coarser than the sampling only confirm the rows' order.
-            self.notes.append(f"Took the times from the column {key.removeprefix(OTHER)!r}.")
+            self._time_heading = key.removeprefix(OTHER)
         self.table = table
         return times
 
@@ -121,6 +123,8 @@ class Points:
             if "t" not in self._notation.columns:
                 order.require_rows_in_order(table, tracks)
             return self._by_track(np.argsort(tracks, kind="stable"))
+        if self._time_heading:
+            self.notes.append(f"Took the times from the column {self._time_heading!r}.")
         rows = np.lexsort((times.values, tracks))
         repeats = (np.diff(tracks[rows]) == 0) & (np.diff(times.values[rows]) == 0)
         if (conflicts := repeats & np.diff(self.positions[rows], axis=0).any(axis=1)).any():
@@ -136,6 +140,8 @@ class Points:
         by_track = self._by_track(rows[np.append(True, ~repeats)])
         if moved := [name for name, own in zip(self.names, by_track, strict=True) if (np.diff(own) < 0).any()]:
             order.refuse_moved_blocks(table, times, self.positions, by_track)
+            if self._time_heading:
+                order.refuse_scrambling(table, self._time_heading, self.positions, by_track)
             self.notes.append(f"Sorted the rows of {counted(len(moved), 'track')} by time: {listed(moved)}.")
         return by_track
 

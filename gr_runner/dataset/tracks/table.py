@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from gr_runner.dataset.tracks.comments import COMMENT_MARKS, without_comments
 from gr_runner.dataset.tracks.files import SPACES, Reading, Row, UnreadableRowError, readings_of
-from gr_runner.dataset.tracks.units import unit_in_heading, without_unit
+from gr_runner.dataset.tracks.units import is_unit, unit_in_heading, without_unit
 from gr_runner.errors import UserError, shortened
 from gr_runner.tools.console import counted
 
@@ -258,7 +258,10 @@ def _is_subheader(cells: Sequence[str]) -> bool:
     words = [cell.strip() for cell in cells if cell.strip()]
     if any(word in MISSING or word.lstrip("+-−")[:1].isdigit() for word in words):
         return False
-    return len(words) == len(cells) > 1 or sum(bool(unit_in_heading(folded(word))) for word in words) >= 2
+    if len(words) > 1 and all(is_unit(folded(word)) for word in words):
+        return True
+    has_every_word = len(words) == len(cells) > 1 and "-" not in words and "inf" not in words
+    return has_every_word or sum(bool(unit_in_heading(folded(word))) for word in words) >= 2
 
 
 def _is_data(cells: Sequence[str], width: int) -> bool:

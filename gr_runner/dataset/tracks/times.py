@@ -13,7 +13,10 @@ from gr_runner.dataset.tracks.numbers import matches, read_numbers
 from gr_runner.dataset.tracks.table import Table
 from gr_runner.errors import UserError
 
-LIKE_A_DATE = r"\d:\d\d|^\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}\b|^\d{8}T\d{6}|\d[ -][A-Za-z]{3,9}[ -]\d|[a-z] \d\d?, \d{4}"
+LIKE_A_DATE = (
+    r"\d:\d\d(:\d\d| ?[AaPp][Mm])|^\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}( |T|$)|^\d{8}T\d{6}"
+    r"|\d[ -][A-Za-z]{3,9}[ -]\d{2}|[a-z] \d\d?, \d{4}"
+)
 _LIKE_A_NUMBER = "^[-+−]?[\\d '\u2019\u00a0\u202f]*([.,]\\d{3})*[.,]?\\d*([eE][-+]?\\d+)?$"
 _DURATION = r"^-?\d+ days?\b|^P[\dT]|^[\d.]+ ?(ns|us|ms|s|sec|min|h)$"
 _CLOCK = (

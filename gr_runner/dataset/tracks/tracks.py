@@ -46,7 +46,7 @@ class Tracks:
         self._candidates = self._one_for_each_track("candidates", self._read_candidates)
         if "goal" not in self._table.columns and "goal" not in notation.columns:
             self._find_labels()
-        self._labels: list[Goal] = list(self._one_for_each_track("goal", self._read_goal))
+        self._labels: list[Goal] = list(self._one_for_each_track("goal", self._read_label))
         self.inferred_labels = self._infer_labels()
         """How many tracks were labelled by their last point."""
         self._note_doubts(size)
@@ -99,6 +99,12 @@ class Tracks:
                 )
             values[track] = meanings[text]
         return values
+
+    def _read_label(self, text: str) -> Goal:
+        try:
+            return self._read_goal(text)
+        except ValueError as error:
+            raise ValueError(f"{error} If this column holds no labels, say data.columns.goal=null.") from None
 
     def _read_goal(self, text: str) -> Goal:
         if (goal := self._goals.find(text)) is None:

@@ -22,13 +22,20 @@ METRES = {
 """The length of each unit that has one. Pixels and cells have none."""
 
 _UNIT = re.compile(rf"(?:^|[(\[_/ ])(?:in )?({'|'.join(_NAMES.values())})[)\]]?$")
-_SUFFIX = re.compile(rf"\s*[(\[].*[)\]]$|(?: in |[_/ ]+)(?:{'|'.join(_NAMES.values())}|ms|s|sec|seconds|deg|utc)$")
+_SUFFIX = re.compile(
+    rf"\s*[(\[].*[)\]]$|(?: in |[_/ ]+)(?:{'|'.join(_NAMES.values())}|ms|s|sec|seconds|deg|degrees|utc)$"
+)
 
 
 def unit_in_heading(heading: str) -> str:
     """Empty if there is none. `heading` is in lower case, and may be a unit alone."""
     found = _UNIT.search(heading)
     return next(unit for unit, names in _NAMES.items() if re.fullmatch(names, found[1])) if found else ""
+
+
+def is_unit(cell: str) -> bool:
+    """Of anything. A dash says that a column has none."""
+    return cell in ("-", "°") or not without_unit(f" {cell}").strip()
 
 
 def without_unit(heading: str) -> str:
