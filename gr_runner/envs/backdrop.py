@@ -1,4 +1,4 @@
-"""What lies under the paths in a figure, described so that it can be drawn without matplotlib."""
+"""What lies under the paths in a figure."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -50,9 +50,8 @@ class Backdrop:
         return cls("column", "row", True, (-0.5, columns - 0.5, rows - 0.5, -0.5), picture, counts_cells=True)
 
     def draw(self, axes: "Axes") -> None:
-        """For `Domain.draw_map`."""
         if self.picture is not None:
-            axes.imshow(self.picture, extent=self.extent)
+            axes.imshow(self.picture, extent=self.extent, aspect="auto")
         elif self.extent is not None:
             axes.set(xlim=self.extent[:2], ylim=self.extent[2:])
         for shape in self.shapes:

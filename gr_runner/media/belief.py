@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gr_runner.media.fonts import legible_name
 from gr_runner.types import Goal
 
 
@@ -27,6 +28,10 @@ class Belief:
     """One, unless the actor changes its mind."""
     goals: Sequence[Goal] = ()
     """The candidates, for pictures that show where they are."""
+
+    def name(self, index: int) -> str:
+        """Of a candidate, as it can be drawn."""
+        return legible_name(self.labels[index], self.goals[index] if self.goals else index)
 
     def true_at(self, step: int) -> TrueGoal:
         return [truth for truth in self.truths if truth.first_step <= step][-1]

@@ -1,12 +1,6 @@
-"""The colours that all figures share, and the look of those that matplotlib draws."""
+"""The colours that all figures share."""
 
 import colorsys
-from typing import TYPE_CHECKING
-
-import numpy as np
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 Colour = tuple[float, float, float]
 """Red, green and blue, from 0 to 1."""
@@ -20,9 +14,7 @@ def grey(shade: float) -> Colour:
     return shade, shade, shade
 
 
-BLACK, WHITE = grey(0), grey(1)
-BLUES = _colours("f7fbff deebf7 c6dbef 9ecae1 6baed6 4292c6 2171b5 08519c 08306b")
-VIRIDIS = _colours("440154 472d7b 3b528b 2c728e 21918c 28ae80 5ec962 addc30 fde725")
+WHITE = grey(1)
 
 _PALETTE = _colours(
     "1f77b4 ff7f0e 2ca02c d62728 9467bd 8c564b e377c2 7f7f7f bcbd22 17becf "  # matplotlib's own ten.
@@ -37,29 +29,3 @@ def colour(index: int) -> Colour:
     if index < len(_PALETTE):
         return _PALETTE[index]
     return colorsys.hsv_to_rgb(index * _GOLDEN_SHARE % 1, *_SHADES[index % len(_SHADES)])
-
-
-def shaded(shares: np.ndarray, scale: list[Colour]) -> np.ndarray:
-    """RGB bytes for values from 0 to 1."""
-    stops = np.linspace(0, 1, len(scale))
-    channels = [np.interp(shares, stops, channel) for channel in np.transpose(scale)]
-    return np.rint(255 * np.stack(channels, axis=-1)).astype(np.uint8)
-
-
-def panels(rows: int, columns: int, width: float, height: float, sharey: bool = False) -> tuple["Figure", np.ndarray]:
-    """A figure and its grid of axes; the size is that of one panel, in inches.
-
-    It uses no pyplot, so a notebook's backend and open figures are left alone.
-    """
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(columns * width, rows * height), layout="constrained")
-    grid = figure.subplots(rows, columns, squeeze=False, sharey=sharey)
-    for axes in grid.flat:
-        axes.spines[["top", "right"]].set_visible(False)
-    return figure, grid
-
-
-def literal(text: str) -> str:
-    """Users' text, kept from being read as mathtext or as a hidden legend entry."""
-    return (" " if text.startswith("_") else "") + text.replace("$", r"\$")

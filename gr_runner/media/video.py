@@ -15,8 +15,7 @@ from gr_runner.envs.domain import Domain
 from gr_runner.envs.no_simulator import NoSimulator
 from gr_runner.errors import describe, shortened
 from gr_runner.media.belief import Belief
-from gr_runner.media.canvas import SMALL, Box, Canvas
-from gr_runner.media.sheet import blank
+from gr_runner.media.fonts import families_for, legible
 from gr_runner.media.style import colour, grey
 from gr_runner.media.top_down import top_down_frames
 from gr_runner.tools import console
@@ -140,20 +139,28 @@ def _rgb(frame: np.ndarray) -> np.ndarray:
 
 
 def _belief_panel(belief: Belief, step: int, height: int) -> np.ndarray:
+    from matplotlib.backends.backend_agg import RendererAgg
+    from matplotlib.font_manager import FontProperties
+
     weights = belief.weights[max(0, int(np.searchsorted(belief.steps, step, side="right")) - 1)]
     most_rows = max(2, (height - _TITLE_HEIGHT) // _LEAST_ROW_HEIGHT)
     shown = belief.leading(most_rows if len(weights) <= most_rows else most_rows - 1)
     true_index = belief.true_at(step).index
-    labels = {index: shortened(belief.labels[index], _LONGEST_LABEL) + " *" * (index == true_index) for index in shown}
+    labels = {index: shortened(belief.name(index), _LONGEST_LABEL) + " *" * (index == true_index) for index in shown}
     rows = [(label, weights[index], colour(index)) for index, label in labels.items()]
     if len(shown) < len(weights):
         rows.append((f"{len(weights) - len(shown)} others", np.delete(weights, shown).sum(), grey(0.5)))
     row_height = min(44, (height - _TITLE_HEIGHT) // len(rows))
-    panel = Canvas(blank(_PANEL_WIDTH, height))
-    panel.write(f"belief at step {step}", (8, _TITLE_HEIGHT / 2), anchor=(0, 0.5))
-    for number, (label, weight, (red, green, blue)) in enumerate(rows):
+    renderer = RendererAgg(_PANEL_WIDTH, height, dpi=72)  # A figure for each frame would take longer than encoding it.
+    panel = np.asarray(renderer.buffer_rgba())
+    panel[:] = 255
+    lines = [(f"belief at step {step}", _TITLE_HEIGHT / 2, 15)]
+    for number, (label, weight, tint) in enumerate(rows):
         top = _TITLE_HEIGHT + number * row_height
-        bar = Box(6, top, 7 + int(weight * (_PANEL_WIDTH - 12)), top + max(1, row_height - 3))
-        panel.block(bar, ((1 + red) / 2, (1 + green) / 2, (1 + blue) / 2))
-        panel.write(f"{label}  {weight:.0%}", (10, (bar.top + bar.bottom) / 2), SMALL, anchor=(0, 0.5))
-    return np.asarray(panel.image)
+        bottom = top + max(1, row_height - 3)
+        panel[top:bottom, 6 : 7 + int(weight * (_PANEL_WIDTH - 12)), :3] = 255 * np.add(tint, 1) / 2
+        lines.append((f"{legible(label)}  {weight:.0%}", (top + bottom) / 2, 13))
+    for words, middle, size in lines:
+        font = FontProperties(family=families_for(words), size=size)
+        renderer.draw_text(renderer.new_gc(), 10, middle + size / 3, words, font, angle=0)
+    return panel[..., :3].copy()

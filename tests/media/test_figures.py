@@ -2,62 +2,73 @@
 
 import subprocess
 import sys
+import warnings
 
+import matplotlib
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.text import Text
 from mazes import map_file, rooms
 from PIL import Image
 from support import ENVIRONMENT, plan, summary
 
+import gr_runner
+from gr_runner.cli import main
 from gr_runner.envs.point_maze import PointMaze
-from gr_runner.media import sheet
 from gr_runner.media.belief import Belief, TrueGoal
-from gr_runner.media.canvas import Canvas, letters
+from gr_runner.media.drawing import as_array, as_png, literal, panels, styled, thinned
 from gr_runner.media.figures import draw_visits
-from gr_runner.media.maps import map_plot
-from gr_runner.media.plot import Axis, Plot
-from gr_runner.media.style import BLACK, BLUES, VIRIDIS, colour, panels, shaded
+from gr_runner.media.fonts import families_for, missing_font_warning
+from gr_runner.media.maps import map_panels
+from gr_runner.media.style import colour
+from gr_runner.types import Trajectory
+
+OF_ANOTHER_FONT = "\N{MATHEMATICAL BOLD SCRIPT CAPITAL A}"  # matplotlib's STIX has it, and its DejaVu does not.
+OF_NO_FONT = "\N{TANGUT COMPONENT-001}\N{CUNEIFORM SIGN A}\N{SIGNWRITING HAND-FIST INDEX}"
 
 
 @pytest.fixture
-def texts(monkeypatch):
-    """For each figure's name. Text that would be cut off fails."""
-    saved, written, write, save = {}, [], Canvas.write, sheet.save
+def saved(monkeypatch):
+    """The figures of a run with a recognizer that gives no probabilities, by name."""
+    figures, names, savefig = {}, iter(["paths", "views", "accuracy", "confusion", "belief"]), Figure.savefig
 
-    def note(canvas, words, place, size=15, colour=BLACK, anchor=(0.5, 0.5), upward=False):
-        extent = np.array(letters(words, size, upward).size)
-        corner = place - anchor * extent
-        assert not words or ((corner >= -1).all() and (corner + extent <= np.add(canvas.image.size, 1)).all()), words
-        written.append(words)
-        write(canvas, words, place, size, colour, anchor, upward)
+    def keep(figure, *arguments, **keywords):
+        figures[next(names, "later")] = figure
+        savefig(figure, *arguments, **keywords)
 
-    def keep(figure, path):
-        saved[path.stem] = written.copy()
-        written.clear()
-        save(figure, path)
-
-    monkeypatch.setattr(Canvas, "write", note)
-    monkeypatch.setattr(sheet, "save", keep)
-    return saved
+    monkeypatch.setattr(Figure, "savefig", keep)
+    return figures
 
 
-def colour_at(plot, x, y):
-    return plot.image.getpixel(tuple(plot.at([x], [y])[0].astype(int).tolist()))
+def texts_in(figure):
+    return [text.get_text() for text in figure.findobj(Text) if text.get_visible() and text.get_text()]
 
 
-def ink(image):
-    return 1 - np.asarray(image.convert("L")) / 255
+def colours_of(domain, points, has_labels=True):
+    """A function from a place on the map to its colour, and the map's axes."""
+    with styled():
+        figure, (axes,) = map_panels(domain, np.array(points), (400, 400), has_labels=has_labels)
+        picture, to_pixels = as_array(figure, axes)
+    return lambda x, y: tuple(picture[tuple(to_pixels(np.array([x, y])).astype(int)[::-1])]), axes
+
+
+def walks_to(folder, names, steps=6):
+    goals = {name: (float(number), 9.0) for number, name in enumerate(names)}
+    walks = [Trajectory(np.linspace((0, 0), goal, steps), goal=goal) for goal in goals.values()]
+    gr_runner.write_dataset(folder, walks, goals)
+    return [f"data.path={folder}", "recognizer=nearest_goal", "observe.modes=[prefix]", "observe.fractions=[0.5]"]
 
 
 @pytest.mark.parametrize("count", [15, pytest.param(100, marks=pytest.mark.slow)])
-def test_many_goals_are_all_named_and_a_change_of_mind_is_marked(count, run, texts, tmp_path):
+def test_many_goals_are_all_named_and_a_change_of_mind_is_marked(count, run, saved, tmp_path):
     place = [*map_file(tmp_path, rooms(0, 7, 4, 0.5)), f"env.random_goals={count}", "env.starts=random"]
     result = run(*place, "actor=switching", "recognizer=nearest_goal", "rollout.episodes=1", "observe.fractions=[0.5]")
     assert not [warning for warning in summary(result.directory)["warnings"] if "drawn" in warning]
+    texts = {name: texts_in(figure) for name, figure in saved.items()}
     named = dict(text.split(": ") for text in texts["paths"] if ": [" in text)
     assert list(named) == [str(number + 1) for number in range(count)] and set(named) <= set(texts["paths"])
     assert all(texts["confusion"].count(goal) >= 2 for goal in named.values())
@@ -66,57 +77,59 @@ def test_many_goals_are_all_named_and_a_change_of_mind_is_marked(count, run, tex
     assert sum("→" in text for text in texts["belief"]) > 10
 
 
-@pytest.mark.parametrize("points", [2, 6000])
-def test_a_line_has_its_place_and_width_however_many_points_it_has(points):
-    canvas = Canvas(sheet.blank(100, 40))
-    canvas.stroke([np.linspace((10, 20.25), (90, 20.25), points)], BLACK, 3)
-    across = ink(canvas.image)[:, 50]
-    assert across.sum() == pytest.approx(3, abs=0.3)
-    assert np.average(np.arange(40) + 0.5, weights=across) == pytest.approx(20.25, abs=0.2)
+@pytest.mark.filterwarnings("error:Glyph")
+def test_a_name_is_drawn_in_a_font_that_has_it_or_else_as_the_goals_numbers(run, saved, tmp_path, capsys):
+    if not missing_font_warning([OF_NO_FONT]):
+        pytest.skip("this machine has fonts for even the rarest scripts")
+    result = run(*walks_to(tmp_path / "walks", [OF_ANOTHER_FONT, OF_NO_FONT, "_$x^$"]), "video.episodes=1")
+    (warning,) = summary(result.directory)["warnings"]
+    assert OF_NO_FONT in warning and "Install a font" in warning
+    assert len(list(result.directory.glob("videos/*.webm"))) == 3
+    for name in ("paths", "confusion", "belief"):
+        assert {OF_ANOTHER_FONT, "[1.0, 9.0]", r" _\$x^\$"} <= set(texts_in(saved[name]))
+    assert len(families_for(OF_ANOTHER_FONT)) == 2
+
+    capsys.readouterr()
+    assert main(["show", str(result.directory), "--episode", "1", "--out", str(tmp_path / "a.png")]) == 0
+    assert "true: [1.0, 9.0]" in texts_in(saved["later"]) and "Install a font" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("copies", [1, 6000])
-def test_a_dot_has_its_place_and_size_and_one_outside_is_left_out(copies):
-    canvas = Canvas(sheet.blank(60, 40))
-    canvas.dots(np.array([(30.0, 10.0), (np.nan, 5), (1e300, 5)] * copies), BLACK, 8)
-    rows, columns = np.indices((40, 60)) + 0.5
-    assert ink(canvas.image).sum() == pytest.approx(np.pi * 4**2, rel=0.05)
-    assert [np.average(at, weights=ink(canvas.image)) for at in (columns, rows)] == pytest.approx([30, 10], abs=0.2)
+@settings(max_examples=25)
+@given(st.text(max_size=20) | st.text("$\\_^{}a", max_size=8))
+def test_any_text_is_drawn_as_text_without_boxes(words):
+    with styled(), warnings.catch_warnings(action="error"):
+        figure = Figure(figsize=(1, 1))
+        figure.text(0, 0, f"a{literal(words)}")
+        assert as_png(figure).startswith(b"\x89PNG")
 
 
-def test_a_line_breaks_where_a_point_is_no_number():
-    canvas = Canvas(sheet.blank(100, 20))
-    canvas.stroke([np.array([(0, 10), (30, 10), (np.nan, 10), (70, 10), (100, 10), (np.inf, 0)])], BLACK, 3)
-    assert ink(canvas.image)[10, [15, 50, 85]].tolist() == [1, 0, 1]
+def test_the_users_matplotlib_settings_neither_apply_nor_change():
+    with matplotlib.rc_context({"axes.facecolor": "black", "text.usetex": True}):
+        colour_at, _ = colours_of(plan("env=minigrid_lava").domain, [[20.0, 20.0]])
+        assert colour_at(15, 15) == (255, 255, 255) and matplotlib.rcParams["axes.facecolor"] == "black"
 
 
-@given(st.floats(-1e12, 1e12), st.floats(0, 1e12), st.integers(-15, 0), st.booleans(), st.booleans())
-def test_ticks_say_their_values_and_stay_apart(low, span, power, is_whole, is_across):
-    ends = np.array([low, low + span]) * 10.0**power
-    axis = Axis.around(ends.round() if is_whole else ends, is_whole=is_whole)
-    ticks = axis.marks(400, is_across)
-    assert ticks and len({label for _, label in ticks}) == len(ticks)
-    for value, label in ticks:
-        assert float(label.replace("−", "-")) == pytest.approx(value, abs=(axis.stop - axis.start) / 1000)
-        assert not is_whole or value == round(value)
-    places = [400 * (value - axis.start) / (axis.stop - axis.start) for value, _ in ticks]
-    assert all(-1 < place < 401 for place in places)
-    assert (np.diff(places) > max(letters(label, axis.size).size[not is_across] for _, label in ticks)).all()
+def test_the_confusion_of_very_many_goals_is_binned(run, saved, tmp_path):
+    run(*walks_to(tmp_path / "walks", map(str, range(400)), steps=4), "observe.fractions=[1]")
+    shares = saved["confusion"].axes[0].images[0].get_array()
+    assert shares.shape == (300, 300) and np.allclose(shares.sum(axis=1), 1)
+    assert np.abs(shares.argmax(axis=1) - np.arange(300) * 2 / 3).max() < 2  # Each view ends two thirds of the way.
+    assert all(len(axes.lines) < 10 for axes in saved["belief"].axes)
 
 
-@given(st.text(max_size=200))
-def test_any_title_fits_above_its_plot(title):
-    plot = Plot.framed(200, 50, Axis(0, 1), Axis(0, 1))
-    assert plot.titled(title).width == plot.image.width
+@given(st.integers(1, 1000), st.integers(2, 50))
+def test_thinning_keeps_both_ends_and_the_order(count, most):
+    kept = thinned(np.arange(count), most)
+    assert (len(kept), kept[0], kept[-1]) == (min(count, most), 0, count - 1) and (np.diff(kept) > 0).all()
 
 
 def test_the_maze_lies_where_its_cells_are_and_paths_outside_it_are_kept():
     domain = plan("env=point_maze_obstacles").domain
-    plot = map_plot(domain, np.array([[1.0, 1.0], [14.0, -3.0]]), 400, 400)
+    colour_at, axes = colours_of(domain, [[1.0, 1.0], [14.0, -3.0], [np.nan, np.inf]])
     for y, row in enumerate(domain.layout):
-        assert [colour_at(plot, x, y)[0] < 128 for x in range(len(row))] == [mark == "#" for mark in row]
-    (left, top), (right, bottom) = plot.at([0, 1], [0, 1])
-    assert right - left == pytest.approx(bottom - top) and plot.holds(plot.at([14], [-3])).all()
+        assert [colour_at(x, y)[0] < 128 for x in range(len(row))] == [mark == "#" for mark in row]
+    (left, top), (right, bottom), outside = axes.transData.transform([(0, 0), (1, 1), (14, -3)])
+    assert right - left == pytest.approx(top - bottom) and axes.bbox.contains(*outside)
 
 
 class MazeWithAPond(PointMaze):
@@ -135,18 +148,18 @@ class Logarithmic(PointMaze):
 @pytest.mark.parametrize("has_labels", [True, False])
 def test_a_domain_that_overrides_draw_map_gets_axes_and_paths_land_on_its_drawing(has_labels):
     settings = plan("env=point_maze_obstacles").domain.model_dump()
-    plot = map_plot(MazeWithAPond(**settings), np.ones((1, 2)), 300, 300, has_labels)
-    assert colour_at(plot, 6.1, 7.1) == colour_at(plot, 7.9, 8.9) == (0, 255, 255) != colour_at(plot, 5.8, 8)
-    assert colour_at(plot, 3, 3) == (76, 82, 92)
+    colour_at, _ = colours_of(MazeWithAPond(**settings), [[1.0, 1.0]], has_labels)
+    assert colour_at(6.1, 7.1) == colour_at(7.9, 8.9) == (0, 255, 255) != colour_at(5.8, 8)
+    assert colour_at(3, 3) == (76, 82, 92)
 
-    plot = map_plot(Logarithmic(**settings), np.array([[1.0, 0], [1000, 5]]), 300, 300, has_labels)
-    assert [colour_at(plot, x, 2) == (0, 255, 255) for x in (9, 11, 90, 110)] == [False, True, True, False]
-    assert plot.holds(plot.at([1, 1000], [0, 5])).all()
+    colour_at, axes = colours_of(Logarithmic(**settings), [[1.0, 0], [1000, 5]], has_labels)
+    assert [colour_at(x, 2) == (0, 255, 255) for x in (9, 11, 90, 110)] == [False, True, True, False]
+    assert all(axes.bbox.contains(*point) for point in axes.transData.transform([(1, 0), (1000, 5)]))
 
 
 @pytest.mark.parametrize("env", ["parking", "minigrid_lava", "panda_reach"])
-def test_draw_map_gives_matplotlib_the_same_map(env):
-    domain, (_, ((axes,),)) = plan(f"env={env}").domain, panels(1, 1, 3, 3)
+def test_draw_map_draws_the_backdrop(env):
+    domain, (_, (axes,)) = plan(f"env={env}").domain, panels(1, 1, (300, 300))
     domain.draw_map(axes)
     backdrop = domain.figure_backdrop()
     assert (*axes.get_xlim(), *axes.get_ylim()) == backdrop.extent
@@ -155,20 +168,14 @@ def test_draw_map_gives_matplotlib_the_same_map(env):
 
 def test_visits_are_shaded_by_their_count_in_their_own_cells(tmp_path):
     draw_visits(plan("env=point_maze_obstacles").domain, np.array([[1, 1, 1], [8, 6, 1000]]), tmp_path / "visits.png")
-    pixels = np.asarray(Image.open(tmp_path / "visits.png"))[:, :480]
-    rare, common = (np.argwhere((pixels == shade).all(axis=2)) for shade in shaded(np.array([0, 1]), VIRIDIS))
+    pixels = np.asarray(Image.open(tmp_path / "visits.png"))[:, :480, :3]
+    shades = 255 * matplotlib.colormaps["viridis"]([0.0, 1.0])[:, :3]
+    rare, common = (np.argwhere((np.abs(pixels - shade) < 1).all(axis=2)) for shade in shades)
     cell = np.ptp(rare, axis=0) + 1
     assert (common.mean(axis=0) - rare.mean(axis=0)) / cell == pytest.approx([5, 7], abs=0.2)
 
 
-def test_the_colours_are_those_that_matplotlib_gives_reports():
-    assert np.allclose([colour(index) for index in range(10)], colormaps["tab10"].colors)
-    shares = np.linspace(0, 1, 9)
-    for scale, name in ((BLUES, "Blues"), (VIRIDIS, "viridis")):
-        assert np.abs(shaded(shares, scale) - 255 * colormaps[name](shares)[:, :3]).max() < 4
-
-
-def test_a_run_s_figures_need_no_matplotlib():
+def test_matplotlib_is_imported_only_to_draw():
     program = "import sys, gr_runner.scoring.figures, gr_runner.media.video; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program], env=ENVIRONMENT).returncode == 0
 

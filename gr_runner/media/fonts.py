@@ -1,0 +1,71 @@
+"""Fonts for names in any script. matplotlib's own font comes first, and the system's fill in what it lacks."""
+
+import contextlib
+import functools
+from collections.abc import Iterable
+
+from gr_runner.errors import shortened
+from gr_runner.types import Goal, goal_label
+
+_USUAL_FAMILY = "DejaVu Sans"
+_REGULAR_WEIGHT = 400
+
+
+def families_for(text: str) -> list[str]:
+    """The font families that together have the letters of `text`, as far as any are installed."""
+    return list(dict.fromkeys([_USUAL_FAMILY, *filter(None, map(_family_with, _printable(text)))]))
+
+
+def legible(text: str) -> str:
+    """On one line. A letter that no font has becomes its code point, so that names stay distinguishable."""
+    return "".join(letter if _family_with(letter) else f"<{ord(letter):04X}>" for letter in _printable(text))
+
+
+def legible_name(name: str | None, goal: Goal) -> str:
+    """The goal's own numbers, if it has no name that can be drawn."""
+    return name if name and _can_draw(name) else goal_label(goal)
+
+
+def missing_font_warning(texts: Iterable[str]) -> str | None:
+    if (text := next((text for text in texts if not _can_draw(text)), None)) is None:
+        return None
+    return (
+        f"No installed font has all the letters of '{shortened(text)}', so figures show numbers in place of such "
+        "names. Install a font for that script, such as Noto Sans CJK for Chinese, Japanese and Korean."
+    )
+
+
+def _can_draw(text: str) -> bool:
+    return all(map(_family_with, _printable(text)))
+
+
+def _printable(text: str) -> str:
+    return "".join(letter if letter.isprintable() else " " for letter in text)
+
+
+@functools.cache
+def _family_with(letter: str) -> str | None:
+    if letter.isascii() or ord(letter) in _code_points(_USUAL_FAMILY):
+        return _USUAL_FAMILY
+    return next((family for family in _installed_families() if ord(letter) in _code_points(family)), None)
+
+
+@functools.cache
+def _code_points(family: str) -> frozenset[int]:
+    from matplotlib.font_manager import FontProperties, findfont, get_font
+
+    return frozenset(get_font(findfont(FontProperties(family=[family]))).get_charmap())
+
+
+@functools.cache
+def _installed_families() -> list[str]:
+    """Those without serifs first, like the usual one."""
+    from matplotlib.font_manager import findSystemFonts, fontManager
+
+    # matplotlib stores its list of fonts on first use, so it does not know of one that was installed later.
+    for path in sorted(set(findSystemFonts()) - {font.fname for font in fontManager.ttflist}):
+        with contextlib.suppress(OSError, RuntimeError):  # It cannot draw with some, such as coloured emoji.
+            fontManager.addfont(path)
+    regular = {font.name for font in fontManager.ttflist if (font.style, font.weight) == ("normal", _REGULAR_WEIGHT)}
+    usable = [name for name in regular if "lastresort" not in name.lower().replace(" ", "")]  # That one draws boxes.
+    return sorted(usable, key=lambda name: ("Sans" not in name, name))
