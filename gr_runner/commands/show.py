@@ -6,8 +6,8 @@ from pathlib import Path
 
 from gr_runner.commands.arguments import add_run, add_trust_code, gate_of, run_folder, store_of
 from gr_runner.errors import ConfigError, did_you_mean
-from gr_runner.media import sheet
 from gr_runner.media.episode import wide_picture
+from gr_runner.media.fonts import missing_font_warning
 from gr_runner.records.layout import RunFolder
 from gr_runner.report.answers import Answer
 from gr_runner.report.episodes import Episodes
@@ -46,7 +46,9 @@ def execute(arguments: argparse.Namespace) -> int:
         if arguments.out is None:  # Release 0.2 kept no list of the pictures that it drew among a run's figures.
             set_aside(out.parent, files.unlisted([out.name]))
         with files.replacing() as scratch:
-            sheet.save(wide_picture(sighting, title), scratch / out.name)
+            (scratch / out.name).write_bytes(wide_picture(sighting, title))
+    if warning := missing_font_warning([title, *sighting.names.values()]):
+        console.warn(warning)
     console.say(f"{title}, from {place_of(view)}.")
     if 1 < len(answers) <= _MOST_LISTED_VIEWS:
         rows = [_row(episodes, answer) for answer in answers]

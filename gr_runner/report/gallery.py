@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gr_runner.errors import describe
-from gr_runner.media import sheet
 from gr_runner.media.episode import narrow_picture
 from gr_runner.report.answers import Answer, Answers
 from gr_runner.report.episodes import Episodes
@@ -65,4 +64,4 @@ def _exhibit(mistake: Mistake, names: Names) -> Exhibit:
         return Exhibit(None, f"{source}. It cannot be drawn: {describe(error).splitlines()[0]}", command)
     said = f"the answer was {episodes.said(answer)}, and the goal {episodes.label(answer.truth)}"
     caption = f"{source}. {episodes.name_of(answer.episode)}: {said}."
-    return Exhibit(data_uri(sheet.as_png(picture), "image/png"), caption, command)
+    return Exhibit(data_uri(picture, "image/png"), caption, command)

@@ -13,7 +13,7 @@ from gr_runner.agents.store.shelf import ModelRecord
 from gr_runner.dataset.location import write_link
 from gr_runner.dataset.reader import Dataset
 from gr_runner.errors import describe
-from gr_runner.media import figures, video
+from gr_runner.media import figures, fonts, video
 from gr_runner.recognition.setup import Setup
 from gr_runner.records.layout import RunFolder
 from gr_runner.records.summary import Summary
@@ -160,6 +160,9 @@ class Run:
 
     def _draw_views(self, dataset: Dataset) -> None:
         with self._drawing("The figures"):
+            candidates = self.plan.recognition.candidates.names if self.plan.recognition else {}
+            if warning := fonts.missing_font_warning([*dataset.goal_names.values(), *candidates.values()]):
+                self.summary.warn(warning)
             folder, domain, first = self.folder.figures, self.plan.domain, dataset.trajectory(0)
             figures.draw_views(domain, first, dataset.sensed_states(0), dataset.selections(0), folder / "views.png")
             if self.plan.agents and (visits := self._models[first.goal].path / entry.VISITS_FILE).is_file():

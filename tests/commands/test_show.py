@@ -83,8 +83,8 @@ def test_images_are_shown_as_images(tmp_path):
     frames[:, 0] = 255
     gr_runner.write_dataset(tmp_path / "data", [Trajectory(goal=0, states=frames, actions=np.zeros(8, int))])
     assert main(["show", str(tmp_path / "data"), "--view", "prefix/50", "--out", str(tmp_path / "a.png")]) == 0
-    is_red = (np.asarray(Image.open(tmp_path / "a.png")) == (255, 0, 0)).all(axis=-1)
-    assert is_red.sum() == 4 * pictures._FRAME_SIDE * (pictures._FRAME_SIDE * 12 // 16)
+    is_red = (np.asarray(Image.open(tmp_path / "a.png").convert("RGB")) == (255, 0, 0)).all(axis=-1)
+    assert is_red.sum() == pytest.approx(4 * pictures._FRAME_SIDE**2 * 12 / 16, rel=0.03)
 
 
 def test_saved_code_is_run_only_when_asked(tmp_path):
