@@ -77,11 +77,16 @@ class RunFolder:
         return {path: folder for path, folder in files.items() if path.is_file() and not path.is_symlink()}
 
     def _copied_inputs(self) -> list[Path]:
-        """Those that the record lists. A record from someone else must not lead out of the folder."""
+        """Those that the record lists, unless a name leads out of the folder.
+
+        Release 0.2 also listed `kept_tables`. Those count as the user's, since they may have unused columns.
+        """
         names: list[str] = []
         with suppress(UserError):
             record = read_record(self.path)
-            names = [*record.get("own_files", {}), *record.get("kept_tables", {}).values()]
+            imports = list(record.get("kept_imports", {}).values())  # Each is a file, or a dataset's folder.
+            datasets = [f"{folder}/{name}" for folder in imports for name in DATASET_FILES]
+            names = [*record.get("own_files", {}), *imports, *datasets]
         own, resolved = self.path / OWN_FOLDER, self.path.resolve() / OWN_FOLDER
         return [own / name for name in names if (own / name).resolve().is_relative_to(resolved)]
 
