@@ -84,6 +84,7 @@ def _imported_mlflow() -> ModuleType:
             gc.enable()
     for library in ("mlflow", "alembic", "urllib3"):
         logging.getLogger(library).setLevel(logging.ERROR)
+    logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)  # It logs each error that it then raises.
     return mlflow
 
 
