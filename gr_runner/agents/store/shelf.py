@@ -16,6 +16,7 @@ from gr_runner.agents.store import entry
 from gr_runner.errors import ModelError
 from gr_runner.records.holds import hold
 from gr_runner.tools import console
+from gr_runner.tools.space import writing_to
 from gr_runner.types import Json
 
 Curve = list[tuple[int, dict[str, float]]]
@@ -89,7 +90,8 @@ class Shelf:
             folder = work / "entry"
             folder.mkdir(parents=True, exist_ok=True)
             (folder / entry.MANIFEST_FILE).unlink(missing_ok=True)
-            facts = build(folder, work / "checkpoint.pt")
+            with writing_to(work):
+                facts = build(folder, work / "checkpoint.pt")
             entry.seal(folder, {"key": key, **facts})
             folder.rename(final)
             shutil.rmtree(work)
