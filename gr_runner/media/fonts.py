@@ -8,7 +8,6 @@ from gr_runner.errors import shortened
 from gr_runner.types import Goal, goal_label
 
 _USUAL_FAMILY = "DejaVu Sans"
-_REGULAR_WEIGHT = 400
 
 
 def families_for(text: str) -> list[str]:
@@ -66,6 +65,6 @@ def _installed_families() -> list[str]:
     for path in sorted(set(findSystemFonts()) - {font.fname for font in fontManager.ttflist}):
         with contextlib.suppress(OSError, RuntimeError):  # It cannot draw with some, such as coloured emoji.
             fontManager.addfont(path)
-    regular = {font.name for font in fontManager.ttflist if (font.style, font.weight) == ("normal", _REGULAR_WEIGHT)}
-    usable = [name for name in regular if "lastresort" not in name.lower().replace(" ", "")]  # That one draws boxes.
+    upright = {font.name for font in fontManager.ttflist if font.style == "normal"}
+    usable = [name for name in upright if "lastresort" not in name.lower().replace(" ", "")]  # That one draws boxes.
     return sorted(usable, key=lambda name: ("Sans" not in name, name))

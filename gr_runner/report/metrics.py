@@ -87,8 +87,8 @@ def choose_metrics(groups: Sequence[Group], wanted: Sequence[str]) -> list[str]:
     present = {name for group in groups for run in group.runs for name in (*run.metrics, *run.summary.metrics)}
     if unknown := [name for name in wanted if name not in present]:
         raise UserError(f"--metric {unknown[0]}: no run has it.{did_you_mean(unknown[0], present)}")
-    if not has_rejections(groups):  # Both returns are then the same.
-        present.discard(ATTEMPT_RETURN)
+    if not any(ATTEMPT_RETURN in run.summary.metrics for group in groups for run in group.runs):
+        present.discard(ATTEMPT_RETURN)  # Wherever it is known, it equals the mean return.
     return list(dict.fromkeys(wanted)) or [name for name in _DEFAULTS if name in present]
 
 

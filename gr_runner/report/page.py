@@ -10,6 +10,7 @@ from pathlib import Path
 import jinja2
 
 from gr_runner.errors import UserError
+from gr_runner.media.fonts import missing_font_warning
 from gr_runner.report import printing
 from gr_runner.report.about import about
 from gr_runner.report.collecting import collect
@@ -78,6 +79,8 @@ def write_report(
             printing.save(chart, scratch / name)
         (scratch / PAGE_FILE).write_text(page, encoding="utf-8")
         write_json(scratch / "metrics.json", {name: value for name, value in metrics.items() if math.isfinite(value)})
+    if warning := missing_font_warning(text for chart in charts.values() for text in printing.texts_of(chart)):
+        console.warn(warning)
     return Report(_text(found, tables, verdict), metrics, verdict, _headlines(found, metrics))
 
 

@@ -8,7 +8,19 @@ from typing import NamedTuple
 import numpy as np
 
 from gr_runner.report.formats import with_interval
-from gr_runner.report.shapes import FAINT, LETTER_WIDTH, RULE, TEXT_SIZE, Area, Dashes, Dot, Line, Panel, Text
+from gr_runner.report.shapes import (
+    FAINT,
+    LETTER_WIDTH,
+    RULE,
+    TEXT_SIZE,
+    Area,
+    Dashes,
+    Dot,
+    Line,
+    Panel,
+    Text,
+    text_width,
+)
 
 Figure = tuple[float, float, float]
 """A value, and the ends of its interval."""
@@ -105,7 +117,8 @@ def interval_panel(x_label: str, rows: Sequence[Row], marks_zero: bool = False) 
 
 def _write(panel: Panel, words: str, top: float, width: float, colour: str = "", is_centred: bool = False) -> float:
     """Wrapped to the width. Returns where the text ends."""
-    for line in textwrap.wrap(words, max(8, int(width / _LETTER))):
+    letter = max(_LETTER, text_width(words) / max(1, len(words)))
+    for line in textwrap.wrap(words, max(8, int(width / letter))):
         top += _LINE_HEIGHT
         text = Text((width / 2, top - 3), line, "middle") if is_centred else Text((0, top - 3), line)
         panel.shapes.append(text._replace(colour=colour or text.colour))

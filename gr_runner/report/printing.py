@@ -1,7 +1,6 @@
 """A chart as PDF and PNG. Only matplotlib's renderers are used: its axes and layout take seconds for a few panels."""
 
 import math
-import warnings
 from pathlib import Path
 from typing import cast
 
@@ -13,10 +12,13 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.path import Path as Outline
 from matplotlib.transforms import Affine2D
 
-from gr_runner.report.shapes import AREA_OPACITY, LETTER_WIDTH, TEXT_SIZE, Area, Chart, Dot, Line, Point, Shape, Text
+from gr_runner.media.drawing import styled
+from gr_runner.media.fonts import families_for, legible
+from gr_runner.report.shapes import AREA_OPACITY, TEXT_SIZE, Area, Chart, Dot, Line, Point, Shape, Text, text_width
 
 _PIXELS_AN_INCH = 100
 _POINTS_A_PIXEL = 72 / _PIXELS_AN_INCH
+_FONT_SIZE = TEXT_SIZE * _POINTS_A_PIXEL * 0.95  # matplotlib's letters are wider than the page's.
 _PNG_DPI = 130
 _MOST_COLUMNS = 4
 _GAP = 12
@@ -27,14 +29,17 @@ _Placed = list[tuple[Point, Shape]]
 """Shapes, each with the top left of its panel."""
 
 
+@styled()
 def save(chart: Chart, stem: Path) -> None:
     placed, width, height = _arranged(chart)
     figure = Figure(figsize=(width / _PIXELS_AN_INCH, height / _PIXELS_AN_INCH))
     figure.add_artist(_Shapes(placed))
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # The page shows such letters.
-        figure.savefig(stem.with_suffix(".pdf"))
-        figure.savefig(stem.with_suffix(".png"), dpi=_PNG_DPI, pil_kwargs={"compress_level": 3})
+    figure.savefig(stem.with_suffix(".pdf"))
+    figure.savefig(stem.with_suffix(".png"), dpi=_PNG_DPI, pil_kwargs={"compress_level": 3})
+
+
+def texts_of(chart: Chart) -> list[str]:
+    return [shape.words for _, shape in _arranged(chart)[0] if isinstance(shape, Text)]
 
 
 def _arranged(chart: Chart) -> tuple[_Placed, float, float]:
@@ -47,7 +52,7 @@ def _arranged(chart: Chart) -> tuple[_Placed, float, float]:
         row = chart.panels[start : start + columns]
         placed += [((_GAP + number * step, top), shape) for number, panel in enumerate(row) for shape in panel.shapes]
         top += max(panel.height for panel in row) + _GAP
-    lengths = [_LEGEND_STROKE + 2 * _GAP + len(key.label) * LETTER_WIDTH * TEXT_SIZE for key in chart.legend]
+    lengths = [_LEGEND_STROKE + 2 * _GAP + text_width(legible(key.label)) for key in chart.legend]
     width, left = max([columns * step, *lengths]) + _GAP, float(_GAP)
     for key, length in zip(chart.legend, lengths, strict=True):
         if left + length > width:
@@ -62,7 +67,6 @@ class _Shapes(Artist):
     def __init__(self, placed: _Placed) -> None:
         super().__init__()
         self._placed = placed
-        self._font = FontProperties(size=TEXT_SIZE * _POINTS_A_PIXEL * 0.95)  # Its letters are wider than the page's.
 
     def draw(self, renderer: RendererBase) -> None:
         scale = cast(float, renderer.points_to_pixels(_POINTS_A_PIXEL))
@@ -74,9 +78,10 @@ class _Shapes(Artist):
             pen.set_linewidth(shape.width * _POINTS_A_PIXEL if isinstance(shape, Line) else 0)
             if isinstance(shape, Text):
                 x, y = to_canvas.transform(shape.at)
+                words, font = legible(shape.words), FontProperties(family=families_for(shape.words), size=_FONT_SIZE)
                 if shift := _SHIFTS[shape.anchor]:
-                    x -= shift * renderer.get_text_width_height_descent(shape.words, self._font, ismath=False)[0]
-                renderer.draw_text(pen, x, height - y if renderer.flipy() else y, shape.words, self._font, 0)
+                    x -= shift * renderer.get_text_width_height_descent(words, font, ismath=False)[0]
+                renderer.draw_text(pen, x, height - y if renderer.flipy() else y, words, font, 0)
             elif isinstance(shape, Dot):
                 renderer.draw_path(pen, Outline.circle(shape.at, shape.radius), to_canvas, to_rgba(shape.colour))
             elif isinstance(shape, Area):

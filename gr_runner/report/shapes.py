@@ -1,5 +1,6 @@
 """A drawing as plain shapes, in pixels from its top left, and as SVG for the page. `printing` makes files of it."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from html import escape
@@ -12,6 +13,13 @@ TEXT_SIZE = 12
 LETTER_WIDTH = 0.6
 """On average, for each unit of size."""
 AREA_OPACITY = 0.13
+
+
+def text_width(words: str) -> float:
+    """An estimate, in pixels. East Asian letters are as wide as they are high."""
+    return TEXT_SIZE * sum(
+        1 if unicodedata.east_asian_width(letter) in ("W", "F") else LETTER_WIDTH for letter in words
+    )
 
 
 class Line(NamedTuple):

@@ -78,7 +78,8 @@ def _confusion(evaluation: Evaluation) -> "Figure":
     views = dict.fromkeys([*(view for view in cells if view[1] == least), max(cells, key=lambda view: view[1])])
     shown = {f"{mode} {percent(fraction)}%": cells[mode, fraction] for mode, fraction in views}
     if count > _MOST_GOALS_SIDE_BY_SIDE:
-        shown = {"all views": evaluation.judged}
+        binned = f", with the goals in {_MOST_CONFUSION_BINS} bins" * (count > _MOST_CONFUSION_BINS)
+        shown = {f"all views{binned}": evaluation.judged}
     side = max(_SQUARE_SIDE, _PIXELS_A_GOAL * min(count, MOST_NAMED_GOALS) // (1 + (count > MOST_NAMED_GOALS)))
     figure, grid = panels(len(shown), len(shown), (side, side), (_GAP, 0))
     ends, has_numbers = (-0.5, count - 0.5), count <= _MOST_GOALS_WITH_NUMBERS

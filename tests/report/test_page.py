@@ -6,6 +6,7 @@ import pytest
 from made_up_runs import figure, made_up, reported, rows
 
 from gr_runner.cli import main
+from gr_runner.media.fonts import missing_font_warning
 from gr_runner.report.collecting import collect
 from gr_runner.report.findings import Findings, Wishes
 from gr_runner.report.formats import with_interval
@@ -135,6 +136,15 @@ def test_the_warnings_of_runs_are_listed_once_each(runs, capsys):
         made_up(runs, 0.5, {"seed": seed}, warnings=["Left out <2> rows."] * seed)
     assert 'Left out &lt;2&gt; rows. <span class="quiet">(2 runs)' in (reported(runs) / "report.html").read_text()
     assert "gave 1 warning" in capsys.readouterr().out
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+def test_printed_figures_tell_names_of_any_script_apart(runs, capsys):
+    made_up(runs, 1.0, {"recognizer.name": "a"})
+    made_up(runs, 1.0, {"recognizer.name": "b"})
+    names = ["北", "南", "\N{TANGUT COMPONENT-001}", "\N{TANGUT COMPONENT-002}"]
+    assert len({(reported(runs, f"--name=a={name}") / "lead.png").read_bytes() for name in names}) == len(names)
+    assert ("Install a font" in capsys.readouterr().err) == bool(missing_font_warning(names))
 
 
 def test_runs_of_one_actor_say_so(runs):
