@@ -108,7 +108,7 @@ class Bayes(AgentRecognizer):
     _weights: np.ndarray
     _gives_logits: bool = False
 
-    def models(self, context: Context, goals: Sequence[Goal]) -> list[ModelSpec]:
+    def check_fit(self, context: Context, goals: Sequence[Goal]) -> None:
         context.require(self.name, "states")
         lacks_position = context.state_space is not None and "achieved_goal" not in parts_of(context.state_space)
         if lacks_position and not isinstance(context.domain, NoSimulator):  # That has a refusal of its own.
@@ -116,6 +116,8 @@ class Bayes(AgentRecognizer):
                 f"recognizer={self.name} follows the entry achieved_goal, and observers see none here. "
                 "Leave out the entry of env.hidden, or of env.wrappers, that takes it away."
             )
+
+    def models(self, context: Context, goals: Sequence[Goal]) -> list[ModelSpec]:
         return [spec for member in range(self.agents) for spec in self.specs(context, goals, member)]
 
     def adapt(self, context: Context, goals: Sequence[Goal]) -> None:

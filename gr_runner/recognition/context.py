@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from gymnasium import spaces
 
+from gr_runner import seeding
 from gr_runner.agents.cache import ModelCache
 from gr_runner.agents.importing.layouts import ModelChoice, find
 from gr_runner.agents.policy.agent import Agent
@@ -19,6 +20,7 @@ from gr_runner.envs.domain import Domain
 from gr_runner.errors import ConfigError
 from gr_runner.observer.observer import Observer
 from gr_runner.observer.sensors import FalseReadings
+from gr_runner.recognition.competence import require_competence
 from gr_runner.rollout.actor import PolicyActor
 from gr_runner.rollout.episode import EpisodeLoop
 from gr_runner.rollout.noise import Noise
@@ -59,23 +61,28 @@ class Context:
     """Who made each episode of `training`, for a recognizer that holds some out."""
     training_copies: Sequence[int] | None = None
     """A number for each episode of `training`. Those with the same are copies, and must be held out together."""
+    candidates: Sequence[Goal] = ()
+    """In their canonical order, as the phases are given them."""
+    max_attempts: int | None = None
+    """Within so many, its agents must reach each candidate that they were trained for. None accepts any agent."""
+    _competent: set[str] = field(default_factory=set)
+    """The keys of the agents that have done so."""
 
     def require(self, recognizer: str, *channels: str) -> None:
         """Raises ConfigError unless the views hold these of "states" and "actions"."""
         for channel in channels:
             if channel == "actions" and not self.actions_recorded:
-                raise ConfigError(
-                    f"recognizer={recognizer} needs actions, and these episodes have states alone. "
-                    "Use a recognizer that needs none: bayes, graml or nearest_goal."
-                )
+                raise ConfigError(f"recognizer={recognizer} needs actions, and these episodes have states alone.")
+            if channel == "states" and self.state_space is not None and self.state_space.shape == (0,):
+                raise ConfigError(f"recognizer={recognizer} needs states, and these episodes have actions alone.")
             if channel not in self.observe.channels:
                 raise ConfigError(
                     f"recognizer={recognizer} needs {channel}, and observe.channels={self.observe.channels} hides "
-                    "them. Set observe.channels=[states,actions], or use bayes (states) or graml (either)."
+                    "them. To show them, set observe.channels=[states,actions]."
                 )
 
     def agents(self, specs: Sequence[ModelSpec]) -> list[Agent]:
-        """Trained through the model cache."""
+        """Trained through the model cache. Raises UnreachableGoalError for one that cannot reach its candidates."""
         from gr_runner.agents.importing.loading import load
 
         distinct = list({spec.key: spec for spec in specs}.values())
@@ -84,7 +91,19 @@ class Context:
             self.used_models.setdefault(record.key, record)
         found = {record.key: find(record.path, ModelChoice()) for record in records}
         loaded = {key: in_its_own_spaces(load(files), files.manifest) for key, files in found.items()}
+        for spec in distinct:
+            self._require_competence(loaded[spec.key], spec)
         return [loaded[spec.key] for spec in specs]
+
+    def _require_competence(self, agent: Policy, spec: ModelSpec) -> None:
+        goals = [goal for goal in self.candidates if spec.goals is None or goal in spec.goals]
+        if self.max_attempts is not None and goals and spec.key not in self._competent:
+            rate_in_training = (self.cache.manifest(spec.key) or {}).get("evaluation", {}).get("eval/success_rate")
+            with self.domain.make() as env:
+                loop = EpisodeLoop(self.domain, env, self.noise, seeding.derive(0, "competence"))
+                for goal in goals:
+                    require_competence(loop, PolicyActor(agent), goal, self.max_attempts, rate_in_training)
+            self._competent.add(spec.key)
 
     def simulate(
         self, agents: Sequence[Policy], goals: Sequence[Goal], episodes: int, seed: int

@@ -23,13 +23,14 @@ class Draco(AgentRecognizer):
 
     _agents: Sequence[Policy]
 
-    def models(self, context: Context, goals: Sequence[Goal]) -> list[ModelSpec]:
+    def check_fit(self, context: Context, goals: Sequence[Goal]) -> None:
         context.require(self.name, "states", "actions")
         if not isinstance(context.action_space, spaces.Box):
             raise ConfigError(
-                f"recognizer={self.name} compares continuous actions, and these are discrete: {context.action_space}. "
-                "Use bayes, or graql where an action is a single choice."
+                f"recognizer={self.name} compares continuous actions, and these are discrete: {context.action_space}."
             )
+
+    def models(self, context: Context, goals: Sequence[Goal]) -> list[ModelSpec]:
         return self.specs(context, goals)
 
     def adapt(self, context: Context, goals: Sequence[Goal]) -> None:
@@ -60,13 +61,16 @@ class Aura(Draco):
     """The region is the box around this share of the domain's goals, taking those nearest their centre."""
     fine_tune_steps: Count
 
+    def check_fit(self, context: Context, goals: Sequence[Goal]) -> None:
+        super().check_fit(context, goals)
+        if None in context.domain.goal_pool():
+            raise ConfigError("recognizer=aura trains on a region of the goals, and this domain lists none.")
+
     def _region(self, context: Context) -> tuple[ModelSpec, Callable[[Goal], bool]]:
         domain = context.domain
         pool = domain.goal_pool()
-        if self.agent.per_goal or None in pool:
-            raise ConfigError(
-                "recognizer=aura needs a goal-conditioned agent, and a domain that lists its goals. Use draco."
-            )
+        if self.agent.per_goal:
+            raise ConfigError("recognizer=aura needs a goal-conditioned agent. Leave out recognizer.agent.rollout.")
         positions = np.array([domain.goal_position(goal) for goal in pool])
         order = np.argsort(np.linalg.norm(positions - positions.mean(0), axis=1), kind="stable")
         central = positions[order[: max(1, round(self.region * len(pool)))]]

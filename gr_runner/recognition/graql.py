@@ -27,8 +27,10 @@ class Graql(AgentRecognizer):
 
     _agents: list[TabularAgent]
 
-    def models(self, context: Context, goals: Sequence[Goal]) -> list[ModelSpec]:
+    def check_fit(self, context: Context, goals: Sequence[Goal]) -> None:
         context.require(self.name, "states", "actions")
+
+    def models(self, context: Context, goals: Sequence[Goal]) -> list[ModelSpec]:
         if self.agent.algorithm.target != TABULAR_TARGET:
             raise ConfigError("recognizer=graql reads Q-tables. Set recognizer.agent.algorithm=q_learning.")
         return self.specs(context, goals)

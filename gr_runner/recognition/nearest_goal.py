@@ -21,7 +21,7 @@ class NearestGoal:
         if not self.fits(context, goals):
             raise ConfigError(
                 f"recognizer=nearest_goal measures distances, and goals such as {goal_label(goals[0])} are no points "
-                f"among states in {context.state_space}. Give goals as coordinates, or use a recognizer that learns."
+                f"among states in {context.state_space}. Give goals as coordinates."
             )
 
     @staticmethod

@@ -20,7 +20,7 @@ from gr_runner.agents.spec import TABULAR_TARGET, ModelSpec
 from gr_runner.agents.training.suitability import check_learner
 from gr_runner.config.base import build
 from gr_runner.config.listed_files import without_file_list
-from gr_runner.config.schema import AssumeSettings, Component, ObserveSettings
+from gr_runner.config.schema import AssumeSettings, Component, ObserveSettings, RolloutSettings
 from gr_runner.dataset.reader import Dataset
 from gr_runner.envs import conformance
 from gr_runner.envs.domain import Domain
@@ -106,6 +106,8 @@ class Setup:
     versions: dict[str, str] | None = None
     other_folds: Labelled | None = None
     """In place of `training`, under `data.folds`. Empty while the episodes are yet to be made."""
+    rollout: RolloutSettings | None = None
+    """The actor's, whose threshold of success holds for the recognizer's agents too. None accepts any agent."""
     warnings: list[str] = field(default_factory=list, init=False, compare=False)
     """About the simulator that its own agents play in. `check` adds them."""
 
@@ -163,6 +165,8 @@ class Setup:
             training_copies=None if labelled is None else labelled.copies,
             actions_recorded=scene.has_actions,
             versions=self.versions,
+            candidates=canonical(self.candidates.goals),
+            max_attempts=self.rollout.max_attempts if self.rollout and self.rollout.require_success else None,
         )
 
     def _examples(self, labelled: Labelled) -> Sequence[Example]:
@@ -218,14 +222,29 @@ class Setup:
         if self.candidates.prior is not None and not gives_probabilities(recognizer):
             raise ConfigError(
                 f"assume.prior has no effect on recognizer={self.name}, whose scores are no probabilities. "
-                "Set assume.prior=uniform, or use a recognizer such as bayes."
+                f"Set assume.prior=uniform. {self._advice(context)}"
             )
         if self.assume.noise and context.action_space is not None:
             context.noise.start(context.action_space, np.random.default_rng(0))
-        specs = self.consult(recognizer, context)
-        if specs:
-            self._check_agent(specs[0])
+        try:
+            specs = self.consult(recognizer, context)
+            if specs:
+                self._check_agent(specs[0])
+        except ConfigError as error:
+            raise ConfigError(f"{error}\n{self._advice(context)}") from None
         return specs
+
+    def _advice(self, context: Context) -> str:
+        from gr_runner.recognition.fitting import fitting_recognizers  # It imports every method.
+
+        can_train = False
+        with contextlib.suppress(UserError), specimen(context.domain) as env:
+            can_train = self.scene.simulator_misfit(env) is None
+        has_prior = self.candidates.prior is not None
+        names = fitting_recognizers(context, canonical(self.candidates.goals), can_train, has_prior)
+        if others := [name for name in names if name != self.name]:
+            return f"Recognizers that fit as things are: {', '.join(others)}."
+        return "No other built-in recognizer fits as things are. docs/extending.md shows how to write one."
 
     def _check_goal_is_hidden(self) -> None:
         domain, revealing = self.scene.domain.without_goals(), self.scene.revealing
@@ -256,7 +275,7 @@ class Setup:
             with specimen(domain) as env:
                 if misfit := self.scene.simulator_misfit(env):
                     if set(self.scene.shapes) == {"achieved_goal"}:
-                        raise ConfigError("whole states are needed, and tracks hold positions alone. Use mirroring.")
+                        raise ConfigError("whole states are needed, and tracks hold positions alone.")
                     raise ConfigError(f"the dataset's spaces must be the simulator's, and there are {misfit}.")
                 self.warnings.extend(conformance.check(domain, env, self.candidates.goals).warnings)
                 is_table = spec.learning.algorithm.target == TABULAR_TARGET

@@ -46,6 +46,7 @@ def _key(setup: Setup) -> str:
     context, candidates = setup.context(), setup.candidates
     spaces = [None if space is None else space_to_json(space) for space in (context.state_space, context.action_space)]
     told = [setup.assumed_noise, context.observe.model_dump(), context.actions_recorded, context.versions]
+    told.append(context.max_attempts)
     prior = None if candidates.prior is None else candidates.prior.tolist()
     return json_digest([setup.recognizer, describe_domain(context.domain), spaces, told, candidates.goals, prior])
 

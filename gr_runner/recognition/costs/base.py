@@ -70,14 +70,14 @@ class CostRecognizer(Settings):
         if not (domain.way_geometry().is_shortest or isinstance(domain, NoSimulator) or self.straight_lines):
             raise ConfigError(
                 f"recognizer={self.name} needs shortest paths, and none are known in {domain.id or domain.name}. Let "
-                "straight lines stand in with recognizer.straight_lines=true, or use a recognizer such as bayes."
+                "straight lines stand in with recognizer.straight_lines=true."
             )
         entries = parts_of(context.state_space) if context.state_space else ()
         has_positions = "achieved_goal" in entries or type(domain.way_geometry()) is Geometry
         if not has_positions or not NearestGoal.fits(context, goals):
             raise ConfigError(
                 f"recognizer={self.name} measures ways, and goals such as {goal_label(goals[0])} are no points among "
-                f"states in {context.state_space}. Give goals as coordinates, or use a recognizer that learns."
+                f"states in {context.state_space}. Give goals as coordinates."
             )
         require_memory_for_fields(domain.way_geometry(), len(goals), self.name)
 
