@@ -50,10 +50,11 @@ class Graml(AgentRecognizer):
         shuffled = [pool[index] for index in seeding.stream(self.seed, "base goals").permutation(len(pool))]
         others = [goal for goal in shuffled if goal_identity(goal) not in held_out][: self.base_goals]
         if len(others) < 2:
-            raise ConfigError(
-                "recognizer=graml learns on goals other than the candidates, and this domain lists none. Use bayes."
-            )
+            raise ConfigError("recognizer=graml learns on goals other than the candidates, and this domain lists none.")
         return others
+
+    def check_fit(self, context: Context, goals: Sequence[Goal]) -> None:
+        self._base_goals(context, goals)
 
     def models(self, context: Context, goals: Sequence[Goal]) -> list[ModelSpec]:
         return self.specs(context, [*self._base_goals(context, goals), *goals])
@@ -132,9 +133,18 @@ class Graml(AgentRecognizer):
         """Each example is viewed at the query's own step numbers, afresh for every query."""
         picks = [self._spread(len(observation)) for observation in observations]
         steps = np.stack([observation.steps[pick] for observation, pick in zip(observations, picks, strict=True)])
-        queries = self._metric.embed(
-            np.stack([self._features(o)[pick] for o, pick in zip(observations, picks, strict=True)])
-        )
+        traces = np.stack([self._features(o)[pick] for o, pick in zip(observations, picks, strict=True)])
+        return self._similarities(traces, steps)
+
+    def score_steps(self, observations: Sequence[Observation]) -> np.ndarray:
+        spreads = np.stack([self._spread(count) for count in range(1, max(map(len, observations)) + 1)])
+        traces = np.concatenate([self._features(episode)[spreads[: len(episode)]] for episode in observations])
+        steps = np.concatenate([episode.steps[spreads[: len(episode)]] for episode in observations])
+        return self._similarities(traces, steps)
+
+    def _similarities(self, traces: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        """(queries, goals), from each query's resampled features and their step numbers."""
+        queries = self._metric.embed(traces)
         scores = [
             np.mean([similarity(queries, self._metric.embed(_at(example, steps))) for example in examples], axis=0)
             for examples in self._examples

@@ -34,6 +34,7 @@ from gr_runner.runner.identifying import identity_of
 from gr_runner.runner.imports import default_fractions
 from gr_runner.runner.recording import Recording
 from gr_runner.runner.stored import Origins, StoredEpisodes, import_notes, open_training, verify_run
+from gr_runner.scoring.memory import require_memory_for_scores
 from gr_runner.scoring.protocol import refuse_overlap, require_answers
 from gr_runner.tools import console
 from gr_runner.tracking import mirrors
@@ -90,6 +91,8 @@ class Plan:
         check_models(self.agents, self.all_specs(), self.scene, self.cache, settings.model.trust_pickle)
         if self.recognition:
             require_answers(self.recognition.candidates, self.goals, self.stored)
+            episodes = len(self.stored) if self.stored else settings.rollout.episodes * len(self.goals)
+            require_memory_for_scores(self.recognition, episodes, self.stored)
         if self.stored and self.training:
             refuse_overlap(self.stored, self.training)
 
@@ -100,6 +103,7 @@ class Plan:
                 raise ConfigError("data.folds and data.train each say what the recognizer learns from. Give only one.")
             training = open_training(settings, self.scene, self.store)
             setup = Setup(settings.recognizer, self.scene, settings.observe, settings.assume, self.cache, training)
+            setup = dataclasses.replace(setup, rollout=settings.rollout)
             return setup if settings.data.folds is None else self._first_fold(setup, settings.data.folds)
         changed = without_added_defaults(self.job.values)
         keys = [f"{section}.{key}" for section in ("data", "assume") for key in changed.get(section, ())]

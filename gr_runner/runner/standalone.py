@@ -56,7 +56,8 @@ def recognizer_setup(job: JobConfig, ready_made: Recognizer | None = None) -> tu
         training = dataset
     recognizer = settings.recognizer if ready_made is None else ready_made
     cache = ModelCache(settings.output_root)
-    return Setup(recognizer, scene, settings.observe, settings.assume, cache, training), dataset
+    setup = Setup(recognizer, scene, settings.observe, settings.assume, cache, training, rollout=settings.rollout)
+    return setup, dataset
 
 
 def _scene_in(domain: Domain, noise: Json, goals: list[Goal]) -> Scene:

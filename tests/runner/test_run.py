@@ -225,6 +225,7 @@ def test_every_phase_is_counted_and_only_once(run, takes_an_hour):
 def test_a_recognizers_time_leaves_out_the_training_that_fell_to_its_job(run, takes_an_hour):
     hours = takes_an_hour("gr_runner.agents.training.loop.train")
     overrides = ["env=minigrid_lava", "actor=planner", "rollout.episodes=1", "recognizer=graql", "recognizer.seed=77"]
+    overrides.append("rollout.require_success=false")
     trainer, follower = (run(*overrides, "recognizer.agent.train.timesteps=200") for _ in range(2))
     assert trainer.seconds["train"] > HOUR * len(hours) > follower.seconds["train"]
     for result in (trainer, follower):

@@ -14,7 +14,7 @@ def require_memory_for_fields(geometry: Geometry, goals: int, recognizer: str) -
     if not isinstance(geometry, FloorGeometry):
         return
     cells = geometry.floor.free.size
-    room = min(_MOST_CELLS_TIMES_GOALS, (_free_memory() - _BYTES_A_CELL * cells) // _BYTES_A_CELL_AND_GOAL)
+    room = min(_MOST_CELLS_TIMES_GOALS, (free_memory() - _BYTES_A_CELL * cells) // _BYTES_A_CELL_AND_GOAL)
     if cells * goals > room:
         fewer = f"Use at most {room // cells:,} candidates, or" if room // cells > 1 else "Free some memory, or"
         raise ConfigError(
@@ -24,7 +24,7 @@ def require_memory_for_fields(geometry: Geometry, goals: int, recognizer: str) -
         )
 
 
-def _free_memory() -> int:
+def free_memory() -> int:
     """In bytes: what the machine has, or what `ulimit -v` leaves to this process."""
     process, memory = psutil.Process(), int(psutil.virtual_memory().total)
     if hasattr(psutil, "RLIMIT_AS") and (limit := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:

@@ -158,7 +158,9 @@ def test_a_trainings_warning_reaches_every_summary_and_is_shown_once(run, tmp_pa
 @pytest.mark.slow
 def test_so_does_one_about_a_recognizers_agents(run):
     agent = ["recognizer=draco", "recognizer.agent.train.timesteps=20", "recognizer.agent.train.eval.episodes=1"]
-    (warning,) = summary(run("actor=planner", "rollout.episodes=1", *agent).directory)["warnings"]
+    (warning,) = summary(run("actor=planner", "rollout.episodes=1", "rollout.require_success=false", *agent).directory)[
+        "warnings"
+    ]
     assert warning.startswith("In the recognizer's training") and "learns nothing" in warning
 
 
