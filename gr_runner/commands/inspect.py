@@ -6,7 +6,7 @@ from hydra.core.global_hydra import GlobalHydra
 from omegaconf import OmegaConf
 
 from gr_runner.config.composer import Composer, explained
-from gr_runner.config.hydra_internals import Hydra, separate_hydra
+from gr_runner.config.hydra_internals import Hydra, secrets_by_name, separate_hydra
 from gr_runner.config.maps import is_large_layout
 from gr_runner.config.sections import inert
 from gr_runner.errors import ConfigError
@@ -26,7 +26,7 @@ def inspect(composer: Composer, parser: argparse.ArgumentParser, parsed: argpars
         parsed.overrides = []  # It is composed without our config, so our keys would be unknown.
     elif not parsed.shell_completion:
         parsed.overrides = composer.rewrite(parsed.overrides)
-    with explained():
+    with secrets_by_name(), explained():
         if parsed.help:
             hydra.app_help(name, parser, parsed)
         elif parsed.hydra_help:

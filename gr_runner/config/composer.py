@@ -18,14 +18,13 @@ from gr_runner.config.hydra_internals import new_loader, separate_hydra
 from gr_runner.config.overrides import key_of, rewrite
 from gr_runner.config.own_code import make_importable
 from gr_runner.config.sections import flatten, inert, plain
-from gr_runner.config.yaml_files import PRIMARY, decode, find_file, without_ending
+from gr_runner.config.yaml_files import PRIMARY, find_file, text_to_keep, without_ending
 from gr_runner.errors import ConfigError, did_you_mean
 from gr_runner.tools import console, secrets
 from gr_runner.types import Json
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 BUILT_IN = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
-_SQLITE = "sqlite:///"
 
 
 @contextlib.contextmanager
@@ -174,7 +173,7 @@ class Composer:
         files = {}
         for name in dict.fromkeys(map(without_ending, [*composed, *further])):
             if path := self._own_file(name):
-                files[f"{name}{path.suffix}"] = secrets.masked(decode(path))
+                files[f"{name}{path.suffix}"] = text_to_keep(path, name)
         return files
 
     def _own_file(self, name: str) -> Path | None:
@@ -196,10 +195,18 @@ def _settle_tracking_uri(config: DictConfig) -> None:
         uri = OmegaConf.select(config, "tracking.uri") if isinstance(config.get("tracking"), DictConfig) else None
     if not isinstance(uri, str):
         return
-    if (database := uri.removeprefix(_SQLITE)) != uri and not os.path.isabs(database):
-        start = str(Path.home()) if database.startswith("~/") else os.getcwd()
-        uri = _SQLITE + os.path.join(start.replace("%", "%25").replace("?", "%3F"), database.removeprefix("~/"))
+    uri = secrets.revealed(uri, "tracking.uri")
+    if uri.startswith("sqlite"):
+        uri = _with_absolute_database(uri)
     config.tracking.uri = inert(secrets.put_away(uri))
+
+
+def _with_absolute_database(uri: str) -> str:
+    scheme, separator, place = uri.partition(":///")
+    if not separator or os.path.isabs(place) or place.startswith((":memory:", "file:")):
+        return uri
+    start = str(Path.home()) if place.startswith("~/") else os.getcwd()
+    return scheme + separator + os.path.join(start.replace("%", "%25").replace("?", "%3F"), place.removeprefix("~/"))
 
 
 def _as_number(text: str) -> float | None:

@@ -15,6 +15,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from gr_runner.config.hydra_internals import get_overrides_dirname
 from gr_runner.config.overrides import key_of, parsed_override
+from gr_runner.tools import secrets
 
 
 def overrides_of(config: DictConfig, kind: str = "task") -> list[str]:
@@ -89,6 +90,7 @@ def _note_overrides(hydra: DictConfig, overrides: Sequence[str]) -> None:
     hydra.overrides.task = task = [text for text in overrides if not parsed_override(text).is_hydra_override()]
     job, naming = hydra.job, hydra.job.config.override_dirname
     parsed = [parsed_override(text) for text in task]
-    job.override_dirname = get_overrides_dirname(parsed, naming.exclude_keys, naming.item_sep, naming.kv_sep)
-    for name in job.env_copy:
-        OmegaConf.update(job, "env_set", {name: os.environ[name]}, force_add=True)
+    folder_name = get_overrides_dirname(parsed, naming.exclude_keys, naming.item_sep, naming.kv_sep)
+    job.override_dirname = secrets.REFERENCE.sub(r"\1", folder_name)  # Or a folder could be named after a secret.
+    for name in job.env_copy:  # By name, since Hydra writes its own config to disk.
+        OmegaConf.update(job, "env_set", {name: f"${{oc.env:{name}}}"}, force_add=True)

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 import uuid
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -19,10 +20,12 @@ from hydra.core.config_store import ConfigStore
 from hydra.core.plugins import Plugins
 from hydra.core.singleton import Singleton
 from hydra.core.utils import JobRuntime, setup_globals
-from omegaconf import OmegaConf
+from omegaconf import Node, OmegaConf
 from omegaconf.basecontainer import BaseContainer
+from omegaconf.resolvers import oc
 
 from gr_runner.config.yaml_files import OWN_PROVIDER, FileConfigSource
+from gr_runner.tools import secrets
 
 __all__ = ["BasicSweeper", "Callbacks", "Hydra", "get_args_parser", "get_overrides_dirname"]
 
@@ -67,6 +70,22 @@ def resolvers_restored(*names: str) -> Iterator[None]:
             OmegaConf.clear_resolver(name)
             if resolver is not None:
                 BaseContainer._resolvers[name] = resolver
+
+
+@contextlib.contextmanager
+def secrets_by_name() -> Iterator[None]:
+    """Inside the block, a `${oc.env:NAME}` that holds a secret resolves to that very text, and not to the secret."""
+    with resolvers_restored("oc.env"):
+        OmegaConf.register_new_resolver("oc.env", _variable, replace=True)
+        yield
+
+
+def _variable(name: str, *default: object, _node_: Node | None) -> str | None:
+    value = oc.env(name, *default)
+    if value is None or name not in os.environ:
+        return value
+    key, setting = ("", "") if _node_ is None else (_node_._get_full_key(None), str(_node_._value()))
+    return secrets.of_variable(name, value, key, setting)
 
 
 def new_loader(main_folder: str, own_folders: Sequence[str]) -> ConfigLoader:

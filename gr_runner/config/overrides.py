@@ -16,6 +16,7 @@ from gr_runner.config.params import parse_literal
 from gr_runner.config.tuples import marked_text
 from gr_runner.errors import ConfigError, did_you_mean, shortened
 from gr_runner.tools import secrets
+from gr_runner.tools.secret_spans import is_secret
 
 GROUPS = ("env", "actor", "algorithm", "rollout", "noise", "curiosity", "recognizer", "experiment")
 PATH_KEYS = (
@@ -41,6 +42,7 @@ _TEXT_KEYS = (
 _GOAL_KEYS = ("env.goals", "rollout.env.goals", "train.goals", "assume.goals")
 _FILE_KEYS = ("env.map", "env.scenarios", "rollout.env.map", "rollout.env.scenarios")
 _FILE_NAME = re.compile(r"^[^[{].*(/.*|\.[A-Za-z]\w*)$")
+_ADDRESS = re.compile(r"[\w+.-]+://.*[?;]")
 _LONGEST_OVERRIDE = 200_000
 _LONGEST_FILE_NAME = 255
 _REMEMBERED_OVERRIDES = 1024
@@ -88,6 +90,9 @@ def rewrite(overrides: Sequence[str], options: Callable[[str], list[str]], multi
             raise ConfigError(f"'{shortened(key)}' is too long for a key. Check the override.")
         if key == "tracking.uri" and value != "null" and "${" not in value:
             value = quoted(secrets.put_away(value.strip("'\"")))  # Hydra writes every override to disk.
+        elif (concealed := _concealed(key, value, multirun)) != value:
+            override = typed = f"{override.partition('=')[0]}={concealed}"
+            value = concealed
         if key in _OPTION_OR_KEYS and key in sections and value[:1] != "{":
             key += ".name"  # Or the keys below it would replace the name in silence.
         if key in GROUPS or key == "hydra/launcher":
@@ -106,6 +111,27 @@ def rewrite(overrides: Sequence[str], options: Callable[[str], list[str]], multi
             rewritten.append(f"{prefix}{key}={_value(key, value, multirun)}")
         _check_grammar(rewritten[-1], typed, multirun)
     return rewritten
+
+
+def _concealed(key: str, value: str, multirun: bool) -> str:
+    """A secret is taken as typed, so it may hold what Hydra's grammar would refuse."""
+    is_quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\"" and not re.search("['\"],['\"]", value)
+    bare = value[1:-1].replace(f"\\{value[0]}", value[0]) if is_quoted else value
+    if multirun and "," in value and not is_quoted and "${" not in value and is_secret(key, value):
+        raise ConfigError(
+            f"{key} is named as a secret. Secrets are not stored, so they cannot tell the jobs of a sweep apart. "
+            "Give one value, in quotes if it holds a comma. If it is no secret, give the key another name."
+        )
+    concealed: str = secrets.concealed(bare, key)
+    if concealed == bare:
+        return value
+    return quoted(concealed) if is_quoted else concealed
+
+
+def masked_override(override: str) -> str:
+    """For one that was stored with its secrets."""
+    key, equals, value = override.partition("=")
+    return f"{key}{equals}{secrets.masked_values(value, key)}"
 
 
 def _check_size(override: str) -> None:
@@ -152,6 +178,8 @@ def _value(key: str, value: str, multirun: bool) -> str:
     if key in _TEXT_KEYS and not (key == "pair" and value.startswith(("choice(", "sort(", "shuffle("))):
         swept = multirun and key in (*PATH_KEYS[1:], "pair")
         return ",".join(map(quoted, value.split(","))) if swept else quoted(value)
+    if _ADDRESS.match(value):  # Hydra's grammar does not take the `=` of a query.
+        return ",".join(map(quoted, value.split(","))) if multirun else quoted(value)
     if key.startswith("data.columns.") and not multirun and not re.fullmatch(r"-?\d+", value):
         return quoted(value)  # A heading, which may hold anything.
     if key in _FILE_KEYS and _FILE_NAME.search(value):  # In a user's own environment they may hold anything.

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import dataclasses
 import functools
 import os
 import re
@@ -17,7 +18,7 @@ from gr_runner.config import zoo_recipe
 from gr_runner.config.added_keys import with_added_keys
 from gr_runner.config.composer import Composer, explained
 from gr_runner.config.compositions import overrides_of
-from gr_runner.config.hydra_internals import separate_hydra
+from gr_runner.config.hydra_internals import secrets_by_name, separate_hydra
 from gr_runner.config.inheriting import Origin, inherit
 from gr_runner.config.maps import with_map_content
 from gr_runner.config.overrides import PATH_KEYS, key_of, option_named
@@ -27,6 +28,7 @@ from gr_runner.config.shapes import check_shapes
 from gr_runner.config.stock_trainer import leave_callbacks_to_stock_sb3
 from gr_runner.config.track_tables import is_table, pin_files
 from gr_runner.errors import ConfigError
+from gr_runner.tools import secrets
 from gr_runner.types import Json
 
 RUN_ID = re.compile(r"(?:runs:/)?([0-9a-f]{32})")
@@ -54,6 +56,7 @@ FitToLayout = Callable[[Json, Callable[[], set[str]]], None]
 
 
 @separate_hydra()
+@secrets_by_name()
 def resolve(composer: Composer, config: DictConfig, origin_of: Callable[[Json], Origin], fit: FitToLayout) -> JobConfig:
     """`config` still has its `hydra` node. `origin_of` is asked about `data.path`, if that is set."""
     config = composer.with_pair(config)
@@ -71,6 +74,7 @@ def resolve(composer: Composer, config: DictConfig, origin_of: Callable[[Json], 
             env_option = acting_option(values, config.hydra.runtime.choices["env"])
         else:
             origin = origin_of(values)
+            origin = dataclasses.replace(origin, values=secrets.concealed(origin.values, replaces=False))
             composer = composer.also_searching(origin.config_dir)
             data = values["data"]
             values, env_option = _on_stored_episodes(composer, config, values, origin)
@@ -85,6 +89,7 @@ def resolve(composer: Composer, config: DictConfig, origin_of: Callable[[Json], 
         values["recognizer"] = _recognizer_as_told(values, recognizer_seed)
     _expand_recognizer_agent(composer, values, env_option, fit)
     leave_callbacks_to_stock_sb3(values)
+    _refuse_secrets_for_sb3(values)
     files = composer.own_files(config, _further_files(values, env_option))
     folders = (composer.config_dir, composer.data_config_dir)
     return JobConfig(values, overrides, algorithm_named, *folders, env_option, files)
@@ -100,6 +105,18 @@ def _with_default_env(composer: Composer, config: DictConfig) -> DictConfig:
     with open_dict(on_a_map):
         on_a_map.hydra.job = config.hydra.job
     return on_a_map
+
+
+def _refuse_secrets_for_sb3(values: Json) -> None:
+    agent = values["recognizer"].get("agent")
+    trained = {"recognizer.agent.params": agent["algorithm"]} if isinstance(agent, dict) else {}
+    trained |= {"algorithm.params": values["algorithm"]} if values["data"]["path"] is None else {}
+    for key, algorithm in trained.items():
+        if secret := secrets.REFERENCE.search(str(algorithm.get("params"))):
+            raise ConfigError(
+                f"{key} holds a secret ({secret[1]}), and Stable-Baselines3 saves its arguments in the model's file. "
+                "Leave it out, and let your class read it from the environment."
+            )
 
 
 def _further_files(values: Json, env_option: str) -> list[str]:
@@ -287,7 +304,7 @@ def _expand_recognizer_agent(composer: Composer, values: Json, env_option: str, 
         config = composer.compose_typed([f"env={env_option}", *groups])
         OmegaConf.set_struct(config, False)
         with explained():
-            config.merge_with(changes)
+            config.merge_with(inert(changes))
             composed = {key: plain(config[key]) for key in LearningSettings.model_fields if key != "recipe"}
         composer.composed_agents[request] = {**composed, "recipe": config.recipe, "per_goal": config.rollout.per_goal}
     agent = copy.deepcopy(composer.composed_agents[request])

@@ -9,18 +9,21 @@ import charset_normalizer
 import yaml
 from hydra.core.object_type import ObjectType
 from hydra.plugins.config_source import ConfigResult, ConfigSource
-from omegaconf import OmegaConf
+from omegaconf import Container, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from gr_runner.config.base import MAX_NESTING
 from gr_runner.config.goal_count import refuse_too_many_in_yaml
 from gr_runner.errors import ConfigError
+from gr_runner.tools import secrets
 from gr_runner.types import Json
 
 MAX_BYTES = 10_000_000
 MAX_VALUES = 50_000  # Room for the most goals that a run takes.
 OWN_PROVIDER = "command-line"
 PRIMARY = "config"
+_PACKAGE_LINE = re.compile(r"^ *# *@package +(\S+) *$", re.MULTILINE)
+_COMMENT = re.compile(r"((?:^|\s)#+[ \t]*)(.*)", re.MULTILINE)
 
 
 def decode(path: Path, most_bytes: int = MAX_BYTES) -> str:
@@ -120,6 +123,28 @@ def find_file(folder: str, name: str) -> Path | None:
     return found[0] if found else None
 
 
+def _without_secrets(text: str, path: Path, name: str) -> tuple[Container, bool]:
+    """The config in a file, and whether it held a secret. Hydra writes out whatever it is given."""
+    refuse_too_many_in_yaml(text, path)
+    try:
+        config = OmegaConf.create(text)
+    except (yaml.YAMLError, OmegaConfBaseException, AssertionError) as error:
+        raise yaml_problem(path, error) from None
+    content = OmegaConf.to_container(config)
+    concealed = secrets.concealed(content, without_ending(name))
+    return (config, False) if concealed == content else (OmegaConf.create(concealed), True)
+
+
+def text_to_keep(path: Path, name: str) -> str:
+    """A user's config file as a run stores it. One with a secret is written anew, with a reference in its place."""
+    text = read_text(path)
+    config, held_secret = _without_secrets(text, path, name)
+    if not held_secret:
+        return _COMMENT.sub(lambda comment: comment[1] + secrets.masked_values(comment[2]), decode(path))
+    package = _PACKAGE_LINE.search(text)
+    return (f"{package[0]}\n" if package else "") + OmegaConf.to_yaml(config)
+
+
 class FileConfigSource(ConfigSource):
     """Takes the place of Hydra's own. Hydra registers that again in workers, and objects unless the names match."""
 
@@ -145,15 +170,11 @@ class FileConfigSource(ConfigSource):
         path = find_file(self.path, config_path)
         assert path is not None
         text = read_text(path)
-        refuse_too_many_in_yaml(text, path)
-        try:
-            config = OmegaConf.create(text)
-        except (yaml.YAMLError, OmegaConfBaseException, AssertionError) as error:
-            raise yaml_problem(path, error) from None
+        config, _ = _without_secrets(text, path, config_path)
         if not config and not config_path.startswith("hydra/"):
             raise ConfigError(f"{path} is empty, so choosing it would change nothing. Fill it in, or restore it.")
         # Hydra looks for the package only above the first other line, and says nothing if it comes later.
-        package = re.search(r"^ *# *@package +(\S+) *$", text, re.MULTILINE)
+        package = _PACKAGE_LINE.search(text)
         whole_config = config_path.startswith(("experiment/", "recipe/"))
         header: Any = {"package": package[1] if package else "_global_" if whole_config else None}
         return ConfigResult(config=config, path=f"file://{self.path}", provider=self.provider, header=header)

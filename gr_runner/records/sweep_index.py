@@ -6,6 +6,7 @@ from pathlib import Path
 
 from gr_runner.records.summary import FORMAT_VERSION
 from gr_runner.tools.files import read_versioned_json, write_json
+from gr_runner.tools.secrets import masked_values
 
 SWEEP_FILE = "sweep.json"
 RUN_IDS_FILE = "report/run_ids.txt"
@@ -37,7 +38,12 @@ class SweepIndex:
     def read(cls, folder: Path) -> "SweepIndex":
         content = read_versioned_json(folder / SWEEP_FILE, FORMAT_VERSION)
         jobs = [
-            ListedJob(job["name"], (folder / job["directory"]).resolve(), job["error"], job.get("config_digest"))
+            ListedJob(
+                masked_values(job["name"]),
+                (folder / job["directory"]).resolve(),
+                masked_values(job["error"]),
+                job.get("config_digest"),
+            )
             for job in content["jobs"]
         ]
         name = content.get("name", f"sweep: {folder.name}")

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import yaml
 
 from gr_runner.config.inheriting import AGENT_SECTIONS
-from gr_runner.config.overrides import key_of
+from gr_runner.config.overrides import key_of, masked_override
 from gr_runner.errors import shortened
 from gr_runner.records.sweep_index import SWEEP_FILE, SweepIndex
 from gr_runner.report.runs import NO_VALUE, StoredRun, short_key
@@ -82,7 +82,8 @@ def _commands(sweeps: Sequence[Path], runs: Sequence[StoredRun]) -> list[str]:
 
 def _command(overrides: Sequence[str], config_dir: str | None) -> str:
     """As it was typed, without the marks and quotes that were added for Hydra. An address may hold a password."""
-    kept = [text.removeprefix("++") for text in overrides if key_of(text) not in ("tracking.uri", "hydra.mode")]
+    shown = [text for text in overrides if key_of(text) not in ("tracking.uri", "hydra.mode")]
+    kept = [masked_override(text.removeprefix("++")) for text in shown]
     kept = [re.sub(r"(?<=[=,])'([A-Za-z_/][\w./-]*)'(?=,|$)", r"\1", text) for text in kept]
     return masked(shlex.join(["gr-runner", *(["--config-dir", config_dir] if config_dir else []), *kept]))
 

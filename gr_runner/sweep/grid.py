@@ -8,7 +8,7 @@ from omegaconf import DictConfig
 
 from gr_runner.config.composer import Composer, explained
 from gr_runner.config.compositions import overrides_of
-from gr_runner.config.hydra_internals import BasicSweeper
+from gr_runner.config.hydra_internals import BasicSweeper, secrets_by_name
 from gr_runner.config.overrides import key_of, quoted
 from gr_runner.errors import ConfigError
 
@@ -18,7 +18,8 @@ _EVERY_PAIR = f"++pair={quoted('all')}"
 
 def expand(composer: Composer, config: DictConfig) -> list[list[str]]:
     """What the user types wins over an experiment file's sweep of the same key."""
-    in_file = [f"{key}={value}" for key, value in (config.hydra.sweeper.params or {}).items()]
+    with secrets_by_name(), explained():
+        in_file = [f"{key}={value}" for key, value in (config.hydra.sweeper.params or {}).items()]
     overrides = [*composer.rewrite(in_file, multirun=True), *overrides_of(config)]
     if _EVERY_PAIR in overrides:
         if not config.pairs:

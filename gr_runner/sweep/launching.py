@@ -16,6 +16,7 @@ from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
 from gr_runner.config.composer import BUILT_IN
+from gr_runner.config.compositions import overrides_of
 from gr_runner.config.overrides import key_of, quoted
 from gr_runner.errors import describe
 from gr_runner.records.summary import Summary
@@ -40,7 +41,7 @@ def launcher_name(config: DictConfig) -> str:
 
 def apply_presets(config: DictConfig) -> None:
     """Ours replace the plugin's defaults, and nothing that the user set."""
-    launcher, typed = config.hydra.launcher, set(map(key_of, config.hydra.overrides.hydra))
+    launcher, typed = config.hydra.launcher, set(map(key_of, overrides_of(config, "hydra")))
     presets: Any = OmegaConf.load(BUILT_IN / "launcher_presets.yaml")
     for key, value in presets.get(launcher_name(config), {}).items():
         stock = OmegaConf.structured(OmegaConf.get_type(launcher))

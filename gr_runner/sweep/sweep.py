@@ -14,7 +14,6 @@ from tqdm import tqdm
 from gr_runner.config.composer import Composer
 from gr_runner.config.compositions import overrides_of
 from gr_runner.config.hydra_internals import Callbacks
-from gr_runner.config.overrides import quoted
 from gr_runner.config.schema import RunSettings
 from gr_runner.errors import ConfigError, Killed, UserError, describe
 from gr_runner.records.finished import config_digest
@@ -33,7 +32,7 @@ from gr_runner.sweep.parent import Parent, sweep_lock
 from gr_runner.sweep.run_names import run_names
 from gr_runner.tools import console
 from gr_runner.tools.files import require_writable
-from gr_runner.tools.secrets import MASK, masked
+from gr_runner.tools.secrets import masked
 from gr_runner.tools.space import writing_to
 from gr_runner.tracking.mlflow_run import MlflowRun
 from gr_runner.tracking.store import Store
@@ -100,7 +99,7 @@ class Sweep:
             plan = Plan(job_config(self._composer, config))
             plan.check_directory(self.directory, "hydra.sweep.dir")
         except UserError as error:
-            return SweepJob(number, name, directory, error=str(error))
+            return SweepJob(number, name, directory, error=masked(str(error)))
         self._first_plan = self._first_plan or plan
         self._typed_keys.add(plan)
         if (plan.store, plan.settings.tracking.experiment) != (
@@ -112,9 +111,7 @@ class Sweep:
             )
         earlier = plan.finished_in()
         job = SweepJob.of(number, plan, name or plan.name, earlier or directory, skipped=earlier is not None)
-        # A worker's Hydra composes the files again, and would write out a password that stands in one of them.
-        uri = plan.settings.tracking.uri
-        job.overrides = [*overrides, f"++tracking.uri={quoted(uri)}"] if uri and MASK in uri else overrides
+        job.overrides = overrides
         return job
 
     def execute(self) -> str:

@@ -10,18 +10,20 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TextIO
 
+from gr_runner.tools.secrets import masked
+
 WARNING = "Warning: "
 
 
 def say(message: str = "") -> None:
     try:
-        print(message, flush=True)
+        print(masked(message), flush=True)
     except BrokenPipeError:  # As after `| head`. The work must still come to its end.
         os.dup2(null_stream().fileno(), sys.stdout.fileno())
 
 
 def warn(message: str) -> None:
-    print(f"{WARNING}{message}", file=sys.stderr, flush=True)
+    print(f"{WARNING}{masked(message)}", file=sys.stderr, flush=True)
 
 
 def counted(count: int, noun: str) -> str:
@@ -49,7 +51,7 @@ class _LogFile(io.TextIOWrapper):
     """A library's log handler may keep it after its job has ended. What that writes then goes to the next job's."""
 
     def write(self, text: str) -> int:
-        return sys.stderr.write(text) if self.closed else super().write(text)
+        return sys.stderr.write(text) if self.closed else super().write(masked(text))
 
     def flush(self) -> None:
         if not self.closed:

@@ -24,7 +24,7 @@ OVERRIDES = [
     *("env=parking", "env=minigrid_lava", "algorithm=td3", "noise=gaussian", "recognizer=bayes", "experiment=smoke"),
     *("hydra/launcher=joblib", "seed=3", "seed=4", "train.her={strategy:final}", "observe.fractions=[0.5]"),
     *("~train.eval.patience", "algorithm.params.tau=0.1", "tracking.run_name=x", "train.seed=${train.n_envs}"),
-    *("hydra.job.chdir=true", "hydra.job.env_copy=[PATH]", "hydra.job.config.override_dirname.item_sep=_"),
+    *("hydra.job.chdir=true", "hydra.job.config.override_dirname.item_sep=_"),
     *("train.eval.patience=2", "++hydra.job.name=other"),
 ]
 

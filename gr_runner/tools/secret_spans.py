@@ -1,0 +1,126 @@
+"""Finding the secrets in a config value, by the names that they stand under and by their place in an address.
+
+A secret does not tell runs apart, so taking a setting for one is as bad as missing one. Names that settings
+have too, such as `goal_key` or `eos_token`, are therefore judged by their values as well.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+MASK = "***"
+
+_PLAIN_NAME = (
+    r"(pass_?(word|wd|phrase)|(api|access|secret|private|auth|licen[cs]e|account|subscription)_?key"
+    r"|(access|api|auth|bearer|refresh|session|private)_?token|(api|app|client)_?secret|authorization)s?"
+)
+_LIKELY_WORDS = {"token", "secret", "credential", "credentials", "pwd"}
+_POSSIBLE_WORDS = _LIKELY_WORDS | {"key", "auth", "pass", "pw", "pat", "sig", "signature", "cookie"}
+_NAME_OF_A_SETTING = re.compile(
+    r".*_(file|path|dir|folder|name|env|var|variable|url|uri|header|type|mode|goal)"
+    r"|(.*_)?(bos|eos|pad|unk|mask|sep|cls|start|stop|end)_token"
+    r"|(.*_)?(goal|obs|observation|state|action|info|reward|cache|sort|group|index|input|output)_key"
+)
+_NO_VALUE = re.compile(r"(?i)|null|none|true|false|\*\*\*|\?\?\?|%s|\{\w*\}|<.*>")
+_NUMBER = re.compile(r"[-+]?\d[\d.]*(e[-+]?\d+)?")
+_SHORT_WORD_OR_BRACKET = re.compile(r"[a-z]{1,5}$|[\[(]")
+_WORDS = re.compile(r"(?:[A-Za-z]*+\d*+[_./ ])*+[A-Za-z]*+\d*+")
+_SHORTEST_RANDOM_TEXT = 10
+
+# A password may hold `@`, and that of a database may hold `/`. Digits before a `/` are a port.
+_CREDENTIALS = re.compile(
+    r"(?:(?P<web>https?|wss?)?://|^(?=[\w.-]++:(?!//)))(?P<user>[^\s/:,?#'\"]*)"
+    r"(?::(?P<password>(?:(?!,\w+://)[^\s/])*|(?!\d+[/,?])(?:(?!://)[^\s@])+))?@(?P<host>[\w.\[-]+)"
+)
+_IN_QUERY = re.compile(r"(?<=[?&;])(?P<name>[\w.-]++)=")
+_ASSIGNMENT = re.compile(
+    r"(?<![^\s?&;,{\[('\"+])(?P<name>[\w.-]++)=|(?:^|[{,]\s*+)['\"]?(?P<field>[\w.-]++)['\"]?:(?!//) *"
+)
+_ASSIGNED = re.compile(r"'([^']*)'|\"([^\"]*)\"|(?:(?:Bearer|Basic) )?([^\s&;,'\"{}()\[\]]+)")
+_BEARER = re.compile(r"\bBearer ([\w.~+/=-]+)")
+_DEFAULT_OF_VARIABLE = re.compile(r"\$\{oc\.env:(\w+), *['\"]?([^{}'\"]+)['\"]?\}")
+_INTERPOLATION = re.compile(r"\$\{[^{}]*\}")
+_FILLER = "\0"
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+    label: str
+    """What tells it from the other secrets in the same text."""
+
+
+def is_secret(name: str, value: str) -> bool:
+    """`name` is a config key, a parameter or an environment variable."""
+    last = re.sub(r"\[\d+\]", "", name).rpartition(".")[2]
+    words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", last)]
+    joined = "_".join(words)
+    if not words or _NO_VALUE.fullmatch(value) or _NAME_OF_A_SETTING.fullmatch(joined):
+        return False
+    if re.search(f"{_PLAIN_NAME}$", joined):
+        return True
+    if _NUMBER.fullmatch(value) or (joined == "pwd" and re.match(r"/|\w:\\", value)):  # PWD is the working directory.
+        return False
+    if re.search(_PLAIN_NAME, joined) or words[-1] in _LIKELY_WORDS or last.endswith("_PASS"):
+        return not _SHORT_WORD_OR_BRACKET.match(value)
+    return not _POSSIBLE_WORDS.isdisjoint(words) and _looks_random(value)
+
+
+def _looks_random(value: str) -> bool:
+    return len(value) >= _SHORTEST_RANDOM_TEXT and not _WORDS.fullmatch(value) and value[0] not in "[({"
+
+
+def in_addresses(text: str) -> list[Span]:
+    """For any text, such as a traceback or source code."""
+    blanked = _without_interpolations(text)
+    return _apart(blanked, [*_credentials(blanked), *_assigned(blanked, _IN_QUERY)])
+
+
+def in_value(text: str, key: str = "") -> list[Span]:
+    """For the value of a config key. It may hold names of its own, as `{api_key:...}` and `Password=...;` do."""
+    if "${" not in text and is_secret(key, text):
+        return [Span(0, len(text), "")]
+    blanked = _without_interpolations(text)
+    spans = _apart(blanked, [*_credentials(blanked), *_assigned(blanked, _ASSIGNMENT), *_bearers(blanked)])
+    for match in _DEFAULT_OF_VARIABLE.finditer(text):
+        if is_secret(match[1], match[2]) or is_secret(key, match[2]):
+            spans.append(Span(*match.span(2), match[1]))
+    return sorted(spans)
+
+
+def _without_interpolations(text: str) -> str:
+    """Of the same length. A `${...}` holds no secret, but its punctuation would confuse the patterns."""
+    while (blanked := _INTERPOLATION.sub(lambda match: _FILLER * len(match[0]), text)) != text:
+        text = blanked
+    return text
+
+
+def _credentials(text: str) -> Iterator[Span]:
+    for match in _CREDENTIALS.finditer(text) if "@" in text else ():
+        user, password, host = match["user"], match["password"], match["host"]
+        # A database's address names its user, but alone in a web address that place holds a token.
+        if (match["web"] and password in (None, "", "x-oauth-basic")) or (not password and _looks_random(user)):
+            yield Span(*match.span("user"), f"{host} token")
+        elif password:
+            yield Span(*match.span("password"), host)
+
+
+def _assigned(text: str, names: re.Pattern[str]) -> Iterator[Span]:
+    for match in names.finditer(text):
+        name, value = match[match.lastindex or 0], _ASSIGNED.match(text, match.end())
+        if value and is_secret(name, value[value.lastindex or 0]):
+            yield Span(*value.span(value.lastindex or 0), name)
+
+
+def _bearers(text: str) -> Iterator[Span]:
+    return (Span(*match.span(1), "bearer") for match in _BEARER.finditer(text) if _looks_random(match[1]))
+
+
+def _apart(text: str, spans: list[Span]) -> list[Span]:
+    """In order, without overlaps, and without those that only stand for a secret."""
+    kept: list[Span] = []
+    for span in sorted(spans, key=lambda span: (span.start, -span.end)):
+        value = text[span.start : span.end]
+        if _FILLER not in value and not _NO_VALUE.fullmatch(value) and (not kept or kept[-1].end <= span.start):
+            kept.append(span)
+    return kept

@@ -1,0 +1,104 @@
+"""Telling secrets from settings. All secrets are made up, and nothing connects to these addresses."""
+
+import os
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gr_runner.errors import ConfigError
+from gr_runner.tools import secrets
+
+pytestmark = pytest.mark.usefixtures("own_secrets")
+
+SECRET = "sk-Zq81x7Lm"
+
+
+@pytest.mark.parametrize(
+    ("key", "shown"),
+    [
+        *((key, "***") for key in ("api_key", "apiKey", "X-API-Key", "OPENAI_KEY", "hf_token", "db.password")),
+        *((key, "***") for key in ("client_secret", "api_key_2", "aws_secret_access_key", "api_keys[1]", "key")),
+        ("url", "https://me:***@example.invalid/a@b"),
+        ("url", "https://***@example.invalid/repository.git"),
+        ("url", "https://***:x-oauth-basic@example.invalid"),
+        ("url", "redis://:***@example.invalid:6379"),
+        ("url", "me:***@example.invalid:5432"),
+        ("url", "https://example.invalid/v1?model=a&access_token=***&n=2"),
+        ("url", "https://example.invalid/v1?key=***"),
+        ("url", "https://a.invalid:80,https://me:***@b.invalid"),
+        ("connection", "Server=example.invalid;Password=***;Database=d"),
+        ("header", "Authorization: Bearer ***"),
+        ("arguments[0]", "--api-key=***"),
+        ("env.kwargs", "{size:3,api_key:***}"),
+        ("env.kwargs", "dict(token='***')"),
+    ],
+)
+def test_a_secret_is_found(key, shown):
+    text = shown.replace("***", SECRET)
+    assert secrets.masked_values(text, key) == shown
+    stored = secrets.concealed(text, key)
+    assert secrets.REFERENCE.sub("***", stored) == shown and secrets.revealed(stored, key) == text
+    assert secrets.concealed(shown.replace("***", "sk-rotated-99"), key) == stored
+
+
+@pytest.mark.parametrize("password", ["p@ss:w0rd", "a/b+c=", "1234", "päß?#"])
+def test_a_password_may_hold_any_punctuation(password):
+    assert secrets.masked(f"at postgresql://me:{password}@db.invalid/x.") == "at postgresql://me:***@db.invalid/x."
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("goal_key", "desired_goal"),
+        ("image_key", "camera_0"),
+        ("cache_key", "study-2024-01"),
+        ("eos_token", "[END_OF_TEXT]"),
+        ("max_tokens", "1000"),
+        ("token", "3"),
+        ("secret", "left"),
+        ("secret_goal", "kitchen-north"),
+        ("api_key_file", "keys/lab-1.txt"),
+        ("api_key", "null"),
+        ("use_auth_token", True),
+        ("PWD", "/home/ana-maria"),
+        ("passes", 3),
+        ("url", "postgresql://ana@db.invalid/runs"),
+        ("url", "http://example.invalid:8080/users/@ana?model=large"),
+        ("path", "hf://lab/agent@v2"),
+        ("path", "/data/token=abcdefgh/part.csv"),
+        ("contact", "ana.maria-1990@example.invalid"),
+        ("prompt", "Answer with one token: goal_name"),
+    ],
+)
+def test_a_setting_is_no_secret(key, value):
+    assert secrets.concealed(value, key) == value
+
+
+PIECES = ["https://", "me", ":", "@", "host", "/", "?", "&", "token=", "api_key:", SECRET, "{", "}", ",", "'", " ", "$"]
+
+
+@given(
+    st.lists(st.sampled_from(PIECES) | st.text("aé1\\%", max_size=3)).map("".join), st.sampled_from(["a", "password"])
+)
+def test_revealing_gives_back_any_text(text, key):
+    stored = secrets.concealed(text, key)
+    assert secrets.revealed(stored, key) == text
+    assert secrets.unrevealed(text) == stored or stored == text
+
+
+def test_an_address_from_the_environment_keeps_its_host_and_is_read_again():
+    os.environ["DATABASE"] = f"postgresql://me:{SECRET}@a.invalid/x"
+    stored = secrets.of_variable("DATABASE", os.environ["DATABASE"], "url", "${oc.env:DATABASE}")
+    assert stored == "postgresql://me:${oc.env:DATABASE}@a.invalid/x"
+    os.environ["DATABASE"] = "postgresql://me:rotated@a.invalid/x"
+    assert secrets.revealed(stored, "url") == os.environ["DATABASE"]
+    os.environ["DATABASE"] = "postgresql://me:other@b.invalid/x"
+    with pytest.raises(ConfigError, match="Set that to this address again"):
+        secrets.revealed(stored, "url")
+
+
+def test_a_reference_never_names_code():
+    os.environ["NAME"] = "other.Class"
+    component = {"id": "${oc.env:NAME}", "wrappers": [{"_target_": "${oc.env:NAME}"}]}
+    assert secrets.revealed(component, "env") == component
