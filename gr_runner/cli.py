@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from importlib import metadata
 
 from gr_runner.errors import ConfigError, Killed, UserError, did_you_mean
+from gr_runner.tools.secrets import masked
 
 _COMMANDS = {
     "list": "List the options of each group, and the cached models.",
@@ -40,7 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             return _command(arguments[0], arguments[1:])
         return _hydra(arguments, started)
     except UserError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(f"Error: {masked(str(error))}", file=sys.stderr)
         return 2 if isinstance(error, ConfigError) else 1
     except OSError as error:
         from gr_runner.tools.space import out_of_space
@@ -76,10 +77,10 @@ def _command(name: str, arguments: list[str]) -> int:
 
 
 def _hydra(arguments: list[str], started: float) -> int:
-    from hydra._internal.utils import get_args_parser
     from hydra.types import RunMode
 
     from gr_runner.config.composer import BUILT_IN, Composer
+    from gr_runner.config.hydra_internals import get_args_parser
 
     parser = get_args_parser()
     parser.add_argument("--trust-code", action="store_true", help="run the code that data.path holds or names")

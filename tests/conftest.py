@@ -1,5 +1,6 @@
 import os
 import tempfile
+from unittest import mock
 
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
     os.environ.setdefault(variable, "1")
@@ -53,3 +54,14 @@ def feints(run):
 @pytest.fixture(scope="session")
 def lava(run):
     return run("env=minigrid_lava")
+
+
+@pytest.fixture
+def own_secrets():
+    """Secrets stay in the process, in its environment variables and as words to mask. A test's own end with it."""
+    from gr_runner.tools import secrets
+
+    with mock.patch.dict(os.environ):
+        yield
+    secrets._known.clear()
+    secrets._texts_before_revealing.clear()

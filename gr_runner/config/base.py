@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from pydantic_core import ErrorDetails
 
 from gr_runner.errors import ConfigError, describe, did_you_mean, shortened
+from gr_runner.tools import secrets
 
 MAX_EPISODE_STEPS = 1_000_000
 MAX_NESTING = 30
@@ -36,6 +37,10 @@ class Settings(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, coerce_numbers_to_str=True, protected_namespaces=(), defer_build=True
     )
+
+    def model_dump(self, **options: Any) -> dict[str, Any]:
+        """With a reference in place of each secret that `build` put in, since dumps are stored and hashed."""
+        return dict(secrets.unrevealed(super().model_dump(**options)))
 
 
 SettingsT = TypeVar("SettingsT", bound=Settings)
@@ -105,7 +110,7 @@ def build(component: Mapping[str, Any], key: str, *arguments: object, methods: S
 
 def _call(component: Mapping[str, Any], key: str, arguments: tuple[object, ...]) -> object:
     target = locate(component["_target_"], f"{key}._target_")
-    values = {name: value for name, value in component.items() if name != "_target_"}
+    values = secrets.revealed({name: value for name, value in component.items() if name != "_target_"}, key)
     if inspect.isclass(target) and issubclass(target, Settings):
         return validate(target, values, key)
     signature = inspect.signature(target)

@@ -9,7 +9,6 @@ import yaml
 from gr_runner.errors import ConfigError
 
 MAX_GOALS = 10_000
-_QUICK_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 def check_goal_count(count: int, key: str) -> None:
@@ -35,7 +34,7 @@ def refuse_too_many_in_yaml(text: str, path: Path) -> None:
         return
     depth, count, follows_key = 0, 0, False
     with contextlib.suppress(yaml.YAMLError):
-        for event in yaml.parse(text, _QUICK_LOADER):
+        for event in yaml.parse(text, yaml.CSafeLoader):
             if depth or (follows_key and isinstance(event, yaml.SequenceStartEvent)):
                 count += depth == 1 and isinstance(event, yaml.NodeEvent)
                 depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)

@@ -16,6 +16,7 @@ from gr_runner.records.sweep_index import SWEEP_FILE, ListedJob, SweepIndex
 from gr_runner.report.runs import Problem, StoredRun
 from gr_runner.report.stated import stated_keys
 from gr_runner.tools.processes import is_dead
+from gr_runner.tools.secrets import masked_values
 
 _NO_RESULTS = ("mlartifacts", "downloads", "reproductions", SEARCHES_FOLDER)  # Copies, and the trials of searches.
 
@@ -68,6 +69,7 @@ def _read(job: ListedJob) -> StoredRun | Problem:
         verify_results(RunFolder.found(job.directory), summary)
     except UserError as error:
         return Problem(name, "unreadable", str(error))
+    record["config"] = masked_values(record["config"])  # Old runs stored their secrets.
     config = flatten(result_keys(record["config"]))
     return StoredRun(
         job.directory, summary, record, config, stated_keys(job.directory, record), digests_of_run(summary, record)

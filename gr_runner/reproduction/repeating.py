@@ -1,11 +1,11 @@
 """One stored run, made again."""
 
-import copy
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from gr_runner.config.overrides import masked_override
 from gr_runner.config.resolving import JobConfig
 from gr_runner.dataset.reader import Dataset
 from gr_runner.errors import UserError
@@ -19,6 +19,7 @@ from gr_runner.runner.plan import Plan
 from gr_runner.runner.sharing import Recordings
 from gr_runner.runner.stored import built_sections
 from gr_runner.tools.files import require_writable, slug
+from gr_runner.tools.secrets import concealed
 from gr_runner.tracking.store import Store
 from gr_runner.trust.gate import Gate
 from gr_runner.trust.stored_folder import StoredFolder
@@ -49,7 +50,7 @@ class Repeater:
     def job_of(self, folder: Path) -> JobConfig:
         """Refuses a run that lacks an input, or names code that may not run."""
         record = read_record(folder)
-        values = copy.deepcopy(record["config"])
+        values = concealed(record["config"], replaces=False)  # A copy. Old runs stored their secrets.
         values |= {"output_root": str(self.store.output_root), "dry_run": False, "skip_finished": False}
         values["tracking"] |= {"uri": self.store.given_uri, "mirrors": []}
         values["video"]["episodes"] = 0
@@ -63,7 +64,7 @@ class Repeater:
         used = values if values["data"]["path"] is None else built_sections(values)
         admitted = self.gate.admit(StoredFolder.of_run(folder), [used, *stored_settings(values, folder, self.store)])
         folders = [*filter(None, [self.gate.config_dir]), *admitted, None, None]
-        overrides, named = record["overrides"], record["algorithm_named"]
+        overrides, named = list(map(masked_override, record["overrides"])), record["algorithm_named"]
         return JobConfig(values, overrides, named, folders[0], folders[1], record["env_option"])
 
     def new_folder(self, name: str) -> Path:

@@ -13,7 +13,7 @@ from gr_runner.records.summary import FORMAT_VERSION
 from gr_runner.runner.kept_imports import keep_small_imports
 from gr_runner.runner.plan import Plan
 from gr_runner.tools.files import file_digest, write_json
-from gr_runner.tools.secrets import masked
+from gr_runner.tools.secrets import masked, unrevealed
 from gr_runner.tools.versions import run_versions
 from gr_runner.tracking.provenance import git_state, our_state
 from gr_runner.types import Json
@@ -54,7 +54,7 @@ def write_record(plan: Plan, directory: Path) -> Json:
 
 def _what_acted(plan: Plan) -> Json:
     """Where that is not what the config says: a task stands for goals, and a loaded model brings its own settings."""
-    acted: Json = {"env": {"goals": plan.goals, "kwargs": plan.domain.kwargs}}
+    acted: Json = {"env": {"goals": plan.goals, "kwargs": unrevealed(plan.domain.kwargs)}}
     if plan.agents and plan.agents.loaded:
         acted["algorithm"] = {"name": plan.agents.algorithm}
     return acted

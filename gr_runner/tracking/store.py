@@ -137,7 +137,7 @@ class Store:
     def check(self) -> None:
         """Within seconds, and without MLflow."""
         scheme = self._scheme
-        if f":{MASK}@" in self.uri:
+        if MASK in self.uri:
             raise ConfigError(f"The password of {self.uri} is not stored. Give the whole address as tracking.uri=...")
         if scheme in ("http", "https"):
             self._check_server()
