@@ -10,6 +10,7 @@ from filelock import Timeout
 
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.agents.store.shelf import Curve, ModelRecord, Shelf
+from gr_runner.config.named_files import NamedFiles
 from gr_runner.config.opened_files import as_they_are_now, files_read_by
 from gr_runner.tools import console
 from gr_runner.types import Json
@@ -24,17 +25,17 @@ class ModelCache(Shelf):
     def settled(self, spec: ModelSpec) -> ModelSpec:
         """The spec, under another key if the cached model's training read a file that has been edited since.
 
-        A key holds the files that are read before the training. One that only a callback or a late step reads is known
-        from the manifest of an earlier training.
+        A key holds the files that are read before the training. One that only a callback, a late step or compiled code
+        reads is known from the manifest of an earlier training.
         """
-        while spec.own_sources and (read := self.files_read(spec.key)):
+        while read := self.files_read(spec.key):
             if (now := as_they_are_now(read, spec.own_sources)) == read:
                 break
             spec = dataclasses.replace(spec, edited_files=(*spec.edited_files, now))
         return spec
 
     def files_read(self, key: str) -> dict[str, str]:
-        """The digests of the files that the user's code read while this model was trained."""
+        """The digests of the files that the environment or the user's code read while this model was trained."""
         return dict((self.manifest(key) or {}).get("files_read", {}))
 
     def obtain(self, specs: Sequence[ModelSpec], listener: CurveListener | None = None) -> list[ModelRecord]:
@@ -57,8 +58,9 @@ class ModelCache(Shelf):
         def build(folder: Path, checkpoint: Path) -> Json:
             from gr_runner.agents.training.loop import train
 
+            named = NamedFiles([spec.domain.kwargs, spec.domain.wrappers], spec.own_sources)
             facts = train(spec, folder, checkpoint, on_curve)
-            read = files_read_by(spec.own_sources, ["training"])
+            read = named.digests() | files_read_by(spec.own_sources, ["training"])
             return {**facts, "files_read": read} if read else facts
 
         return self.obtain_entry(spec.key, build, wait)

@@ -77,7 +77,7 @@ def files_read_by(sources: Sequence[Source], occasions: Iterable[Occasion] | Non
     for source in sources:
         _guess_earlier_reads(source)
     modules, folders = [_files_of(source.module) for source in sources], search_folders(sources)
-    no_inputs = {source.path for source in sources}.union(*(module.written for module in modules))
+    no_inputs = files_written_by(sources) | {source.path for source in sources}
     digests = {
         path: read.digest
         for module in modules
@@ -92,6 +92,10 @@ def files_read_by(sources: Sequence[Source], occasions: Iterable[Occasion] | Non
     patterns = {path.with_name(f"*{path.suffix}") for path in digests if path.parent in listed}
     digests |= {pattern: digest_now(pattern) for pattern in patterns}
     return dict(sorted((name_of(path, folders), digest) for path, digest in digests.items()))
+
+
+def files_written_by(sources: Sequence[Source]) -> set[Path]:
+    return set().union(*(_files_of(source.module).written for source in sources))
 
 
 def as_they_are_now(names: Iterable[str], sources: Sequence[Source]) -> dict[str, str]:
@@ -149,7 +153,7 @@ def _guess_earlier_reads(source: Source) -> None:
     """A script may import a module before the hook exists. The files beside it that it names count as read then."""
     earlier = _watch.imported_earlier or {}
     if source.module in earlier and earlier.pop(source.module) is _spec_of(source.module) and source.path:
-        for path in (Path(os.path.abspath(source.path.parent / text)) for text in source.texts_used_at_import()):
+        for path in (Path(os.path.abspath(source.path.parent / text)) for text in source.texts(in_functions=False)):
             if os.path.isfile(path):
                 _note_read(source.module, path, "import")
 

@@ -36,14 +36,14 @@ class Source:
     def module(self) -> str:
         return self.name.removesuffix(".py").removesuffix("/__init__").replace("/", ".") if self.path else "__main__"
 
-    def texts_used_at_import(self) -> Iterator[str]:
-        """Its string constants outside functions."""
+    def texts(self, in_functions: bool = True) -> Iterator[str]:
+        """Its string constants."""
         nodes: list[ast.AST] = [_parsed(self)]
         while nodes:
             node = nodes.pop()
             if isinstance(node, ast.Constant) and isinstance(node.value, str):
                 yield node.value
-            elif not isinstance(node, ast.FunctionDef):
+            elif in_functions or not isinstance(node, ast.FunctionDef):
                 nodes.extend(ast.iter_child_nodes(node))
 
 

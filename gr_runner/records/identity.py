@@ -4,13 +4,12 @@ A finished run keeps this in its summary, as `made_by`. `skip_finished` compares
 compares it between runs.
 """
 
-import os
 import sys
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from gr_runner.config import opened_files
+from gr_runner.config.named_files import NamedFiles
 from gr_runner.config.own_code import is_own_file
 from gr_runner.config.own_sources import Source, own_sources, texts_in, top_level_modules
 from gr_runner.config.sections import flatten
@@ -35,7 +34,6 @@ MODEL_PARTS = ("model.path", "train.init_from", "guidance.inverse_model")
 EPISODE_PARTS = ("env", "actor", "algorithm", "noise", *MODEL_PARTS)
 """Those that decide which episodes a run records."""
 
-_WITH_FILE_ARGUMENTS = ("actor", "noise", "observe", "recognizer")
 _NO_EFFECT_ON_RESULTS = ("python", "hydra-core", "pyarrow", "mlflow")
 _OUR_MODULES = ("gr_runner", *(name.replace("-", "_") for name in LEARNING_PACKAGES))
 
@@ -45,15 +43,14 @@ class Identity:
     given: Digests
     """What is known before the run."""
     sources: dict[str, list[Source]]
-    arguments: dict[str, dict[Path, int]]
-    """The files that the settings of the user's classes name, each with the time of its last change."""
+    named_files: dict[str, NamedFiles]
     read_elsewhere: Digests = field(default_factory=dict)
     """Files that another job read for this one, when it trained a cached model or recorded shared episodes."""
 
     @classmethod
     def of(cls, config: Json, parts: Iterable[str], inputs: Digests) -> "Identity":
         """`parts` are those whose code runs. `inputs` holds all else that is known: software, models and data."""
-        given, sources, arguments = dict(inputs), {}, {}
+        given, sources, named_files = dict(inputs), {}, {}
         for part in parts:
             settings = [config[section] for section in SECTIONS_OF_PART[part]]
             sources[part] = own_sources(settings)
@@ -62,9 +59,8 @@ class Identity:
             # Stored episodes may have been made by another version of a module than the one that runs now.
             earlier = given.get(part, {})
             given[part] = earlier | {name: _joined(earlier.get(name, now), now) for name, now in code.items()}
-            if code and part in _WITH_FILE_ARGUMENTS:
-                arguments[part] = _named_files(config[part], sources[part])
-        return cls({part: digests for part, digests in given.items() if digests}, sources, arguments)
+            named_files[part] = NamedFiles(_arguments(config, part, has_code=bool(code)), sources[part])
+        return cls({part: digests for part, digests in given.items() if digests}, sources, named_files)
 
     def add_reads(self, opened: Digests) -> None:
         for part, digests in opened.items():
@@ -74,10 +70,7 @@ class Identity:
         """The files that the user's code has read so far."""
         opened = {}
         for part, sources in self.sources.items():
-            # The hook does not see what compiled or installed code reads. An argument that has changed is an output.
-            folders = opened_files.search_folders(sources)
-            unchanged = [path for path, time in self.arguments.get(part, {}).items() if _change_time(path) == time]
-            named = {opened_files.name_of(path, folders): opened_files.digest_now(path) for path in unchanged}
+            named = self.named_files[part].digests()
             opened[part] = self.read_elsewhere.get(part, {}) | named | opened_files.files_read_by(sources)
         return {part: digests for part, digests in opened.items() if digests}
 
@@ -130,14 +123,12 @@ def _installed_code(modules: Iterable[str], software: Collection[str]) -> dict[s
     return versions
 
 
-def _named_files(settings: Json, sources: list[Source]) -> dict[Path, int]:
-    folders = [Path(), *opened_files.search_folders(sources)]
-    paths = {os.path.abspath(folder / os.path.expanduser(text)) for text in texts_in(settings) for folder in folders}
-    return {Path(path): _change_time(Path(path)) for path in sorted(paths) if os.path.isfile(path)}
-
-
-def _change_time(path: Path) -> int:
-    return path.stat().st_mtime_ns if path.is_file() else 0
+def _arguments(config: Json, part: str, has_code: bool) -> object:
+    """The settings that may name a file for other code than ours. Maps and models have digests of their own."""
+    if part == "env":
+        envs = filter(None, (config["env"], config["rollout"]["env"]))
+        return [[env.get("kwargs"), env.get("wrappers")] for env in envs]
+    return config[part] if has_code else None
 
 
 def _digests_of_earlier_release(summary: Summary, record: Json) -> Digests:

@@ -99,7 +99,7 @@ import gymnasium as gym
 HERE = Path(__file__).parent
 
 def read():
-    return float((HERE / "scale.txt").read_text())
+    return float((HERE / "scale").with_suffix(".txt").read_text())
 
 cached = functools.cache(read)
 {at_import}
@@ -122,6 +122,7 @@ READS = {
     "in the constructor": {"in_constructor": "self.scale = read()", "in_step": "self.scale"},
     "once in a process": {"in_step": "cached()"},
     "late in an episode": {"in_step": "(read() if self.steps > 3 else 1)"},
+    "through compiled code": {"in_step": 'float(__import__("pyarrow").OSFile(str(HERE / "scale.txt")).read())'},
 }
 
 

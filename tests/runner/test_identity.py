@@ -25,7 +25,7 @@ import numpy as np
 
 HERE = Path(__file__).parent
 
-def read(name="sign.txt"):
+def read(name="sign" + ".txt"):  # The source does not name the file, so only the hook can know of it.
     return float(np.loadtxt(HERE / name))
 
 cached = functools.cache(read)
@@ -114,6 +114,7 @@ READS = {
     "on import": {"at_import": "SIGN = read()", "sign": "SIGN"},
     "in the constructor": {"in_constructor": "self.sign = read()", "sign": "self.sign"},
     "in the first job of a process": {"sign": "cached()"},
+    "through compiled code": {"sign": "float(__import__('pyarrow').OSFile(str(HERE / 'sign.txt')).read())"},
 }
 
 
