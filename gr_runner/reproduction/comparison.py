@@ -7,6 +7,7 @@ import numpy as np
 from gr_runner.dataset.compare import first_cell, first_difference
 from gr_runner.dataset.reader import Dataset
 from gr_runner.errors import UserError
+from gr_runner.records.identity import differences
 from gr_runner.records.layout import QUERIES_FILE, RESULTS_FILE, RunFolder
 from gr_runner.records.record import read_record
 from gr_runner.records.results import RESULTS_VERSION, read_queries
@@ -93,11 +94,15 @@ def possible_causes(old: RunFolder, new: RunFolder) -> list[str]:
     except UserError as error:
         causes.append(str(error))
     saved, present = before.get("own_files", {}), after["own_files"]
-    if edited := [name for name, digest in saved.items() if name.endswith(".py") and present.get(name) != digest]:
+    ran = [*(name for name in saved if name.endswith(".py")), *before.get("listed_files", ())]
+    if edited := [name for name in ran if name in saved and present.get(name) != saved[name]]:
         causes.append(
             f"The code that ran differs from what the run saved: {', '.join(edited)}. "
             "To run the saved code, add --trust-code and leave out --config-dir."
         )
+    opened = [(Summary.read(folder.path).made_by or {}).get("opened", {}) for folder in (old, new)]
+    if changed_files := differences(*opened):
+        causes.append(f"Files that your code read have changed: {', '.join(changed_files)}.")
     was, now = before["versions"], after["versions"]
     changed = [f"{name} {was.get(name)} -> {now.get(name)}" for name in was | now if was.get(name) != now.get(name)]
     causes.append(f"Versions that differ: {', '.join(changed) or 'none'}.")

@@ -1,7 +1,8 @@
 """One stored run, made again."""
 
+import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -62,10 +63,21 @@ class Repeater:
             )
         settle_inputs(values, folder, record, self.moved, self.store)
         used = values if values["data"]["path"] is None else built_sections(values)
-        admitted = self.gate.admit(StoredFolder.of_run(folder), [used, *stored_settings(values, folder, self.store)])
+        stored = StoredFolder.of_run(folder)
+        self._require_unsaved_modules(stored, record.get("unsaved_files", {}))
+        admitted = self.gate.admit(stored, [used, *stored_settings(values, folder, self.store)])
         folders = [*filter(None, [self.gate.config_dir]), *admitted, None, None]
         overrides, named = list(map(masked_override, record["overrides"])), record["algorithm_named"]
         return JobConfig(values, overrides, named, folders[0], folders[1], record["env_option"])
+
+    def _require_unsaved_modules(self, stored: StoredFolder, unsaved: Iterable[str]) -> None:
+        folders = [*filter(None, [self.gate.config_dir]), *map(str, stored.existing_config_dirs()), *sys.path]
+        for name in unsaved:
+            if name.endswith(".py") and not any(Path(folder, name).is_file() for folder in folders):
+                raise UserError(
+                    f"This run needs {name}, and did not save it because it holds a secret. "
+                    "Give the folder with that file as --config-dir."
+                )
 
     def new_folder(self, name: str) -> Path:
         require_writable(parent := self.store.output_root / REPRODUCTIONS_FOLDER, "output_root")

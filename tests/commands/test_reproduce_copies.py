@@ -1,6 +1,7 @@
 """Folders that were copied away from all else, and folders from strangers."""
 
 import json
+import re
 import shutil
 import sys
 
@@ -110,6 +111,31 @@ def test_present_code_needs_no_flag_and_is_blamed_when_it_has_changed(tmp_path, 
     forget(tmp_path)
     shutil.rmtree(tmp_path / "study")
     assert main(["reproduce", str(folder), "--config-dir", str(study_in(tmp_path / "moved"))]) == 0
+
+
+def test_a_file_that_the_class_reads_is_blamed_when_it_has_changed(tmp_path, capsys):
+    sign = study_in(tmp_path / "study") / "sign.txt"
+    sign.write_text("1")
+    (tmp_path / "study/kit/sign.py").write_text(
+        f"import pathlib\nSIGN = int(pathlib.Path({str(sign)!r}).read_text())\n"
+    )
+    folder = gr_runner.run([*MAP, *SMALL, "recognizer=mine"], tmp_path / "study").directory
+    sign.write_text("-1")
+    forget(tmp_path)
+    assert main(["reproduce", str(folder)]) == 1 and re.search("changed: .*sign.txt", capsys.readouterr().out)
+
+
+def test_a_module_that_was_left_out_for_its_secret_is_asked_for(tmp_path, capsys):
+    (study_in(tmp_path / "study") / "kit/sign.py").write_text(
+        "SIGN, STORE = 1, 'postgresql://me:hunter2@localhost/db'\n"
+    )
+    folder = gr_runner.run(
+        [*MAP, *SMALL, "recognizer=mine", f"output_root={tmp_path}/out"], tmp_path / "study"
+    ).directory
+    mine = shutil.copytree(tmp_path / "study", tmp_path / "mine")
+    copy = alone(folder, tmp_path)
+    assert main(["reproduce", str(copy), "--trust-code"]) == 1 and "needs kit/sign.py" in capsys.readouterr().err
+    assert main(["reproduce", str(copy), "--config-dir", str(mine)]) == 0
 
 
 def test_a_library_function_that_the_users_own_option_names_needs_no_flag(tmp_path):
