@@ -3,15 +3,20 @@
 import json
 import os
 import shutil
+import subprocess
 import sys
 import time
+import zipfile
+from pathlib import Path
 
 import pytest
+import stable_baselines3 as sb3
 from support import EXAMPLES, cli
 
 import gr_runner
 from gr_runner import UserError
 from gr_runner.cli import main
+from gr_runner.tracking.provenance import git_state
 
 ROOM = ["env=map", 'env.map="S....\n..#..\n....."', "env.goals=[[4,0],[4,2],[0,2]]"]
 SMALL = ["actor=planner", "rollout.episodes=2", "video.episodes=0", "observe.fractions=[0.5,1]"]
@@ -260,6 +265,34 @@ def test_minari_metadata_cannot_reach_a_function_through_a_module_of_ours(machin
     with pytest.raises(UserError, match="not run unasked"):
         gr_runner.run([f"data.path={metadata.parents[1]}", *SCORING])
     assert "this" not in sys.modules
+
+
+def test_a_model_lends_no_class_by_name_and_its_zoo_config_names_none(machine):
+    (machine.folder / "work/theirs.py").write_text(MODULE)
+    machine.restart("")
+    sb3.PPO("MlpPolicy", "CartPole-v1", n_steps=8, batch_size=8).save("honest.zip")
+    (agent := machine.folder / "work/agent").mkdir()
+    with zipfile.ZipFile("honest.zip") as honest, zipfile.ZipFile(agent / "CartPole-v1.zip", "w") as changed:
+        data = json.dumps(json.loads(honest.read("data")) | {"rollout_buffer_class": "theirs.Buffer"})
+        for name in honest.namelist():
+            changed.writestr(name, data if name == "data" else honest.read(name))
+    pole = ["env=gym", "env.id=CartPole-v1", "algorithm=ppo", "rollout.episodes=1", "video.episodes=0"]
+    assert gr_runner.run([*pole, f"train.init_from={agent}", "train.timesteps=8"]).status == "finished"
+
+    (agent / "CartPole-v1").mkdir()
+    (agent / "CartPole-v1/config.yml").write_text("env_kwargs: {config: {other_vehicles_type: theirs.Car}}")
+    with pytest.raises(UserError, match=r"theirs\.Car lies in.*model\.trust_pickle=true"):
+        gr_runner.run([*pole, f"model.path={agent}"])
+    assert not machine.ran_code
+
+
+def test_a_received_repository_that_is_the_current_folder_starts_no_program(machine):
+    git = ["git", "-c", "user.name=A", "-c", "user.email=a@example.org"]
+    for words in (["init", "-q"], ["commit", "-q", "--allow-empty", "-m", "A study"]):
+        subprocess.run([*git, *words], check=True)
+    assert git_state(Path())["dirty"] == "false"
+    subprocess.run([*git, "config", "core.fsmonitor", 'touch "$MARKER"; true'], check=True)
+    assert set(git_state(Path())) == {"commit", "branch"} and not machine.ran_code
 
 
 @pytest.mark.parametrize("is_of_release_2", [False, True])
