@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from gr_runner.records.layout import CONFIG_FILE, OWN_FOLDER, REPRODUCTIONS_FOLDER
+from gr_runner.records.layout import CONFIG_FILE, OWN_FOLDER
 from gr_runner.records.record import RECORD_FILE
 from gr_runner.records.summary import FORMAT_VERSION
 from gr_runner.runner.kept_imports import keep_small_imports
@@ -39,8 +39,7 @@ def write_record(plan: Plan, directory: Path) -> Json:
         "recognizer_model_keys": list(dict.fromkeys(spec.key for spec in plan.recognizer_specs)),
         "versions": run_versions(plan.domain.recorded_packages()),
         "gr_runner": our_state(),
-        # A reproduction may be started in a stranger's folder, and git runs what a repository's settings name.
-        "git": {} if directory.parent.name == REPRODUCTIONS_FOLDER else git_state(Path(job.config_dir or os.getcwd())),
+        "git": git_state(Path(job.config_dir or os.getcwd())),
         "own_files": saved,
         "unsaved_files": unsaved,
         "listed_files": list(plan.listed_files),

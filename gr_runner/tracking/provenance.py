@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import json
+import re
 import subprocess
 from importlib import metadata
 from pathlib import Path
@@ -10,10 +11,12 @@ from pathlib import Path
 from gr_runner.tools.versions import versions_of
 
 _CHECKOUT = Path(__file__).resolve().parents[2]
+_MAY_NAME_A_PROGRAM = re.compile(r"^(filter\.|core\.fsmonitor|extensions\.|remote\..*\.promisor)", re.MULTILINE)
+"""The settings of a repository under which `git status` runs other programs, or reads further settings."""
 
 
 def git_state(folder: Path) -> dict[str, str]:
-    """Empty outside a repository."""
+    """Empty outside a repository. The repository may be a stranger's, so no program that it names is run."""
 
     def git(*arguments: str) -> str:
         command = ["git", "--no-optional-locks", "-C", str(folder), *arguments]
@@ -21,7 +24,10 @@ def git_state(folder: Path) -> dict[str, str]:
 
     try:
         commit, branch = git("rev-parse", "HEAD", "--abbrev-ref", "HEAD").splitlines()
-        return {"commit": commit, "branch": branch, "dirty": str(bool(git("status", "--porcelain", "-uno"))).lower()}
+        if _MAY_NAME_A_PROGRAM.search(git("config", "--local", "--includes", "--name-only", "--list")):
+            return {"commit": commit, "branch": branch}
+        changes = git("status", "--porcelain", "-uno", "--ignore-submodules=dirty")
+        return {"commit": commit, "branch": branch, "dirty": str(bool(changes)).lower()}
     except (OSError, ValueError, subprocess.SubprocessError):
         return {}
 

@@ -58,6 +58,8 @@ class Hyperparameters:
             return rate
         if name == "train_freq":
             return self._train_freq()
+        if name == "rollout_buffer_class" and not isinstance(saved, dict):
+            raise _UnreadableError  # SB3 pickles the class. A name in its place would be imported.
         if isinstance(saved, int | float | str):
             return saved
         if name in SCHEDULED:
