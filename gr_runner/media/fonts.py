@@ -8,6 +8,7 @@ from gr_runner.errors import shortened
 from gr_runner.types import Goal, goal_label
 
 _USUAL_FAMILY = "DejaVu Sans"
+_REGULAR_WEIGHT = 400
 
 
 def families_for(text: str) -> list[str]:
@@ -44,27 +45,33 @@ def _printable(text: str) -> str:
 
 @functools.cache
 def _family_with(letter: str) -> str | None:
-    if letter.isascii() or ord(letter) in _code_points(_USUAL_FAMILY):
+    if letter.isascii() or ord(letter) in _code_points(_USUAL_FAMILY, _REGULAR_WEIGHT):
         return _USUAL_FAMILY
-    return next((family for family in _installed_families() if ord(letter) in _code_points(family)), None)
+    return next((name for name, weight in _installed_families() if ord(letter) in _code_points(name, weight)), None)
 
 
 @functools.cache
-def _code_points(family: str) -> frozenset[int]:
+def _code_points(family: str, weight: int) -> frozenset[int]:
     from matplotlib.font_manager import FontProperties, findfont, get_font
 
-    return frozenset(get_font(findfont(FontProperties(family=[family]))).get_charmap())
+    return frozenset(get_font(findfont(FontProperties(family=[family], weight=weight))).get_charmap())
 
 
 @functools.cache
-def _installed_families() -> list[str]:
-    """Those without serifs first, like the usual one."""
-    from matplotlib.font_manager import findSystemFonts, fontManager
+def _installed_families() -> list[tuple[str, int]]:
+    """Each with its weight that is nearest to regular. Those that look most like the usual font come first."""
+    from matplotlib.font_manager import findSystemFonts, fontManager, weight_dict
 
     # matplotlib stores its list of fonts on first use, so it does not know of one that was installed later.
     for path in sorted(set(findSystemFonts()) - {font.fname for font in fontManager.ttflist}):
         with contextlib.suppress(OSError, RuntimeError):  # It cannot draw with some, such as coloured emoji.
             fontManager.addfont(path)
-    upright = {font.name for font in fontManager.ttflist if font.style == "normal"}
-    usable = [name for name in upright if "lastresort" not in name.lower().replace(" ", "")]  # That one draws boxes.
-    return sorted(usable, key=lambda name: ("Sans" not in name, name))
+    upright = {
+        (font.name, weight_dict[font.weight] if isinstance(font.weight, str) else font.weight)
+        for font in fontManager.ttflist
+        if font.style == "normal" and "lastresort" not in font.name.lower().replace(" ", "")  # That one draws boxes.
+    }
+    families: dict[str, int] = {}
+    for name, weight in sorted(upright, key=lambda font: (abs(font[1] - _REGULAR_WEIGHT), "Sans" not in font[0], font)):
+        families.setdefault(name, weight)
+    return list(families.items())
