@@ -21,13 +21,17 @@ def table_files(path: Path) -> dict[str, Path]:
         return {} if path.suffix in (".json", ".yaml") and _is_ours(path.parent) else {path.name: path}
     if os.path.isdir(path):
         root, files = path, [file for file in _files_below(path) if any(_ending(file) in kind for kind in _ENDINGS)]
-    elif re.search(r"[*?[]", str(path)):
+    elif is_glob(path):
         root = next(parent for parent in path.absolute().parents if os.path.isdir(parent))
         pattern = re.sub(r"\*\*(?=[^/])", "**/*", path.absolute().relative_to(root).as_posix())
         files = [file for file in root.glob(pattern) if file.is_file() and not _is_hidden(file.name)]
     else:
         return {}
     return {file.relative_to(root).as_posix(): file for file in sorted(files)}
+
+
+def is_glob(path: Path) -> bool:
+    return not os.path.exists(path) and any(mark in str(path) for mark in "*?[")
 
 
 def track_files(path: Path, other_inputs: Iterable[str]) -> dict[str, Path]:

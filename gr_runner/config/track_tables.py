@@ -7,7 +7,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from gr_runner.config.table_files import table_files
+from gr_runner.config.table_files import is_glob, table_files
 from gr_runner.errors import ConfigError, did_you_mean
 from gr_runner.tools.files import file_digest, json_digest
 from gr_runner.types import Json
@@ -80,6 +80,9 @@ def pin_files(data: Json) -> None:
         problem = "is a folder." if os.path.isdir(goals) else f"does not exist.{did_you_mean(goals.name, siblings)}"
         raise ConfigError(f"data.goals: {goals} {problem} Give a table of goal, x and y.")
     episodes = [key for key in ("path", "train") if key in paths]
+    for name in episodes:
+        if name not in data["digests"] and is_glob(paths[name]):
+            raise ConfigError(f"data.{name}: {paths[name]} matches no file. Check the folder and the pattern.")
     if any(key not in data["digests"] and paths[key].is_absolute() and not paths[key].exists() for key in episodes):
         return  # Opening it says more.
     if data["goals"] is not None and not data["digests"].keys() & episodes:

@@ -48,6 +48,8 @@ def test_degrees_are_known_by_their_headings_or_by_keys(tmp_path):
         assert walks(read(tmp_path, f"track,{headings}\n{rows}", goals, **columns)) == expected
     with pytest.raises(UserError, match="the tracks have lon and lat, and the goals have x and y"):
         read(tmp_path, f"track,lon,lat\n{rows}")
+    with pytest.raises(UserError, match="with lon and lat swapped"):
+        read(tmp_path, f"track;lat;lon\n{rows}".replace(",", ";"), goals)
     with pytest.raises(UserError, match="is no latitude"):
         goals_of(tmp_path, "goal,lon,lat\na,35,139\n")
     assert walks(read(tmp_path, "track,lon,lat,x,y\na,11,60,1,2\na,12,61,3,4\n"))[0][2] == [[1, 2], [3, 4]]

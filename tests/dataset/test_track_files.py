@@ -109,6 +109,7 @@ def test_columns_go_by_number_or_by_another_name(tmp_path):
         ("2", [0, 0]),
         ("10", [1.5, 2]),
     ]
+    assert walks(read(tmp_path, PLAIN.replace("goal\n", "goal,x_px,time_ms\n"))) == WALKS
     swapped = PLAIN.replace("track,t,x,y", "Who,t,y,x")
     assert walks(read(tmp_path, swapped, track="who", x="y", y="x")) == WALKS
 

@@ -101,6 +101,9 @@ def test_a_file_without_a_track_column_is_a_track_named_after_it(tmp_path):
     assert walks(read(tmp_path, folder / "a.csv")) == WALKS[:1]
     goals = saved(folder, "goal,x,y", "goals.csv")
     assert list(track_files(folder, [str(goals)])) == ["a.csv", "b.csv.gz"] and not table_files(folder / "out")
+    saved(folder, "t,x,y", "b.csv")
+    with pytest.raises(UserError, match="may be copies of one table"):
+        read(tmp_path, folder)
 
 
 @pytest.mark.parametrize(

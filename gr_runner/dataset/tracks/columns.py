@@ -107,6 +107,7 @@ def _indices(layout: Layout, given: Columns, names: Iterable[str]) -> dict[str, 
             choices = (COLUMN_NAMES[name], *((usual,) for usual in spellings_of(name)))
             free = ([index for index in layout.find(choice) if index not in taken] for choice in choices)
             found = next(filter(None, free), [])
+            found = [index for index in found if "_" not in layout.header[index]] or found  # x comes before x_px.
         if len(found) > 1:
             options = " and ".join(f"{layout.header[index].strip()!r} (column {index})" for index in found)
             raise UserError(

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow.compute as pc
 
 from gr_runner.dataset.tracks.columns import DEGREES
 from gr_runner.dataset.tracks.numbers import may_all_be_thousands, read_numbers
@@ -10,7 +11,8 @@ from gr_runner.dataset.tracks.table import AXES, Table
 from gr_runner.dataset.tracks.units import METRES
 from gr_runner.errors import UserError
 
-_OTHER_SCALE = 100
+_OTHER_SCALE = 100  # A ratio of sizes that is no chance.
+_FAR = 100_000  # In metres.
 _DECIMALS = 6  # Of a metre or a degree. Beyond them, versions and builds of PROJ may differ.
 
 
@@ -33,7 +35,7 @@ class Frame:
             largest = float(np.abs(cls()._lengths(table, AXES[:2], decimal)).max())
             return cls(_first_unit(table), None, largest, may_all_be_thousands(table, AXES[:2]))
         # The mean of directions from the Earth's centre, which holds across the antimeridian and at the poles.
-        lon, lat = np.radians(_degrees(table, decimal)).T
+        lon, lat = np.radians(_degrees(table)).T
         x, y, z = np.mean([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], axis=1)
         centre = np.degrees([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))]).round(_DECIMALS).tolist()
         return cls("m", (centre[0], centre[1]))
@@ -52,7 +54,8 @@ class Frame:
             if decimal is None:
                 self._refuse_lost_thousands(table, float(np.abs(lengths).max()))
             return lengths
-        plane = self._projected(_degrees(table, decimal))
+        plane = self._projected(degrees := _degrees(table))
+        self._refuse_swapped(table, degrees, plane)
         return plane if size == len(DEGREES) else np.hstack([plane, self._lengths(table, AXES[2:], decimal)])
 
     def _refuse_lost_thousands(self, table: Table, largest: float) -> None:
@@ -65,6 +68,16 @@ class Frame:
                 f"The tracks in {table.sources[0].path} reach {largest:g}, and the goals {self.largest:g}: "
                 "the points in one of the files may group thousands. "
                 "Name the decimal mark: data.decimal=point or data.decimal=comma."
+            )
+
+    def _refuse_swapped(self, table: Table, degrees: np.ndarray, plane: np.ndarray) -> None:
+        distance = np.median(np.linalg.norm(plane, axis=1))
+        if distance < _FAR or np.abs(degrees[:, 0]).max() > 90:
+            return
+        if _OTHER_SCALE * np.median(np.linalg.norm(self._projected(degrees[:, ::-1]), axis=1)) < distance:
+            raise UserError(
+                f"The tracks in {table.sources[0].path} lie {distance / 1000:,.0f} km from the goals, and would lie "
+                "among them with lon and lat swapped. Check the headings of both files."
             )
 
     def _projected(self, degrees: np.ndarray) -> np.ndarray:
@@ -95,8 +108,11 @@ def _first_unit(table: Table) -> str:
     return next((unit for source in table.sources for axis in AXES[:2] if (unit := source.units.get(axis))), "")
 
 
-def _degrees(table: Table, decimal: str | None) -> np.ndarray:
-    degrees = read_numbers(table, DEGREES, decimal)
+def _degrees(table: Table) -> np.ndarray:
+    """They have no thousands, so either mark is the decimal one."""
+    for name in DEGREES:
+        table = table.with_column(name, pc.replace_substring(table.columns[name], ",", "."))
+    degrees = read_numbers(table, DEGREES, "point")
     if (is_outside := np.abs(degrees) > (360, 90)).any():
         row, column = np.argwhere(is_outside)[0].tolist()
         name = DEGREES[column]

@@ -1,6 +1,7 @@
 """The files of `data.path` or `data.train`, read together as one table."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import unquote
@@ -12,6 +13,7 @@ from gr_runner.config.track_tables import COLUMN_NAMES, Columns
 from gr_runner.dataset.tracks.columns import OTHER, missing_column, track_indices, track_layout, usual_rank
 from gr_runner.dataset.tracks.names import listed, natural_order
 from gr_runner.dataset.tracks.table import Layout, NoRowsError, Table, folded
+from gr_runner.errors import UserError
 from gr_runner.tools.console import counted
 
 FILE = "file"
@@ -24,6 +26,11 @@ _NAMED_COLUMNS = ("track", "subject", "goal", "t")
 
 def read_tables(files: Mapping[str, Path], given: Columns, size: int, in_degrees: bool) -> tuple[Table, list[str]]:
     """`files` are by their names below the folder that they share. Returns the table, and notes on what it lacks."""
+    stems = Counter(map(without_endings, files))
+    if twins := [name for name in files if stems[without_endings(name)] > 1]:
+        raise UserError(
+            f"{listed(twins)} may be copies of one table. Choose one kind with a glob, such as FOLDER/*.csv."
+        )
     tables, empty = [], []
     for name in sorted(files, key=natural_order):
         try:
@@ -52,7 +59,7 @@ def _read(name: str, path: Path, given: Columns, size: int, in_degrees: bool, is
     indices = track_indices(layout, in_file, size, in_degrees)
     is_part = bool(_PART.search(f"{path.parent.name}/{name}"))
     has_no_track = "track" not in indices and "track" not in meanings.values()
-    if has_no_track and (is_part or not layout.header):
+    if has_no_track and is_part:
         raise missing_column(layout, "track", "track")
     table = layout.read(indices)
     if has_no_track and is_alone and _may_hold_several(layout, table):
@@ -70,7 +77,7 @@ def _may_hold_several(layout: Layout, table: Table) -> bool:
     headings = [heading for heading in layout.header if heading.strip()]
     unknown = [heading for heading in headings if all(usual_rank(heading, name) is None for name in COLUMN_NAMES)]
     varies = (len(table.only(~table.is_missing(name)).cells(name).unique()) > 1 for name in ("goal", "subject"))
-    return bool(unknown) or any(varies)
+    return not headings or bool(unknown) or any(varies)
 
 
 def _meaning(key: str, given: Columns) -> str:

@@ -16,6 +16,7 @@ _ORDERED_SHARE = 0.25  # At most this share goes against the others in a track t
 _LEAST_BLOCK = 3  # A row that sorting moves by fewer places was only logged late.
 _LEAST_BLOCK_OF_A_NAME = 3  # Rows in a run, on average. Shorter runs are tracks that were logged in turn.
 _MOST_MISSING = 0.25  # Of the cells of a column that is taken for the times unasked.
+_WRAP = 10  # A jump back by this many usual steps is no late row, however few rows it moves.
 _MOST_LENGTHENING = 1.2
 
 
@@ -119,9 +120,10 @@ def refuse_moved_blocks(table: Table, times: Times, positions: np.ndarray, track
         places = np.searchsorted(written, rows)[:: 1 if sign.sum() >= 0 else -1]
         is_block = np.abs(places - np.arange(len(rows))).max() >= _LEAST_BLOCK and is_against.mean() <= _ORDERED_SHARE
         before, after = _step_lengths(positions, written), _step_lengths(positions, rows)
-        if (is_block and after.sum() > before.sum() + before.mean()) or (
-            times.is_local and (is_block or is_against.sum() == 1) and after.sum() > before.sum()
-        ):
+        steps = np.abs(np.diff(times.values[written]))
+        is_one_jump = is_against.sum() == 1 and (times.is_local or steps[is_against][0] > _WRAP * np.median(steps))
+        noise = 0 if is_one_jump or times.is_local else before.mean()
+        if (is_block or is_one_jump) and after.sum() > before.sum() + noise:
             earlier, row = written[is_against.argmax() :][:2].tolist()
             raise table.error(
                 row,

@@ -23,7 +23,13 @@ _CLOCK = (
     r"^(?P<before>.*?)T?(?P<hours>\d+):(?P<minutes>[0-5]?\d)(?::(?P<seconds>[0-5]\d))?(?P<fraction>\.\d+)?"
     r" ?(?P<half>[AaPp]\.?[Mm]\b\.?)? ?(?P<zone>Z\b|[A-Z]{3,4}\b)? ?(?P<offset>[-+]\d\d?(?::?\d\d)?)?(?P<after>| .*)$"
 )
-_WEEKDAY_OR_REMARK = r"(?i)\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*\b|\(.*\)"
+_RESPELLINGS = {
+    r"(?i)\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*\b|\(.*\)|\[.*\]": "",  # A weekday, or the name of a time zone.
+    r"(\d)(st|nd|rd|th)\b": r"\1",
+    r"\bSept\b": "Sep",
+    r"^(\d{8})T(\d\d)(\d\d)(\d\d)": r"\1 \2:\3:\4",
+    r"T(\d\d)$": r"T\1:00",
+}
 _WITH_A_YEAR = (
     *("%Y %m %d", "%Y%m%d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%y %m %d"),
     *(
@@ -59,7 +65,8 @@ def read_times(table: Table, track_of_row: np.ndarray, time_format: str | None, 
         durations = pd.to_timedelta(cells.to_pandas(), errors="coerce")
         _refuse(table, durations.isna(), f"is no duration like the others. {_FIX}")
         return Times(durations.dt.total_seconds().to_numpy(np.float64))
-    cells = pc.replace_substring_regex(cells, r"^(\d{8})T(\d\d)(\d\d)(\d\d)", r"\1 \2:\3:\4")
+    for pattern, spelling in _RESPELLINGS.items():
+        cells = pc.replace_substring_regex(cells, pattern, spelling)
     return _dates(table, cells, track_of_row)
 
 
@@ -84,7 +91,6 @@ def _dates(table: Table, cells: pa.Array, track_of_row: np.ndarray) -> Times:
     clock = {field.name: pc.struct_field(parts, field.name).fill_null("") for field in parts.type}
     has_clock = parts.is_valid().to_numpy(zero_copy_only=False)
     days = pc.if_else(has_clock, pc.binary_join_element_wise(clock["before"], clock["after"], " "), cells)
-    days = pc.replace_substring_regex(days, _WEEKDAY_OR_REMARK, "")
     readings = _readings_of_days(table, days, has_clock)
     into_day, has_zone = _time_into_day(table, clock, has_clock, is_dated=set(readings) != {""})
 
