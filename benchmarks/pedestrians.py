@@ -67,6 +67,7 @@ def main() -> None:
         parser.error(f"{arguments.folder} has no {missing[0]}. Give the folder of the sequence seq_eth.")
     data = [f"{key}={path}" for key, path in files.items()]
     data += [f"data.columns.{name}={number}" for name, number in _COLUMNS.items()]
+    data.append("observe.fractions=[0.3,0.5,0.7,0.9,1]")  # The same ten views as for the shuffled control.
     with tempfile.TemporaryDirectory() as name:
         root, seeds = Path(name), arguments.seeds
         baseline = cross_validate(root, data, "nearest_goal", seeds[0])
