@@ -117,6 +117,7 @@ def test_a_run_on_folders_keeps_no_unused_column_and_is_reproduced_from_its_copy
     shutil.rmtree(inputs)
     shutil.rmtree(tmp_path / "out")
     assert main(["reproduce", str(copy), f"output_root={tmp_path}/new"]) == 0
+    assert len(gr_runner.load_dataset(copy)) == 2
 
 
 def test_with_inferred_labels_the_default_views_leave_out_the_whole_track(tmp_path):
@@ -198,6 +199,7 @@ def test_what_cannot_run_is_refused_with_its_cause(tmp_path):
         "data.goals=null": "needs its goals",
         f"data.goals={tmp_path}/goal.csv": "Did you mean 'goals.csv'",
         f"data.path={tmp_path}/track.csv": "Did you mean 'tracks.csv'",
+        f"data.path={tmp_path}/*.tsv": "matches no file",
         "data.path=null": "data.goals has no effect",
         "data.columns.trak=0": "Did you mean 'track'",
         "env.goals=[[1,1],[2,2]]": "no effect beside data.goals",
