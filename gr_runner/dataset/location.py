@@ -6,7 +6,7 @@ from pathlib import Path
 from gr_runner.dataset.tables import FORMAT_VERSION, MANIFEST_FILE
 from gr_runner.errors import UserError, did_you_mean
 from gr_runner.observer.observer import Observer
-from gr_runner.records.layout import LINK_FILE
+from gr_runner.records.layout import LINK_FILE, OWN_FOLDER
 from gr_runner.tools.files import read_versioned_json, write_json
 from gr_runner.types import Json
 
@@ -51,7 +51,7 @@ def _follow(run_folder: Path, link: Json) -> Path:
     written_in = run_folder.parents[1] if run_folder.parent.name == ".earlier" else run_folder
     places = [(written_in / link["relative_path"]).resolve(), Path(link["path"])]
     set_aside = [earlier for place in places for earlier in sorted(place.parent.glob(f".earlier/*/{place.name}"))]
-    for folder in (*places, *set_aside):
+    for folder in (*places, *set_aside, run_folder / OWN_FOLDER / "data" / "path"):  # The last is a kept import.
         manifest = folder / MANIFEST_FILE
         if manifest.is_file() and read_versioned_json(manifest, FORMAT_VERSION).get("digest") == link["digest"]:
             return folder
