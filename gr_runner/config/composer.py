@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -119,22 +120,6 @@ class Composer:
     def compose_typed(self, overrides: Sequence[str]) -> DictConfig:
         return self.compose(self.rewrite(overrides))
 
-    def with_pair(self, config: DictConfig) -> DictConfig:
-        """Composed again with the overrides that `pair` names, if it names any."""
-        with explained():
-            if config.get("pair") is None:
-                return config
-            pairs, name = plain(config.pairs) if isinstance(config.get("pairs"), DictConfig) else {}, str(config.pair)
-        # YAML reads an unquoted 0.10 as the number 0.1.
-        found = [key for key in pairs if str(key) == name] or [key for key in pairs if key == _as_number(name)]
-        if not found:
-            known = ", ".join(map(str, pairs)) or "none are defined"
-            raise ConfigError(f"pair={name} is not among `pairs`: {known}.")
-        listed = pairs[found[0]]
-        if not isinstance(listed, list) or not all(isinstance(override, str) for override in listed):
-            raise ConfigError(f"pairs.{name} should be a list of overrides, such as [env=parking, algorithm=td3].")
-        return self.compose([*self.rewrite(listed), *overrides_of(config)])
-
     def file(self, name: str) -> Json:
         """One file's own content, such as that of `mode/suffix`."""
         with explained():
@@ -147,8 +132,11 @@ class Composer:
         return source.load_config(name).config if source else OmegaConf.create()
 
     @separate_hydra()
-    def stated_keys(self, config: DictConfig, in_any_own_file: bool = False) -> set[str]:
-        """The keys and groups that the user set, by typing them or in an experiment file."""
+    def stated_keys(self, config: DictConfig, in_any_own_file: bool = False, references: bool = True) -> set[str]:
+        """The keys and groups that the user set, by typing them or in an experiment file.
+
+        Unless `references`, those are left out whose value in a file only follows another key, as `${seed}` does.
+        """
         overrides = overrides_of(config)
         stated = {key_of(override) for override in overrides}
         has_experiment = config.hydra.runtime.choices.get("experiment") is not None or self.config_name != PRIMARY
@@ -161,7 +149,8 @@ class Composer:
             if is_users:
                 content = plain(self._read(name), resolve=False)
                 groups = [key for entry in content.pop("defaults", ()) if isinstance(entry, dict) for key in entry]
-                stated |= {*flatten(content), *(key.split()[-1].partition("@")[0].lstrip("/") for key in groups)}
+                stated |= {key.split()[-1].partition("@")[0].lstrip("/") for key in groups}
+                stated |= {key for key, value in flatten(content).items() if references or not _follows_a_key(value)}
         return stated
 
     @separate_hydra()
@@ -189,6 +178,10 @@ class Composer:
             console.say(f"Using your {own}. To use the built-in {name} instead, rename your file.")
 
 
+def _follows_a_key(value: object) -> bool:
+    return re.search(r"\$\{[^:{}]*\}", str(value)) is not None
+
+
 def _settle_tracking_uri(config: DictConfig) -> None:
     """Without its password, and with no relative path, which would follow `hydra.job.chdir` into the run folder."""
     with explained():
@@ -207,10 +200,3 @@ def _with_absolute_database(uri: str) -> str:
         return uri
     start = str(Path.home()) if place.startswith("~/") else os.getcwd()
     return scheme + separator + os.path.join(start.replace("%", "%25").replace("?", "%3F"), place.removeprefix("~/"))
-
-
-def _as_number(text: str) -> float | None:
-    try:
-        return float(text)
-    except ValueError:
-        return None

@@ -22,6 +22,7 @@ from gr_runner.config.hydra_internals import secrets_by_name, separate_hydra
 from gr_runner.config.inheriting import Origin, inherit
 from gr_runner.config.maps import with_map_content
 from gr_runner.config.overrides import PATH_KEYS, key_of, option_named
+from gr_runner.config.pairs import with_pair
 from gr_runner.config.schema import LearningSettings
 from gr_runner.config.sections import flatten, inert, merged, plain, section_of
 from gr_runner.config.shapes import check_shapes
@@ -49,6 +50,8 @@ class JobConfig:
     """The file in `env/` of the environment that the episodes are in."""
     config_files: dict[str, str] = field(default_factory=dict)
     """The text of the user's own YAML files that went into it, by their names."""
+    stated: list[str] = field(default_factory=list)
+    """The keys and groups that the user gave a value: typed, in a pair, or in an experiment file."""
 
 
 FitToLayout = Callable[[Json, Callable[[], set[str]]], None]
@@ -59,7 +62,7 @@ FitToLayout = Callable[[Json, Callable[[], set[str]]], None]
 @secrets_by_name()
 def resolve(composer: Composer, config: DictConfig, origin_of: Callable[[Json], Origin], fit: FitToLayout) -> JobConfig:
     """`config` still has its `hydra` node. `origin_of` is asked about `data.path`, if that is set."""
-    config = composer.with_pair(config)
+    config = with_pair(composer, config)
     overrides = overrides_of(config)
     typed = {key_of(override) for override in overrides}
     config = _with_default_env(composer, config)
@@ -91,8 +94,9 @@ def resolve(composer: Composer, config: DictConfig, origin_of: Callable[[Json], 
     leave_callbacks_to_stock_sb3(values)
     _refuse_secrets_for_sb3(values)
     files = composer.own_files(config, _further_files(values, env_option))
+    stated = sorted(composer.stated_keys(config, references=False))
     folders = (composer.config_dir, composer.data_config_dir)
-    return JobConfig(values, overrides, algorithm_named, *folders, env_option, files)
+    return JobConfig(values, overrides, algorithm_named, *folders, env_option, files, stated)
 
 
 def _with_default_env(composer: Composer, config: DictConfig) -> DictConfig:

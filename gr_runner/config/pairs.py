@@ -1,0 +1,67 @@
+"""`pair=NAME` stands for one of the lists of overrides under `pairs`."""
+
+from collections.abc import Sequence
+
+from omegaconf import DictConfig
+
+from gr_runner.config.composer import Composer, explained
+from gr_runner.config.compositions import overrides_of
+from gr_runner.config.overrides import GROUPS, key_of, parsed_override
+from gr_runner.config.sections import flatten, plain
+from gr_runner.errors import ConfigError
+from gr_runner.types import Json
+
+_DELETED = object()
+
+
+def with_pair(composer: Composer, config: DictConfig) -> DictConfig:
+    """Composed again with the overrides that `pair` names, if it names any."""
+    with explained():
+        if config.get("pair") is None:
+            return config
+        pairs, name = plain(config.pairs) if isinstance(config.get("pairs"), DictConfig) else {}, str(config.pair)
+    # YAML reads an unquoted 0.10 as the number 0.1.
+    found = [key for key in pairs if str(key) == name] or [key for key in pairs if key == _as_number(name)]
+    if not found:
+        known = ", ".join(map(str, pairs)) or "none are defined"
+        raise ConfigError(f"pair={name} is not among `pairs`: {known}.")
+    listed = pairs[found[0]]
+    if not isinstance(listed, list) or not all(isinstance(override, str) for override in listed):
+        raise ConfigError(f"pairs.{name} should be a list of overrides, such as [env=parking, algorithm=td3].")
+    of_pair, typed = composer.rewrite(listed), overrides_of(config)
+    _refuse_conflicts(name, of_pair, typed)
+    return composer.compose([*of_pair, *typed])
+
+
+def _as_number(text: str) -> float | None:
+    try:
+        return float(text)
+    except ValueError:
+        return None
+
+
+def _refuse_conflicts(name: str, of_pair: Sequence[str], typed: Sequence[str]) -> None:
+    """Results are labelled with the pair's name, so the job must be what the pair says."""
+    for key, value in _settings(of_pair).items():
+        for other, other_value in _settings(typed).items():
+            if key in GROUPS or other in GROUPS:  # Other keys below a group only adjust the chosen option.
+                overlaps = other in (key, f"{key}.name", f"{key}._target_")
+            else:
+                overlaps = f"{key}.".startswith(f"{other}.") or other.startswith(f"{key}.")
+            if overlaps and other_value != value:
+                raise ConfigError(
+                    f"pair={name} sets {_shown(key, value)}, so with {_shown(other, other_value)} the results would "
+                    f"be mislabelled. Leave out {other}, or choose or define a pair that has this value."
+                )
+
+
+def _settings(overrides: Sequence[str]) -> Json:
+    """By dotted key. `train.her={strategy:final}` sets `train.her.strategy`."""
+    settings: Json = {}
+    for text in overrides:
+        settings |= flatten({key_of(text): _DELETED if text.startswith("~") else parsed_override(text).value()})
+    return {key: value for key, value in settings.items() if value != {}}
+
+
+def _shown(key: str, value: object) -> str:
+    return f"~{key}" if value is _DELETED else f"{key}={value}"
