@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import os
 import sys
 import time
 from dataclasses import dataclass, field
@@ -26,6 +27,7 @@ from gr_runner.tools.secrets import masked
 
 ORDER_FILE = "job.json"
 
+_VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 _WORKERS_MOST_GROWTH = 1_500_000_000  # Bytes.
 
 
@@ -43,8 +45,6 @@ class SweepJob:
     error: str | None = None
     """Why it could not start."""
     warnings: list[str] = field(default_factory=list)
-    run_name: str = ""
-    """Shorter, for MLflow."""
 
     @classmethod
     def of(cls, number: int, plan: Plan, name: str, directory: Path, skipped: bool) -> "SweepJob":
@@ -83,7 +83,7 @@ class SweepJob:
         """The file stays until the job has ended, well or badly. A job that dies leaves it, and so can be retried."""
         assert self.config is not None
         self.directory.mkdir(parents=True, exist_ok=True)
-        order = {"job": dataclasses.asdict(self.config), "name": self.run_name, "parent_run_id": parent_run_id}
+        order = {"job": dataclasses.asdict(self.config), "name": self.name, "parent_run_id": parent_run_id}
         write_json(self.directory / ORDER_FILE, {"format_version": FORMAT_VERSION, **order})
 
 
@@ -100,8 +100,14 @@ class Worker:
     defers: bool
     is_quiet: bool
     """Whether what a job says goes to its log file and not to the terminal."""
+    restores_gpus: bool
+    """`submitit_local` hides every GPU unless some were asked for. Its jobs are to see those that the sweep sees."""
+    sweeps_gpus: str | None = field(default_factory=lambda: os.environ.get(_VISIBLE_GPUS))
 
     def __call__(self, config: DictConfig) -> None:
+        if self.restores_gpus and os.environ.get(_VISIBLE_GPUS) == "":
+            del os.environ[_VISIBLE_GPUS]
+            os.environ.update({} if self.sweeps_gpus is None else {_VISIBLE_GPUS: self.sweeps_gpus})
         _allow_worker_to_grow()
         with shared_specimens():
             self._take(Path(HydraConfig.get().runtime.output_dir))

@@ -3,14 +3,11 @@
 import contextlib
 import os
 import shutil
-import subprocess
-import time
 import uuid
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import psutil
 from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
@@ -19,10 +16,11 @@ from gr_runner.config.composer import BUILT_IN
 from gr_runner.config.compositions import overrides_of
 from gr_runner.config.overrides import key_of, quoted
 from gr_runner.errors import describe
-from gr_runner.records.summary import Summary
+from gr_runner.records.summary import DIED, Summary
 from gr_runner.runner.sharing import Recordings
 from gr_runner.sweep.jobs import SweepJob, Worker
 from gr_runner.sweep.progress import progress_of
+from gr_runner.sweep.submitted import SubmittedJobs
 from gr_runner.tools import console
 from gr_runner.tools.processes import guard_descendants
 
@@ -78,9 +76,10 @@ def _summaries(jobs: list[SweepJob]) -> dict[int, Summary | None]:
     return {job.number: Summary.read_if_any(job.directory) for job in jobs}
 
 
-def _mark_dead(job: SweepJob, summary: Summary | None) -> None:
+def _mark_dead(job: SweepJob, summary: Summary | None, cause: str = DIED) -> None:
     if summary and summary.status == "running":
-        summary.mark_dead(job.directory)
+        summary.status, summary.error = "killed", cause
+        summary.write(job.directory)
 
 
 def _give_up(jobs: list[SweepJob], reason: str) -> None:
@@ -103,6 +102,9 @@ class Launching:
         # Jobs unpickle what they find there, so its name is one that nobody could have filled beforehand.
         self._recordings = Recordings(directory / ".recordings" / uuid.uuid4().hex)
         self._is_quiet = False
+        folder = config.hydra.launcher.get("submitit_folder")
+        self._submitted = SubmittedJobs(folder, self._on_slurm) if folder else None
+        self._restores_gpus = launcher_name(config) == "LocalLauncher" and config.hydra.launcher.gpus_per_node is None
 
     def run(self, jobs: Sequence[SweepJob]) -> None:
         if launcher_name(self._config) in _LOCAL_WORKERS:
@@ -111,13 +113,25 @@ class Launching:
         size = _JOBS_PER_LAUNCH.get(launcher_name(self._config), _JOBS_PER_OTHER_LAUNCH)
         # On Slurm a follower would hold its allocation while it waits, so it is submitted afterwards.
         waves = [first, followers] if self._on_slurm else [first + followers]
-        self._is_quiet = len(jobs) > 1
+        self._is_quiet = len(jobs) > 1 or self._submitted is not None
         self._remove_notes()  # A killed sweep's, whose jobs may have run other code.
-        with progress_of(jobs) if self._is_quiet else contextlib.nullcontext():
-            for wave in waves:
-                for start in range(0, len(wave), size):
-                    self._until_done(wave[start : start + size])
+        try:
+            with progress_of(jobs) if self._is_quiet else contextlib.nullcontext():
+                for wave in waves:
+                    for start in range(0, len(wave), size):
+                        self._until_done(wave[start : start + size])
+        except BaseException:
+            if self._on_slurm:  # Local workers end with this process.
+                self._cancel(jobs)
+            raise
         self._remove_notes()
+
+    def _cancel(self, jobs: Sequence[SweepJob]) -> None:
+        assert self._submitted is not None
+        if self._submitted.cancel_on_slurm():
+            for job in jobs:
+                job.withdraw()  # Should one have been submitted in the very last moment, it finds nothing to do.
+                _mark_dead(job, Summary.read_if_any(job.directory), "Cancelled, since the sweep was stopped.")
 
     def _remove_notes(self) -> None:
         for folder in (self._waiting_room, self._recordings.folder.parent):
@@ -163,31 +177,16 @@ class Launching:
     def _launch(self, jobs: list[SweepJob], defers: bool) -> str | None:
         shutil.rmtree(self._waiting_room, ignore_errors=True)
         self._waiting_room.mkdir(parents=True)
-        worker = Worker(self._waiting_room, self._recordings, defers, self._is_quiet)
+        worker = Worker(self._waiting_room, self._recordings, defers, self._is_quiet, self._restores_gpus)
         launcher = Plugins.instance().instantiate_launcher(
             hydra_context=self._context, task_function=worker, config=self._config
         )
         try:
             launcher.launch([_overrides(job) for job in jobs], 0)
         except Exception as error:
-            self._wait_for_submitit()
+            if self._submitted:  # submitit's launcher raises at the first lost job, while the others still run.
+                self._submitted.wait()
             problem = f"The launcher failed: {describe(error).strip()[:600]}"
             console.warn(problem.splitlines()[0])
             return problem
         return None
-
-    def _wait_for_submitit(self) -> None:
-        """Its launcher raises at the first lost job, while the others are still running."""
-        submitted = {
-            path.name.removesuffix("_submitted.pkl") for path in self._directory.glob(".submitit/*/*_submitted.pkl")
-        }
-        while submitted and submitted & self._alive():
-            time.sleep(2)
-
-    def _alive(self) -> set[str]:
-        """The ids of the jobs that still run: Slurm's, or else process ids."""
-        if self._on_slurm:
-            queue = subprocess.run(["squeue", "-h", "-r", "-o", "%i"], capture_output=True, text=True)
-            return set(queue.stdout.split())
-        processes = psutil.process_iter(["status"])
-        return {str(process.pid) for process in processes if process.info["status"] != psutil.STATUS_ZOMBIE}

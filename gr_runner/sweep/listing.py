@@ -9,7 +9,7 @@ from gr_runner.tools.console import counted
 
 _METRICS = {
     "success": "rollout/success_rate",
-    "return": "rollout/mean_return",
+    "return": "rollout/mean_attempt_return",
     "accuracy, partial views": "recognition/accuracy/partial",
     "all views": "recognition/accuracy/all",
 }

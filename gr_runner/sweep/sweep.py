@@ -1,7 +1,6 @@
 """A sweep: every job is checked first, one MLflow run is their parent, and a report ends it."""
 
 import os
-import random
 import shlex
 from pathlib import Path
 from typing import cast
@@ -29,16 +28,12 @@ from gr_runner.sweep.jobs import SweepJob
 from gr_runner.sweep.launching import Launching, apply_presets, launcher_name
 from gr_runner.sweep.listing import outcome_of
 from gr_runner.sweep.parent import Parent, sweep_lock
-from gr_runner.sweep.run_names import run_names
 from gr_runner.tools import console
 from gr_runner.tools.files import require_writable
 from gr_runner.tools.secrets import masked
 from gr_runner.tools.space import writing_to
 from gr_runner.tracking.mlflow_run import MlflowRun
 from gr_runner.tracking.store import Store
-
-_SMALL_GRID = 12
-_SAMPLED_JOBS = 2
 
 
 class Sweep:
@@ -59,12 +54,7 @@ class Sweep:
         self._swept = swept_keys(grid)
         self._first_plan: Plan | None = None
         self._typed_keys = TypedKeys()
-        self._refuse_if_hopeless(grid)
-        self.jobs = [
-            self._checked_job(*job) for job in tqdm(list(enumerate(grid)), "Checking", leave=False, disable=None)
-        ]
-        for job, run_name in zip(self.jobs, run_names([job.name for job in self.jobs], self._swept), strict=True):
-            job.run_name = run_name
+        self.jobs = self._checked_jobs(grid)
         if self._first_plan is None:
             raise ConfigError("\n".join(list(dict.fromkeys(str(job.error) for job in self.jobs))[:3]))
         require_free_for_sweep(self.directory, [job.directory for job in self.jobs if not job.error])
@@ -78,16 +68,14 @@ class Sweep:
                 "Start `mlflow server` where every node can reach it, and set tracking.uri=http://HOST:PORT."
             )
 
-    def _refuse_if_hopeless(self, grid: list[list[str]]) -> None:
-        """A mistake that jobs from all over a large grid share is not worth finding thousands of times."""
-        if len(grid) <= _SMALL_GRID:
-            return
-        errors = set()
-        for number in (0, len(grid) - 1, *random.Random(0).sample(range(len(grid)), _SAMPLED_JOBS)):
-            errors.add(self._checked_job(number, grid[number]).error)
-            if None in errors or len(errors) > 1:
-                return
-        raise ConfigError(str(errors.pop()))
+    def _checked_jobs(self, grid: list[list[str]]) -> list[SweepJob]:
+        jobs = []
+        with tqdm(grid, "Checking", leave=False, disable=None) as progress:
+            for number, overrides in enumerate(progress):
+                jobs.append(job := self._checked_job(number, overrides))
+                if job.error:  # A mistake that thousands of jobs share can then be seen before all are checked.
+                    progress.set_postfix_str(job.error.splitlines()[0], refresh=False)
+        return jobs
 
     def _checked_job(self, number: int, overrides: list[str]) -> SweepJob:
         name = job_name(overrides, self._swept)

@@ -4,7 +4,7 @@ import signal
 
 import pandas as pd
 import pytest
-from support import ENVIRONMENT, EXAMPLES, FEINT, QUICK, cli, client, plan, started, summary, wait_for
+from support import ENVIRONMENT, EXAMPLES, FEINT, QUICK, cli, client, plan, refusal, started, summary, wait_for
 
 from gr_runner.cli import main
 from gr_runner.sweep.jobs import SweepJob
@@ -83,6 +83,51 @@ def test_paired_settings_skip_the_rest_of_the_grid(tmp_path, capsys):
     assert "2 jobs" in output and "dqn on minigrid_lava" in output and "td3 on point_maze_obstacles" in output
 
 
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "recognizer=nearest_goal",
+        "recognizer._target_=plugins.Other",
+        "rollout.episodes=3",
+        "train.her={strategy:episode}",
+        "train.her=null",
+        "~rollout.episodes",
+    ],
+)
+def test_a_key_that_contradicts_the_pair_is_refused(typed):
+    pairs = "pairs={a:['env=minigrid_lava','recognizer=bayes','rollout.episodes=2','train.her.strategy=final']}"
+    assert "pair=a sets" in refusal(pairs, "pair=a", typed)
+
+
+def test_keys_that_agree_with_the_pair_or_add_to_it_are_taken(tmp_path, capsys):
+    typed = ["experiment=paper", "pair=lava_bayes,lava_graql", "seed=0", "env.task=L2", "env=MINIGRID_LAVA"]
+    typed += ["recognizer.seed=3", "dry_run=true", f"output_root={tmp_path}"]
+    assert main(typed) == 0
+    assert main([*typed, "recognizer=bayes"]) == 1
+    assert "Job 1 (pair=lava_graql): pair=lava_graql sets recognizer=graql" in capsys.readouterr().out
+
+
+def test_one_sound_job_among_many_refused_ones_is_run(tmp_path, capsys):
+    episodes = ",".join(str(2 if number == 9 else 0) for number in range(20))
+    arguments = ["-m", *FEINT, f"rollout.episodes={episodes}", "video.episodes=0", "--config-dir", str(EXAMPLES)]
+    assert main([*arguments, f"output_root={tmp_path}"]) == 1
+    assert "1 of 20 jobs finished" in capsys.readouterr().out
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("visible", [None, "3"])
+def test_local_submitit_jobs_see_the_gpus_that_the_sweep_sees(visible, root, tmp_path):
+    (tmp_path / "gpus.py").write_text(
+        "import os\ndef tell(env):\n    print('GPUs:', os.environ.get('CUDA_VISIBLE_DEVICES'))\n    return env\n"
+    )
+    environment = {name: value for name, value in ENVIRONMENT.items() if name != "CUDA_VISIBLE_DEVICES"}
+    arguments = ["-m", "env=minigrid_lava", "actor=planner", "env.wrappers=[gpus.tell]", "video.episodes=0"]
+    arguments += ["hydra/launcher=submitit_local", f"output_root={root}", f"hydra.sweep.dir={tmp_path}/sweep"]
+    environment |= {"CUDA_VISIBLE_DEVICES": visible} if visible else {}
+    code, output = cli(*arguments, "--config-dir", tmp_path, env=environment)
+    assert code == 0 and f"GPUs: {visible}\n" in (tmp_path / "sweep/0/log.txt").read_text(), output
+
+
 def test_a_sweep_is_a_parent_run_and_failures_do_not_stop_it(root, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("MISHAP", "exit")
     arguments = [
@@ -106,7 +151,7 @@ def test_a_sweep_is_a_parent_run_and_failures_do_not_stop_it(root, tmp_path, mon
     parent = store.get_run(parent_id)
     children = store.search_runs([parent.info.experiment_id], f"tags.mlflow.parentRunId = '{parent_id}'")
     assert {run.info.run_name: run.info.status for run in children} == {
-        f"jitter=0.5 s{seed}": status for seed, status in enumerate(("FINISHED", "FAILED", "FINISHED"))
+        f"seed={seed} noise.jitter=0.5": status for seed, status in enumerate(("FINISHED", "FAILED", "FINISHED"))
     }
     returns = [run.data.metrics["rollout/mean_return"] for run in children if run.info.status == "FINISHED"]
     assert parent.data.metrics["rollout/mean_return/mean"] == pytest.approx(sum(returns) / 2)
