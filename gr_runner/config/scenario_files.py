@@ -10,8 +10,9 @@ from gr_runner.config.map_files import read_map_text
 from gr_runner.errors import ConfigError, shortened
 from gr_runner.tools import console
 
-_NUMBER = r"\s+([0-9]{1,9})"
-_ROW = re.compile(rf"\S+\s+(\S.*?){_NUMBER * 6}\s+\S+")
+_GAP = r"[\s,;]+"  # A spreadsheet may have saved the file with commas or semicolons.
+_NUMBER = rf"{_GAP}([0-9]{{1,9}})"
+_ROW = re.compile(rf"[^\s,;]+{_GAP}([^\s,;].*?){_NUMBER * 6}{_GAP}[^\s;]+")
 _FIELDS = "bucket, map, width, height, start x, start y, goal x, goal y and length"
 _MOST_WITHOUT_A_WAY = 0.5  # In the official files for Warcraft's maps, up to 30% begin or end in water or trees.
 
@@ -70,9 +71,10 @@ def read_scenarios(path: Path) -> Scenarios:
     maps, lines = set(), []
     rows: list[list[int]] = []
     for number, line in enumerate(read_map_text(path).removesuffix("\x1a").splitlines(), start=1):
-        if not line.strip() or (not rows and line.strip().lower().startswith("version")):
+        fields = line.replace('"', "").strip().strip(",;\t")
+        if not fields or (not rows and fields.lower().startswith("version")):
             continue
-        if not (match := _ROW.fullmatch(line.strip())):
+        if not (match := _ROW.fullmatch(fields)):
             raise ConfigError(f"{path}, line {number}: {shortened(line)!r} is no scenario. A line holds {_FIELDS}.")
         width, height, *cells = map(int, match.groups()[1:])
         maps.add((match[1], (width, height)))

@@ -97,6 +97,15 @@ def test_scenarios_without_a_way_are_left_out_and_counted(encoding, tmp_path):
     assert planned.goals == [(2, 1), (5, 1), (2, 0)] and "Left out 2 problems" in planned.warnings[0]
 
 
+@pytest.mark.parametrize(
+    "row", ['0,"a b.map",4,3,0,0,1,1,1.41,', "0;a b.map;4;3;0;0;1;1;1,41", "0\ta b.map\t4\t3\t0\t0\t1\t1\t1,41"]
+)
+def test_a_scenario_file_is_read_as_a_spreadsheet_saves_it(row, tmp_path):
+    (tmp_path / "a.scen").write_text(f'"version 1",,,\n{row}\n;;;\n')
+    read = read_scenarios(tmp_path / "a.scen")
+    assert (read.map_name, read.size, read.rows.tolist()) == ("a b.map", (4, 3), [[0, 0, 1, 1]])
+
+
 @given(st.integers(0, len(SCENARIOS)), st.integers(0, 6), st.binary(max_size=5))
 def test_any_edit_of_a_scenario_file_gives_problems_or_a_refusal(tmp_path_factory, start, removed, inserted):
     path = tmp_path_factory.getbasetemp() / "edited.scen"
