@@ -7,20 +7,21 @@ from gr_runner.errors import ConfigError
 
 _BYTES_A_CELL_AND_GOAL = 8  # A float32 for the map's own moves, and one for moves at any angle.
 _MOST_CELLS_TIMES_GOALS = 10**9  # That is 8 GB, and already several minutes of searching.
-_BYTES_A_CELL = 500  # At the peak, while the two graphs are built.
+_BYTES_A_FREE_CELL = 300  # In the two graphs: 24 moves, each with its end and its length.
 
 
 def require_memory_for_fields(geometry: Geometry, goals: int, recognizer: str) -> None:
     if not isinstance(geometry, FloorGeometry):
         return
-    cells = geometry.floor.free.size
-    room = min(_MOST_CELLS_TIMES_GOALS, (free_memory() - _BYTES_A_CELL * cells) // _BYTES_A_CELL_AND_GOAL)
+    cells, graphs = geometry.floor.free.size, _BYTES_A_FREE_CELL * int(geometry.floor.free.sum())
+    room = min(_MOST_CELLS_TIMES_GOALS, (free_memory() - graphs) // _BYTES_A_CELL_AND_GOAL)
     if cells * goals > room:
-        fewer = f"Use at most {room // cells:,} candidates, or" if room // cells > 1 else "Free some memory, or"
+        gibibytes = (graphs + cells * goals * _BYTES_A_CELL_AND_GOAL) / 2**30
+        fewer = f"at most {room // cells:,} candidates, " if room // cells > 1 else ""
         raise ConfigError(
             f"recognizer={recognizer} keeps the distance from every cell to every goal. For {cells:,} cells × "
-            f"{goals:,} goals that takes {cells * goals * _BYTES_A_CELL_AND_GOAL / 2**30:.1f} GiB, which is more than "
-            f"it can have here. {fewer} use a coarser map, or recognizer=nearest_goal."
+            f"{goals:,} goals that takes {gibibytes:.1f} GiB, which is more than "
+            f"it can have here. Use {fewer}a coarser map or recognizer=nearest_goal."
         )
 
 
