@@ -79,7 +79,7 @@ def log_outcome(tracker: Tracker, run: MlflowRun | None, folder: RunFolder, summ
     seconds = {f"seconds/{phase}": value for phase, value in summary.seconds.items() if phase != "track"}
     tracker.log_scalars(summary.metrics | seconds)
     is_killed = summary.status == "killed"  # Whoever sent the signal will not wait for uploads.
-    for model in () if is_killed else summary.models:
+    for model in () if is_killed or run is None else summary.models:
         destination = "model" if model["goal"] is None else safe_name(f"model/{goal_slug(goal_of(model['goal']))}")
         if not (files := _model_files(model, folder.path)):
             console.warn(
@@ -116,8 +116,10 @@ def _model_files(model: Json, directory: Path) -> dict[Path, Path]:
     for place in (Path(model["path"]), *(parent / "models" / model["key"] for parent in directory.parents)):
         sealed = place.parent if place.name == entry.BEST_FOLDER else place
         with contextlib.suppress(UserError):
-            paths = [sealed / name for name in (*entry.verified_manifest(sealed)["files"], entry.MANIFEST_FILE)]
-            return {path: path.parent.relative_to(place) for path in paths if path.is_relative_to(place)}
+            manifest = entry.verified_manifest(sealed)
+            if sealed != place or manifest["key"] == model["key"]:  # The best policy of an entry has a key of its own.
+                paths = [sealed / name for name in (*manifest["files"], entry.MANIFEST_FILE)]
+                return {path: path.parent.relative_to(place) for path in paths if path.is_relative_to(place)}
     return {}
 
 
