@@ -9,6 +9,7 @@ from gr_runner.tracking.sqlite import SECONDS_FOR_A_WRITER
 from gr_runner.tracking.store import DIRECTORY_TAG, Store
 
 _QUERY = "SELECT run_uuid, value FROM tags WHERE key = ?"
+_SECONDS_FOR_A_PAGE = 120  # A server sends 1,000 runs with all their parameters and metrics.
 
 
 def run_directories(store: Store) -> dict[str, Path]:
@@ -37,5 +38,5 @@ def _from_client(store: Store) -> list[tuple[str, str]]:
     return [
         (run.info.run_id, run.data.tags[DIRECTORY_TAG])
         for experiments in store.experiment_batches(client, with_deleted=True)
-        for run in store.all_pages(functools.partial(search, experiments))
+        for run in store.all_pages(functools.partial(search, experiments), _SECONDS_FOR_A_PAGE)
     ]

@@ -10,6 +10,7 @@ from pathlib import Path
 from gr_runner.errors import ConfigError
 from gr_runner.tools import console
 from gr_runner.tools.files import replacing
+from gr_runner.tools.secrets import masked
 
 SECONDS_FOR_A_WRITER = 60
 
@@ -27,13 +28,13 @@ def file_of(uri: str) -> Path:
         (name,), options = url.get_dialect()().create_connect_args(url)
     except (sqlalchemy.exc.SQLAlchemyError, ValueError) as error:
         raise ConfigError(
-            f"tracking.uri={uri} is no address of an SQLite file ({str(error).splitlines()[0]}). "
+            f"tracking.uri={masked(uri)} is no address of an SQLite file ({masked(str(error)).splitlines()[0]}). "
             "Give sqlite:///relative/file.db or sqlite:////absolute/file.db."
         ) from None
     if options.get("uri") and name.startswith("file:"):
         name = urllib.request.url2pathname(urllib.parse.urlsplit(name).path)
     if name in ("", ":memory:") or url.query.get("mode") == "memory":
-        raise ConfigError(f"tracking.uri={uri} would keep its runs only in memory. Give sqlite:///FILE.")
+        raise ConfigError(f"tracking.uri={masked(uri)} would keep its runs only in memory. Give sqlite:///FILE.")
     return Path(name).absolute()
 
 

@@ -46,7 +46,7 @@ QUIET_ENVIRONMENT = {
 }
 _SECONDS_TO_MIGRATE = 20  # MLflow makes a new database's tables when it first connects.
 _DATABASES = ("postgresql", "mysql", "mssql")
-_EXPERIMENTS_PER_SEARCH = 100  # The most that Databricks takes.
+_EXPERIMENTS_PER_SEARCH = 100  # A database takes only so many values in one query.
 _LONGEST_CAUSE = 400
 _REMEDIES = {
     "Invalid Host header": (
@@ -62,7 +62,6 @@ _REMEDIES = {
     ),
 }
 """By a pattern in the message of the error."""
-_OTHER_REMEDY = "Remove that cause, or choose another store with tracking.uri or output_root."
 
 
 def import_mlflow() -> ModuleType:
@@ -109,11 +108,11 @@ class Store:
         with writing_to(self.database):
             return work()
 
-    def all_pages(self, search: Callable[..., "PagedList[Returned]"]) -> list[Returned]:
+    def all_pages(self, search: Callable[..., "PagedList[Returned]"], extra_seconds: float = 0) -> list[Returned]:
         """Everything that one of the client's searches finds. MLflow gives 1,000 results at a time."""
         found, token = [], None
         while True:
-            page = self.call(functools.partial(search, page_token=token))
+            page = self.call(functools.partial(search, page_token=token), extra_seconds)
             found += list(page)
             if not (token := page.token):
                 return found
@@ -249,6 +248,8 @@ class Store:
         except UserError:
             raise
         except Exception as error:
+            if remedy := self._remedy(error):
+                raise self._unusable(error, remedy) from None
             raise UserError(
                 f"The MLflow store {self.shown} has no run {run_id} with '{what}' "
                 f"({masked(describe(error)).splitlines()[0]}). "
@@ -269,9 +270,13 @@ class Store:
         except UserError:
             raise
         except Exception as error:
-            cause = masked(str(error))
-            remedy = next((text for sign, text in _REMEDIES.items() if re.search(sign, cause)), _OTHER_REMEDY)
-            host = urllib.parse.urlsplit(self.uri).netloc.rpartition("@")[2]
-            raise ConfigError(
-                f"The MLflow store {self.shown} cannot be opened: {cause[:_LONGEST_CAUSE]}\n{remedy.format(host=host)}"
-            ) from None
+            remedy = self._remedy(error) or "Remove that cause, or choose another with tracking.uri or output_root."
+            raise self._unusable(error, remedy) from None
+
+    def _remedy(self, error: Exception) -> str | None:
+        host = urllib.parse.urlsplit(self.uri).netloc.rpartition("@")[2]
+        return next((text.format(host=host) for sign, text in _REMEDIES.items() if re.search(sign, str(error))), None)
+
+    def _unusable(self, error: Exception, remedy: str) -> ConfigError:
+        cause = masked(str(error))[:_LONGEST_CAUSE]
+        return ConfigError(f"The MLflow store {self.shown} cannot be opened: {cause}\n{remedy}")

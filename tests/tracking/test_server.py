@@ -74,8 +74,11 @@ def test_a_later_run_keeps_its_model_and_dataset_when_the_first_is_collected(run
 
 def test_a_name_that_the_server_does_not_allow_is_given_as_the_cause(url, tmp_path):
     host = url.removeprefix("http://").replace("127.0.0.1", "localhost")
-    with pytest.raises(ConfigError, match=f"--allowed-hosts {host} --cors-allowed-origins http://{host}"):
-        MlflowRun(Store(tmp_path, f"http://{host}"), "refused", tmp_path)
+    store, remedy = Store(tmp_path, f"http://{host}"), f"--allowed-hosts {host} --cors-allowed-origins http://{host}"
+    with pytest.raises(ConfigError, match=remedy):
+        MlflowRun(store, "refused", tmp_path)
+    with pytest.raises(ConfigError, match=remedy):
+        store.download("a" * 32, "model")
 
 
 def test_a_run_is_found_beyond_a_thousand_experiments(url, folder, tmp_path):
