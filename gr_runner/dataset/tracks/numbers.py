@@ -67,7 +67,10 @@ class _Cells:
 
 def _with_points(source: _Cells, cells: pa.Array, decimal: str | None) -> pa.Array:
     """A mark is taken to group thousands only where the user or some number shows that it does."""
-    if not matches(cells, _PLAIN).all():
+    is_plain = matches(cells, _PLAIN).all()
+    if is_plain and (decimal == "." or not matches(cells, _grouped(".")).any()):
+        return cells
+    if not is_plain:
         cells = pc.replace_substring(cells, "−", "-")
         without_spaces = pc.replace_substring_regex(cells, r"[^-+\d.,]", "")
         cells = pc.if_else(matches(cells, _SPACED_THOUSANDS), without_spaces, cells)

@@ -175,7 +175,9 @@ class Layout:
 
         def below_header() -> Iterator[Row]:
             rows = self.reading.rows()
-            return (row for row in rows if row[0] >= self.first_line and row[1] not in headers and _filled(row[1]))
+            return (
+                row for row in rows if row[0] >= self.first_line and row[1] not in headers and "".join(row[1]).strip()
+            )
 
         for line, cells in without_comments(below_header, self.reading, place, comments):
             is_long = len(cells) > width and self.reading.separator and _filled(cells[width:])
