@@ -135,6 +135,8 @@ def _digests_of_earlier_release(summary: Summary, record: Json) -> Digests:
     """Release 0.2 saved the user's modules without saying which part each belongs to, and 0.1 saved none."""
     config = record["config"]
     software = {name: version for name, version in record["versions"].items() if name not in _NO_EFFECT_ON_RESULTS}
+    if "own_files" not in record:  # Run from a checkout, it took the number of whichever release was installed.
+        software["gr-runner"] = "0.1.0"
     if commit := record.get("gr_runner", {}).get("commit"):
         software["gr-runner"] += f"+{commit[:8]}"
     digests = {SOFTWARE: software}

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from gr_runner.config.added_keys import ADDED_KEYS
 from gr_runner.config.sections import flatten
 from gr_runner.errors import UserError
 from gr_runner.records.finished import config_digest
@@ -71,6 +72,9 @@ def _read(job: ListedJob) -> StoredRun | Problem:
         return Problem(name, "unreadable", str(error))
     record["config"] = masked_values(record["config"])  # Old runs stored their secrets.
     config = flatten(result_keys(record["config"]))
+    if "recognizer.agent.train.timesteps" in config:  # An old record lacks the later keys of a recognizer's agents too.
+        added = {f"recognizer.agent.{key}": value for key, value in ADDED_KEYS.items() if key.startswith("train.")}
+        config = added | config
     return StoredRun(
         job.directory, summary, record, config, stated_keys(job.directory, record), digests_of_run(summary, record)
     )

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import json
-import math
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -104,13 +103,6 @@ class StoredRun:
     def showing(self, key: str, text: str, version_note: str | None = None) -> "StoredRun":
         notes = self.version_notes if version_note is None else {**self.version_notes, key: version_note}
         return dataclasses.replace(self, shown={**self.shown, key: text}, version_notes=notes)
-
-    def has_results_of(self, other: "StoredRun") -> bool:
-        """The same episodes, and within rounding the same metrics, apart from times."""
-        mine, others = self.summary.metrics, other.summary.metrics
-        shared = [(mine[name], others[name]) for name in mine.keys() & others.keys() if "seconds" not in name]
-        is_equal = all(one == two or (None not in (one, two) and math.isclose(one, two)) for one, two in shared)
-        return is_equal and self.summary.dataset_digest == other.summary.dataset_digest
 
 
 Strata = dict[tuple[str, ...], list[StoredRun]]

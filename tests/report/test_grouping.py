@@ -127,3 +127,11 @@ def test_a_version_never_holds_two_digests_of_one_file(contents):
     numbers, versions = versions_among(contents)
     assert all(content.items() <= versions[number].items() for content, number in zip(contents, numbers, strict=True))
     assert all(any(one[name] != other[name] for name in one.keys() & other) for one, other in combinations(versions, 2))
+
+
+def test_keys_that_release_0_1_lacked_are_no_difference(runs):
+    later_keys = {"recognizer.agent.train.waves": [], "recognizer.agent.train.fast_ppo": True, "env.starts": None}
+    agent = {"recognizer.agent.train.timesteps": 100, "recognizer.agent.algorithm._target_": "stable_baselines3.SAC"}
+    made_up(runs, 0.5, None, agent)
+    made_up(runs, 0.5, None, agent | later_keys, made_by={"given": {"software": {"gr-runner": "0.3.0"}}, "opened": {}})
+    assert labels(reported(runs)) == ["all runs"]
