@@ -29,7 +29,7 @@ _VERSION = re.compile(r" \(version \d+\)$")
 
 
 class Names:
-    def __init__(self, groups: Sequence[Group], given: Mapping[str, str], contender_keys: Sequence[str]) -> None:
+    def __init__(self, groups: Sequence[Group], given: Mapping[str, str]) -> None:
         self._given = given
         columns = {key: [each.values[key] for each in groups] for key in groups[0].values}
         self._folders = {key: _shared_folder(column) for key, column in columns.items()}
@@ -57,7 +57,7 @@ class Names:
     def view(self, view: View) -> str:
         return self._given.get(place_of(view)) or (f"{view[0]} {percent(view[1])}%" if view[1] else f"{view[0]} views")
 
-    def label(self, values: Mapping[str, str], in_full: bool = False) -> str:
+    def label(self, values: Mapping[str, str]) -> str:
         return ", ".join(
             self.value(key, value) if key in _SPEAK_FOR_THEMSELVES else f"{self.key(key)}={self.value(key, value)}"
             for key, value in values.items()
