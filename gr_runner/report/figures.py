@@ -161,7 +161,7 @@ class Figures:
         return {key: values[key] for key in self._contest.keys}
 
     def _line_label(self, values: dict[str, str]) -> str:
-        return self._names.label(values, in_full=True) or "all runs"
+        return self._names.label(values) or "all runs"
 
     def _row(self, values: dict[str, str], estimate: stats.Estimate) -> Row:
         return Row(label := self._line_label(values), estimate[:3], self._colour(label))

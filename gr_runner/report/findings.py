@@ -61,7 +61,7 @@ class Findings:
         )
         self.metrics = metrics if wanted else by_interest
         """In the order of a table's columns."""
-        self.names = Names(groups, self.given_names, contest.keys)
+        self.names = Names(groups, self.given_names)
         self.verdict = verdict_of(contest, self.names)
         self.basis = described([runs for each in groups for runs in each.strata.values()])
         if has_rejections(groups) and set(metrics) & set(OF_KEPT_EPISODES):

@@ -53,7 +53,7 @@ def _worst(mistakes: Sequence[Mistake]) -> list[Mistake]:
 
 def _exhibit(mistake: Mistake, names: Names) -> Exhibit:
     group, run, answer = mistake
-    source = ", ".join(filter(None, [names.label(group.values, True), f"seed {run.seed[0]}"]))
+    source = ", ".join(filter(None, [names.label(group.values), f"seed {run.seed[0]}"]))
     command = shlex.join(
         ["gr-runner", "show", str(run.directory), "--episode", str(answer.episode), "--view", place_of(answer.view)]
     )

@@ -159,7 +159,7 @@ class Layouts:
                 names.value(key, other.values[key]),
             )
         else:
-            first, second = (names.label({k: each.values[k] for k in differing}, in_full=True) for each in (one, other))
+            first, second = (names.label({k: each.values[k] for k in differing}) for each in (one, other))
         return [names.label(shared) or "usual", f"{first or 'none'} minus {second or 'none'}"]
 
 

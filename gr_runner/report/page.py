@@ -91,7 +91,7 @@ def _template() -> jinja2.Template:
 
 
 def _write_latex_tables(found: Findings, out: Path) -> None:
-    names = Names(found.groups, IN_PRINT | found.given_names, found.contest.keys)
+    names = Names(found.groups, IN_PRINT | found.given_names)
     for name, table in found.tables(names).items():
         is_of_views = name in ("recognition", "recognizer_differences", "differences_by_fraction")
         chosen = found.wishes.views if is_of_views else found.wanted

@@ -21,18 +21,18 @@ def verdict_of(contest: Contest, names: Names) -> Verdict:
     metric = names.metric(contest.metric)
     if contest.leader is None or (contest.unmet and not contest.duels):
         return Verdict("No winner can be named", "No two of the compared groups share both a setting and a seed.")
-    leader, mean = names.label(contest.leader.values, in_full=True), contest.means[contest.leader]
+    leader, mean = names.label(contest.leader.values), contest.means[contest.leader]
     settings = len(contest.leader.strata)
     figure = with_interval(*mean[:3]) + (f" over {settings} settings" if settings > 1 else "")
     if not contest.duels:
         return Verdict(f"{metric[:1].upper()}{metric[1:]}: {figure}", "There is nothing to compare it with.")
 
     closest = contest.duels[0]
-    rival, extreme = names.label(closest.rival.values, in_full=True), "highest" if contest.better > 0 else "lowest"
+    rival, extreme = names.label(closest.rival.values), "highest" if contest.better > 0 else "lowest"
     where = f", in the {counted(closest.settings, 'setting')} that they share" if closest.settings < settings else ""
     lead = with_interval(*closest.lead[:3])
     sentences = [f"Its {metric} is {figure}.", f"It leads {rival} by {lead}{where}."]
-    unclear = [names.label(duel.rival.values, in_full=True) for duel in contest.duels if not duel.is_clear]
+    unclear = [names.label(duel.rival.values) for duel in contest.duels if not duel.is_clear]
     if not unclear:
         headline = f"{leader} wins, with the {extreme} {metric}"
         sentences.append(
@@ -50,7 +50,7 @@ def verdict_of(contest: Contest, names: Names) -> Verdict:
     elif closest.lead.value < 0:
         headline = f"No one beats every rival in {metric}; {leader} comes closest"
     if contest.unmet:
-        unmet = _listed([names.label(each.values, in_full=True) for each in contest.unmet])
+        unmet = _listed([names.label(each.values) for each in contest.unmet])
         sentences.append(f"It shares no setting and seed with {unmet}.")
     return Verdict(headline, " ".join(sentences), is_clear=not unclear)
 

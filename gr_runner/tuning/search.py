@@ -12,6 +12,7 @@ from hydra.types import RunMode
 from gr_runner import seeding
 from gr_runner.config.base import validate
 from gr_runner.config.composer import Composer, explained
+from gr_runner.config.opened_files import files_read_by
 from gr_runner.config.own_sources import digest_of
 from gr_runner.config.schema import StatedSeed
 from gr_runner.errors import ConfigError, Killed, describe
@@ -20,7 +21,7 @@ from gr_runner.records.layout import SEARCH_LOCK_FILE, SEARCHES_FOLDER
 from gr_runner.runner.plan import Plan
 from gr_runner.runner.process import sigterm_raises
 from gr_runner.tools import console
-from gr_runner.tools.files import json_digest, read_versioned_json, require_writable, sole_use, write_json
+from gr_runner.tools.files import file_digest, json_digest, read_versioned_json, require_writable, sole_use, write_json
 from gr_runner.tools.secrets import masked
 from gr_runner.tracking.mlflow_run import ORIGIN_TAG, MlflowRun, verbatim
 from gr_runner.tracking.tracker import Tracker
@@ -85,7 +86,9 @@ class Search:
         """By all that decides a trial's value, so that trials from before an edit are never mixed with later ones."""
         datasets = [dataset.digest for dataset in (plan.stored, plan.training) if dataset is not None]
         models = [*plan.actor_keys, *(spec.key for spec in plan.recognizer_specs)]
-        inputs = [config_digest(plan.job.values), models, datasets, digest_of(plan.own_sources)]
+        inputs: list[object] = [config_digest(plan.job.values), models, datasets, digest_of(plan.own_sources)]
+        listed = {name: file_digest(path) for name, path in plan.listed_files.items()}
+        inputs += filter(None, [files_read_by(plan.own_sources), listed])
         space = {key: repr(values) for key, values in (self.space.distributions | self.space.ranges).items()}
         return json_digest([inputs, space, self.exam.repeats, dataclasses.asdict(self.objective)])
 
