@@ -12,16 +12,15 @@ from hydra.types import RunMode
 from gr_runner import seeding
 from gr_runner.config.base import validate
 from gr_runner.config.composer import Composer, explained
-from gr_runner.config.opened_files import files_read_by
-from gr_runner.config.own_sources import digest_of
 from gr_runner.config.schema import StatedSeed
 from gr_runner.errors import ConfigError, Killed, describe
 from gr_runner.records.finished import config_digest
 from gr_runner.records.layout import SEARCH_LOCK_FILE, SEARCHES_FOLDER
+from gr_runner.records.summary import SUMMARY_FILE, Summary
 from gr_runner.runner.plan import Plan
 from gr_runner.runner.process import sigterm_raises
 from gr_runner.tools import console
-from gr_runner.tools.files import file_digest, json_digest, read_versioned_json, require_writable, sole_use, write_json
+from gr_runner.tools.files import json_digest, read_versioned_json, require_writable, sole_use, write_json
 from gr_runner.tools.secrets import masked
 from gr_runner.tracking.mlflow_run import ORIGIN_TAG, MlflowRun, verbatim
 from gr_runner.tracking.tracker import Tracker
@@ -81,16 +80,24 @@ class Search:
         self.directory = self.store.output_root / SEARCHES_FOLDER / name
         self.config_dir = Path(composer.config_dir) if composer.config_dir else self.directory
         self.best_file = self.config_dir / "experiment" / f"tuned_{name}.yaml"
+        self._refuse_outdated_trials(plan)
 
     def _identify(self, plan: Plan) -> str:
         """By all that decides a trial's value, so that trials from before an edit are never mixed with later ones."""
-        datasets = [dataset.digest for dataset in (plan.stored, plan.training) if dataset is not None]
         models = [*plan.actor_keys, *(spec.key for spec in plan.recognizer_specs)]
-        inputs: list[object] = [config_digest(plan.job.values), models, datasets, digest_of(plan.own_sources)]
-        listed = {name: file_digest(path) for name, path in plan.listed_files.items()}
-        inputs += filter(None, [files_read_by(plan.own_sources), listed])
+        inputs = [config_digest(plan.job.values), models, plan.identity.given]
         space = {key: repr(values) for key, values in (self.space.distributions | self.space.ranges).items()}
         return json_digest([inputs, space, self.exam.repeats, dataclasses.asdict(self.objective)])
+
+    def _refuse_outdated_trials(self, plan: Plan) -> None:
+        """Which files the user's code opens is known only once a trial has run, so those cannot name the search."""
+        for path in sorted(self.directory.glob(f"*/seed-*/{SUMMARY_FILE}")):
+            made_by = Summary.read(path.parent).made_by
+            if made_by and (changed := plan.identity.changed_files(made_by["opened"])):
+                raise ConfigError(
+                    f"{changed[0]} has changed since the earlier trials of this search read it, so new trials could "
+                    f"not be compared with those. Restore the file, or move {self.directory} away to start afresh."
+                )
 
     def repeated_paths(self) -> RepeatedPaths | None:
         """Refuses a recognizer's search whose episodes are all the later run's. A dry run trains no actor for this."""

@@ -200,6 +200,23 @@ def test_a_recognizer_is_judged_on_partial_views():
     assert search.objective.metric == "recognition/accuracy/partial"
 
 
+def test_trials_from_before_an_edit_to_a_file_that_they_read_are_not_continued(tmp_path, capsys):
+    own = tmp_path / "own"
+    own.mkdir()
+    (own / "bias.txt").write_text("0")
+    (own / "biased_knob.py").write_text(
+        "import pathlib, tuning_plugins\n"
+        "class Biased(tuning_plugins.Knob):\n"
+        "    def score(self, views):\n"
+        "        return super().score(views) + float(pathlib.Path(__file__).with_name('bias.txt').read_text())\n"
+    )
+    arguments = [*KNOB, "recognizer._target_=biased_knob.Biased", "recognizer.knob=1,3", "--config-dir", str(own)]
+    assert tune(tmp_path, *arguments, "--trials=1") == 0
+    (own / "bias.txt").write_text("1")
+    assert tune(tmp_path, *arguments, "--trials=2") == 2
+    assert "bias.txt has changed" in capsys.readouterr().err
+
+
 def test_an_edit_or_another_seed_starts_another_search(tmp_path):
     def folder(*overrides, **options):
         return Search(Composer(), [*TABLE, f"{RATE}=0.1,0.2", *overrides], Options(**options)).directory
