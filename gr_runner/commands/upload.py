@@ -7,6 +7,7 @@ from gr_runner.commands.arguments import output_root_of, store_of
 from gr_runner.commands.output import ui_hint
 from gr_runner.config.composer import Composer
 from gr_runner.config.overrides import key_of
+from gr_runner.config.sections import flatten
 from gr_runner.errors import UserError
 from gr_runner.records.record import read_record
 from gr_runner.records.sweep_index import SWEEP_FILE, SweepIndex
@@ -14,6 +15,7 @@ from gr_runner.runner.publishing import upload
 from gr_runner.sweep.parent import started_jobs, upload_sweep
 from gr_runner.tools import console
 from gr_runner.tools.files import require_writable
+from gr_runner.tools.secrets import masked_values
 from gr_runner.tracking.store import Store
 
 
@@ -27,13 +29,15 @@ def execute(arguments: argparse.Namespace) -> int:
     if not folder.is_dir():
         raise UserError(f"{arguments.run} is no folder. Give that of a run or of a sweep.")
     is_sweep = (folder / SWEEP_FILE).is_file()
-    a_run = started_jobs(SweepIndex.read(folder))[0] if is_sweep else folder
+    runs = started_jobs(SweepIndex.read(folder)) if is_sweep else [folder]
+    for run in runs:
+        _refuse_stored_secrets(run)
 
     # What is typed wins; then comes the store that the run was meant for.
     typed = set(map(key_of, arguments.overrides))
-    recorded_uri = None if "output_root" in typed else read_record(a_run)["config"]["tracking"]["uri"]
+    recorded_uri = None if "output_root" in typed else read_record(runs[0])["config"]["tracking"]["uri"]
     uri = given.given_uri if "tracking.uri" in typed else recorded_uri or given.given_uri
-    store = Store(output_root_of(a_run, arguments, given), uri)
+    store = Store(output_root_of(runs[0], arguments, given), uri)
     experiment = None
     if "tracking.experiment" in typed:
         experiment = str(Composer.of(arguments.config_dir).compose_typed(arguments.overrides).tracking.experiment)
@@ -43,3 +47,13 @@ def execute(arguments: argparse.Namespace) -> int:
     run_id = upload_sweep(folder, store, experiment) if is_sweep else upload(folder, store, experiment)
     console.say(f"MLflow:  {ui_hint(store)}   (run {run_id})")
     return 0
+
+
+def _refuse_stored_secrets(run: Path) -> None:
+    """Releases 0.1 and 0.2 wrote secrets into several of a run's files."""
+    settings = flatten(read_record(run)["config"])
+    if keys := [key for key, value in settings.items() if masked_values(value, key) != value]:
+        raise UserError(
+            f"The files in {run} hold the secret of {keys[0]}, so nothing is uploaded. `gr-runner reproduce` makes "
+            "the same run in a new folder, without storing the secret. Upload that one."
+        )

@@ -164,3 +164,14 @@ def test_a_users_files_in_a_run_or_its_model_stay_on_the_machine(lava, root, tmp
     assert main(["upload", str(folder), f"output_root={tmp_path}/other"]) == 0
     (copy,) = client(tmp_path / "other").search_runs(["1"])
     assert contents(client(tmp_path / "other"), copy.info.run_id)[-1] == contents(client(root), lava.mlflow_run_id)[-1]
+
+
+@pytest.mark.parametrize(("key", "code"), [("sk-hunter2hunter2", 1), ("${oc.env:MY_API_KEY}", 0)])
+def test_a_run_that_stored_a_secret_is_not_uploaded(key, code, feints, tmp_path, capsys):
+    folder = shutil.copytree(feints.directory, tmp_path / "run")
+    record = json.loads((folder / "record.json").read_text())
+    record["config"]["actor"]["api_key"] = key
+    (folder / "record.json").write_text(json.dumps(record))
+    assert main(["upload", str(folder), f"output_root={tmp_path}/out"]) == code
+    assert ("the secret of actor.api_key" in capsys.readouterr().err) == (code == 1)
+    assert (tmp_path / "out/mlflow.db").exists() == (code == 0)
