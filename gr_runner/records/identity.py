@@ -79,7 +79,8 @@ class Identity:
 
     def changed_files(self, opened: Digests) -> list[str]:
         """Those of a run's files that are no longer as the run read them."""
-        now = {part: opened_files.as_they_are_now(names, self.sources[part]) for part, names in opened.items()}
+        env = self.sources["env"]  # A training's files may lie beside the environment's code.
+        now = {part: opened_files.as_they_are_now(names, self.sources[part] + env) for part, names in opened.items()}
         return differences(opened, now)
 
     def would_repeat(self, made_by: Json | None) -> bool:

@@ -112,12 +112,11 @@ class Job:
 
     def _record_identity(self, identity: Identity) -> None:
         plan = self.plan
-        for part, keys in (
-            ("algorithm", plan.actor_keys),
-            ("recognizer", [spec.key for spec in plan.recognizer_specs]),
-        ):
+        model_keys = {"algorithm": plan.actor_keys, "recognizer": [spec.key for spec in plan.recognizer_specs]}
+        for part, keys in model_keys.items():
+            reader = part if identity.sources.get(part) else "env"  # Without own code, only the simulator reads files.
             for key in keys:
-                identity.add_reads({part: plan.cache.files_read(key)})
+                identity.add_reads({reader: plan.cache.files_read(key)})
         self.summary.made_by = identity.made_by()
         if edited := identity.changed_files(self.summary.made_by["opened"]):
             self.summary.warn(
