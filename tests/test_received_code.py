@@ -11,12 +11,15 @@ from pathlib import Path
 
 import pytest
 import stable_baselines3 as sb3
+from hypothesis import given
+from hypothesis import strategies as st
 from support import EXAMPLES, cli
 
 import gr_runner
 from gr_runner import UserError
 from gr_runner.cli import main
 from gr_runner.tracking.provenance import git_state
+from gr_runner.trust.named_code import named_code
 
 ROOM = ["env=map", 'env.map="S....\n..#..\n....."', "env.goals=[[4,0],[4,2],[0,2]]"]
 SMALL = ["actor=planner", "rollout.episodes=2", "video.episodes=0", "observe.fractions=[0.5,1]"]
@@ -195,6 +198,27 @@ def test_a_package_around_the_folder_is_not_the_users_for_lying_in_their_config_
     with pytest.raises(UserError, match=r"zip\.cfg\.theirs\.Noise lies in"):
         gr_runner.load_recognizer(folder / "saved", config_dir=folder.parent)
     assert not machine.ran_code
+
+
+def test_a_module_is_no_library_for_its_name_or_its_neighbours(sent, machine, monkeypatch):
+    folder = unpack(sent, machine.folder / "zip", "/nowhere")
+    (folder / "os.py").touch()
+    (folder / "highway_env.py").write_text(MODULE)
+    edit(folder / "saved/recognizer.json", lambda saved: saved["noise"].update(_target_="highway_env.Noise"))
+    monkeypatch.delitem(sys.modules, "highway_env", raising=False)
+    monkeypatch.chdir(folder)
+    machine.restart("")
+    with pytest.raises(UserError, match=r"highway_env\.Noise lies in"):
+        gr_runner.load_recognizer("saved")
+    assert not machine.ran_code
+
+
+@given(st.lists(st.one_of(st.none(), st.text(min_size=1).filter(lambda key: key != "policy_kwargs")), max_size=6))
+def test_a_target_is_found_at_any_depth(path):
+    stored = {"_target_": "theirs:Thing"}
+    for key in path:
+        stored = [stored] if key is None else {key: stored}
+    assert [named.name for named in named_code(stored)] == ["theirs.Thing"]
 
 
 def test_what_needs_none_of_its_code_works_and_runs_none(sent, machine):

@@ -13,7 +13,7 @@ from gr_runner.report.episodes import Episodes
 from gr_runner.report.media import data_uri
 from gr_runner.report.naming import Names
 from gr_runner.report.runs import Group, StoredRun, place_of
-from gr_runner.trust.gate import Gate
+from gr_runner.trust.gate import Gate, UntrustedCodeError
 
 _PICTURES = 6
 """In all; but each recognizer gets one."""
@@ -60,6 +60,8 @@ def _exhibit(mistake: Mistake, names: Names) -> Exhibit:
     try:
         episodes = Episodes(run.folder, Gate())
         picture = narrow_picture(episodes.sighting(answer.episode, answer.view))
+    except UntrustedCodeError:
+        return Exhibit(None, f"{source}. Drawing it would run its author's code, which needs --trust-code.", command)
     except Exception as error:  # A map's own drawing may fail in any way, and that must not cost the report.
         return Exhibit(None, f"{source}. It cannot be drawn: {describe(error).splitlines()[0]}", command)
     said = f"the answer was {episodes.said(answer)}, and the goal {episodes.label(answer.truth)}"

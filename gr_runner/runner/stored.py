@@ -106,19 +106,16 @@ class Origins:
                 raise UserError(
                     "a search chose its values on these episodes, so no run may score them. Give another run."
                 )
-            has_record = (stored.path / RECORD_FILE).is_file()
-            known, env_option = (
-                _from_record(read_record(stored.path)) if has_record else _from_manifest(dataset.manifest)
-            )
+            record = read_record(stored.path) if (stored.path / RECORD_FILE).is_file() else None
+            known, env_option = _from_record(record) if record else _from_manifest(dataset.manifest)
             known |= {"seed": dataset.observer.seed, "observe": dataset.observer.settings.model_dump()}
             return self._admitted(Origin(known, env_option, None), stored, values, dataset.manifest["environment"])
 
     def _admitted(self, origin: Origin, folder: StoredFolder, own: Json, environment: Json | None = None) -> Origin:
-        if "_target_" not in origin.values.get("env", {"_target_": None}) and not _OPTION.fullmatch(
-            str(origin.env_option)
-        ):
+        takes_class_from_option = "env" in origin.values and "_target_" not in origin.values["env"]
+        if takes_class_from_option and not _OPTION.fullmatch(str(origin.env_option)):
             raise UserError(f"{folder.path} names the environment {origin.env_option!r}, which is no option under env.")
-        observe = origin.values["observe"]
+        observe = origin.values["observe"]  # A stored mode that the user has left out is not built.
         states_modes = {"observe", "observe.modes"} & self._stated_keys() or "modes" not in observe
         modes = (own["observe"] if states_modes else observe)["modes"]
         own_modes = {name: mode for name, mode in observe["own_modes"].items() if name in modes}

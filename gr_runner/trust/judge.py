@@ -9,7 +9,7 @@ from pathlib import Path
 
 from gr_runner.config.base import locate
 from gr_runner.config.constructors import SB3_PACKAGES, sb3_constructor
-from gr_runner.config.own_code import make_importable
+from gr_runner.config.own_code import is_own_file, make_importable
 from gr_runner.config.own_sources import own_sources
 from gr_runner.trust.modules import automatic_import_folders, is_imported, is_installed, is_library, module_files
 from gr_runner.trust.named_code import Named, named_code
@@ -21,6 +21,8 @@ _TABULAR = "gr_runner.agents.tabular.QLearning"  # A table of parameters, with n
 
 
 class Judge:
+    """Judges each name twice: by the place of its module before any import, and then by the kind of object."""
+
     def __init__(self, folder: StoredFolder, typed_dir: str | None, own_dirs: Sequence[Path]) -> None:
         """`typed_dir` is the user's --config-dir, and `own_dirs` are those of the user's that `folder` names."""
         self._folder, self._own_dirs = folder, own_dirs
@@ -40,8 +42,9 @@ class Judge:
                 return [f"{path} would be imported by your own code" for path in reached]
             reasons = {named: self._against_kind(named) for named in found}
         if not any(reasons.values()):
-            self._remember([files[-1] for _, files in found.values() if files])
-        return list(dict.fromkeys(f"{named.key}={named.name} {why}" for named, why in reasons.items() if why))
+            self._remember([file for _, files in found.values() for file in files or ()])
+        by_name = {named.name: f"{named.key}={named.name} {why}" for named, why in reversed(reasons.items()) if why}
+        return list(reversed(by_name.values()))
 
     def _remember(self, modules: list[Path]) -> None:
         """A run on the episodes of an earlier release inherits their classes, and must find them again."""
@@ -62,20 +65,18 @@ class Judge:
             return "is in no module that is installed, or in a config folder of yours"
         if any(map(self._is_held, files)):
             return "lies in the folder itself"
-        if named.package == "__main__" or (files and is_remembered(files[-1])):
+        if named.package == "__main__" or (files and all(map(is_remembered, files))):
             return None
-        if all(map(is_installed, files)):
-            is_wanted = named.name in self._named_in_own_options or is_library(named.package)
-            is_program = "__main__" in named.name
-            return (
-                None if is_wanted and not is_program else "is neither your own code nor a library for Gymnasium or SB3"
-            )
-        if is_imported(files[-1]) or not self._may_have_come_along(named.package, own_dir, files):
-            return None
-        return f"lies in {files[-1]}, which no config of yours has named"
+        is_new = any(is_own_file(file) and not is_imported(file) for file in files)
+        if is_new and self._may_have_come_along(named.package, own_dir, files):
+            return f"lies in {files[-1]}, which no config of yours has named"
+        is_wanted = named.name in self._named_in_own_options or is_library(named.package)
+        if all(map(is_installed, files)) and (not is_wanted or "__main__" in named.name):
+            return "is neither your own code nor a library for Gymnasium or SB3"
+        return None
 
     def _may_have_come_along(self, package: str, own_dir: Path | None, files: list[Path]) -> bool:
-        """Whether a module that is not installed may have been unpacked together with the stored folder."""
+        """Whether a module may have been unpacked together with the stored folder."""
         around = [place.parent for place in self._folder.path.resolve().parents if place.name == package]
         if any(_is_found_in(place, package, files) and str(place) in sys.path for place in around):
             return True  # The package is a folder around the stored one.
@@ -104,7 +105,7 @@ class Judge:
     def _is_held(self, file: Path) -> bool:
         """To type a part of the stored folder as --config-dir is to trust that part."""
         is_typed = any(self._folder.holds(typed) and file.is_relative_to(typed) for typed in self._typed)
-        return self._folder.holds(file) and not is_typed and not is_installed(file)
+        return self._folder.holds(file) and not is_typed and is_own_file(file)
 
 
 def _is_found_in(folder: Path, package: str, files: list[Path]) -> bool:

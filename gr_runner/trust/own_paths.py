@@ -25,8 +25,9 @@ def remember(path: Path) -> None:
 
 def remember_modules(names: Iterable[Named]) -> None:
     for named in names:
-        if named.package not in FOUNDATIONS and (files := module_files(named.name)):
-            remember(files[-1])
+        if named.package not in FOUNDATIONS:
+            for file in module_files(named.name) or ():
+                remember(file)
 
 
 def is_remembered(path: Path) -> bool:
