@@ -8,7 +8,6 @@ import numpy as np
 from gymnasium import spaces
 
 from gr_runner.envs.spaces import parts_of
-from gr_runner.errors import UserError
 from gr_runner.recognition import simulation
 from gr_runner.recognition.base import AgentRecognizer, Context, gives_probabilities
 from gr_runner.recognition.bayes import Bayes
@@ -45,7 +44,7 @@ def fitting_recognizers(context: Context, goals: Sequence[Goal], can_train: bool
     names = []
     for name, kind in _METHODS.items():
         method = NearestGoal() if kind is NearestGoal else kind.model_construct(name=name, **_SETTINGS)
-        with contextlib.suppress(UserError):
+        with contextlib.suppress(Exception):  # However its check fails, that must not hide the refusal at hand.
             method.check_fit(context, goals)
             if _gets_its_agents(method, context, can_train) and (gives_probabilities(method) or not has_prior):
                 names.append(name)

@@ -25,6 +25,7 @@ _ROUNDING = 0.55  # Of the last decimal place that the path has.
 _WOBBLE = 0.04  # Of the path's median wobble, which is the change from one move to the next.
 _FLOAT32 = 2e-7  # Of its largest coordinate.
 _MOST_DECIMALS = 6
+_MOST_ERROR_OF_DOUBLES = 1e-5
 
 _MUCH_COARSER = 5  # A path with so many times another's precision may be that path, rounded.
 _MEDIAN_WOBBLE_OF_NOISE = 1.65  # In standard deviations of independent normal errors: 0.6745 × √6.
@@ -94,6 +95,8 @@ def shared_stretches(paths: Sequence[np.ndarray]) -> Iterator[tuple[int, int]]:
 
 def _rounding_error(path: np.ndarray) -> float:
     least = _FLOAT32 * np.abs(path).max(initial=0)
+    if not np.array_equal(path, path.astype(np.float32)):  # Far from the origin, as in UTM, that would be metres.
+        least = min(least, _MOST_ERROR_OF_DOUBLES)
     places = 10.0 ** -np.arange(_MOST_DECIMALS + 1)[:, None]
     is_rounded_to = np.abs(path.ravel() - (path.ravel() / places).round() * places).max(axis=1, initial=0) <= least
     return float(max(least, _ROUNDING * places[is_rounded_to].max(initial=0)))

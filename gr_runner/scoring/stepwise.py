@@ -40,7 +40,7 @@ class Stepwise:
         lengths, truth = queries.lengths, np.concatenate(queries.step_truths)
         if not panel.members[0].scores_steps and np.average(lengths, weights=lengths) > LONGEST_RESCORED_EPISODE:
             return None
-        starts, credit = np.cumsum(lengths) - lengths, np.empty(len(truth))
+        starts, credit = np.cumsum(lengths) - lengths, np.full(len(truth), np.nan)
         drawn_steps = {
             episode: np.linspace(0, lengths[episode] - 1, _KEPT_STEPS).round().astype(int)
             for episode in np.flatnonzero(lengths > _LONG_EPISODE).tolist()

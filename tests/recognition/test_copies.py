@@ -44,8 +44,13 @@ def originals():
 
 
 @pytest.mark.parametrize("disguise", DISGUISES)
-def test_one_disguised_copy_in_data_train_is_refused(originals, disguise, tmp_path):
-    copy = track(DISGUISES[disguise](originals[5].states[:-1]), DOOR, name="other", subject="ana")
+def test_a_disguised_copy_is_found(originals, disguise):
+    paths = [episode.states for episode in originals]
+    assert list(shared_stretches([*paths, DISGUISES[disguise](paths[5])])) == [(5, 12)]
+
+
+def test_one_copy_in_data_train_is_refused(originals, tmp_path):
+    copy = track(originals[5].states[:15].round(2), DOOR, name="other", subject="ana")
     learnt = training(tmp_path / "train", [*walks([4, 4, 4], seed=1, steps=40), copy])
     message = refusal(stored(tmp_path / "test", originals), learnt, "recognizer=neighbours")
     assert "repeats 1 of the 12" in message and "track 'other' repeats track 'walk 0.5'" in message
@@ -67,6 +72,11 @@ def test_walks_along_one_line_are_no_copies_at_any_noise_and_rounding(seed, nois
 def test_a_copy_of_a_path_without_noise_is_found_too(disguise):
     lines = [np.linspace(start, (20, 7), 40) for start in np.random.default_rng(0).normal(0, 2, (30, 2))]
     assert list(shared_stretches([*lines, DISGUISES[disguise](lines[3])])) == [(3, 30)]
+
+
+def test_far_from_the_origin_a_copy_is_found_too(originals):
+    paths = [episode.states + np.array([500_000, 5_000_000]) for episode in originals]
+    assert list(shared_stretches([*paths, paths[2][:20].round(3)])) == [(2, 12)]
 
 
 @pytest.mark.parametrize("cell", [1, 0.25])

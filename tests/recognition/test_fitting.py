@@ -24,15 +24,16 @@ def fits(*overrides):
         return False
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "overrides",
     [
         ["env=minigrid_lava"],
-        pytest.param(["env=minigrid_lava", "observe.channels=[actions]"], marks=pytest.mark.slow),
-        pytest.param(["env=minigrid_lava", "assume.prior=[1,2,3]"], marks=pytest.mark.slow),
-        pytest.param(["env=point_maze_obstacles"], marks=pytest.mark.slow),
-        pytest.param(["env=parking"], marks=pytest.mark.slow),
-        pytest.param(["env=map", "env.map='S..\n...'", "env.goals=[[2,0],[2,1]]"], marks=pytest.mark.slow),
+        ["env=minigrid_lava", "observe.channels=[actions]"],
+        ["env=minigrid_lava", "assume.prior=[1,2,3]"],
+        ["env=point_maze_obstacles"],
+        ["env=parking"],
+        ["env=map", "env.map='S..\n...'", "env.goals=[[2,0],[2,1]]"],
     ],
 )
 def test_the_advice_is_exactly_the_recognizers_that_fit(overrides):
