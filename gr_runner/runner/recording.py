@@ -199,6 +199,7 @@ class Recording:
             "goals": self.goals,
             "environment": describe_domain(self.domain),
             "revealing_keys": scene.revealing,
+            "warnings": self._episode_warnings,
             "env_option": self._job.env_option,
             "actor": settings.actor,
             "model_key": self.model_keys[0] if len(self.model_keys) == 1 else None,
