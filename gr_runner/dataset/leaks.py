@@ -4,9 +4,8 @@ An actor's behaviour is meant to tell its goal. A leak is a column that tells it
 wherever the actor is, and that does not merely describe the actor's movement.
 """
 
-import dataclasses
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 
@@ -24,7 +23,7 @@ _SPARE_EPISODES = 5  # Beyond the unknowns of a fit. With fewer, a column might 
 _NO_VARIANCE = 1e-8  # Of a column scaled to a variance of 1.
 
 
-def sample_of(dataset: Dataset) -> list[Trajectory]:
+def sample_of(dataset: Dataset) -> Iterator[Trajectory]:
     """Episodes of two or more goals, with several for each goal where the dataset has that."""
     counts = Counter(row["goal"] for row in dataset.episodes)
     rows = [row for row in dataset.episodes if counts[row["goal"]] >= _LEAST_EPISODES_A_GOAL]
@@ -32,27 +31,16 @@ def sample_of(dataset: Dataset) -> list[Trajectory]:
         rows = dataset.episodes
     each = max(_LEAST_EPISODES_A_GOAL, _MOST_EPISODES // len(counts))
     chosen = sorted((row["goal"], row["episode"]) for row in rows if row["number"] < each)[:_MOST_EPISODES]
-    return [_without_pictures(dataset.trajectory(episode)) for episode in sorted(episode for _, episode in chosen)]
-
-
-def _without_pictures(episode: Trajectory) -> Trajectory:
-    """A copy, since a slice would keep all of its row group in memory."""
-    parts = {
-        key: values.copy() for key, values in state_parts(episode.states).items() if values[0].size <= _WIDEST_ENTRY
-    }
-    actions = None if episode.actions is None else episode.actions.copy()
-    return dataclasses.replace(
-        episode, states=parts or np.empty((len(episode) + 1, 0)), actions=actions, policy_actions=None
-    )
+    return map(dataset.trajectory, sorted(episode for _, episode in chosen))
 
 
 def describe_leak_in(
-    episodes: Sequence[Trajectory], hidden_keys: Collection[str], channels: Collection[str]
+    episodes: Iterable[Trajectory], hidden_keys: Collection[str], channels: Collection[str]
 ) -> str | None:
     """The cause and the fix, if an observer of these channels would be shown the goal."""
-    if len({episode.goal for episode in episodes}) < 2:
-        return None
     steps = _SampledSteps(episodes, hidden_keys)
+    if not steps.columns:
+        return None
     is_revealing = steps.revealing_columns() & np.where(steps.is_action, "actions" in channels, "states" in channels)
     if not is_revealing.any():
         return None
@@ -71,32 +59,32 @@ def describe_leak_in(
 class _SampledSteps:
     """A few steps of each episode, from its first to its last. Arrays are (episodes, steps, columns)."""
 
-    def __init__(self, episodes: Sequence[Trajectory], hidden_keys: Collection[str]) -> None:
-        first = _entries(episodes[0], hidden_keys)
-        self.columns = [(key, number) for key, values in first.items() for number in range(values.shape[1])]
-        self.is_action = np.array([key is _ACTIONS for key, _ in self.columns], bool)
-        values, ahead, behind, places, labels = [], [], [], [], []
+    def __init__(self, episodes: Iterable[Trajectory], hidden_keys: Collection[str]) -> None:
+        values: list[np.ndarray] = []
+        ahead, behind, places, labels, scenes = [], [], [], [], []
         for episode in episodes:
+            entries = _entries(episode, hidden_keys)
+            if not values:
+                self.columns = [(key, number) for key, entry in entries.items() for number in range(entry.shape[1])]
+                self.is_action = np.array([key is _ACTIONS for key, _ in self.columns], bool)
+                self._are_numbered = isinstance(episode.goal, int)
             steps = np.linspace(0, len(episode) - 1, _STEPS).round().astype(int)
-            rows = np.hstack([np.empty((len(episode) + 1, 0)), *_entries(episode, hidden_keys).values()])
+            rows = np.hstack([np.empty((len(episode) + 1, 0)), *entries.values()])
             moves = np.diff(rows[:, ~self.is_action], axis=0)
             values.append(rows[steps])
             ahead.append(moves[steps])
             behind.append(moves[np.maximum(steps - 1, 0)])
             labels.append([str(episode.goal_at(step)) for step in steps])
+            scenes.append([str(episode.candidates)] * _STEPS)
             desired = state_parts(episode.states).get("desired_goal")
             goals = [goal_identity(episode.goal_at(step)) or [] for step in steps]
             places.append(goals if desired is None else desired[steps].reshape(_STEPS, -1))
         self._values, self._moves = np.array(values), (np.array(ahead), np.array(behind))
         has_one_size = len({len(place) for of_episode in places for place in of_episode}) == 1
         self._places = np.array(places, np.float64) if has_one_size else self._values[..., :0]
-        self._are_numbered = isinstance(episodes[0].goal, int)
         # What differs between two sets of candidates, such as the layout of a scene, tells none of them from another.
-        self._scenes = _one_hot(np.repeat([[str(episode.candidates)] for episode in episodes], _STEPS, axis=1))
-        goals_one_hot = _one_hot(np.array(labels))
-        if goals_one_hot.shape[-1] * _LEAST_EPISODES_A_GOAL > len(episodes):  # Then only a goal's place can be fitted.
-            goals_one_hot = goals_one_hot[..., :0]
-        self._goals = np.concatenate([self._scenes, goals_one_hot, self._places], axis=-1)
+        self._scenes = _one_hot(np.array(scenes))
+        self._goals = np.concatenate([self._scenes, _one_hot(np.array(labels)), self._places], axis=-1)
         self._position = self._find_position()
 
     def _find_position(self) -> np.ndarray:
@@ -106,11 +94,8 @@ class _SampledSteps:
         width = len(keys) if key == "achieved_goal" else 2 if self._are_numbered else self._places.shape[-1]
         position = np.flatnonzero([own == key and number < width for own, number in self.columns])
         values = self._values[..., position]
-        return (
-            position
-            if (values.var(axis=1).mean(axis=0) > _UNEXPLAINED * values.var(axis=(0, 1))).any()
-            else position[:0]
-        )
+        moves = (values.var(axis=1).mean(axis=0) > _UNEXPLAINED * values.var(axis=(0, 1))).any()
+        return position if moves else position[:0]
 
     def revealing_columns(self) -> np.ndarray:
         values, position = self._values, self._values[..., self._position]
@@ -130,7 +115,8 @@ class _SampledSteps:
             # The actor is after its goal, so its whole action may well follow from the goal and its position.
             has_other_actions = (self.is_action & ~is_constant & (np.ptp(values, axis=(0, 1)) > 0)).any()
             in_actions &= (is_constant & has_other_actions) | (is_copy & ~self.is_action.all())
-        return np.where(self.is_action, in_actions, in_states) & (~is_position | (is_copy & self._are_numbered))
+        is_position &= ~(is_copy & self._are_numbered)  # Where goals are numbers, the position's width was a guess.
+        return np.where(self.is_action, in_actions, (in_states & ~is_position) | self._starting_as_the_goal())
 
     def _following_the_goal(self) -> tuple[np.ndarray, np.ndarray]:
         """Which columns the goal determines: by itself, and together with one column of the states."""
@@ -156,6 +142,14 @@ class _SampledSteps:
             is_copy |= is_late[:, self._varying_coordinates()].any(axis=1) & (np.ptp(self._values, axis=(0, 1)) > 0)
         return is_copy
 
+    def _starting_as_the_goal(self) -> np.ndarray:
+        """The columns of a first state that holds the whole goal, as a position that is measured from the goal does."""
+        is_goal = np.isclose(np.abs(self._values[:, 0, :, None]), np.abs(self._places[:, :1])).all(axis=0)
+        first, last = (np.abs(self._values[:, step, :, None] - self._places[:, :1]).mean(axis=0) for step in (0, -1))
+        is_goal &= ~self.is_action[:, None] & (last >= first / 2)  # A true position may start opposite its goal.
+        varies = np.ptp(np.abs(self._places[:, 0]), axis=0) > 0
+        return is_goal[:, varies].any(axis=1) & (is_goal.shape[1] > 1 and is_goal.any(axis=0).all())
+
     def _ways_to_the_goal(self, position: np.ndarray) -> np.ndarray:
         """The columns that hold a coordinate of the way from the position to the goal, or its length."""
         if position.shape != self._places.shape or not self._varying_coordinates().any():
@@ -176,11 +170,15 @@ def _entries(episode: Trajectory, hidden_keys: Collection[str]) -> dict[str | No
     }
     if episode.actions is not None:
         entries[_ACTIONS] = np.concatenate([episode.actions, episode.actions[-1:]])
-    return {key: values.reshape(len(values), -1) for key, values in entries.items()}
+    return {key: values.reshape(len(values), -1) for key, values in entries.items() if values[0].size <= _WIDEST_ENTRY}
 
 
 def _one_hot(labels: np.ndarray) -> np.ndarray:
-    return (labels[..., None] == np.unique(labels)).astype(np.float64)
+    """With no columns if the labels are hardly repeated, since a fit on them would then explain anything."""
+    kinds = np.unique(labels)
+    if len(kinds) * _LEAST_EPISODES_A_GOAL > len(labels):
+        kinds = kinds[:0]
+    return (labels[..., None] == kinds).astype(np.float64)
 
 
 def _equals_any(values: np.ndarray, others: np.ndarray) -> np.ndarray:

@@ -16,12 +16,12 @@ def check_episodes(dataset: Dataset, domain: Domain, settings: RunSettings) -> N
     was_checked_in_its_run = is_recorded and "warnings" in manifest  # Earlier releases wrote no warnings there.
     if recognizer == "none" or was_checked_in_its_run:
         return
-    episodes = sample_of(dataset)
     if is_recorded:
         channels = [channel for channel in channels if channel != "actions"]  # Its actions are the actor's own.
-        for episode in episodes if not domain.wrappers else ():
+        for episode in sample_of(dataset) if not domain.wrappers else ():
             refuse_false_success(episode, domain)
     if manifest.get("revealing_keys") and "states" in channels:
         return  # The recognizer's own check refuses, with advice that fits the environment.
-    if leak := describe_leak_in(episodes, {*domain.hidden_keys(), *dataset.observer.hidden_keys}, channels):
+    hidden_keys = {*domain.hidden_keys(), *dataset.observer.hidden_keys}
+    if leak := describe_leak_in(sample_of(dataset), hidden_keys, channels):
         raise ConfigError(f"recognizer={recognizer} cannot be scored. {leak}")

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from support import plan, refusal
 
 import gr_runner
@@ -28,6 +30,10 @@ def slowing_way(goal, rng):
     return goal + (rng.normal(0, 1, 2) - goal) * 0.7 ** np.arange(STEPS + 1)[:, None]
 
 
+def crossing(goal, rng):
+    return np.linspace(np.negative(goal), goal, STEPS + 1)
+
+
 def own_lane(goal, rng):
     return np.linspace((-9, goal[1]), goal, STEPS + 1)
 
@@ -36,8 +42,8 @@ def walks(way, states, actions=None, goals=GOALS, seed=0):
     """`states` and `actions` take the positions, the goal and a generator."""
     rng, episodes = np.random.default_rng(seed), []
     for goal in goals * (24 // len(goals)):
-        given = way(goal, rng), goal, rng
-        episodes.append(Trajectory(states(*given), actions=actions and actions(*given)[:-1], goal=goal))
+        facts = way(goal, rng), goal, rng
+        episodes.append(Trajectory(states(*facts), actions=actions and actions(*facts)[:-1], goal=goal))
     return episodes
 
 
@@ -88,6 +94,21 @@ def test_a_goal_in_the_actions_is_found(form, way):
     assert describe_leak_in(episodes, [], ["states"]) is None
 
 
+def test_a_position_that_is_measured_from_the_goal_is_found():
+    assert "column 0" in leak_in(walks(random_walk, lambda path, goal, rng: goal - (path - path[0])))
+
+
+@given(st.integers(0, 10**6), st.integers(1, 30), st.integers(1, 6), st.integers(0, 5), st.sampled_from([0, 1e-9, 1e9]))
+def test_columns_that_ignore_the_goal_are_never_refused(seed, count, steps, width, scale):
+    rng = np.random.default_rng(seed)
+    goals = [GOALS[index] for index in rng.integers(3, size=count)]
+    states = scale * rng.normal(size=(count, steps + 1, width))
+    episodes = [
+        Trajectory(each, actions=rng.normal(size=steps), goal=goal) for each, goal in zip(states, goals, strict=True)
+    ]
+    assert leak_in(episodes) is None
+
+
 def with_heading(path, *_):
     x, y = velocity(path).T
     return np.column_stack([path, np.arctan2(y, x), np.hypot(x, y), np.arange(len(path))])
@@ -97,12 +118,12 @@ SOUND = {
     "positions": lambda path, *_: path,
     "velocity": lambda path, *_: beside(path, velocity(path)),
     "heading": with_heading,
-    "entries": lambda path, *_: {"achieved_goal": path, "observation": beside(path, velocity(path) / 0.1)},
+    "entries": lambda path, *_: {"achieved_goal": path, "observation": beside(path, velocity(path) / 0.04)},
     "constants": lambda path, goal, rng: beside(path, [1, 0, rng.normal(), rng.integers(2)]),
 }
 
 
-@pytest.mark.parametrize("way", [random_walk, noisy_way, straight_way, slowing_way, own_lane])
+@pytest.mark.parametrize("way", [random_walk, noisy_way, straight_way, slowing_way, crossing, own_lane])
 @pytest.mark.parametrize("form", SOUND)
 def test_behaviour_is_no_leak(form, way):
     for seed, goals in enumerate((GOALS, GOALS[:2], [(x, x**2 / 3) for x in range(1, 7)])):
