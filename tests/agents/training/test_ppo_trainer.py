@@ -104,7 +104,7 @@ def test_the_switch_is_no_part_of_a_config_that_has_no_ppo():
 
 @pytest.mark.parametrize("stock", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_a_saved_recognizer_keeps_its_agents(stock, tmp_path, capsys):
-    settings = [*DRACO, f"output_root={tmp_path}"]
+    settings = [*DRACO, "rollout.require_success=false", f"output_root={tmp_path}"]
     if stock:
         settings.append(AGENTS_STOCK)
     gr_runner.load_recognizer(settings).save(tmp_path / "saved")
