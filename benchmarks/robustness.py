@@ -33,9 +33,10 @@ from gr_runner.scoring.queries import OUTSIDE, Queries
 from gr_runner.scoring.verdicts import Verdicts, auroc
 from gr_runner.tools import console, stats
 from gr_runner.tools.files import json_digest, read_versioned_json, require_writable, write_json
+from gr_runner.tools.versions import code_version
 from gr_runner.types import Json, Observation
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -50,10 +51,11 @@ class Trial:
 
     @property
     def file(self) -> Path:
-        """Named after all that it runs, so that a changed design is not taken for finished."""
+        """Named after all that it runs, so that a changed design or method is not taken for finished."""
         episodes = [self.problem.episodes(condition, Path()) for condition in self.problem.conditions]
         recognizers = [design.recognizer_overrides(name, self.agents_seed) for name in self.recognizers]
-        return self.out / "problems" / f"{self.problem.name}-{json_digest([episodes, recognizers])[:8]}.json"
+        digest = json_digest([episodes, recognizers, code_version("gr_runner")])
+        return self.out / "problems" / f"{self.problem.name}-{digest[:8]}.json"
 
     def stored(self) -> Json | None:
         return read_versioned_json(self.file, FORMAT_VERSION) if self.file.is_file() else None
@@ -73,18 +75,18 @@ class Trial:
             for name in self.recognizers:
                 with _noting(failures, name):
                     prepared = self.recognizer_plan(name).recognition.prepare()
-                    for condition, (views, truth) in asked.items():
+                    for condition, questions in asked.items():
                         with _noting(failures, f"{name} under {condition.name}"):
                             place = {"recognizer": name, "kind": condition.kind.name, "level": condition.level}
-                            cells.append(place | judged(prepared, views, truth))
+                            cells.append(place | judged(prepared, *questions))
         close_specimens()
         seconds = time.process_time() - started
         result = {"problem": self.problem._asdict(), "cells": cells, "failures": failures, "cpu_seconds": seconds}
         write_json(self.file, {"format_version": FORMAT_VERSION, **result})
         return f"{self.problem.name}: {seconds:.0f} CPU s" + f", {len(failures)} failures" * bool(failures)
 
-    def _questions(self, failures: list[str]) -> dict[Condition, tuple[list[Observation], np.ndarray]]:
-        """Each condition's views, and the columns of their true goals."""
+    def _questions(self, failures: list[str]) -> dict[Condition, tuple[list[Observation], np.ndarray, np.ndarray]]:
+        """Each condition's views, the columns of their true goals, and which of the views are partial."""
         asked, base = {}, self.episodes_plan(Condition(BASE, 0))
         with tempfile.TemporaryDirectory() as scratch:
             for condition in self.problem.conditions:
@@ -96,7 +98,8 @@ class Trial:
                         _record(checked, folder)
                     queries = Queries(Dataset(folder).seen_by(checked.observer), base.goals)
                     ((_, views),) = queries.views(np.arange(len(queries)))
-                    asked[condition] = list(views), queries.truth
+                    is_partial = np.array([fraction < 1 for _, fraction in queries.cells])
+                    asked[condition] = list(views), queries.truth, is_partial
         return asked
 
 
@@ -105,10 +108,11 @@ def _record(checked: Plan, folder: Path) -> None:
     checked.episodes.record(checked.episodes.cast.actor(models), models, checked.observer, folder)
 
 
-def judged(prepared: PreparedRecognizer, views: list[Observation], truth: np.ndarray) -> Json:
+def judged(prepared: PreparedRecognizer, views: list[Observation], truth: np.ndarray, is_partial: np.ndarray) -> Json:
+    """The accuracy is over the partial views, and the other figures are over all."""
     scores, is_outside = prepared.scores(views), truth == OUTSIDE
     verdicts = Verdicts(scores, truth).where(~is_outside)
-    figures = {"accuracy": float(verdicts.credit.mean()), "queries": len(verdicts.truth)}
+    figures = {"accuracy": float(verdicts.credit[is_partial[~is_outside]].mean()), "queries": len(verdicts.truth)}
     if prepared.gives_probabilities:  # By how much confidence exceeds credit in each bin. Such sums can be pooled.
         confidence = verdicts.scores.max(axis=1)
         excess = np.bincount(stats.confidence_bins(confidence), confidence - verdicts.credit, stats.CONFIDENCE_BINS)

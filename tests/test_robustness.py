@@ -42,7 +42,7 @@ def test_its_figures_are_those_of_ordinary_runs_and_it_resumes(benchmark, tmp_pa
         return gr_runner.run([*episodes, *told, *overrides, "video.episodes=0", f"output_root={tmp_path}"])
 
     spoiled = ordinary("outliers 0.3")
-    assert cells.accuracy["outliers", 0.3] == pytest.approx(spoiled.metrics["recognition/accuracy/all"])
+    assert cells.accuracy["outliers", 0.3] == pytest.approx(spoiled.metrics["recognition/accuracy/partial"])
     results = pd.read_csv(tmp_path / "results.csv").set_index(["scope", "condition", "recognizer"])
     goals = [list(goal) for goal in gr_runner.load_dataset(spoiled.directory).goals]
     open_set = ordinary("outside goals", f"assume.goals={goals}").metrics
