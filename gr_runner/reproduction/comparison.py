@@ -100,7 +100,14 @@ def possible_causes(old: RunFolder, new: RunFolder) -> list[str]:
             f"The code that ran differs from what the run saved: {', '.join(edited)}. "
             "To run the saved code, add --trust-code and leave out --config-dir."
         )
-    opened = [(Summary.read(folder.path).made_by or {}).get("opened", {}) for folder in (old, new)]
+    summaries = [Summary.read(folder.path) for folder in (old, new)]
+    tables = [record["config"]["data"]["digests"] for record in (before, after)]
+    if "path" in tables[0] and tables[0] == tables[1] and summaries[0].dataset_digest != summaries[1].dataset_digest:
+        causes.append(
+            "The files in data.path are unchanged, but this release reads them differently: see CHANGELOG.md. "
+            "To score the episodes as they were imported then, give the run's folder as data.path of a new run."
+        )
+    opened = [(summary.made_by or {}).get("opened", {}) for summary in summaries]
     if changed_files := differences(*opened):
         causes.append(f"Files that your code read have changed: {', '.join(changed_files)}.")
     was, now = before["versions"], after["versions"]

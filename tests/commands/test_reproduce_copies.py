@@ -255,6 +255,13 @@ def test_small_tables_travel_with_the_run_and_a_large_one_is_asked_for(is_small,
     assert main(["reproduce", str(copy), *[f"data.path={TRACKS}/tracks.csv"] * (not is_small)]) == 0
 
 
+def test_a_table_that_was_read_differently_is_blamed_on_the_release(capsys):
+    tables = [f"data.path={TRACKS}/tracks.csv", f"data.goals={TRACKS}/goals.csv"]
+    folder = gr_runner.run([*tables, "recognizer=nearest_goal", "video.episodes=0"]).directory
+    edit(folder / "summary.json", lambda facts: facts.update(dataset_digest="as an earlier release read it"))
+    assert main(["reproduce", str(folder)]) == 1 and "reads them differently" in capsys.readouterr().out
+
+
 def test_each_missing_input_is_named_with_its_key(plain, tmp_path, capsys):
     root = f"output_root={tmp_path}/out"
     scored = shutil.copytree(plain, tmp_path / "out/scored")
