@@ -8,21 +8,27 @@ from pathlib import Path
 import pytest
 from support import ENVIRONMENT, SMOKE, TESTS, cli, summary
 
-pytestmark = pytest.mark.slow
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(
+        not shutil.which("slurmctld") or os.geteuid() != 0,
+        reason="needs root, and slurmctld, slurmd, slurm-client, munge and iproute2",
+    ),
+]
 
 
-@pytest.mark.skipif(
-    not shutil.which("slurmctld") or os.geteuid() != 0,
-    reason="needs root, and slurmctld, slurmd, slurm-client, munge and iproute2",
-)
-def test_a_sweep_on_slurm_survives_preemption_and_a_timeout(run):
+def on_a_cluster(script):
     folder = Path(tempfile.mkdtemp())  # Short, because it holds a socket.
     folder.chmod(0o755)
     namespaces = ["unshare", "--net", "--pid", "--fork", "--mount-proc", "--kill-child"]
-    scenario = ["bash", TESTS / "slurm_cluster.sh", folder, sys.executable, TESTS / "slurm_scenario.py", folder]
+    scenario = ["bash", TESTS / "slurm_cluster.sh", folder, sys.executable, TESTS / script, folder]
     code, output = cli(*scenario, command=namespaces, env=ENVIRONMENT, timeout=1200, cwd=folder)
     assert code == 0, f"{output}\nThe logs are in {folder}"
-    outcome = json.loads((folder / "outcome.json").read_text())
+    return folder, json.loads((folder / "outcome.json").read_text())
+
+
+def test_a_sweep_on_slurm_survives_preemption_and_a_timeout(run):
+    folder, outcome = on_a_cluster("slurm_scenario.py")
     assert outcome == {"code": 0, "nodes": ["node1", "node2"], "statuses": ["FINISHED"] * 5 + ["KILLED"] * 2}, folder
     jobs = [summary(folder / "sweep" / str(number)) for number in range(4)]
     assert [(job["models"][0]["source"], job["models"][0]["timesteps"]) for job in jobs] == [
@@ -31,4 +37,10 @@ def test_a_sweep_on_slurm_survives_preemption_and_a_timeout(run):
     ] * 2
     local = run(SMOKE, "train.timesteps=9000", "train.eval.every=1000", "train.stop_at_success=null", "noise.jitter=0")
     assert local.dataset_digest == jobs[0]["dataset_digest"]
+    shutil.rmtree(folder)
+
+
+def test_ctrl_c_cancels_the_jobs_and_a_failing_squeue_is_asked_again():
+    folder, outcome = on_a_cluster("slurm_stopping.py")
+    assert outcome == {"code": 130, "warned": True, "queue": [], "statuses": ["killed", "killed", None]}, folder
     shutil.rmtree(folder)
