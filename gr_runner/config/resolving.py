@@ -65,6 +65,7 @@ def resolve(composer: Composer, config: DictConfig, origin_of: Callable[[Json], 
     config = with_pair(composer, config)
     overrides = overrides_of(config)
     typed = {key_of(override) for override in overrides}
+    stated = sorted(composer.stated_keys(config, references=False))
     config = _with_default_env(composer, config)
     with _hydra_visible(config), explained():
         values = _values(config)
@@ -94,7 +95,6 @@ def resolve(composer: Composer, config: DictConfig, origin_of: Callable[[Json], 
     leave_callbacks_to_stock_sb3(values)
     _refuse_secrets_for_sb3(values)
     files = composer.own_files(config, _further_files(values, env_option))
-    stated = sorted(composer.stated_keys(config, references=False))
     folders = (composer.config_dir, composer.data_config_dir)
     return JobConfig(values, overrides, algorithm_named, *folders, env_option, files, stated)
 
