@@ -11,6 +11,7 @@ from gr_runner.config.compositions import overrides_of
 from gr_runner.config.hydra_internals import BasicSweeper, secrets_by_name
 from gr_runner.config.overrides import key_of, quoted
 from gr_runner.errors import ConfigError
+from gr_runner.tools.secrets import masked_values
 
 MAX_JOBS = 100_000
 _EVERY_PAIR = f"++pair={quoted('all')}"
@@ -51,4 +52,4 @@ def swept_keys(grid: list[list[str]]) -> list[str]:
 
 def job_name(overrides: list[str], swept: list[str]) -> str:
     values = {key_of(override): override.partition("=")[2].strip("'") for override in overrides}
-    return " ".join(f"{key}={values[key]}" for key in swept)
+    return " ".join(f"{key}={masked_values(values[key])}" for key in swept)

@@ -32,6 +32,7 @@ _CREDENTIALS = re.compile(
     r"(?:(?P<web>https?|wss?)?://|^(?=[\w.-]++:(?!//)))(?P<user>[^\s/:,?#'\"]*)"
     r"(?::(?P<password>(?:(?!,\w+://)[^\s/])*|(?!\d+[/,?])(?:(?!://)[^\s@])+))?@(?P<host>[\w.\[-]+)"
 )
+_HOST = re.compile(r"://(?:[^\s/]*@)?([\w.-]+)")
 _IN_QUERY = re.compile(r"(?<=[?&;])(?P<name>[\w.-]++)=")
 _ASSIGNMENT = re.compile(
     r"(?<![^\s?&;,{\[('\"+])(?P<name>[\w.-]++)=|(?:^|[{,]\s*+)['\"]?(?P<field>[\w.-]++)['\"]?:(?!//) *"
@@ -109,7 +110,8 @@ def _assigned(text: str, names: re.Pattern[str]) -> Iterator[Span]:
     for match in names.finditer(text):
         name, value = match[match.lastindex or 0], _ASSIGNED.match(text, match.end())
         if value and is_secret(name, value[value.lastindex or 0]):
-            yield Span(*value.span(value.lastindex or 0), name)
+            hosts = _HOST.findall(text, 0, match.start())
+            yield Span(*value.span(value.lastindex or 0), " ".join([*hosts[-1:], name]))
 
 
 def _bearers(text: str) -> Iterator[Span]:

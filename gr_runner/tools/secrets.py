@@ -8,6 +8,7 @@ import json
 import os
 import re
 import zlib
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ __all__ = ["MASK"]
 REFERENCE = re.compile(r"\$\{oc\.env:(\w+)\}")
 
 _OUR_VARIABLES = "GR_RUNNER_SECRET_"
+_OUR_REFERENCE = re.compile(rf"\$\{{oc\.env:{_OUR_VARIABLES}\w+\}}")
 _ADDRESSES_VARIABLE = "GR_RUNNER_SECRETS"
 _NAMES_OF_CODE = ("._target_", ".id")
 _SHORTEST_MASKED = 4
@@ -35,12 +37,12 @@ def concealed(value: Any, key: str = "", replaces: bool = True) -> Any:
     """
 
     def conceal(text: str, key: str) -> str:
-        found: dict[str, str] = {}
+        earlier: Counter[str] = Counter()
 
         def reference(span: Span) -> str:
             name, secret = _variable_for(f"{key} {span.label}".strip()), text[span.start : span.end]
-            if found.setdefault(name, secret) != secret:
-                name += f"_{span.start}"
+            earlier[name] += 1
+            name += f"_{earlier[name]}" if earlier[name] > 1 else ""
             if replaces or name not in os.environ:
                 os.environ[name] = secret
             _known.add(secret)
@@ -108,8 +110,14 @@ def unrevealed(value: Any) -> Any:
 
 
 def masked_values(value: Any, key: str = "") -> Any:
-    """For showing a config that was stored with its secrets."""
-    return _mapped(value, key, lambda text, key: _replaced(text, in_value(text, key), lambda _: MASK))
+    """For showing a config, which may have been stored with its secrets. `masked` then knows these too."""
+
+    def mask(text: str, key: str) -> str:
+        spans = in_value(text, key)
+        _known.update(text[span.start : span.end] for span in spans)
+        return _OUR_REFERENCE.sub(MASK, _replaced(text, spans, lambda _: MASK))
+
+    return _mapped(value, key, mask)
 
 
 def masked(text: str) -> str:

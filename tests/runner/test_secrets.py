@@ -3,11 +3,12 @@
 import hashlib
 import json
 import os
+import shutil
 import zipfile
 
 import pytest
 import yaml
-from support import cli, job_config, plan, refusal
+from support import cli, job_config, plan, refusal, summary
 
 import gr_runner
 from gr_runner.cli import main
@@ -145,6 +146,9 @@ def test_a_report_and_a_reproduction_do_not_repeat_what_an_old_run_stored(own, r
     record["config"]["recognizer"] |= {"api_key": "HUSH-old", "url": URL}
     record["overrides"] += ["++recognizer.api_key=HUSH-old", f"++recognizer.url='{URL}'"]
     path.write_text(json.dumps(record))
-    assert main(["report", str(path.parent), "--out", str(tmp_path / "out/report")]) == 0
+    failed = shutil.copytree(path.parent, tmp_path / "failed")
+    (failed / "record.json").write_text(json.dumps(record).replace("HUSH-old", "HUSH-refused"))
+    (failed / "summary.json").write_text(json.dumps(summary(failed) | {"status": "failed", "error": "No HUSH-refused"}))
+    assert main(["report", str(path.parent), str(failed), "--out", str(tmp_path / "out/report")]) == 0
     assert main(["reproduce", str(path.parent), "--config-dir", str(own), f"output_root={tmp_path}/out"]) == 0
     assert leaks(tmp_path / "out") == [] and digest("HUSH-old", URL) in received(own)

@@ -27,6 +27,7 @@ SECRET = "sk-Zq81x7Lm"
         ("url", "https://example.invalid/v1?model=a&access_token=***&n=2"),
         ("url", "https://example.invalid/v1?key=***"),
         ("url", "https://a.invalid:80,https://me:***@b.invalid"),
+        ("url", "https://a.invalid/?token=***&token=***"),
         ("connection", "Server=example.invalid;Password=***;Database=d"),
         ("header", "Authorization: Bearer ***"),
         ("arguments[0]", "--api-key=***"),
@@ -39,7 +40,7 @@ def test_a_secret_is_found(key, shown):
     assert secrets.masked_values(text, key) == shown
     stored = secrets.concealed(text, key)
     assert secrets.REFERENCE.sub("***", stored) == shown and secrets.revealed(stored, key) == text
-    assert secrets.concealed(shown.replace("***", "sk-rotated-99"), key) == stored
+    assert secrets.concealed(shown.replace("***", "sk-rotated-990"), key) == stored
 
 
 @pytest.mark.parametrize("password", ["p@ss:w0rd", "a/b+c=", "1234", "päß?#"])
