@@ -1,6 +1,7 @@
 """Hydra's flags that show something and run nothing."""
 
 import argparse
+import logging
 
 from hydra.core.global_hydra import GlobalHydra
 from omegaconf import OmegaConf
@@ -20,6 +21,7 @@ _ABSENT = object()
 def inspect(composer: Composer, parser: argparse.ArgumentParser, parsed: argparse.Namespace) -> int:
     if parsed.experimental_rerun:
         raise ConfigError("--experimental-rerun would unpickle a config. Use `gr-runner reproduce RUN` instead.")
+    logging.getLogger("charset_normalizer").setLevel(logging.WARNING)  # --info prints all that anyone logs.
     hydra, name = Hydra("gr-runner", composer.loader()), composer.config_name
     GlobalHydra.instance().initialize(hydra)
     if parsed.hydra_help:

@@ -42,6 +42,9 @@ def explained() -> Iterator[None]:
         cause = error.__cause__
         if isinstance(cause, ConfigError):
             raise cause from None
+        if unset := re.search(r"Environment variable '(\w+)' not found", str(error)):
+            key = getattr(error, "full_key", None) or "The config"
+            raise ConfigError(f"{key} reads the environment variable {unset[1]}, which is not set. Set it.") from None
         lines = [*str(error).strip().splitlines()[:3], *str(cause or "").splitlines()[:1]]
         raise ConfigError("\n".join(line for line in lines if "_type=" not in line)) from None
 
@@ -60,6 +63,8 @@ class Composer:
     composed_agents: dict[str, Json] = field(default_factory=dict, compare=False)
     """A sweep asks for the same few again and again, and each takes a whole composition."""
     _compositions: dict[str | None, Compositions] = field(default_factory=dict, compare=False)
+    _file_keys: dict[tuple[object, ...], set[str]] = field(default_factory=dict, compare=False)
+    _kept_texts: dict[Path, str] = field(default_factory=dict, compare=False)
     _noticed: set[Path] = field(default_factory=set, compare=False)
 
     @classmethod
@@ -147,11 +152,16 @@ class Composer:
             is_users = name.startswith("experiment/") or (default.primary and name != PRIMARY)
             is_users |= in_any_own_file and self._own_file(name) is not None
             if is_users:
-                content = plain(self._read(name), resolve=False)
-                groups = [key for entry in content.pop("defaults", ()) if isinstance(entry, dict) for key in entry]
-                stated |= {key.split()[-1].partition("@")[0].lstrip("/") for key in groups}
-                stated |= {key for key, value in flatten(content).items() if references or not _follows_a_key(value)}
+                stated |= self._keys_in(name, references)
         return stated
+
+    def _keys_in(self, name: str, references: bool) -> set[str]:
+        if (request := (self.data_config_dir, name, references)) not in self._file_keys:
+            content = plain(self._read(name), resolve=False)
+            groups = [key for entry in content.pop("defaults", ()) if isinstance(entry, dict) for key in entry]
+            keys = {key for key, value in flatten(content).items() if references or not _follows_a_key(value)}
+            self._file_keys[request] = keys | {key.split()[-1].partition("@")[0].lstrip("/") for key in groups}
+        return self._file_keys[request]
 
     @separate_hydra()
     def own_files(self, config: DictConfig, further: Sequence[str]) -> dict[str, str]:
@@ -162,7 +172,9 @@ class Composer:
         files = {}
         for name in dict.fromkeys(map(without_ending, [*composed, *further])):
             if path := self._own_file(name):
-                files[f"{name}{path.suffix}"] = text_to_keep(path, name)
+                if path not in self._kept_texts:
+                    self._kept_texts[path] = text_to_keep(path, name)
+                files[f"{name}{path.suffix}"] = self._kept_texts[path]
         return files
 
     def _own_file(self, name: str) -> Path | None:

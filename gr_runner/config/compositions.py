@@ -1,11 +1,11 @@
 """Hydra takes long to compose, and the jobs of a sweep mostly choose the same files. Each choice is composed once."""
 
-import copy
 import functools
 import os
 from collections.abc import Sequence
 from typing import Any, cast
 
+import cloudpickle
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.default_element import ResultDefault
 from hydra.errors import ConfigCompositionException
@@ -28,7 +28,8 @@ class Compositions:
 
     def __init__(self, loader: ConfigLoader, config_name: str) -> None:
         self.loader, self._config_name = loader, config_name
-        self._composed: dict[tuple[object, ...], DictConfig] = {}
+        # Unpickling is several times faster than deepcopy. Plain pickle fails on the classes of Hydra's plugins.
+        self._pickled: dict[tuple[object, ...], bytes] = {}
         self._defaults: dict[tuple[str, ...], list[ResultDefault]] = {}
         self.options = functools.cache(loader.get_group_options)
 
@@ -39,9 +40,9 @@ class Compositions:
     def compose(self, overrides: Sequence[str], mode: RunMode = RunMode.RUN) -> DictConfig:
         choices, changes = _split(overrides)
         key = (mode, os.getcwd(), *choices)
-        if key not in self._composed:
-            self._composed[key] = self.loader.load_configuration(self._config_name, choices, mode)
-        config = copy.deepcopy(self._composed[key])
+        if key not in self._pickled:
+            self._pickled[key] = cloudpickle.dumps(self.loader.load_configuration(self._config_name, choices, mode))
+        config: DictConfig = cloudpickle.loads(self._pickled[key])
         for change in changes:
             try:
                 OmegaConf.update(config, key_of(change), parsed_override(change).value(), force_add=True)

@@ -1,5 +1,6 @@
 """Reading YAML as editors really save it: with a byte-order mark, UTF-16, CRLF, tabs or a `.yml` ending."""
 
+import functools
 import os
 import re
 from pathlib import Path
@@ -9,7 +10,7 @@ import charset_normalizer
 import yaml
 from hydra.core.object_type import ObjectType
 from hydra.plugins.config_source import ConfigResult, ConfigSource
-from omegaconf import Container, OmegaConf
+from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from gr_runner.config.base import MAX_NESTING
@@ -22,6 +23,7 @@ MAX_BYTES = 10_000_000
 MAX_VALUES = 50_000  # Room for the most goals that a run takes.
 OWN_PROVIDER = "command-line"
 PRIMARY = "config"
+_REMEMBERED_FILES = 256
 _PACKAGE_LINE = re.compile(r"^ *# *@package +(\S+) *$", re.MULTILINE)
 _COMMENT = re.compile(r"((?:^|\s)#+[ \t]*)(.*)", re.MULTILINE)
 
@@ -123,26 +125,24 @@ def find_file(folder: str, name: str) -> Path | None:
     return found[0] if found else None
 
 
-def _without_secrets(text: str, path: Path, name: str) -> tuple[Container, bool]:
-    """The config in a file, and whether it held a secret. Hydra writes out whatever it is given."""
+@functools.lru_cache(maxsize=_REMEMBERED_FILES)
+def _parsed(text: str, path: Path) -> Any:
+    """Hydra reads a file anew for each composition. The result is shared, so it must not be changed."""
     refuse_too_many_in_yaml(text, path)
     try:
-        config = OmegaConf.create(text)
+        return OmegaConf.to_container(OmegaConf.create(text))
     except (yaml.YAMLError, OmegaConfBaseException, AssertionError) as error:
         raise yaml_problem(path, error) from None
-    content = OmegaConf.to_container(config)
-    concealed = secrets.concealed(content, without_ending(name))
-    return (config, False) if concealed == content else (OmegaConf.create(concealed), True)
 
 
 def text_to_keep(path: Path, name: str) -> str:
     """A user's config file as a run stores it. One with a secret is written anew, with a reference in its place."""
     text = read_text(path)
-    config, held_secret = _without_secrets(text, path, name)
-    if not held_secret:
+    content = _parsed(text, path)
+    if (concealed := secrets.concealed(content, name)) == content:
         return _COMMENT.sub(lambda comment: comment[1] + secrets.masked_values(comment[2]), decode(path))
     package = _PACKAGE_LINE.search(text)
-    return (f"{package[0]}\n" if package else "") + OmegaConf.to_yaml(config)
+    return (f"{package[0]}\n" if package else "") + OmegaConf.to_yaml(concealed)
 
 
 class FileConfigSource(ConfigSource):
@@ -170,7 +170,8 @@ class FileConfigSource(ConfigSource):
         path = find_file(self.path, config_path)
         assert path is not None
         text = read_text(path)
-        config, _ = _without_secrets(text, path, config_path)
+        # Hydra writes out whatever it is given, so it is given no secret.
+        config = OmegaConf.create(secrets.concealed(_parsed(text, path), without_ending(config_path)))
         if not config and not config_path.startswith("hydra/"):
             raise ConfigError(f"{path} is empty, so choosing it would change nothing. Fill it in, or restore it.")
         # Hydra looks for the package only above the first other line, and says nothing if it comes later.
