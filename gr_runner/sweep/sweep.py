@@ -13,6 +13,7 @@ from tqdm import tqdm
 from gr_runner.config.composer import Composer
 from gr_runner.config.compositions import overrides_of
 from gr_runner.config.hydra_internals import Callbacks
+from gr_runner.config.overrides import GROUPS, key_of
 from gr_runner.config.schema import RunSettings
 from gr_runner.errors import ConfigError, Killed, UserError, describe
 from gr_runner.records.finished import config_digest
@@ -34,6 +35,8 @@ from gr_runner.tools.secrets import masked
 from gr_runner.tools.space import writing_to
 from gr_runner.tracking.mlflow_run import MlflowRun
 from gr_runner.tracking.store import Store
+
+_SECTIONS_OF_CLASSES = tuple(f"{section}." for section in (*GROUPS, "assume.noise", "observe.own_modes"))
 
 
 class Sweep:
@@ -73,6 +76,8 @@ class Sweep:
         with tqdm(grid, "Checking", leave=False, disable=None) as progress:
             for number, overrides in enumerate(progress):
                 jobs.append(job := self._checked_job(number, overrides))
+                if job.error and _is_unknown_to_every_job(job.error, overrides):
+                    raise ConfigError(job.error)
                 if job.error:  # A mistake that thousands of jobs share can then be seen before all are checked.
                     progress.set_postfix_str(job.error.splitlines()[0], refresh=False)
         return jobs
@@ -179,6 +184,12 @@ class Sweep:
         for summary in map(outcome_of, jobs):
             if summary.status == "killed" and summary.mlflow_run_id and not parent.tracker.has_failed(parent.run):
                 parent.run.close_other(summary.mlflow_run_id)
+
+
+def _is_unknown_to_every_job(error: str, overrides: list[str]) -> bool:
+    """All jobs are given the same keys, and outside the sections that a class defines, all know the same keys."""
+    keys = [key for key in map(key_of, overrides) if error.startswith(f"Unknown key '{key}'")]
+    return any(not key.startswith(_SECTIONS_OF_CLASSES) for key in keys)
 
 
 def _lacks_upload(summary: Summary) -> bool:
