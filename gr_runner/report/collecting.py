@@ -1,5 +1,6 @@
 """Finding the runs that a report covers, and saying why any is left out."""
 
+import contextlib
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -17,7 +18,7 @@ from gr_runner.records.sweep_index import SWEEP_FILE, ListedJob, SweepIndex
 from gr_runner.report.runs import Problem, StoredRun
 from gr_runner.report.stated import stated_keys
 from gr_runner.tools.processes import is_dead
-from gr_runner.tools.secrets import masked_values
+from gr_runner.tools.secrets import masked, masked_values
 
 _NO_RESULTS = ("mlartifacts", "downloads", "reproductions", SEARCHES_FOLDER)  # Copies, and the trials of searches.
 
@@ -54,12 +55,22 @@ def _folders(root: Path) -> Iterator[Path]:
             yield Path(folder)
 
 
+def _mask_secrets(summary: Summary, directory: Path) -> None:
+    """Old runs stored the secrets of their configs, and a message may repeat one."""
+    if summary.error or summary.warnings:
+        with contextlib.suppress(UserError):
+            masked_values(read_record(directory)["config"])
+    summary.name, summary.error = masked_values(summary.name), summary.error and masked(summary.error)
+    summary.warnings = list(map(masked, summary.warnings))
+
+
 def _read(job: ListedJob) -> StoredRun | Problem:
     name = job.name or job.directory.name
     try:
         summary = Summary.read_if_any(job.directory)
         if summary is None:
             return Problem(name, "missing", f"{job.directory} has no {SUMMARY_FILE}.")
+        _mask_secrets(summary, job.directory)
         if summary.status == "running" and is_dead(summary.process):
             return Problem(job.name or summary.name or name, "killed", DIED)
         if summary.status != "finished":

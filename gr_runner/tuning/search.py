@@ -21,7 +21,7 @@ from gr_runner.runner.plan import Plan
 from gr_runner.runner.process import sigterm_raises
 from gr_runner.tools import console
 from gr_runner.tools.files import json_digest, read_versioned_json, require_writable, sole_use, write_json
-from gr_runner.tools.secrets import masked
+from gr_runner.tools.secrets import masked, masked_values
 from gr_runner.tracking.mlflow_run import ORIGIN_TAG, MlflowRun, verbatim
 from gr_runner.tracking.tracker import Tracker
 from gr_runner.tuning.best_file import require_unedited, write_best
@@ -179,7 +179,7 @@ class Search:
         else:
             run.create(tracking.run_name or f"tune: {', '.join(self.space.typed)}", {ORIGIN_TAG: self._identity})
         facts = {
-            "searched": self.space.typed,
+            "searched": masked_values(self.space.typed),
             "overrides": [masked(override) for override in self.space.fixed],
             "objective": str(self.objective),
             "judged_on": str(self.exam),
