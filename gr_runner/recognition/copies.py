@@ -1,13 +1,13 @@
 """Finding episodes that are copies of one recording, so that none is learnt from and also scored.
 
-Names, subjects, times and goals say nothing about that, so paths are compared. The difficulty is that two honest
+Names, subjects and times say nothing about that, so paths are compared. The difficulty is that two honest
 episodes can be alike: on a grid there are few short paths, and a simulator without noise repeats itself. So a likeness
 counts only where chance cannot explain it:
 
 - Simulated episodes with different reset seeds are never copies. With the same seed, they are if they share their path,
   or a start that no other seed has.
 - Other episodes are copies if they share a stretch of measured motion, even rounded, thinned or reversed.
-- They are also copies if their whole paths are equal, unless that is a plain or a common path on a grid.
+- They are also copies if their whole paths are equal, unless that is a plain or common path on a grid or network.
 """
 
 import hashlib
@@ -19,13 +19,13 @@ import numpy as np
 
 from gr_runner.dataset.reader import Dataset
 from gr_runner.recognition.stretches import shared_stretches
-from gr_runner.types import Trajectory, state_matrix
+from gr_runner.types import Goal, Trajectory, state_matrix
 
 _COMPARED_COLUMNS = 3
 _COMMON_PATH_COUNT = 5  # On a grid, a path that so many episodes take is a habit.
 _PATTERN_MOVES, _IRREGULAR_PATTERNS = 4, 12  # A path is irregular if it has 12 different runs of 4 moves.
 _MOVE_DECIMALS = 6
-_MANY_PATHS = 8
+_MANY_PATHS, _NEARLY_ALL = 8, 0.75
 
 Pair = tuple[int, int]
 
@@ -40,6 +40,7 @@ class Path(NamedTuple):
     start: bytes
     first_half: bytes
     second_half: bytes
+    goal: Goal | None
     reset_seed: int | None
     name: tuple[str, str | None] | None
     """With its subject."""
@@ -63,7 +64,7 @@ def _path(trajectory: Trajectory, columns: np.ndarray) -> Path:
         hashlib.sha256(rows.tobytes()).digest() for rows in (states, states[:1], states[: middle + 1], states[middle:])
     )
     name = None if trajectory.name is None else (trajectory.name, trajectory.subject)
-    return Path(points, whole, start, first_half, second_half, trajectory.reset_seed, name)
+    return Path(points, whole, start, first_half, second_half, trajectory.goal, trajectory.reset_seed, name)
 
 
 def copy_groups(paths: Sequence[Path]) -> np.ndarray:
@@ -71,7 +72,7 @@ def copy_groups(paths: Sequence[Path]) -> np.ndarray:
     pairs = [*_with_one_seed(paths), *_pairs_by(path.name and (path.name, path.whole) for path in paths)]
     seeds = [path.reset_seed for path in paths]
     if None in seeds or len(set(seeds)) < len(seeds):
-        pairs += [*_equal_beyond_chance(paths), *shared_stretches([path.points for path in paths])]
+        pairs += _alike_beyond_chance(paths)
     return _linked(len(paths), [(a, b) for a, b in pairs if None in (seeds[a], seeds[b]) or seeds[a] == seeds[b]])
 
 
@@ -138,10 +139,27 @@ def _with_one_seed(paths: Sequence[Path]) -> Iterator[Pair]:
     )
 
 
-def _equal_beyond_chance(paths: Sequence[Path]) -> Iterator[Pair]:
+def _alike_beyond_chance(paths: Sequence[Path]) -> Iterator[Pair]:
+    distinct = list({path.whole: episode for episode, path in enumerate(paths)}.values())
+    stretches = shared_stretches([paths[episode].points for episode in distinct])
+    pairs = [(distinct[one], distinct[other]) for one, other in stretches.copies]
+    copied = {paths[episode].whole for pair in pairs for episode in pair}
+    copied |= _repeated_beyond_chance(paths, stretches.is_network)
+    yield from pairs
+    yield from _pairs_by(path.whole if path.whole in copied else None for path in paths)
+
+
+def _repeated_beyond_chance(paths: Sequence[Path], is_network: bool) -> set[bytes]:
+    """The digests of the whole paths that occur more often than honest episodes would take them."""
     counts, distinct = Counter(path.whole for path in paths), {path.whole: path for path in paths}
-    if len(distinct) == len(paths):
-        return iter(())
+    ways_to = Counter(goal for goal, _ in {(path.goal, path.whole) for path in paths})
+    # An actor without noise takes one path to each goal, every time.
+    only_ways = {path.whole for path in paths if ways_to[path.goal] == 1 and counts[path.whole] > 2}
+    repeated = {whole for whole, count in counts.items() if count > 1} - only_ways
+    # Chance repeats some paths more than others. If nearly all occur equally often, the whole set was stored again.
+    ((usual_count, paths_with_it),) = Counter(counts.values()).most_common(1)
+    if not repeated or (usual_count > 1 and paths_with_it >= max(_MANY_PATHS, _NEARLY_ALL * len(distinct))):
+        return repeated
     moves = {
         whole: list(map(bytes, np.diff(path.points, axis=0).round(_MOVE_DECIMALS) + 0.0))
         for whole, path in distinct.items()
@@ -152,11 +170,12 @@ def _equal_beyond_chance(paths: Sequence[Path]) -> Iterator[Pair]:
     def is_by_chance(path: Path) -> bool:
         its_moves = moves[path.whole]
         usual_moves = sum(paths_with_move[move] > 1 for move in its_moves)
+        if is_network and usual_moves > len(its_moves) / 4:
+            return True
         is_on_a_grid = (path.points == path.points.round()).all() or usual_moves == len(its_moves)
         patterns = {tuple(its_moves[n : n + _PATTERN_MOVES]) for n in range(len(its_moves) - _PATTERN_MOVES + 1)}
         has_branches = max(paths_with_half[path.first_half], paths_with_half[path.second_half]) > 1
         is_common = has_branches or counts[path.whole] >= _COMMON_PATH_COUNT
         return bool(is_on_a_grid and (is_common or len(patterns) < _IRREGULAR_PATTERNS))
 
-    copied = {whole for whole, path in distinct.items() if counts[whole] > 1 and not is_by_chance(path)}
-    return _pairs_by(path.whole if path.whole in copied else None for path in paths)
+    return {whole for whole in repeated if not is_by_chance(distinct[whole])}

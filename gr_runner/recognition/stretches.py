@@ -5,11 +5,16 @@ side by side. They share a recording in either of two cases:
 
 - They agree over a stretch that wobbles by many times the precision of the comparison.
 - They agree wherever they overlap, and move at angles that no grid has. This finds the copies of smooth paths.
+
+Neither proves anything on a network, such as roads or rails, where journeys pass through the very same points.
+Forks show a network: journeys share a stretch and then part, which copies of one recording do not.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +24,9 @@ _CONVINCING_MOVES = 4  # At an angle off the grid.
 _OFF_THE_GRID = 20  # In precisions: how far such a move is from every axis and diagonal.
 _LOOKUPS = 16  # Spread over each path. A shared stretch is found if it holds one of them.
 _MATCHES = 8  # The nearest points that are tried for each.
+_MOST_MOVES_OF_A_GRID = 26  # To the neighbours of a cube.
+_COMMON_MOVE_COUNT = 4  # On a grid, at least so many paths make the average move.
+_LEAST_SHARE_AT_JUNCTIONS = 0.05  # Of the paths of a network: those that fork from two or more others.
 
 # Two points match if no coordinate differs by more than the largest of these:
 _ROUNDING = 0.55  # Of the last decimal place that the path has.
@@ -29,6 +37,11 @@ _MOST_ERROR_OF_DOUBLES = 1e-5
 
 _MUCH_COARSER = 5  # A path with so many times another's precision may be that path, rounded.
 _MEDIAN_WOBBLE_OF_NOISE = 1.65  # In standard deviations of independent normal errors: 0.6745 × √6.
+
+
+class SharedStretches(NamedTuple):
+    copies: list[tuple[int, int]]
+    is_network: bool
 
 
 @dataclass(frozen=True)
@@ -76,21 +89,51 @@ class _Motion:
             bits >= _CONVINCING_BITS or (agrees_throughout and self.is_oblique[agrees].sum() >= _CONVINCING_MOVES)
         )
 
+    def forks_from(self, other: "_Motion", step: int, stride: int) -> bool:
+        """Whether the two share an exact move at this step, though they begin or end away from each other's path."""
+        if not self.is_oblique[step]:
+            return False
+        ends = (0, -1) if stride > 0 else (-1, 0)
+        return any(
+            self._is_far_from(other.points[other_end]) and other._is_far_from(self.points[end])
+            for end, other_end in zip((0, -1), ends, strict=True)
+        )
 
-def shared_stretches(paths: Sequence[np.ndarray]) -> Iterator[tuple[int, int]]:
-    """Pairs of paths, each (points, coordinates). One may be thinned to every n-th point, or reversed."""
+    def _is_far_from(self, point: np.ndarray) -> bool:
+        usual_move = np.linalg.norm(np.diff(self.points, axis=0), axis=1).mean()
+        return bool(np.linalg.norm(self.points - point, axis=1).min() > usual_move)
+
+
+def shared_stretches(paths: Sequence[np.ndarray]) -> SharedStretches:
+    """The pairs of copies among paths, each (points, coordinates). One may be thinned or reversed."""
+    if _has_few_moves(paths):
+        return SharedStretches([], False)
     motions = [_Motion.of(path) for path in paths]
     precisions = np.array([motion.precision for motion in motions])
     finest = precisions.min()
     lookups = [(own, step) for own, motion in enumerate(motions) for step in motion.steps_to_look_up(finest)]
     if not lookups:
-        return
-    found: set[tuple[int, int]] = set()
+        return SharedStretches([], False)
+    copies: set[tuple[int, int]] = set()
+    forks: set[tuple[int, int]] = set()
     for own, step, other, other_step, stride in _alignments(paths, precisions, *np.transpose(lookups)):
         pair = (min(own, other), max(own, other))
-        if pair not in found and motions[own].copies(motions[other], step, other_step, stride):
-            found.add(pair)
-            yield pair
+        if pair not in copies and motions[own].copies(motions[other], step, other_step, stride):
+            copies.add(pair)
+        if pair not in forks and motions[own].forks_from(motions[other], step, stride):
+            forks.add(pair)
+    at_junctions = sum(count > 1 for count in Counter(path for pair in forks for path in pair).values())
+    is_network = at_junctions > _LEAST_SHARE_AT_JUNCTIONS * len(paths)
+    return SharedStretches([] if is_network else sorted(copies), is_network)
+
+
+def _has_few_moves(paths: Sequence[np.ndarray]) -> bool:
+    """Whether the paths lie on a grid of any shape and slant. Each path then combines a few moves that all have."""
+    moves = [np.diff(path, axis=0)[:: max(1, len(path) // _LOOKUPS)] for path in paths]
+    sizes = np.abs(np.concatenate(moves)).max(axis=1, initial=0)
+    unit = np.median(sizes[sizes > 0]) if sizes.any() else 1
+    kinds = [set(map(tuple, (its_moves / unit).round(3).tolist())) for its_moves in moves]
+    return len(set().union(*kinds)) <= min(_MOST_MOVES_OF_A_GRID, sum(map(len, kinds)) / _COMMON_MOVE_COUNT)
 
 
 def _rounding_error(path: np.ndarray) -> float:

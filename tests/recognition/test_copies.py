@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from support import plan, plugin, refusal
 from walks import DOOR, evaluated, stored, track, walks
 
-from gr_runner.recognition.copies import fold_groups
+import gr_runner
+from gr_runner.recognition.copies import copy_groups_in, fold_groups
 from gr_runner.recognition.learner import Lessons
 from gr_runner.recognition.stretches import shared_stretches
 from gr_runner.tools.stats import cluster_numbers
@@ -46,7 +47,7 @@ def originals():
 @pytest.mark.parametrize("disguise", DISGUISES)
 def test_a_disguised_copy_is_found(originals, disguise):
     paths = [episode.states for episode in originals]
-    assert list(shared_stretches([*paths, DISGUISES[disguise](paths[5])])) == [(5, 12)]
+    assert shared_stretches([*paths, DISGUISES[disguise](paths[5])]).copies == [(5, 12)]
 
 
 def test_one_copy_in_data_train_is_refused(originals, tmp_path):
@@ -64,19 +65,19 @@ def test_a_whole_set_is_recognized_however_coarsely_it_is_rounded(originals, tmp
 @given(st.integers(0, 10**6), st.sampled_from([0.01, 0.1, 1]), st.sampled_from([0, 1, 2, 9]))
 def test_walks_along_one_line_are_no_copies_at_any_noise_and_rounding(seed, noise, decimals):
     paths = np.linspace((0, 0), (20, 7), 40) + np.random.default_rng(seed).normal(0, noise, (60, 40, 2))
-    assert not list(shared_stretches(list(paths.round(decimals))))
-    assert not list(shared_stretches([*paths[:30].round(min(decimals, 1)), *paths[30:]]))
+    assert not shared_stretches(list(paths.round(decimals))).copies
+    assert not shared_stretches([*paths[:30].round(min(decimals, 1)), *paths[30:]]).copies
 
 
 @pytest.mark.parametrize("disguise", sorted(set(DISGUISES) - {"with another end", "coarsely rounded", "reversed"}))
 def test_a_copy_of_a_path_without_noise_is_found_too(disguise):
     lines = [np.linspace(start, (20, 7), 40) for start in np.random.default_rng(0).normal(0, 2, (30, 2))]
-    assert list(shared_stretches([*lines, DISGUISES[disguise](lines[3])])) == [(3, 30)]
+    assert shared_stretches([*lines, DISGUISES[disguise](lines[3])]).copies == [(3, 30)]
 
 
 def test_far_from_the_origin_a_copy_is_found_too(originals):
     paths = [episode.states + np.array([500_000, 5_000_000]) for episode in originals]
-    assert list(shared_stretches([*paths, paths[2][:20].round(3)])) == [(2, 12)]
+    assert shared_stretches([*paths, paths[2][:20].round(3)]).copies == [(2, 12)]
 
 
 @pytest.mark.parametrize("cell", [1, 0.25])
@@ -92,6 +93,42 @@ def test_a_long_irregular_grid_path_is_not_repeated_by_chance(tmp_path):
     first, second = (grid_walks(seed, 20, moves=4, steps=30) for seed in (0, 1))
     learnt = training(tmp_path / "train", [*second, first[3]])
     assert "repeats 1 of the 20" in refusal(stored(tmp_path / "test", first), learnt, "recognizer=neighbours")
+
+
+def journeys(seed):
+    """Along one winding road, from any of its first bends, and then down one of three branches."""
+    roads, rng = np.random.default_rng(0), np.random.default_rng(seed)
+    trunk = roads.normal((1, 0.4), 0.5, (25, 2)).cumsum(axis=0)
+    branches = [trunk[-1] + roads.normal(way, 0.5, (20, 2)).cumsum(axis=0) for way in [(1, 1), (1, -1), (-1, 1)]]
+    return [track(np.vstack([trunk[rng.integers(15) :], branch]), DOOR) for branch in branches * 5]
+
+
+def hexagonal_walks(seed):
+    square = grid_walks(seed, 60, moves=2, steps=8)
+    return [track(walk.states @ [[1, 0], [0.5, 0.75**0.5]], DOOR) for walk in square]
+
+
+@pytest.mark.parametrize("tracks", [journeys, hexagonal_walks])
+def test_tracks_that_share_roads_or_cells_are_no_copies(tracks, tmp_path):
+    both = [stored(tmp_path / "test", tracks(1)), training(tmp_path / "train", tracks(2)), "recognizer=neighbours"]
+    copies = plan(*both).recognition.context().training_copies
+    assert len(set(copies)) == len(copies)
+
+
+def test_overlapping_windows_of_a_recording_are_no_network(originals):
+    windows = [episode.states[start : start + 20] for episode in originals for start in (0, 5, 10, 15)]
+    pairs = shared_stretches(windows).copies
+    assert {(n, n + 1) for n in range(48) if n % 4 < 3} <= set(pairs) and all(a // 4 == b // 4 for a, b in pairs)
+
+
+def test_plain_grid_paths_that_are_all_stored_twice_are_copies(tmp_path):
+    groups = copy_groups_in(gr_runner.write_dataset(tmp_path, grid_walks(0, 20, moves=2, steps=10) * 2))
+    assert groups[:20].tolist() == groups[20:].tolist()
+
+
+def test_the_one_path_of_an_actor_without_noise_can_be_learnt(tmp_path):
+    reaches = [track(np.linspace((0, 0), goal, 20), goal) for goal in [(8.1, 1.3), (2.2, 7.7), (-3.1, 5.3)] * 4]
+    assert copy_groups_in(gr_runner.write_dataset(tmp_path, reaches)).tolist() == list(range(12))
 
 
 def test_simulated_episodes_are_told_apart_by_their_seeds(originals, tmp_path):
