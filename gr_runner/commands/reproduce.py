@@ -16,7 +16,7 @@ from gr_runner.records.record import read_record
 from gr_runner.records.sweep_index import RUN_IDS_FILE, SWEEP_FILE, ListedJob, SweepIndex
 from gr_runner.reproduction.comparison import set_aside_note
 from gr_runner.reproduction.inputs import MAY_HAVE_MOVED, inputs_of
-from gr_runner.reproduction.repeating import Repeater
+from gr_runner.reproduction.repeating import READ_DIFFERENTLY, Repeater
 from gr_runner.reproduction.sweeps import SweepRepeater
 from gr_runner.tools import console
 from gr_runner.tracking.store import Store
@@ -99,5 +99,7 @@ def _repeat(repeater: Repeater, folder: Path) -> bool:
         console.say(f"Identical: {outcome.finding}.{set_aside_note(outcome.set_aside)}")
     else:
         console.say("\n".join([f"Different. The first difference is in {outcome.finding}.", *outcome.causes]))
+    if outcome.is_read_differently:
+        console.say(READ_DIFFERENTLY)
     console.say(f"The new results are in {new}.")
     return outcome.is_identical

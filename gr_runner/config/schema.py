@@ -170,6 +170,8 @@ class DataSettings(Settings):
     decimal: Literal["point", "comma"] | None
     digests: dict[str, str]
     """Of those among `path`, `train` and `goals` that are imported."""
+    import_version: Literal[1] | None = None
+    """Set by `reproduce` alone: what that version of the reader imported is used, if it still exists."""
 
 
 class ObserveSettings(Settings):

@@ -105,7 +105,7 @@ def possible_causes(old: RunFolder, new: RunFolder) -> list[str]:
     if "path" in tables[0] and tables[0] == tables[1] and summaries[0].dataset_digest != summaries[1].dataset_digest:
         causes.append(
             "The files in data.path are unchanged, but this release reads them differently: see CHANGELOG.md. "
-            "To score the episodes as they were imported then, give the run's folder as data.path of a new run."
+            "To repeat the run on what it imported, give the folder that holds its imports/ as output_root."
         )
     opened = [(summary.made_by or {}).get("opened", {}) for summary in summaries]
     if changed_files := differences(*opened):

@@ -36,6 +36,8 @@ def inputs_of(config: Json) -> dict[str, str]:
 def settle_inputs(values: Json, folder: Path, record: Json, typed: Mapping[str, str], store: Store) -> None:
     """Puts the present place of each input into `values`. Raises UserError, naming all that are missing."""
     missing = []
+    if values["data"]["digests"] and "kept_imports" not in record:  # Release 0.2 read some tables differently.
+        values["data"]["import_version"] = 1
     kept = _use_kept_imports(values["data"], folder, record, typed)
     for key, recorded in inputs_of(values).items():
         section, name = section_of(values, key)
@@ -74,6 +76,7 @@ def _use_kept_imports(data: Json, folder: Path, record: Json, typed: Mapping[str
     to_read = data["digests"].keys() - {"goals"}
     if used and not to_read:
         data |= {"goals": None, "columns": {}, "digests": {}} | dict.fromkeys(NOTATION_KEYS)
+        data.pop("import_version", None)
     elif is_lost.get("goals") and not any(is_lost[name] for name in to_read):
         # Only for tracks that are at hand: lost ones are looked up among the imports, by the original digests.
         copy = folder / OWN_FOLDER / "data" / "goals.csv"

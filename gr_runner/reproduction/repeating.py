@@ -8,6 +8,7 @@ from pathlib import Path
 
 from gr_runner.config.overrides import masked_override
 from gr_runner.config.resolving import JobConfig
+from gr_runner.config.track_tables import content_digest
 from gr_runner.dataset.reader import Dataset
 from gr_runner.errors import UserError
 from gr_runner.records.layout import QUERIES_FILE, REPRODUCTIONS_FOLDER, RunFolder
@@ -15,15 +16,18 @@ from gr_runner.records.record import read_record
 from gr_runner.records.summary import Summary
 from gr_runner.reproduction.comparison import Comparison, possible_causes
 from gr_runner.reproduction.inputs import settle_inputs, stored_settings
+from gr_runner.runner.imports import import_scored
 from gr_runner.runner.job import Job
 from gr_runner.runner.plan import Plan
 from gr_runner.runner.sharing import Recordings
-from gr_runner.runner.stored import built_sections
+from gr_runner.runner.stored import built_sections, open_training
 from gr_runner.tools.files import require_writable, slug
 from gr_runner.tools.secrets import concealed
 from gr_runner.tracking.store import Store
 from gr_runner.trust.gate import Gate
 from gr_runner.trust.stored_folder import StoredFolder
+
+READ_DIFFERENTLY = "Repeated on what release 0.2 imported. This release reads the data differently, or refuses it."
 
 _LONGEST_NAME = 100
 
@@ -36,6 +40,8 @@ class Outcome:
     causes: list[str]
     set_aside: frozenset[str] = frozenset()
     """The metrics that could not be compared."""
+    is_read_differently: bool = False
+    """Whether it was repeated on an earlier release's import, which today's reader would not make."""
 
 
 @dataclass(frozen=True)
@@ -100,4 +106,22 @@ class Repeater:
         count = len(Dataset(new_folder, verify=False))
         data = f"all {count} episodes match" if recorded else f"the {count} stored episodes are the same"
         rest = ", and all scores match" * has_scores + ", as do the metrics" * bool(metrics)
-        return Outcome(True, f"{data} (digest {digest[:16]}){rest}", [], frozenset(comparison.set_aside))
+        finding = f"{data} (digest {digest[:16]}){rest}"
+        return Outcome(True, finding, [], frozenset(comparison.set_aside), _is_read_differently(plan))
+
+
+def _is_read_differently(plan: Plan) -> bool:
+    """False where the files are gone or have changed, since there is then nothing to read."""
+    data = plan.settings.data
+    if data.import_version is None:
+        return False
+    if any(content_digest(Path(getattr(data, key))) != digest for key, digest in data.digests.items()):
+        return False
+    today = plan.settings.model_copy(update={"data": data.model_copy(update={"import_version": None})})
+    try:
+        scored = import_scored(today) if "path" in data.digests else plan.stored
+        training = open_training(today, plan.scene, plan.store)
+    except UserError:
+        return True
+    pairs = ((plan.stored, scored), (plan.training, training))
+    return any(then.digest != now.digest for then, now in pairs if then and now)

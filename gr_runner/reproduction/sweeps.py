@@ -15,7 +15,7 @@ from gr_runner.records.record import read_record
 from gr_runner.records.summary import Summary
 from gr_runner.records.sweep_index import ListedJob
 from gr_runner.reproduction.comparison import set_aside_note
-from gr_runner.reproduction.repeating import Repeater
+from gr_runner.reproduction.repeating import READ_DIFFERENTLY, Repeater
 from gr_runner.runner.sharing import Recordings
 from gr_runner.tools import console
 from gr_runner.tools.secrets import masked
@@ -102,7 +102,7 @@ class SweepRepeater:
             return Verdict(UNCHECKED, masked(describe(error)), new if Summary.read_if_any(new) else None)
         if outcome.is_identical:
             self._set_aside |= outcome.set_aside
-            return Verdict(IDENTICAL)
+            return Verdict(IDENTICAL, READ_DIFFERENTLY if outcome.is_read_differently else "")
         return Verdict(DIFFERENT, "\n".join([f"The first difference is in {outcome.finding}.", *outcome.causes]), new)
 
     def _line(self, number: int, job: ListedJob, verdict: Verdict) -> str:
@@ -114,7 +114,7 @@ class SweepRepeater:
     def _conclude(self, verdicts: Sequence[Verdict]) -> None:
         jobs_by_cause = collections.defaultdict(list)
         for number, verdict in enumerate(verdicts):
-            if verdict.status != IDENTICAL:
+            if verdict.cause or verdict.status != IDENTICAL:
                 cause = verdict.cause or str(UntrustedCodeError.of_all(self._untrusted))
                 jobs_by_cause[cause].append(str(number))
         for cause, numbers in jobs_by_cause.items():

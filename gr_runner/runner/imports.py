@@ -72,18 +72,14 @@ def imported(key: str, settings: RunSettings, domain: Domain, known: Goals | Non
         "environment": describe_domain(domain),
     }
     reading = {name: getattr(data, name) for name in NOTATION_KEYS} | {"file": Path(getattr(data, key)).name}
+    if data.import_version and (earlier := _if_whole(root / json_digest(made_from | {"version": data.import_version}))):
+        return earlier
     folder = root / json_digest({**made_from, **reading, "version": _IMPORT_VERSION})
     require_writable(locks := root / ".locks", "output_root")
     with FileLock(locks / folder.name):
         if (dataset := _if_whole(folder)) is not None:
             return dataset
-        try:
-            path, goals_path = _unchanged(key, settings), data.goals and _unchanged("goals", settings)
-        except ConfigError:
-            # A run of release 0.2 is being reproduced, and what that release imported is all that is left.
-            if (dataset := _if_whole(root / json_digest({**made_from, "version": 1}))) is None:
-                raise
-            return dataset
+        path, goals_path = _unchanged(key, settings), data.goals and _unchanged("goals", settings)
         with about("data.goals"):
             goals = read_goals(goals_path, data.columns, domain, data.decimal) if goals_path else known
         shutil.rmtree(folder, ignore_errors=True)

@@ -19,6 +19,7 @@ from gr_runner.config.own_sources import Source, own_sources
 from gr_runner.config.resolving import JobConfig, resolve
 from gr_runner.config.schema import RunSettings, StatedSeed
 from gr_runner.config.sections import section_of
+from gr_runner.config.track_tables import NOTATION_KEYS
 from gr_runner.dataset.reader import Dataset
 from gr_runner.envs.size_recipes import fit_to_layout
 from gr_runner.errors import ConfigError, UserError
@@ -40,7 +41,7 @@ from gr_runner.tools import console
 from gr_runner.tracking import mirrors
 from gr_runner.tracking.store import Store
 
-_OF_THE_IMPORT = ("data.path", "data.goals", "data.columns", "data.time_format", "data.decimal", "data.digests")
+_OF_THE_IMPORT = [f"data.{key}" for key in ("path", "goals", "columns", *NOTATION_KEYS, "digests", "import_version")]
 
 
 def job_config(composer: Composer, config: DictConfig) -> JobConfig:

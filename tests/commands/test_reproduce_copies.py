@@ -12,7 +12,9 @@ from support import EXAMPLES, REPOSITORY, summary
 
 import gr_runner
 from gr_runner.cli import main
-from gr_runner.runner import kept_imports
+from gr_runner.dataset.tracks import columns
+from gr_runner.runner import imports, kept_imports
+from gr_runner.tools.files import json_digest
 
 MAP = ["env=map", 'env.map="S....\n..#..\n....."', "env.goals=[[4,0],[4,2],[0,2]]", "actor=planner"]
 SMALL = ["rollout.episodes=2", "video.episodes=0", "observe.modes=[prefix]", "observe.fractions=[0.5,1]"]
@@ -253,6 +255,23 @@ def test_small_tables_travel_with_the_run_and_a_large_one_is_asked_for(is_small,
     if not is_small:
         assert main(["reproduce", str(copy)]) != 0 and "new place as data.path" in capsys.readouterr().err
     assert main(["reproduce", str(copy), *[f"data.path={TRACKS}/tracks.csv"] * (not is_small)]) == 0
+
+
+@pytest.mark.parametrize("heading", ["subject", "participant"])
+def test_a_run_of_release_0_2_is_repeated_on_what_it_imported(heading, tmp_path, monkeypatch, capsys):
+    """That release ignored a column `participant`, and named an import's folder without the notation."""
+    text = (TRACKS / "tracks.csv").read_text()
+    (tmp_path / "tracks.csv").write_text(text.replace("subject", heading))
+    tables = [f"data.path={tmp_path}/tracks.csv", f"data.goals={TRACKS}/goals.csv", f"output_root={tmp_path}/out"]
+    later = ("time_format", "decimal", "file")
+    with monkeypatch.context() as earlier:
+        earlier.setitem(columns._USUAL_HEADINGS, "subject", "")
+        earlier.setattr(imports, "_IMPORT_VERSION", 1)
+        earlier.setattr(imports, "json_digest", lambda key: json_digest({k: key[k] for k in key if k not in later}))
+        folder = gr_runner.run([*tables, "recognizer=nearest_goal", "video.episodes=0"]).directory
+    edit(folder / "record.json", lambda record: record.pop("kept_imports"))
+    assert main(["reproduce", str(folder)]) == 0
+    assert ("reads the data differently" in capsys.readouterr().out) == (heading == "participant")
 
 
 def test_a_table_that_was_read_differently_is_blamed_on_the_release(capsys):
