@@ -4,6 +4,7 @@ Nothing here uses pyplot, so a notebook's backend and open figures are left alon
 """
 
 import contextlib
+import functools
 import io
 import math
 from collections.abc import Callable, Iterator
@@ -17,6 +18,7 @@ from gr_runner.media import fonts
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.backends.backend_agg import RendererAgg
     from matplotlib.figure import Figure
     from matplotlib.transforms import Bbox
 
@@ -29,6 +31,7 @@ _MOST_POINTS = 20_000
 _SETTINGS = {
     "figure.dpi": _DPI,
     "font.size": 10.5,
+    "text.hinting": "no_hinting",  # Fitting letters to the pixels is much of the time that text takes.
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titley": 1.0,  # Finding the place of each title would take a fifth of the time.
@@ -65,7 +68,9 @@ def panels(
 
 
 def add_panel(figure: "Figure", left: float, top: float, width: float, height: float) -> "Axes":
-    return figure.add_axes((*place(figure, left, top + height), width / figure.bbox.width, height / figure.bbox.height))
+    axes = figure.add_axes((*place(figure, left, top + height), width / figure.bbox.width, height / figure.bbox.height))
+    axes.spines[:].set_in_layout(False)  # They take no room of their own, and measuring one works out its ticks again.
+    return axes
 
 
 def place(figure: "Figure", left: float, top: float) -> tuple[float, float]:
@@ -104,7 +109,15 @@ def as_array(figure: "Figure", axes: "Axes") -> tuple[np.ndarray, Callable[[np.n
 
 
 def _extent(figure: "Figure") -> "Bbox":
-    return figure.get_tightbbox().padded(_MARGIN_INCHES)
+    return figure.get_tightbbox(_measuring_renderer()).padded(_MARGIN_INCHES)
+
+
+@functools.cache
+def _measuring_renderer() -> "RendererAgg":
+    """matplotlib keeps the sizes of texts for each renderer, so figures that share one measure a label only once."""
+    from matplotlib.backends.backend_agg import RendererAgg
+
+    return RendererAgg(1, 1, _DPI)
 
 
 def _choose_fonts(figure: "Figure") -> None:

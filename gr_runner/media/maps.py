@@ -41,10 +41,15 @@ def map_panels(
     figure, grid = panels(count, columns, size, _GAPS)
     for axes in grid:
         (backdrop.draw if backdrop else domain.draw_map)(axes)
-        axes.plot(*corners.T, alpha=0)  # It only widens the axes.
-        axes.set(title="", **({"xlim": limits[0], "ylim": limits[1]} if limits else {}))
+        axes.set_title("")
+        if limits:
+            axes.set(xlim=limits[0], ylim=limits[1])
+        else:
+            axes.plot(*corners.T, alpha=0)  # It only widens the axes.
         if not has_labels:
-            axes.set(xticks=[], yticks=[], xlabel="", ylabel="")
+            axes.set(xticks=[], yticks=[])
+            axes.xaxis.set_visible(False)
+            axes.yaxis.set_visible(False)
     return figure, grid
 
 

@@ -64,6 +64,7 @@ def _accuracy(evaluation: Evaluation, name: str) -> "Figure":
         axes.plot(fractions, majority, "--", color="0.3", linewidth=0.9, marker=marker, markersize=2, label="majority")
         axes.axhline(evaluation.chance, color="0.5", linestyle=":", label="chance")
         axes.set(title=literal(mode), xlabel="fraction observed", ylim=(0, 1.03))
+        axes.locator_params("x", nbins=5)
         axes.tick_params(labelleft=axes is grid[0])
     grid[0].set_ylabel("accuracy, with 95% interval")
     below = place(figure, figure.bbox.width / 2, figure.bbox.height + 44)
@@ -159,8 +160,8 @@ def _belief(axes: "Axes", belief: Belief, shares_legend: bool) -> None:
     ]
     title = " → ".join(names if len(names) <= 2 else [names[0], "…", names[-1]])
     axes.set_title(title if len(names) > 1 else f"true goal {title}", size="medium", pad=6 if shares_legend else 40)
-    axes.set(xlabel="step", ylim=(0, 1.02))
-    axes.locator_params("x", integer=True, nbins=6, min_n_ticks=1)
+    axes.set(xlabel="step", ylim=(0, 1.02), yticks=(0, 0.5, 1))
+    axes.locator_params("x", integer=True, nbins=4, min_n_ticks=1)
     if not shares_legend:
         axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, fontsize=TINY, borderpad=0, labelspacing=0.2)
 
