@@ -1,6 +1,7 @@
 """The command line: arguments in, and a user's mistake out as a few lines."""
 
 import argparse
+import gc
 import importlib
 import io
 import os
@@ -24,6 +25,8 @@ _COMMANDS = {
     "tune": "Search for the best values of an agent's or a recognizer's keys.",
     "clean": "List what is safe to delete under the output root. Deletes it only with --yes.",
 }
+# Each figure makes thousands of objects. At Python's default of 700, collecting takes a fifth of a sweep of small jobs.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -31,6 +34,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(variable, "1")
+    if argv is None:  # A program that calls this function keeps its own setting.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name that the terminal cannot show must not end a run.
     try:
