@@ -1,6 +1,7 @@
 """`gr-runner upload`: send a folder's run or sweep to MLflow, or what the store lacks of it."""
 
 import argparse
+import shlex
 from pathlib import Path
 
 from gr_runner.commands.arguments import output_root_of, store_of
@@ -8,7 +9,7 @@ from gr_runner.commands.output import ui_hint
 from gr_runner.config.composer import Composer
 from gr_runner.config.overrides import key_of
 from gr_runner.config.sections import flatten
-from gr_runner.errors import UserError
+from gr_runner.errors import ConfigError, UserError
 from gr_runner.records.record import read_record
 from gr_runner.records.sweep_index import SWEEP_FILE, SweepIndex
 from gr_runner.runner.publishing import upload
@@ -17,6 +18,7 @@ from gr_runner.tools import console
 from gr_runner.tools.files import require_writable
 from gr_runner.tools.secrets import masked_values
 from gr_runner.tracking.store import Store
+from gr_runner.trust.own_paths import is_remembered
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,6 +40,12 @@ def execute(arguments: argparse.Namespace) -> int:
     recorded_uri = None if "output_root" in typed else read_record(runs[0])["config"]["tracking"]["uri"]
     uri = given.given_uri if "tracking.uri" in typed else recorded_uri or given.given_uri
     store = Store(output_root_of(runs[0], arguments, given), uri)
+    if uri and uri != given.given_uri and not is_remembered(uri):
+        raise ConfigError(
+            f"{arguments.run} names the store {store.shown}, which no run of yours has used on this machine. "
+            "An upload would send your MLflow credentials there too. If that is the store that you want, add "
+            f"tracking.uri={shlex.quote(store.shown)}. Otherwise give your own tracking.uri or output_root."
+        )
     experiment = None
     if "tracking.experiment" in typed:
         experiment = str(Composer.of(arguments.config_dir).compose_typed(arguments.overrides).tracking.experiment)

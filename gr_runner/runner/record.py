@@ -13,6 +13,7 @@ from gr_runner.records.summary import FORMAT_VERSION
 from gr_runner.runner.kept_imports import keep_small_imports
 from gr_runner.runner.plan import Plan
 from gr_runner.tools.files import file_digest, write_json
+from gr_runner.tools.secret_spans import assigns_secret
 from gr_runner.tools.secrets import masked, unrevealed
 from gr_runner.tools.versions import run_versions
 from gr_runner.tracking.provenance import git_state, our_state
@@ -83,4 +84,4 @@ def _copy_own_files(plan: Plan, folder: Path) -> tuple[dict[str, str], dict[str,
 
 def _holds_secret(content: bytes) -> bool:
     text = content.decode(errors="replace")
-    return masked(text) != text
+    return masked(text) != text or assigns_secret(text)

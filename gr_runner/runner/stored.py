@@ -128,6 +128,8 @@ class Origins:
         """So that this job's results can be opened again unasked. A name that it inherited is not the user's own."""
         if job.config_dir is not None:
             remember(Path(job.config_dir))
+        if uri := job.values["tracking"]["uri"]:
+            remember(str(uri))
         inherited = {named.name for named in self._inherited}
         used = job.values if job.values["data"]["path"] is None else built_sections(job.values)
         remember_modules(named for named in named_code(used) if named.name not in inherited)

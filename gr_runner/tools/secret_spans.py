@@ -26,6 +26,9 @@ _NUMBER = re.compile(r"[-+]?\d[\d.]*(e[-+]?\d+)?")
 _SHORT_WORD_OR_BRACKET = re.compile(r"[a-z]{1,5}$|[\[(]")
 _WORDS = re.compile(r"(?:[A-Za-z]*+\d*+[_./ ])*+[A-Za-z]*+\d*+")
 _SHORTEST_RANDOM_TEXT = 10
+_CHANGE_OF_KIND = re.compile(r"[A-Za-z](?=\d)|\d(?=[A-Za-z])|[a-z](?=[A-Z])")
+_FEWEST_CHANGES_OF_KIND = 5
+_TEXT_OR_FILE_NAME = re.compile(r"\s|^[\[({]|\.[a-z][a-z\d]{0,7}$")
 
 # A password may hold `@`, and that of a database may hold `/`. Digits before a `/` are a port.
 _CREDENTIALS = re.compile(
@@ -38,6 +41,7 @@ _ASSIGNMENT = re.compile(
     r"(?<![^\s?&;,{\[('\"+])(?P<name>[\w.-]++)=|(?:^|[{,]\s*+)['\"]?(?P<field>[\w.-]++)['\"]?:(?!//) *"
 )
 _ASSIGNED = re.compile(r"'([^']*)'|\"([^\"]*)\"|(?:(?:Bearer|Basic) )?([^\s&;,'\"{}()\[\]]+)")
+_QUOTED_IN_SOURCE = re.compile(r"(?<![\w-])([\w-]++)['\"]?\]?(?:: ?str)? *[=:] *['\"]([^\s'\"{}]+)['\"]")
 _BEARER = re.compile(r"\bBearer ([\w.~+/=-]+)")
 _DEFAULT_OF_VARIABLE = re.compile(r"\$\{oc\.env:(\w+), *['\"]?([^{}'\"]+)['\"]?\}")
 _INTERPOLATION = re.compile(r"\$\{[^{}]*\}")
@@ -67,6 +71,11 @@ def is_secret(name: str, value: str) -> bool:
     return not _POSSIBLE_WORDS.isdisjoint(words) and _looks_random(value)
 
 
+def may_be_secret(value: str) -> bool:
+    """By the value alone: digits, capitals and small letters alternate in it as in no name that a person chose."""
+    return len(_CHANGE_OF_KIND.findall(value)) >= _FEWEST_CHANGES_OF_KIND and not _TEXT_OR_FILE_NAME.search(value)
+
+
 def _looks_random(value: str) -> bool:
     return len(value) >= _SHORTEST_RANDOM_TEXT and not _WORDS.fullmatch(value) and value[0] not in "[({"
 
@@ -75,6 +84,14 @@ def in_addresses(text: str) -> list[Span]:
     """For any text, such as a traceback or source code."""
     blanked = _without_interpolations(text)
     return _apart(blanked, [*_credentials(blanked), *_assigned(blanked, _IN_QUERY)])
+
+
+def assigns_secret(source: str) -> bool:
+    """Whether source code or JSON has a line such as `API_KEY = "..."`. A text without a digit is taken for a name."""
+    return any(
+        is_secret(name, value) and (may_be_secret(value) or re.search(rf"(?i){_PLAIN_NAME}=.*\d", f"{name}={value}"))
+        for name, value in _QUOTED_IN_SOURCE.findall(source)
+    ) or any(_bearers(source))
 
 
 def in_value(text: str, key: str = "") -> list[Span]:

@@ -4,6 +4,7 @@ A secret that was typed, or written in a file, is first moved into a variable of
 whatever is written or hashed is free of secrets. `revealed` puts the values back where an object is built.
 """
 
+import hashlib
 import json
 import os
 import re
@@ -13,7 +14,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from gr_runner.errors import ConfigError
-from gr_runner.tools.secret_spans import MASK, Span, in_addresses, in_value, is_secret
+from gr_runner.tools.secret_spans import MASK, Span, in_addresses, in_value, is_secret, may_be_secret
 
 __all__ = ["MASK"]
 
@@ -23,6 +24,10 @@ _OUR_VARIABLES = "GR_RUNNER_SECRET_"
 _OUR_REFERENCE = re.compile(rf"\$\{{oc\.env:{_OUR_VARIABLES}\w+\}}")
 _ADDRESSES_VARIABLE = "GR_RUNNER_SECRETS"
 _NAMES_OF_CODE = ("._target_", ".id")
+_ARGUMENT_OF_A_CLASS = re.compile(
+    r"(recognizer(?!\.agent\.)|actor|noise|env|rollout\.env|observe\.own_modes)\.(?!(name|id|task|_target_)$)"
+)
+_WITH_DIGEST = re.compile(rf"{_OUR_VARIABLES}(\w+)_DIGEST_([0-9A-F]{{8}})")
 _SHORTEST_MASKED = 4
 
 _known: set[str] = set()
@@ -60,7 +65,16 @@ def of_variable(name: str, value: str, key: str, setting: str) -> str:
     if name.startswith(_OUR_VARIABLES) or is_secret(name, value) or fills_a_secret:
         _known.add(value)
         return _reference_to(name)
+    if _ARGUMENT_OF_A_CLASS.match(key) and may_be_secret(value) and not in_value(value) and not os.path.exists(value):
+        # A licence and a commit's hash look alike. The digest hides the first, and lets the second tell runs apart.
+        os.environ[_with_digest(name, value)] = value
+        _known.add(value)
+        return _reference_to(_with_digest(name, value))
     return _with_secret_parts_named(name, value)
+
+
+def _with_digest(name: str, value: str) -> str:
+    return f"{_OUR_VARIABLES}{name}_DIGEST_{hashlib.sha256(os.fsencode(value)).hexdigest()[:8].upper()}"
 
 
 def _with_secret_parts_named(name: str, value: str) -> str:
@@ -87,6 +101,13 @@ def revealed(value: Any, key: str) -> Any:
 
 
 def _with_variable(text: str, name: str, key: str) -> str:
+    if name not in os.environ and (match := _WITH_DIGEST.fullmatch(name)):
+        if _with_digest(match[1], os.environ.get(match[1], "")) != name:
+            raise ConfigError(
+                f"{key} came from the environment variable {match[1]}, and was not stored because it may be a secret. "
+                f"Set {match[1]} to the value that it had, or {name} to a secret that has replaced it."
+            )
+        os.environ[name] = os.environ[match[1]]
     if name not in os.environ:
         raise ConfigError(
             f"{key}={text} needs a secret, and secrets are never stored. "
@@ -112,10 +133,14 @@ def unrevealed(value: Any) -> Any:
 def masked_values(value: Any, key: str = "") -> Any:
     """For showing a config, which may have been stored with its secrets. `masked` then knows these too."""
 
+    def shown(reference: re.Match[str]) -> str:
+        digested = _WITH_DIGEST.search(reference[0])
+        return f"{MASK}{digested[2].lower()}" if digested else MASK
+
     def mask(text: str, key: str) -> str:
         spans = in_value(text, key)
         _known.update(text[span.start : span.end] for span in spans)
-        return _OUR_REFERENCE.sub(MASK, _replaced(text, spans, lambda _: MASK))
+        return _OUR_REFERENCE.sub(shown, _replaced(text, spans, lambda _: MASK))
 
     return _mapped(value, key, mask)
 

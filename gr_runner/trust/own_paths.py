@@ -1,4 +1,4 @@
-"""The config folders and modules that the user's own configs have named on this machine.
+"""The config folders, modules and MLflow addresses that the user's own configs have named on this machine.
 
 A received folder can claim any path as its config folder, and may look just like one's own. So the proof that a path
 is the user's is kept where no received folder reaches: in the user's state folder, as one small file for each path.
@@ -16,11 +16,12 @@ from gr_runner.trust.modules import FOUNDATIONS, module_files
 from gr_runner.trust.named_code import Named
 
 
-def remember(path: Path) -> None:
-    with contextlib.suppress(OSError):  # With no writable home, the user is later asked for --config-dir instead.
-        if not (note := _note_of(path)).exists():
+def remember(place: Path | str) -> None:
+    """A text is the address of an MLflow store, without its password."""
+    with contextlib.suppress(OSError):  # With no writable home, the user is later asked to name the place again.
+        if not (note := _note_of(place)).exists():
             note.parent.mkdir(parents=True, exist_ok=True)
-            note.write_bytes(os.fsencode(path.resolve()))
+            note.write_bytes(_spelled(place))
 
 
 def remember_modules(names: Iterable[Named]) -> None:
@@ -30,10 +31,13 @@ def remember_modules(names: Iterable[Named]) -> None:
                 remember(file)
 
 
-def is_remembered(path: Path) -> bool:
-    return os.path.exists(_note_of(path))
+def is_remembered(place: Path | str) -> bool:
+    return os.path.exists(_note_of(place))
 
 
-def _note_of(path: Path) -> Path:
-    name = hashlib.sha256(os.fsencode(path.resolve())).hexdigest()
-    return platformdirs.user_state_path("gr-runner") / "own_paths" / name
+def _note_of(place: Path | str) -> Path:
+    return platformdirs.user_state_path("gr-runner") / "own_paths" / hashlib.sha256(_spelled(place)).hexdigest()
+
+
+def _spelled(place: Path | str) -> bytes:
+    return os.fsencode(place.resolve() if isinstance(place, Path) else f"tracking.uri={place}")

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from gr_runner.errors import ConfigError
 from gr_runner.tools import secrets
+from gr_runner.tools.secret_spans import assigns_secret
 
 pytestmark = pytest.mark.usefixtures("own_secrets")
 
@@ -97,6 +98,55 @@ def test_an_address_from_the_environment_keeps_its_host_and_is_read_again():
     os.environ["DATABASE"] = "postgresql://me:other@b.invalid/x"
     with pytest.raises(ConfigError, match="Set that to this address again"):
         secrets.revealed(stored, "url")
+
+
+@pytest.mark.parametrize(
+    "value", ["q7Zp2LmX9aK4vB1nR8sT", "3f2a9c1b-7d4e-4a10-b6c2-91e0d5a7f833", "aB3/x9Qk+Lm2Zp7w=="]
+)
+def test_a_random_text_from_the_environment_is_not_stored_and_still_tells_runs_apart(value):
+    def stored(value):
+        return secrets.of_variable("VENDOR", value, "recognizer.license", "${oc.env:VENDOR}")
+
+    reference = stored(value)
+    assert value not in reference and reference == stored(value)
+    assert secrets.masked_values(reference) != secrets.masked_values(stored(value + "0"))
+    del os.environ[secrets.REFERENCE.fullmatch(reference)[1]]  # As in a later process.
+    os.environ["VENDOR"] = value + "0"
+    with pytest.raises(ConfigError, match="Set VENDOR to the value that it had"):
+        secrets.revealed(reference, "recognizer.license")
+    os.environ["VENDOR"] = value
+    assert secrets.revealed(reference, "recognizer.license") == value
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("recognizer.model", "lab/Large-Model-3.1-8B-Instruct-2024-07-18"),
+        ("recognizer.weights", "runs/3f2a9c1b7d4e/best.pt"),
+        ("env.id", "MiniGrid-SimpleCrossingS9N1-v0"),
+        ("data.path", "9c5511d56bec42c9b6047d7c63172498"),
+    ],
+)
+def test_a_setting_from_the_environment_is_stored_by_value(key, value):
+    assert secrets.of_variable("CHOICE", value, key, "${oc.env:CHOICE}") == value
+
+
+@pytest.mark.parametrize(
+    ("line", "is_found"),
+    [
+        ('API_KEY = "sk-4x8Lq0Pw7Rt"', True),
+        ("def connect(password: str = 'hunter2'):", True),
+        ('os.environ["HF_TOKEN"] = "hf_aB3dE6gH9jK"', True),
+        ('{"X-Api-Key": "q7Zp2LmX9aK4"}', True),
+        ('headers = {"Authorization": "Bearer q7Zp-2LmX9aK4"}', True),
+        ('API_KEY = "OPENAI_API_KEY"', False),
+        ('api_key = os.environ["KEY_2"]', False),
+        ('key = "recognition/top-1"', False),
+        ('headers = {"Authorization": f"Bearer {self.api_key}"}', False),
+    ],
+)
+def test_a_secret_that_is_written_into_source_code_is_found(line, is_found):
+    assert assigns_secret(line) == is_found
 
 
 def test_a_reference_never_names_code():

@@ -175,3 +175,16 @@ def test_a_run_that_stored_a_secret_is_not_uploaded(key, code, feints, tmp_path,
     assert main(["upload", str(folder), f"output_root={tmp_path}/out"]) == code
     assert ("the secret of actor.api_key" in capsys.readouterr().err) == (code == 1)
     assert (tmp_path / "out/mlflow.db").exists() == (code == 0)
+
+
+def test_an_upload_follows_a_recorded_address_only_if_the_user_has_used_it(run, tmp_path, capsys):
+    own = run(*FEINT, f"tracking.uri=sqlite:///{tmp_path}/own.db", config_dir=EXAMPLES)
+    assert main(["upload", str(own.directory)]) == 0 and "complete already" in capsys.readouterr().out
+
+    received, theirs = shutil.copytree(own.directory, tmp_path / "received"), f"sqlite:///{tmp_path}/theirs.db"
+    record = json.loads((received / "record.json").read_text())
+    record["config"]["tracking"]["uri"] = theirs
+    (received / "record.json").write_text(json.dumps(record))
+    assert main(["upload", str(received)]) == 2
+    assert "no run of yours" in capsys.readouterr().err and not (tmp_path / "theirs.db").exists()
+    assert main(["upload", str(received), f"tracking.uri={theirs}"]) == 0 and (tmp_path / "theirs.db").exists()
