@@ -241,7 +241,7 @@ class AgentPlan:
             for goal, record in models.items():
                 if record.key not in policies:
                     files = self.loaded.get(goal) or find(record.path, ModelChoice())
-                    agent = load(files, self._settings.model.trust_pickle, env)
+                    agent = load(files, self._settings.model.trust_pickle, env, self.specs.get(goal))
                     policies[record.key] = acting_in(env, agent, self._guided(agent, record, agent.action_space))
         trained_on = next((spec.goals for spec in self.specs.values()), None)
         known_goals = self._goals if self._settings.rollout.per_goal else trained_on

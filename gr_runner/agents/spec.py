@@ -10,7 +10,7 @@ import numpy as np
 
 from gr_runner.agents.checks import combinations
 from gr_runner.agents.checks.fast_ppo import PPO_TARGETS, obstacle_in_parameters
-from gr_runner.agents.checks.network import check_network
+from gr_runner.agents.checks.network import check_network, own_classes
 from gr_runner.agents.checks.simulator import simulator_facts
 from gr_runner.agents.checks.sizes import check_model_size
 from gr_runner.config.constructors import SB3_PACKAGES, algorithm_constructor
@@ -82,6 +82,11 @@ class ModelSpec:
         """The user's code that the training runs: environment, wrappers, algorithm, network parts and callbacks."""
         algorithm = self.learning.algorithm
         return own_sources([self.domain.identity(), algorithm.target, algorithm.params, self.learning.train.callbacks])
+
+    @property
+    def network_classes(self) -> dict[str, str]:
+        """Those of the user's that the config puts into the network. A parent's network is fixed by its own file."""
+        return {} if self.parent else own_classes(self.learning.algorithm.params)
 
     @property
     def files(self) -> dict[str, str]:

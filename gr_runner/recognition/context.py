@@ -89,9 +89,9 @@ class Context:
         records = self.cache.obtain(distinct)
         for record in records:
             self.used_models.setdefault(record.key, record)
-        found = {record.key: find(record.path, ModelChoice()) for record in records}
-        loaded = {key: in_its_own_spaces(load(files), files.manifest) for key, files in found.items()}
+        found, loaded = {record.key: find(record.path, ModelChoice()) for record in records}, {}
         for spec in distinct:
+            loaded[spec.key] = in_its_own_spaces(load(found[spec.key], spec=spec), found[spec.key].manifest)
             self._require_competence(loaded[spec.key], spec)
         return [loaded[spec.key] for spec in specs]
 

@@ -38,7 +38,7 @@ class Project:
         self.restart()
 
     def restart(self):
-        for name in ("own_wrapper", "own_scale", "own_noise"):
+        for name in ("own_wrapper", "own_scale", "own_noise", "own_network"):
             sys.modules.pop(name, None)
         importlib.invalidate_caches()
 
@@ -89,6 +89,39 @@ def test_each_place_that_names_own_code_enters_the_key(override):
     spec = plan(*tiny("gym", "sac"), override).all_specs()[0]
     assert [source.name for source in spec.own_sources] == ["training_plugins.py"]
     assert "own_code" in spec.identity()
+
+
+NETWORK_PARTS = """
+import torch
+from stable_baselines3.common.policies import ActorCriticPolicy
+from stable_baselines3.common.torch_layers import FlattenExtractor
+
+class Policy(ActorCriticPolicy):
+    pass
+
+class Negating(FlattenExtractor):
+    def forward(self, observations):
+        return -super().forward(observations)
+
+class Sine(torch.nn.Module):
+    def forward(self, values):
+        return values.sin()
+"""
+
+
+def test_a_run_acts_with_the_network_classes_that_its_config_names_and_trusts_no_pickle(project):
+    project.write("own_network", NETWORK_PARTS)
+    overrides = [
+        *project.overrides,
+        "algorithm.params.policy=own_network.Policy",
+        "algorithm.params.policy_kwargs.features_extractor_class=own_network.Negating",
+        "algorithm.params.policy_kwargs.activation_fn=own_network.Sine",
+    ]
+    result = gr_runner.run(overrides, config_dir=project.folder)
+    unpickled = gr_runner.run([*overrides, "model.trust_pickle=true"], config_dir=project.folder)
+    assert result.dataset_digest == unpickled.dataset_digest
+    with pytest.raises(gr_runner.UserError, match="trust_pickle"):
+        gr_runner.load_agent(result.models[0].path)
 
 
 READING_WRAPPER = """

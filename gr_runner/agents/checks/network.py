@@ -55,6 +55,15 @@ def library_class(argument: str, name: str) -> str | None:
     raise ConfigError(f"{_KEY}.{argument}={name} is not known.{hint}")
 
 
+def own_classes(params: Json) -> dict[str, str]:
+    """The user's classes that these parameters name, under `policy` or their key in `policy_kwargs`."""
+    named = {"policy": params["policy"]} if "." in str(params.get("policy")) else {}
+    for argument, name in (params.get("policy_kwargs") or {}).items():
+        if argument in _CLASS_SOURCES and isinstance(name, str) and library_class(argument, name) is None:
+            named[argument] = name
+    return named
+
+
 def check_network(algorithm: Constructor, params: Json, observation_space: spaces.Space) -> None:
     """For one of SB3's own algorithms. A policy class of the user's may take anything."""
     policy = params.get("policy")

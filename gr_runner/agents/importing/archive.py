@@ -56,8 +56,9 @@ def read_pickle(content: bytes, trusted: bool) -> Any:
 
 
 class Archive:
-    def __init__(self, path: Path, trusted: bool) -> None:
-        self.path, self.trusted = path, trusted
+    def __init__(self, path: Path, trusted: bool, named_classes: dict[str, str] | None = None) -> None:
+        """`named_classes` are those of the config that trained it. They are used in place of the pickled ones."""
+        self.path, self.trusted, self.named_classes = path, trusted, named_classes or {}
         refuse_lfs_pointer(path)
         try:
             with zipfile.ZipFile(path) as archive:

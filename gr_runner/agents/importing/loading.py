@@ -17,7 +17,7 @@ from gr_runner.agents.policy.agent import Agent, NetworkAgent, check_spaces
 from gr_runner.agents.policy.inputs import Inputs
 from gr_runner.agents.policy.table import TabularAgent
 from gr_runner.agents.policy.translation import plain_action_space, plain_observation_space
-from gr_runner.agents.spec import StoredModel
+from gr_runner.agents.spec import ModelSpec, StoredModel
 from gr_runner.agents.store import entry
 from gr_runner.envs.spaces import parts_of, space_from_json
 from gr_runner.errors import ModelError
@@ -31,9 +31,9 @@ def load_stored(model: StoredModel, env: gym.Env | None = None) -> Agent:
     return load(find(Path(model.path), ModelChoice()), model.trust_pickle, env)
 
 
-def load(files: ModelFiles, trusted: bool = False, env: gym.Env | None = None) -> Agent:
-    """With `env`, the agent is checked against its spaces."""
-    agent = _load_table(files) or _load_network(files, trusted, env)
+def load(files: ModelFiles, trusted: bool = False, env: gym.Env | None = None, spec: ModelSpec | None = None) -> Agent:
+    """With `env`, the agent is checked against its spaces. The `spec` that trained it gives the user's own classes."""
+    agent = _load_table(files) or _load_network(files, trusted, env, spec)
     if env is not None:
         check_spaces(agent, env.observation_space, env.action_space, str(files.weights))
     return agent
@@ -74,8 +74,8 @@ def _load_table(files: ModelFiles) -> Agent | None:
     return TabularAgent.load(files.weights, observation_space, space_from_json(files.manifest["action_space"]))
 
 
-def _load_network(files: ModelFiles, trusted: bool, env: gym.Env | None) -> NetworkAgent:
-    archive = Archive(files.weights, trusted)
+def _load_network(files: ModelFiles, trusted: bool, env: gym.Env | None, spec: ModelSpec | None) -> NetworkAgent:
+    archive = Archive(files.weights, trusted, spec.network_classes if spec else None)
     rebuild = functools.partial(_rebuilt_policy, archive)
     network = (plain_network(archive, rebuild) if files.manifest else None) or rebuild()
     given = None if env is None else env.observation_space

@@ -12,6 +12,7 @@ from gr_runner.agents.checks.sizes import network_size, too_large_to_load
 from gr_runner.agents.importing.archive import Archive, needs_trust
 from gr_runner.agents.importing.inert_pickle import is_inert, origin
 from gr_runner.agents.policy.classes import KNOWN_CLASSES
+from gr_runner.config.base import locate
 from gr_runner.errors import ModelError
 
 _TRUSTED_PACKAGES = ("torch", "stable_baselines3", "sb3_contrib")
@@ -20,12 +21,13 @@ _TRUSTED_PACKAGES = ("torch", "stable_baselines3", "sb3_contrib")
 def rebuild_policy(archive: Archive) -> tuple[BasePolicy, dict[str, Any]]:
     """The network with its weights, and the `policy_kwargs` that build it today."""
     spaces = archive.spaces()
+    named = {name: locate(target, name) for name, target in archive.named_classes.items()}
+    policy_class = named.pop("policy", None) or _policy_class(archive)
     try:
-        saved = dict(archive.value("policy_kwargs") or {})
+        saved = dict(archive.value("policy_kwargs") or {}) | named
         arguments = {name: _plain(name, value) for name, value in saved.items() if name != "device"}
     except (ValueError, AttributeError, TypeError) as error:
         raise needs_trust(archive.path, str(error)) from None
-    policy_class = _policy_class(archive)
     weights = dict(archive.tensors("policy.pth"))
     _modernize(arguments, weights)
     if too_large_to_load(network_size(_size_family(policy_class), arguments, *spaces)):
