@@ -32,7 +32,7 @@ FILE_KEYS = ("path", "train", "goals")
 NOTATION_KEYS = ("time_format", "decimal")
 """Under `data`. With `columns`, they say how a table is to be read."""
 MINARI_METADATA = "metadata.json"
-_OPTIONAL_COLUMNS = ("t", "goal", "subject", "candidates")
+_OPTIONAL_COLUMNS = ("track", "t", "goal", "subject", "candidates")
 
 
 def own_column_names(given: Columns) -> dict[str, str | int | None]:

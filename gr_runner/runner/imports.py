@@ -91,6 +91,16 @@ def imported(key: str, settings: RunSettings, domain: Domain, known: Goals | Non
     return Dataset(folder)
 
 
+def require_one_unit(scored: Dataset, training: Dataset) -> None:
+    """Each table keeps its own unit where the goals name none."""
+    units = [dataset.manifest.get("unit") for dataset in (scored, training)]
+    if all(units) and units[0] != units[1]:
+        raise ConfigError(
+            f"data.path is in {units[0]}, and data.train in {units[1]}. Name the unit in the headings of data.goals, "
+            f"as in x ({units[0]}), and tables are converted to it."
+        )
+
+
 def _if_whole(folder: Path) -> Dataset | None:
     try:
         return Dataset(folder) if folder.exists() else None
@@ -125,6 +135,7 @@ def _import_table(path: Path, goals: Goals | None, settings: RunSettings, domain
         "revealing_keys": [],
         "import_notes": tracks.notes,
         "inferred_labels": tracks.inferred_labels,
+        "unit": tracks.unit,
     }
     create(folder, tracks, Form(domain, goals.by_name(), has_simulator_spaces=False), _observer(domain), lambda: facts)
 

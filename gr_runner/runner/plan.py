@@ -32,7 +32,7 @@ from gr_runner.records.identity import Identity
 from gr_runner.records.record import result_keys
 from gr_runner.runner.agent_checks import check_models
 from gr_runner.runner.identifying import identity_of
-from gr_runner.runner.imports import default_fractions
+from gr_runner.runner.imports import default_fractions, require_one_unit
 from gr_runner.runner.recording import Recording
 from gr_runner.runner.stored import Origins, StoredEpisodes, import_notes, open_training, verify_run
 from gr_runner.scoring.memory import require_memory_for_scores
@@ -95,6 +95,7 @@ class Plan:
             episodes = len(self.stored) if self.stored else settings.rollout.episodes * len(self.goals)
             require_memory_for_scores(self.recognition, episodes, self.stored)
         if self.stored and self.training:
+            require_one_unit(self.stored, self.training)
             refuse_overlap(self.stored, self.training)
 
     def _recognition(self) -> Setup | None:

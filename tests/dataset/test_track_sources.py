@@ -53,7 +53,12 @@ def test_another_format_is_named(tmp_path, content, expected):
 
 @pytest.mark.parametrize(
     ("encoding", "names"),
-    [("cp1251", ["Выход", "Лифты"]), ("gbk", ["咖啡厅", "电梯", "服务台"]), ("cp1252", ["entrée", "Küche", "baño"])],
+    [
+        ("cp1251", ["Выход", "Лифты"]),
+        ("gbk", ["咖啡厅", "电梯", "服务台"]),
+        ("cp1252", ["entrée", "Küche", "baño"]),
+        ("cp932", ["食堂", "カフェ", "図書館"]),
+    ],
 )
 def test_names_are_read_in_windows_encodings(tmp_path, encoding, names):
     places = "goal,x,y\n" + "".join(f"{name},{x},0\n" for x, name in enumerate(names))

@@ -18,6 +18,13 @@ def table(times, heading="t", order=slice(None)):
     return "\n".join([f"track;{heading};x;y", *rows])
 
 
+def test_a_counter_that_wraps_is_refused_on_a_round_trip_and_misplaced_halves_are_sorted(tmp_path):
+    rows = [f"a,{(65000 + 100 * n) % 65536},{np.cos(n * np.pi / 6)},{np.sin(n * np.pi / 6)}" for n in range(13)]
+    with pytest.raises(UserError, match="wrapped round"):
+        read(tmp_path, "\n".join(["track,t,x,y", *rows]))
+    assert steps(read(tmp_path, table(range(24), order=np.roll(np.arange(24), 12)))) == [1] * 23
+
+
 def steps(tracks):
     (track,) = tracks
     assert track.states["achieved_goal"][:, 0].tolist() == list(range(len(track) + 1))

@@ -1,5 +1,6 @@
 """Which column of a table of tracks holds what."""
 
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -11,20 +12,28 @@ DEGREES = ("lon", "lat")
 OTHER = "other:"
 """Starts the key of a column that has no meaning yet, but may prove to hold the labels or the times."""
 
+
+def _numbered(nouns: str) -> str:
+    """Each noun alone, and as in `subject_id` or `frame_no`."""
+    endings = ("", "id", "code", "number", "num", "nr", "no", "index", "idx")
+    return " ".join(noun + ending for noun in nouns.split() for ending in endings)
+
+
 _USUAL_HEADINGS = {
-    "track": "trackid trackname trajectory trajectoryid traj trajid trip tripid trial trialid episode episodeid",
+    "track": _numbered("track trajectory traj trip trial episode particle") + " trackname individuallocalidentifier",
     "x": "posx xpos positionx xposition",
     "y": "posy ypos positiony yposition",
     "z": "posz zpos positionz zposition",
-    "lon": "long locationlong gpslon gpslongitude",
-    "lat": "locationlat gpslat gpslatitude",
-    "t": "timestamp datetime trackedat recordedat ts stamp unixtime gpstime elapsed elapsedtime seconds "
-    "frameid framenumber frameno frameindex timestep step",
+    "lon": "long locationlong gpslon gpslong gpslongitude decimallongitude",
+    "lat": "locationlat gpslat gpslatitude decimallatitude",
+    "t": "timestamp datetime trackedat recordedat ts stamp unixtime gpstime elapsed elapsedtime seconds millis "
+    f"timestampns timens positiont {_numbered('frame')} timestep step",
     "goal": "destination dest target label goalname goalid truegoal intent intention",
-    "subject": "subjectid subj participant participantid person personid user userid volunteer player playerid "
-    "driver driverid patient patientid pid",
+    "subject": _numbered("subject subj participant person user volunteer player driver patient")
+    + " pid workerid animalid",
 }
 """Without their spaces and underscores, the likeliest first. They count where no column has a name of our own."""
+_WORDS_FOR_DEGREES = {"lon": r"longitude|(?<![a-z])(lon|long|lng)(?![a-z])", "lat": r"latitude|(?<![a-z])lat(?![a-z])"}
 
 
 def spellings_of(name: str) -> tuple[str, ...]:
@@ -68,12 +77,18 @@ def position_indices(layout: Layout, given: Columns, prefers_degrees: bool) -> d
     found = _indices(layout, given, AXES)
     named = {name: column for name, column in given.items() if name not in AXES}
     # A column that is headed as degrees holds degrees, also where data.columns gives it as x or y.
-    as_axes = {found.get(axis) for axis in AXES[:2]}
-    are_degrees = all(as_axes.intersection(layout.find(spellings_of(name))) for name in DEGREES)
+    headings = {found[axis]: folded(layout.header[found[axis]]) for axis in AXES[:2] if axis in found and layout.header}
+    as_axes = {
+        name: index
+        for name, words in _WORDS_FOR_DEGREES.items()
+        for index, heading in headings.items()
+        if re.search(words, heading)
+    }
+    are_degrees = len(set(as_axes.values())) == len(DEGREES)
     has_axes = "x" in found and "y" in found
     if has_axes and not (are_degrees or given.keys() & DEGREES or (prefers_degrees and "x" not in given)):
         return found
-    degrees = _indices(layout, named, DEGREES)
+    degrees = as_axes if are_degrees and not given.keys() & DEGREES else _indices(layout, named, DEGREES)
     if not degrees or (has_axes and len(degrees) < len(DEGREES)):
         return found
     return degrees | {axis: found[axis] for axis in AXES[2:] if axis in found}

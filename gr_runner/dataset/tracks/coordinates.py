@@ -12,6 +12,7 @@ from gr_runner.dataset.tracks.units import METRES
 from gr_runner.errors import UserError
 
 _OTHER_SCALE = 100  # A ratio of sizes that is no chance.
+_OTHER_UNIT = 30  # Centimetres beside metres give about 100.
 _FAR = 100_000  # In metres.
 _DECIMALS = 6  # Of a metre or a degree. Beyond them, versions and builds of PROJ may differ.
 
@@ -40,6 +41,10 @@ class Frame:
         centre = np.degrees([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))]).round(_DECIMALS).tolist()
         return cls("m", (centre[0], centre[1]))
 
+    def unit_of(self, table: Table) -> str:
+        """Of the positions that this frame gives for a table. Empty if no heading names one."""
+        return self.unit or _first_unit(table)
+
     def positions(self, table: Table, size: int, decimal: str | None) -> np.ndarray:
         """(rows, size), in this frame."""
         if ("lon" in table.columns) != (self.centre is not None):
@@ -53,6 +58,7 @@ class Frame:
             lengths = self._lengths(table, AXES[:size], decimal)
             if decimal is None:
                 self._refuse_lost_thousands(table, float(np.abs(lengths).max()))
+            self._refuse_unnamed_unit(table, float(np.abs(lengths[:, :2]).max()))
             return lengths
         plane = self._projected(degrees := _degrees(table))
         self._refuse_swapped(table, degrees, plane)
@@ -68,6 +74,16 @@ class Frame:
                 f"The tracks in {table.sources[0].path} reach {largest:g}, and the goals {self.largest:g}: "
                 "the points in one of the files may group thousands. "
                 "Name the decimal mark: data.decimal=point or data.decimal=comma."
+            )
+
+    def _refuse_unnamed_unit(self, table: Table, largest: float) -> None:
+        """Where only one of the two files names its unit, the other must at least have numbers of the same size."""
+        if not self.largest or not largest or bool(self.unit) == bool(_first_unit(table)):
+            return
+        if max(largest / self.largest, self.largest / largest) > _OTHER_UNIT:
+            raise UserError(
+                f"The tracks in {table.sources[0].path} reach {largest:g}, and the goals {self.largest:g}, but only "
+                "one of the files names its unit. Name it in the headings of both, as in x (m) or x (mm)."
             )
 
     def _refuse_swapped(self, table: Table, degrees: np.ndarray, plane: np.ndarray) -> None:
@@ -90,7 +106,7 @@ class Frame:
         return np.column_stack([east, north]).round(_DECIMALS) + 0.0
 
     def _lengths(self, table: Table, axes: tuple[str, ...], decimal: str | None) -> np.ndarray:
-        values, wanted = read_numbers(table, axes, decimal), self.unit or _first_unit(table)
+        values, wanted = read_numbers(table, axes, decimal), self.unit_of(table)
         for column, axis in enumerate(axes):
             units = np.array([source.units.get(axis) or wanted for source in table.sources])[table.source_of_row]
             for unit in sorted(set(np.unique(units).tolist()) - {wanted}):

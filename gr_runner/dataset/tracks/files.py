@@ -27,8 +27,8 @@ Row = tuple[int, list[str]]
 
 SPACES = " "
 _SEPARATORS = ("\t", ";", ",", "|", SPACES)
-WINDOWS_ENCODINGS = ("cp1252", "cp1251", "gbk")
-"""Western, Cyrillic and Chinese. The few names in a table are too little text to choose among more encodings."""
+WINDOWS_ENCODINGS = ("cp1252", "cp1251", "gbk", "cp932")
+"""Western, Cyrillic, Chinese and Japanese. The few names in a table are too little text to choose among more."""
 _WIDE_ENCODINGS = ("utf_16", "utf_16_le", "utf_16_be", "utf_32")
 _PARQUET_START, _ZIP_START, _OLD_WORKBOOK_START = b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _WORKBOOK_MEMBERS = {"[Content_Types].xml", "mimetype"}

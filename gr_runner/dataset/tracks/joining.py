@@ -12,7 +12,7 @@ from gr_runner.config.table_files import without_endings
 from gr_runner.config.track_tables import COLUMN_NAMES, Columns
 from gr_runner.dataset.tracks.columns import OTHER, missing_column, track_indices, track_layout, usual_rank
 from gr_runner.dataset.tracks.names import listed, natural_order
-from gr_runner.dataset.tracks.table import Layout, NoRowsError, Table, folded
+from gr_runner.dataset.tracks.table import MISSING, Layout, NoRowsError, Table, folded
 from gr_runner.errors import UserError
 from gr_runner.tools.console import counted
 
@@ -21,6 +21,7 @@ FILE = "file"
 
 _PART = re.compile(r"(^|/)(part[-._]?\d.*|[0-9a-f-]{32,}-\d+|data_\d+)\.(parquet|pq)$|\.parquet/")
 _PARTITION = re.compile(r"([^/=]+)=([^/]*)/")
+_AN_IDENTIFIER = re.compile(r"(?i)^(id|(ped|pedestrian|agent|object|obj|vehicle|robot|walk|path|run)[ _.-]?(id)?)$")
 _NAMED_COLUMNS = ("track", "subject", "goal", "t")
 
 
@@ -62,8 +63,9 @@ def _read(name: str, path: Path, given: Columns, size: int, in_degrees: bool, is
     if has_no_track and is_part:
         raise missing_column(layout, "track", "track")
     table = layout.read(indices)
-    if has_no_track and is_alone and _may_hold_several(layout, table):
-        raise missing_column(layout, "track", "track")
+    if has_no_track and "track" not in given and _may_hold_several(layout, table, is_alone):
+        remedy = "If each file is one track, say data.columns.track=null."
+        raise UserError(f"{missing_column(layout, 'track', 'track')} {remedy}")
     constants = {"track": without_endings(name), FILE: "" if is_part else without_endings(name)}
     constants |= {meanings[key]: value.replace("__HIVE_DEFAULT_PARTITION__", "") for key, value in partitions.items()}
     for column, value in constants.items():
@@ -72,8 +74,15 @@ def _read(name: str, path: Path, given: Columns, size: int, in_degrees: bool, is
     return table
 
 
-def _may_hold_several(layout: Layout, table: Table) -> bool:
-    """A lone file without a column `track` is one track, unless an unknown column may name several, or labels vary."""
+def _may_hold_several(layout: Layout, table: Table, is_alone: bool) -> bool:
+    """Whether a file without a column `track` has another column that may name several tracks.
+
+    In a lone file that is any unknown column. Among many files it is one such as `id`, with a few values that repeat.
+    """
+    if not is_alone:
+        indices = {heading: at for at, heading in enumerate(layout.header) if _AN_IDENTIFIER.search(heading.strip())}
+        columns = layout.read(indices).columns.values() if indices else ()
+        return any(1 < len(set(cells.unique().to_pylist()) - {*MISSING}) <= len(cells) / 2 for cells in columns)
     headings = [heading for heading in layout.header if heading.strip()]
     unknown = [heading for heading in headings if all(usual_rank(heading, name) is None for name in COLUMN_NAMES)]
     varies = (len(table.only(~table.is_missing(name)).cells(name).unique()) > 1 for name in ("goal", "subject"))

@@ -106,7 +106,8 @@ def refuse_moved_blocks(table: Table, times: Times, positions: np.ndarray, track
     """Refuses times that wrap round or are put back. `tracks` has the rows of each track, sorted by time.
 
     Sorting shuffled rows or misplaced blocks shortens a path. Sorting by a clock that jumped back moves a block of rows
-    that was in its place, and so makes the path longer.
+    that was in its place, and so makes the path longer. A path that returns to its start is as long either way, so
+    there the sign is that the track goes on across the jump with an ordinary step.
     """
     signs = [np.sign(np.diff(times.values[np.sort(rows)])) for rows in tracks]
     falls = np.concatenate(signs) < 0
@@ -121,10 +122,14 @@ def refuse_moved_blocks(table: Table, times: Times, positions: np.ndarray, track
         is_block = np.abs(places - np.arange(len(rows))).max() >= _LEAST_BLOCK and is_against.mean() <= _ORDERED_SHARE
         before, after = _step_lengths(positions, written), _step_lengths(positions, rows)
         steps = np.abs(np.diff(times.values[written]))
-        is_one_jump = is_against.sum() == 1 and (times.is_local or steps[is_against][0] > _WRAP * np.median(steps))
+        is_far_back = steps[is_against][0] > _WRAP * np.median(steps)
+        is_one_jump = is_against.sum() == 1 and (times.is_local or is_far_back)
         noise = 0 if is_one_jump or times.is_local else before.mean()
-        if (is_block or is_one_jump) and after.sum() > before.sum() + noise:
-            earlier, row = written[is_against.argmax() :][:2].tolist()
+        jump = int(is_against.argmax())
+        beside = [before[at] for at in (jump - 1, jump + 1) if 0 <= at < len(before)]
+        goes_on = is_one_jump and is_far_back and is_block and before[jump] < 2 * max(beside)
+        if goes_on or ((is_block or is_one_jump) and after.sum() > before.sum() + noise):
+            earlier, row = written[jump : jump + 2].tolist()
             raise table.error(
                 row,
                 f"the time jumps from {table.shown('t', earlier)} to {table.shown('t', row)}, while the track goes on. "

@@ -214,6 +214,7 @@ class TableFile:
             counts = [sum(not names.isdisjoint(row) for names in wanted) for row in spelled]
             at = counts.index(max(counts))
             header, below = _unmarked(sample[at][1], reading), [cells for _, cells in sample[at + 1 :]]
+            header = [""] * _has_row_names(reading, header, sample[at + 1 :]) + header
             subheaders = list(itertools.takewhile(_is_subheader, below[:_MOST_SUBHEADERS]))
             first_line = sample[at + len(subheaders)][0] + 1
             layout = Layout(self.path, reading, header, first_line, below[len(subheaders) :], subheaders)
@@ -253,6 +254,12 @@ def _sample(reading: Reading) -> list[Row]:
 
 def _unmarked(header: list[str], reading: Reading) -> list[str]:
     return header[1:] if reading.separator == SPACES and header[0] in COMMENT_MARKS else header
+
+
+def _has_row_names(reading: Reading, header: Sequence[str], rows: Sequence[Row]) -> bool:
+    """R's write.table starts each row with a name of its own, in quotes, and gives that column no heading."""
+    is_wider = all(len(cells) == len(header) + 1 and cells[-1] and reading.is_quoted(line) for line, cells in rows)
+    return is_wider and len({cells[0] for _, cells in rows}) == len(rows) > 1
 
 
 def _is_subheader(cells: Sequence[str]) -> bool:

@@ -35,6 +35,7 @@ class Tracks:
         points = Points(files, notation, goals.frame, size)
         self.notes = [*goals.notes, *points.notes]
         """All that was left out, changed or inferred."""
+        self.unit = goals.frame.unit_of(points.table)
         if (centre := goals.frame.centre) is not None:
             self.notes.append(f"Projected degrees to metres east and north of lon {centre[0]}, lat {centre[1]}.")
 
