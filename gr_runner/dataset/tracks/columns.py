@@ -33,7 +33,11 @@ _USUAL_HEADINGS = {
     + " pid workerid animalid",
 }
 """Without their spaces and underscores, the likeliest first. They count where no column has a name of our own."""
-_WORDS_FOR_DEGREES = {"lon": r"longitude|(?<![a-z])(lon|long|lng)(?![a-z])", "lat": r"latitude|(?<![a-z])lat(?![a-z])"}
+_WORDS_FOR_DEGREES = {
+    name: rf"{word}|(?<![a-z])({short})[\W_]*(deg|dec|dd|wgs|$)"
+    for name, word, short in (("lon", "longitude", "lon|long|lng"), ("lat", "latitude", "lat"))
+}
+"""Not `long_pos` or `lat (m)`, which a driving simulator writes for the way along and across the road."""
 
 
 def spellings_of(name: str) -> tuple[str, ...]:
