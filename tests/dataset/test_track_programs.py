@@ -27,6 +27,12 @@ def test_degrees_that_are_given_as_x_and_y_are_projected(tmp_path, x, y):
     assert track.states["achieved_goal"][-1] == pytest.approx([55.8, 0], abs=0.01)
 
 
+@pytest.mark.parametrize(("x", "y"), [("long_pos", "lat_pos"), ("long (m)", "lat (m)")])
+def test_positions_along_and_across_a_road_are_no_degrees(tmp_path, x, y):
+    (track,) = read(tmp_path, f"track,{x},{y}\na,0,1\na,2,3\n", x=x, y=y)
+    assert track.states["achieved_goal"].tolist() == [[0, 1], [2, 3]]
+
+
 def test_files_whose_tracks_have_an_id_are_not_taken_for_one_track_each(tmp_path):
     (folder := tmp_path / "days").mkdir()
     for day in "ab":
