@@ -19,6 +19,8 @@ _MOST_EPISODES, _STEPS = 200, 8
 _LEAST_EPISODES_A_GOAL = 3
 _WIDEST_ENTRY = 1024  # Numbers in a step. Wider entries are pictures, which are not examined.
 _UNEXPLAINED = 0.05**2  # The share of a column's variance that may be left when something is said to determine it.
+_UNEXPLAINED_BY_MOVES = 0.02  # Likewise for a measured column and the movement, which both have a sensor's noise.
+_EXACT = 1e-5  # Likewise where nothing but rounding is left.
 _SPARE_EPISODES = 5  # Beyond the unknowns of a fit. With fewer, a column might follow the goal by chance.
 _NO_VARIANCE = 1e-8  # Of a column scaled to a variance of 1.
 
@@ -61,7 +63,7 @@ class _SampledSteps:
 
     def __init__(self, episodes: Iterable[Trajectory], hidden_keys: Collection[str]) -> None:
         values: list[np.ndarray] = []
-        ahead, behind, places, labels, scenes = [], [], [], [], []
+        ahead, behind, places, labels, scenes, sampled = [], [], [], [], [], []
         for episode in episodes:
             entries = _entries(episode, hidden_keys)
             if not values:
@@ -72,6 +74,7 @@ class _SampledSteps:
             rows = np.hstack([np.empty((len(episode) + 1, 0)), *entries.values()])
             moves = np.diff(rows[:, ~self.is_action], axis=0)
             values.append(rows[steps])
+            sampled.append(steps)
             ahead.append(moves[steps])
             behind.append(moves[np.maximum(steps - 1, 0)])
             labels.append([str(episode.goal_at(step)) for step in steps])
@@ -80,6 +83,7 @@ class _SampledSteps:
             goals = [goal_identity(episode.goal_at(step)) or [] for step in steps]
             places.append(goals if desired is None else desired[steps].reshape(_STEPS, -1))
         self._values, self._moves = np.array(values), (np.array(ahead), np.array(behind))
+        self._steps = np.array(sampled)
         has_one_size = len({len(place) for of_episode in places for place in of_episode}) == 1
         self._places = np.array(places, np.float64) if has_one_size else self._values[..., :0]
         # What differs between two sets of candidates, such as the layout of a scene, tells none of them from another.
@@ -100,16 +104,11 @@ class _SampledSteps:
     def revealing_columns(self) -> np.ndarray:
         values, position = self._values, self._values[..., self._position]
         is_position = _equals_any(values, position)
-        moves = [each[..., self._position] if len(self._position) else each for each in self._moves]
-        is_movement = _determined(values, moves[0]) | _determined(values, moves[1])
         is_constant, is_offset = self._following_the_goal()
-        lengths = np.linalg.norm(moves[0], axis=-1, keepdims=True)
-        # If every episode runs straight to its goal, then so much follows from the goal, such as speed and heading.
-        if lengths.any() and _determined(moves[0] / np.where(lengths, lengths, 1), self._goals).all():
-            is_movement |= is_constant
+        is_movement = self._describing_the_movement(is_constant)
         is_copy, is_relative = self._copies_of_the_goal(), self._ways_to_the_goal(position)
         is_exact = is_copy | is_relative
-        in_states = is_exact | ((is_constant | is_offset) & ~is_movement)
+        in_states = is_exact | ((is_constant | is_offset | self._pointing_to_the_goal(position)) & ~is_movement)
         in_actions = (is_exact | is_constant | is_offset) & ~is_movement
         if self.is_action.all() or _determined(position[:, -1:], self._goals[:, -1:], unexplained=0.5).all():
             # The actor is after its goal, so its whole action may well follow from the goal and its position.
@@ -117,6 +116,28 @@ class _SampledSteps:
             in_actions &= (is_constant & has_other_actions) | (is_copy & ~self.is_action.all())
         is_position &= ~(is_copy & self._are_numbered)  # Where goals are numbers, the position's width was a guess.
         return np.where(self.is_action, in_actions, (in_states & ~is_position) | self._starting_as_the_goal())
+
+    def _describing_the_movement(self, is_constant: np.ndarray) -> np.ndarray:
+        """The columns that tell no more than the path does, such as a velocity or a heading."""
+        values = self._values
+        # (columns, coordinates of the goal). The position approaches the goal, wherever it stands among the states.
+        first_gap, last_gap = (np.abs(values[:, t, :, None] - self._places[:, t, None]).mean(axis=0) for t in (0, -1))
+        arrives = (last_gap < first_gap / 4) & ~self.is_action[:, None]
+        moving = np.flatnonzero(arrives.any(axis=1)) if arrives.any() else self._position
+        moves = [each[..., moving] if len(moving) else each for each in self._moves]
+        is_movement = _determined(values, moves[0]) | _determined(values, moves[1])
+        is_movement |= arrives[:, self._varying_coordinates()].any(axis=1)
+        # A column that stays at the goal, or that the goal fixes exactly, describes only a movement just as regular.
+        stays = (np.maximum(first_gap, last_gap) ** 2 < _UNEXPLAINED * self._places.var(axis=(0, 1))).any(axis=1)
+        is_fixed = is_constant & (stays | _determined(values, self._goals, _EXACT))
+        is_movement &= ~is_fixed | _determined(values, moves[0], _EXACT) | _determined(values, moves[1], _EXACT)
+        # Over the long strides between the sampled steps, the noise of the positions matters little.
+        strides = np.diff(values[..., moving], axis=1) / np.diff(self._steps).clip(1)[..., None]
+        for measure in (strides, *_lengths_and_angles(strides)):
+            is_movement |= ~is_fixed & _determined(values[:, :-1], measure, _UNEXPLAINED_BY_MOVES)
+        # If every episode runs straight to its goal, then so much follows from the goal, such as speed and heading.
+        scatter = _scatter_of_direction(strides, self._goals[:, :-1])
+        return is_movement | (is_constant & (scatter < np.where(is_fixed, _EXACT, _UNEXPLAINED)))
 
     def _following_the_goal(self) -> tuple[np.ndarray, np.ndarray]:
         """Which columns the goal determines: by itself, and together with one column of the states."""
@@ -159,6 +180,15 @@ class _SampledSteps:
         varying = self._varying_coordinates() & ~np.isclose(self._places, position).all(axis=(0, 1))
         return _equals_any(self._values, np.concatenate([way[..., varying], -way[..., varying], length], axis=-1))
 
+    def _pointing_to_the_goal(self, position: np.ndarray) -> np.ndarray:
+        """The columns that are computed from the goal's bearing or distance, but for a mere clock."""
+        is_pointing = np.zeros(len(self.columns), bool)
+        if position.shape == self._places.shape and position.size and self._varying_coordinates().any():
+            for measure in _lengths_and_angles(self._places - position):
+                is_pointing |= _determined(self._values, measure, _EXACT)
+        is_clock = _determined(self._values, np.broadcast_to(np.eye(_STEPS), (len(position), _STEPS, _STEPS)))
+        return is_pointing & ~is_clock & (len(position) > _SPARE_EPISODES)
+
     def _varying_coordinates(self) -> np.ndarray:
         return (np.abs(_residuals(self._places, self._scenes)) > _NO_VARIANCE).any(axis=0)
 
@@ -187,6 +217,23 @@ def _equals_any(values: np.ndarray, others: np.ndarray) -> np.ndarray:
     for other in np.moveaxis(others, -1, 0):
         is_equal |= np.isclose(values, other[..., None], atol=1e-5 * np.abs(other).max()).all(axis=(0, 1))
     return is_equal
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return vectors / np.where(lengths, lengths, 1)
+
+
+def _lengths_and_angles(vectors: np.ndarray) -> list[np.ndarray]:
+    """The usual ways to describe a vector. An angle may wrap around at any of the four points of the compass."""
+    angle = np.arctan2(vectors[..., 1:2], vectors[..., :1])
+    angles = [(angle + quarter * np.pi / 2) % (2 * np.pi) for quarter in range(4)] if angle.size else []
+    return [np.linalg.norm(vectors, axis=-1, keepdims=True), _unit(vectors), *angles]
+
+
+def _scatter_of_direction(moves: np.ndarray, goals: np.ndarray) -> float:
+    """The variance, in square radians, of the directions in which episodes move toward one goal."""
+    return float(_residuals(_unit(moves), goals).var(axis=0).sum()) if moves.any() else np.inf
 
 
 def _residuals(values: np.ndarray, known: np.ndarray) -> np.ndarray:

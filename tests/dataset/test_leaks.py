@@ -38,6 +38,11 @@ def own_lane(goal, rng):
     return np.linspace((-9, goal[1]), goal, STEPS + 1)
 
 
+def clean_reach(goal, rng):
+    time, start = np.linspace(0, 1, STEPS + 1)[:, None], rng.normal(0, 0.03, 2)
+    return start + (10 * time**3 - 15 * time**4 + 6 * time**5) * (rng.normal(goal, 0.03) - start)
+
+
 def walks(way, states, actions=None, goals=GOALS, seed=0):
     """`states` and `actions` take the positions, the goal and a generator."""
     rng, episodes = np.random.default_rng(seed), []
@@ -70,6 +75,8 @@ LEAKS = {
     "offset": lambda path, goal, rng: beside(path, goal - path),
     "scaled offset": lambda path, goal, rng: beside(path, (path - goal) / 10),
     "distance": lambda path, goal, rng: beside(path, np.linalg.norm(goal - path, axis=1, keepdims=True)),
+    "scaled distance": lambda path, goal, rng: beside(path, np.linalg.norm(goal - path, axis=1, keepdims=True) / 10),
+    "bearing": lambda path, goal, rng: beside(path, np.arctan2(*(goal - path).T)[:, None]),
     "late": lambda path, goal, rng: beside(path, np.outer(np.arange(len(path)) > 12, goal)),
 }
 
@@ -123,11 +130,29 @@ SOUND = {
 }
 
 
-@pytest.mark.parametrize("way", [random_walk, noisy_way, straight_way, slowing_way, crossing, own_lane])
+@pytest.mark.parametrize("way", [random_walk, noisy_way, straight_way, slowing_way, crossing, own_lane, clean_reach])
 @pytest.mark.parametrize("form", SOUND)
 def test_behaviour_is_no_leak(form, way):
     for seed, goals in enumerate((GOALS, GOALS[:2], [(x, x**2 / 3) for x in range(1, 7)])):
         assert leak_in(walks(way, SOUND[form], velocity, goals, seed)) is None
+
+
+def test_clean_reaches_to_near_goals_keep_their_heading_and_not_a_label():
+    near = [(-1.0, 3.0), (1.0, 3.0)]
+    assert leak_in(walks(clean_reach, with_heading, goals=near)) is None
+    assert "column 2" in leak_in(walks(clean_reach, LEAKS["number"]))
+
+
+def test_a_velocity_sensor_may_be_less_noisy_than_the_positions():
+    def measured(path, goal, rng):
+        return beside(rng.normal(path, 0.02), rng.normal(velocity(path), 0.002))
+
+    assert leak_in(walks(straight_way, measured)) is None
+    assert leak_in(walks(slowing_way, measured)) is None
+
+
+def test_the_position_need_not_come_first():
+    assert leak_in(walks(slowing_way, lambda path, *_: beside(velocity(path), path))) is None
 
 
 @pytest.mark.parametrize(
