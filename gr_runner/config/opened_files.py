@@ -198,6 +198,7 @@ def _note_read(module: str, path: Path, occasion: Occasion) -> None:
 def _caller(innermost: FrameType) -> tuple[str, Occasion] | None:
     """The user's module that is being imported, or else the one that gr_runner called. None if there is neither."""
     entered, our_function = None, None
+    own_frames: list[FrameType] = []
     our_callers: list[str] = []
     for frame, _ in traceback.walk_stack(innermost):
         module, is_top_level = _module_of(frame), frame.f_code.co_name == "<module>"
@@ -215,12 +216,27 @@ def _caller(innermost: FrameType) -> tuple[str, Occasion] | None:
             if is_top_level and module != "__main__":
                 return module, "import"
             entered = module
+            own_frames.append(frame)
         elif entered is None and (is_top_level or module == "linecache"):  # A library's import, or a traceback.
             return None
     is_driving_script = not our_callers and threading.current_thread() is threading.main_thread()
     if entered is None or is_driving_script or any(name.startswith("gr_runner.media.") for name in our_callers):
         return None
-    return entered, "training" if any(name.startswith(_SIMULATING_AND_TRAINING) for name in our_callers) else "other"
+    is_training = any(name.startswith(_SIMULATING_AND_TRAINING) for name in our_callers)
+    return _subclass_module(own_frames) or entered, "training" if is_training else "other"
+
+
+def _subclass_module(own_frames: Sequence[FrameType]) -> str | None:
+    """What an inherited method reads for one subclass is no input of the other subclasses. Frames are innermost first.
+
+    What a plain function of the base's module reads stays with the base, since that function may cache it for all.
+    """
+    instance = own_frames[-1].f_locals.get("self")
+    module = type(instance).__module__
+    if instance is None or not _is_own(getattr(sys.modules.get(module), "__file__", None)):
+        return None
+    is_for_subclass = own_frames[0].f_locals.get("self") is instance or module in map(_module_of, own_frames)
+    return module if is_for_subclass else None
 
 
 def _module_of(frame: FrameType) -> str:

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 
 from gr_runner.records.summary import Summary
+from gr_runner.report.derived import ATTEMPT_RETURN, KEPT_RETURN, REJECTED_ATTEMPTS
 from gr_runner.sweep.jobs import SweepJob
 from gr_runner.tools import console
 from gr_runner.tools.console import counted
 
 _METRICS = {
     "success": "rollout/success_rate",
-    "return": "rollout/mean_attempt_return",
+    "return": ATTEMPT_RETURN,
     "accuracy, partial views": "recognition/accuracy/partial",
     "all views": "recognition/accuracy/all",
 }
@@ -48,6 +49,9 @@ def outcome_of(job: SweepJob) -> Summary:
 def print_outcome(jobs: Sequence[SweepJob]) -> int:
     """Returns the number of jobs that did not finish."""
     outcomes = [(job, outcome_of(job)) for job in jobs]
+    for metrics in (summary.metrics for _, summary in outcomes if KEPT_RETURN in summary.metrics):
+        if not metrics.get(REJECTED_ATTEMPTS):
+            metrics[ATTEMPT_RETURN] = metrics[KEPT_RETURN]
     shown = {title: name for title, name in _METRICS.items() if any(name in summary.metrics for _, summary in outcomes)}
     rows = [
         [

@@ -69,7 +69,7 @@ class Study:
         self.write("own_method.py", RECOGNIZER.format(sign=sign, at_import=at_import, in_constructor=in_constructor))
 
     def restart(self):
-        for module in ("own_method", "own_variant"):
+        for module in ("own_method", "own_variant", "own_sibling"):
             sys.modules.pop(module, None)
         importlib.invalidate_caches()
 
@@ -141,6 +141,18 @@ def test_a_log_is_no_input_and_opened_credentials_are_not_copied(study):
     assert not any(b"hunter2" in path.read_bytes() for path in first.directory.rglob("*") if path.is_file())
 
 
+def test_a_class_does_not_depend_on_the_file_of_another_with_the_same_base(study):
+    study.write_class(sign="float((HERE / f'{type(self).__module__}.txt').read_text())")
+    for module in ("own_variant", "own_sibling"):
+        study.write(f"{module}.py", "import own_method\n\nclass Child(own_method.Mine): pass\n")
+        study.write(f"{module}.txt", "1")
+    variant, sibling = (f"recognizer._target_={module}.Child" for module in ("own_variant", "own_sibling"))
+    study.run(variant)
+    study.run(sibling)
+    study.write("own_variant.txt", "-1")
+    assert not study.runs_again(sibling) and study.runs_again(variant)
+
+
 def test_a_job_does_not_depend_on_the_file_that_an_earlier_job_was_given(study):
     study.write("other.txt", "1")
     study.write_class(sign="cached(self.table)")
@@ -155,9 +167,11 @@ def test_a_job_does_not_depend_on_the_file_that_an_earlier_job_was_given(study):
     [
         ("np.prod([read(path) for path in HERE.glob('signs/*.txt')])", "signs/second.txt", "-1"),
         ("__import__('own_' + 'variant').SIGN", "own_variant.py", "SIGN = -1"),
+        ("float(__import__('pyarrow').OSFile(str(HERE / 'signs' / 'first.txt')).read())", "signs/first.txt", "-1"),
+        ("(read('tuned.txt') if (HERE / 'tuned.txt').exists() else 1)", "tuned.txt", "-1"),
     ],
 )
-def test_a_new_file_in_a_listed_folder_counts_and_so_does_a_module_imported_by_name(study, sign, name, text):
+def test_a_file_counts_if_it_is_listed_imported_by_name_named_in_parts_or_looked_for(study, sign, name, text):
     study.write("signs/first.txt", "1")
     study.write("own_variant.py", "SIGN = 1")
     study.write_class(sign=sign)

@@ -283,3 +283,11 @@ def test_no_worker_outlives_a_killed_sweep(launcher, root, tmp_path):
     assert len(descendants) >= 2 and "killed" in [
         summary(path.parent)["status"] for path in tmp_path.glob("sweep/*/summary.json")
     ]
+
+
+def test_the_table_of_jobs_gives_the_return_of_a_job_that_rejected_no_attempt(tmp_path, capsys):
+    (tmp_path / "hall.txt").write_text("S....\n.....\n")
+    job = ["env=map", f"env.map={tmp_path}/hall.txt", "env.goals=[[4,0]]", "noise=none", "video.episodes=0"]
+    assert main(["-m", *job, "rollout.episodes=1", f"output_root={tmp_path}/out"]) == 0
+    (row,) = (line for line in capsys.readouterr().out.splitlines() if line.startswith("0 "))
+    assert row.split()[-2:] == ["1.00", "-4.00"]
