@@ -55,6 +55,7 @@ def test_another_format_is_named(tmp_path, content, expected):
     ("encoding", "names"),
     [
         ("cp1251", ["Выход", "Лифты"]),
+        ("cp1251", ["Кафе", "Лифт", "Вход"]),
         ("gbk", ["咖啡厅", "电梯", "服务台"]),
         ("cp1252", ["entrée", "Küche", "baño"]),
         ("cp932", ["食堂", "カフェ", "図書館"]),

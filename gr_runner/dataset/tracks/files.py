@@ -30,6 +30,8 @@ _SEPARATORS = ("\t", ";", ",", "|", SPACES)
 WINDOWS_ENCODINGS = ("cp1252", "cp1251", "gbk", "cp932")
 """Western, Cyrillic, Chinese and Japanese. The few names in a table are too little text to choose among more."""
 _WIDE_ENCODINGS = ("utf_16", "utf_16_le", "utf_16_be", "utf_32")
+_NON_ASCII_RUN = re.compile(rb"(?<![A-Za-z])[A-Za-z]*+[\x80-\xff][\x40-\xff]*")
+_SAMPLE_REPEATS = 8
 _PARQUET_START, _ZIP_START, _OLD_WORKBOOK_START = b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _WORKBOOK_MEMBERS = {"[Content_Types].xml", "mimetype"}
 _DECOMPRESSORS: dict[bytes, Callable[[bytes], bytes]] = {
@@ -98,14 +100,17 @@ def _unpacked(path: Path, content: bytes) -> bytes:
 
 
 def _decoded(path: Path, content: bytes) -> str:
-    encodings = _WIDE_ENCODINGS if b"\0" in content else ("utf_8", *WINDOWS_ENCODINGS)
+    is_wide = b"\0" in content
+    encodings = _WIDE_ENCODINGS if is_wide else ("utf_8", *WINDOWS_ENCODINGS)
+    # The library judges by the statistics of letters, so it is given the names without the numbers, and enough of them.
+    sample = content if is_wide else b"\n".join([*dict.fromkeys(_NON_ASCII_RUN.findall(content))] * _SAMPLE_REPEATS)
     matches = charset_normalizer.from_bytes(
-        content, threshold=math.inf, cp_isolation=list(encodings), preemptive_behaviour=False
+        sample, threshold=math.inf, cp_isolation=list(encodings), preemptive_behaviour=False
     )
     # Valid UTF-8 is UTF-8, although the library may rank another reading of a short table higher.
     best = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
-    text = str(best or "")
-    if best is None or "\0" in text or (encodings == _WIDE_ENCODINGS and not re.search("[\r\n]", text)):
+    text = content.decode(best.encoding, "replace") if best else ""
+    if best is None or "\0" in text or (is_wide and not re.search("[\r\n]", text)):
         raise UserError(f"{path} is no table. Give CSV or other text in UTF-8, Parquet or xlsx.")
     return text.replace("\ufeff", "").rstrip("\x1a")
 
