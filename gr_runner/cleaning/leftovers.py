@@ -131,8 +131,7 @@ class Survey:
             return {folder / "dataset" / name for name in layout.DATASET_FILES}
         if kind == "old download":
             stores = [store for store, runs in self._runs_by_store.items() if leftover.name in runs]
-            sizes = {folder / name: size for store in stores for name, size in store.artifacts(leftover.name).items()}
-            return {path for path, (size, _) in leftover.files.items() if sizes.get(path) == size}
+            return {path for store in stores for path in store.copies_in(folder, leftover.name)}
         summary, run = Summary.read(folder), layout.RunFolder(folder)
         if _is_unfinished(run, summary) or (kind == "old reproduction" and self._has_original(run, summary)):
             return set(run.written_files()).union(*map(_files_of_model, folder.glob("models/[!.]*")))

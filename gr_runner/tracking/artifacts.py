@@ -60,6 +60,9 @@ class Artifacts:
         names = [name for name in self.sizes() if Path(name).is_relative_to(artifact)]
         if not names:
             raise FileNotFoundError("there is no such artifact")
+        self.download_files(names, target)
+
+    def download_files(self, names: list[str], target: Path) -> None:
         for name in names:
             with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
                 if self._folder is not None:

@@ -6,6 +6,7 @@ import gc
 import logging
 import os
 import re
+import tempfile
 import urllib.error
 import urllib.parse
 import urllib.request
@@ -19,7 +20,7 @@ from filelock import FileLock
 
 from gr_runner.errors import ConfigError, UserError, describe
 from gr_runner.tools import console
-from gr_runner.tools.files import slug
+from gr_runner.tools.files import file_digest, slug
 from gr_runner.tools.secrets import MASK, masked, unmasked
 from gr_runner.tools.space import writing_to
 from gr_runner.tracking import sqlite
@@ -215,12 +216,20 @@ class Store:
             directory = self.call(lambda: client.get_run(run_id)).data.tags.get(DIRECTORY_TAG)
         return None if directory is None else Path(directory)
 
-    def artifacts(self, run_id: str) -> dict[str, int]:
-        """The size of each by its path. A deleted run counts as having none, since `mlflow gc` will remove them."""
-        with self._fetching(run_id, "artifacts"):
+    def copies_in(self, folder: Path, run_id: str) -> set[Path]:
+        """The files in `folder` that equal the run's artifacts, which are fetched again to compare.
+
+        A deleted run counts as having none, since `mlflow gc` will remove them.
+        """
+        with self._fetching(run_id, "artifacts"), tempfile.TemporaryDirectory() as scratch:
             client = self.client()
             run = self.call(lambda: client.get_run(run_id))
-            return self.call(Artifacts(client, run).sizes) if run.info.lifecycle_stage == "active" else {}
+            if run.info.lifecycle_stage != "active":
+                return set()
+            artifacts, fetched = Artifacts(client, run), Path(scratch, "fetched")
+            names = [name for name in self.call(artifacts.sizes) if (folder / name).is_file()]
+            artifacts.download_files(names, fetched)
+            return {folder / name for name in names if file_digest(folder / name) == file_digest(fetched / name)}
 
     def download(self, run_id: str, artifact: str) -> Path:
         """A run's artifact folder, in `downloads/` under the output root. A finished run's is fetched only once."""

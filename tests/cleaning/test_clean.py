@@ -166,6 +166,12 @@ def test_a_download_goes_only_while_mlflow_has_all_of_it(out):
     assert listed(out) == {}
 
 
+def test_a_download_stays_after_an_edit_that_keeps_the_size_of_a_file(out):
+    edited = downloaded(out) / "dataset/steps.parquet"
+    edited.write_bytes(edited.read_bytes().swapcase())
+    assert listed(out) == {}
+
+
 def test_a_reproduction_goes_only_while_its_original_is_there(tmp_path):
     grid = [
         "env=map",
