@@ -158,7 +158,9 @@ class _SampledSteps:
         is_copy = _equals_any(self._values, self._places[..., self._varying_coordinates()])
         is_goal = np.isclose(self._values[..., None], self._places[..., None, :])
         is_blank = np.isclose(self._values, self._values[0, 0])[..., None]
-        is_late = (is_goal | is_blank).all(axis=(0, 1)) & (is_goal[:, -1].mean(axis=0) > 0.5)
+        is_late = (
+            (is_goal | is_blank).all(axis=(0, 1)) & is_blank[:, 0].all(axis=0) & (is_goal[:, -1].mean(axis=0) > 0.5)
+        )
         if is_late.shape[1] > 1 and is_late.any(axis=0).all():
             is_copy |= is_late[:, self._varying_coordinates()].any(axis=1) & (np.ptp(self._values, axis=(0, 1)) > 0)
         return is_copy
@@ -169,7 +171,10 @@ class _SampledSteps:
         first, last = (np.abs(self._values[:, step, :, None] - self._places[:, :1]).mean(axis=0) for step in (0, -1))
         is_goal &= ~self.is_action[:, None] & (last >= first / 2)  # A true position may start opposite its goal.
         varies = np.ptp(np.abs(self._places[:, 0]), axis=0) > 0
-        return is_goal[:, varies].any(axis=1) & (is_goal.shape[1] > 1 and is_goal.any(axis=0).all())
+        # In their order: a walk from (0, 5) to (5, 0) starts with both of its goal's coordinates too.
+        size = is_goal.shape[1]
+        in_order = any(is_goal[first : first + size].trace() == size for first in range(len(is_goal)))
+        return is_goal[:, varies].any(axis=1) & (size > 1 and in_order)
 
     def _ways_to_the_goal(self, position: np.ndarray) -> np.ndarray:
         """The columns that hold a coordinate of the way from the position to the goal, or its length."""
