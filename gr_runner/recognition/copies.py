@@ -7,6 +7,7 @@ counts only where chance cannot explain it:
 - Simulated episodes with different reset seeds are never copies. With the same seed, they are if they share their path,
   or a start that no other seed has.
 - Other episodes are copies if they share a stretch of measured motion, even rounded, thinned or reversed.
+- So are the versions of a set of recordings, such as one that was moved or given a little noise.
 - They are also copies if their whole paths are equal, unless that is a plain or common path on a grid or network.
 """
 
@@ -19,6 +20,7 @@ import numpy as np
 
 from gr_runner.dataset.reader import Dataset
 from gr_runner.recognition.stretches import shared_stretches
+from gr_runner.recognition.versions import versions_of_recordings
 from gr_runner.types import Goal, Trajectory, state_matrix
 
 _COMPARED_COLUMNS = 3
@@ -141,8 +143,10 @@ def _with_one_seed(paths: Sequence[Path]) -> Iterator[Pair]:
 
 def _alike_beyond_chance(paths: Sequence[Path]) -> Iterator[Pair]:
     distinct = list({path.whole: episode for episode, path in enumerate(paths)}.values())
-    stretches = shared_stretches([paths[episode].points for episode in distinct])
-    pairs = [(distinct[one], distinct[other]) for one, other in stretches.copies]
+    points, goals = [paths[episode].points for episode in distinct], [paths[episode].goal for episode in distinct]
+    stretches = shared_stretches(points)
+    versions = [] if stretches.is_network else versions_of_recordings(points, goals)
+    pairs = [(distinct[one], distinct[other]) for one, other in (*stretches.copies, *versions)]
     copied = {paths[episode].whole for pair in pairs for episode in pair}
     copied |= _repeated_beyond_chance(paths, stretches.is_network)
     yield from pairs

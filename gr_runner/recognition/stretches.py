@@ -58,7 +58,7 @@ class _Motion:
     def of(cls, points: np.ndarray) -> "_Motion":
         wobbles = np.abs(np.diff(points, 2, axis=0))
         usual_wobble = float(np.median(wobbles)) if wobbles.size else 0.0
-        precision = max(_rounding_error(points), _WOBBLE * usual_wobble)
+        precision = max(rounding_error(points), _WOBBLE * usual_wobble)
         noise = usual_wobble / _MEDIAN_WOBBLE_OF_NOISE
         return cls(points, precision, _evidence(wobbles, precision), _is_oblique(points, precision), noise)
 
@@ -136,7 +136,7 @@ def _has_few_moves(paths: Sequence[np.ndarray]) -> bool:
     return len(set().union(*kinds)) <= min(_MOST_MOVES_OF_A_GRID, sum(map(len, kinds)) / _COMMON_MOVE_COUNT)
 
 
-def _rounding_error(path: np.ndarray) -> float:
+def rounding_error(path: np.ndarray) -> float:
     least = _FLOAT32 * np.abs(path).max(initial=0)
     if not np.array_equal(path, path.astype(np.float32)):  # Far from the origin, as in UTM, that would be metres.
         least = min(least, _MOST_ERROR_OF_DOUBLES)

@@ -38,8 +38,13 @@ class _Sample:
         self, recognizer: PreparedRecognizer, queries: Queries, episodes: np.ndarray, rng: np.random.Generator
     ) -> None:
         self.recognizer, self._queries, self._whole_episodes, self._rng = recognizer, queries, episodes, rng
-        shares = np.linspace(0, 1, _PREFIXES_OF_AN_EPISODE) ** 2  # Looking ahead helps most early on.
-        last_steps = [np.unique((shares * (length - 1)).round().astype(int)) for length in queries.lengths[episodes]]
+        # One prefix in each part of an episode, at a place that differs between episodes, and the first and the whole.
+        parts = _PREFIXES_OF_AN_EPISODE - 2
+        shares = [np.r_[0, (np.arange(parts) + place) / parts, 1] for place in np.linspace(0.1, 0.9, len(episodes))]
+        last_steps = [
+            np.unique((its_shares * (length - 1)).round().astype(int))
+            for its_shares, length in zip(shares, queries.lengths[episodes], strict=True)
+        ]
         self.episodes = np.repeat(episodes, [len(steps) for steps in last_steps])
         self.last_steps = np.concatenate(last_steps)
 

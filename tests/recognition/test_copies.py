@@ -14,6 +14,7 @@ import gr_runner
 from gr_runner.recognition.copies import copy_groups_in, fold_groups
 from gr_runner.recognition.learner import Lessons
 from gr_runner.recognition.stretches import shared_stretches
+from gr_runner.recognition.versions import versions_of_recordings
 from gr_runner.tools.stats import cluster_numbers
 
 DISGUISES = {
@@ -113,6 +114,21 @@ def test_tracks_that_share_roads_or_cells_are_no_copies(tracks, tmp_path):
     both = [stored(tmp_path / "test", tracks(1)), training(tmp_path / "train", tracks(2)), "recognizer=neighbours"]
     copies = plan(*both).recognition.context().training_copies
     assert len(set(copies)) == len(copies)
+
+
+@pytest.mark.parametrize("shift, noise", [(1.5, 0), (0, 0.02)])
+def test_a_set_that_was_moved_or_given_a_little_noise_is_refused(shift, noise, originals, tmp_path):
+    rng = np.random.default_rng(0)
+    versions = [track(rng.normal(episode.states[:-1] + shift, noise), episode.goal) for episode in originals]
+    both = stored(tmp_path / "test", originals), training(tmp_path / "train", versions)
+    assert "repeats 12 of the 12" in refusal(*both, "recognizer=neighbours")
+
+
+@given(st.integers(0, 10**6), st.sampled_from([1e-4, 1e-3, 3e-3, 0.01, 0.1]), st.sampled_from([15, 40]))
+def test_honest_repeats_of_a_habit_are_no_versions_of_one_recording(seed, noise, steps):
+    rng, time = np.random.default_rng(seed), np.linspace(0, 1, steps)[:, None]
+    habits = [time * DOOR + np.sin(np.pi * time) * rng.normal(0, 3, 2) for _ in range(10)]
+    assert not versions_of_recordings([rng.normal(habit, noise) for habit in habits * 2], [DOOR] * 20)
 
 
 def test_overlapping_windows_of_a_recording_are_no_network(originals):

@@ -24,6 +24,14 @@ class LooksOneStepAhead(LooksAhead):
     steps_ahead = 1
 
 
+class LooksAheadNearTheEnd(NearestGoal):
+    def score_steps(self, observations):
+        scores = [self.nearness(view.states) for view in observations]
+        for each in scores:
+            each[int(0.8 * len(each)) :] = each[-1]
+        return np.concatenate(scores)
+
+
 class Noisy(NearestGoal):
     rng = np.random.default_rng(0)
 
@@ -77,7 +85,7 @@ def data(tmp_path_factory):
     return stored(tmp_path_factory.mktemp("walks") / "data", walks([4, 4, 4], steps=40))
 
 
-@pytest.mark.parametrize("kind", [LooksAhead, LooksOneStepAhead, NoisyAndLooksAhead])
+@pytest.mark.parametrize("kind", [LooksAhead, LooksOneStepAhead, LooksAheadNearTheEnd, NoisyAndLooksAhead])
 def test_step_scores_that_look_ahead_are_refused(data, kind):
     with pytest.raises(gr_runner.UserError, match="must not depend on later steps"):
         evaluated(data, *named(kind))
