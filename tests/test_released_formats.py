@@ -120,3 +120,10 @@ def test_a_dataset_of_version_2_its_link_and_a_saved_recognizer_open_whole(root,
 def test_a_run_on_a_map_comes_again_without_the_maps_file(root, tmp_path):
     folder = shutil.copytree(TESTS / "fixtures/v2/map", tmp_path / "run")
     assert main(["reproduce", str(folder), f"output_root={root}"]) == 0
+
+
+def test_results_of_version_2_a_kept_import_and_a_list_of_written_files_open_whole(root, tmp_path):
+    folder = shutil.copytree(TESTS / "fixtures/v3", tmp_path / "v3")
+    assert [walk.name for walk in gr_runner.load_dataset(folder / "tracks")] == ["a", "b"]
+    assert main(["reproduce", str(folder / "tracks"), f"output_root={root}"]) == 0
+    assert main(["report", str(folder / "tracks"), "--out", str(folder / "report")]) == 0
