@@ -84,7 +84,8 @@ def _print_outcome(search: Search, outcome: Outcome, wanted: int) -> None:
     console.say(f"\n{console.table(['trial', search.objective.metric, 'values'], rows)}\n")
     states = ", ".join(f"{count} {state}" for state, count in Counter(t.state for t in outcome.trials).items())
     console.say(f"Trials: {states}.{' Every combination has been tried.' * (len(outcome.trials) < wanted)}")
-    if len(ranked) > 1 and all((trial.value, trial.tie_breaks) == (best.value, best.tie_breaks) for trial in ranked):
+    drawn = [trial for trial in ranked if trial.values]  # One of them may well repeat the defaults.
+    if len(drawn) > 1 and all((trial.value, trial.tie_breaks) == (best.value, best.tie_breaks) for trial in ranked):
         console.warn("All trials did exactly alike, so these keys may have no effect here.")
     elif not best.values:
         console.say("No trial beat the defaults.")
@@ -99,4 +100,5 @@ def _print_outcome(search: Search, outcome: Outcome, wanted: int) -> None:
         console.warn("A file cannot say all that these overrides do, so this command does not use it.")
         words = [*map(masked, search.space.fixed), *as_overrides(best.values)]
         words += ["--config-dir", short(search.config_dir)] * (search.config_dir != search.directory)
+    words += ["--trust-code"] * search.exam.composer.trusts_code
     console.say(f"\nRun it with:\n  gr-runner {shlex.join(words)}")
