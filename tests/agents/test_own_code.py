@@ -97,7 +97,12 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.torch_layers import FlattenExtractor
 
 class Policy(ActorCriticPolicy):
-    pass
+    def __init__(self, *args, **kwargs):
+        super().__init__(*args, **kwargs)
+
+    def _build_mlp_extractor(self):
+        super()._build_mlp_extractor()
+        self.mlp_extractor.policy_net.insert(1, torch.nn.LayerNorm(8))
 
 class Negating(FlattenExtractor):
     def forward(self, observations):

@@ -29,11 +29,13 @@ def rebuild_policy(archive: Archive) -> tuple[BasePolicy, dict[str, Any]]:
     except (ValueError, AttributeError, TypeError) as error:
         raise needs_trust(archive.path, str(error)) from None
     weights = dict(archive.tensors("policy.pth"))
-    _modernize(arguments, weights)
+    if "policy" not in archive.named_classes:  # The user's own may lay out its layers in any way.
+        _modernize(arguments, weights)
     if too_large_to_load(network_size(_size_family(policy_class), arguments, *spaces)):
         raise ModelError(f"{archive.path}: its settings describe a network far larger than its weights. It is damaged.")
     given = dict(arguments)
-    if "lr_schedule" in inspect.signature(policy_class).parameters:
+    # A subclass may pass it on through **kwargs.
+    if any("lr_schedule" in inspect.signature(base.__init__).parameters for base in policy_class.__mro__):
         given["lr_schedule"] = lambda progress: 0.0
     if archive.data.get("use_sde"):
         given["use_sde"] = True
