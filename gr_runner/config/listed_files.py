@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gr_runner.config.base import Settings, locate
-from gr_runner.config.own_code import is_own_file
+from gr_runner.config.own_code import is_outside_libraries
 from gr_runner.errors import ConfigError
 from gr_runner.types import Json
 
@@ -21,7 +21,7 @@ def listed_files(recognizer: Json, config_dirs: Sequence[str | None]) -> dict[st
     if given and recognizer["name"] == "none":
         raise ConfigError("recognizer.files has no effect without a recognizer. Add one, or leave the key out.")
     # When a run is reproduced, its config folder or its saved copy of that is on the import path.
-    folders = [Path(folder) for folder in (*config_dirs, *sys.path) if folder and is_own_file(Path(folder))]
+    folders = [Path(folder) for folder in (*config_dirs, *sys.path) if folder and is_outside_libraries(Path(folder))]
     files: dict[str, Path] = {}
     for entry in given if isinstance(given, list) else [given]:
         places = [Path(os.path.abspath(folder / os.path.expanduser(str(entry)))) for folder in (Path(), *folders)]

@@ -18,7 +18,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any, Literal, NamedTuple
 
-from gr_runner.config.own_code import is_own_file
+from gr_runner.config.own_code import is_outside_libraries
 from gr_runner.config.own_sources import Source, texts_in
 from gr_runner.tools.files import file_digest, json_digest
 
@@ -184,7 +184,7 @@ def _note_event(event: str, arguments: tuple[Any, ...], frame: FrameType | None)
 
 
 def _note_read(module: str, path: Path, occasion: Occasion) -> None:
-    if not is_own_file(path) or (path.exists() and not path.is_file()):
+    if not is_outside_libraries(path) or (path.exists() and not path.is_file()):
         return
     beside_module = os.path.dirname(getattr(sys.modules.get(module), "__file__", None) or os.path.abspath(module))
     is_near = any(map(path.is_relative_to, [*_watch.config_dirs, Path(beside_module)]))
@@ -245,4 +245,4 @@ def _module_of(frame: FrameType) -> str:
 
 @functools.cache
 def _is_own(file: str | None) -> bool:
-    return file is not None and is_own_file(Path(file))
+    return file is not None and is_outside_libraries(Path(file))

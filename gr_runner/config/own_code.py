@@ -17,7 +17,7 @@ def make_importable(*config_dirs: str | None) -> None:
 
 
 @functools.cache
-def is_own_file(path: Path) -> bool:
-    """Neither ours, nor Python's, nor an installed library's."""
+def is_outside_libraries(path: Path) -> bool:
+    """Whether the file is no part of gr_runner, of Python or of an installed library. This says nothing about trust."""
     installed = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages(), str(_PACKAGE)]
     return not any(path.resolve().is_relative_to(Path(folder).resolve()) for folder in installed)

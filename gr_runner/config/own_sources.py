@@ -13,7 +13,7 @@ from importlib import util
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
-from gr_runner.config.own_code import is_own_file
+from gr_runner.config.own_code import is_outside_libraries
 from gr_runner.tools import console
 from gr_runner.tools.files import json_digest
 
@@ -97,7 +97,7 @@ def _collect(module: str, found: dict[str, Source]) -> None:
     for depth in range(1, len(parts) + 1):
         name = ".".join(parts[:depth])
         path, search_path = _locate(name, search_path)
-        if path is not None and not is_own_file(path):
+        if path is not None and not is_outside_libraries(path):
             return
         if path is not None and name not in found:
             found[name] = _source(name, path)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from gr_runner.config import opened_files
 from gr_runner.config.named_files import NamedFiles
-from gr_runner.config.own_code import is_own_file
+from gr_runner.config.own_code import is_outside_libraries
 from gr_runner.config.own_sources import Source, own_sources, texts_in, top_level_modules
 from gr_runner.config.sections import flatten
 from gr_runner.records.summary import Summary
@@ -32,7 +32,7 @@ SECTIONS_OF_PART = {
 """The parts that can run code of the user's, with the sections of the config that name it."""
 MODEL_PARTS = ("model.path", "train.init_from", "guidance.inverse_model")
 EPISODE_PARTS = ("env", "actor", "algorithm", "noise", *MODEL_PARTS)
-"""Those that decide which episodes a run records."""
+"""The parts that decide which episodes a run records."""
 
 _NO_EFFECT_ON_RESULTS = ("python", "hydra-core", "pyarrow", "mlflow")
 _OUR_MODULES = ("gr_runner", *(name.replace("-", "_") for name in LEARNING_PACKAGES))
@@ -41,7 +41,7 @@ _OUR_MODULES = ("gr_runner", *(name.replace("-", "_") for name in LEARNING_PACKA
 @dataclass
 class Identity:
     given: Digests
-    """What is known before the run."""
+    """What is known before the run starts. The files that its code opens while it runs are in `opened()`."""
     sources: dict[str, list[Source]]
     named_files: dict[str, NamedFiles]
     read_elsewhere: Digests = field(default_factory=dict)
@@ -120,7 +120,7 @@ def _installed_code(modules: Iterable[str], software: Collection[str]) -> dict[s
         places = files_of_module(module)
         if places and module.replace("_", "-") not in software:
             # The source of an editable package is the user's own, and is followed import by import.
-            versions |= versions_of([module]) if is_own_file(places[0]) else {module: code_version(module)}
+            versions |= versions_of([module]) if is_outside_libraries(places[0]) else {module: code_version(module)}
     return versions
 
 
@@ -136,7 +136,8 @@ def _digests_of_earlier_release(summary: Summary, record: Json) -> Digests:
     """Release 0.2 saved the user's modules without saying which part each belongs to, and 0.1 saved none."""
     config = record["config"]
     software = {name: version for name, version in record["versions"].items() if name not in _NO_EFFECT_ON_RESULTS}
-    if "own_files" not in record:  # Run from a checkout, it took the number of whichever release was installed.
+    # Release 0.1, when run from a checkout, recorded the version number of whichever release was installed.
+    if "own_files" not in record:
         software["gr-runner"] = "0.1.0"
     if commit := record.get("gr_runner", {}).get("commit"):
         software["gr-runner"] += f"+{commit[:8]}"

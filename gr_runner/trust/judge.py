@@ -9,7 +9,7 @@ from pathlib import Path
 
 from gr_runner.config.base import locate
 from gr_runner.config.constructors import SB3_PACKAGES, sb3_constructor
-from gr_runner.config.own_code import is_own_file, make_importable
+from gr_runner.config.own_code import is_outside_libraries, make_importable
 from gr_runner.config.own_sources import own_sources
 from gr_runner.trust.modules import automatic_import_folders, is_imported, is_installed, is_library, module_files
 from gr_runner.trust.named_code import Named, named_code
@@ -17,39 +17,50 @@ from gr_runner.trust.own_paths import is_remembered, remember
 from gr_runner.trust.stored_folder import StoredFolder, option_files
 
 _DOTTED_NAME = re.compile(r"\w+(?:\.\w+)+")
-_TABULAR = "gr_runner.agents.tabular.QLearning"  # A table of parameters, with no methods.
+_TABULAR = "gr_runner.agents.tabular.QLearning"  # This class only lists parameters, so it has no `learn` method.
 
 
 class Judge:
     """Judges each name twice: by the place of its module before any import, and then by the kind of object."""
 
     def __init__(self, folder: StoredFolder, typed_dir: str | None, own_dirs: Sequence[Path]) -> None:
-        """`typed_dir` is the user's --config-dir, and `own_dirs` are those of the user's that `folder` names."""
+        """`typed_dir` is the --config-dir of this command.
+
+        `own_dirs` are the config folders that `folder` was made from, as far as they are known to be the user's.
+        """
         self._folder, self._own_dirs = folder, own_dirs
         self._typed = [Path(typed_dir)] if typed_dir else []
         options = [file for place in (*self._typed, *own_dirs) for file in option_files(place)]
-        texts = (re.sub("#.*", "", file.read_text("utf-8", "replace")) for file in options if not self._is_held(file))
+        texts = (
+            re.sub("#.*", "", file.read_text("utf-8", "replace")) for file in options if not self._is_received(file)
+        )
         self._named_in_own_options = {name for text in texts for name in _DOTTED_NAME.findall(text)}
 
     def objections(self, stored: object) -> list[str]:
-        """Nothing is imported until the place of every name has been judged."""
+        """A reason for each name in `stored` that may not run. Nothing is imported until every location has passed.
+
+        Once they have, the user's config folders that hold these modules are put on `sys.path`.
+        """
         found = {named: self._find(named.name) for named in named_code(stored) if not _is_stock_algorithm(named)}
-        reasons = {named: self._against_place(named, *place) for named, place in found.items()}
+        reasons = {named: self._objection_to_location(named, *place) for named, place in found.items()}
         if not any(reasons.values()):
             make_importable(*(str(own_dir) for own_dir, _ in found.values() if own_dir))
-            reached = [source.path for source in own_sources(stored) if source.path and self._is_held(source.path)]
+            reached = [source.path for source in own_sources(stored) if source.path and self._is_received(source.path)]
             if reached:
                 return [f"{path} would be imported by your own code" for path in reached]
-            reasons = {named: self._against_kind(named) for named in found}
+            reasons = {named: self._objection_to_kind(named) for named in found}
         if not any(reasons.values()):
             self._remember([file for _, files in found.values() for file in files or ()])
         by_name = {named.name: f"{named.key}={named.name} {why}" for named, why in reversed(reasons.items()) if why}
         return list(reversed(by_name.values()))
 
     def _remember(self, modules: list[Path]) -> None:
-        """A run on the episodes of an earlier release inherits their classes, and must find them again."""
+        """Notes modules as the user's that only their files' times have shown to be so, for a folder of 0.1 or 0.2.
+
+        A new run on that folder's episodes names the same classes, and its own record will be judged by the notes.
+        """
         for own_dir, module in itertools.product(self._own_dirs, modules):
-            if module.is_relative_to(own_dir) and self._folder.came_apart_from([module]):
+            if module.is_relative_to(own_dir) and self._folder.arrived_separately_from([module]):
                 remember(own_dir)
                 remember(module)
 
@@ -60,18 +71,18 @@ class Judge:
                 return own_dir, files
         return None, None
 
-    def _against_place(self, named: Named, own_dir: Path | None, files: list[Path] | None) -> str | None:
+    def _objection_to_location(self, named: Named, own_dir: Path | None, files: list[Path] | None) -> str | None:
         if files is None:
             return "is in no module that is installed, or in a config folder of yours"
-        if any(map(self._is_held, files)):
+        if any(map(self._is_received, files)):
             return "lies in the folder itself"
         if named.package == "__main__" or (files and all(map(is_remembered, files))):
             return None
-        is_new = any(is_own_file(file) and not is_imported(file) for file in files)
-        if is_new and self._may_have_come_along(named.package, own_dir, files):
+        is_not_yet_imported = any(is_outside_libraries(file) and not is_imported(file) for file in files)
+        if is_not_yet_imported and self._may_have_come_along(named.package, own_dir, files):
             return f"lies in {files[-1]}, which no config of yours has named"
-        is_wanted = named.name in self._named_in_own_options or is_library(named.package)
-        if all(map(is_installed, files)) and (not is_wanted or "__main__" in named.name):
+        is_allowed = named.name in self._named_in_own_options or is_library(named.package)
+        if all(map(is_installed, files)) and (not is_allowed or "__main__" in named.name):
             return "is neither your own code nor a library for Gymnasium or SB3"
         return None
 
@@ -84,11 +95,14 @@ class Judge:
             return False
         if own_dir or any(_is_found_in(folder, package, files) for folder in automatic_import_folders()):
             is_in_own_dir = any(_is_found_in(folder, package, files) for folder in self._own_dirs)
-            return not (is_in_own_dir and self._folder.came_apart_from(files))
+            return not (is_in_own_dir and self._folder.arrived_separately_from(files))
         return False
 
-    def _against_kind(self, named: Named) -> str | None:
-        """By where the object is defined, since a module's attributes lead to all that the module imports."""
+    def _objection_to_kind(self, named: Named) -> str | None:
+        """Why the named object may not be called, or None.
+
+        The module that defines the object is judged, and not the one in the name, which `mine.os.system` would hide.
+        """
         if named.methods is None or named.name in self._named_in_own_options:
             return None
         target = locate(named.name, named.key)
@@ -102,19 +116,19 @@ class Judge:
             return None
         return "is no class of the kind that belongs there"
 
-    def _is_held(self, file: Path) -> bool:
-        """To type a part of the stored folder as --config-dir is to trust that part."""
+    def _is_received(self, file: Path) -> bool:
+        """Whether the file came as a part of the stored folder. A part that the user gave as --config-dir is exempt."""
         is_typed = any(self._folder.holds(typed) and file.is_relative_to(typed) for typed in self._typed)
-        return self._folder.holds(file) and not is_typed and is_own_file(file)
+        return self._folder.holds(file) and not is_typed and is_outside_libraries(file)
 
 
 def _is_found_in(folder: Path, package: str, files: list[Path]) -> bool:
-    """By the path that the import takes, since a link in the folder may lead anywhere."""
+    """Whether the package is imported from this folder. Links are not resolved, as a link there may lead anywhere."""
     file = files[-1].absolute()
     return file.is_relative_to(folder / package) or (file.parent == folder and file.name.startswith(f"{package}."))
 
 
 def _is_stock_algorithm(named: Named) -> bool:
-    """Known without the seconds that importing it takes."""
+    """Whether the name is one of SB3's algorithms, or our Q-learning. This spares the check the import of torch."""
     is_sb3s = named.package in SB3_PACKAGES and sb3_constructor(named.name.partition(".")[2]) is not None
     return named.methods == ("learn",) and (is_sb3s or named.name == _TABULAR)

@@ -9,7 +9,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 
 from gr_runner.config.constructors import SB3_PACKAGES
-from gr_runner.config.own_code import is_own_file
+from gr_runner.config.own_code import is_outside_libraries
 
 FOUNDATIONS = ("gr_runner", "gymnasium", *SB3_PACKAGES)
 _REQUIRES_A_FOUNDATION = re.compile(r"(gr.runner|gym(nasium)?|stable.baselines3)(?![\w.-])", re.IGNORECASE)
@@ -54,7 +54,7 @@ def is_installed(file: Path) -> bool:
     """Whether it is a part of this Python or its packages, or of any other Python on this machine."""
     folders = file.resolve().parents
     is_pythons = any(folder.name in _INSTALLED_FOLDERS or (folder / "os.py").is_file() for folder in folders)
-    return is_pythons or not is_own_file(file)
+    return is_pythons or not is_outside_libraries(file)
 
 
 @functools.cache

@@ -62,9 +62,9 @@ class StoredFolder:
 
     def _was_own_in_earlier_release(self, config_dir: Path) -> bool:
         is_in_a_run = any((above / RECORD_FILE).exists() for above in (config_dir, *config_dir.parents))
-        return not is_in_a_run and self.came_apart_from([*option_files(config_dir), *config_dir.glob("*.py")])
+        return not is_in_a_run and self.arrived_separately_from([*option_files(config_dir), *config_dir.glob("*.py")])
 
-    def came_apart_from(self, files: Sequence[Path]) -> bool:
+    def arrived_separately_from(self, files: Sequence[Path]) -> bool:
         """For a folder of an earlier release: whether these files reached this disk independently of it.
 
         An archive can set a file's time of modification, but not the time at which it arrived (`st_ctime`).

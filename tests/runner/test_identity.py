@@ -15,7 +15,7 @@ from support import REPOSITORY
 
 import gr_runner
 from gr_runner.cli import main
-from gr_runner.config.own_code import is_own_file
+from gr_runner.config.own_code import is_outside_libraries
 from gr_runner.tools.versions import code_version
 
 RECOGNIZER = """
@@ -213,7 +213,7 @@ def test_an_upgrade_of_an_installed_recognizer_runs_the_job_again(study, tmp_pat
         code_version.cache_clear()
 
     install("1")
-    assert not is_own_file(packages / "own_method.py") and study.runs_again() and not study.runs_again()
+    assert not is_outside_libraries(packages / "own_method.py") and study.runs_again() and not study.runs_again()
     install("-1")
     assert study.run("skip_finished=true").metrics[ACCURACY] == 0 and len(study.means()) == 2
 
