@@ -1,6 +1,6 @@
 """Finding episodes that are copies of one recording, so that none is learnt from and also scored.
 
-Names, subjects and times say nothing about that, so paths are compared. The difficulty is that two honest
+A copy may have another name, subject or times, so paths are compared. The difficulty is that two honest
 episodes can be alike: on a grid there are few short paths, and a simulator without noise repeats itself. So a likeness
 counts only where chance cannot explain it:
 
@@ -32,7 +32,7 @@ _MANY_PATHS, _NEARLY_ALL = 8, 0.75
 Pair = tuple[int, int]
 
 
-class Path(NamedTuple):
+class PathSummary(NamedTuple):
     """What is compared of an episode."""
 
     points: np.ndarray
@@ -45,31 +45,31 @@ class Path(NamedTuple):
     goal: Goal | None
     reset_seed: int | None
     name: tuple[str, str | None] | None
-    """With its subject."""
+    """The episode's name and its subject. Equal paths that share both are copies, even on a grid."""
 
 
-def read_paths(*datasets: Dataset) -> list[Path]:
+def read_paths(*datasets: Dataset) -> list[PathSummary]:
     """Of all their episodes, in order."""
     spread = state_matrix(datasets[0].trajectory(0).states).std(axis=0)
     columns = np.sort(np.argsort(-spread, kind="stable")[:_COMPARED_COLUMNS])
     return [_path(trajectory, columns) for dataset in datasets for trajectory in dataset]
 
 
-def _path(trajectory: Trajectory, columns: np.ndarray) -> Path:
+def _path(trajectory: Trajectory, columns: np.ndarray) -> PathSummary:
     states = state_matrix(trajectory.states)
     points = states[:, columns].astype(np.float64)
     if not trajectory.has_states and trajectory.actions is not None:
         states = state_matrix(trajectory.actions)
         points = states[:, :_COMPARED_COLUMNS].astype(np.float64).cumsum(axis=0)
-    states, middle = states.astype(np.float32) + 0.0, len(states) // 2
+    states, middle = states.astype(np.float32) + 0.0, len(states) // 2  # Adding 0.0 gives -0.0 the bytes of 0.0.
     whole, start, first_half, second_half = (
         hashlib.sha256(rows.tobytes()).digest() for rows in (states, states[:1], states[: middle + 1], states[middle:])
     )
     name = None if trajectory.name is None else (trajectory.name, trajectory.subject)
-    return Path(points, whole, start, first_half, second_half, trajectory.goal, trajectory.reset_seed, name)
+    return PathSummary(points, whole, start, first_half, second_half, trajectory.goal, trajectory.reset_seed, name)
 
 
-def copy_groups(paths: Sequence[Path]) -> np.ndarray:
+def copy_groups(paths: Sequence[PathSummary]) -> np.ndarray:
     """A number for each episode, which it shares with its copies and with theirs."""
     pairs = [*_with_one_seed(paths), *_pairs_by(path.name and (path.name, path.whole) for path in paths)]
     seeds = [path.reset_seed for path in paths]
@@ -85,8 +85,11 @@ def copy_groups_in(dataset: Dataset) -> np.ndarray:
     return copy_groups(read_paths(dataset))
 
 
-def groups_across(scored: Sequence[Path], training: Sequence[Path]) -> list[np.ndarray]:
-    """`copy_groups` of two sets together. That one set holds all of the other is no chance, even on a grid."""
+def groups_across(scored: Sequence[PathSummary], training: Sequence[PathSummary]) -> list[np.ndarray]:
+    """The groups of copies in two sets together, as numbers for each set.
+
+    If one set holds every path of the other, chance cannot explain that even on a grid, and no finer test is needed.
+    """
     paths = [*scored, *training]
     if any(path.reset_seed is None for path in paths):
         for keys in _roundings(paths):
@@ -97,7 +100,7 @@ def groups_across(scored: Sequence[Path], training: Sequence[Path]) -> list[np.n
     return np.split(copy_groups(paths), [len(scored)])
 
 
-def _roundings(paths: Sequence[Path]) -> Iterator[list[bytes]]:
+def _roundings(paths: Sequence[PathSummary]) -> Iterator[list[bytes]]:
     """Keys of the paths as they are, and as rounded to the few decimals that only some of them have."""
     yield [path.whole for path in paths]
     for decimals in (2, 1, 0):
@@ -129,8 +132,11 @@ def _pairs_by(keys: Iterable[Hashable | None]) -> Iterator[Pair]:
             yield first_with[key], episode
 
 
-def _with_one_seed(paths: Sequence[Path]) -> Iterator[Pair]:
-    """A start that was drawn from the seed identifies the episode, and so its goal, whoever plays from there."""
+def _with_one_seed(paths: Sequence[PathSummary]) -> Iterator[Pair]:
+    """Simulated episodes with one reset seed are copies if their paths are equal, or if they share a random start.
+
+    A learner could tell the goal from such a start, even where another actor played the episode.
+    """
     seeds_at = defaultdict(set)
     for path in paths:
         seeds_at[path.start].add(path.reset_seed)
@@ -141,7 +147,7 @@ def _with_one_seed(paths: Sequence[Path]) -> Iterator[Pair]:
     )
 
 
-def _alike_beyond_chance(paths: Sequence[Path]) -> Iterator[Pair]:
+def _alike_beyond_chance(paths: Sequence[PathSummary]) -> Iterator[Pair]:
     distinct = list({path.whole: episode for episode, path in enumerate(paths)}.values())
     points, goals = [paths[episode].points for episode in distinct], [paths[episode].goal for episode in distinct]
     stretches = shared_stretches(points)
@@ -153,7 +159,7 @@ def _alike_beyond_chance(paths: Sequence[Path]) -> Iterator[Pair]:
     yield from _pairs_by(path.whole if path.whole in copied else None for path in paths)
 
 
-def _repeated_beyond_chance(paths: Sequence[Path], is_network: bool) -> set[bytes]:
+def _repeated_beyond_chance(paths: Sequence[PathSummary], is_network: bool) -> set[bytes]:
     """The digests of the whole paths that occur more often than honest episodes would take them."""
     counts, distinct = Counter(path.whole for path in paths), {path.whole: path for path in paths}
     ways_to = Counter(goal for goal, _ in {(path.goal, path.whole) for path in paths})
@@ -171,7 +177,7 @@ def _repeated_beyond_chance(paths: Sequence[Path], is_network: bool) -> set[byte
     paths_with_move = Counter(move for its_moves in moves.values() for move in set(its_moves))
     paths_with_half = Counter(half for path in distinct.values() for half in {path.first_half, path.second_half})
 
-    def is_by_chance(path: Path) -> bool:
+    def is_by_chance(path: PathSummary) -> bool:
         its_moves = moves[path.whole]
         usual_moves = sum(paths_with_move[move] > 1 for move in its_moves)
         if is_network and usual_moves > len(its_moves) / 4:
