@@ -23,7 +23,7 @@ QUERIES_PER_CALL = 5000
 SCORES_PER_PIECE = 250_000  # Steps × goals.
 _BELIEF_SHARPNESS = 2  # Log odds for each standard deviation between scores.
 _HUGE = 1e30
-_SUM_TOLERANCE = 1e-3
+_SUM_TOLERANCE = 0.01  # Probabilities that were rounded, or computed in half precision, do not sum to exactly 1.
 _LEAST_PRECISE_PROBABILITY = 1e-300  # Smaller doubles lose digits, and then become 0.
 
 

@@ -8,6 +8,7 @@ from walks import PLACES, evaluated, measured, stored, track, walks
 
 import gr_runner
 from gr_runner.recognition.nearest_goal import NearestGoal
+from gr_runner.recognition.prepared import require_probabilities
 from gr_runner.recognition.steps import Prefixes, Steps
 from gr_runner.types import Observation, part_of
 
@@ -136,3 +137,9 @@ def test_prefixes_reduce_as_the_steps_of_each_prefix_do_also_without_states():
         lambda steps: np.array([steps.at(0.75), steps.last, steps.elapsed]),
     ):
         assert measure(at_once) == pytest.approx(measure(each_prefix))
+
+
+def test_rounded_probabilities_pass_and_others_do_not():
+    require_probabilities(NearestGoal(), np.full((1, 6), 1 / 6).round(3))
+    with pytest.raises(gr_runner.UserError, match=r"sums to 1\.05"):
+        require_probabilities(NearestGoal(), np.full((1, 7), 0.15))
