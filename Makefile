@@ -2,9 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet -c constraints.txt
 ARGS ?=
-QUICK_TESTS := tests/config tests/observer tests/rollout tests/report tests/tools tests/test_released_formats.py \
-	tests/actors/test_own_actors.py tests/dataset/test_export.py tests/dataset/test_track_files.py tests/envs/test_ways.py \
-	tests/recognition/test_conformance.py tests/runner/test_plan.py tests/scoring/test_metrics.py
+QUICK_TESTS := tests/config tests/data/observer tests/report tests/tools tests/planning tests/storage/test_released_formats.py \
+	tests/actors/test_noise.py tests/actors/test_own_actors.py tests/data/test_export.py tests/evaluation/test_metrics.py \
+	tests/data/readers/tracks/test_track_files.py tests/recognition/test_conformance.py tests/experiments/runs/test_plan.py
 
 .PHONY: run test test-quick test-slow check bench paper robustness ui
 

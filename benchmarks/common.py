@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gr_runner.config.composer import Composer
-from gr_runner.runner.plan import Plan, job_config
+from gr_runner.experiments.runs.plan import Plan, job_config
 
 REPEATS = 5
 

@@ -17,12 +17,12 @@ from maps import caves
 from robot_paths import published_views, scene_overrides
 from scipy.optimize import minimize
 
-from gr_runner.observer.sensors import FalseReadings
+from gr_runner.actors.episode import EpisodeLoop
+from gr_runner.data.observer.sensors import FalseReadings
+from gr_runner.evaluation.verdicts import Verdicts
 from gr_runner.recognition.costs.filter import Constants, Filter
 from gr_runner.recognition.costs.legs import Ending, Leg, LegWalks
 from gr_runner.recognition.costs.ways import Ways
-from gr_runner.rollout.episode import EpisodeLoop
-from gr_runner.scoring.verdicts import Verdicts
 from gr_runner.types import Observation
 
 # As often as each is listed.

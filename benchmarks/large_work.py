@@ -60,7 +60,7 @@ def run(folder: str, *overrides: str) -> None:
         return call
 
     is_released = (Path(gr_runner.__file__).parent / "runner.py").exists()
-    runner = importlib.import_module("gr_runner.runner" if is_released else "gr_runner.runner.run")
+    runner = importlib.import_module("gr_runner.experiments.runs" if is_released else "gr_runner.experiments.runs.run")
     owners = (runner.figures, runner.figures, runner, runner.Evaluation)
     for owner, name in zip(owners, _DRAWING, strict=True):
         setattr(owner, name, timed(getattr(owner, name)))
@@ -84,7 +84,7 @@ def read_views(folder: str) -> None:
 
 def compare(folder: str) -> None:
     import gr_runner
-    from gr_runner.dataset.compare import first_difference
+    from gr_runner.data.compare import first_difference
 
     assert first_difference(gr_runner.load_dataset(folder), gr_runner.load_dataset(folder)) is None
 

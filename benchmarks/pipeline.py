@@ -17,17 +17,18 @@ from common import Row, in_turns, plan, speed_row
 from training import stock_maze
 
 import gr_runner
-from gr_runner.dataset.writer import DatasetWriter
-from gr_runner.rollout.actor import PolicyActor
-from gr_runner.rollout.episode import EpisodeLoop
-from gr_runner.rollout.statistics import GoalStatistics
+from gr_runner.actors.episode import EpisodeLoop
+from gr_runner.actors.protocol import PolicyActor
+from gr_runner.actors.statistics import GoalStatistics
+from gr_runner.data.writer import DatasetWriter
 from gr_runner.tools import console
 
 COMMAND = [sys.executable, "-m", "gr_runner"]
 WITH_MLFLOW_IMPORTED = [  # The wait for that import would count as tracking.
     sys.executable,
     "-c",
-    "import sys, gr_runner.cli as c, gr_runner.tracking.store as s; s.import_mlflow(); sys.exit(c.main(sys.argv[1:]))",
+    "import sys, gr_runner.cli.main as c, gr_runner.storage.tracking.store as s; "
+    "s.import_mlflow(); sys.exit(c.main(sys.argv[1:]))",
 ]
 
 

@@ -17,9 +17,9 @@ import numpy as np
 import pandas as pd
 from common import plan
 
-from gr_runner.dataset.reader import Dataset
-from gr_runner.scoring.protocol import allowed_goals
-from gr_runner.scoring.verdicts import Verdicts
+from gr_runner.data.reader import Dataset
+from gr_runner.evaluation.protocol import allowed_goals
+from gr_runner.evaluation.verdicts import Verdicts
 from gr_runner.tools import console
 from gr_runner.types import Observation, take_states
 

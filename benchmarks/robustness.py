@@ -23,14 +23,14 @@ from common import plan
 from robustness_design import AGENT, BASE, Condition, Problem
 from robustness_report import write_report
 
-from gr_runner.dataset.reader import Dataset
+from gr_runner.data.reader import Dataset
 from gr_runner.envs.specimens import close_specimens, shared_specimens
 from gr_runner.errors import UserError, describe
+from gr_runner.evaluation.queries import OUTSIDE, Queries
+from gr_runner.evaluation.verdicts import Verdicts, auroc
+from gr_runner.experiments.runs.plan import Plan
+from gr_runner.experiments.runs.process import one_thread
 from gr_runner.recognition.prepared import PreparedRecognizer
-from gr_runner.runner.plan import Plan
-from gr_runner.runner.process import one_thread
-from gr_runner.scoring.queries import OUTSIDE, Queries
-from gr_runner.scoring.verdicts import Verdicts, auroc
 from gr_runner.tools import console, stats
 from gr_runner.tools.files import json_digest, read_versioned_json, require_writable, write_json
 from gr_runner.tools.versions import code_version

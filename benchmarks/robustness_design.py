@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from gr_runner import seeding
+from gr_runner.tools import seeding
 
 SEEDS = range(5000, 5010)
 """Nothing may be fitted or developed on these, or on the next. Seeds from 9000 up are for that."""

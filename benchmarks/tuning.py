@@ -8,7 +8,7 @@ from pathlib import Path
 from common import Row
 
 import gr_runner
-from gr_runner.cli import main
+from gr_runner.cli.main import main
 
 JOB = ["env=gym", "env.id=CartPole-v1", "algorithm=ppo"]
 SEARCHED = [

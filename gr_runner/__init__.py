@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 _MODULE_OF = {
     "Agent": "agents.policy.agent",
-    "Dataset": "dataset.reader",
+    "Dataset": "data.reader",
     "Observation": "types",
     "OnlineRecognizer": "recognition.online",
-    "Query": "dataset.reader",
-    "Result": "runner.job",
+    "Query": "data.reader",
+    "Result": "experiments.runs.job",
     "Trajectory": "types",
     "UserError": "errors",
 }
@@ -33,10 +33,10 @@ __all__ = [
 if TYPE_CHECKING:
     from gr_runner.agents.policy.agent import Agent
     from gr_runner.api import check_recognizer, load_agent, load_dataset, load_recognizer, run, write_dataset
-    from gr_runner.dataset.reader import Dataset, Query
+    from gr_runner.data.reader import Dataset, Query
     from gr_runner.errors import UserError
+    from gr_runner.experiments.runs.job import Result
     from gr_runner.recognition.online import OnlineRecognizer
-    from gr_runner.runner.job import Result
     from gr_runner.types import Observation, Trajectory
 else:
 

@@ -11,12 +11,12 @@ from gr_runner.types import Goal, Trajectory
 
 if TYPE_CHECKING:
     from gr_runner.agents.policy.agent import Agent
-    from gr_runner.config.resolving import JobConfig
-    from gr_runner.dataset.reader import Dataset
+    from gr_runner.data.reader import Dataset
+    from gr_runner.experiments.resolving import JobConfig
+    from gr_runner.experiments.runs.job import Result
     from gr_runner.recognition.base import Recognizer
     from gr_runner.recognition.online import OnlineRecognizer
-    from gr_runner.runner.job import Result
-    from gr_runner.trust.gate import Gate
+    from gr_runner.storage.trust.gate import Gate
 
 AnyPath = str | os.PathLike[str]
 
@@ -26,7 +26,7 @@ def run(overrides: Sequence[str] = (), config_dir: AnyPath | None = None, trust_
     started = time.perf_counter()
     from hydra.types import RunMode
 
-    from gr_runner.commands.run import run_one
+    from gr_runner.cli.run import run_one
     from gr_runner.config.composer import Composer
 
     composer = Composer.of(config_dir, trust_code)
@@ -38,7 +38,7 @@ def run(overrides: Sequence[str] = (), config_dir: AnyPath | None = None, trust_
 
 def load_dataset(path: AnyPath, config_dir: AnyPath | None = None, trust_code: bool = False) -> "Dataset":
     """From a run folder, or a dataset folder. The other two arguments matter only if a mode of its author's is used."""
-    from gr_runner.dataset.reader import Dataset
+    from gr_runner.data.reader import Dataset
 
     return Dataset(path, gate=_gate(config_dir, trust_code))
 
@@ -55,7 +55,7 @@ def write_dataset(
     `goals` lists all candidates, or maps their names to them; by default they are those of the episodes.
     `overrides` may say which `env` the episodes are in and under what `noise`, and how to `observe` them.
     """
-    from gr_runner.runner.standalone import write_episodes
+    from gr_runner.experiments.runs.standalone import write_episodes
 
     job = _job(["env=none", "noise=none", *_listed(overrides, "write_dataset")], config_dir)
     write_episodes(Path(folder).expanduser(), episodes, goals, job)
@@ -64,11 +64,11 @@ def write_dataset(
 
 def load_agent(path: AnyPath, which: str | int = "final", trust_pickle: bool = False) -> "Agent":
     """From anything that `model.path` takes. Builds no simulator. `runs:/ID` is looked up in the default store."""
-    from gr_runner.actors.references import model_files
     from gr_runner.agents.importing.layouts import ModelChoice
     from gr_runner.agents.importing.loading import load
+    from gr_runner.agents.importing.references import model_files
     from gr_runner.agents.policy.translated import in_its_own_spaces
-    from gr_runner.tracking.store import Store
+    from gr_runner.storage.tracking.store import Store
 
     store = Store(Path("outputs").absolute(), os.environ.get("MLFLOW_TRACKING_URI"))
     files = model_files(str(path), ModelChoice(str(which)), store)
@@ -79,8 +79,8 @@ def load_recognizer(
     source: Sequence[str] | AnyPath, config_dir: AnyPath | None = None, trust_code: bool = False
 ) -> "OnlineRecognizer":
     """From the overrides of the command line, or from a folder that its `save` wrote. It may train agents."""
+    from gr_runner.experiments.runs.standalone import recognizer_setup
     from gr_runner.recognition.online import OnlineRecognizer
-    from gr_runner.runner.standalone import recognizer_setup
 
     if isinstance(source, str | os.PathLike):
         return OnlineRecognizer.load(Path(source).expanduser(), _gate(config_dir, trust_code))
@@ -98,8 +98,8 @@ def check_recognizer(
 
     It is the one that the overrides name, or else `recognizer`, of which copies are checked.
     """
+    from gr_runner.experiments.runs.standalone import recognizer_setup
     from gr_runner.recognition.conformance import check
-    from gr_runner.runner.standalone import recognizer_setup
 
     check(*recognizer_setup(_job(_listed(overrides, "check_recognizer"), config_dir, trust_code), recognizer))
 
@@ -111,14 +111,14 @@ def _listed(overrides: Sequence[str], function: str) -> Sequence[str]:
 
 
 def _gate(config_dir: AnyPath | None, trust_code: bool) -> "Gate":
-    from gr_runner.trust.gate import Gate
+    from gr_runner.storage.trust.gate import Gate
 
     return Gate(None if config_dir is None else os.path.abspath(os.path.expanduser(config_dir)), trust_code)
 
 
 def _job(overrides: Sequence[str], config_dir: AnyPath | None, trust_code: bool = False) -> "JobConfig":
     from gr_runner.config.composer import Composer
-    from gr_runner.runner.plan import job_config
+    from gr_runner.experiments.runs.plan import job_config
 
     composer = Composer.of(config_dir, trust_code)
     return job_config(composer, composer.compose_typed(overrides))

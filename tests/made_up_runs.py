@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gr_runner.cli import main
+from gr_runner.cli.main import main
 from gr_runner.config.added_keys import with_added_keys
 from gr_runner.config.sections import section_of
 

@@ -17,9 +17,9 @@ import pytest
 import gr_runner
 from gr_runner.agents.cache import ModelCache
 from gr_runner.config.composer import Composer
-from gr_runner.runner.plan import Plan
-from gr_runner.runner.plan import job_config as resolved
-from gr_runner.tracking.store import QUIET_ENVIRONMENT, Store
+from gr_runner.experiments.runs.plan import Plan
+from gr_runner.experiments.runs.plan import job_config as resolved
+from gr_runner.storage.tracking.store import QUIET_ENVIRONMENT, Store
 
 TESTS = Path(__file__).parent
 REPOSITORY = TESTS.parent

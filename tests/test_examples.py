@@ -5,7 +5,7 @@ import pytest
 from support import EXAMPLES, FEINT, REPOSITORY, cli, queries_of
 
 import gr_runner
-from gr_runner.cli import main
+from gr_runner.cli.main import main
 
 
 def test_the_example_environment_and_recognizer_run_from_outside_the_package(run, root):

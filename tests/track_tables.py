@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from gr_runner.config.table_files import track_files
-from gr_runner.dataset.tracks.goals import Goals
-from gr_runner.dataset.tracks.points import Notation
-from gr_runner.dataset.tracks.tracks import Tracks
+from gr_runner.data.readers.table_files import track_files
+from gr_runner.data.readers.tracks.goals import Goals
+from gr_runner.data.readers.tracks.points import Notation
+from gr_runner.data.readers.tracks.tracks import Tracks
 from gr_runner.envs.no_simulator import NoSimulator
 
 PLANE = NoSimulator(name="none", id=None, kwargs={}, wrappers=[], max_steps=None, task=None, goals=None, tasks={})

@@ -8,8 +8,8 @@ import pytest
 from support import plan
 
 import gr_runner
-from gr_runner.dataset.reader import Dataset
-from gr_runner.rollout.statistics import rollout_metrics
+from gr_runner.actors.statistics import rollout_metrics
+from gr_runner.data.reader import Dataset
 
 BRIEF = [
     "train.timesteps=32",

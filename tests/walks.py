@@ -4,8 +4,8 @@ import numpy as np
 from support import plan
 
 import gr_runner
-from gr_runner.scoring.evaluation import Evaluation
-from gr_runner.scoring.panel import Panel
+from gr_runner.evaluation.evaluation import Evaluation
+from gr_runner.evaluation.panel import Panel
 
 PLACES = {"door": (10.0, 0.0), "desk": (0.0, 10.0), "lift": (-10.0, 0.0)}
 DOOR, DESK, LIFT = PLACES.values()

@@ -1,3 +1,3 @@
 name: epsilon
-_target_: gr_runner.rollout.noise.Epsilon
+_target_: gr_runner.actors.noise.Epsilon
 epsilon: 0.1

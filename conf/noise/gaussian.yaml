@@ -1,3 +1,3 @@
 name: gaussian
-_target_: gr_runner.rollout.noise.Gaussian
+_target_: gr_runner.actors.noise.Gaussian
 std: 0.1

@@ -1,2 +1,2 @@
 name: none
-_target_: gr_runner.rollout.noise.NoNoise
+_target_: gr_runner.actors.noise.NoNoise

@@ -1,5 +1,5 @@
 name: aura
-_target_: gr_runner.recognition.draco.Aura
+_target_: gr_runner.recognition.policies.draco.Aura
 seed: ${train.seed}
 agent: {}
 measure: distance

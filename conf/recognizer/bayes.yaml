@@ -1,5 +1,5 @@
 name: bayes
-_target_: gr_runner.recognition.bayes.Bayes
+_target_: gr_runner.recognition.policies.bayes.Bayes
 seed: ${train.seed}
 agent: {}
 agents: 3

@@ -1,5 +1,5 @@
 name: draco
-_target_: gr_runner.recognition.draco.Draco
+_target_: gr_runner.recognition.policies.draco.Draco
 seed: ${train.seed}
 agent: {}
 measure: distance

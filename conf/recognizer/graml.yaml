@@ -1,5 +1,5 @@
 name: graml
-_target_: gr_runner.recognition.graml.Graml
+_target_: gr_runner.recognition.policies.graml.Graml
 seed: ${train.seed}
 agent: {}
 base_goals: 20

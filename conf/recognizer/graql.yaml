@@ -1,5 +1,5 @@
 name: graql
-_target_: gr_runner.recognition.graql.Graql
+_target_: gr_runner.recognition.policies.graql.Graql
 seed: ${train.seed}
 agent: {algorithm: q_learning, rollout: per_goal}
 measure: kl

@@ -1,6 +1,6 @@
 # A supervised sequence classifier. It learns from data.train or data.folds, or else simulates.
 name: lstm
-_target_: gr_runner.recognition.lstm.Lstm
+_target_: gr_runner.recognition.supervised.lstm.Lstm
 seed: ${train.seed}
 hidden_size: 32
 networks: 3

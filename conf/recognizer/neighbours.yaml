@@ -1,6 +1,6 @@
 # The most similar labelled episodes vote. It learns from data.train or data.folds, or else simulates.
 name: neighbours
-_target_: gr_runner.recognition.neighbours.Neighbours
+_target_: gr_runner.recognition.supervised.neighbours.Neighbours
 seed: ${train.seed}
 voters: 100
 episodes: 50  # To simulate for each goal.

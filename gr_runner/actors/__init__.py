@@ -1,5 +1,5 @@
 """Who plays the episodes: the RL agent, or a class of the user's own that follows `Actor`."""
 
-from gr_runner.rollout.actor import Actor, Briefing, Decide, Decision
+from gr_runner.actors.protocol import Actor, Briefing, Decide, Decision
 
 __all__ = ["Actor", "Briefing", "Decide", "Decision"]

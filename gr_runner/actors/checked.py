@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from gymnasium import spaces
 
+from gr_runner.actors.protocol import Actor, Briefing, Decide, Decision
 from gr_runner.envs.spaces import Choices, has_whole_numbers
 from gr_runner.errors import UserError
-from gr_runner.rollout.actor import Actor, Briefing, Decide, Decision
 from gr_runner.types import Action, Goal, State, goal_identity, goal_label
 
 _ROUNDING = 1e-6

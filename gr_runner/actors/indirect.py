@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
+from gr_runner.actors.protocol import Briefing, Decide, Decision
 from gr_runner.actors.steering import Ruler, Steerable
 from gr_runner.config.base import NonNegative, Number, Settings
-from gr_runner.rollout.actor import Briefing, Decide, Decision
 from gr_runner.types import Goal, State
 
 _WAYPOINTS_DRAWN = 64

@@ -6,15 +6,15 @@ from collections.abc import Callable
 import numpy as np
 from gymnasium import spaces
 
+from gr_runner.actors.protocol import Briefing, Decision
 from gr_runner.actors.steering import Steer
 from gr_runner.envs import panda
 from gr_runner.envs.domain import Domain
 from gr_runner.envs.map import Map
 from gr_runner.envs.minigrid import MiniGrid
 from gr_runner.envs.point_maze import GOAL_RADIUS, PointMaze
-from gr_runner.envs.ways import maze
-from gr_runner.envs.ways.paths import HEADINGS
-from gr_runner.rollout.actor import Briefing, Decision
+from gr_runner.planning import maze
+from gr_runner.planning.paths import HEADINGS
 from gr_runner.types import Goal, State, state_parts
 
 _EQUALLY_SHORT = 1e-6

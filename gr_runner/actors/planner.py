@@ -3,11 +3,11 @@
 from gymnasium import Env
 
 from gr_runner.actors import pilots
+from gr_runner.actors.protocol import Briefing, Decide
 from gr_runner.actors.steering import Steer, drawn_goals
 from gr_runner.config.base import NonNegative, Settings
 from gr_runner.envs.domain import Domain
 from gr_runner.errors import ConfigError
-from gr_runner.rollout.actor import Briefing, Decide
 from gr_runner.types import Goal
 
 

@@ -5,8 +5,8 @@ from typing import Protocol
 
 import numpy as np
 
+from gr_runner.actors.protocol import Briefing, Decide, Decision
 from gr_runner.envs.domain import Domain
-from gr_runner.rollout.actor import Briefing, Decide, Decision
 from gr_runner.types import Goal, State, map_states
 
 _NEARLY = 0.1  # Of the way.

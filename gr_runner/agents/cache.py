@@ -10,8 +10,8 @@ from filelock import Timeout
 
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.agents.store.shelf import Curve, ModelRecord, Shelf
-from gr_runner.config.named_files import NamedFiles
-from gr_runner.config.opened_files import as_they_are_now, files_read_by
+from gr_runner.storage.provenance.named_files import NamedFiles
+from gr_runner.storage.provenance.opened_files import as_they_are_now, files_read_by
 from gr_runner.tools import console
 from gr_runner.types import Json
 

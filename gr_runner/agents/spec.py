@@ -14,13 +14,13 @@ from gr_runner.agents.checks.network import check_network, own_classes
 from gr_runner.agents.checks.simulator import simulator_facts
 from gr_runner.agents.checks.sizes import check_model_size
 from gr_runner.config.constructors import SB3_PACKAGES, algorithm_constructor
-from gr_runner.config.opened_files import MISSING
-from gr_runner.config.own_sources import Source, digest_of, own_sources
 from gr_runner.config.params import is_episodic
 from gr_runner.config.schema import LearningSettings
 from gr_runner.envs.domain import Domain
 from gr_runner.envs.spaces import action_kind, has_goal, parts_of
 from gr_runner.errors import ConfigError
+from gr_runner.storage.provenance.opened_files import MISSING
+from gr_runner.storage.provenance.own_sources import Source, digest_of, own_sources
 from gr_runner.tools.files import json_digest
 from gr_runner.tools.versions import LEARNING_PACKAGES, versions_of
 from gr_runner.types import Goal, Json, goal_identity, goal_label

@@ -18,7 +18,7 @@ from gr_runner.config.base import (
 )
 from gr_runner.config.fractions import percent, read_fraction
 from gr_runner.config.params import clean_params
-from gr_runner.config.track_tables import own_column_names
+from gr_runner.data.readers.track_tables import own_column_names
 from gr_runner.errors import did_you_mean
 from gr_runner.types import Json
 

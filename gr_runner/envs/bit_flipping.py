@@ -7,11 +7,11 @@ import gymnasium as gym
 import numpy as np
 from pydantic import Field
 
-from gr_runner import seeding
 from gr_runner.config.base import Count
 from gr_runner.envs.backdrop import Backdrop
 from gr_runner.envs.domain import Domain, numbers, refuse_id
 from gr_runner.errors import ConfigError
+from gr_runner.tools import seeding
 from gr_runner.types import Goal, State, States, Trajectory
 
 _POOL_SIZE = 128

@@ -10,7 +10,7 @@ import gymnasium as gym
 from gr_runner.config.base import build
 from gr_runner.config.overrides import hydra_literal
 from gr_runner.config.tuples import MARK, with_tuples
-from gr_runner.envs.repairs import repair_libraries
+from gr_runner.envs.simulators.repairs import repair_libraries
 from gr_runner.envs.wrappers import tolerate_missing_options, with_flat_entries
 from gr_runner.errors import ConfigError, UserError, describe
 from gr_runner.tools import console

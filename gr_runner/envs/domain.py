@@ -14,14 +14,14 @@ from gr_runner.config.goal_count import check_goal_count
 from gr_runner.config.tuples import Arguments
 from gr_runner.envs.backdrop import Backdrop
 from gr_runner.envs.building import assemble
-from gr_runner.envs.ground import Ground
-from gr_runner.envs.randomness import built_repeatably, independent_episode
-from gr_runner.envs.repairs import repair_libraries
+from gr_runner.envs.maps.ground import Ground
+from gr_runner.envs.simulators.randomness import built_repeatably, independent_episode
+from gr_runner.envs.simulators.repairs import repair_libraries
 from gr_runner.envs.typed_goals import numbers as numbers  # Users' domains import it from here.
 from gr_runner.envs.typed_goals import read_goal_text
-from gr_runner.envs.ways.geometry import Geometry
 from gr_runner.envs.wrappers import reset_with_options
 from gr_runner.errors import ConfigError, missing_extra, shortened
+from gr_runner.planning.geometry import Geometry
 from gr_runner.tools import console
 from gr_runner.types import (
     Action,

@@ -14,8 +14,8 @@ from pydantic import Field
 from gr_runner.config.base import MAX_EPISODE_STEPS, Number, Positive, Settings
 from gr_runner.config.tuples import Arguments
 from gr_runner.envs.domain import DEFAULT_STEP_LIMIT, Domain, numbers
-from gr_runner.envs.randomness import independent_episode
-from gr_runner.envs.repairs import repair_libraries
+from gr_runner.envs.simulators.randomness import independent_episode
+from gr_runner.envs.simulators.repairs import repair_libraries
 from gr_runner.envs.spaces import has_goal, parts_of
 from gr_runner.envs.wrappers import layers_of, reset_with_options, takes
 from gr_runner.errors import ConfigError, did_you_mean

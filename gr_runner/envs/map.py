@@ -11,16 +11,16 @@ from pydantic import BeforeValidator, model_validator
 
 from gr_runner.config.base import MAX_EPISODE_STEPS, Number, Positive
 from gr_runner.config.goal_count import MAX_GOALS
-from gr_runner.config.map_images import is_ros_map
 from gr_runner.envs.backdrop import Backdrop
 from gr_runner.envs.domain import Domain, numbers, refuse_id
-from gr_runner.envs.ground import Ground
-from gr_runner.envs.layout import read_starts
-from gr_runner.envs.map_pictures import floor_backdrop, map_frames
-from gr_runner.envs.map_simulator import MapSimulator
-from gr_runner.envs.map_world import MapWorld, Point, map_world
-from gr_runner.envs.ways.geometry import Geometry
+from gr_runner.envs.maps.ground import Ground
+from gr_runner.envs.maps.images import is_ros_map
+from gr_runner.envs.maps.layout import read_starts
+from gr_runner.envs.maps.pictures import floor_backdrop, map_frames
+from gr_runner.envs.maps.world import MapWorld, Point, map_world
+from gr_runner.envs.simulators.map import MapSimulator
 from gr_runner.errors import ConfigError
+from gr_runner.planning.geometry import Geometry
 from gr_runner.tools.console import counted
 from gr_runner.tools.packing import unpacked
 from gr_runner.types import Goal, Json, States, Trajectory

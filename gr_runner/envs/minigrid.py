@@ -7,8 +7,8 @@ import gymnasium as gym
 import numpy as np
 
 from gr_runner.envs.domain import import_simulator, refuse_id
-from gr_runner.envs.layout import Layout, LayoutDomain
-from gr_runner.envs.ways.geometry import TurningGeometry
+from gr_runner.envs.maps.layout import Layout, LayoutDomain
+from gr_runner.planning.geometry import TurningGeometry
 from gr_runner.types import Goal, States, state_parts
 
 
@@ -22,7 +22,7 @@ class MiniGrid(LayoutDomain):
     def build_simulator(self, render: bool) -> gym.Env:
         refuse_id(self)
         import_simulator("minigrid", self.name, "minigrid")
-        from gr_runner.envs.minigrid_simulator import GridSimulator
+        from gr_runner.envs.simulators.minigrid import GridSimulator
 
         max_steps = self.max_steps or 4 * self.map.width * self.map.height
         return GridSimulator(self.map, self.image, max_steps=max_steps, render_mode="rgb_array", **self.kwargs)

@@ -11,8 +11,8 @@ from pydantic import Field
 from gr_runner.config.base import Number, Positive
 from gr_runner.envs.backdrop import Backdrop, Shape, disc, rectangle
 from gr_runner.envs.domain import Domain, import_simulator, numbers
-from gr_runner.envs.ways.geometry import Geometry
 from gr_runner.errors import ConfigError
+from gr_runner.planning.geometry import Geometry
 from gr_runner.types import Goal, State
 
 GOAL_RADIUS = 0.05

@@ -10,10 +10,10 @@ from pydantic import Field
 from gr_runner.config.base import Integer
 from gr_runner.envs.backdrop import Backdrop, Shape, rectangle
 from gr_runner.envs.domain import Domain, import_simulator, refuse_id
-from gr_runner.envs.ground import Ground
-from gr_runner.envs.ways.floor import Floor
-from gr_runner.envs.ways.geometry import Geometry
+from gr_runner.envs.maps.ground import Ground
 from gr_runner.errors import ConfigError
+from gr_runner.planning.floor import Floor
+from gr_runner.planning.geometry import Geometry
 from gr_runner.types import Action, Goal, State, States, state_parts
 
 _METRES_PER_UNIT = 100
@@ -36,7 +36,7 @@ class Parking(Domain):
     def build_simulator(self, render: bool) -> gym.Env:
         refuse_id(self)
         import_simulator("highway_env", self.name, "parking")
-        from gr_runner.envs.parking_simulator import ParkingSimulator
+        from gr_runner.envs.simulators.parking import ParkingSimulator
 
         if not set(self.parked) < set(range(2 * self.spots_per_row)):
             raise ConfigError(f"env.parked={self.parked}: give some of the spots 0 to {2 * self.spots_per_row - 1}.")

@@ -9,11 +9,11 @@ from pydantic import Field
 
 from gr_runner.config.base import Number
 from gr_runner.envs.domain import refuse_id
-from gr_runner.envs.layout import LayoutDomain
-from gr_runner.envs.trail import trail_frames
-from gr_runner.envs.ways import maze as maze_ways
-from gr_runner.envs.ways.geometry import FloorGeometry
+from gr_runner.envs.maps.layout import LayoutDomain
+from gr_runner.envs.maps.trail import trail_frames
 from gr_runner.errors import ConfigError
+from gr_runner.planning import maze as maze_ways
+from gr_runner.planning.geometry import FloorGeometry
 from gr_runner.types import Goal, States, Trajectory
 
 GOAL_RADIUS = 0.45
@@ -31,7 +31,7 @@ class PointMaze(LayoutDomain):
         refuse_id(self)
         if "~" in "".join(self.layout):
             raise ConfigError("env.layout: a point maze has no lava. Replace each ~ with # or a dot.")
-        from gr_runner.envs.point_maze_simulator import MazeSimulator
+        from gr_runner.envs.simulators.point_maze import MazeSimulator
 
         return MazeSimulator(self.map, self.start_jitter, GOAL_RADIUS, **self.kwargs)
 

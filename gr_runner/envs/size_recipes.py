@@ -8,11 +8,11 @@ import yaml
 
 from gr_runner.config.base import MAX_EPISODE_STEPS
 from gr_runner.config.composer import BUILT_IN
-from gr_runner.config.maps import is_large_layout
 from gr_runner.config.sections import flatten, section_of
 from gr_runner.envs.domain import build_domain
-from gr_runner.envs.layout import LayoutDomain
 from gr_runner.envs.map import Map
+from gr_runner.envs.maps.layout import LayoutDomain
+from gr_runner.envs.maps.resolving import is_large_layout
 from gr_runner.types import Json
 
 _MAZE, _GRID, _MAP = (f"gr_runner.envs.{name}" for name in ("point_maze.PointMaze", "minigrid.MiniGrid", "map.Map"))

@@ -10,17 +10,17 @@ from dataclasses import dataclass
 import numpy as np
 from gymnasium import spaces
 
-from gr_runner import seeding
-from gr_runner.dataset.reader import Dataset
+from gr_runner.actors.episode import EpisodeLoop
+from gr_runner.actors.noise import NoNoise
+from gr_runner.actors.protocol import Briefing, Decide
+from gr_runner.data.observer.observer import Observer
+from gr_runner.data.observer.sensors import FalseReadings
+from gr_runner.data.reader import Dataset
 from gr_runner.errors import UserError, describe
-from gr_runner.observer.observer import Observer
-from gr_runner.observer.sensors import FalseReadings
 from gr_runner.recognition.base import Follows, Recognizer, ScoresSteps, gives_probabilities
 from gr_runner.recognition.prepared import checked_answer, has_shortcut, require_probabilities
 from gr_runner.recognition.setup import Setup
-from gr_runner.rollout.actor import Briefing, Decide
-from gr_runner.rollout.episode import EpisodeLoop
-from gr_runner.rollout.noise import NoNoise
+from gr_runner.tools import seeding
 from gr_runner.types import Action, Goal, Observation, State, Trajectory, canonical, part_of, state_parts
 
 _EPISODES = 6

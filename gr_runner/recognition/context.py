@@ -8,7 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from gr_runner import seeding
+from gr_runner.actors.episode import EpisodeLoop
+from gr_runner.actors.noise import Noise
+from gr_runner.actors.protocol import PolicyActor
 from gr_runner.agents.cache import ModelCache
 from gr_runner.agents.importing.layouts import ModelChoice, find
 from gr_runner.agents.policy.agent import Agent
@@ -16,14 +18,12 @@ from gr_runner.agents.policy.translated import in_its_own_spaces
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.agents.store.shelf import ModelRecord
 from gr_runner.config.schema import ObserveSettings
+from gr_runner.data.observer.observer import Observer
+from gr_runner.data.observer.sensors import FalseReadings
 from gr_runner.envs.domain import Domain
 from gr_runner.errors import ConfigError
-from gr_runner.observer.observer import Observer
-from gr_runner.observer.sensors import FalseReadings
-from gr_runner.recognition.competence import require_competence
-from gr_runner.rollout.actor import PolicyActor
-from gr_runner.rollout.episode import EpisodeLoop
-from gr_runner.rollout.noise import Noise
+from gr_runner.recognition.policies.competence import require_competence
+from gr_runner.tools import seeding
 from gr_runner.types import Goal, Observation, Policy, Trajectory
 
 _SIMULATION_ATTEMPTS = 10

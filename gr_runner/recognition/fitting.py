@@ -8,19 +8,19 @@ import numpy as np
 from gymnasium import spaces
 
 from gr_runner.envs.spaces import parts_of
-from gr_runner.recognition import simulation
 from gr_runner.recognition.base import AgentRecognizer, Context, gives_probabilities
-from gr_runner.recognition.bayes import Bayes
 from gr_runner.recognition.costs.cost_difference import CostDifference
 from gr_runner.recognition.costs.inverse_planning import InversePlanning
 from gr_runner.recognition.costs.mirroring import Mirroring
-from gr_runner.recognition.draco import Aura, Draco
-from gr_runner.recognition.graml import Graml
-from gr_runner.recognition.graql import Graql
-from gr_runner.recognition.learner import Learner
-from gr_runner.recognition.lstm import Lstm
 from gr_runner.recognition.nearest_goal import NearestGoal
-from gr_runner.recognition.neighbours import Neighbours
+from gr_runner.recognition.policies.bayes import Bayes
+from gr_runner.recognition.policies.draco import Aura, Draco
+from gr_runner.recognition.policies.graml import Graml
+from gr_runner.recognition.policies.graql import Graql
+from gr_runner.recognition.supervised import simulation
+from gr_runner.recognition.supervised.learner import Learner
+from gr_runner.recognition.supervised.lstm import Lstm
+from gr_runner.recognition.supervised.neighbours import Neighbours
 from gr_runner.types import Goal
 
 _METHODS: dict[str, Any] = {

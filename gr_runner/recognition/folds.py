@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gr_runner import seeding
 from gr_runner.errors import ConfigError
-from gr_runner.recognition.copies import fold_groups
-from gr_runner.tools import console
+from gr_runner.recognition.duplicates.copies import fold_groups
+from gr_runner.tools import console, seeding
 from gr_runner.tools.stats import cluster_numbers
 
 

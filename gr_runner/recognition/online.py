@@ -17,8 +17,8 @@ from gr_runner.recognition import saving
 from gr_runner.recognition.base import Follows
 from gr_runner.recognition.prepared import PreparedRecognizer, checked_answer, has_shortcut
 from gr_runner.recognition.setup import Setup
+from gr_runner.storage.trust.gate import Gate
 from gr_runner.tools import console
-from gr_runner.trust.gate import Gate
 from gr_runner.types import Goal, Observation, State, join_states
 
 

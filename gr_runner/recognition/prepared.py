@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from gr_runner import seeding
 from gr_runner.errors import UserError
 from gr_runner.recognition.base import (
     Context,
@@ -17,6 +16,7 @@ from gr_runner.recognition.base import (
     StreamsSteps,
     gives_probabilities,
 )
+from gr_runner.tools import seeding
 from gr_runner.types import Goal, Observation, canonical
 
 QUERIES_PER_CALL = 5000

@@ -12,17 +12,17 @@ from gr_runner.agents.store import entry
 from gr_runner.agents.store.shelf import ModelRecord
 from gr_runner.config.base import validate
 from gr_runner.config.schema import AssumeSettings, ObserveSettings
-from gr_runner.dataset.reader import Dataset
+from gr_runner.data.reader import Dataset
 from gr_runner.envs.domain import build_domain, describe_domain
 from gr_runner.envs.spaces import space_from_json, space_to_json
 from gr_runner.errors import UserError
 from gr_runner.recognition.saved_models import SavedModels
 from gr_runner.recognition.setup import Scene, Setup
+from gr_runner.storage.trust.gate import Gate
+from gr_runner.storage.trust.stored_folder import StoredFolder
 from gr_runner.tools.files import read_versioned_json, require_writable, set_aside, write_json
 from gr_runner.tools.ownership import require_own_folder
 from gr_runner.tools.versions import LEARNING_PACKAGES, versions_of
-from gr_runner.trust.gate import Gate
-from gr_runner.trust.stored_folder import StoredFolder
 from gr_runner.types import Json, goal_of
 
 FORMAT_VERSION = 1

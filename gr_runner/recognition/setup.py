@@ -13,29 +13,29 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from gr_runner import seeding
+from gr_runner.actors.noise import Noise
 from gr_runner.agents.cache import ModelCache
 from gr_runner.agents.policy.table import state_keys
 from gr_runner.agents.spec import TABULAR_TARGET, ModelSpec
 from gr_runner.agents.training.suitability import check_learner
 from gr_runner.config.base import build
-from gr_runner.config.listed_files import without_file_list
 from gr_runner.config.schema import AssumeSettings, Component, ObserveSettings, RolloutSettings
-from gr_runner.dataset.reader import Dataset
-from gr_runner.envs import conformance
+from gr_runner.data.observer.observer import Observer
+from gr_runner.data.reader import Dataset
+from gr_runner.envs.checks import conformance
+from gr_runner.envs.checks.leaks import describe_leak
 from gr_runner.envs.domain import Domain
-from gr_runner.envs.leaks import describe_leak
 from gr_runner.envs.spaces import parts_of, visible_shapes, without_keys
 from gr_runner.envs.specimens import specimen
 from gr_runner.errors import ConfigError, UserError
-from gr_runner.observer.observer import Observer
 from gr_runner.recognition.base import ChecksFit, Context, Example, Recognizer, TrainsAgents, gives_probabilities
 from gr_runner.recognition.candidates import Candidates, read_goals, read_prior
-from gr_runner.recognition.copies import copy_groups_in
+from gr_runner.recognition.duplicates.copies import copy_groups_in
 from gr_runner.recognition.folds import draw_folds
 from gr_runner.recognition.prepared import PreparedRecognizer
-from gr_runner.recognition.telling_starts import RefusedExamples, starts_tell_goals
-from gr_runner.rollout.noise import Noise
+from gr_runner.recognition.supervised.telling_starts import RefusedExamples, starts_tell_goals
+from gr_runner.storage.provenance.listed_files import without_file_list
+from gr_runner.tools import seeding
 from gr_runner.types import Goal, canonical, goal_from_json
 
 

@@ -7,7 +7,7 @@ from support import EXAMPLES, plan, queries_of, refusal
 from trials import trial
 
 import gr_runner
-from gr_runner.cli import main
+from gr_runner.cli.main import main
 
 OPEN = ["." * 61] * 61
 SPREAD = ["env.starts=[[30,30]]", "env.goals=[[2,5],[58,10],[25,59]]", "noise=none"]

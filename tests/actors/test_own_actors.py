@@ -4,7 +4,7 @@ import pytest
 from support import EXAMPLES, FEINT, episodes, queries_of, refusal, summary
 
 import gr_runner
-from gr_runner.cli import main
+from gr_runner.cli.main import main
 
 BRIEF = ["env.max_steps=10", "rollout.episodes=2", "rollout.require_success=false"]
 

@@ -4,7 +4,7 @@ from mazes import map_file, maze_experiment, rooms
 from support import plan, refusal
 from trials import advice, trial
 
-from gr_runner.rollout.episode import EpisodeLoop
+from gr_runner.actors.episode import EpisodeLoop
 
 FIVE = ["point_maze_obstacles", "point_maze_four_rooms", "minigrid_crossing", "minigrid_lava", "panda_reach"]
 WARM_UP = 4

@@ -16,7 +16,7 @@ from gr_runner.config.overrides import hydra_literal
 from gr_runner.config.params import SET_ELSEWHERE
 from gr_runner.config.schema import LearningSettings
 from gr_runner.config.sections import flatten
-from gr_runner.runner.typed_keys import TypedKeys
+from gr_runner.experiments.runs.checks.typed_keys import TypedKeys
 
 P = "algorithm.params."
 STOCK = "train.fast=false"

@@ -10,7 +10,7 @@ from support import REPOSITORY, TESTS, plan, refusal, tiny, train
 
 from gr_runner.agents.importing.archive import Archive
 from gr_runner.agents.training import sb3_learner
-from gr_runner.runner.typed_keys import TypedKeys
+from gr_runner.experiments.runs.checks.typed_keys import TypedKeys
 
 P = "algorithm.params."
 ZOO = REPOSITORY.parent / "shared" / "zoo-agents"

@@ -19,7 +19,7 @@ class Scaled(gym.RewardWrapper):
         return SCALE * reward
 """
 NOISE = """
-from gr_runner.rollout.noise import Gaussian
+from gr_runner.actors.noise import Gaussian
 
 class Mine(Gaussian):
     pass

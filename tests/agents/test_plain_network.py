@@ -51,13 +51,13 @@ def test_an_agent_can_be_copied_and_still_tells_its_hyperparameters(default_run)
 
 @pytest.mark.slow
 def test_a_training_on_the_fast_path_leaves_torchs_compiler_unimported(tmp_path):
-    program = "import sys; from gr_runner.cli import main; main(); print('torch._dynamo' in sys.modules)"
+    program = "import sys; from gr_runner.cli.main import main; main(); print('torch._dynamo' in sys.modules)"
     code, output = cli(*QUICK, f"output_root={tmp_path}", command=[sys.executable, "-c", program])
     assert code == 0 and "Training sac" in output and output.endswith("False\n"), output
 
 
 def test_a_cached_job_imports_no_torch(default_run, root):
-    program = "import sys; from gr_runner.cli import main; main(); print('torch' in sys.modules)"
+    program = "import sys; from gr_runner.cli.main import main; main(); print('torch' in sys.modules)"
     arguments = [f"output_root={root}", "rollout.episodes=1", "video.episodes=0", "recognizer=nearest_goal"]
     code, output = cli(*arguments, command=[sys.executable, "-c", program])
     assert code == 0 and output.endswith("False\n"), output

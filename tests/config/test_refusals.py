@@ -3,7 +3,7 @@
 import pytest
 from support import plan, refusal
 
-from gr_runner.cli import main
+from gr_runner.cli.main import main
 
 BOMB = "a0: &a0 [1,1,1,1,1,1,1,1,1,1]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1},' * 10}]\n" for n in range(1, 9))
 

@@ -12,7 +12,7 @@ from support import ENVIRONMENT, plan, refusal, summary
 from trials import PPO, TABLE, WALKER, advice, line, simulator, trial
 
 import gr_runner
-from gr_runner.envs import conformance
+from gr_runner.envs.checks import conformance
 
 FLATTEN = "env.wrappers=[gymnasium.wrappers.FlattenObservation]"
 FLAT_LAVA = ["env=minigrid_lava", FLATTEN, "train.reward=simulator"]

@@ -6,10 +6,10 @@ import pytest
 from support import SMOKE, plan, refusal, same_episode
 
 import gr_runner
-from gr_runner.media import video
-from gr_runner.rollout.actor import PolicyActor
-from gr_runner.rollout.episode import EpisodeLoop
-from gr_runner.rollout.noise import Epsilon
+from gr_runner.actors.episode import EpisodeLoop
+from gr_runner.actors.noise import Epsilon
+from gr_runner.actors.protocol import PolicyActor
+from gr_runner.plotting import video
 from gr_runner.tools import console
 
 DOMAINS = [

@@ -5,7 +5,7 @@ from support import plan, refusal, tiny, train
 from trials import advice, trial
 
 import gr_runner
-from gr_runner.envs.ways import maze
+from gr_runner.planning import maze
 
 LARGE = rooms(1, 5, 4, 0.3)
 

@@ -13,7 +13,7 @@ from support import plan, refusal
 from trials import DQN, PPO, SAC, TABLE, WALKER, advice, line, simulator, slow, trial
 
 import gr_runner
-from gr_runner.dataset.export import export
+from gr_runner.data.export import export
 from gr_runner.envs.spaces import Choices
 from gr_runner.types import take_states
 

@@ -11,10 +11,10 @@ from support import plan, plugin, refusal
 from walks import DOOR, evaluated, stored, track, walks
 
 import gr_runner
-from gr_runner.recognition.copies import copy_groups_in, fold_groups
-from gr_runner.recognition.learner import Lessons
-from gr_runner.recognition.stretches import shared_stretches
-from gr_runner.recognition.versions import versions_of_recordings
+from gr_runner.recognition.duplicates.copies import copy_groups_in, fold_groups
+from gr_runner.recognition.duplicates.stretches import shared_stretches
+from gr_runner.recognition.duplicates.versions import versions_of_recordings
+from gr_runner.recognition.supervised.learner import Lessons
 from gr_runner.tools.stats import cluster_numbers
 
 DISGUISES = {

@@ -5,12 +5,12 @@ import subprocess
 import pytest
 from made_up_runs import figure, made_up, reported, rows
 
-from gr_runner.cli import main
-from gr_runner.media.fonts import missing_font_warning
-from gr_runner.report.collecting import collect
-from gr_runner.report.findings import Findings, Wishes
-from gr_runner.report.formats import with_interval
-from gr_runner.report.shapes import FAINT, Line
+from gr_runner.cli.main import main
+from gr_runner.plotting.fonts import missing_font_warning
+from gr_runner.report.loading.collecting import collect
+from gr_runner.report.rendering.findings import Findings, Wishes
+from gr_runner.report.rendering.formats import with_interval
+from gr_runner.report.rendering.shapes import FAINT, Line
 
 PARTIAL, OVERALL = "accuracy on partial views", "accuracy on all views"
 NOISE = [0.0, 0.03, -0.02]

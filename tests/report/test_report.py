@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from support import summary
 
-from gr_runner.cli import main
+from gr_runner.cli.main import main
 
 
 def copy_as(source, target, value, status="finished", **config):

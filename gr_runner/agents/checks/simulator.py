@@ -4,10 +4,10 @@ import contextlib
 from typing import NamedTuple
 
 from gr_runner.agents.checks.fast_ppo import obstacle_in_spaces
-from gr_runner.config.opened_files import as_they_are_now, files_read_by
-from gr_runner.config.own_sources import Source, digest_of
 from gr_runner.envs.domain import Domain
-from gr_runner.envs.randomness import independent_episode
+from gr_runner.envs.simulators.randomness import independent_episode
+from gr_runner.storage.provenance.opened_files import as_they_are_now, files_read_by
+from gr_runner.storage.provenance.own_sources import Source, digest_of
 from gr_runner.tools.files import json_digest
 
 

@@ -11,12 +11,12 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
-from gr_runner import seeding
 from gr_runner.agents.curiosity.dynamics import Dynamics, Features, Guide, GuidedPolicy, load_dynamics
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.agents.store import entry
 from gr_runner.envs.spaces import Choices, parts_of
 from gr_runner.errors import ModelError
+from gr_runner.tools import seeding
 from gr_runner.types import Policy, States, map_states, state_parts
 
 _MIN_MEAN_ERROR = 1e-12

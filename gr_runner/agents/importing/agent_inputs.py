@@ -22,7 +22,7 @@ from gr_runner.agents.policy.inputs import (
     shapes_of,
 )
 from gr_runner.agents.store import entry
-from gr_runner.config.zoo_values import short_name, zoo_normalization, zoo_wrappers
+from gr_runner.agents.zoo.values import short_name, zoo_normalization, zoo_wrappers
 from gr_runner.errors import ModelError
 from gr_runner.tools import console
 

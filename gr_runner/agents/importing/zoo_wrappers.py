@@ -1,7 +1,7 @@
 """What to do about each wrapper that a saved agent's Zoo config names. Only known ones are ever imported."""
 
 from gr_runner.agents.importing.layouts import ModelFiles
-from gr_runner.config.zoo_values import (
+from gr_runner.agents.zoo.values import (
     KNOWN_WRAPPERS,
     hidden_velocities,
     listed_name,
@@ -10,8 +10,8 @@ from gr_runner.config.zoo_values import (
     zoo_wrappers,
 )
 from gr_runner.errors import ModelError
-from gr_runner.trust.gate import Gate, UntrustedCodeError
-from gr_runner.trust.stored_folder import StoredFolder
+from gr_runner.storage.trust.gate import Gate, UntrustedCodeError
+from gr_runner.storage.trust.stored_folder import StoredFolder
 from gr_runner.types import Json
 
 POLICY_SIDE = ("TimeFeatureWrapper", "HistoryWrapper", "HistoryWrapperObsDict", "FlattenObservation")

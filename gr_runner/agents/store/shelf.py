@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 
 from gr_runner.agents.store import entry
 from gr_runner.errors import ModelError
-from gr_runner.records.holds import hold
+from gr_runner.storage.holds import hold
 from gr_runner.tools import console
 from gr_runner.tools.space import writing_to
 from gr_runner.types import Json

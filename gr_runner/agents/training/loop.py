@@ -17,7 +17,9 @@ import torch
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-from gr_runner import seeding
+from gr_runner.actors.episode import EpisodeLoop
+from gr_runner.actors.noise import RandomOptimalism
+from gr_runner.actors.protocol import PolicyActor
 from gr_runner.agents.importing.loading import load_stored
 from gr_runner.agents.policy.translated import acting_in
 from gr_runner.agents.spec import TABULAR_TARGET, ModelSpec
@@ -30,13 +32,10 @@ from gr_runner.agents.training.probes import Outcome, Probes, scores_of
 from gr_runner.agents.training.q_learner import TabularLearner
 from gr_runner.agents.training.sb3_learner import Sb3Learner
 from gr_runner.agents.training.soundness import DivergedError, check_learning, check_workers, explain_failure
-from gr_runner.envs.randomness import global_generators_kept
+from gr_runner.envs.simulators.randomness import global_generators_kept
 from gr_runner.envs.spaces import space_to_json
 from gr_runner.errors import SimulatorError, describe
-from gr_runner.rollout.actor import PolicyActor
-from gr_runner.rollout.episode import EpisodeLoop
-from gr_runner.rollout.noise import RandomOptimalism
-from gr_runner.tools import console
+from gr_runner.tools import console, seeding
 from gr_runner.tools.files import replacing, write_json
 from gr_runner.types import Json, Policy
 

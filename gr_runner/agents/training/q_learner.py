@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from gr_runner import seeding
 from gr_runner.agents.policy.agent import Agent
 from gr_runner.agents.policy.table import Table, TabularAgent
 from gr_runner.agents.spec import ModelSpec
@@ -16,6 +15,7 @@ from gr_runner.agents.store import entry
 from gr_runner.agents.tabular import QLearning
 from gr_runner.agents.training.table_steps import table_steps
 from gr_runner.agents.training.training_env import TrainingEnv
+from gr_runner.tools import seeding
 from gr_runner.types import Policy
 
 

@@ -14,7 +14,6 @@ from stable_baselines3.common.buffers import BaseBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecMonitor
 
-from gr_runner import seeding
 from gr_runner.agents.policy.agent import Agent, NetworkAgent
 from gr_runner.agents.policy.inputs import Inputs, TrainingInputs
 from gr_runner.agents.spec import FIXED_BY_PARENT, ModelSpec
@@ -27,7 +26,7 @@ from gr_runner.agents.training.normalizer import Normalizer
 from gr_runner.agents.training.sb3_model import build_model, vector_env, why_idle
 from gr_runner.config.base import build
 from gr_runner.config.constructors import algorithm_constructor
-from gr_runner.tools import console
+from gr_runner.tools import console, seeding
 from gr_runner.types import Policy, state_parts
 
 _COUNTERS = (

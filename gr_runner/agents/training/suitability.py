@@ -6,8 +6,8 @@ from gymnasium import spaces
 
 from gr_runner.agents.spec import TABULAR_TARGET, ModelSpec, check_trainable
 from gr_runner.envs.building import override_adding
+from gr_runner.envs.checks.values import simulator_name
 from gr_runner.envs.spaces import is_picture, parts_of
-from gr_runner.envs.values import simulator_name
 from gr_runner.envs.wrappers import FlatPictures
 from gr_runner.errors import ConfigError, SimulatorError, describe
 

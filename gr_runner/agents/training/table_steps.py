@@ -8,7 +8,7 @@ from gr_runner.agents.training.training_env import TrainingEnv
 from gr_runner.envs.minigrid import MiniGrid
 
 if TYPE_CHECKING:
-    from gr_runner.envs.minigrid_simulator import GridSimulator, Pose
+    from gr_runner.envs.simulators.minigrid import GridSimulator, Pose
 
 TableState = tuple[int, ...]
 

@@ -16,11 +16,11 @@ from gr_runner.agents.policy.translation import (
 from gr_runner.agents.spec import TABULAR_TARGET, ModelSpec
 from gr_runner.agents.training.suitability import has_own_extractor
 from gr_runner.config.schema import TrainSettings
+from gr_runner.envs.checks.probe import needs_every_seed
+from gr_runner.envs.checks.values import ValueChecks
 from gr_runner.envs.domain import Domain
-from gr_runner.envs.probe import needs_every_seed
-from gr_runner.envs.randomness import seed_globals, seed_spaces
+from gr_runner.envs.simulators.randomness import seed_globals, seed_spaces
 from gr_runner.envs.spaces import blank_states, parts_of
-from gr_runner.envs.values import ValueChecks
 from gr_runner.errors import UserError
 from gr_runner.types import Action, Goal, State, state_parts, take_states
 

@@ -11,9 +11,9 @@ from gymnasium import spaces
 from gr_runner.config.base import Seed, Settings
 from gr_runner.envs.no_simulator import NoSimulator
 from gr_runner.envs.spaces import parts_of
-from gr_runner.envs.ways.geometry import Geometry
-from gr_runner.envs.ways.memory import require_memory_for_fields
 from gr_runner.errors import ConfigError
+from gr_runner.planning.geometry import Geometry
+from gr_runner.planning.memory import require_memory_for_fields
 from gr_runner.recognition.context import Context
 from gr_runner.recognition.costs.moves import Moves, moves_in
 from gr_runner.recognition.costs.ways import Ways

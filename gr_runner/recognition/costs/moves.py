@@ -8,9 +8,9 @@ import numpy as np
 from gr_runner.envs.domain import Domain
 from gr_runner.envs.map import Map
 from gr_runner.envs.minigrid import MiniGrid
-from gr_runner.envs.ways.floor import Floor
-from gr_runner.envs.ways.geometry import FloorGeometry
-from gr_runner.envs.ways.paths import HEADINGS
+from gr_runner.planning.floor import Floor
+from gr_runner.planning.geometry import FloorGeometry
+from gr_runner.planning.paths import HEADINGS
 
 _LEFT, _RIGHT, _FORWARD = range(3)
 

@@ -12,10 +12,10 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
-from gr_runner import seeding
 from gr_runner.recognition.context import Context, Example
-from gr_runner.recognition.learner import Lessons
-from gr_runner.recognition.neighbours import Neighbours
+from gr_runner.recognition.supervised.learner import Lessons
+from gr_runner.recognition.supervised.neighbours import Neighbours
+from gr_runner.tools import seeding
 from gr_runner.types import Goal, Observation, canonical
 
 _VOTERS = 100

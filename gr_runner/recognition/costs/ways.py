@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from gr_runner.envs.ways.geometry import NO_WAY, FloorGeometry, Geometry
+from gr_runner.planning.geometry import NO_WAY, FloorGeometry, Geometry
 
 EQUAL_DECIMALS = 8
 """Rounding to these keeps equally short ways tied."""

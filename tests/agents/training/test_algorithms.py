@@ -18,11 +18,11 @@ from support import (
 )
 
 import gr_runner
+from gr_runner.actors.episode import EpisodeLoop
+from gr_runner.actors.noise import NoNoise
+from gr_runner.actors.protocol import PolicyActor
 from gr_runner.agents.cache import ModelCache
 from gr_runner.agents.training.training_env import TrainingEnv
-from gr_runner.rollout.actor import PolicyActor
-from gr_runner.rollout.episode import EpisodeLoop
-from gr_runner.rollout.noise import NoNoise
 from gr_runner.types import take_states
 
 ALGORITHMS = sorted(path.stem for path in (REPOSITORY / "conf/algorithm").glob("*.yaml"))

@@ -7,7 +7,7 @@ from support import job_config, plan, same_weights, tiny, train, weights
 from gr_runner.agents.cache import ModelCache
 from gr_runner.agents.training.distributed import World
 from gr_runner.agents.training.sb3_learner import Sb3Learner
-from gr_runner.runner.plan import Plan
+from gr_runner.experiments.runs.plan import Plan
 
 
 def meddling(how, path=None):

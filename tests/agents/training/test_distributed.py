@@ -14,8 +14,8 @@ from support import (
     weights,
 )
 
-from gr_runner.records.summary import Summary
-from gr_runner.runner.job import Result
+from gr_runner.experiments.runs.job import Result
+from gr_runner.storage.summary import Summary
 
 
 def two_ranks():

@@ -9,7 +9,7 @@ from training_plugins import Planes
 
 import gr_runner
 from gr_runner.agents.policy.inputs import FrameStack
-from gr_runner.runner.typed_keys import TypedKeys
+from gr_runner.experiments.runs.checks.typed_keys import TypedKeys
 
 PLANES = "env.id=training_plugins:Planes-v0"
 

@@ -22,7 +22,7 @@ from gr_runner.agents.store.shelf import ModelRecord
 from gr_runner.agents.training import probes
 from gr_runner.agents.training.probes import Outcome, curtailed, scores_of
 from gr_runner.agents.training.training_env import TrainingEnv
-from gr_runner.tracking.mirrors import TensorBoard
+from gr_runner.storage.tracking.mirrors import TensorBoard
 
 LONGER = ["train.timesteps=192", "train.eval.every=64", "train.stop_at_success=null", "train.eval.max_steps=3"]
 LAVA = ["env=minigrid_lava"]

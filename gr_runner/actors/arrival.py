@@ -1,0 +1,43 @@
+"""Whether an episode that is called a success has arrived at its goal."""
+
+import gymnasium as gym
+
+from gr_runner.envs.checks.values import shown, simulator_name
+from gr_runner.envs.domain import Domain
+from gr_runner.envs.gym_domain import GymDomain
+from gr_runner.envs.wrappers import layers_of
+from gr_runner.errors import SimulatorError
+from gr_runner.types import Trajectory, goal_label, state_parts
+
+_SLACK = 1.25  # Times the goal's region. A position that is rounded or noisy may lie a little outside.
+_PLAIN_WRAPPERS = ("gymnasium.wrappers.common", GymDomain.__module__)  # Step limits, checks, and setting the goal.
+
+
+def keeps_positions(env: gym.Env) -> bool:
+    """Whether no wrapper could have changed the units of `achieved_goal` and `desired_goal`."""
+    return all(
+        layer is env.unwrapped
+        or isinstance(layer, gym.RewardWrapper | gym.ActionWrapper)
+        or type(layer).__module__ in _PLAIN_WRAPPERS
+        for layer in layers_of(env)
+    )
+
+
+def refuse_false_success(episode: Trajectory, domain: Domain) -> None:
+    parts = state_parts(episode.states)
+    has_region = type(domain).reached is not Domain.reached and domain.knows_goal_region()
+    if not episode.success or episode.goal is None or not has_region:
+        return
+    if not {"achieved_goal", "desired_goal"} <= set(parts):
+        return
+    end, goal = parts["achieved_goal"][-1].reshape(1, -1), parts["desired_goal"][0].reshape(1, -1)
+    if domain.reached(end, goal)[0] or (
+        end.dtype.kind == "f" and domain.reached(goal + (end - goal) / _SLACK, goal)[0]
+    ):
+        return
+    region = "env.goal_radius" if isinstance(domain, GymDomain) else f"{type(domain).__name__}.reached"
+    raise SimulatorError(
+        f"In an episode of {simulator_name(domain)} toward {goal_label(episode.goal)}, success was reported at "
+        f"{shown(end[0])}, which is outside the goal's region. Make the simulator judge success by the goal that it "
+        f"was given, and make {region} agree with it."
+    )

@@ -1,0 +1,1 @@
+"""Hyperparameter files of the RL Baselines3 Zoo."""

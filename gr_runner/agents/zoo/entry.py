@@ -1,0 +1,134 @@
+"""An entry of an RL Zoo hyperparameter file, as config keys."""
+
+from gr_runner.agents.zoo.values import (
+    KNOWN_WRAPPERS,
+    listed_name,
+    require_plain,
+    short_name,
+    zoo_mapping,
+    zoo_normalization,
+    zoo_wrappers,
+)
+from gr_runner.config.params import brief, is_number, parse_literal
+from gr_runner.errors import ConfigError
+from gr_runner.types import Json
+
+WHEN_OMITTED: Json = {
+    "train.n_envs": 1,
+    "train.frame_stack": 1,
+    "train.time_feature": False,
+    "train.normalize.observations": False,
+    "train.normalize.rewards": False,
+    "train.normalize.clip_observations": 10.0,
+    "train.normalize.clip_rewards": 10.0,
+    "train.her.strategy": None,
+    "train.her.n_sampled_goal": 4,
+}
+"""What the Zoo and SB3 do about each of our keys that an entry could set, and does not."""
+
+_RENAMED = {"n_envs": "train.n_envs", "frame_stack": "train.frame_stack"}
+_NORMALIZE_KEYS = {
+    "norm_obs": "train.normalize.observations",
+    "norm_reward": "train.normalize.rewards",
+    "clip_obs": "train.normalize.clip_observations",
+    "clip_reward": "train.normalize.clip_rewards",
+}
+_NORMALIZE_DEFAULTS = {"training": True, "epsilon": 1e-8, "norm_obs_keys": None}
+_SB3_GAMMA = 0.99
+_HER_KEYS = {"goal_selection_strategy": "train.her.strategy", "n_sampled_goal": "train.her.n_sampled_goal"}
+_REMOVED_FROM_SB3 = ("online_sampling", "max_episode_length")
+_FOR_LOGGING = ("Monitor", "RecordEpisodeStatistics")
+_UNSUPPORTED = {
+    "model_class": "is for the HER of SB3 before 1.1, which the Zoo no longer runs either. Use its sac.yml or tqc.yml",
+    "callback": "is not imported from a Zoo file. Move it from the entry to train.callbacks",
+    "vec_env_wrapper": "is not supported. Remove it from the entry",
+}
+
+
+def translate(entry: object, own_wrappers: list[object]) -> Json:
+    """The keys that the entry sets. `own_wrappers` are those of `env.wrappers`."""
+    require_plain(entry, "the entry")
+    rest = dict(zoo_mapping(entry, "the entry"))
+    for name, reason in _UNSUPPORTED.items():
+        if rest.pop(name, None):
+            raise ConfigError(f"{name} {reason}.")
+    rest.pop("monitor_kwargs", None)  # What the Zoo's Monitor logs.
+    values = _normalization(rest) | _replay_buffer(rest) | _noise(rest)
+    values |= _wrappers(rest.pop("env_wrapper", None), own_wrappers)
+    for name, value in zoo_mapping(rest.pop("env_kwargs", None), "env_kwargs").items():
+        values[f"env.kwargs.{_identifier(name)}"] = value
+    if "n_timesteps" in rest:
+        values["train.timesteps"] = _timesteps(rest.pop("n_timesteps"))
+    for name, value in rest.items():
+        key = _RENAMED.get(name, f"algorithm.params.{_identifier(name)}")
+        values[key] = zoo_mapping(value, name) if name.endswith("_kwargs") else value
+    return values
+
+
+def _identifier(name: str) -> str:
+    if not name.isidentifier():
+        raise ConfigError(f"{brief(name)} is no parameter's name. Check the entry's spelling and indentation.")
+    return name
+
+
+def _timesteps(value: object) -> object:
+    number = parse_literal(value, "n_timesteps") if isinstance(value, str) else value  # YAML 1.1 reads 1e5 as text.
+    return int(number) if is_number(number) and number != int(number) else number
+
+
+def _normalization(rest: Json) -> Json:
+    if "normalize" not in rest:
+        return {}
+    settings = zoo_normalization(rest.pop("normalize"))
+    # Rewards are scaled with the algorithm's gamma, here and wherever the entry names one.
+    fixed = {**_NORMALIZE_DEFAULTS, "gamma": settings.get("gamma") if "gamma" in rest else _SB3_GAMMA}
+    for name, value in settings.items():
+        if name not in _NORMALIZE_KEYS and (name not in fixed or value != fixed[name]):
+            raise ConfigError(f"normalize.{name}={brief(value)} is not supported. Remove it from the entry.")
+    return {key: settings[name] for name, key in _NORMALIZE_KEYS.items() if name in settings}
+
+
+def _replay_buffer(rest: Json) -> Json:
+    buffer_class = rest.pop("replay_buffer_class", None)
+    if buffer_class not in (None, "HerReplayBuffer"):
+        raise ConfigError(f"replay_buffer_class {brief(buffer_class)} is not supported. Remove it from the entry.")
+    values: Json = {"train.her.strategy": "future"} if buffer_class else {}
+    for name, value in zoo_mapping(rest.pop("replay_buffer_kwargs", None), "replay_buffer_kwargs").items():
+        # SB3 cannot save memory and handle time limits at once. We can.
+        needless = name == "handle_timeout_termination" and (value is True or rest.get("optimize_memory_usage"))
+        if name in _HER_KEYS and buffer_class:
+            values[_HER_KEYS[name]] = value.lower() if isinstance(value, str) else value
+        elif name not in _REMOVED_FROM_SB3 and not needless:
+            raise ConfigError(f"replay_buffer_kwargs.{name} is not supported here. Remove it from the entry.")
+    return values
+
+
+def _noise(rest: Json) -> Json:
+    if "noise_type" not in rest:
+        return {}
+    kind, std = rest.pop("noise_type"), rest.pop("noise_std", 0.1)
+    if kind is None:
+        return {}
+    return {"algorithm.params.action_noise.type": str(kind).strip(), "algorithm.params.action_noise.std": std}
+
+
+def _wrappers(value: object, own: list[object]) -> Json:
+    """A wrapper of the same name in `env.wrappers` stands for the entry's. The others there go inside the entry's."""
+    named = [(dotted, arguments) for dotted, arguments in zoo_wrappers(value) if short_name(dotted) not in _FOR_LOGGING]
+    own_by_name, values = {listed_name(wrapper): wrapper for wrapper in own}, {}
+    if named and short_name(named[-1][0]) == "TimeFeatureWrapper" and not named[-1][1]:
+        named.pop()  # The outermost, so it can go inside the agent, and the dataset keeps raw states.
+        values["train.time_feature"] = "TimeFeatureWrapper" not in own_by_name
+    if not named:
+        return values
+    names = [short_name(dotted) for dotted, _ in named]
+    wrappers = [wrapper for wrapper in own if listed_name(wrapper) not in names]
+    for name, (dotted, arguments) in zip(names, named, strict=True):
+        chosen = own_by_name.get(name) or KNOWN_WRAPPERS.get(name)
+        if chosen is None:
+            raise ConfigError(
+                f"the wrapper {dotted} is none that we know, and a Zoo file imports nothing. "
+                f"List it yourself, as in env.wrappers=[{dotted}]."
+            )
+        wrappers.append({**arguments, **(chosen if isinstance(chosen, dict) else {"_target_": chosen})})
+    return {**values, "env.wrappers": wrappers}

@@ -1,0 +1,101 @@
+"""The tables that end a run."""
+
+import math
+import os
+import shlex
+from pathlib import Path
+
+from gr_runner.config.fractions import percent
+from gr_runner.config.schema import ObserveSettings
+from gr_runner.experiments.runs.job import Result
+from gr_runner.experiments.runs.plan import Plan
+from gr_runner.report.rendering.formats import with_interval
+from gr_runner.storage.results import headline_metric
+from gr_runner.storage.tracking.store import Store
+from gr_runner.tools import console
+from gr_runner.types import goal_label, goal_slug
+
+_MOST_GOAL_ROWS = 30
+_COLUMNS = {
+    "episodes": ("episodes", ".0f"),
+    "success": ("success_rate", ".0%"),
+    "rejected": ("rejected_attempts", ".0f"),
+    "length": ("mean_length", ".1f"),
+    "return": ("mean_return", ".2f"),
+    "suboptimality": ("suboptimality", ".2f"),
+    "over optimum": ("length_over_optimum", ".2f"),
+    "distinct": ("distinct_episodes", ".0f"),
+    "path distance": ("path_distance", ".3f"),
+}
+
+
+def short(path: Path) -> str:
+    return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
+
+
+def ui_hint(store: Store) -> str:
+    if store.is_server:
+        return store.shown
+    root = "" if short(store.output_root) == "outputs" else f" output_root={shlex.quote(short(store.output_root))}"
+    return f"gr-runner ui{root}" + (f" tracking.uri={shlex.quote(store.shown)}" if store.given_uri else "")
+
+
+def print_results(plan: Plan, result: Result) -> None:
+    metrics, names = result.metrics, plan.scene.goal_names
+    prefixes = [(names.get(g) or goal_label(g), f"goal/{goal_slug(g)}/") for g in plan.goals if g is not None]
+    columns = dict(_COLUMNS)
+    if "rollout/length_over_optimum" not in metrics:
+        del columns["over optimum"]
+    if plan.stored:  # Little may be known of how they were made.
+        known = {title: column for title, column in _COLUMNS.items() if f"rollout/{column[0]}" in metrics}
+        columns = {title: column for title, column in known.items() if title != "rejected" or "success" in known}
+    if len(prefixes) > _MOST_GOAL_ROWS:
+        console.say(f"\nThe first {_MOST_GOAL_ROWS} of {len(prefixes):,} goals; summary.json has all.")
+    rows = [
+        [label, *(_cell(metrics, prefix + name, style) for name, style in columns.values())]
+        for label, prefix in [*prefixes[:_MOST_GOAL_ROWS], ("all", "rollout/")]
+    ]
+    console.say(f"\n{console.table(['goal', *columns], rows)}\n")
+    if plan.recognition is not None:
+        print_accuracy(plan.recognition.name, plan.settings.observe, metrics)
+    console.say(f"Results: {short(result.directory)}\nMLflow:  {ui_hint(plan.store)}   (run {result.mlflow_run_id})")
+
+
+def print_accuracy(name: str, observe: ObserveSettings, metrics: dict[str, float]) -> None:
+    percents = [percent(fraction) for fraction in observe.fractions]
+    rows = [
+        [label, mode, *(_cell(metrics, f"recognition/{kind}/{mode}/{share}", ".2f") for share in percents)]
+        for mode in observe.modes
+        for label, kind in {"nearest_goal": "nearest_goal", name: "accuracy"}.items()
+        if f"recognition/{kind}/all" in metrics
+    ]
+    console.say(console.table(["accuracy", "view", *(f"{share}%" for share in percents)], rows))
+    views = headline_metric(metrics).rpartition("/")[2]
+    console.say(_overall_accuracy(metrics, views))
+    notes = [f"Chance is {metrics['recognition/chance']:.2f}."]
+    if f"recognition/majority/{views}" in metrics:
+        notes.append(f"The majority baseline is {metrics[f'recognition/majority/{views}']:.2f}.")
+    if "recognition/calibration_error" in metrics:
+        notes.append(f"Calibration error: {metrics['recognition/calibration_error']:.3f}.")
+    if "recognition/switch_delay/all" in metrics:
+        notes.append(f"Switch delay: {metrics['recognition/switch_delay/all']:.1f} steps.")
+    if "recognition/open_set_auroc/all" in metrics:
+        outside = console.counted(int(metrics["recognition/open_set_episodes"]), "episode")
+        auroc = metrics["recognition/open_set_auroc/all"]
+        notes.append(f"Left out: {outside} toward goals that are no candidates. Open-set AUROC: {auroc:.2f}.")
+    console.say(" ".join(notes) + "\n")
+
+
+def _overall_accuracy(metrics: dict[str, float], views: str) -> str:
+    """`views` is "partial" or "all"."""
+    value, low, high = (metrics.get(f"recognition/accuracy{end}/{views}", math.nan) for end in ("", "_low", "_high"))
+    text = f"Over {views} views: {with_interval(value, low, high)}."
+    if math.isnan(low):
+        return f"{text} One episode, or one subject, gives no interval."
+    if "recognition/subjects" in metrics:
+        return f"{text} The 95% interval is over {metrics['recognition/subjects']:.0f} subjects."
+    return f"{text} The 95% interval is over episodes, and holds for this actor alone."
+
+
+def _cell(metrics: dict[str, float], name: str, style: str) -> str:
+    return format(metrics[name], style) if name in metrics else "-"

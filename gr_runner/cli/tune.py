@@ -1,0 +1,104 @@
+"""`gr-runner tune`: a search, its progress, and the command that uses its result."""
+
+import argparse
+import shlex
+from collections import Counter
+
+from tqdm import tqdm
+
+from gr_runner.agents.training import distributed
+from gr_runner.cli.arguments import add_trust_code
+from gr_runner.cli.output import short, ui_hint
+from gr_runner.config.composer import Composer
+from gr_runner.errors import ConfigError, UserError, shortened
+from gr_runner.experiments.tuning.search import Options, Outcome, Search
+from gr_runner.experiments.tuning.space import as_overrides
+from gr_runner.experiments.tuning.trial import Trial, read_trials
+from gr_runner.tools import console
+from gr_runner.tools.secrets import masked
+
+_LIMITS = {"trials": (1, 100_000), "workers": (0, 1024), "seeds": (1, 1000)}
+_BEST_SHOWN = 5
+_LONGEST_REASON = 200
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("further", nargs="*", metavar="KEY=VALUE", help="as for a run, and 'KEY=interval(0,1)' or 'KEY=choice(a,b)'")
+    add("--trials", type=int, default=20, metavar="N", help="in all, with the defaults and earlier ones (default: 20)")
+    add("--workers", type=int, default=1, metavar="N", help="trials at once; 0 runs them in this process (default: 1)")
+    add("--seeds", type=int, metavar="N", help="runs to average in each trial (default: 3 for an agent, else 1)")
+    add("--metric", metavar="NAME", help="default: steps_to_goal, rollout/mean_return or recognition/accuracy/partial")
+    add("--direction", choices=("maximize", "minimize"), help="default: the metric's own")
+    add("--no-pruning", action="store_true", help="train every agent to its end")
+    add_trust_code(parser)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    for name, (least, most) in _LIMITS.items():
+        if (given := getattr(arguments, name)) is not None and not least <= given <= most:
+            raise ConfigError(f"--{name} {given}: give a number from {least} to {most:,}.")
+    if distributed.process_count() > 1:
+        raise ConfigError("torchrun trains one agent over several processes. For a search, use --workers N instead.")
+    options = Options(arguments.seeds, arguments.metric, arguments.direction, not arguments.no_pruning)
+    composer = Composer.of(arguments.config_dir, arguments.trust_code)
+    search = Search(composer, [*arguments.overrides, *arguments.further], options)
+    for warning in search.warnings:
+        console.warn(warning)
+    repeats = search.repeated_paths()
+    ended = sum(trial.state != "pending" for trial in read_trials(search.directory))
+    console.say(f"Searching {', '.join(search.space.typed)}\nfor {search.objective}, on {search.exam}.")
+    if repeats and repeats.repeated:
+        console.warn(f"{repeats}. On those, that run's score is not independent of the search.")
+    console.say(f"{console.counted(arguments.trials, 'trial')}{f', and {ended} have ended already' * bool(ended)}.\n")
+    if search.dry_run:
+        return 0
+
+    with tqdm(total=max(arguments.trials, ended), initial=ended, unit="trial", leave=False, disable=None) as bar:
+
+        def on_end(trial: Trial) -> None:
+            with bar.external_write_mode():
+                console.say(_line(trial))
+            bar.update()
+
+        outcome = search.execute(arguments.trials, arguments.workers, on_end)
+    if not outcome.ranked:
+        raise UserError(
+            f"No trial finished. The first failed so: {outcome.trials[0].reason}\n"
+            f"Once that is mended, delete {short(search.directory)} to run these trials again."
+        )
+    _print_outcome(search, outcome, arguments.trials)
+    return 0
+
+
+def _line(trial: Trial) -> str:
+    result = trial.state if trial.value is None else f"{trial.value:.4g}"
+    reason = shortened((trial.reason or "").partition("\n")[0], _LONGEST_REASON)
+    return f"trial {trial.number:<3} {result:>9}  {trial.label}" + f"\n{'':21}{reason}" * (trial.state == "failed")
+
+
+def _print_outcome(search: Search, outcome: Outcome, wanted: int) -> None:
+    ranked, best = outcome.ranked, outcome.ranked[0]
+    shown = [trial for place, trial in enumerate(ranked) if place < _BEST_SHOWN or not trial.values]
+    rows = [[trial.number, f"{trial.value:.4g}", trial.label] for trial in shown]
+    console.say(f"\n{console.table(['trial', search.objective.metric, 'values'], rows)}\n")
+    states = ", ".join(f"{count} {state}" for state, count in Counter(t.state for t in outcome.trials).items())
+    console.say(f"Trials: {states}.{' Every combination has been tried.' * (len(outcome.trials) < wanted)}")
+    drawn = [trial for trial in ranked if trial.values]  # One of them may well repeat the defaults.
+    if len(drawn) > 1 and all((trial.value, trial.tie_breaks) == (best.value, best.tie_breaks) for trial in ranked):
+        console.warn("All trials did exactly alike, so these keys may have no effect here.")
+    elif not best.values:
+        console.say("No trial beat the defaults.")
+    else:
+        console.say("The best of many is partly luck. Measure it with a run, which has other seeds.")
+
+    console.say(f"\nBest:    {short(search.best_file)}\nTrials:  {short(search.directory)}")
+    console.say(f"MLflow:  {ui_hint(search.store)}   (run {outcome.run_id})")
+    if outcome.overrides is not None:
+        words = ["--config-dir", short(search.config_dir), *outcome.overrides]
+    else:
+        console.warn("A file cannot say all that these overrides do, so this command does not use it.")
+        words = [*map(masked, search.space.fixed), *as_overrides(best.values)]
+        words += ["--config-dir", short(search.config_dir)] * (search.config_dir != search.directory)
+    words += ["--trust-code"] * search.exam.composer.trusts_code
+    console.say(f"\nRun it with:\n  gr-runner {shlex.join(words)}")

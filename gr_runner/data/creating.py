@@ -1,0 +1,51 @@
+"""A dataset from episodes that were made elsewhere."""
+
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from gr_runner.config.schema import ObserveSettings
+from gr_runner.data.export import write_preview
+from gr_runner.data.form import Form
+from gr_runner.data.observer.observer import Observer
+from gr_runner.data.writer import DatasetWriter
+from gr_runner.errors import UserError
+from gr_runner.tools.files import require_writable
+from gr_runner.tools.space import writing_to
+from gr_runner.tools.versions import run_versions
+from gr_runner.types import Json, Trajectory
+
+
+def create(
+    folder: Path, episodes: Iterable[Trajectory], form: Form, observer: Observer, facts: Callable[[], Json]
+) -> None:
+    """`facts` is asked last, for the manifest. The folder appears only once it is whole."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UserError(f"{folder} exists already. Choose a new folder, or remove it.")
+    require_writable(folder.parent, "The folder's parent")
+    remaining = iter(episodes)
+    if (first := next(remaining, None)) is None:
+        raise UserError("There are no episodes to write.")
+    first = form.fitted(0, first)
+    if first.actions is None or not first.has_states:
+        settings = _with_only("states" if first.has_states else "actions", observer.settings)
+        observer = Observer(settings, observer.seed, observer.hidden_keys)
+    with writing_to(folder), tempfile.TemporaryDirectory(prefix=f".{folder.name}.", dir=folder.parent) as scratch:
+        with DatasetWriter(Path(scratch, "dataset"), {}, observer) as writer:
+            writer.add(first)
+            for episode, trajectory in enumerate(remaining, start=1):
+                writer.add(form.fitted(episode, trajectory))
+            writer.manifest |= {**form.describe(), **facts(), "versions": run_versions(form.domain.recorded_packages())}
+        write_preview(Path(scratch, "dataset"))
+        if folder.exists():
+            folder.rmdir()
+        shutil.move(Path(scratch, "dataset"), folder)
+
+
+def _with_only(channel: str, settings: ObserveSettings) -> ObserveSettings:
+    if channel not in settings.channels:
+        raise UserError(
+            f"observe.channels=[{settings.channels[0]}] would show nothing: the episodes have {channel} alone."
+        )
+    return settings.model_copy(update={"channels": [channel]})

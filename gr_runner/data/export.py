@@ -1,0 +1,218 @@
+"""The dataset as CSV, NPZ or Minari, with the views and readings of its observer."""
+
+import contextlib
+import json
+import os
+import tempfile
+import warnings
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv as pa_csv
+from gymnasium import spaces
+
+from gr_runner.data import tables
+from gr_runner.data.reader import Dataset
+from gr_runner.data.readers.minari_files import OUR_KEY
+from gr_runner.data.row_groups import opened
+from gr_runner.errors import UserError, missing_extra
+from gr_runner.tools.files import slug, write_json
+from gr_runner.tools.space import writing_to
+from gr_runner.types import States, goal_json
+
+_MAX_PREVIEW_COLUMNS = 60
+_NOTED_FOR_MINARI = (
+    "goals",
+    "goal_names",
+    "environment",
+    "env_option",
+    "actor",
+    "noise",
+    "model_keys",
+    "revealing_keys",
+    "warnings",
+    "import_notes",
+)
+"""So that `data.path` can take the export back."""
+
+
+def _spread(table: pa.Table) -> pa.Table:
+    """A column for each component of a vector."""
+    import pyarrow.compute as pc  # Slow to import, and checking a config does without it.
+
+    columns, names = {}, table.column_names
+    for name in names:
+        column = table[name].combine_chunks()
+        if pa.types.is_list(column.type):
+            for index in range(pc.max(pc.list_value_length(column)).as_py() or 0):
+                component = f"{name}.{index}"
+                while component in names:  # An entry may itself be named like this.
+                    component += "_"
+                columns[component] = pc.list_element(column, index)
+        else:
+            columns[name] = column
+    return pa.table(columns)
+
+
+def write_preview(dataset_folder: Path, rows: int = 200) -> None:
+    """The MLflow UI cannot show Parquet."""
+    with opened(dataset_folder / "steps.parquet") as file:
+        head = pa.Table.from_batches([next(file.iter_batches(rows, use_threads=False))])
+    narrow = [name for name in head.column_names if len(np.atleast_1d(head[name][0].as_py())) <= _MAX_PREVIEW_COLUMNS]
+    pa_csv.write_csv(_spread(head.select(narrow)), dataset_folder / "preview.csv")
+
+
+def export(dataset: Dataset, kind: str, out: Path) -> str:
+    """Returns a line that says what was written. Nothing appears in `out` until all of it is whole."""
+    writer, names = {
+        "csv": (_csv, ["episodes.csv", "steps.csv", "observations.csv", tables.MANIFEST_FILE]),
+        "npz": (_npz, ["dataset.npz", tables.MANIFEST_FILE]),
+        "minari": (_minari, [_minari_id(dataset)]),
+    }[kind]
+    if taken := [name for name in names if (out / name).exists()]:
+        raise UserError(f"{out / taken[0]} exists already. Choose another --out, or remove it.")
+    out.mkdir(parents=True, exist_ok=True)
+    with writing_to(out), tempfile.TemporaryDirectory(prefix=".exporting.", dir=out) as scratch:
+        writer(dataset, Path(scratch))
+        for file in [path.relative_to(scratch) for path in Path(scratch).rglob("*") if path.is_file()]:
+            (out / file).parent.mkdir(parents=True, exist_ok=True)
+            if not (out / file).exists():  # Minari's note on its namespace may be there from another export.
+                Path(scratch, file).rename(out / file)
+    if kind == "minari":
+        return f"Wrote the episodes. With MINARI_DATASETS_PATH={out.resolve()}, call minari.load_dataset({names[0]!r})."
+    return f"Wrote {', '.join(names[:-1])} and {names[-1]} to {out}."
+
+
+def _step_columns(dataset: Dataset, episode: int) -> tables.Columns:
+    trajectory, observe = dataset.trajectory(episode), dataset.observer.settings
+    columns = tables.step_columns(episode, trajectory)
+    if "goals_held" in dataset.episodes[episode]:
+        columns["goal"] = np.array([goal_json(trajectory.goal_at(t)) for t in columns["t"]])
+    if observe.sensor_noise or observe.outliers:
+        readings = dataset.readings(episode)
+        columns |= tables.state_columns("sensed", readings.states)
+        if observe.outliers and readings.actions is not None:
+            columns["sensed_action"] = readings.actions
+    return columns
+
+
+def _write_manifest(dataset: Dataset, out: Path) -> None:
+    write_json(out / tables.MANIFEST_FILE, {**dataset.manifest, "observe": dataset.observer.settings.model_dump()})
+
+
+def _csv(dataset: Dataset, out: Path) -> None:
+    import pyarrow.compute as pc
+
+    tables.write_csv(dataset.table("episodes"), out / "episodes.csv")
+    with (out / "steps.csv").open("wb") as steps_file, (out / "observations.csv").open("wb") as views_file:
+        for episode in range(len(dataset)):
+            options = pa_csv.WriteOptions(include_header=episode == 0)
+            pa_csv.write_csv(_spread(tables.steps_table([_step_columns(dataset, episode)])), steps_file, options)
+            views = tables.views_table([(episode, view) for view in dataset.selections(episode)])
+            kept = pc.binary_join(pc.cast(views["steps"], pa.list_(pa.string())), " ")
+            pa_csv.write_csv(views.drop_columns("steps").append_column("steps", kept), views_file, options)
+    _write_manifest(dataset, out)
+
+
+def _npz(dataset: Dataset, out: Path) -> None:
+    """As `np.savez_compressed` would, which needs all the arrays at once."""
+    with zipfile.ZipFile(out / "dataset.npz", "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, values in _named_arrays(dataset):
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                np.lib.format.write_array(file, values, allow_pickle=False)
+    _write_manifest(dataset, out)
+
+
+def _named_arrays(dataset: Dataset) -> Iterator[tuple[str, np.ndarray]]:
+    for name in dataset.episodes[0]:
+        values = [episode[name] for episode in dataset.episodes]
+        if name in tables.OPTIONAL_EPISODE_COLUMNS:
+            values = [value or "" for value in values]
+        if None not in values:
+            yield name, np.array(values)
+    for episode in range(len(dataset)):
+        columns = _step_columns(dataset, episode)
+        columns |= {end: np.array(columns[end][-1]) for end in ("terminated", "truncated")}
+        yield from ((f"{episode}/{name}", array) for name, array in columns.items() if name not in ("episode", "t"))
+        for mode, fraction, steps in dataset.selections(episode):
+            yield f"{episode}/view/{mode}/{fraction}", steps
+
+
+def _place(dataset: Dataset) -> str:
+    return str((dataset.manifest.get("environment") or {"name": "none"})["name"])
+
+
+def _minari_id(dataset: Dataset) -> str:
+    return f"gr-runner/{slug(_place(dataset)).replace('.', '_')}-v0"
+
+
+def _minari(dataset: Dataset, out: Path) -> None:
+    try:
+        import minari
+    except ImportError:
+        raise missing_extra("--format minari", "minari") from None
+    first = dataset.trajectory(0)  # What one episode has, all have.
+    if first.actions is None or first.rewards is None or not first.has_states:
+        raise UserError(f"Minari needs actions, rewards and states, and {dataset.folder} lacks some. Use csv or npz.")
+    space = dataset.observation_space
+    if isinstance(space, spaces.Dict):
+        space = spaces.Dict([(_hdf5_name(key), part) for key, part in space.spaces.items()])
+    with _minari_folder(out), warnings.catch_warnings(action="ignore"):
+        created = minari.create_dataset_from_buffers(
+            _minari_id(dataset),
+            _minari_episodes(dataset),
+            observation_space=space,
+            action_space=dataset.action_space,
+            description=f"gr_runner episodes on {_place(dataset)}",
+            jpeg_encoding=False,
+        )
+        noted = {key: dataset.manifest.get(key) for key in _NOTED_FOR_MINARI}
+        observer = {"seed": dataset.observer.seed, "observe": dataset.observer.settings.model_dump()}
+        created.storage.update_metadata({OUR_KEY: noted | observer})
+
+
+def _minari_episodes(dataset: Dataset) -> Any:
+    """Minari asks for a list, and goes through it once."""
+    from minari.data_collector import EpisodeBuffer
+
+    for row, trajectory in zip(dataset.episodes, dataset, strict=True):
+        is_last = np.arange(len(trajectory)) == len(trajectory) - 1
+        yield EpisodeBuffer(
+            seed=trajectory.reset_seed,
+            options={"goal": goal_json(trajectory.goal), OUR_KEY: json.dumps(row)},
+            observations=_for_hdf5(trajectory.states),
+            actions=trajectory.actions,
+            rewards=trajectory.rewards,
+            terminations=is_last & trajectory.terminated,
+            truncations=is_last & trajectory.truncated,
+            infos={},
+        )
+
+
+def _for_hdf5(states: States) -> States:
+    return {_hdf5_name(key): values for key, values in states.items()} if isinstance(states, dict) else states
+
+
+def _hdf5_name(key: str) -> str:
+    """HDF5 reads a name as a path. Escaped as in a URL, so `urllib.parse.unquote` gives the key back."""
+    if "/" not in key and key != ".":
+        return key
+    return "%2E" if key == "." else key.replace("%", "%25").replace("/", "%2F")
+
+
+@contextlib.contextmanager
+def _minari_folder(folder: Path) -> Iterator[None]:
+    """Minari takes it from the environment, and from nowhere else."""
+    earlier = os.environ.get("MINARI_DATASETS_PATH")
+    os.environ["MINARI_DATASETS_PATH"] = str(folder.resolve())
+    try:
+        yield
+    finally:
+        if earlier is None:
+            del os.environ["MINARI_DATASETS_PATH"]
+        else:
+            os.environ["MINARI_DATASETS_PATH"] = earlier

@@ -1,0 +1,168 @@
+"""Checking episodes from elsewhere against one another, and against their environment if they have one."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from gymnasium import spaces
+
+from gr_runner.data.tables import step_columns
+from gr_runner.envs.domain import Domain, describe_domain
+from gr_runner.envs.no_simulator import NoSimulator
+from gr_runner.envs.spaces import Categorical, Choices, parts_of, space_to_json, without_keys
+from gr_runner.errors import UserError
+from gr_runner.types import Goal, Json, States, Trajectory, goal_label, state_parts
+
+
+class Form:
+    """What all episodes of the dataset share. The environment sets it, or else the first episode."""
+
+    def __init__(
+        self, domain: Domain, goals: Sequence[Goal] | Mapping[str, Goal] | None, has_simulator_spaces: bool = True
+    ) -> None:
+        """Tracks lie in an environment without having its spaces: they hold positions alone."""
+        self.domain = domain
+        self._has_simulator = has_simulator_spaces and not isinstance(domain, NoSimulator)
+        self._names = [str(name) for name in goals] if isinstance(goals, Mapping) else None
+        if self._names and len({name.strip().casefold() for name in self._names} - {""}) < len(self._names):
+            raise UserError("The goals' names must not be empty, and must differ in more than their letter case.")
+        listed = goals.values() if isinstance(goals, Mapping) else goals
+        checked = [] if listed is None else domain.check_goals([_plain(goal) for goal in listed], "goals")
+        self._goals, self._goals_are_fixed = {goal: goal for goal in checked}, goals is not None
+        self._counts: Counter[Goal] = Counter()
+        self._columns: list[str] | None = None
+        self._state_space: spaces.Space | None = None
+        self._action_space: spaces.Space | None = None
+        if self._has_simulator:
+            with domain.make() as env:
+                self._state_space, self._action_space = env.observation_space, env.action_space
+
+    def fitted(self, episode: int, given: Trajectory) -> Trajectory:
+        if not isinstance(given, Trajectory):
+            raise UserError(f"Episode {episode} is a {type(given).__name__}. Give a gr_runner.Trajectory.")
+        try:
+            trajectory = self._fitted(given)
+            columns = list(step_columns(0, trajectory))
+            self._columns = self._columns or columns
+            if columns != self._columns:
+                differing = ", ".join(sorted(set(columns) ^ set(self._columns)))
+                raise ValueError(f"it differs from the first in having {differing}. Give that for all or for none.")
+        except ValueError as error:
+            raise UserError(f"Episode {episode}{f' ({given.name})' if given.name else ''}: {error}") from None
+        return trajectory
+
+    def _fitted(self, given: Trajectory) -> Trajectory:
+        step_goals = None if given.step_goals is None else [self._goal(goal) for goal in given.step_goals]
+        goal = step_goals[-1] if step_goals and given.goal is None else self._goal(given.goal)
+        if step_goals and step_goals[-1] != goal:
+            raise ValueError(f"its goal must be the last of its step_goals, which is {goal_label(step_goals[-1])}.")
+        times = None if given.times is None else _cast("times", given.times, spaces.Box(0, 1, (), np.float64))
+        if times is not None and not (np.diff(times) > 0).all():
+            raise ValueError(f"its times must rise, and do not at state {np.argmin(np.diff(times) > 0) + 1}.")
+        if given.candidates is not None and not len(given.candidates):
+            raise ValueError("its list of candidates is empty. Give None for all the goals.")
+        self._counts[goal] += 1
+        return dataclasses.replace(
+            given,
+            states=self._states(given.states),
+            actions=self._actions("actions", given.actions),
+            policy_actions=self._actions("policy_actions", given.policy_actions),
+            rewards=None
+            if given.rewards is None
+            else _cast("rewards", given.rewards, spaces.Box(0, 1, (), np.float64)),
+            terminated=bool(given.terminated),
+            truncated=bool(given.truncated),
+            success=None if given.success is None else bool(given.success),
+            goal=goal,
+            number=self._counts[goal] - 1,
+            times=times,
+            name=None if given.name is None else str(given.name),
+            subject=None if given.subject is None else str(given.subject),
+            candidates=None if given.candidates is None else [self._goal(other) for other in given.candidates],
+            step_goals=step_goals if step_goals and len(set(step_goals)) > 1 else None,
+        )
+
+    def _goal(self, given: Goal) -> Goal:
+        if given is None:
+            raise ValueError("it has no goal. Give the one that it ends with.")
+        try:
+            goal = self.domain.check_goal(_plain(given))
+        except ValueError as error:
+            raise ValueError(f"the goal {given!r} {error}") from None
+        if goal not in self._goals and self._goals_are_fixed:
+            raise ValueError(f"the goal {goal_label(goal)} is not among `goals`. Add it there.")
+        return self._goals.setdefault(goal, goal)
+
+    def _states(self, given: States) -> States:
+        parts = {key: np.asarray(values) for key, values in state_parts(given).items()}
+        if self._state_space is None or (self._columns is None and not any(part.size for part in parts.values())):
+            boxes: dict[str, spaces.Space] = {key: _box_for(values) for key, values in parts.items()}
+            self._state_space = boxes[""] if "" in boxes else spaces.Dict(boxes)
+        elif self._columns is None:  # What observers never see may be left out.
+            self._state_space = without_keys(self._state_space, set(self.domain.hidden_keys()) - set(parts))
+        wanted = parts_of(self._state_space)
+        if set(parts) != set(wanted):
+            forms = ["an array" if "" in keys else f"a dict of {sorted(keys)}" for keys in (wanted, parts)]
+            raise ValueError(f"its states must be {forms[0]}, and are {forms[1]}.")
+        fitted = {key: _cast(f"states {key}".strip(), parts[key], space) for key, space in wanted.items()}
+        return fitted.get("", fitted)
+
+    def _actions(self, field: str, given: np.ndarray | None) -> np.ndarray | None:
+        if given is None:
+            return None
+        values, space = np.asarray(given), self._action_space
+        if not self._has_simulator:
+            are_choices = values.ndim == 1 and values.dtype.kind in "iu"
+            if are_choices and (space is None or isinstance(space, spaces.Discrete)):
+                space = spaces.Discrete(max(int(values.max()) + 1, int(space.n) if space else 1))
+            self._action_space = space = space or _box_for(values.reshape(len(values), -1))
+        assert space is not None
+        return _cast(field, values[:, None] if values.ndim == 1 and space.shape == (1,) else values, space)
+
+    def describe(self) -> Json:
+        assert self._state_space is not None
+        return {
+            "spaces": {
+                "observation": space_to_json(self._state_space),
+                "action": None if self._action_space is None else space_to_json(self._action_space),
+            },
+            "goals": list(self._goals),
+            "goal_names": self._names,
+            "environment": None if isinstance(self.domain, NoSimulator) else describe_domain(self.domain),
+            "actor": {"name": "unknown"},
+            "model_key": None,
+            "model_keys": {},
+        }
+
+
+def _plain(goal: object) -> object:
+    """NumPy's numbers and arrays as Python's."""
+    if isinstance(goal, tuple | list):
+        return [_plain(value) for value in goal]
+    return goal.tolist() if isinstance(goal, np.ndarray | np.generic) else goal
+
+
+def _box_for(values: np.ndarray) -> spaces.Box:
+    """Whole numbers become floats, since a later episode may hold fractions. Images stay bytes."""
+    if values.dtype == np.uint8:
+        return spaces.Box(0, 255, values.shape[1:], np.uint8)
+    return spaces.Box(-np.inf, np.inf, values.shape[1:], np.float32 if values.dtype == np.float32 else np.float64)
+
+
+def _cast(field: str, given: np.ndarray, space: spaces.Space) -> np.ndarray:
+    values = np.asarray(given)
+    if values.dtype.kind not in "biuf":
+        raise ValueError(f"its {field} must be numbers, and are {values.dtype}.")
+    if values.shape[1:] != space.shape:
+        raise ValueError(f"each of its {field} must have the shape {space.shape}, and has {values.shape[1:]}.")
+    with np.errstate(invalid="ignore", over="ignore"):
+        cast = values.astype(space.dtype)
+    is_right = np.isfinite(cast) if cast.dtype.kind == "f" else cast == values
+    if isinstance(space, Categorical):
+        is_right &= Choices.of(space).known(cast).reshape(cast.shape)
+    if not is_right.all():
+        row = int(np.argwhere(~is_right)[0, 0])
+        wanted = "finite" if cast.dtype.kind == "f" else f"in {space}"
+        raise ValueError(f"its {field} must be {wanted}, and row {row} is {values[row]}.")
+    return cast

@@ -1,0 +1,126 @@
+"""The one observer: stored episodes and a recognizer's own simulated ones are seen through it alike."""
+
+import functools
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from gr_runner.config.base import build
+from gr_runner.config.fractions import kept_count
+from gr_runner.config.schema import ObserveSettings
+from gr_runner.data.observer import modes, sensors
+from gr_runner.errors import ConfigError
+from gr_runner.tools import seeding
+from gr_runner.types import Observation, States, Trajectory, goal_identity, part_of, take_states
+
+
+class Selection(NamedTuple):
+    """The steps that one view keeps."""
+
+    mode: str
+    fraction: float
+    steps: np.ndarray
+
+
+class Readings(NamedTuple):
+    """T+1 states and T actions, as the sensors report them."""
+
+    states: States
+    actions: np.ndarray | None
+
+
+class Observer:
+    """What it sees of an episode depends on the seed, the goal and the episode's number, and on no other view."""
+
+    def __init__(self, settings: ObserveSettings, seed: int, hidden_keys: Iterable[str]) -> None:
+        self.settings, self.seed, self.hidden_keys = settings, seed, tuple(hidden_keys)
+
+    @functools.cached_property
+    def modes(self) -> dict[str, modes.Mode]:
+        own = self.settings.own_modes
+        return {
+            name: build(own[name], f"observe.own_modes.{name}", methods=["select"])
+            if name in own
+            else modes.BUILT_IN[name]
+            for name in self.settings.modes
+        }
+
+    def check(self) -> None:
+        """Builds the user's own modes, so that a mistake in one shows before any work."""
+        _ = self.modes
+
+    def selections(self, trajectory: Trajectory) -> list[Selection]:
+        """One for each mode and fraction."""
+        episode = _whole(trajectory, Readings(self._visible(trajectory), trajectory.actions), self.settings)
+        rng = self._stream("views", trajectory)
+        start, selections = rng.bit_generator.state, []
+        for mode in self.settings.modes:
+            for fraction in self.settings.fractions:
+                rng.bit_generator.state = start
+                steps = self._select(mode, episode, kept_count(fraction, len(episode)), rng)
+                selections.append(Selection(mode, fraction, steps))
+        return selections
+
+    def read(self, trajectory: Trajectory, false_readings: sensors.FalseReadings | None) -> Readings:
+        """Without `false_readings` there are no outliers."""
+        states, actions = self._visible(trajectory), trajectory.actions
+        if self.settings.outliers and false_readings is not None:
+            rng = self._stream("outliers", trajectory)
+            is_false = rng.random(len(trajectory) + 1) < self.settings.outliers
+            states = false_readings.in_states(states, is_false, rng)
+            actions = None if actions is None else false_readings.in_actions(actions, is_false, rng)
+        if self.settings.sensor_noise:
+            states = sensors.with_noise(states, self.settings.sensor_noise, self._stream("sensor", trajectory))
+        return Readings(states, actions)
+
+    def watch(self, trajectory: Trajectory, false_readings: sensors.FalseReadings) -> Observation:
+        """All T steps, to cut views from."""
+        return _whole(trajectory, self.read(trajectory, false_readings), self.settings)
+
+    def cut(self, episode: Observation, steps: np.ndarray) -> Observation:
+        view = part_of(episode, steps)
+        if self.settings.step_numbers:
+            return view
+        return Observation(view.states, view.actions, np.arange(len(view)))  # Times would give the numbers away.
+
+    def random_steps(self, episode: Observation, rng: np.random.Generator) -> np.ndarray:
+        """Of a view of any size in any of the modes, for a recognizer to practise on."""
+        mode, count = modes.practice_size(len(episode), self.settings.modes, rng)
+        if mode in self.settings.own_modes:
+            return self._select(mode, episode, count, rng)
+        return modes.practice_steps(mode, len(episode), count, rng)
+
+    def _select(self, mode: str, episode: Observation, count: int, rng: np.random.Generator) -> np.ndarray:
+        steps = np.array(self.modes[mode].select(episode, count, rng))
+        if mode in self.settings.own_modes and not _are_steps(steps, len(episode)):
+            raise ConfigError(
+                f"The mode {mode} must select one or more whole numbers from 0 to {len(episode) - 1}, in rising "
+                f"order. Asked for {count}, it gave {np.array2string(steps, threshold=12)}. Correct its `select`."
+            )
+        return steps.astype(np.int64, copy=False)
+
+    def _visible(self, trajectory: Trajectory) -> States:
+        if not isinstance(trajectory.states, dict):
+            return trajectory.states
+        return {key: values for key, values in trajectory.states.items() if key not in self.hidden_keys}
+
+    def _stream(self, purpose: str, trajectory: Trajectory) -> np.random.Generator:
+        return seeding.stream(self.seed, purpose, goal_identity(trajectory.goal), trajectory.number)
+
+
+def _whole(trajectory: Trajectory, readings: Readings, settings: ObserveSettings) -> Observation:
+    """A step is a state and the action taken in it, so the final state belongs to none."""
+    steps = slice(len(trajectory))
+    return Observation(
+        states=take_states(readings.states, steps) if "states" in settings.channels else None,
+        actions=readings.actions[steps] if readings.actions is not None and "actions" in settings.channels else None,
+        steps=np.arange(len(trajectory)),
+        times=None if trajectory.times is None else trajectory.times[steps],
+    )
+
+
+def _are_steps(steps: np.ndarray, length: int) -> bool:
+    if steps.ndim != 1 or not len(steps) or steps.dtype.kind not in "iu":
+        return False
+    return bool(steps[0] >= 0 and steps[-1] < length and (steps[1:] > steps[:-1]).all())

@@ -1,0 +1,1 @@
+"""Readers for episodes that were made elsewhere."""

@@ -1,0 +1,185 @@
+"""The episodes of a Minari dataset, each with its goal."""
+
+import json
+from collections.abc import Iterator
+
+import numpy as np
+
+from gr_runner.config.goal_count import MAX_GOALS
+from gr_runner.data import tables
+from gr_runner.data.readers.minari_files import OUR_KEY, MinariFiles, StoredEpisode
+from gr_runner.data.readers.tracks.goals import Goals
+from gr_runner.envs.domain import Domain
+from gr_runner.envs.no_simulator import NoSimulator
+from gr_runner.errors import UserError, shortened
+from gr_runner.tools.console import counted
+from gr_runner.types import Goal, Json, Trajectory, goal_from_json, goal_of
+
+_DESIRED = "desired_goal"
+_FEW_EPISODES_A_GOAL = 2
+_NEAR = 0.4  # How far from a listed goal a desired_goal may lie, as a share of the way to the next listed one.
+
+
+class _UnusableError(Exception):
+    """An episode is left out. The text is the reason, as it follows "Left out 2 episodes of 9"."""
+
+
+def our_manifest(files: MinariFiles) -> Json | None:
+    """What `export` noted of the run. The file may be a stranger's, so only our own classes are taken from it."""
+    noted = files.metadata.get(OUR_KEY)
+    if not isinstance(noted, dict):
+        return None
+    environment, noise = noted["environment"], noted["noise"]
+    if environment and not (
+        environment["_target_"].startswith("gr_runner.envs.")
+        and not environment["wrappers"]
+        and ":" not in str(environment["id"])  # Gymnasium would import the part before it.
+    ):
+        environment = None
+    if noise and not noise["_target_"].startswith("gr_runner.actors.noise."):
+        noise = None
+    return {**noted, "environment": environment, "noise": noise}
+
+
+class MinariEpisodes:
+    """With `listed`, each `desired_goal` counts as the one that it is near. `findings` follow the last episode."""
+
+    def __init__(self, files: MinariFiles, domain: Domain, listed: Goals | None) -> None:
+        self._files, self._domain, self._listed = files, domain, listed
+        self._places = np.array([domain.goal_position(goal) for goal in listed.goals]) if listed else None
+        self._ours = our_manifest(files)
+        # Without its environment, a goal such as a maze's cell is no point among the states.
+        self._takes_options = listed is None and (
+            not isinstance(domain, NoSimulator) or bool(self._ours and not files.metadata[OUR_KEY]["environment"])
+        )
+        self._goals: dict[bytes, Goal] = {}
+        self._left_out: dict[str, list[str]] = {}
+        """The numbers of those episodes, by the reason."""
+        self._farthest, self._count, self._stale_goals = 0.0, 0, 0
+
+    @property
+    def goals(self) -> list[Goal] | dict[str, Goal] | None:
+        """As `Form` takes them."""
+        if self._listed is not None:
+            return self._listed.by_name()
+        if self._ours is None or not self._takes_options:
+            return None
+        goals = [goal_of(goal) for goal in self._ours["goals"]]
+        return dict(zip(self._ours["goal_names"], goals, strict=True)) if self._ours["goal_names"] else goals
+
+    def __iter__(self) -> Iterator[Trajectory]:
+        for number, stored in enumerate(self._files):
+            try:
+                trajectory = self._trajectory(stored)
+            except _UnusableError as reason:
+                self._left_out.setdefault(str(reason), []).append(str(number))
+            except ValueError as error:
+                raise UserError(f"{self._files.folder}, episode {number}: {error}") from None
+            else:
+                self._count += 1
+                yield trajectory
+        if self._left_out and not self._count:
+            raise UserError(f"{self._files.folder} has no episode that can be used. {' '.join(self._omissions())}")
+
+    def _omissions(self) -> list[str]:
+        total = self._count + sum(map(len, self._left_out.values()))
+        return [
+            f"Left out {counted(len(numbers), 'episode')} of {total} {reason}: {shortened(', '.join(numbers))}."
+            for reason, numbers in self._left_out.items()
+        ]
+
+    def _trajectory(self, stored: StoredEpisode) -> Trajectory:
+        row = json.loads(stored.options.get(OUR_KEY, "{}"))
+        states = len(stored.rewards) + 1
+        _require_whole(stored)
+        has_option = isinstance(stored.options.get("goal"), str)
+        if has_option and (self._takes_options or (_DESIRED not in stored.states and self._listed is None)):
+            candidates = tables.candidates_of(row)
+            step_goals = tables.step_goals_of(row, states) or [goal_from_json(stored.options["goal"])] * states
+        elif _DESIRED in stored.states:
+            candidates, step_goals = None, self._goals_held(stored.states[_DESIRED])
+        elif _DESIRED in self._files.left_out:
+            raise ValueError(f"its {_DESIRED} is stored as JPEG, as text or nested. Store it as an array of floats.")
+        else:
+            raise ValueError(
+                f"it has no goal: its observations lack an array '{_DESIRED}'. Use a goal-conditioned dataset, "
+                "or give the episodes and their goals to gr_runner.write_dataset."
+            )
+        can_be_replayed = row and self._ours and self._ours["environment"] and stored.seed is not None
+        return Trajectory(
+            states=stored.states.get("", stored.states),
+            actions=stored.actions,
+            rewards=stored.rewards,
+            terminated=bool(stored.terminations[-1:].any()),
+            truncated=bool(stored.truncations[-1:].any()),
+            success=row.get("success"),
+            goal=step_goals[-1] if step_goals else None,
+            reset_seed=int(stored.seed or 0) if can_be_replayed else None,
+            attempts=row.get("attempts", 1),
+            name=row.get("name"),
+            subject=row.get("subject"),
+            candidates=candidates,
+            step_goals=step_goals if len(set(step_goals)) > 1 else None,
+        )
+
+    def _goals_held(self, desired: np.ndarray) -> list[Goal]:
+        """A simulator may still show the last episode's goal in the first state, and the next goal in the final one."""
+        inner = [self._goal(each) for each in (desired[1:-1] if len(desired) > 2 else desired[:1])]
+        self._stale_goals += len(desired) > 2 and not np.array_equal(desired[0], desired[1])
+        return [inner[0], *inner, inner[-1]][-len(desired) :]
+
+    def _goal(self, desired: np.ndarray) -> Goal:
+        if (key := desired.tobytes()) not in self._goals:
+            self._goals[key] = self._goal_at(self._domain.position({"achieved_goal": desired[None]})[0])
+        if self._listed is None and len(self._goals) > MAX_GOALS:
+            raise ValueError(f"there are over {MAX_GOALS:,} goals. Give the places that they stand for as data.goals.")
+        return self._goals[key]
+
+    def _goal_at(self, place: np.ndarray) -> Goal:
+        if self._listed is None or self._places is None:
+            try:
+                return self._domain.goal_at_position(place.tolist())
+            except ValueError as error:
+                raise ValueError(f"its goal at {place.tolist()} {error}") from None
+        if self._places.shape[1:] != place.shape:
+            raise ValueError(f"its goal has {len(place)} coordinates, and the candidates {self._places.shape[1]}.")
+        distances = np.linalg.norm(self._places - place, axis=1)
+        nearest = int(distances.argmin())
+        gaps = np.linalg.norm(self._places - self._places[nearest], axis=1)
+        if distances[nearest] > _NEAR * gaps.min(initial=np.inf, where=gaps > 0):
+            raise _UnusableError(f"with a {_DESIRED} far from every place in data.goals")
+        self._farthest = max(self._farthest, float(distances[nearest]))
+        return self._listed.goals[nearest]
+
+    def findings(self) -> Json:
+        """For the manifest."""
+        notes = [*(self._listed.notes if self._listed else ()), *self._omissions()]
+        if self._files.left_out:
+            notes.append(f"Left out, as they are stored as JPEG, as text or nested: {', '.join(self._files.left_out)}.")
+        if self._farthest:
+            notes.append(f"Each {_DESIRED} counts as the nearest candidate, which is up to {self._farthest:.3g} away.")
+        if self._listed is None and (goals := len(set(self._goals.values()))) * _FEW_EPISODES_A_GOAL > self._count:
+            notes.append(
+                f"The {self._count} episodes have {goals} different goals, and each is a candidate. "
+                "If they scatter around a few places, give those as data.goals."
+            )
+        if self._stale_goals:
+            notes.append(
+                f"In {counted(self._stale_goals, 'episode')}, only the first state shows another {_DESIRED}. It is "
+                "taken for the goal of the episode before, and not for a change of mind."
+            )
+        if self._ours is None:
+            return {"import_notes": notes}
+        inherited = {key: self._ours[key] for key in ("actor", "model_keys", "env_option", "revealing_keys")}
+        warnings = [*(self._ours.get("warnings") or ()), *(self._ours.get("import_notes") or ())]
+        return {"import_notes": notes, "warnings": warnings, **inherited}
+
+
+def _require_whole(stored: StoredEpisode) -> None:
+    steps = len(stored.rewards)
+    actions = [] if stored.actions is None else [stored.actions]
+    has_all_states = all(len(values) == steps + 1 for values in stored.states.values())
+    if not steps or not has_all_states or any(len(values) != steps for values in actions):
+        raise _UnusableError("without an action and a reward between every two observations")
+    if not all(np.isfinite(values).all() for values in (*stored.states.values(), *actions, stored.rewards)):
+        raise _UnusableError("with a number that is NaN or infinite")

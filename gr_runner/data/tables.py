@@ -1,0 +1,204 @@
+"""An episode as rows of the three Parquet tables, and back."""
+
+import itertools
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv as pa_csv
+from gymnasium import spaces
+
+from gr_runner.data.observer.observer import Selection
+from gr_runner.envs.spaces import parts_of
+from gr_runner.tools.files import spreadsheet_text
+from gr_runner.types import Goal, Json, States, Trajectory, goal_from_json, goal_json, goal_of, state_parts
+
+FORMAT_VERSION = 2
+MANIFEST_FILE = "manifest.json"
+
+EPISODE_COLUMNS = {
+    "episode": pa.int64(),
+    "goal": pa.string(),
+    "number": pa.int64(),
+    "length": pa.int64(),
+    "success": pa.bool_(),
+    "return": pa.float64(),
+    "attempts": pa.int64(),
+    "reset_seed": pa.int64(),
+}
+OPTIONAL_EPISODE_COLUMNS = dict.fromkeys(("name", "subject", "candidates", "goals_held"), pa.string())
+"""Each is in the file only if some episode has it."""
+
+_VIEWS = pa.schema(
+    {"episode": pa.int64(), "mode": pa.string(), "fraction": pa.float64(), "steps": pa.list_(pa.int64())}
+)
+
+Columns = dict[str, np.ndarray]
+
+
+def state_columns(prefix: str, states: States) -> Columns:
+    return {_column_name(prefix, key): values for key, values in state_parts(states).items() if values.size}
+
+
+def _column_name(prefix: str, key: str) -> str:
+    return f"{prefix}.{key}" if key else prefix
+
+
+def step_columns(episode: int, trajectory: Trajectory) -> Columns:
+    """Those of states have T+1 values, and those of actions and rewards T."""
+    t = np.arange(len(trajectory) + 1)
+    is_end = t >= len(trajectory) - 1
+    columns = {
+        "episode": np.full(len(t), episode),
+        "t": t,
+        "time": trajectory.times,
+        **state_columns("obs", trajectory.states),
+        "policy_action": trajectory.policy_actions,
+        "action": trajectory.actions,
+        "reward": trajectory.rewards,
+        "terminated": is_end & trajectory.terminated,
+        "truncated": is_end & trajectory.truncated,
+    }
+    return {name: values for name, values in columns.items() if values is not None}
+
+
+def episode_row(episode: int, trajectory: Trajectory) -> Json:
+    row = {
+        "episode": episode,
+        "goal": goal_json(trajectory.goal),
+        "number": trajectory.number,
+        "length": len(trajectory),
+        "success": trajectory.success,
+        "return": trajectory.total_reward,
+        "attempts": trajectory.attempts,
+        "reset_seed": trajectory.reset_seed,
+    }
+    optional = {
+        "name": trajectory.name,
+        "subject": trajectory.subject,
+        "candidates": None if trajectory.candidates is None else json.dumps(list(trajectory.candidates)),
+        "goals_held": None if trajectory.step_goals is None else json.dumps(_changes(trajectory.step_goals)),
+    }
+    return row | {name: value for name, value in optional.items() if value is not None}
+
+
+def _changes(step_goals: Sequence[Goal]) -> list[tuple[int, Goal]]:
+    """Each goal, with the step from which it is held."""
+    return [(step, goal) for step, goal in enumerate(step_goals) if step == 0 or goal != step_goals[step - 1]]
+
+
+def goals_held(row: Json) -> list[tuple[int, Goal]]:
+    if row.get("goals_held") is None:
+        return [(0, goal_from_json(row["goal"]))]
+    return [(step, goal_of(goal)) for step, goal in json.loads(row["goals_held"])]
+
+
+def step_goals_of(row: Json, states: int) -> list[Goal] | None:
+    if row.get("goals_held") is None:
+        return None
+    step_goals: list[Goal] = []
+    for first_step, goal in goals_held(row):
+        step_goals[first_step:] = [goal] * (states - first_step)
+    return step_goals
+
+
+def candidates_of(row: Json) -> list[Goal] | None:
+    return None if row.get("candidates") is None else [goal_of(goal) for goal in json.loads(row["candidates"])]
+
+
+def trajectory_of(
+    row: Json, steps: Columns, observation_space: spaces.Space, action_space: spaces.Space | None
+) -> Trajectory:
+    """From its row of `episodes`, and its columns of `steps`."""
+
+    def actions(name: str) -> np.ndarray | None:
+        flat = steps.get(name)
+        return flat if flat is None or action_space is None else flat.reshape(len(flat), *(action_space.shape or ()))
+
+    states = {  # Episodes without states have no column for them.
+        key: steps.get(_column_name("obs", key), np.empty(0)).reshape(len(steps["t"]), *(space.shape or ()))
+        for key, space in parts_of(observation_space).items()
+    }
+    return Trajectory(
+        states=states.get("", states),
+        policy_actions=actions("policy_action"),
+        actions=actions("action"),
+        rewards=steps.get("reward"),
+        terminated=bool(steps["terminated"][-1]),
+        truncated=bool(steps["truncated"][-1]),
+        goal=goal_from_json(row["goal"]),
+        times=steps.get("time"),
+        candidates=candidates_of(row),
+        step_goals=step_goals_of(row, len(steps["t"])),
+        **{name: row.get(name) for name in ("success", "reset_seed", "name", "subject")},
+        number=row["number"],
+        attempts=row["attempts"],
+    )
+
+
+def steps_table(episodes: Sequence[Columns]) -> pa.Table:
+    is_final = np.concatenate([episode["t"] == episode["t"][-1] for episode in episodes])
+    joined = {name: np.concatenate([episode[name] for episode in episodes]) for name in episodes[0]}
+    return pa.table({name: _column(values, is_final) for name, values in joined.items()})
+
+
+def views_table(views: Sequence[tuple[int, Selection]]) -> pa.Table:
+    """From pairs of an episode and one of its views."""
+    modes, fractions, kept = zip(*(selection for _, selection in views), strict=True)
+    lists = pa.ListArray.from_arrays(np.cumsum([0, *map(len, kept)]), np.concatenate(kept))
+    return pa.table([[episode for episode, _ in views], modes, fractions, lists], schema=_VIEWS)
+
+
+def selections_of(views: pa.Table) -> list[Selection]:
+    """Undoes `views_table`."""
+    lists = views["steps"].combine_chunks()
+    offsets, steps = lists.offsets.to_pylist(), lists.values.to_numpy()
+    kept = (steps[start:stop] for start, stop in itertools.pairwise(offsets))
+    return list(map(Selection, views["mode"].to_pylist(), views["fraction"].to_pylist(), kept))
+
+
+def write_csv(table: pa.Table, path: Path) -> None:
+    """For tables that hold users' text."""
+    for index, column in enumerate(table.columns):
+        if pa.types.is_string(column.type):
+            texts = [text and spreadsheet_text(text) for text in column.to_pylist()]
+            table = table.set_column(index, table.column_names[index], pa.array(texts, pa.string()))
+    pa_csv.write_csv(table, path)
+
+
+def _column(values: np.ndarray, is_final: np.ndarray) -> pa.Array:
+    """Vectors become lists. A column with no value for the final states gets nulls there."""
+    missing = is_final if len(values) < len(is_final) else np.zeros_like(is_final)
+    if values.ndim == 1:
+        padded = np.zeros(len(missing), values.dtype)
+        padded[~missing] = values
+        return pa.array(padded, mask=missing)
+    offsets = np.concatenate([[0], np.cumsum(~missing)]) * values[0].size
+    return pa.ListArray.from_arrays(offsets, values.ravel(), mask=pa.array(missing))
+
+
+class StepArrays:
+    """Rows of `steps` as NumPy's arrays. Converting them all at once is much quicker than episode by episode."""
+
+    def __init__(self, steps: pa.Table) -> None:
+        self._values: Columns = {}
+        self._values_before: Columns = {}
+        """For each row; a final state has no action."""
+        for name in steps.column_names:
+            column = steps[name].combine_chunks()
+            if column.null_count < len(column):
+                self._values[name] = _array(column)
+                self._values[name].flags.writeable = False
+                self._values_before[name] = np.append(0, column.is_valid().to_numpy(zero_copy_only=False).cumsum())
+
+    def rows(self, start: int, stop: int) -> Columns:
+        return {name: self._values[name][at[start] : at[stop]] for name, at in self._values_before.items()}
+
+
+def _array(column: pa.Array) -> np.ndarray:
+    present = column.drop_null() if column.null_count else column
+    if pa.types.is_list(column.type):
+        return present.flatten().to_numpy(zero_copy_only=False).reshape(len(present), -1)
+    return present.to_numpy(zero_copy_only=False)

@@ -1,0 +1,103 @@
+"""Writing episodes as they come, in memory that does not grow with their steps."""
+
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from gr_runner.data import tables
+from gr_runner.data.integrity import TABLE_FILES, ContentDigest
+from gr_runner.data.observer.observer import Observer, Selection
+from gr_runner.tools.files import file_digest, write_json
+from gr_runner.types import Json, Trajectory
+
+_BYTES_PER_ROW_GROUP = 2**22
+_EPISODES = pa.schema({**tables.EPISODE_COLUMNS, **tables.OPTIONAL_EPISODE_COLUMNS})
+
+
+class DatasetWriter:
+    """On any exit the files are valid Parquet, and the manifest says whether they are complete.
+
+    The observer's views and noisy states are stored too, for those who read the Parquet files themselves.
+    """
+
+    def __init__(self, folder: Path, manifest: Json, observer: Observer) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.manifest = {
+            **manifest,
+            "seed": observer.seed,
+            "observe": observer.settings.model_dump(),
+            "hidden_keys": list(observer.hidden_keys),
+        }
+        self._folder, self._observer = folder, observer
+        self._writers: dict[str, pq.ParquetWriter] = {}
+        self._steps: list[tables.Columns] = []
+        self._rows: list[Json] = []
+        self._views: list[tuple[int, Selection]] = []
+        self._episode_batches: list[pa.Table] = []
+        self._pending_bytes = self._count = 0
+        self._digest = ContentDigest()
+
+    def __enter__(self) -> Self:
+        self._write_manifest(complete=False)
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        try:
+            self._flush()
+            self._write_episodes()
+        finally:
+            for writer in self._writers.values():
+                writer.close()
+        self._write_manifest(complete=kind is None)
+
+    def add(self, trajectory: Trajectory) -> None:
+        episode = self._count
+        row, columns = tables.episode_row(episode, trajectory), tables.step_columns(episode, trajectory)
+        if self._observer.settings.sensor_noise:
+            columns |= tables.state_columns("sensed", self._observer.read(trajectory, false_readings=None).states)
+        views = self._observer.selections(trajectory)
+
+        self._digest.add(row, columns, views)
+        self._pending_bytes += sum(values.nbytes for values in (*columns.values(), *(view.steps for view in views)))
+        self._steps.append(columns)
+        self._rows.append(row)
+        self._views += [(episode, view) for view in views]
+        self._count += 1
+        if self._pending_bytes >= _BYTES_PER_ROW_GROUP:
+            self._flush()
+
+    def _flush(self) -> None:
+        if not self._steps:
+            return
+        steps, rows, views = self._steps, self._rows, self._views
+        self._steps, self._rows, self._views, self._pending_bytes = [], [], [], 0
+        self._write("steps", tables.steps_table(steps))
+        self._write("observations", tables.views_table(views))
+        self._episode_batches.append(pa.Table.from_pylist(rows, _EPISODES))
+
+    def _write_episodes(self) -> None:
+        """Last, because only now is it known which optional columns are in use."""
+        batches = self._episode_batches
+        unused = [
+            name for name in tables.OPTIONAL_EPISODE_COLUMNS if all(b[name].null_count == len(b) for b in batches)
+        ]
+        for batch in batches:
+            self._write("episodes", batch.drop_columns(unused))
+
+    def _write(self, name: str, table: pa.Table) -> None:
+        if name not in self._writers:
+            self._writers[name] = pq.ParquetWriter(self._folder / f"{name}.parquet", table.schema, use_dictionary=False)
+        self._writers[name].write_table(table)
+
+    def _write_manifest(self, complete: bool) -> None:
+        state: Json = {"complete": complete, "episodes": self._count, "digest": None}
+        if complete:
+            files = {name: file_digest(self._folder / name) for name in TABLE_FILES}
+            state |= {"digest": str(self._digest), "files": files}
+        content = {"format_version": tables.FORMAT_VERSION, **self.manifest, **state}
+        write_json(self._folder / tables.MANIFEST_FILE, content)

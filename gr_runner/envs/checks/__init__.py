@@ -1,0 +1,1 @@
+"""The checks that an environment must pass."""

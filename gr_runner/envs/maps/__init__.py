@@ -1,0 +1,1 @@
+"""Occupancy maps: their files, their cells and their pictures."""

@@ -1,0 +1,131 @@
+"""Maps drawn as text: `#` a wall, `~` lava, `.` floor, `S` the start. Cells are (column, row) from the top left."""
+
+import functools
+import math
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import AfterValidator, BeforeValidator, model_validator
+
+from gr_runner.config.added_keys import ADDED_ENV_KEYS
+from gr_runner.envs.backdrop import Backdrop
+from gr_runner.envs.domain import Domain, numbers
+from gr_runner.envs.maps.ground import Ground
+from gr_runner.envs.maps.trail import FLOOR_COLOUR, WALL_COLOUR
+from gr_runner.envs.typed_goals import read_goal_text
+from gr_runner.errors import ConfigError, shortened
+from gr_runner.planning.floor import Cell, Floor
+from gr_runner.planning.starts import RANDOM, Starts
+from gr_runner.types import Goal, Json
+
+MAX_SIDE = 200
+_COLOURS = {"#": WALL_COLOUR, "~": (255, 184, 128), ".": FLOOR_COLOUR, "S": FLOOR_COLOUR}
+
+
+def _rows(value: object) -> object:
+    return value.split() if isinstance(value, str) else value
+
+
+def _checked(rows: tuple[str, ...]) -> tuple[str, ...]:
+    if not rows or len({len(row) for row in rows}) != 1:
+        raise ValueError("the rows of a layout must all have the same length")
+    if max(len(rows), len(rows[0])) > MAX_SIDE:
+        raise ValueError(f"a layout may be at most {MAX_SIDE} cells a side, and this is {len(rows[0])}×{len(rows)}")
+    text = "".join(rows)
+    if unknown := set(text) - set("#~.S"):
+        raise ValueError(f"a layout is drawn with # . ~ and S, not with {' '.join(sorted(unknown))}")
+    if text.count("S") > 1:
+        raise ValueError(
+            f"a layout needs exactly one start, S, and this has {text.count('S')}. List more in env.starts"
+        )
+    if set(rows[0] + rows[-1] + "".join(row[0] + row[-1] for row in rows)) != {"#"}:
+        raise ValueError("a layout needs a wall, #, all around it")
+    if "." not in text:
+        raise ValueError("no floor cell can be reached from the start")
+    return rows
+
+
+def read_starts(typed: object, whole: bool = True) -> object:
+    """In any spelling that goals have. A single cell needs no list around it."""
+    if typed is None or (isinstance(typed, str) and typed.strip().lower() == RANDOM):
+        return typed and RANDOM
+    try:
+        entries = read_goal_text(typed, "env.starts")
+        if not isinstance(entries, list | tuple) or not entries:
+            raise ValueError("no list")
+        cells = entries if isinstance(entries[0], list | tuple) else [entries]
+        return tuple(numbers(cell, 2, "", whole) for cell in cells)
+    except (ValueError, ConfigError):
+        raise ConfigError(
+            f"env.starts={shortened(str(typed))}: give a list of cells, as in [[1,1],[5,3]], or random."
+        ) from None
+
+
+ListedStarts = tuple[Cell, ...] | Literal["random"] | None
+
+
+class Layout:
+    def __init__(self, rows: tuple[str, ...], starts: ListedStarts = None) -> None:
+        self.rows, self.width, self.height = rows, len(rows[0]), len(rows)
+        marks = np.array([list(row) for row in rows])
+        self.floor = Floor(np.isin(marks, [".", "S"]), lava=marks == "~")
+        marked = next(((row.index("S"), y) for y, row in enumerate(rows) if "S" in row), None)
+        if starts is None:
+            if marked is None:
+                raise ConfigError("env.layout: a layout needs exactly one start, S, and this has 0. Or set env.starts.")
+            starts = (marked,)
+        self.starts = Starts(self.floor, starts, marked)
+        self.cells: list[Cell] = [(x, y) for x, y in self.starts.reachable.tolist()]
+        """The starts, and the floor that straight steps join to them; sorted."""
+        self.start: Cell = self.starts.draw(None, np.random.default_rng(0))
+        """The start, or one of them."""
+
+    def at(self, cell: Cell) -> str:
+        return self.rows[cell[1]][cell[0]]
+
+
+parse_layout = functools.lru_cache(maxsize=32)(Layout)
+
+
+class LayoutDomain(Domain):
+    """A domain whose goals are the cells of a layout."""
+
+    layout: Annotated[tuple[str, ...], BeforeValidator(_rows), AfterValidator(_checked)]
+    starts: Annotated[ListedStarts, BeforeValidator(lambda typed: read_starts(typed))] = None
+
+    @model_validator(mode="after")
+    def _check_starts(self) -> Self:
+        parse_layout(self.layout, self.starts)
+        return self
+
+    @property
+    def map(self) -> Layout:
+        return parse_layout(self.layout, self.starts)
+
+    def identity(self) -> Json:
+        """Without the keys that came after the first release, while they have their defaults."""
+        return {key: value for key, value in super().identity().items() if (key, value) not in ADDED_ENV_KEYS.items()}
+
+    def check_goal(self, typed: object) -> Goal:
+        column, row = numbers(typed, 2, "[[5,5],[7,4]]", whole=True)
+        self.map.starts.check_goal((column, row))
+        return column, row
+
+    def goal_pool(self) -> list[Goal]:
+        only_start = self.map.starts.only
+        return [cell for cell in self.map.cells if cell != only_start]
+
+    def position_size(self) -> int:
+        return 2
+
+    def goal_at_position(self, position: list[float]) -> Goal:
+        """The cell that it lies in."""
+        return self.check_goal([math.floor(value + 0.5) for value in position])
+
+    def ground(self) -> Ground:
+        advice = "Give x as the column and y as the row from the top left, as the figures show them."
+        return Ground(floor=self.map.floor, reachable=self.map.starts.reachable, advice=advice)
+
+    def figure_backdrop(self) -> Backdrop:
+        picture = np.array([[_COLOURS[mark] for mark in row] for row in self.layout], np.uint8)
+        return Backdrop.of_cells(picture, len(self.layout[0]), len(self.layout))

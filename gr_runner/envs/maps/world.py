@@ -1,0 +1,126 @@
+"""A map as its simulator and its actors need it: the floor, the starts, and cells as positions."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from gr_runner.config.base import Number
+from gr_runner.envs.maps.files import BLOCKED, START
+from gr_runner.envs.maps.scenarios import has_way
+from gr_runner.errors import ConfigError
+from gr_runner.planning.floor import Cell, Floor
+from gr_runner.planning.geometry import FloorGeometry
+from gr_runner.planning.starts import FROM_THE_TOP_LEFT, RANDOM, StartCells, Starts, drawn_cell
+from gr_runner.tools.packing import unpacked
+from gr_runner.types import Goal, goal_identity, goal_label
+
+Point = tuple[Number, Number]
+
+_DECIMALS = 9  # 0.05 × 3 is to be 0.15.
+
+
+class MapWorld:
+    def __init__(
+        self,
+        cells: str,
+        scenario_rows: str | None,
+        starts: tuple[Point, ...] | Literal["random"] | None,
+        origin: Point,
+        resolution: float,
+        has_y_up: bool,
+    ) -> None:
+        marks = _unpacked(cells, "map_cells")
+        self.has_y_up = has_y_up
+        """Whether pictures show the first row at the bottom. Either way, y grows with the row."""
+        self.floor, self.origin, self.resolution = Floor(marks != BLOCKED), origin, resolution
+        self._cells_of = functools.cache(self.floor.cells_of)
+        self.geometry = FloorGeometry(
+            floor=self.floor,
+            origin=origin,
+            spacing=resolution,
+            cell=resolution,
+            least_step=resolution,
+            stride=resolution * math.sqrt(2),
+        )
+        problems: dict[Cell, list[Cell]] = {}
+        self.problems_left_out = 0
+        if scenario_rows:
+            rows = _unpacked(scenario_rows, "scenario_rows")
+            is_solvable = has_way(rows, self.floor.free)
+            self.problems_left_out = int((~is_solvable).sum())
+            for x, y, goal_x, goal_y in rows[is_solvable].tolist():
+                problems.setdefault((goal_x, goal_y), []).append((x, y))
+        self.scenario_starts = problems if starts is None else {}
+        """For each goal of the scenario file, the starts that the file gives it."""
+
+        marked: list[Cell] = [(x, y) for x, y in np.argwhere(marks.T == START).tolist()]
+        listed: StartCells = RANDOM
+        if isinstance(starts, tuple):
+            listed = [self.cell(start) for start in starts]
+        elif starts is None and marked and not problems:
+            listed = marked
+        axes = "Positions are [x, y] in the map's frame" if has_y_up else FROM_THE_TOP_LEFT
+        self.starts = Starts(self.floor, listed, next(iter(marked), None), lambda cell: list(self.place(cell)), axes)
+        self.open_cells = self.starts.goal_cells()
+        """Every cell that could be a goal."""
+        self.goal_cells = np.array(list(problems)) if problems else self.open_cells
+        """Those of the scenario file, if there is one."""
+
+    def cell(self, position: Sequence[float]) -> Cell:
+        """The one that it lies in, which may be off the map."""
+        (x, y), (left, top), side = position, self.origin, self.resolution
+        return math.floor((x - left) / side + 0.5), math.floor((y - top) / side + 0.5)
+
+    def place(self, cell: Sequence[int]) -> tuple[float, ...]:
+        """A cell's centre, in whole numbers where it can be."""
+        values = (round(low + index * self.resolution, _DECIMALS) for index, low in zip(cell, self.origin, strict=True))
+        return tuple(int(value) if value == int(value) else value for value in values)
+
+    def check_goal(self, goal: Sequence[float]) -> None:
+        cell = self.cell(goal)
+        if cell not in self.scenario_starts and not self._has_starts_of_its_own(cell):
+            self.starts.check_goal(cell)
+
+    def require_joined(self, goals: Sequence[Goal]) -> None:
+        """Otherwise a random start would rule some of them out."""
+        regions = [self.floor.region_of(self.cell(goal_identity(goal) or ())) for goal in goals]
+        if apart := [goal for goal, region in zip(goals, regions, strict=True) if region != regions[0]]:
+            raise ConfigError(
+                f"env.goals: the goal {goal_label(apart[0])} is unreachable from the goal {goal_label(goals[0])}. "
+                "Give goals that are joined."
+            )
+
+    def draw_start(self, goal: Cell, rng: np.random.Generator) -> Cell:
+        if paired := self.scenario_starts.get(goal):
+            return paired[rng.integers(len(paired))]
+        return self.draw_random_start(goal, rng) if self.starts.are_random else self.starts.draw(goal, rng)
+
+    def draw_random_start(self, goal: Cell, rng: np.random.Generator) -> Cell:
+        """Any other cell that is joined to the goal."""
+        return drawn_cell(self._cells_of(self.floor.region_of(goal)), goal, rng)
+
+    def _has_starts_of_its_own(self, goal: Cell) -> bool:
+        """Random starts are drawn around the goal, so it may lie in a closed room."""
+        has_room = self.floor.is_free(goal) and len(self._cells_of(self.floor.region_of(goal))) > 1
+        return self.starts.are_random and has_room
+
+    def fewest_steps(self, start: np.ndarray, goal: np.ndarray) -> int:
+        """Of every shortest way: its length is straight steps + √2 × diagonal ones in one way only."""
+        length = float(self.geometry.to_go(start, goal)) / self.resolution
+        diagonal = np.arange(int(length / math.sqrt(2)) + 2)
+        straight = length - math.sqrt(2) * diagonal
+        best = np.abs(straight - straight.round()).argmin()
+        return round(straight[best] + diagonal[best])
+
+
+map_world = functools.lru_cache(maxsize=2)(MapWorld)
+
+
+def _unpacked(text: str, key: str) -> np.ndarray:
+    try:
+        return np.atleast_2d(unpacked(text))
+    except ValueError as error:
+        raise ConfigError(f"env.{key} is damaged ({error}). It is filled in from the file: set it to null.") from None

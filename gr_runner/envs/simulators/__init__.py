@@ -1,0 +1,1 @@
+"""The Gymnasium environments behind the built-in domains."""

@@ -1,0 +1,77 @@
+"""MiniGrid's own dynamics on a layout, observed as the true state."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from minigrid.core.grid import Grid
+from minigrid.core.mission import MissionSpace
+from minigrid.core.world_object import Goal, Lava, Wall
+from minigrid.minigrid_env import MiniGridEnv
+
+from gr_runner.envs.domain import goal_space
+from gr_runner.envs.maps.layout import Layout
+from gr_runner.planning.floor import Cell
+from gr_runner.planning.starts import drawn_cell
+
+Pose = tuple[Cell | np.ndarray, int]
+"""The agent's cell and direction."""
+
+_TILE_PIXELS = 6
+_DIRECTIONS = 4
+
+
+class GridSimulator(MiniGridEnv):
+    def __init__(self, layout: Layout, image: bool, **kwargs: Any) -> None:
+        mission = MissionSpace(mission_func=lambda: "get to the green goal square")
+        super().__init__(mission, width=layout.width, height=layout.height, **{"highlight": False, **kwargs})
+        self._layout, self._image = layout, image
+        self._goal: Cell = layout.start
+        self._start = (layout.start, 0)
+        corner = [layout.width - 1, layout.height - 1]
+        spaces = goal_space(_integers([*corner, _DIRECTIONS - 1]), _integers(corner))
+        if image:
+            side = self.agent_view_size * _TILE_PIXELS
+            spaces["image"] = gym.spaces.Box(0, 255, (side, side, 3), np.uint8)
+        self.observation_space = spaces
+        self._terrain = Grid(layout.width, layout.height)
+        for y, row in enumerate(layout.rows):
+            for x, mark in enumerate(row):
+                if mark in "#~":
+                    self._terrain.set(x, y, Wall() if mark == "#" else Lava())
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        gym.Env.reset(self, seed=seed)
+        options = options or {}
+        self._terrain.set(*self._goal, None)
+        starts, rng = self._layout.starts, self.np_random
+        self._goal = options.get("goal") or drawn_cell(starts.reachable, starts.only, rng)
+        if options.get("random_start"):
+            self._start = (drawn_cell(starts.reachable, self._goal, rng), int(rng.integers(_DIRECTIONS)))
+        else:
+            self._start = (starts.draw(self._goal, rng), 0)
+        return super().reset()
+
+    @property
+    def pose(self) -> Pose:
+        return self.agent_pos, self.agent_dir
+
+    @pose.setter
+    def pose(self, pose: Pose) -> None:
+        self.agent_pos, self.agent_dir = pose
+
+    def _gen_grid(self, width: int, height: int) -> None:
+        self.grid = self._terrain
+        self.put_obj(Goal(), *self._goal)
+        self.agent_pos, self.agent_dir = self._start
+
+    def gen_obs(self) -> dict[str, np.ndarray]:
+        state = np.array([*self.agent_pos, self.agent_dir])
+        observation = {"observation": state, "achieved_goal": state[:2].copy(), "desired_goal": np.array(self._goal)}
+        if self._image:
+            observation["image"] = self.get_pov_render(_TILE_PIXELS)
+        return observation
+
+
+def _integers(highest: list[int]) -> gym.spaces.Box:
+    return gym.spaces.Box(0, np.array(highest), dtype=np.int64)

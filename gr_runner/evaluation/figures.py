@@ -1,0 +1,181 @@
+"""Figures of a recognizer's results."""
+
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gr_runner.config.fractions import percent
+from gr_runner.errors import shortened
+from gr_runner.evaluation.evaluation import Evaluation
+from gr_runner.evaluation.verdicts import Verdicts
+from gr_runner.plotting.belief import Belief
+from gr_runner.plotting.drawing import SMALL, TINY, literal, panels, place, save, styled, thinned
+from gr_runner.plotting.figures import MOST_NAMED_GOALS
+from gr_runner.plotting.fonts import legible_name
+from gr_runner.plotting.style import colour
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_MOST_BELIEFS = 16
+_MOST_COLOURED_BELIEFS, _MOST_GREY_BELIEFS = 10, 50
+_MOST_BELIEF_STEPS = 500
+_RIVALS = 3
+_MOST_GOALS_WITH_NUMBERS, _MOST_GOALS_SIDE_BY_SIDE = 10, 30
+_MOST_CONFUSION_BINS = 300
+_MOST_DOTTED_FRACTIONS = 30
+_PIXELS_A_GOAL, _PIXELS_A_LETTER = 14, 8
+_LONGEST_LABEL = 24
+_ACCURACY_SIZE, _BELIEF_SIZE, _SQUARE_SIDE = (380, 290), (360, 210), 360
+_GAP = 36
+
+
+@styled()
+def draw_results(evaluation: Evaluation, name: str, beliefs: Sequence[Belief], folder: Path) -> None:
+    save(_accuracy(evaluation, name), folder / "accuracy.png")
+    save(_confusion(evaluation), folder / "confusion.png")
+    true_goals = len({row["goal"] for row in evaluation.dataset.episodes})
+    save(_beliefs(beliefs, true_goals, evaluation.gives_probabilities), folder / "belief.png")
+    if evaluation.gives_probabilities:
+        save(_calibration(evaluation), folder / "calibration.png")
+
+
+def _accuracy(evaluation: Evaluation, name: str) -> "Figure":
+    cells = evaluation.cells
+    lines: dict[str, Verdicts] = {name: evaluation.verdicts}
+    if evaluation.baseline is not None:
+        lines.setdefault("nearest_goal", evaluation.baseline)
+    marker = "o" if len({fraction for _, fraction in cells}) <= _MOST_DOTTED_FRACTIONS else ""
+    modes = list(dict.fromkeys(mode for mode, _ in cells))
+    figure, grid = panels(len(modes), len(modes), _ACCURACY_SIZE, (_GAP, 0))
+    for axes, mode in zip(grid, modes, strict=True):
+        fractions = sorted(fraction for other, fraction in cells if other == mode)
+        for index, (label, verdicts) in enumerate(lines.items()):
+            estimates = [evaluation.accuracy(verdicts, cells[mode, fraction]) for fraction in fractions]
+            value, low, high = np.transpose([(each.value, each.low, each.high) for each in estimates])
+            band_width = 6 if len(fractions) == 1 else 0  # The outline makes a bar of a band without width.
+            axes.fill_between(fractions, low, high, color=colour(index), alpha=0.15, linewidth=band_width)
+            axes.plot(fractions, value, color=colour(index), marker=marker, label=literal(label), zorder=4 - index)
+        majority = [evaluation.majority(cells[mode, fraction]) for fraction in fractions]
+        axes.plot(fractions, majority, "--", color="0.3", linewidth=0.9, marker=marker, markersize=2, label="majority")
+        axes.axhline(evaluation.chance, color="0.5", linestyle=":", label="chance")
+        axes.set(title=literal(mode), xlabel="fraction observed", ylim=(0, 1.03))
+        axes.locator_params("x", nbins=5)
+        axes.tick_params(labelleft=axes is grid[0])
+    grid[0].set_ylabel("accuracy, with 95% interval")
+    below = place(figure, figure.bbox.width / 2, figure.bbox.height + 44)
+    figure.legend(*grid[0].get_legend_handles_labels(), loc="upper center", bbox_to_anchor=below, ncols=2 * len(modes))
+    return figure
+
+
+def _confusion(evaluation: Evaluation) -> "Figure":
+    """Of the least and the most that is seen. With many goals there is room for one panel, of all views."""
+    cells, count = evaluation.cells, len(evaluation.goals)
+    least = min(fraction for _, fraction in cells)
+    views = dict.fromkeys([*(view for view in cells if view[1] == least), max(cells, key=lambda view: view[1])])
+    shown = {f"{mode} {percent(fraction)}%": cells[mode, fraction] for mode, fraction in views}
+    if count > _MOST_GOALS_SIDE_BY_SIDE:
+        binned = f", with the goals in {_MOST_CONFUSION_BINS} bins" * (count > _MOST_CONFUSION_BINS)
+        shown = {f"all views{binned}": evaluation.judged}
+    side = max(_SQUARE_SIDE, _PIXELS_A_GOAL * min(count, MOST_NAMED_GOALS) // (1 + (count > MOST_NAMED_GOALS)))
+    figure, grid = panels(len(shown), len(shown), (side, side), (_GAP, 0))
+    ends, has_numbers = (-0.5, count - 0.5), count <= _MOST_GOALS_WITH_NUMBERS
+    for axes, (title, rows) in zip(grid, shown.items(), strict=True):
+        truths, answers, weights = evaluation.verdicts.where(rows).confusion_cells
+        counts = np.histogram2d(truths, answers, min(count, _MOST_CONFUSION_BINS), [ends, ends], weights=weights)[0]
+        shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+        image = axes.imshow(shares, "Blues", vmin=0, vmax=1, extent=(*ends, *ends[::-1]), interpolation="nearest")
+        for true, answer in np.argwhere(shares >= 0.005) if has_numbers else ():
+            ink = "white" if shares[true, answer] > 0.55 else "black"
+            axes.text(answer, true, f"{shares[true, answer]:.0%}", size=TINY, color=ink, ha="center", va="center")
+        axes.set(title=literal(title), xlabel="answer" if count <= MOST_NAMED_GOALS else "answer, by its number")
+        if count <= MOST_NAMED_GOALS:
+            labels = [_short(legible_name(evaluation.candidates.label(goal), goal)) for goal in evaluation.goals]
+            size, fit = SMALL if has_numbers else TINY, count * _PIXELS_A_LETTER * max(map(_columns, labels)) <= side
+            axes.set_xticks(range(count), labels, size=size, rotation=0 if fit else 90)
+            axes.set_yticks(range(count), labels, size=size)
+        axes.tick_params(labelleft=axes is grid[0])
+    grid[0].set_ylabel("true goal")
+    if not has_numbers:
+        figure.colorbar(image, axes.inset_axes((1.05, 0.15, 14 / side, 0.7)), label="share of the true goal's views")
+    return figure
+
+
+def _columns(label: str) -> int:
+    """Letters beyond ASCII may be twice as wide."""
+    return sum(1 if letter.isascii() else 2 for letter in label)
+
+
+def shown_in_beliefs(episodes: Sequence[int]) -> list[int]:
+    """Of one episode for each goal, as many as the figure has room for, from the first goal to the last."""
+    return thinned(np.array(episodes), _MOST_BELIEFS).tolist()
+
+
+def _beliefs(beliefs: Sequence[Belief], true_goals: int, probabilities: bool) -> "Figure":
+    columns = min(len(beliefs), 3 if len(beliefs) <= 9 else 4)
+    shares_legend = len(beliefs[0].labels) <= _MOST_COLOURED_BELIEFS
+    heading = 36 if shares_legend else 90
+    figure, grid = panels(len(beliefs), columns, _BELIEF_SIZE, (_GAP, 50 + heading))
+    for number, (axes, belief) in enumerate(zip(grid, beliefs, strict=True)):
+        _belief(axes, belief, shares_legend)
+        axes.tick_params(labelleft=number % columns == 0)
+    measure = "posterior" if probabilities else "softmax of standardised scores"
+    figure.text(*place(figure, -40, figure.bbox.height / 2), measure, rotation=90, ha="right", va="center")
+    notes = [f"Episodes toward {len(beliefs)} of the {true_goals:,} goals."] * (len(beliefs) < true_goals)
+    if shares_legend:
+        figure.legend(*grid[0].get_legend_handles_labels(), loc="center left", bbox_to_anchor=(1, 0.5), fontsize=SMALL)
+    else:
+        notes.append(f"In colour: the true goal and its {_RIVALS} strongest rivals. In grey: other candidates.")
+    if any(len(belief.truths) > 1 for belief in beliefs):
+        notes.append("Thick: the goal held. Dashed: where it changes.")
+    note = textwrap.fill(" ".join(notes), int(figure.bbox.width / _PIXELS_A_LETTER))
+    figure.text(*place(figure, figure.bbox.width / 2, -heading), note, ha="center", va="bottom")
+    return figure
+
+
+def _belief(axes: "Axes", belief: Belief, shares_legend: bool) -> None:
+    steps, weights = (thinned(values, _MOST_BELIEF_STEPS) for values in (belief.steps, belief.weights))
+    coloured = belief.leading(_MOST_COLOURED_BELIEFS if shares_legend else _RIVALS + len(belief.truths))
+    if others := sorted(set(belief.leading(len(coloured) + _MOST_GREY_BELIEFS)) - set(coloured)):
+        # As one line with breaks, which is drawn much sooner than a line for each.
+        broken = np.vstack([weights[:, others], np.full(len(others), np.nan)])
+        axes.plot(np.tile([*steps, np.nan], len(others)), broken.T.ravel(), color="0.8", linewidth=0.7)
+    for index in coloured:
+        label, marker = _short(belief.name(index)), "o" * (len(steps) == 1)
+        axes.plot(steps, weights[:, index], color=colour(index), linewidth=1.1, marker=marker, label=label)
+    ends = [*(truth.first_step for truth in belief.truths[1:]), steps[-1]]
+    for truth, end in zip(belief.truths, ends, strict=True):
+        if truth.index is not None:
+            held = np.clip(steps, truth.first_step, end)
+            axes.plot(held, np.interp(held, steps, weights[:, truth.index]), color=colour(truth.index), linewidth=3)
+        if truth.first_step:
+            axes.axvline(truth.first_step, color="black", linestyle="--", linewidth=0.9)
+    names = [
+        f"{_short(truth.label)}, no candidate" if truth.index is None else _short(belief.name(truth.index))
+        for truth in belief.truths
+    ]
+    title = " → ".join(names if len(names) <= 2 else [names[0], "…", names[-1]])
+    axes.set_title(title if len(names) > 1 else f"true goal {title}", size="medium", pad=6 if shares_legend else 40)
+    axes.set(xlabel="step", ylim=(0, 1.02), yticks=(0, 0.5, 1))
+    axes.locator_params("x", integer=True, nbins=4, min_n_ticks=1)
+    if not shares_legend:
+        axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, fontsize=TINY, borderpad=0, labelspacing=0.2)
+
+
+def _short(label: str) -> str:
+    return literal(shortened(label, _LONGEST_LABEL))
+
+
+def _calibration(evaluation: Evaluation) -> "Figure":
+    verdicts = evaluation.verdicts.where(evaluation.judged)
+    figure, (axes,) = panels(1, 1, (_SQUARE_SIDE, _SQUARE_SIDE))
+    confidence, accuracy, share = verdicts.calibration().T
+    axes.plot([0, 1], [0, 1], ":", color="0.5")
+    axes.scatter(confidence, accuracy, s=30 + 620 * share, color=colour(0), alpha=0.7, linewidths=0, clip_on=False)
+    axes.set(xlim=(0, 1.05), ylim=(0, 1.05), xlabel="confidence (area: share of queries)", ylabel="accuracy")
+    axes.set_title(f"Expected calibration error {verdicts.calibration_error:.3f}")
+    return figure

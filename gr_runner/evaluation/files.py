@@ -1,0 +1,66 @@
+"""The files that hold an evaluation."""
+
+import functools
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from gr_runner.data.tables import write_csv
+from gr_runner.evaluation.evaluation import Evaluation, place_of
+from gr_runner.evaluation.queries import OUTSIDE
+from gr_runner.storage.layout import QUERIES_FILE, RESULTS_FILE
+from gr_runner.storage.results import RESULTS_VERSION
+from gr_runner.tools.files import write_json
+from gr_runner.types import goal_json
+
+_MOST_GOALS_IN_A_MATRIX = 100  # Confusion matrices grow with the square of the goals. The queries table has their data.
+
+
+def write_results(evaluation: Evaluation, metrics: dict[str, float], folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    table = _queries_table(evaluation)
+    pq.write_table(table, folder / QUERIES_FILE)
+    write_csv(table, folder / "queries.csv")
+    cells = evaluation.cells if len(evaluation.goals) <= _MOST_GOALS_IN_A_MATRIX else {}
+    confusion = {place_of(cell): evaluation.verdicts.where(rows).confusion for cell, rows in cells.items()}
+    results = {
+        "format_version": RESULTS_VERSION,
+        "goals": evaluation.goals,
+        "goal_labels": [evaluation.candidates.label(goal) for goal in evaluation.goals],
+        "dataset_digest": evaluation.dataset.digest,
+        "confusion": {place: counts.tolist() for place, counts in confusion.items()},
+        "metrics": metrics,
+    }
+    write_json(folder / RESULTS_FILE, results)
+
+
+def _queries_table(evaluation: Evaluation) -> pa.Table:
+    verdicts, queries, episodes = evaluation.verdicts, evaluation.queries, evaluation.dataset.episodes
+    labels, unjudged = [goal_json(goal) for goal in evaluation.goals], verdicts.truth == OUTSIDE
+    answers = zip(verdicts.shares.argmax(axis=1).tolist(), verdicts.ties.tolist(), strict=True)
+    columns: dict[str, object] = {
+        "episode": queries.episodes,
+        "goal": list(map(functools.cache(goal_json), queries.goals)),
+        "mode": [mode for mode, _ in queries.cells],
+        "fraction": [fraction for _, fraction in queries.cells],
+        "predicted": [labels[best] if ties == 1 else None for best, ties in answers],
+        "credit": pa.array(verdicts.credit, mask=unjudged),
+        "rank": pa.array(verdicts.rank, mask=unjudged),
+        "ties": verdicts.ties,
+    }
+    if evaluation.baseline:
+        columns["nearest_goal_credit"] = pa.array(evaluation.baseline.credit, mask=unjudged)
+    if evaluation.doubt is not None:
+        columns["doubt"] = evaluation.doubt
+    if evaluation.candidates.names:
+        columns["goal_name"] = [evaluation.candidates.label(goal) for goal in queries.goals]
+    for name in ("name", "subject"):
+        if name in episodes[0]:
+            columns[name] = pa.array([row[name] for row in episodes], pa.string()).take(queries.episodes)
+    if evaluation.panel.folds is not None:
+        columns["fold"] = evaluation.panel.folds[queries.episodes]
+    for label, scores in zip(labels, verdicts.scores.T, strict=True):
+        columns[f"score.{label}"] = pa.array(scores, mask=np.isnan(scores))
+    return pa.table(columns)

@@ -1,0 +1,55 @@
+"""What must hold of a dataset and the candidates for a score to mean anything."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from gr_runner.data.reader import Dataset
+from gr_runner.data.tables import candidates_of, goals_held
+from gr_runner.errors import ConfigError
+from gr_runner.recognition.candidates import Candidates
+from gr_runner.recognition.duplicates.copies import groups_across, read_paths
+from gr_runner.types import Goal
+
+
+def allowed_goals(dataset: Dataset, goals: list[Goal]) -> np.ndarray | None:
+    """(episodes, goals): which each episode chooses among, or None for all. An added goal is a candidate in all."""
+    if "candidates" not in dataset.episodes[0]:
+        return None
+    added = set(goals) - set(dataset.goals)
+    choices = [added.union(candidates_of(row) or goals) for row in dataset.episodes]
+    allowed = np.array([[goal in choice for goal in goals] for choice in choices])
+    if not allowed.any(axis=1).all():
+        episode = int(allowed.any(axis=1).argmin())
+        raise ConfigError(f"assume.goals leaves episode {episode} none of its candidates. Add one of them.")
+    return allowed
+
+
+def require_answers(candidates: Candidates, goals: Iterable[Goal], dataset: Dataset | None) -> None:
+    """`dataset` is None until the episodes, toward `goals`, have been made."""
+    if dataset is not None:
+        allowed_goals(dataset, candidates.goals)
+        goals = [goal for row in dataset.episodes for _, goal in goals_held(row)]
+    if not set(goals) & set(candidates.goals):
+        listed = ", ".join(candidates.label(goal) for goal in list(dict.fromkeys(goals))[:12])
+        raise ConfigError(f"assume.goals holds no episode's goal, so nothing could be right. Add one of: {listed}.")
+
+
+def refuse_overlap(scored: Dataset, training: Dataset) -> None:
+    paths = read_paths(scored, training)
+    to_score, to_learn = groups_across(paths[: len(scored)], paths[len(scored) :])
+    if len(overlap := np.flatnonzero(np.isin(to_score, to_learn))):
+        episode = int(overlap[0])
+        twin = int(np.flatnonzero(to_learn == to_score[episode])[0])
+        is_simulated = paths[episode].reset_seed is not None and paths[len(scored) + twin].reset_seed is not None
+        raise ConfigError(
+            f"data.train repeats {len(overlap)} of the {len(scored)} episodes to score, whole or in part, so the "
+            f"recognizer would know the answer. For example, its {_named(training, twin)} repeats "
+            f"{_named(scored, episode)}. "
+            + ("Make the two with different seeds." if is_simulated else "Keep each recording in only one of the two.")
+        )
+
+
+def _named(dataset: Dataset, episode: int) -> str:
+    name = dataset.episodes[episode].get("name")
+    return f"episode {episode}" if name is None else f"track {name!r}"

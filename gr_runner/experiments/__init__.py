@@ -1,0 +1,1 @@
+"""One run, and the work over many runs: sweeps, searches, reproduction and cleaning."""

@@ -1,0 +1,118 @@
+"""Where a run and its repetition first differ, and what may be the cause."""
+
+from collections.abc import Collection, Iterator
+
+import numpy as np
+
+from gr_runner.data.compare import first_cell, first_difference
+from gr_runner.data.reader import Dataset
+from gr_runner.errors import UserError
+from gr_runner.experiments.runs.stored import verify_run
+from gr_runner.storage.layout import QUERIES_FILE, RESULTS_FILE, RunFolder
+from gr_runner.storage.provenance.identity import differences
+from gr_runner.storage.record import read_record
+from gr_runner.storage.results import RESULTS_VERSION, read_queries
+from gr_runner.storage.summary import SUMMARY_FILE, Summary
+from gr_runner.tools.files import read_versioned_json
+from gr_runner.types import Json
+
+_REDEFINED_AFTER_RELEASE_1 = ("accuracy_low", "accuracy_high", "steps_to_90")
+_ESTIMATED_IN_RESULTS_1 = ("ranked_first", "convergence", "switch_delay", "switch_missed")
+_ROUNDING = 1e-9
+"""The relative difference that summing the same numbers in another order may make to a metric."""
+_ROUNDING_NEAR_ZERO = 1e-14
+_ABSENT = "absent"
+
+
+class Comparison:
+    """Episodes and scores must be equal to the last bit. Metrics are means of those, and must agree within rounding."""
+
+    def __init__(self, old: RunFolder, new: RunFolder, recorded: Dataset | None) -> None:
+        """`recorded` is None for a run on stored episodes."""
+        self._old, self._new, self._recorded = old, new, recorded
+        self._old_results, self._new_results = _results_of(old), _results_of(new)
+        self._redefined: tuple[str, ...] = () if "own_files" in read_record(old.path) else _REDEFINED_AFTER_RELEASE_1
+        self._has_results_1 = self._old_results.get("format_version") == 1
+        self._redefined += _ESTIMATED_IN_RESULTS_1 if self._has_results_1 else ()
+        self.set_aside: set[str] = set()
+        """The metrics that differ because the release which made the run computed them by another method."""
+        self.first_difference = next(filter(None, self._differences()), None)
+
+    def _differences(self) -> Iterator[str | None]:
+        old, new = self._old, self._new
+        was, now, repeated = Summary.read(old.path), Summary.read(new.path), Dataset(new.path)
+        if self._recorded is not None:
+            yield first_difference(self._recorded, repeated)
+        elif was.dataset_digest != repeated.digest:
+            yield f"the stored episodes: {repeated.folder} holds others"
+        if (old.results / QUERIES_FILE).is_file():
+            if not (new.results / QUERIES_FILE).is_file():
+                yield f"{QUERIES_FILE}: the run has scores, and its record names no recognizer"
+            yield first_cell(read_queries(old), read_queries(new), QUERIES_FILE)
+        yield from self._differing(was.metrics, now.metrics, SUMMARY_FILE)
+        for part in ("metrics", "confusion"):
+            before, after = self._old_results.get(part, {}), self._new_results.get(part, {})
+            if after or not self._has_results_1:  # Version 1 held confusion matrices for any number of goals.
+                yield from self._differing(before, after, f"the {part} of {RESULTS_FILE}")
+
+    def _differing(self, was: Json, now: Json, place: str) -> Iterator[str]:
+        """Among the values that the old run has: a later release may add more."""
+        for name, value in was.items():
+            words = name.split("/")
+            if "seconds" in words or _agree(value, now.get(name, _ABSENT)):
+                continue
+            if redefined := set(words) & set(self._redefined):
+                self.set_aside |= redefined
+            else:
+                yield f"{place}: {name} was {value} and is now {now.get(name, _ABSENT)}"
+
+
+def _results_of(folder: RunFolder) -> Json:
+    path = folder.results / RESULTS_FILE
+    return read_versioned_json(path, RESULTS_VERSION) if path.is_file() else {}
+
+
+def _agree(old: object, new: object) -> bool:
+    if isinstance(old, int | float) and isinstance(new, int | float):
+        return bool(np.isclose(old, new, rtol=_ROUNDING, atol=_ROUNDING_NEAR_ZERO, equal_nan=True))
+    if isinstance(old, list) and isinstance(new, list):
+        return len(old) == len(new) and all(map(_agree, old, new))
+    return old == new
+
+
+def set_aside_note(metrics: Collection[str]) -> str:
+    """A sentence to follow the verdict, or nothing."""
+    listed = ", ".join(sorted(metrics))
+    return f" Not compared, since an earlier release computed them by another method: {listed}." if metrics else ""
+
+
+def possible_causes(old: RunFolder, new: RunFolder) -> list[str]:
+    before, after = read_record(old.path), read_record(new.path)
+    causes = []
+    try:
+        verify_run(old.path)
+    except UserError as error:
+        causes.append(str(error))
+    saved, present = before.get("own_files", {}), after["own_files"]
+    ran = [*(name for name in saved if name.endswith(".py")), *before.get("listed_files", ())]
+    if edited := [name for name in ran if name in saved and present.get(name) != saved[name]]:
+        causes.append(
+            f"The code that ran differs from what the run saved: {', '.join(edited)}. "
+            "To run the saved code, add --trust-code and leave out --config-dir."
+        )
+    summaries = [Summary.read(folder.path) for folder in (old, new)]
+    tables = [record["config"]["data"]["digests"] for record in (before, after)]
+    if "path" in tables[0] and tables[0] == tables[1] and summaries[0].dataset_digest != summaries[1].dataset_digest:
+        causes.append(
+            "The files in data.path are unchanged, but this release reads them differently: see CHANGELOG.md. "
+            "To repeat the run on what it imported, give the folder that holds its imports/ as output_root."
+        )
+    opened = [(summary.made_by or {}).get("opened", {}) for summary in summaries]
+    if changed_files := differences(*opened):
+        causes.append(f"Files that your code read have changed: {', '.join(changed_files)}.")
+    was, now = before["versions"], after["versions"]
+    changed = [f"{name} {was.get(name)} -> {now.get(name)}" for name in was | now if was.get(name) != now.get(name)]
+    causes.append(f"Versions that differ: {', '.join(changed) or 'none'}.")
+    if before["model_keys"] != after["model_keys"]:
+        causes.append(f"The model differs: {', '.join(before['model_keys'])} -> {', '.join(after['model_keys'])}.")
+    return causes

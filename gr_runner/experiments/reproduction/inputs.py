@@ -1,0 +1,141 @@
+"""Finding what a run read from outside its folder. It may have moved, and the run too."""
+
+import contextlib
+from collections.abc import Mapping
+from pathlib import Path
+
+from gr_runner.config.sections import section_of
+from gr_runner.data.location import find_dataset, read_link
+from gr_runner.data.readers.track_tables import FILE_KEYS, NOTATION_KEYS, content_digest
+from gr_runner.data.tables import FORMAT_VERSION, MANIFEST_FILE
+from gr_runner.errors import UserError
+from gr_runner.experiments.resolving import absolute
+from gr_runner.experiments.runs.stored import folder_of
+from gr_runner.storage.layout import OWN_FOLDER
+from gr_runner.storage.tracking.store import Store
+from gr_runner.tools import console
+from gr_runner.tools.files import read_versioned_json
+from gr_runner.types import Json
+
+_MODELS = {
+    "model.path": "the model that acted",
+    "train.init_from": "the model that training began from",
+    "guidance.inverse_model": "the inverse model",
+}
+_DATA = {"data.path": "the episodes", "data.train": "the episodes to learn from", "data.goals": "the table of goals"}
+MAY_HAVE_MOVED = (*_MODELS, *_DATA)
+
+
+def inputs_of(config: Json) -> dict[str, str]:
+    """With `data.path`, the models are only an account of how those episodes were made."""
+    keys = MAY_HAVE_MOVED if config["data"]["path"] is None else _DATA
+    places = {key: section_of(config, key) for key in keys}
+    return {key: section[name] for key, (section, name) in places.items() if section[name] is not None}
+
+
+def settle_inputs(values: Json, folder: Path, record: Json, typed: Mapping[str, str], store: Store) -> None:
+    """Puts the present place of each input into `values`. Raises UserError, naming all that are missing."""
+    missing = []
+    if values["data"]["digests"] and "kept_imports" not in record:  # Release 0.2 read some tables differently.
+        values["data"]["import_version"] = 1
+    kept = _use_kept_imports(values["data"], folder, record, typed)
+    for key, recorded in inputs_of(values).items():
+        section, name = section_of(values, key)
+        if key in typed:
+            section[name] = absolute(typed[key], may_be_run_id=key in _DATA)
+            if key in _DATA:
+                _pin_typed(section, name)
+        elif key in kept:
+            continue
+        elif key in _DATA and name in section["digests"]:
+            section[name] = _table(name, folder, record)
+        elif (found := _stored(key, recorded, folder, record, store)) is not None:
+            section[name] = found
+        else:
+            missing.append(f"  {(_MODELS | _DATA)[key]}, at {recorded}. Give the new place as {key}=...")
+    if missing:
+        raise UserError("\n".join(["This run read what is not in its folder, and has moved or changed:", *missing]))
+
+
+def _use_kept_imports(data: Json, folder: Path, record: Json, typed: Mapping[str, str]) -> list[str]:
+    """Where the files are gone or have changed, the run's copy of what it imported stands in. Returns those keys."""
+    is_lost = {
+        name: f"data.{name}" not in typed and content_digest(Path(data[name])) != digest
+        for name, digest in data["digests"].items()
+    }
+    used = []
+    for name in ("path", "train"):
+        copy = folder / OWN_FOLDER / "data" / name
+        is_needed = f"data.{name}" not in typed and (is_lost.get(name) or is_lost.get("goals"))
+        if is_needed and name in record.get("kept_imports", ()) and (copy / MANIFEST_FILE).is_file():
+            for lost in filter(is_lost.get, (name, "goals")):
+                _warn_if_changed(data[lost])
+            data[name] = str(copy)
+            del data["digests"][name]
+            used.append(f"data.{name}")
+    to_read = data["digests"].keys() - {"goals"}
+    if used and not to_read:
+        data |= {"goals": None, "columns": {}, "digests": {}} | dict.fromkeys(NOTATION_KEYS)
+        data.pop("import_version", None)
+    elif is_lost.get("goals") and not any(is_lost[name] for name in to_read):
+        # Only for tracks that are at hand: lost ones are looked up among the imports, by the original digests.
+        copy = folder / OWN_FOLDER / "data" / "goals.csv"
+        if "goals" in record.get("kept_imports", ()) and (digest := content_digest(copy)):
+            _warn_if_changed(data["goals"])
+            data["goals"], data["digests"]["goals"] = str(copy), digest
+            used.append("data.goals")
+    return used
+
+
+def _warn_if_changed(path: str) -> None:
+    if content_digest(Path(path)) is not None:
+        console.warn(f"{path} has changed since this run. It is repeated on what it imported then.")
+
+
+def _pin_typed(data: Json, name: str) -> None:
+    if (digest := content_digest(Path(data[name]))) is not None:
+        data["digests"][name] = digest
+    elif name == "goals":
+        raise UserError(f"data.goals={data[name]} is no file. Give the table of goals.")
+    else:
+        data["digests"].pop(name, None)
+
+
+def _table(name: str, folder: Path, record: Json) -> str:
+    """A run of release 0.2 has copies of small tables. Else the digest may still lead to the imported dataset."""
+    data = record["config"]["data"]
+    if content_digest(Path(data[name])) == data["digests"][name]:
+        return str(data[name])
+    _warn_if_changed(data[name])
+    kept = record.get("kept_tables", {}).get(name)
+    is_whole = kept and content_digest(folder / OWN_FOLDER / kept) == data["digests"][name]
+    return str(folder / OWN_FOLDER / kept if is_whole else data[name])
+
+
+def _stored(key: str, recorded: str, folder: Path, record: Json, store: Store) -> str | None:
+    """A dataset or a model. If it lay under the output root, it may have moved with that."""
+    try:
+        if key == "data.path":
+            return str(find_dataset(folder))
+        if not Path(recorded).is_absolute():  # A run id, or a model on the Hub.
+            return recorded if key in _MODELS else str(find_dataset(folder_of(recorded, store)))
+    except UserError:
+        return None
+    places, old_root = [Path(recorded)], record["config"]["output_root"]
+    if Path(recorded).is_relative_to(old_root):
+        places.append(store.output_root / Path(recorded).relative_to(old_root))
+    return next((str(place) for place in places if place.exists() or Path(f"{place}.zip").exists()), None)
+
+
+def stored_settings(values: Json, folder: Path, store: Store) -> list[object]:
+    """The parts of its datasets' files that may name code."""
+    folders = [folder]
+    for name in FILE_KEYS:
+        if values["data"][name] is not None and name not in values["data"]["digests"]:
+            folders.append(folder_of(values["data"][name], store))
+    parts: list[object] = [read_link(each) for each in folders]
+    for each in folders[1:]:
+        with contextlib.suppress(UserError):  # The plan says what is wrong with it.
+            manifest = read_versioned_json(find_dataset(each) / MANIFEST_FILE, FORMAT_VERSION)
+            parts.append({"environment": manifest.get("environment")})
+    return parts

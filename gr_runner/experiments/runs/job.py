@@ -1,0 +1,212 @@
+"""One job from start to end: its folder, its tracking, and a truthful status however it ends."""
+
+import contextlib
+import importlib
+import os
+import shlex
+import time
+import traceback
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from gr_runner.agents.store.shelf import ModelRecord
+from gr_runner.errors import Killed, UserError, describe, shortened
+from gr_runner.experiments.runs.phases import Phases
+from gr_runner.experiments.runs.plan import Plan
+from gr_runner.experiments.runs.process import one_thread, sigterm_raises
+from gr_runner.experiments.runs.publishing import log_outcome, parameters_of, tags_of
+from gr_runner.experiments.runs.record import write_record
+from gr_runner.experiments.runs.sharing import Recordings
+from gr_runner.storage.layout import TRACEBACK_FILE, RunFolder
+from gr_runner.storage.provenance.identity import Identity
+from gr_runner.storage.results import result_digests
+from gr_runner.storage.running import listed_as_running
+from gr_runner.storage.summary import Summary
+from gr_runner.storage.tracking import mirrors
+from gr_runner.storage.tracking.mlflow_run import MlflowRun
+from gr_runner.storage.tracking.tracker import Tracker
+from gr_runner.tools import console
+from gr_runner.tools.files import require_writable
+from gr_runner.tools.secrets import masked
+from gr_runner.tools.space import out_of_space
+from gr_runner.types import Json
+
+_RESERVE_FILE = ".reserve"
+_RESERVE_BYTES = 2**17
+_LONGEST_CAUSE = 300
+
+
+@dataclass(frozen=True)
+class Result:
+    """What `gr_runner.run` returns."""
+
+    directory: Path
+    status: str
+    metrics: dict[str, float]
+    models: list[ModelRecord]
+    mlflow_run_id: str | None
+    dataset_digest: str | None
+    seconds: dict[str, float]
+
+    @classmethod
+    def of(cls, directory: Path, summary: Summary) -> "Result":
+        models = [ModelRecord(m["key"], Path(m["path"]), m["timesteps"], m["source"]) for m in summary.models]
+        return cls(
+            directory,
+            summary.status,
+            summary.metrics,
+            models,
+            summary.mlflow_run_id,
+            summary.dataset_digest,
+            summary.seconds,
+        )
+
+
+class Job:
+    def __init__(
+        self,
+        plan: Plan,
+        folder: RunFolder,
+        name: str | None = None,
+        parent_run_id: str | None = None,
+        started: float | None = None,
+        shared: Recordings | None = None,
+    ) -> None:
+        """`started` is when the work on it began, by `time.perf_counter`."""
+        self.plan, self.folder, self.directory, self._parent_run_id = plan, folder, folder.path, parent_run_id
+        trains = plan.agents is not None and not plan.agents.loaded
+        self.summary = Summary(name=name or plan.name, recipe=plan.settings.recipe if trains else None)
+        self._started, self._shared = started or time.perf_counter(), shared
+        self._tracker = Tracker(self.summary.warn)
+        self._mlflow_run: MlflowRun | None = None
+
+    def execute(self, tracked: bool = True) -> Result:
+        """Raises whatever ended the run early, after recording it."""
+        output_root = self.plan.settings.output_root
+        require_writable(output_root, "output_root")
+        require_writable(self.directory, "hydra.run.dir")
+        with self.folder.lock(), listed_as_running(output_root, self.directory), sigterm_raises():
+            earlier = self._clear_folder()
+            try:
+                with self._truthful_status():
+                    record = write_record(self.plan, self.directory)
+                    if tracked:
+                        self._start_tracking(record, earlier)
+                    self._run()
+            finally:
+                self._finish(tracked)
+        if tracked:
+            self.plan.finished_index().add(self.directory)
+        return Result.of(self.directory, self.summary)
+
+    def _run(self) -> None:
+        identity = self.plan.identity  # It is taken before the work, during which a file may be edited.
+        phases = Phases(self.summary.seconds, self._tracker, self.plan.cache, self._started)
+        with console.silenced():
+            run_module = importlib.import_module("gr_runner.experiments.runs.run")
+        with one_thread():
+            run_module.Run(self.plan, self.folder, self.summary, self._tracker, phases, self._shared).execute()
+        self.summary.files = result_digests(self.folder)
+        self._record_identity(identity)
+
+    def _record_identity(self, identity: Identity) -> None:
+        plan = self.plan
+        model_keys = {"algorithm": plan.actor_keys, "recognizer": [spec.key for spec in plan.recognizer_specs]}
+        for part, keys in model_keys.items():
+            reader = part if identity.sources.get(part) else "env"  # Without own code, only the simulator reads files.
+            for key in keys:
+                identity.add_reads({reader: plan.cache.files_read(key)})
+        self.summary.made_by = identity.made_by()
+        if edited := identity.changed_files(self.summary.made_by["opened"]):
+            self.summary.warn(
+                f"{', '.join(edited)} changed after your code read it, so this run used the earlier content. "
+                "Restart Python, or reload the module."
+            )
+
+    def _clear_folder(self) -> Summary | None:
+        """Returns the summary of the run that used it before."""
+        earlier = None
+        with contextlib.suppress(Exception):
+            earlier = Summary.read_if_any(self.directory)
+        if aside := self.folder.set_aside():
+            console.say(f"The folder's earlier results were moved to {aside}.")
+        return earlier
+
+    @contextlib.contextmanager
+    def _truthful_status(self) -> Iterator[None]:
+        summary, reserve = self.summary, self.directory / _RESERVE_FILE
+        try:
+            summary.write(self.directory)
+            reserve.write_bytes(os.urandom(_RESERVE_BYTES))  # Room for the last summary, should the disk fill up.
+            yield
+        except BaseException as error:
+            write_traceback(self.directory)
+            if isinstance(error, KeyboardInterrupt | Killed) or _is_requeue(error):
+                summary.status, summary.error = "killed", getattr(error, "reason", "Stopped by a signal.")
+                raise
+            full_disk = out_of_space(error, self.directory) or out_of_space(error, self.plan.settings.output_root)
+            summary.status, summary.error = "failed", masked(describe(full_disk or error))
+            if full_disk:
+                raise full_disk from None
+            raise
+        else:
+            summary.status = "finished"
+        finally:
+            reserve.unlink(missing_ok=True)
+
+    def _start_tracking(self, record: Json, earlier: Summary | None) -> None:
+        """Comes before any long work, since this is where a store that cannot be used is refused."""
+        tracking, started = self.plan.settings.tracking, time.perf_counter()
+        try:
+            self._start_mlflow_run(record, earlier)
+        except UserError as error:
+            if self._parent_run_id is None:
+                raise
+            # The store was there when the sweep began, and an outage must not cost the sweep its jobs.
+            self.summary.warn(f"{str(error).splitlines()[0]} The job goes on without it.")
+        for mirror in tracking.mirrors:
+            try:
+                self._tracker.add(mirrors.open_mirror(mirror, self.directory, tracking.experiment, self.summary.name))
+            except Exception as error:
+                cause = shortened(describe(error), _LONGEST_CAUSE)
+                self.summary.warn(f"The {mirror} mirror could not start ({cause}). The run goes on without it.")
+        self._tracker.seconds += time.perf_counter() - started
+        self._tracker.log_config(parameters_of(record))
+
+    def _start_mlflow_run(self, record: Json, earlier: Summary | None) -> None:
+        run = MlflowRun(self.plan.store, self.plan.settings.tracking.experiment, self.directory)
+        began = time.time() - (time.perf_counter() - self._started)
+        run.create(self.summary.name, tags_of(record, self.summary, self._parent_run_id), began)
+        if earlier and earlier.status == "running" and earlier.mlflow_run_id:
+            run.close_other(earlier.mlflow_run_id)  # Requeued, perhaps on another machine.
+        self._tracker.add(run)
+        self._mlflow_run, self.summary.mlflow_run_id, self.summary.upload = run, run.run_id, "incomplete"
+        self.summary.write(self.directory)
+
+    def _finish(self, tracked: bool) -> None:
+        summary, tracker = self.summary, self._tracker
+        summary.write(self.directory)
+        run = self._mlflow_run
+        log_outcome(tracker, run, self.folder, summary)
+        tracker.close(summary.status, summary.error)
+        if run is not None and not tracker.has_failed(run) and summary.status != "killed":
+            summary.upload = "complete"
+        elif tracked and summary.status == "finished":
+            summary.upload = "incomplete"
+            summary.warn(
+                f"MLflow lacks part of this run. Send it with: gr-runner upload {shlex.quote(str(self.directory))}"
+            )
+        summary.seconds["track"] = tracker.seconds
+        summary.write(self.directory)
+
+
+def write_traceback(directory: Path) -> None:
+    """Of the exception that is being handled."""
+    with contextlib.suppress(OSError):
+        (directory / TRACEBACK_FILE).write_text(masked(traceback.format_exc()), "utf-8", "backslashreplace")
+
+
+def _is_requeue(error: BaseException) -> bool:
+    """submitit leaves with sys.exit from its signal handler."""
+    return isinstance(error, SystemExit) and "SUBMITIT_EXECUTOR" in os.environ and error.code == -1

@@ -1,0 +1,32 @@
+"""A run keeps a copy of each small dataset that it imported, so that its folder alone is enough to reproduce it.
+
+The user's own files are never copied: a table may have unused columns, and a run's folder is shared and uploaded.
+"""
+
+import shutil
+from pathlib import Path
+
+from gr_runner.data.readers.track_tables import content_digest
+from gr_runner.data.readers.tracks.goals import used_part_of_goals
+from gr_runner.experiments.runs.plan import Plan
+
+LARGEST_KEPT_DATASET = 2_500_000  # In bytes. Every job of a sweep has its own copy.
+
+
+def keep_small_imports(plan: Plan, folder: Path) -> dict[str, str]:
+    """Returns the place of each copy below `folder`, by its key under `data`."""
+    data, kept = plan.settings.data, {}
+    imported = {"path": plan.stored, "train": plan.training}
+    for key, dataset in imported.items():
+        if dataset is None or key not in data.digests:
+            continue
+        if sum(file.stat().st_size for file in dataset.folder.iterdir()) <= LARGEST_KEPT_DATASET:
+            kept[key] = f"data/{key}"
+            shutil.copytree(dataset.folder, folder / kept[key], dirs_exist_ok=True)
+    # For tracks that are read again: those too large to keep, or others that the user gives.
+    if data.goals and content_digest(Path(data.goals)) == data.digests["goals"]:
+        kept["goals"] = "data/goals.csv"
+        (folder / "data").mkdir(parents=True, exist_ok=True)
+        goals = used_part_of_goals(Path(data.goals), data.columns, plan.domain.position_size())
+        (folder / kept["goals"]).write_bytes(goals.encode())
+    return kept

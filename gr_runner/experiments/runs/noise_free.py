@@ -1,0 +1,26 @@
+"""How long an episode would have been without noise, which `rollout/suboptimality` compares it with."""
+
+from gr_runner.actors.episode import EpisodeLoop
+from gr_runner.actors.planner import Planner
+from gr_runner.actors.protocol import Actor
+from gr_runner.agents.actor import AgentActor
+from gr_runner.envs.map import Map
+from gr_runner.types import Trajectory
+
+
+class NoiseFreeSteps:
+    def __init__(self, loop: EpisodeLoop, actor: Actor) -> None:
+        self._loop, self._actor = loop, actor
+        self._latest: Trajectory | None = None
+
+    def of(self, episode: Trajectory) -> int | None:
+        """None unless both succeed."""
+        domain, actor = self._loop.domain, self._actor
+        if episode.goal is None or not episode.success:
+            return None
+        if isinstance(actor, Planner) and isinstance(domain, Map) and not domain.wrappers:
+            return domain.world.fewest_steps(domain.position(episode.states)[0], domain.goal_position(episode.goal))
+        # Other actors draw a decoy or a waypoint, so one start does not make their episodes alike.
+        may_serve = isinstance(actor, AgentActor | Planner) and self._latest and self._latest.goal == episode.goal
+        self._latest = self._loop.without_noise(actor, episode, self._latest if may_serve else None)
+        return len(self._latest) if self._latest.success else None

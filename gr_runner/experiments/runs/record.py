@@ -1,0 +1,87 @@
+"""Writing down what a run was given, and the code that it came from."""
+
+import datetime
+import hashlib
+import os
+from pathlib import Path
+
+import yaml
+
+from gr_runner.experiments.runs.kept_imports import keep_small_imports
+from gr_runner.experiments.runs.plan import Plan
+from gr_runner.storage.layout import CONFIG_FILE, OWN_FOLDER
+from gr_runner.storage.provenance.checkouts import git_state, our_state
+from gr_runner.storage.record import RECORD_FILE
+from gr_runner.storage.summary import FORMAT_VERSION
+from gr_runner.tools.files import file_digest, write_json
+from gr_runner.tools.secret_spans import assigns_secret
+from gr_runner.tools.secrets import masked, unrevealed
+from gr_runner.tools.versions import run_versions
+from gr_runner.types import Json
+
+LARGEST_LISTED_FILE = 10_000_000
+"""In bytes. Of a larger one of `recognizer.files`, a run keeps only the digest."""
+
+
+def write_record(plan: Plan, directory: Path) -> Json:
+    job = plan.job
+    saved, unsaved = _copy_own_files(plan, directory / OWN_FOLDER)
+    record = {
+        "format_version": FORMAT_VERSION,
+        "started": datetime.datetime.now(datetime.UTC).isoformat(),
+        "config": job.values,
+        "overrides": [override for override in job.overrides if "tracking.uri" not in override],
+        "stated": job.stated,
+        "algorithm_named": job.algorithm_named,
+        "config_dir": job.config_dir,
+        "data_config_dir": job.data_config_dir,
+        "env_option": job.env_option,
+        "acted": _what_acted(plan),
+        "model_keys": plan.actor_keys,
+        "recognizer_model_keys": list(dict.fromkeys(spec.key for spec in plan.recognizer_specs)),
+        "versions": run_versions(plan.domain.recorded_packages()),
+        "gr_runner": our_state(),
+        "git": git_state(Path(job.config_dir or os.getcwd())),
+        "own_files": saved,
+        "unsaved_files": unsaved,
+        "listed_files": list(plan.listed_files),
+        "kept_imports": keep_small_imports(plan, directory / OWN_FOLDER),
+    }
+    write_json(directory / RECORD_FILE, record)
+    text = yaml.safe_dump(job.values, sort_keys=False, allow_unicode=True, default_flow_style=None)
+    (directory / CONFIG_FILE).write_text(text, encoding="utf-8")
+    return record
+
+
+def _what_acted(plan: Plan) -> Json:
+    """Where that is not what the config says: a task stands for goals, and a loaded model brings its own settings."""
+    acted: Json = {"env": {"goals": plan.goals, "kwargs": unrevealed(plan.domain.kwargs)}}
+    if plan.agents and plan.agents.loaded:
+        acted["algorithm"] = {"name": plan.agents.algorithm}
+    return acted
+
+
+def _copy_own_files(plan: Plan, folder: Path) -> tuple[dict[str, str], dict[str, str]]:
+    """Laid out as a config folder. Returns the digests of the files that were saved, and of those that were not.
+
+    A file that holds a secret is left out, because a masked copy would be another program. Files that the user's code
+    merely opened are never copied: they may be credentials.
+    """
+    files, unsaved = {source.name: source.content for source in plan.own_sources}, {}
+    for name, path in plan.listed_files.items():
+        if path.stat().st_size <= LARGEST_LISTED_FILE:
+            files[name] = path.read_bytes()
+        else:
+            unsaved[name] = file_digest(path)
+    for name in [name for name, content in files.items() if _holds_secret(content)]:
+        unsaved[name] = hashlib.sha256(files.pop(name)).hexdigest()
+    files |= {name: text.encode() for name, text in plan.job.config_files.items() if ".." not in Path(name).parts}
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    return {name: hashlib.sha256(content).hexdigest() for name, content in sorted(files.items())}, unsaved
+
+
+def _holds_secret(content: bytes) -> bool:
+    text = content.decode(errors="replace")
+    return masked(text) != text or assigns_secret(text)

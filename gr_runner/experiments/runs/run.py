@@ -1,0 +1,201 @@
+"""The steps of a run: a dataset is made or opened, and then drawn, scored and filmed."""
+
+import contextlib
+import shutil
+from collections.abc import Iterator
+
+import numpy as np
+
+from gr_runner.actors.statistics import GoalStatistics, rollout_metrics
+from gr_runner.agents.actor import AgentPlan
+from gr_runner.agents.spec import ModelSpec
+from gr_runner.agents.store import entry
+from gr_runner.agents.store.shelf import ModelRecord
+from gr_runner.data.location import write_link
+from gr_runner.data.reader import Dataset
+from gr_runner.errors import describe
+from gr_runner.evaluation.evaluation import Evaluation
+from gr_runner.evaluation.figures import draw_results, shown_in_beliefs
+from gr_runner.evaluation.files import write_results
+from gr_runner.evaluation.panel import Panel
+from gr_runner.evaluation.protocol import refuse_overlap
+from gr_runner.evaluation.stepwise import LONGEST_RESCORED_EPISODE
+from gr_runner.experiments.runs.models import ModelLog, as_json, report_warnings
+from gr_runner.experiments.runs.phases import Phases
+from gr_runner.experiments.runs.plan import Plan
+from gr_runner.experiments.runs.preparations import can_share, prepared_once
+from gr_runner.experiments.runs.recording import Recording
+from gr_runner.experiments.runs.sharing import Recorded, Recordings
+from gr_runner.plotting import figures, fonts, video
+from gr_runner.recognition.setup import Setup
+from gr_runner.storage.layout import RunFolder
+from gr_runner.storage.summary import Summary
+from gr_runner.storage.tracking.tracker import Tracker
+from gr_runner.tools import console
+from gr_runner.types import Goal, goal_slug
+
+_LONGEST_GOAL_IN_A_FILE_NAME = 100
+_PATHS_FIGURE = "paths.png"
+
+
+class Run:
+    def __init__(
+        self,
+        plan: Plan,
+        folder: RunFolder,
+        summary: Summary,
+        tracker: Tracker,
+        phases: Phases,
+        shared: Recordings | None,
+    ) -> None:
+        self.plan, self.folder, self.summary, self.tracker = plan, folder, summary, tracker
+        self._phases, self._shared = phases, shared
+        self._models: dict[Goal, ModelRecord] = {}
+
+    def execute(self) -> None:
+        for warning in self.plan.warnings:
+            self.summary.warn(warning)
+        episodes = self.plan.episodes
+        dataset = self._make(episodes) if isinstance(episodes, Recording) else self._refer(episodes.dataset)
+        dataset = dataset.seen_by(self.plan.observer)
+        self.summary.dataset_digest = dataset.digest
+        self._draw_views(dataset)
+        evaluation = None if self.plan.recognition is None else self._recognize(self.plan.recognition, dataset)
+        with self._phase("video"):
+            self._record_videos(dataset, evaluation)
+
+    # The left half
+
+    def _make(self, recording: Recording) -> Dataset:
+        if recording.agents is not None:
+            with self._phase("train"):
+                self._obtain_models(recording.agents)
+        if self._shared and (recorded := self._shared.find(self.plan)):
+            self._copy(recording, recorded)
+        else:
+            recorded = self._record(recording)
+            if self._shared:
+                self._shared.offer(self.plan, recorded)
+        self.summary.metrics |= recorded.metrics
+        for warning in recorded.warnings:
+            self.summary.warn(warning)
+        return Dataset(self.folder.dataset)
+
+    def _obtain_models(self, agents: AgentPlan) -> None:
+        log = ModelLog(agents, self.tracker)
+        self._models = agents.obtain(self.plan.cache, log.on_curve)
+        log.conclude(self._models, self.summary, self.folder.path)
+
+    def _record(self, recording: Recording) -> Recorded:
+        with self._phase("rollout"):
+            actor = recording.cast.actor(self._models)
+            groups, warnings = recording.record(actor, self._models, self.plan.observer, self.folder.dataset)
+            recorded = Recorded(self.folder, Dataset(self.folder.dataset), rollout_metrics(groups), warnings)
+        self._draw_paths(recorded.dataset, groups)
+        return recorded
+
+    def _copy(self, recording: Recording, recorded: Recorded) -> None:
+        with self._phase("rollout"):
+            console.say(f"Episodes: the same as in {recorded.folder.path}")
+            recording.copy(recorded.dataset, self._models, self.plan.observer, self.folder.dataset)
+            if (paths := recorded.folder.figures / _PATHS_FIGURE).is_file():
+                self.folder.figures.mkdir(exist_ok=True)
+                shutil.copy(paths, self.folder.figures)
+
+    def _refer(self, dataset: Dataset) -> Dataset:
+        with self._phase("rollout"):
+            console.say(f"Episodes: {len(dataset)} from {dataset.folder}")
+            write_link(self.folder.path, dataset.folder, dataset.digest, self.plan.observer)
+            groups = {goal: GoalStatistics(goal) for goal in dataset.goals}
+            for trajectory in dataset:
+                groups[trajectory.goal].add(trajectory, self.plan.domain)
+            self.summary.metrics |= rollout_metrics(list(groups.values()))
+        self._draw_paths(dataset, list(groups.values()))
+        return dataset
+
+    # The right half
+
+    def _recognize(self, setup: Setup, dataset: Dataset) -> Evaluation:
+        with self._phase("recognition"):
+            evaluation = self._score(setup, dataset)
+            beliefs = [evaluation.belief(episode) for episode in shown_in_beliefs(_first_of_each_goal(dataset, 1))]
+        with self._drawing("The recognition figures"):
+            draw_results(evaluation, setup.name, beliefs, self.folder.figures)
+        return evaluation
+
+    def _score(self, setup: Setup, dataset: Dataset) -> Evaluation:
+        if setup.training is not None and self.plan.stored is None:  # Stored episodes were checked with the plan.
+            refuse_overlap(dataset, setup.training)
+        if self._shared and can_share(self.plan):
+            panel = Panel([prepared_once(setup, self._shared.folder)])
+        else:
+            panel = Panel.prepared(setup, dataset, self.plan.folds, self.plan.settings.seed)
+        evaluation = Evaluation(panel, setup.candidates, dataset)
+        if evaluation.stepwise is None:
+            self.summary.warn(
+                "ranked_first, convergence and switch_delay are left out: on episodes of over "
+                f"{LONGEST_RESCORED_EPISODE} steps, scoring each prefix anew would take too long. "
+                f"To get them, give recognizer={setup.name} a method score_steps."
+            )
+        metrics = evaluation.metrics()
+        write_results(evaluation, metrics, self.folder.results)
+        self.summary.metrics |= metrics
+        models = {key: model for member in panel.members for key, model in member.context.used_models.items()}
+        self.summary.recognizer_models = [as_json(model) for model in models.values()]
+        report_warnings(models.values(), self.summary, "In the recognizer's training: ")
+        if self.plan.recognizer_specs:
+            self.summary.metrics["recognition/seconds/agents"] = self._training_seconds(self.plan.recognizer_specs)
+        return evaluation
+
+    def _training_seconds(self, specs: list[ModelSpec]) -> float:
+        """As the cache recorded them, so every job that shares these agents gives the same."""
+        manifests = map(self.plan.cache.manifest, sorted({spec.key for spec in specs}))
+        return sum(manifest.get("seconds", 0) for manifest in manifests if manifest)
+
+    # Pictures
+
+    def _draw_paths(self, dataset: Dataset, groups: list[GoalStatistics]) -> None:
+        with self._drawing("The paths"):
+            figures.draw_paths(self.plan.domain, groups, dataset.goal_names, self.folder.figures / _PATHS_FIGURE)
+
+    def _draw_views(self, dataset: Dataset) -> None:
+        with self._drawing("The figures"):
+            candidates = self.plan.recognition.candidates.names if self.plan.recognition else {}
+            if warning := fonts.missing_font_warning([*dataset.goal_names.values(), *candidates.values()]):
+                self.summary.warn(warning)
+            folder, domain, first = self.folder.figures, self.plan.domain, dataset.trajectory(0)
+            figures.draw_views(domain, first, dataset.sensed_states(0), dataset.selections(0), folder / "views.png")
+            if self.plan.agents and (visits := self._models[first.goal].path / entry.VISITS_FILE).is_file():
+                figures.draw_visits(self.plan.agents.training_domain, np.load(visits), folder / "visits.png")
+
+    def _record_videos(self, dataset: Dataset, evaluation: Evaluation | None) -> None:
+        clips = []
+        for episode in _first_of_each_goal(dataset, self.plan.settings.video.episodes):
+            trajectory = dataset.trajectory(episode)
+            name = f"episode-{episode}_goal-{goal_slug(trajectory.goal)[:_LONGEST_GOAL_IN_A_FILE_NAME]}.webm"
+            if trajectory.has_states:
+                clips.append(
+                    (trajectory, self.folder.videos / name, evaluation.belief(episode) if evaluation else None)
+                )
+        if problem := video.record(self.plan.domain, clips):
+            self.summary.warn(f"Video failed: {problem}. The data are complete; video.episodes=0 switches video off.")
+
+    @contextlib.contextmanager
+    def _phase(self, name: str) -> Iterator[None]:
+        try:
+            with self._phases.during(name):
+                yield
+        finally:
+            self.summary.write(self.folder.path)
+
+    @contextlib.contextmanager
+    def _drawing(self, what: str) -> Iterator[None]:
+        try:
+            with self._phases.during("figures"):
+                yield
+        except Exception as error:
+            self.summary.warn(f"{what} could not be drawn: {describe(error)}. The data are complete.")
+
+
+def _first_of_each_goal(dataset: Dataset, count: int) -> list[int]:
+    return [row["episode"] for row in dataset.episodes if row["number"] < count]

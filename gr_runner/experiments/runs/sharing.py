@@ -1,0 +1,52 @@
+"""Jobs of a sweep that differ only in who looks at the episodes record them once."""
+
+import contextlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from gr_runner.data.reader import Dataset
+from gr_runner.errors import UserError
+from gr_runner.experiments.runs.plan import Plan
+from gr_runner.storage.layout import RunFolder
+from gr_runner.storage.record import result_keys
+from gr_runner.storage.summary import FORMAT_VERSION
+from gr_runner.tools.files import json_digest, read_versioned_json, write_json
+from gr_runner.types import Json
+
+_RIGHT_HALF = ("observe", "assume", "recognizer", "data", "video")
+
+
+class Recorded(NamedTuple):
+    """What a job made, and what it found on the way."""
+
+    folder: RunFolder
+    dataset: Dataset
+    metrics: dict[str, float]
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Recordings:
+    """A note for each, in a folder that lasts as long as the sweep."""
+
+    folder: Path
+
+    def find(self, plan: Plan) -> Recorded | None:
+        with contextlib.suppress(UserError):
+            note = read_versioned_json(self._note(plan), FORMAT_VERSION)
+            folder = RunFolder(Path(note["directory"]))
+            if (dataset := Dataset(folder.dataset)).digest == note["digest"]:
+                plan.identity.add_reads(note["opened"])
+                return Recorded(folder, dataset, note["metrics"], note["warnings"])
+        return None
+
+    def offer(self, plan: Plan, recorded: Recorded) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        note: Json = {"directory": str(recorded.folder.path), "digest": recorded.dataset.digest}
+        note |= {"metrics": recorded.metrics, "warnings": recorded.warnings, "opened": plan.identity.opened()}
+        write_json(self._note(plan), {"format_version": FORMAT_VERSION, **note})
+
+    def _note(self, plan: Plan) -> Path:
+        left_half = {key: value for key, value in result_keys(plan.job.values).items() if key not in _RIGHT_HALF}
+        return self.folder / f"{json_digest([left_half, plan.actor_keys])}.json"

@@ -1,0 +1,82 @@
+"""Either half by itself, for the Python API: a recognizer with no episodes, and episodes with no run."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from gymnasium import spaces
+
+from gr_runner.agents.cache import ModelCache
+from gr_runner.config.overrides import key_of
+from gr_runner.data.creating import create
+from gr_runner.data.form import Form
+from gr_runner.data.observer.observer import Observer
+from gr_runner.data.reader import Dataset
+from gr_runner.envs.domain import Domain, build_domain, goal_space
+from gr_runner.envs.map import Map
+from gr_runner.envs.random_goals import random_goals
+from gr_runner.errors import ConfigError
+from gr_runner.experiments.resolving import JobConfig
+from gr_runner.experiments.runs.plan import settings_of
+from gr_runner.experiments.runs.recording import domains_of
+from gr_runner.experiments.runs.stored import StoredEpisodes, import_notes, open_training
+from gr_runner.recognition.base import Recognizer
+from gr_runner.recognition.setup import Scene, Setup
+from gr_runner.storage.tracking.store import Store
+from gr_runner.tools import console
+from gr_runner.types import Goal, Json, Trajectory
+
+_ABOUT_A_DATASET = ("env", "noise", "observe", "seed")
+
+
+def recognizer_setup(job: JobConfig, ready_made: Recognizer | None = None) -> tuple[Setup, Dataset | None]:
+    """No actor is planned, and none is trained. The dataset is that of `data.path`, if that is set."""
+    settings, dataset = settings_of(job), None
+    if ready_made is None and settings.recognizer["name"] == "none":
+        raise ConfigError('Name the recognizer, as in ["recognizer=bayes"].')
+    store = Store(settings.output_root, settings.tracking.uri)
+    if settings.data.path is not None:
+        stored = StoredEpisodes(settings.data.path, settings, store)
+        scene, dataset = stored.scene, stored.dataset
+    else:
+        _, domain = domains_of(settings)
+        drawn = random_goals(domain, settings.rollout.env or settings.env, settings.seed)
+        has_goals = domain.goals is not None or domain.tasks or settings.env.get("scenarios")
+        goals = drawn or (domain.task_goals() if has_goals else [])
+        scene = _scene_in(domain, settings.noise, goals)
+    training = open_training(settings, scene, store)
+    if training is not None and not scene.goals:
+        scene = dataclasses.replace(scene, goals=training.goals)
+    for note in import_notes(dataset, training):
+        console.warn(note)
+    if settings.data.folds is not None:  # Nothing is scored here, so nothing need be held out.
+        if dataset is None or training is not None:
+            raise ConfigError("data.folds has no effect here. Give the episodes to learn from as data.train alone.")
+        training = dataset
+    recognizer = settings.recognizer if ready_made is None else ready_made
+    cache = ModelCache(settings.output_root)
+    setup = Setup(recognizer, scene, settings.observe, settings.assume, cache, training, rollout=settings.rollout)
+    return setup, dataset
+
+
+def _scene_in(domain: Domain, noise: Json, goals: list[Goal]) -> Scene:
+    if isinstance(domain, Map) and domain.map_cells is None:  # An open plane has positions, and no simulator.
+        anywhere = spaces.Box(-np.inf, np.inf, (2,), np.float64)
+        return Scene(domain, goal_space(anywhere, anywhere), None, noise, goals, has_actions=False, revealing=())
+    with domain.make() as env:
+        states, actions = env.observation_space, env.action_space
+    return Scene(domain, states, actions, noise, goals)
+
+
+def write_episodes(
+    folder: Path, episodes: Iterable[Trajectory], goals: Sequence[Goal] | Mapping[str, Goal] | None, job: JobConfig
+) -> None:
+    settings = settings_of(job)
+    for key in map(key_of, job.overrides):
+        if key.partition(".")[0] not in _ABOUT_A_DATASET or key in ("env.goals", "env.task", "env.random_goals"):
+            raise ConfigError(f"{key} has no effect on a dataset. It takes env, noise, observe and seed, and `goals`.")
+    domain = build_domain(settings.env, "env")
+    observer = Observer(settings.observe, settings.seed, domain.hidden_keys())
+    facts = {"noise": settings.noise, "env_option": job.env_option}
+    create(folder, episodes, Form(domain, goals), observer, lambda: facts)

@@ -1,0 +1,75 @@
+"""The tables before and after a sweep."""
+
+from collections.abc import Sequence
+
+from gr_runner.experiments.sweeps.jobs import SweepJob
+from gr_runner.report.loading.derived import ATTEMPT_RETURN, KEPT_RETURN, REJECTED_ATTEMPTS
+from gr_runner.storage.summary import Summary
+from gr_runner.tools import console
+from gr_runner.tools.console import counted
+
+_METRICS = {
+    "success": "rollout/success_rate",
+    "return": ATTEMPT_RETURN,
+    "accuracy, partial views": "recognition/accuracy/partial",
+    "all views": "recognition/accuracy/all",
+}
+
+
+def print_dry_run(jobs: Sequence[SweepJob]) -> None:
+    to_train: dict[str, str] = {}
+    rows = []
+    for job in jobs:
+        new = {key: label for key, label in job.missing_models.items() if key not in to_train}
+        counts = {"to train": len(new), "shared": len(job.missing_models) - len(new), "cached": job.cached_models}
+        models = ", ".join(f"{count} {what}" for what, count in counts.items() if count) or "none needed"
+        rows.append(
+            [
+                job.number,
+                job.name,
+                "refused" if job.error else "finished already" if job.skipped else models,
+            ]
+        )
+        to_train |= new
+    console.say(console.table(["job", "name", "models"], rows))
+    console.say(f"\nDry run: {counted(len(jobs), 'job')}; {counted(len(to_train), 'model')} would be trained.")
+    for key, label in to_train.items():
+        console.say(f"  {key}  {label}")
+    for warning in dict.fromkeys(warning for job in jobs for warning in job.warnings):
+        console.warn(warning)
+    _print_causes([(job, job.error) for job in jobs if job.error])
+
+
+def outcome_of(job: SweepJob) -> Summary:
+    if job.error:
+        return Summary("failed", job.error)
+    return Summary.read_if_any(job.directory) or Summary("killed", "It never started.")
+
+
+def print_outcome(jobs: Sequence[SweepJob]) -> int:
+    """Returns the number of jobs that did not finish."""
+    outcomes = [(job, outcome_of(job)) for job in jobs]
+    for metrics in (summary.metrics for _, summary in outcomes if KEPT_RETURN in summary.metrics):
+        if not metrics.get(REJECTED_ATTEMPTS):
+            metrics[ATTEMPT_RETURN] = metrics[KEPT_RETURN]
+    shown = {title: name for title, name in _METRICS.items() if any(name in summary.metrics for _, summary in outcomes)}
+    rows = [
+        [
+            job.number,
+            job.name,
+            "skipped" if job.skipped else summary.status,
+            "+".join(sorted({model["source"] for model in summary.models})) or "-",
+            *(f"{summary.metrics[name]:.2f}" if name in summary.metrics else "-" for name in shown.values()),
+        ]
+        for job, summary in outcomes
+    ]
+    console.say("\n" + console.table(["job", "name", "status", "model", *shown], rows))
+    failures = [(job, summary.error or summary.status) for job, summary in outcomes if summary.status != "finished"]
+    _print_causes(failures)
+    console.say(f"\n{len(jobs) - len(failures)} of {len(jobs)} jobs finished.")
+    return len(failures)
+
+
+def _print_causes(failures: Sequence[tuple[SweepJob, str]]) -> None:
+    for job, cause in failures:
+        console.say(f"\nJob {job.number} ({job.name}): {cause}")

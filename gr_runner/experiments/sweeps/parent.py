@@ -1,0 +1,97 @@
+"""A sweep's own run in MLflow, which its jobs are nested in, and the report that it holds."""
+
+import functools
+import json
+import re
+import urllib.parse
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from gr_runner.errors import UserError, shortened
+from gr_runner.experiments.runs.publishing import upload
+from gr_runner.report.rendering.folder import REPORT_FILES, SWEEP_REPORT_FOLDER
+from gr_runner.storage.record import RECORD_FILE, read_record
+from gr_runner.storage.summary import Summary
+from gr_runner.storage.sweep_index import RUN_IDS_FILE, SWEEP_FILE, SweepIndex
+from gr_runner.storage.tracking.mlflow_run import ORIGIN_TAG, MlflowRun, verbatim
+from gr_runner.storage.tracking.store import Store
+from gr_runner.storage.tracking.tracker import Tracker
+from gr_runner.tools import console
+from gr_runner.tools.files import json_digest, sole_use
+from gr_runner.tools.ownership import WrittenFiles
+
+_MAX_COMPARED = 50
+_LONGEST_TABLE = 4500  # With the link, it must fit a description.
+
+
+def sweep_lock(directory: Path) -> AbstractContextManager[None]:
+    return sole_use(
+        directory / ".sweep.lock", f"Another sweep is running in {directory}. Give each its own hydra.sweep.dir."
+    )
+
+
+class Parent:
+    def __init__(self, run: MlflowRun, directory: Path, index: SweepIndex) -> None:
+        self.run, self._directory, self._index = run, directory, index
+        self.tracker = Tracker(console.warn)
+        self.tracker.add(run)
+        self.tracker.log_config({"jobs": len(index.jobs), "swept": ", ".join(index.swept)})
+
+    def report(self, run_ids: Sequence[str]) -> None:
+        """Writes the report, and logs it with a link that compares these runs."""
+        from gr_runner.report.rendering.page import write_report
+
+        folder = self._directory / SWEEP_REPORT_FOLDER
+        report = write_report([self._directory], folder, jobs_only=True)
+        console.say(f"\n{report.text}")
+        (self._directory / RUN_IDS_FILE).write_text("\n".join([*run_ids, ""]), encoding="utf-8")
+        self.tracker.log_scalars(report.headlines | report.metrics)
+        others = WrittenFiles(folder, "report").unlisted(REPORT_FILES)
+        for name in (*REPORT_FILES, Path(RUN_IDS_FILE).name):
+            if name not in others and (folder / name).is_file():
+                self.tracker.log_file(folder / name, SWEEP_REPORT_FOLDER)
+        self.tracker.log_file(self._directory / SWEEP_FILE)
+        # Last first: those mostly had cached models, so their first metric is a result and not a training curve.
+        compared = run_ids[::-1][:_MAX_COMPARED]
+        lists = {"runs": compared, "experiments": [self.run.experiment_id]}
+        query = {name: json.dumps(ids, separators=(",", ":")) for name, ids in lists.items()}
+        link = f"#/compare-runs?{urllib.parse.urlencode(query, safe=',')}"
+        shown = shortened(report.text.replace(f"{report.verdict}\n", ""), _LONGEST_TABLE)
+        verdict = re.sub(r"[\\`*_<\[&~]", r"\\\g<0>", report.verdict)
+        text = (
+            f"[Compare the jobs side by side]({link}). The report is under Artifacts.\n\n{verdict}\n\n{verbatim(shown)}"
+        )
+        self.tracker.attempt(self.run, functools.partial(self.run.describe, text))
+
+    def close(self, finished_jobs: int) -> None:
+        failed, jobs = len(self._index.jobs) - finished_jobs, len(self._index.jobs)
+        self.tracker.close(*(("failed", f"{failed} of {jobs} jobs did not finish.") if failed else ("finished", None)))
+
+
+def upload_sweep(directory: Path, store: Store, experiment: str | None) -> str:
+    """As `upload` does for a run. Returns the id of the parent."""
+    with sweep_lock(directory):
+        index = SweepIndex.read(directory)
+        started = started_jobs(index)
+        experiment = experiment or read_record(started[0])["config"]["tracking"]["experiment"]
+        run, origin = MlflowRun(store, experiment, directory), json_digest(index.mlflow_run_id)
+        if not run.resume(index.mlflow_run_id, origin):
+            run.create(index.name, {ORIGIN_TAG: origin})
+        run_ids = {job: upload(job, store, experiment, run.run_id) for job in started}
+        if not run.was_complete:
+            parent = Parent(run, directory, index)
+            finished = [job for job in started if Summary.read(job).status == "finished"]
+            if finished:
+                parent.report([run_ids[job] for job in finished])
+            parent.close(len(finished))
+            if parent.tracker.has_failed(run):
+                raise UserError("The sweep's own run could not be completed. Mend the cause, and upload it again.")
+        return run.run_id
+
+
+def started_jobs(index: SweepIndex) -> list[Path]:
+    started = [job.directory for job in index.jobs if not job.error and (job.directory / RECORD_FILE).is_file()]
+    if not started:
+        raise UserError("None of this sweep's jobs has started, so there is nothing to upload.")
+    return started

@@ -1,0 +1,84 @@
+"""The seeds and episodes that all trials of a search are judged on, which are never those that a run scores."""
+
+import dataclasses
+from dataclasses import dataclass
+
+from gr_runner.config.base import SEED_LIMIT
+from gr_runner.config.composer import Composer
+from gr_runner.data.location import find_dataset
+from gr_runner.data.reader import Dataset
+from gr_runner.errors import ConfigError
+from gr_runner.experiments.resolving import JobConfig
+from gr_runner.experiments.runs.plan import Plan, job_config, settings_of
+from gr_runner.experiments.runs.stored import folder_of
+from gr_runner.experiments.tuning.space import Values, as_overrides
+from gr_runner.storage.record import RECORD_FILE
+from gr_runner.storage.tracking.store import Store
+from gr_runner.tools import console, seeding
+from gr_runner.tools.stats import cluster_numbers
+from gr_runner.types import Json
+
+_FOLDS = 5
+_DERIVED_SEEDS = 2**31  # `seeding.derive` stays below this, so no run's own recognizer gets a trial's training seed.
+
+
+@dataclass(frozen=True)
+class Exam:
+    composer: Composer
+    fixed: list[str]
+    seed: int
+    """The search's own."""
+    repeats: int
+    keeps_failures: bool = False
+    """An agent that is judged by its episodes must not be given further attempts at them."""
+    data: Json = dataclasses.field(default_factory=dict)
+    """What takes the place of `data.path`."""
+
+    def ordinary_job(self, values: Values) -> JobConfig:
+        """That of a later run with these values."""
+        return job_config(self.composer, self.composer.compose_typed([*self.fixed, *as_overrides(values)]))
+
+    def job(self, values: Values, repeat: int = 0) -> JobConfig:
+        """Episodes and views follow from `seed`, which is reserved. Libraries need a training seed of 32 bits."""
+        training_seed = _DERIVED_SEEDS + seeding.derive(self.seed, "search", repeat)
+        own = [f"seed={training_seed}", "video.episodes=0", "dry_run=false", "skip_finished=false"]
+        own += ["rollout.require_success=false"] * self.keeps_failures
+        job = job_config(self.composer, self.composer.compose_typed([*self.fixed, *as_overrides(values), *own]))
+        job.values["seed"] = SEED_LIMIT + training_seed
+        for section in (job.values["train"], job.values["recognizer"]):
+            if "seed" in section:
+                section["seed"] = training_seed
+        job.values["data"] |= self.data
+        return job
+
+    def apart_from(self, later: JobConfig) -> "Exam":
+        """From any stored episodes that this later run would score."""
+        settings = settings_of(later)
+        if settings.data.path is None:
+            return self
+        if "path" not in settings.data.digests:
+            folder = find_dataset(folder_of(settings.data.path, Store(settings.output_root, settings.tracking.uri)))
+            if folder.name == "dataset" and (folder.parent / RECORD_FILE).is_file():
+                return dataclasses.replace(self, data={"path": None})  # The config holds how that run made them.
+        if settings.data.train is None:
+            raise ConfigError(
+                "A search may not look at data.path, which a later run scores, and cannot make more such episodes. "
+                "Give it others as data.train, in place of any data.folds: keep each subject in only one of the two."
+            )
+        if (training := Plan(later).training) is None:
+            raise ConfigError("data.train has no effect without a recognizer. Add one, as in recognizer=neighbours.")
+        data: Json = {"path": str(training.folder), "folds": _folds(training)}
+        data |= dict.fromkeys(("train", "goals", "time_format", "decimal"))
+        return dataclasses.replace(self, data=data | {"columns": {}, "digests": {}})
+
+    def __str__(self) -> str:
+        if self.data.get("path"):
+            return f"data.train alone, in {self.data['folds']} folds"
+        return f"new episodes from {console.counted(self.repeats, 'reserved seed')}"
+
+
+def _folds(training: Dataset) -> int:
+    subjects = int(cluster_numbers([episode.get("subject") for episode in training.episodes]).max()) + 1
+    if subjects < 2:
+        raise ConfigError("A search cross-validates within data.train, which needs two or more subjects or episodes.")
+    return min(_FOLDS, subjects)

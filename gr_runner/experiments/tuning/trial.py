@@ -1,0 +1,57 @@
+"""`trial.json`: a trial's values, and what came of them. These files are all that a search goes on from."""
+
+import dataclasses
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from gr_runner.errors import UserError
+from gr_runner.experiments.tuning.space import Values
+from gr_runner.tools.files import read_versioned_json, write_json
+
+FORMAT_VERSION = 1
+TRIAL_FILE = "trial.json"
+
+
+@dataclass
+class Trial:
+    number: int
+    values: Values
+    """Empty for the defaults."""
+    state: Literal["pending", "finished", "pruned", "failed"] = "pending"
+    value: float | None = None
+    tie_breaks: list[float] = field(default_factory=list)
+    """Higher is better."""
+    stages: list[float] = field(default_factory=list)
+    """How good its first agent was after each tenth of its training."""
+    reason: str | None = None
+    """Why it was pruned, or failed."""
+
+    @property
+    def label(self) -> str:
+        """With each key's last part, where that tells the keys apart."""
+        names = [key.rpartition(".")[2] for key in self.values]
+        names = names if len(set(names)) == len(names) else list(self.values)
+        pairs = zip(names, self.values.values(), strict=True)
+        return " ".join(f"{name}={value}" for name, value in pairs) or "defaults"
+
+    def folder(self, search: Path) -> Path:
+        return search / str(self.number)
+
+    def write(self, search: Path) -> None:
+        self.folder(search).mkdir(exist_ok=True)
+        write_json(self.folder(search) / TRIAL_FILE, {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)})
+
+    @classmethod
+    def read(cls, search: Path, number: int) -> "Trial":
+        path = search / str(number) / TRIAL_FILE
+        content = read_versioned_json(path, FORMAT_VERSION)
+        try:
+            return cls(**{known.name: content[known.name] for known in dataclasses.fields(cls)})
+        except KeyError as error:
+            raise UserError(f"{path} lacks {error}. Delete its folder, and that trial is run again.") from None
+
+
+def read_trials(search: Path) -> list[Trial]:
+    names = (path.parent.name for path in search.glob(f"*/{TRIAL_FILE}"))
+    return [Trial.read(search, number) for number in sorted(int(name) for name in names if name.isdecimal())]

@@ -1,0 +1,178 @@
+"""How far it is to a place, and how far an episode went.
+
+A place is a position, as `Domain.position` gives it. A point is a position too, followed by the heading where that
+counts.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from gr_runner.planning.floor import Floor
+from gr_runner.planning.paths import HEADINGS, Lattice, ShortestPaths, with_turns
+
+Lengths = Callable[[np.ndarray], np.ndarray]
+"""From (n, coordinates) points to their (n, places) shortest lengths."""
+
+NO_WAY = 1e9
+"""In cells: what `Lengths` gives where there is no way, so that differences stay numbers."""
+
+CORNERS = np.array([[[0, 0]], [[1, 0]], [[0, 1]], [[1, 1]]])
+_MOST_DOUBLES = 2**25
+
+
+@dataclass(frozen=True, kw_only=True)
+class Geometry:
+    """Straight lines."""
+
+    is_shortest: bool = True
+    """False if the true ways are unknown, and straight lines only stand in for them."""
+    goal_radius: float = 0.0
+    """An episode ends this far from its goal."""
+    cell: float = 1.0
+    """The length that counts as one, where a number must have no unit."""
+    stride: float = 0.0
+    """The most that one step can add to a path, where that is much."""
+    turning_steps: int = 1
+    """About how long it takes to turn round."""
+
+    def to_go(self, points: np.ndarray, place: np.ndarray) -> np.ndarray:
+        """From each point; infinite where there is no way."""
+        return np.linalg.norm(points - place, axis=-1)
+
+    def to_each(self, places: np.ndarray) -> Lengths:
+        """For many places at once. On a floor it holds their fields, so that a call costs the same on any map."""
+        return lambda points: np.linalg.norm(points[:, None] - places, axis=-1)
+
+    def at_least(self, origins: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        """The length between two points, were there no walls."""
+        return np.linalg.norm(ends - origins, axis=-1)
+
+    def step_lengths(self, points: np.ndarray) -> np.ndarray:
+        """Of the steps between the points of an episode."""
+        return np.linalg.norm(np.diff(points, axis=0), axis=-1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FloorGeometry(Geometry):
+    """Around walls, on a lattice. A point in a wall counts as the nearest free one."""
+
+    floor: Floor
+    reach: int = 1
+    clearance: float = 0.0
+    origin: tuple[float, float] = (0.0, 0.0)
+    """The position of the lattice's first point."""
+    spacing: float = 1.0
+    least_step: float = 0.0
+    """What a step that leads nowhere still counts."""
+
+    @property
+    def lattice(self) -> Lattice:
+        return self.floor.lattice(self.reach, self.clearance)
+
+    def cells(self, positions: np.ndarray) -> np.ndarray:
+        return self.floor.nearest_free((positions - self.origin) / self.spacing)
+
+    def field(self, place: np.ndarray) -> np.ndarray:
+        """In steps of the lattice."""
+        return self.lattice.field(self.floor.node(self.cells(place).tolist()))
+
+    def to_go(self, points: np.ndarray, place: np.ndarray) -> np.ndarray:
+        cells = self.cells(points)
+        return self.field(place)[cells[..., 1], cells[..., 0]] * self.spacing
+
+    def to_each(self, places: np.ndarray) -> Lengths:
+        fields = _side_by_side(map(self.field, places), len(places), self.floor.free.size)
+        corner, nearest_free = (self.floor.width - 1, self.floor.height - 1), self.floor.nearest_free_cells
+
+        def lengths(points: np.ndarray) -> np.ndarray:
+            """Interpolated between the lattice's points, of which those in walls have no say."""
+            inside = ((points - self.origin) / self.spacing).clip(0, corner)
+            around = np.minimum(inside.astype(np.intp) + CORNERS, corner)
+            is_free = self.floor.free[around[..., 1], around[..., 0]]
+            weights = (1 - np.abs(inside.astype(np.intp) + CORNERS - inside)).prod(axis=-1) * is_free
+            if (is_walled_in := ~weights.any(axis=0)).any():
+                x, y = np.floor(inside[is_walled_in] + 0.5).astype(np.intp).T
+                around[0, is_walled_in], weights[0, is_walled_in] = nearest_free[y, x], 1
+            mixed = np.einsum("cn,cng->ng", weights / weights.sum(axis=0), fields[around @ (1, self.floor.width)])
+            return mixed * self.spacing
+
+        return lengths
+
+    def at_least(self, origins: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        if self.reach > 1:
+            return super().at_least(origins, ends)
+        return by_eight_moves(ends - origins)
+
+    def between(self, origins: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        """For each row. It costs a field for each end that is new."""
+        pairs = zip(*((self.cells(rows) @ (1, self.floor.width)).tolist() for rows in (origins, ends)), strict=True)
+        return np.array([self.lattice.field(end).item(origin) for origin, end in pairs]) * self.spacing
+
+    def step_lengths(self, points: np.ndarray) -> np.ndarray:
+        return np.maximum(super().step_lengths(points), self.least_step)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TurningGeometry(Geometry):
+    """In steps, of which a quarter turn takes one. A point without a heading faces the best way."""
+
+    floor: Floor
+
+    @functools.cached_property
+    def _paths(self) -> ShortestPaths:
+        return with_turns(self.floor.free)
+
+    def field(self, place: np.ndarray) -> np.ndarray:
+        """(headings, rows, columns)."""
+        node = self.floor.node(self.floor.nearest_free(place).tolist())
+        return self._paths.field(*(node + heading * self.floor.free.size for heading in range(len(HEADINGS))))
+
+    def to_go(self, points: np.ndarray, place: np.ndarray) -> np.ndarray:
+        cells = self.floor.nearest_free(points[..., :2])
+        by_heading = self.field(place)[:, cells[..., 1], cells[..., 0]]
+        if points.shape[-1] == 2:
+            return by_heading.min(axis=0)
+        return np.take_along_axis(by_heading, _headings(points)[None], axis=0)[0]
+
+    def to_each(self, places: np.ndarray) -> Lengths:
+        nodes = len(HEADINGS) * self.floor.free.size
+        fields = _side_by_side(map(self.field, places), len(places), nodes)
+        by_heading = fields.reshape(len(HEADINGS), *self.floor.free.shape, len(places))
+
+        def lengths(points: np.ndarray) -> np.ndarray:
+            x, y = self.floor.nearest_free(points[:, :2]).T
+            return by_heading[:, y, x].min(axis=0) if points.shape[1] == 2 else by_heading[_headings(points), y, x]
+
+        return lengths
+
+    def at_least(self, origins: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        steps = np.abs(ends - origins)[..., :2].sum(axis=-1)
+        if origins.shape[-1] == 2:
+            return steps
+        turns = np.abs(_headings(ends) - _headings(origins))
+        return steps + np.minimum(turns, len(HEADINGS) - turns)
+
+    def step_lengths(self, points: np.ndarray) -> np.ndarray:
+        return np.ones(len(points) - 1)
+
+
+def by_eight_moves(offsets: np.ndarray) -> np.ndarray:
+    """The length of each (x, y) offset, were there no walls."""
+    across, down = np.abs(offsets[..., 0]), np.abs(offsets[..., 1])
+    return np.maximum(across, down) + (math.sqrt(2) - 1) * np.minimum(across, down)
+
+
+def _headings(points: np.ndarray) -> np.ndarray:
+    return np.rint(points[..., 2]).clip(0, len(HEADINGS) - 1).astype(np.intp)
+
+
+def _side_by_side(fields: Iterable[np.ndarray], count: int, nodes: int) -> np.ndarray:
+    """(nodes, count), with NO_WAY for infinity. Doubles keep equal ways equal, as long as they fit in memory."""
+    table = np.empty((nodes, count), np.float64 if nodes * count <= _MOST_DOUBLES else np.float32)
+    for column, field in enumerate(fields):
+        table[:, column] = np.minimum(field.ravel(), NO_WAY)
+    return table

@@ -1,0 +1,92 @@
+"""Lengths in a maze of cells, for a ball that may be anywhere in them. Positions are (column, row)."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from gr_runner.envs.maps.layout import Layout
+from gr_runner.planning.floor import Floor
+from gr_runner.planning.geometry import CORNERS, FloorGeometry, by_eight_moves
+from gr_runner.planning.pairs import PairDistances
+from gr_runner.planning.paths import ShortestPaths
+
+_FINE_POINTS = 5  # Along a cell's side. The outer ones lie 0.1 from a wall, which is the ball's radius.
+_COARSE_POINTS = 3
+_MOST_FINE_CELLS = 80 * 80
+_WALL_COST = 20
+_LONGEST_STEP = 0.07
+_TURNING_STEPS = 20
+
+
+@functools.lru_cache(maxsize=4)
+def geometry(layout: Layout, goal_radius: float, keep_clear: bool = False) -> FloorGeometry:
+    """With `keep_clear`, without the points next to a wall."""
+    from scipy import ndimage
+
+    is_fine = layout.floor.free.size <= _MOST_FINE_CELLS
+    points = _FINE_POINTS if is_fine else _COARSE_POINTS
+    free = _finer(layout.floor.free, points)
+    first = (1 / points - 1) / 2
+    return FloorGeometry(
+        floor=Floor(ndimage.binary_erosion(free, np.ones((3, 3))) if keep_clear else free),
+        reach=3 if is_fine else 2,
+        origin=(first, first),
+        spacing=1 / points,
+        goal_radius=goal_radius,
+        stride=_LONGEST_STEP,
+        turning_steps=_TURNING_STEPS,
+    )
+
+
+def _finer(free: np.ndarray, points: int) -> np.ndarray:
+    return free.repeat(points, 0).repeat(points, 1)
+
+
+@functools.lru_cache(maxsize=4)
+def distances(layout: Layout, points: int) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+    """For rewards: a function of two (n, 2) arrays of positions."""
+    return _BetweenCells(layout.floor) if points == 1 else _OnFinePoints(layout.floor)
+
+
+class _OnFinePoints:
+    """One field for each end. Walls are costly, not closed: contact lets the ball's centre come very near them."""
+
+    def __init__(self, floor: Floor) -> None:
+        from scipy.sparse import coo_array
+
+        free = _finer(floor.free, _FINE_POINTS)
+        index = np.arange(free.size, dtype=np.int32).reshape(free.shape)
+        sources, targets, lengths = [], [], []
+        for move in ((0, 1), (1, 0), (1, 1), (1, -1)):
+            neighbour = np.roll(index, move, (0, 1))
+            length = np.where(free & free.flat[neighbour], 1, _WALL_COST).ravel() * np.hypot(*move) / _FINE_POINTS
+            sources += [index.ravel(), neighbour.ravel()]
+            targets += [neighbour.ravel(), index.ravel()]
+            lengths += [length, length]
+        edges = (np.concatenate(sources), np.concatenate(targets))
+        graph = coo_array((np.concatenate(lengths), edges), shape=(free.size, free.size)).tocsr()
+        self._paths = ShortestPaths(graph, free.shape)
+
+    def __call__(self, origins: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        rows, columns = self._paths.shape
+        points = ((np.stack([origins, ends]) + 0.5) * _FINE_POINTS).astype(int).clip(0, (columns - 1, rows - 1))
+        origin_nodes, end_nodes = (points @ (1, columns)).tolist()
+        lengths = [self._paths.field(end).item(origin) for origin, end in zip(origin_nodes, end_nodes, strict=True)]
+        return np.array(lengths, np.float32)
+
+
+class _BetweenCells:
+    def __init__(self, floor: Floor) -> None:
+        self._floor, self._pairs = floor, PairDistances(floor.free)
+
+    def __call__(self, origins: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        """The straight line, plus what the walls add between cell centres, interpolated around each origin."""
+        inside = origins.clip(0.5, (self._floor.width - 1.5, self._floor.height - 1.5))
+        around, end_cells = inside.astype(np.intp) + CORNERS, self._floor.nearest_free(ends)
+        added = self._pairs.between(around, end_cells) - by_eight_moves(around - end_cells)
+        is_joined = np.isfinite(added)
+        nearness = 1 - np.abs(around - inside)
+        weights = nearness[..., 0] * nearness[..., 1] * is_joined
+        mean_added = (weights * np.where(is_joined, added, 0)).sum(axis=0) / np.maximum(weights.sum(axis=0), 1e-9)
+        return np.hypot(*(origins - ends).T) + mean_added

@@ -1,0 +1,43 @@
+"""What a recognizer believed over the course of one episode."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gr_runner.plotting.fonts import legible_name
+from gr_runner.types import Goal
+
+
+@dataclass(frozen=True)
+class TrueGoal:
+    first_step: int
+    index: int | None
+    """Among the candidates; None if it is not one."""
+    label: str
+
+
+@dataclass(frozen=True)
+class Belief:
+    """`weights` is (len(steps), candidates): the belief once the recognizer has seen up to each of `steps`."""
+
+    steps: np.ndarray
+    weights: np.ndarray
+    labels: list[str]
+    truths: list[TrueGoal]
+    """One, unless the actor changes its mind."""
+    goals: Sequence[Goal] = ()
+    """The candidates, for pictures that show where they are."""
+
+    def name(self, index: int) -> str:
+        """Of a candidate, as it can be drawn."""
+        return legible_name(self.labels[index], self.goals[index] if self.goals else index)
+
+    def true_at(self, step: int) -> TrueGoal:
+        return [truth for truth in self.truths if truth.first_step <= step][-1]
+
+    def leading(self, count: int) -> list[int]:
+        """The true candidates and their strongest rivals, `count` in all, in the order of the candidates."""
+        strength = self.weights.sum(axis=0)
+        strength[[truth.index for truth in self.truths if truth.index is not None]] = np.inf
+        return sorted(np.argsort(-strength, kind="stable")[:count].tolist())

@@ -1,0 +1,174 @@
+"""A picture of one view of one episode: the map, the path, what was observed, and the belief that came of it."""
+
+import textwrap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gr_runner.actors.statistics import positions_are_pixels
+from gr_runner.config.fractions import percent
+from gr_runner.data.observer.observer import Selection
+from gr_runner.envs.domain import Domain
+from gr_runner.errors import shortened
+from gr_runner.plotting.drawing import SMALL, add_panel, as_png, literal, panels, place, styled, thinned
+from gr_runner.plotting.fonts import legible_name
+from gr_runner.plotting.maps import goal_places, map_panels, mark_goals
+from gr_runner.plotting.style import Colour, colour, grey
+from gr_runner.types import Goal, States, Trajectory, state_parts
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_MOST_BARS, _MOST_NAMED, _MOST_MARKS = 6, 20, 200
+_LONGEST_LABEL, _LONGEST_TITLE_LINE = 18, 90
+_MAP_SIDE, _NARROW_MAP_SIDE, _CHART_WIDTH, _BAR_HEIGHT, _COURSE_HEIGHT = 460, 310, 230, 22, 170
+_ROOM_FOR_LABELS, _GAP = 200, 70
+_FRAMES, _FRAME_SIDE = (2, 3), 104
+_OTHER_GOAL = grey(0.85)
+
+
+@dataclass(frozen=True)
+class Sighting:
+    domain: Domain
+    episode: Trajectory
+    sensed: States
+    view: Selection
+    candidates: Sequence[Goal]
+    names: Mapping[Goal, str]
+    beliefs: Mapping[float, np.ndarray]
+    """In each candidate, by the fraction seen in this view's mode. Empty without a recognizer."""
+    are_probabilities: bool
+
+    @property
+    def truth(self) -> Goal:
+        return self.episode.goal_at(self.view.steps[-1])
+
+    def label(self, goal: Goal) -> str:
+        return literal(shortened(legible_name(self.names.get(goal), goal), _LONGEST_LABEL))
+
+
+@styled()
+def wide_picture(sighting: Sighting, title: str) -> bytes:
+    """As a PNG file."""
+    from matplotlib.lines import Line2D
+
+    figure = _scene(sighting, _MAP_SIDE)
+    left = figure.bbox.width + _ROOM_FOR_LABELS
+    if sighting.beliefs:
+        below = _bars(figure, sighting, left, 0) + _GAP
+        if len(sighting.beliefs) > 1:
+            _course(add_panel(figure, left, below, _CHART_WIDTH, _COURSE_HEIGHT), sighting)
+    elif any(goal is not None for goal in sighting.candidates):
+        labels = [sighting.label(goal) for goal in sighting.candidates[:_MOST_NAMED]]
+        lines = [Line2D([], [], color=colour(index)) for index in range(len(labels))]
+        figure.legend(lines, labels, loc="upper left", bbox_to_anchor=(1, 1))
+    heading = "\n".join(map(literal, textwrap.wrap(title, _LONGEST_TITLE_LINE)))
+    figure.text(*place(figure, 0, -40), heading, size="large", va="bottom")
+    return as_png(figure)
+
+
+@styled()
+def narrow_picture(sighting: Sighting) -> bytes:
+    """As a PNG file that is legible on a phone."""
+    figure = _scene(sighting, _NARROW_MAP_SIDE, has_labels=False)
+    _bars(figure, sighting, figure.bbox.width - _CHART_WIDTH, figure.bbox.height + _GAP)
+    return as_png(figure)
+
+
+def _leading(sighting: Sighting) -> dict[int, Colour]:
+    """The likeliest candidates and the true one, likeliest first, in the colours that the run's figures give them."""
+    if not sighting.beliefs:
+        return {index: colour(index) for index in range(min(len(sighting.candidates), _MOST_NAMED))}
+    order = np.argsort(-sighting.beliefs[sighting.view.fraction], kind="stable").tolist()
+    true = [index for index in order[_MOST_BARS:] if sighting.candidates[index] == sighting.truth]
+    return {index: colour(index) for index in [*order[: _MOST_BARS - len(true)], *true]}
+
+
+def _scene(sighting: Sighting, side: int, has_labels: bool = True) -> "Figure":
+    domain, episode, (mode, fraction, steps) = sighting.domain, sighting.episode, sighting.view
+    title = literal(f"{mode} {percent(fraction)}%: {len(steps):,} of {len(episode):,} steps")
+    if not episode.has_states:
+        figure, (axes,) = panels(1, 1, (_CHART_WIDTH, 1))
+        axes.set_title(title, size="medium")
+        axes.set_axis_off()
+        return figure
+    if positions_are_pixels(episode.states, domain):
+        return _frames(sighting, title)
+
+    positions, leading = domain.position(episode.states), _leading(sighting)
+    points, seen = domain.plane(positions), domain.plane(domain.position(sighting.sensed))[steps]
+    tints = dict.fromkeys([*sighting.candidates[:_MOST_MARKS], sighting.truth], _OTHER_GOAL)
+    for index, tint in leading.items():  # They are drawn last, and so on top.
+        tints.pop(sighting.candidates[index], None)
+        tints[sighting.candidates[index]] = tint
+    places = goal_places(domain, list(tints), positions.shape[1])
+
+    figure, (axes,) = map_panels(domain, np.vstack([places, points, seen]), (side, side), has_labels=has_labels)
+    keys = axes.plot(*points[0], "o", color="0.55", markersize=11, label="start")
+    keys += axes.plot(*thinned(points).T, color="0.55", label="path")
+    mark_goals(axes, places, list(tints.values()))
+    keys += axes.plot(*thinned(seen).T, "o", color="black", markersize=3.5, zorder=4, label="observed")
+    if np.isfinite(truth := places[list(tints).index(sighting.truth)]).all():
+        keys += axes.plot(*truth, "o", color="black", fillstyle="none", markersize=24, zorder=4, label="true goal")
+    below = place(figure, figure.bbox.width / 2, figure.bbox.height + (46 if has_labels else 4))
+    figure.legend(
+        handles=keys,
+        loc="upper center",
+        bbox_to_anchor=below,
+        ncols=4 if has_labels else 2,
+        fontsize=SMALL,
+        markerscale=0.6,
+    )
+    axes.set_title(title, size="medium")
+    return figure
+
+
+def _frames(sighting: Sighting, title: str) -> "Figure":
+    """Some of the images that were observed."""
+    images = next(part for part in state_parts(sighting.sensed).values() if part.ndim > 2)
+    steps = thinned(sighting.view.steps, _FRAMES[0] * _FRAMES[1])
+    figure, grid = panels(len(steps), _FRAMES[1], (_FRAME_SIDE, _FRAME_SIDE), (8, 28))
+    for axes, step in zip(grid, steps, strict=True):
+        image = np.atleast_3d(images[step]).clip(0, 255).astype(np.uint8)
+        image = np.moveaxis(image, 0, -1) if image.shape[0] < min(image.shape[1:]) else image  # Channels first.
+        axes.imshow(image if image.shape[-1] == 3 else image[..., -1], "gray", vmin=0, vmax=255)
+        axes.set(xticks=[], yticks=[], frame_on=False)
+        axes.set_xlabel(f"step {step}", size=SMALL)
+    figure.text(*place(figure, figure.bbox.width / 2, -8), title, ha="center")
+    return figure
+
+
+def _bars(figure: "Figure", sighting: Sighting, left: float, top: float) -> float:
+    """Returns where the panel ends."""
+    leading = _leading(sighting)
+    goals, beliefs = (
+        [sighting.candidates[index] for index in leading],
+        sighting.beliefs[sighting.view.fraction][[*leading]],
+    )
+    axes = add_panel(figure, left, top, _CHART_WIDTH, _BAR_HEIGHT * len(goals))
+    labels = ["true: " * (goal == sighting.truth) + sighting.label(goal) for goal in goals]
+    axes.barh(range(len(goals)), np.maximum(beliefs, 0.008), color=list(leading.values()), tick_label=labels)
+    for row, belief in enumerate(beliefs):
+        shift, ink, side = (-0.02, "white", "right") if belief > 0.8 else (0.03, "black", "left")
+        axes.text(belief + shift, row, f"{belief:.2f}", size=SMALL, color=ink, ha=side, va="center_baseline")
+    axes.set(xlim=(0, 1), ylim=(len(goals) - 0.5, -0.5), xlabel=_measure(sighting))
+    axes.tick_params(labelsize=SMALL)
+    return top + _BAR_HEIGHT * len(goals)
+
+
+def _course(axes: "Axes", sighting: Sighting) -> None:
+    fractions = sorted(sighting.beliefs)
+    axes.axvline(sighting.view.fraction, color="0.88", linewidth=7)
+    for index, tint in reversed(_leading(sighting).items()):
+        beliefs = [sighting.beliefs[fraction][index] for fraction in fractions]
+        width = 2.5 if sighting.candidates[index] == sighting.truth else 1.1
+        axes.plot(fractions, beliefs, color=tint, linewidth=width, marker="o" * (len(fractions) <= 20), markersize=3.5)
+    axes.set(xlabel=literal(f"fraction observed, as {sighting.view.mode}"), ylabel=_measure(sighting), ylim=(0, 1.02))
+    axes.tick_params(labelsize=SMALL)
+
+
+def _measure(sighting: Sighting) -> str:
+    return "posterior" if sighting.are_probabilities else "softmax of scores"

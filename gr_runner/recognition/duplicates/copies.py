@@ -1,0 +1,191 @@
+"""Finding episodes that are copies of one recording, so that none is learnt from and also scored.
+
+A copy may have another name, subject or times, so paths are compared. The difficulty is that two honest
+episodes can be alike: on a grid there are few short paths, and a simulator without noise repeats itself. So a likeness
+counts only where chance cannot explain it:
+
+- Simulated episodes with different reset seeds are never copies. With the same seed, they are if they share their path,
+  or a start that no other seed has.
+- Other episodes are copies if they share a stretch of measured motion, even rounded, thinned or reversed.
+- So are the versions of a set of recordings, such as one that was moved or given a little noise.
+- They are also copies if their whole paths are equal, unless that is a plain or common path on a grid or network.
+"""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gr_runner.data.reader import Dataset
+from gr_runner.recognition.duplicates.stretches import shared_stretches
+from gr_runner.recognition.duplicates.versions import versions_of_recordings
+from gr_runner.types import Goal, Trajectory, state_matrix
+
+_COMPARED_COLUMNS = 3
+_COMMON_PATH_COUNT = 5  # On a grid, a path that so many episodes take is a habit.
+_PATTERN_MOVES, _IRREGULAR_PATTERNS = 4, 12  # A path is irregular if it has 12 different runs of 4 moves.
+_MOVE_DECIMALS = 6
+_MANY_PATHS, _NEARLY_ALL = 8, 0.75
+
+Pair = tuple[int, int]
+
+
+class PathSummary(NamedTuple):
+    """What is compared of an episode."""
+
+    points: np.ndarray
+    """A few columns of its states."""
+    whole: bytes
+    """A digest of all its states. The next three are digests of their first row and of their halves."""
+    start: bytes
+    first_half: bytes
+    second_half: bytes
+    goal: Goal | None
+    reset_seed: int | None
+    name: tuple[str, str | None] | None
+    """The episode's name and its subject. Equal paths that share both are copies, even on a grid."""
+
+
+def read_paths(*datasets: Dataset) -> list[PathSummary]:
+    """Of all their episodes, in order."""
+    spread = state_matrix(datasets[0].trajectory(0).states).std(axis=0)
+    columns = np.sort(np.argsort(-spread, kind="stable")[:_COMPARED_COLUMNS])
+    return [_path(trajectory, columns) for dataset in datasets for trajectory in dataset]
+
+
+def _path(trajectory: Trajectory, columns: np.ndarray) -> PathSummary:
+    states = state_matrix(trajectory.states)
+    points = states[:, columns].astype(np.float64)
+    if not trajectory.has_states and trajectory.actions is not None:
+        states = state_matrix(trajectory.actions)
+        points = states[:, :_COMPARED_COLUMNS].astype(np.float64).cumsum(axis=0)
+    states, middle = states.astype(np.float32) + 0.0, len(states) // 2  # Adding 0.0 gives -0.0 the bytes of 0.0.
+    whole, start, first_half, second_half = (
+        hashlib.sha256(rows.tobytes()).digest() for rows in (states, states[:1], states[: middle + 1], states[middle:])
+    )
+    name = None if trajectory.name is None else (trajectory.name, trajectory.subject)
+    return PathSummary(points, whole, start, first_half, second_half, trajectory.goal, trajectory.reset_seed, name)
+
+
+def copy_groups(paths: Sequence[PathSummary]) -> np.ndarray:
+    """A number for each episode, which it shares with its copies and with theirs."""
+    pairs = [*_with_one_seed(paths), *_pairs_by(path.name and (path.name, path.whole) for path in paths)]
+    seeds = [path.reset_seed for path in paths]
+    if None in seeds or len(set(seeds)) < len(seeds):
+        pairs += _alike_beyond_chance(paths)
+    return _linked(len(paths), [(a, b) for a, b in pairs if None in (seeds[a], seeds[b]) or seeds[a] == seeds[b]])
+
+
+def copy_groups_in(dataset: Dataset) -> np.ndarray:
+    """As `copy_groups`, without reading the states of episodes that each had a reset seed of their own."""
+    if len({row.get("reset_seed") for row in dataset.episodes} - {None}) == len(dataset):
+        return np.arange(len(dataset))
+    return copy_groups(read_paths(dataset))
+
+
+def groups_across(scored: Sequence[PathSummary], training: Sequence[PathSummary]) -> list[np.ndarray]:
+    """The groups of copies in two sets together, as numbers for each set.
+
+    If one set holds every path of the other, chance cannot explain that even on a grid, and no finer test is needed.
+    """
+    paths = [*scored, *training]
+    if any(path.reset_seed is None for path in paths):
+        for keys in _roundings(paths):
+            first, second = Counter(keys[: len(scored)]), Counter(keys[len(scored) :])
+            smaller, larger = sorted((first, second), key=Counter.total)
+            if first == second or (smaller <= larger and list(smaller.values()).count(1) >= _MANY_PATHS):
+                return np.split(_linked(len(paths), list(_pairs_by(keys))), [len(scored)])
+    return np.split(copy_groups(paths), [len(scored)])
+
+
+def _roundings(paths: Sequence[PathSummary]) -> Iterator[list[bytes]]:
+    """Keys of the paths as they are, and as rounded to the few decimals that only some of them have."""
+    yield [path.whole for path in paths]
+    for decimals in (2, 1, 0):
+        rounded = [path.points.round(decimals) + 0.0 for path in paths]
+        if len({np.array_equal(path.points, points) for path, points in zip(paths, rounded, strict=True)}) == 2:
+            yield [points.tobytes() for points in rounded]
+
+
+def fold_groups(subjects: Sequence[str | None], copies: Sequence[int]) -> np.ndarray:
+    """A number for each episode. Episodes of one subject, and copies of one recording, have the same."""
+    return _linked(len(subjects), [*_pairs_by(subject or None for subject in subjects), *_pairs_by(copies)])
+
+
+def _linked(count: int, pairs: Sequence[Pair]) -> np.ndarray:
+    """Numbers the groups that these pairs join, from 0 in the order of appearance."""
+    if not pairs:
+        return np.arange(count)
+    from scipy.sparse import coo_array, csgraph  # Slow to import.
+
+    graph = coo_array((np.ones(len(pairs)), np.transpose(pairs).tolist()), shape=(count, count))
+    return np.asarray(csgraph.connected_components(graph, directed=False)[1])
+
+
+def _pairs_by(keys: Iterable[Hashable | None]) -> Iterator[Pair]:
+    """Each episode with the first that has its key. None is no key."""
+    first_with: dict[Hashable, int] = {}
+    for episode, key in enumerate(keys):
+        if key is not None and first_with.setdefault(key, episode) != episode:
+            yield first_with[key], episode
+
+
+def _with_one_seed(paths: Sequence[PathSummary]) -> Iterator[Pair]:
+    """Simulated episodes with one reset seed are copies if their paths are equal, or if they share a random start.
+
+    A learner could tell the goal from such a start, even where another actor played the episode.
+    """
+    seeds_at = defaultdict(set)
+    for path in paths:
+        seeds_at[path.start].add(path.reset_seed)
+    is_drawn = {start: len(seeds) == 1 and len(seeds_at) > 1 for start, seeds in seeds_at.items()}
+    return _pairs_by(
+        None if path.reset_seed is None else (path.reset_seed, path.start if is_drawn[path.start] else path.whole)
+        for path in paths
+    )
+
+
+def _alike_beyond_chance(paths: Sequence[PathSummary]) -> Iterator[Pair]:
+    distinct = list({path.whole: episode for episode, path in enumerate(paths)}.values())
+    points, goals = [paths[episode].points for episode in distinct], [paths[episode].goal for episode in distinct]
+    stretches = shared_stretches(points)
+    versions = [] if stretches.is_network else versions_of_recordings(points, goals)
+    pairs = [(distinct[one], distinct[other]) for one, other in (*stretches.copies, *versions)]
+    copied = {paths[episode].whole for pair in pairs for episode in pair}
+    copied |= _repeated_beyond_chance(paths, stretches.is_network)
+    yield from pairs
+    yield from _pairs_by(path.whole if path.whole in copied else None for path in paths)
+
+
+def _repeated_beyond_chance(paths: Sequence[PathSummary], is_network: bool) -> set[bytes]:
+    """The digests of the whole paths that occur more often than honest episodes would take them."""
+    counts, distinct = Counter(path.whole for path in paths), {path.whole: path for path in paths}
+    ways_to = Counter(goal for goal, _ in {(path.goal, path.whole) for path in paths})
+    # An actor without noise takes one path to each goal, every time.
+    only_ways = {path.whole for path in paths if ways_to[path.goal] == 1 and counts[path.whole] > 2}
+    repeated = {whole for whole, count in counts.items() if count > 1} - only_ways
+    # Chance repeats some paths more than others. If nearly all occur equally often, the whole set was stored again.
+    ((usual_count, paths_with_it),) = Counter(counts.values()).most_common(1)
+    if not repeated or (usual_count > 1 and paths_with_it >= max(_MANY_PATHS, _NEARLY_ALL * len(distinct))):
+        return repeated
+    moves = {
+        whole: list(map(bytes, np.diff(path.points, axis=0).round(_MOVE_DECIMALS) + 0.0))
+        for whole, path in distinct.items()
+    }
+    paths_with_move = Counter(move for its_moves in moves.values() for move in set(its_moves))
+    paths_with_half = Counter(half for path in distinct.values() for half in {path.first_half, path.second_half})
+
+    def is_by_chance(path: PathSummary) -> bool:
+        its_moves = moves[path.whole]
+        usual_moves = sum(paths_with_move[move] > 1 for move in its_moves)
+        if is_network and usual_moves > len(its_moves) / 4:
+            return True
+        is_on_a_grid = (path.points == path.points.round()).all() or usual_moves == len(its_moves)
+        patterns = {tuple(its_moves[n : n + _PATTERN_MOVES]) for n in range(len(its_moves) - _PATTERN_MOVES + 1)}
+        has_branches = max(paths_with_half[path.first_half], paths_with_half[path.second_half]) > 1
+        is_common = has_branches or counts[path.whole] >= _COMMON_PATH_COUNT
+        return bool(is_on_a_grid and (is_common or len(patterns) < _IRREGULAR_PATTERNS))
+
+    return {whole for whole in repeated if not is_by_chance(distinct[whole])}

@@ -1,0 +1,1 @@
+"""Recognizers that train RL agents of their own."""

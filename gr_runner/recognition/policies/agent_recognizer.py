@@ -1,0 +1,93 @@
+"""The base of recognizers that train agents of their own."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from pydantic import PrivateAttr
+
+from gr_runner.agents.spec import TASK_GOALS, ModelSpec
+from gr_runner.config.base import Seed, Settings
+from gr_runner.config.schema import LearningSettings
+from gr_runner.errors import ConfigError
+from gr_runner.recognition.context import Context
+from gr_runner.tools import seeding
+from gr_runner.types import Goal, Observation, goal_label
+
+
+class AgentSettings(LearningSettings):
+    per_goal: bool
+
+
+class AgentRecognizer(Settings):
+    """A recognizer with agents of its own. Their training seeds are derived, and so differ from the actor's.
+
+    Annotated fields are the keys under `recognizer`, and are read-only. Any other attribute may be set.
+    """
+
+    name: str
+    seed: Seed
+    agent: AgentSettings
+
+    _context: Context
+    _goals: list[Goal]
+    _attributes: dict[str, object] = PrivateAttr(default_factory=dict)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in type(self).model_fields:
+            raise AttributeError(f"{name} is the setting recognizer.{name}, and is read-only. Use another name.")
+        if name.startswith("_"):
+            super().__setattr__(name, value)
+        else:
+            self._attributes[name] = value
+
+    if not TYPE_CHECKING:  # A type checker would then accept any attribute.
+
+        def __getattr__(self, name: str) -> object:
+            if not name.startswith("_") and name in self._attributes:
+                return self._attributes[name]
+            return super().__getattr__(name)
+
+    def spec(self, context: Context, goals: Sequence[Goal] | None, member: int = 0) -> ModelSpec:
+        seed = seeding.derive(self.seed, "recognizer agent", member)
+        learning = self.agent.model_copy(update={"train": self.agent.train.model_copy(update={"seed": seed})})
+        own_goals = None if goals is None else tuple(goals)
+        spec = ModelSpec(context.domain, learning, own_goals, versions=context.versions, is_probed=False)
+        spec = context.cache.settled(spec)
+        if spec.key in context.actor_keys:
+            raise ConfigError(f"recognizer={self.name} would use the actor's own model. Change recognizer.seed.")
+        if learning.train.time_feature or learning.train.frame_stack > 1 or learning.algorithm.name == "recurrent_ppo":
+            raise ConfigError(f"recognizer={self.name} sees steps out of context, so its agents cannot have a memory.")
+        return spec
+
+    def specs(self, context: Context, goals: Sequence[Goal], member: int = 0) -> list[ModelSpec]:
+        """One for each goal; the same one throughout if the agent is goal-conditioned."""
+        if self.agent.per_goal:
+            return [self.spec(context, [goal], member) for goal in goals]
+        trained_on = goals if self.agent.train.goals == TASK_GOALS else None
+        return [self.spec(context, trained_on, member)] * len(goals)
+
+    def learn_domain(self, context: Context, goals: Sequence[Goal]) -> None:
+        if not self.agent.per_goal:
+            context.agents(self.models(context, goals))
+
+    def models(self, context: Context, goals: Sequence[Goal]) -> list[ModelSpec]:
+        """By default, the agents that `labelled_episodes` needs."""
+        return self.specs(context, goals) if context.training is None else []
+
+    def labelled_episodes(self, context: Context, goals: Sequence[Goal], episodes: int) -> list[list[Observation]]:
+        """Whole episodes toward each goal: all that `data.train` has, or else this many played by its own agents."""
+        if context.training is not None:
+            return [[seen for seen, its_goal in context.training if its_goal == goal] for goal in goals]
+        agents = context.agents(self.specs(context, goals))
+        played = context.simulate(agents, goals, episodes, seeding.derive(self.seed, "examples"))
+        require_episodes(played, goals, self.name)
+        return played
+
+
+def require_episodes(simulated: Sequence[Sequence[Observation]], goals: Sequence[Goal], recognizer: str) -> None:
+    for episodes, goal in zip(simulated, goals, strict=True):
+        if not episodes:
+            raise ConfigError(
+                f"recognizer={recognizer}: its own agent never reached the goal {goal_label(goal)}. "
+                "Raise recognizer.agent.train.timesteps, or choose another recognizer.agent.algorithm."
+            )

@@ -1,0 +1,161 @@
+"""GRAML (Shamir and Mirsky, arXiv 2505.03941): a learned similarity between the query and example traces."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from gr_runner.agents.spec import ModelSpec
+from gr_runner.config.added_keys import without_added_defaults
+from gr_runner.config.base import Count
+from gr_runner.envs.spaces import Categorical, Choices
+from gr_runner.errors import ConfigError
+from gr_runner.recognition.base import AgentRecognizer, Context, require_episodes
+from gr_runner.storage.provenance.opened_files import files_read_by
+from gr_runner.storage.provenance.own_sources import Source, digest_of, own_sources
+from gr_runner.tools import seeding
+from gr_runner.tools.files import json_digest
+from gr_runner.types import Goal, Json, Observation, goal_identity, state_matrix
+
+if TYPE_CHECKING:
+    from gr_runner.recognition.policies.siamese import Siamese
+
+METRIC_VERSION = 1
+_METRIC_FILE = "metric.pt"
+
+
+class _Trace(NamedTuple):
+    episode: Observation
+    features: np.ndarray
+
+
+class Graml(AgentRecognizer):
+    base_goals: Annotated[Count, Field(ge=2)]
+    """The metric is learned on this many goals, none of them a candidate."""
+    base_episodes: Count
+    pairs: Count
+    hidden_size: Count
+    trace_steps: Count
+    """Every trace is resampled to this many of its steps."""
+    examples: Count
+
+    _metric: "Siamese"
+    _examples: list[list[np.ndarray]]
+
+    def _base_goals(self, context: Context, goals: Sequence[Goal]) -> list[Goal]:
+        held_out = [None, *map(goal_identity, goals)]
+        pool = context.domain.goal_pool()
+        shuffled = [pool[index] for index in seeding.stream(self.seed, "base goals").permutation(len(pool))]
+        others = [goal for goal in shuffled if goal_identity(goal) not in held_out][: self.base_goals]
+        if len(others) < 2:
+            raise ConfigError("recognizer=graml learns on goals other than the candidates, and this domain lists none.")
+        return others
+
+    def check_fit(self, context: Context, goals: Sequence[Goal]) -> None:
+        self._base_goals(context, goals)
+
+    def models(self, context: Context, goals: Sequence[Goal]) -> list[ModelSpec]:
+        return self.specs(context, [*self._base_goals(context, goals), *goals])
+
+    def _features(self, observation: Observation) -> np.ndarray:
+        parts = [] if observation.states is None else [state_matrix(observation.states)]
+        if observation.actions is not None:
+            space, actions = self._context.action_space, observation.actions
+            parts.append(
+                Choices.of(space).one_hot(actions) if isinstance(space, Categorical) else state_matrix(actions)
+            )
+        return np.hstack(parts, dtype=np.float32)
+
+    def _spread(self, count: int) -> np.ndarray:
+        return np.linspace(0, count - 1, self.trace_steps).round().astype(int)
+
+    def learn_domain(self, context: Context, goals: Sequence[Goal]) -> None:
+        from gr_runner.recognition.policies.siamese import Siamese
+
+        self._context = context
+        base_goals = self._base_goals(context, goals)
+        specs = self.specs(context, base_goals)
+        settings = self.model_dump(include={"seed", "base_episodes", "pairs", "hidden_size", "trace_steps"})
+        observer = without_added_defaults({"observe": context.observe.model_dump(exclude={"fractions"})})["observe"]
+        noise = [type(context.noise).__qualname__, repr(vars(context.noise))]
+        key = json_digest([METRIC_VERSION, settings, observer, noise, base_goals, [spec.key for spec in specs]])
+        if sources := self._own_sources(context):
+            key = json_digest([key, digest_of(sources)])
+        if files := files_read_by(sources):
+            key = json_digest([key, files])
+
+        def build(folder: Path, checkpoint: Path) -> Json:
+            seed = seeding.derive(self.seed, "base episodes")
+            played = context.simulate(context.agents(specs), base_goals, self.base_episodes, seed)
+            traces = [[_Trace(seen, self._features(seen)) for seen in group] for group in played if len(group) > 1]
+            if len(traces) < 2:
+                raise ConfigError(
+                    f"recognizer={self.name} needs two episodes toward each of two goals to learn from, and its own "
+                    "agents gave fewer. Raise recognizer.base_episodes or recognizer.agent.train.timesteps."
+                )
+            rng = seeding.stream(self.seed, "pairs")
+            every_step = np.concatenate([trace.features for group in traces for trace in group])
+            metric = Siamese.trained(
+                every_step, self.hidden_size, self.pairs, lambda: self._pair(traces, rng), self.seed
+            )
+            metric.save(folder / _METRIC_FILE)
+            return {"label": f"graml metric on {context.domain.name}", "timesteps": self.pairs}
+
+        record = context.used_models.setdefault(key, context.cache.obtain_entry(key, build))
+        self._metric = Siamese.load(record.path / _METRIC_FILE)
+
+    def _own_sources(self, context: Context) -> list[Source]:
+        """The user's code that shapes the metric, other than through its agents: a subclass, a noise, or modes."""
+        classes = [f"{kind.__module__}.{kind.__qualname__}" for kind in (type(self), type(context.noise))]
+        return own_sources([classes, context.observe.model_dump(include={"own_modes"})])
+
+    def _pair(self, traces: list[list[_Trace]], rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, bool]:
+        """A view of one trace, another trace at the step numbers of that view, and whether they share a goal."""
+        same = bool(rng.random() < 0.5)
+        own = rng.integers(len(traces))
+        other = own if same else (own + rng.integers(1, len(traces))) % len(traces)
+        first = rng.integers(len(traces[own]))
+        second = (first + rng.integers(1, len(traces[other]))) % len(traces[other])
+        kept = self._context.observer.random_steps(traces[own][first].episode, rng)
+        picks = self._spread(len(kept))
+        numbers = kept[picks] if self._context.observe.step_numbers else picks
+        return traces[own][first].features[kept[picks]], _at(traces[other][second].features, numbers), same
+
+    def adapt(self, context: Context, goals: Sequence[Goal]) -> None:
+        agents = context.agents(self.specs(context, goals))
+        played = context.simulate(agents, goals, self.examples, seeding.derive(self.seed, "examples"))
+        require_episodes(played, goals, self.name)
+        self._examples = [[self._features(episode) for episode in episodes] for episodes in played]
+
+    def score(self, observations: Sequence[Observation]) -> np.ndarray:
+        """Each example is viewed at the query's own step numbers, afresh for every query."""
+        picks = [self._spread(len(observation)) for observation in observations]
+        steps = np.stack([observation.steps[pick] for observation, pick in zip(observations, picks, strict=True)])
+        traces = np.stack([self._features(o)[pick] for o, pick in zip(observations, picks, strict=True)])
+        return self._similarities(traces, steps)
+
+    def score_steps(self, observations: Sequence[Observation]) -> np.ndarray:
+        spreads = np.stack([self._spread(count) for count in range(1, max(map(len, observations)) + 1)])
+        traces = np.concatenate([self._features(episode)[spreads[: len(episode)]] for episode in observations])
+        steps = np.concatenate([episode.steps[spreads[: len(episode)]] for episode in observations])
+        return self._similarities(traces, steps)
+
+    def _similarities(self, traces: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        """(queries, goals), from each query's resampled features and their step numbers."""
+        queries = self._metric.embed(traces)
+        scores = [
+            np.mean([similarity(queries, self._metric.embed(_at(example, steps))) for example in examples], axis=0)
+            for examples in self._examples
+        ]
+        return np.transpose(scores)
+
+
+def similarity(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.exp(-np.abs(first.astype(np.float64) - second).sum(axis=-1))
+
+
+def _at(trace: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """A trace that has ended stays at its last step."""
+    return trace[np.minimum(steps, len(trace) - 1)]

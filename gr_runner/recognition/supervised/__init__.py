@@ -1,0 +1,1 @@
+"""Recognizers that learn from labelled episodes."""

@@ -1,0 +1,54 @@
+"""Labelled episodes from the planner, for a recognizer that is given none."""
+
+from collections.abc import Sequence
+
+from gr_runner.actors import pilots
+from gr_runner.actors.episode import EpisodeLoop
+from gr_runner.actors.planner import Planner
+from gr_runner.envs.map import Map
+from gr_runner.envs.no_simulator import NoSimulator
+from gr_runner.errors import ConfigError
+from gr_runner.recognition.context import Context
+from gr_runner.types import Goal, Observation, Trajectory, goal_label
+
+_TEMPERATURES = (0.0, 0.1, 0.2, 0.4)  # Taken in turn: from shortest paths to ones that visibly stray.
+_ATTEMPTS = 10
+
+
+def can_simulate(context: Context) -> bool:
+    domain = context.domain
+    return not isinstance(domain, NoSimulator) and not (isinstance(domain, Map) and domain.map_cells is None)
+
+
+def has_planner(context: Context) -> bool:
+    domain = context.domain
+    if pilots.for_domain(domain) is None:
+        return False
+    if not domain.wrappers:
+        return True
+    with domain.make() as env:
+        bare = env.unwrapped
+    return (env.observation_space, env.action_space) == (bare.observation_space, bare.action_space)
+
+
+def planned_episodes(context: Context, goals: Sequence[Goal], episodes: int, seed: int) -> list[list[Observation]]:
+    """For each goal, whole observations of up to this many successful episodes, under the assumptions."""
+    with context.domain.make() as env:
+        loop = EpisodeLoop(context.domain, env, context.noise, seed)
+        played = [_successes(loop, goal, episodes) for goal in goals]
+    return context.watched(played, seed)
+
+
+def _successes(loop: EpisodeLoop, goal: Goal, episodes: int) -> list[Trajectory]:
+    trajectories = []
+    for number in range(episodes):
+        planner = Planner(temperature=_TEMPERATURES[number % len(_TEMPERATURES)])
+        trajectory = loop.until_success(planner, goal, number, _ATTEMPTS)
+        if trajectory.success:
+            trajectories.append(trajectory)
+        elif not trajectories:
+            raise ConfigError(
+                f"The recognizer learns from simulated episodes, and its planner never reached {goal_label(goal)}. "
+                "Raise env.max_steps, lower assume.noise, or give labelled episodes with data.train or data.folds."
+            )
+    return trajectories

@@ -1,0 +1,1 @@
+"""Grouping runs, and estimating means and differences."""

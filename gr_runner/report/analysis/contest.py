@@ -1,0 +1,176 @@
+"""Who won: contenders, such as recognizers, are compared two at a time, on the settings that both were run in."""
+
+import functools
+import itertools
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gr_runner.report.analysis import estimates
+from gr_runner.report.analysis.grouping import follows, full_key, section_of
+from gr_runner.report.analysis.metrics import (
+    CELLS_VISITED,
+    HEADLINES,
+    OF_KEPT_EPISODES,
+    has_rejections,
+    headline_views,
+    kind_of,
+)
+from gr_runner.report.loading.runs import Group, Strata, accuracy_of
+from gr_runner.tools.stats import Estimate
+
+_USUAL_CONTENDERS = ("recognizer.name", "recognizer.", "algorithm.name", "curiosity.name")
+_TOLD_TO_A_RECOGNIZER = ("data.folds", "data.train")
+_EQUAL = 1e-12
+_MOST_IN_DUELS = 50  # Any further ones have lower means, and meet only the leader.
+
+
+@dataclass(frozen=True, eq=False)
+class Contender:
+    values: dict[str, str]
+    groups: dict[tuple[str, ...], Group]
+    """By their setting: the values of the other keys."""
+    strata: Strata
+    """By their setting and the values of the pooled keys."""
+
+
+class Duel(NamedTuple):
+    """The leader against one rival, on what they share."""
+
+    rival: Contender
+    settings: int
+    leaders: Estimate
+    rivals: Estimate
+    lead: Estimate
+    """Above 0 where the leader is better, whichever way that is."""
+
+    @property
+    def is_clear(self) -> bool:
+        return self.lead.low > 0
+
+    @property
+    def is_level(self) -> bool:
+        return abs(self.lead.value) < _EQUAL
+
+
+class Contest:
+    def __init__(self, groups: Sequence[Group], wanted_metrics: Sequence[str], wanted_key: str | None) -> None:
+        self.metric = wanted_metrics[0] if wanted_metrics else _telling_metric(groups)
+        self.better = kind_of(self.metric).better or 1
+        self.keys = _contender_keys(groups, wanted_key)
+        self.setting_keys = [key for key in groups[0].values if key not in self.keys and not self._is_minor(key)]
+        members: dict[tuple[str, ...], dict[tuple[str, ...], Group]] = defaultdict(dict)
+        for each in groups:
+            members[tuple(each.values[key] for key in self.keys)][self.setting_of(each)] = each
+        self.contenders = [
+            Contender(dict(zip(self.keys, values, strict=True)), its, _strata(its)) for values, its in members.items()
+        ]
+        self.means = {
+            each: mean
+            for each in self.contenders
+            if (mean := estimates.means(each.strata, [self.metric]).get(self.metric))
+        }
+        """Of those that have the metric, each over all its own settings."""
+        self.is_even = len({self._seeds_by_setting(each) for each in self.means}) <= 1
+        """Whether all were run with the same settings and seeds, so that their means can be compared."""
+        self.leader = self._leader()
+        duels = [self._duel(self.leader, each) for each in self.means if self.leader and each is not self.leader]
+        self.duels = sorted((duel for duel in duels if duel), key=lambda duel: duel.lead.value)
+        """The closest first."""
+        met = {self.leader, *(duel.rival for duel in self.duels)}
+        self.unmet = [each for each in self.means if each not in met]
+        """Those that share no setting and seed with the leader."""
+
+    def setting_of(self, group: Group) -> tuple[str, ...]:
+        return tuple(group.values[key] for key in self.setting_keys)
+
+    def _seeds_by_setting(self, contender: Contender) -> frozenset[Hashable]:
+        strata = contender.strata.items()
+        return frozenset((key, run.seed) for key, runs in strata for run in runs if self.metric in run.metrics)
+
+    def _is_minor(self, key: str) -> bool:
+        """Whether it is one of a contender's own keys, though no part of its name."""
+        return bool(self.keys) and self.keys[0].endswith(".name") and key.startswith(section_of(self.keys[0]))
+
+    def lead(self, one: Strata, other: Strata) -> Estimate | None:
+        ahead, behind = (one, other)[:: self.better]
+        return estimates.differences(ahead, behind, [self.metric], same_data=self._needs_same_data).get(self.metric)
+
+    @property
+    def _needs_same_data(self) -> bool:
+        return bool(self.keys) and self.keys[0].startswith("recognizer.")
+
+    def _leader(self) -> Contender | None:
+        """Where settings differ, the one that loses fewest duels: a mean would reward fitting only easy settings."""
+        by_mean = sorted(self.means, key=lambda each: -self.better * self.means[each].value)
+        if self.is_even:
+            return next(iter(by_mean), None)
+        leads: dict[Contender, list[float]] = defaultdict(list)
+        for one, other in itertools.combinations(by_mean[:_MOST_IN_DUELS], 2):
+            if lead := self.lead(one.strata, other.strata):
+                leads[one].append(lead.value)
+                leads[other].append(-lead.value)
+
+        def standing(each: Contender) -> tuple[int, int, float]:
+            return -sum(lead < -_EQUAL for lead in leads[each]), len(leads[each]), sum(leads[each])
+
+        return max(leads, key=standing, default=None)
+
+    def _duel(self, leader: Contender, rival: Contender) -> Duel | None:
+        if (lead := self.lead(leader.strata, rival.strata)) is None:
+            return None
+        sides = estimates.matched(leader.strata, rival.strata, same_data=self._needs_same_data)
+        leaders, rivals = (estimates.means(side, [self.metric])[self.metric] for side in sides)
+        return Duel(rival, len(sides[0]), leaders, rivals, lead)
+
+    @functools.cached_property
+    def losses(self) -> list[tuple[Group, Contender, Estimate]]:
+        """The leader's groups in which a rival does better, each with the best rival and its lead. Worst first."""
+        found = []
+        for setting, group in self.leader.groups.items() if self.leader else ():
+            leads = [
+                (group, duel.rival, lead)
+                for duel in self.duels
+                if setting in duel.rival.groups and (lead := self.lead(duel.rival.groups[setting].strata, group.strata))
+            ]
+            if leads and (best := max(leads, key=lambda entry: entry[2].value))[2].value > _EQUAL:
+                found.append(best)
+        return sorted(found, key=lambda entry: -entry[2].value)
+
+
+def _strata(groups: dict[tuple[str, ...], Group]) -> Strata:
+    return {(*setting, *stratum): runs for setting, each in groups.items() for stratum, runs in each.strata.items()}
+
+
+def _telling_metric(groups: Sequence[Group]) -> str:
+    """Accuracy if there is any; else the first headline that all runs have, and in which they differ."""
+    runs = [run for each in groups for run in each.runs]
+    accuracy = accuracy_of(headline_views(groups))
+    if any(accuracy in run.metrics for run in runs):
+        return accuracy
+    shared = [name for name in HEADLINES if all(name in run.metrics for run in runs)]
+    if has_rejections(groups):
+        shared = [name for name in shared if name not in OF_KEPT_EPISODES]
+    if all(run.config["curiosity.name"] == "none" for run in runs):  # Guidance counts cells too, and has other aims.
+        shared = [name for name in shared if name != CELLS_VISITED]
+    varying = [name for name in shared if len({run.metrics[name] for run in runs}) > 1]
+    return next(iter([*varying, *shared, *runs[0].metrics]), accuracy)
+
+
+def _contender_keys(groups: Sequence[Group], wanted: str | None) -> list[str]:
+    """The key that is compared, and those of its option's keys that are part of what a contender is."""
+    columns = {key: [each.values[key] for each in groups] for key in groups[0].values}
+    if wanted is not None:
+        main = full_key(wanted, columns, "--compare", f"the groups differ only in {', '.join(columns) or 'seeds'}")
+    else:
+        usual = [key for start in _USUAL_CONTENDERS for key in columns if key.startswith(start)]
+        main = next(iter([*usual, *(key for key in columns if not key.startswith("env.")), *columns]), "")
+    if not main:
+        return []
+    own = [key for key in columns if key != main and main.endswith(".name") and key.startswith(section_of(main))]
+    if main == "recognizer.name":
+        own += [key for key in columns if key in _TOLD_TO_A_RECOGNIZER and follows(columns[key], [columns[main]])]
+    rest = [column for key, column in columns.items() if key not in own]
+    # One that is set anew for each environment does not make a new contender.
+    return [main, *(key for key in own if follows(columns[key], [columns[main]]) or not follows(columns[key], rest))]

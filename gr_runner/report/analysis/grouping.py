@@ -1,0 +1,190 @@
+"""Grouping runs by what differs apart from the seeds, and finding the groups that differ in one key."""
+
+import itertools
+import re
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from typing import NamedTuple
+
+from gr_runner.config.inheriting import LEFT_HALF
+from gr_runner.errors import UserError, did_you_mean
+from gr_runner.report.loading.repeats import RESULTS, repeat_of, seeds_of, with_versions_of_results, without_superseded
+from gr_runner.report.loading.runs import NO_VALUE, SEEDS, Group, Problem, StoredRun
+from gr_runner.report.loading.versions import told_apart, with_software
+from gr_runner.storage.provenance.identity import EPISODE_PARTS, SOFTWARE
+from gr_runner.tools.files import json_digest
+
+MOST_LEVELS = 30
+"""Beyond so many values of a key, all their pairs would be too many to read, and each is compared with the first."""
+
+_IRRELEVANT = ("video.", "env.tasks.", "train.checkpoint_seconds", "train.vec_env")
+_NUMBER = re.compile(r"-?\d*\.?\d+(e-?\d+)?")
+_ORDER = (
+    *("env.name", "env.id", "env.task", "actor.name", "algorithm.name", "rollout.name"),
+    *("noise.name", "curiosity.name", "recognizer.name"),
+)
+_CHOOSE_A_RECIPE = ("algorithm.name", "rollout.name", "train.zoo_recipe")
+_IN_A_RECIPE = ("train.", "algorithm.", "recipe")
+
+
+class Pair(NamedTuple):
+    one: Group
+    other: Group
+    key: str
+    """In which they differ."""
+
+
+def group(runs: Sequence[StoredRun], pool: Sequence[str], problems: list[Problem]) -> list[Group]:
+    """A seed that was run twice with equal results counts once, since a repeat is no new evidence."""
+    known = {key for run in runs for key in run.config}
+    pooled = [full_key(key, {*known, SOFTWARE}, "--pool", "these runs have no such key") for key in pool]
+    runs = without_superseded(sorted(runs, key=lambda run: run.started), problems)
+    runs = told_apart(_without_needless_data_paths(runs))
+    texts = {key: [run.text(key) for run in runs] for key in known}
+    splits_software, pooled = SOFTWARE not in pooled, [key for key in pooled if key != SOFTWARE]
+    keys = [
+        key
+        for key in _telling_keys(runs, texts)
+        if not follows(texts[key], [texts[each] for each in pooled])
+        or (key not in pooled and any(key in run.version_notes for run in runs))
+    ]
+    # A recognizer that ran before an upgrade can be compared with one that ran after it, but no mean mixes the two.
+    if splits_software and _splits_a_group(labelled := with_software(runs), SOFTWARE, keys):
+        runs, keys = labelled, [*keys, SOFTWARE]
+    if _splits_a_group(labelled := with_versions_of_results(runs, keys, pooled), RESULTS, keys):
+        runs, keys = labelled, [*keys, RESULTS]
+    cells: dict[tuple[str, ...], dict[tuple[str, ...], dict[object, StoredRun]]] = defaultdict(
+        lambda: defaultdict(dict)
+    )
+    for run in runs:
+        by_seed = cells[tuple(map(run.text, keys))][tuple(map(run.text, pooled))]
+        if (first := by_seed.setdefault(seeds_of(run), run)) is not run:
+            problems.append(repeat_of(run, first))
+    groups = [
+        Group(
+            dict(zip(keys, values, strict=True)),
+            {stratum: list(seeds.values()) for stratum, seeds in cells[values].items()},
+        )
+        for values in sorted(cells, key=natural)
+    ]
+    seeds = {run.seed[0] for run in runs}
+    for each in groups:
+        if missing := sorted(seeds - {run.seed[0] for run in each.runs}):
+            problems.append(Problem(each.label, "missing", f"It lacks seeds that other groups have: {missing}."))
+    return groups
+
+
+def _splits_a_group(runs: Sequence[StoredRun], key: str, keys: Sequence[str]) -> bool:
+    return not follows([run.text(key) for run in runs], [[run.text(other) for run in runs] for other in keys])
+
+
+def full_key(typed: str, known: Collection[str], flag: str, refusal: str) -> str:
+    """`recognizer` stands for `recognizer.name`."""
+    for key in (f"{typed}.name", typed, f"algorithm.params.{typed}"):
+        if key in known:
+            return key
+    raise UserError(f"{flag} {typed}: {refusal}.{did_you_mean(typed, known)}")
+
+
+def follows(column: Sequence[Hashable], others: Sequence[Sequence[Hashable]]) -> bool:
+    """Whether rows that agree in the other columns always agree in this one."""
+    return len(set(zip(column, *others, strict=True))) == max(1, len(set(zip(*others, strict=True))))
+
+
+def is_number(text: str) -> bool:
+    return _NUMBER.fullmatch(text) is not None
+
+
+def natural(values: Sequence[str]) -> list[tuple[bool, float, str]]:
+    """For sorting: numbers by their size, and before any text."""
+    return [(False, float(value), "") if is_number(value) else (True, 0.0, value) for value in values]
+
+
+def section_of(key: str) -> str:
+    """What the keys that come with an option start with: `noise.` for `noise.name`. Any other key stands alone."""
+    return key.removesuffix("name") if key.endswith(".name") else key
+
+
+def _telling_keys(runs: Sequence[StoredRun], texts: dict[str, list[str]]) -> list[str]:
+    """Every key that differs, but for those that came with another: `algorithm`, not each value of its recipe."""
+    keys = {key for key in texts if key not in SEEDS and not key.startswith(_IRRELEVANT) and len(set(texts[key])) > 1}
+    stated = {key for key in keys if any(run.states(key) for run in runs)}
+
+    def priority(key: str) -> tuple[bool, int, bool, str]:
+        place = _ORDER.index(key) if key in _ORDER else len(_ORDER)
+        return key not in stated, place, not key.startswith("env."), key
+
+    chosen: list[str] = []
+    for key in sorted(keys, key=priority):
+        setters = [texts[other] for other in chosen if _may_set(other, key, other in stated)]
+        values = {text for text, run in zip(texts[key], runs, strict=True) if key in run.config}
+        is_version = any(key in run.version_notes for run in runs)
+        if is_version or (key in stated and len(values) > 1) or not follows(texts[key], setters):
+            chosen.append(key)
+    return chosen
+
+
+def _may_set(setter: str, key: str, is_stated: bool) -> bool:
+    """Whether a choice of `setter` can change the default of `key`."""
+    section = key.partition(".")[0]
+    if setter.startswith("env.") or setter == "data.path" or key.startswith(section_of(setter)):
+        return True
+    if key in _ORDER:
+        return False
+    if section in ("assume", "data", "recognizer") and not key.startswith("recognizer.agent."):
+        return True  # These may refer to any other key.
+    if setter in _CHOOSE_A_RECIPE and key.startswith((*_IN_A_RECIPE, "recognizer.agent.")):
+        return True
+    return is_stated and setter.startswith(f"{section}.")
+
+
+def _without_needless_data_paths(runs: Sequence[StoredRun]) -> list[StoredRun]:
+    """A stored run's settings and seed tell it from others, so its path is needed only for datasets that lack them."""
+    stored = [run for run in runs if run.config["data.path"] is not None and "data.digests.path" not in run.config]
+    keys = {key for run in stored for key in run.config if key.partition(".")[0] in (*LEFT_HALF, "seed")}
+    known = [[run.text(key) for run in stored] for key in keys]
+    known.append([json_digest([run.made_by.get(part) for part in EPISODE_PARTS]) for run in stored])
+    digests = [run.summary.dataset_digest for run in stored]
+    # Nothing is known of who made a dataset that the user wrote, so another one at the same path is an edit of it.
+    written = [run for run in stored if run.config["actor.name"] == "unknown"]
+    was_edited = not follows(
+        [run.summary.dataset_digest for run in written], [[run.text("data.path") for run in written]]
+    )
+    if not stored or (written and was_edited) or not follows(digests, known):
+        return list(runs)
+    needless = set(stored)
+    return [run.showing("data.path", NO_VALUE) if run in needless else run for run in runs]
+
+
+def neighbours(groups: Sequence[Group]) -> tuple[list[Pair], list[str]]:
+    """The pairs of groups that differ in one key, since others confound two changes; and keys of too many values."""
+    stated = {key for key in groups[0].values if any(each.runs[0].states(key) for each in groups)}
+    pairs, crowded = [], []
+    for key in (key for key in groups[0].values if key not in ("env.name", "env.id")):
+        brought = (section_of(key), *(_IN_A_RECIPE if key in _CHOOSE_A_RECIPE else ()))
+        loose = [other for other in groups[0].values if other != key and other.startswith(brought)]
+        alike: dict[tuple[str, ...], list[Group]] = defaultdict(list)
+        for each in groups:
+            alike[tuple(value for name, value in each.values.items() if name != key and name not in loose)].append(each)
+        for members in alike.values():
+            candidates: Iterable[tuple[Group, Group]] = itertools.combinations(members, 2)
+            if len({each.values[key] for each in members}) > MOST_LEVELS:
+                crowded.append(key)
+                firsts = [each for each in members if each.values[key] == members[0].values[key]]
+                candidates = itertools.product(firsts, members)
+            pairs += [
+                Pair(one, other, key)
+                for one, other in candidates
+                if one.values[key] != other.values[key]
+                and all(_is_no_change(one, other, name, name in stated) for name in loose)
+            ]
+    place = {each: number for number, each in enumerate(groups)}
+    return sorted(pairs, key=lambda pair: (place[pair.one], place[pair.other])), list(dict.fromkeys(crowded))
+
+
+def _is_no_change(one: Group, other: Group, key: str, is_stated_somewhere: bool) -> bool:
+    """Of a key that an option may bring along: it is the same, or one lacks it, or each has its option's default."""
+    runs = one.runs[0], other.runs[0]
+    if one.values[key] == other.values[key] or any(key not in run.config for run in runs):
+        return True
+    return is_stated_somewhere and not any(run.states(key) for run in runs)

@@ -1,0 +1,91 @@
+"""What keys, values, metrics and views are called in tables and figures. CSV files keep the real names."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+
+from gr_runner.config.fractions import percent
+from gr_runner.errors import UserError, did_you_mean
+from gr_runner.report.analysis.metrics import title_of
+from gr_runner.report.loading.runs import NO_VALUE, Group, View, place_of, short_key
+from gr_runner.tools.files import json_digest
+
+IN_PRINT = {
+    **{name: name.upper() for name in ("a2c", "ddpg", "dqn", "ppo", "sac", "td3", "tqc", "trpo")},
+    **{name: name.upper() for name in ("aura", "draco", "graml", "graql", "lstm")},
+    **{"crossq": "CrossQ", "qrdqn": "QR-DQN", "recurrent_ppo": "Recurrent PPO", "q_learning": "Q-learning"},
+    **{"bayes": "Bayes", "mirroring": "Mirroring", "neighbours": "Neighbours", "nearest_goal": "Nearest goal"},
+    **{"cost_difference": "Cost difference", "inverse_planning": "Inverse planning"},
+    **{"point_maze_obstacles": "Obstacle maze", "point_maze_four_rooms": "Four rooms", "panda_reach": "Panda reach"},
+    **{"minigrid_lava": "Lava", "minigrid_crossing": "Crossing", "bit_flipping": "Bit flipping", "parking": "Parking"},
+    "env": "environment",
+}
+"""The display names that LaTeX tables have unless the user gives others."""
+
+_SPEAK_FOR_THEMSELVES = ("recognizer.name", "algorithm.name", "env.name", "env.id", "env.task")
+_MOST_KEYS_IN_FULL = 3
+_LONGEST_VALUE = 48
+_VERSION = re.compile(r" \(version \d+\)$")
+
+
+class Names:
+    def __init__(self, groups: Sequence[Group], given: Mapping[str, str]) -> None:
+        self._given = given
+        columns = {key: [each.values[key] for each in groups] for key in groups[0].values}
+        self._folders = {key: _shared_folder(column) for key, column in columns.items()}
+        self.is_crowded = len(columns) > _MOST_KEYS_IN_FULL
+        """Whether there are too many keys for a column each."""
+        notes = [note for each in groups for run in each.runs for note in run.version_notes.values() if note]
+        self.note = " ".join(sorted(set(notes)))
+        """Says how the versions in the labels differ."""
+
+    def key(self, key: str) -> str:
+        return self._given.get(key) or self._given.get(short_key(key)) or short_key(key)
+
+    def value(self, key: str, value: str) -> str:
+        plain = _VERSION.sub("", value)
+        text = " ".join(plain.removeprefix(self._folders.get(key, "")).split())
+        if len(text) > _LONGEST_VALUE:
+            text = f"{text[: _LONGEST_VALUE // 2]}... {json_digest(plain)[:6]}"
+        version = value.removeprefix(plain)
+        as_a_whole = self._given.get(value) or self._given.get(text + version)
+        return as_a_whole or (self._given.get(plain) or self._given.get(text) or text) + version
+
+    def metric(self, metric: str) -> str:
+        return self._given.get(metric) or self._given.get(title_of(metric)) or title_of(metric)
+
+    def view(self, view: View) -> str:
+        return self._given.get(place_of(view)) or (f"{view[0]} {percent(view[1])}%" if view[1] else f"{view[0]} views")
+
+    def label(self, values: Mapping[str, str]) -> str:
+        return ", ".join(
+            self.value(key, value) if key in _SPEAK_FOR_THEMSELVES else f"{self.key(key)}={self.value(key, value)}"
+            for key, value in values.items()
+            if value != NO_VALUE
+        )
+
+
+def given_names(typed: Sequence[str], groups: Sequence[Group]) -> dict[str, str]:
+    """From `--name OLD=NEW`."""
+    runs = [run for each in groups for run in each.runs]
+    metrics = {name for run in runs for name in run.metrics}
+    known = {*metrics, *map(title_of, metrics), *(place_of(view) for run in runs for view in run.views)}
+    for key, value in (item for each in groups for item in each.values.items()):
+        texts = {value, _VERSION.sub("", value)}
+        known |= {key, short_key(key), *texts, *map(os.path.basename, texts)}
+    given = {}
+    for text in typed:
+        old, _, new = text.partition("=")
+        if not new:
+            raise UserError(f"--name {text}: give the name and what to show for it, as in --name bayes=Ours.")
+        if old not in known:
+            raise UserError(f"--name {text}: no key, value, metric or view is called {old}.{did_you_mean(old, known)}")
+        given[old] = new
+    return given
+
+
+def _shared_folder(values: Sequence[str]) -> str:
+    paths = [value for value in values if value != NO_VALUE]
+    if not paths or not all(map(os.path.isabs, paths)):
+        return ""
+    return os.path.join(os.path.commonpath([os.path.dirname(path) for path in paths]), "")

@@ -1,0 +1,1 @@
+"""Reading run folders for a report."""

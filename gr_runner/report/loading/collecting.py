@@ -1,0 +1,91 @@
+"""Finding the runs that a report covers, and saying why any is left out."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from gr_runner.config.added_keys import ADDED_KEYS
+from gr_runner.config.sections import flatten
+from gr_runner.errors import UserError
+from gr_runner.report.loading.runs import Problem, StoredRun
+from gr_runner.report.loading.stated import stated_keys
+from gr_runner.storage.finished import config_digest
+from gr_runner.storage.layout import SCORES_FOLDER, SEARCHES_FOLDER, RunFolder
+from gr_runner.storage.provenance.identity import digests_of_run
+from gr_runner.storage.record import read_record, result_keys
+from gr_runner.storage.results import verify_results
+from gr_runner.storage.summary import DIED, SUMMARY_FILE, Summary
+from gr_runner.storage.sweep_index import SWEEP_FILE, ListedJob, SweepIndex
+from gr_runner.tools.processes import is_dead
+from gr_runner.tools.secrets import masked, masked_values
+
+_NO_RESULTS = ("mlartifacts", "downloads", "reproductions", SEARCHES_FOLDER)  # Copies, and the trials of searches.
+
+
+def collect(paths: Sequence[Path], jobs_only: bool) -> tuple[list[StoredRun], list[Problem]]:
+    """With `jobs_only`, `paths` are sweeps, and nothing else in their folders is looked at."""
+    folders = list(paths) if jobs_only else [folder for path in paths for folder in _folders(path)]
+    sweeps = {folder.resolve(): SweepIndex.read(folder) for folder in folders if (folder / SWEEP_FILE).is_file()}
+    jobs = [job for index in sweeps.values() for job in index.jobs]
+    problems = [Problem(job.name, "refused", job.error) for job in jobs if job.error]
+    expected = {job.directory: job for job in jobs if not job.error}
+    named = {path.resolve() for path in paths}
+    for folder in (folder.resolve() for folder in folders):
+        if folder in sweeps or folder in expected:
+            continue
+        its_run = folder.parents[1] if folder.parent.name == SCORES_FOLDER else folder
+        if its_run.parent in sweeps and its_run not in expected and not {folder, its_run} & named:
+            problems.append(
+                Problem(folder.name, "left out", f"{folder} is no job of the sweep that last used its folder.")
+            )
+        else:
+            expected[folder] = ListedJob("", folder, None)
+    if not expected and not problems:
+        raise UserError(f"No runs were found in {', '.join(map(str, paths))}. Give run folders or sweep folders.")
+    found = [_read(job) for job in expected.values()]
+    problems += [problem for problem in found if isinstance(problem, Problem)]
+    return [run for run in found if isinstance(run, StoredRun)], problems
+
+
+def _folders(root: Path) -> Iterator[Path]:
+    for folder, children, files in os.walk(root):
+        children[:] = sorted(child for child in children if not child.startswith(".") and child not in _NO_RESULTS)
+        if SUMMARY_FILE in files or SWEEP_FILE in files:
+            yield Path(folder)
+
+
+def _mask_secrets(summary: Summary, directory: Path) -> None:
+    """Old runs stored the secrets of their configs, and a message may repeat one."""
+    if summary.error or summary.warnings:
+        with contextlib.suppress(UserError):
+            masked_values(read_record(directory)["config"])
+    summary.name, summary.error = masked_values(summary.name), summary.error and masked(summary.error)
+    summary.warnings = list(map(masked, summary.warnings))
+
+
+def _read(job: ListedJob) -> StoredRun | Problem:
+    name = job.name or job.directory.name
+    try:
+        summary = Summary.read_if_any(job.directory)
+        if summary is None:
+            return Problem(name, "missing", f"{job.directory} has no {SUMMARY_FILE}.")
+        _mask_secrets(summary, job.directory)
+        if summary.status == "running" and is_dead(summary.process):
+            return Problem(job.name or summary.name or name, "killed", DIED)
+        if summary.status != "finished":
+            return Problem(job.name or summary.name or name, summary.status, summary.error or "It has not ended.")
+        record = read_record(job.directory)
+        if job.config_digest not in (None, config_digest(record["config"])):
+            return Problem(name, "missing", f"{job.directory} has since been used for another config.")
+        verify_results(RunFolder.found(job.directory), summary)
+    except UserError as error:
+        return Problem(name, "unreadable", str(error))
+    record["config"] = masked_values(record["config"])  # Old runs stored their secrets.
+    config = flatten(result_keys(record["config"]))
+    if "recognizer.agent.train.timesteps" in config:  # An old record lacks the later keys of a recognizer's agents too.
+        added = {f"recognizer.agent.{key}": value for key, value in ADDED_KEYS.items() if key.startswith("train.")}
+        config = added | config
+    return StoredRun(
+        job.directory, summary, record, config, stated_keys(job.directory, record), digests_of_run(summary, record)
+    )

@@ -1,0 +1,73 @@
+"""The episodes of a stored run or dataset, with all that a picture of one needs."""
+
+from gr_runner.data.location import find_dataset, read_link
+from gr_runner.data.reader import Dataset
+from gr_runner.data.tables import FORMAT_VERSION, MANIFEST_FILE
+from gr_runner.envs.domain import Domain, build_domain
+from gr_runner.envs.no_simulator import NoSimulator
+from gr_runner.plotting.episode import Sighting
+from gr_runner.report.loading.answers import Answer, Answers
+from gr_runner.report.loading.runs import View
+from gr_runner.storage.layout import RESULTS_FILE, RunFolder
+from gr_runner.storage.record import RECORD_FILE, read_record
+from gr_runner.storage.results import RESULTS_VERSION
+from gr_runner.storage.trust.gate import Gate
+from gr_runner.storage.trust.stored_folder import StoredFolder
+from gr_runner.tools.files import read_versioned_json
+from gr_runner.types import Goal, Json, goal_label, goal_of
+
+_NO_MAP: Json = {"_target_": f"{NoSimulator.__module__}.{NoSimulator.__name__}", "name": "none", "id": None}
+_NO_MAP |= {"kwargs": {}, "wrappers": [], "max_steps": None, "task": None, "goals": None, "tasks": {}}
+
+
+class Episodes:
+    def __init__(self, folder: RunFolder, gate: Gate) -> None:
+        """Raises UntrustedCodeError if drawing them takes a class that may not run."""
+        record = read_record(folder.path) if (folder.path / RECORD_FILE).is_file() else {}
+        environment = _environment(folder, record)
+        gate.admit(StoredFolder.of_run(folder.path), [{"environment": environment}, read_link(folder.path)])
+        self.dataset, self.answers = Dataset(folder.path, gate=gate), Answers.if_any(folder)
+        self._domain: Domain = build_domain(environment, "env")
+        self._names = self.dataset.goal_names | _candidates_names(folder)
+
+    def label(self, goal: Goal) -> str:
+        return self._names.get(goal) or goal_label(goal)
+
+    def name_of(self, episode: int) -> str:
+        name = self.dataset.episodes[episode].get("name")
+        return f"Episode {episode}" + (f" ({name})" if name else "")
+
+    def said(self, answer: Answer) -> str:
+        if len(answer.best) > 1:
+            return f"a tie of {len(answer.best)}"
+        return self.label(answer.best[0])
+
+    def sighting(self, episode: int, view: View) -> Sighting:
+        dataset, answers = self.dataset, self.answers
+        selection = next(each for each in dataset.selections(episode) if (each.mode, each.fraction) == view)
+        given = answers.of_episode(episode) if answers else []
+        return Sighting(
+            self._domain,
+            dataset.trajectory(episode),
+            dataset.sensed_states(episode),
+            selection,
+            answers.candidates if answers else dataset.goals,
+            self._names,
+            {answer.view[1]: answer.belief for answer in given if answer.view[0] == view[0]},
+            answers is not None and answers.are_probabilities,
+        )
+
+
+def _environment(folder: RunFolder, record: Json) -> Json:
+    """As `build_domain` takes it. A dataset of the first format names no class, so without its run it has no map."""
+    manifest = read_versioned_json(find_dataset(folder.path) / MANIFEST_FILE, FORMAT_VERSION)
+    configured = record and (record["config"]["rollout"]["env"] or record["config"]["env"])
+    environment = {**configured, **(manifest.get("environment") or {})}
+    return {"goals": None, "tasks": {}, **environment} if "_target_" in environment else _NO_MAP
+
+
+def _candidates_names(folder: RunFolder) -> dict[Goal, str]:
+    if not (folder.results / RESULTS_FILE).is_file():
+        return {}
+    results = read_versioned_json(folder.results / RESULTS_FILE, RESULTS_VERSION)
+    return dict(zip(map(goal_of, results["goals"]), results.get("goal_labels", ()), strict=False))

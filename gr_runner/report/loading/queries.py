@@ -1,0 +1,72 @@
+"""What a report needs of a run's single queries: each episode's credit, and the sums behind a calibration error."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Hashable
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from gr_runner.report.loading.derived import CREDIT_METRICS
+from gr_runner.report.loading.runs import ALL_VIEWS, PARTIAL_VIEWS, StoredRun, View, place_of
+from gr_runner.storage.layout import QUERIES_FILE
+from gr_runner.storage.results import read_queries
+from gr_runner.tools import stats
+
+_REMEMBERED_RUNS = 2048
+
+
+class Credits(NamedTuple):
+    units: list[Hashable]
+    """For each episode: its subject, or else itself."""
+    by_metric: dict[str, np.ndarray]
+    """For each episode; NaN where its goal was no candidate."""
+    judged: dict[str, int]
+    """How many episodes count in each metric."""
+    have_subjects: bool
+
+
+@functools.lru_cache(maxsize=_REMEMBERED_RUNS)
+def credits_of(run: StoredRun) -> Credits:
+    if not (run.folder.results / QUERIES_FILE).is_file():
+        return Credits([], {}, {}, False)
+    table = read_queries(run.folder)
+    episodes, firsts, position = np.unique(table["episode"].to_pylist(), return_index=True, return_inverse=True)
+    rows: dict[View, list[int]] = defaultdict(list, {ALL_VIEWS: list(range(len(table)))})
+    for row, view in enumerate(zip(table["mode"].to_pylist(), table["fraction"].to_pylist(), strict=True)):
+        rows[view].append(row)
+        if view[1] < 1:
+            rows[PARTIAL_VIEWS].append(row)
+    by_metric: dict[str, np.ndarray] = {}
+    for start, column in CREDIT_METRICS.items():
+        if column in table.column_names:
+            credit = floats_of(table[column])
+            by_metric |= {start + place_of(v): _means(credit[r], position[r], len(episodes)) for v, r in rows.items()}
+    subjects = table["subject"].to_pylist() if "subject" in table.column_names else [None] * len(table)
+    units = [subjects[row] or (run.summary.dataset_digest, number) for number, row in enumerate(firsts)]
+    judged = {name: int(np.count_nonzero(~np.isnan(values))) for name, values in by_metric.items()}
+    return Credits(list(units), by_metric, judged, have_subjects=len(set(units)) < len(units))
+
+
+@functools.lru_cache(maxsize=_REMEMBERED_RUNS)
+def calibration_of(run: StoredRun) -> tuple[np.ndarray, int]:
+    """For each bin of confidence, by how much its queries' confidence exceeds their credit; and how many there are."""
+    table = read_queries(run.folder)
+    credit = floats_of(table["credit"])
+    scores = np.array([floats_of(table[name]) for name in table.column_names if name.startswith("score.")])
+    judged = ~np.isnan(credit)
+    confidence = np.nanmax(scores[:, judged], axis=0)
+    bins = stats.confidence_bins(confidence)
+    return np.bincount(bins, confidence - credit[judged], stats.CONFIDENCE_BINS), int(judged.sum())
+
+
+def floats_of(column: pa.ChunkedArray) -> np.ndarray:
+    """Null is NaN. Arrow's own conversion would import pandas."""
+    return np.array(column.to_pylist(), dtype=float)
+
+
+def _means(values: np.ndarray, position: np.ndarray, count: int) -> np.ndarray:
+    known = ~np.isnan(values)
+    with np.errstate(invalid="ignore"):
+        return np.bincount(position[known], values[known], count) / np.bincount(position[known], minlength=count)

@@ -1,0 +1,133 @@
+"""Telling apart runs whose settings look alike, but whose code, files, models or goals are not the same.
+
+One name that stood for several things gets a number, as in `recognizer=mine (version 2)`. Several paths that held one
+thing get the first of them, so a file may be moved.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+
+from gr_runner.report.loading.runs import NO_VALUE, StoredRun, short_key
+from gr_runner.storage.provenance.identity import MODEL_PARTS, SOFTWARE
+from gr_runner.tools.files import json_digest
+
+Contents = Mapping[str, str]
+"""What lies behind a value of the config: digests, by names that a user knows."""
+
+_KEY_OF_CODE = {
+    **{part: f"{part}.name" for part in ("env", "actor", "algorithm", "noise", "recognizer")},
+    "observe": "observe.modes",
+}
+_CONTENT_OF_PATH = {
+    **{f"{env}.map": f"{env}.map_cells" for env in ("env", "rollout.env")},
+    **{f"{env}.scenarios": f"{env}.scenario_rows" for env in ("env", "rollout.env")},
+    **{f"data.{name}": f"data.digests.{name}" for name in ("path", "goals", "train")},
+}
+_MOST_NAMES = 3
+
+
+def told_apart(runs: Sequence[StoredRun]) -> list[StoredRun]:
+    """The runs, which come oldest first, with the versions in the texts of their values."""
+    labelled = list(runs)
+    for part, key in _KEY_OF_CODE.items():
+        labelled = _numbered(labelled, key, [run.made_by.get(part, {}) for run in runs])
+    for key in (*_CONTENT_OF_PATH, *MODEL_PARTS):
+        contents = [_at_path(run, key) for run in runs]
+        labelled = _numbered(_with_first_paths(labelled, key, contents), key, contents)
+    return _numbered(labelled, "env.task", [_task_goals(run) for run in runs])
+
+
+def with_software(runs: Sequence[StoredRun]) -> list[StoredRun]:
+    """With a value for the key `software`: the versions of those packages in which the runs differ."""
+    contents = [run.made_by[SOFTWARE] for run in runs]
+    numbers, versions = versions_among(contents)
+    differing = _differing(contents)
+    texts = [", ".join(f"{name} {version[name]}" for name in differing if name in version) for version in versions]
+    return [run.showing(SOFTWARE, texts[number] or NO_VALUE) for run, number in zip(runs, numbers, strict=True)]
+
+
+def versions_among(contents: Sequence[Contents]) -> tuple[list[int], list[dict[str, str]]]:
+    """The index of each one's version, and all that went into each version.
+
+    Two differ if one name has two digests. Having other names is no difference, since each seed may read a file of its
+    own. One that fits several versions belongs to the latest.
+    """
+    numbers: list[int] = []
+    versions: list[dict[str, str]] = []
+    for content in contents:
+        fitting = (number for number in reversed(range(len(versions))) if _agree(content, versions[number]))
+        numbers.append(next(fitting, len(versions)))
+        if numbers[-1] == len(versions):
+            versions.append({})
+        versions[numbers[-1]] |= content
+    return numbers, versions
+
+
+def rows_by(runs: Sequence[StoredRun], value_of: Callable[[StoredRun], object]) -> list[list[int]]:
+    rows = defaultdict(list)
+    for row, run in enumerate(runs):
+        rows[value_of(run)].append(row)
+    return list(rows.values())
+
+
+def _agree(content: Contents, version: Contents) -> bool:
+    return all(version.get(name, digest) == digest for name, digest in content.items())
+
+
+def _differing(contents: Sequence[Contents]) -> list[str]:
+    digests = defaultdict(set)
+    for content in contents:
+        for name, digest in content.items():
+            digests[name].add(digest)
+    return sorted(name for name in digests if len(digests[name]) > 1)
+
+
+def _numbered(runs: Sequence[StoredRun], key: str, contents: Sequence[Contents]) -> list[StoredRun]:
+    labelled = list(runs)
+    for rows in rows_by(runs, lambda run: run.text(key)):
+        differing = set(_differing([contents[row] for row in rows]))
+        # Runs that have nothing in common with those that differ need no number.
+        related = {name for row in rows if not differing.isdisjoint(contents[row]) for name in contents[row]}
+        rows = [row for row in rows if not related.isdisjoint(contents[row])]
+        numbers, versions = versions_among([contents[row] for row in rows])
+        for row, number in zip(rows, numbers, strict=True):
+            first = runs[rows[numbers.index(number)]]
+            text = f"{first.text(key)} (version {number + 1})"
+            changed = _differing(versions[number - 1 : number + 1]) if number else []
+            labelled[row] = runs[row].showing(key, text, _note(key, number, changed, first))
+    return labelled
+
+
+def _note(key: str, number: int, changed: Sequence[str], first: StoredRun) -> str:
+    if not changed:
+        return ""
+    names = ", ".join(changed[:_MOST_NAMES]) + f" and {len(changed) - _MOST_NAMES} more" * (len(changed) > _MOST_NAMES)
+    subject = f"{short_key(key)}={first.text(key).rpartition('/')[2]}"
+    since = f", first run on {first.started[:16].replace('T', ' at ')} UTC," if first.started else ""
+    return f"Version {number + 1} of {subject}{since} differs from version {number} in {names}."
+
+
+def _with_first_paths(runs: Sequence[StoredRun], key: str, contents: Sequence[Contents]) -> list[StoredRun]:
+    first_paths: dict[str, str] = {}
+    return [
+        run.showing(key, first_paths.setdefault(json_digest(content), run.text(key))) if content else run
+        for run, content in zip(runs, contents, strict=True)
+    ]
+
+
+def _at_path(run: StoredRun, key: str) -> Contents:
+    if run.text(key) == NO_VALUE:
+        return {}
+    if (content := run.config.get(_CONTENT_OF_PATH.get(key, ""))) is not None:
+        return {"its content": json_digest(content)}
+    return run.made_by.get(key, {})
+
+
+def _task_goals(run: StoredRun) -> Contents:
+    """Of the task that the run used, if it used one."""
+    config = run.config
+    if config["env.goals"] is not None or config.get("env.random_goals") or config["rollout.name"] == "free":
+        return {}
+    wanted = f"env.tasks.{config['env.task']}".lower()
+    goals = next((goals for key, goals in config.items() if key.lower() == wanted), None)
+    return {f"its goals in {config['env.id'] or config['env.name']}": json_digest(goals)} if goals else {}

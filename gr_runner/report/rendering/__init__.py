@@ -1,0 +1,1 @@
+"""Writing a report as HTML, LaTeX, CSV and charts."""

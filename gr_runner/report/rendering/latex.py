@@ -1,0 +1,145 @@
+"""Tables as LaTeX that fits a paper's page, and needs only booktabs. Users' text stays text."""
+
+import math
+import re
+import textwrap
+import unicodedata
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from gr_runner.report.rendering.formats import Table
+from gr_runner.report.rendering.latex_letters import CODE_COMMAND, CODE_DEFINITION, spelled
+
+# In points, for the article class at 10 pt, whose page is about the narrowest that papers have.
+_PAGE_WIDTH = 345
+_COLUMN_GAP = 6
+_MOST_FOR_LABELS = 170
+_MOST_UNBROKEN = 50
+_MOST_LINES = 48
+_LETTER_WIDTHS = {
+    ".,:;[]()il!|' ": 2.5,
+    "0123456789": 4.4,
+    "fjrst": 3.5,
+    "-mw%=+&#@<>": 7.2,
+    "MW": 8.8,
+    "ABCDEFGHKLNOPQRTUVXYZ": 6.6,
+}
+_USUAL_LETTER_WIDTH, _SYMBOL_WIDTH, _CODE_WIDTH = 4.5, 8.0, 34.0
+_WIDEST_TITLE = 100
+_WIDTH_OF = {letter: width for letters, width in _LETTER_WIDTHS.items() for letter in letters}
+
+
+def write_latex(path: Path, table: Table, note: str, keeps_all: bool) -> None:
+    """Columns that do not fit are left out, or with `keeps_all` go into further tables below. So do rows."""
+    widths = _label_widths(table)
+    blocks = list(_blocks(table, _PAGE_WIDTH - sum(width + _COLUMN_GAP for width in widths)))
+    comments = [r"Needs \usepackage{booktabs}.", note]
+    if not keeps_all and len(blocks) > 1:
+        left_out = ", ".join(table.header[number] for block in blocks[1:] for number in block)
+        comments.append(f"Left out to fit the page: {left_out}. Choose columns with --metric and --view.")
+        blocks = blocks[:1]
+    tabulars = [_tabular(table.with_columns(block), rows, widths) for block in blocks for rows in _pages(table, widths)]
+    lines = [f"% {line}" for line in textwrap.wrap(" ".join(comments), 110)]
+    lines += [CODE_DEFINITION] * any(CODE_COMMAND in tabular for tabular in tabulars)
+    lines += [r"{\footnotesize\setlength{\tabcolsep}{3pt}%", "\n\\par\\medskip\n".join(tabulars) + "}", ""]
+    path.write_text("\n".join(lines), encoding="utf-8")
+
+
+def _width(text: str) -> float:
+    return sum(map(_letter_width, text))
+
+
+def _letter_width(letter: str) -> float:
+    if spelled(letter).startswith(CODE_COMMAND):
+        return _CODE_WIDTH
+    return _WIDTH_OF.get(letter, _USUAL_LETTER_WIDTH if letter.isascii() else _SYMBOL_WIDTH)
+
+
+def _natural_width(table: Table, column: int) -> float:
+    return max(_width(cells[column]) for cells in (table.header, *table.rows))
+
+
+def _label_widths(table: Table) -> list[float]:
+    """The widest labels give way, and wrap."""
+    natural = [_natural_width(table, column) for column in range(table.text_columns)]
+    limit = _MOST_FOR_LABELS
+    while sum(min(width, limit) for width in natural) > _MOST_FOR_LABELS:
+        limit -= 1
+    return [min(width, limit) for width in natural]
+
+
+def _blocks(table: Table, room: float) -> Iterator[list[int]]:
+    """The numbers of the columns that fit beside the labels, and then of the next ones."""
+    block: list[int] = []
+    used = 0.0
+    for column in range(table.text_columns, len(table.header)):
+        title = max(map(_width, _title_lines(table.header[column])))
+        width = max(title, *(_width(row[column]) for row in table.rows)) + _COLUMN_GAP
+        if block and used + width > room:
+            yield block
+            block, used = [], 0.0
+        block, used = [*block, column], used + width
+    yield block
+
+
+def _title_lines(title: str) -> list[str]:
+    """As long as a figure with its interval, or shorter where the letters are wide."""
+    wrappings = (textwrap.wrap(title, n, break_on_hyphens=False) for n in range(len("0.00 [0.00, 0.00]"), 0, -1))
+    return next(lines for lines in wrappings if all(_width(line) <= _WIDEST_TITLE for line in lines)) or [""]
+
+
+def _pages(table: Table, widths: Sequence[float]) -> Iterator[range]:
+    first, lines = 0, 0
+    for number, row in enumerate(table.rows):
+        # Wrapping leaves about a quarter of each line empty.
+        spans = [_width(text) / max(width, 1) for text, width in zip(row, widths, strict=False)]
+        its_lines = max([1, *(math.ceil(span * 4 / 3) for span in spans if span > 1)])
+        if lines and lines + its_lines > _MOST_LINES:
+            yield range(first, number)
+            first, lines = number, 0
+        lines += its_lines
+    yield range(first, len(table.rows))
+
+
+def _tabular(table: Table, rows: range, widths: Sequence[float]) -> str:
+    wraps = [width < _natural_width(table, column) for column, width in enumerate(widths)]
+
+    def line(cells: Sequence[str], figures: Sequence[str]) -> str:
+        labels = [_wrapping(text) if wrap else _escaped(text) for text, wrap in zip(cells, wraps, strict=False)]
+        return " & ".join([*labels, *figures]) + r" \\"
+
+    titles = table.header[table.text_columns :]
+    body = []
+    for number in rows:
+        cells = zip(titles, table.rows[number][table.text_columns :], strict=True)
+        body.append(line(table.rows[number], [_figure(text, (number, title) in table.best) for title, text in cells]))
+    columns = "".join(f"p{{{width:.0f}pt}}" if wrap else "l" for width, wrap in zip(widths, wraps, strict=True))
+    head = [rf"\noindent\begin{{tabular}}{{{columns}{'r' * len(titles)}}}", r"\toprule"]
+    head += [line(table.header, [_title(title) for title in titles]), r"\midrule"]
+    return "\n".join([*head, *body, r"\bottomrule", r"\end{tabular}"])
+
+
+def _escaped(text: str) -> str:
+    return "".join(map(spelled, unicodedata.normalize("NFC", text)))
+
+
+def _wrapping(text: str) -> str:
+    """TeX breaks no word that holds a dot or an underscore, unless it is told where."""
+    pieces, unbroken, text = [], 0.0, unicodedata.normalize("NFC", text)
+    for before, letter in zip(f" {text}", text, strict=False):
+        unbroken = 0 if letter == " " else unbroken + _width(letter)
+        if unbroken > _MOST_UNBROKEN or (before in "._/=" and letter.isalpha()):
+            pieces.append(r"\allowbreak{}")
+            unbroken = _width(letter)
+        pieces.append(_escaped(letter))
+    return r"\rightskip=0pt plus 1fil\relax " + "".join(pieces)
+
+
+def _title(title: str) -> str:
+    lines = [_escaped(line) for line in _title_lines(title)]
+    return lines[0] if len(lines) == 1 else r"\shortstack[r]{" + r"\\".join(lines) + "}"
+
+
+def _figure(text: str, is_best: bool) -> str:
+    value, space, interval = re.sub(r"-(?=\d)", "$-$", _escaped(text)).partition(" ")
+    return (rf"\textbf{{{value}}}" if is_best else value) + space + interval

@@ -1,1 +1,0 @@
-"""The one episode loop, and its noise."""

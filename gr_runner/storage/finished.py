@@ -1,0 +1,50 @@
+"""The index behind `skip_finished`."""
+
+import os
+from pathlib import Path
+
+from gr_runner.config.added_keys import without_added_defaults
+from gr_runner.errors import UserError
+from gr_runner.storage.provenance.identity import Identity
+from gr_runner.storage.record import read_record, result_keys
+from gr_runner.storage.summary import FORMAT_VERSION, Summary
+from gr_runner.tools.files import json_digest, read_versioned_json, write_json
+from gr_runner.types import Json
+
+
+class FinishedIndex:
+    """Which configs have finished, and where: one small file each, so that jobs need no lock."""
+
+    def __init__(self, output_root: Path, config: Json, model_keys: list[str], identity: Identity) -> None:
+        self._root, self._identity = output_root, identity
+        self._path = output_root / "finished" / f"{json_digest([_essence(config), model_keys, identity.given])}.json"
+
+    def add(self, directory: Path) -> None:
+        self._path.parent.mkdir(exist_ok=True)
+        entry = {
+            "format_version": FORMAT_VERSION,
+            "directory": os.path.relpath(directory, self._root),
+            "record": config_digest(read_record(directory)["config"]),
+            "process": Summary.read(directory).process,
+        }
+        write_json(self._path, entry)
+
+    def find(self) -> Path | None:
+        try:
+            entry = read_versioned_json(self._path, FORMAT_VERSION)
+            directory = Path(os.path.normpath(self._root / entry["directory"]))
+            summary, record = Summary.read(directory), read_record(directory)
+        except UserError:
+            return None
+        # A named run folder may since have been used for another run.
+        if config_digest(record["config"]) != entry["record"] or summary.process != entry["process"]:
+            return None
+        return directory if summary.status == "finished" and self._identity.would_repeat(summary.made_by) else None
+
+
+def config_digest(config: Json) -> str:
+    return json_digest(_essence(config))
+
+
+def _essence(config: Json) -> Json:
+    return without_added_defaults(result_keys(config))

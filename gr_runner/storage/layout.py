@@ -1,0 +1,101 @@
+"""Where things lie in a run folder."""
+
+import re
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from gr_runner.errors import UserError
+from gr_runner.storage.record import RECORD_FILE, read_record
+from gr_runner.storage.summary import SUMMARY_FILE
+from gr_runner.tools.files import set_aside, sole_use
+
+QUERIES_FILE = "queries.parquet"
+RESULTS_FILE = "results.json"
+LINK_FILE = "dataset.json"
+TRACEBACK_FILE = "traceback.txt"
+LOG_FILE = "log.txt"
+"""What a job of a sweep would have said in the terminal."""
+LOCK_FILE = ".lock"
+CONFIG_FILE = "config.yaml"
+CURVES_FILE = "curves.json"
+IMPORTS_FOLDER = "imports"
+"""Under `output_root`: the datasets that tables of tracks and Minari datasets became."""
+SEARCHES_FOLDER = "searches"
+SEARCH_LOCK_FILE = ".search.lock"
+REPRODUCTIONS_FOLDER = "reproductions"
+SCORES_FOLDER = "scores"
+OWN_FOLDER = "own_files"
+
+FILES = (RECORD_FILE, CONFIG_FILE, CURVES_FILE, LINK_FILE, TRACEBACK_FILE, SUMMARY_FILE)
+FOLDERS = ("dataset", "figures", "videos", "recognition", OWN_FOLDER)
+
+_RESULT_FIGURES = ("accuracy.png", "belief.png", "calibration.png", "confusion.png")
+_DATASET_FIGURES = ("paths.png", "views.png")
+_RESULT_FILES = (QUERIES_FILE, "queries.csv", RESULTS_FILE)
+FLAT_FILES = (*_RESULT_FILES, *_RESULT_FIGURES, *_DATASET_FIGURES)
+DATASET_FILES = ("manifest.json", "episodes.parquet", "steps.parquet", "observations.parquet", "preview.csv")
+_VIDEO = re.compile(r"episode-\d+_goal-(free|[-\d._e]+)\.webm")
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+    flat: bool = False
+    """As `score` writes it: with the results and figures at the top, and not in folders of their own."""
+
+    @classmethod
+    def found(cls, path: Path) -> "RunFolder":
+        return cls(path, flat=(path / QUERIES_FILE).is_file() and not (path / "recognition").is_dir())
+
+    @property
+    def dataset(self) -> Path:
+        return self.path / "dataset"
+
+    @property
+    def results(self) -> Path:
+        return self.path if self.flat else self.path / "recognition"
+
+    @property
+    def figures(self) -> Path:
+        return self.path if self.flat else self.path / "figures"
+
+    @property
+    def videos(self) -> Path:
+        return self.path / "videos"
+
+    def written_files(self) -> dict[Path, str]:
+        """The files that the run wrote, each with its folder among MLflow's artifacts. Any other is someone else's."""
+        files = {self.dataset / name: "dataset" for name in DATASET_FILES}
+        files |= {self.figures / name: "figures" for name in (*_DATASET_FIGURES, "visits.png")}
+        if (self.results / QUERIES_FILE).is_file():
+            files |= {self.results / name: "recognition" for name in _RESULT_FILES}
+            files |= {self.figures / name: "figures" for name in _RESULT_FIGURES}
+        files |= {path: "videos" for path in sorted(self.videos.glob("*")) if _VIDEO.fullmatch(path.name)}
+        files |= {path: path.parent.relative_to(self.path).as_posix() for path in self._copied_inputs()}
+        files |= {self.path / name: "" for name in FILES}
+        return {path: folder for path, folder in files.items() if path.is_file() and not path.is_symlink()}
+
+    def _copied_inputs(self) -> list[Path]:
+        """Those that the record lists, unless a name leads out of the folder.
+
+        Release 0.2 also listed `kept_tables`. Those count as the user's, since they may have unused columns.
+        """
+        names: list[str] = []
+        with suppress(UserError):
+            record = read_record(self.path)
+            imports = list(record.get("kept_imports", {}).values())  # Each is a file, or a dataset's folder.
+            datasets = [f"{folder}/{name}" for folder in imports for name in DATASET_FILES]
+            names = [*record.get("own_files", {}), *imports, *datasets]
+        own, resolved = self.path / OWN_FOLDER, self.path.resolve() / OWN_FOLDER
+        return [own / name for name in names if (own / name).resolve().is_relative_to(resolved)]
+
+    def lock(self) -> AbstractContextManager[None]:
+        return sole_use(
+            self.path / LOCK_FILE, f"Another job is running in {self.path}. Give each its own hydra.run.dir."
+        )
+
+    def set_aside(self) -> Path | None:
+        """What an earlier run left here."""
+        names = (*FILES, *FLAT_FILES, OWN_FOLDER) if self.flat else (*FILES, *FOLDERS, SCORES_FOLDER, "tensorboard")
+        return set_aside(self.path, names)

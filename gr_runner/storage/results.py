@@ -1,0 +1,61 @@
+"""Reading a run's results back, if they are still what the run wrote."""
+
+import json
+from collections.abc import Container
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from gr_runner.errors import UserError
+from gr_runner.storage.layout import CURVES_FILE, QUERIES_FILE, RunFolder
+from gr_runner.storage.summary import Summary
+from gr_runner.tools.files import file_digest, require_digests
+from gr_runner.types import Json
+
+RESULTS_VERSION = 2
+"""Version 1 estimated the step metrics of long episodes, and had confusion matrices for any number of goals."""
+
+PARTIAL_ACCURACY = "recognition/accuracy/partial"
+"""Over the views whose fraction is below 1, with the same weight for every episode."""
+OVERALL_ACCURACY = "recognition/accuracy/all"
+
+
+def headline_metric(metrics: Container[str]) -> str:
+    """The name of the accuracy to lead with. Whole episodes are nearly always recognized, and would inflate it."""
+    return PARTIAL_ACCURACY if PARTIAL_ACCURACY in metrics else OVERALL_ACCURACY
+
+
+def result_digests(folder: RunFolder) -> dict[str, str]:
+    """Of the files that reports are computed from."""
+    paths = [path for path in (folder.results / QUERIES_FILE, folder.path / CURVES_FILE) if path.is_file()]
+    return {path.relative_to(folder.path).as_posix(): file_digest(path) for path in paths}
+
+
+def verify_results(folder: RunFolder, summary: Summary) -> None:
+    """Raises UserError for damage. A summary without digests has at least the accuracy to compare with."""
+    if summary.files is not None:
+        require_digests(folder.path, summary.files)
+        return
+    read_curves(folder)
+    if (accuracy := summary.metrics.get(OVERALL_ACCURACY)) is not None:
+        credit = read_queries(folder)["credit"].to_numpy()
+        if not abs(credit.mean() - accuracy) < 1e-9:
+            raise UserError(f"{folder.results / QUERIES_FILE} is damaged: it does not give the run's accuracy.")
+
+
+def read_queries(folder: RunFolder) -> pa.Table:
+    path = folder.results / QUERIES_FILE
+    try:
+        with pq.ParquetFile(path) as file:
+            return file.read(use_threads=False)
+    except (OSError, pa.ArrowException) as error:
+        raise UserError(f"{path} cannot be read ({error}). Restore it, or run the job again.") from None
+
+
+def read_curves(folder: RunFolder) -> Json:
+    """Each model's curve, by its key."""
+    path = folder.path / CURVES_FILE
+    try:
+        return dict(json.loads(path.read_text(encoding="utf-8"))) if path.is_file() else {}
+    except (OSError, ValueError, TypeError) as error:
+        raise UserError(f"{path} cannot be read ({error}). Restore it, or run the job again.") from None

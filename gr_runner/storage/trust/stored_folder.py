@@ -1,0 +1,87 @@
+"""A stored folder, which may be a stranger's, and what it claims about its code."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gr_runner.config.overrides import GROUPS
+from gr_runner.storage.record import RECORD_FILE, read_record
+from gr_runner.storage.sweep_index import SWEEP_FILE
+from gr_runner.storage.trust.own_paths import is_remembered
+
+_LEAD_ANYWHERE = ("/proc", "/dev")  # Through /proc/self/cwd, a stranger need not know where the folder was put.
+_SAME_MOMENT_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class StoredFolder:
+    path: Path
+    config_dirs: Sequence[str | None] = ()
+    """Where it says that its classes were found."""
+    saved_files: Mapping[str, str] = field(default_factory=dict)
+    """The digest of each file under `own_files/`, by its name there."""
+    earlier_release_file: Path | None = None
+    """The file that names `config_dirs`, if it was written by a release that did not remember the user's paths."""
+
+    @classmethod
+    def of_run(cls, path: Path) -> "StoredFolder":
+        """`path` is a run's folder, or the dataset folder inside one, or a dataset alone."""
+        run = run_folder_of(path)
+        if not (run / RECORD_FILE).is_file():
+            return cls(path)
+        record = read_record(run)
+        earlier_release_file = None if "unsaved_files" in record else run / RECORD_FILE
+        config_dirs = [record["data_config_dir"], record["config_dir"]]
+        return cls(run, config_dirs, record.get("own_files", {}), earlier_release_file)
+
+    def holds(self, file: Path) -> bool:
+        """Whether the file lies in this folder, or in a run or a sweep that this folder is a part of."""
+        path = self.path.resolve()
+        around = [above for above in path.parents if (above / SWEEP_FILE).exists() or (above / RECORD_FILE).exists()]
+        return any(map(file.resolve().is_relative_to, [path, *around]))
+
+    def existing_config_dirs(self) -> list[Path]:
+        """A run records absolute paths only. A relative one would lead into whatever folder is current."""
+        folders = [Path(os.path.normpath(folder)) for folder in self.config_dirs if folder]
+        return [
+            folder
+            for folder in folders
+            if folder.anchor not in ("", "//")
+            and not any(map(folder.is_relative_to, _LEAD_ANYWHERE))
+            and os.path.isdir(folder)
+        ]
+
+    def own_config_dirs(self) -> list[Path]:
+        """Those of `config_dirs` that are the user's, and did not come with this folder."""
+        return [
+            folder
+            for folder in self.existing_config_dirs()
+            if not self.holds(folder) and (is_remembered(folder) or self._was_own_in_earlier_release(folder))
+        ]
+
+    def _was_own_in_earlier_release(self, config_dir: Path) -> bool:
+        is_in_a_run = any((above / RECORD_FILE).exists() for above in (config_dir, *config_dir.parents))
+        return not is_in_a_run and self.arrived_separately_from([*option_files(config_dir), *config_dir.glob("*.py")])
+
+    def arrived_separately_from(self, files: Sequence[Path]) -> bool:
+        """For a folder of an earlier release: whether these files reached this disk independently of it.
+
+        An archive can set a file's time of modification, but not the time at which it arrived (`st_ctime`).
+        """
+        if self.earlier_release_file is None:
+            return False
+        stored, arrivals = self.earlier_release_file.stat(), [file.lstat().st_ctime for file in files]
+        if abs(stored.st_ctime - stored.st_mtime) < _SAME_MOMENT_SECONDS:  # It was written here.
+            return all(abs(arrival - stored.st_ctime) > _SAME_MOMENT_SECONDS for arrival in arrivals)
+        return all(arrival < stored.st_mtime < stored.st_ctime for arrival in arrivals)
+
+
+def run_folder_of(path: Path) -> Path:
+    """The run's folder, if `path` is the dataset folder inside it."""
+    return path.parent if path.name == "dataset" and not (path / RECORD_FILE).is_file() else path
+
+
+def option_files(config_dir: Path) -> Iterator[Path]:
+    for group in (*GROUPS, "mode", "recipe"):
+        yield from filter(Path.is_file, (config_dir / group).rglob("*.y*ml"))

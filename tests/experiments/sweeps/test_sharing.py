@@ -1,0 +1,103 @@
+"""What the jobs of a sweep share, and what the terminal shows of them."""
+
+import io
+import threading
+
+import pytest
+from support import EXAMPLES, FEINT, QUICK, plan, queries_of, summary
+
+import gr_runner
+from gr_runner.cli.main import main
+from gr_runner.experiments.resolving import JobConfig
+from gr_runner.experiments.runs import preparations
+from gr_runner.experiments.sweeps import progress
+from gr_runner.experiments.sweeps.jobs import ORDER_FILE, SweepJob, _awaited_models
+
+
+def untimed(metrics):
+    return {name: value for name, value in metrics.items() if "/seconds/" not in name}
+
+
+@pytest.mark.parametrize("left_half", [FEINT, ["env=minigrid_lava"], [*QUICK[:1], *QUICK[2:4]]])
+def test_jobs_that_differ_in_the_right_half_record_once_and_equal_runs_of_their_own(left_half, run, root, tmp_path):
+    common = [*left_half, "rollout.episodes=2", "video.episodes=0", "recognizer=nearest_goal"]
+    places = ["--config-dir", str(EXAMPLES), f"output_root={root}", f"hydra.sweep.dir={tmp_path}"]
+    assert main(["-m", *common, "noise.jitter=0.02,0.03", "observe.sensor_noise=0,0.2", *places]) == 0
+    shares = ["the same as in" in (tmp_path / f"{number}/log.txt").read_text() for number in range(4)]
+    assert shares == [False, True, False, True] and not (tmp_path / ".recordings").exists()
+
+    alone, shared = run(*common, "noise.jitter=0.03", "observe.sensor_noise=0.2", config_dir=EXAMPLES), tmp_path / "3"
+    for path in (*alone.directory.glob("dataset/*"), *alone.directory.glob("figures/*")):
+        assert path.read_bytes() == (shared / path.relative_to(alone.directory)).read_bytes(), path.name
+    assert untimed(summary(shared)["metrics"]) == untimed(alone.metrics)
+    assert summary(shared)["warnings"] == summary(alone.directory)["warnings"]
+    assert queries_of(alone).equals(queries_of(gr_runner.Result(shared, "", {}, [], None, None, {})))
+
+
+SMALL_LEARNER = ["recognizer.episodes=4", "actor=planner", "env=minigrid_crossing"]
+
+
+@pytest.mark.parametrize(
+    "right_half",
+    [
+        ["recognizer=lstm", "recognizer.updates=5", *SMALL_LEARNER],
+        ["recognizer=neighbours", *SMALL_LEARNER],
+        ["recognizer=bayes", "env=minigrid_lava", "actor=planner"],
+        ["recognizer=inverse_planning", "actor=planner"],
+    ],
+)
+def test_jobs_that_tell_a_recognizer_the_same_prepare_it_once_and_equal_runs_of_their_own(
+    right_half, run, root, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(preparations, "WORTH_KEEPING_SECONDS", 0)
+    common = [*right_half, "rollout.episodes=2", "video.episodes=0", "recognizer.seed=0"]
+    places = [f"output_root={root}", f"hydra.sweep.dir={tmp_path}"]
+    assert main(["-m", *common, "assume.sensor_noise=0,0.1", "seed=1,2", *places]) == 0
+    shares = ["prepared it" in (tmp_path / f"{number}/log.txt").read_text() for number in range(4)]
+    can_be_kept = "recognizer=inverse_planning" not in right_half
+    assert shares == [False, can_be_kept] * 2
+
+    alone, first, shared = run(*common, "assume.sensor_noise=0.1", "seed=2"), summary(tmp_path / "2"), tmp_path / "3"
+    assert queries_of(alone).equals(queries_of(gr_runner.Result(shared, "", {}, [], None, None, {})))
+    assert untimed(summary(shared)["metrics"]) == untimed(alone.metrics)
+    assert summary(shared)["recognizer_models"] == summary(alone.directory)["recognizer_models"]
+    seconds = [each["metrics"]["recognition/seconds/adapt"] for each in (first, summary(shared))]
+    assert (seconds[0] == seconds[1]) == can_be_kept
+
+
+def test_a_job_is_set_aside_while_its_actor_is_trained_elsewhere_though_it_has_more_to_train(tmp_path):
+    job = plan(f"output_root={tmp_path}", "recognizer=draco")
+    (actor,), (recognizers,) = job.actor_keys, {spec.key for spec in job.recognizer_specs}
+    assert _awaited_models(job) == []
+    with job.cache._lock(recognizers):
+        assert _awaited_models(job) == []
+    with job.cache._lock(actor):
+        assert _awaited_models(job) == [actor]
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+@pytest.mark.parametrize("stream", [Terminal(), io.StringIO()])
+def test_progress_counts_the_jobs_gives_the_time_left_and_tells_each_warning_once(stream, tmp_path, monkeypatch):
+    jobs = [SweepJob(number, f"seed={number}", tmp_path / str(number)) for number in range(3)]
+    for job in jobs:
+        job.directory.mkdir()
+        (job.directory / ORDER_FILE).touch()
+        (job.directory / "log.txt").write_text("Training sac.\nWarning: It learns nothing.\n")
+    jobs[0].config, jobs[0].missing_models = JobConfig({"output_root": tmp_path}), {"done": "", "to do": ""}
+    (tmp_path / "models/done").mkdir(parents=True)
+    (tmp_path / "models/done/manifest.json").write_text("{}")
+    monkeypatch.setattr("sys.stderr", stream)
+    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 0)
+    with progress.progress_of(jobs):
+        threading.Event().wait(0.2)
+        for job in jobs[:2]:
+            job.withdraw()
+    shown = stream.getvalue()
+    assert "2 of 3 jobs, 1 of 2 models, 00:0" in shown
+    assert " left" in shown and "? left" not in shown.rpartition("2 of 3")[2]
+    assert shown.count("It learns nothing.") == 1 and "(job 0, seed=0)" in shown and "Training" not in shown
+    assert ("\r" in shown) == stream.isatty()
