@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gr_runner.cli.main import main
-from gr_runner.config.added_keys import with_added_keys
 from gr_runner.config.sections import section_of
+from gr_runner.storage.migrations.added_keys import with_added_keys
 
 REAL = Path(__file__).parent / "fixtures/v1/scored"
 

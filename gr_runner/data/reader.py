@@ -22,6 +22,7 @@ from gr_runner.data.row_groups import RowGroups, opened
 from gr_runner.data.watched import Watched
 from gr_runner.envs.spaces import space_from_json
 from gr_runner.errors import UserError
+from gr_runner.storage.migrations.moved_classes import with_current_targets
 from gr_runner.storage.trust.gate import Gate
 from gr_runner.storage.trust.stored_folder import StoredFolder
 from gr_runner.tools.files import read_versioned_json, require_digests
@@ -62,7 +63,8 @@ class Dataset:
     def __init__(self, path: str | os.PathLike[str], verify: bool = True, gate: Gate | None = None) -> None:
         given = Path(path).expanduser()
         self.folder = location.find_dataset(given)
-        self.manifest = manifest = read_versioned_json(self.folder / tables.MANIFEST_FILE, tables.FORMAT_VERSION)
+        manifest = read_versioned_json(self.folder / tables.MANIFEST_FILE, tables.FORMAT_VERSION)
+        self.manifest = manifest = with_current_targets(manifest)
         if "complete" not in manifest:
             raise UserError(
                 f"{given} holds no dataset: its {tables.MANIFEST_FILE} is of something else, such as a model."

@@ -16,7 +16,6 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 
 from gr_runner.agents.checks.stock_trainer import leave_callbacks_to_stock_sb3
 from gr_runner.agents.zoo import recipe as zoo_recipe
-from gr_runner.config.added_keys import with_added_keys
 from gr_runner.config.composer import Composer, explained
 from gr_runner.config.compositions import overrides_of
 from gr_runner.config.hydra_internals import secrets_by_name, separate_hydra
@@ -29,6 +28,8 @@ from gr_runner.config.shapes import check_shapes
 from gr_runner.data.readers.track_tables import is_table, pin_files
 from gr_runner.envs.maps.resolving import with_map_content
 from gr_runner.errors import ConfigError
+from gr_runner.storage.migrations.added_keys import with_added_keys
+from gr_runner.storage.migrations.moved_classes import with_current_targets
 from gr_runner.tools import secrets
 from gr_runner.types import Json
 
@@ -191,7 +192,7 @@ def _values(config: DictConfig) -> Json:
         if key != "hydra":
             node = config[key]
             values[str(key)] = plain(node, resolve=key != "recognizer") if OmegaConf.is_config(node) else node
-    values = with_added_keys(values)
+    values = with_current_targets(with_added_keys(values))
     check_shapes(values)
     values["pairs"] = {str(name): overrides for name, overrides in values["pairs"].items()}
     for key in PATH_KEYS:

@@ -18,6 +18,7 @@ from gr_runner.envs.spaces import space_from_json, space_to_json
 from gr_runner.errors import UserError
 from gr_runner.recognition.saved_models import SavedModels
 from gr_runner.recognition.setup import Scene, Setup
+from gr_runner.storage.migrations.moved_classes import with_current_targets
 from gr_runner.storage.trust.gate import Gate
 from gr_runner.storage.trust.stored_folder import StoredFolder
 from gr_runner.tools.files import read_versioned_json, require_writable, set_aside, write_json
@@ -88,7 +89,7 @@ def loading(folder: Path, gate: Gate, scratch: Path) -> Iterator[tuple[Setup, li
             f"{folder} holds no saved recognizer: it has no {SETTINGS_FILE}. Give a folder that `save` wrote, "
             'or a list of overrides, such as ["recognizer=bayes"].'
         )
-    saved = read_versioned_json(folder / SETTINGS_FILE, FORMAT_VERSION)
+    saved = with_current_targets(read_versioned_json(folder / SETTINGS_FILE, FORMAT_VERSION))
     earlier_release_file = None if saved.get("paths_are_remembered") else folder / SETTINGS_FILE
     stored = StoredFolder(folder, saved["config_dirs"], earlier_release_file=earlier_release_file)
     config_dirs = [gate.config_dir, *gate.admit(stored, saved)]

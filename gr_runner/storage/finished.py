@@ -3,8 +3,9 @@
 import os
 from pathlib import Path
 
-from gr_runner.config.added_keys import without_added_defaults
 from gr_runner.errors import UserError
+from gr_runner.storage.migrations.added_keys import without_added_defaults
+from gr_runner.storage.migrations.moved_classes import with_original_targets
 from gr_runner.storage.provenance.identity import Identity
 from gr_runner.storage.record import read_record, result_keys
 from gr_runner.storage.summary import FORMAT_VERSION, Summary
@@ -47,4 +48,4 @@ def config_digest(config: Json) -> str:
 
 
 def _essence(config: Json) -> Json:
-    return without_added_defaults(result_keys(config))
+    return with_original_targets(without_added_defaults(result_keys(config)))

@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from gr_runner.config.added_keys import with_added_keys
 from gr_runner.errors import UserError
+from gr_runner.storage.migrations.added_keys import with_added_keys
+from gr_runner.storage.migrations.moved_classes import with_current_targets
 from gr_runner.storage.summary import FORMAT_VERSION
 from gr_runner.tools.files import read_versioned_json
 from gr_runner.types import Json
@@ -17,7 +18,8 @@ def read_record(directory: Path) -> Json:
     if not (directory / RECORD_FILE).is_file():
         raise UserError(f"{directory} is not a run folder: it has no {RECORD_FILE}.")
     record = read_versioned_json(directory / RECORD_FILE, FORMAT_VERSION)
-    return {"data_config_dir": None, "env_option": None, **record, "config": with_added_keys(record["config"])}
+    config = with_current_targets(with_added_keys(record["config"]))
+    return {"data_config_dir": None, "env_option": None, **record, "config": config}
 
 
 def result_keys(config: Json) -> Json:

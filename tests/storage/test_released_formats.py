@@ -11,8 +11,8 @@ from support import TESTS, client, plan, summary
 
 import gr_runner
 from gr_runner.cli.main import main
-from gr_runner.config.added_keys import ADDED_KEYS
 from gr_runner.config.sections import section_of
+from gr_runner.storage.migrations.added_keys import ADDED_KEYS
 from gr_runner.storage.record import read_record, result_keys
 
 

@@ -12,6 +12,7 @@ from gr_runner.data.readers.tracks.goals import Goals
 from gr_runner.envs.domain import Domain
 from gr_runner.envs.no_simulator import NoSimulator
 from gr_runner.errors import UserError, shortened
+from gr_runner.storage.migrations.moved_classes import with_current_targets
 from gr_runner.tools.console import counted
 from gr_runner.types import Goal, Json, Trajectory, goal_from_json, goal_of
 
@@ -26,7 +27,7 @@ class _UnusableError(Exception):
 
 def our_manifest(files: MinariFiles) -> Json | None:
     """What `export` noted of the run. The file may be a stranger's, so only our own classes are taken from it."""
-    noted = files.metadata.get(OUR_KEY)
+    noted = with_current_targets(files.metadata.get(OUR_KEY))
     if not isinstance(noted, dict):
         return None
     environment, noise = noted["environment"], noted["noise"]

@@ -7,7 +7,6 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
-from gr_runner.config.added_keys import ADDED_ENV_KEYS
 from gr_runner.envs.backdrop import Backdrop
 from gr_runner.envs.domain import Domain, numbers
 from gr_runner.envs.maps.ground import Ground
@@ -16,6 +15,7 @@ from gr_runner.envs.typed_goals import read_goal_text
 from gr_runner.errors import ConfigError, shortened
 from gr_runner.planning.floor import Cell, Floor
 from gr_runner.planning.starts import RANDOM, Starts
+from gr_runner.storage.migrations.added_keys import ADDED_ENV_KEYS
 from gr_runner.types import Goal, Json
 
 MAX_SIDE = 200

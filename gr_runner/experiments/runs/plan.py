@@ -8,7 +8,6 @@ from omegaconf import DictConfig
 
 from gr_runner.agents.cache import ModelCache
 from gr_runner.agents.spec import ModelSpec
-from gr_runner.config.added_keys import without_added_defaults
 from gr_runner.config.base import validate
 from gr_runner.config.composer import Composer
 from gr_runner.config.overrides import PATH_KEYS
@@ -32,6 +31,7 @@ from gr_runner.recognition.folds import require_enough
 from gr_runner.recognition.setup import Labelled, Setup
 from gr_runner.storage.finished import FinishedIndex
 from gr_runner.storage.holds import hold
+from gr_runner.storage.migrations.added_keys import without_added_defaults
 from gr_runner.storage.provenance.identity import Identity
 from gr_runner.storage.provenance.listed_files import listed_files
 from gr_runner.storage.provenance.opened_files import watch

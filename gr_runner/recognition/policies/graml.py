@@ -8,11 +8,11 @@ import numpy as np
 from pydantic import Field
 
 from gr_runner.agents.spec import ModelSpec
-from gr_runner.config.added_keys import without_added_defaults
 from gr_runner.config.base import Count
 from gr_runner.envs.spaces import Categorical, Choices
 from gr_runner.errors import ConfigError
 from gr_runner.recognition.base import AgentRecognizer, Context, require_episodes
+from gr_runner.storage.migrations.added_keys import without_added_defaults
 from gr_runner.storage.provenance.opened_files import files_read_by
 from gr_runner.storage.provenance.own_sources import Source, digest_of, own_sources
 from gr_runner.tools import seeding

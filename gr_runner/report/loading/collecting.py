@@ -5,13 +5,13 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from gr_runner.config.added_keys import ADDED_KEYS
 from gr_runner.config.sections import flatten
 from gr_runner.errors import UserError
 from gr_runner.report.loading.runs import Problem, StoredRun
 from gr_runner.report.loading.stated import stated_keys
 from gr_runner.storage.finished import config_digest
 from gr_runner.storage.layout import SCORES_FOLDER, SEARCHES_FOLDER, RunFolder
+from gr_runner.storage.migrations.added_keys import ADDED_KEYS
 from gr_runner.storage.provenance.identity import digests_of_run
 from gr_runner.storage.record import read_record, result_keys
 from gr_runner.storage.results import verify_results

@@ -1,0 +1,1 @@
+"""Turns what earlier releases stored into the current form as it is opened, so that no other code knows of versions."""
