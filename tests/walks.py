@@ -5,7 +5,7 @@ from support import plan
 
 import gr_runner
 from gr_runner.evaluation.evaluation import Evaluation
-from gr_runner.evaluation.panel import Panel
+from gr_runner.evaluation.fold_recognizers import FoldRecognizers
 
 PLACES = {"door": (10.0, 0.0), "desk": (0.0, 10.0), "lift": (-10.0, 0.0)}
 DOOR, DESK, LIFT = PLACES.values()
@@ -41,7 +41,9 @@ def evaluated(*overrides):
     """Stored episodes, scored without the rest of a run."""
     checked = plan(*overrides)
     setup, dataset = checked.recognition, checked.stored.seen_by(checked.observer)
-    return Evaluation(Panel.prepared(setup, dataset, checked.folds, checked.settings.seed), setup.candidates, dataset)
+    return Evaluation(
+        FoldRecognizers.prepared(setup, dataset, checked.folds, checked.settings.seed), setup.candidates, dataset
+    )
 
 
 def measured(*overrides):

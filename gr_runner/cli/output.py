@@ -41,7 +41,7 @@ def ui_hint(store: Store) -> str:
 
 
 def print_results(plan: Plan, result: Result) -> None:
-    metrics, names = result.metrics, plan.scene.goal_names
+    metrics, names = result.metrics, plan.facts.goal_names
     prefixes = [(names.get(g) or goal_label(g), f"goal/{goal_slug(g)}/") for g in plan.goals if g is not None]
     columns = dict(_COLUMNS)
     if "rollout/length_over_optimum" not in metrics:

@@ -11,7 +11,7 @@ from gr_runner.cli.arguments import add_trust_code
 from gr_runner.cli.output import short, ui_hint
 from gr_runner.config.composer import Composer
 from gr_runner.errors import ConfigError, UserError, shortened
-from gr_runner.experiments.tuning.search import Options, Outcome, Search
+from gr_runner.experiments.tuning.search import Options, Search, SearchResult
 from gr_runner.experiments.tuning.space import as_overrides
 from gr_runner.experiments.tuning.trial import Trial, read_trials
 from gr_runner.tools import console
@@ -77,7 +77,7 @@ def _line(trial: Trial) -> str:
     return f"trial {trial.number:<3} {result:>9}  {trial.label}" + f"\n{'':21}{reason}" * (trial.state == "failed")
 
 
-def _print_outcome(search: Search, outcome: Outcome, wanted: int) -> None:
+def _print_outcome(search: Search, outcome: SearchResult, wanted: int) -> None:
     ranked, best = outcome.ranked, outcome.ranked[0]
     shown = [trial for place, trial in enumerate(ranked) if place < _BEST_SHOWN or not trial.values]
     rows = [[trial.number, f"{trial.value:.4g}", trial.label] for trial in shown]

@@ -25,13 +25,13 @@ _POINTING_DOWN = (1.0, 0.0, 0.0, 0.0)  # A quaternion.
 _ARM_JOINTS = 7
 _GRIPPER_LINKS, _LOWER_LINKS = (8, 9, 10), (-1, 0, 1, 2, 3)  # Link -1 is the base.
 _CONTACT_LINK, _CONTACT_DISTANCE = 3, 8  # Fields of a PyBullet contact point.
-Point = tuple[Number, Number, Number]
+Point3D = tuple[Number, Number, Number]
 
 
 class PandaReach(Domain):
     action_limit: Annotated[Positive, Field(le=1)]
-    goal_low: Point
-    goal_high: Point
+    goal_low: Point3D
+    goal_high: Point3D
 
     packages: ClassVar = ("panda-gym", "pybullet")
     steps_per_second: ClassVar = 12

@@ -9,7 +9,7 @@ import numpy as np
 from gr_runner.config.fractions import percent
 from gr_runner.data.reader import Dataset
 from gr_runner.errors import ConfigError
-from gr_runner.evaluation.panel import Panel
+from gr_runner.evaluation.fold_recognizers import FoldRecognizers
 from gr_runner.evaluation.prefix_check import check_prefixes
 from gr_runner.evaluation.queries import OUTSIDE, Cell, Queries
 from gr_runner.evaluation.stepwise import Stepwise
@@ -28,7 +28,7 @@ _BELIEF_POINTS = 60
 class Evaluation:
     """A query whose true goal is no candidate is scored, but not judged: it counts only in `open_set_auroc`."""
 
-    def __init__(self, panel: Panel, candidates: Candidates, dataset: Dataset) -> None:
+    def __init__(self, panel: FoldRecognizers, candidates: Candidates, dataset: Dataset) -> None:
         self.panel, self.candidates, self.dataset = panel, candidates, dataset
         self.goals, self.gives_probabilities = candidates.goals, panel.members[0].gives_probabilities
         self.queries = queries = Queries(dataset, self.goals)

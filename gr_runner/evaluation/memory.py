@@ -3,14 +3,14 @@
 from gr_runner.data.reader import Dataset
 from gr_runner.errors import ConfigError
 from gr_runner.planning.memory import free_memory
+from gr_runner.recognition.plan import RecognizerPlan
 from gr_runner.recognition.prepared import has_shortcut
-from gr_runner.recognition.setup import Setup
 
 _BYTES_A_VIEW_AND_GOAL = 64  # At the peak: the score, the baseline's, and the copies that judging and writing make.
 _BYTES_A_STEP_AND_GOAL = 24  # Of the one episode that `score_steps` is given at the least.
 
 
-def require_memory_for_scores(setup: Setup, episodes: int, dataset: Dataset | None) -> None:
+def require_memory_for_scores(setup: RecognizerPlan, episodes: int, dataset: Dataset | None) -> None:
     """`dataset` is None until the episodes have been made."""
     goals, views = len(setup.candidates.goals), episodes * len(setup.observe.modes) * len(setup.observe.fractions)
     _require(views * goals * _BYTES_A_VIEW_AND_GOAL, f"{views:,} views", goals, "episodes or observe.fractions")

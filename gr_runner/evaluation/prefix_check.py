@@ -3,7 +3,7 @@
 import numpy as np
 
 from gr_runner.errors import UserError
-from gr_runner.evaluation.panel import Panel
+from gr_runner.evaluation.fold_recognizers import FoldRecognizers
 from gr_runner.evaluation.queries import Queries
 from gr_runner.recognition.prepared import PreparedRecognizer
 from gr_runner.tools import seeding
@@ -22,7 +22,7 @@ _EXPLAINED_VARIANCES = 6
 _HUGE = 1e30  # Stands in for an infinite score, so that differences stay numbers.
 
 
-def check_prefixes(panel: Panel, queries: Queries) -> None:
+def check_prefixes(panel: FoldRecognizers, queries: Queries) -> None:
     rng = seeding.stream(0, "prefix check")
     for member, episodes in panel.shares(np.arange(len(queries.lengths))):
         sample = _Sample(member, queries, rng.permutation(episodes)[:_EPISODES], rng)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gr_runner.evaluation.panel import Panel
+from gr_runner.evaluation.fold_recognizers import FoldRecognizers
 from gr_runner.evaluation.queries import OUTSIDE, Queries
 from gr_runner.evaluation.verdicts import Verdicts
 from gr_runner.recognition.prepared import SCORES_PER_PIECE, PreparedRecognizer, has_shortcut
@@ -35,7 +35,7 @@ class Stepwise:
         self._after_last_miss = np.maximum.accumulate(np.where(is_miss, np.arange(1, len(truth) + 1), 0))
 
     @classmethod
-    def of(cls, panel: Panel, queries: Queries) -> "Stepwise | None":
+    def of(cls, panel: FoldRecognizers, queries: Queries) -> "Stepwise | None":
         """Exact; or None, where scoring every prefix would take too long."""
         lengths, truth = queries.lengths, np.concatenate(queries.step_truths)
         if not panel.members[0].scores_steps and np.average(lengths, weights=lengths) > LONGEST_RESCORED_EPISODE:
@@ -82,7 +82,7 @@ class Stepwise:
         return np.maximum(self._after_last_miss[stops - 1], starts)
 
 
-def _scores_at_every_step(panel: Panel, queries: Queries) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _scores_at_every_step(panel: FoldRecognizers, queries: Queries) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """In pieces: some places in the row of all episodes' steps, and the scores of the prefixes that end there."""
     starts = np.cumsum(queries.lengths) - queries.lengths
     for member, episodes in panel.shares(np.arange(len(starts))):

@@ -18,8 +18,8 @@ from gr_runner.data.observer.sensors import FalseReadings
 from gr_runner.data.reader import Dataset
 from gr_runner.errors import UserError, describe
 from gr_runner.recognition.base import Follows, Recognizer, ScoresSteps, gives_probabilities
+from gr_runner.recognition.plan import RecognizerPlan
 from gr_runner.recognition.prepared import checked_answer, has_shortcut, require_probabilities
-from gr_runner.recognition.setup import Setup
 from gr_runner.tools import seeding
 from gr_runner.types import Action, Goal, Observation, State, Trajectory, canonical, part_of, state_parts
 
@@ -32,7 +32,7 @@ _TURN_PROBABILITY = 0.2
 _RELATIVE_TOLERANCE, _ABSOLUTE_TOLERANCE = 1e-4, 1e-6
 
 
-def check(setup: Setup, dataset: Dataset | None) -> None:
+def check(setup: RecognizerPlan, dataset: Dataset | None) -> None:
     """On views of `dataset`, or else of a random walker. Raises UserError, naming every rule that is broken."""
     setup.check()
     if problems := list(_problems(setup, _sample_views(setup, dataset))):
@@ -40,7 +40,7 @@ def check(setup: Setup, dataset: Dataset | None) -> None:
         raise UserError(f"recognizer={setup.name} breaks the protocol:{listed}")
 
 
-def _problems(setup: Setup, views: list[Observation]) -> Iterator[str]:
+def _problems(setup: RecognizerPlan, views: list[Observation]) -> Iterator[str]:
     goals = canonical(setup.candidates.goals)
     try:
         first = _Subject.prepared(setup, goals)
@@ -88,7 +88,7 @@ class _Subject:
     goal_count: int
 
     @classmethod
-    def prepared(cls, setup: Setup, goals: list[Goal]) -> "_Subject":
+    def prepared(cls, setup: RecognizerPlan, goals: list[Goal]) -> "_Subject":
         recognizer, context = setup.build(), setup.context()
         setup.consult(recognizer, context)
         for phase in (recognizer.learn_domain, recognizer.adapt):
@@ -124,13 +124,13 @@ def _equal(one: Observation, other: Observation) -> bool:
     )
 
 
-def _sample_views(setup: Setup, dataset: Dataset | None) -> list[Observation]:
+def _sample_views(setup: RecognizerPlan, dataset: Dataset | None) -> list[Observation]:
     """Among them one of a single step, which is what an online recognizer starts with."""
     if dataset is None:
         episodes = _wanderings(setup)
     else:
         episodes = [dataset.trajectory(n) for n in np.unique(np.linspace(0, len(dataset) - 1, _EPISODES).astype(int))]
-    hidden_keys = [*setup.scene.domain.hidden_keys(), *(dataset.observer.hidden_keys if dataset else ())]
+    hidden_keys = [*setup.facts.domain.hidden_keys(), *(dataset.observer.hidden_keys if dataset else ())]
     observer, false_readings = Observer(setup.assumed_observe, 0, hidden_keys), FalseReadings(episodes)
     views = []
     for episode in episodes:
@@ -139,8 +139,8 @@ def _sample_views(setup: Setup, dataset: Dataset | None) -> list[Observation]:
     return [*views[:: math.ceil(len(views) / _MOST_VIEWS)], part_of(views[0], slice(1))]
 
 
-def _wanderings(setup: Setup) -> list[Trajectory]:
-    domain, goals = setup.scene.domain, itertools.cycle(setup.candidates.goals)
+def _wanderings(setup: RecognizerPlan) -> list[Trajectory]:
+    domain, goals = setup.facts.domain, itertools.cycle(setup.candidates.goals)
     with contextlib.closing(domain.make()) as env:
         loop = EpisodeLoop(domain, env, NoNoise(), seeding.derive(0, "protocol check"), max_steps=_WANDERING_STEPS)
         return [loop.attempt(_Wanderer(), next(goals), number) for number in range(_EPISODES)]

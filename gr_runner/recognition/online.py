@@ -15,8 +15,8 @@ from gr_runner.envs.spaces import parts_of, without_keys
 from gr_runner.errors import ConfigError, UserError
 from gr_runner.recognition import saving
 from gr_runner.recognition.base import Follows
+from gr_runner.recognition.plan import RecognizerPlan
 from gr_runner.recognition.prepared import PreparedRecognizer, checked_answer, has_shortcut
-from gr_runner.recognition.setup import Setup
 from gr_runner.storage.trust.gate import Gate
 from gr_runner.tools import console
 from gr_runner.types import Goal, Observation, State, join_states
@@ -25,12 +25,12 @@ from gr_runner.types import Goal, Observation, State, join_states
 class OnlineRecognizer:
     """What `gr_runner.load_recognizer` returns."""
 
-    def __init__(self, setup: Setup, config_dirs: Sequence[str | None]) -> None:
+    def __init__(self, setup: RecognizerPlan, config_dirs: Sequence[str | None]) -> None:
         self._setup, self._config_dirs = setup, config_dirs
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
         self._prepared: dict[bool, PreparedRecognizer] = {}
         """By whether it is given actions."""
-        self._state_parts = parts_of(without_keys(setup.scene.observation_space, setup.scene.domain.hidden_keys()))
+        self._state_parts = parts_of(without_keys(setup.facts.observation_space, setup.facts.domain.hidden_keys()))
         self.reset()
         if self.goals:
             self._prepared = {self._takes_actions: _prepare(setup)}
@@ -113,9 +113,9 @@ class OnlineRecognizer:
 
     def _checked_state(self, state: ArrayLike | Mapping[str, ArrayLike] | None) -> State:
         """A simulator's own observation will do: what gives the goal away is dropped."""
-        scene, wanted = self._setup.scene, self._state_parts
+        facts, wanted = self._setup.facts, self._state_parts
         given: Mapping[str, object] = state if isinstance(state, Mapping) else {"": state}
-        if "" in given and (set(wanted) == {"achieved_goal"} or isinstance(scene.domain, Map)):
+        if "" in given and (set(wanted) == {"achieved_goal"} or isinstance(facts.domain, Map)):
             given = dict.fromkeys(wanted, given[""])  # A bare position.
         if not set(wanted) <= set(given):
             form = "an array" if "" in wanted else f"a dict with {sorted(wanted)}"
@@ -124,7 +124,7 @@ class OnlineRecognizer:
         return parts.get("", parts)
 
     def _checked_action(self, action: ArrayLike | None) -> np.ndarray:
-        space = self._setup.scene.action_space
+        space = self._setup.facts.action_space
         assert space is not None
         values = _array("action", action, space)
         if not isinstance(space, spaces.Box) and not (values.dtype == space.dtype and space.contains(values)):
@@ -159,7 +159,7 @@ def _view(states: Sequence[State], actions: Sequence[np.ndarray], first_step: in
     )
 
 
-def _prepare(setup: Setup) -> PreparedRecognizer:
+def _prepare(setup: RecognizerPlan) -> PreparedRecognizer:
     setup.check()
     for warning in setup.warnings:
         console.warn(warning)

@@ -16,8 +16,8 @@ from gr_runner.data.reader import Dataset
 from gr_runner.envs.domain import build_domain, describe_domain
 from gr_runner.envs.spaces import space_from_json, space_to_json
 from gr_runner.errors import UserError
+from gr_runner.recognition.plan import EpisodeFacts, RecognizerPlan
 from gr_runner.recognition.saved_models import SavedModels
-from gr_runner.recognition.setup import Scene, Setup
 from gr_runner.storage.migrations.moved_classes import with_current_targets
 from gr_runner.storage.trust.gate import Gate
 from gr_runner.storage.trust.stored_folder import StoredFolder
@@ -31,7 +31,7 @@ SETTINGS_FILE = "recognizer.json"
 _MODELS, _TRAINING = "models", "training"
 
 
-def save(folder: Path, setup: Setup, models: Sequence[ModelRecord], config_dirs: Sequence[str | None]) -> None:
+def save(folder: Path, setup: RecognizerPlan, models: Sequence[ModelRecord], config_dirs: Sequence[str | None]) -> None:
     """A recognizer that was saved there before moves to `.earlier/`."""
     present = [path for path in folder.iterdir() if path.name != ".earlier"] if folder.is_dir() else []
     if folder.is_file() or (present and not (folder / SETTINGS_FILE).is_file()):
@@ -51,16 +51,16 @@ def save(folder: Path, setup: Setup, models: Sequence[ModelRecord], config_dirs:
                 (scratch / part).rename(folder / part)
 
 
-def _describe(setup: Setup, models: Sequence[ModelRecord], config_dirs: Sequence[str | None]) -> Json:
+def _describe(setup: RecognizerPlan, models: Sequence[ModelRecord], config_dirs: Sequence[str | None]) -> Json:
     """Only what the recognizer is told, so the folder holds nothing of the truth behind `assume`."""
-    scene, candidates = setup.scene, setup.candidates
+    facts, candidates = setup.facts, setup.candidates
     return {
         "format_version": FORMAT_VERSION,
         "recognizer": setup.recognizer,
-        "environment": describe_domain(scene.domain),
-        "observation_space": space_to_json(scene.observation_space),
-        "action_space": None if scene.action_space is None else space_to_json(scene.action_space),
-        "has_actions": scene.has_actions,
+        "environment": describe_domain(facts.domain),
+        "observation_space": space_to_json(facts.observation_space),
+        "action_space": None if facts.action_space is None else space_to_json(facts.action_space),
+        "has_actions": facts.has_actions,
         "noise": setup.assumed_noise,
         "observe": setup.assumed_observe.model_dump(),
         "goals": candidates.goals,
@@ -68,7 +68,7 @@ def _describe(setup: Setup, models: Sequence[ModelRecord], config_dirs: Sequence
         "prior": "training" if setup.assume.prior == "training" else _listed(candidates.prior),
         "models": [model.key for model in models],
         "has_training": setup.training is not None,
-        "versions": setup.versions or versions_of((*LEARNING_PACKAGES, *scene.domain.packages)),
+        "versions": setup.versions or versions_of((*LEARNING_PACKAGES, *facts.domain.packages)),
         "config_dirs": [folder for folder in config_dirs if folder],
         "paths_are_remembered": True,
     }
@@ -79,7 +79,7 @@ def _listed(prior: np.ndarray | None) -> list[float] | None:
 
 
 @contextlib.contextmanager
-def loading(folder: Path, gate: Gate, scratch: Path) -> Iterator[tuple[Setup, list[str | None]]]:
+def loading(folder: Path, gate: Gate, scratch: Path) -> Iterator[tuple[RecognizerPlan, list[str | None]]]:
     """Yields the setup, to be prepared within the block, and the folders in which its classes were looked for.
 
     Its models and episodes are copied to `scratch`.
@@ -100,7 +100,7 @@ def loading(folder: Path, gate: Gate, scratch: Path) -> Iterator[tuple[Setup, li
     for part in (_MODELS, _TRAINING):
         if (folder / part).is_dir():
             shutil.copytree(folder / part, scratch / part)
-    scene = Scene(
+    facts = EpisodeFacts(
         domain=build_domain({**saved["environment"], "goals": None, "tasks": {}}, "env"),
         observation_space=space_from_json(saved["observation_space"]),
         action_space=saved["action_space"] and space_from_json(saved["action_space"]),
@@ -113,5 +113,5 @@ def loading(folder: Path, gate: Gate, scratch: Path) -> Iterator[tuple[Setup, li
     observe = validate(ObserveSettings, saved["observe"], "observe")
     training = Dataset(scratch / _TRAINING) if saved["has_training"] else None
     models = SavedModels(scratch, keys)
-    yield Setup(saved["recognizer"], scene, observe, assume, models, training, saved["versions"]), config_dirs
+    yield RecognizerPlan(saved["recognizer"], facts, observe, assume, models, training, saved["versions"]), config_dirs
     models.finish_loading()

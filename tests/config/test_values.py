@@ -45,7 +45,7 @@ def test_zoo_spellings_are_parsed():
         "algorithm.params.learning_rate=lin_1e-3",
         "algorithm.params.policy_kwargs=dict(net_arch=[8,9], activation_fn=nn.ELU)",
     )
-    arguments = constructor_arguments(sb3.SAC, checked.settings.algorithm.params, checked.scene)
+    arguments = constructor_arguments(sb3.SAC, checked.settings.algorithm.params, checked.facts)
     assert arguments["learning_rate"](0.5) == pytest.approx(0.0005)
     assert arguments["policy_kwargs"] == {"net_arch": [8, 9], "activation_fn": torch.nn.ELU}
 

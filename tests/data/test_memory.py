@@ -15,7 +15,7 @@ from gr_runner.data import watched, writer
 from gr_runner.data.compare import first_difference
 from gr_runner.data.export import export
 from gr_runner.evaluation.evaluation import Evaluation
-from gr_runner.evaluation.panel import Panel
+from gr_runner.evaluation.fold_recognizers import FoldRecognizers
 from gr_runner.recognition.prepared import PreparedRecognizer
 
 STEPS, PICTURE = 24, (32, 32, 4)
@@ -101,7 +101,7 @@ def test_nor_does_scoring(scores_steps, folders, monkeypatch):
 
     def score(folder, _):
         data = gr_runner.load_dataset(folder)
-        evaluation = Evaluation(Panel.prepared(setup, data, None, 0), setup.candidates, data)
+        evaluation = Evaluation(FoldRecognizers.prepared(setup, data, None, 0), setup.candidates, data)
         assert evaluation.stepwise and len(evaluation.belief(0).steps) == STEPS
 
     assert_flat(score, folders)
@@ -149,11 +149,11 @@ def test_a_long_episode_s_belief_comes_from_the_scores_at_hand(tmp_path, monkeyp
     episodes = [gr_runner.Trajectory(walk, goal=goal) for walk, goal in zip(walks, GOALS, strict=True)]
     data = gr_runner.load_dataset(write(tmp_path / "long", episodes))
     setup = plan(f"data.path={data.folder}", "recognizer=nearest_goal").recognition
-    evaluation = Evaluation(Panel.prepared(setup, data, None, 0), setup.candidates, data)
+    evaluation = Evaluation(FoldRecognizers.prepared(setup, data, None, 0), setup.candidates, data)
     for episode, walk in enumerate(walks):
         with monkeypatch.context() as patch:
             patch.delattr(PreparedRecognizer, "scores")
             belief = evaluation.belief(episode)
         assert belief.steps[[0, -1]].tolist() == [0, len(walk) - 2] and len(belief.steps) >= 32
         prefixes = [data.observation(episode, np.arange(step + 1)) for step in belief.steps]
-        assert belief.weights == pytest.approx(evaluation.panel.members[0].beliefs(prefixes))
+        assert belief.weights == pytest.approx(evaluation.fold_recognizers.members[0].beliefs(prefixes))

@@ -143,7 +143,7 @@ def test_no_recognizer_is_shown_a_state_that_gives_the_goal_away(overrides):
     ],
 )
 def test_a_start_that_avoids_the_goal_is_no_leak_and_neither_is_a_hidden_entry(overrides):
-    assert plan(*overrides).scene.revealing == ()
+    assert plan(*overrides).facts.revealing == ()
 
 
 @pytest.mark.slow

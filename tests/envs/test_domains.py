@@ -218,7 +218,7 @@ def test_gym_takes_kwargs_wrappers_and_tuple_observations(run):
         "env.kwargs.g=3.0",
         "env.wrappers=[{_target_:gymnasium.wrappers.FrameStackObservation,stack_size:2}]",
     )
-    assert flat.scene.observation_space.shape == (2, 3) and flat.domain.make().unwrapped.g == 3
+    assert flat.facts.observation_space.shape == (2, 3) and flat.domain.make().unwrapped.g == 3
     cards = run("env=gym", "env.id=Blackjack-v1", "env.max_steps=10", "algorithm=q_learning", "train.timesteps=2000")
     assert set(gr_runner.load_dataset(cards.directory).trajectory(0).states) == {"0", "1", "2"}
     assert "FlatObsWrapper" in refusal("env=gym", "env.id=MiniGrid-Empty-5x5-v0", "algorithm=ppo")

@@ -88,7 +88,7 @@ def test_a_list_where_a_tuple_is_needed_gets_advice_for_both_places(tmp_path):
 def test_a_wrapper_takes_a_tuple():
     resize = "env.wrappers=[{_target_:gymnasium.wrappers.ResizeObservation,shape:%s}]"
     assert "type it as (8,6)" in refusal(*simulator("Arcade"), *IDLE, resize % "[8,6]")
-    assert plan(*simulator("Arcade"), *IDLE, resize % "(8,6)").scene.observation_space.shape == (8, 6, 3)
+    assert plan(*simulator("Arcade"), *IDLE, resize % "(8,6)").facts.observation_space.shape == (8, 6, 3)
 
 
 @pytest.mark.parametrize(

@@ -167,7 +167,7 @@ def test_bounds_that_cannot_be_set_are_refused():
     assert "needs a Box of actions, not Discrete(3). Leave it out" in refusal(*simulator("Spaces"), *PPO, bounded % 1)
     unbounded = [*simulator("Spaces", action="unbounded"), *PPO]
     assert "Raise the limit" in refusal(*unbounded, bounded % 2)
-    space = plan(*unbounded, bounded % 5).scene.action_space
+    space = plan(*unbounded, bounded % 5).facts.action_space
     assert (space.low.tolist(), space.high.tolist()) == ([-5, 3], [5, 5])
 
 

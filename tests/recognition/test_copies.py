@@ -14,7 +14,7 @@ import gr_runner
 from gr_runner.recognition.duplicates.copies import copy_groups_in, fold_groups
 from gr_runner.recognition.duplicates.stretches import shared_stretches
 from gr_runner.recognition.duplicates.versions import versions_of_recordings
-from gr_runner.recognition.supervised.learner import Lessons
+from gr_runner.recognition.supervised.learner import TrainingSet
 from gr_runner.tools.stats import cluster_numbers
 
 DISGUISES = {
@@ -162,10 +162,10 @@ def test_copies_share_a_fold_also_in_a_learners_own_validation(originals, tmp_pa
     data = stored(tmp_path / "data", [*originals, *copies])
     evaluation = evaluated(data, *plugin("Spy"), "data.folds=3")
     names = [row["name"].removeprefix("copy of ") for row in evaluation.dataset.episodes]
-    assert len(set(zip(names, evaluation.panel.folds, strict=True))) == 12
+    assert len(set(zip(names, evaluation.fold_recognizers.folds, strict=True))) == 12
 
     context = plugins.Spy.last.context
-    lessons = Lessons.chosen(context.training, context, plugins.Spy.last.goals, 5, 0)
+    lessons = TrainingSet.chosen(context.training, context, plugins.Spy.last.goals, 5, 0)
     assert len(set(zip(lessons.copies, lessons.folds, strict=True))) == len(lessons.episodes) / 2
     assert "form only 12 groups" in refusal(data, *plugin("Spy"), "data.folds=13")
 

@@ -138,7 +138,7 @@ def with_agents(overrides, agents, goals):
 )
 def test_graqls_measures_on_a_case_worked_by_hand(measure, expected):
     """The two states look alike to the agent's own eyes, and the tables still keep them apart."""
-    space, states = plan("env=minigrid_lava").scene.observation_space, np.array([[3, 2, 1], [3, 3, 1]])
+    space, states = plan("env=minigrid_lava").facts.observation_space, np.array([[3, 2, 1], [3, 3, 1]])
     tables = [
         {(3, 2, 1, 1, 3): [1, 0], (3, 3, 1, 1, 3): [0.5, 0.5]},
         {(3, 2, 1, 6, 5): [0, 1], (3, 3, 1, 6, 5): [0, 1]},

@@ -28,7 +28,7 @@ from gr_runner.agents.store.history import PROBES_FILE
 from gr_runner.agents.store.shelf import Curve
 from gr_runner.agents.training import distributed
 from gr_runner.agents.training.no_compiler import compiler_unimported
-from gr_runner.agents.training.probes import Outcome, Probes, scores_of
+from gr_runner.agents.training.probes import EpisodeResult, Probes, scores_of
 from gr_runner.agents.training.q_learner import TabularLearner
 from gr_runner.agents.training.sb3_learner import Sb3Learner
 from gr_runner.agents.training.soundness import DivergedError, check_learning, check_workers, explain_failure
@@ -198,7 +198,7 @@ class _Training:
             console.say(f"  {self.learner.timesteps:,} steps: {_brief(scalars)}")
         self._on_curve(self._curve)
 
-    def _play(self, purpose: str, step: int, count: int) -> dict[str, Iterator[Outcome]]:
+    def _play(self, purpose: str, step: int, count: int) -> dict[str, Iterator[EpisodeResult]]:
         """On the training's own goals and seeds, never on those of a run's task or dataset."""
         settings, spec, policies = self._settings, self._spec, self.learner.policies()
         seed = seeding.derive(settings.seed, purpose, step)
@@ -207,11 +207,11 @@ class _Training:
         noise = RandomOptimalism(warmup_steps=settings.eval.warmup_steps, jitter=0)
         loop = EpisodeLoop(spec.domain, self._env, noise, seed, max_steps=settings.eval.max_steps, within_training=True)
 
-        def outcomes(plain: Policy) -> Iterator[Outcome]:
+        def outcomes(plain: Policy) -> Iterator[EpisodeResult]:
             actor = PolicyActor(acting_in(self._env, policies["eval"], plain))
             for number, index in enumerate(order):
                 episode = loop.attempt(actor, pool[index], number)
-                yield Outcome(cast(float, episode.total_reward), len(episode), episode.success)
+                yield EpisodeResult(cast(float, episode.total_reward), len(episode), episode.success)
 
         return {prefix: outcomes(policy) for prefix, policy in policies.items()}
 

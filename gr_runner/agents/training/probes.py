@@ -29,17 +29,17 @@ _TABLE_WORK = 0.5  # A table is trained more quickly than it is evaluated.
 _CROSSING_BONUS = 1.0  # A gap in which the success rate reaches LEARNED goes before others of its length.
 
 
-class Outcome(NamedTuple):
+class EpisodeResult(NamedTuple):
     total_reward: float
     length: int
     success: bool | None
 
 
-Player = Callable[[int, int], dict[str, Iterator[Outcome]]]
+Player = Callable[[int, int], dict[str, Iterator[EpisodeResult]]]
 """From a step count and a number of episodes to those of each of the learner's policies, played when asked for."""
 
 
-def scores_of(outcomes: list[Outcome]) -> dict[str, float]:
+def scores_of(outcomes: list[EpisodeResult]) -> dict[str, float]:
     returns, lengths, successes = zip(*outcomes, strict=True)
     scores = {"mean_return": float(np.mean(returns)), "mean_length": float(np.mean(lengths))}
     if any(success is not None for success in successes):
@@ -47,12 +47,12 @@ def scores_of(outcomes: list[Outcome]) -> dict[str, float]:
     return scores
 
 
-def curtailed(episodes: Iterator[Outcome], allowance: float) -> tuple[list[Outcome], int]:
+def curtailed(episodes: Iterator[EpisodeResult], allowance: float) -> tuple[list[EpisodeResult], int]:
     """The episodes that count, and the steps of all that were played. None count if the allowance ran out first.
 
     The failure that ends a probe does not count either. That makes the means unbiased (inverse sampling).
     """
-    played: list[Outcome] = []
+    played: list[EpisodeResult] = []
     steps = 0
     for outcome in episodes:
         played.append(outcome)

@@ -15,7 +15,7 @@ TableState = tuple[int, ...]
 _REWARDS_OF_THE_STATE_ALONE = ("success", "sparse", "distance")
 
 
-class Outcome(NamedTuple):
+class Transition(NamedTuple):
     state: TableState
     reward: float
     terminated: bool
@@ -28,10 +28,10 @@ class TableSteps:
     def reset(self, seed: int | None) -> TableState:
         return state_of(self._env.reset(seed=seed)[0], self._keys)
 
-    def step(self, action: int) -> tuple[Outcome, bool]:
+    def step(self, action: int) -> tuple[Transition, bool]:
         """And whether the episode was cut off there."""
         observation, reward, terminated, truncated, _ = self._env.step(action)
-        return Outcome(state_of(observation, self._keys), reward, terminated), truncated
+        return Transition(state_of(observation, self._keys), reward, terminated), truncated
 
 
 class RememberedGridSteps(TableSteps):
@@ -41,7 +41,7 @@ class RememberedGridSteps(TableSteps):
         super().__init__(env)
         self._simulator = cast("GridSimulator", env.unwrapped)
         self._limit = min(env.step_limit, self._simulator.max_steps)
-        self._outcomes: dict[tuple[TableState, int], Outcome] = {}
+        self._outcomes: dict[tuple[TableState, int], Transition] = {}
         self._poses: dict[TableState, Pose] = {}
 
     def reset(self, seed: int | None) -> TableState:
@@ -49,7 +49,7 @@ class RememberedGridSteps(TableSteps):
         self._poses[self._state] = self._simulator.pose
         return self._state
 
-    def step(self, action: int) -> tuple[Outcome, bool]:
+    def step(self, action: int) -> tuple[Transition, bool]:
         move = self._state, action
         if (outcome := self._outcomes.get(move)) is None:
             self._simulator.pose = self._poses[self._state]

@@ -25,17 +25,17 @@ _KEEPS_CONTACTS = "panda_gym"
 
 
 @dataclass(frozen=True)
-class Verdict:
+class ConformanceReport:
     knows_success: bool
     warnings: tuple[str, ...]
     revealing: tuple[str, ...] | None
     """The visible entries that give the goal away; "" is a bare array. None if no two goals could be compared."""
 
 
-_verdicts: dict[tuple[object, ...], Verdict] = {}
+_verdicts: dict[tuple[object, ...], ConformanceReport] = {}
 
 
-def check(domain: Domain, env: gym.Env, goals: Sequence[Goal]) -> Verdict:
+def check(domain: Domain, env: gym.Env, goals: Sequence[Goal]) -> ConformanceReport:
     """Raises UserError, naming the broken rule. It plays in `env`, so record nothing there afterwards."""
     key = (*memory_key(domain, env), tuple(goals[:_GOALS_UNDER_WRAPPERS]))
     if key not in _verdicts:
@@ -47,7 +47,7 @@ def check(domain: Domain, env: gym.Env, goals: Sequence[Goal]) -> Verdict:
     return _verdicts[key]
 
 
-def _examine(domain: Domain, env: gym.Env, goals: Sequence[Goal]) -> Verdict:
+def _examine(domain: Domain, env: gym.Env, goals: Sequence[Goal]) -> ConformanceReport:
     contract.check_spaces(domain, env)
     knows_success = contract.check_first_step(domain, env, goals[0])
     compared = _goals_to_compare(domain, goals)
@@ -65,7 +65,7 @@ def _examine(domain: Domain, env: gym.Env, goals: Sequence[Goal]) -> Verdict:
             f"{simulator_name(domain)} fails under random actions, so it is not known whether a seed repeats an "
             f"episode: {contract.located(error)}. Make it take every action in its space."
         ]
-    return Verdict(knows_success, tuple(filter(None, warnings)), revealing)
+    return ConformanceReport(knows_success, tuple(filter(None, warnings)), revealing)
 
 
 def _goals_to_compare(domain: Domain, goals: Sequence[Goal]) -> list[Goal]:

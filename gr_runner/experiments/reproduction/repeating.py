@@ -33,7 +33,7 @@ _LONGEST_NAME = 100
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RunReproduction:
     is_identical: bool
     finding: str
     """What matches, or the first difference."""
@@ -91,7 +91,7 @@ class Repeater:
 
     def repeat(
         self, folder: Path, job: JobConfig, new_folder: Path, fresh_cache: Path, shared: Recordings | None = None
-    ) -> Outcome:
+    ) -> RunReproduction:
         old, new = RunFolder.found(folder), RunFolder(new_folder)
         recorded = Dataset(folder, verify=False) if job.values["data"]["path"] is None else None
         metrics, has_scores = Summary.read(folder).metrics, job.values["recognizer"]["name"] != "none"
@@ -102,12 +102,12 @@ class Repeater:
         digest = str(Job(plan, new, shared=shared).execute(tracked=False).dataset_digest)
         comparison = Comparison(old, new, recorded)
         if difference := comparison.first_difference:
-            return Outcome(False, difference, possible_causes(old, new))
+            return RunReproduction(False, difference, possible_causes(old, new))
         count = len(Dataset(new_folder, verify=False))
         data = f"all {count} episodes match" if recorded else f"the {count} stored episodes are the same"
         rest = ", and all scores match" * has_scores + ", as do the metrics" * bool(metrics)
         finding = f"{data} (digest {digest[:16]}){rest}"
-        return Outcome(True, finding, [], frozenset(comparison.set_aside), _is_read_differently(plan))
+        return RunReproduction(True, finding, [], frozenset(comparison.set_aside), _is_read_differently(plan))
 
 
 def _is_read_differently(plan: Plan) -> bool:
@@ -120,7 +120,7 @@ def _is_read_differently(plan: Plan) -> bool:
     today = plan.settings.model_copy(update={"data": data.model_copy(update={"import_version": None})})
     try:
         scored = import_scored(today) if "path" in data.digests else plan.stored
-        training = open_training(today, plan.scene, plan.store)
+        training = open_training(today, plan.facts, plan.store)
     except UserError:
         return True
     pairs = ((plan.stored, scored), (plan.training, training))

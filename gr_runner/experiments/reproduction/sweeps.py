@@ -29,7 +29,7 @@ _MOST_LISTED = 12
 
 
 @dataclass(frozen=True)
-class Verdict:
+class JobReproduction:
     status: str
     cause: str = ""
     kept_in: Path | None = None
@@ -45,7 +45,7 @@ class SweepRepeater:
     def execute(self) -> bool:
         """Whether all jobs are identical. Only the new folders that hold something to look into are kept."""
         console.say(f"Repeating {console.counted(len(self._jobs), 'job')} in {self._repeater.store.output_root}.")
-        verdicts: list[Verdict] = []
+        verdicts: list[JobReproduction] = []
         fresh_cache = self._new_folder("models")
         try:
             with shared_specimens(), tempfile.TemporaryDirectory() as notes:
@@ -67,27 +67,27 @@ class SweepRepeater:
     def _is_elsewhere(self, job: ListedJob) -> bool:
         return not job.directory.is_relative_to(self._folder)
 
-    def _absence(self, job: ListedJob) -> Verdict | None:
+    def _absence(self, job: ListedJob) -> JobReproduction | None:
         """Why it has no result to compare with."""
         if job.error:
-            return Verdict(UNFINISHED, f"The sweep refused it: {job.error}")
+            return JobReproduction(UNFINISHED, f"The sweep refused it: {job.error}")
         try:
             summary = Summary.read_if_any(job.directory)
             if summary is None and self._is_elsewhere(job):
-                return Verdict(
+                return JobReproduction(
                     MISSING, f"The sweep skipped it as finished elsewhere. Copy that run to {job.directory}."
                 )
             if summary is None:
-                return Verdict(MISSING, "Its folder holds no run: it never finished, or was not copied.")
+                return JobReproduction(MISSING, "Its folder holds no run: it never finished, or was not copied.")
             if summary.status != "finished":
-                return Verdict(UNFINISHED, f"Its status is {summary.status}. {summary.error or ''}".strip())
+                return JobReproduction(UNFINISHED, f"Its status is {summary.status}. {summary.error or ''}".strip())
             if job.config_digest not in (None, config_digest(read_record(job.directory)["config"])):
-                return Verdict(MISSING, "Its folder holds a run of another config than the sweep gave it.")
+                return JobReproduction(MISSING, "Its folder holds a run of another config than the sweep gave it.")
         except Exception as error:
-            return Verdict(UNCHECKED, describe(error))
+            return JobReproduction(UNCHECKED, describe(error))
         return None
 
-    def _repeated(self, number: int, job: ListedJob, fresh_cache: Path, notes: Path) -> Verdict:
+    def _repeated(self, number: int, job: ListedJob, fresh_cache: Path, notes: Path) -> JobReproduction:
         new = self._new_folder(number)
         try:
             with console.diverted(new / LOG_FILE):
@@ -97,21 +97,23 @@ class SweepRepeater:
                 outcome = self._repeater.repeat(job.directory, config, new, fresh_cache, shared)
         except UntrustedCodeError as error:
             self._untrusted.append(error)
-            return Verdict(UNCHECKED)
+            return JobReproduction(UNCHECKED)
         except (Exception, SystemExit) as error:  # With sys.exit, one job would end all the others.
-            return Verdict(UNCHECKED, masked(describe(error)), new if Summary.read_if_any(new) else None)
+            return JobReproduction(UNCHECKED, masked(describe(error)), new if Summary.read_if_any(new) else None)
         if outcome.is_identical:
             self._set_aside |= outcome.set_aside
-            return Verdict(IDENTICAL, READ_DIFFERENTLY if outcome.is_read_differently else "")
-        return Verdict(DIFFERENT, "\n".join([f"The first difference is in {outcome.finding}.", *outcome.causes]), new)
+            return JobReproduction(IDENTICAL, READ_DIFFERENTLY if outcome.is_read_differently else "")
+        return JobReproduction(
+            DIFFERENT, "\n".join([f"The first difference is in {outcome.finding}.", *outcome.causes]), new
+        )
 
-    def _line(self, number: int, job: ListedJob, verdict: Verdict) -> str:
+    def _line(self, number: int, job: ListedJob, verdict: JobReproduction) -> str:
         notes = [f"read from {job.directory}"] * (self._is_elsewhere(job) and job.directory.is_dir())
         notes += [f"new results in {verdict.kept_in}"] * bool(verdict.kept_in)
         place = f"{number:>{len(str(len(self._jobs) - 1))}}  {verdict.status:{len(UNFINISHED)}}"
         return f"{place}  {shortened(job.name, _LONGEST_NAME)}" + (f"  ({'; '.join(notes)})" if notes else "")
 
-    def _conclude(self, verdicts: Sequence[Verdict]) -> None:
+    def _conclude(self, verdicts: Sequence[JobReproduction]) -> None:
         jobs_by_cause = collections.defaultdict(list)
         for number, verdict in enumerate(verdicts):
             if verdict.cause or verdict.status != IDENTICAL:

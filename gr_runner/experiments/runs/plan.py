@@ -28,7 +28,7 @@ from gr_runner.experiments.runs.identifying import identity_of
 from gr_runner.experiments.runs.recording import Recording
 from gr_runner.experiments.runs.stored import Origins, StoredEpisodes, import_notes, open_training, verify_run
 from gr_runner.recognition.folds import require_enough
-from gr_runner.recognition.setup import Labelled, Setup
+from gr_runner.recognition.plan import LabelledEpisodes, RecognizerPlan
 from gr_runner.storage.finished import FinishedIndex
 from gr_runner.storage.holds import hold
 from gr_runner.storage.migrations.added_keys import without_added_defaults
@@ -77,8 +77,8 @@ class Plan:
         # The left half: where the episodes come from.
         path = settings.data.path
         self.episodes = Recording(job, settings) if path is None else StoredEpisodes(path, settings, self.store)
-        self.scene = self.episodes.scene
-        self.domain, self.goals = self.scene.domain, self.scene.goals
+        self.facts = self.episodes.facts
+        self.domain, self.goals = self.facts.domain, self.facts.goals
         self.agents = self.episodes.agents if isinstance(self.episodes, Recording) else None
         self.stored = self.episodes.dataset if isinstance(self.episodes, StoredEpisodes) else None
 
@@ -89,7 +89,7 @@ class Plan:
         self.folds = settings.data.folds
         self.recognition = self._recognition()
         self.recognizer_specs = self.recognition.check() if self.recognition else []
-        check_models(self.agents, self.all_specs(), self.scene, self.cache, settings.model.trust_pickle)
+        check_models(self.agents, self.all_specs(), self.facts, self.cache, settings.model.trust_pickle)
         if self.recognition:
             require_answers(self.recognition.candidates, self.goals, self.stored)
             episodes = len(self.stored) if self.stored else settings.rollout.episodes * len(self.goals)
@@ -98,13 +98,15 @@ class Plan:
             require_one_unit(self.stored, self.training)
             refuse_overlap(self.stored, self.training)
 
-    def _recognition(self) -> Setup | None:
+    def _recognition(self) -> RecognizerPlan | None:
         settings = self.settings
         if settings.recognizer["name"] != "none":
             if settings.data.train is not None and settings.data.folds is not None:
                 raise ConfigError("data.folds and data.train each say what the recognizer learns from. Give only one.")
-            training = open_training(settings, self.scene, self.store)
-            setup = Setup(settings.recognizer, self.scene, settings.observe, settings.assume, self.cache, training)
+            training = open_training(settings, self.facts, self.store)
+            setup = RecognizerPlan(
+                settings.recognizer, self.facts, settings.observe, settings.assume, self.cache, training
+            )
             setup = dataclasses.replace(setup, rollout=settings.rollout)
             return setup if settings.data.folds is None else self._first_fold(setup, settings.data.folds)
         changed = without_added_defaults(self.job.values)
@@ -113,13 +115,13 @@ class Plan:
             raise ConfigError(f"{idle[0]} has no effect without a recognizer. Add one, as in recognizer=bayes.")
         return None
 
-    def _first_fold(self, setup: Setup, folds: int) -> Setup:
+    def _first_fold(self, setup: RecognizerPlan, folds: int) -> RecognizerPlan:
         """It stands for all folds in the checks."""
         if self.stored is not None:
             return setup.in_folds(self.stored, folds, self.settings.seed)[1][0]
         episodes = self.settings.rollout.episodes * len(self.goals)
         require_enough(folds, episodes, subjects=episodes)
-        return dataclasses.replace(setup, other_folds=Labelled())
+        return dataclasses.replace(setup, other_folds=LabelledEpisodes())
 
     @property
     def warnings(self) -> list[str]:

@@ -11,8 +11,8 @@ from gr_runner.agents.cache import ModelCache
 from gr_runner.envs.domain import describe_domain
 from gr_runner.envs.spaces import space_to_json
 from gr_runner.experiments.runs.plan import Plan
+from gr_runner.recognition.plan import RecognizerPlan
 from gr_runner.recognition.prepared import PreparedRecognizer
-from gr_runner.recognition.setup import Setup
 from gr_runner.tools import console
 from gr_runner.tools.files import json_digest, replacing
 
@@ -28,7 +28,7 @@ def can_share(plan: Plan) -> bool:
     return is_built_in and not plan.own_sources and plan.training is None and plan.folds is None
 
 
-def prepared_once(setup: Setup, folder: Path) -> PreparedRecognizer:
+def prepared_once(setup: RecognizerPlan, folder: Path) -> PreparedRecognizer:
     """`folder` is new for each sweep, so all that is unpickled from it was written by this sweep's jobs."""
     path = folder / f"{_key(setup)}.pickle"
     if path.is_file():
@@ -42,7 +42,7 @@ def prepared_once(setup: Setup, folder: Path) -> PreparedRecognizer:
     return prepared
 
 
-def _key(setup: Setup) -> str:
+def _key(setup: RecognizerPlan) -> str:
     context, candidates = setup.context(), setup.candidates
     spaces = [None if space is None else space_to_json(space) for space in (context.state_space, context.action_space)]
     told = [setup.assumed_noise, context.observe.model_dump(), context.actions_recorded, context.versions]
@@ -59,11 +59,11 @@ def _keep(prepared: PreparedRecognizer, path: Path) -> None:
             scratch.write_bytes(content.getbuffer())
 
 
-def _loaded(path: Path, setup: Setup) -> PreparedRecognizer:
+def _loaded(path: Path, setup: RecognizerPlan) -> PreparedRecognizer:
     with path.open("rb") as file:
         prepared = cast(PreparedRecognizer, _Unpickler(file, setup.cache).load())
     context = prepared.context
-    context.actor_keys = setup.scene.actor_keys
+    context.actor_keys = setup.facts.actor_keys
     context.used_models = {key: dataclasses.replace(used, source="cache") for key, used in context.used_models.items()}
     return prepared
 

@@ -32,7 +32,7 @@ from gr_runner.errors import ConfigError, UnreachableGoalError
 from gr_runner.experiments.resolving import JobConfig
 from gr_runner.experiments.runs.cast import Cast
 from gr_runner.experiments.runs.noise_free import NoiseFreeSteps
-from gr_runner.recognition.setup import Scene
+from gr_runner.recognition.plan import EpisodeFacts
 from gr_runner.tools.versions import run_versions
 from gr_runner.types import Goal, Json, Trajectory, goal_label
 
@@ -75,7 +75,7 @@ class Recording:
                 *self._leak_warnings(verdict.revealing),
                 *self._check_fit(env, verdict),
             ]
-            self.scene = Scene(
+            self.facts = EpisodeFacts(
                 self.domain,
                 env.observation_space,
                 env.action_space,
@@ -116,7 +116,7 @@ class Recording:
             return []
         return [f"{describe_leak(self.domain, revealing)} No recognizer will be scored on these states."]
 
-    def _check_fit(self, env: gym.Env, verdict: conformance.Verdict) -> tuple[str, ...]:
+    def _check_fit(self, env: gym.Env, verdict: conformance.ConformanceReport) -> tuple[str, ...]:
         """Of the noise, the agents and the need for success. Returns the warnings about a training environment."""
         settings, domain = self._settings, self.domain
         self.noise.start(env.action_space, np.random.default_rng(0))
@@ -170,7 +170,7 @@ class Recording:
         """The entries that give the goal away in these episodes, though not in the walks of the check."""
         domain = self.domain
         is_built_in = type(domain).__module__.startswith("gr_runner.") and not isinstance(domain, GymDomain)
-        if len(self.goals) < 2 or (is_built_in and not domain.wrappers) or self.scene.revealing:
+        if len(self.goals) < 2 or (is_built_in and not domain.wrappers) or self.facts.revealing:
             return ()
         return revealed_in_replays(domain, env, episodes, self.goals)
 
@@ -189,16 +189,16 @@ class Recording:
         write_preview(folder)
 
     def _manifest(self, models: dict[Goal, ModelRecord]) -> Json:
-        settings, scene = self._settings, self.scene
-        assert scene.action_space is not None
+        settings, facts = self._settings, self.facts
+        assert facts.action_space is not None
         return {
             "spaces": {
-                "observation": space_to_json(scene.observation_space),
-                "action": space_to_json(scene.action_space),
+                "observation": space_to_json(facts.observation_space),
+                "action": space_to_json(facts.action_space),
             },
             "goals": self.goals,
             "environment": describe_domain(self.domain),
-            "revealing_keys": scene.revealing,
+            "revealing_keys": facts.revealing,
             "warnings": self._episode_warnings,
             "env_option": self._job.env_option,
             "actor": settings.actor,

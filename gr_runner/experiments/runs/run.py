@@ -17,7 +17,7 @@ from gr_runner.errors import describe
 from gr_runner.evaluation.evaluation import Evaluation
 from gr_runner.evaluation.figures import draw_results, shown_in_beliefs
 from gr_runner.evaluation.files import write_results
-from gr_runner.evaluation.panel import Panel
+from gr_runner.evaluation.fold_recognizers import FoldRecognizers
 from gr_runner.evaluation.protocol import refuse_overlap
 from gr_runner.evaluation.stepwise import LONGEST_RESCORED_EPISODE
 from gr_runner.experiments.runs.models import ModelLog, as_json, report_warnings
@@ -27,7 +27,7 @@ from gr_runner.experiments.runs.preparations import can_share, prepared_once
 from gr_runner.experiments.runs.recording import Recording
 from gr_runner.experiments.runs.sharing import Recorded, Recordings
 from gr_runner.plotting import figures, fonts, video
-from gr_runner.recognition.setup import Setup
+from gr_runner.recognition.plan import RecognizerPlan
 from gr_runner.storage.layout import RunFolder
 from gr_runner.storage.summary import Summary
 from gr_runner.storage.tracking.tracker import Tracker
@@ -115,7 +115,7 @@ class Run:
 
     # The right half
 
-    def _recognize(self, setup: Setup, dataset: Dataset) -> Evaluation:
+    def _recognize(self, setup: RecognizerPlan, dataset: Dataset) -> Evaluation:
         with self._phase("recognition"):
             evaluation = self._score(setup, dataset)
             beliefs = [evaluation.belief(episode) for episode in shown_in_beliefs(_first_of_each_goal(dataset, 1))]
@@ -123,13 +123,13 @@ class Run:
             draw_results(evaluation, setup.name, beliefs, self.folder.figures)
         return evaluation
 
-    def _score(self, setup: Setup, dataset: Dataset) -> Evaluation:
+    def _score(self, setup: RecognizerPlan, dataset: Dataset) -> Evaluation:
         if setup.training is not None and self.plan.stored is None:  # Stored episodes were checked with the plan.
             refuse_overlap(dataset, setup.training)
         if self._shared and can_share(self.plan):
-            panel = Panel([prepared_once(setup, self._shared.folder)])
+            panel = FoldRecognizers([prepared_once(setup, self._shared.folder)])
         else:
-            panel = Panel.prepared(setup, dataset, self.plan.folds, self.plan.settings.seed)
+            panel = FoldRecognizers.prepared(setup, dataset, self.plan.folds, self.plan.settings.seed)
         evaluation = Evaluation(panel, setup.candidates, dataset)
         if evaluation.stepwise is None:
             self.summary.warn(

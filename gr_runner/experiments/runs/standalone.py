@@ -22,7 +22,7 @@ from gr_runner.experiments.runs.plan import settings_of
 from gr_runner.experiments.runs.recording import domains_of
 from gr_runner.experiments.runs.stored import StoredEpisodes, import_notes, open_training
 from gr_runner.recognition.base import Recognizer
-from gr_runner.recognition.setup import Scene, Setup
+from gr_runner.recognition.plan import EpisodeFacts, RecognizerPlan
 from gr_runner.storage.tracking.store import Store
 from gr_runner.tools import console
 from gr_runner.types import Goal, Json, Trajectory
@@ -30,7 +30,7 @@ from gr_runner.types import Goal, Json, Trajectory
 _ABOUT_A_DATASET = ("env", "noise", "observe", "seed")
 
 
-def recognizer_setup(job: JobConfig, ready_made: Recognizer | None = None) -> tuple[Setup, Dataset | None]:
+def recognizer_setup(job: JobConfig, ready_made: Recognizer | None = None) -> tuple[RecognizerPlan, Dataset | None]:
     """No actor is planned, and none is trained. The dataset is that of `data.path`, if that is set."""
     settings, dataset = settings_of(job), None
     if ready_made is None and settings.recognizer["name"] == "none":
@@ -38,16 +38,16 @@ def recognizer_setup(job: JobConfig, ready_made: Recognizer | None = None) -> tu
     store = Store(settings.output_root, settings.tracking.uri)
     if settings.data.path is not None:
         stored = StoredEpisodes(settings.data.path, settings, store)
-        scene, dataset = stored.scene, stored.dataset
+        facts, dataset = stored.facts, stored.dataset
     else:
         _, domain = domains_of(settings)
         drawn = random_goals(domain, settings.rollout.env or settings.env, settings.seed)
         has_goals = domain.goals is not None or domain.tasks or settings.env.get("scenarios")
         goals = drawn or (domain.task_goals() if has_goals else [])
-        scene = _scene_in(domain, settings.noise, goals)
-    training = open_training(settings, scene, store)
-    if training is not None and not scene.goals:
-        scene = dataclasses.replace(scene, goals=training.goals)
+        facts = _facts_in(domain, settings.noise, goals)
+    training = open_training(settings, facts, store)
+    if training is not None and not facts.goals:
+        facts = dataclasses.replace(facts, goals=training.goals)
     for note in import_notes(dataset, training):
         console.warn(note)
     if settings.data.folds is not None:  # Nothing is scored here, so nothing need be held out.
@@ -56,17 +56,19 @@ def recognizer_setup(job: JobConfig, ready_made: Recognizer | None = None) -> tu
         training = dataset
     recognizer = settings.recognizer if ready_made is None else ready_made
     cache = ModelCache(settings.output_root)
-    setup = Setup(recognizer, scene, settings.observe, settings.assume, cache, training, rollout=settings.rollout)
+    setup = RecognizerPlan(
+        recognizer, facts, settings.observe, settings.assume, cache, training, rollout=settings.rollout
+    )
     return setup, dataset
 
 
-def _scene_in(domain: Domain, noise: Json, goals: list[Goal]) -> Scene:
+def _facts_in(domain: Domain, noise: Json, goals: list[Goal]) -> EpisodeFacts:
     if isinstance(domain, Map) and domain.map_cells is None:  # An open plane has positions, and no simulator.
         anywhere = spaces.Box(-np.inf, np.inf, (2,), np.float64)
-        return Scene(domain, goal_space(anywhere, anywhere), None, noise, goals, has_actions=False, revealing=())
+        return EpisodeFacts(domain, goal_space(anywhere, anywhere), None, noise, goals, has_actions=False, revealing=())
     with domain.make() as env:
         states, actions = env.observation_space, env.action_space
-    return Scene(domain, states, actions, noise, goals)
+    return EpisodeFacts(domain, states, actions, noise, goals)
 
 
 def write_episodes(

@@ -26,7 +26,7 @@ from gr_runner.envs.specimens import specimen
 from gr_runner.errors import ConfigError, UserError
 from gr_runner.experiments.resolving import RUN_ID, JobConfig, acting_option
 from gr_runner.experiments.runs.checks.stored_episodes import check_episodes
-from gr_runner.recognition.setup import Scene
+from gr_runner.recognition.plan import EpisodeFacts
 from gr_runner.storage.layout import RunFolder
 from gr_runner.storage.record import RECORD_FILE, read_record
 from gr_runner.storage.results import verify_results
@@ -62,13 +62,13 @@ def open_dataset(reference: str, key: str, store: Store) -> Dataset:
         return Dataset(folder_of(reference, store))
 
 
-def open_training(settings: RunSettings, scene: Scene, store: Store) -> Dataset | None:
+def open_training(settings: RunSettings, facts: EpisodeFacts, store: Store) -> Dataset | None:
     """A table in `data.train` lies in the environment of the episodes to score, and by default has their goals."""
     if settings.data.train is None:
         return None
     if "train" not in settings.data.digests:
         return open_dataset(settings.data.train, "data.train", store)
-    return imported("train", settings, scene.domain, Goals(scene.goals, scene.goal_names))
+    return imported("train", settings, facts.domain, Goals(facts.goals, facts.goal_names))
 
 
 def import_notes(scored: Dataset | None, training: Dataset | None) -> list[str]:
@@ -185,7 +185,7 @@ class StoredEpisodes:
         dataset = import_scored(settings) if is_imported else open_dataset(reference, "data.path", store)
         self.dataset = dataset
         self.domain = self._domain(settings)
-        self.scene = Scene(
+        self.facts = EpisodeFacts(
             self.domain,
             dataset.observation_space,
             dataset.action_space,
@@ -216,10 +216,10 @@ class StoredEpisodes:
     def _place_in_environment(self) -> None:
         """The dataset names no environment, and the user does."""
         with specimen(self.domain) as env:
-            if misfit := self.scene.simulator_misfit(env):
+            if misfit := self.facts.simulator_misfit(env):
                 raise ConfigError(
                     f"The dataset in {self.dataset.folder} does not fit env={self.domain.name}: it has {misfit} there. "
                     "Name the environment that it was made in, or leave env out."
                 )
-            self.scene = dataclasses.replace(self.scene, action_space=env.action_space)
+            self.facts = dataclasses.replace(self.facts, action_space=env.action_space)
         self.domain.check_goals(self.dataset.goals, "data.path")

@@ -49,7 +49,7 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class SearchResult:
     trials: list[Trial]
     ranked: list[Trial]
     run_id: str
@@ -108,7 +108,7 @@ class Search:
             return None
         return count_repeated_paths(trials, later)
 
-    def execute(self, count: int, workers: int, on_end: Callable[[Trial], None]) -> Outcome:
+    def execute(self, count: int, workers: int, on_end: Callable[[Trial], None]) -> SearchResult:
         """Goes on until `count` trials have ended, with those of earlier commands."""
         require_writable(self.directory, "output_root")
         require_writable(self.config_dir, "--config-dir")
@@ -194,13 +194,13 @@ class Search:
             tracker.close(*(("killed", None) if stopped else ("failed", masked(describe(error)))))
             raise
 
-    def _conclude(self, run: MlflowRun, tracker: Tracker) -> Outcome:
+    def _conclude(self, run: MlflowRun, tracker: Tracker) -> SearchResult:
         trials = [trial for trial in read_trials(self.directory) if trial.state != "pending"]
         ranked = self.objective.ranked(trials)
         tracker.attempt(run, run.close_dead_runs)
         if not ranked:
             tracker.close("failed", "No trial finished.")
-            return Outcome(trials, ranked, run.run_id, None)
+            return SearchResult(trials, ranked, run.run_id, None)
         best = ranked[0]
         remark = f"Trial {best.number} had {self.objective} of {len(trials)} trials: {best.value:.4g}."
         overrides = write_best(self.best_file, self.exam, best.values, remark)
@@ -209,7 +209,7 @@ class Search:
         values = "\n".join(as_overrides(best.values)) or "The defaults."
         tracker.attempt(run, functools.partial(run.describe, f"{remark}\n\n{verbatim(values)}"))
         tracker.close("finished", None)
-        return Outcome(trials, ranked, run.run_id, overrides)
+        return SearchResult(trials, ranked, run.run_id, overrides)
 
 
 def _log(tracker: Tracker, trial: Trial) -> None:

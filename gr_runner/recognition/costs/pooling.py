@@ -13,7 +13,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 from gr_runner.recognition.context import Context, Example
-from gr_runner.recognition.supervised.learner import Lessons
+from gr_runner.recognition.supervised.learner import TrainingSet
 from gr_runner.recognition.supervised.neighbours import Neighbours
 from gr_runner.tools import seeding
 from gr_runner.types import Goal, Observation, canonical
@@ -45,7 +45,7 @@ class Pooling:
 
     def _fitted(self, context: Context, by_the_filter: Score) -> np.ndarray:
         assert context.training is not None
-        lessons = Lessons.chosen(context.training, context, self._goals, _FOLDS, self._seed)
+        lessons = TrainingSet.chosen(context.training, context, self._goals, _FOLDS, self._seed)
         ordered, folds = canonical(self._goals), lessons.folds
         examples = [Example(seen, ordered[label]) for seen, label in zip(lessons.episodes, lessons.labels, strict=True)]
         if folds.max() + 1 < _FOLDS:

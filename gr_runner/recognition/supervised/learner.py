@@ -28,7 +28,7 @@ _CONSTANT = 1e-9
 
 
 @dataclass(frozen=True)
-class Lessons:
+class TrainingSet:
     """Whole episodes to learn from. Goals are numbered in their canonical order."""
 
     episodes: list[Observation]
@@ -49,7 +49,7 @@ class Lessons:
         goals: Sequence[Goal],
         folds: int,
         seed: int,
-    ) -> "Lessons":
+    ) -> "TrainingSet":
         """The examples toward these goals, of which there must be some, in up to so many folds."""
         number_of = {goal: number for number, goal in enumerate(canonical(goals))}
         kept = [index for index, (_, goal) in enumerate(examples) if goal in number_of]
@@ -104,7 +104,9 @@ class Learner(AgentRecognizer):
                 f"recognizer={self.name} has no episode toward any of the candidates to learn from. "
                 "Widen assume.goals, or give more episodes."
             )
-        lessons = Lessons.chosen(examples, context, goals, _VALIDATION_FOLDS, seeding.derive(self.seed, "validation"))
+        lessons = TrainingSet.chosen(
+            examples, context, goals, _VALIDATION_FOLDS, seeding.derive(self.seed, "validation")
+        )
         self._columns, self._prior = [number_of[goal] for goal in goals], lessons.prior
         self.fit(context, lessons)
 
@@ -125,7 +127,7 @@ class Learner(AgentRecognizer):
     def score_steps(self, observations: Sequence[Observation]) -> np.ndarray:
         return self.posterior(observations, every_step=True)[:, self._columns]
 
-    def fit(self, context: Context, lessons: Lessons) -> None:
+    def fit(self, context: Context, lessons: TrainingSet) -> None:
         raise NotImplementedError
 
     def posterior(self, observations: Sequence[Observation], every_step: bool) -> np.ndarray:

@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from gr_runner.config.base import Count
 from gr_runner.recognition.base import Context
-from gr_runner.recognition.supervised.learner import Learner, Lessons, Rows, Units
+from gr_runner.recognition.supervised.learner import Learner, Rows, TrainingSet, Units
 from gr_runner.tools import seeding
 from gr_runner.types import Observation, part_of
 
@@ -44,7 +44,7 @@ class Lstm(Learner):
             features.append(units.pace(move, rows.steps - rows.steps[earlier]))
         return np.split(np.hstack(features), rows.starts[1:])
 
-    def fit(self, context: Context, lessons: Lessons) -> None:
+    def fit(self, context: Context, lessons: TrainingSet) -> None:
         from gr_runner.recognition.supervised.lstm_network import Ensemble, Practice
 
         self._units = Units(context.domain, lessons.episodes)

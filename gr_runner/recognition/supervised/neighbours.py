@@ -17,7 +17,7 @@ from scipy.spatial import KDTree
 
 from gr_runner.config.base import Count
 from gr_runner.recognition.base import Context
-from gr_runner.recognition.supervised.learner import Learner, Lessons, Rows, Units
+from gr_runner.recognition.supervised.learner import Learner, Rows, TrainingSet, Units
 from gr_runner.tools import seeding
 from gr_runner.types import Observation
 
@@ -64,7 +64,7 @@ class Neighbours(Learner):
             traits.append(rows.extras[lasts] / np.sqrt(extras) / 2)
         return traits
 
-    def fit(self, context: Context, lessons: Lessons) -> None:
+    def fit(self, context: Context, lessons: TrainingSet) -> None:
         self._units = Units(context.domain, lessons.episodes)
         self._knows_pace = not lessons.is_simulated  # A simulation cannot know how fast the actor goes.
         rng = seeding.stream(self.seed, "neighbours")
@@ -87,7 +87,7 @@ class Neighbours(Learner):
         others = self._traits(rows, rows.starts, rows.starts + rows.counts - 1)
         return [np.vstack(pair) for pair in zip(prefixes, others, strict=True)], np.tile(episodes, 2)
 
-    def _tuned(self, traits: list[np.ndarray], episodes: np.ndarray, lessons: Lessons) -> _Tuning:
+    def _tuned(self, traits: list[np.ndarray], episodes: np.ndarray, lessons: TrainingSet) -> _Tuning:
         """Changes one weight at a time, and keeps what clearly lowers the held-out log loss."""
         splits = [lessons.held_out(fold)[episodes] for fold in np.unique(lessons.folds)]
         splits, labels = [is_held for is_held in splits if is_held.any()], lessons.labels[episodes]

@@ -11,21 +11,21 @@ from gr_runner.tools.console import counted
 _MOST_NAMED = 4
 
 
-class Verdict(NamedTuple):
+class Conclusion(NamedTuple):
     headline: str
     detail: str
     is_clear: bool = False
 
 
-def verdict_of(contest: Contest, names: Names) -> Verdict:
+def verdict_of(contest: Contest, names: Names) -> Conclusion:
     metric = names.metric(contest.metric)
     if contest.leader is None or (contest.unmet and not contest.duels):
-        return Verdict("No winner can be named", "No two of the compared groups share both a setting and a seed.")
+        return Conclusion("No winner can be named", "No two of the compared groups share both a setting and a seed.")
     leader, mean = names.label(contest.leader.values), contest.means[contest.leader]
     settings = len(contest.leader.strata)
     figure = with_interval(*mean[:3]) + (f" over {settings} settings" if settings > 1 else "")
     if not contest.duels:
-        return Verdict(f"{metric[:1].upper()}{metric[1:]}: {figure}", "There is nothing to compare it with.")
+        return Conclusion(f"{metric[:1].upper()}{metric[1:]}: {figure}", "There is nothing to compare it with.")
 
     closest = contest.duels[0]
     rival, extreme = names.label(closest.rival.values), "highest" if contest.better > 0 else "lowest"
@@ -52,7 +52,7 @@ def verdict_of(contest: Contest, names: Names) -> Verdict:
     if contest.unmet:
         unmet = _listed([names.label(each.values) for each in contest.unmet])
         sentences.append(f"It shares no setting and seed with {unmet}.")
-    return Verdict(headline, " ".join(sentences), is_clear=not unclear)
+    return Conclusion(headline, " ".join(sentences), is_clear=not unclear)
 
 
 def _listed(labels: list[str]) -> str:

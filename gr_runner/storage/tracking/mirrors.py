@@ -8,7 +8,7 @@ import os
 from pathlib import Path
 
 from gr_runner.errors import missing_extra
-from gr_runner.storage.tracking.tracker import Point, Sink
+from gr_runner.storage.tracking.tracker import MetricPoint, Sink
 from gr_runner.tools import console
 from gr_runner.tools.secrets import masked
 
@@ -58,7 +58,7 @@ class TensorBoard:
         lines = "\n".join(f"{key}: {value}" for key, value in values.items()).splitlines()
         self._writer.add_text("config", "\n".join(f"    {line}" for line in lines))
 
-    def scalars(self, points: list[Point]) -> None:
+    def scalars(self, points: list[MetricPoint]) -> None:
         """TensorBoard takes an earlier step for a restart and drops the later ones, so those are written again."""
         for name, value, step in points:
             series = self._series.setdefault(name, [])
@@ -108,7 +108,7 @@ class WeightsAndBiases:
     def parameters(self, values: dict[str, str]) -> None:
         self._run.config.update(values)
 
-    def scalars(self, points: list[Point]) -> None:
+    def scalars(self, points: list[MetricPoint]) -> None:
         for step, group in itertools.groupby(points, key=lambda point: point[2]):
             self._run.log({"timesteps": step, **{name: value for name, value, _ in group}})
 

@@ -14,7 +14,7 @@ from gr_runner.errors import UserError
 from gr_runner.storage.summary import DIED, Summary
 from gr_runner.storage.tracking.artifacts import Artifacts
 from gr_runner.storage.tracking.store import DIRECTORY_TAG, Store
-from gr_runner.storage.tracking.tracker import Point
+from gr_runner.storage.tracking.tracker import MetricPoint
 from gr_runner.tools.processes import is_dead, process_identity
 from gr_runner.tools.secrets import masked
 
@@ -112,7 +112,7 @@ class MlflowRun:
         lacking = [Param(key, value) for key, value in named.items() if key not in present]
         self._store.call(lambda: self._client.log_batch(self.run_id, params=lacking))
 
-    def scalars(self, points: list[Point]) -> None:
+    def scalars(self, points: list[MetricPoint]) -> None:
         from mlflow.entities import Metric
 
         present_steps, now = functools.cache(self._present_steps), int(time.time() * 1000)

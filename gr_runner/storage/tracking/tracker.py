@@ -16,7 +16,7 @@ from gr_runner.storage.tracking.deadline import NoAnswerError
 from gr_runner.tools.secrets import masked
 from gr_runner.types import Json
 
-Point = tuple[str, float, int]
+MetricPoint = tuple[str, float, int]
 """Name, value and step."""
 
 _SECONDS_BETWEEN_CURVE_UPDATES = 10
@@ -29,7 +29,7 @@ class Sink(Protocol):
 
     def parameters(self, values: dict[str, str]) -> None: ...
 
-    def scalars(self, points: list[Point]) -> None: ...
+    def scalars(self, points: list[MetricPoint]) -> None: ...
 
     def file(self, source: Path, folder: str) -> None: ...
 
@@ -43,8 +43,8 @@ class Tracker:
         self._warn = warn
         self._sinks: list[Sink] = []
         self._failures: dict[Sink, Exception] = {}
-        self._points: list[Point] = []
-        self._last_points: list[Point] = []
+        self._points: list[MetricPoint] = []
+        self._last_points: list[MetricPoint] = []
         self._flushed = time.monotonic()
         self.seconds = 0.0
 

@@ -48,13 +48,13 @@ def test_every_pair_runs_or_is_refused_with_a_reason(env, algorithm, tmp_path):
         episode = EpisodeLoop(checked.domain, simulator, checked.episodes.noise, 0).attempt(
             PolicyActor(agent), checked.goals[0], 0
         )
-    assert all(checked.scene.action_space.contains(action) for action in episode.policy_actions)
+    assert all(checked.facts.action_space.contains(action) for action in episode.policy_actions)
     distribution = agent.action_distribution(episode.states)
     if env in DISCRETE:
         assert distribution.probabilities.sum(axis=1) == pytest.approx(np.ones(len(episode) + 1))
     else:
         assert (
-            distribution.mean.shape == distribution.std.shape == (len(episode) + 1, *checked.scene.action_space.shape)
+            distribution.mean.shape == distribution.std.shape == (len(episode) + 1, *checked.facts.action_space.shape)
         )
         assert (distribution.std > 0).all()
 
@@ -162,7 +162,7 @@ def test_each_training_option_changes_the_weights_and_the_agent_plays(base, opti
         episode = loop.attempt(PolicyActor(agent), checked.goals[0], 0)
     agent.reset()
     for step, action in enumerate(episode.actions):
-        assert checked.scene.action_space.contains(action)
+        assert checked.facts.action_space.contains(action)
         np.testing.assert_allclose(agent.act(take_states(episode.states, step)), action, atol=1e-6)
 
 

@@ -20,7 +20,7 @@ from gr_runner.agents.store.history import (
 )
 from gr_runner.agents.store.shelf import ModelRecord
 from gr_runner.agents.training import probes
-from gr_runner.agents.training.probes import Outcome, curtailed, scores_of
+from gr_runner.agents.training.probes import EpisodeResult, curtailed, scores_of
 from gr_runner.agents.training.training_env import TrainingEnv
 from gr_runner.storage.tracking.mirrors import TensorBoard
 
@@ -109,7 +109,7 @@ def test_a_tables_probes_survive_a_kill(tmp_path):
 def test_a_probe_that_ends_early_is_unbiased(rate):
     expected = 0.0
     for successes in itertools.product([True, False], repeat=10):
-        counted, _ = curtailed((Outcome(0, 1, success) for success in successes), allowance=10)
+        counted, _ = curtailed((EpisodeResult(0, 1, success) for success in successes), allowance=10)
         expected += np.where(successes, rate, 1 - rate).prod() * scores_of(counted)["success_rate"]
     assert expected == pytest.approx(rate)
 

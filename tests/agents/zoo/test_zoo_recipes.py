@@ -32,7 +32,7 @@ def recipe(tmp_path):
 def test_a_typed_deviation_keeps_the_entrys_kind_of_noise(recipe):
     noisy = recipe("td3", {"Pendulum-v1": {"noise_type": "ornstein-uhlenbeck", "noise_std": 0.5}})
     checked = plan(*PENDULUM, *noisy, f"{P}action_noise.std=0.4")
-    noise = constructor_arguments(sb3.TD3, checked.settings.algorithm.params, checked.scene)["action_noise"]
+    noise = constructor_arguments(sb3.TD3, checked.settings.algorithm.params, checked.facts)["action_noise"]
     assert repr(noise) == repr(OrnsteinUhlenbeckActionNoise(np.zeros(1), np.full(1, 0.4)))
     params = plan(*PENDULUM, *noisy, f"{P}action_noise.type=normal").settings.algorithm.params
     assert params["action_noise"] == {"type": "normal", "std": 0.5}
@@ -104,7 +104,7 @@ def test_an_unknown_wrapper_is_imported_only_once_the_user_lists_it(recipe):
     entry = {"env_wrapper": [{name: {"min_action": 0.0, "max_action": 5.0}}]}
     overrides = [*PENDULUM, *recipe("sac", {"default": entry})]
     assert f"env.wrappers=[{name}]" in refusal(*overrides)
-    assert plan(*overrides, f"env.wrappers=[{name}]").scene.action_space.high == 5
+    assert plan(*overrides, f"env.wrappers=[{name}]").facts.action_space.high == 5
 
 
 @pytest.mark.slow

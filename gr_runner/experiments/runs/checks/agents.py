@@ -10,16 +10,16 @@ from gr_runner.agents.importing.layouts import ModelChoice, find
 from gr_runner.agents.importing.loading import check_fit
 from gr_runner.agents.spec import ModelSpec, check_waves
 from gr_runner.config.constructors import algorithm_constructor
-from gr_runner.recognition.setup import Scene
+from gr_runner.recognition.plan import EpisodeFacts
 
 
 def check_models(
-    agents: AgentPlan | None, specs: list[ModelSpec], scene: Scene, cache: ModelCache, trusted: bool
+    agents: AgentPlan | None, specs: list[ModelSpec], facts: EpisodeFacts, cache: ModelCache, trusted: bool
 ) -> None:
     """Models that are loaded must fit the spaces, and those that are yet to be trained this machine's memory."""
-    if scene.action_space is None:
+    if facts.action_space is None:
         return
-    spaces = (scene.observation_space, scene.action_space)
+    spaces = (facts.observation_space, facts.action_space)
     for files in {files.weights: files for files in (agents.loaded.values() if agents else ())}.values():
         check_fit(files, trusted, *spaces)
     # The specs of one goal each differ in nothing that is checked here.

@@ -40,7 +40,7 @@ from gr_runner.types import Goal, canonical, goal_from_json
 
 
 @dataclass(frozen=True)
-class Scene:
+class EpisodeFacts:
     """What is true of some episodes, whoever made them."""
 
     domain: Domain
@@ -82,7 +82,7 @@ class Scene:
         return self.misfit(env.observation_space, other)
 
 
-class Labelled(NamedTuple):
+class LabelledEpisodes(NamedTuple):
     """Episodes to learn from, as the recognizer sees them."""
 
     examples: tuple[Example, ...] = ()
@@ -90,21 +90,21 @@ class Labelled(NamedTuple):
     copies: tuple[int, ...] = ()
     """Episodes with the same number are copies of one recording."""
 
-    def where(self, is_kept: np.ndarray) -> "Labelled":
-        return Labelled._make(tuple(compress(column, is_kept)) for column in self)
+    def where(self, is_kept: np.ndarray) -> "LabelledEpisodes":
+        return LabelledEpisodes._make(tuple(compress(column, is_kept)) for column in self)
 
 
 @dataclass(frozen=True)
-class Setup:
+class RecognizerPlan:
     recognizer: Component | Recognizer
     """Its config, or one that is ready made."""
-    scene: Scene
+    facts: EpisodeFacts
     observe: ObserveSettings
     assume: AssumeSettings
     cache: ModelCache
     training: Dataset | None = None
     versions: dict[str, str] | None = None
-    other_folds: Labelled | None = None
+    other_folds: LabelledEpisodes | None = None
     """In place of `training`, under `data.folds`. Empty while the episodes are yet to be made."""
     rollout: RolloutSettings | None = None
     """The actor's, whose threshold of success holds for the recognizer's agents too. None accepts any agent."""
@@ -119,12 +119,12 @@ class Setup:
 
     @functools.cached_property
     def candidates(self) -> Candidates:
-        scene, names = self.scene, {**(self.training.goal_names if self.training else {}), **self.scene.goal_names}
-        goals = scene.goals
+        facts, names = self.facts, {**(self.training.goal_names if self.training else {}), **self.facts.goal_names}
+        goals = facts.goals
         if self.assume.goals is not None:
-            as_stored = {goal: goal for goal in scene.goals}  # So that [1.0, 0] is labelled like the dataset's [1, 0].
+            as_stored = {goal: goal for goal in facts.goals}  # So that [1.0, 0] is labelled like the dataset's [1, 0].
             goals = [
-                as_stored.get(goal, goal) for goal in read_goals(self.assume.goals, "assume.goals", scene.domain, names)
+                as_stored.get(goal, goal) for goal in read_goals(self.assume.goals, "assume.goals", facts.domain, names)
             ]
         training_goals = self.training and [goal_from_json(row["goal"]) for row in self.training.episodes]
         if self.other_folds is not None:
@@ -133,13 +133,13 @@ class Setup:
 
     @property
     def assumed_noise(self) -> Component:
-        return self.assume.noise or self.scene.noise
+        return self.assume.noise or self.facts.noise
 
     @functools.cached_property
     def assumed_observe(self) -> ObserveSettings:
         assumed = {"sensor_noise": self.assume.sensor_noise, "outliers": self.assume.outliers}
         changes: dict[str, object] = {key: value for key, value in assumed.items() if value is not None}
-        if not self.scene.has_actions:
+        if not self.facts.has_actions:
             changes["channels"] = ["states"]
         return self.observe.model_copy(update=changes)
 
@@ -150,42 +150,42 @@ class Setup:
         return copy.deepcopy(self.recognizer)
 
     def context(self) -> Context:
-        scene, labelled = self.scene, self._labelled
+        facts, labelled = self.facts, self._labelled
         noise: Noise = build(self.assumed_noise, "assume.noise" if self.assume.noise else "noise", methods=["start"])
         return Context(
-            domain=scene.domain.without_goals(),
-            action_space=scene.action_space,
+            domain=facts.domain.without_goals(),
+            action_space=facts.action_space,
             observe=self.assumed_observe,
             noise=noise,
             cache=self.cache,
-            actor_keys=scene.actor_keys,
-            state_space=without_keys(scene.observation_space, scene.domain.hidden_keys()),
+            actor_keys=facts.actor_keys,
+            state_space=without_keys(facts.observation_space, facts.domain.hidden_keys()),
             training=None if labelled is None else self._examples(labelled),
             training_subjects=None if labelled is None else labelled.subjects,
             training_copies=None if labelled is None else labelled.copies,
-            actions_recorded=scene.has_actions,
+            actions_recorded=facts.has_actions,
             versions=self.versions,
             candidates=canonical(self.candidates.goals),
             max_attempts=self.rollout.max_attempts if self.rollout and self.rollout.require_success else None,
         )
 
-    def _examples(self, labelled: Labelled) -> Sequence[Example]:
-        is_refused = starts_tell_goals(self.scene.domain, self.scene.goals, self.training)
+    def _examples(self, labelled: LabelledEpisodes) -> Sequence[Example]:
+        is_refused = starts_tell_goals(self.facts.domain, self.facts.goals, self.training)
         return RefusedExamples(self.name, len(labelled.examples)) if is_refused else labelled.examples
 
     @functools.cached_property
-    def _labelled(self) -> Labelled | None:
+    def _labelled(self) -> LabelledEpisodes | None:
         return self.other_folds if self.training is None else self._read(self.training)
 
-    def _read(self, dataset: Dataset) -> Labelled:
-        hidden_keys = {*self.scene.domain.hidden_keys(), *dataset.observer.hidden_keys}
+    def _read(self, dataset: Dataset) -> LabelledEpisodes:
+        hidden_keys = {*self.facts.domain.hidden_keys(), *dataset.observer.hidden_keys}
         seed = seeding.derive(dataset.observer.seed, "training")
         seen = dataset.seen_by(Observer(self.assumed_observe, seed, hidden_keys))
         examples = tuple(Example(seen.watched(n), goal_from_json(row["goal"])) for n, row in enumerate(seen.episodes))
         subjects = tuple(row.get("subject") for row in seen.episodes)
-        return Labelled(examples, subjects, tuple(copy_groups_in(dataset).tolist()))
+        return LabelledEpisodes(examples, subjects, tuple(copy_groups_in(dataset).tolist()))
 
-    def in_folds(self, dataset: Dataset, count: int, seed: int) -> tuple[np.ndarray, list["Setup"]]:
+    def in_folds(self, dataset: Dataset, count: int, seed: int) -> tuple[np.ndarray, list["RecognizerPlan"]]:
         """The fold of each episode, and for each fold a setup that learns from all the others."""
         goals = np.unique([row["goal"] for row in dataset.episodes], return_inverse=True)[1]
         labelled = self._read(dataset)
@@ -205,8 +205,8 @@ class Setup:
             recognizer.check_fit(context, goals)
         return list(recognizer.models(context, goals)) if isinstance(recognizer, TrainsAgents) else []
 
-    def states_only(self) -> "Setup":
-        return dataclasses.replace(self, scene=dataclasses.replace(self.scene, has_actions=False))
+    def states_only(self) -> "RecognizerPlan":
+        return dataclasses.replace(self, facts=dataclasses.replace(self.facts, has_actions=False))
 
     def check(self) -> list[ModelSpec]:
         """Refuses what cannot work, and returns the specs of the agents that the recognizer will ask for."""
@@ -239,7 +239,7 @@ class Setup:
 
         can_train = False
         with contextlib.suppress(UserError), specimen(context.domain) as env:
-            can_train = self.scene.simulator_misfit(env) is None
+            can_train = self.facts.simulator_misfit(env) is None
         has_prior = self.candidates.prior is not None
         names = fitting_recognizers(context, canonical(self.candidates.goals), can_train, has_prior)
         if others := [name for name in names if name != self.name]:
@@ -247,14 +247,14 @@ class Setup:
         return "No other built-in recognizer fits as things are. docs/extending.md shows how to write one."
 
     def _check_goal_is_hidden(self) -> None:
-        domain, revealing = self.scene.domain.without_goals(), self.scene.revealing
+        domain, revealing = self.facts.domain.without_goals(), self.facts.revealing
         if "states" not in self.assumed_observe.channels:
             return
         if revealing is None:
             # Episodes can be scored without their simulator. Agents cannot be trained, and `_check_agent` says why.
             with contextlib.suppress(UserError), specimen(domain) as env:
                 revealing = conformance.check(domain, env, self.candidates.goals).revealing
-        shown = [key for key in revealing or () if key in self.scene.shapes]
+        shown = [key for key in revealing or () if key in self.facts.shapes]
         if shown:
             raise ConfigError(f"recognizer={self.name} cannot be scored. {describe_leak(domain, shown)}")
 
@@ -262,7 +262,7 @@ class Setup:
         training = self.training
         if training is None:
             return
-        if misfit := self.scene.misfit(training.observation_space, training.action_space):
+        if misfit := self.facts.misfit(training.observation_space, training.action_space):
             raise ConfigError(f"The episodes to score do not fit those of data.train: {misfit}. Give like episodes.")
         if "actions" in self.assumed_observe.channels and not training.has_actions:
             raise ConfigError("data.train holds no actions, and the observer sees them. Set observe.channels=[states].")
@@ -270,11 +270,11 @@ class Setup:
             raise ConfigError("data.train has no episode toward any of the candidates. Give episodes with their goals.")
 
     def _check_agent(self, spec: ModelSpec) -> None:
-        domain = self.scene.domain.without_goals()
+        domain = self.facts.domain.without_goals()
         try:
             with specimen(domain) as env:
-                if misfit := self.scene.simulator_misfit(env):
-                    if set(self.scene.shapes) == {"achieved_goal"}:
+                if misfit := self.facts.simulator_misfit(env):
+                    if set(self.facts.shapes) == {"achieved_goal"}:
                         raise ConfigError("whole states are needed, and tracks hold positions alone.")
                     raise ConfigError(f"the dataset's spaces must be the simulator's, and there are {misfit}.")
                 self.warnings.extend(conformance.check(domain, env, self.candidates.goals).warnings)

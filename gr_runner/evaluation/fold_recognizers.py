@@ -7,18 +7,18 @@ import numpy as np
 
 from gr_runner.data.reader import Dataset
 from gr_runner.evaluation.queries import Queries
+from gr_runner.recognition.plan import RecognizerPlan
 from gr_runner.recognition.prepared import PreparedRecognizer
-from gr_runner.recognition.setup import Setup
 
 
 @dataclass(frozen=True)
-class Panel:
+class FoldRecognizers:
     members: Sequence[PreparedRecognizer]
     folds: np.ndarray | None = None
     """For each episode, the number of its member."""
 
     @classmethod
-    def prepared(cls, setup: Setup, dataset: Dataset, folds: int | None, seed: int) -> "Panel":
+    def prepared(cls, setup: RecognizerPlan, dataset: Dataset, folds: int | None, seed: int) -> "FoldRecognizers":
         if folds is None:
             return cls([setup.prepare()])
         fold_of, setups = setup.in_folds(dataset, folds, seed)
