@@ -28,9 +28,9 @@ _BELIEF_POINTS = 60
 class Evaluation:
     """A query whose true goal is no candidate is scored, but not judged: it counts only in `open_set_auroc`."""
 
-    def __init__(self, panel: FoldRecognizers, candidates: Candidates, dataset: Dataset) -> None:
-        self.panel, self.candidates, self.dataset = panel, candidates, dataset
-        self.goals, self.gives_probabilities = candidates.goals, panel.members[0].gives_probabilities
+    def __init__(self, recognizers: FoldRecognizers, candidates: Candidates, dataset: Dataset) -> None:
+        self.recognizers, self.candidates, self.dataset = recognizers, candidates, dataset
+        self.goals, self.gives_probabilities = candidates.goals, recognizers.members[0].gives_probabilities
         self.queries = queries = Queries(dataset, self.goals)
         self.judged = np.flatnonzero(queries.truth != OUTSIDE)
         """Rows of `queries`."""
@@ -38,17 +38,17 @@ class Evaluation:
             raise ConfigError("No view's goal is among the candidates, so there is no accuracy. Widen assume.goals.")
 
         started = time.perf_counter()
-        self.verdicts = Verdicts(panel.scores(queries), queries.truth)
-        self.seconds = {**panel.seconds, "query": time.perf_counter() - started}
+        self.verdicts = Verdicts(recognizers.scores(queries), queries.truth)
+        self.seconds = {**recognizers.seconds, "query": time.perf_counter() - started}
         is_open_set = len(self.judged) < len(queries)
-        self.doubt = panel.doubt(queries, self.verdicts.scores) if is_open_set else None
+        self.doubt = recognizers.doubt(queries, self.verdicts.scores) if is_open_set else None
 
         started = time.perf_counter()
-        check_prefixes(panel, queries)
-        self.stepwise = Stepwise.of(panel, queries)
+        check_prefixes(recognizers, queries)
+        self.stepwise = Stepwise.of(recognizers, queries)
         self.seconds["steps"] = time.perf_counter() - started
 
-        self.baseline = self._nearest_goal(panel.members[0].context)
+        self.baseline = self._nearest_goal(recognizers.members[0].context)
 
     def _nearest_goal(self, context: Context) -> Verdicts | None:
         """From the views' last states, which spares cutting them all again."""
@@ -165,7 +165,7 @@ class Evaluation:
     def belief(self, episode: int) -> Belief:
         """As ever longer prefixes are seen."""
         length, trajectory = self.queries.lengths[episode], self.dataset.trajectory(episode)
-        recognizer = self.panel.member_for(episode)
+        recognizer = self.recognizers.member_for(episode)
         if self.stepwise is not None and episode in self.stepwise.courses:
             steps, scores = self.stepwise.courses[episode]
         else:

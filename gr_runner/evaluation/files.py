@@ -59,8 +59,8 @@ def _queries_table(evaluation: Evaluation) -> pa.Table:
     for name in ("name", "subject"):
         if name in episodes[0]:
             columns[name] = pa.array([row[name] for row in episodes], pa.string()).take(queries.episodes)
-    if evaluation.fold_recognizers.folds is not None:
-        columns["fold"] = evaluation.fold_recognizers.folds[queries.episodes]
+    if evaluation.recognizers.folds is not None:
+        columns["fold"] = evaluation.recognizers.folds[queries.episodes]
     for label, scores in zip(labels, verdicts.scores.T, strict=True):
         columns[f"score.{label}"] = pa.array(scores, mask=np.isnan(scores))
     return pa.table(columns)

@@ -22,9 +22,9 @@ _EXPLAINED_VARIANCES = 6
 _HUGE = 1e30  # Stands in for an infinite score, so that differences stay numbers.
 
 
-def check_prefixes(panel: FoldRecognizers, queries: Queries) -> None:
+def check_prefixes(recognizers: FoldRecognizers, queries: Queries) -> None:
     rng = seeding.stream(0, "prefix check")
-    for member, episodes in panel.shares(np.arange(len(queries.lengths))):
+    for member, episodes in recognizers.shares(np.arange(len(queries.lengths))):
         sample = _Sample(member, queries, rng.permutation(episodes)[:_EPISODES], rng)
         by_score = sample.by_score()
         if member.scores_steps and sample.differences([by_score], [sample.by_score_steps()]).any():

@@ -35,10 +35,10 @@ class Stepwise:
         self._after_last_miss = np.maximum.accumulate(np.where(is_miss, np.arange(1, len(truth) + 1), 0))
 
     @classmethod
-    def of(cls, panel: FoldRecognizers, queries: Queries) -> "Stepwise | None":
+    def of(cls, recognizers: FoldRecognizers, queries: Queries) -> "Stepwise | None":
         """Exact; or None, where scoring every prefix would take too long."""
         lengths, truth = queries.lengths, np.concatenate(queries.step_truths)
-        if not panel.members[0].scores_steps and np.average(lengths, weights=lengths) > LONGEST_RESCORED_EPISODE:
+        if not recognizers.members[0].scores_steps and np.average(lengths, weights=lengths) > LONGEST_RESCORED_EPISODE:
             return None
         starts, credit = np.cumsum(lengths) - lengths, np.full(len(truth), np.nan)
         drawn_steps = {
@@ -46,9 +46,9 @@ class Stepwise:
             for episode in np.flatnonzero(lengths > _LONG_EPISODE).tolist()
         }
         drawn = np.array([starts[episode] + steps for episode, steps in drawn_steps.items()], int).ravel()
-        drawn_scores, is_drawn = np.empty((len(drawn), len(panel.members[0].goals))), np.zeros(len(truth), bool)
+        drawn_scores, is_drawn = np.empty((len(drawn), len(recognizers.members[0].goals))), np.zeros(len(truth), bool)
         is_drawn[drawn] = True
-        for places, scores in _scores_at_every_step(panel, queries):
+        for places, scores in _scores_at_every_step(recognizers, queries):
             credit[places] = Verdicts(scores, truth[places]).credit
             drawn_scores[np.searchsorted(drawn, places[is_drawn[places]])] = scores[is_drawn[places]]
         stepwise = cls(credit, truth, lengths)
@@ -82,10 +82,10 @@ class Stepwise:
         return np.maximum(self._after_last_miss[stops - 1], starts)
 
 
-def _scores_at_every_step(panel: FoldRecognizers, queries: Queries) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _scores_at_every_step(recognizers: FoldRecognizers, queries: Queries) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """In pieces: some places in the row of all episodes' steps, and the scores of the prefixes that end there."""
     starts = np.cumsum(queries.lengths) - queries.lengths
-    for member, episodes in panel.shares(np.arange(len(starts))):
+    for member, episodes in recognizers.shares(np.arange(len(starts))):
         for batch in _batches(member, episodes, queries):
             lengths = queries.lengths[batch]
             episode_at, step_at = np.repeat(batch, lengths), np.concatenate([np.arange(length) for length in lengths])

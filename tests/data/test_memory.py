@@ -156,4 +156,4 @@ def test_a_long_episode_s_belief_comes_from_the_scores_at_hand(tmp_path, monkeyp
             belief = evaluation.belief(episode)
         assert belief.steps[[0, -1]].tolist() == [0, len(walk) - 2] and len(belief.steps) >= 32
         prefixes = [data.observation(episode, np.arange(step + 1)) for step in belief.steps]
-        assert belief.weights == pytest.approx(evaluation.fold_recognizers.members[0].beliefs(prefixes))
+        assert belief.weights == pytest.approx(evaluation.recognizers.members[0].beliefs(prefixes))

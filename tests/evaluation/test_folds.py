@@ -51,7 +51,9 @@ def test_folds_follow_the_seed_and_leave_a_recognizer_that_does_not_learn_alone(
     plain, one, same, other = (
         evaluated(*nearest, *more) for more in ([], *(["data.folds=4", f"seed={seed}"] for seed in (1, 1, 2)))
     )
-    assert np.array_equal(one.panel.folds, same.panel.folds) and not np.array_equal(one.panel.folds, other.panel.folds)
+    assert np.array_equal(one.recognizers.folds, same.recognizers.folds) and not np.array_equal(
+        one.recognizers.folds, other.recognizers.folds
+    )
     assert np.array_equal(plain.verdicts.scores, one.verdicts.scores)
     assert all("/seconds/" in name for name, _ in plain.metrics().items() ^ one.metrics().items())
 

@@ -162,7 +162,7 @@ def test_copies_share_a_fold_also_in_a_learners_own_validation(originals, tmp_pa
     data = stored(tmp_path / "data", [*originals, *copies])
     evaluation = evaluated(data, *plugin("Spy"), "data.folds=3")
     names = [row["name"].removeprefix("copy of ") for row in evaluation.dataset.episodes]
-    assert len(set(zip(names, evaluation.fold_recognizers.folds, strict=True))) == 12
+    assert len(set(zip(names, evaluation.recognizers.folds, strict=True))) == 12
 
     context = plugins.Spy.last.context
     lessons = TrainingSet.chosen(context.training, context, plugins.Spy.last.goals, 5, 0)
