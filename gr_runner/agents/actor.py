@@ -13,6 +13,7 @@ from gr_runner.actors.protocol import Briefing, Decide, Decision, PolicyActor
 from gr_runner.actors.steering import Steer, drawn_goals
 from gr_runner.agents.cache import CurveListener, ModelCache
 from gr_runner.agents.checks.fast_ppo import PPO_TARGETS, obstacle_in_parameters
+from gr_runner.agents.checks.trainable import check_learner
 from gr_runner.agents.importing.archive import Archive
 from gr_runner.agents.importing.inheritance import as_parent
 from gr_runner.agents.importing.layouts import ModelChoice, ModelFiles, find
@@ -22,9 +23,8 @@ from gr_runner.agents.policy.inputs import shapes_of
 from gr_runner.agents.policy.translated import acting_in
 from gr_runner.agents.spec import TASK_GOALS, ModelSpec, StoredModel
 from gr_runner.agents.store import entry
-from gr_runner.agents.store.shelf import ModelRecord
+from gr_runner.agents.store.model_store import ModelRecord
 from gr_runner.agents.training import distributed
-from gr_runner.agents.training.suitability import check_learner
 from gr_runner.config.schema import LearningSettings, RunSettings
 from gr_runner.envs.checks import conformance
 from gr_runner.envs.domain import Domain

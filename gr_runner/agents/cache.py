@@ -9,7 +9,7 @@ from typing import Protocol
 from filelock import Timeout
 
 from gr_runner.agents.spec import ModelSpec
-from gr_runner.agents.store.shelf import Curve, ModelRecord, Shelf
+from gr_runner.agents.store.model_store import Curve, ModelRecord, ModelStore
 from gr_runner.storage.provenance.named_files import NamedFiles
 from gr_runner.storage.provenance.opened_files import as_they_are_now, files_read_by
 from gr_runner.tools import console
@@ -21,7 +21,7 @@ class CurveListener(Protocol):
         """Gets the whole curve so far, after each evaluation."""
 
 
-class ModelCache(Shelf):
+class ModelCache(ModelStore):
     def settled(self, spec: ModelSpec) -> ModelSpec:
         """The spec, under another key if the cached model's training read a file that has been edited since.
 

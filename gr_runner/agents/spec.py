@@ -13,7 +13,7 @@ from gr_runner.agents.checks.fast_ppo import PPO_TARGETS, obstacle_in_parameters
 from gr_runner.agents.checks.network import check_network, own_classes
 from gr_runner.agents.checks.simulator import simulator_facts
 from gr_runner.agents.checks.sizes import check_model_size
-from gr_runner.config.constructors import SB3_PACKAGES, algorithm_constructor
+from gr_runner.config.algorithms import SB3_PACKAGES, algorithm_constructor
 from gr_runner.config.params import is_episodic
 from gr_runner.config.schema import LearningSettings
 from gr_runner.envs.domain import Domain

@@ -6,7 +6,7 @@ import sys
 import warnings
 from typing import Any, TypeGuard
 
-from gr_runner.config.constructors import algorithm_constructor
+from gr_runner.config.algorithms import algorithm_constructor
 from gr_runner.errors import ConfigError, did_you_mean, shortened
 from gr_runner.types import Json
 

@@ -15,9 +15,9 @@ from gymnasium import spaces
 
 from gr_runner.actors.noise import Noise
 from gr_runner.agents.cache import ModelCache
+from gr_runner.agents.checks.trainable import check_learner
 from gr_runner.agents.policy.table import state_keys
 from gr_runner.agents.spec import TABULAR_TARGET, ModelSpec
-from gr_runner.agents.training.suitability import check_learner
 from gr_runner.config.base import build
 from gr_runner.config.schema import AssumeSettings, Component, ObserveSettings, RolloutSettings
 from gr_runner.data.observer.observer import Observer

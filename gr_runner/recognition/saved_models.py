@@ -6,7 +6,7 @@ from pathlib import Path
 from gr_runner.agents.cache import CurveListener, ModelCache
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.agents.store import entry
-from gr_runner.agents.store.shelf import ModelRecord
+from gr_runner.agents.store.model_store import ModelRecord
 from gr_runner.types import Json, goal_identity
 
 _Role = tuple[object, int] | None

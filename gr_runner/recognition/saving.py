@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from gr_runner.agents.store import entry
-from gr_runner.agents.store.shelf import ModelRecord
+from gr_runner.agents.store.model_store import ModelRecord
 from gr_runner.config.base import validate
 from gr_runner.config.schema import AssumeSettings, ObserveSettings
 from gr_runner.data.reader import Dataset

@@ -10,8 +10,8 @@ from support import job_config, plan, tiny, weights
 
 from gr_runner import UserError
 from gr_runner.agents.cache import ModelCache
+from gr_runner.config.algorithms import algorithm_constructor
 from gr_runner.config.base import Settings
-from gr_runner.config.constructors import algorithm_constructor
 from gr_runner.config.overrides import hydra_literal
 from gr_runner.config.params import SET_ELSEWHERE
 from gr_runner.config.schema import LearningSettings

@@ -7,7 +7,7 @@ from support import REPOSITORY, job_config, plan, refusal
 
 from gr_runner import UserError
 from gr_runner.agents.training.sb3_arguments import constructor_arguments
-from gr_runner.config.constructors import algorithm_constructor
+from gr_runner.config.algorithms import algorithm_constructor
 from gr_runner.config.overrides import hydra_literal
 from gr_runner.config.params import parse_literal
 

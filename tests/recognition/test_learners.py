@@ -51,9 +51,7 @@ def test_it_follows_an_episode_and_is_the_same_when_loaded(learner, data, tmp_pa
     evaluation, recognizer = evaluated(*data, *learner), gr_runner.load_recognizer([*data, *learner])
     recognizer.save(tmp_path / "saved")
     whole = evaluation.dataset.watched(7)
-    expected = evaluation.recognizers.members[0].scores(
-        [part_of(whole, slice(step + 1)) for step in range(len(whole))]
-    )
+    expected = evaluation.recognizers.members[0].scores([part_of(whole, slice(step + 1)) for step in range(len(whole))])
     for each in (recognizer, gr_runner.load_recognizer(tmp_path / "saved")):
         assert np.array([each.update(state) for state in whole.states]) == pytest.approx(expected)
     assert 0 < expected[:, 3].max() < 0.05 and recognizer.goals[expected[-1].argmax()] == DESK

@@ -2,7 +2,7 @@
 
 from gymnasium import spaces
 
-from gr_runner.config.constructors import Constructor
+from gr_runner.config.algorithms import Constructor
 from gr_runner.config.params import is_episodic
 from gr_runner.config.schema import TrainSettings
 from gr_runner.envs.spaces import parts_of

@@ -6,7 +6,7 @@ from gymnasium import spaces
 
 from gr_runner.agents.checks.fast_ppo import PPO_TARGETS
 from gr_runner.agents.checks.observations import normalizable_keys
-from gr_runner.config.constructors import Constructor, algorithm_constructor
+from gr_runner.config.algorithms import Constructor, algorithm_constructor
 from gr_runner.config.params import noise_type
 from gr_runner.config.schema import LearningSettings, TrainSettings
 from gr_runner.envs.spaces import has_goal, parts_of

@@ -6,7 +6,7 @@ from pathlib import Path
 from gymnasium import spaces
 
 from gr_runner.agents.checks.observations import has_image
-from gr_runner.config.constructors import Constructor, classes_in_source, constructor_in_source, sb3_constructor
+from gr_runner.config.algorithms import Constructor, classes_in_source, constructor_in_source, sb3_constructor
 from gr_runner.config.params import brief, check_kind
 from gr_runner.envs.spaces import is_picture
 from gr_runner.errors import ConfigError, did_you_mean

@@ -9,7 +9,7 @@ import numpy as np
 import psutil
 from gymnasium import spaces
 
-from gr_runner.config.constructors import Constructor, algorithm_constructor
+from gr_runner.config.algorithms import Constructor, algorithm_constructor
 from gr_runner.config.params import brief
 from gr_runner.config.schema import LearningSettings
 from gr_runner.envs.spaces import is_picture, parts_of

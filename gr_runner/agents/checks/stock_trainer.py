@@ -1,6 +1,6 @@
 """A training with callbacks is left to stock SB3, because a callback can change any part of the model."""
 
-from gr_runner.config.constructors import SB3_PACKAGES
+from gr_runner.config.algorithms import SB3_PACKAGES
 from gr_runner.types import Json
 
 _SWITCH_OF_FAST_TRAINER = {"SAC": "fast", "TD3": "fast", "DDPG": "fast", "TQC": "fast", "PPO": "fast_ppo"}

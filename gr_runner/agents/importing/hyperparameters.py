@@ -11,7 +11,7 @@ from gr_runner.agents.importing.archive import Archive
 from gr_runner.agents.importing.inert_pickle import origin
 from gr_runner.agents.importing.layouts import ModelFiles
 from gr_runner.agents.spec import CHANGED_BY_TRAINING
-from gr_runner.config.constructors import sb3_constructor
+from gr_runner.config.algorithms import sb3_constructor
 from gr_runner.config.params import SCHEDULED, SET_ELSEWHERE, is_number, linear_start
 from gr_runner.errors import ModelError
 from gr_runner.types import Json

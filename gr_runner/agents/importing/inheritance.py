@@ -8,7 +8,7 @@ from gr_runner.agents.importing.layouts import ModelFiles
 from gr_runner.agents.spec import FIXED_BY_PARENT, StoredModel
 from gr_runner.agents.store import entry
 from gr_runner.agents.zoo.values import zoo_normalization
-from gr_runner.config.constructors import Constructor, algorithm_constructor
+from gr_runner.config.algorithms import Constructor, algorithm_constructor
 from gr_runner.config.params import brief, clean_params, is_episodic, linear_start
 from gr_runner.config.schema import LearningSettings, TrainSettings
 from gr_runner.errors import ConfigError, ModelError

@@ -3,7 +3,7 @@
 import json
 
 from gr_runner.agents.store import entry
-from gr_runner.agents.store.shelf import Curve, ModelRecord
+from gr_runner.agents.store.model_store import Curve, ModelRecord
 from gr_runner.tools.files import read_versioned_json
 
 PROBES_FILE = "probes.json"

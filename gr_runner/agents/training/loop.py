@@ -25,7 +25,7 @@ from gr_runner.agents.policy.translated import acting_in
 from gr_runner.agents.spec import TABULAR_TARGET, ModelSpec
 from gr_runner.agents.store import entry
 from gr_runner.agents.store.history import PROBES_FILE
-from gr_runner.agents.store.shelf import Curve
+from gr_runner.agents.store.model_store import Curve
 from gr_runner.agents.training import distributed
 from gr_runner.agents.training.no_compiler import compiler_unimported
 from gr_runner.agents.training.probes import EpisodeResult, Probes, scores_of

@@ -13,7 +13,7 @@ import torch
 
 from gr_runner.agents.spec import TABULAR_TARGET, ModelSpec
 from gr_runner.agents.store.history import LEARNED, PROBE_MARK
-from gr_runner.agents.store.shelf import Curve
+from gr_runner.agents.store.model_store import Curve
 from gr_runner.agents.training.soundness import Learner
 
 _COPIES_PER_INTERVAL = 16  # At first. An interval is the steps between two evaluations.

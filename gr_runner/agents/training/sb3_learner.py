@@ -24,8 +24,8 @@ from gr_runner.agents.training.fast.ppo import FastPpo
 from gr_runner.agents.training.logged import CurveLogger
 from gr_runner.agents.training.normalizer import Normalizer
 from gr_runner.agents.training.sb3_model import build_model, vector_env, why_idle
+from gr_runner.config.algorithms import algorithm_constructor
 from gr_runner.config.base import build
-from gr_runner.config.constructors import algorithm_constructor
 from gr_runner.tools import console, seeding
 from gr_runner.types import Policy, state_parts
 

@@ -7,6 +7,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from gr_runner.agents.checks.trainable import has_own_extractor
 from gr_runner.agents.policy.translation import (
     StateTranslation,
     own_action,
@@ -14,7 +15,6 @@ from gr_runner.agents.policy.translation import (
     plain_observation_space,
 )
 from gr_runner.agents.spec import TABULAR_TARGET, ModelSpec
-from gr_runner.agents.training.suitability import has_own_extractor
 from gr_runner.config.schema import TrainSettings
 from gr_runner.envs.checks.probe import needs_every_seed
 from gr_runner.envs.checks.values import ValueChecks

@@ -10,7 +10,7 @@ from gr_runner.actors.indirect import Deceptive, Indirect, Steered
 from gr_runner.actors.planner import Planner
 from gr_runner.actors.protocol import Actor
 from gr_runner.agents.actor import AgentActor, AgentPlan
-from gr_runner.agents.store.shelf import ModelRecord
+from gr_runner.agents.store.model_store import ModelRecord
 from gr_runner.config.base import build
 from gr_runner.config.inheriting import AGENT_SECTIONS
 from gr_runner.config.overrides import key_of

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from gr_runner.agents.store.shelf import ModelRecord
+from gr_runner.agents.store.model_store import ModelRecord
 from gr_runner.errors import Killed, UserError, describe, shortened
 from gr_runner.experiments.runs.phases import Phases
 from gr_runner.experiments.runs.plan import Plan

@@ -10,7 +10,7 @@ import numpy as np
 from gr_runner.agents.actor import AgentPlan
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.agents.store.history import learning_curve, steps_to_learn, training_warnings
-from gr_runner.agents.store.shelf import Curve, ModelRecord
+from gr_runner.agents.store.model_store import Curve, ModelRecord
 from gr_runner.experiments.runs.publishing import log_curve
 from gr_runner.storage.layout import CURVES_FILE
 from gr_runner.storage.summary import Summary

@@ -4,14 +4,14 @@ import contextlib
 import time
 from collections.abc import Iterator
 
-from gr_runner.agents.store.shelf import Shelf
+from gr_runner.agents.store.model_store import ModelStore
 from gr_runner.storage.tracking.tracker import Tracker
 
 
 class Phases:
     """Tracking and training may happen in the middle of any phase, and are counted apart from it."""
 
-    def __init__(self, seconds: dict[str, float], tracker: Tracker, cache: Shelf, started: float) -> None:
+    def __init__(self, seconds: dict[str, float], tracker: Tracker, cache: ModelStore, started: float) -> None:
         """`started` is by `time.perf_counter`. The time until the first phase counts as `start`."""
         self._seconds, self._tracker, self._cache = seconds, tracker, cache
         self._current, self._last = "start", (started, 0.0, cache.seconds)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gr_runner.agents.importing.layouts import ModelFiles
 from gr_runner.agents.store import entry
-from gr_runner.agents.store.shelf import Curve
+from gr_runner.agents.store.model_store import Curve
 from gr_runner.config.inheriting import AGENT_SECTIONS
 from gr_runner.envs.maps.resolving import CONTENT_KEYS
 from gr_runner.errors import UserError, shortened

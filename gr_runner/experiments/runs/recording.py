@@ -13,7 +13,7 @@ from gr_runner.actors.episode import EpisodeLoop
 from gr_runner.actors.noise import Noise
 from gr_runner.actors.protocol import Actor
 from gr_runner.actors.statistics import GoalStatistics
-from gr_runner.agents.store.shelf import ModelRecord
+from gr_runner.agents.store.model_store import ModelRecord
 from gr_runner.config.base import build
 from gr_runner.config.schema import RunSettings
 from gr_runner.data.export import write_preview

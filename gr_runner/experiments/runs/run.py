@@ -10,7 +10,7 @@ from gr_runner.actors.statistics import GoalStatistics, rollout_metrics
 from gr_runner.agents.actor import AgentPlan
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.agents.store import entry
-from gr_runner.agents.store.shelf import ModelRecord
+from gr_runner.agents.store.model_store import ModelRecord
 from gr_runner.data.location import write_link
 from gr_runner.data.reader import Dataset
 from gr_runner.errors import describe

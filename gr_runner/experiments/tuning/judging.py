@@ -10,7 +10,7 @@ from filelock import FileLock
 
 from gr_runner.agents.cache import CurveListener, ModelCache
 from gr_runner.agents.spec import ModelSpec
-from gr_runner.agents.store.shelf import Curve, ModelRecord
+from gr_runner.agents.store.model_store import Curve, ModelRecord
 from gr_runner.errors import Killed, UserError, describe
 from gr_runner.experiments.runs.job import Job, Result, write_traceback
 from gr_runner.experiments.runs.plan import Plan

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gr_runner.agents.store.shelf import Curve
+from gr_runner.agents.store.model_store import Curve
 from gr_runner.config.fractions import percent
 from gr_runner.data.reader import Dataset
 from gr_runner.errors import ConfigError, UserError, did_you_mean

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from gr_runner.agents.store.shelf import Curve as TrainingCurve
+from gr_runner.agents.store.model_store import Curve as TrainingCurve
 from gr_runner.plotting.style import colour
 from gr_runner.report.analysis.contest import Contest
 from gr_runner.report.analysis.levels import Trend

@@ -7,8 +7,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from gr_runner.config.algorithms import SB3_PACKAGES, sb3_constructor
 from gr_runner.config.base import locate
-from gr_runner.config.constructors import SB3_PACKAGES, sb3_constructor
 from gr_runner.config.own_code import is_outside_libraries, make_importable
 from gr_runner.storage.provenance.own_sources import own_sources
 from gr_runner.storage.trust.modules import (

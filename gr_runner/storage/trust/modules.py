@@ -8,7 +8,7 @@ from importlib import metadata, util
 from importlib.machinery import PathFinder
 from pathlib import Path
 
-from gr_runner.config.constructors import SB3_PACKAGES
+from gr_runner.config.algorithms import SB3_PACKAGES
 from gr_runner.config.own_code import is_outside_libraries
 
 FOUNDATIONS = ("gr_runner", "gymnasium", *SB3_PACKAGES)

@@ -18,7 +18,7 @@ from gr_runner.agents.store.history import (
     steps_to_learn,
     training_warnings,
 )
-from gr_runner.agents.store.shelf import ModelRecord
+from gr_runner.agents.store.model_store import ModelRecord
 from gr_runner.agents.training import probes
 from gr_runner.agents.training.probes import EpisodeResult, curtailed, scores_of
 from gr_runner.agents.training.training_env import TrainingEnv

@@ -154,7 +154,7 @@ def as_python(value):
 @pytest.mark.parametrize(("path", "name", "entry"), list(published_entries()))
 def test_every_published_entry_means_what_it_does_in_the_zoo(path, name, entry):
     from gr_runner.agents.checks.network import check_network
-    from gr_runner.config.constructors import algorithm_constructor
+    from gr_runner.config.algorithms import algorithm_constructor
     from gr_runner.experiments.runs.plan import settings_of
 
     algorithm = {"ppo_lstm": "recurrent_ppo", "her": "sac", "ars": "ppo"}.get(path.stem, path.stem)

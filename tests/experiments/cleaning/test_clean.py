@@ -12,7 +12,7 @@ from filelock import FileLock
 from support import ENVIRONMENT, REPOSITORY, TESTS, cli, client, free_port, job_config, mlflow_server, started, summary
 
 import gr_runner
-from gr_runner.agents.store.shelf import Shelf
+from gr_runner.agents.store.model_store import ModelStore
 from gr_runner.cli.main import main
 from gr_runner.experiments.cleaning.leftovers import Survey
 from gr_runner.experiments.sweeps.parent import sweep_lock
@@ -46,7 +46,7 @@ def model(root, key=KEY, **facts):
         (folder / "model.zip").write_bytes(b"w" * 5000)
         return {"timesteps": 1, **facts}
 
-    path = Shelf(root).obtain_entry(key, build).path
+    path = ModelStore(root).obtain_entry(key, build).path
     holds.release()
     return path
 
@@ -256,7 +256,7 @@ def test_a_sweep_on_another_machine_keeps_what_it_holds(out):
 
 def test_a_job_that_has_only_been_planned_keeps_its_models(out):
     model(out), job_config(f"output_root={out}", f"model.path={model(out, OTHER)}")
-    assert Shelf(out).has(KEY) and listed(out) == {}
+    assert ModelStore(out).has(KEY) and listed(out) == {}
     holds.release()
 
 

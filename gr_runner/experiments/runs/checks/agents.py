@@ -9,7 +9,7 @@ from gr_runner.agents.checks.sizes import check_memory
 from gr_runner.agents.importing.layouts import ModelChoice, find
 from gr_runner.agents.importing.loading import check_fit
 from gr_runner.agents.spec import ModelSpec, check_waves
-from gr_runner.config.constructors import algorithm_constructor
+from gr_runner.config.algorithms import algorithm_constructor
 from gr_runner.recognition.plan import EpisodeFacts
 
 

@@ -37,7 +37,7 @@ class ModelRecord:
         return [(step, scalars) for step, scalars in json.loads(path.read_text())] if path.is_file() else []
 
 
-class Shelf:
+class ModelStore:
     def __init__(self, output_root: Path) -> None:
         self.folder = output_root / "models"
         self.seconds = 0.0
