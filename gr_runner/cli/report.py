@@ -32,23 +32,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from gr_runner.report.rendering.findings import Wishes
-    from gr_runner.report.rendering.page import write_report
+    from gr_runner.report.analysis.findings import ReportOptions
+    from gr_runner.report.writing import write_report
 
     store = store_of(arguments)
     require_writable(out := Path(arguments.out).expanduser(), "--out")
     found = [_folders(reference, store) for reference in arguments.paths]
     paths = [folder for folders, _ in found for folder in folders]
     title = arguments.title or "; ".join(name for _, name in found if name)
-    wishes = Wishes(arguments.view, arguments.name, arguments.compare, title)
-    written = write_report(paths, out, arguments.pool, arguments.metric, wishes=wishes)
+    options = ReportOptions(arguments.pool, arguments.metric, arguments.view, arguments.name, arguments.compare, title)
+    written = write_report(paths, out, options)
     console.say(f"{written.text}\n\nReport: {out / 'report.html'}")
     return 0
 
 
 def _folders(reference: str, store: Store) -> tuple[list[Path], str]:
     """A sweep's run id leads to its folder. If that is gone or reused, it leads to its jobs, and gives its name too."""
-    from gr_runner.report.loading.about import sweep_title
+    from gr_runner.report.loading.origin import sweep_title
 
     run_id = RUN_ID.fullmatch(reference)
     if run_id is None or Path(reference).exists():

@@ -8,9 +8,8 @@ from gr_runner.cli.arguments import add_run, add_trust_code, gate_of, run_folder
 from gr_runner.errors import ConfigError, did_you_mean
 from gr_runner.plotting.episode import wide_picture
 from gr_runner.plotting.fonts import missing_font_warning
-from gr_runner.report.loading.answers import Answer
-from gr_runner.report.loading.episodes import Episodes
-from gr_runner.report.loading.runs import View, place_of
+from gr_runner.report.loading.episodes import Answer, StoredEpisodes
+from gr_runner.report.loading.runs import View, metric_suffix
 from gr_runner.storage.layout import RunFolder
 from gr_runner.tools import console
 from gr_runner.tools.files import require_writable, set_aside, slug
@@ -32,24 +31,24 @@ def execute(arguments: argparse.Namespace) -> int:
         raise ConfigError(f"--out {arguments.out}: the picture is a PNG file. Give a name that ends in .png.")
     folder = RunFolder.found(run_folder(arguments.run, store_of(arguments)))
     with contextlib.closing(gate_of(arguments)) as gate:
-        episodes = Episodes(folder, gate)
+        episodes = StoredEpisodes(folder, gate)
         episode, view = _choose(episodes, arguments.episode, arguments.view)
-        out = Path(arguments.out or folder.figures / f"episode-{episode}_{slug(place_of(view))}.png").expanduser()
+        out = Path(arguments.out or folder.figures / f"episode-{episode}_{slug(metric_suffix(view))}.png").expanduser()
         require_writable(out.parent, "--out")
-        sighting = episodes.sighting(episode, view)
+        observed = episodes.observed(episode, view)
         answers = episodes.answers.of_episode(episode) if episodes.answers else []
         title = episodes.name_of(episode)
-        if sighting.truth is not None:
-            title += f", toward {episodes.label(sighting.truth)}"
-        title += "".join(f". The answer: {episodes.said(answer)}" for answer in answers if answer.view == view)
+        if observed.truth is not None:
+            title += f", toward {episodes.label(observed.truth)}"
+        title += "".join(f". The answer: {episodes.answer_label(answer)}" for answer in answers if answer.view == view)
         files = WrittenFiles(out.parent, "show")
         if arguments.out is None:  # Release 0.2 kept no list of the pictures that it drew among a run's figures.
             set_aside(out.parent, files.unlisted([out.name]))
         with files.replacing() as scratch:
-            (scratch / out.name).write_bytes(wide_picture(sighting, title))
-    if warning := missing_font_warning([title, *sighting.names.values()]):
+            (scratch / out.name).write_bytes(wide_picture(observed, title))
+    if warning := missing_font_warning([title, *observed.names.values()]):
         console.warn(warning)
-    console.say(f"{title}, from {place_of(view)}.")
+    console.say(f"{title}, from {metric_suffix(view)}.")
     if 1 < len(answers) <= _MOST_LISTED_VIEWS:
         rows = [_row(episodes, answer) for answer in answers]
         console.say(console.table(["view", "goal", "answer", "belief in it", ""], rows))
@@ -57,17 +56,17 @@ def execute(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _row(episodes: Episodes, answer: Answer) -> list[str]:
-    said, verdict = episodes.said(answer), "" if answer.truth in answer.best else "wrong"
-    return [place_of(answer.view), episodes.label(answer.truth), said, f"{answer.confidence:.2f}", verdict]
+def _row(episodes: StoredEpisodes, answer: Answer) -> list[str]:
+    said, verdict = episodes.answer_label(answer), "" if answer.truth in answer.best else "wrong"
+    return [metric_suffix(answer.view), episodes.label(answer.truth), said, f"{answer.confidence:.2f}", verdict]
 
 
-def _choose(episodes: Episodes, typed_episode: str | None, typed_view: str | None) -> tuple[int, View]:
+def _choose(episodes: StoredEpisodes, typed_episode: str | None, typed_view: str | None) -> tuple[int, View]:
     episode = None if typed_episode is None else _number_of(episodes, typed_episode)
     worst = episodes.answers.mistakes(1, episode) if episodes.answers else []
     if episode is None:
         episode = worst[0].episode if worst else 0
-    views = {place_of(each[:2]): each[:2] for each in episodes.dataset.selections(episode)}
+    views = {metric_suffix(each[:2]): each[:2] for each in episodes.dataset.selections(episode)}
     if typed_view is None:
         return episode, worst[0].view if worst else next(iter(views.values()))
     if typed_view not in views:
@@ -76,7 +75,7 @@ def _choose(episodes: Episodes, typed_episode: str | None, typed_view: str | Non
     return episode, views[typed_view]
 
 
-def _number_of(episodes: Episodes, typed: str) -> int:
+def _number_of(episodes: StoredEpisodes, typed: str) -> int:
     """A number comes first, since tracks are often named by other numbers. The picture's title gives both."""
     rows = episodes.dataset.episodes
     if typed.isdecimal() and int(typed) < len(rows):

@@ -203,7 +203,7 @@ def _settle_tracking_uri(config: DictConfig) -> None:
     uri = secrets.revealed(uri, "tracking.uri")
     if uri.startswith("sqlite"):
         uri = _with_absolute_database(uri)
-    config.tracking.uri = inert(secrets.put_away(uri))
+    config.tracking.uri = inert(secrets.stash_password(uri))
 
 
 def _with_absolute_database(uri: str) -> str:

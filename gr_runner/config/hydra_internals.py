@@ -85,7 +85,7 @@ def _variable(name: str, *default: object, _node_: Node | None) -> str | None:
     if value is None or name not in os.environ:
         return value
     key, setting = ("", "") if _node_ is None else (_node_._get_full_key(None), str(_node_._value()))
-    return secrets.of_variable(name, value, key, setting)
+    return secrets.stored_form_of_variable(name, value, key, setting)
 
 
 def new_loader(main_folder: str, own_folders: Sequence[str]) -> ConfigLoader:

@@ -89,7 +89,7 @@ def rewrite(overrides: Sequence[str], options: Callable[[str], list[str]], multi
         if len(os.fsencode(key)) > _LONGEST_FILE_NAME:  # Hydra would look for a folder of that name.
             raise ConfigError(f"'{shortened(key)}' is too long for a key. Check the override.")
         if key == "tracking.uri" and value != "null" and "${" not in value:
-            value = quoted(secrets.put_away(value.strip("'\"")))  # Hydra writes every override to disk.
+            value = quoted(secrets.stash_password(value.strip("'\"")))  # Hydra writes every override to disk.
         elif (concealed := _concealed(key, value, multirun)) != value:
             override = typed = f"{override.partition('=')[0]}={concealed}"
             value = concealed

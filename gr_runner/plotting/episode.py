@@ -31,7 +31,7 @@ _OTHER_GOAL = grey(0.85)
 
 
 @dataclass(frozen=True)
-class Sighting:
+class ObservedEpisode:
     domain: Domain
     episode: Trajectory
     sensed: States
@@ -51,18 +51,18 @@ class Sighting:
 
 
 @styled()
-def wide_picture(sighting: Sighting, title: str) -> bytes:
+def wide_picture(observed: ObservedEpisode, title: str) -> bytes:
     """As a PNG file."""
     from matplotlib.lines import Line2D
 
-    figure = _scene(sighting, _MAP_SIDE)
+    figure = _scene(observed, _MAP_SIDE)
     left = figure.bbox.width + _ROOM_FOR_LABELS
-    if sighting.beliefs:
-        below = _bars(figure, sighting, left, 0) + _GAP
-        if len(sighting.beliefs) > 1:
-            _course(add_panel(figure, left, below, _CHART_WIDTH, _COURSE_HEIGHT), sighting)
-    elif any(goal is not None for goal in sighting.candidates):
-        labels = [sighting.label(goal) for goal in sighting.candidates[:_MOST_NAMED]]
+    if observed.beliefs:
+        below = _bars(figure, observed, left, 0) + _GAP
+        if len(observed.beliefs) > 1:
+            _course(add_panel(figure, left, below, _CHART_WIDTH, _COURSE_HEIGHT), observed)
+    elif any(goal is not None for goal in observed.candidates):
+        labels = [observed.label(goal) for goal in observed.candidates[:_MOST_NAMED]]
         lines = [Line2D([], [], color=colour(index)) for index in range(len(labels))]
         figure.legend(lines, labels, loc="upper left", bbox_to_anchor=(1, 1))
     heading = "\n".join(map(literal, textwrap.wrap(title, _LONGEST_TITLE_LINE)))
@@ -71,24 +71,24 @@ def wide_picture(sighting: Sighting, title: str) -> bytes:
 
 
 @styled()
-def narrow_picture(sighting: Sighting) -> bytes:
+def narrow_picture(observed: ObservedEpisode) -> bytes:
     """As a PNG file that is legible on a phone."""
-    figure = _scene(sighting, _NARROW_MAP_SIDE, has_labels=False)
-    _bars(figure, sighting, figure.bbox.width - _CHART_WIDTH, figure.bbox.height + _GAP)
+    figure = _scene(observed, _NARROW_MAP_SIDE, has_labels=False)
+    _bars(figure, observed, figure.bbox.width - _CHART_WIDTH, figure.bbox.height + _GAP)
     return as_png(figure)
 
 
-def _leading(sighting: Sighting) -> dict[int, Colour]:
+def _leading(observed: ObservedEpisode) -> dict[int, Colour]:
     """The likeliest candidates and the true one, likeliest first, in the colours that the run's figures give them."""
-    if not sighting.beliefs:
-        return {index: colour(index) for index in range(min(len(sighting.candidates), _MOST_NAMED))}
-    order = np.argsort(-sighting.beliefs[sighting.view.fraction], kind="stable").tolist()
-    true = [index for index in order[_MOST_BARS:] if sighting.candidates[index] == sighting.truth]
+    if not observed.beliefs:
+        return {index: colour(index) for index in range(min(len(observed.candidates), _MOST_NAMED))}
+    order = np.argsort(-observed.beliefs[observed.view.fraction], kind="stable").tolist()
+    true = [index for index in order[_MOST_BARS:] if observed.candidates[index] == observed.truth]
     return {index: colour(index) for index in [*order[: _MOST_BARS - len(true)], *true]}
 
 
-def _scene(sighting: Sighting, side: int, has_labels: bool = True) -> "Figure":
-    domain, episode, (mode, fraction, steps) = sighting.domain, sighting.episode, sighting.view
+def _scene(observed: ObservedEpisode, side: int, has_labels: bool = True) -> "Figure":
+    domain, episode, (mode, fraction, steps) = observed.domain, observed.episode, observed.view
     title = literal(f"{mode} {percent(fraction)}%: {len(steps):,} of {len(episode):,} steps")
     if not episode.has_states:
         figure, (axes,) = panels(1, 1, (_CHART_WIDTH, 1))
@@ -96,14 +96,14 @@ def _scene(sighting: Sighting, side: int, has_labels: bool = True) -> "Figure":
         axes.set_axis_off()
         return figure
     if positions_are_pixels(episode.states, domain):
-        return _frames(sighting, title)
+        return _frames(observed, title)
 
-    positions, leading = domain.position(episode.states), _leading(sighting)
-    points, seen = domain.plane(positions), domain.plane(domain.position(sighting.sensed))[steps]
-    tints = dict.fromkeys([*sighting.candidates[:_MOST_MARKS], sighting.truth], _OTHER_GOAL)
+    positions, leading = domain.position(episode.states), _leading(observed)
+    points, seen = domain.plane(positions), domain.plane(domain.position(observed.sensed))[steps]
+    tints = dict.fromkeys([*observed.candidates[:_MOST_MARKS], observed.truth], _OTHER_GOAL)
     for index, tint in leading.items():  # They are drawn last, and so on top.
-        tints.pop(sighting.candidates[index], None)
-        tints[sighting.candidates[index]] = tint
+        tints.pop(observed.candidates[index], None)
+        tints[observed.candidates[index]] = tint
     places = goal_places(domain, list(tints), positions.shape[1])
 
     figure, (axes,) = map_panels(domain, np.vstack([places, points, seen]), (side, side), has_labels=has_labels)
@@ -111,7 +111,7 @@ def _scene(sighting: Sighting, side: int, has_labels: bool = True) -> "Figure":
     keys += axes.plot(*thinned(points).T, color="0.55", label="path")
     mark_goals(axes, places, list(tints.values()))
     keys += axes.plot(*thinned(seen).T, "o", color="black", markersize=3.5, zorder=4, label="observed")
-    if np.isfinite(truth := places[list(tints).index(sighting.truth)]).all():
+    if np.isfinite(truth := places[list(tints).index(observed.truth)]).all():
         keys += axes.plot(*truth, "o", color="black", fillstyle="none", markersize=24, zorder=4, label="true goal")
     below = place(figure, figure.bbox.width / 2, figure.bbox.height + (46 if has_labels else 4))
     figure.legend(
@@ -126,10 +126,10 @@ def _scene(sighting: Sighting, side: int, has_labels: bool = True) -> "Figure":
     return figure
 
 
-def _frames(sighting: Sighting, title: str) -> "Figure":
+def _frames(observed: ObservedEpisode, title: str) -> "Figure":
     """Some of the images that were observed."""
-    images = next(part for part in state_parts(sighting.sensed).values() if part.ndim > 2)
-    steps = thinned(sighting.view.steps, _FRAMES[0] * _FRAMES[1])
+    images = next(part for part in state_parts(observed.sensed).values() if part.ndim > 2)
+    steps = thinned(observed.view.steps, _FRAMES[0] * _FRAMES[1])
     figure, grid = panels(len(steps), _FRAMES[1], (_FRAME_SIDE, _FRAME_SIDE), (8, 28))
     for axes, step in zip(grid, steps, strict=True):
         image = np.atleast_3d(images[step]).clip(0, 255).astype(np.uint8)
@@ -141,34 +141,34 @@ def _frames(sighting: Sighting, title: str) -> "Figure":
     return figure
 
 
-def _bars(figure: "Figure", sighting: Sighting, left: float, top: float) -> float:
+def _bars(figure: "Figure", observed: ObservedEpisode, left: float, top: float) -> float:
     """Returns where the panel ends."""
-    leading = _leading(sighting)
+    leading = _leading(observed)
     goals, beliefs = (
-        [sighting.candidates[index] for index in leading],
-        sighting.beliefs[sighting.view.fraction][[*leading]],
+        [observed.candidates[index] for index in leading],
+        observed.beliefs[observed.view.fraction][[*leading]],
     )
     axes = add_panel(figure, left, top, _CHART_WIDTH, _BAR_HEIGHT * len(goals))
-    labels = ["true: " * (goal == sighting.truth) + sighting.label(goal) for goal in goals]
+    labels = ["true: " * (goal == observed.truth) + observed.label(goal) for goal in goals]
     axes.barh(range(len(goals)), np.maximum(beliefs, 0.008), color=list(leading.values()), tick_label=labels)
     for row, belief in enumerate(beliefs):
         shift, ink, side = (-0.02, "white", "right") if belief > 0.8 else (0.03, "black", "left")
         axes.text(belief + shift, row, f"{belief:.2f}", size=SMALL, color=ink, ha=side, va="center_baseline")
-    axes.set(xlim=(0, 1), ylim=(len(goals) - 0.5, -0.5), xlabel=_measure(sighting))
+    axes.set(xlim=(0, 1), ylim=(len(goals) - 0.5, -0.5), xlabel=_measure(observed))
     axes.tick_params(labelsize=SMALL)
     return top + _BAR_HEIGHT * len(goals)
 
 
-def _course(axes: "Axes", sighting: Sighting) -> None:
-    fractions = sorted(sighting.beliefs)
-    axes.axvline(sighting.view.fraction, color="0.88", linewidth=7)
-    for index, tint in reversed(_leading(sighting).items()):
-        beliefs = [sighting.beliefs[fraction][index] for fraction in fractions]
-        width = 2.5 if sighting.candidates[index] == sighting.truth else 1.1
+def _course(axes: "Axes", observed: ObservedEpisode) -> None:
+    fractions = sorted(observed.beliefs)
+    axes.axvline(observed.view.fraction, color="0.88", linewidth=7)
+    for index, tint in reversed(_leading(observed).items()):
+        beliefs = [observed.beliefs[fraction][index] for fraction in fractions]
+        width = 2.5 if observed.candidates[index] == observed.truth else 1.1
         axes.plot(fractions, beliefs, color=tint, linewidth=width, marker="o" * (len(fractions) <= 20), markersize=3.5)
-    axes.set(xlabel=literal(f"fraction observed, as {sighting.view.mode}"), ylabel=_measure(sighting), ylim=(0, 1.02))
+    axes.set(xlabel=literal(f"fraction observed, as {observed.view.mode}"), ylabel=_measure(observed), ylim=(0, 1.02))
     axes.tick_params(labelsize=SMALL)
 
 
-def _measure(sighting: Sighting) -> str:
-    return "posterior" if sighting.are_probabilities else "softmax of scores"
+def _measure(observed: ObservedEpisode) -> str:
+    return "posterior" if observed.are_probabilities else "softmax of scores"

@@ -58,7 +58,7 @@ def concealed(value: Any, key: str = "", replaces: bool = True) -> Any:
     return _mapped(value, key, conceal)
 
 
-def of_variable(name: str, value: str, key: str, setting: str) -> str:
+def stored_form_of_variable(name: str, value: str, key: str, setting: str) -> str:
     """What a config holds for an environment variable that `key` reads. `setting` is that key's unresolved text."""
     filled = re.sub(rf"\$\{{oc\.env:{re.escape(name)}\b[^{{}}]*\}}", lambda _: value, setting)
     fills_a_secret = value and any(value in filled[span.start : span.end] for span in in_value(filled, key))
@@ -156,8 +156,8 @@ def masked(text: str) -> str:
     return text
 
 
-def put_away(uri: str) -> str:
-    """Masks the address of an MLflow store, and remembers it for `unmasked`.
+def stash_password(uri: str) -> str:
+    """Masks the address of an MLflow store, and remembers it for `with_stashed_password`.
 
     It holds no reference, or a received run could have any of our variables sent to a server of its choice.
     """
@@ -166,7 +166,7 @@ def put_away(uri: str) -> str:
     return mask
 
 
-def unmasked(uri: str) -> str:
+def with_stashed_password(uri: str) -> str:
     return _addresses().get(uri, uri)
 
 

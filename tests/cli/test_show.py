@@ -13,7 +13,7 @@ from support import EXAMPLES, FEINT, TESTS, cli, queries_of
 import gr_runner
 from gr_runner.cli.main import main
 from gr_runner.plotting import episode as pictures
-from gr_runner.report.loading.episodes import Episodes
+from gr_runner.report.loading.episodes import StoredEpisodes
 from gr_runner.storage.layout import RunFolder
 from gr_runner.storage.trust.gate import Gate
 from gr_runner.types import Trajectory, goal_json
@@ -34,13 +34,13 @@ def mistakes_of(result):
 
 def test_a_picture_holds_the_stored_view_and_the_stored_belief(deceived):
     queries, dataset = queries_of(deceived), gr_runner.load_dataset(deceived.directory)
-    sighting = Episodes(RunFolder(deceived.directory), Gate()).sighting(7, ("subset", 0.5))
+    observed = StoredEpisodes(RunFolder(deceived.directory), Gate()).observed(7, ("subset", 0.5))
     view = dataset.observations("subset", 0.5)[7]
-    assert np.array_equal(sighting.sensed["achieved_goal"][sighting.view.steps], view.states["achieved_goal"])
+    assert np.array_equal(observed.sensed["achieved_goal"][observed.view.steps], view.states["achieved_goal"])
     rows = queries[(queries.episode == 7) & (queries["mode"] == "subset")].set_index("fraction")
-    assert set(sighting.beliefs) == set(rows.index) and goal_json(sighting.truth) == rows.goal[0.5]
-    for fraction, belief in sighting.beliefs.items():
-        assert belief == pytest.approx([rows[f"score.{goal_json(goal)}"][fraction] for goal in sighting.candidates])
+    assert set(observed.beliefs) == set(rows.index) and goal_json(observed.truth) == rows.goal[0.5]
+    for fraction, belief in observed.beliefs.items():
+        assert belief == pytest.approx([rows[f"score.{goal_json(goal)}"][fraction] for goal in observed.candidates])
 
 
 def test_it_draws_the_worst_mistake_unless_it_is_told_which(deceived, tmp_path, capsys):

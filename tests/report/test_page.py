@@ -7,8 +7,8 @@ from made_up_runs import figure, made_up, reported, rows
 
 from gr_runner.cli.main import main
 from gr_runner.plotting.fonts import missing_font_warning
+from gr_runner.report.analysis.findings import Findings, ReportOptions
 from gr_runner.report.loading.collecting import collect
-from gr_runner.report.rendering.findings import Findings, Wishes
 from gr_runner.report.rendering.formats import with_interval
 from gr_runner.report.rendering.shapes import FAINT, Line
 
@@ -23,7 +23,7 @@ def runs(tmp_path):
 
 
 def findings(runs, **wishes):
-    return Findings(*collect([runs], False), pool=(), wanted=(), wishes=Wishes(**wishes))
+    return Findings(*collect([runs], False), pool=(), wanted=(), wishes=ReportOptions(**wishes))
 
 
 @pytest.fixture(scope="module")

@@ -91,7 +91,7 @@ def test_revealing_gives_back_any_text(text, key):
 
 def test_an_address_from_the_environment_keeps_its_host_and_is_read_again():
     os.environ["DATABASE"] = f"postgresql://me:{SECRET}@a.invalid/x"
-    stored = secrets.of_variable("DATABASE", os.environ["DATABASE"], "url", "${oc.env:DATABASE}")
+    stored = secrets.stored_form_of_variable("DATABASE", os.environ["DATABASE"], "url", "${oc.env:DATABASE}")
     assert stored == "postgresql://me:${oc.env:DATABASE}@a.invalid/x"
     os.environ["DATABASE"] = "postgresql://me:rotated@a.invalid/x"
     assert secrets.revealed(stored, "url") == os.environ["DATABASE"]
@@ -105,7 +105,7 @@ def test_an_address_from_the_environment_keeps_its_host_and_is_read_again():
 )
 def test_a_random_text_from_the_environment_is_not_stored_and_still_tells_runs_apart(value):
     def stored(value):
-        return secrets.of_variable("VENDOR", value, "recognizer.license", "${oc.env:VENDOR}")
+        return secrets.stored_form_of_variable("VENDOR", value, "recognizer.license", "${oc.env:VENDOR}")
 
     reference = stored(value)
     assert value not in reference and reference == stored(value)
@@ -128,7 +128,7 @@ def test_a_random_text_from_the_environment_is_not_stored_and_still_tells_runs_a
     ],
 )
 def test_a_setting_from_the_environment_is_stored_by_value(key, value):
-    assert secrets.of_variable("CHOICE", value, key, "${oc.env:CHOICE}") == value
+    assert secrets.stored_form_of_variable("CHOICE", value, key, "${oc.env:CHOICE}") == value
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from gr_runner.experiments.sweeps.jobs import SweepJob
-from gr_runner.report.loading.derived import ATTEMPT_RETURN, KEPT_RETURN, REJECTED_ATTEMPTS
+from gr_runner.report.loading.runs import ATTEMPT_RETURN, KEPT_RETURN, REJECTED_ATTEMPTS
 from gr_runner.storage.summary import Summary
 from gr_runner.tools import console
 from gr_runner.tools.console import counted

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from gr_runner.errors import UserError, shortened
 from gr_runner.experiments.runs.publishing import upload
-from gr_runner.report.rendering.folder import REPORT_FILES, SWEEP_REPORT_FOLDER
+from gr_runner.report.files import REPORT_FILES, SWEEP_REPORT_FOLDER
 from gr_runner.storage.record import RECORD_FILE, read_record
 from gr_runner.storage.summary import Summary
 from gr_runner.storage.sweep_index import RUN_IDS_FILE, SWEEP_FILE, SweepIndex
@@ -40,7 +40,7 @@ class Parent:
 
     def report(self, run_ids: Sequence[str]) -> None:
         """Writes the report, and logs it with a link that compares these runs."""
-        from gr_runner.report.rendering.page import write_report
+        from gr_runner.report.writing import write_report
 
         folder = self._directory / SWEEP_REPORT_FOLDER
         report = write_report([self._directory], folder, jobs_only=True)

@@ -24,7 +24,7 @@ from gr_runner.experiments.sweeps.jobs import SweepJob
 from gr_runner.experiments.sweeps.launching import Launching, apply_presets, launcher_name
 from gr_runner.experiments.sweeps.listing import outcome_of
 from gr_runner.experiments.sweeps.parent import Parent, sweep_lock
-from gr_runner.report.rendering.folder import require_replaceable_report
+from gr_runner.report.files import require_replaceable_report
 from gr_runner.storage.finished import config_digest
 from gr_runner.storage.reuse import require_free_for_sweep
 from gr_runner.storage.summary import Summary

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gr_runner.report.analysis import estimates
-from gr_runner.report.analysis.grouping import follows, full_key, section_of
+from gr_runner.report.analysis.grouping import full_key, is_determined_by, section_of
 from gr_runner.report.analysis.metrics import (
     CELLS_VISITED,
     HEADLINES,
@@ -170,7 +170,16 @@ def _contender_keys(groups: Sequence[Group], wanted: str | None) -> list[str]:
         return []
     own = [key for key in columns if key != main and main.endswith(".name") and key.startswith(section_of(main))]
     if main == "recognizer.name":
-        own += [key for key in columns if key in _TOLD_TO_A_RECOGNIZER and follows(columns[key], [columns[main]])]
+        own += [
+            key for key in columns if key in _TOLD_TO_A_RECOGNIZER and is_determined_by(columns[key], [columns[main]])
+        ]
     rest = [column for key, column in columns.items() if key not in own]
     # One that is set anew for each environment does not make a new contender.
-    return [main, *(key for key in own if follows(columns[key], [columns[main]]) or not follows(columns[key], rest))]
+    return [
+        main,
+        *(
+            key
+            for key in own
+            if is_determined_by(columns[key], [columns[main]]) or not is_determined_by(columns[key], rest)
+        ),
+    ]

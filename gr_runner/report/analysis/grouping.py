@@ -9,7 +9,7 @@ from typing import NamedTuple
 from gr_runner.config.inheriting import LEFT_HALF
 from gr_runner.errors import UserError, did_you_mean
 from gr_runner.report.loading.repeats import RESULTS, repeat_of, seeds_of, with_versions_of_results, without_superseded
-from gr_runner.report.loading.runs import NO_VALUE, SEEDS, Group, Problem, StoredRun
+from gr_runner.report.loading.runs import NO_VALUE, SEEDS, ExcludedRun, Group, StoredRun
 from gr_runner.report.loading.versions import told_apart, with_software
 from gr_runner.storage.provenance.identity import EPISODE_PARTS, SOFTWARE
 from gr_runner.tools.files import json_digest
@@ -34,7 +34,7 @@ class Pair(NamedTuple):
     """In which they differ."""
 
 
-def group(runs: Sequence[StoredRun], pool: Sequence[str], problems: list[Problem]) -> list[Group]:
+def group(runs: Sequence[StoredRun], pool: Sequence[str], problems: list[ExcludedRun]) -> list[Group]:
     """A seed that was run twice with equal results counts once, since a repeat is no new evidence."""
     known = {key for run in runs for key in run.config}
     pooled = [full_key(key, {*known, SOFTWARE}, "--pool", "these runs have no such key") for key in pool]
@@ -45,7 +45,7 @@ def group(runs: Sequence[StoredRun], pool: Sequence[str], problems: list[Problem
     keys = [
         key
         for key in _telling_keys(runs, texts)
-        if not follows(texts[key], [texts[each] for each in pooled])
+        if not is_determined_by(texts[key], [texts[each] for each in pooled])
         or (key not in pooled and any(key in run.version_notes for run in runs))
     ]
     # A recognizer that ran before an upgrade can be compared with one that ran after it, but no mean mixes the two.
@@ -70,12 +70,12 @@ def group(runs: Sequence[StoredRun], pool: Sequence[str], problems: list[Problem
     seeds = {run.seed[0] for run in runs}
     for each in groups:
         if missing := sorted(seeds - {run.seed[0] for run in each.runs}):
-            problems.append(Problem(each.label, "missing", f"It lacks seeds that other groups have: {missing}."))
+            problems.append(ExcludedRun(each.label, "missing", f"It lacks seeds that other groups have: {missing}."))
     return groups
 
 
 def _splits_a_group(runs: Sequence[StoredRun], key: str, keys: Sequence[str]) -> bool:
-    return not follows([run.text(key) for run in runs], [[run.text(other) for run in runs] for other in keys])
+    return not is_determined_by([run.text(key) for run in runs], [[run.text(other) for run in runs] for other in keys])
 
 
 def full_key(typed: str, known: Collection[str], flag: str, refusal: str) -> str:
@@ -86,7 +86,7 @@ def full_key(typed: str, known: Collection[str], flag: str, refusal: str) -> str
     raise UserError(f"{flag} {typed}: {refusal}.{did_you_mean(typed, known)}")
 
 
-def follows(column: Sequence[Hashable], others: Sequence[Sequence[Hashable]]) -> bool:
+def is_determined_by(column: Sequence[Hashable], others: Sequence[Sequence[Hashable]]) -> bool:
     """Whether rows that agree in the other columns always agree in this one."""
     return len(set(zip(column, *others, strict=True))) == max(1, len(set(zip(*others, strict=True))))
 
@@ -119,7 +119,7 @@ def _telling_keys(runs: Sequence[StoredRun], texts: dict[str, list[str]]) -> lis
         setters = [texts[other] for other in chosen if _may_set(other, key, other in stated)]
         values = {text for text, run in zip(texts[key], runs, strict=True) if key in run.config}
         is_version = any(key in run.version_notes for run in runs)
-        if is_version or (key in stated and len(values) > 1) or not follows(texts[key], setters):
+        if is_version or (key in stated and len(values) > 1) or not is_determined_by(texts[key], setters):
             chosen.append(key)
     return chosen
 
@@ -147,10 +147,10 @@ def _without_needless_data_paths(runs: Sequence[StoredRun]) -> list[StoredRun]:
     digests = [run.summary.dataset_digest for run in stored]
     # Nothing is known of who made a dataset that the user wrote, so another one at the same path is an edit of it.
     written = [run for run in stored if run.config["actor.name"] == "unknown"]
-    was_edited = not follows(
+    was_edited = not is_determined_by(
         [run.summary.dataset_digest for run in written], [[run.text("data.path") for run in written]]
     )
-    if not stored or (written and was_edited) or not follows(digests, known):
+    if not stored or (written and was_edited) or not is_determined_by(digests, known):
         return list(runs)
     needless = set(stored)
     return [run.showing("data.path", NO_VALUE) if run in needless else run for run in runs]

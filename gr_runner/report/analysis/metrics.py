@@ -5,8 +5,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gr_runner.errors import UserError, did_you_mean
-from gr_runner.report.loading.derived import ATTEMPT_RETURN, KEPT_RETURN, REJECTED_ATTEMPTS
-from gr_runner.report.loading.runs import ALL_VIEWS, PARTIAL_VIEWS, Group, View
+from gr_runner.report.loading.runs import (
+    ALL_VIEWS,
+    ATTEMPT_RETURN,
+    KEPT_RETURN,
+    PARTIAL_VIEWS,
+    REJECTED_ATTEMPTS,
+    Group,
+    View,
+)
 from gr_runner.storage.results import OVERALL_ACCURACY, PARTIAL_ACCURACY
 from gr_runner.tools.stats import SHARE, UNBOUNDED, Bounds
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from gr_runner.config.fractions import percent
 from gr_runner.errors import UserError, did_you_mean
 from gr_runner.report.analysis.metrics import title_of
-from gr_runner.report.loading.runs import NO_VALUE, Group, View, place_of, short_key
+from gr_runner.report.loading.runs import NO_VALUE, Group, View, metric_suffix, short_key
 from gr_runner.tools.files import json_digest
 
 IN_PRINT = {
@@ -55,7 +55,9 @@ class Names:
         return self._given.get(metric) or self._given.get(title_of(metric)) or title_of(metric)
 
     def view(self, view: View) -> str:
-        return self._given.get(place_of(view)) or (f"{view[0]} {percent(view[1])}%" if view[1] else f"{view[0]} views")
+        return self._given.get(metric_suffix(view)) or (
+            f"{view[0]} {percent(view[1])}%" if view[1] else f"{view[0]} views"
+        )
 
     def label(self, values: Mapping[str, str]) -> str:
         return ", ".join(
@@ -69,7 +71,7 @@ def given_names(typed: Sequence[str], groups: Sequence[Group]) -> dict[str, str]
     """From `--name OLD=NEW`."""
     runs = [run for each in groups for run in each.runs]
     metrics = {name for run in runs for name in run.metrics}
-    known = {*metrics, *map(title_of, metrics), *(place_of(view) for run in runs for view in run.views)}
+    known = {*metrics, *map(title_of, metrics), *(metric_suffix(view) for run in runs for view in run.views)}
     for key, value in (item for each in groups for item in each.values.items()):
         texts = {value, _VERSION.sub("", value)}
         known |= {key, short_key(key), *texts, *map(os.path.basename, texts)}

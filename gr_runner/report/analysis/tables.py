@@ -10,7 +10,7 @@ from gr_runner.report.analysis.grouping import Pair
 from gr_runner.report.analysis.levels import Trend
 from gr_runner.report.analysis.metrics import ACCURACIES, CALIBRATION
 from gr_runner.report.loading.queries import credits_of
-from gr_runner.report.loading.runs import ALL_VIEWS, Group, StoredRun, View, accuracy_of, place_of
+from gr_runner.report.loading.runs import ALL_VIEWS, Group, StoredRun, View, accuracy_of, metric_suffix
 from gr_runner.storage.results import OVERALL_ACCURACY, PARTIAL_ACCURACY
 from gr_runner.tools.stats import Estimate
 
@@ -40,9 +40,9 @@ def recognition(groups: Sequence[Group]) -> Iterator[Record]:
         views = _shared_views(group.runs)
         baselines = {
             view: {
-                "nearest_goal": f"recognition/nearest_goal/{place_of(view)}",
+                "nearest_goal": f"recognition/nearest_goal/{metric_suffix(view)}",
                 "chance": "recognition/chance",
-                "majority": f"recognition/majority/{place_of(view)}",
+                "majority": f"recognition/majority/{metric_suffix(view)}",
             }
             for view in views
         }

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
-from gr_runner.report.analysis.grouping import follows
+from gr_runner.report.analysis.grouping import is_determined_by
 from gr_runner.report.loading.queries import credits_of
 from gr_runner.report.loading.runs import StoredRun
 
@@ -26,7 +26,7 @@ def sources_of(runs: Sequence[StoredRun]) -> list[Source]:
     """One that only splits another's units is left out: the larger units hold its variation too."""
     seeds, actors = [run.seed[0] for run in runs], [run.actor for run in runs]
     candidates: dict[str, Sequence[Hashable]] = {"seeds": seeds, "actors": actors}
-    if not follows(actors, [seeds]) or len(set(actors)) < len(set(seeds)):
+    if not is_determined_by(actors, [seeds]) or len(set(actors)) < len(set(seeds)):
         candidates = {"actors": actors, "seeds": seeds}
     candidates["datasets"] = [run.episodes for run in runs]
     candidates[RECOGNIZER_SEEDS] = [run.config.get("recognizer.seed") for run in runs]
@@ -35,7 +35,7 @@ def sources_of(runs: Sequence[StoredRun]) -> list[Source]:
     world = runs[0].text("env.name"), runs[0].text("env.id")
     sources: list[Source] = []
     for name, levels in candidates.items():
-        if len(set(levels)) > 1 and not any(follows(source.units, [levels]) for source in sources):
+        if len(set(levels)) > 1 and not any(is_determined_by(source.units, [levels]) for source in sources):
             is_main = not has_one_dataset(runs) and not sources
             shown = "actors" if name == "seeds" and len(set(actors)) == len(set(seeds)) and not sources else name
             sources.append(Source(shown, [(world, name, level) for level in levels], is_main))

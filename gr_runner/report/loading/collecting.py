@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gr_runner.config.sections import flatten
 from gr_runner.errors import UserError
-from gr_runner.report.loading.runs import Problem, StoredRun
+from gr_runner.report.loading.runs import ExcludedRun, StoredRun
 from gr_runner.report.loading.stated import stated_keys
 from gr_runner.storage.finished import config_digest
 from gr_runner.storage.layout import SCORES_FOLDER, SEARCHES_FOLDER, RunFolder
@@ -23,12 +23,12 @@ from gr_runner.tools.secrets import masked, masked_values
 _NO_RESULTS = ("mlartifacts", "downloads", "reproductions", SEARCHES_FOLDER)  # Copies, and the trials of searches.
 
 
-def collect(paths: Sequence[Path], jobs_only: bool) -> tuple[list[StoredRun], list[Problem]]:
+def collect(paths: Sequence[Path], jobs_only: bool) -> tuple[list[StoredRun], list[ExcludedRun]]:
     """With `jobs_only`, `paths` are sweeps, and nothing else in their folders is looked at."""
     folders = list(paths) if jobs_only else [folder for path in paths for folder in _folders(path)]
     sweeps = {folder.resolve(): SweepIndex.read(folder) for folder in folders if (folder / SWEEP_FILE).is_file()}
     jobs = [job for index in sweeps.values() for job in index.jobs]
-    problems = [Problem(job.name, "refused", job.error) for job in jobs if job.error]
+    problems = [ExcludedRun(job.name, "refused", job.error) for job in jobs if job.error]
     expected = {job.directory: job for job in jobs if not job.error}
     named = {path.resolve() for path in paths}
     for folder in (folder.resolve() for folder in folders):
@@ -37,14 +37,14 @@ def collect(paths: Sequence[Path], jobs_only: bool) -> tuple[list[StoredRun], li
         its_run = folder.parents[1] if folder.parent.name == SCORES_FOLDER else folder
         if its_run.parent in sweeps and its_run not in expected and not {folder, its_run} & named:
             problems.append(
-                Problem(folder.name, "left out", f"{folder} is no job of the sweep that last used its folder.")
+                ExcludedRun(folder.name, "left out", f"{folder} is no job of the sweep that last used its folder.")
             )
         else:
             expected[folder] = ListedJob("", folder, None)
     if not expected and not problems:
         raise UserError(f"No runs were found in {', '.join(map(str, paths))}. Give run folders or sweep folders.")
     found = [_read(job) for job in expected.values()]
-    problems += [problem for problem in found if isinstance(problem, Problem)]
+    problems += [problem for problem in found if isinstance(problem, ExcludedRun)]
     return [run for run in found if isinstance(run, StoredRun)], problems
 
 
@@ -64,23 +64,23 @@ def _mask_secrets(summary: Summary, directory: Path) -> None:
     summary.warnings = list(map(masked, summary.warnings))
 
 
-def _read(job: ListedJob) -> StoredRun | Problem:
+def _read(job: ListedJob) -> StoredRun | ExcludedRun:
     name = job.name or job.directory.name
     try:
         summary = Summary.read_if_any(job.directory)
         if summary is None:
-            return Problem(name, "missing", f"{job.directory} has no {SUMMARY_FILE}.")
+            return ExcludedRun(name, "missing", f"{job.directory} has no {SUMMARY_FILE}.")
         _mask_secrets(summary, job.directory)
         if summary.status == "running" and is_dead(summary.process):
-            return Problem(job.name or summary.name or name, "killed", DIED)
+            return ExcludedRun(job.name or summary.name or name, "killed", DIED)
         if summary.status != "finished":
-            return Problem(job.name or summary.name or name, summary.status, summary.error or "It has not ended.")
+            return ExcludedRun(job.name or summary.name or name, summary.status, summary.error or "It has not ended.")
         record = read_record(job.directory)
         if job.config_digest not in (None, config_digest(record["config"])):
-            return Problem(name, "missing", f"{job.directory} has since been used for another config.")
+            return ExcludedRun(name, "missing", f"{job.directory} has since been used for another config.")
         verify_results(RunFolder.found(job.directory), summary)
     except UserError as error:
-        return Problem(name, "unreadable", str(error))
+        return ExcludedRun(name, "unreadable", str(error))
     record["config"] = masked_values(record["config"])  # Old runs stored their secrets.
     config = flatten(result_keys(record["config"]))
     if "recognizer.agent.train.timesteps" in config:  # An old record lacks the later keys of a recognizer's agents too.

@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from gr_runner.report.loading.derived import CREDIT_METRICS
-from gr_runner.report.loading.runs import ALL_VIEWS, PARTIAL_VIEWS, StoredRun, View, place_of
+from gr_runner.report.loading.runs import ALL_VIEWS, CREDIT_METRICS, PARTIAL_VIEWS, StoredRun, View, metric_suffix
 from gr_runner.storage.layout import QUERIES_FILE
 from gr_runner.storage.results import read_queries
 from gr_runner.tools import stats
@@ -42,7 +41,9 @@ def credits_of(run: StoredRun) -> Credits:
     for start, column in CREDIT_METRICS.items():
         if column in table.column_names:
             credit = floats_of(table[column])
-            by_metric |= {start + place_of(v): _means(credit[r], position[r], len(episodes)) for v, r in rows.items()}
+            by_metric |= {
+                start + metric_suffix(v): _means(credit[r], position[r], len(episodes)) for v, r in rows.items()
+            }
     subjects = table["subject"].to_pylist() if "subject" in table.column_names else [None] * len(table)
     units = [subjects[row] or (run.summary.dataset_digest, number) for number, row in enumerate(firsts)]
     judged = {name: int(np.count_nonzero(~np.isnan(values))) for name, values in by_metric.items()}

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gr_runner.report.loading.runs import SEEDS, Problem, StoredRun
+from gr_runner.report.loading.runs import SEEDS, ExcludedRun, StoredRun
 from gr_runner.report.loading.versions import rows_by, versions_among
 from gr_runner.storage.layout import QUERIES_FILE
 from gr_runner.storage.provenance.identity import SOFTWARE
@@ -58,12 +58,12 @@ def _are_close(first: ArrayLike, second: ArrayLike) -> bool:
     return one.shape == other.shape and np.allclose(one, other, rtol=_ROUNDING, atol=_ROUNDING, equal_nan=True)
 
 
-def repeat_of(run: StoredRun, kept: StoredRun) -> Problem:
+def repeat_of(run: StoredRun, kept: StoredRun) -> ExcludedRun:
     cause = f"{run.directory} repeats {kept.directory} with equal results, and is left out."
-    return Problem(run.summary.name, "repeat", cause)
+    return ExcludedRun(run.summary.name, "repeat", cause)
 
 
-def without_superseded(runs: Sequence[StoredRun], problems: list[Problem]) -> list[StoredRun]:
+def without_superseded(runs: Sequence[StoredRun], problems: list[ExcludedRun]) -> list[StoredRun]:
     """Runs that another release of gr_runner has repeated, all with equal results, need no rows of their own."""
 
     def settings(run: StoredRun) -> str:

@@ -7,11 +7,13 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+
 from gr_runner.config.fractions import percent
 from gr_runner.envs.maps.resolving import CONTENT_KEYS
-from gr_runner.report.loading.derived import derived_metrics
-from gr_runner.storage.layout import RunFolder
+from gr_runner.storage.layout import QUERIES_FILE, RunFolder
 from gr_runner.storage.provenance.identity import Digests
+from gr_runner.storage.results import OVERALL_ACCURACY, PARTIAL_ACCURACY, read_queries
 from gr_runner.storage.summary import Summary
 from gr_runner.tools.files import json_digest
 from gr_runner.types import Json
@@ -25,6 +27,39 @@ SEEDS = ("seed", "train.seed", "recognizer.seed", "recognizer.agent.train.seed")
 
 _PHASES = ("learn_domain", "adapt", "query", "steps")
 _TIMES_WITH_TRAINING = ("seconds/recognition", "recognition/seconds/learn_domain", "recognition/seconds/adapt")
+
+
+CREDIT_METRICS = {"recognition/accuracy/": "credit", "recognition/nearest_goal/": "nearest_goal_credit"}
+"""By the start of a metric's name, the column of `queries.parquet` that it averages."""
+KEPT_RETURN = "rollout/mean_return"
+ATTEMPT_RETURN = "rollout/mean_attempt_return"
+REJECTED_ATTEMPTS = "rollout/rejected_attempts"
+
+
+def derived_metrics(folder: RunFolder, stored: Mapping[str, float]) -> dict[str, float]:
+    metrics: dict[str, float] = {}
+    if OVERALL_ACCURACY in stored and PARTIAL_ACCURACY not in stored and (folder.results / QUERIES_FILE).is_file():
+        metrics |= _of_partial_views(folder)
+        majorities = [value for name, value in stored.items() if name.startswith("recognition/majority/")]
+        if metrics and majorities and np.allclose(majorities, majorities[0]):  # They differ only if goals change.
+            metrics["recognition/majority/partial"] = majorities[0]
+    if KEPT_RETURN in stored and not stored.get(REJECTED_ATTEMPTS):
+        metrics[ATTEMPT_RETURN] = stored[KEPT_RETURN]
+    return metrics
+
+
+def _of_partial_views(folder: RunFolder) -> dict[str, float]:
+    """Releases 0.1 and 0.2 did not store these."""
+    table = read_queries(folder)
+    names = [name for name in ("episode", "fraction", *CREDIT_METRICS.values()) if name in table.column_names]
+    columns = {name: np.array(table[name].to_pylist(), dtype=float) for name in names}
+    rows = (columns["fraction"] < 1) & ~np.isnan(columns["credit"])
+    episode = np.unique(columns["episode"][rows], return_inverse=True)[1]
+    return {
+        f"{start}partial": float(np.mean(np.bincount(episode, columns[name][rows]) / np.bincount(episode)))
+        for start, name in CREDIT_METRICS.items()
+        if name in columns and rows.any()
+    }
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +145,7 @@ Strata = dict[tuple[str, ...], list[StoredRun]]
 
 
 @dataclass(frozen=True)
-class Problem:
+class ExcludedRun:
     name: str
     status: str
     cause: str
@@ -138,10 +173,10 @@ def short_key(key: str) -> str:
 
 
 @functools.lru_cache(maxsize=4096)
-def place_of(view: View) -> str:
+def metric_suffix(view: View) -> str:
     """As it ends a metric's name."""
     return view[0] if view in (ALL_VIEWS, PARTIAL_VIEWS) else f"{view[0]}/{percent(view[1])}"
 
 
 def accuracy_of(view: View) -> str:
-    return f"recognition/accuracy/{place_of(view)}"
+    return f"recognition/accuracy/{metric_suffix(view)}"

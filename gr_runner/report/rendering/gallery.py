@@ -9,9 +9,8 @@ from typing import NamedTuple
 from gr_runner.errors import describe
 from gr_runner.plotting.episode import narrow_picture
 from gr_runner.report.analysis.naming import Names
-from gr_runner.report.loading.answers import Answer, Answers
-from gr_runner.report.loading.episodes import Episodes
-from gr_runner.report.loading.runs import Group, StoredRun, place_of
+from gr_runner.report.loading.episodes import Answer, Answers, StoredEpisodes
+from gr_runner.report.loading.runs import Group, StoredRun, metric_suffix
 from gr_runner.report.rendering.media import data_uri
 from gr_runner.storage.trust.gate import Gate, UntrustedCodeError
 
@@ -55,15 +54,23 @@ def _exhibit(mistake: Mistake, names: Names) -> Exhibit:
     group, run, answer = mistake
     source = ", ".join(filter(None, [names.label(group.values), f"seed {run.seed[0]}"]))
     command = shlex.join(
-        ["gr-runner", "show", str(run.directory), "--episode", str(answer.episode), "--view", place_of(answer.view)]
+        [
+            "gr-runner",
+            "show",
+            str(run.directory),
+            "--episode",
+            str(answer.episode),
+            "--view",
+            metric_suffix(answer.view),
+        ]
     )
     try:
-        episodes = Episodes(run.folder, Gate())
-        picture = narrow_picture(episodes.sighting(answer.episode, answer.view))
+        episodes = StoredEpisodes(run.folder, Gate())
+        picture = narrow_picture(episodes.observed(answer.episode, answer.view))
     except UntrustedCodeError:
         return Exhibit(None, f"{source}. Drawing it would run its author's code, which needs --trust-code.", command)
     except Exception as error:  # A map's own drawing may fail in any way, and that must not cost the report.
         return Exhibit(None, f"{source}. It cannot be drawn: {describe(error).splitlines()[0]}", command)
-    said = f"the answer was {episodes.said(answer)}, and the goal {episodes.label(answer.truth)}"
+    said = f"the answer was {episodes.answer_label(answer)}, and the goal {episodes.label(answer.truth)}"
     caption = f"{source}. {episodes.name_of(answer.episode)}: {said}."
     return Exhibit(data_uri(picture, "image/png"), caption, command)

@@ -24,13 +24,13 @@ class Medium(NamedTuple):
     is_video: bool = False
 
 
-class Showing(NamedTuple):
+class RunMedia(NamedTuple):
     group: Group
     seed: int
     media: list[Medium]
 
 
-def showings(groups: Sequence[Group]) -> list[Showing]:
+def showings(groups: Sequence[Group]) -> list[RunMedia]:
     """The first run of each group, as far as the page's size allows."""
     found, size, seen = [], 0, set()
     for each in groups[:: math.ceil(len(groups) / _MOST_GROUPS)]:
@@ -44,7 +44,7 @@ def showings(groups: Sequence[Group]) -> list[Showing]:
         seen.add(run.summary.dataset_digest)
         media = [Medium(data_uri(path.read_bytes(), "image/png"), _CAPTIONS[path.stem]) for path in pictures]
         media += [Medium(data_uri(path.read_bytes(), "video/webm"), "One episode.", is_video=True) for path in videos]
-        found.append(Showing(each, run.seed[0], media))
+        found.append(RunMedia(each, run.seed[0], media))
     return [showing for showing in found if showing.media]
 
 

@@ -25,7 +25,7 @@ from gr_runner.storage.tracking.deadline import within_time
 from gr_runner.storage.tracking.stored_once import MODEL_FOLDER, follow_pointers
 from gr_runner.tools import console
 from gr_runner.tools.files import file_digest, slug
-from gr_runner.tools.secrets import MASK, masked, unmasked
+from gr_runner.tools.secrets import MASK, masked, with_stashed_password
 from gr_runner.tools.space import writing_to
 
 if TYPE_CHECKING:
@@ -96,7 +96,9 @@ class Store:
     @property
     def uri(self) -> str:
         """With its password."""
-        return unmasked(self.given_uri) if self.given_uri else sqlite.uri_of(self.output_root / "mlflow.db")
+        return (
+            with_stashed_password(self.given_uri) if self.given_uri else sqlite.uri_of(self.output_root / "mlflow.db")
+        )
 
     @property
     def shown(self) -> str:

@@ -21,7 +21,7 @@ from gr_runner.report.analysis.metrics import (
 from gr_runner.report.analysis.naming import Names, given_names
 from gr_runner.report.analysis.tables import Record
 from gr_runner.report.analysis.variation import described
-from gr_runner.report.loading.runs import ALL_VIEWS, PARTIAL_VIEWS, Problem, StoredRun, View, place_of
+from gr_runner.report.loading.runs import ALL_VIEWS, PARTIAL_VIEWS, ExcludedRun, StoredRun, View, metric_suffix
 from gr_runner.report.rendering.figures import Figures
 from gr_runner.report.rendering.formats import Table
 from gr_runner.report.rendering.layouts import Layouts
@@ -30,9 +30,11 @@ from gr_runner.report.rendering.verdict import verdict_of
 
 
 @dataclass(frozen=True)
-class Wishes:
+class ReportOptions:
     """How to present it: the flags of `gr-runner report` with these names."""
 
+    pool: Sequence[str] = ()
+    metrics: Sequence[str] = ()
     views: Sequence[str] = ()
     names: Sequence[str] = ()
     compare: str | None = None
@@ -43,10 +45,10 @@ class Findings:
     def __init__(
         self,
         runs: Sequence[StoredRun],
-        problems: list[Problem],
+        problems: list[ExcludedRun],
         pool: Sequence[str],
         wanted: Sequence[str],
-        wishes: Wishes,
+        wishes: ReportOptions,
     ) -> None:
         self.problems, self.pool, self.wanted, self.wishes = problems, pool, wanted, wishes
         self.groups = groups = group(runs, pool, problems)
@@ -122,7 +124,7 @@ class Findings:
 
 
 def _choose_views(runs: Sequence[StoredRun], wanted: Sequence[str]) -> list[View]:
-    present = {place_of(view): view for run in runs for view in run.views}
+    present = {metric_suffix(view): view for run in runs for view in run.views}
     if unknown := [place for place in wanted if place not in present]:
         raise UserError(
             f"--view {unknown[0]}: no run has it. Write it as prefix/50.{did_you_mean(unknown[0], present)}"

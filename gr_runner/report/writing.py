@@ -11,13 +11,13 @@ import jinja2
 
 from gr_runner.errors import UserError
 from gr_runner.plotting.fonts import missing_font_warning
+from gr_runner.report.analysis.findings import Findings, ReportOptions
 from gr_runner.report.analysis.metrics import HEADLINES
 from gr_runner.report.analysis.naming import IN_PRINT, Names
-from gr_runner.report.loading.about import about
+from gr_runner.report.files import PAGE_FILE, REPORT_FILES, report_files
 from gr_runner.report.loading.collecting import collect
+from gr_runner.report.loading.origin import about
 from gr_runner.report.rendering import printing
-from gr_runner.report.rendering.findings import Findings, Wishes
-from gr_runner.report.rendering.folder import PAGE_FILE, REPORT_FILES, report_files
 from gr_runner.report.rendering.formats import Table, write_csv
 from gr_runner.report.rendering.gallery import gallery
 from gr_runner.report.rendering.latex import write_latex
@@ -27,7 +27,7 @@ from gr_runner.tools import console
 from gr_runner.tools.files import slug, write_json
 
 _FIGURE = re.compile(r"(\S+ \[\S+, \S+\])")
-_NO_WISHES = Wishes()
+_NO_WISHES = ReportOptions()
 _ENDS = {"mean": "", "low": "_low", "high": "_high"}
 
 
@@ -43,19 +43,14 @@ class Report:
 
 
 def write_report(
-    paths: Sequence[Path],
-    out: Path,
-    pool: Sequence[str] = (),
-    wanted: Sequence[str] = (),
-    jobs_only: bool = False,
-    wishes: Wishes = _NO_WISHES,
+    paths: Sequence[Path], out: Path, options: ReportOptions = _NO_WISHES, jobs_only: bool = False
 ) -> Report:
     runs, problems = collect(paths, jobs_only)
     if not runs:
         raise UserError(
             "None of these runs finished:\n" + "\n".join(f"  {p.name}: {p.status}: {p.cause}" for p in problems[:10])
         )
-    found = Findings(runs, problems, pool, wanted, wishes)
+    found = Findings(runs, problems, options.pool, options.metrics, options)
     tables, charts = found.tables(found.names), found.charts()
     page = _template().render(
         found=found,
@@ -86,7 +81,7 @@ def write_report(
 
 @functools.cache
 def _template() -> jinja2.Template:
-    text = (Path(__file__).parent / "template.html").read_text(encoding="utf-8")
+    text = (Path(__file__).parent / "rendering/page.html").read_text(encoding="utf-8")
     return jinja2.Template(text, autoescape=True, trim_blocks=True, lstrip_blocks=True)
 
 
