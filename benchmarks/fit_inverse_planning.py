@@ -19,10 +19,10 @@ from scipy.optimize import minimize
 
 from gr_runner.actors.episode import EpisodeLoop
 from gr_runner.data.observer.sensors import FalseReadings
-from gr_runner.evaluation.verdicts import Verdicts
+from gr_runner.evaluation.scored_queries import ScoredQueries
+from gr_runner.recognition.costs.distances import Ways
 from gr_runner.recognition.costs.filter import Constants, Filter
 from gr_runner.recognition.costs.legs import Ending, Leg, LegWalks
-from gr_runner.recognition.costs.ways import Ways
 from gr_runner.types import Observation
 
 # As often as each is listed.
@@ -96,13 +96,13 @@ class Batch:
         self.ending = joined([one.ending for one in queries])
         self.truth, self.allowed = np.array([one.truth for one in queries]), np.array([one.allowed for one in queries])
 
-    def verdicts(self, constants: Constants) -> Verdicts:
+    def verdicts(self, constants: Constants) -> ScoredQueries:
         model = Filter(constants)
         belief = model.first_belief(*self.allowed.shape)
         for leg in self.legs:
             belief[: len(leg.size)] = model.after(belief[: len(leg.size)], leg)
         weights = model.posterior(belief, self.ending) * self.allowed
-        return Verdicts(weights / weights.sum(axis=1, keepdims=True), self.truth)
+        return ScoredQueries(weights / weights.sum(axis=1, keepdims=True), self.truth)
 
     def log_loss(self, constants: Constants) -> float:
         return -np.log(self.verdicts(constants).scores[np.arange(len(self.truth)), self.truth]).mean()

@@ -18,8 +18,8 @@ import pandas as pd
 from common import plan
 
 from gr_runner.data.reader import Dataset
-from gr_runner.evaluation.protocol import allowed_goals
-from gr_runner.evaluation.verdicts import Verdicts
+from gr_runner.evaluation.checks import allowed_goals
+from gr_runner.evaluation.scored_queries import ScoredQueries
 from gr_runner.tools import console
 from gr_runner.types import Observation, take_states
 
@@ -71,7 +71,7 @@ def published_views(data: Dataset) -> Iterator[tuple[Observation, int, np.ndarra
             yield Observation(take_states(track.states, steps), None, steps), data.goals.index(track.goal), allowed
 
 
-def verdicts_on(scenes: list[Path], recognizer: str, root: Path) -> tuple[Verdicts, bool]:
+def verdicts_on(scenes: list[Path], recognizer: str, root: Path) -> tuple[ScoredQueries, bool]:
     """Over all their queries, six for each track; and whether the scores are probabilities."""
     scores, truths = [], []
     for scene in scenes:
@@ -80,7 +80,7 @@ def verdicts_on(scenes: list[Path], recognizer: str, root: Path) -> tuple[Verdic
         prepared = checked.recognition.prepare()
         scores.append(prepared.scores(views, np.array(allowed)))
         truths += truth
-    return Verdicts(np.concatenate(scores), np.array(truths)), prepared.gives_probabilities
+    return ScoredQueries(np.concatenate(scores), np.array(truths)), prepared.gives_probabilities
 
 
 def score(scenes: list[Path]) -> None:

@@ -27,7 +27,7 @@ from gr_runner.data.reader import Dataset
 from gr_runner.envs.specimens import close_specimens, shared_specimens
 from gr_runner.errors import UserError, describe
 from gr_runner.evaluation.queries import OUTSIDE, Queries
-from gr_runner.evaluation.verdicts import Verdicts, auroc
+from gr_runner.evaluation.scored_queries import ScoredQueries, auroc
 from gr_runner.experiments.runs.plan import Plan
 from gr_runner.experiments.runs.process import one_thread
 from gr_runner.recognition.prepared import PreparedRecognizer
@@ -111,7 +111,7 @@ def _record(checked: Plan, folder: Path) -> None:
 def judged(prepared: PreparedRecognizer, views: list[Observation], truth: np.ndarray, is_partial: np.ndarray) -> Json:
     """The accuracy is over the partial views, and the other figures are over all."""
     scores, is_outside = prepared.scores(views), truth == OUTSIDE
-    verdicts = Verdicts(scores, truth).where(~is_outside)
+    verdicts = ScoredQueries(scores, truth).where(~is_outside)
     figures = {"accuracy": float(verdicts.credit[is_partial[~is_outside]].mean()), "queries": len(verdicts.truth)}
     if prepared.gives_probabilities:  # By how much confidence exceeds credit in each bin. Such sums can be pooled.
         confidence = verdicts.scores.max(axis=1)

@@ -12,8 +12,8 @@ from gr_runner.errors import ConfigError
 from gr_runner.evaluation.fold_recognizers import FoldRecognizers
 from gr_runner.evaluation.prefix_check import check_prefixes
 from gr_runner.evaluation.queries import OUTSIDE, Cell, Queries
+from gr_runner.evaluation.scored_queries import ScoredQueries, auroc
 from gr_runner.evaluation.stepwise import Stepwise
-from gr_runner.evaluation.verdicts import Verdicts, auroc
 from gr_runner.plotting.belief import Belief, TrueGoal
 from gr_runner.recognition.candidates import Candidates
 from gr_runner.recognition.context import Context
@@ -38,7 +38,7 @@ class Evaluation:
             raise ConfigError("No view's goal is among the candidates, so there is no accuracy. Widen assume.goals.")
 
         started = time.perf_counter()
-        self.verdicts = Verdicts(recognizers.scores(queries), queries.truth)
+        self.verdicts = ScoredQueries(recognizers.scores(queries), queries.truth)
         self.seconds = {**recognizers.seconds, "query": time.perf_counter() - started}
         is_open_set = len(self.judged) < len(queries)
         self.doubt = recognizers.doubt(queries, self.verdicts.scores) if is_open_set else None
@@ -50,14 +50,14 @@ class Evaluation:
 
         self.baseline = self._nearest_goal(recognizers.members[0].context)
 
-    def _nearest_goal(self, context: Context) -> Verdicts | None:
+    def _nearest_goal(self, context: Context) -> ScoredQueries | None:
         """From the views' last states, which spares cutting them all again."""
         if not NearestGoal.fits(context, self.goals):
             return None
         nearest = NearestGoal()
         prepared = PreparedRecognizer(nearest, context, self.goals)
         scores = self.queries.of_last_states(nearest.nearness)
-        return Verdicts(prepared.arranged(scores, self.queries.allowed(self.queries.episodes)), self.queries.truth)
+        return ScoredQueries(prepared.arranged(scores, self.queries.allowed(self.queries.episodes)), self.queries.truth)
 
     @functools.cached_property
     def _all_cells(self) -> dict[Cell, np.ndarray]:
@@ -84,9 +84,9 @@ class Evaluation:
         allowed = self.queries.allowed(episodes)
         if allowed is None:
             return float(counts.max() / counts.sum())
-        return self._mean(Verdicts(np.where(allowed, counts, np.nan), truth).credit, rows)
+        return self._mean(ScoredQueries(np.where(allowed, counts, np.nan), truth).credit, rows)
 
-    def accuracy(self, verdicts: Verdicts, rows: np.ndarray) -> stats.Estimate:
+    def accuracy(self, verdicts: ScoredQueries, rows: np.ndarray) -> stats.Estimate:
         """The interval is over subjects where one has several episodes, and else over episodes. Never over views."""
         episodes, credit = self._by_episode(verdicts.credit[rows], rows)
         subjects = self._subjects[episodes]

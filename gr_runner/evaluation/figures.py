@@ -10,7 +10,7 @@ import numpy as np
 from gr_runner.config.fractions import percent
 from gr_runner.errors import shortened
 from gr_runner.evaluation.evaluation import Evaluation
-from gr_runner.evaluation.verdicts import Verdicts
+from gr_runner.evaluation.scored_queries import ScoredQueries
 from gr_runner.plotting.belief import Belief
 from gr_runner.plotting.drawing import SMALL, TINY, literal, panels, place, save, styled, thinned
 from gr_runner.plotting.figures import MOST_NAMED_GOALS
@@ -46,7 +46,7 @@ def draw_results(evaluation: Evaluation, name: str, beliefs: Sequence[Belief], f
 
 def _accuracy(evaluation: Evaluation, name: str) -> "Figure":
     cells = evaluation.cells
-    lines: dict[str, Verdicts] = {name: evaluation.verdicts}
+    lines: dict[str, ScoredQueries] = {name: evaluation.verdicts}
     if evaluation.baseline is not None:
         lines.setdefault("nearest_goal", evaluation.baseline)
     marker = "o" if len({fraction for _, fraction in cells}) <= _MOST_DOTTED_FRACTIONS else ""

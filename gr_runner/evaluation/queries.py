@@ -7,7 +7,7 @@ import numpy as np
 
 from gr_runner.data.reader import Dataset
 from gr_runner.data.watched import Watched
-from gr_runner.evaluation.protocol import allowed_goals
+from gr_runner.evaluation.checks import allowed_goals
 from gr_runner.recognition.prepared import QUERIES_PER_CALL, PreparedRecognizer
 from gr_runner.tools import seeding
 from gr_runner.types import Goal, Observation, States, join_states, take_states

@@ -7,7 +7,7 @@ import numpy as np
 
 from gr_runner.evaluation.fold_recognizers import FoldRecognizers
 from gr_runner.evaluation.queries import OUTSIDE, Queries
-from gr_runner.evaluation.verdicts import Verdicts
+from gr_runner.evaluation.scored_queries import ScoredQueries
 from gr_runner.recognition.prepared import SCORES_PER_PIECE, PreparedRecognizer, has_shortcut
 from gr_runner.tools import seeding
 
@@ -49,7 +49,7 @@ class Stepwise:
         drawn_scores, is_drawn = np.empty((len(drawn), len(recognizers.members[0].goals))), np.zeros(len(truth), bool)
         is_drawn[drawn] = True
         for places, scores in _scores_at_every_step(recognizers, queries):
-            credit[places] = Verdicts(scores, truth[places]).credit
+            credit[places] = ScoredQueries(scores, truth[places]).credit
             drawn_scores[np.searchsorted(drawn, places[is_drawn[places]])] = scores[is_drawn[places]]
         stepwise = cls(credit, truth, lengths)
         for number, (episode, steps) in enumerate(drawn_steps.items()):

@@ -7,8 +7,8 @@ import numpy as np
 
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.data.observer.modes import random_view
+from gr_runner.recognition.agent_recognizer import AgentRecognizer, AgentSettings, require_episodes
 from gr_runner.recognition.context import Context, Example
-from gr_runner.recognition.policies.agent_recognizer import AgentRecognizer, AgentSettings, require_episodes
 from gr_runner.recognition.steps import Steps
 from gr_runner.types import Goal, Observation, canonical, part_of
 

@@ -22,7 +22,7 @@ from gr_runner.data.observer.observer import Observer
 from gr_runner.data.observer.sensors import FalseReadings
 from gr_runner.envs.domain import Domain
 from gr_runner.errors import ConfigError
-from gr_runner.recognition.policies.competence import require_competence
+from gr_runner.recognition.competence import require_competence
 from gr_runner.tools import seeding
 from gr_runner.types import Goal, Observation, Policy, Trajectory
 

@@ -4,14 +4,12 @@ import contextlib
 import copy
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import compress
 from typing import NamedTuple
 
-import gymnasium as gym
 import numpy as np
-from gymnasium import spaces
 
 from gr_runner.actors.noise import Noise
 from gr_runner.agents.cache import ModelCache
@@ -24,62 +22,19 @@ from gr_runner.data.observer.observer import Observer
 from gr_runner.data.reader import Dataset
 from gr_runner.envs.checks import conformance
 from gr_runner.envs.checks.leaks import describe_leak
-from gr_runner.envs.domain import Domain
-from gr_runner.envs.spaces import parts_of, visible_shapes, without_keys
+from gr_runner.envs.spaces import parts_of, without_keys
 from gr_runner.envs.specimens import specimen
 from gr_runner.errors import ConfigError, UserError
 from gr_runner.recognition.base import ChecksFit, Context, Example, Recognizer, TrainsAgents, gives_probabilities
 from gr_runner.recognition.candidates import Candidates, read_goals, read_prior
 from gr_runner.recognition.duplicates.copies import copy_groups_in
+from gr_runner.recognition.facts import EpisodeFacts
 from gr_runner.recognition.folds import draw_folds
 from gr_runner.recognition.prepared import PreparedRecognizer
-from gr_runner.recognition.supervised.telling_starts import RefusedExamples, starts_tell_goals
+from gr_runner.recognition.scenario_starts import RefusedExamples, starts_tell_goals
 from gr_runner.storage.provenance.listed_files import without_file_list
 from gr_runner.tools import seeding
-from gr_runner.types import Goal, canonical, goal_from_json
-
-
-@dataclass(frozen=True)
-class EpisodeFacts:
-    """What is true of some episodes, whoever made them."""
-
-    domain: Domain
-    observation_space: spaces.Space
-    action_space: spaces.Space | None
-    noise: Component
-    goals: list[Goal]
-    goal_names: Mapping[Goal, str] = field(default_factory=dict)
-    has_actions: bool = True
-    actor_keys: frozenset[str] = frozenset()
-    revealing: Sequence[str] | None = None
-    """The visible entries that give the goal away. None if nobody has looked."""
-
-    @property
-    def shapes(self) -> dict[str, tuple[int, ...]]:
-        return visible_shapes(self.observation_space, self.domain.hidden_keys())
-
-    def misfit(self, observation_space: spaces.Space, action_space: spaces.Space | None) -> str | None:
-        """How these other spaces differ in what an observer sees. Bounds may differ."""
-        own, other = self.shapes, visible_shapes(observation_space, self.domain.hidden_keys())
-        if own != other:
-            return f"states of shape {own.get('', own)} against {other.get('', other)}"
-        if not self.has_actions or self.action_space is None or action_space is None:
-            return None
-        if type(action_space) is not type(self.action_space) or action_space.shape != self.action_space.shape:
-            return f"actions in {self.action_space} against {action_space}"
-        return None
-
-    def simulator_misfit(self, env: gym.Env) -> str | None:
-        """A simulator must also know every action that was taken."""
-        own, other = self.action_space, env.action_space
-        if (
-            self.has_actions
-            and isinstance(own, spaces.Discrete)
-            and isinstance(other, spaces.Discrete)
-            and (own.start < other.start or own.start + own.n > other.start + other.n)
-        ):
-            return f"actions in {own} against {other}"
-        return self.misfit(env.observation_space, other)
+from gr_runner.types import canonical, goal_from_json
 
 
 class LabelledEpisodes(NamedTuple):
@@ -235,7 +190,7 @@ class RecognizerPlan:
         return specs
 
     def _advice(self, context: Context) -> str:
-        from gr_runner.recognition.fitting import fitting_recognizers  # It imports every method.
+        from gr_runner.recognition.advice import fitting_recognizers  # It imports every method.
 
         can_train = False
         with contextlib.suppress(UserError), specimen(context.domain) as env:

@@ -16,7 +16,8 @@ from gr_runner.data.reader import Dataset
 from gr_runner.envs.domain import build_domain, describe_domain
 from gr_runner.envs.spaces import space_from_json, space_to_json
 from gr_runner.errors import UserError
-from gr_runner.recognition.plan import EpisodeFacts, RecognizerPlan
+from gr_runner.recognition.facts import EpisodeFacts
+from gr_runner.recognition.plan import RecognizerPlan
 from gr_runner.recognition.saved_models import SavedModels
 from gr_runner.storage.migrations.moved_classes import with_current_targets
 from gr_runner.storage.trust.gate import Gate

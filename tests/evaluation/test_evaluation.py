@@ -4,7 +4,7 @@ import pytest
 from support import EXAMPLES, plugin, queries_of, summary
 
 import gr_runner
-from gr_runner.evaluation.verdicts import Verdicts
+from gr_runner.evaluation.scored_queries import ScoredQueries
 from gr_runner.storage.results import headline_metric
 
 
@@ -80,7 +80,7 @@ def test_goal_1_is_not_right_for_goal_11(run):
 
 def test_judging_on_a_case_worked_by_hand():
     scores = np.array([[0.7, 0.2, 0.1], [0.45, 0.45, 0.1], [0.1, 0.15, 0.75], [0.05, 0.0, 0.95]])
-    verdicts = Verdicts(scores, np.array([0, 1, 0, 2]))
+    verdicts = ScoredQueries(scores, np.array([0, 1, 0, 2]))
     assert (verdicts.credit.tolist(), verdicts.rank.tolist(), verdicts.ties.tolist()) == (
         [1, 0.5, 0, 1],
         [1, 1.5, 3, 1],

@@ -20,8 +20,7 @@ from gr_runner.data.readers.imports import default_fractions, require_one_unit
 from gr_runner.data.readers.track_tables import NOTATION_KEYS
 from gr_runner.envs.size_recipes import fit_to_layout
 from gr_runner.errors import ConfigError, UserError
-from gr_runner.evaluation.memory import require_memory_for_scores
-from gr_runner.evaluation.protocol import refuse_overlap, require_answers
+from gr_runner.evaluation.checks import refuse_overlap, require_answers, require_memory_for_scores
 from gr_runner.experiments.resolving import JobConfig, resolve
 from gr_runner.experiments.runs.checks.agents import check_models
 from gr_runner.experiments.runs.identifying import identity_of

@@ -32,7 +32,7 @@ from gr_runner.errors import ConfigError, UnreachableGoalError
 from gr_runner.experiments.resolving import JobConfig
 from gr_runner.experiments.runs.cast import Cast
 from gr_runner.experiments.runs.noise_free import NoiseFreeSteps
-from gr_runner.recognition.plan import EpisodeFacts
+from gr_runner.recognition.facts import EpisodeFacts
 from gr_runner.tools.versions import run_versions
 from gr_runner.types import Goal, Json, Trajectory, goal_label
 

@@ -14,11 +14,11 @@ from gr_runner.agents.store.model_store import ModelRecord
 from gr_runner.data.location import write_link
 from gr_runner.data.reader import Dataset
 from gr_runner.errors import describe
+from gr_runner.evaluation.checks import refuse_overlap
 from gr_runner.evaluation.evaluation import Evaluation
 from gr_runner.evaluation.figures import draw_results, shown_in_beliefs
 from gr_runner.evaluation.files import write_results
 from gr_runner.evaluation.fold_recognizers import FoldRecognizers
-from gr_runner.evaluation.protocol import refuse_overlap
 from gr_runner.evaluation.stepwise import LONGEST_RESCORED_EPISODE
 from gr_runner.experiments.runs.models import ModelLog, as_json, report_warnings
 from gr_runner.experiments.runs.phases import Phases

@@ -22,7 +22,8 @@ from gr_runner.experiments.runs.plan import settings_of
 from gr_runner.experiments.runs.recording import domains_of
 from gr_runner.experiments.runs.stored import StoredEpisodes, import_notes, open_training
 from gr_runner.recognition.base import Recognizer
-from gr_runner.recognition.plan import EpisodeFacts, RecognizerPlan
+from gr_runner.recognition.facts import EpisodeFacts
+from gr_runner.recognition.plan import RecognizerPlan
 from gr_runner.storage.tracking.store import Store
 from gr_runner.tools import console
 from gr_runner.types import Goal, Json, Trajectory

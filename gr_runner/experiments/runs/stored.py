@@ -26,7 +26,7 @@ from gr_runner.envs.specimens import specimen
 from gr_runner.errors import ConfigError, UserError
 from gr_runner.experiments.resolving import RUN_ID, JobConfig, acting_option
 from gr_runner.experiments.runs.checks.stored_episodes import check_episodes
-from gr_runner.recognition.plan import EpisodeFacts
+from gr_runner.recognition.facts import EpisodeFacts
 from gr_runner.storage.layout import RunFolder
 from gr_runner.storage.record import RECORD_FILE, read_record
 from gr_runner.storage.results import verify_results

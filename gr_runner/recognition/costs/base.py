@@ -15,8 +15,8 @@ from gr_runner.errors import ConfigError
 from gr_runner.planning.geometry import Geometry
 from gr_runner.planning.memory import require_memory_for_fields
 from gr_runner.recognition.context import Context
+from gr_runner.recognition.costs.distances import Ways
 from gr_runner.recognition.costs.moves import Moves, moves_in
-from gr_runner.recognition.costs.ways import Ways
 from gr_runner.recognition.nearest_goal import NearestGoal
 from gr_runner.types import Goal, Observation, goal_label, join_states
 

@@ -7,7 +7,7 @@ from scipy.special import softmax
 
 from gr_runner.config.base import Positive
 from gr_runner.recognition.costs.base import CostRecognizer, Walks
-from gr_runner.recognition.costs.ways import EQUAL_DECIMALS, Ways
+from gr_runner.recognition.costs.distances import EQUAL_DECIMALS, Ways
 
 
 class CostDifference(CostRecognizer):

@@ -8,10 +8,10 @@ from scipy.spatial.distance import cdist
 
 from gr_runner.recognition.context import Context
 from gr_runner.recognition.costs.base import CostRecognizer, Walks
+from gr_runner.recognition.costs.distances import Ways
 from gr_runner.recognition.costs.filter import Constants, Filter
 from gr_runner.recognition.costs.legs import Leg, LegWalks
 from gr_runner.recognition.costs.pooling import Pooling
-from gr_runner.recognition.costs.ways import Ways
 from gr_runner.tools import seeding
 from gr_runner.types import Goal, Observation
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gr_runner.recognition.costs.base import Walks
-from gr_runner.recognition.costs.ways import Ways
+from gr_runner.recognition.costs.distances import Ways
 
 _LEGS_TO_A_GOAL = 20  # Over the median distance from the first point to the candidates.
 _NOISE_IN_A_LEG = 5  # Standard deviations of the sensors, so that a leg's direction is more than their noise.

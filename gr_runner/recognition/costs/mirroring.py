@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from gr_runner.recognition.costs.base import CostRecognizer, Walks
-from gr_runner.recognition.costs.ways import EQUAL_DECIMALS, Ways
+from gr_runner.recognition.costs.distances import EQUAL_DECIMALS, Ways
 
 
 class Mirroring(CostRecognizer):

@@ -16,8 +16,8 @@ from gr_runner.errors import ConfigError
 from gr_runner.recognition.base import AgentRecognizer, Context, canonical
 from gr_runner.recognition.duplicates.copies import fold_groups
 from gr_runner.recognition.folds import draw_folds
+from gr_runner.recognition.scenario_starts import RefusedExamples
 from gr_runner.recognition.supervised import simulation
-from gr_runner.recognition.supervised.telling_starts import RefusedExamples
 from gr_runner.tools import seeding
 from gr_runner.types import Goal, Observation, join_states, state_matrix
 

@@ -10,7 +10,7 @@ from gr_runner.agents.importing.layouts import ModelChoice, find
 from gr_runner.agents.importing.loading import check_fit
 from gr_runner.agents.spec import ModelSpec, check_waves
 from gr_runner.config.algorithms import algorithm_constructor
-from gr_runner.recognition.plan import EpisodeFacts
+from gr_runner.recognition.facts import EpisodeFacts
 
 
 def check_models(

@@ -11,7 +11,7 @@ _LEAST_PROBABILITY = 1e-15  # Else one true goal that was ruled out would make t
 
 
 @dataclass(frozen=True)
-class Verdicts:
+class ScoredQueries:
     """For (queries, goals) scores and the column of each query's true goal. NaN marks a goal that was no candidate."""
 
     scores: np.ndarray
@@ -80,8 +80,8 @@ class Verdicts:
         confidence, accuracy, weight = self.calibration().T
         return float(weight @ np.abs(confidence - accuracy))
 
-    def where(self, rows: np.ndarray) -> "Verdicts":
-        return Verdicts(self.scores[rows], self.truth[rows])
+    def where(self, rows: np.ndarray) -> "ScoredQueries":
+        return ScoredQueries(self.scores[rows], self.truth[rows])
 
 
 def auroc(doubt: np.ndarray, is_outside: np.ndarray) -> float:

@@ -1,0 +1,55 @@
+"""What a recognizer may be told about a set of episodes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import gymnasium as gym
+from gymnasium import spaces
+
+from gr_runner.config.schema import Component
+from gr_runner.envs.domain import Domain
+from gr_runner.envs.spaces import visible_shapes
+from gr_runner.types import Goal
+
+
+@dataclass(frozen=True)
+class EpisodeFacts:
+    """What is true of some episodes, whoever made them."""
+
+    domain: Domain
+    observation_space: spaces.Space
+    action_space: spaces.Space | None
+    noise: Component
+    goals: list[Goal]
+    goal_names: Mapping[Goal, str] = field(default_factory=dict)
+    has_actions: bool = True
+    actor_keys: frozenset[str] = frozenset()
+    revealing: Sequence[str] | None = None
+    """The visible entries that give the goal away. None if nobody has looked."""
+
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        return visible_shapes(self.observation_space, self.domain.hidden_keys())
+
+    def misfit(self, observation_space: spaces.Space, action_space: spaces.Space | None) -> str | None:
+        """How these other spaces differ in what an observer sees. Bounds may differ."""
+        own, other = self.shapes, visible_shapes(observation_space, self.domain.hidden_keys())
+        if own != other:
+            return f"states of shape {own.get('', own)} against {other.get('', other)}"
+        if not self.has_actions or self.action_space is None or action_space is None:
+            return None
+        if type(action_space) is not type(self.action_space) or action_space.shape != self.action_space.shape:
+            return f"actions in {self.action_space} against {action_space}"
+        return None
+
+    def simulator_misfit(self, env: gym.Env) -> str | None:
+        """A simulator must also know every action that was taken."""
+        own, other = self.action_space, env.action_space
+        if (
+            self.has_actions
+            and isinstance(own, spaces.Discrete)
+            and isinstance(other, spaces.Discrete)
+            and (own.start < other.start or own.start + own.n > other.start + other.n)
+        ):
+            return f"actions in {own} against {other}"
+        return self.misfit(env.observation_space, other)
