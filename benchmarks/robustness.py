@@ -24,7 +24,7 @@ from robustness_design import AGENT, BASE, Condition, Problem
 from robustness_report import write_report
 
 from gr_runner.data.reader import Dataset
-from gr_runner.envs.specimens import close_specimens, shared_specimens
+from gr_runner.envs.inspection import close_inspection_envs, shared_inspection_envs
 from gr_runner.errors import UserError, describe
 from gr_runner.evaluation.queries import OUTSIDE, Queries
 from gr_runner.evaluation.scored_queries import ScoredQueries, auroc
@@ -70,7 +70,7 @@ class Trial:
 
     def run(self) -> str:
         started, failures, cells = time.process_time(), [], []
-        with console.diverted(self.file.with_suffix(".log")), shared_specimens(), one_thread():
+        with console.diverted(self.file.with_suffix(".log")), shared_inspection_envs(), one_thread():
             asked = self._questions(failures)
             for name in self.recognizers:
                 with _noting(failures, name):
@@ -79,7 +79,7 @@ class Trial:
                         with _noting(failures, f"{name} under {condition.name}"):
                             place = {"recognizer": name, "kind": condition.kind.name, "level": condition.level}
                             cells.append(place | judged(prepared, *questions))
-        close_specimens()
+        close_inspection_envs()
         seconds = time.process_time() - started
         result = {"problem": self.problem._asdict(), "cells": cells, "failures": failures, "cpu_seconds": seconds}
         write_json(self.file, {"format_version": FORMAT_VERSION, **result})
@@ -134,14 +134,14 @@ def _noting(failures: list[str], what: str) -> Iterator[None]:
 
 def dry_run(trials: list[Trial]) -> None:
     missing: dict[str, str] = {}
-    with shared_specimens():
+    with shared_inspection_envs():
         for trial in trials:
             plans = [trial.episodes_plan(condition) for condition in trial.problem.conditions]
             plans += [trial.recognizer_plan(name) for name in trial.recognizers]
             specs = {spec.key: spec for each in plans for spec in each.all_specs() if not each.cache.has(spec.key)}
             print(f"{trial.problem.name}: {len(specs.keys() - missing.keys())} more models to train", flush=True)
             missing |= specs
-    close_specimens()
+    close_inspection_envs()
     print(f"Dry run: {len(trials)} problems to run, {len(missing)} models to train.")
 
 

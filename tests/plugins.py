@@ -10,7 +10,6 @@ import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
 from gr_runner.actors import Decision
-from gr_runner.envs.no_simulator import NoSimulator
 from gr_runner.recognition.nearest_goal import NearestGoal
 
 
@@ -179,7 +178,3 @@ class Scripted:
         Scripted.briefings += (briefing,)
         steps = iter(range(10**6))
         return lambda state: Decision(self.action, goal=briefing.others[0] if next(steps) < self.change_at else None)
-
-
-class Lottery(NoSimulator):
-    random_goals: bool = False

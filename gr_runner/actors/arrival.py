@@ -4,13 +4,12 @@ import gymnasium as gym
 
 from gr_runner.envs.checks.values import shown, simulator_name
 from gr_runner.envs.domain import Domain
-from gr_runner.envs.gym_domain import GymDomain
 from gr_runner.envs.wrappers import layers_of
 from gr_runner.errors import SimulatorError
 from gr_runner.types import Trajectory, goal_label, state_parts
 
 _SLACK = 1.25  # Times the goal's region. A position that is rounded or noisy may lie a little outside.
-_PLAIN_WRAPPERS = ("gymnasium.wrappers.common", GymDomain.__module__)  # Step limits, checks, and setting the goal.
+_PLAIN_WRAPPERS = "gymnasium.wrappers.common"  # Step limits and checks.
 
 
 def keeps_positions(env: gym.Env) -> bool:
@@ -18,7 +17,8 @@ def keeps_positions(env: gym.Env) -> bool:
     return all(
         layer is env.unwrapped
         or isinstance(layer, gym.RewardWrapper | gym.ActionWrapper)
-        or type(layer).__module__ in _PLAIN_WRAPPERS
+        or type(layer).__module__ == _PLAIN_WRAPPERS
+        or getattr(layer, "keeps_positions", False)
         for layer in layers_of(env)
     )
 
@@ -35,7 +35,7 @@ def refuse_false_success(episode: Trajectory, domain: Domain) -> None:
         end.dtype.kind == "f" and domain.reached(goal + (end - goal) / _SLACK, goal)[0]
     ):
         return
-    region = "env.goal_radius" if isinstance(domain, GymDomain) else f"{type(domain).__name__}.reached"
+    region = "env.goal_radius" if hasattr(domain, "goal_radius") else f"{type(domain).__name__}.reached"
     raise SimulatorError(
         f"In an episode of {simulator_name(domain)} toward {goal_label(episode.goal)}, success was reported at "
         f"{shown(end[0])}, which is outside the goal's region. Make the simulator judge success by the goal that it "

@@ -10,10 +10,8 @@ from gr_runner.actors.protocol import Briefing, Decision
 from gr_runner.actors.steering import Steer
 from gr_runner.envs import panda
 from gr_runner.envs.domain import Domain
-from gr_runner.envs.map import Map
-from gr_runner.envs.minigrid import MiniGrid
-from gr_runner.envs.point_maze import GOAL_RADIUS, PointMaze
 from gr_runner.planning import maze
+from gr_runner.planning.geometry import TurningGeometry
 from gr_runner.planning.paths import HEADINGS
 from gr_runner.types import Goal, State, state_parts
 
@@ -22,15 +20,13 @@ _EQUALLY_SHORT = 1e-6
 
 def for_domain(domain: Domain) -> Callable[[Briefing, float], Steer] | None:
     """It takes the briefing and the temperature."""
-    if isinstance(domain, Map):
-        return _MapPilot
-    if isinstance(domain, MiniGrid):
-        return _GridPilot
-    if isinstance(domain, PointMaze):
-        return _BallPilot
-    if isinstance(domain, panda.PandaReach) and "Joints" not in str(domain.id):
-        return _ArmPilot
-    return None
+    pilots: dict[str | None, Callable[[Briefing, float], Steer]] = {
+        "eight_moves": _MapPilot,
+        "turn_and_step": _GridPilot,
+        "ball": _BallPilot,
+        "gripper": _ArmPilot,
+    }
+    return pilots.get(domain.motion_model())
 
 
 def _choose(lengths: list[float], briefing: Briefing, temperature: float) -> Decision:
@@ -49,8 +45,9 @@ def _choose(lengths: list[float], briefing: Briefing, temperature: float) -> Dec
 
 class _MapPilot:
     def __init__(self, briefing: Briefing, temperature: float) -> None:
-        assert isinstance(briefing.domain, Map)
-        self._briefing, self._temperature, self._world = briefing, temperature, briefing.domain.world
+        world = briefing.domain.occupancy_map()
+        assert world is not None
+        self._briefing, self._temperature, self._world = briefing, temperature, world
         self._lattice = self._world.floor.lattice()
         self._fields: dict[Goal, np.ndarray] = {}
 
@@ -66,8 +63,9 @@ class _GridPilot:
     _IDLE_ACTIONS = (1e9,) * 4  # Pick up, drop, toggle and done rank last but for lava. Only noise takes them.
 
     def __init__(self, briefing: Briefing, temperature: float) -> None:
-        assert isinstance(briefing.domain, MiniGrid)
-        self._briefing, self._temperature, self._geometry = briefing, temperature, briefing.domain.way_geometry()
+        geometry = briefing.domain.way_geometry()
+        assert isinstance(geometry, TurningGeometry)
+        self._briefing, self._temperature, self._geometry = briefing, temperature, geometry
 
     def __call__(self, state: State, target: Goal) -> Decision:
         x, y, heading = state_parts(state)["observation"].tolist()
@@ -86,9 +84,10 @@ class _BallPilot:
     _STEPS_OF_AN_ERROR = 25  # About a cell's length.
 
     def __init__(self, briefing: Briefing, temperature: float) -> None:
-        assert isinstance(briefing.domain, PointMaze)
+        ground = briefing.domain.ground()
+        assert ground is not None
         self._domain, self._rng, self._temperature = briefing.domain, briefing.rng, temperature
-        self._geometry = maze.geometry(briefing.domain.map, GOAL_RADIUS, keep_clear=True)
+        self._geometry = maze.geometry(ground.floor, briefing.domain.way_geometry().goal_radius, keep_clear=True)
         self._step, self._error = 0, 0.0
         self._aims: dict[tuple[Goal, int], np.ndarray] = {}
 

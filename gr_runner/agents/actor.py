@@ -28,8 +28,8 @@ from gr_runner.agents.training import distributed
 from gr_runner.config.schema import LearningSettings, RunSettings
 from gr_runner.envs.checks import conformance
 from gr_runner.envs.domain import Domain
+from gr_runner.envs.inspection import inspection_env
 from gr_runner.envs.spaces import has_goal
-from gr_runner.envs.specimens import specimen
 from gr_runner.errors import ConfigError, ModelError
 from gr_runner.storage.provenance.identity import models_by_goal
 from gr_runner.storage.tracking.store import Store
@@ -196,7 +196,7 @@ class AgentPlan:
         if spec is not None and self.acting_domain == self.training_domain:
             check_learner(spec, env)
         elif spec is not None:
-            with specimen(self.training_domain) as training_env:
+            with inspection_env(self.training_domain) as training_env:
                 goals = spec.goals or [spec.domain.goal_sampler()(np.random.default_rng(0))]
                 warnings = conformance.check(spec.domain, training_env, goals).warnings
                 check_learner(spec, training_env)
@@ -237,7 +237,7 @@ class AgentPlan:
         from gr_runner.agents.importing.loading import load
 
         policies: dict[str, Policy] = {}
-        with specimen(self.acting_domain) as env:
+        with inspection_env(self.acting_domain) as env:
             for goal, record in models.items():
                 if record.key not in policies:
                     files = self.loaded.get(goal) or find(record.path, ModelChoice())

@@ -6,7 +6,7 @@ from gr_runner.agents.training import distributed
 from gr_runner.cli.output import short, ui_hint
 from gr_runner.config.composer import Composer
 from gr_runner.config.hydra_internals import separate_hydra
-from gr_runner.envs.specimens import close_specimens, shared_specimens
+from gr_runner.envs.inspection import close_inspection_envs, shared_inspection_envs
 from gr_runner.errors import ConfigError
 from gr_runner.experiments.sweeps.listing import print_dry_run, print_outcome
 from gr_runner.experiments.sweeps.sweep import Sweep
@@ -20,10 +20,10 @@ def run_many(composer: Composer, config: DictConfig) -> int:
             "torchrun trains one agent over several processes. For a sweep, use hydra/launcher=joblib instead."
         )
     try:
-        with shared_specimens():
+        with shared_inspection_envs():
             return _run(Sweep(composer, config))
     finally:
-        close_specimens()
+        close_inspection_envs()
 
 
 def _run(sweep: Sweep) -> int:

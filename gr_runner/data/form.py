@@ -9,7 +9,6 @@ from gymnasium import spaces
 
 from gr_runner.data.tables import step_columns
 from gr_runner.envs.domain import Domain, describe_domain
-from gr_runner.envs.no_simulator import NoSimulator
 from gr_runner.envs.spaces import Categorical, Choices, parts_of, space_to_json, without_keys
 from gr_runner.errors import UserError
 from gr_runner.types import Goal, Json, States, Trajectory, goal_label, state_parts
@@ -23,7 +22,7 @@ class Form:
     ) -> None:
         """Tracks lie in an environment without having its spaces: they hold positions alone."""
         self.domain = domain
-        self._has_simulator = has_simulator_spaces and not isinstance(domain, NoSimulator)
+        self._has_simulator = has_simulator_spaces and not domain.is_placeholder
         self._names = [str(name) for name in goals] if isinstance(goals, Mapping) else None
         if self._names and len({name.strip().casefold() for name in self._names} - {""}) < len(self._names):
             raise UserError("The goals' names must not be empty, and must differ in more than their letter case.")
@@ -129,7 +128,7 @@ class Form:
             },
             "goals": list(self._goals),
             "goal_names": self._names,
-            "environment": None if isinstance(self.domain, NoSimulator) else describe_domain(self.domain),
+            "environment": None if self.domain.is_placeholder else describe_domain(self.domain),
             "actor": {"name": "unknown"},
             "model_key": None,
             "model_keys": {},

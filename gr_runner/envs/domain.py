@@ -8,17 +8,19 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import gymnasium as gym
 import numpy as np
+from pydantic import Field
 
-from gr_runner.config.base import EpisodeSteps, Settings, build, locate
+from gr_runner.config.base import EpisodeSteps, Settings, build
 from gr_runner.config.goal_count import check_goal_count
 from gr_runner.config.tuples import Arguments
 from gr_runner.envs.backdrop import Backdrop
 from gr_runner.envs.building import assemble
+from gr_runner.envs.goals import numbers as numbers  # Users' domains import it from here.
+from gr_runner.envs.goals import read_goal_text
 from gr_runner.envs.maps.ground import Ground
+from gr_runner.envs.maps.world import MapWorld
 from gr_runner.envs.simulators.randomness import built_repeatably, independent_episode
 from gr_runner.envs.simulators.repairs import repair_libraries
-from gr_runner.envs.typed_goals import numbers as numbers  # Users' domains import it from here.
-from gr_runner.envs.typed_goals import read_goal_text
 from gr_runner.envs.wrappers import reset_with_options
 from gr_runner.errors import ConfigError, missing_extra, shortened
 from gr_runner.planning.geometry import Geometry
@@ -44,8 +46,6 @@ if TYPE_CHECKING:
 DEFAULT_STEP_LIMIT = 10_000
 """For an environment that declares none, and so might never end an episode."""
 
-RANDOM_GOALS = "random_goals"
-
 
 class Domain(Settings):
     """The fields are the keys under `env`.
@@ -62,12 +62,31 @@ class Domain(Settings):
     task: str | None
     goals: Any
     tasks: dict[str, list[Any]]
+    random_goals: Any = Field(default=None, exclude=True)
 
     packages: ClassVar[tuple[str, ...]] = ()
     """Distributions whose versions shape the simulation."""
     steps_per_second: ClassVar[float] = 10
     cell_size: ClassVar[float] = 1
     """Side of the squares in which visits are counted, in the units of `position`."""
+
+    is_placeholder: ClassVar[bool] = False
+    state_is_position: ClassVar[bool] = False
+
+    def has_simulator(self) -> bool:
+        return not self.is_placeholder
+
+    def is_built_in(self) -> bool:
+        return type(self).__module__.startswith("gr_runner.") and not self.wrappers
+
+    def short_name(self) -> str:
+        return self.name
+
+    def motion_model(self) -> str | None:
+        return None
+
+    def occupancy_map(self) -> MapWorld | None:
+        return None
 
     # The simulator
 
@@ -160,7 +179,7 @@ class Domain(Settings):
 
     def without_goals(self) -> Self:
         """As a recognizer may know it. The goals would be in the dataset's order."""
-        return self.model_copy(update={"goals": None, "task": None, "tasks": {}})
+        return self.model_copy(update={"goals": None, "random_goals": None, "task": None, "tasks": {}})
 
     def check_goals(self, typed: object, key: str) -> list[Goal]:
         entries = read_goal_text(typed, key)
@@ -271,21 +290,7 @@ def import_simulator(module: str, env_name: str, extra: str) -> None:
         raise missing_extra(f"env={env_name}", extra) from None
 
 
-def random_goal_count(component: Json, key: str) -> object:
-    """`random_goals` is for the run to act on, unless a user's class has a field of that name."""
-    if component.get(RANDOM_GOALS) is None or _has_own_random_goals(component, key):
-        return None
-    return component[RANDOM_GOALS]
-
-
-def _has_own_random_goals(component: Json, key: str) -> bool:
-    target = locate(component["_target_"], f"{key}._target_") if "_target_" in component else None
-    return RANDOM_GOALS in getattr(target, "model_fields", ())
-
-
 def build_domain(component: Json, key: str) -> Domain:
-    if RANDOM_GOALS in component and not _has_own_random_goals(component, key):
-        component = {name: value for name, value in component.items() if name != RANDOM_GOALS}
     domain = build(component, key)
     if not isinstance(domain, Domain):
         raise ConfigError(f"{key}._target_={component['_target_']} must be a subclass of gr_runner.envs.domain.Domain.")

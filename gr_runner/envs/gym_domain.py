@@ -74,6 +74,12 @@ class GymDomain(Domain):
             raise ConfigError(f"env.reset_options has no effect: `reset` of {self.id} takes no options. Leave it out.")
         return _Goals(env, self)
 
+    def is_built_in(self) -> bool:
+        return False
+
+    def short_name(self) -> str:
+        return str(self.id) if self.name == "gym" else self.name
+
     def _given_limit(self) -> int | None:
         limit = self.kwargs.get("max_episode_steps")
         if limit is None:
@@ -232,6 +238,8 @@ def _goal_size(settings: str) -> int:
 class _DefaultLimit(gym.wrappers.TimeLimit):
     """Outside the user's wrappers, since one of them may bring a limit of its own."""
 
+    keeps_positions = True
+
     def step(self, action: Action) -> tuple[State, SupportsFloat, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = super().step(action)
         return observation, reward, terminated, truncated, {**info, "is_last_step": truncated}
@@ -239,6 +247,8 @@ class _DefaultLimit(gym.wrappers.TimeLimit):
 
 class _Goals(gym.Wrapper):
     """Sets the goal inside the simulator and checks that it took, or shows it to the policy alone."""
+
+    keeps_positions = True
 
     def __init__(self, env: gym.Env, domain: GymDomain) -> None:
         super().__init__(env)

@@ -21,7 +21,6 @@ from gr_runner.envs.maps.world import MapWorld, Point, map_world
 from gr_runner.envs.simulators.map import MapSimulator
 from gr_runner.errors import ConfigError
 from gr_runner.planning.geometry import Geometry
-from gr_runner.tools.console import counted
 from gr_runner.tools.packing import unpacked
 from gr_runner.types import Goal, Json, States, Trajectory
 
@@ -44,7 +43,16 @@ class Map(Domain):
     scenario_rows: str | None
     """Likewise for `scenarios`."""
 
-    steps_per_second: ClassVar = 10
+    state_is_position: ClassVar = True
+
+    def has_simulator(self) -> bool:
+        return self.map_cells is not None
+
+    def motion_model(self) -> str:
+        return "eight_moves"
+
+    def occupancy_map(self) -> MapWorld | None:
+        return None if self.map_cells is None else self.world
 
     @model_validator(mode="after")
     def _check_map(self) -> Self:
@@ -105,14 +113,6 @@ class Map(Domain):
         if self.map_cells is not None and self.scenario_rows is None:
             self.world.require_joined(goals)
         return goals
-
-    def warnings(self) -> list[str]:
-        if self.scenario_rows is None or not self.world.problems_left_out:
-            return []
-        return [
-            f"Left out {counted(self.world.problems_left_out, 'problem')} of env.scenarios whose start or goal is "
-            "blocked, as on water, or whose goal is unreachable."
-        ]
 
     def goal_pool(self) -> list[Goal]:
         """Of a large map, an even selection."""

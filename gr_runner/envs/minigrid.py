@@ -33,6 +33,9 @@ class MiniGrid(LayoutDomain):
     def goal_vector(self, goal: Goal) -> np.ndarray:
         return np.asarray(goal, dtype=np.int64)
 
+    def motion_model(self) -> str | None:
+        return "turn_and_step"
+
     def way_geometry(self) -> TurningGeometry:
         return _geometry(self.map)
 

@@ -9,6 +9,8 @@ from gr_runner.types import Goal
 
 
 class NoSimulator(Domain):
+    is_placeholder = True
+
     def build_simulator(self, render: bool) -> gym.Env:
         raise ConfigError(
             "env=none has no simulator, so no agent can train or act in it. Name the environment with env=NAME, "

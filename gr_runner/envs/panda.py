@@ -83,6 +83,9 @@ class PandaReach(Domain):
     def reached(self, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
         return self.goal_distance(achieved, desired) < GOAL_RADIUS
 
+    def motion_model(self) -> str | None:
+        return None if "Joints" in str(self.id) else "gripper"
+
     def way_geometry(self) -> Geometry:
         return Geometry(
             goal_radius=GOAL_RADIUS, cell=self.cell_size, stride=METRES_PER_ACTION * self.action_limit * np.sqrt(3)

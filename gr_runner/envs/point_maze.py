@@ -57,10 +57,13 @@ class PointMaze(LayoutDomain):
     def goal_distance(self, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
         """Along the maze, since the straight line misleads behind a wall."""
         origins, ends = np.stack([achieved, desired]) * (1, -1) + self._centre()
-        return maze_ways.distances(self.map, self.distance_points)(origins, ends)
+        return maze_ways.distances(self.map.floor, self.distance_points)(origins, ends)
+
+    def motion_model(self) -> str | None:
+        return "ball"
 
     def way_geometry(self) -> FloorGeometry:
-        return maze_ways.geometry(self.map, GOAL_RADIUS)
+        return maze_ways.geometry(self.map.floor, GOAL_RADIUS)
 
     def frames(self, trajectory: Trajectory) -> Iterator[tuple[int, np.ndarray]]:
         assert isinstance(trajectory.states, dict)

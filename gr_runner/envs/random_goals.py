@@ -1,15 +1,15 @@
 """`env.random_goals`: candidates that the seed chooses, so that each seed is a new problem."""
 
 from gr_runner.config.goal_count import check_goal_count
-from gr_runner.envs.domain import Domain, random_goal_count
+from gr_runner.envs.domain import Domain
 from gr_runner.errors import ConfigError, shortened
 from gr_runner.tools import seeding
-from gr_runner.types import Goal, Json, canonical
+from gr_runner.types import Goal, canonical
 
 
-def random_goals(domain: Domain, component: Json, seed: int) -> list[Goal] | None:
+def random_goals(domain: Domain, seed: int) -> list[Goal] | None:
     """None unless the config of `domain` asks for them. Under one seed, more goals include the fewer."""
-    count = random_goal_count(component, "env")
+    count = domain.random_goals
     if count is None:
         return None
     if type(count) is not int or count < 1:

@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gr_runner.envs.maps.layout import Layout
 from gr_runner.planning.floor import Floor
 from gr_runner.planning.geometry import CORNERS, FloorGeometry, by_eight_moves
 from gr_runner.planning.pairs import PairDistances
@@ -20,13 +19,13 @@ _TURNING_STEPS = 20
 
 
 @functools.lru_cache(maxsize=4)
-def geometry(layout: Layout, goal_radius: float, keep_clear: bool = False) -> FloorGeometry:
+def geometry(floor: Floor, goal_radius: float, keep_clear: bool = False) -> FloorGeometry:
     """With `keep_clear`, without the points next to a wall."""
     from scipy import ndimage
 
-    is_fine = layout.floor.free.size <= _MOST_FINE_CELLS
+    is_fine = floor.free.size <= _MOST_FINE_CELLS
     points = _FINE_POINTS if is_fine else _COARSE_POINTS
-    free = _finer(layout.floor.free, points)
+    free = _finer(floor.free, points)
     first = (1 / points - 1) / 2
     return FloorGeometry(
         floor=Floor(ndimage.binary_erosion(free, np.ones((3, 3))) if keep_clear else free),
@@ -44,9 +43,9 @@ def _finer(free: np.ndarray, points: int) -> np.ndarray:
 
 
 @functools.lru_cache(maxsize=4)
-def distances(layout: Layout, points: int) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+def distances(floor: Floor, points: int) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
     """For rewards: a function of two (n, 2) arrays of positions."""
-    return _BetweenCells(layout.floor) if points == 1 else _OnFinePoints(layout.floor)
+    return _BetweenCells(floor) if points == 1 else _OnFinePoints(floor)
 
 
 class _OnFinePoints:

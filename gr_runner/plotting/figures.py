@@ -68,7 +68,7 @@ def _paths_title(domain: Domain, shown: Sequence[GoalStatistics], goals: int) ->
         title = f"{sum(counts):,} of {total:,} episodes"
     if len(shown) < goals:
         title += f", of the first {len(shown)} goals of {goals:,}"
-    return title if domain.name == "none" else f"{domain.id or domain.name}: {title}"
+    return title if domain.is_placeholder else f"{domain.id or domain.name}: {title}"
 
 
 @styled()

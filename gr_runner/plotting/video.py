@@ -12,7 +12,6 @@ from typing import BinaryIO
 import numpy as np
 
 from gr_runner.envs.domain import Domain
-from gr_runner.envs.no_simulator import NoSimulator
 from gr_runner.errors import describe, shortened
 from gr_runner.plotting.belief import Belief
 from gr_runner.plotting.fonts import families_for, legible
@@ -92,7 +91,7 @@ def _attempt(work: Callable[[], None]) -> str | None:
 
 def _frames(domain: Domain, trajectory: Trajectory, belief: Belief | None) -> Iterator[tuple[int, np.ndarray]]:
     """Only an episode that we recorded can be replayed in its simulator."""
-    if trajectory.reset_seed is None or trajectory.actions is None or isinstance(domain, NoSimulator):
+    if trajectory.reset_seed is None or trajectory.actions is None or domain.is_placeholder:
         return top_down_frames(domain, trajectory, belief)
     return domain.frames(trajectory)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gr_runner.envs.domain import Domain
-from gr_runner.envs.typed_goals import read_goal_text
+from gr_runner.envs.goals import read_goal_text
 from gr_runner.errors import ConfigError, did_you_mean
 from gr_runner.types import Goal, goal_label
 

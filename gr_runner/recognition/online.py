@@ -10,7 +10,6 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
-from gr_runner.envs.map import Map
 from gr_runner.envs.spaces import parts_of, without_keys
 from gr_runner.errors import ConfigError, UserError
 from gr_runner.recognition import saving
@@ -115,7 +114,7 @@ class OnlineRecognizer:
         """A simulator's own observation will do: what gives the goal away is dropped."""
         facts, wanted = self._setup.facts, self._state_parts
         given: Mapping[str, object] = state if isinstance(state, Mapping) else {"": state}
-        if "" in given and (set(wanted) == {"achieved_goal"} or isinstance(facts.domain, Map)):
+        if "" in given and (set(wanted) == {"achieved_goal"} or facts.domain.state_is_position):
             given = dict.fromkeys(wanted, given[""])  # A bare position.
         if not set(wanted) <= set(given):
             form = "an array" if "" in wanted else f"a dict with {sorted(wanted)}"

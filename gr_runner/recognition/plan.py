@@ -22,8 +22,8 @@ from gr_runner.data.observer.observer import Observer
 from gr_runner.data.reader import Dataset
 from gr_runner.envs.checks import conformance
 from gr_runner.envs.checks.leaks import describe_leak
+from gr_runner.envs.inspection import inspection_env
 from gr_runner.envs.spaces import parts_of, without_keys
-from gr_runner.envs.specimens import specimen
 from gr_runner.errors import ConfigError, UserError
 from gr_runner.recognition.base import ChecksFit, Context, Example, Recognizer, TrainsAgents, gives_probabilities
 from gr_runner.recognition.candidates import Candidates, read_goals, read_prior
@@ -193,7 +193,7 @@ class RecognizerPlan:
         from gr_runner.recognition.advice import fitting_recognizers  # It imports every method.
 
         can_train = False
-        with contextlib.suppress(UserError), specimen(context.domain) as env:
+        with contextlib.suppress(UserError), inspection_env(context.domain) as env:
             can_train = self.facts.simulator_misfit(env) is None
         has_prior = self.candidates.prior is not None
         names = fitting_recognizers(context, canonical(self.candidates.goals), can_train, has_prior)
@@ -207,7 +207,7 @@ class RecognizerPlan:
             return
         if revealing is None:
             # Episodes can be scored without their simulator. Agents cannot be trained, and `_check_agent` says why.
-            with contextlib.suppress(UserError), specimen(domain) as env:
+            with contextlib.suppress(UserError), inspection_env(domain) as env:
                 revealing = conformance.check(domain, env, self.candidates.goals).revealing
         shown = [key for key in revealing or () if key in self.facts.shapes]
         if shown:
@@ -227,7 +227,7 @@ class RecognizerPlan:
     def _check_agent(self, spec: ModelSpec) -> None:
         domain = self.facts.domain.without_goals()
         try:
-            with specimen(domain) as env:
+            with inspection_env(domain) as env:
                 if misfit := self.facts.simulator_misfit(env):
                     if set(self.facts.shapes) == {"achieved_goal"}:
                         raise ConfigError("whole states are needed, and tracks hold positions alone.")

@@ -6,7 +6,6 @@ from typing import Any, NoReturn
 
 from gr_runner.data.reader import Dataset
 from gr_runner.envs.domain import Domain
-from gr_runner.envs.map import Map
 from gr_runner.errors import ConfigError
 from gr_runner.recognition.context import Example
 from gr_runner.types import Goal, goal_identity
@@ -19,9 +18,9 @@ def starts_tell_goals(domain: Domain, goals: Sequence[Goal], training: Dataset |
 
     Without `training`, those episodes are the scenario file's own.
     """
-    if not isinstance(domain, Map) or domain.scenario_rows is None or len(goals) < 2:
+    world = domain.occupancy_map()
+    if world is None or not world.scenario_starts or len(goals) < 2:
         return False
-    world = domain.world
     cells = [world.cell(goal_identity(goal) or ()) for goal in goals]
     starts = {cell: world.scenario_starts.get(cell, []) for cell in cells}
     goals_of_start = Counter(start for its_starts in starts.values() for start in set(its_starts))

@@ -2,11 +2,10 @@
 
 import numpy as np
 import pytest
-from plugins import Lottery
 from support import EXAMPLES, plan, refusal
 from trials import trial
 
-from gr_runner.envs.domain import build_domain, describe_domain
+from gr_runner.envs.domain import build_domain
 
 PLANNED = ["actor=planner", "noise=none", "env.goals=[[6,6]]", "rollout.episodes=12"]
 
@@ -60,9 +59,3 @@ def test_goals_that_cannot_be_drawn_are_refused():
     assert "the number of goals" in refusal("env.random_goals=true")
     pendulum = ["env=gym", "env.id=Pendulum-v1", "env.random_goals=2"]
     assert "rollout=free" in refusal(*pendulum) and "no goals to draw" in refusal(*pendulum, "rollout=goal_conditioned")
-
-
-def test_a_users_own_field_of_that_name_stays_theirs():
-    component = {**describe_domain(plan().domain), "goals": None, "tasks": {}, "random_goals": True}
-    own = {key: value for key, value in component.items() if key in Lottery.model_fields}
-    assert build_domain({**own, "_target_": "plugins.Lottery"}, "env").random_goals is True

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 from gr_runner.agents.policy.table import state_keys, state_of
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.agents.training.training_env import TrainingEnv
-from gr_runner.envs.minigrid import MiniGrid
+from gr_runner.envs.spaces import parts_of
 
 if TYPE_CHECKING:
     from gr_runner.envs.simulators.minigrid import GridSimulator, Pose
@@ -61,6 +61,7 @@ class RememberedGridSteps(TableSteps):
 
 def table_steps(spec: ModelSpec, env: TrainingEnv) -> TableSteps:
     domain, train = spec.domain, spec.learning.train
-    is_plain_grid = type(domain) is MiniGrid and not (domain.wrappers or domain.kwargs or domain.image)
+    is_plain_grid = domain.is_built_in() and domain.motion_model() == "turn_and_step" and not domain.kwargs
+    has_image = "image" in parts_of(env.observation_space)
     is_repeatable = train.reward in _REWARDS_OF_THE_STATE_ALONE and train.action_repeat == 1
-    return RememberedGridSteps(env) if is_plain_grid and is_repeatable else TableSteps(env)
+    return RememberedGridSteps(env) if is_plain_grid and not has_image and is_repeatable else TableSteps(env)

@@ -10,7 +10,6 @@ from gr_runner.data import tables
 from gr_runner.data.readers.minari_files import OUR_KEY, MinariFiles, StoredEpisode
 from gr_runner.data.readers.tracks.goals import Goals
 from gr_runner.envs.domain import Domain
-from gr_runner.envs.no_simulator import NoSimulator
 from gr_runner.errors import UserError, shortened
 from gr_runner.storage.migrations.moved_classes import with_current_targets
 from gr_runner.tools.console import counted
@@ -51,7 +50,7 @@ class MinariEpisodes:
         self._ours = our_manifest(files)
         # Without its environment, a goal such as a maze's cell is no point among the states.
         self._takes_options = listed is None and (
-            not isinstance(domain, NoSimulator) or bool(self._ours and not files.metadata[OUR_KEY]["environment"])
+            not domain.is_placeholder or bool(self._ours and not files.metadata[OUR_KEY]["environment"])
         )
         self._goals: dict[bytes, Goal] = {}
         self._left_out: dict[str, list[str]] = {}

@@ -9,9 +9,9 @@ from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from gr_runner.envs.backdrop import Backdrop
 from gr_runner.envs.domain import Domain, numbers
+from gr_runner.envs.goals import read_goal_text
 from gr_runner.envs.maps.ground import Ground
 from gr_runner.envs.maps.trail import FLOOR_COLOUR, WALL_COLOUR
-from gr_runner.envs.typed_goals import read_goal_text
 from gr_runner.errors import ConfigError, shortened
 from gr_runner.planning.floor import Cell, Floor
 from gr_runner.planning.starts import RANDOM, Starts

@@ -14,6 +14,7 @@ from gr_runner.errors import ConfigError
 from gr_runner.planning.floor import Cell, Floor
 from gr_runner.planning.geometry import FloorGeometry
 from gr_runner.planning.starts import FROM_THE_TOP_LEFT, RANDOM, StartCells, Starts, drawn_cell
+from gr_runner.tools.console import counted
 from gr_runner.tools.packing import unpacked
 from gr_runner.types import Goal, goal_identity, goal_label
 
@@ -68,6 +69,14 @@ class MapWorld:
         """Every cell that could be a goal."""
         self.goal_cells = np.array(list(problems)) if problems else self.open_cells
         """Those of the scenario file, if there is one."""
+
+    def warnings(self) -> list[str]:
+        if not self.problems_left_out:
+            return []
+        return [
+            f"Left out {counted(self.problems_left_out, 'problem')} of env.scenarios whose start or goal is "
+            "blocked, as on water, or whose goal is unreachable."
+        ]
 
     def cell(self, position: Sequence[float]) -> Cell:
         """The one that it lies in, which may be off the map."""

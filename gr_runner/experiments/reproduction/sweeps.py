@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from gr_runner.envs.specimens import close_specimens, shared_specimens
+from gr_runner.envs.inspection import close_inspection_envs, shared_inspection_envs
 from gr_runner.errors import describe, shortened
 from gr_runner.experiments.reproduction.comparison import set_aside_note
 from gr_runner.experiments.reproduction.repeating import READ_DIFFERENTLY, Repeater
@@ -48,12 +48,12 @@ class SweepRepeater:
         verdicts: list[JobReproduction] = []
         fresh_cache = self._new_folder("models")
         try:
-            with shared_specimens(), tempfile.TemporaryDirectory() as notes:
+            with shared_inspection_envs(), tempfile.TemporaryDirectory() as notes:
                 for number, job in enumerate(self._jobs):
                     verdicts.append(self._absence(job) or self._repeated(number, job, fresh_cache, Path(notes)))
                     console.say(self._line(number, job, verdicts[-1]))
         finally:
-            close_specimens()
+            close_inspection_envs()
             kept = {verdict.kept_in for verdict in verdicts if verdict.kept_in}
             for folder in set(self._made) - kept - ({fresh_cache} if kept and self._repeater.retrains else set()):
                 shutil.rmtree(folder, ignore_errors=True)

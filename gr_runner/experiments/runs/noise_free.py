@@ -4,7 +4,6 @@ from gr_runner.actors.episode import EpisodeLoop
 from gr_runner.actors.planner import Planner
 from gr_runner.actors.protocol import Actor
 from gr_runner.agents.actor import AgentActor
-from gr_runner.envs.map import Map
 from gr_runner.types import Trajectory
 
 
@@ -18,8 +17,8 @@ class NoiseFreeSteps:
         domain, actor = self._loop.domain, self._actor
         if episode.goal is None or not episode.success:
             return None
-        if isinstance(actor, Planner) and isinstance(domain, Map) and not domain.wrappers:
-            return domain.world.fewest_steps(domain.position(episode.states)[0], domain.goal_position(episode.goal))
+        if isinstance(actor, Planner) and domain.is_built_in() and (world := domain.occupancy_map()):
+            return world.fewest_steps(domain.position(episode.states)[0], domain.goal_position(episode.goal))
         # Other actors draw a decoy or a waypoint, so one start does not make their episodes alike.
         may_serve = isinstance(actor, AgentActor | Planner) and self._latest and self._latest.goal == episode.goal
         self._latest = self._loop.without_noise(actor, episode, self._latest if may_serve else None)

@@ -22,12 +22,10 @@ from gr_runner.data.reader import Dataset
 from gr_runner.data.writer import DatasetWriter
 from gr_runner.envs.checks import conformance
 from gr_runner.envs.checks.leaks import describe_leak, revealed_in_replays
-from gr_runner.envs.domain import Domain, build_domain, describe_domain, random_goal_count
-from gr_runner.envs.gym_domain import GymDomain
-from gr_runner.envs.map import Map
+from gr_runner.envs.domain import Domain, build_domain, describe_domain
+from gr_runner.envs.inspection import inspection_env
 from gr_runner.envs.random_goals import random_goals
 from gr_runner.envs.spaces import space_to_json
-from gr_runner.envs.specimens import specimen
 from gr_runner.errors import ConfigError, UnreachableGoalError
 from gr_runner.experiments.resolving import JobConfig
 from gr_runner.experiments.runs.cast import Cast
@@ -66,9 +64,9 @@ class Recording:
         self.agents, self.domain = self.cast.agents, self.cast.domain
         # A scenario file gives each goal its own start, which would look like a leak.
         unpaired = self.domain.without_goals()
-        with specimen(unpaired) as env:
+        with inspection_env(unpaired) as env:
             verdict = conformance.check(unpaired, env, self.goals)
-            left_out = self.domain.warnings() if isinstance(self.domain, Map) else []
+            left_out = world.warnings() if (world := self.domain.occupancy_map()) else []
             self._episode_warnings = [*left_out, *verdict.warnings]
             self.warnings = [
                 *self._episode_warnings,
@@ -99,9 +97,9 @@ class Recording:
             raise ConfigError(
                 "env.goals has no effect with rollout=free. Add rollout=goal_conditioned or rollout=per_goal."
             )
-        if rollout.name == "free" and random_goal_count(self._settings.env, "env") is not None:
+        if rollout.name == "free" and domain.random_goals is not None:
             raise ConfigError("env.random_goals has no effect with rollout=free. Add rollout=goal_conditioned.")
-        drawn = random_goals(domain, rollout.env or self._settings.env, self._settings.seed)
+        drawn = random_goals(domain, self._settings.seed)
         goalless = rollout.name == "free" or (rollout.name == "transfer" and domain.goals is None and not domain.tasks)
         goals: list[Goal] = drawn or ([None] if goalless else domain.task_goals())
         if len(goals) * rollout.episodes > MAX_EPISODES:
@@ -169,8 +167,7 @@ class Recording:
     def _revealed_late(self, env: gym.Env, episodes: list[Trajectory]) -> tuple[str, ...]:
         """The entries that give the goal away in these episodes, though not in the walks of the check."""
         domain = self.domain
-        is_built_in = type(domain).__module__.startswith("gr_runner.") and not isinstance(domain, GymDomain)
-        if len(self.goals) < 2 or (is_built_in and not domain.wrappers) or self.facts.revealing:
+        if len(self.goals) < 2 or domain.is_built_in() or self.facts.revealing:
             return ()
         return revealed_in_replays(domain, env, episodes, self.goals)
 

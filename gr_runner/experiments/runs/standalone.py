@@ -14,7 +14,6 @@ from gr_runner.data.form import Form
 from gr_runner.data.observer.observer import Observer
 from gr_runner.data.reader import Dataset
 from gr_runner.envs.domain import Domain, build_domain, goal_space
-from gr_runner.envs.map import Map
 from gr_runner.envs.random_goals import random_goals
 from gr_runner.errors import ConfigError
 from gr_runner.experiments.resolving import JobConfig
@@ -42,7 +41,7 @@ def recognizer_setup(job: JobConfig, ready_made: Recognizer | None = None) -> tu
         facts, dataset = stored.facts, stored.dataset
     else:
         _, domain = domains_of(settings)
-        drawn = random_goals(domain, settings.rollout.env or settings.env, settings.seed)
+        drawn = random_goals(domain, settings.seed)
         has_goals = domain.goals is not None or domain.tasks or settings.env.get("scenarios")
         goals = drawn or (domain.task_goals() if has_goals else [])
         facts = _facts_in(domain, settings.noise, goals)
@@ -64,7 +63,7 @@ def recognizer_setup(job: JobConfig, ready_made: Recognizer | None = None) -> tu
 
 
 def _facts_in(domain: Domain, noise: Json, goals: list[Goal]) -> EpisodeFacts:
-    if isinstance(domain, Map) and domain.map_cells is None:  # An open plane has positions, and no simulator.
+    if domain.state_is_position and not domain.has_simulator():  # An open plane has positions, and no simulator.
         anywhere = spaces.Box(-np.inf, np.inf, (2,), np.float64)
         return EpisodeFacts(domain, goal_space(anywhere, anywhere), None, noise, goals, has_actions=False, revealing=())
     with domain.make() as env:

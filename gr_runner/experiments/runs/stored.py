@@ -21,8 +21,7 @@ from gr_runner.data.readers.minari_files import MinariFiles
 from gr_runner.data.readers.track_tables import minari_folder
 from gr_runner.data.readers.tracks.goals import Goals
 from gr_runner.envs.domain import Domain, build_domain
-from gr_runner.envs.no_simulator import NoSimulator
-from gr_runner.envs.specimens import specimen
+from gr_runner.envs.inspection import inspection_env
 from gr_runner.errors import ConfigError, UserError
 from gr_runner.experiments.resolving import RUN_ID, JobConfig, acting_option
 from gr_runner.experiments.runs.checks.stored_episodes import check_episodes
@@ -196,7 +195,7 @@ class StoredEpisodes:
             frozenset(dataset.manifest["model_keys"].values()),
             dataset.manifest.get("revealing_keys"),
         )
-        if dataset.manifest["environment"] is None and not isinstance(self.domain, NoSimulator):
+        if dataset.manifest["environment"] is None and not self.domain.is_placeholder:
             self._place_in_environment()
         if not dataset.has_actions and "actions" in settings.observe.channels:
             raise ConfigError(
@@ -215,7 +214,7 @@ class StoredEpisodes:
 
     def _place_in_environment(self) -> None:
         """The dataset names no environment, and the user does."""
-        with specimen(self.domain) as env:
+        with inspection_env(self.domain) as env:
             if misfit := self.facts.simulator_misfit(env):
                 raise ConfigError(
                     f"The dataset in {self.dataset.folder} does not fit env={self.domain.name}: it has {misfit} there. "

@@ -13,7 +13,7 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from gr_runner.agents.cache import ModelCache
-from gr_runner.envs.specimens import shared_specimens
+from gr_runner.envs.inspection import shared_inspection_envs
 from gr_runner.errors import describe
 from gr_runner.experiments.resolving import JobConfig
 from gr_runner.experiments.runs.job import Job, write_traceback
@@ -109,7 +109,7 @@ class Worker:
             del os.environ[_VISIBLE_GPUS]
             os.environ.update({} if self.sweeps_gpus is None else {_VISIBLE_GPUS: self.sweeps_gpus})
         _allow_worker_to_grow()
-        with shared_specimens():
+        with shared_inspection_envs():
             self._take(Path(HydraConfig.get().runtime.output_dir))
             while directory := self._claim_ready():
                 self._take(directory)

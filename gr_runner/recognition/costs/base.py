@@ -9,7 +9,6 @@ import numpy as np
 from gymnasium import spaces
 
 from gr_runner.config.base import Seed, Settings
-from gr_runner.envs.no_simulator import NoSimulator
 from gr_runner.envs.spaces import parts_of
 from gr_runner.errors import ConfigError
 from gr_runner.planning.geometry import Geometry
@@ -67,7 +66,7 @@ class CostRecognizer(Settings):
     def check_fit(self, context: Context, goals: Sequence[Goal]) -> None:
         context.require(self.name, "states")
         domain = context.domain
-        if not (domain.way_geometry().is_shortest or isinstance(domain, NoSimulator) or self.straight_lines):
+        if not (domain.way_geometry().is_shortest or domain.is_placeholder or self.straight_lines):
             raise ConfigError(
                 f"recognizer={self.name} needs shortest paths, and none are known in {domain.id or domain.name}. Let "
                 "straight lines stand in with recognizer.straight_lines=true."

@@ -6,8 +6,6 @@ from collections.abc import Callable
 import numpy as np
 
 from gr_runner.envs.domain import Domain
-from gr_runner.envs.map import Map
-from gr_runner.envs.minigrid import MiniGrid
 from gr_runner.planning.floor import Floor
 from gr_runner.planning.geometry import FloorGeometry
 from gr_runner.planning.paths import HEADINGS
@@ -20,12 +18,12 @@ Moves = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 def moves_in(domain: Domain) -> Moves | None:
     """None where they are not known. A wrapper, or a subclass's simulator, may give an action another meaning."""
-    if domain.wrappers:
+    if not domain.is_built_in():
         return None
-    if type(domain) is MiniGrid:
-        return functools.partial(_in_a_grid, domain.map.floor)
-    if type(domain) is Map and domain.map_cells is not None:
-        return functools.partial(_on_a_map, domain.world.geometry)
+    if domain.motion_model() == "turn_and_step" and (ground := domain.ground()):
+        return functools.partial(_in_a_grid, ground.floor)
+    if world := domain.occupancy_map():
+        return functools.partial(_on_a_map, world.geometry)
     return None
 
 

@@ -20,7 +20,6 @@ from scipy.special import expit, log_softmax, logsumexp, softmax
 
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.config.base import Count, Number, Positive
-from gr_runner.envs.no_simulator import NoSimulator
 from gr_runner.envs.spaces import Choices, parts_of
 from gr_runner.errors import ConfigError
 from gr_runner.recognition.base import (
@@ -111,7 +110,7 @@ class Bayes(AgentRecognizer):
     def check_fit(self, context: Context, goals: Sequence[Goal]) -> None:
         context.require(self.name, "states")
         lacks_position = context.state_space is not None and "achieved_goal" not in parts_of(context.state_space)
-        if lacks_position and not isinstance(context.domain, NoSimulator):  # That has a refusal of its own.
+        if lacks_position and not context.domain.is_placeholder:  # That has a refusal of its own.
             raise ConfigError(
                 f"recognizer={self.name} follows the entry achieved_goal, and observers see none here. "
                 "Leave out the entry of env.hidden, or of env.wrappers, that takes it away."

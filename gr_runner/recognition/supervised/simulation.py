@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from gr_runner.actors import pilots
 from gr_runner.actors.episode import EpisodeLoop
 from gr_runner.actors.planner import Planner
-from gr_runner.envs.map import Map
-from gr_runner.envs.no_simulator import NoSimulator
 from gr_runner.errors import ConfigError
 from gr_runner.recognition.context import Context
 from gr_runner.types import Goal, Observation, Trajectory, goal_label
@@ -16,8 +14,7 @@ _ATTEMPTS = 10
 
 
 def can_simulate(context: Context) -> bool:
-    domain = context.domain
-    return not isinstance(domain, NoSimulator) and not (isinstance(domain, Map) and domain.map_cells is None)
+    return context.domain.has_simulator()
 
 
 def has_planner(context: Context) -> bool:

@@ -16,7 +16,7 @@ _is_sharing = False
 
 
 @contextlib.contextmanager
-def specimen(domain: Domain) -> Iterator[gym.Env]:
+def inspection_env(domain: Domain) -> Iterator[gym.Env]:
     """For its spaces and attributes. It may have been played in before."""
     if not _is_sharing:
         with domain.make() as env:
@@ -30,7 +30,7 @@ def specimen(domain: Domain) -> Iterator[gym.Env]:
 
 
 @contextlib.contextmanager
-def shared_specimens() -> Iterator[None]:
+def shared_inspection_envs() -> Iterator[None]:
     """Only inside this block are they shared: a notebook may define a simulator anew between two runs."""
     global _is_sharing
     earlier, _is_sharing = _is_sharing, True
@@ -41,6 +41,6 @@ def shared_specimens() -> Iterator[None]:
 
 
 @atexit.register  # In a worker. Left to the end of Python, PyBullet would print a traceback.
-def close_specimens() -> None:
+def close_inspection_envs() -> None:
     while _kept:
         _kept.popitem()[1].close()
