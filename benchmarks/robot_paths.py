@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 from common import plan
 
-from gr_runner.data.reader import Dataset
+from gr_runner.data.dataset import Dataset
 from gr_runner.evaluation.checks import allowed_goals
 from gr_runner.evaluation.scored_queries import ScoredQueries
 from gr_runner.tools import console

@@ -23,7 +23,7 @@ from common import plan
 from robustness_design import AGENT, BASE, Condition, Problem
 from robustness_report import write_report
 
-from gr_runner.data.reader import Dataset
+from gr_runner.data.dataset import Dataset
 from gr_runner.envs.inspection import close_inspection_envs, shared_inspection_envs
 from gr_runner.errors import UserError, describe
 from gr_runner.evaluation.queries import OUTSIDE, Queries

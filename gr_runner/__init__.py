@@ -33,7 +33,7 @@ __all__ = [
 if TYPE_CHECKING:
     from gr_runner.agents.policy.agent import Agent
     from gr_runner.api import check_recognizer, load_agent, load_dataset, load_recognizer, run, write_dataset
-    from gr_runner.data.reader import Dataset, Query
+    from gr_runner.data.dataset import Dataset, Query
     from gr_runner.errors import UserError
     from gr_runner.experiments.runs.job import Result
     from gr_runner.recognition.online import OnlineRecognizer

@@ -11,7 +11,7 @@ from gr_runner.types import Goal, Trajectory
 
 if TYPE_CHECKING:
     from gr_runner.agents.policy.agent import Agent
-    from gr_runner.data.reader import Dataset
+    from gr_runner.data.dataset import Dataset
     from gr_runner.experiments.resolving import JobConfig
     from gr_runner.experiments.runs.job import Result
     from gr_runner.recognition.base import Recognizer
@@ -38,7 +38,7 @@ def run(overrides: Sequence[str] = (), config_dir: AnyPath | None = None, trust_
 
 def load_dataset(path: AnyPath, config_dir: AnyPath | None = None, trust_code: bool = False) -> "Dataset":
     """From a run folder, or a dataset folder. The other two arguments matter only if a mode of its author's is used."""
-    from gr_runner.data.reader import Dataset
+    from gr_runner.data.dataset import Dataset
 
     return Dataset(path, gate=_gate(config_dir, trust_code))
 

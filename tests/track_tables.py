@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from gr_runner.data.readers.table_files import track_files
 from gr_runner.data.readers.tracks.goals import Goals
+from gr_runner.data.readers.tracks.paths import track_files
 from gr_runner.data.readers.tracks.points import Notation
 from gr_runner.data.readers.tracks.tracks import Tracks
 from gr_runner.envs.no_simulator import NoSimulator

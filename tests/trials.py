@@ -9,7 +9,7 @@ from support import plan
 
 import gr_runner
 from gr_runner.actors.statistics import rollout_metrics
-from gr_runner.data.reader import Dataset
+from gr_runner.data.dataset import Dataset
 
 BRIEF = [
     "train.timesteps=32",

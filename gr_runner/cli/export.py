@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     from gr_runner.data import export as formats
-    from gr_runner.data.reader import Dataset
+    from gr_runner.data.dataset import Dataset
 
     dataset = Dataset(run_folder(arguments.run, store_of(arguments)), gate=gate_of(arguments))
     dataset.selections(0)  # A mode that may not run is refused before anything is written.

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pyarrow as pa
 
-from gr_runner.data.reader import Dataset
+from gr_runner.data.dataset import Dataset
 from gr_runner.data.row_groups import RowGroups
 from gr_runner.data.tables import step_columns
 from gr_runner.types import Json, Trajectory, goal_label

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from gr_runner.config.schema import ObserveSettings
+from gr_runner.data.episode_schema import Form
 from gr_runner.data.export import write_preview
-from gr_runner.data.form import Form
 from gr_runner.data.observer.observer import Observer
 from gr_runner.data.writer import DatasetWriter
 from gr_runner.errors import UserError

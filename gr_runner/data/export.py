@@ -16,7 +16,7 @@ import pyarrow.csv as pa_csv
 from gymnasium import spaces
 
 from gr_runner.data import tables
-from gr_runner.data.reader import Dataset
+from gr_runner.data.dataset import Dataset
 from gr_runner.data.readers.minari_files import OUR_KEY
 from gr_runner.data.row_groups import opened
 from gr_runner.errors import UserError, missing_extra

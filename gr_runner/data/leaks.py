@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 
-from gr_runner.data.reader import Dataset
+from gr_runner.data.dataset import Dataset
 from gr_runner.types import Trajectory, goal_identity, state_parts
 
 _ACTIONS = None

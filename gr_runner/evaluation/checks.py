@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from gr_runner.data.reader import Dataset
+from gr_runner.data.dataset import Dataset
 from gr_runner.data.tables import candidates_of, goals_held
 from gr_runner.errors import ConfigError
 from gr_runner.planning.memory import free_memory

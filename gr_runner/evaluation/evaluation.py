@@ -7,7 +7,7 @@ from collections import defaultdict
 import numpy as np
 
 from gr_runner.config.fractions import percent
-from gr_runner.data.reader import Dataset
+from gr_runner.data.dataset import Dataset
 from gr_runner.errors import ConfigError
 from gr_runner.evaluation.fold_recognizers import FoldRecognizers
 from gr_runner.evaluation.prefix_check import check_prefixes

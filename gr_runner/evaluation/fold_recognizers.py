@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gr_runner.data.reader import Dataset
+from gr_runner.data.dataset import Dataset
 from gr_runner.evaluation.queries import Queries
 from gr_runner.recognition.plan import RecognizerPlan
 from gr_runner.recognition.prepared import PreparedRecognizer

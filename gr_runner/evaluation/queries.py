@@ -5,8 +5,8 @@ from typing import overload
 
 import numpy as np
 
-from gr_runner.data.reader import Dataset
-from gr_runner.data.watched import Watched
+from gr_runner.data.dataset import Dataset
+from gr_runner.data.view_cache import Watched
 from gr_runner.evaluation.checks import allowed_goals
 from gr_runner.recognition.prepared import QUERIES_PER_CALL, PreparedRecognizer
 from gr_runner.tools import seeding

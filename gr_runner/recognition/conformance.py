@@ -13,9 +13,9 @@ from gymnasium import spaces
 from gr_runner.actors.episode import EpisodeLoop
 from gr_runner.actors.noise import NoNoise
 from gr_runner.actors.protocol import Briefing, Decide
+from gr_runner.data.dataset import Dataset
 from gr_runner.data.observer.observer import Observer
 from gr_runner.data.observer.sensors import FalseReadings
-from gr_runner.data.reader import Dataset
 from gr_runner.errors import UserError, describe
 from gr_runner.recognition.base import Follows, Recognizer, ScoresSteps, gives_probabilities
 from gr_runner.recognition.plan import RecognizerPlan

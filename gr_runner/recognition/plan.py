@@ -18,8 +18,8 @@ from gr_runner.agents.policy.table import state_keys
 from gr_runner.agents.spec import TABULAR_TARGET, ModelSpec
 from gr_runner.config.base import build
 from gr_runner.config.schema import AssumeSettings, Component, ObserveSettings, RolloutSettings
+from gr_runner.data.dataset import Dataset
 from gr_runner.data.observer.observer import Observer
-from gr_runner.data.reader import Dataset
 from gr_runner.envs.checks import conformance
 from gr_runner.envs.checks.leaks import describe_leak
 from gr_runner.envs.inspection import inspection_env

@@ -11,7 +11,7 @@ import pytest
 from support import plan, queries_of
 
 import gr_runner
-from gr_runner.data import watched, writer
+from gr_runner.data import view_cache, writer
 from gr_runner.data.compare import first_difference
 from gr_runner.data.export import export
 from gr_runner.evaluation.evaluation import Evaluation
@@ -50,7 +50,7 @@ def folders(tmp_path_factory):
 
 @pytest.fixture
 def little_room(monkeypatch):
-    monkeypatch.setattr(watched, "_ROOM_FOR_PICTURES", 4 * EPISODE_BYTES)
+    monkeypatch.setattr(view_cache, "_ROOM_FOR_PICTURES", 4 * EPISODE_BYTES)
 
 
 def peak_bytes(work):

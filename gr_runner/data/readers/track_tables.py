@@ -7,7 +7,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from gr_runner.data.readers.table_files import is_glob, table_files
+from gr_runner.data.readers.tracks.paths import is_glob, table_files
 from gr_runner.errors import ConfigError, did_you_mean
 from gr_runner.tools.files import file_digest, json_digest
 from gr_runner.types import Json

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 import numpy as np
 
 from gr_runner.data.compare import first_cell, first_difference
-from gr_runner.data.reader import Dataset
+from gr_runner.data.dataset import Dataset
 from gr_runner.errors import UserError
 from gr_runner.experiments.runs.stored import verify_run
 from gr_runner.storage.layout import QUERIES_FILE, RESULTS_FILE, RunFolder

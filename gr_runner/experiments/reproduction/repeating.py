@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gr_runner.config.overrides import masked_override
-from gr_runner.data.reader import Dataset
-from gr_runner.data.readers.imports import import_scored
+from gr_runner.data.dataset import Dataset
+from gr_runner.data.readers.sources import import_scored
 from gr_runner.data.readers.track_tables import content_digest
 from gr_runner.errors import UserError
 from gr_runner.experiments.reproduction.comparison import Comparison, possible_causes

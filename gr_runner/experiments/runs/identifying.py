@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Mapping
 from pathlib import Path
 
-from gr_runner.data.reader import Dataset
+from gr_runner.data.dataset import Dataset
 from gr_runner.envs.domain import Domain
 from gr_runner.errors import UserError
 from gr_runner.experiments.resolving import JobConfig

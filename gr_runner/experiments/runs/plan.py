@@ -14,9 +14,9 @@ from gr_runner.config.overrides import PATH_KEYS
 from gr_runner.config.own_code import make_importable
 from gr_runner.config.schema import RunSettings, StatedSeed
 from gr_runner.config.sections import section_of
+from gr_runner.data.dataset import Dataset
 from gr_runner.data.observer.observer import Observer
-from gr_runner.data.reader import Dataset
-from gr_runner.data.readers.imports import default_fractions, require_one_unit
+from gr_runner.data.readers.sources import default_fractions, require_one_unit
 from gr_runner.data.readers.track_tables import NOTATION_KEYS
 from gr_runner.envs.size_recipes import fit_to_layout
 from gr_runner.errors import ConfigError, UserError

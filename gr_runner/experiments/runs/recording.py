@@ -16,9 +16,9 @@ from gr_runner.actors.statistics import GoalStatistics
 from gr_runner.agents.store.model_store import ModelRecord
 from gr_runner.config.base import build
 from gr_runner.config.schema import RunSettings
+from gr_runner.data.dataset import Dataset
 from gr_runner.data.export import write_preview
 from gr_runner.data.observer.observer import Observer
-from gr_runner.data.reader import Dataset
 from gr_runner.data.writer import DatasetWriter
 from gr_runner.envs.checks import conformance
 from gr_runner.envs.checks.leaks import describe_leak, revealed_in_replays

@@ -11,8 +11,8 @@ from gr_runner.agents.actor import AgentPlan
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.agents.store import entry
 from gr_runner.agents.store.model_store import ModelRecord
+from gr_runner.data.dataset import Dataset
 from gr_runner.data.location import write_link
-from gr_runner.data.reader import Dataset
 from gr_runner.errors import describe
 from gr_runner.evaluation.checks import refuse_overlap
 from gr_runner.evaluation.evaluation import Evaluation

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from gr_runner.data.reader import Dataset
+from gr_runner.data.dataset import Dataset
 from gr_runner.errors import UserError
 from gr_runner.experiments.runs.plan import Plan
 from gr_runner.storage.layout import RunFolder

@@ -10,9 +10,9 @@ from gymnasium import spaces
 from gr_runner.agents.cache import ModelCache
 from gr_runner.config.overrides import key_of
 from gr_runner.data.creating import create
-from gr_runner.data.form import Form
+from gr_runner.data.dataset import Dataset
+from gr_runner.data.episode_schema import Form
 from gr_runner.data.observer.observer import Observer
-from gr_runner.data.reader import Dataset
 from gr_runner.envs.domain import Domain, build_domain, goal_space
 from gr_runner.envs.random_goals import random_goals
 from gr_runner.errors import ConfigError

@@ -13,11 +13,11 @@ from gr_runner.config.composer import Composer
 from gr_runner.config.inheriting import LEFT_HALF, Origin
 from gr_runner.config.overrides import key_of
 from gr_runner.config.schema import RunSettings
+from gr_runner.data.dataset import Dataset
 from gr_runner.data.location import find_dataset
-from gr_runner.data.reader import Dataset
-from gr_runner.data.readers.imports import NO_NOISE, about, import_scored, imported
-from gr_runner.data.readers.minari_episodes import our_manifest
+from gr_runner.data.readers.minari import our_manifest
 from gr_runner.data.readers.minari_files import MinariFiles
+from gr_runner.data.readers.sources import NO_NOISE, about, import_scored, imported
 from gr_runner.data.readers.track_tables import minari_folder
 from gr_runner.data.readers.tracks.goals import Goals
 from gr_runner.envs.domain import Domain, build_domain

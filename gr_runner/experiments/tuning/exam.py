@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from gr_runner.config.base import SEED_LIMIT
 from gr_runner.config.composer import Composer
+from gr_runner.data.dataset import Dataset
 from gr_runner.data.location import find_dataset
-from gr_runner.data.reader import Dataset
 from gr_runner.errors import ConfigError
 from gr_runner.experiments.resolving import JobConfig
 from gr_runner.experiments.runs.plan import Plan, job_config, settings_of

@@ -7,7 +7,7 @@ import numpy as np
 
 from gr_runner.agents.store.model_store import Curve
 from gr_runner.config.fractions import percent
-from gr_runner.data.reader import Dataset
+from gr_runner.data.dataset import Dataset
 from gr_runner.errors import ConfigError, UserError, did_you_mean
 from gr_runner.experiments.runs.job import Result
 from gr_runner.experiments.runs.plan import Plan

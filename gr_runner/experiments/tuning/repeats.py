@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from gr_runner.data.reader import Dataset
+from gr_runner.data.dataset import Dataset
 from gr_runner.errors import ConfigError
 from gr_runner.experiments.runs.plan import Plan
 from gr_runner.experiments.runs.process import one_thread

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gr_runner.data.reader import Dataset
+from gr_runner.data.dataset import Dataset
 from gr_runner.recognition.duplicates.stretches import shared_stretches
 from gr_runner.recognition.duplicates.versions import versions_of_recordings
 from gr_runner.types import Goal, Trajectory, state_matrix

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gr_runner.data.dataset import Dataset
 from gr_runner.data.location import find_dataset, read_link
-from gr_runner.data.reader import Dataset
 from gr_runner.data.tables import FORMAT_VERSION, MANIFEST_FILE
 from gr_runner.envs.domain import Domain, build_domain
 from gr_runner.envs.no_simulator import NoSimulator

@@ -8,10 +8,10 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from gr_runner.data.readers.table_files import without_endings
 from gr_runner.data.readers.track_tables import COLUMN_NAMES, Columns
 from gr_runner.data.readers.tracks.columns import OTHER, missing_column, track_indices, track_layout, usual_rank
 from gr_runner.data.readers.tracks.names import listed, natural_order
+from gr_runner.data.readers.tracks.paths import without_endings
 from gr_runner.data.readers.tracks.table import MISSING, Layout, NoRowsError, Table, folded
 from gr_runner.errors import UserError
 from gr_runner.tools.console import counted

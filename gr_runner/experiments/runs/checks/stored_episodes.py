@@ -2,8 +2,8 @@
 
 from gr_runner.actors.arrival import refuse_false_success
 from gr_runner.config.schema import RunSettings
+from gr_runner.data.dataset import Dataset
 from gr_runner.data.leaks import describe_leak_in, sample_of
-from gr_runner.data.reader import Dataset
 from gr_runner.envs.domain import Domain
 from gr_runner.errors import ConfigError
 

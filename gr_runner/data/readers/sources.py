@@ -10,14 +10,14 @@ from filelock import FileLock
 
 from gr_runner.config.schema import ObserveSettings, RunSettings
 from gr_runner.data.creating import create
-from gr_runner.data.form import Form
+from gr_runner.data.dataset import Dataset
+from gr_runner.data.episode_schema import Form
 from gr_runner.data.observer.observer import Observer
-from gr_runner.data.reader import Dataset
-from gr_runner.data.readers.minari_episodes import MinariEpisodes, our_manifest
+from gr_runner.data.readers.minari import MinariEpisodes, our_manifest
 from gr_runner.data.readers.minari_files import MinariFiles
-from gr_runner.data.readers.table_files import track_files
 from gr_runner.data.readers.track_tables import NOTATION_KEYS, content_digest, minari_folder
 from gr_runner.data.readers.tracks.goals import Goals, read_goals
+from gr_runner.data.readers.tracks.paths import track_files
 from gr_runner.envs.domain import Domain, build_domain, describe_domain
 from gr_runner.errors import ConfigError, UserError
 from gr_runner.storage.layout import IMPORTS_FOLDER

@@ -2,7 +2,7 @@ import numpy as np
 import pyarrow.parquet as pq
 
 import gr_runner
-from gr_runner.data.reader import Dataset
+from gr_runner.data.dataset import Dataset
 
 
 def test_an_episode_is_whole_wherever_the_row_groups_end(tmp_path):

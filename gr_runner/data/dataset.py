@@ -19,7 +19,7 @@ from gr_runner.data.observer.modes import Mode
 from gr_runner.data.observer.observer import Observer, Readings, Selection
 from gr_runner.data.observer.sensors import FalseReadings
 from gr_runner.data.row_groups import RowGroups, opened
-from gr_runner.data.watched import Watched
+from gr_runner.data.view_cache import Watched
 from gr_runner.envs.spaces import space_from_json
 from gr_runner.errors import UserError
 from gr_runner.storage.migrations.moved_classes import with_current_targets
