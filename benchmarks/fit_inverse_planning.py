@@ -69,7 +69,7 @@ def simulated(root: Path) -> Iterator[Query]:
         loop = EpisodeLoop(domain, domain.make(), checked.episodes.noise, seed, candidates=goals)
         for goal, number in ((goal, number) for goal in goals for number in range(EPISODES)):
             episode = loop.until_success(checked.episodes.cast.actor({}), goal, number, 10)
-            whole = checked.observer.watch(episode, FalseReadings([]))
+            whole = checked.observer.full_view(episode, FalseReadings([]))
             for _ in range(VIEWS):
                 view = checked.observer.cut(whole, checked.observer.random_steps(whole, rng))
                 truth = goals.index(episode.goal_at(view.steps[-1]))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from gr_runner.config.schema import ObserveSettings
-from gr_runner.data.episode_schema import Form
+from gr_runner.data.episode_schema import EpisodeSchema
 from gr_runner.data.export import write_preview
 from gr_runner.data.observer.observer import Observer
 from gr_runner.data.writer import DatasetWriter
@@ -18,7 +18,7 @@ from gr_runner.types import Json, Trajectory
 
 
 def create(
-    folder: Path, episodes: Iterable[Trajectory], form: Form, observer: Observer, facts: Callable[[], Json]
+    folder: Path, episodes: Iterable[Trajectory], form: EpisodeSchema, observer: Observer, facts: Callable[[], Json]
 ) -> None:
     """`facts` is asked last, for the manifest. The folder appears only once it is whole."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):

@@ -19,7 +19,7 @@ from gr_runner.data.observer.modes import Mode
 from gr_runner.data.observer.observer import Observer, Readings, Selection
 from gr_runner.data.observer.sensors import FalseReadings
 from gr_runner.data.row_groups import RowGroups, opened
-from gr_runner.data.view_cache import Watched
+from gr_runner.data.view_cache import ViewCache
 from gr_runner.envs.spaces import space_from_json
 from gr_runner.errors import UserError
 from gr_runner.storage.migrations.moved_classes import with_current_targets
@@ -183,13 +183,13 @@ class Dataset:
         """All T+1 states as the observer's sensors report them."""
         return self.readings(episode).states
 
-    def watched(self, episode: int) -> Observation:
+    def full_view(self, episode: int) -> Observation:
         """All T steps as the observer sees them."""
-        return self.observer.watch(self.trajectory(episode), self._false_readings)
+        return self.observer.full_view(self.trajectory(episode), self._false_readings)
 
     def observation(self, episode: int, steps: Sequence[int] | np.ndarray) -> Observation:
         """What the observer sees of these steps."""
-        return self.observer.cut(self.watched(episode), np.asarray(steps))
+        return self.observer.cut(self.full_view(episode), np.asarray(steps))
 
     def selections(self, episode: int) -> list[Selection]:
         """The steps that each view keeps."""
@@ -204,10 +204,10 @@ class Dataset:
         pieces = self._views.pieces(episode * count, (episode + 1) * count)
         return [view._replace(steps=view.steps.copy()) for views, begin, end in pieces for view in views[begin:end]]
 
-    def each_watched(self, watched: Watched) -> Iterator[Trajectory]:
+    def each_watched(self, watched: ViewCache) -> Iterator[Trajectory]:
         """The episodes in turn. `watched` gets each one as it passes, which spares reading it twice."""
         for episode, trajectory in enumerate(self):
-            watched.keep(episode, self.observer.watch(trajectory, self._false_readings))
+            watched.keep(episode, self.observer.full_view(trajectory, self._false_readings))
             yield trajectory
 
     def queries(self, mode: str | None = None, fraction: float | None = None) -> list[Query]:
@@ -219,12 +219,14 @@ class Dataset:
                     f"{name}={value!r} was not recorded. This dataset has: {known}. "
                     f"For another, call .observed({name}s=[{value!r}]) first."
                 )
-        queries, watched, held_bytes = [], Watched(self.observer, self.watched), 0
+        queries, watched, held_bytes = [], ViewCache(self.observer, self.full_view), 0
         for episode, trajectory in enumerate(self.each_watched(watched)):
             for view in self._selections(episode, trajectory):
                 if mode in (None, view.mode) and fraction in (None, view.fraction):
                     held_bytes += len(view.steps) * watched.step_bytes
-                    seen = (watched.view if held_bytes <= watched.room else watched.unread_view)(episode, view.steps)
+                    seen = (watched.view if held_bytes <= watched.max_bytes else watched.unread_view)(
+                        episode, view.steps
+                    )
                     queries.append(Query(episode, trajectory.goal_at(view.steps[-1]), view.mode, view.fraction, seen))
         return queries
 

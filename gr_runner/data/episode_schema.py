@@ -14,7 +14,7 @@ from gr_runner.errors import UserError
 from gr_runner.types import Goal, Json, States, Trajectory, goal_label, state_parts
 
 
-class Form:
+class EpisodeSchema:
     """What all episodes of the dataset share. The environment sets it, or else the first episode."""
 
     def __init__(

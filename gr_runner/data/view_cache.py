@@ -20,7 +20,7 @@ def size_of(view: Observation) -> int:
     return sum(array.nbytes for array in (*states, view.actions, view.steps, view.times) if array is not None)
 
 
-class Watched:
+class ViewCache:
     """The episodes that were used last. Any other is read again, and is seen just as before."""
 
     def __init__(self, observer: Observer, watch: Callable[[int], Observation]) -> None:
@@ -30,10 +30,10 @@ class Watched:
         self._last_view: tuple[int, np.ndarray, Observation] | None = None
         first = watch(0)
         self.step_bytes = size_of(first) // len(first)
-        self.room = _ROOM_FOR_PICTURES if self.step_bytes >= _BYTES_OF_A_PICTURE else _ROOM_FOR_VECTORS
+        self.max_bytes = _ROOM_FOR_PICTURES if self.step_bytes >= _BYTES_OF_A_PICTURE else _ROOM_FOR_VECTORS
         """The bytes that episodes may take, and as many for views of them."""
 
-    def whole(self, episode: int) -> Observation:
+    def full_view(self, episode: int) -> Observation:
         if episode not in self._kept:
             self.keep(episode, self._watch(episode))
         self._kept.move_to_end(episode)
@@ -43,15 +43,15 @@ class Watched:
         """A copy, since a slice would keep all of its row group."""
         self._kept[episode] = part_of(whole, np.arange(len(whole)))
         self._kept_bytes += size_of(whole)
-        while self._kept_bytes > self.room and len(self._kept) > 1:
+        while self._kept_bytes > self.max_bytes and len(self._kept) > 1:
             self._kept_bytes -= size_of(self._kept.popitem(last=False)[1])
 
     def view(self, episode: int, steps: np.ndarray) -> Observation:
-        return self._observer.cut(self.whole(episode), steps)
+        return self._observer.cut(self.full_view(episode), steps)
 
     def unread_view(self, episode: int, steps: np.ndarray) -> Observation:
         """One that holds no states, and reads them whenever they are asked for."""
-        whole = self.whole(episode)
+        whole = self.full_view(episode)
         rest = self._observer.cut(Observation(None, whole.actions, whole.steps, whole.times), steps)
         view = _UnreadView(None, rest.actions, rest.steps, rest.times)
         del vars(view)["states"]

@@ -6,7 +6,7 @@ from typing import overload
 import numpy as np
 
 from gr_runner.data.dataset import Dataset
-from gr_runner.data.view_cache import Watched
+from gr_runner.data.view_cache import ViewCache
 from gr_runner.evaluation.checks import allowed_goals
 from gr_runner.recognition.prepared import QUERIES_PER_CALL, PreparedRecognizer
 from gr_runner.tools import seeding
@@ -26,7 +26,7 @@ class Queries:
         observer = dataset.observer
         self._column_of = {goal: column for column, goal in enumerate(candidates)}
         self._allowed = allowed_goals(dataset, candidates)
-        self._watched = Watched(observer, dataset.watched)
+        self._cache = ViewCache(observer, dataset.full_view)
         self._kept_steps: list[np.ndarray] = []
         self.step_truths: list[np.ndarray] = []
         """For each episode, the column of the goal held at each step."""
@@ -34,7 +34,8 @@ class Queries:
         self.goals: list[Goal] = []
         """The goal held at each view's last step."""
         episodes = []
-        for episode, trajectory in enumerate(dataset.each_watched(self._watched)):
+        for episode, trajectory in enumerate(dataset):
+            self._cache.full_view(episode)  # Cached while its part of the file is at hand.
             if trajectory.step_goals is None:
                 self.step_truths.append(np.full(len(trajectory), self._column(episode, trajectory.goal)))
             else:
@@ -68,7 +69,7 @@ class Queries:
             yield rows[places], _OnDemand(rows[places], self._view)
 
     def prefixes(self, episodes: np.ndarray, last_steps: np.ndarray) -> Sequence[Observation]:
-        return _OnDemand(range(len(episodes)), lambda n: self._watched.view(episodes[n], np.arange(last_steps[n] + 1)))
+        return _OnDemand(range(len(episodes)), lambda n: self._cache.view(episodes[n], np.arange(last_steps[n] + 1)))
 
     def prefix_scores(self, recognizer: PreparedRecognizer, episodes: np.ndarray, last_steps: np.ndarray) -> np.ndarray:
         scores = np.empty((len(episodes), len(recognizer.goals)))
@@ -81,7 +82,7 @@ class Queries:
         """What `measure` gives for the last state of each view. The observer must see states."""
         rows, measured = [], []
         for episodes in map(np.sort, self.portions(np.arange(len(self.lengths)), self.lengths)):
-            states = join_states([self._watched.whole(episode).states for episode in episodes])
+            states = join_states([self._cache.full_view(episode).states for episode in episodes])
             starts = np.cumsum(self.lengths[episodes]) - self.lengths[episodes]
             rows.append(np.flatnonzero(np.isin(self.episodes, episodes)))
             last = starts[np.searchsorted(episodes, self.episodes[rows[-1]])] + self.last_steps[rows[-1]]
@@ -93,7 +94,7 @@ class Queries:
 
         An episode's views stay together, so it is read once. Episodes are shuffled, as a dataset lists them by goal.
         """
-        room = self._watched.room / self._watched.step_bytes
+        room = self._cache.max_bytes / self._cache.step_bytes
         steps_in_a_call = counts.mean() * min(len(counts), QUERIES_PER_CALL)
         if max(steps_in_a_call, self.lengths[np.unique(episodes)].sum()) <= room:
             return [np.arange(len(episodes))]
@@ -104,7 +105,7 @@ class Queries:
         return np.split(order, np.flatnonzero(np.diff(steps_so_far // (room / 2))) + 1)
 
     def _view(self, row: int) -> Observation:
-        return self._watched.view(self.episodes[row], self._kept_steps[row])
+        return self._cache.view(self.episodes[row], self._kept_steps[row])
 
 
 class _OnDemand(Sequence[Observation]):

@@ -134,7 +134,7 @@ def _sample_views(setup: RecognizerPlan, dataset: Dataset | None) -> list[Observ
     observer, false_readings = Observer(setup.assumed_observe, 0, hidden_keys), FalseReadings(episodes)
     views = []
     for episode in episodes:
-        whole = observer.watch(episode, false_readings)
+        whole = observer.full_view(episode, false_readings)
         views += [observer.cut(whole, selection.steps) for selection in observer.selections(episode)]
     return [*views[:: math.ceil(len(views) / _MOST_VIEWS)], part_of(views[0], slice(1))]
 

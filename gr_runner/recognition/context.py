@@ -118,7 +118,7 @@ class Context:
         """Groups of simulated episodes, whole, through the assumed sensors."""
         observer = Observer(self.observe, seed, self.domain.hidden_keys())
         false_readings = FalseReadings([episode for group in played for episode in group])
-        return [[observer.watch(episode, false_readings) for episode in group] for group in played]
+        return [[observer.full_view(episode, false_readings) for episode in group] for group in played]
 
     def random_view(self, episode: Observation, rng: np.random.Generator) -> Observation:
         """A view of a whole observation to train on: of any size, in one of the observer's modes."""

@@ -136,7 +136,7 @@ class RecognizerPlan:
         hidden_keys = {*self.facts.domain.hidden_keys(), *dataset.observer.hidden_keys}
         seed = seeding.derive(dataset.observer.seed, "training")
         seen = dataset.seen_by(Observer(self.assumed_observe, seed, hidden_keys))
-        examples = tuple(Example(seen.watched(n), goal_from_json(row["goal"])) for n, row in enumerate(seen.episodes))
+        examples = tuple(Example(seen.full_view(n), goal_from_json(row["goal"])) for n, row in enumerate(seen.episodes))
         subjects = tuple(row.get("subject") for row in seen.episodes)
         return LabelledEpisodes(examples, subjects, tuple(copy_groups_in(dataset).tolist()))
 

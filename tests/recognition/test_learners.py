@@ -50,7 +50,7 @@ def test_it_obeys_the_protocol(learner, data):
 def test_it_follows_an_episode_and_is_the_same_when_loaded(learner, data, tmp_path):
     evaluation, recognizer = evaluated(*data, *learner), gr_runner.load_recognizer([*data, *learner])
     recognizer.save(tmp_path / "saved")
-    whole = evaluation.dataset.watched(7)
+    whole = evaluation.dataset.full_view(7)
     expected = evaluation.recognizers.members[0].scores([part_of(whole, slice(step + 1)) for step in range(len(whole))])
     for each in (recognizer, gr_runner.load_recognizer(tmp_path / "saved")):
         assert np.array([each.update(state) for state in whole.states]) == pytest.approx(expected)

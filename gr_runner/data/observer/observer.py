@@ -74,7 +74,7 @@ class Observer:
             states = sensors.with_noise(states, self.settings.sensor_noise, self._stream("sensor", trajectory))
         return Readings(states, actions)
 
-    def watch(self, trajectory: Trajectory, false_readings: sensors.FalseReadings) -> Observation:
+    def full_view(self, trajectory: Trajectory, false_readings: sensors.FalseReadings) -> Observation:
         """All T steps, to cut views from."""
         return _whole(trajectory, self.read(trajectory, false_readings), self.settings)
 

@@ -59,7 +59,7 @@ class MinariEpisodes:
 
     @property
     def goals(self) -> list[Goal] | dict[str, Goal] | None:
-        """As `Form` takes them."""
+        """As `EpisodeSchema` takes them."""
         if self._listed is not None:
             return self._listed.by_name()
         if self._ours is None or not self._takes_options:

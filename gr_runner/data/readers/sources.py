@@ -11,7 +11,7 @@ from filelock import FileLock
 from gr_runner.config.schema import ObserveSettings, RunSettings
 from gr_runner.data.creating import create
 from gr_runner.data.dataset import Dataset
-from gr_runner.data.episode_schema import Form
+from gr_runner.data.episode_schema import EpisodeSchema
 from gr_runner.data.observer.observer import Observer
 from gr_runner.data.readers.minari import MinariEpisodes, our_manifest
 from gr_runner.data.readers.minari_files import MinariFiles
@@ -137,12 +137,18 @@ def _import_table(path: Path, goals: Goals | None, settings: RunSettings, domain
         "inferred_labels": tracks.inferred_labels,
         "unit": tracks.unit,
     }
-    create(folder, tracks, Form(domain, goals.by_name(), has_simulator_spaces=False), _observer(domain), lambda: facts)
+    create(
+        folder,
+        tracks,
+        EpisodeSchema(domain, goals.by_name(), has_simulator_spaces=False),
+        _observer(domain),
+        lambda: facts,
+    )
 
 
 def _import_minari(files: MinariFiles, goals: Goals | None, domain: Domain, folder: Path) -> None:
     episodes, noise = MinariEpisodes(files, domain, goals), (our_manifest(files) or {}).get("noise") or NO_NOISE
-    form = Form(domain, episodes.goals)
+    form = EpisodeSchema(domain, episodes.goals)
     create(folder, episodes, form, _observer(domain), lambda: {"noise": noise, **episodes.findings()})
 
 

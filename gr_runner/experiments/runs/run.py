@@ -164,7 +164,7 @@ class Run:
             if warning := fonts.missing_font_warning([*dataset.goal_names.values(), *candidates.values()]):
                 self.summary.warn(warning)
             folder, domain, first = self.folder.figures, self.plan.domain, dataset.trajectory(0)
-            figures.draw_views(domain, first, dataset.sensed_states(0), dataset.selections(0), folder / "views.png")
+            figures.draw_views(domain, first, dataset.readings(0).states, dataset.selections(0), folder / "views.png")
             if self.plan.agents and (visits := self._models[first.goal].path / entry.VISITS_FILE).is_file():
                 figures.draw_visits(self.plan.agents.training_domain, np.load(visits), folder / "visits.png")
 

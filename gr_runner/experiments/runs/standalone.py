@@ -11,7 +11,7 @@ from gr_runner.agents.cache import ModelCache
 from gr_runner.config.overrides import key_of
 from gr_runner.data.creating import create
 from gr_runner.data.dataset import Dataset
-from gr_runner.data.episode_schema import Form
+from gr_runner.data.episode_schema import EpisodeSchema
 from gr_runner.data.observer.observer import Observer
 from gr_runner.envs.domain import Domain, build_domain, goal_space
 from gr_runner.envs.random_goals import random_goals
@@ -81,4 +81,4 @@ def write_episodes(
     domain = build_domain(settings.env, "env")
     observer = Observer(settings.observe, settings.seed, domain.hidden_keys())
     facts = {"noise": settings.noise, "env_option": job.env_option}
-    create(folder, episodes, Form(domain, goals), observer, lambda: facts)
+    create(folder, episodes, EpisodeSchema(domain, goals), observer, lambda: facts)

@@ -110,7 +110,7 @@ class StoredEpisodes:
         return ObservedEpisode(
             self._domain,
             dataset.trajectory(episode),
-            dataset.sensed_states(episode),
+            dataset.readings(episode).states,
             selection,
             answers.candidates if answers else dataset.goals,
             self._names,

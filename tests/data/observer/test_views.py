@@ -65,7 +65,7 @@ def walk(goal, length=4000):
 
 def test_outliers_replace_their_share_of_steps_and_say_nothing_of_the_goal():
     episodes = [walk((1, 5)), walk((-3, -2))]
-    seen = [observing(outliers=0.3).watch(episode, FalseReadings(episodes)) for episode in episodes]
+    seen = [observing(outliers=0.3).full_view(episode, FalseReadings(episodes)) for episode in episodes]
     false_readings = []
     for view, episode in zip(seen, episodes, strict=True):
         is_false = (view.states["achieved_goal"] != episode.states["achieved_goal"][:-1]).any(axis=1)
@@ -80,7 +80,7 @@ def test_outliers_replace_their_share_of_steps_and_say_nothing_of_the_goal():
 def test_more_outliers_keep_the_earlier_ones_and_leave_the_sensor_noise_alone():
     episode = walk((1, 5), 300)
     none, few, many = (
-        observing(outliers=share, sensor_noise=0.1).watch(episode, FalseReadings([episode])).states["achieved_goal"]
+        observing(outliers=share, sensor_noise=0.1).full_view(episode, FalseReadings([episode])).states["achieved_goal"]
         for share in (0, 0.1, 0.5)
     )
     is_false = (few != none).any(axis=1)
@@ -90,7 +90,7 @@ def test_more_outliers_keep_the_earlier_ones_and_leave_the_sensor_noise_alone():
 def test_without_step_numbers_nothing_tells_when_a_step_was_taken():
     episode, steps = walk((1, 5), 20), np.array([3, 7, 19])
     numbered, bare = (
-        observer.cut(observer.watch(episode, FalseReadings([])), steps)
+        observer.cut(observer.full_view(episode, FalseReadings([])), steps)
         for observer in (observing(), observing(step_numbers=False))
     )
     assert (numbered.steps.tolist(), numbered.times.tolist()) == ([3, 7, 19], [0.3, 0.7, 1.9])

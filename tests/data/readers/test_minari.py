@@ -51,7 +51,7 @@ def test_a_foreign_dataset_has_its_goals_from_desired_goal(foreign, data_format)
     last = planned.stored.trajectory(5)
     assert planned.goals == PLACES and last.goal == PLACES[1] and last.step_goals is None and not planned.warnings
     assert last.states["achieved_goal"][0].tolist() == [1, 5 / 9] and last.rewards.tolist() == [0, 1, 2, 3]
-    assert last.terminated and "desired_goal" not in planned.stored.watched(5).states
+    assert last.terminated and "desired_goal" not in planned.stored.full_view(5).states
 
 
 def test_scattered_goals_are_pointed_out_and_can_be_gathered(foreign, tmp_path):

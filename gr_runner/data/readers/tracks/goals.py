@@ -41,7 +41,7 @@ class Goals:
         return self.names.get(goal) or goal_label(goal)
 
     def by_name(self) -> dict[str, Goal] | list[Goal]:
-        """As `Form` takes them: a list, if they have no names."""
+        """As `EpisodeSchema` takes them: a list, if they have no names."""
         return {self.names[goal]: goal for goal in self.goals} if self.names else self.goals
 
     def find(self, text: str) -> Goal:
