@@ -2,7 +2,7 @@
 
 import gymnasium as gym
 
-from gr_runner.envs.checks.values import shown, simulator_name
+from gr_runner.envs.checks.values import format_value, simulator_name
 from gr_runner.envs.domain import Domain
 from gr_runner.envs.wrappers import layers_of
 from gr_runner.errors import SimulatorError
@@ -38,6 +38,6 @@ def refuse_false_success(episode: Trajectory, domain: Domain) -> None:
     region = "env.goal_radius" if hasattr(domain, "goal_radius") else f"{type(domain).__name__}.reached"
     raise SimulatorError(
         f"In an episode of {simulator_name(domain)} toward {goal_label(episode.goal)}, success was reported at "
-        f"{shown(end[0])}, which is outside the goal's region. Make the simulator judge success by the goal that it "
+        f"{format_value(end[0])}, which is outside the goal's region. Make the simulator judge success by the goal that it "
         f"was given, and make {region} agree with it."
     )

@@ -4,7 +4,7 @@ import sys
 
 import gymnasium as gym
 
-from gr_runner.envs.checks.values import far_outside, shown, simulator_name
+from gr_runner.envs.checks.values import bounds_warning, format_value, simulator_name
 from gr_runner.envs.domain import DEFAULT_STEP_LIMIT, Domain
 from gr_runner.types import Trajectory, goal_label, state_parts
 
@@ -12,7 +12,7 @@ from gr_runner.types import Trajectory, goal_label, state_parts
 def doubts_about(episode: Trajectory, domain: Domain, env: gym.Env) -> dict[str, str]:
     """Warnings by their kind, so that each kind can be told once."""
     found = {
-        "bounds": far_outside(domain, env.observation_space, episode.states),
+        "bounds": bounds_warning(domain, env.observation_space, episode.states),
         "limit": _cut_short(episode, domain),
         "goal": _goal_moved(episode, domain),
         "physics": _unstable_physics(domain, env),
@@ -56,5 +56,5 @@ def _goal_moved(episode: Trajectory, domain: Domain) -> str | None:
     step = int(is_moved.argmax())
     return (
         f"In an episode of {simulator_name(domain)} toward {goal_label(episode.goal)}, desired_goal became "
-        f"{shown(desired[step])} at step {step}. Make it keep the goal."
+        f"{format_value(desired[step])} at step {step}. Make it keep the goal."
     )

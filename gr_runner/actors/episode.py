@@ -13,7 +13,7 @@ import numpy as np
 from gr_runner.actors.arrival import keeps_positions, refuse_false_success
 from gr_runner.actors.noise import Noise, NoNoise, Perturbation
 from gr_runner.actors.protocol import Actor, Briefing, Decide, Decision
-from gr_runner.envs.checks.values import ValueChecks, shown
+from gr_runner.envs.checks.values import ValueChecks, format_value
 from gr_runner.envs.domain import Domain
 from gr_runner.envs.simulators.randomness import independent_episode, seed_spaces
 from gr_runner.envs.spaces import has_whole_numbers
@@ -124,7 +124,7 @@ class EpisodeLoop:
         step = int(np.argwhere(~finite)[0, 0])
         self._checks.stacked(states[: step + 1])  # A NaN in the state leads to one in the action.
         raise UserError(
-            f"The action at step {step} toward {goal_label(goal)} is {shown(actions[step])}, although the state is "
+            f"The action at step {step} toward {goal_label(goal)} is {format_value(actions[step])}, although the state is "
             "finite. The agent's weights or the noise are broken. Use another model, or noise=none."
         )
 

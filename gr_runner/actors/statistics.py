@@ -80,7 +80,7 @@ def length_over_optimum(episode: Trajectory, domain: Domain) -> float | None:
     if not geometry.is_shortest:
         return None
     points, place = domain.way_points(episode.states), domain.goal_position(episode.goal)
-    shortest = float(geometry.to_go(points[0], place))
+    shortest = float(geometry.distance_to(points[0], place))
     if geometry.goal_radius:  # The episode ends at the edge of the goal's region, or a step inside it.
         shortest -= math.dist(points[-1], place)
     return float(geometry.step_lengths(points).sum()) / shortest if 0 < shortest < math.inf else None

@@ -47,7 +47,7 @@ class Ruler:
 
     def to_go(self, point: np.ndarray, goal: Goal) -> float:
         """To the edge of the goal's region; 0 or less inside it."""
-        return float(self.geometry.to_go(point, self.place(goal))) - self.geometry.goal_radius
+        return float(self.geometry.distance_to(point, self.place(goal))) - self.geometry.goal_radius
 
     def arrival(self, point: np.ndarray, target: Goal) -> float:
         """What may be left to go when it has arrived. A straight line knows nothing of the goal's region."""
@@ -56,10 +56,10 @@ class Ruler:
     def by_way_of(self, point: np.ndarray, targets: list[Goal], goal: Goal) -> tuple[np.ndarray, np.ndarray]:
         """The lengths from `point` to each target, and from each on to `goal`."""
         places, geometry = np.array([self.place(target) for target in targets]), self.geometry
-        return geometry.to_go(places, point[: places.shape[1]]), geometry.to_go(places, self.place(goal))
+        return geometry.distance_to(places, point[: places.shape[1]]), geometry.distance_to(places, self.place(goal))
 
     def passes_goal(self, point: np.ndarray, goal: Goal, there: np.ndarray, onward: np.ndarray) -> np.ndarray:
         """Whether the way to each target may touch `goal`, which would end the episode. See `by_way_of`."""
         geometry = self.geometry
-        direct = geometry.to_go(point[: len(self.place(goal))], self.place(goal))
+        direct = geometry.distance_to(point[: len(self.place(goal))], self.place(goal))
         return there >= direct + onward - 2 * (geometry.goal_radius + geometry.stride)

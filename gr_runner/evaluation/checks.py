@@ -7,7 +7,7 @@ import numpy as np
 from gr_runner.data.dataset import Dataset
 from gr_runner.data.tables import candidates_of, goals_held
 from gr_runner.errors import ConfigError
-from gr_runner.planning.memory import free_memory
+from gr_runner.planning.memory import available_memory
 from gr_runner.recognition.candidates import Candidates
 from gr_runner.recognition.duplicates.copies import groups_across, read_paths
 from gr_runner.recognition.plan import RecognizerPlan
@@ -73,7 +73,7 @@ def require_memory_for_scores(setup: RecognizerPlan, episodes: int, dataset: Dat
 
 
 def _require(size: int, what: str, goals: int, to_reduce: str) -> None:
-    if size > (room := free_memory()):
+    if size > (room := available_memory()):
         raise ConfigError(
             f"Scoring {what} × {goals:,} goals takes about {size / 2**30:,.1f} GiB of memory, and "
             f"{room / 2**30:,.1f} GiB are available. Use fewer candidates (assume.goals), or fewer {to_reduce}."

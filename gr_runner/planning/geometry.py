@@ -17,7 +17,7 @@ from gr_runner.planning.paths import HEADINGS, Lattice, ShortestPaths, with_turn
 Lengths = Callable[[np.ndarray], np.ndarray]
 """From (n, coordinates) points to their (n, places) shortest lengths."""
 
-NO_WAY = 1e9
+NO_PATH = 1e9
 """In cells: what `Lengths` gives where there is no way, so that differences stay numbers."""
 
 CORNERS = np.array([[[0, 0]], [[1, 0]], [[0, 1]], [[1, 1]]])
@@ -39,15 +39,15 @@ class Geometry:
     turning_steps: int = 1
     """About how long it takes to turn round."""
 
-    def to_go(self, points: np.ndarray, place: np.ndarray) -> np.ndarray:
+    def distance_to(self, points: np.ndarray, place: np.ndarray) -> np.ndarray:
         """From each point; infinite where there is no way."""
         return np.linalg.norm(points - place, axis=-1)
 
-    def to_each(self, places: np.ndarray) -> Lengths:
+    def distances_to_each(self, places: np.ndarray) -> Lengths:
         """For many places at once. On a floor it holds their fields, so that a call costs the same on any map."""
         return lambda points: np.linalg.norm(points[:, None] - places, axis=-1)
 
-    def at_least(self, origins: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    def lower_bound(self, origins: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """The length between two points, were there no walls."""
         return np.linalg.norm(ends - origins, axis=-1)
 
@@ -80,11 +80,11 @@ class FloorGeometry(Geometry):
         """In steps of the lattice."""
         return self.lattice.field(self.floor.node(self.cells(place).tolist()))
 
-    def to_go(self, points: np.ndarray, place: np.ndarray) -> np.ndarray:
+    def distance_to(self, points: np.ndarray, place: np.ndarray) -> np.ndarray:
         cells = self.cells(points)
         return self.field(place)[cells[..., 1], cells[..., 0]] * self.spacing
 
-    def to_each(self, places: np.ndarray) -> Lengths:
+    def distances_to_each(self, places: np.ndarray) -> Lengths:
         fields = _side_by_side(map(self.field, places), len(places), self.floor.free.size)
         corner, nearest_free = (self.floor.width - 1, self.floor.height - 1), self.floor.nearest_free_cells
 
@@ -102,9 +102,9 @@ class FloorGeometry(Geometry):
 
         return lengths
 
-    def at_least(self, origins: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    def lower_bound(self, origins: np.ndarray, ends: np.ndarray) -> np.ndarray:
         if self.reach > 1:
-            return super().at_least(origins, ends)
+            return super().lower_bound(origins, ends)
         return by_eight_moves(ends - origins)
 
     def between(self, origins: np.ndarray, ends: np.ndarray) -> np.ndarray:
@@ -131,14 +131,14 @@ class TurningGeometry(Geometry):
         node = self.floor.node(self.floor.nearest_free(place).tolist())
         return self._paths.field(*(node + heading * self.floor.free.size for heading in range(len(HEADINGS))))
 
-    def to_go(self, points: np.ndarray, place: np.ndarray) -> np.ndarray:
+    def distance_to(self, points: np.ndarray, place: np.ndarray) -> np.ndarray:
         cells = self.floor.nearest_free(points[..., :2])
         by_heading = self.field(place)[:, cells[..., 1], cells[..., 0]]
         if points.shape[-1] == 2:
             return by_heading.min(axis=0)
         return np.take_along_axis(by_heading, _headings(points)[None], axis=0)[0]
 
-    def to_each(self, places: np.ndarray) -> Lengths:
+    def distances_to_each(self, places: np.ndarray) -> Lengths:
         nodes = len(HEADINGS) * self.floor.free.size
         fields = _side_by_side(map(self.field, places), len(places), nodes)
         by_heading = fields.reshape(len(HEADINGS), *self.floor.free.shape, len(places))
@@ -149,7 +149,7 @@ class TurningGeometry(Geometry):
 
         return lengths
 
-    def at_least(self, origins: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    def lower_bound(self, origins: np.ndarray, ends: np.ndarray) -> np.ndarray:
         steps = np.abs(ends - origins)[..., :2].sum(axis=-1)
         if origins.shape[-1] == 2:
             return steps
@@ -171,8 +171,8 @@ def _headings(points: np.ndarray) -> np.ndarray:
 
 
 def _side_by_side(fields: Iterable[np.ndarray], count: int, nodes: int) -> np.ndarray:
-    """(nodes, count), with NO_WAY for infinity. Doubles keep equal ways equal, as long as they fit in memory."""
+    """(nodes, count), with NO_PATH for infinity. Doubles keep equal ways equal, as long as they fit in memory."""
     table = np.empty((nodes, count), np.float64 if nodes * count <= _MOST_DOUBLES else np.float32)
     for column, field in enumerate(fields):
-        table[:, column] = np.minimum(field.ravel(), NO_WAY)
+        table[:, column] = np.minimum(field.ravel(), NO_PATH)
     return table

@@ -14,7 +14,7 @@ def require_memory_for_fields(geometry: Geometry, goals: int, recognizer: str) -
     if not isinstance(geometry, FloorGeometry):
         return
     cells, graphs = geometry.floor.free.size, _BYTES_A_FREE_CELL * int(geometry.floor.free.sum())
-    room = min(_MOST_CELLS_TIMES_GOALS, (free_memory() - graphs) // _BYTES_A_CELL_AND_GOAL)
+    room = min(_MOST_CELLS_TIMES_GOALS, (available_memory() - graphs) // _BYTES_A_CELL_AND_GOAL)
     if cells * goals > room:
         gibibytes = (graphs + cells * goals * _BYTES_A_CELL_AND_GOAL) / 2**30
         fewer = f"at most {room // cells:,} candidates, " if room // cells > 1 else ""
@@ -25,7 +25,7 @@ def require_memory_for_fields(geometry: Geometry, goals: int, recognizer: str) -
         )
 
 
-def free_memory() -> int:
+def available_memory() -> int:
     """In bytes: what the machine has, or what `ulimit -v` leaves to this process."""
     process, memory = psutil.Process(), int(psutil.virtual_memory().total)
     if hasattr(psutil, "RLIMIT_AS") and (limit := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:

@@ -16,7 +16,7 @@ from gr_runner.agents.policy.translation import (
 )
 from gr_runner.agents.spec import TABULAR_TARGET, ModelSpec
 from gr_runner.config.schema import TrainSettings
-from gr_runner.envs.checks.probe import needs_every_seed
+from gr_runner.envs.checks.repeatability import needs_every_seed
 from gr_runner.envs.checks.values import ValueChecks
 from gr_runner.envs.domain import Domain
 from gr_runner.envs.simulators.randomness import seed_globals, seed_spaces

@@ -1,6 +1,5 @@
-"""Walks of fixed actions, to see how an environment behaves. They are compared, and never recorded."""
+"""Short episodes of fixed actions, called walks, which the checks compare with one another. None is recorded."""
 
-import contextlib
 import copy
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,23 +9,19 @@ import numpy as np
 
 from gr_runner.envs.checks.values import ValueChecks
 from gr_runner.envs.domain import Domain
-from gr_runner.envs.simulators.randomness import global_generators_kept, independent_episode
+from gr_runner.envs.simulators.randomness import independent_episode
 from gr_runner.errors import UserError
-from gr_runner.tools import console
 from gr_runner.types import Action, Goal, States, state_parts
 
-MOST_STEPS = 24
-_ACTION_SEED = 0
-_LATER_EPISODES, _LATER_STEPS = 6, 10
-
-_needs_every_seed: dict[tuple[object, ...], bool] = {}
+MAX_STEPS = 24
+_UNSEEDED_EPISODES, _STEPS_PER_TRAINING_EPISODE = 6, 10
 
 
 class Walk(NamedTuple):
     states: States
     rewards: list[float]
     ended: bool
-    """Whether the last state ends the episode, and so is in no view."""
+    """Whether the last state ends the episode. No observer sees such a state."""
 
     def same_as(self, other: "Walk") -> bool:
         own, others = state_parts(self.states), state_parts(other.states)
@@ -34,27 +29,30 @@ class Walk(NamedTuple):
 
 
 class Probe:
-    """Every walk takes the same actions: those given, or else random ones."""
+    """Plays walks that all take the same actions: the given ones, or else random ones.
+
+    With `ends_at_errors`, a walk ends before a move at which the simulator raises an exception.
+    """
 
     def __init__(
         self, domain: Domain, env: gym.Env, actions: Sequence[Action] = (), ends_at_errors: bool = False
     ) -> None:
-        """With `ends_at_errors`, a walk ends before a move that the simulator refuses."""
         self.domain, self.env, self._checks = domain, env, ValueChecks(domain, env)
         space = copy.deepcopy(env.action_space)
-        space.seed(_ACTION_SEED)
-        self._actions = actions or [space.sample() for _ in range(MOST_STEPS)]
+        space.seed(0)
+        self._actions = actions or [space.sample() for _ in range(MAX_STEPS)]
         self._ends_at_errors = ends_at_errors
 
     def walk(self, goal: Goal, seed: int, steps: int) -> Walk:
-        """As an episode of a rollout would go."""
+        """One walk, seeded as a recorded episode is."""
         with independent_episode(self.env, seed):
             return self._walk(goal, seed, steps)
 
     def walks_after_one_seed(self, goal: Goal, random_start: bool) -> list[Walk]:
-        """As the episodes of a training would go."""
+        """Several walks, seeded as in training: only the first reset gets a seed."""
+        seeds = [0, *[None] * _UNSEEDED_EPISODES]
         with independent_episode(self.env, 0):
-            return [self._walk(goal, seed, _LATER_STEPS, random_start) for seed in [0, *[None] * _LATER_EPISODES]]
+            return [self._walk(goal, seed, _STEPS_PER_TRAINING_EPISODE, random_start) for seed in seeds]
 
     def _walk(self, goal: Goal, seed: int | None, steps: int, random_start: bool = False) -> Walk:
         domain, ended = self.domain, False
@@ -75,29 +73,6 @@ class Probe:
         return Walk(self._checks.stacked(states), rewards, ended)
 
 
-def memory_key(domain: Domain, env: gym.Env) -> tuple[object, ...]:
-    """With the classes themselves, since a notebook may define them anew."""
+def environment_key(domain: Domain, env: gym.Env) -> tuple[object, ...]:
+    """What a check's result is remembered by. It holds the classes themselves, since a notebook may redefine them."""
     return type(domain), type(env.unwrapped), domain.model_dump_json(exclude={"task", "tasks", "goals"})
-
-
-def needs_every_seed(domain: Domain, env: gym.Env, goal: Goal, random_start: bool) -> bool:
-    """Whether `reset(seed=None)` reseeds from entropy, as panda-gym's does, where it should go on with its stream.
-
-    Only such an environment is given a seed at every reset: any other would get other weights under the same cache
-    key. `env` is left untouched.
-    """
-    key = (*memory_key(domain, env), goal, random_start)
-    if key not in _needs_every_seed:
-        with global_generators_kept(), console.silenced():
-            _needs_every_seed[key] = not _repeats_after_one_seed(domain, goal, random_start)
-    return _needs_every_seed[key]
-
-
-def _repeats_after_one_seed(domain: Domain, goal: Goal, random_start: bool) -> bool:
-    with contextlib.closing(domain.make()) as env:
-        probe = Probe(domain, env)
-        first = probe.walks_after_one_seed(goal, random_start)
-        if all(map(Walk.same_as, first, probe.walks_after_one_seed(goal, random_start))):
-            return True
-    with contextlib.closing(domain.make()) as fresh:  # One that remembers earlier episodes repeats from new.
-        return all(map(Walk.same_as, first, Probe(domain, fresh).walks_after_one_seed(goal, random_start)))

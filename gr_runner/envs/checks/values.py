@@ -25,7 +25,7 @@ def simulator_name(domain: Domain) -> str:
     return domain.id or f"env={domain.name}"
 
 
-def shown(value: object) -> str:
+def format_value(value: object) -> str:
     """Briefly, for a message."""
     if isinstance(value, np.ndarray | np.generic):
         return np.array2string(np.asarray(value), precision=4, threshold=_MOST_NUMBERS_SHOWN, separator=", ")
@@ -49,7 +49,7 @@ class ValueChecks:
         try:
             reward = float(given.item() if isinstance(given, np.ndarray) else given)
         except (TypeError, ValueError):
-            raise self._fault(f"the reward {shown(given)}", step, "A reward must be one number") from None
+            raise self._fault(f"the reward {format_value(given)}", step, "A reward must be one number") from None
         if not math.isfinite(reward):
             raise self._fault(f"the reward {reward}", step, "A reward must be finite")
         return reward
@@ -77,7 +77,7 @@ class ValueChecks:
         for key, choices in self._categories.items():
             if not choices.known(values := state_parts(observation)[key]).all():
                 rule = f"A network can only take what lies in the declared space, {choices.space}"
-                raise self._fault(f"{_entry(key)} {shown(values)}", step, rule)
+                raise self._fault(f"{_entry(key)} {format_value(values)}", step, rule)
 
     def stacked(self, states: Sequence[State]) -> States:
         """In the types of the space, which must lose nothing but the last digits of a float."""
@@ -93,14 +93,14 @@ class ValueChecks:
         """Each entry as a batch of one."""
         given = observation if isinstance(observation, Mapping) else {"": observation}
         if not set(self._parts) <= set(given):
-            form = f"a dict of {sorted(map(str, given))}" if "" not in given else shown(observation)
+            form = f"a dict of {sorted(map(str, given))}" if "" not in given else format_value(observation)
             raise self._fault(f"as its observation {form}", step, f"Its observation_space is {self._space}")
         checked = {}
         for key, part in self._parts.items():
             try:
                 checked[key] = _cast([given[key]], part, 1)
             except (TypeError, ValueError) as error:
-                raise self._fault(f"{_entry(key)} {shown(given[key])}", step, str(error)) from None
+                raise self._fault(f"{_entry(key)} {format_value(given[key])}", step, str(error)) from None
         return checked
 
     def goal(self, observation: State, goal: Goal) -> None:
@@ -136,11 +136,11 @@ def _cast(rows: list[np.ndarray], space: spaces.Space, count: int) -> np.ndarray
         if not np.isfinite(cast).all():
             raise ValueError(f"An observation must be finite, as {space.dtype}")
     elif cast is not values and not np.array_equal(cast, values):
-        raise ValueError(f"Its space, {space}, would store it as {shown(cast[0])}: declare a Box of floats")
+        raise ValueError(f"Its space, {space}, would store it as {format_value(cast[0])}: declare a Box of floats")
     return cast
 
 
-def far_outside(domain: Domain, space: spaces.Space, states: States) -> str | None:
+def bounds_warning(domain: Domain, space: spaces.Space, states: States) -> str | None:
     """A warning. Many simulators overstep their bounds a little, so a Box gets its own width as slack."""
     for key, part in parts_of(space).items():
         values = state_parts(states)[key]
@@ -154,7 +154,7 @@ def far_outside(domain: Domain, space: spaces.Space, states: States) -> str | No
         if outside.any():
             step = int(outside.any(axis=1).argmax())
             return (
-                f"{simulator_name(domain)} gave {_entry(key)} {shown(values[step])} at step {step}, well outside its "
+                f"{simulator_name(domain)} gave {_entry(key)} {format_value(values[step])} at step {step}, well outside its "
                 f"space, {part}. It is stored as it is. Declare bounds that hold."
             )
     return None
@@ -172,7 +172,7 @@ def shows_goal(domain: Domain, desired: np.ndarray, goal: Goal) -> bool | None:
 
 def goal_not_taken(domain: Domain, desired: np.ndarray, goal: Goal) -> SimulatorError:
     return SimulatorError(
-        f"{simulator_name(domain)} did not take the goal {goal_label(goal)}: its desired_goal is {shown(desired)}, so "
+        f"{simulator_name(domain)} did not take the goal {goal_label(goal)}: its desired_goal is {format_value(desired)}, so "
         'episodes would carry the wrong label. Make its `reset` use options["goal"]. If it does, and shows goals in '
         f"other units, define {type(domain).__name__}.goal_vector."
     )

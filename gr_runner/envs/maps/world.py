@@ -118,7 +118,7 @@ class MapWorld:
 
     def fewest_steps(self, start: np.ndarray, goal: np.ndarray) -> int:
         """Of every shortest way: its length is straight steps + √2 × diagonal ones in one way only."""
-        length = float(self.geometry.to_go(start, goal)) / self.resolution
+        length = float(self.geometry.distance_to(start, goal)) / self.resolution
         diagonal = np.arange(int(length / math.sqrt(2)) + 2)
         straight = length - math.sqrt(2) * diagonal
         best = np.abs(straight - straight.round()).argmin()

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from gr_runner.planning.geometry import NO_WAY, FloorGeometry, Geometry
+from gr_runner.planning.geometry import NO_PATH, FloorGeometry, Geometry
 
 EQUAL_DECIMALS = 8
 """Rounding to these keeps equally short ways tied."""
@@ -24,12 +24,12 @@ class Ways:
     def __init__(self, geometry: Geometry, places: np.ndarray, has_body: bool = False) -> None:
         """`has_body` is for finer ways at any angle, which keep off the walls as a robot or a person does."""
         self.geometry, self.places, self.count = geometry, places, len(places)
-        # Interpolation may mix a share of NO_WAY into a length.
-        self._longest = math.inf if type(geometry) is Geometry else NO_WAY * geometry.cell / 1000
+        # Interpolation may mix a share of NO_PATH into a length.
+        self._longest = math.inf if type(geometry) is Geometry else NO_PATH * geometry.cell / 1000
         self._cells = geometry if isinstance(geometry, FloorGeometry) and geometry.reach == 1 else None
         self._free = geometry if self._cells is None else _at_any_angle(self._cells, has_body)
-        self._free_lengths = self._free.to_each(places)
-        self._cell_lengths = self._free_lengths if self._cells is None else self._cells.to_each(places)
+        self._free_lengths = self._free.distances_to_each(places)
+        self._cell_lengths = self._free_lengths if self._cells is None else self._cells.distances_to_each(places)
 
     def are_steps(self, origins: np.ndarray, ends: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """Whether each end is a cell's centre, which so many of the map's own moves could have reached."""
@@ -62,7 +62,7 @@ class Ways:
 
     def length(self, origins: np.ndarray, ends: np.ndarray, stepping: np.ndarray, gains: np.ndarray) -> np.ndarray:
         """A leg is at least as long as what it gains, which accounts for the walls between two points far apart."""
-        direct = np.where(stepping, self.geometry.at_least(origins, ends), self._free.at_least(origins, ends))
+        direct = np.where(stepping, self.geometry.lower_bound(origins, ends), self._free.lower_bound(origins, ends))
         return np.maximum(direct, np.abs(gains).max(axis=1))
 
     def is_joined(self, lengths: np.ndarray) -> np.ndarray:

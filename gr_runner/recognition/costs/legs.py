@@ -56,7 +56,7 @@ class LegWalks(Walks):
         raise NotImplementedError
 
     def advance(self, points: np.ndarray, steps: np.ndarray) -> None:
-        rows, at_least = slice(len(points)), self.ways.geometry.at_least
+        rows, at_least = slice(len(points)), self.ways.geometry.lower_bound
         last, usual, jumps = self.last[rows], self._usual[rows], self._jumps[rows]
         jumps[:, 1:] = jumps[:, :-1]
         jumps[:, 0] = at_least(self._reading[rows], points) / np.maximum(steps - self._reading_step[rows], 1)
