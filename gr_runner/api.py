@@ -11,8 +11,8 @@ from gr_runner.types import Goal, Trajectory
 
 if TYPE_CHECKING:
     from gr_runner.agents.policy.agent import Agent
+    from gr_runner.config.job import JobConfig
     from gr_runner.data.dataset import Dataset
-    from gr_runner.experiments.resolving import JobConfig
     from gr_runner.experiments.runs.job import Result
     from gr_runner.recognition.base import Recognizer
     from gr_runner.recognition.online import OnlineRecognizer
@@ -26,14 +26,14 @@ def run(overrides: Sequence[str] = (), config_dir: AnyPath | None = None, trust_
     started = time.perf_counter()
     from hydra.types import RunMode
 
-    from gr_runner.cli.run import run_one
     from gr_runner.config.composer import Composer
+    from gr_runner.experiments.single_job import run_single_job
 
     composer = Composer.of(config_dir, trust_code)
     config = composer.compose_typed(_listed(overrides, "run"))
     if config.hydra.mode == RunMode.MULTIRUN:
         raise UserError("This config is a sweep. Start it with gr-runner, or add hydra.mode=RUN for one job of it.")
-    return run_one(composer, config, started)
+    return run_single_job(composer, config, started)
 
 
 def load_dataset(path: AnyPath, config_dir: AnyPath | None = None, trust_code: bool = False) -> "Dataset":

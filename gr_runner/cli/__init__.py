@@ -1,1 +1,1 @@
-"""The command line: one module for each command."""
+"""The command line. `main` is the entry point, and `parser` lists the commands with their arguments."""

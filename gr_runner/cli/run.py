@@ -1,72 +1,55 @@
-"""One run, under Hydra's own folder handling and callbacks."""
+"""`gr-runner KEY=VALUE...`, with no command: one job, or with `-m` a sweep."""
 
-import os
-from pathlib import Path
-
-from hydra.core.utils import run_job
-from hydra.types import HydraContext, RunMode
+from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from gr_runner.agents.training import distributed
-from gr_runner.cli.output import print_results
-from gr_runner.config.composer import Composer
-from gr_runner.config.hydra_internals import Callbacks, separate_hydra
-from gr_runner.experiments.runs.checks.typed_keys import TypedKeys
-from gr_runner.experiments.runs.job import Job, Result
-from gr_runner.experiments.runs.plan import Plan, job_config
-from gr_runner.experiments.sweeps.jobs import SweepJob
-from gr_runner.experiments.sweeps.listing import print_dry_run
-from gr_runner.storage.layout import RunFolder
-from gr_runner.storage.reuse import require_free_for_run
-from gr_runner.storage.summary import Summary
-from gr_runner.tools import console
-from gr_runner.tools.files import require_writable
-from gr_runner.tools.space import writing_to
+from gr_runner.cli.hydra_flags import only_shows, show_for_flags
+from gr_runner.cli.parser import COMMANDS
+from gr_runner.config.composer import BUILT_IN, Composer
+from gr_runner.config.hydra_internals import get_args_parser
+from gr_runner.config.job import absolute
+from gr_runner.errors import ConfigError, did_you_mean
 
 
-def run_in_world(composer: Composer, config: DictConfig, started: float) -> None:
+def run(words: list[str], started: float) -> int:
+    """`started` is when the command began, by `time.perf_counter`."""
+    parser = get_args_parser()
+    parser.add_argument("--trust-code", action="store_true", help="run the code that data.path holds or names")
+    arguments = parser.parse_intermixed_args(words)
+    overrides = arguments.overrides
+    if overrides and overrides[0].isalpha() and (hint := did_you_mean(overrides[0], COMMANDS)):
+        raise ConfigError(f"'{overrides[0]}' is not a command.{hint}")
+    composer = Composer(
+        arguments.config_dir and absolute(arguments.config_dir),
+        arguments.config_name or "config",
+        absolute(arguments.config_path or str(BUILT_IN)),
+        trusts_code=arguments.trust_code,
+    )
+    if only_shows(arguments):
+        return show_for_flags(composer, parser, arguments)
+
+    # An experiment file may ask for a sweep, so the overrides are read as a sweep's until the mode is known.
+    names_experiment = any(override.lstrip("+").startswith(("experiment=", "hydra.mode=")) for override in overrides)
+    if arguments.multirun or ((names_experiment or arguments.config_name) and not arguments.run):
+        config = composer.compose(composer.rewrite(overrides, multirun=True), RunMode.MULTIRUN)
+        if arguments.multirun or config.hydra.mode == RunMode.MULTIRUN:
+            from gr_runner.experiments.sweeps.sweep import run_sweep
+
+            return 0 if run_sweep(composer, config) else 1
+    _run_job(composer, composer.compose_typed(overrides), started)
+    return 0
+
+
+def _run_job(composer: Composer, config: DictConfig, started: float) -> None:
     """Under torchrun the first process runs the job, and the others only take part in its training."""
+    from gr_runner.agents.training import distributed
+    from gr_runner.experiments.single_job import run_single_job
+
     world = distributed.current_world()
     if world.leads:
-        run_one(composer, config, started)
+        run_single_job(composer, config, started)
     else:
         from gr_runner.agents.training.loop import follow
 
         follow()
     world.dismiss()
-
-
-@separate_hydra()
-def run_one(composer: Composer, config: DictConfig, started: float) -> Result:
-    """`started` is when the command began, by `time.perf_counter`."""
-    plan = Plan(job_config(composer, config))
-    TypedKeys().add(plan).refuse_idle()
-    directory = Path(os.path.abspath(os.path.expanduser(config.hydra.run.dir)))
-    plan.check_directory(directory, "hydra.run.dir")
-    earlier = plan.finished_in()
-    if earlier is None:
-        require_free_for_run(RunFolder(directory), "hydra.run.dir")
-    if plan.settings.dry_run:
-        print_dry_run([SweepJob.of(0, plan, plan.name, earlier or directory, skipped=earlier is not None)])
-        return Result(directory, "dry_run", {}, [], None, None, {})
-    if earlier is not None:
-        console.say(f"This config has already finished, in {earlier}.")
-        return Result.of(earlier, Summary.read(earlier))
-
-    require_writable(plan.settings.output_root, "output_root")
-    require_writable(directory, "hydra.run.dir")
-    with RunFolder(directory).lock():  # Hydra writes into the folder before the job takes it.
-        plan.store.check()
-    config.hydra.mode, config.hydra.run.dir = RunMode.RUN, str(directory).replace("${", r"\${")
-    callbacks = Callbacks(config)
-    callbacks.on_run_start(config=config, config_name=composer.config_name)
-    context = HydraContext(composer.loader(), callbacks)
-    job = Job(plan, RunFolder(directory), started=started)
-    with writing_to(directory):
-        outcome = run_job(lambda _: job.execute(), config, "hydra.run.dir", None, context)
-    callbacks.on_run_end(config=config, config_name=composer.config_name, job_return=outcome)
-    if isinstance(outcome._return_value, Exception):
-        raise outcome._return_value  # Hydra's own accessor would print a line of its own first.
-    result: Result = outcome.return_value
-    print_results(plan, result)
-    return result

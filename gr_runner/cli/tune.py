@@ -7,10 +7,9 @@ from collections import Counter
 from tqdm import tqdm
 
 from gr_runner.agents.training import distributed
-from gr_runner.cli.arguments import add_trust_code
-from gr_runner.cli.output import short, ui_hint
 from gr_runner.config.composer import Composer
 from gr_runner.errors import ConfigError, UserError, shortened
+from gr_runner.experiments.printing import print_mlflow_hint, short_path
 from gr_runner.experiments.tuning.search import Options, Search, SearchResult
 from gr_runner.experiments.tuning.space import as_overrides
 from gr_runner.experiments.tuning.trial import Trial, read_trials
@@ -22,19 +21,7 @@ _BEST_SHOWN = 5
 _LONGEST_REASON = 200
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("further", nargs="*", metavar="KEY=VALUE", help="as for a run, and 'KEY=interval(0,1)' or 'KEY=choice(a,b)'")
-    add("--trials", type=int, default=20, metavar="N", help="in all, with the defaults and earlier ones (default: 20)")
-    add("--workers", type=int, default=1, metavar="N", help="trials at once; 0 runs them in this process (default: 1)")
-    add("--seeds", type=int, metavar="N", help="runs to average in each trial (default: 3 for an agent, else 1)")
-    add("--metric", metavar="NAME", help="default: steps_to_goal, rollout/mean_return or recognition/accuracy/partial")
-    add("--direction", choices=("maximize", "minimize"), help="default: the metric's own")
-    add("--no-pruning", action="store_true", help="train every agent to its end")
-    add_trust_code(parser)
-
-
-def execute(arguments: argparse.Namespace) -> int:
+def tune(arguments: argparse.Namespace) -> int:
     for name, (least, most) in _LIMITS.items():
         if (given := getattr(arguments, name)) is not None and not least <= given <= most:
             raise ConfigError(f"--{name} {given}: give a number from {least} to {most:,}.")
@@ -65,7 +52,7 @@ def execute(arguments: argparse.Namespace) -> int:
     if not outcome.ranked:
         raise UserError(
             f"No trial finished. The first failed so: {outcome.trials[0].reason}\n"
-            f"Once that is mended, delete {short(search.directory)} to run these trials again."
+            f"Once that is mended, delete {short_path(search.directory)} to run these trials again."
         )
     _print_outcome(search, outcome, arguments.trials)
     return 0
@@ -92,13 +79,13 @@ def _print_outcome(search: Search, outcome: SearchResult, wanted: int) -> None:
     else:
         console.say("The best of many is partly luck. Measure it with a run, which has other seeds.")
 
-    console.say(f"\nBest:    {short(search.best_file)}\nTrials:  {short(search.directory)}")
-    console.say(f"MLflow:  {ui_hint(search.store)}   (run {outcome.run_id})")
+    console.say(f"\nBest:    {short_path(search.best_file)}\nTrials:  {short_path(search.directory)}")
+    print_mlflow_hint(search.store, outcome.run_id)
     if outcome.overrides is not None:
-        words = ["--config-dir", short(search.config_dir), *outcome.overrides]
+        words = ["--config-dir", short_path(search.config_dir), *outcome.overrides]
     else:
         console.warn("A file cannot say all that these overrides do, so this command does not use it.")
         words = [*map(masked, search.space.fixed), *as_overrides(best.values)]
-        words += ["--config-dir", short(search.config_dir)] * (search.config_dir != search.directory)
+        words += ["--config-dir", short_path(search.config_dir)] * (search.config_dir != search.directory)
     words += ["--trust-code"] * search.exam.composer.trusts_code
     console.say(f"\nRun it with:\n  gr-runner {shlex.join(words)}")

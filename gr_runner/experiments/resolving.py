@@ -4,10 +4,8 @@ import contextlib
 import copy
 import dataclasses
 import functools
-import os
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +18,7 @@ from gr_runner.config.composer import Composer, explained
 from gr_runner.config.compositions import overrides_of
 from gr_runner.config.hydra_internals import secrets_by_name, separate_hydra
 from gr_runner.config.inheriting import Origin, inherit
+from gr_runner.config.job import JobConfig, absolute, acting_option
 from gr_runner.config.overrides import PATH_KEYS, key_of, option_named
 from gr_runner.config.pairs import with_pair
 from gr_runner.config.schema import LearningSettings
@@ -33,26 +32,8 @@ from gr_runner.storage.migrations.moved_classes import with_current_targets
 from gr_runner.tools import secrets
 from gr_runner.types import Json
 
-RUN_ID = re.compile(r"(?:runs:/)?([0-9a-f]{32})")
-
 _NESTED_INTERPOLATION = re.compile(r"\$\{[^}]*\$\{")
 _AGENT_KEYS = ("algorithm", "rollout", "params", "train")
-
-
-@dataclass(frozen=True)
-class JobConfig:
-    values: Json
-    overrides: list[str] = field(default_factory=list)
-    algorithm_named: bool = False
-    config_dir: str | None = None
-    data_config_dir: str | None = None
-    """With `data.path`, the config folder of the run that made the episodes."""
-    env_option: str | None = None
-    """The file in `env/` of the environment that the episodes are in."""
-    config_files: dict[str, str] = field(default_factory=dict)
-    """The text of the user's own YAML files that went into it, by their names."""
-    stated: list[str] = field(default_factory=list)
-    """The keys and groups that the user gave a value: typed, in a pair, or in an experiment file."""
 
 
 FitToLayout = Callable[[Json, Callable[[], set[str]]], None]
@@ -136,12 +117,6 @@ def _further_files(values: Json, env_option: str) -> list[str]:
     return names
 
 
-def acting_option(values: Json, env_option: str) -> str:
-    """Under `rollout=transfer`, episodes may be in another environment than the one that `env=` chose."""
-    other = values["rollout"]["env"]
-    return str(other["name"]) if other and other["name"] != values["env"]["name"] else env_option
-
-
 def _apply_zoo_recipe(composer: Composer, config: DictConfig, values: Json) -> None:
     """It takes the place of our recipe, unless the user named that too, or it is the recipe that names the file."""
     if values["train"].get("zoo_recipe") is None:
@@ -200,13 +175,6 @@ def _values(config: DictConfig) -> Json:
         if section.get(name) is not None:
             section[name] = absolute(str(section[name]), may_be_run_id=key.startswith("data."))
     return values
-
-
-def absolute(reference: str, may_be_run_id: bool = False) -> str:
-    is_run_id = may_be_run_id and RUN_ID.fullmatch(reference) and not os.path.exists(reference)
-    if is_run_id or reference.startswith(("runs:/", "hf://")):
-        return reference
-    return os.path.abspath(os.path.expanduser(reference))
 
 
 def _option_values(composer: Composer, group: str, option: str) -> Json:

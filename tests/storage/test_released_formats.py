@@ -37,7 +37,7 @@ def test_format_version_1_opens_whole(tmp_path):
     from gr_runner.agents.curiosity.dynamics import load_dynamics
     from gr_runner.agents.training.distributed import World
     from gr_runner.agents.training.sb3_learner import Sb3Learner
-    from gr_runner.experiments.resolving import JobConfig
+    from gr_runner.config.job import JobConfig
     from gr_runner.experiments.runs.plan import Plan
 
     assert load_dynamics(entries["sac"], "")[0].calibrated

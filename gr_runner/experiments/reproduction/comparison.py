@@ -1,6 +1,6 @@
-"""Where a run and its repetition first differ, and what may be the cause."""
+"""Where a run and its reproduction first differ, and what may be the cause."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -28,15 +28,32 @@ class Comparison:
     """Episodes and scores must be equal to the last bit. Metrics are means of those, and must agree within rounding."""
 
     def __init__(self, old: RunFolder, new: RunFolder, recorded: Dataset | None) -> None:
-        """`recorded` is None for a run on stored episodes."""
+        """`recorded` is the old run's own dataset, or None if that run scored stored episodes."""
         self._old, self._new, self._recorded = old, new, recorded
         self._old_results, self._new_results = _results_of(old), _results_of(new)
         self._redefined: tuple[str, ...] = () if "own_files" in read_record(old.path) else _REDEFINED_AFTER_RELEASE_1
         self._has_results_1 = self._old_results.get("format_version") == 1
         self._redefined += _ESTIMATED_IN_RESULTS_1 if self._has_results_1 else ()
-        self.set_aside: set[str] = set()
-        """The metrics that differ because the release which made the run computed them by another method."""
-        self.first_difference = next(filter(None, self._differences()), None)
+        self._not_compared: set[str] = set()
+        self.difference = next(filter(None, self._differences()), None)
+        """The first one, or None if the runs are identical."""
+
+    def what_matches(self) -> str:
+        dataset = Dataset(self._new.path, verify=False)
+        scores = ", and all scores match" if self._old_results else ""
+        return f"all {len(dataset)} episodes match (digest {dataset.digest[:16]}){scores}, as do the metrics"
+
+    def notes(self) -> list[str]:
+        """The lines that follow the verdict: the difference and its possible causes, or what was left unchecked."""
+        notes = []
+        if self.difference:
+            notes += [f"The first difference is in {self.difference}.", *_possible_causes(self._old, self._new)]
+        elif self._not_compared:
+            names = ", ".join(sorted(self._not_compared))
+            notes.append(f"Not compared, since an earlier release computed them by another method: {names}.")
+        if read_record(self._new.path)["config"]["data"].get("import_version"):
+            notes.append("Repeated on what release 0.2 imported. A new run may read the data differently.")
+        return notes
 
     def _differences(self) -> Iterator[str | None]:
         old, new = self._old, self._new
@@ -56,13 +73,13 @@ class Comparison:
                 yield from self._differing(before, after, f"the {part} of {RESULTS_FILE}")
 
     def _differing(self, was: Json, now: Json, place: str) -> Iterator[str]:
-        """Among the values that the old run has: a later release may add more."""
+        """Only the old run's values are compared, since a later release may add more."""
         for name, value in was.items():
             words = name.split("/")
             if "seconds" in words or _agree(value, now.get(name, _ABSENT)):
                 continue
             if redefined := set(words) & set(self._redefined):
-                self.set_aside |= redefined
+                self._not_compared |= redefined
             else:
                 yield f"{place}: {name} was {value} and is now {now.get(name, _ABSENT)}"
 
@@ -80,13 +97,7 @@ def _agree(old: object, new: object) -> bool:
     return old == new
 
 
-def set_aside_note(metrics: Collection[str]) -> str:
-    """A sentence to follow the verdict, or nothing."""
-    listed = ", ".join(sorted(metrics))
-    return f" Not compared, since an earlier release computed them by another method: {listed}." if metrics else ""
-
-
-def possible_causes(old: RunFolder, new: RunFolder) -> list[str]:
+def _possible_causes(old: RunFolder, new: RunFolder) -> list[str]:
     before, after = read_record(old.path), read_record(new.path)
     causes = []
     try:

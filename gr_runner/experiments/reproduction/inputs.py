@@ -1,17 +1,18 @@
-"""Finding what a run read from outside its folder. It may have moved, and the run too."""
+"""Finding the models, datasets and tables that a run read. They may have moved since, and so may the run."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from gr_runner.config.job import absolute
 from gr_runner.config.sections import section_of
 from gr_runner.data.location import find_dataset, read_link
 from gr_runner.data.readers.track_tables import FILE_KEYS, NOTATION_KEYS, content_digest
 from gr_runner.data.tables import FORMAT_VERSION, MANIFEST_FILE
 from gr_runner.errors import UserError
-from gr_runner.experiments.resolving import absolute
 from gr_runner.experiments.runs.stored import folder_of
 from gr_runner.storage.layout import OWN_FOLDER
+from gr_runner.storage.record import read_record
 from gr_runner.storage.tracking.store import Store
 from gr_runner.tools import console
 from gr_runner.tools.files import read_versioned_json
@@ -23,33 +24,52 @@ _MODELS = {
     "guidance.inverse_model": "the inverse model",
 }
 _DATA = {"data.path": "the episodes", "data.train": "the episodes to learn from", "data.goals": "the table of goals"}
-MAY_HAVE_MOVED = (*_MODELS, *_DATA)
+MOVABLE_INPUTS = (*_MODELS, *_DATA)
 
 
-def inputs_of(config: Json) -> dict[str, str]:
-    """With `data.path`, the models are only an account of how those episodes were made."""
-    keys = MAY_HAVE_MOVED if config["data"]["path"] is None else _DATA
+def _inputs_of(config: Json) -> dict[str, str]:
+    """The path of each input, by its key. A run with `data.path` names its episodes' models, but reads none."""
+    keys = MOVABLE_INPUTS if config["data"]["path"] is None else _DATA
     places = {key: section_of(config, key) for key in keys}
     return {key: section[name] for key, (section, name) in places.items() if section[name] is not None}
 
 
-def settle_inputs(values: Json, folder: Path, record: Json, typed: Mapping[str, str], store: Store) -> None:
+def inputs_by_run(runs: Iterable[Path]) -> dict[Path, dict[str, str]]:
+    """A run whose record cannot be read is left out. Its own reproduction reports that."""
+    inputs = {}
+    for run in runs:
+        with contextlib.suppress(UserError, KeyError, TypeError):
+            inputs[run] = _inputs_of(read_record(run)["config"])
+    return inputs
+
+
+def check_new_places(keys: Iterable[str], inputs: Sequence[Mapping[str, str]]) -> None:
+    """An input can be given a new place only if all the runs that have it share one old place."""
+    for key in keys:
+        old_places = {paths[key] for paths in inputs if key in paths}
+        if not old_places:
+            raise UserError(f"This run had no {key}, so there is none to find elsewhere. Leave it out.")
+        if len(old_places) > 1:
+            raise UserError(f"The jobs had {len(old_places)} values of {key}. Reproduce each with its own new place.")
+
+
+def locate_inputs(values: Json, folder: Path, record: Json, typed: Mapping[str, str], store: Store) -> None:
     """Puts the present place of each input into `values`. Raises UserError, naming all that are missing."""
     missing = []
     if values["data"]["digests"] and "kept_imports" not in record:  # Release 0.2 read some tables differently.
         values["data"]["import_version"] = 1
     kept = _use_kept_imports(values["data"], folder, record, typed)
-    for key, recorded in inputs_of(values).items():
+    for key, recorded in _inputs_of(values).items():
         section, name = section_of(values, key)
         if key in typed:
             section[name] = absolute(typed[key], may_be_run_id=key in _DATA)
             if key in _DATA:
-                _pin_typed(section, name)
+                _update_digest(section, name)
         elif key in kept:
             continue
         elif key in _DATA and name in section["digests"]:
-            section[name] = _table(name, folder, record)
-        elif (found := _stored(key, recorded, folder, record, store)) is not None:
+            section[name] = _find_table(name, folder, record)
+        elif (found := _find_stored(key, recorded, folder, record, store)) is not None:
             section[name] = found
         else:
             missing.append(f"  {(_MODELS | _DATA)[key]}, at {recorded}. Give the new place as {key}=...")
@@ -58,7 +78,7 @@ def settle_inputs(values: Json, folder: Path, record: Json, typed: Mapping[str, 
 
 
 def _use_kept_imports(data: Json, folder: Path, record: Json, typed: Mapping[str, str]) -> list[str]:
-    """Where the files are gone or have changed, the run's copy of what it imported stands in. Returns those keys."""
+    """Replaces tables that are gone or changed with the run's copy of what it imported. Returns those keys."""
     is_lost = {
         name: f"data.{name}" not in typed and content_digest(Path(data[name])) != digest
         for name, digest in data["digests"].items()
@@ -78,7 +98,7 @@ def _use_kept_imports(data: Json, folder: Path, record: Json, typed: Mapping[str
         data |= {"goals": None, "columns": {}, "digests": {}} | dict.fromkeys(NOTATION_KEYS)
         data.pop("import_version", None)
     elif is_lost.get("goals") and not any(is_lost[name] for name in to_read):
-        # Only for tracks that are at hand: lost ones are looked up among the imports, by the original digests.
+        # Only if the tracks are still there. Lost tracks are found among the imports by the original goals' digest.
         copy = folder / OWN_FOLDER / "data" / "goals.csv"
         if "goals" in record.get("kept_imports", ()) and (digest := content_digest(copy)):
             _warn_if_changed(data["goals"])
@@ -92,7 +112,7 @@ def _warn_if_changed(path: str) -> None:
         console.warn(f"{path} has changed since this run. It is repeated on what it imported then.")
 
 
-def _pin_typed(data: Json, name: str) -> None:
+def _update_digest(data: Json, name: str) -> None:
     if (digest := content_digest(Path(data[name]))) is not None:
         data["digests"][name] = digest
     elif name == "goals":
@@ -101,8 +121,8 @@ def _pin_typed(data: Json, name: str) -> None:
         data["digests"].pop(name, None)
 
 
-def _table(name: str, folder: Path, record: Json) -> str:
-    """A run of release 0.2 has copies of small tables. Else the digest may still lead to the imported dataset."""
+def _find_table(name: str, folder: Path, record: Json) -> str:
+    """A run of release 0.2 has copies of small tables. Without one, the digest may still find the import."""
     data = record["config"]["data"]
     if content_digest(Path(data[name])) == data["digests"][name]:
         return str(data[name])
@@ -112,8 +132,8 @@ def _table(name: str, folder: Path, record: Json) -> str:
     return str(folder / OWN_FOLDER / kept if is_whole else data[name])
 
 
-def _stored(key: str, recorded: str, folder: Path, record: Json, store: Store) -> str | None:
-    """A dataset or a model. If it lay under the output root, it may have moved with that."""
+def _find_stored(key: str, recorded: str, folder: Path, record: Json, store: Store) -> str | None:
+    """The present place of a dataset or a model. One that lay under the output root may have moved with it."""
     try:
         if key == "data.path":
             return str(find_dataset(folder))
@@ -127,15 +147,15 @@ def _stored(key: str, recorded: str, folder: Path, record: Json, store: Store) -
     return next((str(place) for place in places if place.exists() or Path(f"{place}.zip").exists()), None)
 
 
-def stored_settings(values: Json, folder: Path, store: Store) -> list[object]:
-    """The parts of its datasets' files that may name code."""
+def settings_in_datasets(values: Json, folder: Path, store: Store) -> list[object]:
+    """The settings stored with the run's datasets. They may name code, so they must pass the gate too."""
     folders = [folder]
     for name in FILE_KEYS:
         if values["data"][name] is not None and name not in values["data"]["digests"]:
             folders.append(folder_of(values["data"][name], store))
     parts: list[object] = [read_link(each) for each in folders]
     for each in folders[1:]:
-        with contextlib.suppress(UserError):  # The plan says what is wrong with it.
+        with contextlib.suppress(UserError):  # Planning the job reports a damaged dataset.
             manifest = read_versioned_json(find_dataset(each) / MANIFEST_FILE, FORMAT_VERSION)
             parts.append({"environment": manifest.get("environment")})
     return parts

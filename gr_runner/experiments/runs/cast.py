@@ -13,12 +13,12 @@ from gr_runner.agents.actor import AgentActor, AgentPlan
 from gr_runner.agents.store.model_store import ModelRecord
 from gr_runner.config.base import build
 from gr_runner.config.inheriting import AGENT_SECTIONS
+from gr_runner.config.job import JobConfig
 from gr_runner.config.overrides import key_of
 from gr_runner.config.schema import RunSettings
 from gr_runner.envs.domain import Domain
 from gr_runner.envs.spaces import has_goal
 from gr_runner.errors import ConfigError
-from gr_runner.experiments.resolving import JobConfig
 from gr_runner.types import Goal
 
 

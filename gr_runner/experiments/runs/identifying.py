@@ -4,10 +4,10 @@ import contextlib
 from collections.abc import Mapping
 from pathlib import Path
 
+from gr_runner.config.job import JobConfig
 from gr_runner.data.dataset import Dataset
 from gr_runner.envs.domain import Domain
 from gr_runner.errors import UserError
-from gr_runner.experiments.resolving import JobConfig
 from gr_runner.storage.provenance.identity import (
     EPISODE_PARTS,
     SECTIONS_OF_PART,

@@ -10,6 +10,7 @@ from gr_runner.agents.cache import ModelCache
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.config.base import validate
 from gr_runner.config.composer import Composer
+from gr_runner.config.job import JobConfig
 from gr_runner.config.overrides import PATH_KEYS
 from gr_runner.config.own_code import make_importable
 from gr_runner.config.schema import RunSettings, StatedSeed
@@ -21,7 +22,7 @@ from gr_runner.data.readers.track_tables import NOTATION_KEYS
 from gr_runner.envs.size_recipes import fit_to_layout
 from gr_runner.errors import ConfigError, UserError
 from gr_runner.evaluation.checks import refuse_overlap, require_answers, require_memory_for_scores
-from gr_runner.experiments.resolving import JobConfig, resolve
+from gr_runner.experiments.resolving import resolve
 from gr_runner.experiments.runs.checks.agents import check_models
 from gr_runner.experiments.runs.identifying import identity_of
 from gr_runner.experiments.runs.recording import Recording

@@ -123,7 +123,7 @@ def _model_files(model: Json, directory: Path) -> dict[Path, Path]:
     return {}
 
 
-def upload(directory: Path, store: Store, experiment: str | None, parent_run_id: str | None = None) -> str:
+def upload_run(directory: Path, store: Store, experiment: str | None, parent_run_id: str | None = None) -> str:
     """Sends a folder's run, or what the store lacks of it. Returns its id there."""
     folder, record, summary = RunFolder.found(directory), read_record(directory), Summary.read(directory)
     if summary.status == "running" and not is_dead(summary.process):

@@ -15,6 +15,7 @@ from gr_runner.actors.protocol import Actor
 from gr_runner.actors.statistics import GoalStatistics
 from gr_runner.agents.store.model_store import ModelRecord
 from gr_runner.config.base import build
+from gr_runner.config.job import JobConfig
 from gr_runner.config.schema import RunSettings
 from gr_runner.data.dataset import Dataset
 from gr_runner.data.export import write_preview
@@ -27,7 +28,6 @@ from gr_runner.envs.inspection import inspection_env
 from gr_runner.envs.random_goals import random_goals
 from gr_runner.envs.spaces import space_to_json
 from gr_runner.errors import ConfigError, UnreachableGoalError
-from gr_runner.experiments.resolving import JobConfig
 from gr_runner.experiments.runs.cast import Cast
 from gr_runner.experiments.runs.noise_free import NoiseFreeSteps
 from gr_runner.recognition.facts import EpisodeFacts

@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from gr_runner.agents.cache import ModelCache
+from gr_runner.config.job import JobConfig
 from gr_runner.config.overrides import key_of
 from gr_runner.data.creating import create
 from gr_runner.data.dataset import Dataset
@@ -16,7 +17,6 @@ from gr_runner.data.observer.observer import Observer
 from gr_runner.envs.domain import Domain, build_domain, goal_space
 from gr_runner.envs.random_goals import random_goals
 from gr_runner.errors import ConfigError
-from gr_runner.experiments.resolving import JobConfig
 from gr_runner.experiments.runs.plan import settings_of
 from gr_runner.experiments.runs.recording import domains_of
 from gr_runner.experiments.runs.stored import StoredEpisodes, import_notes, open_training

@@ -11,6 +11,7 @@ from omegaconf import DictConfig
 from gr_runner.config.base import SEED_LIMIT
 from gr_runner.config.composer import Composer
 from gr_runner.config.inheriting import LEFT_HALF, Origin
+from gr_runner.config.job import RUN_ID, JobConfig, acting_option
 from gr_runner.config.overrides import key_of
 from gr_runner.config.schema import RunSettings
 from gr_runner.data.dataset import Dataset
@@ -23,7 +24,6 @@ from gr_runner.data.readers.tracks.goals import Goals
 from gr_runner.envs.domain import Domain, build_domain
 from gr_runner.envs.inspection import inspection_env
 from gr_runner.errors import ConfigError, UserError
-from gr_runner.experiments.resolving import RUN_ID, JobConfig, acting_option
 from gr_runner.experiments.runs.checks.stored_episodes import check_episodes
 from gr_runner.recognition.facts import EpisodeFacts
 from gr_runner.storage.layout import RunFolder

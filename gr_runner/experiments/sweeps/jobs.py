@@ -13,9 +13,9 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from gr_runner.agents.cache import ModelCache
+from gr_runner.config.job import JobConfig
 from gr_runner.envs.inspection import shared_inspection_envs
 from gr_runner.errors import describe
-from gr_runner.experiments.resolving import JobConfig
 from gr_runner.experiments.runs.job import Job, write_traceback
 from gr_runner.experiments.runs.plan import Plan
 from gr_runner.experiments.runs.sharing import Recordings

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from gr_runner.errors import UserError, shortened
-from gr_runner.experiments.runs.publishing import upload
+from gr_runner.experiments.runs.publishing import upload_run
 from gr_runner.report.files import REPORT_FILES, SWEEP_REPORT_FOLDER
 from gr_runner.storage.record import RECORD_FILE, read_record
 from gr_runner.storage.summary import Summary
@@ -78,7 +78,7 @@ def upload_sweep(directory: Path, store: Store, experiment: str | None) -> str:
         run, origin = MlflowRun(store, experiment, directory), json_digest(index.mlflow_run_id)
         if not run.resume(index.mlflow_run_id, origin):
             run.create(index.name, {ORIGIN_TAG: origin})
-        run_ids = {job: upload(job, store, experiment, run.run_id) for job in started}
+        run_ids = {job: upload_run(job, store, experiment, run.run_id) for job in started}
         if not run.was_complete:
             parent = Parent(run, directory, index)
             finished = [job for job in started if Summary.read(job).status == "finished"]

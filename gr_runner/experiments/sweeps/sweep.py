@@ -10,19 +10,22 @@ from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf
 from tqdm import tqdm
 
+from gr_runner.agents.training import distributed
 from gr_runner.config.composer import Composer
 from gr_runner.config.compositions import overrides_of
-from gr_runner.config.hydra_internals import Callbacks
+from gr_runner.config.hydra_internals import Callbacks, separate_hydra
 from gr_runner.config.overrides import GROUPS, key_of
 from gr_runner.config.schema import RunSettings
+from gr_runner.envs.inspection import close_inspection_envs, shared_inspection_envs
 from gr_runner.errors import ConfigError, Killed, UserError, describe
+from gr_runner.experiments.printing import print_mlflow_hint, short_path
 from gr_runner.experiments.runs.checks.typed_keys import TypedKeys
 from gr_runner.experiments.runs.plan import Plan, job_config
 from gr_runner.experiments.runs.process import sigterm_raises
 from gr_runner.experiments.sweeps.grid import expand, job_name, swept_keys
 from gr_runner.experiments.sweeps.jobs import SweepJob
 from gr_runner.experiments.sweeps.launching import Launching, apply_presets, launcher_name
-from gr_runner.experiments.sweeps.listing import outcome_of
+from gr_runner.experiments.sweeps.listing import outcome_of, print_dry_run, print_outcome
 from gr_runner.experiments.sweeps.parent import Parent, sweep_lock
 from gr_runner.report.files import require_replaceable_report
 from gr_runner.storage.finished import config_digest
@@ -37,6 +40,30 @@ from gr_runner.tools.secrets import masked
 from gr_runner.tools.space import writing_to
 
 _SECTIONS_OF_CLASSES = tuple(f"{section}." for section in (*GROUPS, "assume.noise", "observe.own_modes"))
+
+
+@separate_hydra()
+def run_sweep(composer: Composer, config: DictConfig) -> bool:
+    """Checks the jobs, runs them and prints the outcome. Returns whether every job finished."""
+    if distributed.process_count() > 1:
+        raise ConfigError(
+            "torchrun trains one agent over several processes. For a sweep, use hydra/launcher=joblib instead."
+        )
+    try:
+        with shared_inspection_envs():
+            sweep = Sweep(composer, config)
+            if sweep.dry_run:
+                print_dry_run(sweep.jobs)
+                return not any(job.error for job in sweep.jobs)
+            run_id = sweep.execute()
+    finally:
+        close_inspection_envs()
+    failures = print_outcome(sweep.jobs)
+    console.say(f"\nSweep:   {short_path(sweep.directory)}")
+    if (page := sweep.directory / "report" / "report.html").is_file():
+        console.say(f"Report:  {short_path(page)}")
+    print_mlflow_hint(sweep.store, run_id)
+    return not failures
 
 
 class Sweep:

@@ -274,7 +274,7 @@ def test_a_run_of_release_0_2_is_repeated_on_what_it_imported(heading, tmp_path,
         folder = gr_runner.run([*tables, "recognizer=nearest_goal", "video.episodes=0"]).directory
     edit(folder / "record.json", lambda record: record.pop("kept_imports"))
     assert main(["reproduce", str(folder)]) == 0
-    assert ("reads the data differently" in capsys.readouterr().out) == (heading == "participant")
+    assert "may read the data differently" in capsys.readouterr().out
 
 
 def test_a_table_that_was_read_differently_is_blamed_on_the_release(capsys):

@@ -8,7 +8,7 @@ from support import EXAMPLES, FEINT, QUICK, plan, queries_of, summary
 
 import gr_runner
 from gr_runner.cli.main import main
-from gr_runner.experiments.resolving import JobConfig
+from gr_runner.config.job import JobConfig
 from gr_runner.experiments.runs import preparations
 from gr_runner.experiments.sweeps import progress
 from gr_runner.experiments.sweeps.jobs import ORDER_FILE, SweepJob, _awaited_models

@@ -1,15 +1,19 @@
-"""`gr-runner show`: a picture of one episode, and what the recognizer made of it."""
+"""The commands that present results: `report` over many runs, and `show` for one episode."""
 
 import argparse
 import contextlib
 from pathlib import Path
 
-from gr_runner.cli.arguments import add_run, add_trust_code, gate_of, run_folder, store_of
+from gr_runner.cli.arguments import gate_of, store_of
 from gr_runner.errors import ConfigError, did_you_mean
+from gr_runner.experiments.locating import find_run, find_run_or_sweep
 from gr_runner.plotting.episode import wide_picture
 from gr_runner.plotting.fonts import missing_font_warning
+from gr_runner.report.analysis.findings import ReportOptions
 from gr_runner.report.loading.episodes import Answer, StoredEpisodes
+from gr_runner.report.loading.origin import sweep_title
 from gr_runner.report.loading.runs import View, metric_suffix
+from gr_runner.report.writing import write_report
 from gr_runner.storage.layout import RunFolder
 from gr_runner.tools import console
 from gr_runner.tools.files import require_writable, set_aside, slug
@@ -18,18 +22,28 @@ from gr_runner.tools.ownership import WrittenFiles
 _MOST_LISTED_VIEWS = 30
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_run(parser)
-    parser.add_argument("--episode", metavar="N", help="its number from 0, or a track's name; else the worst mistake")
-    parser.add_argument("--view", help="such as prefix/50; else the episode's worst mistake, or its first view")
-    parser.add_argument("--out", metavar="FILE", help="a .png file; by default among the run's figures")
-    add_trust_code(parser)
+def report(arguments: argparse.Namespace) -> int:
+    store, out = store_of(arguments), Path(arguments.out).expanduser()
+    require_writable(out, "--out")
+    paths, titles = [], []
+    for reference in arguments.paths:
+        folder, job_ids = find_run_or_sweep(reference, store)
+        if job_ids is None:
+            paths.append(folder)
+        else:
+            paths += [find_run(job_id, store) for job_id in job_ids]
+            titles.append(sweep_title(folder))
+    title = arguments.title or "; ".join(titles)
+    options = ReportOptions(arguments.pool, arguments.metric, arguments.view, arguments.name, arguments.compare, title)
+    written = write_report(paths, out, options)
+    console.say(f"{written.text}\n\nReport: {out / 'report.html'}")
+    return 0
 
 
-def execute(arguments: argparse.Namespace) -> int:
+def show(arguments: argparse.Namespace) -> int:
     if arguments.out is not None and not arguments.out.lower().endswith(".png"):
         raise ConfigError(f"--out {arguments.out}: the picture is a PNG file. Give a name that ends in .png.")
-    folder = RunFolder.found(run_folder(arguments.run, store_of(arguments)))
+    folder = RunFolder.found(find_run(arguments.run, store_of(arguments)))
     with contextlib.closing(gate_of(arguments)) as gate:
         episodes = StoredEpisodes(folder, gate)
         episode, view = _choose(episodes, arguments.episode, arguments.view)

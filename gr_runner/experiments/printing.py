@@ -1,4 +1,4 @@
-"""The tables that end a run."""
+"""The tables and lines that the terminal shows at the end of a run."""
 
 import math
 import os
@@ -27,28 +27,28 @@ _COLUMNS = {
     "distinct": ("distinct_episodes", ".0f"),
     "path distance": ("path_distance", ".3f"),
 }
+"""The metric and the number format of each column."""
 
 
-def short(path: Path) -> str:
+def short_path(path: Path) -> str:
     return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
 
 
-def ui_hint(store: Store) -> str:
-    if store.is_server:
-        return store.shown
-    root = "" if short(store.output_root) == "outputs" else f" output_root={shlex.quote(short(store.output_root))}"
-    return f"gr-runner ui{root}" + (f" tracking.uri={shlex.quote(store.shown)}" if store.given_uri else "")
+def print_mlflow_hint(store: Store, run_id: str | None) -> None:
+    """Says where the run can be seen: at the server's address, or with the command that opens a local store."""
+    root = short_path(store.output_root)
+    words = ["gr-runner", "ui"] if root == "outputs" else ["gr-runner", "ui", f"output_root={shlex.quote(root)}"]
+    if store.given_uri:
+        words.append(f"tracking.uri={shlex.quote(store.shown)}")
+    console.say(f"MLflow:  {store.shown if store.is_server else ' '.join(words)}   (run {run_id})")
 
 
 def print_results(plan: Plan, result: Result) -> None:
     metrics, names = result.metrics, plan.facts.goal_names
     prefixes = [(names.get(g) or goal_label(g), f"goal/{goal_slug(g)}/") for g in plan.goals if g is not None]
-    columns = dict(_COLUMNS)
-    if "rollout/length_over_optimum" not in metrics:
-        del columns["over optimum"]
-    if plan.stored:  # Little may be known of how they were made.
-        known = {title: column for title, column in _COLUMNS.items() if f"rollout/{column[0]}" in metrics}
-        columns = {title: column for title, column in known.items() if title != "rejected" or "success" in known}
+    columns = {title: column for title, column in _COLUMNS.items() if f"rollout/{column[0]}" in metrics}
+    if "success" not in columns:  # Without a sign of success, no attempt can have been rejected.
+        columns.pop("rejected", None)
     if len(prefixes) > _MOST_GOAL_ROWS:
         console.say(f"\nThe first {_MOST_GOAL_ROWS} of {len(prefixes):,} goals; summary.json has all.")
     rows = [
@@ -58,7 +58,8 @@ def print_results(plan: Plan, result: Result) -> None:
     console.say(f"\n{console.table(['goal', *columns], rows)}\n")
     if plan.recognition is not None:
         print_accuracy(plan.recognition.name, plan.settings.observe, metrics)
-    console.say(f"Results: {short(result.directory)}\nMLflow:  {ui_hint(plan.store)}   (run {result.mlflow_run_id})")
+    console.say(f"Results: {short_path(result.directory)}")
+    print_mlflow_hint(plan.store, result.mlflow_run_id)
 
 
 def print_accuracy(name: str, observe: ObserveSettings, metrics: dict[str, float]) -> None:

@@ -1,0 +1,126 @@
+"""The commands on a stored run: `export`, `score`, `reproduce` and `upload`."""
+
+import argparse
+import contextlib
+import shlex
+from pathlib import Path
+
+from gr_runner.cli.arguments import gate_of, output_root_of, store_of, typed_values
+from gr_runner.config.composer import Composer
+from gr_runner.config.overrides import quoted
+from gr_runner.config.sections import flatten, inert
+from gr_runner.data.dataset import Dataset
+from gr_runner.data.export import export as export_dataset
+from gr_runner.errors import ConfigError, UserError
+from gr_runner.experiments.locating import find_run, find_run_or_sweep
+from gr_runner.experiments.printing import print_accuracy, print_mlflow_hint
+from gr_runner.experiments.reproduction.inputs import MOVABLE_INPUTS, check_new_places, inputs_by_run
+from gr_runner.experiments.reproduction.job import Reproducer, reproduce_run
+from gr_runner.experiments.reproduction.sweep import SweepReproducer, jobs_of_sweep
+from gr_runner.experiments.runs.job import Job
+from gr_runner.experiments.runs.plan import Plan, job_config
+from gr_runner.experiments.runs.publishing import upload_run
+from gr_runner.experiments.sweeps.parent import started_jobs, upload_sweep
+from gr_runner.storage.layout import SCORES_FOLDER, RunFolder
+from gr_runner.storage.record import read_record
+from gr_runner.storage.reuse import require_free_for_run
+from gr_runner.storage.sweep_index import SWEEP_FILE, SweepIndex
+from gr_runner.storage.tracking.store import Store
+from gr_runner.storage.trust.own_paths import is_remembered
+from gr_runner.tools import console
+from gr_runner.tools.files import require_writable, slug
+from gr_runner.tools.secrets import masked_values
+
+_DATA_KEYS = ("data.train", "data.folds", "data.goals", "data.columns", "data.time_format", "data.decimal")
+
+
+def export(arguments: argparse.Namespace) -> int:
+    dataset = Dataset(find_run(arguments.run, store_of(arguments)), gate=gate_of(arguments))
+    dataset.selections(0)  # If the views need untrusted code, this refuses before anything is written.
+    require_writable(out := Path(arguments.out).expanduser(), "--out")
+    console.say(export_dataset(dataset, arguments.format, out))
+    return 0
+
+
+def score(arguments: argparse.Namespace) -> int:
+    """A run with `data.path`, whose results are kept inside the scored run's folder and out of MLflow."""
+    store = store_of(arguments, ("recognizer", "observe", "assume", *_DATA_KEYS, "seed"))
+    run, composer = find_run(arguments.run, store), Composer.of(arguments.config_dir, arguments.trust_code)
+    if not any(key.startswith("recognizer") for key in typed_values(arguments)):
+        raise ConfigError("Name the recognizer to score, as in: gr-runner score RUN recognizer=bayes")
+    paths = {"data.path": run, "output_root": output_root_of(run, arguments, store)}
+    overrides = [*arguments.overrides, *(f"{key}={quoted(inert(str(path)))}" for key, path in paths.items())]
+    plan = Plan(job_config(composer, composer.compose_typed([*overrides, "video.episodes=0"])))
+    assert plan.recognition is not None
+
+    out = Path(arguments.out or run / SCORES_FOLDER / slug(plan.recognition.name)).expanduser().absolute()
+    plan.check_directory(out, "--out")
+    if (out / "dataset").is_dir() or (out / "recognition").is_dir():
+        raise ConfigError(f"--out={out} is a run's folder. Choose another.")
+    require_free_for_run(RunFolder(out, flat=True), "--out")
+    require_writable(out, "--out")
+    result = Job(plan, RunFolder(out, flat=True)).execute(tracked=False)
+    print_accuracy(plan.recognition.name, plan.settings.observe, result.metrics)
+    console.say(f"Results: {out}")
+    return 0
+
+
+def reproduce(arguments: argparse.Namespace) -> int:
+    typed_store = store_of(arguments, MOVABLE_INPUTS)
+    folder, job_ids = find_run_or_sweep(arguments.run, typed_store)
+    jobs = jobs_of_sweep(folder, job_ids, typed_store) if (folder / SWEEP_FILE).is_file() else None
+    inputs = inputs_by_run([folder] if jobs is None else [job.directory for job in jobs])
+    new_places = {key: place for key, place in typed_values(arguments).items() if key in MOVABLE_INPUTS}
+    check_new_places(new_places, list(inputs.values()))
+    if arguments.retrain and inputs and all("model.path" in paths for paths in inputs.values()):
+        raise UserError("This run loaded its model with model.path, so there is nothing to retrain. Drop --retrain.")
+
+    store = Store(output_root_of(next(iter(inputs), folder), arguments, typed_store), typed_store.given_uri)
+    with contextlib.closing(gate_of(arguments)) as gate:
+        reproducer = Reproducer(store, gate, new_places, arguments.trust_pickle, arguments.retrain)
+        if jobs is None:
+            return 0 if reproduce_run(reproducer, folder) else 1
+        return 0 if SweepReproducer(reproducer, folder, jobs).execute() else 1
+
+
+def upload(arguments: argparse.Namespace) -> int:
+    typed_store = store_of(arguments, ["tracking.experiment"])
+    folder = Path(arguments.run).expanduser().absolute()
+    if not folder.is_dir():
+        raise UserError(f"{arguments.run} is no folder. Give the folder of a run or of a sweep.")
+    is_sweep = (folder / SWEEP_FILE).is_file()
+    runs = started_jobs(SweepIndex.read(folder)) if is_sweep else [folder]
+    for run in runs:
+        _refuse_stored_secrets(run)
+    store, experiment = _upload_destination(runs[0], arguments, typed_store), None
+    if "tracking.experiment" in typed_values(arguments):
+        experiment = str(Composer.of(arguments.config_dir).compose_typed(arguments.overrides).tracking.experiment)
+    require_writable(store.output_root, "output_root")
+    store.check()
+    print_mlflow_hint(store, (upload_sweep if is_sweep else upload_run)(folder, store, experiment))
+    return 0
+
+
+def _upload_destination(run: Path, arguments: argparse.Namespace, typed_store: Store) -> Store:
+    """The store that the user typed, or else the one that the run was meant for."""
+    output_root, recorded = output_root_of(run, arguments, typed_store), read_record(run)["config"]["tracking"]["uri"]
+    if not recorded or {"output_root", "tracking.uri"} & typed_values(arguments).keys():
+        return Store(output_root, typed_store.given_uri)
+    store = Store(output_root, recorded)
+    if recorded != typed_store.given_uri and not is_remembered(recorded):
+        raise ConfigError(
+            f"{arguments.run} names the store {store.shown}, which no run of yours has used on this machine. "
+            "An upload would send your MLflow credentials there too. If that is the store that you want, add "
+            f"tracking.uri={shlex.quote(store.shown)}. Otherwise give your own tracking.uri or output_root."
+        )
+    return store
+
+
+def _refuse_stored_secrets(run: Path) -> None:
+    """Releases 0.1 and 0.2 wrote secrets into several of a run's files."""
+    settings = flatten(read_record(run)["config"])
+    if keys := [key for key, value in settings.items() if masked_values(value, key) != value]:
+        raise UserError(
+            f"The files in {run} hold the secret of {keys[0]}, so nothing is uploaded. `gr-runner reproduce` makes "
+            "the same run in a new folder, without storing the secret. Upload that one."
+        )

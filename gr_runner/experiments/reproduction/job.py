@@ -1,0 +1,100 @@
+"""Running one stored job again from its record."""
+
+import contextlib
+import sys
+import tempfile
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from gr_runner.config.job import JobConfig
+from gr_runner.config.overrides import masked_override
+from gr_runner.data.dataset import Dataset
+from gr_runner.errors import UserError
+from gr_runner.experiments.reproduction.comparison import Comparison
+from gr_runner.experiments.reproduction.inputs import locate_inputs, settings_in_datasets
+from gr_runner.experiments.runs.job import Job
+from gr_runner.experiments.runs.plan import Plan
+from gr_runner.experiments.runs.sharing import Recordings
+from gr_runner.experiments.runs.stored import built_sections
+from gr_runner.storage.layout import QUERIES_FILE, REPRODUCTIONS_FOLDER, RunFolder
+from gr_runner.storage.record import read_record
+from gr_runner.storage.tracking.store import Store
+from gr_runner.storage.trust.gate import Gate
+from gr_runner.storage.trust.stored_folder import StoredFolder
+from gr_runner.tools import console
+from gr_runner.tools.files import require_writable, slug
+from gr_runner.tools.secrets import concealed
+
+_LONGEST_FOLDER_NAME = 100
+
+
+@dataclass(frozen=True)
+class Reproducer:
+    store: Store
+    """Its output root has the model cache, and gets the new results."""
+    gate: Gate
+    new_places: Mapping[str, str]
+    """Where the user says that inputs have moved to, by their config keys."""
+    trusts_pickle: bool = False
+    retrains: bool = False
+
+    def job_of(self, folder: Path) -> JobConfig:
+        """The config to run again. Refuses a run that lacks an input, or names code that may not run."""
+        record = read_record(folder)
+        values = concealed(record["config"], replaces=False)  # A copy, without the secrets that old releases stored.
+        values |= {"output_root": str(self.store.output_root), "dry_run": False, "skip_finished": False}
+        values["tracking"] |= {"uri": self.store.given_uri, "mirrors": []}
+        values["video"]["episodes"] = 0
+        if values["data"]["path"] is not None:
+            values["model"]["trust_pickle"] &= self.trusts_pickle
+        elif values["model"]["trust_pickle"] and not self.trusts_pickle:
+            raise UserError(
+                "This run loaded a model with model.trust_pickle=true. If you trust it too, add --trust-pickle."
+            )
+        locate_inputs(values, folder, record, self.new_places, self.store)
+        used = values if values["data"]["path"] is None else built_sections(values)
+        stored = StoredFolder.of_run(folder)
+        self._require_unsaved_modules(stored, record.get("unsaved_files", {}))
+        admitted = self.gate.admit(stored, [used, *settings_in_datasets(values, folder, self.store)])
+        config_dirs = [*filter(None, [self.gate.config_dir]), *admitted, None, None]
+        overrides, named = list(map(masked_override, record["overrides"])), record["algorithm_named"]
+        return JobConfig(values, overrides, named, config_dirs[0], config_dirs[1], record["env_option"])
+
+    def _require_unsaved_modules(self, stored: StoredFolder, unsaved: Iterable[str]) -> None:
+        folders = [*filter(None, [self.gate.config_dir]), *map(str, stored.existing_config_dirs()), *sys.path]
+        for name in unsaved:
+            if name.endswith(".py") and not any(Path(folder, name).is_file() for folder in folders):
+                raise UserError(
+                    f"This run needs {name}, and did not save it because it holds a secret. "
+                    "Give the folder with that file as --config-dir."
+                )
+
+    def new_folder(self, name: str) -> Path:
+        require_writable(parent := self.store.output_root / REPRODUCTIONS_FOLDER, "output_root")
+        return Path(tempfile.mkdtemp(prefix=f"{slug(name)[:_LONGEST_FOLDER_NAME]}_", dir=parent))
+
+    def run_again(
+        self, job: JobConfig, old: Path, new: Path, empty_cache: Path, shared: Recordings | None = None
+    ) -> Comparison:
+        """Runs the job into the folder `new`. With `retrains`, its models go to `empty_cache`."""
+        original = RunFolder.found(old)
+        if job.values["recognizer"]["name"] != "none" and not (original.results / QUERIES_FILE).is_file():
+            raise UserError(f"{original.results} has no {QUERIES_FILE} to compare with. Restore it, or run it again.")
+        recorded = Dataset(old, verify=False) if job.values["data"]["path"] is None else None
+        plan = Plan(job, cache_root=empty_cache if self.retrains else None)
+        Job(plan, RunFolder(new), shared=shared).execute(tracked=False)
+        return Comparison(original, RunFolder(new), recorded)
+
+
+def reproduce_run(reproducer: Reproducer, folder: Path) -> bool:
+    """Prints the verdict, and returns whether the new run is identical."""
+    job, new = reproducer.job_of(folder), reproducer.new_folder(folder.name)
+    try:
+        comparison = reproducer.run_again(job, folder, new, empty_cache=new)
+    finally:
+        with contextlib.suppress(OSError):
+            new.rmdir()  # It is empty if the job was refused before any work.
+    verdict = "Different." if comparison.difference else f"Identical: {comparison.what_matches()}."
+    console.say("\n".join([verdict, *comparison.notes(), f"The new results are in {new}."]))
+    return comparison.difference is None
