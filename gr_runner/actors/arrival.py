@@ -38,6 +38,6 @@ def refuse_false_success(episode: Trajectory, domain: Domain) -> None:
     region = "env.goal_radius" if hasattr(domain, "goal_radius") else f"{type(domain).__name__}.reached"
     raise SimulatorError(
         f"In an episode of {simulator_name(domain)} toward {goal_label(episode.goal)}, success was reported at "
-        f"{format_value(end[0])}, which is outside the goal's region. Make the simulator judge success by the goal that it "
-        f"was given, and make {region} agree with it."
+        f"{format_value(end[0])}, which is outside the goal's region. Make the simulator judge success by the goal "
+        f"that it was given, and make {region} agree with it."
     )

@@ -124,8 +124,8 @@ class EpisodeLoop:
         step = int(np.argwhere(~finite)[0, 0])
         self._checks.stacked(states[: step + 1])  # A NaN in the state leads to one in the action.
         raise UserError(
-            f"The action at step {step} toward {goal_label(goal)} is {format_value(actions[step])}, although the state is "
-            "finite. The agent's weights or the noise are broken. Use another model, or noise=none."
+            f"The action at step {step} toward {goal_label(goal)} is {format_value(actions[step])}, although the "
+            "state is finite. The agent's weights or the noise are broken. Use another model, or noise=none."
         )
 
     @functools.cached_property
