@@ -10,7 +10,7 @@ from typing import TypeVar, cast
 import gymnasium as gym
 import numpy as np
 
-from gr_runner.actors.arrival import keeps_positions, refuse_false_success
+from gr_runner.actors.episode_checks import keeps_positions, refuse_false_success
 from gr_runner.actors.noise import Noise, NoNoise, Perturbation
 from gr_runner.actors.protocol import Actor, Briefing, Decide, Decision
 from gr_runner.envs.checks.values import ValueChecks, format_value

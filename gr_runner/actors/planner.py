@@ -2,7 +2,7 @@
 
 from gymnasium import Env
 
-from gr_runner.actors import pilots
+from gr_runner.actors.controllers import controller_class
 from gr_runner.actors.protocol import Briefing, Decide
 from gr_runner.actors.steering import Steer, drawn_goals
 from gr_runner.config.base import NonNegative, Settings
@@ -21,7 +21,7 @@ class Planner(Settings):
         return lambda state: steer(state, goal)
 
     def steering(self, briefing: Briefing) -> Steer:
-        pilot = pilots.for_domain(briefing.domain)
+        pilot = controller_class(briefing.domain)
         assert pilot is not None, "`check_fit` refuses any other domain"
         return pilot(briefing, 0.0 if briefing.deterministic else self.temperature)
 
@@ -30,7 +30,7 @@ class Planner(Settings):
 
     def check_fit(self, domain: Domain, env: Env, key: str, fix: str) -> None:
         """`key` is the setting that asks for a planner, and `fix` the one that asks for an agent."""
-        if pilots.for_domain(domain) is None:
+        if controller_class(domain) is None:
             raise ConfigError(
                 f"{key} does not fit {domain.id or f'env={domain.name}'}, where no shortest paths are known. "
                 f"The planner drives maps, mazes, grids and panda_reach. Use {fix}."

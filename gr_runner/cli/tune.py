@@ -34,7 +34,7 @@ def tune(arguments: argparse.Namespace) -> int:
         console.warn(warning)
     repeats = search.repeated_paths()
     ended = sum(trial.state != "pending" for trial in read_trials(search.directory))
-    console.say(f"Searching {', '.join(search.space.typed)}\nfor {search.objective}, on {search.exam}.")
+    console.say(f"Searching {', '.join(search.space.typed)}\nfor {search.objective}, on {search.configs}.")
     if repeats and repeats.repeated:
         console.warn(f"{repeats}. On those, that run's score is not independent of the search.")
     console.say(f"{console.counted(arguments.trials, 'trial')}{f', and {ended} have ended already' * bool(ended)}.\n")
@@ -87,5 +87,5 @@ def _print_outcome(search: Search, outcome: SearchResult, wanted: int) -> None:
         console.warn("A file cannot say all that these overrides do, so this command does not use it.")
         words = [*map(masked, search.space.fixed), *as_overrides(best.values)]
         words += ["--config-dir", short_path(search.config_dir)] * (search.config_dir != search.directory)
-    words += ["--trust-code"] * search.exam.composer.trusts_code
+    words += ["--trust-code"] * search.configs.composer.trusts_code
     console.say(f"\nRun it with:\n  gr-runner {shlex.join(words)}")

@@ -11,7 +11,7 @@ from support import QUICK, cli, tiny, train
 import gr_runner
 from gr_runner.agents.importing.archive import Archive
 from gr_runner.agents.importing.plain_network import plain_network
-from gr_runner.agents.policy.heads import network_of
+from gr_runner.agents.policy.torch_network import network_of
 
 KWARGS = "algorithm.params.policy_kwargs"
 

@@ -72,7 +72,7 @@ def _fills(buffer_size: int, train: TrainSettings, params: Json) -> bool:
     return bool(buffer_size < train.timesteps + (steps + 1) * train.n_envs)
 
 
-def departures(files: ModelFiles, child: LearningSettings, trusted: bool, typed: set[str]) -> list[str]:
+def differences_from_parent(files: ModelFiles, child: LearningSettings, trusted: bool, typed: set[str]) -> list[str]:
     """How the child's training will differ from its parent's, other than by the keys that the user `typed`."""
     if files.weights.name == entry.TABLE_FILE:
         return []

@@ -15,8 +15,8 @@ from gr_runner.agents.importing.layouts import ModelChoice, ModelFiles, find
 from gr_runner.agents.importing.plain_network import plain_network
 from gr_runner.agents.policy.agent import Agent, NetworkAgent, check_spaces
 from gr_runner.agents.policy.inputs import Inputs
+from gr_runner.agents.policy.network_spaces import plain_action_space, plain_observation_space
 from gr_runner.agents.policy.table import TabularAgent
-from gr_runner.agents.policy.translation import plain_action_space, plain_observation_space
 from gr_runner.agents.spec import ModelSpec, StoredModel
 from gr_runner.agents.store import entry
 from gr_runner.envs.spaces import parts_of, space_from_json

@@ -15,7 +15,7 @@ from gymnasium import spaces
 from gr_runner.agents.importing.archive import Archive
 from gr_runner.agents.importing.inert_pickle import origin
 from gr_runner.agents.importing.pickle_bounds import check_bounds
-from gr_runner.agents.policy.network import Activation, Layer, Network, Perceptron, kind_of, suits_perceptron
+from gr_runner.agents.policy.numpy_network import Activation, Layer, Network, Perceptron, kind_of, suits_perceptron
 
 if TYPE_CHECKING:
     from stable_baselines3.common.policies import BasePolicy

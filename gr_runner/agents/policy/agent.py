@@ -9,8 +9,8 @@ import numpy as np
 from gymnasium import spaces
 
 from gr_runner.agents.policy.inputs import Inputs, shapes_of
-from gr_runner.agents.policy.network import Network, NumpyHead
-from gr_runner.agents.policy.translation import plain_action_space, plain_observation_space
+from gr_runner.agents.policy.network_spaces import plain_action_space, plain_observation_space
+from gr_runner.agents.policy.numpy_network import Network, NumpyHead
 from gr_runner.envs.spaces import Choices, parts_of
 from gr_runner.errors import ModelError
 from gr_runner.types import (
@@ -27,7 +27,7 @@ from gr_runner.types import (
 if TYPE_CHECKING:
     from stable_baselines3.common.policies import BasePolicy
 
-    from gr_runner.agents.policy.heads import TorchHead
+    from gr_runner.agents.policy.torch_network import TorchHead
 
 DETERMINISTIC_STD = 0.1
 """The nominal deviation of a policy that does not sample, as a share of half the action range."""
@@ -91,7 +91,7 @@ def _has_batch_axis(values: np.ndarray, space: spaces.Space) -> bool:
 class NetworkAgent(Agent):
     def __init__(self, algorithm: str, network: "Network | BasePolicy", inputs: Inputs) -> None:
         if not isinstance(network, Network):
-            from gr_runner.agents.policy.heads import network_of
+            from gr_runner.agents.policy.torch_network import network_of
 
             network = network_of(network)
         space = network.action_space
@@ -109,7 +109,7 @@ class NetworkAgent(Agent):
             folded = None if self._prepares else inputs.normalization
             self._head = NumpyHead(network.perceptron, network.observation_space, folded)
         else:
-            from gr_runner.agents.policy import heads
+            from gr_runner.agents.policy import torch_network as heads
 
             self._head = heads.TorchHead(self.policy)
         self._last_action: np.ndarray | None = None

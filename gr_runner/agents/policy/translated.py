@@ -5,7 +5,7 @@ import numpy as np
 from gymnasium import spaces
 
 from gr_runner.agents.policy.agent import Agent, NetworkAgent
-from gr_runner.agents.policy.translation import StateTranslation, own_action, plain_action_space
+from gr_runner.agents.policy.network_spaces import StateTranslation, own_action, plain_action_space
 from gr_runner.envs.spaces import space_from_json
 from gr_runner.types import Action, ContinuousActions, DiscreteActions, Json, Policy, State, States
 

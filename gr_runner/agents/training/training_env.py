@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from gr_runner.agents.checks.trainable import has_own_extractor
-from gr_runner.agents.policy.translation import (
+from gr_runner.agents.policy.network_spaces import (
     StateTranslation,
     own_action,
     plain_action_space,

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import gymnasium as gym
 
-from gr_runner.actors import pilots
 from gr_runner.actors.checked import CheckedActor
+from gr_runner.actors.controllers import controller_class
 from gr_runner.actors.indirect import Deceptive, Indirect, Steered
 from gr_runner.actors.planner import Planner
 from gr_runner.actors.protocol import Actor
@@ -61,7 +61,7 @@ class Cast:
         return build(component, "actor", methods=["start_on" if is_indirect else "start"])
 
     def _base_of(self, manner: Indirect) -> Planner | None:
-        if manner.base == "planner" or (manner.base is None and pilots.for_domain(self.domain)):
+        if manner.base == "planner" or (manner.base is None and controller_class(self.domain)):
             return Planner(temperature=manner.temperature)
         if manner.temperature:
             raise ConfigError(

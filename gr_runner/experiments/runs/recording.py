@@ -8,8 +8,8 @@ import gymnasium as gym
 import numpy as np
 from tqdm import tqdm
 
-from gr_runner.actors.doubts import doubts_about
 from gr_runner.actors.episode import EpisodeLoop
+from gr_runner.actors.episode_checks import episode_warnings
 from gr_runner.actors.noise import Noise
 from gr_runner.actors.protocol import Actor
 from gr_runner.actors.statistics import GoalStatistics
@@ -154,7 +154,7 @@ class Recording:
                     writer.add(trajectory)
                     if len(to_replay) < _REPLAYS and number < _REPLAYS / len(self.goals):
                         to_replay.append(trajectory)
-                    doubts = doubts_about(trajectory, self.domain, env) | doubts
+                    doubts = episode_warnings(trajectory, self.domain, env) | doubts
                     groups[-1].add(trajectory, self.domain, noise_free_steps.of(trajectory))
                     bar.update()
             writer.manifest["warnings"] = [*self._episode_warnings, *doubts.values()]

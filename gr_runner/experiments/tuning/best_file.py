@@ -10,8 +10,8 @@ from gr_runner.config.composer import Composer
 from gr_runner.config.overrides import GROUPS, key_of
 from gr_runner.config.sections import section_of
 from gr_runner.errors import UserError
-from gr_runner.experiments.tuning.exam import Exam
 from gr_runner.experiments.tuning.space import Values, as_overrides, is_under
+from gr_runner.experiments.tuning.trial_configs import Exam
 from gr_runner.tools.files import set_aside
 from gr_runner.tools.ownership import WrittenFiles
 from gr_runner.tools.secrets import masked

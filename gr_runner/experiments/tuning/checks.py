@@ -8,10 +8,10 @@ from gr_runner.config.sections import flatten
 from gr_runner.errors import ConfigError, UserError
 from gr_runner.experiments.runs.checks.typed_keys import TypedKeys
 from gr_runner.experiments.runs.plan import Plan
-from gr_runner.experiments.tuning.exam import Exam
 from gr_runner.experiments.tuning.space import Space, Value, Values, is_under
 from gr_runner.experiments.tuning.study import suggest
 from gr_runner.experiments.tuning.trial import Trial
+from gr_runner.experiments.tuning.trial_configs import Exam
 
 _PROBES = 16
 _WEIGHTLESS = ("train.checkpoint_seconds", "train.vec_env")

@@ -17,13 +17,13 @@ from gr_runner.experiments.runs.plan import Plan
 from gr_runner.experiments.runs.process import sigterm_raises
 from gr_runner.experiments.tuning.best_file import require_unedited, write_best
 from gr_runner.experiments.tuning.checks import can_run_defaults, checked
-from gr_runner.experiments.tuning.exam import Exam
-from gr_runner.experiments.tuning.judging import VALUE_METRIC, Judge
 from gr_runner.experiments.tuning.objective import Objective
-from gr_runner.experiments.tuning.repeats import RepeatedPaths, count_repeated_paths, has_untrained_actor
+from gr_runner.experiments.tuning.overlap import RepeatedPaths, count_repeated_paths, has_untrained_actor
 from gr_runner.experiments.tuning.space import Space, as_overrides
 from gr_runner.experiments.tuning.study import suggest
 from gr_runner.experiments.tuning.trial import FORMAT_VERSION, Trial, read_trials
+from gr_runner.experiments.tuning.trial_configs import Exam
+from gr_runner.experiments.tuning.trial_runner import VALUE_METRIC, Judge
 from gr_runner.experiments.tuning.workers import Workers
 from gr_runner.storage.finished import config_digest
 from gr_runner.storage.layout import SEARCH_LOCK_FILE, SEARCHES_FOLDER
@@ -67,7 +67,7 @@ class Search:
             seed, self.dry_run = validate(StatedSeed, {"seed": config.seed}).seed, config.dry_run is True
         judges_episodes = space.is_of_the_agent and not (options.metric or "").startswith("recognition/")
         repeats = options.seeds or (_SEEDS_FOR_AGENTS if space.is_of_the_agent else 1)
-        self.exam, self._valid_values, plan = checked(
+        self.configs, self._valid_values, plan = checked(
             space, Exam(composer, space.fixed, seed, repeats, judges_episodes)
         )
         objective = Objective.of(plan, space.is_of_the_agent, options.metric, options.direction)
@@ -86,7 +86,7 @@ class Search:
         models = [*plan.actor_keys, *(spec.key for spec in plan.recognizer_specs)]
         inputs = [config_digest(plan.job.values), models, plan.identity.given]
         space = {key: repr(values) for key, values in (self.space.distributions | self.space.ranges).items()}
-        return json_digest([inputs, space, self.exam.repeats, dataclasses.asdict(self.objective)])
+        return json_digest([inputs, space, self.configs.repeats, dataclasses.asdict(self.objective)])
 
     def _refuse_outdated_trials(self, plan: Plan) -> None:
         """Which files the user's code opens is known only once a trial has run, so those cannot name the search."""
@@ -100,10 +100,10 @@ class Search:
 
     def repeated_paths(self) -> RepeatedPaths | None:
         """Refuses a recognizer's search whose episodes are all the later run's. A dry run trains no actor for this."""
-        if self.space.is_of_the_agent or self.exam.data.get("path"):
+        if self.space.is_of_the_agent or self.configs.data.get("path"):
             return None
-        later = Plan(self.exam.ordinary_job(self._valid_values))
-        trials = [Plan(self.exam.job(self._valid_values, repeat)) for repeat in range(self.exam.repeats)]
+        later = Plan(self.configs.ordinary_job(self._valid_values))
+        trials = [Plan(self.configs.job(self._valid_values, repeat)) for repeat in range(self.configs.repeats)]
         if self.dry_run and any(map(has_untrained_actor, [later, *trials])):
             return None
         return count_repeated_paths(trials, later)
@@ -117,7 +117,7 @@ class Search:
         with lock, sigterm_raises(), self._parent_run() as (run, tracker):
             # A composer sets its process up when it is first used, so workers get a new one.
             exam = dataclasses.replace(
-                self.exam, composer=Composer.of(self.exam.composer.config_dir, self.exam.composer.trusts_code)
+                self.configs, composer=Composer.of(self.configs.composer.config_dir, self.configs.composer.trusts_code)
             )
             experiment = self._settings.tracking.experiment
             judge = Judge(exam, self.objective, self.directory, self.store, experiment, run.run_id)
@@ -155,11 +155,11 @@ class Search:
 
     def _draw(self, number: int, trials: list[Trial]) -> Trial | None:
         """None once every combination has been tried."""
-        if number == 0 and can_run_defaults(self.exam):
+        if number == 0 and can_run_defaults(self.configs):
             trial = Trial(number, {})
         else:
             others = [trial for trial in trials if trial.state != "finished"]
-            seed = seeding.derive(self.exam.seed, "sampler", number)
+            seed = seeding.derive(self.configs.seed, "sampler", number)
             if (values := suggest(self.space, self.objective.ranked(trials), others, seed)) is None:
                 return None
             trial = Trial(number, values)
@@ -181,7 +181,7 @@ class Search:
             "searched": masked_values(self.space.typed),
             "overrides": [masked(override) for override in self.space.fixed],
             "objective": str(self.objective),
-            "judged_on": str(self.exam),
+            "judged_on": str(self.configs),
         }
         write_json(path, {"format_version": FORMAT_VERSION, **facts, "mlflow_run_id": run.run_id})
         tracker = Tracker(lambda message: console.warn(masked(message)))
@@ -203,7 +203,7 @@ class Search:
             return SearchResult(trials, ranked, run.run_id, None)
         best = ranked[0]
         remark = f"Trial {best.number} had {self.objective} of {len(trials)} trials: {best.value:.4g}."
-        overrides = write_best(self.best_file, self.exam, best.values, remark)
+        overrides = write_best(self.best_file, self.configs, best.values, remark)
         tracker.log_scalars({"tune/best": best.value or 0.0}, step=len(trials))
         tracker.log_file(self.best_file, "experiment")
         values = "\n".join(as_overrides(best.values)) or "The defaults."

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gr_runner.actors import pilots
+from gr_runner.actors.controllers import controller_class
 from gr_runner.actors.episode import EpisodeLoop
 from gr_runner.actors.planner import Planner
 from gr_runner.errors import ConfigError
@@ -19,7 +19,7 @@ def can_simulate(context: Context) -> bool:
 
 def has_planner(context: Context) -> bool:
     domain = context.domain
-    if pilots.for_domain(domain) is None:
+    if controller_class(domain) is None:
         return False
     if not domain.wrappers:
         return True

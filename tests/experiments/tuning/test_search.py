@@ -113,7 +113,7 @@ def test_agents_are_pruned_and_a_search_in_parts_on_cached_models_is_the_same(tm
 
     # Again in two parts, with the pruned trial's model trained whole and cached.
     search = Search(Composer(), [*arguments, f"output_root={tmp_path}"], Options(seeds=1))
-    cached = Plan(search.exam.job(pruned.values))
+    cached = Plan(search.configs.job(pruned.values))
     cached.cache.obtain(cached.all_specs())
     for trial in trials[pruned.number - 1 :]:
         shutil.rmtree(trial.folder(folder))

@@ -7,7 +7,7 @@ from typing import Any, SupportsFloat
 import numpy as np
 import torch
 
-from gr_runner.agents.policy.network import LOG_STD_RANGE
+from gr_runner.agents.policy.numpy_network import LOG_STD_RANGE
 from gr_runner.agents.training.fast.batches import Batch
 from gr_runner.agents.training.fast.network import Adam, Networks, linears
 

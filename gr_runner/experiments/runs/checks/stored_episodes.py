@@ -1,6 +1,6 @@
 """What stored episodes must not do if they are to be scored, whoever made them and whenever."""
 
-from gr_runner.actors.arrival import refuse_false_success
+from gr_runner.actors.episode_checks import refuse_false_success
 from gr_runner.config.schema import RunSettings
 from gr_runner.data.dataset import Dataset
 from gr_runner.data.leaks import describe_leak_in, sample_of

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gr_runner.agents.checks.idle import idle_keys
-from gr_runner.agents.importing.inheritance import departures
+from gr_runner.agents.importing.inheritance import differences_from_parent
 from gr_runner.agents.importing.layouts import ModelChoice, find
 from gr_runner.agents.spec import FIXED_BY_PARENT, ModelSpec
 from gr_runner.agents.zoo.recipe import typed_leaves
@@ -120,7 +120,9 @@ def _inheritance_notes(typed: set[str], plan: Plan) -> list[str]:
     if spec is None or spec.parent is None or not spec.parent.lent:
         return []
     fixed = sorted(key for key in typed if any(_under(key, section) for section in _FIXED_BY_PARENT))
-    notes = departures(find(Path(spec.parent.path), ModelChoice()), spec.learning, spec.parent.trust_pickle, typed)
+    notes = differences_from_parent(
+        find(Path(spec.parent.path), ModelChoice()), spec.learning, spec.parent.trust_pickle, typed
+    )
     if fixed:
         notes.insert(0, f"The parent fixes the network and its inputs, so these are not used: {', '.join(fixed)}.")
     return notes

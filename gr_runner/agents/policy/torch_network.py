@@ -12,7 +12,7 @@ from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtr
 from stable_baselines3.common.type_aliases import PyTorchObs
 from torch import nn
 
-from gr_runner.agents.policy.network import Layer, Network, Perceptron, kind_of, suits_perceptron
+from gr_runner.agents.policy.numpy_network import Layer, Network, Perceptron, kind_of, suits_perceptron
 from gr_runner.envs.spaces import parts_of
 from gr_runner.types import State
 

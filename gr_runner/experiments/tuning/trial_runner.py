@@ -14,10 +14,10 @@ from gr_runner.agents.store.model_store import Curve, ModelRecord
 from gr_runner.errors import Killed, UserError, describe
 from gr_runner.experiments.runs.job import Job, Result, write_traceback
 from gr_runner.experiments.runs.plan import Plan
-from gr_runner.experiments.tuning.exam import Exam
 from gr_runner.experiments.tuning.objective import STAGES, Objective
 from gr_runner.experiments.tuning.study import is_unpromising
 from gr_runner.experiments.tuning.trial import Trial, read_trials
+from gr_runner.experiments.tuning.trial_configs import Exam
 from gr_runner.storage.layout import LOCK_FILE, RunFolder
 from gr_runner.storage.results import read_curves
 from gr_runner.storage.summary import Summary

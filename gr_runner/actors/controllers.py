@@ -18,7 +18,7 @@ from gr_runner.types import Goal, State, state_parts
 _EQUALLY_SHORT = 1e-6
 
 
-def for_domain(domain: Domain) -> Callable[[Briefing, float], Steer] | None:
+def controller_class(domain: Domain) -> Callable[[Briefing, float], Steer] | None:
     """It takes the briefing and the temperature."""
     pilots: dict[str | None, Callable[[Briefing, float], Steer]] = {
         "eight_moves": _MapPilot,
