@@ -4,7 +4,7 @@ import sys
 
 import gymnasium as gym
 
-from gr_runner.envs.checks.values import far_outside, format_value, simulator_name
+from gr_runner.envs.checks.values import bounds_warning, format_value, simulator_name
 from gr_runner.envs.domain import DEFAULT_STEP_LIMIT, Domain
 from gr_runner.envs.wrappers import layers_of
 from gr_runner.errors import SimulatorError
@@ -48,7 +48,7 @@ def refuse_false_success(episode: Trajectory, domain: Domain) -> None:
 def episode_warnings(episode: Trajectory, domain: Domain, env: gym.Env) -> dict[str, str]:
     """Warnings about an episode that has just ended in `env`, keyed by kind so that a run shows each kind once."""
     found = {
-        "bounds": far_outside(domain, env.observation_space, episode.states),
+        "bounds": bounds_warning(domain, env.observation_space, episode.states),
         "limit": _cut_at_default_limit(episode, domain),
         "goal": _goal_moved(episode, domain),
         "physics": _unstable_physics(domain, env),
