@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from support import QUICK, cli, tiny, train
+from support import cli, tiny, train
 
 import gr_runner
 from gr_runner.agents.importing.archive import Archive
@@ -47,13 +47,6 @@ def test_an_agent_can_be_copied_and_still_tells_its_hyperparameters(default_run)
     agent = gr_runner.load_agent(default_run.models[0].path)
     assert copy.deepcopy(agent).hyperparameters["gamma"] == pickle.loads(pickle.dumps(agent)).hyperparameters["gamma"]
     assert agent.hyperparameters["gamma"] == 0.97
-
-
-@pytest.mark.slow
-def test_a_training_on_the_fast_path_leaves_torchs_compiler_unimported(tmp_path):
-    program = "import sys; from gr_runner.cli.main import main; main(); print('torch._dynamo' in sys.modules)"
-    code, output = cli(*QUICK, f"output_root={tmp_path}", command=[sys.executable, "-c", program])
-    assert code == 0 and "Training sac" in output and output.endswith("False\n"), output
 
 
 def test_a_cached_job_imports_no_torch(default_run, root):

@@ -27,7 +27,6 @@ from gr_runner.agents.store import entry
 from gr_runner.agents.store.history import PROBES_FILE
 from gr_runner.agents.store.model_store import Curve
 from gr_runner.agents.training import distributed
-from gr_runner.agents.training.no_compiler import compiler_unimported
 from gr_runner.agents.training.probes import EpisodeResult, Probes, scores_of
 from gr_runner.agents.training.q_learner import TabularLearner
 from gr_runner.agents.training.sb3_learner import Sb3Learner
@@ -75,7 +74,7 @@ def _isolated(threads: int) -> Iterator[None]:
     own_threads = torch.get_num_threads()
     torch.set_num_threads(threads)
     try:
-        with global_generators_kept(), threadpool_limits(threads), compiler_unimported():
+        with global_generators_kept(), threadpool_limits(threads):
             # Adam's moments for dead units decay into subnormal numbers, which processors handle very slowly.
             torch.set_flush_denormal(True)
             yield
