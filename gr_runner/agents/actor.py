@@ -12,8 +12,7 @@ import numpy as np
 from gr_runner.actors.protocol import Briefing, Decide, Decision, PolicyActor
 from gr_runner.actors.steering import Steer, drawn_goals
 from gr_runner.agents.cache import CurveListener, ModelCache
-from gr_runner.agents.checks.fast_ppo import PPO_TARGETS, obstacle_in_parameters
-from gr_runner.agents.checks.trainable import check_learner
+from gr_runner.agents.checks.trainable import can_be_guided, check_learner
 from gr_runner.agents.importing.archive import Archive
 from gr_runner.agents.importing.inheritance import as_parent
 from gr_runner.agents.importing.layouts import ModelChoice, ModelFiles, find
@@ -24,12 +23,12 @@ from gr_runner.agents.policy.translated import acting_in
 from gr_runner.agents.spec import TASK_GOALS, ModelSpec, StoredModel
 from gr_runner.agents.store import entry
 from gr_runner.agents.store.model_store import ModelRecord
+from gr_runner.agents.trainer_choice import PPO_TARGETS, obstacle_in_parameters
 from gr_runner.agents.training import distributed
 from gr_runner.config.schema import LearningSettings, RunSettings
 from gr_runner.envs.checks import conformance
 from gr_runner.envs.domain import Domain
 from gr_runner.envs.inspection import inspection_env
-from gr_runner.envs.spaces import has_goal
 from gr_runner.errors import ConfigError, ModelError
 from gr_runner.storage.provenance.identity import models_by_goal
 from gr_runner.storage.tracking.store import Store
@@ -202,8 +201,7 @@ class AgentPlan:
                 check_learner(spec, training_env)
                 _require_same_spaces(training_env, env)
         has_inverse_model = spec is None or spec.uses_dynamics
-        can_be_guided = isinstance(env.action_space, gym.spaces.Box) and has_goal(env.observation_space)
-        if self._settings.rollout.guidance and not (has_inverse_model and can_be_guided):
+        if self._settings.rollout.guidance and not (has_inverse_model and can_be_guided(env)):
             raise ConfigError(
                 "rollout.guidance needs continuous actions, a goal and an inverse model. Set guidance.alpha too."
             )
@@ -264,12 +262,8 @@ def _obstacle_in_network(files: ModelFiles) -> str | None:
         for name, value in (data.get("policy_kwargs") or {}).items()
     }
     module = data["policy_class"].get("__module__")
-    try:
-        return obstacle_in_parameters(
-            {"policy": None if module == _SB3_POLICIES else str(module), "policy_kwargs": arguments}
-        )
-    except ConfigError:
-        return "a class that these libraries lack"
+    policy = None if module == _SB3_POLICIES else str(module)
+    return obstacle_in_parameters({"policy": policy, "policy_kwargs": arguments})
 
 
 def _record_of(files: ModelFiles) -> ModelRecord:

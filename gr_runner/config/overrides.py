@@ -12,7 +12,7 @@ from hydra.errors import HydraException
 
 from gr_runner.config.base import MAX_NESTING
 from gr_runner.config.goal_count import refuse_too_many_typed
-from gr_runner.config.params import parse_literal
+from gr_runner.config.literals import parse_literal
 from gr_runner.config.tuples import marked_text
 from gr_runner.errors import ConfigError, did_you_mean, shortened
 from gr_runner.tools import secrets

@@ -1,13 +1,11 @@
-"""`algorithm.params` as people write them. Text is parsed, never evaluated, and torch is not imported."""
+"""Checks `algorithm.params`, and gives each value one spelling, so that equal settings get equal cache keys."""
 
-import ast
 import re
-import sys
-import warnings
-from typing import Any, TypeGuard
+from types import NoneType
 
-from gr_runner.config.algorithms import algorithm_constructor
-from gr_runner.errors import ConfigError, did_you_mean, shortened
+from gr_runner.config.algorithms import algorithm_class
+from gr_runner.config.literals import brief, is_number, parse_literal
+from gr_runner.errors import ConfigError, did_you_mean
 from gr_runner.types import Json
 
 SET_ELSEWHERE = {
@@ -18,7 +16,11 @@ SET_ELSEWHERE = {
     "replay_buffer_class": "train.her.strategy",
     "replay_buffer_kwargs": "train.her.strategy",
 }
+"""The constructor parameters that a run sets itself, and the config key to use for each."""
+
 SCHEDULED = ("learning_rate", "clip_range", "clip_range_vf")
+"""The parameters that may be a schedule, such as `lin_1e-3`."""
+
 _POSITIVE = (
     *("learning_rate", "batch_size", "buffer_size", "n_steps", "n_epochs", "train_freq", "policy_delay"),
     *("clip_range_vf", "sub_sampling_factor"),
@@ -30,53 +32,10 @@ _NOT_NEGATIVE = (
 _UNIT_INTERVAL = ("gamma", "tau", "gae_lambda", "exploration_initial_eps", "exploration_final_eps")
 _NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 _NOISE_TYPES = ("normal", "ornstein-uhlenbeck")
-_LARGEST_NUMBER = sys.float_info.max
-
-
-def brief(value: object) -> str:
-    return shortened(repr(value))
-
-
-def parse_literal(text: str, key: str) -> Any:
-    """Read Python-like text such as `dict(net_arch=[64, 64], activation_fn=nn.ReLU)`. Names become strings."""
-    try:
-        with warnings.catch_warnings(action="ignore"):  # Python's own, about escapes in strings.
-            return _literal(ast.parse(text.strip(), mode="eval").body)
-    except (SyntaxError, ValueError, TypeError, OverflowError, RecursionError, MemoryError):
-        raise ConfigError(
-            f"{key}={brief(text)} cannot be read. It may hold numbers, strings, names, lists and dict(...) with each "
-            "key once, but no code: nothing in a config is executed."
-        ) from None
-
-
-def _literal(node: ast.expr) -> object:
-    match node:
-        case ast.Call(func=ast.Name(id="dict"), args=[], keywords=keywords) if all(item.arg for item in keywords):
-            return _mapping([(keyword.arg, _literal(keyword.value)) for keyword in keywords])
-        case ast.Dict(keys=keys, values=values) if all(keys):
-            return _mapping([(_literal(name), _literal(item)) for name, item in zip(keys, values, strict=True) if name])
-        case ast.List(elts=items) | ast.Tuple(elts=items):
-            return [_literal(item) for item in items]
-        case ast.Name() | ast.Attribute() if re.fullmatch(r"[\w.]+", name := ast.unparse(node)):
-            return {"true": True, "false": False, "null": None}.get(name, name)
-    value = ast.literal_eval(node)
-    if not (value is None or isinstance(value, str | float | bool) or is_number(value)):
-        raise ValueError("no value that a config can hold")
-    return value
-
-
-def _mapping(pairs: list[tuple[object, object]]) -> dict[object, object]:
-    if len(dict(pairs)) < len(pairs):
-        raise ValueError("a key is repeated")
-    return dict(pairs)
-
-
-def is_number(value: object) -> TypeGuard[int | float]:
-    """Finite, also as a float, and no boolean."""
-    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) <= _LARGEST_NUMBER
 
 
 def is_episodic(train_freq: object) -> bool:
+    """Whether `train_freq` counts episodes, as in [1, episode], and not steps."""
     return isinstance(train_freq, list) and "episode" in train_freq
 
 
@@ -90,71 +49,51 @@ def linear_start(value: object) -> float | None:
     return float(match[1]) if match else None
 
 
-def clean_params(algorithm: str, target: str, params: Json) -> Json:
-    """The parameters, checked against the class and with one spelling for each value."""
-    constructor = algorithm_constructor(target)
-    accepted = constructor.parameters
-    cleaned = {}
-    for name, value in params.items():
-        key = f"algorithm.params.{name}"
-        if name in SET_ELSEWHERE:
-            raise ConfigError(f"{key} is set by the run. Use {SET_ELSEWHERE[name]} instead.")
-        if name == "_init_setup_model" and value is not True:
+def clean_params(name: str, target: str, params: Json) -> Json:
+    """The parameters of the algorithm with this name and `_target_`, checked and in their canonical spelling."""
+    algorithm, cleaned = algorithm_class(target), {}
+    for parameter, value in params.items():
+        key = f"algorithm.params.{parameter}"
+        if parameter in SET_ELSEWHERE:
+            raise ConfigError(f"{key} is set by the run. Use {SET_ELSEWHERE[parameter]} instead.")
+        if parameter == "_init_setup_model" and value is not True:
             raise ConfigError(f"{key}={brief(value)} would leave the model without a network. Leave it out.")
-        if name not in accepted and not constructor.takes_others:
-            known = [other for other in accepted if other not in SET_ELSEWHERE and not other.startswith("_")]
-            hint = did_you_mean(str(name), known) or f" It takes: {', '.join(known)}."
-            raise ConfigError(f"Unknown key '{key}': {algorithm} has no such parameter.{hint}")
-        cleaned[name] = _clean(key, name, value, accepted[name].annotation if name in accepted else "")
+        if (types := algorithm.parameter_types(parameter)) is None:
+            known = [other for other in algorithm.parameters if other not in SET_ELSEWHERE and other[0] != "_"]
+            hint = did_you_mean(str(parameter), known) or f" It takes: {', '.join(known)}."
+            raise ConfigError(f"Unknown key '{key}': {name} has no such parameter.{hint}")
+        cleaned[parameter] = _clean(key, parameter, value, types)
     return cleaned
 
 
-def _kinds(annotation: str) -> set[str]:
-    """`int | tuple[int, str]` allows the kinds int and tuple."""
-    return {kind.strip().partition("[")[0] for kind in annotation.split("|")}
-
-
-def _clean(key: str, name: str, value: object, annotation: str) -> object:
-    kinds = _kinds(annotation)
+def _clean(key: str, name: str, value: object, types: set[type]) -> object:
     if isinstance(value, str) and re.fullmatch(_NUMBER, value.strip()):
         value = float(value)
-    elif isinstance(value, str) and kinds & {"dict", "tuple"}:
+    elif isinstance(value, str) and types & {dict, tuple}:
         value = parse_literal(value, key)
     if name == "action_noise" and value is not None:
         return _action_noise(key, value)
-    if (value is None and "None" in kinds) or not annotation:
+    if (value is None and NoneType in types) or not types:
         return value
     if name in SCHEDULED and (start := linear_start(value)) is not None:
         return f"lin_{_number(key, name, start, whole=False)}"
-    if name in ("ent_coef", "target_entropy") and "str" in kinds and isinstance(value, str):
+    if name in ("ent_coef", "target_entropy") and str in types and isinstance(value, str):
         return _automatic(key, value, takes_start=name == "ent_coef")
     if name == "train_freq" and isinstance(value, list):
         if len(value) != 2 or value[1] not in ("step", "episode"):
             raise ConfigError(f"{key}={brief(value)}: should be a number of steps, or a pair such as [1,episode].")
         return [_number(key, name, value[0], whole=True), value[1]]
-    if kinds & {"int", "float"} and not (isinstance(value, list) and "tuple" in kinds):
-        return _number(key, name, value, whole="float" not in kinds)
-    if ("bool" in kinds and not isinstance(value, bool)) or ("dict" in kinds and not isinstance(value, dict)):
-        raise ConfigError(f"{key}={brief(value)}: should be {'true or false' if 'bool' in kinds else 'a mapping'}.")
+    if types & {int, float}:
+        return _number(key, name, value, whole=float not in types)
+    if (bool in types and not isinstance(value, bool)) or (dict in types and not isinstance(value, dict)):
+        raise ConfigError(f"{key}={brief(value)}: should be {'true or false' if bool in types else 'a mapping'}.")
     return value
 
 
-def check_kind(key: str, value: object, annotation: str) -> None:
-    """For a value that reaches its class as it was written."""
-    kinds = _kinds(annotation)
-    if value is None and "None" in kinds:
-        return
-    if "bool" in kinds and value not in (True, False):
-        raise ConfigError(f"{key}={brief(value)}: should be true or false.")
-    if kinds & {"int", "float"} and not is_number(value):
-        raise ConfigError(f"{key}={brief(value)}: should be a number.")
-    if "dict" in kinds and not isinstance(value, dict):
-        raise ConfigError(f"{key}={brief(value)}: should be a mapping.")
-
-
 def _automatic(key: str, value: str, takes_start: bool) -> str:
+    """Checks `auto`, with which SAC tunes a value itself, or `auto_0.1`, which also says where to start."""
     start = re.fullmatch(f"auto_({_NUMBER})", value) if takes_start else None
-    if value != "auto" and not (start and 0 < float(start[1]) <= _LARGEST_NUMBER):
+    if value != "auto" and not (start and is_number(float(start[1])) and float(start[1]) > 0):
         raise ConfigError(f"{key}={brief(value)}: should be a number or 'auto'; ent_coef also takes 'auto_0.1'.")
     return value
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gr_runner.config.params import parse_literal
+from gr_runner.config.literals import parse_literal
 
 _NUMBER = r"-?\d+(?:\.\d+)?"
 _CROSSED_NUMBERS = re.compile(rf"{_NUMBER}(?:\s*[xX×]\s*{_NUMBER})+")

@@ -12,7 +12,7 @@ from typing import Any
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf, open_dict
 
-from gr_runner.agents.checks.stock_trainer import leave_callbacks_to_stock_sb3
+from gr_runner.agents.trainer_choice import leave_callbacks_to_stock_sb3
 from gr_runner.agents.zoo import recipe as zoo_recipe
 from gr_runner.config.composer import Composer, explained
 from gr_runner.config.compositions import overrides_of

@@ -10,7 +10,7 @@ from support import job_config, plan, tiny, weights
 
 from gr_runner import UserError
 from gr_runner.agents.cache import ModelCache
-from gr_runner.config.algorithms import algorithm_constructor
+from gr_runner.config.algorithms import algorithm_class
 from gr_runner.config.base import Settings
 from gr_runner.config.overrides import hydra_literal
 from gr_runner.config.params import SET_ELSEWHERE
@@ -180,7 +180,7 @@ def keys_of(base):
     sections = {name: field.annotation for name, field in LearningSettings.model_fields.items()}
     keys = [key for name in set(sections) - {"algorithm", "recipe"} for key in leaves(sections[name], f"{name}.")]
     target = TARGETS.get(algorithm := base.split()[0]) or f"stable_baselines3.{algorithm.upper()}"
-    return sorted(keys) + [P + name for name in algorithm_constructor(target).parameters]
+    return sorted(keys) + [P + name for name in algorithm_class(target).parameters]
 
 
 @pytest.fixture(scope="module")

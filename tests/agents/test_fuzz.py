@@ -19,7 +19,7 @@ from gr_runner import UserError
 from gr_runner.agents.importing import inert_pickle
 from gr_runner.agents.zoo import recipe as zoo_recipe
 from gr_runner.config.job import JobConfig
-from gr_runner.config.params import parse_literal
+from gr_runner.config.literals import parse_literal
 from gr_runner.experiments.runs.plan import Plan
 
 MANY = settings(max_examples=1500, deadline=20_000, suppress_health_check=list(HealthCheck))

@@ -7,9 +7,9 @@ from support import REPOSITORY, job_config, plan, refusal
 
 from gr_runner import UserError
 from gr_runner.agents.training.sb3_arguments import constructor_arguments
-from gr_runner.config.algorithms import algorithm_constructor
+from gr_runner.config.algorithms import STOCK_ALGORITHMS, algorithm_class, types_in
+from gr_runner.config.literals import parse_literal
 from gr_runner.config.overrides import hydra_literal
-from gr_runner.config.params import parse_literal
 
 
 @pytest.mark.parametrize(
@@ -88,16 +88,14 @@ def test_an_environment_brings_its_algorithm_and_what_is_typed_wins():
 
 
 @pytest.mark.parametrize("path", sorted((REPOSITORY / "conf" / "algorithm").glob("*.yaml")), ids=lambda path: path.stem)
-def test_parameters_read_from_source_are_the_constructors(path):
-    import inspect
-
-    from gr_runner.config.base import locate
-
+def test_the_listed_parameters_are_those_of_the_constructor(path):
     target = job_config(f"algorithm={path.stem}").values["algorithm"]["_target_"]
-    real = inspect.signature(locate(target, "")).parameters
-    assert algorithm_constructor(target).defaults == {
-        name: None if parameter.default is parameter.empty else parameter.default for name, parameter in real.items()
-    }
+    assert target in STOCK_ALGORITHMS or path.stem == "q_learning"
+    algorithm, plain = algorithm_class(target), {int, float, str, bool, dict, tuple, type(None)}
+    for name, annotation in STOCK_ALGORITHMS.get(target, {}).items():
+        assert types_in(annotation) & plain == types_in(algorithm.parameters[name].annotation) & plain, name
+    assert algorithm.is_off_policy == ("buffer_size" in algorithm.parameters)
+    assert algorithm.is_on_policy == ("gae_lambda" in algorithm.parameters)
 
 
 PLAIN = st.recursive(

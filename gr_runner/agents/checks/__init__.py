@@ -1,1 +1,1 @@
-"""Whether a training's settings can act, judged before any work and without torch."""
+"""Checks of a training's settings, which run before any work and also under `dry_run=true`."""

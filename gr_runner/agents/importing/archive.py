@@ -11,8 +11,8 @@ from typing import Any
 
 from gymnasium import Space
 
-from gr_runner.agents.checks.sizes import MAX_MODEL_BYTES
 from gr_runner.agents.importing import inert_pickle
+from gr_runner.agents.network_size import MAX_MODEL_BYTES
 from gr_runner.errors import ModelError
 from gr_runner.types import Json
 

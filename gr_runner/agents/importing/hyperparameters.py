@@ -1,4 +1,4 @@
-"""The constructor's arguments that an SB3 zip of any age was trained with, as `algorithm.params`. Imports no torch."""
+"""The constructor's arguments that an SB3 zip of any age was trained with, as `algorithm.params`."""
 
 import contextlib
 import functools
@@ -11,12 +11,12 @@ from gr_runner.agents.importing.archive import Archive
 from gr_runner.agents.importing.inert_pickle import origin
 from gr_runner.agents.importing.layouts import ModelFiles
 from gr_runner.agents.spec import CHANGED_BY_TRAINING
-from gr_runner.config.algorithms import sb3_constructor
-from gr_runner.config.params import SCHEDULED, SET_ELSEWHERE, is_number, linear_start
+from gr_runner.config.algorithms import STOCK_ALGORITHMS, algorithm_class
+from gr_runner.config.literals import is_number
+from gr_runner.config.params import SCHEDULED, SET_ELSEWHERE, linear_start
 from gr_runner.errors import ModelError
 from gr_runner.types import Json
 
-_FAMILIES = ("SAC", "TQC", "CrossQ", "TD3", "DQN", "QRDQN", "PPO", "A2C", "TRPO")
 _NOT_LENT = (*SET_ELSEWHERE, "policy", "policy_kwargs", "verbose", "stats_window_size", "rollout_buffer_kwargs")
 _SB3_BUFFER_SIZE = 1_000_000
 _SB3_OU_SETTINGS = (0.15, 0.01)  # theta and dt.
@@ -28,8 +28,7 @@ class _UnreadableError(Exception):
 
 @functools.cache
 def _parameter_names() -> list[str]:
-    constructors = filter(None, map(sb3_constructor, _FAMILIES))
-    names = dict.fromkeys(name for constructor in constructors for name in constructor.parameters)
+    names = dict.fromkeys(name for target in STOCK_ALGORITHMS for name in algorithm_class(target).parameters)
     return [name for name in names if name not in _NOT_LENT]
 
 

@@ -1,4 +1,4 @@
-"""What `train.init_from` lends to a training, worked out before it starts. Imports no torch."""
+"""What `train.init_from` lends to a training, worked out before it starts."""
 
 import math
 
@@ -8,8 +8,9 @@ from gr_runner.agents.importing.layouts import ModelFiles
 from gr_runner.agents.spec import FIXED_BY_PARENT, StoredModel
 from gr_runner.agents.store import entry
 from gr_runner.agents.zoo.values import zoo_normalization
-from gr_runner.config.algorithms import Constructor, algorithm_constructor
-from gr_runner.config.params import brief, clean_params, is_episodic, linear_start
+from gr_runner.config.algorithms import AlgorithmClass, algorithm_class
+from gr_runner.config.literals import brief
+from gr_runner.config.params import clean_params, is_episodic, linear_start
 from gr_runner.config.schema import LearningSettings, TrainSettings
 from gr_runner.errors import ConfigError, ModelError
 from gr_runner.types import Json
@@ -26,7 +27,7 @@ def as_parent(files: ModelFiles, child: LearningSettings, trusted: bool) -> Stor
     if files.weights.name == entry.TABLE_FILE:
         return StoredModel(files.key, str(files.weights), trusted)
     archive, algorithm = Archive(files.weights, trusted), child.algorithm
-    constructor, saved = algorithm_constructor(algorithm.target), Hyperparameters(files, archive)
+    constructor, saved = algorithm_class(algorithm.target), Hyperparameters(files, archive)
     lent = {
         name: value
         for name, value in saved.values.items()
@@ -43,7 +44,7 @@ def as_parent(files: ModelFiles, child: LearningSettings, trusted: bool) -> Stor
     return StoredModel(files.key, str(files.weights), trusted, lent, corrections)
 
 
-def _as_first_released(archive: Archive, saved: Hyperparameters, constructor: Constructor) -> Json:
+def _as_first_released(archive: Archive, saved: Hyperparameters, constructor: AlgorithmClass) -> Json:
     """The values that a child of this model got in the first release, where its config left them open."""
     if constructor.takes_others:
         return constructor.defaults

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from stable_baselines3.common.policies import BasePolicy
 
-from gr_runner.agents.checks.sizes import network_size, too_large_to_load
 from gr_runner.agents.importing.archive import Archive, needs_trust
 from gr_runner.agents.importing.inert_pickle import is_inert, origin
+from gr_runner.agents.network_size import MAX_MODEL_BYTES, network_bytes
 from gr_runner.agents.policy.classes import KNOWN_CLASSES
 from gr_runner.config.base import locate
 from gr_runner.errors import ModelError
@@ -31,7 +31,7 @@ def rebuild_policy(archive: Archive) -> tuple[BasePolicy, dict[str, Any]]:
     weights = dict(archive.tensors("policy.pth"))
     if "policy" not in archive.named_classes:  # The user's own may lay out its layers in any way.
         _modernize(arguments, weights)
-    if too_large_to_load(network_size(_size_family(policy_class), arguments, *spaces)):
+    if network_bytes(arguments, *spaces) > MAX_MODEL_BYTES:
         raise ModelError(f"{archive.path}: its settings describe a network far larger than its weights. It is damaged.")
     given = dict(arguments)
     # A subclass may pass it on through **kwargs.
@@ -60,12 +60,6 @@ def _policy_class(archive: Archive) -> Any:
     if not (isinstance(found, type) and issubclass(found, torch.nn.Module)):
         raise needs_trust(archive.path, f"its policy class {name} is not one of SB3's")
     return found
-
-
-def _size_family(policy_class: type) -> str:
-    """Which estimate of a network's size applies. A policy that is none of these has an actor and a critic."""
-    name = policy_class.__module__
-    return "RecurrentPPO" if ".recurrent." in name else "DQN" if "dqn." in name or ".ars." in name else ""
 
 
 def _plain(name: str, value: object) -> object:

@@ -8,7 +8,7 @@ from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
-from gr_runner.agents.checks.observations import normalizable_keys
+from gr_runner.agents.checks.idle import normalizable_keys
 from gr_runner.agents.policy.inputs import Normalization
 from gr_runner.envs.spaces import parts_of
 from gr_runner.types import States, state_parts

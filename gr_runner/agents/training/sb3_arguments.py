@@ -11,9 +11,8 @@ from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecEnv
 
-from gr_runner.agents.checks.network import library_class
-from gr_runner.agents.checks.observations import is_dict_of_vectors
-from gr_runner.agents.policy.classes import KNOWN_CLASSES
+from gr_runner.agents.checks.network import has_image, library_class
+from gr_runner.agents.class_names import CLASS_ARGUMENTS
 from gr_runner.config.base import locate
 from gr_runner.config.params import SCHEDULED, linear_start, noise_type
 from gr_runner.errors import ConfigError
@@ -42,7 +41,7 @@ def constructor_arguments(algorithm: type[BaseAlgorithm], params: Json, env: Vec
         key = "algorithm.params.rollout_buffer_class"
         arguments["rollout_buffer_class"] = locate(params["rollout_buffer_class"], key)
     arguments["policy_kwargs"] = {
-        name: _named_class(name, value) if name in KNOWN_CLASSES and isinstance(value, str) else value
+        name: _named_class(name, value) if name in CLASS_ARGUMENTS and isinstance(value, str) else value
         for name, value in (params.get("policy_kwargs") or {}).items()
     }
     return arguments
@@ -54,7 +53,7 @@ def _policy(algorithm: type[BaseAlgorithm], name: str | type | None, space: spac
         name = next((alias for alias in algorithm.policy_aliases if alias.startswith(kind)), None)
         if name is None:
             raise ConfigError(f"{algorithm.__name__} has no policy for the observations {space}. Use sac or tqc.")
-    elif isinstance(name, str) and is_dict_of_vectors(space):
+    elif isinstance(name, str) and isinstance(space, spaces.Dict) and not has_image(space):
         name = re.sub("^Mlp", "MultiInput", name)  # The same MLP, on the entries side by side.
     return locate(name, "algorithm.params.policy") if isinstance(name, str) and "." in name else name
 
@@ -66,9 +65,7 @@ def _policy_kind(space: spaces.Space) -> str:
 
 
 def _named_class(argument: str, name: str) -> type:
-    key = f"algorithm.params.policy_kwargs.{argument}"
-    known = library_class(argument, name)
-    return KNOWN_CLASSES[argument][known] if known else locate(name, key)
+    return library_class(argument, name) or locate(name, f"algorithm.params.policy_kwargs.{argument}")
 
 
 def _action_noise(settings: Json, space: spaces.Space) -> ActionNoise:

@@ -24,7 +24,6 @@ from gr_runner.agents.training.fast.ppo import FastPpo
 from gr_runner.agents.training.logged import CurveLogger
 from gr_runner.agents.training.normalizer import Normalizer
 from gr_runner.agents.training.sb3_model import build_model, vector_env, why_idle
-from gr_runner.config.algorithms import algorithm_constructor
 from gr_runner.config.base import build
 from gr_runner.tools import console, seeding
 from gr_runner.types import Policy, state_parts
@@ -103,7 +102,7 @@ class Sb3Learner:
     def _inherit(self, parent: NetworkAgent, params: dict[str, Any]) -> dict[str, Any]:
         """The parent fixes the network and its inputs, and lends the hyperparameters that the config leaves open."""
         self._own_inputs = parent.inputs.for_training()
-        accepted = algorithm_constructor(self._spec.learning.algorithm.target).parameters
+        accepted = self._spec.algorithm.parameters
         lent = {name: value for name, value in parent.hyperparameters.items() if name in accepted}
         fixed: dict[str, object] = {name: lent[name] for name in FIXED_BY_PARENT if name in lent}
         return {**lent, **params, **copy.deepcopy(fixed), "policy": type(parent.policy)}

@@ -7,7 +7,6 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from gr_runner.agents.checks.trainable import has_own_extractor
 from gr_runner.agents.policy.network_spaces import (
     StateTranslation,
     own_action,
@@ -79,7 +78,7 @@ class TrainingEnv(gym.Wrapper):
 
     def _translate_states(self, spec: ModelSpec) -> None:
         own = self.env.observation_space
-        kept_keys = parts_of(own) if has_own_extractor(spec) else ()  # It may look entries up by name.
+        kept_keys = parts_of(own) if spec.has_own_extractor else ()  # It may look entries up by name.
         if (plain := plain_observation_space(own, kept_keys)) is not own:
             self.observation_space, self._plain_state = plain, StateTranslation(own, plain)
 

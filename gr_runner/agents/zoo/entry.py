@@ -9,7 +9,7 @@ from gr_runner.agents.zoo.values import (
     zoo_normalization,
     zoo_wrappers,
 )
-from gr_runner.config.params import brief, is_number, parse_literal
+from gr_runner.config.literals import brief, is_number, parse_literal
 from gr_runner.errors import ConfigError
 from gr_runner.types import Json
 

@@ -1,6 +1,6 @@
 """Values as the RL Zoo writes them, in hyperparameter files and in the configs of saved agents."""
 
-from gr_runner.config.params import brief, is_number, parse_literal
+from gr_runner.config.literals import brief, is_number, parse_literal
 from gr_runner.errors import ConfigError
 from gr_runner.types import Json
 

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from gr_runner.config.algorithms import SB3_PACKAGES, sb3_constructor
+from gr_runner.config.algorithms import STOCK_ALGORITHMS
 from gr_runner.config.base import locate
 from gr_runner.config.own_code import is_outside_libraries, make_importable
 from gr_runner.storage.provenance.own_sources import own_sources
@@ -136,5 +136,4 @@ def _is_found_in(folder: Path, package: str, files: list[Path]) -> bool:
 
 def _is_stock_algorithm(named: Named) -> bool:
     """Whether the name is one of SB3's algorithms, or our Q-learning. This spares the check the import of torch."""
-    is_sb3s = named.package in SB3_PACKAGES and sb3_constructor(named.name.partition(".")[2]) is not None
-    return named.methods == ("learn",) and (is_sb3s or named.name == _TABULAR)
+    return named.methods == ("learn",) and (named.name in STOCK_ALGORITHMS or named.name == _TABULAR)

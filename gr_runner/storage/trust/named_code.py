@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gr_runner.config.params import parse_literal
+from gr_runner.config.literals import parse_literal
 
 _METHODS = {
     "env": ("build_simulator",),

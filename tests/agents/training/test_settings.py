@@ -1,7 +1,6 @@
 """Settings that SB3 would ignore or fail on: each acts, or is refused with advice that works."""
 
 import re
-import sys
 
 import gymnasium as gym
 import numpy as np
@@ -11,7 +10,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from support import cli, client, plan, refusal, same_weights, tiny, train
 
 import gr_runner
-from gr_runner.agents.checks.sizes import network_size
+from gr_runner.agents.network_size import FLOAT_BYTES, network_bytes
 from gr_runner.agents.training.compact_buffer import CompactBuffer
 
 P = "algorithm.params."
@@ -25,10 +24,8 @@ REFUSED = [
     ([*HER, f"{P}buffer_size=5"], "too small for HER"),
     ([*SAC, f"{P}train_freq=[1,episode]", "train.n_envs=2"], "episodes of one environment"),
     ([*SAC, f"{P}policy=CnnPolicy"], "does not fit SAC"),
-    ([*SAC, f"{P}policy_kwargs.net_arch=[100000,100000]"], "weights"),
-    ([*SAC, f"{P}policy_kwargs.net_arch=[20000,20000]"], "limit of 2.0 GiB"),
+    ([*SAC, f"{P}policy_kwargs.net_arch=[1000000,1000000]"], "of memory"),
     ([*tiny("gym", "ppo"), "env.id=CartPole-v1", f"{P}use_sde=true"], "continuous actions"),
-    ([*tiny("gym", "ppo"), f"{P}batch_size=1"], "single step"),
 ]
 
 
@@ -38,7 +35,7 @@ def test_a_setting_that_cannot_act_is_refused_by_the_plan(overrides, reason):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("overrides", "reason"), REFUSED)
+@pytest.mark.parametrize(("overrides", "reason"), [case for case in REFUSED if case[1] != "of memory"])
 def test_a_refusal_gives_its_reason_and_advice_that_trains(overrides, reason, tmp_path):
     message = refusal(*overrides)
     advice = re.search(r"(?:[Ss]et|Use|as in) ([\w.]+=[\w\[\],]*[\w\]])", message)[1]
@@ -51,7 +48,9 @@ def test_a_refusal_gives_its_reason_and_advice_that_trains(overrides, reason, tm
         (f"{P}policy_kwargs.net_arc=[8]", "Did you mean 'net_arch'"),
         (f"{P}policy_kwargs.net_arch=[8,0]", "list the layers' widths"),
         (f"{P}policy_kwargs.activation_fn=Rellu", "ReLU"),
-        (f"{P}policy_kwargs.optimizer_kwargs.momentum=0.5", "Adam has no such parameter"),
+        (f"{P}policy_kwargs.n_critics=0", "greater than 0"),
+        (f"{P}policy_kwargs.normalize_images=flase", "true or false"),
+        (f"{P}policy_kwargs.use_sde=true", "set by the algorithm"),
         (f"{P}action_noise.std=-1", "type: normal"),
         (f"{P}train_freq=[1,epoch]", "[1,episode]"),
         (f"{P}batch_size=10000000000000", f"Lower {P}batch_size"),
@@ -62,10 +61,17 @@ def test_malformed_parameters_are_refused_before_any_training(override, expected
     assert expected in refusal(*SAC, override)
 
 
-@pytest.mark.slow
-def test_a_huge_network_is_refused_without_importing_torch():
-    code = "import sys, support; support.refusal(sys.argv[1]); print('torch' in sys.modules)"
-    assert cli(f"{P}policy_kwargs.net_arch=[20000,20000]", command=[sys.executable, "-c", code]) == (0, "False\n")
+@pytest.mark.parametrize(
+    ("overrides", "expected"),
+    [
+        ([*SAC, f"{P}policy_kwargs.optimizer_kwargs.momentum=0.5"], "momentum"),
+        ([*tiny("gym", "ppo"), f"{P}batch_size=1"], "must be greater than 1"),
+        ([*tiny("gym", "ppo"), f"{P}rollout_buffer_kwargs.scale=2"], "scale"),
+    ],
+)
+def test_what_sb3_itself_refuses_is_a_config_error(overrides, expected, tmp_path):
+    with pytest.raises(gr_runner.UserError, match=f"does not accept .*: .*{expected}"):
+        train(tmp_path, *overrides)
 
 
 @pytest.mark.parametrize("name", ["SAC", "TD3", "DDPG", "PPO", "DQN"])
@@ -74,9 +80,9 @@ def test_the_size_of_a_network_is_never_overestimated(name, arguments):
     extra = {} if name == "PPO" else {"buffer_size": 1}
     env_id = "CartPole-v1" if name == "DQN" else "Pendulum-v1"
     model = getattr(sb3, name)("MlpPolicy", env_id, policy_kwargs=dict(arguments), **extra)
-    size = network_size(name, arguments, model.observation_space, model.action_space)
+    estimate = network_bytes(arguments, model.observation_space, model.action_space) / FLOAT_BYTES
     real = sum(weights.numel() for weights in model.policy.parameters())
-    assert (real / 2 if arguments else 0) < size.trained + size.targets <= real
+    assert (real / 7 if arguments else 0) < estimate <= real
 
 
 @pytest.mark.slow

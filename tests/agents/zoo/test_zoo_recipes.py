@@ -154,7 +154,7 @@ def as_python(value):
 @pytest.mark.parametrize(("path", "name", "entry"), list(published_entries()))
 def test_every_published_entry_means_what_it_does_in_the_zoo(path, name, entry):
     from gr_runner.agents.checks.network import check_network
-    from gr_runner.config.algorithms import algorithm_constructor
+    from gr_runner.config.algorithms import algorithm_class
     from gr_runner.experiments.runs.plan import settings_of
 
     algorithm = {"ppo_lstm": "recurrent_ppo", "her": "sac", "ars": "ppo"}.get(path.stem, path.stem)
@@ -200,4 +200,4 @@ def test_every_published_entry_means_what_it_does_in_the_zoo(path, name, entry):
 
     assert comparable(settings.algorithm.params) == comparable(rest)
     without_policy = {key: value for key, value in settings.algorithm.params.items() if key != "policy"}
-    check_network(algorithm_constructor(settings.algorithm.target), without_policy, gym.spaces.Discrete(2))
+    check_network(algorithm_class(settings.algorithm.target), without_policy, gym.spaces.Discrete(2))

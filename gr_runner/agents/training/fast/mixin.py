@@ -11,8 +11,8 @@ from stable_baselines3.common.buffers import DictReplayBuffer, ReplayBuffer
 from stable_baselines3.common.noise import ActionNoise
 from torch import nn
 
-from gr_runner.agents.checks.fast_ppo import obstacle_in_spaces
 from gr_runner.agents.policy.torch_network import is_flat
+from gr_runner.agents.trainer_choice import obstacle_in_spaces
 from gr_runner.agents.training.fast.batches import Table
 from gr_runner.agents.training.fast.updates import ActorCritic, Soft, TruncatedQuantiles, TwinDelayed
 from gr_runner.agents.training.hindsight import HindsightBuffer

@@ -1,34 +1,34 @@
-"""The checks of a run's agents that need more than a spec: the cache, or a model's files."""
+"""The checks of a run's agents that depend on what the cache holds, or on a stored model's files."""
 
 from pathlib import Path
 
 from gr_runner.agents.actor import AgentPlan
 from gr_runner.agents.cache import ModelCache
-from gr_runner.agents.checks.combinations import check_stacked_replay
-from gr_runner.agents.checks.sizes import check_memory
+from gr_runner.agents.checks.memory import check_memory
+from gr_runner.agents.checks.network import check_network
+from gr_runner.agents.checks.trainable import check_stacked_replay, check_waves
 from gr_runner.agents.importing.layouts import ModelChoice, find
 from gr_runner.agents.importing.loading import check_fit
-from gr_runner.agents.spec import ModelSpec, check_waves
-from gr_runner.config.algorithms import algorithm_constructor
+from gr_runner.agents.spec import ModelSpec
 from gr_runner.recognition.facts import EpisodeFacts
 
 
 def check_models(
     agents: AgentPlan | None, specs: list[ModelSpec], facts: EpisodeFacts, cache: ModelCache, trusted: bool
 ) -> None:
-    """Models that are loaded must fit the spaces, and those that are yet to be trained this machine's memory."""
+    """Checks that loaded models fit the spaces, and that missing ones have a valid network and fit in memory."""
     if facts.action_space is None:
         return
     spaces = (facts.observation_space, facts.action_space)
     for files in {files.weights: files for files in (agents.loaded.values() if agents else ())}.values():
         check_fit(files, trusted, *spaces)
-    # The specs of one goal each differ in nothing that is checked here.
+    # Specs that share their settings differ only in their goals, so checking one of them is enough.
     missing = {id(spec.learning): spec for spec in specs if not cache.has(spec.key)}
     for spec in missing.values():
-        check_memory(spec.learning, spec.params, spec.uses_dynamics, *spaces)
-        if spec.parent is not None and agents is not None and spec.key in agents.keys:
+        if spec.parent is None:
+            check_network(spec.algorithm, spec.params, facts.observation_space)
+        elif agents is not None and spec.key in agents.keys:  # A recognizer's parent model may not be trained yet.
             inputs = check_fit(find(Path(spec.parent.path), ModelChoice()), trusted, *spaces)
             check_waves(spec, inputs.for_training().waves)
-            if algorithm_constructor(spec.learning.algorithm.target).is_off_policy:
-                normalizes = inputs.normalization is not None or spec.learning.train.normalize.rewards
-                check_stacked_replay(inputs.for_training().frame_stack, normalizes)
+            check_stacked_replay(spec, inputs.for_training().frame_stack, inputs.normalization is not None)
+        check_memory(spec, *spaces)

@@ -94,7 +94,7 @@ def _idle_among(typed: set[str], plan: Plan) -> Iterator[tuple[str, str]]:
 def _idle_in(spec: ModelSpec, names: dict[str, str], plan: Plan, also: dict[str, str]) -> Iterator[tuple[str, str]]:
     """`names` maps each typed key to its name in the spec's settings."""
     assert plan.facts.action_space is not None
-    idle = idle_keys(spec.learning, spec.params, plan.facts.observation_space, plan.facts.action_space) | also
+    idle = idle_keys(spec, plan.facts.observation_space, plan.facts.action_space) | also
     values = flatten(spec.learning.model_dump())
     for key, name in names.items():
         if not values.get(name):  # To switch off what is not there is to get what one asked for.
