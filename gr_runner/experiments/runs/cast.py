@@ -9,7 +9,8 @@ from gr_runner.actors.controllers import controller_class
 from gr_runner.actors.indirect import Deceptive, Indirect, Steered
 from gr_runner.actors.planner import Planner
 from gr_runner.actors.protocol import Actor
-from gr_runner.agents.actor import AgentActor, AgentPlan
+from gr_runner.agents.actor import AgentActor
+from gr_runner.agents.plan import AgentPlan
 from gr_runner.agents.store.model_store import ModelRecord
 from gr_runner.config.base import build
 from gr_runner.config.inheriting import AGENT_SECTIONS

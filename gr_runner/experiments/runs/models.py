@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gr_runner.agents.actor import AgentPlan
+from gr_runner.agents.plan import AgentPlan
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.agents.store.history import learning_curve, steps_to_learn, training_warnings
 from gr_runner.agents.store.model_store import Curve, ModelRecord

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gr_runner.actors.statistics import GoalStatistics, rollout_metrics
-from gr_runner.agents.actor import AgentPlan
+from gr_runner.agents.plan import AgentPlan
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.agents.store import entry
 from gr_runner.agents.store.model_store import ModelRecord

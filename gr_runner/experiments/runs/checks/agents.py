@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from gr_runner.agents.actor import AgentPlan
 from gr_runner.agents.cache import ModelCache
 from gr_runner.agents.checks.memory import check_memory
 from gr_runner.agents.checks.network import check_network
 from gr_runner.agents.checks.trainable import check_stacked_replay, check_waves
 from gr_runner.agents.importing.layouts import ModelChoice, find
 from gr_runner.agents.importing.loading import check_fit
+from gr_runner.agents.plan import AgentPlan
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.recognition.facts import EpisodeFacts
 
