@@ -1,6 +1,5 @@
 """Running one job from its composed config, with Hydra's run folder and callbacks."""
 
-import os
 from pathlib import Path
 
 from hydra.core.utils import run_job
@@ -9,6 +8,7 @@ from omegaconf import DictConfig
 
 from gr_runner.config.composer import Composer
 from gr_runner.config.hydra_internals import Callbacks, separate_hydra
+from gr_runner.config.job import absolute
 from gr_runner.experiments.printing import print_results
 from gr_runner.experiments.runs.checks.typed_keys import TypedKeys
 from gr_runner.experiments.runs.job import Job, Result
@@ -28,17 +28,17 @@ def run_single_job(composer: Composer, config: DictConfig, started: float) -> Re
     """`started` is when the command began, by `time.perf_counter`."""
     plan = Plan(job_config(composer, config))
     TypedKeys().add(plan).refuse_idle()
-    directory = Path(os.path.abspath(os.path.expanduser(config.hydra.run.dir)))
+    directory = Path(absolute(config.hydra.run.dir))
     plan.check_directory(directory, "hydra.run.dir")
-    earlier = plan.finished_in()
-    if earlier is None:
+    finished_in = plan.finished_in()
+    if finished_in is None:
         require_free_for_run(RunFolder(directory), "hydra.run.dir")
     if plan.settings.dry_run:
-        print_dry_run([SweepJob.of(0, plan, plan.name, earlier or directory, skipped=earlier is not None)])
+        print_dry_run([SweepJob.of(0, plan.name, directory, plan)])
         return Result(directory, "dry_run", {}, [], None, None, {})
-    if earlier is not None:
-        console.say(f"This config has already finished, in {earlier}.")
-        return Result.of(earlier, Summary.read(earlier))
+    if finished_in is not None:
+        console.say(f"This config has already finished, in {finished_in}.")
+        return Result.of(finished_in, Summary.read(finished_in))
 
     require_writable(plan.settings.output_root, "output_root")
     require_writable(directory, "hydra.run.dir")

@@ -18,7 +18,7 @@ _EVERY_PAIR = f"++pair={quoted('all')}"
 
 
 def expand(composer: Composer, config: DictConfig) -> list[list[str]]:
-    """What the user types wins over an experiment file's sweep of the same key."""
+    """Returns the overrides of each job. What the user types wins over an experiment file's sweep of the same key."""
     with secrets_by_name(), explained():
         in_file = [f"{key}={value}" for key, value in (config.hydra.sweeper.params or {}).items()]
     overrides = [*composer.rewrite(in_file, multirun=True), *overrides_of(config)]
@@ -37,6 +37,7 @@ def expand(composer: Composer, config: DictConfig) -> list[list[str]]:
 
 
 def _count(override: Override) -> int:
+    """How many values a swept key takes. A range is counted without listing it, since it may be huge."""
     sweep = override.value()
     if not isinstance(sweep, RangeSweep):
         return sum(1 for _ in override.sweep_iterator())

@@ -1,8 +1,11 @@
-"""One job of a sweep, as the parent and the workers know it."""
+"""One job of a sweep, and the function that a launcher's worker calls to run it.
+
+The sweep hands a job to a worker through `job.json` in the job's folder. The worker deletes that file when the job has
+ended, well or badly. So a job is pending while the file exists, also after its worker was killed.
+"""
 
 import contextlib
 import dataclasses
-import json
 import os
 import sys
 import time
@@ -12,7 +15,6 @@ from pathlib import Path
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
-from gr_runner.agents.cache import ModelCache
 from gr_runner.config.job import JobConfig
 from gr_runner.envs.inspection import shared_inspection_envs
 from gr_runner.errors import describe
@@ -22,13 +24,13 @@ from gr_runner.experiments.runs.sharing import Recordings
 from gr_runner.storage.layout import LOG_FILE, RunFolder
 from gr_runner.storage.summary import FORMAT_VERSION, Summary
 from gr_runner.tools import console
-from gr_runner.tools.files import json_digest, read_versioned_json, write_json
+from gr_runner.tools.files import read_versioned_json, write_json
 from gr_runner.tools.secrets import masked
 
-ORDER_FILE = "job.json"
+JOB_FILE = "job.json"
 
 _VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
-_WORKERS_MOST_GROWTH = 1_500_000_000  # Bytes.
+_ALLOWED_WORKER_GROWTH = 1_500_000_000  # In bytes.
 
 
 @dataclass
@@ -39,125 +41,99 @@ class SweepJob:
     config: JobConfig | None = None
     overrides: list[str] = field(default_factory=list)
     missing_models: dict[str, str] = field(default_factory=dict)
-    """The label of each model that it needs and the cache lacks, by key."""
+    """The label of each model that the job needs and the cache lacks, by key."""
     cached_models: int = 0
     skipped: bool = False
+    """Whether it has finished before, under `skip_finished`. Then `directory` is that earlier run's."""
     error: str | None = None
     """Why it could not start."""
     warnings: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, number: int, plan: Plan, name: str, directory: Path, skipped: bool) -> "SweepJob":
-        specs = plan.all_specs()
-        missing = {
-            spec.key: f"{spec.label}, seed {spec.learning.train.seed}" for spec in specs if not plan.cache.has(spec.key)
-        }
-        return cls(
-            number,
-            name,
-            directory,
-            plan.job,
-            [],
-            {} if skipped else missing,
-            len(specs) - len(missing),
-            skipped,
-            warnings=plan.warnings,
-        )
-
-    def is_ordered(self) -> bool:
-        return (self.directory / ORDER_FILE).is_file()
-
-    def withdraw(self) -> None:
-        (self.directory / ORDER_FILE).unlink(missing_ok=True)
+    def of(cls, number: int, name: str, directory: Path, plan: Plan) -> "SweepJob":
+        if finished_in := plan.finished_in():
+            return cls(number, name, finished_in, plan.job, skipped=True, warnings=plan.warnings)
+        job = cls(number, name, directory, plan.job, warnings=plan.warnings)
+        for spec in plan.all_specs():
+            if plan.cache.has(spec.key):
+                job.cached_models += 1
+            else:
+                job.missing_models[spec.key] = f"{spec.label}, seed {spec.learning.train.seed}"
+        return job
 
     def clear_folder(self) -> None:
-        """Before the sweep starts. Should this job never run, an earlier sweep's results must not pass for its own."""
+        """Moves an earlier sweep's results aside, so that they cannot pass for this job's if it never runs."""
         if self.directory.is_dir():
-            with RunFolder(self.directory).lock():
-                aside = RunFolder(self.directory).set_aside()
-                if aside is not None and (self.directory / LOG_FILE).is_file():
-                    (self.directory / LOG_FILE).rename(aside / LOG_FILE)
-                (self.directory / LOG_FILE).unlink(missing_ok=True)
+            folder, log = RunFolder(self.directory), self.directory / LOG_FILE
+            with folder.lock():
+                if (aside := folder.set_aside()) and log.is_file():
+                    log.rename(aside / LOG_FILE)
+                log.unlink(missing_ok=True)
 
-    def order(self, parent_run_id: str) -> None:
-        """The file stays until the job has ended, well or badly. A job that dies leaves it, and so can be retried."""
+    def enqueue(self, parent_run_id: str) -> None:
         assert self.config is not None
         self.directory.mkdir(parents=True, exist_ok=True)
-        order = {"job": dataclasses.asdict(self.config), "name": self.name, "parent_run_id": parent_run_id}
-        write_json(self.directory / ORDER_FILE, {"format_version": FORMAT_VERSION, **order})
+        request = {"job": dataclasses.asdict(self.config), "name": self.name, "parent_run_id": parent_run_id}
+        write_json(self.directory / JOB_FILE, {"format_version": FORMAT_VERSION, **request})
+
+    def is_pending(self) -> bool:
+        return (self.directory / JOB_FILE).is_file()
+
+    def withdraw(self) -> None:
+        (self.directory / JOB_FILE).unlink(missing_ok=True)
+
+    def summary(self) -> Summary:
+        """How it ended. A job that never ran has no summary file, and gets one that says why."""
+        if self.error:
+            return Summary("failed", self.error)
+        return Summary.read_if_any(self.directory) or Summary("killed", "It never started.")
 
 
 @dataclass(frozen=True)
 class Worker:
-    """The task function that a launcher calls.
+    """The task function that a Hydra launcher calls for each job."""
 
-    A job whose models another worker is training is set aside, so that this worker can go on to other jobs. After
-    each job, a worker takes up those set aside whose models are ready.
-    """
-
-    waiting_room: Path
-    recordings: Recordings
-    defers: bool
-    is_quiet: bool
-    """Whether what a job says goes to its log file and not to the terminal."""
+    shared: Recordings
+    postpones: bool
+    """Whether to leave a job pending if it would only wait for a model that another process is training."""
+    logs_to_file: bool
     restores_gpus: bool
-    """`submitit_local` hides every GPU unless some were asked for. Its jobs are to see those that the sweep sees."""
-    sweeps_gpus: str | None = field(default_factory=lambda: os.environ.get(_VISIBLE_GPUS))
+    """`submitit_local` hides every GPU unless some were asked for. Its jobs should see those that the sweep sees."""
+    gpus_of_sweep: str | None = field(default_factory=lambda: os.environ.get(_VISIBLE_GPUS))
 
     def __call__(self, config: DictConfig) -> None:
         if self.restores_gpus and os.environ.get(_VISIBLE_GPUS) == "":
             del os.environ[_VISIBLE_GPUS]
-            os.environ.update({} if self.sweeps_gpus is None else {_VISIBLE_GPUS: self.sweeps_gpus})
-        _allow_worker_to_grow()
-        with shared_inspection_envs():
-            self._take(Path(HydraConfig.get().runtime.output_dir))
-            while directory := self._claim_ready():
-                self._take(directory)
+            if self.gpus_of_sweep is not None:
+                os.environ[_VISIBLE_GPUS] = self.gpus_of_sweep
+        # joblib replaces a worker that grows by 300 MB after its first job, as it does by importing torch.
+        if executor := sys.modules.get("joblib.externals.loky.process_executor"):
+            vars(executor)["_MAX_MEMORY_LEAK_SIZE"] = _ALLOWED_WORKER_GROWTH
+        directory = Path(HydraConfig.get().runtime.output_dir)
+        log = console.diverted(directory / LOG_FILE) if self.logs_to_file else contextlib.nullcontext()
+        with shared_inspection_envs(), log:
+            self._run(directory)
 
-    def _take(self, directory: Path) -> None:
-        with console.diverted(directory / LOG_FILE) if self.is_quiet else contextlib.nullcontext():
-            has_ended = self._attempt(directory)
-        if has_ended:
-            (directory / ORDER_FILE).unlink()
-
-    def _attempt(self, directory: Path) -> bool:
-        """False if the job was set aside."""
-        started, order = time.perf_counter(), read_versioned_json(directory / ORDER_FILE, FORMAT_VERSION)
+    def _run(self, directory: Path) -> None:
+        started, request = time.perf_counter(), read_versioned_json(directory / JOB_FILE, FORMAT_VERSION)
         job = None
         try:
-            plan = Plan(JobConfig(**order["job"]))
-            if self.defers and (awaited := _awaited_models(plan)):
-                note = {"directory": str(directory), "output_root": str(plan.settings.output_root), "keys": awaited}
-                write_json(self.waiting_room / f"{json_digest(note)}.json", note)
-                return False
-            job = Job(plan, RunFolder(directory), order["name"], order["parent_run_id"], started, self.recordings)
+            plan = Plan(JobConfig(**request["job"]))
+            if self.postpones and would_only_wait(plan):
+                return
+            job = Job(plan, RunFolder(directory), request["name"], request["parent_run_id"], started, self.shared)
             job.execute()
         except (Exception, SystemExit) as error:  # With sys.exit, one job would end all the others.
             if job is not None and job.summary.status == "killed":
                 raise
-            if job is None or job.summary.status != "failed":
-                Summary("failed", masked(describe(error)), order["name"]).write(directory)
+            if job is None or job.summary.status != "failed":  # The job has not recorded this failure itself.
+                Summary("failed", masked(describe(error)), request["name"]).write(directory)
                 write_traceback(directory)
-        return True
-
-    def _claim_ready(self) -> Path | None:
-        for path in sorted(self.waiting_room.glob("[!.]*.json")):
-            with contextlib.suppress(FileNotFoundError):
-                note = json.loads(path.read_text(encoding="utf-8"))
-                if not any(map(ModelCache(Path(note["output_root"])).is_being_built, note["keys"])):
-                    path.unlink()  # Only one worker's unlink succeeds.
-                    return Path(note["directory"])
-        return None
+        (directory / JOB_FILE).unlink()
 
 
-def _allow_worker_to_grow() -> None:
-    """joblib replaces a worker that grows by 300 MB after its first job. Importing torch does that, and takes long."""
-    if executor := sys.modules.get("joblib.externals.loky.process_executor"):
-        vars(executor)["_MAX_MEMORY_LEAK_SIZE"] = _WORKERS_MOST_GROWTH
-
-
-def _awaited_models(plan: Plan) -> list[str]:
-    """Those in training elsewhere, if the job would have nothing to do but wait for them. Its actor's come first."""
+def would_only_wait(plan: Plan) -> bool:
+    """Whether other processes are training all the models that the job needs next. It needs its actor's first."""
     missing = [spec.key for spec in plan.all_specs() if not plan.cache.has(spec.key)]
     needed_next = [key for key in missing if key in plan.actor_keys] or missing
-    return needed_next if all(map(plan.cache.is_being_built, needed_next)) else []
+    return bool(needed_next) and all(map(plan.cache.is_being_built, needed_next))

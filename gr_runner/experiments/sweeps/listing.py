@@ -1,10 +1,9 @@
-"""The tables before and after a sweep."""
+"""The table of a sweep's jobs: what they would do in a dry run, and how they ended."""
 
 from collections.abc import Sequence
 
 from gr_runner.experiments.sweeps.jobs import SweepJob
 from gr_runner.report.loading.runs import ATTEMPT_RETURN, KEPT_RETURN, REJECTED_ATTEMPTS
-from gr_runner.storage.summary import Summary
 from gr_runner.tools import console
 from gr_runner.tools.console import counted
 
@@ -23,13 +22,7 @@ def print_dry_run(jobs: Sequence[SweepJob]) -> None:
         new = {key: label for key, label in job.missing_models.items() if key not in to_train}
         counts = {"to train": len(new), "shared": len(job.missing_models) - len(new), "cached": job.cached_models}
         models = ", ".join(f"{count} {what}" for what, count in counts.items() if count) or "none needed"
-        rows.append(
-            [
-                job.number,
-                job.name,
-                "refused" if job.error else "finished already" if job.skipped else models,
-            ]
-        )
+        rows.append([job.number, job.name, "refused" if job.error else "finished already" if job.skipped else models])
         to_train |= new
     console.say(console.table(["job", "name", "models"], rows))
     console.say(f"\nDry run: {counted(len(jobs), 'job')}; {counted(len(to_train), 'model')} would be trained.")
@@ -40,17 +33,11 @@ def print_dry_run(jobs: Sequence[SweepJob]) -> None:
     _print_causes([(job, job.error) for job in jobs if job.error])
 
 
-def outcome_of(job: SweepJob) -> Summary:
-    if job.error:
-        return Summary("failed", job.error)
-    return Summary.read_if_any(job.directory) or Summary("killed", "It never started.")
-
-
 def print_outcome(jobs: Sequence[SweepJob]) -> int:
     """Returns the number of jobs that did not finish."""
-    outcomes = [(job, outcome_of(job)) for job in jobs]
+    outcomes = [(job, job.summary()) for job in jobs]
     for metrics in (summary.metrics for _, summary in outcomes if KEPT_RETURN in summary.metrics):
-        if not metrics.get(REJECTED_ATTEMPTS):
+        if not metrics.get(REJECTED_ATTEMPTS):  # Only a run that rejected attempts records their return.
             metrics[ATTEMPT_RETURN] = metrics[KEPT_RETURN]
     shown = {title: name for title, name in _METRICS.items() if any(name in summary.metrics for _, summary in outcomes)}
     rows = [

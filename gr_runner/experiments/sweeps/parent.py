@@ -2,7 +2,6 @@
 
 import functools
 import json
-import re
 import urllib.parse
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -21,8 +20,8 @@ from gr_runner.tools import console
 from gr_runner.tools.files import json_digest, sole_use
 from gr_runner.tools.ownership import WrittenFiles
 
-_MAX_COMPARED = 50
-_LONGEST_TABLE = 4500  # With the link, it must fit a description.
+_MOST_COMPARED = 50
+_LONGEST_TABLE = 4500  # With the link, it must fit into MLflow's description of a run.
 
 
 def sweep_lock(directory: Path) -> AbstractContextManager[None]:
@@ -31,7 +30,9 @@ def sweep_lock(directory: Path) -> AbstractContextManager[None]:
     )
 
 
-class Parent:
+class ParentRun:
+    """An MLflow run that has been created or resumed, as the parent of a sweep's jobs."""
+
     def __init__(self, run: MlflowRun, directory: Path, index: SweepIndex) -> None:
         self.run, self._directory, self._index = run, directory, index
         self.tracker = Tracker(console.warn)
@@ -39,30 +40,23 @@ class Parent:
         self.tracker.log_config({"jobs": len(index.jobs), "swept": ", ".join(index.swept)})
 
     def report(self, run_ids: Sequence[str]) -> None:
-        """Writes the report, and logs it with a link that compares these runs."""
-        from gr_runner.report.writing import write_report
+        """Writes the sweep's report, and logs it with a link that compares these runs."""
+        from gr_runner.report.writing import write_report  # Slow to import, and not needed for a dry run.
 
         folder = self._directory / SWEEP_REPORT_FOLDER
         report = write_report([self._directory], folder, jobs_only=True)
         console.say(f"\n{report.text}")
         (self._directory / RUN_IDS_FILE).write_text("\n".join([*run_ids, ""]), encoding="utf-8")
         self.tracker.log_scalars(report.headlines | report.metrics)
-        others = WrittenFiles(folder, "report").unlisted(REPORT_FILES)
+        users_files = WrittenFiles(folder, "report").unlisted(REPORT_FILES)
         for name in (*REPORT_FILES, Path(RUN_IDS_FILE).name):
-            if name not in others and (folder / name).is_file():
+            if name not in users_files and (folder / name).is_file():
                 self.tracker.log_file(folder / name, SWEEP_REPORT_FOLDER)
         self.tracker.log_file(self._directory / SWEEP_FILE)
-        # Last first: those mostly had cached models, so their first metric is a result and not a training curve.
-        compared = run_ids[::-1][:_MAX_COMPARED]
-        lists = {"runs": compared, "experiments": [self.run.experiment_id]}
-        query = {name: json.dumps(ids, separators=(",", ":")) for name, ids in lists.items()}
-        link = f"#/compare-runs?{urllib.parse.urlencode(query, safe=',')}"
-        shown = shortened(report.text.replace(f"{report.verdict}\n", ""), _LONGEST_TABLE)
-        verdict = re.sub(r"[\\`*_<\[&~]", r"\\\g<0>", report.verdict)
-        text = (
-            f"[Compare the jobs side by side]({link}). The report is under Artifacts.\n\n{verdict}\n\n{verbatim(shown)}"
-        )
-        self.tracker.attempt(self.run, functools.partial(self.run.describe, text))
+        compared = {"runs": json.dumps(run_ids[-_MOST_COMPARED:]), "experiments": json.dumps([self.run.experiment_id])}
+        link = f"[Compare the jobs side by side](#/compare-runs?{urllib.parse.urlencode(compared).replace('+', '')})"
+        description = f"{link}. The report is under Artifacts.\n\n{verbatim(shortened(report.text, _LONGEST_TABLE))}"
+        self.tracker.attempt(self.run, functools.partial(self.run.describe, description))
 
     def close(self, finished_jobs: int) -> None:
         failed, jobs = len(self._index.jobs) - finished_jobs, len(self._index.jobs)
@@ -70,7 +64,7 @@ class Parent:
 
 
 def upload_sweep(directory: Path, store: Store, experiment: str | None) -> str:
-    """As `upload` does for a run. Returns the id of the parent."""
+    """Sends a sweep and its jobs to MLflow, or what the store lacks of them. Returns the id of the parent run."""
     with sweep_lock(directory):
         index = SweepIndex.read(directory)
         started = started_jobs(index)
@@ -80,7 +74,7 @@ def upload_sweep(directory: Path, store: Store, experiment: str | None) -> str:
             run.create(index.name, {ORIGIN_TAG: origin})
         run_ids = {job: upload_run(job, store, experiment, run.run_id) for job in started}
         if not run.was_complete:
-            parent = Parent(run, directory, index)
+            parent = ParentRun(run, directory, index)
             finished = [job for job in started if Summary.read(job).status == "finished"]
             if finished:
                 parent.report([run_ids[job] for job in finished])

@@ -1,4 +1,4 @@
-"""The jobs that submitit starts for a sweep. Hydra's launcher keeps them to itself, so its files say which they are."""
+"""The jobs that submitit starts for a sweep. Hydra's launcher does not reveal them, but submitit's files do."""
 
 import glob
 import re
@@ -11,12 +11,12 @@ import psutil
 
 from gr_runner.tools import console
 
-_SECONDS_BETWEEN_LOOKS = 2
+_SECONDS_BETWEEN_POLLS = 2
 _ENDING = "_submitted.pkl"
 
 
 class SubmittedJobs:
-    """Those submitted from now on. An earlier sweep in the same folder may have left the files of others."""
+    """The jobs that are submitted after this object is made. An earlier sweep may have left the files of others."""
 
     def __init__(self, submitit_folder: str, on_slurm: bool) -> None:
         folders = re.sub("%[jtAa]", "*", glob.escape(str(Path(submitit_folder).expanduser())))
@@ -24,7 +24,7 @@ class SubmittedJobs:
         self._earlier = set(glob.glob(self._pattern))
 
     def _ids(self) -> set[str]:
-        """Slurm's, or else process ids."""
+        """Slurm's job ids, or under `submitit_local` process ids."""
         return {Path(path).name.removesuffix(_ENDING) for path in set(glob.glob(self._pattern)) - self._earlier}
 
     def wait(self) -> None:
@@ -36,7 +36,7 @@ class SubmittedJobs:
                 if not has_warned:
                     console.warn(f"squeue failed, and is asked again until it answers: {error.stderr.strip()}")
                 has_warned = True
-            time.sleep(_SECONDS_BETWEEN_LOOKS if ids else 0)
+            time.sleep(_SECONDS_BETWEEN_POLLS if ids else 0)
 
     def _alive(self) -> set[str]:
         if self._on_slurm:

@@ -7,20 +7,22 @@ import pytest
 from support import EXAMPLES, FEINT, QUICK, plan, queries_of, summary
 
 import gr_runner
+from gr_runner.agents.cache import ModelCache
 from gr_runner.cli.main import main
-from gr_runner.config.job import JobConfig
 from gr_runner.experiments.runs import preparations
 from gr_runner.experiments.sweeps import progress
-from gr_runner.experiments.sweeps.jobs import ORDER_FILE, SweepJob, _awaited_models
+from gr_runner.experiments.sweeps.jobs import JOB_FILE, SweepJob, would_only_wait
 
 
 def untimed(metrics):
     return {name: value for name, value in metrics.items() if "/seconds/" not in name}
 
 
-@pytest.mark.parametrize("left_half", [FEINT, ["env=minigrid_lava"], [*QUICK[:1], *QUICK[2:4]]])
-def test_jobs_that_differ_in_the_right_half_record_once_and_equal_runs_of_their_own(left_half, run, root, tmp_path):
-    common = [*left_half, "rollout.episodes=2", "video.episodes=0", "recognizer=nearest_goal"]
+@pytest.mark.parametrize("actor", [FEINT, ["env=minigrid_lava"], [*QUICK[:1], *QUICK[2:4]]])
+def test_jobs_that_differ_only_in_observer_or_recognizer_record_once_and_equal_runs_of_their_own(
+    actor, run, root, tmp_path
+):
+    common = [*actor, "rollout.episodes=2", "video.episodes=0", "recognizer=nearest_goal"]
     places = ["--config-dir", str(EXAMPLES), f"output_root={root}", f"hydra.sweep.dir={tmp_path}"]
     assert main(["-m", *common, "noise.jitter=0.02,0.03", "observe.sensor_noise=0,0.2", *places]) == 0
     shares = ["the same as in" in (tmp_path / f"{number}/log.txt").read_text() for number in range(4)]
@@ -38,7 +40,7 @@ SMALL_LEARNER = ["recognizer.episodes=4", "actor=planner", "env=minigrid_crossin
 
 
 @pytest.mark.parametrize(
-    "right_half",
+    "recognizer",
     [
         ["recognizer=lstm", "recognizer.updates=5", *SMALL_LEARNER],
         ["recognizer=neighbours", *SMALL_LEARNER],
@@ -47,14 +49,14 @@ SMALL_LEARNER = ["recognizer.episodes=4", "actor=planner", "env=minigrid_crossin
     ],
 )
 def test_jobs_that_tell_a_recognizer_the_same_prepare_it_once_and_equal_runs_of_their_own(
-    right_half, run, root, tmp_path, monkeypatch
+    recognizer, run, root, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(preparations, "WORTH_KEEPING_SECONDS", 0)
-    common = [*right_half, "rollout.episodes=2", "video.episodes=0", "recognizer.seed=0"]
+    common = [*recognizer, "rollout.episodes=2", "video.episodes=0", "recognizer.seed=0"]
     places = [f"output_root={root}", f"hydra.sweep.dir={tmp_path}"]
     assert main(["-m", *common, "assume.sensor_noise=0,0.1", "seed=1,2", *places]) == 0
     shares = ["prepared it" in (tmp_path / f"{number}/log.txt").read_text() for number in range(4)]
-    can_be_kept = "recognizer=inverse_planning" not in right_half
+    can_be_kept = "recognizer=inverse_planning" not in recognizer
     assert shares == [False, can_be_kept] * 2
 
     alone, first, shared = run(*common, "assume.sensor_noise=0.1", "seed=2"), summary(tmp_path / "2"), tmp_path / "3"
@@ -65,14 +67,14 @@ def test_jobs_that_tell_a_recognizer_the_same_prepare_it_once_and_equal_runs_of_
     assert (seconds[0] == seconds[1]) == can_be_kept
 
 
-def test_a_job_is_set_aside_while_its_actor_is_trained_elsewhere_though_it_has_more_to_train(tmp_path):
+def test_a_job_is_postponed_while_its_actor_is_trained_elsewhere_though_it_has_more_to_train(tmp_path):
     job = plan(f"output_root={tmp_path}", "recognizer=draco")
     (actor,), (recognizers,) = job.actor_keys, {spec.key for spec in job.recognizer_specs}
-    assert _awaited_models(job) == []
+    assert not would_only_wait(job)
     with job.cache._lock(recognizers):
-        assert _awaited_models(job) == []
+        assert not would_only_wait(job)
     with job.cache._lock(actor):
-        assert _awaited_models(job) == [actor]
+        assert would_only_wait(job)
 
 
 class Terminal(io.StringIO):
@@ -85,14 +87,14 @@ def test_progress_counts_the_jobs_gives_the_time_left_and_tells_each_warning_onc
     jobs = [SweepJob(number, f"seed={number}", tmp_path / str(number)) for number in range(3)]
     for job in jobs:
         job.directory.mkdir()
-        (job.directory / ORDER_FILE).touch()
+        (job.directory / JOB_FILE).touch()
         (job.directory / "log.txt").write_text("Training sac.\nWarning: It learns nothing.\n")
-    jobs[0].config, jobs[0].missing_models = JobConfig({"output_root": tmp_path}), {"done": "", "to do": ""}
+    jobs[0].missing_models = {"done": "", "to do": ""}
     (tmp_path / "models/done").mkdir(parents=True)
     (tmp_path / "models/done/manifest.json").write_text("{}")
     monkeypatch.setattr("sys.stderr", stream)
     monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 0)
-    with progress.progress_of(jobs):
+    with progress.showing_progress(jobs, ModelCache(tmp_path)):
         threading.Event().wait(0.2)
         for job in jobs[:2]:
             job.withdraw()
