@@ -33,12 +33,12 @@ _KINDS = {
     "old reproduction": r"reproductions/(.*_\w{8})",
     "old download": r"downloads/([0-9a-f]{32})",
 }
-"""Their folders. The group is the name by which a record would refer to one."""
-_OF_A_TRAINING = re.compile(
+"""The folders of each kind of leftover. A pattern's group is the name by which a record would refer to the folder."""
+_TRAINING_FILES = re.compile(
     r"\.[0-9a-f]{8}\.checkpoint\.pt|entry/(best/)?"
     r"(model\.zip|q_table\.npz|normalization\.npz|(dynamics|metric)\.pt|visits\.npy|(curves|probes|manifest)\.json)"
 )
-_BOOKKEEPING = re.compile(
+_BOOKKEEPING_FILES = re.compile(
     r"\.lock|\.reserve|\.fetched-.*|own_code\.json|\.hydra/(config|hydra|overrides)\.yaml"
     r"|\.held/\.lock|models/\.locks/\w+|tensorboard/events\.out\.tfevents\..*"
 )
@@ -51,7 +51,7 @@ class Leftover:
     folder: Path
     name: str
     files: dict[Path, tuple[int, float]]
-    """The size of each, and when it was written."""
+    """The size of each file, and when it was written."""
 
     @property
     def lock_file(self) -> Path:
@@ -61,7 +61,7 @@ class Leftover:
         return self.folder.parent / ".locks" / self.name if is_cached else self.folder / layout.LOCK_FILE
 
     def delete(self) -> bool:
-        """Unless it has changed or come into use. Only the files that were judged are touched."""
+        """Deletes the folder unless it has changed or come into use since the survey. Returns whether it is gone."""
         with contextlib.suppress(OSError):  # filelock's Timeout is one too.
             with FileLock(self.lock_file).acquire(timeout=0):
                 if _files_in(self.folder) != self.files:
@@ -76,6 +76,8 @@ class Leftover:
 
 
 class Survey:
+    """Finds the leftovers under an output root, and lists those that can go in `deletable`."""
+
     def __init__(self, store: Store, days: float) -> None:
         """Raises UserError or OSError if it cannot be known what is in use."""
         self._root, self._old_before = store.output_root.resolve(), time.time() - days * _SECONDS_A_DAY
@@ -86,8 +88,8 @@ class Survey:
         """What a user might expect to go, with the reason why it stays."""
 
         unnamed = self._unnamed(self._leftovers())
-        # A run that failed after its training is all that names its model, and that may have taken days.
-        # One that was stopped in its training has the config that goes on from the checkpoint.
+        # An unfinished run stays if it is the only record of a model, which may have taken days to train,
+        # or if it has the config that would resume a checkpoint.
         models = {leftover.name for leftover in unnamed if leftover.kind == "unused model"}
         models |= {path.parent.stem[1:] for path in self._root.glob("models/.*.partial/checkpoint.pt")}
         for run in (leftover.folder for leftover in unnamed if leftover.kind == "unfinished run"):
@@ -102,21 +104,21 @@ class Survey:
                 with contextlib.suppress(UserError, OSError, ValueError, KeyError):  # What cannot be judged stays.
                     if found and folder.is_dir() and folder.resolve() == folder:
                         leftover = Leftover(kind, folder, found[1], _files_in(folder))
-                        if self._may_go(leftover) and not is_locked(leftover.lock_file):
+                        if self._is_expendable(leftover) and not is_locked(leftover.lock_file):
                             yield leftover
 
-    def _may_go(self, leftover: Leftover) -> bool:
-        if (ours := self._expendable_files(leftover)) is None:
+    def _is_expendable(self, leftover: Leftover) -> bool:
+        if (expendable := self._expendable_files(leftover)) is None:
             return False
         for path in sorted(leftover.files):
             name = path.relative_to(leftover.folder).as_posix()
-            if path.is_symlink() or not (path in ours or _BOOKKEEPING.fullmatch(name)):
+            if path.is_symlink() or not (path in expendable or _BOOKKEEPING_FILES.fullmatch(name)):
                 self.kept[leftover.folder] = f"It holds {name}, which may be the only copy."
                 return False
         return True
 
     def _expendable_files(self, leftover: Leftover) -> set[Path] | None:
-        """Those that gr_runner wrote, and that are worthless or kept elsewhere. None if the folder is no leftover."""
+        """The files that gr_runner wrote and that are worthless or kept elsewhere. None if the folder must stay."""
         kind, folder = leftover.kind, leftover.folder
         if kind.startswith("old") and any(written > self._old_before for _, written in leftover.files.values()):
             return None
@@ -126,7 +128,7 @@ class Survey:
             self.kept[folder] = "Its checkpoint lets the same command go on training."
             return None
         if kind == "partial model":
-            return {path for path in leftover.files if _OF_A_TRAINING.fullmatch(path.relative_to(folder).as_posix())}
+            return {path for path in leftover.files if _TRAINING_FILES.fullmatch(path.relative_to(folder).as_posix())}
         if kind == "partial import":
             return {folder / "dataset" / name for name in layout.DATASET_FILES}
         if kind == "old download":
@@ -138,14 +140,14 @@ class Survey:
         return None
 
     def _has_original(self, run: layout.RunFolder, summary: Summary) -> bool:
-        """Whether a stored run has the same episodes and scores."""
+        """Whether a stored run has the same episodes and scores as this reproduction."""
         scores = [file_digest(path) for path in run.results.glob(layout.QUERIES_FILE)]
         copies = [self._root / layout.REPRODUCTIONS_FOLDER, self._root / "downloads"]
         originals = (names for folder, names in self._names.items() if not any(map(folder.is_relative_to, copies)))
         return summary.status == "finished" and any({summary.dataset_digest, *scores} <= names for names in originals)
 
     def _unnamed(self, leftovers: Iterable[Leftover]) -> list[Leftover]:
-        """What stays keeps what it names, and so on: a run its model, and that model its parent."""
+        """The leftovers that no remaining record names. A run keeps its model, and that model keeps its parent."""
         free = {leftover.folder: leftover for leftover in leftovers}
         while True:
             staying = (folder for folder in self._names if free.keys().isdisjoint([folder, *folder.parents]))

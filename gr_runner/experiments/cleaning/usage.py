@@ -1,7 +1,7 @@
 """What stored runs, saved recognizers and live processes refer to.
 
-Every text in a record counts as a name, and so does every part of a path. A key, an id or a folder's name is thus found
-under whichever field it stands, also in a torn file, and a mistake can only keep too much.
+Records are read as plain text. Every string in one counts as a name, and so does every part of a path. So a model's key
+or a run id is found in any field, also in a file that was cut short, and a mistake can only keep too much.
 """
 
 import collections
@@ -21,21 +21,22 @@ from gr_runner.storage.sweep_index import SWEEP_FILE
 from gr_runner.tools.files import NewerFormatError, is_locked
 
 _RECORDS = (RECORD_FILE, SUMMARY_FILE, MANIFEST_FILE, layout.LINK_FILE, SWEEP_FILE, "job.json", "recognizer.json")
-_LOCKS_OVER_JOBS = (".sweep.lock", layout.SEARCH_LOCK_FILE)
-_SEPARATOR = re.compile(r'"(?:mlflow|parent)_run_id": "\w*|["/]|\\\\')  # A run does not need a download of itself.
+_SWEEP_AND_SEARCH_LOCKS = (".sweep.lock", layout.SEARCH_LOCK_FILE)
+_SEPARATOR = re.compile(r'"(?:mlflow|parent)_run_id": "\w*|["/]|\\\\')
+"""Splits JSON into names. A run's own MLflow id is dropped, since a run does not need a download of itself."""
 
 
 def names_by_folder(root: Path, run_folders: Iterable[Path]) -> dict[Path, set[str]]:
-    """Of the records below `root`, and in `run_folders`. Raises UserError if some user of the root cannot be known."""
+    """The names in the records below `root` and in `run_folders`. Raises UserError if more may be in use."""
     names: dict[Path, set[str]] = collections.defaultdict(set)
-    # Before the records are read, since a job lets go of what it holds only after it has written them.
+    # The holds are read first, since a job releases them only after it has written its records.
     names[root] = _names_in(json.dumps(holds.held(root)))
-    tops, seen = [root, *run_folders], {(root / "mlartifacts").resolve()}
+    to_walk, seen = [root, *run_folders], {(root / "mlartifacts").resolve()}
     for index in [*root.glob(".running/[!.]*.json"), *root.glob("finished/[!.]*.json")]:
         with contextlib.suppress(FileNotFoundError, ValueError, KeyError, TypeError):
-            tops.append(root / json.loads(index.read_bytes())["directory"])
-    while tops:
-        top = Path(os.path.realpath(tops.pop()))
+            to_walk.append(root / json.loads(index.read_bytes())["directory"])
+    while to_walk:
+        top = Path(os.path.realpath(to_walk.pop()))
         for place, children, files in os.walk(top, onerror=_refuse_unless_gone):
             if (folder := Path(place)) in seen:
                 children.clear()
@@ -43,12 +44,12 @@ def names_by_folder(root: Path, run_folders: Iterable[Path]) -> dict[Path, set[s
             seen.add(folder)
             for path in (folder / name for name in (*children, *files)):
                 if path.is_symlink():
-                    tops.append(path)
+                    to_walk.append(path)
                     names[folder] |= _names_in(json.dumps(os.path.realpath(path)))
                 if path.name in _RECORDS and path.is_file():
                     names[folder] |= _names_in_record(path)
     for folder in seen | {folder.parent for folder in seen}:
-        if any(is_locked(folder / name) for name in _LOCKS_OVER_JOBS):
+        if any(is_locked(folder / name) for name in _SWEEP_AND_SEARCH_LOCKS):
             raise UserError(f"{folder} is running, and its further jobs may need any model. Wait for its end.")
     return dict(names)
 
