@@ -1,8 +1,12 @@
-"""Shared by the benchmarks. Every figure is a ratio of timings taken in turns in one process, on one thread."""
+"""Shared by the benchmarks. They time their work on one thread, in turns with its baseline."""
 
+import json
+import os
 import statistics
+import subprocess
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,8 +14,18 @@ from gr_runner.config.composer import Composer
 from gr_runner.experiments.runs.plan import Plan, job_config
 
 REPEATS = 5
+CHECKOUT = Path(__file__).resolve().parents[1]
 
 _COMPOSER = Composer()  # It reads each file once.
+_BYTES_PER_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
+# A process inherits its parent's peak memory, so the measured one is started by this small one.
+_WATCHER = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+status = subprocess.call(sys.argv[1:], stdout=sys.stderr)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(status)
+"""
 
 
 class Row(NamedTuple):
@@ -21,6 +35,34 @@ class Row(NamedTuple):
     result: str
     target: str
     met: bool | None
+
+
+class Measure(NamedTuple):
+    seconds: float
+    peak_bytes: int
+    """Of the largest single process."""
+
+
+def measured(arguments: Sequence[object], cwd: Path, code: Path = CHECKOUT) -> Measure:
+    """Runs `python ARGUMENTS`, with `gr_runner` imported from `code`."""
+    environment = {**os.environ, "PYTHONPATH": str(code)}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
+    command = [sys.executable, *map(str, arguments)]
+    watched = [sys.executable, "-S", "-c", _WATCHER, *command]
+    done = subprocess.run(watched, cwd=cwd, env=environment, capture_output=True)
+    if done.returncode:
+        raise RuntimeError(f"{command} failed:\n{done.stderr.decode(errors='replace')}")
+    seconds, peak = done.stdout.split()
+    return Measure(float(seconds), int(peak) * _BYTES_PER_RSS_UNIT)
+
+
+def timed_job(
+    root: Path, name: str, *overrides: str, command: Sequence[str] = ("-m", "gr_runner")
+) -> tuple[dict, float, int]:
+    """A run in a process of its own: its summary, its seconds and its peak memory."""
+    root.mkdir(exist_ok=True)
+    seconds, peak = measured([*command, f"output_root={root}", f"hydra.run.dir={root / name}", *overrides], root)
+    return json.loads((root / name / "summary.json").read_text()), seconds, peak
 
 
 def plan(root: Path, *overrides: str) -> Plan:

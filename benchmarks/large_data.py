@@ -1,14 +1,13 @@
-"""Pictures, a very long episode and many fractions, beside the first release."""
+"""Memory and time on large data: pictures, a very long episode and many fractions."""
 
-import json
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from common import Row
-from released import CURRENT, measured, released_code
+from common import Row, measured, timed_job
 
 _WORK = Path(__file__).with_name("large_work.py")
+_CONFIG_DIR = f"--config-dir={_WORK.parent}"
 _WANDER = [
     "env=gym",
     "env.id=large_work:Wander-v0",
@@ -34,63 +33,51 @@ _MOST_GROWTH = 30e6  # Bytes: a fifth of what the further episodes hold.
 _LONG = 100_000
 
 
-def _run(code: Path, root: Path, name: str, steps: int, *overrides: str) -> Path:
-    folder = root / f"{name}-{'ours' if code == CURRENT else 'released'}"
+def _run(root: Path, name: str, steps: int, *overrides: str) -> dict[str, float]:
+    """Records into `root / name`, and returns the seconds of the run's phases."""
     length = [f"env.kwargs.steps={steps}", f"env.max_steps={steps}"]
-    measured(code, [_WORK, "run", folder, f"output_root={root / code.name}-large", *_WANDER, *length, *overrides], root)
-    return folder
+    return timed_job(root, name, *_WANDER, *length, *overrides, _CONFIG_DIR)[0]["seconds"]
 
 
 def pictures(root: Path) -> Iterator[Row]:
-    """The first release is not asked for all views, which scoring needs too: they would not fit into memory."""
-    released, out = released_code(root), root / "out"
-    export = ["-m", "gr_runner", "export", "--out", out, "--format"]
-    score = ["recognizer=nearest_goal", f"output_root={out}", "video.episodes=0"]
+    out = root / "out"
+    export = ["-m", "gr_runner", "export", _CONFIG_DIR, "--out", out, "--format"]
     works = {
-        "one read": lambda run: [_WORK, "read_one", run],
-        "all views read": lambda run: [_WORK, "read_views", run],
-        "scored": lambda run: [_WORK, "run", out / "scored", f"data.path={run}", *score],
-        "compared": lambda run: [_WORK, "compare", run],
-        "exported to npz": lambda run: [*export, "npz", run],
-        "exported to minari": lambda run: [*export, "minari", run],
-        "exported to csv": lambda run: [*export, "csv", run],
+        "one read": [_WORK, "read_one"],
+        "all views read": [_WORK, "read_views"],
+        "scored": ["-m", "gr_runner", "score", _CONFIG_DIR, "--out", out, "recognizer=nearest_goal"],
+        "compared": [_WORK, "compare"],
+        **{f"exported to {name}": [*export, name] for name in ("npz", "minari", "csv")},
     }
-
-    def peak(code: Path, work: str, run: Path) -> int:
-        peak_bytes = measured(code, works[work](run), root).peak_bytes
-        shutil.rmtree(out, ignore_errors=True)
-        return peak_bytes
-
-    for writer, source, shown in ((released, "released", list(works)[:3]), (CURRENT, "own", list(works))):
-        few, many = (_filmed(writer, root, count) for count in (_FEW, _MANY))
-        for work in shown:
-            before = f"{peak(released, work, many) / 1e6:.0f} MB" if (writer, work) == (released, "one read") else ""
-            small, large = peak(CURRENT, work, few), peak(CURRENT, work, many)
-            name, growth = f"{_MANY} episodes of pictures ({source} files), {work}", large - small
-            result, target = f"{growth / 1e6:+.0f} MB over {_FEW} episodes", f"< {_MOST_GROWTH / 1e6:.0f} MB"
-            yield Row(name, before, f"{large / 1e6:.0f} MB", result, target, growth < _MOST_GROWTH)
-
-
-def _filmed(code: Path, root: Path, episodes: int) -> Path:
-    overrides = ["env.kwargs.has_camera=true", f"rollout.episodes={episodes // _GOALS}"]
-    return _run(code, root, f"pictures{episodes}", _FILMED_STEPS, *overrides)
+    for count in (_FEW, _MANY):
+        overrides = ["env.kwargs.has_camera=true", f"rollout.episodes={count // _GOALS}"]
+        _run(root, f"pictures{count}", _FILMED_STEPS, *overrides)
+    for work, arguments in works.items():
+        peaks = []
+        for count in (_FEW, _MANY):
+            peaks.append(measured([*arguments, root / f"pictures{count}"], root).peak_bytes)
+            shutil.rmtree(out, ignore_errors=True)
+        growth = peaks[1] - peaks[0]
+        yield Row(
+            f"Peak memory for {_FEW} and {_MANY} episodes of pictures, {work}",
+            *(f"{peak / 1e6:.0f} MB" for peak in peaks),
+            f"{growth / 1e6:+.0f} MB",
+            f"< {_MOST_GROWTH / 1e6:.0f} MB",
+            growth < _MOST_GROWTH,
+        )
 
 
 def long_episode(root: Path) -> Iterator[Row]:
-    overrides = ["rollout.episodes=1", "recognizer=nearest_goal"]
-    runs = [_run(code, root, "long", _LONG, *overrides) for code in (released_code(root), CURRENT)]
-    before, now = (json.loads((run / "drawing.json").read_text()) for run in runs)
-    work = f"Figures for an episode of {_LONG:,} steps"
-    yield Row(work, f"{before:.1f} s", f"{now:.2f} s", f"{before / now:.0f}×", "< 2 s", now < 2)
+    seconds = _run(root, "long", _LONG, "rollout.episodes=1", "recognizer=nearest_goal")["figures"]
+    yield Row(f"Figures for an episode of {_LONG:,} steps", "", f"{seconds:.2f} s", "", "< 2 s", seconds < 2)
 
 
 def many_fractions(root: Path) -> Iterator[Row]:
-    def seconds(code: Path, count: int) -> float:
+    def seconds(count: int) -> float:
         fractions = f"observe.fractions=[{','.join(str(n / count) for n in range(1, count + 1))}]"
-        run = _run(code, root, f"fractions{count}", 100, "rollout.episodes=6", "recognizer=nearest_goal", fractions)
-        phases = json.loads((run / "summary.json").read_text())["seconds"]
-        return phases["recognition"] + phases.get("figures", 0)
+        phases = _run(root, f"fractions{count}", 100, "rollout.episodes=6", "recognizer=nearest_goal", fractions)
+        return phases["recognition"] + phases["figures"]
 
-    was_50, was_500, now_50, now_500 = (seconds(code, n) for code in (released_code(root), CURRENT) for n in (50, 500))
-    before, now, ratio = f"{was_50:.1f} → {was_500:.1f} s", f"{now_50:.1f} → {now_500:.1f} s", now_500 / now_50
-    yield Row("50 → 500 fractions, scored and drawn", before, now, f"{ratio:.1f}×", "≤ 10×", ratio <= 10)
+    few, many = seconds(50), seconds(500)
+    work = "50 and 500 fractions, scored and drawn"
+    yield Row(work, f"{few:.1f} s", f"{many:.1f} s", f"{many / few:.1f}×", "≤ 10×", many / few <= 10)

@@ -1,18 +1,11 @@
-"""What `large_data.py` measures: `python large_work.py WORK ARGUMENTS`. It runs on the first release too."""
+"""What `large_data.py` measures: `python large_work.py WORK ARGUMENTS`."""
 
-import importlib
-import json
 import sys
-import time
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 PICTURE = (84, 84, 3)
-_DRAWING = ("draw_paths", "draw_views", "draw_results", "belief")
 
 
 class Wander(gym.Env):
@@ -44,31 +37,6 @@ if "Wander-v0" not in gym.registry:
     gym.register("Wander-v0", "large_work:Wander")
 
 
-def run(folder: str, *overrides: str) -> None:
-    """Leaves the seconds that its figures took in `drawing.json`."""
-    import gr_runner
-
-    seconds = []
-
-    def timed(function: Callable[..., Any]) -> Callable[..., Any]:
-        def call(*arguments: object) -> object:
-            started = time.perf_counter()
-            result = function(*arguments)
-            seconds.append(time.perf_counter() - started)
-            return result
-
-        return call
-
-    is_released = (Path(gr_runner.__file__).parent / "runner.py").exists()
-    runner = importlib.import_module("gr_runner.experiments.runs" if is_released else "gr_runner.experiments.runs.run")
-    owners = (runner.figures, runner.figures, runner, runner.Evaluation)
-    for owner, name in zip(owners, _DRAWING, strict=True):
-        setattr(owner, name, timed(getattr(owner, name)))
-    result = gr_runner.run(list(overrides))
-    Path(folder).symlink_to(result.directory)
-    Path(folder, "drawing.json").write_text(json.dumps(sum(seconds)))
-
-
 def read_one(folder: str) -> None:
     import gr_runner
 
@@ -90,4 +58,4 @@ def compare(folder: str) -> None:
 
 
 if __name__ == "__main__":
-    {work.__name__: work for work in (run, read_one, read_views, compare)}[sys.argv[1]](*sys.argv[2:])
+    {work.__name__: work for work in (read_one, read_views, compare)}[sys.argv[1]](*sys.argv[2:])

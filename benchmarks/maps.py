@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
-from common import Row, in_turns, plan
-from pipeline import timed_job
+from common import Row, in_turns, plan, timed_job
 from scipy import ndimage
 
 import gr_runner

@@ -3,17 +3,14 @@
 import json
 import os
 import socket
-import subprocess
 import sys
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
-import psutil
 import stable_baselines3 as sb3
-from common import Row, in_turns, plan, speed_row
+from common import Row, in_turns, measured, plan, speed_row, timed_job
 from training import stock_maze
 
 import gr_runner
@@ -23,26 +20,13 @@ from gr_runner.actors.statistics import GoalStatistics
 from gr_runner.data.writer import DatasetWriter
 from gr_runner.tools import console
 
-COMMAND = [sys.executable, "-m", "gr_runner"]
+COMMAND = ["-m", "gr_runner"]
+FOUR_TRAININGS = ["-m", "seed=0,1,2,3", "train.stop_at_success=null", "train.timesteps=36000", "video.episodes=0"]
 WITH_MLFLOW_IMPORTED = [  # The wait for that import would count as tracking.
-    sys.executable,
     "-c",
     "import sys, gr_runner.cli.main as c, gr_runner.storage.tracking.store as s; "
     "s.import_mlflow(); sys.exit(c.main(sys.argv[1:]))",
 ]
-
-
-def timed_job(root: Path, name: str, *overrides: str, command: list[str] = COMMAND) -> tuple[dict, float, int]:
-    """A run in a process of its own: its summary, its seconds and its peak memory."""
-    started = time.perf_counter()
-    arguments = [*command, f"output_root={root}", f"hydra.run.dir={root / name}", *overrides]
-    process, peak = psutil.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL), 0
-    while process.poll() is None:
-        peak = max(peak, process.memory_info().rss)
-        time.sleep(0.05)
-    if process.returncode:
-        raise RuntimeError(f"{arguments} failed")
-    return json.loads((root / name / "summary.json").read_text()), time.perf_counter() - started, peak
 
 
 def cold_run(root: Path) -> Iterator[Row]:
@@ -165,13 +149,26 @@ def recognition(root: Path) -> Iterator[Row]:
         yield speed_row("  against our own quicker call for each step and goal", own * calls, batch, None)
 
 
+def two_workers(root: Path) -> Iterator[Row]:
+    def sweep(name: str, *launcher: str) -> tuple[float, float]:
+        """Seconds for the whole command, and from the start of the first training to the end of the last."""
+        whole = measured([*COMMAND, *FOUR_TRAININGS, f"output_root={root / name}", *launcher], root).seconds
+        manifests = (root / name).glob("models/*/manifest.json")
+        spans = [(path.stat().st_mtime, json.loads(path.read_text())["seconds"]) for path in manifests]
+        return whole, max(end for end, _ in spans) - min(end - seconds for end, seconds in spans)
+
+    one, two = sweep("one"), sweep("two", "hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
+    yield speed_row("A sweep of four trainings, two workers against one", one[0], two[0], 1.8, "s")
+    yield speed_row("  from the first training's start to the last one's end", one[1], two[1], None, "s")
+
+
 def two_ranks(root: Path) -> Iterator[Row]:
     """The same steps and the same global batch, split over two processes."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         launch = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={probe.getsockname()[1]}"]
     os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
-    torchrun = [sys.executable, "-m", "torch.distributed.run", *launch, "-m", "gr_runner"]
+    torchrun = ["-m", "torch.distributed.run", *launch, "-m", "gr_runner"]
     common = ["train.stop_at_success=null", "train.eval.every=1000000", "train.eval.episodes=1", "video.episodes=0"]
     common += ["rollout.require_success=false", "rollout.episodes=1"]
     for algorithm, steps, envs in (("ppo", 30720, 8), ("sac", 16000, 4)):

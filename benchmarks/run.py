@@ -12,20 +12,20 @@ def main() -> None:
     import large_data
     import maps
     import pipeline
+    import revisions
     import tracks
     import training
     import tuning
-    import waiting
 
     from gr_runner.tools import console
 
-    single = [training.step_rates, training.against_sbx, training.panda_race, pipeline.parking, pipeline.recording]
-    single += [pipeline.scaling, pipeline.cold_run, pipeline.recognition]
-    single += [maps.planner, maps.shaped_reward, maps.large_maze, maps.online, tracks.tracks]
-    single += [training.ppo_steps, tuning.tuning]
-    single += [waiting.cached_job, waiting.dry_run, waiting.small_jobs]
-    single += [large_data.pictures, large_data.long_episode, large_data.many_fractions]
-    known = {benchmark.__name__: benchmark for benchmark in (*single, waiting.two_workers, pipeline.two_ranks)}
+    benchmarks = [revisions.cached_job, revisions.small_jobs, revisions.dry_run, revisions.sac_training]
+    benchmarks += [training.step_rates, training.ppo_steps, training.against_sbx, training.panda_race, tuning.tuning]
+    benchmarks += [pipeline.parking, pipeline.recording, pipeline.scaling, pipeline.cold_run, pipeline.recognition]
+    benchmarks += [maps.planner, maps.shaped_reward, maps.large_maze, maps.online, tracks.tracks]
+    benchmarks += [large_data.pictures, large_data.long_episode, large_data.many_fractions]
+    benchmarks += [pipeline.two_workers, pipeline.two_ranks]
+    known = {benchmark.__name__: benchmark for benchmark in benchmarks}
     if unknown := set(sys.argv[1:]) - set(known):
         sys.exit(f"Unknown benchmark {unknown.pop()}. Choose from: {', '.join(known)}")
     rows = []

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import Row
-from pipeline import timed_job
+from common import Row, timed_job
 
 POINTS = 100
 _SIDE = 512
