@@ -77,7 +77,7 @@ class Map(Domain):
         return MapSimulator(self.world, **self.kwargs)
 
     def step_limit(self, env: gym.Env) -> int:
-        generous = max(_LEAST_STEP_LIMIT, _STEPS_PER_CELL * math.ceil(self.world.starts.longest_way))
+        generous = max(_LEAST_STEP_LIMIT, _STEPS_PER_CELL * math.ceil(self.world.starts.longest_path))
         return self.max_steps or min(generous, MAX_EPISODE_STEPS)
 
     def has_whole_states(self) -> bool:

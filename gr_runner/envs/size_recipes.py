@@ -78,7 +78,7 @@ def _size_if_large(env: Json) -> _Size | None:
     domain = build_domain(env, "env")
     assert isinstance(domain, LayoutDomain | Map)
     world = domain.world if isinstance(domain, Map) else domain.map
-    return _Size(max(world.floor.free.shape), len(world.starts.reachable), math.ceil(world.starts.longest_way))
+    return _Size(max(world.floor.free.shape), len(world.starts.reachable), math.ceil(world.starts.longest_path))
 
 
 def _for_a_ball(size: _Size, longest_steps: int, rollout: Json) -> Json:

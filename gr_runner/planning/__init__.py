@@ -1,1 +1,1 @@
-"""Shortest ways: free cells, the graphs over them, and the lengths that actors, recognizers and rewards ask for."""
+"""Shortest paths on grids of cells, and the distances that actors, recognizers and shaped rewards ask for."""

@@ -1,7 +1,7 @@
-"""How far it is to a place, and how far an episode went.
+"""How distances are measured in a domain: in straight lines, around walls, or in steps and turns.
 
-A place is a position, as `Domain.position` gives it. A point is a position too, followed by the heading where that
-counts.
+A place is a position, as `Domain.position` gives it. A point is a row of `Domain.way_points`: a position, followed by
+the agent's heading in domains where turning takes a step.
 """
 
 import functools
@@ -15,59 +15,61 @@ from gr_runner.planning.floor import Floor
 from gr_runner.planning.paths import HEADINGS, Lattice, ShortestPaths, with_turns
 
 Lengths = Callable[[np.ndarray], np.ndarray]
-"""From (n, coordinates) points to their (n, places) shortest lengths."""
+"""A function from (n, coordinates) points to their (n, places) distances."""
 
 NO_PATH = 1e9
-"""In cells: what `Lengths` gives where there is no way, so that differences stay numbers."""
+"""In cells: what `Lengths` gives where there is no path. It is finite, so that differences are not NaN."""
 
 CORNERS = np.array([[[0, 0]], [[1, 0]], [[0, 1]], [[1, 1]]])
-_MOST_DOUBLES = 2**25
+"""The offsets of the four lattice points around a position."""
+_MAX_DOUBLES = 2**25
 
 
 @dataclass(frozen=True, kw_only=True)
 class Geometry:
-    """Straight lines."""
+    """Distances in straight lines. Subclasses go around walls."""
 
     is_shortest: bool = True
-    """False if the true ways are unknown, and straight lines only stand in for them."""
+    """False if the true shortest paths are unknown, and straight lines only stand in for them."""
     goal_radius: float = 0.0
     """An episode ends this far from its goal."""
     cell: float = 1.0
-    """The length that counts as one, where a number must have no unit."""
+    """The unit by which a length is divided where a result must not depend on the domain's scale."""
     stride: float = 0.0
-    """The most that one step can add to a path, where that is much."""
+    """The most that one step can add to a path; 0 if that is negligible."""
     turning_steps: int = 1
-    """About how long it takes to turn round."""
+    """About how many steps the agent needs to turn round."""
 
     def distance_to(self, points: np.ndarray, place: np.ndarray) -> np.ndarray:
-        """From each point; infinite where there is no way."""
+        """The distance from each point to one place; infinite where there is no path."""
         return np.linalg.norm(points - place, axis=-1)
 
     def distances_to_each(self, places: np.ndarray) -> Lengths:
-        """For many places at once. On a floor it holds their fields, so that a call costs the same on any map."""
+        """A function that measures to many places at once. All searching is done here, so that each call is cheap."""
         return lambda points: np.linalg.norm(points[:, None] - places, axis=-1)
 
     def lower_bound(self, origins: np.ndarray, ends: np.ndarray) -> np.ndarray:
-        """The length between two points, were there no walls."""
+        """The distance from each origin to its end if there were no walls."""
         return np.linalg.norm(ends - origins, axis=-1)
 
     def step_lengths(self, points: np.ndarray) -> np.ndarray:
-        """Of the steps between the points of an episode."""
+        """The length of each step between the points of an episode."""
         return np.linalg.norm(np.diff(points, axis=0), axis=-1)
 
 
 @dataclass(frozen=True, kw_only=True)
 class FloorGeometry(Geometry):
-    """Around walls, on a lattice. A point in a wall counts as the nearest free one."""
+    """Distances around walls, on a lattice. A point in a wall counts as the nearest free one."""
 
     floor: Floor
     reach: int = 1
     clearance: float = 0.0
+    """This and `reach` are the arguments of `Floor.lattice`."""
     origin: tuple[float, float] = (0.0, 0.0)
     """The position of the lattice's first point."""
     spacing: float = 1.0
     least_step: float = 0.0
-    """What a step that leads nowhere still counts."""
+    """The length of a step that does not move, such as one into a wall."""
 
     @property
     def lattice(self) -> Lattice:
@@ -77,7 +79,7 @@ class FloorGeometry(Geometry):
         return self.floor.nearest_free((positions - self.origin) / self.spacing)
 
     def field(self, place: np.ndarray) -> np.ndarray:
-        """In steps of the lattice."""
+        """Every lattice point's distance to the place, in units of `spacing`."""
         return self.lattice.field(self.floor.node(self.cells(place).tolist()))
 
     def distance_to(self, points: np.ndarray, place: np.ndarray) -> np.ndarray:
@@ -89,7 +91,7 @@ class FloorGeometry(Geometry):
         corner, nearest_free = (self.floor.width - 1, self.floor.height - 1), self.floor.nearest_free_cells
 
         def lengths(points: np.ndarray) -> np.ndarray:
-            """Interpolated between the lattice's points, of which those in walls have no say."""
+            """Interpolate between the four lattice points around each point, leaving out those in walls."""
             inside = ((points - self.origin) / self.spacing).clip(0, corner)
             around = np.minimum(inside.astype(np.intp) + CORNERS, corner)
             is_free = self.floor.free[around[..., 1], around[..., 0]]
@@ -108,7 +110,7 @@ class FloorGeometry(Geometry):
         return by_eight_moves(ends - origins)
 
     def between(self, origins: np.ndarray, ends: np.ndarray) -> np.ndarray:
-        """For each row. It costs a field for each end that is new."""
+        """The distance from each origin to its end. Each end that is new costs a search."""
         pairs = zip(*((self.cells(rows) @ (1, self.floor.width)).tolist() for rows in (origins, ends)), strict=True)
         return np.array([self.lattice.field(end).item(origin) for origin, end in pairs]) * self.spacing
 
@@ -118,7 +120,7 @@ class FloorGeometry(Geometry):
 
 @dataclass(frozen=True, kw_only=True)
 class TurningGeometry(Geometry):
-    """In steps, of which a quarter turn takes one. A point without a heading faces the best way."""
+    """Distances in steps, where a quarter turn takes one. A point without a heading gets the best heading."""
 
     floor: Floor
 
@@ -127,7 +129,7 @@ class TurningGeometry(Geometry):
         return with_turns(self.floor.free)
 
     def field(self, place: np.ndarray) -> np.ndarray:
-        """(headings, rows, columns)."""
+        """(headings, rows, columns): the steps from every pose to the place."""
         node = self.floor.node(self.floor.nearest_free(place).tolist())
         return self._paths.field(*(node + heading * self.floor.free.size for heading in range(len(HEADINGS))))
 
@@ -161,7 +163,7 @@ class TurningGeometry(Geometry):
 
 
 def by_eight_moves(offsets: np.ndarray) -> np.ndarray:
-    """The length of each (x, y) offset, were there no walls."""
+    """The length of each (x, y) offset in straight and diagonal moves, if there are no walls."""
     across, down = np.abs(offsets[..., 0]), np.abs(offsets[..., 1])
     return np.maximum(across, down) + (math.sqrt(2) - 1) * np.minimum(across, down)
 
@@ -171,8 +173,8 @@ def _headings(points: np.ndarray) -> np.ndarray:
 
 
 def _side_by_side(fields: Iterable[np.ndarray], count: int, nodes: int) -> np.ndarray:
-    """(nodes, count), with NO_PATH for infinity. Doubles keep equal ways equal, as long as they fit in memory."""
-    table = np.empty((nodes, count), np.float64 if nodes * count <= _MOST_DOUBLES else np.float32)
+    """The fields as (nodes, count), with NO_PATH for infinity. Doubles keep ties exact, so they are used if they fit."""
+    table = np.empty((nodes, count), np.float64 if nodes * count <= _MAX_DOUBLES else np.float32)
     for column, field in enumerate(fields):
         table[:, column] = np.minimum(field.ravel(), NO_PATH)
     return table

@@ -1,9 +1,11 @@
-"""Lengths in a maze of cells, for a ball that may be anywhere in them. Positions are (column, row)."""
+"""Distances in a maze of cells, for a ball that may be anywhere in them. Positions are (column, row)."""
 
 import functools
 from collections.abc import Callable
 
 import numpy as np
+from scipy import ndimage
+from scipy.sparse import coo_array
 
 from gr_runner.planning.floor import Floor
 from gr_runner.planning.geometry import CORNERS, FloorGeometry, by_eight_moves
@@ -12,18 +14,16 @@ from gr_runner.planning.paths import ShortestPaths
 
 _FINE_POINTS = 5  # Along a cell's side. The outer ones lie 0.1 from a wall, which is the ball's radius.
 _COARSE_POINTS = 3
-_MOST_FINE_CELLS = 80 * 80
-_WALL_COST = 20
-_LONGEST_STEP = 0.07
+_MAX_FINE_CELLS = 80 * 80
+_WALL_COST = 20  # Times the length of a move.
+_LONGEST_STEP = 0.07  # In cells: how far the ball rolls in one step at top speed.
 _TURNING_STEPS = 20
 
 
 @functools.lru_cache(maxsize=4)
 def geometry(floor: Floor, goal_radius: float, keep_clear: bool = False) -> FloorGeometry:
-    """With `keep_clear`, without the points next to a wall."""
-    from scipy import ndimage
-
-    is_fine = floor.free.size <= _MOST_FINE_CELLS
+    """Shortest paths on a lattice that is finer than the cells. `keep_clear` leaves out the points next to a wall."""
+    is_fine = floor.free.size <= _MAX_FINE_CELLS
     points = _FINE_POINTS if is_fine else _COARSE_POINTS
     free = _finer(floor.free, points)
     first = (1 / points - 1) / 2
@@ -44,16 +44,14 @@ def _finer(free: np.ndarray, points: int) -> np.ndarray:
 
 @functools.lru_cache(maxsize=4)
 def distances(floor: Floor, points: int) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
-    """For rewards: a function of two (n, 2) arrays of positions."""
+    """For shaped rewards: a function from two (n, 2) arrays of positions to the n distances between them."""
     return _BetweenCells(floor) if points == 1 else _OnFinePoints(floor)
 
 
 class _OnFinePoints:
-    """One field for each end. Walls are costly, not closed: contact lets the ball's centre come very near them."""
+    """Searches once for each end. Walls are costly and not closed, since contact lets the ball's centre touch them."""
 
     def __init__(self, floor: Floor) -> None:
-        from scipy.sparse import coo_array
-
         free = _finer(floor.free, _FINE_POINTS)
         index = np.arange(free.size, dtype=np.int32).reshape(free.shape)
         sources, targets, lengths = [], [], []
@@ -76,6 +74,8 @@ class _OnFinePoints:
 
 
 class _BetweenCells:
+    """For large mazes: it needs no search for each end."""
+
     def __init__(self, floor: Floor) -> None:
         self._floor, self._pairs = floor, PairDistances(floor.free)
 

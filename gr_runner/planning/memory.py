@@ -5,28 +5,29 @@ import psutil
 from gr_runner.errors import ConfigError
 from gr_runner.planning.geometry import FloorGeometry, Geometry
 
-_BYTES_A_CELL_AND_GOAL = 8  # A float32 for the map's own moves, and one for moves at any angle.
-_MOST_CELLS_TIMES_GOALS = 10**9  # That is 8 GB, and already several minutes of searching.
-_BYTES_A_FREE_CELL = 300  # In the two graphs: 24 moves, each with its end and its length.
+_BYTES_PER_CELL_AND_GOAL = 8  # A float32 for the map's own moves, and one for moves at any angle.
+_MAX_CELLS_TIMES_GOALS = 10**9  # That is 8 GB, and already several minutes of searching.
+_BYTES_PER_FREE_CELL = 300  # In the two graphs: 24 moves, each with its end and its length.
 
 
 def require_memory_for_fields(geometry: Geometry, goals: int, recognizer: str) -> None:
+    """Refuse a cost-based recognizer before it starts to compute distances that it cannot hold."""
     if not isinstance(geometry, FloorGeometry):
         return
-    cells, graphs = geometry.floor.free.size, _BYTES_A_FREE_CELL * int(geometry.floor.free.sum())
-    room = min(_MOST_CELLS_TIMES_GOALS, (available_memory() - graphs) // _BYTES_A_CELL_AND_GOAL)
+    cells, graphs = geometry.floor.free.size, _BYTES_PER_FREE_CELL * int(geometry.floor.free.sum())
+    room = min(_MAX_CELLS_TIMES_GOALS, (available_memory() - graphs) // _BYTES_PER_CELL_AND_GOAL)
     if cells * goals > room:
-        gibibytes = (graphs + cells * goals * _BYTES_A_CELL_AND_GOAL) / 2**30
+        gibibytes = (graphs + cells * goals * _BYTES_PER_CELL_AND_GOAL) / 2**30
         fewer = f"at most {room // cells:,} candidates, " if room // cells > 1 else ""
         raise ConfigError(
             f"recognizer={recognizer} keeps the distance from every cell to every goal. For {cells:,} cells × "
-            f"{goals:,} goals that takes {gibibytes:.1f} GiB, which is more than "
-            f"it can have here. Use {fewer}a coarser map or recognizer=nearest_goal."
+            f"{goals:,} goals that takes {gibibytes:.1f} GiB, which is more than it can have here. "
+            f"Use {fewer}a coarser map or recognizer=nearest_goal."
         )
 
 
 def available_memory() -> int:
-    """In bytes: what the machine has, or what `ulimit -v` leaves to this process."""
+    """The bytes that the machine has, or what `ulimit -v` leaves to this process."""
     process, memory = psutil.Process(), int(psutil.virtual_memory().total)
     if hasattr(psutil, "RLIMIT_AS") and (limit := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
         memory = min(memory, limit - process.memory_info().vms)

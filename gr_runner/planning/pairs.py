@@ -6,16 +6,17 @@ cell need only keep its distances to the lines of the boxes that it lies in.
 """
 
 import numpy as np
+from scipy.sparse.csgraph import dijkstra
 
 from gr_runner.planning.paths import Lattice
 
-_CELLS_OF_A_LAST_BOX = 64
+_MAX_UNCUT_CELLS = 64
 
 _Box = tuple[slice, slice]
 
 
 class PairDistances:
-    """Over the 8 moves. For 200 × 200 cells it takes a few seconds to build, and up to 100 MB."""
+    """Distances by the 8 moves. For 200 × 200 cells it takes a few seconds to build, and up to 100 MB."""
 
     def __init__(self, free: np.ndarray) -> None:
         self._free = free
@@ -31,8 +32,7 @@ class PairDistances:
         """(rows, columns, levels): the number of the box that a cell lies in."""
 
     def _level(self, boxes: list[_Box]) -> tuple[np.ndarray, np.ndarray, list[_Box]]:
-        from scipy.sparse.csgraph import dijkstra
-
+        """Cut each box in two. Return each cell's distances to its box's line, its box's number, and the halves."""
         owner, found, halves = np.full(self._free.shape, -1, np.int32), [], []
         for number, box in enumerate(boxes):
             free = self._free[box]
@@ -48,17 +48,21 @@ class PairDistances:
         return level, owner, halves
 
     def between(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """For each row of two (..., 2) arrays of cells, of which the second broadcasts. Infinite from a wall."""
+        """The distances between two (..., 2) arrays of cells, of which the second broadcasts. Infinite from a wall."""
         one, other = (first[..., 1], first[..., 0]), (second[..., 1], second[..., 0])
-        by_way_of = self._to_lines[one]
-        by_way_of += self._to_lines[other]  # In place: a third array of this size would cost more than the sum.
-        by_level = np.minimum.reduceat(by_way_of, self._level_starts, axis=-1)
+        via_lines = self._to_lines[one]
+        via_lines += self._to_lines[other]  # In place: a third array of this size would cost more than the sum.
+        by_level = np.minimum.reduceat(via_lines, self._level_starts, axis=-1)
         return by_level.min(axis=-1, initial=np.inf, where=self._owners[one] == self._owners[other])
 
 
 def _cut(box: _Box, free: np.ndarray) -> tuple[np.ndarray, list[_Box]]:
-    """Across the longer side, near its middle, where the fewest cells are free. In a last box, all cells count."""
-    if free.size <= _CELLS_OF_A_LAST_BOX:
+    """The line and the two halves of a box.
+
+    The line crosses the longer side near its middle, where the fewest cells are free. A box that is small enough is
+    not cut, and all of its cells count as its line.
+    """
+    if free.size <= _MAX_UNCUT_CELLS:
         return np.ones(free.shape, bool), []
     axis = int(np.argmax(free.shape))
     middle = free.shape[axis] // 2

@@ -1,43 +1,42 @@
-"""Shortest paths on a graph of cells, by SciPy's Dijkstra. A field holds every node's distance to one target."""
+"""Shortest paths on a graph of cells, by SciPy's Dijkstra.
+
+A field is an array that holds every node's distance to one target.
+"""
 
 import math
 from collections import OrderedDict
-from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import dijkstra
 
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
-
-_BYTES_OF_FIELDS = 2**28
+_MAX_CACHED_BYTES = 2**28
 
 Move = tuple[int, int]
 """Columns to the right, and rows down."""
 
 
 class ShortestPaths:
-    def __init__(self, backward: "csr_array", shape: tuple[int, ...]) -> None:
+    def __init__(self, backward: csr_array, shape: tuple[int, ...]) -> None:
         """`backward` has an edge from each node to those that lead to it. Nodes are numbered as in a flat `shape`."""
         self.graph, self.shape = backward, shape
         self._fields: OrderedDict[tuple[int, ...], np.ndarray] = OrderedDict()
 
     def field(self, *targets: int) -> np.ndarray:
-        """To the nearest of these nodes; infinite where none can be reached. The latest fields are kept."""
+        """Every node's distance to the nearest target; infinite where there is no path. Recent fields are cached."""
         if targets in self._fields:
             self._fields.move_to_end(targets)
             return self._fields[targets]
-        from scipy.sparse.csgraph import dijkstra
-
         field = dijkstra(self.graph, indices=targets, min_only=True).reshape(self.shape)
         field.flags.writeable = False
         self._fields[targets] = field
-        if len(self._fields) * field.nbytes > _BYTES_OF_FIELDS:
+        if len(self._fields) * field.nbytes > _MAX_CACHED_BYTES:
             self._fields.popitem(last=False)
         return field
 
 
 def moves_within(reach: int) -> list[Move]:
-    """Clockwise from the right: 8, 16 or 32 for a reach of 1, 2 or 3 cells.
+    """The moves, clockwise from the right: 8, 16 or 32 for a reach of 1, 2 or 3 cells.
 
     A path of them is at most 8.2%, 2.7% or 1.3% longer than the straight line.
     """
@@ -51,8 +50,6 @@ class Lattice(ShortestPaths):
 
     def __init__(self, free: np.ndarray, reach: int = 1, cell_costs: np.ndarray | None = None) -> None:
         """With `cell_costs`, a field counts each move's length times the mean cost of its two ends."""
-        from scipy.sparse import csr_array
-
         self.moves = moves_within(reach)
         self.move_lengths = [math.hypot(*move) for move in self.moves]
         self.offsets = [x + y * free.shape[1] for x, y in self.moves]
@@ -67,13 +64,14 @@ class Lattice(ShortestPaths):
         super().__init__(csr_array((lengths, ends, first_edges), shape=(free.size, free.size)), free.shape)
 
     def lengths_by_move(self, node: int, field: np.ndarray) -> list[float]:
-        """Of the shortest way that begins with each move; infinite for one that is not allowed."""
+        """For each move, the length of the shortest path that begins with it; infinite if it is not allowed."""
         onward = field.item  # In plain Python: NumPy's calls cost more than they save on so few numbers.
         moves = zip(self.allowed[node].tolist(), self.move_lengths, self.offsets, strict=True)
         return [length + onward(node + offset) if allowed else math.inf for allowed, length, offset in moves]
 
 
 def _allowed(free: np.ndarray, move: Move) -> np.ndarray:
+    """(rows, columns): whether the move can be made from each cell."""
     right, down = move
     margin, (rows, columns) = max(abs(right), abs(down)), free.shape
     padded, allowed = np.pad(free, margin), free.copy()
@@ -86,13 +84,11 @@ def _allowed(free: np.ndarray, move: Move) -> np.ndarray:
 
 
 HEADINGS: tuple[Move, ...] = ((1, 0), (0, 1), (-1, 0), (0, -1))
-"""MiniGrid's, in the order of its right turns."""
+"""The directions that a MiniGrid agent can face, in the order of its right turns."""
 
 
 def with_turns(free: np.ndarray) -> ShortestPaths:
-    """Nodes are (heading, row, column). A step turns left, turns right, or goes one cell ahead."""
-    from scipy.sparse import csr_array
-
+    """A graph whose nodes are (heading, row, column). A step turns left, turns right, or goes one cell ahead."""
     nodes = np.arange(len(HEADINGS) * free.size, dtype=np.int32).reshape(len(HEADINGS), *free.shape)
     sources, ends = [], []
     for heading, move in enumerate(HEADINGS):

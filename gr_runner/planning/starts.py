@@ -16,65 +16,72 @@ StartCells: TypeAlias = Sequence[Cell] | Literal["random"]
 
 
 class Starts:
+    """The listed start cells, or random ones in the region of the `marked` cell, or else in the largest region.
+
+    Error messages explain the coordinates with the sentence `axes`, and write a cell as `label` gives it.
+    """
+
     def __init__(
         self,
         floor: Floor,
         cells: StartCells,
-        home: Cell | None,
-        shown: Callable[[Cell], object] = list,
+        marked: Cell | None,
+        label: Callable[[Cell], object] = list,
         axes: str = FROM_THE_TOP_LEFT,
     ) -> None:
-        """Random starts lie in the region of `home`, or else in the largest. `shown` and `axes` are for messages."""
-        self._floor, self._shown, self._axes = floor, shown, axes
+        self._floor, self._label, self._axes = floor, label, axes
         self.are_random = isinstance(cells, str)
         listed: list[Cell] = [] if isinstance(cells, str) else list(cells)
-        home = listed[0] if listed else home
-        self.region = floor.region_of(home) if home and floor.is_free(home) else floor.largest_region()
+        first = listed[0] if listed else marked
+        self.region = floor.region_of(first) if first and floor.is_free(first) else floor.largest_region()
         self.reachable = floor.cells_of(self.region)
-        """(cells, 2), sorted."""
+        """The cells of the starts' region, as a sorted array of (cells, 2)."""
         for cell in listed:
-            if problem := self._problem(cell, f"the start {shown(listed[0])}"):
-                raise ConfigError(f"env.starts: the start {shown(cell)} {problem}. {self._advice(cell, 'free cell')}")
+            if problem := self._problem(cell, f"the start {label(listed[0])}"):
+                advice = self._nearest("free cell", self.reachable, cell)
+                raise ConfigError(f"env.starts: the start {label(cell)} {problem}. {advice}")
         if len(self.reachable) < 2:
             raise ConfigError("No other free cell can be reached from the start. Open the walls around it.")
         self.cells = self.reachable if self.are_random else np.array(list(dict.fromkeys(listed)))
         self.only: Cell | None = listed[0] if len(self.cells) == 1 else None
+        """The start, if there is just one."""
 
     def draw(self, goal: Cell | None, rng: np.random.Generator) -> Cell:
-        """Any but the goal. With one start, nothing is drawn."""
-        return self.only or drawn_cell(self.cells, goal, rng)
+        """Any start but the goal. With a single start, `rng` is not used."""
+        return self.only or draw_cell(self.cells, goal, rng)
 
     def goal_cells(self) -> np.ndarray:
+        """Every cell that can be a goal."""
         return self.reachable if self.only is None else self.reachable[(self.reachable != self.only).any(axis=1)]
 
     @functools.cached_property
-    def longest_way(self) -> float:
-        """In cells, within their region."""
-        x, y = self.reachable[0].tolist()
-        return self._floor.longest_way((x, y))
+    def longest_path(self) -> float:
+        """An estimate of the region's longest shortest path, in cells: go to the farthest cell, and search from there."""
+        lattice, first = self._floor.lattice(), self._floor.node(self.reachable[0].tolist())
+        farthest = np.nan_to_num(lattice.field(first), posinf=0).argmax()
+        return float(np.nan_to_num(lattice.field(int(farthest)), posinf=0).max())
 
     def check_goal(self, cell: Cell) -> None:
-        """Raises ValueError, as `Domain.check_goal` does."""
-        start = "the start" if self.only else "the starts"
-        if problem := "is the start cell" if cell == self.only else self._problem(cell, start):
-            raise ValueError(f"{problem}. {self._advice(cell, 'goal')}")
+        """Raise ValueError, as `Domain.check_goal` does, unless the cell can be a goal."""
+        origin = "the start" if self.only else "the starts"
+        if problem := "is the start cell" if cell == self.only else self._problem(cell, origin):
+            raise ValueError(f"{problem}. {self._nearest('goal', self.goal_cells(), cell)}")
 
     def _problem(self, cell: Cell, origin: str) -> str | None:
         floor = self._floor
-        if not floor.holds(cell):
+        if not floor.contains(cell):
             return f"lies outside the {floor.width}×{floor.height} map"
         if not floor.is_free(cell):
-            return floor.blocked_by(cell)
+            return "is on lava" if floor.is_lava(cell) else "is on a wall"
         return None if floor.region_of(cell) == self.region else f"is unreachable from {origin}"
 
-    def _advice(self, cell: Cell, wanted: str) -> str:
-        fit = self.goal_cells() if wanted == "goal" else self.reachable
-        x, y = fit[np.abs(fit - np.array(cell, float)).sum(axis=1).argmin()].tolist()
-        return f"{self._axes}; the nearest {wanted} is {self._shown((x, y))}."
+    def _nearest(self, noun: str, allowed: np.ndarray, cell: Cell) -> str:
+        x, y = allowed[np.abs(allowed - np.array(cell, float)).sum(axis=1).argmin()].tolist()
+        return f"{self._axes}; the nearest {noun} is {self._label((x, y))}."
 
 
-def drawn_cell(cells: np.ndarray, taken: Cell | None, rng: np.random.Generator) -> Cell:
+def draw_cell(cells: np.ndarray, excluded: Cell | None, rng: np.random.Generator) -> Cell:
     while True:
         x, y = cells[rng.integers(len(cells))].tolist()
-        if (x, y) != taken:
+        if (x, y) != excluded:
             return x, y

@@ -13,7 +13,7 @@ from gr_runner.envs.maps.scenarios import has_way
 from gr_runner.errors import ConfigError
 from gr_runner.planning.floor import Cell, Floor
 from gr_runner.planning.geometry import FloorGeometry
-from gr_runner.planning.starts import FROM_THE_TOP_LEFT, RANDOM, StartCells, Starts, drawn_cell
+from gr_runner.planning.starts import FROM_THE_TOP_LEFT, RANDOM, StartCells, Starts, draw_cell
 from gr_runner.tools.console import counted
 from gr_runner.tools.packing import unpacked
 from gr_runner.types import Goal, goal_identity, goal_label
@@ -109,7 +109,7 @@ class MapWorld:
 
     def draw_random_start(self, goal: Cell, rng: np.random.Generator) -> Cell:
         """Any other cell that is joined to the goal."""
-        return drawn_cell(self._cells_of(self.floor.region_of(goal)), goal, rng)
+        return draw_cell(self._cells_of(self.floor.region_of(goal)), goal, rng)
 
     def _has_starts_of_its_own(self, goal: Cell) -> bool:
         """Random starts are drawn around the goal, so it may lie in a closed room."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from gr_runner.envs.domain import goal_space
 from gr_runner.envs.maps.world import MapWorld
-from gr_runner.planning.starts import drawn_cell
+from gr_runner.planning.starts import draw_cell
 from gr_runner.types import Action, State
 
 
@@ -28,7 +28,7 @@ class MapSimulator(gym.Env):
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[State, dict[str, Any]]:
         super().reset(seed=seed)
         world, options, rng = self._world, options or {}, self.np_random
-        goal = options.get("goal") or world.place(drawn_cell(world.goal_cells, None, rng))
+        goal = options.get("goal") or world.place(draw_cell(world.goal_cells, None, rng))
         cell = world.cell(goal)
         start = world.draw_random_start(cell, rng) if options.get("random_start") else world.draw_start(cell, rng)
         self._node, self._goal_node = world.floor.node(start), world.floor.node(cell)

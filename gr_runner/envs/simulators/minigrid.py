@@ -12,7 +12,7 @@ from minigrid.minigrid_env import MiniGridEnv
 from gr_runner.envs.domain import goal_space
 from gr_runner.envs.maps.layout import Layout
 from gr_runner.planning.floor import Cell
-from gr_runner.planning.starts import drawn_cell
+from gr_runner.planning.starts import draw_cell
 
 Pose = tuple[Cell | np.ndarray, int]
 """The agent's cell and direction."""
@@ -45,9 +45,9 @@ class GridSimulator(MiniGridEnv):
         options = options or {}
         self._terrain.set(*self._goal, None)
         starts, rng = self._layout.starts, self.np_random
-        self._goal = options.get("goal") or drawn_cell(starts.reachable, starts.only, rng)
+        self._goal = options.get("goal") or draw_cell(starts.reachable, starts.only, rng)
         if options.get("random_start"):
-            self._start = (drawn_cell(starts.reachable, self._goal, rng), int(rng.integers(_DIRECTIONS)))
+            self._start = (draw_cell(starts.reachable, self._goal, rng), int(rng.integers(_DIRECTIONS)))
         else:
             self._start = (starts.draw(self._goal, rng), 0)
         return super().reset()

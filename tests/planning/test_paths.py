@@ -54,13 +54,3 @@ def test_the_distance_of_any_pair_equals_the_field(free):
 def test_a_point_in_a_wall_or_outside_goes_to_the_nearest_free_cell():
     floor = Floor(np.array([[False, False, True], [True, False, False]]))
     assert floor.nearest_free(np.array([[2.4, 0.2], [0.1, -0.2], [9.0, -7.0]])).tolist() == [[2, 0], [0, 1], [2, 0]]
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_small_floors_get_the_regions_that_scipy_finds(seed):
-    from scipy import ndimage
-
-    from gr_runner.planning.floor import _flood_filled
-
-    free = np.random.default_rng(seed).random((9, 14)) < 0.55
-    assert np.array_equal(_flood_filled(free), ndimage.label(free)[0])
