@@ -1,1 +1,1 @@
-"""One adapter for each domain: build it, check and set a goal, judge success, draw it."""
+"""The domains: each builds a simulator, sets and checks goals, and says how to measure and draw its episodes."""

@@ -14,7 +14,7 @@ _CORNERS_OF_A_DISC = 48
 
 @dataclass(frozen=True)
 class Shape:
-    """A polygon in shades of grey, from 0 for black to 1 for white."""
+    """A polygon of (n, 2) `corners`. `fill` and `edge` are greys from 0 for black to 1 for white, or None for none."""
 
     corners: np.ndarray
     fill: float | None = None
@@ -23,22 +23,30 @@ class Shape:
 
 
 def rectangle(centre: Sequence[float] | np.ndarray, width: float, height: float) -> np.ndarray:
+    """The corners of an upright rectangle, for a `Shape`."""
     return np.add(centre, np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) * (width / 2, height / 2))
 
 
 def disc(centre: Sequence[float] | np.ndarray, radius: float) -> np.ndarray:
+    """The corners of a polygon that looks like a circle, for a `Shape`."""
     angles = np.linspace(0, 2 * np.pi, _CORNERS_OF_A_DISC, endpoint=False)
     return np.add(centre, radius * np.column_stack([np.cos(angles), np.sin(angles)]))
 
 
 @dataclass(frozen=True)
 class Backdrop:
+    """What `Domain.figure_backdrop` returns: axis labels, a picture and polygons, in the units of `Domain.plane`.
+
+    Example:
+        Backdrop("x (m)", "y (m)", is_to_scale=True, shapes=[Shape(rectangle((0, 0), 2, 1), fill=0.9)])
+    """
+
     x_label: str = ""
     y_label: str = ""
     is_to_scale: bool = False
     """Whether a unit is as long across as it is up."""
     extent: tuple[float, float, float, float] | None = None
-    """Left, right, bottom and top. None leaves that to the paths."""
+    """Left, right, bottom and top. None fits the axes to the paths."""
     picture: np.ndarray | None = None
     """RGB bytes that fill the extent."""
     shapes: Sequence[Shape] = ()
@@ -47,9 +55,11 @@ class Backdrop:
 
     @classmethod
     def of_cells(cls, picture: np.ndarray, columns: int, rows: int) -> "Backdrop":
+        """The backdrop of a grid whose cell centres are at whole numbers, with row 0 at the top."""
         return cls("column", "row", True, (-0.5, columns - 0.5, rows - 0.5, -0.5), picture, counts_cells=True)
 
     def draw(self, axes: "Axes") -> None:
+        """Draw the backdrop on matplotlib axes."""
         if self.picture is not None:
             axes.imshow(self.picture, extent=self.extent, aspect="auto")
         elif self.extent is not None:

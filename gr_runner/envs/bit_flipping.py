@@ -72,7 +72,7 @@ class BitFlipping(Domain):
         return Backdrop("ones among the even bits", "ones among the odd bits", counts_cells=True)
 
     def frames(self, trajectory: Trajectory) -> Iterator[tuple[int, np.ndarray]]:
-        """The goal above, the state below."""
+        """Draw the goal's bits in a row above the state's."""
         assert isinstance(trajectory.states, dict)
         goal = self.position({"achieved_goal": trajectory.states["desired_goal"][:1]})[0]
         width = max(4, _FRAME_WIDTH // self.bits // 2 * 2)  # Even, for the video encoder.
@@ -84,6 +84,8 @@ class BitFlipping(Domain):
 
 
 class _WithGoal(gym.Wrapper):
+    """Sets the goal, which is always all ones upstream, and draws another start if the first one is the goal."""
+
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[State, dict[str, Any]]:
         simulator: Any = self.env
         gym.Env.reset(simulator, seed=seed)

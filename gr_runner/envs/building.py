@@ -1,6 +1,5 @@
-"""From a simulator and the user's wrappers to the environment of a run, and advice on the wrappers."""
+"""Building the environment of a run from a simulator and the user's wrappers."""
 
-import json
 import re
 import shlex
 from collections.abc import Callable, Sequence
@@ -11,7 +10,7 @@ from gr_runner.config.base import build
 from gr_runner.config.overrides import hydra_literal
 from gr_runner.config.tuples import MARK, with_tuples
 from gr_runner.envs.simulators.repairs import repair_libraries
-from gr_runner.envs.wrappers import tolerate_missing_options, with_flat_entries
+from gr_runner.envs.wrappers import with_flat_entries
 from gr_runner.errors import ConfigError, UserError, describe
 from gr_runner.tools import console
 from gr_runner.types import Json
@@ -25,23 +24,21 @@ _PLAIN_TEXT_IN_QUOTES = re.compile(r"'([A-Za-z_]\w*(?:\.\w+)+)'")
 def assemble(
     simulator: Callable[[], gym.Env], kwargs: Json, wrappers: Sequence[WrapperConfig], refusal: str
 ) -> gym.Env:
-    """`refusal` opens the message if the simulator cannot be built."""
+    """Build the simulator and wrap it. If that fails, the error message begins with `refusal`."""
     # With no arguments to blame, a failed assertion is a bug of the simulator, and needs its traceback.
-    about_arguments = (ValueError, AssertionError) if kwargs else ()
+    argument_errors = (ValueError, AssertionError) if kwargs else ()
     try:
         with console.silenced():
             repair_libraries()
             env = simulator()
-            repair_libraries()  # Building it may have imported one.
-    except (TypeError, gym.error.Error, ImportError, *about_arguments) as error:
+            repair_libraries()  # Building the simulator may have imported a library that needs a repair.
+    except (TypeError, gym.error.Error, ImportError, *argument_errors) as error:
         raise ConfigError(f"{refusal}: {str(error) or describe(error)}{_tuple_hint(kwargs)}") from None
     for wrapper in wrappers:
         env = _wrapped(env, {"_target_": wrapper} if isinstance(wrapper, str) else with_tuples(wrapper))
     if not all(isinstance(getattr(env, name, None), gym.Space) for name in ("observation_space", "action_space")):
         raise ConfigError(f"{refusal}: it must have an observation_space and an action_space from gymnasium.spaces.")
-    env = with_flat_entries(env)
-    tolerate_missing_options(env)
-    return env
+    return with_flat_entries(env)
 
 
 def _wrapped(env: gym.Env, wrapper: Json) -> gym.Env:
@@ -57,15 +54,12 @@ def _wrapped(env: gym.Env, wrapper: Json) -> gym.Env:
 
 
 def _tuple_hint(arguments: Json) -> str:
-    for name, value in arguments.items():
-        if isinstance(value, list):
-            items = json.dumps(value, default=str, separators=(",", ":"))[1:-1]
-            typed = f"({items},)" if len(value) == 1 else f"({items})"
-            return f"\nIf {name} must be a tuple, type it as {typed}, or write [{MARK},{items}] in a YAML file."
-    return ""
+    if not any(isinstance(value, list) for value in arguments.values()):
+        return ""
+    return f"\nIf a list must be a tuple, type it as (3,4), or write [{MARK},3,4] in a YAML file."
 
 
 def override_adding(wrapper: WrapperConfig, present: Sequence[WrapperConfig]) -> str:
-    """What to type, in a shell, to put `wrapper` around those that are there."""
+    """For advice: the override, quoted for a shell, that puts `wrapper` around the `present` ones."""
     listed = _PLAIN_TEXT_IN_QUOTES.sub(r"\1", hydra_literal([*present, wrapper]))
     return shlex.quote(f"env.wrappers={listed}")

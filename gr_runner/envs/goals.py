@@ -1,4 +1,4 @@
-"""Goals as people type them."""
+"""Reading goals as people type them."""
 
 import re
 from typing import Any
@@ -30,7 +30,14 @@ def _rejoined(value: object) -> str:
 
 
 def numbers(typed: Any, size: int, example: str, whole: bool = False) -> tuple[Any, ...]:
-    """`typed` as a tuple of `size` finite numbers, for `check_goal`."""
+    """Check a typed goal for `Domain.check_goal`, and return it as a tuple, or raise ValueError.
+
+    Args:
+        typed: The goal as the user gave it.
+        size: How many finite numbers a goal has.
+        example: A list of goals for the error message, such as "[[5,5],[7,4]]".
+        whole: Whether the numbers must be whole.
+    """
     fits = isinstance(typed, list | tuple) and len(typed) == size
     if not fits or not all(type(value) in (int, float) and np.isfinite(value) for value in typed):
         raise ValueError(f"has the wrong shape: a goal here is {size} numbers. Write a list of goals, as in {example}.")

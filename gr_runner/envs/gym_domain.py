@@ -1,43 +1,31 @@
 """Any Gymnasium environment, by id."""
 
-import contextlib
 import copy
 import functools
-import importlib
 from typing import Any, ClassVar, Literal, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.envs.registration import find_highest_version, get_env_id, load_env_creator, parse_env_id
 from pydantic import Field
 
 from gr_runner.config.base import MAX_EPISODE_STEPS, Number, Positive, Settings
 from gr_runner.config.tuples import Arguments
 from gr_runner.envs.domain import DEFAULT_STEP_LIMIT, Domain, numbers
+from gr_runner.envs.simulators.importing import distributions_behind, import_by_id
 from gr_runner.envs.simulators.randomness import independent_episode
 from gr_runner.envs.simulators.repairs import repair_libraries
 from gr_runner.envs.spaces import has_goal, parts_of
-from gr_runner.envs.wrappers import layers_of, reset_with_options, takes
 from gr_runner.errors import ConfigError, did_you_mean
-from gr_runner.tools import console
-from gr_runner.tools.versions import distributions_of, versions_of
+from gr_runner.tools.versions import versions_of
 from gr_runner.types import Action, Goal, Json, State, state_parts
 
-_REGISTRARS = ("gymnasium_robotics", "panda_gym", "highway_env", "minigrid", "ale_py", "gr_envs")
 _GOAL_ATTRIBUTES = ("goal", "task.goal", "desired_goal")
-_RESETS_FOR_A_GOAL = 20
+_RESETS_PER_GOAL = 20
 _GOAL_DECIMALS = 3
-_ENGINES = {
-    "gymnasium_robotics": "mujoco",
-    "gymnasium.envs.mujoco": "mujoco",
-    "gymnasium.envs.box2d": "box2d",
-    "panda_gym": "pybullet",
-}
-"""The physics behind the simulators of a package."""
 
 
 class SuccessRule(Settings):
-    """At most one is set. With none, success is read from the usual keys of `info`."""
+    """The keys under `env.success`. At most one is set; with none, success is read from the usual keys of `info`."""
 
     info_key: str | None
     min_return: Number | None
@@ -45,11 +33,12 @@ class SuccessRule(Settings):
 
 
 class GymDomain(Domain):
+    """`env=gym`. Its keys are explained in docs/environments.md."""
+
     success: SuccessRule
     goal_mode: Literal["simulator", "policy_only"]
     goal_attribute: str | None
     goal_radius: Positive | None
-    # Records of the first release lack the rest.
     reset_options: Arguments = Field(default_factory=dict)
     hidden: list[str] = Field(default_factory=list)
     """Entries of the observation that observers must not see, besides the usual ones."""
@@ -63,24 +52,16 @@ class GymDomain(Domain):
         rule = self.success
         if sum([rule.info_key is not None, rule.min_return is not None, rule.on_termination]) > 1:
             raise ConfigError("env.success has more than one rule set. Keep one.")
-        _register(self.id)
-        _import_creator(self.id)  # With the libraries that it needs, which must be repaired before it is called.
+        import_by_id(self.id)  # This imports the simulator's libraries, which must be repaired before it is built.
         repair_libraries()
         arguments = {**self.kwargs, "max_episode_steps": self._given_limit()}
         if render:
             arguments["render_mode"] = "rgb_array"
         env = gym.make(self.id, **{"disable_env_checker": True, **arguments})
-        if self.reset_options and not all(takes(layer, "options") for layer in layers_of(env)):
-            raise ConfigError(f"env.reset_options has no effect: `reset` of {self.id} takes no options. Leave it out.")
-        return _Goals(env, self)
-
-    def is_built_in(self) -> bool:
-        return False
-
-    def short_name(self) -> str:
-        return str(self.id) if self.name == "gym" else self.name
+        return _GoalSetter(env, self)
 
     def _given_limit(self) -> int | None:
+        """The step limit that the user set, by either of its two keys."""
         limit = self.kwargs.get("max_episode_steps")
         if limit is None:
             return self.max_steps
@@ -112,6 +93,7 @@ class GymDomain(Domain):
         return self._declared_limit(env) or DEFAULT_STEP_LIMIT
 
     def _declared_limit(self, env: gym.Env) -> int | None:
+        """The user's step limit, or else the environment's own."""
         own = (env.spec and env.spec.max_episode_steps) or getattr(env.unwrapped, "max_steps", None)
         config = getattr(env.unwrapped, "config", None)
         if own is None and isinstance(config, dict) and {"duration", "policy_frequency"} <= set(config):
@@ -122,17 +104,21 @@ class GymDomain(Domain):
         simulators = ("gymnasium-robotics", "mujoco", "panda-gym", "pybullet", "highway-env", "minigrid", "box2d")
         identity = {**super().identity(), "simulators": versions_of(simulators)}
         del identity["hidden"]  # An agent sees everything.
-        if not self.reset_options:
+        if not self.reset_options:  # Models that were cached before this key existed keep their keys.
             del identity["reset_options"]
         return identity
 
+    def is_built_in(self) -> bool:
+        return False
+
+    def short_name(self) -> str:
+        return str(self.id) if self.name == "gym" else self.name
+
     def recorded_packages(self) -> tuple[str, ...]:
-        modules = _simulator_modules(str(self.id))
-        engines = [engine for package, engine in _ENGINES.items() for name in modules if name.startswith(package)]
-        return tuple(dict.fromkeys([*self.packages, *distributions_of(modules), *engines]))
+        return tuple(dict.fromkeys([*self.packages, *distributions_behind(str(self.id))]))
 
     def reset(self, env: gym.Env, goal: Goal, seed: int | None, random_start: bool = False) -> State:
-        return reset_with_options(env, seed, None if goal is None else {"goal": goal})[0]
+        return env.reset(seed=seed, options=None if goal is None else {"goal": goal})[0]
 
     def is_success(self, info: dict[str, Any], reward: float, terminated: bool, total: float) -> bool | None:
         rule = self.success
@@ -147,7 +133,7 @@ class GymDomain(Domain):
         for key in ("is_success", "success"):
             if key in info:
                 return bool(info[key])
-        if "step_task_completions" in info:
+        if "step_task_completions" in info:  # Franka Kitchen.
             return bool(info["step_task_completions"]) and not info.get("tasks_to_complete")
         return None
 
@@ -159,18 +145,16 @@ class GymDomain(Domain):
         return [None]
 
     def draw_random_goals(self, count: int, rng: np.random.Generator) -> list[Goal]:
-        """Those that the simulator itself sets."""
+        """Reset the simulator many times, and collect the goals that it sets itself."""
         goals: dict[Goal, None] = {}
         with self.make() as env:
             if not has_goal(env.observation_space):
                 return []
-            for seed in rng.integers(2**31, size=_RESETS_FOR_A_GOAL * count).tolist():
+            for seed in rng.integers(2**31, size=_RESETS_PER_GOAL * count).tolist():
                 with independent_episode(env, seed):
                     desired = np.ravel(state_parts(self.reset(env, None, seed))["desired_goal"])
-                typed = (
-                    desired.astype(float).round(_GOAL_DECIMALS) if desired.dtype.kind == "f" else desired.astype(int)
-                )
-                goals[tuple(typed.tolist())] = None
+                goal = desired.astype(float).round(_GOAL_DECIMALS) if desired.dtype.kind == "f" else desired.astype(int)
+                goals[tuple(goal.tolist())] = None
                 if len(goals) == count:
                     break
         return list(goals)
@@ -187,42 +171,6 @@ class GymDomain(Domain):
         return ("desired_goal", "mission", *self.hidden)
 
 
-def _register(env_id: str) -> None:
-    """Simulators register their ids on import, and each worker process has to do that for itself."""
-    if ":" in env_id:
-        importlib.import_module(env_id.partition(":")[0])
-        return
-    for module in _REGISTRARS:
-        if env_id in gym.registry:
-            return
-        with contextlib.suppress(ImportError), console.silenced():
-            importlib.import_module(module)
-
-
-def _simulator_modules(env_id: str) -> list[str]:
-    """Those of the simulator's class and its bases. Stored episodes may be scored where it is not installed."""
-    try:
-        with console.silenced():
-            _register(env_id)
-            creator = _import_creator(env_id)
-    except (ImportError, gym.error.Error):
-        return []
-    return [str(getattr(origin, "__module__", "")) for origin in getattr(creator, "__mro__", [creator])]
-
-
-def _import_creator(env_id: str) -> object:
-    """The class or function that makes the simulator. None for an unknown id, which `gym.make` explains best."""
-    spec = gym.registry.get(_with_version(env_id.rpartition(":")[2]))
-    entry_point = spec and spec.entry_point
-    return load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
-
-
-def _with_version(env_id: str) -> str:
-    """`gym.make` takes the latest where an id has none, and `gym.spec` does not."""
-    namespace, name, version = parse_env_id(env_id)
-    return get_env_id(namespace, name, find_highest_version(namespace, name) if version is None else version)
-
-
 @functools.lru_cache(maxsize=16)
 def _goal_size(settings: str) -> int:
     with GymDomain.model_validate_json(settings).make() as env:
@@ -236,19 +184,19 @@ def _goal_size(settings: str) -> int:
 
 
 class _DefaultLimit(gym.wrappers.TimeLimit):
-    """Outside the user's wrappers, since one of them may bring a limit of its own."""
+    """The step limit of an environment that has none. It lies outside the user's wrappers, which may bring one."""
 
-    keeps_positions = True
+    keeps_positions = True  # It leaves the units of `achieved_goal` and `desired_goal` as they are.
 
     def step(self, action: Action) -> tuple[State, SupportsFloat, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = super().step(action)
         return observation, reward, terminated, truncated, {**info, "is_last_step": truncated}
 
 
-class _Goals(gym.Wrapper):
-    """Sets the goal inside the simulator and checks that it took, or shows it to the policy alone."""
+class _GoalSetter(gym.Wrapper):
+    """Sets the goal inside the simulator and checks that it stays set, or else shows it to the policy alone."""
 
-    keeps_positions = True
+    keeps_positions = True  # It leaves the units of `achieved_goal` and `desired_goal` as they are.
 
     def __init__(self, env: gym.Env, domain: GymDomain) -> None:
         super().__init__(env)
@@ -287,6 +235,7 @@ class _Goals(gym.Wrapper):
         raise self._cannot_set()
 
     def _move_marker(self) -> None:
+        """Move the goal's marker too, so that videos show the goal that was set."""
         simulator: Any = self.unwrapped
         if hasattr(simulator, "update_target_site_pos"):  # gymnasium-robotics' mazes
             simulator.update_target_site_pos()

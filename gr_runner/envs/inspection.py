@@ -1,4 +1,4 @@
-"""Simulators that are only looked at, never recorded in. The jobs of a sweep share them: building one is slow."""
+"""Environments for checks to inspect. Nothing is recorded in them, so the jobs of a sweep can share them."""
 
 import atexit
 import contextlib
@@ -8,7 +8,7 @@ import gymnasium as gym
 
 from gr_runner.envs.domain import Domain
 
-_MOST_KEPT = 8
+_MAX_KEPT = 8
 
 _kept: dict[tuple[type, str], gym.Env] = {}
 """The one that was used longest ago comes first."""
@@ -17,21 +17,21 @@ _is_sharing = False
 
 @contextlib.contextmanager
 def inspection_env(domain: Domain) -> Iterator[gym.Env]:
-    """For its spaces and attributes. It may have been played in before."""
+    """An environment whose spaces and attributes may be read. Another check may have played in it before."""
     if not _is_sharing:
         with domain.make() as env:
             yield env
         return
     key = type(domain), domain.model_dump_json(exclude={"task", "tasks"})
     _kept[key] = _kept.pop(key) if key in _kept else domain.make()
-    if len(_kept) > _MOST_KEPT:
+    if len(_kept) > _MAX_KEPT:
         _kept.pop(next(iter(_kept))).close()
     yield _kept[key]
 
 
 @contextlib.contextmanager
 def shared_inspection_envs() -> Iterator[None]:
-    """Only inside this block are they shared: a notebook may define a simulator anew between two runs."""
+    """Build each environment once inside this block. Outside it, a notebook may redefine a simulator between runs."""
     global _is_sharing
     earlier, _is_sharing = _is_sharing, True
     try:
@@ -40,7 +40,7 @@ def shared_inspection_envs() -> Iterator[None]:
         _is_sharing = earlier
 
 
-@atexit.register  # In a worker. Left to the end of Python, PyBullet would print a traceback.
+@atexit.register  # For worker processes. PyBullet prints a traceback if it is still open when Python ends.
 def close_inspection_envs() -> None:
     while _kept:
         _kept.popitem()[1].close()

@@ -12,6 +12,7 @@ from pydantic import BeforeValidator, model_validator
 from gr_runner.config.base import MAX_EPISODE_STEPS, Number, Positive
 from gr_runner.config.goal_count import MAX_GOALS
 from gr_runner.envs.backdrop import Backdrop
+from gr_runner.envs.capabilities import MotionModel
 from gr_runner.envs.domain import Domain, numbers, refuse_id
 from gr_runner.envs.maps.ground import Ground
 from gr_runner.envs.maps.images import is_ros_map
@@ -24,10 +25,10 @@ from gr_runner.planning.geometry import Geometry
 from gr_runner.tools.packing import unpacked
 from gr_runner.types import Goal, Json, States, Trajectory
 
-_STEPS_PER_CELL = 20  # Of the longest way: the limit of an episode, unless env.max_steps is set.
-_LEAST_STEP_LIMIT = 200
-_MOST_POOL_GOALS = 2_000
-_MOST_FRAMES = 40
+_STEPS_PER_CELL = 20  # The default step limit, for each cell of the map's longest path.
+_MIN_STEP_LIMIT = 200
+_MAX_POOL_GOALS = 2_000
+_MAX_FRAMES = 40
 
 
 class Map(Domain):
@@ -41,18 +42,9 @@ class Map(Domain):
     map_cells: str | None
     """What the file `map` held when the config was resolved. Without it, the map is an open plane."""
     scenario_rows: str | None
-    """Likewise for `scenarios`."""
+    """What the file `scenarios` held."""
 
     state_is_position: ClassVar = True
-
-    def has_simulator(self) -> bool:
-        return self.map_cells is not None
-
-    def motion_model(self) -> str:
-        return "eight_moves"
-
-    def occupancy_map(self) -> MapWorld | None:
-        return None if self.map_cells is None else self.world
 
     @model_validator(mode="after")
     def _check_map(self) -> Self:
@@ -76,15 +68,18 @@ class Map(Domain):
         refuse_id(self)
         return MapSimulator(self.world, **self.kwargs)
 
+    def has_simulator(self) -> bool:
+        return self.map_cells is not None
+
     def step_limit(self, env: gym.Env) -> int:
-        generous = max(_LEAST_STEP_LIMIT, _STEPS_PER_CELL * math.ceil(self.world.starts.longest_path))
+        generous = max(_MIN_STEP_LIMIT, _STEPS_PER_CELL * math.ceil(self.world.starts.longest_path))
         return self.max_steps or min(generous, MAX_EPISODE_STEPS)
 
     def has_whole_states(self) -> bool:
         return all(value == int(value) for value in (*self.origin, self.resolution))
 
     def identity(self) -> Json:
-        """By what the files hold, and not by where they lie."""
+        """The files count by their content, and not by their paths."""
         identity = {key: value for key, value in super().identity().items() if key not in ("map", "scenarios")}
         return identity | {key: _digest(identity[key]) for key in ("map_cells", "scenario_rows")}
 
@@ -103,7 +98,7 @@ class Map(Domain):
                     f"env.scenarios has {len(self.world.goal_cells):,} goals, and a run takes {MAX_GOALS:,}. "
                     "Draw some of them, as with env.random_goals=100."
                 )
-            return self.check_goals(self._places(self.world.goal_cells), "env.scenarios")
+            return self.check_goals(self._centres(self.world.goal_cells), "env.scenarios")
         if self.goals is None and not self.tasks:
             raise ConfigError(
                 f"The map of {self.world.floor.width} × {self.world.floor.height} cells needs goals. "
@@ -111,38 +106,38 @@ class Map(Domain):
             )
         goals = super().task_goals()
         if self.map_cells is not None and self.scenario_rows is None:
-            self.world.require_joined(goals)
+            self.world.require_connected(goals)
         return goals
 
     def goal_pool(self) -> list[Goal]:
-        """Of a large map, an even selection."""
+        """Every cell that can be a goal, or an even selection of them on a large map."""
         if self.map_cells is None:
             return [None]
         cells = self.world.goal_cells
-        return self._places(cells[:: math.ceil(len(cells) / _MOST_POOL_GOALS)])
+        return self._centres(cells[:: math.ceil(len(cells) / _MAX_POOL_GOALS)])
 
     def goal_sampler(self) -> Callable[[np.random.Generator], Goal]:
         world = self.world
-        return lambda rng: world.place(world.open_cells[rng.integers(len(world.open_cells))].tolist())
+        return lambda rng: world.centre(world.open_cells[rng.integers(len(world.open_cells))].tolist())
 
     def draw_random_goals(self, count: int, rng: np.random.Generator) -> list[Goal]:
         cells = self.world.goal_cells
-        return self._places(cells[rng.permutation(len(cells))[:count]])
+        return self._centres(cells[rng.permutation(len(cells))[:count]])
 
-    def _places(self, cells: np.ndarray) -> list[Goal]:
-        return [self.world.place(cell) for cell in cells.tolist()]
+    def _centres(self, cells: np.ndarray) -> list[Goal]:
+        return [self.world.centre(cell) for cell in cells.tolist()]
 
     def without_goals(self) -> Self:
-        """Nor which start goes with which goal."""
+        """A recognizer must not know which start a scenario file gives to which goal, either."""
         unpaired: Json = {"scenarios": None, "scenario_rows": None}
         if self.scenario_rows is not None and self.starts is None:
             unpaired["starts"] = "random"
         return super().without_goals().model_copy(update=unpaired)
 
     def goal_vector(self, goal: Goal) -> np.ndarray:
-        """The centre of its cell."""
+        """The centre of the goal's cell."""
         assert isinstance(goal, tuple)
-        return np.array(goal if self.map_cells is None else self.world.place(self.world.cell(goal)), np.float64)
+        return np.array(goal if self.map_cells is None else self.world.centre(self.world.cell(goal)), np.float64)
 
     def goal_position(self, goal: Goal) -> np.ndarray:
         return np.array(goal, np.float64)
@@ -155,6 +150,12 @@ class Map(Domain):
         if self.map_cells is None:
             return super().goal_distance(achieved, desired)
         return self.world.geometry.between(achieved, desired)
+
+    def motion_model(self) -> MotionModel:
+        return "eight_moves"
+
+    def occupancy_map(self) -> MapWorld | None:
+        return None if self.map_cells is None else self.world
 
     def way_geometry(self) -> Geometry:
         return Geometry() if self.map_cells is None else self.world.geometry
@@ -189,8 +190,8 @@ class Map(Domain):
         return map_frames(self.world, positions, goal, self.shown_steps(trajectory))
 
     def shown_steps(self, trajectory: Trajectory) -> list[int]:
-        """A long way is shown sped up."""
-        return [*range(0, len(trajectory), math.ceil(len(trajectory) / _MOST_FRAMES)), len(trajectory)]
+        """A long episode is sped up."""
+        return [*range(0, len(trajectory), math.ceil(len(trajectory) / _MAX_FRAMES)), len(trajectory)]
 
 
 def _digest(content: str | None) -> str | None:

@@ -6,22 +6,24 @@ from typing import Any, ClassVar
 import gymnasium as gym
 import numpy as np
 
-from gr_runner.envs.domain import import_simulator, refuse_id
+from gr_runner.envs.capabilities import MotionModel
+from gr_runner.envs.domain import refuse_id
 from gr_runner.envs.maps.layout import Layout, LayoutDomain
+from gr_runner.envs.simulators.importing import import_extra
 from gr_runner.planning.geometry import TurningGeometry
 from gr_runner.types import Goal, States, state_parts
 
 
 class MiniGrid(LayoutDomain):
     image: bool
-    """Add the agent's own view, as pixels, for CNN policies."""
+    """Whether to add the agent's own view, as pixels, for CNN policies."""
 
     packages: ClassVar = ("minigrid",)
     steps_per_second: ClassVar = 5
 
     def build_simulator(self, render: bool) -> gym.Env:
         refuse_id(self)
-        import_simulator("minigrid", self.name, "minigrid")
+        import_extra("minigrid", self.name, "minigrid")
         from gr_runner.envs.simulators.minigrid import GridSimulator
 
         max_steps = self.max_steps or 4 * self.map.width * self.map.height
@@ -33,19 +35,19 @@ class MiniGrid(LayoutDomain):
     def goal_vector(self, goal: Goal) -> np.ndarray:
         return np.asarray(goal, dtype=np.int64)
 
-    def motion_model(self) -> str | None:
+    def motion_model(self) -> MotionModel:
         return "turn_and_step"
 
     def way_geometry(self) -> TurningGeometry:
         return _geometry(self.map)
 
     def way_points(self, states: States) -> np.ndarray:
-        """Tracks of bare positions have no heading."""
+        """Column, row and heading. Imported tracks have no heading."""
         parts = state_parts(states)
         return parts["observation"].astype(np.float64) if "observation" in parts else self.position(states)
 
     def hidden_keys(self) -> tuple[str, ...]:
-        return ("desired_goal", "image")  # The view can show the goal tile.
+        return ("desired_goal", "image")  # The agent's view can show the goal tile.
 
 
 @functools.lru_cache(maxsize=4)

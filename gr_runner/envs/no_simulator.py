@@ -1,5 +1,7 @@
 """The domain of episodes that were made elsewhere: states are taken as they are, and nothing can be simulated."""
 
+from typing import ClassVar
+
 import gymnasium as gym
 
 from gr_runner.envs.backdrop import Backdrop
@@ -9,7 +11,7 @@ from gr_runner.types import Goal
 
 
 class NoSimulator(Domain):
-    is_placeholder = True
+    is_placeholder: ClassVar = True
 
     def build_simulator(self, render: bool) -> gym.Env:
         raise ConfigError(

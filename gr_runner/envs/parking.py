@@ -9,8 +9,9 @@ from pydantic import Field
 
 from gr_runner.config.base import Integer
 from gr_runner.envs.backdrop import Backdrop, Shape, rectangle
-from gr_runner.envs.domain import Domain, import_simulator, refuse_id
+from gr_runner.envs.domain import Domain, refuse_id
 from gr_runner.envs.maps.ground import Ground
+from gr_runner.envs.simulators.importing import import_extra
 from gr_runner.errors import ConfigError
 from gr_runner.planning.floor import Floor
 from gr_runner.planning.geometry import Geometry
@@ -19,7 +20,7 @@ from gr_runner.types import Action, Goal, State, States, state_parts
 _METRES_PER_UNIT = 100
 _WEIGHTS = np.array([1, 0.3, 0, 0, 0.02, 0.02])  # highway-env's, over (x, y, vx, vy, cos, sin).
 _SLOW = 0.4  # 2 m/s, in the state's units.
-_TOLERANCE = 0.12**2
+_TOLERANCE = 0.12**2  # highway-env's threshold of success, on the weighted distance.
 _SPOT_WIDTH, _SPOT_LENGTH = 4, 8  # In metres, like the next two.
 _WIDTH, _HEIGHT = 70, 42
 _ROW_OFFSET = 14  # From the middle of the car park to that of a row.
@@ -35,7 +36,7 @@ class Parking(Domain):
 
     def build_simulator(self, render: bool) -> gym.Env:
         refuse_id(self)
-        import_simulator("highway_env", self.name, "parking")
+        import_extra("highway_env", self.name, "parking")
         from gr_runner.envs.simulators.parking import ParkingSimulator
 
         if not set(self.parked) < set(range(2 * self.spots_per_row)):
@@ -96,7 +97,7 @@ class Parking(Domain):
         return {"achieved_goal": positions / _METRES_PER_UNIT}
 
     def goal_at_position(self, position: list[float]) -> Goal:
-        """The spot that it lies in."""
+        """The spot that the position lies in."""
         centres = np.array([self.goal_position(spot) for spot in range(2 * self.spots_per_row)])
         spot = int(np.linalg.norm(centres - position, axis=1).argmin())
         if (np.abs(centres[spot] - position) > (_SPOT_WIDTH / 2, _SPOT_LENGTH / 2)).any():
@@ -106,7 +107,7 @@ class Parking(Domain):
         return self.check_goal(spot)
 
     def ground(self) -> Ground:
-        """Cells of one metre, all free."""
+        """The whole car park, in cells of one metre."""
         floor = Floor(np.ones((_HEIGHT, _WIDTH), bool))
         origin = ((1 - _WIDTH) / 2, (1 - _HEIGHT) / 2)
         advice = "Give x and y in metres from the middle of the car park, as the figures show them."

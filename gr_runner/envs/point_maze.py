@@ -8,13 +8,14 @@ import numpy as np
 from pydantic import Field
 
 from gr_runner.config.base import Number
+from gr_runner.envs.capabilities import MotionModel
 from gr_runner.envs.domain import refuse_id
 from gr_runner.envs.maps.layout import LayoutDomain
-from gr_runner.envs.maps.trail import trail_frames
+from gr_runner.envs.maps.pictures import trail_frames
 from gr_runner.errors import ConfigError
-from gr_runner.planning import maze as maze_ways
+from gr_runner.planning import maze as maze
 from gr_runner.planning.geometry import FloorGeometry
-from gr_runner.types import Goal, States, Trajectory
+from gr_runner.types import Goal, States, Trajectory, state_parts
 
 GOAL_RADIUS = 0.45
 
@@ -22,7 +23,7 @@ GOAL_RADIUS = 0.45
 class PointMaze(LayoutDomain):
     start_jitter: Annotated[Number, Field(ge=0, le=0.35)]
     distance_points: Literal[1, 5] = 5
-    """Points along a cell's side, for `goal_distance`. With 1, its cost does not grow with the maze."""
+    """How many points along a cell's side `goal_distance` uses. With 1, its cost does not grow with the maze."""
 
     packages: ClassVar = ("gymnasium-robotics", "mujoco")
     steps_per_second: ClassVar = 100
@@ -55,18 +56,17 @@ class PointMaze(LayoutDomain):
         return np.hypot(achieved[..., 0] - desired[..., 0], achieved[..., 1] - desired[..., 1]) <= GOAL_RADIUS
 
     def goal_distance(self, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
-        """Along the maze, since the straight line misleads behind a wall."""
+        """The distance through the maze, since the straight line misleads behind a wall."""
         origins, ends = np.stack([achieved, desired]) * (1, -1) + self._centre()
-        return maze_ways.distances(self.map.floor, self.distance_points)(origins, ends)
+        return maze.distances(self.map.floor, self.distance_points)(origins, ends)
 
-    def motion_model(self) -> str | None:
+    def motion_model(self) -> MotionModel:
         return "ball"
 
     def way_geometry(self) -> FloorGeometry:
-        return maze_ways.geometry(self.map.floor, GOAL_RADIUS)
+        return maze.geometry(self.map.floor, GOAL_RADIUS)
 
     def frames(self, trajectory: Trajectory) -> Iterator[tuple[int, np.ndarray]]:
-        assert isinstance(trajectory.states, dict)
-        goal = self.position({"achieved_goal": trajectory.states["desired_goal"][:1]})[0]
+        goal = self.position({"achieved_goal": state_parts(trajectory.states)["desired_goal"][:1]})[0]
         path = self.position(trajectory.states)
         return trail_frames(self.map.floor.free, path, goal, GOAL_RADIUS, self.shown_steps(trajectory))

@@ -8,7 +8,7 @@ from gr_runner.types import Goal, canonical
 
 
 def random_goals(domain: Domain, seed: int) -> list[Goal] | None:
-    """None unless the config of `domain` asks for them. Under one seed, more goals include the fewer."""
+    """The drawn goals; None unless `env.random_goals` is set. Under one seed, a larger draw includes a smaller one."""
     count = domain.random_goals
     if count is None:
         return None
@@ -18,9 +18,9 @@ def random_goals(domain: Domain, seed: int) -> list[Goal] | None:
     if domain.goals is not None:
         raise ConfigError("env.goals names the goals, and env.random_goals draws them. Set one of them to null.")
     goals = domain.draw_random_goals(count, seeding.stream(seed, "random goals"))
-    place = domain.id or f"env={domain.name}"
+    name = domain.id or f"env={domain.name}"
     if not goals:
-        raise ConfigError(f"env.random_goals: {place} has no goals to draw from. Leave it out.")
+        raise ConfigError(f"env.random_goals: {name} has no goals to draw from. Leave it out.")
     if len(goals) < count:
-        raise ConfigError(f"env.random_goals={count}, but {place} has only {len(goals):,} free places. Ask for fewer.")
+        raise ConfigError(f"env.random_goals={count}, but {name} has only {len(goals):,} free places. Ask for fewer.")
     return canonical(goals)

@@ -16,21 +16,21 @@ from gr_runner.envs.maps.resolving import is_large_layout
 from gr_runner.types import Json
 
 _MAZE, _GRID, _MAP = (f"gr_runner.envs.{name}" for name in ("point_maze.PointMaze", "minigrid.MiniGrid", "map.Map"))
-_OWN_PLANS = {"recipe", "train.reward", "train.her", "train.her.strategy", "train.zoo_recipe"}
-"""Whoever sets one of these has a way of learning in mind, which the recipes here would not suit."""
+_METHOD_KEYS = {"recipe", "train.reward", "train.her", "train.her.strategy", "train.zoo_recipe"}
+"""A user who sets one of these keys has a training method in mind, which the recipes here would not suit."""
 
 _BALL_STEPS_PER_CELL, _GRID_STEPS_PER_CELL = 25, 2
-_ROOM_FOR_DETOURS = 3
+_ROOM_FOR_DETOURS = 3  # The step limit, as a multiple of the steps along the longest path.
 _TRAINING_STEPS_PER_CELL = 1_000  # At most: a training stops once it succeeds.
-_LEAST_TRAINING_STEPS = 100_000
-_SHORTEST_WAVE = 3  # Cells.
+_MIN_TRAINING_STEPS = 100_000
+_SHORTEST_WAVE = 3  # The shortest wavelength in `train.waves`, in cells.
 
 
 @dataclass(frozen=True)
 class _Size:
     side: int
     cells: int
-    longest_way: int
+    longest_path: int
 
 
 def fit_to_layout(values: Json, find_stated: Callable[[], set[str]]) -> None:
@@ -42,33 +42,31 @@ def fit_to_layout(values: Json, find_stated: Callable[[], set[str]]) -> None:
     if "recipe" in stated and values["recipe"] is not None:  # A recipe that is named is meant as it is.
         return
 
-    def settle(changes: Json) -> None:
+    def set_defaults(changes: Json) -> None:
         for key, value in flatten(changes).items():
             if not any(f"{key}.".startswith(f"{own}.") for own in stated if "." in own):
                 section, name = section_of(values, key)
                 section[name] = value
 
-    longest_steps = size.longest_way * (_BALL_STEPS_PER_CELL if target == _MAZE else _GRID_STEPS_PER_CELL)
+    longest_steps = size.longest_path * (_BALL_STEPS_PER_CELL if target == _MAZE else _GRID_STEPS_PER_CELL)
     if env["max_steps"] is not None:
-        settle({"env.max_steps": min(max(env["max_steps"], _ROOM_FOR_DETOURS * longest_steps), MAX_EPISODE_STEPS)})
+        set_defaults(
+            {"env.max_steps": min(max(env["max_steps"], _ROOM_FOR_DETOURS * longest_steps), MAX_EPISODE_STEPS)}
+        )
     name = f"{'large_maze' if target == _MAZE else 'large_grid'}/{values['algorithm'].get('name')}"
     recipe = yaml.safe_load((BUILT_IN / "size_recipes.yaml").read_text(encoding="utf-8")).get(name)
     explores = values["curiosity"].get("name") != "none" or values["guidance"].get("alpha") is not None
-    if recipe and not explores and not _OWN_PLANS & stated:
-        settle(
-            {
-                **recipe,
-                "recipe": name,
-                "train.timesteps": max(_LEAST_TRAINING_STEPS, _TRAINING_STEPS_PER_CELL * size.cells),
-            }
-        )
-        settle(_for_a_ball(size, longest_steps, values["rollout"]) if target == _MAZE else _for_a_table(longest_steps))
+    if recipe and not explores and not _METHOD_KEYS & stated:
+        timesteps = max(_MIN_TRAINING_STEPS, _TRAINING_STEPS_PER_CELL * size.cells)
+        set_defaults({**recipe, "recipe": name, "train.timesteps": timesteps})
+        table_settings = {"train.episode_steps": min(2 * longest_steps, MAX_EPISODE_STEPS)}
+        set_defaults(_maze_settings(size, longest_steps, values["rollout"]) if target == _MAZE else table_settings)
     if target == _MAZE and values["train"].get("reward") in ("distance", "progress"):
-        settle({"env.distance_points": 1})
+        set_defaults({"env.distance_points": 1})
 
 
 def _size_if_large(env: Json) -> _Size | None:
-    """A map has no recipe but this, so it counts as large."""
+    """None for a small layout or another kind of domain. A map always counts, since it has no other recipe."""
     target = env.get("_target_")
     is_large = (
         env.get("map_cells") if target == _MAP else target in (_MAZE, _GRID) and is_large_layout(env.get("layout"))
@@ -81,16 +79,12 @@ def _size_if_large(env: Json) -> _Size | None:
     return _Size(max(world.floor.free.shape), len(world.starts.reachable), math.ceil(world.starts.longest_path))
 
 
-def _for_a_ball(size: _Size, longest_steps: int, rollout: Json) -> Json:
+def _maze_settings(size: _Size, longest_steps: int, rollout: Json) -> Json:
     doublings = round(math.log2(size.side / _SHORTEST_WAVE))
-    has_one_agent_for_these_goals = not rollout["per_goal"] and rollout.get("name") not in ("free", "transfer")
+    is_goal_conditioned = not rollout["per_goal"] and rollout.get("name") not in ("free", "transfer")
     return {
-        "train.goals": "task" if has_one_agent_for_these_goals else None,
+        "train.goals": "task" if is_goal_conditioned else None,
         "train.episode_steps": longest_steps,
         "train.eval.max_steps": min(2 * longest_steps, MAX_EPISODE_STEPS),
         "train.waves": [_SHORTEST_WAVE * 2**count for count in range(doublings + 1)],
     }
-
-
-def _for_a_table(longest_steps: int) -> Json:
-    return {"train.episode_steps": min(2 * longest_steps, MAX_EPISODE_STEPS)}

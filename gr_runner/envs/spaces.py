@@ -1,4 +1,4 @@
-"""Gymnasium spaces as JSON, and which of them a run can handle."""
+"""Gymnasium spaces: storing them as JSON, taking them apart, and counting their categories from 0."""
 
 import math
 from collections.abc import Collection
@@ -12,7 +12,7 @@ from gr_runner.types import Action, Json, States
 
 Categorical = spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
 Recordable = spaces.Box | Categorical
-"""What an action, a state or one entry of a state may lie in."""
+"""The spaces that an action, a state or one entry of a state may have."""
 
 
 def space_to_json(space: spaces.Space) -> Json:
@@ -85,7 +85,7 @@ class Choices(NamedTuple):
     counts: np.ndarray
     """How many options each choice has."""
     starts: np.ndarray
-    """The value of each one's first option."""
+    """The value of each choice's first option."""
 
     @classmethod
     def of(cls, space: spaces.Space) -> "Choices":
@@ -101,21 +101,21 @@ class Choices(NamedTuple):
         return (options + self.starts).astype(self.space.dtype).reshape(self.space.shape or ())[()]
 
     def options(self, values: np.ndarray | Action) -> np.ndarray:
-        """(values, choices), for one element of the space or a batch."""
+        """The inverse of `value`, as (values, choices), for one element of the space or a batch."""
         return np.reshape(values, (-1, len(self.counts))).astype(np.int64) - self.starts
 
     def taken(self, table: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """From (values, choices, options), the entries of each value's own options. One choice may lack its axis."""
+        """Look up the option that each value took, in a table of (values, choices, options) or (values, options)."""
         rows = table.reshape(len(table), len(self.counts), -1)
         return np.take_along_axis(rows, self.options(values)[..., None], axis=2)[..., 0]
 
     def known(self, values: np.ndarray | Action) -> np.ndarray:
-        """(values, choices): whether each is one of its choice's options."""
+        """(values, choices): whether each number is an option of its choice."""
         options = self.options(values)
         return (options >= 0) & (options < self.counts)
 
     def one_hot(self, values: np.ndarray | Action) -> np.ndarray:
-        """(values, options of all choices)."""
+        """(values, options of all choices): 1 for each option that was taken."""
         options = self.options(values)
         rows = np.zeros((len(options), self.counts.sum()))
         np.put_along_axis(rows, options + np.cumsum(self.counts) - self.counts, 1, axis=1)
@@ -129,7 +129,7 @@ class Choices(NamedTuple):
 
 
 def is_picture(space: spaces.Space) -> bool:
-    """As SB3's `is_image_space` has it, which cannot be imported without torch."""
+    """The same test as SB3's `is_image_space`, which cannot be imported without torch."""
     if not (isinstance(space, spaces.Box) and len(space.shape) == 3 and space.dtype == np.uint8):
         return False
     return bool((space.low == 0).all() and (space.high == np.iinfo(np.uint8).max).all())
@@ -151,6 +151,6 @@ def visible_shapes(space: spaces.Space, hidden_keys: Collection[str]) -> dict[st
 
 
 def blank_states(space: spaces.Space) -> States:
-    """One state, of zeros."""
+    """A batch of one state, which is all zeros."""
     parts = {key: np.zeros((1, *(part.shape or ())), part.dtype) for key, part in parts_of(space).items()}
     return parts.get("", parts)

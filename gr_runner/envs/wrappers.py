@@ -1,8 +1,6 @@
-"""Wrappers that bring a simulator into the form that a run takes. Error messages advise the public ones."""
+"""Wrappers that bring a simulator's spaces into a form that a run can train on and record."""
 
-import functools
-import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import gymnasium as gym
@@ -10,12 +8,20 @@ import numpy as np
 from gymnasium import spaces
 
 from gr_runner.envs.spaces import is_picture, parts_of
-from gr_runner.errors import ConfigError, SimulatorError
+from gr_runner.errors import ConfigError
 from gr_runner.types import State, state_parts
 
 
 class BoundedActions(gym.Wrapper):
-    """Declares ±`limit` wherever the Box of actions has no bound. Actions pass unchanged."""
+    """Declares bounds for a Box of actions that lacks them. The actions themselves pass unchanged.
+
+    Args:
+        env: An environment whose actions are a Box.
+        limit: The largest sensible action. Each missing bound becomes `-limit` or `limit`.
+
+    Example:
+        'env.wrappers=[{_target_:gr_runner.envs.wrappers.BoundedActions,limit:1.0}]'
+    """
 
     def __init__(self, env: gym.Env, limit: float) -> None:
         super().__init__(env)
@@ -29,7 +35,11 @@ class BoundedActions(gym.Wrapper):
 
 
 class FlatPictures(gym.ObservationWrapper):
-    """Each picture becomes a vector, for pictures that are too small for a CNN. Other entries stay as they are."""
+    """Turns each picture among the observations of `env` into a vector, for pictures that are too small for a CNN.
+
+    Example:
+        env.wrappers=[gr_runner.envs.wrappers.FlatPictures]
+    """
 
     def __init__(self, env: gym.Env) -> None:
         env = with_flat_entries(env)
@@ -46,9 +56,9 @@ class FlatPictures(gym.ObservationWrapper):
 
 
 def with_flat_entries(env: gym.Env) -> gym.Env:
-    """A Tuple becomes a Dict, every key becomes text, and each nested entry becomes one vector."""
+    """Wrap `env`, if need be, so that a Tuple becomes a Dict, keys are text, and each nested entry is one vector."""
     space = env.observation_space
-    entries: dict[str, tuple[Any, spaces.Space]]  # By its new key: where an entry is found, and its space.
+    entries: dict[str, tuple[Any, spaces.Space]]  # For each new key: the old key or index, and the space.
     if isinstance(space, spaces.Tuple):
         digits = len(str(len(space) - 1))  # So that the keys sort as the entries do.
         entries = {str(index).zfill(digits): (index, part) for index, part in enumerate(space.spaces)}
@@ -57,13 +67,13 @@ def with_flat_entries(env: gym.Env) -> gym.Env:
     else:
         return env
     nested = {key for key, (_, part) in entries.items() if _is_nested(part)}
-    if not nested and all(key == place for key, (place, _) in entries.items()):
+    if not nested and all(key == old for key, (old, _) in entries.items()):
         return env
 
     def flat(observation: Any) -> State:
         return {
-            key: np.asarray(spaces.flatten(part, observation[place])) if key in nested else observation[place]
-            for key, (place, part) in entries.items()
+            key: np.asarray(spaces.flatten(part, observation[old])) if key in nested else observation[old]
+            for key, (old, part) in entries.items()
         }
 
     parts = [(key, spaces.flatten_space(part) if key in nested else part) for key, (_, part) in entries.items()]
@@ -77,43 +87,8 @@ def _is_nested(space: spaces.Space) -> bool:
         return False
 
 
-def reset_with_options(env: gym.Env, seed: int | None, options: dict[str, Any] | None) -> tuple[State, dict[str, Any]]:
-    """A `reset` that takes a seed alone will do, as long as there is no goal to pass."""
-    if takes(env, "options"):
-        return env.reset(seed=seed, options=options)
-    if options and options.get("goal") is not None:
-        raise SimulatorError(
-            f"{type(env).__name__}.reset takes no options, so it cannot be given a goal. "
-            "Define it as reset(self, *, seed=None, options=None)."
-        )
-    return env.reset(seed=seed)
-
-
-class _WithoutOptions(gym.Wrapper):
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[State, dict[str, Any]]:
-        return reset_with_options(self.env, seed, options)
-
-
-def tolerate_missing_options(env: gym.Env) -> None:
-    """Gymnasium's wrappers always pass `options` on. The outermost layer stays the object that was built."""
-    for layer in list(layers_of(env)):
-        if isinstance(layer, gym.Wrapper) and not takes(layer.env, "options"):
-            layer.env = _WithoutOptions(layer.env)
-
-
-def takes(env: gym.Env, argument: str) -> bool:
-    """Whether its `reset` does."""
-    return _takes(type(env).reset, argument)
-
-
-@functools.cache
-def _takes(function: Callable[..., object], argument: str) -> bool:
-    parameters = inspect.signature(function).parameters
-    return argument in parameters or any(each.kind is each.VAR_KEYWORD for each in parameters.values())
-
-
 def layers_of(env: gym.Env) -> Iterator[gym.Env]:
-    """From the outermost wrapper to the simulator."""
+    """Yield each wrapper, from the outermost inward, and last the simulator."""
     yield env
     while isinstance(env, gym.Wrapper):
         yield (env := env.env)

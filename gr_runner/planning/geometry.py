@@ -173,7 +173,7 @@ def _headings(points: np.ndarray) -> np.ndarray:
 
 
 def _side_by_side(fields: Iterable[np.ndarray], count: int, nodes: int) -> np.ndarray:
-    """The fields as (nodes, count), with NO_PATH for infinity. Doubles keep ties exact, so they are used if they fit."""
+    """The fields as (nodes, count), with NO_PATH for infinity. Doubles keep ties exact where they fit."""
     table = np.empty((nodes, count), np.float64 if nodes * count <= _MAX_DOUBLES else np.float32)
     for column, field in enumerate(fields):
         table[:, column] = np.minimum(field.ravel(), NO_PATH)

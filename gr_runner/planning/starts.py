@@ -56,7 +56,7 @@ class Starts:
 
     @functools.cached_property
     def longest_path(self) -> float:
-        """An estimate of the region's longest shortest path, in cells: go to the farthest cell, and search from there."""
+        """An estimate of the region's longest shortest path, in cells: the longest from the farthest cell."""
         lattice, first = self._floor.lattice(), self._floor.node(self.reachable[0].tolist())
         farthest = np.nan_to_num(lattice.field(first), posinf=0).argmax()
         return float(np.nan_to_num(lattice.field(int(farthest)), posinf=0).max())

@@ -21,10 +21,10 @@ FLAT_LAVA = ["env=minigrid_lava", FLATTEN, "train.reward=simulator"]
 @pytest.mark.parametrize(
     ("overrides", "rule"),
     [
-        (simulator("Seedless"), "its `reset` takes no seed"),
+        (simulator("Seedless"), "unexpected keyword argument 'seed'"),
         (simulator("BareReset"), "must return (observation, info)"),
-        (simulator("FourValues"), "`step` returned 4 values"),
-        (simulator("NoInfo"), "`step` returned the info None"),
+        (simulator("FourValues"), "(observation, reward, terminated, truncated, info)"),
+        (simulator("NoInfo"), "with a dict as info"),
         (simulator("Drift", size=3), "has the shape (2,), and its space, Box(-50.0, 50.0, (3,), float32), has the"),
         (simulator("Drift", dtype="int64"), "Its space, Box(-50, 50, (2,), int64), would store it as [0, 0]"),
         (simulator("Drift", fault="nan_state"), "the observation [nan,  5.] at step 5"),
@@ -35,7 +35,7 @@ FLAT_LAVA = ["env=minigrid_lava", FLATTEN, "train.reward=simulator"]
         (simulator("Drift", fault="crash", step=1), "KeyError: 'no such move' (simulators.py, line"),
         (line(quirk="deaf"), "did not take the goal [0]"),
         ([*line(quirk="deaf"), FLATTEN], "did not take the goal [0]"),
-        (line("OptionlessDomain"), "NoOptions.reset takes no options, so it cannot be given a goal"),
+        (line("OptionlessDomain"), "unexpected keyword argument 'options'"),
     ],
 )
 def test_a_broken_rule_is_named(overrides, rule):
@@ -53,7 +53,7 @@ def test_goals_in_other_units_need_a_goal_vector(tmp_path):
     ("overrides", "warning"),
     [
         (simulator("Entropy"), "does not repeat an episode from its seed"),
-        (simulator("Remembers"), "depends on the episodes before it"),
+        (simulator("Remembers"), "restore everything that an episode changes"),
         (simulator("Drift", fault="crash"), "fails under random actions"),
         (simulator("Drift", fault="far_state"), "[1000.,    5.] at step 5, well outside its space"),
         (simulator("LoadedDie"), "the observation 7 at step 5, well outside its space"),
@@ -96,7 +96,7 @@ def test_well_known_environments_pass_in_silence():
 
 
 @pytest.mark.slow
-def test_a_verdict_is_remembered(monkeypatch):
+def test_the_report_is_remembered(monkeypatch):
     plan(*line(), *WALKER)
     monkeypatch.setattr(simulators.Line, "step", None)
     assert plan(*line(), *WALKER, "seed=1").warnings == []

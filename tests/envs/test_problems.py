@@ -32,7 +32,7 @@ def test_starts_enter_a_models_key_and_drawn_goals_do_not():
 def test_a_start_on_lava_is_refused_and_a_layout_with_starts_needs_no_s():
     assert "the start [2, 1] is on lava" in refusal("env=minigrid_lava", "env.starts=[2,1]")
     bare = ["env.layout='##### #...# #####'", "env.goals=[[1,1]]"]
-    assert "env.starts" in refusal(*bare) and plan(*bare, "env.starts=3x1").domain.map.start == (3, 1)
+    assert "env.starts" in refusal(*bare) and plan(*bare, "env.starts=3x1").domain.map.starts.only == (3, 1)
 
 
 @pytest.mark.parametrize(

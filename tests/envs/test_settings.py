@@ -60,12 +60,6 @@ def test_reset_options_reach_the_simulator_and_the_cache_key(tmp_path):
     assert plain.actor_keys != [played.model.key] and not {"reset_options", "hidden"} & set(plain.domain.identity())
 
 
-@pytest.mark.slow
-def test_a_reset_without_options_runs_unless_it_is_given_some(tmp_path):
-    assert len(trial(tmp_path, *simulator("NoOptions"), *PPO).data) == 2
-    assert "takes no options" in refusal(*simulator("NoOptions"), *PPO, "env.reset_options.start=2.5")
-
-
 @pytest.mark.parametrize(
     ("typed", "cell"), [("(3,4)", (3, 4)), ("(3,)", (3,)), ("((1,2),[a,(3,4)])", ((1, 2), ["a", (3, 4)]))]
 )
@@ -87,7 +81,7 @@ def test_a_list_where_a_tuple_is_needed_gets_advice_for_both_places(tmp_path):
 @pytest.mark.slow
 def test_a_wrapper_takes_a_tuple():
     resize = "env.wrappers=[{_target_:gymnasium.wrappers.ResizeObservation,shape:%s}]"
-    assert "type it as (8,6)" in refusal(*simulator("Arcade"), *IDLE, resize % "[8,6]")
+    assert "must be a tuple" in refusal(*simulator("Arcade"), *IDLE, resize % "[8,6]")
     assert plan(*simulator("Arcade"), *IDLE, resize % "(8,6)").facts.observation_space.shape == (8, 6, 3)
 
 

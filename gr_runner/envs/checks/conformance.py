@@ -34,7 +34,7 @@ _API_RULE = (
 
 
 @dataclass(frozen=True)
-class Findings:
+class ConformanceReport:
     """What the check learnt about an environment that passed."""
 
     knows_success: bool
@@ -43,22 +43,22 @@ class Findings:
     """The visible entries that give the goal away; "" is a bare array. None if no two goals could be compared."""
 
 
-_findings: dict[tuple[object, ...], Findings] = {}
+_reports: dict[tuple[object, ...], ConformanceReport] = {}
 
 
-def check(domain: Domain, env: gym.Env, goals: Sequence[Goal]) -> Findings:
+def check(domain: Domain, env: gym.Env, goals: Sequence[Goal]) -> ConformanceReport:
     """Raise a UserError that names the broken rule. The check plays in `env`, so record nothing there afterwards."""
     key = (*environment_key(domain, env), tuple(goals[:_GOALS_UNDER_WRAPPERS]))
-    if key not in _findings:
+    if key not in _reports:
         # What an earlier check left in a simulator could hide that its episodes depend on one another.
         unplayed = domain.make() if _WAS_CHECKED in vars(env) else contextlib.nullcontext(env)
         vars(env)[_WAS_CHECKED] = True
         with unplayed as examined, global_generators_kept(), console.silenced():
-            _findings[key] = _examine(domain, examined, goals)
-    return _findings[key]
+            _reports[key] = _examine(domain, examined, goals)
+    return _reports[key]
 
 
-def _examine(domain: Domain, env: gym.Env, goals: Sequence[Goal]) -> Findings:
+def _examine(domain: Domain, env: gym.Env, goals: Sequence[Goal]) -> ConformanceReport:
     _check_observation_space(domain, env.observation_space)
     _check_action_space(domain, env.action_space)
     knows_success = _check_first_step(domain, env, goals[0])
@@ -80,7 +80,7 @@ def _examine(domain: Domain, env: gym.Env, goals: Sequence[Goal]) -> Findings:
             f"{simulator_name(domain)} fails under random actions, so it is not known whether a seed repeats an "
             f"episode: {_with_line(error)}. Make it take every action in its space."
         ]
-    return Findings(knows_success, tuple(filter(None, warnings)), revealing)
+    return ConformanceReport(knows_success, tuple(filter(None, warnings)), revealing)
 
 
 def _check_observation_space(domain: Domain, space: spaces.Space) -> None:

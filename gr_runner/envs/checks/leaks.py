@@ -1,6 +1,7 @@
 """Whether a state gives its goal away.
 
-The same seed and actions are played toward two goals. What an observer sees must come out the same.
+The same seed and actions are played toward two goals, and what an observer sees must come out the same. The actions
+are random ones before a run, and those of recorded episodes after it.
 """
 
 import contextlib
@@ -21,9 +22,9 @@ from gr_runner.tools import console
 from gr_runner.types import Goal, Trajectory, count_states, state_parts
 
 _STEPS = 6
-_MOST_REPLAYED_STEPS = 1_000
+_MAX_REPLAYED_STEPS = 1_000
 _ROUNDING = 1e-6
-_ABOVE_NOISE = 3
+_ABOVE_NOISE = 3  # How many times the difference between two walks toward one goal a leak must be.
 _SEEDS = 24  # A difference counts only under all of them: a start that fell on the goal may have been drawn again.
 
 
@@ -35,7 +36,7 @@ def revealing_entries(probe: Probe, goals: Sequence[Goal]) -> tuple[str, ...]:
         return ()
 
     def seen(goal: Goal, seed: int) -> np.ndarray:
-        """(states, columns)."""
+        """All that an observer sees of one walk, as (states, columns)."""
         walk = probe.walk(goal, seed, _STEPS)
         parts = state_parts(walk.states)
         rows = np.hstack([parts[key].reshape(len(parts[key]), -1) for key in shapes], dtype=np.float64)
@@ -51,23 +52,25 @@ def revealing_entries(probe: Probe, goals: Sequence[Goal]) -> tuple[str, ...]:
 def _revealing_columns(
     seen: Callable[[Goal, int], np.ndarray], goal: Goal, other: Goal, is_position: np.ndarray
 ) -> np.ndarray:
+    """For each column of what is seen, whether it differs between the two goals under every seed."""
     suspects, starts = np.ones(len(is_position), bool), []
     for seed in range(_SEEDS):
         own, others = seen(goal, seed), seen(other, seed)
-        gap = _gap(own, others)
+        difference = _difference(own, others)
         # An environment that does not repeat differs from itself too, toward one and the same goal.
-        suspects &= gap > (_ABOVE_NOISE * _gap(own, seen(goal, seed)) if gap.any() else 0)
+        suspects &= difference > (_ABOVE_NOISE * _difference(own, seen(goal, seed)) if difference.any() else 0)
         if not suspects.any():
             return suspects
         starts.append((own[0], others[0]))
     own_starts, other_starts = map(np.array, zip(*starts, strict=True))
-    if _are_merely_drawn_otherwise(own_starts, other_starts, is_position):
+    if _starts_avoid_the_goal(own_starts, other_starts, is_position):
+        # Walks from different starts differ anyway. Only a column that is fixed at the start by the goal is a leak.
         suspects &= (own_starts == own_starts[0]).all(axis=0) & (own_starts[0] != other_starts[0])
     return suspects
 
 
-def _are_merely_drawn_otherwise(own: np.ndarray, others: np.ndarray, is_position: np.ndarray) -> bool:
-    """A start drawn from all places but the goal may differ under every seed, and still tell next to nothing."""
+def _starts_avoid_the_goal(own: np.ndarray, others: np.ndarray, is_position: np.ndarray) -> bool:
+    """Whether the starts seem to be drawn from all places but the goal, which tells an observer next to nothing."""
     differs = own != others
     if not differs.any(axis=1).all():
         return False
@@ -75,8 +78,8 @@ def _are_merely_drawn_otherwise(own: np.ndarray, others: np.ndarray, is_position
     return bool(shared or differs[:, is_position].any())
 
 
-def _gap(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """For each column, over the steps that both walks have."""
+def _difference(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """The mean difference in each column, over the steps that both walks have."""
     return np.abs(one[: len(other)] - other[: len(one)]).mean(axis=0)
 
 
@@ -103,10 +106,10 @@ def revealed_in_replays(
 def _differing_in_replay(
     domain: Domain, env: gym.Env, episode: Trajectory, goal: Goal, keys: Sequence[str]
 ) -> set[str] | None:
-    """For as long as the replay is in the same place as the episode. None if it starts elsewhere."""
+    """The entries that differ while the replay is at the same position as the episode. None if it starts elsewhere."""
     assert episode.actions is not None and episode.reset_seed is not None, "only recorded episodes replay"
     probe = Probe(domain, env, list(episode.actions), ends_at_errors=True)
-    walk = probe.walk(goal, episode.reset_seed, min(len(episode) - 1, _MOST_REPLAYED_STEPS))
+    walk = probe.walk(goal, episode.reset_seed, min(len(episode) - 1, _MAX_REPLAYED_STEPS))
     count = count_states(walk.states) - walk.ended
     recorded, replayed = state_parts(episode.states), state_parts(walk.states)
     is_same = {
@@ -120,7 +123,7 @@ def _differing_in_replay(
 
 
 def describe_leak(domain: Domain, entries: Sequence[str]) -> str:
-    """The cause, and the fixes that apply."""
+    """A message with the cause of the leak and the fixes that apply."""
     what = "its state" if "" in entries else f"the entry {', '.join(map(repr, entries))}"
     fixes = ["leave out the wrapper that copies the goal there (env.wrappers)"] * bool(domain.wrappers)
     if "" not in entries and isinstance(domain, GymDomain):

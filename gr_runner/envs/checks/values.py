@@ -1,4 +1,4 @@
-"""The checks that stay on in every episode: states fit their space, numbers are finite, and the goal took."""
+"""The checks that run in every episode: states fit their space, numbers are finite, and the goal was set."""
 
 import math
 import reprlib
@@ -18,22 +18,26 @@ _squared_length: Callable[[Any, Any], float] = np.vdot  # Not finite if any valu
 _NUMPY_VALUES = (np.ndarray, np.generic)
 _NUMBER_KINDS = "biuf"
 _FLOAT32_ROUNDING = 1e-5
-_MOST_NUMBERS_SHOWN = 8
+_MAX_NUMBERS_SHOWN = 8
 
 
 def simulator_name(domain: Domain) -> str:
+    """What messages call the environment."""
     return domain.id or f"env={domain.name}"
 
 
 def format_value(value: object) -> str:
-    """Briefly, for a message."""
+    """The value in brief, for a message."""
     if isinstance(value, np.ndarray | np.generic):
-        return np.array2string(np.asarray(value), precision=4, threshold=_MOST_NUMBERS_SHOWN, separator=", ")
+        return np.array2string(np.asarray(value), precision=4, threshold=_MAX_NUMBERS_SHOWN, separator=", ")
     return reprlib.repr(value)
 
 
 class ValueChecks:
-    """Step 0 is the reset. A state is checked alone in training, and with its whole episode in a rollout."""
+    """Raises SimulatorError for a bad value, with the number of its step. Step 0 is the reset.
+
+    A training checks each state with `state`, and a rollout checks a whole episode at once with `stacked`.
+    """
 
     def __init__(self, domain: Domain, env: gym.Env, when: str = "") -> None:
         """`when` follows the step's number in messages."""
@@ -42,10 +46,10 @@ class ValueChecks:
         self._forms = [(key, part.shape, part.dtype, has_whole_numbers(part)) for key, part in self._parts.items()]
         self._categories = {key: Choices.of(part) for key, part in self._parts.items() if isinstance(part, Categorical)}
         # A wrapper may rescale the goal. The conformance check looks beneath the wrappers.
-        self._shows_goal_as_set = "desired_goal" in self._parts and env is env.unwrapped
+        self._can_check_goal = "desired_goal" in self._parts and env is env.unwrapped
 
     def reward(self, given: SupportsFloat, step: int) -> float:
-        """An array of one number will do."""
+        """Return the reward as a float. An array of one number is accepted."""
         try:
             reward = float(given.item() if isinstance(given, np.ndarray) else given)
         except (TypeError, ValueError):
@@ -59,7 +63,7 @@ class ValueChecks:
             self._checked_parts(observation, step)
 
     def _is_plainly_right(self, observation: State) -> bool:
-        """The usual case, in about a microsecond. False says only that a closer look is needed."""
+        """A quick test for the usual case, since training calls it at every step. False means only "look closer"."""
         parts = state_parts(observation)
         for key, shape, dtype, whole in self._forms:
             values: Any = parts.get(key)
@@ -73,24 +77,24 @@ class ValueChecks:
         return True
 
     def categories(self, observation: State, step: int) -> None:
-        """A network has one input for each declared category, and none for any other."""
+        """Refuse a category outside the declared space, since a network has no input for it."""
         for key, choices in self._categories.items():
             if not choices.known(values := state_parts(observation)[key]).all():
                 rule = f"A network can only take what lies in the declared space, {choices.space}"
                 raise self._fault(f"{_entry(key)} {format_value(values)}", step, rule)
 
     def stacked(self, states: Sequence[State]) -> States:
-        """In the types of the space, which must lose nothing but the last digits of a float."""
+        """Stack the states in the space's dtypes. The cast may lose nothing but the last digits of a float."""
         try:
             rows = [state_parts(state) for state in states]
             parts = {key: _cast([row[key] for row in rows], part, len(rows)) for key, part in self._parts.items()}
-        except (KeyError, TypeError, ValueError):
+        except (KeyError, TypeError, ValueError):  # Go through the states one by one, to name the step.
             checked = [self._checked_parts(state, step) for step, state in enumerate(states)]
             parts = {key: np.concatenate([row[key] for row in checked]) for key in self._parts}
         return parts.get("", parts)
 
     def _checked_parts(self, observation: State, step: int) -> dict[str, np.ndarray]:
-        """Each entry as a batch of one."""
+        """Check one state, and return each of its entries as a batch of one."""
         given = observation if isinstance(observation, Mapping) else {"": observation}
         if not set(self._parts) <= set(given):
             form = f"a dict of {sorted(map(str, given))}" if "" not in given else format_value(observation)
@@ -104,7 +108,8 @@ class ValueChecks:
         return checked
 
     def goal(self, observation: State, goal: Goal) -> None:
-        if goal is not None and self._shows_goal_as_set:
+        """Check that the first state of an episode shows the goal that was set."""
+        if goal is not None and self._can_check_goal:
             desired = state_parts(observation).get("desired_goal")
             if desired is not None and shows_goal(self._domain, desired, goal) is False:
                 raise goal_not_taken(self._domain, desired, goal)
@@ -120,7 +125,7 @@ def _entry(key: str) -> str:
 
 
 def _cast(rows: list[np.ndarray], space: spaces.Space, count: int) -> np.ndarray:
-    """Raises ValueError with the rule that the rows break. Axes of length 1 may be missing, or spare."""
+    """The rows in the space's shape and dtype, or a ValueError with the broken rule. Axes of length 1 may differ."""
     values, shape = np.array(rows), space.shape or ()
     if values.dtype.kind not in _NUMBER_KINDS:
         raise ValueError(f"Its space, {space}, holds numbers")
@@ -141,7 +146,7 @@ def _cast(rows: list[np.ndarray], space: spaces.Space, count: int) -> np.ndarray
 
 
 def bounds_warning(domain: Domain, space: spaces.Space, states: States) -> str | None:
-    """A warning. Many simulators overstep their bounds a little, so a Box gets its own width as slack."""
+    """Warn of a state far outside its space. Many simulators overstep a little, so a Box gets its width as slack."""
     for key, part in parts_of(space).items():
         values = state_parts(states)[key]
         if isinstance(part, spaces.Box):
@@ -154,25 +159,26 @@ def bounds_warning(domain: Domain, space: spaces.Space, states: States) -> str |
         if outside.any():
             step = int(outside.any(axis=1).argmax())
             return (
-                f"{simulator_name(domain)} gave {_entry(key)} {format_value(values[step])} at step {step}, well outside its "
-                f"space, {part}. It is stored as it is. Declare bounds that hold."
+                f"{simulator_name(domain)} gave {_entry(key)} {format_value(values[step])} at step {step}, "
+                f"well outside its space, {part}. It is stored as it is. Declare bounds that hold."
             )
     return None
 
 
 def shows_goal(domain: Domain, desired: np.ndarray, goal: Goal) -> bool | None:
-    """None if the two cannot be compared, as where a goal is the number of a place."""
+    """Whether `desired` is this goal. None if their sizes differ, as where a goal is the number of a place."""
     given, wanted = np.ravel(desired), np.ravel(domain.goal_vector(goal))
     if given.shape != wanted.shape:
         return None
     if given.tolist() == wanted.tolist() or np.allclose(given, wanted, _FLOAT32_ROUNDING, _FLOAT32_ROUNDING):
         return True
-    return domain.knows_goal_region() and bool(domain.reached(given[None], wanted[None])[0])  # Some add jitter.
+    # Some simulators add jitter to the goal, so anywhere in its region will do.
+    return domain.knows_goal_region() and bool(domain.reached(given[None], wanted[None])[0])
 
 
 def goal_not_taken(domain: Domain, desired: np.ndarray, goal: Goal) -> SimulatorError:
     return SimulatorError(
-        f"{simulator_name(domain)} did not take the goal {goal_label(goal)}: its desired_goal is {format_value(desired)}, so "
-        'episodes would carry the wrong label. Make its `reset` use options["goal"]. If it does, and shows goals in '
-        f"other units, define {type(domain).__name__}.goal_vector."
+        f"{simulator_name(domain)} did not take the goal {goal_label(goal)}: its desired_goal is "
+        f'{format_value(desired)}, so episodes would carry the wrong label. Make its `reset` use options["goal"]. '
+        f"If it does, and shows goals in other units, define {type(domain).__name__}.goal_vector."
     )

@@ -13,34 +13,36 @@ from gr_runner.errors import ConfigError
 BLOCKED, FREE, START = 0, 1, 2
 
 _GROUND, _WALLS = ".G", "#@OTWXx"
-_MOVING_AI_MARKS = {**dict.fromkeys(_GROUND + "S", FREE), **dict.fromkeys(_WALLS, BLOCKED)}  # S is swamp there.
+_MOVING_AI_MARKS = {**dict.fromkeys(_GROUND + "S", FREE), **dict.fromkeys(_WALLS, BLOCKED)}  # Its S is swamp.
 _LAYOUT_MARKS = {**_MOVING_AI_MARKS, "~": BLOCKED, "S": START}
 _HEADER_LINE = re.compile(r"(type|height|width)[\s:=]+(\S+)|map", re.IGNORECASE)
 _IMAGE_ENDINGS = (".png", ".pgm", ".pbm", ".ppm", ".bmp", ".gif", ".jpg", ".jpeg", ".tif", ".tiff", ".webp")
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_LONGEST_TEXT = 5 * MAX_SIDE**2  # Bytes, with room for UTF-16 and line ends.
+_MAX_BYTES = 5 * MAX_SIDE**2  # With room for UTF-16 and line ends.
 
 
 def read_map(path: Path) -> np.ndarray:
-    """(rows, columns) of BLOCKED, FREE and START."""
+    """The map as (rows, columns) of BLOCKED, FREE and START."""
     if path.suffix.lower() in _IMAGE_ENDINGS:
-        return with_floor(free_pixels(path).astype(np.uint8), str(path))
-    return parse_map(read_map_text(path), str(path))
+        return require_floor(free_pixels(path).astype(np.uint8), str(path))
+    return parse_map(read_lines(path), str(path))
 
 
-def read_map_text(path: Path) -> str:
-    """Of a map or a scenario file. Neither is prose, so no amount of punctuation may count against an encoding."""
-    if path.stat().st_size > _LONGEST_TEXT:
+def read_lines(path: Path) -> list[str]:
+    """The lines of a map or of a scenario file."""
+    if path.stat().st_size > _MAX_BYTES:
         raise ConfigError(f"{path} is too large for a map of {MAX_SIDE:,} cells a side. Use a part of it.")
+    # Without the threshold, a file that is nearly all punctuation would not count as text.
     text = charset_normalizer.from_path(path, threshold=math.inf, cp_isolation=_ENCODINGS).best()
     if text is None:
         raise ConfigError(f"{path} is no text file. Save it as UTF-8.")
-    return str(text)
+    return str(text).removesuffix("\x1a").splitlines()  # DOS editors end a file with that character.
 
 
-def parse_map(text: str, name: str) -> np.ndarray:
-    numbered = enumerate(re.split(r"\r\n|\r|\n", text.removesuffix("\x1a")), start=1)
-    lines, header = [(number, line.strip()) for number, line in numbered if line.strip()], {}
+def parse_map(text_lines: list[str], name: str) -> np.ndarray:
+    """Read a text map. With a header it is in the Moving AI format, and without one it is a layout."""
+    lines = [(number, line.strip()) for number, line in enumerate(text_lines, start=1) if line.strip()]
+    header = {}
     if not lines:
         raise ConfigError(f"{name} is empty. A map is rows of # for a wall and . for floor.")
     while lines and (match := _HEADER_LINE.fullmatch(lines[0][1])):
@@ -54,7 +56,7 @@ def parse_map(text: str, name: str) -> np.ndarray:
                 f"{name}, line {number}: this row has {len(line)} cells, and the map is {width} wide. "
                 "Give all rows the same length."
             )
-    return with_floor(_cells(lines, _MOVING_AI_MARKS if header else _LAYOUT_MARKS, name), name)
+    return require_floor(_cells(lines, _MOVING_AI_MARKS if header else _LAYOUT_MARKS, name), name)
 
 
 def _declared_width(header: dict[str, str], rows: int, name: str) -> int:
@@ -80,7 +82,7 @@ def _cells(lines: list[tuple[int, str]], marks: dict[str, int], name: str) -> np
     return np.frombuffer(content, np.uint8).reshape(len(lines), -1)
 
 
-def with_floor(cells: np.ndarray, name: str) -> np.ndarray:
+def require_floor(cells: np.ndarray, name: str) -> np.ndarray:
     if np.count_nonzero(cells) < 2:
         raise ConfigError(f"{name} has no room to move in. Floor is . in text, and light in an image.")
     return cells

@@ -9,11 +9,14 @@ from gr_runner.planning.floor import Floor
 
 @dataclass(frozen=True, kw_only=True)
 class Ground:
+    """A floor, placed in the units of `Domain.position`."""
+
     floor: Floor
     reachable: np.ndarray
-    """(cells, 2): the free cells that are joined to the goals."""
+    """(cells, 2): the free cells that are connected to the starts."""
     origin: tuple[float, float] = (0.0, 0.0)
     """The position of the first cell's centre."""
     side: float = 1.0
+    """The side of a cell."""
     advice: str
-    """For a user whose points are not on it."""
+    """What to tell a user whose points are not on the floor."""

@@ -7,7 +7,9 @@ from typing import Annotated, Literal, Self
 
 import numpy as np
 import yaml
+from PIL import Image, ImageOps
 from pydantic import BaseModel, Field, FiniteFloat, ValidationError, model_validator
+from scipy import ndimage
 
 from gr_runner.config.yaml_files import read_text, yaml_problem
 from gr_runner.errors import ConfigError, shortened
@@ -19,9 +21,9 @@ _WHITE, _MIDDLE_GREY = 255, 127.5
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # How light red, green and blue look.
 _ROS_UNKNOWN = 205  # The grey in which ROS saves the cells that the robot has not seen.
 _ROS_FLOOR = 230  # Halfway from that grey to white, so that the blur of a JPEG makes no floor of it.
-_MUCH_UNKNOWN = 0.02  # Of the pixels. Fewer may be the soft edges of a drawing.
+_MIN_UNKNOWN_SHARE = 0.02  # Fewer pixels of that grey may be the soft edges of a drawing.
 _ROS_2_FREE_THRESHOLD = 0.25  # ROS 2 saves this value, by which its own grey for unknown cells would be free.
-_FREE_AFTER_TURNING = 0.75  # The share of floor around a turned cell's centre at which a diagonal wall stays closed.
+_FREE_AFTER_ROTATING = 0.75  # The share of floor that a resampled cell needs. At less, diagonal walls get gaps.
 _DECIMALS = 9
 
 _Share = Annotated[float, Field(ge=0, le=1)]
@@ -41,7 +43,7 @@ def free_pixels(path: Path) -> np.ndarray:
     lightness = colours @ _LUMA * opacity + _WHITE * (1 - opacity)
     is_unknown = (colours == _ROS_UNKNOWN).all(axis=-1) & (opacity == 1)
     is_floor = lightness > _ROS_FLOOR
-    is_saved_by_ros = is_unknown.mean() >= _MUCH_UNKNOWN or (is_unknown | is_floor | (lightness == 0)).all()
+    is_saved_by_ros = is_unknown.mean() >= _MIN_UNKNOWN_SHARE or (is_unknown | is_floor | (lightness == 0)).all()
     if is_saved_by_ros and is_unknown.any() and is_floor.any():
         console.warn(f"{path}: {is_unknown.mean():.0%} of it is ROS's grey for unknown cells. Only white is floor.")
         return is_floor
@@ -50,8 +52,6 @@ def free_pixels(path: Path) -> np.ndarray:
 
 def _read_pixels(path: Path) -> tuple[np.ndarray, np.ndarray]:
     """(rows, columns, 3) colours from 0 to 255, and (rows, columns) opacities from 0 to 1."""
-    from PIL import Image, ImageOps
-
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(path) as opened:
             check_size(*opened.size, str(path))
@@ -78,14 +78,14 @@ class RosMap(BaseModel):
     image: str
     resolution: Annotated[FiniteFloat, Field(gt=0)]
     origin: tuple[FiniteFloat, FiniteFloat, float]
-    """The position of the image's bottom left corner, and the yaw by which the image is turned around it."""
+    """The position of the image's bottom left corner, and the yaw by which the image is rotated around it."""
     negate: bool = False
     free_thresh: _Share = 0.196
     occupied_thresh: _Share = 0.65
     mode: Literal["trinary", "scale", "raw"] = "trinary"
 
     @model_validator(mode="after")
-    def _check_yaw(self) -> Self:
+    def _replace_missing_yaw(self) -> Self:
         if not math.isfinite(self.origin[2]):  # ROS saves "nan" for a map that was published without an orientation.
             self.origin = (*self.origin[:2], 0.0)
         return self
@@ -106,7 +106,7 @@ class RosMap(BaseModel):
 
     def grid(self, path: Path) -> tuple[np.ndarray, list[float]]:
         """The free cells, with the lowest y in the first row, and the position of the first cell's centre."""
-        free, first_centre = _turned(self._free_pixels(path)[::-1], self.origin[2])
+        free, first_centre = _rotated(self._free_pixels(path)[::-1], self.origin[2])
         check_size(free.shape[1], free.shape[0], str(path))
         return free, (self.origin[:2] + first_centre * self.resolution).round(_DECIMALS).tolist()
 
@@ -125,10 +125,8 @@ class RosMap(BaseModel):
         return is_free
 
 
-def _turned(free: np.ndarray, yaw: float) -> tuple[np.ndarray, np.ndarray]:
-    """The cells of an upright grid that covers the turned one, and its first centre, in cells from the pivot."""
-    from scipy import ndimage
-
+def _rotated(free: np.ndarray, yaw: float) -> tuple[np.ndarray, np.ndarray]:
+    """Resample the rotated map onto an upright grid. Return that, and its first centre in cells from the pivot."""
     turn = np.array([[math.cos(yaw), -math.sin(yaw)], [math.sin(yaw), math.cos(yaw)]])
     corners = np.array([(0, 0), (1, 0), (0, 1), (1, 1)]) * free.shape[::-1] @ turn.T
     low, high = corners.round().min(axis=0), corners.round().max(axis=0)
@@ -136,4 +134,4 @@ def _turned(free: np.ndarray, yaw: float) -> tuple[np.ndarray, np.ndarray]:
     # SciPy counts (row, column), and in that order the same matrix turns the other way, as is needed here.
     offset = turn @ (low[::-1] + 0.5) - 0.5
     share = ndimage.affine_transform(np.float32(free), turn, offset, (rows, columns), order=1, mode="grid-constant")
-    return share > _FREE_AFTER_TURNING, low + 0.5
+    return share > _FREE_AFTER_ROTATING, low + 0.5

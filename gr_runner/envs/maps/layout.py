@@ -11,22 +11,21 @@ from gr_runner.envs.backdrop import Backdrop
 from gr_runner.envs.domain import Domain, numbers
 from gr_runner.envs.goals import read_goal_text
 from gr_runner.envs.maps.ground import Ground
-from gr_runner.envs.maps.trail import FLOOR_COLOUR, WALL_COLOUR
+from gr_runner.envs.maps.pictures import FLOOR_COLOUR, WALL_COLOUR
 from gr_runner.errors import ConfigError, shortened
 from gr_runner.planning.floor import Cell, Floor
 from gr_runner.planning.starts import RANDOM, Starts
-from gr_runner.storage.migrations.added_keys import ADDED_ENV_KEYS
 from gr_runner.types import Goal, Json
 
 MAX_SIDE = 200
 _COLOURS = {"#": WALL_COLOUR, "~": (255, 184, 128), ".": FLOOR_COLOUR, "S": FLOOR_COLOUR}
 
 
-def _rows(value: object) -> object:
+def _split_rows(value: object) -> object:
     return value.split() if isinstance(value, str) else value
 
 
-def _checked(rows: tuple[str, ...]) -> tuple[str, ...]:
+def _check_rows(rows: tuple[str, ...]) -> tuple[str, ...]:
     if not rows or len({len(row) for row in rows}) != 1:
         raise ValueError("the rows of a layout must all have the same length")
     if max(len(rows), len(rows[0])) > MAX_SIDE:
@@ -46,7 +45,7 @@ def _checked(rows: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def read_starts(typed: object, whole: bool = True) -> object:
-    """In any spelling that goals have. A single cell needs no list around it."""
+    """Read `env.starts`, which may be spelled as goals may. A single cell needs no list around it."""
     if typed is None or (isinstance(typed, str) and typed.strip().lower() == RANDOM):
         return typed and RANDOM
     try:
@@ -65,6 +64,8 @@ ListedStarts = tuple[Cell, ...] | Literal["random"] | None
 
 
 class Layout:
+    """The floor and the starts of a text layout."""
+
     def __init__(self, rows: tuple[str, ...], starts: ListedStarts = None) -> None:
         self.rows, self.width, self.height = rows, len(rows[0]), len(rows)
         marks = np.array([list(row) for row in rows])
@@ -76,12 +77,7 @@ class Layout:
             starts = (marked,)
         self.starts = Starts(self.floor, starts, marked)
         self.cells: list[Cell] = [(x, y) for x, y in self.starts.reachable.tolist()]
-        """The starts, and the floor that straight steps join to them; sorted."""
-        self.start: Cell = self.starts.draw(None, np.random.default_rng(0))
-        """The start, or one of them."""
-
-    def at(self, cell: Cell) -> str:
-        return self.rows[cell[1]][cell[0]]
+        """The cells that can be reached from the starts, sorted."""
 
 
 parse_layout = functools.lru_cache(maxsize=32)(Layout)
@@ -90,8 +86,8 @@ parse_layout = functools.lru_cache(maxsize=32)(Layout)
 class LayoutDomain(Domain):
     """A domain whose goals are the cells of a layout."""
 
-    layout: Annotated[tuple[str, ...], BeforeValidator(_rows), AfterValidator(_checked)]
-    starts: Annotated[ListedStarts, BeforeValidator(lambda typed: read_starts(typed))] = None
+    layout: Annotated[tuple[str, ...], BeforeValidator(_split_rows), AfterValidator(_check_rows)]
+    starts: Annotated[ListedStarts, BeforeValidator(read_starts)] = None
 
     @model_validator(mode="after")
     def _check_starts(self) -> Self:
@@ -103,8 +99,9 @@ class LayoutDomain(Domain):
         return parse_layout(self.layout, self.starts)
 
     def identity(self) -> Json:
-        """Without the keys that came after the first release, while they have their defaults."""
-        return {key: value for key, value in super().identity().items() if (key, value) not in ADDED_ENV_KEYS.items()}
+        """Without two keys while they have their defaults, so that models cached before those existed are found."""
+        defaults = [("starts", None), ("distance_points", 5)]
+        return {key: value for key, value in super().identity().items() if (key, value) not in defaults}
 
     def check_goal(self, typed: object) -> Goal:
         column, row = numbers(typed, 2, "[[5,5],[7,4]]", whole=True)
@@ -119,7 +116,7 @@ class LayoutDomain(Domain):
         return 2
 
     def goal_at_position(self, position: list[float]) -> Goal:
-        """The cell that it lies in."""
+        """The cell that the position lies in."""
         return self.check_goal([math.floor(value + 0.5) for value in position])
 
     def ground(self) -> Ground:

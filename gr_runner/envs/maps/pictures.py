@@ -1,4 +1,4 @@
-"""A map under a figure's paths, and as the frames of a video."""
+"""Pictures of a floor: under the paths of a figure, and as video frames that need no display and no OpenGL."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -6,20 +6,23 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gr_runner.envs.backdrop import Backdrop
-from gr_runner.envs.maps.trail import FLOOR_COLOUR, WALL_COLOUR, trail_frames
 from gr_runner.envs.maps.world import MapWorld
 from gr_runner.types import Goal
 
-_MOST_PIXELS = 1024  # Along a side. No figure shows more.
-_GOAL_RADIUS = 0.45
+WALL_COLOUR, FLOOR_COLOUR = (76, 82, 92), (250, 250, 247)
+_GOAL_COLOUR, _PATH_COLOUR, _BALL_COLOUR = (120, 200, 130), (90, 150, 220), (20, 70, 160)
+_FRAME_SIDE = 480
+_MIN_GOAL_PIXELS, _MIN_BALL_PIXELS = 7, 4
+_MAX_BACKDROP_SIDE = 1024  # In pixels. No figure shows more.
+_GOAL_RADIUS = 0.45  # In cells.
 
 
 def floor_backdrop(world: MapWorld) -> Backdrop:
     floor, half = world.floor, world.resolution / 2
-    every = math.ceil(max(floor.free.shape) / _MOST_PIXELS)
+    stride = math.ceil(max(floor.free.shape) / _MAX_BACKDROP_SIDE)
     left, top = np.subtract(world.origin, half)
-    right, bottom = np.add(world.place((floor.width - 1, floor.height - 1)), half)
-    picture = np.where(floor.free[::every, ::every, None], FLOOR_COLOUR, WALL_COLOUR).astype(np.uint8)
+    right, bottom = np.add(world.centre((floor.width - 1, floor.height - 1)), half)
+    picture = np.where(floor.free[::stride, ::stride, None], FLOOR_COLOUR, WALL_COLOUR).astype(np.uint8)
     if world.has_y_up:
         return Backdrop("x", "y", is_to_scale=True, extent=(left, right, top, bottom), picture=picture[::-1])
     if world.origin == (0, 0) and world.resolution == 1:
@@ -35,3 +38,26 @@ def map_frames(
     if world.has_y_up:
         free, cells[:, 1] = free[::-1], world.floor.height - 1 - cells[:, 1]
     return trail_frames(free, cells[:-1], cells[-1], _GOAL_RADIUS, steps)
+
+
+def trail_frames(
+    free: np.ndarray, path: np.ndarray, goal: np.ndarray, goal_radius: float, steps: Sequence[int]
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Yield (step, image) of a ball that leaves a trail. `path`, `goal` and `goal_radius` are in cells."""
+    import cv2
+
+    scale = _FRAME_SIDE / max(free.shape)
+    if scale >= 2:
+        scale = scale // 2 * 2  # Whole pixels keep walls sharp, and the video encoder wants even sides.
+    size = [max(2, round(side * scale)) for side in free.shape[::-1]]
+    cells = np.where(free[..., None], FLOOR_COLOUR, WALL_COLOUR).astype(np.uint8)
+    board = cv2.resize(cells, size, interpolation=cv2.INTER_AREA)
+    pixels = np.rint((np.vstack([path, goal]) + 0.5) * scale).astype(np.int32)
+    goal_pixels = max(_MIN_GOAL_PIXELS, int(goal_radius * scale))
+    cv2.circle(board, pixels[-1].tolist(), goal_pixels, _GOAL_COLOUR, cv2.FILLED, cv2.LINE_AA)
+    for step in steps:
+        frame = board.copy()
+        cv2.polylines(frame, [pixels[: step + 1]], False, _PATH_COLOUR, 2, cv2.LINE_AA)
+        ball_pixels = max(_MIN_BALL_PIXELS, int(scale // 6))
+        cv2.circle(frame, pixels[step].tolist(), ball_pixels, _BALL_COLOUR, cv2.FILLED, cv2.LINE_AA)
+        yield step, frame

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gr_runner.envs.maps.files import parse_map, read_map, with_floor
+from gr_runner.envs.maps.files import parse_map, read_map, require_floor
 from gr_runner.envs.maps.images import RosMap, is_ros_map
 from gr_runner.envs.maps.scenarios import read_scenarios
 from gr_runner.errors import ConfigError, shortened
@@ -19,11 +19,11 @@ from gr_runner.types import Json
 CONTENT_KEYS = ("map_cells", "scenario_rows")
 
 _LARGEST_BUILT_IN_SIDE = 13
-_UNPLACED: Json = {"origin": [0, 0], "resolution": 1}
+_DEFAULT_PLACEMENT: Json = {"origin": [0, 0], "resolution": 1}
 
 
 def is_large_layout(layout: object) -> bool:
-    """Whether a maze or a grid is beyond what the built-in recipes were tuned on."""
+    """Whether a maze or a grid is larger than those that the built-in recipes were tuned on."""
     rows = layout.split() if isinstance(layout, str) else layout
     if not isinstance(rows, Sequence) or not rows:
         return False
@@ -31,20 +31,20 @@ def is_large_layout(layout: object) -> bool:
 
 
 def with_map_content(env: Json, config_dir: str | None) -> Json:
-    """`env` unchanged, unless it is a map's whose files are still unread."""
+    """Return `env` with `map_cells` and `scenario_rows` filled in, if it is a map whose files are still unread."""
     if "map_cells" not in env or env["map_cells"] is not None:
         return env
     source, filled = env.get("map"), dict(env)
     scenarios = None
     if env.get("scenarios") is not None:
-        scenarios = read_scenarios(_file("env.scenarios", env["scenarios"], config_dir))
+        scenarios = read_scenarios(_find_file("env.scenarios", env["scenarios"], config_dir))
         filled["scenarios"], source = str(scenarios.path), source or str(scenarios.map_beside())
     if source is None:
         return env
     if isinstance(source, str) and "\n" in source:
-        cells, name = parse_map(source, "env.map"), "env.map"
+        cells, name = parse_map(source.splitlines(), "env.map"), "env.map"
     else:
-        path = _file("env.map", source, config_dir)
+        path = _find_file("env.map", source, config_dir)
         filled["map"] = name = str(path)
         if is_ros_map(name):
             cells, placement = _read_ros_map(path, env)
@@ -53,28 +53,28 @@ def with_map_content(env: Json, config_dir: str | None) -> Json:
             _refuse_ros_numbers(path, env)
             cells = read_map(path)
     if scenarios is not None:
-        filled["scenario_rows"] = packed(scenarios.on(cells, name))
+        filled["scenario_rows"] = packed(scenarios.rows_for(cells, name))
     return {**filled, "map_cells": packed(cells)}
 
 
 def _read_ros_map(path: Path, env: Json) -> tuple[np.ndarray, Json]:
-    """Its cells, and the keys of `env` that place them."""
+    """The cells of a ROS map, and the `origin` and `resolution` that place them."""
     if env.get("scenarios") is not None:
         raise ConfigError("env.scenarios counts rows from the top, and a ROS map has y up. Give its image as env.map.")
     ros_map = RosMap.read(path)
     free, origin = ros_map.grid(path)
     placement = {"origin": origin, "resolution": ros_map.resolution}
     for key, value in placement.items():
-        if env.get(key) not in (_UNPLACED[key], value):
+        if env.get(key) not in (_DEFAULT_PLACEMENT[key], value):
             raise ConfigError(f"env.{key} has no effect on a ROS map, since {path} sets it. Leave it out.")
-    return with_floor(free.astype(np.uint8), str(path)), placement
+    return require_floor(free.astype(np.uint8), str(path)), placement
 
 
 def _refuse_ros_numbers(image: Path, env: Json) -> None:
     """With the numbers of its YAML file typed in, a ROS map's image would lie upside down."""
     description = image.with_suffix(".yaml")
-    typed = {key: env.get(key) for key in _UNPLACED}
-    if typed == _UNPLACED or not description.is_file():
+    typed = {key: env.get(key) for key in _DEFAULT_PLACEMENT}
+    if typed == _DEFAULT_PLACEMENT or not description.is_file():
         return
     try:
         ros_map = RosMap.read(description)
@@ -87,8 +87,8 @@ def _refuse_ros_numbers(image: Path, env: Json) -> None:
         )
 
 
-def _file(key: str, given: object, config_dir: str | None) -> Path:
-    """Relative to the current folder, or else to the config folder."""
+def _find_file(key: str, given: object, config_dir: str | None) -> Path:
+    """Find a file relative to the current folder, or else to the config folder."""
     name = os.path.expanduser(str(given))
     for folder in filter(None, (os.getcwd(), config_dir)):
         if os.path.isfile(path := os.path.abspath(os.path.join(folder, name))):

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from scipy import ndimage
 
-from gr_runner.envs.maps.files import read_map_text
+from gr_runner.envs.maps.files import read_lines
 from gr_runner.errors import ConfigError, shortened
 from gr_runner.tools import console
 
@@ -14,27 +15,31 @@ _GAP = r"[\s,;]+"  # A spreadsheet may have saved the file with commas or semico
 _NUMBER = rf"{_GAP}([0-9]{{1,9}})"
 _ROW = re.compile(rf"[^\s,;]+{_GAP}([^\s,;].*?){_NUMBER * 6}{_GAP}[^\s;]+")
 _FIELDS = "bucket, map, width, height, start x, start y, goal x, goal y and length"
-_MOST_WITHOUT_A_WAY = 0.5  # In the official files for Warcraft's maps, up to 30% begin or end in water or trees.
+_MAX_UNSOLVABLE_SHARE = 0.5  # In the official files for Warcraft's maps, up to 30% begin or end in water or trees.
 
 
 @dataclass(frozen=True)
 class Scenarios:
+    """The content of a scenario file. `size` is the width and height of its map."""
+
     path: Path
     map_name: str
     size: tuple[int, int]
     lines: list[int]
+    """The line number of each problem."""
     rows: np.ndarray
     """(problems, 4): the start's column and row, then the goal's."""
 
     def map_beside(self) -> Path:
+        """The map's file, in or below the scenario file's folder."""
         names = (self.map_name, re.split(r"[/\\]", self.map_name)[-1], self.path.stem)
         for path in (self.path.parent / name for name in names):
             if path.is_file():
                 return path
         raise ConfigError(f"{self.path} is for the map {self.map_name}, which is not beside it. Give it as env.map.")
 
-    def on(self, cells: np.ndarray, map_name: str) -> np.ndarray:
-        """The rows in which there is somewhere to go. Refuses a map that they do not seem to be for."""
+    def rows_for(self, cells: np.ndarray, map_name: str) -> np.ndarray:
+        """The problems whose start is not their goal. Refuses a map that the problems do not seem to be for."""
         if self.size != cells.shape[::-1]:
             raise ConfigError(
                 f"{self.path} is for a map of {self.size[0]} × {self.size[1]} cells, {self.map_name}, and {map_name} "
@@ -46,22 +51,20 @@ class Scenarios:
         is_moving = (self.rows[:, :2] != self.rows[:, 2:]).any(axis=1)
         if not is_moving.any():
             raise ConfigError(f"{self.path}: every start is its own goal. Give problems with somewhere to go.")
-        has_no_way = is_moving & ~has_way(self.rows, cells)
-        if has_no_way.sum() > _MOST_WITHOUT_A_WAY * is_moving.sum():
+        has_no_path = is_moving & ~has_path(self.rows, cells)
+        if has_no_path.sum() > _MAX_UNSOLVABLE_SHARE * is_moving.sum():
             raise ConfigError(
-                f"{self.path}: in {map_name}, no way leads from the start to the goal in {has_no_way.sum():,} of its "
-                f"{len(self.rows):,} problems, as in line {self.lines[has_no_way.argmax()]}. "
+                f"{self.path}: in {map_name}, no path leads from the start to the goal in {has_no_path.sum():,} of its "
+                f"{len(self.rows):,} problems, as in line {self.lines[has_no_path.argmax()]}. "
                 f"Give the map that it is for, {self.map_name}, as env.map."
             )
-        if idle := int((~is_moving).sum()):
-            console.warn(f"{self.path}: left out {console.counted(idle, 'problem')} whose start is the goal.")
+        if trivial := int((~is_moving).sum()):
+            console.warn(f"{self.path}: left out {console.counted(trivial, 'problem')} whose start is the goal.")
         return self.rows[is_moving]
 
 
-def has_way(rows: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    """For each problem, whether its start and its goal are free cells that are joined."""
-    from scipy import ndimage
-
+def has_path(rows: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """For each problem, whether its start and its goal are free cells that are connected."""
     regions = ndimage.label(cells)[0]
     start_region, goal_region = regions[rows[:, 1], rows[:, 0]], regions[rows[:, 3], rows[:, 2]]
     return (start_region > 0) & (start_region == goal_region)
@@ -70,7 +73,7 @@ def has_way(rows: np.ndarray, cells: np.ndarray) -> np.ndarray:
 def read_scenarios(path: Path) -> Scenarios:
     maps, lines = set(), []
     rows: list[list[int]] = []
-    for number, line in enumerate(read_map_text(path).removesuffix("\x1a").splitlines(), start=1):
+    for number, line in enumerate(read_lines(path), start=1):
         fields = line.replace('"', "").strip().strip(",;\t")
         if not fields or (not rows and fields.lower().startswith("version")):
             continue

@@ -9,7 +9,7 @@ import numpy as np
 
 from gr_runner.config.base import Number
 from gr_runner.envs.maps.files import BLOCKED, START
-from gr_runner.envs.maps.scenarios import has_way
+from gr_runner.envs.maps.scenarios import has_path
 from gr_runner.errors import ConfigError
 from gr_runner.planning.floor import Cell, Floor
 from gr_runner.planning.geometry import FloorGeometry
@@ -20,10 +20,12 @@ from gr_runner.types import Goal, goal_identity, goal_label
 
 Point = tuple[Number, Number]
 
-_DECIMALS = 9  # 0.05 × 3 is to be 0.15.
+_DECIMALS = 9  # Positions are rounded, so that 0.05 × 3 gives 0.15.
 
 
 class MapWorld:
+    """Built from the keys of `env=map`. `cells` and `scenario_rows` are the packed contents of its two files."""
+
     def __init__(
         self,
         cells: str,
@@ -50,7 +52,7 @@ class MapWorld:
         self.problems_left_out = 0
         if scenario_rows:
             rows = _unpacked(scenario_rows, "scenario_rows")
-            is_solvable = has_way(rows, self.floor.free)
+            is_solvable = has_path(rows, self.floor.free)
             self.problems_left_out = int((~is_solvable).sum())
             for x, y, goal_x, goal_y in rows[is_solvable].tolist():
                 problems.setdefault((goal_x, goal_y), []).append((x, y))
@@ -64,11 +66,11 @@ class MapWorld:
         elif starts is None and marked and not problems:
             listed = marked
         axes = "Positions are [x, y] in the map's frame" if has_y_up else FROM_THE_TOP_LEFT
-        self.starts = Starts(self.floor, listed, next(iter(marked), None), lambda cell: list(self.place(cell)), axes)
+        self.starts = Starts(self.floor, listed, next(iter(marked), None), lambda cell: list(self.centre(cell)), axes)
         self.open_cells = self.starts.goal_cells()
         """Every cell that could be a goal."""
         self.goal_cells = np.array(list(problems)) if problems else self.open_cells
-        """Those of the scenario file, if there is one."""
+        """The goals of the scenario file, or else `open_cells`."""
 
     def warnings(self) -> list[str]:
         if not self.problems_left_out:
@@ -79,45 +81,43 @@ class MapWorld:
         ]
 
     def cell(self, position: Sequence[float]) -> Cell:
-        """The one that it lies in, which may be off the map."""
+        """The cell that a position lies in, which may be off the map."""
         (x, y), (left, top), side = position, self.origin, self.resolution
         return math.floor((x - left) / side + 0.5), math.floor((y - top) / side + 0.5)
 
-    def place(self, cell: Sequence[int]) -> tuple[float, ...]:
-        """A cell's centre, in whole numbers where it can be."""
+    def centre(self, cell: Sequence[int]) -> tuple[float, ...]:
+        """The position of a cell's centre, in whole numbers where it can be."""
         values = (round(low + index * self.resolution, _DECIMALS) for index, low in zip(cell, self.origin, strict=True))
         return tuple(int(value) if value == int(value) else value for value in values)
 
     def check_goal(self, goal: Sequence[float]) -> None:
+        """Raise ValueError unless the goal can be reached. Random starts are drawn in the goal's own region."""
         cell = self.cell(goal)
-        if cell not in self.scenario_starts and not self._has_starts_of_its_own(cell):
+        has_room = self.floor.is_free(cell) and len(self._cells_of(self.floor.region_of(cell))) > 1
+        if cell not in self.scenario_starts and not (self.starts.are_random and has_room):
             self.starts.check_goal(cell)
 
-    def require_joined(self, goals: Sequence[Goal]) -> None:
-        """Otherwise a random start would rule some of them out."""
+    def require_connected(self, goals: Sequence[Goal]) -> None:
+        """Refuse goals in separate regions, since the start of an episode would then rule some of them out."""
         regions = [self.floor.region_of(self.cell(goal_identity(goal) or ())) for goal in goals]
         if apart := [goal for goal, region in zip(goals, regions, strict=True) if region != regions[0]]:
             raise ConfigError(
                 f"env.goals: the goal {goal_label(apart[0])} is unreachable from the goal {goal_label(goals[0])}. "
-                "Give goals that are joined."
+                "Give goals that are connected."
             )
 
     def draw_start(self, goal: Cell, rng: np.random.Generator) -> Cell:
+        """A start that the scenario file gives this goal, or else one of the map's starts."""
         if paired := self.scenario_starts.get(goal):
             return paired[rng.integers(len(paired))]
         return self.draw_random_start(goal, rng) if self.starts.are_random else self.starts.draw(goal, rng)
 
     def draw_random_start(self, goal: Cell, rng: np.random.Generator) -> Cell:
-        """Any other cell that is joined to the goal."""
+        """Any other cell that is connected to the goal."""
         return draw_cell(self._cells_of(self.floor.region_of(goal)), goal, rng)
 
-    def _has_starts_of_its_own(self, goal: Cell) -> bool:
-        """Random starts are drawn around the goal, so it may lie in a closed room."""
-        has_room = self.floor.is_free(goal) and len(self._cells_of(self.floor.region_of(goal))) > 1
-        return self.starts.are_random and has_room
-
     def fewest_steps(self, start: np.ndarray, goal: np.ndarray) -> int:
-        """Of every shortest way: its length is straight steps + √2 × diagonal ones in one way only."""
+        """The steps of a shortest path. Its length is straight + √2 × diagonal steps, which has one whole solution."""
         length = float(self.geometry.distance_to(start, goal)) / self.resolution
         diagonal = np.arange(int(length / math.sqrt(2)) + 2)
         straight = length - math.sqrt(2) * diagonal

@@ -18,8 +18,8 @@ class MapSimulator(gym.Env):
         self._world, lattice = world, world.floor.lattice()
         self._allowed, self._offsets = lattice.allowed, lattice.offsets
         self._lengths = [length * world.resolution for length in lattice.move_lengths]
-        self._columns = [float(world.place((x, 0))[0]) for x in range(world.floor.width)]
-        self._rows = [float(world.place((0, y))[1]) for y in range(world.floor.height)]
+        self._columns = [float(world.centre((x, 0))[0]) for x in range(world.floor.width)]
+        self._rows = [float(world.centre((0, y))[1]) for y in range(world.floor.height)]
         first, last = np.array([self._columns[0], self._rows[0]]), np.array([self._columns[-1], self._rows[-1]])
         positions = gym.spaces.Box(first - world.resolution / 2, last + world.resolution / 2, dtype=np.float64)
         self.observation_space = goal_space(positions, positions)
@@ -28,11 +28,11 @@ class MapSimulator(gym.Env):
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[State, dict[str, Any]]:
         super().reset(seed=seed)
         world, options, rng = self._world, options or {}, self.np_random
-        goal = options.get("goal") or world.place(draw_cell(world.goal_cells, None, rng))
+        goal = options.get("goal") or world.centre(draw_cell(world.goal_cells, None, rng))
         cell = world.cell(goal)
         start = world.draw_random_start(cell, rng) if options.get("random_start") else world.draw_start(cell, rng)
         self._node, self._goal_node = world.floor.node(start), world.floor.node(cell)
-        self._goal = np.array(world.place(cell), np.float64)
+        self._goal = np.array(world.centre(cell), np.float64)
         return self._observation(), {"is_success": False}
 
     def step(self, action: Action) -> tuple[State, float, bool, bool, dict[str, Any]]:

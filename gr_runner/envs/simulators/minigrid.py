@@ -26,8 +26,7 @@ class GridSimulator(MiniGridEnv):
         mission = MissionSpace(mission_func=lambda: "get to the green goal square")
         super().__init__(mission, width=layout.width, height=layout.height, **{"highlight": False, **kwargs})
         self._layout, self._image = layout, image
-        self._goal: Cell = layout.start
-        self._start = (layout.start, 0)
+        self._goal: Cell = layout.cells[0]  # `reset` replaces it.
         corner = [layout.width - 1, layout.height - 1]
         spaces = goal_space(_integers([*corner, _DIRECTIONS - 1]), _integers(corner))
         if image:

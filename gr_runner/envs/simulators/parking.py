@@ -1,4 +1,4 @@
-"""highway-env's Parking with a chosen spot. It gives the same numbers without pandas or needless geometry."""
+"""highway-env's Parking with a chosen spot. It gives the same numbers, and skips work that slows training."""
 
 from typing import Any
 
@@ -12,10 +12,10 @@ from highway_env.vehicle.objects import Landmark, Obstacle, RoadObject
 
 from gr_runner.types import Json, State
 
-_WALLS = (34.5, 20.5)  # Their inner faces.
-_START_AREA = ((-28, -7), (28, 7))  # Of random starts: the aisle between the rows.
+_WALLS = (34.5, 20.5)  # The x and y of the walls' inner faces.
+_START_AREA = ((-28, -7), (28, 7))  # Random starts lie in the aisle between the rows.
 _SPOT_MIDDLE = (4, 0)  # Along and across the lane that a spot is made of.
-_SHAPE_THE_TASK = (
+_FIXED_SETTINGS = (
     "observation",
     "action",
     "reward_weights",
@@ -23,7 +23,7 @@ _SHAPE_THE_TASK = (
     "controlled_vehicles",
     "vehicles_count",
 )
-_WITHOUT_EFFECT = ("steering_range", "other_vehicles_type", "neighbour_vehicles_connected_lanes")
+_IGNORED_SETTINGS = ("steering_range", "other_vehicles_type", "neighbour_vehicles_connected_lanes")
 
 
 class _Car(Vehicle):
@@ -31,6 +31,7 @@ class _Car(Vehicle):
         """Upstream looks up the nearest lane here, which parking never uses."""
 
     def handle_collisions(self, other: RoadObject, dt: float = 0) -> None:
+        """Skip the costly polygon test for the goal's marker, and for walls that are too far away to be hit."""
         if isinstance(other, Landmark):
             return
         if isinstance(other, Obstacle):
@@ -43,6 +44,8 @@ class _Car(Vehicle):
 
 
 class _Observation(KinematicsGoalObservation):
+    """Upstream builds the same numbers through a pandas table at every step."""
+
     def observe(self) -> dict[str, np.ndarray]:
         car = self.env.vehicle
         cos, sin = np.cos(car.heading), np.sin(car.heading)
@@ -56,7 +59,7 @@ class ParkingSimulator(ParkingEnv):
     viewer: EnvViewer | None
 
     def __init__(self, spots_per_row: int, parked: list[int], config: Json) -> None:
-        if refused := sorted(set(config) - (set(self.default_config()) - {*_SHAPE_THE_TASK, *_WITHOUT_EFFECT})):
+        if refused := sorted(set(config) - (set(self.default_config()) - {*_FIXED_SETTINGS, *_IGNORED_SETTINGS})):
             raise TypeError(f"{refused[0]} is not a highway-env setting that this domain can change. Leave it out.")
         self._spots_per_row, self._parked = spots_per_row, parked
         self._options: dict[str, Any] = {}

@@ -17,17 +17,19 @@ from gr_runner.types import State
 
 _MAX_SPEED = 5.0
 _RANDOM_START_JITTER = 0.35
-_MOST_COMPILED = 4
+_MAX_COMPILED = 4
 
 _compiled: dict[bytes, mujoco.MjModel] = {}
-"""By their XML. Compiling a maze is a large share of a small job."""
+"""Compiled mazes by their XML, since compiling is a large share of a small job."""
 
 
 class _Ball(PointEnv):
+    """The upstream ball, which compiles each maze only once."""
+
     def _initialize_simulation(self) -> tuple[mujoco.MjModel, mujoco.MjData]:
         xml = Path(self.fullpath).read_bytes()
         if xml not in _compiled:
-            if len(_compiled) >= _MOST_COMPILED:
+            if len(_compiled) >= _MAX_COMPILED:
                 del _compiled[next(iter(_compiled))]
             _compiled[xml] = super()._initialize_simulation()[0]
         model = copy.copy(_compiled[xml])
@@ -56,7 +58,7 @@ class MazeSimulator(point_maze.PointMazeEnv):
         while goal is None or goal == starts.only:
             goal = cells[self.np_random.integers(len(cells))]
         if options.get("random_start"):
-            index = int(self.np_random.integers(len(cells) - 1))  # Among the sorted cells but the goal.
+            index = int(self.np_random.integers(len(cells) - 1))  # The next line skips the goal in the sorted cells.
             start, jitter = cells[index + (cells[index] >= goal)], _RANDOM_START_JITTER
         else:
             start, jitter = starts.draw(goal, self.np_random), self._start_jitter

@@ -1,6 +1,6 @@
-"""Seeding what careless simulators draw from: the global generators, and those inside their own spaces.
+"""Making simulators repeatable that draw from the global generators, or from those inside their spaces.
 
-A simulator that seeds one of these itself is left to it, since it repeats already.
+Where a simulator seeds one of these generators itself, it repeats already, and that generator is left alone.
 """
 
 import contextlib
@@ -14,30 +14,33 @@ import numpy as np
 from gr_runner.envs.wrappers import layers_of
 
 _BUILD_SEED, _OTHER_SEED = 0, 1
-_SEEDS_GLOBALS = "_seeds_global_generators"  # Set on a simulator whose constructor does.
-_CAME_UNSEEDED = "_came_unseeded"  # Set on a space when it is first seen.
+_SEEDS_GLOBALS = "_seeds_global_generators"  # An attribute of a simulator whose constructor seeds them.
+_CAME_UNSEEDED = "_came_unseeded"  # An attribute of a space: whether it had no generator when first seen.
 _SPACE_STREAM = 2  # Keeps the spaces' draws apart from those of a generator with the bare seed.
 
 
 def built_repeatably(build: Callable[[], gym.Env]) -> gym.Env:
-    """Every copy of a simulator is the same one, even if its constructor draws from the global generators."""
+    """Call `build` so that every copy of a simulator is alike, even if its constructor draws from global generators.
+
+    If the generators end in the same state from two different seeds, the constructor seeded them itself.
+    """
     with global_generators_kept():
         _seed_global_generators(_BUILD_SEED)
-        untouched, env = _fingerprints(), build()
-        if _fingerprints() == untouched:
+        untouched, env = _generator_states(), build()
+        if _generator_states() == untouched:
             return env
         env.close()  # The draws may have been those of an import, which no later copy would make.
-        endings = []
+        final_states = []
         for seed in (_OTHER_SEED, _BUILD_SEED):
             _seed_global_generators(seed)
             env = build()
-            endings.append(_fingerprints())
+            final_states.append(_generator_states())
             if seed == _OTHER_SEED:
                 env.close()
-        if all(one != other for one, other in zip(*endings, strict=True)):
+        if all(one != other for one, other in zip(*final_states, strict=True)):
             return env
-        restore_its_seeding = _snapshot()
-    restore_its_seeding()
+        keep_its_seeding = _snapshot()
+    keep_its_seeding()
     setattr(env.unwrapped, _SEEDS_GLOBALS, True)
     return env
 
@@ -55,12 +58,13 @@ def independent_episode(env: gym.Env, seed: int) -> Iterator[None]:
 
 
 def seed_globals(env: gym.Env, seed: int) -> None:
+    """Seed the generators of Python, NumPy and torch, unless the simulator has seeded them itself."""
     if not hasattr(env.unwrapped, _SEEDS_GLOBALS):
         _seed_global_generators(seed)
 
 
 def seed_spaces(env: gym.Env, seed: int, actions_too: bool = True) -> None:
-    """For simulators that call `sample` on their spaces. All share one generator: `Space.seed` is slow."""
+    """Seed the spaces, in case the simulator samples them. They share one generator, since `Space.seed` is slow."""
     simulator, generator = env.unwrapped, np.random.default_rng([seed, _SPACE_STREAM])
     actions = _leaves(getattr(simulator, "action_space", None))
     for space in (*_leaves(getattr(simulator, "observation_space", None)), *actions):
@@ -78,7 +82,7 @@ def _leaves(space: gym.Space | None) -> list[gym.Space]:
 
 @contextlib.contextmanager
 def global_generators_kept() -> Iterator[None]:
-    """A notebook gets its own streams back afterwards."""
+    """Restore the global generators after the block, so that the caller's own random streams are not disturbed."""
     restore = _snapshot()
     try:
         yield
@@ -87,6 +91,7 @@ def global_generators_kept() -> Iterator[None]:
 
 
 def _snapshot() -> Callable[[], None]:
+    """Return a function that puts the global generators back into their present state."""
     torch = sys.modules.get("torch")  # Unless something has imported it, nothing draws from it.
     python_state, numpy_state, torch_state = random.getstate(), np.random.get_state(), torch and torch.get_rng_state()
 
@@ -106,7 +111,7 @@ def _seed_global_generators(seed: int) -> None:
         torch.default_generator.manual_seed(seed)
 
 
-def _fingerprints() -> tuple[object, object]:
-    """Of Python's generator and of NumPy's."""
+def _generator_states() -> tuple[object, object]:
+    """The states of Python's generator and of NumPy's, in a form that can be compared."""
     numpy_state = np.random.get_state(legacy=False)["state"]
     return random.getstate(), (numpy_state["key"].tobytes(), numpy_state["pos"])

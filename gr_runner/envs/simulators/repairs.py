@@ -1,4 +1,4 @@
-"""Faults of simulator libraries, mended in this process. Each repair acts only on a library that is imported."""
+"""Patches for bugs in simulator libraries. Each applies to this process, once its library has been imported."""
 
 import enum
 import functools

@@ -114,7 +114,7 @@ class Recording:
             return []
         return [f"{describe_leak(self.domain, revealing)} No recognizer will be scored on these states."]
 
-    def _check_fit(self, env: gym.Env, verdict: conformance.Findings) -> tuple[str, ...]:
+    def _check_fit(self, env: gym.Env, verdict: conformance.ConformanceReport) -> tuple[str, ...]:
         """Of the noise, the agents and the need for success. Returns the warnings about a training environment."""
         settings, domain = self._settings, self.domain
         self.noise.start(env.action_space, np.random.default_rng(0))

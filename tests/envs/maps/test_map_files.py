@@ -73,7 +73,7 @@ def test_a_map_may_have_any_name_and_lie_in_the_config_folder(tmp_path):
 @pytest.mark.parametrize(
     ("row", "cause"),
     [
-        ("0 a.map 4 3 0 0 2 0 2", "no way leads from the start to the goal in 1 of its 1 problems, as in line 2"),
+        ("0 a.map 4 3 0 0 2 0 2", "no path leads from the start to the goal in 1 of its 1 problems, as in line 2"),
         ("0 a.map 4 3 9 0 1 1 2", "line 2: the start or the goal lies outside the map"),
         ("0 a.map 8 6 0 0 1 1 2", "is for a map of 8 × 6 cells"),
         ("0 a.map 4 3 0 0 1", "is no scenario"),
@@ -88,7 +88,7 @@ def test_a_broken_scenario_is_refused_with_its_line(row, cause, tmp_path):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
-def test_scenarios_without_a_way_are_left_out_and_counted(encoding, tmp_path):
+def test_scenarios_without_a_path_are_left_out_and_counted(encoding, tmp_path):
     (tmp_path / "café.map").write_text("type octile\nheight 2\nwidth 6\nmap\n...W..\n...T..\n")
     problems = ["0 0 2 1", "4 0 5 1", "1 0 2 0", "0 0 3 0", "0 0 5 0"]
     lines = ["version 1", *(f"0 café.map 6 2 {problem} 0" for problem in problems)]
@@ -111,7 +111,7 @@ def test_any_edit_of_a_scenario_file_gives_problems_or_a_refusal(tmp_path_factor
     path = tmp_path_factory.getbasetemp() / "edited.scen"
     path.write_bytes(SCENARIOS[:start] + inserted + SCENARIOS[start + removed :])
     try:
-        rows = read_scenarios(path).on(FREE, "a.map")
+        rows = read_scenarios(path).rows_for(FREE, "a.map")
     except UserError as error:
         assert str(error).startswith(str(path))
     else:
@@ -121,7 +121,7 @@ def test_any_edit_of_a_scenario_file_gives_problems_or_a_refusal(tmp_path_factor
 @given(st.integers(0, len(MOVING_AI)), st.integers(0, 6), st.text("\n\r\t .@#S019-mapé\0", max_size=5))
 def test_any_edit_of_a_map_gives_a_map_or_a_refusal(start, removed, inserted):
     try:
-        cells = parse_map(MOVING_AI[:start] + inserted + MOVING_AI[start + removed :], "it")
+        cells = parse_map((MOVING_AI[:start] + inserted + MOVING_AI[start + removed :]).splitlines(), "it")
     except UserError as error:
         assert str(error).startswith("it")
     else:

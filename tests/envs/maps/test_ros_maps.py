@@ -36,7 +36,7 @@ def world_of(overrides):
 
 def free_centres(overrides):
     world = world_of(overrides)
-    return {world.place(cell) for cell in np.argwhere(world.floor.free.T).tolist()}
+    return {world.centre(cell) for cell in np.argwhere(world.floor.free.T).tolist()}
 
 
 @pytest.mark.parametrize(
