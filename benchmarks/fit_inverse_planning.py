@@ -68,7 +68,7 @@ def simulated(root: Path) -> Iterator[Query]:
         ways = Ways(domain.way_geometry(), np.array([domain.goal_position(goal) for goal in goals]), has_body=True)
         loop = EpisodeLoop(domain, domain.make(), checked.episodes.noise, seed, candidates=goals)
         for goal, number in ((goal, number) for goal in goals for number in range(EPISODES)):
-            episode = loop.until_success(checked.episodes.cast.actor({}), goal, number, 10)
+            episode = loop.until_success(checked.episodes.actor_plan.actor({}), goal, number, 10)
             whole = checked.observer.full_view(episode, FalseReadings([]))
             for _ in range(VIEWS):
                 view = checked.observer.cut(whole, checked.observer.random_steps(whole, rng))

@@ -105,7 +105,7 @@ class Trial:
 
 def _record(checked: Plan, folder: Path) -> None:
     models = checked.agents.obtain(checked.cache, None) if checked.agents else {}
-    checked.episodes.record(checked.episodes.cast.actor(models), models, checked.observer, folder)
+    checked.episodes.record(checked.episodes.actor_plan.actor(models), models, checked.observer, folder)
 
 
 def judged(prepared: PreparedRecognizer, views: list[Observation], truth: np.ndarray, is_partial: np.ndarray) -> Json:

@@ -54,7 +54,7 @@ def trial(root, *overrides, folder=None):
     recording, warnings, models = checked.episodes, checked.warnings, {}
     if recording.agents:
         models = recording.agents.obtain(checked.cache, lambda spec, curve: None)
-    actor = recording.cast.actor(models)
+    actor = recording.actor_plan.actor(models)
     parent = folder or root
     folder = parent / f"dataset{len(list(parent.glob('dataset*')))}"
     groups, doubts = recording.record(actor, models, checked.observer, folder)

@@ -14,7 +14,9 @@ def first_attempts(count, *overrides, config_dir=None):
     checked = plan("actor=planner", *overrides, config_dir=config_dir)
     with checked.domain.make() as env:
         loop = EpisodeLoop(checked.domain, env, checked.episodes.noise, checked.settings.seed)
-        return {g: [loop.attempt(checked.episodes.cast.actor({}), g, n) for n in range(count)] for g in checked.goals}
+        return {
+            g: [loop.attempt(checked.episodes.actor_plan.actor({}), g, n) for n in range(count)] for g in checked.goals
+        }
 
 
 @pytest.mark.parametrize("count", [2, pytest.param(100, marks=pytest.mark.slow)])

@@ -15,7 +15,7 @@ from gr_runner.experiments.reproduction.comparison import Comparison
 from gr_runner.experiments.reproduction.inputs import locate_inputs, settings_in_datasets
 from gr_runner.experiments.runs.job import Job
 from gr_runner.experiments.runs.plan import Plan
-from gr_runner.experiments.runs.sharing import Recordings
+from gr_runner.experiments.runs.sharing import SharedRecordings
 from gr_runner.experiments.runs.stored import built_sections
 from gr_runner.storage.layout import QUERIES_FILE, REPRODUCTIONS_FOLDER, RunFolder
 from gr_runner.storage.record import read_record
@@ -75,7 +75,7 @@ class Reproducer:
         return Path(tempfile.mkdtemp(prefix=f"{slug(name)[:_LONGEST_FOLDER_NAME]}_", dir=parent))
 
     def run_again(
-        self, job: JobConfig, old: Path, new: Path, empty_cache: Path, shared: Recordings | None = None
+        self, job: JobConfig, old: Path, new: Path, empty_cache: Path, shared: SharedRecordings | None = None
     ) -> Comparison:
         """Runs the job into the folder `new`. With `retrains`, its models go to `empty_cache`."""
         original = RunFolder.found(old)

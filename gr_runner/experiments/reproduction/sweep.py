@@ -12,7 +12,7 @@ from gr_runner.envs.inspection import close_inspection_envs, shared_inspection_e
 from gr_runner.errors import UserError, describe, shortened
 from gr_runner.experiments.locating import find_run
 from gr_runner.experiments.reproduction.job import Reproducer
-from gr_runner.experiments.runs.sharing import Recordings
+from gr_runner.experiments.runs.sharing import SharedRecordings
 from gr_runner.storage.finished import config_digest
 from gr_runner.storage.layout import LOG_FILE
 from gr_runner.storage.record import read_record
@@ -108,6 +108,6 @@ class SweepReproducer:
     def _run_again(self, job: ListedJob, new: Path, empty_cache: Path, scratch: Path) -> tuple[str, str]:
         config = self._reproducer.job_of(job.directory)
         saved_code = self._reproducer.gate.saved_copy  # Jobs share episodes only if they run the same code.
-        shared = Recordings(scratch / (saved_code.name if saved_code else "own"))
+        shared = SharedRecordings(scratch / (saved_code.name if saved_code else "own"))
         comparison = self._reproducer.run_again(config, job.directory, new, empty_cache, shared)
         return "different" if comparison.difference else "identical", "\n".join(comparison.notes())

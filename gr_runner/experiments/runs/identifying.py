@@ -21,7 +21,7 @@ from gr_runner.storage.record import read_record
 from gr_runner.storage.summary import Summary
 from gr_runner.tools.versions import LEARNING_PACKAGES, code_version, versions_of
 
-_ONLY_IN_MAKING_EPISODES = ("actor", "algorithm")
+_PARTS_ONLY_FOR_RECORDING = ("actor", "algorithm")
 
 
 def identity_of(
@@ -31,14 +31,14 @@ def identity_of(
     datasets: Mapping[str, Dataset | None],
     listed_files: Mapping[str, Path],
 ) -> Identity:
-    """`models` and `datasets` are by the config keys that name them."""
+    """`models` and `datasets` are keyed by the config keys that name them, such as `data.path`."""
     libraries = versions_of((*LEARNING_PACKAGES, *domain.recorded_packages()))
     inputs = {SOFTWARE: {"gr-runner": code_version("gr_runner"), **libraries}, **models}
     inputs["recognizer"] = {name: digest_now(path) for name, path in listed_files.items()}
     inputs |= {key: {"the episodes": dataset.digest} for key, dataset in datasets.items() if dataset is not None}
     stored = datasets["data.path"]
     inputs |= {} if stored is None else _makers_of(stored)
-    parts = [part for part in SECTIONS_OF_PART if stored is None or part not in _ONLY_IN_MAKING_EPISODES]
+    parts = [part for part in SECTIONS_OF_PART if stored is None or part not in _PARTS_ONLY_FOR_RECORDING]
     return Identity.of(job.values, parts, inputs)
 
 

@@ -1,7 +1,9 @@
-"""One job from start to end: its folder, its tracking, and a truthful status however it ends."""
+"""One job from start to end: its folder, its tracking, and its status however it ends.
+
+The work itself is in `run`.
+"""
 
 import contextlib
-import importlib
 import os
 import shlex
 import time
@@ -12,12 +14,12 @@ from pathlib import Path
 
 from gr_runner.agents.store.model_store import ModelRecord
 from gr_runner.errors import Killed, UserError, describe, shortened
-from gr_runner.experiments.runs.phases import Phases
 from gr_runner.experiments.runs.plan import Plan
 from gr_runner.experiments.runs.process import one_thread, sigterm_raises
 from gr_runner.experiments.runs.publishing import log_outcome, parameters_of, tags_of
 from gr_runner.experiments.runs.record import write_record
-from gr_runner.experiments.runs.sharing import Recordings
+from gr_runner.experiments.runs.run import Run
+from gr_runner.experiments.runs.sharing import SharedRecordings
 from gr_runner.storage.layout import TRACEBACK_FILE, RunFolder
 from gr_runner.storage.provenance.identity import Identity
 from gr_runner.storage.results import result_digests
@@ -39,7 +41,22 @@ _LONGEST_CAUSE = 300
 
 @dataclass(frozen=True)
 class Result:
-    """What `gr_runner.run` returns."""
+    """What `gr_runner.run` returns. A run that fails raises an exception instead.
+
+    Attributes:
+        directory: The run folder. `load_dataset` and `data.path` take it.
+        status: `finished`, or `dry_run` if nothing was run.
+        metrics: By their names in `summary.json` and MLflow, such as `rollout/success_rate`.
+        models: The actor's models, each with `key`, `path`, `timesteps` and `source`. `load_agent` takes the path.
+        mlflow_run_id: The run's id in MLflow.
+        dataset_digest: Equal for two runs if their episodes are equal.
+        seconds: The time of each phase, such as `train` and `recognition`.
+
+    Example:
+        >>> result = gr_runner.run(["env=minigrid_lava"])
+        >>> result.status, len(result.models)
+        ('finished', 3)
+    """
 
     directory: Path
     status: str
@@ -71,7 +88,7 @@ class Job:
         name: str | None = None,
         parent_run_id: str | None = None,
         started: float | None = None,
-        shared: Recordings | None = None,
+        shared: SharedRecordings | None = None,
     ) -> None:
         """`started` is when the work on it began, by `time.perf_counter`."""
         self.plan, self.folder, self.directory, self._parent_run_id = plan, folder, folder.path, parent_run_id
@@ -89,7 +106,7 @@ class Job:
         with self.folder.lock(), listed_as_running(output_root, self.directory), sigterm_raises():
             earlier = self._clear_folder()
             try:
-                with self._truthful_status():
+                with self._recording_status():
                     record = write_record(self.plan, self.directory)
                     if tracked:
                         self._start_tracking(record, earlier)
@@ -101,16 +118,14 @@ class Job:
         return Result.of(self.directory, self.summary)
 
     def _run(self) -> None:
-        identity = self.plan.identity  # It is taken before the work, during which a file may be edited.
-        phases = Phases(self.summary.seconds, self._tracker, self.plan.cache, self._started)
-        with console.silenced():
-            run_module = importlib.import_module("gr_runner.experiments.runs.run")
+        identity = self.plan.identity  # Taken before the work, since the user may edit a file meanwhile.
         with one_thread():
-            run_module.Run(self.plan, self.folder, self.summary, self._tracker, phases, self._shared).execute()
+            Run(self.plan, self.folder, self.summary, self._tracker, self._started, self._shared).execute()
         self.summary.files = result_digests(self.folder)
         self._record_identity(identity)
 
     def _record_identity(self, identity: Identity) -> None:
+        """Notes what made the results. That includes the files which were read when its cached models trained."""
         plan = self.plan
         model_keys = {"algorithm": plan.actor_keys, "recognizer": [spec.key for spec in plan.recognizer_specs]}
         for part, keys in model_keys.items():
@@ -125,7 +140,7 @@ class Job:
             )
 
     def _clear_folder(self) -> Summary | None:
-        """Returns the summary of the run that used it before."""
+        """Moves an earlier run's results aside, and returns that run's summary."""
         earlier = None
         with contextlib.suppress(Exception):
             earlier = Summary.read_if_any(self.directory)
@@ -134,7 +149,7 @@ class Job:
         return earlier
 
     @contextlib.contextmanager
-    def _truthful_status(self) -> Iterator[None]:
+    def _recording_status(self) -> Iterator[None]:
         summary, reserve = self.summary, self.directory / _RESERVE_FILE
         try:
             summary.write(self.directory)
@@ -176,10 +191,9 @@ class Job:
 
     def _start_mlflow_run(self, record: Json, earlier: Summary | None) -> None:
         run = MlflowRun(self.plan.store, self.plan.settings.tracking.experiment, self.directory)
-        began = time.time() - (time.perf_counter() - self._started)
-        run.create(self.summary.name, tags_of(record, self.summary, self._parent_run_id), began)
+        run.create(self.summary.name, tags_of(record, self.summary, self._parent_run_id))
         if earlier and earlier.status == "running" and earlier.mlflow_run_id:
-            run.close_other(earlier.mlflow_run_id)  # Requeued, perhaps on another machine.
+            run.close_other(earlier.mlflow_run_id)  # This job was requeued, perhaps from another machine.
         self._tracker.add(run)
         self._mlflow_run, self.summary.mlflow_run_id, self.summary.upload = run, run.run_id, "incomplete"
         self.summary.write(self.directory)
@@ -202,11 +216,11 @@ class Job:
 
 
 def write_traceback(directory: Path) -> None:
-    """Of the exception that is being handled."""
+    """Writes the traceback of the exception that is being handled."""
     with contextlib.suppress(OSError):
         (directory / TRACEBACK_FILE).write_text(masked(traceback.format_exc()), "utf-8", "backslashreplace")
 
 
 def _is_requeue(error: BaseException) -> bool:
-    """submitit leaves with sys.exit from its signal handler."""
+    """When Slurm requeues a job, submitit's signal handler calls `sys.exit(-1)`."""
     return isinstance(error, SystemExit) and "SUBMITIT_EXECUTOR" in os.environ and error.code == -1

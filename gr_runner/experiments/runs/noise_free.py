@@ -13,13 +13,13 @@ class NoiseFreeSteps:
         self._latest: Trajectory | None = None
 
     def of(self, episode: Trajectory) -> int | None:
-        """None unless both succeed."""
+        """The steps of a noise-free episode from the same start. None unless both episodes succeed."""
         domain, actor = self._loop.domain, self._actor
         if episode.goal is None or not episode.success:
             return None
         if isinstance(actor, Planner) and domain.is_built_in() and (world := domain.occupancy_map()):
             return world.fewest_steps(domain.position(episode.states)[0], domain.goal_position(episode.goal))
-        # Other actors draw a decoy or a waypoint, so one start does not make their episodes alike.
-        may_serve = isinstance(actor, AgentActor | Planner) and self._latest and self._latest.goal == episode.goal
-        self._latest = self._loop.without_noise(actor, episode, self._latest if may_serve else None)
+        # The latest one can be reused if it has the same start, unless the actor draws a decoy or a waypoint.
+        may_reuse = isinstance(actor, AgentActor | Planner) and self._latest and self._latest.goal == episode.goal
+        self._latest = self._loop.without_noise(actor, episode, self._latest if may_reuse else None)
         return len(self._latest) if self._latest.success else None

@@ -18,7 +18,7 @@ class Phases:
 
     @contextlib.contextmanager
     def during(self, name: str) -> Iterator[None]:
-        """What follows the block counts with it, until the next one."""
+        """The time between this block and the next one also counts under `name`."""
         self._count()
         self._current = name
         try:

@@ -12,7 +12,6 @@ from gr_runner.config.inheriting import AGENT_SECTIONS
 from gr_runner.envs.maps.resolving import CONTENT_KEYS
 from gr_runner.errors import UserError, shortened
 from gr_runner.experiments.runs.stored import verify_run
-from gr_runner.storage import layout
 from gr_runner.storage.layout import RunFolder
 from gr_runner.storage.record import read_record
 from gr_runner.storage.results import read_curves
@@ -25,26 +24,27 @@ from gr_runner.tools.files import json_digest
 from gr_runner.tools.processes import is_dead
 from gr_runner.types import Goal, Json, goal_of, goal_slug
 
-_LONGEST_CAUSE, _LONGEST_WARNINGS = 3000, 4000  # Together they fit a description.
-_ABOUT_UPLOAD = ("Logging to MLflow failed", "MLflow lacks", "The MLflow store")
+_LONGEST_CAUSE = 3000
+_LONGEST_DESCRIPTION = 7000
+_WARNINGS_ABOUT_UPLOAD = ("Logging to MLflow failed", "MLflow lacks", "The MLflow store")
 """Warnings that no longer hold once MLflow has the run."""
 
 
 def tags_of(record: Json, summary: Summary, parent_run_id: str | None) -> dict[str, str]:
     tags = {f"version.{name}": version for name, version in record["versions"].items()}
     tags |= {f"gr_runner.{name}": value for name, value in record.get("gr_runner", {}).items()}
-    for name, value in record["git"].items():  # MLflow's UI hides its own tags.
-        tags |= {f"mlflow.source.git.{name}": value, f"user.git.{name}": value}
-    tags[ORIGIN_TAG] = origin_of(record, summary)
+    tags |= {f"user.git.{name}": value for name, value in record["git"].items()}
+    tags[ORIGIN_TAG] = _origin_of(record, summary)
     return tags | ({PARENT_TAG: parent_run_id} if parent_run_id else {})
 
 
-def origin_of(record: Json, summary: Summary) -> str:
+def _origin_of(record: Json, summary: Summary) -> str:
+    """Names this run in any store, so that it is not uploaded twice."""
     return json_digest([record.get("started"), record["overrides"], summary.process, summary.name])
 
 
 def parameters_of(record: Json) -> Json:
-    """The config without what did not act, since a parameter that is shown but unused would mislead."""
+    """The config without its unused sections, since a parameter that is shown but had no effect would mislead."""
     config, acted = record["config"], record.get("acted", {})
     unused = {"pairs", "dry_run", "skip_finished"}
     if config["data"]["path"] is not None:
@@ -68,14 +68,15 @@ def parameters_of(record: Json) -> Json:
     return parameters | ({"algorithm": acted["algorithm"]} if "algorithm" in acted else {})
 
 
-def log_curve(tracker: Tracker, curve: Curve, goal: Goal, at_close: bool) -> None:
-    """`goal` is None unless the run has a model for each."""
+def log_curve(tracker: Tracker, curve: Curve, goal: Goal) -> None:
+    """`goal` is None unless the run has one model for each goal."""
     suffix = "" if goal is None else f"/{goal_slug(goal)}"
     for step, scalars in curve:
-        tracker.log_scalars({name + suffix: value for name, value in scalars.items()}, step, at_close)
+        tracker.log_scalars({name + suffix: value for name, value in scalars.items()}, step)
 
 
 def log_outcome(tracker: Tracker, run: MlflowRun | None, folder: RunFolder, summary: Summary) -> None:
+    """Logs the metrics, the models, the run's files, and why it ended early or what it warned of."""
     seconds = {f"seconds/{phase}": value for phase, value in summary.seconds.items() if phase != "track"}
     tracker.log_scalars(summary.metrics | seconds)
     is_killed = summary.status == "killed"  # Whoever sent the signal will not wait for uploads.
@@ -90,35 +91,28 @@ def log_outcome(tracker: Tracker, run: MlflowRun | None, folder: RunFolder, summ
     for source, destination in folder.written_files().items():
         if not (is_killed and destination):
             tracker.log_file(source, destination)
-    if run is not None and (text := _description(summary, (folder.path / layout.TRACEBACK_FILE).is_file())):
-        tracker.attempt(run, functools.partial(run.describe, text))
-
-
-def _description(summary: Summary, has_traceback: bool) -> str:
-    """What the run's page shows first: why it ended early, and its warnings."""
-    parts = []
-    if summary.error:
-        parts.append(verbatim(shortened(summary.error, _LONGEST_CAUSE)))
-    if summary.error and has_traceback:
-        parts.append(f"The traceback is under Artifacts, in `{layout.TRACEBACK_FILE}`.")
-    if lines := [f"{console.WARNING}{text}" for text in summary.warnings if not text.startswith(_ABOUT_UPLOAD)]:
-        parts.append(verbatim(shortened("\n".join(lines), _LONGEST_WARNINGS)))
-    return "\n\n".join(parts)
+    lines = [shortened(summary.error, _LONGEST_CAUSE)] if summary.error else []
+    lines += [f"{console.WARNING}{text}" for text in summary.warnings if not text.startswith(_WARNINGS_ABOUT_UPLOAD)]
+    if run is not None and lines:
+        description = verbatim(shortened("\n".join(lines), _LONGEST_DESCRIPTION))
+        tracker.attempt(run, functools.partial(run.describe, description))
 
 
 def _model_files(model: Json, directory: Path) -> dict[Path, Path]:
-    """The files that the run used, each with its folder within the model. Empty unless they are still the same."""
+    """The model's files, each with its subfolder within the model. Empty if they have changed since the run."""
     with contextlib.suppress(UserError, OSError):
         if paths := [Path(path) for path in model.get("files") or filter(os.path.isfile, [model["path"]])]:
             found = ModelFiles(paths[0], paths[1] if paths[1:] else None, companions=tuple(paths[2:]))
             return dict.fromkeys(paths, Path()) if found.key == model["key"] else {}
     # A cache entry may have moved along with the run.
     for place in (Path(model["path"]), *(parent / "models" / model["key"] for parent in directory.parents)):
-        sealed = place.parent if place.name == entry.BEST_FOLDER else place
+        entry_folder = place.parent if place.name == entry.BEST_FOLDER else place
         with contextlib.suppress(UserError):
-            manifest = entry.verified_manifest(sealed)
-            if sealed != place or manifest["key"] == model["key"]:  # The best policy of an entry has a key of its own.
-                paths = [sealed / name for name in (*manifest["files"], entry.MANIFEST_FILE)]
+            manifest = entry.verified_manifest(entry_folder)
+            if (
+                entry_folder != place or manifest["key"] == model["key"]
+            ):  # The best policy of an entry has a key of its own.
+                paths = [entry_folder / name for name in (*manifest["files"], entry.MANIFEST_FILE)]
                 return {path: path.parent.relative_to(place) for path in paths if path.is_relative_to(place)}
     return {}
 
@@ -133,13 +127,14 @@ def upload_run(directory: Path, store: Store, experiment: str | None, parent_run
     if summary.status == "finished":
         verify_run(directory)
     run = MlflowRun(store, experiment or record["config"]["tracking"]["experiment"], directory)
-    if not run.resume(summary.mlflow_run_id, origin_of(record, summary)):
+    if not run.resume(summary.mlflow_run_id, _origin_of(record, summary)):
         run.create(summary.name, tags_of(record, summary, parent_run_id))
     if run.was_complete:
         console.say(f"{summary.name}: complete already (run {run.run_id}).")
         return run.run_id
-    is_its_own_record = summary.mlflow_run_id in (None, run.run_id)
-    if is_its_own_record:
+    # The summary describes only the first store that got the run, and not a copy in another.
+    is_recorded_store = summary.mlflow_run_id in (None, run.run_id)
+    if is_recorded_store:
         summary.mlflow_run_id, summary.upload = run.run_id, "incomplete"
         summary.write(directory)
 
@@ -149,12 +144,12 @@ def upload_run(directory: Path, store: Store, experiment: str | None, parent_run
     tracker.log_config(parameters_of(record))
     curves = read_curves(folder)
     for model in summary.models:
-        log_curve(tracker, curves.get(model["key"], []), goal_of(model["goal"]), at_close=True)
+        log_curve(tracker, curves.get(model["key"], []), goal_of(model["goal"]))
     log_outcome(tracker, run, folder, summary)
     tracker.close(summary.status, summary.error)
     if problems:
         raise UserError(f"{problems[0]} Mend that, and upload it again.")
-    if is_its_own_record:
+    if is_recorded_store:
         summary.upload = "complete"
         summary.write(directory)
     console.say(f"{summary.name}: uploaded (run {run.run_id}).")

@@ -20,7 +20,7 @@ from gr_runner.tools.versions import run_versions
 from gr_runner.types import Json
 
 LARGEST_LISTED_FILE = 10_000_000
-"""In bytes. Of a larger one of `recognizer.files`, a run keeps only the digest."""
+"""In bytes. Of a larger file in `recognizer.files`, a run keeps only the digest."""
 
 
 def write_record(plan: Plan, directory: Path) -> Json:
@@ -36,7 +36,7 @@ def write_record(plan: Plan, directory: Path) -> Json:
         "config_dir": job.config_dir,
         "data_config_dir": job.data_config_dir,
         "env_option": job.env_option,
-        "acted": _what_acted(plan),
+        "acted": _effective_settings(plan),
         "model_keys": plan.actor_keys,
         "recognizer_model_keys": list(dict.fromkeys(spec.key for spec in plan.recognizer_specs)),
         "versions": run_versions(plan.domain.recorded_packages()),
@@ -53,8 +53,8 @@ def write_record(plan: Plan, directory: Path) -> Json:
     return record
 
 
-def _what_acted(plan: Plan) -> Json:
-    """Where that is not what the config says: a task stands for goals, and a loaded model brings its own settings."""
+def _effective_settings(plan: Plan) -> Json:
+    """Those that the config does not show: a task stands for goals, and a loaded model brings its own algorithm."""
     acted: Json = {"env": {"goals": plan.goals, "kwargs": unrevealed(plan.domain.kwargs)}}
     if plan.agents and plan.agents.loaded:
         acted["algorithm"] = {"name": plan.agents.algorithm}
@@ -62,7 +62,7 @@ def _what_acted(plan: Plan) -> Json:
 
 
 def _copy_own_files(plan: Plan, folder: Path) -> tuple[dict[str, str], dict[str, str]]:
-    """Laid out as a config folder. Returns the digests of the files that were saved, and of those that were not.
+    """Copies the user's files into a config folder. Returns the digests of those saved, and of those left out.
 
     A file that holds a secret is left out, because a masked copy would be another program. Files that the user's code
     merely opened are never copied: they may be credentials.

@@ -1,4 +1,4 @@
-"""The left half of a run that makes its own episodes: an actor, in an environment, under noise."""
+"""Recording a run's episodes: an actor plays in an environment, under noise, toward each goal."""
 
 import shlex
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ from gr_runner.envs.inspection import inspection_env
 from gr_runner.envs.random_goals import random_goals
 from gr_runner.envs.spaces import space_to_json
 from gr_runner.errors import ConfigError, UnreachableGoalError
-from gr_runner.experiments.runs.cast import Cast
+from gr_runner.experiments.runs.actor_plan import ActorPlan
 from gr_runner.experiments.runs.noise_free import NoiseFreeSteps
 from gr_runner.recognition.facts import EpisodeFacts
 from gr_runner.tools.versions import run_versions
@@ -53,25 +53,26 @@ def domains_of(settings: RunSettings) -> tuple[Domain, Domain]:
 
 
 class Recording:
-    """Refuses what cannot run when it is made, before any work."""
+    """Making one builds and checks the simulator and the actor. `record` then plays the episodes."""
 
     def __init__(self, job: JobConfig, settings: RunSettings) -> None:
         self._job, self._settings = job, settings
         self.noise: Noise = build(settings.noise, "noise", methods=["start"])
         training_domain, self.domain = domains_of(settings)
         self.goals = self._goals()
-        self.cast = Cast(job, settings, (training_domain, self.domain), self.goals)
-        self.agents, self.domain = self.cast.agents, self.cast.domain
+        self.actor_plan = ActorPlan(job, settings, (training_domain, self.domain), self.goals)
+        self.agents, self.domain = self.actor_plan.agents, self.actor_plan.domain
+        self.actor_name, self.model_keys = self.actor_plan.name, self.agents.keys if self.agents else []
         # A scenario file gives each goal its own start, which would look like a leak.
         unpaired = self.domain.without_goals()
         with inspection_env(unpaired) as env:
-            verdict = conformance.check(unpaired, env, self.goals)
+            findings = conformance.check(unpaired, env, self.goals)
             left_out = world.warnings() if (world := self.domain.occupancy_map()) else []
-            self._episode_warnings = [*left_out, *verdict.warnings]
+            self._env_warnings = [*left_out, *findings.warnings]
             self.warnings = [
-                *self._episode_warnings,
-                *self._leak_warnings(verdict.revealing),
-                *self._check_fit(env, verdict),
+                *self._env_warnings,
+                *self._leak_warnings(findings.revealing),
+                *self._check_fit(env, findings),
             ]
             self.facts = EpisodeFacts(
                 self.domain,
@@ -80,16 +81,8 @@ class Recording:
                 settings.noise,
                 self.goals,
                 actor_keys=frozenset(self.model_keys),
-                revealing=verdict.revealing,
+                revealing=findings.revealing,
             )
-
-    @property
-    def model_keys(self) -> list[str]:
-        return self.agents.keys if self.agents else []
-
-    @property
-    def actor_name(self) -> str:
-        return self.cast.name
 
     def _goals(self) -> list[Goal]:
         rollout, domain = self._settings.rollout, self.domain
@@ -109,18 +102,18 @@ class Recording:
         return goals
 
     def _leak_warnings(self, revealing: Sequence[str] | None) -> list[str]:
-        """A recognizer is refused. Without one, the episodes may be wanted for something else."""
+        """A leak of the goal is only a warning here, since the episodes may be wanted for something but scoring."""
         if not revealing or "states" not in self._settings.observe.channels:
             return []
         return [f"{describe_leak(self.domain, revealing)} No recognizer will be scored on these states."]
 
-    def _check_fit(self, env: gym.Env, verdict: conformance.ConformanceReport) -> tuple[str, ...]:
-        """Of the noise, the agents and the need for success. Returns the warnings about a training environment."""
+    def _check_fit(self, env: gym.Env, findings: conformance.ConformanceReport) -> tuple[str, ...]:
+        """Checks the noise, the actor and the sign of success against `env`. Returns the actor's warnings."""
         settings, domain = self._settings, self.domain
         self.noise.start(env.action_space, np.random.default_rng(0))
-        warnings = self.cast.check_fit(env)
+        warnings = self.actor_plan.check_fit(env)
         stops_at_success = self.agents and self.agents.specs and settings.train.stop_at_success is not None
-        if not verdict.knows_success and (settings.rollout.require_success or stops_at_success):
+        if not findings.knows_success and (settings.rollout.require_success or stops_at_success):
             key = "rollout.require_success" if settings.rollout.require_success else "train.stop_at_success"
             raise ConfigError(
                 f"{key} needs a sign of success, and {domain.id} gives none in `info`. Switch it off, or give a rule: "
@@ -131,9 +124,9 @@ class Recording:
     def record(
         self, actor: Actor, models: dict[Goal, ModelRecord], observer: Observer, folder: Path
     ) -> tuple[list[GoalStatistics], list[str]]:
-        """Returns the statistics of each goal, and warnings about the environment."""
+        """Writes the dataset into `folder`. Returns the statistics of each goal, and the warnings that arose."""
         rollout, groups = self._settings.rollout, []
-        doubts: dict[str, str] = {}
+        warnings: dict[str, str] = {}
         to_replay: list[Trajectory] = []
         attempts = rollout.max_attempts if rollout.require_success else 1
         with (
@@ -154,24 +147,24 @@ class Recording:
                     writer.add(trajectory)
                     if len(to_replay) < _REPLAYS and number < _REPLAYS / len(self.goals):
                         to_replay.append(trajectory)
-                    doubts = episode_warnings(trajectory, self.domain, env) | doubts
+                    warnings = episode_warnings(trajectory, self.domain, env) | warnings
                     groups[-1].add(trajectory, self.domain, noise_free_steps.of(trajectory))
                     bar.update()
-            writer.manifest["warnings"] = [*self._episode_warnings, *doubts.values()]
-            if revealing := self._revealed_late(env, to_replay):
+            writer.manifest["warnings"] = [*self._env_warnings, *warnings.values()]
+            if revealing := self._leaks_in_replays(env, to_replay):
                 writer.manifest["revealing_keys"] = revealing
         write_preview(folder)
-        self._refuse_recognizer(revealing)
-        return groups, [*doubts.values(), *self._leak_warnings(revealing)]
+        self._refuse_scoring_a_leak(revealing)
+        return groups, [*warnings.values(), *self._leak_warnings(revealing)]
 
-    def _revealed_late(self, env: gym.Env, episodes: list[Trajectory]) -> tuple[str, ...]:
-        """The entries that give the goal away in these episodes, though not in the walks of the check."""
+    def _leaks_in_replays(self, env: gym.Env, episodes: list[Trajectory]) -> tuple[str, ...]:
+        """The state keys that give the goal away in these episodes, though not in the plan's random walks."""
         domain = self.domain
         if len(self.goals) < 2 or domain.is_built_in() or self.facts.revealing:
             return ()
         return revealed_in_replays(domain, env, episodes, self.goals)
 
-    def _refuse_recognizer(self, revealing: Sequence[str] | None) -> None:
+    def _refuse_scoring_a_leak(self, revealing: Sequence[str] | None) -> None:
         name = self._settings.recognizer["name"]
         if revealing and name != "none" and "states" in self._settings.observe.channels:
             raise ConfigError(f"recognizer={name} cannot be scored. {describe_leak(self.domain, revealing)}")
@@ -179,7 +172,7 @@ class Recording:
     def copy(self, dataset: Dataset, models: dict[Goal, ModelRecord], observer: Observer, folder: Path) -> None:
         """Writes what `record` would, from another job's recording, whose observer may differ."""
         findings = {key: dataset.manifest[key] for key in ("revealing_keys", "warnings")}
-        self._refuse_recognizer(findings["revealing_keys"])
+        self._refuse_scoring_a_leak(findings["revealing_keys"])
         with DatasetWriter(folder, self._manifest(models) | findings, observer) as writer:
             for trajectory in dataset:
                 writer.add(trajectory)
@@ -196,7 +189,7 @@ class Recording:
             "goals": self.goals,
             "environment": describe_domain(self.domain),
             "revealing_keys": facts.revealing,
-            "warnings": self._episode_warnings,
+            "warnings": self._env_warnings,
             "env_option": self._job.env_option,
             "actor": settings.actor,
             "model_key": self.model_keys[0] if len(self.model_keys) == 1 else None,
@@ -208,18 +201,16 @@ class Recording:
 
 
 def _unreachable(group: GoalStatistics, last: Trajectory, model: ModelRecord | None) -> UnreachableGoalError:
-    attempts = sum(group.attempts) + last.attempts
-    kept = f" The model stays cached in {model.path}." if model and model.source != "loaded" else ""
-    first_fix = "Allow more steps (env.max_steps)"
-    if model:
-        first_fix = f"Train it further ({shlex.quote(f'train.init_from={model.path}')})"
-    return UnreachableGoalError(
+    successes, attempts = len(group.attempts), sum(group.attempts) + last.attempts
+    lines = [
         f"The {'agent' if model else 'actor'} cannot reach the goal {goal_label(group.goal)}: "
-        f"{last.attempts} attempts in a row failed.\n"
-        f"Its success rate there is {len(group.attempts) / attempts:.0%} "
-        f"({len(group.attempts)} of {attempts}).{kept}\n"
-        f"{first_fix}, lower the noise, raise rollout.max_attempts, "
-        "or keep failed episodes with rollout.require_success=false."
-        + "\ndocs/when-an-agent-does-not-learn.md has the causes and their cures."
-        * bool(model)
-    )
+        f"{last.attempts} attempts in a row failed.",
+        f"Its success rate there is {successes / attempts:.0%} ({successes} of {attempts}).",
+    ]
+    other_fixes = "lower the noise, raise rollout.max_attempts, or keep failures with rollout.require_success=false."
+    if model is None:
+        lines.append(f"Allow more steps (env.max_steps), {other_fixes}")
+    else:
+        lines.append(f"Train it further ({shlex.quote(f'train.init_from={model.path}')}), {other_fixes}")
+        lines.append("The model is kept. docs/training.md lists why an agent may not learn, and what helps.")
+    return UnreachableGoalError("\n".join(lines))

@@ -25,7 +25,7 @@ from gr_runner.experiments.runs.phases import Phases
 from gr_runner.experiments.runs.plan import Plan
 from gr_runner.experiments.runs.preparations import can_share, prepared_once
 from gr_runner.experiments.runs.recording import Recording
-from gr_runner.experiments.runs.sharing import Recorded, Recordings
+from gr_runner.experiments.runs.sharing import RecordedEpisodes, SharedRecordings
 from gr_runner.plotting import figures, fonts, video
 from gr_runner.recognition.plan import RecognizerPlan
 from gr_runner.storage.layout import RunFolder
@@ -45,18 +45,20 @@ class Run:
         folder: RunFolder,
         summary: Summary,
         tracker: Tracker,
-        phases: Phases,
-        shared: Recordings | None,
+        started: float,
+        shared: SharedRecordings | None,
     ) -> None:
         self.plan, self.folder, self.summary, self.tracker = plan, folder, summary, tracker
-        self._phases, self._shared = phases, shared
+        self._phases, self._shared = Phases(summary.seconds, tracker, plan.cache, started), shared
         self._models: dict[Goal, ModelRecord] = {}
 
     def execute(self) -> None:
         for warning in self.plan.warnings:
             self.summary.warn(warning)
         episodes = self.plan.episodes
-        dataset = self._make(episodes) if isinstance(episodes, Recording) else self._refer(episodes.dataset)
+        dataset = (
+            self._new_dataset(episodes) if isinstance(episodes, Recording) else self._link_dataset(episodes.dataset)
+        )
         dataset = dataset.seen_by(self.plan.observer)
         self.summary.dataset_digest = dataset.digest
         self._draw_views(dataset)
@@ -64,9 +66,9 @@ class Run:
         with self._phase("video"):
             self._record_videos(dataset, evaluation)
 
-    # The left half
+    # The episodes
 
-    def _make(self, recording: Recording) -> Dataset:
+    def _new_dataset(self, recording: Recording) -> Dataset:
         if recording.agents is not None:
             with self._phase("train"):
                 self._obtain_models(recording.agents)
@@ -86,15 +88,15 @@ class Run:
         self._models = agents.obtain(self.plan.cache, log.on_curve)
         log.conclude(self._models, self.summary, self.folder.path)
 
-    def _record(self, recording: Recording) -> Recorded:
+    def _record(self, recording: Recording) -> RecordedEpisodes:
         with self._phase("rollout"):
-            actor = recording.cast.actor(self._models)
+            actor = recording.actor_plan.actor(self._models)
             groups, warnings = recording.record(actor, self._models, self.plan.observer, self.folder.dataset)
-            recorded = Recorded(self.folder, Dataset(self.folder.dataset), rollout_metrics(groups), warnings)
+            recorded = RecordedEpisodes(self.folder, Dataset(self.folder.dataset), rollout_metrics(groups), warnings)
         self._draw_paths(recorded.dataset, groups)
         return recorded
 
-    def _copy(self, recording: Recording, recorded: Recorded) -> None:
+    def _copy(self, recording: Recording, recorded: RecordedEpisodes) -> None:
         with self._phase("rollout"):
             console.say(f"Episodes: the same as in {recorded.folder.path}")
             recording.copy(recorded.dataset, self._models, self.plan.observer, self.folder.dataset)
@@ -102,7 +104,7 @@ class Run:
                 self.folder.figures.mkdir(exist_ok=True)
                 shutil.copy(paths, self.folder.figures)
 
-    def _refer(self, dataset: Dataset) -> Dataset:
+    def _link_dataset(self, dataset: Dataset) -> Dataset:
         with self._phase("rollout"):
             console.say(f"Episodes: {len(dataset)} from {dataset.folder}")
             write_link(self.folder.path, dataset.folder, dataset.digest, self.plan.observer)
@@ -113,34 +115,34 @@ class Run:
         self._draw_paths(dataset, list(groups.values()))
         return dataset
 
-    # The right half
+    # The recognizer
 
-    def _recognize(self, setup: RecognizerPlan, dataset: Dataset) -> Evaluation:
+    def _recognize(self, recognition: RecognizerPlan, dataset: Dataset) -> Evaluation:
         with self._phase("recognition"):
-            evaluation = self._score(setup, dataset)
+            evaluation = self._score(recognition, dataset)
             beliefs = [evaluation.belief(episode) for episode in shown_in_beliefs(_first_of_each_goal(dataset, 1))]
         with self._drawing("The recognition figures"):
-            draw_results(evaluation, setup.name, beliefs, self.folder.figures)
+            draw_results(evaluation, recognition.name, beliefs, self.folder.figures)
         return evaluation
 
-    def _score(self, setup: RecognizerPlan, dataset: Dataset) -> Evaluation:
-        if setup.training is not None and self.plan.stored is None:  # Stored episodes were checked with the plan.
-            refuse_overlap(dataset, setup.training)
+    def _score(self, recognition: RecognizerPlan, dataset: Dataset) -> Evaluation:
+        if recognition.training is not None and self.plan.stored is None:  # Stored episodes were checked with the plan.
+            refuse_overlap(dataset, recognition.training)
         if self._shared and can_share(self.plan):
-            panel = FoldRecognizers([prepared_once(setup, self._shared.folder)])
+            recognizers = FoldRecognizers([prepared_once(recognition, self._shared.folder)])
         else:
-            panel = FoldRecognizers.prepared(setup, dataset, self.plan.folds, self.plan.settings.seed)
-        evaluation = Evaluation(panel, setup.candidates, dataset)
+            recognizers = FoldRecognizers.prepared(recognition, dataset, self.plan.folds, self.plan.settings.seed)
+        evaluation = Evaluation(recognizers, recognition.candidates, dataset)
         if evaluation.stepwise is None:
             self.summary.warn(
                 "ranked_first, convergence and switch_delay are left out: on episodes of over "
                 f"{LONGEST_RESCORED_EPISODE} steps, scoring each prefix anew would take too long. "
-                f"To get them, give recognizer={setup.name} a method score_steps."
+                f"To get them, give recognizer={recognition.name} a method score_steps."
             )
         metrics = evaluation.metrics()
         write_results(evaluation, metrics, self.folder.results)
         self.summary.metrics |= metrics
-        models = {key: model for member in panel.members for key, model in member.context.used_models.items()}
+        models = {key: model for member in recognizers.members for key, model in member.context.used_models.items()}
         self.summary.recognizer_models = [as_json(model) for model in models.values()]
         report_warnings(models.values(), self.summary, "In the recognizer's training: ")
         if self.plan.recognizer_specs:
@@ -148,7 +150,7 @@ class Run:
         return evaluation
 
     def _training_seconds(self, specs: list[ModelSpec]) -> float:
-        """As the cache recorded them, so every job that shares these agents gives the same."""
+        """The training time that the cache recorded, so that all jobs which share these agents report the same."""
         manifests = map(self.plan.cache.manifest, sorted({spec.key for spec in specs}))
         return sum(manifest.get("seconds", 0) for manifest in manifests if manifest)
 

@@ -1,4 +1,4 @@
-"""Jobs of a sweep that differ only in who looks at the episodes record them once."""
+"""Jobs of a sweep that differ only in their observer or recognizer record their episodes once."""
 
 import contextlib
 from dataclasses import dataclass
@@ -14,11 +14,11 @@ from gr_runner.storage.summary import FORMAT_VERSION
 from gr_runner.tools.files import json_digest, read_versioned_json, write_json
 from gr_runner.types import Json
 
-_RIGHT_HALF = ("observe", "assume", "recognizer", "data", "video")
+_SECTIONS_AFTER_RECORDING = ("observe", "assume", "recognizer", "data", "video")
 
 
-class Recorded(NamedTuple):
-    """What a job made, and what it found on the way."""
+class RecordedEpisodes(NamedTuple):
+    """A job's dataset, with the metrics and warnings of its recording."""
 
     folder: RunFolder
     dataset: Dataset
@@ -27,26 +27,27 @@ class Recorded(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Recordings:
-    """A note for each, in a folder that lasts as long as the sweep."""
+class SharedRecordings:
+    """A folder that lasts as long as the sweep. It has a JSON note for each dataset, which says where that lies."""
 
     folder: Path
 
-    def find(self, plan: Plan) -> Recorded | None:
+    def find(self, plan: Plan) -> RecordedEpisodes | None:
         with contextlib.suppress(UserError):
             note = read_versioned_json(self._note(plan), FORMAT_VERSION)
             folder = RunFolder(Path(note["directory"]))
             if (dataset := Dataset(folder.dataset)).digest == note["digest"]:
                 plan.identity.add_reads(note["opened"])
-                return Recorded(folder, dataset, note["metrics"], note["warnings"])
+                return RecordedEpisodes(folder, dataset, note["metrics"], note["warnings"])
         return None
 
-    def offer(self, plan: Plan, recorded: Recorded) -> None:
+    def offer(self, plan: Plan, recorded: RecordedEpisodes) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         note: Json = {"directory": str(recorded.folder.path), "digest": recorded.dataset.digest}
         note |= {"metrics": recorded.metrics, "warnings": recorded.warnings, "opened": plan.identity.opened()}
         write_json(self._note(plan), {"format_version": FORMAT_VERSION, **note})
 
     def _note(self, plan: Plan) -> Path:
-        left_half = {key: value for key, value in result_keys(plan.job.values).items() if key not in _RIGHT_HALF}
-        return self.folder / f"{json_digest([left_half, plan.actor_keys])}.json"
+        config = result_keys(plan.job.values)
+        recording = {key: value for key, value in config.items() if key not in _SECTIONS_AFTER_RECORDING}
+        return self.folder / f"{json_digest([recording, plan.actor_keys])}.json"

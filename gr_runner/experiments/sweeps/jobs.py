@@ -20,7 +20,7 @@ from gr_runner.envs.inspection import shared_inspection_envs
 from gr_runner.errors import describe
 from gr_runner.experiments.runs.job import Job, write_traceback
 from gr_runner.experiments.runs.plan import Plan
-from gr_runner.experiments.runs.sharing import Recordings
+from gr_runner.experiments.runs.sharing import SharedRecordings
 from gr_runner.storage.layout import LOG_FILE, RunFolder
 from gr_runner.storage.summary import FORMAT_VERSION, Summary
 from gr_runner.tools import console
@@ -93,7 +93,7 @@ class SweepJob:
 class Worker:
     """The task function that a Hydra launcher calls for each job."""
 
-    shared: Recordings
+    shared: SharedRecordings
     postpones: bool
     """Whether to leave a job pending if it would only wait for a model that another process is training."""
     logs_to_file: bool

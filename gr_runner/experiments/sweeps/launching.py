@@ -17,7 +17,7 @@ from gr_runner.config.composer import BUILT_IN
 from gr_runner.config.compositions import overrides_of
 from gr_runner.config.overrides import key_of, quoted
 from gr_runner.errors import describe
-from gr_runner.experiments.runs.sharing import Recordings
+from gr_runner.experiments.runs.sharing import SharedRecordings
 from gr_runner.experiments.sweeps.jobs import SweepJob, Worker
 from gr_runner.experiments.sweeps.progress import showing_progress
 from gr_runner.experiments.sweeps.submitted import SubmittedJobs
@@ -71,7 +71,7 @@ class Launcher:
         self._config, self._context, self._name = config, context, launcher_name(config)
         self._on_slurm = self._name == "SlurmLauncher"
         # Jobs unpickle what they find in this folder, so it has a name that nobody could have guessed and filled.
-        self._shared = Recordings(directory / ".recordings" / uuid.uuid4().hex)
+        self._shared = SharedRecordings(directory / ".recordings" / uuid.uuid4().hex)
         folder = config.hydra.launcher.get("submitit_folder")
         self._submitted = SubmittedJobs(folder, self._on_slurm) if folder else None
         self._logs_to_file = False

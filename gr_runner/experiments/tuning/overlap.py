@@ -54,7 +54,7 @@ def _paths(plan: Plan) -> list[bytes]:
     with one_thread(), tempfile.TemporaryDirectory() as scratch:
         models = plan.agents.obtain(plan.cache, lambda spec, curve: None) if plan.agents else {}
         folder = Path(scratch, "dataset")
-        plan.episodes.record(plan.episodes.cast.actor(models), models, plan.observer, folder)
+        plan.episodes.record(plan.episodes.actor_plan.actor(models), models, plan.observer, folder)
         return _digests(Dataset(folder))
 
 

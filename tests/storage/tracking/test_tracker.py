@@ -80,8 +80,8 @@ def test_a_runs_description_gives_its_cause_and_its_warnings_as_text(run, root, 
         run(*QUICK, f"hydra.run.dir={tmp_path}")
     run_id = summary(tmp_path)["mlflow_run_id"]
     description = client(root).get_run(run_id).data.tags["mlflow.note.content"]
-    assert description.startswith("````\nRuntimeError: ``` <b>broken</b>\n````\n\nThe traceback is under Artifacts")
-    assert description.endswith("Warning: It learns *nothing*.\n```")
+    assert description.startswith("````\nRuntimeError: ``` <b>broken</b>\n")
+    assert description.endswith("Warning: It learns *nothing*.\n````")
     assert ", in fail\n" in (root / "mlartifacts" / run_id / "artifacts/traceback.txt").read_text()
 
 

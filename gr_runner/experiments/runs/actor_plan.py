@@ -23,16 +23,19 @@ from gr_runner.errors import ConfigError
 from gr_runner.types import Goal
 
 
-class Cast:
-    """An agent, the planner or a user's own class; the first two perhaps steered by an indirect actor."""
+class ActorPlan:
+    """The player is an RL agent, the planner or a user's class. An indirect actor may steer the first two.
+
+    `domains` are the one that an agent trains in, and the one that the episodes are played in.
+    """
 
     def __init__(
         self, job: JobConfig, settings: RunSettings, domains: tuple[Domain, Domain], goals: Sequence[Goal]
     ) -> None:
         self._settings, self._goals, self.domain = settings, goals, domains[1]
         self._name = str(settings.actor.get("name", "actor"))
-        built = self._built()
-        self._manner = built if isinstance(built, Indirect) else None
+        built = self._build()
+        self._indirect = built if isinstance(built, Indirect) else None
         self._player = self._base_of(built) if isinstance(built, Indirect) else built
         if isinstance(built, Planner | Indirect):
             self._check_goals()
@@ -47,10 +50,10 @@ class Cast:
     def name(self) -> str:
         if self.agents is None:
             return self._name
-        return f"{self._name}-{self.agents.algorithm}" if self._manner else self.agents.algorithm
+        return f"{self._name}-{self.agents.algorithm}" if self._indirect else self.agents.algorithm
 
-    def _built(self) -> Actor | Indirect | None:
-        """None stands for the agent."""
+    def _build(self) -> Actor | Indirect | None:
+        """Builds the `actor` section. None stands for an RL agent, which exists only once it is trained."""
         component = self._settings.actor
         if self._name == "agent" and "_target_" not in component:
             if unknown := set(component) - {"name"}:
@@ -61,10 +64,10 @@ class Cast:
         is_indirect = str(component.get("_target_")).startswith(Indirect.__module__)
         return build(component, "actor", methods=["start_on" if is_indirect else "start"])
 
-    def _base_of(self, manner: Indirect) -> Planner | None:
-        if manner.base == "planner" or (manner.base is None and controller_class(self.domain)):
-            return Planner(temperature=manner.temperature)
-        if manner.temperature:
+    def _base_of(self, indirect: Indirect) -> Planner | None:
+        if indirect.base == "planner" or (indirect.base is None and controller_class(self.domain)):
+            return Planner(temperature=indirect.temperature)
+        if indirect.temperature:
             raise ConfigError(
                 f"actor.temperature is the planner's, and actor={self._name} steers an agent. Leave it out."
             )
@@ -73,39 +76,39 @@ class Cast:
     def _check_goals(self) -> None:
         if self._goals[0] is None:
             raise ConfigError(f"actor={self._name} needs goals. Set rollout=goal_conditioned and env.goals.")
-        if isinstance(self._manner, Deceptive) and len(self._goals) < 2:
+        if isinstance(self._indirect, Deceptive) and len(self._goals) < 2:
             raise ConfigError(f"actor={self._name} first makes for another candidate. Give two or more goals.")
 
     def _refuse_agent_keys(self, overrides: Sequence[str]) -> None:
         settings, typed = self._settings, [key_of(override) for override in overrides]
-        idle = [key for key in typed if key.partition(".")[0] in AGENT_SECTIONS and key != "train.seed"]
-        idle += ["model.path"] * bool(settings.model.path) + ["rollout.guidance"] * bool(settings.rollout.guidance)
-        if idle:
-            what, fix = (
-                ("steers the planner", "actor.base=agent") if self._manner else ("is no RL agent", "actor=agent")
-            )
+        unused = [key for key in typed if key.partition(".")[0] in AGENT_SECTIONS and key != "train.seed"]
+        unused += ["model.path"] if settings.model.path else []
+        unused += ["rollout.guidance"] if settings.rollout.guidance else []
+        if unused:
+            kind = "steers the planner" if self._indirect else "is no RL agent"
+            fix = "actor.base=agent" if self._indirect else "actor=agent"
             raise ConfigError(
-                f"{idle[0]} has no effect with actor={self._name}, which {what}. Leave it out, or use {fix}."
+                f"{unused[0]} has no effect with actor={self._name}, which {kind}. Leave it out, or use {fix}."
             )
 
     def check_fit(self, env: gym.Env) -> tuple[str, ...]:
-        """Returns the warnings about a training environment."""
+        """Refuses an actor that cannot play in `env`. Returns the warnings about its training environment."""
         if isinstance(self._player, Planner):
-            key = "actor.base" if self._manner else "actor"
+            key = "actor.base" if self._indirect else "actor"
             self._player.check_fit(self.domain, env, f"{key}=planner", f"{key}=agent")
-        elif self._manner and not has_goal(env.observation_space):
+        elif self._indirect and not has_goal(env.observation_space):
             raise ConfigError(
                 f"actor={self._name} steers an agent by its states' achieved_goal and desired_goal, and these have "
                 "none. Leave out any wrapper that removes them, or use actor=agent."
             )
-        elif self._manner and self.agents and len(self._goals) < 2 and self._settings.rollout.per_goal:
+        elif self._indirect and self.agents and len(self._goals) < 2 and self._settings.rollout.per_goal:
             raise ConfigError(
                 f"actor={self._name} needs an agent that knows more than one goal. Add rollout=goal_conditioned."
             )
         return self.agents.check_fit(env) if self.agents else ()
 
     def actor(self, models: dict[Goal, ModelRecord]) -> Actor:
-        """`models` are those that `agents` obtained."""
+        """Returns the actor, ready to play. `models` are those that `agents.obtain` returned."""
         if self.agents is not None:
             base: AgentActor | Planner = self.agents.actor(models)
         elif isinstance(self._player, Planner):
@@ -113,4 +116,4 @@ class Cast:
         else:
             assert self._player is not None
             return CheckedActor(self._name, self._player)
-        return Steered(self._manner, base) if self._manner else base
+        return Steered(self._indirect, base) if self._indirect else base
