@@ -1,6 +1,7 @@
-"""What the user sees in the terminal."""
+"""Printing messages, warnings and tables without secrets, and redirecting what others print."""
 
 import contextlib
+import ctypes
 import functools
 import io
 import os
@@ -18,7 +19,7 @@ WARNING = "Warning: "
 def say(message: str = "") -> None:
     try:
         print(masked(message), flush=True)
-    except BrokenPipeError:  # As after `| head`. The work must still come to its end.
+    except BrokenPipeError:  # The reader has gone, as after `| head`. The command must still finish its work.
         os.dup2(null_stream().fileno(), sys.stdout.fileno())
 
 
@@ -27,10 +28,12 @@ def warn(message: str) -> None:
 
 
 def counted(count: int, noun: str) -> str:
+    """As in "1 run" and "2 runs"."""
     return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    """The rows as text in left-aligned columns."""
     cells = [list(header), *([str(value) for value in row] for row in rows)]
     widths = [max(len(row[column]) for row in cells) for column in range(len(header))]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
@@ -38,7 +41,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
 
 @contextlib.contextmanager
 def diverted(path: Path) -> Iterator[None]:
-    """Append what is printed to a file."""
+    """Append all that the block prints to a file."""
     with (
         _LogFile(path.open("ab"), encoding="utf-8", errors="backslashreplace", line_buffering=True) as log,
         contextlib.redirect_stdout(log),
@@ -48,7 +51,7 @@ def diverted(path: Path) -> Iterator[None]:
 
 
 class _LogFile(io.TextIOWrapper):
-    """A library's log handler may keep it after its job has ended. What that writes then goes to the next job's."""
+    """Masks secrets. A library's log handler may outlive the file, so what is written after closing goes to stderr."""
 
     def write(self, text: str) -> int:
         return sys.stderr.write(text) if self.closed else super().write(masked(text))
@@ -73,7 +76,8 @@ def silenced() -> Iterator[None]:
             with contextlib.redirect_stdout(null), contextlib.redirect_stderr(null):
                 yield
         finally:
-            _flush_c_streams()
+            if os.name == "posix":
+                ctypes.CDLL(None).fflush(None)  # Or C would print its buffered text afterwards.
             for descriptor, original in saved.items():
                 os.dup2(original, descriptor)
                 os.close(original)
@@ -81,12 +85,5 @@ def silenced() -> Iterator[None]:
 
 @functools.cache
 def null_stream() -> TextIO:
-    """Never closed: a library imported in silence may keep it for its log handler."""
+    """A stream that discards its input. It stays open, since a library's log handler may hold on to it."""
     return open(os.devnull, "w")
-
-
-def _flush_c_streams() -> None:
-    if os.name == "posix":
-        import ctypes
-
-        ctypes.CDLL(None).fflush(None)

@@ -1,7 +1,6 @@
-"""Writing files so that a kill never leaves half of one, and naming content by digest."""
+"""Atomic writes, versioned JSON, digests, file locks and safe names."""
 
 import contextlib
-import functools
 import hashlib
 import json
 import os
@@ -17,14 +16,14 @@ from filelock import FileLock, Timeout
 from gr_runner.errors import ConfigError, UserError
 from gr_runner.tools.space import writing_to
 
-_PAUSES_FOR_A_READER = (0.01, 0.03, 0.1, 0.3, 1, 3)  # Seconds.
+_RETRY_SECONDS = (0.01, 0.03, 0.1, 0.3, 1, 3)
 _TEXT_OR_CONSTANT = re.compile(r'"(?:\\.|[^"\\])*"|NaN|Infinity')
 _VALID_SPELLINGS = {"NaN": "null", "Infinity": "1e999"}
 
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that takes the place of `path` once the block has ended well."""
+    """Yield a scratch path that replaces `path` if the block succeeds, so that a kill never leaves half a file."""
     scratch = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
     try:
         with writing_to(path, scratch):
@@ -35,8 +34,8 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def replace(source: Path, target: Path) -> None:
-    """As `os.replace`, which Windows refuses for as long as another process has the target open."""
-    for pause in _PAUSES_FOR_A_READER:
+    """`os.replace` with retries, since Windows refuses it while another process has the target open."""
+    for pause in _RETRY_SECONDS:
         try:
             return os.replace(source, target)
         except PermissionError:
@@ -45,16 +44,14 @@ def replace(source: Path, target: Path) -> None:
 
 
 def write_json(path: Path, content: object) -> None:
+    """Write strict JSON atomically. NaN becomes null, and infinity 1e999, which parsers read as infinity."""
+    text = _TEXT_OR_CONSTANT.sub(lambda found: _VALID_SPELLINGS.get(found[0], found[0]), json.dumps(content, indent=2))
     with replacing(path) as scratch:
-        scratch.write_text(_valid_json(content) + "\n", encoding="utf-8")
-
-
-def _valid_json(content: object) -> str:
-    """Python's own spellings of NaN and infinity are no JSON. A number too large to hold is read as infinite."""
-    return _TEXT_OR_CONSTANT.sub(lambda found: _VALID_SPELLINGS.get(found[0], found[0]), json.dumps(content, indent=2))
+        scratch.write_text(text + "\n", encoding="utf-8")
 
 
 def read_versioned_json(path: Path, newest_version: int) -> dict[str, Any]:
+    """Read a JSON file that has a `format_version`. Raises UserError if it is unreadable or too new."""
     try:
         content = json.loads(path.read_text(encoding="utf-8"))
         version = int(content["format_version"])
@@ -68,7 +65,7 @@ def read_versioned_json(path: Path, newest_version: int) -> dict[str, Any]:
 
 
 class NewerFormatError(UserError):
-    """Written by a later release: whole, but not for us to read or replace."""
+    """A file that a later release wrote. It is not damaged, so it must be neither read nor replaced."""
 
 
 def file_digest(path: Path) -> str:
@@ -77,20 +74,13 @@ def file_digest(path: Path) -> str:
 
 
 def require_digests(folder: Path, digests: Mapping[str, str]) -> None:
-    """Raises UserError unless each of these files is as it was written."""
+    """Raise UserError unless each named file in the folder has the given digest."""
     for name, digest in digests.items():
         path = folder / name
         if not path.is_file():
             raise UserError(f"{path} is missing. Restore it, or run the job again.")
-        status = path.stat()
-        if _remembered_digest(path.absolute(), status.st_size, status.st_ctime_ns) != digest:
+        if file_digest(path) != digest:
             raise UserError(f"{path} is damaged: it does not match its digest. Restore it, or run the job again.")
-
-
-@functools.lru_cache(maxsize=1024)
-def _remembered_digest(path: Path, size: int, changed: int) -> str:
-    """The jobs of a sweep open one dataset again and again."""
-    return file_digest(path)
 
 
 def json_digest(content: object) -> str:
@@ -98,6 +88,7 @@ def json_digest(content: object) -> str:
 
 
 def require_writable(folder: Path, key: str) -> None:
+    """Create the folder, and raise ConfigError if it cannot be written. `key` is the setting that named it."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         probe = folder / f".{uuid.uuid4().hex}"
@@ -111,6 +102,7 @@ def require_writable(folder: Path, key: str) -> None:
 
 @contextlib.contextmanager
 def sole_use(lock_file: Path, refusal: str) -> Iterator[None]:
+    """Hold a file lock during the block. Raises ConfigError(refusal) at once if another process holds it."""
     try:
         lock = FileLock(lock_file).acquire(timeout=0)
     except Timeout:
@@ -120,7 +112,7 @@ def sole_use(lock_file: Path, refusal: str) -> Iterator[None]:
 
 
 def is_locked(lock_file: Path) -> bool:
-    """True also where that cannot be found out."""
+    """Whether a process holds the lock. True also if that cannot be found out."""
     if not os.path.lexists(lock_file):
         return False
     try:
@@ -131,7 +123,7 @@ def is_locked(lock_file: Path) -> bool:
 
 
 def set_aside(folder: Path, names: Iterable[str]) -> Path | None:
-    """Moves those that exist into a new folder under `.earlier/`, and returns that."""
+    """Move the named files into a new folder under `.earlier/`. Returns that folder, or None if none of them exists."""
     present = [folder / name for name in names if (folder / name).exists()]
     if not present:
         return None
@@ -149,7 +141,7 @@ def slug(text: str) -> str:
 
 
 def spreadsheet_text(text: str) -> str:
-    """For a CSV cell: a spreadsheet would run text that starts like a formula."""
+    """Text for a CSV cell. A quote precedes text that a spreadsheet would otherwise run as a formula."""
     if text[:1] not in tuple("=+-@\t\r") or text == "-":
         return text
     try:

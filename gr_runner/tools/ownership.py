@@ -22,6 +22,7 @@ class WrittenFiles:
     folder: Path
     command: str
     remedy: str = "choose another --out"
+    """What a refusal advises, besides moving the files away."""
 
     @property
     def has_list(self) -> bool:
@@ -33,6 +34,7 @@ class WrittenFiles:
         return [name for name in names if name not in digests and os.path.lexists(self.folder / name)]
 
     def require_replaceable(self, names: Iterable[str]) -> None:
+        """Raise UserError if one of these files exists and is not exactly as the command wrote it."""
         digests = self._digests()
         present = [name for name in names if os.path.lexists(self.folder / name)]
         if foreign := [name for name in present if not self._is_unchanged(name, digests)]:
@@ -75,7 +77,7 @@ class WrittenFiles:
 
 
 def require_own_folder(folder: Path, names: Iterable[str], records: Iterable[str], key: str) -> None:
-    """Refuse a folder in which any of `names` is taken, unless one of the `records` shows that gr_runner wrote it."""
+    """Refuse a folder that holds any of `names`, unless one of the files `records` shows that gr_runner made it."""
     taken = [name for name in dict.fromkeys(names) if os.path.lexists(folder / name)]
     if taken and not any(_is_record(folder / name) for name in records):
         raise UserError(

@@ -1,4 +1,4 @@
-"""Knowing whether a process is alive, and seeing to it that ours end with us."""
+"""Telling whether a process is alive, and making sure that child processes end with their parent."""
 
 import atexit
 import contextlib
@@ -19,12 +19,12 @@ _PR_SET_PDEATHSIG = 1
 
 
 def process_identity() -> str:
-    """With the start time, since process ids are reused."""
+    """This process's host, id and start time. The time is needed because process ids are reused."""
     return f"{socket.gethostname()} {os.getpid()} {psutil.Process().create_time():.0f}"
 
 
 def is_dead(identity: str) -> bool:
-    """False for a process on another machine, of which nothing is known."""
+    """Whether the process with this `process_identity` has ended. One on another machine counts as alive."""
     host, pid, started = identity.rsplit(" ", 2)
     if host != socket.gethostname():
         return False
@@ -36,18 +36,18 @@ def is_dead(identity: str) -> bool:
 
 
 def end_with(parent: int) -> None:
-    """In a forked child on Linux: has the kernel kill it when its parent ends."""
+    """Have Linux kill this forked process when its parent ends."""
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    if os.getppid() != parent:  # It has ended already.
+    if os.getppid() != parent:  # The parent has ended already.
         os._exit(1)
 
 
 @functools.cache
 def guard_descendants() -> None:
-    """Whatever this process starts from now on is ended when it ends, even by SIGKILL.
+    """Make all processes that this one starts after the call end when this one ends, even if it gets SIGKILL.
 
-    A guardian waits for our end of a pipe to close. It knows our descendants by a mark in their environment, since
-    orphans no longer have us for a parent.
+    A guardian process waits for a pipe from this one to close. It then finds the descendants by a variable in their
+    environment, since orphans have lost the link to their parent.
     """
     mark = process_identity()
     command = [sys.executable, "-P", __file__, mark]  # As a script: importing the package would cost more.

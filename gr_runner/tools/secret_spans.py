@@ -1,7 +1,7 @@
-"""Finding the secrets in a config value, by the names that they stand under and by their place in an address.
+"""Finding secrets in text, by the name that they are assigned to and by their place in an address.
 
-A secret does not tell runs apart, so taking a setting for one is as bad as missing one. Names that settings
-have too, such as `goal_key` or `eos_token`, are therefore judged by their values as well.
+Runs that differ only in a secret count as the same run, so mistaking a setting for a secret is as bad as missing a
+secret. Under an ambiguous name, such as one that ends in `key` or `token`, the value must therefore look secret too.
 """
 
 import re
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 MASK = "***"
 
-_PLAIN_NAME = (
+_SECRET_NAME = (
     r"(pass_?(word|wd|phrase)|(api|access|secret|private|auth|licen[cs]e|account|subscription)_?key"
     r"|(access|api|auth|bearer|refresh|session|private)_?token|(api|app|client)_?secret|authorization)s?"
 )
@@ -49,30 +49,32 @@ _FILLER = "\0"
 
 
 class Span(NamedTuple):
+    """Where a secret lies in a text."""
+
     start: int
     end: int
     label: str
-    """What tells it from the other secrets in the same text."""
+    """Tells this secret from others in the same text: its host, or the name that it is assigned to."""
 
 
 def is_secret(name: str, value: str) -> bool:
-    """`name` is a config key, a parameter or an environment variable."""
+    """Whether the value of this config key, parameter or environment variable is a secret."""
     last = re.sub(r"\[\d+\]", "", name).rpartition(".")[2]
     words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", last)]
     joined = "_".join(words)
     if not words or _NO_VALUE.fullmatch(value) or _NAME_OF_A_SETTING.fullmatch(joined):
         return False
-    if re.search(f"{_PLAIN_NAME}$", joined):
+    if re.search(f"{_SECRET_NAME}$", joined):
         return True
     if _NUMBER.fullmatch(value) or (joined == "pwd" and re.match(r"/|\w:\\", value)):  # PWD is the working directory.
         return False
-    if re.search(_PLAIN_NAME, joined) or words[-1] in _LIKELY_WORDS or last.endswith("_PASS"):
+    if re.search(_SECRET_NAME, joined) or words[-1] in _LIKELY_WORDS or last.endswith("_PASS"):
         return not _SHORT_WORD_OR_BRACKET.match(value)
     return not _POSSIBLE_WORDS.isdisjoint(words) and _looks_random(value)
 
 
 def may_be_secret(value: str) -> bool:
-    """By the value alone: digits, capitals and small letters alternate in it as in no name that a person chose."""
+    """Whether digits, capitals and small letters alternate more often than in a name that a person would choose."""
     return len(_CHANGE_OF_KIND.findall(value)) >= _FEWEST_CHANGES_OF_KIND and not _TEXT_OR_FILE_NAME.search(value)
 
 
@@ -81,25 +83,25 @@ def _looks_random(value: str) -> bool:
 
 
 def in_addresses(text: str) -> list[Span]:
-    """For any text, such as a traceback or source code."""
+    """The secrets within URLs, in any text such as a traceback or source code."""
     blanked = _without_interpolations(text)
-    return _apart(blanked, [*_credentials(blanked), *_assigned(blanked, _IN_QUERY)])
+    return _cleaned(blanked, [*_credentials(blanked), *_assigned(blanked, _IN_QUERY)])
 
 
 def assigns_secret(source: str) -> bool:
     """Whether source code or JSON has a line such as `API_KEY = "..."`. A text without a digit is taken for a name."""
     return any(
-        is_secret(name, value) and (may_be_secret(value) or re.search(rf"(?i){_PLAIN_NAME}=.*\d", f"{name}={value}"))
+        is_secret(name, value) and (may_be_secret(value) or re.search(rf"(?i){_SECRET_NAME}=.*\d", f"{name}={value}"))
         for name, value in _QUOTED_IN_SOURCE.findall(source)
     ) or any(_bearers(source))
 
 
 def in_value(text: str, key: str = "") -> list[Span]:
-    """For the value of a config key. It may hold names of its own, as `{api_key:...}` and `Password=...;` do."""
+    """The secrets in the value of a config key: the whole value, or parts as in `{api_key:...}` and `Password=...;`."""
     if "${" not in text and is_secret(key, text):
         return [Span(0, len(text), "")]
     blanked = _without_interpolations(text)
-    spans = _apart(blanked, [*_credentials(blanked), *_assigned(blanked, _ASSIGNMENT), *_bearers(blanked)])
+    spans = _cleaned(blanked, [*_credentials(blanked), *_assigned(blanked, _ASSIGNMENT), *_bearers(blanked)])
     for match in _DEFAULT_OF_VARIABLE.finditer(text):
         if is_secret(match[1], match[2]) or is_secret(key, match[2]):
             spans.append(Span(*match.span(2), match[1]))
@@ -107,7 +109,7 @@ def in_value(text: str, key: str = "") -> list[Span]:
 
 
 def _without_interpolations(text: str) -> str:
-    """Of the same length. A `${...}` holds no secret, but its punctuation would confuse the patterns."""
+    """The text with each `${...}` overwritten by filler, since its punctuation would confuse the patterns."""
     while (blanked := _INTERPOLATION.sub(lambda match: _FILLER * len(match[0]), text)) != text:
         text = blanked
     return text
@@ -116,7 +118,7 @@ def _without_interpolations(text: str) -> str:
 def _credentials(text: str) -> Iterator[Span]:
     for match in _CREDENTIALS.finditer(text) if "@" in text else ():
         user, password, host = match["user"], match["password"], match["host"]
-        # A database's address names its user, but alone in a web address that place holds a token.
+        # In `NAME@host` without a password, NAME is a token in a web address, and a user in a database's.
         if (match["web"] and password in (None, "", "x-oauth-basic")) or (not password and _looks_random(user)):
             yield Span(*match.span("user"), f"{host} token")
         elif password:
@@ -135,8 +137,8 @@ def _bearers(text: str) -> Iterator[Span]:
     return (Span(*match.span(1), "bearer") for match in _BEARER.finditer(text) if _looks_random(match[1]))
 
 
-def _apart(text: str, spans: list[Span]) -> list[Span]:
-    """In order, without overlaps, and without those that only stand for a secret."""
+def _cleaned(text: str, spans: list[Span]) -> list[Span]:
+    """The spans in order, without overlaps and without placeholders such as `***` and `${...}`."""
     kept: list[Span] = []
     for span in sorted(spans, key=lambda span: (span.start, -span.end)):
         value = text[span.start : span.end]

@@ -1,7 +1,8 @@
-"""A config holds no secret, only a reference to the environment variable that has it: `${oc.env:NAME}`.
+"""Keeping secrets, such as passwords and API keys, out of all that gr_runner stores or prints.
 
-A secret that was typed, or written in a file, is first moved into a variable of ours, which workers inherit. So
-whatever is written or hashed is free of secrets. `revealed` puts the values back where an object is built.
+`concealed` moves each secret of a config into an environment variable, which workers inherit, and leaves the
+reference `${oc.env:NAME}` in its place. `revealed` puts the values back where an object is built. `masked` and
+`masked_values` replace secrets by `***` for display.
 """
 
 import hashlib
@@ -36,9 +37,10 @@ _texts_before_revealing: dict[str, str] = {}
 
 
 def concealed(value: Any, key: str = "", replaces: bool = True) -> Any:
-    """With a reference for each secret. Its variable is named after `key`, so a new secret changes no result.
+    """The nested value of `key`, with each secret moved into an environment variable and replaced by a reference.
 
-    Unless `replaces`, a variable that is set already keeps its value.
+    The variable is named after the key, so changing a secret changes no cache key. With `replaces=False`, a variable
+    that is set already keeps its value.
     """
 
     def conceal(text: str, key: str) -> str:
@@ -59,14 +61,17 @@ def concealed(value: Any, key: str = "", replaces: bool = True) -> Any:
 
 
 def stored_form_of_variable(name: str, value: str, key: str, setting: str) -> str:
-    """What a config holds for an environment variable that `key` reads. `setting` is that key's unresolved text."""
+    """What a config stores where `key` reads the environment variable `name`: its value, or a reference to a secret.
+
+    `setting` is the key's text before its interpolations are resolved.
+    """
     filled = re.sub(rf"\$\{{oc\.env:{re.escape(name)}\b[^{{}}]*\}}", lambda _: value, setting)
     fills_a_secret = value and any(value in filled[span.start : span.end] for span in in_value(filled, key))
     if name.startswith(_OUR_VARIABLES) or is_secret(name, value) or fills_a_secret:
         _known.add(value)
         return _reference_to(name)
     if _ARGUMENT_OF_A_CLASS.match(key) and may_be_secret(value) and not in_value(value) and not os.path.exists(value):
-        # A licence and a commit's hash look alike. The digest hides the first, and lets the second tell runs apart.
+        # It may be a licence key or a commit's hash. A digest hides the former, and still tells runs apart.
         os.environ[_with_digest(name, value)] = value
         _known.add(value)
         return _reference_to(_with_digest(name, value))
@@ -78,14 +83,14 @@ def _with_digest(name: str, value: str) -> str:
 
 
 def _with_secret_parts_named(name: str, value: str) -> str:
-    """The rest of an address is a setting like any other, and is kept."""
+    """The variable's value, with only the secrets in it replaced by references. A host name, say, is kept."""
     spans = in_value(value)
     _known.update(value[span.start : span.end] for span in spans)
     return _replaced(value, spans, lambda _: _reference_to(name))
 
 
 def revealed(value: Any, key: str) -> Any:
-    """With the secrets themselves. Raises ConfigError if a variable is not set."""
+    """The nested value with its references replaced by the secrets. Raises ConfigError if a variable is not set."""
 
     def reveal(text: str, key: str) -> str:
         if key.endswith(_NAMES_OF_CODE):  # Which code runs must be plain to see in the config.
@@ -124,14 +129,14 @@ def _with_variable(text: str, name: str, key: str) -> str:
 
 
 def unrevealed(value: Any) -> Any:
-    """Undoes `revealed`, for the settings of an object that was built."""
+    """The inverse of `revealed`, for storing the settings of an object that was built."""
     if not _texts_before_revealing:
         return value
     return _mapped(value, "", lambda text, _: _texts_before_revealing.get(text, text))
 
 
 def masked_values(value: Any, key: str = "") -> Any:
-    """For showing a config, which may have been stored with its secrets. `masked` then knows these too."""
+    """The nested value with `***` for each secret, for display. `masked` hides the same secrets from then on."""
 
     def shown(reference: re.Match[str]) -> str:
         digested = _WITH_DIGEST.search(reference[0])
@@ -146,7 +151,7 @@ def masked_values(value: Any, key: str = "") -> Any:
 
 
 def masked(text: str) -> str:
-    """For messages and logs: without the credentials in any address, and without the secrets that are in use."""
+    """A message with `***` for the credentials in any address, and for each secret that this process has handled."""
     text = _masked_addresses(text)
     for secret in sorted(_known, key=len, reverse=True):
         if len(secret) >= _SHORTEST_MASKED and secret in text:
@@ -157,9 +162,9 @@ def masked(text: str) -> str:
 
 
 def stash_password(uri: str) -> str:
-    """Masks the address of an MLflow store, and remembers it for `with_stashed_password`.
+    """The address of an MLflow store with its password masked. `with_stashed_password` restores the password.
 
-    It holds no reference, or a received run could have any of our variables sent to a server of its choice.
+    A reference is not used here, since a received run could then send any variable to a server of its choice.
     """
     if (mask := _masked_addresses(uri)) != uri:
         os.environ[_ADDRESSES_VARIABLE] = json.dumps({**_addresses(), mask: uri})
@@ -167,6 +172,7 @@ def stash_password(uri: str) -> str:
 
 
 def with_stashed_password(uri: str) -> str:
+    """The address as it was given to `stash_password`, in this process or in a parent of it."""
     return _addresses().get(uri, uri)
 
 
@@ -184,7 +190,7 @@ def _reference_to(name: str) -> str:
 
 def _variable_for(place: str) -> str:
     name = _OUR_VARIABLES + re.sub(r"[^A-Za-z0-9]+", "_", place).strip("_").upper()
-    # Places that differ only in other characters must not share a variable.
+    # The checksum keeps apart keys that the line above gives one name, such as `api-key` and `api_key`.
     return name if re.fullmatch(r"[a-z0-9_./ \[\]]*", place) else f"{name}_{zlib.crc32(ascii(place).encode()):08X}"
 
 
@@ -197,7 +203,7 @@ def _replaced(text: str, spans: Sequence[Span], replacement: Callable[[Span], st
 
 
 def _mapped(value: Any, key: str, change: Callable[[str, str], str]) -> Any:
-    """Applies `change` to each text in nested values, with its dotted key."""
+    """Apply `change` to each text in a nested value, together with its dotted key."""
     if isinstance(value, dict):
         return {name: _mapped(item, f"{key}.{name}".lstrip("."), change) for name, item in value.items()}
     if type(value) in (list, tuple):

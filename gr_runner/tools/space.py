@@ -1,4 +1,4 @@
-"""Recognizing a write that failed for lack of room, and saying where and why. Libraries report that in many ways."""
+"""Explaining a write that failed because of a full disk, a quota or a limit on file size."""
 
 import contextlib
 import errno
@@ -17,11 +17,11 @@ _LACK_OF_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class DiskFullError(UserError, OSError):
-    """Whatever was being written is incomplete."""
+    """A write ran out of space, so the file is incomplete."""
 
 
 def out_of_space(error: BaseException, folder: Path | None = None) -> DiskFullError | None:
-    """The error to show instead, if a write lacked room. `folder` is where it went, should the error not say."""
+    """The error to show instead if `error` came from a lack of space. `folder` is named if the error has no path."""
     if isinstance(error, DiskFullError):
         return error
     for cause in _causes(error):
@@ -41,7 +41,7 @@ def out_of_space(error: BaseException, folder: Path | None = None) -> DiskFullEr
 
 @contextlib.contextmanager
 def writing_to(place: Path, scratch: Path | None = None) -> Iterator[None]:
-    """Names `place` if the block lacks room. `scratch` is the file that the block writes in its stead."""
+    """Raise DiskFullError, naming `place`, if the block runs out of space. `scratch` is the file really written."""
     try:
         yield
     except Exception as error:
@@ -59,7 +59,7 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 
 
 def _largest_file() -> float:
-    """In bytes, as `ulimit -f` sets it."""
+    """The limit on a file's size that `ulimit -f` sets, in bytes."""
     if sys.platform == "win32":
         return math.inf
     import resource

@@ -1,4 +1,9 @@
-"""The 95% interval behind every figure. docs/reports.md gives its reasons, and its coverage in simulation."""
+"""The 95% confidence interval that runs and reports give for a mean, or for a difference of means.
+
+It is Student's t interval over *units*: the things that vary independently, such as actors, seeds or episodes.
+It is widened where units have exactly equal values, and for shares near 0 or 1. docs/reports.md gives the reasons,
+and the coverage in simulation. Arrays have a column for each metric, so that one call serves many metrics.
+"""
 
 import math
 from collections.abc import Callable, Hashable, Sequence
@@ -11,14 +16,16 @@ UNBOUNDED: Bounds = (-math.inf, math.inf)
 SHARE: Bounds = (0.0, 1.0)
 CONFIDENCE_BINS = 10
 
-_MISSES = 0.05
-_MIDDLE_SHARE = 0.5
-_TIE = 1e-12
+_ALPHA = 0.05
+_UNTRIMMED_SHARE = 0.5
+_TOLERANCE = 1e-12
 _WIDEST_LOGIT = 30.0
-_FEWEST_FREEDOMS_FOR_SKEW = 2
+_FEWEST_LOGIT_FREEDOMS = 2
 
 
 class Estimate(NamedTuple):
+    """A value, the ends of its interval (NaN if it has none), and the number of runs or episodes behind it."""
+
     value: float
     low: float
     high: float
@@ -26,55 +33,54 @@ class Estimate(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """Values whose mean enters a figure, and one source of their variation, such as the actor."""
+    """Rows whose weighted sum enters an estimate, seen through one source of variation, such as the actor."""
 
     values: np.ndarray
-    """(rows, figures)"""
+    """(rows, metrics)"""
     units: Sequence[Hashable]
-    """For each row. Rows of one unit vary together, also across samples: that is what pairs a difference."""
+    """The unit of each row. Rows of one unit vary together, also across samples, which makes a difference paired."""
     weights: np.ndarray
-    """Of each row in the figure. All are negative in a sample that is subtracted."""
-    jump: float = 0.0
-    """How far from the others a kind of unit may lie that none of these happens to be."""
+    """The weight of each row in the estimate. All are negative in a sample that is subtracted."""
+    outlier_distance: float = 0.0
+    """How far from the sampled units an unsampled kind of unit may lie, in the metric's units. See `_variation`."""
     trials: int = 1
-    """If a unit's value is a share of independent trials, the fewest that a unit has. They bound what was missed."""
+    """Where a unit's value is the share of successes in independent trials, the fewest trials that a unit has."""
+
+
+class _Residuals(NamedTuple):
+    sample: Sample
+    units: list[Hashable]
+    """The sample's distinct units."""
+    values: np.ndarray
+    """(units, metrics). The sum of their squares estimates the variance of the sample's weighted sum."""
 
 
 def episode_sample(credit: np.ndarray, units: Sequence[Hashable], weight: float = 1.0) -> Sample:
-    """Of (episodes, figures) credits. A unit is a subject, or else an episode, and may earn all or nothing."""
-    return Sample(credit, units, np.full(len(credit), weight / len(credit)), jump=1.0)
-
-
-class _Deviations(NamedTuple):
-    """How far each unit of a sample moves the figures."""
-
-    units: list[Hashable]
-    moves: np.ndarray
-    weight: float
-    jump: float
-    trials: int
+    """The sample for a mean of (episodes, metrics) credits. An unsampled episode may earn anything from 0 to 1."""
+    return Sample(credit, units, np.full(len(credit), weight / len(credit)), outlier_distance=1.0)
 
 
 def interval(
-    value: np.ndarray, samples: Sequence[Sample], bounds: Bounds = UNBOUNDED, kept_share: float = 1.0
+    value: np.ndarray, samples: Sequence[Sample], bounds: Bounds = UNBOUNDED, freedom_share: float = 1.0
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The low and the high end for each figure: Student's t over units, widened for lumpy and for skewed values.
+    """The low and the high ends of `value` ± sqrt(t² × variance + allowance²), clipped to the bounds.
 
-    They are NaN if there is no sample, or one of a single unit. `kept_share` is that of the degrees of freedom that
-    trimming has left.
+    `_variation` defines the variance and the allowance. `freedom_share` scales the degrees of freedom of t, for a
+    trimmed mean. The ends are NaN if there is no sample, or if a sample has a single unit.
     """
-    deviations = [_deviations(sample) for sample in samples]
-    if not deviations or any(len(each.units) < 2 for each in deviations):
+    residuals = [_residuals(sample) for sample in samples]
+    if not residuals or any(len(each.units) < 2 for each in residuals):
         return np.full_like(value, np.nan), np.full_like(value, np.nan)
-    variances, freedoms, unseen = map(np.array, zip(*map(_variation, _linked(deviations)), strict=True))
-    freedoms = np.maximum(freedoms * kept_share, 1)[:, None]
-    half = _joint_quantile(variances, freedoms) * np.sqrt(variances.sum(axis=0))
-    reach = np.sqrt(half**2 + (unseen**2).sum(axis=0))
-    low, high = value - reach, value + reach
-    if bounds == SHARE:  # Near 0 or 1, values have a long tail toward the middle.
-        # Student's quantile for two units is so large that this scale would stretch 0.999 down to 0.
-        quantile = _joint_quantile(variances, np.maximum(freedoms, _FEWEST_FREEDOMS_FOR_SKEW))
-        logit_low, logit_high = _on_logit_scale(value, quantile * np.sqrt(variances.sum(axis=0)))
+    variances, freedoms, allowances = map(np.array, zip(*map(_variation, _independent_sets(residuals)), strict=True))
+    freedoms = np.maximum(freedoms * freedom_share, 1)[:, None]
+    standard_error = np.sqrt(variances.sum(axis=0))
+    half_width = np.sqrt((_t_quantile(variances, freedoms) * standard_error) ** 2 + (allowances**2).sum(axis=0))
+    low, high = value - half_width, value + half_width
+    if bounds == SHARE:
+        # Shares near 0 or 1 have a long tail toward the middle, which the interval on the logit scale covers.
+        # With one degree of freedom, t is so large that this scale would stretch 0.999 down to 0.
+        quantile = _t_quantile(variances, np.maximum(freedoms, _FEWEST_LOGIT_FREEDOMS))
+        logit_low, logit_high = _logit_interval(value, quantile * standard_error)
         low, high = np.minimum(low, logit_low), np.maximum(high, logit_high)
     return np.clip(low, *bounds), np.clip(high, *bounds)
 
@@ -82,7 +88,7 @@ def interval(
 def interquartile_mean(
     values: np.ndarray, samples_of: Callable[[np.ndarray], Sequence[Sample]], bounds: Bounds = UNBOUNDED
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The mean of the middle half of (rows, figures), and the ends of Tukey and McLaughlin's interval.
+    """The mean of the middle half of (rows, metrics), and the ends of Tukey and McLaughlin's interval.
 
     `samples_of` gives the samples for the plain mean of such rows. For independent rows without bounds, the interval
     equals SciPy's `trimmed_mean_ci`, which cannot be told that rows share a unit.
@@ -93,93 +99,108 @@ def interquartile_mean(
         return values.mean(axis=0), low, high
     middle = np.sort(values, axis=0)[cut:-cut]
     value, winsorized = middle.mean(axis=0), values.clip(middle[0], middle[-1])
-    # Winsorizing makes ties of its own, which are no sign of lumps.
-    trimmed = [sample._replace(jump=0) for sample in samples_of(winsorized / _MIDDLE_SHARE)]
+    # Winsorizing creates ties that the data do not have, so these samples get no allowance for ties.
+    trimmed = [sample._replace(outlier_distance=0) for sample in samples_of(winsorized / _UNTRIMMED_SHARE)]
     trimmed_low, trimmed_high = interval(value, trimmed, bounds, (len(middle) - 1) / (len(values) - 1))
-    # Trimming may cut off a whole lump, and leave no spread. The plain mean's interval still allows for that lump.
-    has_lumps = (_tied_share(values) > 0) & any(sample.jump for sample in samples)
+    # With ties in the data, trimming may leave no spread at all. The interval then spans the plain mean's too.
+    has_ties = (_tied_share(values) > 0) & any(sample.outlier_distance for sample in samples)
     return (
         value,
-        np.where(has_lumps, np.minimum(low, trimmed_low), trimmed_low),
-        np.where(has_lumps, np.maximum(high, trimmed_high), trimmed_high),
+        np.where(has_ties, np.minimum(low, trimmed_low), trimmed_low),
+        np.where(has_ties, np.maximum(high, trimmed_high), trimmed_high),
     )
 
 
-def _deviations(sample: Sample) -> _Deviations:
-    numbers: dict[Hashable, int] = {}
-    positions = [numbers.setdefault(unit, len(numbers)) for unit in sample.units]
+def _residuals(sample: Sample) -> _Residuals:
+    """For each unit, Σ weight × (value − mean) over its rows, divided by sqrt(1 − its share of the weight).
+
+    The division corrects for the unit's own pull on the mean, as in the cluster-robust variance CR2.
+    """
+    index_of: dict[Hashable, int] = {}
+    indices = [index_of.setdefault(unit, len(index_of)) for unit in sample.units]
     weight = float(sample.weights.sum())
-    from_first = sample.values - sample.values[0]  # So that equal values give exact zeros.
-    moves = np.zeros((len(numbers), sample.values.shape[1]))
-    np.add.at(moves, positions, sample.weights[:, None] * (from_first - sample.weights @ from_first / weight))
-    if len(numbers) > 1:  # A unit pulls the mean toward itself, the more so the heavier it is.
-        moves /= np.sqrt(1 - np.bincount(positions, sample.weights) / weight)[:, None]
-    return _Deviations(list(numbers), moves, weight, sample.jump, sample.trials)
+    shifted = sample.values - sample.values[0]  # Equal values then give exact zeros.
+    residuals = np.zeros((len(index_of), sample.values.shape[1]))
+    np.add.at(residuals, indices, sample.weights[:, None] * (shifted - sample.weights @ shifted / weight))
+    if len(index_of) > 1:
+        residuals /= np.sqrt(1 - np.bincount(indices, sample.weights) / weight)[:, None]
+    return _Residuals(sample, list(index_of), residuals)
 
 
-def _linked(samples: Sequence[_Deviations]) -> list[list[_Deviations]]:
-    """Sets of samples that are joined by the units they share. The sets vary independently."""
-    sets: list[tuple[set[Hashable], list[_Deviations]]] = []
-    for sample in samples:
-        units, members = set(sample.units), [sample]
-        touched = [each for each in sets if not units.isdisjoint(each[0])]
+def _independent_sets(residuals: Sequence[_Residuals]) -> list[list[_Residuals]]:
+    """Partition the samples so that no two sets have a unit in common."""
+    sets: list[tuple[set[Hashable], list[_Residuals]]] = []
+    for new in residuals:
+        units, members = set(new.units), [new]
+        overlapping = [each for each in sets if not units.isdisjoint(each[0])]
         sets = [each for each in sets if units.isdisjoint(each[0])]
-        for its_units, its_members in touched:
-            units, members = units | its_units, its_members + members
+        for other_units, other_members in overlapping:
+            units, members = units | other_units, other_members + members
         sets.append((units, members))
     return [members for _, members in sets]
 
 
-def _variation(samples: Sequence[_Deviations]) -> tuple[np.ndarray, float, np.ndarray]:
-    """Of linked samples: the variance, its degrees of freedom, and how far unseen kinds of unit could move a figure."""
-    numbers: dict[Hashable, int] = {}
-    added, subtracted = sides = np.zeros((2, sum(len(sample.units) for sample in samples), samples[0].moves.shape[1]))
-    for sample in samples:
-        positions = [numbers.setdefault(unit, len(numbers)) for unit in sample.units]
-        (added if sample.weight > 0 else subtracted)[positions] += sample.moves
-    moves = sides.sum(axis=0)[: len(numbers)]
-    weights = [sample.weight for sample in samples]
-    freedom = sum(map(abs, weights)) / sum(abs(sample.weight) / (len(sample.units) - 1) for sample in samples)
+def _variation(members: Sequence[_Residuals]) -> tuple[np.ndarray, float, np.ndarray]:
+    """The variance of samples that share units, its degrees of freedom, and the allowance for unsampled outliers.
 
-    # Units that agree exactly show that values come in lumps. Their spread says nothing of a lump that all missed.
-    tied_share = _tied_share(moves)
-    if min(weights) < 0 < max(weights):
-        tied_share = np.max([tied_share, *(_tied_share(side[: len(numbers)]) for side in sides)], axis=0)
-    trials = min(sample.trials for sample in samples)
-    missable_share = 1 - _MISSES ** (1 / (len(numbers) * trials))
-    larger_side = (sum(map(abs, weights)) + abs(sum(weights))) / 2
-    jump = max(sample.jump for sample in samples)
-    return (moves**2).sum(axis=0), freedom, tied_share * missable_share * jump * larger_side
+    The variance is the sum over units of (the unit's residuals in all samples)². The degrees of freedom are the
+    weighted harmonic mean of each sample's units − 1.
+
+    Units that tie exactly show that the metric takes few distinct values, and their spread says nothing of a value
+    that none of them took. A kind of unit of frequency p = 1 − 0.05^(1/n) is missed by n trials one time in twenty.
+    So the allowance, in the metric's units, is (share of tied units) × p × outlier_distance × (total weight).
+    """
+    index_of: dict[Hashable, int] = {}
+    weights = [float(each.sample.weights.sum()) for each in members]
+    added, subtracted = np.zeros((2, sum(len(each.units) for each in members), members[0].values.shape[1]))
+    for each, weight in zip(members, weights, strict=True):
+        indices = [index_of.setdefault(unit, len(index_of)) for unit in each.units]
+        (added if weight > 0 else subtracted)[indices] += each.values
+    added, subtracted = added[: len(index_of)], subtracted[: len(index_of)]
+    freedom = 1 / np.average([1 / (len(each.units) - 1) for each in members], weights=np.abs(weights))
+
+    tied_share = _tied_share(added + subtracted)
+    if min(weights) < 0 < max(weights):  # In a difference, ties on either side count too.
+        tied_share = np.max([tied_share, _tied_share(added), _tied_share(subtracted)], axis=0)
+    trials = len(index_of) * min(each.sample.trials for each in members)
+    missed_frequency = 1 - _ALPHA ** (1 / trials)
+    outlier_distance = max(each.sample.outlier_distance for each in members)
+    heavier_side = (sum(map(abs, weights)) + abs(sum(weights))) / 2
+    allowance = tied_share * missed_frequency * outlier_distance * heavier_side
+    return ((added + subtracted) ** 2).sum(axis=0), float(freedom), allowance
 
 
-def _tied_share(moves: np.ndarray) -> np.ndarray:
-    return (np.diff(np.sort(moves, axis=0), axis=0) < _TIE).mean(axis=0)
+def _tied_share(values: np.ndarray) -> np.ndarray:
+    """For each column, the share of neighbours in sorted order that are equal."""
+    return (np.diff(np.sort(values, axis=0), axis=0) < _TOLERANCE).mean(axis=0)
 
 
-def _joint_quantile(variances: np.ndarray, freedoms: np.ndarray) -> np.ndarray:
-    """At Satterthwaite's degrees of freedom, but with more say for a variance that rests on few units.
+def _t_quantile(variances: np.ndarray, freedoms: np.ndarray) -> np.ndarray:
+    """Student's 97.5% quantile for a sum of variances, at Satterthwaite's 1 / Σ (share² / freedoms).
 
-    Without that, two recognizer seeds that happen to agree take the coverage below 90%.
+    A variance's share is weighted by its own t quantile, so that one which rests on few units counts for more.
+    Otherwise two recognizer seeds that happen to agree take the coverage below 90%.
     """
     from scipy.special import stdtrit  # Slow to import.
 
-    says = variances * stdtrit(freedoms, 1 - _MISSES / 2) + np.finfo(float).tiny
-    shares = says / says.sum(axis=0)
-    return stdtrit(1 / (shares**2 / freedoms).sum(axis=0), 1 - _MISSES / 2)
+    weighted = variances * stdtrit(freedoms, 1 - _ALPHA / 2) + np.finfo(float).tiny
+    shares = weighted / weighted.sum(axis=0)
+    return stdtrit(1 / (shares**2 / freedoms).sum(axis=0), 1 - _ALPHA / 2)
 
 
-def _on_logit_scale(value: np.ndarray, half: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    inside = np.clip(value, _TIE, 1 - _TIE)
-    factor = np.exp(np.minimum(half / (inside * (1 - inside)), _WIDEST_LOGIT))
-    return value / (value + (1 - value) * factor), value * factor / (value * factor + 1 - value)
+def _logit_interval(share: np.ndarray, half_width: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The shares whose logits are logit(share) ± half_width / (share × (1 − share)): the delta method."""
+    inside = np.clip(share, _TOLERANCE, 1 - _TOLERANCE)
+    odds_ratio = np.exp(np.minimum(half_width / (inside * (1 - inside)), _WIDEST_LOGIT))
+    return share / (share + (1 - share) * odds_ratio), share * odds_ratio / (share * odds_ratio + 1 - share)
 
 
 def confidence_bins(confidence: np.ndarray) -> np.ndarray:
-    """The bin of each query, for a calibration error."""
+    """The bin that each query's confidence falls into, for a calibration error."""
     return np.clip((confidence * CONFIDENCE_BINS).astype(int), 0, CONFIDENCE_BINS - 1)
 
 
 def cluster_numbers(names: Sequence[str | None]) -> np.ndarray:
-    """From 0, in the order of appearance. Whatever has no name is a cluster by itself."""
+    """Number the distinct names from 0, in their order of appearance. Each None gets a number of its own."""
     numbers: dict[str | int, int] = {}
-    return np.array([numbers.setdefault(name or place, len(numbers)) for place, name in enumerate(names)])
+    return np.array([numbers.setdefault(name or index, len(numbers)) for index, name in enumerate(names)])

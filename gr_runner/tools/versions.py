@@ -20,6 +20,7 @@ def _version(package: str) -> str | None:
 
 
 def versions_of(packages: Iterable[str]) -> dict[str, str]:
+    """The version of each of these distributions that is installed."""
     return {package: version for package in packages if (version := _version(package))}
 
 
@@ -40,7 +41,7 @@ def files_of_module(name: str) -> list[Path]:
     """The file of a top-level module, or the folders of a package, found without importing it."""
     try:
         spec = util.find_spec(name)
-    except ValueError:  # It is imported, and has no spec.
+    except ValueError:  # The module is already imported, and has no spec.
         return []
     if spec is None:
         return []
@@ -61,5 +62,6 @@ def code_version(module: str) -> str:
 
 
 def run_versions(simulators: Iterable[str]) -> dict[str, str]:
+    """The versions that a run records: of Python, of the main libraries and of these simulators."""
     packages = ("gr-runner", *LEARNING_PACKAGES, *simulators, "hydra-core", "pyarrow", "mlflow")
     return {"python": platform.python_version(), **versions_of(packages)}

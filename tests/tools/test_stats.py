@@ -22,9 +22,9 @@ ACCURACIES = {
 }
 
 
-def sample(values, units=None, weight=1.0, jump=0.5):
+def sample(values, units=None, weight=1.0, outlier_distance=0.5):
     values = np.reshape(values, (len(values), -1))
-    return stats.Sample(values, units or range(len(values)), np.full(len(values), weight / len(values)), jump)
+    return stats.Sample(values, units or range(len(values)), np.full(len(values), weight / len(values)), outlier_distance)
 
 
 def interval_of(samples, bounds=stats.SHARE):
@@ -69,7 +69,7 @@ def test_interquartile_means_are_covered(kind, seeds):
 
 @given(st.lists(st.integers(-100, 100), min_size=4, max_size=30))
 def test_an_interquartile_mean_of_independent_runs_is_scipys(values):
-    found = stats.interquartile_mean(np.array(values, float)[:, None], lambda rows: [sample(rows, jump=0)])
+    found = stats.interquartile_mean(np.array(values, float)[:, None], lambda rows: [sample(rows, outlier_distance=0)])
     expected = scipy_stats.trim_mean(values, 0.25), *scipy_stats.mstats.trimmed_mean_ci(values, (0.25, 0.25))
     assert np.ravel(found) == pytest.approx(expected, abs=1e-9)
 
@@ -80,7 +80,7 @@ def test_the_success_of_one_actor_over_seeds_is_covered(episodes, seeds):
     rng = np.random.default_rng(0)
     for truth in (0.5, 0.8, 0.9, 0.95, 0.98, 0.995):
         rates = rng.binomial(episodes, truth, (seeds, TRIALS)) / episodes
-        ends = interval_of([sample(rates, jump=1)._replace(trials=episodes)])
+        ends = interval_of([sample(rates, outlier_distance=1)._replace(trials=episodes)])
         assert coverage(f"success of {truth}, {seeds} seeds of {episodes} episodes", ends, truth) >= 0.93
 
 
@@ -89,7 +89,7 @@ def test_a_rare_bad_actor_among_close_but_unequal_ones_is_the_known_limit(seeds)
     """Seeds that all miss it look like tight normal data. The interval still does no worse than Student's."""
     rng = np.random.default_rng(0)
     values = rng.binomial(100, rng.choice([0.5, 0.95], (seeds, TRIALS), p=[0.2, 0.8])) / 100
-    students = stats.interval(values.mean(axis=0), [sample(values, jump=0)])
+    students = stats.interval(values.mean(axis=0), [sample(values, outlier_distance=0)])
     ours = coverage(f"rare bad actor, {seeds} seeds", interval_of([sample(values)]), 0.86)
     assert ours >= max(0.75, coverage("Student's", students, 0.86))
 

@@ -158,9 +158,9 @@ def _trials(runs: Sequence[StoredRun], metric: str) -> int:
 
 def _samples(part: _Part, names: Sequence[str]) -> list[stats.Sample]:
     """There are none where it is unknown how the metrics would vary with other episodes."""
-    jump, trials = kind_of(names[0]).jump, _trials(part.runs, names[0])
+    outlier_distance, trials = kind_of(names[0]).outlier_distance, _trials(part.runs, names[0])
     samples = [
-        stats.Sample(part.values, source.units, part.weights, jump * source.is_main, trials)
+        stats.Sample(part.values, source.units, part.weights, outlier_distance * source.is_main, trials)
         for source in sources_of(part.runs)
     ]
     if not has_one_dataset(part.runs):

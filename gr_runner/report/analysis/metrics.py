@@ -56,17 +56,17 @@ class Kind(NamedTuple):
     bounds: Bounds = UNBOUNDED
     better: int = 0
     """1 if more is better, -1 if less is, and else 0."""
-    jump: float = 0.0
+    outlier_distance: float = 0.0
     """See `stats.Sample`."""
 
 
 # An actor's episodes to one goal are nearly one path, so its accuracy moves by whole goals: with two, by a half.
-_SCORE = Kind(SHARE, 1, jump=0.5)
+_SCORE = Kind(SHARE, 1, outlier_distance=0.5)
 _COST = Kind(_POSITIVE, -1)
 _KINDS = {
     **dict.fromkeys(("accuracy", "nearest_goal", "hit_rate", "macro_f1", "open_set_auroc"), _SCORE),
     **dict.fromkeys(("ranked_first", "convergence"), _SCORE),
-    "success_rate": Kind(SHARE, 1, jump=1.0),  # An agent may learn nothing.
+    "success_rate": Kind(SHARE, 1, outlier_distance=1.0),  # An agent may learn nothing.
     **dict.fromkeys(("tie_rate", "switch_missed"), Kind(SHARE, -1)),
     **dict.fromkeys(("majority", "chance"), Kind(SHARE)),
     "calibration_error": Kind((0.0, 1.0), -1),

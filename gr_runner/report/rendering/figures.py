@@ -202,7 +202,7 @@ def _mean_curve(by_actor: list[list[TrainingCurve]], name: str, tint: str) -> Cu
         return np.interp(steps, points[:, 0], points[:, 1])
 
     values, kind = np.array([np.mean([*map(at_steps, curves)], axis=0) for curves in by_actor]), kind_of(name)
-    sample = stats.Sample(values, range(len(values)), np.full(len(values), 1 / len(values)), kind.jump)
+    sample = stats.Sample(values, range(len(values)), np.full(len(values), 1 / len(values)), kind.outlier_distance)
     mean = values.mean(axis=0)
     figures = zip(mean, *stats.interval(mean, [sample], kind.bounds), strict=True)
     known = [(step, figure) for step, figure in zip(steps.tolist(), figures, strict=True) if math.isfinite(figure[0])]
