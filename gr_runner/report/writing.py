@@ -13,7 +13,6 @@ from gr_runner.errors import UserError
 from gr_runner.plotting.fonts import missing_font_warning
 from gr_runner.report.analysis.findings import Findings, ReportOptions
 from gr_runner.report.analysis.metrics import HEADLINES
-from gr_runner.report.analysis.naming import IN_PRINT, Names
 from gr_runner.report.files import PAGE_FILE, REPORT_FILES, report_files
 from gr_runner.report.loading.collecting import collect
 from gr_runner.report.loading.origin import about
@@ -21,8 +20,9 @@ from gr_runner.report.rendering import printing
 from gr_runner.report.rendering.formats import Table, write_csv
 from gr_runner.report.rendering.gallery import gallery
 from gr_runner.report.rendering.latex import write_latex
-from gr_runner.report.rendering.layouts import Layouts
 from gr_runner.report.rendering.media import showings
+from gr_runner.report.rendering.names import IN_PRINT, Names
+from gr_runner.report.rendering.tables import Layouts
 from gr_runner.tools import console
 from gr_runner.tools.files import slug, write_json
 

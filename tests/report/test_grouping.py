@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from made_up_runs import made_up, reported, rows
 
-from gr_runner.report.loading.versions import versions_among
+from gr_runner.report.analysis.versions import versions_among
 
 
 @pytest.fixture

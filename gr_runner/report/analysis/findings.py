@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gr_runner.errors import UserError, did_you_mean
-from gr_runner.report.analysis import tables
 from gr_runner.report.analysis.contest import Contest
 from gr_runner.report.analysis.grouping import MOST_LEVELS, group, neighbours
 from gr_runner.report.analysis.levels import trends
@@ -18,15 +17,16 @@ from gr_runner.report.analysis.metrics import (
     has_rejections,
     headline_views,
 )
-from gr_runner.report.analysis.naming import Names, given_names
-from gr_runner.report.analysis.tables import Record
 from gr_runner.report.analysis.variation import described
 from gr_runner.report.loading.runs import ALL_VIEWS, PARTIAL_VIEWS, ExcludedRun, StoredRun, View, metric_suffix
-from gr_runner.report.rendering.figures import Figures
+from gr_runner.report.rendering import csv_files as tables
+from gr_runner.report.rendering.charts import Figures
+from gr_runner.report.rendering.csv_files import Record
 from gr_runner.report.rendering.formats import Table
-from gr_runner.report.rendering.layouts import Layouts
+from gr_runner.report.rendering.names import Names, given_names
+from gr_runner.report.rendering.sentences import verdict_of
 from gr_runner.report.rendering.shapes import Chart
-from gr_runner.report.rendering.verdict import verdict_of
+from gr_runner.report.rendering.tables import Layouts
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from gr_runner.config.inheriting import LEFT_HALF
 from gr_runner.errors import UserError, did_you_mean
-from gr_runner.report.loading.repeats import RESULTS, repeat_of, seeds_of, with_versions_of_results, without_superseded
+from gr_runner.report.analysis.repeats import RESULTS, repeat_of, seeds_of, with_versions_of_results, without_superseded
+from gr_runner.report.analysis.versions import told_apart, with_software
 from gr_runner.report.loading.runs import NO_VALUE, SEEDS, ExcludedRun, Group, StoredRun
-from gr_runner.report.loading.versions import told_apart, with_software
 from gr_runner.storage.provenance.identity import EPISODE_PARTS, SOFTWARE
 from gr_runner.tools.files import json_digest
 

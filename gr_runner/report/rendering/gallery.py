@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from gr_runner.errors import describe
 from gr_runner.plotting.episode import narrow_picture
-from gr_runner.report.analysis.naming import Names
 from gr_runner.report.loading.episodes import Answer, Answers, StoredEpisodes
 from gr_runner.report.loading.runs import Group, StoredRun, metric_suffix
 from gr_runner.report.rendering.media import data_uri
+from gr_runner.report.rendering.names import Names
 from gr_runner.storage.trust.gate import Gate, UntrustedCodeError
 
 _PICTURES = 6

@@ -12,10 +12,10 @@ from gr_runner.plotting.style import colour
 from gr_runner.report.analysis.contest import Contest
 from gr_runner.report.analysis.levels import Trend
 from gr_runner.report.analysis.metrics import ACCURACIES, kind_of
-from gr_runner.report.analysis.naming import Names
-from gr_runner.report.analysis.tables import Record, view_of
 from gr_runner.report.loading.runs import Group, accuracy_of
+from gr_runner.report.rendering.csv_files import Record, view_of
 from gr_runner.report.rendering.formats import figure_of
+from gr_runner.report.rendering.names import Names
 from gr_runner.report.rendering.panels import Curve, Row, curve_panel, interval_panel
 from gr_runner.report.rendering.shapes import FAINT, Chart, Key, Panel
 from gr_runner.storage.results import read_curves

@@ -6,8 +6,8 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gr_runner.report.analysis.versions import rows_by, versions_among
 from gr_runner.report.loading.runs import SEEDS, ExcludedRun, StoredRun
-from gr_runner.report.loading.versions import rows_by, versions_among
 from gr_runner.storage.layout import QUERIES_FILE
 from gr_runner.storage.provenance.identity import SOFTWARE
 from gr_runner.storage.results import read_queries

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from gr_runner.report.analysis.contest import Contest
 from gr_runner.report.analysis.grouping import Pair, natural
 from gr_runner.report.analysis.metrics import CALIBRATION, OF_KEPT_EPISODES, has_rejections, headline_views, kind_of
-from gr_runner.report.analysis.naming import Names
-from gr_runner.report.analysis.tables import Record, view_of
 from gr_runner.report.loading.runs import NO_VALUE, Group, View
+from gr_runner.report.rendering.csv_files import Record, view_of
 from gr_runner.report.rendering.formats import Table, figure_of, number, with_interval
+from gr_runner.report.rendering.names import Names
 
 _BASELINES = {"nearest_goal": "nearest goal", "majority": "majority", "chance": "chance"}
 

@@ -4,8 +4,8 @@ import math
 from typing import NamedTuple
 
 from gr_runner.report.analysis.contest import Contest
-from gr_runner.report.analysis.naming import Names
 from gr_runner.report.rendering.formats import with_interval
+from gr_runner.report.rendering.names import Names
 from gr_runner.tools.console import counted
 
 _MOST_NAMED = 4
