@@ -8,7 +8,7 @@ from omegaconf import OmegaConf
 
 from gr_runner.config.composer import Composer, explained
 from gr_runner.config.hydra_internals import Hydra, secrets_by_name, separate_hydra
-from gr_runner.config.sections import inert
+from gr_runner.config.sections import escape_interpolations
 from gr_runner.envs.maps.resolving import is_large_layout
 from gr_runner.errors import ConfigError
 from gr_runner.tools import console
@@ -62,7 +62,7 @@ def _resolved_if_needed(composer: Composer, overrides: list[str]) -> Json | None
 
 
 def _print(values: Json, package: str | None) -> None:
-    shown = OmegaConf.create(inert(values))
+    shown = OmegaConf.create(escape_interpolations(values))
     if package not in (None, "_global_"):
         shown = OmegaConf.select(shown, str(package), default=_ABSENT)
         if shown is _ABSENT:

@@ -8,7 +8,7 @@ from pathlib import Path
 from gr_runner.cli.arguments import gate_of, output_root_of, store_of, typed_values
 from gr_runner.config.composer import Composer
 from gr_runner.config.overrides import quoted
-from gr_runner.config.sections import flatten, inert
+from gr_runner.config.sections import escape_interpolations, flatten
 from gr_runner.data.dataset import Dataset
 from gr_runner.data.export import export as export_dataset
 from gr_runner.errors import ConfigError, UserError
@@ -49,7 +49,10 @@ def score(arguments: argparse.Namespace) -> int:
     if not any(key.startswith("recognizer") for key in typed_values(arguments)):
         raise ConfigError("Name the recognizer to score, as in: gr-runner score RUN recognizer=bayes")
     paths = {"data.path": run, "output_root": output_root_of(run, arguments, store)}
-    overrides = [*arguments.overrides, *(f"{key}={quoted(inert(str(path)))}" for key, path in paths.items())]
+    overrides = [
+        *arguments.overrides,
+        *(f"{key}={quoted(escape_interpolations(str(path)))}" for key, path in paths.items()),
+    ]
     plan = Plan(job_config(composer, composer.compose_typed([*overrides, "video.episodes=0"])))
     assert plan.recognition is not None
 

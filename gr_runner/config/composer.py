@@ -1,9 +1,10 @@
-"""Hydra's composition: from overrides and YAML files to one DictConfig."""
+"""Composes overrides and YAML files into one DictConfig, with Hydra."""
 
 import contextlib
 import dataclasses
 import os
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,14 +12,14 @@ from pathlib import Path
 from hydra.core.config_loader import ConfigLoader
 from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
-from omegaconf import Container, DictConfig, OmegaConf
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from gr_runner.config.compositions import Compositions, overrides_of
 from gr_runner.config.hydra_internals import new_loader, separate_hydra
 from gr_runner.config.overrides import key_of, rewrite
-from gr_runner.config.own_code import make_importable
-from gr_runner.config.sections import flatten, inert, plain
+from gr_runner.config.sections import escape_interpolations, plain
+from gr_runner.config.stated_keys import StatedKeys, keys_set_by
 from gr_runner.config.yaml_files import PRIMARY, find_file, text_to_keep, without_ending
 from gr_runner.errors import ConfigError, did_you_mean
 from gr_runner.tools import console, secrets
@@ -26,11 +27,19 @@ from gr_runner.types import Json
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 BUILT_IN = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+"""gr_runner's own config folder: inside the package in a wheel, and beside it in a checkout."""
+
+
+def make_importable(*config_dirs: str | None) -> None:
+    """Puts config folders on `sys.path`, since the classes that a user's YAML names may lie beside it."""
+    for config_dir in config_dirs:
+        if config_dir is not None and config_dir not in sys.path:
+            sys.path.append(config_dir)
 
 
 @contextlib.contextmanager
 def explained() -> Iterator[None]:
-    """Turn Hydra's and OmegaConf's complaints into ours."""
+    """Turns the errors of Hydra and OmegaConf into a short ConfigError."""
     try:
         yield
     except MissingConfigException as error:
@@ -51,21 +60,19 @@ def explained() -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Composer:
-    """Read the `${now:...}` and `${hydra:...}` of the configs that it returns inside `separate_hydra`."""
+    """Composes the configs of one command. Their `${now:...}` and `${hydra:...}` resolve only in `separate_hydra`."""
 
     config_dir: str | None = None
     config_name: str = PRIMARY
     config_path: str = str(BUILT_IN)
     data_config_dir: str | None = None
-    """That of the run which made the stored episodes: their environment and its recipes may be there."""
+    """With `data.path`, the config folder of the run that made the episodes. It may hold their environment's files."""
     trusts_code: bool = False
-    """Whether the user lets any code run that the folder in `data.path` holds or names."""
+    """Whether the user allows any code to run that the folder in `data.path` holds or names."""
     composed_agents: dict[str, Json] = field(default_factory=dict, compare=False)
-    """A sweep asks for the same few again and again, and each takes a whole composition."""
+    """The settings of recognizers' agents. Each takes a whole composition, and a sweep asks for the same few."""
     _compositions: dict[str | None, Compositions] = field(default_factory=dict, compare=False)
-    _file_keys: dict[tuple[object, ...], set[str]] = field(default_factory=dict, compare=False)
-    _kept_texts: dict[Path, str] = field(default_factory=dict, compare=False)
-    _noticed: set[Path] = field(default_factory=set, compare=False)
+    _announced_files: set[Path] = field(default_factory=set, compare=False)
 
     @classmethod
     def of(cls, config_dir: str | os.PathLike[str] | None, trusts_code: bool = False) -> "Composer":
@@ -83,8 +90,7 @@ class Composer:
         if self.data_config_dir not in self._compositions:
             if self.config_dir is not None and not os.path.isdir(self.config_dir):
                 raise ConfigError(f"--config-dir {self.config_dir} is not a folder.")
-            for folder in self._own_folders:
-                make_importable(folder)
+            make_importable(*self._own_folders)
             with separate_hydra():
                 loader = new_loader(self.config_path, self._own_folders)
             self._compositions[self.data_config_dir] = Compositions(loader, self.config_name)
@@ -99,6 +105,7 @@ class Composer:
 
     @separate_hydra()
     def rewrite(self, overrides: Sequence[str], multirun: bool = False) -> list[str]:
+        """Translates overrides, as people type them, into Hydra's grammar."""
         return rewrite(overrides, self.compositions().options, multirun)
 
     @separate_hydra()
@@ -109,73 +116,59 @@ class Composer:
                 config = self.compositions().compose(overrides, mode)
             except (HydraException, OmegaConfBaseException):
                 raise
-            except ValueError as error:  # Hydra's plain one, for a malformed defaults list or group override.
+            except ValueError as error:  # Hydra raises this for a malformed defaults list or group override.
                 raise HydraException(f"{error}. Correct that override, or the file's `defaults`.") from None
             except RecursionError:
                 raise ConfigError(
                     "A file of yours includes itself through its `defaults`. "
                     "To build on a built-in file, give yours another name."
                 ) from None
+            _normalize_tracking_uri(config)
         if self._own_folders:
             for group, option in config.hydra.runtime.choices.items():
-                self._notice_replacement(f"{group.partition('@')[0]}/{option}")
-        _settle_tracking_uri(config)
+                self._announce_if_replaced(f"{group.partition('@')[0]}/{option}")
         return config
 
     def compose_typed(self, overrides: Sequence[str]) -> DictConfig:
         return self.compose(self.rewrite(overrides))
 
+    @separate_hydra()
     def file(self, name: str) -> Json:
         """One file's own content, such as that of `mode/suffix`."""
         with explained():
-            return {key: value for key, value in plain(self._read(name)).items() if key != "defaults"}
+            return {key: value for key, value in plain(self.compositions().file(name)).items() if key != "defaults"}
 
     @separate_hydra()
-    def _read(self, name: str) -> Container:
-        """Empty for a config that only `hydra.searchpath` leads to."""
-        source = next((source for source in self.loader().get_sources() if source.is_config(name)), None)
-        return source.load_config(name).config if source else OmegaConf.create()
-
-    @separate_hydra()
-    def stated_keys(self, config: DictConfig, in_any_own_file: bool = False, references: bool = True) -> set[str]:
-        """The keys and groups that the user set, by typing them or in an experiment file.
-
-        Unless `references`, those are left out whose value in a file only follows another key, as `${seed}` does.
-        """
-        overrides = overrides_of(config)
-        stated = {key_of(override) for override in overrides}
-        has_experiment = config.hydra.runtime.choices.get("experiment") is not None or self.config_name != PRIMARY
-        if not has_experiment and not in_any_own_file:
-            return stated
-        for default in self.compositions().defaults(overrides):
-            name = str(default.config_path)
-            is_users = name.startswith("experiment/") or (default.primary and name != PRIMARY)
-            is_users |= in_any_own_file and self._own_file(name) is not None
-            if is_users:
-                stated |= self._keys_in(name, references)
+    def stated_keys(self, config: DictConfig) -> StatedKeys:
+        typed = set(map(key_of, overrides_of(config)))
+        stated = StatedKeys(set(typed), set(typed), set(typed))
+        for name in self._files_of(config):
+            is_experiment = name.startswith("experiment/") or without_ending(name) == self._own_primary
+            if is_experiment or self._own_file(name):
+                content = plain(self.compositions().file(name), resolve=False)
+                stated.in_any_own_file |= keys_set_by(content)
+                if is_experiment:
+                    stated.explicit |= keys_set_by(content)
+                    stated.recorded |= keys_set_by(content, with_references=False)
         return stated
-
-    def _keys_in(self, name: str, references: bool) -> set[str]:
-        if (request := (self.data_config_dir, name, references)) not in self._file_keys:
-            content = plain(self._read(name), resolve=False)
-            groups = [key for entry in content.pop("defaults", ()) if isinstance(entry, dict) for key in entry]
-            keys = {key for key, value in flatten(content).items() if references or not _follows_a_key(value)}
-            self._file_keys[request] = keys | {key.split()[-1].partition("@")[0].lstrip("/") for key in groups}
-        return self._file_keys[request]
 
     @separate_hydra()
     def own_files(self, config: DictConfig, further: Sequence[str]) -> dict[str, str]:
         """The text of each file of the user's that `config` was composed from, or that `further` names."""
-        if not self._own_folders and self.config_path == str(BUILT_IN):
-            return {}
-        composed = [str(default.config_path) for default in self.compositions().defaults(overrides_of(config))]
-        files = {}
-        for name in dict.fromkeys(map(without_ending, [*composed, *further])):
-            if path := self._own_file(name):
-                if path not in self._kept_texts:
-                    self._kept_texts[path] = text_to_keep(path, name)
-                files[f"{name}{path.suffix}"] = self._kept_texts[path]
-        return files
+        paths = {name: self._own_file(name) for name in map(without_ending, [*self._files_of(config), *further])}
+        return {f"{name}{path.suffix}": text_to_keep(path, name) for name, path in paths.items() if path}
+
+    @property
+    def _own_primary(self) -> str | None:
+        """The file that --config-name chose, which counts as an experiment."""
+        return None if self.config_name == PRIMARY else without_ending(self.config_name)
+
+    def _files_of(self, config: DictConfig) -> list[str]:
+        """The names of the files that went into `config`. Listing them is slow, so a plain job skips it."""
+        has_own_files = self._own_folders or self._own_primary or self.config_path != str(BUILT_IN)
+        if not has_own_files and config.hydra.runtime.choices.get("experiment") is None:
+            return []
+        return self.compositions().file_names(overrides_of(config))
 
     def _own_file(self, name: str) -> Path | None:
         """The user's file that Hydra reads under this name, if there is one."""
@@ -183,32 +176,21 @@ class Composer:
         folders += [] if self.config_path == str(BUILT_IN) else [self.config_path]
         return next(filter(None, (find_file(folder, name) for folder in folders)), None)
 
-    def _notice_replacement(self, name: str) -> None:
+    def _announce_if_replaced(self, name: str) -> None:
         own, built_in = self._own_file(name), find_file(self.config_path, name)
-        if own and built_in and own not in self._noticed and own.read_bytes() != built_in.read_bytes():
-            self._noticed.add(own)
+        if own and built_in and own not in self._announced_files and own.read_bytes() != built_in.read_bytes():
+            self._announced_files.add(own)
             console.say(f"Using your {own}. To use the built-in {name} instead, rename your file.")
 
 
-def _follows_a_key(value: object) -> bool:
-    return re.search(r"\$\{[^:{}]*\}", str(value)) is not None
-
-
-def _settle_tracking_uri(config: DictConfig) -> None:
-    """Without its password, and with no relative path, which would follow `hydra.job.chdir` into the run folder."""
-    with explained():
-        uri = OmegaConf.select(config, "tracking.uri") if isinstance(config.get("tracking"), DictConfig) else None
+def _normalize_tracking_uri(config: DictConfig) -> None:
+    """Hides the password, and makes an SQLite path absolute, since `hydra.job.chdir` would change its meaning."""
+    uri = OmegaConf.select(config, "tracking.uri") if isinstance(config.get("tracking"), DictConfig) else None
     if not isinstance(uri, str):
         return
     uri = secrets.revealed(uri, "tracking.uri")
-    if uri.startswith("sqlite"):
-        uri = _with_absolute_database(uri)
-    config.tracking.uri = inert(secrets.stash_password(uri))
-
-
-def _with_absolute_database(uri: str) -> str:
-    scheme, separator, place = uri.partition(":///")
-    if not separator or os.path.isabs(place) or place.startswith((":memory:", "file:")):
-        return uri
-    start = str(Path.home()) if place.startswith("~/") else os.getcwd()
-    return scheme + separator + os.path.join(start.replace("%", "%25").replace("?", "%3F"), place.removeprefix("~/"))
+    scheme, _, path = uri.partition(":///")
+    if scheme.startswith("sqlite") and path and not os.path.isabs(path) and not path.startswith((":memory:", "file:")):
+        start = str(Path.home()) if path.startswith("~/") else os.getcwd()
+        uri = f"{scheme}:///{os.path.join(start.replace('%', '%25').replace('?', '%3F'), path.removeprefix('~/'))}"
+    config.tracking.uri = escape_interpolations(secrets.stash_password(uri))

@@ -1,4 +1,4 @@
-"""Hydra takes long to compose, and the jobs of a sweep mostly choose the same files. Each choice is composed once."""
+"""Caches Hydra's compositions. Each one is slow, and the jobs of a sweep mostly choose the same files."""
 
 import functools
 import os
@@ -7,10 +7,9 @@ from typing import Any, cast
 
 import cloudpickle
 from hydra.core.config_loader import ConfigLoader
-from hydra.core.default_element import ResultDefault
 from hydra.errors import ConfigCompositionException
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import Container, DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from gr_runner.config.hydra_internals import get_overrides_dirname
@@ -19,25 +18,27 @@ from gr_runner.tools import secrets
 
 
 def overrides_of(config: DictConfig, kind: str = "task") -> list[str]:
-    """Those of the `task` or of `hydra`, as they were given. Reading the list itself would resolve each `${...}`."""
+    """The overrides of the `task` or of `hydra`, as given. Indexing Hydra's list would resolve each `${...}`."""
     return [str(override) for override in cast(list[object], OmegaConf.to_container(config.hydra.overrides[kind]))]
 
 
 class Compositions:
-    """One serves one command, so a file that is edited counts in the next. Use it inside `separate_hydra`."""
+    """The cache of one command, so that the next command sees edited files. Use it inside `separate_hydra`."""
 
     def __init__(self, loader: ConfigLoader, config_name: str) -> None:
         self.loader, self._config_name = loader, config_name
         # Unpickling is several times faster than deepcopy. Plain pickle fails on the classes of Hydra's plugins.
         self._pickled: dict[tuple[object, ...], bytes] = {}
-        self._defaults: dict[tuple[str, ...], list[ResultDefault]] = {}
+        self._file_names: dict[tuple[str, ...], list[str]] = {}
         self.options = functools.cache(loader.get_group_options)
+        self.file = functools.cache(self._read_file)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Launchers send it along with every job, so it leaves behind what it has composed."""
+        """Launchers pickle this object with every job, so the cached configs are left out."""
         return Compositions, (self.loader, self._config_name)
 
     def compose(self, overrides: Sequence[str], mode: RunMode = RunMode.RUN) -> DictConfig:
+        """Composes each choice of files once, and applies the overrides that only set a value to a copy."""
         choices, changes = _split(overrides)
         key = (mode, os.getcwd(), *choices)
         if key not in self._pickled:
@@ -51,12 +52,18 @@ class Compositions:
         _note_overrides(config.hydra, overrides)
         return config
 
-    def defaults(self, overrides: Sequence[str]) -> list[ResultDefault]:
+    def file_names(self, overrides: Sequence[str]) -> list[str]:
         """The files that these overrides compose, in their order."""
         choices = _split(overrides)[0]
-        if (key := tuple(choices)) not in self._defaults:
-            self._defaults[key] = self.loader.compute_defaults_list(self._config_name, choices, RunMode.RUN).defaults
-        return self._defaults[key]
+        if (key := tuple(choices)) not in self._file_names:
+            defaults = self.loader.compute_defaults_list(self._config_name, choices, RunMode.RUN).defaults
+            self._file_names[key] = [str(default.config_path) for default in defaults]
+        return self._file_names[key]
+
+    def _read_file(self, name: str) -> Container:
+        """Empty for a file that only `hydra.searchpath` leads to."""
+        source = next((source for source in self.loader.get_sources() if source.is_config(name)), None)
+        return source.load_config(name).config if source else OmegaConf.create()
 
     def load_sweep_config(self, sweep_config: DictConfig, job_overrides: Sequence[str]) -> DictConfig:
         """The one method that Hydra's launchers call on a loader."""
@@ -67,7 +74,7 @@ class Compositions:
 
 def _split(overrides: Sequence[str]) -> tuple[list[str], list[str]]:
     """The overrides that Hydra must see, and those that only set a value, which can be done afterwards."""
-    # Order matters between a `++` and any other kind of override of a value in the same section.
+    # A section that also has a deletion, or any override without `++`, is left to Hydra, since their order matters.
     ordered = {_section(text) for text in overrides if "." in key_of(text) and not text.startswith("++")} - {"hydra"}
     choices, changes = [], []
     for text in overrides:
@@ -92,6 +99,6 @@ def _note_overrides(hydra: DictConfig, overrides: Sequence[str]) -> None:
     job, naming = hydra.job, hydra.job.config.override_dirname
     parsed = [parsed_override(text) for text in task]
     folder_name = get_overrides_dirname(parsed, naming.exclude_keys, naming.item_sep, naming.kv_sep)
-    job.override_dirname = secrets.REFERENCE.sub(r"\1", folder_name)  # Or a folder could be named after a secret.
-    for name in job.env_copy:  # By name, since Hydra writes its own config to disk.
+    job.override_dirname = secrets.REFERENCE.sub(r"\1", folder_name)  # Resolved, it would put a secret in a path.
+    for name in job.env_copy:  # Only the names are kept, since Hydra writes its own config to disk.
         OmegaConf.update(job, "env_set", {name: f"${{oc.env:{name}}}"}, force_add=True)

@@ -1,4 +1,4 @@
-"""All that we need of Hydra and OmegaConf beyond their public interfaces."""
+"""The only module that uses private parts of Hydra and OmegaConf. Whatever it changes in them, it changes back."""
 
 import contextlib
 import logging
@@ -13,6 +13,7 @@ from hydra._internal.config_loader_impl import ConfigLoaderImpl, get_overrides_d
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra._internal.hydra import Hydra
 from hydra._internal.sources_registry import SourcesRegistry
+from hydra._internal.utils import _locate as import_object  # The public `get_object` also logs each failure.
 from hydra._internal.utils import create_config_search_path, get_args_parser
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.config_search_path import SearchPathQuery
@@ -27,7 +28,7 @@ from omegaconf.resolvers import oc
 from gr_runner.config.yaml_files import OWN_PROVIDER, FileConfigSource
 from gr_runner.tools import secrets
 
-__all__ = ["BasicSweeper", "Callbacks", "Hydra", "get_args_parser", "get_overrides_dirname"]
+__all__ = ["BasicSweeper", "Callbacks", "Hydra", "get_args_parser", "get_overrides_dirname", "import_object"]
 
 _STORED_BY_HYDRA = ("hydra", "_dummy_empty_config_.yaml")
 _RESOLVERS = ("now", "hydra", "python_version", "unique")
@@ -61,7 +62,7 @@ def separate_hydra() -> Iterator[None]:
 
 @contextlib.contextmanager
 def resolvers_restored(*names: str) -> Iterator[None]:
-    """The block may replace these resolvers of OmegaConf's. Any other that it registers stays."""
+    """Puts these resolvers of OmegaConf back after the block. Any other that the block registers stays."""
     earlier: dict[str, Any] = {name: BaseContainer._resolvers.get(name) for name in names}
     try:
         yield
@@ -76,11 +77,11 @@ def resolvers_restored(*names: str) -> Iterator[None]:
 def secrets_by_name() -> Iterator[None]:
     """Inside the block, a `${oc.env:NAME}` that holds a secret resolves to that very text, and not to the secret."""
     with resolvers_restored("oc.env"):
-        OmegaConf.register_new_resolver("oc.env", _variable, replace=True)
+        OmegaConf.register_new_resolver("oc.env", _environment_variable, replace=True)
         yield
 
 
-def _variable(name: str, *default: object, _node_: Node | None) -> str | None:
+def _environment_variable(name: str, *default: object, _node_: Node | None) -> str | None:
     value = oc.env(name, *default)
     if value is None or name not in os.environ:
         return value

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from omegaconf import DictConfig, open_dict
 
 from gr_runner.config.overrides import GROUPS
-from gr_runner.config.sections import flatten, inert, merged
+from gr_runner.config.sections import escape_interpolations, flatten, merged
 from gr_runner.errors import ConfigError
 from gr_runner.types import Json
 
@@ -41,10 +41,12 @@ def inherit(config: DictConfig, own: Json, origin: Origin, stated: set[str]) -> 
     with open_dict(config):
         for key in LEFT_HALF:
             if key in origin.values:
-                config[key] = inert(origin.values[key])
+                config[key] = escape_interpolations(origin.values[key])
         if "seed" not in stated:
             config.seed = origin.values["seed"]
-        config.observe = inert({**own["observe"], **observe, "own_modes": _own_modes(own, origin.values, observe)})
+        config.observe = escape_interpolations(
+            {**own["observe"], **observe, "own_modes": _own_modes(own, origin.values, observe)}
+        )
 
 
 def _own_modes(own: Json, stored: Json, inherited: Json) -> Json:

@@ -4,6 +4,7 @@ import os
 import re
 from dataclasses import dataclass, field
 
+from gr_runner.config.stated_keys import StatedKeys
 from gr_runner.types import Json
 
 RUN_ID = re.compile(r"(?:runs:/)?([0-9a-f]{32})")
@@ -23,8 +24,7 @@ class JobConfig:
     """The file in `env/` of the environment that the episodes are in."""
     config_files: dict[str, str] = field(default_factory=dict)
     """The text of the user's own YAML files that went into the config, by their names."""
-    stated: list[str] = field(default_factory=list)
-    """The keys and groups that the user gave a value: typed, in a pair, or in an experiment file."""
+    stated: StatedKeys = field(default_factory=StatedKeys)
 
 
 def absolute(reference: str, may_be_run_id: bool = False) -> str:

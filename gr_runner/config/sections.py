@@ -12,12 +12,12 @@ def plain(config: Container, resolve: bool = True) -> Json:
     return cast(Json, OmegaConf.to_container(config, resolve=resolve))
 
 
-def inert(value: Any) -> Any:
+def escape_interpolations(value: Any) -> Any:
     """Values that were resolved once, made safe to put into a DictConfig: their `${...}` is now mere text."""
     if isinstance(value, dict):
-        return {key: inert(item) for key, item in value.items()}
+        return {key: escape_interpolations(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [inert(item) for item in value]
+        return [escape_interpolations(item) for item in value]
     if isinstance(value, str):
         return re.sub(r"(\\*)\$\{", lambda match: 2 * match[1] + r"\${", value)
     return value
@@ -25,7 +25,7 @@ def inert(value: Any) -> Any:
 
 def merged(base: Json, changes: Json) -> Json:
     """As Hydra merges: a change inside a mapping keeps that mapping's other keys."""
-    return plain(OmegaConf.merge(inert(base), inert(changes)))
+    return plain(OmegaConf.merge(escape_interpolations(base), escape_interpolations(changes)))
 
 
 def flatten(config: Json, prefix: str = "") -> Json:

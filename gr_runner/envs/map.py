@@ -9,8 +9,7 @@ import gymnasium as gym
 import numpy as np
 from pydantic import BeforeValidator, model_validator
 
-from gr_runner.config.base import MAX_EPISODE_STEPS, Number, Positive
-from gr_runner.config.goal_count import MAX_GOALS
+from gr_runner.config.base import MAX_EPISODE_STEPS, MAX_GOALS, Number, Positive
 from gr_runner.envs.backdrop import Backdrop
 from gr_runner.envs.capabilities import MotionModel
 from gr_runner.envs.domain import Domain, numbers, refuse_id

@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import dataclasses
-import functools
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -22,7 +21,7 @@ from gr_runner.config.job import JobConfig, absolute, acting_option
 from gr_runner.config.overrides import PATH_KEYS, key_of, option_named
 from gr_runner.config.pairs import with_pair
 from gr_runner.config.schema import LearningSettings
-from gr_runner.config.sections import flatten, inert, merged, plain, section_of
+from gr_runner.config.sections import escape_interpolations, flatten, merged, plain, section_of
 from gr_runner.config.shapes import check_shapes
 from gr_runner.data.readers.track_tables import is_table, pin_files
 from gr_runner.envs.maps.resolving import with_map_content
@@ -42,34 +41,36 @@ FitToLayout = Callable[[Json, Callable[[], set[str]]], None]
 
 @separate_hydra()
 @secrets_by_name()
-def resolve(composer: Composer, config: DictConfig, origin_of: Callable[[Json], Origin], fit: FitToLayout) -> JobConfig:
+def resolve(
+    composer: Composer, config: DictConfig, origin_of: Callable[[Json, set[str]], Origin], fit: FitToLayout
+) -> JobConfig:
     """`config` still has its `hydra` node. `origin_of` is asked about `data.path`, if that is set."""
     config = with_pair(composer, config)
     overrides = overrides_of(config)
     typed = {key_of(override) for override in overrides}
-    stated = sorted(composer.stated_keys(config, references=False))
-    config = _with_default_env(composer, config)
+    stated = composer.stated_keys(config)
+    config = _with_default_env(composer, config, stated.explicit)
     with _hydra_visible(config), explained():
         values = _values(config)
         pin_files(values["data"])
         algorithm_named = _names_algorithm(composer, config, typed)
         recognizer_seed = None
         if values["data"]["path"] is None:
-            _apply_zoo_recipe(composer, config, values)
+            _apply_zoo_recipe(composer, config, values, stated.explicit)
             _expand_transfer(composer, values)
             env_option = acting_option(values, config.hydra.runtime.choices["env"])
         else:
-            origin = origin_of(values)
+            origin = origin_of(values, stated.explicit)
             origin = dataclasses.replace(origin, values=secrets.concealed(origin.values, replaces=False))
             composer = composer.also_searching(origin.config_dir)
             data = values["data"]
-            values, env_option = _on_stored_episodes(composer, config, values, origin)
+            values, env_option = _on_stored_episodes(composer, config, values, origin, stated.explicit)
             values["data"] = data
             if values["seed"] != origin.values["seed"]:
                 recognizer_seed = values["seed"]
         _settle_problem(values, typed, composer.config_dir)
         if values["data"]["path"] is None:
-            fit(values, functools.partial(composer.stated_keys, config, in_any_own_file=True))
+            fit(values, lambda: stated.in_any_own_file)
         _expand_modes(composer, values)
         _expand_assumed_noise(composer, values)
         values["recognizer"] = _recognizer_as_told(values, recognizer_seed)
@@ -81,12 +82,13 @@ def resolve(composer: Composer, config: DictConfig, origin_of: Callable[[Json], 
     return JobConfig(values, overrides, algorithm_named, *folders, env_option, files, stated)
 
 
-def _with_default_env(composer: Composer, config: DictConfig) -> DictConfig:
+def _with_default_env(composer: Composer, config: DictConfig, stated: set[str]) -> DictConfig:
     """A table of tracks lies on a map, unless the user names another environment."""
     with _hydra_visible(config), explained():
         path = OmegaConf.select(config, "data.path")
-    if path is None or not is_table(Path(absolute(str(path)))) or "env" in composer.stated_keys(config):
+    if path is None or not is_table(Path(absolute(str(path)))) or "env" in stated:
         return config
+    stated.add("env")
     on_a_map = composer.compose(["env=map", *overrides_of(config)])
     with open_dict(on_a_map):
         on_a_map.hydra.job = config.hydra.job
@@ -117,7 +119,7 @@ def _further_files(values: Json, env_option: str) -> list[str]:
     return names
 
 
-def _apply_zoo_recipe(composer: Composer, config: DictConfig, values: Json) -> None:
+def _apply_zoo_recipe(composer: Composer, config: DictConfig, values: Json, stated: set[str]) -> None:
     """It takes the place of our recipe, unless the user named that too, or it is the recipe that names the file."""
     if values["train"].get("zoo_recipe") is None:
         return
@@ -133,11 +135,12 @@ def _apply_zoo_recipe(composer: Composer, config: DictConfig, values: Json) -> N
         bare = _values(without_recipe)
         if bare["train"]["zoo_recipe"] is not None:
             values |= {section: bare[section] for section in ("algorithm", "train")}
-    zoo_recipe.apply(values, overrides, composer.stated_keys(config))
+    zoo_recipe.apply(values, overrides, stated)
 
 
-def _on_stored_episodes(composer: Composer, config: DictConfig, own: Json, origin: Origin) -> tuple[Json, str]:
-    stated = composer.stated_keys(config)
+def _on_stored_episodes(
+    composer: Composer, config: DictConfig, own: Json, origin: Origin, stated: set[str]
+) -> tuple[Json, str]:
     env_option = origin.env_option or (config.hydra.runtime.choices["env"] if "env" in stated else "none")
     environment = origin.values.get("env")
     if environment is None and env_option == "none":
@@ -254,7 +257,7 @@ def _recognizer_as_told(values: Json, seed: int | None) -> Json:
     }
     if not _NESTED_INTERPOLATION.search(text):  # Sections that it cannot refer to would only cost time.
         told = {name: section for name, section in told.items() if name in text}
-    return plain(OmegaConf.create({**inert(told), "recognizer": values["recognizer"]}).recognizer)
+    return plain(OmegaConf.create({**escape_interpolations(told), "recognizer": values["recognizer"]}).recognizer)
 
 
 def _expand_recognizer_agent(composer: Composer, values: Json, env_option: str, fit: FitToLayout) -> None:
@@ -277,7 +280,7 @@ def _expand_recognizer_agent(composer: Composer, values: Json, env_option: str, 
         config = composer.compose_typed([f"env={env_option}", *groups])
         OmegaConf.set_struct(config, False)
         with explained():
-            config.merge_with(inert(changes))
+            config.merge_with(escape_interpolations(changes))
             composed = {key: plain(config[key]) for key in LearningSettings.model_fields if key != "recipe"}
         composer.composed_agents[request] = {**composed, "recipe": config.recipe, "per_goal": config.rollout.per_goal}
     agent = copy.deepcopy(composer.composed_agents[request])
@@ -288,7 +291,7 @@ def _expand_recognizer_agent(composer: Composer, values: Json, env_option: str, 
     }
 
     def stated() -> set[str]:
-        in_files = composer.stated_keys(composer.compose_typed([f"env={env_option}", *groups]), in_any_own_file=True)
+        in_files = composer.stated_keys(composer.compose_typed([f"env={env_option}", *groups])).in_any_own_file
         return in_files | {key for key, value in flatten(changes).items() if value != {}}
 
     fit(fitted, stated)

@@ -24,7 +24,9 @@ ACCURACIES = {
 
 def sample(values, units=None, weight=1.0, outlier_distance=0.5):
     values = np.reshape(values, (len(values), -1))
-    return stats.Sample(values, units or range(len(values)), np.full(len(values), weight / len(values)), outlier_distance)
+    return stats.Sample(
+        values, units or range(len(values)), np.full(len(values), weight / len(values)), outlier_distance
+    )
 
 
 def interval_of(samples, bounds=stats.SHARE):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gr_runner.agents.importing.archive import Archive
 from gr_runner.agents.store import entry
-from gr_runner.config.yaml_files import read_zoo_yaml
+from gr_runner.agents.zoo.yaml_file import read_zoo_yaml
 from gr_runner.errors import ModelError, did_you_mean
 from gr_runner.tools import console
 from gr_runner.tools.files import file_digest, json_digest

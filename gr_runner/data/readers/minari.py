@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gr_runner.config.goal_count import MAX_GOALS
+from gr_runner.config.base import MAX_GOALS
 from gr_runner.data import tables
 from gr_runner.data.readers.minari_files import OUR_KEY, MinariFiles, StoredEpisode
 from gr_runner.data.readers.tracks.goals import Goals

@@ -9,10 +9,9 @@ from omegaconf import DictConfig
 from gr_runner.agents.cache import ModelCache
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.config.base import validate
-from gr_runner.config.composer import Composer
+from gr_runner.config.composer import Composer, make_importable
 from gr_runner.config.job import JobConfig
 from gr_runner.config.overrides import PATH_KEYS
-from gr_runner.config.own_code import make_importable
 from gr_runner.config.schema import RunSettings, StatedSeed
 from gr_runner.config.sections import section_of
 from gr_runner.data.dataset import Dataset
@@ -47,13 +46,13 @@ _OF_THE_IMPORT = [f"data.{key}" for key in ("path", "goals", "columns", *NOTATIO
 def job_config(composer: Composer, config: DictConfig) -> JobConfig:
     if composer.config_dir:  # Resolving may already import the user's environment.
         watch([composer.config_dir])
-    origins = Origins(composer, config)
+    origins = Origins(composer)
     job = resolve(composer, config, origins.of, fit_to_layout)
     origins.remember_own_code(job)
     validate(StatedSeed, {"seed": job.values["seed"]})
     inputs = (section_of(job.values, key) for key in PATH_KEYS if key != "output_root")
     hold(Path(str(job.values["output_root"])), (section[name] for section, name in inputs if section.get(name)))
-    if "path" in job.values["data"]["digests"] and not {"observe", "observe.fractions"} & composer.stated_keys(config):
+    if "path" in job.values["data"]["digests"] and not {"observe", "observe.fractions"} & job.stated.explicit:
         job.values["observe"]["fractions"] = default_fractions(settings_of(job))
     return job
 

@@ -31,7 +31,7 @@ def write_record(plan: Plan, directory: Path) -> Json:
         "started": datetime.datetime.now(datetime.UTC).isoformat(),
         "config": job.values,
         "overrides": [override for override in job.overrides if "tracking.uri" not in override],
-        "stated": job.stated,
+        "stated": sorted(job.stated.recorded),
         "algorithm_named": job.algorithm_named,
         "config_dir": job.config_dir,
         "data_config_dir": job.data_config_dir,

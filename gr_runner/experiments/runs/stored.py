@@ -2,11 +2,8 @@
 
 import contextlib
 import dataclasses
-import functools
 import re
 from pathlib import Path
-
-from omegaconf import DictConfig
 
 from gr_runner.config.base import SEED_LIMIT
 from gr_runner.config.composer import Composer
@@ -90,12 +87,13 @@ def verify_run(directory: Path) -> None:
 class Origins:
     """Finds out how the episodes in one job's `data.path` were made. What they name passes the gate first."""
 
-    def __init__(self, composer: Composer, config: DictConfig) -> None:
+    def __init__(self, composer: Composer) -> None:
         self._gate = Gate(composer.config_dir, composer.trusts_code)
-        self._stated_keys = functools.partial(composer.stated_keys, config)
+        self._stated: set[str] = set()
         self._inherited: list[Named] = []
 
-    def of(self, values: Json) -> Origin:
+    def of(self, values: Json, stated: set[str]) -> Origin:
+        self._stated = stated
         with about("data.path"):
             if "path" in values["data"]["digests"]:
                 return self._admitted(_origin_of_import(values), StoredFolder(Path(values["data"]["path"])), values)
@@ -115,7 +113,7 @@ class Origins:
         if takes_class_from_option and not _OPTION.fullmatch(str(origin.env_option)):
             raise UserError(f"{folder.path} names the environment {origin.env_option!r}, which is no option under env.")
         observe = origin.values["observe"]  # A stored mode that the user has left out is not built.
-        states_modes = {"observe", "observe.modes"} & self._stated_keys() or "modes" not in observe
+        states_modes = {"observe", "observe.modes"} & self._stated or "modes" not in observe
         modes = (own["observe"] if states_modes else observe)["modes"]
         own_modes = {name: mode for name, mode in observe["own_modes"].items() if name in modes}
         used = {**built_sections(origin.values), "observe": {"own_modes": own_modes}, "environment": environment}

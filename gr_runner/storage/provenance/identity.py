@@ -8,12 +8,12 @@ import sys
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from gr_runner.config.own_code import is_outside_libraries
 from gr_runner.config.sections import flatten
 from gr_runner.storage.provenance import opened_files
 from gr_runner.storage.provenance.named_files import NamedFiles
 from gr_runner.storage.provenance.own_sources import Source, own_sources, texts_in, top_level_modules
 from gr_runner.storage.summary import Summary
+from gr_runner.storage.user_code import is_outside_libraries
 from gr_runner.tools.versions import LEARNING_PACKAGES, code_version, files_of_module, versions_of
 from gr_runner.types import Goal, Json, goal_label, goal_of
 

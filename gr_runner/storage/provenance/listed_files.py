@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gr_runner.config.base import Settings, locate
-from gr_runner.config.own_code import is_outside_libraries
 from gr_runner.errors import ConfigError
+from gr_runner.storage.user_code import is_outside_libraries
 from gr_runner.types import Json
 
 _KEY = "files"

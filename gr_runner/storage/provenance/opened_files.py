@@ -18,8 +18,8 @@ from pathlib import Path
 from types import FrameType
 from typing import Any, Literal, NamedTuple
 
-from gr_runner.config.own_code import is_outside_libraries
 from gr_runner.storage.provenance.own_sources import Source, texts_in
+from gr_runner.storage.user_code import is_outside_libraries
 from gr_runner.tools.files import file_digest, json_digest
 
 MISSING = "missing"

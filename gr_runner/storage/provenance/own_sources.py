@@ -13,7 +13,7 @@ from importlib import util
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
-from gr_runner.config.own_code import is_outside_libraries
+from gr_runner.storage.user_code import is_outside_libraries
 from gr_runner.tools import console
 from gr_runner.tools.files import json_digest
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from gr_runner.config.own_code import make_importable
+from gr_runner.config.composer import make_importable
 from gr_runner.errors import UserError
 from gr_runner.storage.layout import OWN_FOLDER
 from gr_runner.storage.trust.judge import Judge

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from gr_runner.config.algorithms import STOCK_ALGORITHMS
 from gr_runner.config.base import locate
-from gr_runner.config.own_code import is_outside_libraries, make_importable
+from gr_runner.config.composer import make_importable
 from gr_runner.storage.provenance.own_sources import own_sources
 from gr_runner.storage.trust.modules import (
     automatic_import_folders,
@@ -21,6 +21,7 @@ from gr_runner.storage.trust.modules import (
 from gr_runner.storage.trust.named_code import Named, named_code
 from gr_runner.storage.trust.own_paths import is_remembered, remember
 from gr_runner.storage.trust.stored_folder import StoredFolder, option_files
+from gr_runner.storage.user_code import is_outside_libraries
 
 _DOTTED_NAME = re.compile(r"\w+(?:\.\w+)+")
 _TABULAR = "gr_runner.agents.tabular.QLearning"  # This class only lists parameters, so it has no `learn` method.

@@ -9,7 +9,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 
 from gr_runner.config.algorithms import SB3_PACKAGES
-from gr_runner.config.own_code import is_outside_libraries
+from gr_runner.storage.user_code import is_outside_libraries
 
 FOUNDATIONS = ("gr_runner", "gymnasium", *SB3_PACKAGES)
 _REQUIRES_A_FOUNDATION = re.compile(r"(gr.runner|gym(nasium)?|stable.baselines3)(?![\w.-])", re.IGNORECASE)

@@ -15,7 +15,7 @@ from support import REPOSITORY
 
 import gr_runner
 from gr_runner.cli.main import main
-from gr_runner.config.own_code import is_outside_libraries
+from gr_runner.storage.user_code import is_outside_libraries
 from gr_runner.tools.versions import code_version
 
 RECOGNIZER = """

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gr_runner.config.goal_count import check_goal_count
+from gr_runner.config.base import check_goal_count
 from gr_runner.data.readers.track_tables import Columns
 from gr_runner.data.readers.tracks.columns import DEGREES, position_indices, spellings_of
 from gr_runner.data.readers.tracks.coordinates import Frame

@@ -2,18 +2,10 @@
 
 import functools
 import site
-import sys
 import sysconfig
 from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parents[1]
-
-
-def make_importable(*config_dirs: str | None) -> None:
-    """The classes that a user's YAML names may lie beside it."""
-    for config_dir in config_dirs:
-        if config_dir is not None and config_dir not in sys.path:
-            sys.path.append(config_dir)
 
 
 @functools.cache
