@@ -47,8 +47,6 @@ class StoredModel:
     trust_pickle: bool = False
     lent: Json = field(default_factory=dict, hash=False)
     """The parameters that it lends to a child whose config leaves them open, as far as they are known in advance."""
-    corrections: Json = field(default_factory=dict, hash=False)
-    """Those of them that the first release dropped or misread. They enter the key, so its children are not served."""
     ppo_obstacle: str | None = None
     """What in its network keeps a child from the fast PPO trainer."""
 
@@ -164,8 +162,6 @@ class ModelSpec:
             identity["own_code"] = digest_of(self.own_sources)
         if files := [*filter(None, [self.files]), *self.edited_files]:
             identity["own_files"] = files
-        if self.parent and self.parent.corrections:
-            identity["inherited"] = self.parent.corrections
         if self.uses_dynamics:
             identity |= {
                 "curiosity": learning.curiosity.model_dump(),
@@ -188,15 +184,3 @@ class ModelSpec:
         """The replay buffer size that this training can never fill. Any more would waste memory and start-up time."""
         train = self.learning.train
         return math.ceil(train.timesteps / self.processes) + _SPARE_EPISODES * episode_steps * train.n_envs
-
-    def as_parent(self, path: str, child_timesteps: int) -> StoredModel:
-        """For a child with the same settings, before this model is trained."""
-        size, is_inherited = (
-            self.params.get("buffer_size", SB3_BUFFER_SIZE),
-            "buffer_size" not in self.learning.algorithm.params,
-        )
-        if self.algorithm.is_off_policy and size and is_inherited and child_timesteps > self.learning.train.timesteps:
-            with self.domain.make() as env:
-                if self.largest_buffer(self.episode_steps(env)) < min(size, child_timesteps):
-                    return StoredModel(self.key, path, corrections={"buffer_size": size})
-        return StoredModel(self.key, path)

@@ -1,6 +1,7 @@
 """`train.init_from`: the child trains as its parent did, but for what its own config says."""
 
 import inspect
+import json
 
 import numpy as np
 import pytest
@@ -9,8 +10,11 @@ from stable_baselines3.common.noise import OrnsteinUhlenbeckActionNoise
 from support import REPOSITORY, TESTS, plan, refusal, tiny, train
 
 from gr_runner.agents.importing.archive import Archive
+from gr_runner.agents.store import entry
 from gr_runner.agents.training import sb3_learner
+from gr_runner.cli.main import main
 from gr_runner.experiments.runs.checks.typed_keys import TypedKeys
+from gr_runner.tools.files import json_digest
 
 P = "algorithm.params."
 ZOO = REPOSITORY.parent / "shared" / "zoo-agents"
@@ -111,27 +115,21 @@ def test_an_inherited_setting_that_cannot_act_is_refused(tmp_path):
     assert "train.n_envs=1" in refusal(*child_of(tmp_path / "parent.zip", "sac"), "train.n_envs=2")
 
 
-def corrections(*overrides):
-    return plan(*overrides).all_specs()[-1].identity().get("inherited")
+def test_a_stored_run_finds_the_child_that_release_0_2_cached_under_another_key(run, tmp_path):
+    parent = train(tmp_path, *tiny("gym", "sac"), f"{P}train_freq=8")
+    result = run(*child_of(parent.path, "sac"), "rollout.episodes=1", f"output_root={tmp_path}")
+    child = result.models[0]
+    manifest = json.loads((child.path / "manifest.json").read_text())
+    manifest["spec"]["inherited"] = {"train_freq": 8}
+    old_key = json_digest(manifest["spec"])
+    (child.path / "manifest.json").unlink()
+    facts = {name: value for name, value in manifest.items() if name not in ("files", "checksum")}
+    entry.seal(child.path.rename(child.path.with_name(old_key)), {**facts, "key": old_key})
+    summary = result.directory / "summary.json"
+    summary.write_text(summary.read_text().replace(child.key, old_key))
 
-
-def test_only_a_child_whose_weights_differ_from_the_first_releases_has_a_new_key(tmp_path):
-    usual = train(tmp_path, *tiny("gym", "sac"))
-    assert corrections(*child_of(usual.path, "sac")) is None
-    assert corrections(*child_of(usual.path, "sac", 300)) == {"buffer_size": 1_000_000}
-    bursts = train(tmp_path, *tiny("gym", "sac"), f"{P}train_freq=8")
-    assert corrections(*child_of(bursts.path, "sac")) == {"train_freq": 8}
-    assert corrections(*child_of(bursts.path, "sac"), f"{P}train_freq=8") is None
-
-
-@pytest.mark.slow
-def test_aura_keeps_its_keys_unless_it_tunes_for_longer_than_its_base_trained():
-    def tuned(*overrides):
-        specs = plan("recognizer=aura", "recognizer.region=0.1", *overrides).recognizer_specs
-        return next(spec.identity() for spec in specs if spec.parent)
-
-    assert "inherited" not in tuned()
-    assert tuned("recognizer.agent.train.timesteps=500")["inherited"] == {"buffer_size": 1_000_000}
+    assert main(["reproduce", str(result.directory)]) == 0
+    assert entry.verified_manifest(child.path)["key"] == old_key
 
 
 def test_a_parent_from_the_first_release_lends_what_it_was_asked_for():

@@ -37,5 +37,7 @@ def training_warnings(record: ModelRecord) -> list[str]:
     if not (path := record.path / entry.MANIFEST_FILE).is_file():
         return []
     manifest = read_versioned_json(path, entry.FORMAT_VERSION)
+    if "warnings" not in manifest and manifest.get("spec", {}).get("parent"):  # Only release 0.1 stored no warnings.
+        return [f"Release 0.1 trained {record.path} without some hyperparameters of its parent. Delete it to retrain."]
     incidents = manifest.get("incidents", []) if record.source in ("trained", "resumed") else []
     return [*manifest.get("warnings", []), *incidents]

@@ -18,7 +18,9 @@ from gr_runner.experiments.runs.plan import Plan
 from gr_runner.experiments.runs.sharing import SharedRecordings
 from gr_runner.experiments.runs.stored import built_sections
 from gr_runner.storage.layout import QUERIES_FILE, REPRODUCTIONS_FOLDER, RunFolder
+from gr_runner.storage.migrations.model_keys import copy_to_current_keys
 from gr_runner.storage.record import read_record
+from gr_runner.storage.summary import Summary
 from gr_runner.storage.tracking.store import Store
 from gr_runner.storage.trust.gate import Gate
 from gr_runner.storage.trust.stored_folder import StoredFolder
@@ -82,6 +84,9 @@ class Reproducer:
         if job.values["recognizer"]["name"] != "none" and not (original.results / QUERIES_FILE).is_file():
             raise UserError(f"{original.results} has no {QUERIES_FILE} to compare with. Restore it, or run it again.")
         recorded = Dataset(old, verify=False) if job.values["data"]["path"] is None else None
+        summary = Summary.read(old)
+        keys = [model["key"] for model in (*summary.models, *summary.recognizer_models)]
+        copy_to_current_keys(self.store.output_root / "models", keys)
         plan = Plan(job, cache_root=empty_cache if self.retrains else None)
         Job(plan, RunFolder(new), shared=shared).execute(tracked=False)
         return Comparison(original, RunFolder(new), recorded)

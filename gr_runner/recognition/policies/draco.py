@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from gymnasium import spaces
 
-from gr_runner.agents.spec import ModelSpec
+from gr_runner.agents.spec import ModelSpec, StoredModel
 from gr_runner.config.base import Count
 from gr_runner.config.schema import Fraction
 from gr_runner.errors import ConfigError
@@ -87,7 +87,7 @@ class Aura(Draco):
         train = base.learning.train
         evaluation = train.eval.model_copy(update={"every": max(1, self.fine_tune_steps // 10), "episodes": 10})
         brief = train.model_copy(update={"timesteps": self.fine_tune_steps, "eval": evaluation})
-        parent = base.as_parent(str(context.cache.folder / base.key), self.fine_tune_steps)
+        parent = StoredModel(base.key, str(context.cache.folder / base.key))
         tuned = dataclasses.replace(base, learning=base.learning.model_copy(update={"train": brief}), parent=parent)
         return [base, *(base if inside(goal) else dataclasses.replace(tuned, goals=(goal,)) for goal in goals)]
 
