@@ -130,9 +130,7 @@ def option_named(group: str, typed: str, known: list[str]) -> str:
 def _check_form(override: str, key: str) -> None:
     has_value = "=" in override or override.startswith("~")
     if not (key and has_value) or "\0" in override or len(os.fsencode(key)) > _LONGEST_KEY:
-        raise ConfigError(
-            f"{shortened(override)!r} is not an override. Write key=value, with no spaces around the '='."
-        )
+        raise ConfigError(f"{shortened(override)!r} is not an override. Write key=value, with no spaces around '='.")
     depths = itertools.accumulate((character in "[{(") - (character in ")}]") for character in override)
     if max(*depths, key.count(".")) > MAX_NESTING:  # Hydra's parser would take minutes.
         raise ConfigError(f"{shortened(key)}: it is nested more than {MAX_NESTING} deep. Check its brackets.")

@@ -19,7 +19,7 @@ from gr_runner.errors import UserError
 from gr_runner.recognition.facts import EpisodeFacts
 from gr_runner.recognition.plan import RecognizerPlan
 from gr_runner.recognition.saved_models import SavedModels
-from gr_runner.storage.migrations.moved_classes import with_current_targets
+from gr_runner.storage.migrations.records import current_saved_recognizer
 from gr_runner.storage.trust.gate import Gate
 from gr_runner.storage.trust.stored_folder import StoredFolder
 from gr_runner.tools.files import read_versioned_json, require_writable, set_aside, write_json
@@ -90,8 +90,8 @@ def loading(folder: Path, gate: Gate, scratch: Path) -> Iterator[tuple[Recognize
             f"{folder} holds no saved recognizer: it has no {SETTINGS_FILE}. Give a folder that `save` wrote, "
             'or a list of overrides, such as ["recognizer=bayes"].'
         )
-    saved = with_current_targets(read_versioned_json(folder / SETTINGS_FILE, FORMAT_VERSION))
-    earlier_release_file = None if saved.get("paths_are_remembered") else folder / SETTINGS_FILE
+    saved = current_saved_recognizer(read_versioned_json(folder / SETTINGS_FILE, FORMAT_VERSION))
+    earlier_release_file = None if saved["paths_are_remembered"] else folder / SETTINGS_FILE
     stored = StoredFolder(folder, saved["config_dirs"], earlier_release_file=earlier_release_file)
     config_dirs = [gate.config_dir, *gate.admit(stored, saved)]
 

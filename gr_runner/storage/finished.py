@@ -4,10 +4,8 @@ import os
 from pathlib import Path
 
 from gr_runner.errors import UserError
-from gr_runner.storage.migrations.added_keys import without_added_defaults
-from gr_runner.storage.migrations.moved_classes import with_original_targets
 from gr_runner.storage.provenance.identity import Identity
-from gr_runner.storage.record import read_record, result_keys
+from gr_runner.storage.record import config_digest, read_record
 from gr_runner.storage.summary import FORMAT_VERSION, Summary
 from gr_runner.tools.files import json_digest, read_versioned_json, write_json
 from gr_runner.types import Json
@@ -18,7 +16,9 @@ class FinishedIndex:
 
     def __init__(self, output_root: Path, config: Json, model_keys: list[str], identity: Identity) -> None:
         self._root, self._identity = output_root, identity
-        self._path = output_root / "finished" / f"{json_digest([_essence(config), model_keys, identity.given])}.json"
+        self._path = (
+            output_root / "finished" / f"{json_digest([config_digest(config), model_keys, identity.given])}.json"
+        )
 
     def add(self, directory: Path) -> None:
         self._path.parent.mkdir(exist_ok=True)
@@ -41,11 +41,3 @@ class FinishedIndex:
         if config_digest(record["config"]) != entry["record"] or summary.process != entry["process"]:
             return None
         return directory if summary.status == "finished" and self._identity.would_repeat(summary.made_by) else None
-
-
-def config_digest(config: Json) -> str:
-    return json_digest(_essence(config))
-
-
-def _essence(config: Json) -> Json:
-    return with_original_targets(without_added_defaults(result_keys(config)))

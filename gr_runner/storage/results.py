@@ -18,6 +18,8 @@ RESULTS_VERSION = 2
 PARTIAL_ACCURACY = "recognition/accuracy/partial"
 """Over the views whose fraction is below 1, with the same weight for every episode."""
 OVERALL_ACCURACY = "recognition/accuracy/all"
+CREDIT_METRICS = {"recognition/accuracy/": "credit", "recognition/nearest_goal/": "nearest_goal_credit"}
+"""By the start of a metric's name, the column of `queries.parquet` that the metric averages."""
 
 
 def headline_metric(metrics: Container[str]) -> str:

@@ -9,6 +9,7 @@ from gr_runner.data.dataset import Dataset
 from gr_runner.errors import UserError
 from gr_runner.experiments.runs.stored import verify_run
 from gr_runner.storage.layout import QUERIES_FILE, RESULTS_FILE, RunFolder
+from gr_runner.storage.migrations.results import redefined_metrics
 from gr_runner.storage.provenance.identity import differences
 from gr_runner.storage.record import read_record
 from gr_runner.storage.results import RESULTS_VERSION, read_queries
@@ -16,8 +17,6 @@ from gr_runner.storage.summary import SUMMARY_FILE, Summary
 from gr_runner.tools.files import read_versioned_json
 from gr_runner.types import Json
 
-_REDEFINED_AFTER_RELEASE_1 = ("accuracy_low", "accuracy_high", "steps_to_90")
-_ESTIMATED_IN_RESULTS_1 = ("ranked_first", "convergence", "switch_delay", "switch_missed")
 _ROUNDING = 1e-9
 """The relative difference that summing the same numbers in another order may make to a metric."""
 _ROUNDING_NEAR_ZERO = 1e-14
@@ -31,9 +30,8 @@ class Comparison:
         """`recorded` is the old run's own dataset, or None if that run scored stored episodes."""
         self._old, self._new, self._recorded = old, new, recorded
         self._old_results, self._new_results = _results_of(old), _results_of(new)
-        self._redefined: tuple[str, ...] = () if "own_files" in read_record(old.path) else _REDEFINED_AFTER_RELEASE_1
+        self._redefined = redefined_metrics(read_record(old.path), self._old_results)
         self._has_results_1 = self._old_results.get("format_version") == 1
-        self._redefined += _ESTIMATED_IN_RESULTS_1 if self._has_results_1 else ()
         self._not_compared: set[str] = set()
         self.difference = next(filter(None, self._differences()), None)
         """The first one, or None if the runs are identical."""
@@ -78,7 +76,7 @@ class Comparison:
             words = name.split("/")
             if "seconds" in words or _agree(value, now.get(name, _ABSENT)):
                 continue
-            if redefined := set(words) & set(self._redefined):
+            if redefined := set(words) & self._redefined:
                 self._not_compared |= redefined
             else:
                 yield f"{place}: {name} was {value} and is now {now.get(name, _ABSENT)}"
@@ -104,8 +102,8 @@ def _possible_causes(old: RunFolder, new: RunFolder) -> list[str]:
         verify_run(old.path)
     except UserError as error:
         causes.append(str(error))
-    saved, present = before.get("own_files", {}), after["own_files"]
-    ran = [*(name for name in saved if name.endswith(".py")), *before.get("listed_files", ())]
+    saved, present = before["own_files"], after["own_files"]
+    ran = [*(name for name in saved if name.endswith(".py")), *before["listed_files"]]
     if edited := [name for name in ran if name in saved and present.get(name) != saved[name]]:
         causes.append(
             f"The code that ran differs from what the run saved: {', '.join(edited)}. "

@@ -56,8 +56,8 @@ def check_new_places(keys: Iterable[str], inputs: Sequence[Mapping[str, str]]) -
 def locate_inputs(values: Json, folder: Path, record: Json, typed: Mapping[str, str], store: Store) -> None:
     """Puts the present place of each input into `values`. Raises UserError, naming all that are missing."""
     missing = []
-    if values["data"]["digests"] and "kept_imports" not in record:  # Release 0.2 read some tables differently.
-        values["data"]["import_version"] = 1
+    if record["import_version"]:
+        values["data"]["import_version"] = record["import_version"]
     kept = _use_kept_imports(values["data"], folder, record, typed)
     for key, recorded in _inputs_of(values).items():
         section, name = section_of(values, key)
@@ -87,7 +87,7 @@ def _use_kept_imports(data: Json, folder: Path, record: Json, typed: Mapping[str
     for name in ("path", "train"):
         copy = folder / OWN_FOLDER / "data" / name
         is_needed = f"data.{name}" not in typed and (is_lost.get(name) or is_lost.get("goals"))
-        if is_needed and name in record.get("kept_imports", ()) and (copy / MANIFEST_FILE).is_file():
+        if is_needed and name in record["kept_imports"] and (copy / MANIFEST_FILE).is_file():
             for lost in filter(is_lost.get, (name, "goals")):
                 _warn_if_changed(data[lost])
             data[name] = str(copy)
@@ -100,7 +100,7 @@ def _use_kept_imports(data: Json, folder: Path, record: Json, typed: Mapping[str
     elif is_lost.get("goals") and not any(is_lost[name] for name in to_read):
         # Only if the tracks are still there. Lost tracks are found among the imports by the original goals' digest.
         copy = folder / OWN_FOLDER / "data" / "goals.csv"
-        if "goals" in record.get("kept_imports", ()) and (digest := content_digest(copy)):
+        if "goals" in record["kept_imports"] and (digest := content_digest(copy)):
             _warn_if_changed(data["goals"])
             data["goals"], data["digests"]["goals"] = str(copy), digest
             used.append("data.goals")
@@ -127,7 +127,7 @@ def _find_table(name: str, folder: Path, record: Json) -> str:
     if content_digest(Path(data[name])) == data["digests"][name]:
         return str(data[name])
     _warn_if_changed(data[name])
-    kept = record.get("kept_tables", {}).get(name)
+    kept = record["kept_tables"].get(name)
     is_whole = kept and content_digest(folder / OWN_FOLDER / kept) == data["digests"][name]
     return str(folder / OWN_FOLDER / kept if is_whole else data[name])
 

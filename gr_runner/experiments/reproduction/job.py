@@ -57,7 +57,7 @@ class Reproducer:
         locate_inputs(values, folder, record, self.new_places, self.store)
         used = values if values["data"]["path"] is None else built_sections(values)
         stored = StoredFolder.of_run(folder)
-        self._require_unsaved_modules(stored, record.get("unsaved_files", {}))
+        self._require_unsaved_modules(stored, record["unsaved_files"])
         admitted = self.gate.admit(stored, [used, *settings_in_datasets(values, folder, self.store)])
         config_dirs = [*filter(None, [self.gate.config_dir]), *admitted, None, None]
         overrides, named = list(map(masked_override, record["overrides"])), record["algorithm_named"]

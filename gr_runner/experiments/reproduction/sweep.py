@@ -13,9 +13,8 @@ from gr_runner.errors import UserError, describe, shortened
 from gr_runner.experiments.locating import find_run
 from gr_runner.experiments.reproduction.job import Reproducer
 from gr_runner.experiments.runs.sharing import SharedRecordings
-from gr_runner.storage.finished import config_digest
 from gr_runner.storage.layout import LOG_FILE
-from gr_runner.storage.record import read_record
+from gr_runner.storage.record import config_digest, read_record
 from gr_runner.storage.summary import Summary
 from gr_runner.storage.sweep_index import ListedJob, SweepIndex
 from gr_runner.storage.tracking.store import Store

@@ -32,7 +32,7 @@ _WARNINGS_ABOUT_UPLOAD = ("Logging to MLflow failed", "MLflow lacks", "The MLflo
 
 def tags_of(record: Json, summary: Summary, parent_run_id: str | None) -> dict[str, str]:
     tags = {f"version.{name}": version for name, version in record["versions"].items()}
-    tags |= {f"gr_runner.{name}": value for name, value in record.get("gr_runner", {}).items()}
+    tags |= {f"gr_runner.{name}": value for name, value in record["gr_runner"].items()}
     tags |= {f"user.git.{name}": value for name, value in record["git"].items()}
     tags[ORIGIN_TAG] = _origin_of(record, summary)
     return tags | ({PARENT_TAG: parent_run_id} if parent_run_id else {})
@@ -40,12 +40,12 @@ def tags_of(record: Json, summary: Summary, parent_run_id: str | None) -> dict[s
 
 def _origin_of(record: Json, summary: Summary) -> str:
     """Names this run in any store, so that it is not uploaded twice."""
-    return json_digest([record.get("started"), record["overrides"], summary.process, summary.name])
+    return json_digest([record["started"], record["overrides"], summary.process, summary.name])
 
 
 def parameters_of(record: Json) -> Json:
     """The config without its unused sections, since a parameter that is shown but had no effect would mislead."""
-    config, acted = record["config"], record.get("acted", {})
+    config, acted = record["config"], record["acted"]
     unused = {"pairs", "dry_run", "skip_finished"}
     if config["data"]["path"] is not None:
         unused |= {*AGENT_SECTIONS, "rollout", "device", "threads"}

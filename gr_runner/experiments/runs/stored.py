@@ -8,8 +8,7 @@ from pathlib import Path
 from gr_runner.config.base import SEED_LIMIT
 from gr_runner.config.composer import Composer
 from gr_runner.config.inheriting import LEFT_HALF, Origin
-from gr_runner.config.job import RUN_ID, JobConfig, acting_option
-from gr_runner.config.overrides import key_of
+from gr_runner.config.job import RUN_ID, JobConfig
 from gr_runner.config.schema import RunSettings
 from gr_runner.data.dataset import Dataset
 from gr_runner.data.location import find_dataset
@@ -156,10 +155,7 @@ def _origin_of_import(values: Json) -> Origin:
 
 
 def _from_record(record: Json) -> tuple[Json, str]:
-    config = record["config"]
-    typed = [override.partition("=")[2] for override in record["overrides"] if key_of(override) == "env"]
-    env_option = record["env_option"] or acting_option(config, typed[-1] if typed else config["env"]["name"])
-    return {key: config[key] for key in LEFT_HALF}, env_option
+    return {key: record["config"][key] for key in LEFT_HALF}, record["env_option"]
 
 
 def _from_manifest(manifest: Json) -> tuple[Json, str | None]:

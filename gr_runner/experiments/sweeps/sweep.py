@@ -26,7 +26,7 @@ from gr_runner.experiments.sweeps.launching import Launcher, apply_presets, laun
 from gr_runner.experiments.sweeps.listing import print_dry_run, print_outcome
 from gr_runner.experiments.sweeps.parent import ParentRun, sweep_lock
 from gr_runner.report.files import require_replaceable_report
-from gr_runner.storage.finished import config_digest
+from gr_runner.storage.record import config_digest
 from gr_runner.storage.reuse import require_free_for_sweep
 from gr_runner.storage.summary import Summary
 from gr_runner.storage.sweep_index import ListedJob, SweepIndex

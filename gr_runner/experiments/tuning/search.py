@@ -25,8 +25,8 @@ from gr_runner.experiments.tuning.trial import FORMAT_VERSION, Trial, read_trial
 from gr_runner.experiments.tuning.trial_configs import Exam
 from gr_runner.experiments.tuning.trial_runner import VALUE_METRIC, Judge
 from gr_runner.experiments.tuning.workers import Workers
-from gr_runner.storage.finished import config_digest
 from gr_runner.storage.layout import SEARCH_LOCK_FILE, SEARCHES_FOLDER
+from gr_runner.storage.record import config_digest
 from gr_runner.storage.summary import SUMMARY_FILE, Summary
 from gr_runner.storage.tracking.mlflow_run import ORIGIN_TAG, MlflowRun, verbatim
 from gr_runner.storage.tracking.tracker import Tracker

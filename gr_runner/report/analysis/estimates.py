@@ -10,7 +10,8 @@ import numpy as np
 from gr_runner.report.analysis.metrics import CALIBRATION, SUCCESS, kind_of
 from gr_runner.report.analysis.variation import has_one_dataset, sources_of
 from gr_runner.report.loading.queries import calibration_of, credits_of
-from gr_runner.report.loading.runs import CREDIT_METRICS, StoredRun, Strata
+from gr_runner.report.loading.runs import StoredRun, Strata
+from gr_runner.storage.results import CREDIT_METRICS
 from gr_runner.tools import stats
 from gr_runner.tools.stats import Estimate
 

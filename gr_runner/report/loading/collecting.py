@@ -8,17 +8,15 @@ from pathlib import Path
 from gr_runner.config.sections import flatten
 from gr_runner.errors import UserError
 from gr_runner.report.loading.runs import ExcludedRun, StoredRun
-from gr_runner.report.loading.stated import stated_keys
-from gr_runner.storage.finished import config_digest
 from gr_runner.storage.layout import SCORES_FOLDER, SEARCHES_FOLDER, RunFolder
-from gr_runner.storage.migrations.added_keys import ADDED_KEYS
-from gr_runner.storage.provenance.identity import digests_of_run
-from gr_runner.storage.record import read_record, result_keys
+from gr_runner.storage.migrations.results import digests_of_run
+from gr_runner.storage.record import config_digest, read_record, result_keys
 from gr_runner.storage.results import verify_results
 from gr_runner.storage.summary import DIED, SUMMARY_FILE, Summary
 from gr_runner.storage.sweep_index import SWEEP_FILE, ListedJob, SweepIndex
 from gr_runner.tools.processes import is_dead
 from gr_runner.tools.secrets import masked, masked_values
+from gr_runner.types import Json
 
 _NO_RESULTS = ("mlartifacts", "downloads", "reproductions", SEARCHES_FOLDER)  # Copies, and the trials of searches.
 
@@ -83,9 +81,15 @@ def _read(job: ListedJob) -> StoredRun | ExcludedRun:
         return ExcludedRun(name, "unreadable", str(error))
     record["config"] = masked_values(record["config"])  # Old runs stored their secrets.
     config = flatten(result_keys(record["config"]))
-    if "recognizer.agent.train.timesteps" in config:  # An old record lacks the later keys of a recognizer's agents too.
-        added = {f"recognizer.agent.{key}": value for key, value in ADDED_KEYS.items() if key.startswith("train.")}
-        config = added | config
-    return StoredRun(
-        job.directory, summary, record, config, stated_keys(job.directory, record), digests_of_run(summary, record)
-    )
+    return StoredRun(job.directory, summary, record, config, _stated_keys(record), digests_of_run(summary, record))
+
+
+def _stated_keys(record: Json) -> frozenset[str]:
+    """Includes the stated keys of the run whose episodes this one scored, if that run is still there."""
+    keys = set(record["stated"])
+    if (episodes := record["config"]["data"]["path"]) is not None:
+        with contextlib.suppress(UserError, OSError):
+            origin = read_record(Path(episodes))
+            if origin["config"]["data"]["path"] is None:
+                keys.update(origin["stated"])
+    return frozenset(keys)

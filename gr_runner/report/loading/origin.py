@@ -89,14 +89,14 @@ def _command(overrides: Sequence[str], config_dir: str | None) -> str:
 
 
 def _dates(runs: Sequence[StoredRun]) -> str:
-    times = sorted(run.record["started"][:16].replace("T", " ") for run in runs if run.record.get("started"))
+    times = sorted(run.record["started"][:16].replace("T", " ") for run in runs if run.record["started"])
     return " to ".join(dict.fromkeys([times[0], times[-1]])) + " UTC" if times else "not recorded"
 
 
 def _versions(runs: Sequence[StoredRun]) -> dict[str, str]:
     found: dict[str, dict[str, None]] = {}
     for run in runs:
-        ours = run.record.get("gr_runner", {})
+        ours = run.record["gr_runner"]
         commit = ours.get("commit", "")[:10] + " with changes" * (ours.get("dirty") == "true")
         for name, version in {**run.record["versions"], "gr-runner's commit": commit}.items():
             if version:

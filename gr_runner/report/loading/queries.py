@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from gr_runner.report.loading.runs import ALL_VIEWS, CREDIT_METRICS, PARTIAL_VIEWS, StoredRun, View, metric_suffix
+from gr_runner.report.loading.runs import ALL_VIEWS, PARTIAL_VIEWS, StoredRun, View, metric_suffix
 from gr_runner.storage.layout import QUERIES_FILE
-from gr_runner.storage.results import read_queries
+from gr_runner.storage.results import CREDIT_METRICS, read_queries
 from gr_runner.tools import stats
 
 _REMEMBERED_RUNS = 2048

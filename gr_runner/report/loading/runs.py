@@ -7,13 +7,11 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
-
 from gr_runner.config.fractions import percent
 from gr_runner.envs.maps.resolving import CONTENT_KEYS
-from gr_runner.storage.layout import QUERIES_FILE, RunFolder
+from gr_runner.storage.layout import RunFolder
+from gr_runner.storage.migrations.results import current_metrics
 from gr_runner.storage.provenance.identity import Digests
-from gr_runner.storage.results import OVERALL_ACCURACY, PARTIAL_ACCURACY, read_queries
 from gr_runner.storage.summary import Summary
 from gr_runner.tools.files import json_digest
 from gr_runner.types import Json
@@ -26,40 +24,9 @@ NO_VALUE = "-"
 SEEDS = ("seed", "train.seed", "recognizer.seed", "recognizer.agent.train.seed")
 
 _PHASES = ("learn_domain", "adapt", "query", "steps")
-_TIMES_WITH_TRAINING = ("seconds/recognition", "recognition/seconds/learn_domain", "recognition/seconds/adapt")
-
-
-CREDIT_METRICS = {"recognition/accuracy/": "credit", "recognition/nearest_goal/": "nearest_goal_credit"}
-"""By the start of a metric's name, the column of `queries.parquet` that it averages."""
 KEPT_RETURN = "rollout/mean_return"
 ATTEMPT_RETURN = "rollout/mean_attempt_return"
 REJECTED_ATTEMPTS = "rollout/rejected_attempts"
-
-
-def derived_metrics(folder: RunFolder, stored: Mapping[str, float]) -> dict[str, float]:
-    metrics: dict[str, float] = {}
-    if OVERALL_ACCURACY in stored and PARTIAL_ACCURACY not in stored and (folder.results / QUERIES_FILE).is_file():
-        metrics |= _of_partial_views(folder)
-        majorities = [value for name, value in stored.items() if name.startswith("recognition/majority/")]
-        if metrics and majorities and np.allclose(majorities, majorities[0]):  # They differ only if goals change.
-            metrics["recognition/majority/partial"] = majorities[0]
-    if KEPT_RETURN in stored and not stored.get(REJECTED_ATTEMPTS):
-        metrics[ATTEMPT_RETURN] = stored[KEPT_RETURN]
-    return metrics
-
-
-def _of_partial_views(folder: RunFolder) -> dict[str, float]:
-    """Releases 0.1 and 0.2 did not store these."""
-    table = read_queries(folder)
-    names = [name for name in ("episode", "fraction", *CREDIT_METRICS.values()) if name in table.column_names]
-    columns = {name: np.array(table[name].to_pylist(), dtype=float) for name in names}
-    rows = (columns["fraction"] < 1) & ~np.isnan(columns["credit"])
-    episode = np.unique(columns["episode"][rows], return_inverse=True)[1]
-    return {
-        f"{start}partial": float(np.mean(np.bincount(episode, columns[name][rows]) / np.bincount(episode)))
-        for start, name in CREDIT_METRICS.items()
-        if name in columns and rows.any()
-    }
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,8 +46,8 @@ class StoredRun:
 
     @property
     def started(self) -> str:
-        """The time, in ISO format. Release 0.1 did not record it."""
-        return str(self.record.get("started", ""))
+        """The time, in ISO format. Empty if it is not recorded."""
+        return str(self.record["started"] or "")
 
     @property
     def folder(self) -> RunFolder:
@@ -104,18 +71,13 @@ class StoredRun:
 
     @functools.cached_property
     def metrics(self) -> dict[str, float]:
-        """With a recognizer's time, unless it holds training, which falls to whichever job needs an agent first."""
-        metrics, seconds = (
-            self.summary.metrics | derived_metrics(self.folder, self.summary.metrics),
-            self.summary.seconds,
-        )
+        metrics = dict(self.summary.metrics)
+        if KEPT_RETURN in metrics and not metrics.get(REJECTED_ATTEMPTS):
+            metrics[ATTEMPT_RETURN] = metrics[KEPT_RETURN]
         if "recognition/seconds/query" in metrics:
             # The phase's own time would be short in a job that took a recognizer as another had prepared it.
             metrics["seconds/recognition"] = sum(metrics.get(f"recognition/seconds/{part}", 0) for part in _PHASES)
-        is_of_first_release = "figures" not in seconds  # It did not time that phase, nor keep training apart.
-        if is_of_first_release and any(model["source"] != "cache" for model in self.summary.recognizer_models):
-            return {name: value for name, value in metrics.items() if name not in _TIMES_WITH_TRAINING}
-        return metrics
+        return current_metrics(metrics, self.summary, self.folder)
 
     @functools.cached_property
     def views(self) -> list[View]:

@@ -1,13 +1,14 @@
-"""The keys that came after the first release. Stored configs may lack them, and digests must not notice them."""
+"""The config keys that were added after release 0.1. Stored configs may lack them, and digests must ignore them."""
 
 import copy
 
+from gr_runner.config.sections import section_of
 from gr_runner.types import Json
 
 ADDED_KEYS: Json = {
     "actor": {"name": "agent"},
     "train.waves": [],
-    "train.fast_ppo": False,
+    "train.fast_ppo": False,  # So a stored PPO run keeps the trainer that made it, which was SB3's own.
     "data.path": None,
     "data.train": None,
     "data.folds": None,
@@ -25,38 +26,39 @@ ADDED_KEYS: Json = {
     "assume.goals": None,
     "assume.prior": "uniform",
 }
-"""Each with the value that gives the behaviour from before it existed."""
+"""Each key with the value that gives the behaviour from before the key existed."""
 
+ADDED_TRAIN_KEYS = {key.removeprefix("train."): value for key, value in ADDED_KEYS.items() if key.startswith("train.")}
 ADDED_ENV_KEYS: Json = {"starts": None, "random_goals": None, "distance_points": 5}
-"""Likewise under `env`. Only some environments have them, and their classes hold these defaults."""
+"""Only some environments have these keys, so their classes supply the defaults."""
 
 
 def with_added_keys(config: Json) -> Json:
+    """A copy of the config, in which every added key has a value."""
     filled = copy.deepcopy(config)
     for key, default in ADDED_KEYS.items():
-        section, _, name = key.rpartition(".")
-        holder = filled.setdefault(section, {}) if section else filled
-        if isinstance(holder, dict):  # Anything else is the schema's to refuse.
-            holder.setdefault(name, copy.deepcopy(default))
+        section, name = section_of(filled, key)
+        if isinstance(section, dict):  # The schema refuses anything else.
+            section.setdefault(name, copy.deepcopy(default))
     return filled
 
 
 def without_added_defaults(config: Json) -> Json:
-    """The config as the first release would have spelled it, as far as that could."""
+    """A copy of the config without the added keys that have their default values, as release 0.1 would store it."""
     stripped = with_added_keys(config)
     for key, default in ADDED_KEYS.items():
-        section, _, name = key.rpartition(".")
-        holder = stripped[section] if section else stripped
-        if holder[name] == default:
-            del holder[name]
-        if not holder:
-            del stripped[section]
+        section, name = section_of(stripped, key)
+        _remove_defaults(section, {name: default})
+        if not section:
+            del stripped[key.partition(".")[0]]
     for env in (stripped.get("env"), stripped.get("rollout", {}).get("env")):
-        for key, default in ADDED_ENV_KEYS.items():
-            if isinstance(env, dict) and key in env and env[key] == default:
-                del env[key]
-    agent = stripped.get("recognizer", {}).get("agent")
-    train = agent.get("train", {}) if isinstance(agent, dict) else {}
-    for name in [name for name in train if (f"train.{name}", train[name]) in ADDED_KEYS.items()]:
-        del train[name]
+        _remove_defaults(env, ADDED_ENV_KEYS)
+    if isinstance(agent := stripped.get("recognizer", {}).get("agent"), dict):
+        _remove_defaults(agent.get("train"), ADDED_TRAIN_KEYS)
     return stripped
+
+
+def _remove_defaults(section: object, defaults: Json) -> None:
+    for name, default in defaults.items():
+        if isinstance(section, dict) and name in section and section[name] == default:
+            del section[name]

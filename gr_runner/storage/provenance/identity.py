@@ -8,14 +8,12 @@ import sys
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from gr_runner.config.sections import flatten
 from gr_runner.storage.provenance import opened_files
 from gr_runner.storage.provenance.named_files import NamedFiles
-from gr_runner.storage.provenance.own_sources import Source, own_sources, texts_in, top_level_modules
-from gr_runner.storage.summary import Summary
+from gr_runner.storage.provenance.own_sources import Source, own_sources, top_level_modules
 from gr_runner.storage.user_code import is_outside_libraries
 from gr_runner.tools.versions import LEARNING_PACKAGES, code_version, files_of_module, versions_of
-from gr_runner.types import Goal, Json, goal_label, goal_of
+from gr_runner.types import Goal, Json, goal_label
 
 Digests = dict[str, dict[str, str]]
 """For each part of a run, the digest or version of each thing that went into it, by name."""
@@ -34,8 +32,7 @@ MODEL_PARTS = ("model.path", "train.init_from", "guidance.inverse_model")
 EPISODE_PARTS = ("env", "actor", "algorithm", "noise", *MODEL_PARTS)
 """The parts that decide which episodes a run records."""
 
-_NO_EFFECT_ON_RESULTS = ("python", "hydra-core", "pyarrow", "mlflow")
-_OUR_MODULES = ("gr_runner", *(name.replace("-", "_") for name in LEARNING_PACKAGES))
+OUR_MODULES = ("gr_runner", *(name.replace("-", "_") for name in LEARNING_PACKAGES))
 
 
 @dataclass
@@ -88,14 +85,6 @@ class Identity:
         return made_by is not None and made_by["given"] == self.given and not self.changed_files(made_by["opened"])
 
 
-def digests_of_run(summary: Summary, record: Json) -> Digests:
-    """All that made a finished run, as far as the release that stored it kept that."""
-    if summary.made_by is None:
-        return _digests_of_earlier_release(summary, record)
-    given, opened = summary.made_by["given"], summary.made_by["opened"]
-    return {part: opened.get(part, {}) | given.get(part, {}) for part in given | opened}
-
-
 def differences(one: Digests, other: Digests) -> list[str]:
     """The names of the things that went into both of two runs, and were not the same."""
     shared = [(name, its, other[part]) for part, its in one.items() if part in other for name in its]
@@ -116,7 +105,7 @@ def _joined(earlier: str, now: str) -> str:
 def _installed_code(modules: Iterable[str], software: Collection[str]) -> dict[str, str]:
     """The versions of those that are packages, apart from the ones that every run records."""
     versions: dict[str, str] = {}
-    for module in sorted(set(modules) - sys.stdlib_module_names - {*_OUR_MODULES, "__main__"}):
+    for module in sorted(set(modules) - sys.stdlib_module_names - {*OUR_MODULES, "__main__"}):
         places = files_of_module(module)
         if places and module.replace("_", "-") not in software:
             # The source of an editable package is the user's own, and is followed import by import.
@@ -130,36 +119,3 @@ def _arguments(config: Json, part: str, has_code: bool) -> object:
         envs = filter(None, (config["env"], config["rollout"]["env"]))
         return [[env.get("kwargs"), env.get("wrappers")] for env in envs]
     return config[part] if has_code else None
-
-
-def _digests_of_earlier_release(summary: Summary, record: Json) -> Digests:
-    """Release 0.2 saved the user's modules without saying which part each belongs to, and 0.1 saved none."""
-    config = record["config"]
-    software = {name: version for name, version in record["versions"].items() if name not in _NO_EFFECT_ON_RESULTS}
-    # Release 0.1, when run from a checkout, recorded the version number of whichever release was installed.
-    if "own_files" not in record:
-        software["gr-runner"] = "0.1.0"
-    if commit := record.get("gr_runner", {}).get("commit"):
-        software["gr-runner"] += f"+{commit[:8]}"
-    digests = {SOFTWARE: software}
-    saved = {name: digest for name, digest in record.get("own_files", {}).items() if name.endswith(".py")}
-    named = {part: _modules_named([config[name] for name in names]) for part, names in SECTIONS_OF_PART.items()}
-    imported = {name: digest for name, digest in saved.items() if not any(name in its for its in named.values())}
-    for part, names in named.items():
-        if modules := {name: saved[name] for name in names if name in saved}:
-            digests[part] = imported | modules
-        elif "own_files" not in record:
-            targets = [value for key, value in flatten(config[part]).items() if key.endswith("_target_")]
-            own = [target for target in targets if not target.startswith(_OUR_MODULES)]
-            digests[part] = dict.fromkeys(_modules_named(own), "not recorded")
-    if loaded := [model for model in summary.models if model["source"] == "loaded"]:
-        digests["model.path"] = models_by_goal({goal_of(model.get("goal")): model["key"] for model in loaded})
-    if config["data"]["path"] and summary.dataset_digest:
-        digests["data.path"] = {"the episodes": summary.dataset_digest}
-    return digests
-
-
-def _modules_named(settings: object) -> set[str]:
-    """The files that the dotted names among these settings would lie in."""
-    modules = [text.replace(":", ".").rpartition(".")[0].replace(".", "/") for text in texts_in(settings)]
-    return {name for module in modules if module for name in (f"{module}.py", f"{module}/__init__.py")}

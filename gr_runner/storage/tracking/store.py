@@ -19,10 +19,11 @@ from typing import TYPE_CHECKING, TypeVar
 from filelock import FileLock
 
 from gr_runner.errors import ConfigError, UserError, describe
+from gr_runner.storage.migrations.model_pointers import follow_pointers
 from gr_runner.storage.tracking import sqlite
 from gr_runner.storage.tracking.artifacts import Artifacts
 from gr_runner.storage.tracking.deadline import within_time
-from gr_runner.storage.tracking.stored_once import MODEL_FOLDER, follow_pointers
+from gr_runner.storage.tracking.stored_once import MODEL_FOLDER
 from gr_runner.tools import console
 from gr_runner.tools.files import file_digest, slug
 from gr_runner.tools.secrets import MASK, masked, with_stashed_password

@@ -7,23 +7,15 @@ run is deleted. A server has no links, so each run has a copy there.
 import contextlib
 import os
 import shutil
-import tempfile
 import urllib.parse
 import urllib.request
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from gr_runner.errors import ModelError, describe
-from gr_runner.tools.files import file_digest, read_versioned_json, replacing
-
-if TYPE_CHECKING:
-    from mlflow import MlflowClient
+from gr_runner.tools.files import file_digest, replacing
 
 MODEL_FOLDER = "model"
 COPIES_FOLDER = ".stored-once"
 """Beside the runs' own folders. Deleting it loses nothing."""
-POINTER_ENDING = ".stored-in.json"
-POINTER_VERSION = 1
 
 
 def local_folder(artifact_uri: str) -> Path | None:
@@ -57,25 +49,3 @@ def _link(source: Path, copies: Path, link: Path) -> None:
         copies.mkdir(exist_ok=True)
         with replacing(copy) as scratch:
             os.link(link, scratch)
-
-
-def follow_pointers(client: "MlflowClient", folder: Path) -> None:
-    """In a downloaded folder, puts in each pointer's place what it points to.
-
-    On a server, release 0.2 gave a model only to the first run that used it, and a pointer to each later run.
-    """
-    for path in sorted(folder.rglob(f"*{POINTER_ENDING}")):
-        pointer = read_versioned_json(path, POINTER_VERSION)
-        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-            try:
-                fetched = Path(client.download_artifacts(pointer["run_id"], pointer["artifact"], scratch))
-            except Exception as error:
-                raise ModelError(
-                    f"This run's model is stored in the MLflow run {pointer['run_id']}, which cannot give it "
-                    f"({describe(error).splitlines()[0]}). Use the model in the cache, or run the job again."
-                ) from None
-            if fetched.is_dir():
-                shutil.copytree(fetched, path.parent, dirs_exist_ok=True)
-            else:
-                shutil.copy2(fetched, path.parent)
-        path.unlink()

@@ -31,9 +31,9 @@ class StoredFolder:
         if not (run / RECORD_FILE).is_file():
             return cls(path)
         record = read_record(run)
-        earlier_release_file = None if "unsaved_files" in record else run / RECORD_FILE
+        earlier_release_file = None if record["paths_are_remembered"] else run / RECORD_FILE
         config_dirs = [record["data_config_dir"], record["config_dir"]]
-        return cls(run, config_dirs, record.get("own_files", {}), earlier_release_file)
+        return cls(run, config_dirs, record["own_files"], earlier_release_file)
 
     def holds(self, file: Path) -> bool:
         """Whether the file lies in this folder, or in a run or a sweep that this folder is a part of."""

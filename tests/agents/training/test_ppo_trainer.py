@@ -10,8 +10,7 @@ from support import plan, tiny, train
 import gr_runner
 from gr_runner.agents.cache import ModelCache
 from gr_runner.cli.main import main
-from gr_runner.storage.finished import config_digest
-from gr_runner.storage.record import read_record
+from gr_runner.storage.record import config_digest, read_record
 
 P = "algorithm.params."
 STOCK = "train.fast_ppo=false"

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from support import QUICK, TESTS, client
 
-from gr_runner.storage.tracking.stored_once import COPIES_FOLDER, follow_pointers, store_locally
+from gr_runner.storage.migrations.model_pointers import follow_pointers
+from gr_runner.storage.tracking.stored_once import COPIES_FOLDER, store_locally
 
 
 def test_a_folder_of_artifacts_holds_one_copy_and_each_run_stays_whole(run, root, tmp_path):
