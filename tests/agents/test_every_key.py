@@ -286,11 +286,11 @@ def test_a_key_acts_once_it_has_what_it_needs(trained, key, fast):
 @pytest.mark.slow
 @pytest.mark.parametrize("key", LEAVE_WEIGHTS_ALONE)
 def test_a_key_that_leaves_the_weights_alone_acts_otherwise(key, tmp_path, monkeypatch, capsys):
-    from gr_runner.agents.training import loop, sb3_model
+    from gr_runner.agents.training import loop, vector_env
 
     _, value, effect = LEAVE_WEIGHTS_ALONE[key]
     calls = []
-    for owner, name in ((loop._Training, "_save_checkpoint"), (sb3_model, "SubprocVecEnv")):
+    for owner, name in ((loop._Training, "_save_checkpoint"), (vector_env, "SubprocVecEnv")):
         real = getattr(owner, name)
         monkeypatch.setattr(owner, name, lambda *given, real=real, name=name: calls.append(name) or real(*given))
     base = [*BASES["sac plain"], "train.timesteps=60", "train.eval.every=20", "train.checkpoint_seconds=0"]

@@ -20,11 +20,6 @@ def learning_curve(record: ModelRecord) -> Curve:
     return sorted([*probes, *record.curve()], key=lambda point: point[0])
 
 
-def evaluations(curve: Curve) -> Curve:
-    """Without its probes: the points that a training shows while it runs."""
-    return [(step, scalars) for step, scalars in curve if PROBE_MARK not in scalars]
-
-
 def steps_to_learn(curve: Curve, name: str) -> int | None:
     """The first of two points in a row at which this success rate is LEARNED, so no lucky one. Or else the last."""
     good = [(step, scalars[name] >= LEARNED) for step, scalars in curve if name in scalars]

@@ -1,11 +1,12 @@
-"""Data-parallel training under torchrun. With one process, every method here does nothing."""
+"""Data-parallel training under torchrun: each process has its own environments, and their gradients are averaged."""
 
+import contextlib
 import datetime
 import functools
 import math
 import os
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -14,14 +15,12 @@ from gr_runner.errors import UserError
 if TYPE_CHECKING:
     import torch
 
-    from gr_runner.agents.spec import ModelSpec
     from gr_runner.agents.training.normalizer import Normalizer
 
 T = TypeVar("T")
-P = ParamSpec("P")
 
 _STEP_TIMEOUT = datetime.timedelta(minutes=10)
-_IDLE_TIMEOUT = datetime.timedelta(days=30)  # The others wait while the first process evaluates or rolls out.
+_IDLE_TIMEOUT = datetime.timedelta(days=30)  # The others wait while the leader evaluates or records episodes.
 
 
 def process_count() -> int:
@@ -29,45 +28,37 @@ def process_count() -> int:
 
 
 class World:
-    """A single process."""
+    """The processes of a training, of which the first leads. This base class is the usual case of a single one."""
 
     rank, size, leads = 0, 1, True
 
-    def command(self, spec: "ModelSpec | None") -> "ModelSpec | None":
-        """The first process names the next model to train, or None for no more; the others receive it."""
-
-    def decide(self, decision: T) -> T:
-        """The first process's decision, for all."""
-        return decision
+    def broadcast(self, value: T) -> T:
+        """Returns the leader's value in every process."""
+        return value
 
     def gather(self, value: T) -> list[T]:
+        """Returns every process's value in the leader."""
         return [value]
 
-    def scatter(self, values: list[T] | None) -> T | None:
-        return values[0] if values else None
-
     def join(self, model: Any, normalizer: "Normalizer | None") -> None:
-        """From here on, gradients and normalisation statistics are combined."""
+        """Makes the model average its gradients over the processes, and the normaliser wait for `share_statistics`."""
 
     def share_statistics(self, normalizer: "Normalizer | None") -> None:
-        """Update every normaliser with what all processes have seen."""
+        """Updates every process's normaliser with what all of them have seen."""
 
     def dismiss(self) -> None:
-        """Let the other processes end."""
+        """Lets the other processes end."""
 
 
-def _explained(method: Callable[P, T]) -> Callable[P, T]:
-    @functools.wraps(method)
-    def wrapper(*arguments: P.args, **keywords: P.kwargs) -> T:
-        try:
-            return method(*arguments, **keywords)
-        except RuntimeError as error:
-            raise UserError(
-                f"Another training process died or stopped answering ({str(error).splitlines()[0][:200]}). "
-                "Run the same command again to go on from the last checkpoint."
-            ) from None
-
-    return wrapper
+@contextlib.contextmanager
+def _explaining_lost_process() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        raise UserError(
+            f"Another training process died or stopped answering ({str(error).splitlines()[0][:200]}). "
+            "Run the same command again to go on from the last checkpoint."
+        ) from None
 
 
 class _Processes(World):
@@ -84,28 +75,19 @@ class _Processes(World):
         self.rank, self.size = dist.get_rank(), dist.get_world_size()
         self.leads = self.rank == 0
 
-    def command(self, spec: "ModelSpec | None") -> "ModelSpec | None":
-        return self.decide(spec)
-
-    @_explained
-    def decide(self, decision: T) -> T:
-        box = [decision]
+    @_explaining_lost_process()
+    def broadcast(self, value: T) -> T:
+        box = [value]
         self._dist.broadcast_object_list(box, src=0, group=self._control)
         return box[0]
 
-    @_explained
+    @_explaining_lost_process()
     def gather(self, value: T) -> list[T]:
-        values = [value] * self.size  # Overwritten in the first process; the others have no use for it.
+        values = [value] * self.size  # Overwritten in the leader, and unused in the others.
         self._dist.gather_object(value, values if self.leads else None, dst=0, group=self._control)
         return values
 
-    @_explained
-    def scatter(self, values: list[T] | None) -> T | None:
-        box = [None]
-        self._dist.scatter_object_list(box, values or [None] * self.size, src=0, group=self._control)
-        return box[0]
-
-    @_explained
+    @_explaining_lost_process()
     def _average(self, tensor: "torch.Tensor") -> "torch.Tensor":
         self._dist.all_reduce(tensor)
         return tensor.div_(self.size)
@@ -114,10 +96,10 @@ class _Processes(World):
         """Every process builds its model from the same seed, so the weights start equal and stay so."""
         if normalizer is not None:
             normalizer.unshared = []
-        if getattr(model, "rule", None) is not None:
+        if getattr(model, "rule", None) is not None:  # The fast trainer.
             model.rule.combine = lambda gradient: self._average(self._torch.from_numpy(gradient)).numpy()
             return
-        # PPO clips before its step. It is the average that should be clipped, so the hook takes that over.
+        # PPO would clip each process's gradient. The average is what must be clipped, so the hook does that instead.
         max_norm = getattr(model, "max_grad_norm", None)
         hook = functools.partial(self._average_gradients, max_norm)
         owners = [model.policy, getattr(model, "actor", None), getattr(model, "critic", None)]
@@ -140,7 +122,7 @@ class _Processes(World):
         if max_norm is not None:
             self._torch.nn.utils.clip_grad_norm_(parameters, max_norm)
 
-    @_explained
+    @_explaining_lost_process()
     def share_statistics(self, normalizer: "Normalizer | None") -> None:
         if normalizer is None or not normalizer.unshared:
             return
@@ -155,7 +137,7 @@ class _Processes(World):
 
     def dismiss(self) -> None:
         if self.leads:
-            self.command(None)
+            self.broadcast(None)
         self._dist.destroy_process_group()
 
 

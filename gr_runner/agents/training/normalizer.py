@@ -17,7 +17,7 @@ _OWN_ATTRIBUTES = ("moments", "unshared", "_shapes", "_columns", "_rows", "_scal
 
 
 class Normalizer(VecNormalize):
-    """Keeps one set of moments over all normalised entries side by side."""
+    """Keeps one running mean and variance for all normalised entries, flattened into a single vector."""
 
     def __init__(self, venv: VecEnv, observations: bool, tie_goals: bool, **kwargs: Any) -> None:
         parts = parts_of(venv.observation_space)
@@ -30,6 +30,7 @@ class Normalizer(VecNormalize):
         self._columns = {key: slice(end - sizes[key], end) for key, end in zip(keys, ends, strict=True)}
         rows = np.concatenate([np.full(size, key in keys) for key, size in sizes.items()])
         self._rows: slice | np.ndarray = slice(None) if rows.all() else np.flatnonzero(rows)
+        """The features, among all those of an observation, that are normalised."""
         self.moments = RunningMeanStd(shape=(int(rows.sum()),))
         self._tie_goals = tie_goals and {"achieved_goal", "desired_goal"} <= set(keys)
         self.unshared: list[tuple[np.ndarray, np.ndarray]] | None = None
@@ -37,23 +38,29 @@ class Normalizer(VecNormalize):
         self.refresh()
 
     def save(self, save_path: str) -> None:
-        """As a stock VecNormalize, which loads without gr_runner."""
+        """Saves a stock VecNormalize, which loads without gr_runner."""
         stock = VecNormalize.__new__(VecNormalize)
         vars(stock).update({name: value for name, value in vars(self).items() if name not in _OWN_ATTRIBUTES})
         stock.save(save_path)
 
     def refresh(self) -> None:
-        """Call after changing `moments`."""
+        """Updates what is derived from `moments`. Call it after every change to them."""
         self._scale = 1 / np.sqrt(self.moments.var + self.epsilon)
         if self.norm_obs:  # Callbacks save and copy the statistics from where SB3 keeps them.
             means, variances = self._split(self.moments.mean), self._split(self.moments.var)
             for key, part in (self.obs_rms if isinstance(self.obs_rms, dict) else {"": self.obs_rms}).items():
                 part.mean, part.var, part.count = means[key], variances[key], self.moments.count
 
-    def frozen(self) -> Normalization | None:
-        return Normalization.of(self)
+    def state(self) -> list[list[Any]]:
+        return [[part.mean.tolist(), part.var.tolist(), float(part.count)] for part in (self.moments, self.ret_rms)]
+
+    def restore(self, state: list[list[Any]]) -> None:
+        for part, (mean, var, count) in zip((self.moments, self.ret_rms), state, strict=True):
+            part.mean, part.var, part.count = np.array(mean), np.array(var), count
+        self.refresh()
 
     def adopt(self, normalization: Normalization) -> None:
+        """Starts from a parent model's statistics."""
         self.moments.mean = np.concatenate([normalization.mean[key].ravel() for key in self._columns])
         self.moments.var = np.concatenate([normalization.var[key].ravel() for key in self._columns])
         self.moments.count = next(iter(normalization.count.values()))
@@ -84,7 +91,7 @@ class Normalizer(VecNormalize):
         return self._merged(obs, self._flat(obs) / self._scale + self.moments.mean) if self.norm_obs else _copy(obs)
 
     def normalize_columns(self, states: np.ndarray) -> None:
-        """In place, on a (2, features, batch) block of the fast path."""
+        """Normalises the fast trainer's states and next states in place. Their shape is (2, features, batch)."""
         if self.norm_obs:
             block = states[:, self._rows] - self.moments.mean.astype(np.float32)[:, None]
             block *= self._scale.astype(np.float32)[:, None]
@@ -119,7 +126,7 @@ class Normalizer(VecNormalize):
         if not self.training:
             return
         if self._tie_goals:
-            # Hindsight goals are achieved ones. Scaled by the real goals, which may hardly vary, they would explode.
+            # HER uses achieved goals as desired ones. The real goals may hardly vary, so their scale would not fit.
             flat = flat.copy()
             flat[:, self._columns["desired_goal"]] = flat[:, self._columns["achieved_goal"]]
         mean = flat.sum(0) / len(flat)

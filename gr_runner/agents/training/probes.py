@@ -1,138 +1,122 @@
-"""Probes: short evaluations of a training's early policies, which show when it learned.
+"""Probes: short evaluations of a training's early policies, which give the learning curve its early points.
 
-A training only copies its policy. The copies are played after the model is saved, so they cannot change it.
+Many agents learn their task before the first evaluation, so evaluations alone would show a flat curve. During the
+training, the policy is only copied. The copies are played after the model is saved, so they cannot change it.
 """
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
-import numpy as np
+import gymnasium as gym
 import torch
 
-from gr_runner.agents.spec import TABULAR_TARGET, ModelSpec
+from gr_runner.agents.spec import ModelSpec
 from gr_runner.agents.store.history import LEARNED, PROBE_MARK
 from gr_runner.agents.store.model_store import Curve
-from gr_runner.agents.training.soundness import Learner
+from gr_runner.agents.training.evaluation import MEAN_LENGTH, MEAN_RETURN, SUCCESS_RATE, EpisodeResult, play, summarize
+from gr_runner.agents.training.learner import Learner
+from gr_runner.tools import seeding
 
-_COPIES_PER_INTERVAL = 16  # At first. An interval is the steps between two evaluations.
-_GROWTH = 1.125  # Later, each copy is this much further on than the last.
-_INTERVALS = 4  # After that many, evaluations are dense enough.
-_MOST_NUMBERS = 2**24  # In all copies together, since checkpoints hold them.
+_COPIES_PER_INTERVAL = 16  # An interval is the steps between two evaluations.
+_GROWTH = 1.125  # A copy's step is at least this multiple of the previous copy's, so later copies thin out.
+_INTERVALS = 4  # No copies are made after this many evaluations.
+_MOST_NUMBERS = 2**24  # The limit on the weights in all copies together, since every checkpoint holds them.
 
 _MOST_EPISODES = 10
-_MOST_FAILURES = 3  # A failure lasts to the step limit, and so costs most.
-_SHARE = 0.06  # Of a training's work, in simulator steps. Seconds would give each run another curve.
-_NETWORK_WORK = 2  # What deciding and learning add to a training step, in the steps of an evaluation.
-_TABLE_WORK = 0.5  # A table is trained more quickly than it is evaluated.
-_CROSSING_BONUS = 1.0  # A gap in which the success rate reaches LEARNED goes before others of its length.
+_MOST_FAILURES = 3  # A failed episode lasts until the step limit, and so costs most.
+_SHARE = 0.06  # The share of a training's work that probes may add. Work is counted in steps, to be repeatable.
+_NETWORK_WORK = 2  # What deciding and learning add to a training step, counted in evaluation steps.
+_TABLE_WORK = 0.5  # The work of a Q-table's training step, counted in evaluation steps.
 
 
-class EpisodeResult(NamedTuple):
-    total_reward: float
-    length: int
-    success: bool | None
+def until_enough_failures(episodes: Iterator[EpisodeResult], allowance: float) -> tuple[list[EpisodeResult], int]:
+    """The episodes that count, and the steps that were played. No episode counts if the steps pass `allowance`.
 
-
-Player = Callable[[int, int], dict[str, Iterator[EpisodeResult]]]
-"""From a step count and a number of episodes to those of each of the learner's policies, played when asked for."""
-
-
-def scores_of(outcomes: list[EpisodeResult]) -> dict[str, float]:
-    returns, lengths, successes = zip(*outcomes, strict=True)
-    scores = {"mean_return": float(np.mean(returns)), "mean_length": float(np.mean(lengths))}
-    if any(success is not None for success in successes):
-        scores["success_rate"] = float(np.mean([bool(success) for success in successes]))
-    return scores
-
-
-def curtailed(episodes: Iterator[EpisodeResult], allowance: float) -> tuple[list[EpisodeResult], int]:
-    """The episodes that count, and the steps of all that were played. None count if the allowance ran out first.
-
-    The failure that ends a probe does not count either. That makes the means unbiased (inverse sampling).
+    The failure that ends a probe is left out, which makes the means unbiased (inverse binomial sampling).
     """
     played: list[EpisodeResult] = []
     steps = 0
-    for outcome in episodes:
-        played.append(outcome)
-        steps += outcome.length
+    for episode in episodes:
+        played.append(episode)
+        steps += episode.length
         if sum(not other.success for other in played) == _MOST_FAILURES:
-            return played if outcome.success is None else played[:-1], steps
+            return played if episode.success is None else played[:-1], steps
         if steps > allowance:
             return [], steps
     return played, steps
 
 
 class Probes:
-    def __init__(self, spec: ModelSpec, learner: Learner, interval: int, step_limit: int) -> None:
-        self._spec, self._learner, self._interval = spec, learner, interval
+    def __init__(self, spec: ModelSpec, env: gym.Env, learner: Learner, interval: int) -> None:
+        self._spec, self._env, self._learner, self._interval = spec, env, learner, interval
         self._episodes = min(_MOST_EPISODES, spec.learning.train.eval.episodes)
-        self._failing_cost = min(_MOST_FAILURES, self._episodes) * step_limit
         self.copies: dict[int, dict[str, Any]] = {}
-        self._is_full = False
+        """The learner's `policy_state` at each step where it was copied."""
+        self._next_copy = 0.0
         self._allowance = 0.0
         """The simulator steps that probes may still take."""
 
     def copy_if_due(self) -> None:
-        step, last = self._learner.timesteps, next(reversed(self.copies), -math.inf)
-        due = max(last + self._interval / _COPIES_PER_INTERVAL, last * _GROWTH)
-        if due <= step < _INTERVALS * self._interval and not self._is_full:
+        step = self._learner.timesteps
+        if not self._next_copy <= step < _INTERVALS * self._interval:
+            return
+        last = next(reversed(self.copies), -math.inf)
+        self._next_copy = max(last + self._interval / _COPIES_PER_INTERVAL, last * _GROWTH)
+        if self._next_copy <= step:
             state = self._learner.policy_state()
-            self._is_full = _numbers_in(state) * (len(self.copies) + 1) > _MOST_NUMBERS
-            if not self._is_full:
+            if _numbers_in(state) * (len(self.copies) + 1) <= _MOST_NUMBERS:
                 self.copies[step] = state
+            else:
+                self._next_copy = math.inf
 
-    def measure(self, evaluations: Curve, play: Player) -> Curve:
-        """Step 0 first. Then, while the budget lasts, the middle of the gap in which the curve changes most."""
-        self._allowance, name = self._budget(evaluations), _headline(evaluations[-1][1])
-        if not self.copies or self._allowance < self._failing_cost:
+    def measure(self, evaluations: Curve) -> Curve:
+        """Probes the most informative copies until the allowance is spent. Leaves the learner with an early policy."""
+        self._allowance = self._total_allowance(evaluations)
+        step_limit = self._spec.learning.train.eval.max_steps or self._spec.domain.step_limit(self._env)
+        if self._allowance < min(_MOST_FAILURES, self._episodes) * step_limit:
             return []
+        name = SUCCESS_RATE if SUCCESS_RATE in evaluations[-1][1] else MEAN_RETURN
         known = {step: scalars[name] for step, scalars in evaluations if name in scalars}
         probes: Curve = []
-        final = self._learner.policy_state()
-        try:
-            while (step := self._most_telling(known, name)) is not None and (scalars := self._probe(step, play)):
-                probes.append((step, scalars))
-                known[step] = scalars.get(name, 0.0)
-        finally:
-            self._learner.rewind(final)
+        while (step := self._next_step(known, name)) is not None and (scalars := self._probe(step)):
+            probes.append((step, scalars))
+            known[step] = scalars.get(name, 0.0)
         return sorted(probes, key=lambda point: point[0])
 
-    def _probe(self, step: int, play: Player) -> dict[str, float] | None:
-        """None once the budget is spent."""
-        self._learner.rewind(self.copies[step])
-        scalars: dict[str, float] = {}
-        for prefix, episodes in play(step, self._episodes).items():
-            counted, cost = curtailed(episodes, self._allowance) if self._allowance > 0 else ([], 0)
-            self._allowance -= cost
-            if not counted:
-                return None
-            scalars |= {f"{prefix}/{figure}": value for figure, value in scores_of(counted).items()}
-            scalars.setdefault(PROBE_MARK, len(counted))
-        return scalars
-
-    def _budget(self, evaluations: Curve) -> float:
-        train, is_table = self._spec.learning.train, self._spec.learning.algorithm.target == TABULAR_TARGET
-        work = train.action_repeat * _TABLE_WORK if is_table else train.action_repeat + _NETWORK_WORK
-        evaluated = train.eval.episodes * sum(scalars["eval/mean_length"] for _, scalars in evaluations)
+    def _total_allowance(self, evaluations: Curve) -> float:
+        train = self._spec.learning.train
+        work = train.action_repeat * _TABLE_WORK if self._spec.is_tabular else train.action_repeat + _NETWORK_WORK
+        evaluated = train.eval.episodes * sum(scalars[MEAN_LENGTH] for _, scalars in evaluations)
         return _SHARE * (self._learner.timesteps * work / self._spec.processes + evaluated)
 
-    def _most_telling(self, known: dict[int, float], name: str) -> int | None:
+    def _next_step(self, known: dict[int, float], name: str) -> int | None:
+        """Step 0 first, and then the copy in the middle of the gap over which the curve changes most."""
         if 0 in self.copies and 0 not in known:
             return 0
         choices = []
         for start, end in itertools.pairwise(sorted(known)):
-            inside = [step for step in self.copies if start < step < end]
-            crosses = name.endswith("success_rate") and known[start] < LEARNED <= known[end]
-            if inside and (change := abs(known[end] - known[start]) + crosses * _CROSSING_BONUS):
-                middle = inside[np.abs(np.array(inside) - (start + end) / 2).argmin()]
-                choices.append((change * (end - start) / end, middle))
+            distances = [(abs(step - (start + end) / 2), step) for step in self.copies if start < step < end]
+            # The gap in which the agent has learned its task decides `steps_to_90`, so it gets a bonus of 1.
+            learns_here = name == SUCCESS_RATE and known[start] < LEARNED <= known[end]
+            if distances and (change := abs(known[end] - known[start]) + learns_here):
+                choices.append((change * (end - start) / end, min(distances)[1]))
         return max(choices)[1] if choices else None
 
-
-def _headline(scalars: dict[str, float]) -> str:
-    return "eval/success_rate" if "eval/success_rate" in scalars else "eval/mean_return"
+    def _probe(self, step: int) -> dict[str, float] | None:
+        """The scalars of the policy that was copied at this step, or None if the allowance runs out."""
+        self._learner.load_policy_state(self.copies[step])
+        seed = seeding.derive(self._spec.learning.train.seed, "probe", step)
+        scalars: dict[str, float] = {}
+        for prefix, episodes in play(self._spec, self._env, self._learner.policies(), seed, self._episodes).items():
+            counted, cost = until_enough_failures(episodes, self._allowance) if self._allowance > 0 else ([], 0)
+            self._allowance -= cost
+            if not counted:
+                return None
+            scalars |= summarize(prefix, counted)
+            scalars.setdefault(PROBE_MARK, len(counted))
+        return scalars
 
 
 def _numbers_in(state: object) -> int:

@@ -20,6 +20,8 @@ from gr_runner.types import Policy
 
 
 class TabularLearner:
+    """Has the methods of `Sb3Learner`, and likewise starts each interval with a seed of its own."""
+
     def __init__(self, spec: ModelSpec, parent: Agent | None) -> None:
         self._spec, self._env = spec, TrainingEnv(spec)
         self._steps = table_steps(spec, self._env)
@@ -32,18 +34,18 @@ class TabularLearner:
     def learn(
         self,
         total: int,
-        every: int,
-        at_boundary: Callable[[], bool],
+        interval: int,
+        after_interval: Callable[[], bool],
         on_progress: Callable[[], object],
         between_updates: Callable[[], object] | None = None,
     ) -> None:
         while True:
-            self._stretch(min(total, self.timesteps + every), total, between_updates)
+            self._learn_until(min(total, self.timesteps + interval), total, between_updates)
             on_progress()
-            if self.timesteps >= total or not at_boundary():
+            if self.timesteps >= total or not after_interval():
                 return
 
-    def _stretch(self, end: int, total: int, between_updates: Callable[[], object] | None) -> None:
+    def _learn_until(self, end: int, total: int, between_updates: Callable[[], object] | None) -> None:
         steps, table, settings = self._steps, self._table, self._settings
         actions = spaces.flatdim(self._env.action_space)
         seed: int | None = seeding.derive(self._spec.learning.train.seed, "stretch", self.timesteps)
@@ -53,7 +55,7 @@ class TabularLearner:
                 between_updates()
             self._epsilon = float(np.interp(self.timesteps, (0, total), settings.epsilons))
             values = table.setdefault(steps.reset(seed), [0.0] * actions)
-            seed = None  # Only the first episode of a stretch is seeded.
+            seed = None  # Only the first episode of an interval is seeded.
             ended, episode = False, []
             while not ended and self.timesteps < end:
                 if rng.random() < self._epsilon:
@@ -72,11 +74,17 @@ class TabularLearner:
                 values[action] += settings.learning_rate * (target - values[action])
 
     def _agent(self) -> TabularAgent:
-        own = self._env.env  # The table's columns count from 0, and the agent's actions need not.
+        own = self._env.env  # The unwrapped action space, whose actions need not start at 0 as the columns do.
         return TabularAgent(self._table, self._settings.amplification, own.observation_space, own.action_space)
 
     def policies(self) -> dict[str, Policy]:
         return {"eval": self._agent()}
+
+    def check_workers(self) -> None:
+        """A table is trained without worker processes."""
+
+    def weights(self) -> dict[str, np.ndarray]:
+        return {"its Q-table": np.array(list(self._table.values()))}
 
     def scalars(self) -> dict[str, float]:
         return {"train/states": len(self._table), "train/exploration_rate": self._epsilon}
@@ -87,7 +95,7 @@ class TabularLearner:
     def policy_state(self) -> dict[str, Any]:
         return {"table": {state: values.copy() for state, values in self._table.items()}}
 
-    def rewind(self, state: dict[str, Any]) -> None:
+    def load_policy_state(self, state: dict[str, Any]) -> None:
         self._table = state["table"]
 
     def state(self) -> dict[str, Any]:

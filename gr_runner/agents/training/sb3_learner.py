@@ -1,92 +1,84 @@
-"""Training with Stable-Baselines3, in stretches that each start from a fresh seed and fresh episodes."""
+"""Trains a Stable-Baselines3 model.
+
+The training runs in intervals, from one evaluation to the next. Each interval starts with its own seed and new
+episodes. Nothing but the checkpointed state carries over, so a resumed training equals an unbroken one bit for bit.
+"""
 
 import copy
 import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from stable_baselines3 import HerReplayBuffer
-from stable_baselines3.common.buffers import BaseBuffer
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecMonitor
+from stable_baselines3.common.vec_env import SubprocVecEnv, VecEnv, VecFrameStack, VecMonitor
 
+from gr_runner.agents.curiosity.exploration import Exploration
 from gr_runner.agents.policy.agent import Agent, NetworkAgent
-from gr_runner.agents.policy.inputs import Inputs, TrainingInputs
+from gr_runner.agents.policy.inputs import Inputs, Normalization, TrainingInputs
 from gr_runner.agents.spec import FIXED_BY_PARENT, ModelSpec
 from gr_runner.agents.store import entry
+from gr_runner.agents.training.checkpoint import model_state, restore_buffer, restore_weights
+from gr_runner.agents.training.curve_logger import CurveLogger
 from gr_runner.agents.training.distributed import World
 from gr_runner.agents.training.fast.mixin import FastUpdates, obstacle
 from gr_runner.agents.training.fast.ppo import FastPpo
-from gr_runner.agents.training.logged import CurveLogger
 from gr_runner.agents.training.normalizer import Normalizer
-from gr_runner.agents.training.sb3_model import build_model, vector_env, why_idle
+from gr_runner.agents.training.sb3_model import build_model
+from gr_runner.agents.training.vector_env import vector_env
 from gr_runner.config.base import build
 from gr_runner.tools import console, seeding
-from gr_runner.types import Policy, state_parts
+from gr_runner.types import Policy
 
-_COUNTERS = (
-    "num_timesteps",
-    "_n_updates",
-    "_episode_num",
-    "_n_calls",
-    "exploration_rate",
-    "_current_progress_remaining",
-)
 _SB3_GAMMA = 0.99
 _STEPS_PER_PROGRESS = 64
 
 
-class _Stop(Exception):
+class _StopTraining(Exception):
     pass
+
+
+class _Hooks(BaseCallback):
+    """Calls `before_rollout` between an update and the next rollout, when the model holds no half-done work."""
+
+    def __init__(self, before_rollout: Callable[[], None], on_progress: Callable[[], object]) -> None:
+        super().__init__()
+        self._before_rollout, self._on_progress = before_rollout, on_progress
+
+    def _on_rollout_start(self) -> None:
+        self._before_rollout()
+
+    def _on_step(self) -> bool:
+        if self.n_calls % _STEPS_PER_PROGRESS == 0:
+            self._on_progress()
+        return True
 
 
 class Sb3Learner:
     def __init__(self, spec: ModelSpec, world: World, episode_steps: int, parent: Agent | None) -> None:
         self._spec, self._world, train = spec, world, spec.learning.train
         params = dict(spec.learning.algorithm.params)
-        time_horizon, normalize = episode_steps * train.action_repeat if train.time_feature else None, train.normalize
-        self._own_inputs = TrainingInputs(time_horizon, train.frame_stack, tuple(train.waves))
-        observations, clip = normalize.observations, normalize.clip_observations
         if isinstance(parent, NetworkAgent):
-            params = self._inherit(parent, params)
+            params, self._own_inputs = self._with_inherited(parent, params), parent.inputs.for_training()
             inherited = parent.inputs.normalization
-            observations = inherited is not None
-            if inherited is not None:
-                clip = inherited.clip
-
-        env: VecEnv = VecMonitor(vector_env(spec, self._own_inputs))
-        self._exploration = None
-        if spec.uses_dynamics:
-            from gr_runner.agents.curiosity.exploration import Exploration
-
-            env = self._exploration = Exploration(env, spec)
-        self._normalizer = None
-        if observations or normalize.rewards:
-            env = self._normalizer = Normalizer(
-                env,
-                observations,
-                normalize.tie_goals,
-                clip_obs=clip,
-                gamma=params.get("gamma", _SB3_GAMMA),
-                norm_reward=normalize.rewards,
-                clip_reward=normalize.clip_rewards,
-            )
-        if self._own_inputs.frame_stack > 1:
-            env = VecFrameStack(env, self._own_inputs.frame_stack)
+            clip = inherited.clip if inherited else train.normalize.clip_observations
+            env = self._wrapped_env(params, inherited is not None, clip)
+        else:
+            time_horizon = episode_steps * train.action_repeat if train.time_feature else None
+            self._own_inputs = TrainingInputs(time_horizon, train.frame_stack, tuple(train.waves))
+            env = self._wrapped_env(params, train.normalize.observations, train.normalize.clip_observations)
         self.model = build_model(spec, env, params, episode_steps)
         self.warnings: list[str] = []
-        if idleness := why_idle(spec, self.model):
-            self._warn(idleness)
+        """Warnings about the model, which its manifest keeps."""
+        self._warn_if_never_updated()
         self._logger = CurveLogger(self._warn)
         self.model.set_logger(self._logger)
-        self.model.gr_runner_inputs = {  # Now, since a callback may save the model at any time.
-            **self._own_inputs._asdict(),
-            "normalized": self._inputs().normalization is not None,
-        }
+        # This is saved in the zip. It is set before training, since a callback may save the model at any time.
+        self.model.gr_runner_inputs = {**self._own_inputs._asdict(), "normalized": bool(self._inputs().normalization)}
         self._user_callbacks = [build(callback, "train.callbacks") for callback in train.callbacks]
         if isinstance(parent, NetworkAgent):
             self.model.policy.load_state_dict(parent.policy.state_dict())
@@ -94,56 +86,100 @@ class Sb3Learner:
                 self._normalizer.adopt(parent.inputs.normalization)
         self._resumed_state: dict[str, Any] | None = None
 
+    def _with_inherited(self, parent: NetworkAgent, params: dict[str, Any]) -> dict[str, Any]:
+        """The parent fixes the network, and gives the hyperparameters that the config leaves open."""
+        accepted = self._spec.algorithm.parameters
+        inherited = {name: value for name, value in parent.hyperparameters.items() if name in accepted}
+        fixed: dict[str, object] = {name: inherited[name] for name in FIXED_BY_PARENT if name in inherited}
+        return {**inherited, **params, **copy.deepcopy(fixed), "policy": type(parent.policy)}
+
+    def _wrapped_env(self, params: dict[str, Any], normalizes_observations: bool, clip: float) -> VecEnv:
+        spec, normalize = self._spec, self._spec.learning.train.normalize
+        env: VecEnv = VecMonitor(vector_env(spec, self._own_inputs))
+        self._exploration: Exploration | None = None
+        self._normalizer: Normalizer | None = None
+        if spec.uses_dynamics:
+            env = self._exploration = Exploration(env, spec)
+        if normalizes_observations or normalize.rewards:
+            env = self._normalizer = Normalizer(
+                env,
+                normalizes_observations,
+                normalize.tie_goals,
+                clip_obs=clip,
+                gamma=params.get("gamma", _SB3_GAMMA),
+                norm_reward=normalize.rewards,
+                clip_reward=normalize.clip_rewards,
+            )
+        return VecFrameStack(env, self._own_inputs.frame_stack) if self._own_inputs.frame_stack > 1 else env
+
     def _warn(self, message: str) -> None:
         if message not in self.warnings:
             self.warnings.append(message)
             console.warn(message)
 
-    def _inherit(self, parent: NetworkAgent, params: dict[str, Any]) -> dict[str, Any]:
-        """The parent fixes the network and its inputs, and lends the hyperparameters that the config leaves open."""
-        self._own_inputs = parent.inputs.for_training()
-        accepted = self._spec.algorithm.parameters
-        lent = {name: value for name, value in parent.hyperparameters.items() if name in accepted}
-        fixed: dict[str, object] = {name: lent[name] for name in FIXED_BY_PARENT if name in lent}
-        return {**lent, **params, **copy.deepcopy(fixed), "policy": type(parent.policy)}
+    def _warn_if_never_updated(self) -> None:
+        timesteps, start = self._spec.learning.train.timesteps, getattr(self.model, "learning_starts", 0)
+        if timesteps <= start * self._spec.processes:
+            self._warn(
+                f"train.timesteps={timesteps} ends before learning_starts={start}, so this agent learns nothing."
+            )
+        elif getattr(self.model, "gradient_steps", None) == 0:
+            self._warn("algorithm.params.gradient_steps=0 makes no update, so this agent learns nothing.")
 
     @property
     def timesteps(self) -> int:
+        """The steps so far, in all processes together."""
         return int(self.model.num_timesteps) * self._world.size
 
     def learn(
         self,
         total: int,
-        every: int,
-        at_boundary: Callable[[], bool],
+        interval: int,
+        after_interval: Callable[[], bool],
         on_progress: Callable[[], object],
         between_updates: Callable[[], object] | None = None,
     ) -> None:
-        """Train to `total` steps. `at_boundary` is called about every `every` steps, and returns whether to go on."""
-        model, size = self.model, self._world.size
-        self._prepare_updates()
-        stretches = _Stretches(self, math.ceil(every / size), at_boundary, on_progress, between_updates)
-        callbacks = [stretches, *self._user_callbacks]
+        """Trains to `total` steps. `after_interval` runs about every `interval` steps, and returns whether to go on."""
+        model, own_interval = self.model, math.ceil(interval / self._world.size)
+        current_interval: int | None = None
+
+        def before_rollout() -> None:
+            nonlocal current_interval
+            if self._resumed_state is not None:
+                self._finish_restoring(self._resumed_state)
+            self._world.share_statistics(self._normalizer)
+            if model.num_timesteps // own_interval != current_interval:
+                if current_interval is not None:
+                    self._cut_off_episodes()
+                    if not after_interval():
+                        raise _StopTraining
+                self._begin_interval()
+                current_interval = model.num_timesteps // own_interval
+            if between_updates:
+                between_updates()
+
+        self._choose_trainer()
+        self._world.join(model, self._normalizer)
+        callbacks = [_Hooks(before_rollout, on_progress), *self._user_callbacks]
         if self._exploration:
             callbacks.append(self._exploration.callback())
-        model._last_obs = ()  # Anything but None keeps `learn` from resetting: the first stretch does that.
+        model._last_obs = ()  # Anything but None keeps SB3 from resetting the environments: the first interval does.
         try:
-            model.learn(math.ceil(total / size) - model.num_timesteps, callbacks, None, reset_num_timesteps=False)
-        except _Stop:
+            remaining = math.ceil(total / self._world.size) - model.num_timesteps
+            model.learn(remaining, callbacks, None, reset_num_timesteps=False)
+        except _StopTraining:
             for callback in self._user_callbacks:
                 callback.on_training_end()
 
-    def _prepare_updates(self) -> None:
+    def _choose_trainer(self) -> None:
         model = self.model
         if isinstance(model, FastUpdates | FastPpo):
             if reason := self._spec.ppo_obstacle or obstacle(model, self._user_callbacks):
                 console.say(f"  Using stock SB3's update: the fast one does not cover {reason}.")
             elif isinstance(model, FastUpdates) or self._spec.is_fast_ppo:
                 model.accelerate()
-        self._world.join(model, self._normalizer)
 
-    def begin_stretch(self) -> None:
-        """Nothing but the saved state carries over, so a resumed training equals an unbroken one bit for bit."""
+    def _begin_interval(self) -> None:
         model = self.model
         seed = seeding.derive(self._spec.learning.train.seed, "stretch", self._world.rank, int(model.num_timesteps))
         model.set_random_seed(seed)
@@ -158,7 +194,8 @@ class Sb3Learner:
         model.ep_info_buffer.clear()
         model.ep_success_buffer.clear()
 
-    def end_stretch(self) -> None:
+    def _cut_off_episodes(self) -> None:
+        """Marks the running episodes in the replay buffer as ended by a time limit."""
         buffer = getattr(self.model, "replay_buffer", None)
         if isinstance(buffer, HerReplayBuffer):
             with warnings.catch_warnings(action="ignore"):
@@ -167,28 +204,32 @@ class Sb3Learner:
             running = buffer.dones[buffer.pos - 1] == 0
             buffer.dones[buffer.pos - 1, running] = buffer.timeouts[buffer.pos - 1, running] = 1
 
-    def begin_rollout(self) -> None:
-        if self._resumed_state is not None:
-            self._finish_restoring(self._resumed_state)
-            self._resumed_state = None
-        self._world.share_statistics(self._normalizer)
+    def check_workers(self) -> None:
+        """Raises the error that an environment in a worker process has kept, if there is one."""
+        if isinstance(workers := self.model.env.unwrapped, SubprocVecEnv):
+            for fault in filter(None, workers.get_attr("fault")):
+                raise fault from None
+
+    def weights(self) -> dict[str, np.ndarray]:
+        return {name: values.cpu().numpy() for name, values in self.model.policy.state_dict().items()}
 
     def scalars(self) -> dict[str, float]:
+        """What the training has logged since the previous call, for the learning curve."""
         model = self.model
         if isinstance(model, FastUpdates):
             model.record_losses()
         scalars = self._logger.take()
-        if self.model.ep_info_buffer:
-            scalars["train/episode_return"] = float(np.mean([episode["r"] for episode in self.model.ep_info_buffer]))
-            scalars["train/episode_length"] = float(np.mean([episode["l"] for episode in self.model.ep_info_buffer]))
+        if episodes := self.model.ep_info_buffer:
+            scalars["train/episode_return"] = float(np.mean([episode["r"] for episode in episodes]))
+            scalars["train/episode_length"] = float(np.mean([episode["l"] for episode in episodes]))
         return scalars | (self._exploration.scalars() if self._exploration else {})
 
     def _inputs(self) -> Inputs:
-        normalization = self._normalizer.frozen() if self._normalizer else None
+        normalization = Normalization.of(self._normalizer) if self._normalizer else None
         return self._own_inputs.around(normalization, self.model.observation_space)
 
     def policies(self) -> dict[str, Policy]:
-        """What to evaluate, by the prefix of its metrics."""
+        """The policies to evaluate, by the prefix of their metrics."""
         agent = NetworkAgent(self._spec.learning.algorithm.name, self.model.policy, self._inputs())
         guided = self._exploration.guided(agent) if self._exploration else None
         return {"eval": agent, "eval_guided": guided} if guided else {"eval": agent}
@@ -200,115 +241,43 @@ class Sb3Learner:
         if self._exploration:
             self._exploration.save(folder)
 
-    def state(self) -> dict[str, Any]:
-        """Tensors and plain values only, so that it loads without running pickled code."""
-        model, buffer = self.model, getattr(self.model, "replay_buffer", None)
-        _, variables = model._get_torch_save_params()
-        state = {
-            "parameters": model.get_parameters(),
-            "variables": {name: getattr(model, name).detach() for name in variables},
-            "counters": {name: np.asarray(getattr(model, name)).item() for name in _COUNTERS if hasattr(model, name)},
-        }
-        if buffer is not None:
-            used = {name: array[: max(buffer.size(), buffer.n_envs)] for name, array in _buffer_arrays(buffer)}
-            state["buffer"] = {name: torch.from_numpy(array.copy()) for name, array in used.items()}
-            state["buffer_position"] = [int(buffer.pos), bool(buffer.full)]
-        return state | self._wrappers_state()
-
     def policy_state(self) -> dict[str, Any]:
-        """A copy of what `policies` depend on."""
-        weights = {name: values.to("cpu", copy=True) for name, values in self.model.policy.state_dict().items()}
+        """A copy of everything that `policies` depend on."""
+        weights = {name: torch.tensor(values) for name, values in self.weights().items()}
         return {"weights": weights, **copy.deepcopy(self._wrappers_state())}
 
-    def rewind(self, state: dict[str, Any]) -> None:
-        """To a `policy_state`, once training has ended."""
+    def load_policy_state(self, state: dict[str, Any]) -> None:
         self.model.policy.load_state_dict(state["weights"])
         self._restore_wrappers(state)
 
-    def _wrappers_state(self) -> dict[str, Any]:
-        state: dict[str, Any] = {}
-        if self._normalizer:
-            moments = (self._normalizer.moments, self._normalizer.ret_rms)
-            state["moments"] = [[part.mean.tolist(), part.var.tolist(), float(part.count)] for part in moments]
-        if self._exploration:
-            state["exploration"] = self._exploration.state()
-        return state
+    def state(self) -> dict[str, Any]:
+        """Everything that a checkpoint needs to resume the training."""
+        return model_state(self.model) | self._wrappers_state()
 
     def restore(self, state: dict[str, Any]) -> None:
-        self._restore_weights(state)
+        restore_weights(self.model, state)
         vars(self.model).update(state["counters"])
+        self._restore_wrappers(state)
         self._resumed_state = state
 
-    def _restore_weights(self, state: dict[str, Any]) -> None:
-        model = self.model
-        model.set_parameters(state["parameters"], device=model.device)
-        for name, value in state["variables"].items():
-            getattr(model, name).data.copy_(value)
-        self._restore_wrappers(state)
-
     def _finish_restoring(self, state: dict[str, Any]) -> None:
-        """Runs before the first rollout, when the fast update has moved the buffer's arrays and callbacks have started.
-
-        A callback that loads weights or a replay buffer when training starts must not undo the resumed training.
-        """
-        if self._user_callbacks:
-            self._restore_weights(state)
+        """Runs before the first rollout, after the fast trainer has moved the buffer and callbacks have begun."""
+        self._resumed_state = None
+        if self._user_callbacks:  # A callback that loads weights at the start must not undo the resumed training.
+            restore_weights(self.model, state)
+            self._restore_wrappers(state)
         if "buffer" in state:
-            buffer = self.model.replay_buffer
-            for name, array in _buffer_arrays(buffer):
-                array[: len(state["buffer"][name])] = state["buffer"][name].numpy()
-            buffer.pos, buffer.full = state["buffer_position"]
+            restore_buffer(self.model.replay_buffer, state)
+
+    def _wrappers_state(self) -> dict[str, Any]:
+        wrappers = {"moments": self._normalizer, "exploration": self._exploration}
+        return {name: wrapper.state() for name, wrapper in wrappers.items() if wrapper}
 
     def _restore_wrappers(self, state: dict[str, Any]) -> None:
         if self._normalizer:
-            moments = (self._normalizer.moments, self._normalizer.ret_rms)
-            for part, (mean, var, count) in zip(moments, state["moments"], strict=True):
-                part.mean, part.var, part.count = np.array(mean), np.array(var), count
-            self._normalizer.refresh()
+            self._normalizer.restore(state["moments"])
         if self._exploration:
             self._exploration.restore(state["exploration"])
 
     def close(self) -> None:
         self.model.env.close()
-
-
-def _buffer_arrays(buffer: BaseBuffer) -> Iterator[tuple[str, np.ndarray]]:
-    for name, value in vars(buffer).items():
-        for key, array in state_parts(value).items():
-            if isinstance(array, np.ndarray) and array.dtype != object:
-                yield f"{name}.{key}", array
-
-
-class _Stretches(BaseCallback):
-    """Acts between an update and the next rollout: the one moment when the model holds no half-done work."""
-
-    def __init__(
-        self,
-        learner: Sb3Learner,
-        every: int,
-        at_boundary: Callable[[], bool],
-        on_progress: Callable[[], object],
-        between_updates: Callable[[], object] | None,
-    ):
-        super().__init__()
-        self._learner, self._every, self._at_boundary, self._on_progress = learner, every, at_boundary, on_progress
-        self._between_updates = between_updates
-        self._stretch: int | None = None
-
-    def _on_rollout_start(self) -> None:
-        self._learner.begin_rollout()
-        stretch = self.model.num_timesteps // self._every
-        if stretch != self._stretch:
-            if self._stretch is not None:
-                self._learner.end_stretch()
-                if not self._at_boundary():
-                    raise _Stop
-            self._learner.begin_stretch()
-            self._stretch = stretch
-        if self._between_updates:
-            self._between_updates()
-
-    def _on_step(self) -> bool:
-        if self.n_calls % _STEPS_PER_PROGRESS == 0:
-            self._on_progress()
-        return True

@@ -13,14 +13,14 @@ from support import TESTS, client, plan, summary, tiny, train, weights
 from gr_runner.agents.cache import ModelCache
 from gr_runner.agents.store.history import (
     PROBE_MARK,
-    evaluations,
     learning_curve,
     steps_to_learn,
     training_warnings,
 )
 from gr_runner.agents.store.model_store import ModelRecord
 from gr_runner.agents.training import probes
-from gr_runner.agents.training.probes import EpisodeResult, curtailed, scores_of
+from gr_runner.agents.training.evaluation import EpisodeResult, summarize
+from gr_runner.agents.training.probes import until_enough_failures
 from gr_runner.agents.training.training_env import TrainingEnv
 from gr_runner.storage.tracking.mirrors import TensorBoard
 
@@ -65,25 +65,23 @@ def test_probes_change_nothing_else(overrides, tmp_path):
         records += ModelCache(tmp_path / str(is_probed)).obtain([dataclasses.replace(spec, is_probed=is_probed)])
     probed, plain = records
     np.testing.assert_equal(content(probed), content(plain))
-    assert probed.key == plain.key and evaluations(learning_curve(probed)) == probed.curve() == learning_curve(plain)
+    evaluations = [point for point in learning_curve(probed) if PROBE_MARK not in point[1]]
+    assert probed.key == plain.key and evaluations == probed.curve() == learning_curve(plain)
     step, first = learning_curve(probed)[0]
     assert step == 0 and PROBE_MARK in first and ("eval_guided/success_rate" in first) == spec.uses_dynamics
 
 
 def test_a_probe_plays_the_policy_of_its_step(tmp_path, monkeypatch):
     overrides = [*tiny("gym", "ppo"), *LONGER]
-    played, measure = {}, probes.Probes.measure
+    played, probe = {}, probes.Probes._probe
 
-    def watched(self, curve, play):
-        def noting(step, count):
-            state = self._learner.policies()["eval"].policy.state_dict()
-            played[step] = {name: values.numpy().copy() for name, values in state.items()}
-            return play(step, count)
-
-        return measure(self, curve, noting)
+    def watched(self, step):
+        scalars = probe(self, step)
+        played[step] = {name: values.copy() for name, values in self._learner.weights().items()}
+        return scalars
 
     with monkeypatch.context() as patched:
-        patched.setattr(probes.Probes, "measure", watched)
+        patched.setattr(probes.Probes, "_probe", watched)
         patched.setattr(probes, "_SHARE", 10)
         train(tmp_path, *overrides)
     step = max(played)
@@ -109,8 +107,8 @@ def test_a_tables_probes_survive_a_kill(tmp_path):
 def test_a_probe_that_ends_early_is_unbiased(rate):
     expected = 0.0
     for successes in itertools.product([True, False], repeat=10):
-        counted, _ = curtailed((EpisodeResult(0, 1, success) for success in successes), allowance=10)
-        expected += np.where(successes, rate, 1 - rate).prod() * scores_of(counted)["success_rate"]
+        counted, _ = until_enough_failures((EpisodeResult(0, 1, success) for success in successes), allowance=10)
+        expected += np.where(successes, rate, 1 - rate).prod() * summarize("eval", counted)["eval/success_rate"]
     assert expected == pytest.approx(rate)
 
 
@@ -141,7 +139,7 @@ def test_tensorboard_is_given_the_evaluations_again_after_an_earlier_probe(tmp_p
 
 
 def test_a_failing_probe_does_not_cost_the_model(tmp_path, monkeypatch):
-    monkeypatch.setattr(probes, "curtailed", lambda *arguments: 1 / 0)
+    monkeypatch.setattr(probes, "until_enough_failures", lambda *arguments: 1 / 0)
     trained, cached = (train(tmp_path, *LAVA) for _ in range(2))
     assert "has no early points" in training_warnings(trained)[0] and training_warnings(cached) == []
     assert learning_curve(cached) == cached.curve() != []
