@@ -9,10 +9,10 @@ from gr_runner.config.fractions import percent
 from gr_runner.config.schema import ObserveSettings
 from gr_runner.experiments.runs.job import Result
 from gr_runner.experiments.runs.plan import Plan
-from gr_runner.report.rendering.formats import with_interval
 from gr_runner.storage.results import headline_metric
 from gr_runner.storage.tracking.store import Store
 from gr_runner.tools import console
+from gr_runner.tools.console import with_interval
 from gr_runner.types import goal_label, goal_slug
 
 _MOST_GOAL_ROWS = 30

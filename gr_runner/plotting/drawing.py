@@ -7,9 +7,9 @@ import contextlib
 import functools
 import io
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image
@@ -42,12 +42,21 @@ _SETTINGS = {
 
 
 @contextlib.contextmanager
-def styled() -> Iterator[None]:
-    """Decorates a function that makes and saves a figure. A user's own matplotlib settings do not reach into it."""
+def styled(settings: Mapping[str, Any] | None = None) -> Iterator[None]:
+    """Apply gr_runner's matplotlib settings in place of the user's. Decorate what makes and saves a figure with it."""
     from matplotlib import style
 
-    with style.context(["default", _SETTINGS]):
+    with style.context(["default", _SETTINGS, dict(settings or {})]):
         yield
+
+
+def new_figure(width: float, height: float) -> "Figure":
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(width / _DPI, height / _DPI))
+    FigureCanvasAgg(figure)
+    return figure
 
 
 def panels(
@@ -57,12 +66,8 @@ def panels(
 
     matplotlib's layout engines would take longer than the drawing itself.
     """
-    from matplotlib.backends.backend_agg import FigureCanvasAgg
-    from matplotlib.figure import Figure
-
     steps = np.add(size, gaps)
-    figure = Figure(figsize=tuple((steps * (columns, math.ceil(count / columns)) - gaps) / _DPI))
-    FigureCanvasAgg(figure)
+    figure = new_figure(*steps * (columns, math.ceil(count / columns)) - gaps)
     corners = [steps * (number % columns, number // columns) for number in range(count)]
     return figure, [add_panel(figure, left, top, *size) for left, top in corners]
 
@@ -89,7 +94,7 @@ def thinned(points: np.ndarray, most: int = _MOST_POINTS) -> np.ndarray:
 
 
 def as_png(figure: "Figure") -> bytes:
-    _choose_fonts(figure)
+    choose_fonts(figure)
     file = io.BytesIO()
     figure.savefig(file, format="png", bbox_inches=_extent(figure), pil_kwargs={"compress_level": 3})
     return file.getvalue()
@@ -120,9 +125,10 @@ def _measuring_renderer() -> "RendererAgg":
     return RendererAgg(1, 1, _DPI)
 
 
-def _choose_fonts(figure: "Figure") -> None:
+def choose_fonts(figure: "Figure") -> None:
+    """Give each text the font families that have its letters."""
     from matplotlib.text import Text
 
     for text in figure.findobj(Text):
         if not text.get_text().isascii():
-            text.set_fontfamily(fonts.families_for(text.get_text()))
+            text.set_fontfamily([*fonts.families_for(text.get_text()), "sans-serif"])

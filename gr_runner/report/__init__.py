@@ -1,1 +1,1 @@
-"""Tables and figures over runs."""
+"""Tables and figures over finished runs. `writing.write_report` loads the runs, analyses them and renders the files."""

@@ -23,7 +23,7 @@ REPORT_FILES = (
 
 
 def report_files(folder: Path) -> WrittenFiles:
-    """Releases 0.1 and 0.2 listed no digests, so their report of a sweep moves to `.earlier/`, with any edits."""
+    """The report's files in this folder. A sweep's report without a list of digests is first moved to `.earlier/`."""
     files = WrittenFiles(folder, "report", "choose another folder")
     if _is_unlisted_report_of_sweep(files):
         set_aside(folder.resolve().parent, [f"{SWEEP_REPORT_FOLDER}/{name}" for name in REPORT_FILES])
@@ -31,7 +31,7 @@ def report_files(folder: Path) -> WrittenFiles:
 
 
 def require_replaceable_report(sweep_folder: Path) -> None:
-    """For a sweep to call before its jobs run, so that it is not refused only after them."""
+    """Raise UserError if the sweep's report would overwrite a user's file. A sweep checks this before its jobs run."""
     files = WrittenFiles(sweep_folder / SWEEP_REPORT_FOLDER, "report", "choose another hydra.sweep.dir")
     if not _is_unlisted_report_of_sweep(files):
         files.require_replaceable(REPORT_FILES)

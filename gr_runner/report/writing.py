@@ -1,8 +1,9 @@
-"""Writing the report: one self-contained page, with CSV, LaTeX and PDF beside it."""
+"""Writing a report: one self-contained page, with CSV, LaTeX, PDF and PNG files beside it."""
 
 import functools
 import math
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,25 +11,26 @@ from pathlib import Path
 import jinja2
 
 from gr_runner.errors import UserError
+from gr_runner.plotting.charts import render
 from gr_runner.plotting.fonts import missing_font_warning
 from gr_runner.report.analysis.findings import Findings, ReportOptions
 from gr_runner.report.analysis.metrics import HEADLINES
 from gr_runner.report.files import PAGE_FILE, REPORT_FILES, report_files
 from gr_runner.report.loading.collecting import collect
-from gr_runner.report.loading.origin import about
-from gr_runner.report.rendering import printing
-from gr_runner.report.rendering.formats import Table, write_csv
-from gr_runner.report.rendering.gallery import gallery
+from gr_runner.report.loading.origin import origin_of
+from gr_runner.report.rendering import media
+from gr_runner.report.rendering.charts import Charts
+from gr_runner.report.rendering.csv_files import write_csv_files
 from gr_runner.report.rendering.latex import write_latex
-from gr_runner.report.rendering.media import showings
-from gr_runner.report.rendering.names import IN_PRINT, Names
-from gr_runner.report.rendering.tables import Layouts
+from gr_runner.report.rendering.names import LATEX_NAMES, Names, given_names
+from gr_runner.report.rendering.sentences import Notes, notes_on, verdict_of
+from gr_runner.report.rendering.tables import Table, Tables
 from gr_runner.tools import console
 from gr_runner.tools.files import slug, write_json
+from gr_runner.tools.stats import Estimate
 
-_FIGURE = re.compile(r"(\S+ \[\S+, \S+\])")
-_NO_WISHES = ReportOptions()
-_ENDS = {"mean": "", "low": "_low", "high": "_high"}
+_NUMBER_WITH_INTERVAL = re.compile(r"(\S+ \[\S+, \S+\])")
+_TABLES_OF_VIEWS = ("recognition", "recognizer_differences", "differences_by_fraction")
 
 
 @dataclass(frozen=True)
@@ -36,104 +38,111 @@ class Report:
     text: str
     """The main table and the verdict, for a terminal."""
     metrics: dict[str, float]
-    """Each group's means and intervals, under flat names."""
+    """Each group's means and intervals, under flat names for MLflow."""
     verdict: str
     headlines: dict[str, float]
-    """The few figures that sum it up."""
+    """The few metrics that sum the report up, under flat names."""
 
 
 def write_report(
-    paths: Sequence[Path], out: Path, options: ReportOptions = _NO_WISHES, jobs_only: bool = False
+    paths: Sequence[Path], out: Path, options: ReportOptions | None = None, jobs_only: bool = False
 ) -> Report:
-    runs, problems = collect(paths, jobs_only)
+    """Report on the runs in and below `paths`, into the folder `out`. With `jobs_only`, on the jobs of these sweeps."""
+    runs, excluded = collect(paths, jobs_only)
     if not runs:
-        raise UserError(
-            "None of these runs finished:\n" + "\n".join(f"  {p.name}: {p.status}: {p.cause}" for p in problems[:10])
-        )
-    found = Findings(runs, problems, options.pool, options.metrics, options)
-    tables, charts = found.tables(found.names), found.charts()
+        causes = [f"  {run.name}: {run.status}: {run.cause}" for run in excluded[:10]]
+        raise UserError("\n".join(["None of these runs finished:", *causes]))
+    found = Findings(runs, excluded, options or ReportOptions())
+    given = given_names(found.options.names, found.groups)
+    names = Names(found.groups, given)
+    layout, charts = Tables(found, names), Charts(found, names).by_name()
+    tables, chart_files = layout.by_name(), {name: render(chart) for name, chart in charts.items()}
+    verdict, notes, metrics = verdict_of(found.contest, names), notes_on(found, names), _flat_metrics(found)
+    warnings = Counter(warning for run in found.runs for warning in dict.fromkeys(run.summary.warnings))
     page = _template().render(
         found=found,
+        origin=origin_of(paths, found.runs, found.options.title),
+        verdict=verdict,
+        notes=notes,
+        warnings=warnings,
         tables=tables,
         charts=charts,
-        about=about(paths, found.runs, found.wishes.title),
-        gallery=gallery(found.groups, found.names),
-        showings=showings(found.groups),
-        counted=console.counted,
-        around_figures=_FIGURE.split,
+        chart_files=chart_files,
+        mistakes=media.worst_mistakes(found.groups, names),
+        run_media=media.run_media(found.groups, names),
     )
-    verdict, metrics = f"{found.verdict.headline}. {found.verdict.detail}", _flat_metrics(found)
 
-    # A file that only an earlier report had would pass for part of this one.
+    # An earlier report's files that this one lacks are deleted, or they would pass for part of this one.
     with report_files(out).replacing(outdated=REPORT_FILES) as scratch:
-        for name, records in found.records.items():
-            if records:
-                write_csv(scratch / f"{name}.csv", records)
-        _write_latex_tables(found, scratch)
-        for name, chart in charts.items():
-            printing.save(chart, scratch / name)
         (scratch / PAGE_FILE).write_text(page, encoding="utf-8")
+        write_csv_files(found, scratch)
+        _write_latex_files(found, Names(found.groups, LATEX_NAMES | given), notes, scratch)
         write_json(scratch / "metrics.json", {name: value for name, value in metrics.items() if math.isfinite(value)})
-    if warning := missing_font_warning(text for chart in charts.values() for text in printing.texts_of(chart)):
+        for name, files in chart_files.items():
+            (scratch / f"{name}.pdf").write_bytes(files.pdf)
+            (scratch / f"{name}.png").write_bytes(files.png)
+    if warning := missing_font_warning([*given.values(), *(names.label(group.values) for group in found.groups)]):
         console.warn(warning)
-    return Report(_text(found, tables, verdict), metrics, verdict, _headlines(found, metrics))
+
+    closing = [str(verdict), notes.intervals, notes.pairs]
+    if excluded:
+        closing.append(f"{len(excluded)} failed, missing or repeated: see the report.")
+    if warnings:
+        closing.append(f"The runs gave {console.counted(len(warnings), 'warning')}: see the report.")
+    text = _terminal_text(layout.brief(), tables.get("ranking"), notes, closing)
+    return Report(text, metrics, str(verdict), _headlines(found))
 
 
 @functools.cache
 def _template() -> jinja2.Template:
     text = (Path(__file__).parent / "rendering/page.html").read_text(encoding="utf-8")
-    return jinja2.Template(text, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    template = jinja2.Template(text, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    template.globals.update(counted=console.counted, data_uri=media.data_uri, split=_NUMBER_WITH_INTERVAL.split)
+    return template
 
 
-def _write_latex_tables(found: Findings, out: Path) -> None:
-    names = Names(found.groups, IN_PRINT | found.given_names)
-    for name, table in found.tables(names).items():
-        is_of_views = name in ("recognition", "recognizer_differences", "differences_by_fraction")
-        chosen = found.wishes.views if is_of_views else found.wanted
-        keeps_all = bool(chosen) or name in ("ranking", "recognition_details")
-        notes = [found.basis, names.note, found.pairs_note * ("differences" in name)]
-        if name == "recognition" and not chosen:
-            notes.append(f"The baselines are over {found.baseline_views}.")
+def _write_latex_files(found: Findings, names: Names, notes: Notes, out: Path) -> None:
+    for name, table in Tables(found, names).by_name().items():
+        chosen_columns = found.options.views if name in _TABLES_OF_VIEWS else found.options.metrics
+        comments = [notes.intervals, notes.versions]
+        if "differences" in name:
+            comments.append(notes.pairs)
+        if name == "recognition" and not chosen_columns:
+            comments.append(f"The baselines are over {notes.baseline_views}.")
         if table.constant:
-            notes.append(f"The same in every row: {'; '.join(f'{k} {v}' for k, v in table.constant.items())}.")
-        write_latex(out / f"{name}.tex", table, " ".join(filter(None, notes)), keeps_all)
+            comments.append(f"The same in every row: {'; '.join(map(' '.join, table.constant.items()))}.")
+        keeps_all = bool(chosen_columns) or name in ("ranking", "recognition_details")
+        write_latex(out / f"{name}.tex", table, " ".join(filter(None, comments)), keeps_all)
 
 
-def _text(found: Findings, tables: Mapping[str, Table], verdict: str) -> str:
-    metrics = found.wanted or [name for name in found.metrics if name in HEADLINES]
-    brief = Layouts(found.groups, found.contest, found.names).means(
-        found.records["results"], metrics, kept=found.wanted
-    )
-    parts = ["\n".join(filter(None, [console.table(brief.header, brief.rows), found.names.note]))]
-    if (ranking := tables.get("ranking")) and len(ranking.rows) < len(brief.rows):
-        parts.append(console.table(ranking.header, ranking.rows))
-    left_out = f"{len(found.problems)} failed, missing or repeated: see the report." if found.problems else ""
-    warned = f"The runs gave {console.counted(len(found.warnings), 'warning')}: see the report." * bool(found.warnings)
-    return "\n\n".join([*parts, "\n".join(filter(None, [verdict, found.basis, found.pairs_note, left_out, warned]))])
+def _terminal_text(means: Table, ranking: Table | None, notes: Notes, closing: Sequence[str]) -> str:
+    paragraphs: list[Sequence[str]] = [[console.table(means.header, means.rows), notes.versions]]
+    if ranking and len(ranking.rows) < len(means.rows):
+        paragraphs.append([console.table(ranking.header, ranking.rows)])
+    return "\n\n".join("\n".join(filter(None, lines)) for lines in [*paragraphs, closing])
 
 
 def _flat_metrics(found: Findings) -> dict[str, float]:
-    groups = found.groups
-    prefixes = {
-        each.label: f"{index}_{slug(each.label)[:150]}/" if len(groups) > 1 else "" for index, each in enumerate(groups)
-    }
-    return {
-        f"{prefixes[record['group']]}{record['metric']}/{end}": record[f"mean{suffix}"]
-        for record in found.records["results"]
-        for end, suffix in _ENDS.items()
-    }
+    means: dict[str, Estimate] = {}
+    for index, group in enumerate(found.groups):
+        prefix = f"{index}_{slug(group.label)[:150]}/" if len(found.groups) > 1 else ""
+        means |= {prefix + metric: mean for metric, mean in found.means[group].items() if metric in found.metrics}
+    return _flattened(means)
 
 
-def _headlines(found: Findings, flat: Mapping[str, float]) -> dict[str, float]:
-    """Of one group, its main means. Of several, the leader's, and its lead over the closest rival."""
+def _headlines(found: Findings) -> dict[str, float]:
+    """One group's main means. Of several groups, the leader's mean and its lead over the closest rival."""
     contest = found.contest
     if len(found.groups) == 1:
-        names = [name for name in HEADLINES if f"{name}/mean" in flat]
-        return {f"{name}/{end}": flat[f"{name}/{end}"] for name in names for end in _ENDS}
-    figures = {"best": contest.means[contest.leader]} if contest.leader else {}
-    figures |= {"lead": contest.duels[0].lead} if contest.duels else {}
+        means = found.means[found.groups[0]]
+        return _flattened({metric: means[metric] for metric in HEADLINES if metric in means})
+    best = {f"best/{contest.metric}": contest.means[contest.leader]} if contest.leader else {}
+    return _flattened(best | {f"lead/{contest.metric}": duel.lead for duel in contest.duels[:1]})
+
+
+def _flattened(estimates: Mapping[str, Estimate]) -> dict[str, float]:
     return {
-        f"{kind}/{contest.metric}/{end}": value
-        for kind, estimate in figures.items()
-        for end, value in zip(_ENDS, estimate, strict=False)
+        f"{name}/{end}": value
+        for name, estimate in estimates.items()
+        for end, value in zip(("mean", "low", "high"), estimate, strict=False)
     }

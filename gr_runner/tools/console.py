@@ -1,9 +1,10 @@
-"""Printing messages, warnings and tables without secrets, and redirecting what others print."""
+"""Printing messages, numbers and tables without secrets, and redirecting what others print."""
 
 import contextlib
 import ctypes
 import functools
 import io
+import math
 import os
 import sys
 import warnings
@@ -14,6 +15,9 @@ from typing import TextIO
 from gr_runner.tools.secrets import masked
 
 WARNING = "Warning: "
+
+_MOST_DECIMALS = 4
+_NO_WIDTH = 1e-9
 
 
 def say(message: str = "") -> None:
@@ -37,6 +41,26 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     cells = [list(header), *([str(value) for value in row] for row in rows)]
     widths = [max(len(row[column]) for row in cells) for column in range(len(header))]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def number(value: float) -> str:
+    """About three significant digits, or a dash for NaN."""
+    return "-" if math.isnan(value) else f"{value:z,.{_decimals(value)}f}"
+
+
+def with_interval(value: float, low: float, high: float) -> str:
+    """As `0.79 [0.47, 1.00]`, with more decimals where rounding would hide the width or show an end as 0."""
+    if math.isnan(low):
+        return number(value)
+    decimals = _decimals(max(abs(low), abs(high)))
+    while decimals < _MOST_DECIMALS and round(low, decimals) == round(high, decimals) and high - low > _NO_WIDTH:
+        decimals += 1
+    decimals += any(abs(end) > _NO_WIDTH and round(end, decimals) == 0 for end in (low, high))
+    return "{} [{}, {}]".format(*(f"{each:z,.{decimals}f}" for each in (value, low, high)))
+
+
+def _decimals(value: float) -> int:
+    return 0 if abs(value) >= 1000 else 1 if abs(value) >= 100 else 2 if abs(value) >= 0.1 or value == 0 else 3
 
 
 @contextlib.contextmanager

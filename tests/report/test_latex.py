@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gr_runner.report.rendering.formats import Table
 from gr_runner.report.rendering.latex import write_latex
 from gr_runner.report.rendering.latex_letters import spelled
+from gr_runner.report.rendering.tables import Table
 
 
 @given(st.characters(codec="utf-8"))

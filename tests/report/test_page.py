@@ -6,11 +6,14 @@ import pytest
 from made_up_runs import figure, made_up, reported, rows
 
 from gr_runner.cli.main import main
+from gr_runner.plotting.charts import GREY
 from gr_runner.plotting.fonts import missing_font_warning
 from gr_runner.report.analysis.findings import Findings, ReportOptions
 from gr_runner.report.loading.collecting import collect
-from gr_runner.report.rendering.formats import with_interval
-from gr_runner.report.rendering.shapes import FAINT, Line
+from gr_runner.report.rendering.charts import Charts
+from gr_runner.report.rendering.names import Names
+from gr_runner.report.rendering.sentences import notes_on, verdict_of
+from gr_runner.tools.console import with_interval
 
 PARTIAL, OVERALL = "accuracy on partial views", "accuracy on all views"
 NOISE = [0.0, 0.03, -0.02]
@@ -22,8 +25,12 @@ def runs(tmp_path):
     return tmp_path / "runs"
 
 
-def findings(runs, **wishes):
-    return Findings(*collect([runs], False), pool=(), wanted=(), wishes=ReportOptions(**wishes))
+def findings(runs, **options):
+    return Findings(*collect([runs], False), ReportOptions(**options))
+
+
+def notes(found):
+    return notes_on(found, Names(found.groups, {}))
 
 
 @pytest.fixture(scope="module")
@@ -78,8 +85,11 @@ def test_accuracy_is_drawn_against_a_numeric_key(uneven):
 def test_a_level_is_not_averaged_over_settings_that_other_levels_lack(runs):
     for outliers, jitter, accuracy in ((0, 0, 0.9), (0.2, 0, 0.6), (0, "high", 0.1)):
         made_up(runs, accuracy, {"observe.outliers": outliers, "noise.jitter": jitter})
-    points = findings(runs, compare="observe.outliers").records["levels"]
-    assert [(point["level"], point["mean"]) for point in points] == [("0", 0.9), ("0.2", 0.6)]
+    (trend,) = findings(runs, compare="observe.outliers").trends
+    assert [(level, mean.value) for _, line in trend.lines for level, mean in line.items()] == [
+        ("0", 0.9),
+        ("0.2", 0.6),
+    ]
 
 
 def test_latex_has_display_names_and_the_best_of_each_setting_in_bold(uneven):
@@ -114,7 +124,8 @@ def test_the_verdict_says_how_sure_it_is(runs, gaps, headline):
     for seed, (noise, gap) in enumerate(zip(NOISE, gaps, strict=True)):
         made_up(runs, 0.5 + noise, {"recognizer.name": "a", "seed": seed})
         made_up(runs, 0.5 + noise + gap, {"recognizer.name": "b", "seed": seed})
-    assert headline in findings(runs).verdict.headline
+    found = findings(runs)
+    assert headline in verdict_of(found.contest, Names(found.groups, {})).headline
 
 
 def test_a_seed_that_only_one_side_has_does_not_decide(runs):
@@ -150,24 +161,25 @@ def test_printed_figures_tell_names_of_any_script_apart(runs, capsys):
 def test_runs_of_one_actor_say_so(runs):
     for seed, noise in enumerate(NOISE):
         made_up(runs, 0.5 + noise, {"train.seed": 0, "seed": seed})
-    assert "over 3 seeds. They hold for that actor alone" in findings(runs).basis
+    assert "over 3 seeds. They hold for that actor alone" in notes(findings(runs)).intervals
 
 
 def test_each_group_has_its_own_baseline_in_the_accuracy_figure(runs):
     for jitter, baseline in ((0, 0.2), (0.1, 0.8)):
         metrics = {f"recognition/nearest_goal/prefix/{share}": baseline for share in (50, 100)}
         made_up(runs, baseline, {"noise.jitter": jitter}, metrics=metrics)
-    (panel,) = findings(runs).charts()["accuracy"].panels
-    lines = [shape for shape in panel.shapes if isinstance(shape, Line) and shape.width > 1]
-    own = {line.colour: line.points for line in lines if not line.dashes}
-    assert {line.colour: line.points for line in lines if line.dashes and line.colour != FAINT} == own and len(own) == 2
+    found = findings(runs)
+    (panel,) = Charts(found, Names(found.groups, {})).by_name()["accuracy"].panels
+    lines = [(series, [point[:2] for point in points]) for series, points in panel.curves if series.colour != GREY]
+    own = {series.colour: points for series, points in lines if not series.dashes}
+    assert {series.colour: points for series, points in lines if series.dashes} == own and len(own) == 2
 
 
 def test_a_key_of_very_many_values_says_which_comparisons_are_left_out(runs):
     for number in range(32):
         made_up(runs, 0.5, {"recognizer.beta": number}, episodes=4)
     found = findings(runs)
-    assert len(found.records["recognizer_differences"]) == 31 and "compared only with the first" in found.pairs_note
+    assert len(found.accuracy_differences) == 31 and "compared only with the first" in notes(found).pairs
 
 
 @pytest.mark.parametrize(
@@ -227,8 +239,8 @@ def test_the_page_is_legible_on_a_phone_in_mlflows_frame_and_on_a_desktop(uneven
             assert page.evaluate("document.documentElement.scrollWidth") == width
             box = page.locator("#lead-figure").bounding_box()
             assert box["y"] + box["height"] < height
-            smallest = "Math.min(...[...document.querySelectorAll('svg text')].map(t => t.getScreenCTM().a * 12))"
-            assert page.evaluate(smallest) >= 11
+            smallest = "Math.min(...[...document.querySelectorAll('.panels img')].map(i => i.width / i.naturalWidth))"
+            assert page.evaluate(smallest) * 12 >= 11  # The letters are 12 pixels high at the natural size.
             label = page.locator("#recognizer_differences tbody th").first
             before = label.bounding_box()["x"]
             scrolled = label.evaluate(

@@ -1,1 +1,1 @@
-"""Grouping runs, and estimating means and differences."""
+"""Grouping runs, estimating means and differences, and finding the winner."""

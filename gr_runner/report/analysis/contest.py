@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gr_runner.report.analysis import estimates
-from gr_runner.report.analysis.grouping import full_key, is_determined_by, section_of
+from gr_runner.report.analysis.grouping import Group, Strata, full_key, is_determined_by, section_of
 from gr_runner.report.analysis.metrics import (
     CELLS_VISITED,
     HEADLINES,
@@ -17,33 +17,38 @@ from gr_runner.report.analysis.metrics import (
     headline_views,
     kind_of,
 )
-from gr_runner.report.loading.runs import Group, Strata, accuracy_of
+from gr_runner.report.loading.runs import accuracy_of
 from gr_runner.tools.stats import Estimate
 
 _USUAL_CONTENDERS = ("recognizer.name", "recognizer.", "algorithm.name", "curiosity.name")
-_TOLD_TO_A_RECOGNIZER = ("data.folds", "data.train")
+_RECOGNIZERS_TRAINING_KEYS = ("data.folds", "data.train")
 _EQUAL = 1e-12
-_MOST_IN_DUELS = 50  # Any further ones have lower means, and meet only the leader.
+_MOST_IN_DUELS = 50  # Contenders with lower means than these are compared only with the leader.
 
 
 @dataclass(frozen=True, eq=False)
 class Contender:
+    """One choice of the compared keys, such as a recognizer, with its groups in all settings."""
+
     values: dict[str, str]
     groups: dict[tuple[str, ...], Group]
-    """By their setting: the values of the other keys."""
-    strata: Strata
-    """By their setting and the values of the pooled keys."""
+    """By setting, which is the values of all other keys."""
+
+    @functools.cached_property
+    def strata(self) -> Strata:
+        by_setting = self.groups.items()
+        return {(*setting, *stratum): runs for setting, group in by_setting for stratum, runs in group.strata.items()}
 
 
 class Duel(NamedTuple):
-    """The leader against one rival, on what they share."""
+    """The leader against one rival, on the settings and seeds that both have."""
 
     rival: Contender
     settings: int
-    leaders: Estimate
-    rivals: Estimate
+    leader_mean: Estimate
+    rival_mean: Estimate
     lead: Estimate
-    """Above 0 where the leader is better, whichever way that is."""
+    """Positive if the leader is better, also for a metric where less is better."""
 
     @property
     def is_clear(self) -> bool:
@@ -54,43 +59,66 @@ class Duel(NamedTuple):
         return abs(self.lead.value) < _EQUAL
 
 
+class Rank(NamedTuple):
+    """A row of the ranking. The leader has no duel."""
+
+    contender: Contender
+    mean: Estimate
+    settings: int
+    duel: Duel | None = None
+
+
 class Contest:
+    """Ranks the contenders by one metric.
+
+    Attributes:
+        keys: The keys that make up a contender. `setting_keys` are the others.
+        means: The mean of each contender that has the metric, over all its own settings.
+        is_balanced: Whether all contenders have the same settings and seeds, so that their means can be compared.
+        duels: The leader against each rival, the closest first.
+        unmet: The contenders that share no setting and seed with the leader.
+    """
+
     def __init__(self, groups: Sequence[Group], wanted_metrics: Sequence[str], wanted_key: str | None) -> None:
-        self.metric = wanted_metrics[0] if wanted_metrics else _telling_metric(groups)
+        self.metric = wanted_metrics[0] if wanted_metrics else _deciding_metric(groups)
         self.better = kind_of(self.metric).better or 1
         self.keys = _contender_keys(groups, wanted_key)
-        self.setting_keys = [key for key in groups[0].values if key not in self.keys and not self._is_minor(key)]
+        self.setting_keys = [key for key in groups[0].values if key not in self.keys and not self._is_parameter(key)]
         members: dict[tuple[str, ...], dict[tuple[str, ...], Group]] = defaultdict(dict)
         for each in groups:
             members[tuple(each.values[key] for key in self.keys)][self.setting_of(each)] = each
-        self.contenders = [
-            Contender(dict(zip(self.keys, values, strict=True)), its, _strata(its)) for values, its in members.items()
-        ]
+        self.contenders = [Contender(dict(zip(self.keys, values, strict=True)), its) for values, its in members.items()]
         self.means = {
             each: mean
             for each in self.contenders
             if (mean := estimates.means(each.strata, [self.metric]).get(self.metric))
         }
-        """Of those that have the metric, each over all its own settings."""
-        self.is_even = len({self._seeds_by_setting(each) for each in self.means}) <= 1
-        """Whether all were run with the same settings and seeds, so that their means can be compared."""
+        self.is_balanced = len({self._seeds_by_setting(each) for each in self.means}) <= 1
         self.leader = self._leader()
         duels = [self._duel(self.leader, each) for each in self.means if self.leader and each is not self.leader]
         self.duels = sorted((duel for duel in duels if duel), key=lambda duel: duel.lead.value)
-        """The closest first."""
         met = {self.leader, *(duel.rival for duel in self.duels)}
         self.unmet = [each for each in self.means if each not in met]
-        """Those that share no setting and seed with the leader."""
+
+    def ranking(self) -> list[Rank]:
+        """The leader, then its rivals. A rival's mean is over the settings that it shares with the leader."""
+        if self.leader is None or not self.duels:
+            return []
+        rivals = [
+            Rank(duel.rival, self.means[duel.rival] if self.is_balanced else duel.rival_mean, duel.settings, duel)
+            for duel in self.duels
+        ]
+        return [Rank(self.leader, self.means[self.leader], len(self.leader.strata)), *rivals]
 
     def setting_of(self, group: Group) -> tuple[str, ...]:
         return tuple(group.values[key] for key in self.setting_keys)
 
     def _seeds_by_setting(self, contender: Contender) -> frozenset[Hashable]:
         strata = contender.strata.items()
-        return frozenset((key, run.seed) for key, runs in strata for run in runs if self.metric in run.metrics)
+        return frozenset((key, run.actor_seeds) for key, runs in strata for run in runs if self.metric in run.metrics)
 
-    def _is_minor(self, key: str) -> bool:
-        """Whether it is one of a contender's own keys, though no part of its name."""
+    def _is_parameter(self, key: str) -> bool:
+        """Whether the key is a parameter of the compared option, such as `recognizer.beta` when recognizers compete."""
         return bool(self.keys) and self.keys[0].endswith(".name") and key.startswith(section_of(self.keys[0]))
 
     def lead(self, one: Strata, other: Strata) -> Estimate | None:
@@ -102,9 +130,9 @@ class Contest:
         return bool(self.keys) and self.keys[0].startswith("recognizer.")
 
     def _leader(self) -> Contender | None:
-        """Where settings differ, the one that loses fewest duels: a mean would reward fitting only easy settings."""
+        """The best mean, or where settings differ the fewest lost duels: a mean would reward having easy settings."""
         by_mean = sorted(self.means, key=lambda each: -self.better * self.means[each].value)
-        if self.is_even:
+        if self.is_balanced:
             return next(iter(by_mean), None)
         leads: dict[Contender, list[float]] = defaultdict(list)
         for one, other in itertools.combinations(by_mean[:_MOST_IN_DUELS], 2):
@@ -126,7 +154,7 @@ class Contest:
 
     @functools.cached_property
     def losses(self) -> list[tuple[Group, Contender, Estimate]]:
-        """The leader's groups in which a rival does better, each with the best rival and its lead. Worst first."""
+        """The leader's groups in which a rival does better, with the best rival and its lead. The worst come first."""
         found = []
         for setting, group in self.leader.groups.items() if self.leader else ():
             leads = [
@@ -139,12 +167,8 @@ class Contest:
         return sorted(found, key=lambda entry: -entry[2].value)
 
 
-def _strata(groups: dict[tuple[str, ...], Group]) -> Strata:
-    return {(*setting, *stratum): runs for setting, each in groups.items() for stratum, runs in each.strata.items()}
-
-
-def _telling_metric(groups: Sequence[Group]) -> str:
-    """Accuracy if there is any; else the first headline that all runs have, and in which they differ."""
+def _deciding_metric(groups: Sequence[Group]) -> str:
+    """Accuracy if any run has it; else the first headline metric that all runs have, and in which they differ."""
     runs = [run for each in groups for run in each.runs]
     accuracy = accuracy_of(headline_views(groups))
     if any(accuracy in run.metrics for run in runs):
@@ -152,14 +176,14 @@ def _telling_metric(groups: Sequence[Group]) -> str:
     shared = [name for name in HEADLINES if all(name in run.metrics for run in runs)]
     if has_rejections(groups):
         shared = [name for name in shared if name not in OF_KEPT_EPISODES]
-    if all(run.config["curiosity.name"] == "none" for run in runs):  # Guidance counts cells too, and has other aims.
+    if all(run.config["curiosity.name"] == "none" for run in runs):  # Only curiosity aims at visiting cells.
         shared = [name for name in shared if name != CELLS_VISITED]
     varying = [name for name in shared if len({run.metrics[name] for run in runs}) > 1]
     return next(iter([*varying, *shared, *runs[0].metrics]), accuracy)
 
 
 def _contender_keys(groups: Sequence[Group], wanted: str | None) -> list[str]:
-    """The key that is compared, and those of its option's keys that are part of what a contender is."""
+    """The key that is compared, followed by those parameters of its option that distinguish contenders."""
     columns = {key: [each.values[key] for each in groups] for key in groups[0].values}
     if wanted is not None:
         main = full_key(wanted, columns, "--compare", f"the groups differ only in {', '.join(columns) or 'seeds'}")
@@ -171,10 +195,12 @@ def _contender_keys(groups: Sequence[Group], wanted: str | None) -> list[str]:
     own = [key for key in columns if key != main and main.endswith(".name") and key.startswith(section_of(main))]
     if main == "recognizer.name":
         own += [
-            key for key in columns if key in _TOLD_TO_A_RECOGNIZER and is_determined_by(columns[key], [columns[main]])
+            key
+            for key in columns
+            if key in _RECOGNIZERS_TRAINING_KEYS and is_determined_by(columns[key], [columns[main]])
         ]
     rest = [column for key, column in columns.items() if key not in own]
-    # One that is set anew for each environment does not make a new contender.
+    # A parameter that is merely set anew for each environment does not make a new contender.
     return [
         main,
         *(

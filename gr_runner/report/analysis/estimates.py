@@ -1,4 +1,4 @@
-"""Means and differences over runs. Every figure of a report comes from here, so each has one interval."""
+"""Means and paired differences over runs, with their intervals. Every estimate in a report is computed here."""
 
 import math
 from collections import Counter, defaultdict
@@ -7,17 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gr_runner.report.analysis.grouping import Strata
 from gr_runner.report.analysis.metrics import CALIBRATION, SUCCESS, kind_of
 from gr_runner.report.analysis.variation import has_one_dataset, sources_of
 from gr_runner.report.loading.queries import calibration_of, credits_of
-from gr_runner.report.loading.runs import StoredRun, Strata
+from gr_runner.report.loading.runs import StoredRun
 from gr_runner.storage.results import CREDIT_METRICS
 from gr_runner.tools import stats
 from gr_runner.tools.stats import Estimate
 
 
-class _Part(NamedTuple):
-    """A stratum, with each run's weight in the figure and its value of each metric."""
+class _WeightedRuns(NamedTuple):
+    """The runs of a stratum, each run's weight in the estimate, and their (runs, metrics) values."""
 
     runs: list[StoredRun]
     weights: np.ndarray
@@ -25,21 +26,21 @@ class _Part(NamedTuple):
 
 
 def means(strata: Strata, metrics: Sequence[str]) -> dict[str, Estimate]:
-    """For each metric that some run has. `n` counts runs."""
+    """The mean of each metric that some run has. `n` counts runs."""
     found: dict[str, Estimate] = {}
     for names, (present,) in _batches([strata], metrics):
-        value, parts = _side(present, names)
+        value, parts = _weighted_means(present, names)
         found |= _estimates(names, value, parts, sum(map(len, present.values())), kind_of(names[0]).bounds)
     return {name: found[name] for name in metrics if name in found}
 
 
 def differences(one: Strata, other: Strata, metrics: Sequence[str], same_data: bool) -> dict[str, Estimate]:
-    """Over the settings and seeds that both have. `n` counts the runs of the side that has fewer."""
+    """`one` − `other`, over the settings and seeds that both have. `n` counts the runs of the smaller side."""
     found: dict[str, Estimate] = {}
     for names, present in _batches([one, other], metrics):
         if not (sides := matched(*present, same_data=same_data))[0]:
             continue
-        (first, added), (second, subtracted) = (_side(side, names) for side in sides)
+        (first, added), (second, subtracted) = (_weighted_means(side, names) for side in sides)
         parts = [*added, *(part._replace(weights=-part.weights) for part in subtracted)]
         low, high = kind_of(names[0]).bounds
         count = min(sum(map(len, side.values())) for side in sides)
@@ -48,28 +49,30 @@ def differences(one: Strata, other: Strata, metrics: Sequence[str], same_data: b
 
 
 def matched(one: Strata, other: Strata, *, same_data: bool) -> tuple[Strata, Strata]:
-    """The runs whose setting and actor seeds the other side has too. `same_data` asks for identical episodes."""
+    """Each side's runs whose setting and actor seeds the other side has too. `same_data` demands equal episodes."""
 
-    def mark(stratum: Hashable, run: StoredRun) -> Hashable:
-        return stratum, run.seed, same_data and run.summary.dataset_digest
+    def pairing_key(stratum: Hashable, run: StoredRun) -> Hashable:
+        return stratum, run.actor_seeds, same_data and run.summary.dataset_digest
 
-    first, second = ({mark(key, run) for key, runs in side.items() for run in runs} for side in (one, other))
+    first, second = ({pairing_key(key, run) for key, runs in side.items() for run in runs} for side in (one, other))
     shared = first & second
 
     def kept(side: Strata) -> Strata:
-        return {key: its for key, runs in side.items() if (its := [run for run in runs if mark(key, run) in shared])}
+        return {
+            key: its for key, runs in side.items() if (its := [run for run in runs if pairing_key(key, run) in shared])
+        }
 
     return kept(one), kept(other)
 
 
 def interquartile_mean(strata: Strata, metric: str, mean: Estimate) -> Estimate:
-    """Of the middle half of the runs."""
+    """The mean of the middle half of the runs. `mean` is the plain mean of the same metric."""
     if mean.n == 1:
         return mean
-    if metric == CALIBRATION:  # It is one figure of all the queries.
+    if metric == CALIBRATION:  # It is computed from all queries together, so there are no runs to trim.
         return Estimate(math.nan, math.nan, math.nan, mean.n)
     ((_, (present,)),) = _batches([strata], [metric])
-    parts = _side(present, [metric])[1]
+    parts = _weighted_means(present, [metric])[1]
     values = np.concatenate([part.values for part in parts])
     if mean.n < 4 and math.isclose(values.mean(), mean.value):
         return mean
@@ -77,21 +80,23 @@ def interquartile_mean(strata: Strata, metric: str, mean: Estimate) -> Estimate:
 
     def samples_of(rows: np.ndarray) -> list[stats.Sample]:
         by_part = zip(parts, np.split(rows, starts), strict=True)
-        return _all_samples([_Part(part.runs, np.full(len(its), 1 / mean.n), its) for part, its in by_part], [metric])
+        return _all_samples(
+            [_WeightedRuns(part.runs, np.full(len(its), 1 / mean.n), its) for part, its in by_part], [metric]
+        )
 
     (value,), (low,), (high,) = stats.interquartile_mean(values, samples_of, kind_of(metric).bounds)
     return Estimate(float(value), float(low), float(high), mean.n)
 
 
 def _batches(sides: Sequence[Strata], metrics: Sequence[str]) -> Iterator[tuple[list[str], list[Strata]]]:
-    """Metrics that can be computed together, with the runs that have them."""
+    """Sets of metrics whose intervals can be computed in one call, each with the runs that have those metrics."""
     runs = [run for side in sides for its in side.values() for run in its]
     is_open_set = any("recognition/open_set_episodes" in run.metrics for run in runs)
     batches: dict[Hashable, list[str]] = defaultdict(list)
     for name in dict.fromkeys(metrics):
         if any(present := tuple(name in run.metrics for run in runs)):
             is_credit = name.startswith(tuple(CREDIT_METRICS))
-            # Each has an interval that rests on its own set of episodes.
+            # The interval of such a metric depends on its own set of episodes.
             stands_alone = name == CALIBRATION or name.endswith("/success_rate") or (is_credit and is_open_set)
             batches[present, kind_of(name), is_credit, stands_alone and name].append(name)
 
@@ -102,42 +107,42 @@ def _batches(sides: Sequence[Strata], metrics: Sequence[str]) -> Iterator[tuple[
         yield names, [having(side, names[0]) for side in sides]
 
 
-def _side(strata: Strata, names: Sequence[str]) -> tuple[np.ndarray, list[_Part]]:
-    """The means. Strata weigh the same, and so do actor seeds, however many recognizer seeds each has."""
+def _weighted_means(strata: Strata, names: Sequence[str]) -> tuple[np.ndarray, list[_WeightedRuns]]:
+    """The means, and the weighted strata. Actor seeds weigh the same, however many recognizer seeds each has."""
     parts, stratum_means = [], []
     for runs in strata.values():
-        repeats = Counter(run.seed for run in runs)
-        weights = np.array([1 / repeats[run.seed] for run in runs])
+        repeats = Counter(run.actor_seeds for run in runs)
+        weights = np.array([1 / repeats[run.actor_seeds] for run in runs])
         values = np.array([[run.metrics[name] for name in names] for run in runs], dtype=float)
         stratum_means.append(np.average(values, axis=0, weights=weights))
-        parts.append(_Part(runs, weights / weights.sum() / len(strata), values))
+        parts.append(_WeightedRuns(runs, weights / weights.sum() / len(strata), values))
     return _pooled_calibration(parts) if names == [CALIBRATION] else (np.mean(stratum_means, axis=0), parts)
 
 
-def _pooled_calibration(parts: list[_Part]) -> tuple[np.ndarray, list[_Part]]:
-    """Of all the queries together: a small run's own error is mostly noise, and noise does not cancel in a mean.
+def _pooled_calibration(parts: list[_WeightedRuns]) -> tuple[np.ndarray, list[_WeightedRuns]]:
+    """The calibration error of all queries together, since a small run's own error is mostly noise.
 
-    Each run's value becomes its pull on the pooled error, from which the interval follows as for a mean.
+    Each run's value is replaced by its linearized influence on that error, so the interval follows as for a mean.
     """
     sums = [calibration_of(run) for part in parts for run in part.runs]
     gaps, queries = np.sum([its_gaps for its_gaps, _ in sums], axis=0), sum(count for _, count in sums)
     error = np.abs(gaps).sum() / queries
 
-    def pulls(part: _Part) -> np.ndarray:
+    def influences(part: _WeightedRuns) -> np.ndarray:
         its = [np.sign(gaps) @ its_gaps - error * count for its_gaps, count in map(calibration_of, part.runs)]
         return (np.array(its) / queries / part.weights)[:, None]
 
-    return np.array([error]), [part._replace(values=pulls(part)) for part in parts]
+    return np.array([error]), [part._replace(values=influences(part)) for part in parts]
 
 
 def _estimates(
-    names: Sequence[str], value: np.ndarray, parts: Sequence[_Part], count: int, bounds: stats.Bounds
+    names: Sequence[str], value: np.ndarray, parts: Sequence[_WeightedRuns], count: int, bounds: stats.Bounds
 ) -> dict[str, Estimate]:
     low, high = stats.interval(value, _all_samples(parts, names), bounds)
     return {name: Estimate(float(value[n]), float(low[n]), float(high[n]), count) for n, name in enumerate(names)}
 
 
-def _all_samples(parts: Sequence[_Part], names: Sequence[str]) -> list[stats.Sample]:
+def _all_samples(parts: Sequence[_WeightedRuns], names: Sequence[str]) -> list[stats.Sample]:
     by_part = [_samples(part, names) for part in parts]
     return [sample for its in by_part for sample in its] if all(by_part) else []
 
@@ -149,7 +154,7 @@ def _trials(runs: Sequence[StoredRun], metric: str) -> int:
     is drawn anew may be out of reach.
     """
     section, _, name = metric.rpartition("/")
-    if name != "success_rate" or len({run.actor for run in runs}) > 1:
+    if name != "success_rate" or len({run.actor_id for run in runs}) > 1:
         return 1
     goals = [{name for name in run.metrics if name.startswith("goal/") and name.endswith("/episodes")} for run in runs]
     if metric == SUCCESS and any(its != goals[0] for its in goals):
@@ -157,8 +162,8 @@ def _trials(runs: Sequence[StoredRun], metric: str) -> int:
     return int(min(run.metrics.get(f"{section}/episodes", 1) for run in runs))
 
 
-def _samples(part: _Part, names: Sequence[str]) -> list[stats.Sample]:
-    """There are none where it is unknown how the metrics would vary with other episodes."""
+def _samples(part: _WeightedRuns, names: Sequence[str]) -> list[stats.Sample]:
+    """A sample for each source of variation. There are none for one dataset, unless episodes have credits."""
     outlier_distance, trials = kind_of(names[0]).outlier_distance, _trials(part.runs, names[0])
     samples = [
         stats.Sample(part.values, source.units, part.weights, outlier_distance * source.is_main, trials)

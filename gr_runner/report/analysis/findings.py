@@ -1,37 +1,31 @@
-"""All that a report finds in its runs, before any of it is written."""
+"""All the numbers of a report, computed from its runs before any file is written."""
 
-import dataclasses
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gr_runner.errors import UserError, did_you_mean
+from gr_runner.report.analysis import estimates
 from gr_runner.report.analysis.contest import Contest
-from gr_runner.report.analysis.grouping import MOST_LEVELS, group, neighbours
+from gr_runner.report.analysis.grouping import Group, Pair, comparable_pairs, group_runs
 from gr_runner.report.analysis.levels import trends
-from gr_runner.report.analysis.metrics import (
-    ACCURACIES,
-    DETAILS,
-    OF_KEPT_EPISODES,
-    choose_metrics,
-    has_rejections,
-    headline_views,
+from gr_runner.report.analysis.metrics import ACCURACIES, CALIBRATION, DETAILS, choose_metrics
+from gr_runner.report.loading.runs import (
+    ALL_VIEWS,
+    PARTIAL_VIEWS,
+    ExcludedRun,
+    StoredRun,
+    View,
+    accuracy_of,
+    metric_suffix,
 )
-from gr_runner.report.analysis.variation import described
-from gr_runner.report.loading.runs import ALL_VIEWS, PARTIAL_VIEWS, ExcludedRun, StoredRun, View, metric_suffix
-from gr_runner.report.rendering import csv_files as tables
-from gr_runner.report.rendering.charts import Figures
-from gr_runner.report.rendering.csv_files import Record
-from gr_runner.report.rendering.formats import Table
-from gr_runner.report.rendering.names import Names, given_names
-from gr_runner.report.rendering.sentences import verdict_of
-from gr_runner.report.rendering.shapes import Chart
-from gr_runner.report.rendering.tables import Layouts
+from gr_runner.tools.stats import Estimate
+
+BASELINES = ("nearest_goal", "majority", "chance")
 
 
 @dataclass(frozen=True)
 class ReportOptions:
-    """How to present it: the flags of `gr-runner report` with these names."""
+    """The flags of `gr-runner report`."""
 
     pool: Sequence[str] = ()
     metrics: Sequence[str] = ()
@@ -42,93 +36,92 @@ class ReportOptions:
 
 
 class Findings:
-    def __init__(
-        self,
-        runs: Sequence[StoredRun],
-        problems: list[ExcludedRun],
-        pool: Sequence[str],
-        wanted: Sequence[str],
-        wishes: ReportOptions,
-    ) -> None:
-        self.problems, self.pool, self.wanted, self.wishes = problems, pool, wanted, wishes
-        self.groups = groups = group(runs, pool, problems)
-        self.runs = [run for each in groups for run in each.runs]
-        self.warnings = Counter(warning for run in self.runs for warning in dict.fromkeys(run.summary.warnings))
-        """With the number of runs that gave each."""
-        metrics, self.views = choose_metrics(groups, wanted), _choose_views(runs, wishes.views)
-        self.given_names = given_names(wishes.names, groups)
-        self.contest = contest = Contest(groups, wanted, wishes.compare)
-        by_interest = sorted(
-            metrics, key=lambda name: (name != contest.metric, name in ACCURACIES, not name.startswith("recognition/"))
-        )
-        self.metrics = metrics if wanted else by_interest
-        """In the order of a table's columns."""
-        self.names = Names(groups, self.given_names)
-        self.verdict = verdict_of(contest, self.names)
-        self.basis = described([runs for each in groups for runs in each.strata.values()])
-        if has_rejections(groups) and set(metrics) & set(OF_KEPT_EPISODES):
-            self.basis += " Mean return, lengths and suboptimality leave out the attempts that failed."
-        self.baseline_views = self.names.view(headline_views(groups))
-        self.pairs, crowded_keys = neighbours(groups)
-        self.pairs_note = "".join(
-            f" {self.names.key(key)} has over {MOST_LEVELS} values, so each is compared only with the first."
-            for key in crowded_keys
-        ).strip()
-        self.trends = list(trends(groups, contest))
-        self.records: dict[str, list[Record]] = {
-            "results": list(tables.aggregates(groups, metrics)),
-            "recognition": list(tables.recognition(groups)),
-            "recognition_details": list(tables.aggregates(groups, DETAILS)),
-            **tables.differences(self.pairs, metrics),
-            "ranking": list(tables.ranking(contest)),
-            "levels": list(tables.levels(self.trends, contest.metric)),
-            "runs": [
-                {"group": each.label, "seed": run.seed[0], "train.seed": run.seed[1], **run.summary.metrics}
-                for each in groups
-                for run in each.runs
-            ],
-            "problems": [dataclasses.asdict(problem) for problem in problems],
-        }
-        """By the name of their CSV file."""
+    """The groups of the runs, and the estimates for each group and each pair of groups.
 
-    def tables(self, names: Names) -> dict[str, Table]:
-        """By the name of their LaTeX file."""
-        layouts, records, chosen = Layouts(self.groups, self.contest, names), self.records, self.wanted
-        of_recognizers = [pair for pair in self.pairs if pair.key.startswith("recognizer.")]
-        others = [pair for pair in self.pairs if not pair.key.startswith("recognizer.")]
-        by_fraction = records["differences_by_fraction"]
-        shown = {
-            "ranking": layouts.ranking(records["ranking"]),
-            "results": layouts.means(records["results"], self.metrics, kept=chosen),
-            "interquartile_means": layouts.means(records["results"], self.metrics, "iqm", kept=chosen),
-            "recognition": layouts.accuracies(records["recognition"], self.views, not self.wishes.views),
-            "recognition_details": layouts.means(records["recognition_details"], DETAILS),
-            "differences": layouts.differences(records["differences"], self.pairs, self.metrics),
-            "recognizer_differences": layouts.view_differences(by_fraction, of_recognizers, self.views),
-            "differences_by_fraction": layouts.view_differences(by_fraction, others, self.views),
-            "losses": layouts.losses(),
-        }
-        return {name: table for name, table in shown.items() if table.rows}
+    Attributes:
+        metrics, views: The columns of the main tables.
+        means, interquartile_means: By group and metric.
+        accuracies, baselines: By group and view. `baselines` then has the accuracy of each baseline, by its name.
+        differences: By pair and metric. `accuracy_differences` is by pair and view.
+        calibration_errors: By contender, where the contest is about accuracy.
+    """
 
-    def charts(self) -> dict[str, Chart]:
-        """By the name of their files."""
-        figures = Figures(self.groups, self.contest, self.names)
-        drawn = {
-            "lead": figures.lead(self.records["recognition"]),
-            "levels": figures.levels(self.trends),
-            "accuracy": figures.accuracy(self.records["recognition"]),
-            "intervals": figures.intervals(self.records["results"], self.metrics),
-            "learning_curves": figures.learning_curves(),
+    def __init__(self, runs: Sequence[StoredRun], excluded: list[ExcludedRun], options: ReportOptions) -> None:
+        self.excluded, self.options = excluded, options
+        self.groups = group_runs(runs, options.pool, excluded)
+        self.runs = [run for group in self.groups for run in group.runs]
+        self.metrics = choose_metrics(self.groups, options.metrics)
+        self.views = _choose_views(runs, options.views)
+        self.contest = Contest(self.groups, options.metrics, options.compare)
+        self.trends = list(trends(self.groups, self.contest))
+
+        self.means: dict[Group, dict[str, Estimate]] = {}
+        self.interquartile_means: dict[Group, dict[str, Estimate]] = {}
+        self.accuracies: dict[Group, dict[View, Estimate]] = {}
+        self.baselines: dict[Group, dict[View, dict[str, float]]] = {}
+        for group in self.groups:
+            self._add_means(group)
+            self._add_accuracies(group)
+
+        self.pairs, self.keys_of_many_values = comparable_pairs(self.groups)
+        self.differences: dict[Pair, dict[str, Estimate]] = {}
+        self.accuracy_differences: dict[Pair, dict[View, Estimate]] = {}
+        for pair in self.pairs:
+            self._add_differences(pair)
+
+        self.calibration_errors = {
+            contender: error
+            for contender in (self.contest.means if self.contest.metric in ACCURACIES else ())
+            for error in estimates.means(contender.strata, [CALIBRATION]).values()
         }
-        return {name: chart for name, chart in drawn.items() if chart}
+
+    def _add_means(self, group: Group) -> None:
+        means = self.means[group] = estimates.means(group.strata, [*self.metrics, *DETAILS])
+        self.interquartile_means[group] = {
+            metric: estimates.interquartile_mean(group.strata, metric, mean) for metric, mean in means.items()
+        }
+
+    def _add_accuracies(self, group: Group) -> None:
+        views = _shared_views(group.runs)
+        baselines = [_baseline_metric(name, view) for view in views for name in BASELINES]
+        means = estimates.means(group.strata, [*map(accuracy_of, views), *baselines])
+        self.accuracies[group] = {view: means[accuracy_of(view)] for view in views}
+        self.baselines[group] = {
+            view: {
+                name: mean.value
+                for name in BASELINES
+                if (mean := means.get(_baseline_metric(name, view))) and mean.n == len(group.runs)
+            }
+            for view in views
+        }
+
+    def _add_differences(self, pair: Pair) -> None:
+        """Recognizers are compared only on identical episodes, and two methods only in their accuracy."""
+        views = _shared_views([*pair.one.runs, *pair.other.runs])
+        metrics = [] if pair.key == "recognizer.name" else self.metrics
+        wanted = [*metrics, *map(accuracy_of, views)]
+        found = estimates.differences(pair.one.strata, pair.other.strata, wanted, same_data=pair.is_of_recognizers)
+        self.differences[pair] = {metric: found[metric] for metric in metrics if metric in found}
+        self.accuracy_differences[pair] = {
+            view: found[accuracy_of(view)] for view in views if accuracy_of(view) in found
+        }
+
+
+def _baseline_metric(name: str, view: View) -> str:
+    return "recognition/chance" if name == "chance" else f"recognition/{name}/{metric_suffix(view)}"
+
+
+def _shared_views(runs: Sequence[StoredRun]) -> list[View]:
+    shared = set(runs[0].views).intersection(*(run.views for run in runs))
+    return [view for view in runs[0].views if view in shared]
 
 
 def _choose_views(runs: Sequence[StoredRun], wanted: Sequence[str]) -> list[View]:
+    """The views that `--view` chose, or else all of them, with the two aggregates first."""
     present = {metric_suffix(view): view for run in runs for view in run.views}
-    if unknown := [place for place in wanted if place not in present]:
+    if unknown := [name for name in wanted if name not in present]:
         raise UserError(
             f"--view {unknown[0]}: no run has it. Write it as prefix/50.{did_you_mean(unknown[0], present)}"
         )
-    return [present[place] for place in dict.fromkeys(wanted)] or sorted(
-        present.values(), key=lambda view: (view != PARTIAL_VIEWS, view != ALL_VIEWS)
-    )
+    chosen = [present[name] for name in dict.fromkeys(wanted)]
+    return chosen or sorted(present.values(), key=lambda view: (view != PARTIAL_VIEWS, view != ALL_VIEWS))

@@ -1,21 +1,23 @@
 """Grouping runs by what differs apart from the seeds, and finding the groups that differ in one key."""
 
+import functools
 import itertools
 import re
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from gr_runner.config.inheriting import LEFT_HALF
 from gr_runner.errors import UserError, did_you_mean
-from gr_runner.report.analysis.repeats import RESULTS, repeat_of, seeds_of, with_versions_of_results, without_superseded
-from gr_runner.report.analysis.versions import told_apart, with_software
-from gr_runner.report.loading.runs import NO_VALUE, SEEDS, ExcludedRun, Group, StoredRun
+from gr_runner.report.analysis.repeats import RESULTS, repeat_of, with_versions_of_results, without_repeated_releases
+from gr_runner.report.analysis.versions import with_software, with_versions
+from gr_runner.report.loading.runs import NO_VALUE, SEEDS, ExcludedRun, StoredRun, short_key
 from gr_runner.storage.provenance.identity import EPISODE_PARTS, SOFTWARE
 from gr_runner.tools.files import json_digest
 
 MOST_LEVELS = 30
-"""Beyond so many values of a key, all their pairs would be too many to read, and each is compared with the first."""
+"""If a key has more values than this, each value is compared only with the first."""
 
 _IRRELEVANT = ("video.", "env.tasks.", "train.checkpoint_seconds", "train.vec_env")
 _NUMBER = re.compile(r"-?\d*\.?\d+(e-?\d+)?")
@@ -27,24 +29,51 @@ _CHOOSE_A_RECIPE = ("algorithm.name", "rollout.name", "train.zoo_recipe")
 _IN_A_RECIPE = ("train.", "algorithm.", "recipe")
 
 
+Strata = dict[tuple[str, ...], list[StoredRun]]
+"""Runs by the values of the keys that a mean averages over. Every stratum has the same weight in the mean."""
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """The runs that differ only in their seeds and in the pooled keys."""
+
+    values: dict[str, str]
+    """The values of the keys that tell the groups apart."""
+    strata: Strata
+
+    @functools.cached_property
+    def runs(self) -> list[StoredRun]:
+        return [run for runs in self.strata.values() for run in runs]
+
+    @property
+    def label(self) -> str:
+        named = [f"{short_key(key)}={value}" for key, value in self.values.items() if value != NO_VALUE]
+        return " ".join(named) or "all runs"
+
+
 class Pair(NamedTuple):
+    """Two groups that differ only in `key`."""
+
     one: Group
     other: Group
     key: str
-    """In which they differ."""
+
+    @property
+    def is_of_recognizers(self) -> bool:
+        return self.key.startswith("recognizer.")
 
 
-def group(runs: Sequence[StoredRun], pool: Sequence[str], problems: list[ExcludedRun]) -> list[Group]:
-    """A seed that was run twice with equal results counts once, since a repeat is no new evidence."""
+def group_runs(runs: Sequence[StoredRun], pool: Sequence[str], excluded: list[ExcludedRun]) -> list[Group]:
+    """Group the runs, averaging over the keys in `pool`. Repeats and missing seeds are appended to `excluded`."""
     known = {key for run in runs for key in run.config}
     pooled = [full_key(key, {*known, SOFTWARE}, "--pool", "these runs have no such key") for key in pool]
-    runs = without_superseded(sorted(runs, key=lambda run: run.started), problems)
-    runs = told_apart(_without_needless_data_paths(runs))
+    runs = without_repeated_releases(sorted(runs, key=lambda run: run.started), excluded)
+    runs = with_versions(_without_needless_data_paths(runs))
     texts = {key: [run.text(key) for run in runs] for key in known}
     splits_software, pooled = SOFTWARE not in pooled, [key for key in pooled if key != SOFTWARE]
     keys = [
         key
-        for key in _telling_keys(runs, texts)
+        for key in _distinguishing_keys(runs, texts)
         if not is_determined_by(texts[key], [texts[each] for each in pooled])
         or (key not in pooled and any(key in run.version_notes for run in runs))
     ]
@@ -58,19 +87,19 @@ def group(runs: Sequence[StoredRun], pool: Sequence[str], problems: list[Exclude
     )
     for run in runs:
         by_seed = cells[tuple(map(run.text, keys))][tuple(map(run.text, pooled))]
-        if (first := by_seed.setdefault(seeds_of(run), run)) is not run:
-            problems.append(repeat_of(run, first))
+        if (first := by_seed.setdefault(run.all_seeds, run)) is not run:
+            excluded.append(repeat_of(run, first))
     groups = [
         Group(
             dict(zip(keys, values, strict=True)),
             {stratum: list(seeds.values()) for stratum, seeds in cells[values].items()},
         )
-        for values in sorted(cells, key=natural)
+        for values in sorted(cells, key=natural_order)
     ]
-    seeds = {run.seed[0] for run in runs}
+    seeds = {run.config["seed"] for run in runs}
     for each in groups:
-        if missing := sorted(seeds - {run.seed[0] for run in each.runs}):
-            problems.append(ExcludedRun(each.label, "missing", f"It lacks seeds that other groups have: {missing}."))
+        if missing := sorted(seeds - {run.config["seed"] for run in each.runs}):
+            excluded.append(ExcludedRun(each.label, "missing", f"It lacks seeds that other groups have: {missing}."))
     return groups
 
 
@@ -79,7 +108,7 @@ def _splits_a_group(runs: Sequence[StoredRun], key: str, keys: Sequence[str]) ->
 
 
 def full_key(typed: str, known: Collection[str], flag: str, refusal: str) -> str:
-    """`recognizer` stands for `recognizer.name`."""
+    """The config key that a flag's value means: `recognizer` stands for `recognizer.name`."""
     for key in (f"{typed}.name", typed, f"algorithm.params.{typed}"):
         if key in known:
             return key
@@ -95,20 +124,20 @@ def is_number(text: str) -> bool:
     return _NUMBER.fullmatch(text) is not None
 
 
-def natural(values: Sequence[str]) -> list[tuple[bool, float, str]]:
-    """For sorting: numbers by their size, and before any text."""
+def natural_order(values: Sequence[str]) -> list[tuple[bool, float, str]]:
+    """A sort key that puts numbers in order of size, and before any text."""
     return [(False, float(value), "") if is_number(value) else (True, 0.0, value) for value in values]
 
 
 def section_of(key: str) -> str:
-    """What the keys that come with an option start with: `noise.` for `noise.name`. Any other key stands alone."""
+    """The prefix of the keys that belong to an option, such as `noise.` for `noise.name`. Else the key itself."""
     return key.removesuffix("name") if key.endswith(".name") else key
 
 
-def _telling_keys(runs: Sequence[StoredRun], texts: dict[str, list[str]]) -> list[str]:
-    """Every key that differs, but for those that came with another: `algorithm`, not each value of its recipe."""
+def _distinguishing_keys(runs: Sequence[StoredRun], texts: dict[str, list[str]]) -> list[str]:
+    """The keys that differ between runs, except those whose default follows from another, as a recipe's values do."""
     keys = {key for key in texts if key not in SEEDS and not key.startswith(_IRRELEVANT) and len(set(texts[key])) > 1}
-    stated = {key for key in keys if any(run.states(key) for run in runs)}
+    stated = {key for key in keys if any(run.is_stated(key) for run in runs)}
 
     def priority(key: str) -> tuple[bool, int, bool, str]:
         place = _ORDER.index(key) if key in _ORDER else len(_ORDER)
@@ -139,13 +168,13 @@ def _may_set(setter: str, key: str, is_stated: bool) -> bool:
 
 
 def _without_needless_data_paths(runs: Sequence[StoredRun]) -> list[StoredRun]:
-    """A stored run's settings and seed tell it from others, so its path is needed only for datasets that lack them."""
+    """Blank `data.path` if the settings and seeds of the runs that it names already tell their datasets apart."""
     stored = [run for run in runs if run.config["data.path"] is not None and "data.digests.path" not in run.config]
     keys = {key for run in stored for key in run.config if key.partition(".")[0] in (*LEFT_HALF, "seed")}
     known = [[run.text(key) for run in stored] for key in keys]
     known.append([json_digest([run.made_by.get(part) for part in EPISODE_PARTS]) for run in stored])
     digests = [run.summary.dataset_digest for run in stored]
-    # Nothing is known of who made a dataset that the user wrote, so another one at the same path is an edit of it.
+    # A dataset that the user wrote has no settings. If its digest changed, the path is kept to carry a version.
     written = [run for run in stored if run.config["actor.name"] == "unknown"]
     was_edited = not is_determined_by(
         [run.summary.dataset_digest for run in written], [[run.text("data.path") for run in written]]
@@ -153,19 +182,24 @@ def _without_needless_data_paths(runs: Sequence[StoredRun]) -> list[StoredRun]:
     if not stored or (written and was_edited) or not is_determined_by(digests, known):
         return list(runs)
     needless = set(stored)
-    return [run.showing("data.path", NO_VALUE) if run in needless else run for run in runs]
+    return [run.relabelled("data.path", NO_VALUE) if run in needless else run for run in runs]
 
 
-def neighbours(groups: Sequence[Group]) -> tuple[list[Pair], list[str]]:
-    """The pairs of groups that differ in one key, since others confound two changes; and keys of too many values."""
-    stated = {key for key in groups[0].values if any(each.runs[0].states(key) for each in groups)}
+def comparable_pairs(groups: Sequence[Group]) -> tuple[list[Pair], list[str]]:
+    """The pairs of groups that differ in exactly one key, and the keys that have more than `MOST_LEVELS` values.
+
+    Groups that differ in two keys are not compared, since their difference would confound two changes.
+    """
+    stated = {key for key in groups[0].values if any(each.runs[0].is_stated(key) for each in groups)}
     pairs, crowded = [], []
     for key in (key for key in groups[0].values if key not in ("env.name", "env.id")):
-        brought = (section_of(key), *(_IN_A_RECIPE if key in _CHOOSE_A_RECIPE else ()))
-        loose = [other for other in groups[0].values if other != key and other.startswith(brought)]
+        prefixes = (section_of(key), *(_IN_A_RECIPE if key in _CHOOSE_A_RECIPE else ()))
+        dependent = [other for other in groups[0].values if other != key and other.startswith(prefixes)]
         alike: dict[tuple[str, ...], list[Group]] = defaultdict(list)
         for each in groups:
-            alike[tuple(value for name, value in each.values.items() if name != key and name not in loose)].append(each)
+            alike[tuple(value for name, value in each.values.items() if name != key and name not in dependent)].append(
+                each
+            )
         for members in alike.values():
             candidates: Iterable[tuple[Group, Group]] = itertools.combinations(members, 2)
             if len({each.values[key] for each in members}) > MOST_LEVELS:
@@ -176,15 +210,15 @@ def neighbours(groups: Sequence[Group]) -> tuple[list[Pair], list[str]]:
                 Pair(one, other, key)
                 for one, other in candidates
                 if one.values[key] != other.values[key]
-                and all(_is_no_change(one, other, name, name in stated) for name in loose)
+                and all(_is_no_change(one, other, name, name in stated) for name in dependent)
             ]
     place = {each: number for number, each in enumerate(groups)}
     return sorted(pairs, key=lambda pair: (place[pair.one], place[pair.other])), list(dict.fromkeys(crowded))
 
 
 def _is_no_change(one: Group, other: Group, key: str, is_stated_somewhere: bool) -> bool:
-    """Of a key that an option may bring along: it is the same, or one lacks it, or each has its option's default."""
+    """Whether a key of an option is no second difference: it is equal, one group lacks it, or both use defaults."""
     runs = one.runs[0], other.runs[0]
     if one.values[key] == other.values[key] or any(key not in run.config for run in runs):
         return True
-    return is_stated_somewhere and not any(run.states(key) for run in runs)
+    return is_stated_somewhere and not any(run.is_stated(key) for run in runs)

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from gr_runner.report.analysis import estimates
 from gr_runner.report.analysis.contest import Contest
-from gr_runner.report.analysis.grouping import is_number
-from gr_runner.report.loading.runs import Group, StoredRun
+from gr_runner.report.analysis.grouping import Group, is_number
+from gr_runner.report.loading.runs import StoredRun
 from gr_runner.tools.stats import Estimate
 
-_PLACES = ("env.name", "env.id", "env.map", "env.task", "actor.name")
-"""These get panels of their own. Other keys are averaged over."""
+_PANEL_KEYS = ("env.name", "env.id", "env.map", "env.task", "actor.name")
+"""Each value of these keys gets a panel of its own. Other keys are averaged over."""
 
 Values = tuple[tuple[str, str], ...]
 _Line = dict[tuple[str, ...], dict[str, list[StoredRun]]]
@@ -19,38 +19,42 @@ _Line = dict[tuple[str, ...], dict[str, list[StoredRun]]]
 
 
 class Trend(NamedTuple):
+    """One panel of the metric against the level of `key`."""
+
     key: str
-    place: dict[str, str]
+    panel_values: dict[str, str]
     lines: list[tuple[dict[str, str], dict[str, Estimate]]]
-    """For each contender, its estimate at each level."""
+    """Each contender's values, and its estimate at each level."""
 
 
 def trends(groups: Sequence[Group], contest: Contest) -> Iterator[Trend]:
     for key in groups[0].values:
         panels: dict[Values, dict[Values, _Line]] = defaultdict(lambda: defaultdict(lambda: defaultdict(dict)))
         for each in (each for each in groups if is_number(each.values[key])):
-            place = tuple((name, each.values[name]) for name in contest.setting_keys if name in _PLACES and name != key)
+            panel = tuple(
+                (name, each.values[name]) for name in contest.setting_keys if name in _PANEL_KEYS and name != key
+            )
             contender = tuple((name, each.values[name]) for name in contest.keys if name != key)
             others = [each.values[name] for name in contest.setting_keys if name != key]
             for stratum, runs in each.strata.items():
                 if all(contest.metric in run.metrics for run in runs):
-                    panels[place][contender][(*others, *stratum)][each.values[key]] = runs
-        for place, lines in panels.items():
+                    panels[panel][contender][(*others, *stratum)][each.values[key]] = runs
+        for panel, lines in panels.items():
             if drawn := _comparable(lines, contest.metric):
-                yield Trend(key, dict(place), drawn)
+                yield Trend(key, dict(panel), drawn)
 
 
 def _comparable(lines: dict[Values, _Line], metric: str) -> list[tuple[dict[str, str], dict[str, Estimate]]]:
-    """Every point averages the same settings: those that have the most levels, for all contenders that are shown."""
+    """The lines that can be compared: every point averages the same settings, and those have every level."""
     levels = max((set(by_level) for line in lines.values() for by_level in line.values()), key=len)
     if len(levels) < 2:
         return []
-    whole = {name: {key for key, its in line.items() if levels <= its.keys()} for name, line in lines.items()}
-    shared = max(whole.values(), key=len)
+    complete = {name: {key for key, its in line.items() if levels <= its.keys()} for name, line in lines.items()}
+    shared = max(complete.values(), key=len)
     shown: set[Values] = set()
-    for name in sorted(whole, key=lambda name: -len(whole[name])):
-        if shared & whole[name]:
-            shared, shown = shared & whole[name], shown | {name}
+    for name in sorted(complete, key=lambda name: -len(complete[name])):
+        if shared & complete[name]:
+            shared, shown = shared & complete[name], shown | {name}
 
     def mean(line: _Line, level: str) -> Estimate:
         return estimates.means({key: its[level] for key, its in line.items() if key in shared}, [metric])[metric]

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gr_runner.errors import UserError, did_you_mean
+from gr_runner.report.analysis.grouping import Group
 from gr_runner.report.loading.runs import (
     ALL_VIEWS,
     ATTEMPT_RETURN,
     KEPT_RETURN,
     PARTIAL_VIEWS,
     REJECTED_ATTEMPTS,
-    Group,
     View,
 )
 from gr_runner.storage.results import OVERALL_ACCURACY, PARTIAL_ACCURACY
@@ -25,7 +25,7 @@ HEADLINES = (
     *(*ACCURACIES, "recognition/open_set_auroc/all", CELLS_VISITED),
     *(SUCCESS, KEPT_RETURN, ATTEMPT_RETURN, "model/steps_to_90"),
 )
-"""The most telling first. Success precedes return, since an attempt that fails early may lose the least reward."""
+"""In order of preference. Success precedes return, since an attempt that fails early may lose the least reward."""
 OF_KEPT_EPISODES = (KEPT_RETURN, "rollout/mean_length", "rollout/suboptimality", "rollout/length_over_optimum")
 """These leave out rejected attempts, and so flatter an actor that often fails."""
 DETAILS = (
@@ -53,6 +53,8 @@ _TITLES = {
 
 
 class Kind(NamedTuple):
+    """The range of a metric, and how it is ranked."""
+
     bounds: Bounds = UNBOUNDED
     better: int = 0
     """1 if more is better, -1 if less is, and else 0."""
@@ -60,7 +62,7 @@ class Kind(NamedTuple):
     """See `stats.Sample`."""
 
 
-# An actor's episodes to one goal are nearly one path, so its accuracy moves by whole goals: with two, by a half.
+# An actor's episodes to one goal are nearly the same path, so its accuracy changes by whole goals: by 0.5 with two.
 _SCORE = Kind(SHARE, 1, outlier_distance=0.5)
 _COST = Kind(_POSITIVE, -1)
 _KINDS = {
@@ -91,11 +93,12 @@ def title_of(metric: str) -> str:
 
 
 def choose_metrics(groups: Sequence[Group], wanted: Sequence[str]) -> list[str]:
+    """The metrics that `--metric` chose, or else the default ones that some run has."""
     present = {name for group in groups for run in group.runs for name in (*run.metrics, *run.summary.metrics)}
     if unknown := [name for name in wanted if name not in present]:
         raise UserError(f"--metric {unknown[0]}: no run has it.{did_you_mean(unknown[0], present)}")
     if not any(ATTEMPT_RETURN in run.summary.metrics for group in groups for run in group.runs):
-        present.discard(ATTEMPT_RETURN)  # Wherever it is known, it equals the mean return.
+        present.discard(ATTEMPT_RETURN)  # No attempt was rejected, so it would repeat the mean return.
     return list(dict.fromkeys(wanted)) or [name for name in _DEFAULTS if name in present]
 
 

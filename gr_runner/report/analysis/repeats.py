@@ -1,7 +1,7 @@
-"""Runs that have the same settings and seeds. One is a repeat of another only if their results are equal."""
+"""Runs with the same settings and seeds: repeats if their results are equal, and else versions of the results."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,12 +23,8 @@ _ABOUT_RESULTS = (
 )
 
 
-def seeds_of(run: StoredRun) -> Hashable:
-    return run.seed, run.config.get("recognizer.seed")
-
-
 def have_equal_results(one: StoredRun, other: StoredRun) -> bool:
-    """The same episodes, and the same scores within rounding. Metrics count too if one release computed both."""
+    """Whether episodes and scores are equal within rounding. Metrics are compared too if one release made both."""
     if one.summary.dataset_digest != other.summary.dataset_digest:
         return False
     if _release(one) == _release(other):
@@ -63,8 +59,8 @@ def repeat_of(run: StoredRun, kept: StoredRun) -> ExcludedRun:
     return ExcludedRun(run.summary.name, "repeat", cause)
 
 
-def without_superseded(runs: Sequence[StoredRun], problems: list[ExcludedRun]) -> list[StoredRun]:
-    """Runs that another release of gr_runner has repeated, all with equal results, need no rows of their own."""
+def without_repeated_releases(runs: Sequence[StoredRun], excluded: list[ExcludedRun]) -> list[StoredRun]:
+    """Exclude a release's runs that another release of gr_runner repeated, provided that all gave equal results."""
 
     def settings(run: StoredRun) -> str:
         return json_digest({key: value for key, value in run.config.items() if key not in SEEDS and value is not None})
@@ -78,27 +74,27 @@ def without_superseded(runs: Sequence[StoredRun], problems: list[ExcludedRun]) -
             else:
                 others[settings(run)].append(run)
         twins = {
-            run: [other for other in rivals if seeds_of(other) == seeds_of(run) and have_equal_results(other, run)]
+            run: [other for other in rivals if other.all_seeds == run.all_seeds and have_equal_results(other, run)]
             for run in own
             if others and (rivals := others.get(settings(run)))
         }
         if all(twins.values()):
-            problems += [repeat_of(run, equals[0]) for run, equals in twins.items()]
+            excluded += [repeat_of(run, equals[0]) for run, equals in twins.items()]
             kept = [run for run in kept if run not in twins]
     return kept
 
 
 def with_versions_of_results(runs: Sequence[StoredRun], keys: list[str], pooled: list[str]) -> list[StoredRun]:
-    """Runs may agree in all that was recorded, and still give other results for one seed."""
+    """The runs with a label for the key `results`, which differs where equal settings and seeds gave other results."""
     labelled = list(runs)
     for rows in rows_by(runs, lambda run: tuple(map(run.text, keys))):
         earlier: dict[str, list[StoredRun]] = defaultdict(list)
         outcomes = []
         for run in (runs[row] for row in rows):
-            job = repr([seeds_of(run), *map(run.text, pooled)])
+            job = repr([run.all_seeds, *map(run.text, pooled)])
             first = next((other for other in earlier[job] if have_equal_results(other, run)), run)
             earlier[job].append(run)
             outcomes.append({job: str(first.directory)})
         for row, number in zip(rows, versions_among(outcomes)[0], strict=True):
-            labelled[row] = runs[row].showing(RESULTS, f"version {number + 1}", _ABOUT_RESULTS)
+            labelled[row] = runs[row].relabelled(RESULTS, f"version {number + 1}", _ABOUT_RESULTS)
     return labelled

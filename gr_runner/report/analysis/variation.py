@@ -1,4 +1,4 @@
-"""What really varies among the runs of one setting: actors, problems, recognizer seeds, or only episodes."""
+"""What varies among the runs of one setting, and so gives an interval its units: actors, seeds or episodes."""
 
 from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
@@ -11,24 +11,26 @@ RECOGNIZER_SEEDS = "recognizer seeds"
 
 
 class Source(NamedTuple):
+    """A source of variation among runs, such as the actor."""
+
     name: str
     units: list[Hashable]
-    """For each run."""
+    """The unit of each run."""
     is_main: bool
-    """Whether it is what brings new episodes."""
+    """Whether this is the source that changes the episodes."""
 
 
 def has_one_dataset(runs: Sequence[StoredRun]) -> bool:
-    return len({run.episodes for run in runs}) == 1
+    return len({run.dataset_id for run in runs}) == 1
 
 
 def sources_of(runs: Sequence[StoredRun]) -> list[Source]:
-    """One that only splits another's units is left out: the larger units hold its variation too."""
-    seeds, actors = [run.seed[0] for run in runs], [run.actor for run in runs]
+    """The sources that vary. One that only subdivides another's units is left out, as those hold its variation."""
+    seeds, actors = [run.config["seed"] for run in runs], [run.actor_id for run in runs]
     candidates: dict[str, Sequence[Hashable]] = {"seeds": seeds, "actors": actors}
     if not is_determined_by(actors, [seeds]) or len(set(actors)) < len(set(seeds)):
         candidates = {"actors": actors, "seeds": seeds}
-    candidates["datasets"] = [run.episodes for run in runs]
+    candidates["datasets"] = [run.dataset_id for run in runs]
     candidates[RECOGNIZER_SEEDS] = [run.config.get("recognizer.seed") for run in runs]
 
     # Agents that are trained from one seed in two environments have nothing in common.
@@ -42,8 +44,8 @@ def sources_of(runs: Sequence[StoredRun]) -> list[Source]:
     return sources
 
 
-def basis(strata: Iterable[Sequence[StoredRun]]) -> dict[str, tuple[int, int]]:
-    """What intervals are over: for each kind of unit, the fewest and the most that a setting has."""
+def unit_counts(strata: Iterable[Sequence[StoredRun]]) -> dict[str, tuple[int, int]]:
+    """For each kind of unit that intervals are over, the fewest and the most units that a setting has."""
     counts: dict[str, list[int]] = {}
     for runs in strata:
         if has_one_dataset(runs) and (credits := credits_of(runs[0])).units:
@@ -53,9 +55,9 @@ def basis(strata: Iterable[Sequence[StoredRun]]) -> dict[str, tuple[int, int]]:
     return {name: (min(its), max(its)) for name, its in counts.items()}
 
 
-def described(strata: Sequence[Sequence[StoredRun]]) -> str:
-    """What the intervals of these settings are over, and what they do not speak for."""
-    counts = basis(strata)
+def describe_intervals(strata: Sequence[Sequence[StoredRun]]) -> str:
+    """Sentences that say what the intervals of these settings are over, and what they do not cover."""
+    counts = unit_counts(strata)
     if not counts:
         return "One run of a setting gives no interval. Sweep seed to get one."
     kinds = [f"{low if low == high else f'{low} to {high}'} {name}" for name, (low, high) in counts.items()]
@@ -63,7 +65,7 @@ def described(strata: Sequence[Sequence[StoredRun]]) -> str:
     alone = [runs for runs in strata if _has_one_actor(runs)]
     if alone:
         where = "They hold" if len(alone) == len(strata) else "Where a setting has one actor, they hold"
-        sentences.append(f"{where} for that actor alone: sweep seed, with train.seed following it, to speak of others.")
+        sentences.append(f"{where} for that actor alone: sweep seed without fixing train.seed to cover other actors.")
     if any(_has_one_set_of_agents(runs) for runs in strata):
         sentences.append("A recognizer's agents come from one seed, and others may do better or worse.")
     elif counts.get(RECOGNIZER_SEEDS, (0, 0))[1] == 2:
@@ -74,7 +76,7 @@ def described(strata: Sequence[Sequence[StoredRun]]) -> str:
 def _has_one_actor(runs: Sequence[StoredRun]) -> bool:
     if has_one_dataset(runs):
         return not credits_of(runs[0]).have_subjects
-    return runs[0].actor is not None and len({run.actor for run in runs}) == 1
+    return runs[0].actor_id is not None and len({run.actor_id for run in runs}) == 1
 
 
 def _has_one_set_of_agents(runs: Sequence[StoredRun]) -> bool:

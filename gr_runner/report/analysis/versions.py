@@ -1,7 +1,7 @@
 """Telling apart runs whose settings look alike, but whose code, files, models or goals are not the same.
 
-One name that stood for several things gets a number, as in `recognizer=mine (version 2)`. Several paths that held one
-thing get the first of them, so a file may be moved.
+A value that stood for different contents gets a number, as in `recognizer=mine (version 2)`. Paths that held the same
+content are all labelled with the first of them, so moving a file makes no difference.
 """
 
 from collections import defaultdict
@@ -12,7 +12,7 @@ from gr_runner.storage.provenance.identity import MODEL_PARTS, SOFTWARE
 from gr_runner.tools.files import json_digest
 
 Contents = Mapping[str, str]
-"""What lies behind a value of the config: digests, by names that a user knows."""
+"""The digests behind a value of the config, by the name of the file, package or list of goals."""
 
 _KEY_OF_CODE = {
     **{part: f"{part}.name" for part in ("env", "actor", "algorithm", "noise", "recognizer")},
@@ -26,8 +26,8 @@ _CONTENT_OF_PATH = {
 _MOST_NAMES = 3
 
 
-def told_apart(runs: Sequence[StoredRun]) -> list[StoredRun]:
-    """The runs, which come oldest first, with the versions in the texts of their values."""
+def with_versions(runs: Sequence[StoredRun]) -> list[StoredRun]:
+    """The runs, which must come oldest first, with version numbers in their labels where contents differ."""
     labelled = list(runs)
     for part, key in _KEY_OF_CODE.items():
         labelled = _numbered(labelled, key, [run.made_by.get(part, {}) for run in runs])
@@ -38,19 +38,19 @@ def told_apart(runs: Sequence[StoredRun]) -> list[StoredRun]:
 
 
 def with_software(runs: Sequence[StoredRun]) -> list[StoredRun]:
-    """With a value for the key `software`: the versions of those packages in which the runs differ."""
+    """The runs with a label for the key `software`: the versions of the packages in which they differ."""
     contents = [run.made_by[SOFTWARE] for run in runs]
     numbers, versions = versions_among(contents)
     differing = _differing(contents)
     texts = [", ".join(f"{name} {version[name]}" for name in differing if name in version) for version in versions]
-    return [run.showing(SOFTWARE, texts[number] or NO_VALUE) for run, number in zip(runs, numbers, strict=True)]
+    return [run.relabelled(SOFTWARE, texts[number] or NO_VALUE) for run, number in zip(runs, numbers, strict=True)]
 
 
 def versions_among(contents: Sequence[Contents]) -> tuple[list[int], list[dict[str, str]]]:
-    """The index of each one's version, and all that went into each version.
+    """The version number of each of the contents, from 0, and the merged digests of each version.
 
-    Two differ if one name has two digests. Having other names is no difference, since each seed may read a file of its
-    own. One that fits several versions belongs to the latest.
+    Two contents differ only if they give one name different digests. Having different names is no difference, since
+    each seed may read a file of its own. Contents that fit several versions belong to the latest.
     """
     numbers: list[int] = []
     versions: list[dict[str, str]] = []
@@ -64,6 +64,7 @@ def versions_among(contents: Sequence[Contents]) -> tuple[list[int], list[dict[s
 
 
 def rows_by(runs: Sequence[StoredRun], value_of: Callable[[StoredRun], object]) -> list[list[int]]:
+    """The indices of the runs, grouped by `value_of`."""
     rows = defaultdict(list)
     for row, run in enumerate(runs):
         rows[value_of(run)].append(row)
@@ -75,6 +76,7 @@ def _agree(content: Contents, version: Contents) -> bool:
 
 
 def _differing(contents: Sequence[Contents]) -> list[str]:
+    """The names that have more than one digest."""
     digests = defaultdict(set)
     for content in contents:
         for name, digest in content.items():
@@ -86,7 +88,7 @@ def _numbered(runs: Sequence[StoredRun], key: str, contents: Sequence[Contents])
     labelled = list(runs)
     for rows in rows_by(runs, lambda run: run.text(key)):
         differing = set(_differing([contents[row] for row in rows]))
-        # Runs that have nothing in common with those that differ need no number.
+        # A run needs no number if it shares no file with the runs that differ.
         related = {name for row in rows if not differing.isdisjoint(contents[row]) for name in contents[row]}
         rows = [row for row in rows if not related.isdisjoint(contents[row])]
         numbers, versions = versions_among([contents[row] for row in rows])
@@ -94,7 +96,7 @@ def _numbered(runs: Sequence[StoredRun], key: str, contents: Sequence[Contents])
             first = runs[rows[numbers.index(number)]]
             text = f"{first.text(key)} (version {number + 1})"
             changed = _differing(versions[number - 1 : number + 1]) if number else []
-            labelled[row] = runs[row].showing(key, text, _note(key, number, changed, first))
+            labelled[row] = runs[row].relabelled(key, text, _note(key, number, changed, first))
     return labelled
 
 
@@ -110,12 +112,13 @@ def _note(key: str, number: int, changed: Sequence[str], first: StoredRun) -> st
 def _with_first_paths(runs: Sequence[StoredRun], key: str, contents: Sequence[Contents]) -> list[StoredRun]:
     first_paths: dict[str, str] = {}
     return [
-        run.showing(key, first_paths.setdefault(json_digest(content), run.text(key))) if content else run
+        run.relabelled(key, first_paths.setdefault(json_digest(content), run.text(key))) if content else run
         for run, content in zip(runs, contents, strict=True)
     ]
 
 
 def _at_path(run: StoredRun, key: str) -> Contents:
+    """The digests of the map, table or model that this key names."""
     if run.text(key) == NO_VALUE:
         return {}
     if (content := run.config.get(_CONTENT_OF_PATH.get(key, ""))) is not None:
@@ -124,7 +127,7 @@ def _at_path(run: StoredRun, key: str) -> Contents:
 
 
 def _task_goals(run: StoredRun) -> Contents:
-    """Of the task that the run used, if it used one."""
+    """The digest of the task's goals, if the run took its goals from a task."""
     config = run.config
     if config["env.goals"] is not None or config.get("env.random_goals") or config["rollout.name"] == "free":
         return {}

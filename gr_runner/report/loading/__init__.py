@@ -1,1 +1,1 @@
-"""Reading run folders for a report."""
+"""Reading run folders: their settings, metrics, queries and episodes."""

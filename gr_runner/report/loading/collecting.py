@@ -18,15 +18,15 @@ from gr_runner.tools.processes import is_dead
 from gr_runner.tools.secrets import masked, masked_values
 from gr_runner.types import Json
 
-_NO_RESULTS = ("mlartifacts", "downloads", "reproductions", SEARCHES_FOLDER)  # Copies, and the trials of searches.
+_SKIPPED_FOLDERS = ("mlartifacts", "downloads", "reproductions", SEARCHES_FOLDER)  # Copies and trials.
 
 
 def collect(paths: Sequence[Path], jobs_only: bool) -> tuple[list[StoredRun], list[ExcludedRun]]:
-    """With `jobs_only`, `paths` are sweeps, and nothing else in their folders is looked at."""
+    """The finished runs in and below `paths`, and the others. With `jobs_only`, only the jobs of these sweeps."""
     folders = list(paths) if jobs_only else [folder for path in paths for folder in _folders(path)]
     sweeps = {folder.resolve(): SweepIndex.read(folder) for folder in folders if (folder / SWEEP_FILE).is_file()}
     jobs = [job for index in sweeps.values() for job in index.jobs]
-    problems = [ExcludedRun(job.name, "refused", job.error) for job in jobs if job.error]
+    excluded = [ExcludedRun(job.name, "refused", job.error) for job in jobs if job.error]
     expected = {job.directory: job for job in jobs if not job.error}
     named = {path.resolve() for path in paths}
     for folder in (folder.resolve() for folder in folders):
@@ -34,30 +34,30 @@ def collect(paths: Sequence[Path], jobs_only: bool) -> tuple[list[StoredRun], li
             continue
         its_run = folder.parents[1] if folder.parent.name == SCORES_FOLDER else folder
         if its_run.parent in sweeps and its_run not in expected and not {folder, its_run} & named:
-            problems.append(
+            excluded.append(
                 ExcludedRun(folder.name, "left out", f"{folder} is no job of the sweep that last used its folder.")
             )
         else:
             expected[folder] = ListedJob("", folder, None)
-    if not expected and not problems:
+    if not expected and not excluded:
         raise UserError(f"No runs were found in {', '.join(map(str, paths))}. Give run folders or sweep folders.")
     found = [_read(job) for job in expected.values()]
-    problems += [problem for problem in found if isinstance(problem, ExcludedRun)]
-    return [run for run in found if isinstance(run, StoredRun)], problems
+    excluded += [problem for problem in found if isinstance(problem, ExcludedRun)]
+    return [run for run in found if isinstance(run, StoredRun)], excluded
 
 
 def _folders(root: Path) -> Iterator[Path]:
     for folder, children, files in os.walk(root):
-        children[:] = sorted(child for child in children if not child.startswith(".") and child not in _NO_RESULTS)
+        children[:] = sorted(child for child in children if not child.startswith(".") and child not in _SKIPPED_FOLDERS)
         if SUMMARY_FILE in files or SWEEP_FILE in files:
             yield Path(folder)
 
 
 def _mask_secrets(summary: Summary, directory: Path) -> None:
-    """Old runs stored the secrets of their configs, and a message may repeat one."""
+    """A record may hold secrets if an early release wrote it, and the run's messages may quote them."""
     if summary.error or summary.warnings:
         with contextlib.suppress(UserError):
-            masked_values(read_record(directory)["config"])
+            masked_values(read_record(directory)["config"])  # This teaches `masked` the secrets.
     summary.name, summary.error = masked_values(summary.name), summary.error and masked(summary.error)
     summary.warnings = list(map(masked, summary.warnings))
 
@@ -72,14 +72,16 @@ def _read(job: ListedJob) -> StoredRun | ExcludedRun:
         if summary.status == "running" and is_dead(summary.process):
             return ExcludedRun(job.name or summary.name or name, "killed", DIED)
         if summary.status != "finished":
-            return ExcludedRun(job.name or summary.name or name, summary.status, summary.error or "It has not ended.")
+            return ExcludedRun(
+                job.name or summary.name or name, summary.status, summary.error or "It is still running."
+            )
         record = read_record(job.directory)
         if job.config_digest not in (None, config_digest(record["config"])):
             return ExcludedRun(name, "missing", f"{job.directory} has since been used for another config.")
         verify_results(RunFolder.found(job.directory), summary)
     except UserError as error:
         return ExcludedRun(name, "unreadable", str(error))
-    record["config"] = masked_values(record["config"])  # Old runs stored their secrets.
+    record["config"] = masked_values(record["config"])
     config = flatten(result_keys(record["config"]))
     return StoredRun(job.directory, summary, record, config, _stated_keys(record), digests_of_run(summary, record))
 

@@ -1,4 +1,4 @@
-"""The episodes of a stored run or dataset, with all that a picture of one needs."""
+"""Reading a stored run's episodes and its recognizer's answers, to draw them. No recognizer is built."""
 
 from typing import NamedTuple
 
@@ -30,13 +30,15 @@ _SCORE = "score."
 
 
 class Answer(NamedTuple):
+    """What the recognizer answered to one view of one episode."""
+
     episode: int
     view: View
     truth: Goal
     belief: np.ndarray
-    """In each candidate."""
+    """The belief in each candidate."""
     best: list[Goal]
-    """Several for a tie."""
+    """The goals with the best score: several for a tie."""
 
     @property
     def confidence(self) -> float:
@@ -64,7 +66,7 @@ class Answers:
         return [self._answer(row) for row in np.flatnonzero(self._episodes == episode).tolist()]
 
     def mistakes(self, most: int, episode: int | None = None) -> list[Answer]:
-        """The most confident first, and one for each true goal and answer: episodes to one goal are much alike."""
+        """Wrong answers, the most confident first. Each pair of true goal and answer appears once."""
         is_wrong = (self._credit == 0) & (True if episode is None else self._episodes == episode)
         rows = np.flatnonzero(is_wrong)
         chosen: dict[tuple[str, int], Answer] = {}
@@ -104,6 +106,7 @@ class StoredEpisodes:
         return self.label(answer.best[0])
 
     def observed(self, episode: int, view: View) -> ObservedEpisode:
+        """All that a picture of this view shows."""
         dataset, answers = self.dataset, self.answers
         selection = next(each for each in dataset.selections(episode) if (each.mode, each.fraction) == view)
         given = answers.of_episode(episode) if answers else []
@@ -120,7 +123,7 @@ class StoredEpisodes:
 
 
 def _environment(folder: RunFolder, record: Json) -> Json:
-    """As `build_domain` takes it. A dataset of the first format names no class, so without its run it has no map."""
+    """The config for `build_domain`. A dataset that names no domain class is drawn without a map."""
     manifest = read_versioned_json(find_dataset(folder.path) / MANIFEST_FILE, FORMAT_VERSION)
     configured = record and (record["config"]["rollout"]["env"] or record["config"]["env"])
     environment = {**configured, **(manifest.get("environment") or {})}

@@ -21,18 +21,18 @@ _MOST_COMMANDS, _MOST_NAMES = 10, 3
 _LONGEST_SETTING = 200
 
 
-class About(NamedTuple):
+class Origin(NamedTuple):
     name: str
-    gist: list[str]
-    """The main settings that all runs share."""
+    main_settings: list[str]
+    """The environment, task, actor and recognizer as `key=value`, where all runs share them."""
     commands: list[str]
     dates: str
     versions: dict[str, str]
     settings: dict[str, str]
-    """That are the same in every run."""
+    """All the settings that are the same in every run."""
 
 
-def about(paths: Sequence[Path], runs: Sequence[StoredRun], name: str | None) -> About:
+def origin_of(paths: Sequence[Path], runs: Sequence[StoredRun], name: str | None) -> Origin:
     sweeps = [path for path in paths if (path / SWEEP_FILE).is_file()]
     folders = dict.fromkeys(run.directory.parent for run in runs)
     sweeps += [folder for folder in folders if not sweeps and len(runs) > 1 and (folder / SWEEP_FILE).is_file()]
@@ -41,20 +41,20 @@ def about(paths: Sequence[Path], runs: Sequence[StoredRun], name: str | None) ->
     names = list(dict.fromkeys(names))
     more = f" and {len(names) - _MOST_NAMES} more" * (len(names) > _MOST_NAMES)
     settings = _shared_settings(runs)
-    gist = [f"{short_key(key)}={settings[key]}" for key in _MAIN_KEYS if settings.get(key, "none") != "none"]
+    main_settings = [f"{short_key(key)}={settings[key]}" for key in _MAIN_KEYS if settings.get(key, "none") != "none"]
     title = name or "; ".join(names[:_MOST_NAMES]) + more
-    return About(title, gist, _commands(sweeps, runs), _dates(runs), _versions(runs), settings)
+    return Origin(title, main_settings, _commands(sweeps, runs), _dates(runs), _versions(runs), settings)
 
 
 def sweep_title(folder: Path) -> str:
-    """Its experiment's name, or its run's. One that has neither is named by its keys."""
+    """The sweep's own name, or `Sweep of KEYS` if it has none."""
     index = SweepIndex.read(folder)
     name = index.name.removeprefix("sweep: ")
     return f"Sweep of {name}" if name == ", ".join(index.swept) else name
 
 
 def _shared_settings(runs: Sequence[StoredRun]) -> dict[str, str]:
-    unused = ("env.tasks.", *(AGENT_SECTIONS if all(run.actor is None for run in runs) else ()))
+    unused = ("env.tasks.", *(AGENT_SECTIONS if all(run.actor_id is None for run in runs) else ()))
     first = runs[0]
     return {
         key: shortened(first.text(key), _LONGEST_SETTING)
@@ -66,11 +66,11 @@ def _shared_settings(runs: Sequence[StoredRun]) -> dict[str, str]:
 
 
 def _commands(sweeps: Sequence[Path], runs: Sequence[StoredRun]) -> list[str]:
+    """The command of each sweep, and those of the first few runs that are in no sweep."""
     commands, covered = [], set()
     for sweep in sweeps:
         with contextlib.suppress(OSError, yaml.YAMLError, LookupError, TypeError):
-            loader = yaml.CSafeLoader((sweep / "multirun.yaml").read_bytes())
-            typed = loader.get_single_data()["hydra"]["overrides"]
+            typed = yaml.safe_load((sweep / "multirun.yaml").read_bytes())["hydra"]["overrides"]
             jobs = {job.directory for job in SweepIndex.read(sweep).jobs}
             config_dir = next((run.record.get("config_dir") for run in runs if run.directory in jobs), None)
             commands.append(_command(["-m", *typed["task"], *typed["hydra"]], config_dir))
@@ -81,7 +81,7 @@ def _commands(sweeps: Sequence[Path], runs: Sequence[StoredRun]) -> list[str]:
 
 
 def _command(overrides: Sequence[str], config_dir: str | None) -> str:
-    """As it was typed, without the marks and quotes that were added for Hydra. An address may hold a password."""
+    """The command as it was typed: without the `++` and the quotes that were added for Hydra, and without secrets."""
     shown = [text for text in overrides if key_of(text) not in ("tracking.uri", "hydra.mode")]
     kept = [masked_override(text.removeprefix("++")) for text in shown]
     kept = [re.sub(r"(?<=[=,])'([A-Za-z_/][\w./-]*)'(?=,|$)", r"\1", text) for text in kept]
@@ -89,7 +89,7 @@ def _command(overrides: Sequence[str], config_dir: str | None) -> str:
 
 
 def _dates(runs: Sequence[StoredRun]) -> str:
-    times = sorted(run.record["started"][:16].replace("T", " ") for run in runs if run.record["started"])
+    times = sorted(run.started[:16].replace("T", " ") for run in runs if run.started)
     return " to ".join(dict.fromkeys([times[0], times[-1]])) + " UTC" if times else "not recorded"
 
 

@@ -1,4 +1,4 @@
-"""What a report needs of a run's single queries: each episode's credit, and the sums behind a calibration error."""
+"""Reading a run's scored queries: each episode's mean credit, and the sums behind a calibration error."""
 
 import functools
 from collections import defaultdict
@@ -18,18 +18,19 @@ _REMEMBERED_RUNS = 2048
 
 class Credits(NamedTuple):
     units: list[Hashable]
-    """For each episode: its subject, or else itself."""
+    """For each episode, its subject, or an id of the episode if it has no subject."""
     by_metric: dict[str, np.ndarray]
-    """For each episode; NaN where its goal was no candidate."""
-    judged: dict[str, int]
-    """How many episodes count in each metric."""
-    have_subjects: bool
+    """For each accuracy metric, each episode's mean credit. It is NaN where the episode's goal was no candidate."""
+
+    @property
+    def have_subjects(self) -> bool:
+        return len(set(self.units)) < len(self.units)
 
 
 @functools.lru_cache(maxsize=_REMEMBERED_RUNS)
 def credits_of(run: StoredRun) -> Credits:
     if not (run.folder.results / QUERIES_FILE).is_file():
-        return Credits([], {}, {}, False)
+        return Credits([], {})
     table = read_queries(run.folder)
     episodes, firsts, position = np.unique(table["episode"].to_pylist(), return_index=True, return_inverse=True)
     rows: dict[View, list[int]] = defaultdict(list, {ALL_VIEWS: list(range(len(table)))})
@@ -46,13 +47,12 @@ def credits_of(run: StoredRun) -> Credits:
             }
     subjects = table["subject"].to_pylist() if "subject" in table.column_names else [None] * len(table)
     units = [subjects[row] or (run.summary.dataset_digest, number) for number, row in enumerate(firsts)]
-    judged = {name: int(np.count_nonzero(~np.isnan(values))) for name, values in by_metric.items()}
-    return Credits(list(units), by_metric, judged, have_subjects=len(set(units)) < len(units))
+    return Credits(list(units), by_metric)
 
 
 @functools.lru_cache(maxsize=_REMEMBERED_RUNS)
 def calibration_of(run: StoredRun) -> tuple[np.ndarray, int]:
-    """For each bin of confidence, by how much its queries' confidence exceeds their credit; and how many there are."""
+    """The sum of confidence − credit over the queries of each confidence bin, and the number of all queries."""
     table = read_queries(run.folder)
     credit = floats_of(table["credit"])
     scores = np.array([floats_of(table[name]) for name in table.column_names if name.startswith("score.")])
@@ -63,11 +63,12 @@ def calibration_of(run: StoredRun) -> tuple[np.ndarray, int]:
 
 
 def floats_of(column: pa.ChunkedArray) -> np.ndarray:
-    """Null is NaN. Arrow's own conversion would import pandas."""
+    """The column as floats, with NaN for null. Arrow's own conversion would import pandas, which is slow."""
     return np.array(column.to_pylist(), dtype=float)
 
 
 def _means(values: np.ndarray, position: np.ndarray, count: int) -> np.ndarray:
+    """For each position from 0 to `count` − 1, the mean of its values that are not NaN."""
     known = ~np.isnan(values)
     with np.errstate(invalid="ignore"):
         return np.bincount(position[known], values[known], count) / np.bincount(position[known], minlength=count)

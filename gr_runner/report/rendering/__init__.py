@@ -1,1 +1,1 @@
-"""Writing a report as HTML, LaTeX, CSV and charts."""
+"""Turning the findings into sentences, tables, charts, CSV and LaTeX."""

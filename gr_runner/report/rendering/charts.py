@@ -1,209 +1,200 @@
-"""The report's charts."""
+"""Choosing the report's charts, and the data in each. `plotting.charts` draws them."""
 
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from typing import TypeVar
 
 import numpy as np
 
 from gr_runner.agents.store.model_store import Curve as TrainingCurve
+from gr_runner.plotting.charts import GREY, Chart, Curve, CurvePanel, IntervalPanel, Series
 from gr_runner.plotting.style import colour
-from gr_runner.report.analysis.contest import Contest
-from gr_runner.report.analysis.levels import Trend
-from gr_runner.report.analysis.metrics import ACCURACIES, kind_of
-from gr_runner.report.loading.runs import Group, accuracy_of
-from gr_runner.report.rendering.csv_files import Record, view_of
-from gr_runner.report.rendering.formats import figure_of
+from gr_runner.report.analysis.findings import Findings
+from gr_runner.report.analysis.grouping import Group
+from gr_runner.report.analysis.metrics import kind_of
+from gr_runner.report.loading.runs import View, accuracy_of
 from gr_runner.report.rendering.names import Names
-from gr_runner.report.rendering.panels import Curve, Row, curve_panel, interval_panel
-from gr_runner.report.rendering.shapes import FAINT, Chart, Key, Panel
 from gr_runner.storage.results import read_curves
 from gr_runner.tools import stats
 
-Item = TypeVar("Item")
-
-_CURVES = ("eval/success_rate", "eval_guided/success_rate", "eval/mean_return", "curiosity/cells_visited")
+_CURVE_METRICS = ("eval/success_rate", "eval_guided/success_rate", "eval/mean_return", "curiosity/cells_visited")
 _BASELINE_DASHES = {"nearest_goal": (6, 3), "majority": (7, 2, 1.5, 2), "chance": (1.5, 2.5)}
-_MOST_BANDS = 4
-_MOST_PANELS = 36
-_MOST_ROWS, _MOST_LEAD_ROWS = 40, 10
-_MOST_CURVE_POINTS = 100
-_BANDS = "Bands are 95% intervals."
+_MOST_BANDS, _MOST_PANELS, _MOST_ROWS, _MOST_LEAD_ROWS, _MOST_CURVE_POINTS = 4, 36, 40, 10, 100
+_NO_INTERVAL = (math.nan, math.nan)
 
 
-class Figures:
-    """A contender has one colour in all of them."""
+class Charts:
+    """Builds the charts of a report. A contender has the same colour in all of them."""
 
-    def __init__(self, groups: Sequence[Group], contest: Contest, names: Names) -> None:
-        self._groups, self._contest, self._names = groups, contest, names
-        self._by_label = {each.label: each for each in groups}
-        self._colours: dict[str, str] = {}
-        for each in [*filter(None, [contest.leader]), *contest.contenders]:
-            self._colour(self._line_label(each.values))
+    def __init__(self, found: Findings, names: Names) -> None:
+        self._found, self._contest, self._names = found, found.contest, names
+        self._metric = names.metric(self._contest.metric)
+        self._series_by_label: dict[str, Series] = {}
+        for contender in filter(None, [self._contest.leader, *self._contest.contenders]):
+            self._series(contender.values)
 
-    def lead(self, recognition: Sequence[Record]) -> Chart | None:
-        contest, metric = self._contest, self._names.metric(self._contest.metric)
+    def by_name(self) -> dict[str, Chart]:
+        """The charts that have something to show, by the name of their files."""
+        charts = {
+            "lead": self._lead(),
+            "levels": self._levels(),
+            "accuracy": self._accuracy(),
+            "intervals": self._intervals(),
+            "learning_curves": self._learning_curves(),
+        }
+        return {name: chart for name, chart in charts.items() if chart and chart.panels}
+
+    def _lead(self) -> Chart | None:
+        contest = self._contest
         if contest.leader is None:
             return None
-        if not contest.is_even:
-            rows = [self._row(duel.rival.values, duel.lead) for duel in contest.duels]
-            rows = [row._replace(label=f"over {row.label}") for row in rows]
-            leader = self._line_label(contest.leader.values)
-            title = f"lead of {leader} in {metric}"
-            caption = f"By how much {leader} leads each rival, with the settings and seeds that both have."
-        else:
+        rows: list[tuple[Series, Sequence[float]]]
+        if contest.is_balanced:
+            title, caption = self._metric, f"Mean {self._metric}."
             ranked = sorted(contest.means, key=lambda each: -contest.better * contest.means[each].value)
-            rows = [self._row(each.values, contest.means[each]) for each in ranked]
-            title, caption = metric, f"Mean {metric}."
-            if len(self._groups) == 1 and contest.metric in ACCURACIES:
-                overall = [record for record in recognition if accuracy_of(view_of(record)) == contest.metric]
-                baselines = [(name, r[name]) for r in overall for name in _BASELINE_DASHES if not math.isnan(r[name])]
-                rows += [Row(f"baseline: {name}", (value, math.nan, math.nan), FAINT) for name, value in baselines]
+            rows = [(self._series(each.values), contest.means[each]) for each in ranked]
+            if len(self._found.groups) == 1:
+                rows += [
+                    (Series(f"baseline: {name}", GREY), (accuracy, *_NO_INTERVAL))
+                    for view, baselines in self._found.baselines[self._found.groups[0]].items()
+                    for name, accuracy in baselines.items()
+                    if accuracy_of(view) == contest.metric
+                ]
+        else:
+            leader = self._series(contest.leader.values).label
+            title = f"lead of {leader} in {self._metric}"
+            caption = f"By how much {leader} leads each rival, with the settings and seeds that both have."
+            rivals = [(self._series(duel.rival.values), duel.lead) for duel in contest.duels]
+            rows = [(Series(f"over {rival.label}", rival.colour), lead) for rival, lead in rivals]
         caption += " Bars are 95% intervals."
-        caption += f" These are the first {_MOST_LEAD_ROWS} of {len(rows)}." * (len(rows) > _MOST_LEAD_ROWS)
-        return Chart([interval_panel(title, rows[:_MOST_LEAD_ROWS], marks_zero=not contest.is_even)], [], caption)
+        if len(rows) > _MOST_LEAD_ROWS:
+            caption += f" These are the first {_MOST_LEAD_ROWS} of {len(rows)}."
+        return Chart([IntervalPanel(title, rows[:_MOST_LEAD_ROWS], marks_zero=not contest.is_balanced)], [], caption)
 
-    def levels(self, trends: Sequence[Trend]) -> Chart | None:
-        shown, cut = _first(trends)
-        metric, bounds = self._names.metric(self._contest.metric), kind_of(self._contest.metric).bounds
-        panels: list[Panel] = []
-        legend: dict[str, Key] = {}
-        for trend in shown:
-            curves = []
-            for values, by_level in trend.lines:
-                key = self._key(self._line_label(values))
-                legend[key.label] = key
-                curves.append(Curve([*map(float, by_level)], [each[:3] for each in by_level.values()], key.colour))
-            title = self._names.label(trend.place)
-            panels.append(curve_panel(title, self._names.key(trend.key), metric, curves, bounds))
-        caption = f"Mean {metric} by the level of a key. All points of a panel average the same settings. {_BANDS}{cut}"
-        return Chart(panels, list(legend.values()) if len(legend) > 1 else [], caption) if panels else None
+    def _levels(self) -> Chart:
+        panels = []
+        for trend in self._found.trends:
+            curves = [
+                Curve(self._series(values), [(float(level), *mean[:3]) for level, mean in by_level.items()])
+                for values, by_level in trend.lines
+            ]
+            title, key = self._names.label(trend.panel_values), self._names.key(trend.key)
+            panels.append(CurvePanel(title, key, self._metric, curves, kind_of(self._contest.metric).bounds))
+        caption = f"Mean {self._metric} by the level of a key. All points of a panel average the same settings."
+        return _curve_chart(panels, caption)
 
-    def intervals(self, results: Sequence[Record], metrics: Sequence[str]) -> Chart | None:
-        if not 2 <= len(self._groups) <= _MOST_ROWS:
+    def _intervals(self) -> Chart | None:
+        if not 2 <= len(self._found.groups) <= _MOST_ROWS:
             return None
-        rows: dict[str, list[Row]] = {name: [] for name in metrics}
-        for record in results:
-            values = self._by_label[record["group"]].values
-            tint = self._colour(self._line_label(self._own(values)))
-            rows[record["metric"]].append(Row(self._names.label(values) or "usual", figure_of(record, "mean"), tint))
-        varying = {name: its for name, its in rows.items() if len({row.figure[0] for row in its}) > 1}
-        panels = [interval_panel(self._names.metric(name), its) for name, its in (varying or rows).items() if its]
-        return Chart(panels, [], "Each group's means. Bars are 95% intervals.") if panels else None
+        panels = []
+        for metric in self._found.metrics:
+            rows = [
+                (Series(self._names.label(group.values) or "usual", self._contender(group).colour), means[metric])
+                for group, means in self._found.means.items()
+                if metric in means
+            ]
+            panels.append(IntervalPanel(self._names.metric(metric), rows))
+        varying = [panel for panel in panels if len({mean[0] for _, mean in panel.rows}) > 1]
+        return Chart(varying or [p for p in panels if p.rows], [], "Each group's means. Bars are 95% intervals.")
 
-    def accuracy(self, recognition: Sequence[Record]) -> Chart | None:
-        places: dict[tuple[str, str], dict[str, list[Record]]] = defaultdict(lambda: defaultdict(list))
-        for record in sorted((each for each in recognition if each["fraction"]), key=lambda each: each["fraction"]):
-            values = self._by_label[record["group"]].values
-            setting = self._names.label({key: values[key] for key in self._contest.setting_keys})
-            places[setting, record["mode"]][self._line_label(self._own(values))].append(record)
-        shown, cut = _first(list(places))
-        leader = self._contest.leader and self._line_label(self._contest.leader.values)
-        panels: list[Panel] = []
-        legend: dict[str, Key] = {}
-        for place in shown:
-            curves = []
-            for label, points in places[place].items():
-                legend[label] = self._key(label)
-                figures = [figure_of(point, "accuracy") for point in points]
-                if len(places[place]) > _MOST_BANDS and label != leader:
-                    figures = [(value, math.nan, math.nan) for value, _, _ in figures]
-                curves.append(Curve([point["fraction"] for point in points], figures, self._colour(label)))
-            for name, dashes in _BASELINE_DASHES.items():
-                if name not in places[place] and (baselines := self._baselines(name, places[place])):
-                    legend[f" {name}"] = Key(f"baseline: {name}", FAINT, dashes)
-                    curves = [*baselines, *curves]
-            panels.append(curve_panel(", ".join(filter(None, place)), "fraction observed", "accuracy", curves, (0, 1)))
-        caption = f"Accuracy by the fraction of an episode that is observed. {_BANDS} "
-        if any(len(places[place]) > _MOST_BANDS for place in shown):
-            caption += f"Among more than {_MOST_BANDS} lines, only the leader's has one. "
-        caption += f"A baseline is grey where the lines of a panel share it, and else has its line's colour.{cut}"
-        return Chart(panels, sorted(legend.values(), key=lambda key: bool(key.dashes)), caption) if panels else None
+    def _accuracy(self) -> Chart:
+        by_panel: dict[tuple[str, str], dict[Group, list[View]]] = defaultdict(lambda: defaultdict(list))
+        for group, accuracies in self._found.accuracies.items():
+            setting = self._names.label({key: group.values[key] for key in self._contest.setting_keys})
+            for mode, fraction in sorted(accuracies, key=lambda view: view[1]):
+                if fraction:
+                    by_panel[setting, mode][group].append((mode, fraction))
+        panels = []
+        for title, lines in by_panel.items():
+            curves = [self._accuracy_curve(group, views, len(lines) <= _MOST_BANDS) for group, views in lines.items()]
+            drawn = {curve.series.label for curve in curves}
+            curves += [each for name in _BASELINE_DASHES if name not in drawn for each in self._baselines(name, lines)]
+            panels.append(CurvePanel(", ".join(filter(None, title)), "fraction observed", "accuracy", curves, (0, 1)))
+        caption = "Accuracy by the fraction of an episode that is observed. "
+        caption += "A baseline is grey where the lines of a panel share it, and else has its line's colour."
+        if any(len(lines) > _MOST_BANDS for lines in by_panel.values()):
+            caption += f" Among more than {_MOST_BANDS} lines, only the leader's has a band."
+        return _curve_chart(panels, caption)
 
-    def _baselines(self, name: str, lines: dict[str, list[Record]]) -> list[Curve]:
-        owners: dict[tuple[tuple[float, float], ...], list[str]] = defaultdict(list)
-        for label, points in lines.items():
-            if known := tuple((p["fraction"], round(p[name], 9)) for p in points if not math.isnan(p[name])):
-                owners[known].append(label)
-        return [
-            Curve(
-                [fraction for fraction, _ in known],
-                [(value, math.nan, math.nan) for _, value in known],
-                FAINT if len(labels) == len(lines) else self._colour(label),
-                _BASELINE_DASHES[name],
-            )
-            for known, labels in owners.items()
-            for label in (labels[:1] if len(labels) == len(lines) else labels)
+    def _accuracy_curve(self, group: Group, views: Sequence[View], all_have_bands: bool) -> Curve:
+        leader, accuracies = self._contest.leader, self._found.accuracies[group]
+        if all_have_bands or (leader and group in leader.groups.values()):
+            return Curve(self._contender(group), [(view[1], *accuracies[view][:3]) for view in views])
+        return Curve(self._contender(group), [(view[1], accuracies[view].value, *_NO_INTERVAL) for view in views])
+
+    def _baselines(self, name: str, lines: dict[Group, list[View]]) -> list[Curve]:
+        """One grey curve if the baseline is the same for all the lines of a panel, and else one for each line."""
+        series, curves = Series(f"baseline: {name}", GREY, _BASELINE_DASHES[name]), []
+        for group, views in lines.items():
+            by_view = self._found.baselines[group]
+            points = [
+                (view[1], round(by_view[view][name], 9), *_NO_INTERVAL) for view in views if name in by_view[view]
+            ]
+            curves.append(Curve(series._replace(colour=self._contender(group).colour), points))
+        if len({tuple(point[:2] for point in curve.points) for curve in curves}) == 1:
+            curves = [Curve(series, curves[0].points)]
+        return [curve for curve in curves if curve.points]
+
+    def _learning_curves(self) -> Chart:
+        """A panel for each environment and metric. Groups that share their models share one line."""
+        curves: dict[tuple[str, str], list[Curve]] = defaultdict(list)
+        for groups, by_actor in _trainings(self._found.groups):
+            shared = {k: v for k, v in groups[0].values.items() if all(group.values[k] == v for group in groups)}
+            environment = self._names.label({key: value for key, value in shared.items() if key.startswith("env.")})
+            line = {key: value for key, value in shared.items() if not key.startswith("env.")}
+            for metric in _CURVE_METRICS:
+                measured = [[curve for curve in actor if metric in curve[-1][1]] for actor in by_actor]
+                if any(measured) and (points := _mean_curve([*filter(None, measured)], metric)):
+                    curves[environment, metric].append(Curve(self._series(line), points))
+        panels = [
+            CurvePanel(environment, "training steps", metric, lines, kind_of(metric).bounds)
+            for (environment, metric), lines in curves.items()
         ]
+        return _curve_chart(panels, "Means over actors. An agent that stopped early keeps its last value.")
 
-    def learning_curves(self) -> Chart | None:
-        """Groups that share their models share one line."""
-        places: dict[tuple[str, str], list[tuple[str, list[list[TrainingCurve]]]]] = defaultdict(list)
-        for groups, by_actor in _trainings(self._groups):
-            shared = {k: v for k, v in groups[0].values.items() if all(each.values[k] == v for each in groups)}
-            place = self._names.label({key: value for key, value in shared.items() if key.startswith("env.")})
-            line = self._line_label({key: value for key, value in shared.items() if not key.startswith("env.")})
-            for name in _CURVES:
-                if measured := [its for each in by_actor if (its := [c for c in each if name in c[-1][1]])]:
-                    places[place, name].append((line, measured))
-        shown, cut = _first(list(places))
-        panels: list[Panel] = []
-        legend: dict[str, Key] = {}
-        for place, name in shown:
-            legend |= {line: self._key(line) for line, _ in places[place, name]}
-            curves = [_mean_curve(by_actor, name, self._colour(line)) for line, by_actor in places[place, name]]
-            panels.append(curve_panel(place, "training steps", name, curves, kind_of(name).bounds))
-        caption = f"Means over actors. An agent that stopped early keeps its last value. {_BANDS}{cut}"
-        return Chart(panels, list(legend.values()) if len(legend) > 1 else [], caption) if panels else None
+    def _contender(self, group: Group) -> Series:
+        return self._series({key: group.values[key] for key in self._contest.keys})
 
-    def _own(self, values: dict[str, str]) -> dict[str, str]:
-        return {key: values[key] for key in self._contest.keys}
-
-    def _line_label(self, values: dict[str, str]) -> str:
-        return self._names.label(values) or "all runs"
-
-    def _row(self, values: dict[str, str], estimate: stats.Estimate) -> Row:
-        return Row(label := self._line_label(values), estimate[:3], self._colour(label))
-
-    def _key(self, label: str) -> Key:
-        return Key(label, self._colour(label))
-
-    def _colour(self, label: str) -> str:
-        if label not in self._colours:
-            self._colours[label] = "#" + bytes(round(255 * part) for part in colour(len(self._colours))).hex()
-        return self._colours[label]
+    def _series(self, values: dict[str, str]) -> Series:
+        label = self._names.label(values) or "all runs"
+        next_colour = "#" + bytes(round(255 * part) for part in colour(len(self._series_by_label))).hex()
+        return self._series_by_label.setdefault(label, Series(label, next_colour))
 
 
-def _first(panels: Sequence[Item]) -> tuple[Sequence[Item], str]:
-    """As many as are drawn, and a sentence if that is not all."""
-    cut = f" These are the first {_MOST_PANELS} of {len(panels)} panels; --pool KEY makes fewer."
-    return panels[:_MOST_PANELS], cut * (len(panels) > _MOST_PANELS)
+def _curve_chart(panels: Sequence[CurvePanel], caption: str) -> Chart:
+    """A chart of the first panels, with a legend if they have more than one kind of line."""
+    caption += " Bands are 95% intervals."
+    if len(panels) > _MOST_PANELS:
+        caption += f" These are the first {_MOST_PANELS} of {len(panels)} panels; --pool KEY makes fewer."
+    drawn = [curve.series for panel in panels[:_MOST_PANELS] for curve in panel.curves]
+    legend = dict.fromkeys(series._replace(colour=GREY) if series.dashes else series for series in drawn)
+    entries = sorted(legend, key=lambda series: bool(series.dashes))
+    return Chart(panels[:_MOST_PANELS], entries if len(entries) > 1 else [], caption)
 
 
 def _trainings(groups: Sequence[Group]) -> list[tuple[list[Group], list[list[TrainingCurve]]]]:
-    """The groups that share a set of models, and the curves of each of their actors."""
+    """For each set of models, the groups that used it and the training curves of each of their actors."""
     by_models: dict[frozenset[str], tuple[list[Group], list[list[TrainingCurve]]]] = {}
     for group in groups:
         by_actor: dict[Hashable, dict[str, TrainingCurve]] = defaultdict(dict)
         for run in group.runs:
-            by_actor[run.actor] |= read_curves(run.folder)
+            by_actor[run.actor_id] |= read_curves(run.folder)
         if models := frozenset(key for curves in by_actor.values() for key in curves):
             by_models.setdefault(models, ([], [list(curves.values()) for curves in by_actor.values()]))[0].append(group)
     return list(by_models.values())
 
 
-def _mean_curve(by_actor: list[list[TrainingCurve]], name: str, tint: str) -> Curve:
+def _mean_curve(by_actor: list[list[TrainingCurve]], metric: str) -> list[tuple[float, float, float, float]]:
+    """The step, the mean over actors and its interval. An actor with a model for each goal counts as their mean."""
     steps = np.unique([step for curves in by_actor for curve in curves for step, _ in curve])
     steps = steps[np.unique(np.linspace(0, len(steps) - 1, _MOST_CURVE_POINTS).astype(int))]
 
     def at_steps(curve: TrainingCurve) -> np.ndarray:
-        points = np.array([(step, scalars[name]) for step, scalars in curve if name in scalars], dtype=float)
+        points = np.array([(step, scalars[metric]) for step, scalars in curve if metric in scalars], dtype=float)
         return np.interp(steps, points[:, 0], points[:, 1])
 
-    values, kind = np.array([np.mean([*map(at_steps, curves)], axis=0) for curves in by_actor]), kind_of(name)
+    values, kind = np.array([np.mean([*map(at_steps, curves)], axis=0) for curves in by_actor]), kind_of(metric)
     sample = stats.Sample(values, range(len(values)), np.full(len(values), 1 / len(values)), kind.outlier_distance)
     mean = values.mean(axis=0)
-    figures = zip(mean, *stats.interval(mean, [sample], kind.bounds), strict=True)
-    known = [(step, figure) for step, figure in zip(steps.tolist(), figures, strict=True) if math.isfinite(figure[0])]
-    return Curve([step for step, _ in known], [figure for _, figure in known], tint)
+    points = zip(steps, mean, *stats.interval(mean, [sample], kind.bounds), strict=True)
+    return [point for point in points if math.isfinite(point[1])]

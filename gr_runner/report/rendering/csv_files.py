@@ -1,134 +1,124 @@
-"""The report's numbers, each table as a list of records."""
+"""The report's CSV files. They keep the real names of keys, values and metrics, and every digit."""
 
+import csv
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from pathlib import Path
+
+import numpy as np
 
 from gr_runner.report.analysis import estimates
-from gr_runner.report.analysis.contest import Contest
+from gr_runner.report.analysis.findings import Findings
 from gr_runner.report.analysis.grouping import Pair
-from gr_runner.report.analysis.levels import Trend
-from gr_runner.report.analysis.metrics import ACCURACIES, CALIBRATION
+from gr_runner.report.analysis.metrics import DETAILS
 from gr_runner.report.loading.queries import credits_of
-from gr_runner.report.loading.runs import ALL_VIEWS, Group, StoredRun, View, accuracy_of, metric_suffix
-from gr_runner.storage.results import OVERALL_ACCURACY, PARTIAL_ACCURACY
+from gr_runner.report.loading.runs import ALL_VIEWS, PARTIAL_VIEWS, StoredRun, View, accuracy_of
+from gr_runner.tools.files import spreadsheet_text
 from gr_runner.tools.stats import Estimate
-
-Record = dict[str, Any]
-_NONE = Estimate(math.nan, math.nan, math.nan, 0)
+from gr_runner.types import Json
 
 
-def bounds(name: str, estimate: Estimate) -> Record:
-    return {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
+def write_csv_files(found: Findings, folder: Path) -> None:
+    """Write each file that has at least one row."""
+    files = {
+        "results": _means(found, found.metrics),
+        "recognition": _accuracies(found),
+        "recognition_details": _means(found, DETAILS),
+        "differences": (
+            {**_pair_columns(pair), "metric": metric, "n": gap.n, **_columns("difference", gap)}
+            for pair, gaps in found.differences.items()
+            for metric, gap in gaps.items()
+        ),
+        "differences_by_fraction": (
+            {**_pair_columns(pair), **_view_columns(view), "n": gap.n, **_columns("difference", gap)}
+            for pair, gaps in found.accuracy_differences.items()
+            for view, gap in gaps.items()
+        ),
+        "recognizer_differences": _recognizer_differences(found),
+        "ranking": _ranking(found),
+        "levels": _levels(found),
+        "runs": (
+            {"group": group.label, "seed": run.config["seed"], "train.seed": run.config["train.seed"]}
+            | run.summary.metrics
+            for group in found.groups
+            for run in group.runs
+        ),
+        "problems": (run._asdict() for run in found.excluded),
+    }
+    for name, generated in files.items():
+        if rows := list(generated):
+            with (folder / f"{name}.csv").open("w", newline="", encoding="utf-8") as file:
+                writer = csv.DictWriter(file, list(dict.fromkeys(key for row in rows for key in row)))
+                writer.writerow({title: _cell(title) for title in writer.fieldnames})
+                writer.writerows({title: _cell(value) for title, value in row.items()} for row in rows)
 
 
-def aggregates(groups: Sequence[Group], metrics: Sequence[str]) -> Iterator[Record]:
-    for group in groups:
-        for name, mean in estimates.means(group.strata, metrics).items():
-            yield {
-                "group": group.label,
-                **group.values,
-                "metric": name,
-                "n": mean.n,
-                **bounds("mean", mean),
-                **bounds("iqm", estimates.interquartile_mean(group.strata, name, mean)),
+def _means(found: Findings, metrics: Sequence[str]) -> Iterator[Json]:
+    for group, means in found.means.items():
+        for metric in filter(means.__contains__, metrics):
+            row = {"group": group.label, **group.values, "metric": metric, "n": means[metric].n}
+            yield row | _columns("mean", means[metric]) | _columns("iqm", found.interquartile_means[group][metric])
+
+
+def _accuracies(found: Findings) -> Iterator[Json]:
+    for group, accuracies in found.accuracies.items():
+        for view, accuracy in accuracies.items():
+            row = {"group": group.label, **group.values, **_view_columns(view), "n": len(group.runs)}
+            row |= {"episodes": _scored_episodes(group.runs, view), **_columns("accuracy", accuracy)}
+            yield row | {
+                name: found.baselines[group][view].get(name) for name in ("nearest_goal", "chance", "majority")
             }
 
 
-def recognition(groups: Sequence[Group]) -> Iterator[Record]:
-    for group in groups:
-        views = _shared_views(group.runs)
-        baselines = {
-            view: {
-                "nearest_goal": f"recognition/nearest_goal/{metric_suffix(view)}",
-                "chance": "recognition/chance",
-                "majority": f"recognition/majority/{metric_suffix(view)}",
-            }
-            for view in views
-        }
-        wanted = [name for view in views for name in (accuracy_of(view), *baselines[view].values())]
-        means = estimates.means(group.strata, wanted)
-        of_all_runs = {name: mean.value for name, mean in means.items() if mean.n == len(group.runs)}
-        for view in views:
-            yield {
-                "group": group.label,
-                **group.values,
-                **_view_columns(view),
-                "n": len(group.runs),
-                "episodes": _episodes(group.runs, view),
-                **bounds("accuracy", means[accuracy_of(view)]),
-                **{name: of_all_runs.get(metric, math.nan) for name, metric in baselines[view].items()},
-            }
+def _recognizer_differences(found: Findings) -> Iterator[Json]:
+    for pair, gaps in found.accuracy_differences.items():
+        if pair.is_of_recognizers and (gap := gaps.get(ALL_VIEWS)):
+            sides = estimates.matched(pair.one.strata, pair.other.strata, same_data=True)
+            episodes = min(sum(_scored_episodes(runs, ALL_VIEWS) for runs in side.values()) for side in sides)
+            partial = _columns("partial_difference", gaps.get(PARTIAL_VIEWS))
+            yield {**_pair_columns(pair), "episodes": episodes, **partial, **_columns("difference", gap), "n": gap.n}
 
 
-def differences(pairs: Sequence[Pair], metrics: Sequence[str]) -> dict[str, list[Record]]:
-    """The three tables of them. Recognizers are compared only where both were scored on identical data."""
-    tables: dict[str, list[Record]] = {"differences": [], "recognizer_differences": [], "differences_by_fraction": []}
-    for one, other, key in pairs:
-        views, of_recognizers = _shared_views([*one.runs, *other.runs]), key.startswith("recognizer.")
-        its_metrics = [] if key == "recognizer.name" else metrics
-        wanted = [*its_metrics, *map(accuracy_of, views)]
-        found = estimates.differences(one.strata, other.strata, wanted, same_data=of_recognizers)
-        names = {"group": one.label, "minus": other.label}
-        tables["differences"] += [
-            {**names, "metric": name, "n": found[name].n, **bounds("difference", found[name])}
-            for name in its_metrics
-            if name in found
-        ]
-        tables["differences_by_fraction"] += [
-            {**names, **_view_columns(view), "n": gap.n, **bounds("difference", gap)}
-            for view in views
-            if (gap := found.get(accuracy_of(view)))
-        ]
-        if of_recognizers and (gap := found.get(OVERALL_ACCURACY)):
-            sides = estimates.matched(one.strata, other.strata, same_data=True)
-            episodes = min(_episodes([run for runs in side.values() for run in runs], ALL_VIEWS) for side in sides)
-            partial = bounds("partial_difference", found.get(PARTIAL_ACCURACY, _NONE))
-            record = {**names, "episodes": episodes, **partial, **bounds("difference", gap), "n": gap.n}
-            tables["recognizer_differences"].append(record)
-    return tables
-
-
-def ranking(contest: Contest) -> Iterator[Record]:
-    """The leader first. Where settings differ, a rival's mean is over those that it shares with the leader."""
-    if contest.leader is None or not contest.duels:
-        return
-    for each, duel in [(contest.leader, None), *((duel.rival, duel) for duel in contest.duels)]:
-        error = estimates.means(each.strata, [CALIBRATION]).get(CALIBRATION) if contest.metric in ACCURACIES else None
-        mean = contest.means[each] if duel is None or contest.is_even else duel.rivals
+def _ranking(found: Findings) -> Iterator[Json]:
+    for contender, mean, settings, duel in found.contest.ranking():
         yield {
-            **each.values,
-            "metric": contest.metric,
-            "settings": duel.settings if duel else len(each.strata),
+            **contender.values,
+            "metric": found.contest.metric,
+            "settings": settings,
             "n": mean.n,
-            **bounds("mean", mean),
-            **bounds("leader", duel.leaders if duel else _NONE),
-            **bounds("lead", duel.lead if duel else _NONE),
-            **bounds("calibration_error", error or _NONE),
+            **_columns("mean", mean),
+            **_columns("leader", duel.leader_mean if duel else None),
+            **_columns("lead", duel.lead if duel else None),
+            **_columns("calibration_error", found.calibration_errors.get(contender)),
         }
 
 
-def levels(trends: Sequence[Trend], metric: str) -> Iterator[Record]:
-    for trend in trends:
+def _levels(found: Findings) -> Iterator[Json]:
+    for trend in found.trends:
         for values, by_level in trend.lines:
             for level, mean in by_level.items():
-                place = {"key": trend.key, "level": level, **trend.place, **values}
-                yield {**place, "metric": metric, "n": mean.n, **bounds("mean", mean)}
+                row = {"key": trend.key, "level": level, **trend.panel_values, **values}
+                yield {**row, "metric": found.contest.metric, "n": mean.n, **_columns("mean", mean)}
 
 
-def view_of(record: Record) -> View:
-    return record["mode"], record["fraction"] or 0.0
+def _scored_episodes(runs: Sequence[StoredRun], view: View) -> int:
+    """The number of episodes whose goal was a candidate, summed over the runs."""
+    return sum(int(np.isfinite(credits_of(run).by_metric.get(accuracy_of(view), ())).sum()) for run in runs)
 
 
-def _view_columns(view: View) -> Record:
+def _columns(name: str, estimate: Estimate | None) -> Json:
+    return dict(zip((name, f"{name}_low", f"{name}_high"), estimate or (None, None, None), strict=False))
+
+
+def _pair_columns(pair: Pair) -> Json:
+    return {"group": pair.one.label, "minus": pair.other.label}
+
+
+def _view_columns(view: View) -> Json:
     return {"mode": view[0], "fraction": view[1] or None}
 
 
-def _shared_views(runs: Sequence[StoredRun]) -> list[View]:
-    shared = set(runs[0].views).intersection(*(run.views for run in runs))
-    return [view for view in runs[0].views if view in shared]
-
-
-def _episodes(runs: Sequence[StoredRun], view: View) -> int:
-    """That were judged, once for each run."""
-    return sum(credits_of(run).judged.get(accuracy_of(view), 0) for run in runs)
+def _cell(value: object) -> object:
+    if isinstance(value, str):
+        return spreadsheet_text(value)
+    return "" if isinstance(value, float) and math.isnan(value) else value

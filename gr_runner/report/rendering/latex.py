@@ -7,10 +7,10 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from gr_runner.report.rendering.formats import Table
 from gr_runner.report.rendering.latex_letters import CODE_COMMAND, CODE_DEFINITION, spelled
+from gr_runner.report.rendering.tables import Table
 
-# In points, for the article class at 10 pt, whose page is about the narrowest that papers have.
+# Widths are in points. The article class at 10 pt has about the narrowest page that papers use.
 _PAGE_WIDTH = 345
 _COLUMN_GAP = 6
 _MOST_FOR_LABELS = 170
@@ -30,7 +30,7 @@ _WIDTH_OF = {letter: width for letters, width in _LETTER_WIDTHS.items() for lett
 
 
 def write_latex(path: Path, table: Table, note: str, keeps_all: bool) -> None:
-    """Columns that do not fit are left out, or with `keeps_all` go into further tables below. So do rows."""
+    """Columns that do not fit are left out, or with `keeps_all` go into further tables. Long tables are split."""
     widths = _label_widths(table)
     blocks = list(_blocks(table, _PAGE_WIDTH - sum(width + _COLUMN_GAP for width in widths)))
     comments = [r"Needs \usepackage{booktabs}.", note]
@@ -60,8 +60,8 @@ def _natural_width(table: Table, column: int) -> float:
 
 
 def _label_widths(table: Table) -> list[float]:
-    """The widest labels give way, and wrap."""
-    natural = [_natural_width(table, column) for column in range(table.text_columns)]
+    """The width of each column of labels. The widest are narrowed until all fit, and their text wraps."""
+    natural = [_natural_width(table, column) for column in range(table.label_columns)]
     limit = _MOST_FOR_LABELS
     while sum(min(width, limit) for width in natural) > _MOST_FOR_LABELS:
         limit -= 1
@@ -69,10 +69,10 @@ def _label_widths(table: Table) -> list[float]:
 
 
 def _blocks(table: Table, room: float) -> Iterator[list[int]]:
-    """The numbers of the columns that fit beside the labels, and then of the next ones."""
+    """Split the columns of numbers into blocks that each fit into `room`."""
     block: list[int] = []
     used = 0.0
-    for column in range(table.text_columns, len(table.header)):
+    for column in range(table.label_columns, len(table.header)):
         title = max(map(_width, _title_lines(table.header[column])))
         width = max(title, *(_width(row[column]) for row in table.rows)) + _COLUMN_GAP
         if block and used + width > room:
@@ -83,12 +83,13 @@ def _blocks(table: Table, room: float) -> Iterator[list[int]]:
 
 
 def _title_lines(title: str) -> list[str]:
-    """As long as a figure with its interval, or shorter where the letters are wide."""
+    """Wrap a column's title to about the width of a number with its interval."""
     wrappings = (textwrap.wrap(title, n, break_on_hyphens=False) for n in range(len("0.00 [0.00, 0.00]"), 0, -1))
     return next(lines for lines in wrappings if all(_width(line) <= _WIDEST_TITLE for line in lines)) or [""]
 
 
 def _pages(table: Table, widths: Sequence[float]) -> Iterator[range]:
+    """Split the rows into ranges that each fit on a page."""
     first, lines = 0, 0
     for number, row in enumerate(table.rows):
         # Wrapping leaves about a quarter of each line empty.
@@ -104,15 +105,15 @@ def _pages(table: Table, widths: Sequence[float]) -> Iterator[range]:
 def _tabular(table: Table, rows: range, widths: Sequence[float]) -> str:
     wraps = [width < _natural_width(table, column) for column, width in enumerate(widths)]
 
-    def line(cells: Sequence[str], figures: Sequence[str]) -> str:
+    def line(cells: Sequence[str], numbers: Sequence[str]) -> str:
         labels = [_wrapping(text) if wrap else _escaped(text) for text, wrap in zip(cells, wraps, strict=False)]
-        return " & ".join([*labels, *figures]) + r" \\"
+        return " & ".join([*labels, *numbers]) + r" \\"
 
-    titles = table.header[table.text_columns :]
+    titles = table.header[table.label_columns :]
     body = []
     for number in rows:
-        cells = zip(titles, table.rows[number][table.text_columns :], strict=True)
-        body.append(line(table.rows[number], [_figure(text, (number, title) in table.best) for title, text in cells]))
+        cells = zip(titles, table.rows[number][table.label_columns :], strict=True)
+        body.append(line(table.rows[number], [_number(text, (number, title) in table.best) for title, text in cells]))
     columns = "".join(f"p{{{width:.0f}pt}}" if wrap else "l" for width, wrap in zip(widths, wraps, strict=True))
     head = [rf"\noindent\begin{{tabular}}{{{columns}{'r' * len(titles)}}}", r"\toprule"]
     head += [line(table.header, [_title(title) for title in titles]), r"\midrule"]
@@ -124,7 +125,7 @@ def _escaped(text: str) -> str:
 
 
 def _wrapping(text: str) -> str:
-    """TeX breaks no word that holds a dot or an underscore, unless it is told where."""
+    """Escaped text with places to break, since TeX does not hyphenate a word with a dot or an underscore."""
     pieces, unbroken, text = [], 0.0, unicodedata.normalize("NFC", text)
     for before, letter in zip(f" {text}", text, strict=False):
         unbroken = 0 if letter == " " else unbroken + _width(letter)
@@ -140,6 +141,6 @@ def _title(title: str) -> str:
     return lines[0] if len(lines) == 1 else r"\shortstack[r]{" + r"\\".join(lines) + "}"
 
 
-def _figure(text: str, is_best: bool) -> str:
+def _number(text: str, is_best: bool) -> str:
     value, space, interval = re.sub(r"-(?=\d)", "$-$", _escaped(text)).partition(" ")
     return (rf"\textbf{{{value}}}" if is_best else value) + space + interval

@@ -1,4 +1,4 @@
-"""Any character as ASCII that pdfLaTeX prints without a package, and that no other character shares."""
+"""Spelling any Unicode character in ASCII that pdfLaTeX prints without a package. No two share a spelling."""
 
 # ruff: noqa: RUF001
 

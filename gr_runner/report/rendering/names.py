@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 
 from gr_runner.config.fractions import percent
 from gr_runner.errors import UserError, did_you_mean
+from gr_runner.report.analysis.grouping import Group
 from gr_runner.report.analysis.metrics import title_of
-from gr_runner.report.loading.runs import NO_VALUE, Group, View, metric_suffix, short_key
+from gr_runner.report.loading.runs import NO_VALUE, View, metric_suffix, short_key
 from gr_runner.tools.files import json_digest
 
-IN_PRINT = {
+LATEX_NAMES = {
     **{name: name.upper() for name in ("a2c", "ddpg", "dqn", "ppo", "sac", "td3", "tqc", "trpo")},
     **{name: name.upper() for name in ("aura", "draco", "graml", "graql", "lstm")},
     **{"crossq": "CrossQ", "qrdqn": "QR-DQN", "recurrent_ppo": "Recurrent PPO", "q_learning": "Q-learning"},
@@ -22,27 +23,27 @@ IN_PRINT = {
 }
 """The display names that LaTeX tables have unless the user gives others."""
 
-_SPEAK_FOR_THEMSELVES = ("recognizer.name", "algorithm.name", "env.name", "env.id", "env.task")
+_SHOWN_WITHOUT_KEY = ("recognizer.name", "algorithm.name", "env.name", "env.id", "env.task")
 _MOST_KEYS_IN_FULL = 3
 _LONGEST_VALUE = 48
 _VERSION = re.compile(r" \(version \d+\)$")
 
 
 class Names:
+    """Display names. `given` maps a key, value, metric or view to the name that replaces it."""
+
     def __init__(self, groups: Sequence[Group], given: Mapping[str, str]) -> None:
         self._given = given
         columns = {key: [each.values[key] for each in groups] for key in groups[0].values}
         self._folders = {key: _shared_folder(column) for key, column in columns.items()}
         self.is_crowded = len(columns) > _MOST_KEYS_IN_FULL
         """Whether there are too many keys for a column each."""
-        notes = [note for each in groups for run in each.runs for note in run.version_notes.values() if note]
-        self.note = " ".join(sorted(set(notes)))
-        """Says how the versions in the labels differ."""
 
     def key(self, key: str) -> str:
         return self._given.get(key) or self._given.get(short_key(key)) or short_key(key)
 
     def value(self, key: str, value: str) -> str:
+        """Paths lose the folder that they all share, and a long value is cut short and given a digest."""
         plain = _VERSION.sub("", value)
         text = " ".join(plain.removeprefix(self._folders.get(key, "")).split())
         if len(text) > _LONGEST_VALUE:
@@ -61,14 +62,14 @@ class Names:
 
     def label(self, values: Mapping[str, str]) -> str:
         return ", ".join(
-            self.value(key, value) if key in _SPEAK_FOR_THEMSELVES else f"{self.key(key)}={self.value(key, value)}"
+            self.value(key, value) if key in _SHOWN_WITHOUT_KEY else f"{self.key(key)}={self.value(key, value)}"
             for key, value in values.items()
             if value != NO_VALUE
         )
 
 
 def given_names(typed: Sequence[str], groups: Sequence[Group]) -> dict[str, str]:
-    """From `--name OLD=NEW`."""
+    """Parse the values of `--name OLD=NEW`. Raises UserError if nothing in the report is called OLD."""
     runs = [run for each in groups for run in each.runs]
     metrics = {name for run in runs for name in run.metrics}
     known = {*metrics, *map(title_of, metrics), *(metric_suffix(view) for run in runs for view in run.views)}

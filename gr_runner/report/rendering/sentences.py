@@ -1,12 +1,15 @@
-"""The result in words: who won, by how much, and how surely."""
+"""The report's prose: who won and how surely, and the notes that go with its tables."""
 
 import math
 from typing import NamedTuple
 
 from gr_runner.report.analysis.contest import Contest
-from gr_runner.report.rendering.formats import with_interval
+from gr_runner.report.analysis.findings import Findings
+from gr_runner.report.analysis.grouping import MOST_LEVELS
+from gr_runner.report.analysis.metrics import OF_KEPT_EPISODES, has_rejections, headline_views
+from gr_runner.report.analysis.variation import describe_intervals
 from gr_runner.report.rendering.names import Names
-from gr_runner.tools.console import counted
+from gr_runner.tools.console import counted, with_interval
 
 _MOST_NAMED = 4
 
@@ -16,6 +19,31 @@ class Conclusion(NamedTuple):
     detail: str
     is_clear: bool = False
 
+    def __str__(self) -> str:
+        return f"{self.headline}. {self.detail}"
+
+
+class Notes(NamedTuple):
+    intervals: str
+    """What the intervals are over."""
+    versions: str
+    """How the versions in the labels differ."""
+    pairs: str
+    """Which comparisons are left out."""
+    baseline_views: str
+
+
+def notes_on(found: Findings, names: Names) -> Notes:
+    intervals = describe_intervals([runs for group in found.groups for runs in group.strata.values()])
+    if has_rejections(found.groups) and set(found.metrics) & set(OF_KEPT_EPISODES):
+        intervals += " Mean return, lengths and suboptimality leave out the attempts that failed."
+    versions = sorted({note for run in found.runs for note in run.version_notes.values() if note})
+    pairs = [
+        f"{names.key(key)} has over {MOST_LEVELS} values, so each is compared only with the first."
+        for key in found.keys_of_many_values
+    ]
+    return Notes(intervals, " ".join(versions), " ".join(pairs), names.view(headline_views(found.groups)))
+
 
 def verdict_of(contest: Contest, names: Names) -> Conclusion:
     metric = names.metric(contest.metric)
@@ -23,15 +51,15 @@ def verdict_of(contest: Contest, names: Names) -> Conclusion:
         return Conclusion("No winner can be named", "No two of the compared groups share both a setting and a seed.")
     leader, mean = names.label(contest.leader.values), contest.means[contest.leader]
     settings = len(contest.leader.strata)
-    figure = with_interval(*mean[:3]) + (f" over {settings} settings" if settings > 1 else "")
+    result = with_interval(*mean[:3]) + (f" over {settings} settings" if settings > 1 else "")
     if not contest.duels:
-        return Conclusion(f"{metric[:1].upper()}{metric[1:]}: {figure}", "There is nothing to compare it with.")
+        return Conclusion(f"{metric[:1].upper()}{metric[1:]}: {result}", "There is nothing to compare it with.")
 
     closest = contest.duels[0]
     rival, extreme = names.label(closest.rival.values), "highest" if contest.better > 0 else "lowest"
     where = f", in the {counted(closest.settings, 'setting')} that they share" if closest.settings < settings else ""
     lead = with_interval(*closest.lead[:3])
-    sentences = [f"Its {metric} is {figure}.", f"It leads {rival} by {lead}{where}."]
+    sentences = [f"Its {metric} is {result}.", f"It leads {rival} by {lead}{where}."]
     unclear = [names.label(duel.rival.values) for duel in contest.duels if not duel.is_clear]
     if not unclear:
         headline = f"{leader} wins, with the {extreme} {metric}"
@@ -46,7 +74,7 @@ def verdict_of(contest: Contest, names: Names) -> Conclusion:
         sentences.append(f"Against {_listed(unclear)} the 95% interval includes 0, so the lead may be chance.")
     if closest.is_level:
         headline = f"{leader} and {rival} are level in {metric}"
-        sentences = [f"The {metric} of {leader} is {figure}.", f"They differ by {lead}{where}."]
+        sentences = [f"The {metric} of {leader} is {result}.", f"They differ by {lead}{where}."]
     elif closest.lead.value < 0:
         headline = f"No one beats every rival in {metric}; {leader} comes closest"
     if contest.unmet:

@@ -1,168 +1,220 @@
-"""From records to the tables that people read: the main figure first, and the best of each setting marked."""
+"""The tables that people read, as text cells: the deciding metric first, and the best of each setting marked."""
 
+import dataclasses
 import math
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
 
-from gr_runner.report.analysis.contest import Contest
-from gr_runner.report.analysis.grouping import Pair, natural
-from gr_runner.report.analysis.metrics import CALIBRATION, OF_KEPT_EPISODES, has_rejections, headline_views, kind_of
-from gr_runner.report.loading.runs import NO_VALUE, Group, View
-from gr_runner.report.rendering.csv_files import Record, view_of
-from gr_runner.report.rendering.formats import Table, figure_of, number, with_interval
+from gr_runner.report.analysis.findings import Findings
+from gr_runner.report.analysis.grouping import Group, Pair, natural_order
+from gr_runner.report.analysis.metrics import (
+    ACCURACIES,
+    CALIBRATION,
+    DETAILS,
+    HEADLINES,
+    OF_KEPT_EPISODES,
+    has_rejections,
+    headline_views,
+    kind_of,
+)
+from gr_runner.report.loading.runs import NO_VALUE
 from gr_runner.report.rendering.names import Names
+from gr_runner.tools.console import number, with_interval
+from gr_runner.tools.stats import Estimate
 
-_BASELINES = {"nearest_goal": "nearest goal", "majority": "majority", "chance": "chance"}
+Column = TypeVar("Column")
+
+
+@dataclass(frozen=True)
+class Table:
+    header: list[str]
+    rows: list[list[str]]
+    label_columns: int
+    """How many columns at the start name the row."""
+    best: frozenset[tuple[int, str]] = frozenset()
+    """The row number and the column title of each cell that is the best of its setting."""
+    constant: dict[str, str] = dataclasses.field(default_factory=dict)
+    """By title, the value of each column that was taken out because it is the same in every row."""
+
+    def with_columns(self, numbers: Sequence[int]) -> "Table":
+        """The table with only its labels and these columns."""
+        kept = [*range(self.label_columns), *numbers]
+        header, *rows = ([cells[number] for number in kept] for cells in (self.header, *self.rows))
+        return dataclasses.replace(self, header=header, rows=rows)
+
+    def without_constant_columns(self, kept_titles: Sequence[str]) -> "Table":
+        numbers = range(self.label_columns, len(self.header))
+        shown = [n for n in numbers if self.header[n] in kept_titles or len({row[n] for row in self.rows}) > 1]
+        if len(self.rows) < 2 or not shown:
+            return self
+        constant = {self.header[n]: self.rows[0][n] for n in numbers if n not in shown}
+        return dataclasses.replace(self.with_columns(shown), constant=constant)
 
 
 class _Cell(NamedTuple):
     text: str
     merit: float | None = None
-    """More is better."""
+    """More is better. None if the cell is not ranked."""
 
 
-_Columns = dict[str, dict[str, _Cell]]
-"""By title, and then by the label of a group."""
+class Tables:
+    """Lays out the findings under the given display names."""
 
+    def __init__(self, found: Findings, names: Names) -> None:
+        self._found, self._contest, self._names = found, found.contest, names
+        setting_keys = self._contest.setting_keys
+        self._own_keys = [key for key in found.groups[0].values if key not in setting_keys]
+        self._keys = [*setting_keys, *self._own_keys]
+        self._metrics = found.metrics if found.options.metrics else sorted(found.metrics, key=self._column_order)
 
-class Layouts:
-    def __init__(self, groups: Sequence[Group], contest: Contest, names: Names) -> None:
-        self._contest, self._names = contest, names
-        self._groups = sorted(groups, key=lambda each: natural(contest.setting_of(each)))
-        self._keys = [*contest.setting_keys, *(key for key in groups[0].values if key not in contest.setting_keys)]
+    def by_name(self) -> dict[str, Table]:
+        """The tables that have rows, by the name of their LaTeX file."""
+        found = self._found
+        metric_titles = {metric: self._names.metric(metric) for metric in self._metrics}
+        view_titles = {view: self._names.view(view) for view in found.views}
+        of_recognizers = {pair: gaps for pair, gaps in found.accuracy_differences.items() if pair.is_of_recognizers}
+        of_settings = {pair: gaps for pair, gaps in found.accuracy_differences.items() if not pair.is_of_recognizers}
+        tables = {
+            "ranking": self._ranking(),
+            "results": self._means(found.means, self._metrics),
+            "interquartile_means": self._means(found.interquartile_means, self._metrics),
+            "recognition": self._accuracies(),
+            "recognition_details": self._means(found.means, DETAILS),
+            "differences": self._differences(found.differences, metric_titles),
+            "recognizer_differences": self._differences(of_recognizers, view_titles),
+            "differences_by_fraction": self._differences(of_settings, view_titles),
+            "losses": self._losses(),
+        }
+        return {name: table for name, table in tables.items() if table.rows}
 
-    def means(
-        self, records: Sequence[Record], metrics: Sequence[str], figure: str = "mean", kept: Sequence[str] = ()
-    ) -> Table:
-        """The metrics in `kept` stay even if they are the same in every row."""
-        columns: _Columns = {self._names.metric(name): {} for name in metrics}
-        sizes = {each.label: len(each.runs) for each in self._groups}
-        unranked = OF_KEPT_EPISODES if has_rejections(self._groups) else ()
-        for record in (record for record in records if record["metric"] in metrics):
-            text = with_interval(*figure_of(record, figure))
-            text += f" (n={record['n']})" if record["n"] != sizes[record["group"]] else ""
-            better = 0 if record["metric"] in unranked else kind_of(record["metric"]).better
-            merit = better * _as_shown(record[figure]) if better and not math.isnan(record[figure]) else None
-            columns[self._names.metric(record["metric"])][record["group"]] = _Cell(text, merit)
-        return self._by_group(columns, [*map(self._names.metric, [self._contest.metric, *kept])])
+    def brief(self) -> Table:
+        """The means of the main metrics, for a terminal."""
+        metrics = [metric for metric in self._metrics if metric in (self._found.options.metrics or HEADLINES)]
+        return self._means(self._found.means, metrics)
 
-    def accuracies(self, records: Sequence[Record], views: Sequence[View], with_baselines: bool) -> Table:
-        columns: _Columns = {self._names.view(view): {} for view in views}
-        kept, headline = list(columns), headline_views(self._groups)
-        for record in records:
-            if view_of(record) in views:
-                cell = _Cell(with_interval(*figure_of(record, "accuracy")), _as_shown(record["accuracy"]))
-                columns[self._names.view(view_of(record))][record["group"]] = cell
-            for name, title in _BASELINES.items() if with_baselines and view_of(record) == headline else ():
-                if (text := number(record[name])) != NO_VALUE:
-                    columns.setdefault(title, {})[record["group"]] = _Cell(text)
-        return self._by_group(columns, kept)
+    def _column_order(self, metric: str) -> tuple[bool, ...]:
+        return metric != self._contest.metric, metric in ACCURACIES, not metric.startswith("recognition/")
 
-    def differences(self, records: Sequence[Record], pairs: Sequence[Pair], metrics: Sequence[str]) -> Table:
-        titles = {name: self._names.metric(name) for name in metrics}
-        return self._by_pair([(titles[record["metric"]], record) for record in records], pairs, list(titles.values()))
+    def _means(self, means: Mapping[Group, Mapping[str, Estimate]], metrics: Sequence[str]) -> Table:
+        unranked = OF_KEPT_EPISODES if has_rejections(self._found.groups) else ()
+        columns = {
+            self._names.metric(metric): {
+                group: _cell(by_metric[metric], len(group.runs), 0 if metric in unranked else kind_of(metric).better)
+                for group, by_metric in means.items()
+                if metric in by_metric
+            }
+            for metric in metrics
+        }
+        return self._by_group(columns, [*map(self._names.metric, [self._contest.metric, *self._found.options.metrics])])
 
-    def view_differences(self, records: Sequence[Record], pairs: Sequence[Pair], views: Sequence[View]) -> Table:
-        titles = {view: self._names.view(view) for view in views}
-        titled = [(titles[view_of(record)], record) for record in records if view_of(record) in titles]
-        return self._by_pair(titled, pairs, list(titles.values()))
+    def _accuracies(self) -> Table:
+        found = self._found
+        columns = {
+            self._names.view(view): {
+                group: _cell(by_view[view], len(group.runs), better=1)
+                for group, by_view in found.accuracies.items()
+                if view in by_view
+            }
+            for view in found.views
+        }
+        view_titles, baseline_view = list(columns), headline_views(found.groups)
+        for group in () if found.options.views else found.groups:
+            for name, accuracy in found.baselines[group].get(baseline_view, {}).items():
+                columns.setdefault(name.replace("_", " "), {})[group] = _Cell(number(accuracy))
+        return self._by_group(columns, view_titles)
 
-    def ranking(self, records: Sequence[Record]) -> Table:
-        if not records:
-            return Table([], [], 0)
-        contest, names = self._contest, self._names
-        labels = [names.label({key: record[key] for key in contest.keys}) for record in records]
-        figures = {"mean": names.metric(contest.metric), "lead": f"{labels[0]} leads by"}
-        if not contest.is_even:
-            figures["leader"] = f"{labels[0]}, same settings"
-        if not all(math.isnan(record["calibration_error"]) for record in records):
-            figures["calibration_error"] = names.metric(CALIBRATION)
+    def _by_group(self, columns: dict[str, dict[Group, _Cell]], kept_titles: Sequence[str]) -> Table:
+        """A row for each group that has a cell. Columns in `kept_titles` stay even if they are constant."""
+        columns = {title: cells for title, cells in columns.items() if cells}
+        groups = [group for group in self._found.groups if any(group in cells for cells in columns.values())]
+        groups.sort(key=lambda group: natural_order(self._contest.setting_of(group)))
+        best: set[tuple[int, str]] = set()
+        for title, cells in columns.items():
+            by_setting: dict[tuple[str, ...], dict[int, float]] = defaultdict(dict)
+            for row, group in enumerate(groups):
+                if group in cells and (merit := cells[group].merit) is not None:
+                    by_setting[self._contest.setting_of(group)][row] = merit
+            for merits in by_setting.values():
+                low, high = min(merits.values()), max(merits.values())
+                best |= {(row, title) for row, merit in merits.items() if low < merit == high}
         rows = [
-            [label, *(with_interval(*figure_of(record, name)) for name in figures), str(record["settings"])]
-            for label, record in zip(labels, records, strict=True)
+            [
+                *self._labels(group).values(),
+                *(cells[group].text if group in cells else NO_VALUE for cells in columns.values()),
+                str(len(group.runs)),
+            ]
+            for group in groups
         ]
-        header = [names.key(contest.keys[0]), *figures.values(), "settings"]
-        table = Table(header, rows, 1, best=frozenset({(0, figures["mean"])} if contest.is_even else ()))
-        return table.with_columns(range(1, len(header) - contest.is_even))
+        labels = list(self._labels(self._found.groups[0]))
+        return Table([*labels, *columns, "n"], rows, len(labels), frozenset(best)).without_constant_columns(kept_titles)
 
-    def losses(self) -> Table:
+    def _labels(self, group: Group) -> dict[str, str]:
+        """The cells that name a group's row, by the title of their column."""
+        if not self._names.is_crowded:
+            return {self._names.key(key): self._names.value(key, group.values[key]) for key in self._keys}
+        setting = {"setting": self._label(group, self._contest.setting_keys)} if self._contest.setting_keys else {}
+        return {**setting, self._names.key(self._contest.keys[0]): self._label(group, self._own_keys)}
+
+    def _label(self, group: Group, keys: Sequence[str], if_empty: str = "usual") -> str:
+        return self._names.label({key: group.values[key] for key in keys}) or if_empty
+
+    def _differences(self, by_pair: Mapping[Pair, Mapping[Column, Estimate]], titles: dict[Column, str]) -> Table:
+        columns = [column for column in titles if any(column in gaps for gaps in by_pair.values())]
+        label_titles = ["setting", "difference"] if len(self._keys) > 1 else ["difference"]
+        rows = []
+        for pair, gaps in by_pair.items():
+            if count := max((gaps[column].n for column in columns if column in gaps), default=0):
+                cells = [_cell(gaps[column], count).text if column in gaps else NO_VALUE for column in columns]
+                rows.append([*self._pair_labels(pair)[-len(label_titles) :], *cells, str(count)])
+        shown = [titles[column] for column in columns]
+        return Table([*label_titles, *shown, "n"], rows, len(label_titles)).without_constant_columns(shown[:1])
+
+    def _pair_labels(self, pair: Pair) -> list[str]:
+        """What the two groups share, and what is subtracted from what."""
+        (one, other, key), names = pair, self._names
+        differing = [name for name in self._keys if one.values[name] != other.values[name]]
+        if differing == [key] and not key.endswith(".name"):
+            first, second = (names.value(key, group.values[key]) for group in (one, other))
+            first = f"{names.key(key)}: {first}"
+        else:
+            first, second = (self._label(group, differing, "none") for group in (one, other))
+        return [self._label(one, [name for name in self._keys if name not in differing]), f"{first} minus {second}"]
+
+    def _ranking(self) -> Table:
+        contest, names, errors = self._contest, self._names, self._found.calibration_errors
+        if not (ranking := contest.ranking()):
+            return Table([], [], 0)
+        leader, metric = names.label(ranking[0].contender.values), names.metric(contest.metric)
+        columns: dict[str, Sequence[Estimate | None]] = {
+            metric: [rank.mean for rank in ranking],
+            f"{leader} leads by": [rank.duel.lead if rank.duel else None for rank in ranking],
+        }
+        if not contest.is_balanced:
+            columns[f"{leader}, same settings"] = [rank.duel.leader_mean if rank.duel else None for rank in ranking]
+        if any(rank.contender in errors for rank in ranking):
+            columns[names.metric(CALIBRATION)] = [errors.get(rank.contender) for rank in ranking]
         rows = [
-            [self._setting(group), self._names.label(rival.values), with_interval(*lead[:3])]
+            [names.label(rank.contender.values), *(with_interval(*each[:3]) if each else NO_VALUE for each in cells)]
+            for rank, *cells in zip(ranking, *columns.values(), strict=True)
+        ]
+        header = [names.key(contest.keys[0]), *columns]
+        if contest.is_balanced:
+            return Table(header, rows, 1, best=frozenset({(0, metric)}))
+        return Table([*header, "settings"], [[*row, str(r.settings)] for row, r in zip(rows, ranking, strict=True)], 1)
+
+    def _losses(self) -> Table:
+        rows = [
+            [self._label(group, self._contest.setting_keys), self._names.label(rival.values), with_interval(*lead[:3])]
             for group, rival, lead in self._contest.losses
         ]
         return Table(["setting", "best rival", "its lead"], rows, 2)
 
-    def _setting(self, group: Group) -> str:
-        return self._names.label({key: group.values[key] for key in self._contest.setting_keys}) or "usual"
 
-    def _labels(self, group: Group) -> dict[str, str]:
-        """By the title of their column."""
-        if not self._names.is_crowded:
-            return {self._names.key(key): self._names.value(key, group.values[key]) for key in self._keys}
-        own = {key: group.values[key] for key in self._keys if key not in self._contest.setting_keys}
-        setting = {"setting": self._setting(group)} if self._contest.setting_keys else {}
-        return {**setting, self._names.key(self._contest.keys[0]): self._names.label(own) or "usual"}
-
-    def _by_group(self, columns: _Columns, kept: Sequence[str]) -> Table:
-        columns = {title: cells for title, cells in columns.items() if cells}
-        groups = [each for each in self._groups if any(each.label in cells for cells in columns.values())]
-        if not groups:
-            return Table([], [], 0)
-        rivals: dict[tuple[str, ...], list[int]] = defaultdict(list)
-        for row, each in enumerate(groups):
-            rivals[self._contest.setting_of(each)].append(row)
-        best: set[tuple[int, str]] = set()
-        for title, cells in columns.items():
-            for numbers in rivals.values():
-                its = [(row, cells.get(groups[row].label, _Cell(NO_VALUE)).merit) for row in numbers]
-                merits = {merit for _, merit in its if merit is not None}
-                best |= {(row, title) for row, merit in its if len(merits) > 1 and merit == max(merits)}
-        rows = [
-            [
-                *self._labels(each).values(),
-                *(cells.get(each.label, _Cell(NO_VALUE)).text for cells in columns.values()),
-                str(len(each.runs)),
-            ]
-            for each in groups
-        ]
-        labels = list(self._labels(groups[0]))
-        return Table([*labels, *columns, "n"], rows, len(labels), frozenset(best)).without_constant_columns(kept)
-
-    def _by_pair(self, titled: Sequence[tuple[str, Record]], pairs: Sequence[Pair], titles: Sequence[str]) -> Table:
-        cells: dict[tuple[str, str], dict[str, Record]] = defaultdict(dict)
-        for title, record in titled:
-            cells[record["group"], record["minus"]][title] = record
-        present = {title for title, _ in titled}
-        titles, has_setting = [title for title in titles if title in present], len(self._keys) > 1
-        rows = []
-        for one, other, key in pairs:
-            if its := cells.get((one.label, other.label)):
-                count = max(record["n"] for record in its.values())
-                texts = {
-                    title: with_interval(*figure_of(record, "difference"))
-                    + (f" (n={record['n']})" if record["n"] != count else "")
-                    for title, record in its.items()
-                }
-                figures = [texts.get(title, NO_VALUE) for title in titles]
-                rows.append([*self._pair_labels(one, other, key)[not has_setting :], *figures, str(count)])
-        labels = ["setting", "difference"][not has_setting :]
-        return Table([*labels, *titles, "n"], rows, len(labels)).without_constant_columns(titles[:1])
-
-    def _pair_labels(self, one: Group, other: Group, key: str) -> list[str]:
-        differing = [name for name in self._keys if one.values[name] != other.values[name]]
-        shared = {name: one.values[name] for name in self._keys if name not in differing}
-        names = self._names
-        if differing == [key] and not key.endswith(".name"):
-            first, second = (
-                f"{names.key(key)}: {names.value(key, one.values[key])}",
-                names.value(key, other.values[key]),
-            )
-        else:
-            first, second = (names.label({k: each.values[k] for k in differing}) for each in (one, other))
-        return [names.label(shared) or "usual", f"{first or 'none'} minus {second or 'none'}"]
-
-
-def _as_shown(value: float) -> float:
-    """So that cells which look the same are marked alike."""
-    return float(number(value).replace(",", ""))
+def _cell(estimate: Estimate, usual_count: int, better: int = 0) -> _Cell:
+    """The merit is that of the rounded value, so that cells which look the same are marked alike."""
+    text = with_interval(*estimate[:3]) + (f" (n={estimate.n})" if estimate.n != usual_count else "")
+    if not better or math.isnan(estimate.value):
+        return _Cell(text)
+    return _Cell(text, better * float(number(estimate.value).replace(",", "")))
