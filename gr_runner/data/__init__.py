@@ -1,1 +1,1 @@
-"""The Parquet dataset of a run: writing, reading, comparing and exporting it."""
+"""Datasets of episodes: their Parquet files, the observer that cuts views from them, and readers for other formats."""

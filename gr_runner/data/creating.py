@@ -7,9 +7,8 @@ from pathlib import Path
 
 from gr_runner.config.schema import ObserveSettings
 from gr_runner.data.episode_schema import EpisodeSchema
-from gr_runner.data.export import write_preview
 from gr_runner.data.observer.observer import Observer
-from gr_runner.data.writer import DatasetWriter
+from gr_runner.data.writer import DatasetWriter, write_preview
 from gr_runner.errors import UserError
 from gr_runner.tools.files import require_writable
 from gr_runner.tools.space import writing_to

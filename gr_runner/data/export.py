@@ -1,4 +1,4 @@
-"""The dataset as CSV, NPZ or Minari, with the views and readings of its observer."""
+"""Exports a dataset as CSV, NPZ or Minari, with the views and the sensor readings of its observer."""
 
 import contextlib
 import json
@@ -18,14 +18,12 @@ from gymnasium import spaces
 from gr_runner.data import tables
 from gr_runner.data.dataset import Dataset
 from gr_runner.data.readers.minari_files import OUR_KEY
-from gr_runner.data.row_groups import opened
 from gr_runner.errors import UserError, missing_extra
 from gr_runner.tools.files import slug, write_json
 from gr_runner.tools.space import writing_to
 from gr_runner.types import States, goal_json
 
-_MAX_PREVIEW_COLUMNS = 60
-_NOTED_FOR_MINARI = (
+_MANIFEST_KEYS_FOR_MINARI = (
     "goals",
     "goal_names",
     "environment",
@@ -37,41 +35,15 @@ _NOTED_FOR_MINARI = (
     "warnings",
     "import_notes",
 )
-"""So that `data.path` can take the export back."""
-
-
-def _spread(table: pa.Table) -> pa.Table:
-    """A column for each component of a vector."""
-    import pyarrow.compute as pc  # Slow to import, and checking a config does without it.
-
-    columns, names = {}, table.column_names
-    for name in names:
-        column = table[name].combine_chunks()
-        if pa.types.is_list(column.type):
-            for index in range(pc.max(pc.list_value_length(column)).as_py() or 0):
-                component = f"{name}.{index}"
-                while component in names:  # An entry may itself be named like this.
-                    component += "_"
-                columns[component] = pc.list_element(column, index)
-        else:
-            columns[name] = column
-    return pa.table(columns)
-
-
-def write_preview(dataset_folder: Path, rows: int = 200) -> None:
-    """The MLflow UI cannot show Parquet."""
-    with opened(dataset_folder / "steps.parquet") as file:
-        head = pa.Table.from_batches([next(file.iter_batches(rows, use_threads=False))])
-    narrow = [name for name in head.column_names if len(np.atleast_1d(head[name][0].as_py())) <= _MAX_PREVIEW_COLUMNS]
-    pa_csv.write_csv(_spread(head.select(narrow)), dataset_folder / "preview.csv")
+"""These go into Minari's metadata, so that `data.path` can read the export as the run that it came from."""
 
 
 def export(dataset: Dataset, kind: str, out: Path) -> str:
     """Returns a line that says what was written. Nothing appears in `out` until all of it is whole."""
     writer, names = {
-        "csv": (_csv, ["episodes.csv", "steps.csv", "observations.csv", tables.MANIFEST_FILE]),
-        "npz": (_npz, ["dataset.npz", tables.MANIFEST_FILE]),
-        "minari": (_minari, [_minari_id(dataset)]),
+        "csv": (_write_csv, ["episodes.csv", "steps.csv", "observations.csv", tables.MANIFEST_FILE]),
+        "npz": (_write_npz, ["dataset.npz", tables.MANIFEST_FILE]),
+        "minari": (_write_minari, [_minari_id(dataset)]),
     }[kind]
     if taken := [name for name in names if (out / name).exists()]:
         raise UserError(f"{out / taken[0]} exists already. Choose another --out, or remove it.")
@@ -104,22 +76,24 @@ def _write_manifest(dataset: Dataset, out: Path) -> None:
     write_json(out / tables.MANIFEST_FILE, {**dataset.manifest, "observe": dataset.observer.settings.model_dump()})
 
 
-def _csv(dataset: Dataset, out: Path) -> None:
+def _write_csv(dataset: Dataset, out: Path) -> None:
     import pyarrow.compute as pc
 
     tables.write_csv(dataset.table("episodes"), out / "episodes.csv")
     with (out / "steps.csv").open("wb") as steps_file, (out / "observations.csv").open("wb") as views_file:
         for episode in range(len(dataset)):
             options = pa_csv.WriteOptions(include_header=episode == 0)
-            pa_csv.write_csv(_spread(tables.steps_table([_step_columns(dataset, episode)])), steps_file, options)
+            pa_csv.write_csv(
+                tables.with_scalar_columns(tables.steps_table([_step_columns(dataset, episode)])), steps_file, options
+            )
             views = tables.views_table([(episode, view) for view in dataset.selections(episode)])
             kept = pc.binary_join(pc.cast(views["steps"], pa.list_(pa.string())), " ")
             pa_csv.write_csv(views.drop_columns("steps").append_column("steps", kept), views_file, options)
     _write_manifest(dataset, out)
 
 
-def _npz(dataset: Dataset, out: Path) -> None:
-    """As `np.savez_compressed` would, which needs all the arrays at once."""
+def _write_npz(dataset: Dataset, out: Path) -> None:
+    """Writes what `np.savez_compressed` would, without holding all the arrays at once."""
     with zipfile.ZipFile(out / "dataset.npz", "w", zipfile.ZIP_DEFLATED) as archive:
         for name, values in _named_arrays(dataset):
             with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
@@ -142,20 +116,20 @@ def _named_arrays(dataset: Dataset) -> Iterator[tuple[str, np.ndarray]]:
             yield f"{episode}/view/{mode}/{fraction}", steps
 
 
-def _place(dataset: Dataset) -> str:
+def _env_name(dataset: Dataset) -> str:
     return str((dataset.manifest.get("environment") or {"name": "none"})["name"])
 
 
 def _minari_id(dataset: Dataset) -> str:
-    return f"gr-runner/{slug(_place(dataset)).replace('.', '_')}-v0"
+    return f"gr-runner/{slug(_env_name(dataset)).replace('.', '_')}-v0"
 
 
-def _minari(dataset: Dataset, out: Path) -> None:
+def _write_minari(dataset: Dataset, out: Path) -> None:
     try:
         import minari
     except ImportError:
         raise missing_extra("--format minari", "minari") from None
-    first = dataset.trajectory(0)  # What one episode has, all have.
+    first = dataset.trajectory(0)  # All episodes have the same fields.
     if first.actions is None or first.rewards is None or not first.has_states:
         raise UserError(f"Minari needs actions, rewards and states, and {dataset.folder} lacks some. Use csv or npz.")
     space = dataset.observation_space
@@ -167,16 +141,16 @@ def _minari(dataset: Dataset, out: Path) -> None:
             _minari_episodes(dataset),
             observation_space=space,
             action_space=dataset.action_space,
-            description=f"gr_runner episodes on {_place(dataset)}",
+            description=f"gr_runner episodes on {_env_name(dataset)}",
             jpeg_encoding=False,
         )
-        noted = {key: dataset.manifest.get(key) for key in _NOTED_FOR_MINARI}
+        noted = {key: dataset.manifest.get(key) for key in _MANIFEST_KEYS_FOR_MINARI}
         observer = {"seed": dataset.observer.seed, "observe": dataset.observer.settings.model_dump()}
         created.storage.update_metadata({OUR_KEY: noted | observer})
 
 
 def _minari_episodes(dataset: Dataset) -> Any:
-    """Minari asks for a list, and goes through it once."""
+    """Minari's signature asks for a list, but it goes through the episodes once, so a generator saves memory."""
     from minari.data_collector import EpisodeBuffer
 
     for row, trajectory in zip(dataset.episodes, dataset, strict=True):
@@ -198,7 +172,7 @@ def _for_hdf5(states: States) -> States:
 
 
 def _hdf5_name(key: str) -> str:
-    """HDF5 reads a name as a path. Escaped as in a URL, so `urllib.parse.unquote` gives the key back."""
+    """HDF5 takes a name for a path, so slashes are escaped as in a URL. `unquote` gives the key back."""
     if "/" not in key and key != ".":
         return key
     return "%2E" if key == "." else key.replace("%", "%25").replace("/", "%2F")
@@ -206,7 +180,7 @@ def _hdf5_name(key: str) -> str:
 
 @contextlib.contextmanager
 def _minari_folder(folder: Path) -> Iterator[None]:
-    """Minari takes it from the environment, and from nowhere else."""
+    """Minari takes the folder to write to from an environment variable alone."""
     earlier = os.environ.get("MINARI_DATASETS_PATH")
     os.environ["MINARI_DATASETS_PATH"] = str(folder.resolve())
     try:

@@ -1,4 +1,4 @@
-"""Finding a dataset's folder: inside a run, or through the link that a run on stored episodes keeps to it."""
+"""Finds a dataset's folder: inside a run, or through the link that a run on stored episodes keeps."""
 
 import os
 from pathlib import Path
@@ -14,7 +14,7 @@ _LINK_VERSION = 1
 
 
 def write_link(run_folder: Path, dataset_folder: Path, digest: str, observer: Observer) -> None:
-    """With both paths, the link holds whether the two folders move together or the run moves alone."""
+    """Stores an absolute and a relative path, so that the run may move by itself or together with the dataset."""
     link = {
         "format_version": _LINK_VERSION,
         "path": str(dataset_folder.resolve()),
@@ -32,7 +32,7 @@ def read_link(run_folder: Path) -> Json | None:
 
 
 def find_dataset(path: Path) -> Path:
-    """`path` is a run folder or a dataset folder."""
+    """The folder that holds the dataset of a run folder. A dataset folder is returned as it is."""
     for folder in (path / "dataset", path):
         if (folder / MANIFEST_FILE).is_file():
             return folder
@@ -48,10 +48,11 @@ def find_dataset(path: Path) -> Path:
 
 
 def _follow(run_folder: Path, link: Json) -> Path:
+    """Either folder may have been moved into `.earlier/` by a later run. The digest tells which place is right."""
     written_in = run_folder.parents[1] if run_folder.parent.name == ".earlier" else run_folder
     places = [(written_in / link["relative_path"]).resolve(), Path(link["path"])]
     set_aside = [earlier for place in places for earlier in sorted(place.parent.glob(f".earlier/*/{place.name}"))]
-    for folder in (*places, *set_aside, run_folder / OWN_FOLDER / "data" / "path"):  # The last is a kept import.
+    for folder in (*places, *set_aside, run_folder / OWN_FOLDER / "data" / "path"):  # The last is the run's own copy.
         manifest = folder / MANIFEST_FILE
         if manifest.is_file() and read_versioned_json(manifest, FORMAT_VERSION).get("digest") == link["digest"]:
             return folder

@@ -1,10 +1,9 @@
-"""Reading a Parquet file one row group at a time, so that memory follows the episode and not the dataset."""
+"""Reads rows of a Parquet file one row group at a time, so that a dataset may be larger than memory."""
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Generic, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -12,11 +11,9 @@ import pyarrow.parquet as pq
 
 from gr_runner.errors import UserError
 
-Held = TypeVar("Held")
-
 
 @contextlib.contextmanager
-def opened(path: Path) -> Iterator[pq.ParquetFile]:
+def open_parquet(path: Path) -> Iterator[pq.ParquetFile]:
     try:
         with pq.ParquetFile(path, pre_buffer=False) as file:
             yield file
@@ -24,26 +21,30 @@ def opened(path: Path) -> Iterator[pq.ParquetFile]:
         raise UserError(f"{path} cannot be read ({error}). Restore it, or run again.") from None
 
 
-class RowGroups(Generic[Held]):
-    """It holds the group that was read last, as `convert` gives it."""
+class RowReader:
+    """Keeps the row group that it read last, so reading rows in order reads each group once."""
 
-    def __init__(self, path: Path, convert: Callable[[pa.Table], Held]) -> None:
-        self._path, self._convert = path, convert
-        self._held: tuple[int, Held] | None = None
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._last: tuple[int, pa.Table] | None = None
+
+    def __len__(self) -> int:
+        return int(self._starts[-1])
+
+    def rows(self, start: int, stop: int) -> pa.Table:
+        first, last = np.searchsorted(self._starts, [start, stop - 1], side="right") - 1
+        groups = pa.concat_tables([self._group(number) for number in range(first, last + 1)])
+        return groups.slice(start - self._starts[first], stop - start)
 
     @functools.cached_property
-    def starts(self) -> np.ndarray:
-        """The first row of each group, and last the number of rows."""
-        with opened(self._path) as file:
+    def _starts(self) -> np.ndarray:
+        """The first row of each group, followed by the number of rows in the file."""
+        with open_parquet(self._path) as file:
             return np.cumsum([0, *(file.metadata.row_group(n).num_rows for n in range(file.num_row_groups))])
 
-    def pieces(self, start: int, stop: int) -> Iterator[tuple[Held, int, int]]:
-        """Each group that has some of these rows, and where they start and stop in it."""
-        first, last = np.searchsorted(self.starts, [start, stop - 1], side="right") - 1
-        for group in range(first, last + 1):
-            held = self._held
-            if held is None or held[0] != group:
-                with opened(self._path) as file:
-                    self._held = held = group, self._convert(file.read_row_group(group, use_threads=False))
-            begin, end = self.starts[group : group + 2]
-            yield held[1], max(start, begin) - begin, min(stop, end) - begin
+    def _group(self, number: int) -> pa.Table:
+        last = self._last
+        if last is None or last[0] != number:
+            with open_parquet(self._path) as file:
+                self._last = last = number, file.read_row_group(number, use_threads=False)
+        return last[1]

@@ -1,6 +1,5 @@
-"""An episode as rows of the three Parquet tables, and back."""
+"""Converts an episode to rows of a dataset's three Parquet tables, and back."""
 
-import itertools
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -47,7 +46,7 @@ def _column_name(prefix: str, key: str) -> str:
 
 
 def step_columns(episode: int, trajectory: Trajectory) -> Columns:
-    """Those of states have T+1 values, and those of actions and rewards T."""
+    """An episode's columns of `steps`. States have T+1 values, and actions and rewards have T."""
     t = np.arange(len(trajectory) + 1)
     is_end = t >= len(trajectory) - 1
     columns = {
@@ -90,6 +89,7 @@ def _changes(step_goals: Sequence[Goal]) -> list[tuple[int, Goal]]:
 
 
 def goals_held(row: Json) -> list[tuple[int, Goal]]:
+    """The goals of a row of `episodes`, each with the step from which it is held."""
     if row.get("goals_held") is None:
         return [(0, goal_from_json(row["goal"]))]
     return [(step, goal_of(goal)) for step, goal in json.loads(row["goals_held"])]
@@ -109,9 +109,10 @@ def candidates_of(row: Json) -> list[Goal] | None:
 
 
 def trajectory_of(
-    row: Json, steps: Columns, observation_space: spaces.Space, action_space: spaces.Space | None
+    row: Json, step_rows: pa.Table, observation_space: spaces.Space, action_space: spaces.Space | None
 ) -> Trajectory:
-    """From its row of `episodes`, and its columns of `steps`."""
+    """Rebuilds an episode from its row of `episodes` and its rows of `steps`."""
+    steps = dict(zip(step_rows.column_names, map(_array, step_rows.columns), strict=True))
 
     def actions(name: str) -> np.ndarray | None:
         flat = steps.get(name)
@@ -138,6 +139,18 @@ def trajectory_of(
     )
 
 
+def _array(column: pa.ChunkedArray) -> np.ndarray:
+    """One episode's values, read-only. Only the final state's row can be null, and it is left out."""
+    present = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    present = present[: len(present) - present.null_count]
+    if pa.types.is_list(present.type):
+        values = present.flatten().to_numpy(zero_copy_only=False).reshape(len(present), -1)
+    else:
+        values = present.to_numpy(zero_copy_only=False)
+    values.flags.writeable = False
+    return values
+
+
 def steps_table(episodes: Sequence[Columns]) -> pa.Table:
     is_final = np.concatenate([episode["t"] == episode["t"][-1] for episode in episodes])
     joined = {name: np.concatenate([episode[name] for episode in episodes]) for name in episodes[0]}
@@ -145,7 +158,7 @@ def steps_table(episodes: Sequence[Columns]) -> pa.Table:
 
 
 def views_table(views: Sequence[tuple[int, Selection]]) -> pa.Table:
-    """From pairs of an episode and one of its views."""
+    """Rows of `observations`, from pairs of an episode's number and one of its views."""
     modes, fractions, kept = zip(*(selection for _, selection in views), strict=True)
     lists = pa.ListArray.from_arrays(np.cumsum([0, *map(len, kept)]), np.concatenate(kept))
     return pa.table([[episode for episode, _ in views], modes, fractions, lists], schema=_VIEWS)
@@ -153,14 +166,12 @@ def views_table(views: Sequence[tuple[int, Selection]]) -> pa.Table:
 
 def selections_of(views: pa.Table) -> list[Selection]:
     """Undoes `views_table`."""
-    lists = views["steps"].combine_chunks()
-    offsets, steps = lists.offsets.to_pylist(), lists.values.to_numpy()
-    kept = (steps[start:stop] for start, stop in itertools.pairwise(offsets))
+    kept = (steps.values.to_numpy().copy() for steps in views["steps"])
     return list(map(Selection, views["mode"].to_pylist(), views["fraction"].to_pylist(), kept))
 
 
 def write_csv(table: pa.Table, path: Path) -> None:
-    """For tables that hold users' text."""
+    """Writes a table that holds users' text, so that a spreadsheet runs none of it as a formula."""
     for index, column in enumerate(table.columns):
         if pa.types.is_string(column.type):
             texts = [text and spreadsheet_text(text) for text in column.to_pylist()]
@@ -179,26 +190,19 @@ def _column(values: np.ndarray, is_final: np.ndarray) -> pa.Array:
     return pa.ListArray.from_arrays(offsets, values.ravel(), mask=pa.array(missing))
 
 
-class StepArrays:
-    """Rows of `steps` as NumPy's arrays. Converting them all at once is much quicker than episode by episode."""
+def with_scalar_columns(table: pa.Table) -> pa.Table:
+    """Gives each component of a vector its own column, as a CSV file needs."""
+    import pyarrow.compute as pc  # Slow to import, and checking a config does without it.
 
-    def __init__(self, steps: pa.Table) -> None:
-        self._values: Columns = {}
-        self._values_before: Columns = {}
-        """For each row; a final state has no action."""
-        for name in steps.column_names:
-            column = steps[name].combine_chunks()
-            if column.null_count < len(column):
-                self._values[name] = _array(column)
-                self._values[name].flags.writeable = False
-                self._values_before[name] = np.append(0, column.is_valid().to_numpy(zero_copy_only=False).cumsum())
-
-    def rows(self, start: int, stop: int) -> Columns:
-        return {name: self._values[name][at[start] : at[stop]] for name, at in self._values_before.items()}
-
-
-def _array(column: pa.Array) -> np.ndarray:
-    present = column.drop_null() if column.null_count else column
-    if pa.types.is_list(column.type):
-        return present.flatten().to_numpy(zero_copy_only=False).reshape(len(present), -1)
-    return present.to_numpy(zero_copy_only=False)
+    columns, names = {}, table.column_names
+    for name in names:
+        column = table[name].combine_chunks()
+        if not pa.types.is_list(column.type):
+            columns[name] = column
+            continue
+        for index in range(pc.max(pc.list_value_length(column)).as_py() or 0):
+            component = f"{name}.{index}"
+            while component in names:  # An entry of the states may itself be named like this.
+                component += "_"
+            columns[component] = pc.list_element(column, index)
+    return pa.table(columns)

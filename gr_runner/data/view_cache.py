@@ -1,4 +1,4 @@
-"""Episodes as the observer sees them, of which only so many are kept in memory."""
+"""Cuts views from a dataset's episodes while keeping only a bounded number of those episodes in memory."""
 
 import functools
 from collections import OrderedDict
@@ -9,69 +9,64 @@ import numpy as np
 from gr_runner.data.observer.observer import Observer
 from gr_runner.types import Observation, States, part_of, state_parts
 
-_BYTES_OF_A_PICTURE = 2**12
-_ROOM_FOR_PICTURES = 2**24
-_ROOM_FOR_VECTORS = 2**28  # A score's last digit may depend on its batch, so ordinary data are not split.
-
-
-def size_of(view: Observation) -> int:
-    """In bytes."""
-    states = () if view.states is None else state_parts(view.states).values()
-    return sum(array.nbytes for array in (*states, view.actions, view.steps, view.times) if array is not None)
+_PICTURE_STEP_BYTES = 2**12  # A step of this size or more counts as a picture.
+_MAX_BYTES_FOR_PICTURES = 2**24
+_MAX_BYTES_FOR_VECTORS = 2**28  # Large, since a score's last digit may depend on how views are split into batches.
 
 
 class ViewCache:
-    """The episodes that were used last. Any other is read again, and is seen just as before."""
+    """Holds the episodes that were used last. `read` gives the full view of an episode, the same each time."""
 
-    def __init__(self, observer: Observer, watch: Callable[[int], Observation]) -> None:
-        self._observer, self._watch = observer, watch
-        self._kept: OrderedDict[int, Observation] = OrderedDict()
-        self._kept_bytes = 0
-        self._last_view: tuple[int, np.ndarray, Observation] | None = None
-        first = watch(0)
-        self.step_bytes = size_of(first) // len(first)
-        self.max_bytes = _ROOM_FOR_PICTURES if self.step_bytes >= _BYTES_OF_A_PICTURE else _ROOM_FOR_VECTORS
-        """The bytes that episodes may take, and as many for views of them."""
+    def __init__(self, observer: Observer, read: Callable[[int], Observation]) -> None:
+        self._observer, self._read = observer, read
+        self._episodes: OrderedDict[int, Observation] = OrderedDict()
+        self._bytes = 0
+        first = read(0)
+        self.step_bytes = _bytes_of(first) // len(first)
+        self.max_bytes = _MAX_BYTES_FOR_PICTURES if self.step_bytes >= _PICTURE_STEP_BYTES else _MAX_BYTES_FOR_VECTORS
+        self._last_lazy: tuple[np.ndarray, States | None] | None = None
 
     def full_view(self, episode: int) -> Observation:
-        if episode not in self._kept:
-            self.keep(episode, self._watch(episode))
-        self._kept.move_to_end(episode)
-        return self._kept[episode]
-
-    def keep(self, episode: int, whole: Observation) -> None:
-        """A copy, since a slice would keep all of its row group."""
-        self._kept[episode] = part_of(whole, np.arange(len(whole)))
-        self._kept_bytes += size_of(whole)
-        while self._kept_bytes > self.max_bytes and len(self._kept) > 1:
-            self._kept_bytes -= size_of(self._kept.popitem(last=False)[1])
+        if episode not in self._episodes:
+            whole = self._read(episode)
+            self._episodes[episode] = part_of(whole, np.arange(len(whole)))  # A copy lets go of the row group.
+            self._bytes += _bytes_of(whole)
+            while self._bytes > self.max_bytes and len(self._episodes) > 1:
+                self._bytes -= _bytes_of(self._episodes.popitem(last=False)[1])
+        self._episodes.move_to_end(episode)
+        return self._episodes[episode]
 
     def view(self, episode: int, steps: np.ndarray) -> Observation:
         return self._observer.cut(self.full_view(episode), steps)
 
-    def unread_view(self, episode: int, steps: np.ndarray) -> Observation:
-        """One that holds no states, and reads them whenever they are asked for."""
+    def lazy_view(self, episode: int, steps: np.ndarray) -> Observation:
+        """A view that holds no states, and reads them whenever they are asked for."""
         whole = self.full_view(episode)
         rest = self._observer.cut(Observation(None, whole.actions, whole.steps, whole.times), steps)
-        view = _UnreadView(None, rest.actions, rest.steps, rest.times)
+        view = _LazyView(None, rest.actions, rest.steps, rest.times)
         del vars(view)["states"]
-        vars(view)["_read"] = functools.partial(self._states, episode, steps)
+        vars(view)["read_states"] = functools.partial(self._lazy_states, episode, steps.copy())
         return view
 
-    def _states(self, episode: int, steps: np.ndarray) -> States | None:
-        """The last are kept, for a loop over `view.states[step]`."""
-        last = self._last_view
-        if last is None or last[0] != episode or last[1] is not steps:
-            self._last_view = last = episode, steps, self.view(episode, steps)
-        return last[2].states
+    def _lazy_states(self, episode: int, steps: np.ndarray) -> States | None:
+        """The last answer is kept, so that a loop over `view.states[step]` cuts the view only once."""
+        last = self._last_lazy
+        if last is None or last[0] is not steps:  # Each lazy view has its own array of steps.
+            self._last_lazy = last = steps, self.view(episode, steps).states
+        return last[1]
 
 
-class _UnreadView(Observation):
+class _LazyView(Observation):
     def __getattr__(self, name: str) -> object:
         if name != "states":
             raise AttributeError(f"'Observation' object has no attribute '{name}'")
-        return vars(self)["_read"]()
+        return vars(self)["read_states"]()
 
     def __reduce__(self) -> tuple[type[Observation], tuple[object, ...]]:
-        """A copy or a pickle holds its states."""
+        """A copy or a pickle is an ordinary view, which holds its states."""
         return Observation, (self.states, self.actions, self.steps, self.times)
+
+
+def _bytes_of(view: Observation) -> int:
+    states = () if view.states is None else state_parts(view.states).values()
+    return sum(array.nbytes for array in (*states, view.actions, view.steps, view.times) if array is not None)

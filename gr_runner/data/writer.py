@@ -1,19 +1,24 @@
-"""Writing episodes as they come, in memory that does not grow with their steps."""
+"""Writes episodes into a dataset as they come, holding one row group in memory."""
 
+import hashlib
 from pathlib import Path
 from types import TracebackType
 from typing import Self
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.csv as pa_csv
 import pyarrow.parquet as pq
 
 from gr_runner.data import tables
-from gr_runner.data.integrity import TABLE_FILES, ContentDigest
 from gr_runner.data.observer.observer import Observer, Selection
+from gr_runner.data.row_groups import open_parquet
 from gr_runner.tools.files import file_digest, write_json
 from gr_runner.types import Json, Trajectory
 
 _BYTES_PER_ROW_GROUP = 2**22
+_PREVIEW_ROWS = 200
+_WIDEST_PREVIEW_VECTOR = 60
 _EPISODES = pa.schema({**tables.EPISODE_COLUMNS, **tables.OPTIONAL_EPISODE_COLUMNS})
 
 
@@ -38,7 +43,7 @@ class DatasetWriter:
         self._views: list[tuple[int, Selection]] = []
         self._episode_batches: list[pa.Table] = []
         self._pending_bytes = self._count = 0
-        self._digest = ContentDigest()
+        self._digest = hashlib.sha256()
 
     def __enter__(self) -> Self:
         self._write_manifest(complete=False)
@@ -62,8 +67,12 @@ class DatasetWriter:
             columns |= tables.state_columns("sensed", self._observer.read(trajectory, false_readings=None).states)
         views = self._observer.selections(trajectory)
 
-        self._digest.add(row, columns, views)
-        self._pending_bytes += sum(values.nbytes for values in (*columns.values(), *(view.steps for view in views)))
+        # The digest is of the values, so that it does not change with Parquet's encoding.
+        facts = tuple(value if name in tables.EPISODE_COLUMNS else (name, value) for name, value in row.items())
+        self._digest.update(repr((facts, [(view.mode, view.fraction) for view in views], list(columns))).encode())
+        for values in (*columns.values(), *(view.steps for view in views)):
+            self._digest.update(values.tobytes())
+            self._pending_bytes += values.nbytes
         self._steps.append(columns)
         self._rows.append(row)
         self._views += [(episode, view) for view in views]
@@ -81,7 +90,7 @@ class DatasetWriter:
         self._episode_batches.append(pa.Table.from_pylist(rows, _EPISODES))
 
     def _write_episodes(self) -> None:
-        """Last, because only now is it known which optional columns are in use."""
+        """Written last, when it is known which optional columns some episode uses."""
         batches = self._episode_batches
         unused = [
             name for name in tables.OPTIONAL_EPISODE_COLUMNS if all(b[name].null_count == len(b) for b in batches)
@@ -97,7 +106,15 @@ class DatasetWriter:
     def _write_manifest(self, complete: bool) -> None:
         state: Json = {"complete": complete, "episodes": self._count, "digest": None}
         if complete:
-            files = {name: file_digest(self._folder / name) for name in TABLE_FILES}
-            state |= {"digest": str(self._digest), "files": files}
+            names = ("episodes.parquet", "steps.parquet", "observations.parquet")
+            state |= {"digest": self._digest.hexdigest(), "files": {n: file_digest(self._folder / n) for n in names}}
         content = {"format_version": tables.FORMAT_VERSION, **self.manifest, **state}
         write_json(self._folder / tables.MANIFEST_FILE, content)
+
+
+def write_preview(dataset_folder: Path) -> None:
+    """Writes the first steps as CSV, since the MLflow UI cannot show Parquet."""
+    with open_parquet(dataset_folder / "steps.parquet") as file:
+        head = pa.Table.from_batches([next(file.iter_batches(_PREVIEW_ROWS, use_threads=False))])
+    narrow = [name for name in head.column_names if np.size(head[name][0].as_py()) <= _WIDEST_PREVIEW_VECTOR]
+    pa_csv.write_csv(tables.with_scalar_columns(head.select(narrow)), dataset_folder / "preview.csv")

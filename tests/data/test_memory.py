@@ -50,7 +50,7 @@ def folders(tmp_path_factory):
 
 @pytest.fixture
 def little_room(monkeypatch):
-    monkeypatch.setattr(view_cache, "_ROOM_FOR_PICTURES", 4 * EPISODE_BYTES)
+    monkeypatch.setattr(view_cache, "_MAX_BYTES_FOR_PICTURES", 4 * EPISODE_BYTES)
 
 
 def peak_bytes(work):
@@ -155,5 +155,5 @@ def test_a_long_episode_s_belief_comes_from_the_scores_at_hand(tmp_path, monkeyp
             patch.delattr(PreparedRecognizer, "scores")
             belief = evaluation.belief(episode)
         assert belief.steps[[0, -1]].tolist() == [0, len(walk) - 2] and len(belief.steps) >= 32
-        prefixes = [data.observation(episode, np.arange(step + 1)) for step in belief.steps]
+        prefixes = [gr_runner.types.part_of(data.full_view(episode), slice(step + 1)) for step in belief.steps]
         assert belief.weights == pytest.approx(evaluation.recognizers.members[0].beliefs(prefixes))

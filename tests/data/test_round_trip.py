@@ -12,9 +12,9 @@ from hypothesis.extra import numpy as arrays
 
 from gr_runner.config.schema import ObserveSettings
 from gr_runner.data.dataset import Dataset
-from gr_runner.data.export import export, write_preview
+from gr_runner.data.export import export
 from gr_runner.data.observer.observer import Observer
-from gr_runner.data.writer import DatasetWriter
+from gr_runner.data.writer import DatasetWriter, write_preview
 from gr_runner.envs.spaces import space_to_json
 from gr_runner.types import Trajectory, join_states, state_parts
 

@@ -9,8 +9,8 @@ from gr_runner.config.fractions import kept_count
 from gr_runner.errors import ConfigError
 from gr_runner.types import Observation
 
-# Practice fractions are drawn from this range and capped at 1, so that a fifth of the views are whole.
-_PRACTICE_FRACTIONS = (0.2, 1.2)
+# The fractions of training views are drawn from this range and capped at 1, so that a fifth of the views are whole.
+_TRAINING_FRACTIONS = (0.2, 1.2)
 
 
 class Mode(Protocol):
@@ -41,14 +41,14 @@ class Subset:
 BUILT_IN: dict[str, Mode] = {"prefix": Prefix(), "subset": Subset(), "window": Window()}
 
 
-def practice_size(length: int, modes: Sequence[str], rng: np.random.Generator) -> tuple[str, int]:
-    """A mode and a count. The fraction comes from a continuum, so that a view's size does not betray the length."""
-    count = kept_count(min(1.0, rng.uniform(*_PRACTICE_FRACTIONS)), length)
+def training_size(length: int, modes: Sequence[str], rng: np.random.Generator) -> tuple[str, int]:
+    """Draws a mode and a number of steps. The fraction is continuous, so that the size does not betray the length."""
+    count = kept_count(min(1.0, rng.uniform(*_TRAINING_FRACTIONS)), length)
     return modes[int(rng.integers(len(modes)))], count
 
 
-def practice_steps(mode: str, length: int, count: int, rng: np.random.Generator) -> np.ndarray:
-    """As the built-in modes select, but from a stream that goes on. Recognizers' scores depend on these very draws."""
+def training_steps(mode: str, length: int, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Selects as a built-in mode does, but with other draws. Changing these draws would change trained recognizers."""
     match mode:
         case "prefix":
             return np.arange(count)
@@ -61,5 +61,5 @@ def practice_steps(mode: str, length: int, count: int, rng: np.random.Generator)
 
 def random_view(length: int, modes: Sequence[str], rng: np.random.Generator) -> np.ndarray:
     """The steps of a view to train or fit on, in one of these built-in modes."""
-    mode, count = practice_size(length, modes, rng)
-    return practice_steps(mode, length, count, rng)
+    mode, count = training_size(length, modes, rng)
+    return training_steps(mode, length, count, rng)

@@ -1,7 +1,7 @@
-"""The one observer: stored episodes and a recognizer's own simulated ones are seen through it alike."""
+"""The observer, which turns an episode into views. It serves stored episodes and a recognizer's simulated ones."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from gr_runner.config.schema import ObserveSettings
 from gr_runner.data.observer import modes, sensors
 from gr_runner.errors import ConfigError
 from gr_runner.tools import seeding
-from gr_runner.types import Observation, States, Trajectory, goal_identity, part_of, take_states
+from gr_runner.types import Json, Observation, States, Trajectory, goal_identity, part_of, take_states
 
 
 class Selection(NamedTuple):
@@ -31,14 +31,27 @@ class Readings(NamedTuple):
 
 
 class Observer:
-    """What it sees of an episode depends on the seed, the goal and the episode's number, and on no other view."""
+    """What is seen of an episode depends on the seed, its goal and its number, and on no other episode or view.
 
-    def __init__(self, settings: ObserveSettings, seed: int, hidden_keys: Iterable[str]) -> None:
+    `hidden_keys` are the entries of the states that are never seen. `admit_modes` is given where a stored folder named
+    the modes: it raises UserError unless their classes may be imported.
+    """
+
+    def __init__(
+        self,
+        settings: ObserveSettings,
+        seed: int,
+        hidden_keys: Iterable[str],
+        admit_modes: Callable[[Json], None] | None = None,
+    ) -> None:
         self.settings, self.seed, self.hidden_keys = settings, seed, tuple(hidden_keys)
+        self.admit_modes = admit_modes
 
     @functools.cached_property
     def modes(self) -> dict[str, modes.Mode]:
         own = self.settings.own_modes
+        if own and self.admit_modes:
+            self.admit_modes(own)
         return {
             name: build(own[name], f"observe.own_modes.{name}", methods=["select"])
             if name in own
@@ -51,8 +64,8 @@ class Observer:
         _ = self.modes
 
     def selections(self, trajectory: Trajectory) -> list[Selection]:
-        """One for each mode and fraction."""
-        episode = _whole(trajectory, Readings(self._visible(trajectory), trajectory.actions), self.settings)
+        """The steps to keep, for each mode and fraction."""
+        episode = _as_view(trajectory, Readings(self._visible(trajectory), trajectory.actions), self.settings)
         rng = self._stream("views", trajectory)
         start, selections = rng.bit_generator.state, []
         for mode in self.settings.modes:
@@ -63,7 +76,7 @@ class Observer:
         return selections
 
     def read(self, trajectory: Trajectory, false_readings: sensors.FalseReadings | None) -> Readings:
-        """Without `false_readings` there are no outliers."""
+        """Applies the sensors to a whole episode. Without `false_readings` there are no outliers."""
         states, actions = self._visible(trajectory), trajectory.actions
         if self.settings.outliers and false_readings is not None:
             rng = self._stream("outliers", trajectory)
@@ -75,21 +88,22 @@ class Observer:
         return Readings(states, actions)
 
     def full_view(self, trajectory: Trajectory, false_readings: sensors.FalseReadings) -> Observation:
-        """All T steps, to cut views from."""
-        return _whole(trajectory, self.read(trajectory, false_readings), self.settings)
+        """All T steps as the sensors report them, to cut views from."""
+        return _as_view(trajectory, self.read(trajectory, false_readings), self.settings)
 
     def cut(self, episode: Observation, steps: np.ndarray) -> Observation:
+        """The view that keeps these steps of a full view."""
         view = part_of(episode, steps)
         if self.settings.step_numbers:
             return view
         return Observation(view.states, view.actions, np.arange(len(view)))  # Times would give the numbers away.
 
     def random_steps(self, episode: Observation, rng: np.random.Generator) -> np.ndarray:
-        """Of a view of any size in any of the modes, for a recognizer to practise on."""
-        mode, count = modes.practice_size(len(episode), self.settings.modes, rng)
+        """The steps of a view of random size and mode, for a recognizer to train on."""
+        mode, count = modes.training_size(len(episode), self.settings.modes, rng)
         if mode in self.settings.own_modes:
             return self._select(mode, episode, count, rng)
-        return modes.practice_steps(mode, len(episode), count, rng)
+        return modes.training_steps(mode, len(episode), count, rng)
 
     def _select(self, mode: str, episode: Observation, count: int, rng: np.random.Generator) -> np.ndarray:
         steps = np.array(self.modes[mode].select(episode, count, rng))
@@ -109,8 +123,8 @@ class Observer:
         return seeding.stream(self.seed, purpose, goal_identity(trajectory.goal), trajectory.number)
 
 
-def _whole(trajectory: Trajectory, readings: Readings, settings: ObserveSettings) -> Observation:
-    """A step is a state and the action taken in it, so the final state belongs to none."""
+def _as_view(trajectory: Trajectory, readings: Readings, settings: ObserveSettings) -> Observation:
+    """A step is a state and the action taken in it, so the final state is left out."""
     steps = slice(len(trajectory))
     return Observation(
         states=take_states(readings.states, steps) if "states" in settings.channels else None,

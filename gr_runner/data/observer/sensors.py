@@ -1,4 +1,4 @@
-"""What sensors do to the truth: add noise, and now and then report something else altogether."""
+"""Sensor errors: Gaussian noise on the states, and outliers that replace a whole reading."""
 
 import functools
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ import numpy as np
 from gr_runner.types import States, Trajectory, map_states, state_parts
 
 _ACTIONS = None
-"""Their key among those of the states."""
+"""The key under which the actions are kept beside the entries of the states."""
 
 
 def with_noise(states: States, std: float, rng: np.random.Generator) -> States:
@@ -27,7 +27,7 @@ def _one_position(true: States, read: States) -> States:
 
 
 class FalseReadings:
-    """Uniform over the range of each component in all the episodes. One episode's own range would betray its goal."""
+    """Draws outliers uniformly from each component's range over all episodes. One episode's would betray its goal."""
 
     def __init__(self, episodes: Iterable[Trajectory]) -> None:
         self._episodes = episodes

@@ -18,9 +18,8 @@ from gr_runner.config.base import build
 from gr_runner.config.job import JobConfig
 from gr_runner.config.schema import RunSettings
 from gr_runner.data.dataset import Dataset
-from gr_runner.data.export import write_preview
 from gr_runner.data.observer.observer import Observer
-from gr_runner.data.writer import DatasetWriter
+from gr_runner.data.writer import DatasetWriter, write_preview
 from gr_runner.envs.checks import conformance
 from gr_runner.envs.checks.leaks import describe_leak, revealed_in_replays
 from gr_runner.envs.domain import Domain, build_domain, describe_domain

@@ -33,7 +33,7 @@ def test_a_mismatch_names_the_episode_the_step_and_the_versions(smoke, tmp_path,
     (folder / "record.json").write_text(json.dumps({**record, "versions": {**record["versions"], "mujoco": "1.0"}}))
     assert main(["reproduce", str(folder)]) == 1
     output = capsys.readouterr().out
-    assert "episode 2 (goal [7, 4], number 0), step 17: reward" in output and "mujoco 1.0 ->" in output
+    assert "episode 2, step 17: reward" in output and "mujoco 1.0 ->" in output
     assert main(["reproduce", "nowhere"]) == 1 and "neither a folder nor" in capsys.readouterr().err
 
 
