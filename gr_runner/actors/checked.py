@@ -1,4 +1,4 @@
-"""Holding an actor that we did not write to the protocol, step by step."""
+"""Checks each decision of an actor that the user wrote, so that a mistake stops the run with a clear message."""
 
 import copy
 from dataclasses import dataclass
@@ -11,11 +11,13 @@ from gr_runner.envs.spaces import Choices, has_whole_numbers
 from gr_runner.errors import UserError
 from gr_runner.types import Action, Goal, State, goal_identity, goal_label
 
-_ROUNDING = 1e-6
+_ROUNDING = 1e-6  # How far outside its bounds a continuous action may lie.
 
 
 @dataclass(frozen=True)
 class CheckedActor:
+    """Wraps a user's actor, and completes its decisions with any scores that noise needs."""
+
     name: str
     actor: Actor
 
@@ -36,7 +38,7 @@ class CheckedActor:
         return checked
 
     def _action(self, given: Action, briefing: Briefing) -> Action:
-        """Noise would clip an action that is out of bounds, and so hide the mistake."""
+        """Refuse an action outside the space here, because noise would clip it and so hide the mistake."""
         space, values = briefing.action_space, np.asarray(given)
         if values.shape == space.shape and values.dtype.kind in "biuf":
             if isinstance(space, spaces.Box) and not has_whole_numbers(space):
@@ -53,7 +55,7 @@ class CheckedActor:
         )
 
     def _scores(self, given: np.ndarray | None, taken: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Where the actor ranks nothing, any other action may be its second best. `taken` is one-hot."""
+        """If the actor gave no scores, rank its action (`taken`, one-hot) first and the others at random."""
         count = len(taken)
         if given is None:
             return np.maximum(rng.random(count), taken)

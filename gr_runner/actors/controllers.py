@@ -1,4 +1,7 @@
-"""How the planner turns a shortest path into each simulator's actions. A pilot lasts for one attempt."""
+"""The planner's controllers, which turn a shortest path into the actions of each kind of simulator.
+
+A controller lasts for one attempt. It is called with a state and a target, and returns the next action.
+"""
 
 import math
 from collections.abc import Callable
@@ -15,22 +18,22 @@ from gr_runner.planning.geometry import TurningGeometry
 from gr_runner.planning.paths import HEADINGS
 from gr_runner.types import Goal, State, state_parts
 
-_EQUALLY_SHORT = 1e-6
+_EQUALLY_SHORT = 1e-6  # Lengths that differ by less are tied.
 
 
 def controller_class(domain: Domain) -> Callable[[Briefing, float], Steer] | None:
-    """It takes the briefing and the temperature."""
-    pilots: dict[str | None, Callable[[Briefing, float], Steer]] = {
-        "eight_moves": _MapPilot,
-        "turn_and_step": _GridPilot,
-        "ball": _BallPilot,
-        "gripper": _ArmPilot,
+    """The controller for this domain, to be built from a briefing and a temperature. None if there is none."""
+    controllers: dict[str | None, Callable[[Briefing, float], Steer]] = {
+        "eight_moves": _MapController,
+        "turn_and_step": _GridController,
+        "ball": _BallController,
+        "gripper": _ArmController,
     }
-    return pilots.get(domain.motion_model())
+    return controllers.get(domain.motion_model())
 
 
-def _choose(lengths: list[float], briefing: Briefing, temperature: float) -> Decision:
-    """By the length of the shortest way that begins with each action. Among equals it draws, so that paths vary."""
+def _choose_move(lengths: list[float], briefing: Briefing, temperature: float) -> Decision:
+    """`lengths` has the shortest path's length for each first action. Ties are drawn, so that the paths vary."""
     shortest = min(lengths)
     if shortest == math.inf:
         return Decision(0, np.zeros(len(lengths)))
@@ -39,28 +42,33 @@ def _choose(lengths: list[float], briefing: Briefing, temperature: float) -> Dec
         return Decision(int((scores + temperature * briefing.rng.gumbel(size=len(scores))).argmax()), scores)
     best = [action for action, length in enumerate(lengths) if length < shortest + _EQUALLY_SHORT]
     action = best[0] if len(best) == 1 or briefing.deterministic else best[int(briefing.rng.random() * len(best))]
-    scores[action] = _EQUALLY_SHORT  # So that the second best, which noise may take, is another.
+    scores[action] = _EQUALLY_SHORT  # Break the tie in the scores too, so that noise slips to another action.
     return Decision(action, scores)
 
 
-class _MapPilot:
+class _MapController:
+    """Takes one of the eight moves on an occupancy map."""
+
     def __init__(self, briefing: Briefing, temperature: float) -> None:
         world = briefing.domain.occupancy_map()
         assert world is not None
         self._briefing, self._temperature, self._world = briefing, temperature, world
         self._lattice = self._world.floor.lattice()
-        self._fields: dict[Goal, np.ndarray] = {}
+        self._distance_fields: dict[Goal, np.ndarray] = {}
 
     def __call__(self, state: State, target: Goal) -> Decision:
         world = self._world
-        if target not in self._fields:
-            self._fields = {target: world.geometry.field(np.array(target))}
+        if target not in self._distance_fields:
+            self._distance_fields = {target: world.geometry.field(np.array(target))}
         node = world.floor.node(world.cell(state_parts(state)["achieved_goal"].tolist()))
-        return _choose(self._lattice.lengths_by_move(node, self._fields[target]), self._briefing, self._temperature)
+        lengths = self._lattice.lengths_by_move(node, self._distance_fields[target])
+        return _choose_move(lengths, self._briefing, self._temperature)
 
 
-class _GridPilot:
-    _IDLE_ACTIONS = (1e9,) * 4  # Pick up, drop, toggle and done rank last but for lava. Only noise takes them.
+class _GridController:
+    """Turns left, turns right or steps forward in MiniGrid."""
+
+    _IDLE_ACTIONS = (1e9,) * 4  # Pick up, drop, toggle and done: worse than any path, and better than lava.
 
     def __init__(self, briefing: Briefing, temperature: float) -> None:
         geometry = briefing.domain.way_geometry()
@@ -72,16 +80,15 @@ class _GridPilot:
         field, (right, down) = self._geometry.field(np.array(target)), HEADINGS[heading]
         left_turn, right_turn = (field[(heading + turn) % len(HEADINGS), y, x] for turn in (-1, 1))
         lengths = [left_turn, right_turn, field[heading, y + down, x + right], *self._IDLE_ACTIONS]
-        return _choose(lengths, self._briefing, self._temperature)
+        return _choose_move(lengths, self._briefing, self._temperature)
 
 
-class _BallPilot:
-    """Aims at a point a little way along the path, and pushes toward the velocity that leads there."""
+class _BallController:
+    """Aims a maze's ball at a point just ahead on the path, and pushes it toward the velocity that leads there."""
 
     _SPEED = 4.0  # Cells a second.
     _LOOK_AHEAD = 0.7  # Cells.
-    _PUSH_PER_SPEED = 1.0
-    _STEPS_OF_AN_ERROR = 25  # About a cell's length.
+    _STEPS_PER_ERROR = 25  # A heading error lasts for about the length of a cell.
 
     def __init__(self, briefing: Briefing, temperature: float) -> None:
         ground = briefing.domain.ground()
@@ -95,21 +102,22 @@ class _BallPilot:
         observed = state_parts(state)["observation"]
         position, velocity = self._domain.position({"achieved_goal": observed[None, :2]})[0], observed[2:]
         right, down = self._aim(position, target) - position
-        # A heading that is off by θ wastes 1 − cos θ for each cell, so Boltzmann's errors are von Mises'.
-        if self._temperature and self._step % self._STEPS_OF_AN_ERROR == 0:
+        # A heading error θ wastes a length of 1 − cos θ for each cell, so its Boltzmann distribution is von Mises.
+        if self._temperature and self._step % self._STEPS_PER_ERROR == 0:
             self._error = self._rng.vonmises(0, 1 / self._temperature)
         self._step += 1
         heading = math.atan2(-down, right) + self._error  # The simulator's y points up.
-        push = self._PUSH_PER_SPEED * (self._SPEED * np.array([math.cos(heading), math.sin(heading)]) - velocity)
+        push = self._SPEED * np.array([math.cos(heading), math.sin(heading)]) - velocity
         return Decision((push / max(1, *np.abs(push))).astype(np.float32))
 
     def _aim(self, position: np.ndarray, target: Goal) -> np.ndarray:
+        """The point that lies `_LOOK_AHEAD` further along the shortest path."""
         geometry = self._geometry
         start = geometry.floor.node(geometry.cells(position).tolist())
         if (target, start) not in self._aims:
             lattice, field, node = geometry.lattice, geometry.field(np.array(target)), start
-            enough = max(0, field.item(start) - self._LOOK_AHEAD / geometry.spacing)
-            while field.item(node) > enough:
+            length_from_aim = max(0, field.item(start) - self._LOOK_AHEAD / geometry.spacing)
+            while field.item(node) > length_from_aim:
                 lengths = lattice.lengths_by_move(node, field)
                 node += lattice.offsets[lengths.index(min(lengths))]
             row, column = divmod(node, geometry.floor.width)
@@ -117,7 +125,7 @@ class _BallPilot:
         return self._aims[target, start]
 
 
-class _ArmPilot:
+class _ArmController:
     """Moves the gripper in a straight line. At a temperature, each step's direction is drawn around that line."""
 
     def __init__(self, briefing: Briefing, temperature: float) -> None:

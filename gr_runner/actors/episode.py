@@ -37,29 +37,38 @@ Value = TypeVar("Value", bound=State | Action)
 
 @dataclass(frozen=True)
 class EpisodeLoop:
-    """Where and how episodes are played."""
+    """Plays episodes in one simulator, with one kind of noise.
+
+    Example:
+        with domain.make() as env:
+            loop = EpisodeLoop(domain, env, NoNoise(), seed=0)
+            trajectory = loop.attempt(Planner(temperature=0), goal=(1, 9), number=0)
+    """
 
     domain: Domain
     env: gym.Env
     noise: Noise
     seed: int
     deterministic: bool = False
+    """Whether actors are asked for their best action instead of a sample."""
     max_steps: int | None = None
+    """None means the domain's step limit."""
     candidates: Sequence[Goal] = ()
+    """All goals of the run. An actor is told which others there are."""
     within_training: bool = False
-    """An evaluation goes on with the global generators, which its training seeds, and with an Atari game's lives."""
+    """True for a training's evaluations, which must not reseed the global generators or reset an Atari game's lives."""
 
     def attempt(self, actor: Actor, goal: Goal, number: int, attempt: int = 0) -> Trajectory:
-        """One episode. Its random streams depend on the seed and these arguments alone."""
-        name = (goal_identity(goal), number, attempt)
-        reset_seed = seeding.derive(self.seed, "reset", *name)
+        """Play episode `number` toward `goal` once. Its randomness depends only on the seed and these arguments."""
+        stream_key = (goal_identity(goal), number, attempt)
+        reset_seed = seeding.derive(self.seed, "reset", *stream_key)
         if self.within_training:
             seed_spaces(self.env, reset_seed)
         with contextlib.nullcontext() if self.within_training else independent_episode(self.env, reset_seed):
             space = self.env.action_space
-            perturb = self.noise.start(space, seeding.stream(self.seed, "noise", *name))
+            perturb = self.noise.start(space, seeding.stream(self.seed, "noise", *stream_key))
             others = tuple(other for other in self._sorted_candidates if other != goal)
-            actor_rng = seeding.stream(self.seed, "policy", *name)
+            actor_rng = seeding.stream(self.seed, "policy", *stream_key)
             executed: list[Action] = []
             decide = actor.start(Briefing(self.domain, space, goal, others, actor_rng, self.deterministic, executed))
             episode = self._play(decide, perturb, executed, goal, number, reset_seed)
@@ -67,41 +76,71 @@ class EpisodeLoop:
             refuse_false_success(episode, self.domain)
         return episode
 
+    def until_success(
+        self,
+        actor: Actor,
+        goal: Goal,
+        number: int,
+        max_attempts: int,
+        on_attempt: Callable[[Trajectory], None] = lambda attempt: None,
+    ) -> Trajectory:
+        """Return the first attempt that succeeds, or else the last. `on_attempt` is shown every attempt."""
+        for attempt in range(max_attempts):
+            trajectory = self.attempt(actor, goal, number, attempt)
+            on_attempt(trajectory)
+            if trajectory.success:
+                break
+        return dataclasses.replace(trajectory, attempts=attempt + 1)
+
+    def without_noise(self, actor: Actor, episode: Trajectory, earlier: Trajectory | None) -> Trajectory:
+        """Replay `episode` from its start with the actor's best actions and no noise.
+
+        An `earlier` result of this method is returned again if it has the same start.
+        """
+        if earlier is not None and same_state(take_states(earlier.states, 0), take_states(episode.states, 0)):
+            return earlier
+        noise_free = dataclasses.replace(self, noise=NoNoise(), deterministic=True)
+        return noise_free.attempt(actor, episode.goal, episode.number, episode.attempts - 1)
+
     def _play(
         self, decide: Decide, perturb: Perturbation, executed: list[Action], goal: Goal, number: int, reset_seed: int
     ) -> Trajectory:
-        env, is_success, checks = self.env, self.domain.is_success, self._checks
+        env, checks = self.env, self._checks
         limit = self.max_steps or self.domain.step_limit(env)
         # A network gives fractions even where actions are whole numbers. What is stored must be what was executed.
-        rounds = isinstance(env.action_space, gym.spaces.Box) and has_whole_numbers(env.action_space)
+        rounds_actions = isinstance(env.action_space, gym.spaces.Box) and has_whole_numbers(env.action_space)
         observation = self.domain.reset(env, goal, reset_seed)
         checks.state(observation, 0)
         checks.goal(observation, goal)
-        states, intended, rewards, goals, total = [_copy(observation)], [], [], [], 0.0
+        states, intended, rewards, step_goals = [_copy(observation)], [], [], []
+        episode_return = 0.0
         try:
             for step in range(limit):
                 decision = decide(observation)
                 if not isinstance(decision, Decision):
                     decision = Decision(decision)
-                chosen = np.rint(decision.action).astype(env.action_space.dtype) if rounds else decision.action
+                chosen = decision.action
+                if rounds_actions:
+                    chosen = np.rint(chosen).astype(env.action_space.dtype)
                 action = perturb(step, chosen, decision.scores)
-                goals.append(goal if decision.goal is None else decision.goal)
+                step_goals.append(goal if decision.goal is None else decision.goal)
                 intended.append(chosen)
                 executed.append(action)
                 observation, reward, terminated, truncated, info = env.step(_copy(action))
                 states.append(_copy(observation))
                 rewards.append(reward := checks.reward(reward, step + 1))
-                total += reward
-                success = is_success(info, reward, terminated, total)
+                episode_return += reward
+                success = self.domain.is_success(info, reward, terminated, episode_return)
                 terminated = terminated or (bool(success) and goal is not None)
                 if terminated or truncated:
                     break
         except Exception as error:
-            self._checked(states, executed, goal)  # An earlier bad value is the likely cause.
-            if isinstance(error, RuntimeError):  # As torch raises for a category that it has no input for.
+            # A crash is often caused by an earlier NaN, or by a state outside its space. Report that cause instead.
+            self._checked_arrays(states, executed, goal)
+            if isinstance(error, RuntimeError):  # What torch raises for a category outside the space.
                 checks.categories(states[-1], len(states) - 1)
             raise
-        stacked, actions = self._checked(states, executed, goal)
+        stacked, actions = self._checked_arrays(states, executed, goal)
         return Trajectory(
             states=stacked,
             policy_actions=np.array(intended, dtype=actions.dtype),
@@ -113,11 +152,11 @@ class EpisodeLoop:
             goal=goal,
             reset_seed=reset_seed,
             number=number,
-            step_goals=None if set(goals) == {goal} else [*goals, goal],
+            step_goals=None if set(step_goals) == {goal} else [*step_goals, goal],
         )
 
-    def _checked(self, states: list[State], executed: list[Action], goal: Goal) -> tuple[States, np.ndarray]:
-        """All at once, since a check at each step would cost as much as the step of a maze."""
+    def _checked_arrays(self, states: list[State], executed: list[Action], goal: Goal) -> tuple[States, np.ndarray]:
+        """Stack and check the states and actions. Checking at each step would cost as much as a maze's step."""
         actions = np.array(executed, dtype=self.env.action_space.dtype)
         if (finite := np.isfinite(actions)).all():
             return self._checks.stacked(states), actions
@@ -136,32 +175,9 @@ class EpisodeLoop:
     def _sorted_candidates(self) -> list[Goal]:
         return canonical(self.candidates)
 
-    def until_success(
-        self,
-        actor: Actor,
-        goal: Goal,
-        number: int,
-        max_attempts: int,
-        on_attempt: Callable[[Trajectory], None] = lambda attempt: None,
-    ) -> Trajectory:
-        """The first attempt that succeeds, or else the last."""
-        for attempt in range(max_attempts):
-            trajectory = self.attempt(actor, goal, number, attempt)
-            on_attempt(trajectory)
-            if trajectory.success:
-                break
-        return dataclasses.replace(trajectory, attempts=attempt + 1)
-
-    def without_noise(self, actor: Actor, episode: Trajectory, earlier: Trajectory | None) -> Trajectory:
-        """The actor's best actions from the start of `episode`. An `earlier` such one serves if it started there."""
-        if earlier is not None and same_state(take_states(earlier.states, 0), take_states(episode.states, 0)):
-            return earlier
-        quiet = dataclasses.replace(self, noise=NoNoise(), deterministic=True)
-        return quiet.attempt(actor, episode.goal, episode.number, episode.attempts - 1)
-
 
 def _copy(value: Value) -> Value:
-    """Some simulators write into the arrays that they were given, or that they returned before."""
+    """Copy arrays, because some simulators overwrite those that they were given or returned before."""
     if isinstance(value, np.ndarray):
         return cast(Value, value.copy())
     if isinstance(value, dict):

@@ -1,4 +1,4 @@
-"""Noise between the policy and the simulator."""
+"""Action noise, which changes the action that an actor intends before the simulator executes it."""
 
 from collections.abc import Callable
 from typing import Annotated, Protocol, TypeAlias
@@ -13,15 +13,19 @@ from gr_runner.errors import ConfigError
 from gr_runner.types import Action
 
 Perturbation: TypeAlias = Callable[[int, Action, np.ndarray | None], Action]
-"""(step, the policy's action, its score for each discrete action or None) -> the action to execute."""
+"""A function from the step's number, the intended action and any `Decision.scores` to the action to execute."""
 
 
 class Noise(Protocol):
+    """What the config group `noise` builds. A class of your own needs only the method `start`."""
+
     def start(self, space: spaces.Space, rng: np.random.Generator) -> Perturbation:
-        """Called once for each attempt, with that attempt's own generator."""
+        """Begin one attempt in this action space. Draw only from `rng`, which is the attempt's own generator."""
 
 
 class NoNoise(Settings):
+    """Executes every action as it was intended."""
+
     name: str = "none"
 
     def start(self, space: spaces.Space, rng: np.random.Generator) -> Perturbation:
@@ -29,7 +33,7 @@ class NoNoise(Settings):
 
 
 class RandomOptimalism(Settings):
-    """A random opening, then small errors: plans differ, and stay near optimal."""
+    """Acts at random for `warmup_steps`, and then makes small errors, so that paths differ but stay near optimal."""
 
     name: str = "random_optimalism"
     warmup_steps: Annotated[Integer, Field(ge=0, le=MAX_EPISODE_STEPS)]
@@ -41,13 +45,12 @@ class RandomOptimalism(Settings):
         return self._start_discrete(space, rng)
 
     def _start_discrete(self, space: spaces.Space, rng: np.random.Generator) -> Perturbation:
-        """Opens with random actions; an error is the second-best action."""
-        warmup_steps, jitter = self.warmup_steps, self.jitter
+        """After the warm-up, takes the second-best action with probability `jitter`."""
 
         def perturb(step: int, action: Action, scores: np.ndarray | None) -> Action:
-            if step < warmup_steps:
+            if step < self.warmup_steps:
                 return _uniform(space, rng)
-            if rng.random() >= jitter:
+            if rng.random() >= self.jitter:
                 return action
             assert scores is not None, "a policy gives a score for each discrete action"
             return _second_best(Choices.of(space), scores)
@@ -55,14 +58,13 @@ class RandomOptimalism(Settings):
         return perturb
 
     def _start_continuous(self, space: spaces.Box, rng: np.random.Generator) -> Perturbation:
-        """Opens with one random action, held; an error scales each component."""
-        warmup_steps, jitter = self.warmup_steps, self.jitter
-        held, size = _uniform(space, rng), space.shape
+        """Holds one random action through the warm-up, and then scales each component by up to ±`jitter`."""
+        warmup_action = _uniform(space, rng)
 
         def perturb(step: int, action: Action, scores: np.ndarray | None) -> Action:
-            if step < warmup_steps:
-                return held
-            return _clipped(action * rng.uniform(1 - jitter, 1 + jitter, size), space)
+            if step < self.warmup_steps:
+                return warmup_action
+            return _clipped(action * rng.uniform(1 - self.jitter, 1 + self.jitter, space.shape), space)
 
         return perturb
 
@@ -102,7 +104,7 @@ def _uniform(space: spaces.Space, rng: np.random.Generator) -> Action:
 
 
 def _second_best(choices: Choices, scores: np.ndarray) -> Action:
-    """The best option of every choice, but for the one where the runner-up comes closest."""
+    """The action with the second-highest total score. It differs from the best in the component that costs least."""
     table = choices.padded(scores)
     ranked = np.argsort(-table, axis=1, kind="stable")
     options, open_choices = ranked[:, 0].copy(), np.flatnonzero(choices.counts > 1)

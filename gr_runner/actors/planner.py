@@ -1,4 +1,4 @@
-"""The planner: it follows a shortest path, and needs no training."""
+"""The planner, an actor that follows a shortest path and needs no training."""
 
 from gymnasium import Env
 
@@ -12,6 +12,8 @@ from gr_runner.types import Goal
 
 
 class Planner(Settings):
+    """Follows a shortest path. Above a temperature of 0 it is Boltzmann-rational, and sometimes errs."""
+
     name: str = "planner"
     temperature: NonNegative
     """A move that wastes a length w is exp(w / temperature) times less likely than the best."""
@@ -21,15 +23,15 @@ class Planner(Settings):
         return lambda state: steer(state, goal)
 
     def steering(self, briefing: Briefing) -> Steer:
-        pilot = controller_class(briefing.domain)
-        assert pilot is not None, "`check_fit` refuses any other domain"
-        return pilot(briefing, 0.0 if briefing.deterministic else self.temperature)
+        controller = controller_class(briefing.domain)
+        assert controller is not None, "`check_fit` refuses any other domain"
+        return controller(briefing, 0.0 if briefing.deterministic else self.temperature)
 
     def waypoints(self, briefing: Briefing, count: int) -> list[Goal]:
         return drawn_goals(briefing, count)
 
     def check_fit(self, domain: Domain, env: Env, key: str, fix: str) -> None:
-        """`key` is the setting that asks for a planner, and `fix` the one that asks for an agent."""
+        """Refuse an environment that the planner cannot drive. The message blames `key`, and advises `fix`."""
         if controller_class(domain) is None:
             raise ConfigError(
                 f"{key} does not fit {domain.id or f'env={domain.name}'}, where no shortest paths are known. "

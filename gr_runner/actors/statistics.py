@@ -1,4 +1,7 @@
-"""What the noise did: success, diversity and suboptimality, in memory that does not grow with the states."""
+"""The `rollout/` and `goal/` metrics of a run: how successful, how varied and how far from optimal its episodes are.
+
+Episodes are added one at a time, and only a few paths are kept, so a large dataset need not fit into memory.
+"""
 
 import hashlib
 import math
@@ -9,33 +12,36 @@ import numpy as np
 from gr_runner.envs.domain import Domain
 from gr_runner.types import Goal, States, Trajectory, goal_slug, state_matrix, state_parts
 
-PATHS_KEPT = 50
+_PATHS_KEPT = 50  # For each goal, to draw and to measure `path_distance`.
 _POINTS_PER_PATH = 32
-_MOST_COORDINATES_OF_A_WHOLE_PATH = 64
+_MAX_COORDINATES = 64  # A path with more coordinates is kept only in resampled form.
 
 
 @dataclass
 class GoalStatistics:
+    """What is kept of the episodes toward one goal."""
+
     goal: Goal
     lengths: list[int] = field(default_factory=list)
     returns: list[float] = field(default_factory=list)
     attempt_returns: list[float] = field(default_factory=list)
-    """Also of rejected attempts. Empty for stored episodes, which do not hold those."""
+    """The returns of all attempts, with the rejected ones. Empty for stored episodes."""
     attempts: list[int] = field(default_factory=list)
     successes: list[bool | None] = field(default_factory=list)
-    stretches: list[float] = field(default_factory=list)
-    """Of successful episodes: the length over that of a noise-free one from the same start."""
+    suboptimalities: list[float] = field(default_factory=list)
+    """For each success, its steps divided by those of a noise-free episode from the same start."""
     over_optimum: list[float] = field(default_factory=list)
-    """Of successful episodes, where shortest paths are known: the length over the shortest."""
+    """For each success, its length divided by that of the shortest path, where that is known."""
     fingerprints: set[bytes] = field(default_factory=set)
+    """A digest of each distinct episode."""
     paths: list[np.ndarray] = field(default_factory=list)
-    """Empty where the states are pictures."""
+    """The positions of the first episodes. Empty where the states are images."""
     has_distances: bool = True
-    """False where positions are pixels or the numbers of categories."""
+    """False where distances between positions mean nothing, as between images or categories."""
 
     def add(self, trajectory: Trajectory, domain: Domain, noise_free_steps: int | None = None) -> None:
         if noise_free_steps and trajectory.success:
-            self.stretches.append(len(trajectory) / noise_free_steps)
+            self.suboptimalities.append(len(trajectory) / noise_free_steps)
         if ratio := length_over_optimum(trajectory, domain):
             self.over_optimum.append(ratio)
         self.lengths.append(len(trajectory))
@@ -48,7 +54,7 @@ class GoalStatistics:
         self.fingerprints.add(hashlib.blake2b(content, digest_size=12).digest())
         if not trajectory.has_states:
             self.has_distances = False
-        elif len(self.paths) < PATHS_KEPT:
+        elif len(self.paths) < _PATHS_KEPT:
             self._keep_path(trajectory.states, domain)
 
     def add_attempt(self, attempt: Trajectory) -> None:
@@ -61,7 +67,7 @@ class GoalStatistics:
         self.has_distances = not (pixels or categories)
         if not pixels:
             path = domain.position(states)
-            self.paths.append(path.copy() if path.shape[1] <= _MOST_COORDINATES_OF_A_WHOLE_PATH else _resampled(path))
+            self.paths.append(path.copy() if path.shape[1] <= _MAX_COORDINATES else _resampled(path))
 
     def path_distance(self) -> float:
         """Mean distance between two episodes at the same fraction of their lengths, over all pairs."""
@@ -73,7 +79,7 @@ class GoalStatistics:
 
 
 def length_over_optimum(episode: Trajectory, domain: Domain) -> float | None:
-    """Wrappers may change what the states mean."""
+    """The path's length over the shortest. None for a failure, and under wrappers, which may change the units."""
     if not episode.success or episode.goal is None or domain.wrappers or not episode.has_states:
         return None
     geometry = domain.way_geometry()
@@ -91,7 +97,7 @@ def positions_are_pixels(states: States, domain: Domain) -> bool:
 
 
 def _raw_position_parts(states: States, domain: Domain) -> list[np.ndarray]:
-    """The entries that stand in for a position, where the domain knows of none."""
+    """The parts of the states that stand in for a position. Empty if the domain has real positions."""
     parts = state_parts(states)
     if "achieved_goal" in parts or type(domain).position is not Domain.position:
         return []
@@ -104,6 +110,7 @@ def _resampled(path: np.ndarray) -> np.ndarray:
 
 
 def summarize(groups: list[GoalStatistics]) -> dict[str, float]:
+    """The metrics over the episodes of these goals. A metric that does not apply is left out."""
     episodes = sum(len(group.lengths) for group in groups)
     attempts = np.concatenate([group.attempts for group in groups])
     returns = np.concatenate([group.returns for group in groups])
@@ -124,14 +131,15 @@ def summarize(groups: list[GoalStatistics]) -> dict[str, float]:
         succeeded = np.array([bool(success) for success in successes])
         metrics["success_rate"] = succeeded.sum() / attempts.sum()
         metrics["first_attempt_success_rate"] = np.mean(succeeded & (attempts == 1))
-    if stretches := [stretch for group in groups for stretch in group.stretches]:
-        metrics["suboptimality"] = np.mean(stretches)
+    if suboptimalities := [ratio for group in groups for ratio in group.suboptimalities]:
+        metrics["suboptimality"] = np.mean(suboptimalities)
     if ratios := [ratio for group in groups for ratio in group.over_optimum]:
         metrics["length_over_optimum"] = np.mean(ratios)
     return {name: float(value) for name, value in metrics.items()}
 
 
 def rollout_metrics(groups: list[GoalStatistics]) -> dict[str, float]:
+    """The metrics over all goals and for each goal, under their full names."""
     groups = [group for group in groups if group.lengths]  # A stored dataset may have a goal that nobody chose.
     metrics = {f"rollout/{name}": value for name, value in summarize(groups).items()}
     for group in groups:

@@ -1,65 +1,62 @@
-"""An actor that can be sent anywhere, and the lengths by which others steer it."""
+"""What an indirect actor needs: a base actor that it can send to any target, and distances to decide when to turn."""
 
 from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
 
-from gr_runner.actors.protocol import Briefing, Decide, Decision
+from gr_runner.actors.protocol import Briefing, Decision
 from gr_runner.envs.domain import Domain
 from gr_runner.types import Goal, State, map_states
 
-_NEARLY = 0.1  # Of the way.
+_ARRIVAL_SHARE = 0.1  # If a goal's radius is unknown, a target counts as reached with this share of the distance left.
 
 Steer = Callable[[State, Goal], Decision]
-"""The action to take in a state toward any target."""
+"""A function from a state and any target to the next action toward that target."""
 
 
 class Steerable(Protocol):
-    def start(self, briefing: Briefing) -> Decide: ...
+    """The planner or an RL agent."""
 
     def steering(self, briefing: Briefing) -> Steer:
-        """Called once for each attempt."""
+        """Begin one attempt."""
 
     def waypoints(self, briefing: Briefing, count: int) -> list[Goal]:
-        """Up to `count` drawn targets that it can make for."""
+        """Draw up to `count` targets that this actor knows how to reach."""
 
 
 def drawn_goals(briefing: Briefing, count: int) -> list[Goal]:
+    """Up to `count` draws from the domain's whole goal space."""
     draw = briefing.domain.goal_sampler()
     return [goal for _ in range(count) if (goal := draw(briefing.rng)) is not None]
 
 
-class Ruler:
-    """A domain's geometry, for single states and for goals."""
+class Distances:
+    """Lengths of shortest paths from a point, which is a state's position, to goals."""
 
     def __init__(self, domain: Domain) -> None:
         self._domain, self.geometry = domain, domain.way_geometry()
-        self._places: dict[Goal, np.ndarray] = {}
 
-    def point(self, state: State) -> np.ndarray:
+    def point_of(self, state: State) -> np.ndarray:
         return self._domain.way_points(map_states(lambda part: np.asarray(part)[None], state))[0]
 
-    def place(self, goal: Goal) -> np.ndarray:
-        if goal not in self._places:
-            self._places[goal] = self._domain.goal_position(goal)
-        return self._places[goal]
+    def remaining(self, point: np.ndarray, goal: Goal) -> float:
+        """The distance to the edge of the goal's region, which is 0 or less inside the region."""
+        return float(self.geometry.distance_to(point, self._domain.goal_position(goal))) - self.geometry.goal_radius
 
-    def to_go(self, point: np.ndarray, goal: Goal) -> float:
-        """To the edge of the goal's region; 0 or less inside it."""
-        return float(self.geometry.distance_to(point, self.place(goal))) - self.geometry.goal_radius
+    def arrival_margin(self, point: np.ndarray, target: Goal) -> float:
+        """The remaining distance at which an actor that sets out from `point` counts as having reached `target`."""
+        knows_region = self.geometry.is_shortest or self.geometry.goal_radius
+        return 0.0 if knows_region else _ARRIVAL_SHARE * self.remaining(point, target)
 
-    def arrival(self, point: np.ndarray, target: Goal) -> float:
-        """What may be left to go when it has arrived. A straight line knows nothing of the goal's region."""
-        return 0.0 if self.geometry.is_shortest or self.geometry.goal_radius else _NEARLY * self.to_go(point, target)
+    def via(self, point: np.ndarray, targets: list[Goal], goal: Goal) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Measure the routes from `point` through each target to `goal`.
 
-    def by_way_of(self, point: np.ndarray, targets: list[Goal], goal: Goal) -> tuple[np.ndarray, np.ndarray]:
-        """The lengths from `point` to each target, and from each on to `goal`."""
-        places, geometry = np.array([self.place(target) for target in targets]), self.geometry
-        return geometry.distance_to(places, point[: places.shape[1]]), geometry.distance_to(places, self.place(goal))
-
-    def passes_goal(self, point: np.ndarray, goal: Goal, there: np.ndarray, onward: np.ndarray) -> np.ndarray:
-        """Whether the way to each target may touch `goal`, which would end the episode. See `by_way_of`."""
-        geometry = self.geometry
-        direct = geometry.distance_to(point[: len(self.place(goal))], self.place(goal))
-        return there >= direct + onward - 2 * (geometry.goal_radius + geometry.stride)
+        Returns the lengths of the first legs, those of the second legs, and whether each first leg may touch the
+        goal, which would end the episode early.
+        """
+        geometry, end = self.geometry, self._domain.goal_position(goal)
+        places, start = np.array([self._domain.goal_position(target) for target in targets]), point[: len(end)]
+        outward, onward = geometry.distance_to(places, start), geometry.distance_to(places, end)
+        through_goal = geometry.distance_to(start, end) + onward
+        return outward, onward, outward >= through_goal - 2 * (geometry.goal_radius + geometry.stride)
