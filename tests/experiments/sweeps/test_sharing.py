@@ -9,7 +9,6 @@ from support import EXAMPLES, FEINT, QUICK, plan, queries_of, summary
 import gr_runner
 from gr_runner.agents.cache import ModelCache
 from gr_runner.cli.main import main
-from gr_runner.experiments.runs import preparations
 from gr_runner.experiments.sweeps import progress
 from gr_runner.experiments.sweeps.jobs import JOB_FILE, SweepJob, would_only_wait
 
@@ -49,9 +48,8 @@ SMALL_LEARNER = ["recognizer.episodes=4", "actor=planner", "env=minigrid_crossin
     ],
 )
 def test_jobs_that_tell_a_recognizer_the_same_prepare_it_once_and_equal_runs_of_their_own(
-    recognizer, run, root, tmp_path, monkeypatch
+    recognizer, run, root, tmp_path
 ):
-    monkeypatch.setattr(preparations, "WORTH_KEEPING_SECONDS", 0)
     common = [*recognizer, "rollout.episodes=2", "video.episodes=0", "recognizer.seed=0"]
     places = [f"output_root={root}", f"hydra.sweep.dir={tmp_path}"]
     assert main(["-m", *common, "assume.sensor_noise=0,0.1", "seed=1,2", *places]) == 0
