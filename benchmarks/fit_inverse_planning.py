@@ -20,9 +20,9 @@ from scipy.optimize import minimize
 from gr_runner.actors.episode import EpisodeLoop
 from gr_runner.data.observer.sensors import FalseReadings
 from gr_runner.evaluation.scored_queries import ScoredQueries
-from gr_runner.recognition.costs.distances import Ways
+from gr_runner.recognition.costs.distances import GoalDistances
 from gr_runner.recognition.costs.filter import Constants, Filter
-from gr_runner.recognition.costs.legs import Ending, Leg, LegWalks
+from gr_runner.recognition.costs.legs import Leg, LegTracker, ViewEnd
 from gr_runner.types import Observation
 
 # As often as each is listed.
@@ -33,11 +33,11 @@ GOALS, EPISODES, VIEWS = 6, 2, 5
 PULL_TO_THE_START = 0.001  # Keeps a constant that the data say little about where it is.
 
 
-class Recorded(LegWalks):
+class Recorded(LegTracker):
     """Keeps the legs, which do not depend on the constants."""
 
-    def __init__(self, ways: Ways, points: np.ndarray, steps: np.ndarray) -> None:
-        super().__init__(ways, points, steps, sensor_noise=0)
+    def __init__(self, distances: GoalDistances, points: np.ndarray, steps: np.ndarray) -> None:
+        super().__init__(distances, points, steps, sensor_noise=0)
         self.legs: list[Leg] = []
 
     def on_leg(self, rows: np.ndarray, leg: Leg) -> None:
@@ -47,16 +47,16 @@ class Recorded(LegWalks):
 @dataclasses.dataclass
 class Query:
     legs: list[Leg]
-    ending: Ending
+    ending: ViewEnd
     truth: int
     allowed: np.ndarray
 
 
-def query(ways: Ways, points: np.ndarray, view: Observation, truth: int, allowed: np.ndarray) -> Query:
-    walk = Recorded(ways, points[:1], view.steps[:1])
+def query(distances: GoalDistances, points: np.ndarray, view: Observation, truth: int, allowed: np.ndarray) -> Query:
+    walk = Recorded(distances, points[:1], view.steps[:1])
     for row in range(1, len(view)):
         walk.advance(points[row : row + 1], view.steps[row : row + 1])
-    return Query(walk.legs, walk.ending(slice(None)), truth, allowed)
+    return Query(walk.legs, walk.view_end(slice(None)), truth, allowed)
 
 
 def simulated(root: Path) -> Iterator[Query]:
@@ -65,7 +65,9 @@ def simulated(root: Path) -> Iterator[Query]:
     for seed, overrides in enumerate((place + actor for place in places for actor in ACTORS), FIRST_SEED):
         checked = plan(root, *overrides, "env.starts=random", f"env.random_goals={GOALS}", f"seed={seed}")
         domain, goals, rng = checked.domain, checked.goals, np.random.default_rng(seed)
-        ways = Ways(domain.way_geometry(), np.array([domain.goal_position(goal) for goal in goals]), has_body=True)
+        distances = GoalDistances(
+            domain.way_geometry(), np.array([domain.goal_position(goal) for goal in goals]), has_body=True
+        )
         loop = EpisodeLoop(domain, domain.make(), checked.episodes.noise, seed, candidates=goals)
         for goal, number in ((goal, number) for goal in goals for number in range(EPISODES)):
             episode = loop.until_success(checked.episodes.actor_plan.actor({}), goal, number, 10)
@@ -73,15 +75,17 @@ def simulated(root: Path) -> Iterator[Query]:
             for _ in range(VIEWS):
                 view = checked.observer.cut(whole, checked.observer.random_steps(whole, rng))
                 truth = goals.index(episode.goal_at(view.steps[-1]))
-                yield query(ways, domain.way_points(view.states), view, truth, np.ones(GOALS, bool))
+                yield query(distances, domain.way_points(view.states), view, truth, np.ones(GOALS, bool))
 
 
 def from_scene(root: Path, scene: Path) -> Iterator[Query]:
     checked = plan(root, *scene_overrides(scene))
     domain, goals = checked.domain, checked.goals
-    ways = Ways(domain.way_geometry(), np.array([domain.goal_position(goal) for goal in goals]), has_body=True)
+    distances = GoalDistances(
+        domain.way_geometry(), np.array([domain.goal_position(goal) for goal in goals]), has_body=True
+    )
     for view, truth, allowed in published_views(checked.stored):
-        yield query(ways, domain.way_points(view.states), view, truth, allowed)
+        yield query(distances, domain.way_points(view.states), view, truth, allowed)
 
 
 class Batch:

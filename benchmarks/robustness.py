@@ -98,7 +98,7 @@ class Trial:
                         _record(checked, folder)
                     queries = Queries(Dataset(folder).seen_by(checked.observer), base.goals)
                     ((_, views),) = queries.views(np.arange(len(queries)))
-                    is_partial = np.array([fraction < 1 for _, fraction in queries.cells])
+                    is_partial = np.array([fraction < 1 for _, fraction in queries.kinds])
                     asked[condition] = list(views), queries.truth, is_partial
         return asked
 

@@ -1,1 +1,1 @@
-"""Putting a recognizer through a dataset, and judging its answers."""
+"""Scores a dataset's queries with a recognizer, and turns the answers into metrics, files and figures."""

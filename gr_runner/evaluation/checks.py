@@ -1,4 +1,4 @@
-"""What must hold of a dataset and the candidates for a score to mean anything."""
+"""Refuses a dataset and candidates whose scores would mean nothing, or would not fit in memory."""
 
 from collections.abc import Iterable
 
@@ -11,12 +11,15 @@ from gr_runner.planning.memory import available_memory
 from gr_runner.recognition.candidates import Candidates
 from gr_runner.recognition.duplicates.copies import groups_across, read_paths
 from gr_runner.recognition.plan import RecognizerPlan
-from gr_runner.recognition.prepared import has_shortcut
+from gr_runner.recognition.shortcuts import find_shortcut
 from gr_runner.types import Goal
+
+_BYTES_A_VIEW_AND_GOAL = 64  # At the peak: the score, the baseline's, and the copies that judging and writing make.
+_BYTES_A_STEP_AND_GOAL = 24  # `score_steps` is given at least one whole episode at a time.
 
 
 def allowed_goals(dataset: Dataset, goals: list[Goal]) -> np.ndarray | None:
-    """(episodes, goals): which each episode chooses among, or None for all. An added goal is a candidate in all."""
+    """Marks each episode's own candidates, or returns None if none has any. Goals from `assume.goals` are in all."""
     if "candidates" not in dataset.episodes[0]:
         return None
     added = set(goals) - set(dataset.goals)
@@ -29,7 +32,7 @@ def allowed_goals(dataset: Dataset, goals: list[Goal]) -> np.ndarray | None:
 
 
 def require_answers(candidates: Candidates, goals: Iterable[Goal], dataset: Dataset | None) -> None:
-    """`dataset` is None until the episodes, toward `goals`, have been made."""
+    """Refuses candidates that include no episode's goal. Until there is a `dataset`, those goals are `goals`."""
     if dataset is not None:
         allowed_goals(dataset, candidates.goals)
         goals = [goal for row in dataset.episodes for _, goal in goals_held(row)]
@@ -39,6 +42,7 @@ def require_answers(candidates: Candidates, goals: Iterable[Goal], dataset: Data
 
 
 def refuse_overlap(scored: Dataset, training: Dataset) -> None:
+    """Refuses episodes to learn from if one of them is a copy of an episode to score."""
     paths = read_paths(scored, training)
     to_score, to_learn = groups_across(paths[: len(scored)], paths[len(scored) :])
     if len(overlap := np.flatnonzero(np.isin(to_score, to_learn))):
@@ -58,21 +62,19 @@ def _named(dataset: Dataset, episode: int) -> str:
     return f"episode {episode}" if name is None else f"track {name!r}"
 
 
-_BYTES_A_VIEW_AND_GOAL = 64  # At the peak: the score, the baseline's, and the copies that judging and writing make.
-_BYTES_A_STEP_AND_GOAL = 24  # Of the one episode that `score_steps` is given at the least.
-
-
-def require_memory_for_scores(setup: RecognizerPlan, episodes: int, dataset: Dataset | None) -> None:
-    """`dataset` is None until the episodes have been made."""
-    goals, views = len(setup.candidates.goals), episodes * len(setup.observe.modes) * len(setup.observe.fractions)
-    _require(views * goals * _BYTES_A_VIEW_AND_GOAL, f"{views:,} views", goals, "episodes or observe.fractions")
-    recognizer = setup.build()
-    if dataset is not None and has_shortcut(recognizer, "score_steps") and not has_shortcut(recognizer, "stream_steps"):
+def require_memory_for_scores(plan: RecognizerPlan, episodes: int, dataset: Dataset | None) -> None:
+    """Refuses a run whose scores cannot fit in memory. `dataset` is None until the episodes are recorded."""
+    goals, views = len(plan.candidates.goals), episodes * len(plan.observe.modes) * len(plan.observe.fractions)
+    _require_memory(views * goals * _BYTES_A_VIEW_AND_GOAL, f"{views:,} views", goals, "episodes or observe.fractions")
+    recognizer = plan.build()
+    if dataset and find_shortcut(recognizer, "score_steps") and not find_shortcut(recognizer, "stream_steps"):
         steps = max(row["length"] for row in dataset.episodes)
-        _require(steps * goals * _BYTES_A_STEP_AND_GOAL, f"an episode of {steps:,} steps", goals, "points in a track")
+        _require_memory(
+            steps * goals * _BYTES_A_STEP_AND_GOAL, f"an episode of {steps:,} steps", goals, "points in a track"
+        )
 
 
-def _require(size: int, what: str, goals: int, to_reduce: str) -> None:
+def _require_memory(size: int, what: str, goals: int, to_reduce: str) -> None:
     if size > (room := available_memory()):
         raise ConfigError(
             f"Scoring {what} × {goals:,} goals takes about {size / 2**30:,.1f} GiB of memory, and "

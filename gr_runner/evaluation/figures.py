@@ -45,8 +45,8 @@ def draw_results(evaluation: Evaluation, name: str, beliefs: Sequence[Belief], f
 
 
 def _accuracy(evaluation: Evaluation, name: str) -> "Figure":
-    cells = evaluation.cells
-    lines: dict[str, ScoredQueries] = {name: evaluation.verdicts}
+    cells = evaluation.judged_by_kind
+    lines: dict[str, ScoredQueries] = {name: evaluation.scored}
     if evaluation.baseline is not None:
         lines.setdefault("nearest_goal", evaluation.baseline)
     marker = "o" if len({fraction for _, fraction in cells}) <= _MOST_DOTTED_FRACTIONS else ""
@@ -54,8 +54,8 @@ def _accuracy(evaluation: Evaluation, name: str) -> "Figure":
     figure, grid = panels(len(modes), len(modes), _ACCURACY_SIZE, (_GAP, 0))
     for axes, mode in zip(grid, modes, strict=True):
         fractions = sorted(fraction for other, fraction in cells if other == mode)
-        for index, (label, verdicts) in enumerate(lines.items()):
-            estimates = [evaluation.accuracy(verdicts, cells[mode, fraction]) for fraction in fractions]
+        for index, (label, scored) in enumerate(lines.items()):
+            estimates = [evaluation.accuracy(scored, cells[mode, fraction]) for fraction in fractions]
             value, low, high = np.transpose([(each.value, each.low, each.high) for each in estimates])
             band_width = 6 if len(fractions) == 1 else 0  # The outline makes a bar of a band without width.
             axes.fill_between(fractions, low, high, color=colour(index), alpha=0.15, linewidth=band_width)
@@ -74,7 +74,7 @@ def _accuracy(evaluation: Evaluation, name: str) -> "Figure":
 
 def _confusion(evaluation: Evaluation) -> "Figure":
     """Of the least and the most that is seen. With many goals there is room for one panel, of all views."""
-    cells, count = evaluation.cells, len(evaluation.goals)
+    cells, count = evaluation.judged_by_kind, len(evaluation.goals)
     least = min(fraction for _, fraction in cells)
     views = dict.fromkeys([*(view for view in cells if view[1] == least), max(cells, key=lambda view: view[1])])
     shown = {f"{mode} {percent(fraction)}%": cells[mode, fraction] for mode, fraction in views}
@@ -85,8 +85,7 @@ def _confusion(evaluation: Evaluation) -> "Figure":
     figure, grid = panels(len(shown), len(shown), (side, side), (_GAP, 0))
     ends, has_numbers = (-0.5, count - 0.5), count <= _MOST_GOALS_WITH_NUMBERS
     for axes, (title, rows) in zip(grid, shown.items(), strict=True):
-        truths, answers, weights = evaluation.verdicts.where(rows).confusion_cells
-        counts = np.histogram2d(truths, answers, min(count, _MOST_CONFUSION_BINS), [ends, ends], weights=weights)[0]
+        counts = evaluation.scored.where(rows).confusion(_MOST_CONFUSION_BINS)
         shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
         image = axes.imshow(shares, "Blues", vmin=0, vmax=1, extent=(*ends, *ends[::-1]), interpolation="nearest")
         for true, answer in np.argwhere(shares >= 0.005) if has_numbers else ():
@@ -171,11 +170,11 @@ def _short(label: str) -> str:
 
 
 def _calibration(evaluation: Evaluation) -> "Figure":
-    verdicts = evaluation.verdicts.where(evaluation.judged)
+    scored = evaluation.scored.where(evaluation.judged)
     figure, (axes,) = panels(1, 1, (_SQUARE_SIDE, _SQUARE_SIDE))
-    confidence, accuracy, share = verdicts.calibration().T
+    confidence, accuracy, share = scored.calibration().T
     axes.plot([0, 1], [0, 1], ":", color="0.5")
     axes.scatter(confidence, accuracy, s=30 + 620 * share, color=colour(0), alpha=0.7, linewidths=0, clip_on=False)
     axes.set(xlim=(0, 1.05), ylim=(0, 1.05), xlabel="confidence (area: share of queries)", ylabel="accuracy")
-    axes.set_title(f"Expected calibration error {verdicts.calibration_error:.3f}")
+    axes.set_title(f"Expected calibration error {scored.calibration_error:.3f}")
     return figure

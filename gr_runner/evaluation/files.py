@@ -1,4 +1,4 @@
-"""The files that hold an evaluation."""
+"""Writes an evaluation to a run's folder: the table of queries, and `results.json`."""
 
 import functools
 from pathlib import Path
@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gr_runner.data.tables import write_csv
-from gr_runner.evaluation.evaluation import Evaluation, place_of
+from gr_runner.evaluation.evaluation import Evaluation, metric_suffix
 from gr_runner.evaluation.queries import OUTSIDE
 from gr_runner.storage.layout import QUERIES_FILE, RESULTS_FILE
 from gr_runner.storage.results import RESULTS_VERSION
@@ -23,32 +23,34 @@ def write_results(evaluation: Evaluation, metrics: dict[str, float], folder: Pat
     table = _queries_table(evaluation)
     pq.write_table(table, folder / QUERIES_FILE)
     write_csv(table, folder / "queries.csv")
-    cells = evaluation.cells if len(evaluation.goals) <= _MOST_GOALS_IN_A_MATRIX else {}
-    confusion = {place_of(cell): evaluation.verdicts.where(rows).confusion for cell, rows in cells.items()}
+    kinds = evaluation.judged_by_kind if len(evaluation.goals) <= _MOST_GOALS_IN_A_MATRIX else {}
+    confusion = {
+        metric_suffix(kind): evaluation.scored.where(rows).confusion().tolist() for kind, rows in kinds.items()
+    }
     results = {
         "format_version": RESULTS_VERSION,
         "goals": evaluation.goals,
         "goal_labels": [evaluation.candidates.label(goal) for goal in evaluation.goals],
         "dataset_digest": evaluation.dataset.digest,
-        "confusion": {place: counts.tolist() for place, counts in confusion.items()},
+        "confusion": confusion,
         "metrics": metrics,
     }
     write_json(folder / RESULTS_FILE, results)
 
 
 def _queries_table(evaluation: Evaluation) -> pa.Table:
-    verdicts, queries, episodes = evaluation.verdicts, evaluation.queries, evaluation.dataset.episodes
-    labels, unjudged = [goal_json(goal) for goal in evaluation.goals], verdicts.truth == OUTSIDE
-    answers = zip(verdicts.shares.argmax(axis=1).tolist(), verdicts.ties.tolist(), strict=True)
+    scored, queries, episodes = evaluation.scored, evaluation.queries, evaluation.dataset.episodes
+    labels, unjudged = [goal_json(goal) for goal in evaluation.goals], scored.truth == OUTSIDE
+    answers = zip(scored.shares.argmax(axis=1).tolist(), scored.ties.tolist(), strict=True)
     columns: dict[str, object] = {
         "episode": queries.episodes,
         "goal": list(map(functools.cache(goal_json), queries.goals)),
-        "mode": [mode for mode, _ in queries.cells],
-        "fraction": [fraction for _, fraction in queries.cells],
+        "mode": [mode for mode, _ in queries.kinds],
+        "fraction": [fraction for _, fraction in queries.kinds],
         "predicted": [labels[best] if ties == 1 else None for best, ties in answers],
-        "credit": pa.array(verdicts.credit, mask=unjudged),
-        "rank": pa.array(verdicts.rank, mask=unjudged),
-        "ties": verdicts.ties,
+        "credit": pa.array(scored.credit, mask=unjudged),
+        "rank": pa.array(scored.rank, mask=unjudged),
+        "ties": scored.ties,
     }
     if evaluation.baseline:
         columns["nearest_goal_credit"] = pa.array(evaluation.baseline.credit, mask=unjudged)
@@ -61,6 +63,6 @@ def _queries_table(evaluation: Evaluation) -> pa.Table:
             columns[name] = pa.array([row[name] for row in episodes], pa.string()).take(queries.episodes)
     if evaluation.recognizers.folds is not None:
         columns["fold"] = evaluation.recognizers.folds[queries.episodes]
-    for label, scores in zip(labels, verdicts.scores.T, strict=True):
+    for label, scores in zip(labels, scored.scores.T, strict=True):
         columns[f"score.{label}"] = pa.array(scores, mask=np.isnan(scores))
     return pa.table(columns)

@@ -1,56 +1,58 @@
-"""A dataset's views and their answers. Views are cut when they are asked for, so that they never all exist at once."""
+"""A dataset's queries: its views with their true goals. A view is cut only when it is needed, to bound memory."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import overload
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from gr_runner.data.dataset import Dataset
 from gr_runner.data.view_cache import ViewCache
 from gr_runner.evaluation.checks import allowed_goals
-from gr_runner.recognition.prepared import QUERIES_PER_CALL, PreparedRecognizer
+from gr_runner.recognition.prepared import QUERIES_PER_CALL
 from gr_runner.tools import seeding
-from gr_runner.types import Goal, Observation, States, join_states, take_states
+from gr_runner.types import Goal, Observation
 
-Cell = tuple[str, float]
+ViewKind = tuple[str, float]
 """A mode and a fraction."""
 
 OUTSIDE = -1
-"""In place of a column, for a true goal that is no candidate."""
+"""Takes the place of a column number, for a true goal that is not a candidate."""
 
 
 class Queries:
-    """One row for each view, in the order of `Dataset.queries`."""
+    """Has a row for each view, in the order of `Dataset.queries`.
+
+    Attributes:
+        episodes, kinds, last_steps: For each view, its episode, its mode and fraction, and the number of its last step.
+        goals, truth: For each view, the goal held at its last step, and that goal's column among the candidates.
+        lengths, starts: For each episode, its length, and where it begins among the concatenated steps of all.
+        step_truth: For those concatenated steps, the column of the goal held.
+    """
 
     def __init__(self, dataset: Dataset, candidates: list[Goal]) -> None:
-        observer = dataset.observer
         self._column_of = {goal: column for column, goal in enumerate(candidates)}
         self._allowed = allowed_goals(dataset, candidates)
-        self._cache = ViewCache(observer, dataset.full_view)
+        self._cache = ViewCache(dataset.observer, dataset.full_view)
         self._kept_steps: list[np.ndarray] = []
-        self.step_truths: list[np.ndarray] = []
-        """For each episode, the column of the goal held at each step."""
-        self.cells: list[Cell] = []
+        self.kinds: list[ViewKind] = []
         self.goals: list[Goal] = []
-        """The goal held at each view's last step."""
-        episodes = []
+        episodes, step_truths = [], []
         for episode, trajectory in enumerate(dataset):
             self._cache.full_view(episode)  # Cached while its part of the file is at hand.
             if trajectory.step_goals is None:
-                self.step_truths.append(np.full(len(trajectory), self._column(episode, trajectory.goal)))
+                step_truths.append(np.full(len(trajectory), self._column(episode, trajectory.goal)))
             else:
-                self.step_truths.append(np.array([self._column(episode, g) for g in trajectory.step_goals[:-1]]))
-            for mode, fraction, steps in observer.selections(trajectory):
+                step_truths.append(np.array([self._column(episode, goal) for goal in trajectory.step_goals[:-1]]))
+            for mode, fraction, steps in dataset.observer.selections(trajectory):
                 episodes.append(episode)
-                self.cells.append((mode, fraction))
+                self.kinds.append((mode, fraction))
                 self.goals.append(trajectory.goal_at(steps[-1]))
                 self._kept_steps.append(steps)
-        self.episodes = np.array(episodes)
-        self.last_steps = np.array([steps[-1] for steps in self._kept_steps])
-        self._counts = np.array([len(steps) for steps in self._kept_steps])
-        self.truth = np.array([self._column(*pair) for pair in zip(episodes, self.goals, strict=True)])
-        self.lengths = np.array([len(truths) for truths in self.step_truths])
-        """Of each episode."""
+        self.episodes, self.last_steps = np.array(episodes), np.array([steps[-1] for steps in self._kept_steps])
+        self.step_truth, self.lengths = np.concatenate(step_truths), np.array([len(each) for each in step_truths])
+        self.starts = np.cumsum(self.lengths) - self.lengths
+        self.truth = self.step_truth[self.starts[self.episodes] + self.last_steps]
 
     def __len__(self) -> int:
         return len(self.episodes)
@@ -60,66 +62,42 @@ class Queries:
         return column if self._allowed is None or self._allowed[episode, column] else OUTSIDE
 
     def allowed(self, episodes: np.ndarray) -> np.ndarray | None:
-        """(episodes, goals): the candidates of each. None if all episodes have all."""
+        """Marks the candidates of each of these episodes. None if every episode has all the candidates."""
         return None if self._allowed is None else self._allowed[episodes]
 
     def views(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Sequence[Observation]]]:
-        """In portions that fit into memory: some of these rows, and their views."""
-        for places in self.portions(self.episodes[rows], self._counts[rows]):
-            yield rows[places], _OnDemand(rows[places], self._view)
+        """Yields some of these rows at a time, with their views, in portions that fit in memory."""
+        for portion in self.portions(self.episodes[rows], np.array([len(self._kept_steps[row]) for row in rows])):
+            steps = [self._kept_steps[row] for row in rows[portion]]
+            yield rows[portion], _LazyViews(self._cache, self.episodes[rows[portion]], steps.__getitem__)
 
     def prefixes(self, episodes: np.ndarray, last_steps: np.ndarray) -> Sequence[Observation]:
-        return _OnDemand(range(len(episodes)), lambda n: self._cache.view(episodes[n], np.arange(last_steps[n] + 1)))
-
-    def prefix_scores(self, recognizer: PreparedRecognizer, episodes: np.ndarray, last_steps: np.ndarray) -> np.ndarray:
-        scores = np.empty((len(episodes), len(recognizer.goals)))
-        for places in self.portions(episodes, last_steps + 1):
-            prefixes = self.prefixes(episodes[places], last_steps[places])
-            scores[places] = recognizer.scores(prefixes, self.allowed(episodes[places]))
-        return scores
-
-    def of_last_states(self, measure: Callable[[States], np.ndarray]) -> np.ndarray:
-        """What `measure` gives for the last state of each view. The observer must see states."""
-        rows, measured = [], []
-        for episodes in map(np.sort, self.portions(np.arange(len(self.lengths)), self.lengths)):
-            states = join_states([self._cache.full_view(episode).states for episode in episodes])
-            starts = np.cumsum(self.lengths[episodes]) - self.lengths[episodes]
-            rows.append(np.flatnonzero(np.isin(self.episodes, episodes)))
-            last = starts[np.searchsorted(episodes, self.episodes[rows[-1]])] + self.last_steps[rows[-1]]
-            measured.append(measure(take_states(states, last)))
-        return np.concatenate(measured)[np.argsort(np.concatenate(rows))]
+        return _LazyViews(self._cache, episodes, lambda index: np.arange(last_steps[index] + 1))
 
     def portions(self, episodes: np.ndarray, counts: np.ndarray) -> list[np.ndarray]:
-        """Splits views, of these episodes and with this many steps, so that each portion fits into memory.
+        """Splits the indices of views, given their episodes and their lengths, so that each portion fits in memory.
 
-        An episode's views stay together, so it is read once. Episodes are shuffled, as a dataset lists them by goal.
+        An episode's views stay together, so it is read once. Episodes are shuffled, since a dataset lists them by goal.
         """
-        room = self._cache.max_bytes / self._cache.step_bytes
+        most_steps = self._cache.max_bytes / self._cache.step_bytes
         steps_in_a_call = counts.mean() * min(len(counts), QUERIES_PER_CALL)
-        if max(steps_in_a_call, self.lengths[np.unique(episodes)].sum()) <= room:
+        if max(steps_in_a_call, self.lengths[np.unique(episodes)].sum()) <= most_steps:
             return [np.arange(len(episodes))]
-        turn_of = seeding.stream(0, "portions").permutation(len(self.lengths))
-        order = np.argsort(turn_of[episodes], kind="stable")
+        shuffled = seeding.stream(0, "portions").permutation(len(self.lengths))
+        order = np.argsort(shuffled[episodes], kind="stable")
         is_first_view = np.diff(episodes[order], prepend=-1) != 0
         steps_so_far = np.cumsum(np.where(is_first_view, self.lengths[episodes[order]], counts[order]))
-        return np.split(order, np.flatnonzero(np.diff(steps_so_far // (room / 2))) + 1)
-
-    def _view(self, row: int) -> Observation:
-        return self._cache.view(self.episodes[row], self._kept_steps[row])
+        return np.split(order, np.flatnonzero(np.diff(steps_so_far // (most_steps / 2))) + 1)
 
 
-class _OnDemand(Sequence[Observation]):
-    def __init__(self, numbers: range | np.ndarray, make: Callable[[int], Observation]) -> None:
-        self._numbers, self._make = numbers, make
+@dataclass
+class _LazyViews(Sequence[Observation]):
+    cache: ViewCache
+    episodes: np.ndarray
+    steps_of: Callable[[int], np.ndarray]
 
     def __len__(self) -> int:
-        return len(self._numbers)
+        return len(self.episodes)
 
-    @overload
-    def __getitem__(self, index: int) -> Observation: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Observation]: ...
-    def __getitem__(self, index: int | slice) -> Observation | list[Observation]:
-        if isinstance(index, slice):
-            return [self._make(number) for number in self._numbers[index]]
-        return self._make(self._numbers[index])
+    def __getitem__(self, index: Any) -> Any:
+        return self.cache.view(self.episodes[index], self.steps_of(index))

@@ -1,4 +1,4 @@
-"""From scores to accuracy, rank, F1 and calibration. Goals are column numbers here, so they match by identity."""
+"""Judges scores against the true goals: credit, rank, log loss, F1, confusion and calibration."""
 
 import functools
 from dataclasses import dataclass
@@ -7,28 +7,33 @@ import numpy as np
 
 from gr_runner.tools.stats import confidence_bins
 
-_LEAST_PROBABILITY = 1e-15  # Else one true goal that was ruled out would make the log loss infinite.
+_LEAST_PROBABILITY = 1e-15  # Otherwise one true goal that was ruled out would make the log loss infinite.
 
 
 @dataclass(frozen=True)
 class ScoredQueries:
-    """For (queries, goals) scores and the column of each query's true goal. NaN marks a goal that was no candidate."""
+    scores: np.ndarray  # (queries, goals). NaN marks a goal that is not among the episode's candidates.
+    truth: np.ndarray  # The column of each query's true goal.
 
-    scores: np.ndarray
-    truth: np.ndarray
+    def where(self, rows: np.ndarray) -> "ScoredQueries":
+        return ScoredQueries(self.scores[rows], self.truth[rows])
 
-    def _equal(self, reference: np.ndarray) -> np.ndarray:
+    def _tied_with(self, reference: np.ndarray) -> np.ndarray:
         return np.isclose(self.scores, reference[:, None], rtol=1e-9, atol=0)
+
+    def _of_true_goal(self, values: np.ndarray) -> np.ndarray:
+        return values[np.arange(len(self.truth)), self.truth]
 
     @functools.cached_property
     def shares(self) -> np.ndarray:
-        """The answer, split evenly among the best-scored goals."""
-        best = self._equal(np.nanmax(self.scores, axis=1))
+        """Each query's answer as a row that sums to 1, split evenly among the best-scored goals."""
+        best = self._tied_with(np.nanmax(self.scores, axis=1))
         return best / best.sum(axis=1, keepdims=True)
 
     @functools.cached_property
     def credit(self) -> np.ndarray:
-        return self.shares[np.arange(len(self.truth)), self.truth]
+        """1/k if the true goal is among k best-scored goals, and otherwise 0. Accuracy is the mean credit."""
+        return self._of_true_goal(self.shares)
 
     @property
     def ties(self) -> np.ndarray:
@@ -36,56 +41,44 @@ class ScoredQueries:
 
     @property
     def rank(self) -> np.ndarray:
-        """Of the true goal, from 1; tied goals share the mean of their ranks."""
-        own = self.scores[np.arange(len(self.truth)), self.truth]
-        equal = self._equal(own)
-        return ((self.scores > own[:, None]) & ~equal).sum(axis=1) + (equal.sum(axis=1) + 1) / 2
+        """The rank of the true goal, from 1. Tied goals share the mean of their ranks."""
+        true_score = self._of_true_goal(self.scores)
+        is_tied = self._tied_with(true_score)
+        return ((self.scores > true_score[:, None]) & ~is_tied).sum(axis=1) + (is_tied.sum(axis=1) + 1) / 2
 
     @property
     def log_loss(self) -> np.ndarray:
-        """In nats. Scores are probabilities."""
-        return -np.log(np.maximum(self.scores[np.arange(len(self.truth)), self.truth], _LEAST_PROBABILITY))
+        return -np.log(np.maximum(self._of_true_goal(self.scores), _LEAST_PROBABILITY))
 
-    @property
-    def confusion_cells(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The true goal, the answer and the count of each cell of the confusion matrix that is not 0."""
+    def confusion(self, most_bins: int | None = None) -> np.ndarray:
+        """Counts the queries by true goal (rows) and answer (columns). `most_bins` merges neighbouring goals."""
         goals, (queries, answers) = self.scores.shape[1], np.nonzero(self.shares)
-        cells, position = np.unique(self.truth[queries] * goals + answers, return_inverse=True)
-        return cells // goals, cells % goals, np.bincount(position, self.shares[queries, answers])
-
-    @property
-    def confusion(self) -> np.ndarray:
-        """True goal down, answer across. It grows with the square of the goals."""
-        matrix, (truths, answers, counts) = np.zeros((self.scores.shape[1],) * 2), self.confusion_cells
-        matrix[truths, answers] = counts
-        return matrix
+        bins, ends = min(goals, most_bins or goals), [(-0.5, goals - 0.5)] * 2
+        return np.histogram2d(self.truth[queries], answers, bins, ends, weights=self.shares[queries, answers])[0]
 
     @property
     def macro_f1(self) -> float:
-        """Over the goals that are ever the truth or the answer."""
+        """The mean F1 score of the goals that are ever the truth or the answer."""
         goals = self.scores.shape[1]
         mentions = self.shares.sum(axis=0) + np.bincount(self.truth, minlength=goals)
         hits = np.bincount(self.truth, self.credit, minlength=goals)
         return float(np.mean(2 * hits[mentions > 0] / mentions[mentions > 0]))
 
     def calibration(self) -> np.ndarray:
-        """Rows of (mean confidence, accuracy, share of the queries) for each occupied bin. Scores are probabilities."""
-        confidence, credit = np.nanmax(self.scores, axis=1), self.credit
+        """A row (mean confidence, accuracy, share of the queries) for each occupied bin of confidence."""
+        confidence = np.nanmax(self.scores, axis=1)
         bins = confidence_bins(confidence)
         occupied = [bins == number for number in np.unique(bins)]
-        return np.array([[confidence[rows].mean(), credit[rows].mean(), rows.mean()] for rows in occupied])
+        return np.array([[confidence[rows].mean(), self.credit[rows].mean(), rows.mean()] for rows in occupied])
 
     @property
     def calibration_error(self) -> float:
         confidence, accuracy, weight = self.calibration().T
         return float(weight @ np.abs(confidence - accuracy))
 
-    def where(self, rows: np.ndarray) -> "ScoredQueries":
-        return ScoredQueries(self.scores[rows], self.truth[rows])
-
 
 def auroc(doubt: np.ndarray, is_outside: np.ndarray) -> float:
-    """The chance that a query from outside the candidates gets more doubt than one from inside; a tie is half."""
+    """The chance that a query whose goal is no candidate gets more doubt than one whose goal is. A tie counts half."""
     from scipy.stats import mannwhitneyu  # Slow to import, and rarely needed.
 
     outside, inside = doubt[is_outside], doubt[~is_outside]

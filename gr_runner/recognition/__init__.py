@@ -1,1 +1,1 @@
-"""The recognizer protocol, and the methods."""
+"""Goal recognizers: the protocol, the code that prepares and asks one, and the built-in methods by family."""

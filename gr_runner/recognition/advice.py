@@ -1,4 +1,4 @@
-"""Which built-in recognizers can work with given episodes, so that a refusal recommends only those."""
+"""Lists the built-in recognizers that can work with given episodes, so that a refusal recommends only those."""
 
 import contextlib
 from collections.abc import Sequence
@@ -17,13 +17,13 @@ from gr_runner.recognition.policies.bayes import Bayes
 from gr_runner.recognition.policies.draco import Aura, Draco
 from gr_runner.recognition.policies.graml import Graml
 from gr_runner.recognition.policies.graql import Graql
-from gr_runner.recognition.supervised import simulation
 from gr_runner.recognition.supervised.learner import Learner
 from gr_runner.recognition.supervised.lstm import Lstm
 from gr_runner.recognition.supervised.neighbours import Neighbours
+from gr_runner.recognition.supervised.simulation import has_planner
 from gr_runner.types import Goal
 
-_METHODS: dict[str, Any] = {
+_RECOGNIZERS: dict[str, Any] = {
     "inverse_planning": InversePlanning,
     "cost_difference": CostDifference,
     "mirroring": Mirroring,
@@ -36,31 +36,27 @@ _METHODS: dict[str, Any] = {
     "graml": Graml,
     "nearest_goal": NearestGoal,
 }
-_SETTINGS = {"seed": 0, "straight_lines": False, "base_goals": 2}  # All that their `check_fit` reads, but the name.
+_SETTINGS = {"seed": 0, "straight_lines": False, "base_goals": 2}  # The settings that any `check_fit` reads.
 
 
 def fitting_recognizers(context: Context, goals: Sequence[Goal], can_train: bool, has_prior: bool) -> list[str]:
-    """`can_train` says that there is a simulator for agents, with the episodes' own states and actions."""
+    """`can_train` says that there is a simulator with the episodes' own states and actions, to train agents in."""
     names = []
-    for name, kind in _METHODS.items():
-        method = NearestGoal() if kind is NearestGoal else kind.model_construct(name=name, **_SETTINGS)
-        with contextlib.suppress(Exception):  # However its check fails, that must not hide the refusal at hand.
-            method.check_fit(context, goals)
-            if _gets_its_agents(method, context, can_train) and (gives_probabilities(method) or not has_prior):
+    for name, cls in _RECOGNIZERS.items():
+        recognizer = NearestGoal() if cls is NearestGoal else cls.model_construct(name=name, **_SETTINGS)
+        with contextlib.suppress(Exception):  # No failure here may hide the refusal that is being explained.
+            recognizer.check_fit(context, goals)
+            if _can_prepare(recognizer, context, can_train) and (gives_probabilities(recognizer) or not has_prior):
                 names.append(name)
     return names
 
 
-def _gets_its_agents(method: object, context: Context, can_train: bool) -> bool:
-    if isinstance(method, Learner):
-        return context.training is not None or simulation.has_planner(context) or can_train
-    if isinstance(method, Graql):
-        return can_train and _suits_a_table(context)
-    return can_train or not isinstance(method, AgentRecognizer)
-
-
-def _suits_a_table(context: Context) -> bool:
-    if context.state_space is None or not isinstance(context.action_space, spaces.Discrete):
-        return False
-    parts = parts_of(context.state_space).values()
-    return context.domain.has_whole_states() or all(np.dtype(part.dtype).kind in "biu" for part in parts)
+def _can_prepare(recognizer: object, context: Context, can_train: bool) -> bool:
+    """Whether the recognizer can get the episodes or the agents that it learns from."""
+    if isinstance(recognizer, Learner):
+        return context.training is not None or has_planner(context) or can_train
+    if isinstance(recognizer, Graql):  # A Q-table needs integer states and discrete actions.
+        is_integer = [np.dtype(part.dtype).kind in "biu" for part in parts_of(context.state_space).values()]
+        has_integer_states = context.domain.has_whole_states() or all(is_integer)
+        return can_train and has_integer_states and isinstance(context.action_space, spaces.Discrete)
+    return can_train or not isinstance(recognizer, AgentRecognizer)

@@ -1,9 +1,6 @@
-"""The base of recognizers that train agents of their own."""
+"""The base class of recognizers that train RL agents of their own."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
-
-from pydantic import PrivateAttr
 
 from gr_runner.agents.spec import TASK_GOALS, ModelSpec
 from gr_runner.config.base import Seed, Settings
@@ -19,9 +16,22 @@ class AgentSettings(LearningSettings):
 
 
 class AgentRecognizer(Settings):
-    """A recognizer with agents of its own. Their training seeds are derived, and so differ from the actor's.
+    """A base class for a recognizer that trains RL agents, or learns from the episodes that they play.
 
-    Annotated fields are the keys under `recognizer`, and are read-only. Any other attribute may be set.
+    Annotated fields are the keys under `recognizer`, and are read-only. Any other attribute may be set. The agents are
+    configured by `agent`, and their seeds derive from `seed`, so they differ from the actor's.
+
+    Example:
+        class MeanEnd(AgentRecognizer):
+            episodes: int
+
+            def adapt(self, context, goals):
+                self.position = context.domain.position
+                examples = self.labelled_episodes(context, goals, self.episodes)
+                self.ends = [np.mean([self.position(e.states)[-1] for e in each], axis=0) for each in examples]
+
+            def score(self, observations):
+                return -cdist([self.position(view.states)[-1] for view in observations], self.ends)
     """
 
     name: str
@@ -30,7 +40,6 @@ class AgentRecognizer(Settings):
 
     _context: Context
     _goals: list[Goal]
-    _attributes: dict[str, object] = PrivateAttr(default_factory=dict)
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in type(self).model_fields:
@@ -38,16 +47,10 @@ class AgentRecognizer(Settings):
         if name.startswith("_"):
             super().__setattr__(name, value)
         else:
-            self._attributes[name] = value
-
-    if not TYPE_CHECKING:  # A type checker would then accept any attribute.
-
-        def __getattr__(self, name: str) -> object:
-            if not name.startswith("_") and name in self._attributes:
-                return self._attributes[name]
-            return super().__getattr__(name)
+            vars(self)[name] = value  # pydantic would refuse a name that is not a field.
 
     def spec(self, context: Context, goals: Sequence[Goal] | None, member: int = 0) -> ModelSpec:
+        """Describes one agent that trains on `goals`, or on any goal if None. Each `member` gets another seed."""
         seed = seeding.derive(self.seed, "recognizer agent", member)
         learning = self.agent.model_copy(update={"train": self.agent.train.model_copy(update={"seed": seed})})
         own_goals = None if goals is None else tuple(goals)
@@ -60,22 +63,23 @@ class AgentRecognizer(Settings):
         return spec
 
     def specs(self, context: Context, goals: Sequence[Goal], member: int = 0) -> list[ModelSpec]:
-        """One for each goal; the same one throughout if the agent is goal-conditioned."""
+        """Describes an agent for each goal, for `context.agents`. A goal-conditioned agent serves all the goals."""
         if self.agent.per_goal:
             return [self.spec(context, [goal], member) for goal in goals]
         trained_on = goals if self.agent.train.goals == TASK_GOALS else None
         return [self.spec(context, trained_on, member)] * len(goals)
 
     def learn_domain(self, context: Context, goals: Sequence[Goal]) -> None:
+        """Trains the agents if they are goal-conditioned, since those do not depend on the candidates."""
         if not self.agent.per_goal:
             context.agents(self.models(context, goals))
 
     def models(self, context: Context, goals: Sequence[Goal]) -> list[ModelSpec]:
-        """By default, the agents that `labelled_episodes` needs."""
+        """Lists the agents that the recognizer will train: by default, those that `labelled_episodes` needs."""
         return self.specs(context, goals) if context.training is None else []
 
     def labelled_episodes(self, context: Context, goals: Sequence[Goal], episodes: int) -> list[list[Observation]]:
-        """Whole episodes toward each goal: all that `data.train` has, or else this many played by its own agents."""
+        """Returns whole episodes for each goal: those in `context.training`, or else `episodes` simulated ones."""
         if context.training is not None:
             return [[seen for seen, its_goal in context.training if its_goal == goal] for goal in goals]
         agents = context.agents(self.specs(context, goals))

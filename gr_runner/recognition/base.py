@@ -1,101 +1,54 @@
-"""The recognizer protocol, and all that a recognizer of one's own needs to import."""
+"""The recognizer protocol, and everything that a recognizer of your own needs to import."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Protocol, Self, runtime_checkable
+from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 
-from gr_runner.agents.spec import ModelSpec
-from gr_runner.data.observer.modes import random_view
-from gr_runner.recognition.agent_recognizer import AgentRecognizer, AgentSettings, require_episodes
-from gr_runner.recognition.context import Context, Example
-from gr_runner.recognition.steps import Steps
-from gr_runner.types import Goal, Observation, canonical, part_of
+from gr_runner.recognition.agent_recognizer import AgentRecognizer
+from gr_runner.recognition.context import Context
+from gr_runner.types import Goal, Observation, canonical
 
-__all__ = [
-    "AgentRecognizer",
-    "AgentSettings",
-    "ChecksFit",
-    "Context",
-    "Doubts",
-    "Example",
-    "Follows",
-    "Goal",
-    "ModelSpec",
-    "Observation",
-    "Recognizer",
-    "ScoresSteps",
-    "Steps",
-    "TrainsAgents",
-    "canonical",
-    "part_of",
-    "random_view",
-    "require_episodes",
-]
+__all__ = ["AgentRecognizer", "Context", "Goal", "Observation", "Recognizer", "canonical"]
 
 
 class Recognizer(Protocol):
-    """Three phases, called in this order and timed apart. The protocols below are optional.
+    """Scores how likely each candidate goal is, given a view of an episode.
 
-    A class whose scores are probabilities, under a uniform prior, says so with `gives_probabilities = True`.
+    Any class with the three methods below will do. They are called in this order, and timed separately.
+
+    These members are optional:
+
+    - `gives_probabilities = True`: each row of scores is a posterior under a uniform prior, and sums to 1.
+    - `learned_prior`: the prior that those probabilities hold, if it is not uniform. `assume.prior` replaces it.
+    - `reads_actions = False`: the scores do not depend on the observed actions.
+    - `check_fit(context, goals)`: is called before any training, and raises `ConfigError` to refuse the run.
+    - `models(context, goals)`: returns the specs of the agents that it will train, so that a sweep can plan for them.
+    - `score_steps(observations)`: returns what `score` gives for every prefix of every view, as one array.
+    - `follow()`: returns a function from an episode's next step, as a view of one row, to the scores so far.
+    - `open_set_doubt(observations)`: returns a number for each view, higher where its goal seems to be no candidate.
+
+    Example:
+        class Nearest:
+            def learn_domain(self, context, goals):
+                self.domain = context.domain
+
+            def adapt(self, context, goals):
+                self.places = np.array([self.domain.goal_position(goal) for goal in goals])
+
+            def score(self, observations):
+                last = np.array([self.domain.position(view.states)[-1] for view in observations])
+                return -np.linalg.norm(last[:, None] - self.places, axis=-1)
     """
 
     def learn_domain(self, context: Context, goals: Sequence[Goal]) -> None:
-        """`goals` are only for holding out: learn nothing about them here."""
+        """Learns what does not depend on the candidates. `goals` is given only so that they can be held out."""
 
     def adapt(self, context: Context, goals: Sequence[Goal]) -> None:
-        """Prepare for these candidates."""
+        """Prepares to choose among the candidates `goals`."""
 
     def score(self, observations: Sequence[Observation]) -> np.ndarray:
-        """(observations, goals), in the order given to `adapt`. Higher is more likely."""
-
-
-@runtime_checkable
-class ChecksFit(Protocol):
-    def check_fit(self, context: Context, goals: Sequence[Goal]) -> None:
-        """Called before any training. Raise ConfigError if the recognizer cannot work here."""
-
-
-@runtime_checkable
-class TrainsAgents(Protocol):
-    def models(self, context: Context, goals: Sequence[Goal]) -> list[ModelSpec]:
-        """The agents that it will ask for, so that a sweep can order their trainings. It may raise ConfigError."""
-
-
-@runtime_checkable
-class Doubts(Protocol):
-    def open_set_doubt(self, observations: Sequence[Observation]) -> np.ndarray:
-        """(observations,): higher where the goal is likelier to be no candidate. Else, minus the best score serves."""
-
-
-@runtime_checkable
-class ScoresSteps(Protocol):
-    def score_steps(self, observations: Sequence[Observation]) -> np.ndarray:
-        """(all their steps in a row, goals): what `score` gives for each prefix, for one that is quicker at it."""
-
-
-@runtime_checkable
-class StreamsSteps(Protocol):
-    def stream_steps(self, observations: Sequence[Observation]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """`score_steps` in pieces, so that long episodes need not fit in memory: some row numbers, and those rows."""
-
-
-@runtime_checkable
-class OffersLogits(Protocol):
-    def as_logits(self) -> Self:
-        """A copy whose scores are what this one puts through a softmax.
-
-        Far behind the best goal, probabilities round to 0. Logits still order them if the best is ruled out.
-        """
-
-
-@runtime_checkable
-class Follows(Protocol):
-    def follow(self) -> Callable[[Observation], np.ndarray]:
-        """For a new episode: a function from its next step, as a view of one row, to the scores of the prefix so far.
-
-        Without it, `load_recognizer` scores the whole prefix anew at each update.
-        """
+        """Returns an array (observations, goals), with the goals in the order given to `adapt`. Higher is likelier."""
 
 
 def gives_probabilities(recognizer: Recognizer) -> bool:

@@ -1,4 +1,4 @@
-"""From `assume.goals` and `assume.prior` to the candidates and their weights."""
+"""Reads the candidate goals from `assume.goals`, and their prior from `assume.prior`."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -9,7 +9,7 @@ import numpy as np
 from gr_runner.envs.domain import Domain
 from gr_runner.envs.goals import read_goal_text
 from gr_runner.errors import ConfigError, did_you_mean
-from gr_runner.types import Goal, goal_label
+from gr_runner.types import Goal, canonical, goal_label
 
 _PRIOR_FORMS = "Give uniform, training, a weight for each candidate as in [2,1,1], or {NAME: weight, ...}."
 
@@ -17,17 +17,21 @@ _PRIOR_FORMS = "Give uniform, training, a weight for each candidate as in [2,1,1
 @dataclass(frozen=True)
 class Candidates:
     goals: list[Goal]
-    names: Mapping[Goal, str]
-    """Of any goals that have one, candidates or not."""
-    prior: np.ndarray | None = None
-    """None is uniform."""
+    names: Mapping[Goal, str]  # Of every goal that has a name, whether it is a candidate or not.
+    prior: np.ndarray | None = None  # None is uniform.
 
     def label(self, goal: Goal) -> str:
         return self.names.get(goal) or goal_label(goal)
 
 
+def sorted_positions(goals: Sequence[Goal]) -> list[int]:
+    """The index of each goal in `canonical(goals)`. Indexing sorted columns with it restores the order of `goals`."""
+    position = {goal: index for index, goal in enumerate(canonical(goals))}
+    return [position[goal] for goal in goals]
+
+
 def read_goals(typed: object, key: str, domain: Domain, names: Mapping[Goal, str]) -> list[Goal]:
-    """As `env.goals` takes them, or by name."""
+    """Reads goals that the user typed for `key`: in any form that `env.goals` takes, or by name."""
     by_name = {name.casefold(): goal for goal, name in names.items()}
     if isinstance(typed, np.ndarray | tuple | list):
         typed = [entry if isinstance(entry, str) else np.asarray(entry, dtype=object).tolist() for entry in typed]
@@ -51,12 +55,12 @@ def read_goals(typed: object, key: str, domain: Domain, names: Mapping[Goal, str
 def read_prior(
     typed: object, goals: Sequence[Goal], names: Mapping[Goal, str], training_goals: Sequence[Goal] | None
 ) -> np.ndarray | None:
-    """Weights that sum to 1, or None for uniform."""
+    """Reads `assume.prior` as weights that sum to 1, or as None if it is uniform."""
     if isinstance(typed, np.ndarray | tuple):
         typed = np.asarray(typed).tolist()
     if typed is None or typed == "uniform":
         return None
-    weights = _listed(typed, goals, names, training_goals)
+    weights = _weights_in_order(typed, goals, names, training_goals)
     if len(weights) != len(goals):
         raise ConfigError(f"assume.prior has {len(weights)} weights for {len(goals)} candidates. {_PRIOR_FORMS}")
     are_numbers = all(isinstance(weight, int | float) and not isinstance(weight, bool) for weight in weights)
@@ -66,7 +70,7 @@ def read_prior(
     return values / values.sum()
 
 
-def _listed(
+def _weights_in_order(
     typed: object, goals: Sequence[Goal], names: Mapping[Goal, str], training_goals: Sequence[Goal] | None
 ) -> Sequence[object]:
     if typed == "training":
@@ -83,5 +87,5 @@ def _listed(
             raise ConfigError(f"assume.prior must name each candidate, and no other: {', '.join(labels[:20])}.")
         return [by_name[label.casefold()] for label in labels]
     if not isinstance(typed, list):
-        raise ConfigError(f"assume.prior={typed!r} is no prior. {_PRIOR_FORMS}")
+        raise ConfigError(f"assume.prior={typed!r} is not a prior. {_PRIOR_FORMS}")
     return typed

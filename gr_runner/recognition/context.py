@@ -1,6 +1,7 @@
-"""All that a recognizer may know and use: the domain, what it is told to assume, and agents of its own."""
+"""Everything that a recognizer may know and use: the domain, its assumptions, and agents of its own."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -26,11 +27,12 @@ from gr_runner.recognition.competence import require_competence
 from gr_runner.tools import seeding
 from gr_runner.types import Goal, Observation, Policy, Trajectory
 
-_SIMULATION_ATTEMPTS = 10
+SIMULATION_ATTEMPTS = 10
+"""How often a simulated episode is tried before it counts as failed."""
 
 
 class Example(NamedTuple):
-    """A whole episode that a recognizer may learn from."""
+    """A whole episode to learn from, with its goal."""
 
     observation: Observation
     goal: Goal
@@ -38,42 +40,51 @@ class Example(NamedTuple):
 
 @dataclass
 class Context:
+    """What `learn_domain` and `adapt` are given. It holds nothing about the episodes that will be scored.
+
+    Attributes:
+        domain: The environment, without its goals and tasks.
+        state_space: The space of one row of a view's states.
+        action_space: None if there is no simulator and the episodes hold no actions.
+        observe: The `observe` keys, with the assumed sensor noise and outliers.
+        noise: The assumed noise on the actor's actions.
+        candidates: The candidate goals, sorted.
+        training: The episodes of `data.train`, or those of the other folds under `data.folds`; otherwise None.
+        training_subjects: Who made each of those episodes.
+        training_copies: A number for each of those episodes. Copies have the same, and must be held out together.
+
+    Example:
+        def adapt(self, context, goals):  # In a subclass of AgentRecognizer
+            agents = context.agents(self.specs(context, goals))
+            episodes = context.simulate(agents, goals, episodes=20, seed=self.seed)
+            rng = np.random.default_rng(self.seed)
+            self.views = [[context.random_view(episode, rng) for episode in of_a_goal] for of_a_goal in episodes]
+    """
+
     domain: Domain
-    """Without its goals and tasks."""
+    state_space: spaces.Space
     action_space: spaces.Space | None
-    """None where no simulator is known and the data hold no actions."""
     observe: ObserveSettings
-    """With the assumed sensor noise and outliers."""
     noise: Noise
-    """The assumed noise."""
+    candidates: Sequence[Goal]
+    training: Sequence[Example] | None
+    training_subjects: Sequence[str | None] | None
+    training_copies: Sequence[int] | None
+
+    actions_recorded: bool
     cache: ModelCache
-    actor_keys: frozenset[str] = frozenset()
-    """Of the models that it must not use."""
+    actor_keys: frozenset[str]  # The cache keys of the actor's models, which a recognizer must not use.
+    versions: dict[str, str] | None  # Of the libraries that trained a saved recognizer's agents.
+    max_attempts: int | None  # An agent must reach each candidate within this many attempts. None accepts any agent.
     used_models: dict[str, ModelRecord] = field(default_factory=dict)
-    state_space: spaces.Space | None = None
-    """Of one row of a view's states."""
-    training: Sequence[Example] | None = None
-    """The episodes of `data.train`, or under `data.folds` those of the other folds."""
-    actions_recorded: bool = True
-    versions: dict[str, str] | None = None
-    """Of the libraries that a saved recognizer's agents were trained with."""
-    training_subjects: Sequence[str | None] | None = None
-    """Who made each episode of `training`, for a recognizer that holds some out."""
-    training_copies: Sequence[int] | None = None
-    """A number for each episode of `training`. Those with the same are copies, and must be held out together."""
-    candidates: Sequence[Goal] = ()
-    """In their canonical order, as the phases are given them."""
-    max_attempts: int | None = None
-    """Within so many, its agents must reach each candidate that they were trained for. None accepts any agent."""
-    _competent: set[str] = field(default_factory=set)
-    """The keys of the agents that have done so."""
+    _competent_keys: set[str] = field(default_factory=set)
 
     def require(self, recognizer: str, *channels: str) -> None:
-        """Raises ConfigError unless the views hold these of "states" and "actions"."""
+        """Raises ConfigError, naming `recognizer`, unless the views hold all `channels`: "states" or "actions"."""
         for channel in channels:
             if channel == "actions" and not self.actions_recorded:
                 raise ConfigError(f"recognizer={recognizer} needs actions, and these episodes have states alone.")
-            if channel == "states" and self.state_space is not None and self.state_space.shape == (0,):
+            if channel == "states" and self.state_space.shape == (0,):
                 raise ConfigError(f"recognizer={recognizer} needs states, and these episodes have actions alone.")
             if channel not in self.observe.channels:
                 raise ConfigError(
@@ -82,60 +93,60 @@ class Context:
                 )
 
     def agents(self, specs: Sequence[ModelSpec]) -> list[Agent]:
-        """Trained through the model cache. Raises UnreachableGoalError for one that cannot reach its candidates."""
+        """Returns an agent for each of `specs`, and trains those that the model cache lacks.
+
+        Raises UnreachableGoalError if an agent cannot reach a candidate that it was trained for.
+        """
         from gr_runner.agents.importing.loading import load
 
         distinct = list({spec.key: spec for spec in specs}.values())
-        records = self.cache.obtain(distinct)
-        for record in records:
-            self.used_models.setdefault(record.key, record)
-        found, loaded = {record.key: find(record.path, ModelChoice()) for record in records}, {}
+        records = {record.key: record for record in self.cache.obtain(distinct)}
+        agents = {}
         for spec in distinct:
-            loaded[spec.key] = in_its_own_spaces(load(found[spec.key], spec=spec), found[spec.key].manifest)
-            self._require_competence(loaded[spec.key], spec)
-        return [loaded[spec.key] for spec in specs]
+            self.used_models.setdefault(spec.key, records[spec.key])
+            found = find(records[spec.key].path, ModelChoice())
+            agents[spec.key] = in_its_own_spaces(load(found, spec=spec), found.manifest)
+            self._require_competence(agents[spec.key], spec)
+        return [agents[spec.key] for spec in specs]
 
     def _require_competence(self, agent: Policy, spec: ModelSpec) -> None:
         goals = [goal for goal in self.candidates if spec.goals is None or goal in spec.goals]
-        if self.max_attempts is not None and goals and spec.key not in self._competent:
+        if self.max_attempts is not None and goals and spec.key not in self._competent_keys:
             rate_in_training = (self.cache.manifest(spec.key) or {}).get("evaluation", {}).get("eval/success_rate")
             with self.domain.make() as env:
                 loop = EpisodeLoop(self.domain, env, self.noise, seeding.derive(0, "competence"))
                 for goal in goals:
                     require_competence(loop, PolicyActor(agent), goal, self.max_attempts, rate_in_training)
-            self._competent.add(spec.key)
+            self._competent_keys.add(spec.key)
 
     def simulate(
         self, agents: Sequence[Policy], goals: Sequence[Goal], episodes: int, seed: int
     ) -> list[list[Observation]]:
-        """For each agent and its goal, whole observations of successful episodes, under the assumptions."""
+        """Plays each agent toward the goal at the same index, under the assumed noise and sensors.
+
+        Returns a list of `episodes` whole, successful episodes for each goal; fewer if its agent keeps failing.
+        """
         with self.domain.make() as env:
             loop = EpisodeLoop(self.domain, env, self.noise, seed)
             played = [_successes(loop, agent, goal, episodes) for agent, goal in zip(agents, goals, strict=True)]
-        return self.watched(played, seed)
+        return self.observed(played, seed)
 
-    def watched(self, played: Sequence[Sequence[Trajectory]], seed: int) -> list[list[Observation]]:
-        """Groups of simulated episodes, whole, through the assumed sensors."""
+    def observed(self, played: Sequence[Sequence[Trajectory]], seed: int) -> list[list[Observation]]:
+        """Returns lists of simulated episodes as the assumed sensors see them, each episode whole."""
         observer = Observer(self.observe, seed, self.domain.hidden_keys())
         false_readings = FalseReadings([episode for group in played for episode in group])
         return [[observer.full_view(episode, false_readings) for episode in group] for group in played]
 
     def random_view(self, episode: Observation, rng: np.random.Generator) -> Observation:
-        """A view of a whole observation to train on: of any size, in one of the observer's modes."""
+        """Cuts a view to train on from a whole episode. `rng` draws its size, and one of the observer's modes."""
         return self.observer.cut(episode, self.observer.random_steps(episode, rng))
 
     @functools.cached_property
     def observer(self) -> Observer:
-        """For cutting views. Its seed is not the run's, which would tell where the scored views lie."""
+        """An observer for cutting views. It lacks the run's seed, which would tell where the scored views lie."""
         return Observer(self.observe, 0, self.domain.hidden_keys())
 
 
 def _successes(loop: EpisodeLoop, agent: Policy, goal: Goal, episodes: int) -> list[Trajectory]:
-    """Fewer than asked for if the agent fails once too often."""
-    trajectories = []
-    for number in range(episodes):
-        trajectory = loop.until_success(PolicyActor(agent), goal, number, _SIMULATION_ATTEMPTS)
-        if not trajectory.success:
-            break
-        trajectories.append(trajectory)
-    return trajectories
+    played = (loop.until_success(PolicyActor(agent), goal, number, SIMULATION_ATTEMPTS) for number in range(episodes))
+    return list(itertools.takewhile(lambda trajectory: trajectory.success, played))

@@ -1,4 +1,4 @@
-"""What a recognizer may be told about a set of episodes."""
+"""What is known about a set of episodes, whether they are recorded, stored or imported."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ from gr_runner.types import Goal
 
 @dataclass(frozen=True)
 class EpisodeFacts:
-    """What is true of some episodes, whoever made them."""
+    """The domain, spaces and goals of some episodes. It is all that recognition learns of how they were made."""
 
     domain: Domain
     observation_space: spaces.Space
@@ -25,14 +25,15 @@ class EpisodeFacts:
     has_actions: bool = True
     actor_keys: frozenset[str] = frozenset()
     revealing: Sequence[str] | None = None
-    """The visible entries that give the goal away. None if nobody has looked."""
+    """The visible entries of a state that give the goal away. None if that has not been checked."""
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
+        """The shape of each entry of a state that an observer sees."""
         return visible_shapes(self.observation_space, self.domain.hidden_keys())
 
     def misfit(self, observation_space: spaces.Space, action_space: spaces.Space | None) -> str | None:
-        """How these other spaces differ in what an observer sees. Bounds may differ."""
+        """Describes how other spaces differ from these episodes' in shape or kind, or returns None if they fit."""
         own, other = self.shapes, visible_shapes(observation_space, self.domain.hidden_keys())
         if own != other:
             return f"states of shape {own.get('', own)} against {other.get('', other)}"
@@ -43,7 +44,7 @@ class EpisodeFacts:
         return None
 
     def simulator_misfit(self, env: gym.Env) -> str | None:
-        """A simulator must also know every action that was taken."""
+        """Like `misfit`, but a simulator must also accept every discrete action of the episodes."""
         own, other = self.action_space, env.action_space
         if (
             self.has_actions

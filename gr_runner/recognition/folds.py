@@ -1,4 +1,4 @@
-"""Splitting episodes into folds, for `data.folds` and for a learner's own validation."""
+"""Splits episodes into folds, for `data.folds` and for a learner's own validation."""
 
 from collections.abc import Sequence
 
@@ -13,10 +13,10 @@ from gr_runner.tools.stats import cluster_numbers
 def draw_folds(
     goals: np.ndarray, subjects: Sequence[str | None], count: int, seed: int, copies: Sequence[int] | None = None
 ) -> np.ndarray:
-    """The fold of each episode, from the number of its goal, its subject and its group of copies. No fold is empty.
+    """Returns the fold of each episode, given the number of its goal, its subject and its group of copies.
 
-    A subject's episodes and their copies form a group. The larger groups first, each goes whole to the fold that has
-    least of its goals.
+    A subject's episodes and their copies form a group, which stays whole. From the largest group down, each goes to
+    the fold that so far holds the smallest share of that group's goals. No fold is left empty.
     """
     groups = fold_groups(subjects, copies or ())
     require_enough(count, len(groups), int(cluster_numbers(subjects).max()) + 1)
@@ -41,7 +41,7 @@ def draw_folds(
 
 
 def require_enough(folds: int, episodes: int, subjects: int) -> None:
-    """An episode without a subject counts as one."""
+    """Refuses more folds than there are subjects. An episode without a subject counts as a subject of its own."""
     if folds <= subjects:
         return
     if subjects == episodes:

@@ -1,9 +1,9 @@
-"""A recognizer for a notebook or a robot: one state in, a belief out."""
+"""A recognizer for a notebook or a robot, which takes one state at a time and returns a belief."""
 
 import dataclasses
 import os
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,160 +13,155 @@ from numpy.typing import ArrayLike
 from gr_runner.envs.spaces import parts_of, without_keys
 from gr_runner.errors import ConfigError, UserError
 from gr_runner.recognition import saving
-from gr_runner.recognition.base import Follows
 from gr_runner.recognition.plan import RecognizerPlan
-from gr_runner.recognition.prepared import PreparedRecognizer, checked_answer, has_shortcut
+from gr_runner.recognition.prepared import PreparedRecognizer
 from gr_runner.storage.trust.gate import Gate
 from gr_runner.tools import console
 from gr_runner.types import Goal, Observation, State, join_states
 
 
 class OnlineRecognizer:
-    """What `gr_runner.load_recognizer` returns."""
+    """A recognizer that follows an episode step by step. `gr_runner.load_recognizer` returns one.
 
-    def __init__(self, setup: RecognizerPlan, config_dirs: Sequence[str | None]) -> None:
-        self._setup, self._config_dirs = setup, config_dirs
+    Example:
+        recognizer = gr_runner.load_recognizer(["env=map", "recognizer=inverse_planning"])
+        recognizer.set_goals([[10, 0], [0, 10]])
+        for position in [[0, 0], [1, 0], [2, 0]]:
+            belief = recognizer.update(position)  # A probability for each of recognizer.goals
+        recognizer.save("my_recognizer")
+    """
+
+    def __init__(self, plan: RecognizerPlan, config_dirs: Sequence[str | None]) -> None:
+        self._plan, self._config_dirs = plan, config_dirs
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
-        self._prepared: dict[bool, PreparedRecognizer] = {}
-        """By whether it is given actions."""
-        self._state_parts = parts_of(without_keys(setup.facts.observation_space, setup.facts.domain.hidden_keys()))
+        self._state_parts = parts_of(without_keys(plan.facts.observation_space, plan.facts.domain.hidden_keys()))
+        self._takes_actions = "actions" in plan.assumed_observe.channels
+        # The key says whether that recognizer is given actions.
+        self._prepared = {self._takes_actions: _prepare(plan)} if self.goals else {}
         self.reset()
-        if self.goals:
-            self._prepared = {self._takes_actions: _prepare(setup)}
 
     @classmethod
     def load(cls, folder: Path, gate: Gate) -> "OnlineRecognizer":
-        """Works on a copy of its models, so that new goals can train agents without changing the folder."""
+        """Loads a saved recognizer. Its models are copied, so that training for new goals leaves `folder` as it is."""
         scratch = tempfile.TemporaryDirectory(prefix="gr_runner_recognizer_")
-        with saving.loading(folder, gate, Path(scratch.name)) as (setup, config_dirs):
-            recognizer = cls(setup, config_dirs)
+        with saving.loading(folder, gate, Path(scratch.name)) as (plan, config_dirs):
+            recognizer = cls(plan, config_dirs)
         recognizer._scratch = scratch
         return recognizer
 
     @property
     def goals(self) -> list[Goal]:
-        """The candidates, in the order of every belief."""
-        return list(self._setup.candidates.goals)
+        """The candidate goals, in the order of every belief."""
+        return list(self._plan.candidates.goals)
 
     def set_goals(
         self, goals: Sequence[ArrayLike] | np.ndarray, prior: Sequence[float] | Mapping[str, float] | None = None
     ) -> None:
-        """At any time: the episode so far is kept. It may train agents. Without a `prior`, all are equally likely."""
-        keeps_rule = prior is None and self._setup.assume.prior == "training"
-        changes = {"goals": goals, "prior": "training" if keeps_rule else prior}
-        setup = dataclasses.replace(self._setup, assume=self._setup.assume.model_copy(update=changes))
-        self._setup, self._prepared = setup, {self._takes_actions: _prepare(setup)}
+        """Replaces the candidates, and trains any agents that they need. The episode so far is kept.
+
+        Args:
+            goals: The new candidates, as `env.goals` takes them, or by name.
+            prior: A weight for each goal, in order or by name. By default all goals are equally likely.
+        """
+        keeps_training_prior = prior is None and self._plan.assume.prior == "training"
+        changes = {"goals": goals, "prior": "training" if keeps_training_prior else prior}
+        plan = dataclasses.replace(self._plan, assume=self._plan.assume.model_copy(update=changes))
+        self._plan, self._prepared = plan, {self._takes_actions: _prepare(plan)}
 
     def reset(self) -> None:
-        """A new episode."""
+        """Forgets the steps so far, to begin a new episode."""
         self._states: list[State] = []
         self._actions: list[np.ndarray] = []
-        self._follower: _Follower | None = None
+        self._followed_with: tuple[PreparedRecognizer, bool] | None = None
+        self._follow: Callable[[Observation], np.ndarray] | None = None
 
     def update(self, state: ArrayLike | Mapping[str, ArrayLike] | None, action: ArrayLike | None = None) -> np.ndarray:
-        """Takes a state, and the action taken in it. Returns a probability for each goal, given the episode so far.
+        """Adds one step to the episode. A step that is refused with UserError is not added.
 
-        From the first step without an action, the episode is judged by its states alone.
+        Args:
+            state: The simulator's observation, or one row of a view's states. On a map, `[x, y]` will do.
+            action: The action taken in that state. From the first step without one, only states are used.
+
+        Returns:
+            A probability for each of `goals`, given the episode so far.
         """
-        if not self._setup.candidates.goals:
+        if not self._plan.candidates.goals:
             raise UserError("This recognizer has no goals yet. Call set_goals first.")
-        sees_states = "states" in self._setup.assumed_observe.channels
-        has_every_action = action is not None and len(self._actions) >= len(self._states)
-        with_actions = self._takes_actions and has_every_action
+        sees_states = "states" in self._plan.assumed_observe.channels
+        with_actions = self._takes_actions and action is not None and len(self._actions) >= len(self._states)
         if not (sees_states or with_actions):
             raise UserError("This recognizer sees actions alone (observe.channels). Give one as action=.")
-        new_states = [self._checked_state(state)] if sees_states else []
-        new_actions = [self._checked_action(action)] if with_actions else []
-        prepared = self._for(with_actions)
-        earlier_actions = self._actions if with_actions else []
-        if has_shortcut(prepared.recognizer, "follow"):
-            if self._follower is None or self._follower.prepared is not prepared:
-                self._follower = _Follower(prepared, self._states, earlier_actions)
-            belief = self._follower.update(new_states, new_actions)
+        states = [self._checked_state(state)] if sees_states else []
+        actions = [self._checked_action(action)] if with_actions else []
+        prepared = self._prepared_for(with_actions)
+        if not with_actions:
+            self._actions = []
+        count = len(self._states or self._actions)
+        if self._followed_with != (prepared, with_actions):  # After new goals, or once actions cease, replay the steps.
+            self._followed_with, self._follow = (prepared, with_actions), prepared.follow()
+            if self._follow:
+                for step in range(count):
+                    self._follow(_view(self._states[step : step + 1], self._actions[step : step + 1], step))
+        if self._follow:
+            belief = self._follow(_view(states, actions, count))
         else:
-            belief = prepared.beliefs([_view(self._states + new_states, earlier_actions + new_actions, 0)])[0]
-        self._states += new_states  # Only now, so that a refused step leaves no trace.
-        self._actions = earlier_actions
-        self._actions += new_actions
+            belief = prepared.beliefs([_view(self._states + states, self._actions + actions, 0)])[0]
+        self._states += states
+        self._actions += actions
         return belief
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Its settings, goals and models, as JSON and plain weights. The episode so far is not saved."""
+        """Writes the settings, goals and models to `folder`, for `load_recognizer`. The episode so far is not saved."""
         models = {key: model for p in self._prepared.values() for key, model in p.context.used_models.items()}
-        saving.save(Path(folder).expanduser(), self._setup, list(models.values()), self._config_dirs)
+        saving.save(Path(folder).expanduser(), self._plan, list(models.values()), self._config_dirs)
 
-    @property
-    def _takes_actions(self) -> bool:
-        return "actions" in self._setup.assumed_observe.channels
-
-    def _for(self, with_actions: bool) -> PreparedRecognizer:
-        ready = self._prepared[self._takes_actions]
-        if not getattr(ready.recognizer, "reads_actions", True):
-            return ready
+    def _prepared_for(self, with_actions: bool) -> PreparedRecognizer:
+        usual = self._prepared[self._takes_actions]
+        if not getattr(usual.recognizer, "reads_actions", True):
+            return usual
         if with_actions not in self._prepared:
+            states_only = dataclasses.replace(self._plan.facts, has_actions=False)
             try:
-                self._prepared[with_actions] = _prepare(self._setup.states_only())
+                self._prepared[with_actions] = _prepare(dataclasses.replace(self._plan, facts=states_only))
             except ConfigError as error:
                 raise ConfigError(f"Give every update its action, as action=. Without: {error}") from None
         return self._prepared[with_actions]
 
     def _checked_state(self, state: ArrayLike | Mapping[str, ArrayLike] | None) -> State:
-        """A simulator's own observation will do: what gives the goal away is dropped."""
-        facts, wanted = self._setup.facts, self._state_parts
+        """Keeps only the entries that an observer may see."""
+        wanted = self._state_parts
         given: Mapping[str, object] = state if isinstance(state, Mapping) else {"": state}
-        if "" in given and (set(wanted) == {"achieved_goal"} or facts.domain.state_is_position):
+        if "" in given and (set(wanted) == {"achieved_goal"} or self._plan.facts.domain.state_is_position):
             given = dict.fromkeys(wanted, given[""])  # A bare position.
         if not set(wanted) <= set(given):
             form = "an array" if "" in wanted else f"a dict with {sorted(wanted)}"
             raise UserError(f"A state here is {form}, as one row of a view's states.")
-        parts = {key: _array(f"state {key}".strip(), given[key], space) for key, space in wanted.items()}
+        parts = {key: _checked_array(f"state {key}".strip(), given[key], space) for key, space in wanted.items()}
         return parts.get("", parts)
 
     def _checked_action(self, action: ArrayLike | None) -> np.ndarray:
-        space = self._setup.facts.action_space
+        space = self._plan.facts.action_space
         assert space is not None
-        values = _array("action", action, space)
+        values = _checked_array("action", action, space)
         if not isinstance(space, spaces.Box) and not (values.dtype == space.dtype and space.contains(values)):
             raise UserError(f"The action {action!r} is not in {space}.")
         return values
 
 
-class _Follower:
-    """Feeds a recognizer one step at a time. A new one, as after `set_goals`, first catches up with the episode."""
-
-    def __init__(self, prepared: PreparedRecognizer, states: Sequence[State], actions: Sequence[np.ndarray]) -> None:
-        self.prepared, self._scorer = prepared, prepared.scorer()
-        assert isinstance(self._scorer, Follows)
-        self._follow = self._scorer.follow()
-        self._steps = max(len(states), len(actions))
-        for step in range(self._steps):
-            self._follow(_view(states[step : step + 1], actions[step : step + 1], step))
-
-    def update(self, states: Sequence[State], actions: Sequence[np.ndarray]) -> np.ndarray:
-        prepared = self.prepared
-        answer = self._follow(_view(states, actions, self._steps))
-        self._steps += 1
-        scores = checked_answer(prepared.recognizer, "follow", np.asarray(answer)[None], (1, len(prepared.goals)))
-        return prepared.as_beliefs(prepared.arranged(scores, scorer=self._scorer))[0]
-
-
 def _view(states: Sequence[State], actions: Sequence[np.ndarray], first_step: int) -> Observation:
-    return Observation(
-        states=join_states(states, np.array) if states else None,
-        actions=np.array(actions) if actions else None,
-        steps=np.arange(first_step, first_step + len(states or actions)),
-    )
+    steps = np.arange(first_step, first_step + len(states or actions))
+    return Observation(join_states(states, np.array) if states else None, np.array(actions) if actions else None, steps)
 
 
-def _prepare(setup: RecognizerPlan) -> PreparedRecognizer:
-    setup.check()
-    for warning in setup.warnings:
+def _prepare(plan: RecognizerPlan) -> PreparedRecognizer:
+    plan.check()
+    for warning in plan.warnings:
         console.warn(warning)
-    return setup.prepare()
+    return plan.prepare()
 
 
-def _array(what: str, given: object, space: spaces.Space) -> np.ndarray:
-    """A copy, in the space's own type where that loses nothing: a noisy reading of a grid cell stays fractional."""
+def _checked_array(what: str, given: object, space: spaces.Space) -> np.ndarray:
+    """Copies `given`, in the space's dtype if that loses nothing. A noisy reading of a grid cell stays fractional."""
     try:
         values = np.array(given, dtype=np.float64)
     except (TypeError, ValueError):

@@ -1,4 +1,4 @@
-"""The right half of a run, checked before any work: a recognizer, and what it is told."""
+"""The plan of a recognizer: its settings and what it will be told, with the checks that precede any training."""
 
 import contextlib
 import copy
@@ -22,11 +22,13 @@ from gr_runner.data.dataset import Dataset
 from gr_runner.data.observer.observer import Observer
 from gr_runner.envs.checks import conformance
 from gr_runner.envs.checks.leaks import describe_leak
+from gr_runner.envs.domain import describe_domain
 from gr_runner.envs.inspection import inspection_env
-from gr_runner.envs.spaces import parts_of, without_keys
+from gr_runner.envs.spaces import parts_of, space_to_json, without_keys
 from gr_runner.errors import ConfigError, UserError
-from gr_runner.recognition.base import ChecksFit, Context, Example, Recognizer, TrainsAgents, gives_probabilities
+from gr_runner.recognition.base import Recognizer, gives_probabilities
 from gr_runner.recognition.candidates import Candidates, read_goals, read_prior
+from gr_runner.recognition.context import Context, Example
 from gr_runner.recognition.duplicates.copies import copy_groups_in
 from gr_runner.recognition.facts import EpisodeFacts
 from gr_runner.recognition.folds import draw_folds
@@ -34,7 +36,7 @@ from gr_runner.recognition.prepared import PreparedRecognizer
 from gr_runner.recognition.scenario_starts import RefusedExamples, starts_tell_goals
 from gr_runner.storage.provenance.listed_files import without_file_list
 from gr_runner.tools import seeding
-from gr_runner.types import canonical, goal_from_json
+from gr_runner.types import Json, canonical, goal_from_json
 
 
 class LabelledEpisodes(NamedTuple):
@@ -42,8 +44,7 @@ class LabelledEpisodes(NamedTuple):
 
     examples: tuple[Example, ...] = ()
     subjects: tuple[str | None, ...] = ()
-    copies: tuple[int, ...] = ()
-    """Episodes with the same number are copies of one recording."""
+    copies: tuple[int, ...] = ()  # Episodes with the same number are copies of one recording.
 
     def where(self, is_kept: np.ndarray) -> "LabelledEpisodes":
         return LabelledEpisodes._make(tuple(compress(column, is_kept)) for column in self)
@@ -51,8 +52,18 @@ class LabelledEpisodes(NamedTuple):
 
 @dataclass(frozen=True)
 class RecognizerPlan:
+    """Everything needed to check and to prepare a recognizer.
+
+    Attributes:
+        recognizer: Its config, or an instance that the user made.
+        training: The dataset of `data.train`.
+        versions: Of the libraries that trained a saved recognizer's agents.
+        other_folds: Takes the place of `training` under `data.folds`. It is empty until the episodes are recorded.
+        rollout: The actor's settings, whose threshold of success holds for the recognizer's agents too.
+        warnings: What `check` found about the simulator in which those agents play.
+    """
+
     recognizer: Component | Recognizer
-    """Its config, or one that is ready made."""
     facts: EpisodeFacts
     observe: ObserveSettings
     assume: AssumeSettings
@@ -60,11 +71,8 @@ class RecognizerPlan:
     training: Dataset | None = None
     versions: dict[str, str] | None = None
     other_folds: LabelledEpisodes | None = None
-    """In place of `training`, under `data.folds`. Empty while the episodes are yet to be made."""
     rollout: RolloutSettings | None = None
-    """The actor's, whose threshold of success holds for the recognizer's agents too. None accepts any agent."""
     warnings: list[str] = field(default_factory=list, init=False, compare=False)
-    """About the simulator that its own agents play in. `check` adds them."""
 
     @property
     def name(self) -> str:
@@ -78,9 +86,8 @@ class RecognizerPlan:
         goals = facts.goals
         if self.assume.goals is not None:
             as_stored = {goal: goal for goal in facts.goals}  # So that [1.0, 0] is labelled like the dataset's [1, 0].
-            goals = [
-                as_stored.get(goal, goal) for goal in read_goals(self.assume.goals, "assume.goals", facts.domain, names)
-            ]
+            assumed = read_goals(self.assume.goals, "assume.goals", facts.domain, names)
+            goals = [as_stored.get(goal, goal) for goal in assumed]
         training_goals = self.training and [goal_from_json(row["goal"]) for row in self.training.episodes]
         if self.other_folds is not None:
             training_goals = [goal for _, goal in self.other_folds.examples] or goals
@@ -98,8 +105,29 @@ class RecognizerPlan:
             changes["channels"] = ["states"]
         return self.observe.model_copy(update=changes)
 
+    @property
+    def max_attempts(self) -> int | None:
+        return self.rollout.max_attempts if self.rollout and self.rollout.require_success else None
+
+    def as_json(self) -> Json:
+        """What the recognizer is told. It holds nothing of the true noise and sensors, where others are assumed."""
+        facts, candidates = self.facts, self.candidates
+        prior = None if candidates.prior is None else candidates.prior.tolist()
+        return {
+            "recognizer": self.recognizer,
+            "environment": describe_domain(facts.domain),
+            "observation_space": space_to_json(facts.observation_space),
+            "action_space": None if facts.action_space is None else space_to_json(facts.action_space),
+            "has_actions": facts.has_actions,
+            "noise": self.assumed_noise,
+            "observe": self.assumed_observe.model_dump(),
+            "goals": candidates.goals,
+            "goal_names": list(candidates.names.items()),
+            "prior": "training" if self.assume.prior == "training" else prior,
+        }
+
     def build(self) -> Recognizer:
-        """A new one, which has learned nothing."""
+        """Returns a new recognizer, which has learned nothing."""
         if isinstance(self.recognizer, dict):
             return build(without_file_list(self.recognizer), "recognizer", methods=["learn_domain", "adapt", "score"])
         return copy.deepcopy(self.recognizer)
@@ -121,7 +149,7 @@ class RecognizerPlan:
             actions_recorded=facts.has_actions,
             versions=self.versions,
             candidates=canonical(self.candidates.goals),
-            max_attempts=self.rollout.max_attempts if self.rollout and self.rollout.require_success else None,
+            max_attempts=self.max_attempts,
         )
 
     def _examples(self, labelled: LabelledEpisodes) -> Sequence[Example]:
@@ -141,27 +169,24 @@ class RecognizerPlan:
         return LabelledEpisodes(examples, subjects, tuple(copy_groups_in(dataset).tolist()))
 
     def in_folds(self, dataset: Dataset, count: int, seed: int) -> tuple[np.ndarray, list["RecognizerPlan"]]:
-        """The fold of each episode, and for each fold a setup that learns from all the others."""
+        """Returns the fold of each episode, and for each fold a plan that learns from all the other folds."""
         goals = np.unique([row["goal"] for row in dataset.episodes], return_inverse=True)[1]
         labelled = self._read(dataset)
         folds = draw_folds(goals, labelled.subjects, count, seed, labelled.copies)
         return folds, [dataclasses.replace(self, other_folds=labelled.where(folds != fold)) for fold in range(count)]
 
     def prepare(self) -> PreparedRecognizer:
-        """Trains what the cache lacks."""
+        """Builds the recognizer and runs its first two phases, which train the agents that the cache lacks."""
         recognizer, context = self.build(), self.context()
-        self.consult(recognizer, context)
+        self.call_hooks(recognizer, context)
         return PreparedRecognizer(recognizer, context, self.candidates.goals, self.candidates.prior)
 
-    def consult(self, recognizer: Recognizer, context: Context) -> list[ModelSpec]:
-        """Calls the optional hooks, which always come before the phases."""
+    def call_hooks(self, recognizer: Recognizer, context: Context) -> list[ModelSpec]:
+        """Calls the optional `check_fit` and `models`, which precede the phases. Returns the specs from `models`."""
         goals = canonical(self.candidates.goals)
-        if isinstance(recognizer, ChecksFit):
+        if hasattr(recognizer, "check_fit"):
             recognizer.check_fit(context, goals)
-        return list(recognizer.models(context, goals)) if isinstance(recognizer, TrainsAgents) else []
-
-    def states_only(self) -> "RecognizerPlan":
-        return dataclasses.replace(self, facts=dataclasses.replace(self.facts, has_actions=False))
+        return list(recognizer.models(context, goals)) if hasattr(recognizer, "models") else []
 
     def check(self) -> list[ModelSpec]:
         """Refuses what cannot work, and returns the specs of the agents that the recognizer will ask for."""
@@ -176,13 +201,13 @@ class RecognizerPlan:
         recognizer, context = self.build(), self.context()
         if self.candidates.prior is not None and not gives_probabilities(recognizer):
             raise ConfigError(
-                f"assume.prior has no effect on recognizer={self.name}, whose scores are no probabilities. "
+                f"assume.prior has no effect on recognizer={self.name}, whose scores are not probabilities. "
                 f"Set assume.prior=uniform. {self._advice(context)}"
             )
         if self.assume.noise and context.action_space is not None:
-            context.noise.start(context.action_space, np.random.default_rng(0))
+            context.noise.start(context.action_space, np.random.default_rng(0))  # Refuses actions that do not suit it.
         try:
-            specs = self.consult(recognizer, context)
+            specs = self.call_hooks(recognizer, context)
             if specs:
                 self._check_agent(specs[0])
         except ConfigError as error:
@@ -190,7 +215,7 @@ class RecognizerPlan:
         return specs
 
     def _advice(self, context: Context) -> str:
-        from gr_runner.recognition.advice import fitting_recognizers  # It imports every method.
+        from gr_runner.recognition.advice import fitting_recognizers  # Slow, since it imports every method.
 
         can_train = False
         with contextlib.suppress(UserError), inspection_env(context.domain) as env:
@@ -206,7 +231,7 @@ class RecognizerPlan:
         if "states" not in self.assumed_observe.channels:
             return
         if revealing is None:
-            # Episodes can be scored without their simulator. Agents cannot be trained, and `_check_agent` says why.
+            # A missing simulator is no error here, since stored episodes can be scored without one.
             with contextlib.suppress(UserError), inspection_env(domain) as env:
                 revealing = conformance.check(domain, env, self.candidates.goals).revealing
         shown = [key for key in revealing or () if key in self.facts.shapes]
@@ -218,13 +243,14 @@ class RecognizerPlan:
         if training is None:
             return
         if misfit := self.facts.misfit(training.observation_space, training.action_space):
-            raise ConfigError(f"The episodes to score do not fit those of data.train: {misfit}. Give like episodes.")
+            raise ConfigError(f"The episodes to score do not fit those of data.train: {misfit}. Use one kind of data.")
         if "actions" in self.assumed_observe.channels and not training.has_actions:
             raise ConfigError("data.train holds no actions, and the observer sees them. Set observe.channels=[states].")
         if not set(self.candidates.goals) & {goal_from_json(row["goal"]) for row in training.episodes}:
             raise ConfigError("data.train has no episode toward any of the candidates. Give episodes with their goals.")
 
     def _check_agent(self, spec: ModelSpec) -> None:
+        """Refuses an agent that cannot be trained in the simulator, or cannot act on what the observer sees."""
         domain = self.facts.domain.without_goals()
         try:
             with inspection_env(domain) as env:

@@ -1,149 +1,155 @@
-"""A recognizer that is ready for its candidates. Runs, notebooks and the protocol check all ask it through here."""
+"""Asks a recognizer for scores, checks its answers, and applies the prior and each episode's own candidates."""
 
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from gr_runner.errors import UserError
 from gr_runner.recognition.base import (
     Context,
-    Doubts,
-    OffersLogits,
     Recognizer,
-    ScoresSteps,
-    StreamsSteps,
     gives_probabilities,
 )
+from gr_runner.recognition.candidates import sorted_positions
+from gr_runner.recognition.shortcuts import find_shortcut
 from gr_runner.tools import seeding
 from gr_runner.types import Goal, Observation, canonical
 
 QUERIES_PER_CALL = 5000
 SCORES_PER_PIECE = 250_000  # Steps × goals.
-_BELIEF_SHARPNESS = 2  # Log odds for each standard deviation between scores.
+_BELIEF_SHARPNESS = 2  # The log odds between two goals whose scores are one standard deviation apart.
 _HUGE = 1e30
 _SUM_TOLERANCE = 0.01  # Probabilities that were rounded, or computed in half precision, do not sum to exactly 1.
 _LEAST_PRECISE_PROBABILITY = 1e-300  # Smaller doubles lose digits, and then become 0.
 
 
 class PreparedRecognizer:
-    """The recognizer sees the goals sorted and the queries shuffled, since a dataset lists both by the answer."""
+    """A recognizer that has run `learn_domain` and `adapt`.
+
+    The recognizer is given the goals sorted and the views shuffled, because a dataset's order reveals the answers.
+    The methods here return their columns in the order of `goals`. Their argument `allowed` is a boolean array
+    (views, goals) of the candidates of each view's episode, or None if every episode has all the candidates.
+    """
 
     def __init__(
         self, recognizer: Recognizer, context: Context, goals: Sequence[Goal], prior: np.ndarray | None = None
     ) -> None:
         self.recognizer, self.context, self.goals, self._prior = recognizer, context, list(goals), prior
         self.gives_probabilities = gives_probabilities(recognizer)
-        position = {goal: index for index, goal in enumerate(canonical(goals))}
-        self._columns = np.array([position[goal] for goal in goals])
+        self._columns = sorted_positions(goals)
         self.seconds: dict[str, float] = {}
-        """Without the training of cached models, which falls to whichever job needs them first."""
+        """The time of each phase, less the training of cached models, which only the first job would pay for."""
         for name, phase in (("learn_domain", recognizer.learn_domain), ("adapt", recognizer.adapt)):
             started = time.perf_counter() - context.cache.seconds
             phase(context, canonical(goals))
             self.seconds[name] = time.perf_counter() - context.cache.seconds - started
         learned = getattr(recognizer, "learned_prior", None)
-        if prior is not None and learned is not None:  # The assumed prior takes its place, or both would count.
+        if prior is not None and learned is not None:  # Divide the learned prior out, or both priors would count.
             learned = np.asarray(learned, dtype=float)[self._columns]
             self._prior = np.divide(prior, learned, out=np.zeros(len(goals)), where=learned > 0)
 
-    def scores(self, observations: Sequence[Observation], allowed: np.ndarray | None = None) -> np.ndarray:
-        """(observations, goals), with the prior applied. NaN where `allowed`, of the same shape, is false."""
-        own_scores = self._ask(self.recognizer.score, observations, (len(self.goals),))
-        scores, scorer = self.arranged(own_scores, allowed), self.scorer(allowed)
-        if scorer is not self.recognizer:
-            # Only rows that underflowed are scored again, so the others keep the recognizer's own last digits.
-            rows = np.flatnonzero(own_scores.min(axis=1) < _LEAST_PRECISE_PROBABILITY)
-            logits = self._ask(scorer.score, observations, (len(self.goals),), rows)
-            scores[rows] = self.arranged(logits, None if allowed is None else allowed[rows], scorer)
-        return scores
-
-    def scorer(self, allowed: np.ndarray | None = None) -> Recognizer:
-        """The recognizer; or its logits, if it offers them and its best goal may be ruled out."""
-        rules_out = (allowed is not None and not allowed.all()) or (self._prior is not None and not self._prior.all())
-        if rules_out and isinstance(self.recognizer, OffersLogits) and has_shortcut(self.recognizer, "as_logits"):
-            return self.recognizer.as_logits()
-        return self.recognizer
-
     @property
     def scores_steps(self) -> bool:
-        return has_shortcut(self.recognizer, "score_steps")
+        return find_shortcut(self.recognizer, "score_steps") is not None
+
+    def scores(self, observations: Sequence[Observation], allowed: np.ndarray | None = None) -> np.ndarray:
+        """Returns (observations, goals), with NaN for a goal that is not allowed."""
+        every_row, shape = np.arange(len(observations)), (len(self.goals),)
+        raw = self._ask(self.recognizer.score, observations, every_row, shape)
+        scores = self._finished(raw, allowed)
+        if in_logits := self._in_logits(allowed):
+            # Only rows that underflowed are scored again, so the others keep the recognizer's own last digits.
+            rows = np.flatnonzero(raw.min(axis=1) < _LEAST_PRECISE_PROBABILITY)
+            logits = self._ask(in_logits.score, observations, rows, shape)
+            scores[rows] = self._finished(logits, None if allowed is None else allowed[rows], are_logits=True)
+        return scores
 
     def step_scores(
         self, episodes: Sequence[Observation], allowed: np.ndarray | None = None
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """As `scores`, for every prefix of these episodes. `allowed` has a row for each episode.
+        """Yields the scores of every prefix in pieces: indices into the episodes' concatenated steps, and rows."""
+        in_logits, stops = self._in_logits(allowed), np.cumsum([len(episode) for episode in episodes])
+        for steps, raw in _step_pieces(in_logits or self.recognizer, episodes, len(self.goals)):
+            allowed_here = None if allowed is None else allowed[np.searchsorted(stops, steps, side="right")]
+            yield steps, self._finished(raw, allowed_here, are_logits=in_logits is not None)
 
-        The steps of all episodes are numbered in a row. Each piece holds some of those numbers, and their scores.
-        """
-        scorer, stops = self.scorer(allowed), np.cumsum([len(episode) for episode in episodes])
-        for steps, own_scores in _pieces(scorer, episodes, len(self.goals)):
-            its_allowed = None if allowed is None else allowed[np.searchsorted(stops, steps, side="right")]
-            yield steps, self.arranged(own_scores, its_allowed, scorer)
+    def follow(self) -> Callable[[Observation], np.ndarray] | None:
+        """Returns a function from a new episode's next step to the belief so far; None if there is no `follow`."""
+        in_logits = self._in_logits(None)
+        if (follow := find_shortcut(in_logits or self.recognizer, "follow")) is None:
+            return None
+        advance = follow()
 
-    def arranged(
-        self, own_scores: np.ndarray, allowed: np.ndarray | None = None, scorer: Recognizer | None = None
-    ) -> np.ndarray:
-        """Rows that the recognizer gave, or that `scorer` did, as `scores` returns them."""
-        scores, are_logits = own_scores[:, self._columns], scorer is not None and scorer is not self.recognizer
-        if self.gives_probabilities and not are_logits:
-            require_probabilities(self.recognizer, scores)
-        if self.gives_probabilities and (allowed is not None or self._prior is not None):
-            weights = np.ones_like(scores) if self._prior is None else np.tile(self._prior, (len(scores), 1))
-            is_candidate = np.ones(scores.shape, bool) if allowed is None else allowed
-            if are_logits:
-                scores = _relative_to_best(scores, is_candidate & (weights > 0))
-            scores = _reweighted(scores, weights, is_candidate)
-        return scores if allowed is None else np.where(allowed, scores, np.nan)
+        def belief(step: Observation) -> np.ndarray:
+            raw = checked_answer(self.recognizer, "follow", [advance(step)], (1, len(self.goals)))
+            scores = self._finished(raw, None, are_logits=in_logits is not None)
+            return beliefs_of(scores, self.gives_probabilities)[0]
+
+        return belief
+
+    def beliefs(self, observations: Sequence[Observation]) -> np.ndarray:
+        return beliefs_of(self.scores(observations), self.gives_probabilities)
 
     def doubt(self, observations: Sequence[Observation], scores: np.ndarray) -> np.ndarray:
-        """Higher where the goal is likelier to be none of the candidates."""
-        if isinstance(self.recognizer, Doubts):
-            return self._ask(self.recognizer.open_set_doubt, observations, ())
+        """A number for each view, which is higher where its goal is likelier to be none of the candidates."""
+        if hasattr(self.recognizer, "open_set_doubt"):
+            return self._ask(self.recognizer.open_set_doubt, observations, np.arange(len(observations)), ())
         best = np.nanmax(scores, axis=1)
         return 1 - best if self.gives_probabilities else -best
 
-    def beliefs(self, observations: Sequence[Observation], allowed: np.ndarray | None = None) -> np.ndarray:
-        return self.as_beliefs(self.scores(observations, allowed))
+    def _in_logits(self, allowed: np.ndarray | None) -> Recognizer | None:
+        """A copy of the recognizer that gives logits, if it offers one and its best goal may be ruled out."""
+        rules_out = (allowed is not None and not allowed.all()) or (self._prior is not None and not self._prior.all())
+        as_logits = find_shortcut(self.recognizer, "as_logits")
+        return as_logits() if rules_out and as_logits else None
 
-    def as_beliefs(self, scores: np.ndarray) -> np.ndarray:
-        return beliefs_of(scores, self.gives_probabilities)
+    def _finished(self, raw: np.ndarray, allowed: np.ndarray | None, are_logits: bool = False) -> np.ndarray:
+        """Puts the recognizer's columns in the order of `goals`, and applies the prior and `allowed`."""
+        scores = raw[:, self._columns]
+        if self.gives_probabilities and not are_logits:
+            require_probabilities(self.recognizer, scores)
+        if self.gives_probabilities and (allowed is not None or self._prior is not None):
+            prior = np.ones_like(scores) if self._prior is None else np.tile(self._prior, (len(scores), 1))
+            is_candidate = np.ones(scores.shape, bool) if allowed is None else allowed
+            if are_logits:  # Take likelihoods relative to the best goal that is left, so that they do not underflow.
+                logits = np.where(is_candidate & (prior > 0), scores, -np.inf)
+                scores = np.exp(logits - logits.max(axis=1, keepdims=True, initial=np.finfo(float).min))
+            scores = _posterior(scores, prior, is_candidate)
+        return scores if allowed is None else np.where(allowed, scores, np.nan)
 
     def _ask(
-        self,
-        method: Callable[[Sequence[Observation]], np.ndarray],
-        observations: Sequence[Observation],
-        shape: tuple[int, ...],
-        only: np.ndarray | None = None,
+        self, method: Callable[..., Any], observations: Sequence[Observation], rows: np.ndarray, shape: tuple[int, ...]
     ) -> np.ndarray:
-        """The answers for all observations, or `only` for those with these numbers."""
-        asked = np.arange(len(observations)) if only is None else only
-        count = len(asked)
+        """Calls `method` on these rows of `observations`, in shuffled batches. Each row's answer must have `shape`."""
+        count = len(rows)
         order = seeding.stream(0, "queries").permutation(count) if count > 1 else np.arange(count)
         answers = np.empty((count, *shape))
-        for rows in np.array_split(order, math.ceil(count / QUERIES_PER_CALL)) if count else ():
-            given = method([observations[number] for number in asked[rows]])
-            answers[rows] = checked_answer(self.recognizer, method.__name__, given, (len(rows), *shape))
+        for batch in np.array_split(order, math.ceil(count / QUERIES_PER_CALL)) if count else ():
+            answer = method([observations[row] for row in rows[batch]])
+            answers[batch] = checked_answer(self.recognizer, method.__name__, answer, (len(batch), *shape))
         return answers
 
 
-def _pieces(scorer: Recognizer, episodes: Sequence[Observation], goals: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    if isinstance(scorer, StreamsSteps) and has_shortcut(scorer, "stream_steps"):
-        for steps, given in scorer.stream_steps(episodes):
-            yield steps, checked_answer(scorer, "stream_steps", given, (len(steps), goals))
-        return
-    assert isinstance(scorer, ScoresSteps)
-    count = sum(map(len, episodes))
-    scores = checked_answer(scorer, "score_steps", scorer.score_steps(episodes), (count, goals))
-    for steps in np.array_split(np.arange(count), min(count, math.ceil(scores.size / SCORES_PER_PIECE))):
-        yield steps, scores[steps]
+def _step_pieces(
+    recognizer: Any, episodes: Sequence[Observation], goals: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    if stream_steps := find_shortcut(recognizer, "stream_steps"):
+        for steps, answer in stream_steps(episodes):
+            yield steps, checked_answer(recognizer, "stream_steps", answer, (len(steps), goals))
+    else:
+        count = sum(map(len, episodes))
+        scores = checked_answer(recognizer, "score_steps", recognizer.score_steps(episodes), (count, goals))
+        for steps in np.array_split(np.arange(count), min(count, math.ceil(scores.size / SCORES_PER_PIECE))):
+            yield steps, scores[steps]
 
 
 def beliefs_of(scores: np.ndarray, are_posteriors: bool) -> np.ndarray:
-    """Rows that sum to 1. Scores that are no probabilities are standardised and put through a softmax."""
+    """Turns scores into rows that sum to 1. Scores that are not probabilities are standardised and put in a softmax."""
     if are_posteriors:
-        return _reweighted(np.nan_to_num(scores), np.ones_like(scores), ~np.isnan(scores))
+        return _posterior(np.nan_to_num(scores), np.ones_like(scores), ~np.isnan(scores))
     scores = scores.clip(-_HUGE, _HUGE)
     spread = np.nanstd(scores, axis=1, keepdims=True) + 1e-12
     standardised = (scores - np.nanmean(scores, axis=1, keepdims=True)) / spread
@@ -151,16 +157,8 @@ def beliefs_of(scores: np.ndarray, are_posteriors: bool) -> np.ndarray:
     return np.nan_to_num(weights) / np.nansum(weights, axis=1, keepdims=True)
 
 
-def has_shortcut(recognizer: Recognizer, method: str) -> bool:
-    """Whether it has this other way to its scores. A subclass that changes the scores does not inherit its parent's."""
-    relies_on = ("score",) if method in ("score_steps", "follow") else ("score", "score_steps", "follow")
-    for kind in type(recognizer).__mro__:
-        if any(name in vars(kind) for name in (method, *relies_on)):
-            return callable(vars(kind).get(method))
-    return False
-
-
 def checked_answer(recognizer: Recognizer, method: str, answer: object, shape: tuple[int, ...]) -> np.ndarray:
+    """Returns what the recognizer's `method` answered as floats. Raises UserError for NaN or a wrong shape."""
     name, given = f"{type(recognizer).__name__}.{method}", np.asarray(answer, dtype=float)
     if given.shape != shape or np.isnan(given).any():
         rows = "steps of all observations" if method == "score_steps" else "observations"
@@ -183,15 +181,9 @@ def require_probabilities(recognizer: Recognizer, scores: np.ndarray) -> None:
         )
 
 
-def _relative_to_best(logits: np.ndarray, is_possible: np.ndarray) -> np.ndarray:
-    """The likelihood of each possible goal, where the best of them has 1. The other goals get 0."""
-    logits = np.where(is_possible, logits, -np.inf)
-    return np.exp(logits - logits.max(axis=1, keepdims=True, initial=np.finfo(float).min))
-
-
-def _reweighted(posterior: np.ndarray, prior: np.ndarray, allowed: np.ndarray) -> np.ndarray:
-    """Bayes' rule. Where it leaves nothing, the prior answers; and where that has nothing, all allowed goals do."""
-    weights = posterior * prior * allowed
+def _posterior(likelihood: np.ndarray, prior: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    """Bayes' rule over the allowed goals. A row in which all get 0 falls back on the prior, and then on uniform."""
+    weights = likelihood * prior * allowed
     for fallback in (prior * allowed, allowed):
         weights = np.where(weights.any(axis=1, keepdims=True), weights, fallback)
     return weights / weights.sum(axis=1, keepdims=True)

@@ -1,4 +1,4 @@
-"""The models of a saved recognizer, served by the keys that it lists."""
+"""Serves a saved recognizer the models that it lists, whatever cache keys they would be given today."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -10,23 +10,23 @@ from gr_runner.agents.store.model_store import ModelRecord
 from gr_runner.types import Json, goal_identity
 
 _Role = tuple[object, int] | None
-"""An agent's training goals and seed. None for a model that is no agent, such as GRAML's metric."""
+"""An agent's training goals and seed. It is None for any other model, such as GRAML's metric."""
 
 
 class SavedModels(ModelCache):
-    """A key that is worked out today may differ from the saved one, after an upgrade or an edit of the user's code.
+    """A model cache over the scratch copy of a saved recognizer's models.
 
-    So while the recognizer is being loaded, a request gets the first unused listed model that has the same role.
+    An upgrade, or an edit of the user's code, changes the keys that the recognizer asks for. So while it is being
+    loaded, a request is given the first unused listed model with the same role, and nothing is trained.
     """
 
     def __init__(self, root: Path, keys: Sequence[str]) -> None:
-        """`root` holds a scratch copy of the models."""
         super().__init__(root)
         self._unused = {key: _saved_role(entry.verified_manifest(self.folder / key)) for key in keys}
         self._roles: dict[str, _Role] = {}
 
     def finish_loading(self) -> None:
-        """Later requests are for other goals, and must not be given a model that was left over."""
+        """Ends the matching by role. Later requests are for other goals, and must not get a model that is left over."""
         self._unused.clear()
 
     def obtain(self, specs: Sequence[ModelSpec], listener: CurveListener | None = None) -> list[ModelRecord]:

@@ -1,4 +1,4 @@
-"""A recognizer as a folder: its settings in JSON, beside the models and episodes that it was prepared from."""
+"""Saves and loads a recognizer as a folder: its settings in JSON, with the models and episodes that it needs."""
 
 import contextlib
 import shutil
@@ -6,15 +6,13 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
-
 from gr_runner.agents.store import entry
 from gr_runner.agents.store.model_store import ModelRecord
 from gr_runner.config.base import validate
 from gr_runner.config.schema import AssumeSettings, ObserveSettings
 from gr_runner.data.dataset import Dataset
-from gr_runner.envs.domain import build_domain, describe_domain
-from gr_runner.envs.spaces import space_from_json, space_to_json
+from gr_runner.envs.domain import build_domain
+from gr_runner.envs.spaces import space_from_json
 from gr_runner.errors import UserError
 from gr_runner.recognition.facts import EpisodeFacts
 from gr_runner.recognition.plan import RecognizerPlan
@@ -25,65 +23,47 @@ from gr_runner.storage.trust.stored_folder import StoredFolder
 from gr_runner.tools.files import read_versioned_json, require_writable, set_aside, write_json
 from gr_runner.tools.ownership import require_own_folder
 from gr_runner.tools.versions import LEARNING_PACKAGES, versions_of
-from gr_runner.types import Json, goal_of
+from gr_runner.types import goal_of
 
 FORMAT_VERSION = 1
 SETTINGS_FILE = "recognizer.json"
 _MODELS, _TRAINING = "models", "training"
 
 
-def save(folder: Path, setup: RecognizerPlan, models: Sequence[ModelRecord], config_dirs: Sequence[str | None]) -> None:
-    """A recognizer that was saved there before moves to `.earlier/`."""
+def save(folder: Path, plan: RecognizerPlan, models: Sequence[ModelRecord], config_dirs: Sequence[str | None]) -> None:
+    """Writes the folder. A recognizer that was saved there before moves to `.earlier/`."""
     present = [path for path in folder.iterdir() if path.name != ".earlier"] if folder.is_dir() else []
     if folder.is_file() or (present and not (folder / SETTINGS_FILE).is_file()):
         raise UserError(f"{folder} holds something else. Save the recognizer in a new folder.")
     require_own_folder(folder, (SETTINGS_FILE, _MODELS, _TRAINING), [SETTINGS_FILE], "save")
     require_writable(folder, "The folder")
+    settings = {
+        "format_version": FORMAT_VERSION,
+        **plan.as_json(),
+        "models": [model.key for model in models],
+        "has_training": plan.training is not None,
+        "versions": plan.versions or versions_of((*LEARNING_PACKAGES, *plan.facts.domain.packages)),
+        "config_dirs": [config_dir for config_dir in config_dirs if config_dir],
+        "paths_are_remembered": True,
+    }
     with tempfile.TemporaryDirectory(prefix=".saving.", dir=folder) as name:
         scratch = Path(name)
         for model in models:
             shutil.copytree(model.path, scratch / _MODELS / model.key)
-        if setup.training is not None:
-            shutil.copytree(setup.training.folder, scratch / _TRAINING)
-        write_json(scratch / SETTINGS_FILE, _describe(setup, models, config_dirs))
+        if plan.training is not None:
+            shutil.copytree(plan.training.folder, scratch / _TRAINING)
+        write_json(scratch / SETTINGS_FILE, settings)
         set_aside(folder, (SETTINGS_FILE, _MODELS, _TRAINING))
-        for part in (_MODELS, _TRAINING, SETTINGS_FILE):  # The settings last: they mark the folder as whole.
+        for part in (_MODELS, _TRAINING, SETTINGS_FILE):  # The settings come last, and mark the folder as complete.
             if (scratch / part).exists():
                 (scratch / part).rename(folder / part)
 
 
-def _describe(setup: RecognizerPlan, models: Sequence[ModelRecord], config_dirs: Sequence[str | None]) -> Json:
-    """Only what the recognizer is told, so the folder holds nothing of the truth behind `assume`."""
-    facts, candidates = setup.facts, setup.candidates
-    return {
-        "format_version": FORMAT_VERSION,
-        "recognizer": setup.recognizer,
-        "environment": describe_domain(facts.domain),
-        "observation_space": space_to_json(facts.observation_space),
-        "action_space": None if facts.action_space is None else space_to_json(facts.action_space),
-        "has_actions": facts.has_actions,
-        "noise": setup.assumed_noise,
-        "observe": setup.assumed_observe.model_dump(),
-        "goals": candidates.goals,
-        "goal_names": list(candidates.names.items()),
-        "prior": "training" if setup.assume.prior == "training" else _listed(candidates.prior),
-        "models": [model.key for model in models],
-        "has_training": setup.training is not None,
-        "versions": setup.versions or versions_of((*LEARNING_PACKAGES, *facts.domain.packages)),
-        "config_dirs": [folder for folder in config_dirs if folder],
-        "paths_are_remembered": True,
-    }
-
-
-def _listed(prior: np.ndarray | None) -> list[float] | None:
-    return None if prior is None else prior.tolist()
-
-
 @contextlib.contextmanager
 def loading(folder: Path, gate: Gate, scratch: Path) -> Iterator[tuple[RecognizerPlan, list[str | None]]]:
-    """Yields the setup, to be prepared within the block, and the folders in which its classes were looked for.
+    """Yields the saved plan, which must be prepared inside the `with` block, and the config folders of its classes.
 
-    Its models and episodes are copied to `scratch`.
+    The models and episodes are copied to `scratch`.
     """
     if not (folder / SETTINGS_FILE).is_file():
         raise UserError(
@@ -97,7 +77,7 @@ def loading(folder: Path, gate: Gate, scratch: Path) -> Iterator[tuple[Recognize
 
     keys = [Path(key).name for key in saved["models"]]
     for key in keys:
-        entry.verified_manifest(folder / _MODELS / key)  # A damaged one would be trained again in silence.
+        entry.verified_manifest(folder / _MODELS / key)  # Otherwise a damaged model would silently be retrained.
     for part in (_MODELS, _TRAINING):
         if (folder / part).is_dir():
             shutil.copytree(folder / part, scratch / part)

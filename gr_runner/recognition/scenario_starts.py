@@ -1,7 +1,7 @@
-"""Keeping a recognizer from learning which start a scenario file gives to which goal."""
+"""Keeps a recognizer from learning the goal from the start, where a map's scenario file pairs the two."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from gr_runner.data.dataset import Dataset
@@ -10,13 +10,13 @@ from gr_runner.errors import ConfigError
 from gr_runner.recognition.context import Example
 from gr_runner.types import Goal, goal_identity
 
-_MOST_TELLING_SHARE = 0.1  # Of the episodes. In a large file, a few starts may well have one goal by chance.
+_MOST_TELLING_SHARE = 0.1  # In a large scenario file, a few starts may well have a single goal by chance.
 
 
 def starts_tell_goals(domain: Domain, goals: Sequence[Goal], training: Dataset | None) -> bool:
-    """Whether many of the episodes to learn from begin at a start that belongs to their goal alone.
+    """Whether many of the episodes to learn from begin at a start that the scenario file gives to their goal alone.
 
-    Without `training`, those episodes are the scenario file's own.
+    Without `training`, the episodes to learn from are those of the scenario file itself.
     """
     world = domain.occupancy_map()
     if world is None or not world.scenario_starts or len(goals) < 2:
@@ -37,23 +37,18 @@ def starts_tell_goals(domain: Domain, goals: Sequence[Goal], training: Dataset |
 
 
 class RefusedExamples(Sequence[Example]):
-    """Stands in for such episodes, so that only a recognizer that reads them is refused."""
+    """Takes the place of such episodes in `context.training`, so that only a recognizer that reads them is refused."""
 
     def __init__(self, recognizer: str, count: int) -> None:
-        self._recognizer, self._count = recognizer, count
+        self._count = count
+        self.error = ConfigError(
+            f"recognizer={recognizer} would learn the goal from the start alone: env.scenarios gives the goals "
+            "starts of their own, and the episodes to learn from begin there too. Record the episodes with "
+            "env.starts=random, or leave out data.folds and data.train, so that it learns from simulated episodes."
+        )
 
     def __len__(self) -> int:
         return self._count
 
     def __getitem__(self, index: Any) -> NoReturn:
-        self.refuse()
-
-    def __iter__(self) -> Iterator[Example]:
-        self.refuse()
-
-    def refuse(self) -> NoReturn:
-        raise ConfigError(
-            f"recognizer={self._recognizer} would learn the goal from the start alone: env.scenarios gives the goals "
-            "starts of their own, and the episodes to learn from begin there too. Record the episodes with "
-            "env.starts=random, or leave out data.folds and data.train, so that it learns from simulated episodes."
-        )
+        raise self.error

@@ -1,6 +1,6 @@
-"""A batch of views as one table of steps."""
+"""Lets a recognizer evaluate a policy once for a whole batch of views, and then sum the results view by view."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,9 +10,13 @@ _RECENT_SHARE = 0.25
 
 
 class Steps:
-    """The distinct steps of a batch of observations, in an order that does not depend on the batch's.
+    """The distinct steps of a batch of views. Views of one episode share most of their steps.
 
-    Views of one episode share most of their steps, so a policy is asked about each once, in one call.
+    Attributes:
+        states, actions: The distinct steps, in an order that does not depend on the order of the views.
+        index, times: For the concatenated steps of all views, which distinct step each is, and its step number.
+        starts, counts: Where each view begins among the concatenated steps, and how many steps it has.
+        last, elapsed: For each view, its last distinct step, and how many steps of the episode have passed by then.
     """
 
     def __init__(self, observations: Sequence[Observation]) -> None:
@@ -24,57 +28,50 @@ class Steps:
         rows = np.hstack([state_matrix(part) for part in parts], dtype=np.float64)
         # As one opaque value each, rows are compared many times faster than by np.unique(axis=0).
         as_bytes = np.ascontiguousarray(rows).view(f"V{rows.shape[1] * rows.itemsize}").ravel()
-        _, first, index = np.unique(as_bytes, return_index=True, return_inverse=True)
+        _, first, self.index = np.unique(as_bytes, return_index=True, return_inverse=True)
 
         self.states: States | None = None if states is None else take_states(states, first)
         self.actions: np.ndarray | None = None if actions is None else actions[first]
-        self.index = index
-        """For the steps of all observations in a row, the distinct step that each is."""
         self.times = np.concatenate([observation.steps for observation in observations])
-        """For the same row, each one's step number."""
         self.starts, self.counts = self._spans(np.array([len(observation) for observation in observations]))
         self.last = self.at(1)
         self.elapsed = self.times[self.starts + self.counts - 1] + 1
-        """For each observation, the steps that have passed by its end."""
 
     def _spans(self, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Where each observation starts in the row of all steps, and how many steps it has."""
         return np.cumsum(lengths) - lengths, lengths
 
     def at(self, share: float) -> np.ndarray:
-        """For each observation, the distinct step that lies this share of the way through it."""
+        """For each view, the distinct step that lies this share of the way through it."""
         return self.index[self.starts + (share * (self.counts - 1)).astype(int)]
 
-    def reduce(self, values: np.ndarray, operation: Callable[..., np.ndarray] = np.add.reduceat) -> np.ndarray:
-        """From (..., distinct steps) to (..., observations)."""
-        return self.reduce_in_order(values[..., self.index], operation)
+    def reduce(self, values: np.ndarray, operation: np.ufunc = np.add) -> np.ndarray:
+        """Combines values (..., distinct steps) over each view, to (..., views)."""
+        return self.reduce_concatenated(values[..., self.index], operation)
 
-    def reduce_in_order(self, values: np.ndarray, operation: Callable[..., np.ndarray]) -> np.ndarray:
-        """From (..., the steps of all observations in a row) to (..., observations)."""
-        return operation(values, self.starts, axis=-1)
+    def reduce_concatenated(self, values: np.ndarray, operation: np.ufunc) -> np.ndarray:
+        """Like `reduce`, for values (..., concatenated steps)."""
+        return operation.reduceat(values, self.starts, axis=-1)
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         return self.reduce(values) / self.counts
 
     def recent_mean(self, values: np.ndarray) -> np.ndarray:
-        """Over the last quarter of each observation."""
+        """The mean over the last quarter of each view."""
         kept = np.ceil(self.counts * _RECENT_SHARE).astype(int)
-        recent = np.arange(len(self.index)) >= np.repeat(self.starts + self.counts - kept, self.counts)
-        return np.add.reduceat(values[..., self.index] * recent, self.starts, axis=-1) / kept
+        is_recent = np.arange(len(self.index)) >= np.repeat(self.starts + self.counts - kept, self.counts)
+        return self.reduce_concatenated(values[..., self.index] * is_recent, np.add) / kept
 
 
 class Prefixes(Steps):
-    """Stands for every prefix of each observation, in the order of `score_steps`, at a cost linear in the steps."""
+    """Treats every prefix of each observation as a view, in the order of `score_steps` and in linear time."""
 
     def _spans(self, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         starts = np.repeat(np.cumsum(lengths) - lengths, lengths)
         return starts, np.arange(len(starts)) - starts + 1
 
-    def reduce_in_order(self, values: np.ndarray, operation: Callable[..., np.ndarray]) -> np.ndarray:
-        """`operation` is the `reduceat` of a ufunc, whose `accumulate` gives the result for each prefix."""
-        accumulate = operation.__self__.accumulate  # type: ignore[attr-defined]
+    def reduce_concatenated(self, values: np.ndarray, operation: np.ufunc) -> np.ndarray:
         episodes = np.split(values, np.flatnonzero(self.counts == 1)[1:], axis=-1)
-        return np.concatenate([accumulate(episode, axis=-1) for episode in episodes], axis=-1)
+        return np.concatenate([operation.accumulate(episode, axis=-1) for episode in episodes], axis=-1)
 
     def recent_mean(self, values: np.ndarray) -> np.ndarray:
         kept, sums = np.ceil(self.counts * _RECENT_SHARE).astype(int), self.reduce(values)

@@ -102,7 +102,7 @@ def test_nor_does_scoring(scores_steps, folders, monkeypatch):
     def score(folder, _):
         data = gr_runner.load_dataset(folder)
         evaluation = Evaluation(FoldRecognizers.prepared(setup, data, None, 0), setup.candidates, data)
-        assert evaluation.stepwise and len(evaluation.belief(0).steps) == STEPS
+        assert evaluation.stepwise and len(evaluation.beliefs([0])[0].steps) == STEPS
 
     assert_flat(score, folders)
 
@@ -144,7 +144,7 @@ def test_a_difference_is_found_wherever_the_row_groups_end(folders, tmp_path):
     assert first_difference(shorter, recorded).startswith("episode 7: ")
 
 
-def test_a_long_episode_s_belief_comes_from_the_scores_at_hand(tmp_path, monkeypatch):
+def test_a_long_episode_s_belief_comes_from_one_pass_along_it(tmp_path, monkeypatch):
     walks = [np.linspace(GOALS[1], GOALS[0], 1500), np.linspace(GOALS[0], GOALS[1], 2100)]
     episodes = [gr_runner.Trajectory(walk, goal=goal) for walk, goal in zip(walks, GOALS, strict=True)]
     data = gr_runner.load_dataset(write(tmp_path / "long", episodes))
@@ -153,7 +153,7 @@ def test_a_long_episode_s_belief_comes_from_the_scores_at_hand(tmp_path, monkeyp
     for episode, walk in enumerate(walks):
         with monkeypatch.context() as patch:
             patch.delattr(PreparedRecognizer, "scores")
-            belief = evaluation.belief(episode)
+            belief = evaluation.beliefs([episode])[0]
         assert belief.steps[[0, -1]].tolist() == [0, len(walk) - 2] and len(belief.steps) >= 32
         prefixes = [gr_runner.types.part_of(data.full_view(episode), slice(step + 1)) for step in belief.steps]
         assert belief.weights == pytest.approx(evaluation.recognizers.members[0].beliefs(prefixes))

@@ -80,15 +80,15 @@ def test_goal_1_is_not_right_for_goal_11(run):
 
 def test_judging_on_a_case_worked_by_hand():
     scores = np.array([[0.7, 0.2, 0.1], [0.45, 0.45, 0.1], [0.1, 0.15, 0.75], [0.05, 0.0, 0.95]])
-    verdicts = ScoredQueries(scores, np.array([0, 1, 0, 2]))
-    assert (verdicts.credit.tolist(), verdicts.rank.tolist(), verdicts.ties.tolist()) == (
+    scored = ScoredQueries(scores, np.array([0, 1, 0, 2]))
+    assert (scored.credit.tolist(), scored.rank.tolist(), scored.ties.tolist()) == (
         [1, 0.5, 0, 1],
         [1, 1.5, 3, 1],
         [1, 2, 1, 1],
     )
-    assert verdicts.confusion.tolist() == [[1, 0, 1], [0.5, 0.5, 0], [0, 0, 1]]
-    assert verdicts.macro_f1 == pytest.approx((2 / 3.5 + 1 / 1.5 + 2 / 3) / 3)
-    assert verdicts.calibration_error == pytest.approx(0.5 * abs(0.725 - 0.5) + 0.25 * 0.05 + 0.25 * 0.05)
+    assert scored.confusion().tolist() == [[1, 0, 1], [0.5, 0.5, 0], [0, 0, 1]]
+    assert scored.macro_f1 == pytest.approx((2 / 3.5 + 1 / 1.5 + 2 / 3) / 3)
+    assert scored.calibration_error == pytest.approx(0.5 * abs(0.725 - 0.5) + 0.25 * 0.05 + 0.25 * 0.05)
 
 
 def test_episodes_toward_no_candidate_leave_the_accuracy_and_enter_the_auroc(run, lava):

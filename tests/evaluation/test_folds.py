@@ -54,7 +54,7 @@ def test_folds_follow_the_seed_and_leave_a_recognizer_that_does_not_learn_alone(
     assert np.array_equal(one.recognizers.folds, same.recognizers.folds) and not np.array_equal(
         one.recognizers.folds, other.recognizers.folds
     )
-    assert np.array_equal(plain.verdicts.scores, one.verdicts.scores)
+    assert np.array_equal(plain.scored.scores, one.scored.scores)
     assert all("/seconds/" in name for name, _ in plain.metrics().items() ^ one.metrics().items())
 
 

@@ -132,6 +132,6 @@ def test_the_step_metrics_agree_with_plain_loops(episodes):
                 expected["switch_delay"].append(stop - start - final_lead([credit for credit, _ in steps[start:stop]]))
     credit, truth = np.concatenate(episodes).T
     stepwise = Stepwise(credit, truth.astype(int), np.array([len(steps) for steps in episodes]))
-    found = stepwise.over(stepwise.starts, stepwise.stops) | stepwise.switches()
+    found = stepwise.span_metrics(stepwise.starts, stepwise.stops) | stepwise.switch_metrics()
     found.pop("switch_missed", None)
     assert found == pytest.approx({name: np.mean(values) for name, values in expected.items() if values})

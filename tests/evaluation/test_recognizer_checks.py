@@ -133,7 +133,7 @@ def test_prefixes_reduce_as_the_steps_of_each_prefix_do_also_without_states():
     for measure in (
         lambda steps: steps.mean(values),
         lambda steps: steps.recent_mean(values),
-        lambda steps: steps.reduce(values, np.maximum.reduceat),
+        lambda steps: steps.reduce(values, np.maximum),
         lambda steps: np.array([steps.at(0.75), steps.last, steps.elapsed]),
     ):
         assert measure(at_once) == pytest.approx(measure(each_prefix))

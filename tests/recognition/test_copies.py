@@ -165,8 +165,8 @@ def test_copies_share_a_fold_also_in_a_learners_own_validation(originals, tmp_pa
     assert len(set(zip(names, evaluation.recognizers.folds, strict=True))) == 12
 
     context = plugins.Spy.last.context
-    lessons = TrainingSet.chosen(context.training, context, plugins.Spy.last.goals, 5, 0)
-    assert len(set(zip(lessons.copies, lessons.folds, strict=True))) == len(lessons.episodes) / 2
+    learnt = TrainingSet.of(context.training, context, plugins.Spy.last.goals)
+    assert len(set(zip(learnt.copies, learnt.folds(5, 0), strict=True))) == len(learnt.episodes) / 2
     assert "form only 12 groups" in refusal(data, *plugin("Spy"), "data.folds=13")
 
 

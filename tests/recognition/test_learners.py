@@ -73,7 +73,7 @@ def test_an_assumed_prior_takes_the_place_of_the_learned_one(tmp_path):
     overrides = [stored(tmp_path / "scored", walks([1], seed=1)), to_learn_from(tmp_path / "training", alike)]
     overrides += ["recognizer=neighbours", "recognizer.voters=1000", "assume.goals=[desk,door]"]
     for prior, door in {"uniform": 0.75, "training": 0.75, "[1,1]": 0.5, "[9,1]": 0.1}.items():
-        assert evaluated(*overrides, f"assume.prior={prior}").verdicts.scores[:, 1] == pytest.approx(door, abs=0.02)
+        assert evaluated(*overrides, f"assume.prior={prior}").scored.scores[:, 1] == pytest.approx(door, abs=0.02)
 
 
 @pytest.mark.slow

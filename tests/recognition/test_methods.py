@@ -9,10 +9,9 @@ from support import EXAMPLES, GRAML, plan, refusal, summary
 
 import gr_runner
 from gr_runner.agents.policy.table import TabularAgent
-from gr_runner.recognition.base import part_of
 from gr_runner.recognition.policies.bayes import action_log_likelihood, fit_temperatures
 from gr_runner.recognition.policies.graml import similarity
-from gr_runner.types import ContinuousActions, DiscreteActions, Observation
+from gr_runner.types import ContinuousActions, DiscreteActions, Observation, part_of
 
 CASES = {
     "bayes": ["env=puck", "recognizer=bayes", "recognizer.agents=2"],

@@ -120,7 +120,7 @@ class Run:
     def _recognize(self, recognition: RecognizerPlan, dataset: Dataset) -> Evaluation:
         with self._phase("recognition"):
             evaluation = self._score(recognition, dataset)
-            beliefs = [evaluation.belief(episode) for episode in shown_in_beliefs(_first_of_each_goal(dataset, 1))]
+            beliefs = evaluation.beliefs(shown_in_beliefs(_first_of_each_goal(dataset, 1)))
         with self._drawing("The recognition figures"):
             draw_results(evaluation, recognition.name, beliefs, self.folder.figures)
         return evaluation
@@ -177,7 +177,7 @@ class Run:
             name = f"episode-{episode}_goal-{goal_slug(trajectory.goal)[:_LONGEST_GOAL_IN_A_FILE_NAME]}.webm"
             if trajectory.has_states:
                 clips.append(
-                    (trajectory, self.folder.videos / name, evaluation.belief(episode) if evaluation else None)
+                    (trajectory, self.folder.videos / name, evaluation.beliefs([episode])[0] if evaluation else None)
                 )
         if problem := video.record(self.plan.domain, clips):
             self.summary.warn(f"Video failed: {problem}. The data are complete; video.episodes=0 switches video off.")

@@ -1,4 +1,4 @@
-"""What the cost-based recognizers share: their ways, and one pass along many views at once."""
+"""The base class of recognizers that use shortest paths. It walks along many views at once, point by point."""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -14,161 +14,149 @@ from gr_runner.errors import ConfigError
 from gr_runner.planning.geometry import Geometry
 from gr_runner.planning.memory import require_memory_for_fields
 from gr_runner.recognition.context import Context
-from gr_runner.recognition.costs.distances import Ways
+from gr_runner.recognition.costs.distances import GoalDistances
 from gr_runner.recognition.costs.moves import Moves, moves_in
-from gr_runner.recognition.nearest_goal import NearestGoal
+from gr_runner.recognition.nearest_goal import goals_are_positions
 from gr_runner.types import Goal, Observation, goal_label, join_states
 
 _MOST_SCORES_AT_ONCE = 200_000
 
 
-class Walks:
-    """What is known so far of several views. The longest come first, so those that go on are always the first rows."""
+class PathTracker:
+    """What a method remembers of several views as their points arrive, with a row for each view.
 
-    def __init__(self, ways: Ways, points: np.ndarray, steps: np.ndarray) -> None:
-        """From the first point of each, and its step number."""
-        self.ways, self.last, self.last_step = ways, points.copy(), steps.copy()
-        self.sees_ahead = False
-        """Whether each point but the first is where an observed action led."""
-        self.stepping = ways.are_steps(points, points, np.zeros(len(points)))
+    The views are sorted from the longest down, so those that have not yet ended are always the first rows.
+    """
+
+    def __init__(self, distances: GoalDistances, points: np.ndarray, steps: np.ndarray) -> None:
+        """Starts from the first point of each view, and its step number."""
+        self.distances, self.first, self.last, self.last_step = distances, points.copy(), points.copy(), steps.copy()
+        self.on_grid = distances.is_grid_move(points, points, np.zeros(len(points)))
+        self.follows_actions = False  # Whether each later point is where an observed action led.
 
     def advance(self, points: np.ndarray, steps: np.ndarray) -> None:
-        """The first rows each see one more point."""
+        """Adds a point to each of the first `len(points)` views."""
         rows = slice(len(points))
-        self.stepping[rows] &= self.ways.are_steps(self.last[rows], points, steps - self.last_step[rows])
+        self.on_grid[rows] &= self.distances.is_grid_move(self.last[rows], points, steps - self.last_step[rows])
         self.last[rows], self.last_step[rows] = points, steps
 
     def scores(self, rows: slice) -> np.ndarray:
-        """(rows, goals)."""
+        """Returns (rows, goals), for the points so far."""
         raise NotImplementedError
 
 
 class CostRecognizer(Settings):
+    """A subclass only has to supply its `PathTracker`."""
+
     name: str
     seed: Seed | None = None
     straight_lines: bool
     """Whether straight lines may stand in where no shortest paths are known."""
 
     gives_probabilities: ClassVar[bool] = True
-    reads_actions: ClassVar[bool] = False
-    """It is prepared alike with and without them."""
-    has_body: ClassVar[bool] = False
-    follows_moves: ClassVar[bool] = False
-    """Whether a step is taken to end where its action leads, if that is known."""
+    reads_actions: ClassVar[bool] = False  # Its preparation is the same with and without actions.
+    has_body: ClassVar[bool] = False  # See GoalDistances.
+    follows_actions: ClassVar[bool] = False  # Whether a step counts as ending where its action leads, if that is known.
 
     _context: Context
     _moves: Moves | None
-    _ways: Ways
+    _distances: GoalDistances
 
-    def walks(self, ways: Ways, points: np.ndarray, steps: np.ndarray) -> Walks:
+    def tracker(self, distances: GoalDistances, points: np.ndarray, steps: np.ndarray) -> PathTracker:
         raise NotImplementedError
 
     def check_fit(self, context: Context, goals: Sequence[Goal]) -> None:
         context.require(self.name, "states")
-        domain = context.domain
-        if not (domain.way_geometry().is_shortest or domain.is_placeholder or self.straight_lines):
+        domain, geometry = context.domain, context.domain.way_geometry()
+        if not (geometry.is_shortest or domain.is_placeholder or self.straight_lines):
             raise ConfigError(
                 f"recognizer={self.name} needs shortest paths, and none are known in {domain.id or domain.name}. Let "
                 "straight lines stand in with recognizer.straight_lines=true."
             )
-        entries = parts_of(context.state_space) if context.state_space else ()
-        has_positions = "achieved_goal" in entries or type(domain.way_geometry()) is Geometry
-        if not has_positions or not NearestGoal.fits(context, goals):
+        has_positions = "achieved_goal" in parts_of(context.state_space) or type(geometry) is Geometry
+        if not has_positions or not goals_are_positions(context, goals):
             raise ConfigError(
-                f"recognizer={self.name} measures ways, and goals such as {goal_label(goals[0])} are no points among "
-                f"states in {context.state_space}. Give goals as coordinates."
+                f"recognizer={self.name} measures paths, and goals such as {goal_label(goals[0])} are not positions "
+                f"in the space of the states, {context.state_space}. Give goals as coordinates."
             )
-        require_memory_for_fields(domain.way_geometry(), len(goals), self.name)
+        require_memory_for_fields(geometry, len(goals), self.name)
 
     def learn_domain(self, context: Context, goals: Sequence[Goal]) -> None:
         self._context, self._moves = context, None
-        if self.follows_moves and isinstance(context.action_space, spaces.Discrete):
+        if self.follows_actions and isinstance(context.action_space, spaces.Discrete):
             self._moves = moves_in(context.domain)
 
     def adapt(self, context: Context, goals: Sequence[Goal]) -> None:
         places = np.array([context.domain.goal_position(goal) for goal in goals])
-        self._ways = Ways(context.domain.way_geometry(), places, self.has_body)
+        self._distances = GoalDistances(context.domain.way_geometry(), places, self.has_body)
 
     def score(self, observations: Sequence[Observation]) -> np.ndarray:
-        return self._final_scores(self._ways, observations)
+        return self._final_scores(self._distances, observations)
 
-    def _final_scores(self, ways: Ways, observations: Sequence[Observation]) -> np.ndarray:
-        scores = np.empty((len(observations), ways.count))
-        for views, counts in _longest_first(observations, ways.count):
-            walks, _ = deque(self._along(ways, [observations[view] for view in views], counts), maxlen=1).pop()
-            scores[views] = walks.scores(slice(None))
+    def _final_scores(self, distances: GoalDistances, observations: Sequence[Observation]) -> np.ndarray:
+        scores = np.empty((len(observations), distances.count))
+        for batch in _longest_first(observations, distances.count):
+            tracker, _ = deque(self._track(distances, [observations[index] for index in batch]), maxlen=1).pop()
+            scores[batch] = tracker.scores(slice(None))
         return scores
 
     def score_steps(self, observations: Sequence[Observation]) -> np.ndarray:
-        scores = np.empty((sum(map(len, observations)), self._ways.count))
+        scores = np.empty((sum(map(len, observations)), self._distances.count))
         for steps, piece in self.stream_steps(observations):
             scores[steps] = piece
         return scores
 
     def stream_steps(self, observations: Sequence[Observation]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """All views advance together, since a step of many views costs little more than a step of one."""
-        starts = np.cumsum([0, *map(len, observations)])
-        for views, counts in _longest_first(observations, self._ways.count):
-            along = enumerate(self._along(self._ways, [observations[view] for view in views], counts))
-            rows = ((starts[views[:going]] + index, walks.scores(slice(going))) for index, (walks, going) in along)
-            while piece := list(islice(rows, max(1, _MOST_SCORES_AT_ONCE // (len(views) * self._ways.count)))):
+        """Advances all views together, since a step of many views costs little more than a step of one."""
+        starts, goals = np.cumsum([0, *map(len, observations)]), self._distances.count
+        for batch in _longest_first(observations, goals):
+            tracked = enumerate(self._track(self._distances, [observations[index] for index in batch]))
+            rows = ((starts[batch[:active]] + n, tracker.scores(slice(active))) for n, (tracker, active) in tracked)
+            while piece := list(islice(rows, max(1, _MOST_SCORES_AT_ONCE // (len(batch) * goals)))):
                 steps, scores = zip(*piece, strict=True)
                 yield np.concatenate(steps), np.concatenate(scores)
 
     def follow(self) -> Callable[[Observation], np.ndarray]:
-        walks: Walks | None = None
-        moved: list[Observation] = []
-        """The steps so far, as long as each was followed to where its action led."""
+        tracker: PathTracker | None = None
 
-        def advance(step: Observation) -> Walks:
-            nonlocal walks
-            if walks is None:
-                walks, _ = next(self._along(self._ways, [step], np.ones(1, int)))
+        def advance(step: Observation) -> np.ndarray:
+            nonlocal tracker
+            if tracker is None:
+                tracker, _ = next(self._track(self._distances, [step]))
             else:
-                assert step.states is not None
-                walks.advance(*self._reached(self._context.domain.way_points(step.states), step.actions, step.steps))
-            return walks
+                points = self._context.domain.way_points(join_states([step.states]))
+                tracker.advance(*self._after_actions(points, step.actions, step.steps))
+            return tracker.scores(slice(None))[0]
 
-        def update(step: Observation) -> np.ndarray:
-            nonlocal walks
-            if self._moves is not None and step.actions is not None:
-                moved.append(step)
-            elif moved:  # The actions have ceased, so the episode is judged by its states alone.
-                walks = None
-                for earlier in moved:
-                    advance(Observation(earlier.states, None, earlier.steps))
-                moved.clear()
-            return advance(step).scores(slice(None))[0]
+        return advance
 
-        return update
-
-    def _reached(
+    def _after_actions(
         self, points: np.ndarray, actions: np.ndarray | None, steps: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The latest point that each step tells of, and its number."""
+        """The points that the actions lead to, with their step numbers; or those given, if that is unknown."""
         if self._moves is None or actions is None:
             return points, steps
         return self._moves(points, actions.reshape(-1).astype(np.intp)), steps + 1
 
-    def _along(self, ways: Ways, views: Sequence[Observation], counts: np.ndarray) -> Iterator[tuple[Walks, int]]:
-        """After each row of the views: the walks, and how many of them have that row."""
+    def _track(self, distances: GoalDistances, views: Sequence[Observation]) -> Iterator[tuple[PathTracker, int]]:
+        """Feeds views, the longest first, to a tracker. After each step, yields it and how many views had that step."""
         points = self._context.domain.way_points(join_states([view.states for view in views]))
-        steps, starts = np.concatenate([view.steps for view in views]), np.cumsum(counts) - counts
-        walks = self.walks(ways, points[starts], steps[starts])
+        steps, counts = np.concatenate([view.steps for view in views]), np.array([len(view) for view in views])
+        starts = np.cumsum(counts) - counts
+        tracker = self.tracker(distances, points[starts], steps[starts])
         actions = [view.actions for view in views if view.actions is not None]
         if self._moves is not None and len(actions) == len(views):
-            points, steps = self._reached(points, np.concatenate(actions), steps)
-            walks.sees_ahead = True
-            walks.advance(points[starts], steps[starts])
-        yield walks, len(views)
-        for index, going in enumerate(np.searchsorted(-counts, -np.arange(1, counts[0])).tolist(), start=1):
-            walks.advance(points[starts[:going] + index], steps[starts[:going] + index])
-            yield walks, going
+            points, steps = self._after_actions(points, np.concatenate(actions), steps)
+            tracker.follows_actions = True
+            tracker.advance(points[starts], steps[starts])
+        yield tracker, len(views)
+        for index, active in enumerate(np.searchsorted(-counts, -np.arange(1, counts[0])).tolist(), start=1):
+            tracker.advance(points[starts[:active] + index], steps[starts[:active] + index])
+            yield tracker, active
 
 
-def _longest_first(observations: Sequence[Observation], goals: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Batches that fit in memory: the numbers of their views, and those views' lengths."""
-    counts = np.array([len(observation) for observation in observations])
-    order, size = np.argsort(-counts, kind="stable"), max(1, _MOST_SCORES_AT_ONCE // goals)
-    for first in range(0, len(order), size):
-        yield order[first : first + size], counts[order[first : first + size]]
+def _longest_first(observations: Sequence[Observation], goals: int) -> list[np.ndarray]:
+    """The indices of the views from the longest down, in batches that fit in memory."""
+    order = np.argsort([-len(observation) for observation in observations], kind="stable")
+    size = max(1, _MOST_SCORES_AT_ONCE // goals)
+    return [order[first : first + size] for first in range(0, len(order), size)]

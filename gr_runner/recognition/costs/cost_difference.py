@@ -1,38 +1,32 @@
-"""After Masters and Sardina: only the first and the last point matter."""
+"""`cost_difference`, after Masters and Sardina: only the first and the last observed points matter."""
 
-from typing import Self
+from collections.abc import Callable
 
 import numpy as np
-from scipy.special import softmax
 
 from gr_runner.config.base import Positive
-from gr_runner.recognition.costs.base import CostRecognizer, Walks
-from gr_runner.recognition.costs.distances import EQUAL_DECIMALS, Ways
+from gr_runner.recognition.costs.base import CostRecognizer, PathTracker
+from gr_runner.recognition.costs.distances import TIE_DECIMALS, GoalDistances
+from gr_runner.recognition.shortcuts import SoftmaxScores
 
 
-class CostDifference(CostRecognizer):
-    """P(g) ∝ exp(−β (c(last, g) − c(first, g))), with c the length of a shortest path, in cells."""
+class CostDifference(SoftmaxScores, CostRecognizer):
+    """P(g) ∝ exp(−β (c(last, g) − c(first, g))), where c is the length of a shortest path, in cells."""
 
     beta: Positive
 
-    _gives_logits: bool = False
-
-    def walks(self, ways: Ways, points: np.ndarray, steps: np.ndarray) -> Walks:
-        return _Differences(ways, points, steps, self.beta, self._gives_logits)
-
-    def as_logits(self) -> Self:
-        twin = self.model_copy()
-        twin._gives_logits = True
-        return twin
+    def tracker(self, distances: GoalDistances, points: np.ndarray, steps: np.ndarray) -> PathTracker:
+        return _DifferenceTracker(distances, points, steps, lambda gains: self._softmax(self.beta * gains))
 
 
-class _Differences(Walks):
-    def __init__(self, ways: Ways, points: np.ndarray, steps: np.ndarray, beta: float, gives_logits: bool) -> None:
-        super().__init__(ways, points, steps)
-        self._first, self._beta, self._gives_logits = points.copy(), beta, gives_logits
+class _DifferenceTracker(PathTracker):
+    def __init__(
+        self, distances: GoalDistances, points: np.ndarray, steps: np.ndarray, score_gains: Callable[..., np.ndarray]
+    ) -> None:
+        super().__init__(distances, points, steps)
+        self._score_gains = score_gains
 
     def scores(self, rows: slice) -> np.ndarray:
-        _, gains, left = self.ways.leg(self._first[rows], self.last[rows], self.stepping[rows])
-        logits = self._beta * (gains / self.ways.geometry.cell).round(EQUAL_DECIMALS)
-        logits = np.where(self.ways.may_be_meant(left), logits, -np.inf)
-        return logits if self._gives_logits else softmax(logits, axis=1)
+        _, gains, remaining = self.distances.of_moves(self.first[rows], self.last[rows], self.on_grid[rows])
+        in_cells = (gains / self.distances.geometry.cell).round(TIE_DECIMALS)
+        return self._score_gains(np.where(self.distances.is_possible(remaining), in_cells, -np.inf))

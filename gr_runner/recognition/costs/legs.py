@@ -1,99 +1,100 @@
-"""Cutting a path into legs of a length that does not depend on how often it was sampled, without its false readings."""
+"""Cuts an observed path into the legs that `inverse_planning` takes as its observations.
+
+A leg ends once the actor is a usual leg's length away from where the leg began. That length is a twentieth of the
+median distance to the candidates, so the legs depend neither on the unit nor on how often the path was sampled.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from gr_runner.recognition.costs.base import Walks
-from gr_runner.recognition.costs.distances import Ways
+from gr_runner.recognition.costs.base import PathTracker
+from gr_runner.recognition.costs.distances import GoalDistances
 
-_LEGS_TO_A_GOAL = 20  # Over the median distance from the first point to the candidates.
-_NOISE_IN_A_LEG = 5  # Standard deviations of the sensors, so that a leg's direction is more than their noise.
-_NO_LENGTH = 1e-30
+_LEGS_TO_A_GOAL = 20
+_NOISE_IN_A_LEG = 5  # A leg spans at least this many deviations of the sensor noise, so that it has a direction.
+_LEAST_LENGTH = 1e-30
 
-# A point is taken for a false reading if it lies farther from the last good one than both of these allow.
-_FREE_JUMP = 3  # Legs.
-_SPEED_UP = 3  # Times the slowest of the latest jumps.
-_JUMPS_KEPT = 6
-_JUMPS_TO_CONFIRM = 2  # After so many small jumps in a row, it was the last good point that was false.
+# A point is a false reading if it is farther from the last good point than _FREE_JUMP legs plus what the actor could
+# have covered since. Its top speed is taken as _SPEED_UP times the slowest of its latest _SPEEDS_KEPT speeds.
+_FREE_JUMP, _SPEED_UP, _SPEEDS_KEPT = 3, 3, 6
+_READINGS_TO_CONFIRM = 2  # If this many further readings continue from a far point, the actor really is there.
 
 
 class Leg(NamedTuple):
-    size: np.ndarray
-    """(rows,): its length, in usual legs."""
-    waste: np.ndarray
-    """(rows, goals): the share of its length that led no nearer, from 0 straight toward a goal to 2 straight away."""
+    """One leg of each view. `waste` is 1 − (distance gained on a goal) / length, or 1 − cos of the heading error."""
+
+    size: np.ndarray  # (views,): the length, in usual legs.
+    waste: np.ndarray  # (views, goals): from 0, straight toward the goal, to 2, straight away from it.
 
 
-class Ending(NamedTuple):
-    """Where the views end. Lengths are in usual legs."""
+class ViewEnd(NamedTuple):
+    """How each view ends. Lengths are in usual legs."""
 
-    leg: Leg
-    """The last one, which is still open."""
+    leg: Leg  # The last, unfinished leg.
     walked: np.ndarray
-    left: np.ndarray
-    """(rows, goals), to the edge of each goal's region."""
-    unseen: np.ndarray
-    """The length that would follow the last point, if the view ends because its episode does."""
+    remaining: np.ndarray  # (views, goals): the distance to the edge of each goal's region.
+    unseen: np.ndarray  # The length expected after the last point, if the view ends because its episode does.
     has_gaps: np.ndarray
-    may_be_meant: np.ndarray
+    is_possible: np.ndarray  # (views, goals): see GoalDistances.is_possible.
 
 
-class LegWalks(Walks):
-    def __init__(self, ways: Ways, points: np.ndarray, steps: np.ndarray, sensor_noise: float) -> None:
-        super().__init__(ways, points, steps)
-        lengths = ways.to_goals(points, np.zeros(len(points), bool))
-        to_goals = np.nanmedian(np.where(ways.may_be_meant(lengths), lengths, np.nan), axis=1)
-        shortest = max(_NOISE_IN_A_LEG * sensor_noise, ways.geometry.stride, _NO_LENGTH)
-        self._usual = np.maximum(to_goals / _LEGS_TO_A_GOAL, shortest)
-        self._corner, self._walked = points.copy(), np.zeros(len(points))
-        self._first_step, self._seen = steps.copy(), np.ones(len(points), int)
-        self._reading, self._reading_step = points.copy(), steps.copy()
-        self._jumps = np.full((len(points), _JUMPS_KEPT), np.inf)
+class LegTracker(PathTracker):
+    """Skips false readings, and calls `on_leg` whenever views complete a leg. `last` is the last good point."""
+
+    def __init__(self, distances: GoalDistances, points: np.ndarray, steps: np.ndarray, sensor_noise: float) -> None:
+        super().__init__(distances, points, steps)
+        lengths = distances.from_points(points, np.zeros(len(points), bool))
+        median_distance = np.nanmedian(np.where(distances.is_possible(lengths), lengths, np.nan), axis=1)
+        shortest = max(_NOISE_IN_A_LEG * sensor_noise, distances.geometry.stride, _LEAST_LENGTH)
+        self._usual_leg = np.maximum(median_distance / _LEGS_TO_A_GOAL, shortest)
+        self._leg_start, self._walked = points.copy(), np.zeros(len(points))
+        self._first_step, self._reading_count = steps.copy(), np.ones(len(points), int)
+        self._reading, self._reading_step = points.copy(), steps.copy()  # The latest point, even if it was false.
+        self._speeds = np.full((len(points), _SPEEDS_KEPT), np.inf)  # Between successive readings, the latest first.
 
     def on_leg(self, rows: np.ndarray, leg: Leg) -> None:
-        """These rows have completed a leg."""
         raise NotImplementedError
 
     def advance(self, points: np.ndarray, steps: np.ndarray) -> None:
-        rows, at_least = slice(len(points)), self.ways.geometry.lower_bound
-        last, usual, jumps = self.last[rows], self._usual[rows], self._jumps[rows]
-        jumps[:, 1:] = jumps[:, :-1]
-        jumps[:, 0] = at_least(self._reading[rows], points) / np.maximum(steps - self._reading_step[rows], 1)
+        rows, distance = slice(len(points)), self.distances.geometry.lower_bound
+        last, usual_leg, speeds = self.last[rows], self._usual_leg[rows], self._speeds[rows]
+        speeds[:, 1:] = speeds[:, :-1]
+        speeds[:, 0] = distance(self._reading[rows], points) / np.maximum(steps - self._reading_step[rows], 1)
         self._reading[rows], self._reading_step[rows] = points, steps
-        self._seen[rows] += 1
+        self._reading_count[rows] += 1
 
-        speed = np.maximum(_SPEED_UP * jumps.min(axis=1), self.ways.geometry.stride)
-        is_near = at_least(last, points) <= _FREE_JUMP * usual + speed * (steps - self.last_step[rows])
-        is_confirmed = ~is_near & (jumps[:, :_JUMPS_TO_CONFIRM].max(axis=1) <= speed + usual)
-        if is_confirmed.any():  # How it got there is unknown, so that is no leg.
-            self._corner[rows][is_confirmed] = last[is_confirmed] = points[is_confirmed]
+        top_speed = np.maximum(_SPEED_UP * speeds.min(axis=1), self.distances.geometry.stride)
+        is_near = distance(last, points) <= _FREE_JUMP * usual_leg + top_speed * (steps - self.last_step[rows])
+        is_confirmed = ~is_near & (speeds[:, :_READINGS_TO_CONFIRM].max(axis=1) <= top_speed + usual_leg)
+        if is_confirmed.any():  # How the actor got there is unknown, so a new leg starts without one being completed.
+            self._leg_start[rows][is_confirmed] = last[is_confirmed] = points[is_confirmed]
         is_good = is_near | is_confirmed
         super().advance(np.where(is_good[:, None], points, last), np.where(is_good, steps, self.last_step[rows]))
 
-        complete = np.flatnonzero(at_least(self._corner[rows], last) >= usual)
+        complete = np.flatnonzero(distance(self._leg_start[rows], last) >= usual_leg)
         if len(complete):
-            leg, _ = self._open_leg(complete)
-            self._corner[complete] = self.last[complete]
+            leg, _ = self._current_leg(complete)
+            self._leg_start[complete] = self.last[complete]
             self._walked[complete] += leg.size
             self.on_leg(complete, leg)
 
-    def _open_leg(self, rows: np.ndarray | slice) -> tuple[Leg, np.ndarray]:
-        """And the lengths that are left at its end."""
-        length, gains, left = self.ways.leg(self._corner[rows], self.last[rows], self.stepping[rows])
+    def _current_leg(self, rows: np.ndarray | slice) -> tuple[Leg, np.ndarray]:
+        """Returns the leg up to the last good point, and the distances from there to the goals."""
+        length, gains, remaining = self.distances.of_moves(self._leg_start[rows], self.last[rows], self.on_grid[rows])
         progress = np.divide(gains, length[:, None], out=np.zeros_like(gains), where=length[:, None] > 0)
-        return Leg(length / self._usual[rows], 1 - progress), left
+        return Leg(length / self._usual_leg[rows], 1 - progress), remaining
 
-    def ending(self, rows: slice) -> Ending:
-        leg, left = self._open_leg(rows)
-        walked, seen = self._walked[rows] + leg.size, self._seen[rows]
+    def view_end(self, rows: slice) -> ViewEnd:
+        leg, remaining = self._current_leg(rows)
+        walked, readings = self._walked[rows] + leg.size, self._reading_count[rows]
         elapsed = self._reading_step[rows] - self._first_step[rows]
-        spacing, stride = walked / np.maximum(seen - 1, 1), walked / np.maximum(elapsed, 1)
-        return Ending(
+        spacing, stride = walked / np.maximum(readings - 1, 1), walked / np.maximum(elapsed, 1)
+        return ViewEnd(
             leg=leg,
             walked=walked,
-            left=np.maximum(left - self.ways.geometry.goal_radius, 0) / self._usual[rows, None],
-            unseen=np.maximum(spacing - stride, 0) if self.sees_ahead else spacing,
-            has_gaps=elapsed >= seen,
-            may_be_meant=self.ways.may_be_meant(left),
+            remaining=np.maximum(remaining - self.distances.geometry.goal_radius, 0) / self._usual_leg[rows, None],
+            unseen=np.maximum(spacing - stride, 0) if self.follows_actions else spacing,
+            has_gaps=elapsed >= readings,
+            is_possible=self.distances.is_possible(remaining),
         )

@@ -1,4 +1,4 @@
-"""Where an action leads, on a map and in a grid. There a path has few steps, and the last action tells one more."""
+"""Predicts where an action leads on a map or a grid. Paths there are short, so one more point is worth having."""
 
 import functools
 from collections.abc import Callable
@@ -13,11 +13,11 @@ from gr_runner.planning.paths import HEADINGS
 _LEFT, _RIGHT, _FORWARD = range(3)
 
 Moves = Callable[[np.ndarray, np.ndarray], np.ndarray]
-"""From way points and the actions taken at them, to the points that follow."""
+"""A function from points and the actions taken at them to the points that follow."""
 
 
 def moves_in(domain: Domain) -> Moves | None:
-    """None where they are not known. A wrapper, or a subclass's simulator, may give an action another meaning."""
+    """Returns None if the moves are unknown, as where a wrapper or a subclass may give an action another meaning."""
     if not domain.is_built_in():
         return None
     if domain.motion_model() == "turn_and_step" and (ground := domain.ground()):
@@ -33,7 +33,7 @@ def _on_a_map(geometry: FloorGeometry, points: np.ndarray, actions: np.ndarray) 
 
 
 def _in_a_grid(floor: Floor, points: np.ndarray, actions: np.ndarray) -> np.ndarray:
-    if points.shape[1] == 2:  # Without a heading, an action says nothing of the way.
+    if points.shape[1] == 2:  # Without a heading, the effect of an action is unknown.
         return points
     headings = np.rint(points[:, 2]).clip(0, len(HEADINGS) - 1).astype(np.intp)
     forward = np.array(HEADINGS)[headings]

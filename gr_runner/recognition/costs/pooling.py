@@ -1,78 +1,72 @@
-"""What labelled episodes add to a posterior from shortest paths: the habits of the place, and how far to trust each.
+"""Combines the posterior of `inverse_planning`'s filter with that of `neighbours`, where there are labelled episodes.
+
+The filter knows shortest paths, and the neighbours know the habits of a place. They form a logarithmic opinion pool:
 
     log P(g) = a × log filter(g) + b × log (neighbours(g) / prior(g)) + log prior(g) + constant
 
-The prior is the goals' share of the episodes. a and b are those that best predict episodes which were held out.
+The prior is each goal's share of the labelled episodes. The weights a and b minimise the log loss on views of held-out
+episodes, with a penalty toward a = 1 and b = 0 so that a few labels cannot overturn the filter.
 """
 
-import dataclasses
 from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
-from gr_runner.recognition.context import Context, Example
+from gr_runner.recognition.candidates import sorted_positions
+from gr_runner.recognition.context import Context
 from gr_runner.recognition.supervised.learner import TrainingSet
 from gr_runner.recognition.supervised.neighbours import Neighbours
 from gr_runner.tools import seeding
-from gr_runner.types import Goal, Observation, canonical
+from gr_runner.types import Goal, Observation
 
 _VOTERS = 100
 _FOLDS = 2
 _VIEWS_OF_AN_EPISODE, _MOST_VIEWS = 6, 3000
 _FILTER_ALONE = np.array([1.0, 0.0])
-_PULL = 1.0  # Toward the filter alone, in episodes' worth of log loss: a few labels must not overturn it.
+_PENALTY = 1.0  # The weight of the penalty, in episodes' worth of log loss.
 _TINY = 1e-12
 
 Score = Callable[[Sequence[Observation]], np.ndarray]
 
 
-class Pooling:
-    def __init__(self, context: Context, goals: Sequence[Goal], by_the_filter: Score, seed: int) -> None:
-        self._goals, self._seed = goals, seed
-        self.neighbours = self._learned(context)
+class OpinionPool:
+    def __init__(self, context: Context, goals: Sequence[Goal], filter_score: Score, seed: int) -> None:
+        self._context, self._goals, self._seed = context, goals, seed
+        training = TrainingSet.of(context.training or (), context, goals)
+        self.neighbours = self._fit_neighbours(training)
         self.prior = self.neighbours.learned_prior
-        self._weights = self._fitted(context, by_the_filter)
+        self._weights = self._fit_weights(training, filter_score)
 
-    def pooled(self, by_the_filter: np.ndarray, by_neighbours: np.ndarray) -> np.ndarray:
-        return softmax(_evidence(by_the_filter, by_neighbours, self.prior) @ self._weights + np.log(self.prior), axis=1)
+    def posterior(self, by_filter: np.ndarray, by_neighbours: np.ndarray) -> np.ndarray:
+        return softmax(_log_opinions(by_filter, by_neighbours, self.prior) @ self._weights + np.log(self.prior), axis=1)
 
-    def _learned(self, context: Context) -> Neighbours:
-        neighbours = Neighbours.model_construct(name="inverse_planning", seed=self._seed, voters=_VOTERS)
-        neighbours.adapt(context, self._goals)
+    def _fit_neighbours(self, training: TrainingSet) -> Neighbours:
+        neighbours = Neighbours.model_construct(seed=self._seed, voters=_VOTERS)
+        neighbours.learn_from(self._context, self._goals, training)
         return neighbours
 
-    def _fitted(self, context: Context, by_the_filter: Score) -> np.ndarray:
-        assert context.training is not None
-        lessons = TrainingSet.chosen(context.training, context, self._goals, _FOLDS, self._seed)
-        ordered, folds = canonical(self._goals), lessons.folds
-        examples = [Example(seen, ordered[label]) for seen, label in zip(lessons.episodes, lessons.labels, strict=True)]
+    def _fit_weights(self, training: TrainingSet, filter_score: Score) -> np.ndarray:
+        folds = training.folds(_FOLDS, self._seed)
         if folds.max() + 1 < _FOLDS:
             return _FILTER_ALONE
-        rng, parts, truths = seeding.stream(self._seed, "pooling"), [], []
+        rng, parts, labels = seeding.stream(self._seed, "pooling"), [], []
         for fold in range(_FOLDS):
-            rest = np.flatnonzero(folds != fold)
-            of_the_rest = dataclasses.replace(
-                context,
-                training=[examples[index] for index in rest],
-                training_subjects=[lessons.subjects[index] for index in rest],
-                training_copies=[lessons.copies[index] for index in rest],
-            )
-            neighbours = self._learned(of_the_rest)
+            neighbours = self._fit_neighbours(training.where(folds != fold))
             held = rng.permutation(np.flatnonzero(folds == fold).repeat(_VIEWS_OF_AN_EPISODE))[: _MOST_VIEWS // _FOLDS]
-            views = [context.random_view(examples[index].observation, rng) for index in held]
-            parts.append(_evidence(by_the_filter(views), neighbours.score(views), neighbours.learned_prior))
-            truths += [self._goals.index(examples[index].goal) for index in held]
-        evidence = np.concatenate(parts)
+            views = [self._context.random_view(training.episodes[index], rng) for index in held]
+            parts.append(_log_opinions(filter_score(views), neighbours.score(views), neighbours.learned_prior))
+            labels.append(training.labels[held])
+        opinions, truths = np.concatenate(parts), np.argsort(sorted_positions(self._goals))[np.concatenate(labels)]
 
         def loss(weights: np.ndarray) -> float:
-            logs = log_softmax(evidence @ weights + np.log(self.prior), axis=1)[np.arange(len(truths)), truths]
-            return float(-logs.mean() + _PULL * np.square(weights - _FILTER_ALONE).sum() / len(examples))
+            logs = log_softmax(opinions @ weights + np.log(self.prior), axis=1)[np.arange(len(truths)), truths]
+            return float(-logs.mean() + _PENALTY * np.square(weights - _FILTER_ALONE).sum() / len(training.episodes))
 
         return np.asarray(minimize(loss, _FILTER_ALONE, bounds=[(0, None)] * 2).x).round(3)
 
 
-def _evidence(by_the_filter: np.ndarray, by_neighbours: np.ndarray, prior: np.ndarray) -> np.ndarray:
-    """(views, goals, 2)."""
-    return np.log(np.stack([by_the_filter, by_neighbours / prior], axis=-1) + _TINY)
+def _log_opinions(by_filter: np.ndarray, by_neighbours: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    """The two terms that a and b weigh, as (views, goals, 2)."""
+    return np.log(np.stack([by_filter, by_neighbours / prior], axis=-1) + _TINY)

@@ -1,35 +1,35 @@
-"""A posterior over the goals, from tempered likelihoods of what was observed.
+"""`bayes`: a posterior over the goals, from the recognizer's own agents and the episodes that they play.
 
     log P(g | view) = Σ_k β_k L_k(view, g) + constant
 
-Each L_k is one kind of evidence (see `_evidence`). Consecutive steps are far from independent and the actor is not
-our model, so each kind has an inverse temperature β_k. Those are fitted by maximum likelihood on our own simulated
-episodes, with every episode scored by agents other than the one that played it: that is the situation of a real query.
+Each L_k is one kind of evidence for the goal g: a log likelihood under g's agents (`_agent_evidence`), or a measure of
+progress toward g (`_progress_evidence`). Consecutive steps are far from independent, and the actor is not one of these
+agents, so plain likelihoods would be overconfident. Each kind therefore has an inverse temperature β_k.
+
+The β_k are fitted by maximum likelihood on views of the simulated episodes. Several agents are trained for each goal,
+so that each episode can be scored by agents that did not play it, as a real query is.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, ClassVar, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 from pydantic import Field
 from scipy.optimize import minimize
 from scipy.spatial import KDTree
-from scipy.special import expit, log_softmax, logsumexp, softmax
+from scipy.special import expit, log_softmax, logsumexp
 
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.config.base import Count, Number, Positive
 from gr_runner.envs.spaces import Choices, parts_of
 from gr_runner.errors import ConfigError
-from gr_runner.recognition.base import (
-    AgentRecognizer,
-    Context,
-    Steps,
-    canonical,
-    require_episodes,
-)
-from gr_runner.recognition.steps import Prefixes
+from gr_runner.recognition.agent_recognizer import require_episodes
+from gr_runner.recognition.candidates import sorted_positions
+from gr_runner.recognition.context import Context
+from gr_runner.recognition.policies.base import PolicyRecognizer
+from gr_runner.recognition.shortcuts import SoftmaxScores
+from gr_runner.recognition.steps import Steps
 from gr_runner.tools import seeding
 from gr_runner.types import (
     ContinuousActions,
@@ -38,26 +38,26 @@ from gr_runner.types import (
     Observation,
     Policy,
     States,
+    canonical,
+    join_states,
     state_matrix,
     state_parts,
 )
 
-_GOAL_KEYS = ("achieved_goal", "desired_goal")
 _VIEWS_PER_EPISODE = 12
 _RIDGE = 2e-3
-_PATH_POINTS = 600
-_PATH_WIDTH = 0.25  # In standard deviations of the state.
-_ARRIVAL_QUANTILE = 0.95  # Of our episodes' last distances from their goals: the distance that counts as arrival.
-_ARRIVAL_SOFTNESS = 0.25  # How fast belief in arrival fades beyond it, as a share of that distance.
+_PATH_POINTS = 600  # About this many of the states that an agent visited are kept.
+_PATH_WIDTH = 0.25  # The scale of a distance from those states, in standard deviations of the state.
+_ARRIVAL_QUANTILE = 0.95  # This share of the simulated episodes ends within the arrival distance of its goal.
+_ARRIVAL_SOFTNESS = 0.25  # How gradually the evidence of arrival fades beyond that distance, as a share of it.
 _RECENT_START = 0.75  # Recent progress is measured from this far through a view.
-_SLOWEST_ACTOR = 1.2  # The actor may take this many times as long as one of our episodes,
-_DURATION_SOFTNESS = 0.1  # give or take this share of that episode's length;
-_DURATION_FLOOR = 0.02  # and no delay, however long, rules a goal out.
+_SLOWEST_ACTOR = 1.2  # The actor may take this many times as long as a simulated episode.
+_DURATION_SOFTNESS = 0.1  # The width of that limit, as a share of the episode's length.
+_DURATION_FLOOR = 0.02  # Keeps even a very long delay from ruling a goal out.
 
 
-@dataclass(frozen=True)
-class _Expert:
-    """One of our agents, and how it went about one goal."""
+class _GoalModel(NamedTuple):
+    """One agent, with the states that it visited and the lengths of its episodes on the way to one goal."""
 
     agent: Policy
     visited: KDTree
@@ -71,7 +71,10 @@ def action_log_likelihood(
     outliers: float,
     tolerance: float,
 ) -> np.ndarray:
-    """A mixture with the uniform action, so that no single step, such as one of the warm-up, can rule a goal out."""
+    """log((1 − outliers) π(a|s) + outliers × uniform(a)) for each step, so that no single step can rule a goal out.
+
+    A continuous π is a normal distribution, widened by `tolerance` times half the range of the actions.
+    """
     if isinstance(expected, DiscreteActions):
         choices = Choices.of(space or spaces.Discrete(expected.probabilities.shape[1]))
         chosen = choices.taken(expected.probabilities, actions).prod(axis=1)
@@ -84,33 +87,32 @@ def action_log_likelihood(
 
 
 def _duration_evidence(elapsed: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """A view may end anywhere in an episode, so a given last step is likelier in a short one, if it fits."""
+    """The log likelihood that a view ends after `elapsed` steps, if it may end at any step of episodes of `lengths`."""
     steps_to_spare = _SLOWEST_ACTOR * lengths - elapsed[:, None]
     fits = expit(steps_to_spare / (_DURATION_SOFTNESS * lengths)) + _DURATION_FLOOR
     return np.log((fits / lengths).mean(axis=1))
 
 
-class Bayes(AgentRecognizer):
+class Bayes(SoftmaxScores, PolicyRecognizer):
     agents: Annotated[Count, Field(ge=2, le=20)]
     episodes: Annotated[Count, Field(le=10_000)]
     """Simulated for each agent and goal."""
     outliers: Annotated[Number, Field(gt=0, lt=1)]
     tolerances: Annotated[list[Positive], Field(min_length=1)]
-    """How far the actor's actions may stray from ours, as shares of half the action range. Fitting weighs them."""
+    """Each is a `tolerance` of `action_log_likelihood`, and gives kinds of evidence of its own."""
 
     gives_probabilities: ClassVar = True
 
-    _asked: list[Goal]
-    _experts: list[list[_Expert]]
+    _columns: list[int]
+    _teams: list[list[_GoalModel]]  # Each team has one training seed, and a model for each goal.
     _scale: np.ndarray
     _arrival_distance: float
     _weights: np.ndarray
-    _gives_logits: bool = False
 
     def check_fit(self, context: Context, goals: Sequence[Goal]) -> None:
         context.require(self.name, "states")
-        lacks_position = context.state_space is not None and "achieved_goal" not in parts_of(context.state_space)
-        if lacks_position and not context.domain.is_placeholder:  # That has a refusal of its own.
+        lacks_position = "achieved_goal" not in parts_of(context.state_space)
+        if lacks_position and not context.domain.is_placeholder:  # That case is refused elsewhere.
             raise ConfigError(
                 f"recognizer={self.name} follows the entry achieved_goal, and observers see none here. "
                 "Leave out the entry of env.hidden, or of env.wrappers, that takes it away."
@@ -120,80 +122,89 @@ class Bayes(AgentRecognizer):
         return [spec for member in range(self.agents) for spec in self.specs(context, goals, member)]
 
     def adapt(self, context: Context, goals: Sequence[Goal]) -> None:
-        self._context, self._asked, self._goals = context, list(goals), canonical(goals)
+        self._context, self._columns, self._goals = context, sorted_positions(goals), canonical(goals)
         goals, domain = self._goals, context.domain
         teams = [context.agents(self.specs(context, goals, member)) for member in range(self.agents)]
         played = [
             context.simulate(team, goals, self.episodes, seeding.derive(self.seed, "bayes episodes", member))
             for member, team in enumerate(teams)
         ]
-        pooled = [[episode for team in played for episode in team[index]] for index in range(len(goals))]
-        require_episodes(pooled, goals, self.name)
+        by_goal = [[episode for of_a_team in played for episode in of_a_team[index]] for index in range(len(goals))]
+        require_episodes(by_goal, goals, self.name)
 
-        deviation = np.concatenate([_states(episode) for episodes in pooled for episode in episodes]).std(axis=0)
+        deviation = _state_rows([episode for episodes in by_goal for episode in episodes]).std(axis=0)
         self._scale = 1 / np.where(deviation > 1e-9, deviation, np.inf)
         last_distances = [
-            np.linalg.norm(domain.position(_present(episode.states))[-1] - domain.goal_position(goal))
-            for goal, episodes in zip(goals, pooled, strict=True)
+            np.linalg.norm(domain.position(join_states([episode.states]))[-1] - domain.goal_position(goal))
+            for goal, episodes in zip(goals, by_goal, strict=True)
             for episode in episodes
         ]
         self._arrival_distance = max(float(np.quantile(last_distances, _ARRIVAL_QUANTILE)), 1e-6)
-        self._experts = [
-            [self._expert(agent, own or anyone) for agent, own, anyone in zip(team, episodes, pooled, strict=True)]
+        # An agent that never reached a goal borrows the other agents' episodes toward it.
+        self._teams = [
+            [self._goal_model(agent, own or others) for agent, own, others in zip(team, episodes, by_goal, strict=True)]
             for team, episodes in zip(teams, played, strict=True)
         ]
         self._weights = self._fit(played)
 
-    def _expert(self, agent: Policy, episodes: Sequence[Observation]) -> _Expert:
-        points = np.unique(np.concatenate([_states(episode) for episode in episodes]), axis=0) * self._scale
+    def _goal_model(self, agent: Policy, episodes: Sequence[Observation]) -> _GoalModel:
+        points = np.unique(_state_rows(episodes), axis=0) * self._scale
         thinned = points[:: max(1, len(points) // _PATH_POINTS)]
-        return _Expert(agent, KDTree(thinned), np.array([len(episode) for episode in episodes]))
+        return _GoalModel(agent, KDTree(thinned), np.array([len(episode) for episode in episodes]))
 
-    def _evidence(self, steps: Steps, teams: Sequence[Sequence[_Expert]]) -> np.ndarray:
-        """(observations, goals, kinds)."""
+    def _evidence(self, steps: Steps, teams: Sequence[Sequence[_GoalModel]]) -> np.ndarray:
+        """Every L_k, as (views, goals, kinds). The likelihoods under the teams' agents are averaged."""
+        assert steps.states is not None
         per_goal = []
         for index, goal in enumerate(self._goals):
-            states = self._context.domain.with_goal(_present(steps.states), goal)
-            opinions = [self._opinion(team[index], steps, states) for team in teams]
-            per_goal.append([*(logsumexp(opinions, axis=0) - np.log(len(teams))), *self._geometry(goal, steps, states)])
+            states = self._context.domain.with_goal(steps.states, goal)
+            per_agent = [self._agent_evidence(team[index], steps, states) for team in teams]
+            averaged = logsumexp(per_agent, axis=0) - np.log(len(teams))
+            per_goal.append([*averaged, *self._progress_evidence(goal, steps, states)])
         return np.transpose(per_goal, (2, 0, 1))
 
-    def _opinion(self, expert: _Expert, steps: Steps, states: States) -> list[np.ndarray]:
-        """Are the states those that this agent passes through on its way, and are the actions its actions?"""
-        distances = expert.visited.query(state_matrix(states) * self._scale)[0]
-        stepwise = [-np.log1p((distances / _PATH_WIDTH) ** 2)]
+    def _agent_evidence(self, model: _GoalModel, steps: Steps, states: States) -> list[np.ndarray]:
+        """How near each state is to those that the agent visits, and how likely each action is under its policy.
+
+        Each counts three times: summed over the view and divided by √length, averaged over the view's last quarter,
+        and at its last step. The last kind is whether the time that has passed fits the agent's episodes.
+        """
+        distances = model.visited.query(state_matrix(states) * self._scale)[0]
+        per_step = [-np.log1p((distances / _PATH_WIDTH) ** 2)]
         if steps.actions is not None:
-            expected, space = expert.agent.action_distribution(states), self._context.action_space
-            stepwise += [
-                action_log_likelihood(expected, steps.actions, space, self.outliers, t) for t in self.tolerances
-            ]
-        values = np.stack(stepwise)
+            policy, space = model.agent.action_distribution(states), self._context.action_space
+            per_step += [action_log_likelihood(policy, steps.actions, space, self.outliers, t) for t in self.tolerances]
+        values = np.stack(per_step)
         return [
             *(steps.reduce(values) / np.sqrt(steps.counts)),
             *steps.recent_mean(values),
             *values[:, steps.last],
-            _duration_evidence(steps.elapsed, expert.lengths),
+            _duration_evidence(steps.elapsed, model.lengths),
         ]
 
-    def _geometry(self, goal: Goal, steps: Steps, states: States) -> list[np.ndarray]:
-        """What holds for any agent, whichever route it takes: it gets nearer, arrives, and then stops."""
+    def _progress_evidence(self, goal: Goal, steps: Steps, states: States) -> list[np.ndarray]:
+        """Evidence that holds on any route to the goal.
+
+        The kinds are: whether the view ends at the goal; how far away it ends; the share of its movement that led
+        nearer, overall and recently; and whether it has been inside the goal, where the episode would have ended.
+        """
         domain = self._context.domain
         positions = domain.position(states)
-        achieved, desired = (state_matrix(state_parts(states)[key]) for key in _GOAL_KEYS)
+        achieved, desired = (state_matrix(state_parts(states)[key]) for key in ("achieved_goal", "desired_goal"))
         distance = np.linalg.norm(positions[steps.last] - domain.goal_position(goal), axis=1) / self._arrival_distance
         has_arrived = np.exp(-((np.maximum(distance - 1, 0) / _ARRIVAL_SOFTNESS) ** 2))
         evidence = [has_arrived, -np.log1p(distance)]
-        left = domain.goal_distance(achieved[steps.last], desired[steps.last])
+        remaining = domain.goal_distance(achieved[steps.last], desired[steps.last])
         for earlier in (steps.at(0), steps.at(_RECENT_START)):
-            gained = domain.goal_distance(achieved[earlier], desired[earlier]) - left
+            gained = domain.goal_distance(achieved[earlier], desired[earlier]) - remaining
             moved = domain.goal_distance(achieved[earlier], achieved[steps.last])
             evidence.append(np.clip(gained / np.maximum(moved, 1e-9), -1, 1))
         if domain.knows_goal_region():
-            went_on_from_it = steps.reduce(domain.reached(achieved, desired).astype(float), np.maximum.reduceat)
-            evidence.append(-went_on_from_it)
+            evidence.append(-steps.reduce(domain.reached(achieved, desired).astype(float), np.maximum))
         return evidence
 
     def _fit(self, played: list[list[list[Observation]]]) -> np.ndarray:
+        """Fits the β_k to episodes indexed by team and goal. Each team's views are scored by the other teams."""
         evidence, answers = [], []
         for member, episodes_by_goal in enumerate(played):
             rng, views = seeding.stream(self.seed, "bayes views", member), []
@@ -202,28 +213,16 @@ class Bayes(AgentRecognizer):
                     views.append(self._context.random_view(episode, rng))
                     answers.append(answer)
             if views:
-                evidence.append(self._evidence(Steps(views), self._experts[:member] + self._experts[member + 1 :]))
+                evidence.append(self._evidence(Steps(views), self._teams[:member] + self._teams[member + 1 :]))
         return fit_temperatures(np.concatenate(evidence), np.array(answers))
 
-    def score(self, observations: Sequence[Observation]) -> np.ndarray:
-        return self._scores(Steps(observations))
-
-    def score_steps(self, observations: Sequence[Observation]) -> np.ndarray:
-        return self._scores(Prefixes(observations))
-
-    def as_logits(self) -> Self:
-        twin = self.model_copy()
-        twin._gives_logits = True
-        return twin
-
     def _scores(self, steps: Steps) -> np.ndarray:
-        logits = (self._evidence(steps, self._experts) * self._weights).sum(axis=-1)
-        column_of = {goal: column for column, goal in enumerate(self._goals)}
-        return (logits if self._gives_logits else softmax(logits, axis=1))[:, [column_of[goal] for goal in self._asked]]
+        logits = (self._evidence(steps, self._teams) * self._weights).sum(axis=-1)
+        return self._softmax(logits)[:, self._columns]
 
 
 def fit_temperatures(evidence: np.ndarray, answers: np.ndarray) -> np.ndarray:
-    """The non-negative β that make the true goals most likely, with a small ridge against certainty."""
+    """Returns the β ≥ 0 that make the true goals most likely. A small ridge penalty keeps them finite."""
     rows = np.arange(len(answers))
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
@@ -236,10 +235,5 @@ def fit_temperatures(evidence: np.ndarray, answers: np.ndarray) -> np.ndarray:
     return minimize(loss, np.full(kinds, 0.1), jac=True, method="L-BFGS-B", bounds=[(0, None)] * kinds).x
 
 
-def _present(states: States | None) -> States:
-    assert states is not None
-    return states
-
-
-def _states(observation: Observation) -> np.ndarray:
-    return state_matrix(_present(observation.states)).astype(np.float64)
+def _state_rows(episodes: Sequence[Observation]) -> np.ndarray:
+    return state_matrix(join_states([episode.states for episode in episodes])).astype(np.float64)

@@ -11,13 +11,17 @@ from gr_runner.agents.spec import ModelSpec, StoredModel
 from gr_runner.config.base import Count
 from gr_runner.config.schema import Fraction
 from gr_runner.errors import ConfigError
-from gr_runner.recognition.base import AgentRecognizer, Context, Steps
-from gr_runner.recognition.steps import Prefixes
-from gr_runner.types import ContinuousActions, Goal, Observation, Policy, state_matrix
+from gr_runner.recognition.context import Context
+from gr_runner.recognition.policies.base import PolicyRecognizer
+from gr_runner.recognition.steps import Steps
+from gr_runner.types import ContinuousActions, Goal, Policy, state_matrix
 
 
-class Draco(AgentRecognizer):
-    """Scores a goal by how near the observed actions lie to those of a policy for it."""
+class Draco(PolicyRecognizer):
+    """Scores a goal g by minus the mean of |a − μ_g(s)| over the observed steps (s, a) and the action's dimensions.
+
+    μ_g is the mean action of the policy for g. The measure `z_score` divides each term by that policy's deviation.
+    """
 
     measure: Literal["distance", "z_score"]
 
@@ -30,18 +34,9 @@ class Draco(AgentRecognizer):
                 f"recognizer={self.name} compares continuous actions, and these are discrete: {context.action_space}."
             )
 
-    def models(self, context: Context, goals: Sequence[Goal]) -> list[ModelSpec]:
-        return self.specs(context, goals)
-
     def adapt(self, context: Context, goals: Sequence[Goal]) -> None:
         agents = context.agents(self.models(context, goals))
         self._context, self._goals, self._agents = context, list(goals), agents[-len(goals) :]
-
-    def score(self, observations: Sequence[Observation]) -> np.ndarray:
-        return self._scores(Steps(observations))
-
-    def score_steps(self, observations: Sequence[Observation]) -> np.ndarray:
-        return self._scores(Prefixes(observations))
 
     def _scores(self, steps: Steps) -> np.ndarray:
         assert steps.states is not None
@@ -55,10 +50,10 @@ class Draco(AgentRecognizer):
 
 
 class Aura(Draco):
-    """Trains on a region of the goal space, and fine-tunes a copy for each candidate outside it."""
+    """DRACO with one agent for a central region of the goals, and a fine-tuned copy for each candidate outside it."""
 
     region: Fraction
-    """The region is the box around this share of the domain's goals, taking those nearest their centre."""
+    """The region is the bounding box of this share of the domain's goals: those nearest to their centre."""
     fine_tune_steps: Count
 
     def check_fit(self, context: Context, goals: Sequence[Goal]) -> None:
@@ -67,6 +62,7 @@ class Aura(Draco):
             raise ConfigError("recognizer=aura trains on a region of the goals, and this domain lists none.")
 
     def _region(self, context: Context) -> tuple[ModelSpec, Callable[[Goal], bool]]:
+        """The spec of the region's agent, and a test of whether a goal lies in the region."""
         domain = context.domain
         pool = domain.goal_pool()
         if self.agent.per_goal:
@@ -82,7 +78,7 @@ class Aura(Draco):
         return self.spec(context, list(filter(inside, pool))), inside
 
     def specs(self, context: Context, goals: Sequence[Goal], member: int = 0) -> list[ModelSpec]:
-        """The base model first, since the others start from it."""
+        """The region's agent, and then an agent for each goal. The former must be trained first."""
         base, inside = self._region(context)
         train = base.learning.train
         evaluation = train.eval.model_copy(update={"every": max(1, self.fine_tune_steps // 10), "episodes": 10})

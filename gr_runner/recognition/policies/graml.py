@@ -11,10 +11,11 @@ from gr_runner.agents.spec import ModelSpec
 from gr_runner.config.base import Count
 from gr_runner.envs.spaces import Categorical, Choices
 from gr_runner.errors import ConfigError
-from gr_runner.recognition.base import AgentRecognizer, Context, require_episodes
+from gr_runner.recognition.agent_recognizer import AgentRecognizer, require_episodes
+from gr_runner.recognition.context import Context
 from gr_runner.storage.migrations.added_keys import without_added_defaults
 from gr_runner.storage.provenance.opened_files import files_read_by
-from gr_runner.storage.provenance.own_sources import Source, digest_of, own_sources
+from gr_runner.storage.provenance.own_sources import digest_of, own_sources
 from gr_runner.tools import seeding
 from gr_runner.tools.files import json_digest
 from gr_runner.types import Goal, Json, Observation, goal_identity, state_matrix
@@ -32,13 +33,18 @@ class _Trace(NamedTuple):
 
 
 class Graml(AgentRecognizer):
+    """Scores a goal by the mean similarity exp(−‖h(view) − h(example)‖₁) over `examples` simulated traces toward it.
+
+    The embedding h is an LSTM with `hidden_size` units, which reads `trace_steps` evenly spaced steps of a trace.
+    `learn_domain` trains it to tell whether two traces share a goal. It uses `pairs` pairs, drawn from `base_episodes`
+    episodes toward each of `base_goals` goals that are not candidates, and keeps the result in the model cache.
+    """
+
     base_goals: Annotated[Count, Field(ge=2)]
-    """The metric is learned on this many goals, none of them a candidate."""
     base_episodes: Count
     pairs: Count
     hidden_size: Count
     trace_steps: Count
-    """Every trace is resampled to this many of its steps."""
     examples: Count
 
     _metric: "Siamese"
@@ -68,7 +74,8 @@ class Graml(AgentRecognizer):
             )
         return np.hstack(parts, dtype=np.float32)
 
-    def _spread(self, count: int) -> np.ndarray:
+    def _resampled(self, count: int) -> np.ndarray:
+        """The indices of the steps that the LSTM reads, of a trace with `count` steps."""
         return np.linspace(0, count - 1, self.trace_steps).round().astype(int)
 
     def learn_domain(self, context: Context, goals: Sequence[Goal]) -> None:
@@ -77,14 +84,7 @@ class Graml(AgentRecognizer):
         self._context = context
         base_goals = self._base_goals(context, goals)
         specs = self.specs(context, base_goals)
-        settings = self.model_dump(include={"seed", "base_episodes", "pairs", "hidden_size", "trace_steps"})
-        observer = without_added_defaults({"observe": context.observe.model_dump(exclude={"fractions"})})["observe"]
-        noise = [type(context.noise).__qualname__, repr(vars(context.noise))]
-        key = json_digest([METRIC_VERSION, settings, observer, noise, base_goals, [spec.key for spec in specs]])
-        if sources := self._own_sources(context):
-            key = json_digest([key, digest_of(sources)])
-        if files := files_read_by(sources):
-            key = json_digest([key, files])
+        key = self._metric_key(context, base_goals, specs)
 
         def build(folder: Path, checkpoint: Path) -> Json:
             seed = seeding.derive(self.seed, "base episodes")
@@ -106,22 +106,30 @@ class Graml(AgentRecognizer):
         record = context.used_models.setdefault(key, context.cache.obtain_entry(key, build))
         self._metric = Siamese.load(record.path / _METRIC_FILE)
 
-    def _own_sources(self, context: Context) -> list[Source]:
-        """The user's code that shapes the metric, other than through its agents: a subclass, a noise, or modes."""
+    def _metric_key(self, context: Context, base_goals: list[Goal], specs: list[ModelSpec]) -> str:
+        settings = self.model_dump(include={"seed", "base_episodes", "pairs", "hidden_size", "trace_steps"})
+        observer = without_added_defaults({"observe": context.observe.model_dump(exclude={"fractions"})})["observe"]
+        noise = [type(context.noise).__qualname__, repr(vars(context.noise))]
+        key = json_digest([METRIC_VERSION, settings, observer, noise, base_goals, [spec.key for spec in specs]])
+        # The user's code can shape the metric through a subclass, a noise or a mode.
         classes = [f"{kind.__module__}.{kind.__qualname__}" for kind in (type(self), type(context.noise))]
-        return own_sources([classes, context.observe.model_dump(include={"own_modes"})])
+        if sources := own_sources([classes, context.observe.model_dump(include={"own_modes"})]):
+            key = json_digest([key, digest_of(sources)])
+        if files := files_read_by(sources):
+            key = json_digest([key, files])
+        return key
 
     def _pair(self, traces: list[list[_Trace]], rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, bool]:
-        """A view of one trace, another trace at the step numbers of that view, and whether they share a goal."""
+        """Draws a view of one trace and another trace at the same steps, and says whether they share a goal."""
         same = bool(rng.random() < 0.5)
         own = rng.integers(len(traces))
         other = own if same else (own + rng.integers(1, len(traces))) % len(traces)
         first = rng.integers(len(traces[own]))
         second = (first + rng.integers(1, len(traces[other]))) % len(traces[other])
         kept = self._context.observer.random_steps(traces[own][first].episode, rng)
-        picks = self._spread(len(kept))
+        picks = self._resampled(len(kept))
         numbers = kept[picks] if self._context.observe.step_numbers else picks
-        return traces[own][first].features[kept[picks]], _at(traces[other][second].features, numbers), same
+        return traces[own][first].features[kept[picks]], _at_steps(traces[other][second].features, numbers), same
 
     def adapt(self, context: Context, goals: Sequence[Goal]) -> None:
         agents = context.agents(self.specs(context, goals))
@@ -130,23 +138,24 @@ class Graml(AgentRecognizer):
         self._examples = [[self._features(episode) for episode in episodes] for episodes in played]
 
     def score(self, observations: Sequence[Observation]) -> np.ndarray:
-        """Each example is viewed at the query's own step numbers, afresh for every query."""
-        picks = [self._spread(len(observation)) for observation in observations]
+        picks = [self._resampled(len(observation)) for observation in observations]
         steps = np.stack([observation.steps[pick] for observation, pick in zip(observations, picks, strict=True)])
         traces = np.stack([self._features(o)[pick] for o, pick in zip(observations, picks, strict=True)])
         return self._similarities(traces, steps)
 
     def score_steps(self, observations: Sequence[Observation]) -> np.ndarray:
-        spreads = np.stack([self._spread(count) for count in range(1, max(map(len, observations)) + 1)])
-        traces = np.concatenate([self._features(episode)[spreads[: len(episode)]] for episode in observations])
-        steps = np.concatenate([episode.steps[spreads[: len(episode)]] for episode in observations])
+        picks = np.stack([self._resampled(count) for count in range(1, max(map(len, observations)) + 1)])
+        traces = np.concatenate([self._features(episode)[picks[: len(episode)]] for episode in observations])
+        steps = np.concatenate([episode.steps[picks[: len(episode)]] for episode in observations])
         return self._similarities(traces, steps)
 
     def _similarities(self, traces: np.ndarray, steps: np.ndarray) -> np.ndarray:
-        """(queries, goals), from each query's resampled features and their step numbers."""
+        """Returns (views, goals). Each view is compared with the examples as seen at that view's step numbers."""
         queries = self._metric.embed(traces)
         scores = [
-            np.mean([similarity(queries, self._metric.embed(_at(example, steps))) for example in examples], axis=0)
+            np.mean(
+                [similarity(queries, self._metric.embed(_at_steps(example, steps))) for example in examples], axis=0
+            )
             for examples in self._examples
         ]
         return np.transpose(scores)
@@ -156,6 +165,6 @@ def similarity(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.exp(-np.abs(first.astype(np.float64) - second).sum(axis=-1))
 
 
-def _at(trace: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """A trace that has ended stays at its last step."""
+def _at_steps(trace: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """The rows of a trace at these step numbers. Beyond its end, the last row is repeated."""
     return trace[np.minimum(steps, len(trace) - 1)]

@@ -11,19 +11,26 @@ from gr_runner.agents.spec import TABULAR_TARGET, ModelSpec
 from gr_runner.config.base import Integer, Probability
 from gr_runner.envs.spaces import Choices
 from gr_runner.errors import ConfigError
-from gr_runner.recognition.base import AgentRecognizer, Context, Steps
-from gr_runner.recognition.steps import Prefixes
-from gr_runner.types import Goal, Observation
+from gr_runner.recognition.context import Context
+from gr_runner.recognition.policies.base import PolicyRecognizer
+from gr_runner.recognition.steps import Steps
+from gr_runner.types import Goal
 
 _SMALLEST_PROBABILITY = 1e-9
 
 
-class Graql(AgentRecognizer):
+class Graql(PolicyRecognizer):
+    """Compares the observed steps (s, a) with each goal's Q-table, and with the softmax policy π of that table.
+
+    - `max_utility`: the sum of Q(s, a).
+    - `kl`: the mean of log π(a|s), which is minus the KL divergence from the observed action to π.
+    - `divergence_point`: the number of the first step at which π(a|s) is below `threshold`. Steps before `from_step`
+      are ignored, since a random warm-up diverges from every goal.
+    """
+
     measure: Literal["kl", "max_utility", "divergence_point"]
     threshold: Probability
-    """For `divergence_point`: an action is unlikely below this probability."""
     from_step: Annotated[Integer, Field(ge=0)]
-    """For `divergence_point`: earlier steps are ignored, since a random opening diverges from every goal."""
 
     _agents: list[TabularAgent]
 
@@ -39,12 +46,6 @@ class Graql(AgentRecognizer):
         self._context, self._goals = context, list(goals)
         self._agents = cast(list[TabularAgent], context.agents(self.models(context, goals)))
 
-    def score(self, observations: Sequence[Observation]) -> np.ndarray:
-        return self._scores(Steps(observations))
-
-    def score_steps(self, observations: Sequence[Observation]) -> np.ndarray:
-        return self._scores(Prefixes(observations))
-
     def _scores(self, steps: Steps) -> np.ndarray:
         assert steps.states is not None and steps.actions is not None
         rows = []
@@ -59,8 +60,8 @@ class Graql(AgentRecognizer):
         taken = np.stack(rows)
         if self.measure == "max_utility":
             return steps.reduce(taken).T
-        if self.measure == "kl":  # From the observed action, which is certain, to the policy: −log π(a|s).
+        if self.measure == "kl":
             return steps.mean(np.log(np.maximum(taken, _SMALLEST_PROBABILITY))).T
         unlikely = (taken[:, steps.index] < self.threshold) & (steps.times >= self.from_step)
-        first_unlikely = steps.reduce_in_order(np.where(unlikely, steps.times, np.inf), np.minimum.reduceat)
+        first_unlikely = steps.reduce_concatenated(np.where(unlikely, steps.times, np.inf), np.minimum)
         return np.minimum(first_unlikely, steps.elapsed).T

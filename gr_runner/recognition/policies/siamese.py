@@ -26,7 +26,7 @@ class Siamese(nn.Module):
 
     @torch.no_grad()
     def embed(self, traces: np.ndarray) -> np.ndarray:
-        """Distinct traces in sorted order and full chunks, so that rounding does not depend on the queries' order."""
+        """Embeds traces. They are sorted and padded to full chunks, so that rounding does not depend on their order."""
         distinct, index = np.unique(traces, axis=0, return_inverse=True)
         padded = np.concatenate([distinct, np.zeros((-len(distinct) % _CHUNK, *traces.shape[1:]), traces.dtype)])
         return torch.cat([self(chunk) for chunk in torch.from_numpy(padded).split(_CHUNK)]).numpy()[index.ravel()]
@@ -40,7 +40,7 @@ class Siamese(nn.Module):
         draw_pair: Callable[[], tuple[np.ndarray, np.ndarray, bool]],
         seed: int,
     ) -> "Siamese":
-        """By cross-entropy between exp(−‖h₁ − h₂‖₁) and whether the two traces share a goal."""
+        """Trains exp(−‖h₁ − h₂‖₁) to predict whether two traces share a goal. `steps` standardises the inputs."""
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
             network = cls(steps.shape[1], hidden_size)

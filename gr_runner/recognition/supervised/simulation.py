@@ -1,4 +1,4 @@
-"""Labelled episodes from the planner, for a recognizer that is given none."""
+"""Simulates labelled episodes with the planner, for a recognizer that is given none to learn from."""
 
 from collections.abc import Sequence
 
@@ -6,18 +6,14 @@ from gr_runner.actors.controllers import controller_class
 from gr_runner.actors.episode import EpisodeLoop
 from gr_runner.actors.planner import Planner
 from gr_runner.errors import ConfigError
-from gr_runner.recognition.context import Context
+from gr_runner.recognition.context import SIMULATION_ATTEMPTS, Context
 from gr_runner.types import Goal, Observation, Trajectory, goal_label
 
 _TEMPERATURES = (0.0, 0.1, 0.2, 0.4)  # Taken in turn: from shortest paths to ones that visibly stray.
-_ATTEMPTS = 10
-
-
-def can_simulate(context: Context) -> bool:
-    return context.domain.has_simulator()
 
 
 def has_planner(context: Context) -> bool:
+    """Whether the planner can play here. It cannot if a wrapper changes the states or the actions."""
     domain = context.domain
     if controller_class(domain) is None:
         return False
@@ -29,18 +25,18 @@ def has_planner(context: Context) -> bool:
 
 
 def planned_episodes(context: Context, goals: Sequence[Goal], episodes: int, seed: int) -> list[list[Observation]]:
-    """For each goal, whole observations of up to this many successful episodes, under the assumptions."""
+    """Like `Context.simulate`, with the planner in place of agents."""
     with context.domain.make() as env:
         loop = EpisodeLoop(context.domain, env, context.noise, seed)
         played = [_successes(loop, goal, episodes) for goal in goals]
-    return context.watched(played, seed)
+    return context.observed(played, seed)
 
 
 def _successes(loop: EpisodeLoop, goal: Goal, episodes: int) -> list[Trajectory]:
     trajectories = []
     for number in range(episodes):
         planner = Planner(temperature=_TEMPERATURES[number % len(_TEMPERATURES)])
-        trajectory = loop.until_success(planner, goal, number, _ATTEMPTS)
+        trajectory = loop.until_success(planner, goal, number, SIMULATION_ATTEMPTS)
         if trajectory.success:
             trajectories.append(trajectory)
         elif not trajectories:
