@@ -9,7 +9,6 @@ import numpy as np
 import yaml
 from PIL import Image, ImageOps
 from pydantic import BaseModel, Field, FiniteFloat, ValidationError, model_validator
-from scipy import ndimage
 
 from gr_runner.config.yaml_files import read_text, yaml_problem
 from gr_runner.errors import ConfigError, shortened
@@ -127,6 +126,8 @@ class RosMap(BaseModel):
 
 def _rotated(free: np.ndarray, yaw: float) -> tuple[np.ndarray, np.ndarray]:
     """Resample the rotated map onto an upright grid. Return that, and its first centre in cells from the pivot."""
+    from scipy import ndimage  # Late, since `--help` imports this module.
+
     turn = np.array([[math.cos(yaw), -math.sin(yaw)], [math.sin(yaw), math.cos(yaw)]])
     corners = np.array([(0, 0), (1, 0), (0, 1), (1, 1)]) * free.shape[::-1] @ turn.T
     low, high = corners.round().min(axis=0), corners.round().max(axis=0)

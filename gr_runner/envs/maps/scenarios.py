@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from scipy import ndimage
 
 from gr_runner.envs.maps.files import read_lines
 from gr_runner.errors import ConfigError, shortened
@@ -65,6 +64,8 @@ class Scenarios:
 
 def has_path(rows: np.ndarray, cells: np.ndarray) -> np.ndarray:
     """For each problem, whether its start and its goal are free cells that are connected."""
+    from scipy import ndimage  # Late, since `--help` imports this module.
+
     regions = ndimage.label(cells)[0]
     start_region, goal_region = regions[rows[:, 1], rows[:, 0]], regions[rows[:, 3], rows[:, 2]]
     return (start_region > 0) & (start_region == goal_region)
