@@ -1,11 +1,43 @@
-"""Telling the user's own classes from those of installed libraries."""
+"""Finds the modules that a dotted name leads to, without importing them, and tells the user's from libraries'."""
 
 import functools
 import site
+import sys
 import sysconfig
+from collections.abc import Iterator
+from importlib import util
+from importlib.machinery import PathFinder
 from pathlib import Path
+from typing import NamedTuple
 
 _PACKAGE = Path(__file__).resolve().parents[1]
+
+
+class FoundModule(NamedTuple):
+    name: str
+    file: Path | None
+    """None for a namespace package, and for a module that is built into Python."""
+    is_package: bool
+
+
+def modules_along(dotted_name: str, folder: Path | None = None) -> Iterator[FoundModule]:
+    """The modules that importing the name would run, outermost first, if `folder` were last on `sys.path`."""
+    name, search_path = "", None
+    for part in dotted_name.split("."):
+        name = f"{name}.{part}" if name else part
+        if (module := sys.modules.get(name)) is not None:
+            origin, folders = getattr(module, "__file__", None), getattr(module, "__path__", None)
+        else:
+            if search_path is None and folder is None:
+                spec = util.find_spec(part) if part else None
+            else:  # By its last name alone, since a namespace package would look for its parent in `sys.modules`.
+                spec = PathFinder.find_spec(part, search_path or [*sys.path, str(folder)])
+            if spec is None:
+                return
+            origin, folders = spec.origin if spec.has_location else None, spec.submodule_search_locations
+        yield FoundModule(name, Path(origin) if origin else None, folders is not None)
+        if not (search_path := list(folders or ())):
+            return
 
 
 @functools.cache

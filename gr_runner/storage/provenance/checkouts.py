@@ -1,4 +1,4 @@
-"""Which code a run came from: ours, and the user's."""
+"""Finds the git commits that a run came from: gr_runner's, and the user's."""
 
 import contextlib
 import functools
@@ -16,7 +16,10 @@ _MAY_NAME_A_PROGRAM = re.compile(r"^(filter\.|core\.fsmonitor|extensions\.|remot
 
 
 def git_state(folder: Path) -> dict[str, str]:
-    """Empty outside a repository. The repository may be a stranger's, so no program that it names is run."""
+    """The commit, the branch, and whether files have changed. Empty outside a repository.
+
+    The repository may be a stranger's, so no program that its settings name is run.
+    """
 
     def git(*arguments: str) -> str:
         command = ["git", "--no-optional-locks", "-C", str(folder), *arguments]

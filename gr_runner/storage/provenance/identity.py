@@ -37,8 +37,10 @@ OUR_MODULES = ("gr_runner", *(name.replace("-", "_") for name in LEARNING_PACKAG
 
 @dataclass
 class Identity:
+    """Everything that one run depends on, apart from its settings."""
+
     given: Digests
-    """What is known before the run starts. The files that its code opens while it runs are in `opened()`."""
+    """What is known before the run starts."""
     sources: dict[str, list[Source]]
     named_files: dict[str, NamedFiles]
     read_elsewhere: Digests = field(default_factory=dict)
@@ -55,8 +57,8 @@ class Identity:
             code |= _installed_code(top_level_modules(settings, sources[part]), inputs[SOFTWARE])
             # Stored episodes may have been made by another version of a module than the one that runs now.
             earlier = given.get(part, {})
-            given[part] = earlier | {name: _joined(earlier.get(name, now), now) for name, now in code.items()}
-            named_files[part] = NamedFiles(_arguments(config, part, has_code=bool(code)), sources[part])
+            given[part] = earlier | {name: _both_versions(earlier.get(name), now) for name, now in code.items()}
+            named_files[part] = NamedFiles(_settings_for_own_code(config, part, has_code=bool(code)), sources[part])
         return cls({part: digests for part, digests in given.items() if digests}, sources, named_files)
 
     def add_reads(self, opened: Digests) -> None:
@@ -75,7 +77,7 @@ class Identity:
         return {"given": self.given, "opened": self.opened()}
 
     def changed_files(self, opened: Digests) -> list[str]:
-        """Those of a run's files that are no longer as the run read them."""
+        """The names of the files in `opened` whose content on disk has changed."""
         env = self.sources["env"]  # A training's files may lie beside the environment's code.
         now = {part: opened_files.as_they_are_now(names, self.sources[part] + env) for part, names in opened.items()}
         return differences(opened, now)
@@ -92,18 +94,18 @@ def differences(one: Digests, other: Digests) -> list[str]:
 
 
 def models_by_goal(keys: Mapping[Goal, str]) -> dict[str, str]:
-    """Loaded models are not named by their paths, so that they can be moved."""
+    """Names loaded models by their goals and not by their paths, so that moving one changes nothing."""
     if len(set(keys.values())) == 1:
         return {"the model": next(iter(keys.values()))}
     return {f"the model for {goal_label(goal)}": key for goal, key in keys.items()}
 
 
-def _joined(earlier: str, now: str) -> str:
-    return now if earlier == now else f"{earlier}, then {now}"
+def _both_versions(earlier: str | None, now: str) -> str:
+    return now if earlier in (None, now) else f"{earlier}, then {now}"
 
 
 def _installed_code(modules: Iterable[str], software: Collection[str]) -> dict[str, str]:
-    """The versions of those that are packages, apart from the ones that every run records."""
+    """The versions of the modules that are installed packages, apart from those that every run records."""
     versions: dict[str, str] = {}
     for module in sorted(set(modules) - sys.stdlib_module_names - {*OUR_MODULES, "__main__"}):
         places = files_of_module(module)
@@ -113,8 +115,8 @@ def _installed_code(modules: Iterable[str], software: Collection[str]) -> dict[s
     return versions
 
 
-def _arguments(config: Json, part: str, has_code: bool) -> object:
-    """The settings that may name a file for other code than ours. Maps and models have digests of their own."""
+def _settings_for_own_code(config: Json, part: str, has_code: bool) -> object:
+    """The settings that may name a file for the user's code to read. Maps and models have digests of their own."""
     if part == "env":
         envs = filter(None, (config["env"], config["rollout"]["env"]))
         return [[env.get("kwargs"), env.get("wrappers")] for env in envs]

@@ -1,4 +1,4 @@
-"""`recognizer.files`: files that a recognizer depends on, as the user lists them. Every recognizer takes the key."""
+"""Finds the files that the user lists under `recognizer.files`. Every recognizer takes that key."""
 
 import inspect
 import os
@@ -16,7 +16,7 @@ _OUTSIDE_FOLDER = "listed"
 
 
 def listed_files(recognizer: Json, config_dirs: Sequence[str | None]) -> dict[str, Path]:
-    """By the name under which a run saves each: its place in the config folder, if it has one."""
+    """Each file by the name under which a run saves it, which is its path in the config folder if it lies there."""
     given = recognizer.get(_KEY) or []
     if given and recognizer["name"] == "none":
         raise ConfigError("recognizer.files has no effect without a recognizer. Add one, or leave the key out.")
@@ -26,7 +26,7 @@ def listed_files(recognizer: Json, config_dirs: Sequence[str | None]) -> dict[st
     for entry in given if isinstance(given, list) else [given]:
         places = [Path(os.path.abspath(folder / os.path.expanduser(str(entry)))) for folder in (Path(), *folders)]
         place = next(filter(os.path.exists, places), None)
-        if place is None and _has_own_key(recognizer):  # The class gives the key a meaning of its own.
+        if place is None and _has_own_key(recognizer):  # The entry may mean something else to the class.
             continue
         if place is None:
             raise ConfigError(
@@ -50,11 +50,12 @@ def without_file_list(recognizer: Json) -> Json:
 
 
 def _is_input(path: Path) -> bool:
-    """Of a listed folder. A hidden file may hold credentials, and counts only if it is listed itself."""
+    """Whether a file in a listed folder counts. A hidden file may hold credentials, so it must be listed itself."""
     return path.is_file() and not path.name.startswith(".") and {".git", "__pycache__"}.isdisjoint(path.parts)
 
 
 def _has_own_key(recognizer: Json) -> bool:
+    """Whether the recognizer's class has a parameter named `files`."""
     if "_target_" not in recognizer:
         return False
     target = locate(recognizer["_target_"], "recognizer._target_")

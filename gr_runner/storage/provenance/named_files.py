@@ -1,6 +1,6 @@
-"""The files that the user's settings or source name.
+"""Finds the files whose names appear in the user's settings or source.
 
-The audit hook misses what compiled code reads, and a file that the code looks for but does not find.
+This adds what `opened_files` cannot see: files that compiled code reads, and files that are looked for but absent.
 """
 
 import os
@@ -24,7 +24,7 @@ _FILE_NAME = re.compile(r"[\w/.-]+\.[a-z]\w*")
 
 
 class NamedFiles:
-    """Make it before the work, and ask it afterwards: a file that has changed in between is an output."""
+    """Create this before a run's work, and call `digests` afterwards. A file that changed in between is an output."""
 
     def __init__(self, settings: object, sources: Sequence[Source]) -> None:
         self._sources, self._folders = sources, search_folders(sources)
@@ -32,7 +32,7 @@ class NamedFiles:
         for source in sources:
             # A driving script is left out, since it also names the files that it writes between two runs.
             if source.path and source.module != "__main__":
-                texts = set(source.texts())
+                texts = set(source.string_constants())
                 folders = _with_named_subfolders({Path.cwd(), source.path.parent}, texts)
                 paths |= _joined(folders, texts)
                 if _ASKS_WHETHER_A_FILE_EXISTS.search(source.content):
@@ -52,7 +52,7 @@ class NamedFiles:
 
 
 def _with_named_subfolders(folders: set[Path], texts: Collection[str]) -> set[Path]:
-    """Code writes a path in parts, as in `HERE / "weights" / "best.onnx"`."""
+    """Adds subfolders, because code often writes a path in parts, as in `HERE / "weights" / "best.onnx"`."""
     deepest = folders
     for _ in range(_MOST_FOLDERS_JOINED):
         deepest = set(filter(os.path.isdir, _joined(deepest, texts))) - folders

@@ -1,4 +1,4 @@
-"""The files that the user's own code opens. Python's audit hook reports them, and the stack says whose code it was.
+"""Records the files that the user's code opens. Python's audit hook reports each one, and the stack shows the caller.
 
 What a module has read is remembered for as long as the module stays imported, because the module may keep the content:
 a sweep's worker runs many jobs with one import.
@@ -31,7 +31,7 @@ _SYSTEM_FOLDERS = ("/proc", "/sys", "/dev", "/etc", "/usr", "/run")
 _SIMULATING_AND_TRAINING = ("gr_runner.envs.", "gr_runner.agents.")
 
 Occasion = Literal["import", "training", "other"]
-"""When a file was read. "training" covers all that a simulator or a trainer called."""
+"""When a file was read. "training" covers any call from a simulator or a trainer."""
 
 
 class _Read(NamedTuple):
@@ -44,7 +44,7 @@ class _Read(NamedTuple):
 @dataclass
 class _ModuleFiles:
     spec: object
-    """Python makes a new one whenever the module is imported again."""
+    """The module's `__spec__`, which Python replaces when the module is imported again."""
     read: dict[Path, _Read] = field(default_factory=dict)
     written: set[Path] = field(default_factory=set)
     listed_folders: set[Path] = field(default_factory=set)
@@ -64,7 +64,7 @@ _this_thread = threading.local()
 
 
 def watch(config_dirs: Iterable[str | None], settings: object = None) -> None:
-    """Call it for each job, before the user's code is imported. Python has no way to remove the hook again."""
+    """Starts recording for a job, before the user's code is imported. Python cannot remove the hook again."""
     _watch.config_dirs = [Path(folder) for folder in config_dirs if folder]
     _watch.named_files = {os.path.basename(text) for text in texts_in(settings)}
     if _watch.imported_earlier is None:
@@ -73,7 +73,7 @@ def watch(config_dirs: Iterable[str | None], settings: object = None) -> None:
 
 
 def files_read_by(sources: Sequence[Source], occasions: Iterable[Occasion] | None = None) -> dict[str, str]:
-    """By its name, the digest that each file had when it was read. A file that the code also wrote is no input."""
+    """The digest that each file had when it was read, by the file's name. Files that the code wrote are left out."""
     for source in sources:
         _guess_earlier_reads(source)
     modules, folders = [_files_of(source.module) for source in sources], search_folders(sources)
@@ -85,7 +85,7 @@ def files_read_by(sources: Sequence[Source], occasions: Iterable[Occasion] | Non
         if path not in no_inputs
         and (occasions is None or not read.occasions.isdisjoint(occasions))
         and (not read.is_argument or path.name in _watch.named_files)
-        and (path.exists() or any(map(path.is_relative_to, folders)))  # Any other was a temporary file.
+        and (path.exists() or any(map(path.is_relative_to, folders)))  # Otherwise it was a temporary file.
     }
     # Code that listed a folder, and read files of some kind there, would also read a new file of that kind.
     listed = set().union(*(module.listed_folders for module in modules))
@@ -115,12 +115,12 @@ def search_folders(sources: Sequence[Source]) -> list[Path]:
 
 
 def name_of(path: Path, folders: Sequence[Path]) -> str:
-    """Relative where it can be, so that a project can be moved."""
+    """The path relative to one of the folders if possible, so that a project can be moved."""
     return next((path.relative_to(folder) for folder in folders if path.is_relative_to(folder)), path).as_posix()
 
 
 def digest_now(path: Path) -> str:
-    """Of a file's content; or, for a pattern such as `weights/*.npy`, of the names that match."""
+    """The digest of a file's content. For a pattern such as `weights/*.npy`, that of the names which match."""
     if path.name.startswith("*"):
         names = sorted(name for name in glob.glob(path.name, root_dir=path.parent) if (path.parent / name).is_file())
         return json_digest(names) if names else MISSING
@@ -132,7 +132,7 @@ def digest_now(path: Path) -> str:
 
 @functools.lru_cache(maxsize=4096)
 def _digest_of_version(path: Path, *size_and_times: int) -> str:
-    """A large file is read once in a process, however often it is opened."""
+    """Cached, so that a large file is hashed only once, however often it is opened."""
     return file_digest(path)
 
 
@@ -153,7 +153,9 @@ def _guess_earlier_reads(source: Source) -> None:
     """A script may import a module before the hook exists. The files beside it that it names count as read then."""
     earlier = _watch.imported_earlier or {}
     if source.module in earlier and earlier.pop(source.module) is _spec_of(source.module) and source.path:
-        for path in (Path(os.path.abspath(source.path.parent / text)) for text in source.texts(in_functions=False)):
+        for path in (
+            Path(os.path.abspath(source.path.parent / text)) for text in source.string_constants(in_functions=False)
+        ):
             if os.path.isfile(path):
                 _note_read(source.module, path, "import")
 
@@ -196,40 +198,49 @@ def _note_read(module: str, path: Path, occasion: Occasion) -> None:
 
 
 def _caller(innermost: FrameType) -> tuple[str, Occasion] | None:
-    """The user's module that is being imported, or else the one that gr_runner called. None if there is neither."""
-    entered, our_function = None, None
+    """Finds the user's module for which a file is being opened, by walking the stack outward.
+
+    That is the module which is being imported, or else the one that gr_runner called. None if the file is opened for
+    gr_runner itself, for a library's import, for a figure, or by a script outside any run.
+    """
+    called_module, our_reader = None, None
     own_frames: list[FrameType] = []
     our_callers: list[str] = []
     for frame, _ in traceback.walk_stack(innermost):
         module, is_top_level = _module_of(frame), frame.f_code.co_name == "<module>"
         if module.partition(".")[0] == "gr_runner":
-            if entered is None:
-                our_function = module
+            if called_module is None:
+                our_reader = module
             else:
                 our_callers.append(module)
         elif our_callers:
             continue
         elif module == "__main__" or _is_own(frame.f_globals.get("__file__")):
             # Our own reads, such as those of the model cache, count only if they serve a call like `load_agent`.
-            if our_function not in (None, "gr_runner.api"):
+            if our_reader not in (None, "gr_runner.api"):
                 return None
             if is_top_level and module != "__main__":
                 return module, "import"
-            entered = module
+            called_module = module
             own_frames.append(frame)
-        elif entered is None and (is_top_level or module == "linecache"):  # A library's import, or a traceback.
+        elif called_module is None and (is_top_level or module == "linecache"):  # A library's import, or a traceback.
             return None
     is_driving_script = not our_callers and threading.current_thread() is threading.main_thread()
-    if entered is None or is_driving_script or any(name.startswith("gr_runner.plotting.") for name in our_callers):
+    if (
+        called_module is None
+        or is_driving_script
+        or any(name.startswith("gr_runner.plotting.") for name in our_callers)
+    ):
         return None
     is_training = any(name.startswith(_SIMULATING_AND_TRAINING) for name in our_callers)
-    return _subclass_module(own_frames) or entered, "training" if is_training else "other"
+    return _subclass_module(own_frames) or called_module, "training" if is_training else "other"
 
 
 def _subclass_module(own_frames: Sequence[FrameType]) -> str | None:
-    """What an inherited method reads for one subclass is no input of the other subclasses. Frames are innermost first.
+    """The subclass's module, if an inherited method is reading a file for it. `own_frames` are innermost first.
 
-    What a plain function of the base's module reads stays with the base, since that function may cache it for all.
+    Other subclasses do not depend on that file. But a file that a plain function of the base class's module reads
+    counts for the base, since the function may cache it for all subclasses.
     """
     instance = own_frames[-1].f_locals.get("self")
     module = type(instance).__module__

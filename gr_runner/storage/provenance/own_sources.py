@@ -1,4 +1,4 @@
-"""The source of the user's own classes that a config names, with that of their own modules that those import."""
+"""Collects the source of the user's modules that a config names, and of the user's modules that those import."""
 
 import ast
 import contextlib
@@ -10,10 +10,10 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib import util
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 
-from gr_runner.storage.user_code import is_outside_libraries
+from gr_runner.storage.user_code import is_outside_libraries, modules_along
 from gr_runner.tools import console
 from gr_runner.tools.files import json_digest
 
@@ -23,21 +23,25 @@ _DOTTED_NAME = re.compile(r"([A-Za-z_]\w*(?:\.[A-Za-z_]\w*)*)[.:]([A-Za-z_][\w/.
 @dataclass(frozen=True)
 class Source:
     name: str
-    """Where it would lie in a config folder, such as `worlds/puck.py`."""
+    """Where the file would lie in a config folder, such as `worlds/puck.py`."""
     content: bytes
     path: Path | None
+    """None for a class that was defined in a notebook."""
+
+    @property
+    def normalized(self) -> bytes:
+        """The content with Unix line ends, since git changes line ends between systems."""
+        return self.content.replace(b"\r\n", b"\n")
 
     @property
     def digest(self) -> str:
-        """Line ends do not count: git changes them between systems."""
-        return hashlib.sha256(self.content.replace(b"\r\n", b"\n")).hexdigest()
+        return hashlib.sha256(self.normalized).hexdigest()
 
     @property
     def module(self) -> str:
         return self.name.removesuffix(".py").removesuffix("/__init__").replace("/", ".") if self.path else "__main__"
 
-    def texts(self, in_functions: bool = True) -> Iterator[str]:
-        """Its string constants."""
+    def string_constants(self, in_functions: bool = True) -> Iterator[str]:
         nodes: list[ast.AST] = [_parsed(self)]
         while nodes:
             node = nodes.pop()
@@ -48,30 +52,27 @@ class Source:
 
 
 _as_imported: dict[str, tuple[ModuleSpec | None, Source]] = {}
-"""By module. A file that is edited while this process runs changes nothing here until its module is reloaded."""
+"""Each module's source when it was first seen imported. A later edit has no effect until the module is reloaded."""
 _warned_of: set[str] = set()
 
 
 def own_sources(config: object) -> list[Source]:
-    """`config` is any nest of dicts and lists. Every text in it that is the dotted name of the user's code counts."""
+    """`config` is nested dicts and lists. Every text in it that is a dotted name in the user's code counts."""
     found: dict[str, Source] = {}
-    for text in texts_in(config):
-        if match := _DOTTED_NAME.fullmatch(_entry_point(text) or text):
-            _collect(match[1], found)
-            if match[1] == "__main__" and (cell := _notebook_source(match[2])):
-                found[cell.name] = cell
+    for module, name in _dotted_names(config):
+        _collect(module, found)
+        if module == "__main__" and (cell := _notebook_source(name)):
+            found[cell.name] = cell
     return sorted(found.values(), key=lambda source: source.name)
 
 
 def digest_of(sources: list[Source]) -> str | None:
-    """Line ends do not count: git changes them between systems."""
-    texts = [[source.name, source.content.replace(b"\r\n", b"\n").hex()] for source in sources]
-    return json_digest(texts) if sources else None
+    return json_digest([[source.name, source.normalized.hex()] for source in sources]) if sources else None
 
 
 def top_level_modules(config: object, sources: list[Source]) -> set[str]:
-    """All that a config names, and all that these sources import."""
-    named = [match[1] for text in texts_in(config) if (match := _DOTTED_NAME.fullmatch(_entry_point(text) or text))]
+    """The top-level modules that a config names, and those that these sources import."""
+    named = [module for module, _ in _dotted_names(config)]
     imported = [name for source in sources for name in _imports(source, package="")]
     return {name.partition(".")[0] for name in (*named, *imported)}
 
@@ -84,6 +85,12 @@ def texts_in(value: object) -> Iterator[str]:
             yield from texts_in(item)
 
 
+def _dotted_names(config: object) -> list[tuple[str, str]]:
+    """The module and the attribute of each text that could name code."""
+    matches = (_DOTTED_NAME.fullmatch(_entry_point(text) or text) for text in texts_in(config))
+    return [(match[1], match[2]) for match in matches if match]
+
+
 def _entry_point(text: str) -> str | None:
     """The class behind a Gymnasium id that was registered without naming a module."""
     gymnasium = sys.modules.get("gymnasium")
@@ -91,36 +98,19 @@ def _entry_point(text: str) -> str | None:
     return f"{target.__module__}.{getattr(target, '__name__', '_')}" if callable(target) else target or None
 
 
-def _collect(module: str, found: dict[str, Source]) -> None:
-    """The module, the packages above it, and what those import."""
-    parts, search_path = module.split("."), None
-    for depth in range(1, len(parts) + 1):
-        name = ".".join(parts[:depth])
-        path, search_path = _locate(name, search_path)
+def _collect(dotted_name: str, found: dict[str, Source]) -> None:
+    """Adds to `found` the module, the packages above it, and whatever those import, as far as they are the user's."""
+    for name, path, is_package in modules_along(dotted_name):
         if path is not None and not is_outside_libraries(path):
             return
-        if path is not None and name not in found:
-            found[name] = _source(name, path)
-            for imported in _imports(found[name], name if search_path else name.rpartition(".")[0]):
+        if path is not None and name not in found and path.suffix == ".py" and path.is_file():
+            found[name] = _running_source(name, path)
+            for imported in _imports(found[name], name if is_package else name.rpartition(".")[0]):
                 _collect(imported, found)
-        if not search_path:
-            return
 
 
-def _locate(name: str, search_path: list[str] | None) -> tuple[Path | None, list[str]]:
-    """Its file, and the folders of its submodules, without importing it."""
-    if (module := sys.modules.get(name)) is not None:
-        origin, folders = getattr(module, "__file__", None), getattr(module, "__path__", None)
-    else:
-        spec = None
-        with contextlib.suppress(ImportError, ValueError, KeyError):
-            spec = util.find_spec(name) if search_path is None else PathFinder.find_spec(name, search_path)
-        origin, folders = (spec.origin, spec.submodule_search_locations) if spec else (None, None)
-    is_source = origin is not None and origin.endswith(".py") and Path(origin).is_file()
-    return Path(str(origin)) if is_source else None, list(folders or ())
-
-
-def _source(module: str, path: Path) -> Source:
+def _running_source(module: str, path: Path) -> Source:
+    """The source that this process runs, which is not the one on disk if the file was edited after its import."""
     name = module.replace(".", "/") + ("/__init__.py" if path.name == "__init__.py" else ".py")
     on_disk = Source(name, path.read_bytes(), path)
     if module not in sys.modules:
@@ -137,7 +127,7 @@ def _source(module: str, path: Path) -> Source:
 
 @functools.lru_cache(maxsize=256)
 def _parsed(source: Source) -> ast.Module:
-    """Empty if it is no Python. Importing it will say why."""
+    """Empty for invalid Python, since importing the module will report the error."""
     try:
         return ast.parse(source.content)
     except (SyntaxError, ValueError):
@@ -145,7 +135,7 @@ def _parsed(source: Source) -> ast.Module:
 
 
 def _imports(source: Source, package: str) -> Iterator[str]:
-    """Also what its texts name, such as the entry point of an environment that it registers."""
+    """The names that the source imports, and the modules of entry points such as `worlds:Puck` among its strings."""
     for node in ast.walk(_parsed(source)):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
@@ -153,10 +143,9 @@ def _imports(source: Source, package: str) -> Iterator[str]:
             with contextlib.suppress(ImportError):
                 base = util.resolve_name("." * node.level + (node.module or ""), package)
                 yield from (f"{base}.{alias.name}" for alias in node.names)
-        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-            match = _DOTTED_NAME.fullmatch(node.value)
-            if match and ":" in node.value:
-                yield match[1]
+    for text in source.string_constants():
+        if ":" in text and (match := _DOTTED_NAME.fullmatch(text)):
+            yield match[1]
 
 
 def _notebook_source(name: str) -> Source | None:

@@ -1,1 +1,1 @@
-"""The one gate that decides which of the code that a stored folder names may run."""
+"""Decides which of the code that a stored folder names may run. Other packages go through `gate.Gate`."""

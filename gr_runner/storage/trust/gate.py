@@ -1,21 +1,25 @@
-"""The gate that every stored folder passes before any name in it is imported, or any folder put on `sys.path`."""
+"""The gate that every stored folder passes before any name in it is imported, or any folder is put on `sys.path`."""
 
 import contextlib
+import functools
+import hashlib
 import sys
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from types import ModuleType
 
 from gr_runner.config.composer import make_importable
 from gr_runner.errors import UserError
 from gr_runner.storage.layout import OWN_FOLDER
+from gr_runner.storage.record import RECORD_FILE
 from gr_runner.storage.trust.judge import Judge
-from gr_runner.storage.trust.saved_code import start_importing, verified_copy
 from gr_runner.storage.trust.stored_folder import StoredFolder
 
 
 class UntrustedCodeError(UserError):
     def __init__(self, objections: Sequence[str], files: Mapping[str, Path]) -> None:
-        """`files` are those to read, by their digests."""
+        """`files` are the saved modules that the user should read, by their digests."""
         self.objections, self.files = objections, files
         lines = ["This folder names code that is not run unasked:", *(f"  {text}." for text in objections)]
         if files:
@@ -28,47 +32,82 @@ class UntrustedCodeError(UserError):
 
     @classmethod
     def of_all(cls, errors: Sequence["UntrustedCodeError"]) -> "UntrustedCodeError":
+        """One error for the jobs of a sweep, which names each objection and each distinct file once."""
         files = {digest: path for error in reversed(errors) for digest, path in error.files.items()}
         return cls(list(dict.fromkeys(text for error in errors for text in error.objections)), files)
 
 
 class Gate:
-    """Lets through the user's own code, and a library's class of the right kind. With `trusts_code`, anything."""
+    """Admits the user's own code, and a library's class of the right kind. With `trusts_code`, it admits anything."""
 
     def __init__(self, config_dir: str | None = None, trusts_code: bool = False) -> None:
         self.config_dir, self.trusts_code = config_dir, trusts_code
         self.saved_copy: Path | None = None
-        """With `trusts_code`, the copy of the last admitted run's files that is being imported from."""
-        self._importing = contextlib.ExitStack()
+        """With `trusts_code`, the temporary copy of the last admitted run's files, from which its code is imported."""
+        self._undo_imports = contextlib.ExitStack()
 
     def admit(self, folder: StoredFolder, stored: object) -> list[str]:
-        """Makes importable what `stored` names, or raises UntrustedCodeError. It is any nest of dicts and lists.
+        """Makes the code that `stored` names importable, or raises UntrustedCodeError.
 
-        Returns the config folders that `folder` was made from, as far as they may be used.
+        `stored` is nested dicts and lists from `folder`. Returns those of the folder's config folders that may be used.
         """
         make_importable(self.config_dir)
         if self.trusts_code:
-            config_dirs = self._trust(folder)
-        else:
-            config_dirs = folder.own_config_dirs()
-            if objections := Judge(folder, self.config_dir, config_dirs).objections(stored):
-                modules = {name: digest for name, digest in folder.saved_files.items() if name.endswith(".py")}
-                files = {digest: folder.path / OWN_FOLDER / name for name, digest in modules.items()}
-                raise UntrustedCodeError(objections, files)
-        return [str(config_dir) for config_dir in config_dirs]
+            return self._admit_everything(folder)
+        config_dirs = folder.own_config_dirs()
+        if objections := Judge(folder, self.config_dir, config_dirs).objections(stored):
+            modules = {name: digest for name, digest in folder.saved_files.items() if name.endswith(".py")}
+            files = {digest: folder.path / OWN_FOLDER / name for name, digest in modules.items()}
+            raise UntrustedCodeError(objections, files)
+        return list(map(str, config_dirs))
 
     def close(self) -> None:
         """Forgets the modules that were imported from a run's saved files."""
-        self._importing.close()
+        self._undo_imports.close()
         self.saved_copy = None
 
-    def _trust(self, folder: StoredFolder) -> list[Path]:
-        copy = verified_copy(folder)
+    def _admit_everything(self, folder: StoredFolder) -> list[str]:
+        # Only the files that the record lists are copied, so no other file or bytecode in the folder can run.
+        contents = tuple((name, _verified(folder.path, name, digest)) for name, digest in folder.saved_files.items())
+        copy = Path(_temporary_folder(contents).name) if contents else None
         if copy != self.saved_copy:
             self.close()
             self.saved_copy = copy
             if copy is not None and str(copy) not in sys.path:
-                start_importing(copy, self.config_dir is None, self._importing)
-        config_dirs = [*filter(None, [copy]), *folder.existing_config_dirs()]
-        make_importable(*map(str, config_dirs), None if copy else str(folder.path.absolute()))
+                self._import_from(copy)
+        config_dirs = list(map(str, [*filter(None, [copy]), *folder.existing_config_dirs()]))
+        make_importable(*config_dirs, None if copy else str(folder.path.absolute()))
         return config_dirs
+
+    def _import_from(self, copy: Path) -> None:
+        """The user's --config-dir wins over the copy. Without one, the copy wins even over imported modules."""
+        packages = {file.relative_to(copy).parts[0].removesuffix(".py") for file in copy.rglob("*.py")} - {"__main__"}
+        if self.config_dir is None:
+            self._undo_imports.callback(sys.modules.update, _unload(packages))
+        self._undo_imports.callback(_unload, packages)
+        sys.path.insert(0 if self.config_dir is None else len(sys.path), str(copy))
+        self._undo_imports.callback(sys.path.remove, str(copy))
+
+
+def _verified(run: Path, name: str, digest: str) -> bytes:
+    path = run / OWN_FOLDER / name
+    if Path(name).anchor or ".." in Path(name).parts:
+        raise UserError(f"{run / RECORD_FILE} lists {name}, which lies outside {OWN_FOLDER}. It is not run.")
+    content = path.read_bytes() if path.is_file() else None
+    if content is None or hashlib.sha256(content).hexdigest() != digest:
+        problem = "is missing" if content is None else "is not what the run saved: it does not match its digest"
+        raise UserError(f"{path} {problem}. Restore it, or give the code as --config-dir without --trust-code.")
+    return content
+
+
+@functools.cache  # The cache keeps the folder until the process ends, since the workers of a sweep import from it.
+def _temporary_folder(contents: tuple[tuple[str, bytes], ...]) -> "tempfile.TemporaryDirectory[str]":
+    folder = tempfile.TemporaryDirectory(prefix="gr_runner-code-")
+    for name, content in contents:
+        (path := Path(folder.name, name)).parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    return folder
+
+
+def _unload(packages: set[str]) -> dict[str, ModuleType]:
+    return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in packages}

@@ -1,10 +1,13 @@
-"""The code that a stored config or manifest would have imported and called."""
+"""Finds the dotted names in a stored config or manifest that a run would import and call."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from gr_runner.config.algorithms import SB3_PACKAGES
 from gr_runner.config.literals import parse_literal
 
+CORE_PACKAGES = ("gr_runner", "gymnasium", *SB3_PACKAGES)
+"""The packages that every run builds on."""
 _METHODS = {
     "env": ("build_simulator",),
     "environment": ("build_simulator",),
@@ -22,20 +25,19 @@ _METHODS = {
     "optimizer_class": ("zero_grad",),
     "kwargs": ("act",),  # highway-env imports the classes of its vehicles by name.
 }
-"""By the key that a name stands under: a class of the right kind has one of these."""
+"""For each config key, the methods of which a class of the right kind has at least one."""
 
 _SIMULATOR_IDS = (("env", "id"), ("environment", "id"))
 _CLASS_PARAMETERS = ("policy", "rollout_buffer_class")
 _NETWORK_PARTS = ("activation_fn", "features_extractor_class", "optimizer_class")
-_LOOKED_UP_IN_A_TABLE = ("nn.", "th.", "torch.")
+_LOOKED_UP_IN_A_TABLE = ("nn.", "th.", "torch.")  # These names are never imported.
 
 
 class Named(NamedTuple):
     key: str
     name: str
-    """Dotted."""
     methods: tuple[str, ...] | None
-    """None for a module, which is only imported."""
+    """The methods that belong under this key. None for a module, which is only imported."""
 
     @property
     def package(self) -> str:
@@ -43,7 +45,7 @@ class Named(NamedTuple):
 
 
 def named_code(value: object, path: tuple[str, ...] = ()) -> Iterator[Named]:
-    """`value` is any nest of dicts and lists."""
+    """`value` is nested dicts and lists, and `path` holds the keys that lead to it."""
     if path[-2:] == ("params", "policy_kwargs") and isinstance(value, str):
         value = parse_literal(value, ".".join(path))
     if isinstance(value, dict):

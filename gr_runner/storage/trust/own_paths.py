@@ -1,4 +1,4 @@
-"""The config folders, modules and MLflow addresses that the user's own configs have named on this machine.
+"""Remembers the config folders, modules and MLflow addresses that the user's own configs have named on this machine.
 
 A received folder can claim any path as its config folder, and may look just like one's own. So the proof that a path
 is the user's is kept where no received folder reaches: in the user's state folder, as one small file for each path.
@@ -12,23 +12,23 @@ from pathlib import Path
 
 import platformdirs
 
-from gr_runner.storage.trust.modules import FOUNDATIONS, module_files
-from gr_runner.storage.trust.named_code import Named
+from gr_runner.storage.trust.named_code import CORE_PACKAGES, Named
+from gr_runner.storage.user_code import modules_along
 
 
 def remember(place: Path | str) -> None:
-    """A text is the address of an MLflow store, without its password."""
+    """`place` is a path, or the address of an MLflow store without its password."""
     with contextlib.suppress(OSError):  # With no writable home, the user is later asked to name the place again.
         if not (note := _note_of(place)).exists():
             note.parent.mkdir(parents=True, exist_ok=True)
-            note.write_bytes(_spelled(place))
+            note.write_bytes(_text_of(place))
 
 
 def remember_modules(names: Iterable[Named]) -> None:
     for named in names:
-        if named.package not in FOUNDATIONS:
-            for file in module_files(named.name) or ():
-                remember(file)
+        for module in () if named.package in CORE_PACKAGES else modules_along(named.name):
+            if module.file:
+                remember(module.file)
 
 
 def is_remembered(place: Path | str) -> bool:
@@ -36,8 +36,8 @@ def is_remembered(place: Path | str) -> bool:
 
 
 def _note_of(place: Path | str) -> Path:
-    return platformdirs.user_state_path("gr-runner") / "own_paths" / hashlib.sha256(_spelled(place)).hexdigest()
+    return platformdirs.user_state_path("gr-runner") / "own_paths" / hashlib.sha256(_text_of(place)).hexdigest()
 
 
-def _spelled(place: Path | str) -> bytes:
+def _text_of(place: Path | str) -> bytes:
     return os.fsencode(place.resolve() if isinstance(place, Path) else f"tracking.uri={place}")

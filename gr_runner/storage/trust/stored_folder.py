@@ -18,7 +18,7 @@ _SAME_MOMENT_SECONDS = 0.5
 class StoredFolder:
     path: Path
     config_dirs: Sequence[str | None] = ()
-    """Where it says that its classes were found."""
+    """The config folders that it claims to have been made from."""
     saved_files: Mapping[str, str] = field(default_factory=dict)
     """The digest of each file under `own_files/`, by its name there."""
     earlier_release_file: Path | None = None
@@ -42,7 +42,7 @@ class StoredFolder:
         return any(map(file.resolve().is_relative_to, [path, *around]))
 
     def existing_config_dirs(self) -> list[Path]:
-        """A run records absolute paths only. A relative one would lead into whatever folder is current."""
+        """Only absolute paths count, as a run records them. A relative one would lead into the current folder."""
         folders = [Path(os.path.normpath(folder)) for folder in self.config_dirs if folder]
         return [
             folder
@@ -65,14 +65,14 @@ class StoredFolder:
         return not is_in_a_run and self.arrived_separately_from([*option_files(config_dir), *config_dir.glob("*.py")])
 
     def arrived_separately_from(self, files: Sequence[Path]) -> bool:
-        """For a folder of an earlier release: whether these files reached this disk independently of it.
+        """Whether these files reached this disk independently of the folder. False unless an earlier release wrote it.
 
         An archive can set a file's time of modification, but not the time at which it arrived (`st_ctime`).
         """
         if self.earlier_release_file is None:
             return False
         stored, arrivals = self.earlier_release_file.stat(), [file.lstat().st_ctime for file in files]
-        if abs(stored.st_ctime - stored.st_mtime) < _SAME_MOMENT_SECONDS:  # It was written here.
+        if abs(stored.st_ctime - stored.st_mtime) < _SAME_MOMENT_SECONDS:  # The folder was written here.
             return all(abs(arrival - stored.st_ctime) > _SAME_MOMENT_SECONDS for arrival in arrivals)
         return all(arrival < stored.st_mtime < stored.st_ctime for arrival in arrivals)
 

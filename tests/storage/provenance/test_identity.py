@@ -268,6 +268,6 @@ def test_an_edit_to_gr_runner_itself_runs_the_job_again(study, tmp_path):
         return "already finished" in done.stdout
 
     assert (is_skipped(), is_skipped()) == (False, True)
-    with (tmp_path / "checkout/gr_runner/scoring/evaluation.py").open("a") as source:
+    with (tmp_path / "checkout/gr_runner/errors.py").open("a") as source:
         source.write("# Edited.\n")
     assert not is_skipped()
