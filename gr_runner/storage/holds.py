@@ -1,4 +1,4 @@
-"""What each process is using under an output root, so that `clean` leaves it alone before any file refers to it."""
+"""Lets a process mark what it is using under an output root, so that `clean` spares it before any record names it."""
 
 import atexit
 import contextlib
@@ -17,23 +17,23 @@ HOLDS_FOLDER = ".held"
 _SIGNS_OF_USE = (".running", "models/.locks")
 
 _held: dict[tuple[int, Path], set[str]] = {}
-"""By process id too, since a forked child inherits this."""
+"""The references held, by process id and output root. The id is needed because a forked child inherits this dict."""
 
 
-def gate(output_root: Path) -> FileLock:
+def cleaning_lock(output_root: Path) -> FileLock:
     """The lock that `clean` takes while deleting, so that a run cannot claim a model that is half deleted."""
     (output_root / HOLDS_FOLDER).mkdir(exist_ok=True)
     return FileLock(output_root / HOLDS_FOLDER / ".lock")
 
 
 def hold(output_root: Path, references: Iterable[str]) -> None:
-    """Keys, paths or run ids. They are held until this process's next job has ended, or the process itself."""
+    """Holds model keys, paths or run ids, until this process's next job has ended or the process exits."""
     place = (os.getpid(), output_root)
     new = set(references) - _held.get(place, set())
     if not new or not any(os.path.isdir(output_root / sign) for sign in _SIGNS_OF_USE):
         return
     # A root that cannot be written to can still be read from.
-    with contextlib.suppress(OSError), gate(output_root), _own_file(output_root).open("a", encoding="utf-8") as file:
+    with contextlib.suppress(OSError), cleaning_lock(output_root), _own_file(output_root).open("a") as file:
         lines = sorted(new) if file.tell() else [process_identity(), *sorted(new)]
         file.writelines(f"{json.dumps(line)}\n" for line in lines)
         _held.setdefault(place, set()).update(new)
@@ -49,8 +49,8 @@ def release() -> None:
 
 
 def held(output_root: Path) -> list[str]:
-    """What live processes hold, each path also with its links resolved. One on another machine counts as alive."""
-    references = [reference for _, process, its in _holds(output_root) if not is_dead(process) for reference in its]
+    """What live processes hold, with each path also in resolved form. A process on another machine counts as alive."""
+    references = [name for _, process, names in _holds(output_root) if not is_dead(process) for name in names]
     return [*references, *map(os.path.realpath, filter(os.path.isabs, references))]
 
 
@@ -62,6 +62,7 @@ def forget_dead(output_root: Path) -> None:
 
 
 def _holds(output_root: Path) -> Iterator[tuple[Path, str, list[str]]]:
+    """Each file of holds, with the process on its first line and the references on the others."""
     for path in (output_root / HOLDS_FOLDER).glob("*.jsonl"):
         try:
             lines = [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]

@@ -1,1 +1,1 @@
-"""The only code that talks to MLflow, and its mirrors."""
+"""The only code that talks to MLflow, TensorBoard and Weights & Biases."""

@@ -1,4 +1,4 @@
-"""Copies of a run's config, scalars and videos in TensorBoard and Weights & Biases."""
+"""Sends a run's config, scalars and videos to TensorBoard and Weights & Biases."""
 
 import bisect
 import importlib.util

@@ -1,4 +1,4 @@
-"""The SQLite file of a local MLflow store."""
+"""Finds, creates and repairs the SQLite file of a local MLflow store."""
 
 import contextlib
 import functools
@@ -39,7 +39,7 @@ def file_of(uri: str) -> Path:
 
 
 def create(database: Path) -> None:
-    """Renames a whole one into place: a kill during the migration would leave a store that never opens."""
+    """Moves a finished database into place, since a kill while MLflow creates its tables would leave a broken one."""
     with replacing(database) as scratch, contextlib.closing(sqlite3.connect(scratch)) as copy:
         _empty_database().backup(copy)
 
@@ -56,7 +56,7 @@ def _empty_database() -> sqlite3.Connection:
     return in_memory
 
 
-def follow_move(database: Path, artifacts: str) -> None:
+def update_artifact_paths(database: Path, artifacts: str) -> None:
     """MLflow stores absolute artifact paths, which go stale when the output root is moved or copied."""
     with contextlib.closing(sqlite3.connect(database, timeout=SECONDS_FOR_A_WRITER)) as connection, connection:
         query = "SELECT DISTINCT artifact_location FROM experiments WHERE artifact_location LIKE 'file:%/mlartifacts'"

@@ -1,4 +1,4 @@
-"""Logging one run. After it has started, nothing that goes wrong here can fail the run."""
+"""Logs one run to MLflow and its mirrors. Once the run has started, nothing that goes wrong here can fail it."""
 
 import contextlib
 import functools
@@ -11,20 +11,20 @@ from typing import Protocol
 
 from gr_runner.config.sections import flatten
 from gr_runner.errors import describe, shortened
-from gr_runner.storage.results import OVERALL_ACCURACY, PARTIAL_ACCURACY
-from gr_runner.storage.tracking.deadline import NoAnswerError
+from gr_runner.storage.tracking.store import NoAnswerError
 from gr_runner.tools.secrets import masked
 from gr_runner.types import Json
 
 MetricPoint = tuple[str, float, int]
-"""Name, value and step."""
+"""A metric's name, value and step."""
 
 _SECONDS_BETWEEN_CURVE_UPDATES = 10
 _LONGEST_CAUSE = 300
-_HEADLINES = (PARTIAL_ACCURACY, OVERALL_ACCURACY, "rollout/mean_return", "eval/mean_return")
 
 
 class Sink(Protocol):
+    """A service that a run is logged to."""
+
     name: str
 
     def parameters(self, values: dict[str, str]) -> None: ...
@@ -43,9 +43,8 @@ class Tracker:
         self._warn = warn
         self._sinks: list[Sink] = []
         self._failures: dict[Sink, Exception] = {}
-        self._points: list[MetricPoint] = []
-        self._last_points: list[MetricPoint] = []
-        self._flushed = time.monotonic()
+        self._unsent: list[MetricPoint] = []
+        self._last_flush = time.monotonic()
         self.seconds = 0.0
 
     def add(self, sink: Sink) -> None:
@@ -55,6 +54,7 @@ class Tracker:
         return sink in self._failures
 
     def attempt(self, sink: Sink, action: Callable[[], None]) -> None:
+        """Runs an action on a sink that still works, and turns its failure into a warning."""
         if sink in self._failures:
             return
         started = time.perf_counter()
@@ -69,39 +69,33 @@ class Tracker:
     def log_config(self, config: Json) -> None:
         flat = {key: value if isinstance(value, str) else json.dumps(value) for key, value in flatten(config).items()}
         shown = {key: masked(value) for key, value in flat.items()}
-        for sink in self._sinks:
-            self.attempt(sink, functools.partial(sink.parameters, shown))
+        self._on_every_sink(lambda sink: sink.parameters(shown))
 
-    def log_scalars(self, scalars: Mapping[str, float], step: int = 0, at_close: bool = False) -> None:
-        """MLflow's comparison view opens on a run's first metric, so headline ones go first, and the rest may wait."""
-        names = sorted(scalars, key=lambda name: _HEADLINES.index(name) if name in _HEADLINES else len(_HEADLINES))
-        points = [(name, float(scalars[name]), step) for name in names if math.isfinite(scalars[name])]
-        (self._last_points if at_close else self._points).extend(points)
-        if self._sinks and time.monotonic() - self._flushed > _SECONDS_BETWEEN_CURVE_UPDATES:
-            self._send_points()
+    def log_scalars(self, scalars: Mapping[str, float], step: int = 0) -> None:
+        """Values that are not finite are left out. The others are sent in batches."""
+        self._unsent += [(name, float(value), step) for name, value in scalars.items() if math.isfinite(value)]
+        if self._sinks and time.monotonic() - self._last_flush > _SECONDS_BETWEEN_CURVE_UPDATES:
+            self.flush()
 
     def flush(self) -> None:
-        """Also the points that were to wait."""
-        self._points, self._last_points = self._points + self._last_points, []
-        self._send_points()
-
-    def _send_points(self) -> None:
-        points, self._points, self._flushed = self._points, [], time.monotonic()
-        for sink in self._sinks if points else ():
-            self.attempt(sink, functools.partial(sink.scalars, points))
+        points, self._unsent, self._last_flush = self._unsent, [], time.monotonic()
+        if points:
+            self._on_every_sink(lambda sink: sink.scalars(points))
 
     def log_file(self, source: Path, folder: str = "") -> None:
-        """Files are named one by one, so that nothing else which lies beside them leaves the machine."""
+        """Takes one file and never a folder, so that nothing which merely lies beside it leaves the machine."""
         self.flush()  # An upload is the likeliest thing to fail, and must not take the metrics with it.
-        for sink in self._sinks:
-            self.attempt(sink, functools.partial(sink.file, source, folder))
+        self._on_every_sink(lambda sink: sink.file(source, folder))
 
     def close(self, status: str, error: str | None) -> None:
         error = error and masked(error)
         self.flush()
-        for sink in self._sinks:
-            self.attempt(sink, functools.partial(sink.close, status, error, is_whole=True))
+        self._on_every_sink(lambda sink: sink.close(status, error, is_whole=True))
         for sink, failure in self._failures.items():
-            if not isinstance(failure, NoAnswerError):  # A server that was away may be back by now.
+            if not isinstance(failure, NoAnswerError):  # A server that was down may be back by now.
                 with contextlib.suppress(Exception):
                     sink.close(status, error, is_whole=False)
+
+    def _on_every_sink(self, action: Callable[[Sink], None]) -> None:
+        for sink in self._sinks:
+            self.attempt(sink, functools.partial(action, sink))

@@ -6,7 +6,7 @@ from pathlib import Path
 from support import QUICK, TESTS, client
 
 from gr_runner.storage.migrations.model_pointers import follow_pointers
-from gr_runner.storage.tracking.stored_once import COPIES_FOLDER, store_locally
+from gr_runner.storage.tracking.artifacts import COPIES_FOLDER, store_locally
 
 
 def test_a_folder_of_artifacts_holds_one_copy_and_each_run_stays_whole(run, root, tmp_path):
@@ -24,11 +24,11 @@ def test_a_folder_of_artifacts_holds_one_copy_and_each_run_stays_whole(run, root
 def test_damage_to_the_common_copy_does_not_reach_later_runs(tmp_path):
     (source := tmp_path / "model.zip").write_bytes(b"weights")
     runs = [tmp_path / "store" / name / "artifacts" for name in "abc"]
-    store_locally(source, runs[0], "model", is_shared=True)
+    store_locally(source, runs[0], "model")
     (copy,) = (tmp_path / "store" / COPIES_FOLDER).iterdir()
     copy.write_bytes(b"damaged")
     for artifacts in runs[1:]:
-        store_locally(source, artifacts, "model", is_shared=True)
+        store_locally(source, artifacts, "model")
     assert (runs[1] / "model/model.zip").read_bytes() == b"weights"
     assert (runs[1] / "model/model.zip").samefile(runs[2] / "model/model.zip")
 
@@ -40,7 +40,7 @@ def test_a_file_system_without_links_gets_copies(tmp_path, monkeypatch):
     monkeypatch.setattr("os.link", refuse)
     (source := tmp_path / "model.zip").write_bytes(b"weights")
     for name in "ab":
-        store_locally(source, tmp_path / "store" / name / "artifacts", "model", is_shared=True)
+        store_locally(source, tmp_path / "store" / name / "artifacts", "model")
     assert [path.read_bytes() for path in (tmp_path / "store").rglob("*") if path.is_file()] == [b"weights"] * 2
 
 

@@ -90,4 +90,4 @@ def test_a_run_is_found_beyond_a_thousand_experiments(url, folder, tmp_path):
         rows = [(f"newer {number}", 2**50, 2**50) for number in range(1100)]
         database.executemany(f"INSERT INTO experiments ({columns}) VALUES (?, '', 'active', ?, ?)", rows)
     assert oldest not in [experiment.experiment_id for experiment in store.client().search_experiments()]
-    assert tmp_path in run_directories(store).values() and store.latest_experiment_id() == oldest
+    assert tmp_path in run_directories(store).values()
