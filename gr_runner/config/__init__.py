@@ -1,1 +1,1 @@
-"""From the command line and YAML files to typed settings."""
+"""Composes the command line and YAML files into a config, and checks that config against a schema."""

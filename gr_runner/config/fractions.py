@@ -1,4 +1,4 @@
-"""Fractions of an episode: reading them, counting their steps, and naming them."""
+"""Reads a fraction of an episode, counts the steps that it keeps, and writes it as a percentage."""
 
 import functools
 from decimal import Decimal
@@ -23,7 +23,7 @@ def read_fraction(value: object) -> object:
 
 @functools.lru_cache(maxsize=4096)
 def _as_typed(fraction: float) -> Fraction:
-    """In binary, 0.29 × 100 falls just short of 29, and 1/7 × 14 of 2."""
+    """The exact ratio that the user meant. As floats, 0.29 × 100 falls just short of 29."""
     ratio = Fraction(fraction).limit_denominator(_LARGEST_DENOMINATOR)
     return ratio if float(ratio) == fraction else Fraction(repr(fraction))
 

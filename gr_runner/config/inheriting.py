@@ -1,4 +1,4 @@
-"""With `data.path`, the left half of the config is that of whoever made the episodes."""
+"""A run on stored episodes inherits the settings that made them: the environment, the actor and the noise."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,8 @@ from gr_runner.errors import ConfigError
 from gr_runner.types import Json
 
 AGENT_SECTIONS = ("algorithm", "recipe", "train", "model", "curiosity", "dynamics", "guidance")
-LEFT_HALF = ("env", "actor", "rollout", "noise", *AGENT_SECTIONS, "device", "threads")
+RECORDING_KEYS = ("env", "actor", "rollout", "noise", *AGENT_SECTIONS, "device", "threads")
+"""The top-level keys that decide which episodes are recorded."""
 _FIXES = {
     "noise": "To change what the recognizer expects, use assume.noise.",
     "env.goals": "To change the candidates, use assume.goals.",
@@ -25,13 +26,16 @@ class Origin:
     """What is known of how stored episodes were made."""
 
     values: Json
-    """`seed`, `observe`, and those sections of the left half that are known."""
+    """`seed`, `observe`, and those of `RECORDING_KEYS` that are known."""
     env_option: str | None
     config_dir: str | None
 
 
 def inherit(config: DictConfig, own: Json, origin: Origin, stated: set[str]) -> None:
-    """Puts the origin's values into `config`, whose own are `own`. What the user stated is kept, or refused."""
+    """Puts the origin's values into `config`. `own` holds the values that `config` has before that.
+
+    A stated seed or key of `observe` is kept. Any other stated key must agree with the origin.
+    """
     _refuse_conflicts(own, origin.values, stated)
     observe = {
         key: value
@@ -39,14 +43,13 @@ def inherit(config: DictConfig, own: Json, origin: Origin, stated: set[str]) -> 
         if f"observe.{key}" not in stated and "observe" not in stated
     }
     with open_dict(config):
-        for key in LEFT_HALF:
+        for key in RECORDING_KEYS:
             if key in origin.values:
                 config[key] = escape_interpolations(origin.values[key])
         if "seed" not in stated:
             config.seed = origin.values["seed"]
-        config.observe = escape_interpolations(
-            {**own["observe"], **observe, "own_modes": _own_modes(own, origin.values, observe)}
-        )
+        observe["own_modes"] = _own_modes(own, origin.values, observe)
+        config.observe = escape_interpolations(own["observe"] | observe)
 
 
 def _own_modes(own: Json, stored: Json, inherited: Json) -> Json:
@@ -60,7 +63,7 @@ def _refuse_conflicts(own: Json, stored: Json, stated: set[str]) -> None:
     given, known = flatten(own), flatten(stored)
     for key in sorted(stated):
         section = key.partition(".")[0]
-        if section not in LEFT_HALF or (section == "env" and "env" not in stored):
+        if section not in RECORDING_KEYS or (section == "env" and "env" not in stored):
             continue
         for leaf in [f"{key}.name"] if key in GROUPS else [k for k in given if f"{k}.".startswith(f"{key}.")]:
             if leaf not in known or known[leaf] != given[leaf]:

@@ -1,4 +1,4 @@
-"""`pair=NAME` stands for one of the lists of overrides under `pairs`."""
+"""Expands `pair=NAME`, which stands for one of the lists of overrides under `pairs`."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ _DELETED = object()
 
 
 def with_pair(composer: Composer, config: DictConfig) -> DictConfig:
-    """Composed again with the overrides that `pair` names, if it names any."""
+    """The config composed again with its pair's overrides. Without a pair, the config itself."""
     with explained():
         if config.get("pair") is None:
             return config
@@ -56,7 +56,7 @@ def _refuse_conflicts(name: str, of_pair: Sequence[str], typed: Sequence[str]) -
 
 
 def _settings(overrides: Sequence[str]) -> Json:
-    """By dotted key. `train.her={strategy:final}` sets `train.her.strategy`."""
+    """The value of each dotted key. `train.her={strategy:final}` sets `train.her.strategy`."""
     settings: Json = {}
     for text in overrides:
         settings |= flatten({key_of(text): _DELETED if text.startswith("~") else parsed_override(text).value()})

@@ -46,7 +46,7 @@ def _distinct(values: list[object]) -> list[object]:
 
 
 Fraction = Annotated[Number, BeforeValidator(read_fraction), AfterValidator(_in_unit_interval)]
-_SET = (BeforeValidator(_as_list), AfterValidator(_distinct))
+_DISTINCT_LIST = (BeforeValidator(_as_list), AfterValidator(_distinct))
 
 
 class AlgorithmSettings(Settings):
@@ -96,7 +96,7 @@ class TrainSettings(Settings):
     vec_env: Literal["in_process", "subprocess"]
     seed: Seed
     fast: bool
-    fast_ppo: bool = False  # The first release's records lack it, and its PPO was stock SB3.
+    fast_ppo: bool = False
     stop_at_success: Probability | None
     stop_at_reward: Number | None
     eval: EvaluationSettings
@@ -111,7 +111,7 @@ class TrainSettings(Settings):
     random_actions: Probability
     time_feature: bool
     frame_stack: Annotated[Count, Field(le=64)]
-    waves: Annotated[list[Positive], Field(max_length=32)] = Field(default_factory=list)  # Old records lack it.
+    waves: Annotated[list[Positive], Field(max_length=32)] = Field(default_factory=list)
     callbacks: list[Component]
     init_from: str | None
     zoo_recipe: str | None
@@ -169,17 +169,16 @@ class DataSettings(Settings):
     time_format: str | None
     decimal: Literal["point", "comma"] | None
     digests: dict[str, str]
-    """Of those among `path`, `train` and `goals` that are imported."""
+    """The digest of the files behind each of `path`, `train` and `goals` that is imported."""
     import_version: Literal[1] | None = None
-    """Set by `reproduce` alone: what that version of the reader imported is used, if it still exists."""
+    """Only `reproduce` sets this, to reuse what an earlier version of the reader imported, if that still exists."""
 
 
 class ObserveSettings(Settings):
-    fractions: Annotated[list[Fraction], Field(min_length=1, max_length=1000), *_SET]
-    modes: Annotated[list[str], Field(min_length=1), *_SET]
-    channels: Annotated[list[Literal["states", "actions"]], Field(min_length=1), *_SET]
+    fractions: Annotated[list[Fraction], Field(min_length=1, max_length=1000), *_DISTINCT_LIST]
+    modes: Annotated[list[str], Field(min_length=1), *_DISTINCT_LIST]
+    channels: Annotated[list[Literal["states", "actions"]], Field(min_length=1), *_DISTINCT_LIST]
     sensor_noise: NonNegative
-    # Datasets of format version 1 lack the rest.
     outliers: Probability = 0.0
     step_numbers: bool = True
     own_modes: dict[str, Component] = Field(default_factory=dict)
@@ -218,7 +217,7 @@ class TrackingSettings(Settings):
     uri: str | None
     experiment: Annotated[str, Field(min_length=1, max_length=250)]
     run_name: str | None
-    mirrors: Annotated[list[Literal["tensorboard", "wandb"]], *_SET]
+    mirrors: Annotated[list[Literal["tensorboard", "wandb"]], *_DISTINCT_LIST]
 
 
 class LearningSettings(Settings):
@@ -233,11 +232,13 @@ class LearningSettings(Settings):
 
 
 class StatedSeed(Settings):
+    """Checks the seed that a user gave, before a search may replace it."""
+
     seed: Seed
 
 
 class RunSettings(LearningSettings):
-    seed: Annotated[Integer, Field(ge=0)]  # A `StatedSeed`, or a trial's.
+    seed: Annotated[Integer, Field(ge=0)]  # A trial of a search has a seed beyond the limit of `Seed`.
     output_root: Path
     device: Literal["cpu", "cuda", "auto"]
     threads: Annotated[Count, Field(le=1024)]

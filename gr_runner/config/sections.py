@@ -1,4 +1,4 @@
-"""Configs as plain nested dicts."""
+"""Helpers for configs in the form of plain nested dicts."""
 
 import re
 from typing import Any, cast
@@ -13,7 +13,7 @@ def plain(config: Container, resolve: bool = True) -> Json:
 
 
 def escape_interpolations(value: Any) -> Any:
-    """Values that were resolved once, made safe to put into a DictConfig: their `${...}` is now mere text."""
+    """Escapes each `${...}`, so that values which are already resolved stay as they are in a DictConfig."""
     if isinstance(value, dict):
         return {key: escape_interpolations(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -24,11 +24,12 @@ def escape_interpolations(value: Any) -> Any:
 
 
 def merged(base: Json, changes: Json) -> Json:
-    """As Hydra merges: a change inside a mapping keeps that mapping's other keys."""
+    """Merges as Hydra does: a change inside a mapping keeps that mapping's other keys."""
     return plain(OmegaConf.merge(escape_interpolations(base), escape_interpolations(changes)))
 
 
 def flatten(config: Json, prefix: str = "") -> Json:
+    """The values by their dotted keys. An empty mapping counts as a value."""
     flat: Json = {}
     for key, value in config.items():
         flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) and value else {f"{prefix}{key}": value}

@@ -1,4 +1,4 @@
-"""The least that must hold of a config before it can be resolved. The schema checks the rest afterwards."""
+"""Checks the sections and types that resolving a config relies on. The schema checks the rest afterwards."""
 
 import errno
 import os
@@ -14,9 +14,9 @@ _SECTIONS = (
     *("observe", "observe.own_modes", "assume", "pairs"),
 )
 _SECTIONS_IF_PRESENT = ("recognizer.agent.train", "recognizer.agent.params")
-_KINDS: dict[str, tuple[type, ...]] = {
+_TYPES: dict[str, tuple[type, ...]] = {
     "output_root": (str, int),
-    "seed": (object,),
+    "seed": (object,),  # `object` asks only that the key exists.
     "env.name": (str, int),
     "env.goals": (object,),
     "env.task": (object,),
@@ -36,11 +36,13 @@ def check_shapes(values: Json) -> None:
             shown = None if value is _ABSENT else value
             fix = f"`defaults: [override /{key}: {shortened(str(shown))}]`" if key in GROUPS else f"{key}.KEY=VALUE"
             raise ConfigError(f"{key}={shortened(repr(shown))}: {key} is a section of keys. Write {fix}.")
-    for key, kinds in _KINDS.items():
+    for key, types in _TYPES.items():
         if (value := _get(values, key)) is _ABSENT:
             raise ConfigError(f"{key} is missing. Give it a value.")
-        if not isinstance(value, kinds):
-            raise ConfigError(f"{key}={shortened(repr(value))}: it takes no such value. See docs/configuration.md.")
+        if not isinstance(value, types):
+            raise ConfigError(
+                f"{key}={shortened(repr(value))}: this is the wrong type of value. See docs/configuration.md."
+            )
     for key in PATH_KEYS:
         _check_path(key, _get(values, key))
 
@@ -58,4 +60,4 @@ def _check_path(key: str, value: object) -> None:
         os.stat(str(value))
     except (OSError, ValueError) as error:
         if isinstance(value, dict | list) or getattr(error, "errno", errno.ENAMETOOLONG) == errno.ENAMETOOLONG:
-            raise ConfigError(f"{key}={shortened(repr(value))} can be no file's name. Give a path.") from None
+            raise ConfigError(f"{key}={shortened(repr(value))} cannot be the name of a file. Give a path.") from None

@@ -1,4 +1,4 @@
-"""Tuples among the arguments of a simulator. YAML and JSON have only lists, so `(3,4)` is kept as [_tuple_,3,4]."""
+"""Carries tuples among a simulator's arguments. YAML and JSON have only lists, so `(3,4)` is kept as [_tuple_,3,4]."""
 
 import ast
 import re
@@ -14,7 +14,7 @@ _KEYS_WITH_TUPLES = re.compile(r"(rollout\.)?env\.(kwargs|wrappers|reset_options
 Value = TypeVar("Value")
 
 
-class _Marker(ast.NodeTransformer):
+class _TupleMarker(ast.NodeTransformer):
     found = False
 
     def visit_Tuple(self, node: ast.Tuple) -> ast.List:
@@ -26,7 +26,7 @@ def marked_text(key: str, typed: str) -> str | None:
     """The typed value with its tuples as marked lists. None if it has none, or the key takes none."""
     if not (_KEYS_WITH_TUPLES.fullmatch(key) and typed.startswith(("(", "[", "{", "dict(")) and "(" in typed):
         return None
-    marker = _Marker()
+    marker = _TupleMarker()
     try:
         text = ast.unparse(marker.visit(ast.parse(typed, mode="eval")))
     except (SyntaxError, ValueError, RecursionError):
@@ -35,6 +35,7 @@ def marked_text(key: str, typed: str) -> str | None:
 
 
 def with_tuples(value: Value) -> Value:
+    """Turns the marked lists back into tuples."""
     if isinstance(value, dict):
         return cast(Value, {key: with_tuples(item) for key, item in value.items()})
     if isinstance(value, list):

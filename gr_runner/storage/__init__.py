@@ -1,1 +1,1 @@
-"""The JSON files of a run folder: what was asked, and what came of it."""
+"""What runs leave on disk and in MLflow: run folders, their records, what made each result, and which code may run."""

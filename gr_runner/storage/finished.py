@@ -1,4 +1,4 @@
-"""The index behind `skip_finished`."""
+"""The index of finished runs, in which `skip_finished` looks a job up."""
 
 import os
 from pathlib import Path
@@ -12,13 +12,12 @@ from gr_runner.types import Json
 
 
 class FinishedIndex:
-    """Which configs have finished, and where: one small file each, so that jobs need no lock."""
+    """One job's entry in the index. Each entry is a small file of its own, so that jobs need no lock."""
 
     def __init__(self, output_root: Path, config: Json, model_keys: list[str], identity: Identity) -> None:
         self._root, self._identity = output_root, identity
-        self._path = (
-            output_root / "finished" / f"{json_digest([config_digest(config), model_keys, identity.given])}.json"
-        )
+        name = json_digest([config_digest(config), model_keys, identity.given])
+        self._path = output_root / "finished" / f"{name}.json"
 
     def add(self, directory: Path) -> None:
         self._path.parent.mkdir(exist_ok=True)
@@ -31,6 +30,7 @@ class FinishedIndex:
         write_json(self._path, entry)
 
     def find(self) -> Path | None:
+        """The folder of a finished run with the same config, code and files."""
         try:
             entry = read_versioned_json(self._path, FORMAT_VERSION)
             directory = Path(os.path.normpath(self._root / entry["directory"]))

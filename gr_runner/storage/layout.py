@@ -1,4 +1,4 @@
-"""Where things lie in a run folder."""
+"""The names of the files and folders that a run writes."""
 
 import re
 from contextlib import AbstractContextManager, suppress
@@ -15,7 +15,7 @@ RESULTS_FILE = "results.json"
 LINK_FILE = "dataset.json"
 TRACEBACK_FILE = "traceback.txt"
 LOG_FILE = "log.txt"
-"""What a job of a sweep would have said in the terminal."""
+"""What a job of a sweep would have printed."""
 LOCK_FILE = ".lock"
 CONFIG_FILE = "config.yaml"
 CURVES_FILE = "curves.json"
@@ -42,10 +42,11 @@ _VIDEO = re.compile(r"episode-\d+_goal-(free|[-\d._e]+)\.webm")
 class RunFolder:
     path: Path
     flat: bool = False
-    """As `score` writes it: with the results and figures at the top, and not in folders of their own."""
+    """Whether the results and figures lie at the top, as `score` writes them, and not in folders of their own."""
 
     @classmethod
     def found(cls, path: Path) -> "RunFolder":
+        """An existing folder, in whichever of the two layouts it has."""
         return cls(path, flat=(path / QUERIES_FILE).is_file() and not (path / "recognition").is_dir())
 
     @property
@@ -65,7 +66,7 @@ class RunFolder:
         return self.path / "videos"
 
     def written_files(self) -> dict[Path, str]:
-        """The files that the run wrote, each with its folder among MLflow's artifacts. Any other is someone else's."""
+        """The files that the run wrote, each with its folder among MLflow's artifacts. Other files are the user's."""
         files = {self.dataset / name: "dataset" for name in DATASET_FILES}
         files |= {self.figures / name: "figures" for name in (*_DATASET_FIGURES, "visits.png")}
         if (self.results / QUERIES_FILE).is_file():
@@ -77,10 +78,7 @@ class RunFolder:
         return {path: folder for path, folder in files.items() if path.is_file() and not path.is_symlink()}
 
     def _copied_inputs(self) -> list[Path]:
-        """Those that the record lists, unless a name leads out of the folder.
-
-        Release 0.2 also listed `kept_tables`. Those count as the user's, since they may have unused columns.
-        """
+        """The files under `own_files/` that the record lists, unless a name leads out of that folder."""
         names: list[str] = []
         with suppress(UserError):
             record = read_record(self.path)
@@ -96,6 +94,6 @@ class RunFolder:
         )
 
     def set_aside(self) -> Path | None:
-        """What an earlier run left here."""
+        """Moves what an earlier run left here into `.earlier/`, and returns the new place."""
         names = (*FILES, *FLAT_FILES, OWN_FOLDER) if self.flat else (*FILES, *FOLDERS, SCORES_FOLDER, "tensorboard")
         return set_aside(self.path, names)

@@ -1,4 +1,4 @@
-"""Reading a run's results back, if they are still what the run wrote."""
+"""Reads a run's results back, and checks that they are still what the run wrote."""
 
 import json
 from collections.abc import Container
@@ -13,10 +13,9 @@ from gr_runner.tools.files import file_digest, require_digests
 from gr_runner.types import Json
 
 RESULTS_VERSION = 2
-"""Version 1 estimated the step metrics of long episodes, and had confusion matrices for any number of goals."""
 
 PARTIAL_ACCURACY = "recognition/accuracy/partial"
-"""Over the views whose fraction is below 1, with the same weight for every episode."""
+"""The accuracy over the views whose fraction is below 1, with the same weight for every episode."""
 OVERALL_ACCURACY = "recognition/accuracy/all"
 CREDIT_METRICS = {"recognition/accuracy/": "credit", "recognition/nearest_goal/": "nearest_goal_credit"}
 """By the start of a metric's name, the column of `queries.parquet` that the metric averages."""
@@ -28,13 +27,13 @@ def headline_metric(metrics: Container[str]) -> str:
 
 
 def result_digests(folder: RunFolder) -> dict[str, str]:
-    """Of the files that reports are computed from."""
+    """The digests of the files that reports are computed from."""
     paths = [path for path in (folder.results / QUERIES_FILE, folder.path / CURVES_FILE) if path.is_file()]
     return {path.relative_to(folder.path).as_posix(): file_digest(path) for path in paths}
 
 
 def verify_results(folder: RunFolder, summary: Summary) -> None:
-    """Raises UserError for damage. A summary without digests has at least the accuracy to compare with."""
+    """Raises UserError if the results are damaged. If the summary has no digests, its accuracy is checked instead."""
     if summary.files is not None:
         require_digests(folder.path, summary.files)
         return
@@ -55,7 +54,7 @@ def read_queries(folder: RunFolder) -> pa.Table:
 
 
 def read_curves(folder: RunFolder) -> Json:
-    """Each model's curve, by its key."""
+    """Each model's training curve, by the model's key."""
     path = folder.path / CURVES_FILE
     try:
         return dict(json.loads(path.read_text(encoding="utf-8"))) if path.is_file() else {}

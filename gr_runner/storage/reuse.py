@@ -1,4 +1,4 @@
-"""Refusing a run's or a sweep's folder in which the user's own files would be replaced or moved aside."""
+"""Refuses a run's or a sweep's folder in which the user's own files would be replaced or moved aside."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -23,7 +23,7 @@ _RECORDS = (SUMMARY_FILE, RECORD_FILE)
 
 
 def require_free_for_run(folder: RunFolder, key: str) -> None:
-    if folder.flat:  # Release 0.1 wrote scores without a record.
+    if folder.flat:  # A folder of scores may hold results without a record.
         require_own_folder(folder.path, (*FILES, *FLAT_FILES, OWN_FOLDER), (*_RECORDS, RESULTS_FILE), key)
     else:
         require_own_folder(folder.path, _OF_A_RUN, _RECORDS, key)

@@ -1,4 +1,4 @@
-"""Which run folders are in use, so that a run that was killed outright does not stay `running`."""
+"""Lists the run folders that are in use, so that a run which got SIGKILL does not stay `running` for ever."""
 
 import contextlib
 from collections.abc import Iterator
@@ -13,12 +13,12 @@ from gr_runner.tools.processes import is_dead, process_identity
 
 @contextlib.contextmanager
 def listed_as_running(output_root: Path, directory: Path) -> Iterator[None]:
-    """Also settles the entries that dead processes left."""
+    """Lists this run while the block lasts. First it marks the listed runs of dead processes as killed."""
     folder = output_root / ".running"
     folder.mkdir(exist_ok=True)
     for path in folder.glob("[!.]*.json"):
         with contextlib.suppress(UserError, OSError):
-            _settle(path)
+            _close_if_dead(path)
     forget_dead(output_root)
     entry = {"format_version": FORMAT_VERSION, "directory": str(directory), "process": process_identity()}
     write_json(own := folder / f"{json_digest(entry)}.json", entry)
@@ -29,7 +29,7 @@ def listed_as_running(output_root: Path, directory: Path) -> Iterator[None]:
         release()  # From here on, the run's own files say what it used.
 
 
-def _settle(path: Path) -> None:
+def _close_if_dead(path: Path) -> None:
     entry = read_versioned_json(path, FORMAT_VERSION)
     if is_dead(entry["process"]):
         directory = Path(entry["directory"])

@@ -1,4 +1,4 @@
-"""`summary.json`: a run's status, and what came of it."""
+"""Reads and writes `summary.json`, which holds a run's status, models, times and metrics."""
 
 import dataclasses
 from dataclasses import dataclass, field
@@ -35,9 +35,9 @@ class Summary:
     files: dict[str, str] | None = None
     """Digests of the results, once the run has finished."""
     made_by: Json | None = None
-    """The software, code and files that made the results, once the run has finished. See `records.identity`."""
+    """The software, code and files that made the results, once the run has finished. See `provenance.identity`."""
     upload: Literal["complete", "incomplete"] | None = None
-    """Whether MLflow has all of it. None if nothing was sent."""
+    """Whether MLflow has the whole run. None if nothing was sent."""
     warnings: list[str] = field(default_factory=list)
     process: str = field(default_factory=process_identity)
 

@@ -1,4 +1,4 @@
-"""`sweep.json`: which jobs a sweep has, and where."""
+"""Reads and writes `sweep.json`, which lists a sweep's jobs and their folders."""
 
 import os
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from gr_runner.tools.secrets import masked_values
 
 SWEEP_FILE = "sweep.json"
 RUN_IDS_FILE = "report/run_ids.txt"
-"""Of its finished jobs, one on each line."""
+"""The MLflow ids of the sweep's finished jobs, one on each line."""
 
 
 @dataclass(frozen=True)
@@ -18,9 +18,9 @@ class ListedJob:
     name: str
     directory: Path
     error: str | None
-    """Why it could not start."""
+    """Why the job could not start."""
     config_digest: str | None = None
-    """To notice that its folder has since been used for another config."""
+    """Shows whether the job's folder has since been used for another config."""
 
 
 @dataclass(frozen=True)

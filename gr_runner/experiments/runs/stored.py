@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gr_runner.config.base import SEED_LIMIT
 from gr_runner.config.composer import Composer
-from gr_runner.config.inheriting import LEFT_HALF, Origin
+from gr_runner.config.inheriting import RECORDING_KEYS, Origin
 from gr_runner.config.job import RUN_ID, JobConfig
 from gr_runner.config.schema import RunSettings
 from gr_runner.data.dataset import Dataset
@@ -155,7 +155,7 @@ def _origin_of_import(values: Json) -> Origin:
 
 
 def _from_record(record: Json) -> tuple[Json, str]:
-    return {key: record["config"][key] for key in LEFT_HALF}, record["env_option"]
+    return {key: record["config"][key] for key in RECORDING_KEYS}, record["env_option"]
 
 
 def _from_manifest(manifest: Json) -> tuple[Json, str | None]:

@@ -8,7 +8,7 @@ from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gr_runner.config.inheriting import LEFT_HALF
+from gr_runner.config.inheriting import RECORDING_KEYS
 from gr_runner.errors import UserError, did_you_mean
 from gr_runner.report.analysis.repeats import RESULTS, repeat_of, with_versions_of_results, without_repeated_releases
 from gr_runner.report.analysis.versions import with_software, with_versions
@@ -170,7 +170,7 @@ def _may_set(setter: str, key: str, is_stated: bool) -> bool:
 def _without_needless_data_paths(runs: Sequence[StoredRun]) -> list[StoredRun]:
     """Blank `data.path` if the settings and seeds of the runs that it names already tell their datasets apart."""
     stored = [run for run in runs if run.config["data.path"] is not None and "data.digests.path" not in run.config]
-    keys = {key for run in stored for key in run.config if key.partition(".")[0] in (*LEFT_HALF, "seed")}
+    keys = {key for run in stored for key in run.config if key.partition(".")[0] in (*RECORDING_KEYS, "seed")}
     known = [[run.text(key) for run in stored] for key in keys]
     known.append([json_digest([run.made_by.get(part) for part in EPISODE_PARTS]) for run in stored])
     digests = [run.summary.dataset_digest for run in stored]
