@@ -24,9 +24,9 @@ _LINE = "{n_fmt} of {total_fmt} jobs{postfix}, {elapsed} so far, {remaining} lef
 def showing_progress(jobs: Sequence[SweepJob], cache: ModelCache) -> Iterator[None]:
     """Shows a bar in a terminal, and anywhere else a line each minute. The jobs must have been enqueued."""
     with contextlib.ExitStack() as stack:
-        stream = sys.stderr
+        stream: TextIO = sys.stderr
         if stream is sys.__stderr__:  # A job in this process silences that descriptor at times, so use a duplicate.
-            duplicate = os.fdopen(os.dup(stream.fileno()), "w", encoding=stream.encoding, errors="backslashreplace")
+            duplicate = os.fdopen(os.dup(2), "w", encoding=sys.stderr.encoding, errors="backslashreplace")
             stream = stack.enter_context(duplicate)
         progress = _Progress(jobs, cache, stream)
         progress.start()
