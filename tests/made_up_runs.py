@@ -1,8 +1,10 @@
 """Run folders with known scores, so that a report's arithmetic can be checked against values worked by hand."""
 
+import contextlib
 import csv
 import json
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +12,8 @@ import pyarrow.parquet as pq
 
 from gr_runner.cli.main import main
 from gr_runner.config.sections import section_of
+from gr_runner.plotting.charts import ChartFiles
+from gr_runner.report import writing
 from gr_runner.storage.migrations.added_keys import with_added_keys
 
 REAL = Path(__file__).parent / "fixtures/v1/scored"
@@ -46,10 +50,12 @@ def made_up(parent, accuracy, typed=None, unstated=None, episodes=100, confidenc
     return folder
 
 
-def reported(folder, *flags):
-    """Reports the runs in this folder, and returns the report's."""
+def reported(folder, *flags, draws=False):
+    """Report on the runs in this folder, and return the report's folder. Its charts are empty files unless `draws`."""
     out = folder.with_name(f"{folder.name}-report")
-    assert main(["report", str(folder), "--out", str(out), *flags]) == 0
+    undrawn = mock.patch.object(writing, "render", lambda chart: ChartFiles(b"", b"", [b""] * len(chart.panels)))
+    with contextlib.nullcontext() if draws else undrawn:
+        assert main(["report", str(folder), "--out", str(out), *flags]) == 0
     return out
 
 

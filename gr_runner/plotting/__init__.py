@@ -1,1 +1,1 @@
-"""Videos and figures."""
+"""Drawing with matplotlib: charts, episodes on maps, and video."""

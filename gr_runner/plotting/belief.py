@@ -11,9 +11,11 @@ from gr_runner.types import Goal
 
 @dataclass(frozen=True)
 class TrueGoal:
+    """A goal that the actor held, from `first_step` on."""
+
     first_step: int
     index: int | None
-    """Among the candidates; None if it is not one."""
+    """The goal's index among the candidates, or None if it is not one."""
     label: str
 
 
@@ -25,12 +27,12 @@ class Belief:
     weights: np.ndarray
     labels: list[str]
     truths: list[TrueGoal]
-    """One, unless the actor changes its mind."""
+    """There are several only if the actor changes its goal."""
     goals: Sequence[Goal] = ()
     """The candidates, for pictures that show where they are."""
 
     def name(self, index: int) -> str:
-        """Of a candidate, as it can be drawn."""
+        """The name of a candidate, in letters that can be drawn."""
         return legible_name(self.labels[index], self.goals[index] if self.goals else index)
 
     def true_at(self, step: int) -> TrueGoal:

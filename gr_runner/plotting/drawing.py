@@ -1,4 +1,4 @@
-"""What all figures share: their look, a grid of panels, users' text, and the PNG file.
+"""What all figures share: matplotlib's settings, a grid of panels, escaping users' text, and saving as PNG.
 
 Nothing here uses pyplot, so a notebook's backend and open figures are left alone. Sizes are in pixels.
 """
@@ -31,10 +31,10 @@ _MOST_POINTS = 20_000
 _SETTINGS = {
     "figure.dpi": _DPI,
     "font.size": 10.5,
-    "text.hinting": "no_hinting",  # Fitting letters to the pixels is much of the time that text takes.
+    "text.hinting": "no_hinting",  # Hinting takes much of the time that drawing text takes.
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.titley": 1.0,  # Finding the place of each title would take a fifth of the time.
+    "axes.titley": 1.0,  # Placing each title automatically would take a fifth of the time.
     "axes.formatter.useoffset": False,
     "legend.frameon": False,
     "agg.path.chunksize": 5000,  # Agg refuses a longer line that crosses itself very often.
@@ -74,26 +74,27 @@ def panels(
 
 def add_panel(figure: "Figure", left: float, top: float, width: float, height: float) -> "Axes":
     axes = figure.add_axes((*place(figure, left, top + height), width / figure.bbox.width, height / figure.bbox.height))
-    axes.spines[:].set_in_layout(False)  # They take no room of their own, and measuring one works out its ticks again.
+    axes.spines[:].set_in_layout(False)  # Measuring a spine would compute the ticks again.
     return axes
 
 
 def place(figure: "Figure", left: float, top: float) -> tuple[float, float]:
-    """From pixels beside and below the figure's top left corner, to the figure's coordinates."""
+    """The figure coordinates of a point, given its pixels to the right of and below the top left corner."""
     return left / figure.bbox.width, 1 - top / figure.bbox.height
 
 
 def literal(text: str) -> str:
-    """Users' text, kept from being read as mathtext or as a hidden legend entry."""
+    """Escape a user's text, so that matplotlib reads neither `$` as mathtext nor `_` as hiding a legend entry."""
     return " " * text.startswith("_") + fonts.legible(text).replace("$", r"\$")
 
 
 def thinned(points: np.ndarray, most: int = _MOST_POINTS) -> np.ndarray:
-    """Evenly spaced rows, with the first and the last. A figure has too few pixels to show more."""
+    """At most `most` evenly spaced rows, including the first and the last."""
     return points if len(points) <= most else points[np.linspace(0, len(points) - 1, most).round().astype(int)]
 
 
 def as_png(figure: "Figure") -> bytes:
+    """The figure as a PNG file that is just large enough for its labels and legends."""
     choose_fonts(figure)
     file = io.BytesIO()
     figure.savefig(file, format="png", bbox_inches=_extent(figure), pil_kwargs={"compress_level": 3})
@@ -106,7 +107,7 @@ def save(figure: "Figure", path: Path) -> None:
 
 
 def as_array(figure: "Figure", axes: "Axes") -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
-    """The RGB bytes of the PNG file, and a function from (points, 2) on the axes to their column and row in those."""
+    """The figure as an RGB image, and a function from (points, 2) in the axes' data to their pixel column and row."""
     with Image.open(io.BytesIO(as_png(figure))) as image:
         pixels = np.array(image.convert("RGB"))
     corner = _extent(figure).min * _DPI

@@ -14,8 +14,8 @@ from gr_runner.envs.domain import Domain
 from gr_runner.errors import shortened
 from gr_runner.plotting.drawing import SMALL, add_panel, as_png, literal, panels, place, styled, thinned
 from gr_runner.plotting.fonts import legible_name
-from gr_runner.plotting.maps import goal_places, map_panels, mark_goals
-from gr_runner.plotting.style import Colour, colour, grey
+from gr_runner.plotting.maps import goal_places, map_figure, mark_goals
+from gr_runner.plotting.style import Colour, colour
 from gr_runner.types import Goal, States, Trajectory, state_parts
 
 if TYPE_CHECKING:
@@ -24,14 +24,16 @@ if TYPE_CHECKING:
 
 _MOST_BARS, _MOST_NAMED, _MOST_MARKS = 6, 20, 200
 _LONGEST_LABEL, _LONGEST_TITLE_LINE = 18, 90
-_MAP_SIDE, _NARROW_MAP_SIDE, _CHART_WIDTH, _BAR_HEIGHT, _COURSE_HEIGHT = 460, 310, 230, 22, 170
+_MAP_SIDE, _NARROW_MAP_SIDE, _CHART_WIDTH, _BAR_HEIGHT, _CURVES_HEIGHT = 460, 310, 230, 22, 170
 _ROOM_FOR_LABELS, _GAP = 200, 70
 _FRAMES, _FRAME_SIDE = (2, 3), 104
-_OTHER_GOAL = grey(0.85)
+_OTHER_GOAL = (0.85, 0.85, 0.85)
 
 
 @dataclass(frozen=True)
 class ObservedEpisode:
+    """An episode, one view of it, and what a recognizer believed. `sensed` holds the sensor's reading at each step."""
+
     domain: Domain
     episode: Trajectory
     sensed: States
@@ -39,7 +41,7 @@ class ObservedEpisode:
     candidates: Sequence[Goal]
     names: Mapping[Goal, str]
     beliefs: Mapping[float, np.ndarray]
-    """In each candidate, by the fraction seen in this view's mode. Empty without a recognizer."""
+    """By the fraction observed in this view's mode, the belief in each candidate. Empty without a recognizer."""
     are_probabilities: bool
 
     @property
@@ -52,15 +54,15 @@ class ObservedEpisode:
 
 @styled()
 def wide_picture(observed: ObservedEpisode, title: str) -> bytes:
-    """As a PNG file."""
+    """A PNG file with the map on the left, and the belief on the right."""
     from matplotlib.lines import Line2D
 
-    figure = _scene(observed, _MAP_SIDE)
+    figure = _episode_figure(observed, _MAP_SIDE)
     left = figure.bbox.width + _ROOM_FOR_LABELS
     if observed.beliefs:
-        below = _bars(figure, observed, left, 0) + _GAP
+        below = _belief_bars(figure, observed, left, 0) + _GAP
         if len(observed.beliefs) > 1:
-            _course(add_panel(figure, left, below, _CHART_WIDTH, _COURSE_HEIGHT), observed)
+            _belief_curves(add_panel(figure, left, below, _CHART_WIDTH, _CURVES_HEIGHT), observed)
     elif any(goal is not None for goal in observed.candidates):
         labels = [observed.label(goal) for goal in observed.candidates[:_MOST_NAMED]]
         lines = [Line2D([], [], color=colour(index)) for index in range(len(labels))]
@@ -72,14 +74,14 @@ def wide_picture(observed: ObservedEpisode, title: str) -> bytes:
 
 @styled()
 def narrow_picture(observed: ObservedEpisode) -> bytes:
-    """As a PNG file that is legible on a phone."""
-    figure = _scene(observed, _NARROW_MAP_SIDE, has_labels=False)
-    _bars(figure, observed, figure.bbox.width - _CHART_WIDTH, figure.bbox.height + _GAP)
+    """A PNG file with the belief below the map, narrow enough for a phone."""
+    figure = _episode_figure(observed, _NARROW_MAP_SIDE, has_labels=False)
+    _belief_bars(figure, observed, figure.bbox.width - _CHART_WIDTH, figure.bbox.height + _GAP)
     return as_png(figure)
 
 
 def _leading(observed: ObservedEpisode) -> dict[int, Colour]:
-    """The likeliest candidates and the true one, likeliest first, in the colours that the run's figures give them."""
+    """The colour of each likeliest candidate and of the true one, by its index, and the likeliest first."""
     if not observed.beliefs:
         return {index: colour(index) for index in range(min(len(observed.candidates), _MOST_NAMED))}
     order = np.argsort(-observed.beliefs[observed.view.fraction], kind="stable").tolist()
@@ -87,7 +89,7 @@ def _leading(observed: ObservedEpisode) -> dict[int, Colour]:
     return {index: colour(index) for index in [*order[: _MOST_BARS - len(true)], *true]}
 
 
-def _scene(observed: ObservedEpisode, side: int, has_labels: bool = True) -> "Figure":
+def _episode_figure(observed: ObservedEpisode, side: int, has_labels: bool = True) -> "Figure":
     domain, episode, (mode, fraction, steps) = observed.domain, observed.episode, observed.view
     title = literal(f"{mode} {percent(fraction)}%: {len(steps):,} of {len(episode):,} steps")
     if not episode.has_states:
@@ -100,22 +102,22 @@ def _scene(observed: ObservedEpisode, side: int, has_labels: bool = True) -> "Fi
 
     positions, leading = domain.position(episode.states), _leading(observed)
     points, seen = domain.plane(positions), domain.plane(domain.position(observed.sensed))[steps]
-    tints = dict.fromkeys([*observed.candidates[:_MOST_MARKS], observed.truth], _OTHER_GOAL)
-    for index, tint in leading.items():  # They are drawn last, and so on top.
-        tints.pop(observed.candidates[index], None)
-        tints[observed.candidates[index]] = tint
-    places = goal_places(domain, list(tints), positions.shape[1])
+    colours = dict.fromkeys([*observed.candidates[:_MOST_MARKS], observed.truth], _OTHER_GOAL)
+    for index, shade in leading.items():  # These go last, so that they are drawn on top.
+        colours.pop(observed.candidates[index], None)
+        colours[observed.candidates[index]] = shade
+    places = goal_places(domain, list(colours), positions.shape[1])
 
-    figure, (axes,) = map_panels(domain, np.vstack([places, points, seen]), (side, side), has_labels=has_labels)
-    keys = axes.plot(*points[0], "o", color="0.55", markersize=11, label="start")
-    keys += axes.plot(*thinned(points).T, color="0.55", label="path")
-    mark_goals(axes, places, list(tints.values()))
-    keys += axes.plot(*thinned(seen).T, "o", color="black", markersize=3.5, zorder=4, label="observed")
-    if np.isfinite(truth := places[list(tints).index(observed.truth)]).all():
-        keys += axes.plot(*truth, "o", color="black", fillstyle="none", markersize=24, zorder=4, label="true goal")
+    figure, axes = map_figure(domain, np.vstack([places, points, seen]), (side, side), has_labels=has_labels)
+    handles = axes.plot(*points[0], "o", color="0.55", markersize=11, label="start")
+    handles += axes.plot(*thinned(points).T, color="0.55", label="path")
+    mark_goals(axes, places, list(colours.values()))
+    handles += axes.plot(*thinned(seen).T, "o", color="black", markersize=3.5, zorder=4, label="observed")
+    if np.isfinite(truth := places[list(colours).index(observed.truth)]).all():
+        handles += axes.plot(*truth, "o", color="black", fillstyle="none", markersize=24, zorder=4, label="true goal")
     below = place(figure, figure.bbox.width / 2, figure.bbox.height + (46 if has_labels else 4))
     figure.legend(
-        handles=keys,
+        handles=handles,
         loc="upper center",
         bbox_to_anchor=below,
         ncols=4 if has_labels else 2,
@@ -127,7 +129,7 @@ def _scene(observed: ObservedEpisode, side: int, has_labels: bool = True) -> "Fi
 
 
 def _frames(observed: ObservedEpisode, title: str) -> "Figure":
-    """Some of the images that were observed."""
+    """A figure of some of the observed images, for an environment whose states are pixels."""
     images = next(part for part in state_parts(observed.sensed).values() if part.ndim > 2)
     steps = thinned(observed.view.steps, _FRAMES[0] * _FRAMES[1])
     figure, grid = panels(len(steps), _FRAMES[1], (_FRAME_SIDE, _FRAME_SIDE), (8, 28))
@@ -141,8 +143,8 @@ def _frames(observed: ObservedEpisode, title: str) -> "Figure":
     return figure
 
 
-def _bars(figure: "Figure", observed: ObservedEpisode, left: float, top: float) -> float:
-    """Returns where the panel ends."""
+def _belief_bars(figure: "Figure", observed: ObservedEpisode, left: float, top: float) -> float:
+    """Add a panel with a bar for the belief in each leading candidate. Returns the pixel row where it ends."""
     leading = _leading(observed)
     goals, beliefs = (
         [observed.candidates[index] for index in leading],
@@ -154,21 +156,24 @@ def _bars(figure: "Figure", observed: ObservedEpisode, left: float, top: float) 
     for row, belief in enumerate(beliefs):
         shift, ink, side = (-0.02, "white", "right") if belief > 0.8 else (0.03, "black", "left")
         axes.text(belief + shift, row, f"{belief:.2f}", size=SMALL, color=ink, ha=side, va="center_baseline")
-    axes.set(xlim=(0, 1), ylim=(len(goals) - 0.5, -0.5), xlabel=_measure(observed))
+    axes.set(xlim=(0, 1), ylim=(len(goals) - 0.5, -0.5), xlabel=_belief_label(observed))
     axes.tick_params(labelsize=SMALL)
     return top + _BAR_HEIGHT * len(goals)
 
 
-def _course(axes: "Axes", observed: ObservedEpisode) -> None:
+def _belief_curves(axes: "Axes", observed: ObservedEpisode) -> None:
+    """Draw the belief in each leading candidate against the fraction observed."""
     fractions = sorted(observed.beliefs)
     axes.axvline(observed.view.fraction, color="0.88", linewidth=7)
-    for index, tint in reversed(_leading(observed).items()):
+    for index, shade in reversed(_leading(observed).items()):
         beliefs = [observed.beliefs[fraction][index] for fraction in fractions]
         width = 2.5 if observed.candidates[index] == observed.truth else 1.1
-        axes.plot(fractions, beliefs, color=tint, linewidth=width, marker="o" * (len(fractions) <= 20), markersize=3.5)
-    axes.set(xlabel=literal(f"fraction observed, as {observed.view.mode}"), ylabel=_measure(observed), ylim=(0, 1.02))
+        axes.plot(fractions, beliefs, color=shade, linewidth=width, marker="o" * (len(fractions) <= 20), markersize=3.5)
+    axes.set(
+        xlabel=literal(f"fraction observed, as {observed.view.mode}"), ylabel=_belief_label(observed), ylim=(0, 1.02)
+    )
     axes.tick_params(labelsize=SMALL)
 
 
-def _measure(observed: ObservedEpisode) -> str:
+def _belief_label(observed: ObservedEpisode) -> str:
     return "posterior" if observed.are_probabilities else "softmax of scores"

@@ -17,12 +17,12 @@ def families_for(text: str) -> list[str]:
 
 
 def legible(text: str) -> str:
-    """On one line. A letter that no font has becomes its code point, so that names stay distinguishable."""
+    """The text on one line. A letter that no font has becomes its code point, so that names stay distinct."""
     return "".join(letter if _family_with(letter) else f"<{ord(letter):04X}>" for letter in _printable(text))
 
 
 def legible_name(name: str | None, goal: Goal) -> str:
-    """The goal's own numbers, if it has no name that can be drawn."""
+    """The goal's name, or its numbers if it has no name that can be drawn."""
     return name if name and _can_draw(name) else goal_label(goal)
 
 
@@ -59,17 +59,17 @@ def _code_points(family: str, weight: int) -> frozenset[int]:
 
 @functools.cache
 def _installed_families() -> list[tuple[str, int]]:
-    """Each with its weight that is nearest to regular. Those that look most like the usual font come first."""
+    """The system's font families, each with its most regular weight. Regular sans-serif ones come first."""
     from matplotlib.font_manager import findSystemFonts, fontManager, weight_dict
 
     # matplotlib stores its list of fonts on first use, so it does not know of one that was installed later.
     for path in sorted(set(findSystemFonts()) - {font.fname for font in fontManager.ttflist}):
-        with contextlib.suppress(OSError, RuntimeError):  # It cannot draw with some, such as coloured emoji.
+        with contextlib.suppress(OSError, RuntimeError):  # matplotlib cannot use some, such as emoji fonts.
             fontManager.addfont(path)
     upright = {
         (font.name, weight_dict[font.weight] if isinstance(font.weight, str) else font.weight)
         for font in fontManager.ttflist
-        if font.style == "normal" and "lastresort" not in font.name.lower().replace(" ", "")  # That one draws boxes.
+        if font.style == "normal" and "lastresort" not in font.name.lower().replace(" ", "")  # It has only boxes.
     }
     families: dict[str, int] = {}
     for name, weight in sorted(upright, key=lambda font: (abs(font[1] - _REGULAR_WEIGHT), "Sans" not in font[0], font)):

@@ -14,9 +14,10 @@ import numpy as np
 from gr_runner.envs.domain import Domain
 from gr_runner.errors import describe, shortened
 from gr_runner.plotting.belief import Belief
+from gr_runner.plotting.drawing import as_array, styled
 from gr_runner.plotting.fonts import families_for, legible
-from gr_runner.plotting.style import colour, grey
-from gr_runner.plotting.top_down import top_down_frames
+from gr_runner.plotting.maps import goal_places, map_figure, mark_goals
+from gr_runner.plotting.style import colour
 from gr_runner.tools import console
 from gr_runner.tools.files import replacing
 from gr_runner.tools.processes import end_with
@@ -25,10 +26,16 @@ from gr_runner.types import Trajectory
 _MOST_ENCODERS = 3  # Each uses one core.
 _PANEL_WIDTH, _LONGEST_LABEL = 220, 18
 _TITLE_HEIGHT, _LEAST_ROW_HEIGHT = 30, 24
+_TRAIL, _HEAD = (90, 150, 220), (20, 70, 160)
+_MAP_SIZE = (420, 420)
+_MOST_MARKS = 17  # As many as the belief panel has bars.
+
+_Frames = Iterator[tuple[int, np.ndarray]]
+"""Steps, each with its image."""
 
 
 def record(domain: Domain, clips: Sequence[tuple[Trajectory, Path, Belief | None]]) -> str | None:
-    """Returns what went wrong, if anything did."""
+    """Write a video of each episode to its path, with the belief beside it. Returns the cause if one failed."""
 
     def write(share: Sequence[tuple[Trajectory, Path, Belief | None]]) -> None:
         for trajectory, path, belief in share:
@@ -37,11 +44,11 @@ def record(domain: Domain, clips: Sequence[tuple[Trajectory, Path, Belief | None
                 _write(domain, trajectory, scratch, belief)
 
     count = min(len(clips), _MOST_ENCODERS)
-    return _apart(*(functools.partial(write, clips[first::count]) for first in range(count)))
+    return _run_in_children(*(functools.partial(write, clips[first::count]) for first in range(count)))
 
 
-def _apart(*works: Callable[[], None]) -> str | None:
-    """On Linux side by side in child processes, because a renderer without a display may abort the whole process."""
+def _run_in_children(*works: Callable[[], None]) -> str | None:
+    """Run the functions, and return the first failure. On Linux each gets a child process, as a renderer may abort."""
     if sys.platform != "linux":
         return next(filter(None, map(_attempt, works)), None)
     children: dict[int, BinaryIO] = {}
@@ -64,7 +71,7 @@ def _apart(*works: Callable[[], None]) -> str | None:
 
 
 def _forked(work: Callable[[], None]) -> tuple[int, BinaryIO]:
-    """The child, and a pipe on which it says what went wrong."""
+    """Start `work` in a child. Returns its process id, and a pipe on which it reports a failure."""
     parent, (reading, writing) = os.getpid(), os.pipe()
     with warnings.catch_warnings(action="ignore"):
         child = os.fork()
@@ -89,11 +96,38 @@ def _attempt(work: Callable[[], None]) -> str | None:
     return None
 
 
-def _frames(domain: Domain, trajectory: Trajectory, belief: Belief | None) -> Iterator[tuple[int, np.ndarray]]:
-    """Only an episode that we recorded can be replayed in its simulator."""
+def _frames(domain: Domain, trajectory: Trajectory, belief: Belief | None) -> _Frames:
+    """Replay the episode in its simulator if gr_runner recorded it, and else draw it from above."""
     if trajectory.reset_seed is None or trajectory.actions is None or domain.is_placeholder:
-        return top_down_frames(domain, trajectory, belief)
+        return _top_down_frames(domain, trajectory, belief)
     return domain.frames(trajectory)
+
+
+def _top_down_frames(domain: Domain, trajectory: Trajectory, belief: Belief | None) -> _Frames:
+    """Frames drawn from the positions alone, over the map that figures show."""
+    import cv2
+
+    image, pixels = _map_image(domain, trajectory, belief)
+    for step in domain.shown_steps(trajectory):
+        frame = image.copy()
+        cv2.polylines(frame, [pixels[: step + 1]], False, _TRAIL, 2, cv2.LINE_AA)
+        cv2.circle(frame, pixels[step].tolist(), 6, _HEAD, -1, cv2.LINE_AA)
+        yield step, frame
+
+
+@styled()
+def _map_image(domain: Domain, trajectory: Trajectory, belief: Belief | None) -> tuple[np.ndarray, np.ndarray]:
+    """An image of the map with the leading candidates in the colours of their bars, and the pixel of each step."""
+    positions = domain.position(trajectory.states)
+    points = domain.plane(positions)
+    marks = {trajectory.goal: (1.0, 1.0, 1.0) if belief else colour(2)}  # White if it is no candidate.
+    if belief and belief.goals:
+        marks |= {belief.goals[index]: colour(index) for index in belief.leading(_MOST_MARKS)}
+    places = goal_places(domain, list(marks), positions.shape[1])
+    figure, axes = map_figure(domain, np.vstack([places, points]), _MAP_SIZE)
+    mark_goals(axes, places, list(marks.values()))
+    image, to_pixels = as_array(figure, axes)
+    return image, np.rint(to_pixels(points) - 0.5).astype(np.int32)
 
 
 def _write(domain: Domain, trajectory: Trajectory, path: Path, belief: Belief | None) -> None:
@@ -128,7 +162,7 @@ def _write(domain: Domain, trajectory: Trajectory, path: Path, belief: Belief | 
 
 
 def _rgb(frame: np.ndarray) -> np.ndarray:
-    """From grey, RGB or RGBA, in bytes or in floats up to 1."""
+    """The frame as RGB bytes. It may be grey, RGB or RGBA, in bytes or in floats up to 1."""
     channels = frame[..., None] if frame.ndim == 2 else frame
     if channels.ndim != 3 or channels.shape[2] not in (1, 3, 4):
         raise RuntimeError("the environment does not render RGB images")
@@ -138,6 +172,7 @@ def _rgb(frame: np.ndarray) -> np.ndarray:
 
 
 def _belief_panel(belief: Belief, step: int, height: int) -> np.ndarray:
+    """An image with a bar for the belief in each leading candidate. A star marks the true goal."""
     from matplotlib.backends.backend_agg import RendererAgg
     from matplotlib.font_manager import FontProperties
 
@@ -148,16 +183,16 @@ def _belief_panel(belief: Belief, step: int, height: int) -> np.ndarray:
     labels = {index: shortened(belief.name(index), _LONGEST_LABEL) + " *" * (index == true_index) for index in shown}
     rows = [(label, weights[index], colour(index)) for index, label in labels.items()]
     if len(shown) < len(weights):
-        rows.append((f"{len(weights) - len(shown)} others", np.delete(weights, shown).sum(), grey(0.5)))
+        rows.append((f"{len(weights) - len(shown)} others", np.delete(weights, shown).sum(), (0.5, 0.5, 0.5)))
     row_height = min(44, (height - _TITLE_HEIGHT) // len(rows))
     renderer = RendererAgg(_PANEL_WIDTH, height, dpi=72)  # A figure for each frame would take longer than encoding it.
     panel = np.asarray(renderer.buffer_rgba())
     panel[:] = 255
     lines = [(f"belief at step {step}", _TITLE_HEIGHT / 2, 15)]
-    for number, (label, weight, tint) in enumerate(rows):
+    for number, (label, weight, shade) in enumerate(rows):
         top = _TITLE_HEIGHT + number * row_height
         bottom = top + max(1, row_height - 3)
-        panel[top:bottom, 6 : 7 + int(weight * (_PANEL_WIDTH - 12)), :3] = 255 * np.add(tint, 1) / 2
+        panel[top:bottom, 6 : 7 + int(weight * (_PANEL_WIDTH - 12)), :3] = 255 * np.add(shade, 1) / 2
         lines.append((f"{legible(label)}  {weight:.0%}", (top + bottom) / 2, 13))
     for words, middle, size in lines:
         font = FontProperties(family=families_for(words), size=size)

@@ -23,7 +23,7 @@ from gr_runner.report.rendering.charts import Charts
 from gr_runner.report.rendering.csv_files import write_csv_files
 from gr_runner.report.rendering.latex import write_latex
 from gr_runner.report.rendering.names import LATEX_NAMES, Names, given_names
-from gr_runner.report.rendering.sentences import Notes, notes_on, verdict_of
+from gr_runner.report.rendering.sentences import Notes, conclusion_of, notes_on
 from gr_runner.report.rendering.tables import Table, Tables
 from gr_runner.tools import console
 from gr_runner.tools.files import slug, write_json
@@ -57,7 +57,7 @@ def write_report(
     names = Names(found.groups, given)
     layout, charts = Tables(found, names), Charts(found, names).by_name()
     tables, chart_files = layout.by_name(), {name: render(chart) for name, chart in charts.items()}
-    verdict, notes, metrics = verdict_of(found.contest, names), notes_on(found, names), _flat_metrics(found)
+    verdict, notes, metrics = conclusion_of(found.contest, names), notes_on(found, names), _flat_metrics(found)
     warnings = Counter(warning for run in found.runs for warning in dict.fromkeys(run.summary.warnings))
     page = _template().render(
         found=found,

@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from mazes import map_file, rooms
 from PIL import Image
+from scipy import ndimage
 from support import ENVIRONMENT, plan, summary
 
 import gr_runner
@@ -23,7 +24,7 @@ from gr_runner.plotting.belief import Belief, TrueGoal
 from gr_runner.plotting.drawing import as_array, as_png, literal, panels, styled, thinned
 from gr_runner.plotting.figures import draw_visits
 from gr_runner.plotting.fonts import families_for, missing_font_warning
-from gr_runner.plotting.maps import map_panels
+from gr_runner.plotting.maps import map_figure
 from gr_runner.plotting.style import colour
 from gr_runner.types import Trajectory
 
@@ -34,7 +35,7 @@ OF_NO_FONT = "\N{TANGUT COMPONENT-001}\N{CUNEIFORM SIGN A}\N{SIGNWRITING HAND-FI
 @pytest.fixture
 def saved(monkeypatch):
     """The figures of a run with a recognizer that gives no probabilities, by name."""
-    figures, names, savefig = {}, iter(["paths", "views", "accuracy", "confusion", "belief"]), Figure.savefig
+    figures, names, savefig = {}, iter(["paths", "accuracy", "confusion", "belief"]), Figure.savefig
 
     def keep(figure, *arguments, **keywords):
         figures[next(names, "later")] = figure
@@ -51,7 +52,7 @@ def texts_in(figure):
 def colours_of(domain, points, has_labels=True):
     """A function from a place on the map to its colour, and the map's axes."""
     with styled():
-        figure, (axes,) = map_panels(domain, np.array(points), (400, 400), has_labels=has_labels)
+        figure, axes = map_figure(domain, np.array(points), (400, 400), has_labels=has_labels)
         picture, to_pixels = as_array(figure, axes)
     return lambda x, y: tuple(picture[tuple(to_pixels(np.array([x, y])).astype(int)[::-1])]), axes
 
@@ -173,6 +174,13 @@ def test_visits_are_shaded_by_their_count_in_their_own_cells(tmp_path):
     rare, common = (np.argwhere((np.abs(pixels - shade) < 1).all(axis=2)) for shade in shades)
     cell = np.ptp(rare, axis=0) + 1
     assert (common.mean(axis=0) - rare.mean(axis=0)) / cell == pytest.approx([5, 7], abs=0.2)
+
+
+def test_each_view_has_a_tile_with_only_its_own_steps(run, tmp_path):
+    result = run(*walks_to(tmp_path / "walks", "ab", steps=11), "observe.fractions=[0.2,1,0.5]")
+    pixels = np.asarray(Image.open(result.directory / "figures/views.png"))
+    is_dot = (np.abs(pixels - 255 * np.array(colour(3))) < 1).all(axis=2)
+    assert [ndimage.label(tile)[1] for tile in np.hsplit(is_dot, 3)] == [2, 5, 10]
 
 
 def test_matplotlib_is_imported_only_to_draw():

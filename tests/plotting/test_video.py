@@ -56,7 +56,7 @@ def test_an_environment_that_draws_from_the_global_generators_replays(tmp_path):
 HANGS_IN_A_VIDEO = """
 import os, time
 from gr_runner.plotting import video
-video._apart(lambda: (open("child", "w").write(f"{os.getpid()} "), time.sleep(100)))
+video._run_in_children(lambda: (open("child", "w").write(f"{os.getpid()} "), time.sleep(100)))
 """
 
 

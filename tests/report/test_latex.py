@@ -8,8 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gr_runner.report.rendering.latex import write_latex
-from gr_runner.report.rendering.latex_letters import spelled
+from gr_runner.report.rendering.latex import spelled, write_latex
 from gr_runner.report.rendering.tables import Table
 
 

@@ -12,7 +12,7 @@ from gr_runner.report.analysis.findings import Findings, ReportOptions
 from gr_runner.report.loading.collecting import collect
 from gr_runner.report.rendering.charts import Charts
 from gr_runner.report.rendering.names import Names
-from gr_runner.report.rendering.sentences import notes_on, verdict_of
+from gr_runner.report.rendering.sentences import conclusion_of, notes_on
 from gr_runner.tools.console import with_interval
 
 PARTIAL, OVERALL = "accuracy on partial views", "accuracy on all views"
@@ -47,7 +47,9 @@ def uneven(tmp_path_factory):
                     value = accuracy - lost + noise + (name == "good") * (1 - seed) / 100
                     metrics = {"rollout/mean_return": 5.0, "rollout/mean_length": len(world) + 3 * accuracy}
                     made_up(runs, value, typed, episodes=200, metrics=metrics)
-    return reported(runs, "--name", "good=Ours & co", "--name", "observe.outliers=false readings", "--title", "Trial")
+    return reported(
+        runs, "--name", "good=Ours & co", "--name", "observe.outliers=false readings", "--title", "Trial", draws=True
+    )
 
 
 def test_the_winner_is_found_on_shared_settings_only(uneven):
@@ -125,7 +127,7 @@ def test_the_verdict_says_how_sure_it_is(runs, gaps, headline):
         made_up(runs, 0.5 + noise, {"recognizer.name": "a", "seed": seed})
         made_up(runs, 0.5 + noise + gap, {"recognizer.name": "b", "seed": seed})
     found = findings(runs)
-    assert headline in verdict_of(found.contest, Names(found.groups, {})).headline
+    assert headline in conclusion_of(found.contest, Names(found.groups, {})).headline
 
 
 def test_a_seed_that_only_one_side_has_does_not_decide(runs):
@@ -154,7 +156,9 @@ def test_printed_figures_tell_names_of_any_script_apart(runs, capsys):
     made_up(runs, 1.0, {"recognizer.name": "a"})
     made_up(runs, 1.0, {"recognizer.name": "b"})
     names = ["北", "南", "\N{TANGUT COMPONENT-001}", "\N{TANGUT COMPONENT-002}"]
-    assert len({(reported(runs, f"--name=a={name}") / "lead.png").read_bytes() for name in names}) == len(names)
+    assert len({(reported(runs, f"--name=a={name}", draws=True) / "lead.png").read_bytes() for name in names}) == len(
+        names
+    )
     assert ("Install a font" in capsys.readouterr().err) == bool(missing_font_warning(names))
 
 

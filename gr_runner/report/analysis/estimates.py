@@ -7,14 +7,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gr_runner.report.analysis.grouping import Strata
+from gr_runner.report.analysis.grouping import Strata, is_determined_by
 from gr_runner.report.analysis.metrics import CALIBRATION, SUCCESS, kind_of
-from gr_runner.report.analysis.variation import has_one_dataset, sources_of
 from gr_runner.report.loading.queries import calibration_of, credits_of
 from gr_runner.report.loading.runs import StoredRun
 from gr_runner.storage.results import CREDIT_METRICS
 from gr_runner.tools import stats
 from gr_runner.tools.stats import Estimate
+
+RECOGNIZER_SEEDS = "recognizer seeds"
+
+
+class Source(NamedTuple):
+    """A source of variation among runs, such as the actor."""
+
+    name: str
+    units: list[Hashable]
+    """The unit of each run."""
+    is_main: bool
+    """Whether this is the source that changes the episodes."""
 
 
 class _WeightedRuns(NamedTuple):
@@ -86,6 +97,30 @@ def interquartile_mean(strata: Strata, metric: str, mean: Estimate) -> Estimate:
 
     (value,), (low,), (high,) = stats.interquartile_mean(values, samples_of, kind_of(metric).bounds)
     return Estimate(float(value), float(low), float(high), mean.n)
+
+
+def has_one_dataset(runs: Sequence[StoredRun]) -> bool:
+    return len({run.dataset_id for run in runs}) == 1
+
+
+def sources_of(runs: Sequence[StoredRun]) -> list[Source]:
+    """The sources that vary. One that only subdivides another's units is left out, as those hold its variation."""
+    seeds, actors = [run.config["seed"] for run in runs], [run.actor_id for run in runs]
+    candidates: dict[str, Sequence[Hashable]] = {"seeds": seeds, "actors": actors}
+    if not is_determined_by(actors, [seeds]) or len(set(actors)) < len(set(seeds)):
+        candidates = {"actors": actors, "seeds": seeds}
+    candidates["datasets"] = [run.dataset_id for run in runs]
+    candidates[RECOGNIZER_SEEDS] = [run.config.get("recognizer.seed") for run in runs]
+
+    # Agents that are trained from one seed in two environments have nothing in common.
+    environment = runs[0].text("env.name"), runs[0].text("env.id")
+    sources: list[Source] = []
+    for name, levels in candidates.items():
+        if len(set(levels)) > 1 and not any(is_determined_by(source.units, [levels]) for source in sources):
+            is_main = not has_one_dataset(runs) and not sources
+            shown = "actors" if name == "seeds" and len(set(actors)) == len(set(seeds)) and not sources else name
+            sources.append(Source(shown, [(environment, name, level) for level in levels], is_main))
+    return sources
 
 
 def _batches(sides: Sequence[Strata], metrics: Sequence[str]) -> Iterator[tuple[list[str], list[Strata]]]:

@@ -23,7 +23,7 @@ _ABOUT_RESULTS = (
 )
 
 
-def have_equal_results(one: StoredRun, other: StoredRun) -> bool:
+def _have_equal_results(one: StoredRun, other: StoredRun) -> bool:
     """Whether episodes and scores are equal within rounding. Metrics are compared too if one release made both."""
     if one.summary.dataset_digest != other.summary.dataset_digest:
         return False
@@ -74,7 +74,7 @@ def without_repeated_releases(runs: Sequence[StoredRun], excluded: list[Excluded
             else:
                 others[settings(run)].append(run)
         twins = {
-            run: [other for other in rivals if other.all_seeds == run.all_seeds and have_equal_results(other, run)]
+            run: [other for other in rivals if other.all_seeds == run.all_seeds and _have_equal_results(other, run)]
             for run in own
             if others and (rivals := others.get(settings(run)))
         }
@@ -92,7 +92,7 @@ def with_versions_of_results(runs: Sequence[StoredRun], keys: list[str], pooled:
         outcomes = []
         for run in (runs[row] for row in rows):
             job = repr([run.all_seeds, *map(run.text, pooled)])
-            first = next((other for other in earlier[job] if have_equal_results(other, run)), run)
+            first = next((other for other in earlier[job] if _have_equal_results(other, run)), run)
             earlier[job].append(run)
             outcomes.append({job: str(first.directory)})
         for row, number in zip(rows, versions_among(outcomes)[0], strict=True):

@@ -24,8 +24,6 @@ from gr_runner.types import Goal, Json, goal_from_json, goal_label, goal_of
 
 _NO_MAP: Json = {"_target_": f"{NoSimulator.__module__}.{NoSimulator.__name__}", "name": "none", "id": None}
 _NO_MAP |= {"kwargs": {}, "wrappers": [], "max_steps": None, "task": None, "goals": None, "tasks": {}}
-
-
 _SCORE = "score."
 
 
@@ -46,6 +44,8 @@ class Answer(NamedTuple):
 
 
 class Answers:
+    """A recognizer's answers to all the queries of a run."""
+
     def __init__(self, folder: RunFolder, summary: Summary) -> None:
         table = read_queries(folder)
         columns = [name for name in table.column_names if name.startswith(_SCORE)]
@@ -84,8 +84,10 @@ class Answers:
 
 
 class StoredEpisodes:
+    """The episodes of a run or a dataset, with their map and any answers."""
+
     def __init__(self, folder: RunFolder, gate: Gate) -> None:
-        """Raises UntrustedCodeError if drawing them takes a class that may not run."""
+        """Raises UntrustedCodeError if drawing the episodes needs a class that the gate does not allow."""
         record = read_record(folder.path) if (folder.path / RECORD_FILE).is_file() else {}
         environment = _environment(folder, record)
         gate.admit(StoredFolder.of_run(folder.path), [{"environment": environment}, read_link(folder.path)])

@@ -1,13 +1,17 @@
 """The report's prose: who won and how surely, and the notes that go with its tables."""
 
 import math
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from gr_runner.report.analysis.contest import Contest
+from gr_runner.report.analysis.estimates import RECOGNIZER_SEEDS, has_one_dataset, sources_of
 from gr_runner.report.analysis.findings import Findings
 from gr_runner.report.analysis.grouping import MOST_LEVELS
 from gr_runner.report.analysis.metrics import OF_KEPT_EPISODES, has_rejections, headline_views
-from gr_runner.report.analysis.variation import describe_intervals
+from gr_runner.report.loading.queries import credits_of
+from gr_runner.report.loading.runs import StoredRun
 from gr_runner.report.rendering.names import Names
 from gr_runner.tools.console import counted, with_interval
 
@@ -34,7 +38,7 @@ class Notes(NamedTuple):
 
 
 def notes_on(found: Findings, names: Names) -> Notes:
-    intervals = describe_intervals([runs for group in found.groups for runs in group.strata.values()])
+    intervals = _describe_intervals([runs for group in found.groups for runs in group.strata.values()])
     if has_rejections(found.groups) and set(found.metrics) & set(OF_KEPT_EPISODES):
         intervals += " Mean return, lengths and suboptimality leave out the attempts that failed."
     versions = sorted({note for run in found.runs for note in run.version_notes.values() if note})
@@ -45,7 +49,7 @@ def notes_on(found: Findings, names: Names) -> Notes:
     return Notes(intervals, " ".join(versions), " ".join(pairs), names.view(headline_views(found.groups)))
 
 
-def verdict_of(contest: Contest, names: Names) -> Conclusion:
+def conclusion_of(contest: Contest, names: Names) -> Conclusion:
     metric = names.metric(contest.metric)
     if contest.leader is None or (contest.unmet and not contest.duels):
         return Conclusion("No winner can be named", "No two of the compared groups share both a setting and a seed.")
@@ -81,6 +85,39 @@ def verdict_of(contest: Contest, names: Names) -> Conclusion:
         unmet = _listed([names.label(each.values) for each in contest.unmet])
         sentences.append(f"It shares no setting and seed with {unmet}.")
     return Conclusion(headline, " ".join(sentences), is_clear=not unclear)
+
+
+def _describe_intervals(strata: Sequence[Sequence[StoredRun]]) -> str:
+    """Sentences that say what the intervals of these settings are over, and what they do not cover."""
+    counts: dict[str, set[int]] = defaultdict(set)
+    for runs in strata:
+        if has_one_dataset(runs) and (credits := credits_of(runs[0])).units:
+            counts["subjects" if credits.have_subjects else "episodes"].add(len(set(credits.units)))
+        for source in sources_of(runs):
+            counts[source.name].add(len(set(source.units)))
+    if not counts:
+        return "One run of a setting gives no interval. Sweep seed to get one."
+    kinds = [f"{min(its)} to " * (len(its) > 1) + f"{max(its)} {name}" for name, its in counts.items()]
+    sentences = [f"Brackets hold 95% intervals, over {' and '.join(kinds)}."]
+    alone = [runs for runs in strata if _has_one_actor(runs)]
+    if alone:
+        where = "They hold" if len(alone) == len(strata) else "Where a setting has one actor, they hold"
+        sentences.append(f"{where} for that actor alone: sweep seed without fixing train.seed to cover other actors.")
+    if any(_has_one_set_of_agents(runs) for runs in strata):
+        sentences.append("A recognizer's agents come from one seed, and others may do better or worse.")
+    elif max(counts[RECOGNIZER_SEEDS], default=0) == 2:
+        sentences.append("Where the two recognizer seeds disagree the intervals are wide; a third would narrow them.")
+    return " ".join(sentences)
+
+
+def _has_one_actor(runs: Sequence[StoredRun]) -> bool:
+    if has_one_dataset(runs):
+        return not credits_of(runs[0]).have_subjects
+    return runs[0].actor_id is not None and len({run.actor_id for run in runs}) == 1
+
+
+def _has_one_set_of_agents(runs: Sequence[StoredRun]) -> bool:
+    return bool(runs[0].summary.recognizer_models) and len({run.config.get("recognizer.seed") for run in runs}) == 1
 
 
 def _listed(labels: list[str]) -> str:
