@@ -18,7 +18,7 @@ from gr_runner.config.base import (
 )
 from gr_runner.config.fractions import percent, read_fraction
 from gr_runner.config.params import clean_params
-from gr_runner.data.readers.track_tables import own_column_names
+from gr_runner.config.table_columns import columns_by_role
 from gr_runner.errors import did_you_mean
 from gr_runner.types import Json
 
@@ -165,7 +165,7 @@ class DataSettings(Settings):
     train: str | None
     folds: Annotated[Integer, Field(ge=2)] | None
     goals: str | None
-    columns: Annotated[dict[str, str | Annotated[Integer, Field(ge=0)] | None], AfterValidator(own_column_names)]
+    columns: Annotated[dict[str, str | Annotated[Integer, Field(ge=0)] | None], AfterValidator(columns_by_role)]
     time_format: str | None
     decimal: Literal["point", "comma"] | None
     digests: dict[str, str]

@@ -1,4 +1,4 @@
-"""A dataset from episodes that were made elsewhere."""
+"""Creates a dataset from episodes that no run recorded: imported ones, and those given to `write_dataset`."""
 
 import shutil
 import tempfile
@@ -16,17 +16,21 @@ from gr_runner.tools.versions import run_versions
 from gr_runner.types import Json, Trajectory
 
 
-def create(
-    folder: Path, episodes: Iterable[Trajectory], form: EpisodeSchema, observer: Observer, facts: Callable[[], Json]
+def create_dataset(
+    folder: Path,
+    episodes: Iterable[Trajectory],
+    schema: EpisodeSchema,
+    observer: Observer,
+    manifest: Callable[[], Json],
 ) -> None:
-    """`facts` is asked last, for the manifest. The folder appears only once it is whole."""
+    """`manifest` gives further entries after the last episode. The folder appears only once it is complete."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} exists already. Choose a new folder, or remove it.")
     require_writable(folder.parent, "The folder's parent")
     remaining = iter(episodes)
     if (first := next(remaining, None)) is None:
         raise UserError("There are no episodes to write.")
-    first = form.fitted(0, first)
+    first = schema.fitted(0, first)
     if first.actions is None or not first.has_states:
         settings = _with_only("states" if first.has_states else "actions", observer.settings)
         observer = Observer(settings, observer.seed, observer.hidden_keys)
@@ -34,8 +38,12 @@ def create(
         with DatasetWriter(Path(scratch, "dataset"), {}, observer) as writer:
             writer.add(first)
             for episode, trajectory in enumerate(remaining, start=1):
-                writer.add(form.fitted(episode, trajectory))
-            writer.manifest |= {**form.describe(), **facts(), "versions": run_versions(form.domain.recorded_packages())}
+                writer.add(schema.fitted(episode, trajectory))
+            writer.manifest |= {
+                **schema.describe(),
+                **manifest(),
+                "versions": run_versions(schema.domain.recorded_packages()),
+            }
         write_preview(Path(scratch, "dataset"))
         if folder.exists():
             folder.rmdir()

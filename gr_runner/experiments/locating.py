@@ -4,8 +4,8 @@ import contextlib
 from pathlib import Path
 
 from gr_runner.config.job import RUN_ID
+from gr_runner.data.readers.stored_runs import folder_of
 from gr_runner.errors import UserError
-from gr_runner.experiments.runs.stored import folder_of
 from gr_runner.storage.sweep_index import RUN_IDS_FILE, SWEEP_FILE, SweepIndex
 from gr_runner.storage.tracking.store import Store
 

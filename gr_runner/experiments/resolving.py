@@ -23,7 +23,7 @@ from gr_runner.config.pairs import with_pair
 from gr_runner.config.schema import LearningSettings
 from gr_runner.config.sections import escape_interpolations, flatten, merged, plain, section_of
 from gr_runner.config.shapes import check_shapes
-from gr_runner.data.readers.track_tables import is_table, pin_files
+from gr_runner.data.readers.sources import pin_files, reader_for
 from gr_runner.envs.maps.resolving import with_map_content
 from gr_runner.errors import ConfigError
 from gr_runner.storage.migrations.added_keys import with_added_keys
@@ -83,16 +83,17 @@ def resolve(
 
 
 def _with_default_env(composer: Composer, config: DictConfig, stated: set[str]) -> DictConfig:
-    """A table of tracks lies on a map, unless the user names another environment."""
+    """Some formats imply an environment, as a table of tracks does a map. The user may name another."""
     with _hydra_visible(config), explained():
         path = OmegaConf.select(config, "data.path")
-    if path is None or not is_table(Path(absolute(str(path)))) or "env" in stated:
+    option = path and reader_for(Path(absolute(str(path)))).default_env
+    if not option or "env" in stated:
         return config
     stated.add("env")
-    on_a_map = composer.compose(["env=map", *overrides_of(config)])
-    with open_dict(on_a_map):
-        on_a_map.hydra.job = config.hydra.job
-    return on_a_map
+    in_that_env = composer.compose([f"env={option}", *overrides_of(config)])
+    with open_dict(in_that_env):
+        in_that_env.hydra.job = config.hydra.job
+    return in_that_env
 
 
 def _refuse_secrets_for_sb3(values: Json) -> None:

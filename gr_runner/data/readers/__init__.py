@@ -1,1 +1,1 @@
-"""Readers for episodes that were made elsewhere."""
+"""Readers for whatever `data.path` and `data.train` may name. `sources.py` chooses among them."""

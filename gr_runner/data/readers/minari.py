@@ -1,18 +1,26 @@
-"""The episodes of a Minari dataset, each with its goal."""
+"""The reader for Minari datasets, which finds each episode's goal in its options or its `desired_goal`."""
 
 import json
+import os
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 
 from gr_runner.config.base import MAX_GOALS
 from gr_runner.data import tables
-from gr_runner.data.readers.minari_files import OUR_KEY, MinariFiles, StoredEpisode
-from gr_runner.data.readers.tracks.goals import Goals
+from gr_runner.data.dataset import Dataset
+from gr_runner.data.episode_schema import EpisodeSchema
+from gr_runner.data.readers.base import NO_NOISE, Defaults, Reader, Source
+from gr_runner.data.readers.goals import Goals
+from gr_runner.data.readers.minari_files import METADATA_FILE, OUR_KEY, MinariFiles, StoredEpisode
+from gr_runner.data.readers.stored_runs import settings_in_manifest
 from gr_runner.envs.domain import Domain
-from gr_runner.errors import UserError, shortened
+from gr_runner.errors import ConfigError, UserError, shortened
 from gr_runner.storage.migrations.moved_classes import with_current_targets
+from gr_runner.storage.trust.stored_folder import StoredFolder
 from gr_runner.tools.console import counted
+from gr_runner.tools.files import file_digest, json_digest
 from gr_runner.types import Goal, Json, Trajectory, goal_from_json, goal_of
 
 _DESIRED = "desired_goal"
@@ -20,12 +28,43 @@ _FEW_EPISODES_A_GOAL = 2
 _NEAR = 0.4  # How far from a listed goal a desired_goal may lie, as a share of the way to the next listed one.
 
 
+class MinariReader(Reader):
+    keys = ("goals",)
+
+    def matches(self, path: Path) -> bool:
+        return os.path.isfile(_files_folder(path) / METADATA_FILE) and not os.path.exists(path / "summary.json")
+
+    def digest(self, path: Path) -> str:
+        return json_digest([file_digest(file) for file in sorted(_files_folder(path).rglob("*")) if file.is_file()])
+
+    def defaults(self, config: Json) -> Defaults:
+        files = MinariFiles(_files_folder(path := Path(config["data"]["path"])))
+        if (run := _exported_manifest(files)) is None:
+            if config["env"]["goals"] is not None:
+                raise ConfigError("env.goals has no effect on a Minari dataset. Use data.goals, or assume.goals.")
+            return Defaults.of_unknown_actor(config, has_actions="actions" not in files.left_out)
+        values, env_option = settings_in_manifest(run)
+        modes = [mode for mode in run["observe"]["modes"] if mode not in run["observe"]["own_modes"]]
+        observe = {**run["observe"], "modes": modes or config["observe"]["modes"], "own_modes": {}}
+        return Defaults({**values, "seed": run["seed"], "observe": observe}, StoredFolder(path), env_option)
+
+    def read(self, source: Source) -> Dataset:
+        listed = source.goals if source.settings.data.goals else None
+        episodes = _Episodes(MinariFiles(_files_folder(source.path)), source.domain, listed)
+        return source.store(episodes, EpisodeSchema(source.domain, episodes.goals), episodes.manifest)
+
+
+def _files_folder(path: Path) -> Path:
+    """The user may give a dataset's folder, or the folder `data` inside it."""
+    return path / "data" if os.path.isfile(path / "data" / METADATA_FILE) else path
+
+
 class _UnusableError(Exception):
     """An episode is left out. The text is the reason, as it follows "Left out 2 episodes of 9"."""
 
 
-def our_manifest(files: MinariFiles) -> Json | None:
-    """What `export` noted of the run. The file may be a stranger's, so only our own classes are taken from it."""
+def _exported_manifest(files: MinariFiles) -> Json | None:
+    """What `gr-runner export` noted of its run. The file may be a stranger's, so only built-in classes are kept."""
     noted = with_current_targets(files.metadata.get(OUR_KEY))
     if not isinstance(noted, dict):
         return None
@@ -41,20 +80,20 @@ def our_manifest(files: MinariFiles) -> Json | None:
     return {**noted, "environment": environment, "noise": noise}
 
 
-class MinariEpisodes:
-    """With `listed`, each `desired_goal` counts as the one that it is near. `findings` follow the last episode."""
+class _Episodes:
+    """Where `data.goals` has `listed` some places, each `desired_goal` counts as the nearest of those."""
 
     def __init__(self, files: MinariFiles, domain: Domain, listed: Goals | None) -> None:
         self._files, self._domain, self._listed = files, domain, listed
         self._places = np.array([domain.goal_position(goal) for goal in listed.goals]) if listed else None
-        self._ours = our_manifest(files)
-        # Without its environment, a goal such as a maze's cell is no point among the states.
-        self._takes_options = listed is None and (
-            not domain.is_placeholder or bool(self._ours and not files.metadata[OUR_KEY]["environment"])
+        self._exported = _exported_manifest(files)
+        # A stored goal, such as a maze's cell, has a place among the states only in the environment that it is from.
+        self._uses_stored_goals = listed is None and (
+            not domain.is_placeholder or bool(self._exported and not files.metadata[OUR_KEY]["environment"])
         )
         self._goals: dict[bytes, Goal] = {}
         self._left_out: dict[str, list[str]] = {}
-        """The numbers of those episodes, by the reason."""
+        """The numbers of the episodes that were left out, by the reason."""
         self._farthest, self._count, self._stale_goals = 0.0, 0, 0
 
     @property
@@ -62,10 +101,10 @@ class MinariEpisodes:
         """As `EpisodeSchema` takes them."""
         if self._listed is not None:
             return self._listed.by_name()
-        if self._ours is None or not self._takes_options:
+        if self._exported is None or not self._uses_stored_goals:
             return None
-        goals = [goal_of(goal) for goal in self._ours["goals"]]
-        return dict(zip(self._ours["goal_names"], goals, strict=True)) if self._ours["goal_names"] else goals
+        goals = [goal_of(goal) for goal in self._exported["goals"]]
+        return dict(zip(self._exported["goal_names"], goals, strict=True)) if self._exported["goal_names"] else goals
 
     def __iter__(self) -> Iterator[Trajectory]:
         for number, stored in enumerate(self._files):
@@ -93,7 +132,7 @@ class MinariEpisodes:
         states = len(stored.rewards) + 1
         _require_whole(stored)
         has_option = isinstance(stored.options.get("goal"), str)
-        if has_option and (self._takes_options or (_DESIRED not in stored.states and self._listed is None)):
+        if has_option and (self._uses_stored_goals or (_DESIRED not in stored.states and self._listed is None)):
             candidates = tables.candidates_of(row)
             step_goals = tables.step_goals_of(row, states) or [goal_from_json(stored.options["goal"])] * states
         elif _DESIRED in stored.states:
@@ -105,7 +144,7 @@ class MinariEpisodes:
                 f"it has no goal: its observations lack an array '{_DESIRED}'. Use a goal-conditioned dataset, "
                 "or give the episodes and their goals to gr_runner.write_dataset."
             )
-        can_be_replayed = row and self._ours and self._ours["environment"] and stored.seed is not None
+        can_be_replayed = row and self._exported and self._exported["environment"] and stored.seed is not None
         return Trajectory(
             states=stored.states.get("", stored.states),
             actions=stored.actions,
@@ -151,8 +190,8 @@ class MinariEpisodes:
         self._farthest = max(self._farthest, float(distances[nearest]))
         return self._listed.goals[nearest]
 
-    def findings(self) -> Json:
-        """For the manifest."""
+    def manifest(self) -> Json:
+        """Entries for the imported dataset's manifest. They are complete once all episodes have been read."""
         notes = [*(self._listed.notes if self._listed else ()), *self._omissions()]
         if self._files.left_out:
             notes.append(f"Left out, as they are stored as JPEG, as text or nested: {', '.join(self._files.left_out)}.")
@@ -168,11 +207,11 @@ class MinariEpisodes:
                 f"In {counted(self._stale_goals, 'episode')}, only the first state shows another {_DESIRED}. It is "
                 "taken for the goal of the episode before, and not for a change of mind."
             )
-        if self._ours is None:
-            return {"import_notes": notes}
-        inherited = {key: self._ours[key] for key in ("actor", "model_keys", "env_option", "revealing_keys")}
-        warnings = [*(self._ours.get("warnings") or ()), *(self._ours.get("import_notes") or ())]
-        return {"import_notes": notes, "warnings": warnings, **inherited}
+        if self._exported is None:
+            return {"noise": NO_NOISE, "import_notes": notes}
+        inherited = {key: self._exported[key] for key in ("actor", "model_keys", "env_option", "revealing_keys")}
+        warnings = [*(self._exported.get("warnings") or ()), *(self._exported.get("import_notes") or ())]
+        return {"noise": self._exported["noise"] or NO_NOISE, "import_notes": notes, "warnings": warnings, **inherited}
 
 
 def _require_whole(stored: StoredEpisode) -> None:

@@ -10,13 +10,13 @@ from urllib.parse import unquote
 import numpy as np
 import pyarrow as pa
 
-from gr_runner.data.readers.track_tables import MINARI_METADATA
 from gr_runner.errors import UserError, describe, missing_extra
 from gr_runner.types import Json
 
 OUR_KEY = "gr_runner"
 """In the metadata and in each episode's options of a dataset that we exported."""
 
+METADATA_FILE = "metadata.json"
 _HDF5_FILE = "main_data.hdf5"
 _ENDS = ("rewards", "terminations", "truncations")
 _JPEG_START = b"\xff\xd8\xff\xe0"
@@ -41,7 +41,7 @@ class MinariFiles:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         try:
-            self.metadata: Json = json.loads((folder / MINARI_METADATA).read_text(encoding="utf-8"))
+            self.metadata: Json = json.loads((folder / METADATA_FILE).read_text(encoding="utf-8"))
             self._is_hdf5 = self.metadata.get("data_format", "hdf5") == "hdf5"
             self._count = int(self.metadata["total_episodes"])
             shapes, self._action_shape = self._hdf5_shapes() if self._is_hdf5 else self._arrow_shapes()
@@ -104,12 +104,12 @@ class MinariFiles:
 
         kind = "parquet" if self.metadata["data_format"] == "parquet" else "arrow"
         folder = self.folder / str(number)
-        return dataset.dataset(folder, format=kind, ignore_prefixes=["_", ".", MINARI_METADATA]).to_table()
+        return dataset.dataset(folder, format=kind, ignore_prefixes=["_", ".", METADATA_FILE]).to_table()
 
     def _from_arrow(self, number: int) -> StoredEpisode:
         """Every column has a row for the final state too."""
         table = self._arrow_table(number)
-        facts = json.loads((self.folder / str(number) / MINARI_METADATA).read_text(encoding="utf-8"))
+        facts = json.loads((self.folder / str(number) / METADATA_FILE).read_text(encoding="utf-8"))
         seen = table["observations"].combine_chunks()
         states = {key: _array(seen.field(key) if key else seen, shape) for key, shape in self._shapes.items()}
         shape = self._action_shape

@@ -7,10 +7,11 @@ from pathlib import Path
 from gr_runner.config.job import absolute
 from gr_runner.config.sections import section_of
 from gr_runner.data.location import find_dataset, read_link
-from gr_runner.data.readers.track_tables import FILE_KEYS, NOTATION_KEYS, content_digest
+from gr_runner.data.readers.base import NOTATION_KEYS
+from gr_runner.data.readers.sources import FILE_KEYS, content_digest
+from gr_runner.data.readers.stored_runs import folder_of
 from gr_runner.data.tables import FORMAT_VERSION, MANIFEST_FILE
 from gr_runner.errors import UserError
-from gr_runner.experiments.runs.stored import folder_of
 from gr_runner.storage.layout import OWN_FOLDER
 from gr_runner.storage.record import read_record
 from gr_runner.storage.tracking.store import Store

@@ -6,8 +6,7 @@ The user's own files are never copied: a table may have unused columns, and a ru
 import shutil
 from pathlib import Path
 
-from gr_runner.data.readers.track_tables import content_digest
-from gr_runner.data.readers.tracks.goals import used_part_of_goals
+from gr_runner.data.readers.sources import content_digest
 from gr_runner.experiments.runs.plan import Plan
 
 LARGEST_KEPT_DATASET = 2_500_000  # In bytes. Every job of a sweep has its own copy.
@@ -25,8 +24,9 @@ def keep_small_imports(plan: Plan, folder: Path) -> dict[str, str]:
             shutil.copytree(dataset.folder, folder / kept[key], dirs_exist_ok=True)
     # For tracks that are read again: those too large to keep, or others that the user gives.
     if data.goals and content_digest(Path(data.goals)) == data.digests["goals"]:
+        from gr_runner.data.readers.tracks.goal_table import copy_used_columns  # It imports pandas.
+
         kept["goals"] = "data/goals.csv"
         (folder / "data").mkdir(parents=True, exist_ok=True)
-        goals = used_part_of_goals(Path(data.goals), data.columns, plan.domain.position_size())
-        (folder / kept["goals"]).write_bytes(goals.encode())
+        copy_used_columns(Path(data.goals), data.columns, plan.domain.position_size(), folder / kept["goals"])
     return kept

@@ -16,8 +16,7 @@ from gr_runner.config.schema import RunSettings, StatedSeed
 from gr_runner.config.sections import section_of
 from gr_runner.data.dataset import Dataset
 from gr_runner.data.observer.observer import Observer
-from gr_runner.data.readers.sources import default_fractions, require_one_unit
-from gr_runner.data.readers.track_tables import NOTATION_KEYS
+from gr_runner.data.readers.base import NOTATION_KEYS
 from gr_runner.envs.size_recipes import fit_to_layout
 from gr_runner.errors import ConfigError, UserError
 from gr_runner.evaluation.checks import refuse_overlap, require_answers, require_memory_for_scores
@@ -25,7 +24,15 @@ from gr_runner.experiments.resolving import resolve
 from gr_runner.experiments.runs.checks.agents import check_models
 from gr_runner.experiments.runs.identifying import identity_of
 from gr_runner.experiments.runs.recording import Recording
-from gr_runner.experiments.runs.stored import Origins, StoredEpisodes, import_notes, open_training, verify_run
+from gr_runner.experiments.runs.stored import (
+    Origins,
+    StoredEpisodes,
+    default_fractions,
+    import_notes,
+    open_training,
+    require_one_unit,
+    verify_run,
+)
 from gr_runner.recognition.folds import require_enough
 from gr_runner.recognition.plan import LabelledEpisodes, RecognizerPlan
 from gr_runner.storage.finished import FinishedIndex
@@ -75,7 +82,7 @@ class Plan:
 
         # The left half: where the episodes come from.
         path = settings.data.path
-        self.episodes = Recording(job, settings) if path is None else StoredEpisodes(path, settings, self.store)
+        self.episodes = Recording(job, settings) if path is None else StoredEpisodes(settings)
         self.facts = self.episodes.facts
         self.domain, self.goals = self.facts.domain, self.facts.goals
         self.agents = self.episodes.agents if isinstance(self.episodes, Recording) else None
@@ -102,7 +109,7 @@ class Plan:
         if settings.recognizer["name"] != "none":
             if settings.data.train is not None and settings.data.folds is not None:
                 raise ConfigError("data.folds and data.train each say what the recognizer learns from. Give only one.")
-            training = open_training(settings, self.facts, self.store)
+            training = open_training(settings, self.facts)
             setup = RecognizerPlan(
                 settings.recognizer, self.facts, settings.observe, settings.assume, self.cache, training
             )

@@ -10,7 +10,7 @@ from gymnasium import spaces
 from gr_runner.agents.cache import ModelCache
 from gr_runner.config.job import JobConfig
 from gr_runner.config.overrides import key_of
-from gr_runner.data.creating import create
+from gr_runner.data.creating import create_dataset
 from gr_runner.data.dataset import Dataset
 from gr_runner.data.episode_schema import EpisodeSchema
 from gr_runner.data.observer.observer import Observer
@@ -23,7 +23,6 @@ from gr_runner.experiments.runs.stored import StoredEpisodes, import_notes, open
 from gr_runner.recognition.base import Recognizer
 from gr_runner.recognition.facts import EpisodeFacts
 from gr_runner.recognition.plan import RecognizerPlan
-from gr_runner.storage.tracking.store import Store
 from gr_runner.tools import console
 from gr_runner.types import Goal, Json, Trajectory
 
@@ -35,9 +34,8 @@ def recognizer_setup(job: JobConfig, ready_made: Recognizer | None = None) -> tu
     settings, dataset = settings_of(job), None
     if ready_made is None and settings.recognizer["name"] == "none":
         raise ConfigError('Name the recognizer, as in ["recognizer=bayes"].')
-    store = Store(settings.output_root, settings.tracking.uri)
     if settings.data.path is not None:
-        stored = StoredEpisodes(settings.data.path, settings, store)
+        stored = StoredEpisodes(settings)
         facts, dataset = stored.facts, stored.dataset
     else:
         _, domain = domains_of(settings)
@@ -45,7 +43,7 @@ def recognizer_setup(job: JobConfig, ready_made: Recognizer | None = None) -> tu
         has_goals = domain.goals is not None or domain.tasks or settings.env.get("scenarios")
         goals = drawn or (domain.task_goals() if has_goals else [])
         facts = _facts_in(domain, settings.noise, goals)
-    training = open_training(settings, facts, store)
+    training = open_training(settings, facts)
     if training is not None and not facts.goals:
         facts = dataclasses.replace(facts, goals=training.goals)
     for note in import_notes(dataset, training):
@@ -81,4 +79,4 @@ def write_episodes(
     domain = build_domain(settings.env, "env")
     observer = Observer(settings.observe, settings.seed, domain.hidden_keys())
     facts = {"noise": settings.noise, "env_option": job.env_option}
-    create(folder, episodes, EpisodeSchema(domain, goals), observer, lambda: facts)
+    create_dataset(folder, episodes, EpisodeSchema(domain, goals), observer, lambda: facts)

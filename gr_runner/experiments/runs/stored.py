@@ -1,36 +1,28 @@
-"""The left half of a run on `data.path`: episodes that exist, and what is known of how they were made."""
+"""The episodes of a run on `data.path`: what the job inherits from them, and the checks that they must pass."""
 
-import contextlib
 import dataclasses
 import re
 from pathlib import Path
 
-from gr_runner.config.base import SEED_LIMIT
 from gr_runner.config.composer import Composer
-from gr_runner.config.inheriting import RECORDING_KEYS, Origin
-from gr_runner.config.job import RUN_ID, JobConfig
+from gr_runner.config.inheriting import Origin
+from gr_runner.config.job import JobConfig
 from gr_runner.config.schema import RunSettings
 from gr_runner.data.dataset import Dataset
-from gr_runner.data.location import find_dataset
-from gr_runner.data.readers.minari import our_manifest
-from gr_runner.data.readers.minari_files import MinariFiles
-from gr_runner.data.readers.sources import NO_NOISE, about, import_scored, imported
-from gr_runner.data.readers.track_tables import minari_folder
-from gr_runner.data.readers.tracks.goals import Goals
+from gr_runner.data.readers.base import Source
+from gr_runner.data.readers.goals import Goals
+from gr_runner.data.readers.sources import blaming, open_episodes, reader_for
 from gr_runner.envs.domain import Domain, build_domain
 from gr_runner.envs.inspection import inspection_env
 from gr_runner.errors import ConfigError, UserError
 from gr_runner.experiments.runs.checks.stored_episodes import check_episodes
 from gr_runner.recognition.facts import EpisodeFacts
 from gr_runner.storage.layout import RunFolder
-from gr_runner.storage.record import RECORD_FILE, read_record
 from gr_runner.storage.results import verify_results
 from gr_runner.storage.summary import Summary
-from gr_runner.storage.tracking.store import Store
 from gr_runner.storage.trust.gate import Gate
 from gr_runner.storage.trust.named_code import Named, named_code
 from gr_runner.storage.trust.own_paths import remember, remember_modules
-from gr_runner.storage.trust.stored_folder import StoredFolder
 from gr_runner.types import Json
 
 _BUILT_SECTIONS = ("env", "rollout", "noise", "algorithm", "observe", "assume", "recognizer")
@@ -38,32 +30,27 @@ _OPTION = re.compile(r"\w[\w -]*([./]\w[\w -]*)*")
 """The name of a file in a config folder, which does not lead out of that folder."""
 
 
-def folder_of(reference: str, store: Store) -> Path:
-    """A run id leads to the folder that the run wrote, or else to a download of its artifacts."""
-    path, run_id = Path(reference).expanduser().absolute(), RUN_ID.fullmatch(reference)
-    if run_id is None or path.exists():
-        return path
-    store.check()
-    with contextlib.suppress(UserError):
-        written = store.directory_of(run_id[1])
-        if written is not None and Summary.read(written).mlflow_run_id == run_id[1]:
-            find_dataset(written)
-            return written
-    return store.download(run_id[1], "")
-
-
-def open_dataset(reference: str, key: str, store: Store) -> Dataset:
-    with about(key):
-        return Dataset(folder_of(reference, store))
-
-
-def open_training(settings: RunSettings, facts: EpisodeFacts, store: Store) -> Dataset | None:
-    """A table in `data.train` lies in the environment of the episodes to score, and by default has their goals."""
+def open_training(settings: RunSettings, facts: EpisodeFacts) -> Dataset | None:
+    """The episodes of `data.train`. Imported ones are in the environment of those to score, and share their goals."""
     if settings.data.train is None:
         return None
-    if "train" not in settings.data.digests:
-        return open_dataset(settings.data.train, "data.train", store)
-    return imported("train", settings, facts.domain, Goals(facts.goals, facts.goal_names))
+    return open_episodes(Source("train", settings, (facts.domain, Goals(facts.goals, facts.goal_names))))
+
+
+def default_fractions(settings: RunSettings) -> list[float]:
+    """Leaves out the whole track if labels were inferred from the tracks' ends, since it would show the answer."""
+    has_inferred = open_episodes(Source("path", settings)).manifest.get("inferred_labels")
+    return [fraction for fraction in settings.observe.fractions if fraction < 1 or not has_inferred]
+
+
+def require_one_unit(scored: Dataset, training: Dataset) -> None:
+    """Each table keeps its own unit where the goals name none."""
+    units = [dataset.manifest.get("unit") for dataset in (scored, training)]
+    if all(units) and units[0] != units[1]:
+        raise ConfigError(
+            f"data.path is in {units[0]}, and data.train in {units[1]}. Name the unit in the headings of data.goals, "
+            f"as in x ({units[0]}), and tables are converted to it."
+        )
 
 
 def import_notes(scored: Dataset | None, training: Dataset | None) -> list[str]:
@@ -88,37 +75,27 @@ class Origins:
 
     def __init__(self, composer: Composer) -> None:
         self._gate = Gate(composer.config_dir, composer.trusts_code)
-        self._stated: set[str] = set()
         self._inherited: list[Named] = []
 
     def of(self, values: Json, stated: set[str]) -> Origin:
-        self._stated = stated
-        with about("data.path"):
-            if "path" in values["data"]["digests"]:
-                return self._admitted(_origin_of_import(values), StoredFolder(Path(values["data"]["path"])), values)
-            folder = folder_of(values["data"]["path"], Store(Path(values["output_root"]), values["tracking"]["uri"]))
-            dataset, stored = Dataset(folder, verify=False), StoredFolder.of_run(folder)  # The plan verifies it.
-            if dataset.manifest["seed"] >= SEED_LIMIT:
+        with blaming("data.path"):
+            defaults = reader_for(Path(values["data"]["path"])).defaults(values)
+            inherited, env_option = defaults.values, defaults.env_option
+            if "env" in inherited and "_target_" not in inherited["env"] and not _OPTION.fullmatch(str(env_option)):
                 raise UserError(
-                    "a search chose its values on these episodes, so no run may score them. Give another run."
+                    f"{defaults.folder.path} names the environment {env_option!r}, which is no option under env."
                 )
-            record = read_record(stored.path) if (stored.path / RECORD_FILE).is_file() else None
-            known, env_option = _from_record(record) if record else _from_manifest(dataset.manifest)
-            known |= {"seed": dataset.observer.seed, "observe": dataset.observer.settings.model_dump()}
-            return self._admitted(Origin(known, env_option, None), stored, values, dataset.manifest["environment"])
-
-    def _admitted(self, origin: Origin, folder: StoredFolder, own: Json, environment: Json | None = None) -> Origin:
-        takes_class_from_option = "env" in origin.values and "_target_" not in origin.values["env"]
-        if takes_class_from_option and not _OPTION.fullmatch(str(origin.env_option)):
-            raise UserError(f"{folder.path} names the environment {origin.env_option!r}, which is no option under env.")
-        observe = origin.values["observe"]  # A stored mode that the user has left out is not built.
-        states_modes = {"observe", "observe.modes"} & self._stated or "modes" not in observe
-        modes = (own["observe"] if states_modes else observe)["modes"]
-        own_modes = {name: mode for name, mode in observe["own_modes"].items() if name in modes}
-        used = {**built_sections(origin.values), "observe": {"own_modes": own_modes}, "environment": environment}
-        config_dirs = self._gate.admit(folder, used)
+            observe = inherited["observe"]  # A stored mode that the user has left out is not built.
+            has_own_modes = {"observe", "observe.modes"} & stated or "modes" not in observe
+            modes = (values["observe"] if has_own_modes else observe)["modes"]
+            own_modes = {name: mode for name, mode in observe["own_modes"].items() if name in modes}
+            used = built_sections(inherited) | {
+                "observe": {"own_modes": own_modes},
+                "environment": defaults.environment,
+            }
+            config_dirs = self._gate.admit(defaults.folder, used)
         self._inherited = list(named_code(used))
-        return dataclasses.replace(origin, config_dir=config_dirs[0] if config_dirs else None)
+        return Origin(inherited, env_option, config_dirs[0] if config_dirs else None)
 
     def remember_own_code(self, job: JobConfig) -> None:
         """So that this job's results can be opened again unasked. A name that it inherited is not the user's own."""
@@ -136,47 +113,13 @@ def built_sections(config: Json) -> Json:
     return {name: config[name] for name in _BUILT_SECTIONS if name in config}
 
 
-def _origin_of_import(values: Json) -> Origin:
-    """Nothing is known of who made the episodes, unless they are our own export."""
-    folder = minari_folder(Path(values["data"]["path"]))
-    files = folder and MinariFiles(folder)
-    if files and (ours := our_manifest(files)):
-        known, env_option = _from_manifest(ours)
-        modes = [mode for mode in ours["observe"]["modes"] if mode not in ours["observe"]["own_modes"]]
-        observe = {**ours["observe"], "modes": modes or values["observe"]["modes"], "own_modes": {}}
-        return Origin({**known, "seed": ours["seed"], "observe": observe}, env_option, None)
-    if files and values["env"]["goals"] is not None:
-        raise ConfigError("env.goals has no effect on a Minari dataset. Use data.goals, or assume.goals.")
-    observe = (
-        {"own_modes": {}} if files and "actions" not in files.left_out else {"own_modes": {}, "channels": ["states"]}
-    )
-    known = {"actor": {"name": "unknown"}, "noise": NO_NOISE, "seed": values["seed"], "observe": observe}
-    return Origin(known, None, None)
-
-
-def _from_record(record: Json) -> tuple[Json, str]:
-    return {key: record["config"][key] for key in RECORDING_KEYS}, record["env_option"]
-
-
-def _from_manifest(manifest: Json) -> tuple[Json, str | None]:
-    actor = manifest.get("actor") or {"name": "agent" if manifest["model_keys"] else "unknown"}
-    known = {"actor": actor, "noise": manifest["noise"] or NO_NOISE}
-    environment = manifest["environment"]
-    if environment is None:
-        return known, None
-    known["env"] = {**environment, "goals": None, "tasks": {}}
-    return known, manifest.get("env_option") or environment["name"]
-
-
 class StoredEpisodes:
     """Refuses what cannot run when it is made, before any work."""
 
     actor_name = "data"
 
-    def __init__(self, reference: str, settings: RunSettings, store: Store) -> None:
-        is_imported = "path" in settings.data.digests
-        dataset = import_scored(settings) if is_imported else open_dataset(reference, "data.path", store)
-        self.dataset = dataset
+    def __init__(self, settings: RunSettings) -> None:
+        self.dataset = dataset = open_episodes(Source("path", settings))
         self.domain = self._domain(settings)
         self.facts = EpisodeFacts(
             self.domain,

@@ -8,9 +8,9 @@ from gr_runner.config.composer import Composer
 from gr_runner.config.job import JobConfig
 from gr_runner.data.dataset import Dataset
 from gr_runner.data.location import find_dataset
+from gr_runner.data.readers.stored_runs import folder_of
 from gr_runner.errors import ConfigError
 from gr_runner.experiments.runs.plan import Plan, job_config, settings_of
-from gr_runner.experiments.runs.stored import folder_of
 from gr_runner.experiments.tuning.space import Values, as_overrides
 from gr_runner.storage.record import RECORD_FILE
 from gr_runner.storage.tracking.store import Store

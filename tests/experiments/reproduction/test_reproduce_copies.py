@@ -12,8 +12,8 @@ from support import EXAMPLES, REPOSITORY, summary
 
 import gr_runner
 from gr_runner.cli.main import main
-from gr_runner.data.readers import sources
-from gr_runner.data.readers.tracks import columns
+from gr_runner.data.readers import base
+from gr_runner.data.readers.tracks import headings
 from gr_runner.experiments.runs import kept_imports
 from gr_runner.tools.files import json_digest
 
@@ -268,9 +268,9 @@ def test_a_run_of_release_0_2_is_repeated_on_what_it_imported(heading, tmp_path,
     tables = [f"data.path={tmp_path}/tracks.csv", f"data.goals={TRACKS}/goals.csv", f"output_root={tmp_path}/out"]
     later = ("time_format", "decimal", "file")
     with monkeypatch.context() as earlier:
-        earlier.setitem(columns._USUAL_HEADINGS, "subject", "")
-        earlier.setattr(sources, "_IMPORT_VERSION", 1)
-        earlier.setattr(sources, "json_digest", lambda key: json_digest({k: key[k] for k in key if k not in later}))
+        earlier.setitem(headings._USUAL_HEADINGS, "subject", "")
+        earlier.setattr(base, "_IMPORT_VERSION", 1)
+        earlier.setattr(base, "json_digest", lambda key: json_digest({k: key[k] for k in key if k not in later}))
         folder = gr_runner.run([*tables, "recognizer=nearest_goal", "video.episodes=0"]).directory
     edit(folder / "record.json", lambda record: record.pop("kept_imports"))
     assert main(["reproduce", str(folder)]) == 0

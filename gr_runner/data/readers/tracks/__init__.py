@@ -1,1 +1,1 @@
-"""Tables of tracks and of goals, read as people save them."""
+"""Reads tables of tracks, which have a row for each point. `tracks.py` lists the steps."""

@@ -1,66 +1,103 @@
-"""Finding the labels in a table that has no column headed `goal`."""
+"""Reads what a table says of each whole track: its goal, its candidates and its subject."""
 
+import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import TypeVar
 
-import numpy as np
+import pandas as pd
 
-from gr_runner.data.readers.tracks.columns import other_columns, usual_rank
-from gr_runner.data.readers.tracks.goals import Goals
-from gr_runner.data.readers.tracks.names import distinct_texts, listed
-from gr_runner.data.readers.tracks.table import MISSING, Table, folded, is_number, spellings
+from gr_runner.data.readers.goals import Goals, folded, is_number, listed
+from gr_runner.data.readers.tracks.headings import spellings, usual_rank
+from gr_runner.data.readers.tracks.table import MISSING, OTHER, other_columns, path_of, place_beside, record, row_error
 from gr_runner.errors import UserError
-from gr_runner.types import Goal
+from gr_runner.types import Goal, canonical
+
+Value = TypeVar("Value")
 
 _VAGUE_HEADINGS = {"label", "target"}  # They may also say what was tracked, or how large a target was.
-_NO_LABELS = re.compile(r"(?<![a-z])(orig|start|from|source|src|entr|predict|pred\b|guess)")
+_NOT_A_LABEL = re.compile(r"(?<![a-z])(orig|start|from|source|src|entr|predict|pred\b|guess)")
 
 
-def label_column(table: Table, track_of_row: np.ndarray, goals: Goals, nearest: Callable[[int], Goal]) -> str | None:
-    """The key of the column that holds the goals' names. `nearest` gives the goal nearest a track's last point.
+def value_of_each_track(table: pd.DataFrame, role: str, goals: Goals, read: Callable[[str], Value]) -> dict[str, Value]:
+    """It is enough that one row of a track has the value. `read` raises ValueError for a bad cell."""
+    if role not in table:
+        return {}
+    distinct, read = table.drop_duplicates(["track", role]), functools.cache(read)
+    first: dict[str, tuple[int, Value]] = {}
+    for at, (track, text) in enumerate(zip(distinct["track"], distinct[role], strict=True)):
+        if text in MISSING and goals.find(text) is None:  # A goal may be named "NA".
+            continue
+        try:
+            earlier_at, value = first.setdefault(track, (at, read(text)))
+        except ValueError as error:
+            raise row_error(record(distinct, at), str(error)) from None
+        if value != read(text):
+            row, earlier = record(distinct, at), record(distinct, earlier_at)
+            raise row_error(
+                row,
+                f"track {track!r} has two {'lists of candidates' if role == 'candidates' else role + 's'}: "
+                f"{row[role]!r} here, and {earlier[role]!r} in {place_beside(earlier, row)}. "
+                "Correct one, or give each track its own name.",
+            )
+    return {track: value for track, (_, value) in first.items()}
 
-    A heading such as `destination` is enough. Any other column may hold the places that the tracks
-    start from or pass, so there the names must also agree with where most tracks end.
+
+def read_label(goals: Goals, text: str) -> Goal:
+    if (goal := goals.find(text)) is None:
+        raise ValueError(f"{goals.describe_unknown(text)} If this column holds no labels, say data.columns.goal=null.")
+    return goal
+
+
+def read_candidates(goals: Goals, text: str) -> tuple[Goal, ...]:
+    """The names are split at spaces or at |, unless the whole text names one goal."""
+    names = (
+        [text] if goals.find(text) is not None else [part.strip() for part in text.split("|" if "|" in text else None)]
+    )
+    if unknown := [name for name in names if name and goals.find(name) is None]:
+        raise ValueError(goals.describe_unknown(unknown[0]))
+    return tuple(canonical({goals.find(name) for name in names if name} or goals.goals))
+
+
+def guess_label_column(table: pd.DataFrame, goals: Goals, nearest: Mapping[str, Goal]) -> str | None:
+    """The heading of the labels, in a table without a column `goal`. `nearest` has the goal nearest each track's end.
+
+    A heading such as `destination` is enough. Any other column may hold the places that the tracks start from or
+    pass, so its names must also agree with where most tracks end.
     """
     usual, agreeing, doubtful = [], [], []
-    for heading, key in other_columns(table.columns).items():
-        if _NO_LABELS.search(folded(heading)):
+    for heading, name in other_columns(table).items():
+        if _NOT_A_LABEL.search(folded(heading)):
             continue
-        labels, rank = _labels(table, key, track_of_row, goals), usual_rank(heading, "goal")
-        is_plainly_labels = not spellings(heading) & _VAGUE_HEADINGS and not table.is_missing(key).all()
-        if rank is not None and (labels or is_plainly_labels):
-            usual.append((not labels, rank, key))
-        elif not labels:
-            continue
-        elif 2 * sum(goal == nearest(track) for track, goal in labels.items()) > len(labels):
-            are_numbers = all(is_number(goals.label(goal)) for goal in labels.values())
-            if not are_numbers or len(set(labels.values())) > 1:  # A constant 1 is a session as much as a goal.
+        labels, rank = _labels_in(table, heading, goals), usual_rank(heading, "goal")
+        are_numbers = all(is_number(goals.label(goal)) for goal in labels.values())
+        is_plain = not spellings(heading) & _VAGUE_HEADINGS and not table[name].isin(MISSING).all()
+        if rank is not None and (labels or is_plain):
+            usual.append((not labels, rank, heading))
+        elif 2 * sum(goal == nearest.get(track) for track, goal in labels.items()) > len(labels):
+            if not are_numbers or len(set(labels.values())) > 1:  # A constant 1 may as well be a session.
                 agreeing.append(heading)
-        elif not all(is_number(goals.label(goal)) for goal in labels.values()):
+        elif not are_numbers:
             doubtful.append(heading)
     if usual:
         return min(usual)[-1]
-    if len(agreeing) == 1:
-        return other_columns(table.columns)[agreeing[0]]
-    if headings := agreeing or doubtful:
+    if len(agreeing) != 1 and (headings := agreeing or doubtful):
         raise UserError(
-            f"{table.sources[0].path} has no column 'goal', and it is unclear whether the goals' "
-            f"names under {listed(headings)} are the labels. Name the column, as in data.columns.goal={headings[0]!r}, "
+            f"{path_of(table)} has no column 'goal', and it is unclear whether the goals' names under "
+            f"{listed(headings)} are the labels. Name the column, as in data.columns.goal={headings[0]!r}, "
             "or say data.columns.goal=null to label each track by its last point."
         )
-    return None
+    return next(iter(agreeing), None)
 
 
-def _labels(table: Table, key: str, track_of_row: np.ndarray, goals: Goals) -> dict[int, Goal]:
-    """By track. Empty unless most filled cells name goals, and most tracks have a single one."""
-    if len(table.columns[key].unique()) > 2 * len(goals.goals) + track_of_row.max() + len(MISSING):
+def _labels_in(table: pd.DataFrame, heading: str, goals: Goals) -> dict[str, Goal]:
+    """Each track's goal by this column. Empty unless most filled cells name goals, and most tracks have only one."""
+    cells = table[OTHER + heading]
+    if cells.nunique() > 2 * len(goals.goals) + table["track"].nunique() + len(MISSING):
         return {}
-    texts, text_of_row = distinct_texts(table.columns[key])
-    found = [goals.find(text) for text in texts]
-    is_goal = np.array([goal is not None for goal in found])[text_of_row]
-    if 2 * is_goal.sum() <= (~table.is_missing(key)).sum():
+    found = {text: goal for text in cells.unique() if (goal := goals.find(text)) is not None}
+    if 2 * (is_goal := cells.isin(list(found))).sum() <= (~cells.isin(MISSING)).sum():
         return {}
-    pairs = np.unique(track_of_row[is_goal] * len(texts) + text_of_row[is_goal]).tolist()
-    named = {(pair // len(texts), found[pair % len(texts)]) for pair in pairs}
-    labels = dict(sorted(named, key=repr))
-    return labels if 2 * len(named) < 3 * len(labels) else {}
+    pairs = {(track, found[text]) for track, text in zip(table["track"][is_goal], cells[is_goal], strict=True)}
+    labels = dict(sorted(pairs, key=repr))
+    return labels if 2 * len(pairs) < 3 * len(labels) else {}

@@ -1,125 +1,99 @@
-"""Columns of text as numbers, with a decimal point or a decimal comma."""
+"""Reads columns of text as numbers, with a decimal point or a decimal comma and with marks between thousands."""
 
 from collections.abc import Sequence
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
+import pandas as pd
 
-from gr_runner.data.readers.tracks.table import Table
+from gr_runner.data.readers.tracks.table import MISSING, matches, record, row_error
 from gr_runner.errors import UserError
 
 _PLAIN = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 _SPACED_THOUSANDS = "^[-+]?\\d{1,3}([ '\u2019\u00a0\u202f]\\d{3})+([.,]\\d*)?$"
-_LOST = r"(?i)^([-+]?(nan|inf|infinity)|-|--|\.)$"
+_NO_VALUE = r"(?i)^([-+]?(nan|inf|infinity)|-|--|\.)$"
 _MARKS = {"point": ".", "comma": ","}
 _LARGEST = 1e100  # Its square is still finite.
+NAME_THE_MARK = "Name the decimal mark: data.decimal=point or data.decimal=comma."
 
 
-def _grouped(mark: str, ending: str = "") -> str:
+def _grouped_by(mark: str, ending: str = "") -> str:
+    """The pattern of a number in which this mark could group thousands."""
     return rf"^[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+{ending}$"
 
 
-def matches(cells: pa.Array, pattern: str) -> np.ndarray:
-    return pc.match_substring_regex(cells, pattern).to_numpy(zero_copy_only=False)
+def has_no_value(cells: pd.Series) -> np.ndarray:
+    """True where a cell is empty or not finite, as where a tracker lost sight of its target."""
+    return np.asarray(cells.isin(MISSING)) | matches(cells, _NO_VALUE)
 
 
-def is_lost(table: Table, names: Sequence[str]) -> np.ndarray:
-    """For each row, whether one of these columns has no value, as where a tracker lost sight of its target."""
-    return np.any([table.is_missing(name) | matches(table.columns[name], _LOST) for name in names], axis=0)
+def may_all_be_thousands(table: pd.DataFrame) -> bool:
+    """Whether every x and y is like 2.100, in a file whose writer may have grouped thousands with points."""
+    are_grouped = all(matches(table[axis], _grouped_by(".")).all() for axis in ("x", "y"))
+    return are_grouped and any(info.separator not in (",", None) for info in table["file_info"].unique())
 
 
-def read_numbers(table: Table, names: Sequence[str], decimal: str | None) -> np.ndarray:
-    """(rows, columns). `decimal` is `data.decimal`."""
-    separators = np.array([source.separator or "" for source in table.sources])[table.source_of_row]
-    if len(kinds := np.unique(separators)) > 1:  # Files that different programs saved may have different marks.
-        values = np.empty((len(table), len(names)))
-        for kind in kinds:
-            values[separators == kind] = read_numbers(table.only(separators == kind), names, decimal)
-        return values
-    cells = pa.concat_arrays([table.columns[name] for name in names])
-    cells = _with_points(_Cells(table, names), cells, _MARKS.get(decimal or ""))
-    is_number = matches(cells, _PLAIN)
-    values = pc.if_else(is_number, cells, "nan").cast(pa.float64()).to_numpy()
-    if not (is_usable := np.abs(values) < _LARGEST).all():
-        raise _Cells(table, names).error(~is_usable, "is no number. Correct it, or remove the row.")
-    return values.reshape(len(names), -1).T.copy()
+def read_numbers(table: pd.DataFrame, columns: Sequence[str], decimal: str | None) -> np.ndarray:
+    """Returns (rows, columns). `decimal` is the value of `data.decimal`."""
+    values = np.empty((len(table), len(columns)))
+    separators = table["file_info"].map(lambda info: info.separator or "")
+    for rows in table.groupby(separators).indices.values():  # Different programs may have used different marks.
+        part = table.iloc[rows]
+        cells = _with_decimal_points(part, columns, _MARKS.get(decimal or ""))
+        numbers = cells.where(matches(cells, _PLAIN), "nan").to_numpy(object).astype(float)
+        if not (is_usable := np.abs(numbers) < _LARGEST).all():
+            raise _cell_error(part, columns, ~is_usable, "is no number. Correct it, or remove the row.")
+        values[rows] = numbers.reshape(len(columns), -1).T
+    return values
 
 
-def may_all_be_thousands(table: Table, names: Sequence[str]) -> bool:
-    """Whether every number is like 2.100, in a file whose writer may have grouped thousands with points."""
-    is_grouped = all(matches(table.columns[name], _grouped(".")).all() for name in names)
-    return is_grouped and any(source.separator not in (",", None) for source in table.sources)
-
-
-class _Cells:
-    """Some columns, end to end."""
-
-    def __init__(self, table: Table, names: Sequence[str]) -> None:
-        self.table, self.names = table, names
-
-    def error(self, is_wrong: np.ndarray, problem: str) -> UserError:
-        row, column = np.argwhere(is_wrong.reshape(len(self.names), -1).T)[0].tolist()
-        name, others = self.names[column], int(is_wrong.sum()) - 1
-        likewise = f" So it is with {others} more." if others else ""
-        return self.table.error(row, f"{name} = {self.table.shown(name, row)} {problem}{likewise}")
-
-
-def _with_points(source: _Cells, cells: pa.Array, decimal: str | None) -> pa.Array:
-    """A mark is taken to group thousands only where the user or some number shows that it does."""
-    is_plain = matches(cells, _PLAIN).all()
-    if is_plain and (decimal == "." or not matches(cells, _grouped(".")).any()):
-        return cells
-    if not is_plain:
-        cells = pc.replace_substring(cells, "−", "-")
-        without_spaces = pc.replace_substring_regex(cells, r"[^-+\d.,]", "")
-        cells = pc.if_else(matches(cells, _SPACED_THOUSANDS), without_spaces, cells)
-    if decimal := decimal or _shown_decimal_mark(source.table, cells):
+def _with_decimal_points(table: pd.DataFrame, columns: Sequence[str], decimal: str | None) -> pd.Series:
+    """The columns end to end. A mark is taken to group thousands only where the user or some number shows that."""
+    cells = pd.concat([table[column] for column in columns], ignore_index=True).str.replace("−", "-")
+    if (is_spaced := matches(cells, _SPACED_THOUSANDS)).any():
+        cells = cells.mask(is_spaced, cells.str.replace(r"[^-+\d.,]", "", regex=True))
+    if decimal := decimal or _evident_decimal_mark(table, cells):
         mark = "," if decimal == "." else "."
-        is_grouped = matches(cells, _grouped(mark, rf"([{decimal}]\d*)?"))
-        cells = pc.if_else(is_grouped, pc.replace_substring(cells, mark, ""), cells)
-    with_points = pc.replace_substring(cells, ",", ".")
+        cells = cells.mask(matches(cells, _grouped_by(mark, rf"([{decimal}]\d*)?")), cells.str.replace(mark, ""))
+    with_points = cells.str.replace(",", ".")
     is_number = matches(with_points, _PLAIN)
-    has_comma, has_point = (is_number & matches(cells, mark) for mark in (",", r"\."))
+    has_point, has_comma = (is_number & matches(cells, f"[{mark}]") for mark in ".,")
     if has_comma.any() and has_point.any():
-        fewer = has_comma if has_comma.sum() <= has_point.sum() else has_point
-        raise source.error(
-            fewer, "has another decimal mark than the other numbers. Use one, or name it as data.decimal."
-        )
-    for (word, mark), has_mark in zip(_MARKS.items(), (has_point, has_comma), strict=True):
-        if not decimal and _may_group_thousands(source, cells, mark, has_mark):
-            raise source.error(
-                has_mark,
-                f"may have a decimal {word}, or one for thousands. "
-                "Name the decimal mark: data.decimal=point or data.decimal=comma.",
-            )
+        problem = "has another decimal mark than the other numbers. Use one, or name it as data.decimal."
+        raise _cell_error(table, columns, min(has_comma, has_point, key=np.sum), problem)
+    word, has_mark = "comma" if has_comma.any() else "point", has_comma | has_point
+    if not decimal and has_mark.any() and _may_group_thousands(table, cells, _MARKS[word], has_mark):
+        raise _cell_error(table, columns, has_mark, f"may have a decimal {word}, or one for thousands. {NAME_THE_MARK}")
     return with_points
 
 
-def _shown_decimal_mark(table: Table, cells: pa.Array) -> str | None:
-    """The columns are read together, so one that leaves the decimal mark open learns from another."""
+def _evident_decimal_mark(table: pd.DataFrame, cells: pd.Series) -> str | None:
+    """The decimal mark, if a number such as 1.234,5 or 1.234.567 shows it, or the positions do for another column."""
     for mark, decimal in ((",", "."), (".", ",")):
-        if not (is_grouped := matches(cells, _grouped(mark, rf"([{decimal}]\d+)?"))).any():
+        if not (is_grouped := matches(cells, _grouped_by(mark, rf"([{decimal}]\d+)?"))).any():
             continue
-        if matches(cells, _grouped(mark, rf"([{decimal}]\d+|[{mark}]\d{{3}})")).any():
+        if matches(cells, _grouped_by(mark, rf"([{decimal}]\d+|[{mark}]\d{{3}})")).any():
             return decimal
-        if (is_grouped == matches(cells, f"[{mark}]")).all():
-            coordinates = pa.concat_arrays([table.cells(axis) for axis in ("x", "y")])
-            has_decimals = matches(coordinates, rf"\d[{decimal}]\d")
-            if has_decimals.any() and not matches(coordinates, f"[{mark}]").any():
-                return decimal  # Frame 1.025 beside the position 2,01.
+        if "x" in table and (is_grouped == matches(cells, f"[{mark}]")).all():
+            positions = pd.concat([table["x"], table["y"]])
+            if matches(positions, rf"\d[{decimal}]\d").any() and not matches(positions, f"[{mark}]").any():
+                return decimal  # As for frame 1.025 beside the position 2,01.
     return None
 
 
-def _may_group_thousands(source: _Cells, cells: pa.Array, mark: str, has_mark: np.ndarray) -> bool:
-    """Every number with the mark could be a whole one, as 1.087 could, and there are whole numbers beside them."""
-    if not has_mark.any() or not matches(cells, _grouped(mark))[has_mark].all():
+def _may_group_thousands(table: pd.DataFrame, cells: pd.Series, mark: str, has_mark: np.ndarray) -> bool:
+    """Whether every number with the mark could be a whole one, as 1.087 could, and whole numbers stand beside them."""
+    separator = table["file_info"].iloc[0].separator
+    if (mark == "." and separator in (",", None)) or not matches(cells, _grouped_by(mark))[has_mark].all():
         return False
-    separator = source.table.sources[source.table.source_of_row[0]].separator
-    if (mark == ",") != (separator == ";"):  # By custom, decimal commas go with semicolons.
+    if (mark == ",") != (separator == ";"):  # By custom, decimal commas go with semicolons, so little doubt is enough.
         return bool(matches(cells, r"^[-+]?\d{1,3}$").any()) and not matches(cells, r"^[-+]?\d{4,}$").any()
-    if mark == "." and separator in (",", None):
-        return False
-    by_column = (len(source.names), -1)
-    has_hundreds = matches(cells, r"^[-+]?\d{3}$").reshape(by_column).any(axis=1)
-    return bool((has_hundreds & has_mark.reshape(by_column).any(axis=1)).any())
+    has_hundreds = matches(cells, r"^[-+]?\d{3}$").reshape(-1, len(table)).any(axis=1)
+    return bool((has_hundreds & has_mark.reshape(-1, len(table)).any(axis=1)).any())
+
+
+def _cell_error(table: pd.DataFrame, columns: Sequence[str], is_wrong: np.ndarray, problem: str) -> UserError:
+    """Names the first wrong cell. `is_wrong` has the columns end to end."""
+    at, column = np.argwhere(is_wrong.reshape(len(columns), -1).T)[0].tolist()
+    row, others = record(table, at), int(is_wrong.sum()) - 1
+    likewise = f" The same holds for {others} more." if others else ""
+    return row_error(row, f"{columns[column]} = {row[columns[column]]!r} {problem}{likewise}")

@@ -1,138 +1,193 @@
-"""The order of each track's points: which column gives it, and whether sorting by that column can be trusted."""
+"""Puts each track's points in order: finds the column of times, and checks that sorting by it can be trusted."""
+
+from dataclasses import dataclass
 
 import numpy as np
-import pyarrow.compute as pc
+import pandas as pd
 
-from gr_runner.data.readers.tracks.columns import DEGREES, other_columns, usual_rank
-from gr_runner.data.readers.tracks.numbers import matches
-from gr_runner.data.readers.tracks.table import AXES, Table, folded
-from gr_runner.data.readers.tracks.times import LIKE_A_DATE, Times, read_times
+from gr_runner.config.schema import DataSettings
+from gr_runner.data.readers.goals import folded, listed
+from gr_runner.data.readers.tracks.headings import usual_rank
+from gr_runner.data.readers.tracks.numbers import has_no_value
+from gr_runner.data.readers.tracks.table import (
+    AXES,
+    DEGREES,
+    MISSING,
+    OTHER,
+    first_record,
+    matches,
+    natural_order,
+    other_columns,
+    path_of,
+    place_beside,
+    record,
+    row_error,
+)
+from gr_runner.data.readers.tracks.times import read_times
 from gr_runner.errors import UserError
+from gr_runner.tools.console import counted
 
-KEEP_ORDER = "To keep the rows' order, say data.columns.t=null."
-
-_SHUFFLED_SHARE = 0.35  # Of the steps that go against the others in time. In shuffled rows it is about a half.
-_ORDERED_SHARE = 0.25  # At most this share goes against the others in a track that consists of blocks in order.
-_LEAST_BLOCK = 3  # A row that sorting moves by fewer places was only logged late.
-_LEAST_BLOCK_OF_A_NAME = 3  # Rows in a run, on average. Shorter runs are tracks that were logged in turn.
-_MOST_MISSING = 0.25  # Of the cells of a column that is taken for the times unasked.
-_WRAP = 10  # A jump back by this many usual steps is no late row, however few rows it moves.
-_MOST_LENGTHENING = 1.2
-
-
-def usual_time_column(table: Table, track_of_row: np.ndarray) -> str | None:
-    """The key of the column with the likeliest heading, such as `timestamp`, that is filled and changes in a track."""
-    ranks = {key: usual_rank(heading, "t") for heading, key in other_columns(table.columns).items()}
-    usual = sorted((rank, key) for key, rank in ranks.items() if rank is not None)
-    filled = (key for _, key in usual if table.is_missing(key).mean() <= _MOST_MISSING)
-    return next((key for key in filled if _varies(table, key, track_of_row)), None)
+_KEEP_ORDER = "To keep the rows' order, say data.columns.t=null."
+_DATE = (
+    r"\d:\d\d(:\d\d| ?[AaPp][Mm])|^\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}( |T|$)|^\d{8}T\d{6}"
+    r"|\d[ -][A-Za-z]{3,9}[ -]\d{2}|[a-z] \d\d?, \d{4}"
+)
+_MOST_MISSING = 0.25  # The share of empty cells that a column may have, and still be taken for the times.
+_SHUFFLED_SHARE = 0.35  # Rows count as shuffled if at least this share of the steps goes each way in time.
+_ORDERED_SHARE = 0.25  # At most this share goes the other way in a track that consists of blocks in order.
+_SMALLEST_BLOCK = 3  # In rows. A row that sorting moves by fewer places was only logged late.
+_FAR_BACK = 10  # In typical steps. A jump back by this much is no late row, however few rows it moves.
+_MOST_LENGTHENING = 1.2  # The factor by which sorting by a guessed column may lengthen the tracks.
 
 
-def with_dates(table: Table, track_of_row: np.ndarray) -> Table:
+@dataclass(frozen=True)
+class TimeColumn:
+    """`guessed` is the heading of a column that was taken for the times unasked. See `Times` for `is_local`."""
+
+    guessed: str | None
+    is_local: bool
+
+
+def with_times(points: pd.DataFrame, data: DataSettings) -> tuple[pd.DataFrame, TimeColumn | None]:
+    """The points that have a time, with its text as `t` and its value as `time`. Without times, all the points."""
+    guessed = None if "t" in points or "t" in data.columns else _guess_time_column(points)
+    timed = points.assign(t=points[OTHER + guessed]) if guessed else points
+    if "t" not in timed or (timed := timed[~has_no_value(timed["t"])]).empty:
+        if data.time_format is not None:
+            raise UserError("data.time_format has no effect without times. Name their column as data.columns.t.")
+        return points, None
+    try:
+        times = read_times(timed if data.time_format else _with_dates(timed), data.time_format, data.decimal)
+    except UserError as error:
+        raise UserError(f"{error} {_KEEP_ORDER}") from None
+    timed = timed.assign(time=times.values)
+    if guessed and _is_in_order(timed, times.values):
+        distinct = timed.drop_duplicates(["track", "time", *(axis for axis in (*AXES, *DEGREES) if axis in timed)])
+        if distinct.duplicated(["track", "time"]).any():
+            return points, None  # Stamps that are coarser than the sampling only confirm the rows' order.
+    return timed, TimeColumn(guessed, times.is_local)
+
+
+def _guess_time_column(table: pd.DataFrame) -> str | None:
+    """The likeliest heading, such as `timestamp`, whose column is filled and changes within a track."""
+    usual = sorted(
+        (rank, heading) for heading in other_columns(table) if (rank := usual_rank(heading, "t")) is not None
+    )
+    filled = (heading for _, heading in usual if table[OTHER + heading].isin(MISSING).mean() <= _MOST_MISSING)
+    return next((heading for heading in filled if _varies(table, OTHER + heading)), None)
+
+
+def _with_dates(table: pd.DataFrame) -> pd.DataFrame:
     """Joins a column `date` to the times of day, if some track goes on from one date to the next."""
-    key = next((key for heading, key in other_columns(table.columns).items() if folded(heading) == "date"), None)
-    if key is None or not matches(table.columns["t"], r"^\d+:").all() or not _varies(table, key, track_of_row):
+    dates = next((name for heading, name in other_columns(table).items() if folded(heading) == "date"), None)
+    if dates is None or not matches(table["t"], r"^\d+:").all() or not _varies(table, dates):
         return table
-    days = pc.replace_substring_regex(table.columns[key], " 00:00:00$", "")
-    return table.with_column("t", pc.binary_join_element_wise(days, table.columns["t"], " "))
+    return table.assign(t=table[dates].str.removesuffix(" 00:00:00") + " " + table["t"])
 
 
-def _varies(table: Table, key: str, track_of_row: np.ndarray) -> bool:
-    is_given = ~table.is_missing(key)
-    texts, tracks = table.columns[key].dictionary_encode().indices.to_numpy()[is_given], track_of_row[is_given]
-    return len(np.unique(tracks * len(table) + texts)) > len(np.unique(tracks))
+def _varies(table: pd.DataFrame, column: str) -> bool:
+    return bool((table[column].mask(table[column].isin(MISSING)).groupby(table["track"]).nunique() > 1).any())
 
 
-def steps_of(values: np.ndarray, track_of_row: np.ndarray) -> np.ndarray:
-    """The change from each row to the next row of the same track, as the rows stand."""
-    order = np.argsort(track_of_row, kind="stable")
-    return np.diff(values[order])[np.diff(track_of_row[order]) == 0]
+def _is_in_order(table: pd.DataFrame, times: np.ndarray) -> bool:
+    return not (pd.Series(times, table.index).groupby(table["track"]).diff() < 0).any()
 
 
-def moves_within_an_instant(table: Table, times: np.ndarray, track_of_row: np.ndarray) -> bool:
-    """Whether a track has two positions at one time."""
-    places = [table.cells(axis).dictionary_encode().indices.to_numpy() for axis in (*AXES, *DEGREES)]
-    has_moved = np.any([steps_of(place, track_of_row) != 0 for place in places], axis=0)
-    return bool((has_moved & (steps_of(times, track_of_row) == 0)).any())
-
-
-def require_rows_in_order(table: Table, track_of_row: np.ndarray) -> None:
-    """For a table without times. Refuses it where another column or its layout speaks against the rows' order."""
-    for heading, key in other_columns(table.columns).items():
-        is_date = matches(table.columns[key], LIKE_A_DATE)
-        if is_date.sum() <= (~table.is_missing(key)).sum() / 2 or not _varies(table, key, track_of_row):
+def check_untimed_rows(table: pd.DataFrame) -> None:
+    """Refuses a table without times if a column of dates, or a track that comes back, speaks against its order."""
+    for heading, name in other_columns(table).items():
+        dated = table.assign(t=table[name])[matches(table[name], _DATE)]
+        if 2 * len(dated) <= (~table[name].isin(MISSING)).sum() or not _varies(table, name):
             continue
         try:
-            times = read_times(
-                table.with_column("t", table.columns[key]).only(is_date), track_of_row[is_date], None, None
-            )
-            is_in_order = bool((steps_of(times.values, track_of_row[is_date]) >= 0).all())
+            is_in_order = _is_in_order(dated, read_times(dated, None, None).values)
         except UserError:
             is_in_order = False
         if not is_in_order:
             raise UserError(
-                f"{table.sources[0].path} has no column of times, and the dates under {heading!r} "
-                f"do not bear out the rows' order. To order the points by them, say data.columns.t={heading!r}. "
-                f"{KEEP_ORDER}"
+                f"{path_of(table)} has no column of times, and the dates under {heading!r} disagree with the rows' "
+                f"order. To order the points by them, say data.columns.t={heading!r}. {_KEEP_ORDER}"
             )
-    starts = np.flatnonzero(np.diff(track_of_row, prepend=-1))
-    is_return = np.ones(len(starts), bool)
-    is_return[np.unique(track_of_row[starts], return_index=True)[1]] = False
-    if is_return.any() and len(table) >= _LEAST_BLOCK_OF_A_NAME * len(starts):
-        row = int(starts[is_return.argmax()])
-        raise table.error(
+    starts = table[table["track"] != table["track"].shift()]
+    are_interleaved = len(table) < _SMALLEST_BLOCK * len(starts)  # Such tracks were logged in turn.
+    if not are_interleaved and (row := first_record(starts, starts["track"].duplicated())):
+        raise row_error(
             row,
-            f"the track {table.shown('track', row)} comes back after other tracks, and no times show that it is the "
-            f"same one. Give each track its own name, or name the column of people as data.columns.subject. "
-            f"{KEEP_ORDER}",
+            f"the track {row['track']!r} comes back after other tracks, and no times show that it is the same one. "
+            f"Give each track its own name, or name the column of people as data.columns.subject. {_KEEP_ORDER}",
         )
 
 
-def refuse_scrambling(table: Table, heading: str, positions: np.ndarray, tracks: list[np.ndarray]) -> None:
-    """For a column that was taken for the times by its heading alone: `step` may also be the length of a step."""
-    before = sum(_step_lengths(positions, np.sort(rows)).sum() for rows in tracks)
-    if sum(_step_lengths(positions, rows).sum() for rows in tracks) > _MOST_LENGTHENING * before:
-        raise UserError(
-            f"{table.sources[0].path}: the column {heading!r} seems to hold times, but sorting by it would scramble "
-            f"the tracks. Name the column of times as data.columns.t. {KEEP_ORDER}"
+def sorted_by_time(points: pd.DataFrame, axes: list[str], column: TimeColumn, notes: list[str]) -> pd.DataFrame:
+    """Also leaves out repeated points. The columns `axes` hold numbers."""
+    if column.guessed:
+        notes.append(f"Took the times from the column {column.guessed!r}.")
+    distinct = points.drop_duplicates(["track", "time", *axes])
+    if (is_clash := distinct.duplicated(["track", "time"])).any():
+        clash = distinct[is_clash].iloc[0]
+        same_time = distinct[(distinct["track"] == clash["track"]) & (distinct["time"] == clash["time"])]
+        first, row = record(same_time, 0), record(same_time, 1)
+        raise row_error(
+            row,
+            f"track {row['track']!r} repeats the time {row['t']!r} of {place_beside(first, row)} at another position. "
+            f"Remove one of the two, or give each track its own name. {_KEEP_ORDER}",
         )
+    if repeats := len(points) - len(distinct):
+        notes.append(f"Left out {counted(repeats, 'row')} that repeated a time and its position.")
+    times, tracks = distinct["time"].to_numpy(), distinct.groupby("track").indices
+    if unsorted := [str(name) for name, rows in tracks.items() if (np.diff(times[rows]) < 0).any()]:
+        _check_sorting(distinct, distinct[axes].to_numpy(), list(tracks.values()), column)
+        names = listed(sorted(unsorted, key=natural_order))
+        notes.append(f"Sorted the rows of {counted(len(unsorted), 'track')} by time: {names}.")
+    return distinct.sort_values("time", kind="stable")
 
 
-def _step_lengths(positions: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    return np.linalg.norm(np.diff(positions[rows], axis=0), axis=1)
-
-
-def refuse_moved_blocks(table: Table, times: Times, positions: np.ndarray, tracks: list[np.ndarray]) -> None:
-    """Refuses times that wrap round or are put back. `tracks` has the rows of each track, sorted by time.
-
-    Sorting shuffled rows or misplaced blocks shortens a path. Sorting by a clock that jumped back moves a block of rows
-    that was in its place, and so makes the path longer. A path that returns to its start is as long either way, so
-    there the sign is that the track goes on across the jump with an ordinary step.
-    """
-    signs = [np.sign(np.diff(times.values[np.sort(rows)])) for rows in tracks]
-    falls = np.concatenate(signs) < 0
-    if not falls.any() or _SHUFFLED_SHARE < falls.mean() < 1 - _SHUFFLED_SHARE:
-        return
-    for rows, sign in zip(tracks, signs, strict=True):
-        is_against = sign != (1 if sign.sum() >= 0 else -1)
-        if not is_against.any():
-            continue
-        written = np.sort(rows)
-        places = np.searchsorted(written, rows)[:: 1 if sign.sum() >= 0 else -1]
-        is_block = np.abs(places - np.arange(len(rows))).max() >= _LEAST_BLOCK and is_against.mean() <= _ORDERED_SHARE
-        before, after = _step_lengths(positions, written), _step_lengths(positions, rows)
-        steps = np.abs(np.diff(times.values[written]))
-        is_far_back = steps[is_against][0] > _WRAP * np.median(steps)
-        is_one_jump = is_against.sum() == 1 and (times.is_local or is_far_back)
-        noise = 0 if is_one_jump or times.is_local else before.mean()
-        jump = int(is_against.argmax())
-        beside = [before[at] for at in (jump - 1, jump + 1) if 0 <= at < len(before)]
-        goes_on = is_one_jump and is_far_back and is_block and before[jump] < 2 * max(beside)
-        if goes_on or ((is_block or is_one_jump) and after.sum() > before.sum() + noise):
-            earlier, row = written[jump : jump + 2].tolist()
-            raise table.error(
+def _check_sorting(points: pd.DataFrame, positions: np.ndarray, tracks: list[np.ndarray], column: TimeColumn) -> None:
+    """Refuses times that wrap round or were put back, and a guessed column such as `step` that holds no times."""
+    times = points["time"].to_numpy()
+    falling_share = np.concatenate([np.diff(times[rows]) < 0 for rows in tracks]).mean()
+    is_shuffled = _SHUFFLED_SHARE < falling_share < 1 - _SHUFFLED_SHARE
+    length_as_written = length_when_sorted = 0.0
+    for rows in tracks:
+        as_written, when_sorted = (
+            np.linalg.norm(np.diff(positions[order], axis=0), axis=1) for order in (rows, rows[times[rows].argsort()])
+        )
+        length_as_written += as_written.sum()
+        length_when_sorted += when_sorted.sum()
+        jump = None if is_shuffled else _clock_jump(times[rows], as_written, when_sorted.sum(), column.is_local)
+        if jump is not None:
+            earlier, row = record(points, rows[jump]), record(points, rows[jump + 1])
+            raise row_error(
                 row,
-                f"the time jumps from {table.shown('t', earlier)} to {table.shown('t', row)}, while the track goes on. "
-                "Sorting by time would move rows that seem to be in order: the clock may have wrapped round or been "
-                f"put back. Write whole dates with their time zone, or sort the rows by time. {KEEP_ORDER}",
+                f"the time jumps from {earlier['t']!r} to {row['t']!r}, while the track goes on. Sorting by time would "
+                "move rows that seem to be in order: the clock may have wrapped round or been put back. "
+                f"Write whole dates with their time zone, or sort the rows by time. {_KEEP_ORDER}",
             )
+    if column.guessed and length_when_sorted > _MOST_LENGTHENING * length_as_written:
+        raise UserError(
+            f"{path_of(points)}: the column {column.guessed!r} seems to hold times, but sorting by it would scramble "
+            f"the tracks. Name the column of times as data.columns.t. {_KEEP_ORDER}"
+        )
+
+
+def _clock_jump(times: np.ndarray, step_lengths: np.ndarray, sorted_length: float, is_local: bool) -> int | None:
+    """The step of one track at which its clock jumped back, if it did. The arrays are in the order of the rows.
+
+    Sorting shuffled rows or misplaced blocks shortens a path. Sorting by a clock that jumped moves a block of rows
+    that was in its place, and so lengthens the path. A round trip is equally long either way, so there the evidence
+    is that the track crosses the jump with an ordinary step.
+    """
+    intervals = np.diff(times)
+    direction = 1 if np.sign(intervals).sum() >= 0 else -1  # A track may be written newest first.
+    if not (is_reversed := intervals * direction < 0).any():
+        return None
+    jump, is_only_jump = int(is_reversed.argmax()), is_reversed.sum() == 1
+    displacement = np.abs(times.argsort()[::direction] - np.arange(len(times))).max()
+    moves_block = displacement >= _SMALLEST_BLOCK and is_reversed.mean() <= _ORDERED_SHARE
+    is_far_back = abs(intervals[jump]) > _FAR_BACK * np.median(np.abs(intervals))
+    neighbours = [step_lengths[at] for at in (jump - 1, jump + 1) if 0 <= at < len(step_lengths)]
+    if is_only_jump and is_far_back and moves_block and step_lengths[jump] < 2 * max(neighbours):
+        return jump
+    is_suspect = is_only_jump and (is_local or is_far_back)
+    tolerance = 0 if is_suspect or is_local else step_lengths.mean()
+    return jump if (moves_block or is_suspect) and sorted_length > step_lengths.sum() + tolerance else None

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from track_tables import PLAIN, PLANE, WALKS, read, saved, walks
 
 from gr_runner import UserError
-from gr_runner.data.readers.tracks import points
-from gr_runner.data.readers.tracks.goals import read_goals
+from gr_runner.config.base import MAX_EPISODE_STEPS
+from gr_runner.data.readers.tracks.goal_table import read_goals
 
 
 def goals_of(folder, content, **columns):
@@ -156,4 +156,4 @@ def test_goals_with_numbers_for_names_are_found(tmp_path):
 
 def test_a_track_beyond_the_limit_of_steps_is_refused(tmp_path):
     with pytest.raises(UserError, match="track 'a' has 1,000,001 steps"):
-        read(tmp_path, "track,x,y\n" + "a,1,1\n" * (points.MAX_EPISODE_STEPS + 2))
+        read(tmp_path, "track,x,y\n" + "a,1,1\n" * (MAX_EPISODE_STEPS + 2))

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from track_tables import PLAIN, PLANE, WALKS, read, saved, walks
 
 from gr_runner import UserError
-from gr_runner.data.readers.tracks.goals import read_goals
+from gr_runner.data.readers.tracks.goal_table import read_goals
 
 BY_NUMBER = {"track": 0, "x": 1, "y": 2}
 
@@ -185,7 +185,7 @@ def test_goals_have_names_or_are_bare_coordinates(tmp_path):
         ("goal,x,y\na,1,1\nb,1.0,1\n", "line 3: the goal 'b' .* is in the same place as the goal 'a'"),
         ("goal,x,y\n,1,1\n", "has no name"),
         ("goal,x,north\na,1,1\n", "no column 'y'"),
-        ("north,east\n1,1\n2,2\n", "no columns 'x' and 'y'"),
+        ("north,east\n1,1\n2,2\n", "no column 'x' or 'y'"),
         ("1,oops\n2,2\n3,3\n", "line 1: y = 'oops'"),
         ("goal,x,y\ncafé,−1,1\nb,3,2\nTotal,2,3\n", "line 4: 'Total' is the sum"),
         ("1,2,3,4\n", "4 numbers in a row"),

@@ -5,7 +5,7 @@ from track_tables import PLANE, read, saved, walks
 
 import gr_runner
 from gr_runner import UserError
-from gr_runner.data.readers.tracks.goals import read_goals
+from gr_runner.data.readers.tracks.goal_table import read_goals
 
 
 @pytest.mark.parametrize("separator", [" ", "\t"])

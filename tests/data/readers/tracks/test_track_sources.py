@@ -17,8 +17,8 @@ from hypothesis import strategies as st
 from track_tables import PLAIN, PLANE, WALKS, read, saved, walks
 
 from gr_runner import UserError
-from gr_runner.data.readers.tracks.files import readings_of
-from gr_runner.data.readers.tracks.goals import read_goals
+from gr_runner.data.readers.tracks.files import parsings_of
+from gr_runner.data.readers.tracks.goal_table import read_goals
 from gr_runner.data.readers.tracks.paths import table_files, track_files
 
 
@@ -71,7 +71,7 @@ def test_names_are_read_in_windows_encodings(tmp_path, encoding, names):
 @given(st.text(st.characters(categories=["L", "S"]), min_size=1, max_size=6))
 def test_utf_8_is_never_taken_for_another_encoding(name):
     with tempfile.TemporaryDirectory() as folder:
-        assert list(readings_of(saved(folder, f"goal\t{name}"))[0].rows()) == [(1, ["goal", name])]
+        assert list(parsings_of(saved(folder, f"goal\t{name}"))[0].rows()) == [(1, ["goal", name], False)]
 
 
 def test_parquet_is_read_as_its_csv_twin(tmp_path):

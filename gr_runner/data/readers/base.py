@@ -1,0 +1,126 @@
+"""What a reader of episodes must do, and what it is given. To add a format, list its reader in `sources.READERS`."""
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from gr_runner.config.schema import ObserveSettings, RunSettings
+from gr_runner.data.creating import create_dataset
+from gr_runner.data.dataset import Dataset
+from gr_runner.data.episode_schema import EpisodeSchema
+from gr_runner.data.observer.observer import Observer
+from gr_runner.data.readers.goals import Goals
+from gr_runner.envs.domain import Domain, build_domain, describe_domain
+from gr_runner.storage.layout import IMPORTS_FOLDER
+from gr_runner.storage.trust.stored_folder import StoredFolder
+from gr_runner.tools.files import json_digest
+from gr_runner.types import Json, Trajectory
+
+NO_NOISE = {"name": "none", "_target_": "gr_runner.actors.noise.NoNoise"}
+NOTATION_KEYS = ("time_format", "decimal")
+"""The keys under `data` that say how a table writes times and numbers."""
+
+_IMPORT_VERSION = 2  # Raise it when the same files would give another dataset.
+_STORED_VIEWS = ObserveSettings(fractions=[1.0], modes=["prefix"], channels=["states", "actions"], sensor_noise=0)
+"""All jobs share an imported dataset, so it stores whole episodes. Each job cuts its own views from those."""
+
+
+@dataclass(frozen=True)
+class Defaults:
+    """What a source says of how its episodes were made. A job on those episodes inherits it."""
+
+    values: Json
+    """`seed`, `observe`, and whichever of `env`, `actor`, `noise` and the training sections are known."""
+    folder: StoredFolder
+    """Where they were read. The trust gate judges the classes that they name by this folder."""
+    env_option: str | None = None
+    environment: Json | None = None
+    """The environment as the dataset itself describes it, if that will be built too."""
+
+    @classmethod
+    def of_unknown_actor(cls, config: Json, has_actions: bool) -> "Defaults":
+        observe = {"own_modes": {}} if has_actions else {"own_modes": {}, "channels": ["states"]}
+        values = {"actor": {"name": "unknown"}, "noise": NO_NOISE, "seed": config["seed"], "observe": observe}
+        return cls(values, StoredFolder(Path(config["data"]["path"])))
+
+
+class Source:
+    """The episodes that a job names under one key of `data`: `path` or `train`.
+
+    Episodes to learn from are given `scored`, the environment and the goals of the episodes to score.
+    """
+
+    def __init__(self, key: str, settings: RunSettings, scored: tuple[Domain, Goals] | None = None) -> None:
+        self.key, self.settings, self._scored = key, settings, scored
+        self.reference: str = getattr(settings.data, key)
+        self.path = Path(self.reference)
+
+    @functools.cached_property
+    def domain(self) -> Domain:
+        """The environment that imported episodes are taken to be in."""
+        return self._scored[0] if self._scored else build_domain(self.settings.env, "env")
+
+    @functools.cached_property
+    def goals(self) -> Goals | None:
+        """Those of `data.goals`, or else of the episodes to score, or else of the environment."""
+        data, domain = self.settings.data, self.domain
+        if data.goals is not None:
+            from gr_runner.data.readers.tracks.goal_table import read_goals  # It imports pandas.
+
+            return read_goals(Path(data.goals), data.columns, domain, data.decimal)
+        if self._scored:
+            return self._scored[1]
+        if domain.goals is not None:
+            return Goals(domain.task_goals(), {})
+        note = f"Without data.goals, the goals are those of env.task={domain.task}."
+        return Goals(domain.task_goals(), {}, [note]) if domain.tasks else None
+
+    @functools.cached_property
+    def inputs(self) -> Json:
+        """All that decides what the import gives."""
+        data = self.settings.data
+        return {
+            "episodes": data.digests[self.key],
+            "file": self.path.name,
+            "goals": data.digests.get("goals") or (self.goals and [self.goals.by_name(), self.goals.notes]),
+            "environment": describe_domain(self.domain),
+            "version": _IMPORT_VERSION,
+            **{name: getattr(data, name) for name in ("columns", *NOTATION_KEYS)},
+        }
+
+    @property
+    def import_folder(self) -> Path:
+        return self.settings.output_root / IMPORTS_FOLDER / json_digest(self.inputs)
+
+    def store(self, episodes: Iterable[Trajectory], schema: EpisodeSchema, manifest: Callable[[], Json]) -> Dataset:
+        """Writes the imported dataset. `manifest` gives further entries, and is called after the last episode."""
+        observer = Observer(_STORED_VIEWS, 0, self.domain.hidden_keys())
+        create_dataset(self.import_folder, episodes, schema, observer, manifest)
+        return Dataset(self.import_folder)
+
+
+class Reader(ABC):
+    """One format of stored episodes."""
+
+    keys: tuple[str, ...] = ()
+    """The keys under `data` that it uses, beside `path` and `train`. Setting any other is refused."""
+    default_env: str | None = None
+    """The option under `env` for its episodes, unless the user names one."""
+
+    @abstractmethod
+    def matches(self, path: Path) -> bool:
+        """Whether the path is in this format. It may be a glob, and need not exist."""
+
+    @abstractmethod
+    def digest(self, path: Path) -> str | None:
+        """A hash of the files, by which they are imported only once. None for a dataset that is read in place."""
+
+    @abstractmethod
+    def defaults(self, config: Json) -> Defaults:
+        """For the episodes in `data.path` of this config, which is not yet resolved."""
+
+    @abstractmethod
+    def read(self, source: Source) -> Dataset:
+        """Opens the episodes. A reader that imports them ends with `source.store`."""

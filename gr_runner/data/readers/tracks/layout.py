@@ -1,0 +1,205 @@
+"""Finds the table within a file: its separator, its header, and the rows that hold data."""
+
+import contextlib
+import functools
+import itertools
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from gr_runner.data.readers.goals import INVISIBLE, folded, is_number
+from gr_runner.data.readers.tracks.files import SPACES, Parsing, QuotingError, Row, parsings_of
+from gr_runner.data.readers.tracks.headings import is_unit, length_unit, spellings
+from gr_runner.data.readers.tracks.table import MISSING, FileInfo
+from gr_runner.errors import UserError, shortened
+from gr_runner.tools.console import counted
+
+_COMMENT_MARKS = ("#", "%", "//")
+_PLAIN_COMMENT = re.compile(r"(#|%|//)(\s|$|[#%/=*-])")
+_SAMPLED_ROWS = 200
+_MOST_SUBHEADERS = 5
+
+
+class NoRowsError(UserError):
+    """Among several files, such a file is only left out."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where the table lies in a file. `header` is empty if there is none, and `sample` has the first rows of data."""
+
+    parsing: Parsing
+    header: list[str]
+    first_line: int
+    sample: list[Row]
+    subheaders: Sequence[list[str]] = ()
+
+    @property
+    def path(self) -> Path:
+        return self.parsing.path
+
+    @property
+    def headings(self) -> str:
+        return ", ".join(repr(shortened(cell.strip())) for cell in self.header if cell.strip())
+
+    def find(self, *names: str) -> list[int]:
+        """The columns that have one of these headings."""
+        wanted = set(map(folded, names))
+        return [index for index, cell in enumerate(self.header) if wanted & spellings(cell)]
+
+    def read(self, indices: Mapping[str, int], notes: list[str]) -> pd.DataFrame:
+        """The columns at these indices, under these names. What is left out is added to `notes`."""
+        model = self.header or self.sample[0].cells
+        width = 1 + max(*indices.values(), *(index for index, cell in enumerate(model) if cell.strip()))
+        lines, columns, commented_out = [], [list[str]() for _ in indices], 0
+        for row in self._rows_below_header():
+            if self._is_comment(row):
+                commented_out += _filled(row.cells) >= 3 and any(map(is_number, row.cells))
+                continue
+            cells = self._padded(row, width)
+            lines.append(row.line)
+            for column, index in zip(columns, indices.values(), strict=True):
+                column.append(cells[index])
+        if not lines:
+            raise NoRowsError(f"{self.path} has a header and no rows. Add them below it.")
+        if commented_out:
+            notes.append(f"Left out {counted(commented_out, 'row')} of {self.path.name} as commented out.")
+        units = {name: self._unit(index) for name, index in indices.items()}
+        texts = (pd.Series(column).str.replace(INVISIBLE, "", regex=True).str.strip() for column in columns)
+        info = FileInfo(self.path, self.parsing.place, self.parsing.separator, units)
+        return pd.DataFrame({**dict(zip(indices, texts, strict=True)), "line": lines, "file_info": info})
+
+    def _unit(self, index: int) -> str:
+        headings = [row[index] for row in (self.header, *self.subheaders) if index < len(row)]
+        return next(filter(None, map(length_unit, headings)), "")
+
+    def _rows_below_header(self) -> Iterator[Row]:
+        """Without empty rows, and without the repeated headers of files that were joined end to end."""
+        headers = [self.header, *self.subheaders]
+        rows = (row for row in self.parsing.rows() if row.line >= self.first_line)
+        return (row for row in rows if row.cells not in headers and "".join(row.cells).strip())
+
+    def _padded(self, row: Row, width: int) -> list[str]:
+        """A cell too many or too few would shift the others. Only a row's last cells may be left off."""
+        cells, separator = row.cells, self.parsing.separator
+        is_long = len(cells) > width and separator and _filled(cells[width:])
+        if is_long or (len(cells) < width and (separator == SPACES or not self.header)):
+            raise UserError(
+                f"{self.parsing.place} {row.line} has {len(cells)} cells, and the table has {width} columns. Fill "
+                "every cell, and put quotes around one that holds the separator, such as a number with a decimal comma."
+            )
+        return cells + [""] * (width - len(cells))
+
+    def _is_comment(self, row: Row) -> bool:
+        """Tells a comment from a row whose first cell is a name such as #1.
+
+        A name in quotes is a name, and a mark with a space after it starts a comment. A mark that is joined to a name
+        belongs to the name if every row has one, and comments the row out if the name is like those of the other rows.
+        """
+        first = row.cells[0]
+        if not first.startswith(_COMMENT_MARKS):
+            return False
+        if _filled(row.cells) < 3:  # Too few for a name and two coordinates.
+            return True
+        if row.is_quoted:
+            return False
+        if _PLAIN_COMMENT.match(first) or _shape(re.sub("#|%|//", "", first, count=1)) in self._unmarked_shapes:
+            return True
+        if self._unmarked_shapes:
+            raise UserError(
+                f"{self.parsing.place} {row.line} starts with {first[0]}, so it may be a comment or a row with a name. "
+                f"Put a space after the {first[0]} of a comment, and quotes around a name."
+            )
+        return False
+
+    @functools.cached_property
+    def _unmarked_shapes(self) -> set[str]:
+        return {
+            _shape(row.cells[0]) for row in self._rows_below_header() if not row.cells[0].startswith(_COMMENT_MARKS)
+        }
+
+
+def find_layout(path: Path, roles: Sequence[Sequence[str]], least: int = 1) -> Layout:
+    """`roles` has the possible headings of each wanted column.
+
+    The header is the first row that names the most of them, under any separator or on any sheet. If no row names
+    `least` of them, the table is taken to be where the numbers are.
+    """
+    samples = [(parsing, sample) for parsing in parsings_of(path) if (sample := _sample(parsing))]
+    if not samples:
+        raise NoRowsError(f"{path} is empty. Give a table with a row for each point.")
+    wanted = [set(map(folded, names)) for names in roles]
+    counts = [[_count_named(row.cells, wanted) for row in sample] for _, sample in samples]
+    if (most := max(map(max, counts))) < least:
+        return _by_numbers(*max(samples, key=lambda entry: sum(is_number(c) for row in entry[1] for c in row.cells)))
+    best = [(*entry, count.index(most)) for entry, count in zip(samples, counts, strict=True) if most in count]
+    if len(sheets := [repr(parsing.sheet) for parsing, _, _ in best if parsing.sheet]) > 1:
+        raise UserError(
+            f"{path}: the sheets {' and '.join(sheets)} all hold such a table. Save the right one by itself."
+        )
+    return _under_header(*best[0])
+
+
+def _sample(parsing: Parsing) -> list[Row]:
+    sample: list[Row] = []
+    with contextlib.suppress(QuotingError):  # It is raised again if this parsing turns out to be the right one.
+        sample.extend(itertools.islice((row for row in parsing.rows() if _filled(row.cells)), _SAMPLED_ROWS))
+    return sample
+
+
+def _count_named(cells: list[str], wanted: list[set[str]]) -> int:
+    spelled = {spelling for cell in cells if len(cells) > 1 and not is_number(cell) for spelling in spellings(cell)}
+    return sum(bool(names & spelled) for names in wanted)
+
+
+def _under_header(parsing: Parsing, sample: list[Row], at: int) -> Layout:
+    header, below = _without_mark(sample[at].cells, parsing), sample[at + 1 :]
+    # R's write.table starts each row with a name of its own, in quotes, and gives that column no heading.
+    is_wider = all(len(row.cells) == len(header) + 1 and row.cells[-1] and row.is_quoted for row in below)
+    if is_wider and len({row.cells[0] for row in below}) == len(below) > 1:
+        header = ["", *header]
+    subheaders = list(itertools.takewhile(_is_subheader, (row.cells for row in below[:_MOST_SUBHEADERS])))
+    return Layout(parsing, header, sample[at + len(subheaders)].line + 1, below[len(subheaders) :], subheaders)
+
+
+def _by_numbers(parsing: Parsing, sample: list[Row]) -> Layout:
+    """A full row of text directly above the numbers is the header."""
+    width = max(_filled(row.cells) for row in sample[len(sample) // 2 :])
+    at = next((at for at, row in enumerate(sample) if _is_data(row.cells, width)), 0)
+    above = _without_mark(sample[at - 1].cells, parsing) if at else []
+    return Layout(parsing, above if _filled(above) == width else [], sample[at].line, sample[at:])
+
+
+def _without_mark(header: list[str], parsing: Parsing) -> list[str]:
+    """NumPy writes a header as `# x y`, in which the mark would count as a cell."""
+    return header[1:] if parsing.separator == SPACES and header[0] in _COMMENT_MARKS else header
+
+
+def _is_subheader(cells: Sequence[str]) -> bool:
+    """A row of units or of other names has words above x and y, and no number. A lost frame has empty cells there."""
+    words = [cell.strip() for cell in cells if cell.strip()]
+    if any(word in MISSING or word.lstrip("+-−")[:1].isdigit() for word in words):
+        return False
+    has_every_word = len(words) == len(cells) and "-" not in words and "inf" not in words
+    has_units = all(map(is_unit, words)) or sum(bool(length_unit(word)) for word in words) >= 2
+    return len(words) > 1 and (has_every_word or has_units)
+
+
+def _is_data(cells: Sequence[str], width: int) -> bool:
+    """A title may hold a number too. A first row with one bad number must not pass for a title."""
+    numbers = sum(map(is_number, cells))
+    if cells[0].startswith(_COMMENT_MARKS) and numbers < 2:
+        return False
+    return numbers > 0 and (_filled(cells) == width or 2 * numbers >= _filled(cells))
+
+
+def _filled(cells: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def _shape(name: str) -> str:
+    """The same for walk1 and walk12, and for any two numbers."""
+    return re.sub(r"[-+]?\d[\d.,]*", "0", name.strip())
