@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gr_runner.config.composer import Composer
-from gr_runner.experiments.runs.plan import Plan, job_config
+from gr_runner.experiments.resolving import resolve
+from gr_runner.experiments.runs.plan import Plan, make_plan
 
 REPEATS = 5
 CHECKOUT = Path(__file__).resolve().parents[1]
@@ -66,7 +67,7 @@ def timed_job(
 
 
 def plan(root: Path, *overrides: str) -> Plan:
-    return Plan(job_config(_COMPOSER, _COMPOSER.compose_typed([f"output_root={root}", *overrides])))
+    return make_plan(resolve(_COMPOSER, _COMPOSER.compose_typed([f"output_root={root}", *overrides])))
 
 
 def in_turns(*works: Callable[[], object], repeats: int = REPEATS) -> list[float]:

@@ -19,8 +19,8 @@ from gr_runner.config.composer import Composer
 from gr_runner.config.job import JobConfig
 from gr_runner.data.dataset import Dataset, Query  # noqa: F401
 from gr_runner.errors import UserError
+from gr_runner.experiments.resolving import resolve
 from gr_runner.experiments.runs.job import Result
-from gr_runner.experiments.runs.plan import job_config
 from gr_runner.experiments.runs.standalone import recognizer_setup, write_episodes
 from gr_runner.experiments.single_job import run_single_job
 from gr_runner.recognition.base import Recognizer
@@ -180,4 +180,4 @@ def _gate(config_dir: AnyPath | None, trust_code: bool) -> Gate:
 
 def _job(overrides: Sequence[str], config_dir: AnyPath | None, trust_code: bool = False) -> JobConfig:
     composer = Composer.of(config_dir, trust_code)
-    return job_config(composer, composer.compose_typed(overrides))
+    return resolve(composer, composer.compose_typed(overrides))

@@ -17,8 +17,8 @@ import pytest
 import gr_runner
 from gr_runner.agents.cache import ModelCache
 from gr_runner.config.composer import Composer
-from gr_runner.experiments.runs.plan import Plan
-from gr_runner.experiments.runs.plan import job_config as resolved
+from gr_runner.experiments.resolving import resolve
+from gr_runner.experiments.runs.plan import make_plan
 from gr_runner.storage.tracking.store import QUIET_ENVIRONMENT, Store
 
 TESTS = Path(__file__).parent
@@ -63,11 +63,11 @@ def tiny(env, algorithm):
 
 def job_config(*overrides, config_dir=None):
     composer = Composer(config_dir and str(config_dir))
-    return resolved(composer, composer.compose_typed(overrides))
+    return resolve(composer, composer.compose_typed(overrides))
 
 
 def plan(*overrides, config_dir=None):
-    return Plan(job_config(*overrides, config_dir=config_dir))
+    return make_plan(job_config(*overrides, config_dir=config_dir))
 
 
 def plugin(name):

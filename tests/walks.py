@@ -42,7 +42,9 @@ def evaluated(*overrides):
     checked = plan(*overrides)
     setup, dataset = checked.recognition, checked.stored.seen_by(checked.observer)
     return Evaluation(
-        FoldRecognizers.prepared(setup, dataset, checked.folds, checked.settings.seed), setup.candidates, dataset
+        FoldRecognizers.prepared(setup, dataset, checked.settings.data.folds, checked.settings.seed),
+        setup.candidates,
+        dataset,
     )
 
 

@@ -56,9 +56,9 @@ def _resolved_if_needed(composer: Composer, overrides: list[str]) -> Json | None
     is_large = is_large_layout(OmegaConf.select(config, "env.layout"))
     if not is_large and all(OmegaConf.select(config, key) is None for key in outside_keys):
         return None
-    from gr_runner.experiments.runs.plan import job_config
+    from gr_runner.experiments.resolving import resolve
 
-    return job_config(composer, config).values
+    return resolve(composer, config).values
 
 
 def _print(values: Json, package: str | None) -> None:

@@ -17,8 +17,9 @@ from gr_runner.experiments.printing import print_accuracy, print_mlflow_hint
 from gr_runner.experiments.reproduction.inputs import MOVABLE_INPUTS, check_new_places, inputs_by_run
 from gr_runner.experiments.reproduction.job import Reproducer, reproduce_run
 from gr_runner.experiments.reproduction.sweep import SweepReproducer, jobs_of_sweep
+from gr_runner.experiments.resolving import resolve
 from gr_runner.experiments.runs.job import Job
-from gr_runner.experiments.runs.plan import Plan, job_config
+from gr_runner.experiments.runs.plan import make_plan
 from gr_runner.experiments.runs.publishing import upload_run
 from gr_runner.experiments.sweeps.parent import started_jobs, upload_sweep
 from gr_runner.storage.layout import SCORES_FOLDER, RunFolder
@@ -53,7 +54,7 @@ def score(arguments: argparse.Namespace) -> int:
         *arguments.overrides,
         *(f"{key}={quoted(escape_interpolations(str(path)))}" for key, path in paths.items()),
     ]
-    plan = Plan(job_config(composer, composer.compose_typed([*overrides, "video.episodes=0"])))
+    plan = make_plan(resolve(composer, composer.compose_typed([*overrides, "video.episodes=0"])))
     assert plan.recognition is not None
 
     out = Path(arguments.out or run / SCORES_FOLDER / slug(plan.recognition.name)).expanduser().absolute()

@@ -69,8 +69,6 @@ class Composer:
     """With `data.path`, the config folder of the run that made the episodes. It may hold their environment's files."""
     trusts_code: bool = False
     """Whether the user allows any code to run that the folder in `data.path` holds or names."""
-    composed_agents: dict[str, Json] = field(default_factory=dict, compare=False)
-    """The settings of recognizers' agents. Each takes a whole composition, and a sweep asks for the same few."""
     _compositions: dict[str | None, Compositions] = field(default_factory=dict, compare=False)
     _announced_files: set[Path] = field(default_factory=set, compare=False)
 

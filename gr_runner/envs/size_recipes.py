@@ -1,7 +1,6 @@
 """Fitting the step limit and the recipe to a layout that is larger than the built-in ones."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import yaml
@@ -33,12 +32,11 @@ class _Size:
     longest_path: int
 
 
-def fit_to_layout(values: Json, find_stated: Callable[[], set[str]]) -> None:
+def fit_to_layout(values: Json, stated: set[str]) -> None:
     """Changes `env`, `algorithm`, `train` and `recipe` in `values`, but for the keys that the user stated."""
     env, target = values["env"], values["env"].get("_target_")
     if (size := _size_if_large(env)) is None:
         return
-    stated = find_stated()
     if "recipe" in stated and values["recipe"] is not None:  # A recipe that is named is meant as it is.
         return
 

@@ -1,10 +1,12 @@
-"""From Hydra's DictConfig to a plain, self-contained config: nothing is left to look up in `conf/`."""
+"""Resolving: from the config that Hydra composed to a `JobConfig` of plain values.
+
+Afterwards nothing is left to look up in `conf/` or in a map's file, so a record of the values is enough to run the job
+again. `resolve` lists the steps, and the functions below it follow in that order.
+"""
 
 import contextlib
-import copy
 import dataclasses
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 
 from gr_runner.agents.trainer_choice import leave_callbacks_to_stock_sb3
 from gr_runner.agents.zoo import recipe as zoo_recipe
+from gr_runner.config.base import validate
 from gr_runner.config.composer import Composer, explained
 from gr_runner.config.compositions import overrides_of
 from gr_runner.config.hydra_internals import secrets_by_name, separate_hydra
@@ -20,38 +23,48 @@ from gr_runner.config.inheriting import Origin, inherit
 from gr_runner.config.job import JobConfig, absolute, acting_option
 from gr_runner.config.overrides import PATH_KEYS, key_of, option_named
 from gr_runner.config.pairs import with_pair
-from gr_runner.config.schema import LearningSettings
+from gr_runner.config.schema import LearningSettings, StatedSeed
 from gr_runner.config.sections import escape_interpolations, flatten, merged, plain, section_of
 from gr_runner.config.shapes import check_shapes
 from gr_runner.data.readers.sources import pin_files, reader_for
 from gr_runner.envs.maps.resolving import with_map_content
+from gr_runner.envs.size_recipes import fit_to_layout
 from gr_runner.errors import ConfigError
+from gr_runner.experiments.runs.plan import settings_of
+from gr_runner.experiments.runs.stored import Origins, default_fractions
+from gr_runner.storage.holds import hold
 from gr_runner.storage.migrations.added_keys import with_added_keys
 from gr_runner.storage.migrations.moved_classes import with_current_targets
+from gr_runner.storage.provenance.opened_files import watch
 from gr_runner.tools import secrets
 from gr_runner.types import Json
 
-_NESTED_INTERPOLATION = re.compile(r"\$\{[^}]*\$\{")
 _AGENT_KEYS = ("algorithm", "rollout", "params", "train")
 
 
-FitToLayout = Callable[[Json, Callable[[], set[str]]], None]
-"""Changes a config's recipe to suit its environment, but for the keys that the user stated."""
-
-
 @separate_hydra()
-@secrets_by_name()
-def resolve(
-    composer: Composer, config: DictConfig, origin_of: Callable[[Json, set[str]], Origin], fit: FitToLayout
-) -> JobConfig:
-    """`config` still has its `hydra` node. `origin_of` is asked about `data.path`, if that is set."""
-    config = with_pair(composer, config)
-    overrides = overrides_of(config)
+def resolve(composer: Composer, config: DictConfig) -> JobConfig:
+    """`config` is as `composer` returned it, with its `hydra` node."""
+    if composer.config_dir:  # Resolving may already import the user's environment.
+        watch([composer.config_dir])
+    origins = Origins(composer)
+    with secrets_by_name():
+        job = _resolve_values(composer, with_pair(composer, config), origins)
+    origins.remember_own_code(job)
+    validate(StatedSeed, {"seed": job.values["seed"]})
+    inputs = (section_of(job.values, key) for key in PATH_KEYS if key != "output_root")
+    hold(Path(str(job.values["output_root"])), (section[name] for section, name in inputs if section.get(name)))
+    if "path" in job.values["data"]["digests"] and not {"observe", "observe.fractions"} & job.stated.explicit:
+        job.values["observe"]["fractions"] = default_fractions(settings_of(job))  # This imports the table.
+    return job
+
+
+def _resolve_values(composer: Composer, config: DictConfig, origins: Origins) -> JobConfig:
+    overrides, stated = overrides_of(config), composer.stated_keys(config)
     typed = {key_of(override) for override in overrides}
-    stated = composer.stated_keys(config)
     config = _with_default_env(composer, config, stated.explicit)
     with _hydra_visible(config), explained():
-        values = _values(config)
+        values = _plain_values(config)
         pin_files(values["data"])
         algorithm_named = _names_algorithm(composer, config, typed)
         recognizer_seed = None
@@ -59,22 +72,20 @@ def resolve(
             _apply_zoo_recipe(composer, config, values, stated.explicit)
             _expand_transfer(composer, values)
             env_option = acting_option(values, config.hydra.runtime.choices["env"])
+            _choose_source_of_goals(values, typed)
+            _read_maps(values, composer.config_dir)
+            fit_to_layout(values, stated.in_any_own_file)
         else:
-            origin = origin_of(values, stated.explicit)
-            origin = dataclasses.replace(origin, values=secrets.concealed(origin.values, replaces=False))
+            origin = origins.of(values, stated.explicit)
             composer = composer.also_searching(origin.config_dir)
-            data = values["data"]
-            values, env_option = _on_stored_episodes(composer, config, values, origin, stated.explicit)
-            values["data"] = data
+            values, env_option = _inherit_from(origin, composer, config, values, stated.explicit)
+            _read_maps(values, composer.config_dir)
             if values["seed"] != origin.values["seed"]:
                 recognizer_seed = values["seed"]
-        _settle_problem(values, typed, composer.config_dir)
-        if values["data"]["path"] is None:
-            fit(values, lambda: stated.in_any_own_file)
         _expand_modes(composer, values)
         _expand_assumed_noise(composer, values)
-        values["recognizer"] = _recognizer_as_told(values, recognizer_seed)
-    _expand_recognizer_agent(composer, values, env_option, fit)
+        values["recognizer"] = _resolve_recognizer(values, recognizer_seed)
+    _expand_recognizer_agent(composer, values, env_option)
     leave_callbacks_to_stock_sb3(values)
     _refuse_secrets_for_sb3(values)
     files = composer.own_files(config, _further_files(values, env_option))
@@ -96,63 +107,6 @@ def _with_default_env(composer: Composer, config: DictConfig, stated: set[str]) 
     return in_that_env
 
 
-def _refuse_secrets_for_sb3(values: Json) -> None:
-    agent = values["recognizer"].get("agent")
-    trained = {"recognizer.agent.params": agent["algorithm"]} if isinstance(agent, dict) else {}
-    trained |= {"algorithm.params": values["algorithm"]} if values["data"]["path"] is None else {}
-    for key, algorithm in trained.items():
-        if secret := secrets.REFERENCE.search(str(algorithm.get("params"))):
-            raise ConfigError(
-                f"{key} holds a secret ({secret[1]}), and Stable-Baselines3 saves its arguments in the model's file. "
-                "Leave it out, and let your class read it from the environment."
-            )
-
-
-def _further_files(values: Json, env_option: str) -> list[str]:
-    """Those that were read apart from the main composition."""
-    agent, assumed = values["recognizer"].get("agent"), values["assume"]["noise"]
-    names = [f"env/{env_option}", *(f"mode/{name}" for name in values["observe"]["own_modes"])]
-    if isinstance(assumed, dict):
-        names.append(f"noise/{assumed.get('name')}")
-    if isinstance(agent, dict):
-        algorithm = agent["algorithm"].get("name")
-        names += [f"algorithm/{algorithm}", f"recipe/{env_option}/{algorithm}", f"recipe/{agent['recipe']}"]
-    return names
-
-
-def _apply_zoo_recipe(composer: Composer, config: DictConfig, values: Json, stated: set[str]) -> None:
-    """It takes the place of our recipe, unless the user named that too, or it is the recipe that names the file."""
-    if values["train"].get("zoo_recipe") is None:
-        return
-    overrides = overrides_of(config)
-    if "recipe" not in map(key_of, overrides):
-        # Hydra would refuse to delete a parameter that only our recipe has.
-        deletions = [override for override in overrides if override.startswith("~algorithm.params.")]
-        others = [override for override in overrides if override not in deletions]
-        without_recipe = composer.compose([*others, *composer.rewrite(["recipe=none"])])
-        OmegaConf.set_struct(without_recipe, False)
-        for section, _, name in (key_of(override).rpartition(".") for override in deletions):
-            OmegaConf.select(without_recipe, section, default={}).pop(name, None)
-        bare = _values(without_recipe)
-        if bare["train"]["zoo_recipe"] is not None:
-            values |= {section: bare[section] for section in ("algorithm", "train")}
-    zoo_recipe.apply(values, overrides, stated)
-
-
-def _on_stored_episodes(
-    composer: Composer, config: DictConfig, own: Json, origin: Origin, stated: set[str]
-) -> tuple[Json, str]:
-    env_option = origin.env_option or (config.hydra.runtime.choices["env"] if "env" in stated else "none")
-    environment = origin.values.get("env")
-    if environment is None and env_option == "none":
-        origin = Origin({**origin.values, "env": _option_values(composer, "env", "none")}, "none", None)
-    elif environment is not None and "_target_" not in environment:  # A dataset of format version 1, without its run.
-        target = _option_values(composer, "env", env_option)["_target_"]
-        origin = Origin({**origin.values, "env": {**environment, "_target_": target}}, env_option, None)
-    inherit(config, own, origin, stated)
-    return _values(config), env_option
-
-
 @contextlib.contextmanager
 def _hydra_visible(config: DictConfig) -> Iterator[None]:
     """Lets `${hydra:...}` resolve before Hydra has started the job."""
@@ -164,8 +118,8 @@ def _hydra_visible(config: DictConfig) -> Iterator[None]:
         holder.cfg = earlier
 
 
-def _values(config: DictConfig) -> Json:
-    """All resolved but `recognizer`, which has to wait for the assumptions."""
+def _plain_values(config: DictConfig) -> Json:
+    """Resolves every `${...}` except those in `recognizer`, which depend on what the recognizer assumes."""
     values = {}
     for key in config:
         if key != "hydra":
@@ -182,17 +136,36 @@ def _values(config: DictConfig) -> Json:
 
 
 def _option_values(composer: Composer, group: str, option: str) -> Json:
-    return dict(_values(composer.compose_typed([f"{group}={option}"]))[group])
+    return dict(_plain_values(composer.compose_typed([f"{group}={option}"]))[group])
 
 
 def _names_algorithm(composer: Composer, config: DictConfig, typed: set[str]) -> bool:
-    """Whether the user chose it, which matters when a loaded model turns out to be of another."""
+    """Whether the user chose the algorithm, by typing it or through an experiment file that changes the default."""
     choices = config.hydra.runtime.choices
     if "algorithm" in typed:
         return True
     if choices["experiment"] is None or not (config.model.get("path") or config.train.get("init_from")):
         return False
     return bool(choices["algorithm"] != composer.compose([f"env={choices['env']}"]).algorithm.name)
+
+
+def _apply_zoo_recipe(composer: Composer, config: DictConfig, values: Json, stated: set[str]) -> None:
+    """An RL Zoo recipe replaces ours, unless the user named ours too, or ours is what names the Zoo's file."""
+    if values["train"].get("zoo_recipe") is None:
+        return
+    overrides = overrides_of(config)
+    if "recipe" not in map(key_of, overrides):
+        # Hydra would refuse to delete a parameter that only our recipe has.
+        deletions = [override for override in overrides if override.startswith("~algorithm.params.")]
+        others = [override for override in overrides if override not in deletions]
+        without_recipe = composer.compose([*others, *composer.rewrite(["recipe=none"])])
+        OmegaConf.set_struct(without_recipe, False)
+        for section, _, name in (key_of(override).rpartition(".") for override in deletions):
+            OmegaConf.select(without_recipe, section, default={}).pop(name, None)
+        bare = _plain_values(without_recipe)
+        if bare["train"]["zoo_recipe"] is not None:
+            values |= {section: bare[section] for section in ("algorithm", "train")}
+    zoo_recipe.apply(values, overrides, stated)
 
 
 def _expand_transfer(composer: Composer, values: Json) -> None:
@@ -208,20 +181,36 @@ def _expand_transfer(composer: Composer, values: Json) -> None:
     values["rollout"]["env"] = merged(base, changes)
 
 
-def _settle_problem(values: Json, typed: set[str], config_dir: str | None) -> None:
-    """Reads the map's files. Of listed goals and drawn ones, those that were typed win over a file's."""
-    env, rollout = values["env"], values["rollout"]
-    if env.get("random_goals") is not None and env["goals"] is not None:
-        ways = {"env.goals", "env.random_goals"}
-        if len(untyped := ways - typed) == 1 and values["data"]["path"] is None:
-            for section in filter(None, (env, rollout["env"])):
-                section[min(untyped).removeprefix("env.")] = None
-    values["env"] = with_map_content(env, config_dir)
-    if isinstance(rollout["env"], dict):
-        rollout["env"] = with_map_content(rollout["env"], config_dir)
+def _choose_source_of_goals(values: Json, typed: set[str]) -> None:
+    """If both `env.goals` and `env.random_goals` are set, the one that was typed wins over the one from a file."""
+    env, untyped = values["env"], {"env.goals", "env.random_goals"} - typed
+    if env.get("random_goals") is not None and env["goals"] is not None and len(untyped) == 1:
+        for section in filter(None, (env, values["rollout"]["env"])):
+            section[min(untyped).removeprefix("env.")] = None
+
+
+def _read_maps(values: Json, config_dir: str | None) -> None:
+    values["env"] = with_map_content(values["env"], config_dir)
+    if isinstance(values["rollout"]["env"], dict):
+        values["rollout"]["env"] = with_map_content(values["rollout"]["env"], config_dir)
+
+
+def _inherit_from(
+    origin: Origin, composer: Composer, config: DictConfig, own: Json, stated: set[str]
+) -> tuple[Json, str]:
+    """Takes over the settings that the episodes in `data.path` were made with. Returns the values and `env` option."""
+    inherited = secrets.concealed(origin.values, replaces=False)
+    env_option = origin.env_option or (config.hydra.runtime.choices["env"] if "env" in stated else "none")
+    if inherited.get("env") is None and env_option == "none":
+        inherited["env"] = _option_values(composer, "env", "none")
+    elif inherited.get("env") and "_target_" not in inherited["env"]:  # A dataset of format 1, without its run.
+        inherited["env"]["_target_"] = _option_values(composer, "env", env_option)["_target_"]
+    inherit(config, own, dataclasses.replace(origin, values=inherited), stated)
+    return {**_plain_values(config), "data": own["data"]}, env_option
 
 
 def _expand_modes(composer: Composer, values: Json) -> None:
+    """Fills `observe.own_modes` from the files in `mode/` that `observe.modes` names."""
     observe, files = values["observe"], composer.options("mode")
     for name in observe["modes"] if isinstance(observe["modes"], list) else [observe["modes"]]:
         given = observe["own_modes"].get(name, {}) if name in files else None
@@ -230,7 +219,7 @@ def _expand_modes(composer: Composer, values: Json) -> None:
 
 
 def _expand_assumed_noise(composer: Composer, values: Json) -> None:
-    """A named option starts from its own file, so it holds nothing of the true noise. Bare keys change that."""
+    """`assume.noise` is an option's name, or keys that change the true noise, or a name with keys that change it."""
     wanted = values["assume"]["noise"]
     if wanted is None:
         return
@@ -244,56 +233,68 @@ def _expand_assumed_noise(composer: Composer, values: Json) -> None:
     values["assume"]["noise"] = merged(base, changes)
 
 
-def _recognizer_as_told(values: Json, seed: int | None) -> Json:
-    """In a recognizer's file, `${noise...}` and `${observe...}` are the assumed ones."""
-    assume, text = values["assume"], str(values["recognizer"])
-    if "${" not in text:
+def _resolve_recognizer(values: Json, seed: int | None) -> Json:
+    """In a recognizer's file, `${noise...}` and `${observe...}` stand for the assumed values, and not the true ones."""
+    assume = values["assume"]
+    if "${" not in str(values["recognizer"]):
         return dict(values["recognizer"])
     sensors = {key: assume[key] for key in ("sensor_noise", "outliers") if assume.get(key) is not None}
-    told = {
+    assumed = {
         **values,
         "noise": assume["noise"] or values["noise"],
         "observe": {**values["observe"], **sensors},
         "train": values["train"] if seed is None else {**values["train"], "seed": seed},
     }
-    if not _NESTED_INTERPOLATION.search(text):  # Sections that it cannot refer to would only cost time.
-        told = {name: section for name, section in told.items() if name in text}
-    return plain(OmegaConf.create({**escape_interpolations(told), "recognizer": values["recognizer"]}).recognizer)
+    return plain(OmegaConf.create({**escape_interpolations(assumed), "recognizer": values["recognizer"]}).recognizer)
 
 
-def _expand_recognizer_agent(composer: Composer, values: Json, env_option: str, fit: FitToLayout) -> None:
-    """`recognizer.agent` holds overrides for a second composition, so its agents get their own tuned recipe."""
+def _expand_recognizer_agent(composer: Composer, values: Json, env_option: str) -> None:
+    """`recognizer.agent` holds overrides for a second composition, so that its agents get their own tuned recipe."""
     recognizer = values["recognizer"]
     wanted = recognizer.get("agent")
     if not isinstance(wanted, dict):
         return
     if unknown := set(wanted) - set(_AGENT_KEYS):
         raise ConfigError(f"Unknown key 'recognizer.agent.{min(unknown)}'. The keys there: {', '.join(_AGENT_KEYS)}.")
+    if env_option not in composer.options("env"):
+        raise ConfigError(
+            f"recognizer={recognizer.get('name')} trains agents by the recipe of env={env_option}, and there is "
+            f"no env/{env_option}.yaml. Give the folder that holds it as --config-dir."
+        )
     groups = [f"{group}={wanted[group]}" for group in ("algorithm", "rollout") if wanted.get(group)]
     changes = {"train": wanted.get("train", {}), "algorithm": {"params": wanted.get("params", {})}}
-    request = repr((composer.data_config_dir, env_option, groups, changes))
-    if request not in composer.composed_agents:
-        if env_option not in composer.options("env"):
-            raise ConfigError(
-                f"recognizer={recognizer.get('name')} trains agents by the recipe of env={env_option}, and there is "
-                f"no env/{env_option}.yaml. Give the folder that holds it as --config-dir."
-            )
-        config = composer.compose_typed([f"env={env_option}", *groups])
-        OmegaConf.set_struct(config, False)
-        with explained():
-            config.merge_with(escape_interpolations(changes))
-            composed = {key: plain(config[key]) for key in LearningSettings.model_fields if key != "recipe"}
-        composer.composed_agents[request] = {**composed, "recipe": config.recipe, "per_goal": config.rollout.per_goal}
-    agent = copy.deepcopy(composer.composed_agents[request])
-    fitted = {
-        **agent,
-        "env": dict(values["rollout"]["env"] or values["env"]),
-        "rollout": {"per_goal": agent["per_goal"]},
-    }
-
-    def stated() -> set[str]:
-        in_files = composer.stated_keys(composer.compose_typed([f"env={env_option}", *groups])).in_any_own_file
-        return in_files | {key for key, value in flatten(changes).items() if value != {}}
-
-    fit(fitted, stated)
+    config = composer.compose_typed([f"env={env_option}", *groups])
+    OmegaConf.set_struct(config, False)
+    with explained():
+        config.merge_with(escape_interpolations(changes))
+        agent = {key: plain(config[key]) for key in LearningSettings.model_fields if key != "recipe"}
+    agent |= {"recipe": config.recipe, "per_goal": config.rollout.per_goal}
+    env = dict(values["rollout"]["env"] or values["env"])
+    fitted = {**agent, "env": env, "rollout": {"per_goal": agent["per_goal"]}}
+    changed = {key for key, value in flatten(changes).items() if value != {}}
+    fit_to_layout(fitted, composer.stated_keys(config).in_any_own_file | changed)
     recognizer["agent"] = {key: fitted[key] for key in agent}
+
+
+def _refuse_secrets_for_sb3(values: Json) -> None:
+    agent = values["recognizer"].get("agent")
+    trained = {"recognizer.agent.params": agent["algorithm"]} if isinstance(agent, dict) else {}
+    trained |= {"algorithm.params": values["algorithm"]} if values["data"]["path"] is None else {}
+    for key, algorithm in trained.items():
+        if secret := secrets.REFERENCE.search(str(algorithm.get("params"))):
+            raise ConfigError(
+                f"{key} holds a secret ({secret[1]}), and Stable-Baselines3 saves its arguments in the model's file. "
+                "Leave it out, and let your class read it from the environment."
+            )
+
+
+def _further_files(values: Json, env_option: str) -> list[str]:
+    """The config files that were read outside the main composition."""
+    agent, assumed = values["recognizer"].get("agent"), values["assume"]["noise"]
+    names = [f"env/{env_option}", *(f"mode/{name}" for name in values["observe"]["own_modes"])]
+    if isinstance(assumed, dict):
+        names.append(f"noise/{assumed.get('name')}")
+    if isinstance(agent, dict):
+        algorithm = agent["algorithm"].get("name")
+        names += [f"algorithm/{algorithm}", f"recipe/{env_option}/{algorithm}", f"recipe/{agent['recipe']}"]
+    return names

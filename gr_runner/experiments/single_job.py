@@ -10,9 +10,10 @@ from gr_runner.config.composer import Composer
 from gr_runner.config.hydra_internals import Callbacks, separate_hydra
 from gr_runner.config.job import absolute
 from gr_runner.experiments.printing import print_results
+from gr_runner.experiments.resolving import resolve
 from gr_runner.experiments.runs.checks.typed_keys import TypedKeys
 from gr_runner.experiments.runs.job import Job, Result
-from gr_runner.experiments.runs.plan import Plan, job_config
+from gr_runner.experiments.runs.plan import make_plan
 from gr_runner.experiments.sweeps.jobs import SweepJob
 from gr_runner.experiments.sweeps.listing import print_dry_run
 from gr_runner.storage.layout import RunFolder
@@ -26,7 +27,7 @@ from gr_runner.tools.space import writing_to
 @separate_hydra()
 def run_single_job(composer: Composer, config: DictConfig, started: float) -> Result:
     """`started` is when the command began, by `time.perf_counter`."""
-    plan = Plan(job_config(composer, config))
+    plan = make_plan(resolve(composer, config))
     TypedKeys().add(plan).refuse_idle()
     directory = Path(absolute(config.hydra.run.dir))
     plan.check_directory(directory, "hydra.run.dir")

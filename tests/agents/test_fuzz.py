@@ -20,7 +20,7 @@ from gr_runner.agents.importing import inert_pickle
 from gr_runner.agents.zoo import recipe as zoo_recipe
 from gr_runner.config.job import JobConfig
 from gr_runner.config.literals import parse_literal
-from gr_runner.experiments.runs.plan import Plan
+from gr_runner.experiments.runs.plan import make_plan
 
 MANY = settings(max_examples=1500, deadline=20_000, suppress_health_check=list(HealthCheck))
 LONGEST_READ = 2  # Seconds.
@@ -106,7 +106,7 @@ def test_any_entry_gives_a_plan_or_is_refused(pendulum, tmp_path_factory, entry)
     values["train"]["zoo_recipe"] = str(path)
     try:
         zoo_recipe.apply(values, [], set())
-        checked = Plan(JobConfig(values))
+        checked = make_plan(JobConfig(values))
     except UserError as error:
         assert 0 < len(str(error)) < 1500
     else:

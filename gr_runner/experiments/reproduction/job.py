@@ -14,7 +14,7 @@ from gr_runner.errors import UserError
 from gr_runner.experiments.reproduction.comparison import Comparison
 from gr_runner.experiments.reproduction.inputs import locate_inputs, settings_in_datasets
 from gr_runner.experiments.runs.job import Job
-from gr_runner.experiments.runs.plan import Plan
+from gr_runner.experiments.runs.plan import make_plan
 from gr_runner.experiments.runs.sharing import SharedRecordings
 from gr_runner.experiments.runs.stored import built_sections
 from gr_runner.storage.layout import QUERIES_FILE, REPRODUCTIONS_FOLDER, RunFolder
@@ -87,7 +87,7 @@ class Reproducer:
         summary = Summary.read(old)
         keys = [model["key"] for model in (*summary.models, *summary.recognizer_models)]
         copy_to_current_keys(self.store.output_root / "models", keys)
-        plan = Plan(job, cache_root=empty_cache if self.retrains else None)
+        plan = make_plan(job, cache_root=empty_cache if self.retrains else None)
         Job(plan, RunFolder(new), shared=shared).execute(tracked=False)
         return Comparison(original, RunFolder(new), recorded)
 

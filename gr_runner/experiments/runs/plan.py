@@ -1,42 +1,39 @@
-"""A job's config, checked and turned into the objects that it names. Most refusals come from here, before any work."""
+"""Planning: from a job's resolved config to the checked objects that it names.
+
+Most mistakes are refused here, before anything is trained or recorded. `make_plan` lists the steps.
+"""
 
 import dataclasses
 import functools
 from pathlib import Path
 
-from omegaconf import DictConfig
-
 from gr_runner.agents.cache import ModelCache
+from gr_runner.agents.plan import AgentPlan
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.config.base import validate
-from gr_runner.config.composer import Composer, make_importable
+from gr_runner.config.composer import make_importable
 from gr_runner.config.job import JobConfig
-from gr_runner.config.overrides import PATH_KEYS
-from gr_runner.config.schema import RunSettings, StatedSeed
-from gr_runner.config.sections import section_of
+from gr_runner.config.schema import RunSettings
 from gr_runner.data.dataset import Dataset
 from gr_runner.data.observer.observer import Observer
 from gr_runner.data.readers.base import NOTATION_KEYS
-from gr_runner.envs.size_recipes import fit_to_layout
+from gr_runner.envs.domain import Domain
 from gr_runner.errors import ConfigError, UserError
 from gr_runner.evaluation.checks import refuse_overlap, require_answers, require_memory_for_scores
-from gr_runner.experiments.resolving import resolve
 from gr_runner.experiments.runs.checks.agents import check_models
 from gr_runner.experiments.runs.identifying import identity_of
 from gr_runner.experiments.runs.recording import Recording
 from gr_runner.experiments.runs.stored import (
-    Origins,
     StoredEpisodes,
-    default_fractions,
     import_notes,
     open_training,
     require_one_unit,
     verify_run,
 )
+from gr_runner.recognition.facts import EpisodeFacts
 from gr_runner.recognition.folds import require_enough
 from gr_runner.recognition.plan import LabelledEpisodes, RecognizerPlan
 from gr_runner.storage.finished import FinishedIndex
-from gr_runner.storage.holds import hold
 from gr_runner.storage.migrations.added_keys import without_added_defaults
 from gr_runner.storage.provenance.identity import Identity
 from gr_runner.storage.provenance.listed_files import listed_files
@@ -46,25 +43,14 @@ from gr_runner.storage.record import result_keys
 from gr_runner.storage.tracking import mirrors
 from gr_runner.storage.tracking.store import Store
 from gr_runner.tools import console
+from gr_runner.types import Goal
 
-_OF_THE_IMPORT = [f"data.{key}" for key in ("path", "goals", "columns", *NOTATION_KEYS, "digests", "import_version")]
-
-
-def job_config(composer: Composer, config: DictConfig) -> JobConfig:
-    if composer.config_dir:  # Resolving may already import the user's environment.
-        watch([composer.config_dir])
-    origins = Origins(composer)
-    job = resolve(composer, config, origins.of, fit_to_layout)
-    origins.remember_own_code(job)
-    validate(StatedSeed, {"seed": job.values["seed"]})
-    inputs = (section_of(job.values, key) for key in PATH_KEYS if key != "output_root")
-    hold(Path(str(job.values["output_root"])), (section[name] for section, name in inputs if section.get(name)))
-    if "path" in job.values["data"]["digests"] and not {"observe", "observe.fractions"} & job.stated.explicit:
-        job.values["observe"]["fractions"] = default_fractions(settings_of(job))
-    return job
+_IMPORT_KEYS = ("path", "goals", "columns", *NOTATION_KEYS, "digests", "import_version")
+"""The keys under `data` that say how a table is imported."""
 
 
 def settings_of(job: JobConfig) -> RunSettings:
+    """The config as typed settings. This also makes the user's own classes importable."""
     make_importable(job.config_dir, job.data_config_dir)
     if own_sources(job.values):
         watch([job.config_dir, job.data_config_dir], job.values)
@@ -72,62 +58,35 @@ def settings_of(job: JobConfig) -> RunSettings:
 
 
 class Plan:
-    def __init__(self, job: JobConfig, cache_root: Path | None = None) -> None:
-        self.job, self.settings = job, settings_of(job)
-        settings = self.settings
+    """What a job will use. A new one is a draft, which has touched no file; `make_plan` completes and checks it."""
+
+    episodes: Recording | StoredEpisodes
+    observer: Observer
+    listed_files: dict[str, Path]
+    """The files in `recognizer.files`."""
+
+    def __init__(self, job: JobConfig, settings: RunSettings, cache_root: Path | None) -> None:
+        self.job, self.settings = job, settings
         self.cache = ModelCache(cache_root or settings.output_root)
         self.store = Store(settings.output_root, settings.tracking.uri)
-        mirrors.check_installed(list(settings.tracking.mirrors))
-        self.listed_files = listed_files(settings.recognizer, [job.config_dir, job.data_config_dir])
+        self.agents: AgentPlan | None = None
+        """The actor's agents, if the job records episodes with any."""
+        self.stored: Dataset | None = None
+        """The episodes in `data.path`."""
+        self.recognition: RecognizerPlan | None = None
+        self.recognizer_specs: list[ModelSpec] = []
 
-        # The left half: where the episodes come from.
-        path = settings.data.path
-        self.episodes = Recording(job, settings) if path is None else StoredEpisodes(settings)
-        self.facts = self.episodes.facts
-        self.domain, self.goals = self.facts.domain, self.facts.goals
-        self.agents = self.episodes.agents if isinstance(self.episodes, Recording) else None
-        self.stored = self.episodes.dataset if isinstance(self.episodes, StoredEpisodes) else None
+    @property
+    def facts(self) -> EpisodeFacts:
+        return self.episodes.facts
 
-        # The right half: who looks at them.
-        hidden_keys = [*self.domain.hidden_keys(), *(self.stored.observer.hidden_keys if self.stored else ())]
-        self.observer = Observer(settings.observe, settings.seed, dict.fromkeys(hidden_keys))
-        self.observer.check()
-        self.folds = settings.data.folds
-        self.recognition = self._recognition()
-        self.recognizer_specs = self.recognition.check() if self.recognition else []
-        check_models(self.agents, self.all_specs(), self.facts, self.cache, settings.model.trust_pickle)
-        if self.recognition:
-            require_answers(self.recognition.candidates, self.goals, self.stored)
-            episodes = len(self.stored) if self.stored else settings.rollout.episodes * len(self.goals)
-            require_memory_for_scores(self.recognition, episodes, self.stored)
-        if self.stored and self.training:
-            require_one_unit(self.stored, self.training)
-            refuse_overlap(self.stored, self.training)
+    @property
+    def domain(self) -> Domain:
+        return self.facts.domain
 
-    def _recognition(self) -> RecognizerPlan | None:
-        settings = self.settings
-        if settings.recognizer["name"] != "none":
-            if settings.data.train is not None and settings.data.folds is not None:
-                raise ConfigError("data.folds and data.train each say what the recognizer learns from. Give only one.")
-            training = open_training(settings, self.facts)
-            setup = RecognizerPlan(
-                settings.recognizer, self.facts, settings.observe, settings.assume, self.cache, training
-            )
-            setup = dataclasses.replace(setup, rollout=settings.rollout)
-            return setup if settings.data.folds is None else self._first_fold(setup, settings.data.folds)
-        changed = without_added_defaults(self.job.values)
-        keys = [f"{section}.{key}" for section in ("data", "assume") for key in changed.get(section, ())]
-        if idle := [key for key in keys if key not in _OF_THE_IMPORT or "path" not in settings.data.digests]:
-            raise ConfigError(f"{idle[0]} has no effect without a recognizer. Add one, as in recognizer=bayes.")
-        return None
-
-    def _first_fold(self, setup: RecognizerPlan, folds: int) -> RecognizerPlan:
-        """It stands for all folds in the checks."""
-        if self.stored is not None:
-            return setup.in_folds(self.stored, folds, self.settings.seed)[1][0]
-        episodes = self.settings.rollout.episodes * len(self.goals)
-        require_enough(folds, episodes, subjects=episodes)
-        return dataclasses.replace(setup, other_folds=LabelledEpisodes())
+    @property
+    def goals(self) -> list[Goal]:
+        return self.facts.goals
 
     @property
     def warnings(self) -> list[str]:
@@ -150,7 +109,7 @@ class Plan:
 
     @property
     def actor_keys(self) -> list[str]:
-        """Of the models that this run's own actor uses."""
+        """The cache keys of the models that this run's own actor uses."""
         return self.agents.keys if self.agents else []
 
     def all_specs(self) -> list[ModelSpec]:
@@ -183,9 +142,79 @@ class Plan:
         return directory
 
     def check_directory(self, directory: Path, key: str) -> None:
-        """A folder that is used again has its content set aside, which must not befall this run's own input."""
+        """Refuses an output folder that holds this run's input, since a used folder's content is moved aside."""
         for dataset in filter(None, (self.stored, self.training)):
             folder = dataset.folder.resolve()
             at_risk = folder.parents[:2] if key == "hydra.sweep.dir" else (folder, folder.parent)
             if directory.resolve() in at_risk and (folder.name == "dataset" or directory.resolve() == folder):
                 raise ConfigError(f"{key}={directory} holds the episodes that this run reads. Choose another folder.")
+
+
+def make_plan(job: JobConfig, cache_root: Path | None = None) -> Plan:
+    """Raises UserError for a job that cannot run. `cache_root` is the output root to take models from."""
+    plan = Plan(job, settings_of(job), cache_root)
+    mirrors.check_installed(list(plan.settings.tracking.mirrors))
+    plan.listed_files = listed_files(plan.settings.recognizer, [job.config_dir, job.data_config_dir])
+    if plan.settings.data.path is None:
+        _build_simulator_and_actor(plan)
+    else:
+        _open_stored_episodes(plan)
+    _build_observer(plan)
+    if plan.settings.recognizer["name"] == "none":
+        _refuse_keys_for_a_recognizer(plan)
+    else:
+        _plan_recognizer(plan)
+    check_models(plan.agents, plan.all_specs(), plan.facts, plan.cache, plan.settings.model.trust_pickle)
+    return plan
+
+
+def _build_simulator_and_actor(plan: Plan) -> None:
+    """This downloads any model that the actor loads."""
+    plan.episodes = Recording(plan.job, plan.settings)
+    plan.agents = plan.episodes.agents
+
+
+def _open_stored_episodes(plan: Plan) -> None:
+    """This imports a table, or downloads a run from MLflow."""
+    plan.episodes = StoredEpisodes(plan.settings)
+    plan.stored = plan.episodes.dataset
+
+
+def _build_observer(plan: Plan) -> None:
+    hidden_keys = [*plan.domain.hidden_keys(), *(plan.stored.observer.hidden_keys if plan.stored else ())]
+    plan.observer = Observer(plan.settings.observe, plan.settings.seed, dict.fromkeys(hidden_keys))
+    plan.observer.check()
+
+
+def _refuse_keys_for_a_recognizer(plan: Plan) -> None:
+    changed, is_imported = without_added_defaults(plan.job.values), "path" in plan.settings.data.digests
+    for section in ("data", "assume"):
+        for key in changed.get(section, ()):
+            if not (is_imported and section == "data" and key in _IMPORT_KEYS):
+                raise ConfigError(
+                    f"{section}.{key} has no effect without a recognizer. Add one, as in recognizer=bayes."
+                )
+
+
+def _plan_recognizer(plan: Plan) -> None:
+    """This opens or imports `data.train`. With `data.folds`, the first fold stands for all in the checks."""
+    settings, stored, folds = plan.settings, plan.stored, plan.settings.data.folds
+    if settings.data.train is not None and folds is not None:
+        raise ConfigError("data.folds and data.train each say what the recognizer learns from. Give only one.")
+    training = open_training(settings, plan.facts)
+    episodes = len(stored) if stored else settings.rollout.episodes * len(plan.goals)
+    observe, assume, rollout = settings.observe, settings.assume, settings.rollout
+    recognition = RecognizerPlan(
+        settings.recognizer, plan.facts, observe, assume, plan.cache, training, rollout=rollout
+    )
+    if folds is not None and stored is not None:
+        recognition = recognition.in_folds(stored, folds, settings.seed)[1][0]
+    elif folds is not None:
+        require_enough(folds, episodes, subjects=episodes)
+        recognition = dataclasses.replace(recognition, other_folds=LabelledEpisodes())
+    plan.recognition, plan.recognizer_specs = recognition, recognition.check()
+    require_answers(recognition.candidates, plan.goals, stored)
+    require_memory_for_scores(recognition, episodes, stored)
+    if stored and training:
+        require_one_unit(stored, training)
+        refuse_overlap(stored, training)

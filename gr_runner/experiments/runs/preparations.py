@@ -17,7 +17,7 @@ _kept: dict[str, PreparedRecognizer] = {}
 def can_share(plan: Plan) -> bool:
     """A user's code and episodes to learn from are not part of the key, so jobs that have either do not share."""
     is_built_in = plan.settings.recognizer["_target_"].startswith("gr_runner.")
-    return is_built_in and not plan.own_sources and plan.training is None and plan.folds is None
+    return is_built_in and not plan.own_sources and plan.training is None and plan.settings.data.folds is None
 
 
 def prepared_once(plan: RecognizerPlan, sweep: Path) -> PreparedRecognizer:

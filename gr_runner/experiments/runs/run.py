@@ -131,7 +131,9 @@ class Run:
         if self._shared and can_share(self.plan):
             recognizers = FoldRecognizers([prepared_once(recognition, self._shared.folder)])
         else:
-            recognizers = FoldRecognizers.prepared(recognition, dataset, self.plan.folds, self.plan.settings.seed)
+            recognizers = FoldRecognizers.prepared(
+                recognition, dataset, self.plan.settings.data.folds, self.plan.settings.seed
+            )
         evaluation = Evaluation(recognizers, recognition.candidates, dataset)
         if evaluation.stepwise is None:
             self.summary.warn(

@@ -19,7 +19,7 @@ from gr_runner.config.job import JobConfig
 from gr_runner.envs.inspection import shared_inspection_envs
 from gr_runner.errors import describe
 from gr_runner.experiments.runs.job import Job, write_traceback
-from gr_runner.experiments.runs.plan import Plan
+from gr_runner.experiments.runs.plan import Plan, make_plan
 from gr_runner.experiments.runs.sharing import SharedRecordings
 from gr_runner.storage.layout import LOG_FILE, RunFolder
 from gr_runner.storage.summary import FORMAT_VERSION, Summary
@@ -118,7 +118,7 @@ class Worker:
         started, request = time.perf_counter(), read_versioned_json(directory / JOB_FILE, FORMAT_VERSION)
         job = None
         try:
-            plan = Plan(JobConfig(**request["job"]))
+            plan = make_plan(JobConfig(**request["job"]))
             if self.postpones and would_only_wait(plan):
                 return
             job = Job(plan, RunFolder(directory), request["name"], request["parent_run_id"], started, self.shared)

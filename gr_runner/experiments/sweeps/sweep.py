@@ -17,8 +17,9 @@ from gr_runner.config.job import absolute
 from gr_runner.envs.inspection import close_inspection_envs, shared_inspection_envs
 from gr_runner.errors import ConfigError, Killed, UserError, describe
 from gr_runner.experiments.printing import print_mlflow_hint, short_path
+from gr_runner.experiments.resolving import resolve
 from gr_runner.experiments.runs.checks.typed_keys import TypedKeys
-from gr_runner.experiments.runs.plan import Plan, job_config
+from gr_runner.experiments.runs.plan import Plan, make_plan
 from gr_runner.experiments.runs.process import sigterm_raises
 from gr_runner.experiments.sweeps.grid import expand, job_name, swept_keys
 from gr_runner.experiments.sweeps.jobs import SweepJob
@@ -98,7 +99,7 @@ class Sweep:
                 config = self._composer.compose([*overrides_of(self._config, "hydra"), *overrides])
                 config.hydra.job.num = config.hydra.job.id = number
                 directory = self.directory / str(config.hydra.sweep.subdir)
-                plan = Plan(job_config(self._composer, config))
+                plan = make_plan(resolve(self._composer, config))
                 plan.check_directory(self.directory, "hydra.sweep.dir")
             except UserError as error:
                 self.jobs.append(SweepJob(number, name, directory, error=(cause := masked(str(error)))))

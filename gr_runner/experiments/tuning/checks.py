@@ -7,7 +7,7 @@ from optuna.distributions import BaseDistribution, FloatDistribution
 from gr_runner.config.sections import flatten
 from gr_runner.errors import ConfigError, UserError
 from gr_runner.experiments.runs.checks.typed_keys import TypedKeys
-from gr_runner.experiments.runs.plan import Plan
+from gr_runner.experiments.runs.plan import Plan, make_plan
 from gr_runner.experiments.tuning.space import Space, Value, Values, is_under
 from gr_runner.experiments.tuning.study import suggest
 from gr_runner.experiments.tuning.trial import Trial
@@ -29,7 +29,7 @@ def checked(space: Space, exam: Exam) -> tuple[Exam, Values, Plan]:
     for values in _probes(space):
         try:
             exam = exam if first else exam.apart_from(exam.ordinary_job(values))
-            plan = Plan(exam.job(values))
+            plan = make_plan(exam.job(values))
         except UserError as error:
             refusals.append(error)
             if first is None and _is_hopeless(space, error):
@@ -55,7 +55,7 @@ def can_run_defaults(exam: Exam) -> bool:
     """They cannot where the search is for an algorithm that fits, or for a recognizer."""
     try:
         job = exam.job({})
-        Plan(job)
+        make_plan(job)
     except UserError:
         return False
     return exam.keeps_failures or job.values["recognizer"]["name"] != "none"

@@ -13,7 +13,7 @@ from gr_runner.config.base import validate
 from gr_runner.config.composer import Composer, explained
 from gr_runner.config.schema import StatedSeed
 from gr_runner.errors import ConfigError, Killed, describe
-from gr_runner.experiments.runs.plan import Plan
+from gr_runner.experiments.runs.plan import Plan, make_plan
 from gr_runner.experiments.runs.process import sigterm_raises
 from gr_runner.experiments.tuning.best_file import require_unedited, write_best
 from gr_runner.experiments.tuning.checks import can_run_defaults, checked
@@ -102,8 +102,8 @@ class Search:
         """Refuses a recognizer's search whose episodes are all the later run's. A dry run trains no actor for this."""
         if self.space.is_of_the_agent or self.configs.data.get("path"):
             return None
-        later = Plan(self.configs.ordinary_job(self._valid_values))
-        trials = [Plan(self.configs.job(self._valid_values, repeat)) for repeat in range(self.configs.repeats)]
+        later = make_plan(self.configs.ordinary_job(self._valid_values))
+        trials = [make_plan(self.configs.job(self._valid_values, repeat)) for repeat in range(self.configs.repeats)]
         if self.dry_run and any(map(has_untrained_actor, [later, *trials])):
             return None
         return count_repeated_paths(trials, later)

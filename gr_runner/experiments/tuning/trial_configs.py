@@ -10,7 +10,8 @@ from gr_runner.data.dataset import Dataset
 from gr_runner.data.location import find_dataset
 from gr_runner.data.readers.stored_runs import folder_of
 from gr_runner.errors import ConfigError
-from gr_runner.experiments.runs.plan import Plan, job_config, settings_of
+from gr_runner.experiments.resolving import resolve
+from gr_runner.experiments.runs.plan import make_plan, settings_of
 from gr_runner.experiments.tuning.space import Values, as_overrides
 from gr_runner.storage.record import RECORD_FILE
 from gr_runner.storage.tracking.store import Store
@@ -36,14 +37,14 @@ class Exam:
 
     def ordinary_job(self, values: Values) -> JobConfig:
         """That of a later run with these values."""
-        return job_config(self.composer, self.composer.compose_typed([*self.fixed, *as_overrides(values)]))
+        return resolve(self.composer, self.composer.compose_typed([*self.fixed, *as_overrides(values)]))
 
     def job(self, values: Values, repeat: int = 0) -> JobConfig:
         """Episodes and views follow from `seed`, which is reserved. Libraries need a training seed of 32 bits."""
         training_seed = _DERIVED_SEEDS + seeding.derive(self.seed, "search", repeat)
         own = [f"seed={training_seed}", "video.episodes=0", "dry_run=false", "skip_finished=false"]
         own += ["rollout.require_success=false"] * self.keeps_failures
-        job = job_config(self.composer, self.composer.compose_typed([*self.fixed, *as_overrides(values), *own]))
+        job = resolve(self.composer, self.composer.compose_typed([*self.fixed, *as_overrides(values), *own]))
         job.values["seed"] = SEED_LIMIT + training_seed
         for section in (job.values["train"], job.values["recognizer"]):
             if "seed" in section:
@@ -65,7 +66,7 @@ class Exam:
                 "A search may not look at data.path, which a later run scores, and cannot make more such episodes. "
                 "Give it others as data.train, in place of any data.folds: keep each subject in only one of the two."
             )
-        if (training := Plan(later).training) is None:
+        if (training := make_plan(later).training) is None:
             raise ConfigError("data.train has no effect without a recognizer. Add one, as in recognizer=neighbours.")
         data: Json = {"path": str(training.folder), "folds": _folds(training)}
         data |= dict.fromkeys(("train", "goals", "time_format", "decimal"))

@@ -13,7 +13,7 @@ from gr_runner.agents.spec import ModelSpec
 from gr_runner.agents.store.model_store import Curve, ModelRecord
 from gr_runner.errors import Killed, UserError, describe
 from gr_runner.experiments.runs.job import Job, Result, write_traceback
-from gr_runner.experiments.runs.plan import Plan
+from gr_runner.experiments.runs.plan import Plan, make_plan
 from gr_runner.experiments.tuning.objective import STAGES, Objective
 from gr_runner.experiments.tuning.study import is_unpromising
 from gr_runner.experiments.tuning.trial import Trial, read_trials
@@ -117,7 +117,7 @@ class Judge:
 
     def _plan(self, trial: Trial, repeat: int) -> Plan:
         try:
-            plan = Plan(self.exam.job(trial.values, repeat))
+            plan = make_plan(self.exam.job(trial.values, repeat))
         except UserError as error:
             self._log_refusal(trial, repeat, masked(str(error)))
             raise

@@ -7,7 +7,7 @@ from support import job_config, plan, same_weights, tiny, train, weights
 from gr_runner.agents.cache import ModelCache
 from gr_runner.agents.training.distributed import World
 from gr_runner.agents.training.sb3_learner import Sb3Learner
-from gr_runner.experiments.runs.plan import Plan
+from gr_runner.experiments.runs.plan import make_plan
 
 
 def meddling(how, path=None):
@@ -50,7 +50,7 @@ def test_callbacks_give_the_stock_trainers_record_and_cache_key(algorithm, switc
     overrides = [*tiny("gym", algorithm), meddling("freezes")]
     job = job_config(*overrides)
     assert job.values["train"][switch] is False
-    assert Plan(job).actor_keys == plan(*overrides, f"train.{switch}=false").actor_keys
+    assert make_plan(job).actor_keys == plan(*overrides, f"train.{switch}=false").actor_keys
 
 
 def test_a_callback_that_sets_weights_does_not_undo_a_resumed_training(tmp_path):

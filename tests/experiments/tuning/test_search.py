@@ -14,7 +14,7 @@ from walks import PLACES, walks
 import gr_runner
 from gr_runner.cli.main import main
 from gr_runner.config.composer import Composer
-from gr_runner.experiments.runs.plan import Plan
+from gr_runner.experiments.runs.plan import make_plan
 from gr_runner.experiments.tuning.search import Options, Search
 from gr_runner.experiments.tuning.trial import read_trials
 
@@ -113,7 +113,7 @@ def test_agents_are_pruned_and_a_search_in_parts_on_cached_models_is_the_same(tm
 
     # Again in two parts, with the pruned trial's model trained whole and cached.
     search = Search(Composer(), [*arguments, f"output_root={tmp_path}"], Options(seeds=1))
-    cached = Plan(search.configs.job(pruned.values))
+    cached = make_plan(search.configs.job(pruned.values))
     cached.cache.obtain(cached.all_specs())
     for trial in trials[pruned.number - 1 :]:
         shutil.rmtree(trial.folder(folder))
