@@ -66,7 +66,7 @@ def test_waves_act_in_training_in_the_saved_agent_and_in_its_child(tmp_path):
 
 def test_the_error_of_an_agent_that_fails_says_how_to_train_it_further(tmp_path):
     brief = ["env=minigrid_crossing", "env.goals=[[11,11]]", "rollout.max_attempts=2", "rollout.episodes=2"]
-    with pytest.raises(gr_runner.UserError, match=r"when-an-agent-does-not-learn\.md") as caught:
+    with pytest.raises(gr_runner.UserError, match=r"docs/training\.md") as caught:
         trial(tmp_path, *brief, "train.timesteps=50", "env.max_steps=60")
     further = advice(str(caught.value).replace("further (", "further ").replace("), lower", " lower"), "further")
     assert trial(tmp_path, *brief, "env.max_steps=60", *further).metrics["rollout/success_rate"] == 1
