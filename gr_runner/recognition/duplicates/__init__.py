@@ -1,1 +1,1 @@
-"""Finding copies of one recording, so that no episode is both learnt from and scored."""
+"""Finds copies of one recording, so that a recognizer is never scored on an episode that it learnt from."""

@@ -1,14 +1,13 @@
-"""Finding episodes that are copies of one recording, so that none is learnt from and also scored.
+"""Groups the episodes that are copies of one recording.
 
-A copy may have another name, subject or times, so paths are compared. The difficulty is that two honest
-episodes can be alike: on a grid there are few short paths, and a simulator without noise repeats itself. So a likeness
-counts only where chance cannot explain it:
+A copy may have another name, subject or times, so paths are compared. But honest episodes can be alike too: a grid has
+few short paths, and a simulator without noise repeats itself. So a likeness counts only if chance cannot explain it:
 
-- Simulated episodes with different reset seeds are never copies. With the same seed, they are if they share their path,
-  or a start that no other seed has.
-- Other episodes are copies if they share a stretch of measured motion, even rounded, thinned or reversed.
-- So are the versions of a set of recordings, such as one that was moved or given a little noise.
-- They are also copies if their whole paths are equal, unless that is a plain or common path on a grid or network.
+- Simulated episodes with different reset seeds are never copies. With the same seed, they are copies if they share
+  their path, or a start that no other seed has.
+- Other episodes are copies if they share a stretch of measured motion, even rounded, thinned or reversed (`stretches`).
+- They are copies if one is the other, moved or with a little noise added (`versions`).
+- They are copies if their whole paths are equal, unless that is a plain or common path on a grid or a network.
 """
 
 import hashlib
@@ -24,42 +23,39 @@ from gr_runner.recognition.duplicates.versions import versions_of_recordings
 from gr_runner.types import Goal, Trajectory, state_matrix
 
 _COMPARED_COLUMNS = 3
-_COMMON_PATH_COUNT = 5  # On a grid, a path that so many episodes take is a habit.
+_COMMON_PATH_COUNT = 5  # On a grid, a path that this many episodes take is a habit, and not a copy.
 _PATTERN_MOVES, _IRREGULAR_PATTERNS = 4, 12  # A path is irregular if it has 12 different runs of 4 moves.
 _MOVE_DECIMALS = 6
-_MANY_PATHS, _NEARLY_ALL = 8, 0.75
+_MANY_PATHS, _NEARLY_ALL = 8, 0.75  # A whole set is a copy if this many paths, and this share of them, are repeated.
 
 Pair = tuple[int, int]
 
 
 class PathSummary(NamedTuple):
-    """What is compared of an episode."""
+    """The parts of an episode that are compared."""
 
-    points: np.ndarray
-    """A few columns of its states."""
-    whole: bytes
-    """A digest of all its states. The next three are digests of their first row and of their halves."""
+    points: np.ndarray  # The few columns of its states that vary most.
+    whole: bytes  # A digest of all its states. The next three are digests of parts of them.
     start: bytes
     first_half: bytes
     second_half: bytes
     goal: Goal | None
     reset_seed: int | None
-    name: tuple[str, str | None] | None
-    """The episode's name and its subject. Equal paths that share both are copies, even on a grid."""
+    name: tuple[str, str | None] | None  # With its subject. Equal paths that share both are copies, even on a grid.
 
 
 def read_paths(*datasets: Dataset) -> list[PathSummary]:
-    """Of all their episodes, in order."""
+    """Summarises every episode of the datasets, in order."""
     spread = state_matrix(datasets[0].trajectory(0).states).std(axis=0)
     columns = np.sort(np.argsort(-spread, kind="stable")[:_COMPARED_COLUMNS])
-    return [_path(trajectory, columns) for dataset in datasets for trajectory in dataset]
+    return [_summary(trajectory, columns) for dataset in datasets for trajectory in dataset]
 
 
-def _path(trajectory: Trajectory, columns: np.ndarray) -> PathSummary:
+def _summary(trajectory: Trajectory, columns: np.ndarray) -> PathSummary:
     states = state_matrix(trajectory.states)
     points = states[:, columns].astype(np.float64)
     if not trajectory.has_states and trajectory.actions is not None:
-        states = state_matrix(trajectory.actions)
+        states = state_matrix(trajectory.actions)  # Their running sum stands in for a path.
         points = states[:, :_COMPARED_COLUMNS].astype(np.float64).cumsum(axis=0)
     states, middle = states.astype(np.float32) + 0.0, len(states) // 2  # Adding 0.0 gives -0.0 the bytes of 0.0.
     whole, start, first_half, second_half = (
@@ -70,25 +66,27 @@ def _path(trajectory: Trajectory, columns: np.ndarray) -> PathSummary:
 
 
 def copy_groups(paths: Sequence[PathSummary]) -> np.ndarray:
-    """A number for each episode, which it shares with its copies and with theirs."""
-    pairs = [*_with_one_seed(paths), *_pairs_by(path.name and (path.name, path.whole) for path in paths)]
+    """Returns a number for each episode, which it shares with its copies, and with the copies of those."""
+    pairs = [*_copies_by_seed(paths), *_pairs_with_equal(path.name and (path.name, path.whole) for path in paths)]
     seeds = [path.reset_seed for path in paths]
     if None in seeds or len(set(seeds)) < len(seeds):
-        pairs += _alike_beyond_chance(paths)
-    return _linked(len(paths), [(a, b) for a, b in pairs if None in (seeds[a], seeds[b]) or seeds[a] == seeds[b]])
+        pairs += _copies_by_path(paths)
+    return _connected_groups(
+        len(paths), [(a, b) for a, b in pairs if None in (seeds[a], seeds[b]) or seeds[a] == seeds[b]]
+    )
 
 
 def copy_groups_in(dataset: Dataset) -> np.ndarray:
-    """As `copy_groups`, without reading the states of episodes that each had a reset seed of their own."""
+    """Like `copy_groups`, but skips reading the states if every episode has a reset seed of its own."""
     if len({row.get("reset_seed") for row in dataset.episodes} - {None}) == len(dataset):
         return np.arange(len(dataset))
     return copy_groups(read_paths(dataset))
 
 
 def groups_across(scored: Sequence[PathSummary], training: Sequence[PathSummary]) -> list[np.ndarray]:
-    """The groups of copies in two sets together, as numbers for each set.
+    """Like `copy_groups` for two sets together. Returns the numbers for each set.
 
-    If one set holds every path of the other, chance cannot explain that even on a grid, and no finer test is needed.
+    If one set holds every path of the other, chance cannot explain that even on a grid, so equal paths are copies.
     """
     paths = [*scored, *training]
     if any(path.reset_seed is None for path in paths):
@@ -96,12 +94,12 @@ def groups_across(scored: Sequence[PathSummary], training: Sequence[PathSummary]
             first, second = Counter(keys[: len(scored)]), Counter(keys[len(scored) :])
             smaller, larger = sorted((first, second), key=Counter.total)
             if first == second or (smaller <= larger and list(smaller.values()).count(1) >= _MANY_PATHS):
-                return np.split(_linked(len(paths), list(_pairs_by(keys))), [len(scored)])
+                return np.split(_connected_groups(len(paths), list(_pairs_with_equal(keys))), [len(scored)])
     return np.split(copy_groups(paths), [len(scored)])
 
 
 def _roundings(paths: Sequence[PathSummary]) -> Iterator[list[bytes]]:
-    """Keys of the paths as they are, and as rounded to the few decimals that only some of them have."""
+    """Yields lists with a key for each path: first exact, and then at each rounding that only some paths have had."""
     yield [path.whole for path in paths]
     for decimals in (2, 1, 0):
         rounded = [path.points.round(decimals) + 0.0 for path in paths]
@@ -110,11 +108,13 @@ def _roundings(paths: Sequence[PathSummary]) -> Iterator[list[bytes]]:
 
 
 def fold_groups(subjects: Sequence[str | None], copies: Sequence[int]) -> np.ndarray:
-    """A number for each episode. Episodes of one subject, and copies of one recording, have the same."""
-    return _linked(len(subjects), [*_pairs_by(subject or None for subject in subjects), *_pairs_by(copies)])
+    """Returns a number for each episode, which it shares with the episodes of its subject and with its copies."""
+    return _connected_groups(
+        len(subjects), [*_pairs_with_equal(subject or None for subject in subjects), *_pairs_with_equal(copies)]
+    )
 
 
-def _linked(count: int, pairs: Sequence[Pair]) -> np.ndarray:
+def _connected_groups(count: int, pairs: Sequence[Pair]) -> np.ndarray:
     """Numbers the groups that these pairs join, from 0 in the order of appearance."""
     if not pairs:
         return np.arange(count)
@@ -124,15 +124,15 @@ def _linked(count: int, pairs: Sequence[Pair]) -> np.ndarray:
     return np.asarray(csgraph.connected_components(graph, directed=False)[1])
 
 
-def _pairs_by(keys: Iterable[Hashable | None]) -> Iterator[Pair]:
-    """Each episode with the first that has its key. None is no key."""
+def _pairs_with_equal(keys: Iterable[Hashable | None]) -> Iterator[Pair]:
+    """Pairs each episode with the first one that has the same key. A key of None matches nothing."""
     first_with: dict[Hashable, int] = {}
     for episode, key in enumerate(keys):
         if key is not None and first_with.setdefault(key, episode) != episode:
             yield first_with[key], episode
 
 
-def _with_one_seed(paths: Sequence[PathSummary]) -> Iterator[Pair]:
+def _copies_by_seed(paths: Sequence[PathSummary]) -> Iterator[Pair]:
     """Simulated episodes with one reset seed are copies if their paths are equal, or if they share a random start.
 
     A learner could tell the goal from such a start, even where another actor played the episode.
@@ -140,14 +140,14 @@ def _with_one_seed(paths: Sequence[PathSummary]) -> Iterator[Pair]:
     seeds_at = defaultdict(set)
     for path in paths:
         seeds_at[path.start].add(path.reset_seed)
-    is_drawn = {start: len(seeds) == 1 and len(seeds_at) > 1 for start, seeds in seeds_at.items()}
-    return _pairs_by(
-        None if path.reset_seed is None else (path.reset_seed, path.start if is_drawn[path.start] else path.whole)
+    is_random = {start: len(seeds) == 1 and len(seeds_at) > 1 for start, seeds in seeds_at.items()}
+    return _pairs_with_equal(
+        None if path.reset_seed is None else (path.reset_seed, path.start if is_random[path.start] else path.whole)
         for path in paths
     )
 
 
-def _alike_beyond_chance(paths: Sequence[PathSummary]) -> Iterator[Pair]:
+def _copies_by_path(paths: Sequence[PathSummary]) -> Iterator[Pair]:
     distinct = list({path.whole: episode for episode, path in enumerate(paths)}.values())
     points, goals = [paths[episode].points for episode in distinct], [paths[episode].goal for episode in distinct]
     stretches = shared_stretches(points)
@@ -156,16 +156,16 @@ def _alike_beyond_chance(paths: Sequence[PathSummary]) -> Iterator[Pair]:
     copied = {paths[episode].whole for pair in pairs for episode in pair}
     copied |= _repeated_beyond_chance(paths, stretches.is_network)
     yield from pairs
-    yield from _pairs_by(path.whole if path.whole in copied else None for path in paths)
+    yield from _pairs_with_equal(path.whole if path.whole in copied else None for path in paths)
 
 
 def _repeated_beyond_chance(paths: Sequence[PathSummary], is_network: bool) -> set[bytes]:
     """The digests of the whole paths that occur more often than honest episodes would take them."""
     counts, distinct = Counter(path.whole for path in paths), {path.whole: path for path in paths}
-    ways_to = Counter(goal for goal, _ in {(path.goal, path.whole) for path in paths})
+    paths_to = Counter(goal for goal, _ in {(path.goal, path.whole) for path in paths})
     # An actor without noise takes one path to each goal, every time.
-    only_ways = {path.whole for path in paths if ways_to[path.goal] == 1 and counts[path.whole] > 2}
-    repeated = {whole for whole, count in counts.items() if count > 1} - only_ways
+    only_paths = {path.whole for path in paths if paths_to[path.goal] == 1 and counts[path.whole] > 2}
+    repeated = {whole for whole, count in counts.items() if count > 1} - only_paths
     # Chance repeats some paths more than others. If nearly all occur equally often, the whole set was stored again.
     ((usual_count, paths_with_it),) = Counter(counts.values()).most_common(1)
     if not repeated or (usual_count > 1 and paths_with_it >= max(_MANY_PATHS, _NEARLY_ALL * len(distinct))):
@@ -178,11 +178,12 @@ def _repeated_beyond_chance(paths: Sequence[PathSummary], is_network: bool) -> s
     paths_with_half = Counter(half for path in distinct.values() for half in {path.first_half, path.second_half})
 
     def is_by_chance(path: PathSummary) -> bool:
+        """Whether the path follows a network's routes, or is a common or a regular path on a grid."""
         its_moves = moves[path.whole]
-        usual_moves = sum(paths_with_move[move] > 1 for move in its_moves)
-        if is_network and usual_moves > len(its_moves) / 4:
+        shared_moves = sum(paths_with_move[move] > 1 for move in its_moves)
+        if is_network and shared_moves > len(its_moves) / 4:
             return True
-        is_on_a_grid = (path.points == path.points.round()).all() or usual_moves == len(its_moves)
+        is_on_a_grid = (path.points == path.points.round()).all() or shared_moves == len(its_moves)
         patterns = {tuple(its_moves[n : n + _PATTERN_MOVES]) for n in range(len(its_moves) - _PATTERN_MOVES + 1)}
         has_branches = max(paths_with_half[path.first_half], paths_with_half[path.second_half]) > 1
         is_common = has_branches or counts[path.whole] >= _COMMON_PATH_COUNT

@@ -1,13 +1,16 @@
-"""Finding paths that share a stretch of one recording.
+"""Finds paths that share a stretch of one recording.
 
-A few points of each path are looked up among those of all paths. Where three in a row match, the two paths are laid
-side by side. They share a recording in either of two cases:
+A path's *wobble* is its second difference, the change from one move to the next. Measurement noise makes the wobble of
+each recording unique. A move is *oblique* if it is far from every axis and diagonal, so that no grid has it.
 
-- They agree over a stretch that wobbles by many times the precision of the comparison.
-- They agree wherever they overlap, and move at angles that no grid has. This finds the copies of smooth paths.
+A few points of each path are looked up among those of all paths. Where three in a row match, the two paths are
+aligned. They share a recording in either of two cases:
 
-Neither proves anything on a network, such as roads or rails, where journeys pass through the very same points.
-Forks show a network: journeys share a stretch and then part, which copies of one recording do not.
+- They agree over a stretch whose wobble is many times the precision of the comparison.
+- They agree wherever they overlap, and that includes oblique moves. This finds the copies of smooth paths.
+
+Neither proves anything on a network, such as roads or rails, where journeys pass through the very same points. A
+network is known by its forks: journeys share a stretch and then part, which copies of one recording do not.
 """
 
 import math
@@ -19,18 +22,18 @@ from typing import NamedTuple
 import numpy as np
 
 _CONVINCING_BITS = 32  # Chance gives a stretch with this much evidence about once in 2**32 tries.
-_MOST_BITS_OF_A_POINT = 6  # Robots that set off alike from one place share a few sharp changes of speed.
-_CONVINCING_MOVES = 4  # At an angle off the grid.
-_OFF_THE_GRID = 20  # In precisions: how far such a move is from every axis and diagonal.
-_LOOKUPS = 16  # Spread over each path. A shared stretch is found if it holds one of them.
-_MATCHES = 8  # The nearest points that are tried for each.
-_MOST_MOVES_OF_A_GRID = 26  # To the neighbours of a cube.
-_COMMON_MOVE_COUNT = 4  # On a grid, at least so many paths make the average move.
-_LEAST_SHARE_AT_JUNCTIONS = 0.05  # Of the paths of a network: those that fork from two or more others.
+_MOST_BITS_OF_A_POINT = 6  # A cap, since honest robots that start alike share a few sharp changes of speed.
+_CONVINCING_MOVES = 4  # This many shared oblique moves prove a copy.
+_OFF_THE_GRID = 20  # An oblique move is this many precisions away from every axis and diagonal.
+_LOOKUPS = 16  # The points looked up along each path. A shared stretch is found if it holds one of them.
+_MATCHES = 8  # How many of the nearest points are tried in each lookup.
+_MOST_MOVES_OF_A_GRID = 26  # A cell in three dimensions has this many neighbours.
+_COMMON_MOVE_COUNT = 4  # On a grid, each move occurs in at least this many paths on average.
+_LEAST_SHARE_AT_JUNCTIONS = 0.05  # In a network, more than this share of the paths fork from two or more others.
 
 # Two points match if no coordinate differs by more than the largest of these:
 _ROUNDING = 0.55  # Of the last decimal place that the path has.
-_WOBBLE = 0.04  # Of the path's median wobble, which is the change from one move to the next.
+_WOBBLE = 0.04  # Of the path's median wobble.
 _FLOAT32 = 2e-7  # Of its largest coordinate.
 _MOST_DECIMALS = 6
 _MOST_ERROR_OF_DOUBLES = 1e-5
@@ -47,12 +50,10 @@ class SharedStretches(NamedTuple):
 @dataclass(frozen=True)
 class _Motion:
     points: np.ndarray
-    precision: float
-    evidence: np.ndarray
-    """For each point, in bits."""
+    precision: float  # How far each coordinate of a matching point may differ.
+    evidence: np.ndarray  # For each point, how unlikely a match by chance is, in bits.
     is_oblique: np.ndarray
-    noise: float
-    """The standard deviation of independent errors that would explain its wobble."""
+    noise: float  # The standard deviation of independent errors that would explain the wobble.
 
     @classmethod
     def of(cls, points: np.ndarray) -> "_Motion":
@@ -63,16 +64,17 @@ class _Motion:
         return cls(points, precision, _evidence(wobbles, precision), _is_oblique(points, precision), noise)
 
     def steps_to_look_up(self, finest_precision: float) -> list[int]:
+        """Picks points that carry evidence; none if a match with this path could prove nothing."""
         if self.evidence.sum() >= _CONVINCING_BITS or self.is_oblique.sum() >= _CONVINCING_MOVES:
             steps = np.flatnonzero((self.evidence > 0) | self.is_oblique)
-        elif self.precision > _MUCH_COARSER * finest_precision:  # It may be rounded from a path that tells more.
+        elif self.precision > _MUCH_COARSER * finest_precision:  # It may be a finer path, rounded.
             steps = np.arange(1, len(self.points) - 1)
         else:
             return []
         return list(steps[np.linspace(0, len(steps) - 1, min(len(steps), _LOOKUPS)).astype(int)])
 
-    def copies(self, other: "_Motion", step: int, other_step: int, stride: int) -> bool:
-        """Given that these two steps match, and that one step here is `stride` steps there."""
+    def is_copy_of(self, other: "_Motion", step: int, other_step: int, stride: int) -> bool:
+        """Tests the alignment in which `step` matches `other_step`, and one step here is `stride` steps there."""
         steps_there = other_step + stride * (np.arange(len(self.points)) - step)
         overlaps = (steps_there >= 0) & (steps_there < len(other.points))
         gaps = np.abs(self.points - other.points.take(steps_there, axis=0, mode="clip")).max(axis=1)
@@ -105,8 +107,8 @@ class _Motion:
 
 
 def shared_stretches(paths: Sequence[np.ndarray]) -> SharedStretches:
-    """The pairs of copies among paths, each (points, coordinates). One may be thinned or reversed."""
-    if _has_few_moves(paths):
+    """Finds the pairs of copies among arrays (points, coordinates). One of a pair may be thinned or reversed."""
+    if _lie_on_a_grid(paths):
         return SharedStretches([], False)
     motions = [_Motion.of(path) for path in paths]
     precisions = np.array([motion.precision for motion in motions])
@@ -118,7 +120,7 @@ def shared_stretches(paths: Sequence[np.ndarray]) -> SharedStretches:
     forks: set[tuple[int, int]] = set()
     for own, step, other, other_step, stride in _alignments(paths, precisions, *np.transpose(lookups)):
         pair = (min(own, other), max(own, other))
-        if pair not in copies and motions[own].copies(motions[other], step, other_step, stride):
+        if pair not in copies and motions[own].is_copy_of(motions[other], step, other_step, stride):
             copies.add(pair)
         if pair not in forks and motions[own].forks_from(motions[other], step, stride):
             forks.add(pair)
@@ -127,8 +129,8 @@ def shared_stretches(paths: Sequence[np.ndarray]) -> SharedStretches:
     return SharedStretches([] if is_network else sorted(copies), is_network)
 
 
-def _has_few_moves(paths: Sequence[np.ndarray]) -> bool:
-    """Whether the paths lie on a grid of any shape and slant. Each path then combines a few moves that all have."""
+def _lie_on_a_grid(paths: Sequence[np.ndarray]) -> bool:
+    """Whether all the paths are made of the same few moves, as on a grid of any shape and slant."""
     moves = [np.diff(path, axis=0)[:: max(1, len(path) // _LOOKUPS)] for path in paths]
     sizes = np.abs(np.concatenate(moves)).max(axis=1, initial=0)
     unit = np.median(sizes[sizes > 0]) if sizes.any() else 1
@@ -137,8 +139,9 @@ def _has_few_moves(paths: Sequence[np.ndarray]) -> bool:
 
 
 def rounding_error(path: np.ndarray) -> float:
+    """The largest error of a coordinate, from the decimals that the path has, or else from its floats."""
     least = _FLOAT32 * np.abs(path).max(initial=0)
-    if not np.array_equal(path, path.astype(np.float32)):  # Far from the origin, as in UTM, that would be metres.
+    if not np.array_equal(path, path.astype(np.float32)):  # For doubles, as in UTM, float32's error is metres.
         least = min(least, _MOST_ERROR_OF_DOUBLES)
     places = 10.0 ** -np.arange(_MOST_DECIMALS + 1)[:, None]
     is_rounded_to = np.abs(path.ravel() - (path.ravel() / places).round() * places).max(axis=1, initial=0) <= least
@@ -146,13 +149,13 @@ def rounding_error(path: np.ndarray) -> float:
 
 
 def _evidence(wobbles: np.ndarray, precision: float) -> np.ndarray:
-    """For each point, in bits: how finely its wobble is resolved. On a grid, the least wobble is a whole cell."""
+    """For each point, log₂ of its wobble in units of the path's least wobble. On a grid that unit is a whole cell."""
     unit = max(2 * precision, wobbles[wobbles > precision / 2].min(initial=np.inf))
     return np.pad(np.log2(np.maximum(wobbles / unit, 1)).sum(axis=1).clip(max=_MOST_BITS_OF_A_POINT), 1)
 
 
 def _is_oblique(path: np.ndarray, precision: float) -> np.ndarray:
-    """For each point but the first and the last, whether the move to it is one that no grid has."""
+    """For each point, whether the move to it is oblique. The first and the last point never count."""
     sizes = np.abs(np.diff(path[:-1], axis=0))
     off_the_grid = np.minimum(sizes, sizes.max(axis=1, keepdims=True, initial=0) - sizes).max(axis=1, initial=0)
     return np.pad(off_the_grid > _OFF_THE_GRID * precision, 1)
@@ -161,7 +164,7 @@ def _is_oblique(path: np.ndarray, precision: float) -> np.ndarray:
 def _alignments(
     paths: Sequence[np.ndarray], precisions: np.ndarray, owners: np.ndarray, steps: np.ndarray
 ) -> list[list[int]]:
-    """Rows of (path, step, other path, its step, its stride), where that step and both its neighbours match."""
+    """Looks up `steps` of the paths `owners`. Returns rows (path, step, other path, its step, its stride)."""
     from scipy.spatial import KDTree  # Slow to import.
 
     points, lengths = np.concatenate(paths), [len(path) for path in paths]
@@ -169,11 +172,12 @@ def _alignments(
     tree, asked, precision = KDTree(points), starts[owners] + steps, precisions[owners]
 
     def matches(places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The nearest points, and the path of each; -1 for one that is no match."""
+        """Returns the nearest points, and the path of each, which is -1 if the point does not match."""
         gaps, nearest = tree.query(points[places], k=range(1, min(_MATCHES, len(points)) + 1), p=np.inf)
         is_match = (gaps <= precision[:, None]) & (path_of[nearest] != owners[:, None])
         return nearest, np.where(is_match, path_of[nearest], -1)
 
+    # The point and its successor must match in one other path, which gives the stride. Its predecessor confirms it.
     (here, others), (after, others_after) = matches(asked), matches(asked + 1)
     lookup, first, second = np.nonzero((others[:, :, None] == others_after[:, None]) & (others[:, :, None] >= 0))
     other, place = others[lookup, first], here[lookup, first]

@@ -1,7 +1,7 @@
-"""Finding a set of recordings that is stored in several versions, such as moved, or with a little noise added.
+"""Finds recordings that are stored in several versions, such as moved, or with a little noise added.
 
-No two versions share a point. But each lies far nearer to the others than to any other path, and they wobble in step.
-Honest repeats of one route are near each other too, but each has its own noise.
+No two versions share a point. But their shapes are far nearer to each other than to any other path, and the signs of
+their wobble agree. Honest repeats of one route have near shapes too, but each has noise of its own.
 """
 
 from collections.abc import Hashable, Sequence
@@ -10,17 +10,17 @@ import numpy as np
 
 from gr_runner.recognition.duplicates.stretches import rounding_error
 
-_OUTLINE_POINTS = 16  # Paths are compared at so many points. Shorter ones are left out.
+_OUTLINE_POINTS = 16  # Shapes are compared at this many points. Shorter paths are left out.
 _MOST_VERSIONS = 6
-_LEAST_SHARE = 0.5  # Of the paths, which must have another version.
+_LEAST_SHARE = 0.5  # At least this share of the paths must have another version.
 _LEAST_REVERSALS = 0.6  # Noise changes its sign at most steps, and a curve that two routes share does not.
-_LEAST_WOBBLES, _LEAST_AGREEMENT = 16, 0.75  # By chance, half of the signs agree.
+_LEAST_WOBBLES, _LEAST_AGREEMENT = 16, 0.75  # This share of at least 16 signs must agree. By chance, half do.
 
 
 def versions_of_recordings(paths: Sequence[np.ndarray], goals: Sequence[Hashable]) -> list[tuple[int, int]]:
-    """Pairs of paths, each (points, coordinates). There are none unless many paths have other versions."""
+    """Finds the pairs of versions among arrays (points, coordinates); none unless many paths have other versions."""
     signs = [_signs_of_wobble(path) for path in paths]
-    pairs = [(one, other) for one, other in _near_pairs(paths, goals) if _are_in_step(signs[one], signs[other])]
+    pairs = [(one, other) for one, other in _near_pairs(paths, goals) if _signs_agree(signs[one], signs[other])]
     with_versions = set(np.ravel(pairs).tolist())
     if len(with_versions) < _LEAST_SHARE * len(paths):
         return []
@@ -28,13 +28,13 @@ def versions_of_recordings(paths: Sequence[np.ndarray], goals: Sequence[Hashable
     return pairs if (reversals < 0).sum() > _LEAST_REVERSALS * np.count_nonzero(reversals) else []
 
 
-def _are_in_step(signs: np.ndarray, other_signs: np.ndarray) -> bool:
+def _signs_agree(signs: np.ndarray, other_signs: np.ndarray) -> bool:
     compared = np.count_nonzero(signs * other_signs)
     return bool(compared >= _LEAST_WOBBLES and (signs * other_signs > 0).sum() > _LEAST_AGREEMENT * compared)
 
 
 def _near_pairs(paths: Sequence[np.ndarray], goals: Sequence[Hashable]) -> list[tuple[int, int]]:
-    """Paths of one length whose shapes are twice as near as those of other paths toward the same goal."""
+    """Pairs of equally long paths, whose shapes are twice as near as those of other paths toward the same goal."""
     from scipy.spatial import KDTree  # Slow to import.
 
     toward: dict[Hashable, list[int]] = {}
@@ -53,8 +53,8 @@ def _near_pairs(paths: Sequence[np.ndarray], goals: Sequence[Hashable]) -> list[
 
 
 def _signs_of_wobble(path: np.ndarray) -> np.ndarray:
-    """Zero where the wobble may be rounding, or is so large that it is a corner of the route."""
-    wobbles = np.diff(path, 3, axis=0)  # The third difference leaves little of a smooth curve.
+    """The signs of the third differences, with 0 where one may be rounding, or is so large that it is a corner."""
+    wobbles = np.diff(path, 3, axis=0)  # A smooth curve contributes little to these.
     sizes = np.abs(wobbles)
     usual = np.median(sizes) if sizes.size else 0
     return np.sign(wobbles) * ((sizes > 8 * rounding_error(path)) & (sizes < 3 * usual))
