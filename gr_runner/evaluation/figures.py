@@ -1,4 +1,4 @@
-"""Figures of a recognizer's results."""
+"""Draws the figures of an evaluation: accuracy, confusion, calibration, and the belief as episodes unfold."""
 
 import textwrap
 from collections.abc import Sequence
@@ -21,17 +21,16 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_MOST_BELIEFS = 16
-_MOST_COLOURED_BELIEFS, _MOST_GREY_BELIEFS = 10, 50
-_MOST_BELIEF_STEPS = 500
-_RIVALS = 3
-_MOST_GOALS_WITH_NUMBERS, _MOST_GOALS_SIDE_BY_SIDE = 10, 30
-_MOST_CONFUSION_BINS = 300
+_MOST_BELIEFS = 16  # Panels of the belief figure.
+_MOST_COLOURED_BELIEFS, _MOST_GREY_BELIEFS = 10, 50  # Lines in one such panel.
+_RIVALS = 3  # With more candidates than colours, only the true goal and this many others are coloured.
+_MOST_GOALS_WITH_NUMBERS, _MOST_GOALS_SIDE_BY_SIDE, _MOST_CONFUSION_BINS = 10, 30, 300  # In the confusion figure.
 _MOST_DOTTED_FRACTIONS = 30
-_PIXELS_A_GOAL, _PIXELS_A_LETTER = 14, 8
 _LONGEST_LABEL = 24
+
+# Sizes in pixels.
+_PIXELS_A_GOAL, _PIXELS_A_LETTER, _GAP = 14, 8, 36
 _ACCURACY_SIZE, _BELIEF_SIZE, _SQUARE_SIDE = (380, 290), (360, 210), 360
-_GAP = 36
 
 
 @styled()
@@ -45,22 +44,22 @@ def draw_results(evaluation: Evaluation, name: str, beliefs: Sequence[Belief], f
 
 
 def _accuracy(evaluation: Evaluation, name: str) -> "Figure":
-    cells = evaluation.judged_by_kind
+    by_kind = evaluation.judged_by_kind
     lines: dict[str, ScoredQueries] = {name: evaluation.scored}
     if evaluation.baseline is not None:
         lines.setdefault("nearest_goal", evaluation.baseline)
-    marker = "o" if len({fraction for _, fraction in cells}) <= _MOST_DOTTED_FRACTIONS else ""
-    modes = list(dict.fromkeys(mode for mode, _ in cells))
+    marker = "o" if len({fraction for _, fraction in by_kind}) <= _MOST_DOTTED_FRACTIONS else ""
+    modes = list(dict.fromkeys(mode for mode, _ in by_kind))
     figure, grid = panels(len(modes), len(modes), _ACCURACY_SIZE, (_GAP, 0))
     for axes, mode in zip(grid, modes, strict=True):
-        fractions = sorted(fraction for other, fraction in cells if other == mode)
+        fractions = sorted(fraction for other, fraction in by_kind if other == mode)
         for index, (label, scored) in enumerate(lines.items()):
-            estimates = [evaluation.accuracy(scored, cells[mode, fraction]) for fraction in fractions]
+            estimates = [evaluation.accuracy(scored, by_kind[mode, fraction]) for fraction in fractions]
             value, low, high = np.transpose([(each.value, each.low, each.high) for each in estimates])
             band_width = 6 if len(fractions) == 1 else 0  # The outline makes a bar of a band without width.
             axes.fill_between(fractions, low, high, color=colour(index), alpha=0.15, linewidth=band_width)
             axes.plot(fractions, value, color=colour(index), marker=marker, label=literal(label), zorder=4 - index)
-        majority = [evaluation.majority(cells[mode, fraction]) for fraction in fractions]
+        majority = [evaluation.majority(by_kind[mode, fraction]) for fraction in fractions]
         axes.plot(fractions, majority, "--", color="0.3", linewidth=0.9, marker=marker, markersize=2, label="majority")
         axes.axhline(evaluation.chance, color="0.5", linestyle=":", label="chance")
         axes.set(title=literal(mode), xlabel="fraction observed", ylim=(0, 1.03))
@@ -73,11 +72,11 @@ def _accuracy(evaluation: Evaluation, name: str) -> "Figure":
 
 
 def _confusion(evaluation: Evaluation) -> "Figure":
-    """Of the least and the most that is seen. With many goals there is room for one panel, of all views."""
-    cells, count = evaluation.judged_by_kind, len(evaluation.goals)
-    least = min(fraction for _, fraction in cells)
-    views = dict.fromkeys([*(view for view in cells if view[1] == least), max(cells, key=lambda view: view[1])])
-    shown = {f"{mode} {percent(fraction)}%": cells[mode, fraction] for mode, fraction in views}
+    """Panels for the smallest fraction in each mode, and for the largest. With many goals, one for all views."""
+    by_kind, count = evaluation.judged_by_kind, len(evaluation.goals)
+    least = min(fraction for _, fraction in by_kind)
+    views = dict.fromkeys([*(view for view in by_kind if view[1] == least), max(by_kind, key=lambda view: view[1])])
+    shown = {f"{mode} {percent(fraction)}%": by_kind[mode, fraction] for mode, fraction in views}
     if count > _MOST_GOALS_SIDE_BY_SIDE:
         binned = f", with the goals in {_MOST_CONFUSION_BINS} bins" * (count > _MOST_CONFUSION_BINS)
         shown = {f"all views{binned}": evaluation.judged}
@@ -94,7 +93,8 @@ def _confusion(evaluation: Evaluation) -> "Figure":
         axes.set(title=literal(title), xlabel="answer" if count <= MOST_NAMED_GOALS else "answer, by its number")
         if count <= MOST_NAMED_GOALS:
             labels = [_short(legible_name(evaluation.candidates.label(goal), goal)) for goal in evaluation.goals]
-            size, fit = SMALL if has_numbers else TINY, count * _PIXELS_A_LETTER * max(map(_columns, labels)) <= side
+            widest = max(len(label) * (1 if label.isascii() else 2) for label in labels)
+            size, fit = SMALL if has_numbers else TINY, count * _PIXELS_A_LETTER * widest <= side
             axes.set_xticks(range(count), labels, size=size, rotation=0 if fit else 90)
             axes.set_yticks(range(count), labels, size=size)
         axes.tick_params(labelleft=axes is grid[0])
@@ -104,13 +104,8 @@ def _confusion(evaluation: Evaluation) -> "Figure":
     return figure
 
 
-def _columns(label: str) -> int:
-    """Letters beyond ASCII may be twice as wide."""
-    return sum(1 if letter.isascii() else 2 for letter in label)
-
-
 def shown_in_beliefs(episodes: Sequence[int]) -> list[int]:
-    """Of one episode for each goal, as many as the figure has room for, from the first goal to the last."""
+    """Picks evenly from `episodes` as many as the belief figure has room for."""
     return thinned(np.array(episodes), _MOST_BELIEFS).tolist()
 
 
@@ -137,10 +132,10 @@ def _beliefs(beliefs: Sequence[Belief], true_goals: int, probabilities: bool) ->
 
 
 def _belief(axes: "Axes", belief: Belief, shares_legend: bool) -> None:
-    steps, weights = (thinned(values, _MOST_BELIEF_STEPS) for values in (belief.steps, belief.weights))
+    steps, weights = belief.steps, belief.weights
     coloured = belief.leading(_MOST_COLOURED_BELIEFS if shares_legend else _RIVALS + len(belief.truths))
     if others := sorted(set(belief.leading(len(coloured) + _MOST_GREY_BELIEFS)) - set(coloured)):
-        # As one line with breaks, which is drawn much sooner than a line for each.
+        # As one line with breaks, which is much faster to draw than a line for each.
         broken = np.vstack([weights[:, others], np.full(len(others), np.nan)])
         axes.plot(np.tile([*steps, np.nan], len(others)), broken.T.ravel(), color="0.8", linewidth=0.7)
     for index in coloured:

@@ -67,7 +67,7 @@ def test_a_runs_own_episodes_are_cross_validated_and_reproduce(run):
     assert main(["reproduce", str(result.directory)]) == 0
 
 
-def test_refusals(people, tmp_path):
+def test_folds_that_cannot_work_are_refused(people, tmp_path):
     few, learner = stored(tmp_path / "few", walks([2, 1])), "recognizer=neighbours"
     assert "Give only one" in refusal(people, learner, "data.folds=2", few.replace("path", "train", 1))
     assert "data.folds has no effect without a recognizer" in refusal("env=minigrid_lava", "data.folds=2")

@@ -47,19 +47,19 @@ def test_the_two_baselines_follow_their_formulas_around_a_wall(tmp_path):
     assert prepared(*place, "recognizer=mirroring").scores([seen])[0] == pytest.approx([10 / (5 + 7), 1 / (5 + 2)])
 
 
-def test_goals_on_equally_short_ways_tie_exactly(tmp_path):
+def test_goals_on_equally_short_paths_tie_exactly(tmp_path):
     place = [*map_file(tmp_path, ["." * 40] * 40), "env.goals=[[30,11],[37,23]]", "recognizer=cost_difference"]
     assert prepared(*place).scores([view([[0, 0], [1, 1], [2, 1], [3, 2]])]).tolist() == [[0.5, 0.5]]
 
 
 @pytest.mark.parametrize("name", THREE)
 @pytest.mark.parametrize("env", ["point_maze_four_rooms", "minigrid_lava", "panda_reach", "map"])
-def test_they_obey_the_protocol_wherever_there_are_shortest_paths(env, name, tmp_path):
+def test_all_three_obey_the_protocol_wherever_there_are_shortest_paths(env, name, tmp_path):
     place = [*map_file(tmp_path, rooms(0, 4, 3, 0.3)), "env.random_goals=4"] if env == "map" else [f"env={env}"]
     gr_runner.check_recognizer([*place, f"recognizer={name}", "observe.sensor_noise=0.01", "observe.outliers=0.1"])
 
 
-def test_elsewhere_straight_lines_stand_in_only_when_asked_to():
+def test_without_shortest_paths_straight_lines_stand_in_only_when_asked_to():
     assert "recognizer.straight_lines=true" in refusal("env=parking", "recognizer=inverse_planning")
     gr_runner.check_recognizer(["env=parking", "recognizer=inverse_planning", "recognizer.straight_lines=true"])
 
@@ -93,7 +93,7 @@ def follow(recognizer, points):
     return np.array([recognizer.update(point) for point in points])
 
 
-def test_its_belief_does_not_depend_on_the_unit_or_on_how_often_the_path_is_sampled():
+def test_the_belief_of_inverse_planning_does_not_depend_on_the_unit_or_on_how_often_the_path_is_sampled():
     goals, bend = np.array([[10, 2], [10, -2], [0, 9]]), np.array([[0, 0], [3, 0], [6, 1]])
     beliefs = []
     for unit, count in ((1, 30), (1000, 30), (1, 300)):
@@ -103,7 +103,7 @@ def test_its_belief_does_not_depend_on_the_unit_or_on_how_often_the_path_is_samp
     assert beliefs[0].argmax() == 0
 
 
-def test_it_follows_a_change_of_mind_sooner_than_cost_difference_and_shrugs_off_false_readings():
+def test_inverse_planning_follows_a_change_of_mind_sooner_than_cost_difference_and_skips_false_readings():
     goals, path = (
         ((20, 0), (0, 20)),
         np.concatenate([np.linspace((0, 0), (14, 0), 29), np.linspace((14, 0), (0, 20), 50)[1:]]),
@@ -143,7 +143,7 @@ def test_new_goals_in_mid_episode_see_the_whole_path_and_a_saved_one_agrees(tmp_
     ],
 )
 @pytest.mark.slow
-def test_it_leads_the_baselines_and_stays_calibrated(actor, sensors, run, tmp_path):
+def test_inverse_planning_leads_the_baselines_and_stays_calibrated(actor, sensors, run, tmp_path):
     place = [*map_file(tmp_path, rooms(21, 11, 4, 0.4)), "env.starts=random", "env.random_goals=6", "seed=21"]
     data = trial(tmp_path, *place, actor, "rollout.episodes=12").data
     ours, theirs = (
@@ -155,7 +155,7 @@ def test_it_leads_the_baselines_and_stays_calibrated(actor, sensors, run, tmp_pa
     assert ours["recognition/calibration_error"] < 0.1
 
 
-def test_it_says_when_the_goal_is_none_of_the_candidates(run, tmp_path):
+def test_inverse_planning_says_when_the_goal_is_none_of_the_candidates(run, tmp_path):
     place = [*map_file(tmp_path, rooms(22, 11, 4, 0.4)), "env.starts=random", "env.random_goals=8", "seed=22"]
     kept = plan(*place).goals[::2]
     metrics = run(*place, "recognizer=inverse_planning", f"assume.goals={kept}").metrics
@@ -175,7 +175,7 @@ def habits(folder, shuffled=False):
 
 
 @pytest.mark.slow
-def test_labelled_tracks_teach_it_the_habits_of_a_place_and_shuffled_ones_nothing(run, tmp_path):
+def test_labelled_tracks_teach_inverse_planning_the_habits_of_a_place_and_shuffled_ones_nothing(run, tmp_path):
     def metrics(folder, *overrides):
         return run(f"data.path={folder}", "recognizer=inverse_planning", "observe.fractions=[0.5]", *overrides).metrics
 

@@ -33,7 +33,7 @@ def data(tmp_path_factory):
 
 
 @each_learner
-def test_it_learns_from_uneven_counts_in_every_mode(learner, data):
+def test_a_learner_learns_from_uneven_counts_in_every_mode(learner, data):
     longer = [override.replace("updates=75", "updates=200") for override in learner]
     metrics = measured(*data, *longer, "observe.modes=[prefix,subset,window]")
     assert metrics["nearest_goal/prefix/30"] == 0
@@ -42,12 +42,12 @@ def test_it_learns_from_uneven_counts_in_every_mode(learner, data):
 
 
 @each_learner
-def test_it_obeys_the_protocol(learner, data):
+def test_a_learner_obeys_the_protocol(learner, data):
     assert gr_runner.check_recognizer([*data, *learner]) is None
 
 
 @each_learner
-def test_it_follows_an_episode_and_is_the_same_when_loaded(learner, data, tmp_path):
+def test_a_learner_follows_an_episode_and_is_the_same_when_loaded(learner, data, tmp_path):
     evaluation, recognizer = evaluated(*data, *learner), gr_runner.load_recognizer([*data, *learner])
     recognizer.save(tmp_path / "saved")
     whole = evaluation.dataset.full_view(7)
@@ -118,7 +118,7 @@ assert "torch" not in sys.modules
     assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, timeout=300).returncode == 0
 
 
-def test_it_trains_an_agent_only_where_there_is_no_planner():
+def test_a_learner_trains_an_agent_only_where_there_is_no_planner():
     assert plan("recognizer=lstm").recognizer_specs == []
     assert plan("env=puck", "recognizer=lstm", config_dir=EXAMPLES).recognizer_specs
 
@@ -126,7 +126,7 @@ def test_it_trains_an_agent_only_where_there_is_no_planner():
 @pytest.mark.slow
 @pytest.mark.parametrize("name", QUICK)
 @pytest.mark.parametrize("env", ["point_maze_obstacles", "minigrid_lava", "panda_reach", "puck"])
-def test_it_learns_from_its_own_simulations(name, env, run):
+def test_a_learner_learns_from_its_own_simulations(name, env, run):
     actor = "agent" if env == "puck" else "planner"
     result = run(f"env={env}", f"actor={actor}", f"recognizer={name}", config_dir=EXAMPLES)
     assert result.metrics["recognition/accuracy/prefix/100"] >= 0.9

@@ -36,3 +36,12 @@ def test_the_last_action_tells_neighbouring_goals_apart(run, root):
     with_actions = recognizer.scores(views)[np.arange(len(truth)), truth]
     without = recognizer.scores([dataclasses.replace(view, actions=None) for view in views])
     assert with_actions.min() > 0.5 and with_actions.mean() > without[np.arange(len(truth)), truth].mean() + 0.2
+
+
+def test_once_the_actions_cease_the_whole_episode_is_judged_by_its_states():
+    recognizer = gr_runner.load_recognizer([*HALL, "recognizer=inverse_planning"])
+    with_actions = [recognizer.update([x, 0], 0) for x in range(2)]
+    mixed = recognizer.update([2, 0])
+    recognizer.reset()
+    states_alone = [recognizer.update([x, 0]) for x in range(3)]
+    assert mixed == pytest.approx(states_alone[-1]) and with_actions[1] != pytest.approx(states_alone[1])

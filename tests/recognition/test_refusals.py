@@ -60,7 +60,7 @@ def test_an_own_agent_that_cannot_reach_its_goal_stops_the_run_also_from_the_cac
         run(*overrides)
 
 
-def test_so_does_one_that_reaches_it_only_by_luck(run):
+def test_an_own_agent_that_reaches_its_goal_only_by_luck_stops_the_run(run):
     corridor = ["env=map", "env.map='...S...\n#######'", "env.goals=[[0,0],[6,0]]", "env.max_steps=15", "noise=none"]
     with pytest.raises(gr_runner.UserError, match="its training ended at"):
         run(*corridor, "rollout.episodes=1", "recognizer=graql", "recognizer.agent.train.timesteps=1")
