@@ -5,7 +5,6 @@ ended, well or badly. So a job is pending while the file exists, also after its 
 """
 
 import contextlib
-import dataclasses
 import os
 import sys
 import time
@@ -16,6 +15,7 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from gr_runner.config.job import JobConfig
+from gr_runner.config.stated_keys import StatedKeys
 from gr_runner.envs.inspection import shared_inspection_envs
 from gr_runner.errors import describe
 from gr_runner.experiments.runs.job import Job, write_traceback
@@ -73,7 +73,8 @@ class SweepJob:
     def enqueue(self, parent_run_id: str) -> None:
         assert self.config is not None
         self.directory.mkdir(parents=True, exist_ok=True)
-        request = {"job": dataclasses.asdict(self.config), "name": self.name, "parent_run_id": parent_run_id}
+        stated = {kind: sorted(keys) for kind, keys in vars(self.config.stated).items()}
+        request = {"job": {**vars(self.config), "stated": stated}, "name": self.name, "parent_run_id": parent_run_id}
         write_json(self.directory / JOB_FILE, {"format_version": FORMAT_VERSION, **request})
 
     def is_pending(self) -> bool:
@@ -118,7 +119,8 @@ class Worker:
         started, request = time.perf_counter(), read_versioned_json(directory / JOB_FILE, FORMAT_VERSION)
         job = None
         try:
-            plan = make_plan(JobConfig(**request["job"]))
+            stated = StatedKeys(**{kind: set(keys) for kind, keys in request["job"].pop("stated").items()})
+            plan = make_plan(JobConfig(**request["job"], stated=stated))
             if self.postpones and would_only_wait(plan):
                 return
             job = Job(plan, RunFolder(directory), request["name"], request["parent_run_id"], started, self.shared)
