@@ -48,15 +48,6 @@ class ModelStore:
         hold(self.folder.parent, [key])
         return (self.folder / key / entry.MANIFEST_FILE).is_file()
 
-    def is_being_built(self, key: str) -> bool:
-        if self.has(key):
-            return False
-        try:
-            with self._lock(key).acquire(timeout=0):
-                return False
-        except Timeout:
-            return True
-
     def manifest(self, key: str) -> Json | None:
         """Unverified. None if it cannot be read."""
         with contextlib.suppress(OSError, ValueError):

@@ -95,8 +95,6 @@ class Worker:
     """The task function that a Hydra launcher calls for each job."""
 
     shared: SharedRecordings
-    postpones: bool
-    """Whether to leave a job pending if it would only wait for a model that another process is training."""
     logs_to_file: bool
     restores_gpus: bool
     """`submitit_local` hides every GPU unless some were asked for. Its jobs should see those that the sweep sees."""
@@ -121,8 +119,6 @@ class Worker:
         try:
             stated = StatedKeys(**{kind: set(keys) for kind, keys in request["job"].pop("stated").items()})
             plan = make_plan(JobConfig(**request["job"], stated=stated))
-            if self.postpones and would_only_wait(plan):
-                return
             job = Job(plan, RunFolder(directory), request["name"], request["parent_run_id"], started, self.shared)
             job.execute()
         except (Exception, SystemExit) as error:  # With sys.exit, one job would end all the others.
@@ -132,10 +128,3 @@ class Worker:
                 Summary("failed", masked(describe(error)), request["name"]).write(directory)
                 write_traceback(directory)
         (directory / JOB_FILE).unlink()
-
-
-def would_only_wait(plan: Plan) -> bool:
-    """Whether other processes are training all the models that the job needs next. It needs its actor's first."""
-    missing = [spec.key for spec in plan.all_specs() if not plan.cache.has(spec.key)]
-    needed_next = [key for key in missing if key in plan.actor_keys] or missing
-    return bool(needed_next) and all(map(plan.cache.is_being_built, needed_next))

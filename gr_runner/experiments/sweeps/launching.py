@@ -12,14 +12,13 @@ from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
-from gr_runner.agents.cache import ModelCache
 from gr_runner.config.composer import BUILT_IN
 from gr_runner.config.compositions import overrides_of
 from gr_runner.config.overrides import key_of, quoted
 from gr_runner.errors import describe
 from gr_runner.experiments.runs.sharing import SharedRecordings
 from gr_runner.experiments.sweeps.jobs import SweepJob, Worker
-from gr_runner.experiments.sweeps.progress import showing_progress
+from gr_runner.experiments.sweeps.listing import showing_progress
 from gr_runner.experiments.sweeps.submitted import SubmittedJobs
 from gr_runner.storage.summary import DIED, Summary
 from gr_runner.tools import console
@@ -46,22 +45,24 @@ def apply_presets(config: DictConfig) -> None:
             launcher[key] = value
 
 
-def trainers_first(jobs: Sequence[SweepJob]) -> tuple[list[SweepJob], list[SweepJob]]:
-    """Returns the jobs that can start now, with those that train first, and the jobs that wait for their models."""
-    claimed: set[str] = set()
-    trainers: list[SweepJob] = []
-    ready: list[SweepJob] = []
-    followers: list[SweepJob] = []
-    for job in jobs:
-        missing = set(job.missing_models)
-        if not missing:
-            ready.append(job)
-        elif missing <= claimed:
-            followers.append(job)
-        else:
-            trainers.append(job)
-        claimed |= missing
-    return trainers + ready, followers
+def in_waves(jobs: Sequence[SweepJob]) -> list[list[SweepJob]]:
+    """Groups the jobs so that none needs a model which another job of its wave trains. Those that train go first."""
+    waves, trained = [], set[str]()
+    while jobs:
+        trainers, others, later = [], [], []
+        in_training: set[str] = set()
+        for job in jobs:
+            missing = job.missing_models.keys() - trained
+            if not missing:
+                others.append(job)
+            elif missing & in_training:
+                later.append(job)
+            else:
+                trainers.append(job)
+                in_training |= missing
+        waves.append(trainers + others)
+        jobs, trained = later, trained | in_training
+    return waves
 
 
 class Launcher:
@@ -76,16 +77,16 @@ class Launcher:
         self._submitted = SubmittedJobs(folder, self._on_slurm) if folder else None
         self._logs_to_file = False
 
-    def run(self, jobs: Sequence[SweepJob], cache: ModelCache) -> None:
+    def run(self, jobs: Sequence[SweepJob]) -> None:
         if self._name in ("JoblibLauncher", "LocalLauncher"):
             guard_descendants()
-        first, followers = trainers_first(jobs)
-        # On Slurm a follower would hold its allocation while it waits, so it is submitted afterwards.
-        waves = [first, followers] if self._on_slurm else [first + followers]
+        waves = in_waves(jobs)
+        if not self._on_slurm:  # A local worker may as well wait for a model. A Slurm job would hold its allocation.
+            waves = [[job for wave in waves for job in wave]]
         size = _JOBS_PER_LAUNCH.get(self._name, _JOBS_PER_OTHER_LAUNCH)
         self._logs_to_file = len(jobs) > 1 or self._submitted is not None
         try:
-            with showing_progress(jobs, cache) if self._logs_to_file else contextlib.nullcontext():
+            with showing_progress(jobs) if self._logs_to_file else contextlib.nullcontext():
                 for wave in waves:
                     for start in range(0, len(wave), size):
                         self._until_done(wave[start : start + size])
@@ -100,19 +101,15 @@ class Launcher:
     def _until_done(self, jobs: list[SweepJob]) -> None:
         """Launches the pending jobs again and again, until each has ended or is given up.
 
-        A job that is still pending after a launch was postponed, was never reached, or died. Only one that died has
-        changed its summary. A killed joblib worker takes the whole pool down, so each job that died is a suspect and
-        is launched alone. Only the culprit then dies twice, and is given up.
-
-        If a launch changes nothing, the jobs may be waiting for models that are trained outside this sweep, so the
-        next launch postpones none. If that cannot be the cause, the jobs are given up.
+        A job that is still pending after a launch was never reached, or it died and so has changed its summary. A
+        killed joblib worker takes the whole pool down, so each job that died is a suspect and is launched alone. Only
+        the culprit then dies twice, and is given up.
         """
         suspects: set[int] = set()
-        postpones = not self._on_slurm
         while pending := [job for job in jobs if job.is_pending()]:
             batch = next(([job] for job in pending if job.number in suspects), pending)
             before = {job.number: Summary.read_if_any(job.directory) for job in batch}
-            problem = self._launch(batch, postpones)
+            problem = self._launch(batch)
             unfinished = [job for job in batch if job.is_pending()]
 
             died = [job for job in unfinished if Summary.read_if_any(job.directory) != before[job.number]]
@@ -123,17 +120,15 @@ class Launcher:
                     job.withdraw()
                 suspects.add(job.number)
 
-            if len(unfinished) == len(batch) and not died:
-                if problem or not postpones:
-                    for job in batch:
-                        job.error = problem or "The launcher returned without running it."
-                        job.withdraw()
-                postpones = False
+            if len(unfinished) == len(batch) and not died:  # Nothing has changed, so another launch would not help.
+                for job in batch:
+                    job.error = problem or "The launcher returned without running it."
+                    job.withdraw()
 
-    def _launch(self, jobs: list[SweepJob], postpones: bool) -> str | None:
+    def _launch(self, jobs: list[SweepJob]) -> str | None:
         """Returns what went wrong with the launcher itself, if anything did."""
         restores_gpus = self._name == "LocalLauncher" and self._config.hydra.launcher.gpus_per_node is None
-        worker = Worker(self._shared, postpones, self._logs_to_file, restores_gpus)
+        worker = Worker(self._shared, self._logs_to_file, restores_gpus)
         launcher = Plugins.instance().instantiate_launcher(
             hydra_context=self._context, task_function=worker, config=self._config
         )

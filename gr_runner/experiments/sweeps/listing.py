@@ -1,12 +1,18 @@
-"""The table of a sweep's jobs: what they would do in a dry run, and how they ended."""
+"""What the terminal shows of a sweep's jobs: what they would do in a dry run, their progress, and how they ended."""
 
-from collections.abc import Sequence
+import contextlib
+import threading
+from collections.abc import Iterator, Sequence
+
+from tqdm import tqdm
 
 from gr_runner.experiments.sweeps.jobs import SweepJob
 from gr_runner.report.loading.runs import ATTEMPT_RETURN, KEPT_RETURN, REJECTED_ATTEMPTS
+from gr_runner.storage.layout import LOG_FILE
 from gr_runner.tools import console
 from gr_runner.tools.console import counted
 
+_FILES_POLLED_PER_SECOND = 200  # The disk may be a slow one on the network.
 _METRICS = {
     "success": "rollout/success_rate",
     "return": ATTEMPT_RETURN,
@@ -31,6 +37,31 @@ def print_dry_run(jobs: Sequence[SweepJob]) -> None:
     for warning in dict.fromkeys(warning for job in jobs for warning in job.warnings):
         console.warn(warning)
     _print_causes([(job, job.error) for job in jobs if job.error])
+
+
+@contextlib.contextmanager
+def showing_progress(jobs: Sequence[SweepJob]) -> Iterator[None]:
+    """Shows a bar by polling the jobs' folders, and at the end repeats each distinct warning in their logs."""
+    bar, stopping = tqdm(total=len(jobs), unit="job", leave=False, disable=None), threading.Event()
+
+    def poll() -> None:
+        while not stopping.wait(1 + len(jobs) / _FILES_POLLED_PER_SECOND):
+            bar.update(sum(not job.is_pending() for job in jobs) - bar.n)
+
+    threading.Thread(target=poll, daemon=True).start()
+    try:
+        yield
+    finally:
+        stopping.set()
+        bar.close()
+    warnings: dict[str, SweepJob] = {}
+    for job in jobs:
+        with contextlib.suppress(OSError):
+            for line in (job.directory / LOG_FILE).read_text(encoding="utf-8", errors="replace").splitlines():
+                if line.startswith(console.WARNING):
+                    warnings.setdefault(line.removeprefix(console.WARNING), job)
+    for warning, job in warnings.items():
+        console.warn(f"{warning} (job {job.number}, {job.name})")
 
 
 def print_outcome(jobs: Sequence[SweepJob]) -> int:

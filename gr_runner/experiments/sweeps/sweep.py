@@ -78,7 +78,7 @@ class Sweep:
         self._swept = swept_keys(grid)
         self.jobs: list[SweepJob] = []
         first = self._plan_jobs(grid)
-        self.store, self.settings, self._cache = first.store, first.settings, first.cache
+        self.store, self.settings = first.store, first.settings
         require_free_for_sweep(self.directory, [job.directory for job in self.jobs if not job.error])
         require_replaceable_report(self.directory)
         if launcher_name(config) == "SlurmLauncher" and self.store.database is not None and not self.settings.dry_run:
@@ -172,7 +172,7 @@ class Sweep:
             job.enqueue(parent.run.run_id)
         context = HydraContext(cast(ConfigLoader, self._composer.compositions()), callbacks)
         try:
-            Launcher(self._config, context, self.directory).run(jobs, self._cache)
+            Launcher(self._config, context, self.directory).run(jobs)
         finally:
             _close_runs_of_dead_jobs(jobs, parent)
         self._write_index(parent.run.run_id)  # Again, since the launcher may have given up some jobs.

@@ -1,16 +1,12 @@
 """What the jobs of a sweep share, and what the terminal shows of them."""
 
-import io
-import threading
-
 import pytest
-from support import EXAMPLES, FEINT, QUICK, plan, queries_of, summary
+from support import EXAMPLES, FEINT, QUICK, queries_of, summary
 
 import gr_runner
-from gr_runner.agents.cache import ModelCache
 from gr_runner.cli.main import main
-from gr_runner.experiments.sweeps import progress
-from gr_runner.experiments.sweeps.jobs import JOB_FILE, SweepJob, would_only_wait
+from gr_runner.experiments.sweeps.jobs import SweepJob
+from gr_runner.experiments.sweeps.listing import showing_progress
 
 
 def untimed(metrics):
@@ -65,39 +61,10 @@ def test_jobs_that_tell_a_recognizer_the_same_prepare_it_once_and_equal_runs_of_
     assert (seconds[0] == seconds[1]) == can_be_kept
 
 
-def test_a_job_is_postponed_while_its_actor_is_trained_elsewhere_though_it_has_more_to_train(tmp_path):
-    job = plan(f"output_root={tmp_path}", "recognizer=draco")
-    (actor,), (recognizers,) = job.actor_keys, {spec.key for spec in job.recognizer_specs}
-    assert not would_only_wait(job)
-    with job.cache._lock(recognizers):
-        assert not would_only_wait(job)
-    with job.cache._lock(actor):
-        assert would_only_wait(job)
-
-
-class Terminal(io.StringIO):
-    def isatty(self):
-        return True
-
-
-@pytest.mark.parametrize("stream", [Terminal(), io.StringIO()])
-def test_progress_counts_the_jobs_gives_the_time_left_and_tells_each_warning_once(stream, tmp_path, monkeypatch):
+def test_each_warning_of_the_jobs_is_shown_once(tmp_path, capsys):
     jobs = [SweepJob(number, f"seed={number}", tmp_path / str(number)) for number in range(3)]
-    for job in jobs:
-        job.directory.mkdir()
-        (job.directory / JOB_FILE).touch()
-        (job.directory / "log.txt").write_text("Training sac.\nWarning: It learns nothing.\n")
-    jobs[0].missing_models = {"done": "", "to do": ""}
-    (tmp_path / "models/done").mkdir(parents=True)
-    (tmp_path / "models/done/manifest.json").write_text("{}")
-    monkeypatch.setattr("sys.stderr", stream)
-    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 0)
-    with progress.showing_progress(jobs, ModelCache(tmp_path)):
-        threading.Event().wait(0.2)
-        for job in jobs[:2]:
-            job.withdraw()
-    shown = stream.getvalue()
-    assert "2 of 3 jobs, 1 of 2 models, 00:0" in shown
-    assert " left" in shown and "? left" not in shown.rpartition("2 of 3")[2]
-    assert shown.count("It learns nothing.") == 1 and "(job 0, seed=0)" in shown and "Training" not in shown
-    assert ("\r" in shown) == stream.isatty()
+    with showing_progress(jobs):
+        for job in jobs:
+            job.directory.mkdir()
+            (job.directory / "log.txt").write_text("Training sac.\nWarning: It learns nothing.\n")
+    assert capsys.readouterr().err == "Warning: It learns nothing. (job 0, seed=0)\n"

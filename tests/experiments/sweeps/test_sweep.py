@@ -1,4 +1,3 @@
-import contextlib
 import json
 import signal
 
@@ -8,7 +7,7 @@ from support import ENVIRONMENT, EXAMPLES, FEINT, QUICK, cli, client, plan, refu
 
 from gr_runner.cli.main import main
 from gr_runner.experiments.sweeps.jobs import SweepJob
-from gr_runner.experiments.sweeps.launching import trainers_first
+from gr_runner.experiments.sweeps.launching import in_waves
 from gr_runner.experiments.sweeps.parent import sweep_lock
 
 MISHAP_IN_SEED_1 = "train.callbacks=[{_target_:plugins.Mishap,step:10,seed:1}]"
@@ -196,20 +195,7 @@ def test_jobs_that_train_go_first_and_their_followers_last(tmp_path):
         SweepJob(n, "", tmp_path, missing_models=dict.fromkeys(keys, ""))
         for n, keys in enumerate(["a", "a", "", "b", "ab", "bc"])
     ]
-    assert [[job.number for job in wave] for wave in trainers_first(swept)] == [[0, 3, 5, 2], [1, 4]]
-
-
-@pytest.mark.slow
-def test_a_worker_goes_on_to_other_jobs_while_a_model_is_being_trained(run, root, tmp_path):
-    run(*QUICK)
-    held = plan(*QUICK, "seed=77", f"output_root={root}")
-    with contextlib.ExitStack() as outer:
-        with held.cache._lock(held.actor_keys[0]):
-            process = outer.enter_context(
-                started("-m", *QUICK, "seed=77,0", f"output_root={root}", f"hydra.sweep.dir={tmp_path}")
-            )
-            wait_for(lambda: (tmp_path / "1/summary.json").exists() and summary(tmp_path / "1")["status"] == "finished")
-        assert process.wait(120) == 0
+    assert [[job.number for job in wave] for wave in in_waves(swept)] == [[0, 3, 2], [5, 1, 4]]
 
 
 def test_slurm_is_refused_with_sqlite(tmp_path, capsys):
