@@ -47,13 +47,8 @@ def test_the_mlflow_ui_and_the_report_in_a_browser(tmp_path):
         page.screenshot(path=tmp_path / "runs.png")
 
         page.goto(f"{url}/#/experiments/1/runs/{parent}")
-        link = page.get_by_text("Compare the jobs side by side")
-        expect(link).to_be_visible()
+        expect(page.get_by_text("sweep: smoke").first).to_be_visible()
         page.screenshot(path=tmp_path / "parent.png")
-        page.goto(link.evaluate("anchor => anchor.href"))
-        expect(page.get_by_text("Comparing 2 Runs").first).to_be_visible()
-        expect(page.get_by_text("warmup_steps=40").first).to_be_visible()
-        page.screenshot(path=tmp_path / "compare.png", full_page=True)
 
         page.goto(f"{url}/#/experiments/1/runs/{first}/artifacts/videos/episode-0_goal-5_5.webm")
         plays("video")

@@ -1,7 +1,6 @@
 """What MLflow gets of a run. All of it comes from the run's folder, so that it can also be sent later."""
 
 import contextlib
-import functools
 import os
 from pathlib import Path
 
@@ -10,24 +9,19 @@ from gr_runner.agents.store import entry
 from gr_runner.agents.store.model_store import Curve
 from gr_runner.config.inheriting import AGENT_SECTIONS
 from gr_runner.envs.maps.resolving import CONTENT_KEYS
-from gr_runner.errors import UserError, shortened
+from gr_runner.errors import UserError
 from gr_runner.experiments.runs.stored import verify_run
 from gr_runner.storage.layout import RunFolder
 from gr_runner.storage.record import read_record
 from gr_runner.storage.results import read_curves
 from gr_runner.storage.summary import Summary
-from gr_runner.storage.tracking.mlflow_run import ORIGIN_TAG, PARENT_TAG, MlflowRun, safe_name, verbatim
+from gr_runner.storage.tracking.mlflow_run import ORIGIN_TAG, PARENT_TAG, MlflowRun, safe_name
 from gr_runner.storage.tracking.store import Store
 from gr_runner.storage.tracking.tracker import Tracker
 from gr_runner.tools import console
 from gr_runner.tools.files import json_digest
 from gr_runner.tools.processes import is_dead
 from gr_runner.types import Goal, Json, goal_of, goal_slug
-
-_LONGEST_CAUSE = 3000
-_LONGEST_DESCRIPTION = 7000
-_WARNINGS_ABOUT_UPLOAD = ("Logging to MLflow failed", "MLflow lacks", "The MLflow store")
-"""Warnings that no longer hold once MLflow has the run."""
 
 
 def tags_of(record: Json, summary: Summary, parent_run_id: str | None) -> dict[str, str]:
@@ -76,7 +70,7 @@ def log_curve(tracker: Tracker, curve: Curve, goal: Goal) -> None:
 
 
 def log_outcome(tracker: Tracker, run: MlflowRun | None, folder: RunFolder, summary: Summary) -> None:
-    """Logs the metrics, the models, the run's files, and why it ended early or what it warned of."""
+    """Logs the metrics, the models and the run's files."""
     seconds = {f"seconds/{phase}": value for phase, value in summary.seconds.items() if phase != "track"}
     tracker.log_scalars(summary.metrics | seconds)
     is_killed = summary.status == "killed"  # Whoever sent the signal will not wait for uploads.
@@ -91,11 +85,6 @@ def log_outcome(tracker: Tracker, run: MlflowRun | None, folder: RunFolder, summ
     for source, destination in folder.written_files().items():
         if not (is_killed and destination):
             tracker.log_file(source, destination)
-    lines = [shortened(summary.error, _LONGEST_CAUSE)] if summary.error else []
-    lines += [f"{console.WARNING}{text}" for text in summary.warnings if not text.startswith(_WARNINGS_ABOUT_UPLOAD)]
-    if run is not None and lines:
-        description = verbatim(shortened("\n".join(lines), _LONGEST_DESCRIPTION))
-        tracker.attempt(run, functools.partial(run.describe, description))
 
 
 def _model_files(model: Json, directory: Path) -> dict[Path, Path]:

@@ -1,27 +1,21 @@
 """A sweep's own run in MLflow, which its jobs are nested in, and the report that it holds."""
 
-import functools
-import json
-import urllib.parse
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from gr_runner.errors import UserError, shortened
+from gr_runner.errors import UserError
 from gr_runner.experiments.runs.publishing import upload_run
 from gr_runner.report.files import REPORT_FILES, SWEEP_REPORT_FOLDER
 from gr_runner.storage.record import RECORD_FILE, read_record
 from gr_runner.storage.summary import Summary
 from gr_runner.storage.sweep_index import RUN_IDS_FILE, SWEEP_FILE, SweepIndex
-from gr_runner.storage.tracking.mlflow_run import ORIGIN_TAG, MlflowRun, verbatim
+from gr_runner.storage.tracking.mlflow_run import ORIGIN_TAG, MlflowRun
 from gr_runner.storage.tracking.store import Store
 from gr_runner.storage.tracking.tracker import Tracker
 from gr_runner.tools import console
 from gr_runner.tools.files import json_digest, sole_use
 from gr_runner.tools.ownership import WrittenFiles
-
-_MOST_COMPARED = 50
-_LONGEST_TABLE = 4500  # With the link, it must fit into MLflow's description of a run.
 
 
 def sweep_lock(directory: Path) -> AbstractContextManager[None]:
@@ -40,7 +34,7 @@ class ParentRun:
         self.tracker.log_config({"jobs": len(index.jobs), "swept": ", ".join(index.swept)})
 
     def report(self, run_ids: Sequence[str]) -> None:
-        """Writes the sweep's report, and logs it with a link that compares these runs."""
+        """Writes the sweep's report and logs it. `run_ids` are those of the finished jobs."""
         from gr_runner.report.writing import write_report  # Slow to import, and not needed for a dry run.
 
         folder = self._directory / SWEEP_REPORT_FOLDER
@@ -53,10 +47,6 @@ class ParentRun:
             if name not in users_files and (folder / name).is_file():
                 self.tracker.log_file(folder / name, SWEEP_REPORT_FOLDER)
         self.tracker.log_file(self._directory / SWEEP_FILE)
-        compared = {"runs": json.dumps(run_ids[-_MOST_COMPARED:]), "experiments": json.dumps([self.run.experiment_id])}
-        link = f"[Compare the jobs side by side](#/compare-runs?{urllib.parse.urlencode(compared).replace('+', '')})"
-        description = f"{link}. The report is under Artifacts.\n\n{verbatim(shortened(report.text, _LONGEST_TABLE))}"
-        self.tracker.attempt(self.run, functools.partial(self.run.describe, description))
 
     def close(self, finished_jobs: int) -> None:
         failed, jobs = len(self._index.jobs) - finished_jobs, len(self._index.jobs)

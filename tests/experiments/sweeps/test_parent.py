@@ -27,7 +27,6 @@ def test_the_parent_has_its_headlines_and_the_means_of_every_group(sweep, root):
     headlines = {f"{k}/{metric}/{e}": v for k in expected for e, v in zip(ends, expected[k], strict=True)}
     means = json.loads((folder / "report/metrics.json").read_text())
     assert parent.metrics == headlines | means and f"0_recognizer_cost_difference/{metric}/mean" in means
-    assert "accuracy" in parent.tags["mlflow.note.content"].split("\n\n")[1]
 
 
 def test_an_uploaded_sweep_has_the_same_means_and_none_of_the_users_files(sweep, root, tmp_path):

@@ -68,11 +68,10 @@ def test_eight_jobs_starting_together_on_an_empty_store(tmp_path):
     assert [run.info.status for run in client(tmp_path).search_runs([experiments[0].experiment_id])] == ["FINISHED"] * 8
 
 
-def test_a_runs_description_gives_its_cause_and_its_warnings_as_text(run, root, tmp_path, monkeypatch):
+def test_a_runs_description_gives_its_cause_as_text(run, root, tmp_path, monkeypatch):
     from gr_runner.experiments.runs.run import Run
 
     def fail(self, *arguments):
-        self.summary.warn("It learns *nothing*.")
         raise RuntimeError("``` <b>broken</b>")
 
     monkeypatch.setattr(Run, "_record_videos", fail)
@@ -80,8 +79,7 @@ def test_a_runs_description_gives_its_cause_and_its_warnings_as_text(run, root, 
         run(*QUICK, f"hydra.run.dir={tmp_path}")
     run_id = summary(tmp_path)["mlflow_run_id"]
     description = client(root).get_run(run_id).data.tags["mlflow.note.content"]
-    assert description.startswith("````\nRuntimeError: ``` <b>broken</b>\n")
-    assert description.endswith("Warning: It learns *nothing*.\n````")
+    assert description == "````\nRuntimeError: ``` <b>broken</b>\n````"
     assert ", in fail\n" in (root / "mlartifacts" / run_id / "artifacts/traceback.txt").read_text()
 
 
