@@ -1,15 +1,16 @@
 """From the arguments that the commands share to a store, an output root and the gate for received code."""
 
 import argparse
+import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 
 from gr_runner.config.composer import Composer
 from gr_runner.config.job import absolute
 from gr_runner.config.overrides import key_of
-from gr_runner.errors import ConfigError
+from gr_runner.errors import ConfigError, UserError
 from gr_runner.storage.layout import IMPORTS_FOLDER
-from gr_runner.storage.record import RECORD_FILE, read_record
+from gr_runner.storage.record import read_record
 from gr_runner.storage.tracking.store import Store
 from gr_runner.storage.trust.gate import Gate
 
@@ -46,6 +47,6 @@ def output_root_of(run: Path, arguments: argparse.Namespace, store: Store) -> Pa
     if "output_root" in typed_values(arguments):
         return store.output_root
     candidates = list(run.parents)
-    if (run / RECORD_FILE).is_file():
+    with contextlib.suppress(UserError):  # A missing or damaged record is reported when the run is opened.
         candidates.append(Path(read_record(run)["config"]["output_root"]))
     return next(filter(is_output_root, candidates), store.output_root)

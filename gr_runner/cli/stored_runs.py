@@ -14,7 +14,7 @@ from gr_runner.data.export import export as export_dataset
 from gr_runner.errors import ConfigError, UserError
 from gr_runner.experiments.locating import find_run, find_run_or_sweep
 from gr_runner.experiments.printing import print_accuracy, print_mlflow_hint
-from gr_runner.experiments.reproduction.inputs import MOVABLE_INPUTS, check_new_places, inputs_by_run
+from gr_runner.experiments.reproduction.inputs import MOVABLE_INPUTS
 from gr_runner.experiments.reproduction.job import Reproducer, reproduce_run
 from gr_runner.experiments.reproduction.sweep import SweepReproducer, jobs_of_sweep
 from gr_runner.experiments.resolving import resolve
@@ -73,13 +73,9 @@ def reproduce(arguments: argparse.Namespace) -> int:
     typed_store = store_of(arguments, MOVABLE_INPUTS)
     folder, job_ids = find_run_or_sweep(arguments.run, typed_store)
     jobs = jobs_of_sweep(folder, job_ids, typed_store) if (folder / SWEEP_FILE).is_file() else None
-    inputs = inputs_by_run([folder] if jobs is None else [job.directory for job in jobs])
     new_places = {key: place for key, place in typed_values(arguments).items() if key in MOVABLE_INPUTS}
-    check_new_places(new_places, list(inputs.values()))
-    if arguments.retrain and inputs and all("model.path" in paths for paths in inputs.values()):
-        raise UserError("This run loaded its model with model.path, so there is nothing to retrain. Drop --retrain.")
-
-    store = Store(output_root_of(next(iter(inputs), folder), arguments, typed_store), typed_store.given_uri)
+    output_root = output_root_of(jobs[0].directory if jobs else folder, arguments, typed_store)
+    store = Store(output_root, typed_store.given_uri)
     with contextlib.closing(gate_of(arguments)) as gate:
         reproducer = Reproducer(store, gate, new_places, arguments.trust_pickle, arguments.retrain)
         if jobs is None:

@@ -50,7 +50,7 @@ class Comparison:
             names = ", ".join(sorted(self._not_compared))
             notes.append(f"Not compared, since an earlier release computed them by another method: {names}.")
         if read_record(self._new.path)["config"]["data"].get("import_version"):
-            notes.append("Repeated on what release 0.2 imported. A new run may read the data differently.")
+            notes.append("Release 0.2 made this run, and a new run may read the data differently: see CHANGELOG.md.")
         return notes
 
     def _differences(self) -> Iterator[str | None]:
@@ -110,12 +110,6 @@ def _possible_causes(old: RunFolder, new: RunFolder) -> list[str]:
             "To run the saved code, add --trust-code and leave out --config-dir."
         )
     summaries = [Summary.read(folder.path) for folder in (old, new)]
-    tables = [record["config"]["data"]["digests"] for record in (before, after)]
-    if "path" in tables[0] and tables[0] == tables[1] and summaries[0].dataset_digest != summaries[1].dataset_digest:
-        causes.append(
-            "The files in data.path are unchanged, but this release reads them differently: see CHANGELOG.md. "
-            "To repeat the run on what it imported, give the folder that holds its imports/ as output_root."
-        )
     opened = [(summary.made_by or {}).get("opened", {}) for summary in summaries]
     if changed_files := differences(*opened):
         causes.append(f"Files that your code read have changed: {', '.join(changed_files)}.")

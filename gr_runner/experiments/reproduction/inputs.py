@@ -1,7 +1,7 @@
 """Finding the models, datasets and tables that a run read. They may have moved since, and so may the run."""
 
 import contextlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from gr_runner.config.job import absolute
@@ -13,7 +13,6 @@ from gr_runner.data.readers.stored_runs import folder_of
 from gr_runner.data.tables import FORMAT_VERSION, MANIFEST_FILE
 from gr_runner.errors import UserError
 from gr_runner.storage.layout import OWN_FOLDER
-from gr_runner.storage.record import read_record
 from gr_runner.storage.tracking.store import Store
 from gr_runner.tools import console
 from gr_runner.tools.files import read_versioned_json
@@ -33,25 +32,6 @@ def _inputs_of(config: Json) -> dict[str, str]:
     keys = MOVABLE_INPUTS if config["data"]["path"] is None else _DATA
     places = {key: section_of(config, key) for key in keys}
     return {key: section[name] for key, (section, name) in places.items() if section[name] is not None}
-
-
-def inputs_by_run(runs: Iterable[Path]) -> dict[Path, dict[str, str]]:
-    """A run whose record cannot be read is left out. Its own reproduction reports that."""
-    inputs = {}
-    for run in runs:
-        with contextlib.suppress(UserError, KeyError, TypeError):
-            inputs[run] = _inputs_of(read_record(run)["config"])
-    return inputs
-
-
-def check_new_places(keys: Iterable[str], inputs: Sequence[Mapping[str, str]]) -> None:
-    """An input can be given a new place only if all the runs that have it share one old place."""
-    for key in keys:
-        old_places = {paths[key] for paths in inputs if key in paths}
-        if not old_places:
-            raise UserError(f"This run had no {key}, so there is none to find elsewhere. Leave it out.")
-        if len(old_places) > 1:
-            raise UserError(f"The jobs had {len(old_places)} values of {key}. Reproduce each with its own new place.")
 
 
 def locate_inputs(values: Json, folder: Path, record: Json, typed: Mapping[str, str], store: Store) -> None:

@@ -94,7 +94,10 @@ class Reproducer:
 
 def reproduce_run(reproducer: Reproducer, folder: Path) -> bool:
     """Prints the verdict, and returns whether the new run is identical."""
-    job, new = reproducer.job_of(folder), reproducer.new_folder(folder.name)
+    job = reproducer.job_of(folder)
+    if reproducer.retrains and job.values["model"]["path"] and not job.values["data"]["path"]:
+        raise UserError("This run loaded its model with model.path, so there is nothing to retrain. Drop --retrain.")
+    new = reproducer.new_folder(folder.name)
     try:
         comparison = reproducer.run_again(job, folder, new, empty_cache=new)
     finally:

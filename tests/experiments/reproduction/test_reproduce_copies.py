@@ -260,11 +260,10 @@ def test_small_tables_travel_with_the_run_and_a_large_one_is_asked_for(is_small,
     assert main(["reproduce", str(copy), *[f"data.path={TRACKS}/tracks.csv"] * (not is_small)]) == 0
 
 
-@pytest.mark.parametrize("heading", ["subject", "participant"])
-def test_a_run_of_release_0_2_is_repeated_on_what_it_imported(heading, tmp_path, monkeypatch, capsys):
+def test_a_run_of_release_0_2_is_repeated_on_what_it_imported(tmp_path, monkeypatch, capsys):
     """That release ignored a column `participant`, and named an import's folder without the notation."""
     text = (TRACKS / "tracks.csv").read_text()
-    (tmp_path / "tracks.csv").write_text(text.replace("subject", heading))
+    (tmp_path / "tracks.csv").write_text(text.replace("subject", "participant"))
     tables = [f"data.path={tmp_path}/tracks.csv", f"data.goals={TRACKS}/goals.csv", f"output_root={tmp_path}/out"]
     later = ("time_format", "decimal", "file")
     with monkeypatch.context() as earlier:
@@ -275,13 +274,6 @@ def test_a_run_of_release_0_2_is_repeated_on_what_it_imported(heading, tmp_path,
     edit(folder / "record.json", lambda record: record.pop("kept_imports"))
     assert main(["reproduce", str(folder)]) == 0
     assert "may read the data differently" in capsys.readouterr().out
-
-
-def test_a_table_that_was_read_differently_is_blamed_on_the_release(capsys):
-    tables = [f"data.path={TRACKS}/tracks.csv", f"data.goals={TRACKS}/goals.csv"]
-    folder = gr_runner.run([*tables, "recognizer=nearest_goal", "video.episodes=0"]).directory
-    edit(folder / "summary.json", lambda facts: facts.update(dataset_digest="as an earlier release read it"))
-    assert main(["reproduce", str(folder)]) == 1 and "reads them differently" in capsys.readouterr().out
 
 
 def test_each_missing_input_is_named_with_its_key(plain, tmp_path, capsys):
