@@ -35,8 +35,8 @@ def test_the_weights_are_those_that_torch_reads(env, algorithm, changes, is_plai
     assert (direct is not None) == is_plain
     if direct is not None:
         rebuilt = network_of(gr_runner.load_agent(model.path).policy)
-        np.testing.assert_equal(vars(direct.perceptron), vars(rebuilt.perceptron))
-        assert all(layer.weight.flags.c_contiguous for layer in direct.perceptron.layers)
+        np.testing.assert_equal(vars(direct.mlp), vars(rebuilt.mlp))
+        assert all(layer.weight.flags.c_contiguous for layer in direct.mlp.layers)
         assert (direct.kind, direct.action_space) == (rebuilt.kind, rebuilt.action_space)
         assert list(getattr(direct.observation_space, "keys", list)()) == list(
             getattr(rebuilt.observation_space, "keys", list)()

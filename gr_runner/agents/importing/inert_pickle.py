@@ -1,4 +1,8 @@
-"""Reading a pickle as data. Only NumPy arrays and plain containers are built; all else becomes an inert record."""
+"""Reads a pickle without running anything that it names.
+
+Only NumPy arrays of numbers and plain containers are built. Any other class or function becomes an `Inert` record,
+which keeps the name, the arguments and the attributes that the pickle gives it.
+"""
 
 import collections
 import io
@@ -66,7 +70,7 @@ class _Array(np.ndarray):
         super().__setstate__(safe.__reduce__()[2])  # type: ignore[arg-type]
 
 
-_BUILT: dict[tuple[str, str], Any] = {
+_SAFE_CONSTRUCTORS: dict[tuple[str, str], Any] = {
     ("collections", "OrderedDict"): lambda *pairs: collections.OrderedDict(*pairs),
     ("_codecs", "encode"): lambda text, encoding: text.encode("latin1"),
     ("numpy", "dtype"): lambda *arguments: _NumberType(*arguments),
@@ -76,18 +80,22 @@ _BUILT: dict[tuple[str, str], Any] = {
 }
 
 
-class _Reader(pickle.Unpickler):
+class _InertUnpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> object:
-        known = _BUILT.get((module.replace("numpy._core", "numpy.core"), name))
+        known = _SAFE_CONSTRUCTORS.get((module.replace("numpy._core", "numpy.core"), name))
         return known or type("Inert", (Inert,), {"module": module, "name": name})
+
+    def persistent_load(self, identifier: object) -> object:
+        """torch refers to the storage of a tensor by such an identifier."""
+        return identifier
 
 
 def read(content: bytes) -> Any:
-    """Raises UnpicklingError for whatever it cannot read."""
+    """Read a pickle as data. Raises UnpicklingError if it is damaged, or would expand to far more than its size."""
     try:
         with warnings.catch_warnings(action="ignore"):
             check_bounds(content)
-            return _Reader(io.BytesIO(content)).load()
+            return _InertUnpickler(io.BytesIO(content)).load()
     except pickle.UnpicklingError:
         raise
     except Exception as error:  # A damaged pickle can make the unpickler raise nearly anything.
@@ -105,7 +113,7 @@ def is_inert(value: object) -> bool:
 
 
 def rebuild_space(record: Any) -> spaces.Space:
-    """A Gymnasium space from the attributes of one pickled by any version of gym or Gymnasium, or ValueError."""
+    """Build a space from one that any version of gym or Gymnasium pickled. Raises ValueError if that fails."""
     try:
         with warnings.catch_warnings(action="ignore"):
             return _space(record)

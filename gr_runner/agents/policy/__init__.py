@@ -1,1 +1,1 @@
-"""A trained policy, acting on raw observations."""
+"""A trained policy that acts on raw observations: its preprocessing, its network or Q-table, and its actions."""

@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from gr_runner.agents.policy.inputs import Inputs, shapes_of
 from gr_runner.agents.policy.network_spaces import plain_action_space, plain_observation_space
-from gr_runner.agents.policy.numpy_network import Network, NumpyHead
+from gr_runner.agents.policy.numpy_network import Network, NumpyForwardPass, clip
 from gr_runner.envs.spaces import Choices, parts_of
 from gr_runner.errors import ModelError
 from gr_runner.types import (
@@ -27,19 +27,29 @@ from gr_runner.types import (
 if TYPE_CHECKING:
     from stable_baselines3.common.policies import BasePolicy
 
-    from gr_runner.agents.policy.torch_network import TorchHead
+    from gr_runner.agents.policy.torch_network import TorchForwardPass
 
 DETERMINISTIC_STD = 0.1
-"""The nominal deviation of a policy that does not sample, as a share of half the action range."""
+"""The standard deviation reported for a deterministic policy, as a share of half the action range."""
 
-# Gauss-Hermite quadrature gives the deviation of a normal sample after tanh or clipping.
-_DEVIATES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(24)
+# Gauss-Hermite quadrature gives the standard deviation of a normal sample after tanh or clipping.
+_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(24)
 _WEIGHTS = _WEIGHTS / _WEIGHTS.sum()
 _MIN_VARIANCE = 1e-12
 
 
 class Agent:
-    """What `load_agent` returns. Call `reset` between episodes if the agent has a memory."""
+    """A trained agent, as `gr_runner.load_agent` returns it. It takes the environment's raw observations.
+
+    Attributes:
+        algorithm: The name of the algorithm that trained it, such as "sac".
+        observation_space, action_space: The spaces that it acts in.
+
+    Example:
+        agent = gr_runner.load_agent("outputs/models/KEY")
+        agent.reset()
+        action = agent.act(observation)
+    """
 
     remembers = False
     """Whether its action depends on earlier steps: a recurrent policy, stacked frames or a time feature."""
@@ -50,22 +60,26 @@ class Agent:
 
     @functools.cached_property
     def hyperparameters(self) -> dict[str, Any]:
-        """Those that it was trained with. Reading them imports torch, which acting may not need."""
+        """The constructor's arguments that it was trained with. They are read on first use, which imports torch."""
         return self.read_hyperparameters()
 
     def reset(self) -> None:
-        """Forget the episode so far."""
+        """Forget the episode so far. Call this between episodes if the agent `remembers`."""
 
     def decide(self, observation: State, rng: np.random.Generator | None) -> tuple[Action, np.ndarray | None]:
         """The action (sampled with `rng`, the mode without), and a score for each action if they are discrete."""
         raise NotImplementedError
 
     def action_distribution(self, observation: State | States) -> ContinuousActions | DiscreteActions:
-        """For one observation or a batch."""
+        """The distribution of the action, for one observation or a batch.
+
+        Returns:
+            `mean` and `std` in the environment's units for continuous actions, or `probabilities` for discrete ones.
+        """
         raise NotImplementedError
 
     def act(self, observation: State, rng: np.random.Generator | None = None) -> Action:
-        """The most likely action for one observation; with `rng`, a sample."""
+        """The most likely action, or with `rng` a sampled one. A batch of observations gives a batch of actions."""
         if self.is_batch(observation):
             return np.array([self.act(take_states(observation, row), rng) for row in range(count_states(observation))])
         return self.decide(observation, rng)[0]
@@ -89,6 +103,8 @@ def _has_batch_axis(values: np.ndarray, space: spaces.Space) -> bool:
 
 
 class NetworkAgent(Agent):
+    """Acts with a neural network, in the spaces that the network was trained on (see `network_spaces`)."""
+
     def __init__(self, algorithm: str, network: "Network | BasePolicy", inputs: Inputs) -> None:
         if not isinstance(network, Network):
             from gr_runner.agents.policy.torch_network import network_of
@@ -102,30 +118,30 @@ class NetworkAgent(Agent):
             )
         super().__init__(algorithm, network.observation_space, plain_action_space(space))
         self.network, self.inputs, self._kind = network, inputs, network.kind
-        self._head: NumpyHead | TorchHead
-        # The quickest head folds the normalisation in, and so takes raw observations.
-        self._prepares = network.perceptron is None or bool(inputs.transforms)
-        if network.perceptron is not None:
-            folded = None if self._prepares else inputs.normalization
-            self._head = NumpyHead(network.perceptron, network.observation_space, folded)
+        self._forward: NumpyForwardPass | TorchForwardPass
+        # If normalisation is the only preprocessing, the NumPy forward pass does it in fewer operations.
+        self._preprocesses = network.mlp is None or bool(inputs.transforms)
+        if network.mlp is not None:
+            normalization = None if self._preprocesses else inputs.normalization
+            self._forward = NumpyForwardPass(network.mlp, network.observation_space, normalization)
         else:
-            from gr_runner.agents.policy import torch_network as heads
+            from gr_runner.agents.policy import torch_network
 
-            self._head = heads.TorchHead(self.policy)
+            self._forward = torch_network.TorchForwardPass(self.policy)
         self._last_action: np.ndarray | None = None
         self._choices = Choices.of(self.action_space) if self._kind == "choices" else None
-        self.remembers = self._head.remembers or any(transform.remembers for transform in inputs.transforms)
+        self.remembers = self._forward.remembers or any(transform.remembers for transform in inputs.transforms)
         if isinstance(space := self.action_space, spaces.Box):
             self._low, self._high = space.low, space.high
-            self._half, self._middle = (space.high - space.low) / 2, (space.high + space.low) / 2
-            self._unit_range = bool(np.all(self._half == 1) and np.all(self._middle == 0))
+            self._half_range, self._middle = (space.high - space.low) / 2, (space.high + space.low) / 2
+            self._has_unit_range = bool(np.all(self._half_range == 1) and np.all(self._middle == 0))
 
     @functools.cached_property
     def policy(self) -> "BasePolicy":
         return self.network.policy()
 
     def reset(self) -> None:
-        self._head.memory = None
+        self._forward.memory = None
         self._last_action = None
         for transform in self.inputs.transforms:
             transform.reset()
@@ -135,37 +151,37 @@ class NetworkAgent(Agent):
         if self._choices is not None:
             logits = location if rng is None else location + rng.gumbel(size=len(location))
             return self._choices.value(self._choices.padded(logits).argmax(axis=1)), location
-        if self._kind == "values" or (self._kind == "logits" and rng is None):
-            return location.argmax(), location
         if self._kind == "logits" and rng is not None:  # With Gumbel noise, the argmax is a sample of the softmax.
             return (location + rng.gumbel(size=len(location))).argmax(), location
+        if self._kind in ("logits", "values"):
+            return location.argmax(), location
         if rng is not None and scale is not None:
             location = location + scale * rng.standard_normal(len(location), np.float32)
         self._last_action = action = self._to_action(location)
         return action, None
 
     def note_executed(self, action: Action) -> None:
-        """Call it where another action was taken than the last that it chose. A History input shows that one."""
+        """Tell the agent which action was executed after noise, since a `History` input must hold that one."""
         self._last_action = np.array(action)
 
     def _outputs(self, observation: State) -> tuple[np.ndarray, np.ndarray | None]:
-        return self._head(self.inputs(observation, self._last_action) if self._prepares else observation)
+        return self._forward(self.inputs(observation, self._last_action) if self._preprocesses else observation)
 
     def _to_action(self, location: np.ndarray) -> np.ndarray:
         if self._kind == "squashed":
             location = np.tanh(location)
-            if self._unit_range:
+            if self._has_unit_range:
                 return location
-            location = location * self._half + self._middle
-        return np.minimum(np.maximum(location, self._low), self._high)
+            location = location * self._half_range + self._middle
+        return clip(location, self._low, self._high)
 
     def action_distribution(self, observation: State | States) -> ContinuousActions | DiscreteActions:
-        """Leaves the agent's memory as it was. With a memory, a batch counts as consecutive steps."""
+        """An agent with a memory takes a batch as consecutive steps, and its memory is left as it was."""
         from scipy.special import softmax
 
         batch = self.is_batch(observation)
         if self.inputs.transforms or self.remembers:
-            location, scale = self._peek(observation, batch)
+            location, scale = self._outputs_keeping_memory(observation, batch)
         else:
             location, scale = self._outputs(observation)
         if self._choices is not None:
@@ -174,19 +190,18 @@ class NetworkAgent(Agent):
             return DiscreteActions(softmax(location.astype(np.float64), axis=-1))
         mean = self._to_action(location)
         if scale is None:
-            return ContinuousActions(mean, np.broadcast_to(DETERMINISTIC_STD * self._half, mean.shape).copy())
+            return ContinuousActions(mean, np.broadcast_to(DETERMINISTIC_STD * self._half_range, mean.shape).copy())
         return ContinuousActions(mean, self._action_std(location, scale, mean))
 
     def _action_std(self, location: np.ndarray, scale: np.ndarray, mean: np.ndarray) -> np.ndarray:
-        deviates = _DEVIATES.astype(np.float32).reshape(-1, *[1] * location.ndim)
-        offsets = (self._to_action(location + scale * deviates) - mean).reshape(len(deviates), -1)
+        nodes = _NODES.astype(np.float32).reshape(-1, *[1] * location.ndim)
+        offsets = (self._to_action(location + scale * nodes) - mean).reshape(len(nodes), -1)
         weights = _WEIGHTS.astype(np.float32)
         variance = weights @ offsets**2 - (weights @ offsets) ** 2
         return np.sqrt(np.maximum(variance, _MIN_VARIANCE)).reshape(mean.shape)
 
-    def _peek(self, observation: State, batch: bool) -> tuple[np.ndarray, np.ndarray | None]:
-        """`_outputs`, on a copy of the memory."""
-        saved = (self.inputs, self._head.memory)
+    def _outputs_keeping_memory(self, observation: State, batch: bool) -> tuple[np.ndarray, np.ndarray | None]:
+        saved = (self.inputs, self._forward.memory)
         self.inputs = copy.deepcopy(self.inputs)
         try:
             if not batch:
@@ -195,11 +210,14 @@ class NetworkAgent(Agent):
             locations, scales = zip(*rows, strict=True)
             return np.stack(locations), None if scales[0] is None else np.stack(scales)
         finally:
-            self.inputs, self._head.memory = saved
+            self.inputs, self._forward.memory = saved
 
 
 def check_spaces(agent: Agent, observation_space: spaces.Space, action_space: spaces.Space, origin: str) -> None:
-    """Bounds of observations may differ between versions of an environment; sizes and actions may not."""
+    """Raise ModelError unless the agent fits these spaces. `origin` names the agent's files in the message.
+
+    The bounds of observations are not compared, because they differ between versions of an environment.
+    """
     inputs = agent.inputs if isinstance(agent, NetworkAgent) else Inputs()
     seen, actions = observation_space, action_space
     if isinstance(agent, NetworkAgent):
@@ -207,7 +225,7 @@ def check_spaces(agent: Agent, observation_space: spaces.Space, action_space: sp
         actions = plain_action_space(action_space)
     try:
         given = inputs.shapes(seen)
-    except (KeyError, IndexError):
+    except (KeyError, IndexError, ValueError):  # The preprocessing cannot even be applied to these observations.
         given = shapes_of(seen)
     wanted = shapes_of(agent.observation_space)
     channels_first = {key: (shape[2], *shape[:2]) if len(shape) == 3 else shape for key, shape in given.items()}

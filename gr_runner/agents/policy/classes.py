@@ -1,4 +1,4 @@
-"""The classes that `policy_kwargs` may name without a module."""
+"""The torch and SB3 classes that `policy_kwargs` may name, by the argument that takes them."""
 
 from types import ModuleType
 

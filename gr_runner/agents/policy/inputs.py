@@ -1,5 +1,10 @@
-"""What a policy does to a raw observation before its network sees it."""
+"""The preprocessing that turns a raw observation into a network's input.
 
+In training, wrappers around the environment do this. An agent does it itself, so that datasets hold raw states.
+"""
+
+import copy
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,7 +20,7 @@ from gr_runner.types import State, state_parts
 
 @dataclass(frozen=True)
 class Normalization:
-    """Frozen statistics, for each entry of a Dict or under the empty key."""
+    """The frozen statistics of a VecNormalize, for each entry of a Dict, or under the empty key for another space."""
 
     mean: dict[str, np.ndarray]
     var: dict[str, np.ndarray]
@@ -68,7 +73,7 @@ Shapes = dict[str, tuple[int, ...]]
 
 
 def shapes_of(space: spaces.Space) -> Shapes:
-    """A Discrete counts by its size, since that is the width of the network's input."""
+    """The shape of each part of a space. A Discrete counts as its one-hot vector, which is what a network takes."""
     return {
         key: (int(part.n),) if isinstance(part, spaces.Discrete) else tuple(part.shape or ())
         for key, part in parts_of(space).items()
@@ -76,13 +81,20 @@ def shapes_of(space: spaces.Space) -> Shapes:
 
 
 class Transform:
+    """One step of preprocessing. It is called once for each step of an episode."""
+
     remembers = True
+    """Whether its output depends on earlier steps."""
 
     def reset(self) -> None:
         """Forget the episode so far."""
 
     def shapes(self, shapes: Shapes) -> Shapes:
-        raise NotImplementedError
+        """The shapes of the output for an input of these shapes."""
+        zeros = {key: np.zeros(shape) for key, shape in shapes.items()}
+        trial = copy.deepcopy(self)
+        trial.reset()
+        return {key: part.shape for key, part in state_parts(trial(zeros.get("", zeros), None)).items()}
 
     def __call__(self, observation: State, last_action: np.ndarray | None) -> State:
         raise NotImplementedError
@@ -95,25 +107,17 @@ def _on_state(observation: State, change: Callable[[np.ndarray], np.ndarray]) ->
     return change(observation)
 
 
-def _on_state_size(shapes: Shapes, change: Callable[[int], int]) -> Shapes:
-    key = "" if "" in shapes else "observation"
-    return {**shapes, key: (change(shapes[key][0]),)}
-
-
 @dataclass
 class TimeFeature(Transform):
     """Appends the share of the episode that is left."""
 
     horizon: int
     frozen: bool = False
-    """The wrapper's `test_mode`: the whole episode is always left."""
+    """The `test_mode` of SB3's TimeFeatureWrapper, in which the feature is always 1."""
     step: int = 0
 
     def reset(self) -> None:
         self.step = 0
-
-    def shapes(self, shapes: Shapes) -> Shapes:
-        return _on_state_size(shapes, lambda size: size + 1)
 
     def __call__(self, observation: State, last_action: np.ndarray | None) -> State:
         left = np.float32(1 if self.frozen else 1 - self.step / self.horizon)
@@ -131,10 +135,6 @@ class Waves(Transform):
     lengths: tuple[float, ...]
     remembers = False
 
-    def shapes(self, shapes: Shapes) -> Shapes:
-        coordinates = shapes["achieved_goal"][0] + shapes["desired_goal"][0]
-        return _on_state_size(shapes, lambda size: size + 2 * coordinates * len(self.lengths))
-
     def __call__(self, observation: State, last_action: np.ndarray | None) -> State:
         parts = state_parts(observation)
         coordinates = np.concatenate([parts["achieved_goal"], parts["desired_goal"]])
@@ -144,7 +144,7 @@ class Waves(Transform):
 
 @dataclass
 class History(Transform):
-    """The last states, then the last executed actions, in one vector."""
+    """Joins the last `horizon` states and then the last executed actions in one vector, as the RL Zoo does."""
 
     horizon: int
     action_size: int
@@ -153,9 +153,6 @@ class History(Transform):
 
     def reset(self) -> None:
         self.states, self.actions = [], []
-
-    def shapes(self, shapes: Shapes) -> Shapes:
-        return _on_state_size(shapes, lambda size: (size + self.action_size) * self.horizon)
 
     def __call__(self, observation: State, last_action: np.ndarray | None) -> State:
         def remember(state: np.ndarray) -> np.ndarray:
@@ -171,7 +168,7 @@ class History(Transform):
 
 @dataclass
 class FrameStack(Transform):
-    """The last observations side by side, zeros before the first, as VecFrameStack has them."""
+    """Stacks the last observations as SB3's VecFrameStack does, with zeros in place of those before the first."""
 
     size: int
     stacked_space: spaces.Space
@@ -186,12 +183,6 @@ class FrameStack(Transform):
         part = parts_of(self.stacked_space).get(key)
         channels_first = part is not None and is_picture(part) and np.argmin(shape) == 0
         return 0 if channels_first else len(shape) - 1
-
-    def shapes(self, shapes: Shapes) -> Shapes:
-        stacked = {key: list(shape) for key, shape in shapes.items()}
-        for key, shape in shapes.items():
-            stacked[key][self._axis(key, shape)] *= self.size
-        return {key: tuple(shape) for key, shape in stacked.items()}
 
     def __call__(self, observation: State, last_action: np.ndarray | None) -> State:
         parts = {key: np.array(part) for key, part in state_parts(observation).items()}
@@ -212,9 +203,6 @@ class Mask(Transform):
     hidden: list[int]
     remembers = False
 
-    def shapes(self, shapes: Shapes) -> Shapes:
-        return shapes
-
     def __call__(self, observation: State, last_action: np.ndarray | None) -> State:
         masked = np.array(observation)
         masked[self.hidden] = 0
@@ -223,14 +211,10 @@ class Mask(Transform):
 
 @dataclass
 class Join(Transform):
-    """Entries of a Dict as one vector: the named ones, or else all in sorted order."""
+    """Concatenates the named entries of a Dict, or else all of them in sorted order."""
 
     keys: tuple[str, ...] | None = None
     remembers = False
-
-    def shapes(self, shapes: Shapes) -> Shapes:
-        sizes = [int(np.prod(shapes[key])) for key in self.keys or shapes if key in shapes]
-        return {"": (sum(sizes),)}
 
     def __call__(self, observation: State, last_action: np.ndarray | None) -> State:
         if not isinstance(observation, dict):
@@ -239,14 +223,15 @@ class Join(Transform):
 
 
 @dataclass
-class Flatten(Join):
-    """As FlattenObservation: entries in the order of their space, and categories one-hot."""
+class Flatten(Transform):
+    """Flattens as Gymnasium's FlattenObservation does: entries in the order of their space, and categories one-hot."""
 
-    space: spaces.Space = field(kw_only=True)
+    space: spaces.Space
+    remembers = False
 
     def shapes(self, shapes: Shapes) -> Shapes:
-        categories = {key: part for key, part in parts_of(self.space).items() if isinstance(part, spaces.MultiDiscrete)}
-        return super().shapes({**shapes, **{key: (spaces.flatdim(part),) for key, part in categories.items()}})
+        added_earlier = sum(map(math.prod, shapes.values())) - sum(map(math.prod, shapes_of(self.space).values()))
+        return {"": (spaces.flatdim(self.space) + added_earlier,)}
 
     def __call__(self, observation: State, last_action: np.ndarray | None) -> State:
         return np.asarray(spaces.flatten(self.space, observation))
@@ -254,7 +239,10 @@ class Flatten(Join):
 
 @dataclass
 class Inputs:
-    """In the order of training: environment wrappers, normalisation, vector wrappers."""
+    """An agent's whole preprocessing, in the order in which training applied it.
+
+    `before` the normalisation come the wrappers of the environment, and `after` it those of the vector environment.
+    """
 
     before: list[Transform] = field(default_factory=list)
     normalization: Normalization | None = None
@@ -271,6 +259,7 @@ class Inputs:
         return shapes
 
     def for_training(self) -> "TrainingInputs":
+        """The settings that train a child with this preprocessing. Raises ModelError if there are none."""
         waves: tuple[float, ...] = ()
         time_horizon, frame_stack = None, 1
         for transform in self.transforms:
@@ -299,13 +288,14 @@ class Inputs:
 
 
 class TrainingInputs(NamedTuple):
-    """The only inputs that training can build."""
+    """The kinds of preprocessing that our training offers. Our zips store them as `gr_runner_inputs`."""
 
     time_horizon: int | None
     frame_stack: int
     waves: tuple[float, ...]
 
     def around(self, normalization: Normalization | None, network_space: spaces.Space) -> Inputs:
+        """The whole preprocessing, with `normalization` in its place among these transforms."""
         before: list[Transform] = [Waves(self.waves)] if self.waves else []
         before += [TimeFeature(self.time_horizon)] if self.time_horizon else []
         after: list[Transform] = [FrameStack(self.frame_stack, network_space)] if self.frame_stack > 1 else []

@@ -1,7 +1,7 @@
-"""Between an environment's own spaces and the plain ones that SB3's networks take.
+"""Translation between an environment's own spaces and the plain spaces that SB3's networks need.
 
-A network sees flat actions, categories that count from 0, no bare scalars, and keys that torch accepts. Datasets,
-noise and users keep the environment's own values.
+In a plain space, actions are flat, categories count from 0, a number is an array of one element, and the keys of a Dict
+are names that torch accepts. Datasets, noise and users keep the environment's own values.
 """
 
 import math
@@ -15,7 +15,7 @@ from gr_runner.types import Action, State, state_parts
 
 
 def plain_action_space(space: spaces.Space) -> spaces.Space:
-    """The space itself, if it is plain."""
+    """The plain form of an action space. A space that is already plain is returned itself."""
     if isinstance(space, spaces.Box) and len(space.shape) != 1:
         return spaces.Box(space.low.ravel(), space.high.ravel(), dtype=space.dtype.type)
     if isinstance(space, spaces.MultiBinary) and not isinstance(space.n, int):
@@ -24,14 +24,14 @@ def plain_action_space(space: spaces.Space) -> spaces.Space:
 
 
 def own_action(space: spaces.Space, plain: Action) -> Action:
-    """From an action in `plain_action_space(space)`."""
+    """Convert an action of `plain_action_space(space)` back into `space`."""
     if isinstance(space, spaces.Box):
         return np.reshape(plain, space.shape)
     return Choices.of(space).value(np.ravel(plain))
 
 
 def plain_observation_space(space: spaces.Space, kept_keys: Collection[str] = ()) -> spaces.Space:
-    """The space itself, if it is plain. `kept_keys` are known to suit the network."""
+    """As `plain_action_space`. The `kept_keys` are known to be names that torch accepts."""
     own = parts_of(space)
     plain = {name: _plain_part(own[key]) for key, name in _network_keys(space, kept_keys).items()}
     if all(own.get(name) is part for name, part in plain.items()):
@@ -54,7 +54,7 @@ def _from_zero(space: spaces.Space) -> spaces.Space:
 
 
 def _network_keys(space: spaces.Space, kept_keys: Collection[str]) -> dict[str, str]:
-    """SB3 keeps a module for each key, and torch refuses a dot in its name, or one such as `items` or `type`."""
+    """The network's name for each key. SB3 names a module after each, and torch refuses `a.b`, `items` or `type`."""
     names = {key: key for key in parts_of(space)}
     if all(key in kept_keys for key in names):
         return names
@@ -71,7 +71,7 @@ def _network_keys(space: spaces.Space, kept_keys: Collection[str]) -> dict[str, 
 
 
 class StateTranslation:
-    """For one state or a batch, into what a network with the observation space `learned` takes."""
+    """Converts a state or a batch from the environment's `own` space into the space that a network has `learned`."""
 
     def __init__(self, own: spaces.Space, learned: spaces.Space) -> None:
         learned_parts = parts_of(learned)
@@ -81,7 +81,7 @@ class StateTranslation:
             for key, part in parts_of(own).items()
             if _plain_part(part) is not part and _takes_it_plain(learned_parts.get(self._names[key]), part)
         }
-        if not set(self._names.values()) <= set(learned_parts):  # The agent's own inputs join the entries.
+        if not set(self._names.values()) <= set(learned_parts):  # The agent's preprocessing joins the entries.
             self._names = {key: key for key in self._names}
         self.is_needed = bool(self._changed) or any(key != name for key, name in self._names.items())
 

@@ -1,4 +1,7 @@
-"""A policy network as an agent needs it, and acting with a plain one. Imports no torch."""
+"""What an agent needs to know of a policy network, and the forward pass of a plain MLP in NumPy.
+
+For one observation at a time, NumPy is several times faster than torch.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,62 +17,68 @@ from gr_runner.types import State
 if TYPE_CHECKING:
     from stable_baselines3.common.policies import BasePolicy
 
-Kind = Literal["squashed", "clipped", "logits", "values", "choices"]
-"""tanh of a normal sample; a normal sample clipped to the space; a softmax; the best of Q-values; several softmaxes."""
+DistributionKind = Literal["squashed", "clipped", "logits", "values", "choices"]
+"""How a network's outputs become an action.
+
+squashed: the tanh of a normal sample. clipped: a normal sample, clipped to the action space. logits: a sample of their
+softmax. values: the action with the highest Q-value. choices: a softmax for each component of the action.
+"""
 
 Activation = Literal["relu", "tanh"]
 
-LOG_STD_RANGE = (-20.0, 2.0)
+LOG_STD_RANGE = (-20.0, 2.0)  # SB3 clips the log standard deviations of SAC to this range.
 
 
 class Layer(NamedTuple):
     weight: np.ndarray
-    """(inputs, outputs), in C order."""
+    """Of shape (inputs, outputs). It must be in C order, since another order rounds the products differently."""
     bias: np.ndarray
     activation: Activation | None = None
 
 
 @dataclass(frozen=True)
-class Perceptron:
-    """The layers from a flat observation to the mean or the scores."""
+class Mlp:
+    """The layers from a flat observation to the mean action, or to the scores of discrete actions."""
 
     layers: list[Layer]
     log_std: Layer | np.ndarray | None
-    """A layer beside the last one, or a constant; None for a policy that does not sample continuous actions."""
+    """A second output layer or a constant. None for a policy that does not sample continuous actions."""
 
 
 @dataclass(frozen=True)
 class Network:
+    """A policy network, whether it was read with torch or without."""
+
     observation_space: spaces.Space
     action_space: spaces.Space
-    kind: Kind
-    perceptron: Perceptron | None
-    """None unless it is a plain MLP on vectors."""
+    kind: DistributionKind
+    mlp: Mlp | None
+    """None unless the network is a plain MLP on vectors."""
     policy: Callable[[], "BasePolicy"]
-    """SB3's own object. It may be built only now, which imports torch."""
+    """Returns SB3's policy object, which may have to be built first."""
 
 
-def kind_of(action_space: spaces.Space, has_critic_head: bool, squashes: bool) -> Kind:
-    """`has_critic_head` tells the on-policy networks from those that give Q-values."""
+def distribution_kind(action_space: spaces.Space, is_actor_critic: bool, squashes: bool) -> DistributionKind:
     if isinstance(action_space, spaces.Discrete):
-        return "logits" if has_critic_head else "values"
+        return "logits" if is_actor_critic else "values"
     if isinstance(action_space, spaces.MultiDiscrete | spaces.MultiBinary):
         return "choices"
     return "squashed" if squashes else "clipped"
 
 
-def suits_perceptron(observation_space: spaces.Space, action_space: spaces.Space) -> bool:
+def suits_mlp(observation_space: spaces.Space, action_space: spaces.Space) -> bool:
+    """Whether `NumpyForwardPass` can serve these spaces."""
     parts = parts_of(observation_space).values()
     are_vectors = all(isinstance(part, spaces.Box | spaces.MultiBinary) and len(part.shape) == 1 for part in parts)
     return are_vectors and not isinstance(action_space, spaces.MultiBinary)
 
 
-def flat_statistics(space: spaces.Space, normalization: Normalization | None) -> np.ndarray:
-    """Rows of mean, 1 / deviation and clip range over the flat input. Entries without statistics pass unchanged."""
+def _flat_statistics(space: spaces.Space, normalization: Normalization) -> np.ndarray:
+    """Three rows over the flat input: the mean, 1 / standard deviation, and the clip range."""
     columns = []
     for key, part in parts_of(space).items():
         ones = np.ones(int(np.prod(part.shape or ())))
-        if normalization is not None and key in normalization.mean:
+        if key in normalization.mean:
             scale = 1 / np.sqrt(normalization.var[key].ravel() + normalization.epsilon)
             columns.append([normalization.mean[key].ravel(), scale, normalization.clip * ones])
         else:
@@ -77,44 +86,40 @@ def flat_statistics(space: spaces.Space, normalization: Normalization | None) ->
     return np.concatenate(columns, axis=1)
 
 
-class NumpyHead:
-    """What `TorchHead` gives, without torch's cost for each call. It folds the normalisation in."""
+class NumpyForwardPass:
+    """Computes what `TorchForwardPass` does, after applying any `normalization` to the observation."""
 
     remembers = False
     memory = None
 
-    def __init__(self, perceptron: Perceptron, space: spaces.Space, normalization: Normalization | None) -> None:
+    def __init__(self, mlp: Mlp, space: spaces.Space, normalization: Normalization | None) -> None:
         self._keys = list(parts_of(space))
-        self._normalizes = normalization is not None
-        self._mean, self._scale, self._high = flat_statistics(space, normalization)
-        self._low = -self._high
-        *hidden, last = perceptron.layers
-        log_std = perceptron.log_std
-        self._outputs = len(last.bias)
-        self._learned_std = isinstance(log_std, Layer)
-        self._fixed_std = np.exp(log_std) if isinstance(log_std, np.ndarray) else None
-        self._log_std_range = [np.full(self._outputs, bound, np.float32) for bound in LOG_STD_RANGE]
-        if isinstance(log_std, Layer):  # One product gives the mean and the log deviation side by side.
-            last = Layer(np.hstack([last.weight, log_std.weight]), np.hstack([last.bias, log_std.bias]))
-        # The zeros are for a ReLU: NumPy compares with an array more quickly than with 0.
-        self._layers = [(*layer, np.zeros_like(layer.bias)) for layer in (*hidden, last)]
+        self._statistics = None if normalization is None else tuple(_flat_statistics(space, normalization))
+        *hidden, last = mlp.layers
+        self._action_size, self._learns_std = len(last.bias), isinstance(mlp.log_std, Layer)
+        self._fixed_std = np.exp(mlp.log_std) if isinstance(mlp.log_std, np.ndarray) else None
+        if isinstance(mlp.log_std, Layer):  # One product then gives the mean and the log deviation side by side.
+            last = Layer(np.hstack([last.weight, mlp.log_std.weight]), np.hstack([last.bias, mlp.log_std.bias]))
+        self._layers = [*hidden, last]
 
     def __call__(self, observation: State) -> tuple[np.ndarray, np.ndarray | None]:
         if isinstance(observation, dict):
             x = np.concatenate([observation[key] for key in self._keys], -1)
         else:
             x = np.asarray(observation)
-        if self._normalizes:
-            x = np.minimum(np.maximum((x - self._mean) * self._scale, self._low), self._high)
+        if self._statistics is not None:
+            mean, scale, limit = self._statistics
+            x = clip((x - mean) * scale, -limit, limit)
         x = x.astype(np.float32)
-        for weight, bias, activation, zeros in self._layers:
-            x = x.dot(weight)
-            x += bias
-            if activation == "tanh":
-                np.tanh(x, out=x)
-            elif activation == "relu":
-                np.maximum(x, zeros, out=x)
-        if not self._learned_std:
+        for weight, bias, activation in self._layers:
+            x = x.dot(weight) + bias
+            if activation is not None:
+                x = np.tanh(x) if activation == "tanh" else np.maximum(x, 0)
+        if not self._learns_std:
             return x, self._fixed_std
-        lowest, highest = self._log_std_range
-        return x[..., : self._outputs], np.exp(np.minimum(np.maximum(x[..., self._outputs :], lowest), highest))
+        return x[..., : self._action_size], np.exp(clip(x[..., self._action_size :], *LOG_STD_RANGE))
+
+
+def clip(values: np.ndarray, low: np.ndarray | float, high: np.ndarray | float) -> np.ndarray:
+    """As `np.clip`, whose overhead on small arrays would slow down every step of an episode."""
+    return np.minimum(np.maximum(values, low), high)

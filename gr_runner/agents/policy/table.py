@@ -15,7 +15,7 @@ _MIN_SCALE = 1e-300  # Keeps a state whose Q-values are all zero from dividing b
 
 
 def state_keys(space: spaces.Space) -> list[str]:
-    """The entries that name a state: the simulator's state and the goal, and never a picture of them."""
+    """The entries of an observation that index the table. An image of the state is left out."""
     parts = parts_of(space)
     if "observation" in parts:
         return [key for key in ("observation", "desired_goal") if key in parts]
@@ -23,6 +23,7 @@ def state_keys(space: spaces.Space) -> list[str]:
 
 
 def state_of(observation: State, keys: list[str]) -> tuple[int, ...]:
+    """The table's index for an observation."""
     state: list[int] = []
     for key in keys:
         state += np.asarray(observation[key] if isinstance(observation, dict) else observation).ravel().tolist()

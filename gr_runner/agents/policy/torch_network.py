@@ -1,4 +1,4 @@
-"""A Stable-Baselines3 policy as a function from observations to the parameters of its action distribution."""
+"""The forward pass of any Stable-Baselines3 policy, and the extraction of a plain MLP's weights for NumPy."""
 
 from functools import partial
 from typing import Any, Literal
@@ -12,7 +12,7 @@ from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtr
 from stable_baselines3.common.type_aliases import PyTorchObs
 from torch import nn
 
-from gr_runner.agents.policy.numpy_network import Layer, Network, Perceptron, kind_of, suits_perceptron
+from gr_runner.agents.policy.numpy_network import Layer, Mlp, Network, distribution_kind, suits_mlp
 from gr_runner.envs.spaces import parts_of
 from gr_runner.types import State
 
@@ -20,7 +20,7 @@ Family = Literal["actor_critic", "recurrent", "stochastic_actor", "deterministic
 """Which networks a policy has. No SB3 base class declares them, so code that reaches into a policy takes `Any`."""
 
 
-def family(policy: BasePolicy) -> Family:
+def _family_of(policy: BasePolicy) -> Family:
     if hasattr(policy, "mlp_extractor"):
         return "recurrent" if hasattr(policy, "lstm_actor") else "actor_critic"
     if hasattr(policy, "actor"):
@@ -31,12 +31,13 @@ def family(policy: BasePolicy) -> Family:
 
 
 def network_of(policy: BasePolicy) -> Network:
-    kind = kind_of(policy.action_space, family(policy) in ("actor_critic", "recurrent"), policy.squash_output)
-    return Network(policy.observation_space, policy.action_space, kind, _perceptron_of(policy), partial(_same, policy))
+    is_actor_critic = _family_of(policy) in ("actor_critic", "recurrent")
+    kind = distribution_kind(policy.action_space, is_actor_critic, policy.squash_output)
+    return Network(policy.observation_space, policy.action_space, kind, _mlp_of(policy), partial(_same, policy))
 
 
 def _same(policy: BasePolicy) -> BasePolicy:
-    """Not a lambda, which would keep an agent from being pickled."""
+    """A lambda in its place would keep an agent from being pickled."""
     return policy
 
 
@@ -49,12 +50,15 @@ def is_flat(space: spaces.Space, extractor: nn.Module) -> bool:
     return plain and type(extractor) in (FlattenExtractor, CombinedExtractor) and not has_weights
 
 
-class TorchHead:
-    """Serves every policy. Returns the mean before any squashing (or the scores), and the deviation or None."""
+class TorchForwardPass:
+    """Maps an observation or a batch to the parameters of the action distribution.
+
+    These are the mean before any squashing and the standard deviation, or the scores of discrete actions and None.
+    """
 
     def __init__(self, policy: Any) -> None:
         policy.set_training_mode(False)
-        self._policy, self._family = policy, family(policy)
+        self._policy, self._family = policy, _family_of(policy)
         self.remembers = self._family == "recurrent"
         self.memory: tuple[torch.Tensor, ...] | None = None
 
@@ -89,16 +93,17 @@ class TorchHead:
             case _:
                 distribution = policy.get_distribution(observation)
         inner = distribution.distribution
-        if isinstance(inner, list):  # One for each choice of a MultiDiscrete.
+        if isinstance(inner, list):  # A MultiDiscrete space has a distribution for each component.
             return torch.cat([choice.logits for choice in inner], dim=1), None
         if isinstance(inner, torch.distributions.Bernoulli):  # A bit's logit is that of 1 against 0.
             return torch.stack([torch.zeros_like(inner.logits), inner.logits], dim=2).flatten(1), None
         return (inner.logits, None) if hasattr(inner, "logits") else (inner.mean, inner.stddev)
 
 
-def _perceptron_of(policy: Any) -> Perceptron | None:
+def _mlp_of(policy: Any) -> Mlp | None:
+    """The layers that the policy acts with, or None unless they form a plain MLP on vectors."""
     log_std: Layer | np.ndarray | None = _array(policy.log_std) if hasattr(policy, "log_std") else None
-    match family(policy):
+    match _family_of(policy):
         case "actor_critic" if not policy.use_sde:
             owner, modules = policy, [*policy.mlp_extractor.policy_net, policy.action_net]
         case "stochastic_actor" if not policy.actor.use_sde:
@@ -111,11 +116,11 @@ def _perceptron_of(policy: Any) -> Perceptron | None:
             return None
     space = policy.observation_space
     is_plain = all(type(module) in (nn.Linear, nn.ReLU, nn.Tanh) for module in modules)
-    if not (is_plain and suits_perceptron(space, policy.action_space) and is_flat(space, owner.features_extractor)):
+    if not (is_plain and suits_mlp(space, policy.action_space) and is_flat(space, owner.features_extractor)):
         return None
-    if family(policy) == "stochastic_actor":
+    if _family_of(policy) == "stochastic_actor":
         (log_std,) = _layers([policy.actor.log_std])
-    return Perceptron(_layers(modules), log_std)
+    return Mlp(_layers(modules), log_std)
 
 
 def _layers(modules: list[nn.Module]) -> list[Layer]:

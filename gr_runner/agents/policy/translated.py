@@ -1,4 +1,4 @@
-"""A network's policy, acting in an environment's own spaces."""
+"""Lets a network agent act in an environment whose spaces are not plain (see `network_spaces`)."""
 
 import gymnasium as gym
 import numpy as np
@@ -11,10 +11,12 @@ from gr_runner.types import Action, ContinuousActions, DiscreteActions, Json, Po
 
 
 class TranslatedAgent(Agent):
+    """Translates each observation for a network agent, and translates its action back."""
+
     def __init__(
         self, network: NetworkAgent, policy: Policy, observation_space: spaces.Space, action_space: spaces.Space
     ) -> None:
-        """`policy` is the network itself, or a guide around it."""
+        """`policy` is the `network` agent itself, or that agent under an inverse model's guidance."""
         super().__init__(network.algorithm, observation_space, action_space)
         self.network, self._policy = network, policy
         self.remembers, self.read_hyperparameters = network.remembers, network.read_hyperparameters
@@ -40,7 +42,7 @@ class TranslatedAgent(Agent):
 
 
 def acting_in(env: gym.Env, agent: Policy, guided: Policy | None = None) -> Policy:
-    """What plays in `env`: the agent, or else `guided`, which is built around it."""
+    """The agent, or its `guided` form if that is given, with any translation that `env` needs."""
     policy = guided or agent
     if not isinstance(agent, NetworkAgent):
         return policy
@@ -49,7 +51,7 @@ def acting_in(env: gym.Env, agent: Policy, guided: Policy | None = None) -> Poli
 
 
 def in_its_own_spaces(agent: Agent, manifest: Json | None) -> Agent:
-    """With no simulator at hand. Our manifests name the spaces of the environment that a model was trained in."""
+    """As `acting_in` without a simulator: the spaces are those that the manifest records of the training."""
     if not isinstance(agent, NetworkAgent):
         return agent
     own = [agent.observation_space, agent.network.action_space]
