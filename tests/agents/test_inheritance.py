@@ -133,11 +133,12 @@ def test_a_stored_run_finds_the_child_that_release_0_2_cached_under_another_key(
 
 
 def test_a_parent_from_the_first_release_lends_what_it_was_asked_for():
-    from gr_runner.agents.importing.hyperparameters import Hyperparameters
+    from gr_runner.agents.importing.hyperparameters import SavedHyperparameters
     from gr_runner.agents.importing.layouts import ModelChoice, find
 
     files = find(TESTS / "fixtures/v1/models/cd0713e95e909f8a", ModelChoice())
-    saved, asked = Hyperparameters(files, Archive(files.weights, False)), files.manifest["spec"]["algorithm"]["params"]
+    saved = SavedHyperparameters(files, Archive(files.weights, False))
+    asked = files.manifest["spec"]["algorithm"]["params"]
     del asked["policy_kwargs"]
     asked.pop("learning_starts", None)
     assert {name: saved.values[name] for name in asked} == asked and not saved.unreadable

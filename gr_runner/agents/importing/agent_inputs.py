@@ -1,4 +1,4 @@
-"""The inputs that a saved agent was trained on: its statistics, and the wrappers that go inside it. No torch."""
+"""Works out a saved agent's preprocessing from its normalisation statistics and the wrappers of its training."""
 
 from pathlib import Path
 from typing import Any
@@ -26,26 +26,21 @@ from gr_runner.agents.zoo.values import short_name, zoo_normalization, zoo_wrapp
 from gr_runner.errors import ModelError
 from gr_runner.tools import console
 
-_STEP_LIMITS = {
-    "PandaReach": 50,
-    "PandaPush": 50,
-    "PandaSlide": 50,
-    "PandaPickAndPlace": 50,
-    "PandaStack": 100,
-    "Fetch": 50,
-}
-_DEFAULT_HORIZON = 1000  # TimeFeatureWrapper's own.
+# The step limits of environments that the Zoo's agents were trained on, in versions that may not be installed.
+_STEP_LIMITS = dict.fromkeys(("PandaReach", "PandaPush", "PandaSlide", "PandaPickAndPlace", "Fetch"), 50)
+_STEP_LIMITS["PandaStack"] = 100
+_DEFAULT_HORIZON = 1000  # The default of TimeFeatureWrapper.
 
 
-def inputs_of(files: ModelFiles, archive: Archive, given: gym.Space | None, env_id: str | None) -> Inputs:
-    """`given` is the observation space of the environment that it will act in, if that is known."""
+def inputs_of(files: ModelFiles, archive: Archive, env_space: gym.Space | None, env_id: str | None) -> Inputs:
+    """`env_space` and `env_id` are the observation space and id of the environment that it will act in, if known."""
     observation_space, action_space = archive.spaces()
     normalization = _normalization(files, archive)
     if (ours := archive.data.get("gr_runner_inputs")) is not None:
         trained_with = TrainingInputs(ours["time_horizon"], ours["frame_stack"], tuple(ours.get("waves", ())))
         inputs = trained_with.around(normalization, observation_space)
     else:
-        inputs = _zoo_inputs(files, gym.spaces.flatdim(action_space), given, env_id)
+        inputs = _zoo_inputs(files, gym.spaces.flatdim(action_space), env_space, env_id)
         inputs.normalization = normalization
         if (frames := int(files.zoo_config.get("frame_stack") or 1)) > 1:
             inputs.after.append(FrameStack(frames, observation_space))
@@ -68,21 +63,22 @@ def _check_statistics(files: ModelFiles, normalization: Normalization, space: gy
 
 
 def _normalization(files: ModelFiles, archive: Archive) -> Normalization | None:
+    """The statistics, if the files show that the agent was trained with any. Raises ModelError if they are missing."""
     ours, config = archive.data.get("gr_runner_inputs"), files.zoo_config
     if ours is not None:
-        promised = ours["normalized"]
-        witness = "it was trained with train.normalize.observations=true"
+        is_normalized = ours["normalized"]
+        evidence = "it was trained with train.normalize.observations=true"
     elif config:
-        promised = zoo_normalization(config.get("normalize"))["norm_obs"]
-        witness = f"its config has normalize: {config.get('normalize')}"
+        is_normalized = zoo_normalization(config.get("normalize"))["norm_obs"]
+        evidence = f"its config has normalize: {config.get('normalize')}"
     else:
-        promised = files.statistics is not None or _saw_normalized(archive)
-        witness = "it was trained under VecNormalize"
-    if not promised:
+        is_normalized = files.statistics is not None or _saw_normalized(archive)
+        evidence = "it was trained under VecNormalize"
+    if not is_normalized:
         return None
     if files.statistics is None:
         raise ModelError(
-            f"{files.weights} needs normalisation statistics ({witness}), but no vecnormalize.pkl or "
+            f"{files.weights} needs normalisation statistics ({evidence}), but no vecnormalize.pkl or "
             f"{entry.NORMALIZATION_FILE} lies with it in {files.weights.parent}. Without them it would act wrongly. "
             "Copy the model's whole folder."
         )
@@ -103,12 +99,12 @@ def _read_statistics(path: Path, trusted: bool) -> Normalization | None:
         return Normalization.load(path)
     normalizer = read_pickle(path.read_bytes(), trusted)
     if "moments" in vars(normalizer) and normalizer.norm_obs:
-        return _recovered(vars(normalizer))
+        return _from_release_0_1(vars(normalizer))
     return Normalization.of(normalizer)
 
 
-def _recovered(state: dict[str, Any]) -> Normalization:
-    """What a callback saved under the first release has a blank `obs_rms`, and the real moments side by side."""
+def _from_release_0_1(state: dict[str, Any]) -> Normalization:
+    """In a normaliser that a callback pickled under release 0.1, `obs_rms` is blank and `moments` has the values."""
     shapes, moments = state["_shapes"], state["moments"]
     ends = np.cumsum([np.prod(shape, dtype=int) for shape in shapes.values()])[:-1]
     mean, var = (
@@ -119,7 +115,8 @@ def _recovered(state: dict[str, Any]) -> Normalization:
     return Normalization(mean, var, counts, float(state["clip_obs"]), float(state["epsilon"]))
 
 
-def _zoo_inputs(files: ModelFiles, action_size: int, given: gym.Space | None, env_id: str | None) -> Inputs:
+def _zoo_inputs(files: ModelFiles, action_size: int, env_space: gym.Space | None, env_id: str | None) -> Inputs:
+    """The transforms that stand in for the wrappers in a Zoo config."""
     inputs, time_limit = Inputs(), env_kwargs(files).get("max_episode_steps")
     if hidden := hides_velocity(files):
         inputs.before.append(Mask(hidden))
@@ -132,8 +129,8 @@ def _zoo_inputs(files: ModelFiles, action_size: int, given: gym.Space | None, en
                 inputs.before.append(TimeFeature(int(horizon), frozen=bool(arguments.get("test_mode"))))
             case "HistoryWrapper" | "HistoryWrapperObsDict":
                 inputs.before.append(History(arguments.get("horizon", 2), action_size))
-            case "FlattenObservation" if given is not None:
-                inputs.before.append(Flatten(space=given))
+            case "FlattenObservation" if env_space is not None:
+                inputs.before.append(Flatten(env_space))
             case "FlattenObservation":
                 console.warn(
                     f"{files.weights} flattens observations in the order of their space, which its files do not hold. "
@@ -144,7 +141,7 @@ def _zoo_inputs(files: ModelFiles, action_size: int, given: gym.Space | None, en
 
 
 def _registered_limit(files: ModelFiles, running_on: str | None) -> int | None:
-    """That of the environment that it was trained on, whatever limit this run sets."""
+    """The step limit of the environment that the agent was trained on, whatever limit this run sets."""
     trained_on = str(files.zoo_args.get("env"))
     for env_id in (trained_on, running_on):
         if env_id in gym.registry and (registered := gym.registry[env_id].max_episode_steps):

@@ -1,6 +1,7 @@
-"""An SB3 zip, opened with care: its size and checksums first, and its pickles as data."""
+"""Opens a Stable-Baselines3 zip. Its size is checked first, and its pickles are read as data unless it is trusted."""
 
 import base64
+import contextlib
 import io
 import json
 import pickle
@@ -33,6 +34,7 @@ _ALGORITHM_OF_MODULE = {
 
 
 def needs_trust(path: Path, reason: str) -> ModelError:
+    """The error for a file that could only be loaded by running its pickled code."""
     return ModelError(
         f"{path} cannot be rebuilt without running code that is pickled in it: {reason}. "
         "If you trust its author, set model.trust_pickle=true."
@@ -46,18 +48,18 @@ def refuse_lfs_pointer(path: Path) -> None:
 
 
 def read_pickle(content: bytes, trusted: bool) -> Any:
-    """Even when trusted, what fails to import (the old gym, say) is read as data."""
+    """A trusted pickle is read as data too if it fails to load, as when it needs the old `gym` package."""
     if trusted:
-        try:
+        with contextlib.suppress(Exception):
             return pickle.loads(content)
-        except Exception:
-            pass
     return inert_pickle.read(content)
 
 
 class Archive:
+    """An SB3 zip. `data` has the model's attributes as JSON, in which each object is a pickle in base64."""
+
     def __init__(self, path: Path, trusted: bool, named_classes: dict[str, str] | None = None) -> None:
-        """`named_classes` are those of the config that trained it. They are used in place of the pickled ones."""
+        """`named_classes` are the user's network classes that the config names. They replace the pickled ones."""
         self.path, self.trusted, self.named_classes = path, trusted, named_classes or {}
         refuse_lfs_pointer(path)
         try:
@@ -81,23 +83,24 @@ class Archive:
         if not {"data", "policy.pth"} <= set(sizes):
             raise ModelError(f"{self.path} is a zip, but not an SB3 model: it has no `data` and `policy.pth`.")
 
-    def value(self, name: str, default: Any = None) -> Any:
-        """Only the entries that are asked for are ever parsed."""
-        return self._parsed(name, self.data.get(name, default), self.trusted)
+    def value(self, name: str) -> Any:
+        """An attribute of the model. In a trusted file, this runs its pickle."""
+        return self._parsed(name, self.trusted)
 
     def record(self, name: str) -> Any:
-        """An entry as data, even in a trusted file."""
-        return self._parsed(name, self.data.get(name), trusted=False)
+        """An attribute of the model as data, with `Inert` records in place of objects, even in a trusted file."""
+        return self._parsed(name, trusted=False)
 
     def spaces(self) -> tuple[Space, Space]:
-        """Of the observations as the network takes them, and of the actions."""
+        """The space of the network's inputs, after any preprocessing, and the action space."""
         try:
             observations, actions = self.value("observation_space"), self.value("action_space")
             return inert_pickle.rebuild_space(observations), inert_pickle.rebuild_space(actions)
         except ValueError as error:
             raise needs_trust(self.path, str(error)) from None
 
-    def _parsed(self, name: str, item: object, trusted: bool) -> Any:
+    def _parsed(self, name: str, trusted: bool) -> Any:
+        item = self.data.get(name)
         if not (isinstance(item, dict) and ":serialized:" in item):
             return item
         try:
@@ -106,6 +109,7 @@ class Archive:
             raise needs_trust(self.path, f"its {name} cannot be read as data ({error})") from None
 
     def tensors(self, member: str) -> Any:
+        """Load one of the zip's `.pth` files with torch."""
         import torch
 
         try:
@@ -119,7 +123,7 @@ class Archive:
 
     @property
     def algorithm(self) -> str:
-        """SB3 does not record it, and loads a PPO zip as A2C without complaint. The saved fields tell them apart."""
+        """The algorithm's name. SB3 does not record it, so it is inferred from the policy class and the attributes."""
         policy = self.value("policy_class")
         is_real_class = self.trusted and isinstance(policy, type) and not inert_pickle.is_inert(policy)
         bases = policy.__mro__ if is_real_class else [policy]

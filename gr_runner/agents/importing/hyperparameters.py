@@ -1,4 +1,4 @@
-"""The constructor's arguments that an SB3 zip of any age was trained with, as `algorithm.params`."""
+"""Reads the hyperparameters that an SB3 zip was trained with, spelled as `algorithm.params` takes them."""
 
 import contextlib
 import functools
@@ -17,7 +17,7 @@ from gr_runner.config.params import SCHEDULED, SET_ELSEWHERE, linear_start
 from gr_runner.errors import ModelError
 from gr_runner.types import Json
 
-_NOT_LENT = (*SET_ELSEWHERE, "policy", "policy_kwargs", "verbose", "stats_window_size", "rollout_buffer_kwargs")
+_NOT_INHERITED = (*SET_ELSEWHERE, "policy", "policy_kwargs", "verbose", "stats_window_size", "rollout_buffer_kwargs")
 _SB3_BUFFER_SIZE = 1_000_000
 _SB3_OU_SETTINGS = (0.15, 0.01)  # theta and dt.
 
@@ -29,10 +29,12 @@ class _UnreadableError(Exception):
 @functools.cache
 def _parameter_names() -> list[str]:
     names = dict.fromkeys(name for target in STOCK_ALGORITHMS for name in algorithm_class(target).parameters)
-    return [name for name in names if name not in _NOT_LENT]
+    return [name for name in names if name not in _NOT_INHERITED]
 
 
-class Hyperparameters:
+class SavedHyperparameters:
+    """`values` has those that could be read, and `unreadable` the names of those that are saved as code."""
+
     def __init__(self, files: ModelFiles, archive: Archive) -> None:
         self._files, self._archive, self._data = files, archive, archive.data
         self.values: Json = {}
@@ -44,7 +46,7 @@ class Hyperparameters:
             except (_UnreadableError, ModelError, AttributeError, TypeError, ValueError, IndexError):
                 self.unreadable.append(name)
         if "gr_runner_inputs" in self._data:
-            self._restore_asked()
+            self._restore_requested()
         # A2C keeps no such attribute, but writes its RMSprop into the policy's arguments.
         if "n_steps" in self._data and not {"batch_size", "buffer_size"} & set(self._data):
             self.values["use_rms_prop"] = "optimizer_class" in (self._data.get("policy_kwargs") or {})
@@ -53,7 +55,7 @@ class Hyperparameters:
         saved = self._data.get(name)
         if saved is None:
             return None
-        if name == "learning_rate" and (rate := self.stated_learning_rate()) is not None:
+        if name == "learning_rate" and (rate := self._written_learning_rate()) is not None:
             return rate
         if name == "train_freq":
             return self._train_freq()
@@ -72,8 +74,8 @@ class Hyperparameters:
             return value.item()
         raise _UnreadableError
 
-    def stated_learning_rate(self) -> float | str | None:
-        """From the places that hold it as text."""
+    def _written_learning_rate(self) -> float | str | None:
+        """The rate as text, from the readable part of the zip's JSON or from the Zoo's config."""
         saved = self._data.get("learning_rate")
         if isinstance(saved, dict):
             is_linear = "LinearSchedule" in str(saved.get(":type:")) and "start" in saved
@@ -99,8 +101,11 @@ class Hyperparameters:
         count, unit = saved.arguments
         return int(count) if unit.arguments == ("step",) else [int(count), "episode"]
 
-    def _restore_asked(self) -> None:
-        """Our own zips record what was asked for. Of one from the first release, the manifest may tell."""
+    def _restore_requested(self) -> None:
+        """Undo what our training changed, such as a replay buffer cut to size, so that a child gets the user's values.
+
+        Our zips record those as `gr_runner_asked`. For one of release 0.1, the manifest has the ones that were set.
+        """
         recorded, manifest = self._data.get("gr_runner_asked"), self._files.manifest
         asked = recorded or (manifest["spec"]["algorithm"]["params"] if manifest else {})
         if recorded is None and self.values.get("buffer_size", 0) > self._files.timesteps():
@@ -110,9 +115,9 @@ class Hyperparameters:
         self.values |= {name: asked[name] for name in CHANGED_BY_TRAINING if asked.get(name) is not None}
 
     def with_learned(self) -> Json:
-        """With the values that only the tensors hold. This imports torch."""
+        """`values`, with the learned entropy coefficient, and the optimiser's last rate if no other is known."""
         values = dict(self.values)
-        if str(values.get("ent_coef")).startswith("auto"):  # Starting again from 1 would undo what it has learned.
+        if str(values.get("ent_coef")).startswith("auto"):  # A child that began at 1 would unlearn its policy.
             with contextlib.suppress(ModelError, KeyError, AttributeError):
                 learned = self._archive.tensors("pytorch_variables.pth")["log_ent_coef"].exp().item()
                 values["ent_coef"] = f"auto_{learned:.6g}"

@@ -1,7 +1,7 @@
-"""What `train.init_from` lends to a training, worked out before it starts."""
+"""What a training with `train.init_from` (the child) inherits from the saved model (the parent)."""
 
 from gr_runner.agents.importing.archive import Archive
-from gr_runner.agents.importing.hyperparameters import Hyperparameters
+from gr_runner.agents.importing.hyperparameters import SavedHyperparameters
 from gr_runner.agents.importing.layouts import ModelFiles
 from gr_runner.agents.spec import FIXED_BY_PARENT, StoredModel
 from gr_runner.agents.store import entry
@@ -14,45 +14,44 @@ from gr_runner.errors import ConfigError, ModelError
 
 
 def as_parent(files: ModelFiles, child: LearningSettings, trusted: bool) -> StoredModel:
+    """Describe the model as the parent of `child`, with the hyperparameters that the child inherits."""
     if files.weights.name == entry.TABLE_FILE:
         return StoredModel(files.key, str(files.weights), trusted)
     archive, algorithm = Archive(files.weights, trusted), child.algorithm
-    constructor, saved = algorithm_class(algorithm.target), Hyperparameters(files, archive)
-    lent = {
+    constructor, saved = algorithm_class(algorithm.target), SavedHyperparameters(files, archive)
+    inherited = {
         name: value
         for name, value in saved.values.items()
         if name in constructor.parameters and (name in FIXED_BY_PARENT or name not in algorithm.params)
     }
     try:
-        lent = clean_params(algorithm.name, algorithm.target, lent)
+        inherited = clean_params(algorithm.name, algorithm.target, inherited)
     except ConfigError as error:
         raise ModelError(f"train.init_from: in {files.weights}, {error} Set that key yourself.") from None
-    return StoredModel(files.key, str(files.weights), trusted, lent)
+    return StoredModel(files.key, str(files.weights), trusted, inherited)
 
 
 def differences_from_parent(files: ModelFiles, child: LearningSettings, trusted: bool, typed: set[str]) -> list[str]:
-    """How the child's training will differ from its parent's, other than by the keys that the user `typed`."""
+    """Warnings of how the child's training differs from its parent's, apart from the keys that the user `typed`."""
     if files.weights.name == entry.TABLE_FILE:
         return []
     archive, params = Archive(files.weights, trusted), child.algorithm.params
-    saved, notes = Hyperparameters(files, archive), []
+    saved, notes = SavedHyperparameters(files, archive), []
     for name, value in params.items():
-        key, own = f"algorithm.params.{name}", saved.values.get(name, value)
+        key, parent_value = f"algorithm.params.{name}", saved.values.get(name, value)
         is_typed = any(f"{other}.".startswith(f"{key}.") for other in typed)
-        if own != value and not is_typed and name not in (*FIXED_BY_PARENT, "learning_starts"):
-            notes.append(f"{key} is {brief(value)} here, and was {brief(own)}. To inherit it, add '~{key}'.")
+        if parent_value != value and not is_typed and name not in (*FIXED_BY_PARENT, "learning_starts"):
+            notes.append(f"{key} is {brief(value)} here, and was {brief(parent_value)}. To inherit it, add '~{key}'.")
     notes += [
-        f"Its {name} is saved as code, and cannot be inherited. Set algorithm.params.{name}."
+        f"The parent's {name} is saved as code, and cannot be inherited. Set algorithm.params.{name}."
         for name in saved.unreadable
         if name not in params
     ]
     hindsight, scaled_rewards = _used_hindsight_and_scaled_rewards(files, archive)
     if hindsight and not child.train.her.strategy and "train.her.strategy" not in typed:
-        notes.append("It was trained with HER, which is off here. To keep it, add train.her.strategy=future.")
+        notes.append("The parent was trained with HER, which is off here. To keep it, add train.her.strategy=future.")
     if scaled_rewards and not child.train.normalize.rewards and "train.normalize.rewards" not in typed:
-        notes.append(
-            "Its rewards were normalised, and here they are raw. To keep that, add train.normalize.rewards=true."
-        )
+        notes.append("The parent's rewards were normalised. To keep that, add train.normalize.rewards=true.")
     return notes
 
 

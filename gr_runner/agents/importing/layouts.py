@@ -1,4 +1,4 @@
-"""Finding a model's files in whatever folder the user points at. Imports no torch."""
+"""Finds a model's files in a folder of our cache, of the RL Zoo or of gr-libs, or beside a single zip."""
 
 import functools
 import re
@@ -24,7 +24,7 @@ _OUR_NORMALIZER = b"gr_runner.agents.training.normalizer"
 
 @dataclass(frozen=True)
 class ModelChoice:
-    """What is known about the model that the user means."""
+    """What picks one model out of a folder with several: `model.which`, `model.exp_id`, and facts of the run."""
 
     which: str = "final"
     exp_id: int = 0
@@ -35,25 +35,30 @@ class ModelChoice:
 
 @dataclass(frozen=True)
 class ModelFiles:
+    """The files of one model."""
+
     weights: Path
     statistics: Path | None = None
+    """The statistics that normalise its observations."""
     manifest: Json | None = None
     """Set for one of our own cache entries."""
     zoo_config: Json = field(default_factory=dict)
     zoo_args: Json = field(default_factory=dict)
-    companions: tuple[Path, ...] = ()
+    zoo_files: tuple[Path, ...] = ()
+    """The Zoo's config.yml and args.yml, from which `zoo_config` and `zoo_args` were read."""
 
     @property
     def paths(self) -> list[Path]:
-        return [path for path in (self.weights, self.statistics, *self.companions) if path]
+        return [path for path in (self.weights, self.statistics, *self.zoo_files) if path]
 
     @functools.cached_property
     def key(self) -> str:
+        """The model's identity: the key of a cache entry, or else a digest of the files."""
         if self.manifest is not None and self.weights.parent.name != entry.BEST_FOLDER:
             return str(self.manifest["key"])
         digests = [file_digest(path) for path in self.paths]
         if self.statistics and self.statistics.suffix == ".pkl" and _OUR_NORMALIZER in self.statistics.read_bytes():
-            digests.append("recovered")  # The first release wrote such statistics, and then read them as blank.
+            digests.append("recovered")  # Release 0.1 misread these statistics, so its results have another key.
         return json_digest(digests)
 
     def algorithm(self, trusted: bool) -> str:
@@ -67,6 +72,7 @@ class ModelFiles:
 
 
 def find(path: Path, choice: ModelChoice) -> ModelFiles:
+    """The files of the model at or below `path`. Raises ModelError unless exactly one fits the `choice`."""
     if not path.exists() and path.with_name(f"{path.name}.zip").is_file():
         path = path.with_name(f"{path.name}.zip")
     if not path.exists():
@@ -81,17 +87,17 @@ def find(path: Path, choice: ModelChoice) -> ModelFiles:
     if ours and _is_entry(folder):
         return _cache_entry(folder, choice.which)
     if path.is_file() and path.name != _GR_LIBS_TABLE:
-        return _with_companions(path)
+        return _files_around(path)
     if any(path.glob("*.zip")) and not (path / _GR_LIBS_NAMES[0]).is_file():
-        return _with_companions(_choose_zip(path, choice))
+        return _files_around(_choose_zip(path, choice))
     if saved := _gr_libs_files(path, _GR_LIBS_NAMES):
-        return _with_companions(_choose_gr_libs(path, saved, choice))
+        return _files_around(_choose_gr_libs(path, saved, choice))
     if path.name == _GR_LIBS_TABLE or _gr_libs_files(path, [_GR_LIBS_TABLE]):
         raise ModelError(
             f"{path} holds a Q-table of gr-libs ({_GR_LIBS_TABLE}), and those are not read. Leave out model.path "
             "and set algorithm=q_learning, which trains a table for each goal in seconds."
         )
-    return _with_companions(_choose_zip(_zoo_run(path, choice), choice))
+    return _files_around(_choose_zip(_zoo_run(path, choice), choice))
 
 
 def _gr_libs_files(root: Path, names: Sequence[str]) -> list[Path]:
@@ -149,7 +155,7 @@ def _zoo_name(env_id: str | None) -> str:
 
 
 def _zoo_run(root: Path, choice: ModelChoice) -> Path:
-    """`<root>/<algorithm>/<env>_<id>`. Id 0 is the latest, and a negative id means no folder for the run."""
+    """Find `ROOT/ALGORITHM/ENV_ID`. As in the Zoo, id 0 is the latest, and a negative id means `ROOT/ALGORITHM`."""
     name = _zoo_name(choice.env_id)
     algorithms = [root, *sorted(path for path in root.iterdir() if path.is_dir())]
     if choice.algorithm:
@@ -176,7 +182,7 @@ def _zoo_run(root: Path, choice: ModelChoice) -> Path:
 
 
 def _choose_gr_libs(root: Path, saved: list[Path], choice: ModelChoice) -> Path:
-    """`<domain>/<env id>/<CLASS>/saved_model.*`, where the id spells the goal."""
+    """Choose among files named `DOMAIN/ENV_ID/ALGORITHM/saved_model.*`, where the environment's id holds the goal."""
     if choice.which != "final":
         raise ModelError(f"model.which={choice.which}: gr-libs keeps only the final model. Use model.which=final.")
     first_in_folder = {path.parent: path for path in reversed(saved)}
@@ -204,7 +210,7 @@ def _gr_libs_id(saved: Path) -> str:
 
 
 def _words(name: str) -> set[str]:
-    """`point_maze_obstacles` and `PointMaze-ObstaclesEnvDense` share theirs."""
+    """The words of a name, so that `point_maze_obstacles` can be matched with `PointMaze-ObstaclesEnvDense`."""
     return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|\d+", name.replace("MiniGrid", "Minigrid"))}
 
 
@@ -221,20 +227,16 @@ def _goal_in_id(env_id: str) -> list[float] | None:
     return None
 
 
-def _with_companions(weights: Path) -> ModelFiles:
+def _files_around(weights: Path) -> ModelFiles:
+    """A zip with the statistics and the Zoo's files that belong to it."""
     home = _config_folder(weights)
-    config, args = _if_file(home / "config.yml"), _if_file(home / "args.yml")
-    return ModelFiles(
-        weights,
-        _find_statistics(weights, home),
-        zoo_config=read_zoo_yaml(config) if config else {},
-        zoo_args=read_zoo_yaml(args) if args else {},
-        companions=tuple(path for path in (config, args) if path),
-    )
+    found = {path: read_zoo_yaml(path) for path in (home / "config.yml", home / "args.yml") if path.is_file()}
+    config, args = found.get(home / "config.yml", {}), found.get(home / "args.yml", {})
+    return ModelFiles(weights, _find_statistics(weights, home), None, config, args, tuple(found))
 
 
 def _config_folder(weights: Path) -> Path:
-    """The Zoo keeps config and statistics in a folder named after the environment; its Hub copies, beside the zip."""
+    """The Zoo keeps config and statistics in a folder named after the environment. On the Hub they lie by the zip."""
     folder = weights.parent
     candidates = [config.parent for config in sorted(folder.glob("*/config.yml"))]
     unnamed_zip = weights.stem == "best_model" or weights.stem.endswith("_steps")
@@ -257,7 +259,3 @@ def _find_statistics(weights: Path, config_folder: Path) -> Path | None:
         candidates += [place / "vecnormalize.pkl", place / "vec_normalize.pkl"]
     candidates.append(folder / entry.NORMALIZATION_FILE)
     return next((path for path in candidates if path.is_file()), None)
-
-
-def _if_file(path: Path) -> Path | None:
-    return path if path.is_file() else None

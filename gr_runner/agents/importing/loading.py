@@ -1,8 +1,6 @@
-"""From a model's files to an agent, with the inputs that it was trained on."""
+"""Builds an agent from a model's files, with the preprocessing that it was trained with."""
 
-import contextlib
 import functools
-import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,17 +8,15 @@ import gymnasium as gym
 
 from gr_runner.agents.importing.agent_inputs import inputs_of
 from gr_runner.agents.importing.archive import Archive
-from gr_runner.agents.importing.hyperparameters import Hyperparameters
+from gr_runner.agents.importing.hyperparameters import SavedHyperparameters
 from gr_runner.agents.importing.layouts import ModelChoice, ModelFiles, find
 from gr_runner.agents.importing.plain_network import plain_network
 from gr_runner.agents.policy.agent import Agent, NetworkAgent, check_spaces
 from gr_runner.agents.policy.inputs import Inputs
-from gr_runner.agents.policy.network_spaces import plain_action_space, plain_observation_space
 from gr_runner.agents.policy.table import TabularAgent
 from gr_runner.agents.spec import ModelSpec, StoredModel
 from gr_runner.agents.store import entry
-from gr_runner.envs.spaces import parts_of, space_from_json
-from gr_runner.errors import ModelError
+from gr_runner.envs.spaces import space_from_json
 from gr_runner.types import Json
 
 if TYPE_CHECKING:
@@ -32,61 +28,46 @@ def load_stored(model: StoredModel, env: gym.Env | None = None) -> Agent:
 
 
 def load(files: ModelFiles, trusted: bool = False, env: gym.Env | None = None, spec: ModelSpec | None = None) -> Agent:
-    """With `env`, the agent is checked against its spaces. The `spec` that trained it gives the user's own classes."""
-    agent = _load_table(files) or _load_network(files, trusted, env, spec)
-    if env is not None:
-        check_spaces(agent, env.observation_space, env.action_space, str(files.weights))
+    """Load an agent, and check that it fits `env` if that is given.
+
+    With `trusted`, pickled code in the files may run. The `spec` that trained the model names the user's own network
+    classes, which then need no trust.
+    """
+    if env is None:
+        return _load(files, trusted, spec=spec)
+    agent = _load(files, trusted, env.observation_space, env.spec.id if env.spec else None, spec)
+    check_spaces(agent, env.observation_space, env.action_space, str(files.weights))
     return agent
 
 
 def check_fit(files: ModelFiles, trusted: bool, observation_space: gym.Space, action_space: gym.Space) -> Inputs:
-    """Refuses what `load` would, without building the network. Returns the agent's inputs."""
-    origin = str(files.weights)
-    if (table := _load_table(files)) is not None:
-        check_spaces(table, observation_space, action_space, origin)
-        return Inputs()
-    archive = Archive(files.weights, trusted)
-    (learned, actions), inputs = archive.spaces(), inputs_of(files, archive, observation_space, None)
-    agent, action_space = Agent("", learned, plain_action_space(actions)), plain_action_space(action_space)
-    if inputs.transforms:
-        origin += ", with its wrappers around the environment,"
-    try:
-        check_spaces(agent, _passed_on(observation_space, inputs), action_space, origin)
-    except ModelError:  # Only now, since finding the names that torch accepts imports it.
-        plain = plain_observation_space(observation_space, parts_of(learned))
-        check_spaces(agent, _passed_on(plain, inputs), action_space, origin)
-    return inputs
+    """Refuse a model that cannot be loaded or does not fit these spaces. Returns the agent's preprocessing."""
+    agent = _load(files, trusted, observation_space)
+    check_spaces(agent, observation_space, action_space, str(files.weights))
+    return agent.inputs if isinstance(agent, NetworkAgent) else Inputs()
 
 
-def _passed_on(space: gym.Space, inputs: Inputs) -> gym.Space:
-    """A space of the shapes that reach the network, or the raw one if the inputs cannot even be applied to it."""
-    if inputs.transforms:
-        with contextlib.suppress(KeyError, IndexError):
-            boxes = {key: gym.spaces.Box(-math.inf, math.inf, shape) for key, shape in inputs.shapes(space).items()}
-            return boxes[""] if "" in boxes else gym.spaces.Dict(list(boxes.items()))
-    return space
-
-
-def _load_table(files: ModelFiles) -> Agent | None:
-    if files.manifest is None or files.weights.name != entry.TABLE_FILE:
-        return None
-    observation_space = space_from_json(files.manifest["observation_space"])
-    return TabularAgent.load(files.weights, observation_space, space_from_json(files.manifest["action_space"]))
-
-
-def _load_network(files: ModelFiles, trusted: bool, env: gym.Env | None, spec: ModelSpec | None) -> NetworkAgent:
+def _load(
+    files: ModelFiles,
+    trusted: bool,
+    env_space: gym.Space | None = None,
+    env_id: str | None = None,
+    spec: ModelSpec | None = None,
+) -> Agent:
+    if files.manifest is not None and files.weights.name == entry.TABLE_FILE:
+        spaces = [space_from_json(files.manifest[name]) for name in ("observation_space", "action_space")]
+        return TabularAgent.load(files.weights, *spaces)
     archive = Archive(files.weights, trusted, spec.network_classes if spec else None)
-    rebuild = functools.partial(_rebuilt_policy, archive)
-    network = (plain_network(archive, rebuild) if files.manifest else None) or rebuild()
-    given = None if env is None else env.observation_space
-    inputs = inputs_of(files, archive, given, env.spec.id if env and env.spec else None)
+    build_policy = functools.partial(_build_policy, archive)
+    network = (plain_network(archive, build_policy) if files.manifest else None) or build_policy()
+    inputs = inputs_of(files, archive, env_space, env_id)
     agent = NetworkAgent(files.manifest["algorithm"] if files.manifest else archive.algorithm, network, inputs)
     agent.read_hyperparameters = functools.partial(_hyperparameters, files, archive)
     return agent
 
 
-def _rebuilt_policy(archive: Archive) -> "BasePolicy":
-    from gr_runner.agents.importing.rebuild import rebuild_policy
+def _build_policy(archive: Archive) -> "BasePolicy":
+    from gr_runner.agents.importing.rebuild import rebuild_policy  # This imports torch.
 
     return rebuild_policy(archive)[0]
 
@@ -94,4 +75,4 @@ def _rebuilt_policy(archive: Archive) -> "BasePolicy":
 def _hyperparameters(files: ModelFiles, archive: Archive) -> Json:
     from gr_runner.agents.importing.rebuild import rebuild_policy
 
-    return {**Hyperparameters(files, archive).with_learned(), "policy_kwargs": rebuild_policy(archive)[1]}
+    return {**SavedHyperparameters(files, archive).with_learned(), "policy_kwargs": rebuild_policy(archive)[1]}

@@ -1,7 +1,8 @@
-"""Refusing a pickle that would take far more memory or time than its size suggests, before it is read.
+"""Refuses, before it is read, a pickle that would take far more memory or time than its size suggests.
 
-A few bytes can claim a string of gigabytes, or nest a list in itself twice over, fifty times. So we follow the
-unpickler's stack without building anything, and count each object as often as it is referred to.
+A few bytes can claim a string of gigabytes, or build a list of two references to a list of two references, fifty levels
+deep. So this module follows the unpickler's stack without building anything, and counts each object as often as the
+pickle refers to it.
 """
 
 import pickle
@@ -10,8 +11,8 @@ from dataclasses import dataclass
 
 _MAX_OPERATIONS = 100_000
 _MAX_DEPTH = 60
-_FREE_BYTES = 1_000_000  # What references may add up to, beyond the next.
-_BYTES_PER_BYTE = 10
+# References to earlier objects may add up to this many bytes, plus this many for each byte of the pickle.
+_FREE_BYTES, _BYTES_PER_BYTE = 1_000_000, 10
 _STORES = ("PUT", "BINPUT", "LONG_BINPUT", "MEMOIZE")
 _FETCHES = ("GET", "BINGET", "LONG_BINGET", "DUP")
 _CHANGES = ("APPEND", "APPENDS", "SETITEM", "SETITEMS", "ADDITEMS", "BUILD")
@@ -23,12 +24,12 @@ class _Object:
     size: int = 1
     depth: int = 0
     is_shared: bool = False
-    """It may then not change, which keeps the sizes of those that hold it true and rules out cycles."""
+    """A shared object must not change, since the sizes of its holders would be wrong. This also rules out cycles."""
 
 
 def check_bounds(content: bytes) -> None:
     """Raises UnpicklingError, or another exception if the pickle is malformed."""
-    stacks: list[list[_Object]] = [[]]  # A MARK starts another.
+    stacks: list[list[_Object]] = [[]]  # Each MARK opcode starts a new stack.
     memo: dict[object, _Object] = {}
     allowance = _FREE_BYTES + _BYTES_PER_BYTE * len(content)
     for count, (opcode, argument, _) in enumerate(pickletools.genops(content)):
@@ -49,6 +50,7 @@ def check_bounds(content: bytes) -> None:
 
 
 def _apply(opcode: pickletools.OpcodeInfo, argument: object, stacks: list[list[_Object]]) -> None:
+    """Replace the opcode's operands on the stack by one object that is as large as all of them together."""
     taken, parts = opcode.stack_before, []
     if pickletools.markobject in taken:
         parts, taken = stacks.pop(), taken[: taken.index(pickletools.markobject)]

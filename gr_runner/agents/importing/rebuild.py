@@ -1,4 +1,4 @@
-"""From an SB3 zip of any age to a policy network."""
+"""Builds the torch policy of a zip that any version of Stable-Baselines3 saved."""
 
 import importlib
 import inspect
@@ -19,22 +19,22 @@ _TRUSTED_PACKAGES = ("torch", "stable_baselines3", "sb3_contrib")
 
 
 def rebuild_policy(archive: Archive) -> tuple[BasePolicy, dict[str, Any]]:
-    """The network with its weights, and the `policy_kwargs` that build it today."""
+    """Returns the policy with its weights, and the `policy_kwargs` that build it with the installed SB3."""
     spaces = archive.spaces()
     named = {name: locate(target, name) for name, target in archive.named_classes.items()}
     policy_class = named.pop("policy", None) or _policy_class(archive)
     try:
         saved = dict(archive.value("policy_kwargs") or {}) | named
-        arguments = {name: _plain(name, value) for name, value in saved.items() if name != "device"}
+        arguments = {name: _real_argument(name, value) for name, value in saved.items() if name != "device"}
     except (ValueError, AttributeError, TypeError) as error:
         raise needs_trust(archive.path, str(error)) from None
     weights = dict(archive.tensors("policy.pth"))
-    if "policy" not in archive.named_classes:  # The user's own may lay out its layers in any way.
-        _modernize(arguments, weights)
+    if "policy" not in archive.named_classes:  # The user's own policy may lay out its layers in any way.
+        _unshare_layers(arguments, weights)
     if network_bytes(arguments, *spaces) > MAX_MODEL_BYTES:
         raise ModelError(f"{archive.path}: its settings describe a network far larger than its weights. It is damaged.")
     given = dict(arguments)
-    # A subclass may pass it on through **kwargs.
+    # All base classes are searched, since a subclass may pass `lr_schedule` on through **kwargs.
     if any("lr_schedule" in inspect.signature(base.__init__).parameters for base in policy_class.__mro__):
         given["lr_schedule"] = lambda progress: 0.0
     if archive.data.get("use_sde"):
@@ -62,11 +62,12 @@ def _policy_class(archive: Archive) -> Any:
     return found
 
 
-def _plain(name: str, value: object) -> object:
+def _real_argument(name: str, value: object) -> object:
+    """Replace the inert records of torch's and SB3's classes by those classes. Raises ValueError for any other."""
     if isinstance(value, dict):
-        return {key: _plain(key, item) for key, item in value.items()}
+        return {key: _real_argument(key, item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return type(value)(_plain(name, item) for item in value)
+        return type(value)(_real_argument(name, item) for item in value)
     if name in KNOWN_CLASSES and isinstance(value, str):
         raise ValueError(f"policy_kwargs.{name} names {value}")
     if not is_inert(value):
@@ -78,7 +79,7 @@ def _plain(name: str, value: object) -> object:
     raise ValueError(f"policy_kwargs.{name} is {module}.{class_name}")
 
 
-def _modernize(arguments: dict[str, Any], weights: dict[str, torch.Tensor]) -> None:
+def _unshare_layers(arguments: dict[str, Any], weights: dict[str, torch.Tensor]) -> None:
     """SB3 before 1.8 could share layers between actor and critic. Copying them into both gives the same function."""
     if arguments.get("sde_net_arch") is None:
         arguments.pop("sde_net_arch", None)
@@ -86,7 +87,7 @@ def _modernize(arguments: dict[str, Any], weights: dict[str, torch.Tensor]) -> N
         return
 
     def layers(network: str) -> list[dict[str, torch.Tensor]]:
-        """Taken out of `weights`, where they are named like `mlp_extractor.policy_net.2.weight`."""
+        """Remove a network's layers from `weights`, where they are named like `mlp_extractor.policy_net.2.weight`."""
         names = [name for name in weights if name.startswith(f"mlp_extractor.{network}.") and name.endswith(".weight")]
         names.sort(key=lambda name: int(name.split(".")[2]))
         prefixes = [name.removesuffix("weight") for name in names]
@@ -103,7 +104,7 @@ def _modernize(arguments: dict[str, Any], weights: dict[str, torch.Tensor]) -> N
 
 
 def _share_extractor(policy: BasePolicy, weights: dict[str, torch.Tensor]) -> None:
-    """SB3 before 1.7 saved a shared features extractor under one name, where it now has three."""
+    """SB3 before 1.7 saved a shared features extractor under one name, where later versions have three."""
     for name in policy.state_dict():
         role, _, shared_name = name.partition("_")
         if role in ("pi", "vf") and shared_name.startswith("features_extractor.") and shared_name in weights:

@@ -1,4 +1,4 @@
-"""The RL Zoo's own wrappers, for `env.wrappers`. Their dotted names are part of cache keys, so they stay here."""
+"""Our versions of the RL Zoo's wrappers, for `env.wrappers`. Cache keys hold their dotted names: do not move them."""
 
 from collections.abc import Sequence
 from typing import Any, SupportsFloat
@@ -37,7 +37,7 @@ class FrameSkip(gym.Wrapper):
 
 
 class YAMLCompatResizeObservation(gym.wrappers.ResizeObservation):
-    """Gymnasium's insists on a tuple, and a config holds lists."""
+    """Gymnasium's ResizeObservation, which insists on a tuple, for the lists that a config holds."""
 
     def __init__(self, env: gym.Env, shape: Sequence[int]) -> None:
         height, width = shape
@@ -45,6 +45,8 @@ class YAMLCompatResizeObservation(gym.wrappers.ResizeObservation):
 
 
 class MaskVelocityWrapper(gym.ObservationWrapper):
+    """Sets the `hidden` components to zero, as the Zoo's `NoVel` environments do."""
+
     def __init__(self, env: gym.Env, hidden: list[int]) -> None:
         super().__init__(env)
         self._mask = Mask(hidden)
@@ -54,7 +56,7 @@ class MaskVelocityWrapper(gym.ObservationWrapper):
 
 
 class HistoryWrapper(gym.Wrapper):
-    """The last states, then the last actions. In a Dict, they take the place of the entry `observation`."""
+    """Shows the last states and then the last actions. In a Dict, they replace the entry `observation`."""
 
     def __init__(self, env: gym.Env, horizon: int = 2) -> None:
         super().__init__(env)

@@ -1,4 +1,7 @@
-"""What to do about each wrapper that a saved agent's Zoo config names. Only known ones are ever imported."""
+"""Decides what becomes of each wrapper that a saved agent's Zoo config names.
+
+A wrapper goes inside the agent, is left out, or goes around the simulator. An unknown one is never imported untrusted.
+"""
 
 from gr_runner.agents.importing.layouts import ModelFiles
 from gr_runner.agents.zoo.values import (
@@ -14,14 +17,15 @@ from gr_runner.storage.trust.gate import Gate, UntrustedCodeError
 from gr_runner.storage.trust.stored_folder import StoredFolder
 from gr_runner.types import Json
 
-POLICY_SIDE = ("TimeFeatureWrapper", "HistoryWrapper", "HistoryWrapperObsDict", "FlattenObservation")
-"""Rebuilt inside the agent, so that the dataset keeps raw states."""
+_INSIDE_THE_AGENT = ("TimeFeatureWrapper", "HistoryWrapper", "HistoryWrapperObsDict", "FlattenObservation")
+"""`agent_inputs` rebuilds these as the agent's preprocessing, so that the dataset keeps raw states."""
 
 _TRAINING_ONLY = (
     *("Monitor", "DoneOnSuccessWrapper", "TruncatedOnSuccessWrapper", "DelayedRewardWrapper", "ActionNoiseWrapper"),
     *("ClipAction", "RecordEpisodeStatistics"),
 )
-_NOT_FOR_REWARDS = {"AtariWrapper": {"clip_reward": False, "terminal_on_life_loss": False}}
+_EVALUATION_ARGUMENTS = {"AtariWrapper": {"clip_reward": False, "terminal_on_life_loss": False}}
+"""With these, an episode is a whole game, and its return is the true score."""
 
 
 def hides_velocity(files: ModelFiles) -> list[int]:
@@ -30,13 +34,14 @@ def hides_velocity(files: ModelFiles) -> list[int]:
 
 
 def env_kwargs(files: ModelFiles) -> Json:
+    """The simulator's arguments in the training, apart from those for rendering."""
     kwargs = zoo_mapping(files.zoo_config.get("env_kwargs"), "env_kwargs")
     kwargs = kwargs | zoo_mapping(files.zoo_args.get("env_kwargs"), "env_kwargs")
     return {name: value for name, value in kwargs.items() if name not in ("render", "render_mode")}
 
 
 def env_changes(files: ModelFiles, own_wrappers: list[str | Json], trusted: bool) -> tuple[Json, list[Json]]:
-    """The `env_kwargs` of the training, and the wrappers that must go around the simulator itself."""
+    """The training's `env_kwargs`, and the wrappers to put around the simulator besides the user's `own_wrappers`."""
     config, where = files.zoo_config, files.weights.parent
     if config.get("vec_env_wrapper"):
         raise ModelError(
@@ -47,10 +52,10 @@ def env_changes(files: ModelFiles, own_wrappers: list[str | Json], trusted: bool
         name = short_name(dotted)
         if name == "FrameSkip" and remembers:
             raise ModelError(
-                f"{where}: its config has a time feature or history of skipped frames, which no agent sees."
+                f"{where}: its config has a time feature or a history inside FrameSkip, which is not supported."
             )
-        remembers = remembers or (name in POLICY_SIDE and name != "FlattenObservation")
-        if name in (*POLICY_SIDE, *_TRAINING_ONLY, *given):
+        remembers = remembers or (name in _INSIDE_THE_AGENT and name != "FlattenObservation")
+        if name in (*_INSIDE_THE_AGENT, *_TRAINING_ONLY, *given):
             continue
         if name not in KNOWN_WRAPPERS and not trusted:
             raise ModelError(
@@ -60,7 +65,7 @@ def env_changes(files: ModelFiles, own_wrappers: list[str | Json], trusted: bool
         target = KNOWN_WRAPPERS.get(name, dotted)
         if name == "ResizeObservation" and isinstance(arguments.get("shape"), int):  # As the old gym took it.
             target, arguments = "gymnasium.wrappers.ResizeObservation", {"shape": (arguments["shape"],) * 2}
-        wrappers.append({**arguments, **_NOT_FOR_REWARDS.get(name, {}), "_target_": target})
+        wrappers.append({**arguments, **_EVALUATION_ARGUMENTS.get(name, {}), "_target_": target})
     kwargs = env_kwargs(files)
     if not trusted:
         try:

@@ -1,4 +1,4 @@
-"""An entry of an RL Zoo hyperparameter file, as config keys."""
+"""Translates one entry of an RL Zoo hyperparameter file into our config keys."""
 
 from gr_runner.agents.zoo.values import (
     KNOWN_WRAPPERS,
@@ -13,7 +13,7 @@ from gr_runner.config.literals import brief, is_number, parse_literal
 from gr_runner.errors import ConfigError
 from gr_runner.types import Json
 
-WHEN_OMITTED: Json = {
+ZOO_DEFAULTS: Json = {
     "train.n_envs": 1,
     "train.frame_stack": 1,
     "train.time_feature": False,
@@ -24,7 +24,7 @@ WHEN_OMITTED: Json = {
     "train.her.strategy": None,
     "train.her.n_sampled_goal": 4,
 }
-"""What the Zoo and SB3 do about each of our keys that an entry could set, and does not."""
+"""The values that our keys need, to train as the Zoo does where an entry leaves a setting out."""
 
 _RENAMED = {"n_envs": "train.n_envs", "frame_stack": "train.frame_stack"}
 _NORMALIZE_KEYS = {
@@ -46,13 +46,14 @@ _UNSUPPORTED = {
 
 
 def translate(entry: object, own_wrappers: list[object]) -> Json:
-    """The keys that the entry sets. `own_wrappers` are those of `env.wrappers`."""
+    """The dotted keys that the entry sets, with their values. `own_wrappers` are the user's `env.wrappers`."""
     require_plain(entry, "the entry")
     rest = dict(zoo_mapping(entry, "the entry"))
     for name, reason in _UNSUPPORTED.items():
         if rest.pop(name, None):
             raise ConfigError(f"{name} {reason}.")
-    rest.pop("monitor_kwargs", None)  # What the Zoo's Monitor logs.
+    rest.pop("monitor_kwargs", None)  # This only affects the Zoo's logging.
+    # Each of these helpers removes the settings that it translates from `rest`.
     values = _normalization(rest) | _replay_buffer(rest) | _noise(rest)
     values |= _wrappers(rest.pop("env_wrapper", None), own_wrappers)
     for name, value in zoo_mapping(rest.pop("env_kwargs", None), "env_kwargs").items():
@@ -80,7 +81,7 @@ def _normalization(rest: Json) -> Json:
     if "normalize" not in rest:
         return {}
     settings = zoo_normalization(rest.pop("normalize"))
-    # Rewards are scaled with the algorithm's gamma, here and wherever the entry names one.
+    # Rewards are always scaled with the algorithm's gamma. The Zoo does so too, if the entry sets that gamma.
     fixed = {**_NORMALIZE_DEFAULTS, "gamma": settings.get("gamma") if "gamma" in rest else _SB3_GAMMA}
     for name, value in settings.items():
         if name not in _NORMALIZE_KEYS and (name not in fixed or value != fixed[name]):
@@ -94,7 +95,7 @@ def _replay_buffer(rest: Json) -> Json:
         raise ConfigError(f"replay_buffer_class {brief(buffer_class)} is not supported. Remove it from the entry.")
     values: Json = {"train.her.strategy": "future"} if buffer_class else {}
     for name, value in zoo_mapping(rest.pop("replay_buffer_kwargs", None), "replay_buffer_kwargs").items():
-        # SB3 cannot save memory and handle time limits at once. We can.
+        # SB3 needs this switched off for optimize_memory_usage. Our replay buffer does not.
         needless = name == "handle_timeout_termination" and (value is True or rest.get("optimize_memory_usage"))
         if name in _HER_KEYS and buffer_class:
             values[_HER_KEYS[name]] = value.lower() if isinstance(value, str) else value
@@ -113,11 +114,11 @@ def _noise(rest: Json) -> Json:
 
 
 def _wrappers(value: object, own: list[object]) -> Json:
-    """A wrapper of the same name in `env.wrappers` stands for the entry's. The others there go inside the entry's."""
+    """The user's own wrappers go innermost, except that one with the name of a wrapper in the entry replaces it."""
     named = [(dotted, arguments) for dotted, arguments in zoo_wrappers(value) if short_name(dotted) not in _FOR_LOGGING]
     own_by_name, values = {listed_name(wrapper): wrapper for wrapper in own}, {}
     if named and short_name(named[-1][0]) == "TimeFeatureWrapper" and not named[-1][1]:
-        named.pop()  # The outermost, so it can go inside the agent, and the dataset keeps raw states.
+        named.pop()  # As the outermost wrapper it can go inside the agent, so that the dataset keeps raw states.
         values["train.time_feature"] = "TimeFeatureWrapper" not in own_by_name
     if not named:
         return values
@@ -127,7 +128,7 @@ def _wrappers(value: object, own: list[object]) -> Json:
         chosen = own_by_name.get(name) or KNOWN_WRAPPERS.get(name)
         if chosen is None:
             raise ConfigError(
-                f"the wrapper {dotted} is none that we know, and a Zoo file imports nothing. "
+                f"the wrapper {dotted} is unknown, and no class is imported because a Zoo file names it. "
                 f"List it yourself, as in env.wrappers=[{dotted}]."
             )
         wrappers.append({**arguments, **(chosen if isinstance(chosen, dict) else {"_target_": chosen})})

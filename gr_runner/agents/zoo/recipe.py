@@ -1,4 +1,4 @@
-"""`train.zoo_recipe`: finding the entry of an RL Zoo hyperparameter file, and putting it in the place of our recipe."""
+"""Applies `train.zoo_recipe`: finds the entry of an RL Zoo hyperparameter file, and uses it in place of our recipe."""
 
 import contextlib
 import importlib
@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from gr_runner.agents.zoo.entry import WHEN_OMITTED, translate
+from gr_runner.agents.zoo.entry import ZOO_DEFAULTS, translate
 from gr_runner.agents.zoo.values import VELOCITY_MASK, hidden_velocities
 from gr_runner.agents.zoo.yaml_file import read_zoo_yaml
 from gr_runner.config.overrides import GROUPS, key_of, parsed_override
@@ -29,9 +29,10 @@ def typed_leaves(overrides: Sequence[str]) -> set[str]:
 
 
 def apply(values: Json, overrides: Sequence[str], stated: set[str]) -> None:
-    """Puts the entry into a config that was composed without our recipe.
+    """Put the entry into `values`, a config that was composed without our recipe.
 
-    What the `overrides` set wins over the entry, and the `stated` keys, such as an experiment's, over its silence.
+    The command line's `overrides` win over the entry. The entry wins over the other `stated` keys, such as those of an
+    experiment file, and those win over the Zoo's defaults.
     """
     path, name, entry = _find_entry(values["train"]["zoo_recipe"], values["env"].get("id"))
     _check_algorithm(path, values["algorithm"].get("name"), stated)
@@ -46,7 +47,7 @@ def apply(values: Json, overrides: Sequence[str], stated: set[str]) -> None:
     leaves = typed_leaves(overrides)
     typed, stated = leaves | set(map(key_of, overrides)), stated | leaves
     _remove_our_noise(values["algorithm"], stated, keeps_type=f"{_NOISE}.type" in given)
-    omitted = {key: value for key, value in WHEN_OMITTED.items() if key not in stated}
+    omitted = {key: value for key, value in ZOO_DEFAULTS.items() if key not in stated}
     for key, value in (omitted | given).items():
         if key == "env.wrappers" or (key not in typed and not any(key.startswith(f"{leaf}.") for leaf in leaves)):
             _put(values, key, value, [leaf for leaf in leaves if leaf.startswith(f"{key}.")])
@@ -54,7 +55,7 @@ def apply(values: Json, overrides: Sequence[str], stated: set[str]) -> None:
 
 
 def _put(values: Json, key: str, value: object, typed_below: Iterable[str]) -> None:
-    """Sets a key, but for the parts of it that were typed."""
+    """Set a dotted key, but keep the values of the keys below it that the user typed."""
     present = flatten(values)
     kept = {leaf: present[leaf] for leaf in typed_below if leaf in present}
     for leaf, content in {key: value, **kept}.items():
@@ -68,7 +69,7 @@ def _put(values: Json, key: str, value: object, typed_below: Iterable[str]) -> N
 
 
 def _remove_our_noise(algorithm: Json, stated: set[str], keeps_type: bool) -> None:
-    """Our files for td3 and ddpg add clipped noise, and SB3 adds none."""
+    """Drop the action noise that our configs of td3 and ddpg add and the Zoo does not, unless the user stated it."""
     params = algorithm.get("params")
     if isinstance(params, dict) and isinstance(noise := params.get("action_noise"), dict):
         params["action_noise"] = {name: value for name, value in noise.items() if f"{_NOISE}.{name}" in stated}
@@ -86,6 +87,7 @@ def _hide_velocities(env: Json) -> None:
 
 
 def _label(values: Json, name: str) -> str:
+    """How the run names its recipe to the user."""
     label = f"RL Zoo file {Path(values['train']['zoo_recipe']).name}"
     if name in ("atari", "default") and not label.endswith(f":{name}"):
         label += f":{name}"
@@ -125,7 +127,7 @@ def _find_entry(reference: str, env_id: str | None) -> tuple[Path, str, object]:
 
 
 def _entry_for(env_id: str, entries: Json, path: Path) -> str:
-    """The id's own, or else `atari` for an Atari game, or else `default`."""
+    """The entry named after the environment, or else `atari` for an Atari game, or else `default`."""
     bare_id = env_id.rpartition(":")[2]
     for name in (env_id, bare_id):
         if name in entries:

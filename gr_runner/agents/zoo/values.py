@@ -1,4 +1,4 @@
-"""Values as the RL Zoo writes them, in hyperparameter files and in the configs of saved agents."""
+"""Reads values as the RL Zoo writes them, in hyperparameter files and in the configs of saved agents."""
 
 from gr_runner.config.literals import brief, is_number, parse_literal
 from gr_runner.errors import ConfigError
@@ -20,7 +20,7 @@ KNOWN_WRAPPERS = {
     "HistoryWrapper": f"{_OURS}.HistoryWrapper",
     "HistoryWrapperObsDict": f"{_OURS}.HistoryWrapper",
 }
-"""The class that stands for each, whichever module a file names: modules have moved, and are never imported."""
+"""The class to use for each wrapper's name. The module in a file is ignored: it may have moved, or be unsafe."""
 
 VELOCITY_MASK = f"{_OURS}.MaskVelocityWrapper"
 _VELOCITIES = {"CartPole": [1, 3], "MountainCar": [1], "Pendulum": [2], "LunarLander": [2, 3, 5]}
@@ -38,12 +38,12 @@ def short_name(dotted: str) -> str:
 
 
 def listed_name(wrapper: object) -> str:
-    """Of an entry of `env.wrappers`."""
+    """The class name of an entry of `env.wrappers`."""
     return short_name(str(wrapper.get("_target_") if isinstance(wrapper, dict) else wrapper))
 
 
 def require_plain(value: object, key: str, depth: int = 0) -> None:
-    """YAML also has dates, sets and binary data, which no config can hold."""
+    """Refuse YAML's dates, sets and binary data, which a config cannot hold."""
     if isinstance(value, dict | list) and depth < _MAX_DEPTH:
         for item in (*value, *value.values()) if isinstance(value, dict) else value:
             require_plain(item, key, depth + 1)
@@ -52,6 +52,7 @@ def require_plain(value: object, key: str, depth: int = 0) -> None:
 
 
 def zoo_mapping(value: object, key: str) -> Json:
+    """Read a mapping, which the Zoo may also write as text such as `dict(a=1)`."""
     parsed = parse_literal(value, key) if isinstance(value, str) else value or {}
     if not isinstance(parsed, dict) or not all(isinstance(name, str) for name in parsed):
         raise ConfigError(f"{key}={brief(value)}: should be a mapping of names to values, or dict(...).")
@@ -59,7 +60,7 @@ def zoo_mapping(value: object, key: str) -> Json:
 
 
 def zoo_normalization(value: object) -> Json:
-    """`normalize` is a boolean, a mapping, or either of them as text."""
+    """The arguments of VecNormalize for the Zoo's `normalize`: a boolean, a mapping, or either of them as text."""
     parsed = parse_literal(value, "normalize") if isinstance(value, str) else value
     if isinstance(parsed, dict):
         return {"norm_obs": True, "norm_reward": True, **zoo_mapping(parsed, "normalize")}
