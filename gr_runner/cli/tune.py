@@ -10,7 +10,7 @@ from gr_runner.agents.training import distributed
 from gr_runner.config.composer import Composer
 from gr_runner.errors import ConfigError, UserError, shortened
 from gr_runner.experiments.printing import print_mlflow_hint, short_path
-from gr_runner.experiments.tuning.search import Options, Search, SearchResult
+from gr_runner.experiments.tuning.search import Search, SearchOptions, SearchResult
 from gr_runner.experiments.tuning.space import as_overrides
 from gr_runner.experiments.tuning.trial import Trial, read_trials
 from gr_runner.tools import console
@@ -27,12 +27,12 @@ def tune(arguments: argparse.Namespace) -> int:
             raise ConfigError(f"--{name} {given}: give a number from {least} to {most:,}.")
     if distributed.process_count() > 1:
         raise ConfigError("torchrun trains one agent over several processes. For a search, use --workers N instead.")
-    options = Options(arguments.seeds, arguments.metric, arguments.direction, not arguments.no_pruning)
+    options = SearchOptions(arguments.seeds, arguments.metric, arguments.direction, not arguments.no_pruning)
     composer = Composer.of(arguments.config_dir, arguments.trust_code)
     search = Search(composer, [*arguments.overrides, *arguments.further], options)
     for warning in search.warnings:
         console.warn(warning)
-    repeats = search.repeated_paths()
+    repeats = search.path_overlap()
     ended = sum(trial.state != "pending" for trial in read_trials(search.directory))
     console.say(f"Searching {', '.join(search.space.typed)}\nfor {search.objective}, on {search.configs}.")
     if repeats and repeats.repeated:

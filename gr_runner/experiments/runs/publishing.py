@@ -91,7 +91,7 @@ def _model_files(model: Json, directory: Path) -> dict[Path, Path]:
     """The model's files, each with its subfolder within the model. Empty if they have changed since the run."""
     with contextlib.suppress(UserError, OSError):
         if paths := [Path(path) for path in model.get("files") or filter(os.path.isfile, [model["path"]])]:
-            found = ModelFiles(paths[0], paths[1] if paths[1:] else None, companions=tuple(paths[2:]))
+            found = ModelFiles(paths[0], paths[1] if paths[1:] else None, zoo_files=tuple(paths[2:]))
             return dict.fromkeys(paths, Path()) if found.key == model["key"] else {}
     # A cache entry may have moved along with the run.
     for place in (Path(model["path"]), *(parent / "models" / model["key"] for parent in directory.parents)):

@@ -1,112 +1,64 @@
-"""Refusing a search that cannot work, from the plans of a few of its combinations."""
+"""Refuses a search that cannot work before any trial runs, by planning a few random combinations of its values."""
 
-from collections.abc import Iterator
-
-from optuna.distributions import BaseDistribution, FloatDistribution
-
-from gr_runner.config.sections import flatten
 from gr_runner.errors import ConfigError, UserError
 from gr_runner.experiments.runs.checks.typed_keys import TypedKeys
 from gr_runner.experiments.runs.plan import Plan, make_plan
-from gr_runner.experiments.tuning.space import Space, Value, Values, is_under
+from gr_runner.experiments.tuning.space import Params, SearchSpace, is_under
 from gr_runner.experiments.tuning.study import suggest
 from gr_runner.experiments.tuning.trial import Trial
-from gr_runner.experiments.tuning.trial_configs import Exam
+from gr_runner.experiments.tuning.trial_configs import TrialConfigs
 
-_PROBES = 16
-_WEIGHTLESS = ("train.checkpoint_seconds", "train.vec_env")
+_COMBINATIONS_PLANNED = 16
 
 
-def checked(space: Space, exam: Exam) -> tuple[Exam, Values, Plan]:
-    """Returns the exam, settled, and the values and the plan of one trial that can run.
+def check_search(space: SearchSpace, configs: TrialConfigs) -> tuple[TrialConfigs, Params, Plan]:
+    """Raise ConfigError if no combination can run, or if a key has no effect in any that can.
 
-    One combination that is refused only fails its trial. A key need only act in some.
+    Returns the `configs` with the trials' source of episodes settled, and the values and plan of one runnable trial.
     """
-    first: tuple[Values, Plan] | None = None
-    refusals: list[UserError] = []
-    idle: dict[str, str] | None = None
-    unproven = dict.fromkeys(space.distributions, "in any combination that can run")
-    for values in _probes(space):
+    drawn: list[Trial] = []
+    first: tuple[Params, Plan] | None = None
+    always_idle: dict[str, str] = {}
+    while len(drawn) < _COMBINATIONS_PLANNED and (params := suggest(space, [], drawn, seed=len(drawn))):
+        drawn.append(Trial(len(drawn), params))
         try:
-            exam = exam if first else exam.apart_from(exam.ordinary_job(values))
-            plan = make_plan(exam.job(values))
+            configs = configs if first else configs.without_scored_data(configs.later_job(params))
+            plan = make_plan(configs.job(params))
         except UserError as error:
-            refusals.append(error)
-            if first is None and _is_hopeless(space, error):
-                break
+            refusal = error
             continue
-        first, reasons = first or (values, plan), _idle_keys(space, plan)
-        idle = reasons if idle is None else {key: reason for key, reason in idle.items() if key in reasons}
-        for key in list(unproven):
-            if reason := next((reason for name, reason in reasons.items() if is_under(name, [key])), None):
-                unproven[key] = reason
-            elif not _is_switched_off(key, plan):
-                del unproven[key]
-        if not unproven and not idle:
+        idle = _idle_keys(space, plan)
+        always_idle = {key: reason for key, reason in idle.items() if first is None or key in always_idle}
+        first = first or (params, plan)
+        if not always_idle:
             break
     if first is None:
-        raise ConfigError(f"{refusals[-1]}{_hint(space, str(refusals[-1]))}")
-    for key, reason in {**(idle or {}), **unproven}.items():
+        advice = "\nTo draw whole numbers, write int(interval(LOW,HIGH))." if "whole number" in str(refusal) else ""
+        raise ConfigError(f"{refusal}{advice}")
+    for key, reason in always_idle.items():
         raise ConfigError(f"{key} has no effect {reason}, or leave the key out.")
-    return exam, *first
+    return configs, *first
 
 
-def can_run_defaults(exam: Exam) -> bool:
-    """They cannot where the search is for an algorithm that fits, or for a recognizer."""
+def can_run_defaults(configs: TrialConfigs) -> bool:
+    """False where the search itself is to choose a recognizer, or an algorithm that fits the environment."""
     try:
-        job = exam.job({})
+        job = configs.job({})
         make_plan(job)
     except UserError:
         return False
-    return exam.keeps_failures or job.values["recognizer"]["name"] != "none"
+    return configs.single_attempt or job.values["recognizer"]["name"] != "none"
 
 
-def _probes(space: Space) -> Iterator[Values]:
-    """The same for every seed."""
-    drawn: list[Trial] = []
-    for number in range(_PROBES):
-        if (values := suggest(space, [], drawn, number)) is None:
-            return
-        drawn.append(Trial(number, values))
-        yield {key: _fractional(value, space.distributions[key]) for key, value in values.items()}
-
-
-def _fractional(value: Value, distribution: BaseDistribution) -> Value:
-    """A real number that happens to be whole would pass for a key that takes no others."""
-    if not isinstance(distribution, FloatDistribution) or not float(value).is_integer():
-        return value
-    shift = min(distribution.high - distribution.low, 1) / 4
-    return float(value) + (shift if float(value) + shift <= distribution.high else -shift)
-
-
-def _is_hopeless(space: Space, refusal: UserError) -> bool:
-    """An unknown key stays unknown, unless a searched option brings it."""
-    is_unknown = str(refusal).startswith("Unknown key") and all("." in key for key in space.distributions)
-    return is_unknown or bool(_hint(space, str(refusal)))
-
-
-def _idle_keys(space: Space, plan: Plan) -> dict[str, str]:
+def _idle_keys(space: SearchSpace, plan: Plan) -> dict[str, str]:
+    """For each key that has no effect in this plan, the words that follow "KEY has no effect"."""
     reasons = dict(TypedKeys().add(plan).reasons)
     trains = plan.agents is not None and not plan.agents.loaded
     for key in space.distributions:
-        if space.is_of_the_agent and not trains and key != "rollout.guidance":
+        if space.tunes_agent and not trains and key != "rollout.guidance":
             reasons[key] = "where no agent is trained. Use actor=agent with no model.path"
-        elif key in _WEIGHTLESS:
-            reasons[key] = "on what is learned. Give it one value"
         elif is_under(key, ["recognizer.agent"]) and not plan.recognizer_specs:
             reasons[key] = "where the recognizer trains no agents. Choose one that does"
-        elif not space.is_of_the_agent and plan.recognition is None:
+        elif not space.tunes_agent and plan.recognition is None:
             reasons[key] = "without a recognizer. Add one, as in recognizer=bayes"
     return reasons
-
-
-def _is_switched_off(key: str, plan: Plan) -> bool:
-    """A run does not call such a key idle, though its other values might be."""
-    return is_under(key, ["train", "curiosity", "recognizer.agent.train"]) and not flatten(plan.job.values).get(key, 1)
-
-
-def _hint(space: Space, refusal: str) -> str:
-    for key, distribution in space.distributions.items():
-        if isinstance(distribution, FloatDistribution) and key in refusal and "whole number" in refusal:
-            return f"\nTo draw whole numbers, write '{key}=int({space.typed[key]})'."
-    return ""

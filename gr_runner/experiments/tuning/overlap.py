@@ -1,7 +1,7 @@
-"""Whether the episodes that a search is judged on are really new.
+"""Counts the trials' episodes that a later run will play too.
 
 Trials have seeds of their own. But where little is random, as with a deterministic actor or on a small grid, another
-seed gives the same paths, and a recognizer would be tuned on the very episodes that a later run scores.
+seed gives the same paths, and a recognizer would be tuned on the very episodes that it is later scored on.
 """
 
 import hashlib
@@ -19,7 +19,7 @@ from gr_runner.types import state_matrix
 
 
 @dataclass(frozen=True)
-class RepeatedPaths:
+class PathOverlap:
     repeated: int
     """How many of the trials' episodes take a path that the later run takes too."""
     episodes: int
@@ -28,18 +28,18 @@ class RepeatedPaths:
         return f"{self.repeated:,} of the trials' {self.episodes:,} episodes take a path that the later run scores too"
 
 
-def count_repeated_paths(trials: Sequence[Plan], later: Plan) -> RepeatedPaths:
-    """Refuses the search if nothing is new. `trials` has the plan of one trial for each of the search's seeds."""
+def measure_overlap(trials: Sequence[Plan], later: Plan) -> PathOverlap:
+    """Raises ConfigError if no episode is new. `trials` has the plans of one trial, one for each seed."""
     scored = set(_paths(later))
     paths = [path for plan in trials for path in _paths(plan)]
-    count = RepeatedPaths(sum(path in scored for path in paths), len(paths))
+    overlap = PathOverlap(sum(path in scored for path in paths), len(paths))
     observe = later.settings.observe
-    if count.repeated == count.episodes and not (observe.sensor_noise or observe.outliers):
+    if overlap.repeated == overlap.episodes and not (observe.sensor_noise or observe.outliers):
         raise ConfigError(
-            f"Other seeds give no new episodes here: {count}, so the search would tune on the test. Let the episodes "
+            f"Other seeds give no new episodes here: {overlap}, so the search would tune on the test. Let the episodes "
             "vary, as with noise=epsilon or env.starts=random, or tune on other goals (env.goals or env.task)."
         )
-    return count
+    return overlap
 
 
 def has_untrained_actor(plan: Plan) -> bool:

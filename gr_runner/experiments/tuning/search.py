@@ -1,8 +1,7 @@
-"""A search: checked first, then trials under one MLflow run, until there are enough."""
+"""A search: it is checked first, and then runs trials under one parent run in MLflow until enough have ended."""
 
 import contextlib
 import dataclasses
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,19 +15,19 @@ from gr_runner.errors import ConfigError, Killed, describe
 from gr_runner.experiments.runs.plan import Plan, make_plan
 from gr_runner.experiments.runs.process import sigterm_raises
 from gr_runner.experiments.tuning.best_file import require_unedited, write_best
-from gr_runner.experiments.tuning.checks import can_run_defaults, checked
+from gr_runner.experiments.tuning.checks import can_run_defaults, check_search
 from gr_runner.experiments.tuning.objective import Objective
-from gr_runner.experiments.tuning.overlap import RepeatedPaths, count_repeated_paths, has_untrained_actor
-from gr_runner.experiments.tuning.space import Space, as_overrides
+from gr_runner.experiments.tuning.overlap import PathOverlap, has_untrained_actor, measure_overlap
+from gr_runner.experiments.tuning.space import SearchSpace
 from gr_runner.experiments.tuning.study import suggest
 from gr_runner.experiments.tuning.trial import FORMAT_VERSION, Trial, read_trials
-from gr_runner.experiments.tuning.trial_configs import Exam
-from gr_runner.experiments.tuning.trial_runner import VALUE_METRIC, Judge
+from gr_runner.experiments.tuning.trial_configs import TrialConfigs
+from gr_runner.experiments.tuning.trial_runner import TrialRunner
 from gr_runner.experiments.tuning.workers import Workers
 from gr_runner.storage.layout import SEARCH_LOCK_FILE, SEARCHES_FOLDER
 from gr_runner.storage.record import config_digest
 from gr_runner.storage.summary import SUMMARY_FILE, Summary
-from gr_runner.storage.tracking.mlflow_run import ORIGIN_TAG, MlflowRun, verbatim
+from gr_runner.storage.tracking.mlflow_run import ORIGIN_TAG, MlflowRun
 from gr_runner.storage.tracking.tracker import Tracker
 from gr_runner.tools import console, seeding
 from gr_runner.tools.files import json_digest, read_versioned_json, require_writable, sole_use, write_json
@@ -36,12 +35,14 @@ from gr_runner.tools.secrets import masked, masked_values
 
 SEARCH_FILE = "search.json"
 _NAME_DIGITS = 8
-_SEEDS_FOR_AGENTS = 3  # On one, the winner is apt to be a lucky run of values that often collapse.
-_DIED_TWICE = "Its process died twice without a word: a crash, SIGKILL, or out of memory."
+_SEEDS_FOR_AGENTS = 3  # With one seed, the winner is often a lucky run of values that usually fail.
+_DIED_TWICE = "Its process died twice with no error message, from a crash, SIGKILL or a lack of memory."
 
 
 @dataclass(frozen=True)
-class Options:
+class SearchOptions:
+    """The flags of `gr-runner tune` that change the value of a trial."""
+
     seeds: int | None = None
     metric: str | None = None
     direction: str | None = None
@@ -52,25 +53,27 @@ class Options:
 class SearchResult:
     trials: list[Trial]
     ranked: list[Trial]
+    """The finished trials, the best first."""
     run_id: str
     overrides: list[str] | None
-    """Of the command that uses the best file, if there is such a command."""
+    """The overrides of the command that uses the file of best values, if there is such a command."""
 
 
 class Search:
-    def __init__(self, composer: Composer, overrides: Sequence[str], options: Options) -> None:
-        self.space = space = Space.read(composer, overrides)
+    """A checked search. The same arguments give the same folder, so that a later command continues it."""
+
+    def __init__(self, composer: Composer, overrides: Sequence[str], options: SearchOptions) -> None:
+        self.space = space = SearchSpace.read(composer, overrides)
         config = composer.compose_typed(space.fixed)
         if config.hydra.mode == RunMode.MULTIRUN:
             raise ConfigError("This experiment is a sweep, and a search is of one job. Type that job's overrides.")
         with explained():
             seed, self.dry_run = validate(StatedSeed, {"seed": config.seed}).seed, config.dry_run is True
-        judges_episodes = space.is_of_the_agent and not (options.metric or "").startswith("recognition/")
-        repeats = options.seeds or (_SEEDS_FOR_AGENTS if space.is_of_the_agent else 1)
-        self.configs, self._valid_values, plan = checked(
-            space, Exam(composer, space.fixed, seed, repeats, judges_episodes)
-        )
-        objective = Objective.of(plan, space.is_of_the_agent, options.metric, options.direction)
+        single_attempt = space.tunes_agent and not (options.metric or "").startswith("recognition/")
+        seeds = options.seeds or (_SEEDS_FOR_AGENTS if space.tunes_agent else 1)
+        configs = TrialConfigs(composer, space.fixed, seed, seeds, single_attempt)
+        self.configs, self._valid_values, plan = check_search(space, configs)
+        objective = Objective.of(plan, space.tunes_agent, options.metric, options.direction)
         self.objective = dataclasses.replace(objective, may_prune=objective.may_prune and options.prunes)
         self.store, self._settings, self.warnings = plan.store, plan.settings, plan.warnings
 
@@ -82,14 +85,14 @@ class Search:
         self._refuse_outdated_trials(plan)
 
     def _identify(self, plan: Plan) -> str:
-        """By all that decides a trial's value, so that trials from before an edit are never mixed with later ones."""
+        """A digest of all that decides a trial's value, so that trials from before and after an edit never mix."""
         models = [*plan.actor_keys, *(spec.key for spec in plan.recognizer_specs)]
         inputs = [config_digest(plan.job.values), models, plan.identity.given]
-        space = {key: repr(values) for key, values in (self.space.distributions | self.space.ranges).items()}
-        return json_digest([inputs, space, self.configs.repeats, dataclasses.asdict(self.objective)])
+        space = {key: repr(values) for key, values in self.space.distributions.items()}
+        return json_digest([inputs, space, self.configs.seeds, dataclasses.asdict(self.objective)])
 
     def _refuse_outdated_trials(self, plan: Plan) -> None:
-        """Which files the user's code opens is known only once a trial has run, so those cannot name the search."""
+        """Check the files that the user's code opened. They are known only after a trial, so the digest lacks them."""
         for path in sorted(self.directory.glob(f"*/seed-*/{SUMMARY_FILE}")):
             made_by = Summary.read(path.parent).made_by
             if made_by and (changed := plan.identity.changed_files(made_by["opened"])):
@@ -98,38 +101,37 @@ class Search:
                     f"not be compared with those. Restore the file, or move {self.directory} away to start afresh."
                 )
 
-    def repeated_paths(self) -> RepeatedPaths | None:
-        """Refuses a recognizer's search whose episodes are all the later run's. A dry run trains no actor for this."""
-        if self.space.is_of_the_agent or self.configs.data.get("path"):
+    def path_overlap(self) -> PathOverlap | None:
+        """For a recognizer's search on new episodes. None for any other, and if a dry run would have to train."""
+        if self.space.tunes_agent or self.configs.data.get("path"):
             return None
-        later = make_plan(self.configs.ordinary_job(self._valid_values))
-        trials = [make_plan(self.configs.job(self._valid_values, repeat)) for repeat in range(self.configs.repeats)]
+        later = make_plan(self.configs.later_job(self._valid_values))
+        trials = [make_plan(self.configs.job(self._valid_values, repeat)) for repeat in range(self.configs.seeds)]
         if self.dry_run and any(map(has_untrained_actor, [later, *trials])):
             return None
-        return count_repeated_paths(trials, later)
+        return measure_overlap(trials, later)
 
     def execute(self, count: int, workers: int, on_end: Callable[[Trial], None]) -> SearchResult:
-        """Goes on until `count` trials have ended, with those of earlier commands."""
+        """Run trials until `count` have ended, counting those of earlier commands. `on_end` is shown each."""
         require_writable(self.directory, "output_root")
         require_writable(self.config_dir, "--config-dir")
         require_unedited(self.best_file)
         lock = sole_use(self.directory / SEARCH_LOCK_FILE, f"This search is running already, in {self.directory}.")
         with lock, sigterm_raises(), self._parent_run() as (run, tracker):
             # A composer sets its process up when it is first used, so workers get a new one.
-            exam = dataclasses.replace(
-                self.configs, composer=Composer.of(self.configs.composer.config_dir, self.configs.composer.trusts_code)
-            )
-            experiment = self._settings.tracking.experiment
-            judge = Judge(exam, self.objective, self.directory, self.store, experiment, run.run_id)
+            composer = Composer.of(self.configs.composer.config_dir, self.configs.composer.trusts_code)
+            configs = dataclasses.replace(self.configs, composer=composer)
+            runner = TrialRunner(configs, self.objective, self.directory, run.run_id)
             for trial in read_trials(self.directory):
                 _log(tracker, trial)  # MLflow may lack the last ones before a kill.
-            with contextlib.closing(Workers(workers, judge)) as pool:
+            with contextlib.closing(Workers(workers, runner)) as pool:
                 for trial in self._run_trials(pool, count):
                     _log(tracker, trial)
                     on_end(trial)
             return self._conclude(run, tracker)
 
     def _run_trials(self, pool: Workers, count: int) -> Iterator[Trial]:
+        """Keep the workers busy, and yield each trial as it ends. One whose worker dies gets a second try."""
         trials = {trial.number: trial for trial in read_trials(self.directory)}
         waiting = [number for number in range(count) if number not in trials or trials[number].state == "pending"]
         died: set[int] = set()
@@ -154,7 +156,7 @@ class Search:
             yield trial
 
     def _draw(self, number: int, trials: list[Trial]) -> Trial | None:
-        """None once every combination has been tried."""
+        """Choose and store the next trial's values. Returns None once every combination has been tried."""
         if number == 0 and can_run_defaults(self.configs):
             trial = Trial(number, {})
         else:
@@ -168,7 +170,7 @@ class Search:
 
     @contextlib.contextmanager
     def _parent_run(self) -> Iterator[tuple[MlflowRun, Tracker]]:
-        """The same one, however often the search is taken up again."""
+        """The search's run in MLflow, which is reopened when the search is continued."""
         self.store.check()
         path, tracking = self.directory / SEARCH_FILE, self._settings.tracking
         earlier = read_versioned_json(path, FORMAT_VERSION).get("mlflow_run_id") if path.is_file() else None
@@ -206,12 +208,10 @@ class Search:
         overrides = write_best(self.best_file, self.configs, best.values, remark)
         tracker.log_scalars({"tune/best": best.value or 0.0}, step=len(trials))
         tracker.log_file(self.best_file, "experiment")
-        values = "\n".join(as_overrides(best.values)) or "The defaults."
-        tracker.attempt(run, functools.partial(run.describe, f"{remark}\n\n{verbatim(values)}"))
         tracker.close("finished", None)
         return SearchResult(trials, ranked, run.run_id, overrides)
 
 
 def _log(tracker: Tracker, trial: Trial) -> None:
     if trial.value is not None:
-        tracker.log_scalars({VALUE_METRIC: trial.value}, step=trial.number)
+        tracker.log_scalars({"tune/value": trial.value}, step=trial.number)

@@ -1,4 +1,4 @@
-"""The searched keys and the values that each may take, read from Hydra's grammar."""
+"""The search space: Hydra's sweep overrides, such as `interval(0,1)` and `choice(a,b)`, as Optuna's distributions."""
 
 import itertools
 import math
@@ -14,38 +14,38 @@ from gr_runner.config.composer import Composer, explained
 from gr_runner.config.overrides import key_of
 from gr_runner.errors import ConfigError, did_you_mean
 
-Value = str | int | float
-"""A choice is kept as its text, since it may be a list or a mapping."""
-Values = dict[str, Value]
+Param = str | int | float
+"""The value of one searched key. A choice is kept as its text, since it may be a list or a mapping."""
+Params = dict[str, Param]
 
 AGENT_KEYS = ("algorithm", "train", "curiosity", "dynamics", "guidance", "rollout.guidance")
 RECOGNIZER_KEYS = ("recognizer", "assume.noise", "assume.sensor_noise", "assume.outliers", "assume.prior")
-_OF_THE_JUDGING = ("train.seed", "train.eval", "recognizer.seed")
+_UNSEARCHABLE = ("seed", "train.seed", "train.eval", "recognizer.seed")
 _EXAMPLE = "'algorithm.params.learning_rate=tag(log,interval(1e-4,1e-2))' or 'recognizer.voters=choice(10,30,100)'"
 _SIGNIFICANT_DIGITS = 4
-_LONGEST_RANGE = 100_000
+_MAX_CHOICES = 1000
 
 
 def is_under(key: str, sections: Sequence[str]) -> bool:
+    """Whether a dotted key is one of these sections, or lies in one."""
     return any(f"{key}.".startswith(f"{section}.") for section in sections)
 
 
-def as_overrides(values: Mapping[str, Value]) -> list[str]:
+def as_overrides(values: Mapping[str, Param]) -> list[str]:
     return [f"{key}={value}" for key, value in values.items()]
 
 
 @dataclass(frozen=True)
-class Space:
+class SearchSpace:
     fixed: list[str]
-    """The other overrides, as they were typed."""
+    """The overrides that are not searched, as they were typed."""
     typed: dict[str, str]
+    """What was typed for each searched key."""
     distributions: dict[str, BaseDistribution]
-    ranges: dict[str, list[float]]
-    """The values of each `range` of real numbers, exactly as a sweep has them. Optuna draws a place in the list."""
 
     @classmethod
-    def read(cls, composer: Composer, overrides: Sequence[str]) -> "Space":
-        fixed, typed, distributions, ranges = [], {}, {}, {}
+    def read(cls, composer: Composer, overrides: Sequence[str]) -> "SearchSpace":
+        fixed, typed, distributions = [], {}, {}
         for key, override in {key_of(override.strip()).strip(): override for override in overrides}.items():
             if key.startswith(("hydra.", "hydra/")):
                 raise ConfigError(f"{key} has no effect on a search. For trials side by side, use --workers N.")
@@ -53,17 +53,15 @@ class Space:
                 fixed.append(override)
             else:
                 _require_searchable(key)
-                if isinstance(distribution, list):
-                    ranges[key], distribution = distribution, IntDistribution(0, len(distribution) - 1)
                 typed[key], distributions[key] = override.partition("=")[2].strip(), distribution
         if not distributions:
             raise ConfigError(f"No key is searched. Give one some values to choose from, as in {_EXAMPLE}.")
         if len({is_under(key, AGENT_KEYS) for key in distributions}) > 1:
-            raise ConfigError("A search is of the agent's keys or of the recognizer's. Search one, and then the other.")
-        return cls(fixed, typed, distributions, ranges)
+            raise ConfigError("Tune either the agent's keys or the recognizer's. Search one, and then the other.")
+        return cls(fixed, typed, distributions)
 
     @property
-    def is_of_the_agent(self) -> bool:
+    def tunes_agent(self) -> bool:
         return is_under(next(iter(self.distributions)), AGENT_KEYS)
 
     @property
@@ -71,17 +69,9 @@ class Space:
         """The number of combinations, which is infinite with an interval of real numbers."""
         return math.prod(map(_size, self.distributions.values()))
 
-    def from_optuna(self, drawn: Mapping[str, Any]) -> Values:
-        """A number from an interval is rounded to as many digits as a person would type."""
-        return {
-            key: self.ranges[key][value] if key in self.ranges else _rounded(value, self.distributions[key])
-            for key, value in drawn.items()
-        }
-
-    def to_optuna(self, values: Values) -> Values:
-        return {
-            key: self.ranges[key].index(float(value)) if key in self.ranges else value for key, value in values.items()
-        }
+    def rounded(self, drawn: Mapping[str, Any]) -> Params:
+        """Round each number from an interval to about as many digits as a person would type."""
+        return {key: _rounded(value, self.distributions[key]) for key, value in drawn.items()}
 
 
 def _size(distribution: BaseDistribution) -> float:
@@ -92,7 +82,7 @@ def _size(distribution: BaseDistribution) -> float:
     return math.inf
 
 
-def _rounded(value: Value, distribution: BaseDistribution) -> Value:
+def _rounded(value: Param, distribution: BaseDistribution) -> Param:
     if not isinstance(distribution, FloatDistribution):
         return value
     low, high = distribution.low, distribution.high
@@ -101,7 +91,7 @@ def _rounded(value: Value, distribution: BaseDistribution) -> Value:
 
 
 def _require_searchable(key: str) -> None:
-    if is_under(key, (*_OF_THE_JUDGING, "seed")):
+    if is_under(key, _UNSEARCHABLE):
         raise ConfigError(f"{key} cannot be searched: it would pick a lucky draw. For more seeds, use --seeds N.")
     if not is_under(key, (*AGENT_KEYS, *RECOGNIZER_KEYS)):
         sections = [*AGENT_KEYS, *RECOGNIZER_KEYS]
@@ -112,8 +102,8 @@ def _require_searchable(key: str) -> None:
         )
 
 
-def _distribution(composer: Composer, key: str, override: str) -> BaseDistribution | list[float] | None:
-    """None for a single value, and the values themselves for a range of real numbers."""
+def _distribution(composer: Composer, key: str, override: str) -> BaseDistribution | None:
+    """None if the override gives a single value."""
     try:
         composer.rewrite([override])
         return None
@@ -129,11 +119,14 @@ def _distribution(composer: Composer, key: str, override: str) -> BaseDistributi
         return _interval(sweep, bool(tags), override)
     if tags:
         raise ConfigError(f"{override}: tag(log,...) takes an interval, such as tag(log,int(interval(1,9))).")
-    if isinstance(sweep, RangeSweep):
-        return _range(sweep, override)
-    choices = sorted(set(parsed.sweep_string_iterator()))  # So that neither shuffle(...) nor the order matters.
-    if len(choices) < 2:
-        raise ConfigError(f"{override} leaves nothing to choose. Give two or more values, or a plain one.")
+    if isinstance(sweep, RangeSweep) and sweep.step and isinstance(numbers := sweep.range(), range) and numbers[1:]:
+        low, high = sorted((numbers[0], numbers[-1]))
+        return IntDistribution(low, high, step=abs(numbers.step))
+    is_endless = isinstance(sweep, RangeSweep) and not sweep.step
+    # Sorted, so that the order in which they were typed does not change the search.
+    choices = [] if is_endless else sorted(set(itertools.islice(parsed.sweep_string_iterator(), _MAX_CHOICES + 1)))
+    if not 2 <= len(choices) <= _MAX_CHOICES:
+        raise ConfigError(f"{override} must give from 2 to {_MAX_CHOICES:,} values to choose from, or use an interval.")
     composer.rewrite([f"{key}={choice}" for choice in choices])  # Refuses an option that a group lacks.
     return CategoricalDistribution(choices)
 
@@ -147,16 +140,3 @@ def _interval(sweep: IntervalSweep, log: bool, override: str) -> BaseDistributio
     if isinstance(low, int) and isinstance(high, int):
         return IntDistribution(low, high, log=log)
     return FloatDistribution(low, high, log=log)
-
-
-def _range(sweep: RangeSweep, override: str) -> BaseDistribution | list[float]:
-    numbers = sweep.range() if sweep.step else range(0)
-    values = sorted(itertools.islice(numbers, _LONGEST_RANGE + 1))
-    if len(values) < 2:
-        raise ConfigError(f"{override}: this range is endless, or has fewer than two values. Its end is not included.")
-    if isinstance(numbers, range):
-        low, high = sorted((numbers[0], numbers[-1]))
-        return IntDistribution(low, high, step=abs(numbers.step))
-    if len(values) > _LONGEST_RANGE:
-        raise ConfigError(f"{override}: this range has over {_LONGEST_RANGE:,} values. Use interval(LOW,HIGH).")
-    return values

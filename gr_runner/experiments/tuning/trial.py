@@ -1,4 +1,4 @@
-"""`trial.json`: a trial's values, and what came of them. These files are all that a search goes on from."""
+"""A trial's values and result, stored as `trial.json`. A search that is continued needs only these files."""
 
 import dataclasses
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from gr_runner.errors import UserError
-from gr_runner.experiments.tuning.space import Values
+from gr_runner.experiments.tuning.space import Params
 from gr_runner.tools.files import read_versioned_json, write_json
 
 FORMAT_VERSION = 1
@@ -16,20 +16,21 @@ TRIAL_FILE = "trial.json"
 @dataclass
 class Trial:
     number: int
-    values: Values
-    """Empty for the defaults."""
+    values: Params
+    """The values of the searched keys. Empty for the trial that runs the defaults."""
     state: Literal["pending", "finished", "pruned", "failed"] = "pending"
     value: float | None = None
+    """The objective's metric, averaged over the seeds."""
     tie_breaks: list[float] = field(default_factory=list)
-    """Higher is better."""
+    """What ranks trials with the same `value`. Higher is better."""
     stages: list[float] = field(default_factory=list)
-    """How good its first agent was after each tenth of its training."""
+    """Optuna's intermediate values: how well the trial's first agent did after each tenth of its training."""
     reason: str | None = None
     """Why it was pruned, or failed."""
 
     @property
     def label(self) -> str:
-        """With each key's last part, where that tells the keys apart."""
+        """The values as text. Keys are cut to their last part, unless that makes two of them alike."""
         names = [key.rpartition(".")[2] for key in self.values]
         names = names if len(set(names)) == len(names) else list(self.values)
         pairs = zip(names, self.values.values(), strict=True)

@@ -1,4 +1,4 @@
-"""The seeds and episodes that all trials of a search are judged on, which are never those that a run scores."""
+"""Composes the config of each trial, with seeds and episodes that no ordinary run will be scored on."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from gr_runner.data.readers.stored_runs import folder_of
 from gr_runner.errors import ConfigError
 from gr_runner.experiments.resolving import resolve
 from gr_runner.experiments.runs.plan import make_plan, settings_of
-from gr_runner.experiments.tuning.space import Values, as_overrides
+from gr_runner.experiments.tuning.space import Params, as_overrides
 from gr_runner.storage.record import RECORD_FILE
 from gr_runner.storage.tracking.store import Store
 from gr_runner.tools import console, seeding
@@ -24,27 +24,35 @@ _DERIVED_SEEDS = 2**31  # `seeding.derive` stays below this, so no run's own rec
 
 
 @dataclass(frozen=True)
-class Exam:
+class TrialConfigs:
+    """What all trials of a search have in common."""
+
     composer: Composer
     fixed: list[str]
+    """The overrides that are not searched."""
     seed: int
-    """The search's own."""
-    repeats: int
-    keeps_failures: bool = False
-    """An agent that is judged by its episodes must not be given further attempts at them."""
+    """The seed of the search, from which those of its trials are derived."""
+    seeds: int
+    """How many runs a trial averages."""
+    single_attempt: bool = False
+    """True if an agent is tuned for its episodes, since retrying the failed ones would hide its failures."""
     data: Json = dataclasses.field(default_factory=dict)
-    """What takes the place of `data.path`."""
+    """Keys of the `data` section that replace the user's in a trial."""
 
-    def ordinary_job(self, values: Values) -> JobConfig:
-        """That of a later run with these values."""
+    def later_job(self, values: Params) -> JobConfig:
+        """The config of the ordinary run that the user will make with these values after the search."""
         return resolve(self.composer, self.composer.compose_typed([*self.fixed, *as_overrides(values)]))
 
-    def job(self, values: Values, repeat: int = 0) -> JobConfig:
-        """Episodes and views follow from `seed`, which is reserved. Libraries need a training seed of 32 bits."""
+    def job(self, values: Params, repeat: int = 0) -> JobConfig:
+        """The config of one run of a trial.
+
+        Its `seed`, which decides the episodes and views, lies above the limit for users' seeds. Its training seeds
+        cannot, because libraries take only 32 bits.
+        """
         training_seed = _DERIVED_SEEDS + seeding.derive(self.seed, "search", repeat)
-        own = [f"seed={training_seed}", "video.episodes=0", "dry_run=false", "skip_finished=false"]
-        own += ["rollout.require_success=false"] * self.keeps_failures
-        job = resolve(self.composer, self.composer.compose_typed([*self.fixed, *as_overrides(values), *own]))
+        forced = [f"seed={training_seed}", "video.episodes=0", "dry_run=false", "skip_finished=false"]
+        forced += ["rollout.require_success=false"] * self.single_attempt
+        job = resolve(self.composer, self.composer.compose_typed([*self.fixed, *as_overrides(values), *forced]))
         job.values["seed"] = SEED_LIMIT + training_seed
         for section in (job.values["train"], job.values["recognizer"]):
             if "seed" in section:
@@ -52,15 +60,15 @@ class Exam:
         job.values["data"] |= self.data
         return job
 
-    def apart_from(self, later: JobConfig) -> "Exam":
-        """From any stored episodes that this later run would score."""
+    def without_scored_data(self, later: JobConfig) -> "TrialConfigs":
+        """Replace any stored episodes that the `later` run will score by new ones, or by folds of `data.train`."""
         settings = settings_of(later)
         if settings.data.path is None:
             return self
         if "path" not in settings.data.digests:
             folder = find_dataset(folder_of(settings.data.path, Store(settings.output_root, settings.tracking.uri)))
             if folder.name == "dataset" and (folder.parent / RECORD_FILE).is_file():
-                return dataclasses.replace(self, data={"path": None})  # The config holds how that run made them.
+                return dataclasses.replace(self, data={"path": None})  # Play them anew, as that run did.
         if settings.data.train is None:
             raise ConfigError(
                 "A search may not look at data.path, which a later run scores, and cannot make more such episodes. "
@@ -75,7 +83,7 @@ class Exam:
     def __str__(self) -> str:
         if self.data.get("path"):
             return f"data.train alone, in {self.data['folds']} folds"
-        return f"new episodes from {console.counted(self.repeats, 'reserved seed')}"
+        return f"new episodes from {console.counted(self.seeds, 'reserved seed')}"
 
 
 def _folds(training: Dataset) -> int:

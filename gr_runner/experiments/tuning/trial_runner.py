@@ -1,4 +1,4 @@
-"""One trial: a run for each seed, watched so that a poor training is cut short."""
+"""Runs one trial: an ordinary run for each seed, of which the first is pruned if its agent learns poorly."""
 
 import contextlib
 from collections.abc import Sequence
@@ -15,42 +15,42 @@ from gr_runner.errors import Killed, UserError, describe
 from gr_runner.experiments.runs.job import Job, Result, write_traceback
 from gr_runner.experiments.runs.plan import Plan, make_plan
 from gr_runner.experiments.tuning.objective import STAGES, Objective
-from gr_runner.experiments.tuning.study import is_unpromising
+from gr_runner.experiments.tuning.study import should_prune
 from gr_runner.experiments.tuning.trial import Trial, read_trials
-from gr_runner.experiments.tuning.trial_configs import Exam
+from gr_runner.experiments.tuning.trial_configs import TrialConfigs
 from gr_runner.storage.layout import LOCK_FILE, RunFolder
 from gr_runner.storage.results import read_curves
 from gr_runner.storage.summary import Summary
-from gr_runner.storage.tracking.mlflow_run import PARENT_TAG, MlflowRun
-from gr_runner.storage.tracking.store import Store
-from gr_runner.storage.tracking.tracker import Tracker
 from gr_runner.tools import console
 from gr_runner.tools.secrets import masked
 from gr_runner.tools.space import DiskFullError
 
-VALUE_METRIC = "tune/value"
-
 
 class Pruned(Killed):
+    """Stops a training from inside its curve listener. The run is then recorded as killed."""
+
     def __init__(self, step: int, stages: list[float]) -> None:
         super().__init__()
         self.reason, self.stages = f"Pruned at step {step:,}, below the median of the finished trials.", stages
 
 
 class _PruningCache(ModelCache):
-    """Judges one model's curve point by point, so the verdict is the same if it is trained, resumed or cached."""
+    """A model cache that raises `Pruned` when the learning curve of the model `key` falls behind the finished trials.
+
+    It goes through the curve point by point, so it decides alike for a model that is trained, resumed or cached.
+    """
 
     def __init__(self, output_root: Path, key: str, objective: Objective, search: Path) -> None:
         super().__init__(output_root)
         self._key, self._objective, self._search = key, objective, search
-        self._points = self._stages = 0
+        self._points_seen = self._stages_seen = 0
 
     def obtain(self, specs: Sequence[ModelSpec], listener: CurveListener | None = None) -> list[ModelRecord]:
         def listen(spec: ModelSpec, curve: Curve) -> None:
             if listener:
                 listener(spec, curve)
             if spec.key == self._key:
-                self._judge(spec, curve)
+                self._prune_if_behind(spec, curve)
 
         try:
             if specs[0].key == self._key and self.has(self._key):
@@ -60,36 +60,35 @@ class _PruningCache(ModelCache):
             self.abandon(self._key)
             raise
 
-    def _judge(self, spec: ModelSpec, curve: Curve) -> None:
-        for count in range(self._points + 1, len(curve) + 1):
+    def _prune_if_behind(self, spec: ModelSpec, curve: Curve) -> None:
+        for count in range(self._points_seen + 1, len(curve) + 1):
             stages = self._objective.stages(curve[:count], spec.learning.train.timesteps)
-            if self._stages < len(stages) < STAGES:
+            if self._stages_seen < len(stages) < STAGES:
                 finished = [trial for trial in read_trials(self._search) if trial.state == "finished"]
-                if is_unpromising(stages, finished):
+                if should_prune(stages, finished):
                     raise Pruned(curve[count - 1][0], stages)
-            self._points, self._stages = count, len(stages)
+            self._points_seen, self._stages_seen = count, len(stages)
 
 
 @dataclass(frozen=True)
-class Judge:
-    """All that a worker needs."""
+class TrialRunner:
+    """Runs a trial, given its number. It is pickled and sent to each worker."""
 
-    exam: Exam
+    configs: TrialConfigs
     objective: Objective
     search: Path
-    store: Store
-    experiment: str
+    """The search's folder."""
     parent_run_id: str
 
     def __call__(self, number: int) -> None:
-        """Ends by writing the trial's file, unless it is killed or the disk is full."""
+        """Write the result to the trial's file. After a kill or on a full disk, the trial stays pending."""
         # After a kill, the last worker on this trial may take a moment to end, or may just have finished it.
         with FileLock(self.search / str(number) / LOCK_FILE), console.silenced():
             trial = Trial.read(self.search, number)
             if trial.state != "pending":
                 return
             try:
-                self._judge(trial)
+                self._run_seeds(trial)
             except Pruned as pruned:
                 trial.state, trial.stages, trial.reason = "pruned", pruned.stages, pruned.reason
             except DiskFullError:
@@ -100,9 +99,9 @@ class Judge:
                     write_traceback(trial.folder(self.search))
             trial.write(self.search)
 
-    def _judge(self, trial: Trial) -> None:
+    def _run_seeds(self, trial: Trial) -> None:
         objective, values, tie_breaks = self.objective, [], []
-        for repeat in range(self.exam.repeats):
+        for repeat in range(self.configs.seeds):
             plan = self._plan(trial, repeat)
             result, timesteps = self._run(trial, repeat, plan), plan.settings.train.timesteps
             by_key = read_curves(RunFolder(result.directory))
@@ -111,16 +110,11 @@ class Judge:
                 trial.stages = objective.stages(curves[0], timesteps, has_ended=True)
             values.append(objective.value(plan, result))
             tie_breaks.append(objective.tie_breaks(result, curves, timesteps))
-            self._log_value(result, values[-1])
         trial.state, trial.value = "finished", float(np.mean(values))
         trial.tie_breaks = np.mean(tie_breaks, axis=0).tolist()
 
     def _plan(self, trial: Trial, repeat: int) -> Plan:
-        try:
-            plan = make_plan(self.exam.job(trial.values, repeat))
-        except UserError as error:
-            self._log_refusal(trial, repeat, masked(str(error)))
-            raise
+        plan = make_plan(self.configs.job(trial.values, repeat))
         if repeat == 0 and trial.values and self.objective.may_prune and plan.actor_keys:
             plan.cache = _PruningCache(plan.settings.output_root, plan.actor_keys[0], self.objective, self.search)
         return plan
@@ -129,34 +123,7 @@ class Judge:
         folder = trial.folder(self.search) / f"seed-{repeat}"
         with contextlib.suppress(UserError):
             summary = Summary.read(folder)
-            if summary.status == "finished" and summary.upload == "complete":  # Before the search was killed.
+            if summary.status == "finished" and summary.upload == "complete":  # The search was killed after this run.
                 return Result.of(folder, summary)
-        return Job(plan, RunFolder(folder), self._name(trial, repeat), self.parent_run_id).execute()
-
-    def _name(self, trial: Trial, repeat: int) -> str:
-        return f"trial {trial.number}{f', seed {repeat}' * (self.exam.repeats > 1)}: {trial.label}"
-
-    def _log_value(self, result: Result, value: float) -> None:
-        """The trial's file is what counts, so an outage here is none of its failures."""
-        if Summary.read(result.directory).upload != "complete":
-            return
-        with contextlib.suppress(UserError):
-            run = MlflowRun(self.store, self.experiment, result.directory)
-            if run.resume(result.mlflow_run_id, origin=""):
-                tracker = _tracker(run)
-                tracker.log_scalars({VALUE_METRIC: value})
-                tracker.close("finished", None)
-
-    def _log_refusal(self, trial: Trial, repeat: int, reason: str) -> None:
-        with contextlib.suppress(UserError):
-            run = MlflowRun(self.store, self.experiment, trial.folder(self.search))
-            run.create(self._name(trial, repeat), {PARENT_TAG: self.parent_run_id})
-            tracker = _tracker(run)
-            tracker.log_config(trial.values)
-            tracker.close("failed", reason)
-
-
-def _tracker(run: MlflowRun) -> Tracker:
-    tracker = Tracker(console.warn)
-    tracker.add(run)
-    return tracker
+        seed = f", seed {repeat}" if self.configs.seeds > 1 else ""
+        return Job(plan, RunFolder(folder), f"trial {trial.number}{seed}: {trial.label}", self.parent_run_id).execute()

@@ -1,4 +1,4 @@
-"""Processes that take one trial at a time. One that dies takes no other trial with it."""
+"""The processes that run a search's trials. Each takes one trial at a time, so a crash costs only that trial."""
 
 import contextlib
 import multiprocessing
@@ -12,7 +12,7 @@ from gr_runner.errors import Killed, UserError
 from gr_runner.tools.processes import guard_descendants
 
 _SECONDS_TO_END = 10
-_SECONDS_BETWEEN_LOOKS = 1  # A dead worker's own children may keep its pipe open.
+_POLL_SECONDS = 1  # Waiting on the pipes is not enough, since a dead worker's own children may keep its pipe open.
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,10 @@ class _Worker:
 
 
 class Workers:
-    """With a count of 0, the work is done in this process."""
+    """Calls `work(trial number)` in up to `count` processes, or with a count of 0 in this one.
+
+    A `ProcessPoolExecutor` would not do: one dead process breaks the whole pool, and a busy one cannot be stopped.
+    """
 
     def __init__(self, count: int, work: Callable[[int], None]) -> None:
         self._count, self._work = count, work
@@ -44,7 +47,7 @@ class Workers:
                 worker.pipe.send(number)
 
     def next_ended(self) -> int:
-        """Waits for a trial to end, or for its worker to die."""
+        """Wait until a trial ends or its worker dies, and return the trial's number."""
         while True:
             for number, worker in self._busy.items():
                 if worker is None:
@@ -55,10 +58,10 @@ class Workers:
                     continue
                 del self._busy[number]
                 return number
-            wait([worker.pipe for worker in self._busy.values() if worker], _SECONDS_BETWEEN_LOOKS)
+            wait([worker.pipe for worker in self._busy.values() if worker], _POLL_SECONDS)
 
     def close(self) -> None:
-        """A busy worker gets the chance to record that its run was killed."""
+        """End the workers. A busy one first gets SIGTERM, so that it can record that its run was killed."""
         busy = [worker for worker in self._busy.values() if worker]
         for worker in busy:
             worker.process.terminate()
@@ -93,7 +96,8 @@ def _reap(worker: _Worker) -> None:
 
 
 def _serve(pipe: Connection, work: Callable[[int], None]) -> None:
-    signal.signal(signal.SIGINT, lambda number, frame: None)  # Ctrl-C reaches all, and the search stops its workers.
+    """A worker's loop. It answers each trial's number with None, or with an error that must stop the search."""
+    signal.signal(signal.SIGINT, lambda number, frame: None)  # On Ctrl-C, the search itself stops its workers.
     with contextlib.suppress(EOFError, ConnectionError, Killed):
         while True:
             number = pipe.recv()

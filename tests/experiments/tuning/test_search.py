@@ -15,7 +15,7 @@ import gr_runner
 from gr_runner.cli.main import main
 from gr_runner.config.composer import Composer
 from gr_runner.experiments.runs.plan import make_plan
-from gr_runner.experiments.tuning.search import Options, Search
+from gr_runner.experiments.tuning.search import Search, SearchOptions
 from gr_runner.experiments.tuning.trial import read_trials
 
 ROOM = ["env=map", 'env.map="S....\n.....\n....."', "env.goals=[[4,0],[0,2]]", "rollout.episodes=2"]
@@ -57,26 +57,25 @@ def printed_job(output):
         ([f"{RATE}=interval(0.2,0.1)"], "interval is empty"),
         ([f"{RATE}=tag(log,interval(0,1))"], "must lie above 0"),
         ([f"{RATE}=tag(lin,interval(0,1))"], "the only tag is log"),
-        ([f"{RATE}=choice(1,1)"], "nothing to choose"),
-        ([f"{RATE}=range(3,1)"], "fewer than two"),
+        ([f"{RATE}=choice(1,1)"], "must give from 2"),
+        ([f"{RATE}=range(0,1,0)"], "must give from 2"),
+        ([f"{RATE}=range(3,1)"], "must give from 2"),
         ([f"{RATE}=interval(1)"], "cannot be read"),
         (["algorithm=choice(ppo,sacc)"], "Did you mean 'sac'"),
         (["seed=0,1"], "lucky draw"),
         (["noise.jitter=0,1"], "no key of the agent"),
-        ([f"{RATE}=0.1,0.2", "recognizer.agents=1,2"], "or of the recognizer's"),
+        ([f"{RATE}=0.1,0.2", "recognizer.agents=1,2"], "or the recognizer's"),
         ([f"{RATE}=0.1,0.2", "hydra/launcher=joblib"], "--workers"),
         ([f"{RATE}=0.1,0.2", "experiment=curiosity"], "is a sweep"),
         ([f"{RATE}=0.1,0.2", "--trials=0"], "from 1 to"),
-        ([*TABLE, "train.timesteps=interval(100,200)"], "'train.timesteps=int(interval(100,200))'"),
+        ([*TABLE, "train.n_envs=interval(1,3)"], "int(interval(LOW,HIGH))"),
         ([*TABLE, "train.her.end_at_goal=false,true"], "no effect without HER"),
         ([*TABLE, f"{RATE}=0.1,0.2", "curiosity.task_weight=2"], "curiosity.task_weight has no effect"),
-        ([*TABLE, "train.checkpoint_seconds=1,2"], "no effect on what is learned"),
         ([*ROOM, f"{RATE}=0.1,0.2"], "no effect with actor=planner"),
         ([*ROOM, "recognizer=neighbours", "recognizer.agent.train.timesteps=10,20"], "trains no agents"),
-        ([*TABLE, f"{RATE}=0.1,0.2", "--metric=rollout/sucess_rate"], "Did you mean 'rollout/success_rate'"),
+        ([*TABLE, f"{RATE}=0.1,0.2", "--metric=rollout/sucess_rate"], "Check its spelling"),
         ([*TABLE, f"{RATE}=0.1,0.2", "--metric=rollout/mean_length"], "--direction"),
-        ([*KNOB, "recognizer.knob=1,2", "--metric=recognition/log_loss/all"], "is no metric"),
-        ([*KNOB, "recognizer.knob=1,2", "--metric=rollout/mean_return"], "is no metric"),
+        ([*KNOB, "recognizer.knob=1,2", "--metric=rollout/mean_return"], "cannot change rollout/mean_return"),
     ],
 )
 def test_a_mistake_is_refused_before_any_work(arguments, message, tmp_path, capsys):
@@ -100,19 +99,19 @@ def test_agents_are_pruned_and_a_search_in_parts_on_cached_models_is_the_same(tm
     assert not list(tmp_path.glob("models/.*.partial"))
 
     parent, children = children_in(tmp_path, folder)
-    statuses = {"finished": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
-    assert {run.info.run_name: (run.info.status, run.data.metrics.get("tune/value")) for run in children} == {
-        f"trial {trial.number}: {trial.label}": (statuses[trial.state], trial.value) for trial in trials
+    statuses = {"finished": "FINISHED", "pruned": "KILLED"}
+    assert {run.info.run_name: run.info.status for run in children} == {
+        f"trial {trial.number}: {trial.label}": statuses[trial.state] for trial in trials if trial.state != "failed"
     }
     best = min(trial.value for trial in trials if trial.value)
-    assert (len(children), parent.info.status, parent.data.metrics["tune/best"]) == (12, "FINISHED", best)
+    assert (parent.info.status, parent.data.metrics["tune/best"]) == ("FINISHED", best)
     pruned = next(trial for trial in trials if trial.state == "pruned")
     assert summary(folder / str(pruned.number) / "seed-0")["error"] == pruned.reason and len(pruned.stages) < 10
     episodes = gr_runner.load_dataset(folder / "0" / "seed-0").episodes
     assert trials[0].value == sum(row["length"] if row["success"] else 20 for row in episodes) / 2
 
     # Again in two parts, with the pruned trial's model trained whole and cached.
-    search = Search(Composer(), [*arguments, f"output_root={tmp_path}"], Options(seeds=1))
+    search = Search(Composer(), [*arguments, f"output_root={tmp_path}"], SearchOptions(seeds=1))
     cached = make_plan(search.configs.job(pruned.values))
     cached.cache.obtain(cached.all_specs())
     for trial in trials[pruned.number - 1 :]:
@@ -196,7 +195,7 @@ def test_a_search_counts_the_paths_that_the_later_run_repeats_and_needs_a_new_on
 
 
 def test_a_recognizer_is_judged_on_partial_views():
-    search = Search(Composer(), [*KNOB, "observe.fractions=[0.5,1]", "recognizer.knob=1,3"], Options())
+    search = Search(Composer(), [*KNOB, "observe.fractions=[0.5,1]", "recognizer.knob=1,3"], SearchOptions())
     assert search.objective.metric == "recognition/accuracy/partial"
 
 
@@ -219,7 +218,7 @@ def test_trials_from_before_an_edit_to_a_file_that_they_read_are_not_continued(t
 
 def test_an_edit_or_another_seed_starts_another_search(tmp_path):
     def folder(*overrides, **options):
-        return Search(Composer(), [*TABLE, f"{RATE}=0.1,0.2", *overrides], Options(**options)).directory
+        return Search(Composer(), [*TABLE, f"{RATE}=0.1,0.2", *overrides], SearchOptions(**options)).directory
 
     assert folder() == folder(f"{RATE}=choice(0.2,0.1)", "tracking.run_name=again")
     others = [folder("seed=1"), folder(f"{RATE}=0.1,0.3"), folder("rollout.episodes=3"), folder(seeds=2)]

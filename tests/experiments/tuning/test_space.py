@@ -12,8 +12,8 @@ from support import TESTS
 from gr_runner.config.composer import Composer
 from gr_runner.errors import UserError
 from gr_runner.experiments.tuning.objective import Objective
-from gr_runner.experiments.tuning.space import Space
-from gr_runner.experiments.tuning.study import is_unpromising, suggest
+from gr_runner.experiments.tuning.space import SearchSpace
+from gr_runner.experiments.tuning.study import should_prune, suggest
 from gr_runner.experiments.tuning.trial import Trial, read_trials
 
 COMPOSER = Composer()
@@ -22,7 +22,7 @@ HIGHEST = Objective("rollout/mean_return", maximizes=True, has_goals=False, may_
 
 
 def space(*overrides):
-    return Space.read(COMPOSER, overrides)
+    return SearchSpace.read(COMPOSER, overrides)
 
 
 @pytest.mark.parametrize(
@@ -60,7 +60,7 @@ def test_no_combination_is_tried_twice():
     while (values := suggest(found, [], trials, seed=0)) is not None:
         trials.append(Trial(len(trials), values, "failed"))
     assert sorted(tuple(trial.values.values()) for trial in trials[1:]) == [
-        (x, n) for x in (0.1, 0.2, 0.30000000000000004, 0.4) for n in "123"
+        (x, n) for x in ("0.1", "0.2", "0.30000000000000004", "0.4") for n in "123"
     ]
 
 
@@ -72,7 +72,7 @@ def test_a_range_of_real_numbers_gives_the_values_that_a_sweep_has(tenths, steps
     while (values := suggest(found, [], trials, seed=0)) is not None:
         trials.append(Trial(len(trials), values, "failed"))
     swept = OverridesParser.create().parse_overrides([override])[0].sweep_iterator()
-    assert sorted(trial.values[KEY] for trial in trials) == sorted(swept)
+    assert sorted(float(trial.values[KEY]) for trial in trials) == sorted(swept)
 
 
 def test_after_many_trials_the_sampler_draws_what_an_unbroken_optuna_study_would():
@@ -84,7 +84,7 @@ def test_after_many_trials_the_sampler_draws_what_an_unbroken_optuna_study_would
             study.add_trial(
                 optuna.create_trial(value=trial.value, params=trial.values, distributions=found.distributions)
             )
-        expected = found.from_optuna(study.ask(found.distributions).params)
+        expected = found.rounded(study.ask(found.distributions).params)
         assert suggest(found, HIGHEST.ranked(trials), [], seed) == expected
 
 
@@ -98,12 +98,12 @@ def test_the_sampler_closes_in_on_the_best_and_leaves_what_fails():
     assert sum(trial.state == "failed" for trial in trials[20:]) < 5  # At random, 10 would.
 
 
-def test_a_trial_below_the_median_is_given_up_once_enough_is_known():
+def test_a_trial_below_the_median_is_pruned_once_enough_is_known():
     finished = [Trial(n, {}, "finished", 0, stages=[n] * 10) for n in range(1, 5)]
-    assert is_unpromising([2.4] * 3, finished)
-    assert not is_unpromising([2.6, 0, 0], finished)
-    assert not is_unpromising([0] * 2, finished)
-    assert not is_unpromising([0] * 9, finished[:3])
+    assert should_prune([2.4] * 3, finished)
+    assert not should_prune([2.6, 0, 0], finished)
+    assert not should_prune([0] * 2, finished)
+    assert not should_prune([0] * 9, finished[:3])
 
 
 def test_curves_are_compared_at_tenths_of_the_training():
