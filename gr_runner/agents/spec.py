@@ -68,8 +68,6 @@ class ModelSpec:
     """Library versions to use in the key in place of the installed ones, so that saved recognizers survive upgrades."""
     edited_files: tuple[dict[str, str], ...] = ()
     """The digests of files that a cached training read and that have changed since. See `ModelCache.settled`."""
-    is_probed: bool = True
-    """Whether the learning curve gets early points. A recognizer's agents need none, as no run shows their curves."""
 
     @property
     def algorithm(self) -> AlgorithmClass:

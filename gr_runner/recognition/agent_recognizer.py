@@ -54,7 +54,7 @@ class AgentRecognizer(Settings):
         seed = seeding.derive(self.seed, "recognizer agent", member)
         learning = self.agent.model_copy(update={"train": self.agent.train.model_copy(update={"seed": seed})})
         own_goals = None if goals is None else tuple(goals)
-        spec = ModelSpec(context.domain, learning, own_goals, versions=context.versions, is_probed=False)
+        spec = ModelSpec(context.domain, learning, own_goals, versions=context.versions)
         spec = context.cache.settled(spec)
         if spec.key in context.actor_keys:
             raise ConfigError(f"recognizer={self.name} would use the actor's own model. Change recognizer.seed.")

@@ -1,8 +1,6 @@
 """Plays a learner's current policies during training, and sums up the episodes as points of the learning curve."""
 
 import math
-from collections.abc import Iterator
-from typing import NamedTuple, cast
 
 import gymnasium as gym
 import numpy as np
@@ -18,41 +16,26 @@ from gr_runner.types import Policy
 SUCCESS_RATE, MEAN_RETURN, MEAN_LENGTH = "eval/success_rate", "eval/mean_return", "eval/mean_length"
 
 
-class EpisodeResult(NamedTuple):
-    total_reward: float
-    length: int
-    success: bool | None
-
-
-def play(
-    spec: ModelSpec, env: gym.Env, policies: dict[str, Policy], seed: int, count: int
-) -> dict[str, Iterator[EpisodeResult]]:
-    """For each policy, `count` episodes that are played one by one as they are asked for.
+def evaluate(spec: ModelSpec, env: gym.Env, policies: dict[str, Policy], step: int) -> dict[str, float]:
+    """Each policy's mean return and episode length, and its success rate if the environment defines success.
 
     The goals and seeds are the training's own, and never those of a run's task or dataset.
     """
-    settings = spec.learning.train.eval
+    settings, seed = spec.learning.train.eval, seeding.derive(spec.learning.train.seed, "evaluation", step)
     goals = sorted(spec.goals, key=str) if spec.goals else spec.domain.goal_pool()
-    order = np.resize(seeding.stream(seed, "goals").permutation(len(goals)), count)
+    order = np.resize(seeding.stream(seed, "goals").permutation(len(goals)), settings.episodes)
     noise = RandomOptimalism(warmup_steps=settings.warmup_steps, jitter=0)
     loop = EpisodeLoop(spec.domain, env, noise, seed, max_steps=settings.max_steps, within_training=True)
-
-    def episodes(policy: Policy) -> Iterator[EpisodeResult]:
+    scalars = {}
+    for prefix, policy in policies.items():
         actor = PolicyActor(acting_in(env, policies["eval"], policy))
-        for number, index in enumerate(order):
-            episode = loop.attempt(actor, goals[index], number)
-            yield EpisodeResult(cast(float, episode.total_reward), len(episode), episode.success)
-
-    return {prefix: episodes(policy) for prefix, policy in policies.items()}
-
-
-def summarize(prefix: str, episodes: list[EpisodeResult]) -> dict[str, float]:
-    """The mean return and length, and the success rate if the environment defines success."""
-    returns, lengths, successes = zip(*episodes, strict=True)
-    means = {"mean_return": np.mean(returns), "mean_length": np.mean(lengths)}
-    if any(success is not None for success in successes):
-        means["success_rate"] = np.mean([bool(success) for success in successes])
-    return {f"{prefix}/{name}": float(mean) for name, mean in means.items() if np.isfinite(mean)}
+        episodes = (loop.attempt(actor, goals[index], number) for number, index in enumerate(order))
+        returns, lengths, successes = zip(*((one.total_reward, len(one), one.success) for one in episodes), strict=True)
+        scalars[f"{prefix}/mean_return"] = float(np.mean(returns))
+        scalars[f"{prefix}/mean_length"] = float(np.mean(lengths))
+        if any(success is not None for success in successes):
+            scalars[f"{prefix}/success_rate"] = float(np.mean([bool(success) for success in successes]))
+    return scalars
 
 
 def quality(scalars: dict[str, float]) -> tuple[float, float]:

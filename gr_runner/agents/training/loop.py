@@ -16,19 +16,17 @@ from tqdm import tqdm
 from gr_runner.agents.importing.loading import load_stored
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.agents.store import entry
-from gr_runner.agents.store.history import PROBES_FILE
 from gr_runner.agents.store.model_store import Curve
 from gr_runner.agents.training import distributed
 from gr_runner.agents.training.checkpoint import read_checkpoint, write_checkpoint
-from gr_runner.agents.training.evaluation import MEAN_RETURN, SUCCESS_RATE, in_words, play, quality, summarize
+from gr_runner.agents.training.evaluation import MEAN_RETURN, SUCCESS_RATE, evaluate, in_words, quality
 from gr_runner.agents.training.learner import DivergedError, Learner, check_soundness
-from gr_runner.agents.training.probes import Probes
 from gr_runner.agents.training.q_learner import TabularLearner
 from gr_runner.agents.training.sb3_learner import Sb3Learner
 from gr_runner.envs.simulators.randomness import global_generators_kept
 from gr_runner.envs.spaces import space_to_json
-from gr_runner.errors import SimulatorError, describe
-from gr_runner.tools import console, seeding
+from gr_runner.errors import SimulatorError
+from gr_runner.tools import console
 from gr_runner.tools.files import write_json
 from gr_runner.types import Json
 
@@ -89,8 +87,6 @@ class _Training:
         self._spec, self._settings, self._world, self._env = spec, spec.learning.train, world, env
         self._folder, self._checkpoint, self._on_curve = folder, checkpoint, on_curve
         self._curve: Curve = []
-        self._incidents: list[str] = []
-        """Warnings about this training and not about its model. Runs that use the cached model do not repeat them."""
         self._started = time.monotonic()
         self._next_checkpoint = self._started + (self._settings.checkpoint_seconds or 0)
         if world.leads:
@@ -101,16 +97,14 @@ class _Training:
         )
         # Each evaluation cuts off the running episodes, so whole ones must fit between two evaluations.
         self._interval = max(self._settings.eval.every, episode_steps * self._settings.n_envs * world.size)
-        self._probes = Probes(spec, env, self.learner, self._interval)
 
     def run(self) -> Json:
         total, learner, spec, leads = self._settings.timesteps, self.learner, self._spec, self._world.leads
         resumed_at = self._resume()
         has_bar = leads and sys.stderr.isatty()
         with tqdm(total=total, initial=resumed_at, unit="step", leave=False, disable=not has_bar) as self._bar:
-            between_updates = self._probes.copy_if_due if leads and spec.is_probed else None
             try:
-                learner.learn(total, self._interval, self._after_interval, self._on_progress, between_updates)
+                learner.learn(total, self._interval, self._after_interval, self._on_progress)
             except (ValueError, RuntimeError, SimulatorError) as error:
                 check_soundness(learner, spec, error)
                 raise
@@ -120,10 +114,6 @@ class _Training:
                 self._evaluate()
         learner.save(self._folder)
         write_json(self._folder / entry.CURVES_FILE, self._curve)
-        try:
-            write_json(self._folder / PROBES_FILE, self._probes.measure(self._curve))
-        except Exception as error:  # An untrained policy can upset a simulator, which must not cost the model.
-            self._note(f"The learning curve has no early points, since playing one failed: {describe(error)}")
         seconds, last = time.monotonic() - self._started, self._curve[-1][1]
         ending = "Stopped early" if learner.timesteps < total else "Finished"
         console.say(f"  {ending} at {learner.timesteps:,} steps after {seconds:.0f} s: {in_words(last)}.")
@@ -135,15 +125,10 @@ class _Training:
             "seconds": round(seconds, 1),
             "evaluation": last,
             "warnings": learner.warnings,
-            "incidents": self._incidents,
             "observation_space": space_to_json(self._env.observation_space),
             "action_space": space_to_json(self._env.action_space),
             "spec": spec.identity(),
         }
-
-    def _note(self, incident: str) -> None:
-        self._incidents.append(incident)
-        console.warn(incident)
 
     def _on_progress(self) -> None:
         self.learner.check_workers()
@@ -163,11 +148,8 @@ class _Training:
     def _evaluate(self) -> None:
         learner, step = self.learner, self.learner.timesteps
         check_soundness(learner, self._spec)
-        scalars = {name: value for name, value in learner.scalars().items() if math.isfinite(value)}
-        seed = seeding.derive(self._settings.seed, "evaluation", step)
-        played = play(self._spec, self._env, learner.policies(), seed, self._settings.eval.episodes)
-        for prefix, episodes in played.items():
-            scalars |= summarize(prefix, list(episodes))
+        measured = learner.scalars() | evaluate(self._spec, self._env, learner.policies(), step)
+        scalars = {name: value for name, value in measured.items() if math.isfinite(value)}
         if all(quality(scalars) >= quality(earlier) for _, earlier in self._curve):
             (self._folder / entry.BEST_FOLDER).mkdir(exist_ok=True)
             learner.save(self._folder / entry.BEST_FOLDER)
@@ -190,8 +172,8 @@ class _Training:
         started, pause = time.monotonic(), self._settings.checkpoint_seconds
         states = self._world.gather(self.learner.state())
         if self._world.leads:
-            history = {"curve": self._curve, "copies": self._probes.copies, "warnings": self.learner.warnings}
-            write_checkpoint(self._checkpoint, {"states": states, **history})
+            content = {"states": states, "curve": self._curve, "warnings": self.learner.warnings}
+            write_checkpoint(self._checkpoint, content)
         now = time.monotonic()
         self._next_checkpoint = now + ((now - started) / _CHECKPOINT_SHARE if pause is None else pause)
 
@@ -202,11 +184,11 @@ class _Training:
             try:
                 saved = read_checkpoint(self._checkpoint)
             except Exception as error:
-                self._note(f"The checkpoint {self._checkpoint} cannot be used ({error}). Training starts again.")
+                console.warn(f"The checkpoint {self._checkpoint} cannot be used ({error}). Training starts again.")
         if states := self._world.broadcast(saved["states"] if saved else None):
             self.learner.restore(states[self._world.rank])
         if saved:
-            self._curve, self._probes.copies = saved["curve"], saved.get("copies", {})
+            self._curve = saved["curve"]
             self.learner.warnings[:] = dict.fromkeys([*saved.get("warnings", ()), *self.learner.warnings])
             console.say(f"  Resuming from the checkpoint at {self.learner.timesteps:,} steps.")
         elif self._world.leads:

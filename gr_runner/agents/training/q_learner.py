@@ -32,27 +32,20 @@ class TabularLearner:
         self.warnings: list[str] = []
 
     def learn(
-        self,
-        total: int,
-        interval: int,
-        after_interval: Callable[[], bool],
-        on_progress: Callable[[], object],
-        between_updates: Callable[[], object] | None = None,
+        self, total: int, interval: int, after_interval: Callable[[], bool], on_progress: Callable[[], object]
     ) -> None:
         while True:
-            self._learn_until(min(total, self.timesteps + interval), total, between_updates)
+            self._learn_until(min(total, self.timesteps + interval), total)
             on_progress()
             if self.timesteps >= total or not after_interval():
                 return
 
-    def _learn_until(self, end: int, total: int, between_updates: Callable[[], object] | None) -> None:
+    def _learn_until(self, end: int, total: int) -> None:
         steps, table, settings = self._steps, self._table, self._settings
         actions = spaces.flatdim(self._env.action_space)
         seed: int | None = seeding.derive(self._spec.learning.train.seed, "stretch", self.timesteps)
         rng = random.Random(seed)
         while self.timesteps < end:
-            if between_updates:
-                between_updates()
             self._epsilon = float(np.interp(self.timesteps, (0, total), settings.epsilons))
             values = table.setdefault(steps.reset(seed), [0.0] * actions)
             seed = None  # Only the first episode of an interval is seeded.
@@ -91,12 +84,6 @@ class TabularLearner:
 
     def save(self, folder: Path) -> None:
         self._agent().save(folder / entry.TABLE_FILE)
-
-    def policy_state(self) -> dict[str, Any]:
-        return {"table": {state: values.copy() for state, values in self._table.items()}}
-
-    def load_policy_state(self, state: dict[str, Any]) -> None:
-        self._table = state["table"]
 
     def state(self) -> dict[str, Any]:
         return {"timesteps": self.timesteps, "table": self._table}

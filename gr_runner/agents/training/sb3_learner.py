@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import SubprocVecEnv, VecEnv, VecFrameStack, VecMonitor
@@ -132,12 +131,7 @@ class Sb3Learner:
         return int(self.model.num_timesteps) * self._world.size
 
     def learn(
-        self,
-        total: int,
-        interval: int,
-        after_interval: Callable[[], bool],
-        on_progress: Callable[[], object],
-        between_updates: Callable[[], object] | None = None,
+        self, total: int, interval: int, after_interval: Callable[[], bool], on_progress: Callable[[], object]
     ) -> None:
         """Trains to `total` steps. `after_interval` runs about every `interval` steps, and returns whether to go on."""
         model, own_interval = self.model, math.ceil(interval / self._world.size)
@@ -155,8 +149,6 @@ class Sb3Learner:
                         raise _StopTraining
                 self._begin_interval()
                 current_interval = model.num_timesteps // own_interval
-            if between_updates:
-                between_updates()
 
         self._choose_trainer()
         self._world.join(model, self._normalizer)
@@ -241,43 +233,27 @@ class Sb3Learner:
         if self._exploration:
             self._exploration.save(folder)
 
-    def policy_state(self) -> dict[str, Any]:
-        """A copy of everything that `policies` depend on."""
-        weights = {name: torch.tensor(values) for name, values in self.weights().items()}
-        return {"weights": weights, **copy.deepcopy(self._wrappers_state())}
-
-    def load_policy_state(self, state: dict[str, Any]) -> None:
-        self.model.policy.load_state_dict(state["weights"])
-        self._restore_wrappers(state)
-
     def state(self) -> dict[str, Any]:
         """Everything that a checkpoint needs to resume the training."""
-        return model_state(self.model) | self._wrappers_state()
+        wrappers = {"moments": self._normalizer, "exploration": self._exploration}
+        return model_state(self.model) | {name: wrapper.state() for name, wrapper in wrappers.items() if wrapper}
 
     def restore(self, state: dict[str, Any]) -> None:
         restore_weights(self.model, state)
         vars(self.model).update(state["counters"])
-        self._restore_wrappers(state)
-        self._resumed_state = state
-
-    def _finish_restoring(self, state: dict[str, Any]) -> None:
-        """Runs before the first rollout, after the fast trainer has moved the buffer and callbacks have begun."""
-        self._resumed_state = None
-        if self._user_callbacks:  # A callback that loads weights at the start must not undo the resumed training.
-            restore_weights(self.model, state)
-            self._restore_wrappers(state)
-        if "buffer" in state:
-            restore_buffer(self.model.replay_buffer, state)
-
-    def _wrappers_state(self) -> dict[str, Any]:
-        wrappers = {"moments": self._normalizer, "exploration": self._exploration}
-        return {name: wrapper.state() for name, wrapper in wrappers.items() if wrapper}
-
-    def _restore_wrappers(self, state: dict[str, Any]) -> None:
         if self._normalizer:
             self._normalizer.restore(state["moments"])
         if self._exploration:
             self._exploration.restore(state["exploration"])
+        self._resumed_state = state
+
+    def _finish_restoring(self, state: dict[str, Any]) -> None:
+        """Runs before the first rollout, after the fast trainer has moved the buffer and callbacks have begun."""
+        if self._user_callbacks:  # A callback that loads weights at the start must not undo the resumed training.
+            self.restore(state)
+        if "buffer" in state:
+            restore_buffer(self.model.replay_buffer, state)
+        self._resumed_state = None
 
     def close(self) -> None:
         self.model.env.close()

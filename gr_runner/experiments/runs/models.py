@@ -9,7 +9,7 @@ import numpy as np
 
 from gr_runner.agents.plan import AgentPlan
 from gr_runner.agents.spec import ModelSpec
-from gr_runner.agents.store.history import learning_curve, steps_to_learn, training_warnings
+from gr_runner.agents.store.history import steps_to_learn, training_warnings
 from gr_runner.agents.store.model_store import Curve, ModelRecord
 from gr_runner.experiments.runs.publishing import log_curve
 from gr_runner.storage.layout import CURVES_FILE
@@ -35,7 +35,7 @@ class ModelLog:
     def conclude(self, models: dict[Goal, ModelRecord], summary: Summary, directory: Path) -> None:
         """Once all models are there, writes their curves and enters them in the summary."""
         goal_of_model = {record: goal for goal, record in models.items()}
-        curves = {record.key: curve for record in goal_of_model if (curve := learning_curve(record))}
+        curves = {record.key: curve for record in goal_of_model if (curve := record.curve())}
         for spec in {spec.key: spec for spec in self._agents.specs.values()}.values():
             self.on_curve(spec, curves.get(spec.key, []))  # A cached model's points have not been logged yet.
         write_json(directory / CURVES_FILE, curves)

@@ -16,7 +16,9 @@ _TIMES_WITH_TRAINING = ("seconds/recognition", "recognition/seconds/learn_domain
 
 def redefined_metrics(record: Json, results: Json) -> set[str]:
     """The metrics that the run's release computed by another method. `results` is the content of its results.json."""
-    names = set() if record["has_own_files"] else {"accuracy_low", "accuracy_high", "steps_to_90"}
+    names = set() if record["has_own_files"] else {"accuracy_low", "accuracy_high"}
+    if not record["paths_are_remembered"]:  # Releases 0.1 and 0.2.
+        names |= {"steps_to_90", "steps_to_90_guided"}
     if results.get("format_version") == 1:
         names |= {"ranked_first", "convergence", "switch_delay", "switch_missed"}
     return names

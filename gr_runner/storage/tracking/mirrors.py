@@ -1,6 +1,5 @@
 """Sends a run's config, scalars and videos to TensorBoard and Weights & Biases."""
 
-import bisect
 import importlib.util
 import io
 import itertools
@@ -51,7 +50,6 @@ class TensorBoard:
         from torch.utils.tensorboard import SummaryWriter
 
         self._writer = SummaryWriter(str(folder))
-        self._series: dict[str, list[tuple[int, float]]] = {}
 
     def parameters(self, values: dict[str, str]) -> None:
         # TensorBoard reads text as Markdown; indenting makes it a code block.
@@ -59,12 +57,8 @@ class TensorBoard:
         self._writer.add_text("config", "\n".join(f"    {line}" for line in lines))
 
     def scalars(self, points: list[MetricPoint]) -> None:
-        """TensorBoard takes an earlier step for a restart and drops the later ones, so those are written again."""
         for name, value, step in points:
-            series = self._series.setdefault(name, [])
-            series.insert(place := bisect.bisect(series, step, key=lambda point: point[0]), (step, value))
-            for later_step, later_value in series[place:]:
-                self._writer.add_scalar(name, later_value, later_step)
+            self._writer.add_scalar(name, value, step)
 
     def file(self, source: Path, folder: str) -> None:
         """TensorBoard shows video as an animated GIF. Its own encoder would need moviepy."""

@@ -15,7 +15,6 @@ from support import (
 
 import gr_runner
 from gr_runner.agents.cache import ModelCache
-from gr_runner.agents.store.history import learning_curve
 
 MISHAP = "train.callbacks=[{_target_:plugins.Mishap,step:%d}]"
 
@@ -58,7 +57,7 @@ def test_a_resumed_training_equals_an_unbroken_one(overrides, tmp_path, monkeypa
         train(tmp_path, *overrides, *RESUMABLE)
     resumed = train(tmp_path, *overrides, *RESUMABLE)
     assert (resumed.source, resumed.timesteps) == ("resumed", 192)
-    assert learning_curve(resumed) == learning_curve(unbroken) and same_weights(resumed, unbroken)
+    assert resumed.curve() == unbroken.curve() and same_weights(resumed, unbroken)
 
 
 def test_q_learning_resumes_and_a_damaged_checkpoint_starts_again(tmp_path):
@@ -112,4 +111,4 @@ def test_however_a_run_ends_its_status_is_true_and_the_same_command_goes_on(how,
     first, store = summary(tmp_path / "first"), client(tmp_path)
     assert first["status"] == status and store.get_run(first["mlflow_run_id"]).info.status == status.upper()
     steps = sorted(point.step for point in store.get_metric_history(result.mlflow_run_id, "eval/mean_return"))
-    assert steps == [step for step, _ in learning_curve(result.models[0])] and {*range(32, 193, 32)} <= {*steps}
+    assert steps == [step for step, _ in result.models[0].curve()] and {*range(32, 193, 32)} <= {*steps}
