@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from gr_runner.agents.checks.network import check_network
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.config.params import is_episodic
 from gr_runner.envs.building import override_adding
@@ -33,6 +34,7 @@ def check_learner(spec: ModelSpec, env: gym.Env) -> None:
     if spec.algorithm.is_off_policy:
         _check_replay(spec, env)
     if not spec.is_tabular and spec.parent is None:  # A parent brings its own network and inputs.
+        check_network(spec.algorithm, spec.params)
         _check_inputs(spec, env.observation_space)
         _check_picture_size(spec, env.observation_space)
         check_stacked_replay(spec, spec.learning.train.frame_stack, spec.learning.train.normalize.observations)
@@ -197,6 +199,8 @@ def _check_replay(spec: ModelSpec, env: gym.Env) -> None:
 
 def _check_inputs(spec: ModelSpec, observations: spaces.Space) -> None:
     train, parts = spec.learning.train, parts_of(observations)
+    if spec.algorithm.family == "CrossQ" and isinstance(observations, spaces.Dict):
+        raise ConfigError(f"CrossQ has no policy for the observations {observations}. Use sac or tqc.")
     if train.time_feature and not _is_vector(parts.get("", parts.get("observation"))):
         raise ConfigError(
             "train.time_feature=true appends to a vector, and neither the observation nor an entry `observation` in it "

@@ -1,4 +1,4 @@
-"""From plain config values to the objects that SB3's constructors take."""
+"""Turns plain config values into the objects that SB3's constructors take."""
 
 import re
 from typing import Any
@@ -7,19 +7,19 @@ import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.noise import ActionNoise, NormalActionNoise, OrnsteinUhlenbeckActionNoise
-from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecEnv
 
-from gr_runner.agents.checks.network import has_image, library_class
-from gr_runner.agents.class_names import CLASS_ARGUMENTS
+from gr_runner.agents.class_names import CLASS_ARGUMENTS, library_name
+from gr_runner.agents.policy.classes import KNOWN_CLASSES
 from gr_runner.config.base import locate
 from gr_runner.config.params import SCHEDULED, linear_start, noise_type
-from gr_runner.errors import ConfigError
+from gr_runner.envs.spaces import is_picture, parts_of
+from gr_runner.errors import ConfigError, did_you_mean
 from gr_runner.types import Json
 
 
-class ClippedNormalNoise(NormalActionNoise):
+class _ClippedNormalNoise(NormalActionNoise):
     def __init__(self, mean: np.ndarray, sigma: np.ndarray, limit: float) -> None:
         super().__init__(mean, sigma)
         self._limit = limit
@@ -48,28 +48,31 @@ def constructor_arguments(algorithm: type[BaseAlgorithm], params: Json, env: Vec
 
 
 def _policy(algorithm: type[BaseAlgorithm], name: str | type | None, space: spaces.Space) -> str | type:
+    """The policy class or SB3's name for it. Without a `name`, it follows from the observations."""
+    is_dict, has_image = isinstance(space, spaces.Dict), any(map(is_picture, parts_of(space).values()))
     if name is None:
-        kind = _policy_kind(space)
+        kind = "MultiInput" if is_dict else "Cnn" if has_image else "Mlp"
         name = next((alias for alias in algorithm.policy_aliases if alias.startswith(kind)), None)
         if name is None:
             raise ConfigError(f"{algorithm.__name__} has no policy for the observations {space}. Use sac or tqc.")
-    elif isinstance(name, str) and isinstance(space, spaces.Dict) and not has_image(space):
+    elif isinstance(name, str) and is_dict and not has_image:
         name = re.sub("^Mlp", "MultiInput", name)  # The same MLP, on the entries side by side.
     return locate(name, "algorithm.params.policy") if isinstance(name, str) and "." in name else name
 
 
-def _policy_kind(space: spaces.Space) -> str:
-    if isinstance(space, spaces.Dict):
-        return "MultiInput"
-    return "Cnn" if is_image_space(space) else "Mlp"
-
-
 def _named_class(argument: str, name: str) -> type:
-    return library_class(argument, name) or locate(name, f"algorithm.params.policy_kwargs.{argument}")
+    key, known = f"algorithm.params.policy_kwargs.{argument}", KNOWN_CLASSES[argument]
+    if (wanted := library_name(name)) is None:
+        return locate(name, key)
+    for known_name, known_class in known.items():
+        if known_name.lower() == wanted:
+            return known_class
+    hint = did_you_mean(name.rpartition(".")[2], known) or " Name a class of your own as module.Class."
+    raise ConfigError(f"{key}={name} is not known.{hint}")
 
 
 def _action_noise(settings: Json, space: spaces.Space) -> ActionNoise:
     mean, sigma = np.zeros(space.shape or ()), np.full(space.shape or (), float(settings["std"]))
     if noise_type(settings) == "normal":
-        return ClippedNormalNoise(mean, sigma, settings.get("clip") or np.inf)
+        return _ClippedNormalNoise(mean, sigma, settings.get("clip") or np.inf)
     return OrnsteinUhlenbeckActionNoise(mean, sigma)

@@ -64,7 +64,7 @@ def build_model(spec: ModelSpec, env: VecEnv, params: Json, episode_steps: int) 
     try:
         model_class = type(algorithm.__name__, (*mixins, algorithm), {})
         model = model_class(env=env, seed=train.seed, device=spec.device, **arguments)
-    except (TypeError, ValueError, AssertionError, NotImplementedError, RuntimeError) as error:
+    except (TypeError, ValueError, AssertionError, AttributeError, RuntimeError) as error:
         raise ConfigError(f"algorithm={name} does not accept algorithm.params={params}: {error}") from None
     if train.random_actions:
         model.random_actions = train.random_actions

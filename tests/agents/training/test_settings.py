@@ -23,7 +23,6 @@ REFUSED = [
     ([*HER, f"{P}optimize_memory_usage=true"], "neither Dict observations"),
     ([*HER, f"{P}buffer_size=5"], "too small for HER"),
     ([*SAC, f"{P}train_freq=[1,episode]", "train.n_envs=2"], "episodes of one environment"),
-    ([*SAC, f"{P}policy=CnnPolicy"], "does not fit SAC"),
     ([*SAC, f"{P}policy_kwargs.net_arch=[1000000,1000000]"], "of memory"),
     ([*tiny("gym", "ppo"), "env.id=CartPole-v1", f"{P}use_sde=true"], "continuous actions"),
 ]
@@ -45,9 +44,7 @@ def test_a_refusal_gives_its_reason_and_advice_that_trains(overrides, reason, tm
 @pytest.mark.parametrize(
     ("override", "expected"),
     [
-        (f"{P}policy_kwargs.net_arc=[8]", "Did you mean 'net_arch'"),
         (f"{P}policy_kwargs.net_arch=[8,0]", "list the layers' widths"),
-        (f"{P}policy_kwargs.activation_fn=Rellu", "ReLU"),
         (f"{P}policy_kwargs.n_critics=0", "greater than 0"),
         (f"{P}policy_kwargs.normalize_images=flase", "true or false"),
         (f"{P}policy_kwargs.use_sde=true", "set by the algorithm"),
@@ -56,7 +53,6 @@ def test_a_refusal_gives_its_reason_and_advice_that_trains(overrides, reason, tm
         (f"{P}batch_size=10000000000000", f"Lower {P}batch_size"),
     ],
 )
-@pytest.mark.slow
 def test_malformed_parameters_are_refused_before_any_training(override, expected):
     assert expected in refusal(*SAC, override)
 
@@ -64,13 +60,17 @@ def test_malformed_parameters_are_refused_before_any_training(override, expected
 @pytest.mark.parametrize(
     ("overrides", "expected"),
     [
-        ([*SAC, f"{P}policy_kwargs.optimizer_kwargs.momentum=0.5"], "momentum"),
+        ([*SAC, f"{P}policy_kwargs.optimizer_kwargs.momentum=0.5"], "keyword argument 'momentum'"),
+        ([*SAC, f"{P}policy_kwargs.net_arc=[8]"], "unexpected keyword argument 'net_arc'"),
+        ([*SAC, f"{P}policy=CnnPolicy"], "NatureCNN only with images"),
+        ([*SAC, f"{P}policy=MultiInputPolicy"], "MultiInputPolicy"),
+        ([*SAC, f"{P}policy_kwargs.activation_fn=Rellu"], "Did you mean 'ReLU'"),
         ([*tiny("gym", "ppo"), f"{P}batch_size=1"], "must be greater than 1"),
-        ([*tiny("gym", "ppo"), f"{P}rollout_buffer_kwargs.scale=2"], "scale"),
+        ([*tiny("gym", "ppo"), f"{P}rollout_buffer_kwargs.scale=2"], "keyword argument 'scale'"),
     ],
 )
 def test_what_sb3_itself_refuses_is_a_config_error(overrides, expected, tmp_path):
-    with pytest.raises(gr_runner.UserError, match=f"does not accept .*: .*{expected}"):
+    with pytest.raises(gr_runner.UserError, match=expected):
         train(tmp_path, *overrides)
 
 

@@ -2,7 +2,6 @@
 
 import re
 
-import gymnasium as gym
 import numpy as np
 import pytest
 import stable_baselines3 as sb3
@@ -199,5 +198,4 @@ def test_every_published_entry_means_what_it_does_in_the_zoo(path, name, entry):
         return (number[1], float(number[2])) if number else value
 
     assert comparable(settings.algorithm.params) == comparable(rest)
-    without_policy = {key: value for key, value in settings.algorithm.params.items() if key != "policy"}
-    check_network(algorithm_class(settings.algorithm.target), without_policy, gym.spaces.Discrete(2))
+    check_network(algorithm_class(settings.algorithm.target), settings.algorithm.params)

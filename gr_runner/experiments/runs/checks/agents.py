@@ -4,7 +4,6 @@ from pathlib import Path
 
 from gr_runner.agents.cache import ModelCache
 from gr_runner.agents.checks.memory import check_memory
-from gr_runner.agents.checks.network import check_network
 from gr_runner.agents.checks.trainable import check_stacked_replay, check_waves
 from gr_runner.agents.importing.layouts import ModelChoice, find
 from gr_runner.agents.importing.loading import check_fit
@@ -16,7 +15,7 @@ from gr_runner.recognition.facts import EpisodeFacts
 def check_models(
     agents: AgentPlan | None, specs: list[ModelSpec], facts: EpisodeFacts, cache: ModelCache, trusted: bool
 ) -> None:
-    """Checks that loaded models fit the spaces, and that missing ones have a valid network and fit in memory."""
+    """Checks that loaded models fit the spaces, and that missing ones fit their parent and the memory."""
     if facts.action_space is None:
         return
     spaces = (facts.observation_space, facts.action_space)
@@ -25,9 +24,8 @@ def check_models(
     # Specs that share their settings differ only in their goals, so checking one of them is enough.
     missing = {id(spec.learning): spec for spec in specs if not cache.has(spec.key)}
     for spec in missing.values():
-        if spec.parent is None:
-            check_network(spec.algorithm, spec.params, facts.observation_space)
-        elif agents is not None and spec.key in agents.keys:  # A recognizer's parent model may not be trained yet.
+        # Only the actor's parent is checked, since a recognizer's may not be trained yet.
+        if spec.parent is not None and agents is not None and spec.key in agents.keys:
             inputs = check_fit(find(Path(spec.parent.path), ModelChoice()), trusted, *spaces)
             check_waves(spec, inputs.for_training().waves)
             check_stacked_replay(spec, inputs.for_training().frame_stack, inputs.normalization is not None)
