@@ -1,4 +1,4 @@
-"""The records and protocols that every layer shares."""
+"""Episodes, views, goals and policies, as all parts of gr_runner and your own classes exchange them."""
 
 import json
 from collections.abc import Callable, Iterable, Sequence
@@ -10,7 +10,7 @@ import numpy as np
 from gr_runner.tools.files import slug
 
 Goal: TypeAlias = int | tuple[float, ...] | None
-"""A cell, a point or a parking spot. None stands for whatever the environment itself sets."""
+"""A number such as a parking spot's, or the coordinates of a cell or a point. None leaves it to the environment."""
 
 States: TypeAlias = np.ndarray | dict[str, np.ndarray]
 """States stacked along the first axis."""
@@ -27,77 +27,77 @@ Json: TypeAlias = dict[str, Any]
 
 
 def goal_json(goal: Goal) -> str:
+    """A goal as it is written in files: `(5, 5)` gives `[5, 5]`."""
     return json.dumps(goal)
 
 
 def goal_of(parsed: Goal | list[float]) -> Goal:
-    """From parsed JSON, where a tuple has become a list."""
+    """The goal that parsed JSON or YAML stands for. Those have a list where a goal has a tuple."""
     return tuple(parsed) if isinstance(parsed, list) else parsed
 
 
 def goal_from_json(text: str) -> Goal:
+    """Undoes `goal_json`."""
     return goal_of(json.loads(text))
 
 
 def goal_identity(goal: Goal) -> list[float] | None:
-    """The same for a goal typed as [1, 0] or [1.0, -0.0]."""
+    """A goal's numbers as floats, for hashing and sorting. `(1, 0)` and `(1.0, -0.0)` give the same."""
     return None if goal is None else [float(value) + 0.0 for value in np.atleast_1d(goal)]
 
 
 def goal_label(goal: Goal) -> str:
+    """A goal as messages and figures show it: its JSON, or `free` for None."""
     return "free" if goal is None else goal_json(goal)
 
 
 def goal_slug(goal: Goal) -> str:
+    """A goal's label in a form that suits file names and metric names."""
     return slug(goal_label(goal))
 
 
 def canonical(goals: Iterable[Goal]) -> list[Goal]:
-    """An order that says nothing about how the user listed them."""
+    """The goals sorted by their numbers, so that the order in which a user listed them has no effect."""
     return sorted(goals, key=lambda goal: goal_identity(goal) or [])
 
 
 def state_parts(states: States) -> dict[str, np.ndarray]:
-    """A dict's entries; an array under the empty key."""
+    """The entries of a dict of states. A plain array counts as one entry, whose key is empty."""
     return states if isinstance(states, dict) else {"": states}
 
 
 def map_states(function: Callable[[np.ndarray], np.ndarray], states: States) -> States:
+    """Applies a function to an array of states, or to each entry of a dict of them."""
     if isinstance(states, dict):
         return {key: function(values) for key, values in states.items()}
     return function(states)
 
 
 def take_states(states: States, index: Index) -> States:
-    if isinstance(states, dict):
-        return {key: _rows(values, index) for key, values in states.items()}
-    return _rows(states, index)
-
-
-def _rows(values: np.ndarray, index: Index) -> np.ndarray:
-    """`take` is several times quicker than indexing with an array, which tells over many views."""
-    if isinstance(index, np.ndarray) and index.dtype.kind == "i" and isinstance(values, np.ndarray):
-        return values.take(index, axis=0)
-    return values[index]
+    """Indexes the steps: `take_states(view.states, -1)` is a view's last state, whether or not that is a dict."""
+    return map_states(lambda values: values[index], states)
 
 
 def join_states(parts: Sequence[Any], join: Callable[[list[Any]], np.ndarray] = np.concatenate) -> States:
+    """Concatenates batches of states, entry by entry. With `join=np.stack` it makes a batch of single states."""
     if isinstance(parts[0], dict):
         return {key: join([part[key] for part in parts]) for key in parts[0]}
     return join(list(parts))
 
 
 def same_state(observation: State, recorded: State) -> bool:
+    """Whether a simulator's observation equals a recorded state, in the entries and the dtypes that were recorded."""
     given = state_parts(observation)
     return all(np.array_equal(np.asarray(given[key], part.dtype), part) for key, part in state_parts(recorded).items())
 
 
 def count_states(states: States) -> int:
+    """The number of steps along the first axis."""
     return len(next(iter(states.values())) if isinstance(states, dict) else states)
 
 
 def state_matrix(states: States) -> np.ndarray:
-    """(steps, features): the `observation` entry where there is one, else every entry but the goal."""
+    """The states as one (steps, features) array: the `observation` entry, or else all but `desired_goal`."""
     if not isinstance(states, dict):
         return states.reshape(len(states), -1)
     keys = ["observation"] if "observation" in states else sorted(set(states) - {"desired_goal"})
@@ -106,33 +106,48 @@ def state_matrix(states: States) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Trajectory:
-    """One episode of T steps. It needs only its T+1 states, or its T actions; what was not recorded is None."""
+    """One episode of T steps. It needs its T+1 states or its T actions, and whatever was not recorded is None.
+
+    Attributes:
+        states: T+1 rows, or a dict of such arrays. Given None, it holds an array of T+1 rows and no columns.
+        policy_actions: T rows: what the actor chose, before noise.
+        actions: T rows: what the simulator got.
+        rewards: T numbers.
+        terminated, truncated: How the episode ended, in Gymnasium's terms.
+        success: Whether it reached its goal. None where the environment has no such notion.
+        goal: The goal that it ends with.
+        reset_seed: The seed that the simulator was reset with.
+        number: Its place among the episodes toward this goal, from 0.
+        attempts: How many episodes were played to get this one.
+        times: T+1 rising times, in seconds.
+        name, subject: What the episode is called, and who made it.
+        candidates: The goals that it chose among, if not all of the dataset's.
+        step_goals: The goal held at each of the T+1 states, if that changes.
+
+    Example:
+        >>> walk = Trajectory(np.linspace((0, 0), (8, 1), 30), goal=(8, 1), subject="ana")
+        >>> len(walk)
+        29
+        >>> Trajectory(None, actions=np.array([0, 2, 1]), goal=3).has_states
+        False
+    """
 
     states: States
-    """Give None for an episode of actions alone. It then holds an array of T+1 rows and no columns."""
     policy_actions: np.ndarray | None = None
-    """(T, ...): what the actor chose, before noise."""
     actions: np.ndarray | None = None
-    """(T, ...): what the simulator got."""
     rewards: np.ndarray | None = None
     terminated: bool = False
     truncated: bool = False
     success: bool | None = None
     goal: Goal = None
-    """The goal that it ends with."""
     reset_seed: int | None = None
     number: int = 0
-    """Among the episodes toward this goal."""
     attempts: int = 1
     times: np.ndarray | None = None
-    """(T+1,): when each state was seen, in seconds."""
     name: str | None = None
     subject: str | None = None
-    """Who made it."""
     candidates: Sequence[Goal] | None = None
-    """The goals that it chose among, if not all of the dataset's."""
     step_goals: Sequence[Goal] | None = None
-    """The goal held at each of the T+1 states, if it changes."""
 
     def __post_init__(self) -> None:
         if self.states is None:
@@ -154,10 +169,12 @@ class Trajectory:
 
     @property
     def has_states(self) -> bool:
+        """False for an episode of actions alone."""
         return any(np.size(part) for part in state_parts(self.states).values())
 
     @property
     def total_reward(self) -> float | None:
+        """The undiscounted return. None if no rewards were recorded."""
         return None if self.rewards is None else float(self.rewards.sum())
 
     def goal_at(self, step: int) -> Goal:
@@ -167,12 +184,23 @@ class Trajectory:
 
 @dataclass(frozen=True, eq=False)
 class Observation:
-    """A view: what an observer saw of an episode. What is not observed is None. The arrays are read-only."""
+    """A view: the steps of an episode that an observer saw. It never holds the goal, and its arrays are read-only.
+
+    Attributes:
+        states: A row for each step, or a dict of such arrays. None if states are not observed.
+        actions: The action taken in each of those states. None if actions are not observed.
+        steps: The number of each step in its episode. With `observe.step_numbers=false` it is just 0, 1, 2 and so on.
+        times: The time of each step, if the episode has times and step numbers are observed.
+
+    Example:
+        >>> view = Observation(states=np.zeros((3, 2)), actions=np.ones((3, 1)), steps=np.array([0, 4, 5]))
+        >>> len(view), view.flatten().shape
+        (3, (3, 3))
+    """
 
     states: States | None
     actions: np.ndarray | None
     steps: np.ndarray
-    """The number of each kept step in its episode."""
     times: np.ndarray | None = None
 
     def __post_init__(self) -> None:
@@ -187,7 +215,7 @@ class Observation:
         return len(self.steps)
 
     def flatten(self) -> np.ndarray:
-        """(steps, features): each step's state, then its action."""
+        """The view as one (steps, features) array. Each row has a step's state, and then its action."""
         parts = [] if self.states is None else [state_matrix(self.states)]
         if self.actions is not None:
             parts.append(self.actions.reshape(len(self), -1))
@@ -195,7 +223,7 @@ class Observation:
 
 
 def part_of(observation: Observation, index: Index) -> Observation:
-    """Some of its rows."""
+    """The view that has only some of these steps: `part_of(view, slice(5))` keeps the first five."""
     return Observation(
         states=None if observation.states is None else take_states(observation.states, index),
         actions=None if observation.actions is None else observation.actions[index],
@@ -205,7 +233,7 @@ def part_of(observation: Observation, index: Index) -> Observation:
 
 
 class ContinuousActions(NamedTuple):
-    """In the environment's units. `mean` is the action taken without sampling; `std` is that of sampled ones."""
+    """A policy's distribution in the environment's units. `mean` is also the action that it takes without sampling."""
 
     mean: np.ndarray
     std: np.ndarray
@@ -213,18 +241,20 @@ class ContinuousActions(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class DiscreteActions:
+    """A policy's distribution over a finite set of actions."""
+
     probabilities: np.ndarray
     """(..., options). For an action that is several choices, (..., choices, options), padded with zeros."""
 
 
 class Policy(Protocol):
-    """Takes raw observations, and owns whatever it does to them."""
+    """A trained agent. It takes the simulator's own observations, and does any normalizing or stacking itself."""
 
     def reset(self) -> None:
-        """Forget the episode so far."""
+        """Forgets the episode so far."""
 
     def decide(self, observation: State, rng: np.random.Generator | None) -> tuple[Action, np.ndarray | None]:
-        """The action (sampled with `rng`, the mode without), and a score for each action if they are discrete."""
+        """Returns an action, sampled with `rng` or else the likeliest, and each discrete action's score or None."""
 
     def action_distribution(self, observation: States) -> ContinuousActions | DiscreteActions:
-        """For one observation or a batch."""
+        """The distribution of the next action, for one observation or for a batch."""

@@ -30,15 +30,15 @@ def create_dataset(
     remaining = iter(episodes)
     if (first := next(remaining, None)) is None:
         raise UserError("There are no episodes to write.")
-    first = schema.fitted(0, first)
+    first = schema.checked(0, first)
     if first.actions is None or not first.has_states:
-        settings = _with_only("states" if first.has_states else "actions", observer.settings)
+        settings = _with_one_channel("states" if first.has_states else "actions", observer.settings)
         observer = Observer(settings, observer.seed, observer.hidden_keys)
     with writing_to(folder), tempfile.TemporaryDirectory(prefix=f".{folder.name}.", dir=folder.parent) as scratch:
         with DatasetWriter(Path(scratch, "dataset"), {}, observer) as writer:
             writer.add(first)
             for episode, trajectory in enumerate(remaining, start=1):
-                writer.add(schema.fitted(episode, trajectory))
+                writer.add(schema.checked(episode, trajectory))
             writer.manifest |= {
                 **schema.describe(),
                 **manifest(),
@@ -50,7 +50,7 @@ def create_dataset(
         shutil.move(Path(scratch, "dataset"), folder)
 
 
-def _with_only(channel: str, settings: ObserveSettings) -> ObserveSettings:
+def _with_one_channel(channel: str, settings: ObserveSettings) -> ObserveSettings:
     if channel not in settings.channels:
         raise UserError(
             f"observe.channels=[{settings.channels[0]}] would show nothing: the episodes have {channel} alone."

@@ -1,4 +1,4 @@
-"""Checking episodes from elsewhere against one another, and against their environment if they have one."""
+"""Checks episodes that no run recorded against one another, and against their environment if they have one."""
 
 import dataclasses
 from collections import Counter
@@ -13,14 +13,16 @@ from gr_runner.envs.spaces import Categorical, Choices, parts_of, space_to_json,
 from gr_runner.errors import UserError
 from gr_runner.types import Goal, Json, States, Trajectory, goal_label, state_parts
 
+_SCALAR = spaces.Box(-np.inf, np.inf, (), np.float64)
+
 
 class EpisodeSchema:
-    """What all episodes of the dataset share. The environment sets it, or else the first episode."""
+    """The fields, spaces and goals that all episodes share. The environment sets them, or else the first episode."""
 
     def __init__(
         self, domain: Domain, goals: Sequence[Goal] | Mapping[str, Goal] | None, has_simulator_spaces: bool = True
     ) -> None:
-        """Tracks lie in an environment without having its spaces: they hold positions alone."""
+        """`goals` may be None for those of the episodes. Tracks hold positions alone, so they lack simulator spaces."""
         self.domain = domain
         self._has_simulator = has_simulator_spaces and not domain.is_placeholder
         self._names = [str(name) for name in goals] if isinstance(goals, Mapping) else None
@@ -37,11 +39,12 @@ class EpisodeSchema:
             with domain.make() as env:
                 self._state_space, self._action_space = env.observation_space, env.action_space
 
-    def fitted(self, episode: int, given: Trajectory) -> Trajectory:
+    def checked(self, episode: int, given: Trajectory) -> Trajectory:
+        """The episode in the dataset's dtypes, and with its number. Raises UserError if it does not fit."""
         if not isinstance(given, Trajectory):
             raise UserError(f"Episode {episode} is a {type(given).__name__}. Give a gr_runner.Trajectory.")
         try:
-            trajectory = self._fitted(given)
+            trajectory = self._converted(given)
             columns = list(step_columns(0, trajectory))
             self._columns = self._columns or columns
             if columns != self._columns:
@@ -51,12 +54,12 @@ class EpisodeSchema:
             raise UserError(f"Episode {episode}{f' ({given.name})' if given.name else ''}: {error}") from None
         return trajectory
 
-    def _fitted(self, given: Trajectory) -> Trajectory:
+    def _converted(self, given: Trajectory) -> Trajectory:
         step_goals = None if given.step_goals is None else [self._goal(goal) for goal in given.step_goals]
         goal = step_goals[-1] if step_goals and given.goal is None else self._goal(given.goal)
         if step_goals and step_goals[-1] != goal:
             raise ValueError(f"its goal must be the last of its step_goals, which is {goal_label(step_goals[-1])}.")
-        times = None if given.times is None else _cast("times", given.times, spaces.Box(0, 1, (), np.float64))
+        times = None if given.times is None else _cast("times", given.times, _SCALAR)
         if times is not None and not (np.diff(times) > 0).all():
             raise ValueError(f"its times must rise, and do not at state {np.argmin(np.diff(times) > 0) + 1}.")
         if given.candidates is not None and not len(given.candidates):
@@ -67,9 +70,7 @@ class EpisodeSchema:
             states=self._states(given.states),
             actions=self._actions("actions", given.actions),
             policy_actions=self._actions("policy_actions", given.policy_actions),
-            rewards=None
-            if given.rewards is None
-            else _cast("rewards", given.rewards, spaces.Box(0, 1, (), np.float64)),
+            rewards=None if given.rewards is None else _cast("rewards", given.rewards, _SCALAR),
             terminated=bool(given.terminated),
             truncated=bool(given.truncated),
             success=None if given.success is None else bool(given.success),
@@ -120,6 +121,7 @@ class EpisodeSchema:
         return _cast(field, values[:, None] if values.ndim == 1 and space.shape == (1,) else values, space)
 
     def describe(self) -> Json:
+        """Entries for the manifest, once all episodes have been seen."""
         assert self._state_space is not None
         return {
             "spaces": {
@@ -136,7 +138,7 @@ class EpisodeSchema:
 
 
 def _plain(goal: object) -> object:
-    """NumPy's numbers and arrays as Python's."""
+    """Turns NumPy's numbers and arrays into Python's."""
     if isinstance(goal, tuple | list):
         return [_plain(value) for value in goal]
     return goal.tolist() if isinstance(goal, np.ndarray | np.generic) else goal
@@ -150,6 +152,7 @@ def _box_for(values: np.ndarray) -> spaces.Box:
 
 
 def _cast(field: str, given: np.ndarray, space: spaces.Space) -> np.ndarray:
+    """Rows of values in the space's dtype. The bounds of a Box are not enforced."""
     values = np.asarray(given)
     if values.dtype.kind not in "biuf":
         raise ValueError(f"its {field} must be numbers, and are {values.dtype}.")

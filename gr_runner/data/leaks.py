@@ -1,4 +1,4 @@
-"""Whether stored episodes give their goals away. No simulator is asked, so this serves data from anywhere.
+"""Finds columns of stored episodes that give the goal away. It needs no simulator, so it serves data from anywhere.
 
 An actor's behaviour is meant to tell its goal. A leak is a column that tells it from the first step to the last,
 wherever the actor is, and that does not merely describe the actor's movement.
@@ -13,16 +13,17 @@ from gr_runner.data.dataset import Dataset
 from gr_runner.types import Trajectory, goal_identity, state_parts
 
 _ACTIONS = None
-"""The key of the actions among those of the states."""
+"""The key under which the actions are kept beside the entries of the states."""
 
 _MOST_EPISODES, _STEPS = 200, 8
 _LEAST_EPISODES_A_GOAL = 3
 _WIDEST_ENTRY = 1024  # Numbers in a step. Wider entries are pictures, which are not examined.
-_UNEXPLAINED = 0.05**2  # The share of a column's variance that may be left when something is said to determine it.
-_UNEXPLAINED_BY_MOVES = 0.02  # Likewise for a measured column and the movement, which both have a sensor's noise.
-_EXACT = 1e-5  # Likewise where nothing but rounding is left.
-_SPARE_EPISODES = 5  # Beyond the unknowns of a fit. With fewer, a column might follow the goal by chance.
-_NO_VARIANCE = 1e-8  # Of a column scaled to a variance of 1.
+# A column counts as determined by others if a linear fit on them leaves at most this share of its variance.
+_UNEXPLAINED = 0.05**2
+_UNEXPLAINED_BY_MOVES = 0.02  # The share for a fit on the movement, where both sides have a sensor's noise.
+_EXACT = 1e-5  # The share for a fit that should leave nothing but rounding.
+_SPARE_EPISODES = 5  # How many more episodes than unknowns a fit needs. With fewer, it might succeed by chance.
+_NO_VARIANCE = 1e-8  # Counts as none, in a column that was scaled to a variance of 1.
 
 
 def sample_of(dataset: Dataset) -> Iterator[Trajectory]:
@@ -59,17 +60,22 @@ def describe_leak_in(
 
 
 class _SampledSteps:
-    """A few steps of each episode, from its first to its last. Arrays are (episodes, steps, columns)."""
+    """A few steps of each episode, from its first to its last. Arrays are (episodes, steps, columns).
+
+    `_values` is what an observer could see, and `_moves` the change of the states after and before each step.
+    `_places` has the goal's coordinates, and `_goals` all that describes the goal: those, and one-hot codes of the
+    goal and of the episode's set of candidates.
+    """
 
     def __init__(self, episodes: Iterable[Trajectory], hidden_keys: Collection[str]) -> None:
         values: list[np.ndarray] = []
-        ahead, behind, places, labels, scenes, sampled = [], [], [], [], [], []
+        ahead, behind, places, labels, candidate_sets, sampled = [], [], [], [], [], []
         for episode in episodes:
             entries = _entries(episode, hidden_keys)
             if not values:
                 self.columns = [(key, number) for key, entry in entries.items() for number in range(entry.shape[1])]
                 self.is_action = np.array([key is _ACTIONS for key, _ in self.columns], bool)
-                self._are_numbered = isinstance(episode.goal, int)
+                self._goals_are_numbers = isinstance(episode.goal, int)
             steps = np.linspace(0, len(episode) - 1, _STEPS).round().astype(int)
             rows = np.hstack([np.empty((len(episode) + 1, 0)), *entries.values()])
             moves = np.diff(rows[:, ~self.is_action], axis=0)
@@ -78,7 +84,7 @@ class _SampledSteps:
             ahead.append(moves[steps])
             behind.append(moves[np.maximum(steps - 1, 0)])
             labels.append([str(episode.goal_at(step)) for step in steps])
-            scenes.append([str(episode.candidates)] * _STEPS)
+            candidate_sets.append([str(episode.candidates)] * _STEPS)
             desired = state_parts(episode.states).get("desired_goal")
             goals = [goal_identity(episode.goal_at(step)) or [] for step in steps]
             places.append(goals if desired is None else desired[steps].reshape(_STEPS, -1))
@@ -86,35 +92,36 @@ class _SampledSteps:
         self._steps = np.array(sampled)
         has_one_size = len({len(place) for of_episode in places for place in of_episode}) == 1
         self._places = np.array(places, np.float64) if has_one_size else self._values[..., :0]
-        # What differs between two sets of candidates, such as the layout of a scene, tells none of them from another.
-        self._scenes = _one_hot(np.array(scenes))
-        self._goals = np.concatenate([self._scenes, _one_hot(np.array(labels)), self._places], axis=-1)
+        # A column that only tells the set of candidates, such as a room's layout, does not tell which is the goal.
+        self._candidate_sets = _one_hot(np.array(candidate_sets))
+        self._goals = np.concatenate([self._candidate_sets, _one_hot(np.array(labels)), self._places], axis=-1)
         self._position = self._find_position()
 
     def _find_position(self) -> np.ndarray:
-        """The numbers of its columns: `achieved_goal`, or else the state's first ones, provided that they move."""
+        """The columns of the position: `achieved_goal`, or else the state's first ones, provided that they move."""
         keys = [key for key, _ in self.columns if key is not _ACTIONS]
         key = next((name for name in ("achieved_goal", "observation", "") if name in keys), next(iter(keys), ""))
-        width = len(keys) if key == "achieved_goal" else 2 if self._are_numbered else self._places.shape[-1]
+        width = len(keys) if key == "achieved_goal" else 2 if self._goals_are_numbers else self._places.shape[-1]
         position = np.flatnonzero([own == key and number < width for own, number in self.columns])
         values = self._values[..., position]
         moves = (values.var(axis=1).mean(axis=0) > _UNEXPLAINED * values.var(axis=(0, 1))).any()
         return position if moves else position[:0]
 
     def revealing_columns(self) -> np.ndarray:
+        """For each column, whether it follows from the goal and is not explained by the actor's movement."""
         values, position = self._values, self._values[..., self._position]
         is_position = _equals_any(values, position)
         is_constant, is_offset = self._following_the_goal()
         is_movement = self._describing_the_movement(is_constant)
-        is_copy, is_relative = self._copies_of_the_goal(), self._ways_to_the_goal(position)
+        is_copy, is_relative = self._copies_of_the_goal(), self._offsets_to_the_goal(position)
         is_exact = is_copy | is_relative
         in_states = is_exact | ((is_constant | is_offset | self._pointing_to_the_goal(position)) & ~is_movement)
         in_actions = (is_exact | is_constant | is_offset) & ~is_movement
         if self.is_action.all() or _determined(position[:, -1:], self._goals[:, -1:], unexplained=0.5).all():
-            # The actor is after its goal, so its whole action may well follow from the goal and its position.
+            # An actor that steers to its goal may well choose its whole action from the goal and its position.
             has_other_actions = (self.is_action & ~is_constant & (np.ptp(values, axis=(0, 1)) > 0)).any()
             in_actions &= (is_constant & has_other_actions) | (is_copy & ~self.is_action.all())
-        is_position &= ~(is_copy & self._are_numbered)  # Where goals are numbers, the position's width was a guess.
+        is_position &= ~(is_copy & self._goals_are_numbers)  # The position's width was then only a guess.
         return np.where(self.is_action, in_actions, (in_states & ~is_position) | self._starting_as_the_goal())
 
     def _describing_the_movement(self, is_constant: np.ndarray) -> np.ndarray:
@@ -127,7 +134,7 @@ class _SampledSteps:
         moves = [each[..., moving] if len(moving) else each for each in self._moves]
         is_movement = _determined(values, moves[0]) | _determined(values, moves[1])
         is_movement |= arrives[:, self._varying_coordinates()].any(axis=1)
-        # A column that stays at the goal, or that the goal fixes exactly, describes only a movement just as regular.
+        # A column that stays at the goal, or that the goal fixes exactly, is excused only if the moves fix it exactly.
         stays = (np.maximum(first_gap, last_gap) ** 2 < _UNEXPLAINED * self._places.var(axis=(0, 1))).any(axis=1)
         is_fixed = is_constant & (stays | _determined(values, self._goals, _EXACT))
         is_movement &= ~is_fixed | _determined(values, moves[0], _EXACT) | _determined(values, moves[1], _EXACT)
@@ -135,7 +142,7 @@ class _SampledSteps:
         strides = np.diff(values[..., moving], axis=1) / np.diff(self._steps).clip(1)[..., None]
         for measure in (strides, *_lengths_and_angles(strides)):
             is_movement |= ~is_fixed & _determined(values[:, :-1], measure, _UNEXPLAINED_BY_MOVES)
-        # If every episode runs straight to its goal, then so much follows from the goal, such as speed and heading.
+        # If every episode runs straight to its goal, then honest columns such as the heading follow from the goal too.
         scatter = _scatter_of_direction(strides, self._goals[:, :-1])
         return is_movement | (is_constant & (scatter < np.where(is_fixed, _EXACT, _UNEXPLAINED)))
 
@@ -146,7 +153,7 @@ class _SampledSteps:
         if spare < _SPARE_EPISODES:
             return np.zeros(len(spread), bool), np.zeros(len(spread), bool)
         scaled = self._values / np.where(spread > 0, spread, 1)
-        without, given = (_residuals(scaled, known) for known in (self._scenes, self._goals))
+        without, given = (_residuals(scaled, known) for known in (self._candidate_sets, self._goals))
         before, after = without.T @ without / len(without), given.T @ given / len(given) * count / spare
         is_constant = (after.diagonal() < _UNEXPLAINED * before.diagonal()) & (before.diagonal() > _NO_VARIANCE)
         partners = ~self.is_action & ~is_constant
@@ -171,22 +178,22 @@ class _SampledSteps:
         first, last = (np.abs(self._values[:, step, :, None] - self._places[:, :1]).mean(axis=0) for step in (0, -1))
         is_goal &= ~self.is_action[:, None] & (last >= first / 2)  # A true position may start opposite its goal.
         varies = np.ptp(np.abs(self._places[:, 0]), axis=0) > 0
-        # In their order: a walk from (0, 5) to (5, 0) starts with both of its goal's coordinates too.
+        # The order of the columns must fit, since a walk from (0, 5) to (5, 0) starts with both coordinates too.
         size = is_goal.shape[1]
         in_order = any(is_goal[first : first + size].trace() == size for first in range(len(is_goal)))
         return is_goal[:, varies].any(axis=1) & (size > 1 and in_order)
 
-    def _ways_to_the_goal(self, position: np.ndarray) -> np.ndarray:
-        """The columns that hold a coordinate of the way from the position to the goal, or its length."""
+    def _offsets_to_the_goal(self, position: np.ndarray) -> np.ndarray:
+        """The columns that hold a coordinate of the vector from the position to the goal, or its length."""
         if position.shape != self._places.shape or not self._varying_coordinates().any():
             return np.zeros(len(self.columns), bool)
-        way = self._places - position
-        length = np.linalg.norm(way, axis=-1, keepdims=True)
+        offset = self._places - position
+        length = np.linalg.norm(offset, axis=-1, keepdims=True)
         varying = self._varying_coordinates() & ~np.isclose(self._places, position).all(axis=(0, 1))
-        return _equals_any(self._values, np.concatenate([way[..., varying], -way[..., varying], length], axis=-1))
+        return _equals_any(self._values, np.concatenate([offset[..., varying], -offset[..., varying], length], axis=-1))
 
     def _pointing_to_the_goal(self, position: np.ndarray) -> np.ndarray:
-        """The columns that are computed from the goal's bearing or distance, but for a mere clock."""
+        """The columns that are computed from the goal's bearing or distance, except those that only count the steps."""
         is_pointing = np.zeros(len(self.columns), bool)
         if position.shape == self._places.shape and position.size and self._varying_coordinates().any():
             for measure in _lengths_and_angles(self._places - position):
@@ -195,7 +202,7 @@ class _SampledSteps:
         return is_pointing & ~is_clock & (len(position) > _SPARE_EPISODES)
 
     def _varying_coordinates(self) -> np.ndarray:
-        return (np.abs(_residuals(self._places, self._scenes)) > _NO_VARIANCE).any(axis=0)
+        return (np.abs(_residuals(self._places, self._candidate_sets)) > _NO_VARIANCE).any(axis=0)
 
 
 def _entries(episode: Trajectory, hidden_keys: Collection[str]) -> dict[str | None, np.ndarray]:
@@ -209,7 +216,7 @@ def _entries(episode: Trajectory, hidden_keys: Collection[str]) -> dict[str | No
 
 
 def _one_hot(labels: np.ndarray) -> np.ndarray:
-    """With no columns if the labels are hardly repeated, since a fit on them would then explain anything."""
+    """Gives no columns if the labels are hardly repeated, since a fit on those would explain anything."""
     kinds = np.unique(labels)
     if len(kinds) * _LEAST_EPISODES_A_GOAL > len(labels):
         kinds = kinds[:0]

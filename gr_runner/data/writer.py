@@ -19,11 +19,11 @@ from gr_runner.types import Json, Trajectory
 _BYTES_PER_ROW_GROUP = 2**22
 _PREVIEW_ROWS = 200
 _WIDEST_PREVIEW_VECTOR = 60
-_EPISODES = pa.schema({**tables.EPISODE_COLUMNS, **tables.OPTIONAL_EPISODE_COLUMNS})
+_EPISODE_COLUMNS = {**tables.EPISODE_COLUMNS, **tables.OPTIONAL_EPISODE_COLUMNS}
 
 
 class DatasetWriter:
-    """On any exit the files are valid Parquet, and the manifest says whether they are complete.
+    """A context manager. However it is left, the files are valid, and the manifest says whether they are complete.
 
     The observer's views and noisy states are stored too, for those who read the Parquet files themselves.
     """
@@ -41,8 +41,7 @@ class DatasetWriter:
         self._steps: list[tables.Columns] = []
         self._rows: list[Json] = []
         self._views: list[tuple[int, Selection]] = []
-        self._episode_batches: list[pa.Table] = []
-        self._pending_bytes = self._count = 0
+        self._pending_bytes = 0
         self._digest = hashlib.sha256()
 
     def __enter__(self) -> Self:
@@ -61,7 +60,7 @@ class DatasetWriter:
         self._write_manifest(complete=kind is None)
 
     def add(self, trajectory: Trajectory) -> None:
-        episode = self._count
+        episode = len(self._rows)
         row, columns = tables.episode_row(episode, trajectory), tables.step_columns(episode, trajectory)
         if self._observer.settings.sensor_noise:
             columns |= tables.state_columns("sensed", self._observer.read(trajectory, false_readings=None).states)
@@ -76,27 +75,22 @@ class DatasetWriter:
         self._steps.append(columns)
         self._rows.append(row)
         self._views += [(episode, view) for view in views]
-        self._count += 1
         if self._pending_bytes >= _BYTES_PER_ROW_GROUP:
             self._flush()
 
     def _flush(self) -> None:
         if not self._steps:
             return
-        steps, rows, views = self._steps, self._rows, self._views
-        self._steps, self._rows, self._views, self._pending_bytes = [], [], [], 0
+        steps, views = self._steps, self._views
+        self._steps, self._views, self._pending_bytes = [], [], 0
         self._write("steps", tables.steps_table(steps))
         self._write("observations", tables.views_table(views))
-        self._episode_batches.append(pa.Table.from_pylist(rows, _EPISODES))
 
     def _write_episodes(self) -> None:
         """Written last, when it is known which optional columns some episode uses."""
-        batches = self._episode_batches
-        unused = [
-            name for name in tables.OPTIONAL_EPISODE_COLUMNS if all(b[name].null_count == len(b) for b in batches)
-        ]
-        for batch in batches:
-            self._write("episodes", batch.drop_columns(unused))
+        used = {name for row in self._rows for name in row}
+        if columns := [(name, kind) for name, kind in _EPISODE_COLUMNS.items() if name in used]:
+            self._write("episodes", pa.Table.from_pylist(self._rows, pa.schema(columns)))
 
     def _write(self, name: str, table: pa.Table) -> None:
         if name not in self._writers:
@@ -104,7 +98,7 @@ class DatasetWriter:
         self._writers[name].write_table(table)
 
     def _write_manifest(self, complete: bool) -> None:
-        state: Json = {"complete": complete, "episodes": self._count, "digest": None}
+        state: Json = {"complete": complete, "episodes": len(self._rows), "digest": None}
         if complete:
             names = ("episodes.parquet", "steps.parquet", "observations.parquet")
             state |= {"digest": self._digest.hexdigest(), "files": {n: file_digest(self._folder / n) for n in names}}

@@ -13,7 +13,7 @@ from gr_runner.data.dataset import Dataset
 from gr_runner.data.episode_schema import EpisodeSchema
 from gr_runner.data.readers.base import NO_NOISE, Defaults, Reader, Source
 from gr_runner.data.readers.goals import Goals
-from gr_runner.data.readers.minari_files import METADATA_FILE, OUR_KEY, MinariFiles, StoredEpisode
+from gr_runner.data.readers.minari_files import METADATA_FILE, OUR_KEY, MinariEpisode, MinariFiles
 from gr_runner.data.readers.stored_runs import settings_in_manifest
 from gr_runner.envs.domain import Domain
 from gr_runner.errors import ConfigError, UserError, shortened
@@ -127,16 +127,17 @@ class _Episodes:
             for reason, numbers in self._left_out.items()
         ]
 
-    def _trajectory(self, stored: StoredEpisode) -> Trajectory:
+    def _trajectory(self, stored: MinariEpisode) -> Trajectory:
         row = json.loads(stored.options.get(OUR_KEY, "{}"))
-        states = len(stored.rewards) + 1
-        _require_whole(stored)
+        states = {key: values for key, values in stored.observations.items() if values is not None}
+        count = len(stored.rewards) + 1
+        _require_complete(stored, list(states.values()))
         has_option = isinstance(stored.options.get("goal"), str)
-        if has_option and (self._uses_stored_goals or (_DESIRED not in stored.states and self._listed is None)):
+        if has_option and (self._uses_stored_goals or (_DESIRED not in states and self._listed is None)):
             candidates = tables.candidates_of(row)
-            step_goals = tables.step_goals_of(row, states) or [goal_from_json(stored.options["goal"])] * states
-        elif _DESIRED in stored.states:
-            candidates, step_goals = None, self._goals_held(stored.states[_DESIRED])
+            step_goals = tables.step_goals_of(row, count) or [goal_from_json(stored.options["goal"])] * count
+        elif _DESIRED in states:
+            candidates, step_goals = None, self._goals_held(states[_DESIRED])
         elif _DESIRED in self._files.left_out:
             raise ValueError(f"its {_DESIRED} is stored as JPEG, as text or nested. Store it as an array of floats.")
         else:
@@ -146,13 +147,13 @@ class _Episodes:
             )
         can_be_replayed = row and self._exported and self._exported["environment"] and stored.seed is not None
         return Trajectory(
-            states=stored.states.get("", stored.states),
+            states=states.get("", states),
             actions=stored.actions,
             rewards=stored.rewards,
             terminated=bool(stored.terminations[-1:].any()),
             truncated=bool(stored.truncations[-1:].any()),
             success=row.get("success"),
-            goal=step_goals[-1] if step_goals else None,
+            goal=step_goals[-1],
             reset_seed=int(stored.seed or 0) if can_be_replayed else None,
             attempts=row.get("attempts", 1),
             name=row.get("name"),
@@ -214,11 +215,11 @@ class _Episodes:
         return {"noise": self._exported["noise"] or NO_NOISE, "import_notes": notes, "warnings": warnings, **inherited}
 
 
-def _require_whole(stored: StoredEpisode) -> None:
+def _require_complete(stored: MinariEpisode, states: list[np.ndarray]) -> None:
     steps = len(stored.rewards)
     actions = [] if stored.actions is None else [stored.actions]
-    has_all_states = all(len(values) == steps + 1 for values in stored.states.values())
+    has_all_states = all(len(values) == steps + 1 for values in states)
     if not steps or not has_all_states or any(len(values) != steps for values in actions):
         raise _UnusableError("without an action and a reward between every two observations")
-    if not all(np.isfinite(values).all() for values in (*stored.states.values(), *actions, stored.rewards)):
+    if not all(np.isfinite(values).all() for values in (*states, *actions, stored.rewards)):
         raise _UnusableError("with a number that is NaN or infinite")

@@ -45,7 +45,7 @@ def read_goals(path: Path, given: Columns, domain: Domain, decimal: str | None =
             if row := first_record(table, is_there):
                 raise row_error(row, f"{described[is_there.argmax()]} lies {where}. {ground.advice}")
         positions = placed.positions
-        for at in np.flatnonzero(placed.is_moved):
+        for at in np.flatnonzero(placed.is_moved).tolist():
             notes.append(
                 f"In data.goals, {described[at]} lay inside a wall, and was moved to {positions[at].tolist()}."
             )

@@ -99,5 +99,5 @@ def _labels_in(table: pd.DataFrame, heading: str, goals: Goals) -> dict[str, Goa
     if 2 * (is_goal := cells.isin(list(found))).sum() <= (~cells.isin(MISSING)).sum():
         return {}
     pairs = {(track, found[text]) for track, text in zip(table["track"][is_goal], cells[is_goal], strict=True)}
-    labels = dict(sorted(pairs, key=repr))
+    labels: dict[str, Goal] = dict(sorted(pairs, key=repr))
     return labels if 2 * len(pairs) < 3 * len(labels) else {}

@@ -1,4 +1,4 @@
-"""Which files `data.path` or `data.train` stands for: one table, a folder of tables, or a glob."""
+"""Lists the tables that a path stands for. It may be one table, a folder of tables, or a glob."""
 
 import os
 import re
@@ -8,9 +8,10 @@ from pathlib import Path
 _COMPRESSED = re.compile(r"\.(gz|bz2|xz|zip)$", re.IGNORECASE)
 _ENDINGS = (
     (".csv", ".tsv", ".parquet", ".pq", ".xlsx", ".xls", ".ods", ""),
-    (".txt", ".dat"),  # Beside other tables, these are notes.
+    (".txt", ".dat"),  # These count only where there are no other tables, since they may be notes.
     (".gpx", ".kml", ".geojson"),  # Found only so that the reader can say how to convert them.
 )
+"""The kinds of table in a folder. Only the first kind that it has is read."""
 _OUR_FILES = ("record.json", "steps.parquet", "episodes.parquet", "sweep.json", "mlflow.db", ".running", ".locks")
 """A folder with one of these is a run, a dataset, a sweep or an output root, and its tables are no user's tracks."""
 
@@ -64,5 +65,5 @@ def _is_ours(folder: Path) -> bool:
 
 
 def _is_hidden(name: str) -> bool:
-    """Also Excel's lock files, and the bookkeeping of Spark and of macOS's archives."""
+    """True also for Excel's lock files, and the bookkeeping of Spark and of macOS's archives."""
     return name.startswith((".", "~$", "__MACOSX", "_temporary", "_delta_log"))

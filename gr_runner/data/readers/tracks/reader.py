@@ -40,7 +40,7 @@ class TracksReader(Reader):
         _require_states_from_positions(domain, goals.goals[0])
         files = track_files(source.path, map(str, filter(None, (data.goals, source.settings.env.get("map")))))
         tracks = Tracks(files, data, goals, domain)
-        manifest = {"noise": NO_NOISE, "revealing_keys": [], "unit": tracks.unit}
+        manifest: Json = {"noise": NO_NOISE, "revealing_keys": [], "unit": tracks.unit}
         manifest |= {"import_notes": tracks.notes, "inferred_labels": tracks.inferred_labels}
         return source.store(
             tracks, EpisodeSchema(domain, goals.by_name(), has_simulator_spaces=False), lambda: manifest
