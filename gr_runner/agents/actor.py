@@ -11,15 +11,17 @@ from gr_runner.types import Goal, Policy, State, canonical, state_parts
 
 @dataclasses.dataclass(frozen=True)
 class AgentActor:
+    """Plays each goal with its policy. A goal-conditioned agent has the same policy for all goals."""
+
     policies: dict[Goal, Policy]
     known_goals: Sequence[Goal] | None = None
-    """Those that it was trained on, unless that is all."""
+    """The goals that the policies were trained on, or None if they were trained on the whole goal space."""
 
     def start(self, briefing: Briefing) -> Decide:
         return PolicyActor(self.policies[briefing.goal]).start(briefing)
 
     def steering(self, briefing: Briefing) -> Steer:
-        """It is shown the target in place of its goal. A car brakes before it makes for a new one."""
+        """Steers by showing the policy the target as its goal. A car brakes before it turns to a new target."""
         started: dict[int, Decide] = {}
         heading_for: Goal = None
 

@@ -1,4 +1,4 @@
-"""The model cache: the stored model of a spec, trained first if it is missing."""
+"""The model cache, which gives the stored model for a spec and trains it first if it is missing."""
 
 import contextlib
 import dataclasses
@@ -23,10 +23,10 @@ class CurveListener(Protocol):
 
 class ModelCache(ModelStore):
     def settled(self, spec: ModelSpec) -> ModelSpec:
-        """The spec, under another key if the cached model's training read a file that has been edited since.
+        """The spec, with a new key if the training of its cached model read a file that has been edited since.
 
-        A key holds the files that are read before the training. One that only a callback, a late step or compiled code
-        reads is known from the manifest of an earlier training.
+        A key covers the files that the user's code reads before training. Files that are first read during training,
+        for example by a callback, are known only from the manifest of an earlier training.
         """
         while read := self.files_read(spec.key):
             if (now := as_they_are_now(read, spec.own_sources)) == read:
@@ -39,7 +39,7 @@ class ModelCache(ModelStore):
         return dict((self.manifest(key) or {}).get("files_read", {}))
 
     def obtain(self, specs: Sequence[ModelSpec], listener: CurveListener | None = None) -> list[ModelRecord]:
-        """Train what is missing. Models that another process is training are waited for last."""
+        """Trains the missing models, and then waits for any that another process is training."""
         records: dict[str, ModelRecord] = {}
         for spec in specs:
             with contextlib.suppress(Timeout):

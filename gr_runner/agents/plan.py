@@ -46,11 +46,13 @@ class AgentPlan:
         self._settings, self._goals, self._algorithm_named = settings, list(goals), algorithm_named
         self._store = Store(settings.output_root, settings.tracking.uri)
         self.training_domain, self.acting_domain = domains
-        """A foreign model's own wrappers and arguments are added to both."""
+        """Both include the wrappers and arguments that a loaded model, or a parent model, was trained with."""
         self.loaded: dict[Goal, ModelFiles] = self._find_models() if settings.model.path else {}
         self.specs: dict[Goal, ModelSpec] = {} if self.loaded else self._specs()
         models: list[ModelSpec | ModelFiles] = [*self.specs.values(), *self.loaded.values()]
         self.keys = list(dict.fromkeys(model.key for model in models))
+        self.first_spec = next(iter(self.specs.values()), None)
+        """It stands for all the specs, which differ only in their goals. None if the models are loaded."""
 
     @functools.cached_property
     def algorithm(self) -> str:
@@ -59,14 +61,11 @@ class AgentPlan:
         return "+".join(sorted({files.algorithm(self._settings.model.trust_pickle) for files in self.loaded.values()}))
 
     def stored_inputs(self) -> dict[str, dict[str, str]]:
-        """By the config key that names them, the keys of the stored models that it uses."""
-        spec = next(iter(self.specs.values()), None)
-        if spec is None:
+        """The cache keys of the stored models that the actor uses, under the config key that names each."""
+        if (spec := self.first_spec) is None:
             return {"model.path": models_by_goal({goal: files.key for goal, files in self.loaded.items()})}
         models = {"train.init_from": spec.parent, "guidance.inverse_model": spec.inverse_model}
         return {key: {"the model": model.key} for key, model in models.items() if model}
-
-    # Planning
 
     def _specs(self) -> dict[Goal, ModelSpec]:
         settings = self._settings
@@ -139,7 +138,7 @@ class AgentPlan:
         kwargs, wrappers = env_changes(files, self.training_domain.wrappers, self._settings.model.trust_pickle)
 
         def changed(domain: Domain) -> Domain:
-            if domain.id and hides_velocity(files):  # The agent does the hiding, on the ordinary environment.
+            if domain.id and hides_velocity(files):  # The agent hides them itself, in the ordinary environment.
                 domain = domain.model_copy(update={"id": domain.id.replace("NoVel", "")})
             return domain.model_copy(
                 update={"kwargs": {**kwargs, **domain.kwargs}, "wrappers": [*domain.wrappers, *wrappers]}
@@ -150,8 +149,8 @@ class AgentPlan:
         self.training_domain = changed(self.training_domain)
 
     def check_fit(self, env: gym.Env) -> tuple[str, ...]:
-        """`env` is the simulator that it will act in. Returns the warnings about another that it trains in."""
-        spec = next(iter(self.specs.values()), None)
+        """Checks that the agents can be trained and can act in `env`. Returns warnings about the training simulator."""
+        spec = self.first_spec
         warnings: tuple[str, ...] = ()
         if spec is not None and self.acting_domain == self.training_domain:
             check_learner(spec, env)
@@ -168,10 +167,8 @@ class AgentPlan:
             )
         return warnings
 
-    # Running
-
     def obtain(self, cache: ModelCache, listener: CurveListener) -> dict[Goal, ModelRecord]:
-        """Trains what the cache lacks."""
+        """The model for each goal. Those that the cache lacks are trained."""
         self._announce()
         if self.loaded:
             return {goal: _record_of(files) for goal, files in self.loaded.items()}
@@ -192,7 +189,7 @@ class AgentPlan:
             console.say(f"Recipe: none is tuned for {self.algorithm} on {place}.")
 
     def actor(self, models: dict[Goal, ModelRecord]) -> AgentActor:
-        """Always from the files, so that a model just trained acts exactly as it will from the cache."""
+        """Loads the policies from their files, so that a model just trained acts exactly as it will from the cache."""
         from gr_runner.agents.importing.loading import load
 
         policies: dict[str, Policy] = {}
@@ -202,7 +199,7 @@ class AgentPlan:
                     files = self.loaded.get(goal) or find(record.path, ModelChoice())
                     agent = load(files, self._settings.model.trust_pickle, env, self.specs.get(goal))
                     policies[record.key] = acting_in(env, agent, self._guided(agent, record, agent.action_space))
-        trained_on = next((spec.goals for spec in self.specs.values()), None)
+        trained_on = self.first_spec.goals if self.first_spec else None
         known_goals = self._goals if self._settings.rollout.per_goal else trained_on
         return AgentActor({goal: policies[record.key] for goal, record in models.items()}, known_goals)
 
@@ -216,7 +213,7 @@ class AgentPlan:
 
 
 def _obstacle_in_network(files: ModelFiles) -> str | None:
-    """What keeps this PPO's child from the fast trainer. SB3 prints each class, so no pickle need be read."""
+    """What keeps a child of this PPO from the fast trainer. SB3 saves each class's name, so no pickle is read."""
     data = Archive(files.weights, trusted=False).data
     arguments = {
         name: found[1] if (found := _PRINTED_CLASS.fullmatch(str(value))) else value

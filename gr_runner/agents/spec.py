@@ -25,7 +25,6 @@ TASK_GOALS = "task"
 """The value of `train.goals` that stands for the goals of the run, or for a recognizer's candidates."""
 
 TABULAR_TARGET = "gr_runner.agents.tabular.QLearning"
-SB3_BUFFER_SIZE = 1_000_000
 
 CHANGED_BY_TRAINING = ("buffer_size", "max_grad_norm", "action_noise")
 """Parameters whose configured value a saved model does not hold, because training reduces, replaces or drops it."""

@@ -2,7 +2,7 @@
 
 
 class QLearning:
-    """The parameters of `algorithm=q_learning`. Exploration falls linearly over the training."""
+    """Q-learning's parameters. The exploration rate falls linearly over the training."""
 
     def __init__(
         self,

@@ -160,7 +160,7 @@ LEAVE_WEIGHTS_ALONE = {
 # Keys that wait for an event which these few steps do not hold. Each has a test of its own below.
 WAITING = ("train.failure_reward",)
 
-# To switch off what an algorithm does not have is to get what one asked for.
+# Switching off something that an algorithm does not have is harmless, and so is allowed.
 ALREADY_OFF = {
     "train.fast": ("dqn", "dqn plain", "q_learning"),
     "train.fast_ppo": tuple(base for base in BASES if not base.startswith("ppo")),

@@ -8,10 +8,11 @@ import psutil
 from gymnasium import spaces
 
 from gr_runner.agents.network_size import FLOAT_BYTES, network_bytes
-from gr_runner.agents.spec import SB3_BUFFER_SIZE, ModelSpec
+from gr_runner.agents.spec import ModelSpec
 from gr_runner.envs.spaces import parts_of
 from gr_runner.errors import ConfigError
 
+_SB3_BUFFER_SIZE = 1_000_000
 _COPIES_OF_A_WEIGHT = 4  # The weight, its gradient, and Adam's two moments.
 
 
@@ -36,7 +37,7 @@ def _bytes_by_parameter(spec: ModelSpec, observations: spaces.Space, actions: sp
     batch_size, n_steps = params.get("batch_size") or 1, params.get("n_steps") or 1
     if spec.algorithm.is_off_policy:
         states = 1 if params.get("optimize_memory_usage") else 2
-        steps = min(params.get("buffer_size", SB3_BUFFER_SIZE) or 1, train.timesteps)
+        steps = min(params.get("buffer_size", _SB3_BUFFER_SIZE) or 1, train.timesteps)
         needs["buffer_size"] = steps * (states * state + rest_of_step)
         needs["n_steps"] = batch_size * n_steps * FLOAT_BYTES
         needs["batch_size"] = batch_size * state

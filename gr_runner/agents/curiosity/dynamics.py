@@ -25,7 +25,7 @@ from gr_runner.types import (
 
 FORMAT_VERSION = 1
 _MIN_SCALE = 1e-6
-_STEP_QUANTILE = 0.9  # Of the lengths of moves: a long step, but no outlier.
+_STEP_QUANTILE = 0.9  # The quantile of the moves' lengths that counts as one step: long, but no outlier.
 
 
 class Dynamics(nn.Module):
@@ -60,7 +60,7 @@ class Dynamics(nn.Module):
         return bool(self.step_length > 0)
 
     def calibrate(self, states: torch.Tensor, changes: torch.Tensor, moves: torch.Tensor) -> None:
-        """Scales are fixed by the first batch. Moving ones would change the rewards of old states."""
+        """Fixes the scales from the first batch. If they kept changing, so would the rewards of familiar states."""
         deviations = torch.stack([states.std(0), changes.std(0)]).nan_to_num()
         self.mean.copy_(states.mean(0))
         self.scale.copy_(torch.where(deviations > _MIN_SCALE, deviations, 1.0))
@@ -85,7 +85,7 @@ class Dynamics(nn.Module):
 
     @torch.no_grad()
     def toward(self, states: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-        """The action that moves by `offsets`. A far goal is brought in along its line, to the length of a step."""
+        """The action that moves by `offsets`. An offset longer than one step is shortened to that length."""
         moves = torch.as_tensor(offsets, dtype=torch.float32) / self.step_length
         moves = moves / moves.norm(dim=1, keepdim=True).clamp(min=1)
         scaled = (torch.as_tensor(states, dtype=torch.float32) - self.mean) / self.scale[0]
@@ -102,6 +102,7 @@ class Dynamics(nn.Module):
 
 
 def load_dynamics(folder: Path, key: str) -> tuple[Dynamics, "Features"]:
+    """`key` is the config key that asked for the models, for the error message."""
     if not (folder / entry.DYNAMICS_FILE).is_file():
         raise ModelError(f"{key}: {folder} holds no inverse model. Train one with curiosity=forward or guidance.alpha.")
     content = torch.load(folder / entry.DYNAMICS_FILE, weights_only=True)
@@ -126,7 +127,7 @@ class Features:
         return np.hstack([_rows(observations[key]) for key in keys])
 
     def achieved(self, observations: States) -> np.ndarray:
-        """Without a goal, rows of no columns."""
+        """The achieved goals, or rows with no columns if the observations have none."""
         if isinstance(observations, dict) and "achieved_goal" in observations:
             return _rows(observations["achieved_goal"])
         return self.states(observations)[:, :0]
@@ -141,18 +142,20 @@ def _batch_of_one(value: np.ndarray | Action) -> np.ndarray:
 
 
 def blend(own: np.ndarray, advice: np.ndarray, alpha: float) -> np.ndarray:
-    """In [-1, 1] units. Dividing by the largest component, where clipping would bend, keeps the direction."""
+    """Mixes actions in [-1, 1]. A mix that leaves that range is scaled back, since clipping would turn it."""
     mixed = (1 - alpha) * own + alpha * advice
     return mixed / np.maximum(np.abs(mixed).max(-1, keepdims=True), 1)
 
 
 class Guide:
+    """Blends a policy's actions with the inverse model's action toward the goal."""
+
     def __init__(self, dynamics: Dynamics, features: Features, space: spaces.Box) -> None:
         self._dynamics, self._features, self._space = dynamics, features, space
         self._half, self._middle = (space.high - space.low) / 2, (space.high + space.low) / 2
 
     def __call__(self, observations: States, actions: np.ndarray, alpha: float) -> np.ndarray:
-        """Batches, in the environment's units."""
+        """Takes and returns a batch of actions in the environment's units. `alpha` is the inverse model's weight."""
         if alpha == 0 or not self._dynamics.calibrated:
             return actions
         offsets = _rows(state_parts(observations)["desired_goal"]) - self._features.achieved(observations)
@@ -176,5 +179,5 @@ class GuidedPolicy:
         return blended[0], None
 
     def action_distribution(self, observation: State | States) -> ContinuousActions | DiscreteActions:
-        """The policy's own, before the blend."""
+        """The distribution of the policy alone, before the blend."""
         return self._policy.action_distribution(observation)

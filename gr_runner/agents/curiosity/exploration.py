@@ -28,15 +28,17 @@ def _states(observations: VecEnvObs) -> States:
 
 
 class Exploration(VecEnvWrapper):
-    """To an on-policy agent the blend is part of the environment, so its probability ratios stay those of its own
-    actions. An off-policy agent stores the executed action instead: that is what its critic must explain.
+    """Trains the dynamics models on the agent's transitions, and blends the guide's actions into the agent's.
+
+    To an on-policy agent the blend is part of the environment, so its probability ratios stay those of its own actions.
+    An off-policy agent stores the executed action instead, because its critic must explain what that action led to.
     """
 
     def __init__(self, venv: VecEnv, spec: ModelSpec) -> None:
         super().__init__(venv)
         self._spec, self._curiosity, self._settings = spec, spec.learning.curiosity, spec.learning.dynamics
         self._features = Features(self._curiosity.see_goal)
-        self._borrowed = spec.inverse_model is not None and self._curiosity.name == "none"
+        self._is_frozen = spec.inverse_model is not None and self._curiosity.name == "none"
         if spec.inverse_model is None:
             self._dynamics = self._new_dynamics()
         else:
@@ -65,6 +67,7 @@ class Exploration(VecEnvWrapper):
 
     @property
     def alpha(self) -> float:
+        """The guide's current weight."""
         guidance, progress = self._spec.learning.guidance, self._steps / self._spec.learning.train.timesteps
         first = guidance.alpha or 0.0
         last = first if guidance.final_alpha is None else guidance.final_alpha
@@ -111,8 +114,8 @@ class Exploration(VecEnvWrapper):
             for name, touching in info.get("contacts", {}).items():
                 self._recent[f"curiosity/touches_{name}"].append(float(touching))
 
-    def digest(self, whole_rollout: bool) -> np.ndarray | None:
-        """Train on the transitions so far. Returns their intrinsic rewards, as scored before that training."""
+    def learn_from_transitions(self, whole_rollout: bool) -> np.ndarray | None:
+        """Trains the models on the new transitions. Returns their intrinsic rewards, from before that training."""
         if not whole_rollout and len(self._transitions) * self.num_envs < self._settings.batch_size:
             return None
         by_column = zip(*self._transitions, strict=True)
@@ -126,7 +129,7 @@ class Exploration(VecEnvWrapper):
             errors = {name: error.numpy() for name, error in self._dynamics.errors(*columns).items()}
         for name in ("forward", "inverse"):
             self._recent[f"dynamics/{name}_loss"].append(float(errors[name].mean()))
-        if not self._borrowed:
+        if not self._is_frozen:
             self._fit(columns, rng)
         curiosity = self._curiosity
         if curiosity.name == "none":
@@ -137,7 +140,7 @@ class Exploration(VecEnvWrapper):
             rewards = errors[curiosity.name]
         self._recent["curiosity/intrinsic_reward"].append(float(rewards.mean()))
         if curiosity.name != "random":
-            # Errors shrink as the models learn; the pull stays.
+            # The errors shrink as the models learn. Dividing by their mean keeps the reward's scale.
             rewards = rewards / max(float(rewards.mean()), _MIN_MEAN_ERROR)
         return curiosity.intrinsic_weight * rewards.reshape(-1, self.num_envs)
 
@@ -193,7 +196,7 @@ class _Callback(BaseCallback):
 
     def _on_rollout_end(self) -> None:
         buffer = getattr(self.model, "rollout_buffer", None)
-        rewards = self._exploration.digest(whole_rollout=buffer is not None)
+        rewards = self._exploration.learn_from_transitions(whole_rollout=buffer is not None)
         if rewards is not None and buffer is not None:
             buffer.rewards += rewards
             buffer.compute_returns_and_advantage(self.locals["values"], self.locals["dones"])

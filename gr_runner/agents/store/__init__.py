@@ -1,1 +1,1 @@
-"""Models on disk: the files of an entry, and how one is built only once."""
+"""Models on disk. Each is an entry: a folder that is named by the model's cache key."""

@@ -1,4 +1,4 @@
-"""The files of one model in the cache."""
+"""The files of one model in the cache, and the manifest that holds their checksums."""
 
 from pathlib import Path
 
@@ -18,7 +18,7 @@ BEST_FOLDER = "best"
 
 
 def seal(folder: Path, facts: Json) -> None:
-    """Write the manifest, with a checksum of every file and of itself."""
+    """Writes the manifest, with a checksum of every file and of itself."""
     files = sorted(path for path in folder.rglob("*") if path.is_file())
     checksums = {path.relative_to(folder).as_posix(): file_digest(path) for path in files}
     manifest = {"format_version": FORMAT_VERSION, **facts, "files": checksums}
@@ -26,6 +26,7 @@ def seal(folder: Path, facts: Json) -> None:
 
 
 def verified_manifest(folder: Path) -> Json:
+    """The entry's manifest. Raises ModelError if it or any file does not match its checksum."""
     try:
         manifest = read_versioned_json(folder / MANIFEST_FILE, FORMAT_VERSION)
     except NewerFormatError:
@@ -36,8 +37,7 @@ def verified_manifest(folder: Path) -> Json:
         raise ModelError(f"The model in {folder} is damaged: its {MANIFEST_FILE} has changed.")
     for name, checksum in manifest["files"].items():
         if not (folder / name).is_file():
-            what = "its normalisation statistics" if name.endswith(NORMALIZATION_FILE) else "a file"
-            raise ModelError(f"The model in {folder} is damaged: {what}, {name}, cannot be found.")
+            raise ModelError(f"The model in {folder} is damaged: {name} cannot be found.")
         if file_digest(folder / name) != checksum:
             raise ModelError(f"The model in {folder} is damaged: {name} does not match its checksum.")
     return manifest

@@ -1,4 +1,4 @@
-"""A folder of entries, each built once: lock its key, build beside it, rename."""
+"""The folder of stored models. An entry is built under a lock in a temporary folder, and then renamed into place."""
 
 import contextlib
 import json
@@ -20,13 +20,13 @@ from gr_runner.tools.space import writing_to
 from gr_runner.types import Json
 
 Curve = list[tuple[int, dict[str, float]]]
-"""The scalars of each evaluation, with the step count then."""
-
-_NO_TIMEOUT = -1
+"""A learning curve: the step count and the scalars of each evaluation."""
 
 
 @dataclass(frozen=True)
 class ModelRecord:
+    """A model that a run uses, and how the run came by it."""
+
     key: str
     path: Path
     timesteps: int
@@ -41,15 +41,15 @@ class ModelStore:
     def __init__(self, output_root: Path) -> None:
         self.folder = output_root / "models"
         self.seconds = 0.0
-        """Spent in `obtain_entry`: building entries, or waiting for another process that does."""
+        """The time spent on building entries, or on waiting for another process that builds them."""
 
     def has(self, key: str) -> bool:
-        """Whoever asks may go on to rely on the answer, so the key is held against `clean`."""
+        """Also protects the entry from `clean`, since the caller may go on to rely on the answer."""
         hold(self.folder.parent, [key])
         return (self.folder / key / entry.MANIFEST_FILE).is_file()
 
     def manifest(self, key: str) -> Json | None:
-        """Unverified. None if it cannot be read."""
+        """The entry's manifest, without a check of its checksums. None if it cannot be read."""
         with contextlib.suppress(OSError, ValueError):
             return dict(json.loads((self.folder / key / entry.MANIFEST_FILE).read_text(encoding="utf-8")))
         return None
@@ -58,20 +58,24 @@ class ModelStore:
         return filter(None, (self.manifest(path.name) for path in sorted(self.folder.glob("[!.]*"))))
 
     def obtain_entry(self, key: str, build: Callable[[Path, Path], Json], wait: bool = True) -> ModelRecord:
-        """`build(folder, checkpoint)` fills the folder and returns the facts for the manifest."""
-        earlier, started = self.seconds, time.perf_counter()  # One build may obtain other entries.
+        """Returns the entry, and builds it first if it is missing or damaged.
+
+        `build(folder, checkpoint)` must fill the folder and return the facts for the manifest. If another process is
+        building the entry, this waits for it, or raises filelock's Timeout if `wait` is false.
+        """
+        earlier, started = self.seconds, time.perf_counter()  # A build may nest others, which must not count twice.
         try:
             return self._obtain_entry(key, build, wait)
         finally:
             self.seconds = earlier + time.perf_counter() - started
 
     def _obtain_entry(self, key: str, build: Callable[[Path, Path], Json], wait: bool) -> ModelRecord:
-        final, work = self.folder / key, self._work(key)
+        final, work = self.folder / key, self._unfinished_folder(key)
         hold(self.folder.parent, [key])
         with contextlib.suppress(ModelError):
             return ModelRecord(key, final, entry.verified_manifest(final)["timesteps"], "cache")
-        with self._lock(key).acquire(timeout=_NO_TIMEOUT if wait else 0):
-            hold(self.folder.parent, [key])  # In a new root, there was nowhere to hold it before.
+        with self._lock(key).acquire(blocking=wait):
+            hold(self.folder.parent, [key])  # The first hold does nothing if the output root is new.
             if final.exists():
                 try:
                     return ModelRecord(key, final, entry.verified_manifest(final)["timesteps"], "cache")
@@ -89,11 +93,11 @@ class ModelStore:
             return ModelRecord(key, final, facts["timesteps"], "resumed" if facts.get("resumed_at") else "trained")
 
     def abandon(self, key: str) -> None:
-        """Drops an unfinished build with its checkpoint, unless another process has taken it up."""
+        """Deletes an unfinished build and its checkpoint, unless another process is continuing it."""
         with contextlib.suppress(Timeout), self._lock(key).acquire(timeout=0):
-            shutil.rmtree(self._work(key), ignore_errors=True)
+            shutil.rmtree(self._unfinished_folder(key), ignore_errors=True)
 
-    def _work(self, key: str) -> Path:
+    def _unfinished_folder(self, key: str) -> Path:
         return self.folder / f".{key}.partial"
 
     def _lock(self, key: str) -> FileLock:

@@ -1,1 +1,1 @@
-"""Learning: the loop, its two learners, and what they plug into Stable-Baselines3."""
+"""Trains agents: the loop, its two learners, and the parts that they plug into Stable-Baselines3 (SB3)."""

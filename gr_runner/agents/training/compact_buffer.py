@@ -12,17 +12,18 @@ from gr_runner.errors import ConfigError
 
 
 class CompactBuffer(ReplayBuffer):
-    """A transition's next observation is the following row's, so an episode's last one is lost to the reset.
+    """A transition takes its next observation from the following row, so a reset overwrites an episode's last one.
 
-    SB3 therefore counts a time limit as a true end, which teaches a wrong value. We leave that transition out.
+    SB3 therefore counts a time limit as a true end, which teaches a wrong value. This class never samples
+    such a transition.
     """
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **{**kwargs, "handle_timeout_termination": False})
-        self.handle_timeout_termination = True  # The constructor refuses it, and `add` records timeouts only with it.
+        self.handle_timeout_termination = True  # SB3's constructor refuses this, but `add` needs it to note timeouts.
 
     def _has_outcome(self, transitions: np.ndarray) -> np.ndarray:
-        """Transitions are numbered position × n_envs + env. The one at `pos` is half overwritten."""
+        """Whether each transition, numbered position × n_envs + env, still has its observation and its next one."""
         return (self.timeouts.ravel()[transitions] == 0) & (transitions // self.n_envs != self.pos)
 
     def _draw(self, count: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""What the algorithm and the user's callbacks record with SB3's logger, as points of the learning curve."""
+"""An SB3 logger that keeps what the algorithm and the user's callbacks record, for the learning curve."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from stable_baselines3.common.logger import Logger
 
-_ALGORITHMS_OWN = "train/"
-_LEFT_OUT = ("rollout/exploration_rate",)  # DQN's, which follows from the step count.
-_RUNS_OWN = (
+_ALGORITHM_PREFIX = "train/"
+_LEFT_OUT = ("rollout/exploration_rate",)  # DQN logs this, and it follows from the step count.
+_RESERVED_SECTIONS = (
     "eval",
     "eval_guided",
     "rollout",
@@ -31,15 +31,15 @@ class CurveLogger(Logger):
         self._warn = warn
 
     def dump(self, step: int = 0) -> None:
-        """Callbacks call this to show their values, and SB3's logger then forgets them."""
+        """Callbacks call this to print their values. SB3's logger would then forget them, so they are kept here."""
         self._dumped |= self.name_to_value
         super().dump(step)
 
     def take(self) -> dict[str, float]:
-        """The last value of each name since the previous call. The algorithm's own stay until it updates them."""
+        """The last value of each name since the previous call. The algorithm's values stay until it updates them."""
         self.dump()
         values = self._dumped
-        self._dumped = {name: value for name, value in values.items() if name.startswith(_ALGORITHMS_OWN)}
+        self._dumped = {name: value for name, value in values.items() if name.startswith(_ALGORITHM_PREFIX)}
         numbers = {name: self._number(name, value) for name, value in values.items() if name not in _LEFT_OUT}
         return {_curve_name(name): number for name, number in numbers.items() if number is not None}
 
@@ -56,4 +56,4 @@ class CurveLogger(Logger):
 
 def _curve_name(name: str) -> str:
     """A callback's `eval/success_rate` must not pass for the run's, which decides when training stops."""
-    return f"callback/{name}" if name.partition("/")[0] in _RUNS_OWN else name
+    return f"callback/{name}" if name.partition("/")[0] in _RESERVED_SECTIONS else name

@@ -1,4 +1,4 @@
-"""Hindsight experience replay, sampled in a few array operations."""
+"""Hindsight experience replay (HER), sampled in a few array operations."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,17 +15,18 @@ GoalFunction = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 @dataclass(frozen=True)
 class Relabelling:
-    """What a transition is worth under another goal. The functions take rows of achieved and desired goals."""
+    """Gives transitions the reward and ending of another goal. The functions take achieved and desired goals."""
 
     reward: GoalFunction
     reached: GoalFunction | None = None
     """If given, a relabelled transition ends the episode exactly when it reaches its new goal."""
     can_fail: bool = False
+    """Whether an episode can also end in a failure, such as a crash, that has a reward of its own."""
 
     def apply(
         self, achieved: np.ndarray, old: np.ndarray, new: np.ndarray, rewards: np.ndarray, dones: np.ndarray
     ) -> None:
-        """Overwrite `rewards` and `dones` for the `new` goals."""
+        """Overwrites `rewards` and `dones` with those for the `new` goals in place of the `old` ones."""
         if self.reached is None:
             rewards[:] = self.reward(achieved, new)
             return
@@ -36,12 +37,12 @@ class Relabelling:
 
 
 def uniform_below(limit: int | np.ndarray, count: int) -> np.ndarray:
-    """From NumPy's global generator, which SB3 seeds. Several times quicker than `randint`."""
+    """Random whole numbers from NumPy's global generator, which SB3 seeds. Several times quicker than `randint`."""
     return (np.random.random_sample(count) * limit).astype(np.intp)
 
 
 class HindsightBuffer(HerReplayBuffer):
-    """SB3's storage and distribution, plus the `random` strategy. Transitions are numbered position × n_envs + env."""
+    """SB3's HER buffer with quicker sampling and a `random` strategy. Transitions are numbered pos × n_envs + env."""
 
     def __init__(
         self,
@@ -52,7 +53,7 @@ class HindsightBuffer(HerReplayBuffer):
         can_fail: bool = False,
         **kwargs: Any,
     ) -> None:
-        """The last three are the fields of a `Relabelling`. Without `reward`, the simulator's own is used."""
+        """`reward`, `reached` and `can_fail` are those of `Relabelling`. Without `reward`, the simulator's is used."""
         super().__init__(*args, **kwargs)
         self.strategy = strategy
         self.relabelling = Relabelling(reward or self._simulator_reward, reached, can_fail)
@@ -67,7 +68,7 @@ class HindsightBuffer(HerReplayBuffer):
         return self.env.env_method("compute_reward", *arguments, indices=[0])[0]
 
     def draw(self, batch_size: int) -> tuple[np.ndarray, np.ndarray]:
-        """Transitions; and for the first `her_ratio` of them, the transitions whose outcomes become their goals."""
+        """A batch of transitions, and for the share that is relabelled, the transitions that give their new goals."""
         chosen = self._finished_transitions(batch_size)
         count = int(self.her_ratio * batch_size)
         if self.strategy == "random":
@@ -83,7 +84,7 @@ class HindsightBuffer(HerReplayBuffer):
         return chosen, (start + offset) % self.buffer_size * self.n_envs + env
 
     def _finished_transitions(self, count: int) -> np.ndarray:
-        """Uniform over finished episodes. Rejecting the few others avoids a scan of the whole buffer."""
+        """Draws uniformly from finished episodes. Rejection sampling usually spares a scan of the whole buffer."""
         lengths = self.ep_length.ravel()[: self.size() * self.n_envs]
         candidates = uniform_below(len(lengths), count + count // 2)
         finished = candidates[lengths[candidates] > 0]

@@ -1,4 +1,4 @@
-"""A training environment as a Q-table sees it: states are tuples of whole numbers."""
+"""Steps a training environment for Q-learning, whose states are tuples of whole numbers."""
 
 from typing import TYPE_CHECKING, NamedTuple, cast
 
@@ -29,13 +29,13 @@ class TableSteps:
         return state_of(self._env.reset(seed=seed)[0], self._keys)
 
     def step(self, action: int) -> tuple[Transition, bool]:
-        """And whether the episode was cut off there."""
+        """The transition, and whether a time limit cut the episode off there."""
         observation, reward, terminated, truncated, _ = self._env.step(action)
         return Transition(state_of(observation, self._keys), reward, terminated), truncated
 
 
 class RememberedGridSteps(TableSteps):
-    """In our own grid a move always has the same outcome, so the simulator is asked about each only once."""
+    """In the built-in grid a move always has the same outcome, so the simulator is asked about each move only once."""
 
     def __init__(self, env: TrainingEnv) -> None:
         super().__init__(env)
@@ -60,6 +60,7 @@ class RememberedGridSteps(TableSteps):
 
 
 def table_steps(spec: ModelSpec, env: TrainingEnv) -> TableSteps:
+    """Remembers moves where that gives the same table, which is several times quicker."""
     domain, train = spec.domain, spec.learning.train
     is_plain_grid = domain.is_built_in() and domain.motion_model() == "turn_and_step" and not domain.kwargs
     has_image = "image" in parts_of(env.observation_space)

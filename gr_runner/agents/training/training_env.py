@@ -27,7 +27,7 @@ Step = tuple[State, float, bool, bool, dict[str, Any]]
 
 
 def goal_reward(domain: Domain, train: TrainSettings, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
-    """For each row, at the goal and elsewhere: 0 and -1 (`sparse`), 1 and 0 (`success`), 0 and minus the distance."""
+    """The reward for each row of goals, under `train.reward` of `sparse`, `success` or `distance`."""
     reached = domain.reached(achieved, desired)
     if train.reward == "sparse":
         return reached - np.float32(1)
@@ -44,14 +44,14 @@ def _goal_sampler(spec: ModelSpec) -> Callable[[np.random.Generator], Goal]:
 
 
 class TrainingEnv(gym.Wrapper):
-    """Its actions are plain, and so are its states unless they go into a table: see `translation`."""
+    """Translates unusual spaces into those that SB3 takes (see `network_spaces`). A Q-table gets the raw states."""
 
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec.domain.make())
         self._domain, self._train = spec.domain, spec.learning.train
         self.step_limit = spec.episode_steps(self.env)
         self._reports_contacts = spec.learning.curiosity.name != "none"
-        # A goal that ends the episode would punish an agent that is rewarded for exploring alone.
+        # If the agent is rewarded only for exploring, ending its episode at the goal would punish it for going there.
         self._ends_at_goal = not self._reports_contacts or spec.learning.curiosity.task_weight != 0
         self._draw_goal = _goal_sampler(spec)
         self._rng = np.random.default_rng(0)
@@ -68,7 +68,7 @@ class TrainingEnv(gym.Wrapper):
 
         self._is_in_worker = self._feeds_network and self._train.vec_env == "subprocess"
         self.fault: UserError | None = None
-        """An error would end a worker process without a word, so there it is kept for the training to fetch."""
+        """In a worker process, the first error. Raising it would end the worker, so the learner fetches it instead."""
         self._blank = take_states(blank_states(self.observation_space), 0)
         self._seed_source = np.random.default_rng(0)
         self._needs_every_seed = False
@@ -78,7 +78,7 @@ class TrainingEnv(gym.Wrapper):
 
     def _translate_states(self, spec: ModelSpec) -> None:
         own = self.env.observation_space
-        kept_keys = parts_of(own) if spec.has_own_extractor else ()  # It may look entries up by name.
+        kept_keys = parts_of(own) if spec.has_own_extractor else ()  # The user's extractor may need their names.
         if (plain := plain_observation_space(own, kept_keys)) is not own:
             self.observation_space, self._plain_state = plain, StateTranslation(own, plain)
 
@@ -120,13 +120,14 @@ class TrainingEnv(gym.Wrapper):
 
     def _seed_streams(self, seed: int) -> None:
         self._rng, self._seed_source = np.random.default_rng([seed, 1]), np.random.default_rng([seed, 3])
-        # In its own process SB3 seeds the global generators and its action space, and draws from both itself.
+        # In the main process, SB3 seeds the global generators and the action space, and they must be left to it.
         shared_with_sb3 = self._feeds_network and not self._is_in_worker
         seed_spaces(self.env, seed, actions_too=self._translates_actions or not shared_with_sb3)
         if not shared_with_sb3:
             seed_globals(self.env, seed)
 
     def _as_seen(self, observation: State, is_final: bool) -> State:
+        """Checks an observation, and translates it for the agent."""
         self._checks.state(observation, self._simulator_steps)
         if self._feeds_network and not is_final:
             self._checks.categories(observation, self._simulator_steps)

@@ -1,1 +1,4 @@
-"""SAC, TD3, DDPG, TQC and PPO with explicit gradients on flat NumPy buffers that SB3's own modules view."""
+"""The fast trainers: SAC, TD3, DDPG, TQC and PPO with hand-written gradients in NumPy.
+
+The weights lie in flat arrays, and SB3's torch modules are views of those, so SB3 predicts and saves as usual.
+"""

@@ -1,4 +1,4 @@
-"""Drawing a training batch with one gather: the replay buffer's arrays become columns of a single table."""
+"""Moves a replay buffer's arrays into a single table, so that drawing a batch is one indexing operation."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +14,7 @@ _REWARD, _DONE, _TIMEOUT = -3, -2, -1  # The last columns of a row.
 
 @dataclass(frozen=True)
 class Batch:
-    """Features down, batch across; normalised."""
+    """Normalised transitions, with a row for each feature and a column for each transition."""
 
     states: np.ndarray
     actions: np.ndarray
@@ -23,8 +23,8 @@ class Batch:
     dones: np.ndarray
 
 
-class Table:
-    """A row is: state, next state, action, reward, done, timeout. SB3's `add` keeps writing through the views."""
+class ReplayTable:
+    """A row is: state, next state, action, reward, done, timeout. The buffer's arrays become views of it."""
 
     def __init__(self, buffer: Any) -> None:
         self._buffer = buffer

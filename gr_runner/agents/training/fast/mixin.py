@@ -1,4 +1,4 @@
-"""Plugs the fast updates into an SB3 algorithm, and says when they do not apply."""
+"""Plugs the fast updates into SB3's off-policy algorithms, and finds what rules a fast trainer out for a model."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,7 +13,7 @@ from torch import nn
 
 from gr_runner.agents.policy.torch_network import is_flat
 from gr_runner.agents.trainer_choice import obstacle_in_spaces
-from gr_runner.agents.training.fast.batches import Table
+from gr_runner.agents.training.fast.batches import ReplayTable
 from gr_runner.agents.training.fast.updates import ActorCritic, Soft, TruncatedQuantiles, TwinDelayed
 from gr_runner.agents.training.hindsight import HindsightBuffer
 
@@ -28,7 +28,7 @@ _PLAIN_BUFFERS = (ReplayBuffer, DictReplayBuffer, HindsightBuffer)
 
 
 def obstacle(model: Any, user_callbacks: Sequence[object]) -> str | None:
-    """Why this PPO, or model of a class in RULES, must use the stock update, or None.
+    """Why this model (a PPO, or one of the classes in RULES) must use the stock update, or None.
 
     The fast update works on its own views of the weights, the optimiser and the replay buffer. It would not notice a
     frozen layer or a replaced buffer, so any code of the user's that can reach into the model gets the stock update.
@@ -58,16 +58,16 @@ def obstacle(model: Any, user_callbacks: Sequence[object]) -> str | None:
 
 
 class FastUpdates:
-    """Goes before an SB3 class among the bases. Until `accelerate` is called it changes nothing."""
+    """Mixin for the classes in RULES. It changes nothing until `accelerate` is called."""
 
     rule: ActorCritic | None = None
-    table: Table
+    table: ReplayTable
 
     def accelerate(self: Any) -> None:
-        """Call it after any weights are loaded, and before any transitions are stored."""
+        """Switches to the fast update. Call it after any weights are loaded, and before any transitions are stored."""
         algorithm = next(base for base in type(self).__mro__ if base in RULES)
         self.rule = RULES[algorithm](self)
-        self.table = Table(self.replay_buffer)
+        self.table = ReplayTable(self.replay_buffer)
         # SB3 walks every module before every step to set this flag, which no plain MLP reads.
         self.policy.set_training_mode = lambda mode: None
 

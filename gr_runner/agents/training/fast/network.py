@@ -1,4 +1,8 @@
-"""MLPs and Adam on flat buffers. Arrays are (networks, features, batch), so that one product serves twin critics."""
+"""MLPs and Adam on flat buffers.
+
+Arrays have the shape (networks, features, batch), so that one product serves twin critics. A "slope" is the derivative
+of the loss with respect to a layer's values, and a "gradient" is that with respect to the weights.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
@@ -42,6 +46,7 @@ class Networks:
         self._workspaces: dict[tuple[int, int], list[_Hidden]] = {}
 
     def allocate(self) -> Allocation:
+        """A new buffer of zeros in the layout of the weights."""
         flat = torch.zeros(sum(int(np.prod(shape)) for shape in self._shapes))
         views = {}
         for depth, matrices in enumerate(self._layers(flat)):
@@ -71,7 +76,7 @@ class Networks:
         return self._weights[-1][:count] @ x
 
     def backward(self, slope: np.ndarray) -> None:
-        """Fill `gradient` from the loss's slope at the outputs of the last `forward`."""
+        """Fills `gradient` from the loss's slope at the outputs of the last `forward`."""
         for depth in reversed(range(len(self._weights))):
             below = self._hidden[depth - 1].padded if depth else self._input
             np.matmul(slope, below.swapaxes(-1, -2), out=self._gradients[depth])
@@ -85,10 +90,11 @@ class Networks:
         return (self._weights[0][: self._count, :, rows].swapaxes(1, 2) @ slope).sum(0)
 
     def _through(self, depth: int, slope: np.ndarray) -> np.ndarray:
+        """Carries the slope back through a layer, and through the activation below it."""
         hidden = self._hidden[depth - 1]
         weights = self._weights[depth][: self._count, :, :-1].swapaxes(1, 2)
         if slope.shape[1] == 1:  # NumPy's product takes a slow path when the inner size is 1.
-            np.einsum("nij,njb->nib", weights, slope, out=hidden.slope)
+            np.multiply(weights, slope, out=hidden.slope)
         else:
             np.matmul(weights, slope, out=hidden.slope)
         if self._relu:
@@ -98,15 +104,17 @@ class Networks:
         return hidden.slope
 
     def borrow_workspaces(self, online: "Networks") -> None:
-        """A target network is done before its online one starts. Sharing keeps both in the processor's cache."""
+        """A target network never runs while its online one does, and shared arrays stay in the processor's cache."""
         self._workspaces = online._workspaces
 
     def follow(self, online: "Networks", tau: float) -> None:
-        """The Polyak step of a target network."""
+        """Moves a target network toward its online one (Polyak averaging)."""
         self.parameters += tau * (online.parameters - self.parameters)
 
 
 class _Hidden:
+    """The reused arrays of one hidden layer. `padded` is `values` with the row of ones for the next layer's bias."""
+
     def __init__(self, networks: int, width: int, batch: int) -> None:
         self.padded = np.ones((networks, width + 1, batch), np.float32)
         self.values, self.tensor = self.padded[:, :-1], torch.from_numpy(self.padded)
@@ -136,7 +144,7 @@ class Adam:
 
     @classmethod
     def of_one(cls, optimizer: torch.optim.Optimizer, parameter: torch.Tensor) -> "Adam":
-        """For a vector that is part of no network."""
+        """An optimiser for a single vector that is part of no network."""
 
         def allocate() -> Allocation:
             moment = torch.zeros(parameter.shape)
@@ -145,6 +153,7 @@ class Adam:
         return cls(optimizer, parameter.detach().numpy(), allocate)
 
     def publish_steps(self) -> None:
+        """Writes the step count into the torch optimiser's state, which must precede saving it."""
         for state in self._states:
             state["step"] = torch.tensor(float(self._steps))
 

@@ -17,7 +17,7 @@ from gr_runner.types import States, state_parts
 
 
 class _Inputs:
-    """The networks' input for a fixed number of states: their entries down, the states across, and a row of ones."""
+    """The networks' input for a fixed number of states: a column for each state, which ends in a one for the bias."""
 
     def __init__(self, space: spaces.Space, count: int) -> None:
         sizes = {key: spaces.flatdim(part) for key, part in parts_of(space).items()}
@@ -26,7 +26,7 @@ class _Inputs:
         self._inputs = rows.T
 
     def of(self, states: States) -> np.ndarray:
-        """Overwritten by the next call."""
+        """The input for these states. The next call overwrites it."""
         parts = state_parts(states)
         for key, block in self._blocks.items():
             block[:] = np.reshape(parts[key], block.shape)
@@ -34,12 +34,12 @@ class _Inputs:
 
 
 class FastPpo:
-    """Goes before PPO among the bases. Until `accelerate` is called it changes nothing."""
+    """Mixin for PPO. It changes nothing until `accelerate` is called."""
 
     rule: ClippedSurrogate | None = None
 
     def accelerate(self: Any) -> None:
-        """Call it after any weights are loaded."""
+        """Switches to the fast trainer. Call it after any weights are loaded."""
         self.rule = ClippedSurrogate(self)
         counts = (1, self.n_envs, self.n_envs * self.n_steps)
         self._inputs = {count: _Inputs(self.observation_space, count) for count in counts}
@@ -105,10 +105,10 @@ class FastPpo:
                 epoch_start = len(losses)
                 for batch in self._minibatches(table):
                     losses.append(rule.differentiate(batch, clip, value_clip))
-                    if rule.has_gone_too_far(losses[-1]):
+                    if rule.exceeds_target_kl(losses[-1]):
                         break
                     rule.step(learning_rate)
-                if rule.has_gone_too_far(losses[-1]):
+                if rule.exceeds_target_kl(losses[-1]):
                     break
             for adam in rule.adams:
                 adam.publish_steps()
@@ -117,7 +117,7 @@ class FastPpo:
             self._record(losses, epoch_start, clip, value_clip)
 
     def _table(self: Any) -> np.ndarray:
-        """A row for each step, with the fields of a Minibatch. As in SB3, all of one environment's come together."""
+        """A row for each step, with the fields of a Minibatch. As in SB3, rows are grouped by environment."""
         buffer, shape = self.rollout_buffer, (self.n_steps, self.n_envs, -1)
         fields = (buffer.actions, buffer.values, buffer.log_probs, buffer.advantages, buffer.returns)
         parts = [part.reshape(shape) for part in (self._stored_inputs().T, *fields)]

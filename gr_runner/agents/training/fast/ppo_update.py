@@ -15,7 +15,7 @@ _KL_ALLOWANCE = 1.5  # SB3 stops a round of updates at this multiple of target_k
 
 
 class Minibatch(NamedTuple):
-    """Features down, batch across."""
+    """A row for each feature, and a column for each step."""
 
     inputs: np.ndarray
     """The states, above a row of ones."""
@@ -27,7 +27,7 @@ class Minibatch(NamedTuple):
 
 
 class Losses(NamedTuple):
-    """Of one minibatch, under the names that SB3 logs."""
+    """The losses of one minibatch, under the names that SB3 logs."""
 
     policy_gradient_loss: float
     value_loss: float
@@ -45,7 +45,7 @@ class Gaussian:
         self.gradient = np.zeros(len(log_std), np.float32)
 
     def sample(self, means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """An action for each environment, and its log probability. One seed gives SB3 the same."""
+        """An action for each environment, and its log probability. The same seed gives SB3 the same actions."""
         noise, log_std = self._noise.normal_().numpy(), self._log_std.T
         return means.T + noise * np.exp(log_std), (-0.5 * noise * noise - (log_std + _HALF_LOG_TWO_PI)).sum(1)
 
@@ -58,7 +58,7 @@ class Gaussian:
         return -0.5 * self._squares.sum(0) - spread, spread + 0.5 * len(means)
 
     def slope(self, weights: np.ndarray, entropy_weight: float) -> np.ndarray:
-        """Of Σ weights × log π − entropy_weight × mean entropy, at the outputs of the last `evaluate`."""
+        """The derivative of Σ weights × log π − entropy_weight × mean entropy by the means of the last `evaluate`."""
         self.gradient[:] = (self._squares - 1) @ weights - entropy_weight
         return self._by_mean * weights
 
@@ -155,7 +155,7 @@ class ClippedSurrogate:
             approx_kl=_mean(ratios - 1 - log_ratios),
         )
 
-    def has_gone_too_far(self, losses: Losses) -> bool:
+    def exceeds_target_kl(self, losses: Losses) -> bool:
         target = self._model.target_kl
         return target is not None and losses.approx_kl > _KL_ALLOWANCE * target
 

@@ -1,4 +1,4 @@
-"""The update rules. Gradients are written out; tests hold them to stock SB3's weights."""
+"""The update rules of the off-policy algorithms. Gradients are written out; tests hold them to stock SB3's weights."""
 
 import math
 from collections.abc import Callable
@@ -19,7 +19,7 @@ def _inputs(*blocks: np.ndarray) -> np.ndarray:
 
 
 def _normal(like: np.ndarray) -> np.ndarray:
-    """Drawn as SB3 draws it, so that one seed gives both the same noise."""
+    """Standard normal noise, drawn in SB3's order so that the same seed gives SB3 the same noise."""
     return torch.randn(like.shape[::-1]).numpy().T
 
 
@@ -40,7 +40,7 @@ class ActorCritic:
         """Averages a gradient over processes in data-parallel training."""
         self.learning_rate = 0.0
         self.losses: dict[str, Callable[[], SupportsFloat]] = {}
-        """Of the last update; worked out only when they are logged."""
+        """The losses of the last update, as functions, since they are computed only when they are logged."""
 
     def update(self, batch: Batch) -> None:
         raise NotImplementedError
@@ -50,7 +50,7 @@ class ActorCritic:
         raise NotImplementedError
 
     def critic_slope(self, values: np.ndarray, target: np.ndarray, weight: float) -> np.ndarray:
-        """Of L = weight × Σ_critics mean (Q − y)²."""
+        """The derivative by Q of L = weight × Σ_critics mean (Q − y)²."""
         error = values - target
         self.losses["critic_loss"] = lambda: weight * np.square(error).mean(-1).sum()
         return error * (2 * weight / error.shape[-1])
@@ -112,7 +112,7 @@ class Soft(ActorCritic):
             self.adams.append(self.entropy_adam)
 
     def _gaussian(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Mean, log deviation, and that before clamping."""
+        """The mean, the log deviation, and the log deviation before clamping."""
         outputs = self.actor.forward(_inputs(states))[0]
         mean, raw = outputs[: len(outputs) // 2], outputs[len(outputs) // 2 :]
         return mean, np.minimum(np.maximum(raw, LOG_STD_RANGE[0]), LOG_STD_RANGE[1]), raw
@@ -122,7 +122,7 @@ class Soft(ActorCritic):
         return np.tanh(mean + np.exp(log_std) * _normal(mean))
 
     def _sample(self, states: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, ...]:
-        """a = tanh(μ + σε) and log π(a), then what their gradients need."""
+        """a = tanh(μ + σε) and log π(a), followed by the terms that their gradients need."""
         mean, log_std, raw = self._gaussian(states)
         spread = np.exp(log_std) * noise
         actions = np.tanh(mean + spread)
@@ -134,7 +134,7 @@ class Soft(ActorCritic):
         return values.min(0)
 
     def objective_weights(self, values: np.ndarray) -> np.ndarray:
-        """The actor's objective is Σ weights × values. Here: the smallest critic."""
+        """The actor's objective is Σ weights × values. SAC weights only the smallest critic."""
         return (np.arange(len(values))[:, None, None] == values.argmin(0)).astype(np.float32)
 
     def update(self, batch: Batch) -> None:
@@ -177,7 +177,7 @@ class TruncatedQuantiles(Soft):
         return np.full_like(values, 1 / (values.shape[0] * values.shape[1]))
 
     def critic_slope(self, values: np.ndarray, target: np.ndarray, weight: float) -> np.ndarray:
-        """Of L = mean |τ − [δ < 0]| huber(δ), with δ = y − Q, over every pair of target and current quantile."""
+        """The derivative by Q of L = mean |τ − [δ < 0]| huber(δ), with δ = y − Q for every pair of quantiles."""
         tau = (np.arange(values.shape[1], dtype=np.float32)[:, None] + 0.5) / values.shape[1]
         signed, absolute, huber_slope = np.zeros_like(values), np.zeros_like(values), np.empty_like(values)
         for quantile in target:  # One at a time, so that the arrays stay in the processor's cache.

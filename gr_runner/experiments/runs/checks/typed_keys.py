@@ -1,4 +1,7 @@
-"""A training key that the user typed must act. One that a recipe or an experiment sets may serve other algorithms."""
+"""Finds the training keys that the user typed and that have no effect.
+
+Keys in a recipe or an experiment file are not checked, since a file may serve several algorithms.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -15,28 +18,27 @@ from gr_runner.experiments.runs.plan import Plan
 from gr_runner.tools import console
 from gr_runner.types import same_state
 
-_RECOGNIZERS = {"recognizer.agent.train.": "train.", "recognizer.agent.params.": "algorithm.params."}
-_ACTORS_ALONE = ("train.init_from", "train.zoo_recipe", "train.goals", "train.seed")
+_RECOGNIZER_PREFIXES = {"recognizer.agent.train.": "train.", "recognizer.agent.params.": "algorithm.params."}
+_ONLY_FOR_THE_ACTOR = ("train.init_from", "train.zoo_recipe", "train.goals", "train.seed")
 _FIXED_BY_PARENT = (
     *(f"algorithm.params.{name}" for name in FIXED_BY_PARENT),
-    *(
-        "train.time_feature",
-        "train.frame_stack",
-        "train.waves",
-        "train.normalize.observations",
-        "train.normalize.clip_observations",
-    ),
+    "train.time_feature",
+    "train.frame_stack",
+    "train.waves",
+    "train.normalize.observations",
+    "train.normalize.clip_observations",
 )
-_PROBED_STARTS = 5
+_TRIAL_STARTS = 5
 
 
 class TypedKeys:
-    """Over the jobs of a command. A single run is refused for an idle key, and a sweep is warned of it."""
+    """Collects the idle keys of a command's jobs. A single run is refused for one, and a sweep only gets a warning."""
 
     def __init__(self) -> None:
         self._jobs = 0
         self._idle_jobs: Counter[str] = Counter()
-        self._reasons: dict[str, str] = {}
+        self.reasons: dict[str, str] = {}
+        """For each idle key, the words that complete the sentence "KEY has no effect ..."."""
         self._notes: dict[str, None] = {}
 
     def add(self, plan: Plan) -> "TypedKeys":
@@ -44,23 +46,18 @@ class TypedKeys:
         idle = dict(_idle_among(typed, plan))
         self._jobs += 1
         self._idle_jobs.update(idle.keys())
-        self._reasons = idle | self._reasons
+        self.reasons = idle | self.reasons
         self._notes |= dict.fromkeys(_inheritance_notes(typed, plan))
         return self
 
-    @property
-    def reasons(self) -> dict[str, str]:
-        """For each idle key, the words that follow "KEY has no effect"."""
-        return self._reasons
-
     def refuse_idle(self) -> None:
-        if self._reasons:
-            key = min(self._reasons)
-            raise ConfigError(f"{key} has no effect {self._reasons[key]}, or leave the key out.")
+        if self.reasons:
+            key = min(self.reasons)
+            raise ConfigError(f"{key} has no effect {self.reasons[key]}, or leave the key out.")
         self.warn()
 
     def warn(self) -> None:
-        for key, reason in sorted(self._reasons.items()):
+        for key, reason in sorted(self.reasons.items()):
             share = "every job" if self._idle_jobs[key] == self._jobs else "some jobs"
             console.warn(f"In {share} of this sweep, {key} has no effect {reason}.")
         for note in self._notes:
@@ -71,52 +68,50 @@ def _under(key: str, section: str) -> bool:
     return f"{key}.".startswith(f"{section}.")
 
 
-def _actor_spec(plan: Plan) -> ModelSpec | None:
-    return next(iter(plan.agents.specs.values()), None) if plan.agents else None
-
-
 def _idle_among(typed: set[str], plan: Plan) -> Iterator[tuple[str, str]]:
-    if spec := _actor_spec(plan):
+    if plan.agents and (spec := plan.agents.first_spec):
         yield from _idle_in(spec, {key: key for key in typed}, plan, {})
     own_names = {
         key: own + key.removeprefix(prefix)
         for key in typed
-        for prefix, own in _RECOGNIZERS.items()
+        for prefix, own in _RECOGNIZER_PREFIXES.items()
         if key.startswith(prefix)
     }
     if plan.recognizer_specs:
         reason = (
             "on a recognizer's agents, which choose their own goals and start afresh. Use recognizer.seed to vary them"
         )
-        yield from _idle_in(plan.recognizer_specs[0], own_names, plan, dict.fromkeys(_ACTORS_ALONE, reason))
+        yield from _idle_in(plan.recognizer_specs[0], own_names, plan, dict.fromkeys(_ONLY_FOR_THE_ACTOR, reason))
 
 
 def _idle_in(spec: ModelSpec, names: dict[str, str], plan: Plan, also: dict[str, str]) -> Iterator[tuple[str, str]]:
-    """`names` maps each typed key to its name in the spec's settings."""
+    """`names` maps each typed key to its name in the spec's settings. `also` adds idle keys, with their reasons."""
     assert plan.facts.action_space is not None
     idle = idle_keys(spec, plan.facts.observation_space, plan.facts.action_space) | also
     values = flatten(spec.learning.model_dump())
     for key, name in names.items():
-        if not values.get(name):  # To switch off what is not there is to get what one asked for.
+        if not values.get(name):  # Setting an unused key to false or null is harmless, so allow it.
             continue
-        if name == "train.random_starts" and not _starts_anywhere(spec):
+        if name == "train.random_starts" and not _has_random_starts(spec):
             yield key, f"on env={spec.domain.name}, which has no random starts. Write an adapter (docs/extending.md)"
         yield from ((key, reason) for section, reason in idle.items() if _under(name, section))
 
 
-def _starts_anywhere(spec: ModelSpec) -> bool:
+def _has_random_starts(spec: ModelSpec) -> bool:
+    """Whether asking the environment for a random start changes where it starts."""
     domain = spec.domain
     goal = spec.goals[0] if spec.goals else domain.goal_pool()[0]
     with domain.make() as usual, domain.make() as other:
         same = [
             same_state(domain.reset(usual, goal, seed, False), domain.reset(other, goal, seed, True))
-            for seed in range(_PROBED_STARTS)
+            for seed in range(_TRIAL_STARTS)
         ]
     return not all(same)
 
 
 def _inheritance_notes(typed: set[str], plan: Plan) -> list[str]:
-    spec = _actor_spec(plan)
+    """Warnings about how the training differs from that of its parent, or from what was typed."""
+    spec = plan.agents.first_spec if plan.agents else None
     if spec is None or spec.parent is None or not spec.parent.lent:
         return []
     fixed = sorted(key for key in typed if any(_under(key, section) for section in _FIXED_BY_PARENT))
