@@ -30,8 +30,9 @@ from gr_runner.data.readers.sources import pin_files, reader_for
 from gr_runner.envs.maps.resolving import with_map_content
 from gr_runner.envs.size_recipes import fit_to_layout
 from gr_runner.errors import ConfigError
+from gr_runner.experiments.runs.origins import Origins
 from gr_runner.experiments.runs.plan import settings_of
-from gr_runner.experiments.runs.stored import Origins, default_fractions
+from gr_runner.experiments.runs.stored import default_fractions
 from gr_runner.storage.holds import hold
 from gr_runner.storage.migrations.added_keys import with_added_keys
 from gr_runner.storage.migrations.moved_classes import with_current_targets

@@ -24,7 +24,7 @@ FEW, MANY = 8, 32
 GOALS = [(5.0, 0.0), (0.0, 5.0)]
 SEEN = ["observe.fractions=[0.5,1]", "observe.modes=[prefix,subset]"]
 POOLS = []
-"""One of Arrow's must outlive its buffers."""
+"""Arrow's memory pools must outlive their buffers, so they are kept here."""
 
 
 def filmed(count):
@@ -54,7 +54,7 @@ def little_room(monkeypatch):
 
 
 def peak_bytes(work):
-    """NumPy's and Python's, and Arrow's."""
+    """The peak memory of Python, NumPy and Arrow together."""
     usual = pa.default_memory_pool()
     POOLS.append(pa.proxy_memory_pool(usual))
     pa.set_memory_pool(POOLS[-1])
@@ -89,13 +89,13 @@ def test_reading_takes_no_more_memory_for_more_episodes(reading, folders):
 
 
 @pytest.mark.parametrize("kind", ["npz", "minari", pytest.param("csv", marks=pytest.mark.slow)])
-def test_nor_does_an_export(kind, folders, tmp_path):
+def test_an_export_takes_no_more_memory_for_more_episodes(kind, folders, tmp_path):
     assert_flat(lambda folder, count: export(gr_runner.load_dataset(folder), kind, tmp_path / str(count)), folders)
 
 
 @pytest.mark.usefixtures("little_room")
 @pytest.mark.parametrize("scores_steps", [True, False])
-def test_nor_does_scoring(scores_steps, folders, monkeypatch):
+def test_scoring_takes_no_more_memory_for_more_episodes(scores_steps, folders, monkeypatch):
     monkeypatch.setattr(PreparedRecognizer, "scores_steps", scores_steps)
     setup = plan(f"data.path={folders[FEW]}", "recognizer=nearest_goal").recognition
 

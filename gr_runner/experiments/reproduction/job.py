@@ -14,9 +14,9 @@ from gr_runner.errors import UserError
 from gr_runner.experiments.reproduction.comparison import Comparison
 from gr_runner.experiments.reproduction.inputs import locate_inputs, settings_in_datasets
 from gr_runner.experiments.runs.job import Job
+from gr_runner.experiments.runs.origins import built_sections
 from gr_runner.experiments.runs.plan import make_plan
 from gr_runner.experiments.runs.sharing import SharedRecordings
-from gr_runner.experiments.runs.stored import built_sections
 from gr_runner.storage.layout import QUERIES_FILE, REPRODUCTIONS_FOLDER, RunFolder
 from gr_runner.storage.migrations.model_keys import copy_to_current_keys
 from gr_runner.storage.record import read_record

@@ -22,7 +22,7 @@ def keep_small_imports(plan: Plan, folder: Path) -> dict[str, str]:
         if sum(file.stat().st_size for file in dataset.folder.iterdir()) <= LARGEST_KEPT_DATASET:
             kept[key] = f"data/{key}"
             shutil.copytree(dataset.folder, folder / kept[key], dirs_exist_ok=True)
-    # For tracks that are read again: those too large to keep, or others that the user gives.
+    # The goals are needed to import tracks again: those that were too large to keep, or others that the user gives.
     if data.goals and content_digest(Path(data.goals)) == data.digests["goals"]:
         from gr_runner.data.readers.tracks.goal_table import copy_used_columns  # It imports pandas.
 

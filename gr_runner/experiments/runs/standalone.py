@@ -1,4 +1,4 @@
-"""Either half by itself, for the Python API: a recognizer with no episodes, and episodes with no run."""
+"""What the Python API does without a run: plan a recognizer by itself, and write the user's episodes as a dataset."""
 
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
@@ -26,11 +26,11 @@ from gr_runner.recognition.plan import RecognizerPlan
 from gr_runner.tools import console
 from gr_runner.types import Goal, Json, Trajectory
 
-_ABOUT_A_DATASET = ("env", "noise", "observe", "seed")
+_DATASET_SECTIONS = ("env", "noise", "observe", "seed")
 
 
 def recognizer_setup(job: JobConfig, ready_made: Recognizer | None = None) -> tuple[RecognizerPlan, Dataset | None]:
-    """No actor is planned, and none is trained. The dataset is that of `data.path`, if that is set."""
+    """Plans the job's recognizer, or else `ready_made`, without any actor. Also returns the dataset of `data.path`."""
     settings, dataset = settings_of(job), None
     if ready_made is None and settings.recognizer["name"] == "none":
         raise ConfigError('Name the recognizer, as in ["recognizer=bayes"].')
@@ -72,11 +72,12 @@ def _facts_in(domain: Domain, noise: Json, goals: list[Goal]) -> EpisodeFacts:
 def write_episodes(
     folder: Path, episodes: Iterable[Trajectory], goals: Sequence[Goal] | Mapping[str, Goal] | None, job: JobConfig
 ) -> None:
+    """Does the work of `gr_runner.write_dataset`, whose overrides made the job."""
     settings = settings_of(job)
     for key in map(key_of, job.overrides):
-        if key.partition(".")[0] not in _ABOUT_A_DATASET or key in ("env.goals", "env.task", "env.random_goals"):
+        if key.partition(".")[0] not in _DATASET_SECTIONS or key in ("env.goals", "env.task", "env.random_goals"):
             raise ConfigError(f"{key} has no effect on a dataset. It takes env, noise, observe and seed, and `goals`.")
     domain = build_domain(settings.env, "env")
     observer = Observer(settings.observe, settings.seed, domain.hidden_keys())
-    facts = {"noise": settings.noise, "env_option": job.env_option}
-    create_dataset(folder, episodes, EpisodeSchema(domain, goals), observer, lambda: facts)
+    manifest = {"noise": settings.noise, "env_option": job.env_option}
+    create_dataset(folder, episodes, EpisodeSchema(domain, goals), observer, lambda: manifest)
