@@ -122,7 +122,8 @@ class Contest:
         return bool(self.keys) and self.keys[0].endswith(".name") and key.startswith(section_of(self.keys[0]))
 
     def lead(self, one: Strata, other: Strata) -> Estimate | None:
-        ahead, behind = (one, other)[:: self.better]
+        """By how much `one` is better than `other`, on the settings and seeds that both have."""
+        ahead, behind = (one, other) if self.better > 0 else (other, one)
         return estimates.differences(ahead, behind, [self.metric], same_data=self._needs_same_data).get(self.metric)
 
     @property
@@ -193,19 +194,9 @@ def _contender_keys(groups: Sequence[Group], wanted: str | None) -> list[str]:
     if not main:
         return []
     own = [key for key in columns if key != main and main.endswith(".name") and key.startswith(section_of(main))]
+    fixed_by_main = {key for key in columns if is_determined_by(columns[key], [columns[main]])}
     if main == "recognizer.name":
-        own += [
-            key
-            for key in columns
-            if key in _RECOGNIZERS_TRAINING_KEYS and is_determined_by(columns[key], [columns[main]])
-        ]
+        own += [key for key in columns if key in _RECOGNIZERS_TRAINING_KEYS and key in fixed_by_main]
     rest = [column for key, column in columns.items() if key not in own]
     # A parameter that is merely set anew for each environment does not make a new contender.
-    return [
-        main,
-        *(
-            key
-            for key in own
-            if is_determined_by(columns[key], [columns[main]]) or not is_determined_by(columns[key], rest)
-        ),
-    ]
+    return [main, *(key for key in own if key in fixed_by_main or not is_determined_by(columns[key], rest))]

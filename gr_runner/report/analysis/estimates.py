@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -67,13 +67,8 @@ def matched(one: Strata, other: Strata, *, same_data: bool) -> tuple[Strata, Str
 
     first, second = ({pairing_key(key, run) for key, runs in side.items() for run in runs} for side in (one, other))
     shared = first & second
-
-    def kept(side: Strata) -> Strata:
-        return {
-            key: its for key, runs in side.items() if (its := [run for run in runs if pairing_key(key, run) in shared])
-        }
-
-    return kept(one), kept(other)
+    kept = [_filtered(side, lambda stratum, run: pairing_key(stratum, run) in shared) for side in (one, other)]
+    return kept[0], kept[1]
 
 
 def interquartile_mean(strata: Strata, metric: str, mean: Estimate) -> Estimate:
@@ -82,18 +77,16 @@ def interquartile_mean(strata: Strata, metric: str, mean: Estimate) -> Estimate:
         return mean
     if metric == CALIBRATION:  # It is computed from all queries together, so there are no runs to trim.
         return Estimate(math.nan, math.nan, math.nan, mean.n)
-    ((_, (present,)),) = _batches([strata], [metric])
-    parts = _weighted_means(present, [metric])[1]
+    _, parts = _weighted_means(_with_metric(strata, metric), [metric])
     values = np.concatenate([part.values for part in parts])
-    if mean.n < 4 and math.isclose(values.mean(), mean.value):
+    if mean.n < 4 and math.isclose(values.mean(), mean.value):  # Nothing is trimmed, and runs weigh the same.
         return mean
     starts = np.cumsum([len(part.runs) for part in parts[:-1]], dtype=int)
 
     def samples_of(rows: np.ndarray) -> list[stats.Sample]:
-        by_part = zip(parts, np.split(rows, starts), strict=True)
-        return _all_samples(
-            [_WeightedRuns(part.runs, np.full(len(its), 1 / mean.n), its) for part, its in by_part], [metric]
-        )
+        by_stratum = zip(parts, np.split(rows, starts), strict=True)
+        equal = [_WeightedRuns(part.runs, np.full(len(block), 1 / mean.n), block) for part, block in by_stratum]
+        return _all_samples(equal, [metric])
 
     (value,), (low,), (high,) = stats.interquartile_mean(values, samples_of, kind_of(metric).bounds)
     return Estimate(float(value), float(low), float(high), mean.n)
@@ -107,6 +100,7 @@ def sources_of(runs: Sequence[StoredRun]) -> list[Source]:
     """The sources that vary. One that only subdivides another's units is left out, as those hold its variation."""
     seeds, actors = [run.config["seed"] for run in runs], [run.actor_id for run in runs]
     candidates: dict[str, Sequence[Hashable]] = {"seeds": seeds, "actors": actors}
+    # The source with the larger units goes first.
     if not is_determined_by(actors, [seeds]) or len(set(actors)) < len(set(seeds)):
         candidates = {"actors": actors, "seeds": seeds}
     candidates["datasets"] = [run.dataset_id for run in runs]
@@ -134,12 +128,17 @@ def _batches(sides: Sequence[Strata], metrics: Sequence[str]) -> Iterator[tuple[
             # The interval of such a metric depends on its own set of episodes.
             stands_alone = name == CALIBRATION or name.endswith("/success_rate") or (is_credit and is_open_set)
             batches[present, kind_of(name), is_credit, stands_alone and name].append(name)
-
-    def having(side: Strata, name: str) -> Strata:
-        return {key: its for key, runs in side.items() if (its := [run for run in runs if name in run.metrics])}
-
     for names in batches.values():
-        yield names, [having(side, names[0]) for side in sides]
+        yield names, [_with_metric(side, names[0]) for side in sides]
+
+
+def _with_metric(strata: Strata, metric: str) -> Strata:
+    return _filtered(strata, lambda _, run: metric in run.metrics)
+
+
+def _filtered(strata: Strata, is_kept: Callable[[Hashable, StoredRun], bool]) -> Strata:
+    kept = {stratum: [run for run in runs if is_kept(stratum, run)] for stratum, runs in strata.items()}
+    return {stratum: runs for stratum, runs in kept.items() if runs}
 
 
 def _weighted_means(strata: Strata, names: Sequence[str]) -> tuple[np.ndarray, list[_WeightedRuns]]:
@@ -178,15 +177,16 @@ def _estimates(
 
 
 def _all_samples(parts: Sequence[_WeightedRuns], names: Sequence[str]) -> list[stats.Sample]:
+    """The samples of all strata, or none if one stratum has none: the estimate then gets no interval."""
     by_part = [_samples(part, names) for part in parts]
     return [sample for its in by_part for sample in its] if all(by_part) else []
 
 
 def _trials(runs: Sequence[StoredRun], metric: str) -> int:
-    """The fewest independent trials behind a run's success rate, where all runs have the same actor.
+    """The fewest independent trials behind a run's success rate. It is 1 for any other metric.
 
-    An agent that is trained anew may learn nothing, and then fails in all its episodes at once. Likewise a goal that
-    is drawn anew may be out of reach.
+    Episodes are the trials if all runs share their actor and goals. If seeds draw other goals, the goals are, since a
+    goal may be out of reach. If actors differ, a run is one trial, since an agent may learn nothing.
     """
     section, _, name = metric.rpartition("/")
     if name != "success_rate" or len({run.actor_id for run in runs}) > 1:

@@ -25,9 +25,9 @@ _ORDER = (
     *("env.name", "env.id", "env.task", "actor.name", "algorithm.name", "rollout.name"),
     *("noise.name", "curiosity.name", "recognizer.name"),
 )
+"""The keys that choose an option, in the order in which labels name them."""
 _CHOOSE_A_RECIPE = ("algorithm.name", "rollout.name", "train.zoo_recipe")
 _IN_A_RECIPE = ("train.", "algorithm.", "recipe")
-
 
 Strata = dict[tuple[str, ...], list[StoredRun]]
 """Runs by the values of the keys that a mean averages over. Every stratum has the same weight in the mean."""
@@ -65,42 +65,47 @@ class Pair(NamedTuple):
 
 def group_runs(runs: Sequence[StoredRun], pool: Sequence[str], excluded: list[ExcludedRun]) -> list[Group]:
     """Group the runs, averaging over the keys in `pool`. Repeats and missing seeds are appended to `excluded`."""
-    known = {key for run in runs for key in run.config}
-    pooled = [full_key(key, {*known, SOFTWARE}, "--pool", "these runs have no such key") for key in pool]
+    known = {SOFTWARE, *(key for run in runs for key in run.config)}
+    pooled = [full_key(key, known, "--pool", "these runs have no such key") for key in pool]
     runs = without_repeated_releases(sorted(runs, key=lambda run: run.started), excluded)
+    runs, keys = _labelled_runs_and_keys(runs, pooled)
+
+    strata: dict[tuple[str, ...], Strata] = defaultdict(lambda: defaultdict(list))
+    first_runs: dict[Hashable, StoredRun] = {}
+    for run in runs:
+        values, stratum = tuple(map(run.text, keys)), tuple(map(run.text, pooled))
+        if (first := first_runs.setdefault((values, stratum, run.all_seeds), run)) is run:
+            strata[values][stratum].append(run)
+        else:
+            excluded.append(repeat_of(run, first))
+    ordered = sorted(strata, key=natural_order)
+    groups = [Group(dict(zip(keys, values, strict=True)), dict(strata[values])) for values in ordered]
+
+    seeds = {run.config["seed"] for run in runs}
+    for group in groups:
+        if missing := sorted(seeds - {run.config["seed"] for run in group.runs}):
+            excluded.append(ExcludedRun(group.label, "missing", f"It lacks seeds that other groups have: {missing}."))
+    return groups
+
+
+def _labelled_runs_and_keys(runs: Sequence[StoredRun], pooled: list[str]) -> tuple[list[StoredRun], list[str]]:
+    """The runs with versions in their labels, and the keys whose values tell their groups apart."""
     runs = with_versions(_without_needless_data_paths(runs))
-    texts = {key: [run.text(key) for run in runs] for key in known}
-    splits_software, pooled = SOFTWARE not in pooled, [key for key in pooled if key != SOFTWARE]
+    texts = {key: [run.text(key) for run in runs] for key in {key for run in runs for key in run.config}}
+    pooled_texts = [texts[key] for key in pooled if key != SOFTWARE]
+    # A key that follows from the pooled ones is pooled with them, unless it carries a version.
     keys = [
         key
         for key in _distinguishing_keys(runs, texts)
-        if not is_determined_by(texts[key], [texts[each] for each in pooled])
+        if not is_determined_by(texts[key], pooled_texts)
         or (key not in pooled and any(key in run.version_notes for run in runs))
     ]
     # A recognizer that ran before an upgrade can be compared with one that ran after it, but no mean mixes the two.
-    if splits_software and _splits_a_group(labelled := with_software(runs), SOFTWARE, keys):
+    if SOFTWARE not in pooled and _splits_a_group(labelled := with_software(runs), SOFTWARE, keys):
         runs, keys = labelled, [*keys, SOFTWARE]
     if _splits_a_group(labelled := with_versions_of_results(runs, keys, pooled), RESULTS, keys):
         runs, keys = labelled, [*keys, RESULTS]
-    cells: dict[tuple[str, ...], dict[tuple[str, ...], dict[object, StoredRun]]] = defaultdict(
-        lambda: defaultdict(dict)
-    )
-    for run in runs:
-        by_seed = cells[tuple(map(run.text, keys))][tuple(map(run.text, pooled))]
-        if (first := by_seed.setdefault(run.all_seeds, run)) is not run:
-            excluded.append(repeat_of(run, first))
-    groups = [
-        Group(
-            dict(zip(keys, values, strict=True)),
-            {stratum: list(seeds.values()) for stratum, seeds in cells[values].items()},
-        )
-        for values in sorted(cells, key=natural_order)
-    ]
-    seeds = {run.config["seed"] for run in runs}
-    for each in groups:
-        if missing := sorted(seeds - {run.config["seed"] for run in each.runs}):
-            excluded.append(ExcludedRun(each.label, "missing", f"It lacks seeds that other groups have: {missing}."))
-    return groups
+    return runs, keys
 
 
 def _splits_a_group(runs: Sequence[StoredRun], key: str, keys: Sequence[str]) -> bool:
@@ -154,7 +159,7 @@ def _distinguishing_keys(runs: Sequence[StoredRun], texts: dict[str, list[str]])
 
 
 def _may_set(setter: str, key: str, is_stated: bool) -> bool:
-    """Whether a choice of `setter` can change the default of `key`."""
+    """Whether a choice of the key `setter`, which the user may have stated, can change the default of `key`."""
     section = key.partition(".")[0]
     if setter.startswith("env.") or setter == "data.path" or key.startswith(section_of(setter)):
         return True
@@ -197,9 +202,8 @@ def comparable_pairs(groups: Sequence[Group]) -> tuple[list[Pair], list[str]]:
         dependent = [other for other in groups[0].values if other != key and other.startswith(prefixes)]
         alike: dict[tuple[str, ...], list[Group]] = defaultdict(list)
         for each in groups:
-            alike[tuple(value for name, value in each.values.items() if name != key and name not in dependent)].append(
-                each
-            )
+            others = tuple(value for name, value in each.values.items() if name not in (key, *dependent))
+            alike[others].append(each)
         for members in alike.values():
             candidates: Iterable[tuple[Group, Group]] = itertools.combinations(members, 2)
             if len({each.values[key] for each in members}) > MOST_LEVELS:

@@ -32,17 +32,17 @@ def collect(paths: Sequence[Path], jobs_only: bool) -> tuple[list[StoredRun], li
     for folder in (folder.resolve() for folder in folders):
         if folder in sweeps or folder in expected:
             continue
+        # A sweep's folder may still hold the jobs of an earlier sweep. They count only if the user named them.
         its_run = folder.parents[1] if folder.parent.name == SCORES_FOLDER else folder
         if its_run.parent in sweeps and its_run not in expected and not {folder, its_run} & named:
-            excluded.append(
-                ExcludedRun(folder.name, "left out", f"{folder} is no job of the sweep that last used its folder.")
-            )
+            cause = f"{folder} is no job of the sweep that last used its folder."
+            excluded.append(ExcludedRun(folder.name, "left out", cause))
         else:
             expected[folder] = ListedJob("", folder, None)
     if not expected and not excluded:
         raise UserError(f"No runs were found in {', '.join(map(str, paths))}. Give run folders or sweep folders.")
     found = [_read(job) for job in expected.values()]
-    excluded += [problem for problem in found if isinstance(problem, ExcludedRun)]
+    excluded += [run for run in found if isinstance(run, ExcludedRun)]
     return [run for run in found if isinstance(run, StoredRun)], excluded
 
 
@@ -72,9 +72,7 @@ def _read(job: ListedJob) -> StoredRun | ExcludedRun:
         if summary.status == "running" and is_dead(summary.process):
             return ExcludedRun(job.name or summary.name or name, "killed", DIED)
         if summary.status != "finished":
-            return ExcludedRun(
-                job.name or summary.name or name, summary.status, summary.error or "It is still running."
-            )
+            return ExcludedRun(job.name or summary.name or name, summary.status, summary.error or "It has not ended.")
         record = read_record(job.directory)
         if job.config_digest not in (None, config_digest(record["config"])):
             return ExcludedRun(name, "missing", f"{job.directory} has since been used for another config.")
