@@ -170,7 +170,7 @@ class NetworkAgent(Agent):
     def _to_action(self, location: np.ndarray) -> np.ndarray:
         if self._kind == "squashed":
             location = np.tanh(location)
-            if self._has_unit_range:
+            if self._has_unit_range:  # The usual case needs no scaling, and keeps the action in float32.
                 return location
             location = location * self._half_range + self._middle
         return clip(location, self._low, self._high)
