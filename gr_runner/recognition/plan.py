@@ -105,10 +105,6 @@ class RecognizerPlan:
             changes["channels"] = ["states"]
         return self.observe.model_copy(update=changes)
 
-    @property
-    def max_attempts(self) -> int | None:
-        return self.rollout.max_attempts if self.rollout and self.rollout.require_success else None
-
     def as_json(self) -> Json:
         """What the recognizer is told. It holds nothing of the true noise and sensors, where others are assumed."""
         facts, candidates = self.facts, self.candidates
@@ -149,7 +145,7 @@ class RecognizerPlan:
             actions_recorded=facts.has_actions,
             versions=self.versions,
             candidates=canonical(self.candidates.goals),
-            max_attempts=self.max_attempts,
+            max_attempts=self.rollout.max_attempts if self.rollout and self.rollout.require_success else None,
         )
 
     def _examples(self, labelled: LabelledEpisodes) -> Sequence[Example]:

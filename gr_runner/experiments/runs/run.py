@@ -23,7 +23,6 @@ from gr_runner.evaluation.stepwise import LONGEST_RESCORED_EPISODE
 from gr_runner.experiments.runs.models import ModelLog, as_json, report_warnings
 from gr_runner.experiments.runs.phases import Phases
 from gr_runner.experiments.runs.plan import Plan
-from gr_runner.experiments.runs.preparations import can_share, prepared_once
 from gr_runner.experiments.runs.recording import Recording
 from gr_runner.experiments.runs.sharing import RecordedEpisodes, SharedRecordings
 from gr_runner.plotting import figures, fonts, video
@@ -128,12 +127,8 @@ class Run:
     def _score(self, recognition: RecognizerPlan, dataset: Dataset) -> Evaluation:
         if recognition.training is not None and self.plan.stored is None:  # Stored episodes were checked with the plan.
             refuse_overlap(dataset, recognition.training)
-        if self._shared and can_share(self.plan):
-            recognizers = FoldRecognizers([prepared_once(recognition, self._shared.folder)])
-        else:
-            recognizers = FoldRecognizers.prepared(
-                recognition, dataset, self.plan.settings.data.folds, self.plan.settings.seed
-            )
+        settings = self.plan.settings
+        recognizers = FoldRecognizers.prepared(recognition, dataset, settings.data.folds, settings.seed)
         evaluation = Evaluation(recognizers, recognition.candidates, dataset)
         if evaluation.stepwise is None:
             self.summary.warn(

@@ -31,36 +31,6 @@ def test_jobs_that_differ_only_in_observer_or_recognizer_record_once_and_equal_r
     assert queries_of(alone).equals(queries_of(gr_runner.Result(shared, "", {}, [], None, None, {})))
 
 
-SMALL_LEARNER = ["recognizer.episodes=4", "actor=planner", "env=minigrid_crossing"]
-
-
-@pytest.mark.parametrize(
-    "recognizer",
-    [
-        ["recognizer=lstm", "recognizer.updates=5", *SMALL_LEARNER],
-        ["recognizer=neighbours", *SMALL_LEARNER],
-        ["recognizer=bayes", "env=minigrid_lava", "actor=planner"],
-        ["recognizer=inverse_planning", "actor=planner"],
-    ],
-)
-def test_jobs_that_tell_a_recognizer_the_same_prepare_it_once_and_equal_runs_of_their_own(
-    recognizer, run, root, tmp_path
-):
-    common = [*recognizer, "rollout.episodes=2", "video.episodes=0", "recognizer.seed=0"]
-    places = [f"output_root={root}", f"hydra.sweep.dir={tmp_path}"]
-    assert main(["-m", *common, "assume.sensor_noise=0,0.1", "seed=1,2", *places]) == 0
-    shares = ["prepared it" in (tmp_path / f"{number}/log.txt").read_text() for number in range(4)]
-    can_be_kept = "recognizer=inverse_planning" not in recognizer
-    assert shares == [False, can_be_kept] * 2
-
-    alone, first, shared = run(*common, "assume.sensor_noise=0.1", "seed=2"), summary(tmp_path / "2"), tmp_path / "3"
-    assert queries_of(alone).equals(queries_of(gr_runner.Result(shared, "", {}, [], None, None, {})))
-    assert untimed(summary(shared)["metrics"]) == untimed(alone.metrics)
-    assert summary(shared)["recognizer_models"] == summary(alone.directory)["recognizer_models"]
-    seconds = [each["metrics"]["recognition/seconds/adapt"] for each in (first, summary(shared))]
-    assert (seconds[0] == seconds[1]) == can_be_kept
-
-
 def test_each_warning_of_the_jobs_is_shown_once(tmp_path, capsys):
     jobs = [SweepJob(number, f"seed={number}", tmp_path / str(number)) for number in range(3)]
     with showing_progress(jobs):
