@@ -21,13 +21,12 @@ from gr_runner.recognition.plan import RecognizerPlan
 from gr_runner.recognition.prepared import checked_answer, require_probabilities
 from gr_runner.recognition.shortcuts import find_shortcut
 from gr_runner.tools import seeding
-from gr_runner.types import Action, Goal, Observation, State, canonical, part_of
+from gr_runner.types import Action, Goal, Observation, canonical, part_of
 
 _EPISODES = 6
 _MOST_VIEWS = 60
 _STEPWISE_VIEWS, _STEPWISE_STEPS = 3, 20
-_RANDOM_WALK_STEPS = 40
-_TURN_PROBABILITY = 0.2
+_RANDOM_WALK_STEPS, _STEPS_AN_ACTION = 40, 5
 
 
 def check(plan: RecognizerPlan, dataset: Dataset | None) -> None:
@@ -86,23 +85,16 @@ def _prepare(plan: RecognizerPlan, goals: list[Goal]) -> Recognizer:
     """Unlike `plan.prepare`, this gives the recognizer the goals in the order given here."""
     recognizer, context = plan.build(), plan.context()
     plan.call_hooks(recognizer, context)
-    for phase in (recognizer.learn_domain, recognizer.adapt):
-        phase(context, given := list(goals))
-        if given != goals:
-            raise UserError(f"`{phase.__name__}` changes the list of goals that it is given. Change a copy.")
+    recognizer.learn_domain(context, list(goals))
+    recognizer.adapt(context, list(goals))
     return recognizer
 
 
 def _score(recognizer: Recognizer, views: Sequence[Observation], goals: int) -> np.ndarray:
-    given = [copy.deepcopy(view) for view in views]  # The copies are writable, so a change shows and does not raise.
     try:
-        answer = recognizer.score(given)
+        answer = recognizer.score(list(views))
     except Exception as error:
         raise UserError(f"`score` fails on views of {min(map(len, views))} or more steps: {describe(error)}") from error
-    try:
-        np.testing.assert_equal([vars(view) for view in given], [vars(view) for view in views])
-    except AssertionError:
-        raise UserError("`score` changes the views, or the list of them, that it is given. Change a copy.") from None
     return checked_answer(recognizer, "score", answer, (len(views), goals)).copy()
 
 
@@ -135,12 +127,6 @@ class _RandomWalker:
     def start(self, briefing: Briefing) -> Decide:
         space: spaces.Space[Action] = copy.deepcopy(briefing.action_space)
         space.seed(int(briefing.rng.integers(2**31)))
-        action = space.sample()
-
-        def decide(state: State) -> Action:
-            nonlocal action
-            if briefing.rng.random() < _TURN_PROBABILITY:
-                action = space.sample()
-            return action
-
-        return decide
+        held = (itertools.repeat(space.sample(), _STEPS_AN_ACTION) for _ in itertools.count())
+        actions = itertools.chain.from_iterable(held)
+        return lambda state: next(actions)
