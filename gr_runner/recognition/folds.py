@@ -7,7 +7,6 @@ import numpy as np
 from gr_runner.errors import ConfigError
 from gr_runner.recognition.duplicates.copies import fold_groups
 from gr_runner.tools import console, seeding
-from gr_runner.tools.stats import cluster_numbers
 
 
 def draw_folds(
@@ -19,13 +18,7 @@ def draw_folds(
     the fold that so far holds the smallest share of that group's goals. No fold is left empty.
     """
     groups = fold_groups(subjects, copies or ())
-    require_enough(count, len(groups), int(cluster_numbers(subjects).max()) + 1)
-    if count > groups.max() + 1:
-        raise ConfigError(
-            f"data.folds={count}, but some episodes are copies of others, and copies must share a fold. With their "
-            f"subjects, the {len(groups)} episodes form only {console.counted(int(groups.max()) + 1, 'group')}. "
-            "Remove the copies, or ask for fewer folds."
-        )
+    require_enough(count, int(groups.max()) + 1)
     members = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
     shuffled = [members[group] for group in seeding.stream(seed, "folds").permutation(len(members))]
     totals = np.bincount(goals)
@@ -40,13 +33,10 @@ def draw_folds(
     return folds
 
 
-def require_enough(folds: int, episodes: int, subjects: int) -> None:
-    """Refuses more folds than there are subjects. An episode without a subject counts as a subject of its own."""
-    if folds <= subjects:
-        return
-    if subjects == episodes:
-        cause = f"the data hold only {console.counted(episodes, 'episode')}"
-    else:
-        cause = f"the episodes have only {console.counted(subjects, 'subject')}, and none may be in two folds"
-    fix = f"Set data.folds={subjects} or fewer." if subjects > 1 else "Give the episodes to learn from as data.train."
-    raise ConfigError(f"data.folds={folds}, but {cause}. {fix}")
+def require_enough(folds: int, groups: int) -> None:
+    if folds > groups:
+        fix = f"Set data.folds={groups} or fewer." if groups > 1 else "Give the episodes to learn from as data.train."
+        raise ConfigError(
+            f"data.folds={folds}, but the episodes form only {console.counted(groups, 'group')}. A subject's "
+            f"episodes, and the copies of one recording, must share a fold. {fix}"
+        )

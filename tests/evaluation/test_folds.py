@@ -71,9 +71,9 @@ def test_folds_that_cannot_work_are_refused(people, tmp_path):
     few, learner = stored(tmp_path / "few", walks([2, 1])), "recognizer=neighbours"
     assert "Give only one" in refusal(people, learner, "data.folds=2", few.replace("path", "train", 1))
     assert "data.folds has no effect without a recognizer" in refusal("env=minigrid_lava", "data.folds=2")
-    assert "only 8 subjects" in refusal(people, learner, "data.folds=9")
-    assert "only 3 episodes. Set data.folds=3 or fewer" in refusal(few, learner, "data.folds=4")
-    assert "only 3 episodes" in refusal("env=minigrid_lava", "rollout.episodes=1", learner, "data.folds=4")
+    assert "only 8 groups" in refusal(people, learner, "data.folds=9")
+    assert "Set data.folds=3 or fewer" in refusal(few, learner, "data.folds=4")
+    assert "only 3 groups" in refusal("env=minigrid_lava", "rollout.episodes=1", learner, "data.folds=4")
 
 
 def test_outside_a_run_the_recognizer_learns_from_all_folds(people):

@@ -210,7 +210,7 @@ def _plan_recognizer(plan: Plan) -> None:
     if folds is not None and stored is not None:
         recognition = recognition.in_folds(stored, folds, settings.seed)[1][0]
     elif folds is not None:
-        require_enough(folds, episodes, subjects=episodes)
+        require_enough(folds, episodes)
         recognition = dataclasses.replace(recognition, other_folds=LabelledEpisodes())
     plan.recognition, plan.recognizer_specs = recognition, recognition.check()
     require_answers(recognition.candidates, plan.goals, stored)
