@@ -68,7 +68,7 @@ class Evaluation:
             groups[self.queries.kinds[row]].append(row)
         return {kind: np.array(group) for kind, group in groups.items() if group}
 
-    def _by_suffix(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+    def by_suffix(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         """Groups rows by the ending of their metrics' names. A view is partial if its fraction is below 1."""
         groups = {metric_suffix(kind): group for kind, group in self._by_kind(rows).items()}
         if partial := [row for row in rows if self.queries.kinds[row][1] < 1]:
@@ -113,7 +113,7 @@ class Evaluation:
     def metrics(self) -> dict[str, float]:
         """Every metric under `recognition/`. docs/reports.md defines them."""
         metrics = {"chance": self.chance} | {f"seconds/{name}": value for name, value in self.seconds.items()}
-        for suffix, rows in self._by_suffix(self.judged).items():
+        for suffix, rows in self.by_suffix(self.judged).items():
             metrics |= _with_suffix(self._view_metrics(rows), suffix)
         subjects = self._subjects[np.unique(self.queries.episodes[self.judged])]
         if len(np.unique(subjects)) < len(subjects):
@@ -125,7 +125,7 @@ class Evaluation:
         if self.doubt is not None:
             is_outside = self.queries.truth == OUTSIDE
             metrics["open_set_episodes"] = len(np.unique(self.queries.episodes[is_outside]))
-            for suffix, rows in self._by_suffix(np.arange(len(self.queries))).items():
+            for suffix, rows in self.by_suffix(np.arange(len(self.queries))).items():
                 metrics[f"open_set_auroc/{suffix}"] = auroc(self.doubt[rows], is_outside[rows])
         return {f"recognition/{name}": float(value) for name, value in metrics.items() if np.isfinite(value)}
 

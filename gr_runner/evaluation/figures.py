@@ -1,18 +1,16 @@
 """Draws the figures of an evaluation: accuracy, confusion, calibration, and the belief as episodes unfold."""
 
-import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gr_runner.config.fractions import percent
 from gr_runner.errors import shortened
 from gr_runner.evaluation.evaluation import Evaluation
 from gr_runner.evaluation.scored_queries import ScoredQueries
 from gr_runner.plotting.belief import Belief
-from gr_runner.plotting.drawing import SMALL, TINY, literal, panels, place, save, styled, thinned
+from gr_runner.plotting.drawing import TINY, literal, panels, place, save, styled, thinned
 from gr_runner.plotting.figures import MOST_NAMED_GOALS
 from gr_runner.plotting.fonts import legible_name
 from gr_runner.plotting.style import colour
@@ -21,15 +19,13 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_MOST_BELIEFS = 16  # Panels of the belief figure.
-_MOST_COLOURED_BELIEFS, _MOST_GREY_BELIEFS = 10, 50  # Lines in one such panel.
-_RIVALS = 3  # With more candidates than colours, only the true goal and this many others are coloured.
-_MOST_GOALS_WITH_NUMBERS, _MOST_GOALS_SIDE_BY_SIDE, _MOST_CONFUSION_BINS = 10, 30, 300  # In the confusion figure.
+_MOST_BELIEF_PANELS, _MOST_BELIEF_LINES = 16, 6
+_MOST_GOALS_WITH_PERCENTAGES, _MOST_CONFUSION_BINS = 10, 300
 _MOST_DOTTED_FRACTIONS = 30
 _LONGEST_LABEL = 24
 
 # Sizes in pixels.
-_PIXELS_A_GOAL, _PIXELS_A_LETTER, _GAP = 14, 8, 36
+_PIXELS_A_GOAL, _GAP, _LEGEND_HEIGHT = 14, 36, 62
 _ACCURACY_SIZE, _BELIEF_SIZE, _SQUARE_SIDE = (380, 290), (360, 210), 360
 
 
@@ -72,92 +68,65 @@ def _accuracy(evaluation: Evaluation, name: str) -> "Figure":
 
 
 def _confusion(evaluation: Evaluation) -> "Figure":
-    """Panels for the smallest fraction in each mode, and for the largest. With many goals, one for all views."""
-    by_kind, count = evaluation.judged_by_kind, len(evaluation.goals)
-    least = min(fraction for _, fraction in by_kind)
-    views = dict.fromkeys([*(view for view in by_kind if view[1] == least), max(by_kind, key=lambda view: view[1])])
-    shown = {f"{mode} {percent(fraction)}%": by_kind[mode, fraction] for mode, fraction in views}
-    if count > _MOST_GOALS_SIDE_BY_SIDE:
-        binned = f", with the goals in {_MOST_CONFUSION_BINS} bins" * (count > _MOST_CONFUSION_BINS)
-        shown = {f"all views{binned}": evaluation.judged}
-    side = max(_SQUARE_SIDE, _PIXELS_A_GOAL * min(count, MOST_NAMED_GOALS) // (1 + (count > MOST_NAMED_GOALS)))
-    figure, grid = panels(len(shown), len(shown), (side, side), (_GAP, 0))
-    ends, has_numbers = (-0.5, count - 0.5), count <= _MOST_GOALS_WITH_NUMBERS
-    for axes, (title, rows) in zip(grid, shown.items(), strict=True):
-        counts = evaluation.scored.where(rows).confusion(_MOST_CONFUSION_BINS)
-        shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-        image = axes.imshow(shares, "Blues", vmin=0, vmax=1, extent=(*ends, *ends[::-1]), interpolation="nearest")
-        for true, answer in np.argwhere(shares >= 0.005) if has_numbers else ():
+    """The share of each true goal's views that got each answer. Like the headline, it leaves out whole episodes."""
+    count, by_suffix = len(evaluation.goals), evaluation.by_suffix(evaluation.judged)
+    suffix = "partial" if "partial" in by_suffix else "all"
+    counts = evaluation.scored.where(by_suffix[suffix]).confusion(_MOST_CONFUSION_BINS)
+    shares, ends = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1), (-0.5, count - 0.5)
+    side = max(_SQUARE_SIDE, _PIXELS_A_GOAL * min(count, MOST_NAMED_GOALS))
+    figure, (axes,) = panels(1, 1, (side, side))
+    image = axes.imshow(shares, "Blues", vmin=0, vmax=1, extent=(*ends, *ends[::-1]), interpolation="nearest")
+    axes.set(title=f"{suffix} views", xlabel="answer", ylabel="true goal")
+    if count <= MOST_NAMED_GOALS:
+        labels = [_short(legible_name(evaluation.candidates.label(goal), goal)) for goal in evaluation.goals]
+        axes.set_xticks(range(count), labels, size=TINY, rotation=90)
+        axes.set_yticks(range(count), labels, size=TINY)
+    if count <= _MOST_GOALS_WITH_PERCENTAGES:
+        for true, answer in np.argwhere(shares >= 0.005):
             ink = "white" if shares[true, answer] > 0.55 else "black"
             axes.text(answer, true, f"{shares[true, answer]:.0%}", size=TINY, color=ink, ha="center", va="center")
-        axes.set(title=literal(title), xlabel="answer" if count <= MOST_NAMED_GOALS else "answer, by its number")
-        if count <= MOST_NAMED_GOALS:
-            labels = [_short(legible_name(evaluation.candidates.label(goal), goal)) for goal in evaluation.goals]
-            widest = max(len(label) * (1 if label.isascii() else 2) for label in labels)
-            size, fit = SMALL if has_numbers else TINY, count * _PIXELS_A_LETTER * widest <= side
-            axes.set_xticks(range(count), labels, size=size, rotation=0 if fit else 90)
-            axes.set_yticks(range(count), labels, size=size)
-        axes.tick_params(labelleft=axes is grid[0])
-    grid[0].set_ylabel("true goal")
-    if not has_numbers:
+    else:
         figure.colorbar(image, axes.inset_axes((1.05, 0.15, 14 / side, 0.7)), label="share of the true goal's views")
     return figure
 
 
 def shown_in_beliefs(episodes: Sequence[int]) -> list[int]:
     """Picks evenly from `episodes` as many as the belief figure has room for."""
-    return thinned(np.array(episodes), _MOST_BELIEFS).tolist()
+    return thinned(np.array(episodes), _MOST_BELIEF_PANELS).tolist()
 
 
 def _beliefs(beliefs: Sequence[Belief], true_goals: int, probabilities: bool) -> "Figure":
     columns = min(len(beliefs), 3 if len(beliefs) <= 9 else 4)
-    shares_legend = len(beliefs[0].labels) <= _MOST_COLOURED_BELIEFS
-    heading = 36 if shares_legend else 90
-    figure, grid = panels(len(beliefs), columns, _BELIEF_SIZE, (_GAP, 50 + heading))
+    figure, grid = panels(len(beliefs), columns, _BELIEF_SIZE, (_GAP, _LEGEND_HEIGHT + 80))
     for number, (axes, belief) in enumerate(zip(grid, beliefs, strict=True)):
-        _belief(axes, belief, shares_legend)
+        _belief(axes, belief)
         axes.tick_params(labelleft=number % columns == 0)
     measure = "posterior" if probabilities else "softmax of standardised scores"
     figure.text(*place(figure, -40, figure.bbox.height / 2), measure, rotation=90, ha="right", va="center")
-    notes = [f"Episodes toward {len(beliefs)} of the {true_goals:,} goals."] * (len(beliefs) < true_goals)
-    if shares_legend:
-        figure.legend(*grid[0].get_legend_handles_labels(), loc="center left", bbox_to_anchor=(1, 0.5), fontsize=SMALL)
-    else:
-        notes.append(f"In colour: the true goal and its {_RIVALS} strongest rivals. In grey: other candidates.")
-    if any(len(belief.truths) > 1 for belief in beliefs):
-        notes.append("Thick: the goal held. Dashed: where it changes.")
-    note = textwrap.fill(" ".join(notes), int(figure.bbox.width / _PIXELS_A_LETTER))
-    figure.text(*place(figure, figure.bbox.width / 2, -heading), note, ha="center", va="bottom")
+    note = f"Episodes toward {len(beliefs)} of the {true_goals:,} goals.\nThick: the true goal. Thin: its strongest rivals."
+    figure.text(*place(figure, figure.bbox.width / 2, -_LEGEND_HEIGHT - 30), note, ha="center", va="bottom")
     return figure
 
 
-def _belief(axes: "Axes", belief: Belief, shares_legend: bool) -> None:
+def _belief(axes: "Axes", belief: Belief) -> None:
     steps, weights = belief.steps, belief.weights
-    coloured = belief.leading(_MOST_COLOURED_BELIEFS if shares_legend else _RIVALS + len(belief.truths))
-    if others := sorted(set(belief.leading(len(coloured) + _MOST_GREY_BELIEFS)) - set(coloured)):
-        # As one line with breaks, which is much faster to draw than a line for each.
-        broken = np.vstack([weights[:, others], np.full(len(others), np.nan)])
-        axes.plot(np.tile([*steps, np.nan], len(others)), broken.T.ravel(), color="0.8", linewidth=0.7)
-    for index in coloured:
-        label, marker = _short(belief.name(index)), "o" * (len(steps) == 1)
+    for index in belief.leading(_MOST_BELIEF_LINES):
+        label, marker = _short(belief.name(index)), "o" if len(steps) == 1 else ""
         axes.plot(steps, weights[:, index], color=colour(index), linewidth=1.1, marker=marker, label=label)
-    ends = [*(truth.first_step for truth in belief.truths[1:]), steps[-1]]
+    names, ends = [], [*(truth.first_step for truth in belief.truths[1:]), steps[-1]]
     for truth, end in zip(belief.truths, ends, strict=True):
+        names.append(
+            f"{_short(truth.label)}, no candidate" if truth.index is None else _short(belief.name(truth.index))
+        )
         if truth.index is not None:
             held = np.clip(steps, truth.first_step, end)
             axes.plot(held, np.interp(held, steps, weights[:, truth.index]), color=colour(truth.index), linewidth=3)
         if truth.first_step:
             axes.axvline(truth.first_step, color="black", linestyle="--", linewidth=0.9)
-    names = [
-        f"{_short(truth.label)}, no candidate" if truth.index is None else _short(belief.name(truth.index))
-        for truth in belief.truths
-    ]
-    title = " → ".join(names if len(names) <= 2 else [names[0], "…", names[-1]])
-    axes.set_title(title if len(names) > 1 else f"true goal {title}", size="medium", pad=6 if shares_legend else 40)
+    axes.set_title(" → ".join(names if len(names) <= 2 else [names[0], "…", names[-1]]), size="medium", pad=46)
     axes.set(xlabel="step", ylim=(0, 1.02), yticks=(0, 0.5, 1))
     axes.locator_params("x", integer=True, nbins=4, min_n_ticks=1)
-    if not shares_legend:
-        axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, fontsize=TINY, borderpad=0, labelspacing=0.2)
+    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, fontsize=TINY, borderpad=0, labelspacing=0.2)
 
 
 def _short(label: str) -> str:
