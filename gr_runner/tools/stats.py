@@ -157,7 +157,8 @@ def _variation(members: Sequence[_Residuals]) -> tuple[np.ndarray, float, np.nda
         indices = [index_of.setdefault(unit, len(index_of)) for unit in each.units]
         (added if weight > 0 else subtracted)[indices] += each.values
     added, subtracted = added[: len(index_of)], subtracted[: len(index_of)]
-    freedom = 1 / np.average([1 / (len(each.units) - 1) for each in members], weights=np.abs(weights))
+    inverse_freedoms = [abs(weight) / (len(each.units) - 1) for each, weight in zip(members, weights, strict=True)]
+    freedom = sum(map(abs, weights)) / sum(inverse_freedoms)
 
     tied_share = _tied_share(added + subtracted)
     if min(weights) < 0 < max(weights):  # In a difference, ties on either side count too.
@@ -167,7 +168,7 @@ def _variation(members: Sequence[_Residuals]) -> tuple[np.ndarray, float, np.nda
     outlier_distance = max(each.sample.outlier_distance for each in members)
     heavier_side = (sum(map(abs, weights)) + abs(sum(weights))) / 2
     allowance = tied_share * missed_frequency * outlier_distance * heavier_side
-    return ((added + subtracted) ** 2).sum(axis=0), float(freedom), allowance
+    return ((added + subtracted) ** 2).sum(axis=0), freedom, allowance
 
 
 def _tied_share(values: np.ndarray) -> np.ndarray:
