@@ -38,6 +38,8 @@ _PATHS_FIGURE = "paths.png"
 
 
 class Run:
+    """Does the work of a plan. It writes into `folder`, and enters its results in `summary`."""
+
     def __init__(
         self,
         plan: Plan,
@@ -54,10 +56,10 @@ class Run:
     def execute(self) -> None:
         for warning in self.plan.warnings:
             self.summary.warn(warning)
-        episodes = self.plan.episodes
-        dataset = (
-            self._new_dataset(episodes) if isinstance(episodes, Recording) else self._link_dataset(episodes.dataset)
-        )
+        if isinstance(self.plan.episodes, Recording):
+            dataset = self._new_dataset(self.plan.episodes)
+        else:
+            dataset = self._link_dataset(self.plan.episodes.dataset)
         dataset = dataset.seen_by(self.plan.observer)
         self.summary.dataset_digest = dataset.digest
         self._draw_views(dataset)

@@ -88,7 +88,7 @@ POCKET = "env.layout=['#######','#S.#..#','#######']"
         (["recognizer=bayes", "assume.prior=[1,2]"], "2 weights for 3 candidates"),
         (["recognizer=bayes", "assume.prior=[1,-2,1]"], "from 0 up"),
         (["recognizer=bayes", "assume.prior=training"], "data.train, which is not set"),
-        (["recognizer=draco", "assume.prior=[1,2,1]"], "no probabilities"),
+        (["recognizer=draco", "assume.prior=[1,2,1]"], "not probabilities"),
     ],
 )
 def test_a_mistake_is_named_with_its_fix(overrides, expected):
