@@ -48,7 +48,7 @@ def lowest_versions():
 
 
 USES_EVERY_LIBRARY = [
-    "tests/agents/training/test_fast_path.py",
+    "tests/agents/training/fast/test_fast_path.py",
     "tests/dataset",
     "tests/envs/test_domains.py",
     "tests/media",
