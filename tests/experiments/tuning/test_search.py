@@ -69,7 +69,7 @@ def printed_job(output):
         ([f"{RATE}=0.1,0.2", "experiment=curiosity"], "is a sweep"),
         ([f"{RATE}=0.1,0.2", "--trials=0"], "from 1 to"),
         ([*TABLE, "train.n_envs=interval(1,3)"], "int(interval(LOW,HIGH))"),
-        ([*TABLE, "train.her.end_at_goal=false,true"], "no effect without HER"),
+        ([*TABLE, "train.her.n_sampled_goal=2,8"], "no effect without HER"),
         ([*TABLE, f"{RATE}=0.1,0.2", "curiosity.task_weight=2"], "curiosity.task_weight has no effect"),
         ([*ROOM, f"{RATE}=0.1,0.2"], "no effect with actor=planner"),
         ([*ROOM, "recognizer=neighbours", "recognizer.agent.train.timesteps=10,20"], "trains no agents"),
