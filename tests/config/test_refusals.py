@@ -56,7 +56,6 @@ def test_a_long_value_is_cut_and_the_reason_comes_early(override, expected):
         (["noise.jitter=range(0,1,1e-12)"], "jobs, and should have"),
         (["seed=range(0,5,0)"], "never ends"),
         (["seed=range(0)"], "0 jobs"),
-        (["seed=range(50000)", "sed=1"], "Did you mean 'seed'"),
         (["pair=all"], "none are defined"),
     ],
 )

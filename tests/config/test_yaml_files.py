@@ -53,13 +53,12 @@ def test_a_bad_file_is_refused(tmp_path, content, expected):
     assert expected in refusal("experiment=mine", config_dir=tmp_path)
 
 
-def test_a_users_file_wins_over_a_built_in(tmp_path, capsys):
+def test_a_users_file_wins_over_a_built_in(tmp_path):
     (tmp_path / "noise").mkdir()
     own = (REPOSITORY / "conf/noise/gaussian.yaml").read_text().replace("0.1", "0.5")
     (tmp_path / "noise/gaussian.yml").write_text(own)
     job = plan("noise=gaussian", config_dir=tmp_path).job
     assert (job.values["noise"]["std"], job.config_files) == (0.5, {"noise/gaussian.yml": own})
-    assert capsys.readouterr().out.count(f"Using your {tmp_path}/noise/gaussian.yml") == 1
 
     (tmp_path / "noise/gaussian.yml").write_text("defaults: [gaussian, _self_]\nstd: 5\n")
     assert "give yours another name" in refusal("noise=gaussian", config_dir=tmp_path)

@@ -284,7 +284,7 @@ def test_minari_metadata_cannot_reach_a_function_through_a_module_of_ours(machin
     run = gr_runner.run([*ROOM, *SMALL]).directory
     assert main(["export", str(run), "--format", "minari", "--out", "minari"]) == 0
     (metadata,) = (machine.folder / "work/minari").rglob("metadata.json")
-    importer = {"_target_": "gr_runner.envs.domain.importlib.import_module", "name": "this"}
+    importer = {"_target_": "gr_runner.envs.simulators.importing.importlib.import_module", "name": "this"}
     edit(metadata, lambda noted: noted["gr_runner"]["environment"].update(importer))
     with pytest.raises(UserError, match="not run unasked"):
         gr_runner.run([f"data.path={metadata.parents[1]}", *SCORING])
