@@ -34,7 +34,7 @@ FIXED_BY_PARENT = ("policy", "policy_kwargs", "use_sde")
 
 _SPARE_EPISODES = 4  # The room for each environment that a replay buffer has beyond the length of its training.
 _NO_EFFECT_ON_WEIGHTS = {"checkpoint_seconds", "vec_env"}
-_KEYED_ELSEWHERE = {"zoo_recipe", "init_from", "goals", "fast_ppo"}
+_KEYED_ELSEWHERE = {"zoo_recipe", "init_from", "goals", "fast_ppo"}  # What they lead to is in the key instead.
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,10 @@ class StoredModel:
     key: str
     path: str
     trust_pickle: bool = False
-    lent: Json = field(default_factory=dict, hash=False)
-    """The parameters that it lends to a child whose config leaves them open, as far as they are known in advance."""
+    inherited_params: Json = field(default_factory=dict, hash=False)
+    """The algorithm parameters that a child takes from this parent, as far as they are known before training."""
     ppo_obstacle: str | None = None
-    """What in its network keeps a child from the fast PPO trainer."""
+    """What in this parent's network keeps a child from the fast PPO trainer."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,9 +112,9 @@ class ModelSpec:
     def params(self) -> Json:
         """The algorithm's parameters: the config's, or else the parent's. SB3's own defaults are not included."""
         defaults = {} if self.algorithm.is_stock else self.algorithm.defaults
-        lent = self.parent.lent if self.parent else {}
-        fixed = {name: lent.get(name) for name in FIXED_BY_PARENT} if lent else {}
-        return {**defaults, **lent, **self.learning.algorithm.params, **fixed}
+        inherited = self.parent.inherited_params if self.parent else {}
+        fixed = {name: inherited.get(name) for name in FIXED_BY_PARENT} if inherited else {}
+        return {**defaults, **inherited, **self.learning.algorithm.params, **fixed}
 
     @property
     def is_ppo(self) -> bool:

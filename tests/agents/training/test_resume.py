@@ -88,7 +88,7 @@ def test_q_learning_resumes_and_a_damaged_checkpoint_starts_again(tmp_path):
     ("how", "code", "status"),
     [
         ("SIGKILL", -signal.SIGKILL, "killed"),
-        ("SIGTERM", 143, "killed"),
+        pytest.param("SIGTERM", 143, "killed", marks=pytest.mark.slow),
         pytest.param("SIGINT", 130, "killed", marks=pytest.mark.slow),
         pytest.param("raise", 1, "failed", marks=pytest.mark.slow),
     ],

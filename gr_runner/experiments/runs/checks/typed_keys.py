@@ -112,7 +112,7 @@ def _has_random_starts(spec: ModelSpec) -> bool:
 def _inheritance_notes(typed: set[str], plan: Plan) -> list[str]:
     """Warnings about how the training differs from that of its parent, or from what was typed."""
     spec = plan.agents.first_spec if plan.agents else None
-    if spec is None or spec.parent is None or not spec.parent.lent:
+    if spec is None or spec.parent is None or not spec.parent.inherited_params:
         return []
     fixed = sorted(key for key in typed if any(_under(key, section) for section in _FIXED_BY_PARENT))
     notes = differences_from_parent(
