@@ -16,7 +16,7 @@ from gr_runner.report.loading.runs import View, metric_suffix
 from gr_runner.report.writing import write_report
 from gr_runner.storage.layout import RunFolder
 from gr_runner.tools import console
-from gr_runner.tools.files import require_writable, set_aside, slug
+from gr_runner.tools.files import require_writable, slug
 from gr_runner.tools.ownership import WrittenFiles
 
 _MOST_LISTED_VIEWS = 30
@@ -55,10 +55,7 @@ def show(arguments: argparse.Namespace) -> int:
         if observed.truth is not None:
             title += f", toward {episodes.label(observed.truth)}"
         title += "".join(f". The answer: {episodes.answer_label(answer)}" for answer in answers if answer.view == view)
-        files = WrittenFiles(out.parent, "show")
-        if arguments.out is None:  # Release 0.2 kept no list of the pictures that it drew among a run's figures.
-            set_aside(out.parent, files.unlisted([out.name]))
-        with files.replacing() as scratch:
+        with WrittenFiles(out.parent, "show").replacing() as scratch:
             (scratch / out.name).write_bytes(wide_picture(observed, title))
     if warning := missing_font_warning([title, *observed.names.values()]):
         console.warn(warning)
@@ -76,6 +73,7 @@ def _row(episodes: StoredEpisodes, answer: Answer) -> list[str]:
 
 
 def _choose(episodes: StoredEpisodes, typed_episode: str | None, typed_view: str | None) -> tuple[int, View]:
+    """The episode and the view that were asked for. Whatever was not is taken from the most confident mistake."""
     episode = None if typed_episode is None else _number_of(episodes, typed_episode)
     worst = episodes.answers.mistakes(1, episode) if episodes.answers else []
     if episode is None:

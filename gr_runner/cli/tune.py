@@ -4,8 +4,6 @@ import argparse
 import shlex
 from collections import Counter
 
-from tqdm import tqdm
-
 from gr_runner.agents.training import distributed
 from gr_runner.config.composer import Composer
 from gr_runner.errors import ConfigError, UserError, shortened
@@ -36,22 +34,16 @@ def tune(arguments: argparse.Namespace) -> int:
     ended = sum(trial.state != "pending" for trial in read_trials(search.directory))
     console.say(f"Searching {', '.join(search.space.typed)}\nfor {search.objective}, on {search.configs}.")
     if repeats and repeats.repeated:
-        console.warn(f"{repeats}. On those, that run's score is not independent of the search.")
-    console.say(f"{console.counted(arguments.trials, 'trial')}{f', and {ended} have ended already' * bool(ended)}.\n")
+        console.warn(f"{repeats}. On those paths, a later run's score is not independent of the search.")
+    earlier = f", and {ended} have ended already" if ended else ""
+    console.say(f"{console.counted(arguments.trials, 'trial')}{earlier}.\n")
     if search.dry_run:
         return 0
 
-    with tqdm(total=max(arguments.trials, ended), initial=ended, unit="trial", leave=False, disable=None) as bar:
-
-        def on_end(trial: Trial) -> None:
-            with bar.external_write_mode():
-                console.say(_line(trial))
-            bar.update()
-
-        outcome = search.execute(arguments.trials, arguments.workers, on_end)
+    outcome = search.execute(arguments.trials, arguments.workers, lambda trial: console.say(_line(trial)))
     if not outcome.ranked:
         raise UserError(
-            f"No trial finished. The first failed so: {outcome.trials[0].reason}\n"
+            f"No trial finished. The first failed with: {outcome.trials[0].reason}\n"
             f"Once that is mended, delete {short_path(search.directory)} to run these trials again."
         )
     _print_outcome(search, outcome, arguments.trials)
@@ -71,7 +63,7 @@ def _print_outcome(search: Search, outcome: SearchResult, wanted: int) -> None:
     console.say(f"\n{console.table(['trial', search.objective.metric, 'values'], rows)}\n")
     states = ", ".join(f"{count} {state}" for state, count in Counter(t.state for t in outcome.trials).items())
     console.say(f"Trials: {states}.{' Every combination has been tried.' * (len(outcome.trials) < wanted)}")
-    drawn = [trial for trial in ranked if trial.values]  # One of them may well repeat the defaults.
+    drawn = [trial for trial in ranked if trial.values]  # The trial without values has the defaults.
     if len(drawn) > 1 and all((trial.value, trial.tie_breaks) == (best.value, best.tie_breaks) for trial in ranked):
         console.warn("All trials did exactly alike, so these keys may have no effect here.")
     elif not best.values:
@@ -84,7 +76,7 @@ def _print_outcome(search: Search, outcome: SearchResult, wanted: int) -> None:
     if outcome.overrides is not None:
         words = ["--config-dir", short_path(search.config_dir), *outcome.overrides]
     else:
-        console.warn("A file cannot say all that these overrides do, so this command does not use it.")
+        console.warn("An experiment file cannot express all these overrides, so the command lists them.")
         words = [*map(masked, search.space.fixed), *as_overrides(best.values)]
         words += ["--config-dir", short_path(search.config_dir)] * (search.config_dir != search.directory)
     words += ["--trust-code"] * search.configs.composer.trusts_code

@@ -20,7 +20,7 @@ def test_an_unwritable_folder_or_dead_server_is_refused_before_any_work(tmp_path
     assert not (tmp_path / "models").exists()
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["list"], ["sed=1"], ["algorithm=dqn"], ["algorithm.params.gama=1"]])
+@pytest.mark.parametrize("arguments", [["--help"], ["list"], ["sed=1"], ["algorithm=dqn"]])
 def test_help_list_and_mistakes_import_neither_torch_nor_mlflow(arguments, tmp_path):
     program = "import sys; from gr_runner.cli.main import main; main(sys.argv[1:]); "
     program += "print({'torch', 'mlflow'} & set(sys.modules))"

@@ -90,7 +90,7 @@ class Job:
         started: float | None = None,
         shared: SharedRecordings | None = None,
     ) -> None:
-        """`started` is when the work on it began, by `time.perf_counter`."""
+        """`started` is when the planning began, by `time.perf_counter`. The jobs of a sweep have a `shared` folder."""
         self.plan, self.folder, self.directory, self._parent_run_id = plan, folder, folder.path, parent_run_id
         trains = plan.agents is not None and not plan.agents.loaded
         self.summary = Summary(name=name or plan.name, recipe=plan.settings.recipe if trains else None)
@@ -99,7 +99,7 @@ class Job:
         self._mlflow_run: MlflowRun | None = None
 
     def execute(self, tracked: bool = True) -> Result:
-        """Raises whatever ended the run early, after recording it."""
+        """Raises whatever ended the run early, after recording it. Unless `tracked`, MLflow gets nothing."""
         output_root = self.plan.settings.output_root
         require_writable(output_root, "output_root")
         require_writable(self.directory, "hydra.run.dir")

@@ -191,6 +191,7 @@ class Run:
 
     @contextlib.contextmanager
     def _drawing(self, what: str) -> Iterator[None]:
+        """A figure that fails is only a warning."""
         try:
             with self._phases.during("figures"):
                 yield

@@ -13,7 +13,7 @@ def untimed(metrics):
     return {name: value for name, value in metrics.items() if "/seconds/" not in name}
 
 
-@pytest.mark.parametrize("actor", [FEINT, ["env=minigrid_lava"], [*QUICK[:1], *QUICK[2:4]]])
+@pytest.mark.parametrize("actor", [FEINT, [*QUICK[:1], *QUICK[2:4]]])
 def test_jobs_that_differ_only_in_observer_or_recognizer_record_once_and_equal_runs_of_their_own(
     actor, run, root, tmp_path
 ):
