@@ -71,7 +71,7 @@ class Launcher:
     def __init__(self, config: DictConfig, context: HydraContext, directory: Path) -> None:
         self._config, self._context, self._name = config, context, launcher_name(config)
         self._on_slurm = self._name == "SlurmLauncher"
-        # Jobs unpickle what they find in this folder, so it has a name that nobody could have guessed and filled.
+        # A new folder, since a killed sweep may have left notes here, and its jobs may have run other code.
         self._shared = SharedRecordings(directory / ".recordings" / uuid.uuid4().hex)
         folder = config.hydra.launcher.get("submitit_folder")
         self._submitted = SubmittedJobs(folder, self._on_slurm) if folder else None
