@@ -65,6 +65,7 @@ class Parsing:
     rows: Callable[[], Iterator[Row]]
     separator: str | None = None
     sheet: str | None = None
+    has_comments: bool = True
 
     @property
     def place(self) -> str:
@@ -85,7 +86,7 @@ def parsings_of(path: Path) -> list[Parsing]:
         cause = getattr(error, "strerror", None) or error
         raise UserError(f"{path} cannot be read ({cause}). Check that it is whole, and that you may read it.") from None
     if content.startswith(_PARQUET_START):
-        return [Parsing(path, partial(_parquet_rows, path, content))]
+        return [Parsing(path, partial(_parquet_rows, path, content), has_comments=False)]
     if content.startswith((_ZIP_START, _OLD_WORKBOOK_START)):
         return list(_sheets(path, content))
     text = _decoded(path, content)
@@ -149,13 +150,12 @@ def _has_swallowed_rows(cells: list[str], separator: str) -> bool:
 
 
 def _parquet_rows(path: Path, content: bytes) -> Iterator[Row]:
-    """The rows count as quoted, since Parquet has no comments."""
     try:
         with pq.ParquetFile(pa.BufferReader(content)) as file:
             yield Row(0, file.schema_arrow.names)
             batches = file.iter_batches(use_threads=False)
             rows = (cells for batch in batches for cells in zip(*map(_column_texts, batch.columns), strict=True))
-            yield from (Row(number, list(cells), is_quoted=True) for number, cells in enumerate(rows, start=1))
+            yield from (Row(number, list(cells)) for number, cells in enumerate(rows, start=1))
     except (OSError, pa.ArrowException) as error:
         raise UserError(f"{path} cannot be read as Parquet ({error}). Save it again.") from None
 

@@ -100,7 +100,7 @@ class Layout:
         belongs to the name if every row has one, and comments the row out if the name is like those of the other rows.
         """
         first = row.cells[0]
-        if not first.startswith(_COMMENT_MARKS):
+        if not first.startswith(_COMMENT_MARKS) or not self.parsing.has_comments:
             return False
         if _filled(row.cells) < 3:  # Too few for a name and two coordinates.
             return True
