@@ -105,7 +105,8 @@ def _hdf5_array(node: Any) -> np.ndarray | None:
 def _arrow_array(column: pa.Array, space: Json) -> np.ndarray | None:
     """Arrays are stored flat, so their shape comes from their space, if that is known."""
     if pa.types.is_fixed_size_list(column.type) or pa.types.is_list(column.type):
-        shape = np.shape(space["nvec"]) if "nvec" in space else np.ravel(space.get("shape", space.get("n", -1)))
+        sides: list[int] | int = space["shape"] if "shape" in space else space.get("n", -1)
+        shape = np.shape(space["nvec"]) if "nvec" in space else np.ravel(sides)
         return column.flatten().to_numpy(zero_copy_only=False).reshape(len(column), *shape)
     is_numeric = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
     return column.to_numpy(zero_copy_only=False) if is_numeric else None
