@@ -103,7 +103,7 @@ def _beliefs(beliefs: Sequence[Belief], true_goals: int, probabilities: bool) ->
         axes.tick_params(labelleft=number % columns == 0)
     measure = "posterior" if probabilities else "softmax of standardised scores"
     figure.text(*place(figure, -40, figure.bbox.height / 2), measure, rotation=90, ha="right", va="center")
-    note = f"Episodes toward {len(beliefs)} of the {true_goals:,} goals.\nThick: the true goal. Thin: its strongest rivals."
+    note = f"Episodes toward {len(beliefs)} of the {true_goals:,} goals.\nThick: the true goal. Thin: its main rivals."
     figure.text(*place(figure, figure.bbox.width / 2, -_LEGEND_HEIGHT - 30), note, ha="center", va="bottom")
     return figure
 
