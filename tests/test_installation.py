@@ -55,8 +55,8 @@ USES_EVERY_LIBRARY = [
     "tests/report",
     "tests/runner/test_run.py",
     "tests/tools",
-    "tests/tracking/test_mirrors.py",
-    "tests/tracking/test_tracker.py",
+    "tests/storage/tracking/test_mirrors.py",
+    "tests/storage/tracking/test_tracker.py",
 ]
 
 

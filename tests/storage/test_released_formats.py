@@ -71,7 +71,7 @@ def test_each_added_key_defaults_to_what_old_records_are_given():
         assert section[name] == default
 
 
-def test_the_scores_of_version_1_come_again(root, tmp_path):
+def test_the_scores_of_version_1_are_reproduced(root, tmp_path):
     folder, store = shutil.copytree(TESTS / "fixtures/v1/scored", tmp_path / "run"), f"output_root={root}"
     assert main(["reproduce", str(folder), store]) == 0
     assert main(["score", str(folder), "recognizer=nearest_goal", store]) == 0
@@ -117,7 +117,7 @@ def test_a_dataset_of_version_2_its_link_and_a_saved_recognizer_open_whole(root,
     assert recognizer.goals[recognizer.update([3.0, 6.0]).argmax()] == (2, 7)
 
 
-def test_a_run_on_a_map_comes_again_without_the_maps_file(root, tmp_path):
+def test_a_run_on_a_map_is_reproduced_without_the_maps_file(root, tmp_path):
     folder = shutil.copytree(TESTS / "fixtures/v2/map", tmp_path / "run")
     assert main(["reproduce", str(folder), f"output_root={root}"]) == 0
 

@@ -1,4 +1,4 @@
-"""Nothing that came with a folder runs unless the user says so, and the user's own code needs no such word."""
+"""Nothing that came with a folder runs unless the user says so, and the user's own code needs no such permission."""
 
 import json
 import os
@@ -146,7 +146,7 @@ WAYS_IN = {
 
 
 @pytest.mark.parametrize("way", WAYS_IN)
-def test_every_way_in_refuses_and_both_remedies_that_it_names_work(way, sent, machine, capsys):
+def test_every_entry_point_refuses_and_both_remedies_that_it_names_work(way, sent, machine, capsys):
     folder = unpack(sent, machine.folder / "zip")
     with pytest.raises(UserError) as refusal:
         WAYS_IN[way](folder)
@@ -159,7 +159,7 @@ def test_every_way_in_refuses_and_both_remedies_that_it_names_work(way, sent, ma
         assert machine.ran_code
         machine.restart()
         shutil.rmtree(folder / "csv", ignore_errors=True)
-    with pytest.raises(UserError):  # The user's word held for that command alone.
+    with pytest.raises(UserError):  # The flag held for that command alone.
         WAYS_IN[way](folder)
     assert not machine.ran_code
 
@@ -320,7 +320,7 @@ def test_a_received_repository_that_is_the_current_folder_starts_no_program(mach
 
 
 @pytest.mark.parametrize("is_of_release_2", [False, True])
-def test_ones_own_code_needs_no_word_in_a_new_process(is_of_release_2, machine):
+def test_ones_own_code_needs_no_flag_in_a_new_process(is_of_release_2, machine):
     folder = make_study(machine.folder / "study")
     if is_of_release_2:
         time.sleep(0.6)  # No release starts and stores a result within half a second of the user's last edit.
