@@ -49,11 +49,11 @@ def lowest_versions():
 
 USES_EVERY_LIBRARY = [
     "tests/agents/training/fast/test_fast_path.py",
-    "tests/dataset",
+    "tests/data",
     "tests/envs/test_domains.py",
-    "tests/media",
+    "tests/plotting",
     "tests/report",
-    "tests/runner/test_run.py",
+    "tests/experiments/runs/test_run.py",
     "tests/tools",
     "tests/storage/tracking/test_mirrors.py",
     "tests/storage/tracking/test_tracker.py",
