@@ -75,7 +75,7 @@ def simulated(root: Path) -> Iterator[Query]:
             for _ in range(VIEWS):
                 view = checked.observer.cut(whole, checked.observer.random_steps(whole, rng))
                 truth = goals.index(episode.goal_at(view.steps[-1]))
-                yield query(distances, domain.way_points(view.states), view, truth, np.ones(GOALS, bool))
+                yield query(distances, domain.poses(view.states), view, truth, np.ones(GOALS, bool))
 
 
 def from_scene(root: Path, scene: Path) -> Iterator[Query]:
@@ -85,7 +85,7 @@ def from_scene(root: Path, scene: Path) -> Iterator[Query]:
         domain.way_geometry(), np.array([domain.goal_position(goal) for goal in goals]), has_body=True
     )
     for view, truth, allowed in published_views(checked.stored):
-        yield query(distances, domain.way_points(view.states), view, truth, allowed)
+        yield query(distances, domain.poses(view.states), view, truth, allowed)
 
 
 class Batch:

@@ -50,17 +50,17 @@ class _MapController:
     """Takes one of the eight moves on an occupancy map."""
 
     def __init__(self, briefing: Briefing, temperature: float) -> None:
-        world = briefing.domain.occupancy_map()
-        assert world is not None
-        self._briefing, self._temperature, self._world = briefing, temperature, world
-        self._lattice = self._world.floor.lattice()
+        occupancy_map = briefing.domain.occupancy_map()
+        assert occupancy_map is not None
+        self._briefing, self._temperature, self._map = briefing, temperature, occupancy_map
+        self._lattice = self._map.grid.lattice()
         self._distance_fields: dict[Goal, np.ndarray] = {}
 
     def __call__(self, state: State, target: Goal) -> Decision:
-        world = self._world
+        occupancy_map = self._map
         if target not in self._distance_fields:
-            self._distance_fields = {target: world.geometry.field(np.array(target))}
-        node = world.floor.node(world.cell(state_parts(state)["achieved_goal"].tolist()))
+            self._distance_fields = {target: occupancy_map.geometry.field(np.array(target))}
+        node = occupancy_map.grid.node(occupancy_map.cell(state_parts(state)["achieved_goal"].tolist()))
         lengths = self._lattice.lengths_by_move(node, self._distance_fields[target])
         return _choose_move(lengths, self._briefing, self._temperature)
 
@@ -91,10 +91,10 @@ class _BallController:
     _STEPS_PER_ERROR = 25  # A heading error lasts for about the length of a cell.
 
     def __init__(self, briefing: Briefing, temperature: float) -> None:
-        ground = briefing.domain.ground()
-        assert ground is not None
+        free_space = briefing.domain.free_space()
+        assert free_space is not None
         self._domain, self._rng, self._temperature = briefing.domain, briefing.rng, temperature
-        self._geometry = maze.geometry(ground.floor, briefing.domain.way_geometry().goal_radius, keep_clear=True)
+        self._geometry = maze.geometry(free_space.grid, briefing.domain.way_geometry().goal_radius, keep_clear=True)
         self._step, self._error = 0, 0.0
         self._aims: dict[tuple[Goal, int], np.ndarray] = {}
 
@@ -113,14 +113,14 @@ class _BallController:
     def _aim(self, position: np.ndarray, target: Goal) -> np.ndarray:
         """The point that lies `_LOOK_AHEAD` further along the shortest path."""
         geometry = self._geometry
-        start = geometry.floor.node(geometry.cells(position).tolist())
+        start = geometry.grid.node(geometry.cells(position).tolist())
         if (target, start) not in self._aims:
             lattice, field, node = geometry.lattice, geometry.field(np.array(target)), start
             length_from_aim = max(0, field.item(start) - self._LOOK_AHEAD / geometry.spacing)
             while field.item(node) > length_from_aim:
                 lengths = lattice.lengths_by_move(node, field)
                 node += lattice.offsets[lengths.index(min(lengths))]
-            row, column = divmod(node, geometry.floor.width)
+            row, column = divmod(node, geometry.grid.width)
             self._aims[target, start] = np.array([column, row]) * geometry.spacing + geometry.origin
         return self._aims[target, start]
 

@@ -85,7 +85,7 @@ def length_over_optimum(episode: Trajectory, domain: Domain) -> float | None:
     geometry = domain.way_geometry()
     if not geometry.is_shortest:
         return None
-    points, place = domain.way_points(episode.states), domain.goal_position(episode.goal)
+    points, place = domain.poses(episode.states), domain.goal_position(episode.goal)
     shortest = float(geometry.distance_to(points[0], place))
     if geometry.goal_radius:  # The episode ends at the edge of the goal's region, or a step inside it.
         shortest -= math.dist(points[-1], place)

@@ -38,7 +38,7 @@ class Distances:
         self._domain, self.geometry = domain, domain.way_geometry()
 
     def point_of(self, state: State) -> np.ndarray:
-        return self._domain.way_points(map_states(lambda part: np.asarray(part)[None], state))[0]
+        return self._domain.poses(map_states(lambda part: np.asarray(part)[None], state))[0]
 
     def remaining(self, point: np.ndarray, goal: Goal) -> float:
         """The distance to the edge of the goal's region, which is 0 or less inside the region."""

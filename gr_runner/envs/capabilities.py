@@ -4,15 +4,16 @@ Every method here has a default. A default of None means that the domain lacks t
 capability asks for it here, never for a domain's class.
 """
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Literal
 
 import gymnasium as gym
 import numpy as np
 
 from gr_runner.envs.backdrop import Backdrop
-from gr_runner.envs.maps.ground import Ground
-from gr_runner.envs.maps.world import MapWorld
+from gr_runner.envs.maps.occupancy_map import OccupancyMap
 from gr_runner.planning.geometry import Geometry
+from gr_runner.planning.grid import OccupancyGrid
 from gr_runner.types import Action, State, States, Trajectory, state_matrix
 
 if TYPE_CHECKING:
@@ -21,11 +22,28 @@ if TYPE_CHECKING:
 MotionModel = Literal["eight_moves", "turn_and_step", "ball", "gripper"]
 
 
+@dataclass(frozen=True, kw_only=True)
+class FreeSpace:
+    """Where an agent can be: an occupancy grid, placed in the units of `Domain.position`."""
+
+    grid: OccupancyGrid
+    reachable: np.ndarray
+    """(cells, 2): the free cells that are connected to the starts."""
+    origin: tuple[float, float] = (0.0, 0.0)
+    """The position of the first cell's centre."""
+    side: float = 1.0
+    """The side of a cell."""
+    advice: str
+    """What to tell a user whose tracks leave the free space."""
+
+
 class Positions:
     """Where the agent is, and how far it has to go. Figures, tables of tracks and several recognizers use this."""
 
     cell_size: ClassVar[float] = 1
     """The side of the squares in which a curiosity run counts visits, in the units of `position`."""
+    position_size: ClassVar[int | None] = None
+    """How many coordinates a position has. None leaves that to the table of goals."""
     state_is_position: ClassVar[bool] = False
     """Whether every visible entry of a state is the position itself."""
 
@@ -39,23 +57,19 @@ class Positions:
         """The inverse of `position`, which turns the points of a table of tracks into states."""
         return {"achieved_goal": positions}
 
-    def position_size(self) -> int | None:
-        """How many coordinates a position has. None leaves that to the table of goals."""
-        return None
-
     def way_geometry(self) -> Geometry:
-        """How distances between positions are measured. By default, straight lines stand in for shortest paths."""
+        """How the lengths of paths are measured. By default, straight lines stand in for shortest paths."""
         return Geometry(is_shortest=False)
 
-    def way_points(self, states: States) -> np.ndarray:
+    def poses(self, states: States) -> np.ndarray:
         """The states as `way_geometry` takes them: positions, followed by the heading if turning takes a step."""
         return self.position(states)
 
-    def ground(self) -> Ground | None:
-        """The floor that the agent, and any imported track, must be on. None if they may be anywhere."""
+    def free_space(self) -> FreeSpace | None:
+        """Where the agent, and any imported track, must stay. None if they may be anywhere."""
         return None
 
-    def occupancy_map(self) -> MapWorld | None:
+    def occupancy_map(self) -> OccupancyMap | None:
         """The map, if the agent moves from cell to cell on one."""
         return None
 
@@ -64,7 +78,7 @@ class Motion:
     """What is known about how the agent moves."""
 
     def motion_model(self) -> MotionModel | None:
-        """Which of the planner's ways of moving the actions follow. None if the planner cannot act here."""
+        """What the actions do, which selects the planner's controller. None if the planner cannot act here."""
         return None
 
     def has_whole_states(self) -> bool:
@@ -98,10 +112,11 @@ class Drawing:
         """Draw what lies under the paths on matplotlib axes. Override this where a `Backdrop` is not enough."""
         self.figure_backdrop().draw(axes)
 
-    def frame_stride(self) -> int:
-        """The steps from one video frame to the next, for about 25 frames a second at most."""
-        return max(1, int(self.steps_per_second // 25))
-
     def shown_steps(self, trajectory: Trajectory) -> list[int]:
         """The steps that get a video frame."""
-        return [*range(0, len(trajectory), self.frame_stride()), len(trajectory)]
+        return [*range(0, len(trajectory), frame_stride(self)), len(trajectory)]
+
+
+def frame_stride(domain: Drawing) -> int:
+    """The steps from one video frame to the next, for about 25 frames a second at most."""
+    return max(1, int(domain.steps_per_second // 25))

@@ -127,10 +127,6 @@ class Domain(Settings, Positions, Motion, Drawing):
         settings = self.model_dump(mode="json", exclude={"name", "task", "goals", "tasks"})
         return {"class": f"{type(self).__module__}.{type(self).__qualname__}", **settings}
 
-    def short_name(self) -> str:
-        """The environment's part of a run's name."""
-        return self.name
-
     def recorded_packages(self) -> tuple[str, ...]:
         """The distributions whose versions a run records."""
         return self.packages

@@ -111,9 +111,6 @@ class GymDomain(Domain):
     def is_built_in(self) -> bool:
         return False
 
-    def short_name(self) -> str:
-        return str(self.id) if self.name == "gym" else self.name
-
     def recorded_packages(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys([*self.packages, *distributions_behind(str(self.id))]))
 

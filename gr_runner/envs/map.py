@@ -11,13 +11,12 @@ from pydantic import BeforeValidator, model_validator
 
 from gr_runner.config.base import MAX_EPISODE_STEPS, MAX_GOALS, Number, Positive
 from gr_runner.envs.backdrop import Backdrop
-from gr_runner.envs.capabilities import MotionModel
+from gr_runner.envs.capabilities import FreeSpace, MotionModel
 from gr_runner.envs.domain import Domain, numbers, refuse_id
-from gr_runner.envs.maps.ground import Ground
 from gr_runner.envs.maps.images import is_ros_map
 from gr_runner.envs.maps.layout import read_starts
-from gr_runner.envs.maps.pictures import floor_backdrop, map_frames
-from gr_runner.envs.maps.world import MapWorld, Point, map_world
+from gr_runner.envs.maps.occupancy_map import OccupancyMap, Point, load_occupancy_map
+from gr_runner.envs.maps.pictures import map_backdrop, map_frames
 from gr_runner.envs.simulators.map import MapSimulator
 from gr_runner.errors import ConfigError
 from gr_runner.planning.geometry import Geometry
@@ -44,34 +43,37 @@ class Map(Domain):
     """What the file `scenarios` held."""
 
     state_is_position: ClassVar = True
+    position_size: ClassVar = 2
 
     @model_validator(mode="after")
     def _check_map(self) -> Self:
         if self.map_cells is not None:
-            _ = self.world
+            _ = self.loaded_map
         elif self.starts is not None:
             raise ConfigError("env.starts has no effect on an open plane. Give the map as env.map=FILE.")
         return self
 
     @property
-    def world(self) -> MapWorld:
+    def loaded_map(self) -> OccupancyMap:
         if self.map_cells is None:
             raise ConfigError(
                 "env=map without env.map is an open plane for stored tracks, and nobody can act there. "
                 "Give env.map=FILE: a Moving AI .map, a text layout, an image or a ROS map's YAML file."
             )
         has_y_up = is_ros_map(self.map)
-        return map_world(self.map_cells, self.scenario_rows, self.starts, self.origin, self.resolution, has_y_up)
+        return load_occupancy_map(
+            self.map_cells, self.scenario_rows, self.starts, self.origin, self.resolution, has_y_up
+        )
 
     def build_simulator(self, render: bool) -> gym.Env:
         refuse_id(self)
-        return MapSimulator(self.world, **self.kwargs)
+        return MapSimulator(self.loaded_map, **self.kwargs)
 
     def has_simulator(self) -> bool:
         return self.map_cells is not None
 
     def step_limit(self, env: gym.Env) -> int:
-        generous = max(_MIN_STEP_LIMIT, _STEPS_PER_CELL * math.ceil(self.world.starts.longest_path))
+        generous = max(_MIN_STEP_LIMIT, _STEPS_PER_CELL * math.ceil(self.loaded_map.starts.longest_path))
         return self.max_steps or min(generous, MAX_EPISODE_STEPS)
 
     def has_whole_states(self) -> bool:
@@ -87,44 +89,46 @@ class Map(Domain):
     def check_goal(self, typed: object) -> Goal:
         goal = numbers(typed, 2, "[[5,5],[7,4]]")
         if self.map_cells is not None:
-            self.world.check_goal(goal)
+            self.loaded_map.check_goal(goal)
         return goal
 
     def task_goals(self) -> list[Goal]:
         if self.goals is None and self.scenario_rows is not None:
-            if len(self.world.goal_cells) > MAX_GOALS:
+            if len(self.loaded_map.goal_cells) > MAX_GOALS:
                 raise ConfigError(
-                    f"env.scenarios has {len(self.world.goal_cells):,} goals, and a run takes {MAX_GOALS:,}. "
+                    f"env.scenarios has {len(self.loaded_map.goal_cells):,} goals, and a run takes {MAX_GOALS:,}. "
                     "Draw some of them, as with env.random_goals=100."
                 )
-            return self.check_goals(self._centres(self.world.goal_cells), "env.scenarios")
+            return self.check_goals(self._centres(self.loaded_map.goal_cells), "env.scenarios")
         if self.goals is None and not self.tasks:
             raise ConfigError(
-                f"The map of {self.world.floor.width} × {self.world.floor.height} cells needs goals. "
+                f"The map of {self.loaded_map.grid.width} × {self.loaded_map.grid.height} cells needs goals. "
                 "Give env.goals=[[X,Y],...], env.random_goals=5 or env.scenarios=FILE.scen."
             )
         goals = super().task_goals()
         if self.map_cells is not None and self.scenario_rows is None:
-            self.world.require_connected(goals)
+            self.loaded_map.require_connected(goals)
         return goals
 
     def goal_pool(self) -> list[Goal]:
         """Every cell that can be a goal, or an even selection of them on a large map."""
         if self.map_cells is None:
             return [None]
-        cells = self.world.goal_cells
+        cells = self.loaded_map.goal_cells
         return self._centres(cells[:: math.ceil(len(cells) / _MAX_POOL_GOALS)])
 
     def goal_sampler(self) -> Callable[[np.random.Generator], Goal]:
-        world = self.world
-        return lambda rng: world.centre(world.open_cells[rng.integers(len(world.open_cells))].tolist())
+        occupancy_map = self.loaded_map
+        return lambda rng: occupancy_map.centre(
+            occupancy_map.open_cells[rng.integers(len(occupancy_map.open_cells))].tolist()
+        )
 
     def draw_random_goals(self, count: int, rng: np.random.Generator) -> list[Goal]:
-        cells = self.world.goal_cells
+        cells = self.loaded_map.goal_cells
         return self._centres(cells[rng.permutation(len(cells))[:count]])
 
     def _centres(self, cells: np.ndarray) -> list[Goal]:
-        return [self.world.centre(cell) for cell in cells.tolist()]
+        return [self.loaded_map.centre(cell) for cell in cells.tolist()]
 
     def without_goals(self) -> Self:
         """A recognizer must not know which start a scenario file gives to which goal, either."""
@@ -136,7 +140,9 @@ class Map(Domain):
     def goal_vector(self, goal: Goal) -> np.ndarray:
         """The centre of the goal's cell."""
         assert isinstance(goal, tuple)
-        return np.array(goal if self.map_cells is None else self.world.centre(self.world.cell(goal)), np.float64)
+        return np.array(
+            goal if self.map_cells is None else self.loaded_map.centre(self.loaded_map.cell(goal)), np.float64
+        )
 
     def goal_position(self, goal: Goal) -> np.ndarray:
         return np.array(goal, np.float64)
@@ -148,45 +154,42 @@ class Map(Domain):
     def goal_distance(self, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
         if self.map_cells is None:
             return super().goal_distance(achieved, desired)
-        return self.world.geometry.between(achieved, desired)
+        return self.loaded_map.geometry.between(achieved, desired)
 
     def motion_model(self) -> MotionModel:
         return "eight_moves"
 
-    def occupancy_map(self) -> MapWorld | None:
-        return None if self.map_cells is None else self.world
+    def occupancy_map(self) -> OccupancyMap | None:
+        return None if self.map_cells is None else self.loaded_map
 
     def way_geometry(self) -> Geometry:
-        return Geometry() if self.map_cells is None else self.world.geometry
+        return Geometry() if self.map_cells is None else self.loaded_map.geometry
 
     # Tables of tracks
-
-    def position_size(self) -> int:
-        return 2
 
     def states_at_positions(self, positions: np.ndarray) -> States:
         return {"observation": positions, "achieved_goal": positions}
 
-    def ground(self) -> Ground | None:
+    def free_space(self) -> FreeSpace | None:
         if self.map_cells is None:
             return None
         advice = "Check that x is the column and y the row from the top, and set env.origin and env.resolution."
-        return Ground(
-            floor=self.world.floor,
-            reachable=self.world.starts.reachable,
+        return FreeSpace(
+            grid=self.loaded_map.grid,
+            reachable=self.loaded_map.starts.reachable,
             origin=self.origin,
             side=self.resolution,
-            advice="Check that x and y are metres in the frame of the ROS map." if self.world.has_y_up else advice,
+            advice="Check that x and y are metres in the frame of the ROS map." if self.loaded_map.has_y_up else advice,
         )
 
     # Pictures
 
     def figure_backdrop(self) -> Backdrop:
-        return Backdrop("x", "y", is_to_scale=True) if self.map_cells is None else floor_backdrop(self.world)
+        return Backdrop("x", "y", is_to_scale=True) if self.map_cells is None else map_backdrop(self.loaded_map)
 
     def frames(self, trajectory: Trajectory) -> Iterator[tuple[int, np.ndarray]]:
         positions, goal = self.position(trajectory.states), trajectory.goal
-        return map_frames(self.world, positions, goal, self.shown_steps(trajectory))
+        return map_frames(self.loaded_map, positions, goal, self.shown_steps(trajectory))
 
     def shown_steps(self, trajectory: Trajectory) -> list[int]:
         """A long episode is sped up."""

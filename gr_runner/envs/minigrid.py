@@ -41,7 +41,7 @@ class MiniGrid(LayoutDomain):
     def way_geometry(self) -> TurningGeometry:
         return _geometry(self.map)
 
-    def way_points(self, states: States) -> np.ndarray:
+    def poses(self, states: States) -> np.ndarray:
         """Column, row and heading. Imported tracks have no heading."""
         parts = state_parts(states)
         return parts["observation"].astype(np.float64) if "observation" in parts else self.position(states)
@@ -52,4 +52,4 @@ class MiniGrid(LayoutDomain):
 
 @functools.lru_cache(maxsize=4)
 def _geometry(layout: Layout) -> TurningGeometry:
-    return TurningGeometry(floor=layout.floor, stride=1)
+    return TurningGeometry(grid=layout.grid, stride=1)

@@ -34,6 +34,7 @@ class PandaReach(Domain):
     packages: ClassVar = ("panda-gym", "pybullet")
     steps_per_second: ClassVar = 12
     cell_size: ClassVar = 0.05
+    position_size: ClassVar = 3
 
     def build_simulator(self, render: bool) -> gym.Env:
         import_extra("panda_gym", self.name, "panda")
@@ -89,9 +90,6 @@ class PandaReach(Domain):
         return Geometry(
             goal_radius=GOAL_RADIUS, cell=self.cell_size, stride=METRES_PER_ACTION * self.action_limit * np.sqrt(3)
         )
-
-    def position_size(self) -> int:
-        return 3
 
     def contacts(self, env: gym.Env) -> dict[str, bool]:
         return arm_contacts(env.unwrapped)

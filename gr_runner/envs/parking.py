@@ -9,12 +9,12 @@ from pydantic import Field
 
 from gr_runner.config.base import Integer
 from gr_runner.envs.backdrop import Backdrop, Shape, rectangle
+from gr_runner.envs.capabilities import FreeSpace
 from gr_runner.envs.domain import Domain, refuse_id
-from gr_runner.envs.maps.ground import Ground
 from gr_runner.envs.simulators.importing import import_extra
 from gr_runner.errors import ConfigError
-from gr_runner.planning.floor import Floor
 from gr_runner.planning.geometry import Geometry
+from gr_runner.planning.grid import OccupancyGrid
 from gr_runner.types import Action, Goal, State, States, state_parts
 
 _METRES_PER_UNIT = 100
@@ -33,6 +33,7 @@ class Parking(Domain):
     packages: ClassVar = ("highway-env",)
     steps_per_second: ClassVar = 5
     cell_size: ClassVar = 2
+    position_size: ClassVar = 2
 
     def build_simulator(self, render: bool) -> gym.Env:
         refuse_id(self)
@@ -90,9 +91,6 @@ class Parking(Domain):
     def position(self, states: States) -> np.ndarray:
         return super().position(states)[:, :2] * _METRES_PER_UNIT
 
-    def position_size(self) -> int:
-        return 2
-
     def states_at_positions(self, positions: np.ndarray) -> States:
         return {"achieved_goal": positions / _METRES_PER_UNIT}
 
@@ -106,12 +104,12 @@ class Parking(Domain):
             )
         return self.check_goal(spot)
 
-    def ground(self) -> Ground:
+    def free_space(self) -> FreeSpace:
         """The whole car park, in cells of one metre."""
-        floor = Floor(np.ones((_HEIGHT, _WIDTH), bool))
+        grid = OccupancyGrid(np.ones((_HEIGHT, _WIDTH), bool))
         origin = ((1 - _WIDTH) / 2, (1 - _HEIGHT) / 2)
         advice = "Give x and y in metres from the middle of the car park, as the figures show them."
-        return Ground(floor=floor, reachable=np.argwhere(floor.free.T), origin=origin, advice=advice)
+        return FreeSpace(grid=grid, reachable=np.argwhere(grid.free.T), origin=origin, advice=advice)
 
     def figure_backdrop(self) -> Backdrop:
         spots = []

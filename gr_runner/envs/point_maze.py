@@ -14,7 +14,7 @@ from gr_runner.envs.maps.layout import LayoutDomain
 from gr_runner.envs.maps.pictures import trail_frames
 from gr_runner.errors import ConfigError
 from gr_runner.planning import maze as maze
-from gr_runner.planning.geometry import FloorGeometry
+from gr_runner.planning.geometry import GridGeometry
 from gr_runner.types import Goal, States, Trajectory, state_parts
 
 GOAL_RADIUS = 0.45
@@ -58,15 +58,15 @@ class PointMaze(LayoutDomain):
     def goal_distance(self, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
         """The distance through the maze, since the straight line misleads behind a wall."""
         origins, ends = np.stack([achieved, desired]) * (1, -1) + self._centre()
-        return maze.distances(self.map.floor, self.distance_points)(origins, ends)
+        return maze.distances(self.map.grid, self.distance_points)(origins, ends)
 
     def motion_model(self) -> MotionModel:
         return "ball"
 
-    def way_geometry(self) -> FloorGeometry:
-        return maze.geometry(self.map.floor, GOAL_RADIUS)
+    def way_geometry(self) -> GridGeometry:
+        return maze.geometry(self.map.grid, GOAL_RADIUS)
 
     def frames(self, trajectory: Trajectory) -> Iterator[tuple[int, np.ndarray]]:
         goal = self.position({"achieved_goal": state_parts(trajectory.states)["desired_goal"][:1]})[0]
         path = self.position(trajectory.states)
-        return trail_frames(self.map.floor.free, path, goal, GOAL_RADIUS, self.shown_steps(trajectory))
+        return trail_frames(self.map.grid.free, path, goal, GOAL_RADIUS, self.shown_steps(trajectory))

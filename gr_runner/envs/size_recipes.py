@@ -73,8 +73,12 @@ def _size_if_large(env: Json) -> _Size | None:
         return None
     domain = build_domain(env, "env")
     assert isinstance(domain, LayoutDomain | Map)
-    world = domain.world if isinstance(domain, Map) else domain.map
-    return _Size(max(world.floor.free.shape), len(world.starts.reachable), math.ceil(world.starts.longest_path))
+    occupancy_map = domain.loaded_map if isinstance(domain, Map) else domain.map
+    return _Size(
+        max(occupancy_map.grid.free.shape),
+        len(occupancy_map.starts.reachable),
+        math.ceil(occupancy_map.starts.longest_path),
+    )
 
 
 def _maze_settings(size: _Size, longest_steps: int, rollout: Json) -> Json:

@@ -1,6 +1,6 @@
 """How distances are measured in a domain: in straight lines, around walls, or in steps and turns.
 
-A place is a position, as `Domain.position` gives it. A point is a row of `Domain.way_points`: a position, followed by
+A place is a position, as `Domain.position` gives it. A point is a row of `Domain.poses`: a position, followed by
 the agent's heading in domains where turning takes a step.
 """
 
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gr_runner.planning.floor import Floor
+from gr_runner.planning.grid import OccupancyGrid
 from gr_runner.planning.paths import HEADINGS, Lattice, ShortestPaths, with_turns
 
 Lengths = Callable[[np.ndarray], np.ndarray]
@@ -58,13 +58,13 @@ class Geometry:
 
 
 @dataclass(frozen=True, kw_only=True)
-class FloorGeometry(Geometry):
+class GridGeometry(Geometry):
     """Distances around walls, on a lattice. A point in a wall counts as the nearest free one."""
 
-    floor: Floor
+    grid: OccupancyGrid
     reach: int = 1
     clearance: float = 0.0
-    """This and `reach` are the arguments of `Floor.lattice`."""
+    """This and `reach` are the arguments of `OccupancyGrid.lattice`."""
     origin: tuple[float, float] = (0.0, 0.0)
     """The position of the lattice's first point."""
     spacing: float = 1.0
@@ -73,33 +73,33 @@ class FloorGeometry(Geometry):
 
     @property
     def lattice(self) -> Lattice:
-        return self.floor.lattice(self.reach, self.clearance)
+        return self.grid.lattice(self.reach, self.clearance)
 
     def cells(self, positions: np.ndarray) -> np.ndarray:
-        return self.floor.nearest_free((positions - self.origin) / self.spacing)
+        return self.grid.nearest_free((positions - self.origin) / self.spacing)
 
     def field(self, place: np.ndarray) -> np.ndarray:
         """Every lattice point's distance to the place, in units of `spacing`."""
-        return self.lattice.field(self.floor.node(self.cells(place).tolist()))
+        return self.lattice.field(self.grid.node(self.cells(place).tolist()))
 
     def distance_to(self, points: np.ndarray, place: np.ndarray) -> np.ndarray:
         cells = self.cells(points)
         return self.field(place)[cells[..., 1], cells[..., 0]] * self.spacing
 
     def distances_to_each(self, places: np.ndarray) -> Lengths:
-        fields = _side_by_side(map(self.field, places), len(places), self.floor.free.size)
-        corner, nearest_free = (self.floor.width - 1, self.floor.height - 1), self.floor.nearest_free_cells
+        fields = _side_by_side(map(self.field, places), len(places), self.grid.free.size)
+        corner, nearest_free = (self.grid.width - 1, self.grid.height - 1), self.grid.nearest_free_cells
 
         def lengths(points: np.ndarray) -> np.ndarray:
             """Interpolate between the four lattice points around each point, leaving out those in walls."""
             inside = ((points - self.origin) / self.spacing).clip(0, corner)
             around = np.minimum(inside.astype(np.intp) + CORNERS, corner)
-            is_free = self.floor.free[around[..., 1], around[..., 0]]
+            is_free = self.grid.free[around[..., 1], around[..., 0]]
             weights = (1 - np.abs(inside.astype(np.intp) + CORNERS - inside)).prod(axis=-1) * is_free
             if (is_walled_in := ~weights.any(axis=0)).any():
                 x, y = np.floor(inside[is_walled_in] + 0.5).astype(np.intp).T
                 around[0, is_walled_in], weights[0, is_walled_in] = nearest_free[y, x], 1
-            mixed = np.einsum("cn,cng->ng", weights / weights.sum(axis=0), fields[around @ (1, self.floor.width)])
+            mixed = np.einsum("cn,cng->ng", weights / weights.sum(axis=0), fields[around @ (1, self.grid.width)])
             return mixed * self.spacing
 
         return lengths
@@ -111,7 +111,7 @@ class FloorGeometry(Geometry):
 
     def between(self, origins: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """The distance from each origin to its end. Each end that is new costs a search."""
-        pairs = zip(*((self.cells(rows) @ (1, self.floor.width)).tolist() for rows in (origins, ends)), strict=True)
+        pairs = zip(*((self.cells(rows) @ (1, self.grid.width)).tolist() for rows in (origins, ends)), strict=True)
         return np.array([self.lattice.field(end).item(origin) for origin, end in pairs]) * self.spacing
 
     def step_lengths(self, points: np.ndarray) -> np.ndarray:
@@ -122,31 +122,31 @@ class FloorGeometry(Geometry):
 class TurningGeometry(Geometry):
     """Distances in steps, where a quarter turn takes one. A point without a heading gets the best heading."""
 
-    floor: Floor
+    grid: OccupancyGrid
 
     @functools.cached_property
     def _paths(self) -> ShortestPaths:
-        return with_turns(self.floor.free)
+        return with_turns(self.grid.free)
 
     def field(self, place: np.ndarray) -> np.ndarray:
         """(headings, rows, columns): the steps from every pose to the place."""
-        node = self.floor.node(self.floor.nearest_free(place).tolist())
-        return self._paths.field(*(node + heading * self.floor.free.size for heading in range(len(HEADINGS))))
+        node = self.grid.node(self.grid.nearest_free(place).tolist())
+        return self._paths.field(*(node + heading * self.grid.free.size for heading in range(len(HEADINGS))))
 
     def distance_to(self, points: np.ndarray, place: np.ndarray) -> np.ndarray:
-        cells = self.floor.nearest_free(points[..., :2])
+        cells = self.grid.nearest_free(points[..., :2])
         by_heading = self.field(place)[:, cells[..., 1], cells[..., 0]]
         if points.shape[-1] == 2:
             return by_heading.min(axis=0)
         return np.take_along_axis(by_heading, _headings(points)[None], axis=0)[0]
 
     def distances_to_each(self, places: np.ndarray) -> Lengths:
-        nodes = len(HEADINGS) * self.floor.free.size
+        nodes = len(HEADINGS) * self.grid.free.size
         fields = _side_by_side(map(self.field, places), len(places), nodes)
-        by_heading = fields.reshape(len(HEADINGS), *self.floor.free.shape, len(places))
+        by_heading = fields.reshape(len(HEADINGS), *self.grid.free.shape, len(places))
 
         def lengths(points: np.ndarray) -> np.ndarray:
-            x, y = self.floor.nearest_free(points[:, :2]).T
+            x, y = self.grid.nearest_free(points[:, :2]).T
             return by_heading[:, y, x].min(axis=0) if points.shape[1] == 2 else by_heading[_headings(points), y, x]
 
         return lengths

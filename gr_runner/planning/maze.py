@@ -7,8 +7,8 @@ import numpy as np
 from scipy import ndimage
 from scipy.sparse import coo_array
 
-from gr_runner.planning.floor import Floor
-from gr_runner.planning.geometry import CORNERS, FloorGeometry, by_eight_moves
+from gr_runner.planning.geometry import CORNERS, GridGeometry, by_eight_moves
+from gr_runner.planning.grid import OccupancyGrid
 from gr_runner.planning.pairs import PairDistances
 from gr_runner.planning.paths import ShortestPaths
 
@@ -21,14 +21,14 @@ _TURNING_STEPS = 20
 
 
 @functools.lru_cache(maxsize=4)
-def geometry(floor: Floor, goal_radius: float, keep_clear: bool = False) -> FloorGeometry:
+def geometry(grid: OccupancyGrid, goal_radius: float, keep_clear: bool = False) -> GridGeometry:
     """Shortest paths on a lattice that is finer than the cells. `keep_clear` leaves out the points next to a wall."""
-    is_fine = floor.free.size <= _MAX_FINE_CELLS
+    is_fine = grid.free.size <= _MAX_FINE_CELLS
     points = _FINE_POINTS if is_fine else _COARSE_POINTS
-    free = _finer(floor.free, points)
+    free = _finer(grid.free, points)
     first = (1 / points - 1) / 2
-    return FloorGeometry(
-        floor=Floor(ndimage.binary_erosion(free, np.ones((3, 3))) if keep_clear else free),
+    return GridGeometry(
+        grid=OccupancyGrid(ndimage.binary_erosion(free, np.ones((3, 3))) if keep_clear else free),
         reach=3 if is_fine else 2,
         origin=(first, first),
         spacing=1 / points,
@@ -43,16 +43,16 @@ def _finer(free: np.ndarray, points: int) -> np.ndarray:
 
 
 @functools.lru_cache(maxsize=4)
-def distances(floor: Floor, points: int) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+def distances(grid: OccupancyGrid, points: int) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
     """For shaped rewards: a function from two (n, 2) arrays of positions to the n distances between them."""
-    return _BetweenCells(floor) if points == 1 else _OnFinePoints(floor)
+    return _BetweenCells(grid) if points == 1 else _OnFinePoints(grid)
 
 
 class _OnFinePoints:
     """Searches once for each end. Walls are costly and not closed, since contact lets the ball's centre touch them."""
 
-    def __init__(self, floor: Floor) -> None:
-        free = _finer(floor.free, _FINE_POINTS)
+    def __init__(self, grid: OccupancyGrid) -> None:
+        free = _finer(grid.free, _FINE_POINTS)
         index = np.arange(free.size, dtype=np.int32).reshape(free.shape)
         sources, targets, lengths = [], [], []
         for move in ((0, 1), (1, 0), (1, 1), (1, -1)):
@@ -76,13 +76,13 @@ class _OnFinePoints:
 class _BetweenCells:
     """For large mazes: it needs no search for each end."""
 
-    def __init__(self, floor: Floor) -> None:
-        self._floor, self._pairs = floor, PairDistances(floor.free)
+    def __init__(self, grid: OccupancyGrid) -> None:
+        self._grid, self._pairs = grid, PairDistances(grid.free)
 
     def __call__(self, origins: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """The straight line, plus what the walls add between cell centres, interpolated around each origin."""
-        inside = origins.clip(0.5, (self._floor.width - 1.5, self._floor.height - 1.5))
-        around, end_cells = inside.astype(np.intp) + CORNERS, self._floor.nearest_free(ends)
+        inside = origins.clip(0.5, (self._grid.width - 1.5, self._grid.height - 1.5))
+        around, end_cells = inside.astype(np.intp) + CORNERS, self._grid.nearest_free(ends)
         added = self._pairs.between(around, end_cells) - by_eight_moves(around - end_cells)
         is_joined = np.isfinite(added)
         nearness = 1 - np.abs(around - inside)

@@ -3,7 +3,7 @@
 import psutil
 
 from gr_runner.errors import ConfigError
-from gr_runner.planning.geometry import FloorGeometry, Geometry
+from gr_runner.planning.geometry import Geometry, GridGeometry
 
 _BYTES_PER_CELL_AND_GOAL = 8  # A float32 for the map's own moves, and one for moves at any angle.
 _MAX_CELLS_TIMES_GOALS = 10**9  # That is 8 GB, and already several minutes of searching.
@@ -12,9 +12,9 @@ _BYTES_PER_FREE_CELL = 300  # In the two graphs: 24 moves, each with its end and
 
 def require_memory_for_fields(geometry: Geometry, goals: int, recognizer: str) -> None:
     """Refuse a cost-based recognizer before it starts to compute distances that it cannot hold."""
-    if not isinstance(geometry, FloorGeometry):
+    if not isinstance(geometry, GridGeometry):
         return
-    cells, graphs = geometry.floor.free.size, _BYTES_PER_FREE_CELL * int(geometry.floor.free.sum())
+    cells, graphs = geometry.grid.free.size, _BYTES_PER_FREE_CELL * int(geometry.grid.free.sum())
     room = min(_MAX_CELLS_TIMES_GOALS, (available_memory() - graphs) // _BYTES_PER_CELL_AND_GOAL)
     if cells * goals > room:
         gibibytes = (graphs + cells * goals * _BYTES_PER_CELL_AND_GOAL) / 2**30

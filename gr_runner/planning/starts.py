@@ -1,4 +1,4 @@
-"""Where the episodes on a floor begin, and which cells they can have for a goal."""
+"""Where the episodes on a grid begin, and which cells they can have for a goal."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from gr_runner.errors import ConfigError
-from gr_runner.planning.floor import Cell, Floor
+from gr_runner.planning.grid import Cell, OccupancyGrid
 
 RANDOM: Literal["random"] = "random"
 FROM_THE_TOP_LEFT = "Cells are [column, row] from the top left"
@@ -23,18 +23,18 @@ class Starts:
 
     def __init__(
         self,
-        floor: Floor,
+        grid: OccupancyGrid,
         cells: StartCells,
         marked: Cell | None,
         label: Callable[[Cell], object] = list,
         axes: str = FROM_THE_TOP_LEFT,
     ) -> None:
-        self._floor, self._label, self._axes = floor, label, axes
+        self._grid, self._label, self._axes = grid, label, axes
         self.are_random = isinstance(cells, str)
         listed: list[Cell] = [] if isinstance(cells, str) else list(cells)
         first = listed[0] if listed else marked
-        self.region = floor.region_of(first) if first and floor.is_free(first) else floor.largest_region()
-        self.reachable = floor.cells_of(self.region)
+        self.region = grid.region_of(first) if first and grid.is_free(first) else grid.largest_region()
+        self.reachable = grid.cells_of(self.region)
         """The cells of the starts' region, as a sorted array of (cells, 2)."""
         for cell in listed:
             if problem := self._problem(cell, f"the start {label(listed[0])}"):
@@ -57,7 +57,7 @@ class Starts:
     @functools.cached_property
     def longest_path(self) -> float:
         """An estimate of the region's longest shortest path, in cells: the longest from the farthest cell."""
-        lattice, first = self._floor.lattice(), self._floor.node(self.reachable[0].tolist())
+        lattice, first = self._grid.lattice(), self._grid.node(self.reachable[0].tolist())
         farthest = np.nan_to_num(lattice.field(first), posinf=0).argmax()
         return float(np.nan_to_num(lattice.field(int(farthest)), posinf=0).max())
 
@@ -68,12 +68,12 @@ class Starts:
             raise ValueError(f"{problem}. {self._nearest('goal', self.goal_cells(), cell)}")
 
     def _problem(self, cell: Cell, origin: str) -> str | None:
-        floor = self._floor
-        if not floor.contains(cell):
-            return f"lies outside the {floor.width}×{floor.height} map"
-        if not floor.is_free(cell):
-            return "is on lava" if floor.is_lava(cell) else "is on a wall"
-        return None if floor.region_of(cell) == self.region else f"is unreachable from {origin}"
+        grid = self._grid
+        if not grid.contains(cell):
+            return f"lies outside the {grid.width}×{grid.height} map"
+        if not grid.is_free(cell):
+            return "is on lava" if grid.is_lava(cell) else "is on a wall"
+        return None if grid.region_of(cell) == self.region else f"is unreachable from {origin}"
 
     def _nearest(self, noun: str, allowed: np.ndarray, cell: Cell) -> str:
         x, y = allowed[np.abs(allowed - np.array(cell, float)).sum(axis=1).argmin()].tolist()

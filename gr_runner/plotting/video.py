@@ -11,6 +11,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from gr_runner.envs.capabilities import frame_stride
 from gr_runner.envs.domain import Domain
 from gr_runner.errors import describe, shortened
 from gr_runner.plotting.belief import Belief
@@ -142,7 +143,7 @@ def _write(domain: Domain, trajectory: Trajectory, path: Path, belief: Belief | 
         frame = frame[: len(frame) // 2 * 2, : frame.shape[1] // 2 * 2]  # The encoder wants even sides.
         if writer is None:
             size = frame.shape[1::-1]
-            rate = domain.steps_per_second / domain.frame_stride()
+            rate = domain.steps_per_second / frame_stride(domain)
             writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"VP80"), rate, size)
             if not writer.isOpened():
                 raise RuntimeError("this build of OpenCV cannot write WebM")

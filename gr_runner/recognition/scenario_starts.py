@@ -18,20 +18,20 @@ def starts_tell_goals(domain: Domain, goals: Sequence[Goal], training: Dataset |
 
     Without `training`, the episodes to learn from are those of the scenario file itself.
     """
-    world = domain.occupancy_map()
-    if world is None or not world.scenario_starts or len(goals) < 2:
+    occupancy_map = domain.occupancy_map()
+    if occupancy_map is None or not occupancy_map.scenario_starts or len(goals) < 2:
         return False
-    cells = [world.cell(goal_identity(goal) or ()) for goal in goals]
-    starts = {cell: world.scenario_starts.get(cell, []) for cell in cells}
+    cells = [occupancy_map.cell(goal_identity(goal) or ()) for goal in goals]
+    starts = {cell: occupancy_map.scenario_starts.get(cell, []) for cell in cells}
     goals_of_start = Counter(start for its_starts in starts.values() for start in set(its_starts))
     own_starts = {cell: {start for start in starts[cell] if goals_of_start[start] == 1} for cell in cells}
     if training is None:
         shares = [sum(start in own_starts[cell] for start in each) / max(1, len(each)) for cell, each in starts.items()]
     else:
         shares = [
-            world.cell(domain.position(episode.states)[0].tolist()) in own_starts[cell]
+            occupancy_map.cell(domain.position(episode.states)[0].tolist()) in own_starts[cell]
             for episode in training
-            if (cell := world.cell(goal_identity(episode.goal) or ())) in starts and episode.has_states
+            if (cell := occupancy_map.cell(goal_identity(episode.goal) or ())) in starts and episode.has_states
         ]
     return sum(shares) > _MOST_TELLING_SHARE * len(shares)
 

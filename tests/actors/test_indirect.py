@@ -88,7 +88,7 @@ def test_they_steer_an_agent_too(env, root, tmp_path):
     domain = plan(f"env={env}").domain
     for episode in switching.data:
         decoy, turn = episode.step_goals[0], episode.step_goals.index(episode.goal)
-        left = domain.way_geometry().distance_to(domain.way_points(episode.states), domain.goal_position(decoy))
+        left = domain.way_geometry().distance_to(domain.poses(episode.states), domain.goal_position(decoy))
         assert left[turn] <= 0.4 * left[0] + 1e-6 < left[turn - 1] + 2e-6
 
 

@@ -41,7 +41,7 @@ def test_between_cells_the_distance_is_straight_in_the_open_and_follows_the_wall
     layout, geometry = domain.map, domain.way_geometry()
     rng, cells = np.random.default_rng(0), np.array(layout.cells)
     origins, ends = (cells[rng.integers(len(cells), size=40)] + rng.uniform(-0.4, 0.4, (40, 2)) for _ in range(2))
-    coarse = maze.distances(layout.floor, 1)
+    coarse = maze.distances(layout.grid, 1)
     # Between cell centres, a way is longer at each corner than one that hugs it.
     assert coarse(origins, ends) == pytest.approx(geometry.between(origins, ends), rel=0.25, abs=0.7)
     assert coarse(np.array([[1.2, 1.9]]), np.array([[4.2, 4.3]])) == pytest.approx(np.hypot(3, 2.4))

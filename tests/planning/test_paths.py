@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gr_runner.planning.floor import Floor
+from gr_runner.planning.grid import OccupancyGrid
 from gr_runner.planning.pairs import PairDistances
 from gr_runner.planning.paths import Lattice
 
@@ -45,12 +45,12 @@ def test_longer_moves_come_closer_to_the_straight_line_and_jump_no_wall(reach, e
 @settings(max_examples=25)
 @given(floors(largest=30))
 def test_the_distance_of_any_pair_equals_the_field(free):
-    floor, pairs, cells = Floor(free), PairDistances(free), np.argwhere(free.T)
+    grid, pairs, cells = OccupancyGrid(free), PairDistances(free), np.argwhere(free.T)
     for target in cells[:: max(1, len(cells) // 7)]:
-        expected = floor.lattice().field(floor.node(target))[cells[:, 1], cells[:, 0]]
+        expected = grid.lattice().field(grid.node(target))[cells[:, 1], cells[:, 0]]
         np.testing.assert_allclose(pairs.between(cells, np.broadcast_to(target, cells.shape)), expected, rtol=1e-5)
 
 
 def test_a_point_in_a_wall_or_outside_goes_to_the_nearest_free_cell():
-    floor = Floor(np.array([[False, False, True], [True, False, False]]))
-    assert floor.nearest_free(np.array([[2.4, 0.2], [0.1, -0.2], [9.0, -7.0]])).tolist() == [[2, 0], [0, 1], [2, 0]]
+    grid = OccupancyGrid(np.array([[False, False, True], [True, False, False]]))
+    assert grid.nearest_free(np.array([[2.4, 0.2], [0.1, -0.2], [9.0, -7.0]])).tolist() == [[2, 0], [0, 1], [2, 0]]

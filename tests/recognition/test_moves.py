@@ -18,7 +18,7 @@ def test_a_move_leads_where_the_simulator_goes(place, run):
     overrides = [*place, "actor=planner", "noise=epsilon", "noise.epsilon=0.5", "rollout.episodes=3"]
     domain = plan(*overrides).domain
     for episode in gr_runner.load_dataset(run(*overrides).directory):
-        points = domain.way_points(episode.states)
+        points = domain.poses(episode.states)
         assert moves_in(domain)(points[:-1], episode.actions.reshape(-1)) == pytest.approx(points[1:])
 
 

@@ -13,7 +13,7 @@ from gymnasium import spaces
 
 from gr_runner.envs.building import override_adding
 from gr_runner.envs.checks.leaks import revealing_entries
-from gr_runner.envs.checks.probe import MAX_STEPS, Probe, environment_key
+from gr_runner.envs.checks.playing import MAX_STEPS, EpisodePlayer, environment_key
 from gr_runner.envs.checks.repeatability import repeatability_warning
 from gr_runner.envs.checks.values import ValueChecks, bounds_warning, goal_not_taken, shows_goal, simulator_name
 from gr_runner.envs.domain import Domain
@@ -64,14 +64,14 @@ def _examine(domain: Domain, env: gym.Env, goals: Sequence[Goal]) -> Conformance
     knows_success = _check_first_step(domain, env, goals[0])
     compared = _goals_to_compare(domain, goals)
     _check_goals_are_set(domain, env, compared)
-    probe, revealing = Probe(domain, env), None
+    player, revealing = EpisodePlayer(domain, env), None
     try:
         if len(compared) > 1:
-            revealing = revealing_entries(Probe(domain, env, ends_at_errors=True), compared)
-        walk = probe.walk(goals[0], 0, MAX_STEPS)
+            revealing = revealing_entries(EpisodePlayer(domain, env, ends_at_errors=True), compared)
+        played = player.play(goals[0], 0, MAX_STEPS)
         warnings = [
-            bounds_warning(domain, env.observation_space, walk.states),
-            repeatability_warning(probe, goals[0], walk),
+            bounds_warning(domain, env.observation_space, played.states),
+            repeatability_warning(player, goals[0], played),
         ]
     except UserError:
         raise

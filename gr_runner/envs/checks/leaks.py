@@ -12,7 +12,7 @@ import gymnasium as gym
 import numpy as np
 
 from gr_runner.config.overrides import hydra_literal
-from gr_runner.envs.checks.probe import Probe
+from gr_runner.envs.checks.playing import EpisodePlayer
 from gr_runner.envs.checks.values import simulator_name
 from gr_runner.envs.domain import Domain
 from gr_runner.envs.gym_domain import GymDomain
@@ -24,23 +24,23 @@ from gr_runner.types import Goal, Trajectory, count_states, state_parts
 _STEPS = 6
 _MAX_REPLAYED_STEPS = 1_000
 _ROUNDING = 1e-6
-_ABOVE_NOISE = 3  # How many times the difference between two walks toward one goal a leak must be.
+_ABOVE_NOISE = 3  # How many times the difference between two test episodes toward one goal a leak must be.
 _SEEDS = 24  # A difference counts only under all of them: a start that fell on the goal may have been drawn again.
 
 
-def revealing_entries(probe: Probe, goals: Sequence[Goal]) -> tuple[str, ...]:
+def revealing_entries(player: EpisodePlayer, goals: Sequence[Goal]) -> tuple[str, ...]:
     """The visible entries that differ between the first goal and another. A bare array is the entry ""."""
-    shapes = visible_shapes(probe.env.observation_space, probe.domain.hidden_keys())
+    shapes = visible_shapes(player.env.observation_space, player.domain.hidden_keys())
     entry_of_column = np.repeat(list(shapes), [int(np.prod(shape)) for shape in shapes.values()])
     if not shapes:
         return ()
 
     def seen(goal: Goal, seed: int) -> np.ndarray:
-        """All that an observer sees of one walk, as (states, columns)."""
-        walk = probe.walk(goal, seed, _STEPS)
-        parts = state_parts(walk.states)
+        """All that an observer sees of one test episode, as (states, columns)."""
+        played = player.play(goal, seed, _STEPS)
+        parts = state_parts(played.states)
         rows = np.hstack([parts[key].reshape(len(parts[key]), -1) for key in shapes], dtype=np.float64)
-        return rows[:-1] if walk.ended else rows
+        return rows[:-1] if played.ended else rows
 
     for other in goals[1:]:
         columns = _revealing_columns(seen, goals[0], other, is_position=entry_of_column == "achieved_goal")
@@ -64,7 +64,7 @@ def _revealing_columns(
         starts.append((own[0], others[0]))
     own_starts, other_starts = map(np.array, zip(*starts, strict=True))
     if _starts_avoid_the_goal(own_starts, other_starts, is_position):
-        # Walks from different starts differ anyway. Only a column that is fixed at the start by the goal is a leak.
+        # Episodes from different starts differ anyway. Only a column that is fixed at the start by the goal is a leak.
         suspects &= (own_starts == own_starts[0]).all(axis=0) & (own_starts[0] != other_starts[0])
     return suspects
 
@@ -79,7 +79,7 @@ def _starts_avoid_the_goal(own: np.ndarray, others: np.ndarray, is_position: np.
 
 
 def _difference(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """The mean difference in each column, over the steps that both walks have."""
+    """The mean difference in each column, over the steps that both test episodes have."""
     return np.abs(one[: len(other)] - other[: len(one)]).mean(axis=0)
 
 
@@ -88,7 +88,7 @@ def revealed_in_replays(
 ) -> tuple[str, ...]:
     """The visible entries that differ when recorded episodes are replayed toward other goals.
 
-    An actor gets to places that random walks do not, so this finds an entry that shows the goal only later.
+    An actor gets to places that random test episodes do not, so this finds an entry that shows the goal only later.
     """
     keys = list(visible_shapes(env.observation_space, domain.hidden_keys()))
     findings = []
@@ -108,10 +108,10 @@ def _differing_in_replay(
 ) -> set[str] | None:
     """The entries that differ while the replay is at the same position as the episode. None if it starts elsewhere."""
     assert episode.actions is not None and episode.reset_seed is not None, "only recorded episodes replay"
-    probe = Probe(domain, env, list(episode.actions), ends_at_errors=True)
-    walk = probe.walk(goal, episode.reset_seed, min(len(episode) - 1, _MAX_REPLAYED_STEPS))
-    count = count_states(walk.states) - walk.ended
-    recorded, replayed = state_parts(episode.states), state_parts(walk.states)
+    player = EpisodePlayer(domain, env, list(episode.actions), ends_at_errors=True)
+    played = player.play(goal, episode.reset_seed, min(len(episode) - 1, _MAX_REPLAYED_STEPS))
+    count = count_states(played.states) - played.ended
+    recorded, replayed = state_parts(episode.states), state_parts(played.states)
     is_same = {
         key: np.isclose(recorded[key][:count], replayed[key][:count], atol=_ROUNDING).reshape(count, -1).all(axis=1)
         for key in keys

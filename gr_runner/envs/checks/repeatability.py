@@ -4,7 +4,7 @@ import contextlib
 
 import gymnasium as gym
 
-from gr_runner.envs.checks.probe import MAX_STEPS, Probe, Walk, environment_key
+from gr_runner.envs.checks.playing import MAX_STEPS, EpisodePlayer, TestEpisode, environment_key
 from gr_runner.envs.checks.values import simulator_name
 from gr_runner.envs.domain import Domain
 from gr_runner.envs.simulators.randomness import global_generators_kept
@@ -16,15 +16,15 @@ _RESETS = 6  # Two starts that are drawn from a few may be equal by chance.
 _needs_every_seed: dict[tuple[object, ...], bool] = {}
 
 
-def repeatability_warning(probe: Probe, goal: Goal, first: Walk) -> str | None:
-    """A warning unless seed 0 gives the walk `first` again, and always the same start."""
-    starts = [probe.walk(goal, 0, 0) for _ in range(_RESETS)]
-    if first.same_as(probe.walk(goal, 0, MAX_STEPS)) and all(start.same_as(starts[0]) for start in starts):
+def repeatability_warning(player: EpisodePlayer, goal: Goal, first: TestEpisode) -> str | None:
+    """A warning unless seed 0 gives the test episode `first` again, and always the same start."""
+    starts = [player.play(goal, 0, 0) for _ in range(_RESETS)]
+    if first.same_as(player.play(goal, 0, MAX_STEPS)) and all(start.same_as(starts[0]) for start in starts):
         return None
-    if any(cls.__module__.startswith("panda_gym") for cls in type(probe.env.unwrapped).__mro__):
+    if any(cls.__module__.startswith("panda_gym") for cls in type(player.env.unwrapped).__mro__):
         return None  # PyBullet carries contacts over from the last episode, but whole runs still repeat.
     return (
-        f"{simulator_name(probe.domain)} does not repeat an episode from its seed alone, so videos may fail and a run "
+        f"{simulator_name(player.domain)} does not repeat an episode from its seed alone, so videos may fail and a run "
         "may not be reproducible. In its `reset`, call super().reset(seed=seed), restore everything that an episode "
         "changes, and draw every random number from self.np_random."
     )
@@ -45,10 +45,12 @@ def needs_every_seed(domain: Domain, env: gym.Env, goal: Goal, random_start: boo
 
 def _repeats_after_one_seed(domain: Domain, goal: Goal, random_start: bool) -> bool:
     with contextlib.closing(domain.make()) as env:
-        probe = Probe(domain, env)
-        first = probe.walks_after_one_seed(goal, random_start)
-        if all(map(Walk.same_as, first, probe.walks_after_one_seed(goal, random_start))):
+        player = EpisodePlayer(domain, env)
+        first = player.play_after_one_seed(goal, random_start)
+        if all(map(TestEpisode.same_as, first, player.play_after_one_seed(goal, random_start))):
             return True
     # An environment that remembers its earlier episodes still repeats when it is built anew.
     with contextlib.closing(domain.make()) as fresh:
-        return all(map(Walk.same_as, first, Probe(domain, fresh).walks_after_one_seed(goal, random_start)))
+        return all(
+            map(TestEpisode.same_as, first, EpisodePlayer(domain, fresh).play_after_one_seed(goal, random_start))
+        )

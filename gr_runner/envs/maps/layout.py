@@ -2,18 +2,18 @@
 
 import functools
 import math
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from gr_runner.envs.backdrop import Backdrop
+from gr_runner.envs.capabilities import FreeSpace
 from gr_runner.envs.domain import Domain, numbers
 from gr_runner.envs.goals import read_goal_text
-from gr_runner.envs.maps.ground import Ground
 from gr_runner.envs.maps.pictures import FLOOR_COLOUR, WALL_COLOUR
 from gr_runner.errors import ConfigError, shortened
-from gr_runner.planning.floor import Cell, Floor
+from gr_runner.planning.grid import Cell, OccupancyGrid
 from gr_runner.planning.starts import RANDOM, Starts
 from gr_runner.types import Goal, Json
 
@@ -64,18 +64,18 @@ ListedStarts = tuple[Cell, ...] | Literal["random"] | None
 
 
 class Layout:
-    """The floor and the starts of a text layout."""
+    """The occupancy grid and the starts of a text layout."""
 
     def __init__(self, rows: tuple[str, ...], starts: ListedStarts = None) -> None:
         self.rows, self.width, self.height = rows, len(rows[0]), len(rows)
         marks = np.array([list(row) for row in rows])
-        self.floor = Floor(np.isin(marks, [".", "S"]), lava=marks == "~")
+        self.grid = OccupancyGrid(np.isin(marks, [".", "S"]), lava=marks == "~")
         marked = next(((row.index("S"), y) for y, row in enumerate(rows) if "S" in row), None)
         if starts is None:
             if marked is None:
                 raise ConfigError("env.layout: a layout needs exactly one start, S, and this has 0. Or set env.starts.")
             starts = (marked,)
-        self.starts = Starts(self.floor, starts, marked)
+        self.starts = Starts(self.grid, starts, marked)
         self.cells: list[Cell] = [(x, y) for x, y in self.starts.reachable.tolist()]
         """The cells that can be reached from the starts, sorted."""
 
@@ -88,6 +88,8 @@ class LayoutDomain(Domain):
 
     layout: Annotated[tuple[str, ...], BeforeValidator(_split_rows), AfterValidator(_check_rows)]
     starts: Annotated[ListedStarts, BeforeValidator(read_starts)] = None
+
+    position_size: ClassVar = 2
 
     @model_validator(mode="after")
     def _check_starts(self) -> Self:
@@ -112,16 +114,13 @@ class LayoutDomain(Domain):
         only_start = self.map.starts.only
         return [cell for cell in self.map.cells if cell != only_start]
 
-    def position_size(self) -> int:
-        return 2
-
     def goal_at_position(self, position: list[float]) -> Goal:
         """The cell that the position lies in."""
         return self.check_goal([math.floor(value + 0.5) for value in position])
 
-    def ground(self) -> Ground:
+    def free_space(self) -> FreeSpace:
         advice = "Give x as the column and y as the row from the top left, as the figures show them."
-        return Ground(floor=self.map.floor, reachable=self.map.starts.reachable, advice=advice)
+        return FreeSpace(grid=self.map.grid, reachable=self.map.starts.reachable, advice=advice)
 
     def figure_backdrop(self) -> Backdrop:
         picture = np.array([[_COLOURS[mark] for mark in row] for row in self.layout], np.uint8)

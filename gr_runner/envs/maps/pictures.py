@@ -1,4 +1,4 @@
-"""Pictures of a floor: under the paths of a figure, and as video frames that need no display and no OpenGL."""
+"""Pictures of a map: under the paths of a figure, and as video frames that need no display and no OpenGL."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gr_runner.envs.backdrop import Backdrop
-from gr_runner.envs.maps.world import MapWorld
+from gr_runner.envs.maps.occupancy_map import OccupancyMap
 from gr_runner.types import Goal
 
 WALL_COLOUR, FLOOR_COLOUR = (76, 82, 92), (250, 250, 247)
@@ -17,26 +17,28 @@ _MAX_BACKDROP_SIDE = 1024  # In pixels. No figure shows more.
 _GOAL_RADIUS = 0.45  # In cells.
 
 
-def floor_backdrop(world: MapWorld) -> Backdrop:
-    floor, half = world.floor, world.resolution / 2
-    stride = math.ceil(max(floor.free.shape) / _MAX_BACKDROP_SIDE)
-    left, top = np.subtract(world.origin, half)
-    right, bottom = np.add(world.centre((floor.width - 1, floor.height - 1)), half)
-    picture = np.where(floor.free[::stride, ::stride, None], FLOOR_COLOUR, WALL_COLOUR).astype(np.uint8)
-    if world.has_y_up:
+def map_backdrop(occupancy_map: OccupancyMap) -> Backdrop:
+    grid, half = occupancy_map.grid, occupancy_map.resolution / 2
+    stride = math.ceil(max(grid.free.shape) / _MAX_BACKDROP_SIDE)
+    left, top = np.subtract(occupancy_map.origin, half)
+    right, bottom = np.add(occupancy_map.centre((grid.width - 1, grid.height - 1)), half)
+    picture = np.where(grid.free[::stride, ::stride, None], FLOOR_COLOUR, WALL_COLOUR).astype(np.uint8)
+    if occupancy_map.has_y_up:
         return Backdrop("x", "y", is_to_scale=True, extent=(left, right, top, bottom), picture=picture[::-1])
-    if world.origin == (0, 0) and world.resolution == 1:
-        return Backdrop.of_cells(picture, floor.width, floor.height)
+    if occupancy_map.origin == (0, 0) and occupancy_map.resolution == 1:
+        return Backdrop.of_cells(picture, grid.width, grid.height)
     return Backdrop("x", "y", is_to_scale=True, extent=(left, right, bottom, top), picture=picture)
 
 
 def map_frames(
-    world: MapWorld, positions: np.ndarray, goal: Goal, steps: Sequence[int]
+    occupancy_map: OccupancyMap, positions: np.ndarray, goal: Goal, steps: Sequence[int]
 ) -> Iterator[tuple[int, np.ndarray]]:
-    cells = (np.vstack([positions, positions[-1] if goal is None else goal]) - world.origin) / world.resolution
-    free = world.floor.free
-    if world.has_y_up:
-        free, cells[:, 1] = free[::-1], world.floor.height - 1 - cells[:, 1]
+    cells = (
+        np.vstack([positions, positions[-1] if goal is None else goal]) - occupancy_map.origin
+    ) / occupancy_map.resolution
+    free = occupancy_map.grid.free
+    if occupancy_map.has_y_up:
+        free, cells[:, 1] = free[::-1], occupancy_map.grid.height - 1 - cells[:, 1]
     return trail_frames(free, cells[:-1], cells[-1], _GOAL_RADIUS, steps)
 
 

@@ -11,7 +11,7 @@ from minigrid.minigrid_env import MiniGridEnv
 
 from gr_runner.envs.domain import goal_space
 from gr_runner.envs.maps.layout import Layout
-from gr_runner.planning.floor import Cell
+from gr_runner.planning.grid import Cell
 from gr_runner.planning.starts import draw_cell
 
 Pose = tuple[Cell | np.ndarray, int]

@@ -28,5 +28,5 @@ def keep_small_imports(plan: Plan, folder: Path) -> dict[str, str]:
 
         kept["goals"] = "data/goals.csv"
         (folder / "data").mkdir(parents=True, exist_ok=True)
-        copy_used_columns(Path(data.goals), data.columns, plan.domain.position_size(), folder / kept["goals"])
+        copy_used_columns(Path(data.goals), data.columns, plan.domain.position_size, folder / kept["goals"])
     return kept

@@ -17,8 +17,8 @@ class NoiseFreeSteps:
         domain, actor = self._loop.domain, self._actor
         if episode.goal is None or not episode.success:
             return None
-        if isinstance(actor, Planner) and domain.is_built_in() and (world := domain.occupancy_map()):
-            return world.fewest_steps(domain.position(episode.states)[0], domain.goal_position(episode.goal))
+        if isinstance(actor, Planner) and domain.is_built_in() and (occupancy_map := domain.occupancy_map()):
+            return occupancy_map.fewest_steps(domain.position(episode.states)[0], domain.goal_position(episode.goal))
         # The latest one can be reused if it has the same start, unless the actor draws a decoy or a waypoint.
         may_reuse = isinstance(actor, AgentActor | Planner) and self._latest and self._latest.goal == episode.goal
         self._latest = self._loop.without_noise(actor, episode, self._latest if may_reuse else None)

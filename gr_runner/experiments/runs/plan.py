@@ -104,7 +104,7 @@ class Plan:
     def name(self) -> str:
         settings = self.settings
         recognizer = f"-{self.recognition.name}" if self.recognition else ""
-        place = self.domain.short_name()
+        place = self.domain.id if self.domain.name == "gym" else self.domain.name
         return settings.tracking.run_name or f"{place}-{self.episodes.actor_name}{recognizer}-seed{settings.seed}"
 
     @property

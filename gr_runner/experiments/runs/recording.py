@@ -66,7 +66,7 @@ class Recording:
         unpaired = self.domain.without_goals()
         with inspection_env(unpaired) as env:
             findings = conformance.check(unpaired, env, self.goals)
-            left_out = world.warnings() if (world := self.domain.occupancy_map()) else []
+            left_out = occupancy_map.warnings() if (occupancy_map := self.domain.occupancy_map()) else []
             self._env_warnings = [*left_out, *findings.warnings]
             self.warnings = [
                 *self._env_warnings,

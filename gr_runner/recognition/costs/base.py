@@ -124,7 +124,7 @@ class CostRecognizer(Settings):
             if tracker is None:
                 tracker, _ = next(self._track(self._distances, [step]))
             else:
-                points = self._context.domain.way_points(join_states([step.states]))
+                points = self._context.domain.poses(join_states([step.states]))
                 tracker.advance(*self._after_actions(points, step.actions, step.steps))
             return tracker.scores(slice(None))[0]
 
@@ -140,7 +140,7 @@ class CostRecognizer(Settings):
 
     def _track(self, distances: GoalDistances, views: Sequence[Observation]) -> Iterator[tuple[PathTracker, int]]:
         """Feeds views, the longest first, to a tracker. After each step, yields it and how many views had that step."""
-        points = self._context.domain.way_points(join_states([view.states for view in views]))
+        points = self._context.domain.poses(join_states([view.states for view in views]))
         steps, counts = np.concatenate([view.steps for view in views]), np.array([len(view) for view in views])
         starts = np.cumsum(counts) - counts
         tracker = self.tracker(distances, points[starts], steps[starts])

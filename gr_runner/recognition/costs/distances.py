@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from gr_runner.planning.geometry import NO_PATH, FloorGeometry, Geometry
+from gr_runner.planning.geometry import NO_PATH, Geometry, GridGeometry
 
 TIE_DECIMALS = 8
 """Scores are rounded to this many decimals, so that goals with equally short paths tie exactly."""
@@ -27,7 +27,7 @@ class GoalDistances:
         self.geometry, self.places, self.count = geometry, places, len(places)
         # Interpolation may mix a share of NO_PATH into a length.
         self._longest = math.inf if type(geometry) is Geometry else NO_PATH * geometry.cell / 1000
-        self._grid = geometry if isinstance(geometry, FloorGeometry) and geometry.reach == 1 else None
+        self._grid = geometry if isinstance(geometry, GridGeometry) and geometry.reach == 1 else None
         self._any_angle = geometry if self._grid is None else _at_any_angle(self._grid, has_body)
         self._any_angle_lengths = self._any_angle.distances_to_each(places)
         self._grid_lengths = self._any_angle_lengths if self._grid is None else self._grid.distances_to_each(places)
@@ -72,9 +72,9 @@ class GoalDistances:
         return is_reachable | ~is_reachable.any(axis=1, keepdims=True)
 
 
-def _at_any_angle(geometry: FloorGeometry, has_body: bool) -> FloorGeometry:
+def _at_any_angle(geometry: GridGeometry, has_body: bool) -> GridGeometry:
     """Approximates any angle with 16 directions, or for a body with 32 if the map is small enough."""
-    free = geometry.floor.free
+    free = geometry.grid.free
     if not has_body:
         return dataclasses.replace(geometry, reach=2)
     reach = 3 if free.size <= _MOST_CELLS_FOR_32_MOVES else 2

@@ -30,13 +30,13 @@ def ros_map(folder, pixels=PIXELS, **changes):
     return ["env=map", f"env.map={folder}/lab.yaml"]
 
 
-def world_of(overrides):
-    return build_domain(job_config(*overrides).values["env"], "env").world
+def map_of(overrides):
+    return build_domain(job_config(*overrides).values["env"], "env").loaded_map
 
 
 def free_centres(overrides):
-    world = world_of(overrides)
-    return {world.centre(cell) for cell in np.argwhere(world.floor.free.T).tolist()}
+    occupancy_map = map_of(overrides)
+    return {occupancy_map.centre(cell) for cell in np.argwhere(occupancy_map.grid.free.T).tolist()}
 
 
 @pytest.mark.parametrize(
@@ -61,9 +61,9 @@ def test_a_yaw_turns_the_map_around_its_origin(tmp_path):
 
 @pytest.mark.parametrize("yaw", [0.1, 0.5, math.pi / 4, -2.0])
 def test_a_thin_wall_stays_closed_under_any_yaw(yaw, tmp_path):
-    world = world_of(ros_map(tmp_path, FLOOR * (1 - np.eye(30)), origin=[0, 0, yaw], resolution=1))
+    occupancy_map = map_of(ros_map(tmp_path, FLOOR * (1 - np.eye(30)), origin=[0, 0, yaw], resolution=1))
     places = [complex(*place) * np.exp(1j * yaw) for place in ((3, 3), (20, 5), (27, 27))]
-    one, same_side, other_side = (world.floor.region_of(world.cell((z.real, z.imag))) for z in places)
+    one, same_side, other_side = (occupancy_map.grid.region_of(occupancy_map.cell((z.real, z.imag))) for z in places)
     assert 0 != one == same_side != other_side != 0
 
 

@@ -15,8 +15,8 @@ from track_tables import saved
 import gr_runner
 from gr_runner.cli.main import main
 from gr_runner.data.readers.tracks.walls import place_on_floor
-from gr_runner.envs.maps.ground import Ground
-from gr_runner.planning.floor import Floor
+from gr_runner.envs.capabilities import FreeSpace
+from gr_runner.planning.grid import OccupancyGrid
 
 EXAMPLE = REPOSITORY / "examples" / "tracks"
 SHARED = REPOSITORY.parent / "shared" / "real-data"
@@ -184,7 +184,7 @@ def test_a_point_in_a_wall_goes_to_the_nearest_free_cell_and_no_other_moves(seed
     rng = np.random.default_rng(seed)
     free = rng.random((6, 9)) < 0.7
     cells, points = np.argwhere(free.T), rng.uniform(-0.5, (8.5, 5.5), (30, 2))
-    placed = place_on_floor(Ground(floor=Floor(free), reachable=cells, advice=""), cells, points)
+    placed = place_on_floor(FreeSpace(grid=OccupancyGrid(free), reachable=cells, advice=""), cells, points)
     x, y = np.rint(points).astype(int).T
     nearest = cells[np.linalg.norm(points[:, None] - cells, axis=-1).argmin(axis=1)]
     assert np.array_equal(placed.positions, np.where(free[y, x][:, None], points, nearest))

@@ -24,11 +24,11 @@ _HEADER_FIX = "Give it the header goal,x,y."
 
 
 def read_goals(path: Path, given: Columns, domain: Domain, decimal: str | None = None) -> Goals:
-    size, notes = domain.position_size(), list[str]()
+    size, notes = domain.position_size, list[str]()
     table = _read_table(path, given, size, notes)
     check_goal_count(len(table), str(path))
-    names, ground = _names(table), domain.ground()
-    if "lon" in table and ground is not None:
+    names, free_space = _names(table), domain.free_space()
+    if "lon" in table and free_space is not None:
         raise UserError(
             f"{path} is in degrees, and the map of env={domain.name} has no place on Earth. "
             "Use env=map without env.map, or give tracks and goals as x and y in the map's coordinates."
@@ -39,11 +39,11 @@ def read_goals(path: Path, given: Columns, domain: Domain, decimal: str | None =
         raise row_error(record(table, -1), f"{names[-1]!r} is the sum of the rows above, and no goal. Remove it.")
     called = [f"the goal {name!r}" for name in names] or ["the goal"] * len(table)
     described = [f"{goal} at {position}" for goal, position in zip(called, positions.tolist(), strict=True)]
-    if ground is not None:
-        placed = place_on_floor(ground, positions, positions)
+    if free_space is not None:
+        placed = place_on_floor(free_space, positions, positions)
         for where, is_there in placed.misplaced.items():
             if row := first_record(table, is_there):
-                raise row_error(row, f"{described[is_there.argmax()]} lies {where}. {ground.advice}")
+                raise row_error(row, f"{described[is_there.argmax()]} lies {where}. {free_space.advice}")
         positions = placed.positions
         for at in np.flatnonzero(placed.is_moved).tolist():
             notes.append(

@@ -128,14 +128,14 @@ class Tracks:
         return points
 
     def _on_the_floor(self, points: pd.DataFrame) -> pd.DataFrame:
-        if (ground := self._domain.ground()) is None:
+        if (free_space := self._domain.free_space()) is None:
             return points
-        placed = place_on_floor(ground, np.array(list(self._places.values())), points[self._axes].to_numpy())
+        placed = place_on_floor(free_space, np.array(list(self._places.values())), points[self._axes].to_numpy())
         for where, is_there in placed.misplaced.items():
             if row := first_record(points, is_there):
                 problem = f"the point {[float(row[axis]) for axis in self._axes]} lies {where}"
                 count = describe_rows(points[is_there], "point")
-                raise row_error(row, f"{problem}. In all, that holds for {count}. {ground.advice}")
+                raise row_error(row, f"{problem}. In all, that holds for {count}. {free_space.advice}")
         if len(moved := points[placed.is_moved]):
             self.notes.append(f"Moved from inside a wall to the nearest free cell: {describe_rows(moved, 'point')}.")
         if len(cut_off := points[placed.is_cut_off]):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gr_runner.envs.maps.ground import Ground
+from gr_runner.envs.capabilities import FreeSpace
 
 # How far from a free cell's edge a point may lie, and still be moved there.
 _DEPTH_IN_CELLS = 2
@@ -24,10 +24,10 @@ class Placement:
     """Which points are too far from the floor to be moved, by the words for where they lie."""
 
 
-def place_on_floor(ground: Ground, goals: np.ndarray, positions: np.ndarray) -> Placement:
+def place_on_floor(free_space: FreeSpace, goals: np.ndarray, positions: np.ndarray) -> Placement:
     """A point in a wall goes to the centre of the nearest free cell. All others stay exactly as they are."""
-    free, reachable = ground.floor.free, _cells_joined_to(goals, ground)
-    size, points = np.array(free.shape[::-1]), (positions - ground.origin) / ground.side
+    free, reachable = free_space.grid.free, _cells_joined_to(goals, free_space)
+    size, points = np.array(free.shape[::-1]), (positions - free_space.origin) / free_space.side
     is_off = ((points < -0.5 - _MARGIN_IN_CELLS) | (points >= size - 0.5 + _MARGIN_IN_CELLS)).any(axis=1)
     unclipped = np.floor(points + 0.5)
     cells = unclipped.clip(0, size - 1).astype(np.intp)
@@ -38,20 +38,20 @@ def place_on_floor(ground: Ground, goals: np.ndarray, positions: np.ndarray) -> 
             nearest = _nearest_cells(allowed, points[rows])
             is_near = np.linalg.norm((np.abs(nearest - points[rows]) - 0.5).clip(0), axis=1) <= depth
             cells[rows[is_near]], is_deep[rows[is_near]] = nearest[is_near], False
-    placed = np.where(is_moved[:, None], (cells * ground.side + ground.origin).round(9), positions)
-    low, high = (ground.origin + (corner - 0.5) * ground.side for corner in (0 * size, size))
+    placed = np.where(is_moved[:, None], (cells * free_space.side + free_space.origin).round(9), positions)
+    low, high = (free_space.origin + (corner - 0.5) * free_space.side for corner in (0 * size, size))
     off_the_map = f"off the map, which has x from {low[0]:g} to {high[0]:g} and y from {low[1]:g} to {high[1]:g}"
     misplaced = {off_the_map: is_off, "deep inside a wall": is_deep}
     return Placement(placed, is_moved, ~reachable[cells[:, 1], cells[:, 0]], misplaced)
 
 
-def _cells_joined_to(goals: np.ndarray, ground: Ground) -> np.ndarray:
+def _cells_joined_to(goals: np.ndarray, free_space: FreeSpace) -> np.ndarray:
     """A mask of the free cells from which a goal can be reached. If no goal is on the floor, the starts stand in."""
-    floor = ground.floor
-    cells = np.floor((goals - ground.origin) / ground.side + 0.5).clip(-1, max(floor.free.shape)).astype(int)
-    regions = {floor.region_of((x, y)) for x, y in cells.tolist() if floor.is_free((x, y))}
-    reachable = np.zeros_like(floor.free)
-    for joined in [floor.cells_of(region) for region in regions] or [ground.reachable]:
+    grid = free_space.grid
+    cells = np.floor((goals - free_space.origin) / free_space.side + 0.5).clip(-1, max(grid.free.shape)).astype(int)
+    regions = {grid.region_of((x, y)) for x, y in cells.tolist() if grid.is_free((x, y))}
+    reachable = np.zeros_like(grid.free)
+    for joined in [grid.cells_of(region) for region in regions] or [free_space.reachable]:
         reachable[joined[:, 1], joined[:, 0]] = True
     return reachable
 

@@ -1,4 +1,4 @@
-"""A map as its simulator and its actors need it: the floor, the starts, and cells as positions."""
+"""A map as its simulator and its actors need it: its grid, its starts, and the positions of its cells."""
 
 import functools
 import math
@@ -11,8 +11,8 @@ from gr_runner.config.base import Number
 from gr_runner.envs.maps.files import BLOCKED, START
 from gr_runner.envs.maps.scenarios import has_path
 from gr_runner.errors import ConfigError
-from gr_runner.planning.floor import Cell, Floor
-from gr_runner.planning.geometry import FloorGeometry
+from gr_runner.planning.geometry import GridGeometry
+from gr_runner.planning.grid import Cell, OccupancyGrid
 from gr_runner.planning.starts import FROM_THE_TOP_LEFT, RANDOM, StartCells, Starts, draw_cell
 from gr_runner.tools.console import counted
 from gr_runner.tools.packing import unpacked
@@ -23,7 +23,7 @@ Point = tuple[Number, Number]
 _DECIMALS = 9  # Positions are rounded, so that 0.05 × 3 gives 0.15.
 
 
-class MapWorld:
+class OccupancyMap:
     """Built from the keys of `env=map`. `cells` and `scenario_rows` are the packed contents of its two files."""
 
     def __init__(
@@ -38,10 +38,10 @@ class MapWorld:
         marks = _unpacked(cells, "map_cells")
         self.has_y_up = has_y_up
         """Whether pictures show the first row at the bottom. Either way, y grows with the row."""
-        self.floor, self.origin, self.resolution = Floor(marks != BLOCKED), origin, resolution
-        self._cells_of = functools.cache(self.floor.cells_of)
-        self.geometry = FloorGeometry(
-            floor=self.floor,
+        self.grid, self.origin, self.resolution = OccupancyGrid(marks != BLOCKED), origin, resolution
+        self._cells_of = functools.cache(self.grid.cells_of)
+        self.geometry = GridGeometry(
+            grid=self.grid,
             origin=origin,
             spacing=resolution,
             cell=resolution,
@@ -52,7 +52,7 @@ class MapWorld:
         self.problems_left_out = 0
         if scenario_rows:
             rows = _unpacked(scenario_rows, "scenario_rows")
-            is_solvable = has_path(rows, self.floor.free)
+            is_solvable = has_path(rows, self.grid.free)
             self.problems_left_out = int((~is_solvable).sum())
             for x, y, goal_x, goal_y in rows[is_solvable].tolist():
                 problems.setdefault((goal_x, goal_y), []).append((x, y))
@@ -66,7 +66,7 @@ class MapWorld:
         elif starts is None and marked and not problems:
             listed = marked
         axes = "Positions are [x, y] in the map's frame" if has_y_up else FROM_THE_TOP_LEFT
-        self.starts = Starts(self.floor, listed, next(iter(marked), None), lambda cell: list(self.centre(cell)), axes)
+        self.starts = Starts(self.grid, listed, next(iter(marked), None), lambda cell: list(self.centre(cell)), axes)
         self.open_cells = self.starts.goal_cells()
         """Every cell that could be a goal."""
         self.goal_cells = np.array(list(problems)) if problems else self.open_cells
@@ -93,13 +93,13 @@ class MapWorld:
     def check_goal(self, goal: Sequence[float]) -> None:
         """Raise ValueError unless the goal can be reached. Random starts are drawn in the goal's own region."""
         cell = self.cell(goal)
-        has_room = self.floor.is_free(cell) and len(self._cells_of(self.floor.region_of(cell))) > 1
+        has_room = self.grid.is_free(cell) and len(self._cells_of(self.grid.region_of(cell))) > 1
         if cell not in self.scenario_starts and not (self.starts.are_random and has_room):
             self.starts.check_goal(cell)
 
     def require_connected(self, goals: Sequence[Goal]) -> None:
         """Refuse goals in separate regions, since the start of an episode would then rule some of them out."""
-        regions = [self.floor.region_of(self.cell(goal_identity(goal) or ())) for goal in goals]
+        regions = [self.grid.region_of(self.cell(goal_identity(goal) or ())) for goal in goals]
         if apart := [goal for goal, region in zip(goals, regions, strict=True) if region != regions[0]]:
             raise ConfigError(
                 f"env.goals: the goal {goal_label(apart[0])} is unreachable from the goal {goal_label(goals[0])}. "
@@ -114,7 +114,7 @@ class MapWorld:
 
     def draw_random_start(self, goal: Cell, rng: np.random.Generator) -> Cell:
         """Any other cell that is connected to the goal."""
-        return draw_cell(self._cells_of(self.floor.region_of(goal)), goal, rng)
+        return draw_cell(self._cells_of(self.grid.region_of(goal)), goal, rng)
 
     def fewest_steps(self, start: np.ndarray, goal: np.ndarray) -> int:
         """The steps of a shortest path. Its length is straight + √2 × diagonal steps, which has one whole solution."""
@@ -125,7 +125,7 @@ class MapWorld:
         return round(straight[best] + diagonal[best])
 
 
-map_world = functools.lru_cache(maxsize=2)(MapWorld)
+load_occupancy_map = functools.lru_cache(maxsize=2)(OccupancyMap)
 
 
 def _unpacked(text: str, key: str) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Which cells of a grid are free, and which of them are connected."""
+"""An occupancy grid: which cells are free, and which of them are connected."""
 
 import functools
 
@@ -11,7 +11,7 @@ Cell = tuple[int, int]
 """Column and row, from the top left."""
 
 
-class Floor:
+class OccupancyGrid:
     """`free` and `lava` are boolean arrays of (rows, columns). Lava is not free."""
 
     def __init__(self, free: np.ndarray, lava: np.ndarray | None = None) -> None:

@@ -1,4 +1,4 @@
-"""Short episodes of fixed actions, called walks, which the checks compare with one another. None is recorded."""
+"""Playing test episodes: short ones with fixed actions, which the checks compare. None of them is recorded."""
 
 import copy
 from collections.abc import Sequence
@@ -17,21 +17,21 @@ MAX_STEPS = 24
 _UNSEEDED_EPISODES, _STEPS_PER_TRAINING_EPISODE = 6, 10
 
 
-class Walk(NamedTuple):
+class TestEpisode(NamedTuple):
     states: States
     rewards: list[float]
     ended: bool
     """Whether the last state ends the episode. No observer sees such a state."""
 
-    def same_as(self, other: "Walk") -> bool:
+    def same_as(self, other: "TestEpisode") -> bool:
         own, others = state_parts(self.states), state_parts(other.states)
         return self.rewards == other.rewards and all(np.array_equal(own[key], others[key]) for key in own)
 
 
-class Probe:
-    """Plays walks that all take the same actions: the given ones, or else random ones.
+class EpisodePlayer:
+    """Plays test episodes that all take the same actions: the given ones, or else random ones.
 
-    With `ends_at_errors`, a walk ends before a move at which the simulator raises an exception.
+    With `ends_at_errors`, a test episode ends before a move at which the simulator raises an exception.
     """
 
     def __init__(
@@ -43,18 +43,18 @@ class Probe:
         self._actions = actions or [space.sample() for _ in range(MAX_STEPS)]
         self._ends_at_errors = ends_at_errors
 
-    def walk(self, goal: Goal, seed: int, steps: int) -> Walk:
-        """One walk, seeded as a recorded episode is."""
+    def play(self, goal: Goal, seed: int, steps: int) -> TestEpisode:
+        """One test episode, seeded as a recorded episode is."""
         with independent_episode(self.env, seed):
-            return self._walk(goal, seed, steps)
+            return self._play(goal, seed, steps)
 
-    def walks_after_one_seed(self, goal: Goal, random_start: bool) -> list[Walk]:
-        """Several walks, seeded as in training: only the first reset gets a seed."""
+    def play_after_one_seed(self, goal: Goal, random_start: bool) -> list[TestEpisode]:
+        """Several test episodes, seeded as in training: only the first reset gets a seed."""
         seeds = [0, *[None] * _UNSEEDED_EPISODES]
         with independent_episode(self.env, 0):
-            return [self._walk(goal, seed, _STEPS_PER_TRAINING_EPISODE, random_start) for seed in seeds]
+            return [self._play(goal, seed, _STEPS_PER_TRAINING_EPISODE, random_start) for seed in seeds]
 
-    def _walk(self, goal: Goal, seed: int | None, steps: int, random_start: bool = False) -> Walk:
+    def _play(self, goal: Goal, seed: int | None, steps: int, random_start: bool = False) -> TestEpisode:
         domain, ended = self.domain, False
         states, rewards = [copy.deepcopy(domain.reset(self.env, goal, seed, random_start))], []
         for step, action in enumerate(self._actions[: min(steps, domain.step_limit(self.env))], start=1):
@@ -70,7 +70,7 @@ class Probe:
             arrived = domain.is_success(info, rewards[-1], terminated, sum(rewards)) and goal is not None
             if ended := bool(terminated or truncated or arrived):
                 break
-        return Walk(self._checks.stacked(states), rewards, ended)
+        return TestEpisode(self._checks.stacked(states), rewards, ended)
 
 
 def environment_key(domain: Domain, env: gym.Env) -> tuple[object, ...]:
