@@ -17,6 +17,7 @@ from gr_runner.data.export import export
 from gr_runner.evaluation.evaluation import Evaluation
 from gr_runner.evaluation.fold_recognizers import FoldRecognizers
 from gr_runner.recognition.prepared import PreparedRecognizer
+from gr_runner.storage.migrations.datasets import verify_dataset
 
 STEPS, PICTURE = 24, (32, 32, 4)
 EPISODE_BYTES = STEPS * 32 * 32 * 4
@@ -86,6 +87,13 @@ READINGS = {
 @pytest.mark.parametrize("reading", READINGS)
 def test_reading_takes_no_more_memory_for_more_episodes(reading, folders):
     assert_flat(lambda folder, _: READINGS[reading](gr_runner.load_dataset(folder)), folders)
+
+
+def test_checking_the_digest_of_format_1_takes_no_more_memory_for_more_episodes(folders):
+    def check(folder, _):  # Without the later optional columns, both formats hash the same values.
+        verify_dataset(folder, {**gr_runner.load_dataset(folder).manifest, "format_version": 1})
+
+    assert_flat(check, folders)
 
 
 @pytest.mark.parametrize("kind", ["npz", "minari", pytest.param("csv", marks=pytest.mark.slow)])

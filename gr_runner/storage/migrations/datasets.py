@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -30,22 +31,30 @@ def verify_dataset(folder: Path, manifest: Json) -> None:
 
 def _format_1_digests(folder: Path) -> list[str]:
     """Format 1 hashed the text of `success` as the environment gave it: Python's bool or NumPy's, for either value."""
-    episodes, steps, views = (
-        pq.ParquetFile(folder / f"{name}.parquet").read(use_threads=False)
-        for name in ("episodes", "steps", "observations")
-    )
+    episodes = pq.ParquetFile(folder / "episodes.parquet").read(use_threads=False).to_pylist()
+    view_count = pq.read_metadata(folder / "observations.parquet").num_rows // max(len(episodes), 1)
+    steps = _consecutive_rows(folder / "steps.parquet", [row["length"] + 1 for row in episodes])
+    views = _consecutive_rows(folder / "observations.parquet", [view_count] * len(episodes))
     spellings = [{True: yes, False: no} for yes, no in itertools.product((True, np.True_), (False, np.False_))]
     hashes = [hashlib.sha256() for _ in spellings]
-    start, view_count = 0, len(views) // max(len(episodes), 1)
-    for episode, row in enumerate(episodes.to_pylist()):
-        own_steps, own_views = steps.slice(start, row["length"] + 1), views.slice(episode * view_count, view_count)
-        start += row["length"] + 1
+    for row, own_steps, own_views in zip(episodes, steps, views, strict=True):
         kinds = [(view["mode"], view["fraction"]) for view in own_views.to_pylist()]
         content = b"".join(map(_bytes_of, (*own_steps.columns, own_views["steps"])))
         for digest, spelled in zip(hashes, spellings, strict=True):
             facts = tuple({**row, "success": spelled.get(row["success"])}.values())
-            digest.update(repr((facts, kinds, steps.column_names)).encode() + content)
+            digest.update(repr((facts, kinds, own_steps.column_names)).encode() + content)
     return [digest.hexdigest() for digest in hashes]
+
+
+def _consecutive_rows(path: Path, counts: Iterable[int]) -> Iterator[pa.Table]:
+    """A table of each number of rows in turn. One row group is read at a time, as the file may not fit in memory."""
+    with pq.ParquetFile(path, pre_buffer=False) as file:
+        held, groups = file.schema_arrow.empty_table(), list(range(file.num_row_groups))
+        for count in counts:
+            while len(held) < count and groups:
+                held = pa.concat_tables([held, file.read_row_group(groups.pop(0), use_threads=False)])
+            yield held.slice(0, count)
+            held = held.slice(count)
 
 
 def _bytes_of(column: pa.ChunkedArray) -> bytes:
