@@ -41,6 +41,22 @@ class Noisy(NearestGoal):
         return scores + self.rng.normal(0, 0.3, scores.shape)
 
 
+class NoisyAndLooksAhead(Noisy, LooksAhead):
+    pass
+
+
+class ReseedsInEachCall(Noisy):
+    @property
+    def rng(self):
+        return np.random.default_rng(0)
+
+
+class SeldomGuesses(Noisy):
+    def nearness(self, states):
+        scores = NearestGoal.nearness(self, states)
+        return np.where(self.rng.random((len(scores), 1)) < 0.1, self.rng.random(scores.shape), scores)
+
+
 class SumsInFloat32(NearestGoal):
     def score(self, observations):
         return np.array([self.nearness(view.states).astype(np.float32).T.copy().sum(axis=1) for view in observations])
@@ -76,14 +92,14 @@ def data(tmp_path_factory):
     return stored(tmp_path_factory.mktemp("walks") / "data", walks([4, 4, 4], steps=40))
 
 
-@pytest.mark.parametrize("kind", [LooksAhead, LooksOneStepAhead, LooksAheadNearTheEnd, Noisy])
-def test_step_scores_that_look_ahead_or_depend_on_chance_are_refused(data, kind):
+@pytest.mark.parametrize("kind", [LooksAhead, LooksOneStepAhead, LooksAheadNearTheEnd, NoisyAndLooksAhead])
+def test_step_scores_that_look_ahead_are_refused(data, kind):
     with pytest.raises(gr_runner.UserError, match="must not depend on later steps"):
         evaluated(data, *named(kind))
 
 
-@pytest.mark.parametrize("kind", [SumsInFloat32, RulesOut])
-def test_rounding_and_infinite_scores_are_not_taken_for_looking_ahead(data, kind):
+@pytest.mark.parametrize("kind", [Noisy, ReseedsInEachCall, SeldomGuesses, SumsInFloat32, RulesOut])
+def test_chance_rounding_and_infinite_scores_are_not_taken_for_looking_ahead(data, kind):
     assert 0 < measured(data, *named(kind))["ranked_first/all"] < 1
 
 
