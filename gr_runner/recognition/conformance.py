@@ -71,7 +71,7 @@ def _broken_shortcuts(recognizer: Recognizer, views: list[Observation], goals: i
     if score_steps := find_shortcut(recognizer, "score_steps"):
         given = checked_answer(recognizer, "score_steps", score_steps(episodes), expected.shape)
         if not _close(given, expected):
-            yield "`score_steps` differs from `score` on each prefix. A step's row must not depend on later steps."
+            yield "`score_steps` differs from `score` on some prefix. A step's row must not depend on later steps."
     if follow := find_shortcut(recognizer, "follow"):
         rows = []
         for view in episodes:
@@ -85,16 +85,23 @@ def _prepare(plan: RecognizerPlan, goals: list[Goal]) -> Recognizer:
     """Unlike `plan.prepare`, this gives the recognizer the goals in the order given here."""
     recognizer, context = plan.build(), plan.context()
     plan.call_hooks(recognizer, context)
-    recognizer.learn_domain(context, list(goals))
-    recognizer.adapt(context, list(goals))
+    for name in ("learn_domain", "adapt"):
+        getattr(recognizer, name)(context, given := list(goals))
+        if given != goals:
+            raise UserError(f"`{name}` changes the list of goals that it is given. Change a copy.")
     return recognizer
 
 
 def _score(recognizer: Recognizer, views: Sequence[Observation], goals: int) -> np.ndarray:
+    given = [copy.deepcopy(view) for view in views]  # The copies are writable, so a change shows and does not raise.
     try:
-        answer = recognizer.score(list(views))
+        answer = recognizer.score(given)
     except Exception as error:
         raise UserError(f"`score` fails on views of {min(map(len, views))} or more steps: {describe(error)}") from error
+    try:
+        np.testing.assert_equal([vars(view) for view in given], [vars(view) for view in views])
+    except AssertionError:
+        raise UserError("`score` changes the views, or the list of them, that it is given. Change a copy.") from None
     return checked_answer(recognizer, "score", answer, (len(views), goals)).copy()
 
 

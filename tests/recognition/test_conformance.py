@@ -5,6 +5,7 @@ import pytest
 from support import EXAMPLES
 
 import gr_runner
+from gr_runner.recognition import base
 
 
 class Sound:
@@ -52,7 +53,11 @@ def draws_unseeded(self, context, goals):
         (spoiled(lambda self, scores, views: scores - scores.mean(axis=0)), "other views in the batch"),
         (spoiled(lambda self, scores, views: scores + np.random.default_rng().random()), "the second time"),
         (spoiled(lambda self, scores, views: scores + min(view.steps[1] for view in views)), "fails on views of 1 or"),
-        (spoiled(shifts_its_input), "read-only"),
+        (spoiled(shifts_its_input), "changes the views"),
+        (spoiled(lambda self, scores, views: views[0].states.update(more=scores) or scores), "changes the views"),
+        (spoiled(lambda self, scores, views: views.reverse() or scores), "changes the views"),
+        (spoiled(learn_domain=lambda self, context, goals: goals.reverse()), "`learn_domain` changes the list of"),
+        (spoiled(adapt=lambda self, context, goals: goals.clear()), "`adapt` changes the list of goals"),
         (spoiled(adapt=sorts_the_goals), "order of the goals"),
         (spoiled(adapt=draws_unseeded), "Prepared twice"),
         (spoiled(adapt=lambda self, context, goals: Sound.adapt(self, context, goals[::-1])), "order of the goals"),
@@ -69,3 +74,7 @@ def test_a_broken_rule_is_named(recognizer, expected):
 def test_a_sound_recognizer_passes_on_a_walker_and_on_stored_episodes(feints):
     assert gr_runner.check_recognizer(["env=puck"], EXAMPLES, Sound()) is None
     assert gr_runner.check_recognizer([f"data.path={feints.directory}", "recognizer=heading"], EXAMPLES) is None
+
+
+def test_the_names_that_the_docs_of_release_0_2_import_are_still_there():
+    assert {"AgentRecognizer", "Context", "Goal", "Observation", "canonical"} <= set(vars(base))
