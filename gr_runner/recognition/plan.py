@@ -180,9 +180,10 @@ class RecognizerPlan:
     def call_hooks(self, recognizer: Recognizer, context: Context) -> list[ModelSpec]:
         """Calls the optional `check_fit` and `models`, which precede the phases. Returns the specs from `models`."""
         goals = canonical(self.candidates.goals)
-        if hasattr(recognizer, "check_fit"):
-            recognizer.check_fit(context, goals)
-        return list(recognizer.models(context, goals)) if hasattr(recognizer, "models") else []
+        if check_fit := getattr(recognizer, "check_fit", None):
+            check_fit(context, goals)
+        models = getattr(recognizer, "models", None)
+        return list(models(context, goals)) if models else []
 
     def check(self) -> list[ModelSpec]:
         """Refuses what cannot work, and returns the specs of the agents that the recognizer will ask for."""

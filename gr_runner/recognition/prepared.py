@@ -95,8 +95,8 @@ class PreparedRecognizer:
 
     def doubt(self, observations: Sequence[Observation], scores: np.ndarray) -> np.ndarray:
         """A number for each view, which is higher where its goal is likelier to be none of the candidates."""
-        if hasattr(self.recognizer, "open_set_doubt"):
-            return self._ask(self.recognizer.open_set_doubt, observations, np.arange(len(observations)), ())
+        if open_set_doubt := getattr(self.recognizer, "open_set_doubt", None):
+            return self._ask(open_set_doubt, observations, np.arange(len(observations)), ())
         best = np.nanmax(scores, axis=1)
         return 1 - best if self.gives_probabilities else -best
 

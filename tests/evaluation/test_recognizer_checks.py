@@ -83,6 +83,10 @@ class Unnormalised(NearestGoal):
         return 2 * softmax(super().nearness(states), axis=1)
 
 
+class SwitchesOff(NearestGoal):
+    check_fit = models = open_set_doubt = score_steps = None
+
+
 def named(kind):
     return ["recognizer.name=mine", f"recognizer._target_={__name__}.{kind.__name__}"]
 
@@ -101,6 +105,10 @@ def test_step_scores_that_look_ahead_are_refused(data, kind):
 @pytest.mark.parametrize("kind", [Noisy, ReseedsInEachCall, SeldomGuesses, SumsInFloat32, RulesOut])
 def test_chance_rounding_and_infinite_scores_are_not_taken_for_looking_ahead(data, kind):
     assert 0 < measured(data, *named(kind))["ranked_first/all"] < 1
+
+
+def test_an_optional_method_that_is_none_counts_as_absent(data):
+    assert "open_set_auroc/all" in measured(data, *named(SwitchesOff), "assume.goals=[door,desk]")
 
 
 def test_an_exception_on_a_prefix_stops_the_run_with_its_traceback(data):
