@@ -36,7 +36,7 @@ class OnlineRecognizer:
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
         self._state_parts = parts_of(without_keys(plan.facts.observation_space, plan.facts.domain.hidden_keys()))
         self._takes_actions = "actions" in plan.assumed_observe.channels
-        # The key says whether that recognizer is given actions.
+        # One recognizer is prepared for steps with actions (True), and one for states alone (False), when first needed.
         self._prepared = {self._takes_actions: _prepare(plan)} if self.goals else {}
         self.reset()
 
@@ -94,19 +94,19 @@ class OnlineRecognizer:
         states = [self._checked_state(state)] if sees_states else []
         actions = [self._checked_action(action)] if with_actions else []
         prepared = self._prepared_for(with_actions)
-        if not with_actions:
-            self._actions = []
-        count = len(self._states or self._actions)
+        earlier_actions = self._actions if with_actions else []
+        count = len(self._states or earlier_actions)
         if self._followed_with != (prepared, with_actions):  # After new goals, or once actions cease, replay the steps.
             self._followed_with, self._follow = (prepared, with_actions), prepared.follow()
             if self._follow:
                 for step in range(count):
-                    self._follow(_view(self._states[step : step + 1], self._actions[step : step + 1], step))
+                    self._follow(_view(self._states[step : step + 1], earlier_actions[step : step + 1], step))
         if self._follow:
             belief = self._follow(_view(states, actions, count))
         else:
-            belief = prepared.beliefs([_view(self._states + states, self._actions + actions, 0)])[0]
+            belief = prepared.beliefs([_view(self._states + states, earlier_actions + actions, 0)])[0]
         self._states += states
+        self._actions = earlier_actions
         self._actions += actions
         return belief
 

@@ -10,6 +10,7 @@ from support import EXAMPLES, GRAML, queries_of
 
 import gr_runner
 from gr_runner import UserError
+from gr_runner.recognition.nearest_goal import NearestGoal
 from gr_runner.tools import versions
 from gr_runner.types import take_states
 
@@ -89,6 +90,20 @@ def test_a_bad_step_is_refused_and_leaves_no_trace(load, lava):
         with pytest.raises(UserError, match=expected):
             recognizer.update(*arguments)
     assert np.array_equal(follow(recognizer, episode), follow(load(*CASES["graql"]), episode))
+
+
+class CountsActions(NearestGoal):
+    def score(self, observations):
+        return super().score(observations) + len(observations[0].actions)
+
+
+def test_a_step_on_which_the_recognizer_fails_leaves_the_earlier_actions(load, lava):
+    episode = gr_runner.load_dataset(lava.directory).trajectory(0)
+    recognizer = load("env=minigrid_lava", "recognizer.name=mine", f"recognizer._target_={__name__}.CountsActions")
+    follow(recognizer, episode, slice(2))
+    with pytest.raises(TypeError):
+        recognizer.update(take_states(episode.states, 2))
+    assert follow(recognizer, episode, slice(2, None))
 
 
 def test_saving_loses_nothing_and_loading_trusts_nothing(load, tmp_path):
