@@ -22,9 +22,8 @@ from gr_runner.data.dataset import Dataset
 from gr_runner.data.observer.observer import Observer
 from gr_runner.envs.checks import conformance
 from gr_runner.envs.checks.leaks import describe_leak
-from gr_runner.envs.domain import describe_domain
 from gr_runner.envs.inspection import inspection_env
-from gr_runner.envs.spaces import parts_of, space_to_json, without_keys
+from gr_runner.envs.spaces import parts_of, without_keys
 from gr_runner.errors import ConfigError, UserError
 from gr_runner.recognition.base import Recognizer, gives_probabilities
 from gr_runner.recognition.candidates import Candidates, read_goals, read_prior
@@ -36,7 +35,7 @@ from gr_runner.recognition.prepared import PreparedRecognizer
 from gr_runner.recognition.scenario_starts import RefusedExamples, starts_tell_goals
 from gr_runner.storage.provenance.listed_files import without_file_list
 from gr_runner.tools import seeding
-from gr_runner.types import Json, canonical, goal_from_json
+from gr_runner.types import canonical, goal_from_json
 
 
 class LabelledEpisodes(NamedTuple):
@@ -104,23 +103,6 @@ class RecognizerPlan:
         if not self.facts.has_actions:
             changes["channels"] = ["states"]
         return self.observe.model_copy(update=changes)
-
-    def as_json(self) -> Json:
-        """What the recognizer is told. It holds nothing of the true noise and sensors, where others are assumed."""
-        facts, candidates = self.facts, self.candidates
-        prior = None if candidates.prior is None else candidates.prior.tolist()
-        return {
-            "recognizer": self.recognizer,
-            "environment": describe_domain(facts.domain),
-            "observation_space": space_to_json(facts.observation_space),
-            "action_space": None if facts.action_space is None else space_to_json(facts.action_space),
-            "has_actions": facts.has_actions,
-            "noise": self.assumed_noise,
-            "observe": self.assumed_observe.model_dump(),
-            "goals": candidates.goals,
-            "goal_names": list(candidates.names.items()),
-            "prior": "training" if self.assume.prior == "training" else prior,
-        }
 
     def build(self) -> Recognizer:
         """Returns a new recognizer, which has learned nothing."""

@@ -8,11 +8,7 @@ from typing import Any
 import numpy as np
 
 from gr_runner.errors import UserError
-from gr_runner.recognition.base import (
-    Context,
-    Recognizer,
-    gives_probabilities,
-)
+from gr_runner.recognition.base import Context, Recognizer, gives_probabilities
 from gr_runner.recognition.candidates import sorted_positions
 from gr_runner.recognition.shortcuts import find_shortcut
 from gr_runner.tools import seeding
@@ -125,7 +121,7 @@ class PreparedRecognizer:
     ) -> np.ndarray:
         """Calls `method` on these rows of `observations`, in shuffled batches. Each row's answer must have `shape`."""
         count = len(rows)
-        order = seeding.stream(0, "queries").permutation(count) if count > 1 else np.arange(count)
+        order = seeding.stream(0, "queries").permutation(count)
         answers = np.empty((count, *shape))
         for batch in np.array_split(order, math.ceil(count / QUERIES_PER_CALL)) if count else ():
             answer = method([observations[row] for row in rows[batch]])
