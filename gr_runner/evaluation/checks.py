@@ -14,8 +14,8 @@ from gr_runner.recognition.plan import RecognizerPlan
 from gr_runner.recognition.shortcuts import find_shortcut
 from gr_runner.types import Goal
 
-_BYTES_A_VIEW_AND_GOAL = 64  # At the peak: the score, the baseline's, and the copies that judging and writing make.
-_BYTES_A_STEP_AND_GOAL = 24  # `score_steps` is given at least one whole episode at a time.
+_BYTES_PER_VIEW_AND_GOAL = 64  # At the peak: the score, the baseline's, and the copies that judging and writing make.
+_BYTES_PER_STEP_AND_GOAL = 24  # `score_steps` is given at least one whole episode at a time.
 
 
 def allowed_goals(dataset: Dataset, goals: list[Goal]) -> np.ndarray | None:
@@ -65,12 +65,14 @@ def _named(dataset: Dataset, episode: int) -> str:
 def require_memory_for_scores(plan: RecognizerPlan, episodes: int, dataset: Dataset | None) -> None:
     """Refuses a run whose scores cannot fit in memory. `dataset` is None until the episodes are recorded."""
     goals, views = len(plan.candidates.goals), episodes * len(plan.observe.modes) * len(plan.observe.fractions)
-    _require_memory(views * goals * _BYTES_A_VIEW_AND_GOAL, f"{views:,} views", goals, "episodes or observe.fractions")
+    _require_memory(
+        views * goals * _BYTES_PER_VIEW_AND_GOAL, f"{views:,} views", goals, "episodes or observe.fractions"
+    )
     recognizer = plan.build()
     if dataset and find_shortcut(recognizer, "score_steps") and not find_shortcut(recognizer, "stream_steps"):
         steps = max(row["length"] for row in dataset.episodes)
         _require_memory(
-            steps * goals * _BYTES_A_STEP_AND_GOAL, f"an episode of {steps:,} steps", goals, "points in a track"
+            steps * goals * _BYTES_PER_STEP_AND_GOAL, f"an episode of {steps:,} steps", goals, "points in a track"
         )
 
 

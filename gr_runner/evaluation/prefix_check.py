@@ -10,7 +10,7 @@ from gr_runner.evaluation.queries import Queries
 from gr_runner.recognition.prepared import PreparedRecognizer
 from gr_runner.tools import seeding
 
-_EPISODES, _PARTS_OF_AN_EPISODE = 8, 6
+_EPISODES, _PARTS_PER_EPISODE = 8, 6
 _TOLERATED_SHARE = 0.04  # Of the prefixes. Rounding can tip a close vote, which changes a score by much.
 
 # Rounding in float32 differs between a running sum and a fresh one, so scores may differ by this much:
@@ -62,7 +62,7 @@ def _sample(episodes: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.n
     """Each episode's shortest and longest prefix, and one in each of its parts, at an offset that varies by episode."""
     ends = []
     for episode, offset in zip(episodes, np.linspace(0.1, 0.9, len(episodes)), strict=True):
-        shares = np.r_[0, (np.arange(_PARTS_OF_AN_EPISODE) + offset) / _PARTS_OF_AN_EPISODE, 1]
+        shares = np.r_[0, (np.arange(_PARTS_PER_EPISODE) + offset) / _PARTS_PER_EPISODE, 1]
         ends.append(np.unique((shares * (lengths[episode] - 1)).round().astype(int)))
     return np.repeat(episodes, [len(its_ends) for its_ends in ends]), np.concatenate(ends)
 

@@ -79,7 +79,10 @@ class AgentRecognizer(Settings):
         return self.specs(context, goals) if context.training is None else []
 
     def labelled_episodes(self, context: Context, goals: Sequence[Goal], episodes: int) -> list[list[Observation]]:
-        """Returns whole episodes for each goal: those in `context.training`, or else `episodes` simulated ones."""
+        """Returns whole episodes for each goal: those in `context.training`, or else `episodes` simulated ones.
+
+        A goal's list is empty if `context.training` has no episode toward that goal.
+        """
         if context.training is not None:
             return [[seen for seen, its_goal in context.training if its_goal == goal] for goal in goals]
         agents = context.agents(self.specs(context, goals))

@@ -17,11 +17,11 @@ class Recognizer(Protocol):
 
     Any class with the three methods below will do. They are called in this order, and timed separately.
 
-    These members are optional:
+    These members are optional, and None counts as absent:
 
     - `gives_probabilities = True`: each row of scores is a posterior under a uniform prior, and sums to 1.
     - `learned_prior`: the prior that those probabilities hold, if it is not uniform. `assume.prior` replaces it.
-    - `reads_actions = False`: the scores do not depend on the observed actions.
+    - `reads_actions = False`: it also scores views without actions, so `update` need not prepare it again for those.
     - `check_fit(context, goals)`: is called before any training, and raises `ConfigError` to refuse the run.
     - `models(context, goals)`: returns the specs of the agents that it will train, so that a sweep can plan for them.
     - `score_steps(observations)`: returns what `score` gives for every prefix of every view, as one array.
@@ -48,7 +48,10 @@ class Recognizer(Protocol):
         """Prepares to choose among the candidates `goals`."""
 
     def score(self, observations: Sequence[Observation]) -> np.ndarray:
-        """Returns an array (observations, goals), with the goals in the order given to `adapt`. Higher is likelier."""
+        """Returns an array (observations, goals), with the goals in the order given to `adapt`. Higher is likelier.
+
+        A view may have a single step. The views are read-only, and the list of them must be left as it is.
+        """
 
 
 def gives_probabilities(recognizer: Recognizer) -> bool:

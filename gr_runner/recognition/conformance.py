@@ -26,7 +26,7 @@ from gr_runner.types import Action, Goal, Observation, canonical, part_of
 _EPISODES = 6
 _MOST_VIEWS = 60
 _STEPWISE_VIEWS, _STEPWISE_STEPS = 3, 20
-_RANDOM_WALK_STEPS, _STEPS_AN_ACTION = 40, 5
+_RANDOM_WALK_STEPS, _STEPS_PER_ACTION = 40, 5
 
 
 def check(plan: RecognizerPlan, dataset: Dataset | None) -> None:
@@ -134,6 +134,6 @@ class _RandomWalker:
     def start(self, briefing: Briefing) -> Decide:
         space: spaces.Space[Action] = copy.deepcopy(briefing.action_space)
         space.seed(int(briefing.rng.integers(2**31)))
-        held = (itertools.repeat(space.sample(), _STEPS_AN_ACTION) for _ in itertools.count())
+        held = (itertools.repeat(space.sample(), _STEPS_PER_ACTION) for _ in itertools.count())
         actions = itertools.chain.from_iterable(held)
         return lambda state: next(actions)

@@ -50,7 +50,7 @@ class Context:
         noise: The assumed noise on the actor's actions.
         candidates: The candidate goals, sorted.
         training: The episodes of `data.train`, or those of the other folds under `data.folds`; otherwise None.
-        training_subjects: Who made each of those episodes.
+        training_subjects: Who made each of those episodes, or None for an episode without a subject.
         training_copies: A number for each of those episodes. Copies have the same, and must be held out together.
 
     Example:
@@ -74,7 +74,7 @@ class Context:
     actions_recorded: bool
     cache: ModelCache
     actor_keys: frozenset[str]  # The cache keys of the actor's models, which a recognizer must not use.
-    versions: dict[str, str] | None  # Of the libraries that trained a saved recognizer's agents.
+    versions: dict[str, str] | None  # The library versions that a saved recognizer's agents were trained with.
     max_attempts: int | None  # An agent must reach each candidate within this many attempts. None accepts any agent.
     used_models: dict[str, ModelRecord] = field(default_factory=dict)
     _competent_keys: set[str] = field(default_factory=set)

@@ -34,9 +34,10 @@ def draw_folds(
 
 
 def require_enough(folds: int, groups: int) -> None:
+    """Refuses more folds than there are groups of episodes to fill them."""
     if folds > groups:
         fix = f"Set data.folds={groups} or fewer." if groups > 1 else "Give the episodes to learn from as data.train."
         raise ConfigError(
-            f"data.folds={folds}, but the episodes form only {console.counted(groups, 'group')}. A subject's "
-            f"episodes, and the copies of one recording, must share a fold. {fix}"
+            f"data.folds={folds}, but the episodes form only {console.counted(groups, 'group')}, and each fold needs "
+            f"one. A group is one episode, or all the episodes of a subject, with any copies of them. {fix}"
         )

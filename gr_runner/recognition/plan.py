@@ -56,7 +56,7 @@ class RecognizerPlan:
     Attributes:
         recognizer: Its config, or an instance that the user made.
         training: The dataset of `data.train`.
-        versions: Of the libraries that trained a saved recognizer's agents.
+        versions: The library versions that a saved recognizer's agents were trained with.
         other_folds: Takes the place of `training` under `data.folds`. It is empty until the episodes are recorded.
         rollout: The actor's settings, whose threshold of success holds for the recognizer's agents too.
         warnings: What `check` found about the simulator in which those agents play.
@@ -139,6 +139,7 @@ class RecognizerPlan:
         return self.other_folds if self.training is None else self._read(self.training)
 
     def _read(self, dataset: Dataset) -> LabelledEpisodes:
+        """The dataset's whole episodes as the assumed sensors see them, each labelled with its final goal."""
         hidden_keys = {*self.facts.domain.hidden_keys(), *dataset.observer.hidden_keys}
         seed = seeding.derive(dataset.observer.seed, "training")
         seen = dataset.seen_by(Observer(self.assumed_observe, seed, hidden_keys))
@@ -173,7 +174,7 @@ class RecognizerPlan:
         if len(goals) < 2:
             raise ConfigError(
                 f"recognizer={self.name} needs two or more goals to choose from. "
-                "Give env.goals, and no rollout=free; or add candidates with assume.goals."
+                "List them in env.goals and do not set rollout=free, or add candidates with assume.goals."
             )
         self._check_training()
         self._check_goal_is_hidden()
@@ -194,6 +195,7 @@ class RecognizerPlan:
         return specs
 
     def _advice(self, context: Context) -> str:
+        """A sentence that names the other built-in recognizers that would not be refused."""
         from gr_runner.recognition.advice import fitting_recognizers  # Slow, since it imports every method.
 
         can_train = False

@@ -17,7 +17,7 @@ from gr_runner.types import Goal, Observation, canonical
 QUERIES_PER_CALL = 5000
 SCORES_PER_PIECE = 250_000  # Steps × goals.
 _BELIEF_SHARPNESS = 2  # The log odds between two goals whose scores are one standard deviation apart.
-_HUGE = 1e30
+_HUGE = 1e30  # Stands in for an infinite score.
 _SUM_TOLERANCE = 0.01  # Probabilities that were rounded, or computed in half precision, do not sum to exactly 1.
 _LEAST_PRECISE_PROBABILITY = 1e-300  # Smaller doubles lose digits, and then become 0.
 
@@ -55,12 +55,12 @@ class PreparedRecognizer:
         """Returns (observations, goals), with NaN for a goal that is not allowed."""
         every_row, shape = np.arange(len(observations)), (len(self.goals),)
         raw = self._ask(self.recognizer.score, observations, every_row, shape)
-        scores = self._finished(raw, allowed)
+        scores = self._final_scores(raw, allowed)
         if in_logits := self._in_logits(allowed):
             # Only rows that underflowed are scored again, so the others keep the recognizer's own last digits.
             rows = np.flatnonzero(raw.min(axis=1) < _LEAST_PRECISE_PROBABILITY)
             logits = self._ask(in_logits.score, observations, rows, shape)
-            scores[rows] = self._finished(logits, None if allowed is None else allowed[rows], are_logits=True)
+            scores[rows] = self._final_scores(logits, None if allowed is None else allowed[rows], are_logits=True)
         return scores
 
     def step_scores(
@@ -70,7 +70,7 @@ class PreparedRecognizer:
         in_logits, stops = self._in_logits(allowed), np.cumsum([len(episode) for episode in episodes])
         for steps, raw in _step_pieces(in_logits or self.recognizer, episodes, len(self.goals)):
             allowed_here = None if allowed is None else allowed[np.searchsorted(stops, steps, side="right")]
-            yield steps, self._finished(raw, allowed_here, are_logits=in_logits is not None)
+            yield steps, self._final_scores(raw, allowed_here, are_logits=in_logits is not None)
 
     def follow(self) -> Callable[[Observation], np.ndarray] | None:
         """Returns a function from a new episode's next step to the belief so far; None if there is no `follow`."""
@@ -81,7 +81,7 @@ class PreparedRecognizer:
 
         def belief(step: Observation) -> np.ndarray:
             raw = checked_answer(self.recognizer, "follow", [advance(step)], (1, len(self.goals)))
-            scores = self._finished(raw, None, are_logits=in_logits is not None)
+            scores = self._final_scores(raw, None, are_logits=in_logits is not None)
             return beliefs_of(scores, self.gives_probabilities)[0]
 
         return belief
@@ -97,12 +97,12 @@ class PreparedRecognizer:
         return 1 - best if self.gives_probabilities else -best
 
     def _in_logits(self, allowed: np.ndarray | None) -> Recognizer | None:
-        """A copy of the recognizer that gives logits, if it offers one and its best goal may be ruled out."""
+        """A copy of the recognizer that gives logits, if it offers one and `allowed` or the prior rules a goal out."""
         rules_out = (allowed is not None and not allowed.all()) or (self._prior is not None and not self._prior.all())
         as_logits = find_shortcut(self.recognizer, "as_logits")
         return as_logits() if rules_out and as_logits else None
 
-    def _finished(self, raw: np.ndarray, allowed: np.ndarray | None, are_logits: bool = False) -> np.ndarray:
+    def _final_scores(self, raw: np.ndarray, allowed: np.ndarray | None, are_logits: bool = False) -> np.ndarray:
         """Puts the recognizer's columns in the order of `goals`, and applies the prior and `allowed`."""
         scores = raw[:, self._columns]
         if self.gives_probabilities and not are_logits:

@@ -10,7 +10,8 @@ from gr_runner.errors import ConfigError
 from gr_runner.recognition.context import Example
 from gr_runner.types import Goal, goal_identity
 
-_MOST_TELLING_SHARE = 0.1  # In a large scenario file, a few starts may well have a single goal by chance.
+# Up to this share of the episodes may begin at such a start: in a large file, a few starts have one goal by chance.
+_MOST_TELLING_SHARE = 0.1
 
 
 def starts_tell_goals(domain: Domain, goals: Sequence[Goal], training: Dataset | None) -> bool:
@@ -37,7 +38,7 @@ def starts_tell_goals(domain: Domain, goals: Sequence[Goal], training: Dataset |
 
 
 class RefusedExamples(Sequence[Example]):
-    """Takes the place of such episodes in `context.training`, so that only a recognizer that reads them is refused."""
+    """Stands in `context.training` for episodes whose starts tell their goals, and refuses whoever reads them."""
 
     def __init__(self, recognizer: str, count: int) -> None:
         self._count = count

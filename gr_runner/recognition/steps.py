@@ -14,7 +14,7 @@ class Steps:
 
     Attributes:
         states, actions: The distinct steps, in an order that does not depend on the order of the views.
-        index, times: For the concatenated steps of all views, which distinct step each is, and its step number.
+        index, step_numbers: For the concatenated steps of all views, which distinct step each is, and its number.
         starts, counts: Where each view begins among the concatenated steps, and how many steps it has.
         last, elapsed: For each view, its last distinct step, and how many steps of the episode have passed by then.
     """
@@ -32,10 +32,10 @@ class Steps:
 
         self.states: States | None = None if states is None else take_states(states, first)
         self.actions: np.ndarray | None = None if actions is None else actions[first]
-        self.times = np.concatenate([observation.steps for observation in observations])
+        self.step_numbers = np.concatenate([observation.steps for observation in observations])
         self.starts, self.counts = self._spans(np.array([len(observation) for observation in observations]))
         self.last = self.at(1)
-        self.elapsed = self.times[self.starts + self.counts - 1] + 1
+        self.elapsed = self.step_numbers[self.starts + self.counts - 1] + 1
 
     def _spans(self, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.cumsum(lengths) - lengths, lengths

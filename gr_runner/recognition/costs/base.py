@@ -46,7 +46,7 @@ class PathTracker:
 
 
 class CostRecognizer(Settings):
-    """A subclass only has to supply its `PathTracker`."""
+    """A recognizer that scores by the lengths of shortest paths. A subclass only has to supply its `PathTracker`."""
 
     name: str
     seed: Seed | None = None
@@ -54,8 +54,8 @@ class CostRecognizer(Settings):
     """Whether straight lines may stand in where no shortest paths are known."""
 
     gives_probabilities: ClassVar[bool] = True
-    reads_actions: ClassVar[bool] = False  # Its preparation is the same with and without actions.
-    has_body: ClassVar[bool] = False  # See GoalDistances.
+    reads_actions: ClassVar[bool] = False  # It may use actions, but is prepared in the same way without them.
+    has_body: ClassVar[bool] = False  # Whether the actor is taken to keep a clearance from walls, as a robot does.
     follows_actions: ClassVar[bool] = False  # Whether a step counts as ending where its action leads, if that is known.
 
     _context: Context

@@ -25,7 +25,7 @@ class GoalDistances:
 
     def __init__(self, geometry: Geometry, places: np.ndarray, has_body: bool = False) -> None:
         self.geometry, self.places, self.count = geometry, places, len(places)
-        # Interpolation may mix a share of NO_PATH into a length.
+        # A length above this means that there is no path. Interpolation may give only a fraction of NO_PATH.
         self._longest = math.inf if type(geometry) is Geometry else NO_PATH * geometry.cell / 1000
         self._grid = geometry if isinstance(geometry, GridGeometry) and geometry.reach == 1 else None
         self._any_angle = geometry if self._grid is None else _at_any_angle(self._grid, has_body)

@@ -1,7 +1,8 @@
 """`inverse_planning`: a calibrated posterior over the goals, from how closely a path follows shortest paths to them.
 
 The path is cut into legs (`legs`), and a hidden Markov model of the actor is filtered over those (`filter`). If there
-are labelled episodes, the result is combined with a vote of the most similar ones (`pooling`).
+are labelled episodes, the result is combined with a vote of the most similar ones (`pooling`). On a map or
+a grid, an observed action is followed to the cell that it leads to, which adds one point to the path (`moves`).
 """
 
 from collections.abc import Callable, Iterator, Sequence

@@ -1,7 +1,8 @@
 """Cuts an observed path into the legs that `inverse_planning` takes as its observations.
 
-A leg ends once the actor is a usual leg's length away from where the leg began. That length is a twentieth of the
-median distance to the candidates, so the legs depend neither on the unit nor on how often the path was sampled.
+A leg ends once the actor is at least a *usual leg* away from where the leg began. That length is a twentieth of the
+median distance from the view's first point to the candidates, so it depends neither on the unit nor on how often the
+path was sampled. It is never less than one step of the simulator, or than five deviations of the sensor noise.
 """
 
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from gr_runner.recognition.costs.base import PathTracker
 from gr_runner.recognition.costs.distances import GoalDistances
 
 _LEGS_TO_A_GOAL = 20
-_NOISE_IN_A_LEG = 5  # A leg spans at least this many deviations of the sensor noise, so that it has a direction.
+_NOISE_IN_A_LEG = 5  # Noise would decide the direction of a shorter leg.
 _LEAST_LENGTH = 1e-30
 
 # A point is a false reading if it is farther from the last good point than _FREE_JUMP legs plus what the actor could

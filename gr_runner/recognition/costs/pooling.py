@@ -23,7 +23,7 @@ from gr_runner.types import Goal, Observation
 
 _VOTERS = 100
 _FOLDS = 2
-_VIEWS_OF_AN_EPISODE, _MOST_VIEWS = 6, 3000
+_VIEWS_PER_EPISODE, _MOST_VIEWS = 6, 3000
 _FILTER_ALONE = np.array([1.0, 0.0])
 _PENALTY = 1.0  # The weight of the penalty, in episodes' worth of log loss.
 _TINY = 1e-12
@@ -54,7 +54,7 @@ class OpinionPool:
         rng, parts, labels = seeding.stream(self._seed, "pooling"), [], []
         for fold in range(_FOLDS):
             neighbours = self._fit_neighbours(training.where(folds != fold))
-            held = rng.permutation(np.flatnonzero(folds == fold).repeat(_VIEWS_OF_AN_EPISODE))[: _MOST_VIEWS // _FOLDS]
+            held = rng.permutation(np.flatnonzero(folds == fold).repeat(_VIEWS_PER_EPISODE))[: _MOST_VIEWS // _FOLDS]
             views = [self._context.random_view(training.episodes[index], rng) for index in held]
             parts.append(_log_opinions(filter_score(views), neighbours.score(views), neighbours.learned_prior))
             labels.append(training.labels[held])

@@ -45,7 +45,7 @@ from gr_runner.types import (
 )
 
 _VIEWS_PER_EPISODE = 12
-_RIDGE = 2e-3
+_RIDGE = 2e-3  # The weight of the penalty on the squares of the β_k.
 _PATH_POINTS = 600  # About this many of the states that an agent visited are kept.
 _PATH_WIDTH = 0.25  # The scale of a distance from those states, in standard deviations of the state.
 _ARRIVAL_QUANTILE = 0.95  # This share of the simulated episodes ends within the arrival distance of its goal.
@@ -112,7 +112,7 @@ class Bayes(SoftmaxScores, PolicyRecognizer):
     def check_fit(self, context: Context, goals: Sequence[Goal]) -> None:
         context.require(self.name, "states")
         lacks_position = "achieved_goal" not in parts_of(context.state_space)
-        if lacks_position and not context.domain.is_placeholder:  # That case is refused elsewhere.
+        if lacks_position and not context.domain.is_placeholder:  # Without a simulator, its agents are refused.
             raise ConfigError(
                 f"recognizer={self.name} follows the entry achieved_goal, and observers see none here. "
                 "Leave out the entry of env.hidden, or of env.wrappers, that takes it away."

@@ -62,6 +62,6 @@ class Graql(PolicyRecognizer):
             return steps.reduce(taken).T
         if self.measure == "kl":
             return steps.mean(np.log(np.maximum(taken, _SMALLEST_PROBABILITY))).T
-        unlikely = (taken[:, steps.index] < self.threshold) & (steps.times >= self.from_step)
-        first_unlikely = steps.reduce_concatenated(np.where(unlikely, steps.times, np.inf), np.minimum)
+        unlikely = (taken[:, steps.index] < self.threshold) & (steps.step_numbers >= self.from_step)
+        first_unlikely = steps.reduce_concatenated(np.where(unlikely, steps.step_numbers, np.inf), np.minimum)
         return np.minimum(first_unlikely, steps.elapsed).T

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from gr_runner.recognition.supervised.lstm_network import Ensemble, Memory
 
 _TRAINING_VIEWS = 4000  # About this many views are cut in all, and at least two from each episode.
-_MOST_VIEWS_OF_AN_EPISODE = 40
+_MOST_VIEWS_PER_EPISODE = 40
 _LONGEST_TRAINING_VIEW = 100  # A longer one is thinned, which bounds the cost of an update.
 
 
@@ -46,7 +46,7 @@ class Lstm(SoftmaxScores, Learner):
         from gr_runner.recognition.supervised.lstm_network import Ensemble, TrainingViews
 
         rng = seeding.stream(self.seed, "lstm")
-        each = int(np.clip(_TRAINING_VIEWS // len(training.episodes), 2, _MOST_VIEWS_OF_AN_EPISODE))
+        each = int(np.clip(_TRAINING_VIEWS // len(training.episodes), 2, _MOST_VIEWS_PER_EPISODE))
         inputs = [
             features.astype(np.float32)
             for full_view in training.episodes

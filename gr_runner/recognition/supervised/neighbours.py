@@ -53,7 +53,8 @@ class Neighbours(Learner):
     def _features(self, table: StepTable, firsts: np.ndarray, lasts: np.ndarray) -> list[np.ndarray]:
         """Describes the views that run from each row in `firsts` to the one in `lasts`, on roughly equal scales.
 
-        The features are the last and first positions, the overall and recent headings, the pace, and the extras.
+        The features are the last and first positions, the overall and recent headings, the pace, and the rest of the
+        last state.
         """
         standardiser, positions = self._standardiser, table.positions
         overall = positions[lasts] - positions[firsts]
@@ -102,7 +103,8 @@ class Neighbours(Learner):
         best = self._validated(best.weights, features, splits)
         for _ in range(_TUNING_ROUNDS):
             before = best
-            for feature, factor in itertools.product(range(1, len(features)), _WEIGHT_FACTORS):  # Weight 0 stays 1.
+            # Only the ratios of the weights matter, so the first feature keeps its weight of 1.
+            for feature, factor in itertools.product(range(1, len(features)), _WEIGHT_FACTORS):
                 weights = best.weights.copy()
                 weights[feature] *= factor
                 tried = self._validated(weights, features, splits)
