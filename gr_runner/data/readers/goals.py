@@ -15,7 +15,7 @@ _MOST_LISTED = 5
 
 
 @dataclass(frozen=True)
-class Frame:
+class ReferenceFrame:
     """The coordinates of a table of goals. Tracks are converted to them, so `data.path` and `data.train` agree."""
 
     unit: str = ""
@@ -35,7 +35,7 @@ class Goals:
     goals: list[Goal]
     names: Mapping[Goal, str]
     notes: list[str] = field(default_factory=list)
-    frame: Frame = Frame()
+    frame: ReferenceFrame = ReferenceFrame()
 
     def label(self, goal: Goal) -> str:
         return self.names.get(goal) or goal_label(goal)

@@ -13,7 +13,7 @@ from support import EXAMPLES, REPOSITORY, summary
 import gr_runner
 from gr_runner.cli.main import main
 from gr_runner.data.readers import base
-from gr_runner.data.readers.tracks import headings
+from gr_runner.data.readers.tracks import columns
 from gr_runner.experiments.runs import kept_imports
 from gr_runner.tools.files import json_digest
 
@@ -267,7 +267,7 @@ def test_a_run_of_release_0_2_is_repeated_on_what_it_imported(tmp_path, monkeypa
     tables = [f"data.path={tmp_path}/tracks.csv", f"data.goals={TRACKS}/goals.csv", f"output_root={tmp_path}/out"]
     later = ("time_format", "decimal", "file")
     with monkeypatch.context() as earlier:
-        earlier.setitem(headings._USUAL_HEADINGS, "subject", "")
+        earlier.setitem(columns._USUAL_HEADINGS, "subject", "")
         earlier.setattr(base, "_IMPORT_VERSION", 1)
         earlier.setattr(base, "json_digest", lambda key: json_digest({k: key[k] for k in key if k not in later}))
         folder = gr_runner.run([*tables, "recognizer=nearest_goal", "video.episodes=0"]).directory

@@ -14,7 +14,7 @@ from track_tables import saved
 
 import gr_runner
 from gr_runner.cli.main import main
-from gr_runner.data.readers.tracks.walls import place_on_floor
+from gr_runner.data.readers.tracks.positions import place_on_floor
 from gr_runner.envs.capabilities import FreeSpace
 from gr_runner.planning.grid import OccupancyGrid
 

@@ -6,16 +6,47 @@ from pathlib import Path
 
 from gr_runner.config.table_columns import COLUMN_NAMES, Columns
 from gr_runner.data.readers.goals import folded
-from gr_runner.data.readers.tracks.headings import headings_for
-from gr_runner.data.readers.tracks.layout import Layout, find_layout
+from gr_runner.data.readers.tracks.layout import Layout, find_layout, spellings
 from gr_runner.data.readers.tracks.table import AXES, DEGREES, OTHER
 from gr_runner.errors import UserError, did_you_mean
+
+
+def _with_suffixes(nouns: str) -> str:
+    """Each noun alone, and as in `subject_id` or `frame_no`."""
+    suffixes = ("", "id", "code", "number", "num", "nr", "no", "index", "idx")
+    return " ".join(noun + suffix for noun in nouns.split() for suffix in suffixes)
+
+
+_USUAL_HEADINGS = {
+    "track": _with_suffixes("track trajectory traj trip trial episode particle")
+    + " trackname individuallocalidentifier",
+    "x": "posx xpos positionx xposition",
+    "y": "posy ypos positiony yposition",
+    "z": "posz zpos positionz zposition",
+    "lon": "long locationlong gpslon gpslong gpslongitude decimallongitude",
+    "lat": "locationlat gpslat gpslatitude decimallatitude",
+    "t": "timestamp datetime trackedat recordedat ts stamp unixtime gpstime elapsed elapsedtime seconds millis "
+    f"timestampns timens positiont {_with_suffixes('frame')} timestep step",
+    "goal": "destination dest target label goalname goalid truegoal intent intention",
+    "subject": _with_suffixes("subject subj participant person user volunteer player driver patient")
+    + " pid workerid animalid",
+}
+"""Written without spaces and underscores, the likeliest first. They count where no column has the role's own name."""
 
 _DEGREE_HEADINGS = {
     role: rf"{word}|(?<![a-z])({short})[\W_]*(deg|dec|dd|wgs|$)"
     for role, word, short in (("lon", "longitude", "lon|long|lng"), ("lat", "latitude", "lat"))
 }
 """These leave out `long_pos` and `lat (m)`, which a driving simulator writes for along and across the road."""
+
+
+def headings_for(role: str) -> tuple[str, ...]:
+    return (*COLUMN_NAMES[role], *_USUAL_HEADINGS.get(role, "").split())
+
+
+def usual_rank(heading: str, role: str) -> int | None:
+    """The place of a heading among those for a role, from 0 for the likeliest. None if it is not among them."""
+    return next((rank for rank, usual in enumerate(headings_for(role)) if usual in spellings(heading)), None)
 
 
 def track_layout(path: Path, given: Columns) -> Layout:

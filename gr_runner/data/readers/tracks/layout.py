@@ -1,4 +1,4 @@
-"""Finds the table within a file: its separator, its header, and the rows that hold data."""
+"""Finds the table within a file: its separator, its header with any units, and the rows that hold data."""
 
 import contextlib
 import functools
@@ -12,7 +12,6 @@ import pandas as pd
 
 from gr_runner.data.readers.goals import INVISIBLE, folded, is_number
 from gr_runner.data.readers.tracks.files import SPACES, Parsing, QuotingError, Row, parsings_of
-from gr_runner.data.readers.tracks.headings import is_unit, length_unit, spellings
 from gr_runner.data.readers.tracks.table import MISSING, FileInfo
 from gr_runner.errors import UserError, shortened
 from gr_runner.tools.console import counted
@@ -21,6 +20,21 @@ _COMMENT_MARKS = ("#", "%", "//")
 _PLAIN_COMMENT = re.compile(r"(#|%|//)(\s|$|[#%/=*-])")
 _SAMPLED_ROWS = 200
 _MOST_SUBHEADERS = 5
+_UNIT_NAMES = {
+    "µm": "μm|um|microns?|micromet(?:er|re)s?",
+    "mm": "mm|millimet(?:er|re)s?",
+    "cm": "cm|centimet(?:er|re)s?",
+    "m": "m|met(?:er|re)s?",
+    "km": "km|kilomet(?:er|re)s?",
+    "in": "in|inch(?:es)?",
+    "ft": "ft|f(?:ee|oo)t",
+    "yd": "yd|yards?",
+    "px": "px|pixels?",
+    "cells": "cells?",
+}
+_ANY_UNIT = "|".join(_UNIT_NAMES.values())
+_UNIT = re.compile(rf"(?:^|[(\[_/ ])(?:in )?({_ANY_UNIT})[)\]]?$")
+_UNIT_SUFFIX = re.compile(rf"\s*[(\[].*[)\]]$|(?: in |[_/ ]+)(?:{_ANY_UNIT}|ms|s|sec|seconds|deg|degrees|utc)$")
 
 
 class NoRowsError(UserError):
@@ -74,7 +88,7 @@ class Layout:
 
     def _unit(self, index: int) -> str:
         headings = [row[index] for row in (self.header, *self.subheaders) if index < len(row)]
-        return next(filter(None, map(length_unit, headings)), "")
+        return next(filter(None, map(_length_unit, headings)), "")
 
     def _rows_below_header(self) -> Iterator[Row]:
         """Without empty rows, and without the repeated headers of files that were joined end to end."""
@@ -184,7 +198,7 @@ def _is_subheader(cells: Sequence[str]) -> bool:
     if any(word in MISSING or word.lstrip("+-−")[:1].isdigit() for word in words):
         return False
     has_every_word = len(words) == len(cells) and "-" not in words and "inf" not in words
-    has_units = all(map(is_unit, words)) or sum(bool(length_unit(word)) for word in words) >= 2
+    has_units = all(map(_is_unit, words)) or sum(bool(_length_unit(word)) for word in words) >= 2
     return len(words) > 1 and (has_every_word or has_units)
 
 
@@ -203,3 +217,21 @@ def _filled(cells: Sequence[str]) -> int:
 def _shape(name: str) -> str:
     """The same for walk1 and walk12, and for any two numbers."""
     return re.sub(r"[-+]?\d[\d.,]*", "0", name.strip())
+
+
+@functools.lru_cache(maxsize=1024)
+def spellings(heading: str) -> frozenset[str]:
+    """The heading as it is, without its unit or NumPy's leading #, and run together: `Track ID` is also `trackid`."""
+    bare = _UNIT_SUFFIX.sub("", folded(heading).lstrip("#% "))
+    return frozenset({folded(heading), bare, re.sub(r"(?<=\w)[ _.-](?=\w)", "", bare)})
+
+
+def _length_unit(heading: str) -> str:
+    """The unit of length that a heading names, or that it consists of. Empty if there is none."""
+    found = _UNIT.search(folded(heading))
+    return next(unit for unit, names in _UNIT_NAMES.items() if re.fullmatch(names, found[1])) if found else ""
+
+
+def _is_unit(cell: str) -> bool:
+    """Whether a cell is a unit of any quantity. A dash says that the column has none."""
+    return cell in ("-", "°") or not _UNIT_SUFFIX.sub("", f" {folded(cell)}").strip()

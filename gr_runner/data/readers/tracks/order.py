@@ -7,7 +7,7 @@ import pandas as pd
 
 from gr_runner.config.schema import DataSettings
 from gr_runner.data.readers.goals import folded, listed
-from gr_runner.data.readers.tracks.headings import usual_rank
+from gr_runner.data.readers.tracks.columns import usual_rank
 from gr_runner.data.readers.tracks.numbers import has_no_value
 from gr_runner.data.readers.tracks.table import (
     AXES,

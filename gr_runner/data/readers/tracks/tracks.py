@@ -10,10 +10,10 @@ import pandas as pd
 from gr_runner.config.base import MAX_EPISODE_STEPS
 from gr_runner.config.schema import DataSettings
 from gr_runner.data.readers.goals import Goals, listed
-from gr_runner.data.readers.tracks import coordinates, identities, labels, order
+from gr_runner.data.readers.tracks import grouping, labels, order
 from gr_runner.data.readers.tracks.columns import position_roles
-from gr_runner.data.readers.tracks.joining import read_files
 from gr_runner.data.readers.tracks.numbers import has_no_value
+from gr_runner.data.readers.tracks.positions import place_on_floor, read_positions, unit_of
 from gr_runner.data.readers.tracks.table import (
     AXES,
     DEGREES,
@@ -26,7 +26,6 @@ from gr_runner.data.readers.tracks.table import (
     row_error,
     similar_names,
 )
-from gr_runner.data.readers.tracks.walls import place_on_floor
 from gr_runner.envs.domain import Domain
 from gr_runner.errors import UserError
 from gr_runner.tools.console import counted
@@ -49,10 +48,10 @@ class Tracks:
         self.notes = list(goals.notes)
 
         # `rows` keeps the rows that hold no point, since such a row may still hold its track's label.
-        rows = read_files(files, data.columns, len(self._axes), goals.frame.centre is not None, self.notes)
-        rows, points = self._find_points(identities.with_track_names(rows, self.notes))
+        rows = grouping.read_files(files, data.columns, len(self._axes), goals.frame.centre is not None, self.notes)
+        rows, points = self._find_points(grouping.with_track_names(rows, self.notes))
         points = self._on_the_floor(self._of_usable_tracks(rows, points))
-        self.unit = goals.frame.unit or coordinates.unit_of(rows)
+        self.unit = goals.frame.unit or unit_of(rows)
         self._positions = points[self._axes].to_numpy()
         self._times = points["time"].to_numpy() if "time" in points else None
         of_track = points.groupby("track").indices
@@ -79,13 +78,13 @@ class Tracks:
         """All rows under their final track names, and those that hold a point: in order, with numbers as positions."""
         data, frame, has_position = self._data, self._goals.frame, self._has_position(rows)
         points, time_column = order.with_times(rows[has_position], data)
-        if identities.files_reuse_names(points):
+        if grouping.files_reuse_names(points):
             rows = rows.assign(track=rows["file"] + "/" + rows["track"])
             self.notes.append(f"Files share tracks' names, so tracks are named as in {rows['track'].iloc[0]!r}.")
             points, time_column = order.with_times(rows[has_position], data)
         if len(lost := rows.drop(points.index)):
             self.notes.append(f"Left out {describe_rows(lost, 'row')} for lack of a position or a time.")
-        points = self._with_positions(points, coordinates.read_positions(points, frame, len(self._axes), data.decimal))
+        points = self._with_positions(points, read_positions(points, frame, len(self._axes), data.decimal))
         if time_column is not None:
             points = order.sorted_by_time(points, self._axes, time_column, self.notes)
         elif "t" not in data.columns:

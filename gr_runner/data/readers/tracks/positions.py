@@ -1,29 +1,40 @@
-"""Brings tracks into the coordinates of their goals: degrees are projected, and units of length are converted."""
+"""Brings positions into the coordinates of the goals, and onto the floor of a map.
+
+Degrees are projected, units of length are converted, and a point that lies a little inside a wall is moved out.
+"""
+
+from dataclasses import dataclass
+from fractions import Fraction
 
 import numpy as np
 import pandas as pd
 
-from gr_runner.data.readers.goals import Frame
-from gr_runner.data.readers.tracks.headings import unit_ratio
+from gr_runner.data.readers.goals import ReferenceFrame
 from gr_runner.data.readers.tracks.numbers import NAME_THE_MARK, may_all_be_thousands, read_numbers
 from gr_runner.data.readers.tracks.table import AXES, DEGREES, first_record, path_of, record, row_error
+from gr_runner.envs.capabilities import FreeSpace
 from gr_runner.errors import UserError
 
+_MICROMETRES = {"µm": 1, "mm": 10**3, "cm": 10**4, "m": 10**6, "km": 10**9, "in": 25_400, "ft": 304_800, "yd": 914_400}
 _SUSPECT_RATIO = 100  # Between two sizes or two distances that should be alike.
 _SUSPECT_UNIT_RATIO = 30  # The same where a unit may differ. Centimetres beside metres give about 100.
 _FAR_METRES = 100_000
 _DECIMALS = 6  # Of a metre or a degree. Beyond them, versions and builds of PROJ may differ.
+# How far from a free cell's edge a point may lie, and still be moved there.
+_DEPTH_IN_CELLS = 2
+_DEPTH_AS_SHARE = 0.02  # Of the map's longer side, where that is more.
+_MARGIN_IN_CELLS = 1  # Beyond the map's edge.
 
 
-def frame_of(goals: pd.DataFrame, decimal: str | None) -> Frame:
+def frame_of(goals: pd.DataFrame, decimal: str | None) -> ReferenceFrame:
     if "lon" not in goals:
         largest = float(np.abs(_lengths(goals, AXES[:2], unit_of(goals), decimal)).max())
-        return Frame(unit_of(goals), None, largest, may_all_be_thousands(goals))
+        return ReferenceFrame(unit_of(goals), None, largest, may_all_be_thousands(goals))
     # The mean of the directions from the Earth's centre, which holds across the antimeridian and at the poles.
     lon, lat = np.radians(_degrees(goals)).T
     x, y, z = np.mean([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], axis=1)
     centre = np.degrees([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))]).round(_DECIMALS).tolist()
-    return Frame("m", (centre[0], centre[1]))
+    return ReferenceFrame("m", (centre[0], centre[1]))
 
 
 def unit_of(table: pd.DataFrame) -> str:
@@ -32,7 +43,7 @@ def unit_of(table: pd.DataFrame) -> str:
     return str(next(filter(None, units), ""))
 
 
-def read_positions(table: pd.DataFrame, frame: Frame, size: int, decimal: str | None) -> np.ndarray:
+def read_positions(table: pd.DataFrame, frame: ReferenceFrame, size: int, decimal: str | None) -> np.ndarray:
     """Returns (rows, size), in the goals' frame."""
     if ("lon" in table) != (frame.centre is not None):
         tracks, goals = ("x and y", "lon and lat") if frame.centre else ("lon and lat", "x and y")
@@ -56,7 +67,7 @@ def read_positions(table: pd.DataFrame, frame: Frame, size: int, decimal: str | 
     return plane if size == 2 else np.hstack([plane, _lengths(table, AXES[2:], frame.unit, decimal)])
 
 
-def _check_scale(table: pd.DataFrame, largest: float, frame: Frame, decimal: str | None) -> None:
+def _check_scale(table: pd.DataFrame, largest: float, frame: ReferenceFrame, decimal: str | None) -> None:
     """Where one file leaves its unit or its decimal mark open, its numbers must be of the same size as the other's."""
     if not frame.largest or not largest:
         return
@@ -85,9 +96,10 @@ def _lengths(table: pd.DataFrame, axes: tuple[str, ...], wanted_unit: str, decim
             if (unit := info.units.get(axis) or wanted_unit) == wanted_unit:
                 continue
             rows = np.flatnonzero(file_of_row == file)
-            if (ratio := unit_ratio(unit, wanted_unit)) is None:
+            if not {unit, wanted_unit} <= _MICROMETRES.keys():  # Pixels and cells have no length.
                 problem = f"{axis} is in {unit}, and the goals or other points are in {wanted_unit or 'no named unit'}"
                 raise row_error(record(table, rows[0]), f"{problem}. Give all in one unit.")
+            ratio = Fraction(_MICROMETRES[unit], _MICROMETRES[wanted_unit])
             values[rows, column] = values[rows, column] * ratio.numerator / ratio.denominator
     return values
 
@@ -101,3 +113,55 @@ def _degrees(table: pd.DataFrame) -> np.ndarray:
             fix = "Check that lon and lat are not swapped, and head columns of metres x and y."
             raise row_error(row, f"{role} = {row[role]!r} is no {word} in degrees. {fix}")
     return degrees
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Each array has a row for each point."""
+
+    positions: np.ndarray
+    is_moved: np.ndarray
+    is_cut_off: np.ndarray
+    """Whether the point is on floor from which no way leads to a goal."""
+    misplaced: dict[str, np.ndarray]
+    """Which points are too far from the floor to be moved, by the words for where they lie."""
+
+
+def place_on_floor(free_space: FreeSpace, goals: np.ndarray, positions: np.ndarray) -> Placement:
+    """A point in a wall goes to the centre of the nearest free cell. All others stay exactly as they are."""
+    free, reachable = free_space.grid.free, _cells_joined_to(goals, free_space)
+    size, points = np.array(free.shape[::-1]), (positions - free_space.origin) / free_space.side
+    is_off = ((points < -0.5 - _MARGIN_IN_CELLS) | (points >= size - 0.5 + _MARGIN_IN_CELLS)).any(axis=1)
+    unclipped = np.floor(points + 0.5)
+    cells = unclipped.clip(0, size - 1).astype(np.intp)
+    is_moved = ~is_off & ((cells != unclipped).any(axis=1) | ~free[cells[:, 1], cells[:, 0]])
+    is_deep, depth = is_moved.copy(), max(_DEPTH_IN_CELLS, _DEPTH_AS_SHARE * size.max())
+    for allowed in (reachable, free):  # A sealed pocket is the last resort.
+        if len(rows := np.flatnonzero(is_deep)):
+            nearest = _nearest_cells(allowed, points[rows])
+            is_near = np.linalg.norm((np.abs(nearest - points[rows]) - 0.5).clip(0), axis=1) <= depth
+            cells[rows[is_near]], is_deep[rows[is_near]] = nearest[is_near], False
+    placed = np.where(is_moved[:, None], (cells * free_space.side + free_space.origin).round(9), positions)
+    low, high = (free_space.origin + (corner - 0.5) * free_space.side for corner in (0 * size, size))
+    off_the_map = f"off the map, which has x from {low[0]:g} to {high[0]:g} and y from {low[1]:g} to {high[1]:g}"
+    misplaced = {off_the_map: is_off, "deep inside a wall": is_deep}
+    return Placement(placed, is_moved, ~reachable[cells[:, 1], cells[:, 0]], misplaced)
+
+
+def _cells_joined_to(goals: np.ndarray, free_space: FreeSpace) -> np.ndarray:
+    """A mask of the free cells from which a goal can be reached. If no goal is on the floor, the starts stand in."""
+    grid = free_space.grid
+    cells = np.floor((goals - free_space.origin) / free_space.side + 0.5).clip(-1, max(grid.free.shape)).astype(int)
+    regions = {grid.region_of((x, y)) for x, y in cells.tolist() if grid.is_free((x, y))}
+    reachable = np.zeros_like(grid.free)
+    for joined in [grid.cells_of(region) for region in regions] or [free_space.reachable]:
+        reachable[joined[:, 1], joined[:, 0]] = True
+    return reachable
+
+
+def _nearest_cells(allowed: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Measured from each point and not from its cell, so that it leaves a thin wall on the side where it entered."""
+    from scipy import ndimage, spatial
+
+    rim = np.argwhere((allowed & ~ndimage.binary_erosion(allowed)).T)
+    return rim[spatial.KDTree(rim).query(points)[1]]

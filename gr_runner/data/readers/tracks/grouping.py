@@ -1,0 +1,169 @@
+"""Joins the files into one table, and decides which of its rows belong to one track.
+
+Where subjects or files reuse a track's name, the name gets a prefix, as in `ana/1`.
+"""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from urllib.parse import unquote
+
+import pandas as pd
+
+from gr_runner.config.table_columns import COLUMN_NAMES, Columns
+from gr_runner.data.readers.goals import folded, listed
+from gr_runner.data.readers.tracks.columns import missing_column, track_indices, track_layout, usual_rank
+from gr_runner.data.readers.tracks.layout import Layout, NoRowsError
+from gr_runner.data.readers.tracks.paths import without_endings
+from gr_runner.data.readers.tracks.table import (
+    MISSING,
+    OTHER,
+    clean_names,
+    first_record,
+    natural_order,
+    other_columns,
+    path_of,
+    record,
+    row_error,
+    similar_names,
+)
+from gr_runner.errors import UserError
+from gr_runner.tools.console import counted
+
+_PARQUET_PART = re.compile(r"(^|/)(part[-._]?\d.*|[0-9a-f-]{32,}-\d+|data_\d+)\.(parquet|pq)$|\.parquet/")
+_PARTITION = re.compile(r"([^/=]+)=([^/]*)/")
+_IDENTIFIER = re.compile(r"(?i)id|(ped|pedestrian|agent|object|obj|vehicle|robot|walk|path|run)[ _.-]?(id)?")
+_LONGEST_PAUSE = 2  # Between two files that one track runs through, in units of the longest step within a file.
+
+
+def read_files(
+    files: Mapping[str, Path], given: Columns, size: int, in_degrees: bool, notes: list[str]
+) -> pd.DataFrame:
+    """`files` are by their names below the folder that they share."""
+    stems = Counter(map(without_endings, files))
+    if copies := [name for name in files if stems[without_endings(name)] > 1]:
+        raise UserError(f"{listed(copies)} may be copies of one table. Choose one kind with a glob, such as DIR/*.csv.")
+    tables, empty = [], []
+    for name in sorted(files, key=natural_order):
+        # A partitioned table keeps some columns in its folders' names, as in track=walk1/part-0.parquet.
+        constants = {_role_of(key, given): unquote(value) for key, value in _PARTITION.findall(name)}
+        constants = {role: value.replace("__HIVE_DEFAULT_PARTITION__", "") for role, value in constants.items()}
+        in_file = {role: column for role, column in given.items() if role not in constants}
+        try:
+            layout = track_layout(files[name], in_file)
+            table = layout.read(track_indices(layout, in_file, size, in_degrees), notes)
+        except NoRowsError:
+            empty.append(name)
+            if len(empty) == len(files):
+                raise
+            continue
+        table = table.assign(**{role: value for role, value in constants.items() if role not in table})
+        is_part = _PARQUET_PART.search(f"{files[name].parent.name}/{name}")  # All parts count as one file.
+        table["file"] = "" if is_part else without_endings(name)
+        if "track" not in table:
+            if is_part or ("track" not in given and _may_hold_several_tracks(layout, table, len(files) == 1)):
+                fix = "" if is_part else " If each file is one track, say data.columns.track=null."
+                raise UserError(f"{missing_column(layout, 'track', 'track')}{fix}")
+            table["track"] = table["file"]
+        tables.append(table)
+    for role in ("t", "lon"):
+        if differing := [table for table in tables if (role in table) != (role in tables[0])]:
+            paths = f"{path_of(differing[0])} and {path_of(tables[0])}"
+            raise UserError(f"Only one of {paths} has the column {role}. Give every file the same columns.")
+    if empty:
+        notes.append(f"Left out {counted(len(empty), 'file')} without rows: {listed(empty)}.")
+    return pd.concat(tables, ignore_index=True).fillna("")
+
+
+def _role_of(partition: str, given: Columns) -> str:
+    for role in ("track", "subject", "goal", "t"):
+        if folded(str(given[role])) == folded(partition) if role in given else usual_rank(partition, role) is not None:
+            return role
+    return OTHER + partition
+
+
+def _may_hold_several_tracks(layout: Layout, table: pd.DataFrame, is_only_file: bool) -> bool:
+    """Whether a file without a column `track` has another column that may name its tracks.
+
+    In the only file, that is any unknown column. Among many files it is one such as `id`, whose values repeat.
+    """
+
+    def distinct(column: str) -> int:
+        return len(set(table[column].unique()) - set(MISSING))
+
+    if not is_only_file:
+        identifiers = [name for heading, name in other_columns(table).items() if _IDENTIFIER.fullmatch(heading)]
+        return any(1 < distinct(name) <= len(table) / 2 for name in identifiers)
+    headings = [heading for heading in layout.header if heading.strip()]
+    has_unknown = any(all(usual_rank(heading, role) is None for role in COLUMN_NAMES) for heading in headings)
+    return not headings or has_unknown or any(distinct(role) > 1 for role in ("goal", "subject") if role in table)
+
+
+def with_track_names(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    """Leaves out the rows that name no track, and gives each track and each subject one spelling."""
+    if row := first_record(table, table["track"] == ""):
+        raise row_error(row, "its track is empty. Name the track in every row, or remove the row.")
+    if (is_unnamed := table["track"].isin(MISSING)).all():
+        raise row_error(record(table, 0), "no row names its track. Check that data.columns.track is the right column.")
+    if row := first_record(table, is_unnamed):
+        notes.append(f"Left out {counted(int(is_unnamed.sum()), 'row')} whose track is {row['track']!r}.")
+    table = table[~is_unnamed]
+    table = table.assign(track=clean_names(table["track"]))
+    return _split_by_subject(table.assign(subject=_subjects(table)), notes) if "subject" in table else table
+
+
+def _subjects(table: pd.DataFrame) -> pd.Series:
+    subjects = clean_names(table["subject"].mask(table["subject"].isin(MISSING), ""))
+    if (similar := similar_names(subjects.unique())) and (row := first_record(table, subjects == similar[-1])):
+        raise row_error(
+            row,
+            f"the subjects {listed([*map(_anonymized, similar)])} are ambiguous: they differ only in letter case, "
+            "spacing or the form of a character. Spell each person in one way, or give different people other names.",
+        )
+    return subjects.map({subject: _anonymized(subject) for subject in subjects.unique()})
+
+
+def _anonymized(subject: str) -> str:
+    """Subjects' names reach reports and servers, so an e-mail address is replaced by a digest of it."""
+    is_address = "@" in subject[1:] and "." in subject.rpartition("@")[2]
+    return f"subject-{hashlib.sha256(folded(subject).encode()).hexdigest()[:10]}" if is_address else subject
+
+
+def _split_by_subject(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    """Gives names such as `ana/1`, if several subjects have a track of the same name."""
+    tracks, subjects = table["track"], table["subject"]
+    is_shared = subjects.mask(subjects == "").groupby(tracks).transform("nunique") > 1
+    if not is_shared.any():
+        return table
+    if row := first_record(table, is_shared & (subjects == "")):
+        raise row_error(
+            row,
+            f"several subjects have a track {row['track']!r}, and this row names none. "
+            "Give the subject in every row, or give each track its own name.",
+        )
+    if row := first_record(table, is_shared & ~subjects.duplicated(keep=False)):
+        raise row_error(
+            row,
+            f"track {row['track']!r} has two subjects, and {row['subject']!r} is in no other row. "
+            "Correct it, or remove the row.",
+        )
+    names = tracks.where(tracks.isin(tracks[subjects == ""]), subjects + "/" + tracks)
+    notes.append(f"Subjects share tracks' names, so tracks are named as in {names[is_shared].iloc[0]!r}.")
+    return table.assign(track=names)
+
+
+def files_reuse_names(points: pd.DataFrame) -> bool:
+    """Whether a name in several files means several tracks.
+
+    It means one track if the times in each file take up where those in another end, as in a log that is cut hourly.
+    """
+    needed_changes = len(points.drop_duplicates(["track", "file"])) - points["track"].nunique()
+    if not needed_changes or "time" not in points:
+        return bool(needed_changes)
+    points = points.sort_values(["track", "time"])
+    pauses, is_same_track = points["time"].diff(), points["track"] == points["track"].shift()
+    changes_file = is_same_track & (points["file"] != points["file"].shift())
+    longest = _LONGEST_PAUSE * pauses[is_same_track & ~changes_file].to_numpy().max(initial=0)
+    return bool(changes_file.sum() != needed_changes or not pauses[changes_file].between(0, longest, "right").all())
