@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -22,12 +22,21 @@ class CurveListener(Protocol):
 
 
 class ModelCache(ModelStore):
+    def __init__(self, output_root: Path, reproduced_keys: Collection[str] = ()) -> None:
+        """`reproduced_keys` are those of the models that a stored run used, if that run is being reproduced."""
+        super().__init__(output_root)
+        self._reproduced_keys = reproduced_keys
+
     def settled(self, spec: ModelSpec) -> ModelSpec:
         """The spec, with a new key if the training of its cached model read a file that has been edited since.
 
         A key covers the files that the user's code reads before training. Files that are first read during training,
         for example by a callback, are known only from the manifest of an earlier training.
         """
+        if spec.parent and spec.parent.keyed_params:  # A stored run keeps the child that it used, under its older key.
+            older = dataclasses.replace(spec, parent=dataclasses.replace(spec.parent, keyed_params={}))
+            if older.key in self._reproduced_keys and self.has(older.key):
+                return older
         while read := self.files_read(spec.key):
             if (now := as_they_are_now(read, spec.own_sources)) == read:
                 break

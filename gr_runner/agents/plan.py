@@ -41,14 +41,19 @@ class AgentPlan:
     """For each goal, either the files of a model to load, or the spec of one to train."""
 
     def __init__(
-        self, settings: RunSettings, domains: tuple[Domain, Domain], goals: Sequence[Goal], algorithm_named: bool
+        self,
+        settings: RunSettings,
+        domains: tuple[Domain, Domain],
+        goals: Sequence[Goal],
+        algorithm_named: bool,
+        cache: ModelCache,
     ) -> None:
         self._settings, self._goals, self._algorithm_named = settings, list(goals), algorithm_named
         self._store = Store(settings.output_root, settings.tracking.uri)
         self.training_domain, self.acting_domain = domains
         """Both include the wrappers and arguments that a loaded model, or a parent model, was trained with."""
         self.loaded: dict[Goal, ModelFiles] = self._find_models() if settings.model.path else {}
-        self.specs: dict[Goal, ModelSpec] = {} if self.loaded else self._specs()
+        self.specs: dict[Goal, ModelSpec] = {} if self.loaded else self._specs(cache)
         models: list[ModelSpec | ModelFiles] = [*self.specs.values(), *self.loaded.values()]
         self.keys = list(dict.fromkeys(model.key for model in models))
         self.first_spec = next(iter(self.specs.values()), None)
@@ -67,7 +72,7 @@ class AgentPlan:
         models = {"train.init_from": spec.parent, "guidance.inverse_model": spec.inverse_model}
         return {key: {"the model": model.key} for key, model in models.items() if model}
 
-    def _specs(self) -> dict[Goal, ModelSpec]:
+    def _specs(self, cache: ModelCache) -> dict[Goal, ModelSpec]:
         settings = self._settings
         learning = LearningSettings.model_construct(
             **{key: getattr(settings, key) for key in LearningSettings.model_fields}
@@ -79,7 +84,6 @@ class AgentPlan:
         own_goals = listed and tuple(domain.check_goals(listed, "train.goals"))
         compute = (_device(settings.device), settings.threads, distributed.process_count())
         spec = ModelSpec(domain, learning, own_goals or None, parent, inverse_model, *compute)
-        cache = ModelCache(settings.output_root)
         if not settings.rollout.per_goal or self._goals == [None]:
             return dict.fromkeys(self._goals, cache.settled(spec))
         domain.check_goals(self._goals, "env.goals")

@@ -32,6 +32,8 @@ CHANGED_BY_TRAINING = ("buffer_size", "max_grad_norm", "action_noise")
 FIXED_BY_PARENT = ("policy", "policy_kwargs", "use_sde")
 """Parameters that shape the network, so that a child must have its parent's."""
 
+SB3_BUFFER_SIZE = 1_000_000
+
 _SPARE_EPISODES = 4  # The room for each environment that a replay buffer has beyond the length of its training.
 _NO_EFFECT_ON_WEIGHTS = {"checkpoint_seconds", "vec_env"}
 _KEYED_ELSEWHERE = {"zoo_recipe", "init_from", "goals", "fast_ppo"}  # What they lead to is in the key instead.
@@ -39,13 +41,15 @@ _KEYED_ELSEWHERE = {"zoo_recipe", "init_from", "goals", "fast_ppo"}  # What they
 
 @dataclass(frozen=True)
 class StoredModel:
-    """A parent that a training starts from, or an inverse model that guides it. Only its key enters the cache key."""
+    """A parent that a training starts from, or an inverse model that guides it. Its path is not in the cache key."""
 
     key: str
     path: str
     trust_pickle: bool = False
     inherited_params: Json = field(default_factory=dict, hash=False)
     """The algorithm parameters that a child takes from this parent, as far as they are known before training."""
+    keyed_params: Json = field(default_factory=dict, hash=False)
+    """Those of the inherited parameters that enter the child's cache key. `migrations.model_keys` says why."""
     ppo_obstacle: str | None = None
     """What in this parent's network keeps a child from the fast PPO trainer."""
 
@@ -159,6 +163,8 @@ class ModelSpec:
             identity["own_code"] = digest_of(self.own_sources)
         if files := [*filter(None, [self.files]), *self.edited_files]:
             identity["own_files"] = files
+        if self.parent and self.parent.keyed_params:
+            identity["inherited"] = self.parent.keyed_params
         if self.uses_dynamics:
             identity |= {
                 "curiosity": learning.curiosity.model_dump(),
@@ -181,3 +187,16 @@ class ModelSpec:
         """The replay buffer size that this training can never fill. Any more would waste memory and start-up time."""
         train = self.learning.train
         return math.ceil(train.timesteps / self.processes) + _SPARE_EPISODES * episode_steps * train.n_envs
+
+    def as_parent(self, path: str, child_timesteps: int) -> StoredModel:
+        """This model, trained or not, as the parent of a child with the same algorithm settings.
+
+        The buffer's size enters the child's key if the child needs more room than this model's buffer is cut to.
+        """
+        inherits_size = self.algorithm.is_off_policy and "buffer_size" not in self.learning.algorithm.params
+        size = self.params.get("buffer_size", SB3_BUFFER_SIZE)
+        if inherits_size and size and child_timesteps > self.learning.train.timesteps:
+            with self.domain.make() as env:
+                if self.largest_buffer(self.episode_steps(env)) < min(size, child_timesteps):
+                    return StoredModel(self.key, path, keyed_params={"buffer_size": size})
+        return StoredModel(self.key, path)

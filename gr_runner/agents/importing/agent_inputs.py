@@ -1,10 +1,8 @@
 """Works out a saved agent's preprocessing from its normalisation statistics and the wrappers of its training."""
 
 from pathlib import Path
-from typing import Any
 
 import gymnasium as gym
-import numpy as np
 
 from gr_runner.agents.importing.archive import Archive, needs_trust, read_pickle, refuse_lfs_pointer
 from gr_runner.agents.importing.layouts import ModelFiles
@@ -24,6 +22,7 @@ from gr_runner.agents.policy.inputs import (
 from gr_runner.agents.store import entry
 from gr_runner.agents.zoo.values import short_name, zoo_normalization, zoo_wrappers
 from gr_runner.errors import ModelError
+from gr_runner.storage.migrations.model_files import restore_statistics
 from gr_runner.tools import console
 
 # The step limits of environments that the Zoo's agents were trained on, in versions that may not be installed.
@@ -98,21 +97,8 @@ def _read_statistics(path: Path, trusted: bool) -> Normalization | None:
     if path.suffix == ".npz":
         return Normalization.load(path)
     normalizer = read_pickle(path.read_bytes(), trusted)
-    if "moments" in vars(normalizer) and normalizer.norm_obs:
-        return _from_release_0_1(vars(normalizer))
+    restore_statistics(normalizer)
     return Normalization.of(normalizer)
-
-
-def _from_release_0_1(state: dict[str, Any]) -> Normalization:
-    """In a normaliser that a callback pickled under release 0.1, `obs_rms` is blank and `moments` has the values."""
-    shapes, moments = state["_shapes"], state["moments"]
-    ends = np.cumsum([np.prod(shape, dtype=int) for shape in shapes.values()])[:-1]
-    mean, var = (
-        {key: np.array(part).reshape(shapes[key]) for key, part in zip(shapes, np.split(flat, ends), strict=True)}
-        for flat in (moments.mean, moments.var)
-    )
-    counts = dict.fromkeys(shapes, float(moments.count))
-    return Normalization(mean, var, counts, float(state["clip_obs"]), float(state["epsilon"]))
 
 
 def _zoo_inputs(files: ModelFiles, action_size: int, env_space: gym.Space | None, env_id: str | None) -> Inputs:

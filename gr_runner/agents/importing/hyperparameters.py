@@ -15,10 +15,10 @@ from gr_runner.config.algorithms import STOCK_ALGORITHMS, algorithm_class
 from gr_runner.config.literals import is_number
 from gr_runner.config.params import SCHEDULED, SET_ELSEWHERE, linear_start
 from gr_runner.errors import ModelError
+from gr_runner.storage.migrations.model_files import requested_params
 from gr_runner.types import Json
 
 _NOT_INHERITED = (*SET_ELSEWHERE, "policy", "policy_kwargs", "verbose", "stats_window_size", "rollout_buffer_kwargs")
-_SB3_BUFFER_SIZE = 1_000_000
 _SB3_OU_SETTINGS = (0.15, 0.01)  # theta and dt.
 
 
@@ -55,7 +55,7 @@ class SavedHyperparameters:
         saved = self._data.get(name)
         if saved is None:
             return None
-        if name == "learning_rate" and (rate := self._written_learning_rate()) is not None:
+        if name == "learning_rate" and (rate := self.written_learning_rate()) is not None:
             return rate
         if name == "train_freq":
             return self._train_freq()
@@ -74,7 +74,7 @@ class SavedHyperparameters:
             return value.item()
         raise _UnreadableError
 
-    def _written_learning_rate(self) -> float | str | None:
+    def written_learning_rate(self) -> float | str | None:
         """The rate as text, from the readable part of the zip's JSON or from the Zoo's config."""
         saved = self._data.get("learning_rate")
         if isinstance(saved, dict):
@@ -102,14 +102,9 @@ class SavedHyperparameters:
         return int(count) if unit.arguments == ("step",) else [int(count), "episode"]
 
     def _restore_requested(self) -> None:
-        """Undo what our training changed, such as a replay buffer cut to size, so that a child gets the user's values.
-
-        Our zips record those as `gr_runner_asked`. For one of release 0.1, the manifest has the ones that were set.
-        """
-        recorded, manifest = self._data.get("gr_runner_asked"), self._files.manifest
-        asked = recorded or (manifest["spec"]["algorithm"]["params"] if manifest else {})
-        if recorded is None and self.values.get("buffer_size", 0) > self._files.timesteps():
-            self.values["buffer_size"] = _SB3_BUFFER_SIZE  # It never filled, so it was cut to the training's length.
+        """Undo what our training changed, such as a buffer cut to size, so that a child gets the user's values."""
+        never_filled = self.values.get("buffer_size", 0) > self._files.timesteps()
+        asked = requested_params(self._data, self._files.manifest, never_filled)
         if self.values.get("max_grad_norm") == math.inf:  # Data-parallel training clips by itself.
             del self.values["max_grad_norm"]
         self.values |= {name: asked[name] for name in CHANGED_BY_TRAINING if asked.get(name) is not None}

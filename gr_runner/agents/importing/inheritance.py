@@ -1,5 +1,7 @@
 """What a training with `train.init_from` (the child) inherits from the saved model (the parent)."""
 
+import math
+
 from gr_runner.agents.importing.archive import Archive
 from gr_runner.agents.importing.hyperparameters import SavedHyperparameters
 from gr_runner.agents.importing.layouts import ModelFiles
@@ -11,6 +13,7 @@ from gr_runner.config.literals import brief
 from gr_runner.config.params import clean_params
 from gr_runner.config.schema import LearningSettings
 from gr_runner.errors import ConfigError, ModelError
+from gr_runner.storage.migrations.model_keys import changed_since_0_1, params_in_0_1
 
 
 def as_parent(files: ModelFiles, child: LearningSettings, trusted: bool) -> StoredModel:
@@ -28,7 +31,9 @@ def as_parent(files: ModelFiles, child: LearningSettings, trusted: bool) -> Stor
         inherited = clean_params(algorithm.name, algorithm.target, inherited)
     except ConfigError as error:
         raise ModelError(f"train.init_from: in {files.weights}, {error} Set that key yourself.") from None
-    return StoredModel(files.key, str(files.weights), trusted, inherited)
+    old = params_in_0_1(constructor, archive.data, saved.written_learning_rate(), saved.values.get("learning_rate"))
+    keyed = changed_since_0_1(inherited, old, child, math.prod(archive.spaces()[1].shape or ()))
+    return StoredModel(files.key, str(files.weights), trusted, inherited, keyed)
 
 
 def differences_from_parent(files: ModelFiles, child: LearningSettings, trusted: bool, typed: set[str]) -> list[str]:

@@ -10,6 +10,7 @@ from gr_runner.agents.importing.archive import Archive
 from gr_runner.agents.store import entry
 from gr_runner.agents.zoo.yaml_file import read_zoo_yaml
 from gr_runner.errors import ModelError, did_you_mean
+from gr_runner.storage.migrations.model_files import restored_statistics_mark
 from gr_runner.tools import console
 from gr_runner.tools.files import file_digest, json_digest
 from gr_runner.types import Goal, Json, goal_slug
@@ -19,7 +20,6 @@ _GR_LIBS_TABLE = "tabular_model.txt"
 _ZOO_FOLDER_OF = {"recurrent_ppo": "ppo_lstm"}
 _MAX_GR_LIBS_DEPTH = 4
 _MAX_LISTED = 12
-_OUR_NORMALIZER = b"gr_runner.agents.training.normalizer"
 
 
 @dataclass(frozen=True)
@@ -56,10 +56,7 @@ class ModelFiles:
         """The model's identity: the key of a cache entry, or else a digest of the files."""
         if self.manifest is not None and self.weights.parent.name != entry.BEST_FOLDER:
             return str(self.manifest["key"])
-        digests = [file_digest(path) for path in self.paths]
-        if self.statistics and self.statistics.suffix == ".pkl" and _OUR_NORMALIZER in self.statistics.read_bytes():
-            digests.append("recovered")  # Release 0.1 misread these statistics, so its results have another key.
-        return json_digest(digests)
+        return json_digest([*map(file_digest, self.paths), *restored_statistics_mark(self.statistics)])
 
     def algorithm(self, trusted: bool) -> str:
         return self.manifest["algorithm"] if self.manifest else Archive(self.weights, trusted).algorithm

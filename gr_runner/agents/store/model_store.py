@@ -16,11 +16,14 @@ from gr_runner.agents.store import entry
 from gr_runner.errors import ModelError
 from gr_runner.storage.holds import hold
 from gr_runner.tools import console
+from gr_runner.tools.files import read_versioned_json
 from gr_runner.tools.space import writing_to
 from gr_runner.types import Json
 
 Curve = list[tuple[int, dict[str, float]]]
 """A learning curve: the step count and the scalars of each evaluation."""
+
+_LEARNED = 0.9  # The success rate behind `steps_to_90`.
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,18 @@ class ModelRecord:
     def curve(self) -> Curve:
         path = self.path / entry.CURVES_FILE
         return [(step, scalars) for step, scalars in json.loads(path.read_text())] if path.is_file() else []
+
+    def warnings(self) -> list[str]:
+        """The warnings of its training, which every run that uses this model repeats."""
+        path = self.path / entry.MANIFEST_FILE
+        return list(read_versioned_json(path, entry.FORMAT_VERSION).get("warnings", [])) if path.is_file() else []
+
+
+def steps_to_learn(curve: Curve, name: str) -> int | None:
+    """The first step at which the success rate `name` reaches 90%, and does so again at the next evaluation, if any."""
+    good = [(step, scalars[name] >= _LEARNED) for step, scalars in curve if name in scalars]
+    next_is_good = [*(is_good for _, is_good in good[1:]), True]
+    return next((step for (step, is_good), holds in zip(good, next_is_good, strict=False) if is_good and holds), None)
 
 
 class ModelStore:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from gr_runner.agents.cache import ModelCache
 from gr_runner.config.job import JobConfig
 from gr_runner.config.overrides import masked_override
 from gr_runner.data.dataset import Dataset
@@ -18,7 +19,6 @@ from gr_runner.experiments.runs.origins import built_sections
 from gr_runner.experiments.runs.plan import make_plan
 from gr_runner.experiments.runs.sharing import SharedRecordings
 from gr_runner.storage.layout import QUERIES_FILE, REPRODUCTIONS_FOLDER, RunFolder
-from gr_runner.storage.migrations.model_keys import copy_to_current_keys
 from gr_runner.storage.record import read_record
 from gr_runner.storage.summary import Summary
 from gr_runner.storage.tracking.store import Store
@@ -86,8 +86,7 @@ class Reproducer:
         recorded = Dataset(old, verify=False) if job.values["data"]["path"] is None else None
         summary = Summary.read(old)
         keys = [model["key"] for model in (*summary.models, *summary.recognizer_models)]
-        copy_to_current_keys(self.store.output_root / "models", keys)
-        plan = make_plan(job, cache_root=empty_cache if self.retrains else None)
+        plan = make_plan(job, ModelCache(empty_cache if self.retrains else self.store.output_root, keys))
         Job(plan, RunFolder(new), shared=shared).execute(tracked=False)
         return Comparison(original, RunFolder(new), recorded)
 

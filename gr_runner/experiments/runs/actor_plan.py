@@ -10,6 +10,7 @@ from gr_runner.actors.indirect import Deceptive, Indirect, Steered
 from gr_runner.actors.planner import Planner
 from gr_runner.actors.protocol import Actor
 from gr_runner.agents.actor import AgentActor
+from gr_runner.agents.cache import ModelCache
 from gr_runner.agents.plan import AgentPlan
 from gr_runner.agents.store.model_store import ModelRecord
 from gr_runner.config.base import build
@@ -30,7 +31,12 @@ class ActorPlan:
     """
 
     def __init__(
-        self, job: JobConfig, settings: RunSettings, domains: tuple[Domain, Domain], goals: Sequence[Goal]
+        self,
+        job: JobConfig,
+        settings: RunSettings,
+        domains: tuple[Domain, Domain],
+        goals: Sequence[Goal],
+        cache: ModelCache,
     ) -> None:
         self._settings, self._goals, self.domain = settings, goals, domains[1]
         self._name = str(settings.actor.get("name", "actor"))
@@ -41,7 +47,7 @@ class ActorPlan:
             self._check_goals()
         self.agents: AgentPlan | None = None
         if self._player is None:
-            self.agents = AgentPlan(settings, domains, goals, job.algorithm_named)
+            self.agents = AgentPlan(settings, domains, goals, job.algorithm_named, cache)
             self.domain = self.agents.acting_domain
         else:
             self._refuse_agent_keys(job.overrides)

@@ -9,8 +9,7 @@ import numpy as np
 
 from gr_runner.agents.plan import AgentPlan
 from gr_runner.agents.spec import ModelSpec
-from gr_runner.agents.store.history import steps_to_learn, training_warnings
-from gr_runner.agents.store.model_store import Curve, ModelRecord
+from gr_runner.agents.store.model_store import Curve, ModelRecord, steps_to_learn
 from gr_runner.experiments.runs.publishing import log_curve
 from gr_runner.storage.layout import CURVES_FILE
 from gr_runner.storage.summary import Summary
@@ -53,7 +52,7 @@ class ModelLog:
 
 def report_warnings(models: Iterable[ModelRecord], summary: Summary, preface: str = "") -> None:
     for record in models:
-        for warning in training_warnings(record):
+        for warning in record.warnings():
             if preface + warning not in summary.warnings:
                 was_just_shown = record.source in ("trained", "resumed")
                 with console.silenced() if was_just_shown else contextlib.nullcontext():

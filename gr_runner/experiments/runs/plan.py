@@ -65,9 +65,9 @@ class Plan:
     listed_files: dict[str, Path]
     """The files in `recognizer.files`."""
 
-    def __init__(self, job: JobConfig, settings: RunSettings, cache_root: Path | None) -> None:
+    def __init__(self, job: JobConfig, settings: RunSettings, cache: ModelCache | None) -> None:
         self.job, self.settings = job, settings
-        self.cache = ModelCache(cache_root or settings.output_root)
+        self.cache = cache or ModelCache(settings.output_root)
         self.store = Store(settings.output_root, settings.tracking.uri)
         self.agents: AgentPlan | None = None
         """The actor's agents, if the job records episodes with any."""
@@ -150,9 +150,9 @@ class Plan:
                 raise ConfigError(f"{key}={directory} holds the episodes that this run reads. Choose another folder.")
 
 
-def make_plan(job: JobConfig, cache_root: Path | None = None) -> Plan:
-    """Raises UserError for a job that cannot run. `cache_root` is the output root to take models from."""
-    plan = Plan(job, settings_of(job), cache_root)
+def make_plan(job: JobConfig, cache: ModelCache | None = None) -> Plan:
+    """Raises UserError for a job that cannot run. A `cache` replaces the one in the job's output root."""
+    plan = Plan(job, settings_of(job), cache)
     mirrors.check_installed(list(plan.settings.tracking.mirrors))
     plan.listed_files = listed_files(plan.settings.recognizer, [job.config_dir, job.data_config_dir])
     if plan.settings.data.path is None:
@@ -170,7 +170,7 @@ def make_plan(job: JobConfig, cache_root: Path | None = None) -> Plan:
 
 def _build_simulator_and_actor(plan: Plan) -> None:
     """This downloads any model that the actor loads."""
-    plan.episodes = Recording(plan.job, plan.settings)
+    plan.episodes = Recording(plan.job, plan.settings, plan.cache)
     plan.agents = plan.episodes.agents
 
 

@@ -13,6 +13,7 @@ from gr_runner.actors.episode_checks import episode_warnings
 from gr_runner.actors.noise import Noise
 from gr_runner.actors.protocol import Actor
 from gr_runner.actors.statistics import GoalStatistics
+from gr_runner.agents.cache import ModelCache
 from gr_runner.agents.store.model_store import ModelRecord
 from gr_runner.config.base import build
 from gr_runner.config.job import JobConfig
@@ -54,12 +55,12 @@ def domains_of(settings: RunSettings) -> tuple[Domain, Domain]:
 class Recording:
     """Making one builds and checks the simulator and the actor. `record` then plays the episodes."""
 
-    def __init__(self, job: JobConfig, settings: RunSettings) -> None:
+    def __init__(self, job: JobConfig, settings: RunSettings, cache: ModelCache) -> None:
         self._job, self._settings = job, settings
         self.noise: Noise = build(settings.noise, "noise", methods=["start"])
         training_domain, self.domain = domains_of(settings)
         self.goals = self._goals()
-        self.actor_plan = ActorPlan(job, settings, (training_domain, self.domain), self.goals)
+        self.actor_plan = ActorPlan(job, settings, (training_domain, self.domain), self.goals, cache)
         self.agents, self.domain = self.actor_plan.agents, self.actor_plan.domain
         self.actor_name, self.model_keys = self.actor_plan.name, self.agents.keys if self.agents else []
         # A scenario file gives each goal its own start, which would look like a leak.

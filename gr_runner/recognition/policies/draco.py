@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from gymnasium import spaces
 
-from gr_runner.agents.spec import ModelSpec, StoredModel
+from gr_runner.agents.spec import ModelSpec
 from gr_runner.config.base import Count
 from gr_runner.config.schema import Fraction
 from gr_runner.errors import ConfigError
@@ -83,9 +83,10 @@ class Aura(Draco):
         train = base.learning.train
         evaluation = train.eval.model_copy(update={"every": max(1, self.fine_tune_steps // 10), "episodes": 10})
         brief = train.model_copy(update={"timesteps": self.fine_tune_steps, "eval": evaluation})
-        parent = StoredModel(base.key, str(context.cache.folder / base.key))
+        parent = base.as_parent(str(context.cache.folder / base.key), self.fine_tune_steps)
         tuned = dataclasses.replace(base, learning=base.learning.model_copy(update={"train": brief}), parent=parent)
-        return [base, *(base if inside(goal) else dataclasses.replace(tuned, goals=(goal,)) for goal in goals)]
+        settled = context.cache.settled
+        return [base, *(base if inside(goal) else settled(dataclasses.replace(tuned, goals=(goal,))) for goal in goals)]
 
     def learn_domain(self, context: Context, goals: Sequence[Goal]) -> None:
         context.agents([self._region(context)[0]])

@@ -1,7 +1,6 @@
 """`train.init_from`: the child trains as its parent did, but for what its own config says."""
 
 import inspect
-import json
 
 import numpy as np
 import pytest
@@ -9,12 +8,11 @@ import stable_baselines3 as sb3
 from stable_baselines3.common.noise import OrnsteinUhlenbeckActionNoise
 from support import REPOSITORY, TESTS, plan, refusal, tiny, train
 
+from gr_runner.agents.importing import inheritance
 from gr_runner.agents.importing.archive import Archive
-from gr_runner.agents.store import entry
 from gr_runner.agents.training import sb3_learner
 from gr_runner.cli.main import main
 from gr_runner.experiments.runs.checks.typed_keys import TypedKeys
-from gr_runner.tools.files import json_digest
 
 P = "algorithm.params."
 ZOO = REPOSITORY.parent / "shared" / "zoo-agents"
@@ -115,21 +113,41 @@ def test_an_inherited_setting_that_cannot_act_is_refused(tmp_path):
     assert "train.n_envs=1" in refusal(*child_of(tmp_path / "parent.zip", "sac"), "train.n_envs=2")
 
 
-def test_a_stored_run_finds_the_child_that_release_0_2_cached_under_another_key(run, tmp_path):
-    parent = train(tmp_path, *tiny("gym", "sac"), f"{P}train_freq=8")
-    result = run(*child_of(parent.path, "sac"), "rollout.episodes=1", f"output_root={tmp_path}")
-    child = result.models[0]
-    manifest = json.loads((child.path / "manifest.json").read_text())
-    manifest["spec"]["inherited"] = {"train_freq": 8}
-    old_key = json_digest(manifest["spec"])
-    (child.path / "manifest.json").unlink()
-    facts = {name: value for name, value in manifest.items() if name not in ("files", "checksum")}
-    entry.seal(child.path.rename(child.path.with_name(old_key)), {**facts, "key": old_key})
-    summary = result.directory / "summary.json"
-    summary.write_text(summary.read_text().replace(child.key, old_key))
+def keyed_params(*overrides):
+    return plan(*overrides).all_specs()[-1].identity().get("inherited")
 
-    assert main(["reproduce", str(result.directory)]) == 0
-    assert entry.verified_manifest(child.path)["key"] == old_key
+
+def test_only_a_child_whose_weights_differ_from_those_of_release_0_1_has_a_new_key(tmp_path):
+    usual = train(tmp_path, *tiny("gym", "sac"))
+    assert keyed_params(*child_of(usual.path, "sac")) is None
+    assert keyed_params(*child_of(usual.path, "sac", 300)) == {"buffer_size": 1_000_000}
+    bursts = train(tmp_path, *tiny("gym", "sac"), f"{P}train_freq=8")
+    assert keyed_params(*child_of(bursts.path, "sac")) == {"train_freq": 8}
+    assert keyed_params(*child_of(bursts.path, "sac"), f"{P}train_freq=8") is None
+
+
+@pytest.mark.slow
+def test_aura_keeps_its_keys_unless_it_tunes_for_longer_than_its_base_trained():
+    def tuned(*overrides):
+        specs = plan("recognizer=aura", "recognizer.region=0.1", *overrides).recognizer_specs
+        return next(spec.identity() for spec in specs if spec.parent)
+
+    assert "inherited" not in tuned()
+    assert tuned("recognizer.agent.train.timesteps=500")["inherited"] == {"buffer_size": 1_000_000}
+
+
+def test_a_child_of_release_0_1_serves_its_stored_run_and_no_new_one(run, tmp_path, monkeypatch, capsys):
+    parent = train(tmp_path, *tiny("gym", "sac"), f"{P}train_freq=8")
+    child = [*child_of(parent.path, "sac"), "rollout.episodes=1", f"output_root={tmp_path}"]
+    with monkeypatch.context() as release_0_1:
+        release_0_1.setattr(inheritance, "changed_since_0_1", lambda *given: {})
+        old = run(*child)
+    capsys.readouterr()
+
+    assert main(["reproduce", str(old.directory)]) == 0
+    assert "Training" not in "".join(capsys.readouterr())
+    (new,) = run(*child).models
+    assert new.source == "trained" and new.key != old.models[0].key
 
 
 def test_a_parent_from_the_first_release_lends_what_it_was_asked_for():

@@ -5,8 +5,7 @@ import json
 import pytest
 from support import TESTS, client, summary, tiny
 
-from gr_runner.agents.store.history import steps_to_learn, training_warnings
-from gr_runner.agents.store.model_store import ModelRecord
+from gr_runner.agents.store.model_store import ModelRecord, steps_to_learn
 
 
 def test_the_learning_curve_reaches_mlflow_and_the_run_folder(default_run, root):
@@ -44,4 +43,4 @@ def test_a_warning_about_a_recognizers_agents_reaches_the_summary(run):
 
 def test_a_model_of_release_0_1_has_no_warnings():
     for key in ("958734c15632faa9", "cd0713e95e909f8a"):
-        assert training_warnings(ModelRecord(key, TESTS / "fixtures/v1/models" / key, 0, "cache")) == []
+        assert ModelRecord(key, TESTS / "fixtures/v1/models" / key, 0, "cache").warnings() == []
