@@ -17,6 +17,7 @@ from gr_runner.errors import ConfigError, UserError
 from gr_runner.experiments.cleaning.leftovers import Leftover, Survey
 from gr_runner.experiments.printing import short_path
 from gr_runner.storage import holds
+from gr_runner.storage.tracking.store import UI_EXPERIMENT_VARIABLE
 from gr_runner.tools import console
 from gr_runner.tools.files import require_writable
 from gr_runner.types import Json
@@ -54,14 +55,13 @@ def ui(arguments: argparse.Namespace) -> int:
         raise UserError(f"Port {arguments.port} cannot be used ({error}). Choose another with --port.") from None
     console.say(f"MLflow UI: http://127.0.0.1:{arguments.port}  (ready in a few seconds; Ctrl-C stops it)")
     # The address may hold a password, so it is not passed as an argument, which other users of the machine can read.
-    os.environ["MLFLOW_BACKEND_STORE_URI"] = store.uri
+    os.environ |= {"MLFLOW_BACKEND_STORE_URI": store.uri, UI_EXPERIMENT_VARIABLE: store.latest_experiment_id()}
     os.environ.setdefault("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
     os.environ.pop("MLFLOW_TRACKING_URI", None)
-    options = {"host": "127.0.0.1", "port": str(arguments.port), "workers": "1"}
+    options = {"host": "127.0.0.1", "port": str(arguments.port), "workers": "1", "app-name": "gr-runner"}
     options |= {"artifacts-destination": str(store.output_root / "mlartifacts"), "uvicorn-opts": "--log-level warning"}
 
-    store.client()  # This repairs the artifact paths of a store that was moved, and switches MLflow's telemetry off.
-    from mlflow.cli import server
+    from mlflow.cli import server  # Imported after the store was opened, which switches MLflow's telemetry off.
 
     server.main([f"--{name}={value}" for name, value in options.items()], standalone_mode=False)
     return 0

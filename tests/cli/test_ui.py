@@ -42,8 +42,9 @@ def test_the_mlflow_ui_and_the_report_in_a_browser(tmp_path):
             page.wait_for_function("document.querySelector('video').currentTime > 0.3")
             page.screenshot(path=tmp_path / f"{name}.png")
 
-        page.goto(f"{url}/#/experiments/1/runs")
+        page.goto(url)
         expect(page.get_by_text("sweep: smoke").first).to_be_visible()
+        assert "/experiments/1/runs" in page.url
         page.screenshot(path=tmp_path / "runs.png")
 
         page.goto(f"{url}/#/experiments/1/runs/{parent}")

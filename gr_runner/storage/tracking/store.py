@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 Returned = TypeVar("Returned")
 
 DIRECTORY_TAG = "gr_runner.directory"
+UI_EXPERIMENT_VARIABLE = "GR_RUNNER_UI_EXPERIMENT"
 QUIET_ENVIRONMENT = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
@@ -202,6 +203,13 @@ class Store:
             )
             cause = shortened(masked(str(error)), _LONGEST_CAUSE)
             raise ConfigError(f"The MLflow store {self.shown} cannot be opened: {cause}\n{remedy}") from None
+
+    def latest_experiment_id(self) -> str:
+        """Of the hundred newest experiments, the one in which a run was started last."""
+        client = self.client()
+        with self.explained():
+            ids = [experiment.experiment_id for experiment in client.search_experiments(max_results=100)]
+            return next((str(run.info.experiment_id) for run in client.search_runs(ids, max_results=1)), "0")
 
     def directory_of(self, run_id: str) -> Path | None:
         """Where the run wrote its folder, perhaps on another machine."""

@@ -62,3 +62,12 @@ def test_every_page_of_a_search_is_read(tmp_path):
     made = {mlflow.create_run("0", tags={DIRECTORY_TAG: "x"}).info.run_id for _ in range(5)}
     found = store.all_pages(lambda page_token: mlflow.search_runs(["0"], max_results=2, page_token=page_token))
     assert {run.info.run_id for run in found} == made
+
+
+def test_the_ui_is_told_the_experiment_of_the_latest_run(tmp_path):
+    store = Store(tmp_path, None)
+    assert store.latest_experiment_id() == "0"
+    older, newer = (store.client().create_experiment(name, tmp_path.as_uri()) for name in ("older", "newer"))
+    for experiment, started in ((newer, 1000), (older, 2000)):
+        store.client().create_run(experiment, started)
+    assert store.latest_experiment_id() == older
