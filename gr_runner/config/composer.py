@@ -22,7 +22,7 @@ from gr_runner.config.sections import escape_interpolations, plain
 from gr_runner.config.stated_keys import StatedKeys, keys_set_by
 from gr_runner.config.yaml_files import PRIMARY, find_file, text_to_keep, without_ending
 from gr_runner.errors import ConfigError, did_you_mean
-from gr_runner.tools import secrets
+from gr_runner.tools import console, secrets
 from gr_runner.types import Json
 
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -70,6 +70,7 @@ class Composer:
     trusts_code: bool = False
     """Whether the user allows any code to run that the folder in `data.path` holds or names."""
     _compositions: dict[str | None, Compositions] = field(default_factory=dict, compare=False)
+    _announced_files: set[Path] = field(default_factory=set, compare=False)
 
     @classmethod
     def of(cls, config_dir: str | os.PathLike[str] | None, trusts_code: bool = False) -> "Composer":
@@ -121,6 +122,9 @@ class Composer:
                     "To build on a built-in file, give yours another name."
                 ) from None
             _normalize_tracking_uri(config)
+        if self._own_folders:
+            for group, option in config.hydra.runtime.choices.items():
+                self._announce_if_replaced(f"{group.partition('@')[0]}/{option}")
         return config
 
     def compose_typed(self, overrides: Sequence[str]) -> DictConfig:
@@ -169,6 +173,12 @@ class Composer:
         folders = [] if name == PRIMARY else self._own_folders
         folders += [] if self.config_path == str(BUILT_IN) else [self.config_path]
         return next(filter(None, (find_file(folder, name) for folder in folders)), None)
+
+    def _announce_if_replaced(self, name: str) -> None:
+        own, built_in = self._own_file(name), find_file(self.config_path, name)
+        if own and built_in and own not in self._announced_files and own.read_bytes() != built_in.read_bytes():
+            self._announced_files.add(own)
+            console.say(f"Using your {own}. To use the built-in {name} instead, rename your file.")
 
 
 def _normalize_tracking_uri(config: DictConfig) -> None:

@@ -11,6 +11,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
+from gr_runner.config.base import check_goal_count
 from gr_runner.config.literals import parse_literal
 from gr_runner.config.tuples import marked_text
 from gr_runner.config.yaml_files import MAX_NESTING, without_ending
@@ -92,6 +93,8 @@ def rewrite(overrides: Sequence[str], options: Callable[[str], list[str]], multi
         if override.startswith("~"):
             rewritten.append(override)
             continue
+        if key in _GOAL_KEYS:
+            _check_goal_counts(key, value.strip("'\""))
         if key == "tracking.uri" and value != "null" and "${" not in value:
             value = quoted(secrets.stash_password(value.strip("'\"")))  # Hydra writes every override to disk.
         elif (concealed := _without_secrets(key, value, multirun)) != value:
@@ -134,6 +137,18 @@ def _check_form(override: str, key: str) -> None:
     depths = itertools.accumulate((character in "[{(") - (character in ")}]") for character in override)
     if max(*depths, key.count(".")) > MAX_NESTING:  # Hydra's parser would take minutes.
         raise ConfigError(f"{shortened(key)}: it is nested more than {MAX_NESTING} deep. Check its brackets.")
+
+
+def _check_goal_counts(key: str, value: str) -> None:
+    """Counts the goals in each typed list by their commas, since Hydra would take long to parse too many."""
+    depth_of_goals, depth, count = int(value.startswith("[")), 0, 1
+    for mark in re.findall(r"[][(),]", value):
+        depth += (mark in "[(") - (mark in "])")
+        count += mark == "," and depth == depth_of_goals
+        if depth < depth_of_goals:  # A list has ended. In a sweep, another may follow.
+            check_goal_count(count, key)
+            count = 1
+    check_goal_count(count, key)
 
 
 def _without_secrets(key: str, value: str, multirun: bool) -> str:

@@ -13,6 +13,8 @@ from hydra.plugins.config_source import ConfigResult, ConfigSource
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from gr_runner.config.base import MAX_GOALS, check_goal_count
+from gr_runner.config.sections import flatten
 from gr_runner.errors import ConfigError
 from gr_runner.tools import secrets
 
@@ -28,9 +30,8 @@ _COMMENT = re.compile(r"((?:^|\s)#+[ \t]*)(.*)", re.MULTILINE)
 
 
 def decode(path: Path) -> str:
-    if path.stat().st_size > MAX_BYTES:
-        raise ConfigError(f"{path} is larger than {MAX_BYTES:,} bytes, so it is no config file. Check the path.")
-    text = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16"], preemptive_behaviour=False).best()
+    encodings = ["utf_8", "utf_16"]
+    text = charset_normalizer.from_bytes(_bytes_of(path), cp_isolation=encodings, preemptive_behaviour=False).best()
     if text is None:
         raise ConfigError(f"{path} is not UTF-8 text. Save the file as UTF-8.")
     return str(text)
@@ -67,10 +68,16 @@ def find_file(folder: str, name: str) -> Path | None:
 
 def text_to_keep(path: Path, name: str) -> str:
     """A user's config file as a run stores it. A file with a secret is written anew, with a reference in its place."""
-    content, package = _parsed(path, path.read_bytes())
+    content, package = _parsed(path, _bytes_of(path))
     if (concealed := secrets.concealed(content, name)) == content:
         return _COMMENT.sub(lambda comment: comment[1] + secrets.masked_values(comment[2]), decode(path))
     return (f"# @package {package}\n" if package else "") + OmegaConf.to_yaml(concealed)
+
+
+def _bytes_of(path: Path) -> bytes:
+    if path.stat().st_size > MAX_BYTES:
+        raise ConfigError(f"{path} is larger than {MAX_BYTES:,} bytes, so it is no config file. Check the path.")
+    return path.read_bytes()
 
 
 @functools.lru_cache(maxsize=256)
@@ -80,9 +87,17 @@ def _parsed(path: Path, present_bytes: bytes) -> tuple[Any, str | None]:
     # Hydra itself would ignore a `@package` line that follows any other line.
     package = _PACKAGE_LINE.search(text)
     try:
+        _check_goal_counts(path, text)
         return OmegaConf.to_container(OmegaConf.create(text)), package[1] if package else None
     except (yaml.YAMLError, OmegaConfBaseException, AssertionError) as error:
         raise yaml_problem(path, error) from None
+
+
+def _check_goal_counts(path: Path, text: str) -> None:
+    """Refuses too many goals before OmegaConf reads them, which would take many seconds."""
+    for key, value in flatten({"": yaml.CBaseLoader(text).get_single_data()}).items():
+        if key.endswith(".goals") and isinstance(value, list) and len(value) > MAX_GOALS:
+            check_goal_count(len(value), f"{path}: {key.lstrip('.')}")
 
 
 def _with_plain_spaces(line: str) -> str:
@@ -142,7 +157,7 @@ class FileConfigSource(ConfigSource):
     def load_config(self, config_path: str) -> ConfigResult:
         path = find_file(self.path, config_path)
         assert path is not None
-        content, package = _parsed(path, path.read_bytes())
+        content, package = _parsed(path, _bytes_of(path))
         # Hydra writes out whatever it is given, so it is given no secret.
         config = OmegaConf.create(secrets.concealed(content, without_ending(config_path)))
         if not config and not config_path.startswith("hydra/"):

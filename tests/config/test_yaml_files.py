@@ -3,6 +3,7 @@ import random
 import pytest
 from support import REPOSITORY, plan, refusal
 
+from gr_runner.config.composer import Composer
 from gr_runner.config.yaml_files import decode
 from gr_runner.errors import UserError
 
@@ -17,6 +18,9 @@ EXPERIMENT = "# @package _global_\nseed: 7\nenv:\n  goals: [(5, 5), 7x4]\nobserv
         ("mine.yaml", EXPERIMENT.encode("utf-8-sig")),
         ("mine.yaml", EXPERIMENT.encode("utf-16")),
         ("mine.yaml", EXPERIMENT.replace("\n", "\r\n").encode()),
+        ("mine.yaml", EXPERIMENT.replace("\n", "\r\n").encode("utf-8-sig")),
+        ("mine.yaml", ("\ufeff" + EXPERIMENT + "# Café\n").replace("\n", "\r\n").encode("utf-16-le")),
+        ("mine.yaml", ("\ufeff" + EXPERIMENT + "# Café\n").replace("\n", "\r\n").encode("utf-16-be")),
         ("mine.yaml", EXPERIMENT.replace("\n", "\r").encode()),
         ("mine.yaml", EXPERIMENT.replace("  ", "\t").encode()),
         ("mine.yaml", EXPERIMENT.replace(": ", ":\xa0").encode()),
@@ -53,12 +57,21 @@ def test_a_bad_file_is_refused(tmp_path, content, expected):
     assert expected in refusal("experiment=mine", config_dir=tmp_path)
 
 
-def test_a_users_file_wins_over_a_built_in(tmp_path):
+def test_too_many_goals_are_refused_before_hydra_reads_them(tmp_path):
+    (tmp_path / "experiment").mkdir()
+    (tmp_path / "experiment/mine.yaml").write_text("env:\n  goals:\n" + "  - 1x1\n" * 20_000)
+    assert "mine.yaml: env.goals holds 20000 goals" in refusal("experiment=mine", config_dir=tmp_path)
+    with pytest.raises(UserError, match=r"env\.goals holds 20000 goals"):
+        Composer().rewrite([f"env.goals=[[1,1]],{[[1, 1]] * 20_000}"], multirun=True)
+
+
+def test_a_users_file_wins_over_a_built_in(tmp_path, capsys):
     (tmp_path / "noise").mkdir()
     own = (REPOSITORY / "conf/noise/gaussian.yaml").read_text().replace("0.1", "0.5")
     (tmp_path / "noise/gaussian.yml").write_text(own)
     job = plan("noise=gaussian", config_dir=tmp_path).job
     assert (job.values["noise"]["std"], job.config_files) == (0.5, {"noise/gaussian.yml": own})
+    assert capsys.readouterr().out.count(f"Using your {tmp_path}/noise/gaussian.yml") == 1
 
     (tmp_path / "noise/gaussian.yml").write_text("defaults: [gaussian, _self_]\nstd: 5\n")
     assert "give yours another name" in refusal("noise=gaussian", config_dir=tmp_path)
