@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from gr_runner.errors import UserError
+from gr_runner.errors import UserError, describe
 from gr_runner.storage.migrations.added_keys import without_added_defaults
 from gr_runner.storage.migrations.moved_classes import with_original_targets
 from gr_runner.storage.migrations.records import current_record
@@ -18,7 +18,13 @@ def read_record(directory: Path) -> Json:
     """The record in its current form, whichever release wrote it."""
     if not (directory / RECORD_FILE).is_file():
         raise UserError(f"{directory} is not a run folder: it has no {RECORD_FILE}.")
-    return current_record(read_versioned_json(directory / RECORD_FILE, FORMAT_VERSION), directory)
+    stored = read_versioned_json(directory / RECORD_FILE, FORMAT_VERSION)
+    try:
+        return current_record(stored, directory)
+    except (LookupError, TypeError, AttributeError) as error:
+        raise UserError(
+            f"{directory / RECORD_FILE} is damaged ({describe(error)}). Restore it, or run the job again."
+        ) from None
 
 
 def config_digest(config: Json) -> str:

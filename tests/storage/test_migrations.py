@@ -7,6 +7,7 @@ import yaml
 from support import REPOSITORY, TESTS, job_config
 
 from gr_runner.config.base import locate
+from gr_runner.errors import UserError
 from gr_runner.storage.migrations.moved_classes import MOVED_MODULES, with_current_targets, with_original_targets
 from gr_runner.storage.record import config_digest, read_record
 
@@ -40,3 +41,11 @@ def test_an_old_record_states_the_keys_of_its_experiment_files(tmp_path):
     (files / "mine.yml").write_text("defaults: [base, {override /env: map}]\ntrain:\n\tseed: ${seed}\n\tfast: true\n")
     (files / "base.yaml").write_text("defaults: [mine]\nthreads: 2\n")
     assert read_record(tmp_path)["stated"] == ["env", "experiment", "seed", "threads", "train.fast"]
+    (files / "base.yaml").write_text("defaults: 3\n")  # The file was broken after the run.
+    assert read_record(tmp_path)["stated"] == ["env", "experiment", "seed", "train.fast"]
+
+
+def test_a_record_without_its_entries_is_called_damaged(tmp_path):
+    (tmp_path / "record.json").write_text('{"format_version": 1, "config": {}}')
+    with pytest.raises(UserError, match=r"record\.json is damaged"):
+        read_record(tmp_path)

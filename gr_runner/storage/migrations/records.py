@@ -73,6 +73,6 @@ def _experiment_file(name: str, folders: list[str]) -> Json:
     try:
         path = next(filter(None, (find_file(folder, f"experiment/{name}") for folder in folders)), None)
         content = path and yaml.safe_load(read_text(path))
-    except (UserError, OSError, yaml.YAMLError):
+    except (UserError, OSError, ValueError, yaml.YAMLError):
         return {}
-    return content if isinstance(content, dict) else {}
+    return content if isinstance(content, dict) and isinstance(content.get("defaults") or [], list) else {}
