@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 _PACKAGE = Path(__file__).resolve().parents[1]
+_LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 
 
 class FoundModule(NamedTuple):
@@ -42,6 +43,29 @@ def modules_along(dotted_name: str, folder: Path | None = None) -> Iterator[Foun
 
 @functools.cache
 def is_outside_libraries(path: Path) -> bool:
-    """Whether the file is no part of gr_runner, of Python or of an installed library. This says nothing about trust."""
+    """Whether the file is no part of gr_runner, of Python or of a library, wherever that library was installed.
+
+    This goes by the names of folders and files, which a received folder can imitate. So it is no reason for trust.
+    """
+    path = path.resolve()
+    if is_in_this_python(path) or _LIBRARY_FOLDERS.intersection(path.parts):
+        return False
+    return not any(place.name in _installed_in(place.parent) for place in (path, *path.parents))
+
+
+@functools.cache
+def is_in_this_python(path: Path) -> bool:
+    """Whether the file is a part of gr_runner, of the running Python or of that Python's own site-packages."""
     installed = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages(), str(_PACKAGE)]
-    return not any(path.resolve().is_relative_to(Path(folder).resolve()) for folder in installed)
+    return any(path.resolve().is_relative_to(Path(folder).resolve()) for folder in installed)
+
+
+@functools.cache
+def _installed_in(folder: Path) -> set[str]:
+    """The names of the modules and packages that `pip install --target` has put into this folder."""
+    try:
+        records = [record.read_text("utf-8", "replace") for record in folder.glob("*.dist-info/RECORD")]
+    except OSError:
+        return set()
+    paths = [line.partition(",")[0] for record in records for line in record.splitlines()]
+    return {path.partition("/")[0] for path in paths if path.endswith(".py")}

@@ -7,7 +7,7 @@ import hashlib
 import inspect
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from importlib import util
 from importlib.machinery import ModuleSpec
@@ -56,11 +56,14 @@ _as_imported: dict[str, tuple[ModuleSpec | None, Source]] = {}
 _warned_of: set[str] = set()
 
 
-def own_sources(config: object) -> list[Source]:
-    """`config` is nested dicts and lists. Every text in it that is a dotted name in the user's code counts."""
+def own_sources(config: object, is_own: Callable[[Path], bool] = is_outside_libraries) -> list[Source]:
+    """`config` is nested dicts and lists. Every text in it that is a dotted name in the user's code counts.
+
+    Only the files that pass `is_own` are collected, and searched for further imports.
+    """
     found: dict[str, Source] = {}
     for module, name in _dotted_names(config):
-        _collect(module, found)
+        _collect(module, found, is_own)
         if module == "__main__" and (cell := _notebook_source(name)):
             found[cell.name] = cell
     return sorted(found.values(), key=lambda source: source.name)
@@ -98,15 +101,15 @@ def _entry_point(text: str) -> str | None:
     return f"{target.__module__}.{getattr(target, '__name__', '_')}" if callable(target) else target or None
 
 
-def _collect(dotted_name: str, found: dict[str, Source]) -> None:
+def _collect(dotted_name: str, found: dict[str, Source], is_own: Callable[[Path], bool]) -> None:
     """Adds to `found` the module, the packages above it, and whatever those import, as far as they are the user's."""
     for name, path, is_package in modules_along(dotted_name):
-        if path is not None and not is_outside_libraries(path):
+        if path is not None and not is_own(path):
             return
         if path is not None and name not in found and path.suffix == ".py" and path.is_file():
             found[name] = _running_source(name, path)
             for imported in _imports(found[name], name if is_package else name.rpartition(".")[0]):
-                _collect(imported, found)
+                _collect(imported, found, is_own)
 
 
 def _running_source(module: str, path: Path) -> Source:

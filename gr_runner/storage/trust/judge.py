@@ -17,7 +17,7 @@ from gr_runner.storage.provenance.own_sources import own_sources
 from gr_runner.storage.trust.named_code import CORE_PACKAGES, Named, named_code
 from gr_runner.storage.trust.own_paths import is_remembered, remember
 from gr_runner.storage.trust.stored_folder import StoredFolder, option_files
-from gr_runner.storage.user_code import is_outside_libraries, modules_along
+from gr_runner.storage.user_code import is_in_this_python, is_outside_libraries, modules_along
 
 _DOTTED_NAME = re.compile(r"\w+(?:\.\w+)+")
 _REQUIRES_A_CORE_PACKAGE = re.compile(r"(gr.runner|gym(nasium)?|stable.baselines3)(?![\w.-])", re.IGNORECASE)
@@ -42,7 +42,9 @@ class Judge:
         if objections := _listed({named: self._objection_to_location(named, *found[named]) for named in names}):
             return objections
         make_importable(*(str(own_dir) for own_dir, _ in found.values() if own_dir))
-        if reached := [source.path for source in own_sources(stored) if source.path and self._is_received(source.path)]:
+        # A received file may be laid out like a library's, so it is collected whatever it looks like.
+        sources = own_sources(stored, lambda file: is_outside_libraries(file) or self._is_received(file))
+        if reached := [source.path for source in sources if source.path and self._is_received(source.path)]:
             return [f"{path} would be imported by your own code" for path in reached]
         if objections := _listed({named: self._objection_to_kind(named) for named in names}):
             return objections
@@ -65,7 +67,7 @@ class Judge:
             return "lies in the folder itself"
         if named.package == "__main__" or (files and all(map(is_remembered, files))):
             return None
-        is_not_yet_imported = any(is_outside_libraries(file) and not _is_imported(file) for file in files)
+        is_not_yet_imported = any(not is_in_this_python(file) and not _is_imported(file) for file in files)
         if is_not_yet_imported and self._may_have_come_along(named.package, own_dir, files):
             return f"lies in {files[-1]}, which no config of yours has named"
         is_allowed = named.name in self._named_in_own_options or _is_library(named.package)
@@ -103,7 +105,7 @@ class Judge:
     def _is_received(self, file: Path) -> bool:
         """Whether the file came as a part of the stored folder. A part that the user gave as --config-dir is exempt."""
         is_typed = any(self._folder.holds(typed) and file.is_relative_to(typed) for typed in self._typed)
-        return self._folder.holds(file) and not is_typed and is_outside_libraries(file)
+        return self._folder.holds(file) and not is_typed and not is_in_this_python(file)
 
     def _remember(self, modules: list[Path]) -> None:
         """Notes the modules that only their files' times have shown to be the user's.
@@ -149,11 +151,8 @@ def _automatic_import_folders() -> list[Path]:
 
 
 def _is_installed(file: Path) -> bool:
-    """Whether the file belongs to this Python or its packages, or to any other Python on this machine."""
-    return not is_outside_libraries(file) or any(
-        folder.name in ("site-packages", "dist-packages") or (folder / "os.py").is_file()
-        for folder in file.resolve().parents
-    )
+    """Whether the file looks like a part of a library, or of any Python on this machine. Stricter rules apply then."""
+    return not is_outside_libraries(file) or any((folder / "os.py").is_file() for folder in file.resolve().parents)
 
 
 @functools.cache

@@ -19,7 +19,9 @@ import gr_runner
 from gr_runner import UserError
 from gr_runner.cli.main import main
 from gr_runner.storage.provenance.checkouts import git_state
+from gr_runner.storage.trust.gate import Gate
 from gr_runner.storage.trust.named_code import named_code
+from gr_runner.storage.trust.stored_folder import StoredFolder
 
 ROOM = ["env=map", 'env.map="S....\n..#..\n....."', "env.goals=[[4,0],[4,2],[0,2]]"]
 SMALL = ["actor=planner", "rollout.episodes=2", "video.episodes=0", "observe.fractions=[0.5,1]"]
@@ -211,6 +213,33 @@ def test_a_module_is_no_library_for_its_name_or_its_neighbours(sent, machine, mo
     with pytest.raises(UserError, match=r"highway_env\.Noise lies in"):
         gr_runner.load_recognizer("saved")
     assert not machine.ran_code
+
+
+@pytest.mark.parametrize("place", ["saved/site-packages", "saved/target", "site-packages", "target"])
+def test_code_that_came_along_gains_nothing_by_looking_installed(place, sent, machine, monkeypatch):
+    folder = unpack(sent, machine.folder / "zip", "/nowhere")
+    (info := folder / place / "theirs-1.dist-info").mkdir(parents=True)
+    (info / "RECORD").write_text("theirs.py,,\n")
+    (info / "METADATA").write_text("Name: theirs\nVersion: 1\nRequires-Dist: gymnasium\n")
+    (folder / place / "theirs.py").write_text(MODULE)
+    monkeypatch.chdir(folder / place)
+    machine.restart("")
+    with pytest.raises(UserError, match=r"theirs\.\w+ lies in"):
+        gr_runner.load_recognizer(folder / "saved")
+
+    if place.startswith("saved"):
+        (machine.folder / "work/mine.py").write_text("from theirs import Noise")
+        with pytest.raises(UserError, match="would be imported by your own code"):
+            Gate(f"{machine.folder}/work").admit(StoredFolder(folder / "saved"), {"noise": {"_target_": "mine.Noise"}})
+    assert not machine.ran_code
+
+
+@pytest.mark.parametrize("name", ["gr_runner.rollout.noise.np.load", "gr_runner.rollout.noise:np.load"])
+def test_an_old_module_name_is_judged_by_what_it_leads_to_today(name, sent, machine):
+    folder = unpack(sent, machine.folder / "zip")
+    edit(folder / "saved/recognizer.json", lambda saved: saved["noise"].update(_target_=name))
+    with pytest.raises(UserError, match=r"actors\.noise\.np\.load is no class of the kind"):
+        gr_runner.load_recognizer(folder / "saved", config_dir=folder / "cfg")
 
 
 @given(st.lists(st.one_of(st.none(), st.text(min_size=1).filter(lambda key: key != "policy_kwargs")), max_size=6))
