@@ -13,7 +13,7 @@ from gr_runner.envs.domain import refuse_id
 from gr_runner.envs.maps.layout import LayoutDomain
 from gr_runner.envs.maps.pictures import trail_frames
 from gr_runner.errors import ConfigError
-from gr_runner.planning import maze as maze
+from gr_runner.planning import maze
 from gr_runner.planning.geometry import GridGeometry
 from gr_runner.types import Goal, States, Trajectory, state_parts
 

@@ -1,7 +1,7 @@
 """How distances are measured in a domain: in straight lines, around walls, or in steps and turns.
 
-A place is a position, as `Domain.position` gives it. A point is a row of `Domain.poses`: a position, followed by
-the agent's heading in domains where turning takes a step.
+A place is a position, as `Domain.position` gives it. A point is a row of `Domain.poses`: a position, followed by the
+agent's heading in domains where turning takes a step. A field holds the distance from every cell to one place.
 """
 
 import functools
@@ -64,10 +64,11 @@ class GridGeometry(Geometry):
     grid: OccupancyGrid
     reach: int = 1
     clearance: float = 0.0
-    """This and `reach` are the arguments of `OccupancyGrid.lattice`."""
+    """This and `reach` are explained at `OccupancyGrid.lattice`."""
     origin: tuple[float, float] = (0.0, 0.0)
     """The position of the lattice's first point."""
     spacing: float = 1.0
+    """The distance between neighbouring lattice points."""
     least_step: float = 0.0
     """The length of a step that does not move, such as one into a wall."""
 
@@ -76,6 +77,7 @@ class GridGeometry(Geometry):
         return self.grid.lattice(self.reach, self.clearance)
 
     def cells(self, positions: np.ndarray) -> np.ndarray:
+        """The (column, row) of the free lattice point that is nearest to each position."""
         return self.grid.nearest_free((positions - self.origin) / self.spacing)
 
     def field(self, place: np.ndarray) -> np.ndarray:
@@ -173,7 +175,7 @@ def _headings(points: np.ndarray) -> np.ndarray:
 
 
 def _side_by_side(fields: Iterable[np.ndarray], count: int, nodes: int) -> np.ndarray:
-    """The fields as (nodes, count), with NO_PATH for infinity. Doubles keep ties exact where they fit."""
+    """The fields as (nodes, count), with NO_PATH for infinity. float64 keeps ties exact, if it fits."""
     table = np.empty((nodes, count), np.float64 if nodes * count <= _MAX_DOUBLES else np.float32)
     for column, field in enumerate(fields):
         table[:, column] = np.minimum(field.ravel(), NO_PATH)

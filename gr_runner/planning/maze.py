@@ -4,8 +4,6 @@ import functools
 from collections.abc import Callable
 
 import numpy as np
-from scipy import ndimage
-from scipy.sparse import coo_array
 
 from gr_runner.planning.geometry import CORNERS, GridGeometry, by_eight_moves
 from gr_runner.planning.grid import OccupancyGrid
@@ -26,9 +24,13 @@ def geometry(grid: OccupancyGrid, goal_radius: float, keep_clear: bool = False) 
     is_fine = grid.free.size <= _MAX_FINE_CELLS
     points = _FINE_POINTS if is_fine else _COARSE_POINTS
     free = _finer(grid.free, points)
+    if keep_clear:
+        from scipy import ndimage
+
+        free = ndimage.binary_erosion(free, np.ones((3, 3)))
     first = (1 / points - 1) / 2
     return GridGeometry(
-        grid=OccupancyGrid(ndimage.binary_erosion(free, np.ones((3, 3))) if keep_clear else free),
+        grid=OccupancyGrid(free),
         reach=3 if is_fine else 2,
         origin=(first, first),
         spacing=1 / points,
@@ -44,14 +46,22 @@ def _finer(free: np.ndarray, points: int) -> np.ndarray:
 
 @functools.lru_cache(maxsize=4)
 def distances(grid: OccupancyGrid, points: int) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
-    """For shaped rewards: a function from two (n, 2) arrays of positions to the n distances between them."""
+    """For shaped rewards: a function from two (n, 2) arrays of positions to the n distances between them.
+
+    `points` is `env.distance_points`.
+    """
     return _BetweenCells(grid) if points == 1 else _OnFinePoints(grid)
 
 
 class _OnFinePoints:
-    """Searches once for each end. Walls are costly and not closed, since contact lets the ball's centre touch them."""
+    """Distances on a lattice that is finer than the cells, with one search for each end.
+
+    A wall is costly to cross but not closed, since MuJoCo's soft contacts let the ball's centre reach it.
+    """
 
     def __init__(self, grid: OccupancyGrid) -> None:
+        from scipy.sparse import coo_array
+
         free = _finer(grid.free, _FINE_POINTS)
         index = np.arange(free.size, dtype=np.int32).reshape(free.shape)
         sources, targets, lengths = [], [], []
@@ -74,7 +84,7 @@ class _OnFinePoints:
 
 
 class _BetweenCells:
-    """For large mazes: it needs no search for each end."""
+    """Coarser distances for large mazes, from a table that is built once, so that a new end costs no search."""
 
     def __init__(self, grid: OccupancyGrid) -> None:
         self._grid, self._pairs = grid, PairDistances(grid.free)

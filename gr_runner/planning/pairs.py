@@ -6,7 +6,6 @@ cell need only keep its distances to the lines of the boxes that it lies in.
 """
 
 import numpy as np
-from scipy.sparse.csgraph import dijkstra
 
 from gr_runner.planning.paths import Lattice
 
@@ -33,6 +32,8 @@ class PairDistances:
 
     def _level(self, boxes: list[_Box]) -> tuple[np.ndarray, np.ndarray, list[_Box]]:
         """Cut each box in two. Return each cell's distances to its box's line, its box's number, and the halves."""
+        from scipy.sparse.csgraph import dijkstra
+
         owner, found, halves = np.full(self._free.shape, -1, np.int32), [], []
         for number, box in enumerate(boxes):
             free = self._free[box]

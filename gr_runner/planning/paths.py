@@ -5,10 +5,12 @@ A field is an array that holds every node's distance to one target.
 
 import math
 from collections import OrderedDict
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import dijkstra
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _MAX_CACHED_BYTES = 2**28
 
@@ -17,8 +19,10 @@ Move = tuple[int, int]
 
 
 class ShortestPaths:
-    def __init__(self, backward: csr_array, shape: tuple[int, ...]) -> None:
-        """`backward` has an edge from each node to those that lead to it. Nodes are numbered as in a flat `shape`."""
+    """The fields of a graph whose nodes are the flat indices of an array of this `shape`."""
+
+    def __init__(self, backward: "csr_array", shape: tuple[int, ...]) -> None:
+        """`backward` has an edge from each node to those that lead to it."""
         self.graph, self.shape = backward, shape
         self._fields: OrderedDict[tuple[int, ...], np.ndarray] = OrderedDict()
 
@@ -27,6 +31,8 @@ class ShortestPaths:
         if targets in self._fields:
             self._fields.move_to_end(targets)
             return self._fields[targets]
+        from scipy.sparse.csgraph import dijkstra
+
         field = dijkstra(self.graph, indices=targets, min_only=True).reshape(self.shape)
         field.flags.writeable = False
         self._fields[targets] = field
@@ -50,12 +56,14 @@ class Lattice(ShortestPaths):
 
     def __init__(self, free: np.ndarray, reach: int = 1, cell_costs: np.ndarray | None = None) -> None:
         """With `cell_costs`, a field counts each move's length times the mean cost of its two ends."""
+        from scipy.sparse import csr_array
+
         self.moves = moves_within(reach)
         self.move_lengths = [math.hypot(*move) for move in self.moves]
         self.offsets = [x + y * free.shape[1] for x, y in self.moves]
         """What each move adds to a node's number."""
         self.allowed = np.stack([_allowed(free, move).ravel() for move in self.moves], axis=1)
-        """(nodes, moves)."""
+        """(nodes, moves): whether each move can be made from each node."""
         ends = (np.arange(free.size, dtype=np.int32)[:, None] + np.array(self.offsets, np.int32))[self.allowed]
         lengths = np.broadcast_to(self.move_lengths, self.allowed.shape)[self.allowed]
         if cell_costs is not None:
@@ -89,6 +97,8 @@ HEADINGS: tuple[Move, ...] = ((1, 0), (0, 1), (-1, 0), (0, -1))
 
 def with_turns(free: np.ndarray) -> ShortestPaths:
     """A graph whose nodes are (heading, row, column). A step turns left, turns right, or goes one cell ahead."""
+    from scipy.sparse import csr_array
+
     nodes = np.arange(len(HEADINGS) * free.size, dtype=np.int32).reshape(len(HEADINGS), *free.shape)
     sources, ends = [], []
     for heading, move in enumerate(HEADINGS):

@@ -81,6 +81,7 @@ class Starts:
 
 
 def draw_cell(cells: np.ndarray, excluded: Cell | None, rng: np.random.Generator) -> Cell:
+    """One of the (n, 2) cells at random, but not `excluded`."""
     while True:
         x, y = cells[rng.integers(len(cells))].tolist()
         if (x, y) != excluded:

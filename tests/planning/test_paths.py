@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import ndimage
 
 from gr_runner.planning.grid import OccupancyGrid
 from gr_runner.planning.pairs import PairDistances
@@ -54,3 +55,9 @@ def test_the_distance_of_any_pair_equals_the_field(free):
 def test_a_point_in_a_wall_or_outside_goes_to_the_nearest_free_cell():
     grid = OccupancyGrid(np.array([[False, False, True], [True, False, False]]))
     assert grid.nearest_free(np.array([[2.4, 0.2], [0.1, -0.2], [9.0, -7.0]])).tolist() == [[2, 0], [0, 1], [2, 0]]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_small_grids_get_the_regions_that_scipy_finds(seed):
+    free = np.random.default_rng(seed).random((9, 14)) < 0.55
+    assert np.array_equal(OccupancyGrid(free).regions, ndimage.label(free)[0])

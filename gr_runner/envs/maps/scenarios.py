@@ -8,6 +8,7 @@ import numpy as np
 
 from gr_runner.envs.maps.files import read_lines
 from gr_runner.errors import ConfigError, shortened
+from gr_runner.planning.grid import OccupancyGrid
 from gr_runner.tools import console
 
 _GAP = r"[\s,;]+"  # A spreadsheet may have saved the file with commas or semicolons.
@@ -64,9 +65,7 @@ class Scenarios:
 
 def has_path(rows: np.ndarray, cells: np.ndarray) -> np.ndarray:
     """For each problem, whether its start and its goal are free cells that are connected."""
-    from scipy import ndimage  # Late, since `--help` imports this module.
-
-    regions = ndimage.label(cells)[0]
+    regions = OccupancyGrid(cells.astype(bool)).regions
     start_region, goal_region = regions[rows[:, 1], rows[:, 0]], regions[rows[:, 3], rows[:, 2]]
     return (start_region > 0) & (start_region == goal_region)
 
