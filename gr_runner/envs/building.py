@@ -1,8 +1,11 @@
 """Building the environment of a run from a simulator and the user's wrappers."""
 
+import functools
+import inspect
 import re
 import shlex
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import gymnasium as gym
 
@@ -10,8 +13,8 @@ from gr_runner.config.base import build
 from gr_runner.config.overrides import hydra_literal
 from gr_runner.config.tuples import MARK, with_tuples
 from gr_runner.envs.simulators.repairs import repair_libraries
-from gr_runner.envs.wrappers import with_flat_entries
-from gr_runner.errors import ConfigError, UserError, describe
+from gr_runner.envs.wrappers import layers_of, with_flat_entries
+from gr_runner.errors import ConfigError, SimulatorError, UserError, describe
 from gr_runner.tools import console
 from gr_runner.types import Json
 
@@ -38,7 +41,26 @@ def assemble(
         env = _wrapped(env, {"_target_": wrapper} if isinstance(wrapper, str) else with_tuples(wrapper))
     if not all(isinstance(getattr(env, name, None), gym.Space) for name in ("observation_space", "action_space")):
         raise ConfigError(f"{refusal}: it must have an observation_space and an action_space from gymnasium.spaces.")
+    for layer in layers_of(env):
+        if not _takes_options(type(layer).reset):  # Gymnasium's wrappers pass `options` on even when there are none.
+            vars(layer)["reset"] = functools.partial(_reset_without_options, layer)
     return with_flat_entries(env)
+
+
+def _takes_options(reset: Callable[..., object]) -> bool:
+    parameters = inspect.signature(reset).parameters.values()
+    return any(each.name == "options" or each.kind is each.VAR_KEYWORD for each in parameters)
+
+
+def _reset_without_options(layer: gym.Env, *arguments: Any, options: Json | None = None, **keywords: Any) -> object:
+    """Call a `reset` that takes only a seed, unless that would lose a goal or the user's options."""
+    is_free_episode = options is not None and "goal" in options and options["goal"] is None  # See `Domain.reset`.
+    if options and not is_free_episode:
+        raise SimulatorError(
+            f"{type(layer).__name__}.reset takes no options, so it cannot be given a goal or env.reset_options. "
+            "Define it as reset(self, *, seed=None, options=None)."
+        )
+    return type(layer).reset(layer, *arguments, **keywords)
 
 
 def _wrapped(env: gym.Env, wrapper: Json) -> gym.Env:
@@ -60,6 +82,6 @@ def _tuple_hint(arguments: Json) -> str:
 
 
 def override_adding(wrapper: WrapperConfig, present: Sequence[WrapperConfig]) -> str:
-    """For advice: the override, quoted for a shell, that puts `wrapper` around the `present` ones."""
+    """The override that puts `wrapper` around the `present` ones, quoted so that a user can paste it."""
     listed = _PLAIN_TEXT_IN_QUOTES.sub(r"\1", hydra_literal([*present, wrapper]))
     return shlex.quote(f"env.wrappers={listed}")

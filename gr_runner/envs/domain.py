@@ -97,7 +97,10 @@ class Domain(Settings, Positions, Motion, Drawing):
         return self.max_steps or DEFAULT_STEP_LIMIT
 
     def reset(self, env: gym.Env, goal: Goal, seed: int | None, random_start: bool = False) -> State:
-        """Start an episode toward `goal`, and return its first state. `random_start` is a wish of the training."""
+        """Start an episode toward `goal`, and return its first state.
+
+        Training may ask for a `random_start`, which a simulator is free to ignore.
+        """
         return env.reset(seed=seed, options={"goal": goal, "random_start": random_start})[0]
 
     def is_success(self, info: dict[str, Any], reward: float, terminated: bool, total: float) -> bool | None:
@@ -123,7 +126,7 @@ class Domain(Settings, Positions, Motion, Drawing):
                     yield step, np.asarray(env.render())
 
     def identity(self) -> Json:
-        """All that an agent trained here depends on. It enters the cache keys of models."""
+        """The settings that an agent trained here depends on. They enter the cache keys of models."""
         settings = self.model_dump(mode="json", exclude={"name", "task", "goals", "tasks"})
         return {"class": f"{type(self).__module__}.{type(self).__qualname__}", **settings}
 
@@ -157,7 +160,7 @@ class Domain(Settings, Positions, Motion, Drawing):
         return np.all(achieved == desired, axis=-1)
 
     def knows_goal_region(self) -> bool:
-        """Whether `reached` can be called."""
+        """Whether `reached` can be called. It cannot if the user has not said how near to a goal is near enough."""
         return True
 
     def goal_distance(self, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:

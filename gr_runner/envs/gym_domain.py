@@ -104,7 +104,7 @@ class GymDomain(Domain):
         simulators = ("gymnasium-robotics", "mujoco", "panda-gym", "pybullet", "highway-env", "minigrid", "box2d")
         identity = {**super().identity(), "simulators": versions_of(simulators)}
         del identity["hidden"]  # An agent sees everything.
-        if not self.reset_options:  # Models that were cached before this key existed keep their keys.
+        if not self.reset_options:  # Keeping the empty entry would change every model's cache key.
             del identity["reset_options"]
         return identity
 

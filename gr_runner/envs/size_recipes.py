@@ -33,11 +33,11 @@ class _Size:
 
 
 def fit_to_layout(values: Json, stated: set[str]) -> None:
-    """Changes `env`, `algorithm`, `train` and `recipe` in `values`, but for the keys that the user stated."""
+    """Change `env`, `algorithm`, `train` and `recipe` in `values`. The keys that the user `stated` are left alone."""
     env, target = values["env"], values["env"].get("_target_")
     if (size := _size_if_large(env)) is None:
         return
-    if "recipe" in stated and values["recipe"] is not None:  # A recipe that is named is meant as it is.
+    if "recipe" in stated and values["recipe"] is not None:  # The user chose a recipe, so use it unchanged.
         return
 
     def set_defaults(changes: Json) -> None:
@@ -82,6 +82,7 @@ def _size_if_large(env: Json) -> _Size | None:
 
 
 def _maze_settings(size: _Size, longest_steps: int, rollout: Json) -> Json:
+    """Episodes that are long enough to cross the maze, and wavelengths that double up to its side."""
     doublings = round(math.log2(size.side / _SHORTEST_WAVE))
     is_goal_conditioned = not rollout["per_goal"] and rollout.get("name") not in ("free", "transfer")
     return {

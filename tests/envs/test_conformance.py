@@ -35,7 +35,7 @@ FLAT_LAVA = ["env=minigrid_lava", FLATTEN, "train.reward=simulator"]
         (simulator("Drift", fault="crash", step=1), "KeyError: 'no such move' (simulators.py, line"),
         (line(quirk="deaf"), "did not take the goal [0]"),
         ([*line(quirk="deaf"), FLATTEN], "did not take the goal [0]"),
-        (line("OptionlessDomain"), "unexpected keyword argument 'options'"),
+        (line("OptionlessDomain"), "NoOptions.reset takes no options, so it cannot be given a goal"),
     ],
 )
 def test_a_broken_rule_is_named(overrides, rule):

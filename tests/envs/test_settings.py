@@ -59,6 +59,11 @@ def test_reset_options_reach_the_simulator_and_the_cache_key(tmp_path):
     assert plain.actor_keys != [played.model.key] and not {"reset_options", "hidden"} & set(plain.domain.identity())
 
 
+def test_a_reset_without_options_runs_unless_it_is_given_some(tmp_path):
+    assert len(trial(tmp_path, *simulator("NoOptions"), *PPO).data) == 2
+    assert "takes no options" in refusal(*simulator("NoOptions"), *PPO, "env.reset_options.start=2.5")
+
+
 @pytest.mark.parametrize(
     ("typed", "cell"), [("(3,4)", (3, 4)), ("(3,)", (3,)), ("((1,2),[a,(3,4)])", ((1, 2), ["a", (3, 4)]))]
 )

@@ -1,8 +1,9 @@
 """The check that every environment passes before anything trains or acts in it."""
 
 import contextlib
+import functools
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -187,23 +188,20 @@ def _desired_goal_of_each_layer(domain: Domain, env: gym.Env, goal: Goal) -> lis
     """Reset once, and note the `desired_goal` that each layer returns, from the simulator outward."""
     observations: list[object] = []
 
-    def watch(layer: gym.Env) -> None:
-        def reset(*arguments: Any, **keywords: Any) -> object:
-            result = type(layer).reset(layer, *arguments, **keywords)
-            observations.append(result[0])
-            return result
+    def watched(reset: Callable[..., Any], *arguments: Any, **keywords: Any) -> object:
+        result = reset(*arguments, **keywords)
+        observations.append(result[0])
+        return result
 
-        vars(layer)["reset"] = reset
-
-    layers = [layer for layer in layers_of(env) if "reset" not in vars(layer)]
-    for layer in layers:
-        watch(layer)
+    resets = [(layer, layer.reset) for layer in layers_of(env)]
     try:
+        for layer, reset in resets:
+            vars(layer)["reset"] = functools.partial(watched, reset)
         with independent_episode(env, 0):
             observations.append(domain.reset(env, goal, 0))
     finally:
-        for layer in layers:
-            del vars(layer)["reset"]
+        for layer, reset in resets:
+            vars(layer)["reset"] = reset
     return [
         np.array(each["desired_goal"]) for each in observations if isinstance(each, dict) and "desired_goal" in each
     ]

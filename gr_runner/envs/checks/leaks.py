@@ -24,8 +24,8 @@ from gr_runner.types import Goal, Trajectory, count_states, state_parts
 _STEPS = 6
 _MAX_REPLAYED_STEPS = 1_000
 _ROUNDING = 1e-6
-_ABOVE_NOISE = 3  # How many times the difference between two test episodes toward one goal a leak must be.
-_SEEDS = 24  # A difference counts only under all of them: a start that fell on the goal may have been drawn again.
+_ABOVE_NOISE = 3  # A leak must be this many times as large as the difference between two episodes toward one goal.
+_SEEDS = 24  # A leak must show under every seed, since a simulator may redraw a start that fell on the goal.
 
 
 def revealing_entries(player: EpisodePlayer, goals: Sequence[Goal]) -> tuple[str, ...]:
@@ -88,7 +88,7 @@ def revealed_in_replays(
 ) -> tuple[str, ...]:
     """The visible entries that differ when recorded episodes are replayed toward other goals.
 
-    An actor gets to places that random test episodes do not, so this finds an entry that shows the goal only later.
+    An actor gets to places that random actions do not, so this finds an entry that shows the goal only later.
     """
     keys = list(visible_shapes(env.observation_space, domain.hidden_keys()))
     findings = []

@@ -21,13 +21,20 @@ def repeatability_warning(player: EpisodePlayer, goal: Goal, first: TestEpisode)
     starts = [player.play(goal, 0, 0) for _ in range(_RESETS)]
     if first.same_as(player.play(goal, 0, MAX_STEPS)) and all(start.same_as(starts[0]) for start in starts):
         return None
-    if any(cls.__module__.startswith("panda_gym") for cls in type(player.env.unwrapped).__mro__):
-        return None  # PyBullet carries contacts over from the last episode, but whole runs still repeat.
+    # PyBullet carries contacts over from the last episode. That is harmless as long as whole runs repeat.
+    is_panda = any(cls.__module__.startswith("panda_gym") for cls in type(player.env.unwrapped).__mro__)
+    if is_panda and _first_episode(player.domain, goal).same_as(_first_episode(player.domain, goal)):
+        return None
     return (
         f"{simulator_name(player.domain)} does not repeat an episode from its seed alone, so videos may fail and a run "
         "may not be reproducible. In its `reset`, call super().reset(seed=seed), restore everything that an episode "
         "changes, and draw every random number from self.np_random."
     )
+
+
+def _first_episode(domain: Domain, goal: Goal) -> TestEpisode:
+    with contextlib.closing(domain.make()) as env:
+        return EpisodePlayer(domain, env).play(goal, 0, MAX_STEPS)
 
 
 def needs_every_seed(domain: Domain, env: gym.Env, goal: Goal, random_start: bool) -> bool:
@@ -51,6 +58,5 @@ def _repeats_after_one_seed(domain: Domain, goal: Goal, random_start: bool) -> b
             return True
     # An environment that remembers its earlier episodes still repeats when it is built anew.
     with contextlib.closing(domain.make()) as fresh:
-        return all(
-            map(TestEpisode.same_as, first, EpisodePlayer(domain, fresh).play_after_one_seed(goal, random_start))
-        )
+        again = EpisodePlayer(domain, fresh).play_after_one_seed(goal, random_start)
+    return all(map(TestEpisode.same_as, first, again))

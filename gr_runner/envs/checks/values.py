@@ -14,7 +14,7 @@ from gr_runner.envs.spaces import Categorical, Choices, has_whole_numbers, parts
 from gr_runner.errors import SimulatorError
 from gr_runner.types import Goal, State, States, goal_label, state_parts
 
-_squared_length: Callable[[Any, Any], float] = np.vdot  # Not finite if any value is not; quicker than `isfinite`.
+_squared_length: Callable[[Any, Any], float] = np.vdot  # Finite only if all values are, and faster than isfinite.
 _NUMPY_VALUES = (np.ndarray, np.generic)
 _NUMBER_KINDS = "biuf"
 _FLOAT32_ROUNDING = 1e-5
@@ -177,6 +177,7 @@ def shows_goal(domain: Domain, desired: np.ndarray, goal: Goal) -> bool | None:
 
 
 def goal_not_taken(domain: Domain, desired: np.ndarray, goal: Goal) -> SimulatorError:
+    """The error for a simulator whose `desired_goal` is not the goal that it was given."""
     return SimulatorError(
         f"{simulator_name(domain)} did not take the goal {goal_label(goal)}: its desired_goal is "
         f'{format_value(desired)}, so episodes would carry the wrong label. Make its `reset` use options["goal"]. '

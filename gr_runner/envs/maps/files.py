@@ -24,7 +24,7 @@ _MAX_BYTES = 5 * MAX_SIDE**2  # With room for UTF-16 and line ends.
 def read_map(path: Path) -> np.ndarray:
     """The map as (rows, columns) of BLOCKED, FREE and START."""
     if path.suffix.lower() in _IMAGE_ENDINGS:
-        return require_floor(free_pixels(path).astype(np.uint8), str(path))
+        return require_free_cells(free_pixels(path).astype(np.uint8), str(path))
     return parse_map(read_lines(path), str(path))
 
 
@@ -56,7 +56,7 @@ def parse_map(text_lines: list[str], name: str) -> np.ndarray:
                 f"{name}, line {number}: this row has {len(line)} cells, and the map is {width} wide. "
                 "Give all rows the same length."
             )
-    return require_floor(_cells(lines, _MOVING_AI_MARKS if header else _LAYOUT_MARKS, name), name)
+    return require_free_cells(_cells(lines, _MOVING_AI_MARKS if header else _LAYOUT_MARKS, name), name)
 
 
 def _declared_width(header: dict[str, str], rows: int, name: str) -> int:
@@ -82,7 +82,8 @@ def _cells(lines: list[tuple[int, str]], marks: dict[str, int], name: str) -> np
     return np.frombuffer(content, np.uint8).reshape(len(lines), -1)
 
 
-def require_floor(cells: np.ndarray, name: str) -> np.ndarray:
+def require_free_cells(cells: np.ndarray, name: str) -> np.ndarray:
+    """Return the cells, or refuse a map with fewer than two free ones."""
     if np.count_nonzero(cells) < 2:
         raise ConfigError(f"{name} has no room to move in. Floor is . in text, and light in an image.")
     return cells

@@ -101,7 +101,7 @@ class LayoutDomain(Domain):
         return parse_layout(self.layout, self.starts)
 
     def identity(self) -> Json:
-        """Without two keys while they have their defaults, so that models cached before those existed are found."""
+        """Two keys are left out while they have their defaults. Adding them would change every model's cache key."""
         defaults = [("starts", None), ("distance_points", 5)]
         return {key: value for key, value in super().identity().items() if (key, value) not in defaults}
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gr_runner.envs.maps.files import parse_map, read_map, require_floor
+from gr_runner.envs.maps.files import parse_map, read_map, require_free_cells
 from gr_runner.envs.maps.images import RosMap, is_ros_map
 from gr_runner.envs.maps.scenarios import read_scenarios
 from gr_runner.errors import ConfigError, shortened
@@ -67,7 +67,7 @@ def _read_ros_map(path: Path, env: Json) -> tuple[np.ndarray, Json]:
     for key, value in placement.items():
         if env.get(key) not in (_DEFAULT_PLACEMENT[key], value):
             raise ConfigError(f"env.{key} has no effect on a ROS map, since {path} sets it. Leave it out.")
-    return require_floor(free.astype(np.uint8), str(path)), placement
+    return require_free_cells(free.astype(np.uint8), str(path)), placement
 
 
 def _refuse_ros_numbers(image: Path, env: Json) -> None:

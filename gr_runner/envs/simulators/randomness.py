@@ -29,7 +29,7 @@ def built_repeatably(build: Callable[[], gym.Env]) -> gym.Env:
         untouched, env = _generator_states(), build()
         if _generator_states() == untouched:
             return env
-        env.close()  # The draws may have been those of an import, which no later copy would make.
+        env.close()  # Build it again, since these draws may have come from an import, which happens only once.
         final_states = []
         for seed in (_OTHER_SEED, _BUILD_SEED):
             _seed_global_generators(seed)
@@ -39,8 +39,8 @@ def built_repeatably(build: Callable[[], gym.Env]) -> gym.Env:
                 env.close()
         if all(one != other for one, other in zip(*final_states, strict=True)):
             return env
-        keep_its_seeding = _snapshot()
-    keep_its_seeding()
+        restore_its_seeding = _snapshot()
+    restore_its_seeding()
     setattr(env.unwrapped, _SEEDS_GLOBALS, True)
     return env
 
