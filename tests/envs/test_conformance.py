@@ -95,6 +95,16 @@ def test_well_known_environments_pass_in_silence():
     assert _check_gym("MiniGrid-FourRooms-v0", "minigrid.wrappers.FlatObsWrapper").warnings == ()
 
 
+class UnseededReward(gym.RewardWrapper):
+    def reward(self, reward):
+        return reward + np.random.default_rng().random()
+
+
+def test_a_panda_simulator_that_draws_from_entropy_gets_the_warning():
+    (warning,) = _check_gym("PandaReach-v3", f"{__name__}.UnseededReward").warnings
+    assert "does not repeat" in warning
+
+
 @pytest.mark.slow
 def test_the_report_is_remembered(monkeypatch):
     plan(*line(), *WALKER)

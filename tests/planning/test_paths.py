@@ -1,5 +1,7 @@
 import itertools
 import math
+import subprocess
+import sys
 
 import networkx
 import numpy as np
@@ -61,3 +63,14 @@ def test_a_point_in_a_wall_or_outside_goes_to_the_nearest_free_cell():
 def test_small_grids_get_the_regions_that_scipy_finds(seed):
     free = np.random.default_rng(seed).random((9, 14)) < 0.55
     assert np.array_equal(OccupancyGrid(free).regions, ndimage.label(free)[0])
+
+
+def test_the_goals_of_a_small_maze_are_checked_without_loading_scipy():
+    code = """
+import sys
+import gr_runner.envs.point_maze
+from gr_runner.envs.maps.layout import Layout
+Layout(("####", "#S.#", "####")).starts.check_goal((2, 1))
+sys.exit("scipy" in sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
