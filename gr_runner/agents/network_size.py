@@ -15,25 +15,26 @@ _LAYER_OVERHEAD = 32  # What even an empty layer costs, counted in weights.
 _LSTM_GATES = 4
 
 
-def network_bytes(arguments: Json, observations: spaces.Space, actions: spaces.Space) -> int:
-    """A lower bound on the bytes of a policy's weights, for any of SB3's algorithms.
+def network_bytes(arguments: Json, observations: spaces.Space, actions: spaces.Space) -> tuple[int, int]:
+    """Lower bounds on the bytes of an actor's weights and of its critics', for any of SB3's algorithms.
 
     The `arguments` are the `policy_kwargs`. They may come from a stranger's file, so malformed values count as absent.
     """
     layers = arguments.get("net_arch")
     if isinstance(layers, list) and layers and isinstance(layers[0], dict):
         layers = layers[0]
-    networks: Json = {"qf": [], **layers} if isinstance(layers, dict) else {"qf": layers}
-    lstm_size = _count(arguments, "lstm_hidden_size")
-    weights = (_LSTM_GATES * lstm_size**2 + _LAYER_OVERHEAD) * _count(arguments, "n_lstm_layers")
+    networks = {"qf": [], **layers} if isinstance(layers, dict) else {"pi": layers, "qf": layers}
+    lstm_size, quantiles = _count(arguments, "lstm_hidden_size"), _count(arguments, "n_quantiles")
+    lstm = (_LSTM_GATES * lstm_size**2 + _LAYER_OVERHEAD) * _count(arguments, "n_lstm_layers")
     inputs = lstm_size if "lstm_hidden_size" in arguments else _features(arguments, observations)
-    for role, widths in networks.items():
-        hidden = [width for width in widths if _is_count(width)] if isinstance(widths, list | tuple) else []
-        is_critic = role in ("qf", "vf")
-        sizes = [inputs, *hidden, _count(arguments, "n_quantiles") if is_critic else spaces.flatdim(actions)]
-        copies = _count(arguments, "n_critics") if is_critic else 1
-        weights += copies * sum(below * above + _LAYER_OVERHEAD for below, above in itertools.pairwise(sizes))
-    return FLOAT_BYTES * weights
+    actor = mlp_weights(inputs, networks.get("pi"), spaces.flatdim(actions))
+    critic = sum(mlp_weights(inputs, networks[role], quantiles) for role in ("qf", "vf") if role in networks)
+    return FLOAT_BYTES * (lstm + actor), FLOAT_BYTES * critic * _count(arguments, "n_critics")
+
+
+def mlp_weights(inputs: int, widths: object, outputs: int) -> int:
+    hidden = [width for width in widths if is_count(width)] if isinstance(widths, list | tuple) else []
+    return sum(below * above + _LAYER_OVERHEAD for below, above in itertools.pairwise([inputs, *hidden, outputs]))
 
 
 def _features(arguments: Json, observations: spaces.Space) -> int:
@@ -46,8 +47,8 @@ def _features(arguments: Json, observations: spaces.Space) -> int:
 
 
 def _count(arguments: object, name: str) -> int:
-    return arguments[name] if isinstance(arguments, dict) and _is_count(arguments.get(name)) else 1
+    return arguments[name] if isinstance(arguments, dict) and is_count(arguments.get(name)) else 1
 
 
-def _is_count(value: object) -> bool:
-    return isinstance(value, int) and value > 0
+def is_count(value: object) -> bool:
+    return type(value) is int and value > 0

@@ -1,9 +1,15 @@
-"""Refuses the `policy_kwargs` that SB3 would ignore or misread. SB3 refuses unknown ones itself, when it builds."""
+"""Refuses the `policy_kwargs` that SB3 would ignore, misread, or refuse only once the training starts."""
 
-from gr_runner.agents.class_names import CLASS_ARGUMENTS
+import inspect
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from gr_runner.agents.class_names import CLASS_ARGUMENTS, library_name
+from gr_runner.agents.network_size import is_count
+from gr_runner.agents.spec import ModelSpec
 from gr_runner.config.algorithms import AlgorithmClass
 from gr_runner.config.literals import brief
-from gr_runner.errors import ConfigError
+from gr_runner.errors import ConfigError, did_you_mean
 from gr_runner.types import Json
 
 _KEY = "algorithm.params.policy_kwargs"
@@ -19,15 +25,37 @@ def check_network(algorithm: AlgorithmClass, params: Json) -> None:
             _check_layers(algorithm, value)
         elif name == "use_sde" and value != params.get(name, False):  # SAC saves an equal copy, which people paste.
             raise ConfigError(f"{_KEY}.use_sde is set by the algorithm. Use algorithm.params.use_sde instead.")
-        elif name in _COUNTS and not _is_count(value):
+        elif name in _COUNTS and not is_count(value):
             raise ConfigError(f"{_KEY}.{name}={brief(value)}: should be a whole number greater than 0.")
         elif isinstance(value, str) != (name in CLASS_ARGUMENTS):
             expected = "the name of a class" if name in CLASS_ARGUMENTS else "true or false, a number or a mapping"
             raise ConfigError(f"{_KEY}.{name}={brief(value)}: should be {expected}.")
 
 
-def _is_count(value: object) -> bool:
-    return type(value) is int and value > 0
+def check_names(spec: ModelSpec) -> None:
+    """Refuses an unknown policy, argument or class. This imports torch, unless the names are those of our recipes."""
+    algorithm, policy, arguments = spec.algorithm, spec.params.get("policy"), spec.params.get("policy_kwargs") or {}
+    usual = {"net_arch", "log_std_init"} if algorithm.is_on_policy else {"net_arch"}
+    if library_name(str(arguments.get("activation_fn"))) in ("relu", "tanh"):
+        usual.add("activation_fn")
+    has_stock_policy = algorithm.is_stock and spec.parent is None and "." not in str(policy)
+    if not has_stock_policy or (policy is None and set(arguments) <= usual):
+        return
+    from gr_runner.agents.policy.classes import named_class
+
+    algorithm_type: Any = algorithm.load()
+    policies = algorithm_type.policy_aliases
+    _require_known("algorithm.params.policy", [policy] if policy else [], policies)
+    _require_known(_KEY, arguments, inspect.signature(next(iter(policies.values()))).parameters)
+    for name in set(CLASS_ARGUMENTS) & set(arguments):
+        named_class(name, arguments[name])
+
+
+def _require_known(key: str, names: Iterable[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            hint = did_you_mean(str(name), known) or f" It takes: {', '.join(known)}."
+            raise ConfigError(f"{key}: SB3 does not know {brief(name)}.{hint}")
 
 
 def _check_layers(algorithm: AlgorithmClass, given: object) -> None:
@@ -41,6 +69,6 @@ def _check_layers(algorithm: AlgorithmClass, given: object) -> None:
         networks = list(layers.values())
     else:
         fits, networks = True, [] if layers is None else [layers]
-    if not fits or not all(isinstance(widths, list) and all(map(_is_count, widths)) for widths in networks):
+    if not fits or not all(isinstance(widths, list) and all(map(is_count, widths)) for widths in networks):
         apart = f", or for each network, as in {{{roles[0]}: [64], {roles[1]}: [64, 64]}}" if roles else ""
         raise ConfigError(f"{_KEY}.net_arch={brief(given)}: list the layers' widths, as in [64, 64]{apart}.")

@@ -17,7 +17,6 @@ from gr_runner.agents.network_size import MAX_MODEL_BYTES
 from gr_runner.errors import ModelError
 from gr_runner.types import Json
 
-MAX_UNPACKED_BYTES = MAX_MODEL_BYTES
 MAX_METADATA_BYTES = 256 * 2**20
 
 _ALGORITHM_OF_MODULE = {
@@ -75,9 +74,9 @@ class Archive:
 
     def _check_contents(self, archive: zipfile.ZipFile) -> None:
         sizes = {member.filename: member.file_size for member in archive.infolist()}
-        if sum(sizes.values()) > MAX_UNPACKED_BYTES or sizes.get("data", 0) > MAX_METADATA_BYTES:
+        if sum(sizes.values()) > MAX_MODEL_BYTES or sizes.get("data", 0) > MAX_METADATA_BYTES:
             raise ModelError(
-                f"{self.path} unpacks to {sum(sizes.values()):,} bytes, and the limit is {MAX_UNPACKED_BYTES:,} "
+                f"{self.path} unpacks to {sum(sizes.values()):,} bytes, and the limit is {MAX_MODEL_BYTES:,} "
                 f"({MAX_METADATA_BYTES:,} for its metadata). Save the model without its replay buffer."
             )
         if not {"data", "policy.pth"} <= set(sizes):

@@ -31,7 +31,7 @@ def rebuild_policy(archive: Archive) -> tuple[BasePolicy, dict[str, Any]]:
     weights = dict(archive.tensors("policy.pth"))
     if "policy" not in archive.named_classes:  # The user's own policy may lay out its layers in any way.
         _unshare_layers(arguments, weights)
-    if network_bytes(arguments, *spaces) > MAX_MODEL_BYTES:
+    if sum(network_bytes(arguments, *spaces)) > MAX_MODEL_BYTES:
         raise ModelError(f"{archive.path}: its settings describe a network far larger than its weights. It is damaged.")
     given = dict(arguments)
     # All base classes are searched, since a subclass may pass `lr_schedule` on through **kwargs.

@@ -10,12 +10,12 @@ from stable_baselines3.common.noise import ActionNoise, NormalActionNoise, Ornst
 from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecEnv
 
-from gr_runner.agents.class_names import CLASS_ARGUMENTS, library_name
-from gr_runner.agents.policy.classes import KNOWN_CLASSES
+from gr_runner.agents.class_names import CLASS_ARGUMENTS
+from gr_runner.agents.policy.classes import named_class
 from gr_runner.config.base import locate
 from gr_runner.config.params import SCHEDULED, linear_start, noise_type
 from gr_runner.envs.spaces import is_picture, parts_of
-from gr_runner.errors import ConfigError, did_you_mean
+from gr_runner.errors import ConfigError
 from gr_runner.types import Json
 
 
@@ -41,7 +41,7 @@ def constructor_arguments(algorithm: type[BaseAlgorithm], params: Json, env: Vec
         key = "algorithm.params.rollout_buffer_class"
         arguments["rollout_buffer_class"] = locate(params["rollout_buffer_class"], key)
     arguments["policy_kwargs"] = {
-        name: _named_class(name, value) if name in CLASS_ARGUMENTS and isinstance(value, str) else value
+        name: named_class(name, value) if name in CLASS_ARGUMENTS and isinstance(value, str) else value
         for name, value in (params.get("policy_kwargs") or {}).items()
     }
     return arguments
@@ -58,17 +58,6 @@ def _policy(algorithm: type[BaseAlgorithm], name: str | type | None, space: spac
     elif isinstance(name, str) and is_dict and not has_image:
         name = re.sub("^Mlp", "MultiInput", name)  # The same MLP, on the entries side by side.
     return locate(name, "algorithm.params.policy") if isinstance(name, str) and "." in name else name
-
-
-def _named_class(argument: str, name: str) -> type:
-    key, known = f"algorithm.params.policy_kwargs.{argument}", KNOWN_CLASSES[argument]
-    if (wanted := library_name(name)) is None:
-        return locate(name, key)
-    for known_name, known_class in known.items():
-        if known_name.lower() == wanted:
-            return known_class
-    hint = did_you_mean(name.rpartition(".")[2], known) or " Name a class of your own as module.Class."
-    raise ConfigError(f"{key}={name} is not known.{hint}")
 
 
 def _action_noise(settings: Json, space: spaces.Space) -> ActionNoise:

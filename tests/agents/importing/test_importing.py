@@ -403,7 +403,7 @@ def test_files_that_are_no_model_are_refused(ppo, tmp_path, monkeypatch):
         (tmp_path / "agent.zip").write_bytes(content)
         assert expected in refusal(*PENDULUM, f"model.path={tmp_path}/agent.zip")
     assert "Did you mean 'whole.zip'" in refusal(*PENDULUM, f"model.path={tmp_path}/whoel.zip")
-    monkeypatch.setattr(archive, "MAX_UNPACKED_BYTES", 1000)
+    monkeypatch.setattr(archive, "MAX_MODEL_BYTES", 1000)
     assert "the limit is 1,000" in refusal(*PENDULUM, f"model.path={tmp_path}/whole.zip")
 
 

@@ -1,6 +1,7 @@
 """Settings that SB3 would ignore or fail on: each acts, or is refused with advice that works."""
 
 import re
+import sys
 
 import gymnasium as gym
 import numpy as np
@@ -10,7 +11,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from support import cli, client, plan, refusal, same_weights, tiny, train
 
 import gr_runner
-from gr_runner.agents.network_size import FLOAT_BYTES, network_bytes
+from gr_runner.agents.checks.memory import saved_bytes
 from gr_runner.agents.training.compact_buffer import CompactBuffer
 
 P = "algorithm.params."
@@ -23,7 +24,7 @@ REFUSED = [
     ([*HER, f"{P}optimize_memory_usage=true"], "neither Dict observations"),
     ([*HER, f"{P}buffer_size=5"], "too small for HER"),
     ([*SAC, f"{P}train_freq=[1,episode]", "train.n_envs=2"], "episodes of one environment"),
-    ([*SAC, f"{P}policy_kwargs.net_arch=[1000000,1000000]"], "of memory"),
+    ([*SAC, f"{P}policy_kwargs.net_arch=[7500,7500]"], "limit of 2.0 GiB"),
     ([*tiny("gym", "ppo"), "env.id=CartPole-v1", f"{P}use_sde=true"], "continuous actions"),
 ]
 
@@ -34,7 +35,7 @@ def test_a_setting_that_cannot_act_is_refused_by_the_plan(overrides, reason):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("overrides", "reason"), [case for case in REFUSED if case[1] != "of memory"])
+@pytest.mark.parametrize(("overrides", "reason"), REFUSED)
 def test_a_refusal_gives_its_reason_and_advice_that_trains(overrides, reason, tmp_path):
     message = refusal(*overrides)
     advice = re.search(r"(?:[Ss]et|Use|as in) ([\w.]+=[\w\[\],]*[\w\]])", message)[1]
@@ -44,6 +45,9 @@ def test_a_refusal_gives_its_reason_and_advice_that_trains(overrides, reason, tm
 @pytest.mark.parametrize(
     ("override", "expected"),
     [
+        (f"{P}policy_kwargs.net_arc=[8]", "Did you mean 'net_arch'"),
+        (f"{P}policy_kwargs.activation_fn=Rellu", "Did you mean 'ReLU'"),
+        (f"{P}policy=MlpPolcy", "Did you mean 'MlpPolicy'"),
         (f"{P}policy_kwargs.net_arch=[8,0]", "list the layers' widths"),
         (f"{P}policy_kwargs.n_critics=0", "greater than 0"),
         (f"{P}policy_kwargs.normalize_images=flase", "true or false"),
@@ -61,10 +65,8 @@ def test_malformed_parameters_are_refused_before_any_training(override, expected
     ("overrides", "expected"),
     [
         ([*SAC, f"{P}policy_kwargs.optimizer_kwargs.momentum=0.5"], "keyword argument 'momentum'"),
-        ([*SAC, f"{P}policy_kwargs.net_arc=[8]"], "unexpected keyword argument 'net_arc'"),
         ([*SAC, f"{P}policy=CnnPolicy"], "NatureCNN only with images"),
         ([*SAC, f"{P}policy=MultiInputPolicy"], "MultiInputPolicy"),
-        ([*SAC, f"{P}policy_kwargs.activation_fn=Rellu"], "Did you mean 'ReLU'"),
         ([*tiny("gym", "ppo"), f"{P}batch_size=1"], "must be greater than 1"),
         ([*tiny("gym", "ppo"), f"{P}rollout_buffer_kwargs.scale=2"], "keyword argument 'scale'"),
     ],
@@ -74,15 +76,26 @@ def test_what_sb3_itself_refuses_is_a_config_error(overrides, expected, tmp_path
         train(tmp_path, *overrides)
 
 
-@pytest.mark.parametrize("name", ["SAC", "TD3", "DDPG", "PPO", "DQN"])
-@pytest.mark.parametrize("arguments", [{}, {"net_arch": [300, 200, 100]}])
-def test_the_size_of_a_network_is_never_overestimated(name, arguments):
-    extra = {} if name == "PPO" else {"buffer_size": 1}
+def test_dynamics_models_that_cannot_fit_in_memory_are_refused():
+    curious = [*tiny("point_maze_obstacles", "ppo"), "curiosity=forward"]
+    assert "Lower dynamics.hidden" in refusal(*curious, "dynamics.hidden=[1000000,1000000]")
+
+
+@pytest.mark.slow
+def test_a_huge_network_is_refused_without_importing_torch():
+    code = "import sys, support; support.refusal(sys.argv[1]); print('torch' in sys.modules)"
+    assert cli(f"{P}policy_kwargs.net_arch=[20000,20000]", command=[sys.executable, "-c", code]) == (0, "False\n")
+
+
+@pytest.mark.parametrize("name", ["SAC", "TD3", "DDPG", "PPO", "A2C", "DQN"])
+def test_the_estimate_of_a_models_file_is_a_close_lower_bound(name, tmp_path):
+    arguments = {"net_arch": [300, 200, 100]}
+    quick = {"n_steps": 64} if name in ("PPO", "A2C") else {"buffer_size": 64, "learning_starts": 60}
     env_id = "CartPole-v1" if name == "DQN" else "Pendulum-v1"
-    model = getattr(sb3, name)("MlpPolicy", env_id, policy_kwargs=dict(arguments), **extra)
-    estimate = network_bytes(arguments, model.observation_space, model.action_space) / FLOAT_BYTES
-    real = sum(weights.numel() for weights in model.policy.parameters())
-    assert (real / 7 if arguments else 0) < estimate <= real
+    model = getattr(sb3, name)("MlpPolicy", env_id, policy_kwargs=dict(arguments), **quick)
+    model.learn(64).save(tmp_path / "model.zip")
+    estimate = saved_bytes(name, arguments, model.observation_space, model.action_space)
+    assert 0.9 < estimate / (tmp_path / "model.zip").stat().st_size <= 1
 
 
 @pytest.mark.slow

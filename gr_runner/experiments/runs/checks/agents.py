@@ -4,6 +4,7 @@ from pathlib import Path
 
 from gr_runner.agents.cache import ModelCache
 from gr_runner.agents.checks.memory import check_memory
+from gr_runner.agents.checks.network import check_names
 from gr_runner.agents.checks.trainable import check_stacked_replay, check_waves
 from gr_runner.agents.importing.layouts import ModelChoice, find
 from gr_runner.agents.importing.loading import check_fit
@@ -30,3 +31,4 @@ def check_models(
             check_waves(spec, inputs.for_training().waves)
             check_stacked_replay(spec, inputs.for_training().frame_stack, inputs.normalization is not None)
         check_memory(spec, *spaces)
+        check_names(spec)
