@@ -1,4 +1,4 @@
-"""Getting every job of a sweep to its end through a Hydra launcher, in an order that keeps the workers busy."""
+"""Getting every job of a sweep to its end through a Hydra launcher, also when a worker dies."""
 
 import contextlib
 import os
@@ -17,9 +17,11 @@ from gr_runner.config.compositions import overrides_of
 from gr_runner.config.overrides import key_of, quoted
 from gr_runner.errors import describe
 from gr_runner.experiments.runs.sharing import SharedRecordings
-from gr_runner.experiments.sweeps.jobs import SweepJob, Worker
+from gr_runner.experiments.sweeps.jobs import SweepJob
 from gr_runner.experiments.sweeps.listing import showing_progress
+from gr_runner.experiments.sweeps.ordering import JobQueue, in_waves
 from gr_runner.experiments.sweeps.submitted import SubmittedJobs
+from gr_runner.experiments.sweeps.worker import Worker
 from gr_runner.storage.summary import DIED, Summary
 from gr_runner.tools import console
 from gr_runner.tools.processes import guard_descendants
@@ -45,33 +47,14 @@ def apply_presets(config: DictConfig) -> None:
             launcher[key] = value
 
 
-def in_waves(jobs: Sequence[SweepJob]) -> list[list[SweepJob]]:
-    """Groups the jobs so that none needs a model which another job of its wave trains. Those that train go first."""
-    waves, trained = [], set[str]()
-    while jobs:
-        trainers, others, later = [], [], []
-        in_training: set[str] = set()
-        for job in jobs:
-            missing = job.missing_models.keys() - trained
-            if not missing:
-                others.append(job)
-            elif missing & in_training:
-                later.append(job)
-            else:
-                trainers.append(job)
-                in_training |= missing
-        waves.append(trainers + others)
-        jobs, trained = later, trained | in_training
-    return waves
-
-
 class Launcher:
     """Wraps the Hydra launcher that the config chooses."""
 
-    def __init__(self, config: DictConfig, context: HydraContext, directory: Path) -> None:
+    def __init__(self, config: DictConfig, context: HydraContext, directory: Path, output_root: Path) -> None:
+        self._output_root = output_root
         self._config, self._context, self._name = config, context, launcher_name(config)
         self._on_slurm = self._name == "SlurmLauncher"
-        # A new folder, since a killed sweep may have left notes here, and its jobs may have run other code.
+        # A new folder, since a killed sweep may have left recordings here that other code made.
         self._shared = SharedRecordings(directory / ".recordings" / uuid.uuid4().hex)
         folder = config.hydra.launcher.get("submitit_folder")
         self._submitted = SubmittedJobs(folder, self._on_slurm) if folder else None
@@ -81,7 +64,7 @@ class Launcher:
         if self._name in ("JoblibLauncher", "LocalLauncher"):
             guard_descendants()
         waves = in_waves(jobs)
-        if not self._on_slurm:  # A local worker may as well wait for a model. A Slurm job would hold its allocation.
+        if not self._on_slurm:  # Only a Slurm job holds an allocation while it waits, and cannot run others meanwhile.
             waves = [[job for wave in waves for job in wave]]
         size = _JOBS_PER_LAUNCH.get(self._name, _JOBS_PER_OTHER_LAUNCH)
         self._logs_to_file = len(jobs) > 1 or self._submitted is not None
@@ -128,7 +111,10 @@ class Launcher:
     def _launch(self, jobs: list[SweepJob]) -> str | None:
         """Returns what went wrong with the launcher itself, if anything did."""
         restores_gpus = self._name == "LocalLauncher" and self._config.hydra.launcher.gpus_per_node is None
-        worker = Worker(self._shared, self._logs_to_file, restores_gpus)
+        # submitit starts a process for every job, so a job that waits there keeps no other from running.
+        may_reorder = self._submitted is None and any(job.missing_models for job in jobs)
+        queue = JobQueue(jobs, self._output_root, self._shared.folder) if may_reorder else None
+        worker = Worker(self._shared, queue, self._logs_to_file, restores_gpus)
         launcher = Plugins.instance().instantiate_launcher(
             hydra_context=self._context, task_function=worker, config=self._config
         )

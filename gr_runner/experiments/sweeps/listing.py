@@ -1,18 +1,19 @@
 """What the terminal shows of a sweep's jobs: what they would do in a dry run, their progress, and how they ended."""
 
 import contextlib
+import sys
 import threading
+import time
 from collections.abc import Iterator, Sequence
 
 from tqdm import tqdm
 
-from gr_runner.experiments.sweeps.jobs import SweepJob
+from gr_runner.experiments.sweeps.jobs import SweepJob, seconds_between_polls
 from gr_runner.report.loading.runs import ATTEMPT_RETURN, KEPT_RETURN, REJECTED_ATTEMPTS
 from gr_runner.storage.layout import LOG_FILE
 from gr_runner.tools import console
 from gr_runner.tools.console import counted
 
-_FILES_POLLED_PER_SECOND = 200  # The disk may be a slow one on the network.
 _METRICS = {
     "success": "rollout/success_rate",
     "return": ATTEMPT_RETURN,
@@ -41,18 +42,26 @@ def print_dry_run(jobs: Sequence[SweepJob]) -> None:
 
 @contextlib.contextmanager
 def showing_progress(jobs: Sequence[SweepJob]) -> Iterator[None]:
-    """Shows a bar by polling the jobs' folders, and at the end repeats each distinct warning in their logs."""
+    """Counts the ended jobs, as a bar in a terminal and as lines in a log. Then shows each distinct warning once."""
+    stream, started = sys.stderr, time.monotonic()  # A job in this process redirects sys.stderr to its own log.
     bar, stopping = tqdm(total=len(jobs), unit="job", leave=False, disable=None), threading.Event()
 
     def poll() -> None:
-        while not stopping.wait(1 + len(jobs) / _FILES_POLLED_PER_SECOND):
-            bar.update(sum(not job.is_pending() for job in jobs) - bar.n)
+        shown = 0
+        while not stopping.wait(seconds_between_polls(len(jobs))):
+            ended = sum(not job.is_pending() for job in jobs)
+            bar.update(ended - shown)
+            if bar.disable and ended > shown:
+                elapsed = tqdm.format_interval(time.monotonic() - started)
+                print(f"{ended} of {len(jobs)} jobs have ended, after {elapsed}.", file=stream, flush=True)
+            shown = ended
 
-    threading.Thread(target=poll, daemon=True).start()
+    (poller := threading.Thread(target=poll, daemon=True)).start()
     try:
         yield
     finally:
         stopping.set()
+        poller.join()
         bar.close()
     warnings: dict[str, SweepJob] = {}
     for job in jobs:

@@ -14,6 +14,7 @@ from gr_runner.config.composer import Composer
 from gr_runner.config.compositions import overrides_of
 from gr_runner.config.hydra_internals import Callbacks, separate_hydra
 from gr_runner.config.job import absolute
+from gr_runner.config.overrides import GROUPS, key_of
 from gr_runner.envs.inspection import close_inspection_envs, shared_inspection_envs
 from gr_runner.errors import ConfigError, Killed, UserError, describe
 from gr_runner.experiments.printing import print_mlflow_hint, short_path
@@ -26,7 +27,7 @@ from gr_runner.experiments.sweeps.jobs import SweepJob
 from gr_runner.experiments.sweeps.launching import Launcher, apply_presets, launcher_name
 from gr_runner.experiments.sweeps.listing import print_dry_run, print_outcome
 from gr_runner.experiments.sweeps.parent import ParentRun, sweep_lock
-from gr_runner.report.files import require_replaceable_report
+from gr_runner.report.files import SWEEP_REPORT_FOLDER, require_replaceable_report
 from gr_runner.storage.record import config_digest
 from gr_runner.storage.reuse import require_free_for_sweep
 from gr_runner.storage.summary import Summary
@@ -36,6 +37,8 @@ from gr_runner.tools import console
 from gr_runner.tools.files import require_writable
 from gr_runner.tools.secrets import masked
 from gr_runner.tools.space import writing_to
+
+_SECTIONS_OF_CLASSES = tuple(f"{section}." for section in (*GROUPS, "assume.noise", "observe.own_modes"))
 
 
 @separate_hydra()
@@ -56,7 +59,7 @@ def run_sweep(composer: Composer, config: DictConfig) -> bool:
         close_inspection_envs()
     failures = print_outcome(sweep.jobs)
     console.say(f"\nSweep:   {short_path(sweep.directory)}")
-    if (page := sweep.directory / "report" / "report.html").is_file():
+    if (page := sweep.directory / SWEEP_REPORT_FOLDER / "report.html").is_file():
         console.say(f"Report:  {short_path(page)}")
     print_mlflow_hint(sweep.store, run_id)
     return not failures
@@ -102,6 +105,8 @@ class Sweep:
                 plan = make_plan(resolve(self._composer, config))
                 plan.check_directory(self.directory, "hydra.sweep.dir")
             except UserError as error:
+                if _is_unknown_to_every_job(str(error), overrides):
+                    raise
                 self.jobs.append(SweepJob(number, name, directory, error=(cause := masked(str(error)))))
                 progress.set_postfix_str(cause.splitlines()[0], refresh=False)  # Thousands of jobs may share it.
                 continue
@@ -172,7 +177,7 @@ class Sweep:
             job.enqueue(parent.run.run_id)
         context = HydraContext(cast(ConfigLoader, self._composer.compositions()), callbacks)
         try:
-            Launcher(self._config, context, self.directory).run(jobs)
+            Launcher(self._config, context, self.directory, self.settings.output_root).run(jobs)
         finally:
             _close_runs_of_dead_jobs(jobs, parent)
         self._write_index(parent.run.run_id)  # Again, since the launcher may have given up some jobs.
@@ -190,6 +195,12 @@ class Sweep:
         index = SweepIndex(jobs, parent_run_id, self._name, self._swept)
         index.write(self.directory)
         return index
+
+
+def _is_unknown_to_every_job(error: str, overrides: list[str]) -> bool:
+    """All jobs get the same keys. They also accept the same ones, except where a section's class defines its keys."""
+    unknown = [key for key in map(key_of, overrides) if error.startswith(f"Unknown key '{key}'")]
+    return any(not key.startswith(_SECTIONS_OF_CLASSES) for key in unknown)
 
 
 def _close_runs_of_dead_jobs(jobs: list[SweepJob], parent: ParentRun) -> None:

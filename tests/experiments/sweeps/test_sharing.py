@@ -1,7 +1,7 @@
 """What the jobs of a sweep share, and what the terminal shows of them."""
 
 import pytest
-from support import EXAMPLES, FEINT, QUICK, queries_of, summary
+from support import EXAMPLES, FEINT, QUICK, queries_of, summary, wait_for
 
 import gr_runner
 from gr_runner.cli.main import main
@@ -38,3 +38,11 @@ def test_each_warning_of_the_jobs_is_shown_once(tmp_path, capsys):
             job.directory.mkdir()
             (job.directory / "log.txt").write_text("Training sac.\nWarning: It learns nothing.\n")
     assert capsys.readouterr().err == "Warning: It learns nothing. (job 0, seed=0)\n"
+
+
+def test_a_log_gets_a_line_when_jobs_have_ended(tmp_path, capsys):
+    jobs = [SweepJob(number, "", tmp_path / str(number)) for number in range(3)]
+    jobs[0].directory.mkdir()
+    (jobs[0].directory / "job.json").touch()
+    with showing_progress(jobs):
+        assert wait_for(lambda: capsys.readouterr().err).startswith("2 of 3 jobs have ended, after 00:")

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import signal
 
@@ -7,7 +8,7 @@ from support import ENVIRONMENT, EXAMPLES, FEINT, QUICK, cli, client, plan, refu
 
 from gr_runner.cli.main import main
 from gr_runner.experiments.sweeps.jobs import SweepJob
-from gr_runner.experiments.sweeps.launching import in_waves
+from gr_runner.experiments.sweeps.ordering import in_waves
 from gr_runner.experiments.sweeps.parent import sweep_lock
 
 MISHAP_IN_SEED_1 = "train.callbacks=[{_target_:plugins.Mishap,step:10,seed:1}]"
@@ -73,6 +74,10 @@ def test_the_named_experiments_are_valid(name, count, tmp_path, capsys):
     one_task = ["env.task=L1"] if name == "paper_subset" else []
     assert main([f"experiment={name}", "seed=1", *one_task, "dry_run=true", f"output_root={tmp_path}"]) == 0
     assert f"Dry run: {count} jobs" in capsys.readouterr().out
+
+
+def test_a_key_that_no_job_knows_is_refused_without_going_through_the_sweep(capsys):
+    assert main(["-m", "seed=range(50000)", "sed=1"]) == 2 and "Did you mean 'seed'" in capsys.readouterr().err
 
 
 def test_paired_settings_skip_the_rest_of_the_grid(tmp_path, capsys):
@@ -195,7 +200,32 @@ def test_jobs_that_train_go_first_and_their_followers_last(tmp_path):
         SweepJob(n, "", tmp_path, missing_models=dict.fromkeys(keys, ""))
         for n, keys in enumerate(["a", "a", "", "b", "ab", "bc"])
     ]
-    assert [[job.number for job in wave] for wave in in_waves(swept)] == [[0, 3, 2], [5, 1, 4]]
+    assert [[job.number for job in wave] for wave in in_waves(swept)] == [[0, 3, 5, 2], [1, 4]]
+
+
+def test_a_job_starts_at_once_if_it_has_an_actor_to_train_and_only_then(tmp_path):
+    swept = [
+        SweepJob(n, "", tmp_path, missing_models=dict.fromkeys(keys, ""), actor_keys=[keys[0]])
+        for n, keys in enumerate(["ar", "br", "as"])
+    ]
+    assert [[job.number for job in wave] for wave in in_waves(swept)] == [[0, 1], [2]]
+
+
+@pytest.mark.parametrize("launcher", ["basic", pytest.param("joblib", marks=pytest.mark.slow)])
+def test_a_worker_goes_on_to_other_jobs_while_a_model_is_being_trained(launcher, tmp_path):
+    common = ["env=minigrid_lava", "env.goals=[[4,3]]", "rollout.episodes=1", "video.episodes=0"]
+    common += [f"output_root={tmp_path}", "train.timesteps=600", "rollout.require_success=false"]
+    held, folder = plan(*common, "train.seed=77"), tmp_path / "sweep"
+    swept = ["train.seed=77,0", "seed=0,1,2", f"hydra.sweep.dir={folder}", f"hydra/launcher={launcher}"]
+    swept += ["hydra.launcher.n_jobs=2"] * (launcher == "joblib")
+    with contextlib.ExitStack() as outer:
+        with held.cache._lock(held.actor_keys[0]):
+            process = outer.enter_context(started("-m", *common, *swept))
+            wait_for(lambda: (folder / "5/summary.json").exists() and summary(folder / "5")["status"] == "finished")
+        assert process.wait(120) == 0
+    assert [job["models"][0]["source"] for job in jobs(folder).values()].count("trained") == 2
+    assert not list(folder.glob("*/.earlier"))
+    assert "train.seed" in json.loads((folder / "5/record.json").read_text())["stated"]
 
 
 def test_slurm_is_refused_with_sqlite(tmp_path, capsys):
