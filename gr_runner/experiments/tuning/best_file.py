@@ -39,7 +39,7 @@ def write_best(path: Path, configs: TrialConfigs, values: Params, remark: str) -
     content, left_over = _content(configs, typed)
     text = yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
     files = _tuned_files(path)
-    set_aside(path.parent, files.unlisted([path.name]))  # Release 0.2 kept no list of the files that it wrote.
+    set_aside(path.parent, files.unlisted([path.name]))  # A file of this name that `tune` has no record of writing.
     with files.replacing() as scratch:
         (scratch / path.name).write_text(f"# @package _global_\n# {remark}\n{text}", encoding="utf-8")
 

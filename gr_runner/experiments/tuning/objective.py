@@ -13,6 +13,7 @@ from gr_runner.experiments.runs.plan import Plan
 from gr_runner.experiments.tuning.trial import Trial
 from gr_runner.report.analysis.metrics import kind_of
 from gr_runner.storage.results import OVERALL_ACCURACY, PARTIAL_ACCURACY
+from gr_runner.storage.summary import SUMMARY_FILE
 
 STAGES = 10  # Trials are compared after each tenth of their training.
 STEPS_TO_GOAL = "steps_to_goal"
@@ -25,6 +26,18 @@ _DIRECTIONS = {
 }
 """1 if more is better and -1 if less is, where the report's table of metrics does not say so."""
 _FOLLOW_THE_CURVE = (STEPS_TO_GOAL, _RETURN, "rollout/success_rate", "model/steps_to_90", "model/timesteps")
+_ONLY_AFTER_A_SUCCESS = {
+    "model/steps_to_90": "rollout/success_rate",
+    "model/steps_to_90_guided": "rollout/success_rate",
+    "/suboptimality": "/success_rate",
+    "/length_over_optimum": "/success_rate",
+    "/switch_delay/all": "/switch_missed/all",
+}
+"""The endings of the metrics that a poor trial lacks, each with that of a metric which such a trial still has."""
+
+
+class UnknownMetricError(UserError):
+    """A run lacks the objective's metric, and better values of the searched keys would not change that."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +78,13 @@ class Objective:
             episodes = Dataset(result.directory).episodes
             return float(np.mean([episode["length"] if episode["success"] else limit for episode in episodes]))
         if not np.isfinite(result.metrics.get(self.metric, np.nan)):
-            raise UserError(f"The run has no metric {self.metric}.{did_you_mean(self.metric, result.metrics)}")
+            for ending, present in _ONLY_AFTER_A_SUCCESS.items():
+                if self.metric.endswith(ending) and self.metric.removesuffix(ending) + present in result.metrics:
+                    raise UserError(f"The run did not succeed often enough to have {self.metric}.")
+            raise UnknownMetricError(
+                f"--metric {self.metric}: the run has no such metric.{did_you_mean(self.metric, result.metrics)} "
+                f"Choose one of those in {result.directory / SUMMARY_FILE}."
+            )
         return result.metrics[self.metric]
 
     def tie_breaks(self, result: Result, curves: Sequence[Curve], timesteps: int) -> list[float]:

@@ -14,7 +14,7 @@ from gr_runner.agents.store.model_store import Curve, ModelRecord
 from gr_runner.errors import Killed, UserError, describe
 from gr_runner.experiments.runs.job import Job, Result, write_traceback
 from gr_runner.experiments.runs.plan import Plan, make_plan
-from gr_runner.experiments.tuning.objective import STAGES, Objective
+from gr_runner.experiments.tuning.objective import STAGES, Objective, UnknownMetricError
 from gr_runner.experiments.tuning.study import should_prune
 from gr_runner.experiments.tuning.trial import Trial, read_trials
 from gr_runner.experiments.tuning.trial_configs import TrialConfigs
@@ -63,10 +63,8 @@ class _PruningCache(ModelCache):
     def _prune_if_behind(self, spec: ModelSpec, curve: Curve) -> None:
         for count in range(self._points_seen + 1, len(curve) + 1):
             stages = self._objective.stages(curve[:count], spec.learning.train.timesteps)
-            if self._stages_seen < len(stages) < STAGES:
-                finished = [trial for trial in read_trials(self._search) if trial.state == "finished"]
-                if should_prune(stages, finished):
-                    raise Pruned(curve[count - 1][0], stages)
+            if self._stages_seen < len(stages) < STAGES and should_prune(stages, _finished_trials(self._search)):
+                raise Pruned(curve[count - 1][0], stages)
             self._points_seen, self._stages_seen = count, len(stages)
 
 
@@ -94,6 +92,8 @@ class TrialRunner:
             except DiskFullError:
                 raise
             except (Exception, SystemExit) as error:
+                if isinstance(error, UnknownMetricError) and not _finished_trials(self.search):
+                    raise  # The other trials would fail in the same way, so this stops the search.
                 trial.state, trial.reason = "failed", masked(describe(error))
                 if not isinstance(error, UserError):
                     write_traceback(trial.folder(self.search))
@@ -127,3 +127,7 @@ class TrialRunner:
                 return Result.of(folder, summary)
         seed = f", seed {repeat}" if self.configs.seeds > 1 else ""
         return Job(plan, RunFolder(folder), f"trial {trial.number}{seed}: {trial.label}", self.parent_run_id).execute()
+
+
+def _finished_trials(search: Path) -> list[Trial]:
+    return [trial for trial in read_trials(search) if trial.state == "finished"]

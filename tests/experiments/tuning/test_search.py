@@ -84,6 +84,18 @@ def test_a_mistake_is_refused_before_any_work(arguments, message, tmp_path, caps
     assert not (tmp_path / "out").exists()
 
 
+def test_a_metric_that_no_run_has_stops_the_search_after_one_run(tmp_path, capsys):
+    assert tune(tmp_path, *KNOB, "recognizer.knob=1,3", "--seeds=2", "--metric=recognition/accuracy/al") == 1
+    assert "Did you mean 'recognition/accuracy/all'" in capsys.readouterr().err
+    assert len(list(tmp_path.glob("searches/*/*/seed-*"))) == 1
+
+
+def test_a_metric_that_needs_a_success_fails_only_the_trials_without_one(tmp_path):
+    arguments = [*TABLE, "train.timesteps=2", f"{RATE}=0.1,0.2", "--seeds=1", "--trials=2"]
+    assert tune(tmp_path, *arguments, "--metric=model/steps_to_90") == 1
+    assert ["did not succeed" in trial.reason for trial in trials_in(tmp_path)[1]] == [True, True]
+
+
 def test_a_key_need_only_act_in_some_combinations(tmp_path):
     searched = ["train.stop_at_success=null,0.9", "train.eval.patience=2"]
     assert tune(tmp_path, *TABLE, *searched, "dry_run=true") == 0
