@@ -14,7 +14,7 @@ from gr_runner.data.export import export as export_dataset
 from gr_runner.errors import ConfigError, UserError
 from gr_runner.experiments.locating import find_run, find_run_or_sweep
 from gr_runner.experiments.printing import print_accuracy, print_mlflow_hint
-from gr_runner.experiments.reproduction.inputs import MOVABLE_INPUTS
+from gr_runner.experiments.reproduction.inputs import MOVABLE_INPUTS, require_one_input_each
 from gr_runner.experiments.reproduction.job import Reproducer, reproduce_run
 from gr_runner.experiments.reproduction.sweep import SweepReproducer, jobs_of_sweep
 from gr_runner.experiments.resolving import resolve
@@ -23,7 +23,7 @@ from gr_runner.experiments.runs.plan import make_plan
 from gr_runner.experiments.runs.publishing import upload_run
 from gr_runner.experiments.sweeps.parent import started_jobs, upload_sweep
 from gr_runner.storage.layout import SCORES_FOLDER, RunFolder
-from gr_runner.storage.record import read_record
+from gr_runner.storage.record import RECORD_FILE, read_record
 from gr_runner.storage.reuse import require_free_for_run
 from gr_runner.storage.sweep_index import SWEEP_FILE, SweepIndex
 from gr_runner.storage.tracking.store import Store
@@ -74,8 +74,9 @@ def reproduce(arguments: argparse.Namespace) -> int:
     folder, job_ids = find_run_or_sweep(arguments.run, typed_store)
     jobs = jobs_of_sweep(folder, job_ids, typed_store) if (folder / SWEEP_FILE).is_file() else None
     new_places = {key: place for key, place in typed_values(arguments).items() if key in MOVABLE_INPUTS}
-    output_root = output_root_of(jobs[0].directory if jobs else folder, arguments, typed_store)
-    store = Store(output_root, typed_store.given_uri)
+    runs = [job.directory for job in jobs or () if (job.directory / RECORD_FILE).is_file()] or [folder]
+    require_one_input_each(new_places, runs)
+    store = Store(output_root_of(runs[0], arguments, typed_store), typed_store.given_uri)
     with contextlib.closing(gate_of(arguments)) as gate:
         reproducer = Reproducer(store, gate, new_places, arguments.trust_pickle, arguments.retrain)
         if jobs is None:
@@ -117,7 +118,7 @@ def _upload_destination(run: Path, arguments: argparse.Namespace, typed_store: S
 
 
 def _refuse_stored_secrets(run: Path) -> None:
-    """Releases 0.1 and 0.2 wrote secrets into several of a run's files."""
+    """A secret in a run's record is in its other files too, and an upload would publish them."""
     settings = flatten(read_record(run)["config"])
     if keys := [key for key, value in settings.items() if masked_values(value, key) != value]:
         raise UserError(

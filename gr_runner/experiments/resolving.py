@@ -35,6 +35,7 @@ from gr_runner.experiments.runs.plan import settings_of
 from gr_runner.experiments.runs.stored import default_fractions
 from gr_runner.storage.holds import hold
 from gr_runner.storage.migrations.added_keys import with_added_keys
+from gr_runner.storage.migrations.environments import with_env_class
 from gr_runner.storage.migrations.moved_classes import with_current_targets
 from gr_runner.storage.provenance.opened_files import watch
 from gr_runner.tools import secrets
@@ -200,12 +201,11 @@ def _inherit_from(
     origin: Origin, composer: Composer, config: DictConfig, own: Json, stated: set[str]
 ) -> tuple[Json, str]:
     """Takes over the settings that the episodes in `data.path` were made with. Returns the values and `env` option."""
-    inherited = secrets.concealed(origin.values, replaces=False)
     env_option = origin.env_option or (config.hydra.runtime.choices["env"] if "env" in stated else "none")
+    inherited = secrets.concealed(origin.values, replaces=False)
+    inherited = with_env_class(inherited, lambda: _option_values(composer, "env", env_option))
     if inherited.get("env") is None and env_option == "none":
         inherited["env"] = _option_values(composer, "env", "none")
-    elif inherited.get("env") and "_target_" not in inherited["env"]:  # A dataset of format 1, without its run.
-        inherited["env"]["_target_"] = _option_values(composer, "env", env_option)["_target_"]
     inherit(config, own, dataclasses.replace(origin, values=inherited), stated)
     return {**_plain_values(config), "data": own["data"]}, env_option
 

@@ -9,6 +9,7 @@ from gr_runner.data.dataset import Dataset
 from gr_runner.errors import UserError
 from gr_runner.experiments.runs.stored import verify_run
 from gr_runner.storage.layout import QUERIES_FILE, RESULTS_FILE, RunFolder
+from gr_runner.storage.migrations.reproduced_runs import comparable_results, release_notes
 from gr_runner.storage.migrations.results import redefined_metrics
 from gr_runner.storage.provenance.identity import differences
 from gr_runner.storage.record import read_record
@@ -29,9 +30,9 @@ class Comparison:
     def __init__(self, old: RunFolder, new: RunFolder, recorded: Dataset | None) -> None:
         """`recorded` is the old run's own dataset, or None if that run scored stored episodes."""
         self._old, self._new, self._recorded = old, new, recorded
-        self._old_results, self._new_results = _results_of(old), _results_of(new)
+        self._new_results = _results_of(new)
+        self._old_results = comparable_results(_results_of(old), self._new_results)
         self._redefined = redefined_metrics(read_record(old.path), self._old_results)
-        self._has_results_1 = self._old_results.get("format_version") == 1
         self._not_compared: set[str] = set()
         self.difference = next(filter(None, self._differences()), None)
         """The first one, or None if the runs are identical."""
@@ -49,9 +50,7 @@ class Comparison:
         elif self._not_compared:
             names = ", ".join(sorted(self._not_compared))
             notes.append(f"Not compared, since an earlier release computed them by another method: {names}.")
-        if read_record(self._new.path)["config"]["data"].get("import_version"):
-            notes.append("Release 0.2 made this run, and a new run may read the data differently: see CHANGELOG.md.")
-        return notes
+        return notes + release_notes(read_record(self._new.path))
 
     def _differences(self) -> Iterator[str | None]:
         old, new = self._old, self._new
@@ -67,8 +66,7 @@ class Comparison:
         yield from self._differing(was.metrics, now.metrics, SUMMARY_FILE)
         for part in ("metrics", "confusion"):
             before, after = self._old_results.get(part, {}), self._new_results.get(part, {})
-            if after or not self._has_results_1:  # Version 1 held confusion matrices for any number of goals.
-                yield from self._differing(before, after, f"the {part} of {RESULTS_FILE}")
+            yield from self._differing(before, after, f"the {part} of {RESULTS_FILE}")
 
     def _differing(self, was: Json, now: Json, place: str) -> Iterator[str]:
         """Only the old run's values are compared, since a later release may add more."""

@@ -1,7 +1,7 @@
 """Finding the models, datasets and tables that a run read. They may have moved since, and so may the run."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from gr_runner.config.job import absolute
@@ -13,6 +13,8 @@ from gr_runner.data.readers.stored_runs import folder_of
 from gr_runner.data.tables import FORMAT_VERSION, MANIFEST_FILE
 from gr_runner.errors import UserError
 from gr_runner.storage.layout import OWN_FOLDER
+from gr_runner.storage.migrations.reproduced_runs import kept_table
+from gr_runner.storage.record import read_record
 from gr_runner.storage.tracking.store import Store
 from gr_runner.tools import console
 from gr_runner.tools.files import read_versioned_json
@@ -88,6 +90,17 @@ def _use_kept_imports(data: Json, folder: Path, record: Json, typed: Mapping[str
     return used
 
 
+def require_one_input_each(new_places: Collection[str], runs: Iterable[Path]) -> None:
+    """Refuses a new place for an input that none of the runs had, or in which they differ."""
+    inputs = [_inputs_of(read_record(run)["config"]) for run in runs] if new_places else []
+    for key in new_places:
+        places = {each[key] for each in inputs if key in each}
+        if not places:
+            raise UserError(f"This run had no {key}, so there is none to find elsewhere. Leave it out.")
+        if len(places) > 1:
+            raise UserError(f"The jobs had {len(places)} values of {key}. Reproduce each job with its own new place.")
+
+
 def _warn_if_changed(path: str) -> None:
     if content_digest(Path(path)) is not None:
         console.warn(f"{path} has changed since this run. It is repeated on what it imported then.")
@@ -103,14 +116,13 @@ def _update_digest(data: Json, name: str) -> None:
 
 
 def _find_table(name: str, folder: Path, record: Json) -> str:
-    """A run of release 0.2 has copies of small tables. Without one, the digest may still find the import."""
+    """The table if it is unchanged, or else the run's copy. Without either, its digest may still find the import."""
     data = record["config"]["data"]
     if content_digest(Path(data[name])) == data["digests"][name]:
         return str(data[name])
     _warn_if_changed(data[name])
-    kept = record["kept_tables"].get(name)
-    is_whole = kept and content_digest(folder / OWN_FOLDER / kept) == data["digests"][name]
-    return str(folder / OWN_FOLDER / kept if is_whole else data[name])
+    kept = kept_table(record, folder, name)
+    return str(kept if kept and content_digest(kept) == data["digests"][name] else data[name])
 
 
 def _find_stored(key: str, recorded: str, folder: Path, record: Json, store: Store) -> str | None:

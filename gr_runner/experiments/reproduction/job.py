@@ -10,6 +10,7 @@ from pathlib import Path
 from gr_runner.agents.cache import ModelCache
 from gr_runner.config.job import JobConfig
 from gr_runner.config.overrides import masked_override
+from gr_runner.config.stated_keys import StatedKeys
 from gr_runner.data.dataset import Dataset
 from gr_runner.errors import UserError
 from gr_runner.experiments.reproduction.comparison import Comparison
@@ -44,7 +45,7 @@ class Reproducer:
     def job_of(self, folder: Path) -> JobConfig:
         """The config to run again. Refuses a run that lacks an input, or names code that may not run."""
         record = read_record(folder)
-        values = concealed(record["config"], replaces=False)  # A copy, without the secrets that old releases stored.
+        values = concealed(record["config"], replaces=False)  # A copy, with any stored secret hidden.
         values |= {"output_root": str(self.store.output_root), "dry_run": False, "skip_finished": False}
         values["tracking"] |= {"uri": self.store.given_uri, "mirrors": []}
         values["video"]["episodes"] = 0
@@ -59,9 +60,10 @@ class Reproducer:
         stored = StoredFolder.of_run(folder)
         self._require_unsaved_modules(stored, record["unsaved_files"])
         admitted = self.gate.admit(stored, [used, *settings_in_datasets(values, folder, self.store)])
-        config_dirs = [*filter(None, [self.gate.config_dir]), *admitted, None, None]
+        config_dir, data_config_dir, *_ = [*filter(None, [self.gate.config_dir]), *admitted, None, None]
         overrides, named = list(map(masked_override, record["overrides"])), record["algorithm_named"]
-        return JobConfig(values, overrides, named, config_dirs[0], config_dirs[1], record["env_option"])
+        stated = StatedKeys(recorded=set(record["stated"]))
+        return JobConfig(values, overrides, named, config_dir, data_config_dir, record["env_option"], stated=stated)
 
     def _require_unsaved_modules(self, stored: StoredFolder, unsaved: Iterable[str]) -> None:
         folders = [*filter(None, [self.gate.config_dir]), *map(str, stored.existing_config_dirs()), *sys.path]

@@ -8,6 +8,7 @@ from gr_runner.config.inheriting import Origin
 from gr_runner.config.job import JobConfig
 from gr_runner.data.readers.sources import blaming, reader_for
 from gr_runner.errors import UserError
+from gr_runner.storage.migrations.environments import lacks_env_class
 from gr_runner.storage.trust.gate import Gate
 from gr_runner.storage.trust.named_code import Named, named_code
 from gr_runner.storage.trust.own_paths import remember, remember_modules
@@ -29,7 +30,7 @@ class Origins:
         with blaming("data.path"):
             defaults = reader_for(Path(values["data"]["path"])).defaults(values)
             inherited, env_option = defaults.values, defaults.env_option
-            if "env" in inherited and "_target_" not in inherited["env"] and not _OPTION.fullmatch(str(env_option)):
+            if lacks_env_class(inherited) and not _OPTION.fullmatch(str(env_option)):
                 raise UserError(
                     f"{defaults.folder.path} names the environment {env_option!r}, which is no option under env."
                 )

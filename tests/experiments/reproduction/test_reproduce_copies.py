@@ -291,6 +291,17 @@ def test_each_missing_input_is_named_with_its_key(plain, tmp_path, capsys):
     assert main(["reproduce", str(copy), f"data.path={moved}/scored", f"data.train={moved}/a"]) == 0
 
 
+def test_a_new_place_for_an_input_that_the_run_never_had_is_refused(plain, capsys):
+    assert main(["reproduce", str(plain), "model.path=other.zip"]) == 1
+    assert "had no model.path" in capsys.readouterr().err
+
+
+def test_a_reproduction_keeps_the_keys_that_label_the_run_in_a_report(plain, tmp_path):
+    assert main(["reproduce", str(plain), f"output_root={tmp_path}"]) == 0
+    (new,) = tmp_path.glob("reproductions/*/record.json")
+    assert json.loads(new.read_text())["stated"] == json.loads((plain / "record.json").read_text())["stated"] != []
+
+
 def sweep(tmp_path, *overrides, name="sweep"):
     places = [f"output_root={tmp_path}/out", f"hydra.sweep.dir={tmp_path}/out/{name}"]
     main(["-m", *MAP, *SMALL, *overrides, *places, "--config-dir", str(tmp_path / "study")])
