@@ -3,7 +3,7 @@
     make robustness
     make robustness ARGS="--seeds 9000 9003 --families maps --without lstm --out outputs/trial"   # a quick trial
 
-It can be stopped and resumed. See docs/robustness.md.
+It can be stopped and resumed. See docs/results.md.
 """
 
 import argparse

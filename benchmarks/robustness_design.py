@@ -1,4 +1,4 @@
-"""What the robustness benchmark runs, all as overrides of `gr-runner`. docs/robustness.md gives the reasons."""
+"""What the robustness benchmark runs, all as overrides of `gr-runner`. docs/results.md describes the design."""
 
 from collections.abc import Iterable
 from pathlib import Path

@@ -21,7 +21,7 @@ from gr_runner.data.dataset import Dataset, Query  # noqa: F401
 from gr_runner.errors import UserError
 from gr_runner.experiments.resolving import resolve
 from gr_runner.experiments.runs.job import Result
-from gr_runner.experiments.runs.standalone import recognizer_setup, write_episodes
+from gr_runner.experiments.runs.standalone import plan_recognizer, write_episodes
 from gr_runner.experiments.single_job import run_single_job
 from gr_runner.recognition.base import Recognizer
 from gr_runner.recognition.conformance import check
@@ -142,7 +142,7 @@ def load_recognizer(
     if isinstance(source, str | os.PathLike):
         return OnlineRecognizer.load(Path(source).expanduser(), _gate(config_dir, trust_code))
     job = _job(source, config_dir, trust_code)
-    return OnlineRecognizer(recognizer_setup(job)[0], [job.config_dir, job.data_config_dir])
+    return OnlineRecognizer(plan_recognizer(job)[0], [job.config_dir, job.data_config_dir])
 
 
 def check_recognizer(
@@ -165,7 +165,7 @@ def check_recognizer(
     Example:
         >>> gr_runner.check_recognizer(["env=minigrid_lava"], recognizer=MyRecognizer())
     """
-    check(*recognizer_setup(_job(_as_list(overrides), config_dir, trust_code), recognizer))
+    check(*plan_recognizer(_job(_as_list(overrides), config_dir, trust_code), recognizer))
 
 
 def _as_list(overrides: Sequence[str]) -> list[str]:

@@ -98,9 +98,8 @@ def _model_files(model: Json, directory: Path) -> dict[Path, Path]:
         entry_folder = place.parent if place.name == entry.BEST_FOLDER else place
         with contextlib.suppress(UserError):
             manifest = entry.verified_manifest(entry_folder)
-            if (
-                entry_folder != place or manifest["key"] == model["key"]
-            ):  # The best policy of an entry has a key of its own.
+            is_best_policy = entry_folder != place  # That policy has a key of its own, which the manifest lacks.
+            if is_best_policy or manifest["key"] == model["key"]:
                 paths = [entry_folder / name for name in (*manifest["files"], entry.MANIFEST_FILE)]
                 return {path: path.parent.relative_to(place) for path in paths if path.is_relative_to(place)}
     return {}

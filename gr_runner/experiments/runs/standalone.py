@@ -29,7 +29,7 @@ from gr_runner.types import Goal, Json, Trajectory
 _DATASET_SECTIONS = ("env", "noise", "observe", "seed")
 
 
-def recognizer_setup(job: JobConfig, ready_made: Recognizer | None = None) -> tuple[RecognizerPlan, Dataset | None]:
+def plan_recognizer(job: JobConfig, ready_made: Recognizer | None = None) -> tuple[RecognizerPlan, Dataset | None]:
     """Plans the job's recognizer, or else `ready_made`, without any actor. Also returns the dataset of `data.path`."""
     settings, dataset = settings_of(job), None
     if ready_made is None and settings.recognizer["name"] == "none":
@@ -54,10 +54,10 @@ def recognizer_setup(job: JobConfig, ready_made: Recognizer | None = None) -> tu
         training = dataset
     recognizer = settings.recognizer if ready_made is None else ready_made
     cache = ModelCache(settings.output_root)
-    setup = RecognizerPlan(
+    plan = RecognizerPlan(
         recognizer, facts, settings.observe, settings.assume, cache, training, rollout=settings.rollout
     )
-    return setup, dataset
+    return plan, dataset
 
 
 def _facts_in(domain: Domain, noise: Json, goals: list[Goal]) -> EpisodeFacts:

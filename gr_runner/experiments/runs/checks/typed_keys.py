@@ -28,11 +28,11 @@ _FIXED_BY_PARENT = (
     "train.normalize.observations",
     "train.normalize.clip_observations",
 )
-_TRIAL_STARTS = 5
+_STARTS_COMPARED = 5
 
 
 class TypedKeys:
-    """Collects the idle keys of a command's jobs. A single run is refused for one, and a sweep only gets a warning."""
+    """Collects the typed keys that are idle: that have no effect. One refuses a single run, and warns in a sweep."""
 
     def __init__(self) -> None:
         self._jobs = 0
@@ -104,7 +104,7 @@ def _has_random_starts(spec: ModelSpec) -> bool:
     with domain.make() as usual, domain.make() as other:
         same = [
             same_state(domain.reset(usual, goal, seed, False), domain.reset(other, goal, seed, True))
-            for seed in range(_TRIAL_STARTS)
+            for seed in range(_STARTS_COMPARED)
         ]
     return not all(same)
 
