@@ -8,6 +8,6 @@ env:
   random_goals: null
   task: null
   success: {info_key: null, min_return: null, on_termination: false}
-  goal_mode: simulator
-  goal_attribute: null
-  goal_radius: null
+  goal_mode: simulator  # Or policy_only, which shows the goal to the policy alone and judges success by goal_radius.
+  goal_attribute: null  # The simulator's attribute that holds the goal. Null tries goal, task.goal and desired_goal.
+  goal_radius: null  # The distance within which a goal is reached

@@ -1,5 +1,5 @@
 # @package _global_
-# For datasets that no simulator stands behind.
+# For episodes that were made elsewhere, and have no simulator.
 env:
   name: none
   _target_: gr_runner.envs.no_simulator.NoSimulator

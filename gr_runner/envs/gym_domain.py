@@ -191,7 +191,10 @@ class _DefaultLimit(gym.wrappers.TimeLimit):
 
 
 class _GoalSetter(gym.Wrapper):
-    """Sets the goal inside the simulator and checks that it stays set, or else shows it to the policy alone."""
+    """Sets the goal inside the simulator, and checks that it stays set.
+
+    With `env.goal_mode=policy_only` it shows the goal to the policy alone, and rewards 0 at the goal and -1 elsewhere.
+    """
 
     keeps_positions = True  # It leaves the units of `achieved_goal` and `desired_goal` as they are.
 
