@@ -58,13 +58,36 @@ def _accuracy(evaluation: Evaluation, name: str) -> "Figure":
         majority = [evaluation.majority(by_kind[mode, fraction]) for fraction in fractions]
         axes.plot(fractions, majority, "--", color="0.3", linewidth=0.9, marker=marker, markersize=2, label="majority")
         axes.axhline(evaluation.chance, color="0.5", linestyle=":", label="chance")
-        axes.set(title=literal(mode), xlabel="fraction observed", ylim=(0, 1.03))
-        axes.locator_params("x", nbins=5)
-        axes.tick_params(labelleft=axes is grid[0])
-    grid[0].set_ylabel("accuracy, with 95% interval")
-    below = place(figure, figure.bbox.width / 2, figure.bbox.height + 44)
-    figure.legend(*grid[0].get_legend_handles_labels(), loc="upper center", bbox_to_anchor=below, ncols=2 * len(modes))
+        axes.set_title(literal(mode))
+        axes.locator_params("x", nbins=4)
+        _set_ticks(axes, is_leftmost=axes is grid[0])
+    _label_panels(figure, "fraction observed", "accuracy, with 95% interval")
+    _legend_below(figure, 2 * len(modes))
     return figure
+
+
+def _set_ticks(axes: "Axes", is_leftmost: bool) -> None:
+    """Give a panel of values from 0 to 1 only the ticks that it shows. Ticks are what takes matplotlib longest."""
+    left, right = axes.get_xlim()
+    axes.set_xticks([tick for tick in axes.get_xticks() if left <= tick <= right])
+    axes.set_ylim(0, 1.03)
+    axes.yaxis.set_visible(is_leftmost)
+    if is_leftmost:
+        axes.set_yticks((0, 0.5, 1))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_label_coords(0, 0)  # Finding a place for the empty label would measure the ticks again.
+
+
+def _label_panels(figure: "Figure", x_label: str, y_label: str) -> None:
+    width, height = figure.bbox.size
+    figure.text(*place(figure, width / 2, height + 30), x_label, ha="center", va="top")
+    figure.text(*place(figure, -40, height / 2), y_label, rotation=90, ha="right", va="center")
+
+
+def _legend_below(figure: "Figure", columns: int) -> None:
+    """One legend for panels that all have the lines of the first."""
+    below = place(figure, figure.bbox.width / 2, figure.bbox.height + 44)
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="upper center", bbox_to_anchor=below, ncols=columns)
 
 
 def _confusion(evaluation: Evaluation) -> "Figure":
@@ -97,14 +120,21 @@ def shown_in_beliefs(episodes: Sequence[int]) -> list[int]:
 
 def _beliefs(beliefs: Sequence[Belief], true_goals: int, probabilities: bool) -> "Figure":
     columns = min(len(beliefs), 3 if len(beliefs) <= 9 else 4)
-    figure, grid = panels(len(beliefs), columns, _BELIEF_SIZE, (_GAP, _LEGEND_HEIGHT + 80))
+    shares_legend = len({tuple(belief.leading(_MOST_BELIEF_LINES)) for belief in beliefs}) == 1
+    legend_height = 0 if shares_legend else _LEGEND_HEIGHT
+    figure, grid = panels(len(beliefs), columns, _BELIEF_SIZE, (_GAP, legend_height + 66))
     for number, (axes, belief) in enumerate(zip(grid, beliefs, strict=True)):
         _belief(axes, belief)
-        axes.tick_params(labelleft=number % columns == 0)
-    measure = "posterior" if probabilities else "softmax of standardised scores"
-    figure.text(*place(figure, -40, figure.bbox.height / 2), measure, rotation=90, ha="right", va="center")
+        axes.set_title(_true_goals(belief), size="medium", pad=6 if shares_legend else 46)
+        axes.locator_params("x", integer=True, nbins=4, min_n_ticks=1)
+        _set_ticks(axes, is_leftmost=number % columns == 0)
+        if not shares_legend:
+            axes.legend(loc="lower center", bbox_to_anchor=(0.5, 0.98), ncols=2, fontsize=TINY, labelspacing=0.2)
+    if shares_legend:
+        _legend_below(figure, 2 * columns)
+    _label_panels(figure, "step", "posterior" if probabilities else "softmax of standardised scores")
     note = f"Episodes toward {len(beliefs)} of the {true_goals:,} goals.\nThick: the true goal. Thin: its main rivals."
-    figure.text(*place(figure, figure.bbox.width / 2, -_LEGEND_HEIGHT - 30), note, ha="center", va="bottom")
+    figure.text(*place(figure, figure.bbox.width / 2, -legend_height - 36), note, ha="center", va="bottom")
     return figure
 
 
@@ -113,20 +143,21 @@ def _belief(axes: "Axes", belief: Belief) -> None:
     for index in belief.leading(_MOST_BELIEF_LINES):
         label, marker = _short(belief.name(index)), "o" if len(steps) == 1 else ""
         axes.plot(steps, weights[:, index], color=colour(index), linewidth=1.1, marker=marker, label=label)
-    names, ends = [], [*(truth.first_step for truth in belief.truths[1:]), steps[-1]]
+    ends = [*(truth.first_step for truth in belief.truths[1:]), steps[-1]]
     for truth, end in zip(belief.truths, ends, strict=True):
-        names.append(
-            f"{_short(truth.label)}, no candidate" if truth.index is None else _short(belief.name(truth.index))
-        )
         if truth.index is not None:
             held = np.clip(steps, truth.first_step, end)
             axes.plot(held, np.interp(held, steps, weights[:, truth.index]), color=colour(truth.index), linewidth=3)
         if truth.first_step:
             axes.axvline(truth.first_step, color="black", linestyle="--", linewidth=0.9)
-    axes.set_title(" → ".join(names if len(names) <= 2 else [names[0], "…", names[-1]]), size="medium", pad=46)
-    axes.set(xlabel="step", ylim=(0, 1.02), yticks=(0, 0.5, 1))
-    axes.locator_params("x", integer=True, nbins=4, min_n_ticks=1)
-    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, fontsize=TINY, borderpad=0, labelspacing=0.2)
+
+
+def _true_goals(belief: Belief) -> str:
+    names = [
+        f"{_short(truth.label)}, no candidate" if truth.index is None else _short(belief.name(truth.index))
+        for truth in belief.truths
+    ]
+    return " → ".join(names if len(names) <= 2 else [names[0], "…", names[-1]])
 
 
 def _short(label: str) -> str:

@@ -5,28 +5,28 @@ Nothing here uses pyplot, so a notebook's backend and open figures are left alon
 
 import contextlib
 import functools
-import io
 import math
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from PIL import Image
 
 from gr_runner.plotting import fonts
 
 if TYPE_CHECKING:
+    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
     from matplotlib.backends.backend_agg import RendererAgg
     from matplotlib.figure import Figure
-    from matplotlib.transforms import Bbox
 
 SMALL, TINY = 9, 8
 """Sizes of letters, in points."""
 
 _DPI = 100
-_MARGIN_INCHES = 0.08
+_FIRST_MARGIN, _WIDEST_MARGIN, _BORDER = 230, 2000, 8
+_WIDEST_GAP = 50  # Between the columns of a legend. Ink nearer than this to the edge may go on beyond it.
+_WHITE = 0xFFFFFFFF
 _MOST_POINTS = 20_000
 _SETTINGS = {
     "figure.dpi": _DPI,
@@ -73,9 +73,7 @@ def panels(
 
 
 def add_panel(figure: "Figure", left: float, top: float, width: float, height: float) -> "Axes":
-    axes = figure.add_axes((*place(figure, left, top + height), width / figure.bbox.width, height / figure.bbox.height))
-    axes.spines[:].set_in_layout(False)  # Measuring a spine would compute the ticks again.
-    return axes
+    return figure.add_axes((*place(figure, left, top + height), width / figure.bbox.width, height / figure.bbox.height))
 
 
 def place(figure: "Figure", left: float, top: float) -> tuple[float, float]:
@@ -95,10 +93,14 @@ def thinned(points: np.ndarray, most: int = _MOST_POINTS) -> np.ndarray:
 
 def as_png(figure: "Figure") -> bytes:
     """The figure as a PNG file that is just large enough for its labels and legends."""
-    choose_fonts(figure)
-    file = io.BytesIO()
-    figure.savefig(file, format="png", bbox_inches=_extent(figure), pil_kwargs={"compress_level": 3})
-    return file.getvalue()
+    return encode_png(_draw(figure)[0])
+
+
+def encode_png(pixels: np.ndarray) -> bytes:
+    """RGB or RGBA pixels as a PNG file. OpenCV takes half as long as matplotlib's encoder."""
+    import cv2
+
+    return cv2.imencode(".png", np.dstack([pixels[..., channel] for channel in (2, 1, 0)]))[1].tobytes()
 
 
 def save(figure: "Figure", path: Path) -> None:
@@ -108,28 +110,60 @@ def save(figure: "Figure", path: Path) -> None:
 
 def as_array(figure: "Figure", axes: "Axes") -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
     """The figure as an RGB image, and a function from (points, 2) in the axes' data to their pixel column and row."""
-    with Image.open(io.BytesIO(as_png(figure))) as image:
-        pixels = np.array(image.convert("RGB"))
-    corner = _extent(figure).min * _DPI
-    return pixels, lambda points: (axes.transData.transform(points) - corner) * (1, -1) + (0, len(pixels))
+    pixels, corner = _draw(figure)
+    return pixels[..., :3].copy(), lambda points: (axes.transData.transform(points) - corner) * (1, -1)
 
 
-def _extent(figure: "Figure") -> "Bbox":
-    return figure.get_tightbbox(_measuring_renderer()).padded(_MARGIN_INCHES)
+def _draw(figure: "Figure") -> tuple[np.ndarray, np.ndarray]:
+    """Draw the figure with all its labels. Returns RGBA pixels, and their top left corner in display coordinates.
+
+    The figure is moved to the middle of wide margins and drawn, and the blank part is cut off. A margin that proves too
+    narrow is widened. Measuring the labels first, as `bbox_inches="tight"` does, takes nearly as long as drawing them.
+    """
+    from matplotlib.transforms import Bbox
+
+    choose_fonts(figure)
+    margins = np.full((2, 2), _FIRST_MARGIN)  # Left and bottom, then right and top.
+    while True:
+        body = Bbox.union([figure.bbox, *(axes.bbox for axes in figure.axes)])
+        figure.bbox_inches.set_points(figure.bbox_inches.get_points() + np.round(margins[0] - body.min) / _DPI)
+        width, height = size = np.ceil(body.size).astype(int) + margins.sum(axis=0)
+        renderer, pixels = blank_canvas(width, height)
+        figure.draw(renderer)
+        is_ink = pixels.view(np.uint32)[::-1, :, 0] != _WHITE
+        is_ink[margins[0, 1], margins[0, 0]] = is_ink[-margins[1, 1], -margins[1, 0]] = True  # The body stays whole.
+        low, high = np.transpose([np.flatnonzero(is_ink.any(axis=axis))[[0, -1]] for axis in (0, 1)])
+        is_too_narrow = (np.array([low, size - high]) < _WIDEST_GAP) & (margins < _WIDEST_MARGIN)
+        if not is_too_narrow.any():
+            break
+        margins[is_too_narrow] *= 3
+    (left, bottom), (right, top) = np.maximum(low - _BORDER, 0), np.minimum(high + _BORDER, size)
+    return pixels[height - top : height - bottom, left:right], np.array([left, top])
 
 
-@functools.cache
-def _measuring_renderer() -> "RendererAgg":
-    """matplotlib keeps the sizes of texts for each renderer, so figures that share one measure a label only once."""
+def blank_canvas(width: int, height: int) -> tuple["RendererAgg", np.ndarray]:
+    """A renderer, and the white RGBA pixels that it draws on. The next call with this size wipes those pixels."""
+    renderer = _renderer(width, height)
+    pixels = np.asarray(renderer.buffer_rgba())
+    pixels.fill(255)
+    return renderer, pixels
+
+
+@functools.lru_cache(maxsize=8)
+def _renderer(width: int, height: int) -> "RendererAgg":
+    """matplotlib keeps the sizes of texts for each renderer, so jobs that share one measure a label only once."""
     from matplotlib.backends.backend_agg import RendererAgg
 
-    return RendererAgg(1, 1, _DPI)
+    return RendererAgg(width, height, _DPI)
 
 
-def choose_fonts(figure: "Figure") -> None:
-    """Give each text the font families that have its letters."""
+def choose_fonts(artist: "Artist") -> None:
+    """Give each text in the artist the font families that have its letters."""
+    from matplotlib.axis import Axis
     from matplotlib.text import Text
 
-    for text in figure.findobj(Text):
-        if not text.get_text().isascii():
-            text.set_fontfamily([*fonts.families_for(text.get_text()), "sans-serif"])
+    if isinstance(artist, Text) and not artist.get_text().isascii():
+        artist.set_fontfamily([*fonts.families_for(artist.get_text()), "sans-serif"])
+    # Asking an axis for its children would make all its ticks, even if it is hidden.
+    for child in [artist.label, *artist.majorTicks] if isinstance(artist, Axis) else artist.get_children():
+        choose_fonts(child)

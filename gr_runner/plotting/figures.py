@@ -5,14 +5,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from gr_runner.actors.statistics import GoalStatistics, positions_are_pixels
 from gr_runner.config.fractions import percent
 from gr_runner.data.observer.observer import Selection
 from gr_runner.envs.domain import Domain
 from gr_runner.errors import shortened
-from gr_runner.plotting.drawing import SMALL, choose_fonts, literal, save, styled, thinned
+from gr_runner.plotting.drawing import SMALL, blank_canvas, choose_fonts, encode_png, literal, save, styled, thinned
 from gr_runner.plotting.fonts import families_for, legible_name
 from gr_runner.plotting.maps import goal_places, map_figure, mark_goals, number_goals
 from gr_runner.plotting.style import colour
@@ -76,8 +75,6 @@ def _paths_title(domain: Domain, shown: Sequence[GoalStatistics], goals: int) ->
 @styled()
 def draw_views(domain: Domain, episode: Trajectory, sensed: States, views: Sequence[Selection], path: Path) -> None:
     """A tile for each view of one episode: the path as a line, and the readings that the view keeps as dots."""
-    from matplotlib.backends.backend_agg import FigureCanvasAgg
-
     if not episode.has_states or positions_are_pixels(episode.states, domain):
         return
     fractions = sorted({view.fraction for view in views})[:_MAX_FRACTIONS]
@@ -98,20 +95,21 @@ def draw_views(domain: Domain, episode: Trajectory, sensed: States, views: Seque
 
     # The map is drawn once, and each tile is a copy of it with other dots. A panel for each view takes thrice as long.
     choose_fonts(figure)
-    canvas = FigureCanvasAgg(figure)
-    canvas.draw()
-    background, (width, height) = canvas.copy_from_bbox(figure.bbox), canvas.get_width_height()
-    sheet = Image.new("RGB", (len(fractions) * width, len(modes) * height), "white")
+    width, height = tile_size.round().astype(int)
+    renderer, tile = blank_canvas(width, height)
+    figure.draw(renderer)
+    background = tile.copy()
+    sheet = np.full((len(modes) * height, len(fractions) * width, 4), 255, np.uint8)
     for mode, fraction, steps in shown:
-        canvas.restore_region(background)
+        tile[:] = background
         dots.set_data(*readings[thinned(steps)].T)
         title = f"{shortened(mode, _LONGEST_MODE)} {percent(fraction)}%: {len(steps)} of {len(episode)}"
-        axes.draw_artist(dots)
-        axes.draw_artist(axes.set_title(literal(title), size=SMALL, family=families_for(title)))
-        tile = Image.fromarray(np.asarray(canvas.buffer_rgba()))
-        sheet.paste(tile, (fractions.index(fraction) * width, modes.index(mode) * height))
+        dots.draw(renderer)
+        axes.set_title(literal(title), size=SMALL, family=families_for(title)).draw(renderer)
+        top, left = modes.index(mode) * height, fractions.index(fraction) * width
+        sheet[top : top + height, left : left + width] = tile
     path.parent.mkdir(parents=True, exist_ok=True)
-    sheet.save(path, compress_level=3)
+    path.write_bytes(encode_png(sheet))
 
 
 @styled()

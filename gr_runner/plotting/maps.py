@@ -35,6 +35,8 @@ def map_figure(
     figure, (axes,) = panels(1, 1, size)
     (backdrop.draw if backdrop else domain.draw_map)(axes)
     axes.set_title("")
+    if backdrop:  # A domain's own drawing may have a logarithmic axis, which takes no such setting.
+        axes.locator_params(nbins=4)
     if limits:
         axes.set(xlim=limits[0], ylim=limits[1])
     else:

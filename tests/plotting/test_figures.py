@@ -20,6 +20,7 @@ from support import ENVIRONMENT, plan, summary
 import gr_runner
 from gr_runner.cli.main import main
 from gr_runner.envs.point_maze import PointMaze
+from gr_runner.plotting import drawing, episode
 from gr_runner.plotting.belief import Belief, TrueGoal
 from gr_runner.plotting.drawing import as_array, as_png, literal, panels, styled, thinned
 from gr_runner.plotting.figures import draw_visits
@@ -35,13 +36,14 @@ OF_NO_FONT = "\N{TANGUT COMPONENT-001}\N{CUNEIFORM SIGN A}\N{SIGNWRITING HAND-FI
 @pytest.fixture
 def saved(monkeypatch):
     """The figures of a run with a recognizer that gives no probabilities, by name."""
-    figures, names, savefig = {}, iter(["paths", "accuracy", "confusion", "belief"]), Figure.savefig
+    figures, names, draw = {}, iter(["paths", "accuracy", "confusion", "belief"]), drawing.as_png
 
-    def keep(figure, *arguments, **keywords):
+    def keep(figure):
         figures[next(names, "later")] = figure
-        savefig(figure, *arguments, **keywords)
+        return draw(figure)
 
-    monkeypatch.setattr(Figure, "savefig", keep)
+    for module in (drawing, episode):
+        monkeypatch.setattr(module, "as_png", keep)
     return figures
 
 
@@ -73,7 +75,7 @@ def test_many_goals_are_all_named_and_a_change_of_mind_is_marked(count, run, sav
     named = dict(text.split(": ") for text in texts["paths"] if ": [" in text)
     assert list(named) == [str(number + 1) for number in range(count)] and set(named) <= set(texts["paths"])
     assert all(texts["confusion"].count(goal) >= 2 for goal in named.values())
-    assert texts["belief"].count("step") == min(count, 16)
+    assert sum(axes.get_legend() is not None for axes in saved["belief"].axes) == min(count, 16)
     assert any("16 of the 100 goals" in text for text in texts["belief"]) == (count == 100)
     assert sum("→" in text for text in texts["belief"]) > 10
 
@@ -102,6 +104,21 @@ def test_any_text_is_drawn_as_text_without_boxes(words):
         figure = Figure(figsize=(1, 1))
         figure.text(0, 0, f"a{literal(words)}")
         assert as_png(figure).startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    "anchor, corner", [((1, 1), "upper left"), ((0, 0), "upper right"), ((0.5, 1), "lower center")]
+)
+def test_a_legend_far_larger_than_its_panel_is_not_cut_off(anchor, corner):
+    with styled():
+        figure, (axes,) = panels(1, 1, (100, 40))
+        lines = axes.plot([[0] * 60, [1] * 60], color="red")
+        legend = axes.legend(lines, ["W" * 30] * 60, loc=corner, bbox_to_anchor=anchor, ncols=3)
+        picture, to_pixels = as_array(figure, axes)
+        for text in legend.get_texts():
+            corners = to_pixels(axes.transData.inverted().transform(text.get_window_extent().get_points()))
+            assert (corners > 0).all() and (corners < picture.shape[1::-1]).all()
+    assert np.argwhere(picture.min(axis=2) < 255)[:, :2].min(axis=0).max() < 12
 
 
 def test_the_users_matplotlib_settings_neither_apply_nor_change():
