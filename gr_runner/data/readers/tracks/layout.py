@@ -8,17 +8,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from gr_runner.data.readers.goals import INVISIBLE, folded, is_number
 from gr_runner.data.readers.tracks.files import SPACES, Parsing, QuotingError, Row, parsings_of
-from gr_runner.data.readers.tracks.table import MISSING, FileInfo
+from gr_runner.data.readers.tracks.table import MISSING, FileInfo, replaced
 from gr_runner.errors import UserError, shortened
 from gr_runner.tools.console import counted
 
 _COMMENT_MARKS = ("#", "%", "//")
 _PLAIN_COMMENT = re.compile(r"(#|%|//)(\s|$|[#%/=*-])")
 _SAMPLED_ROWS = 200
+_CELLS_AT_A_TIME = 500_000  # As Python's strings, they take several times the memory that they take in a DataFrame.
 _MOST_SUBHEADERS = 5
 _UNIT_NAMES = {
     "µm": "μm|um|microns?|micromet(?:er|re)s?",
@@ -68,23 +70,33 @@ class Layout:
         """The columns at these indices, under these names. What is left out is added to `notes`."""
         model = self.header or self.sample[0].cells
         width = 1 + max(*indices.values(), *(index for index, cell in enumerate(model) if cell.strip()))
-        lines, columns, commented_out = [], [list[str]() for _ in indices], 0
+        blocks = []
+        for lines, cells in self._blocks_of_data(width, notes):
+            columns = {name: pd.Series(cells[index::width]) for name, index in indices.items()}
+            texts = {name: replaced(column, INVISIBLE, "").str.strip() for name, column in columns.items()}
+            blocks.append(pd.DataFrame({**texts, "line": np.array(lines)}))
+        if not blocks:
+            raise NoRowsError(f"{self.path} has a header and no rows. Add them below it.")
+        units = {name: self._unit(index) for name, index in indices.items()}
+        info = FileInfo(self.path, self.parsing.place, self.parsing.separator, units)
+        return pd.concat(blocks, ignore_index=True).assign(file_info=info)
+
+    def _blocks_of_data(self, width: int, notes: list[str]) -> Iterator[tuple[list[int], list[str]]]:
+        """The line numbers of some rows that are no comments, and their cells end to end, `width` for each row."""
+        lines, cells, commented_out = list[int](), list[str](), 0
         for row in self._rows_below_header():
             if self._is_comment(row):
                 commented_out += _filled(row.cells) >= 3 and any(map(is_number, row.cells))
                 continue
-            cells = self._padded(row, width)
             lines.append(row.line)
-            for column, index in zip(columns, indices.values(), strict=True):
-                column.append(cells[index])
-        if not lines:
-            raise NoRowsError(f"{self.path} has a header and no rows. Add them below it.")
+            cells += row.cells if len(row.cells) == width else self._fitted(row, width)
+            if len(cells) >= _CELLS_AT_A_TIME:
+                yield lines, cells
+                lines, cells = [], []
+        if lines:
+            yield lines, cells
         if commented_out:
             notes.append(f"Left out {counted(commented_out, 'row')} of {self.path.name} as commented out.")
-        units = {name: self._unit(index) for name, index in indices.items()}
-        texts = (pd.Series(column).str.replace(INVISIBLE, "", regex=True).str.strip() for column in columns)
-        info = FileInfo(self.path, self.parsing.place, self.parsing.separator, units)
-        return pd.DataFrame({**dict(zip(indices, texts, strict=True)), "line": lines, "file_info": info})
 
     def _unit(self, index: int) -> str:
         headings = [row[index] for row in (self.header, *self.subheaders) if index < len(row)]
@@ -93,11 +105,11 @@ class Layout:
     def _rows_below_header(self) -> Iterator[Row]:
         """Without empty rows, and without the repeated headers of files that were joined end to end."""
         headers = [self.header, *self.subheaders]
-        rows = (row for row in self.parsing.rows() if row.line >= self.first_line)
+        rows = itertools.dropwhile(lambda row: row.line < self.first_line, self.parsing.rows())
         return (row for row in rows if row.cells not in headers and "".join(row.cells).strip())
 
-    def _padded(self, row: Row, width: int) -> list[str]:
-        """A cell too many or too few would shift the others. Only a row's last cells may be left off."""
+    def _fitted(self, row: Row, width: int) -> list[str]:
+        """Exactly `width` cells. A cell too many or too few shifts the others, so only the last may be left off."""
         cells, separator = row.cells, self.parsing.separator
         is_long = len(cells) > width and separator and _filled(cells[width:])
         if is_long or (len(cells) < width and (separator == SPACES or not self.header)):
@@ -105,7 +117,7 @@ class Layout:
                 f"{self.parsing.place} {row.line} has {len(cells)} cells, and the table has {width} columns. Fill "
                 "every cell, and put quotes around one that holds the separator, such as a number with a decimal comma."
             )
-        return cells + [""] * (width - len(cells))
+        return cells[:width] + [""] * (width - len(cells))
 
     def _is_comment(self, row: Row) -> bool:
         """Tells a comment from a row whose first cell is a name such as #1.

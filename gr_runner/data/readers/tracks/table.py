@@ -81,6 +81,11 @@ def matches(cells: pd.Series, pattern: str) -> np.ndarray:
     return np.asarray(pc.match_substring_regex(pa.array(cells), pattern))
 
 
+def replaced(cells: pd.Series, pattern: str, replacement: str) -> pd.Series:
+    """Most columns hold nothing to replace, and searching them is several times quicker than rewriting them."""
+    return cells.str.replace(pattern, replacement, regex=True) if matches(cells, pattern).any() else cells
+
+
 def clean_names(cells: pd.Series) -> pd.Series:
     """Names stay text, so 007 is not 7. Only a column of integers that was saved as floats, such as 7.0, is changed."""
     names = {text: unicodedata.normalize("NFC", text).replace("\u00a0", " ") for text in cells.unique()}
@@ -88,7 +93,7 @@ def clean_names(cells: pd.Series) -> pd.Series:
         values = {text: float(text.replace(",", ".")) for text in names if text}
         if len(set(values.values())) == len(values) and all(value.is_integer() for value in values.values()):
             names |= {text: str(int(value)) for text, value in values.items()}
-    return cells.map(names)
+    return cells if all(text == name for text, name in names.items()) else cells.map(names)
 
 
 def similar_names(names: Iterable[str]) -> list[str]:

@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from gr_runner.data.readers.tracks.numbers import read_numbers
-from gr_runner.data.readers.tracks.table import first_record, matches, row_error
+from gr_runner.data.readers.tracks.table import first_record, matches, replaced, row_error
 from gr_runner.errors import UserError
 
 _NUMBER = "^[-+−]?[\\d '\u2019\u00a0\u202f]*([.,]\\d{3})*[.,]?\\d*([eE][-+]?\\d+)?$"
@@ -53,7 +55,7 @@ def read_times(table: pd.DataFrame, time_format: str | None, decimal: str | None
     if matches(cells, _NUMBER).mean() >= 0.5:
         return Times(read_numbers(table, ["t"], decimal)[:, 0])
     for pattern, spelling in _RESPELLINGS.items():
-        cells = cells.str.replace(pattern, spelling, regex=True)
+        cells = replaced(cells, pattern, spelling)
     if matches(cells, _DURATION).mean() >= 0.5:
         durations = pd.to_timedelta(cells, errors="coerce")
         _refuse(table, durations.isna(), f"is no duration like the others. {_FIX}")
@@ -78,7 +80,9 @@ def _in_stated_format(table: pd.DataFrame, time_format: str) -> Times:
 
 def _in_inferred_format(table: pd.DataFrame, cells: pd.Series) -> Times:
     """Tries each format of dates. Those that fit every cell must all give the same times."""
-    clock = cells.str.extract(_CLOCK).fillna("")
+    groups = pc.extract_regex(pa.array(cells), _CLOCK)  # `Series.str.extract` loops in Python.
+    names = [field.name for field in groups.type]
+    clock = pa.table(groups.flatten(), names).to_pandas().set_axis(table.index).fillna("")
     has_clock = matches(clock["hours"], ".")
     days = _days_by_format(table, cells.mask(has_clock, clock["before"] + " " + clock["after"]), has_clock)
     time_of_day = _time_of_day(table, clock, is_dated=set(days) != {""})
@@ -144,7 +148,7 @@ def _zone_offset(table: pd.DataFrame, clock: pd.DataFrame) -> pd.Series:
         _refuse(
             table, zone != zone.iloc[0], "names another time zone than the first time. Write offsets, as in +02:00."
         )
-    digits = _integers(offset.str.replace(r"\D", "", regex=True))
+    digits = _integers(replaced(offset, r"\D", ""))
     minutes = np.where(matches(offset, r"\d:?\d\d$"), digits // 100 * 60 + digits % 100, digits * 60)
     return pd.Series(np.where(matches(offset, "^-"), -minutes, minutes), table.index).where(has_offset)
 

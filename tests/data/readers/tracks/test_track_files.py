@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from track_tables import PLAIN, PLANE, WALKS, read, saved, walks
 
 from gr_runner import UserError
+from gr_runner.data.readers.tracks import layout
 from gr_runner.data.readers.tracks.goal_table import read_goals
 
 BY_NUMBER = {"track": 0, "x": 1, "y": 2}
@@ -194,3 +195,11 @@ def test_goals_have_names_or_are_bare_coordinates(tmp_path):
 def test_a_bad_table_of_goals_is_refused_with_its_cause(tmp_path, content, expected):
     with pytest.raises(UserError, match=expected):
         read_goals(saved(tmp_path, content), {}, PLANE)
+
+
+def test_a_table_is_the_same_wherever_its_blocks_of_rows_end(tmp_path, monkeypatch):
+    monkeypatch.setattr(layout, "_CELLS_AT_A_TIME", 1)
+    uneven = PLAIN.replace("2.25,1,Door", "2.25,1").replace("1,1,Café bar", "1,1,Café bar,,\n# a comment")
+    assert walks(read(tmp_path, uneven)) == WALKS
+    with pytest.raises(UserError, match="line 6: x = 'far'"):
+        read(tmp_path, uneven.replace("-1", "far"))
