@@ -81,7 +81,7 @@ _parser = functools.cache(OverridesParser.create)
 
 
 def rewrite(overrides: Sequence[str], options: Callable[[str], list[str]], multirun: bool) -> list[str]:
-    """`options` lists the files of a group.
+    """The overrides in Hydra's grammar. `options` lists the files of a group.
 
     Every key that is not a group gets `++`. So a wrong key passes Hydra, and the schema refuses it with a suggestion.
     """

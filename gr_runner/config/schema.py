@@ -221,7 +221,7 @@ class TrackingSettings(Settings):
 
 
 class LearningSettings(Settings):
-    """All that says how an agent is trained."""
+    """The settings that decide how an agent is trained."""
 
     algorithm: AlgorithmSettings
     train: TrainSettings

@@ -15,6 +15,7 @@ from gr_runner.tools.processes import is_dead, process_identity
 
 HOLDS_FOLDER = ".held"
 _SIGNS_OF_USE = (".running", "models/.locks")
+"""A folder with neither of these is no output root, and nothing is written into it."""
 
 _held: dict[tuple[int, Path], set[str]] = {}
 """The references held, by process id and output root. The id is needed because a forked child inherits this dict."""

@@ -13,6 +13,7 @@ from gr_runner.tools.files import set_aside, sole_use
 QUERIES_FILE = "queries.parquet"
 RESULTS_FILE = "results.json"
 LINK_FILE = "dataset.json"
+"""In a run on stored episodes: where those episodes lie."""
 TRACEBACK_FILE = "traceback.txt"
 LOG_FILE = "log.txt"
 """What a job of a sweep would have printed."""

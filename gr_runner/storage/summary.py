@@ -15,7 +15,7 @@ FORMAT_VERSION = 1
 SUMMARY_FILE = "summary.json"
 PHASES = ("start", "train", "rollout", "recognition", "figures", "video", "track")
 
-DIED = "Its process died without a word: SIGKILL, or out of memory."
+DIED = "The run's process died suddenly: it got SIGKILL, or ran out of memory."
 
 Status = Literal["running", "finished", "failed", "killed"]
 

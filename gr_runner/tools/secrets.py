@@ -17,8 +17,6 @@ from typing import Any
 from gr_runner.errors import ConfigError
 from gr_runner.tools.secret_spans import MASK, Span, in_addresses, in_value, is_secret, may_be_secret
 
-__all__ = ["MASK"]
-
 REFERENCE = re.compile(r"\$\{oc\.env:(\w+)\}")
 
 _OUR_VARIABLES = "GR_RUNNER_SECRET_"

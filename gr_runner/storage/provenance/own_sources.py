@@ -57,9 +57,9 @@ _warned_of: set[str] = set()
 
 
 def own_sources(config: object, is_own: Callable[[Path], bool] = is_outside_libraries) -> list[Source]:
-    """`config` is nested dicts and lists. Every text in it that is a dotted name in the user's code counts.
+    """The user's modules that any dotted name in `config` leads to, and the user's modules that those import.
 
-    Only the files that pass `is_own` are collected, and searched for further imports.
+    `config` is nested dicts and lists. `is_own` decides which files are the user's.
     """
     found: dict[str, Source] = {}
     for module, name in _dotted_names(config):

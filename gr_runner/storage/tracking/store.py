@@ -26,7 +26,8 @@ from gr_runner.storage.tracking import sqlite
 from gr_runner.storage.tracking.artifacts import MODEL_FOLDER, Artifacts
 from gr_runner.tools import console
 from gr_runner.tools.files import file_digest, slug
-from gr_runner.tools.secrets import MASK, masked, with_stashed_password
+from gr_runner.tools.secret_spans import MASK
+from gr_runner.tools.secrets import masked, with_stashed_password
 from gr_runner.tools.space import writing_to
 
 if TYPE_CHECKING:
@@ -62,6 +63,7 @@ _REMEDIES = {
     ),
 }
 """Advice for the user, by a pattern in MLflow's error message."""
+_GENERAL_REMEDY = "Remove that cause, or choose another store with tracking.uri or output_root."
 
 
 class NoAnswerError(Exception):
@@ -198,9 +200,7 @@ class Store:
                     "Check the id, and the store: output_root or tracking.uri."
                 ) from None
             host = urllib.parse.urlsplit(self.uri).netloc.rpartition("@")[2]
-            remedy = (remedy or "Remove that cause, or choose another with tracking.uri or output_root.").format(
-                host=host
-            )
+            remedy = (remedy or _GENERAL_REMEDY).format(host=host)
             cause = shortened(masked(str(error)), _LONGEST_CAUSE)
             raise ConfigError(f"The MLflow store {self.shown} cannot be opened: {cause}\n{remedy}") from None
 

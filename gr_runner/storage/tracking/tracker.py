@@ -33,7 +33,8 @@ class Sink(Protocol):
 
     def file(self, source: Path, folder: str) -> None: ...
 
-    def close(self, status: str, error: str | None, is_whole: bool) -> None: ...
+    def close(self, status: str, error: str | None, is_whole: bool) -> None:
+        """`is_whole` is false if an earlier call to this sink failed, so that it lacks a part of the run."""
 
 
 class Tracker:

@@ -34,6 +34,8 @@ _LOOKED_UP_IN_A_TABLE = ("nn.", "th.", "torch.")  # These names are never import
 
 
 class Named(NamedTuple):
+    """A dotted name of code, and the config key that holds it."""
+
     key: str
     name: str
     methods: tuple[str, ...] | None
@@ -45,7 +47,7 @@ class Named(NamedTuple):
 
 
 def named_code(value: object, path: tuple[str, ...] = ()) -> Iterator[Named]:
-    """`value` is nested dicts and lists, and `path` holds the keys that lead to it."""
+    """The names of code in `value`, which is nested dicts and lists. `path` holds the keys that lead to it."""
     if path[-2:] == ("params", "policy_kwargs") and isinstance(value, str):
         value = parse_literal(value, ".".join(path))
     if isinstance(value, dict):

@@ -10,7 +10,7 @@ from gr_runner.storage.record import RECORD_FILE, read_record
 from gr_runner.storage.sweep_index import SWEEP_FILE
 from gr_runner.storage.trust.own_paths import is_remembered
 
-_LEAD_ANYWHERE = ("/proc", "/dev")  # Through /proc/self/cwd, a stranger need not know where the folder was put.
+_SYSTEM_LINK_FOLDERS = ("/proc", "/dev")  # A path such as /proc/self/cwd could lead back into the received folder.
 _SAME_MOMENT_SECONDS = 0.5
 
 
@@ -48,7 +48,7 @@ class StoredFolder:
             folder
             for folder in folders
             if folder.anchor not in ("", "//")
-            and not any(map(folder.is_relative_to, _LEAD_ANYWHERE))
+            and not any(map(folder.is_relative_to, _SYSTEM_LINK_FOLDERS))
             and os.path.isdir(folder)
         ]
 
