@@ -23,7 +23,10 @@ def create_dataset(
     observer: Observer,
     manifest: Callable[[], Json],
 ) -> None:
-    """`manifest` gives further entries after the last episode. The folder appears only once it is complete."""
+    """Writes the folder, which appears only once it is complete.
+
+    `manifest` is called after the last episode, and returns further entries for the dataset's manifest.
+    """
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} exists already. Choose a new folder, or remove it.")
     require_writable(folder.parent, "The folder's parent")

@@ -166,7 +166,8 @@ class Dataset:
     def queries(self, mode: str | None = None, fraction: float | None = None) -> list[Query]:
         """The views with their right answers, in the order of the episodes.
 
-        Where the views would fill memory, the later ones read their states from the files each time they are used.
+        Beyond 256 MB of views, or 16 MB of pictures, the later views read their states from the files each time they
+        are used. That is quickest in the list's order. `copy.copy(view)` gives a view that holds its states.
 
         Args:
             mode: Only the views of this mode, such as `"prefix"`.

@@ -1,7 +1,11 @@
 """Finds columns of stored episodes that give the goal away. It needs no simulator, so it serves data from anywhere.
 
 An actor's behaviour is meant to tell its goal. A leak is a column that tells it from the first step to the last,
-wherever the actor is, and that does not merely describe the actor's movement.
+wherever the actor is, and that does not merely describe the actor's movement. The check finds a column that:
+
+- is a coordinate of the goal, or the offset, distance or bearing from the position to the goal;
+- is a linear function of the goal, alone or with one other column, as a scaled, numbered or one-hot goal is;
+- holds the goal's coordinates in the first state, or is blank at first and holds them from some step on.
 """
 
 from collections import Counter
@@ -15,7 +19,8 @@ from gr_runner.types import Trajectory, goal_identity, state_parts
 _ACTIONS = None
 """The key under which the actions are kept beside the entries of the states."""
 
-_MOST_EPISODES, _STEPS = 200, 8
+_MOST_EPISODES = 200
+_STEPS = 8  # How many steps of each episode are examined.
 _LEAST_EPISODES_A_GOAL = 3
 _WIDEST_ENTRY = 1024  # Numbers in a step. Wider entries are pictures, which are not examined.
 # A column counts as determined by others if a linear fit on them leaves at most this share of its variance.

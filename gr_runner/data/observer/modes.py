@@ -42,7 +42,7 @@ BUILT_IN: dict[str, Mode] = {"prefix": Prefix(), "subset": Subset(), "window": W
 
 
 def training_size(length: int, modes: Sequence[str], rng: np.random.Generator) -> tuple[str, int]:
-    """Draws a mode and a number of steps. The fraction is continuous, so that the size does not betray the length."""
+    """Draws a mode and a number of steps. The fraction is continuous, so a view's size hides the episode's length."""
     count = kept_count(min(1.0, rng.uniform(*_TRAINING_FRACTIONS)), length)
     return modes[int(rng.integers(len(modes)))], count
 

@@ -31,7 +31,9 @@ class Readings(NamedTuple):
 
 
 class Observer:
-    """What is seen of an episode depends on the seed, its goal and its number, and on no other episode or view.
+    """Selects the steps of each view, and adds sensor errors.
+
+    Its random choices for an episode depend only on the seed, the episode's goal and the episode's number.
 
     `hidden_keys` are the entries of the states that are never seen. `admit_modes` is given where a stored folder named
     the modes: it raises UserError unless their classes may be imported.

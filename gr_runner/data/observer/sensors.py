@@ -27,7 +27,7 @@ def _one_position(true: States, read: States) -> States:
 
 
 class FalseReadings:
-    """Draws outliers uniformly from each component's range over all episodes. One episode's would betray its goal."""
+    """Draws outliers uniformly from each component's range over all episodes, as one episode's range shows its goal."""
 
     def __init__(self, episodes: Iterable[Trajectory]) -> None:
         self._episodes = episodes

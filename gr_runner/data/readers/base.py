@@ -49,7 +49,7 @@ class Defaults:
 class Source:
     """The episodes that a job names under one key of `data`: `path` or `train`.
 
-    Episodes to learn from are given `scored`, the environment and the goals of the episodes to score.
+    For `train`, `scored` is the environment and the goals of the episodes that will be scored, which these must share.
     """
 
     def __init__(self, key: str, settings: RunSettings, scored: tuple[Domain, Goals] | None = None) -> None:
@@ -64,7 +64,7 @@ class Source:
 
     @functools.cached_property
     def goals(self) -> Goals | None:
-        """Those of `data.goals`, or else of the episodes to score, or else of the environment."""
+        """The goals of `data.goals`, or else of the episodes to score, or else of the environment."""
         data, domain = self.settings.data, self.domain
         if data.goals is not None:
             from gr_runner.data.readers.tracks.goal_table import read_goals  # It imports pandas.
@@ -79,7 +79,7 @@ class Source:
 
     @functools.cached_property
     def inputs(self) -> Json:
-        """All that decides what the import gives."""
+        """Everything that the imported dataset depends on. Its digest names the import's folder."""
         data = self.settings.data
         return {
             "episodes": data.digests[self.key],
@@ -119,7 +119,7 @@ class Reader(ABC):
 
     @abstractmethod
     def defaults(self, config: Json) -> Defaults:
-        """For the episodes in `data.path` of this config, which is not yet resolved."""
+        """The settings that a job inherits from the episodes in `data.path`. The config is not yet resolved."""
 
     @abstractmethod
     def read(self, source: Source) -> Dataset:

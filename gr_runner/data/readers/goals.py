@@ -45,7 +45,7 @@ class Goals:
         return {self.names[goal]: goal for goal in self.goals} if self.names else self.goals
 
     def find(self, text: str) -> Goal:
-        """None if there is no such goal. A goal without a name goes by its label, such as [5, 5]."""
+        """The goal of this name, or None. A goal without a name goes by its label, such as [5, 5]."""
         if not self.names:
             return self._by_text.get(_bare(f"{_value(text):g}" if is_number(text) else text))
         if folded(text) in self._by_text or not is_number(text):
@@ -75,7 +75,7 @@ class Goals:
 
 
 def folded(text: str) -> str:
-    """The same for names that differ only in letter case, in spacing, or in how an accent is stored."""
+    """A key for comparing names, which ignores letter case, spacing, and how an accent is stored."""
     return " ".join(unicodedata.normalize("NFKC", re.sub(INVISIBLE, "", text)).casefold().split())
 
 

@@ -24,7 +24,7 @@ from gr_runner.tools.files import file_digest, json_digest
 from gr_runner.types import Goal, Json, Trajectory, goal_from_json, goal_of
 
 _DESIRED = "desired_goal"
-_FEW_EPISODES_A_GOAL = 2
+_FEW_EPISODES_A_GOAL = 2  # With fewer on average, the goals probably scatter, and a note says so.
 _NEAR = 0.4  # How far from a listed goal a desired_goal may lie, as a share of the way to the next listed one.
 
 
@@ -81,7 +81,10 @@ def _exported_manifest(files: MinariFiles) -> Json | None:
 
 
 class _Episodes:
-    """Where `data.goals` has `listed` some places, each `desired_goal` counts as the nearest of those."""
+    """Turns Minari's episodes into trajectories, and notes what it leaves out.
+
+    `listed` has the places of `data.goals`, if that is given. Each `desired_goal` then counts as the nearest of them.
+    """
 
     def __init__(self, files: MinariFiles, domain: Domain, listed: Goals | None) -> None:
         self._files, self._domain, self._listed = files, domain, listed

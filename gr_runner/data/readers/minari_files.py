@@ -34,7 +34,7 @@ class MinariEpisode(NamedTuple):
 
 
 class MinariFiles:
-    """`left_out` names the entries that are no plain arrays. The first episode tells, as the metadata may not."""
+    """The episodes in a Minari folder. `left_out` names the entries that are no plain arrays in the first episode."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -46,10 +46,8 @@ class MinariFiles:
 
     def __iter__(self) -> Iterator[MinariEpisode]:
         with self._explaining_errors():
-            numbers, is_hdf5 = (
-                range(self.metadata["total_episodes"]),
-                self.metadata.get("data_format", "hdf5") == "hdf5",
-            )
+            numbers = range(self.metadata["total_episodes"])
+            is_hdf5 = self.metadata.get("data_format", "hdf5") == "hdf5"
             yield from self._from_hdf5(numbers) if is_hdf5 else map(self._from_arrow, numbers)
 
     @contextlib.contextmanager

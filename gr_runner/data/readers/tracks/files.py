@@ -23,15 +23,10 @@ import pyarrow.parquet as pq
 
 from gr_runner.errors import UserError
 
-SPACES = " "
+SPACES = " "  # As a separator, it stands for any run of spaces and tabs.
 _SEPARATORS = ("\t", ";", ",", "|", SPACES)
-_ENCODINGS = [
-    "utf_8",
-    "cp1252",
-    "cp1251",
-    "gbk",
-    "cp932",
-]  # A table's few names are too little text to tell more apart.
+# A table has too little text to tell more encodings apart.
+_ENCODINGS = ["utf_8", "cp1252", "cp1251", "gbk", "cp932"]
 _WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 _NON_ASCII_WORD = re.compile(rb"(?<![A-Za-z])[A-Za-z]*+[\x80-\xff][\x40-\xff]*")
 _PARQUET_START, _ZIP_START, _OLD_WORKBOOK_START = b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
@@ -75,11 +70,11 @@ class Parsing:
 
 
 class QuotingError(UserError):
-    """With another separator, the same text may be fine."""
+    """The quotes do not pair up under one separator. Under another separator they may."""
 
 
 def parsings_of(path: Path) -> list[Parsing]:
-    """The likeliest comes first. The content decides, since a file's ending may be anything."""
+    """The ways to split a file into rows, the likeliest first. The format is told by the content, not the name."""
     try:
         content = _decompressed(path, path.read_bytes())
     except (OSError, EOFError, ValueError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
@@ -144,7 +139,7 @@ def _text_rows(path: Path, lines: list[str], separator: str) -> Iterator[Row]:
 
 
 def _has_swallowed_rows(cells: list[str], separator: str) -> bool:
-    """A quoted cell may span lines. After a stray quote, those lines are the rows that follow."""
+    """Whether a cell that spans several lines holds what look like whole rows, as it does after a stray quote."""
     inner_lines = (line for cell in cells for line in cell.split("\n")[1:])
     return separator != SPACES and any(line.count(separator) >= max(2, len(cells) - 1) for line in inner_lines)
 

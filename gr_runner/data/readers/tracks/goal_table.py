@@ -22,6 +22,7 @@ _HEADER_FIX = "Give it the header goal,x,y."
 
 
 def read_goals(path: Path, given: Columns, domain: Domain, decimal: str | None = None) -> Goals:
+    """`given` is `data.columns`, and `decimal` is `data.decimal`."""
     size, notes = domain.position_size, list[str]()
     table = _read_table(path, given, size, notes)
     check_goal_count(len(table), str(path))

@@ -21,7 +21,7 @@ _NOT_A_LABEL = re.compile(r"(?<![a-z])(orig|start|from|source|src|entr|predict|p
 
 
 def value_of_each_track(table: pd.DataFrame, role: str, goals: Goals, read: Callable[[str], Value]) -> dict[str, Value]:
-    """It is enough that one row of a track has the value. `read` raises ValueError for a bad cell."""
+    """Each track's value in a column, from whichever of its rows has one. `read` raises ValueError for a bad cell."""
     if role not in table:
         return {}
     distinct, read = table.drop_duplicates(["track", role]), functools.cache(read)

@@ -40,7 +40,7 @@ _UNIT_SUFFIX = re.compile(rf"\s*[(\[].*[)\]]$|(?: in |[_/ ]+)(?:{_ANY_UNIT}|ms|s
 
 
 class NoRowsError(UserError):
-    """Among several files, such a file is only left out."""
+    """A file has no rows of data. Where other files have some, it is left out with a note."""
 
 
 @dataclass(frozen=True)
@@ -149,7 +149,7 @@ class Layout:
 
 
 def find_layout(path: Path, roles: Sequence[Sequence[str]], least: int = 1) -> Layout:
-    """`roles` has the possible headings of each wanted column.
+    """Finds the header. `roles` has the possible headings of each wanted column.
 
     The header is the first row that names the most of them, under any separator or on any sheet. If no row names
     `least` of them, the table is taken to be where the numbers are.
@@ -192,7 +192,7 @@ def _under_header(parsing: Parsing, sample: list[Row], at: int) -> Layout:
 
 
 def _by_numbers(parsing: Parsing, sample: list[Row]) -> Layout:
-    """A full row of text directly above the numbers is the header."""
+    """The table starts at the first row with numbers. A full row of text directly above that is its header."""
     width = max(_filled(row.cells) for row in sample[len(sample) // 2 :])
     at = next((at for at, row in enumerate(sample) if _is_data(row.cells, width)), 0)
     above = _without_mark(sample[at - 1].cells, parsing) if at else []
@@ -205,7 +205,7 @@ def _without_mark(header: list[str], parsing: Parsing) -> list[str]:
 
 
 def _is_subheader(cells: Sequence[str]) -> bool:
-    """A row of units or of other names has words above x and y, and no number. A lost frame has empty cells there."""
+    """Whether a row below the header holds units or further headings, and is not data that lacks its position."""
     words = [cell.strip() for cell in cells if cell.strip()]
     if any(word in MISSING or word.lstrip("+-−")[:1].isdigit() for word in words):
         return False
@@ -215,7 +215,7 @@ def _is_subheader(cells: Sequence[str]) -> bool:
 
 
 def _is_data(cells: Sequence[str], width: int) -> bool:
-    """A title may hold a number too. A first row with one bad number must not pass for a title."""
+    """Tells data from a title. A title may hold a number, and the first row of data may hold a mistyped one."""
     numbers = sum(map(is_number, cells))
     if cells[0].startswith(_COMMENT_MARKS) and numbers < 2:
         return False
@@ -227,7 +227,7 @@ def _filled(cells: Sequence[str]) -> int:
 
 
 def _shape(name: str) -> str:
-    """The same for walk1 and walk12, and for any two numbers."""
+    """The name with each number replaced by 0, so that walk1 and walk12 have the same shape."""
     return re.sub(r"[-+]?\d[\d.,]*", "0", name.strip())
 
 

@@ -47,7 +47,10 @@ def read_numbers(table: pd.DataFrame, columns: Sequence[str], decimal: str | Non
 
 
 def _with_decimal_points(table: pd.DataFrame, columns: Sequence[str], decimal: str | None) -> pd.Series:
-    """The columns end to end. A mark is taken to group thousands only where the user or some number shows that."""
+    """The columns' cells in one Series, with decimal points and without marks between thousands.
+
+    A mark is taken to group thousands only if `decimal` or one of the numbers shows that it does.
+    """
     cells = pd.concat([table[column] for column in columns], ignore_index=True).str.replace("−", "-")
     if (is_spaced := matches(cells, _SPACED_THOUSANDS)).any():
         cells = cells.mask(is_spaced, cells.str.replace(r"[^-+\d.,]", "", regex=True))
@@ -67,7 +70,7 @@ def _with_decimal_points(table: pd.DataFrame, columns: Sequence[str], decimal: s
 
 
 def _evident_decimal_mark(table: pd.DataFrame, cells: pd.Series) -> str | None:
-    """The decimal mark, if a number such as 1.234,5 or 1.234.567 shows it, or the positions do for another column."""
+    """The decimal mark, if a number such as 1.234,5 or 1.234.567 shows it. For times, the positions may show it."""
     for mark, decimal in ((",", "."), (".", ",")):
         if not (is_grouped := matches(cells, _grouped_by(mark, rf"([{decimal}]\d+)?"))).any():
             continue

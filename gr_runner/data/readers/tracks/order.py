@@ -42,7 +42,7 @@ _MOST_LENGTHENING = 1.2  # The factor by which sorting by a guessed column may l
 
 @dataclass(frozen=True)
 class TimeColumn:
-    """`guessed` is the heading of a column that was taken for the times unasked. See `Times` for `is_local`."""
+    """`guessed` is the heading, if it is only a likely one for times, such as `step`. See `Times` for `is_local`."""
 
     guessed: str | None
     is_local: bool
@@ -119,7 +119,7 @@ def check_untimed_rows(table: pd.DataFrame) -> None:
 
 
 def sorted_by_time(points: pd.DataFrame, axes: list[str], column: TimeColumn, notes: list[str]) -> pd.DataFrame:
-    """Also leaves out repeated points. The columns `axes` hold numbers."""
+    """The points in the order of their times, without repeats. The columns `axes` hold their positions as numbers."""
     if column.guessed:
         notes.append(f"Took the times from the column {column.guessed!r}.")
     distinct = points.drop_duplicates(["track", "time", *axes])

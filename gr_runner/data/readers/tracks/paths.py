@@ -36,7 +36,7 @@ def is_glob(path: Path) -> bool:
 
 
 def track_files(path: Path, other_inputs: Iterable[str]) -> dict[str, Path]:
-    """Those of the tables that hold tracks. A folder may also hold notes, and other inputs such as the goals."""
+    """The tables that hold tracks. A folder may also hold notes, and other inputs such as the goals."""
     files, others = table_files(path), {Path(other).resolve() for other in other_inputs}
     files = {name: file for name, file in files.items() if file.resolve() not in others} or files
     kinds = ({name: file for name, file in files.items() if _ending(file) in kind} for kind in _ENDINGS)

@@ -16,9 +16,9 @@ from gr_runner.envs.capabilities import FreeSpace
 from gr_runner.errors import UserError
 
 _MICROMETRES = {"µm": 1, "mm": 10**3, "cm": 10**4, "m": 10**6, "km": 10**9, "in": 25_400, "ft": 304_800, "yd": 914_400}
-_SUSPECT_RATIO = 100  # Between two sizes or two distances that should be alike.
+_SUSPECT_RATIO = 100  # Two sizes or distances that should be alike are refused if they differ by more.
 _SUSPECT_UNIT_RATIO = 30  # The same where a unit may differ. Centimetres beside metres give about 100.
-_FAR_METRES = 100_000
+_FAR_METRES = 100_000  # Tracks this far from the goals are checked for swapped longitude and latitude.
 _DECIMALS = 6  # Of a metre or a degree. Beyond them, versions and builds of PROJ may differ.
 # How far from a free cell's edge a point may lie, and still be moved there.
 _DEPTH_IN_CELLS = 2
@@ -27,6 +27,7 @@ _MARGIN_IN_CELLS = 1  # Beyond the map's edge.
 
 
 def frame_of(goals: pd.DataFrame, decimal: str | None) -> ReferenceFrame:
+    """The coordinates that a table of goals sets: its unit, or for degrees the centre of the projection."""
     if "lon" not in goals:
         largest = float(np.abs(_lengths(goals, AXES[:2], unit_of(goals), decimal)).max())
         return ReferenceFrame(unit_of(goals), None, largest, may_all_be_thousands(goals))
@@ -160,7 +161,7 @@ def _cells_joined_to(goals: np.ndarray, free_space: FreeSpace) -> np.ndarray:
 
 
 def _nearest_cells(allowed: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """Measured from each point and not from its cell, so that it leaves a thin wall on the side where it entered."""
+    """The allowed cell nearest each exact point, so that a point leaves a thin wall on the side where it entered."""
     from scipy import ndimage, spatial
 
     rim = np.argwhere((allowed & ~ndimage.binary_erosion(allowed)).T)

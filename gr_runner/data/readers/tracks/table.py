@@ -33,7 +33,7 @@ Record = dict[str, Any]
 
 @dataclass(frozen=True, eq=False)
 class FileInfo:
-    """The file of some rows. `place` is as in "tracks.csv, line", and `units` has what each column's heading names."""
+    """Where rows were read. `place` is as in "tracks.csv, line". `units` has each column's unit of length, if any."""
 
     path: Path
     place: str
@@ -60,7 +60,7 @@ def row_error(row: Record, message: str) -> UserError:
 
 
 def place_beside(row: Record, named: Record) -> str:
-    """Where `row` is, without its file if the message has named that for another row."""
+    """Where `row` is, for a message that has already placed the row `named`. The same file is not named twice."""
     place = f"{row['file_info'].place} {row['line']}"
     return place.rpartition(", ")[2] if row["file_info"] is named["file_info"] else place
 
@@ -97,7 +97,7 @@ def clean_names(cells: pd.Series) -> pd.Series:
 
 
 def similar_names(names: Iterable[str]) -> list[str]:
-    """Those that differ from another only in letter case, spacing, the form of a character or a final dot."""
+    """The names that differ from another only in letter case, spacing, the form of a character or a final dot."""
     keys = pd.Series({name: folded(name).rstrip(".,") for name in names})
     return list(keys.index[keys.duplicated(keep=False)])
 

@@ -33,7 +33,7 @@ from gr_runner.types import Goal, Trajectory, canonical
 
 
 class Tracks:
-    """The episodes in some tables, in the order of their names. A bad table is refused when this is made.
+    """The episodes in some tables, in the order of their names. The constructor refuses a bad table.
 
     Attributes:
         notes: All that was left out, changed or inferred.
@@ -50,7 +50,7 @@ class Tracks:
         # `rows` keeps the rows that hold no point, since such a row may still hold its track's label.
         rows = grouping.read_files(files, data.columns, len(self._axes), goals.frame.centre is not None, self.notes)
         rows, points = self._find_points(grouping.with_track_names(rows, self.notes))
-        points = self._on_the_floor(self._of_usable_tracks(rows, points))
+        points = self._on_the_floor(self._without_short_tracks(rows, points))
         self.unit = goals.frame.unit or unit_of(rows)
         self._positions = points[self._axes].to_numpy()
         self._times = points["time"].to_numpy() if "time" in points else None
@@ -75,7 +75,7 @@ class Tracks:
             )
 
     def _find_points(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """All rows under their final track names, and those that hold a point: in order, with numbers as positions."""
+        """Returns all rows under their final track names, and the rows that hold a point, converted and in order."""
         data, frame, has_position = self._data, self._goals.frame, self._has_position(rows)
         points, time_column = order.with_times(rows[has_position], data)
         if grouping.files_reuse_names(points):
@@ -96,9 +96,8 @@ class Tracks:
 
     def _has_position(self, rows: pd.DataFrame) -> np.ndarray:
         is_lost = np.any([has_no_value(rows[role]) for role in position_roles(rows.columns, len(self._axes))], axis=0)
-        if (
-            "lon" in rows
-        ):  # A GPS receiver without a fix reports 0, 0. That is a true position only beside others there.
+        if "lon" in rows:
+            # A GPS receiver without a fix reports 0, 0. It counts as a position only if other points lie near it.
             is_zero = np.all([matches(rows[role], r"^-?0([.,]0*)?$") for role in DEGREES], axis=0)
             is_near_zero = np.all([matches(rows[role], r"^-?0?[.,]") for role in DEGREES], axis=0)
             is_lost |= is_zero & ~(is_near_zero & ~is_zero).any()
@@ -109,7 +108,8 @@ class Tracks:
     def _with_positions(self, points: pd.DataFrame, positions: np.ndarray) -> pd.DataFrame:
         return points.assign(**dict(zip(self._axes, positions.T, strict=True)))
 
-    def _of_usable_tracks(self, rows: pd.DataFrame, points: pd.DataFrame) -> pd.DataFrame:
+    def _without_short_tracks(self, rows: pd.DataFrame, points: pd.DataFrame) -> pd.DataFrame:
+        """Leaves out the tracks of fewer than two points, and refuses one that is too long."""
         steps = points.groupby("track")["track"].transform("size") - 1
         if row := first_record(points, steps > MAX_EPISODE_STEPS):
             count = steps[steps > MAX_EPISODE_STEPS].iloc[0]
