@@ -36,7 +36,7 @@ def map_figure(
     (backdrop.draw if backdrop else domain.draw_map)(axes)
     axes.set_title("")
     if backdrop:  # A domain's own drawing may have a logarithmic axis, which takes no such setting.
-        axes.locator_params(nbins=4)
+        axes.locator_params(nbins=5)
     if limits:
         axes.set(xlim=limits[0], ylim=limits[1])
     else:
