@@ -27,7 +27,7 @@ class ModelCache(ModelStore):
         super().__init__(output_root)
         self._reproduced_keys = reproduced_keys
 
-    def settled(self, spec: ModelSpec) -> ModelSpec:
+    def with_final_key(self, spec: ModelSpec) -> ModelSpec:
         """The spec, with a new key if the training of its cached model read a file that has been edited since.
 
         A key covers the files that the user's code reads before training. Files that are first read during training,

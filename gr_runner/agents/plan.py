@@ -85,9 +85,9 @@ class AgentPlan:
         compute = (_device(settings.device), settings.threads, distributed.process_count())
         spec = ModelSpec(domain, learning, own_goals or None, parent, inverse_model, *compute)
         if not settings.rollout.per_goal or self._goals == [None]:
-            return dict.fromkeys(self._goals, cache.settled(spec))
+            return dict.fromkeys(self._goals, cache.with_final_key(spec))
         domain.check_goals(self._goals, "env.goals")
-        return {goal: cache.settled(dataclasses.replace(spec, goals=(goal,))) for goal in self._goals}
+        return {goal: cache.with_final_key(dataclasses.replace(spec, goals=(goal,))) for goal in self._goals}
 
     def _inverse_model(self) -> StoredModel | None:
         if self._settings.guidance.inverse_model is None:

@@ -70,7 +70,7 @@ class ModelSpec:
     versions: dict[str, str] | None = None
     """Library versions to use in the key in place of the installed ones, so that saved recognizers survive upgrades."""
     edited_files: tuple[dict[str, str], ...] = ()
-    """The digests of files that a cached training read and that have changed since. See `ModelCache.settled`."""
+    """The digests of files that were edited after a cached training read them. See `ModelCache.with_final_key`."""
 
     @property
     def algorithm(self) -> AlgorithmClass:

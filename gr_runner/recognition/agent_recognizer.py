@@ -55,7 +55,7 @@ class AgentRecognizer(Settings):
         learning = self.agent.model_copy(update={"train": self.agent.train.model_copy(update={"seed": seed})})
         own_goals = None if goals is None else tuple(goals)
         spec = ModelSpec(context.domain, learning, own_goals, versions=context.versions)
-        spec = context.cache.settled(spec)
+        spec = context.cache.with_final_key(spec)
         if spec.key in context.actor_keys:
             raise ConfigError(f"recognizer={self.name} would use the actor's own model. Change recognizer.seed.")
         if learning.train.time_feature or learning.train.frame_stack > 1 or learning.algorithm.name == "recurrent_ppo":

@@ -75,6 +75,8 @@ class Agent:
 
         Returns:
             `mean` and `std` in the environment's units for continuous actions, or `probabilities` for discrete ones.
+            TD3 and DDPG do not sample, so their `std` is a nominal tenth of half the action range. DQN and QR-DQN
+            act greedily, and their `probabilities` are the softmax of the Q-values.
         """
         raise NotImplementedError
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import gymnasium as gym
+import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
@@ -20,18 +21,24 @@ from gr_runner.agents.store.model_store import Curve
 from gr_runner.agents.training import distributed
 from gr_runner.agents.training.checkpoint import read_checkpoint, write_checkpoint
 from gr_runner.agents.training.evaluation import MEAN_RETURN, SUCCESS_RATE, evaluate, in_words, quality
-from gr_runner.agents.training.learner import DivergedError, Learner, check_soundness
 from gr_runner.agents.training.q_learner import TabularLearner
 from gr_runner.agents.training.sb3_learner import Sb3Learner
 from gr_runner.envs.simulators.randomness import global_generators_kept
 from gr_runner.envs.spaces import space_to_json
-from gr_runner.errors import SimulatorError
+from gr_runner.errors import SimulatorError, UserError
 from gr_runner.tools import console
 from gr_runner.tools.files import write_json
 from gr_runner.types import Json
 
 _CHECKPOINT_SHARE = 0.03  # The share of the time that checkpoints may take, unless train.checkpoint_seconds is set.
 _EVALUATIONS_PER_LINE = 5  # How often progress is printed where there is no terminal for a bar.
+
+Learner = Sb3Learner | TabularLearner
+"""Both have the same methods, which `Sb3Learner` documents."""
+
+
+class DivergedError(UserError):
+    """Training made a weight, or an output of the policy, NaN or infinite."""
 
 
 def train(spec: ModelSpec, folder: Path, checkpoint: Path, on_curve: Callable[[Curve], None]) -> Json:
@@ -74,6 +81,24 @@ def _isolated(threads: int) -> Iterator[None]:
         torch.set_num_threads(own_threads)
 
 
+def _check_soundness(learner: Learner, spec: ModelSpec, failure: Exception | None = None) -> None:
+    """Raises if an environment has broken its rules or the training has diverged. Either may explain a `failure`."""
+    learner.check_workers()
+    sign = None
+    if isinstance(failure, ValueError) and "to satisfy the constraint" in str(failure):  # From torch.distributions.
+        sign = "its policy gives no valid distribution"  # Finite weights can still overflow.
+    for name, values in learner.weights().items():
+        if not (finite := np.isfinite(values)).all():
+            sign = f"{name} holds {values[~finite][0]}"
+            break
+    if sign:
+        raise DivergedError(
+            f"Training {spec.label} diverged: by step {learner.timesteps:,}, {sign}. "
+            "Nothing was cached. Lower algorithm.params.learning_rate. If states or rewards are huge, set "
+            "train.normalize.observations=true train.normalize.rewards=true."
+        ) from None
+
+
 class _Training:
     def __init__(
         self,
@@ -106,7 +131,7 @@ class _Training:
             try:
                 learner.learn(total, self._interval, self._after_interval, self._on_progress)
             except (ValueError, RuntimeError, SimulatorError) as error:
-                check_soundness(learner, spec, error)
+                _check_soundness(learner, spec, error)
                 raise
             if not leads:
                 return {}
@@ -147,7 +172,7 @@ class _Training:
 
     def _evaluate(self) -> None:
         learner, step = self.learner, self.learner.timesteps
-        check_soundness(learner, self._spec)
+        _check_soundness(learner, self._spec)
         measured = learner.scalars() | evaluate(self._spec, self._env, learner.policies(), step)
         scalars = {name: value for name, value in measured.items() if math.isfinite(value)}
         if all(quality(scalars) >= quality(earlier) for _, earlier in self._curve):

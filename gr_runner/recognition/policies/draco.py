@@ -85,8 +85,8 @@ class Aura(Draco):
         brief = train.model_copy(update={"timesteps": self.fine_tune_steps, "eval": evaluation})
         parent = base.as_parent(str(context.cache.folder / base.key), self.fine_tune_steps)
         tuned = dataclasses.replace(base, learning=base.learning.model_copy(update={"train": brief}), parent=parent)
-        settled = context.cache.settled
-        return [base, *(base if inside(goal) else settled(dataclasses.replace(tuned, goals=(goal,))) for goal in goals)]
+        children = (base if inside(goal) else dataclasses.replace(tuned, goals=(goal,)) for goal in goals)
+        return [base, *map(context.cache.with_final_key, children)]
 
     def learn_domain(self, context: Context, goals: Sequence[Goal]) -> None:
         context.agents([self._region(context)[0]])

@@ -6,6 +6,8 @@ import pytest
 from support import TESTS, client, summary, tiny
 
 from gr_runner.agents.store.model_store import ModelRecord, steps_to_learn
+from gr_runner.storage.migrations.results import redefined_metrics
+from gr_runner.storage.record import read_record
 
 
 def test_the_learning_curve_reaches_mlflow_and_the_run_folder(default_run, root):
@@ -44,3 +46,7 @@ def test_a_warning_about_a_recognizers_agents_reaches_the_summary(run):
 def test_a_model_of_release_0_1_has_no_warnings():
     for key in ("958734c15632faa9", "cd0713e95e909f8a"):
         assert ModelRecord(key, TESTS / "fixtures/v1/models" / key, 0, "cache").warnings() == []
+
+
+def test_steps_to_90_of_release_0_2_rested_on_probes_and_is_not_compared():
+    assert "steps_to_90" in redefined_metrics(read_record(TESTS / "fixtures/v2/linked"), {})

@@ -16,7 +16,7 @@ from support import plan, same_weights, tiny, train, weights
 
 from gr_runner.agents.cache import ModelCache
 from gr_runner.agents.training.fast.ppo import FastPpo
-from gr_runner.agents.training.learner import DivergedError
+from gr_runner.agents.training.loop import DivergedError
 
 CARTPOLE = [*tiny("gym", "ppo"), "env.id=CartPole-v1"]
 MAZE = tiny("point_maze_obstacles", "ppo")
