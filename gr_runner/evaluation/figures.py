@@ -10,10 +10,10 @@ from gr_runner.errors import shortened
 from gr_runner.evaluation.evaluation import Evaluation
 from gr_runner.evaluation.scored_queries import ScoredQueries
 from gr_runner.plotting.belief import Belief
+from gr_runner.plotting.colours import colour
 from gr_runner.plotting.drawing import TINY, literal, panels, place, save, styled, thinned
 from gr_runner.plotting.figures import MOST_NAMED_GOALS
 from gr_runner.plotting.fonts import legible_name
-from gr_runner.plotting.style import colour
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -12,10 +12,10 @@ from gr_runner.config.fractions import percent
 from gr_runner.data.observer.observer import Selection
 from gr_runner.envs.domain import Domain
 from gr_runner.errors import shortened
+from gr_runner.plotting.colours import Colour, colour
 from gr_runner.plotting.drawing import SMALL, add_panel, as_png, literal, panels, place, styled, thinned
 from gr_runner.plotting.fonts import legible_name
 from gr_runner.plotting.maps import goal_places, map_figure, mark_goals
-from gr_runner.plotting.style import Colour, colour
 from gr_runner.types import Goal, States, Trajectory, state_parts
 
 if TYPE_CHECKING:

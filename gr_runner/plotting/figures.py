@@ -11,10 +11,10 @@ from gr_runner.config.fractions import percent
 from gr_runner.data.observer.observer import Selection
 from gr_runner.envs.domain import Domain
 from gr_runner.errors import shortened
+from gr_runner.plotting.colours import colour
 from gr_runner.plotting.drawing import SMALL, blank_canvas, choose_fonts, encode_png, literal, save, styled, thinned
 from gr_runner.plotting.fonts import families_for, legible_name
 from gr_runner.plotting.maps import goal_places, map_figure, mark_goals, number_goals
-from gr_runner.plotting.style import colour
 from gr_runner.tools.console import counted
 from gr_runner.types import Goal, States, Trajectory
 

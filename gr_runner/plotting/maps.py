@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gr_runner.envs.domain import Domain
+from gr_runner.plotting.colours import Colour
 from gr_runner.plotting.drawing import TINY, panels
-from gr_runner.plotting.style import Colour
 from gr_runner.types import Goal
 
 if TYPE_CHECKING:

@@ -15,10 +15,10 @@ from gr_runner.envs.capabilities import frame_stride
 from gr_runner.envs.domain import Domain
 from gr_runner.errors import describe, shortened
 from gr_runner.plotting.belief import Belief
+from gr_runner.plotting.colours import colour
 from gr_runner.plotting.drawing import as_array, styled
 from gr_runner.plotting.fonts import families_for, legible
 from gr_runner.plotting.maps import goal_places, map_figure, mark_goals
-from gr_runner.plotting.style import colour
 from gr_runner.tools import console
 from gr_runner.tools.files import replacing
 from gr_runner.tools.processes import end_with

@@ -22,11 +22,11 @@ from gr_runner.cli.main import main
 from gr_runner.envs.point_maze import PointMaze
 from gr_runner.plotting import drawing, episode
 from gr_runner.plotting.belief import Belief, TrueGoal
+from gr_runner.plotting.colours import colour
 from gr_runner.plotting.drawing import as_array, as_png, literal, panels, styled, thinned
 from gr_runner.plotting.figures import draw_visits
 from gr_runner.plotting.fonts import families_for, missing_font_warning
 from gr_runner.plotting.maps import map_figure
-from gr_runner.plotting.style import colour
 from gr_runner.types import Trajectory
 
 OF_ANOTHER_FONT = "\N{MATHEMATICAL BOLD SCRIPT CAPITAL A}"  # matplotlib's STIX has it, and its DejaVu does not.

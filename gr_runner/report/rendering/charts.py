@@ -8,7 +8,7 @@ import numpy as np
 
 from gr_runner.agents.store.model_store import Curve as TrainingCurve
 from gr_runner.plotting.charts import GREY, Chart, Curve, CurvePanel, IntervalPanel, Series
-from gr_runner.plotting.style import colour
+from gr_runner.plotting.colours import colour
 from gr_runner.report.analysis.findings import Findings
 from gr_runner.report.analysis.grouping import Group
 from gr_runner.report.analysis.metrics import kind_of
