@@ -24,8 +24,9 @@ SMALL, TINY = 9, 8
 """Sizes of letters, in points."""
 
 _DPI = 100
-_FIRST_MARGIN, _WIDEST_MARGIN, _BORDER = 230, 2000, 8
-_WIDEST_GAP = 50  # Between the columns of a legend. Ink nearer than this to the edge may go on beyond it.
+_FIRST_MARGIN, _WIDEST_MARGIN = 230, 2000
+_BORDER = 8  # What is kept of a margin, beyond the outermost ink.
+_WIDEST_GAP = 50  # A legend's columns are less far apart, so ink this near the edge may go on beyond the edge.
 _WHITE = 0xFFFFFFFF
 _MOST_POINTS = 20_000
 _SETTINGS = {

@@ -38,6 +38,7 @@ def require_replaceable_report(sweep_folder: Path) -> None:
 
 
 def _is_unlisted_report_of_sweep(files: WrittenFiles) -> bool:
+    """Whether this is a sweep's own report folder, and it has no list of the files that a report wrote there."""
     folder = files.folder.resolve()
     is_of_sweep = folder.name == SWEEP_REPORT_FOLDER and (folder.parent / SWEEP_FILE).is_file()
     return is_of_sweep and not files.has_list

@@ -131,7 +131,10 @@ class Contest:
         return bool(self.keys) and self.keys[0].startswith("recognizer.")
 
     def _leader(self) -> Contender | None:
-        """The best mean, or where settings differ the fewest lost duels: a mean would reward having easy settings."""
+        """The contender with the best mean if all have the same settings, and else the one that loses fewest duels.
+
+        Where settings differ, a mean would reward the contender that was run in the easier ones.
+        """
         by_mean = sorted(self.means, key=lambda each: -self.better * self.means[each].value)
         if self.is_balanced:
             return next(iter(by_mean), None)

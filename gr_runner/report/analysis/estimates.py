@@ -97,7 +97,11 @@ def has_one_dataset(runs: Sequence[StoredRun]) -> bool:
 
 
 def sources_of(runs: Sequence[StoredRun]) -> list[Source]:
-    """The sources that vary. One that only subdivides another's units is left out, as those hold its variation."""
+    """The sources that vary among the runs.
+
+    A source is left out if it only subdivides the units of another, as several seeds of each actor do. The spread
+    between the larger units already includes its variation.
+    """
     seeds, actors = [run.config["seed"] for run in runs], [run.actor_id for run in runs]
     candidates: dict[str, Sequence[Hashable]] = {"seeds": seeds, "actors": actors}
     # The source with the larger units goes first.

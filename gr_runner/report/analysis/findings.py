@@ -96,7 +96,7 @@ class Findings:
         }
 
     def _add_differences(self, pair: Pair) -> None:
-        """Recognizers are compared only on identical episodes, and two methods only in their accuracy."""
+        """Recognizers are compared only on identical episodes. Two different methods are compared only in accuracy."""
         views = _shared_views([*pair.one.runs, *pair.other.runs])
         metrics = [] if pair.key == "recognizer.name" else self.metrics
         wanted = [*metrics, *map(accuracy_of, views)]

@@ -49,6 +49,7 @@ def _comparable(lines: dict[Values, _Line], metric: str) -> list[tuple[dict[str,
     levels = max((set(by_level) for line in lines.values() for by_level in line.values()), key=len)
     if len(levels) < 2:
         return []
+    # For each line, the settings in which it has every level. A line is left out if it shares none with fuller lines.
     complete = {name: {key for key, its in line.items() if levels <= its.keys()} for name, line in lines.items()}
     shared = max(complete.values(), key=len)
     shown: set[Values] = set()

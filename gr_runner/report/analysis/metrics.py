@@ -59,7 +59,7 @@ class Kind(NamedTuple):
     better: int = 0
     """1 if more is better, -1 if less is, and else 0."""
     outlier_distance: float = 0.0
-    """See `stats.Sample`."""
+    """How far from the others an actor of a kind that no seed produced may score. It widens the interval."""
 
 
 # An actor's episodes to one goal are nearly the same path, so its accuracy changes by whole goals: by 0.5 with two.
