@@ -20,7 +20,7 @@ def blocks_of(page):
 
 @pytest.fixture
 def clone(tmp_path, default_run):
-    """A folder like a clone after its first `make run`, so that nothing is installed and the default agent is cached."""
+    """A folder like a clone after its first `make run`: all is installed, and the default agent is cached."""
     shutil.copy(REPOSITORY / "Makefile", tmp_path)
     for name in ("pyproject.toml", "constraints.txt", "examples"):
         (tmp_path / name).symlink_to(REPOSITORY / name)
