@@ -16,7 +16,6 @@ from gr_runner.errors import ConfigError, describe, did_you_mean, shortened
 from gr_runner.tools import secrets
 
 MAX_EPISODE_STEPS = 1_000_000
-MAX_GOALS = 10_000
 SEED_LIMIT = 2**32
 """A config's seeds lie below this limit. Higher seeds are reserved for the trials of a search."""
 
@@ -133,12 +132,6 @@ def locate(target: str, key: str) -> Any:
     if not callable(found):
         raise ConfigError(f"{key}={target!r} is no class or function. Name it as module.Class.")
     return found
-
-
-def check_goal_count(count: int, key: str) -> None:
-    """Raise ConfigError, naming the config key `key`, unless a run can have `count` goals."""
-    if not 1 <= count <= MAX_GOALS:
-        raise ConfigError(f"{key} holds {count} goals. Give between 1 and {MAX_GOALS:,}.")
 
 
 def _call_target(component: Mapping[str, Any], key: str, arguments: tuple[object, ...]) -> object:

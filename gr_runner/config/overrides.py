@@ -11,7 +11,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
-from gr_runner.config.base import check_goal_count
+from gr_runner.config.goal_limit import check_goal_count
 from gr_runner.config.literals import parse_literal
 from gr_runner.config.tuples import marked_text
 from gr_runner.config.yaml_files import MAX_NESTING, without_ending

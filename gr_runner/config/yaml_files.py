@@ -13,7 +13,7 @@ from hydra.plugins.config_source import ConfigResult, ConfigSource
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from gr_runner.config.base import MAX_GOALS, check_goal_count
+from gr_runner.config.goal_limit import MAX_GOALS, check_goal_count
 from gr_runner.config.sections import flatten
 from gr_runner.errors import ConfigError
 from gr_runner.tools import secrets

@@ -9,7 +9,8 @@ import gymnasium as gym
 import numpy as np
 from pydantic import Field
 
-from gr_runner.config.base import EpisodeSteps, Settings, build, check_goal_count
+from gr_runner.config.base import EpisodeSteps, Settings, build
+from gr_runner.config.goal_limit import check_goal_count
 from gr_runner.config.tuples import Arguments
 from gr_runner.envs.building import assemble
 from gr_runner.envs.capabilities import Drawing, Motion, Positions

@@ -9,7 +9,8 @@ import gymnasium as gym
 import numpy as np
 from pydantic import BeforeValidator, model_validator
 
-from gr_runner.config.base import MAX_EPISODE_STEPS, MAX_GOALS, Number, Positive
+from gr_runner.config.base import MAX_EPISODE_STEPS, Number, Positive
+from gr_runner.config.goal_limit import MAX_GOALS
 from gr_runner.envs.backdrop import Backdrop
 from gr_runner.envs.capabilities import FreeSpace, MotionModel
 from gr_runner.envs.domain import Domain, numbers, refuse_id

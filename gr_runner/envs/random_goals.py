@@ -1,6 +1,6 @@
 """`env.random_goals`: candidates that the seed chooses, so that each seed is a new problem."""
 
-from gr_runner.config.base import check_goal_count
+from gr_runner.config.goal_limit import check_goal_count
 from gr_runner.envs.domain import Domain
 from gr_runner.errors import ConfigError, shortened
 from gr_runner.tools import seeding

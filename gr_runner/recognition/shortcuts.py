@@ -10,7 +10,6 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import softmax
 
 from gr_runner.config.base import Settings
 
@@ -40,4 +39,6 @@ class SoftmaxScores(Settings):
         return copy
 
     def _softmax(self, logits: np.ndarray) -> np.ndarray:
+        from scipy.special import softmax  # Every job imports this module, and most never need SciPy.
+
         return logits if self._gives_logits else softmax(logits, axis=-1)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gr_runner.config.base import MAX_GOALS
+from gr_runner.config.goal_limit import MAX_GOALS
 from gr_runner.data import tables
 from gr_runner.data.dataset import Dataset
 from gr_runner.data.episode_schema import EpisodeSchema

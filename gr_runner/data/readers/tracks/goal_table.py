@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from gr_runner.config.base import check_goal_count
+from gr_runner.config.goal_limit import check_goal_count
 from gr_runner.config.table_columns import Columns
 from gr_runner.data.readers.goals import Goals, folded, is_number
 from gr_runner.data.readers.tracks.columns import headings_for, position_indices, position_roles
