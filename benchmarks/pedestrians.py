@@ -23,15 +23,16 @@ _COLUMNS = {"t": 0, "track": 1, "x": 2, "y": 4}
 _METRICS = {
     "prefix 30%": "accuracy/prefix/30",
     "prefix 50%": "accuracy/prefix/50",
-    "all views": "accuracy/all",
-    "majority": "majority/all",
-    "log loss": "log_loss/all",
+    "partial views": "accuracy/partial",
+    "majority": "majority/partial",
+    "log loss": "log_loss/partial",
     "calibration error": "calibration_error",
 }
 
 
 def cross_validate(root: Path, data: list[str], recognizer: str, seed: int) -> gr_runner.Result:
     settings = [f"output_root={root}", "video.episodes=0", "data.folds=5", f"seed={seed}"]
+    settings.append("observe.fractions=[0.3,0.5,0.7,0.9]")  # A whole track would show the end that gave its label.
     with console.silenced():
         return gr_runner.run([*data, f"recognizer={recognizer}", *settings])
 
@@ -67,7 +68,6 @@ def main() -> None:
         parser.error(f"{arguments.folder} has no {missing[0]}. Give the folder of the sequence seq_eth.")
     data = [f"{key}={path}" for key, path in files.items()]
     data += [f"data.columns.{name}={number}" for name, number in _COLUMNS.items()]
-    data.append("observe.fractions=[0.3,0.5,0.7,0.9,1]")  # The same ten views as for the shuffled control.
     with tempfile.TemporaryDirectory() as name:
         root, seeds = Path(name), arguments.seeds
         baseline = cross_validate(root, data, "nearest_goal", seeds[0])
