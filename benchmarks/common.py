@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from gr_runner.config.composer import Composer
+from gr_runner.config.composing.composer import Composer
 from gr_runner.experiments.resolving import resolve
 from gr_runner.experiments.runs.plan import Plan, make_plan
 

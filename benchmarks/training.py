@@ -18,7 +18,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from gr_runner.agents.training.distributed import World
 from gr_runner.agents.training.sb3_learner import Sb3Learner
-from gr_runner.config.overrides import hydra_literal
+from gr_runner.config.composing.overrides import hydra_literal
 from gr_runner.tools import console
 
 WARM_UP, BATCH, EPISODE = 400, 256, 300

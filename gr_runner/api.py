@@ -15,7 +15,7 @@ from gr_runner.agents.importing.loading import load
 from gr_runner.agents.importing.references import model_files
 from gr_runner.agents.policy.agent import Agent
 from gr_runner.agents.policy.translated import in_its_own_spaces
-from gr_runner.config.composer import Composer
+from gr_runner.config.composing.composer import Composer
 from gr_runner.config.job import JobConfig
 from gr_runner.data.dataset import Dataset, Query  # noqa: F401
 from gr_runner.errors import UserError

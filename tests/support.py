@@ -16,7 +16,7 @@ import pytest
 
 import gr_runner
 from gr_runner.agents.cache import ModelCache
-from gr_runner.config.composer import Composer
+from gr_runner.config.composing.composer import Composer
 from gr_runner.experiments.resolving import resolve
 from gr_runner.experiments.runs.plan import make_plan
 from gr_runner.storage.tracking.store import QUIET_ENVIRONMENT, Store

@@ -5,9 +5,9 @@ import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 
-from gr_runner.config.composer import Composer
+from gr_runner.config.composing.composer import Composer
+from gr_runner.config.composing.overrides import key_of
 from gr_runner.config.job import absolute
-from gr_runner.config.overrides import key_of
 from gr_runner.errors import ConfigError, UserError
 from gr_runner.storage.layout import IMPORTS_FOLDER
 from gr_runner.storage.record import read_record

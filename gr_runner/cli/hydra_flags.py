@@ -6,8 +6,8 @@ import logging
 from hydra.core.global_hydra import GlobalHydra
 from omegaconf import OmegaConf
 
-from gr_runner.config.composer import Composer, explained
-from gr_runner.config.hydra_internals import Hydra, secrets_by_name, separate_hydra
+from gr_runner.config.composing.composer import Composer, explained
+from gr_runner.config.composing.hydra_internals import Hydra, secrets_by_name, separate_hydra
 from gr_runner.config.sections import escape_interpolations
 from gr_runner.envs.maps.resolving import is_large_layout
 from gr_runner.errors import ConfigError

@@ -10,8 +10,8 @@ from tqdm import tqdm
 
 from gr_runner.agents.cache import ModelCache
 from gr_runner.cli.arguments import is_output_root, store_of
-from gr_runner.config.composer import Composer
-from gr_runner.config.overrides import GROUPS
+from gr_runner.config.composing.composer import Composer
+from gr_runner.config.composing.overrides import GROUPS
 from gr_runner.config.schema import BUILT_IN_MODES
 from gr_runner.errors import ConfigError, UserError
 from gr_runner.experiments.cleaning.leftovers import Leftover, Survey

@@ -5,8 +5,8 @@ from omegaconf import DictConfig
 
 from gr_runner.cli.hydra_flags import only_shows, show_for_flags
 from gr_runner.cli.parser import COMMANDS
-from gr_runner.config.composer import BUILT_IN, Composer
-from gr_runner.config.hydra_internals import get_args_parser
+from gr_runner.config.composing.composer import BUILT_IN, Composer
+from gr_runner.config.composing.hydra_internals import get_args_parser
 from gr_runner.config.job import absolute
 from gr_runner.errors import ConfigError, did_you_mean
 

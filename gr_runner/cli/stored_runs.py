@@ -6,8 +6,8 @@ import shlex
 from pathlib import Path
 
 from gr_runner.cli.arguments import gate_of, output_root_of, store_of, typed_values
-from gr_runner.config.composer import Composer
-from gr_runner.config.overrides import quoted
+from gr_runner.config.composing.composer import Composer
+from gr_runner.config.composing.overrides import quoted
 from gr_runner.config.sections import escape_interpolations, flatten
 from gr_runner.data.dataset import Dataset
 from gr_runner.data.export import export as export_dataset

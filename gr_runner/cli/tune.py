@@ -5,7 +5,7 @@ import shlex
 from collections import Counter
 
 from gr_runner.agents.training import distributed
-from gr_runner.config.composer import Composer
+from gr_runner.config.composing.composer import Composer
 from gr_runner.errors import ConfigError, UserError, shortened
 from gr_runner.experiments.printing import print_mlflow_hint, short_path
 from gr_runner.experiments.tuning.search import Search, SearchOptions, SearchResult

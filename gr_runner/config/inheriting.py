@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from omegaconf import DictConfig, open_dict
 
-from gr_runner.config.overrides import GROUPS
+from gr_runner.config.composing.overrides import GROUPS
 from gr_runner.config.sections import escape_interpolations, flatten, merged
 from gr_runner.errors import ConfigError
 from gr_runner.types import Json

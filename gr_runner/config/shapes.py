@@ -4,7 +4,7 @@ import errno
 import os
 from types import NoneType
 
-from gr_runner.config.overrides import GROUPS, PATH_KEYS
+from gr_runner.config.composing.overrides import GROUPS, PATH_KEYS
 from gr_runner.errors import ConfigError, shortened
 from gr_runner.types import Json
 

@@ -10,7 +10,7 @@ from typing import Any
 import gymnasium as gym
 
 from gr_runner.config.base import build
-from gr_runner.config.overrides import hydra_literal
+from gr_runner.config.composing.overrides import hydra_literal
 from gr_runner.config.tuples import MARK, with_tuples
 from gr_runner.envs.simulators.repairs import repair_libraries
 from gr_runner.envs.wrappers import layers_of, with_flat_entries

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import yaml
 
 from gr_runner.config.base import MAX_EPISODE_STEPS
-from gr_runner.config.composer import BUILT_IN
+from gr_runner.config.composing.composer import BUILT_IN
 from gr_runner.config.sections import flatten, section_of
 from gr_runner.envs.domain import build_domain
 from gr_runner.envs.map import Map

@@ -16,13 +16,13 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from gr_runner.agents.trainer_choice import leave_callbacks_to_stock_sb3
 from gr_runner.agents.zoo import recipe as zoo_recipe
 from gr_runner.config.base import validate
-from gr_runner.config.composer import Composer, explained
-from gr_runner.config.compositions import overrides_of
-from gr_runner.config.hydra_internals import secrets_by_name, separate_hydra
+from gr_runner.config.composing.composer import Composer, explained
+from gr_runner.config.composing.compositions import overrides_of
+from gr_runner.config.composing.hydra_internals import secrets_by_name, separate_hydra
+from gr_runner.config.composing.overrides import PATH_KEYS, key_of, option_named
+from gr_runner.config.composing.pairs import with_pair
 from gr_runner.config.inheriting import Origin, inherit
 from gr_runner.config.job import JobConfig, absolute, acting_option
-from gr_runner.config.overrides import PATH_KEYS, key_of, option_named
-from gr_runner.config.pairs import with_pair
 from gr_runner.config.schema import LearningSettings, StatedSeed
 from gr_runner.config.sections import escape_interpolations, flatten, merged, plain, section_of
 from gr_runner.config.shapes import check_shapes

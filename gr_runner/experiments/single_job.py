@@ -6,8 +6,8 @@ from hydra.core.utils import run_job
 from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig
 
-from gr_runner.config.composer import Composer
-from gr_runner.config.hydra_internals import Callbacks, separate_hydra
+from gr_runner.config.composing.composer import Composer
+from gr_runner.config.composing.hydra_internals import Callbacks, separate_hydra
 from gr_runner.config.job import absolute
 from gr_runner.experiments.printing import print_results
 from gr_runner.experiments.resolving import resolve

@@ -17,8 +17,8 @@ from omegaconf import OmegaConf
 from support import job_config, refusal
 
 import gr_runner
-from gr_runner.config.composer import Composer
-from gr_runner.config.hydra_internals import resolvers_restored, separate_hydra
+from gr_runner.config.composing.composer import Composer
+from gr_runner.config.composing.hydra_internals import resolvers_restored, separate_hydra
 
 OVERRIDES = [
     *("env=parking", "env=minigrid_lava", "algorithm=td3", "noise=gaussian", "recognizer=bayes", "experiment=smoke"),

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from support import job_config, plan
 
 from gr_runner import UserError
-from gr_runner.config.composer import Composer
+from gr_runner.config.composing.composer import Composer
 from gr_runner.config.sections import flatten
 
 FEW = settings(max_examples=20, suppress_health_check=list(HealthCheck))

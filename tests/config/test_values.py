@@ -8,8 +8,8 @@ from support import REPOSITORY, job_config, plan, refusal
 from gr_runner import UserError
 from gr_runner.agents.training.sb3_arguments import constructor_arguments
 from gr_runner.config.algorithms import STOCK_ALGORITHMS, algorithm_class, types_in
+from gr_runner.config.composing.overrides import hydra_literal
 from gr_runner.config.literals import parse_literal
-from gr_runner.config.overrides import hydra_literal
 
 
 @pytest.mark.parametrize(

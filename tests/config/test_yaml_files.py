@@ -3,8 +3,8 @@ import random
 import pytest
 from support import REPOSITORY, plan, refusal
 
-from gr_runner.config.composer import Composer
-from gr_runner.config.yaml_files import decode
+from gr_runner.config.composing.composer import Composer
+from gr_runner.config.composing.yaml_files import decode
 from gr_runner.errors import UserError
 
 EXPERIMENT = "# @package _global_\nseed: 7\nenv:\n  goals: [(5, 5), 7x4]\nobserve:\n  fractions: [30%, 1]\n"

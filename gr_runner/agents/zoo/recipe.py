@@ -9,7 +9,7 @@ from pathlib import Path
 from gr_runner.agents.zoo.entry import ZOO_DEFAULTS, translate
 from gr_runner.agents.zoo.values import VELOCITY_MASK, hidden_velocities
 from gr_runner.agents.zoo.yaml_file import read_zoo_yaml
-from gr_runner.config.overrides import GROUPS, key_of, parsed_override
+from gr_runner.config.composing.overrides import GROUPS, key_of, parsed_override
 from gr_runner.config.sections import flatten
 from gr_runner.errors import ConfigError, did_you_mean
 from gr_runner.tools import console

@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from gr_runner.config.yaml_files import read_text, yaml_problem
+from gr_runner.config.composing.yaml_files import read_text, yaml_problem
 from gr_runner.errors import ConfigError
 from gr_runner.types import Json
 

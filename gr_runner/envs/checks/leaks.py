@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 import gymnasium as gym
 import numpy as np
 
-from gr_runner.config.overrides import hydra_literal
+from gr_runner.config.composing.overrides import hydra_literal
 from gr_runner.envs.checks.playing import EpisodePlayer
 from gr_runner.envs.checks.values import simulator_name
 from gr_runner.envs.domain import Domain

@@ -10,7 +10,7 @@ import yaml
 from PIL import Image, ImageOps
 from pydantic import BaseModel, Field, FiniteFloat, ValidationError, model_validator
 
-from gr_runner.config.yaml_files import read_text, yaml_problem
+from gr_runner.config.composing.yaml_files import read_text, yaml_problem
 from gr_runner.errors import ConfigError, shortened
 from gr_runner.tools import console
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gr_runner.agents.cache import ModelCache
+from gr_runner.config.composing.overrides import masked_override
 from gr_runner.config.job import JobConfig
-from gr_runner.config.overrides import masked_override
 from gr_runner.config.stated_keys import StatedKeys
 from gr_runner.data.dataset import Dataset
 from gr_runner.errors import UserError

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from gr_runner.config.composer import Composer
+from gr_runner.config.composing.composer import Composer
 from gr_runner.config.inheriting import Origin
 from gr_runner.config.job import JobConfig
 from gr_runner.data.readers.sources import blaming, reader_for

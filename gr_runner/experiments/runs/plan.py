@@ -11,7 +11,7 @@ from gr_runner.agents.cache import ModelCache
 from gr_runner.agents.plan import AgentPlan
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.config.base import validate
-from gr_runner.config.composer import make_importable
+from gr_runner.config.composing.composer import make_importable
 from gr_runner.config.job import JobConfig
 from gr_runner.config.schema import RunSettings
 from gr_runner.data.dataset import Dataset

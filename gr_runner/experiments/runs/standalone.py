@@ -8,8 +8,8 @@ import numpy as np
 from gymnasium import spaces
 
 from gr_runner.agents.cache import ModelCache
+from gr_runner.config.composing.overrides import key_of
 from gr_runner.config.job import JobConfig
-from gr_runner.config.overrides import key_of
 from gr_runner.data.creating import create_dataset
 from gr_runner.data.dataset import Dataset
 from gr_runner.data.episode_schema import EpisodeSchema

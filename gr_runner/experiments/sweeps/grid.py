@@ -6,10 +6,10 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, RangeSweep
 from omegaconf import DictConfig
 
-from gr_runner.config.composer import Composer, explained
-from gr_runner.config.compositions import overrides_of
-from gr_runner.config.hydra_internals import BasicSweeper, secrets_by_name
-from gr_runner.config.overrides import key_of, quoted
+from gr_runner.config.composing.composer import Composer, explained
+from gr_runner.config.composing.compositions import overrides_of
+from gr_runner.config.composing.hydra_internals import BasicSweeper, secrets_by_name
+from gr_runner.config.composing.overrides import key_of, quoted
 from gr_runner.errors import ConfigError
 from gr_runner.tools.secrets import masked_values
 

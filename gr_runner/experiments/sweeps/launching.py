@@ -12,9 +12,9 @@ from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
-from gr_runner.config.composer import BUILT_IN
-from gr_runner.config.compositions import overrides_of
-from gr_runner.config.overrides import key_of, quoted
+from gr_runner.config.composing.composer import BUILT_IN
+from gr_runner.config.composing.compositions import overrides_of
+from gr_runner.config.composing.overrides import key_of, quoted
 from gr_runner.errors import describe
 from gr_runner.experiments.runs.sharing import SharedRecordings
 from gr_runner.experiments.sweeps.jobs import SweepJob

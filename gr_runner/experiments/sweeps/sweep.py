@@ -10,11 +10,11 @@ from omegaconf import DictConfig, OmegaConf
 from tqdm import tqdm
 
 from gr_runner.agents.training import distributed
-from gr_runner.config.composer import Composer
-from gr_runner.config.compositions import overrides_of
-from gr_runner.config.hydra_internals import Callbacks, separate_hydra
+from gr_runner.config.composing.composer import Composer
+from gr_runner.config.composing.compositions import overrides_of
+from gr_runner.config.composing.hydra_internals import Callbacks, separate_hydra
+from gr_runner.config.composing.overrides import GROUPS, key_of
 from gr_runner.config.job import absolute
-from gr_runner.config.overrides import GROUPS, key_of
 from gr_runner.envs.inspection import close_inspection_envs, shared_inspection_envs
 from gr_runner.errors import ConfigError, Killed, UserError, describe
 from gr_runner.experiments.printing import print_mlflow_hint, short_path

@@ -6,8 +6,8 @@ from pathlib import Path
 import yaml
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
-from gr_runner.config.composer import Composer
-from gr_runner.config.overrides import GROUPS, key_of
+from gr_runner.config.composing.composer import Composer
+from gr_runner.config.composing.overrides import GROUPS, key_of
 from gr_runner.config.sections import section_of
 from gr_runner.errors import UserError
 from gr_runner.experiments.tuning.space import Params, as_overrides, is_under

@@ -9,7 +9,7 @@ from pathlib import Path
 from hydra.types import RunMode
 
 from gr_runner.config.base import validate
-from gr_runner.config.composer import Composer, explained
+from gr_runner.config.composing.composer import Composer, explained
 from gr_runner.config.schema import StatedSeed
 from gr_runner.errors import ConfigError, Killed, describe
 from gr_runner.experiments.runs.plan import Plan, make_plan

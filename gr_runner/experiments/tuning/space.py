@@ -10,8 +10,8 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import IntervalSweep, RangeSweep, Sweep
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
-from gr_runner.config.composer import Composer, explained
-from gr_runner.config.overrides import key_of
+from gr_runner.config.composing.composer import Composer, explained
+from gr_runner.config.composing.overrides import key_of
 from gr_runner.errors import ConfigError, did_you_mean
 
 Param = str | int | float

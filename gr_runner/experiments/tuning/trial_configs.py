@@ -4,7 +4,7 @@ import dataclasses
 from dataclasses import dataclass
 
 from gr_runner.config.base import SEED_LIMIT
-from gr_runner.config.composer import Composer
+from gr_runner.config.composing.composer import Composer
 from gr_runner.config.job import JobConfig
 from gr_runner.data.dataset import Dataset
 from gr_runner.data.location import find_dataset

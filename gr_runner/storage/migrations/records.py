@@ -4,11 +4,11 @@ from pathlib import Path
 
 import yaml
 
-from gr_runner.config.composer import BUILT_IN
+from gr_runner.config.composing.composer import BUILT_IN
+from gr_runner.config.composing.overrides import key_of
+from gr_runner.config.composing.yaml_files import find_file, read_text
 from gr_runner.config.job import acting_option
-from gr_runner.config.overrides import key_of
 from gr_runner.config.stated_keys import keys_set_by
-from gr_runner.config.yaml_files import find_file, read_text
 from gr_runner.errors import UserError
 from gr_runner.storage.migrations.added_keys import ADDED_TRAIN_KEYS, with_added_keys
 from gr_runner.storage.migrations.moved_classes import with_current_targets

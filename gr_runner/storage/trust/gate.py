@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
 
-from gr_runner.config.composer import make_importable
+from gr_runner.config.composing.composer import make_importable
 from gr_runner.errors import UserError
 from gr_runner.storage.layout import OWN_FOLDER
 from gr_runner.storage.record import RECORD_FILE

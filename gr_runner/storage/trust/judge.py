@@ -12,7 +12,7 @@ from pathlib import Path
 
 from gr_runner.config.algorithms import STOCK_ALGORITHMS
 from gr_runner.config.base import locate
-from gr_runner.config.composer import make_importable
+from gr_runner.config.composing.composer import make_importable
 from gr_runner.storage.provenance.own_sources import own_sources
 from gr_runner.storage.trust.named_code import CORE_PACKAGES, Named, named_code
 from gr_runner.storage.trust.own_paths import is_remembered, remember

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gr_runner.config.overrides import GROUPS
+from gr_runner.config.composing.overrides import GROUPS
 from gr_runner.storage.record import RECORD_FILE, read_record
 from gr_runner.storage.sweep_index import SWEEP_FILE
 from gr_runner.storage.trust.own_paths import is_remembered

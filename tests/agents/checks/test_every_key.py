@@ -12,7 +12,7 @@ from gr_runner import UserError
 from gr_runner.agents.cache import ModelCache
 from gr_runner.config.algorithms import algorithm_class
 from gr_runner.config.base import Settings
-from gr_runner.config.overrides import hydra_literal
+from gr_runner.config.composing.overrides import hydra_literal
 from gr_runner.config.params import SET_ELSEWHERE
 from gr_runner.config.schema import LearningSettings
 from gr_runner.config.sections import flatten

@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 from support import EXAMPLES, FEINT, SMOKE, client
 
 from gr_runner.cli.main import main
-from gr_runner.config import composer
+from gr_runner.config.composing import composer
 
 
 def test_reproduce_needs_only_the_record(smoke, root, tmp_path, monkeypatch, capsys):

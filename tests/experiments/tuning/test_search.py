@@ -13,7 +13,7 @@ from walks import PLACES, walks
 
 import gr_runner
 from gr_runner.cli.main import main
-from gr_runner.config.composer import Composer
+from gr_runner.config.composing.composer import Composer
 from gr_runner.experiments.runs.plan import make_plan
 from gr_runner.experiments.tuning.search import Search, SearchOptions
 from gr_runner.experiments.tuning.trial import read_trials

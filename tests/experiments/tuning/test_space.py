@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 from support import TESTS
 
-from gr_runner.config.composer import Composer
+from gr_runner.config.composing.composer import Composer
 from gr_runner.errors import UserError
 from gr_runner.experiments.tuning.objective import Objective
 from gr_runner.experiments.tuning.space import SearchSpace

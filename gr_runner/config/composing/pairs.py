@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from omegaconf import DictConfig
 
-from gr_runner.config.composer import Composer, explained
-from gr_runner.config.compositions import overrides_of
-from gr_runner.config.overrides import GROUPS, key_of, parsed_override
+from gr_runner.config.composing.composer import Composer, explained
+from gr_runner.config.composing.compositions import overrides_of
+from gr_runner.config.composing.overrides import GROUPS, key_of, parsed_override
 from gr_runner.config.sections import flatten, plain
 from gr_runner.errors import ConfigError
 from gr_runner.types import Json

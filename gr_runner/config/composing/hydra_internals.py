@@ -25,7 +25,7 @@ from omegaconf import Node, OmegaConf
 from omegaconf.basecontainer import BaseContainer
 from omegaconf.resolvers import oc
 
-from gr_runner.config.yaml_files import OWN_PROVIDER, FileConfigSource
+from gr_runner.config.composing.yaml_files import OWN_PROVIDER, FileConfigSource
 from gr_runner.tools import secrets
 
 __all__ = ["BasicSweeper", "Callbacks", "Hydra", "get_args_parser", "get_overrides_dirname", "import_object"]

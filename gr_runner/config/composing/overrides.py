@@ -11,10 +11,10 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
+from gr_runner.config.composing.yaml_files import MAX_NESTING, without_ending
 from gr_runner.config.goal_limit import check_goal_count
 from gr_runner.config.literals import parse_literal
 from gr_runner.config.tuples import marked_text
-from gr_runner.config.yaml_files import MAX_NESTING, without_ending
 from gr_runner.errors import ConfigError, did_you_mean, shortened
 from gr_runner.tools import secrets
 from gr_runner.tools.secret_spans import is_secret

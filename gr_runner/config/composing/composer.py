@@ -15,17 +15,17 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from gr_runner.config.compositions import Compositions, overrides_of
-from gr_runner.config.hydra_internals import new_loader, separate_hydra
-from gr_runner.config.overrides import key_of, rewrite
+from gr_runner.config.composing.compositions import Compositions, overrides_of
+from gr_runner.config.composing.hydra_internals import new_loader, separate_hydra
+from gr_runner.config.composing.overrides import key_of, rewrite
+from gr_runner.config.composing.yaml_files import PRIMARY, find_file, text_to_keep, without_ending
 from gr_runner.config.sections import escape_interpolations, plain
 from gr_runner.config.stated_keys import StatedKeys, keys_set_by
-from gr_runner.config.yaml_files import PRIMARY, find_file, text_to_keep, without_ending
 from gr_runner.errors import ConfigError, did_you_mean
 from gr_runner.tools import console, secrets
 from gr_runner.types import Json
 
-_PACKAGE = Path(__file__).resolve().parents[1]
+_PACKAGE = Path(__file__).resolve().parents[2]
 BUILT_IN = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 """gr_runner's own config folder: inside the package in a wheel, and beside it in a checkout."""
 

@@ -12,8 +12,8 @@ from hydra.types import RunMode
 from omegaconf import Container, DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from gr_runner.config.hydra_internals import get_overrides_dirname
-from gr_runner.config.overrides import key_of, parsed_override
+from gr_runner.config.composing.hydra_internals import get_overrides_dirname
+from gr_runner.config.composing.overrides import key_of, parsed_override
 from gr_runner.tools import secrets
 
 

@@ -1,0 +1,1 @@
+"""From typed overrides and YAML files to one Hydra config."""
