@@ -66,7 +66,7 @@ def simulated(root: Path) -> Iterator[Query]:
         checked = plan(root, *overrides, "env.starts=random", f"env.random_goals={GOALS}", f"seed={seed}")
         domain, goals, rng = checked.domain, checked.goals, np.random.default_rng(seed)
         distances = GoalDistances(
-            domain.way_geometry(), np.array([domain.goal_position(goal) for goal in goals]), has_body=True
+            domain.way_geometry(), np.array([domain.goal_position(goal) for goal in goals]), keeps_off_walls=True
         )
         loop = EpisodeLoop(domain, domain.make(), checked.episodes.noise, seed, candidates=goals)
         for goal, number in ((goal, number) for goal in goals for number in range(EPISODES)):
@@ -82,7 +82,7 @@ def from_scene(root: Path, scene: Path) -> Iterator[Query]:
     checked = plan(root, *scene_overrides(scene))
     domain, goals = checked.domain, checked.goals
     distances = GoalDistances(
-        domain.way_geometry(), np.array([domain.goal_position(goal) for goal in goals]), has_body=True
+        domain.way_geometry(), np.array([domain.goal_position(goal) for goal in goals]), keeps_off_walls=True
     )
     for view, truth, allowed in published_views(checked.stored):
         yield query(distances, domain.poses(view.states), view, truth, allowed)

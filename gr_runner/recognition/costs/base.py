@@ -55,7 +55,9 @@ class CostRecognizer(Settings):
 
     gives_probabilities: ClassVar[bool] = True
     reads_actions: ClassVar[bool] = False  # It may use actions, but is prepared in the same way without them.
-    has_body: ClassVar[bool] = False  # Whether the actor is taken to keep a clearance from walls, as a robot does.
+    keeps_off_walls: ClassVar[bool] = (
+        False  # Whether the actor is taken to keep a clearance from walls, as a robot does.
+    )
     follows_actions: ClassVar[bool] = False  # Whether a step counts as ending where its action leads, if that is known.
 
     _context: Context
@@ -88,7 +90,7 @@ class CostRecognizer(Settings):
 
     def adapt(self, context: Context, goals: Sequence[Goal]) -> None:
         places = np.array([context.domain.goal_position(goal) for goal in goals])
-        self._distances = GoalDistances(context.domain.way_geometry(), places, self.has_body)
+        self._distances = GoalDistances(context.domain.way_geometry(), places, self.keeps_off_walls)
 
     def score(self, observations: Sequence[Observation]) -> np.ndarray:
         return self._final_scores(self._distances, observations)

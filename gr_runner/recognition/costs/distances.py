@@ -19,16 +19,16 @@ class GoalDistances:
     """Distances to the goals at `places`.
 
     A map has two measures. A simulated actor steps from cell to cell, and is measured on those moves; a robot or a
-    person moves at any angle. The argument `on_grid` says, for each point, that the former applies. With `has_body`,
-    paths at any angle use finer directions, and keep a clearance from the walls.
+    person moves at any angle. The argument `on_grid` says, for each point, that the former applies. With
+    `keeps_off_walls`, paths at any angle use finer directions, and keep a clearance from the walls.
     """
 
-    def __init__(self, geometry: Geometry, places: np.ndarray, has_body: bool = False) -> None:
+    def __init__(self, geometry: Geometry, places: np.ndarray, keeps_off_walls: bool = False) -> None:
         self.geometry, self.places, self.count = geometry, places, len(places)
         # A length above this means that there is no path. Interpolation may give only a fraction of NO_PATH.
         self._longest = math.inf if type(geometry) is Geometry else NO_PATH * geometry.cell / 1000
         self._grid = geometry if isinstance(geometry, GridGeometry) and geometry.reach == 1 else None
-        self._any_angle = geometry if self._grid is None else _at_any_angle(self._grid, has_body)
+        self._any_angle = geometry if self._grid is None else _at_any_angle(self._grid, keeps_off_walls)
         self._any_angle_lengths = self._any_angle.distances_to_each(places)
         self._grid_lengths = self._any_angle_lengths if self._grid is None else self._grid.distances_to_each(places)
 
@@ -72,10 +72,10 @@ class GoalDistances:
         return is_reachable | ~is_reachable.any(axis=1, keepdims=True)
 
 
-def _at_any_angle(geometry: GridGeometry, has_body: bool) -> GridGeometry:
+def _at_any_angle(geometry: GridGeometry, keeps_off_walls: bool) -> GridGeometry:
     """Approximates any angle with 16 directions, or for a body with 32 if the map is small enough."""
     free = geometry.grid.free
-    if not has_body:
+    if not keeps_off_walls:
         return dataclasses.replace(geometry, reach=2)
     reach = 3 if free.size <= _MOST_CELLS_FOR_32_MOVES else 2
     return dataclasses.replace(geometry, reach=reach, clearance=_CLEARANCE * max(free.shape))

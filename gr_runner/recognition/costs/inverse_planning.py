@@ -1,4 +1,4 @@
-"""`inverse_planning`: a calibrated posterior over the goals, from how closely a path follows shortest paths to them.
+"""`inverse_planning`: a posterior over the goals, from how closely a path follows shortest paths to them.
 
 The path is cut into legs (`legs`), and a hidden Markov model of the actor is filtered over those (`filter`). If there
 are labelled episodes, the result is combined with a vote of the most similar ones (`pooling`). On a map or
@@ -20,15 +20,15 @@ from gr_runner.recognition.costs.pooling import OpinionPool
 from gr_runner.tools import seeding
 from gr_runner.types import Goal, Observation
 
-_DECOYS = 32
-_LEAST_DECOY_DISTANCE = 0.1  # As a share of the candidates' extent. A nearer decoy would take a candidate's belief.
+_OTHER_PLACES = 32
+_LEAST_SEPARATION = 0.1  # As a share of the candidates' extent. A nearer place would take a candidate's belief.
 
 
 class InversePlanning(CostRecognizer):
-    has_body: ClassVar[bool] = True
+    keeps_off_walls: ClassVar[bool] = True
     follows_actions: ClassVar[bool] = True
 
-    _with_decoys: GoalDistances | None
+    _with_other_places: GoalDistances | None
     _pool: OpinionPool | None
 
     def tracker(self, distances: GoalDistances, points: np.ndarray, steps: np.ndarray) -> PathTracker:
@@ -36,7 +36,7 @@ class InversePlanning(CostRecognizer):
 
     def adapt(self, context: Context, goals: Sequence[Goal]) -> None:
         super().adapt(context, goals)
-        self._with_decoys = self._pool = None
+        self._with_other_places = self._pool = None
         if any(goal in goals for _, goal in context.training or ()):
             self._pool = OpinionPool(context, list(goals), super().score, self.seed or 0)
 
@@ -65,25 +65,25 @@ class InversePlanning(CostRecognizer):
     def open_set_doubt(self, observations: Sequence[Observation]) -> np.ndarray:
         """Estimates the probability that each view's goal is none of the candidates.
 
-        The filter is run again with up to 32 decoy goals beside the candidates. The doubt is the decoys' total belief.
+        The filter is run again with up to 32 other places as further goals. The doubt is their total probability.
         """
-        if self._with_decoys is None:
-            places = np.concatenate([self._distances.places, self._decoys()])
-            self._with_decoys = GoalDistances(self._distances.geometry, places, self.has_body)
-        return self._final_scores(self._with_decoys, observations)[:, self._distances.count :].sum(axis=1)
+        if self._with_other_places is None:
+            places = np.concatenate([self._distances.places, self._other_places()])
+            self._with_other_places = GoalDistances(self._distances.geometry, places, self.keeps_off_walls)
+        return self._final_scores(self._with_other_places, observations)[:, self._distances.count :].sum(axis=1)
 
-    def _decoys(self) -> np.ndarray:
+    def _other_places(self) -> np.ndarray:
         """Draws places from the domain's possible goals, or if it lists none, from a box around the candidates."""
         domain, candidates = self._context.domain, self._distances.places
         rng = seeding.stream(self.seed or 0, "other places")
         low, high = candidates.min(axis=0), candidates.max(axis=0)
         extent = float((high - low).max())
-        if None in domain.goal_pool():
-            drawn = rng.uniform(low - extent / 2, high + extent / 2, (2 * _DECOYS, len(low)))
+        if None in domain.goal_pool():  # The pool of a domain that lists no goals is [None].
+            drawn = rng.uniform(low - extent / 2, high + extent / 2, (2 * _OTHER_PLACES, len(low)))
         else:
-            drawn = np.array([domain.goal_position(goal) for goal in domain.draw_random_goals(2 * _DECOYS, rng)])
-        is_apart = cdist(drawn, candidates).min(axis=1) > _LEAST_DECOY_DISTANCE * extent
-        return drawn[is_apart][:_DECOYS]
+            drawn = np.array([domain.goal_position(goal) for goal in domain.draw_random_goals(2 * _OTHER_PLACES, rng)])
+        is_apart = cdist(drawn, candidates).min(axis=1) > _LEAST_SEPARATION * extent
+        return drawn[is_apart][:_OTHER_PLACES]
 
 
 class _BeliefTracker(LegTracker):

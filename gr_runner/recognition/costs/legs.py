@@ -87,6 +87,7 @@ class LegTracker(PathTracker):
         return Leg(length / self._usual_leg[rows], 1 - progress), remaining
 
     def view_end(self, rows: slice) -> ViewEnd:
+        """What is known at the last point of these views, including the leg that is still unfinished."""
         leg, remaining = self._current_leg(rows)
         walked, readings = self._walked[rows] + leg.size, self._reading_count[rows]
         elapsed = self._reading_step[rows] - self._first_step[rows]

@@ -27,22 +27,26 @@ _Q_LEARNING = "gr_runner.agents.tabular.QLearning"  # This class only lists para
 class Judge:
     """Judges each name twice: by the location of its module before any import, and then by the kind of object."""
 
-    def __init__(self, folder: StoredFolder, typed_dir: str | None, own_dirs: Sequence[Path]) -> None:
-        """`typed_dir` is this command's --config-dir. `own_dirs` are those config folders that are the user's."""
+    def __init__(self, folder: StoredFolder, given_dir: str | None, own_dirs: Sequence[Path]) -> None:
+        """`given_dir` is this command's --config-dir. `own_dirs` are those config folders that are the user's."""
         self._folder, self._own_dirs = folder, own_dirs
-        self._typed = [Path(typed_dir)] if typed_dir else []
-        options = [file for place in (*self._typed, *own_dirs) for file in option_files(place)]
+        self._given_dirs = [Path(given_dir)] if given_dir else []
+        options = [file for place in (*self._given_dirs, *own_dirs) for file in option_files(place)]
         texts = [file.read_text("utf-8", "replace") for file in options if not self._is_received(file)]
         self._named_in_own_options = {name for text in texts for name in _DOTTED_NAME.findall(re.sub("#.*", "", text))}
 
     def objections(self, stored: object) -> list[str]:
-        """A reason for each name in `stored` that may not run. Nothing is imported until every location has passed."""
+        """A reason for each name in `stored` that may not run.
+
+        Nothing is imported until every location has passed. If there is no objection, the user's modules among the
+        names are also added to this machine's list of the user's own paths.
+        """
         names = [named for named in named_code(stored) if not _is_stock_algorithm(named)]
         found = {named: self._find(named.name) for named in names}
         if objections := _listed({named: self._objection_to_location(named, *found[named]) for named in names}):
             return objections
         make_importable(*(str(own_dir) for own_dir, _ in found.values() if own_dir))
-        # A received file may be laid out like a library's, so it is collected whatever it looks like.
+        # Follow the imports of the user's code. Received files are followed too, even if they look like a library.
         sources = own_sources(stored, lambda file: is_outside_libraries(file) or self._is_received(file))
         if reached := [source.path for source in sources if source.path and self._is_received(source.path)]:
             return [f"{path} would be imported by your own code" for path in reached]
@@ -56,7 +60,8 @@ class Judge:
         for own_dir in (None, *self._own_dirs):
             modules = list(modules_along(name, own_dir))
             files = [module.file for module in modules if module.file]
-            if files or (modules and not modules[0].is_package):  # Any folder at all would pass for a package.
+            # Python takes any folder for a namespace package, so a package without a file does not count as found.
+            if files or (modules and not modules[0].is_package):
                 return own_dir, files
         return None, None
 
@@ -80,7 +85,7 @@ class Judge:
         around = [place.parent for place in self._folder.path.resolve().parents if place.name == package]
         if any(_is_imported_from(place, package, files) and str(place) in sys.path for place in around):
             return True  # The package is a folder that contains the stored one.
-        if any(_is_imported_from(typed, package, files) for typed in self._typed):
+        if any(_is_imported_from(given, package, files) for given in self._given_dirs):
             return False
         if own_dir or any(_is_imported_from(folder, package, files) for folder in _automatic_import_folders()):
             is_in_own_dir = any(_is_imported_from(folder, package, files) for folder in self._own_dirs)
@@ -88,29 +93,35 @@ class Judge:
         return False
 
     def _objection_to_kind(self, named: Named) -> str | None:
-        """Judges the module that defines the object, since a name such as `mine.os.system` would hide that module."""
-        if named.methods is None or named.name in self._named_in_own_options:
+        """Refuses a library's object unless it is a class with a method that its key needs, such as `score`.
+
+        The module that defines the object is what counts. The name `mine.os.system` starts in the user's module, but
+        leads to a function of the standard library.
+        """
+        is_only_a_module = named.methods is None
+        if is_only_a_module or named.name in self._named_in_own_options:
             return None
         target = locate(named.name, named.key)
         module = inspect.getmodule(target)
         source = getattr(module, "__file__", None)
         if (source and not _is_installed(Path(source))) or (module and module.__name__ == "__main__"):
             return None
-        has_method = inspect.isclass(target) and any(hasattr(target, method) for method in named.methods)
+        has_method = inspect.isclass(target) and any(hasattr(target, method) for method in named.methods or ())
         package = module.__name__.partition(".")[0] if module else ""
         if has_method and package and (package == named.package or _is_library(package)):
             return None
-        return "is no class of the kind that belongs there"
+        return "is no class of the kind that this key takes"
 
     def _is_received(self, file: Path) -> bool:
         """Whether the file came as a part of the stored folder. A part that the user gave as --config-dir is exempt."""
-        is_typed = any(self._folder.holds(typed) and file.is_relative_to(typed) for typed in self._typed)
-        return self._folder.holds(file) and not is_typed and not is_in_this_python(file)
+        is_in_given_dir = any(self._folder.holds(given) and file.is_relative_to(given) for given in self._given_dirs)
+        return self._folder.holds(file) and not is_in_given_dir and not is_in_this_python(file)
 
     def _remember(self, modules: list[Path]) -> None:
-        """Notes the modules that only their files' times have shown to be the user's.
+        """Adds to the list of the user's own paths the modules that were trusted because of their file times.
 
-        A new run on the folder's episodes names the same classes, and its record will be judged by the notes alone.
+        File times are consulted only for folders of releases 0.1 and 0.2. A new run on such a folder's episodes names
+        the same classes, and would be refused later unless they are on the list.
         """
         for own_dir, module in itertools.product(self._own_dirs, modules):
             if module.is_relative_to(own_dir) and self._folder.arrived_separately_from([module]):
@@ -151,7 +162,10 @@ def _automatic_import_folders() -> list[Path]:
 
 
 def _is_installed(file: Path) -> bool:
-    """Whether the file looks like a part of a library, or of any Python on this machine. Stricter rules apply then."""
+    """Whether the file looks like a part of a library, or of any Python on this machine.
+
+    Such code is trusted less than the user's own, because libraries hold functions such as `os.system`.
+    """
     return not is_outside_libraries(file) or any((folder / "os.py").is_file() for folder in file.resolve().parents)
 
 
