@@ -67,20 +67,18 @@ class MlflowRun:
             self.experiment_id = store.call(self._open_experiment, experiment)
         self.run_id = ""
         self._resumed: Run | None = None
-        self._is_described = False
 
-    def create(self, run_name: str, tags: Mapping[str, str], started: float | None = None) -> None:
-        """`started` is in seconds, as `time.time` gives it."""
+    def create(self, run_name: str, tags: Mapping[str, str]) -> None:
         tags = {
             **{name: masked(value) for name, value in tags.items()},
             PROCESS_TAG: process_identity(),
             DIRECTORY_TAG: str(self._directory),
             UPLOAD_TAG: "incomplete",
         }
-        milliseconds, name = int((started or time.time()) * 1000), masked(run_name)[:_LONGEST_NAME]
+        name = masked(run_name)[:_LONGEST_NAME]
         with self._store.explained():
             self.close_dead_runs()
-            run = self._store.call(self._client.create_run, self.experiment_id, milliseconds, tags, name)
+            run = self._store.call(self._client.create_run, self.experiment_id, None, tags, name)
         self.run_id, self._artifacts = run.info.run_id, Artifacts(self._client, run)
 
     def resume(self, run_id: str | None, origin: str) -> bool:
@@ -122,22 +120,18 @@ class MlflowRun:
         seconds = source.stat().st_size / _SLOWEST_BYTES_PER_SECOND
         self._store.call(self._artifacts.upload, source, folder, extra_seconds=seconds)
 
-    def describe(self, markdown: str) -> None:
-        self._update(self.run_id, {_DESCRIPTION_TAG: masked(markdown)[:_LONGEST_DESCRIPTION]})
-        self._is_described = True
-
     def close(self, status: str, error: str | None, is_whole: bool) -> None:
         if not is_whole:
             self._close_incomplete(self.run_id, self._directory, status)
             return
-        if error and not self._is_described:
-            self.describe(verbatim(error[:_LONGEST_TAG]))
         earlier_tags = self._resumed.data.tags if self._resumed else {}
         if not error and ERROR_TAG in earlier_tags:
             self._store.call(self._client.delete_tag, self.run_id, ERROR_TAG)
-        if not self._is_described and earlier_tags.get(_DESCRIPTION_TAG, "").startswith(_INCOMPLETE):
+        if not error and earlier_tags.get(_DESCRIPTION_TAG, "").startswith(_INCOMPLETE):
             self._store.call(self._client.delete_tag, self.run_id, _DESCRIPTION_TAG)
-        self._update(self.run_id, {ERROR_TAG: error[:_LONGEST_TAG]} if error else {}, status.upper())
+        cause = masked(error or "")[:_LONGEST_TAG]
+        tags = {ERROR_TAG: cause, _DESCRIPTION_TAG: verbatim(cause)[:_LONGEST_DESCRIPTION]} if cause else {}
+        self._update(self.run_id, tags, status.upper())
         if status != "killed":  # A killed run sends none of its results.
             self._update(self.run_id, {UPLOAD_TAG: "complete"})
 
