@@ -1,5 +1,6 @@
 """The entry point of `gr-runner`. It calls a command, and turns a user's mistake into a short message."""
 
+import atexit
 import gc
 import io
 import os
@@ -24,6 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.environ.setdefault(variable, "1")
     if argv is None:  # A program that calls this function keeps its own setting.
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(_collect_once)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name that the terminal cannot show must not end a run.
     try:
@@ -39,6 +41,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (KeyboardInterrupt, Killed) as signal:
         print("\nStopped. The same command goes on from the last checkpoint.", file=sys.stderr)
         return 130 if isinstance(signal, KeyboardInterrupt) else 143
+
+
+def _collect_once() -> None:
+    """Python would search all the libraries' objects for garbage several times as it exits, which takes a second."""
+    gc.collect()
+    gc.freeze()
 
 
 def _dispatch(words: list[str]) -> int:

@@ -101,7 +101,7 @@ def encode_png(pixels: np.ndarray) -> bytes:
     """RGB or RGBA pixels as a PNG file. OpenCV takes half as long as matplotlib's encoder."""
     import cv2
 
-    return cv2.imencode(".png", np.dstack([pixels[..., channel] for channel in (2, 1, 0)]))[1].tobytes()
+    return cv2.imencode(".png", cv2.cvtColor(pixels, cv2.COLOR_RGBA2BGR))[1].tobytes()
 
 
 def save(figure: "Figure", path: Path) -> None:
