@@ -8,6 +8,7 @@ import stable_baselines3 as sb3
 import torch
 from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.torch_layers import FlattenExtractor
 
 
 class PassingSac(sb3.SAC):
@@ -20,6 +21,10 @@ class SmallSac(PassingSac):
     def __init__(self, policy, env, **kwargs):
         kwargs.setdefault("buffer_size", 25)
         super().__init__(policy, env, **kwargs)
+
+
+class Flattening(FlattenExtractor):
+    pass
 
 
 class ScaledRollouts(RolloutBuffer):

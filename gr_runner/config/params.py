@@ -71,6 +71,8 @@ def _clean(key: str, name: str, value: object, types: set[type]) -> object:
         value = float(value)
     elif isinstance(value, str) and types & {dict, tuple}:
         value = parse_literal(value, key)
+    if name == "policy" and not isinstance(value, str | None):
+        raise ConfigError(f"{key}={brief(value)}: should be a policy's name, such as MlpPolicy, or module.Class.")
     if name == "action_noise" and value is not None:
         return _action_noise(key, value)
     if (value is None and NoneType in types) or not types:

@@ -80,7 +80,7 @@ def test_an_edit_to_an_imported_module_trains_anew_and_undoing_it_finds_the_old_
     [
         "env.id=training_plugins:Screen-v0",
         "algorithm._target_=training_plugins.PassingSac",
-        "algorithm.params.policy_kwargs.features_extractor_class=training_plugins.Anything",
+        "algorithm.params.policy_kwargs.features_extractor_class=training_plugins.Flattening",
         "train.callbacks=[{_target_:training_plugins.Logs}]",
     ],
 )

@@ -56,6 +56,7 @@ POCKET = "env.layout=['#######','#S.#..#','#######']"
         (["noise.jitter=nan"], "finite"),
         (["algorithm.params.batch_size=1.5"], "whole number"),
         (["algorithm.params.gamma=2"], "between 0 and 1"),
+        (["algorithm.params.policy=[64]"], "a policy's name"),
         (["algorithm.params.seed=2"], "train.seed"),
         (["algorithm.params.policy_kwargs=dict(a=__import__('os'))"], "nothing in a config is executed"),
         (["seed=0,1"], "Add -m"),
