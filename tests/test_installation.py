@@ -64,7 +64,7 @@ def test_the_lowest_declared_versions_work(tmp_path):
     """It downloads several GB. The project is installed too, so pip refuses bounds that contradict each other."""
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "lowest"], check=True)
     python = tmp_path / "lowest/bin/python"
-    tools = ["pytest", "hypothesis", "gr-envs==1.0"]
+    tools = ["pytest", "hypothesis", "openpyxl", "gr-envs==1.0"]
     subprocess.run(
         [python, "-m", "pip", "install", "-q", "-e", f"{REPOSITORY}[all]", *lowest_versions(), *tools], check=True
     )

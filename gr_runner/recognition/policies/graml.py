@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -19,9 +19,6 @@ from gr_runner.storage.provenance.own_sources import digest_of, own_sources
 from gr_runner.tools import seeding
 from gr_runner.tools.files import json_digest
 from gr_runner.types import Goal, Json, Observation, goal_identity, state_matrix
-
-if TYPE_CHECKING:
-    from gr_runner.recognition.policies.siamese import Siamese
 
 METRIC_VERSION = 1
 _METRIC_FILE = "metric.pt"
@@ -47,7 +44,7 @@ class Graml(AgentRecognizer):
     trace_steps: Count
     examples: Count
 
-    _metric: "Siamese"
+    _metric: Any  # A `Siamese`. pydantic 2.9 evaluates this annotation, and that class needs torch.
     _examples: list[list[np.ndarray]]
 
     def _base_goals(self, context: Context, goals: Sequence[Goal]) -> list[Goal]:

@@ -1,7 +1,7 @@
 """`lstm`: a sequence classifier in the manner of GRNet, which is trained to name the goal at every step of a view."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 from pydantic import Field
@@ -15,7 +15,7 @@ from gr_runner.tools import seeding
 from gr_runner.types import Observation, part_of
 
 if TYPE_CHECKING:
-    from gr_runner.recognition.supervised.lstm_network import Ensemble, Memory
+    from gr_runner.recognition.supervised.lstm_network import Memory
 
 _TRAINING_VIEWS = 4000  # About this many views are cut in all, and at least two from each episode.
 _MOST_VIEWS_PER_EPISODE = 40
@@ -29,7 +29,7 @@ class Lstm(SoftmaxScores, Learner):
     updates: Count
     """The most gradient steps for each network. Training stops sooner if the held-out loss stops falling."""
 
-    _ensemble: "Ensemble"
+    _ensemble: Any  # An `Ensemble`. pydantic 2.9 evaluates this annotation, and that class needs torch.
 
     def _inputs(self, table: StepTable) -> list[np.ndarray]:
         """(steps, features) for each view. A step's features need only the view's first step and the one before."""

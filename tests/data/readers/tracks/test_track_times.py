@@ -4,12 +4,17 @@ import datetime
 import tempfile
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from track_tables import read
 
 from gr_runner import UserError
+
+NEEDS_PANDAS_3 = pytest.mark.skipif(
+    pd.__version__ < "3", reason="pandas 2 has no dates after 2262, so they are refused"
+)
 
 
 def table(times, heading="t", order=slice(None)):
@@ -43,7 +48,7 @@ def steps(tracks):
         ("20240301T235959", "20240302T000000", 1),
         ("2024-03-01 10:00:00.000000001", "2024-03-01 10:00:00.5", 0.499999999),
         ("2024-03-01", "2024-03-01 00:00:10", 10),
-        ("9999-12-30", "9999-12-31", 86400),
+        pytest.param("9999-12-30", "9999-12-31", 86400, marks=NEEDS_PANDAS_3),
         ("0 days 23:59:59.500000", "1 days 00:00:00", 0.5),
         ("Sept 1st, 2024 10:00", "Sept 2nd, 2024 10:00", 86400),
         ("PT59S", "PT1M1S", 2),
