@@ -9,6 +9,7 @@ from omegaconf import DictConfig
 from gr_runner.config.composing.composer import Composer
 from gr_runner.config.composing.hydra_internals import Callbacks, separate_hydra
 from gr_runner.config.job import absolute
+from gr_runner.config.sections import escape_interpolations
 from gr_runner.experiments.printing import print_results
 from gr_runner.experiments.resolving import resolve
 from gr_runner.experiments.runs.checks.typed_keys import TypedKeys
@@ -45,7 +46,7 @@ def run_single_job(composer: Composer, config: DictConfig, started: float) -> Re
     require_writable(directory, "hydra.run.dir")
     with RunFolder(directory).lock():  # Hydra writes into the folder before the job takes it.
         plan.store.check()
-    config.hydra.mode, config.hydra.run.dir = RunMode.RUN, str(directory).replace("${", r"\${")
+    config.hydra.mode, config.hydra.run.dir = RunMode.RUN, escape_interpolations(str(directory))
     callbacks = Callbacks(config)
     callbacks.on_run_start(config=config, config_name=composer.config_name)
     context = HydraContext(composer.loader(), callbacks)
