@@ -115,6 +115,10 @@ class ModelStore:
     def _unfinished_folder(self, key: str) -> Path:
         return self.folder / f".{key}.partial"
 
+    def lock_file(self, key: str) -> Path:
+        """The file that a process keeps locked while it builds this entry."""
+        return self.folder / ".locks" / key
+
     def _lock(self, key: str) -> FileLock:
-        (self.folder / ".locks").mkdir(parents=True, exist_ok=True)
-        return FileLock(self.folder / ".locks" / key)
+        self.lock_file(key).parent.mkdir(parents=True, exist_ok=True)
+        return FileLock(self.lock_file(key))

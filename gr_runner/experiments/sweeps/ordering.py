@@ -57,7 +57,7 @@ class JobQueue:
         needed = job.next_models(self._models.has)
         if len(needed) == 1 and (trainer := self._trainers[needed[0]]) is not job and trainer.is_pending():
             return True  # That job may still be starting, and so not hold the model's lock yet.
-        return bool(needed) and all(is_locked(self._models.folder / ".locks" / key) for key in needed)
+        return bool(needed) and all(is_locked(self._models.lock_file(key)) for key in needed)
 
     def _run_if_free(self, job: SweepJob, run: Callable[[Path], None]) -> bool:
         with contextlib.ExitStack() as claim:
