@@ -84,6 +84,19 @@ def train(root, *overrides):
     return ModelCache(root).obtain(plan(*overrides).all_specs()[:1])[0]
 
 
+def train_with_interruption(root, *overrides, at_step):
+    """Like `train`, but the training is stopped at the evaluation of `at_step`, and then started again."""
+    specs, cache = plan(*overrides).all_specs(), ModelCache(root)
+
+    def interrupt(spec, curve):
+        if curve[-1][0] == at_step:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        cache.obtain(specs, interrupt)
+    return cache.obtain(specs)[0]
+
+
 def weights(record):
     return {name: value.numpy() for name, value in gr_runner.load_agent(record.path).policy.state_dict().items()}
 

@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
-from support import job_config, plan, same_weights, tiny, train, weights
+from support import job_config, plan, same_weights, tiny, train, train_with_interruption, weights
 
-from gr_runner.agents.cache import ModelCache
 from gr_runner.agents.training.distributed import World
 from gr_runner.agents.training.sb3_learner import Sb3Learner
 from gr_runner.experiments.runs.plan import make_plan
@@ -56,13 +55,5 @@ def test_callbacks_give_the_stock_trainers_record_and_cache_key(algorithm, switc
 def test_a_callback_that_sets_weights_does_not_undo_a_resumed_training(tmp_path):
     overrides = [*tiny("gym", "sac"), "train.timesteps=96", "train.eval.every=32", "train.checkpoint_seconds=0"]
     overrides.append(meddling("sets_weights"))
-    specs, cache = plan(*overrides).all_specs(), ModelCache(tmp_path)
-
-    def interrupt(spec, curve):
-        if curve[-1][0] == 96:
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        cache.obtain(specs, interrupt)
-    resumed = cache.obtain(specs)[0]
+    resumed = train_with_interruption(tmp_path, *overrides, at_step=96)
     assert resumed.source == "resumed" and same_weights(resumed, train(tmp_path / "unbroken", *overrides))

@@ -12,9 +12,8 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
-from support import plan, same_weights, tiny, train, weights
+from support import same_weights, tiny, train, train_with_interruption, weights
 
-from gr_runner.agents.cache import ModelCache
 from gr_runner.agents.training.fast.ppo import FastPpo
 from gr_runner.agents.training.loop import DivergedError
 
@@ -107,15 +106,7 @@ def test_a_whole_training_gives_stock_weights_and_curves(overrides, tmp_path):
 def test_it_resumes_bit_for_bit(tmp_path):
     overrides = [*MAZE, "train.timesteps=128", "train.eval.every=32", "train.checkpoint_seconds=0"]
     overrides += ["train.stop_at_success=null", "algorithm.params.learning_rate=lin_1e-2"]
-    specs, cache = plan(*overrides).all_specs(), ModelCache(tmp_path)
-
-    def interrupt(spec, curve):
-        if curve[-1][0] == 96:
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        cache.obtain(specs, interrupt)
-    resumed = cache.obtain(specs)[0]
+    resumed = train_with_interruption(tmp_path, *overrides, at_step=96)
     unbroken = train(tmp_path / "unbroken", *overrides)
     assert resumed.source == "resumed" and same_weights(resumed, unbroken)
 
