@@ -11,7 +11,8 @@ from gr_runner.types import Observation, States, part_of, state_parts
 
 _PICTURE_STEP_BYTES = 2**12  # A step of this size or more counts as a picture.
 _MAX_BYTES_FOR_PICTURES = 2**24
-_MAX_BYTES_FOR_VECTORS = 2**28  # Large, since a score's last digit may depend on how views are split into batches.
+# Views beyond this size are scored in several batches, which can change a score's last digit. So the limit is high.
+_MAX_BYTES_FOR_VECTORS = 2**28
 
 
 class ViewCache:

@@ -96,7 +96,7 @@ class _Episodes:
         )
         self._goals: dict[bytes, Goal] = {}
         self._left_out: dict[str, list[str]] = {}
-        """The numbers of the episodes that were left out, by the reason."""
+        """For each reason to leave an episode out, the numbers of the episodes that it applied to."""
         self._farthest, self._count, self._stale_goals = 0.0, 0, 0
 
     @property

@@ -17,7 +17,7 @@ _needs_every_seed: dict[tuple[object, ...], bool] = {}
 
 
 def repeatability_warning(player: EpisodePlayer, goal: Goal, first: TestEpisode) -> str | None:
-    """A warning unless seed 0 gives the test episode `first` again, and always the same start."""
+    """Plays seed 0 again, which gave the episode `first`. Returns a warning if the episode or its start differs."""
     starts = [player.play(goal, 0, 0) for _ in range(_RESETS)]
     if first.same_as(player.play(goal, 0, MAX_STEPS)) and all(start.same_as(starts[0]) for start in starts):
         return None

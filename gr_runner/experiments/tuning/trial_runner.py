@@ -1,4 +1,4 @@
-"""Runs one trial: an ordinary run for each seed, of which the first is pruned if its agent learns poorly."""
+"""Runs one trial as an ordinary run for each seed. The trial is stopped early if its first agent learns poorly."""
 
 import contextlib
 from collections.abc import Sequence
