@@ -1,0 +1,1 @@
+"""The scoreboard of a benchmark: the figures, the sentences about them, and the four formats."""
