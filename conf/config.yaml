@@ -121,6 +121,7 @@ observe:
   spurious: 0.0
   swapped: 0.0
   step_numbers: true
+  rounding: down  # Of fraction x length, to a number of steps: down, nearest, up or above.
   own_modes: {}
 
 assume:  # What the recognizer is told; null is the truth.

@@ -1,9 +1,20 @@
 """Reads a fraction of an episode, counts the steps that it keeps, and writes it as a percentage."""
 
 import functools
+import math
+from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
+from typing import Literal
 
+Rounding = Literal["down", "nearest", "up", "above"]
+
+_ROUNDINGS: dict[Rounding, Callable[[Fraction], int]] = {
+    "down": math.floor,
+    "nearest": round,
+    "up": math.ceil,
+    "above": lambda steps: math.floor(steps) + 1,
+}
 _LARGEST_DENOMINATOR = 10_000
 _LONGEST_TYPED_DECIMAL = 15
 
@@ -28,10 +39,9 @@ def _as_typed(fraction: float) -> Fraction:
     return ratio if float(ratio) == fraction else Fraction(repr(fraction))
 
 
-def kept_count(fraction: float, length: int) -> int:
-    """How many of an episode's steps a view keeps."""
-    exact = _as_typed(fraction)
-    return max(1, exact.numerator * int(length) // exact.denominator)
+def kept_count(fraction: float, length: int, rounding: Rounding = "down") -> int:
+    """How many of an episode's steps a view keeps: at least one, and at most all."""
+    return max(1, min(int(length), _ROUNDINGS[rounding](_as_typed(fraction) * int(length))))
 
 
 def percent(fraction: float) -> str:

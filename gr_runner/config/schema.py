@@ -16,7 +16,7 @@ from gr_runner.config.base import (
     Seed,
     Settings,
 )
-from gr_runner.config.fractions import percent, read_fraction
+from gr_runner.config.fractions import Rounding, percent, read_fraction
 from gr_runner.config.params import clean_params
 from gr_runner.config.table_columns import columns_by_role
 from gr_runner.errors import did_you_mean
@@ -192,6 +192,7 @@ class ObserveSettings(Settings):
     spurious: Probability = 0.0
     swapped: Probability = 0.0
     step_numbers: bool = True
+    rounding: Rounding = "down"
     own_modes: dict[str, Component] = Field(default_factory=dict)
     """The content of each `mode/NAME.yaml` that `modes` names."""
 

@@ -25,6 +25,8 @@ def problems_of(dataset: Dataset, setup: ProblemSetup, folds: int | None, seed: 
 def _question_key(dataset: Dataset) -> str:
     """A hash of all that decides the views. Keys that are off are left out, so that adding a key changes no id."""
     observe = {key: value for key, value in dataset.observer.settings.model_dump(mode="json").items() if value}
+    if observe["rounding"] == "down":
+        del observe["rounding"]
     in_order = {key: sorted(value) if isinstance(value, list) else value for key, value in observe.items()}
     return json_digest([dataset.digest, in_order, dataset.observer.seed])
 

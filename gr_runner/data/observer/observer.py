@@ -76,8 +76,8 @@ class Observer:
         for mode in self.settings.modes:
             for fraction in self.settings.fractions:
                 rng.bit_generator.state = start
-                steps = self._select(mode, episode, kept_count(fraction, len(episode)), rng)
-                selections.append(Selection(mode, fraction, steps))
+                count = kept_count(fraction, len(episode), self.settings.rounding)
+                selections.append(Selection(mode, fraction, self._select(mode, episode, count, rng)))
         return selections
 
     def logged(self, trajectory: Trajectory, false_readings: sensors.FalseReadings | None) -> Trajectory:

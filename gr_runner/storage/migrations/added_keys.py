@@ -23,6 +23,7 @@ ADDED_KEYS: Json = {
     "observe.spurious": 0.0,
     "observe.swapped": 0.0,
     "observe.step_numbers": True,
+    "observe.rounding": "down",
     "observe.own_modes": {},
     "assume.noise": None,
     "assume.sensor_noise": None,

@@ -31,6 +31,21 @@ def test_a_fraction_counts_as_the_decimal_that_was_typed(thousandths, length):
     assert kept_count(thousandths / 1000, length) == max(1, int(Fraction(thousandths, 1000) * length))
 
 
+@given(st.integers(1, 60), st.integers(1, 60), st.integers(1, 300))
+def test_each_rounding_picks_its_own_whole_number(above, below, length):
+    above, below = sorted((above, below))
+    steps, counts = Fraction(above * length, below), range(1, length + 1)
+    expected = {
+        "down": max((count for count in counts if count <= steps), default=1),
+        "nearest": min(counts, key=lambda count: (abs(count - steps), count % 2)),
+        "up": min(count for count in counts if count >= steps),
+        "above": min((count for count in counts if count > steps), default=length),
+    }
+    for rounding, count in expected.items():
+        views = observing([above / below], rounding=rounding).selections(trajectory(length))
+        assert {len(view.steps) for view in views} == {count}
+
+
 def test_the_contracts_own_example():
     assert (kept_count(0.29, 100), percent(0.29), percent(1.0), percent(0.125)) == (29, "29", "100", "12.5")
 

@@ -62,7 +62,8 @@ def test_ids_follow_the_data_the_views_and_the_seed_and_nothing_else(tracks, tmp
     assert ids(tracks, "data.folds=3", "assume.goals=[desk,door]", "observe.modes=[subset,prefix]") == usual
     other_data = stored(tmp_path / "other", walks([4, 4, 3], seed=1))
     others = [ids(tracks, "seed=1"), ids(tracks, "observe.step_numbers=false"), ids(other_data)]
-    assert len({each[:5] for group in (usual, *others) for each in group}) == 4
+    others.append(ids(tracks, "observe.rounding=up"))
+    assert len({each[:5] for group in (usual, *others) for each in group}) == 5
 
 
 def test_a_question_has_its_episodes_own_candidates_and_hides_what_the_observer_hides(tmp_path):
