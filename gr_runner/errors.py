@@ -25,6 +25,10 @@ class ConfigError(UserError):
     """A config key, a value or a combination of them that cannot run."""
 
 
+class UnfitRecognizerError(ConfigError):
+    """A recognizer that cannot work with the job's episodes, although others may."""
+
+
 class ModelError(UserError):
     """A model that cannot be read, or that does not fit the environment."""
 

@@ -20,7 +20,7 @@ from gr_runner.envs.checks import conformance
 from gr_runner.envs.checks.leaks import describe_leak
 from gr_runner.envs.inspection import inspection_env
 from gr_runner.envs.spaces import parts_of, without_keys
-from gr_runner.errors import ConfigError, UserError
+from gr_runner.errors import ConfigError, UnfitRecognizerError, UserError
 from gr_runner.recognition.base import Recognizer, gives_probabilities, variant_for_domain
 from gr_runner.recognition.context import Context, Example
 from gr_runner.recognition.prepared import PreparedRecognizer
@@ -126,7 +126,7 @@ class RecognizerPlan:
             return []
         recognizer, context = self.build(), self.context()
         if self.setup.candidates.prior is not None and not gives_probabilities(recognizer):
-            raise ConfigError(
+            raise UnfitRecognizerError(
                 f"assume.prior has no effect on recognizer={self.name}, whose scores are not probabilities. "
                 f"Set assume.prior=uniform. {self._advice(context)}"
             )
@@ -137,7 +137,7 @@ class RecognizerPlan:
             if specs:
                 self._check_agent(specs[0])
         except ConfigError as error:
-            raise ConfigError(f"{error}\n{self._advice(context)}") from None
+            raise UnfitRecognizerError(f"{error}\n{self._advice(context)}") from None
         return specs
 
     def _advice(self, context: Context) -> str:

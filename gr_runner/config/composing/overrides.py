@@ -21,6 +21,8 @@ from gr_runner.tools import secrets
 from gr_runner.tools.secret_spans import is_secret
 
 GROUPS = ("env", "actor", "algorithm", "rollout", "noise", "curiosity", "recognizer", "experiment")
+EVERY_RECOGNIZER = "all"
+"""In a sweep, this value of `recognizer` stands for every built-in recognizer that fits."""
 _INPUT_KEYS = (
     "data.path",
     "data.train",
@@ -104,7 +106,7 @@ def rewrite(overrides: Sequence[str], options: Callable[[str], list[str]], multi
         if key in _OPTION_OR_KEYS and key in sections and value[:1] != "{":
             key += ".name"  # Otherwise the keys below it would silently replace the option's name.
         if key in GROUPS or key == "hydra/launcher":
-            rewritten.append(f"{key}={_chosen_options(key, value, options(key))}")
+            rewritten.append(f"{key}={_chosen_options(key, value, options(key), multirun)}")
         elif key == "recipe":
             rewritten += _recipe_overrides(value, options)
         elif "/" in key or (not key.startswith("hydra") and options(key)):
@@ -168,10 +170,16 @@ def _without_secrets(key: str, value: str, multirun: bool) -> str:
     return quoted(concealed) if is_quoted else concealed
 
 
-def _chosen_options(group: str, value: str, known: list[str]) -> str:
+def _chosen_options(group: str, value: str, known: list[str], multirun: bool) -> str:
     if "(" in value or (value == "null" and group == "experiment"):  # Hydra's own functions, such as glob(*).
         return value
-    return ",".join(option_named(group, typed, known) for typed in value.split(","))
+    allowed = [*known, EVERY_RECOGNIZER] if group == "recognizer" else known
+    chosen = [option_named(group, typed, allowed) for typed in value.split(",")]
+    if EVERY_RECOGNIZER in chosen and EVERY_RECOGNIZER not in known:
+        if not multirun:
+            raise ConfigError("recognizer=all stands for several jobs. Add -m to sweep over them.")
+        return f"choice({','.join(chosen)})"  # Hydra looks for no file until it has expanded the sweep.
+    return ",".join(chosen)
 
 
 def _recipe_overrides(value: str, options: Callable[[str], list[str]]) -> list[str]:

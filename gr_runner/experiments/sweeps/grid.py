@@ -1,15 +1,17 @@
 """From a sweep's overrides to those of each job."""
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, RangeSweep
 from omegaconf import DictConfig
 
-from gr_runner.config.composing.composer import Composer, explained
+from gr_runner.config.composing.composer import BUILT_IN, Composer, explained
 from gr_runner.config.composing.compositions import overrides_of
 from gr_runner.config.composing.hydra_internals import BasicSweeper, secrets_by_name
-from gr_runner.config.composing.overrides import key_of, quoted
+from gr_runner.config.composing.overrides import EVERY_RECOGNIZER, key_of, quoted
 from gr_runner.errors import ConfigError
 from gr_runner.tools.secrets import masked_values
 
@@ -21,7 +23,41 @@ _KEYS_OF_OUTSIDE_METHODS = {
 }
 
 
-def expand(composer: Composer, config: DictConfig) -> list[list[str]]:
+class JobRequest(NamedTuple):
+    """A job before it is checked."""
+
+    overrides: list[str]
+    name: str
+    is_optional: bool = False
+    """Whether the job is left out, instead of refused, if its recognizer does not fit its episodes."""
+    folder_name: str | None = None
+    """Takes the place of `hydra.sweep.subdir`."""
+
+
+class Grid(NamedTuple):
+    jobs: Sequence[JobRequest]
+    swept: list[str]
+    """The keys in which the jobs differ."""
+
+
+def grid_of(composer: Composer, config: DictConfig) -> Grid:
+    combinations, optional = _expand(composer, config), set[str]()
+    if EVERY_RECOGNIZER not in composer.options("recognizer"):  # A user's own file of that name wins.
+        combinations, optional = _with_every_recognizer(combinations)
+    swept = [key_of(column[0]) for column in zip(*combinations, strict=True) if len(set(column)) > 1]
+    jobs = [
+        JobRequest(overrides, _job_name(overrides, swept), recognizer_of(overrides) in optional)
+        for overrides in _without_keys_of_other_recognizers(combinations)
+    ]
+    return Grid(jobs, swept)
+
+
+def recognizer_of(overrides: Sequence[str]) -> str:
+    """The option that these overrides choose as `recognizer`. Empty if they choose none."""
+    return next((each.partition("=")[2] for each in overrides if key_of(each) == "recognizer"), "")
+
+
+def _expand(composer: Composer, config: DictConfig) -> list[list[str]]:
     """Returns the overrides of each job. What the user types wins over an experiment file's sweep of the same key."""
     with secrets_by_name(), explained():
         in_file = [f"{key}={value}" for key, value in (config.hydra.sweeper.params or {}).items()]
@@ -51,13 +87,27 @@ def _count(override: Override) -> int:
     return max(0, math.ceil(steps))
 
 
-def swept_keys(grid: list[list[str]]) -> list[str]:
-    return [key_of(column[0]) for column in zip(*grid, strict=True) if len(set(column)) > 1]
+def _with_every_recognizer(grid: list[list[str]]) -> tuple[list[list[str]], set[str]]:
+    """Replaces each job of `recognizer=all` by one for each built-in method that the sweep does not name already.
+
+    Also returns the names of those methods.
+    """
+    named = set(map(recognizer_of, grid))
+    if EVERY_RECOGNIZER not in named:
+        return grid, set()
+    built_in = {path.stem for path in (BUILT_IN / "recognizer").glob("*.yaml")}
+    added = sorted(built_in - named - {"none", *_KEYS_OF_OUTSIDE_METHODS})
+    jobs = [
+        [f"recognizer={name}" if key_of(each) == "recognizer" else each for each in job]
+        for job in grid
+        for name in (added if recognizer_of(job) == EVERY_RECOGNIZER else [recognizer_of(job)])
+    ]
+    return jobs, set(added)
 
 
-def without_keys_of_other_recognizers(grid: list[list[str]]) -> list[list[str]]:
+def _without_keys_of_other_recognizers(grid: list[list[str]]) -> list[list[str]]:
     """In `recognizer=bayes,answers recognizer.path=a.csv,b.csv`, only `answers` gets a path, and `bayes` runs once."""
-    options = [next((each.partition("=")[2] for each in job if key_of(each) == "recognizer"), "") for job in grid]
+    options = list(map(recognizer_of, grid))
     own_keys = {option: {f"recognizer.{key}" for key in _KEYS_OF_OUTSIDE_METHODS.get(option, ())} for option in options}
     if not (claimed := set().union(*own_keys.values())):
         return grid
@@ -68,6 +118,6 @@ def without_keys_of_other_recognizers(grid: list[list[str]]) -> list[list[str]]:
     return list(map(list, dict.fromkeys(jobs)))
 
 
-def job_name(overrides: list[str], swept: list[str]) -> str:
+def _job_name(overrides: list[str], swept: list[str]) -> str:
     values = {key_of(override): override.partition("=")[2].strip("'") for override in overrides}
     return " ".join(f"{key}={masked_values(values[key])}" for key in swept if key in values)

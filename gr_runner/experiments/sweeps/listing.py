@@ -91,6 +91,12 @@ def print_outcome(jobs: Sequence[SweepJob]) -> int:
         for job, summary in outcomes
     ]
     console.say("\n" + console.table(["job", "name", "status", "model", *shown], rows))
+    return print_failures(jobs)
+
+
+def print_failures(jobs: Sequence[SweepJob]) -> int:
+    """Prints why each job that did not finish failed, and returns their number."""
+    outcomes = [(job, job.summary()) for job in jobs]
     failures = [(job, summary.error or summary.status) for job, summary in outcomes if summary.status != "finished"]
     _print_causes(failures)
     console.say(f"\n{len(jobs) - len(failures)} of {len(jobs)} jobs finished.")

@@ -1,6 +1,6 @@
 """A sweep's own run in MLflow, which its jobs are nested in, and the report that it holds."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -16,6 +16,22 @@ from gr_runner.storage.tracking.tracker import Tracker
 from gr_runner.tools import console
 from gr_runner.tools.files import json_digest, sole_use
 from gr_runner.tools.ownership import WrittenFiles
+
+Summarise = Callable[[Path, Tracker], None]
+"""Sums up the jobs of the sweep in a folder, and logs the result to the sweep's own run."""
+
+
+def log_report(directory: Path, tracker: Tracker) -> None:
+    from gr_runner.report.writing import write_report  # Slow to import, and not needed for a dry run.
+
+    folder = directory / SWEEP_REPORT_FOLDER
+    report = write_report([directory], folder, jobs_only=True)
+    console.say(f"\n{report.text}")
+    tracker.log_scalars(report.headlines | report.metrics)
+    users_files = WrittenFiles(folder, "report").unlisted(REPORT_FILES)
+    for name in REPORT_FILES:
+        if name not in users_files and (folder / name).is_file():
+            tracker.log_file(folder / name, SWEEP_REPORT_FOLDER)
 
 
 def sweep_lock(directory: Path) -> AbstractContextManager[None]:
@@ -33,19 +49,12 @@ class ParentRun:
         self.tracker.add(run)
         self.tracker.log_config({"jobs": len(index.jobs), "swept": ", ".join(index.swept)})
 
-    def report(self, run_ids: Sequence[str]) -> None:
-        """Writes the sweep's report and logs it. `run_ids` are those of the finished jobs."""
-        from gr_runner.report.writing import write_report  # Slow to import, and not needed for a dry run.
-
-        folder = self._directory / SWEEP_REPORT_FOLDER
-        report = write_report([self._directory], folder, jobs_only=True)
-        console.say(f"\n{report.text}")
-        (self._directory / RUN_IDS_FILE).write_text("\n".join([*run_ids, ""]), encoding="utf-8")
-        self.tracker.log_scalars(report.headlines | report.metrics)
-        users_files = WrittenFiles(folder, "report").unlisted(REPORT_FILES)
-        for name in (*REPORT_FILES, Path(RUN_IDS_FILE).name):
-            if name not in users_files and (folder / name).is_file():
-                self.tracker.log_file(folder / name, SWEEP_REPORT_FOLDER)
+    def conclude(self, run_ids: Sequence[str], summarise: Summarise) -> None:
+        """Logs the sweep's summary and its list of jobs. `run_ids` are those of the finished jobs."""
+        summarise(self._directory, self.tracker)
+        (ids_file := self._directory / RUN_IDS_FILE).parent.mkdir(exist_ok=True)
+        ids_file.write_text("\n".join([*run_ids, ""]), encoding="utf-8")
+        self.tracker.log_file(ids_file, SWEEP_REPORT_FOLDER)
         self.tracker.log_file(self._directory / SWEEP_FILE)
 
     def close(self, finished_jobs: int) -> None:
@@ -53,7 +62,7 @@ class ParentRun:
         self.tracker.close(*(("failed", f"{failed} of {jobs} jobs did not finish.") if failed else ("finished", None)))
 
 
-def upload_sweep(directory: Path, store: Store, experiment: str | None) -> str:
+def upload_sweep(directory: Path, store: Store, experiment: str | None, summarise: Summarise = log_report) -> str:
     """Sends a sweep and its jobs to MLflow, or what the store lacks of them. Returns the id of the parent run."""
     with sweep_lock(directory):
         index = SweepIndex.read(directory)
@@ -67,7 +76,7 @@ def upload_sweep(directory: Path, store: Store, experiment: str | None) -> str:
             parent = ParentRun(run, directory, index)
             finished = [job for job in started if Summary.read(job).status == "finished"]
             if finished:
-                parent.report([run_ids[job] for job in finished])
+                parent.conclude([run_ids[job] for job in finished], summarise)
             parent.close(len(finished))
             if parent.tracker.has_failed(run):
                 raise UserError("The sweep's own run could not be completed. Mend the cause, and upload it again.")

@@ -1,6 +1,8 @@
 """A sweep: every job is checked first, one MLflow run is their parent, and a report ends it."""
 
+import contextlib
 import shlex
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import cast
 
@@ -16,17 +18,17 @@ from gr_runner.config.composing.hydra_internals import Callbacks, separate_hydra
 from gr_runner.config.composing.overrides import GROUPS, key_of
 from gr_runner.config.job import absolute
 from gr_runner.envs.inspection import close_inspection_envs, shared_inspection_envs
-from gr_runner.errors import ConfigError, Killed, UserError, describe
+from gr_runner.errors import ConfigError, Killed, UnfitRecognizerError, UserError, describe
 from gr_runner.experiments.printing import print_mlflow_hint, short_path
 from gr_runner.experiments.resolving import resolve
 from gr_runner.experiments.runs.checks.typed_keys import TypedKeys
 from gr_runner.experiments.runs.plan import Plan, make_plan
 from gr_runner.experiments.runs.process import sigterm_raises
-from gr_runner.experiments.sweeps.grid import expand, job_name, swept_keys, without_keys_of_other_recognizers
+from gr_runner.experiments.sweeps.grid import Grid, JobRequest, grid_of, recognizer_of
 from gr_runner.experiments.sweeps.jobs import SweepJob
 from gr_runner.experiments.sweeps.launching import Launcher, apply_presets, launcher_name
 from gr_runner.experiments.sweeps.listing import print_dry_run, print_outcome
-from gr_runner.experiments.sweeps.parent import ParentRun, sweep_lock
+from gr_runner.experiments.sweeps.parent import ParentRun, Summarise, log_report, sweep_lock
 from gr_runner.report.files import SWEEP_REPORT_FOLDER, require_replaceable_report
 from gr_runner.storage.record import config_digest
 from gr_runner.storage.reuse import require_free_for_sweep
@@ -41,22 +43,31 @@ from gr_runner.tools.space import writing_to
 _SECTIONS_OF_CLASSES = tuple(f"{section}." for section in (*GROUPS, "assume.noise", "observe.own_modes"))
 
 
-@separate_hydra()
-def run_sweep(composer: Composer, config: DictConfig) -> bool:
-    """Checks the jobs, runs them and prints the outcome. Returns whether every job finished."""
+@contextlib.contextmanager
+def sweeping() -> Iterator[None]:
+    """A `Sweep` is made and executed inside this context."""
     if distributed.process_count() > 1:
         raise ConfigError(
             "torchrun trains one agent over several processes. For a sweep, use hydra/launcher=joblib instead."
         )
     try:
-        with shared_inspection_envs():
-            sweep = Sweep(composer, config)
-            if sweep.settings.dry_run:
-                print_dry_run(sweep.jobs)
-                return not any(job.error for job in sweep.jobs)
-            run_id = sweep.execute()
+        with separate_hydra(), shared_inspection_envs():
+            yield
     finally:
         close_inspection_envs()
+
+
+def run_sweep(composer: Composer, config: DictConfig) -> bool:
+    """Checks the jobs, runs them and prints the outcome. Returns whether every job finished."""
+    with sweeping():
+        sweep = Sweep(composer, config, grid_of(composer, config))
+        require_replaceable_report(sweep.directory)
+        if unfit := dict.fromkeys(recognizer_of(request.overrides) for request, _ in sweep.left_out):
+            console.say(f"recognizer=all leaves out these where they do not fit: {', '.join(unfit)}.")
+        if sweep.settings.dry_run:
+            print_dry_run(sweep.jobs)
+            return not any(job.error for job in sweep.jobs)
+        run_id = sweep.execute(log_report)
     failures = print_outcome(sweep.jobs)
     console.say(f"\nSweep:   {short_path(sweep.directory)}")
     if (page := sweep.directory / SWEEP_REPORT_FOLDER / "report.html").is_file():
@@ -66,9 +77,13 @@ def run_sweep(composer: Composer, config: DictConfig) -> bool:
 
 
 class Sweep:
-    """Making a sweep plans every job, and runs none. A job that is refused does not stop the others."""
+    """Making a sweep plans every job, and runs none. A job that is refused does not stop the others.
 
-    def __init__(self, composer: Composer, config: DictConfig) -> None:
+    Attributes:
+        left_out: The optional jobs whose recognizer does not fit, each with the reason. They are not among `jobs`.
+    """
+
+    def __init__(self, composer: Composer, config: DictConfig, grid: Grid, name: str | None = None) -> None:
         if not config.hydra.sweeper._target_.endswith(".BasicSweeper"):
             raise ConfigError(
                 "hydra/sweeper: only the basic sweeper is supported. List the values, as in key=a,b or range(1,5)."
@@ -77,13 +92,12 @@ class Sweep:
         self.directory = Path(absolute(config.hydra.sweep.dir))
         config.hydra.mode, config.hydra.sweep.dir = RunMode.MULTIRUN, str(self.directory)
         apply_presets(config)
-        grid = expand(composer, config)
-        self._swept = swept_keys(grid)
+        self._swept = grid.swept
         self.jobs: list[SweepJob] = []
-        first = self._plan_jobs(without_keys_of_other_recognizers(grid))
+        self.left_out: list[tuple[JobRequest, str]] = []
+        first = self._plan_jobs(grid.jobs)
         self.store, self.settings = first.store, first.settings
         require_free_for_sweep(self.directory, [job.directory for job in self.jobs if not job.error])
-        require_replaceable_report(self.directory)
         if launcher_name(config) == "SlurmLauncher" and self.store.database is not None and not self.settings.dry_run:
             raise ConfigError(
                 "hydra/launcher=submitit_slurm cannot use the SQLite store: SQLite is unsafe across nodes. "
@@ -91,23 +105,28 @@ class Sweep:
             )
         experiment = config.hydra.runtime.choices.get("experiment")
         subject = experiment or ", ".join(self._swept) or self.jobs[0].name
-        self._name = self.settings.tracking.run_name or f"sweep: {subject}"
+        self._name = self.settings.tracking.run_name or name or f"sweep: {subject}"
 
-    def _plan_jobs(self, grid: list[list[str]]) -> Plan:
+    def _plan_jobs(self, requests: Sequence[JobRequest]) -> Plan:
         """Fills `jobs`, and returns the plan of the first one that can run."""
         first, typed_keys = None, TypedKeys()
-        for number, overrides in enumerate(progress := tqdm(grid, "Checking", leave=False, disable=None)):
-            name, directory = job_name(overrides, self._swept), self.directory / str(number)
+        for request in (progress := tqdm(requests, "Checking", leave=False, disable=None)):
+            number, name, overrides = len(self.jobs), request.name, request.overrides
+            directory = self.directory / (request.folder_name or str(number))
             try:
                 config = self._composer.compose([*overrides_of(self._config, "hydra"), *overrides])
                 config.hydra.job.num = config.hydra.job.id = number
-                directory = self.directory / str(config.hydra.sweep.subdir)
+                directory = self.directory / (request.folder_name or str(config.hydra.sweep.subdir))
                 plan = make_plan(resolve(self._composer, config))
                 plan.check_directory(self.directory, "hydra.sweep.dir")
             except UserError as error:
                 if _is_unknown_to_every_job(str(error), overrides):
                     raise
-                self.jobs.append(SweepJob(number, name, directory, error=(cause := masked(str(error)))))
+                cause = masked(str(error))
+                if request.is_optional and isinstance(error, UnfitRecognizerError):
+                    self.left_out.append((request, cause))
+                    continue
+                self.jobs.append(SweepJob(number, name, directory, error=cause))
                 progress.set_postfix_str(cause.splitlines()[0], refresh=False)  # Thousands of jobs may share it.
                 continue
             first = first or plan
@@ -119,12 +138,13 @@ class Sweep:
             self.jobs.append(SweepJob.of(number, name or plan.name, directory, plan))
             self.jobs[-1].overrides = overrides
         if first is None:
-            raise ConfigError("\n".join(list(dict.fromkeys(str(job.error) for job in self.jobs))[:3]))
+            causes = [str(job.error) for job in self.jobs] or [cause for _, cause in self.left_out]
+            raise ConfigError("\n".join(list(dict.fromkeys(causes))[:3]))
         typed_keys.warn()
         return first
 
-    def execute(self) -> str:
-        """Returns the id of the parent run."""
+    def execute(self, summarise: Summarise) -> str:
+        """Runs the jobs and, if any has finished, calls `summarise`. Returns the id of the parent run."""
         require_writable(self.settings.output_root, "output_root")
         require_writable(self.directory, "hydra.sweep.dir")
         with sweep_lock(self.directory), writing_to(self.directory):
@@ -136,11 +156,12 @@ class Sweep:
             try:
                 with sigterm_raises():
                     self._run(jobs, parent, callbacks)
+                    if finished := self._finished():
+                        parent.conclude([each.mlflow_run_id for each in finished if each.mlflow_run_id], summarise)
             except BaseException as error:
                 is_stopped = isinstance(error, KeyboardInterrupt | Killed)
                 parent.tracker.close(*(("killed", None) if is_stopped else ("failed", masked(describe(error)))))
                 raise
-            finished = self._finished()
             parent.close(len(finished))
             callbacks.on_multirun_end(config=self._config, config_name=self._composer.config_name)
         if parent.tracker.has_failed(parent.run) or any(summary.upload == "incomplete" for summary in finished):
@@ -181,8 +202,6 @@ class Sweep:
         finally:
             _close_runs_of_dead_jobs(jobs, parent)
         self._write_index(parent.run.run_id)  # Again, since the launcher may have given up some jobs.
-        if finished := self._finished():
-            parent.report([summary.mlflow_run_id for summary in finished if summary.mlflow_run_id])
 
     def _finished(self) -> list[Summary]:
         return [summary for job in self.jobs if (summary := job.summary()).status == "finished"]
