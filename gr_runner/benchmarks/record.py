@@ -134,7 +134,7 @@ class Folders(NamedTuple):
     source: Path
     """Holds the part's `paths`. It must not be changed."""
     converted: Path
-    """An empty folder, for the part's files in formats that gr_runner reads. It is kept, so a part is read only once."""
+    """An empty folder, for the part's files in formats that gr_runner reads."""
     output_root: Path
 
 

@@ -22,6 +22,7 @@ COMMANDS = {
     "questions": Command("questions:questions", "Write a run's queries blind, for other programs or for people."),
     "report": Command("reports:report", "Write tables and figures over runs or sweeps."),
     "show": Command("reports:show", "Draw one episode of a run: its map, path, observed steps and belief."),
+    "benchmark": Command("benchmark:benchmark", "Run a benchmark and write its scoreboard. Without a name, list them."),
     "tune": Command("tune:tune", "Search for the best values of an agent's or a recognizer's keys."),
 }
 
@@ -87,6 +88,11 @@ def _add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
         add("--episode", metavar="N", help="its number from 0, or a track's name; else the worst mistake")
         add("--view", help="such as prefix/50; else the episode's worst mistake, or its first view")
         add("--out", metavar="FILE", help="a .png file; by default among the run's figures")
+    elif command == "benchmark":
+        add("name", nargs="?", metavar="NAME")
+        add("--parts", metavar="A,B", help="only these parts; `tuning` and `test` stand for all parts of that kind")
+        add("--source", metavar="FOLDER_OR_GIT_URL", help="a checkout or another address of the benchmark's repository")
+        add("--out", metavar="DIR", help="for the scoreboard and the jobs; by default a new folder among the sweeps")
     elif command == "tune":
         add("further", nargs="*", metavar="KEY=VALUE", help="as for a run, 'KEY=interval(0,1)' or 'KEY=choice(a,b)'")
         add("--trials", type=int, default=20, metavar="N", help="in all, with earlier ones (default: 20)")

@@ -1,0 +1,145 @@
+"""Runs a benchmark: obtains and reads its data, runs its jobs as an ordinary sweep, and writes the scoreboard."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+
+from hydra.types import RunMode
+from omegaconf import DictConfig
+from tqdm import tqdm
+
+from gr_runner.benchmarks.catalogue import NamedBenchmark
+from gr_runner.benchmarks.index import BENCHMARK_FILE, BenchmarkIndex
+from gr_runner.benchmarks.jobs import BenchmarkJob, changed_settings, jobs_of, label_of
+from gr_runner.benchmarks.reading import conditions_of
+from gr_runner.benchmarks.record import TEST, TUNING, WHOLE, Benchmark, Condition
+from gr_runner.benchmarks.scoreboard.writing import require_replaceable_scoreboard, write_scoreboard
+from gr_runner.benchmarks.sources import Data, obtain
+from gr_runner.config.composing.composer import Composer
+from gr_runner.config.composing.overrides import key_of
+from gr_runner.config.job import absolute
+from gr_runner.errors import ConfigError
+from gr_runner.experiments.printing import print_mlflow_hint, short_path
+from gr_runner.experiments.sweeps.grid import Grid, grid_of, recognizer_of
+from gr_runner.experiments.sweeps.listing import print_dry_run, print_failures
+from gr_runner.experiments.sweeps.sweep import Sweep, sweeping
+from gr_runner.storage.sweep_index import SWEEP_FILE
+from gr_runner.storage.tracking.tracker import Tracker
+from gr_runner.tools import console
+from gr_runner.tools.files import require_writable
+from gr_runner.tools.ownership import require_own_folder
+
+_DEFAULTS = ("hydra/launcher=joblib", "skip_finished=true", "video.episodes=0")
+
+
+class BenchmarkRun:
+    """Making one checks the command, obtains the data and reads them. It runs no job.
+
+    `parts` and `source` are the values of the flags `--parts` and `--source`.
+    """
+
+    def __init__(
+        self,
+        benchmark: NamedBenchmark,
+        composer: Composer,
+        overrides: Sequence[str],
+        parts: str | None = None,
+        source: str | None = None,
+    ) -> None:
+        self._benchmark, self._composer = benchmark, composer
+        record, chosen = benchmark.record, benchmark.parts_named(parts)
+        self._config = _compose(composer, record, overrides)
+        self._contestants = grid_of(composer, self._config)
+        if any(recognizer_of(each.overrides) == "none" for each in self._contestants.jobs):
+            raise ConfigError("A benchmark compares recognizers. Name one, or leave out recognizer=none.")
+        directory, root = Path(absolute(self._config.hydra.sweep.dir)), Path(absolute(self._config.output_root))
+        require_own_folder(directory, [BENCHMARK_FILE], [SWEEP_FILE], "--out")
+        require_replaceable_scoreboard(directory)
+        require_writable(root, "output_root")
+
+        self._data = data = obtain(benchmark.name, record, chosen, source, root, benchmark.file.parent)
+        if data.absent and parts is not None and len(chosen) < len(record.parts):
+            raise ConfigError(f"--parts: {data.folder} has no data of {', '.join(data.absent)}. Choose other parts.")
+        present = [part for part in chosen if part.name not in data.absent]
+        conditions: dict[str, list[Condition]] = {
+            part.name: conditions_of(benchmark, part, data.folder, data.digests[part.name], root)
+            for part in tqdm(present, "Reading", unit="part", leave=False, disable=None)
+        }
+        self._jobs = list(jobs_of(record, conditions, self._contestants, composer))
+
+    def execute(self) -> bool:
+        """Runs the jobs that have not finished before. Returns whether every job has finished."""
+        grid = Grid([job.request for job in self._jobs], ["part", *self._contestants.swept])
+        sweep = Sweep(self._composer, self._config, grid, f"benchmark: {self._benchmark.name}")
+        left_out = {request.folder_name: reason for request, reason in sweep.left_out}
+        kept = [job for job in self._jobs if job.request.folder_name not in left_out]
+        self._check_fit(kept, {job.entry.recognizer: left_out.get(job.request.folder_name) for job in self._jobs})
+        if sweep.settings.dry_run:
+            print_dry_run(sweep.jobs)
+            return not any(job.error for job in sweep.jobs)
+
+        def summarise(directory: Path, tracker: Tracker) -> None:
+            self._index(kept).write(directory)
+            log_scoreboard(directory, tracker)
+
+        run_id = sweep.execute(summarise)
+        failures = print_failures(sweep.jobs)
+        if failures < len(sweep.jobs):
+            console.say(f"\nScoreboard: {short_path(sweep.directory / 'scoreboard.html')}")
+        print_mlflow_hint(sweep.store, run_id)
+        return not failures
+
+    def _check_fit(self, kept: Sequence[BenchmarkJob], reasons: dict[str, str | None]) -> None:
+        """Refuses a recognizer that was asked for by name and fits no condition at all."""
+        fitting = {job.entry.recognizer for job in kept}
+        for contestant in self._contestants.jobs:
+            label = label_of(contestant, self._contestants.swept)
+            is_default = recognizer_of(contestant.overrides) in self._benchmark.record.recognizers
+            if label not in fitting and not contestant.is_optional and not is_default:
+                raise ConfigError(f"{label} fits none of these parts of {self._benchmark.name}. {reasons[label]}")
+
+    def _index(self, jobs: Sequence[BenchmarkJob]) -> BenchmarkIndex:
+        return BenchmarkIndex(
+            name=self._benchmark.name,
+            benchmark=_without_absent_parts(self._benchmark.record, self._data),
+            entries=[job.entry for job in jobs],
+            changed_parts=[*self._data.changed, *self._data.absent],
+            changed_settings=changed_settings(self._contestants),
+        )
+
+
+def run_benchmark(
+    benchmark: NamedBenchmark, composer: Composer, overrides: Sequence[str], parts: str | None, source: str | None
+) -> bool:
+    with sweeping():
+        return BenchmarkRun(benchmark, composer, overrides, parts, source).execute()
+
+
+def log_scoreboard(directory: Path, tracker: Tracker) -> None:
+    """Writes the scoreboard of the benchmark in a folder, prints it, and logs it to the sweep's own run."""
+    scoreboard = write_scoreboard(directory)
+    console.say(f"\n{scoreboard.text}")
+    tracker.log_scalars(scoreboard.metrics)
+    for path in (*scoreboard.files, directory / BENCHMARK_FILE):
+        tracker.log_file(path)
+
+
+def _compose(composer: Composer, record: Benchmark, overrides: Sequence[str]) -> DictConfig:
+    typed = set(map(key_of, overrides))
+    defaults = [
+        each for each in (*_DEFAULTS, f"recognizer={','.join(record.recognizers)}") if key_of(each) not in typed
+    ]
+    return composer.compose(composer.rewrite([*defaults, *overrides], multirun=True), RunMode.MULTIRUN)
+
+
+def _without_absent_parts(record: Benchmark, data: Data) -> Benchmark:
+    """A source folder that lacks some parts is a smaller benchmark, to which no published mean over parts applies."""
+    if not data.absent:
+        return record
+    gone = {WHOLE, TUNING, TEST, *data.absent}
+    published = [
+        dataclasses.replace(row, values={name: values for name, values in row.values.items() if name not in gone})
+        for row in record.published
+    ]
+    parts = [part for part in record.parts if part.name not in gone]
+    return dataclasses.replace(record, parts=parts, published=[row for row in published if row.values])
