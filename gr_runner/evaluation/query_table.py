@@ -57,10 +57,10 @@ class QueryTable:
             self.failures = self._joined(failures)
             failed = self.failures.astype(bool)
         if given_shares := [each.shares for each in answers if each.shares is not None]:
-            shares = np.nan_to_num(self._joined_scores(given_shares))
-        self.scored = ScoredQueries(self._joined_scores([each.scores for each in answers]), truth, failed, shares)
+            shares = np.nan_to_num(self.joined_scores(given_shares))
+        self.scored = ScoredQueries(self.joined_scores([each.scores for each in answers]), truth, failed, shares)
         if len(baselines := [each.baseline for each in answers if each.baseline is not None]) == len(answers):
-            self.baseline = ScoredQueries(self._joined_scores(baselines), truth)
+            self.baseline = ScoredQueries(self.joined_scores(baselines), truth)
         if len(doubts := [each.doubt for each in answers if each.doubt is not None]) == len(answers):
             self.doubt = self._joined(doubts)
         if len(credits := [each.step_credit for each in answers if each.step_credit is not None]) == len(answers):
@@ -80,7 +80,7 @@ class QueryTable:
         pairs = zip(truths, self._columns, strict=True)
         return [np.where(truth == OUTSIDE, OUTSIDE, columns[truth]) for truth, columns in pairs]
 
-    def _joined_scores(self, parts: Sequence[np.ndarray]) -> np.ndarray:
+    def joined_scores(self, parts: Sequence[np.ndarray]) -> np.ndarray:
         """NaN marks a goal that is not among a query's candidates."""
         scores = np.full((len(self), len(self.candidates.goals)), np.nan)
         for part, rows, columns in zip(parts, self.rows_by_problem, self._columns, strict=True):

@@ -14,6 +14,8 @@ JUDGED_ACCURACY = "recognition/judged_accuracy/all"
 JUDGED_QUERIES = "recognition/judged_queries"
 PEOPLE = "recognition/people"
 """Absent if the file names no people, and so holds mean judgements."""
+MEAN_COLUMN = "human."
+"""Starts the name of each goal's column of people's mean probabilities, in the table of queries."""
 
 COLUMN_TITLES = ("accuracy on judged queries", "correlation with people", "agreement among people", "judged queries")
 

@@ -12,6 +12,7 @@ from gr_runner.evaluation.scoring import ProblemAnswers
 from gr_runner.recognition.prepared import beliefs_of_answers
 from gr_runner.storage import people as names
 from gr_runner.tools import stats
+from gr_runner.types import goal_json
 
 if TYPE_CHECKING:  # That module imports pandas, which a job without judgements does not need.
     from gr_runner.evaluation.outside.judgements import Judged
@@ -59,6 +60,9 @@ class PeopleComparison:
             "human_credit": np.bincount(rows, credit, len(counts)) / np.where(counts, counts, np.nan),
             "judged_credit": np.where(counts, evaluation.scored.credit, np.nan),
         }
+        means = evaluation.queries.joined_scores([_people_means(*pair) for pair in zip(judged, answers, strict=True)])
+        for goal, column in zip(evaluation.goals, means.T, strict=True):
+            self.columns[names.MEAN_COLUMN + goal_json(goal)] = column
 
     def _accuracy(self, rows: np.ndarray, people: np.ndarray, credit: np.ndarray) -> stats.Estimate:
         """Averages over each query's people, then over each episode's queries, and then over the episodes.
@@ -104,17 +108,29 @@ def _totals(judged: "Judged") -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return rows, places, totals
 
 
+def _people_means(judged: "Judged", answers: ProblemAnswers) -> np.ndarray:
+    """People's mean probabilities, as (queries, goals). NaN marks a query that nobody judged, or no candidate."""
+    rows, places, totals = _totals(judged)
+    means = np.full(answers.scores.shape, np.nan)
+    means[rows] = totals / np.bincount(places)[:, None]
+    return np.where(np.isnan(answers.scores), np.nan, means)
+
+
+def compared_beliefs(scores: np.ndarray, are_probabilities: bool, failed: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """The recognizer's probabilities that are correlated with people's `means`, for queries that people judged."""
+    beliefs = beliefs_of_answers(scores, are_probabilities)
+    # An even guess would reward failing, so a failed query puts probability 1 on the goal that people rated lowest.
+    beliefs[failed] = np.arange(means.shape[1]) == np.nanargmin(means, axis=1)[failed, None]
+    return beliefs
+
+
 def _with_recognizer(judged: "Judged", answers: ProblemAnswers) -> np.ndarray:
     """The recognizer's probability and people's mean one, for each judged query and each of its own candidates."""
-    rows, places, totals = _totals(judged)
-    means, is_candidate = totals / np.bincount(places)[:, None], ~np.isnan(answers.scores[rows])
-    beliefs = beliefs_of_answers(answers.scores[rows], answers.gives_probabilities)
-    if answers.failures is not None:
-        # An even guess would reward failing, so a failed query puts probability 1 on the goal that people rated lowest.
-        failed = answers.failures[rows].astype(bool)
-        least_likely = np.where(is_candidate, means, np.inf).argmin(axis=1)
-        beliefs[failed] = np.arange(means.shape[1]) == least_likely[failed, None]
-    return np.array([beliefs[is_candidate], means[is_candidate]])
+    rows = np.unique(judged.rows)
+    means = _people_means(judged, answers)[rows]
+    failed = np.zeros(len(rows), bool) if answers.failures is None else answers.failures[rows].astype(bool)
+    beliefs = compared_beliefs(answers.scores[rows], answers.gives_probabilities, failed, means)
+    return np.array([beliefs, means])[:, ~np.isnan(means)]
 
 
 def _with_others(judged: "Judged", answers: ProblemAnswers) -> np.ndarray:

@@ -41,7 +41,7 @@ def collect(paths: Sequence[Path], jobs_only: bool) -> tuple[list[StoredRun], li
             expected[folder] = ListedJob("", folder, None)
     if not expected and not excluded:
         raise UserError(f"No runs were found in {', '.join(map(str, paths))}. Give run folders or sweep folders.")
-    found = [_read(job) for job in expected.values()]
+    found = [read_job(job) for job in expected.values()]
     excluded += [run for run in found if isinstance(run, ExcludedRun)]
     return [run for run in found if isinstance(run, StoredRun)], excluded
 
@@ -62,7 +62,7 @@ def _mask_secrets(summary: Summary, directory: Path) -> None:
     summary.warnings = list(map(masked, summary.warnings))
 
 
-def _read(job: ListedJob) -> StoredRun | ExcludedRun:
+def read_job(job: ListedJob) -> StoredRun | ExcludedRun:
     name = job.name or job.directory.name
     try:
         summary = Summary.read_if_any(job.directory)
