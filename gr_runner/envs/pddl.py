@@ -92,6 +92,10 @@ class Pddl(Domain):
             raise ConfigError(f"env.problem={self.problem} states no goal. Give env.goals=FILE or env.random_goals=5.")
         return self.check_goals([stated], "env.problem")
 
+    def goal_pool(self) -> list[Goal]:
+        """Any set of facts may be a goal, so the domain lists none."""
+        return [None]
+
     def draw_random_goals(self, count: int, rng: np.random.Generator) -> list[Goal]:
         task, stated = self._grounded(), own_goal(str(self.problem_text))
         return list(itertools.islice(random_goals(task, stated, rng), count))
