@@ -7,9 +7,9 @@ from pydantic import TypeAdapter
 from pydantic.dataclasses import dataclass
 
 from gr_runner.benchmarks.record import Benchmark
+from gr_runner.storage.sweep_index import BENCHMARK_FILE
 from gr_runner.tools.files import read_versioned_json, write_json
 
-BENCHMARK_FILE = "benchmark.json"
 FORMAT_VERSION = 1
 
 

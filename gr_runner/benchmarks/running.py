@@ -9,11 +9,10 @@ from omegaconf import DictConfig
 from tqdm import tqdm
 
 from gr_runner.benchmarks.catalogue import NamedBenchmark
-from gr_runner.benchmarks.index import BENCHMARK_FILE, BenchmarkIndex
+from gr_runner.benchmarks.index import BenchmarkIndex
 from gr_runner.benchmarks.jobs import BenchmarkJob, changed_settings, jobs_of, label_of
 from gr_runner.benchmarks.reading import conditions_of
 from gr_runner.benchmarks.record import TEST, TUNING, WHOLE, Benchmark, Condition
-from gr_runner.benchmarks.scoreboard.writing import require_replaceable_scoreboard, write_scoreboard
 from gr_runner.benchmarks.sources import Data, obtain
 from gr_runner.config.composing.composer import Composer
 from gr_runner.config.composing.overrides import key_of
@@ -23,7 +22,7 @@ from gr_runner.experiments.printing import print_mlflow_hint, short_path
 from gr_runner.experiments.sweeps.grid import Grid, grid_of, recognizer_of
 from gr_runner.experiments.sweeps.listing import print_dry_run, print_failures
 from gr_runner.experiments.sweeps.sweep import Sweep, sweeping
-from gr_runner.storage.sweep_index import SWEEP_FILE
+from gr_runner.storage.sweep_index import BENCHMARK_FILE, SWEEP_FILE
 from gr_runner.storage.tracking.tracker import Tracker
 from gr_runner.tools import console
 from gr_runner.tools.files import require_writable
@@ -46,12 +45,15 @@ class BenchmarkRun:
         parts: str | None = None,
         source: str | None = None,
     ) -> None:
+        from gr_runner.benchmarks.scoreboard.writing import require_replaceable_scoreboard
+
         self._benchmark, self._composer = benchmark, composer
         record, chosen = benchmark.record, benchmark.parts_named(parts)
         self._config = _compose(composer, record, overrides)
         self._contestants = grid_of(composer, self._config)
         if any(recognizer_of(each.overrides) == "none" for each in self._contestants.jobs):
             raise ConfigError("A benchmark compares recognizers. Name one, or leave out recognizer=none.")
+        _require_distinct_labels(self._contestants)
         directory, root = Path(absolute(self._config.hydra.sweep.dir)), Path(absolute(self._config.output_root))
         require_own_folder(directory, [BENCHMARK_FILE], [SWEEP_FILE], "--out")
         require_replaceable_scoreboard(directory)
@@ -117,6 +119,8 @@ def run_benchmark(
 
 def log_scoreboard(directory: Path, tracker: Tracker) -> None:
     """Writes the scoreboard of the benchmark in a folder, prints it, and logs it to the sweep's own run."""
+    from gr_runner.benchmarks.scoreboard.writing import write_scoreboard  # It imports pandas.
+
     scoreboard = write_scoreboard(directory)
     console.say(f"\n{scoreboard.text}")
     tracker.log_scalars(scoreboard.metrics)
@@ -130,6 +134,17 @@ def _compose(composer: Composer, record: Benchmark, overrides: Sequence[str]) ->
         each for each in (*_DEFAULTS, f"recognizer={','.join(record.recognizers)}") if key_of(each) not in typed
     ]
     return composer.compose(composer.rewrite([*defaults, *overrides], multirun=True), RunMode.MULTIRUN)
+
+
+def _require_distinct_labels(contestants: Grid) -> None:
+    options: dict[str, str] = {}
+    for contestant in contestants.jobs:
+        label, option = label_of(contestant, contestants.swept), recognizer_of(contestant.overrides)
+        if options.setdefault(label, option) != option:
+            raise ConfigError(
+                f"recognizer={options[label]} and recognizer={option} would both be called {label} on the scoreboard. "
+                "Leave out recognizer.name, or set each name in the recognizer's own YAML file."
+            )
 
 
 def _without_absent_parts(record: Benchmark, data: Data) -> Benchmark:

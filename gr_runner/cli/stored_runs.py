@@ -7,6 +7,7 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
+from gr_runner.benchmarks.running import log_scoreboard
 from gr_runner.cli.arguments import gate_of, output_root_of, store_of, typed_values
 from gr_runner.cli.recorded_keys import recorded_overrides
 from gr_runner.config.composing.composer import Composer
@@ -25,12 +26,12 @@ from gr_runner.experiments.resolving import resolve
 from gr_runner.experiments.runs.job import Job
 from gr_runner.experiments.runs.plan import Plan, make_plan
 from gr_runner.experiments.runs.publishing import upload_run
-from gr_runner.experiments.sweeps.parent import started_jobs, upload_sweep
+from gr_runner.experiments.sweeps.parent import log_report, started_jobs, upload_sweep
 from gr_runner.storage.layout import SCORES_FOLDER, RunFolder
 from gr_runner.storage.record import RECORD_FILE, read_record
 from gr_runner.storage.results import candidate_names
 from gr_runner.storage.reuse import require_free_for_run
-from gr_runner.storage.sweep_index import SWEEP_FILE, SweepIndex
+from gr_runner.storage.sweep_index import BENCHMARK_FILE, SWEEP_FILE, SweepIndex
 from gr_runner.storage.tracking.store import Store
 from gr_runner.storage.trust.own_paths import is_remembered
 from gr_runner.tools import console
@@ -118,7 +119,12 @@ def upload(arguments: argparse.Namespace) -> int:
         experiment = str(Composer.of(arguments.config_dir).compose_typed(arguments.overrides).tracking.experiment)
     require_writable(store.output_root, "output_root")
     store.check()
-    print_mlflow_hint(store, (upload_sweep if is_sweep else upload_run)(folder, store, experiment))
+    if is_sweep:
+        summarise = log_scoreboard if (folder / BENCHMARK_FILE).is_file() else log_report
+        run_id = upload_sweep(folder, store, experiment, summarise)
+    else:
+        run_id = upload_run(folder, store, experiment)
+    print_mlflow_hint(store, run_id)
     return 0
 
 

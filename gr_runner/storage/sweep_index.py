@@ -9,6 +9,8 @@ from gr_runner.tools.files import read_versioned_json, write_json
 from gr_runner.tools.secrets import masked_values
 
 SWEEP_FILE = "sweep.json"
+BENCHMARK_FILE = "benchmark.json"
+"""Lies beside `sweep.json` if the sweep is a benchmark."""
 RUN_IDS_FILE = "report/run_ids.txt"
 """The MLflow ids of the sweep's finished jobs, one on each line."""
 

@@ -62,7 +62,7 @@ class ParentRun:
         self.tracker.close(*(("failed", f"{failed} of {jobs} jobs did not finish.") if failed else ("finished", None)))
 
 
-def upload_sweep(directory: Path, store: Store, experiment: str | None, summarise: Summarise = log_report) -> str:
+def upload_sweep(directory: Path, store: Store, experiment: str | None, summarise: Summarise) -> str:
     """Sends a sweep and its jobs to MLflow, or what the store lacks of them. Returns the id of the parent run."""
     with sweep_lock(directory):
         index = SweepIndex.read(directory)

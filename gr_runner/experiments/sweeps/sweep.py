@@ -33,7 +33,7 @@ from gr_runner.report.files import SWEEP_REPORT_FOLDER, require_replaceable_repo
 from gr_runner.storage.record import config_digest
 from gr_runner.storage.reuse import require_free_for_sweep
 from gr_runner.storage.summary import Summary
-from gr_runner.storage.sweep_index import ListedJob, SweepIndex
+from gr_runner.storage.sweep_index import BENCHMARK_FILE, SWEEP_FILE, ListedJob, SweepIndex
 from gr_runner.storage.tracking.mlflow_run import MlflowRun
 from gr_runner.tools import console
 from gr_runner.tools.files import require_writable
@@ -62,6 +62,8 @@ def run_sweep(composer: Composer, config: DictConfig) -> bool:
     with sweeping():
         sweep = Sweep(composer, config, grid_of(composer, config))
         require_replaceable_report(sweep.directory)
+        if all((sweep.directory / name).is_file() for name in (BENCHMARK_FILE, SWEEP_FILE)):
+            raise ConfigError(f"{sweep.directory} holds a benchmark's results. Choose another hydra.sweep.dir.")
         if unfit := dict.fromkeys(recognizer_of(request.overrides) for request, _ in sweep.left_out):
             console.say(f"recognizer=all leaves out these where they do not fit: {', '.join(unfit)}.")
         if sweep.settings.dry_run:
