@@ -156,6 +156,7 @@ class Trajectory:
         step_goals: The goal held at each of the T+1 states, if that changes.
         vocabulary: The name of each action number, if actions have names.
         task: The planning task that it is in, if it was read from a problem file.
+        problem: Names its problem, in a dataset of several. A recognizer learns only from episodes of the same problem.
 
     Example:
         >>> walk = Trajectory(np.linspace((0, 0), (8, 1), 30), goal=(8, 1), subject="ana")
@@ -184,6 +185,7 @@ class Trajectory:
     step_goals: Sequence[Goal] | None = None
     vocabulary: Vocabulary | None = field(default=None, repr=False)
     task: TaskTexts | None = field(default=None, repr=False)
+    problem: str | None = None
 
     if TYPE_CHECKING:  # The constructor takes more than the fields hold, since `__post_init__` converts it.
 

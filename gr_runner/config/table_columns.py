@@ -24,12 +24,14 @@ FILE_NAME = "@file"
 """In place of a heading, it says that the name of each file is the value for all of its rows."""
 _LOG_KEYS = {"case": "track", "action": "action", "activity": "action", "lifecycle": "lifecycle"}
 """The further keys for an event log, with their roles. As headings they mean nothing in a table of tracks."""
-_OPTIONAL_ROLES = ("track", "t", "goal", "subject", "candidates", "lifecycle")
+PROBLEM = "problem"
+"""No heading has this role unless `data.columns` says so, since a column headed "problem" may hold anything."""
+_OPTIONAL_ROLES = ("track", "t", "goal", "subject", "candidates", "lifecycle", PROBLEM)
 
 
 def columns_by_role(given: Columns) -> dict[str, str | int | None]:
     """Checks the keys, and turns a synonym such as `frame` into its role, `t`."""
-    roles = {name: role for role, names in COLUMN_NAMES.items() for name in names} | _LOG_KEYS
+    roles = {name: role for role, names in COLUMN_NAMES.items() for name in names} | _LOG_KEYS | {PROBLEM: PROBLEM}
     columns: dict[str, str | int | None] = {}
     for key, column in given.items():
         if (role := roles.get(key.lower())) is None:

@@ -3,6 +3,7 @@
 import copy
 import functools
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -112,6 +113,28 @@ class Dataset:
         rows = self.table("tasks").to_pylist() if "tasks.parquet" in self.manifest.get("files", ()) else []
         return {row["task"]: TaskTexts(row["domain"], row["problem"]) for row in rows}
 
+    @property
+    def has_problems(self) -> bool:
+        """Whether each episode names the problem that it belongs to."""
+        return "problem" in self.episodes[0]
+
+    def by_problem(self) -> dict[str | None, "Dataset"]:
+        """The episodes of each problem as a dataset of their own, or all under None if they name no problem.
+
+        Each has this dataset's files, tables and digest, so a row's `episode` is its number among all the episodes.
+        """
+        if not self.has_problems:
+            return {None: self}
+        members: dict[str, list[int]] = defaultdict(list)
+        for number, row in enumerate(self.episodes):
+            members[row["problem"]].append(number)
+        return {name: self._only(numbers) for name, numbers in sorted(members.items())}
+
+    def _only(self, numbers: list[int]) -> "Dataset":
+        part = self.seen_by(self.observer)
+        part.episodes, part._first_rows = [self.episodes[number] for number in numbers], self._first_rows[numbers]
+        return part
+
     @functools.cached_property
     def has_actions(self) -> bool:
         """False for episodes of states alone, such as imported tracks."""
@@ -122,10 +145,17 @@ class Dataset:
         """One whole episode, with its goal and without sensor noise. Episodes count from 0, or back from -1."""
         if not -len(self) <= episode < len(self):
             raise IndexError(f"There is no episode {episode}: this dataset has {len(self)}.")
-        row, start = self.episodes[episode], self._first_rows[episode]
-        steps = self._steps.rows(start, start + row["length"] + 1)
+        row, steps = self.episodes[episode], self._steps_of(episode)
         task = self.tasks[row["task"]] if self.tasks else None
         return tables.trajectory_of(row, steps, self.observation_space, self.action_space, self.vocabulary, task)
+
+    def steps(self) -> pa.Table:
+        """The rows of `steps.parquet` that belong to these episodes."""
+        return pa.concat_tables(map(self._steps_of, range(len(self)))) if self.has_problems else self.table("steps")
+
+    def _steps_of(self, episode: int) -> pa.Table:
+        start = self._first_rows[episode]
+        return self._steps.rows(start, start + self.episodes[episode]["length"] + 1)
 
     @functools.cached_property
     def _first_rows(self) -> np.ndarray:

@@ -60,7 +60,8 @@ class EpisodeSchema:
             raise UserError(f"Episode {episode} is a {type(given).__name__}. Give a gr_runner.Trajectory.")
         try:
             trajectory = self._converted(given)
-            columns = [*step_columns(0, trajectory), *(["task"] if trajectory.task else [])]
+            labels = [name for name in ("task", "problem") if getattr(trajectory, name) is not None]
+            columns = [*step_columns(0, trajectory), *labels]
             self._columns = self._columns or columns
             if columns != self._columns:
                 differing = ", ".join(sorted(set(columns) ^ set(self._columns)))
@@ -97,6 +98,7 @@ class EpisodeSchema:
             times=times,
             name=None if given.name is None else str(given.name),
             subject=None if given.subject is None else str(given.subject),
+            problem=None if given.problem is None else str(given.problem),
             candidates=None if given.candidates is None else [self._goal(other) for other in given.candidates],
             step_goals=step_goals if step_goals and len(set(step_goals)) > 1 else None,
         )

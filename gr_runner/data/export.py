@@ -120,15 +120,16 @@ def _write_log(dataset: Dataset, path: Path) -> None:
     names = [row.get("name") for row in dataset.episodes]
     if None in names or len(set(names)) < len(names):
         names = list(map(str, range(len(dataset))))
+    optional = ["problem"] if dataset.has_problems else []
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-        writer.writerow(["case", "action", "goal", "subject", "candidates", "time", "position"])
+        writer.writerow(["case", "action", "goal", "subject", "candidates", *optional, "time", "position"])
         for episode, (name, row) in enumerate(zip(names, dataset.episodes, strict=True)):
             view, goal = dataset.full_view(episode), goal_label(goal_from_json(row["goal"]))
             candidates = "".join(f"{goal_label(each)}|" for each in tables.candidates_of(row) or ())
             times = [""] * len(view) if view.times is None else view.times.tolist()
             for step, action in enumerate(view.action_names or ()):
-                texts = (name, action, goal, row.get("subject") or "", candidates)
+                texts = (name, action, goal, row.get("subject") or "", candidates, *(row[key] for key in optional))
                 writer.writerow([*(text and spreadsheet_text(text) for text in texts), times[step], step])
 
 

@@ -26,7 +26,9 @@ from gr_runner.types import (
     state_parts,
 )
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
+VERSION_WITHOUT_PROBLEMS = 3
+"""Format 4 adds only the column `problem`, which a reader must not ignore. A dataset without it stays in format 3."""
 MANIFEST_FILE = "manifest.json"
 
 EPISODE_COLUMNS = {
@@ -39,7 +41,9 @@ EPISODE_COLUMNS = {
     "attempts": pa.int64(),
     "reset_seed": pa.int64(),
 }
-OPTIONAL_EPISODE_COLUMNS = dict.fromkeys(("name", "subject", "candidates", "goals_held", "task"), pa.string())
+OPTIONAL_EPISODE_COLUMNS = dict.fromkeys(
+    ("name", "subject", "candidates", "goals_held", "task", "problem"), pa.string()
+)
 """Each is in the file only if some episode has it."""
 
 _VIEWS = pa.schema(
@@ -92,6 +96,7 @@ def episode_row(episode: int, trajectory: Trajectory) -> Json:
         "candidates": None if trajectory.candidates is None else json.dumps(list(trajectory.candidates)),
         "goals_held": None if trajectory.step_goals is None else json.dumps(goal_changes(trajectory.step_goals)),
         "task": trajectory.task and json_digest(trajectory.task),
+        "problem": trajectory.problem,
     }
     return row | {name: value for name, value in optional.items() if value is not None}
 
@@ -146,7 +151,7 @@ def trajectory_of(
         times=steps.get("time"),
         candidates=candidates_of(row),
         step_goals=step_goals_of(row, len(steps["t"])),
-        **{name: row.get(name) for name in ("success", "reset_seed", "name", "subject")},
+        **{name: row.get(name) for name in ("success", "reset_seed", "name", "subject", "problem")},
         number=row["number"],
         attempts=row["attempts"],
         vocabulary=vocabulary,

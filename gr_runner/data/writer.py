@@ -113,7 +113,9 @@ class DatasetWriter:
             names = ["episodes.parquet", "steps.parquet", "observations.parquet"]
             names += ["tasks.parquet"] if self._tasks else []
             state |= {"digest": self._digest.hexdigest(), "files": {n: file_digest(self._folder / n) for n in names}}
-        content = {"format_version": tables.FORMAT_VERSION, **self.manifest, **state}
+        has_problems = any("problem" in row for row in self._rows)
+        version = tables.FORMAT_VERSION if has_problems else tables.VERSION_WITHOUT_PROBLEMS
+        content = {"format_version": version, **self.manifest, **state}
         write_json(self._folder / tables.MANIFEST_FILE, content)
 
 

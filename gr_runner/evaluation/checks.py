@@ -1,12 +1,15 @@
 """Refuses a dataset and candidates whose scores would mean nothing, or would not fit in memory."""
 
-from collections.abc import Collection, Iterable
+import contextlib
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
 from gr_runner.data.dataset import Dataset
+from gr_runner.data.readers.sources import blaming
 from gr_runner.data.tables import candidates_of, goals_held
 from gr_runner.errors import ConfigError
+from gr_runner.evaluation.problem import Problem
 from gr_runner.planning.memory import available_memory
 from gr_runner.recognition.candidates import Candidates
 from gr_runner.recognition.duplicates.copies import copies_across
@@ -18,6 +21,20 @@ _BYTES_PER_VIEW_AND_GOAL = 64  # At the peak: the score, the baseline's, and the
 _BYTES_PER_STEP_AND_GOAL = 24  # `score_steps` is given at least one whole episode at a time.
 
 
+def in_problem(name: str | None) -> contextlib.AbstractContextManager[None]:
+    """Puts the name of a problem, if it has one, before the message of any UserError."""
+    return contextlib.nullcontext() if name is None else blaming(f"Problem {name!r}")
+
+
+def require_problems_in_both(scored: Dataset | None, training: Dataset) -> None:
+    """`scored` is None for episodes that have yet to be recorded, which name no problems."""
+    if training.has_problems != bool(scored and scored.has_problems):
+        raise ConfigError(
+            "Of data.train and the episodes to score, only one names the problem of each episode, so it is unclear "
+            "what each problem may learn from. Name the problems in both, or in neither."
+        )
+
+
 def allowed_goals(dataset: Dataset, goals: list[Goal], added: Collection[Goal] = ()) -> np.ndarray | None:
     """Marks each episode's own candidates, or returns None if none has any. Every episode has the `added` ones."""
     if "candidates" not in dataset.episodes[0]:
@@ -25,7 +42,7 @@ def allowed_goals(dataset: Dataset, goals: list[Goal], added: Collection[Goal] =
     choices = [{*added, *(candidates_of(row) or goals)} for row in dataset.episodes]
     allowed = np.array([[goal in choice for goal in goals] for choice in choices])
     if not allowed.any(axis=1).all():
-        episode = int(allowed.any(axis=1).argmin())
+        episode = dataset.episodes[allowed.any(axis=1).argmin()]["episode"]
         raise ConfigError(f"assume.goals leaves episode {episode} none of its candidates. Add one of them.")
     return allowed
 
@@ -40,7 +57,14 @@ def require_answers(candidates: Candidates, goals: Iterable[Goal], dataset: Data
 
 
 def refuse_overlap(scored: Dataset, training: Dataset) -> None:
-    """Refuses episodes to learn from if one of them is a copy of an episode to score."""
+    """Refuses episodes to learn from if one of them is a copy of an episode to score in the same problem."""
+    to_learn_from = training.by_problem()
+    for name, part in scored.by_problem().items():
+        with in_problem(name):
+            _refuse_copies(part, to_learn_from[name])
+
+
+def _refuse_copies(scored: Dataset, training: Dataset) -> None:
     if overlap := copies_across(scored, training):
         episode, twin = next(iter(overlap.items()))
         is_simulated = None not in (
@@ -56,16 +80,17 @@ def refuse_overlap(scored: Dataset, training: Dataset) -> None:
 
 
 def _named(dataset: Dataset, episode: int) -> str:
-    name = dataset.episodes[episode].get("name")
-    return f"episode {episode}" if name is None else f"{'case' if dataset.vocabulary else 'track'} {name!r}"
+    number, name = (dataset.episodes[episode].get(key) for key in ("episode", "name"))
+    return f"episode {number}" if name is None else f"{'case' if dataset.vocabulary else 'track'} {name!r}"
 
 
-def require_memory_for_scores(plan: RecognizerPlan, episodes: int, dataset: Dataset | None) -> None:
-    """Refuses a run whose scores cannot fit in memory. `dataset` is None until the episodes are recorded."""
-    goals, views = (
-        len(dataset.goals if dataset and dataset.tasks else plan.setup.candidates.goals),
-        episodes * len(plan.setup.observe.modes) * len(plan.setup.observe.fractions),
-    )
+def require_memory_for_scores(
+    plan: RecognizerPlan, episodes: int, dataset: Dataset | None, problems: Sequence[Problem]
+) -> None:
+    """Refuses a run whose scores cannot fit in memory. Until it records its episodes, it has no dataset or problems."""
+    setups = [problem.setup for problem in problems] or [plan.setup]
+    goals = len({goal for setup in setups for goal in setup.candidates.goals})
+    views = episodes * len(plan.setup.observe.modes) * len(plan.setup.observe.fractions)
     _require_memory(
         views * goals * _BYTES_PER_VIEW_AND_GOAL, f"{views:,} views", goals, "episodes or observe.fractions"
     )

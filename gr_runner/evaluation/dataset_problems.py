@@ -1,23 +1,30 @@
-"""Turns a dataset, as its observer sees it, into problems: one in all, or one for each fold or each task."""
+"""Turns a dataset, as its observer sees it, into problems: one in all, or one for each task, name or fold."""
 
 import dataclasses
 import functools
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from gr_runner.data.dataset import Dataset
+from gr_runner.data.tables import candidates_of, goals_held
 from gr_runner.data.view_cache import ViewCache
-from gr_runner.evaluation.checks import allowed_goals
+from gr_runner.errors import ConfigError
+from gr_runner.evaluation.checks import allowed_goals, in_problem
 from gr_runner.evaluation.problem import Problem
 from gr_runner.evaluation.queries import EpisodeQueries, Queries
 from gr_runner.evaluation.task_problems import numbered_as, setups_by_task
+from gr_runner.recognition.duplicates.cases import is_log
 from gr_runner.recognition.setup import ProblemSetup
 from gr_runner.tools.files import json_digest
-from gr_runner.types import goal_changes
+from gr_runner.types import Goal, Observation, goal_changes
 
 
 def problems_of(dataset: Dataset, setup: ProblemSetup, folds: int | None, seed: int) -> list[Problem]:
-    """With `folds`, each problem asks about one fold's episodes, and may learn from all the others."""
+    """With `folds`, each problem asks about one fold's episodes, and may learn from all the others.
+
+    Where the episodes name their problems, the folds are drawn within each of those.
+    """
     key = _question_key(dataset)
     return [dataclasses.replace(problem, key=key) for problem in _split(dataset, setup, folds, seed)]
 
@@ -31,41 +38,67 @@ def _question_key(dataset: Dataset) -> str:
     return json_digest([dataset.digest, in_order, dataset.observer.seed])
 
 
-def _split(dataset: Dataset, setup: ProblemSetup, folds: int | None, seed: int) -> list[Problem]:
+def _split(dataset: Dataset, setup: ProblemSetup, folds: int | None, seed: int) -> Iterator[Problem]:
     if dataset.tasks:
-        return [
-            Problem(own, functools.partial(_QueryReader(dataset, own).queries, numbers))
-            for own, numbers in setups_by_task(dataset, setup, folds)
-        ]
-    if folds is None:
-        reader = _QueryReader(dataset, setup)
-        return [Problem(setup, functools.partial(reader.queries, np.arange(len(dataset))))]
-    fold_of, setups = setup.in_folds(dataset, folds, seed)
-    reader = _QueryReader(dataset, setups[0])
-    return [
-        Problem(fold_setup, functools.partial(reader.queries, np.flatnonzero(fold_of == fold)), fold)
-        for fold, fold_setup in enumerate(setups)
-    ]
+        for own, numbers in setups_by_task(dataset, setup, folds):
+            reader = _QueryReader(dataset, numbered_as(own.vocabulary or (), dataset.full_view))
+            yield Problem(own, functools.partial(reader.queries, numbers, own.candidates.goals, None))
+        return
+    reader = _QueryReader(dataset, dataset.full_view)
+    for name, part, own in _named_problems(dataset, setup, folds):
+        with in_problem(name):
+            fold_of, setups = (np.zeros(len(part), int), [own]) if folds is None else own.in_folds(part, folds, seed)
+            goals = setups[0].candidates.goals
+            allowed = allowed_goals(part, goals, set(goals) - set(own.facts.goals))
+        numbers = np.array([row["episode"] for row in part.episodes])
+        for fold, fold_setup in enumerate(setups):
+            is_asked = fold_of == fold
+            its_allowed = None if allowed is None else allowed[is_asked]
+            read = functools.partial(reader.queries, numbers[is_asked], goals, its_allowed)
+            yield Problem(fold_setup, read, None if folds is None else fold, name)
+
+
+def _named_problems(
+    dataset: Dataset, setup: ProblemSetup, folds: int | None
+) -> Iterator[tuple[str | None, Dataset, ProblemSetup]]:
+    """Yields each problem that the episodes name, with its episodes and its setup.
+
+    All episodes form one problem, without a name, if they name none or if nothing is learnt from episodes.
+    """
+    if not dataset.has_problems or (setup.training is None and folds is None):
+        yield None, dataset, setup
+        return
+    to_learn_from = setup.training.by_problem() if setup.training else {}
+    for name, part in dataset.by_problem().items():
+        training, facts = to_learn_from.get(name), setup.facts
+        if setup.training and training is None:
+            raise ConfigError(
+                f"data.train has no episode of the problem {name!r}. Add some, or remove that problem from data.path."
+            )
+        if facts.domain.is_placeholder and is_log(dataset):  # A log has no goals but those that its cases name.
+            named = {goal for each in filter(None, (part, training)) for goal in _goals_named_in(each)}
+            facts = dataclasses.replace(facts, goals=[goal for goal in facts.goals if goal in named])
+        yield name, part, dataclasses.replace(setup, facts=facts, training=training)
+
+
+def _goals_named_in(dataset: Dataset) -> Iterator[Goal]:
+    for row in dataset.episodes:
+        yield from (goal for _, goal in goals_held(row))
+        yield from candidates_of(row) or ()
 
 
 class _QueryReader:
-    """The folds of a dataset share one reader, so that together they stay within the size of its cache of episodes."""
+    """Problems that share a reader stay, together, within the size of its cache of episodes."""
 
-    def __init__(self, dataset: Dataset, setup: ProblemSetup) -> None:
-        self._dataset, self._candidates = dataset, setup.candidates.goals
-        task_actions = setup.vocabulary if dataset.tasks else None  # The files of one setup have the same candidates.
-        only_assumed = set(self._candidates) - set(setup.facts.goals)
-        self._allowed = None if task_actions else allowed_goals(dataset, self._candidates, only_assumed)
-        self._read = numbered_as(task_actions, dataset.full_view) if task_actions else dataset.full_view
+    def __init__(self, dataset: Dataset, read: Callable[[int], Observation]) -> None:
+        self._dataset, self._read = dataset, read
 
     @functools.cached_property
     def _cache(self) -> ViewCache:
         return ViewCache(self._dataset.observer, self._read)
 
-    def queries(self, numbers: np.ndarray) -> Queries:
-        episodes = [self._observed(number) for number in numbers.tolist()]
-        allowed = None if self._allowed is None else self._allowed[numbers]
-        return Queries(episodes, self._cache, self._candidates, allowed)
+    def queries(self, numbers: np.ndarray, candidates: list[Goal], allowed: np.ndarray | None) -> Queries:
+        return Queries([self._observed(number) for number in numbers.tolist()], self._cache, candidates, allowed)
 
     def _observed(self, number: int) -> EpisodeQueries:
         row, observer = self._dataset.episodes[number], self._dataset.observer
@@ -74,4 +107,4 @@ class _QueryReader:
         logged = observer.logged(recorded, false_readings=None)
         held = [(0, logged.goal)] if logged.step_goals is None else goal_changes(logged.step_goals)
         views = observer.selections(recorded)
-        return EpisodeQueries(number, len(logged), held, views, row.get("name"), row.get("subject"), row.get("task"))
+        return EpisodeQueries(number, len(logged), held, views, *map(row.get, ("name", "subject", "task", "problem")))

@@ -64,7 +64,7 @@ def _queries_table(evaluation: Evaluation) -> pa.Table:
         columns["failure"] = pa.array(queries.failures, pa.string())
     if evaluation.candidates.names:
         columns["goal_name"] = [evaluation.candidates.label(goal) for goal in queries.goals]
-    for name in ("name", "subject", "task"):
+    for name in ("name", "subject", "task", "problem"):
         texts = pa.array([getattr(episode, name) for episode in episodes], pa.string())
         if texts.null_count < len(texts):
             columns[name] = texts.take(queries.episodes)

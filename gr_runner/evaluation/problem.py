@@ -17,13 +17,20 @@ class Problem:
     Attributes:
         read_queries: Gives `queries`. It is called late, since the checks before a run need only `setup`.
         fold: The number of the fold that the queries are, under `data.folds`.
+        name: The `problem` that its episodes name, if they do and the recognizer learns from episodes.
         key: The secret from which the ids of questions are hashed. It is the same for all problems of a run.
     """
 
     setup: ProblemSetup
     read_queries: Callable[[], Queries]
     fold: int | None = None
+    name: str | None = None
     key: str = ""
+
+    @property
+    def may_hold_other_answers(self) -> bool:
+        """Whether its episodes to learn from may be ones that another problem of the run asks about."""
+        return self.fold is not None or self.name is not None
 
     @functools.cached_property
     def queries(self) -> Queries:

@@ -31,6 +31,7 @@ class EpisodeQueries(NamedTuple):
     name: str | None = None
     subject: str | None = None
     task: str | None = None
+    problem: str | None = None
 
     def goal_at(self, step: int) -> Goal:
         return next(goal for first_step, goal in reversed(self.goals_held) if first_step <= step)

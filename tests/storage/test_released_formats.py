@@ -143,6 +143,12 @@ def test_a_log_of_version_3_its_answers_and_a_recognizer_of_version_2_open_whole
     assert recognizer.update(action="grind") == pytest.approx([2.5 / 3, 0.5 / 3])
 
 
+def test_a_dataset_of_version_4_keeps_its_problems():
+    data = gr_runner.load_dataset(TESTS / "fixtures/v4/log")
+    assert data.manifest["format_version"] == 4
+    assert [(case.problem, case.action_names) for case in data] == [("home", ("boil",)), ("work", ("grind", "boil"))]
+
+
 def test_problem_files_of_version_3_open_whole(root, tmp_path):
     folder = shutil.copytree(TESTS / "fixtures/v3/problems", tmp_path / "problems")
     problem = gr_runner.load_dataset(folder).trajectory(0)

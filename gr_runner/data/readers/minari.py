@@ -161,6 +161,7 @@ class _Episodes:
             attempts=row.get("attempts", 1),
             name=row.get("name"),
             subject=row.get("subject"),
+            problem=row.get("problem"),
             candidates=candidates,
             step_goals=step_goals if len(set(step_goals)) > 1 else None,
         )

@@ -54,8 +54,8 @@ class Command(OutsideMethod):
             for problem in problems:
                 with tempfile.TemporaryDirectory(prefix="gr_runner-problem-", ignore_cleanup_errors=True) as scratch:
                     replied.append(dialogue.ask_all(problem, Path(scratch).absolute() / folder_name(problem)))
-                    # One fold's materials hold the answers of the others, so no process may see those of two folds.
-                    if problem.fold is not None or problem is problems[-1]:
+                    # No process may see materials that hold the answers to its later questions.
+                    if problem.may_hold_other_answers or problem is problems[-1]:
                         dialogue.stop_program(waits=True)
             dialogue.require_an_answer()
         finally:

@@ -23,7 +23,7 @@ TRAINING = "training.jsonl"
 
 
 def write_materials(problem: Problem, folder: Path) -> None:
-    """Makes the folder. Under `data.folds`, its episodes to learn from hold the answers of all the other folds."""
+    """Makes the folder. Its episodes to learn from may hold the answers of other folds and problems."""
     facts = problem.setup.facts
     form, domain = QuestionForm(problem), facts.domain.without_goals()
     if problem.setup.labelled and starts_tell_goals(facts.domain, facts.goals, problem.setup.training):

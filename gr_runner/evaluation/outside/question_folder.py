@@ -65,7 +65,9 @@ def write_questions(problems: Sequence[Problem], folder: Path, options: FolderOp
             _write_participant(scratch / place, own, scratch / QUESTIONS, ids)
         _draw(problems, scratch, shown, options.media)
         (scratch / README).write_bytes(_readme(problems, scratch, options, command).encode())
-    if len(problems) > 1 and problems[0].fold is not None:
+    if len(problems) > 1 and problems[0].name is not None:
+        console.warn("One problem's episodes to learn from may hold another's answers. Keep the problems apart.")
+    elif len(problems) > 1 and problems[0].fold is not None:
         console.warn("Each fold's episodes to learn from hold the other folds' answers. --fold N writes one alone.")
     return len(ids)
 
@@ -73,9 +75,9 @@ def write_questions(problems: Sequence[Problem], folder: Path, options: FolderOp
 def _only_fold(problems: Sequence[Problem], fold: int) -> list[Problem]:
     if problems[0].fold is None:
         raise ConfigError(f"--fold={fold} needs folds, and this run has none. Add data.folds=5, or leave it out.")
-    if not 0 <= fold < len(problems):
-        raise ConfigError(f"--fold={fold} does not exist. Give a fold from 0 to {len(problems) - 1}.")
-    return [problems[fold]]
+    if not (chosen := [problem for problem in problems if problem.fold == fold]):
+        raise ConfigError(f"--fold={fold} does not exist. Give a fold from 0 to {problems[-1].fold}.")
+    return chosen
 
 
 def _check_media(problems: Sequence[Problem], shown: dict[Path, list[str]], media: Sequence[str]) -> None:
@@ -156,6 +158,7 @@ def _readme(problems: Sequence[Problem], folder: Path, options: FolderOptions, c
         description=json.loads((materials / DESCRIPTION).read_bytes()),
         files=[path.name for path in materials.iterdir()],
         has_step_numbers=problems[0].setup.observe.step_numbers and not problems[0].setup.observe.is_given,
+        has_named_problems=problems[0].name is not None,
         has_folds=problems[0].fold is not None,
         has_prior=problems[0].setup.candidates.prior is not None,
         kinds=len(set(problems[0].queries.kinds)),

@@ -38,7 +38,7 @@ def run_tag(problem: Problem) -> str:
 
 def folder_name(problem: Problem) -> str:
     """The name of the folder for the problem's materials. It differs between the problems of a run."""
-    if problem.fold is not None:
+    if problem.fold is not None and problem.name is None:
         return f"fold-{problem.fold}"
     return f"problem-{keyed_hash(problem, 'folder', int(problem.queries.numbers.min()))}"
 

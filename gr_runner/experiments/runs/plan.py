@@ -20,7 +20,13 @@ from gr_runner.data.observer.observer import Observer
 from gr_runner.data.readers.base import NOTATION_KEYS
 from gr_runner.envs.domain import Domain
 from gr_runner.errors import ConfigError, UserError
-from gr_runner.evaluation.checks import refuse_overlap, require_answers, require_memory_for_scores
+from gr_runner.evaluation.checks import (
+    in_problem,
+    refuse_overlap,
+    require_answers,
+    require_memory_for_scores,
+    require_problems_in_both,
+)
 from gr_runner.evaluation.dataset_problems import problems_of
 from gr_runner.evaluation.outside.base import OutsideMethod, outside_method
 from gr_runner.evaluation.outside.questions import require_small_states
@@ -82,6 +88,8 @@ class Plan:
         """The actor's agents, if the job records episodes with any."""
         self.stored: Dataset | None = None
         """The episodes in `data.path`."""
+        self.training: Dataset | None = None
+        """The episodes in `data.train`."""
         self.recognition: RecognizerPlan | None = None
         self.outside_method: OutsideMethod | None = None
         self.judgements: Judgements | None = None
@@ -108,10 +116,6 @@ class Plan:
         imported = import_notes(self.stored, self.training)
         simulated = self.recognition.warnings if self.recognition else []
         return list(dict.fromkeys([*recorded, *imported, *simulated]))
-
-    @property
-    def training(self) -> Dataset | None:
-        return self.recognition.setup.training if self.recognition else None
 
     @property
     def name(self) -> str:
@@ -213,11 +217,13 @@ def _refuse_keys_for_a_recognizer(plan: Plan) -> None:
 
 
 def _plan_recognizer(plan: Plan) -> None:
-    """This opens or imports `data.train`. The first fold stands for all in the checks."""
+    """This opens or imports `data.train`. In the checks, the first fold stands for the other folds."""
     settings, stored, folds = plan.settings, plan.stored, plan.settings.data.folds
     if settings.data.train is not None and folds is not None:
         raise ConfigError("data.folds and data.train each say what the recognizer learns from. Give only one.")
-    training = open_training(settings, plan.facts)
+    plan.training = training = open_training(settings, plan.facts)
+    if training:
+        require_problems_in_both(stored, training)
     episodes = len(stored) if stored else settings.rollout.episodes * len(plan.goals)
     facts = plan.facts if training is None else plan.facts.with_goals_of_log(training.goals)
     setup = ProblemSetup(facts, settings.observe, settings.assume, training)
@@ -228,13 +234,15 @@ def _plan_recognizer(plan: Plan) -> None:
         require_enough(folds, episodes)
         setup = dataclasses.replace(setup, other_folds=LabelledEpisodes())
     plan.recognition = recognition = RecognizerPlan(settings.recognizer, setup, plan.cache, rollout=settings.rollout)
-    plan.recognizer_specs = recognition.check()
-    if stored and stored.tasks:
-        for problem in plan.problems[1:]:
-            dataclasses.replace(recognition, setup=problem.setup).check()
-    else:
+    with in_problem(plan.problems[0].name if plan.problems else None):
+        plan.recognizer_specs = recognition.check()
+    for problem in plan.problems[1:]:
+        if not problem.fold:
+            with in_problem(problem.name):
+                dataclasses.replace(recognition, setup=problem.setup).check()
+    if not (stored and stored.tasks):
         require_answers(setup.candidates, plan.goals, stored)
-    require_memory_for_scores(recognition, episodes, stored)
+    require_memory_for_scores(recognition, episodes, stored, plan.problems)
     if stored and training:
         require_one_unit(stored, training)
         refuse_overlap(stored, training)

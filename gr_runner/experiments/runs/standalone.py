@@ -56,6 +56,11 @@ def plan_recognizer(job: JobConfig, ready_made: Recognizer | None = None) -> tup
         if dataset is None or training is not None:
             raise ConfigError("data.folds has no effect here. Give the episodes to learn from as data.train alone.")
         training = dataset
+    if training is not None and len(training.by_problem()) > 1:
+        raise ConfigError(
+            "The episodes to learn from name several problems, and each has a recognizer of its own. "
+            "Give the episodes of one problem."
+        )
     recognizer = settings.recognizer if ready_made is None else ready_made
     cache = ModelCache(settings.output_root)
     setup = ProblemSetup(facts, settings.observe, settings.assume, training)

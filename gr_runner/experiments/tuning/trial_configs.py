@@ -76,6 +76,11 @@ class TrialConfigs:
             )
         if (training := make_plan(later).training) is None:
             raise ConfigError("data.train has no effect without a recognizer. Add one, as in recognizer=neighbours.")
+        if len(training.by_problem()) > 1:
+            raise ConfigError(
+                "A search may not look at data.path, and one problem in data.train may hold the episodes that another "
+                "scores. Search on the episodes of one problem."
+            )
         data: Json = {"path": str(training.folder), "folds": _folds(training)}
         data |= dict.fromkeys(("train", "goals", "time_format", "decimal"))
         return dataclasses.replace(self, data=data | {"columns": {}, "digests": {}})

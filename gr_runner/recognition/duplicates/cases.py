@@ -65,7 +65,7 @@ def _names(log: Dataset) -> list[tuple[str, str | None] | None]:
 
 def _events(log: Dataset, with_times: bool) -> list[tuple[str, tuple[object, ...], bytes]]:
     """Each case's goal, actions and times. Whole columns are read, which is many times quicker than each episode."""
-    steps = log.table("steps")
+    steps = log.steps()
     actions = steps["action"].fill_null(0).to_numpy()
     names = np.array(log.vocabulary, object)[actions] if log.vocabulary else actions
     times = steps["time"].to_numpy() if with_times else np.empty(0)

@@ -10,7 +10,7 @@ import pandas as pd
 from gr_runner.config.base import MAX_EPISODE_STEPS
 from gr_runner.config.goal_limit import check_goal_count
 from gr_runner.config.schema import DataSettings
-from gr_runner.config.table_columns import FILE_NAME, Columns
+from gr_runner.config.table_columns import FILE_NAME, PROBLEM, Columns
 from gr_runner.data.readers.events.columns import read_table
 from gr_runner.data.readers.events.names import one_spelling, tidy
 from gr_runner.data.readers.events.xes import read_xes
@@ -64,10 +64,11 @@ class Cases:
         self._labels = self._find_labels(rows, known_goals)
         self.goals = sorted(set(self._labels.values()))
         self._subjects = value_of_each_track(rows, "subject", str)
+        self._problems = value_of_each_track(rows, PROBLEM, str)
         self._candidates = self._find_candidates(rows, known_goals)
         check_goal_count(len(self.goals), f"The column of goals in {self._layouts[0].path}")
 
-        rows = rows.drop(columns=["goal", "subject", "candidates", "file"], errors="ignore")
+        rows = rows.drop(columns=["goal", "subject", "candidates", PROBLEM, "file"], errors="ignore")
         events = self._in_order(self._without_unfinished(rows))
         self._actions, vocabulary = events["action"].factorize(sort=True)
         self._vocabulary = tuple(vocabulary)
@@ -90,6 +91,7 @@ class Cases:
                 name=name,
                 subject=self._subjects.get(name),
                 candidates=self._candidates.get(name),
+                problem=self._problems.get(name),
             )
 
     def _read_file(self, path: Path, given: Columns) -> tuple[Layout, pd.DataFrame]:
@@ -102,6 +104,7 @@ class Cases:
         rows["track"] = one_spelling(rows["track"], "cases", self.notes)
         if row := first_record(rows, rows["track"] == ""):
             raise row_error(row, "its case is empty. Name the case in every row, or remove the row.")
+        rows = grouping.with_problems(rows)
         has_traces = any(is_xes(layout.path) for layout in self._layouts)  # A trace is always one whole case.
         if "subject" in rows:
             self._check_subjects(rows, has_traces)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from gr_runner.config.table_columns import Columns
+from gr_runner.config.table_columns import PROBLEM, Columns
 from gr_runner.data.readers.goals import folded, is_number
 from gr_runner.data.readers.tables.columns import find_columns, headings_for, missing_column, require_own_columns
 from gr_runner.data.readers.tables.layout import Layout, NoRowsError, find_layout
@@ -17,7 +17,7 @@ CASE_PREFIX = "case:"
 """XES tools put it before the attributes of a whole case, when they write a table."""
 CASE_NAME = CASE_PREFIX + "concept:name"
 _CASE_PREFIXES = (CASE_PREFIX, "(case) ")  # The second is Disco's.
-_CASE_ROLES = ("track", "goal", "subject", "candidates")
+_CASE_ROLES = ("track", "goal", "subject", "candidates", PROBLEM)
 _CASE_HEADINGS = "case caseid casekey _casekey casename casenumber caseno trace traceid"
 _SESSION_HEADINGS = ("session", "sessionid")  # These rank below `trial` and `episode`, of which a session has several.
 _ACTION_HEADINGS = "activity activityname activityen actionname event eventname eventtype task"
@@ -29,6 +29,7 @@ _HEADINGS = {
     "action": ("concept:name", "action", *_ACTION_HEADINGS.split()),
     "t": ("time:timestamp", "t", "time", "timestamp", *_TIME_HEADINGS.split(), *headings_for("t"), *_ORDER_HEADINGS),
     "lifecycle": ("lifecycle:transition", "lifecycletransition", "lifecycle"),
+    PROBLEM: (),
     **{
         role: tuple(prefix + heading for heading in headings_for(role) for prefix in (*_CASE_PREFIXES, ""))
         for role in ("goal", "subject", "candidates")
@@ -92,7 +93,8 @@ def log_indices(layout: Layout, given: Columns, notes: list[str]) -> dict[str, i
     indices = find_columns(layout, given, _HEADINGS, lambda role: ([heading] for heading in _HEADINGS[role]))
     if "action" not in indices:
         raise missing_column(layout, "action", "action")
-    require_own_columns(indices, indices)
+    exclusive = {role: index for role, index in indices.items() if role != PROBLEM}  # Subjects may be problems too.
+    require_own_columns(exclusive, exclusive)
     if "goal" in indices and "goal" not in given and "goal" not in folded(layout.header[indices["goal"]]):
         notes.append(f"Took the goals from the column {layout.header[indices['goal']].strip()!r}.")
     if "action" not in given and set(layout.find("action", "activity")) - set(indices.values()):

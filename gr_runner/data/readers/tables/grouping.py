@@ -1,6 +1,6 @@
 """Joins the files into one table, and decides which of its rows belong to one track, or to one case of a log.
 
-Where subjects or files reuse a track's name, the name gets a prefix, as in `ana/1`.
+Where subjects or files reuse a track's name, the name gets a prefix, as in `ana/1`. A problem's tracks always do.
 """
 
 import hashlib
@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 import pandas as pd
 
-from gr_runner.config.table_columns import COLUMN_NAMES, FILE_NAME, Columns
+from gr_runner.config.table_columns import COLUMN_NAMES, FILE_NAME, PROBLEM, Columns
 from gr_runner.data.readers.goals import folded, listed
 from gr_runner.data.readers.tables.columns import missing_column, usual_rank
 from gr_runner.data.readers.tables.layout import Layout, NoRowsError
@@ -81,7 +81,7 @@ def read_files(files: Mapping[str, Path], given: Columns, read_file: ReadFile, n
 
 
 def _role_of(partition: str, given: Columns) -> str:
-    for role in ("track", "subject", "goal", "t"):
+    for role in ("track", "subject", "goal", "t", *given.keys() & {PROBLEM}):
         if folded(str(given[role])) == folded(partition) if role in given else usual_rank(partition, role) is not None:
             return role
     return OTHER + partition
@@ -113,8 +113,20 @@ def with_track_names(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     if row := first_record(table, is_unnamed):
         notes.append(f"Left out {counted(int(is_unnamed.sum()), 'row')} whose track is {row['track']!r}.")
     table = table[~is_unnamed]
-    table = table.assign(track=clean_names(table["track"]))
+    table = with_problems(table.assign(track=clean_names(table["track"])))
     return with_subjects(table, notes) if "subject" in table else table
+
+
+def with_problems(table: pd.DataFrame) -> pd.DataFrame:
+    """Puts each row's problem, if the table names any, before its track's name, since problems may share tracks."""
+    if PROBLEM not in table:
+        return table
+    if row := first_record(table, table[PROBLEM].isin(MISSING)):
+        raise row_error(row, "its problem is empty. Name the problem in every row, or leave out data.columns.problem.")
+    problems = clean_names(table[PROBLEM])
+    if (similar := similar_names(problems.unique())) and (row := first_record(table, problems == similar[-1])):
+        raise row_error(row, f"the problems {listed(similar)} are spelt nearly alike. Spell each in one way.")
+    return table.assign(problem=problems, track=problems + "/" + table["track"])
 
 
 def _subjects(table: pd.DataFrame) -> pd.Series:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from gr_runner.config.table_columns import COLUMN_NAMES, Columns
+from gr_runner.config.table_columns import COLUMN_NAMES, PROBLEM, Columns
 from gr_runner.data.readers.goals import folded
 from gr_runner.data.readers.tables.columns import find_columns, headings_for, missing_column, require_own_columns
 from gr_runner.data.readers.tables.layout import Layout, find_layout
@@ -30,7 +30,7 @@ def track_indices(layout: Layout, given: Columns, size: int, prefers_degrees: bo
     """The index of every column, by its role. `size` is the number of coordinates that the environment has."""
     # Under a heading such as `step` or `label`, the cells must first show that a column holds times or goals.
     certain = [role for role in ("t", "goal") if role in given or layout.find(*COLUMN_NAMES[role])]
-    indices = find_columns(layout, given, ("track", *certain, "subject", "candidates"))
+    indices = find_columns(layout, given, ("track", *certain, "subject", "candidates", *given.keys() & {PROBLEM}))
     indices |= position_indices(layout, given, prefers_degrees)
     for role in position_roles(indices, size):
         if role not in indices:

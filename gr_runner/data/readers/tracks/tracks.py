@@ -9,7 +9,7 @@ import pandas as pd
 
 from gr_runner.config.base import MAX_EPISODE_STEPS
 from gr_runner.config.schema import DataSettings
-from gr_runner.config.table_columns import COLUMN_NAMES, Columns
+from gr_runner.config.table_columns import COLUMN_NAMES, PROBLEM, Columns
 from gr_runner.data.readers.goals import Goals, listed
 from gr_runner.data.readers.tables import grouping
 from gr_runner.data.readers.tables.layout import Layout
@@ -64,6 +64,7 @@ class Tracks:
         self._points = {name: of_track[name] for name in sorted(map(str, of_track), key=natural_order)}
 
         self._subjects = value_of_each_track(rows, "subject", str)
+        self._problems = value_of_each_track(rows, PROBLEM, str)
         read_candidates = functools.partial(labels.read_candidates, goals)
         self._candidates = value_of_each_track(rows, "candidates", read_candidates, self._blanks)
         self._labels, self.inferred_labels = self._find_labels(rows)
@@ -78,10 +79,11 @@ class Tracks:
                 name=name,
                 subject=self._subjects.get(name),
                 candidates=self._candidates.get(name),
+                problem=self._problems.get(name),
             )
 
     def _read_file(self, path: Path, given: Columns) -> tuple[Layout, pd.DataFrame]:
-        if for_logs := sorted(given.keys() - COLUMN_NAMES.keys()):
+        if for_logs := sorted(given.keys() - {*COLUMN_NAMES, PROBLEM}):
             raise UserError(f"data.columns.{for_logs[0]} has no effect, as {path} is a table of tracks. Leave it out.")
         layout, in_degrees = track_layout(path, given), self._goals.frame.centre is not None
         return layout, layout.read(track_indices(layout, given, len(self._axes), in_degrees), self.notes)
