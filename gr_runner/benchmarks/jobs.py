@@ -30,6 +30,8 @@ def jobs_of(
         for condition in of_part:
             for contestant in contestants.jobs:
                 option, label = recognizer_of(contestant.overrides), label_of(contestant, contestants.swept)
+                if option in condition.without:
+                    continue
                 protocol = composer.rewrite([*condition.overrides, *condition.recognizer_overrides.get(option, ())])
                 for seed in _recognizer_seeds(benchmark, contestant):
                     seeding = [] if seed is None else [f"++{_SEED_KEY}={seed}"]

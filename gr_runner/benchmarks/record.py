@@ -120,12 +120,14 @@ class Condition:
         unit: Names the independent unit that all the job's episodes belong to, such as a scene or an actor. If it is
             None, each episode's unit is its planning task, or else its subject, or else the episode itself.
         recognizer_overrides: Further settings for the recognizers with these names.
+        without: The recognizers that do not run on this condition, even if they fit.
     """
 
     overrides: Sequence[str]
     name: str = ""
     unit: str | None = None
     recognizer_overrides: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    without: Sequence[str] = ()
 
 
 class Folders(NamedTuple):

@@ -68,6 +68,8 @@ class BenchmarkRun:
             for part in tqdm(present, "Reading", unit="part", leave=False, disable=None)
         }
         self._jobs = list(jobs_of(record, conditions, self._contestants, composer))
+        if not self._jobs:
+            raise ConfigError(f"{benchmark.name} runs none of these recognizers on these parts. Choose other ones.")
 
     def execute(self) -> bool:
         """Runs the jobs that have not finished before. Returns whether every job has finished."""
@@ -98,7 +100,8 @@ class BenchmarkRun:
             label = label_of(contestant, self._contestants.swept)
             is_default = recognizer_of(contestant.overrides) in self._benchmark.record.recognizers
             if label not in fitting and not contestant.is_optional and not is_default:
-                raise ConfigError(f"{label} fits none of these parts of {self._benchmark.name}. {reasons[label]}")
+                reason = reasons.get(label, "Its protocol leaves that recognizer out.")
+                raise ConfigError(f"{label} fits none of these parts of {self._benchmark.name}. {reason}")
 
     def _index(self, jobs: Sequence[BenchmarkJob]) -> BenchmarkIndex:
         return BenchmarkIndex(
