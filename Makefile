@@ -34,7 +34,7 @@ paper: .venv/.all
 	$(BIN)/gr-runner report outputs/paper --pool env.task --out outputs/paper/pooled
 
 robustness: .venv/.all
-	$(BIN)/python benchmarks/robustness.py $(ARGS)
+	$(BIN)/gr-runner benchmark robustness --out outputs/robustness $(ARGS)
 
 ui: .venv/.base
 	@$(BIN)/gr-runner ui $(ARGS)

@@ -171,7 +171,7 @@ class AgentPlan:
             )
         return warnings
 
-    def obtain(self, cache: ModelCache, listener: CurveListener) -> dict[Goal, ModelRecord]:
+    def obtain(self, cache: ModelCache, listener: CurveListener | None = None) -> dict[Goal, ModelRecord]:
         """The model for each goal. Those that the cache lacks are trained."""
         self._announce()
         if self.loaded:
