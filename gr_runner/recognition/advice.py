@@ -22,6 +22,7 @@ from gr_runner.recognition.policies.graql import Graql
 from gr_runner.recognition.supervised.learner import Learner
 from gr_runner.recognition.supervised.lstm import Lstm
 from gr_runner.recognition.supervised.neighbours import Neighbours
+from gr_runner.recognition.supervised.ranker import Ranker
 from gr_runner.recognition.supervised.simulation import has_planner
 from gr_runner.recognition.symbolic.fact_probabilities import FactProbabilities
 from gr_runner.recognition.symbolic.landmarks import Landmarks
@@ -39,6 +40,7 @@ _RECOGNIZERS: dict[str, Any] = {
     "fact_probabilities": FactProbabilities,
     "operator_counting": OperatorCounting,
     "landmarks": Landmarks,
+    "ranker": Ranker,
     "neighbours": Neighbours,
     "lstm": Lstm,
     "bayes": Bayes,

@@ -54,6 +54,7 @@ class Context:
         training: The episodes of `data.train`, or those of the other folds under `data.folds`; otherwise None.
         training_subjects: Who made each of those episodes, or None for an episode without a subject.
         training_copies: A number for each of those episodes. Copies have the same, and must be held out together.
+        training_candidates: For each of those episodes, the goals that its actor could choose from.
 
     Example:
         def adapt(self, context, goals):  # In a subclass of AgentRecognizer
@@ -73,6 +74,7 @@ class Context:
     training: Sequence[Example] | None
     training_subjects: Sequence[str | None] | None
     training_copies: Sequence[int] | None
+    training_candidates: Sequence[Sequence[Goal]] | None
 
     actions_recorded: bool
     cache: ModelCache

@@ -88,6 +88,7 @@ class RecognizerPlan:
             training=None if labelled is None else self._examples(labelled),
             training_subjects=None if labelled is None else labelled.subjects,
             training_copies=None if labelled is None else labelled.copies,
+            training_candidates=None if labelled is None else labelled.candidates,
             actions_recorded=facts.has_actions,
             versions=self.versions,
             candidates=canonical(setup.candidates.goals),

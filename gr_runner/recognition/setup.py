@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from gr_runner.config.base import validate
 from gr_runner.config.schema import OBSERVER_ERRORS, AssumeSettings, Component, ObserveSettings
 from gr_runner.data.dataset import Dataset
 from gr_runner.data.observer.observer import Observer
+from gr_runner.data.tables import candidates_of
 from gr_runner.errors import ConfigError
 from gr_runner.recognition.candidates import Candidates, read_goals, read_prior
 from gr_runner.recognition.context import Example
@@ -20,7 +21,7 @@ from gr_runner.recognition.duplicates.copies import copy_groups_in
 from gr_runner.recognition.facts import EpisodeFacts
 from gr_runner.recognition.folds import draw_folds
 from gr_runner.tools import seeding
-from gr_runner.types import Observation, Vocabulary, goal_from_json, renumbering
+from gr_runner.types import Goal, Observation, Vocabulary, goal_from_json, renumbering
 
 
 class LabelledEpisodes(NamedTuple):
@@ -29,6 +30,7 @@ class LabelledEpisodes(NamedTuple):
     examples: tuple[Example, ...] = ()
     subjects: tuple[str | None, ...] = ()
     copies: tuple[int, ...] = ()  # Episodes with the same number are copies of one recording.
+    candidates: tuple[Sequence[Goal], ...] = ()
 
     def where(self, is_kept: np.ndarray) -> "LabelledEpisodes":
         return LabelledEpisodes._make(tuple(compress(column, is_kept)) for column in self)
@@ -97,7 +99,8 @@ class ProblemSetup:
             views = _renumbered(views, dataset.vocabulary, self.vocabulary)
         examples = tuple(map(Example, views, (goal_from_json(row["goal"]) for row in seen.episodes)))
         subjects = tuple(row.get("subject") for row in seen.episodes)
-        return LabelledEpisodes(examples, subjects, tuple(copy_groups_in(dataset).tolist()))
+        candidates = tuple(candidates_of(row) or dataset.goals for row in seen.episodes)
+        return LabelledEpisodes(examples, subjects, tuple(copy_groups_in(dataset).tolist()), candidates)
 
     def in_folds(self, dataset: Dataset, count: int, seed: int) -> tuple[np.ndarray, list["ProblemSetup"]]:
         """Returns the fold of each episode, and for each fold a setup that learns from all the other folds."""

@@ -46,7 +46,7 @@ def test_the_advice_for_episodes_without_a_simulator(tmp_path):
     tracks = [stored(tmp_path / "tracks", walks([2, 2])), "recognizer=graml"]
     without_labels = {"inverse_planning", "cost_difference", "mirroring", "nearest_goal"}
     assert advised(*tracks) == without_labels
-    assert advised(*tracks, "data.folds=2") == without_labels | {"neighbours", "lstm"}
+    assert advised(*tracks, "data.folds=2") == without_labels | {"ranker", "neighbours", "lstm"}
 
     logs = [gr_runner.Trajectory(None, actions=np.array([0, 1, 1]), goal=goal) for goal in (DOOR, DESK)]
     assert "data.train: sequence, action_counts, lstm." in refusal(stored(tmp_path / "logs", logs), "recognizer=graml")

@@ -64,6 +64,10 @@ class CostRecognizer(Settings):
     _moves: Moves | None
     _distances: GoalDistances
 
+    @property
+    def distances(self) -> GoalDistances:
+        return self._distances
+
     def tracker(self, distances: GoalDistances, points: np.ndarray, steps: np.ndarray) -> PathTracker:
         raise NotImplementedError
 

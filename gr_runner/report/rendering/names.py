@@ -17,7 +17,7 @@ LATEX_NAMES = {
     **{name: name.upper() for name in ("aura", "draco", "graml", "graql", "lstm")},
     **{"crossq": "CrossQ", "qrdqn": "QR-DQN", "recurrent_ppo": "Recurrent PPO", "q_learning": "Q-learning"},
     **{"bayes": "Bayes", "mirroring": "Mirroring", "neighbours": "Neighbours", "nearest_goal": "Nearest goal"},
-    **{"cost_difference": "Cost difference", "inverse_planning": "Inverse planning"},
+    **{"cost_difference": "Cost difference", "inverse_planning": "Inverse planning", "ranker": "Ranker"},
     **{"action_counts": "Action counts", "sequence": "Sequence", "sampled_plans": "Sampled plans"},
     **{"landmarks": "Landmarks", "operator_counting": "Operator counting", "fact_probabilities": "Fact probabilities"},
     **{"point_maze_obstacles": "Obstacle maze", "point_maze_four_rooms": "Four rooms", "panda_reach": "Panda reach"},
