@@ -48,12 +48,12 @@ class Ranker(SoftmaxScores, Learner):
         return "actions" in self._context.observe.channels
 
     def check_fit(self, context: Context, goals: Sequence[Goal]) -> None:
-        InversePlanning(name=self.name, straight_lines=True).check_fit(context, goals)
+        InversePlanning.model_construct(name=self.name, straight_lines=True).check_fit(context, goals)
         super().check_fit(context, goals)
 
     def learn_from(self, context: Context, goals: Sequence[Goal], training: TrainingSet) -> None:
         self._context, self._goals = context, canonical(goals)
-        self._filter = InversePlanning(name=self.name, straight_lines=True)
+        self._filter = InversePlanning.model_construct(name=self.name, straight_lines=True)
         without_labels = dataclasses.replace(context, training=None)  # Otherwise its belief would hold the answers.
         self._filter.learn_domain(without_labels, self._goals)
         self._filter.adapt(without_labels, self._goals)
@@ -96,7 +96,7 @@ class Ranker(SoftmaxScores, Learner):
             yield episodes[rows], 1 / np.minimum(each, lengths[episodes[rows]]), features
         if has_other_modes:
             episodes = np.linspace(0, len(lengths), int(each * len(lengths)), endpoint=False).astype(int)
-            views = [self._context.random_view(full_views[episode], rng) for episode in episodes]
+            views = [self._context.random_view(full_views[episode], rng) for episode in episodes.tolist()]
             for rows, features in self._described(views, None):
                 yield episodes[rows], np.full(len(rows), 1 / each), features
 
