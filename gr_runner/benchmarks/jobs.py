@@ -33,7 +33,7 @@ def jobs_of(
                 if option in condition.without:
                     continue
                 protocol = composer.rewrite([*condition.overrides, *condition.recognizer_overrides.get(option, ())])
-                for seed in _recognizer_seeds(benchmark, contestant):
+                for seed in _recognizer_seeds(benchmark, condition, contestant):
                     seeding = [] if seed is None else [f"++{_SEED_KEY}={seed}"]
                     by_key = {key_of(each): each for each in [*protocol, *seeding, *contestant.overrides]}
                     entry = Entry(part, condition.name, condition.unit, label, seed)
@@ -48,13 +48,15 @@ def _request(overrides: list[str], entry: Entry) -> JobRequest:
     return JobRequest(overrides, name, is_optional=True, folder_name=folder_name)
 
 
-def _recognizer_seeds(benchmark: Benchmark, contestant: JobRequest) -> Sequence[int | None]:
+def _recognizer_seeds(benchmark: Benchmark, condition: Condition, contestant: JobRequest) -> Sequence[int | None]:
     for override in contestant.overrides:
         if key_of(override) == _SEED_KEY:
             if not isinstance(seed := parsed_override(override).value(), int):
                 raise ConfigError(f"{_SEED_KEY} should be a whole number.")
             return [seed]
-    return benchmark.recognizer_seeds.get(recognizer_of(contestant.overrides)) or [None]
+    return {**benchmark.recognizer_seeds, **condition.recognizer_seeds}.get(recognizer_of(contestant.overrides)) or [
+        None
+    ]
 
 
 def label_of(contestant: JobRequest, swept: Sequence[str]) -> str:

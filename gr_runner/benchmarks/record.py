@@ -121,6 +121,7 @@ class Condition:
             None, each episode's unit is its planning task, or else its subject, or else the episode itself.
         recognizer_overrides: Further settings for the recognizers with these names.
         without: The recognizers that do not run on this condition, even if they fit.
+        recognizer_seeds: For the recognizers with these names, replaces the benchmark's `recognizer_seeds`.
     """
 
     overrides: Sequence[str]
@@ -128,6 +129,7 @@ class Condition:
     unit: str | None = None
     recognizer_overrides: Mapping[str, Sequence[str]] = field(default_factory=dict)
     without: Sequence[str] = ()
+    recognizer_seeds: Mapping[str, Sequence[int]] = field(default_factory=dict)
 
 
 class Folders(NamedTuple):
