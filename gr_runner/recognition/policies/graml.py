@@ -149,12 +149,11 @@ class Graml(AgentRecognizer):
     def _similarities(self, traces: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """Returns (views, goals). Each view is compared with the examples as seen at that view's step numbers."""
         queries = self._metric.embed(traces)
-        scores = [
-            np.mean(
-                [similarity(queries, self._metric.embed(_at_steps(example, steps))) for example in examples], axis=0
-            )
-            for examples in self._examples
-        ]
+        distinct, index = np.unique(steps, axis=0, return_inverse=True)  # Prefixes of one length have the same steps.
+        scores = []
+        for examples in self._examples:
+            embedded = (self._metric.embed(_at_steps(example, distinct))[index.ravel()] for example in examples)
+            scores.append(np.mean([similarity(queries, each) for each in embedded], axis=0))
         return np.transpose(scores)
 
 
