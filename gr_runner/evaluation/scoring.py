@@ -2,7 +2,7 @@
 
 import dataclasses
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -52,12 +52,18 @@ class ProblemAnswers:
 
 
 def answer_problems(
-    plan: RecognizerPlan, problems: Sequence[Problem], shown: Collection[int] = ()
+    plan: RecognizerPlan,
+    problems: Sequence[Problem],
+    shown: Collection[int] = (),
+    prepare: Callable[[RecognizerPlan], PreparedRecognizer] = RecognizerPlan.prepare,
 ) -> list[ProblemAnswers]:
     """`shown` has the numbers of the episodes for figures and videos. Only one prepared recognizer exists at a time."""
     is_open_set = has_unlisted_true_goals(problems)
     lengths = np.concatenate([problem.queries.lengths for problem in problems])
-    return [_answer(plan, problem, set(shown), is_open_set, lengths) for problem in problems]
+    return [
+        _answer(prepare(dataclasses.replace(plan, setup=problem.setup)), problem, set(shown), is_open_set, lengths)
+        for problem in problems
+    ]
 
 
 def has_unlisted_true_goals(problems: Sequence[Problem]) -> bool:
@@ -77,10 +83,9 @@ def baseline_scores(context: Context, problem: Problem) -> np.ndarray | None:
 
 
 def _answer(
-    plan: RecognizerPlan, problem: Problem, shown: set[int], is_open_set: bool, all_lengths: np.ndarray
+    recognizer: PreparedRecognizer, problem: Problem, shown: set[int], is_open_set: bool, all_lengths: np.ndarray
 ) -> ProblemAnswers:
-    recognizer, queries = dataclasses.replace(plan, setup=problem.setup).prepare(), problem.queries
-    started = time.perf_counter()
+    queries, started = problem.queries, time.perf_counter()
     scores = _scores(recognizer, queries)
     seconds = {**recognizer.seconds, "query": time.perf_counter() - started}
     doubt = _doubt(recognizer, queries, scores) if is_open_set else None

@@ -18,8 +18,9 @@ from gr_runner.config.base import build, locate
 from gr_runner.config.schema import Component, RolloutSettings
 from gr_runner.envs.checks import conformance
 from gr_runner.envs.checks.leaks import describe_leak
+from gr_runner.envs.domain import describe_domain
 from gr_runner.envs.inspection import inspection_env
-from gr_runner.envs.spaces import parts_of, without_keys
+from gr_runner.envs.spaces import parts_of, space_to_json, without_keys
 from gr_runner.errors import ConfigError, UnfitRecognizerError, UserError
 from gr_runner.recognition.base import Recognizer, gives_probabilities, variant_for_domain
 from gr_runner.recognition.context import Context, Example
@@ -27,7 +28,7 @@ from gr_runner.recognition.prepared import PreparedRecognizer
 from gr_runner.recognition.scenario_starts import RefusedExamples, starts_tell_goals
 from gr_runner.recognition.setup import LabelledEpisodes, ProblemSetup
 from gr_runner.storage.provenance.listed_files import without_file_list
-from gr_runner.types import canonical
+from gr_runner.types import Json, canonical
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,28 @@ class RecognizerPlan:
         """Whether the config names an `OutsideMethod`, which answers a run's questions and is never prepared."""
         target = self.recognizer.get("_target_") if isinstance(self.recognizer, dict) else None
         return target is not None and hasattr(locate(target, "recognizer._target_"), "is_outside_method")
+
+    @property
+    def max_attempts(self) -> int | None:
+        return self.rollout.max_attempts if self.rollout and self.rollout.require_success else None
+
+    def as_json(self) -> Json:
+        """The recognizer's config and what it is told: the assumed noise and sensors, and not the true ones."""
+        setup, facts, candidates = self.setup, self.setup.facts, self.setup.candidates
+        prior = None if candidates.prior is None else candidates.prior.tolist()
+        return {
+            "recognizer": self.recognizer,
+            "environment": describe_domain(facts.domain),
+            "observation_space": space_to_json(facts.observation_space),
+            "action_space": None if facts.action_space is None else space_to_json(facts.action_space),
+            "has_actions": facts.has_actions,
+            "vocabulary": facts.vocabulary,
+            "noise": setup.assumed_noise,
+            "observe": setup.assumed_observe.model_dump(),
+            "goals": candidates.goals,
+            "goal_names": list(candidates.names.items()),
+            "prior": "training" if setup.assume.prior == "training" else prior,
+        }
 
     def build(self) -> Recognizer:
         """Returns a new recognizer, which has learned nothing."""
@@ -92,7 +115,7 @@ class RecognizerPlan:
             actions_recorded=facts.has_actions,
             versions=self.versions,
             candidates=canonical(setup.candidates.goals),
-            max_attempts=self.rollout.max_attempts if self.rollout and self.rollout.require_success else None,
+            max_attempts=self.max_attempts,
         )
 
     def _examples(self, labelled: LabelledEpisodes) -> Sequence[Example]:

@@ -11,8 +11,8 @@ from gr_runner.agents.store.model_store import ModelRecord
 from gr_runner.config.base import validate
 from gr_runner.config.schema import AssumeSettings, ObserveSettings
 from gr_runner.data.dataset import Dataset
-from gr_runner.envs.domain import build_domain, describe_domain
-from gr_runner.envs.spaces import space_from_json, space_to_json
+from gr_runner.envs.domain import build_domain
+from gr_runner.envs.spaces import space_from_json
 from gr_runner.errors import UserError
 from gr_runner.recognition.facts import EpisodeFacts
 from gr_runner.recognition.plan import RecognizerPlan
@@ -38,24 +38,12 @@ def save(folder: Path, plan: RecognizerPlan, models: Sequence[ModelRecord], conf
         raise UserError(f"{folder} holds something else. Save the recognizer in a new folder.")
     require_own_folder(folder, (SETTINGS_FILE, _MODELS, _TRAINING), [SETTINGS_FILE], "save")
     require_writable(folder, "The folder")
-    facts, candidates = plan.setup.facts, plan.setup.candidates
-    prior = None if candidates.prior is None else candidates.prior.tolist()
-    settings = {  # Only what the recognizer is told: the assumed noise and sensors, and not the true ones.
+    settings = {
         "format_version": FORMAT_VERSION,
-        "recognizer": plan.recognizer,
-        "environment": describe_domain(facts.domain),
-        "observation_space": space_to_json(facts.observation_space),
-        "action_space": None if facts.action_space is None else space_to_json(facts.action_space),
-        "has_actions": facts.has_actions,
-        "vocabulary": facts.vocabulary,
-        "noise": plan.setup.assumed_noise,
-        "observe": plan.setup.assumed_observe.model_dump(),
-        "goals": candidates.goals,
-        "goal_names": list(candidates.names.items()),
-        "prior": "training" if plan.setup.assume.prior == "training" else prior,
+        **plan.as_json(),
         "models": [model.key for model in models],
         "has_training": plan.setup.training is not None,
-        "versions": plan.versions or versions_of((*LEARNING_PACKAGES, *facts.domain.packages)),
+        "versions": plan.versions or versions_of((*LEARNING_PACKAGES, *plan.setup.facts.domain.packages)),
         "config_dirs": [config_dir for config_dir in config_dirs if config_dir],
         "paths_are_remembered": True,
     }

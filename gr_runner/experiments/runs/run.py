@@ -1,6 +1,7 @@
 """The steps of a run: a dataset is made or opened, and then drawn, scored and filmed."""
 
 import contextlib
+import functools
 import shutil
 from collections.abc import Iterator
 
@@ -27,6 +28,7 @@ from gr_runner.evaluation.stepwise import LONGEST_RESCORED_EPISODE
 from gr_runner.experiments.runs.models import ModelLog, as_json, report_warnings
 from gr_runner.experiments.runs.phases import Phases
 from gr_runner.experiments.runs.plan import Plan
+from gr_runner.experiments.runs.preparations import prepared_once
 from gr_runner.experiments.runs.recording import Recording
 from gr_runner.experiments.runs.sharing import RecordedEpisodes, SharedRecordings
 from gr_runner.plotting import figures, fonts, video
@@ -141,7 +143,9 @@ class Run:
         if method := self.plan.outside_method:
             answers = answer_from_outside(method, recognition, problems, self.folder.results)
         else:
-            answers = answer_problems(recognition, problems, shown)
+            shared = self._shared
+            prepare = functools.partial(prepared_once, self.plan, shared.folder) if shared else RecognizerPlan.prepare
+            answers = answer_problems(recognition, problems, shown, prepare)
         evaluation = Evaluation(answers)
         if evaluation.queries.stepwise is None and not method and not self.plan.settings.observe.is_given:
             self.summary.warn(

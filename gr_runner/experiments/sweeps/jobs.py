@@ -10,6 +10,7 @@ from pathlib import Path
 
 from gr_runner.config.job import JobConfig
 from gr_runner.experiments.runs.plan import Plan
+from gr_runner.experiments.runs.preparations import preparation_key
 from gr_runner.storage.layout import LOG_FILE, RunFolder
 from gr_runner.storage.summary import FORMAT_VERSION, Summary
 from gr_runner.tools.files import write_json
@@ -30,6 +31,8 @@ class SweepJob:
     """The label of each model that the job needs and the cache lacks, by key."""
     actor_keys: list[str] = field(default_factory=list)
     cached_models: int = 0
+    preparation: str | None = None
+    """Jobs with the same key here can share a prepared recognizer, if one process runs them in a row."""
     skipped: bool = False
     """Whether it has finished before, under `skip_finished`. Then `directory` is that earlier run's."""
     error: str | None = None
@@ -41,6 +44,7 @@ class SweepJob:
         if finished_in := plan.finished_in():
             return cls(number, name, finished_in, plan.job, skipped=True, warnings=plan.warnings)
         job = cls(number, name, directory, plan.job, actor_keys=plan.actor_keys, warnings=plan.warnings)
+        job.preparation = preparation_key(plan, plan.recognition) if plan.recognition else None
         for spec in plan.all_specs():
             if plan.cache.has(spec.key):
                 job.cached_models += 1

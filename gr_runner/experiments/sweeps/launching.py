@@ -19,7 +19,7 @@ from gr_runner.errors import describe
 from gr_runner.experiments.runs.sharing import SharedRecordings
 from gr_runner.experiments.sweeps.jobs import SweepJob
 from gr_runner.experiments.sweeps.listing import showing_progress
-from gr_runner.experiments.sweeps.ordering import JobQueue, in_waves
+from gr_runner.experiments.sweeps.ordering import JobQueue, by_preparation, in_waves
 from gr_runner.experiments.sweeps.submitted import SubmittedJobs
 from gr_runner.experiments.sweeps.worker import Worker
 from gr_runner.storage.summary import DIED, Summary
@@ -66,6 +66,8 @@ class Launcher:
         waves = in_waves(jobs)
         if not self._on_slurm:  # Only a Slurm job holds an allocation while it waits, and cannot run others meanwhile.
             waves = [[job for wave in waves for job in wave]]
+        if self._name == "BasicLauncher":  # Its launches are short, and a queue reorders only the jobs of one.
+            waves = [[job for group in by_preparation(waves[0]) for job in group]]
         size = _JOBS_PER_LAUNCH.get(self._name, _JOBS_PER_OTHER_LAUNCH)
         self._logs_to_file = len(jobs) > 1 or self._submitted is not None
         try:
@@ -112,7 +114,8 @@ class Launcher:
         """Returns what went wrong with the launcher itself, if anything did."""
         restores_gpus = self._name == "LocalLauncher" and self._config.hydra.launcher.gpus_per_node is None
         # submitit starts a process for every job, so a job that waits there keeps no other from running.
-        may_reorder = self._submitted is None and any(job.missing_models for job in jobs)
+        has_gain = any(job.missing_models for job in jobs) or len(by_preparation(jobs)) < len(jobs)
+        may_reorder = self._submitted is None and has_gain
         queue = JobQueue(jobs, self._output_root, self._shared.folder) if may_reorder else None
         worker = Worker(self._shared, queue, self._logs_to_file, restores_gpus)
         launcher = Plugins.instance().instantiate_launcher(

@@ -33,8 +33,19 @@ def in_waves(jobs: Sequence[SweepJob]) -> list[list[SweepJob]]:
     return waves
 
 
+def by_preparation(jobs: Sequence[SweepJob]) -> list[list[SweepJob]]:
+    """Groups the jobs that can share a prepared recognizer. Each group takes the place of its first job."""
+    groups: dict[str | int, list[SweepJob]] = {}
+    for job in jobs:
+        groups.setdefault(job.preparation or job.number, []).append(job)
+    return list(groups.values())
+
+
 class JobQueue:
-    """The jobs of one launch. A worker whose own job would only wait for a model runs others of them meanwhile."""
+    """The jobs of one launch. A worker whose own job would only wait for a model runs others of them meanwhile.
+
+    A worker that has prepared a recognizer goes on with the jobs that can share it.
+    """
 
     def __init__(self, jobs: Sequence[SweepJob], output_root: Path, claims_folder: Path) -> None:
         # The launcher pickles the queue for every job, so the configs are left out.
@@ -60,6 +71,16 @@ class JobQueue:
         return bool(needed) and all(is_locked(self._models.lock_file(key)) for key in needed)
 
     def _run_if_free(self, job: SweepJob, run: Callable[[Path], None]) -> bool:
+        """Returns False if another worker is running the job."""
+        was_pending = job.is_pending()
+        if not self._claim_and_run(job, run):
+            return False
+        for other in self._jobs if was_pending and job.preparation else ():
+            if other.preparation == job.preparation and other.is_pending() and not self._would_wait(other):
+                self._claim_and_run(other, run)
+        return True
+
+    def _claim_and_run(self, job: SweepJob, run: Callable[[Path], None]) -> bool:
         with contextlib.ExitStack() as claim:
             try:
                 claim.enter_context(FileLock(self._claims_folder / f"{job.number}.lock").acquire(blocking=False))
