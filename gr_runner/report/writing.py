@@ -59,7 +59,7 @@ def write_report(
     tables, chart_files = layout.by_name(), {name: render(chart) for name, chart in charts.items()}
     verdict, notes, metrics = conclusion_of(found.contest, names), notes_on(found, names), _flat_metrics(found)
     warnings = Counter(warning for run in found.runs for warning in dict.fromkeys(run.summary.warnings))
-    page = _template().render(
+    page = page_template("page.html").render(
         found=found,
         origin=origin_of(paths, found.runs, found.options.title),
         verdict=verdict,
@@ -94,9 +94,12 @@ def write_report(
 
 
 @functools.cache
-def _template() -> jinja2.Template:
-    text = (Path(__file__).parent / "rendering/page.html").read_text(encoding="utf-8")
-    template = jinja2.Template(text, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+def page_template(name: str, *folders: Path) -> jinja2.Template:
+    """A template in one of these folders or among the report's own. It may include the report's `page.css`."""
+    loader = jinja2.FileSystemLoader([*folders, Path(__file__).parent / "rendering"])
+    template = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True).get_template(
+        name
+    )
     template.globals.update(counted=console.counted, data_uri=media.data_uri, split=_NUMBER_WITH_INTERVAL.split)
     return template
 

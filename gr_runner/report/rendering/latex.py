@@ -79,18 +79,24 @@ def spelled(character: str) -> str:
 
 def write_latex(path: Path, table: Table, note: str, keeps_all: bool) -> None:
     """Columns that do not fit are left out, or with `keeps_all` go into further tables. Long tables are split."""
-    widths = _label_widths(table)
-    blocks = list(_blocks(table, _PAGE_WIDTH - sum(width + _COLUMN_GAP for width in widths)))
-    comments = [r"Needs \usepackage{booktabs}.", note]
+    comments, blocks = [r"Needs \usepackage{booktabs}.", note], list(_blocks(table))
     if not keeps_all and len(blocks) > 1:
         left_out = ", ".join(table.header[number] for block in blocks[1:] for number in block)
         comments.append(f"Left out to fit the page: {left_out}. Choose columns with --metric and --view.")
-        blocks = blocks[:1]
-    tabulars = [_tabular(table.with_columns(block), rows, widths) for block in blocks for rows in _pages(table, widths)]
+        table = table.with_columns(blocks[0])
+    body = tabulars(table)
     lines = [f"% {line}" for line in textwrap.wrap(" ".join(comments), 110)]
-    lines += [CODE_DEFINITION] * any(CODE_COMMAND in tabular for tabular in tabulars)
-    lines += [r"{\footnotesize\setlength{\tabcolsep}{3pt}%", "\n\\par\\medskip\n".join(tabulars) + "}", ""]
-    path.write_text("\n".join(lines), encoding="utf-8")
+    lines += [CODE_DEFINITION] * (CODE_COMMAND in body)
+    path.write_text("\n".join([*lines, body, ""]), encoding="utf-8")
+
+
+def tabulars(table: Table) -> str:
+    """The table in as many pieces as it takes for each to fit on a page."""
+    widths = _label_widths(table)
+    pieces = [
+        _tabular(table.with_columns(block), rows, widths) for block in _blocks(table) for rows in _pages(table, widths)
+    ]
+    return "{\\footnotesize\\setlength{\\tabcolsep}{3pt}%\n" + "\n\\par\\medskip\n".join(pieces) + "}"
 
 
 def _width(text: str) -> float:
@@ -116,8 +122,9 @@ def _label_widths(table: Table) -> list[float]:
     return [min(width, limit) for width in natural]
 
 
-def _blocks(table: Table, room: float) -> Iterator[list[int]]:
-    """Split the columns of numbers into blocks that each fit into `room`."""
+def _blocks(table: Table) -> Iterator[list[int]]:
+    """Split the columns of numbers into blocks that each fit beside the labels."""
+    room = _PAGE_WIDTH - sum(width + _COLUMN_GAP for width in _label_widths(table))
     block: list[int] = []
     used = 0.0
     for column in range(table.label_columns, len(table.header)):
@@ -154,7 +161,7 @@ def _tabular(table: Table, rows: range, widths: Sequence[float]) -> str:
     wraps = [width < _natural_width(table, column) for column, width in enumerate(widths)]
 
     def line(cells: Sequence[str], numbers: Sequence[str]) -> str:
-        labels = [_wrapping(text) if wrap else _escaped(text) for text, wrap in zip(cells, wraps, strict=False)]
+        labels = [wrapping(text) if wrap else escaped(text) for text, wrap in zip(cells, wraps, strict=False)]
         return " & ".join([*labels, *numbers]) + r" \\"
 
     titles = table.header[table.label_columns :]
@@ -168,11 +175,11 @@ def _tabular(table: Table, rows: range, widths: Sequence[float]) -> str:
     return "\n".join([*head, *body, r"\bottomrule", r"\end{tabular}"])
 
 
-def _escaped(text: str) -> str:
+def escaped(text: str) -> str:
     return "".join(map(spelled, unicodedata.normalize("NFC", text)))
 
 
-def _wrapping(text: str) -> str:
+def wrapping(text: str) -> str:
     """Escaped text with places to break, since TeX does not hyphenate a word with a dot or an underscore."""
     pieces, unbroken, text = [], 0.0, unicodedata.normalize("NFC", text)
     for before, letter in zip(f" {text}", text, strict=False):
@@ -180,15 +187,15 @@ def _wrapping(text: str) -> str:
         if unbroken > _MOST_UNBROKEN or (before in "._/=" and letter.isalpha()):
             pieces.append(r"\allowbreak{}")
             unbroken = _width(letter)
-        pieces.append(_escaped(letter))
+        pieces.append(escaped(letter))
     return r"\rightskip=0pt plus 1fil\relax " + "".join(pieces)
 
 
 def _title(title: str) -> str:
-    lines = [_escaped(line) for line in _title_lines(title)]
+    lines = [escaped(line) for line in _title_lines(title)]
     return lines[0] if len(lines) == 1 else r"\shortstack[r]{" + r"\\".join(lines) + "}"
 
 
 def _number(text: str, is_best: bool) -> str:
-    value, space, interval = re.sub(r"-(?=\d)", "$-$", _escaped(text)).partition(" ")
+    value, space, interval = re.sub(r"-(?=\d)", "$-$", escaped(text)).partition(" ")
     return (rf"\textbf{{{value}}}" if is_best else value) + space + interval
