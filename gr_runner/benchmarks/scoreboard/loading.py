@@ -8,17 +8,17 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from gr_runner.benchmarks.index import BENCHMARK_FILE, BenchmarkIndex, Entry
+from gr_runner.benchmarks.index import BenchmarkIndex, Entry
 from gr_runner.errors import UserError
 from gr_runner.evaluation.outside.people import compared_beliefs
 from gr_runner.evaluation.scored_queries import ScoredQueries
 from gr_runner.report.analysis.metrics import CALIBRATION
 from gr_runner.report.loading.collecting import read_job
 from gr_runner.report.loading.queries import failures_of
-from gr_runner.report.loading.runs import ExcludedRun, StoredRun
+from gr_runner.report.loading.runs import NO_VALUE, ExcludedRun, StoredRun
 from gr_runner.storage.people import MEAN_COLUMN
 from gr_runner.storage.results import read_queries
-from gr_runner.storage.sweep_index import SWEEP_FILE, SweepIndex
+from gr_runner.storage.sweep_index import BENCHMARK_FILE, SWEEP_FILE, SweepIndex
 
 UNIT_COLUMNS = ("unit", "subject", "episode_or_task")
 """What an interval may be over, from the largest to the smallest. A planning task is never split."""
@@ -44,7 +44,7 @@ def load(folder: Path, index: BenchmarkIndex) -> tuple[dict[tuple[str, str], pd.
         conditions[entry.part].add(entry.condition)
         run = ExcludedRun(job.name, "refused", job.error) if job.error else read_job(job)
         if isinstance(run, ExcludedRun):
-            failed.append(FailedJob(entry, f"{run.status}: {run.cause}"))
+            failed.append(FailedJob(entry, f"{run.status.capitalize()}: {run.cause}"))
         else:
             finished[entry.recognizer, entry.part].append((entry, run))
     unfinished = {(job.entry.recognizer, job.entry.part) for job in failed}
@@ -74,7 +74,7 @@ def _queries(entry: Entry, run: StoredRun, has_levels: bool, numbers: dict[Hasha
     columns = {
         "job": numbered([entry])[0],
         "seed": numbered([("recognizer seed", entry.recognizer_seed)])[0],
-        "level": [(name or "").partition("/")[0] for name in names] if has_levels else "",
+        "level": [name.split("/")[0] if has_levels and "/" in (name or "") else NO_VALUE for name in names],
         "episode": numbered(episodes),
         "unit": numbered([entry.unit])[0] if entry.unit else own_units,
         "subject": own_units,

@@ -101,7 +101,7 @@ def _terms(table: pd.DataFrame, metric: str) -> _Terms | None:
         return None
 
     def of(name: str | list[str]) -> np.ndarray:
-        return np.asarray(table[name])[counts]
+        return np.asarray(table[name])[slice(None) if counts.all() else counts]  # A slice needs no copy.
 
     # As in a run's own metrics, episodes weigh the same, except in these two, which are over queries.
     own_groups = {"calibration_error": [], "open_set_auroc": [np.isnan(of("accuracy"))]}.get(metric, [of("episode")])

@@ -29,6 +29,8 @@ class Standings:
         scopes: The parts of each scope, whether they ran or not.
         parts, means: The names of the parts that ran, and of the means that these make up.
         shown_means: One name for each distinct mean, with the one that decides first.
+        shown_metrics: The columns of the tables. The CSV file has a few more.
+        contests: For each of `shown_means`, the leader and its duels.
         run: By scope, recognizer and metric, the scores that exist. The recognizers are in the order of their rank.
     """
 
@@ -46,28 +48,30 @@ class Standings:
         means = {WHOLE: test if benchmark.whole_is_test else names, TEST: test, TUNING: self._tuning}
         self.parts = [name for name in names if name in started]
         self.means = [mean for mean, parts in means.items() if parts and started.issuperset(parts)]
-        self.means += [SELECTED] if started.difference(*(means[mean] for mean in self.means)) else []
-        self.scopes = means | {SELECTED: self.parts} | {name: [name] for name in names}
+        if started.difference(*(means[mean] for mean in self.means)):
+            means[SELECTED] = self.parts
+            self.means.append(SELECTED)
+        self.scopes = means | {name: [name] for name in names}
 
         published = {scope for row in benchmark.published for scope in row.values}
         first = [WHOLE, TEST] if WHOLE in published and TEST not in published else [TEST, WHOLE]
         ordered = [mean for mean in (*first, SELECTED, TUNING) if mean in self.means]
         self.shown_means = [mean for mean in ordered if mean == self._same_as(mean)[0]]
 
-        wanted = [*benchmark.metrics, "accuracy", *NEAR]
-        wanted += [metric for row in benchmark.published for values in row.values.values() for metric in values]
-        self.metrics = list(dict.fromkeys([*wanted, *NEAR.values(), "calibration_error", *TOTALS]))
-        """All that are computed. Tables show those of `shown_metrics`."""
-        self.shown_metrics = list(dict.fromkeys([*wanted, *TOTALS]))
+        given = [metric for row in benchmark.published for values in row.values.values() for metric in values]
+        given += NEAR.values() if "spread" in given else []
+        self.shown_metrics = list(dict.fromkeys([self.metric, *TOTALS, *benchmark.metrics, *given]))
+        self._metrics = dict.fromkeys([*self.shown_metrics, "accuracy", *NEAR, *NEAR.values(), "calibration_error"])
         self.run = {scope: self._ranked(self.scopes[scope]) for scope in (*self.means, *self.parts)}
+        self.contests = {scope: self._contest(scope) for scope in self.shown_means}
 
     def _same_as(self, scope: str) -> list[str]:
         """The means over exactly the parts of this scope."""
-        return [mean for mean in (WHOLE, TEST, TUNING, SELECTED) if self.scopes[mean] == self.scopes[scope]]
+        return [mean for mean in (WHOLE, TEST, TUNING, SELECTED) if self.scopes.get(mean) == self.scopes[scope]]
 
     def _ranked(self, parts: Sequence[str]) -> dict[str, dict[str, Score]]:
         rows = {
-            name: {metric: score for metric in self.metrics if (score := self.scores.score(name, parts, metric))}
+            name: {metric: score for metric in self._metrics if (score := self.scores.score(name, parts, metric))}
             for name in self.recognizers
         }
         return dict(sorted(rows.items(), key=lambda row: -self.merit(row[1])))
@@ -86,7 +90,7 @@ class Standings:
         rows, parts = [], self.scopes[scope]
         for row in self.benchmark.published:
             values: dict[str, float] = {}
-            if parts and (len(parts) == 1 or not self.index.changed_parts):
+            if parts and not self.index.changed_parts:
                 by_part = [row.values.get(part, {}) for part in parts]
                 shared = [metric for metric in by_part[0] if all(metric in each for each in by_part)]
                 averaged = [metric for metric in shared if metric != CORRELATION or len(parts) == 1]
@@ -97,7 +101,7 @@ class Standings:
                 rows.append((row, {metric: Score(value) for metric, value in values.items()}))
         return sorted(rows, key=lambda row: -self.merit(row[1]))
 
-    def contest(self, scope: str) -> tuple[str, list[Duel]]:
+    def _contest(self, scope: str) -> tuple[str, list[Duel]]:
         """The recognizer with a score on the most parts, or of several the best, and its duels in the order of rank."""
         rows = self.run[scope]
         own = {name: self.scores.parts_with(name, self.scopes[scope], self.metric) for name in rows}

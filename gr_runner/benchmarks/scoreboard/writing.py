@@ -7,13 +7,17 @@ from pathlib import Path
 
 import pandas as pd
 
-from gr_runner.benchmarks.record import SELECTED
+from gr_runner.benchmarks.scoreboard.formats import as_html, as_latex, as_markdown, as_text
+from gr_runner.benchmarks.scoreboard.page import Page
+from gr_runner.benchmarks.scoreboard.scores import Score
+from gr_runner.benchmarks.scoreboard.sentences import changes, citation
 from gr_runner.benchmarks.scoreboard.standings import Standings
 from gr_runner.tools.files import spreadsheet_text
 from gr_runner.tools.ownership import WrittenFiles
 
-FILES = tuple(f"scoreboard.{kind}" for kind in ("csv",))
+FILES = tuple(f"scoreboard.{kind}" for kind in ("html", "md", "tex", "csv"))
 COLUMNS = ("benchmark", "part", "recognizer", "source", "metric", "value", "low", "high", "queries", "role", "note")
+_DERIVED = " This value follows from the published figures for the same parts."
 
 
 @dataclass(frozen=True)
@@ -36,28 +40,42 @@ def write_scoreboard(folder: Path) -> Scoreboard:
     """The folder must hold `benchmark.json` and `sweep.json`."""
     standings = Standings(folder)
     table = pd.DataFrame(_csv_rows(standings), columns=COLUMNS).astype({"queries": "Int64"})
+    page, narrow = Page(standings), Page(standings, is_narrow=True)
+    texts = {name: table[name].map(spreadsheet_text) for name in ("benchmark", "part", "recognizer", "note")}
+    csv = table.assign(**texts).to_csv(index=False, lineterminator="\r\n")
     with WrittenFiles(folder, "benchmark").replacing() as scratch:
-        safe = {name: table[name].map(spreadsheet_text) for name in ("benchmark", "part", "recognizer", "note")}
-        table.assign(**safe).to_csv(scratch / "scoreboard.csv", index=False)
-    text = table[table["part"].isin(standings.shown_means)].iloc[:, 1:9].to_string(index=False)
-    return Scoreboard(text, table, [folder / name for name in FILES], _headlines(standings))
+        for name, content in zip(FILES, (as_html(page), as_markdown(page), as_latex(narrow), csv), strict=True):
+            (scratch / name).write_bytes(content.encode())
+    return Scoreboard(as_text(narrow), table, [folder / name for name in FILES], _headlines(standings))
 
 
 def _csv_rows(standings: Standings) -> Iterator[tuple[object, ...]]:
+    notice = changes(standings)
     for scope in standings.scopes:
-        start, role = (standings.index.name, scope), standings.role(scope)
-        for name, scores in standings.run.get(scope, {}).items():
-            for metric, score in scores.items():
-                yield *start, name, "run", metric, *score[:4], role, ""
-        for row, scores in standings.published(scope) if scope != SELECTED or scope in standings.run else ():
-            for metric, score in scores.items():
-                yield *start, row.method, "published", metric, *score[:4], role, row.citation
+        for name, source, metric, score, note in _rows_of(standings, scope):
+            role, notes = standings.role(scope), f"{notice} {note}".strip()
+            yield standings.index.name, scope, name, source, metric, *score[:4], role, notes
+
+
+def _rows_of(standings: Standings, scope: str) -> Iterator[tuple[str, str, str, Score, str]]:
+    """The published figures are listed also for parts that did not run."""
+    within_unit = f"The interval is over the episodes of one {standings.benchmark.unit}."
+    for name, scores in standings.run.get(scope, {}).items():
+        for metric, score in scores.items():
+            yield name, "run", metric, score, within_unit if score.is_within_unit else ""
+        own = [job for job in standings.failed_jobs if job.entry.recognizer == name]
+        if causes := [job.cause for job in own if job.entry.part in standings.scopes[scope]]:
+            yield name, "run", "failed_jobs", Score(len(causes)), " ".join(dict.fromkeys(causes))
+    for row, scores in standings.published(scope):
+        for metric, score in scores.items():
+            is_given = metric in row.values.get(scope, {})
+            yield row.method, "published", metric, score, citation(row) + ("" if is_given else _DERIVED)
 
 
 def _headlines(standings: Standings) -> dict[str, float]:
     metrics: dict[str, float] = {}
     for scope in standings.shown_means:
-        leader, duels = standings.contest(scope)
+        leader, duels = standings.contests[scope]
         scores = {"best": standings.run[scope][leader].get(standings.metric)}
         scores["lead"] = next((duel.lead for duel in duels if duel.parts == standings.scopes[scope]), None)
         for name, score in scores.items():

@@ -1,0 +1,73 @@
+"""Renders a scoreboard's page as HTML, Markdown, LaTeX and text. Users' text stays text in each."""
+
+import re
+import textwrap
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from gr_runner.benchmarks.scoreboard.page import Page, Section
+from gr_runner.report.rendering import latex
+from gr_runner.report.rendering.tables import Table
+from gr_runner.report.writing import page_template
+from gr_runner.tools import console
+
+_TERMINAL_WIDTH = 120
+# An underscore inside a word is no markup, and neither are the brackets of an interval.
+_MARKUP = re.compile(r"[\\`*<>|&~$#]|(?<![^\W_])_|_(?![^\W_])|(?<=\])\(|^[-+\[]")
+_LIST_NUMBER = re.compile(r"^\d+(?=[.)] )")
+
+
+def as_html(page: Page) -> str:
+    return page_template("scoreboard.html", Path(__file__).parent).render(page=page)
+
+
+def as_markdown(page: Page) -> str:
+    blocks = _blocks(page, page.sections, lambda text: f"## {_markdown(text)}", _markdown, _markdown_table)
+    return "\n\n".join([f"# {_markdown(page.title)}", *blocks]) + "\n"
+
+
+def as_latex(page: Page) -> str:
+    def paragraph(text: str) -> str:
+        return rf"{{\noindent{latex.wrapping(text)}\par}}"
+
+    def heading(text: str) -> str:
+        return rf"\medskip{{\bfseries{paragraph(text)}}}\nopagebreak\smallskip"
+
+    blocks = _blocks(page, page.sections, heading, paragraph, lambda table: latex.tabulars(table) + r"\par\medskip")
+    start = r"% Needs \usepackage{booktabs}. Give the whole file to \input, or copy single tables."
+    return "\n".join([start, latex.CODE_DEFINITION, heading(page.title), *blocks]) + "\n"
+
+
+def as_text(page: Page) -> str:
+    def paragraph(text: str) -> str:
+        return textwrap.fill(text, _TERMINAL_WIDTH, break_long_words=False, break_on_hyphens=False)
+
+    blocks = _blocks(page, page.summary, lambda text: f"\n{text}", paragraph, lambda t: console.table(t.header, t.rows))
+    return "\n".join(blocks).lstrip()
+
+
+def _blocks(
+    page: Page,
+    sections: Sequence[Section],
+    heading: Callable[[str], str],
+    paragraph: Callable[[str], str],
+    table: Callable[[Table], str],
+) -> Iterator[str]:
+    yield from map(paragraph, filter(None, [page.changes]))
+    for verdict in page.verdicts:
+        yield from (heading(verdict.headline), *map(paragraph, filter(None, verdict.paragraphs)))
+    yield from map(paragraph, filter(None, [page.failures, page.key]))
+    for section in sections:
+        yield from (heading(section.title), *map(paragraph, section.paragraphs), *map(table, section.tables))
+
+
+def _markdown(text: str) -> str:
+    return _LIST_NUMBER.sub(r"\g<0>\\", _MARKUP.sub(r"\\\g<0>", " ".join(text.split())))
+
+
+def _markdown_table(table: Table) -> str:
+    rows = [list(map(_markdown, table.header)), ["---", *["---:"] * (len(table.header) - 1)]]
+    for number, (label, *cells) in enumerate(table.rows):
+        marks = ["**" * ((number, title) in table.best) for title in table.header[1:]]
+        rows.append([_markdown(label), *(f"{mark}{cell}{mark}" for mark, cell in zip(marks, cells, strict=True))])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)

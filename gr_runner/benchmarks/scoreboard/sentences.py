@@ -1,0 +1,80 @@
+"""What a scoreboard says in words: its names and figures, what to beware of, and what its terms mean."""
+
+import math
+
+from gr_runner.benchmarks.record import SELECTED, Published
+from gr_runner.benchmarks.scoreboard.scores import Score
+from gr_runner.benchmarks.scoreboard.standings import Standings
+from gr_runner.report.analysis.metrics import title_of
+
+DECIMALS = 3  # As in the papers that the published rows come from.
+_TITLES = {"accuracy": "accuracy", "failures": "failed queries"}
+_MEANINGS = {
+    "accuracy": "the share of queries whose true goal is scored best. If k goals tie for that, a query earns 1/k",
+    "accuracy/partial": "the share of right answers to views that are not the whole episode. A tie of k earns 1/k",
+    "hit_rate": "the share of queries whose true goal is among the best-scored. Planning papers call this accuracy",
+    "spread": "the mean number of best-scored goals. Less is better, since naming every goal always hits",
+    "near_hit_rate": "the hit rate of the near answers, which are the goals with at least half the best probability",
+    "near_spread": "the mean number of goals with at least half the best probability",
+    "calibration_error": "the gap between the best probability and the accuracy, over ten bins. Less is better",
+    "open_set_auroc": "the chance that a query whose goal is no candidate gets more doubt than one whose goal is",
+    "human_correlation": "one Pearson's r between the method's probabilities and people's, over all judged queries",
+    "failures": "how many queries got no answer. Each counts as badly as any answer could",
+    "seconds": "the recognizer's own wall time to learn and to answer, summed over its jobs. Reading the data and "
+    "training agents are left out. With several seeds of a recognizer, this and the failed queries are means over them",
+}
+
+
+def title(metric: str) -> str:
+    return _TITLES.get(metric) or title_of(f"recognition/{metric}" if "/" in metric else f"recognition/{metric}/all")
+
+
+def figure(score: Score, with_interval: bool = True) -> str:
+    value, low, high = (f"{number:z.{DECIMALS}f}" for number in score[:3])
+    return f"{value} [{low}, {high}]" if with_interval and not math.isnan(score.low) else value
+
+
+def scope_title(standings: Standings, scope: str) -> str:
+    """As in `the 18 test parts`."""
+    parts = standings.scopes[scope]
+    kind = " ".join(filter(None, [SELECTED * (scope == SELECTED), standings.role(scope)]))
+    if len(parts) == 1:
+        return f"the {kind} part {parts[0]}"
+    return f"the {len(parts)} {kind} parts" if kind else f"all {len(parts)} parts, tuning and test"
+
+
+def changes(standings: Standings) -> str:
+    """How the run departed from the benchmark, or nothing."""
+    index, sentences = standings.index, []
+    if index.changed_parts:
+        sentences.append(f"The data are missing or differ from the original in {', '.join(index.changed_parts)}.")
+    if index.changed_settings:
+        sentences.append(f"The command changed the protocol: {' '.join(index.changed_settings)}.")
+    return " ".join([*sentences, "So these scores are not comparable with published ones."]) if sentences else ""
+
+
+def citation(row: Published) -> str:
+    texts = [row.citation, row.difference and f"Difference of protocol: {row.difference}"]
+    return " ".join(f"{text.rstrip('.')}." for text in texts if text)
+
+
+def about(standings: Standings) -> list[str]:
+    benchmark, repository = standings.benchmark, standings.benchmark.repository
+    facts = {"Data": benchmark.citation, "Licence": benchmark.licence}
+    facts["Source"] = f"{repository.url} at commit {repository.commit}" if repository else ""
+    return [benchmark.protocol, *(f"{name}: {text}" for name, text in facts.items() if text)]
+
+
+def terms(standings: Standings) -> list[str]:
+    benchmark = standings.benchmark
+    levels = f"then to each {benchmark.level}, " if benchmark.level else ""
+    return [
+        "A recognizer is a method that scores the candidate goals of a query, which is one view of one episode.",
+        "A part is a share of the benchmark with a score of its own. Methods may be developed on tuning parts, and "
+        "not on test parts. A job runs one recognizer on one condition, which is one setting of a part.",
+        f"A mean gives the same weight to each part, within a part to each condition, {levels}and then to each "
+        "episode. A recognizer has a mean only if it finished every job of those parts. A dash marks a missing score.",
+        "An interval allows for other units, and for other seeds of a recognizer that ran with several. A lead is the "
+        "difference of two scores, paired by unit. It may be chance if its interval includes 0. The best is bold.",
+        *(f"{title(metric)[0].upper()}{title(metric)[1:]}: {_MEANINGS[metric]}." for metric in standings.shown_metrics),
+    ]

@@ -1,0 +1,197 @@
+"""The numbers of a scoreboard: weights, means over parts, intervals, and agreement with the runs' own metrics."""
+
+import csv
+
+import numpy as np
+import pandas as pd
+import pytest
+from made_up_runs import MadeUpBenchmark, right
+from made_up_runs import board_row as row
+from scipy import stats
+from support import plan
+from walks import PLACES, stored, walks
+
+from gr_runner.benchmarks.record import Published
+from gr_runner.benchmarks.scoreboard.loading import MOMENTS
+from gr_runner.benchmarks.scoreboard.scores import Scores
+from gr_runner.evaluation.evaluation import Evaluation
+from gr_runner.evaluation.files import write_results
+from gr_runner.evaluation.outside.people import PeopleComparison
+from gr_runner.evaluation.outside.questions import question_ids
+from gr_runner.evaluation.outside.replies import answer_from_outside
+from gr_runner.evaluation.scoring import answer_problems
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+VIEWS = ["observe.modes=[prefix]", "observe.fractions=[0.3,0.6,1]"]
+
+
+@pytest.fixture
+def made(tmp_path):
+    return MadeUpBenchmark(tmp_path / "out")
+
+
+def scored(made, part, *overrides):
+    """Adds a job that is really scored, and returns its metrics."""
+    checked = plan(*overrides)
+    if checked.outside_method:
+        answers = answer_from_outside(checked.outside_method, checked.recognition, checked.problems, made.folder)
+    else:
+        answers = answer_problems(checked.recognition, checked.problems)
+    evaluation, columns = Evaluation(answers), {}
+    metrics = evaluation.metrics()
+    if checked.judgements:
+        people = PeopleComparison(evaluation, answers, checked.judgements.of(checked.problems), False)
+        metrics, columns = metrics | people.metrics, people.columns
+    write_results(evaluation, metrics, part, made.add(part, "mine", metrics=metrics), **columns)
+    return {name.removeprefix("recognition/").removesuffix("/all"): value for name, value in metrics.items()}
+
+
+def random_answers(path, ids, goals, seed):
+    """Returns (ids, goals) probabilities."""
+    scores = np.random.default_rng(seed).dirichlet(np.ones(len(goals)), len(ids))
+    rows = [
+        (id_, goal, score) for id_, own in zip(ids, scores, strict=True) for goal, score in zip(goals, own, strict=True)
+    ]
+    with path.open("w", newline="") as file:
+        csv.writer(file).writerows([("id", "goal", "score"), *rows])
+    return scores
+
+
+@pytest.mark.parametrize("is_outside", [False, True])
+def test_a_part_of_one_job_has_the_runs_own_metrics(made, tmp_path, is_outside):
+    data = [stored(tmp_path / "walks", walks([7, 6, 5], subjects=6)), *VIEWS, "assume.goals=[[10,0],[0,10]]"]
+    method = ["recognizer=cost_difference"]
+    ids = question_ids(plan(*method, *data).problems[0])
+    if is_outside:  # Some queries get no answer.
+        random_answers(tmp_path / "answers.csv", ids[5:], ["door", "desk"], 0)
+        method = ["recognizer=answers", f"recognizer.path={tmp_path / 'answers.csv'}"]
+    random_answers(tmp_path / "people.csv", ids[::2], ["door", "desk"], 1)
+    own = scored(made, "a", *method, *data, f"data.judgements={tmp_path / 'people.csv'}")
+    metrics = ["accuracy", "accuracy/partial", "hit_rate", "spread", "near_hit_rate", "near_spread"]
+    metrics += ["calibration_error", "open_set_auroc", "human_correlation"]
+    board = made.board(metrics=metrics)
+    assert {name: row(board, "a", "mine", name).value for name in metrics} == pytest.approx(
+        {n: own[n] for n in metrics}
+    )
+    accuracy = row(board, "all", "mine")
+    assert [accuracy.low, accuracy.high, accuracy.queries] == pytest.approx(
+        [own["accuracy_low"], own["accuracy_high"], 39]
+    )
+    assert row(board, "a", "mine", "failures").value == 5 * is_outside
+    assert (row(board, "a", "mine", "seconds") is None) == is_outside
+
+
+def test_the_correlation_is_one_r_over_all_parts_with_a_jackknife_interval(made, tmp_path):
+    points = []
+    for seed, part in enumerate("ab"):
+        data = [stored(tmp_path / part, walks([2 + seed] * 3, seed)), *VIEWS]
+        ids = question_ids(plan(*data, "recognizer=nearest_goal").problems[0])
+        files = [tmp_path / f"{part}{side}.csv" for side in range(2)]
+        pair = [random_answers(file, ids, PLACES, 2 * seed + side) for side, file in enumerate(files)]
+        points += list(np.reshape(pair, (2, -1, 9)).transpose(1, 0, 2))  # An episode has three views of three goals.
+        scored(made, part, *data, "recognizer=answers", f"recognizer.path={files[0]}", f"data.judgements={files[1]}")
+    found = row(made.board(metrics=["human_correlation"]), "all", "mine", "human_correlation")
+    without_each = [np.corrcoef(np.hstack(points[:at] + points[at + 1 :]))[0, 1] for at in range(15)]
+    assert found.value == pytest.approx(np.corrcoef(np.hstack(points))[0, 1])
+    assert found.high - found.value == pytest.approx(stats.t.ppf(0.975, 14) * np.sqrt(14 * np.var(without_each)))
+
+
+def test_parts_conditions_and_levels_weigh_the_same(made):
+    made.job("a", "mine", [1, 0, 0, 0], {"name": ["10/p", "30/q", "30/r", "30/s"]}, condition="x")
+    made.job("a", "mine", [1], {"name": ["10/t"]}, condition="y")
+    made.job("tune", "mine", [0.5, 0, np.nan], {"name": ["10/u", "10/v", "30/w"]})
+    board = made.board(level="level of observation")
+    assert [row(board, part, "mine").value for part in ("a", "test", "tuning", "all")] == [0.75, 0.75, 0.25, 0.5]
+    assert [row(board, part, "mine").role for part in ("a", "test", "tuning", "all")] == ["test", "test", "tuning", ""]
+    assert [row(board, "tune", "mine", name).value for name in ("hit_rate", "spread")] == [0.5, 1.5]
+    assert (row(board, "all", "mine").queries, row(board, "all", "mine", "seconds").value) == (7, pytest.approx(9))
+    markdown = board.files[1].read_text()
+    assert "| 10 | 0.625 " in markdown and "| 30 | 0.000 " in markdown
+    assert row(made.board(level="level", whole_is_test=True), "all", "mine").value == 0.75
+
+
+def test_a_mean_never_leaves_out_a_job(made):
+    for part, condition in (("a", "x"), ("a", "y"), ("b", "")):
+        made.job(part, "whole", right(5), condition=condition)
+    for name in ("fails", "misfits"):
+        made.job("a", name, right(10), condition="x")
+        made.job("b", name, right(10))
+    made.add("a", "fails", "y", status="failed", error="No memory.")
+    board = made.board()
+    assert [row(board, part, name) for part in ("a", "all") for name in ("fails", "misfits")] == [None] * 4
+    assert row(board, "b", "fails").value == pytest.approx(1)
+    assert list(row(board, "all", "fails", "failed_jobs")[["value", "note"]]) == [1, "Failed: No memory."]
+    assert board.metrics["all/best/accuracy/mean"] == pytest.approx(0.5) and len(board.metrics) == 3
+
+
+def test_parts_that_make_up_no_whole_are_the_selected_ones(made):
+    made.job("a", "mine", right(2))
+    made.job("b", "mine", right(6))
+    values = {"a": {"accuracy": 0.1}, "b": {"accuracy": 0.2}, "all": {"accuracy": 0.9}}
+    board = made.board(not_run=["c"], published=[Published("Theirs", "A paper", values)])
+    assert row(board, "all", "mine") is None and row(board, "test", "mine") is None
+    assert [row(board, "selected", name).value for name in ("mine", "Theirs")] == pytest.approx([0.4, 0.15])
+    assert "follows from" in row(board, "selected", "Theirs").note and row(board, "all", "Theirs").note == "A paper."
+    assert row(made.board(not_run=["tune"]), "selected", "mine") is None
+
+
+def test_intervals_are_students_over_scenes_and_leads_are_paired(made):
+    ours, theirs = np.array([21, 34, 48, 67, 75]), np.array([19, 29, 47, 60, 72])
+    for scene, counts in enumerate(zip(ours, theirs, strict=True)):
+        for name, count in zip(("ours", "theirs"), counts, strict=True):
+            made.job(f"s{scene}", name, right(count, 100), unit=f"s{scene}")
+    board = made.board(unit="scene")
+    assert list(row(board, "all", "ours")[["low", "high"]]) == pytest.approx(
+        stats.ttest_1samp(ours / 100, 0).confidence_interval()
+    )
+    lead = [board.metrics[f"all/lead/accuracy/{end}"] for end in ("low", "high")]
+    assert lead == pytest.approx(stats.ttest_rel(ours / 100, theirs / 100).confidence_interval())
+    assert "episodes of one scene" in row(board, "s0", "ours").note and row(board, "s0", "ours").high < 0.6
+
+
+def test_a_task_or_a_person_is_one_unit_wherever_it_appears(made):
+    made.job("one task", "mine", right(5), {"task": "t"})
+    made.job("a", "mine", right(5), {"subject": "Ann"})
+    made.job("b", "mine", right(5), {"subject": "Ann"})
+    assert np.isnan(row(made.board(), "one task", "mine").low)
+    del made.entries[0], made.jobs[0]
+    assert "episodes of one" in row(made.board(), "all", "mine").note
+
+
+def test_seeds_that_disagree_widen_the_interval(made):
+    for name, counts in (("steady", [50, 50, 50]), ("erratic", [20, 50, 80])):
+        for seed, count in enumerate(counts):
+            made.job("a", name, np.random.default_rng(seed).permutation(right(count, 100)), seed=seed)
+    steady, erratic = (row(board, "a", name) for board in [made.board()] for name in ("steady", "erratic"))
+    assert (erratic.value, erratic.queries) == (pytest.approx(0.5), 100) and erratic.high > 0.9 > 0.65 > steady.high
+
+
+@pytest.mark.parametrize(
+    ("metric", "parts", "units", "truth"),
+    [
+        ("accuracy", 3, 5, 0.6),
+        ("accuracy", 10, 1, 0.6),
+        ("open_set_auroc", 1, 12, 0.760),
+        ("human_correlation", 16, 1, 0.707),
+    ],
+)
+def test_intervals_cover_the_truth(metric, parts, units, truth):
+    """Queries of one unit resemble each other, so an interval over queries would cover far less often."""
+    rng, trials, covered = np.random.default_rng(0), 60, 0
+    for _ in range(trials):
+        tables = {}
+        for part in range(parts):
+            unit = np.repeat(np.arange(units), 20)
+            columns = dict.fromkeys(("unit", "subject", "episode_or_task", "episode"), part * units + unit)
+            columns |= {"job": part, "seed": 0, "level": 0, "failures": False, "accuracy": 1}
+            x, noise = (rng.normal(size=units)[unit] * 0.6 + rng.normal(size=len(unit)) * 0.8 for _ in range(2))
+            if metric == "accuracy":
+                columns["accuracy"] = (x < stats.norm.ppf(truth)) * 1.0
+            elif metric == "open_set_auroc":
+                columns |= {"accuracy": np.where(unit % 2, np.nan, 1), "doubt": x + unit % 2}
+            else:
+                columns |= zip(MOMENTS, (1.0, x, y := x + noise, x * x, y * y, x * y), strict=True)
+            tables["mine", str(part)] = pd.DataFrame(columns)
+        score = Scores(tables).score("mine", [part for _, part in tables], metric)
+        covered += score.low < truth < score.high
+    assert covered / trials > 0.88
