@@ -91,6 +91,9 @@ def test_a_recognizer_of_few_parts_is_compared_on_those_alone(made):
     board = made.board()
     assert "general is the only ranked recognizer" in said(board) and "expert leads general by 0.300" in said(board)
     assert re.search(r"\| special \| 0.200 \[.*\] \| 1 \| 0.800 \| 0.600 \|", board.files[1].read_text())
+    for part in ("easy", "hard"):
+        made.job(part, "poor", right(0, 100))
+    assert "general leads among the recognizers that finished every part." in made.board().text
 
 
 def test_both_means_are_told_and_the_published_one_first(duel):

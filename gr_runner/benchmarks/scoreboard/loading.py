@@ -74,7 +74,7 @@ def _queries(entry: Entry, run: StoredRun, has_levels: bool, numbers: dict[Hasha
     columns = {
         "job": numbered([entry])[0],
         "seed": numbered([("recognizer seed", entry.recognizer_seed)])[0],
-        "level": [name.split("/")[0] if has_levels and "/" in (name or "") else NO_VALUE for name in names],
+        "level": [name.split("/")[0] if has_levels and name and "/" in name else NO_VALUE for name in names],
         "episode": numbered(episodes),
         "unit": numbered([entry.unit])[0] if entry.unit else own_units,
         "subject": own_units,

@@ -72,11 +72,9 @@ class Page:
 
     def _best(self, rows: Mapping[str, dict[str, Score]]) -> set[str]:
         """A published row does not compete with a run that departed from the benchmark."""
-        standings = self._standings
+        standings, metric = self._standings, self._standings.metric
         names = [name for name in rows if name in standings.recognizers or not standings.has_changes]
-        merits = {
-            name: round(standings.merit(rows[name]), DECIMALS) for name in names if standings.metric in rows[name]
-        }
+        merits = {name: round(standings.merit(rows[name]), DECIMALS) for name in names if metric in rows[name]}
         return {name for name, merit in merits.items() if merit == max(merits.values()) and len(merits) > 1}
 
     def _cell(self, scores: Mapping[str, Score], metric: str, with_interval: bool = False) -> str:
@@ -113,17 +111,13 @@ class Page:
         standings = self._standings
         for scope in self._deciding:
             leader, duels = standings.contests[scope]
-            rows = []
-            for rival, parts, lead in duels:
-                scores = filter(
-                    None, (standings.scores.score(name, parts, standings.metric) for name in (leader, rival))
-                )
-                rows.append([rival, figure(lead), str(len(parts)), *(figure(score, False) for score in scores)])
+            rows = [
+                [rival, figure(lead), str(len(parts)), *(figure(score, with_interval=False) for score in scores)]
+                for rival, parts, lead, scores in duels
+            ]
             if rows:
                 table = Table(["rival", "lead", "shared parts", "leader there", "rival there"], rows, 1)
-                caption = (
-                    f"By how much {leader} is better in {title(standings.metric)}, on the parts that both finished."
-                )
+                caption = f"The lead of {leader} in {title(standings.metric)}, on the parts that both finished."
                 yield Section(f"Leads on {scope_title(standings, scope)}", [caption], [table])
 
     def _by_level(self) -> Iterator[Section]:
@@ -134,7 +128,7 @@ class Page:
             rows = {}
             for level, scores in by_level.items():
                 parts = [part for part in standings.scopes[scope] if level in standings.scores.levels.get(part, ())]
-                ranked = [name for name, own in standings.run[scope].items() if metric in own and parts]
+                ranked = [name for name, own in standings.run[scope].items() if metric in own]
                 if found := {name: {metric: score} for name in ranked if (score := scores.score(name, parts, metric))}:
                     rows[level] = found
             if rows:
@@ -148,9 +142,7 @@ class Page:
                 caption = f"The {title(metric)}. scoreboard.csv has each part's other metrics and intervals."
                 scores = (each[metric] for row in rows.values() for each in row.values() if metric in each)
                 if any(score.is_within_unit for score in scores) and not self._is_narrow:
-                    caption += (
-                        f" For a part that is a single {standings.benchmark.unit}, the interval is over its episodes."
-                    )
+                    caption += f" A part of a single {standings.benchmark.unit} has an interval over its episodes."
                 yield Section(f"{role.capitalize()} parts", [caption], self._grid("part", rows))
 
     def _grid(self, label: str, rows: Mapping[str, Mapping[str, dict[str, Score]]]) -> list[Table]:

@@ -55,7 +55,7 @@ class Scores:
 
     def score(self, recognizer: str, parts: Sequence[str], metric: str) -> Score | None:
         """None unless the recognizer has this metric on every one of the parts."""
-        if len(self.parts_with(recognizer, parts, metric)) < len(parts):
+        if not parts or len(self.parts_with(recognizer, parts, metric)) < len(parts):
             return None
         score, samples = self._sampled(recognizer, parts, metric)
         return None if np.isnan(score.value) else _with_interval(score, samples, kind_of(metric).bounds)

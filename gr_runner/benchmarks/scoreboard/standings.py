@@ -20,6 +20,8 @@ class Duel(NamedTuple):
     rival: str
     parts: Sequence[str]
     lead: Score
+    scores: list[Score]
+    """The leader's and the rival's."""
 
 
 class Standings:
@@ -38,7 +40,8 @@ class Standings:
         self.index = index = BenchmarkIndex.read(folder)
         self.benchmark = benchmark = index.benchmark
         tables, self.failed_jobs = load(folder, index)
-        self.scores, self.metric = Scores(tables), benchmark.metrics[0]
+        self.scores = Scores(tables)
+        self.metric: str = benchmark.metrics[0]
         self.recognizers = list(dict.fromkeys(entry.recognizer for entry in index.entries))
         self.has_changes = bool(index.changed_parts or index.changed_settings)
 
@@ -58,7 +61,9 @@ class Standings:
         ordered = [mean for mean in (*first, SELECTED, TUNING) if mean in self.means]
         self.shown_means = [mean for mean in ordered if mean == self._same_as(mean)[0]]
 
-        given = [metric for row in benchmark.published for values in row.values.values() for metric in values]
+        given: list[str] = [
+            metric for row in benchmark.published for values in row.values.values() for metric in values
+        ]
         given += NEAR.values() if "spread" in given else []
         self.shown_metrics = list(dict.fromkeys([self.metric, *TOTALS, *benchmark.metrics, *given]))
         self._metrics = dict.fromkeys([*self.shown_metrics, "accuracy", *NEAR, *NEAR.values(), "calibration_error"])
@@ -108,6 +113,7 @@ class Standings:
         leader, duels = max(rows, key=lambda name: len(own[name])), []
         for rival in rows:
             shared = [part for part in own[leader] if part in own[rival] and rival != leader]
-            if shared and all(self.scores.score(name, shared, self.metric) for name in (leader, rival)):
-                duels.append(Duel(rival, shared, self.scores.lead(leader, rival, shared, self.metric)))
+            pair = [score for name in (leader, rival) if (score := self.scores.score(name, shared, self.metric))]
+            if len(pair) == 2:
+                duels.append(Duel(rival, shared, self.scores.lead(leader, rival, shared, self.metric), pair))
         return leader, duels

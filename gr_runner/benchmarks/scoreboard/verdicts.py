@@ -37,6 +37,8 @@ def verdict_on(standings: Standings, scope: str) -> Verdict:
     published = [] if standings.has_changes else standings.published(scope)
     unranked = {row.method: values for row, values in published if metric not in values}
     among = " among the recognizers that ran" if standings.benchmark.published and (unranked or not published) else ""
+    if any(duel.lead.value < 0 for duel in duels if duel not in ranked):
+        among = " among the recognizers that finished every part"
     is_clear, on_published, headline = not doubtful, [], ""
     if len(unranked) < len(published):
         row, values = published[0]

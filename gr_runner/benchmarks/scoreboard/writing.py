@@ -79,6 +79,6 @@ def _headlines(standings: Standings) -> dict[str, float]:
         scores = {"best": standings.run[scope][leader].get(standings.metric)}
         scores["lead"] = next((duel.lead for duel in duels if duel.parts == standings.scopes[scope]), None)
         for name, score in scores.items():
-            ends = zip(("mean", "low", "high"), score or (), strict=False)
+            ends = zip(("mean", "low", "high"), score[:3], strict=True) if score else ()
             metrics |= {f"{scope}/{name}/{standings.metric}/{end}": value for end, value in ends}
     return {name: value for name, value in metrics.items() if math.isfinite(value)}
