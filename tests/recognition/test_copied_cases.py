@@ -36,6 +36,7 @@ def test_honest_logs_that_both_number_their_cases_share_none(log, length):
     scored, training = log(sequences(60, length, 0), range(60)), log(sequences(200, length, 1), range(200))
     assert copies_across(scored, training) == copies_across(training, scored) == {}
     assert copy_groups_in(training).tolist() == list(range(200))
+    copies_across(scored, scored).clear()  # The remembered result stays whole.
     assert len(copies_across(scored, scored)) == 60
 
 

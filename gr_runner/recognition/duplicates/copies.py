@@ -12,10 +12,11 @@ few short paths, and a simulator without noise repeats itself. So a likeness cou
 The cases of an event log have no paths, and `cases` compares them.
 """
 
+import functools
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -32,6 +33,7 @@ _MOVE_DECIMALS = 6
 _MANY_PATHS, _NEARLY_ALL = 8, 0.75  # A whole set is a copy if this many paths, and this share of them, are repeated.
 
 Pair = tuple[int, int]
+_Found = TypeVar("_Found", np.ndarray, dict[int, int])
 
 
 class PathSummary(NamedTuple):
@@ -79,6 +81,20 @@ def copy_groups(paths: Sequence[PathSummary]) -> np.ndarray:
     )
 
 
+def _remembered(search: Callable[..., _Found]) -> Callable[..., _Found]:
+    """Searches datasets of the same content only once. That takes seconds, and every job of a sweep asks for it."""
+    found: dict[tuple[str, ...], _Found] = {}
+
+    @functools.wraps(search)
+    def remembering(*datasets: Dataset) -> _Found:
+        if (digests := tuple(dataset.digest for dataset in datasets)) not in found:
+            found[digests] = search(*datasets)
+        return found[digests].copy()
+
+    return remembering
+
+
+@_remembered
 def copy_groups_in(dataset: Dataset) -> np.ndarray:
     """Like `copy_groups`, but skips reading the states if every episode has a reset seed of its own."""
     if len({row.get("reset_seed") for row in dataset.episodes} - {None}) == len(dataset):
@@ -88,6 +104,7 @@ def copy_groups_in(dataset: Dataset) -> np.ndarray:
     return copy_groups(read_paths(dataset))
 
 
+@_remembered
 def copies_across(scored: Dataset, training: Dataset) -> dict[int, int]:
     """For each episode to score that has a copy in `training`, the number of that copy."""
     if is_log(scored) and is_log(training):
