@@ -1,8 +1,9 @@
 """Fits the constants of `inverse_planning` by maximum likelihood, and prints them.
 
-    python benchmarks/fit_inverse_planning.py [SCENE ...]
+    python benchmarks/fit_inverse_planning.py [CHECKOUT]
 
-It always uses simulated actors. Each SCENE is a folder that `robot_paths.py` wrote; together they weigh as much again.
+It always uses simulated actors. CHECKOUT is a clone of douglasat/GRPS, the source of the benchmark `robot_paths`. Its
+tuning scenes together weigh as much again.
 """
 
 import dataclasses
@@ -14,11 +15,13 @@ from pathlib import Path
 import numpy as np
 from common import plan
 from maps import caves
-from robot_paths import published_views, scene_overrides
 from scipy.optimize import minimize
 
 from gr_runner.actors.episode import EpisodeLoop
+from gr_runner.benchmarks.built_in import robot_paths
+from gr_runner.benchmarks.record import Folders, Part
 from gr_runner.data.observer.sensors import FalseReadings
+from gr_runner.evaluation.checks import allowed_goals
 from gr_runner.evaluation.scored_queries import ScoredQueries
 from gr_runner.recognition.costs.distances import GoalDistances
 from gr_runner.recognition.costs.filter import Constants, Filter
@@ -78,14 +81,19 @@ def simulated(root: Path) -> Iterator[Query]:
                 yield query(distances, domain.poses(view.states), view, truth, np.ones(GOALS, bool))
 
 
-def from_scene(root: Path, scene: Path) -> Iterator[Query]:
-    checked = plan(root, *scene_overrides(scene))
+def from_scene(root: Path, checkout: Path, scene: Part) -> Iterator[Query]:
+    (root / scene.name).mkdir()
+    (condition,) = robot_paths.read(scene, Folders(checkout, root / scene.name, root))
+    checked = plan(root, *condition.overrides)
     domain, goals = checked.domain, checked.goals
     distances = GoalDistances(
         domain.way_geometry(), np.array([domain.goal_position(goal) for goal in goals]), keeps_off_walls=True
     )
-    for view, truth, allowed in published_views(checked.stored):
-        yield query(distances, domain.poses(view.states), view, truth, allowed)
+    for track, allowed in zip(checked.stored, allowed_goals(checked.stored, goals), strict=True):
+        whole = checked.observer.full_view(track, FalseReadings([]))
+        for selection in checked.observer.selections(track):
+            view = checked.observer.cut(whole, selection.steps)
+            yield query(distances, domain.poses(view.states), view, goals.index(track.goal), allowed)
 
 
 class Batch:
@@ -135,7 +143,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as root:
         batches = {"simulated": Batch(list(simulated(Path(root))))}
         if sys.argv[1:]:
-            batches["scenes"] = Batch([one for name in sys.argv[1:] for one in from_scene(Path(root), Path(name))])
+            checkout, scenes = Path(sys.argv[1]), [part for part in robot_paths.BENCHMARK.parts if part.is_tuning]
+            batches["scenes"] = Batch([one for scene in scenes for one in from_scene(Path(root), checkout, scene)])
     print(constants := fitted(list(batches.values())))
     for name, batch in batches.items():
         verdicts = batch.verdicts(constants)

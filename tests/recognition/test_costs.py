@@ -1,8 +1,6 @@
 """`cost_difference`, `mirroring` and `inverse_planning`."""
 
 import functools
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -10,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from mazes import map_file, rooms
 from scipy.special import softmax
-from support import REPOSITORY, plan, refusal
+from support import plan, refusal
 from trials import trial
 
 import gr_runner
@@ -18,7 +16,6 @@ from gr_runner.types import Observation, part_of
 
 THREE = ["cost_difference", "mirroring", "inverse_planning"]
 HOOK = ["S....", "####.", "....."]
-ROBOT_SCENES = REPOSITORY.parent / "shared/real-data/robot-paths"
 
 
 def view(points, steps=None):
@@ -184,35 +181,3 @@ def test_labelled_tracks_teach_inverse_planning_the_habits_of_a_place_and_shuffl
     assert metrics(true, "data.folds=2")["recognition/accuracy/prefix/50"] == 1
     assert metrics(shuffled, "data.folds=2")["recognition/accuracy/all"] == pytest.approx(0.75, abs=0.08)
     gr_runner.check_recognizer([f"data.path={shuffled}", f"data.train={true}", "recognizer=inverse_planning"])
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(not ROBOT_SCENES.is_dir(), reason="needs ten scenes of the robot benchmark")
-def test_on_the_robot_scenes_at_the_published_cut_points():
-    command = [sys.executable, REPOSITORY / "benchmarks/robot_paths.py", "score", *sorted(ROBOT_SCENES.iterdir())]
-    lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
-    rows = {line.split()[0]: line.split()[-2:] for line in lines if line.strip()}
-    for name, probe in (("cost_difference", 0.576), ("nearest_goal", 0.407)):
-        assert abs(round(float(rows[name][0]) - probe, 3)) <= 0.02
-    assert float(rows["inverse_planning"][0]) >= 0.62 and float(rows["inverse_planning"][1]) <= 0.05
-
-
-def test_the_benchmarks_script_converts_a_checkout_with_rows_before_columns(tmp_path):
-    scene = tmp_path / "checkout/Continuous/Hall"
-    (scene / "group0").mkdir(parents=True)
-    (scene.parent / "scenarios").mkdir()
-    (scene.parent / "scenarios/Hall.txt").write_text("\n".join(["." * 60] * 19 + ["x" * 60]))
-    places = np.array([[2, 3, 0], [15, 50, 0], [4, 55, 0]]) / 51.2
-    np.save(scene / "groupPoints.npy", places[None])
-    for start, goal in ((a, b) for a in range(3) for b in range(3) if a != b):
-        np.savez(scene / f"group0/stateData{start}{goal}.npz", O_Optimal=np.linspace(places[start], places[goal], 20).T)
-    script = [sys.executable, REPOSITORY / "benchmarks/robot_paths.py"]
-    subprocess.run([*script, "convert", tmp_path / "checkout", tmp_path / "out"], check=True)
-    files = (
-        f"{key}={tmp_path}/out/Hall/{name}"
-        for key, name in [("data.path", "tracks.csv"), ("data.goals", "goals.csv"), ("env.map", "map.map")]
-    )
-    data = plan(*files, f"output_root={tmp_path}").stored
-    track = next(track for track in data if track.name == "0-1")
-    assert len(data) == 6 and track.states["achieved_goal"][[0, -1]].tolist() == [[3, 2], [50, 15]]
-    assert track.goal == (50, 15) and set(track.candidates) == {(50, 15), (55, 4)}

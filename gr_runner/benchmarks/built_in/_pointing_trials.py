@@ -44,7 +44,9 @@ def _read_session(path: Path) -> pd.DataFrame:
     first_rows, trial_numbers = trials.first().reset_index(), trials.ngroup().to_numpy()
     targets = first_rows[_TARGET].to_numpy()
     of_trial = pd.DataFrame(_on_plane(targets), columns=["goal_x", "goal_y"]).assign(
-        track=[f"{path.parent.name}-{path.stem}-{block:g}-{trial:g}" for block, trial in first_rows[_TRIAL].to_numpy()],
+        track=[
+            f"{path.parent.name}-{path.stem}-{block:.0f}-{trial:.0f}" for block, trial in first_rows[_TRIAL].to_numpy()
+        ],
         subject=path.parent.name,
         goal=[_target_name(*target) for target in targets],
     )

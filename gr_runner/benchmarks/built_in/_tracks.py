@@ -19,7 +19,7 @@ def reading(path: Path) -> Iterator[Path]:
     try:
         yield path
     except (OSError, EOFError, ValueError, LookupError, zipfile.BadZipFile, zlib.error) as error:
-        cause = "is missing" if isinstance(error, FileNotFoundError) else f"is damaged ({describe(error)})"
+        cause = "is missing" if isinstance(error, FileNotFoundError) else f"is damaged ({describe(error).strip()})"
         raise UserError(f"{path} {cause}. Restore it, or leave out --source to have the data fetched.") from None
 
 

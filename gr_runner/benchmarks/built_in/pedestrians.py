@@ -10,7 +10,7 @@ import numpy as np
 from gr_runner.benchmarks.record import Benchmark, Condition, Folders, Part, Repository
 
 _FOLDERS = {"seq_eth": "datasets/ETH/seq_eth", "zara02": "datasets/UCY/zara02"}
-_FILES = ("obsmat.txt", "destinations.txt")
+_POINTS, _DESTINATIONS = "obsmat.txt", "destinations.txt"
 _ROW_SIZE = 8  # The frame, the person, the position as x, z and y, and the velocity.
 _SEEDS = (10, 11, 12)
 # A view of the whole track would show the end that gave the track its label.
@@ -25,7 +25,7 @@ BENCHMARK = Benchmark(
         "three seeds draws other folds and subsets, and a person counts as one unit under all three."
     ),
     parts=[
-        Part(name, [f"{folder}/{file}" for file in _FILES], is_tuning=name == "seq_eth")
+        Part(name, [f"{folder}/{_POINTS}", f"{folder}/{_DESTINATIONS}"], is_tuning=name == "seq_eth")
         for name, folder in _FOLDERS.items()
     ],
     citation=(
@@ -45,12 +45,13 @@ def read(part: Part, folders: Folders) -> list[Condition]:
 
     from gr_runner.benchmarks.built_in._tracks import checked_rows, reading, stored_as
 
-    points_file, destinations_file = (folders.source / path for path in part.paths)
-    with reading(points_file):
-        frames, people, x, _, y, *_ = checked_rows(np.loadtxt(points_file, ndmin=2), _ROW_SIZE).T
-    with reading(destinations_file):
-        places = checked_rows(np.loadtxt(destinations_file, ndmin=2), 2)
-    tracks = pd.DataFrame({"track": [f"{part.name}-{person:g}" for person in people], "t": frames, "x": x, "y": y})
+    def numbers(file: str, columns: int) -> np.ndarray:
+        with reading(folders.source / _FOLDERS[part.name] / file) as path:
+            return checked_rows(pd.read_csv(path, sep=r"\s+", header=None, dtype=float).to_numpy(), columns)
+
+    frames, people, x, _, y, *_ = numbers(_POINTS, _ROW_SIZE).T
+    places = numbers(_DESTINATIONS, 2)
+    tracks = pd.DataFrame({"track": [f"{part.name}-{person:.0f}" for person in people], "t": frames, "x": x, "y": y})
     goals = pd.DataFrame(places, columns=["x", "y"]).assign(goal=[f"g{number}" for number in range(len(places))])
     data = [
         stored_as("data.path", tracks, folders.converted / "tracks.parquet"),

@@ -21,6 +21,8 @@ _VIEWS = (
     "observe.fractions=[0.1,0.2,0.3,0.4,0.5,0.6,0.7,0.8,0.9,1]",
     "observe.rounding=nearest",
 )
+# Checking the training tracks for copies takes most of a job's time, and this recognizer learns nothing from them.
+_WITHOUT_TRAINING = {"nearest_goal": ["data.train=null"]}
 
 BENCHMARK = Benchmark(
     title="Pointing in virtual reality",
@@ -73,5 +75,5 @@ def read(part: Part, folders: Folders) -> list[Condition]:
             stored_as("data.train", points[~is_scored], folders.converted / f"{name}_training.parquet"),
             stored_as("data.goals", goals, folders.converted / f"{name}_goals.parquet"),
         ]
-        conditions.append(Condition([*data, *_VIEWS], name))
+        conditions.append(Condition([*data, *_VIEWS], name, recognizer_overrides=_WITHOUT_TRAINING))
     return conditions
