@@ -9,7 +9,6 @@ import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from tqdm import tqdm
 
@@ -89,8 +88,8 @@ class _Clone:
 
     def download(self, commit: str, paths: Sequence[str], is_partial: bool) -> dict[str, Hashes]:
         self._git("init", "--bare", "--template=")
-        address = self._git("ls-remote", "--get-url", _REMOTE).read_text(encoding="utf-8").strip()
-        if urlsplit(address).scheme == "file" or os.path.isdir(address):
+        address = os.fsdecode(self._git("ls-remote", "--get-url", _REMOTE).read_bytes().strip())
+        if address.startswith("file://") or os.path.isdir(address):
             self._settings.append(f"remote.{_REMOTE}.uploadpack={_LOCAL_SERVER}")
         fetch = ["fetch", _REMOTE, "--progress", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"]
         self._git(*fetch, *(["--depth=1", "--filter=blob:none", commit] if is_partial else ["refs/*:refs/fetched/*"]))

@@ -8,9 +8,11 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 from tqdm import tqdm
 
+from gr_runner.benchmarks.answers import with_own_answers
 from gr_runner.benchmarks.catalogue import NamedBenchmark
 from gr_runner.benchmarks.index import BenchmarkIndex
 from gr_runner.benchmarks.jobs import BenchmarkJob, changed_settings, jobs_of, label_of
+from gr_runner.benchmarks.questions import BenchmarkQuestions
 from gr_runner.benchmarks.reading import conditions_of
 from gr_runner.benchmarks.record import TEST, TUNING, WHOLE, Benchmark, Condition
 from gr_runner.benchmarks.sources import Data, obtain
@@ -70,10 +72,18 @@ class BenchmarkRun:
         self._jobs = list(jobs_of(record, conditions, self._contestants, composer))
         if not self._jobs:
             raise ConfigError(f"{benchmark.name} runs none of these recognizers on these parts. Choose other ones.")
+        self._root, self._questions = root, BenchmarkQuestions(benchmark.name, composer, self._config)
+
+    def write_questions(self, folder: Path, command: str) -> int:
+        """Writes the questions of all jobs, and returns their number. `command` scores their answers."""
+        if swept := self._contestants.swept:
+            raise ConfigError(f"--questions writes one set of questions. Give {swept[0]} one value.")
+        return self._questions.write(self._jobs, folder, command)
 
     def execute(self) -> bool:
         """Runs the jobs that have not finished before. Returns whether every job has finished."""
-        grid = Grid([job.request for job in self._jobs], ["part", *self._contestants.swept])
+        jobs = with_own_answers(self._jobs, self._questions, self._benchmark.record.parts, self._root)
+        grid = Grid([job.request for job in jobs], ["part", *self._contestants.swept])
         sweep = Sweep(self._composer, self._config, grid, f"benchmark: {self._benchmark.name}")
         left_out = {request.folder_name: reason for request, reason in sweep.left_out}
         kept = [job for job in self._jobs if job.request.folder_name not in left_out]

@@ -17,6 +17,7 @@ from gr_runner.benchmarks import git
 from gr_runner.benchmarks.digests import digest_of, hashes_on_disk, pinned_digests
 from gr_runner.benchmarks.record import Benchmark, Part, Repository
 from gr_runner.errors import UserError
+from gr_runner.storage.layout import SOURCES_FOLDER
 from gr_runner.tools import console
 from gr_runner.tools.files import is_locked, json_digest, require_writable, write_json
 from gr_runner.tools.secrets import masked
@@ -103,7 +104,7 @@ class _Cache:
         if not re.fullmatch("[0-9a-f]{40}", repository.commit):
             raise UserError(f"The commit of {name} is '{repository.commit}'. Give all 40 digits, from `git rev-parse`.")
         self._repository = repository
-        self._folder = output_root.resolve() / "benchmarks" / "sources" / repository.commit[:16]
+        self._folder = output_root.resolve() / SOURCES_FOLDER / repository.commit[:16]
         self._digests_file = self._folder / "digests.json"
         self.files = self._folder / "files"
 

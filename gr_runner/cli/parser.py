@@ -93,6 +93,7 @@ def _add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
         add("--parts", metavar="A,B", help="only these parts; `tuning` and `test` stand for all parts of that kind")
         add("--source", metavar="FOLDER_OR_GIT_URL", help="a checkout or another address of the benchmark's repository")
         add("--out", metavar="DIR", help="for the scoreboard and the jobs; by default a new folder among the sweeps")
+        add("--questions", metavar="DIR", help="only write the questions, to be scored with recognizer=answers")
     elif command == "tune":
         add("further", nargs="*", metavar="KEY=VALUE", help="as for a run, 'KEY=interval(0,1)' or 'KEY=choice(a,b)'")
         add("--trials", type=int, default=20, metavar="N", help="in all, with earlier ones (default: 20)")

@@ -9,15 +9,12 @@ from gr_runner.cli.recorded_keys import recorded_overrides
 from gr_runner.cli.stored_runs import SCORING_KEYS, plan_on
 from gr_runner.config.composing.overrides import key_of
 from gr_runner.errors import ConfigError
-from gr_runner.evaluation.outside.base import OutsideMethod
+from gr_runner.evaluation.outside.base import ANY_METHOD
 from gr_runner.evaluation.outside.question_folder import FolderOptions, write_questions
 from gr_runner.experiments.locating import find_run
 from gr_runner.storage.record import RECORD_FILE
 from gr_runner.tools import console
 from gr_runner.tools.files import require_writable
-
-_ANY_METHOD = ["recognizer.name=answers", f"recognizer._target_={OutsideMethod.__module__}.{OutsideMethod.__name__}"]
-"""Planning a job for this method makes the checks that scoring the answers will make, and trains nothing."""
 
 
 def questions(arguments: argparse.Namespace) -> int:
@@ -26,7 +23,7 @@ def questions(arguments: argparse.Namespace) -> int:
     if (out / RECORD_FILE).exists():
         raise ConfigError(f"--out={out} is a run's folder, which holds the answers. Choose another.")
     recorded = recorded_overrides(run, arguments, store)
-    plan = plan_on(run, arguments, store, [*_ANY_METHOD, *recorded, *arguments.overrides])
+    plan = plan_on(run, arguments, store, [*ANY_METHOD, *recorded, *arguments.overrides])
     require_writable(out, "--out")
     options = FolderOptions(arguments.fold, arguments.participants, arguments.pictures, arguments.clips)
     # The README is handed out. The run's folder holds the answers, and a fraction tells each episode's length.

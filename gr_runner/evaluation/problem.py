@@ -19,6 +19,7 @@ class Problem:
         fold: The number of the fold that the queries are, under `data.folds`.
         name: The `problem` that its episodes name, if they do and the recognizer learns from episodes.
         key: The secret from which the ids of questions are hashed. It is the same for all problems of a run.
+        tag: In a benchmark, what the ids of the questions begin with. Otherwise that is hashed from `key`.
     """
 
     setup: ProblemSetup
@@ -26,6 +27,7 @@ class Problem:
     fold: int | None = None
     name: str | None = None
     key: str = ""
+    tag: str = ""
 
     @property
     def may_hold_other_answers(self) -> bool:

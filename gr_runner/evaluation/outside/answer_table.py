@@ -61,7 +61,7 @@ class Responses(NamedTuple):
         return ScoredQueries(self.scores, np.zeros(len(self.rows), int), self.is_empty).shares
 
 
-def read_answer_table(path: Path) -> pd.DataFrame:
+def read_answer_table(path: Path, may_be_empty: bool = False) -> pd.DataFrame:
     """The text of `id`, `goal`, `person` and any `score`, in the form that `data.readers.tables.table` describes."""
     try:
         content = path.read_bytes()
@@ -71,7 +71,7 @@ def read_answer_table(path: Path) -> pd.DataFrame:
     table = _json_table(path, text) if _JSON_START.match(text) else _table(path)
     if "score" in table and table["score"].isin(("", "NA")).all():  # NaN is a failed calculation, and is refused.
         del table["score"]
-    if (table["goal"] == "").all():
+    if (table["goal"] == "").all() and not may_be_empty:
         raise _nothing_answered(path)
     return table.assign(id=table["id"].str.lower(), person=clean_names(table["person"]) if "person" in table else "")
 
@@ -124,7 +124,7 @@ def _json_rows(path: Path, text: str) -> Iterator[tuple[str, str, str, int]]:
             raise UserError(f"{path}, line {number} is no answer. Write each on one line, as {form}.") from None
 
 
-def match_answers(table: pd.DataFrame, problems: Sequence[Problem]) -> list[Responses]:
+def match_answers(table: pd.DataFrame, problems: Sequence[Problem], may_be_empty: bool = False) -> list[Responses]:
     """The responses to each problem. Raises UserError for rows that do not fit the questions, or each other."""
     problem_numbers, rows = _find_questions(table, problems)
     by_problem = table.groupby(problem_numbers).indices
@@ -134,7 +134,7 @@ def match_answers(table: pd.DataFrame, problems: Sequence[Problem]) -> list[Resp
     _refuse_repeats(table, responses, columns)
     is_named = columns != _NO_GOAL
     scores = _read_scores(table, is_named)
-    if not (scores > -np.inf).any():
+    if not ((scores > -np.inf).any() or may_be_empty):
         raise _nothing_answered(path_of(table))
 
     matched, people = [], table["person"].to_numpy(object)
@@ -151,7 +151,10 @@ def _find_questions(table: pd.DataFrame, problems: Sequence[Problem]) -> tuple[n
     ids, tag = [question_ids(problem) for problem in problems], run_tag(problems[0])
     known = pd.Index([each for of_problem in ids for each in of_problem])
     places = known.get_indexer(pd.Index(table["id"]))
-    if (places < 0).any():
+    if problems[0].tag:
+        fix = "Copy it again from the questions, and score with the data and the keys that they were written with."
+        refuse_rows(table, places < 0, "id", lambda _: f"is no question of this benchmark. {fix}")
+    elif (places < 0).any():
         has_form = matches(table["id"], rf"^q\w{{{len(tag) - 1}}}-\w{{{len(known[0]) - len(tag) - 1}}}$")
         refuse_rows(
             table,

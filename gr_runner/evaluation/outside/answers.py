@@ -17,27 +17,42 @@ from gr_runner.evaluation.problem import Problem
 
 
 class AnswerFile(OutsideMethod):
-    """If the file names several people, a question's credit is the mean of theirs, and its scores are their shares."""
+    """If the file names several people, a question's credit is the mean of theirs, and its scores are their shares.
+
+    Attributes:
+        probabilities: Is set by a benchmark, whose jobs each get a share of one file. It says whether the scores of
+            that whole file are probabilities. A share may answer nothing.
+    """
 
     path: str
+    probabilities: bool | None = None
 
     is_timed: ClassVar[bool] = False
 
     @functools.cached_property
     def table(self) -> pd.DataFrame:
         """The file is read once, as the run is planned, so that an edit during a long training changes nothing."""
-        return read_answer_table(Path(self.path))
+        return read_answer_table(Path(self.path), may_be_empty=self._is_share)
+
+    @property
+    def _is_share(self) -> bool:
+        return self.probabilities is not None
+
+    def gives_probabilities(self, is_distribution: np.ndarray) -> bool:
+        if self._is_share:
+            return bool(self.probabilities and is_distribution.all())
+        return super().gives_probabilities(is_distribution)
 
     def check(self, problems: Sequence[Problem]) -> None:
         table = self.table
         if problems:
-            match_answers(table, problems)
+            match_answers(table, problems, may_be_empty=self._is_share)
 
     def answers_to_keep(self) -> pd.DataFrame:
         return anonymous(self.table)
 
     def reply(self, problems: Sequence[Problem], folder: Path) -> list[Replies]:
-        matched = match_answers(self.table, problems)
+        matched = match_answers(self.table, problems, may_be_empty=self._is_share)
         are_several = len({person for responses in matched for person in responses.people}) > 1
         replies_of = _mean_of_people if are_several else _only_responses
         warnings = [*self._warnings(matched, are_several), *self._unnamed_candidates(matched, problems)]
@@ -53,7 +68,7 @@ class AnswerFile(OutsideMethod):
             warnings.append(
                 f"Empty answers in {name}, which earn nothing: {empty:,} of the people's {len(goals_named):,}."
             )
-        if "score" not in self.table and (goals_named != 1).all():
+        if "score" not in self.table and goals_named.any() and (goals_named != 1).all():
             warnings.append(
                 f"Every answer in {name} is a tie of several goals. If the file has scores, name their column score."
             )
@@ -61,7 +76,8 @@ class AnswerFile(OutsideMethod):
 
     def _unnamed_candidates(self, matched: Sequence[Responses], problems: Sequence[Problem]) -> list[str]:
         """Ids do not depend on the candidates, so this is the only sign that the questions had fewer."""
-        if len({tuple(problem.setup.candidates.goals) for problem in problems}) > 1:  # Problem files list their own.
+        # Problem files list their own candidates, and a benchmark fixes them.
+        if self._is_share or len({tuple(problem.setup.candidates.goals) for problem in problems}) > 1:
             return []
         columns = np.vstack([responses.scores for responses in matched]).T
         unnamed = list(compress(candidate_names(problems[0]), (np.isneginf(column).all() for column in columns)))

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 MISSING = "missing"
 """The reason of failure for a query that got no answer."""
+ANY_METHOD = ("recognizer.name=answers", f"recognizer._target_={__name__}.OutsideMethod")
+"""Planning a job with these overrides makes the checks that scoring its answers will make, and trains nothing."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,10 @@ class OutsideMethod(Settings):
     def reply(self, problems: Sequence[Problem], folder: Path) -> list[Replies]:
         """Answers each problem. `folder` is the run's folder of results, in which logs may be kept."""
         raise NotImplementedError
+
+    def gives_probabilities(self, is_distribution: np.ndarray) -> bool:
+        """`is_distribution` marks the answers whose scores are from 0 up and sum to 1."""
+        return bool(is_distribution.any() and is_distribution.all())
 
     def require_uniform_prior(self, problem: Problem) -> None:
         """To be called once the scores are known to be no probabilities."""

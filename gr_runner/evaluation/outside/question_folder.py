@@ -6,7 +6,7 @@ Files are made in the order of the ids, so that their times and their order on t
 import heapq
 import json
 import shutil
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib import resources
@@ -65,11 +65,16 @@ def write_questions(problems: Sequence[Problem], folder: Path, options: FolderOp
             _write_participant(scratch / place, own, scratch / QUESTIONS, ids)
         _draw(problems, scratch, shown, options.media)
         (scratch / README).write_bytes(_readme(problems, scratch, options, command).encode())
-    if len(problems) > 1 and problems[0].name is not None:
+    if _may_hold_answers(problems):
         console.warn("One problem's episodes to learn from may hold another's answers. Keep the problems apart.")
     elif len(problems) > 1 and problems[0].fold is not None:
         console.warn("Each fold's episodes to learn from hold the other folds' answers. --fold N writes one alone.")
     return len(ids)
+
+
+def _may_hold_answers(problems: Sequence[Problem]) -> bool:
+    """Whether one named problem, or one of a benchmark, may learn from the episodes that another asks about."""
+    return len(problems) > 1 and any(each.name is not None or (each.tag and each.setup.labelled) for each in problems)
 
 
 def _only_fold(problems: Sequence[Problem], fold: int) -> list[Problem]:
@@ -149,19 +154,20 @@ def _draw(problems: Sequence[Problem], folder: Path, shown: dict[Path, list[str]
 
 
 def _readme(problems: Sequence[Problem], folder: Path, options: FolderOptions, command: str) -> str:
-    """Describes only the keys and files that `folder` has. Its first question and problem stand for all."""
-    question, materials = next(_in_order_of_ids(problems)), folder / folder_name(problems[0])
+    """Describes only the keys and files that `folder` has. One question and one problem stand for each run."""
+    examples = {problem.key: problem for problem in problems}.values()
+    materials, setups = [folder / folder_name(each) for each in examples], [each.setup for each in examples]
     text = resources.files(__package__).joinpath("readme.md.jinja").read_text(encoding="utf-8")
     template = jinja2.Template(text, trim_blocks=True, keep_trailing_newline=True)
     return template.render(
-        question=question,
-        description=json.loads((materials / DESCRIPTION).read_bytes()),
-        files=[path.name for path in materials.iterdir()],
-        has_step_numbers=problems[0].setup.observe.step_numbers and not problems[0].setup.observe.is_given,
-        has_named_problems=problems[0].name is not None,
+        question=ChainMap(*(next(questions_of(each))[1] for each in examples)),
+        description={key for each in materials for key in json.loads((each / DESCRIPTION).read_bytes())},
+        files={path.name for each in materials for path in each.iterdir()},
+        has_step_numbers=all(setup.observe.step_numbers and not setup.observe.is_given for setup in setups),
         has_folds=problems[0].fold is not None,
-        has_prior=problems[0].setup.candidates.prior is not None,
-        kinds=len(set(problems[0].queries.kinds)),
+        may_hold_answers=_may_hold_answers(problems),
+        has_prior=any(setup.candidates.prior is not None for setup in setups),
+        kinds=max(len(set(each.queries.kinds)) for each in examples),
         options=options,
         command=command,
     )

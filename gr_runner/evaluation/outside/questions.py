@@ -33,7 +33,7 @@ def question_ids(problem: Problem) -> list[str]:
 
 def run_tag(problem: Problem) -> str:
     """What all ids of a run begin with. It starts with a letter, so that no spreadsheet takes an id for a number."""
-    return f"q{keyed_hash(problem, 'tag')[:_TAG_LETTERS]}"
+    return problem.tag or f"q{keyed_hash(problem, 'tag')[:_TAG_LETTERS]}"
 
 
 def folder_name(problem: Problem) -> str:

@@ -24,7 +24,7 @@ def answer_from_outside(
     seconds = {"query": (time.perf_counter() - started) / len(problems)} if method.is_timed else {}
     replied = [_completed(replies, problem) for replies, problem in zip(replied, problems, strict=True)]
     is_distribution = np.concatenate(list(map(_distribution_mask, replied)))
-    are_probabilities = bool(is_distribution.any() and is_distribution.all())
+    are_probabilities = method.gives_probabilities(is_distribution)
     if not are_probabilities:
         method.require_uniform_prior(problems[0])
     answers = []
@@ -41,7 +41,7 @@ def answer_from_outside(
                 seconds=seconds,
                 failures=np.array([replies.failures.get(row) for row in range(len(scores))], object),
                 shares=replies.shares,
-                warnings=[*replies.warnings, *_warning_if_mostly_probabilities(is_distribution)],
+                warnings=[*replies.warnings, *warning_if_mostly_probabilities(is_distribution)],
             )
         )
     return answers
@@ -67,7 +67,7 @@ def _distribution_mask(replies: Replies) -> np.ndarray:
     return are_distributions(_weights(answered)) & (replies.shares is None)
 
 
-def _warning_if_mostly_probabilities(is_distribution: np.ndarray) -> list[str]:
+def warning_if_mostly_probabilities(is_distribution: np.ndarray) -> list[str]:
     """A warning if the scores seem to be meant as probabilities."""
     others = int((~is_distribution).sum())
     if not 0 < others < len(is_distribution) / 2:

@@ -31,7 +31,7 @@ def names_by_folder(root: Path, run_folders: Iterable[Path]) -> dict[Path, set[s
     names: dict[Path, set[str]] = collections.defaultdict(set)
     # The holds are read first, since a job releases them only after it has written its records.
     names[root] = _names_in(json.dumps(holds.held(root)))
-    to_walk, seen = [root, *run_folders], {(root / "mlartifacts").resolve()}
+    to_walk, seen = [root, *run_folders], {(root / name).resolve() for name in ("mlartifacts", layout.SOURCES_FOLDER)}
     for index in [*root.glob(".running/[!.]*.json"), *root.glob("finished/[!.]*.json")]:
         with contextlib.suppress(FileNotFoundError, ValueError, KeyError, TypeError):
             to_walk.append(root / json.loads(index.read_bytes())["directory"])

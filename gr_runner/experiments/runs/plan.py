@@ -129,6 +129,13 @@ class Plan:
         """The cache keys of the models that this run's own actor uses."""
         return self.agents.keys if self.agents else []
 
+    def problems_in(self, recorded: Dataset) -> list[Problem]:
+        """What the recognizer will answer, once the job's episodes have been recorded."""
+        assert self.recognition is not None
+        if self.training is not None:
+            refuse_overlap(recorded, self.training)
+        return problems_of(recorded, self.recognition.setup, self.settings.data.folds, self.settings.seed)
+
     def all_specs(self) -> list[ModelSpec]:
         actors = self.agents.specs.values() if self.agents else ()
         return list({spec.key: spec for spec in (*actors, *self.recognizer_specs)}.values())

@@ -15,14 +15,11 @@ from gr_runner.agents.store.model_store import ModelRecord
 from gr_runner.data.dataset import Dataset
 from gr_runner.data.location import write_link
 from gr_runner.errors import describe
-from gr_runner.evaluation.checks import refuse_overlap
-from gr_runner.evaluation.dataset_problems import problems_of
 from gr_runner.evaluation.evaluation import Evaluation
 from gr_runner.evaluation.figures import draw_results, shown_in_beliefs
 from gr_runner.evaluation.files import write_results
 from gr_runner.evaluation.outside.people import PeopleComparison
 from gr_runner.evaluation.outside.replies import answer_from_outside
-from gr_runner.evaluation.problem import Problem
 from gr_runner.evaluation.scoring import answer_problems
 from gr_runner.evaluation.stepwise import LONGEST_RESCORED_EPISODE
 from gr_runner.experiments.runs.models import ModelLog, as_json, report_warnings
@@ -136,7 +133,7 @@ class Run:
         return evaluation
 
     def _score(self, recognition: RecognizerPlan, dataset: Dataset, shown: list[int]) -> Evaluation:
-        problems = self.plan.problems or self._recorded_problems(recognition, dataset)
+        problems = self.plan.problems or self.plan.problems_in(dataset)
         judgements = self.plan.judgements
         # Judgements are matched to the queries first, so that a wrong file is refused before the recognizer's work.
         judged = judgements.of(problems) if judgements else []
@@ -170,11 +167,6 @@ class Run:
         if self.plan.recognizer_specs:
             self.summary.metrics["recognition/seconds/agents"] = self._training_seconds(self.plan.recognizer_specs)
         return evaluation
-
-    def _recorded_problems(self, recognition: RecognizerPlan, dataset: Dataset) -> list[Problem]:
-        if recognition.setup.training is not None:
-            refuse_overlap(dataset, recognition.setup.training)
-        return problems_of(dataset, recognition.setup, self.plan.settings.data.folds, self.plan.settings.seed)
 
     def _training_seconds(self, specs: list[ModelSpec]) -> float:
         """The training time that the cache recorded, so that all jobs which share these agents report the same."""
