@@ -12,8 +12,6 @@ from gr_runner.planning.pddl.relaxation import relaxed_plan
 from gr_runner.planning.pddl.search import Guidance, weighted_astar
 from gr_runner.planning.pddl.task import Task
 
-# A free operator counts as this share of a typical step, so that a search does not wander among free operators.
-_LEAST_STEP_COST = 0.1
 # On a large task the budgets shrink, to keep one search within about ten seconds and its states within 100 MB.
 _MOST_NODES_TIMES_SIZE = 2 * 10**9
 _MOST_NODES_TIMES_FACTS = 10**8
@@ -43,8 +41,7 @@ class Planner:
 
     def __init__(self, task: Task) -> None:
         self.operators, self.added_by = Operators.of(task), transposed(task.adds, len(task.facts))
-        typical_cost = task.costs[task.costs > 0].mean() if task.costs.any() else 1
-        self.step_costs = np.maximum(task.costs / typical_cost, _LEAST_STEP_COST)
+        self.step_costs = task.step_costs
         self.size = len(task.facts) + len(task.preconditions.values) + len(task.adds.values) + 1
         """A measure of the work that one node takes."""
         self._compatible = compatible_facts(self.operators, task.initial)

@@ -12,6 +12,9 @@ from gr_runner.errors import UserError
 from gr_runner.planning.pddl.definitions import Signature
 from gr_runner.planning.pddl.syntax import facts_of
 
+# A free operator counts as this share of a typical step, so that a search does not wander among free operators.
+_LEAST_STEP_COST = 0.1
+
 
 class Ragged(NamedTuple):
     """Rows of differing lengths: row i is `values[starts[i] : starts[i + 1]]`."""
@@ -61,6 +64,12 @@ class Task:
     def action_numbers(self, names: Iterable[str]) -> np.ndarray:
         """The place of each name in the vocabulary, or -1 for a name that is no reachable action."""
         return np.array([self._action_numbers.get(name, -1) for name in names], np.int32)
+
+    @cached_property
+    def step_costs(self) -> np.ndarray:
+        """The cost of each operator in typical steps, which cost the mean of the positive costs. None is free."""
+        typical_cost = self.costs[self.costs > 0].mean() if self.costs.any() else 1
+        return np.asarray(np.maximum(self.costs / typical_cost, _LEAST_STEP_COST))
 
     def _constant_value(self, fact: str) -> bool:
         """Whether a fact that is not among `facts` holds always, or else never."""
