@@ -11,12 +11,16 @@ from typing import ClassVar
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from gr_runner.envs.domain import Domain
+from gr_runner.errors import ConfigError
 from gr_runner.recognition.context import Context
 from gr_runner.recognition.costs.base import CostRecognizer, PathTracker
 from gr_runner.recognition.costs.distances import GoalDistances
 from gr_runner.recognition.costs.filter import Constants, Filter
 from gr_runner.recognition.costs.legs import Leg, LegTracker
 from gr_runner.recognition.costs.pooling import OpinionPool
+from gr_runner.recognition.symbolic.actor_model import ActorModel
+from gr_runner.recognition.symbolic.inverse_planning import PlanInversePlanning
 from gr_runner.tools import seeding
 from gr_runner.types import Goal, Observation
 
@@ -25,11 +29,26 @@ _LEAST_SEPARATION = 0.1  # As a share of the candidates' extent. A nearer place 
 
 
 class InversePlanning(CostRecognizer):
+    actor_model: ActorModel | None = None
+    """The constants of the method that takes this one's place on a planning task."""
+
     keeps_off_walls: ClassVar[bool] = True
     follows_actions: ClassVar[bool] = True
 
     _with_other_places: GoalDistances | None
     _pool: OpinionPool | None
+
+    def variant_for_domain(self, domain: Domain) -> "InversePlanning | PlanInversePlanning":
+        """On a planning task, plans take the place of paths. A user's subclass is never replaced."""
+        if type(self) is InversePlanning and domain.planning_task() is not None:
+            settings = self.model_dump(exclude={"straight_lines"}, exclude_none=True)
+            return PlanInversePlanning.model_validate(settings)
+        return self
+
+    def check_fit(self, context: Context, goals: Sequence[Goal]) -> None:
+        if self.actor_model is not None:
+            raise ConfigError("recognizer.actor_model has no effect on paths, only on planning tasks. Leave it out.")
+        super().check_fit(context, goals)
 
     def tracker(self, distances: GoalDistances, points: np.ndarray, steps: np.ndarray) -> PathTracker:
         return _BeliefTracker(distances, points, steps, self._context.observe.sensor_noise)

@@ -1,6 +1,7 @@
 """The base class of symbolic recognizers that keep a summary of the actions, so that each step is read only once."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -14,15 +15,15 @@ _TIE_DECIMALS = 9  # Sums of the same terms in another order differ by less, and
 class IncrementalRecognizer(SymbolicRecognizer):
     """A subclass supplies `new_summary`, `add_action` and `score_summary`."""
 
-    def new_summary(self) -> np.ndarray:
+    def new_summary(self) -> Any:
         """The summary of no actions."""
         raise NotImplementedError
 
-    def add_action(self, summary: np.ndarray, action: int) -> None:
+    def add_action(self, summary: Any, action: int) -> None:
         """Changes `summary` in place."""
         raise NotImplementedError
 
-    def score_summary(self, summary: np.ndarray) -> np.ndarray:
+    def score_summary(self, summary: Any) -> np.ndarray:
         """Returns what `score_actions` is to return."""
         raise NotImplementedError
 
