@@ -42,8 +42,8 @@ def as_text(page: Page) -> str:
     def paragraph(text: str) -> str:
         return textwrap.fill(text, _TERMINAL_WIDTH, break_long_words=False, break_on_hyphens=False)
 
-    blocks = _blocks(page, page.summary, lambda text: f"\n{text}", paragraph, lambda t: console.table(t.header, t.rows))
-    return "\n".join(blocks).lstrip()
+    blocks = _blocks(page, page.summary, paragraph, paragraph, lambda table: console.table(table.header, table.rows))
+    return "\n\n".join(blocks)
 
 
 def _blocks(

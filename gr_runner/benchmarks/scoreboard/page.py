@@ -4,6 +4,7 @@ import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from gr_runner.benchmarks.record import TEST, TUNING
@@ -40,7 +41,7 @@ class Page:
     def __init__(self, standings: Standings, is_narrow: bool = False) -> None:
         self._standings, self._is_narrow = standings, is_narrow
         benchmark, means = standings.benchmark, standings.shown_means
-        self.title, self.changes = f"{standings.index.name}: {benchmark.title}", sentences.changes(standings)
+        self.title, self.changes = f"{benchmark.title} ({standings.index.name})", sentences.changes(standings)
         self._deciding = [mean for mean in means if mean != TUNING] or means
         self.verdicts = [verdict_on(standings, mean) for mean in self._deciding]
         self._failed = Counter((job.entry.recognizer, job.entry.part) for job in standings.failed_jobs)
@@ -105,7 +106,8 @@ class Page:
         best = frozenset((list(rows).index(name), title(standings.metric)) for name in self._best(rows))
         table = Table(["recognizer", *columns], cells, 1, best)
         tables = _split(table, 1, len(main) + 1) if len(columns) > _MOST_COLUMNS else [table]
-        return Section(f"Scores on {scope_title(standings, scope)}", [], tables)
+        tables = [replace(each, rows=[row for row in each.rows if set(row[1:]) != {NO_VALUE}]) for each in tables]
+        return Section(f"Scores on {scope_title(standings, scope)}", [], [each for each in tables if each.rows])
 
     def _leads(self) -> Iterator[Section]:
         standings = self._standings

@@ -127,9 +127,8 @@ def _nested_weights(groupings: Sequence[np.ndarray]) -> np.ndarray:
 def _auroc_values(table: pd.DataFrame) -> pd.Series:
     """Values whose mean is the AUROC, and whose variance is DeLong's, if both kinds of query get half the weight."""
     is_outside, keys = table["accuracy"].isna(), [table["job"], table["level"]]
-    doubt = table["doubt"].mask(
-        table["failures"], np.where(is_outside, -np.inf, np.inf)
-    )  # A failed query always loses.
+    # A failed query loses every comparison.
+    doubt = table["doubt"].mask(table["failures"], np.where(is_outside, -np.inf, np.inf))
     together, own_kind = doubt.groupby(keys), doubt.groupby([*keys, is_outside])
     others_below = (together.rank() - own_kind.rank()) / (together.transform("size") - own_kind.transform("size"))
     wins = others_below.where(is_outside, 1 - others_below)
@@ -138,17 +137,19 @@ def _auroc_values(table: pd.DataFrame) -> pd.Series:
 
 def _samples(terms: _Terms, stratum: str, unit: str, metric: str, parts: int) -> Iterator[stats.Sample]:
     """A sample over the units, and one over the recognizer's seeds if it has several."""
-    for source in [unit, "seed"] if np.ptp(terms["seed"]) else [unit]:
+
+    def over(source: str) -> stats.Sample:
         numbers, places = np.unique(terms[source], return_inverse=True)
         weights = np.bincount(places, terms["weight"])
-        means = (np.bincount(places, terms["weight"] * terms["value"]) / weights)[:, None]
-        if source == "seed":
-            yield stats.Sample(means, [(stratum, seed) for seed in numbers.tolist()], weights / parts)
-        else:  # As in a report, an unsampled episode may earn anything, while an actor's score changes by whole goals.
-            distance, are_episodes = kind_of(metric).outlier_distance, (terms[unit] == terms["subject"]).all()
-            yield stats.Sample(
-                means, numbers.tolist(), weights / parts, float(distance > 0) if are_episodes else distance
-            )
+        means = np.bincount(places, terms["weight"] * terms["value"]) / weights
+        units = [(stratum, number) if source == "seed" else number for number in numbers.tolist()]
+        return stats.Sample(means[:, None], units, weights / parts)
+
+    # As in a report, an unsampled episode, person or task may earn anything, while a scene or an actor varies less.
+    distance, is_named_by_job = kind_of(metric).outlier_distance, (terms[unit] != terms["subject"]).any()
+    yield over(unit)._replace(outlier_distance=distance if is_named_by_job and unit == "unit" else float(distance > 0))
+    if np.ptp(terms["seed"]):
+        yield over("seed")
 
 
 def _correlation(moments: np.ndarray) -> np.ndarray:

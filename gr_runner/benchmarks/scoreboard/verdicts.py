@@ -101,7 +101,7 @@ def _by_hit_rate_and_spread(
             hit_rate, spread = (own[metric] for metric in metrics)
             outcomes = {method: _outcome(hit_rate, spread, values) for method, values in rows.items()}
             clauses = "; ".join(
-                f"{outcome} {' and '.join(method for method in rows if outcomes[method] == outcome)}"
+                f"{outcome} {', '.join(method for method in rows if outcomes[method] == outcome)}"
                 for outcome in dict.fromkeys(outcomes.values())
             )
             yield f"{answers} hit {figure(hit_rate)} at a spread of {figure(spread)}: {clauses}."
