@@ -11,6 +11,7 @@ from gr_runner.experiments.runs.stored import verify_run
 from gr_runner.storage.layout import QUERIES_FILE, RESULTS_FILE, RunFolder
 from gr_runner.storage.migrations.reproduced_runs import comparable_results, release_notes
 from gr_runner.storage.migrations.results import redefined_metrics
+from gr_runner.storage.people import MEAN_COLUMN
 from gr_runner.storage.provenance.identity import differences
 from gr_runner.storage.record import read_record
 from gr_runner.storage.results import RESULTS_VERSION, read_queries
@@ -62,7 +63,11 @@ class Comparison:
         if (old.results / QUERIES_FILE).is_file():
             if not (new.results / QUERIES_FILE).is_file():
                 yield f"{QUERIES_FILE}: the run has scores, and its record names no recognizer"
-            yield first_cell(read_queries(old), read_queries(new), QUERIES_FILE)
+            old_queries, queries = read_queries(old), read_queries(new)
+            # Earlier releases did not store people's mean probabilities.
+            added = set(queries.column_names) - set(old_queries.column_names)
+            queries = queries.drop_columns([name for name in added if name.startswith(MEAN_COLUMN)])
+            yield first_cell(old_queries, queries, QUERIES_FILE)
         yield from self._differing(was.metrics, now.metrics, SUMMARY_FILE)
         for part in ("metrics", "confusion"):
             before, after = self._old_results.get(part, {}), self._new_results.get(part, {})
