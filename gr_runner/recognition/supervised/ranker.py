@@ -13,6 +13,7 @@ from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
+from threadpoolctl import threadpool_limits
 
 from gr_runner.config.base import Count
 from gr_runner.recognition.context import Context
@@ -23,12 +24,10 @@ from gr_runner.recognition.supervised.ranker_features import Describer, Features
 from gr_runner.tools import seeding
 from gr_runner.types import Goal, Observation, canonical, join_states
 
-_MOST_VIEWS = 100_000  # To train on. Each has features for every candidate, so this bounds the memory.
+_MOST_VIEWS = 150_000  # To train on. Each has features for every candidate, so this bounds the memory.
 _MOST_VIEWS_PER_EPISODE = 32
 _MOST_RIVALS = 31  # A training view ranks its goal among at most this many others, drawn at random.
 _SCORES_AT_ONCE = 10_000
-_LEAST_UPDATES, _UPDATES_PER_EPISODE = 100, 1
-_PSEUDOCOUNT = 0.5
 
 
 class Ranker(SoftmaxScores, Learner):
@@ -75,11 +74,9 @@ class Ranker(SoftmaxScores, Learner):
             compact = of_views.astype(np.float32), of_candidates[rows, ranked].astype(np.float16)
             pieces.append((episodes, weights, log_priors.astype(np.float32), *compact))
         episodes, weights, log_priors, *features = map(np.concatenate, zip(*pieces, strict=True))
-        held_views = [is_held[episodes] for is_held in held_out[: self.networks]]
-        held_views = [is_held for is_held in held_views if is_held.any()] or held_views
-        updates = min(self.updates, _LEAST_UPDATES + int(_UPDATES_PER_EPISODE * len(training.episodes)))
-        views = TrainingViews(Features(*features), log_priors, weights, held_views)
-        self._networks = trained(views, self.hidden_size, updates, rng)
+        held_views = [is_held[episodes] for is_held in [is_held for is_held in held_out if is_held.any()] or held_out]
+        views = TrainingViews(Features(*features), log_priors, weights, held_views[: self.networks], len(offered))
+        self._networks = trained(views, self.hidden_size, self.updates, rng)
 
     def _training_views(
         self, full_views: Sequence[Observation], rng: np.random.Generator
@@ -119,8 +116,9 @@ class Ranker(SoftmaxScores, Learner):
     def posterior(self, observations: Sequence[Observation], every_step: bool) -> np.ndarray:
         count = sum(map(len, observations)) if every_step else len(observations)
         scores = np.empty((count, len(self._goals)))
-        for rows, features in self._described(observations, np.ones(count, bool) if every_step else None):
-            scores[rows] = self._scores(features)
+        with threadpool_limits(1):
+            for rows, features in self._described(observations, np.ones(count, bool) if every_step else None):
+                scores[rows] = self._scores(features)
         return scores
 
     def follow(self) -> Callable[[Observation], np.ndarray]:
@@ -139,9 +137,14 @@ class Ranker(SoftmaxScores, Learner):
 
 
 def _prior(labels: np.ndarray, offered: np.ndarray) -> np.ndarray:
-    """How often each goal was chosen, relative to chance. A goal that no episode offered is of average likelihood."""
+    """How often each goal was chosen, relative to chance. A goal that no episode offered is of average likelihood.
+
+    The ratios are shrunk toward 1 by empirical Bayes: the more so, the better chance alone explains their variance.
+    """
     by_chance = (offered / offered.sum(axis=1, keepdims=True)).sum(axis=0)
-    ratios = (np.bincount(labels, minlength=len(by_chance)) + _PSEUDOCOUNT) / (by_chance + _PSEUDOCOUNT)
+    counts = np.bincount(labels, minlength=len(by_chance))
+    variance = max((np.square(counts - by_chance).sum() - len(labels)) / np.square(by_chance).sum(), 0)
+    ratios = (1 + variance * counts) / (1 + variance * by_chance)
     return np.asarray(ratios / ratios.sum())
 
 

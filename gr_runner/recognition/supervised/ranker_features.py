@@ -1,7 +1,7 @@
 """Describes a view, and each candidate as seen from the view, for `ranker`.
 
-Lengths are in units of the training episodes' median way, and durations in units of their median duration, so the
-features depend neither on the data's units nor on its sampling rate.
+An episode's *way* is the farthest that it gets from its start. Lengths are in units of the training episodes' median
+way, and times in units of their median duration, so the features depend neither on units nor on the sampling rate.
 """
 
 from collections.abc import Sequence
@@ -85,7 +85,8 @@ class Describer:
         of_views.append(np.log((points.steps[lasts] - points.steps[firsts] + 1) / (lasts - firsts + 1)))  # For gaps.
         of_candidates = [np.log(beliefs + _LEAST_BELIEF), _compressed(remaining), _compressed(remaining - nearest)]
         of_candidates += [_compressed(self._remaining(points, firsts)), *np.moveaxis(directions, -1, 0)]
-        of_candidates += [np.broadcast_to(coordinate, remaining.shape) for coordinate in places.T]
+        bounded_places = places.T / (1 + _lengths(places))
+        of_candidates += [np.broadcast_to(coordinate, remaining.shape) for coordinate in bounded_places]
         for lag in _LAGS:
             began = np.maximum(clock[lasts] - lag, clock[firsts])
             before = np.searchsorted(clock, began, side="right") - 1
@@ -104,8 +105,7 @@ class Describer:
 
     def _remaining(self, points: Points, rows: np.ndarray) -> np.ndarray:
         """The length of a shortest path from each of these points to each candidate."""
-        lengths = self._distances.from_points(points.poses[rows], np.zeros(len(rows), bool))
-        return np.minimum(lengths / self._way, _FARTHEST)
+        return self._distances.from_points(points.poses[rows], np.zeros(len(rows), bool)) / self._way
 
 
 def _usual(sizes: Sequence[float]) -> float:
@@ -117,4 +117,4 @@ def _lengths(vectors: np.ndarray) -> np.ndarray:
 
 
 def _compressed(lengths: np.ndarray) -> np.ndarray:
-    return np.arcsinh(lengths / _FINE)
+    return np.arcsinh(lengths.clip(-_FARTHEST, _FARTHEST) / _FINE)

@@ -13,10 +13,12 @@ from gr_runner.recognition.supervised.ranker_features import Features
 
 _BATCH = 128
 _LEARNING_RATE = 1e-2  # It falls to nearly 0 by the last update.
-_WEIGHT_DECAY = 0.1
+_LEAST_UPDATES = 100  # Each episode adds one.
+_DECAY_EPISODES = 150  # The weight decay is this over the number of episodes, since few episodes are soon memorised.
+_DECAY_RANGE = (0.05, 5)
 _CHECKS = 10  # How often the held-out loss is measured during training.
-_MOST_HELD_OUT_VIEWS = 1500  # For each network.
-_SHARPNESSES = (0.05, 0.2, 0.4, 0.6, 0.7, 0.8, 0.9, 1.0, 1.1, 1.25)  # The factors on the evidence to choose from.
+_HELD_OUT_VIEWS = 1500  # For each network.
+_SHARPNESSES = (0.05, 0.2, 0.4, 0.6, 0.7, 0.8, 0.9, 1.0)  # The factors on the evidence to choose from.
 _SCALING_VIEWS = 5000
 _LEAST_DEVIATION = 1e-3  # A feature that varies less in training is ignored, since nothing was learnt about it.
 _MOST_DEVIATIONS = 6
@@ -28,7 +30,8 @@ class TrainingViews(NamedTuple):
     features: Features
     log_priors: np.ndarray  # (views, candidates). Minus infinity for a goal that was not among the episode's own.
     weights: np.ndarray  # How often each view is drawn, relative to the others.
-    held_out: list[np.ndarray]  # For each network, which views are held out from its training.
+    held_out: list[np.ndarray]  # For each network, the views that it holds out. Either all hold some out, or none.
+    episode_count: int
 
 
 class _Scaler(nn.Module):
@@ -88,15 +91,16 @@ class Networks(nn.Module):
         return np.asarray(self.sharpness * self(*inputs).mean(dim=0).numpy())
 
 
-def trained(data: TrainingViews, size: int, updates: int, rng: np.random.Generator) -> Networks:
+def trained(data: TrainingViews, size: int, most_updates: int, rng: np.random.Generator) -> Networks:
     """Trains the networks side by side, and keeps the weights and sharpness with the lowest held-out loss."""
+    updates = min(most_updates, _LEAST_UPDATES + data.episode_count)
+    decay = float(np.clip(_DECAY_EPISODES / data.episode_count, *_DECAY_RANGE))
     with threadpool_limits(1), torch.enable_grad():  # Rounding may depend on the number of threads.
         best = networks = Networks(data, size, rng)
-        optimizer = torch.optim.AdamW(networks.parameters(), _LEARNING_RATE, weight_decay=_WEIGHT_DECAY, fused=True)
+        optimizer = torch.optim.AdamW(networks.parameters(), _LEARNING_RATE, weight_decay=decay, fused=True)
         schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, updates)
         batches = _drawn(data, [~is_held for is_held in data.held_out], updates * _BATCH, rng)
-        held = [is_held for is_held in data.held_out if is_held.any()]
-        held_views = _drawn(data, held, _MOST_HELD_OUT_VIEWS, rng) if len(held) == networks.count else None
+        held_views = _drawn(data, data.held_out, _HELD_OUT_VIEWS, rng) if data.held_out[0].any() else None
         lowest = np.inf
         for done, views in enumerate(np.split(batches, updates, axis=1), start=1):
             optimizer.zero_grad()
