@@ -53,7 +53,7 @@ BENCHMARK = Benchmark(
             "Process mining, likeliest goal",
             "the column Prob of pm/f1_def_results_P.csv",
             [0.4653, 0.3935, 0.5486, 0.4606, 0.5995, 0.4630, 0.4454, 0.4907, 0.3759, 0.6838],
-            "The authors answer with the set of the row below. Their likeliest goal alone scores higher.",
+            "The authors answer with a set of goals. This row takes only their likeliest goal, which scores higher.",
         ),
         _row(
             "Process mining",
