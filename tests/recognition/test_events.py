@@ -145,6 +145,17 @@ def test_sequence_uses_order_where_that_helps_and_is_calibrated(kind, observe, l
 
 
 @pytest.mark.slow
+def test_sequence_trusts_the_last_action_most_where_actors_start_out_toward_any_goal(tmp_path):
+    def undecided(goal, rng):
+        return [rng.integers(3)] * rng.integers(1, 12) + [goal] * rng.integers(1, 12)
+
+    recognizer = prepared(log(tmp_path / "log", cases(undecided, [60, 60, 60])), "data.folds=2", "recognizer=sequence")
+    last_action, weight = recognizer.recognizer._clues[-1], recognizer.recognizer._weights[-1]
+    steps = recognizer.recognizer._known_actions.steps([view([0, 1, 2, 0, 1], [0, 1, 4, 5, 9]), view([1])])
+    with_earlier, alone = last_action.summed(conditions_of(steps, 3), steps.actions, steps.counts)
+    assert weight > 0 and alone.argmax() == 1 and with_earlier == pytest.approx(alone)
+
+
 def test_lstm_learns_the_order_of_actions(data, tmp_path):
     training = log(tmp_path / "training", cases(rounds, [60] * 3), "train")
     assert measured(data[0], training, *QUICK["lstm"], "recognizer.updates=250")["accuracy/prefix/100"] >= 0.9

@@ -30,6 +30,16 @@ class Clue(NamedTuple):
         return self.evidence.summed(own, actions, lengths, fold) / own.shape[1]
 
 
+class LastActionClue(Clue):
+    """Counts only a view's last action, since an actor's later actions may tell its goal better than its first ones."""
+
+    def summed(self, conditions: Conditions, actions: np.ndarray, lengths: np.ndarray, fold: int = -1) -> np.ndarray:
+        """Each step takes back the evidence of the step before it, so a view's sum is the evidence of its last."""
+        before = conditions["earlier"][:, :1]
+        taken_back = self.evidence.summed(np.where(before == NONE, NONE, 0), before[:, 0], lengths, fold)
+        return super().summed(conditions, actions, lengths, fold) - taken_back
+
+
 def conditions_of(steps: ActionSteps, action_count: int) -> Conditions:
     """For each kind of condition, a row for each step. NONE marks the steps to which that kind does not apply."""
     lags, numbers = np.arange(1, MEMORY + 1), steps.steps[:, None]
@@ -80,8 +90,9 @@ def learn_clues(whole: ActionSteps, seen_whole: Occurrences, steps: ActionSteps,
     pairs, triples = counted("previous"), counted("previous two")
     bigrams = beyond_counts(pairs)
     trigrams = triples.estimate(bigrams.probabilities[triples.cells_in(pairs, modulus=seen.action_count)])
+    counts = naive_bayes(actions, seen.action_count)
     return [
-        Clue("always", naive_bayes(actions, seen.action_count), 0.5),
+        Clue("always", counts, 0.5),
         Clue("always", by_goal.evidence, 0.15),
         Clue("previous step unobserved", by_goal.evidence, 0.25),
         Clue("differs from the last", beyond_pooled_goals(counted("differs from the last")), 0.2),
@@ -92,6 +103,7 @@ def learn_clues(whole: ActionSteps, seen_whole: Occurrences, steps: ActionSteps,
         Clue("before a gap of one", beyond_counts(counted("second last")).evidence, 0.45),
         Clue("before any gap", any_earlier, 0.2),
         Clue("earlier", any_earlier, 0.15),
+        LastActionClue("always", counts, 0.0),
     ]
 
 
