@@ -158,6 +158,7 @@ def test_each_job_takes_its_own_answers_and_agrees_with_a_program_and_a_built_in
     require_the_same_answers(out, ["command", "nearest_goal"])
 
 
+@pytest.mark.slow
 def test_a_part_without_answers_fails_its_queries_and_is_judged_like_the_others(
     study, questions, tuesday, tmp_path, capsys
 ):
@@ -171,6 +172,24 @@ def test_a_part_without_answers_fails_its_queries_and_is_judged_like_the_others(
         assert (monday["recognition/accuracy/all"], monday["recognition/calibration_error"]) == (0, 1)
     assert metrics["tuesday", "plain"]["recognition/calibration_error"] < 1
     assert main(["reproduce", str(jobs_in(tmp_path / "out")["monday", "plain", "mine"])]) == 0
+
+
+def test_a_chosen_part_is_scored_even_if_the_file_answers_only_others(study, questions, tuesday, tmp_path):
+    answers = {each["id"]: probabilities(each) for each in questions if each["id"] not in tuesday}
+    assert study.score("hall", answers, tmp_path / "out", "--parts", "tuesday") == 0
+    [metrics] = metrics_in(tmp_path / "out").values()
+    assert (metrics["recognition/failures/missing"], metrics["recognition/calibration_error"]) == (len(tuesday), 1)
+
+
+@pytest.mark.slow
+def test_with_several_people_a_question_earns_the_mean_of_their_credits(study, tuesday, tmp_path):
+    rows = [f"{each},{goal},1,{person}" for each in tuesday for person, goal in zip("ABC", GOALS, strict=True)]
+    (file := tmp_path / "people.csv").write_text("\n".join(["id,goal,score,person", *rows]))
+    words = ["recognizer=answers", f"recognizer.path={file}", "--parts", "tuesday", "--out", tmp_path / "out"]
+    assert study.command("hall", *words) == 0
+    [folder] = jobs_in(tmp_path / "out").values()
+    assert pd.read_parquet(folder / "recognition/queries.parquet")["credit"].to_numpy() == pytest.approx(1 / 3)
+    assert "recognition/calibration_error" not in Summary.read(folder).metrics
 
 
 def test_answers_to_other_parts_are_left_out_but_decide_on_probabilities(study, questions, tuesday, tmp_path):
