@@ -114,7 +114,9 @@ class MadeUpBenchmark:
         names = [*dict.fromkeys(entry.part for entry in self.entries), *not_run]
         parts = [Part(name, is_tuning=name.startswith("tune")) for name in names]
         benchmark = Benchmark(**{"title": "Made up", "protocol": "Cut in half.", "parts": parts, **record})
-        BenchmarkIndex("made_up", benchmark, self.entries, changed_parts, changed_settings).write(self.folder)
+        conditions = {name: [entry.condition for entry in self.entries if entry.part == name] for name in names}
+        index = BenchmarkIndex("made_up", benchmark, conditions, self.entries, changed_parts, changed_settings)
+        index.write(self.folder)
         SweepIndex(self.jobs, "", "made_up", []).write(self.folder)
         return self.folder
 

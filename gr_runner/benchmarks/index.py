@@ -1,6 +1,6 @@
 """Reads and writes `benchmark.json`, which says what each job of a benchmark's sweep stands for."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -34,6 +34,7 @@ class BenchmarkIndex:
     """With the sweep's own index and its jobs' folders, this is all that a scoreboard is made from.
 
     Attributes:
+        conditions: For each part that was read, the names of all its conditions.
         entries: One for each job of the sweep, in the order of `sweep.json`. A recognizer that does not fit a
             condition has no job there.
         changed_parts: The parts whose data differ from those of the pinned commit.
@@ -42,6 +43,7 @@ class BenchmarkIndex:
 
     name: str
     benchmark: Benchmark
+    conditions: Mapping[str, Sequence[str]]
     entries: Sequence[Entry]
     changed_parts: Sequence[str] = ()
     changed_settings: Sequence[str] = ()

@@ -54,9 +54,8 @@ def _recognizer_seeds(benchmark: Benchmark, condition: Condition, contestant: Jo
             if not isinstance(seed := parsed_override(override).value(), int):
                 raise ConfigError(f"{_SEED_KEY} should be a whole number.")
             return [seed]
-    return {**benchmark.recognizer_seeds, **condition.recognizer_seeds}.get(recognizer_of(contestant.overrides)) or [
-        None
-    ]
+    seeds = {**benchmark.recognizer_seeds, **condition.recognizer_seeds}
+    return seeds.get(recognizer_of(contestant.overrides)) or [None]
 
 
 def label_of(contestant: JobRequest, swept: Sequence[str]) -> str:

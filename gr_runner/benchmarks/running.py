@@ -1,7 +1,7 @@
 """Runs a benchmark: obtains and reads its data, runs its jobs as an ordinary sweep, and writes the scoreboard."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from hydra.types import RunMode
@@ -14,7 +14,7 @@ from gr_runner.benchmarks.index import BenchmarkIndex
 from gr_runner.benchmarks.jobs import BenchmarkJob, changed_settings, jobs_of, label_of
 from gr_runner.benchmarks.questions import BenchmarkQuestions
 from gr_runner.benchmarks.reading import conditions_of
-from gr_runner.benchmarks.record import TEST, TUNING, WHOLE, Benchmark, Condition
+from gr_runner.benchmarks.record import TEST, TUNING, WHOLE, Benchmark
 from gr_runner.benchmarks.sources import Data, obtain
 from gr_runner.config.composing.composer import Composer
 from gr_runner.config.composing.overrides import key_of
@@ -52,6 +52,7 @@ class BenchmarkRun:
         self._benchmark, self._composer = benchmark, composer
         record, chosen = benchmark.record, benchmark.parts_named(parts)
         self._config = _compose(composer, record, overrides)
+        self._names_recognizers = "recognizer" in map(key_of, overrides)
         self._contestants = grid_of(composer, self._config)
         if any(recognizer_of(each.overrides) == "none" for each in self._contestants.jobs):
             raise ConfigError("A benchmark compares recognizers. Name one, or leave out recognizer=none.")
@@ -65,7 +66,7 @@ class BenchmarkRun:
         if data.absent and parts is not None and len(chosen) < len(record.parts):
             raise ConfigError(f"--parts: {data.folder} has no data of {', '.join(data.absent)}. Choose other parts.")
         present = [part for part in chosen if part.name not in data.absent]
-        conditions: dict[str, list[Condition]] = {
+        self._conditions = conditions = {
             part.name: conditions_of(benchmark, part, data.folder, data.digests[part.name], root)
             for part in tqdm(present, "Reading", unit="part", leave=False, disable=None)
         }
@@ -87,7 +88,7 @@ class BenchmarkRun:
         sweep = Sweep(self._composer, self._config, grid, f"benchmark: {self._benchmark.name}")
         left_out = {request.folder_name: reason for request, reason in sweep.left_out}
         kept = [job for job in self._jobs if job.request.folder_name not in left_out]
-        self._check_fit(kept, {job.entry.recognizer: left_out.get(job.request.folder_name) for job in self._jobs})
+        self._check_fit(left_out)
         if sweep.settings.dry_run:
             print_dry_run(sweep.jobs)
             return not any(job.error for job in sweep.jobs)
@@ -103,20 +104,28 @@ class BenchmarkRun:
         print_mlflow_hint(sweep.store, run_id)
         return not failures
 
-    def _check_fit(self, kept: Sequence[BenchmarkJob], reasons: dict[str, str | None]) -> None:
-        """Refuses a recognizer that was asked for by name and fits no condition at all."""
-        fitting = {job.entry.recognizer for job in kept}
+    def _check_fit(self, left_out: Mapping[str | None, str]) -> None:
+        """Refuses a named recognizer that fits no condition, and says why one that fits only some lacks the others.
+
+        `left_out` has the reason for each job that does not fit, by the name of its folder.
+        """
         for contestant in self._contestants.jobs:
+            if contestant.is_optional or not self._names_recognizers:
+                continue
             label = label_of(contestant, self._contestants.swept)
-            is_default = recognizer_of(contestant.overrides) in self._benchmark.record.recognizers
-            if label not in fitting and not contestant.is_optional and not is_default:
-                reason = reasons.get(label, "Its protocol leaves that recognizer out.")
+            own = [job for job in self._jobs if job.entry.recognizer == label]
+            unfit = [job for job in own if job.request.folder_name in left_out]
+            reason = left_out[unfit[0].request.folder_name] if unfit else "Its protocol leaves that recognizer out."
+            if len(unfit) == len(own):
                 raise ConfigError(f"{label} fits none of these parts of {self._benchmark.name}. {reason}")
+            if parts := ", ".join(dict.fromkeys(job.entry.part for job in unfit)):
+                console.warn(f"{label} gets no score on {parts}. {reason.splitlines()[0]}")
 
     def _index(self, jobs: Sequence[BenchmarkJob]) -> BenchmarkIndex:
         return BenchmarkIndex(
             name=self._benchmark.name,
             benchmark=_without_absent_parts(self._benchmark.record, self._data),
+            conditions={part: [each.name for each in conditions] for part, conditions in self._conditions.items()},
             entries=[job.entry for job in jobs],
             changed_parts=[*self._data.changed, *self._data.absent],
             changed_settings=changed_settings(self._contestants),

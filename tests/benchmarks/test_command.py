@@ -127,3 +127,11 @@ def test_a_plain_sweep_does_not_take_over_a_benchmarks_folder(benchmark, root, t
     benchmark("recognizer=nearest_goal", "--parts", "staff")
     assert main(["-m", "seed=0,1", "actor=planner", f"hydra.sweep.dir={tmp_path}/out", f"output_root={root}"]) == 2
     assert "holds a benchmark" in capsys.readouterr().err
+
+
+def test_a_part_has_no_score_from_only_some_of_its_conditions(benchmark, conf, tmp_path):
+    two = 'return [Condition([*files, "data.folds=2"], "labelled")] * part.is_tuning + [Condition('
+    text = OWN.read_text().replace("return [Condition(", two)
+    (conf / "benchmark/hall.py").write_text(text.replace('0.6]"]', '0.6]", *["data.folds=2"] * (not part.is_tuning)]'))
+    assert "neighbours gets no score on staff" in benchmark("recognizer=neighbours")
+    assert list(accuracies(tmp_path / "out").index.unique("part")) == ["test", "visitors"]

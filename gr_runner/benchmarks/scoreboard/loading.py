@@ -39,9 +39,8 @@ def load(folder: Path, index: BenchmarkIndex) -> tuple[dict[tuple[str, str], pd.
     if len(jobs) != len(index.entries):
         raise UserError(f"{folder / BENCHMARK_FILE} and {SWEEP_FILE} list different jobs. Run the benchmark again.")
     finished: dict[tuple[str, str], list[tuple[Entry, StoredRun]]] = defaultdict(list)
-    conditions, failed = defaultdict(set), []
+    failed = []
     for entry, job in zip(index.entries, jobs, strict=True):
-        conditions[entry.part].add(entry.condition)
         run = ExcludedRun(job.name, "refused", job.error) if job.error else read_job(job)
         if isinstance(run, ExcludedRun):
             failed.append(FailedJob(entry, f"{run.status.capitalize()}: {run.cause}"))
@@ -51,7 +50,7 @@ def load(folder: Path, index: BenchmarkIndex) -> tuple[dict[tuple[str, str], pd.
     numbers: dict[Hashable, int] = {}
     tables = {}
     for key, runs in finished.items():
-        if key not in unfinished and {entry.condition for entry, _ in runs} == conditions[key[1]]:
+        if key not in unfinished and {entry.condition for entry, _ in runs} == set(index.conditions[key[1]]):
             queries = [_queries(entry, run, bool(index.benchmark.level), numbers) for entry, run in runs]
             tables[key] = pd.concat(queries, join="inner", ignore_index=True)
     return tables, failed

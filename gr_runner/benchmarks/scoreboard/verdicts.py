@@ -39,12 +39,13 @@ def verdict_on(standings: Standings, scope: str) -> Verdict:
     among = " among the recognizers that ran" if standings.benchmark.published and (unranked or not published) else ""
     if any(duel.lead.value < 0 for duel in duels if duel not in ranked):
         among = " among the recognizers that finished every part"
-    is_clear, on_published, headline = not doubtful, [], ""
+    is_clear, doubted, on_published, headline = not doubtful, "its lead", [], ""
     if len(unranked) < len(published):
         row, values = published[0]
         on_published.append(_against_published(leader, own[metric], row.method, values[metric]))
         gap = round(standings.merit(own) - standings.merit(values), DECIMALS)
-        is_clear &= gap > 0 and _excludes(own[metric], values[metric])
+        if is_clear and not (gap > 0 and _excludes(own[metric], values[metric])):
+            is_clear, doubted = False, "its lead over the best published row"
         if gap <= 0:
             headline = f"{row.method} (published) " + ("leads" if gap else f"and {leader} tie")
     elif not ranked:
@@ -55,7 +56,7 @@ def verdict_on(standings: Standings, scope: str) -> Verdict:
     if any(row.difference for row, _ in published):
         on_published.append("Published protocols differ from this one: see the published rows.")
 
-    claim = f"leads{among}" if is_clear else f"has the best score{among}, but its lead may be chance"
+    claim = f"leads{among}" if is_clear else f"has the best score{among}, but {doubted} may be chance"
     paragraphs = [" ".join(sentences) for sentences in (on_rivals, on_published, on_fewer_parts)]
     return Verdict(f"{where}, {headline or f'{leader} {claim}'}.", paragraphs, is_clear)
 
