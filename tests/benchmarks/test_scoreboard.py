@@ -44,7 +44,11 @@ def published(**values):
     ("value", "headline", "detail"),
     [
         (0.6, "ours leads.", "has 0.600, which is 0.200 lower and outside"),
-        (0.78, "ours has the best score, but its lead over the best published row may be chance.", "0.020 lower and inside"),
+        (
+            0.78,
+            "ours has the best score, but its lead over the best published row may be chance.",
+            "0.020 lower and inside",
+        ),
         (0.8, "Theirs (published) and ours tie.", "inside"),
         (0.95, "Theirs (published) leads.", "0.150 higher and outside"),
     ],

@@ -24,6 +24,7 @@ from gr_runner.data.dataset import Dataset
 from gr_runner.recognition.duplicates.cases import copy_keys, is_log, shared_cases
 from gr_runner.recognition.duplicates.stretches import shared_stretches
 from gr_runner.recognition.duplicates.versions import versions_of_recordings
+from gr_runner.tools.files import json_digest
 from gr_runner.types import Goal, Trajectory, state_matrix
 
 _COMPARED_COLUMNS = 3
@@ -83,13 +84,15 @@ def copy_groups(paths: Sequence[PathSummary]) -> np.ndarray:
 
 def _remembered(search: Callable[..., _Found]) -> Callable[..., _Found]:
     """Searches datasets of the same content only once. That takes seconds, and every job of a sweep asks for it."""
-    found: dict[tuple[str, ...], _Found] = {}
+    found: dict[str, _Found] = {}
 
     @functools.wraps(search)
     def remembering(*datasets: Dataset) -> _Found:
-        if (digests := tuple(dataset.digest for dataset in datasets)) not in found:
-            found[digests] = search(*datasets)
-        return found[digests].copy()
+        # The problems of a dataset share its digest, and differ in their lists of episodes.
+        key = json_digest([[dataset.digest, dataset.episodes] for dataset in datasets])
+        if key not in found:
+            found[key] = search(*datasets)
+        return found[key].copy()
 
     return remembering
 
