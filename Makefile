@@ -30,8 +30,7 @@ bench: .venv/.bench
 	$(BIN)/python benchmarks/run.py $(ARGS)
 
 paper: .venv/.all
-	$(BIN)/gr-runner experiment=paper_subset hydra/launcher=joblib skip_finished=true hydra.sweep.dir=outputs/paper $(ARGS)
-	$(BIN)/gr-runner report outputs/paper --pool env.task --out outputs/paper/pooled
+	$(BIN)/gr-runner benchmark rl_agents --out outputs/paper $(ARGS)
 
 robustness: .venv/.all
 	$(BIN)/gr-runner benchmark robustness --out outputs/robustness $(ARGS)

@@ -86,6 +86,16 @@ def test_the_guide_to_planning_tasks_leads_to_a_table(clone):
     assert "Sampled plans" in (clone / "outputs/gardeners/report/results.tex").read_text()
 
 
+@pytest.mark.slow
+def test_the_guide_to_benchmarks_puts_a_file_of_answers_on_a_scoreboard(clone):
+    assert "nearest_goal and mine tie" in follow("docs/benchmarks.md", clone)
+
+
+def test_the_guide_to_benchmarks_shows_the_example_as_it_is():
+    example = next(code for language, code in blocks_of("docs/benchmarks.md") if language == "py")
+    assert (REPOSITORY / "examples/benchmark/hall.py").read_text().endswith(example)
+
+
 @pytest.mark.parametrize("page", ["docs/python.md", "docs/extending.md"])
 def test_the_python_examples_of_a_page_run_as_one_program(page, clone):
     program = "\n".join(code for language, code in blocks_of(page) if language == "python")

@@ -1,5 +1,5 @@
 # @package _global_
-# What `make paper` runs: L1 and L5, five actors, and two sets of recognizer agents that all the actors share.
+# The jobs of the benchmark rl_agents, as a plain sweep: L1 and L5, five actors, and two sets of recognizer agents that all the actors share.
 # Nothing may be fitted or developed on these seeds.
 defaults:
   - paper
