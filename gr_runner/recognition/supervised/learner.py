@@ -38,11 +38,8 @@ class TrainingSet:
     labels: np.ndarray
     subjects: list[str | None]
     copies: list[int]
-    offered: np.ndarray  # (episodes, goals): the goals that each episode's actor could choose from.
-
-    @property
-    def goal_count(self) -> int:
-        return int(self.offered.shape[1])
+    candidates: list[Sequence[Goal]]  # Each episode's own.
+    goal_count: int
 
     def __post_init__(self) -> None:
         if fold_groups(self.subjects, self.copies).max() == 0:  # With a single subject, hold out episodes instead.
@@ -53,22 +50,19 @@ class TrainingSet:
         """Keeps the examples toward `goals`, of which there must be some."""
         label_of = {goal: label for label, goal in enumerate(canonical(goals))}
         kept = [index for index, (_, goal) in enumerate(examples) if goal in label_of]
-        offered = np.full((len(kept), len(label_of)), not context.training_candidates)
-        for row, index in enumerate(kept if context.training_candidates else ()):
-            own = (examples[index][1], *(context.training_candidates or ())[index])
-            offered[row, [label_of[goal] for goal in own if goal in label_of]] = True
         return cls(
             episodes=[examples[index][0] for index in kept],
             labels=np.array([label_of[examples[index][1]] for index in kept]),
             subjects=[context.training_subjects[index] if context.training_subjects else None for index in kept],
             copies=[context.training_copies[index] if context.training_copies else index for index in kept],
-            offered=offered,
+            candidates=[context.training_candidates[index] if context.training_candidates else goals for index in kept],
+            goal_count=len(label_of),
         )
 
     def where(self, is_kept: np.ndarray) -> "TrainingSet":
         episodes, subjects = list(compress(self.episodes, is_kept)), list(compress(self.subjects, is_kept))
-        copies = list(compress(self.copies, is_kept))
-        return TrainingSet(episodes, self.labels[is_kept], subjects, copies, self.offered[is_kept])
+        copies, candidates = list(compress(self.copies, is_kept)), list(compress(self.candidates, is_kept))
+        return TrainingSet(episodes, self.labels[is_kept], subjects, copies, candidates, self.goal_count)
 
     @property
     def prior(self) -> np.ndarray:

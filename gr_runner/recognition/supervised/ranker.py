@@ -2,8 +2,8 @@
 
     log P(g | view) = sharpness × evidence(view, g) + log prior(g) + constant
 
-The network is trained by the log loss on views of labelled episodes, with a softmax over each episode's own candidates.
-Since all goals share it, every episode teaches something about every goal.
+The network is trained by the log loss on views of labelled episodes, with a softmax over the goals that each episode
+*offered*, which are its own candidates. Since all goals share the network, every episode teaches about every goal.
 """
 
 import dataclasses
@@ -61,20 +61,24 @@ class Ranker(SoftmaxScores, Learner):
     def fit(self, context: Context, training: TrainingSet, held_out: list[np.ndarray]) -> None:
         from gr_runner.recognition.supervised.ranker_network import TrainingViews, trained
 
-        rng, offered = seeding.stream(self.seed, "ranker"), training.offered
+        rng = seeding.stream(self.seed, "ranker")
+        offered = np.array([[goal in own for goal in self._goals] for own in map(set, training.candidates)])
+        offered[np.arange(len(offered)), training.labels] = True
         self._prior = _prior(training.labels, offered)
-        self._describer = Describer(
-            context.domain, self._standardiser, self._filter.distances, training.episodes, self._uses_pace
-        )
+        # Cutting removes the times if the observer hides them.
+        full_views = [context.observer.cut(episode, np.arange(len(episode))) for episode in training.episodes]
+        distances = self._filter.distances
+        self._describer = Describer(context.domain, self._standardiser, distances, full_views, self._uses_pace)
         pieces = []
-        for episodes, weights, (of_views, of_candidates) in self._training_views(training.episodes, rng):
+        for episodes, weights, (of_views, of_candidates) in self._training_views(full_views, rng):
             ranked = _goal_and_rivals(training.labels[episodes], offered[episodes], rng)
             rows = np.arange(len(ranked))[:, None]
             log_priors = np.where(offered[episodes[:, None], ranked], np.log(self._prior[ranked]), -np.inf)
             compact = of_views.astype(np.float32), of_candidates[rows, ranked].astype(np.float16)
             pieces.append((episodes, weights, log_priors.astype(np.float32), *compact))
         episodes, weights, log_priors, *features = map(np.concatenate, zip(*pieces, strict=True))
-        held_views = [is_held[episodes] for is_held in [is_held for is_held in held_out if is_held.any()] or held_out]
+        held_views = [is_held[episodes] for is_held in held_out]
+        held_views = [is_held for is_held in held_views if is_held.any()] or held_views
         views = TrainingViews(Features(*features), log_priors, weights, held_views[: self.networks], len(offered))
         self._networks = trained(views, self.hidden_size, self.updates, rng)
 
