@@ -70,21 +70,25 @@ def _named_problems(
         return
     to_learn_from = setup.training.by_problem() if setup.training else {}
     for name, part in dataset.by_problem().items():
-        training, facts = to_learn_from.get(name), setup.facts
-        if setup.training and training is None:
+        own = dataclasses.replace(setup, training=to_learn_from.get(name))
+        if setup.training and own.training is None:
             raise ConfigError(
                 f"data.train has no episode of the problem {name!r}. Add some, or remove that problem from data.path."
             )
-        if facts.domain.is_placeholder and is_log(dataset):  # A log has no goals but those that its cases name.
-            named = {goal for each in filter(None, (part, training)) for goal in _goals_named_in(each)}
-            facts = dataclasses.replace(facts, goals=[goal for goal in facts.goals if goal in named])
-        yield name, part, dataclasses.replace(setup, facts=facts, training=training)
+        has_own_goals = setup.facts.domain.is_placeholder and is_log(dataset) and setup.assume.goals is None
+        yield name, part, _with_own_goals(own, part) if has_own_goals else own
 
 
-def _goals_named_in(dataset: Dataset) -> Iterator[Goal]:
-    for row in dataset.episodes:
-        yield from (goal for _, goal in goals_held(row))
-        yield from candidates_of(row) or ()
+def _with_own_goals(setup: ProblemSetup, scored: Dataset) -> ProblemSetup:
+    """Keeps the goals that one problem's cases name. A typed prior is over the goals of all problems together."""
+    rows = [*scored.episodes, *(setup.training.episodes if setup.training else ())]
+    named = {goal for row in rows for _, goal in goals_held(row)}
+    named |= {goal for row in rows for goal in candidates_of(row) or ()}
+    goals, assume = [goal for goal in setup.facts.goals if goal in named], setup.assume
+    if assume.prior != "training" and (prior := setup.candidates.prior) is not None:
+        weights = dict(zip(setup.facts.goals, prior.tolist(), strict=True))
+        assume = assume.model_copy(update={"prior": [weights[goal] for goal in goals]})
+    return dataclasses.replace(setup, facts=dataclasses.replace(setup.facts, goals=goals), assume=assume)
 
 
 class _QueryReader:

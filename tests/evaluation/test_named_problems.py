@@ -78,6 +78,28 @@ def test_problems_score_as_they_do_in_separate_runs_with_their_own_candidates_an
         np.testing.assert_allclose(own[alone.columns], alone)
 
 
+OTHER_GOALS = {"home": {"tea": "x", "coffee": "y"}, "work": {"soup": "x", "cocoa": "y"}}
+
+
+@pytest.mark.parametrize("learning", ["train", "folds"])
+def test_a_typed_prior_is_over_the_goals_of_all_problems(tmp_path, learning):
+    scored, training = saved(tmp_path, path=cases([0, 1], OTHER_GOALS), train=cases([2], OTHER_GOALS))
+    overrides = [scored, training if learning == "train" else "data.folds=2", NAMED, COUNTS]
+    for prior in ("{tea:1,coffee:3,soup:4,cocoa:1}", "[1,3,4,1]"):  # The list is in alphabetical order.
+        candidates = [each.setup.candidates for each in plan(*overrides, f"assume.prior={prior}").problems]
+        weights = {goal: weight for each in candidates for goal, weight in zip(each.goals, each.prior, strict=True)}
+        assert weights == pytest.approx({"tea": 0.25, "coffee": 0.75, "soup": 0.8, "cocoa": 0.2})
+    assert "2 weights for 4 candidates" in refusal(*overrides, "assume.prior=[9,1]")
+
+
+def test_assuming_the_goals_of_other_problems_does_not_widen_the_candidates_of_a_case(tmp_path):
+    table = cases([0, 1], OTHER_GOALS)
+    table["candidates"] = table["site"].map({site: "|".join(goals) for site, goals in OTHER_GOALS.items()})
+    everything = "assume.goals=[tea,coffee,soup,cocoa]"
+    scores = scores_of(*saved(tmp_path, path=table), NAMED, COUNTS, *WHOLE, "data.folds=2", everything)
+    assert set(scores.loc["home/tea0"].dropna().index) == {"tea", "coffee"}
+
+
 def test_one_problem_may_learn_from_what_another_scores_but_not_from_what_it_scores(tmp_path):
     rng = np.random.default_rng(0)
     rows = [(f"c{case}", f"goal{case % 2}", f"do{action}") for case in range(8) for action in rng.integers(9, size=6)]

@@ -45,7 +45,7 @@ class Aims:
     Attributes:
         goal_of: For each aim, the number of its goal.
         costs, guesses: (states, aims). The exact cost to go, and what a short-sighted actor takes that cost to be.
-        prior: For each goal. The goals that can be reached share it evenly.
+        prior: For each goal; it is uniform.
         farthest: The greatest finite cost to go.
     """
 
@@ -58,8 +58,7 @@ class Aims:
             tables = (_costs_and_guesses(space, facts) for facts in mix_ups(task, goal))
             columns += [(number, costs, guesses) for costs, guesses in tables if np.isfinite(costs[0])]
         self.goal_of, self.costs, self.guesses = (np.stack(part, axis=-1) for part in zip(*columns, strict=True))
-        is_reachable = np.isfinite(self.costs[0, : len(goals)])
-        self.prior = is_reachable / max(is_reachable.sum(), 1)
+        self.prior = np.full(len(goals), 1 / len(goals))
         self.mix_up_counts = np.bincount(self.goal_of) - 1
         self.farthest = self.costs.max(where=np.isfinite(self.costs), initial=0)
 
@@ -128,7 +127,7 @@ class AimFilter:
         intended = is_open * ((1 - model.short_sight) * far_sighted + model.short_sight * short_sighted)
         chance = (1 - model.slip) * intended + model.slip * is_seen.mean()
         belief = self._next_aims(is_open) * np.maximum(chance, _LEAST_CHANCE)
-        self._belief = belief / (belief.sum() or 1)
+        self._belief = belief / belief.sum()
         self._state = targets[np.where(is_seen, costs, np.inf).argmin()]
 
     def _next_aims(self, is_open: np.ndarray) -> np.ndarray:

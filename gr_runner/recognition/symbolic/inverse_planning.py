@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import compress
 from typing import ClassVar
 
 import numpy as np
@@ -44,7 +45,11 @@ class PlanInversePlanning(IncrementalRecognizer):
             )
 
     def adapt(self, context: Context, goals: Sequence[Goal]) -> None:
-        super().adapt(context, goals)
+        """Rules out every goal that no reachable state satisfies, even if each of its facts can hold alone."""
+        space, facts = state_space(self._task), [self._task.goal_facts(str(goal)) for goal in goals]
+        assert space is not None
+        self._is_reachable = np.array([each is not None and space.missing(each).min() == 0 for each in facts])
+        self._goal_facts = [each for each in compress(facts, self._is_reachable) if each is not None]
         if self._goal_facts:
             self._aims = Aims(self._task, self._goal_facts)
 

@@ -115,6 +115,7 @@ def test_a_goal_in_a_dead_end_is_unlikely_and_one_without_any_plan_is_ruled_out(
     assert 0 < belief("sa,ab")[1] < 0.05
     tokens = task_of("s", ("x", "s", "x", "s", 1), ("y", "s", "y", "s", 1))
     assert belief("x", tokens, ["(x), (y)", "(x)", "(nowhere)"]).tolist() == [0, 1, 0]
+    assert belief("unknown", tokens, ["(x), (y)", "(x)", "(y)"]).tolist() == [0, 0.5, 0.5]
     assert belief("x", tokens, ["(x), (y)", "(s), (y)"]).tolist() == [0.5, 0.5]
     assert prepared(roads("sa"), ["(no)", "(never)"]).score_steps([view_of("(sa)")]).tolist() == [[0.5, 0.5]]
 
