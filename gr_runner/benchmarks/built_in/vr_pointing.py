@@ -50,8 +50,8 @@ BENCHMARK = Benchmark(
             {"all": {"accuracy": accuracy}},
             "Read off a plot that scores every tenth trial. The authors' methods, proximity too, choose among all 49 "
             "or 63 objects, of which only 25 or 26 are ever targets, so part of any lead here comes from knowing the "
-            "candidates. Their networks are told the targets' size, and no times. Through rounding errors, under 1% of "
-            "their views have one point more.",
+            "candidates. Their networks are told the targets' size, and no times. Here the times often show that a "
+            "view ends at the click. Through rounding errors, under 1% of their views have one point more.",
         )
         for method, accuracy in _PUBLISHED_ACCURACY.items()
     ],
