@@ -19,6 +19,7 @@ _DECAY_RANGE = (0.05, 5)
 _CHECKS = 10  # How often the held-out loss is measured during training.
 _HELD_OUT_VIEWS = 1500  # For each network.
 _SHARPNESSES = (0.05, 0.2, 0.4, 0.6, 0.7, 0.8, 0.9, 1.0)  # The factors on the evidence to choose from.
+_DOUBTING_EPISODES = 10  # With so many episodes the sharpness is halved, since a few held-out ones may all be easy.
 _SCALING_VIEWS = 5000
 _LEAST_DEVIATION = 1e-3  # A feature that varies less in training is ignored, since nothing was learnt about it.
 _MOST_DEVIATIONS = 6
@@ -113,6 +114,7 @@ def trained(data: TrainingViews, size: int, most_updates: int, rng: np.random.Ge
                 if losses.min() < lowest:
                     best, lowest = copy.deepcopy(networks), losses.min()
                     best.sharpness = _SHARPNESSES[losses.argmin()]
+    best.sharpness *= data.episode_count / (data.episode_count + _DOUBTING_EPISODES)
     return best.double()  # In double precision, an answer does not depend on its batch.
 
 
