@@ -15,7 +15,7 @@ from gr_runner.types import part_of
 QUICK = {
     "neighbours": ["recognizer=neighbours"],
     "lstm": ["recognizer=lstm", "recognizer.networks=2", "recognizer.updates=75", "recognizer.hidden_size=16"],
-    "ranker": ["recognizer=ranker", "recognizer.networks=2", "recognizer.updates=75", "recognizer.hidden_size=16"],
+    "ranker": ["recognizer=ranker", "recognizer.networks=2", "recognizer.updates=75"],
 }
 each_learner = pytest.mark.parametrize("learner", QUICK.values(), ids=QUICK)
 PEDESTRIANS = REPOSITORY.parent / "shared/real-data/pedestrians"
