@@ -55,7 +55,9 @@ def test_a_learner_follows_an_episode_and_is_the_same_when_loaded(learner, data,
     expected = checked.recognition.prepare().scores([part_of(whole, slice(step + 1)) for step in range(len(whole))])
     for each in (recognizer, gr_runner.load_recognizer(tmp_path / "saved")):
         assert np.array([each.update(state) for state in whole.states]) == pytest.approx(expected)
-    assert 0 < expected[:, 3].max() < 0.1 and recognizer.goals[expected[-1].argmax()] == DESK
+    # `ranker` can recognize a goal without examples, so it keeps more belief in one than the other learners do.
+    most = 0.1 if "recognizer=ranker" in learner else 0.05
+    assert 0 < expected[:, 3].max() < most and recognizer.goals[expected[-1].argmax()] == DESK
 
 
 @each_learner
