@@ -41,14 +41,9 @@ def views(checked):
 
 
 @given(st.lists(st.lists(st.integers(0, 3), min_size=1, max_size=6), min_size=1, max_size=4))
-def test_each_track_gets_its_last_point_again_and_a_time_for_each_point(intervals):
-    tracks = [pd.DataFrame({"track": -n, "t": np.cumsum(own), "x": range(len(own))}) for n, own in enumerate(intervals)]
-    expected = []
-    for track in tracks:
-        earliest = 0
-        for name, time, x in (*track.to_numpy(), track.to_numpy()[-1]):
-            expected.append([name, max(time, earliest), x])
-            earliest = expected[-1][1] + 1
+def test_each_track_gets_its_last_point_again_and_a_number_for_each_point(paths):
+    tracks = [pd.DataFrame({"track": -name, "x": path}) for name, path in enumerate(paths)]
+    expected = [[-name, x, t] for name, path in enumerate(paths) for t, x in enumerate([*path, path[-1]])]
     assert with_last_points_repeated(pd.concat(tracks)).to_numpy().tolist() == expected
 
 
@@ -131,7 +126,7 @@ def test_pointing_views_hold_the_published_points_at_faithful_distances(tmp_path
             assert checked.stored.goal_names[track.goal] == "az{:+.2f}_el{:+.2f}".format(*target)
             arcs = 5 * np.arccos(cursor @ on_sphere(*target) / 25)
             assert np.linalg.norm(positions[-1] - track.goal, axis=1) == pytest.approx(arcs, rel=0.025, abs=1e-4)
-            assert track.times[: len(cursor)][[0, 1, -1]] == pytest.approx([0, 0.05, 0.05 * (len(cursor) - 1)])
+            assert (np.diff(track.times) == 1).all()  # The recorded times would show where the trial ends.
     without_training = [*wide.overrides, *wide.recognizer_overrides["nearest_goal"], f"output_root={tmp_path}"]
     assert evaluated(*without_training, "recognizer=nearest_goal").scored.credit[9::10].all()
 

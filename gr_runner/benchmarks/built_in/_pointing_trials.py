@@ -18,15 +18,17 @@ _GRIDS = {1: "dense", 0: "wide"}  # By the column small_area.
 # The targets lie on this sphere. Their recorded positions are from its centre, and those of the controller are not.
 _CENTRE, _RADIUS = np.array([0, 1.2, 0]), 5
 _OUTLIER_DEVIATIONS = 3
-_TICKS_PER_SECOND = 1000  # The precision of the recorded times.
 
 
 def grids_of(study: Path) -> Iterator[tuple[str, pd.DataFrame, pd.DataFrame]]:
-    """Each grid's name, its table of tracks and its table of goals."""
+    """Each grid's name, its table of tracks and its table of goals.
+
+    The recorded times are left out. A trial's last point is recorded at the click, which mostly comes sooner than the
+    next regular point would, so the times would tell a method that a view is the whole trial.
+    """
     if not (files := sorted(study.glob("user_*/[!.]*.csv"))):
         raise UserError(f"{study} holds no user_NNN/NAME.csv. Leave out --source to have the data fetched.")
     points = with_last_points_repeated(_without_outliers(pd.concat(map(_read_session, files), ignore_index=True)))
-    points["t"] /= _TICKS_PER_SECOND
     for small_area, name in _GRIDS.items():
         on_grid = points[points["small_area"] == small_area]
         goals = on_grid.groupby("goal", as_index=False).agg(x=("goal_x", "first"), y=("goal_y", "first"))
@@ -51,7 +53,7 @@ def _read_session(path: Path) -> pd.DataFrame:
         goal=[_target_name(*target) for target in targets],
     )
     x, y = _on_plane(cursors).T
-    points = rows.assign(t=(rows["time_elapsed"] * _TICKS_PER_SECOND).round(), x=x, y=y)
+    points = rows.assign(x=x, y=y)
     return points.join(of_trial.take(trial_numbers).set_axis(points.index))
 
 

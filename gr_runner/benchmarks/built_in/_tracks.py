@@ -33,13 +33,11 @@ def checked_rows(values: np.ndarray, columns: int) -> np.ndarray:
 def with_last_points_repeated(points: pd.DataFrame) -> pd.DataFrame:
     """A track of N points has N - 1 steps. With its last point repeated it has N, so fractions are of its points.
 
-    The column `t` holds whole numbers. A point with the time of the point before it gets the next whole number,
-    because a table of tracks can hold only one point for each time.
+    The result numbers each track's points in the column `t`.
     """
     points = points.reset_index(drop=True)
     points = pd.concat([points, points.groupby("track").tail(1)]).sort_index(kind="stable", ignore_index=True)
-    numbers = points.groupby("track").cumcount()
-    return points.assign(t=(points["t"] - numbers).groupby(points["track"]).cummax() + numbers)
+    return points.assign(t=points.groupby("track").cumcount())
 
 
 def stored_as(key: str, table: pd.DataFrame, path: Path) -> str:

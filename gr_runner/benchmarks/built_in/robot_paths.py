@@ -81,7 +81,7 @@ def read(part: Part, folders: Folders) -> list[Condition]:
             poses = checked_rows(np.load(file)["O_Optimal"].T, _POSE_SIZE)
         others = " ".join(name for name in names if name != names[start])
         labels = {"track": f"{start}-{goal}", "goal": names[goal], "candidates": others}
-        tracks.append(pd.DataFrame({**labels, "t": range(len(poses)), **_in_cells(poses)}))
+        tracks.append(pd.DataFrame({**labels, **_in_cells(poses)}))
     data = [
         stored_as("data.path", with_last_points_repeated(pd.concat(tracks)), folders.converted / "tracks.parquet"),
         stored_as(

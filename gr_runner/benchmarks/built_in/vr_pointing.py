@@ -28,7 +28,7 @@ BENCHMARK = Benchmark(
     title="Pointing in virtual reality",
     protocol=(
         "Twenty people point a ray at one of 25 targets on a dense grid, or one of 26 on a wide grid. The two grids "
-        "weigh the same. A track is the cursor's path, with its times. A trial of N points is cut after "
+        "weigh the same. A track is the cursor's path, with about 20 points a second and without times. A trial of N points is cut after "
         "round(k × N / 10) of them, for k = 1 to 10. A part is four people, and a method learns from the other "
         "sixteen, on the same grid. The authors' outliers are left out."
     ),
@@ -50,8 +50,8 @@ BENCHMARK = Benchmark(
             {"all": {"accuracy": accuracy}},
             "Read off a plot that scores every tenth trial. The authors' methods, proximity too, choose among all 49 "
             "or 63 objects, of which only 25 or 26 are ever targets, so part of any lead here comes from knowing the "
-            "candidates. Their networks are told the targets' size, and no times. Here the times often show that a "
-            "view ends at the click. Through rounding errors, under 1% of their views have one point more.",
+            "candidates. Their networks are told the targets' size. Through rounding errors, under 1% of their views "
+            "have one point more.",
         )
         for method, accuracy in _PUBLISHED_ACCURACY.items()
     ],
