@@ -1,5 +1,6 @@
 """Checks one file of answers against the questions of a whole benchmark, and gives each job its share of the file."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,26 +11,36 @@ import pandas as pd
 from gr_runner.benchmarks.jobs import BenchmarkJob
 from gr_runner.benchmarks.questions import BenchmarkQuestions
 from gr_runner.benchmarks.record import Part, setting
-from gr_runner.config.composing.overrides import key_of, parsed_override
+from gr_runner.config.composing.composer import explained
+from gr_runner.config.composing.overrides import key_of
 from gr_runner.config.job import absolute
 from gr_runner.evaluation.outside.answer_table import anonymous, match_answers, read_answer_table, refuse_rows
 from gr_runner.evaluation.outside.questions import question_ids
 from gr_runner.evaluation.outside.replies import warning_if_mostly_probabilities
 from gr_runner.recognition.prepared import are_distributions
-from gr_runner.storage.provenance.listed_files import ANSWERS_KEY
+from gr_runner.storage.provenance.listed_files import ANSWERS_KEY, scores_answer_file
 from gr_runner.tools import console
 from gr_runner.tools.files import json_digest, replacing
+
+_KEYS_OF_THE_FILE = ("recognizer", ANSWERS_KEY)
 
 
 def with_own_answers(
     jobs: Sequence[BenchmarkJob], questions: BenchmarkQuestions, parts: Sequence[Part], root: Path
 ) -> list[BenchmarkJob]:
-    """The jobs, in which those of `recognizer=answers` name a file of their own. `parts` are all the benchmark's."""
+    """The jobs, in which those that score answers name a file of their own. `parts` are all the benchmark's."""
+
+    @functools.cache
+    def answer_file(*overrides: str) -> Path | None:
+        """The user's own YAML file may also choose the class of `recognizer=answers`, and give the path."""
+        recognizer = questions.composer.compose(overrides).recognizer
+        with explained():
+            path = recognizer.get("path") if scores_answer_file(recognizer) else None
+        return None if path is None else Path(absolute(str(path)))
+
     by_contestant = defaultdict(list)
     for job in jobs:
-        given = {key_of(each): each for each in job.request.overrides}
-        if given["recognizer"] == "recognizer=answers" and ANSWERS_KEY in given:
-            path = Path(absolute(str(parsed_override(given[ANSWERS_KEY]).value())))
+        if path := answer_file(*(each for each in job.request.overrides if key_of(each) in _KEYS_OF_THE_FILE)):
             by_contestant[path, job.entry.recognizer, job.entry.recognizer_seed].append(job)
     changed = {}
     for (path, *_), own in by_contestant.items():

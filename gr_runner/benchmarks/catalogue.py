@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import sys
+import traceback
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -84,13 +85,22 @@ def _run_own_file(file: Path) -> ModuleType:
     try:
         spec.loader.exec_module(module)
     except Exception as error:
-        raise ConfigError(f"{file} cannot be loaded. Correct it.\n{describe(error)}") from None
+        raise ConfigError(f"This benchmark cannot be loaded. Correct {place_and_cause(error, file)}") from None
     return module
+
+
+def place_and_cause(error: Exception, file: Path) -> str:
+    """Names the last line of a user's file on the way to the error, and describes the error."""
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
+    line = f", line {frames[-1].lineno}" if frames else ""
+    return f"{file}{line}.\n{describe(error)}"
 
 
 def _check_record(record: Benchmark, file: Path) -> None:
     if not (record.parts and record.metrics and record.recognizers):
         raise ConfigError(f"{file}: a benchmark needs at least one part, one metric and one recognizer.")
+    if record.repository and not any(part.paths for part in record.parts):
+        raise ConfigError(f"{file}: no part has paths to fetch. List them, as in Part('monday', ['monday.csv']).")
     means = (WHOLE, TUNING, TEST, SELECTED)
     counts = Counter([*means, "", *(_plain(part.name) for part in record.parts)])
     if unusable := [name for name, count in counts.items() if count > 1 or "," in name]:

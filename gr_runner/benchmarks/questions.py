@@ -15,7 +15,6 @@ from gr_runner.config.composing.overrides import key_of
 from gr_runner.data.dataset import Dataset
 from gr_runner.errors import ConfigError, UserError
 from gr_runner.evaluation.outside.base import ANY_METHOD
-from gr_runner.evaluation.outside.question_folder import FolderOptions, write_questions
 from gr_runner.evaluation.problem import Problem
 from gr_runner.experiments.resolving import resolve
 from gr_runner.experiments.runs.plan import Plan, make_plan
@@ -23,7 +22,7 @@ from gr_runner.experiments.sweeps.grid import Grid, JobRequest
 from gr_runner.experiments.sweeps.listing import print_failures
 from gr_runner.experiments.sweeps.sweep import Sweep
 from gr_runner.tools import console
-from gr_runner.tools.files import json_digest, require_writable, slug
+from gr_runner.tools.files import json_digest, slug
 
 _TAG_DIGITS = 7  # Two of a hundred parts then share a tag in one benchmark of 50,000.
 _SECTIONS_FOR_A_RECOGNIZER = ("recognizer", "assume", "data")
@@ -34,7 +33,7 @@ class BenchmarkQuestions:
     """`config` is that of the whole command, and `name` is the benchmark's."""
 
     def __init__(self, name: str, composer: Composer, config: DictConfig) -> None:
-        self.name, self._composer, self._config = name, composer, config
+        self.name, self.composer, self._config = name, composer, config
 
     def tag_of(self, part: str) -> str:
         """What the ids of a part begin with. It needs no data, so the ids of parts that were not chosen are known."""
@@ -54,16 +53,10 @@ class BenchmarkQuestions:
             plan.problems = plan.problems_in(Dataset(run).seen_by(plan.observer))
         return [plan.problems for plan in plans]
 
-    def write(self, jobs: Sequence[BenchmarkJob], folder: Path, command: str) -> int:
-        require_writable(folder, "--questions")
-        own = zip(jobs, self.problems_of(jobs), strict=True)
-        asked = [self.as_asked(job, problem) for job, problems in own for problem in problems]
-        return write_questions(asked, folder, FolderOptions(), command)
-
     def _plan(self, job: BenchmarkJob) -> Plan:
-        overrides = [*_without(job, ["recognizer"]), *self._composer.rewrite(ANY_METHOD)]
+        overrides = [*_without(job, ["recognizer"]), *self.composer.rewrite(ANY_METHOD)]
         try:
-            return make_plan(resolve(self._composer, self._composer.compose(overrides)))
+            return make_plan(resolve(self.composer, self.composer.compose(overrides)))
         except UserError as error:
             raise UserError(f"{self.name}, part {job.entry.part}: {error}") from None
 
@@ -78,9 +71,9 @@ class BenchmarkQuestions:
             overrides = _without(job, _SECTIONS_FOR_A_RECOGNIZER)
             name = f"{job.entry.part} {job.entry.condition}".strip()
             requests.append(JobRequest(overrides, name, folder_name=json_digest([name, overrides])))
-        config = self._composer.compose(overrides_of(self._config, "hydra"), RunMode.MULTIRUN)
+        config = self.composer.compose(overrides_of(self._config, "hydra"), RunMode.MULTIRUN)
         config.hydra.sweep.dir = str(settings.output_root / "sweeps" / f"{slug(self.name)}-episodes")
-        sweep = Sweep(self._composer, config, Grid(requests, ["part"]), f"episodes: {self.name}")
+        sweep = Sweep(self.composer, config, Grid(requests, ["part"]), f"episodes: {self.name}")
         sweep.execute(summarise=lambda directory, tracker: None)
         if print_failures(sweep.jobs):
             raise UserError(f"Some episodes of {self.name} were not recorded. Choose other --parts, or try again.")

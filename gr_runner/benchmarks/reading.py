@@ -2,15 +2,14 @@
 
 import contextlib
 import shutil
-import traceback
 from pathlib import Path
 
 from filelock import FileLock
 from pydantic import TypeAdapter
 
-from gr_runner.benchmarks.catalogue import NamedBenchmark
+from gr_runner.benchmarks.catalogue import NamedBenchmark, place_and_cause
 from gr_runner.benchmarks.record import Condition, Folders, Part
-from gr_runner.errors import ConfigError, UserError, describe
+from gr_runner.errors import ConfigError, UserError
 from gr_runner.tools.files import (
     file_digest,
     json_digest,
@@ -63,11 +62,7 @@ def _read(benchmark: NamedBenchmark, part: Part, folders: Folders) -> list[Condi
     except Exception as error:
         if benchmark.is_built_in:
             raise
-        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(benchmark.file)]
-        line = f", line {frames[-1].lineno}" if frames else ""
-        raise ConfigError(
-            f"{place}: read(part, folders) failed in {benchmark.file}{line}.\n{describe(error)}"
-        ) from None
+        raise ConfigError(f"{place}: read(part, folders) failed in {place_and_cause(error, benchmark.file)}") from None
     is_list = isinstance(conditions, list | tuple) and all(isinstance(each, Condition) for each in conditions)
     if not (is_list and conditions):
         raise ConfigError(f"{place}: read(part, folders) must return a list of one Condition or more.")

@@ -1,40 +1,41 @@
 """Runs a benchmark: obtains and reads its data, runs its jobs as an ordinary sweep, and writes the scoreboard."""
 
 import dataclasses
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from hydra.types import RunMode
-from omegaconf import DictConfig
 from tqdm import tqdm
 
 from gr_runner.benchmarks.answers import with_own_answers
 from gr_runner.benchmarks.catalogue import NamedBenchmark
+from gr_runner.benchmarks.contestants import changed_settings, check_without_data, compose_command, label_of
 from gr_runner.benchmarks.index import BenchmarkIndex
-from gr_runner.benchmarks.jobs import BenchmarkJob, changed_settings, jobs_of, label_of
+from gr_runner.benchmarks.jobs import BenchmarkJob, jobs_of
 from gr_runner.benchmarks.questions import BenchmarkQuestions
 from gr_runner.benchmarks.reading import conditions_of
 from gr_runner.benchmarks.record import TEST, TUNING, WHOLE, Benchmark
-from gr_runner.benchmarks.sources import Data, obtain
-from gr_runner.config.composing.composer import Composer
+from gr_runner.benchmarks.sources import obtain
+from gr_runner.config.composing.composer import Composer, explained
 from gr_runner.config.composing.overrides import key_of
 from gr_runner.config.job import absolute
 from gr_runner.errors import ConfigError
+from gr_runner.evaluation.outside.question_folder import QUESTIONS, README, FolderOptions, write_questions
 from gr_runner.experiments.printing import print_mlflow_hint, short_path
-from gr_runner.experiments.sweeps.grid import Grid, grid_of, recognizer_of
+from gr_runner.experiments.sweeps.grid import Grid
 from gr_runner.experiments.sweeps.listing import print_dry_run, print_failures
 from gr_runner.experiments.sweeps.sweep import Sweep, sweeping
+from gr_runner.storage.record import RECORD_FILE
+from gr_runner.storage.reuse import require_free_for_sweep
 from gr_runner.storage.sweep_index import BENCHMARK_FILE, SWEEP_FILE
 from gr_runner.storage.tracking.tracker import Tracker
 from gr_runner.tools import console
 from gr_runner.tools.files import require_writable
-from gr_runner.tools.ownership import require_own_folder
-
-_DEFAULTS = ("hydra/launcher=joblib", "skip_finished=true", "video.episodes=0")
+from gr_runner.tools.ownership import WrittenFiles, require_own_folder
 
 
 class BenchmarkRun:
-    """Making one checks the command, obtains the data and reads them. It runs no job.
+    """One command, which is made and used inside `sweeping`. Whatever needs no data is checked before they are fetched.
 
     `parts` and `source` are the values of the flags `--parts` and `--source`.
     """
@@ -47,64 +48,88 @@ class BenchmarkRun:
         parts: str | None = None,
         source: str | None = None,
     ) -> None:
-        from gr_runner.benchmarks.scoreboard.writing import require_replaceable_scoreboard
-
-        self._benchmark, self._composer = benchmark, composer
-        record, chosen = benchmark.record, benchmark.parts_named(parts)
-        self._config = _compose(composer, record, overrides)
+        self._benchmark, self._composer, self._source = benchmark, composer, source
+        self._parts = benchmark.parts_named(parts)
+        self._config, self._contestants = compose_command(composer, benchmark.record, overrides)
         self._names_recognizers = "recognizer" in map(key_of, overrides)
-        self._contestants = grid_of(composer, self._config)
-        if any(recognizer_of(each.overrides) == "none" for each in self._contestants.jobs):
-            raise ConfigError("A benchmark compares recognizers. Name one, or leave out recognizer=none.")
-        _require_distinct_labels(self._contestants)
-        directory, root = Path(absolute(self._config.hydra.sweep.dir)), Path(absolute(self._config.output_root))
-        require_own_folder(directory, [BENCHMARK_FILE], [SWEEP_FILE], "--out")
-        require_replaceable_scoreboard(directory)
-        require_writable(root, "output_root")
-
-        self._data = data = obtain(benchmark.name, record, chosen, source, root, benchmark.file.parent)
-        if data.absent and parts is not None and len(chosen) < len(record.parts):
-            raise ConfigError(f"--parts: {data.folder} has no data of {', '.join(data.absent)}. Choose other parts.")
-        present = [part for part in chosen if part.name not in data.absent]
-        self._conditions = conditions = {
-            part.name: conditions_of(benchmark, part, data.folder, data.digests[part.name], root)
-            for part in tqdm(present, "Reading", unit="part", leave=False, disable=None)
-        }
-        self._jobs = list(jobs_of(record, conditions, self._contestants, composer))
-        if not self._jobs:
-            raise ConfigError(f"{benchmark.name} runs none of these recognizers on these parts. Choose other ones.")
-        self._root, self._questions = root, BenchmarkQuestions(benchmark.name, composer, self._config)
+        self._names_parts = parts is not None and len(self._parts) < len(benchmark.record.parts)
+        with explained():
+            self._directory = Path(absolute(self._config.hydra.sweep.dir))
+            self._root = Path(absolute(self._config.output_root))
+        _require_creatable(self._root, "output_root")
+        self._questions = BenchmarkQuestions(benchmark.name, composer, self._config)
 
     def write_questions(self, folder: Path, command: str) -> int:
         """Writes the questions of all jobs, and returns their number. `command` scores their answers."""
         if swept := self._contestants.swept:
             raise ConfigError(f"--questions writes one set of questions. Give {swept[0]} one value.")
-        return self._questions.write(self._jobs, folder, command)
+        if any((folder / name).exists() for name in (RECORD_FILE, SWEEP_FILE)):
+            raise ConfigError(f"--questions {folder} is the folder of a run, which holds the answers. Choose another.")
+        _require_creatable(folder.absolute(), "--questions")
+        WrittenFiles(folder, "questions", "choose another folder").require_replaceable([README, QUESTIONS])
+        check_without_data(self._composer, self._contestants, builds_recognizers=False)
+        jobs, _ = self._read()
+        by_job = zip(jobs, self._questions.problems_of(jobs), strict=True)
+        asked = [self._questions.as_asked(job, problem) for job, problems in by_job for problem in problems]
+        return write_questions(asked, folder, FolderOptions(), command)
 
     def execute(self) -> bool:
         """Runs the jobs that have not finished before. Returns whether every job has finished."""
-        jobs = with_own_answers(self._jobs, self._questions, self._benchmark.record.parts, self._root)
+        from gr_runner.benchmarks.scoreboard.writing import remove_scoreboard, require_replaceable_scoreboard
+
+        directory = self._directory
+        _require_creatable(directory, "--out")
+        require_own_folder(directory, [BENCHMARK_FILE], [SWEEP_FILE], "--out")
+        require_free_for_sweep(directory, [])
+        require_replaceable_scoreboard(directory)
+        # The conditions of a user's benchmark may supply keys without which a recognizer cannot be built.
+        check_without_data(self._composer, self._contestants, builds_recognizers=self._benchmark.is_built_in)
+        jobs, index = self._read()
+        jobs = with_own_answers(jobs, self._questions, self._benchmark.record.parts, self._root)
         grid = Grid([job.request for job in jobs], ["part", *self._contestants.swept])
-        sweep = Sweep(self._composer, self._config, grid, f"benchmark: {self._benchmark.name}")
+        sweep = Sweep(self._composer, self._config, grid, f"benchmark: {index.name}")
         left_out = {request.folder_name: reason for request, reason in sweep.left_out}
-        kept = [job for job in self._jobs if job.request.folder_name not in left_out]
-        self._check_fit(left_out)
+        self._check_fit(jobs, left_out)
         if sweep.settings.dry_run:
             print_dry_run(sweep.jobs)
             return not any(job.error for job in sweep.jobs)
 
-        def summarise(directory: Path, tracker: Tracker) -> None:
-            self._index(kept).write(directory)
-            log_scoreboard(directory, tracker)
+        def begin() -> None:
+            """An earlier command's scoreboard must not pass for this one's, if this one fails or is stopped."""
+            remove_scoreboard(directory)
+            entries = [job.entry for job in jobs if job.request.folder_name not in left_out]
+            dataclasses.replace(index, entries=entries).write(directory)
 
-        run_id = sweep.execute(summarise)
+        run_id = sweep.execute(log_scoreboard, begin)
         failures = print_failures(sweep.jobs)
         if failures < len(sweep.jobs):
-            console.say(f"\nScoreboard: {short_path(sweep.directory / 'scoreboard.html')}")
+            console.say(f"\nScoreboard: {short_path(directory / 'scoreboard.html')}")
         print_mlflow_hint(sweep.store, run_id)
         return not failures
 
-    def _check_fit(self, left_out: Mapping[str | None, str]) -> None:
+    def _read(self) -> tuple[list[BenchmarkJob], BenchmarkIndex]:
+        """Obtains and reads the data. The index has no entries, since it is not yet known which jobs fit."""
+        benchmark, record = self._benchmark, self._benchmark.record
+        data = obtain(benchmark.name, record, self._parts, self._source, self._root, benchmark.file.parent)
+        if data.absent and self._names_parts:
+            raise ConfigError(f"--parts: {data.folder} has no data of {', '.join(data.absent)}. Choose other parts.")
+        present = [part for part in self._parts if part.name not in data.absent]
+        conditions = {
+            part.name: conditions_of(benchmark, part, data.folder, data.digests[part.name], self._root)
+            for part in tqdm(present, "Reading", unit="part", leave=False, disable=None)
+        }
+        if not (jobs := list(jobs_of(record, conditions, self._contestants, self._composer))):
+            raise ConfigError(f"{benchmark.name} runs none of these recognizers on these parts. Choose other ones.")
+        return jobs, BenchmarkIndex(
+            name=benchmark.name,
+            benchmark=_without_parts(record, data.absent) if data.absent else record,
+            conditions={part: [each.name for each in of_part] for part, of_part in conditions.items()},
+            entries=[],
+            changed_parts=[*data.changed, *data.absent],
+            changed_settings=changed_settings(self._contestants),
+        )
+
+    def _check_fit(self, jobs: Sequence[BenchmarkJob], left_out: Mapping[str | None, str]) -> None:
         """Refuses a named recognizer that fits no condition, and says why one that fits only some lacks the others.
 
         `left_out` has the reason for each job that does not fit, by the name of its folder.
@@ -113,23 +138,13 @@ class BenchmarkRun:
             if contestant.is_optional or not self._names_recognizers:
                 continue
             label = label_of(contestant, self._contestants.swept)
-            own = [job for job in self._jobs if job.entry.recognizer == label]
+            own = [job for job in jobs if job.entry.recognizer == label]
             unfit = [job for job in own if job.request.folder_name in left_out]
             reason = left_out[unfit[0].request.folder_name] if unfit else "Its protocol leaves that recognizer out."
             if len(unfit) == len(own):
                 raise ConfigError(f"{label} fits none of these parts of {self._benchmark.name}. {reason}")
             if parts := ", ".join(dict.fromkeys(job.entry.part for job in unfit)):
                 console.warn(f"{label} gets no score on {parts}. {reason.splitlines()[0]}")
-
-    def _index(self, jobs: Sequence[BenchmarkJob]) -> BenchmarkIndex:
-        return BenchmarkIndex(
-            name=self._benchmark.name,
-            benchmark=_without_absent_parts(self._benchmark.record, self._data),
-            conditions={part: [each.name for each in conditions] for part, conditions in self._conditions.items()},
-            entries=[job.entry for job in jobs],
-            changed_parts=[*self._data.changed, *self._data.absent],
-            changed_settings=changed_settings(self._contestants),
-        )
 
 
 def run_benchmark(
@@ -150,30 +165,14 @@ def log_scoreboard(directory: Path, tracker: Tracker) -> None:
         tracker.log_file(path)
 
 
-def _compose(composer: Composer, record: Benchmark, overrides: Sequence[str]) -> DictConfig:
-    typed = set(map(key_of, overrides))
-    defaults = [
-        each for each in (*_DEFAULTS, f"recognizer={','.join(record.recognizers)}") if key_of(each) not in typed
-    ]
-    return composer.compose(composer.rewrite([*defaults, *overrides], multirun=True), RunMode.MULTIRUN)
+def _require_creatable(folder: Path, key: str) -> None:
+    """Tries the nearest path that exists, so that a command that is refused later leaves no empty folder."""
+    require_writable(next(filter(os.path.lexists, (folder, *folder.parents))), key)
 
 
-def _require_distinct_labels(contestants: Grid) -> None:
-    options: dict[str, str] = {}
-    for contestant in contestants.jobs:
-        label, option = label_of(contestant, contestants.swept), recognizer_of(contestant.overrides)
-        if options.setdefault(label, option) != option:
-            raise ConfigError(
-                f"recognizer={options[label]} and recognizer={option} would both be called {label} on the scoreboard. "
-                "Leave out recognizer.name, or set each name in the recognizer's own YAML file."
-            )
-
-
-def _without_absent_parts(record: Benchmark, data: Data) -> Benchmark:
+def _without_parts(record: Benchmark, absent: Sequence[str]) -> Benchmark:
     """A source folder that lacks some parts is a smaller benchmark, to which no published mean over parts applies."""
-    if not data.absent:
-        return record
-    gone = {WHOLE, TUNING, TEST, *data.absent}
+    gone = {WHOLE, TUNING, TEST, *absent}
     published = [
         dataclasses.replace(row, values={name: values for name, values in row.values.items() if name not in gone})
         for row in record.published

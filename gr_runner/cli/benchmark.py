@@ -9,8 +9,6 @@ from gr_runner.benchmarks.record import setting
 from gr_runner.config.composing.composer import Composer
 from gr_runner.config.composing.overrides import key_of
 from gr_runner.errors import ConfigError
-from gr_runner.storage.record import RECORD_FILE
-from gr_runner.storage.sweep_index import SWEEP_FILE
 from gr_runner.tools import console
 
 
@@ -41,8 +39,6 @@ def _write_questions(chosen: NamedBenchmark, composer: Composer, arguments: argp
     if arguments.out or not arguments.questions or any(key.split(".")[0] == "recognizer" for key in keys):
         raise ConfigError("--questions DIR runs no recognizer, and writes only to DIR. Leave out recognizer and --out.")
     folder = Path(arguments.questions).expanduser()
-    if any((folder / name).exists() for name in (RECORD_FILE, SWEEP_FILE)):
-        raise ConfigError(f"--questions {folder} is the folder of a run, which holds the answers. Choose another.")
     command = ["gr-runner", "benchmark", chosen.name, "recognizer=answers", "recognizer.path=answers.csv"]
     command += ["recognizer.name=mine", *(["--parts", arguments.parts] if arguments.parts else [])]
     # The README is handed out, so it names neither the data's place nor a value, such as the fraction of a view.

@@ -89,7 +89,7 @@ def _add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
         add("--view", help="such as prefix/50; else the episode's worst mistake, or its first view")
         add("--out", metavar="FILE", help="a .png file; by default among the run's figures")
     elif command == "benchmark":
-        add("name", nargs="?", metavar="NAME")
+        add("name", nargs="?", metavar="NAME", help="may be followed by keys, such as recognizer=a,b or recognizer=all")
         add("--parts", metavar="A,B", help="only these parts; `tuning` and `test` stand for all parts of that kind")
         add("--source", metavar="FOLDER_OR_GIT_URL", help="a checkout or another address of the benchmark's repository")
         add("--out", metavar="DIR", help="for the scoreboard and the jobs; by default a new folder among the sweeps")

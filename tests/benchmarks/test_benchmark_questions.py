@@ -131,6 +131,15 @@ def test_one_file_has_the_questions_of_all_jobs_under_distinct_ids(study, questi
         assert not [word for word in ("monday", "tuesday", "plain", "prefix", str(folder)) if word in path.read_text()]
 
 
+def test_a_users_yaml_file_may_name_the_answers(study, questions, tmp_path):
+    file = tmp_path / "theirs.jsonl"
+    file.write_text("".join(json.dumps({"id": each["id"], "scores": closeness(each)}) + "\n" for each in questions))
+    (study.folder / "recognizer").mkdir(exist_ok=True)
+    (study.folder / "recognizer/theirs.yaml").write_text(f"defaults: [answers]\nname: theirs\npath: {file}\n")
+    assert study.command("hall", "recognizer=theirs,nearest_goal", "--parts", "tuesday", "--out", tmp_path / "out") == 0
+    require_the_same_answers(tmp_path / "out", ["theirs", "nearest_goal"])
+
+
 def test_the_command_and_the_readme_say_when_training_episodes_may_hold_answers(study, tuesday, tmp_path, capsys):
     study.ask("hall", tmp_path, "--parts", "monday")
     assert "may hold another's answers" in capsys.readouterr().err

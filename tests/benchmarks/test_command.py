@@ -108,6 +108,8 @@ def test_a_mistaken_command_is_refused_before_any_job(benchmark, tmp_path, words
     [
         ("BENCHMARK =", "RECORD =", "must define BENCHMARK"),
         ("title=", "titel=", "titel"),
+        ('Part("visitors")', 'Part("visitors", "a.csv")', "hall.py, line"),
+        ("title=", "repository={'url': 'absent', 'commit': 40 * '0'}, title=", "no part has paths"),
         ('Part("staff"', 'Part("Test"', "rename the part 'test'"),
         ("return [Condition(", "return 1 / 0, [Condition(", "hall.py, line"),
         ("return [Condition(", "return 2 * [Condition(", "the same name"),
@@ -117,6 +119,44 @@ def test_a_mistake_in_the_users_file_is_named(benchmark, conf, old, new, message
     assert old in OWN.read_text()
     (conf / "benchmark/hall.py").write_text(OWN.read_text().replace(old, new))
     assert message in benchmark(status=2)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("observe.fraction=0.5", "Unknown key 'observe.fraction'"),
+        ("observe.fractions=[7]", "a fraction must lie in"),
+        ("seed=a", "should be a whole number"),
+        ("recognizer=cost_difference,landmarks recognizer.beta=2", "With recognizer=landmarks: Unknown key"),
+        ("recognizer=answers recognizer.path=absent.csv", "absent.csv is no file"),
+        ("recognizer=command", "must list a program"),
+        ("recognizer=command recognizer.command=[absent]", "there is no absent"),
+        ("--out README.md", "README.md cannot be written"),
+        ("--questions .", "would overwrite README.md"),
+        ("--questions new seed=0,1", "Give seed one value"),
+        # This key is refused in the default environment, but not with planning problems.
+        ("recognizer=landmarks observe.missing=0.2", "is no folder of data"),
+    ],
+)
+def test_a_mistaken_command_is_refused_before_the_data_are_sought(tmp_path, monkeypatch, capsys, words, message):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "README.md").write_text("Mine.")
+    assert main(["benchmark", "pddl", "--source", "absent", *words.split()]) != 0
+    assert message in capsys.readouterr().err
+
+
+def test_a_command_whose_jobs_all_fail_leaves_no_earlier_scoreboard(benchmark, tmp_path):
+    out = tmp_path / "out"
+    benchmark("recognizer=nearest_goal,nearest_goal", "--parts", "staff")
+    assert len(json.loads((out / "benchmark.json").read_text())["entries"]) == 1
+    benchmark("recognizer=command", "recognizer.command=[python,-c,pass]", "--parts", "staff", status=1)
+    assert not list(out.glob("scoreboard.*"))
+    assert [entry["recognizer"] for entry in json.loads((out / "benchmark.json").read_text())["entries"]] == ["command"]
+
+
+def test_settings_for_a_misspelt_recognizer_are_pointed_out(benchmark, conf):
+    (conf / "benchmark/hall.py").write_text(OWN.read_text().replace('0.6]"]', '0.6]"], without=["miroring"]'))
+    assert "Did you mean 'mirroring'" in benchmark("recognizer=mirroring", "dry_run=true", "--parts", "staff")
 
 
 def test_an_unknown_name_lists_the_known_ones(benchmark):

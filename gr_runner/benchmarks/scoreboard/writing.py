@@ -36,6 +36,11 @@ def require_replaceable_scoreboard(folder: Path) -> None:
     WrittenFiles(folder, "benchmark").require_replaceable(FILES)
 
 
+def remove_scoreboard(folder: Path) -> None:
+    with WrittenFiles(folder, "benchmark").replacing(outdated=FILES):
+        pass  # No new file takes the place of the outdated ones.
+
+
 def write_scoreboard(folder: Path) -> Scoreboard:
     """The folder must hold `benchmark.json` and `sweep.json`."""
     standings = Standings(folder)

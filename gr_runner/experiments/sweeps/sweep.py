@@ -2,7 +2,7 @@
 
 import contextlib
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import cast
 
@@ -145,8 +145,11 @@ class Sweep:
         typed_keys.warn()
         return first
 
-    def execute(self, summarise: Summarise) -> str:
-        """Runs the jobs and, if any has finished, calls `summarise`. Returns the id of the parent run."""
+    def execute(self, summarise: Summarise, begin: Callable[[], None] = lambda: None) -> str:
+        """Runs the jobs and, if any has finished, calls `summarise`. Returns the id of the parent run.
+
+        `begin` is called before the first job, once the folder is locked and lists this sweep's jobs.
+        """
         require_writable(self.settings.output_root, "output_root")
         require_writable(self.directory, "hydra.sweep.dir")
         with sweep_lock(self.directory), writing_to(self.directory):
@@ -157,6 +160,7 @@ class Sweep:
             parent = self._start_parent(jobs)
             try:
                 with sigterm_raises():
+                    begin()
                     self._run(jobs, parent, callbacks)
                     if finished := self._finished():
                         parent.conclude([each.mlflow_run_id for each in finished if each.mlflow_run_id], summarise)
