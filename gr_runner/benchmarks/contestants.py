@@ -13,14 +13,13 @@ from gr_runner.errors import ConfigError
 from gr_runner.evaluation.outside.base import OutsideMethod
 from gr_runner.experiments.resolving import resolve
 from gr_runner.experiments.runs.plan import settings_of
-from gr_runner.experiments.sweeps.grid import Grid, JobRequest, grid_of, recognizer_of
+from gr_runner.experiments.sweeps.grid import KEYS_OF_OUTSIDE_METHODS, Grid, JobRequest, grid_of, recognizer_of
 from gr_runner.storage.provenance.listed_files import listed_files, without_file_list
 
 SEED_KEY = "recognizer.seed"
 
 _DEFAULTS = ("hydra/launcher=joblib", "skip_finished=true", "video.episodes=0")
 _KEYS_WITHOUT_EFFECT_ON_SCORES = ("hydra", "output_root", "tracking", "video", "dry_run", "skip_finished", "threads")
-_KEYS_THAT_LOCATE_A_METHOD = ("name", "path", "command", "files", "timeout", "startup", "max_failures")
 
 
 def compose_command(composer: Composer, record: Benchmark, overrides: Sequence[str]) -> tuple[DictConfig, Grid]:
@@ -71,10 +70,10 @@ def label_of(contestant: JobRequest, swept: Sequence[str]) -> str:
     values = {key_of(each): masked_override(each).partition("=")[2].strip("'") for each in contestant.overrides}
     name = values.pop("recognizer.name", values.pop("recognizer"))
     values.pop(SEED_KEY, None)  # Runs with other seeds repeat the same contestant.
-    shown = []
+    shown, locating = [], ("files", *KEYS_OF_OUTSIDE_METHODS.get(recognizer_of(contestant.overrides), ()))
     for key, value in values.items():
         short = key.removeprefix("recognizer.")
-        if key in swept or (short != key and short not in _KEYS_THAT_LOCATE_A_METHOD):
+        if key in swept or (short != key and short not in locating):
             shown.append(f"{short}={value}")
     return f"{name} ({', '.join(shown)})" if shown else name
 

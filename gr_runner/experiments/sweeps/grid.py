@@ -17,7 +17,7 @@ from gr_runner.tools.secrets import masked_values
 
 MAX_JOBS = 100_000
 _EVERY_PAIR = f"++pair={quoted('all')}"
-_KEYS_OF_OUTSIDE_METHODS = {
+KEYS_OF_OUTSIDE_METHODS = {
     "answers": ("name", "path"),
     "command": ("name", "command", "timeout", "startup", "max_failures"),
 }
@@ -96,7 +96,7 @@ def _with_every_recognizer(grid: list[list[str]]) -> tuple[list[list[str]], set[
     if EVERY_RECOGNIZER not in named:
         return grid, set()
     built_in = {path.stem for path in (BUILT_IN / "recognizer").glob("*.yaml")}
-    added = sorted(built_in - named - {"none", *_KEYS_OF_OUTSIDE_METHODS})
+    added = sorted(built_in - named - {"none", *KEYS_OF_OUTSIDE_METHODS})
     jobs = [
         [f"recognizer={name}" if key_of(each) == "recognizer" else each for each in job]
         for job in grid
@@ -108,7 +108,7 @@ def _with_every_recognizer(grid: list[list[str]]) -> tuple[list[list[str]], set[
 def _without_keys_of_other_recognizers(grid: list[list[str]]) -> list[list[str]]:
     """In `recognizer=bayes,answers recognizer.path=a.csv,b.csv`, only `answers` gets a path, and `bayes` runs once."""
     options = list(map(recognizer_of, grid))
-    own_keys = {option: {f"recognizer.{key}" for key in _KEYS_OF_OUTSIDE_METHODS.get(option, ())} for option in options}
+    own_keys = {option: {f"recognizer.{key}" for key in KEYS_OF_OUTSIDE_METHODS.get(option, ())} for option in options}
     if not (claimed := set().union(*own_keys.values())):
         return grid
     jobs = (
