@@ -13,7 +13,7 @@ import numpy as np
 from gr_runner.benchmarks.record import Folders, setting
 from gr_runner.config.composing.composer import Composer
 from gr_runner.data.readers.planning_problems import files
-from gr_runner.errors import UserError
+from gr_runner.errors import ConfigError, UserError
 from gr_runner.evaluation.outside.questions import question_ids
 from gr_runner.experiments.resolving import resolve
 from gr_runner.experiments.runs.plan import make_plan
@@ -64,6 +64,8 @@ def _reading(path: Path, detail: str = "") -> Iterator[str]:
     """Gives the file's text, and names the file in any error."""
     try:
         yield path.read_text("utf-8-sig", "replace")
+    except ConfigError:  # The extra for PDDL is not installed, which is no fault of the file.
+        raise
     except (OSError, ValueError, UserError) as error:
         cause = error.strerror if isinstance(error, OSError) else str(error).rstrip(".")
         raise UserError(f"{path}{detail}: {cause}. Restore the file, or leave out --source to fetch it.") from None

@@ -28,9 +28,9 @@ BENCHMARK = Benchmark(
     title="Pointing in virtual reality",
     protocol=(
         "Twenty people point a ray at one of 25 targets on a dense grid, or one of 26 on a wide grid. The two grids "
-        "weigh the same. A track is the cursor's path, with about 20 points a second and without times. A trial of N points is cut after "
-        "round(k × N / 10) of them, for k = 1 to 10. A part is four people, and a method learns from the other "
-        "sixteen, on the same grid. The authors' outliers are left out."
+        "weigh the same. A track is the cursor's path, with about 20 points a second and without times. A trial of N "
+        "points is cut after round(k × N / 10) of them, for k = 1 to 10. A part is four people, and a method learns "
+        "from the other sixteen, on the same grid. The authors' outliers are left out."
     ),
     parts=[
         Part(name, [*(f"{_STUDY}/{person}" for person in people), _STUDY], is_tuning=number < _TUNING_FOLDS)
