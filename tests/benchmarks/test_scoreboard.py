@@ -50,21 +50,24 @@ def published(**values):
             "0.020 lower and inside",
         ),
         (0.8, "Theirs (published) and ours tie.", "inside"),
+        (0.82, "Theirs (published) has the best score, but its lead may be chance.", "0.020 higher and inside"),
         (0.95, "Theirs (published) leads.", "0.150 higher and outside"),
     ],
 )
 def test_the_first_sentences_claim_only_what_holds(duel, value, headline, detail):
     text = said(duel.board(published=published(accuracy=value)))
-    assert text.startswith(f"On the test part a, {headline}") and detail in text
-    assert re.search(r"runner-up, rival, is 0.300 \[0.2\d+, 0.3\d+\], which is more than chance", text)
+    assert text.startswith(f"On the part a, {headline}") and detail in text
+    assert text.index("Difference of protocol: Ties are wrong.") < text.index("Scores on")
+    assert re.search(r"runner-up, rival, is 0.300 \[0.2\d+, 0.3\d+\], which is statistically significant", text)
 
 
 @pytest.mark.parametrize(
     ("hit_rate", "spread", "outcome"),
     [
-        (0.6, 1.2, "better in both than"),
-        (0.79, 1.2, "better in both, though not surely, than"),
-        (0.95, 1.5, "no decision against"),
+        (0.6, 1.2, "better than"),
+        (0.8002, 1.2, "cannot be ranked against"),
+        (0.79, 1.2, "better, perhaps by chance, than"),
+        (0.95, 1.5, "cannot be ranked against"),
     ],
 )
 def test_a_hit_rate_counts_only_with_its_spread(duel, hit_rate, spread, outcome):
@@ -94,17 +97,29 @@ def test_a_recognizer_of_few_parts_is_compared_on_those_alone(made):
     made.job("hard", "expert", right(50, 100))
     board = made.board()
     assert "general is the only ranked recognizer" in said(board) and "expert leads general by 0.300" in said(board)
-    assert re.search(r"\| special \| 0.200 \[.*\] \| 1 \| 0.800 \| 0.600 \|", board.files[1].read_text())
+    whole, incomplete = re.sub(r" \[.*?\]", "", board.files[1].read_text()).split("## Incomplete scores")
+    assert "| special |" not in whole and "| special | 1/2 | 0.600 | 0.800 | 0.200 | 3.00 | 0 | 0.200 |" in incomplete
     for part in ("easy", "hard"):
         made.job(part, "poor", right(0, 100))
-    assert "general leads among the recognizers that finished every part." in made.board().text
+    assert "general leads among the recognizers that were scored on every part." in said(made.board())
+
+
+def test_without_a_score_on_every_part_recognizers_are_compared_on_the_parts_they_share(made):
+    for name, counts in {"one": {"a": 90, "b": 30}, "other": {"b": 60, "c": 20}, "apart": {"d": 70}}.items():
+        for part, count in counts.items():
+            made.job(part, name, right(count, 100), {"name": "easy/x"})
+    board = made.board(level="level")
+    assert "no recognizer can be ranked" in said(board) and "other leads one by 0.300" in said(board)
+    markdown = re.sub(r" \[.*?\]", "", board.files[1].read_text())
+    assert "| other | 1/4 | 0.600 | 0.300 | -0.300 |" in markdown and "| apart | 1/4 | 0.700 | - | - |" in markdown
+    assert "| level | one (2/4 parts) |" in markdown and "| easy | 0.600 | 0.600 | 0.700 |" in markdown
 
 
 def test_both_means_are_told_and_the_published_one_first(duel):
     duel.job("tune", "ours", right(0, 200))
     duel.job("tune", "rival", right(200, 200))
-    headlines = re.findall("^On .*", duel.board(published=published(accuracy=0.1)).text, re.MULTILINE)
-    assert headlines[0] == "On all 2 parts, tuning and test, rival leads."
+    headlines = re.findall("^(?:On|Overall) .*", duel.board(published=published(accuracy=0.1)).text, re.MULTILINE)
+    assert headlines[0] == "Overall on the 2 tuning and test parts, rival leads."
     assert headlines[1] == "On the test part a, ours leads among the recognizers that ran."
     assert duel.board().text.startswith("On the test part a, ours leads.")
 

@@ -12,8 +12,9 @@ from support import plan
 from walks import PLACES, stored, walks
 
 from gr_runner.benchmarks.record import Published
-from gr_runner.benchmarks.scoreboard.loading import MOMENTS
+from gr_runner.benchmarks.scoreboard.loading import UNIT_COLUMNS
 from gr_runner.benchmarks.scoreboard.scores import Scores
+from gr_runner.benchmarks.scoreboard.values import MOMENTS, auroc_values
 from gr_runner.evaluation.evaluation import Evaluation
 from gr_runner.evaluation.files import write_results
 from gr_runner.evaluation.outside.people import PeopleComparison
@@ -110,6 +111,37 @@ def test_parts_conditions_and_levels_weigh_the_same(made):
     assert row(made.board(level="level", whole_is_test=True), "all", "mine").value == 0.75
 
 
+def test_the_calibration_error_of_a_mean_is_that_of_its_weighted_queries_together(made):
+    made.job("a", "mine", right(10))
+    made.job("b", "mine", right(10, 20))
+    board = made.board()
+    errors = [row(board, part, "mine", "calibration_error").value for part in ("a", "b", "all")]
+    assert errors == pytest.approx([1 - 0.8, 0.8 - 0.5, 0.8 - (1 + 0.5) / 2])
+
+
+def test_further_seeds_add_no_weight_time_or_queries(made):
+    for seed in (1, 2):
+        made.job("a", "mine", right(9), {"failure": [None] * 9 + ["timeout"]}, condition="x", seed=seed)
+    made.job("a", "mine", right(1), condition="y", seed=1)
+    made.job("b", "mine", right(3), seed=1)
+    board = made.board()
+    totals = [row(board, "all", "mine", metric).value for metric in ("accuracy", "seconds", "failures")]
+    assert totals == pytest.approx([0.4, 9, 1]) and row(board, "all", "mine").queries == 30
+
+
+def test_published_means_follow_from_the_parts_unless_the_data_lack_some(made):
+    figures = {"a": 0.1, "b": 0.2, "tune": 0.9}
+    for part in figures:
+        made.job(part, "mine", right(5))
+    published = [Published("Theirs", "", {part: {"accuracy": figure} for part, figure in figures.items()})]
+    for changed in ([], ["a"]):
+        board = made.board(published=published, changed_parts=changed)
+        means = [row(board, mean, "Theirs").value for mean in ("all", "test", "tuning")]
+        assert means == pytest.approx([0.4, 0.15, 0.9])
+    board = made.board(published=published, changed_parts=["absent"])
+    assert row(board, "all", "Theirs") is None and row(board, "a", "Theirs").value == 0.1
+
+
 def test_a_mean_never_leaves_out_a_job(made):
     for part, condition in (("a", "x"), ("a", "y"), ("b", "")):
         made.job(part, "whole", right(5), condition=condition)
@@ -146,7 +178,15 @@ def test_intervals_are_students_over_scenes_and_leads_are_paired(made):
     )
     lead = [board.metrics[f"all/lead/accuracy/{end}"] for end in ("low", "high")]
     assert lead == pytest.approx(stats.ttest_rel(ours / 100, theirs / 100).confidence_interval())
-    assert "episodes of one scene" in row(board, "s0", "ours").note and row(board, "s0", "ours").high < 0.6
+    assert "only for this one scene" in row(board, "s0", "ours").note and row(board, "s0", "ours").high < 0.6
+
+
+def test_a_part_of_one_task_gets_the_variance_between_the_tasks_of_the_others(made):
+    counts = np.array([41, 44, 48, 52, 57])
+    made.job("a", "mine", np.concatenate([right(count, 100) for count in counts]), {"task": np.repeat([*"pqrst"], 100)})
+    made.job("kitchen", "mine", right(90, 100), {"task": "only"})
+    found, variance = row(made.board(), "all", "mine"), np.var(counts / 100, ddof=1)
+    assert found.high - found.value == pytest.approx(stats.t.ppf(0.975, 4) * np.sqrt(variance / 5 + variance) / 2)
 
 
 def test_a_task_or_a_person_is_one_unit_wherever_it_appears(made):
@@ -155,7 +195,7 @@ def test_a_task_or_a_person_is_one_unit_wherever_it_appears(made):
     made.job("b", "mine", right(5), {"subject": "Ann"})
     assert np.isnan(row(made.board(), "one task", "mine").low)
     del made.entries[0], made.jobs[0]
-    assert "episodes of one" in row(made.board(), "all", "mine").note
+    assert "only for this one" in row(made.board(), "all", "mine").note
 
 
 def test_seeds_that_disagree_widen_the_interval(made):
@@ -182,16 +222,37 @@ def test_intervals_cover_the_truth(metric, parts, units, truth):
         tables = {}
         for part in range(parts):
             unit = np.repeat(np.arange(units), 20)
-            columns = dict.fromkeys(("unit", "subject", "episode_or_task", "episode"), part * units + unit)
-            columns |= {"job": part, "seed": 0, "level": 0, "failures": False, "accuracy": 1}
+            columns = dict.fromkeys([*UNIT_COLUMNS, "episode"], part * units + unit)
+            columns |= {"condition": 0, "seed": 0, "repeats": 1, "level": 0, "failures": False}
             x, noise = (rng.normal(size=units)[unit] * 0.6 + rng.normal(size=len(unit)) * 0.8 for _ in range(2))
             if metric == "accuracy":
                 columns["accuracy"] = (x < stats.norm.ppf(truth)) * 1.0
             elif metric == "open_set_auroc":
-                columns |= {"accuracy": np.where(unit % 2, np.nan, 1), "doubt": x + unit % 2}
+                columns["is_outside"] = unit % 2 == 1
+                columns[metric] = auroc_values(pd.DataFrame(columns), pd.Series(x + unit % 2))
             else:
                 columns |= zip(MOMENTS, (1.0, x, y := x + noise, x * x, y * y, x * y), strict=True)
             tables["mine", str(part)] = pd.DataFrame(columns)
-        score = Scores(tables).score("mine", [part for _, part in tables], metric)
+        score = Scores(tables).score("mine", tuple(part for _, part in tables), metric)
         covered += score.low < truth < score.high
     assert covered / trials > 0.88
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("units", "seeds"), [([1, 7, 4, 7], 1), ([5, 5, 5], 2), ([1] * 8, 2)])
+def test_paired_leads_cover_the_truth(units, seeds):
+    """Two recognizers find the same units hard, and each also has luck of its own with each unit and seed."""
+    rng, trials, covered = np.random.default_rng(0), 100, 0
+    for _ in range(trials):
+        tables = {}
+        for part, count in enumerate(units):
+            seed, unit = np.divmod(np.arange(seeds * count), count)
+            columns = dict.fromkeys([*UNIT_COLUMNS, "episode"], 100 * part + unit)
+            columns |= {"condition": 0, "seed": 10_000 + seed, "repeats": seeds, "level": 0}
+            ease = rng.normal(0.5, 0.1, count)
+            for name, skill in (("ours", 0.1), ("theirs", 0)):
+                luck = rng.normal(0, 0.03, count)[unit] + rng.normal(0, 0.02 * (seeds > 1), seeds)[seed]
+                tables[name, str(part)] = pd.DataFrame(columns | {"accuracy": ease[unit] + skill + luck})
+        lead = Scores(tables).lead("ours", "theirs", tuple(map(str, range(len(units)))), "accuracy")
+        covered += lead.low < 0.1 < lead.high
+    assert covered / trials >= 0.9

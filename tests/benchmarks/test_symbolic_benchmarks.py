@@ -71,10 +71,7 @@ def test_a_domain_without_problems_and_a_problem_without_a_level_are_refused(tmp
 def test_published_rows_cover_every_part_and_have_the_authors_means(module, metric, means):
     parts = module.BENCHMARK.parts
     for row, mean in zip(module.BENCHMARK.published, means, strict=True):
-        assert row.values["all"][metric] == pytest.approx(mean, abs=6e-4)
-        for name, is_tuning in (("tuning", True), ("test", False)):
-            own = [row.values[part.name][metric] for part in parts if part.is_tuning == is_tuning]
-            assert row.values[name][metric] == pytest.approx(sum(own) / len(own))
+        assert sum(row.values[part.name][metric] for part in parts) / len(parts) == pytest.approx(mean, abs=6e-4)
 
 
 def xes(*traces):

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from gr_runner.benchmarks.built_in._published import with_means
 from gr_runner.benchmarks.record import Benchmark, Condition, Metric, Part, Published, Repository, setting
 from gr_runner.errors import UserError
 
@@ -32,14 +31,14 @@ def from_result_files(paper: str, name: str) -> str:
 
 
 def published_figures(benchmark: str, method: str) -> dict[str, dict[Metric, float]]:
-    """The figures of one method in the table, for each domain and for their means."""
+    """The figures of one method in the table, for each domain."""
     values: dict[str, dict[Metric, float]] = defaultdict(dict)
     with _PUBLISHED_FILE.open(encoding="utf-8", newline="") as file:
         for row in csv.DictReader(file):
             if (row["benchmark"], row["method"]) == (benchmark, method):
                 for domain in _DOMAINS:
                     values[domain][row["metric"]] = float(row[domain])  # type: ignore[index]
-    return with_means(values, _TUNING_DOMAINS)
+    return dict(values)
 
 
 def pddl_benchmark(

@@ -21,7 +21,8 @@ def _published(method: str, model: str, correlation: float) -> Published:
         method,
         f"{_PAPER}. Computed from the mean of the ten runs in results_entire_dataset/{model}/results_single_trial",
         {"all": {"human_correlation": correlation}},
-        "Its constants were fitted on the same 16 scenarios that it is scored on.",
+        "Its constants were fitted on the same 16 scenarios that it is scored on. Those of inverse_planning are fitted "
+        "on the other 15, but the form of its model was chosen on all 16.",
     )
 
 

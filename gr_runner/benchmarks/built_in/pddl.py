@@ -3,7 +3,7 @@
 from gr_runner.benchmarks.built_in import _pddl
 from gr_runner.benchmarks.record import Condition, Folders, Part, Published
 
-_FEWER_PROBLEMS = "The files of blocks-world, campus and kitchen count 13 or 14 problems fewer than these domains have."
+_FEWER_PROBLEMS = "The result file of blocks-world covers 1,063 of its 1,076 problems."
 
 BENCHMARK = _pddl.pddl_benchmark(
     title="Planning problems with missing actions",
@@ -21,6 +21,7 @@ BENCHMARK = _pddl.pddl_benchmark(
             "Plan recognition as planning",
             _pddl.from_result_files(_pddl.RELAXED_PLANS_PAPER, "planrecognition-ramirezgeffner"),
             _pddl.published_figures("pddl", "relaxed_plans"),
+            _FEWER_PROBLEMS,
         ),
         Published(
             "Landmark uniqueness",

@@ -5,7 +5,7 @@ from gr_runner.benchmarks.record import Condition, Folders, Part, Published
 
 _PAPER = "Wilken, Cohausz, Bartelt and Stuckenschmidt, Fact Probability Vector Based Goal Recognition, ECAI 2024"
 _REPOSITORY = "github.com/nilsWilken/Fact-Observation-Probability-Based-Goal-Recognition_ECAI24, commit 1d70931"
-_RUN_BY_OTHERS = "Run by Wilken and others, and not by the method's authors."
+_RUN_BY_OTHERS = "Run by Wilken and others, and not by the method's authors, {}."
 _CUTS = (
     "observe.modes=[prefix]",
     "observe.fractions=[0.1,0.2,0.3,0.4,0.5,0.6,0.7,0.8,0.9,1.0]",
@@ -13,7 +13,7 @@ _CUTS = (
 )
 
 
-def _row(method: str, key: str, folder: str, difference: str = _RUN_BY_OTHERS) -> Published:
+def _row(method: str, key: str, folder: str, difference: str = "") -> Published:
     citation = f"{_PAPER}. Means of evaluation_data/{folder} in {_REPOSITORY}"
     return Published(method, citation, _pddl.published_figures("pddl_online", key), difference)
 
@@ -25,13 +25,11 @@ BENCHMARK = _pddl.pddl_benchmark(
     folder="{}/100",
     level=None,
     published=[
-        _row(
-            "Fact probability vectors", "fact_probabilities", "FPV/standardDeviationPerformance", "A mean of 20 runs."
-        ),
-        _row("Plan recognition as planning (Ramírez and Geffner)", "relaxed_plans", "RG09"),
-        _row("Cost difference (Masters and Sardina)", "cost_difference", "MS"),
-        _row("Landmarks (PLR)", "landmarks", "PLR", "Wilken and others' own implementation."),
-        _row("Operator counting (Santos and others)", "operator_counting", "LP"),
+        _row("Fact probability vectors", "fact_probabilities", "FPV/standardDeviationPerformance, of 20 runs,"),
+        _row("Plan recognition as planning", "relaxed_plans", "RG09", _RUN_BY_OTHERS.format("Ramírez and Geffner")),
+        _row("Cost difference", "cost_difference", "MS", _RUN_BY_OTHERS.format("Masters and Sardina")),
+        _row("Landmarks", "landmarks", "PLR", "Wilken and others' own implementation, PLR."),
+        _row("Operator counting", "operator_counting", "LP", _RUN_BY_OTHERS.format("Santos and others")),
     ],
 )
 

@@ -12,8 +12,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from gr_runner.benchmarks.built_in._published import with_means
-from gr_runner.benchmarks.record import Benchmark, Condition, Folders, Part, Published, Repository, setting
+from gr_runner.benchmarks.record import Benchmark, Condition, Folders, Metric, Part, Published, Repository, setting
 from gr_runner.errors import UserError
 
 _PEOPLE = [str(person) for person in range(1, 11)]
@@ -30,9 +29,9 @@ Trace = list[str]
 
 
 def _row(method: str, files: str, accuracies: Sequence[float], difference: str = "") -> Published:
-    values = with_means(
-        {person: {"accuracy": each} for person, each in zip(_PEOPLE, accuracies, strict=True)}, _TUNING_PEOPLE
-    )
+    values: dict[str, dict[Metric, float]] = {
+        person: {"accuracy": each} for person, each in zip(_PEOPLE, accuracies, strict=True)
+    }
     return Published(method, f"{_PAPER}. Scored from {files} in the benchmark's repository", values, difference)
 
 
@@ -50,7 +49,7 @@ BENCHMARK = Benchmark(
     recognizers=("sequence", "action_counts"),
     published=[
         _row(
-            "Process mining, likeliest goal",
+            "Process mining's likeliest goal",
             "the column Prob of pm/f1_def_results_P.csv",
             [0.4653, 0.3935, 0.5486, 0.4606, 0.5995, 0.4630, 0.4454, 0.4907, 0.3759, 0.6838],
             "The authors answer with a set of goals. This row takes only their likeliest goal, which scores higher.",

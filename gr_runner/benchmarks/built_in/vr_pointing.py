@@ -48,10 +48,10 @@ BENCHMARK = Benchmark(
             method,
             f"{_PAPER}; Figure 8, in the authors' plots/study2_inference.ipynb",
             {"all": {"accuracy": accuracy}},
-            "Read off a plot that scores every tenth trial. The authors' methods, proximity too, choose among all 49 "
-            "or 63 objects, of which only 25 or 26 are ever targets, so part of any lead here comes from knowing the "
-            "candidates. Their networks are told the targets' size. Through rounding errors, under 1% of their views "
-            "have one point more.",
+            "The authors' methods, proximity too, choose among all 49 or 63 objects, of which only 25 or 26 are ever "
+            "targets. So part of any lead here comes from knowing the candidates. Their networks are told the targets' "
+            "size, and under 1% of their views have one point more. The figure is read off a plot that scores every "
+            "tenth trial.",
         )
         for method, accuracy in _PUBLISHED_ACCURACY.items()
     ],

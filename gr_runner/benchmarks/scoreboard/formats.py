@@ -55,7 +55,7 @@ def _blocks(
 ) -> Iterator[str]:
     yield from map(paragraph, filter(None, [page.changes]))
     for verdict in page.verdicts:
-        yield from (heading(verdict.headline), *map(paragraph, filter(None, verdict.paragraphs)))
+        yield from (heading(verdict.headline), *map(paragraph, verdict.paragraphs))
     yield from map(paragraph, filter(None, [page.failures, page.key]))
     for section in sections:
         yield from (heading(section.title), *map(paragraph, section.paragraphs), *map(table, section.tables))

@@ -1,7 +1,15 @@
-"""Reads the jobs of a benchmark's sweep: a table of queries for each recognizer and part, and the jobs that failed."""
+"""Reads the jobs of a benchmark's sweep: a table of queries for each recognizer and part, and the jobs that failed.
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterable
+A table has the columns of `metric_columns`, and these:
+
+- `condition`, `seed`, `level`, `episode` and the `UNIT_COLUMNS` say where a query belongs. `seed` is the recognizer's.
+- `repeats` is the number of seeds that the recognizer ran with in the query's condition.
+- `is_outside` marks a query whose goal is no candidate, and `failures` one that got no answer.
+- `seconds` is the query's share of its job's time.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,21 +17,18 @@ import numpy as np
 import pandas as pd
 
 from gr_runner.benchmarks.index import BenchmarkIndex, Entry
+from gr_runner.benchmarks.scoreboard.values import AUROC, auroc_values, metric_columns
 from gr_runner.errors import UserError
-from gr_runner.evaluation.outside.people import compared_beliefs
-from gr_runner.evaluation.scored_queries import ScoredQueries
 from gr_runner.report.analysis.metrics import CALIBRATION
 from gr_runner.report.loading.collecting import read_job
 from gr_runner.report.loading.queries import failures_of
 from gr_runner.report.loading.runs import NO_VALUE, ExcludedRun, StoredRun
-from gr_runner.storage.people import MEAN_COLUMN
 from gr_runner.storage.results import read_queries
 from gr_runner.storage.sweep_index import BENCHMARK_FILE, SWEEP_FILE, SweepIndex
 
-UNIT_COLUMNS = ("unit", "subject", "episode_or_task")
-"""What an interval may be over, from the largest to the smallest. A planning task is never split."""
-MOMENTS = ["points", "x", "y", "xx", "yy", "xy"]
-"""A query's sums over its candidates, where x is the recognizer's probability and y is people's."""
+UNIT_COLUMNS = ("unit", "episodes_own_unit", "task_or_episode")
+"""What an interval may be over, from the largest to the smallest. `unit` is the one that the condition names, or else
+the episode's own: its planning task, or its subject, or itself. A planning task is never split."""
 
 _TIMED_PHASES = ("learn_domain", "adapt", "query")
 
@@ -31,6 +36,13 @@ _TIMED_PHASES = ("learn_domain", "adapt", "query")
 class FailedJob(NamedTuple):
     entry: Entry
     cause: str
+
+
+class _Numbers(dict[Hashable, int]):
+    """Numbers its keys as they are looked up, so that a unit has the same number in the tables of all jobs."""
+
+    def __missing__(self, key: Hashable) -> int:
+        return self.setdefault(key, len(self))
 
 
 def load(folder: Path, index: BenchmarkIndex) -> tuple[dict[tuple[str, str], pd.DataFrame], list[FailedJob]]:
@@ -47,21 +59,27 @@ def load(folder: Path, index: BenchmarkIndex) -> tuple[dict[tuple[str, str], pd.
         else:
             finished[entry.recognizer, entry.part].append((entry, run))
     unfinished = {(job.entry.recognizer, job.entry.part) for job in failed}
-    numbers: dict[Hashable, int] = {}
-    tables = {}
-    for key, runs in finished.items():
-        if key not in unfinished and {entry.condition for entry, _ in runs} == set(index.conditions[key[1]]):
-            queries = [_queries(entry, run, bool(index.benchmark.level), numbers) for entry, run in runs]
-            tables[key] = pd.concat(queries, join="inner", ignore_index=True)
+    tables, numbers = {}, _Numbers()
+    for (name, part), runs in finished.items():
+        if (name, part) not in unfinished and {entry.condition for entry, _ in runs} == set(index.conditions[part]):
+            tables[name, part] = _part_table(runs, bool(index.benchmark.level), numbers)
     return tables, failed
 
 
-def _queries(entry: Entry, run: StoredRun, has_levels: bool, numbers: dict[Hashable, int]) -> pd.DataFrame:
-    """A row for each query, with NaN in a metric that it does not count in. `numbers` numbers the units of all jobs."""
+def _part_table(runs: Sequence[tuple[Entry, StoredRun]], has_levels: bool, numbers: _Numbers) -> pd.DataFrame:
+    repeats = Counter(entry.condition for entry, _ in runs)
+    # As in a report, what one seed gives in two environments is independent, while in the same one it may not be.
+    environments = frozenset((run.text("env.name"), run.text("env.id")) for _, run in runs)
+    tables = [
+        _job_table(entry, run, has_levels, numbers).assign(
+            seed=numbers[environments, entry.recognizer_seed], repeats=repeats[entry.condition]
+        )
+        for entry, run in runs
+    ]
+    return pd.concat(tables, join="inner", ignore_index=True)
 
-    def numbered(keys: Iterable[Hashable]) -> np.ndarray:
-        return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
 
+def _job_table(entry: Entry, run: StoredRun, has_levels: bool, numbers: _Numbers) -> pd.DataFrame:
     table = read_queries(run.folder)
     names, subjects, tasks = (
         table[name].to_pylist() if name in table.column_names else [None] * len(table)
@@ -69,39 +87,22 @@ def _queries(entry: Entry, run: StoredRun, has_levels: bool, numbers: dict[Hasha
     )
     stored, failed = table.to_pandas(), np.array(failures_of(table), bool)
     episodes = [(run.summary.dataset_digest, number) for number in stored["episode"].tolist()]
-    own_units = numbered(next(filter(None, choices)) for choices in zip(tasks, subjects, episodes, strict=True))
+    own_units = [
+        numbers[task or subject or each] for task, subject, each in zip(tasks, subjects, episodes, strict=True)
+    ]
     columns = {
-        "job": numbered([entry])[0],
-        "seed": numbered([("recognizer seed", entry.recognizer_seed)])[0],
+        "condition": numbers["condition", entry.condition],
         "level": [name.split("/")[0] if has_levels and name and "/" in name else NO_VALUE for name in names],
-        "episode": numbered(episodes),
-        "unit": numbered([entry.unit])[0] if entry.unit else own_units,
-        "subject": own_units,
-        "episode_or_task": numbered(task or episode for task, episode in zip(tasks, episodes, strict=True)),
+        "episode": stored["episode"],
+        "unit": numbers[entry.unit] if entry.unit else own_units,
+        "episodes_own_unit": own_units,
+        "task_or_episode": [numbers[task or episode] for task, episode in zip(tasks, episodes, strict=True)],
+        "is_outside": stored["credit"].isna(),
         "failures": failed,
-        "doubt": stored.get("doubt", np.nan),
     }
     if "recognition/seconds/query" in run.metrics:
         seconds = sum(run.metrics.get(f"recognition/seconds/{phase}", 0) for phase in _TIMED_PHASES)
         columns["seconds"] = seconds / len(stored)
-    return pd.DataFrame(columns | _metric_columns(stored, failed, CALIBRATION in run.metrics))
-
-
-def _metric_columns(stored: pd.DataFrame, failed: np.ndarray, are_probabilities: bool) -> dict[str, np.ndarray]:
-    goals = pd.Index([name.removeprefix("score.") for name in stored if name.startswith("score.")])
-    scores, credit = stored["score." + goals].to_numpy(float), stored["credit"].to_numpy(float)
-    columns = {"accuracy": credit, "hit_rate": credit > 0, "spread": stored["ties"]}
-    columns["accuracy/partial"] = np.where(stored["fraction"] < 1, credit, np.nan)
-    if are_probabilities:
-        scored = ScoredQueries(scores, goals.get_indexer(stored["goal"]), failed)
-        columns |= {"near_hit_rate": scored.near_hits, "near_spread": scored.is_near.sum(axis=1)}
-        columns["calibration_error"] = np.nanmax(scores, axis=1)  # The confidence, from which `scores.py` computes it.
-    columns = {name: np.where(np.isnan(credit), np.nan, values) for name, values in columns.items()}
-
-    moments = np.full((len(MOMENTS), len(stored)), np.nan)
-    if MEAN_COLUMN + goals[0] in stored:
-        people = stored[MEAN_COLUMN + goals].to_numpy(float)
-        judged = ~np.isnan(people).all(axis=1)
-        x, y = compared_beliefs(scores[judged], are_probabilities, failed[judged], people[judged]), people[judged]
-        moments[:, judged] = np.nansum([~np.isnan(y), x, y, x * x, y * y, x * y], axis=2)
-    return columns | dict(zip(MOMENTS, moments, strict=True))
+    queries = pd.DataFrame(columns | metric_columns(stored, failed, are_probabilities=CALIBRATION in run.metrics))
+    queries[AUROC] = auroc_values(queries, stored["doubt"]) if "doubt" in stored else np.nan
+    return queries

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,8 +11,8 @@ from gr_runner.benchmarks.record import TEST, TUNING
 from gr_runner.benchmarks.scoreboard import sentences
 from gr_runner.benchmarks.scoreboard.scores import TOTALS, Score
 from gr_runner.benchmarks.scoreboard.sentences import DECIMALS, figure, scope_title, title
-from gr_runner.benchmarks.scoreboard.standings import Standings
-from gr_runner.benchmarks.scoreboard.verdicts import verdict_on
+from gr_runner.benchmarks.scoreboard.standings import Row, Scope, Standings
+from gr_runner.benchmarks.scoreboard.verdicts import Verdict
 from gr_runner.errors import shortened
 from gr_runner.report.analysis.grouping import natural_order
 from gr_runner.report.loading.runs import NO_VALUE
@@ -40,125 +40,146 @@ class Page:
 
     def __init__(self, standings: Standings, is_narrow: bool = False) -> None:
         self._standings, self._is_narrow = standings, is_narrow
-        benchmark, means = standings.benchmark, standings.shown_means
-        self.title, self.changes = f"{benchmark.title} ({standings.index.name})", sentences.changes(standings)
-        self._deciding = [mean for mean in means if mean != TUNING] or means
-        self.verdicts = [verdict_on(standings, mean) for mean in self._deciding]
         self._failed = Counter((job.entry.recognizer, job.entry.part) for job in standings.failed_jobs)
+        self.title, self.changes = f"{standings.benchmark.title} ({standings.index.name})", sentences.changes(standings)
+        deciding = [mean for mean in standings.rankings if mean.name != TUNING] or list(standings.rankings)
+        self.verdicts = [Verdict(standings, mean) for mean in deciding]
         self.failures = self._failure_notice()
-        self.key = f"Brackets hold 95% intervals over the independent units. A unit is one {benchmark.unit}."
+        self.key = f"Brackets hold 95% intervals, in which each {standings.benchmark.unit} is one independent unit."
 
-        published = [f"{row.method}: {sentences.citation(row)}" for row in benchmark.published]
-        sources = [Section("Published rows", ["These were not run here.", *published])] if published else []
-        rankings = list(map(self._ranking, means))
-        self.summary = [*rankings[: len(self._deciding)], *sources]
-        details = [*rankings, *self._leads(), *self._by_level(), *self._by_part(), *self._failed_jobs(), *sources]
-        terms = sentences.terms(standings)
-        self.sections = [*details, Section("Protocol and data", sentences.about(standings)), Section("Terms", terms)]
+        sources = sentences.sources(standings)
+        published = [Section("Published rows", ["These were not run here.", *sources])] if sources else []
+        self.summary = [*(section for mean in deciding for section in self._ranking(mean)), *published]
+        self.sections = [
+            *(section for mean in standings.rankings for section in self._ranking(mean)),
+            *self._by_level(deciding),
+            *self._by_part(),
+            *self._failed_jobs(),
+            *published,
+            Section("Protocol and data", sentences.about(standings)),
+            Section("Terms", sentences.terms(standings)),
+        ]
 
     def _failure_notice(self) -> str:
         standings, notices = self._standings, []
         if self._failed:
             names = ", ".join(dict.fromkeys(name for name, _ in self._failed))
             jobs = counted(self._failed.total(), "job")
-            notices.append(f"{jobs} of {names} failed. A recognizer gets no mean that would lack one of its jobs.")
-        by_part = (row for part in standings.parts for row in standings.run[part].items())
-        if names := ", ".join(dict.fromkeys(name for name, row in by_part if row and row["failures"].value)):
+            notices.append(f"{jobs} of {names} failed. A recognizer has no score on a part where one of its jobs did.")
+        unanswered = [
+            name
+            for name, part in itertools.product(standings.recognizers, standings.parts)
+            if (failures := standings.scores.score(name, part.parts, "failures")) and failures.value
+        ]
+        if names := ", ".join(dict.fromkeys(unanswered)):
             notices.append(f"Some queries got no answer from {names}, and count as wrong.")
         return " ".join(notices)
 
-    def _rows(self, scope: str) -> dict[str, dict[str, Score]]:
-        published = {f"{row.method} (published)": values for row, values in self._standings.published(scope)}
-        return self._standings.run[scope] | published
+    def _ranking(self, scope: Scope) -> Iterator[Section]:
+        """Means over different parts cannot be compared, so recognizers that lack a part have a table of their own."""
+        standings, rows = self._standings, self._standings.rankings[scope]
+        where, leader = scope_title(standings, scope), rows[0].recognizer
+        published = [Row(row.name, scope.parts, row.scores, is_ranked=False) for row in standings.published(scope)]
+        if whole := [row for row in (*rows, *published) if row.parts == scope.parts]:
+            best = self._best({row.recognizer: row.scores.get(standings.metric) for row in whole}, self._may_win)
+            yield Section(f"Scores on {where}", [], self._ranking_tables(scope, whole, best))
+        if partial := [row for row in rows if row.parts != scope.parts]:
+            caption = (
+                f"These recognizers do not fit every part, or failed on some. Each is compared with {leader} on the "
+                "parts where both have a score. Rows over different parts cannot be compared with each other."
+            )
+            yield Section(f"Incomplete scores on {where}", [caption], self._ranking_tables(scope, partial, best=()))
 
-    def _best(self, rows: Mapping[str, dict[str, Score]]) -> set[str]:
-        """A published row does not compete with a run that departed from the benchmark."""
-        standings, metric = self._standings, self._standings.metric
-        names = [name for name in rows if name in standings.recognizers or not standings.has_changes]
-        merits = {name: round(standings.merit(rows[name]), DECIMALS) for name in names if metric in rows[name]}
-        return {name for name, merit in merits.items() if merit == max(merits.values()) and len(merits) > 1}
-
-    def _cell(self, scores: Mapping[str, Score], metric: str, with_interval: bool = False) -> str:
-        if metric not in scores:
-            return NO_VALUE
-        if metric in TOTALS:
-            return number(scores[metric].value) if metric == "seconds" else f"{round(scores[metric].value, 1):,.9g}"
-        return figure(scores[metric], with_interval or not self._is_narrow)
-
-    def _ranking(self, scope: str) -> Section:
+    def _ranking_tables(self, scope: Scope, rows: Sequence[Row], best: Collection[str]) -> list[Table]:
         """Time and failures stand beside the deciding metric. If the other metrics do not fit, they follow below."""
-        standings, rows, parts = self._standings, self._rows(scope), self._standings.scopes[scope]
-
-        def columns_of(metrics: Sequence[str]) -> dict[str, dict[str, str]]:
-            return {
-                title(metric): {name: self._cell(row, metric, metric == standings.metric) for name, row in rows.items()}
-                for metric in metrics
-                if metric == standings.metric or any(metric in row for row in rows.values())
-            }
-
-        main = columns_of([standings.metric, *TOTALS])
-        if not all(standings.run[scope].values()):
-            finished = {name: sum(bool(standings.run[part][name]) for part in parts) for name in standings.recognizers}
-            main["parts finished"] = {name: f"{count}/{len(parts)}" for name, count in finished.items()}
-            main["failed jobs"] = {name: str(sum(self._failed[name, part] for part in parts)) for name in finished}
-        columns = main | columns_of(standings.shown_metrics)
-        cells = [[name, *(column.get(name, NO_VALUE) for column in columns.values())] for name in rows]
-        best = frozenset((list(rows).index(name), title(standings.metric)) for name in self._best(rows))
-        table = Table(["recognizer", *columns], cells, 1, best)
-        tables = _split(table, 1, len(main) + 1) if len(columns) > _MOST_COLUMNS else [table]
-        tables = [replace(each, rows=[row for row in each.rows if set(row[1:]) != {NO_VALUE}]) for each in tables]
-        return Section(f"Scores on {scope_title(standings, scope)}", [], [each for each in tables if each.rows])
-
-    def _leads(self) -> Iterator[Section]:
-        standings = self._standings
-        for scope in self._deciding:
-            leader, duels = standings.contests[scope]
-            rows = [
-                [rival, figure(lead), str(len(parts)), *(figure(score, with_interval=False) for score in scores)]
-                for rival, parts, lead, scores in duels
-            ]
-            if rows:
-                table = Table(["rival", "lead", "shared parts", "leader there", "rival there"], rows, 1)
-                caption = f"The lead of {leader} in {title(standings.metric)}, on the parts that both finished."
-                yield Section(f"Leads on {scope_title(standings, scope)}", [caption], [table])
-
-    def _by_level(self) -> Iterator[Section]:
         standings, metric = self._standings, self._standings.metric
-        levels = sorted(set().union(*standings.scores.levels.values()), key=lambda level: natural_order([level]))
-        by_level = {level: standings.scores.at_level(level) for level in levels if standings.benchmark.level}
-        for scope in self._deciding:
+        leader, is_partial = standings.rankings[scope][0].recognizer, rows[0].parts != scope.parts
+        failed = [sum(self._failed[row.recognizer, part] for part in scope.parts) for row in rows]
+
+        def cells_of(name: str) -> list[str]:
+            return [self._cell(row.scores.get(name), name, with_interval=name == metric) for row in rows]
+
+        main = {
+            "parts": [f"{len(row.parts)}/{len(scope.parts)}" for row in rows if is_partial],
+            title(metric): cells_of(metric),
+            f"{leader} on the same parts": [self._cell(row.leaders_score) for row in rows if is_partial],
+            f"{leader} leads by": [self._cell(row.leaders_lead, with_interval=True) for row in rows],
+            **{title(name): cells_of(name) for name in TOTALS},
+            "failed jobs": [str(count) for count in failed if any(failed)],
+        }
+        further = {title(name): cells_of(name) for name in standings.shown_metrics}
+        columns = {name: cells for name, cells in (main | further).items() if set(cells) - {NO_VALUE}}
+        cells = [[row.recognizer, *(each[place] for each in columns.values())] for place, row in enumerate(rows)]
+        bold = frozenset((place, title(metric)) for place, row in enumerate(rows) if row.recognizer in best)
+        table = Table(["recognizer", *columns], cells, 1, bold)
+        tables = _split(table, 1, 1 + len(columns.keys() & main.keys())) if len(columns) > _MOST_COLUMNS else [table]
+        # A published row may have no figure in one of the two tables. Such rows come last, so none that is bold moves.
+        return [replace(each, rows=[row for row in each.rows if set(row[1:]) != {NO_VALUE}]) for each in tables]
+
+    def _by_level(self, means: Sequence[Scope]) -> Iterator[Section]:
+        standings, metric = self._standings, self._standings.metric
+        by_level = standings.scores.by_level() if standings.benchmark.level else {}
+        for scope in means if by_level else ():
+            columns = {_with_share_of_parts(row, scope): row for row in standings.rankings[scope] if row.parts}
             rows = {}
-            for level, scores in by_level.items():
-                parts = [part for part in standings.scopes[scope] if level in standings.scores.levels.get(part, ())]
-                ranked = [name for name, own in standings.run[scope].items() if metric in own]
-                if found := {name: {metric: score} for name in ranked if (score := scores.score(name, parts, metric))}:
-                    rows[level] = found
-            if rows:
-                kind, caption = standings.benchmark.level, f"The {title(metric)}, over the parts that have the level."
-                yield Section(f"By {kind}, on {scope_title(standings, scope)}", [caption], self._grid("level", rows))
+            for level in sorted(by_level, key=lambda level: natural_order([level])):
+                scores = by_level[level]
+                rows[level] = {
+                    column: scores.score(row.recognizer, scores.parts_with(row.recognizer, row.parts, metric), metric)
+                    for column, row in columns.items()
+                }
+            if tables := self._grid("level", rows, may_win=standings.recognizers.__contains__):
+                caption = f"The {title(metric)}, over the parts that have the level."
+                yield Section(f"By {standings.benchmark.level}, on {scope_title(standings, scope)}", [caption], tables)
 
     def _by_part(self) -> Iterator[Section]:
         standings, metric = self._standings, self._standings.metric
+        names = [row.recognizer for row in next(iter(standings.rankings.values()))]
         for role in (TEST, TUNING):
-            if rows := {part: self._rows(part) for part in standings.parts if standings.role(part) == role}:
-                caption = f"The {title(metric)}. scoreboard.csv has each part's other metrics and intervals."
-                scores = (each[metric] for row in rows.values() for each in row.values() if metric in each)
-                if any(score.is_within_unit for score in scores) and not self._is_narrow:
-                    caption += f" A part of a single {standings.benchmark.unit} has an interval over its episodes."
-                yield Section(f"{role.capitalize()} parts", [caption], self._grid("part", rows))
+            rows = {
+                part.name: {name: standings.scores.score(name, part.parts, metric) for name in names}
+                | {row.name: row.scores.get(metric) for row in standings.published(part)}
+                for part in standings.parts
+                if part.has_run and part.role == role
+            }
+            caption = f"The {title(metric)}. scoreboard.csv has each part's other metrics and intervals."
+            if not self._is_narrow and any(
+                each and each.is_within_unit for row in rows.values() for each in row.values()
+            ):
+                caption += f" The interval of a part with one {standings.benchmark.unit} holds only for that one."
+            if tables := self._grid("part", rows, self._may_win):
+                yield Section(f"{sentences.role_prefix(standings, role)}parts".capitalize(), [caption], tables)
 
-    def _grid(self, label: str, rows: Mapping[str, Mapping[str, dict[str, Score]]]) -> list[Table]:
-        """The deciding metric, with a column for each recognizer and published method that has it."""
-        standings, metric = self._standings, self._standings.metric
-        scored = (name for row in rows.values() for name, scores in row.items() if metric in scores)
-        names = list(dict.fromkeys([*standings.run[standings.shown_means[0]], *scored]))
-        cells = [[key, *(self._cell(row.get(name, {}), metric) for name in names)] for key, row in rows.items()]
-        best = frozenset((place, name) for place, row in enumerate(rows.values()) for name in self._best(row))
-        table = Table([label, *names], cells, 1, best)
+    def _grid(
+        self, label: str, rows: Mapping[str, Mapping[str, Score | None]], may_win: Callable[[str], bool]
+    ) -> list[Table]:
+        """Scores in the deciding metric, given by row and column. A column without any is left out."""
+        every = dict.fromkeys(name for row in rows.values() for name in row)
+        if not (names := [name for name in every if any(row.get(name) for row in rows.values())]):
+            return []
+        cells = [[key, *(self._cell(row.get(name)) for name in names)] for key, row in rows.items()]
+        bold = frozenset((place, name) for place, row in enumerate(rows.values()) for name in self._best(row, may_win))
+        table = Table([label, *names], cells, 1, bold)
         if self._is_narrow:  # LaTeX splits the table by the width of its text.
             return [table]
         pieces = math.ceil(len(names) / _MOST_COLUMNS)
         return _split(table, *range(1, len(names) + 1, math.ceil(len(names) / pieces)))
+
+    def _may_win(self, name: str) -> bool:
+        """A published row does not compete with a run that departed from the benchmark."""
+        return name in self._standings.recognizers or not self._standings.has_changes
+
+    def _best(self, scores: Mapping[str, Score | None], may_win: Callable[[str], bool]) -> set[str]:
+        merit = self._standings.merit
+        merits = {name: round(merit(score), DECIMALS) for name, score in scores.items() if score and may_win(name)}
+        return {name for name in merits if merits[name] == max(merits.values()) and len(merits) > 1}
+
+    def _cell(self, score: Score | None, metric: str = "", with_interval: bool = False) -> str:
+        if score is None:
+            return NO_VALUE
+        if metric in TOTALS:
+            return number(score.value) if metric == "seconds" else f"{round(score.value, 1):,.9g}"
+        return figure(score, with_interval or not self._is_narrow)
 
     def _failed_jobs(self) -> Iterator[Section]:
         places = defaultdict(list)
@@ -171,6 +192,10 @@ class Page:
         if lines:
             more = ["scoreboard.csv has the other causes."] if len(lines) > _MOST_CAUSES else []
             yield Section("Failed jobs", [*lines[:_MOST_CAUSES], *more])
+
+
+def _with_share_of_parts(row: Row, scope: Scope) -> str:
+    return row.recognizer + ("" if row.parts == scope.parts else f" ({len(row.parts)}/{len(scope.parts)} parts)")
 
 
 def _split(table: Table, *starts: int) -> list[Table]:

@@ -1,24 +1,26 @@
 """What a scoreboard says in words: its names and figures, what to beware of, and what its terms mean."""
 
 import math
+from collections import defaultdict
 
 from gr_runner.benchmarks.record import SELECTED, Published
 from gr_runner.benchmarks.scoreboard.scores import Score
-from gr_runner.benchmarks.scoreboard.standings import Standings
+from gr_runner.benchmarks.scoreboard.standings import Scope, Standings
 from gr_runner.report.analysis.metrics import title_of
 
 DECIMALS = 3  # As in the papers that the published rows come from.
-_TITLES = {"accuracy": "accuracy", "failures": "failed queries"}
+_TITLES = {"accuracy": "accuracy", "failures": "failed queries", "seconds": "total seconds"}
 _MEANINGS = {
-    "accuracy": "the share of queries whose true goal is scored best. If k goals tie for that, a query earns 1/k",
+    "accuracy": "the share of all queries whose true goal is scored best. If k goals tie for that, a query earns 1/k",
     "accuracy/partial": "the share of right answers to views that are not the whole episode. A tie of k earns 1/k",
     "hit_rate": "the share of queries whose true goal is among the best-scored. Planning papers call this accuracy",
     "spread": "the mean number of best-scored goals. Less is better, since naming every goal always hits",
-    "near_hit_rate": "the hit rate of the near answers, which are the goals with at least half the best probability",
+    "near_hit_rate": "the share of queries whose true goal has at least half the best probability",
     "near_spread": "the mean number of goals with at least half the best probability",
-    "calibration_error": "the gap between the best probability and the accuracy, over ten bins. Less is better",
+    "calibration_error": "the gap between the best probability and the accuracy, in ten bins, over the weighted "
+    "queries of all the parts together. Less is better. It reads high if there are few queries",
     "open_set_auroc": "the chance that a query whose goal is no candidate gets more doubt than one whose goal is",
-    "human_correlation": "one Pearson's r between the method's probabilities and people's, over all judged queries",
+    "human_correlation": "Pearson's r between the method's probabilities and people's, over all judged queries",
     "failures": "how many queries got no answer. Each counts as badly as any answer could",
     "seconds": "the recognizer's own wall time to learn and to answer, summed over its jobs. Reading the data and "
     "training agents are left out. With several seeds of a recognizer, this and the failed queries are means over them",
@@ -34,13 +36,20 @@ def figure(score: Score, with_interval: bool = True) -> str:
     return f"{value} [{low}, {high}]" if with_interval and not math.isnan(score.low) else value
 
 
-def scope_title(standings: Standings, scope: str) -> str:
+def role_prefix(standings: Standings, role: str) -> str:
+    """The words before `parts`. Where there are no tuning parts, `test` would suggest that something was held out."""
+    return f"{role or 'tuning and test'} " if any(part.is_tuning for part in standings.benchmark.parts) else ""
+
+
+def scope_title(standings: Standings, scope: Scope) -> str:
     """As in `the 18 test parts`."""
-    parts = standings.scopes[scope]
-    kind = " ".join(filter(None, [SELECTED * (scope == SELECTED), standings.role(scope)]))
-    if len(parts) == 1:
-        return f"the {kind} part {parts[0]}"
-    return f"the {len(parts)} {kind} parts" if kind else f"all {len(parts)} parts, tuning and test"
+    kind = role_prefix(standings, scope.role)
+    if len(scope.parts) == 1:
+        return f"the {kind}part {scope.parts[0]}"
+    if scope.name == SELECTED:
+        of_this_kind = sum(scope.role in (part.role, "") for part in standings.parts)
+        return f"{len(scope.parts)} of the {of_this_kind} {kind}parts"
+    return f"the {len(scope.parts)} {kind}parts"
 
 
 def changes(standings: Standings) -> str:
@@ -53,9 +62,20 @@ def changes(standings: Standings) -> str:
     return " ".join([*sentences, "So these scores are not comparable with published ones."]) if sentences else ""
 
 
+def protocol_note(row: Published) -> str:
+    return row.difference and f"Difference of protocol: {row.difference.rstrip('.')}."
+
+
 def citation(row: Published) -> str:
-    texts = [row.citation, row.difference and f"Difference of protocol: {row.difference}"]
-    return " ".join(f"{text.rstrip('.')}." for text in texts if text)
+    return " ".join(filter(None, [row.citation and f"{row.citation.rstrip('.')}.", protocol_note(row)]))
+
+
+def sources(standings: Standings) -> list[str]:
+    """The citation of each published row. Rows with the same one share a paragraph."""
+    methods = defaultdict(list)
+    for row in standings.benchmark.published:
+        methods[citation(row)].append(row.method)
+    return [f"{', '.join(names)}: {text}" for text, names in methods.items()]
 
 
 def about(standings: Standings) -> list[str]:
@@ -74,7 +94,8 @@ def terms(standings: Standings) -> list[str]:
         "not on test parts. A job runs one recognizer on one condition, which is one setting of a part.",
         f"A mean gives the same weight to each part, within a part to each condition, {levels}and then to each "
         "episode. A recognizer has a mean only if it finished every job of those parts. A dash marks a missing score.",
-        "An interval allows for other units, and for other seeds of a recognizer that ran with several. A lead is the "
-        "difference of two scores, paired by unit. It may be chance if its interval includes 0. The best is bold.",
+        "An interval allows for other units, and for other seeds of a recognizer that ran with several. It does not "
+        "allow for other parts, unless each part is one unit. A lead is the difference of two scores, paired by unit. "
+        "It is statistically significant if its interval excludes 0, and may otherwise be chance. The best is bold.",
         *(f"{title(metric)[0].upper()}{title(metric)[1:]}: {_MEANINGS[metric]}." for metric in standings.shown_metrics),
     ]

@@ -1,6 +1,6 @@
-"""The scores of a benchmark's parts and of their means, beside the published ones, and who leads."""
+"""Which means a benchmark's run has, how the recognizers rank in each, and what was published for the same parts."""
 
-from collections.abc import Sequence
+import math
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
@@ -8,32 +8,61 @@ from typing import NamedTuple
 from gr_runner.benchmarks.index import BenchmarkIndex
 from gr_runner.benchmarks.record import SELECTED, TEST, TUNING, WHOLE, Published
 from gr_runner.benchmarks.scoreboard.loading import load
-from gr_runner.benchmarks.scoreboard.scores import CORRELATION, TOTALS, Score, Scores
+from gr_runner.benchmarks.scoreboard.scores import TOTALS, Parts, Score, Scores
+from gr_runner.benchmarks.scoreboard.values import CALIBRATION, CORRELATION
 from gr_runner.report.analysis.metrics import kind_of
 
-NEAR = {"hit_rate": "near_hit_rate", "spread": "near_spread"}
+BEST_GOALS, NEAR_GOALS = ("hit_rate", "spread"), ("near_hit_rate", "near_spread")
+"""The hit rate and the spread of two ways to answer with a set of goals."""
 
 
-class Duel(NamedTuple):
-    """The leader against one rival, on the parts that both have a score for."""
+class Scope(NamedTuple):
+    """What a score is over: one part, or a mean over parts such as `test`."""
 
-    rival: str
-    parts: Sequence[str]
-    lead: Score
-    scores: list[Score]
-    """The leader's and the rival's."""
+    name: str
+    parts: Parts
+    role: str
+    """`tuning` or `test`, or empty for a mean over parts of both kinds."""
+    has_run: bool
+
+
+class Row(NamedTuple):
+    """A recognizer's place in the ranking of a scope."""
+
+    recognizer: str
+    parts: Parts
+    """The parts of the scope that it has a score on, without those that the leader lacks if they share any."""
+    scores: dict[str, Score]
+    """By metric, on those parts."""
+    is_ranked: bool
+    """Whether it has the deciding metric over the whole scope."""
+    leaders_score: Score | None = None
+    leaders_lead: Score | None = None
+    """Both are on the row's parts. They are None for the leader, and for a recognizer that cannot be compared."""
+
+    @property
+    def is_surely_behind(self) -> bool:
+        return self.leaders_lead is not None and self.leaders_lead.low > 0
+
+
+class PublishedRow(NamedTuple):
+    source: Published
+    scores: dict[str, Score]
+
+    @property
+    def name(self) -> str:
+        return f"{self.source.method} (published)"
 
 
 class Standings:
-    """A *scope* is what a score is over: a part, or a mean over parts such as `test`.
+    """The results in the folder of a benchmark.
 
     Attributes:
-        scopes: The parts of each scope, whether they ran or not.
-        parts, means: The names of the parts that ran, and of the means that these make up.
-        shown_means: One name for each distinct mean, with the one that decides first.
+        metric: The one that decides who leads.
         shown_metrics: The columns of the tables. The CSV file has a few more.
-        contests: For each of `shown_means`, the leader and its duels.
-        run: By scope, recognizer and metric, the scores that exist. The recognizers are in the order of their rank.
+        means, parts: The benchmark's scopes, whether they ran or not.
+        rankings: For each distinct mean that ran, the recognizers from the leader down. The mean that counts most is
+            first.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -41,79 +70,85 @@ class Standings:
         self.benchmark = benchmark = index.benchmark
         tables, self.failed_jobs = load(folder, index)
         self.scores = Scores(tables)
-        self.metric: str = benchmark.metrics[0]
         self.recognizers = list(dict.fromkeys(entry.recognizer for entry in index.entries))
         self.has_changes = bool(index.changed_parts or index.changed_settings)
 
-        names, started = [part.name for part in benchmark.parts], {entry.part for entry in index.entries}
-        self._tuning = [part.name for part in benchmark.parts if part.is_tuning]
-        test = [name for name in names if name not in self._tuning]
-        means = {WHOLE: test if benchmark.whole_is_test else names, TEST: test, TUNING: self._tuning}
-        self.parts = [name for name in names if name in started]
-        self.means = [mean for mean, parts in means.items() if parts and started.issuperset(parts)]
-        if started.difference(*(means[mean] for mean in self.means)):
-            means[SELECTED] = self.parts
-            self.means.append(SELECTED)
-        self.scopes = means | {name: [name] for name in names}
+        self.metric: str = benchmark.metrics[0]
+        published: list[str] = [name for row in benchmark.published for each in row.values.values() for name in each]
+        near = NEAR_GOALS if "spread" in published else ()
+        self.shown_metrics = list(dict.fromkeys([self.metric, *TOTALS, *benchmark.metrics, *published, *near]))
 
-        published = {scope for row in benchmark.published for scope in row.values}
-        first = [WHOLE, TEST] if WHOLE in published and TEST not in published else [TEST, WHOLE]
-        ordered = [mean for mean in (*first, SELECTED, TUNING) if mean in self.means]
-        self.shown_means = [mean for mean in ordered if mean == self._same_as(mean)[0]]
+        self.parts = [self._scope(part.name, (part.name,)) for part in benchmark.parts]
+        self.means = self._means()
+        self.rankings = {mean: self._ranking(mean) for mean in self._shown_means()}
 
-        given: list[str] = [
-            metric for row in benchmark.published for values in row.values.values() for metric in values
-        ]
-        given += NEAR.values() if "spread" in given else []
-        self.shown_metrics = list(dict.fromkeys([self.metric, *TOTALS, *benchmark.metrics, *given]))
-        self._metrics = dict.fromkeys([*self.shown_metrics, "accuracy", *NEAR, *NEAR.values(), "calibration_error"])
-        self.run = {scope: self._ranked(self.scopes[scope]) for scope in (*self.means, *self.parts)}
-        self.contests = {scope: self._contest(scope) for scope in self.shown_means}
+    def _scope(self, name: str, parts: Parts) -> Scope:
+        roles = {TUNING if part.is_tuning else TEST for part in self.benchmark.parts if part.name in parts}
+        has_run = {entry.part for entry in self.index.entries}.issuperset(parts)
+        return Scope(name, parts, roles.pop() if len(roles) == 1 else "", has_run)
 
-    def _same_as(self, scope: str) -> list[str]:
-        """The means over exactly the parts of this scope."""
-        return [mean for mean in (WHOLE, TEST, TUNING, SELECTED) if self.scopes.get(mean) == self.scopes[scope]]
+    def _means(self) -> list[Scope]:
+        every = tuple(part.name for part in self.parts)
+        test, tuning = (tuple(part.name for part in self.parts if part.role == role) for role in (TEST, TUNING))
+        named = {WHOLE: test if self.benchmark.whole_is_test else every, TEST: test, TUNING: tuning}
+        means = [self._scope(name, parts) for name, parts in named.items() if parts]
+        selected = tuple(part.name for part in self.parts if part.has_run)
+        if set(selected).difference(*(mean.parts for mean in means if mean.has_run)):
+            means.append(self._scope(SELECTED, selected))
+        return means
 
-    def _ranked(self, parts: Sequence[str]) -> dict[str, dict[str, Score]]:
-        rows = {
-            name: {metric: score for metric in self._metrics if (score := self.scores.score(name, parts, metric))}
-            for name in self.recognizers
-        }
-        return dict(sorted(rows.items(), key=lambda row: -self.merit(row[1])))
+    def _shown_means(self) -> list[Scope]:
+        """The test parts count most, unless others have published a figure for the whole and none for those."""
+        distinct: dict[Parts, Scope] = {}
+        for mean in self.means:
+            if mean.has_run:
+                distinct.setdefault(mean.parts, mean)
+        has_published = {mean.name for mean in self.means if self.published(mean)}
+        first = [WHOLE, TEST] if WHOLE in has_published and TEST not in has_published else [TEST, WHOLE]
+        return sorted(distinct.values(), key=lambda mean: [*first, SELECTED, TUNING].index(mean.name))
 
-    def merit(self, scores: dict[str, Score]) -> float:
-        """The deciding metric, signed so that more is better."""
-        return kind_of(self.metric).better * scores[self.metric].value if self.metric in scores else float("-inf")
+    def scores_of(self, recognizer: str, parts: Parts) -> dict[str, Score]:
+        """By metric, the scores that the recognizer has on all of these parts together."""
+        metrics = dict.fromkeys([*self.shown_metrics, "accuracy", *BEST_GOALS, *NEAR_GOALS, CALIBRATION])
+        return {metric: score for metric in metrics if (score := self.scores.score(recognizer, parts, metric))}
 
-    def role(self, scope: str) -> str:
-        """`tuning` or `test`, or empty for a mean over parts of both kinds."""
-        roles = {TUNING if part in self._tuning else TEST for part in self.scopes[scope]}
-        return roles.pop() if len(roles) == 1 else ""
+    def merit(self, score: Score | None) -> float:
+        """A score in the deciding metric, signed so that more is better."""
+        return kind_of(self.metric).better * score.value if score else -math.inf
 
-    def published(self, scope: str) -> list[tuple[Published, dict[str, Score]]]:
-        """The rows with figures for this scope, the best first. A mean that a row lacks is taken over its parts."""
-        rows, parts = [], self.scopes[scope]
-        for row in self.benchmark.published:
-            values: dict[str, float] = {}
-            if parts and not self.index.changed_parts:
-                by_part = [row.values.get(part, {}) for part in parts]
-                shared = [metric for metric in by_part[0] if all(metric in each for each in by_part)]
-                averaged = [metric for metric in shared if metric != CORRELATION or len(parts) == 1]
-                values |= {metric: fmean(each[metric] for each in by_part) for metric in averaged}
-            for name in (*self._same_as(scope), scope):
-                values.update(row.values.get(name, {}).items())
-            if values:
-                rows.append((row, {metric: Score(value) for metric, value in values.items()}))
-        return sorted(rows, key=lambda row: -self.merit(row[1]))
+    def _ranking(self, scope: Scope) -> list[Row]:
+        """Recognizers with a score on more parts come first, since a mean over fewer parts may be over easier ones."""
+        scores, metric = self.scores, self.metric
+        scored = {name: scores.parts_with(name, scope.parts, metric) for name in self.recognizers}
+        places = {name: (len(parts), self.merit(scores.score(name, parts, metric))) for name, parts in scored.items()}
+        names = sorted(places, key=places.__getitem__, reverse=True)
+        leader, rows = names[0], []
+        for name in names:
+            shared = tuple(part for part in scored[name] if part in scored[leader])
+            # Every recognizer that finished a part has its `failures`, even if it does not give the deciding metric.
+            parts = shared or scored[name] or scores.parts_with(name, scope.parts, "failures")
+            own, leaders = self.scores_of(name, parts), scores.score(leader, parts, metric)
+            row = Row(name, parts, own, is_ranked=parts == scope.parts and metric in own)
+            if name != leader and leaders and metric in own:
+                row = row._replace(leaders_score=leaders, leaders_lead=scores.lead(leader, name, parts, metric))
+            rows.append(row)
+        return rows
 
-    def _contest(self, scope: str) -> tuple[str, list[Duel]]:
-        """The recognizer with a score on the most parts, or of several the best, and its duels in the order of rank."""
-        rows = self.run[scope]
-        own = {name: self.scores.parts_with(name, self.scopes[scope], self.metric) for name in rows}
-        leader, duels = max(rows, key=lambda name: len(own[name])), []
-        for rival in rows:
-            shared = [part for part in own[leader] if part in own[rival] and rival != leader]
-            pair = [score for name in (leader, rival) if (score := self.scores.score(name, shared, self.metric))]
-            if len(pair) == 2:
-                duels.append(Duel(rival, shared, self.scores.lead(leader, rival, shared, self.metric), pair))
-        return leader, duels
+    def published(self, scope: Scope) -> list[PublishedRow]:
+        """The rows with figures for this scope, the best first."""
+        rows = [PublishedRow(source, self._published_scores(source, scope)) for source in self.benchmark.published]
+        return sorted((row for row in rows if row.scores), key=lambda row: -self.merit(row.scores.get(self.metric)))
+
+    def _published_scores(self, source: Published, scope: Scope) -> dict[str, Score]:
+        """The figures given for exactly these parts, or else the means of those given for each."""
+        values: dict[str, float] = {}
+        # Parts that the data lack are gone from the record, so a mean over the rest would pass for the whole.
+        if {part.name for part in self.parts}.issuperset(self.index.changed_parts):
+            by_part = [source.values.get(part, {}) for part in scope.parts]
+            for metric in by_part[0]:
+                if metric not in (CORRELATION, CALIBRATION) and all(metric in each for each in by_part):
+                    values[metric] = fmean(each[metric] for each in by_part)
+        for same in (*self.parts, *self.means, scope):
+            if same.parts == scope.parts:
+                values.update(source.values.get(same.name, {}).items())
+        return {metric: Score(value) for metric, value in values.items()}

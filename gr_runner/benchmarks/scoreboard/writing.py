@@ -11,7 +11,7 @@ from gr_runner.benchmarks.scoreboard.formats import as_html, as_latex, as_markdo
 from gr_runner.benchmarks.scoreboard.page import Page
 from gr_runner.benchmarks.scoreboard.scores import Score
 from gr_runner.benchmarks.scoreboard.sentences import changes, citation
-from gr_runner.benchmarks.scoreboard.standings import Standings
+from gr_runner.benchmarks.scoreboard.standings import Scope, Standings
 from gr_runner.tools.files import spreadsheet_text
 from gr_runner.tools.ownership import WrittenFiles
 
@@ -56,34 +56,34 @@ def write_scoreboard(folder: Path) -> Scoreboard:
 
 def _csv_rows(standings: Standings) -> Iterator[tuple[object, ...]]:
     notice = changes(standings)
-    for scope in standings.scopes:
+    for scope in (*standings.means, *standings.parts):
         for name, source, metric, score, note in _rows_of(standings, scope):
-            role, notes = standings.role(scope), f"{notice} {note}".strip()
-            yield standings.index.name, scope, name, source, metric, *score[:4], role, notes
+            notes = f"{notice} {note}".strip()
+            yield standings.index.name, scope.name, name, source, metric, *score[:4], scope.role, notes
 
 
-def _rows_of(standings: Standings, scope: str) -> Iterator[tuple[str, str, str, Score, str]]:
+def _rows_of(standings: Standings, scope: Scope) -> Iterator[tuple[str, str, str, Score, str]]:
     """The published figures are listed also for parts that did not run."""
-    within_unit = f"The interval is over the episodes of one {standings.benchmark.unit}."
-    for name, scores in standings.run.get(scope, {}).items():
-        for metric, score in scores.items():
+    within_unit = f"The interval holds only for this one {standings.benchmark.unit}."
+    failed = [job for job in standings.failed_jobs if job.entry.part in scope.parts]
+    for name in standings.recognizers if scope.has_run else ():
+        for metric, score in standings.scores_of(name, scope.parts).items():
             yield name, "run", metric, score, within_unit if score.is_within_unit else ""
-        own = [job for job in standings.failed_jobs if job.entry.recognizer == name]
-        if causes := [job.cause for job in own if job.entry.part in standings.scopes[scope]]:
+        if causes := [job.cause for job in failed if job.entry.recognizer == name]:
             yield name, "run", "failed_jobs", Score(len(causes)), " ".join(dict.fromkeys(causes))
-    for row, scores in standings.published(scope):
+    for source, scores in standings.published(scope):
         for metric, score in scores.items():
-            is_given = metric in row.values.get(scope, {})
-            yield row.method, "published", metric, score, citation(row) + ("" if is_given else _DERIVED)
+            is_given = metric in source.values.get(scope.name, {})
+            yield source.method, "published", metric, score, citation(source) + ("" if is_given else _DERIVED)
 
 
 def _headlines(standings: Standings) -> dict[str, float]:
     metrics: dict[str, float] = {}
-    for scope in standings.shown_means:
-        leader, duels = standings.contests[scope]
-        scores = {"best": standings.run[scope][leader].get(standings.metric)}
-        scores["lead"] = next((duel.lead for duel in duels if duel.parts == standings.scopes[scope]), None)
-        for name, score in scores.items():
-            ends = zip(("mean", "low", "high"), score[:3], strict=True) if score else ()
-            metrics |= {f"{scope}/{name}/{standings.metric}/{end}": value for end, value in ends}
+    for scope, rows in standings.rankings.items():
+        leader, *rivals = rows
+        best = leader.scores[standings.metric] if leader.is_ranked else None
+        lead = next((row.leaders_lead for row in rivals if row.is_ranked), None)
+        for name, score in (("best", best), ("lead", lead)):
+            ends = {"mean": score.value, "low": score.low, "high": score.high} if score else {}
+            metrics |= {f"{scope.name}/{name}/{standings.metric}/{end}": value for end, value in ends.items()}
     return {name: value for name, value in metrics.items() if math.isfinite(value)}
