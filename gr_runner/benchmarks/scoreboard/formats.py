@@ -28,10 +28,10 @@ def as_markdown(page: Page) -> str:
 
 def as_latex(page: Page) -> str:
     def paragraph(text: str) -> str:
-        return rf"{{\noindent{latex.wrapping(text)}\par}}"
+        return rf"{{\noindent{latex.wrapping(text)}\par\smallskip}}"
 
     def heading(text: str) -> str:
-        return rf"\medskip{{\bfseries{paragraph(text)}}}\nopagebreak\smallskip"
+        return rf"\medskip{{\bfseries\noindent{latex.wrapping(text)}\par}}\nopagebreak\smallskip"
 
     blocks = _blocks(page, page.sections, heading, paragraph, lambda table: latex.tabulars(table) + r"\par\medskip")
     start = r"% Needs \usepackage{booktabs}. Give the whole file to \input, or copy single tables."

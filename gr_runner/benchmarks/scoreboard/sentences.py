@@ -23,7 +23,8 @@ _MEANINGS = {
     "human_correlation": "Pearson's r between the method's probabilities and people's, over all judged queries",
     "failures": "how many queries got no answer. Each counts as badly as any answer could",
     "seconds": "the recognizer's own wall time to learn and to answer, summed over its jobs. Reading the data and "
-    "training agents are left out. With several seeds of a recognizer, this and the failed queries are means over them",
+    "training agents are left out, but not the compiling that a first run may need. With several seeds of a "
+    "recognizer, this and the failed queries are means over them",
 }
 
 
