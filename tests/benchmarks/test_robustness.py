@@ -16,9 +16,11 @@ from gr_runner.config.composing.composer import Composer
 from gr_runner.errors import ConfigError
 
 ON_ONE_SEED = """
+import dataclasses
+
 from gr_runner.benchmarks.built_in import robustness
 
-BENCHMARK = robustness.BENCHMARK
+BENCHMARK = dataclasses.replace(robustness.BENCHMARK, recognizers=["mirroring", "bayes"])
 
 def read(part, folders):
     return robustness.read(part, folders, seeds=[9000], agents_seed=9100)
@@ -35,7 +37,7 @@ def run_trial(folder, *overrides):
 @pytest.fixture(scope="module")
 def trial(tmp_path_factory):
     folder = tmp_path_factory.mktemp("robustness")
-    assert run_trial(folder, "recognizer=mirroring,bayes")
+    assert run_trial(folder)
     return folder
 
 
