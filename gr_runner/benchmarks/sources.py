@@ -57,17 +57,22 @@ def obtain(
     if not paths:
         return Data(folder, _part_digests(parts, {}))
     cache = _Cache(name, repository, output_root) if repository else None
-    if cache and (source is None or is_bare or (":" in source and not os.path.isdir(folder))):
+    is_url = source is not None and ":" in source and not os.path.isdir(folder)
+    if cache and (source is None or is_bare or is_url):
         return Data(cache.files, _part_digests(parts, cache.provide(paths, str(folder) if is_bare else source)))
     if source is not None and (is_bare or not source or not os.path.isdir(folder)):
         choice = ", or the URL of a git repository" if repository else f", since {name} has no repository to fetch from"
         raise UserError(masked(f"--source {source} is no folder of data. Give such a folder{choice}."))
 
     found = {path: digest_of(hashes_on_disk(folder / path)) for path in paths}
-    absent = [part for part in parts if part.paths and all(found[path] == _NO_FILES for path in _own(part, benchmark))]
+    absent = [
+        part
+        for part in parts
+        if part.paths and all(found[path] == _NO_FILES for path in _exclusive_paths(part, benchmark))
+    ]
     if len(absent) == len(parts):
-        raise _no_data(name, benchmark, folder, _own(absent[0], benchmark)[0])
-    expected = cache.expected() if cache else found
+        raise _no_data(name, benchmark, folder, _exclusive_paths(absent[0], benchmark)[0])
+    expected = cache.expected() if cache else found  # Without a repository, there is nothing to compare with.
     if any(path not in expected for path in paths):
         console.warn(f"{folder} is not compared with the pinned commit, since {name} has not been fetched before.")
     differing = {path for path in paths if expected.get(path, found[path]) != found[path]}
@@ -79,8 +84,8 @@ def _part_digests(parts: Sequence[Part], digests: Mapping[str, str]) -> dict[str
     return {part.name: json_digest({path: digests[path] for path in part.paths}) for part in parts}
 
 
-def _own(part: Part, benchmark: Benchmark) -> Sequence[str]:
-    """The paths that no other part needs, or all its paths if it has no such one."""
+def _exclusive_paths(part: Part, benchmark: Benchmark) -> Sequence[str]:
+    """The paths that no other part needs, or all the part's paths if other parts need each of them."""
     uses = Counter(path for each in benchmark.parts for path in each.paths)
     return [path for path in part.paths if uses[path] == 1] or part.paths
 
@@ -151,7 +156,7 @@ class _Cache:
                 "disk, or set output_root to a folder on another one."
             )
 
-    def _replace(self, path: Path, new: Path, aside: Path) -> None:
+    def _replace(self, path: Path, new: Path, old_copy: Path) -> None:
         """Put `new` in the cache by renaming it, so that no command reads half of it. No link is followed."""
         target = self.files / path
         for parent in reversed(Path(self.files.name, path).parents[:-1]):
@@ -159,5 +164,5 @@ class _Cache:
                 place.unlink()
             place.mkdir(exist_ok=True)
         if os.path.lexists(target):
-            target.rename(aside)
+            target.rename(old_copy)
         new.rename(target)

@@ -61,6 +61,7 @@ class Scores:
         """By how much `one` is better than `other`, paired by unit. Both must have a score on the parts."""
         pair = (one, other) if kind_of(metric).better > 0 else (other, one)
         (first, added), (second, subtracted) = (self._estimate(name, parts, metric) for name in pair)
+        # Subtracting the rival's samples pairs the two scores, since both have the same units.
         samples = [*added, *(sample._replace(weights=-sample.weights) for sample in subtracted)]
         low, high = kind_of(metric).bounds
         return _with_interval(first._replace(value=first.value - second.value), samples, (low - high, high - low))
@@ -68,9 +69,10 @@ class Scores:
     def _score_and_samples(self, recognizer: str, parts: Parts, metric: str) -> tuple[Score, list[stats.Sample]]:
         by_part = [_weighted_queries(self._tables[recognizer, part], metric, 1 / len(parts)) for part in parts]
         queries = pd.concat(by_part, keys=range(len(parts)), names=["part", None])
-        count = round((1 / queries["repeats"]).sum())
+        count = round((1 / queries["repeats"]).sum())  # `repeats` is the number of seeds that a query was scored with.
         if metric in TOTALS:
             return Score(float((queries[metric] / queries["repeats"]).sum()), queries=count), []
+        # The interval is over the benchmark's units. If there is only one, it is over the finer units within that.
         unit = next((column for column in UNIT_COLUMNS if _varies(queries, column)), "unit")
         if metric == CORRELATION:
             moments = queries[MOMENTS].div(queries["repeats"], axis=0)
@@ -102,13 +104,13 @@ def _weighted_queries(table: pd.DataFrame, metric: str, weight: float) -> pd.Dat
     """The queries of a part that count in the metric, each with its share of the part's `weight`.
 
     That is split evenly among the conditions, then a condition's share among its seeds, and so on down to the queries.
-    As in a run's own metrics, episodes weigh the same, except in the two metrics that are defined over queries.
+    As in a run's own metrics, episodes weigh the same, except in the calibration error and the AUROC.
     """
     groupings = ["condition", "seed", "level", *{CALIBRATION: [], AUROC: ["is_outside"]}.get(metric, ["episode"])]
     columns = _columns_of(metric)
     queries = table.loc[table[columns[0]].notna(), [*columns, *groupings, *UNIT_COLUMNS, "repeats"]]
     weights, groups = np.full(len(queries), weight), np.zeros(len(queries), int)
-    for column in groupings:
+    for column in groupings:  # Each round divides the weight of a group evenly among its subgroups.
         labels = pd.factorize(queries[column])[0]
         _, firsts, subgroups = np.unique(groups * len(labels) + labels, return_index=True, return_inverse=True)
         weights, groups = weights / np.bincount(groups[firsts])[groups], subgroups
@@ -122,21 +124,22 @@ def _samples(queries: pd.DataFrame, unit: str, metric: str) -> list[stats.Sample
     if with_several_units:
         # The parts are fixed, and only their units are sampled. A part of one unit shows no variance, so it is given
         # the mean variance between the units of another part. For n units, that is n times the variance of their mean.
-        borrowers = (len(parts) - len(with_several_units)) / len(with_several_units)
+        single_unit_parts_per_other = (len(parts) - len(with_several_units)) / len(with_several_units)
         samples = [
-            each._replace(weights=each.weights * math.sqrt(1 + borrowers * len(each.units)))
+            each._replace(weights=each.weights * math.sqrt(1 + single_unit_parts_per_other * len(each.units)))
             for each in with_several_units
         ]
     else:
         samples = [_sample(queries, unit)]  # Each part is one unit, so the parts are the sample.
 
-    # As in a report, an unsampled episode, person or task may earn anything, while a scene or an actor varies less.
+    # `stats.interval` widens an interval for a rare kind of unit that the sample may have missed. `distance` is how far
+    # such a unit may score from the others: by 1 for an episode, a person or a task, and less for a scene or an actor.
     distance = kind_of(metric).outlier_distance
     is_named_by_condition = unit == "unit" and (queries["unit"] != queries["episodes_own_unit"]).any()
     if distance and not is_named_by_condition:
         distance = 1.0
-    # The interval adds the squares of the samples' allowances for such units. A kind that all the parts missed is rarer
-    # than one that a single part missed, so the mean of those squares is enough.
+    # Each part's sample widens the interval in that way, and the squares of the widenings add up. The division makes
+    # that sum a mean, so that the same rare kind is not allowed for once in every part.
     distance /= math.sqrt(len(samples))
     over_seeds = [_sample(own, "seed") for own in parts if _varies(own, "seed")]
     return [*(each._replace(outlier_distance=distance) for each in samples), *over_seeds]
