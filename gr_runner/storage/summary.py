@@ -30,6 +30,8 @@ class Summary:
     recipe: str | None = None
     models: list[Json] = field(default_factory=list)
     recognizer_models: list[Json] = field(default_factory=list)
+    recognizer_reads: list[str] | None = None
+    """What the recognizer declared that it reads, as far as the run has it. None in runs of earlier releases."""
     seconds: dict[str, float] = field(default_factory=lambda: dict.fromkeys(PHASES, 0.0))
     metrics: dict[str, float] = field(default_factory=dict)
     files: dict[str, str] | None = None
