@@ -26,6 +26,13 @@ CREDIT_METRICS = {
 }
 """By the start of a metric's name, the column of `queries.parquet` that the metric averages."""
 
+ORACLE_TARGET = "gr_runner.evaluation.oracle.recognizer.Oracle"
+
+
+def is_oracle(config: Json) -> bool:
+    """Whether a run with this config was scored by the oracle, whatever `recognizer.name` calls it."""
+    return (config.get("recognizer") or {}).get("_target_") == ORACLE_TARGET
+
 
 def headline_metric(metrics: Container[str]) -> str:
     """The name of the accuracy to lead with. Whole episodes are nearly always recognized, and would inflate it."""
