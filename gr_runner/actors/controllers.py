@@ -18,14 +18,14 @@ from gr_runner.planning.geometry import TurningGeometry
 from gr_runner.planning.paths import HEADINGS
 from gr_runner.types import Goal, State, state_parts
 
-_EQUALLY_SHORT = 1e-6  # Lengths that differ by less are tied.
+EQUALLY_SHORT = 1e-6  # Lengths that differ by less are tied.
 
 
 def controller_class(domain: Domain) -> Callable[[Briefing, float], Steer] | None:
     """The controller for this domain, to be built from a briefing and a temperature. None if there is none."""
     controllers: dict[str | None, Callable[[Briefing, float], Steer]] = {
-        "eight_moves": _MapController,
-        "turn_and_step": _GridController,
+        "eight_moves": MapController,
+        "turn_and_step": GridController,
         "ball": _BallController,
         "gripper": _ArmController,
     }
@@ -40,13 +40,13 @@ def _choose_move(lengths: list[float], briefing: Briefing, temperature: float) -
     scores = np.array([shortest - length for length in lengths])
     if temperature:
         return Decision(int((scores + temperature * briefing.rng.gumbel(size=len(scores))).argmax()), scores)
-    best = [action for action, length in enumerate(lengths) if length < shortest + _EQUALLY_SHORT]
+    best = [action for action, length in enumerate(lengths) if length < shortest + EQUALLY_SHORT]
     action = best[0] if len(best) == 1 or briefing.deterministic else best[int(briefing.rng.random() * len(best))]
-    scores[action] = _EQUALLY_SHORT  # Break the tie in the scores too, so that noise slips to another action.
+    scores[action] = EQUALLY_SHORT  # Break the tie in the scores too, so that noise slips to another action.
     return Decision(action, scores)
 
 
-class _MapController:
+class MapController:
     """Takes one of the eight moves on an occupancy map."""
 
     def __init__(self, briefing: Briefing, temperature: float) -> None:
@@ -57,15 +57,17 @@ class _MapController:
         self._distance_fields: dict[Goal, np.ndarray] = {}
 
     def __call__(self, state: State, target: Goal) -> Decision:
+        return _choose_move(self.lengths(state, target), self._briefing, self._temperature)
+
+    def lengths(self, state: State, target: Goal) -> list[float]:
         occupancy_map = self._map
         if target not in self._distance_fields:
             self._distance_fields = {target: occupancy_map.geometry.field(np.array(target))}
         node = occupancy_map.grid.node(occupancy_map.cell(state_parts(state)["achieved_goal"].tolist()))
-        lengths = self._lattice.lengths_by_move(node, self._distance_fields[target])
-        return _choose_move(lengths, self._briefing, self._temperature)
+        return self._lattice.lengths_by_move(node, self._distance_fields[target])
 
 
-class _GridController:
+class GridController:
     """Turns left, turns right or steps forward in MiniGrid."""
 
     _IDLE_ACTIONS = (1e9,) * 4  # Pick up, drop, toggle and done: worse than any path, and better than lava.
@@ -76,11 +78,13 @@ class _GridController:
         self._briefing, self._temperature, self._geometry = briefing, temperature, geometry
 
     def __call__(self, state: State, target: Goal) -> Decision:
+        return _choose_move(self.lengths(state, target), self._briefing, self._temperature)
+
+    def lengths(self, state: State, target: Goal) -> list[float]:
         x, y, heading = state_parts(state)["observation"].tolist()
         field, (right, down) = self._geometry.field(np.array(target)), HEADINGS[heading]
         left_turn, right_turn = (field[(heading + turn) % len(HEADINGS), y, x] for turn in (-1, 1))
-        lengths = [left_turn, right_turn, field[heading, y + down, x + right], *self._IDLE_ACTIONS]
-        return _choose_move(lengths, self._briefing, self._temperature)
+        return [left_turn, right_turn, field[heading, y + down, x + right], *self._IDLE_ACTIONS]
 
 
 class _BallController:
