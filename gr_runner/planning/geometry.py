@@ -127,13 +127,13 @@ class TurningGeometry(Geometry):
     grid: OccupancyGrid
 
     @functools.cached_property
-    def _paths(self) -> ShortestPaths:
+    def paths(self) -> ShortestPaths:
         return with_turns(self.grid.free)
 
     def field(self, place: np.ndarray) -> np.ndarray:
         """(headings, rows, columns): the steps from every pose to the place."""
         node = self.grid.node(self.grid.nearest_free(place).tolist())
-        return self._paths.field(*(node + heading * self.grid.free.size for heading in range(len(HEADINGS))))
+        return self.paths.field(*(node + heading * self.grid.free.size for heading in range(len(HEADINGS))))
 
     def distance_to(self, points: np.ndarray, place: np.ndarray) -> np.ndarray:
         cells = self.grid.nearest_free(points[..., :2])

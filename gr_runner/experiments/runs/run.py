@@ -14,10 +14,12 @@ from gr_runner.agents.store import entry
 from gr_runner.agents.store.model_store import ModelRecord
 from gr_runner.data.dataset import Dataset
 from gr_runner.data.location import write_link
+from gr_runner.envs.domain import describe_domain
 from gr_runner.errors import describe
 from gr_runner.evaluation.evaluation import Evaluation
 from gr_runner.evaluation.figures import draw_results, shown_in_beliefs
 from gr_runner.evaluation.files import write_results
+from gr_runner.evaluation.measures.metrics import problem_metrics
 from gr_runner.evaluation.outside.people import PeopleComparison
 from gr_runner.evaluation.outside.replies import answer_from_outside
 from gr_runner.evaluation.scoring import answer_problems
@@ -68,6 +70,8 @@ class Run:
         self.summary.dataset_digest = dataset.digest
         self._draw_views(dataset)
         evaluation = None if self.plan.recognition is None else self._recognize(self.plan.recognition, dataset)
+        with self._phase("rollout"):  # Any earlier, and the recognizer's times would leave out the shared searches.
+            self._measure_problem(dataset)
         with self._phase("video"):
             self._record_videos(dataset, evaluation)
 
@@ -120,6 +124,15 @@ class Run:
             self.summary.metrics |= rollout_metrics(list(groups.values()))
         self._draw_paths(dataset, list(groups.values()))
         return dataset
+
+    def _measure_problem(self, dataset: Dataset) -> None:
+        recognition, domain = self.plan.recognition, self.plan.domain
+        goals = recognition.setup.candidates.goals if recognition and not dataset.tasks else dataset.goals
+        measure = functools.partial(problem_metrics, dataset, domain, goals)
+        if shared := self._shared:
+            self.summary.metrics |= shared.measured_once([dataset.digest, describe_domain(domain), goals], measure)
+        else:
+            self.summary.metrics |= measure()
 
     # The recognizer
 

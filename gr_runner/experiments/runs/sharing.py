@@ -1,6 +1,7 @@
-"""Jobs of a sweep that differ only in their observer or recognizer record their episodes once."""
+"""Jobs of a sweep that differ only in their observer or recognizer record and measure their episodes once."""
 
 import contextlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -46,6 +47,16 @@ class SharedRecordings:
         note: Json = {"directory": str(recorded.folder.path), "digest": recorded.dataset.digest}
         note |= {"metrics": recorded.metrics, "warnings": recorded.warnings, "opened": plan.identity.opened()}
         write_json(self._note(plan), {"format_version": FORMAT_VERSION, **note})
+
+    def measured_once(self, inputs: object, measure: Callable[[], dict[str, float]]) -> dict[str, float]:
+        """The metrics that an earlier job noted for these `inputs`, or else those of `measure`."""
+        path = self.folder / f"measures-{json_digest(inputs)}.json"
+        with contextlib.suppress(UserError):
+            return dict(read_versioned_json(path, FORMAT_VERSION)["metrics"])
+        metrics = measure()
+        self.folder.mkdir(parents=True, exist_ok=True)
+        write_json(path, {"format_version": FORMAT_VERSION, "metrics": metrics})
+        return metrics
 
     def _note(self, plan: Plan) -> Path:
         config = result_keys(plan.job.values)

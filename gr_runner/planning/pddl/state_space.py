@@ -17,21 +17,28 @@ class StateSpace:
     """State 0 is the initial one. A transition is one operator taken in one state.
 
     Attributes:
-        actions, targets, costs: For each transition, its action, the state that it leads to, and its cost in typical
-            steps.
+        operators, actions, targets, costs: For each transition, its operator and action, the state that it leads to,
+            and its cost in typical steps.
     """
 
     def __init__(self, task: Task, states: list[int], transitions: list[tuple[int, int, int]]) -> None:
         """A state has a bit for each fact. A transition is (source, operator, target), and they are sorted."""
-        self._sources, operators, self.targets = np.array(transitions, np.int32).reshape(-1, 3).T.copy()
-        self.actions, self.costs = task.action_of[operators], task.step_costs[operators]
+        self._sources, self.operators, self.targets = np.array(transitions, np.int32).reshape(-1, 3).T.copy()
+        self.actions, self.costs = task.action_of[self.operators], task.step_costs[self.operators]
         self._starts = np.searchsorted(self._sources, np.arange(len(states) + 1)).astype(np.int32)
         size = len(task.facts) // 8 + 1
         packed = b"".join(state.to_bytes(size, "little") for state in states)
         self._bits = np.frombuffer(packed, np.uint8).reshape(-1, size)
-        # Building the graph from coordinates would add up the costs of transitions between the same two states.
-        self._forward = csr_array((self.costs, self.targets, self._starts), shape=(len(states), len(states)))
+        self._forward = self.graph(self.costs)
         self._backward = self._forward.T.tocsr()
+
+    def __len__(self) -> int:
+        return len(self._bits)
+
+    def graph(self, costs: np.ndarray) -> csr_array:
+        """The transitions as edges with these costs."""
+        # Building the graph from coordinates would add up the costs of transitions between the same two states.
+        return csr_array((costs.astype(np.float64), self.targets, self._starts), shape=(len(self), len(self)))
 
     def leaving(self, state: int) -> slice:
         """The transitions from a state."""

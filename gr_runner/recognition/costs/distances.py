@@ -1,6 +1,7 @@
 """The lengths of shortest paths from any point to each candidate goal."""
 
 import dataclasses
+import functools
 import math
 
 import numpy as np
@@ -20,16 +21,20 @@ class GoalDistances:
 
     A map has two measures. A simulated actor steps from cell to cell, and is measured on those moves; a robot or a
     person moves at any angle. The argument `on_grid` says, for each point, that the former applies. With
-    `keeps_off_walls`, paths at any angle use finer directions, and keep a clearance from the walls.
+    `keeps_off_walls`, paths at any angle use finer directions, and keep a clearance from the walls. With
+    `is_lazy`, the searches at any angle wait until a point needs them.
     """
 
-    def __init__(self, geometry: Geometry, places: np.ndarray, keeps_off_walls: bool = False) -> None:
+    def __init__(
+        self, geometry: Geometry, places: np.ndarray, keeps_off_walls: bool = False, is_lazy: bool = False
+    ) -> None:
         self.geometry, self.places, self.count = geometry, places, len(places)
         # A length above this means that there is no path. Interpolation may give only a fraction of NO_PATH.
         self._longest = math.inf if type(geometry) is Geometry else NO_PATH * geometry.cell / 1000
         self._grid = geometry if isinstance(geometry, GridGeometry) and geometry.reach == 1 else None
         self._any_angle = geometry if self._grid is None else _at_any_angle(self._grid, keeps_off_walls)
-        self._any_angle_lengths = self._any_angle.distances_to_each(places)
+        search = functools.cache(functools.partial(self._any_angle.distances_to_each, places))
+        self._any_angle_lengths = (lambda points: search()(points)) if is_lazy else search()
         self._grid_lengths = self._any_angle_lengths if self._grid is None else self._grid.distances_to_each(places)
 
     def is_grid_move(self, origins: np.ndarray, ends: np.ndarray, steps: np.ndarray) -> np.ndarray:

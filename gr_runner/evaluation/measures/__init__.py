@@ -1,0 +1,1 @@
+"""The `problem/` metrics, which say how hard a run's problem is for any recognizer."""
