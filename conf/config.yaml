@@ -113,6 +113,8 @@ data:
 
 observe:
   fractions: [0.3, 0.5, 0.7, 0.9, 1.0]
+  steps: []  # Also prefixes of these numbers of steps, as in [1, 5, 10].
+  commit_at: 0.9  # The probability at which the metrics commit/* take a recognizer's answer.
   modes: [prefix, subset]
   channels: [states, actions]
   sensor_noise: 0.0

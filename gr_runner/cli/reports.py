@@ -5,6 +5,7 @@ import contextlib
 from pathlib import Path
 
 from gr_runner.cli.arguments import gate_of, store_of
+from gr_runner.config.views import metric_suffix
 from gr_runner.errors import ConfigError, did_you_mean, shortened
 from gr_runner.experiments.locating import find_run, find_run_or_sweep
 from gr_runner.plotting.episode import wide_picture
@@ -12,7 +13,7 @@ from gr_runner.plotting.fonts import missing_font_warning
 from gr_runner.report.analysis.findings import ReportOptions
 from gr_runner.report.loading.episodes import Answer, StoredEpisodes
 from gr_runner.report.loading.origin import sweep_title
-from gr_runner.report.loading.runs import View, metric_suffix
+from gr_runner.report.loading.runs import View
 from gr_runner.report.writing import write_report
 from gr_runner.storage.layout import RunFolder
 from gr_runner.tools import console

@@ -19,6 +19,7 @@ from gr_runner.config.base import (
 from gr_runner.config.fractions import Rounding, percent, read_fraction
 from gr_runner.config.params import clean_params
 from gr_runner.config.table_columns import columns_by_role
+from gr_runner.config.views import STEPS_MODE, ViewKind
 from gr_runner.errors import did_you_mean
 from gr_runner.types import Json
 
@@ -183,7 +184,7 @@ class DataSettings(ColumnSettings):
 
 
 class ObserveSettings(Settings):
-    fractions: Annotated[list[Fraction], Field(min_length=1, max_length=1000), *_DISTINCT_LIST]
+    fractions: Annotated[list[Fraction], Field(max_length=1000), *_DISTINCT_LIST]
     modes: Annotated[list[str], Field(min_length=1), *_DISTINCT_LIST]
     channels: Annotated[list[Literal["states", "actions"]], Field(min_length=1), *_DISTINCT_LIST]
     sensor_noise: NonNegative
@@ -195,6 +196,15 @@ class ObserveSettings(Settings):
     rounding: Rounding = "down"
     own_modes: dict[str, Component] = Field(default_factory=dict)
     """The content of each `mode/NAME.yaml` that `modes` names."""
+    steps: Annotated[list[EpisodeSteps], Field(max_length=1000), *_DISTINCT_LIST] = Field(default_factory=list)
+    commit_at: Annotated[Fraction, Field(exclude=True)] = 0.9
+    """Only metrics depend on this, so dumps leave it out: they go into datasets, question ids and cache keys."""
+
+    @property
+    def view_kinds(self) -> list[ViewKind]:
+        """The kinds of view that each episode has, in their order."""
+        by_fraction = [(mode, fraction) for mode in self.modes for fraction in self.fractions]
+        return [*by_fraction, *((STEPS_MODE, count) for count in self.steps)]
 
     @property
     def has_event_noise(self) -> bool:
@@ -211,6 +221,22 @@ class ObserveSettings(Settings):
             raise ValueError(
                 "observe.missing, observe.spurious and observe.swapped are for episodes that are seen as actions "
                 "alone. Set 'observe.channels=[actions]', or use observe.outliers and the mode subset"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _check_steps(self) -> Self:
+        if not self.fractions and not self.steps:
+            raise ValueError("observe.fractions and observe.steps are both empty. Give at least one value in either")
+        if STEPS_MODE in self.modes:
+            raise ValueError(
+                "observe.modes cannot list 'steps', which names the views of observe.steps. "
+                "Set 'observe.steps=[1,5,10]' for those, and give a mode of your own another name"
+            )
+        if self.is_given and self.steps:
+            raise ValueError(
+                "the mode 'given' shows each episode as it is, and takes no observe.steps. "
+                "To cut the episodes, set 'observe.modes=[prefix]'"
             )
         return self
 

@@ -14,6 +14,7 @@ from gymnasium import spaces
 
 from gr_runner.config.base import validate
 from gr_runner.config.schema import ObserveSettings
+from gr_runner.config.views import STEPS_MODE, ViewKind
 from gr_runner.data import location, tables
 from gr_runner.data.observer.observer import Observer, Readings, Selection
 from gr_runner.data.observer.sensors import FalseReadings
@@ -31,13 +32,21 @@ from gr_runner.types import Goal, Json, Observation, TaskTexts, Trajectory, Voca
 
 @dataclass(frozen=True)
 class Query:
-    """A view with its right answer, the `goal` held at the view's last step. A recognizer sees only `observation`."""
+    """A view with its right answer, the `goal` held at the view's last step. A recognizer sees only `observation`.
+
+    A view of `observe.steps` has the mode `"steps"`, no `fraction`, and its number of steps as `step_limit`.
+    """
 
     episode: int
     goal: Goal
     mode: str
-    fraction: float
+    fraction: float | None
     observation: Observation
+    step_limit: int | None = None
+
+    @property
+    def kind(self) -> ViewKind:
+        return self.mode, self.fraction or self.step_limit or 0
 
 
 class Dataset:
@@ -194,7 +203,7 @@ class Dataset:
         return self.observer.full_view(self.trajectory(episode), self._false_readings)
 
     def selections(self, episode: int) -> list[Selection]:
-        """The mode, the fraction and the kept steps of each view of an episode."""
+        """The mode, the size and the kept steps of each view of an episode."""
         if self._stored_views is None:
             return self.observer.selections(self.trajectory(episode))
         # The observer would select the same steps, but it would have to import the modes that the run's author wrote.
@@ -202,7 +211,7 @@ class Dataset:
         start = range(len(self))[episode] * count
         return tables.selections_of(self._stored_views.rows(start, start + count))
 
-    def queries(self, mode: str | None = None, fraction: float | None = None) -> list[Query]:
+    def queries(self, mode: str | None = None, fraction: float | None = None, steps: int | None = None) -> list[Query]:
         """The views with their right answers, in the order of the episodes.
 
         Beyond 256 MB of views, or 16 MB of pictures, the later views read their states from the files each time they
@@ -211,28 +220,37 @@ class Dataset:
         Args:
             mode: Only the views of this mode, such as `"prefix"`.
             fraction: Only the views that keep this share of their episode, such as 0.3.
+            steps: Only the views of this value of `observe.steps`, such as 5.
         """
         settings = self.observer.settings
-        for name, value, known in (("mode", mode, settings.modes), ("fraction", fraction, settings.fractions)):
+        modes = list(dict.fromkeys(mode for mode, _ in settings.view_kinds))
+        for name, key, value, known in (
+            ("mode", "modes", mode, modes),
+            ("fraction", "fractions", fraction, settings.fractions),
+            ("steps", "steps", steps, settings.steps),
+        ):
             if value is not None and value not in known:
                 raise UserError(
                     f"{name}={value!r} was not recorded. This dataset has: {known}. "
-                    f"For another, call .observed({name}s=[{value!r}]) first."
+                    f"For another, call .observed({key}=[{value!r}]) first."
                 )
         queries, cache, total_bytes = [], ViewCache(self.observer, self.full_view), 0
         for episode, trajectory in enumerate(self):
             logged = self.observer.logged(trajectory, false_readings=None)
             for view in self.selections(episode):
-                if mode in (None, view.mode) and fraction in (None, view.fraction):
+                share, limit = (None, int(view.size)) if view.mode == STEPS_MODE else (view.size, None)
+                if mode in (None, view.mode) and fraction in (None, share) and steps in (None, limit):
                     total_bytes += len(view.steps) * cache.step_bytes
                     cut = cache.view if total_bytes <= cache.max_bytes else cache.lazy_view
                     goal = logged.goal_at(view.steps[-1])
-                    queries.append(Query(episode, goal, view.mode, view.fraction, cut(episode, view.steps)))
+                    queries.append(Query(episode, goal, view.mode, share, cut(episode, view.steps), limit))
         return queries
 
-    def observations(self, mode: str | None = None, fraction: float | None = None) -> list[Observation]:
+    def observations(
+        self, mode: str | None = None, fraction: float | None = None, steps: int | None = None
+    ) -> list[Observation]:
         """The views of `queries`, without their answers. This is what a recognizer's `score` takes."""
-        return [query.observation for query in self.queries(mode, fraction)]
+        return [query.observation for query in self.queries(mode, fraction, steps)]
 
 
 def _admit_modes(gate: Gate, folder: Path, own_modes: Json) -> None:

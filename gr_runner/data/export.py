@@ -155,8 +155,8 @@ def _named_arrays(dataset: Dataset) -> Iterator[tuple[str, np.ndarray]]:
             columns["logged_action"] = np.array(view.action_names or view.actions)
         columns |= {end: np.array(columns[end][-1]) for end in ("terminated", "truncated")}
         yield from ((f"{episode}/{name}", array) for name, array in columns.items() if name not in ("episode", "t"))
-        for mode, fraction, steps in dataset.selections(episode):
-            yield f"{episode}/view/{mode}/{fraction}", steps
+        for mode, size, steps in dataset.selections(episode):
+            yield f"{episode}/view/{mode}/{size}", steps
 
 
 def _env_name(dataset: Dataset) -> str:

@@ -5,7 +5,7 @@ import tarfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from gr_runner.config.fractions import percent
+from gr_runner.config.views import metric_suffix
 from gr_runner.data.dataset import Dataset, Query
 from gr_runner.data.readers.planning_problems import files
 from gr_runner.data.tables import candidates_of
@@ -17,11 +17,11 @@ from gr_runner.types import Goal, TaskTexts, canonical
 
 def problem_folders(dataset: Dataset) -> list[str]:
     """The folders that `write_problems` fills: one for each mode."""
-    return [slug(mode) for mode in dataset.observer.settings.modes]
+    return list(dict.fromkeys(slug(mode) for mode, _ in dataset.observer.settings.view_kinds))
 
 
 def write_problems(dataset: Dataset, out: Path, candidates: Sequence[Goal] | None = None) -> None:
-    """Writes MODE/PERCENT/ID.tar.bz2. `candidates` are for episodes without their own, and default to all goals.
+    """Writes MODE/SIZE/ID.tar.bz2. `candidates` are for episodes without their own, and default to all goals.
 
     Episodes are in the order of their goals, so the ids are hashes, and the files are written in the ids' order.
     """
@@ -33,13 +33,11 @@ def write_problems(dataset: Dataset, out: Path, candidates: Sequence[Goal] | Non
         raise UserError(
             "Problem files hold actions, and this run observed none. Run with 'observe.channels=[actions]'."
         )
-    queries = {
-        json_digest([dataset.digest, each.episode, each.mode, each.fraction]): each for each in dataset.queries()
-    }
+    queries = {json_digest([dataset.digest, each.episode, *each.kind]): each for each in dataset.queries()}
     for name, query in sorted(queries.items()):
         row = dataset.episodes[query.episode]
         task = dataset.tasks[row["task"]] if dataset.tasks else shared_task
-        path = out / slug(query.mode) / str(percent(query.fraction)) / f"{name}{files.SUFFIX}"
+        path = out / metric_suffix((slug(query.mode), query.kind[1])) / f"{name}{files.SUFFIX}"
         _write_archive(path, task, candidates_of(row) or candidates or dataset.goals, query)
 
 

@@ -11,6 +11,7 @@ from gymnasium import spaces
 
 from gr_runner.data.observer.observer import Selection
 from gr_runner.envs.spaces import parts_of
+from gr_runner.storage.view_columns import view_columns, view_kinds
 from gr_runner.tools.files import json_digest, spreadsheet_text
 from gr_runner.types import (
     Goal,
@@ -45,10 +46,6 @@ OPTIONAL_EPISODE_COLUMNS = dict.fromkeys(
     ("name", "subject", "candidates", "goals_held", "task", "problem"), pa.string()
 )
 """Each is in the file only if some episode has it."""
-
-_VIEWS = pa.schema(
-    {"episode": pa.int64(), "mode": pa.string(), "fraction": pa.float64(), "steps": pa.list_(pa.int64())}
-)
 
 Columns = dict[str, np.ndarray]
 
@@ -179,15 +176,15 @@ def steps_table(episodes: Sequence[Columns]) -> pa.Table:
 
 def views_table(views: Sequence[tuple[int, Selection]]) -> pa.Table:
     """Rows of `observations`, from pairs of an episode's number and one of its views."""
-    modes, fractions, kept = zip(*(selection for _, selection in views), strict=True)
+    kinds, kept = [view[:2] for _, view in views], [view.steps for _, view in views]
     lists = pa.ListArray.from_arrays(np.cumsum([0, *map(len, kept)]), np.concatenate(kept))
-    return pa.table([[episode for episode, _ in views], modes, fractions, lists], schema=_VIEWS)
+    return pa.table({"episode": [episode for episode, _ in views], **view_columns(kinds), "steps": lists})
 
 
 def selections_of(views: pa.Table) -> list[Selection]:
     """Undoes `views_table`."""
     kept = (steps.values.to_numpy().copy() for steps in views["steps"])
-    return list(map(Selection, views["mode"].to_pylist(), views["fraction"].to_pylist(), kept))
+    return [Selection(*kind, steps) for kind, steps in zip(view_kinds(views), kept, strict=True)]
 
 
 def write_csv(table: pa.Table, path: Path) -> None:

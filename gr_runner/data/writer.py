@@ -76,7 +76,7 @@ class DatasetWriter:
             self._tasks[row["task"]] = {"task": row["task"], **trajectory.task._asdict()}
             self._digest.update(json.dumps(trajectory.task).encode())
         facts = tuple(value if name in tables.EPISODE_COLUMNS else (name, value) for name, value in row.items())
-        self._digest.update(repr((facts, [(view.mode, view.fraction) for view in views], list(columns))).encode())
+        self._digest.update(repr((facts, [(view.mode, view.size) for view in views], list(columns))).encode())
         for values in (*columns.values(), *(view.steps for view in views)):
             self._digest.update(values.tobytes())
             self._pending_bytes += values.nbytes

@@ -90,9 +90,12 @@ def require_memory_for_scores(
     """Refuses a run whose scores cannot fit in memory. Until it records its episodes, it has no dataset or problems."""
     setups = [problem.setup for problem in problems] or [plan.setup]
     goals = len({goal for setup in setups for goal in setup.candidates.goals})
-    views = episodes * len(plan.setup.observe.modes) * len(plan.setup.observe.fractions)
+    views = episodes * len(plan.setup.observe.view_kinds)
     _require_memory(
-        views * goals * _BYTES_PER_VIEW_AND_GOAL, f"{views:,} views", goals, "episodes or observe.fractions"
+        views * goals * _BYTES_PER_VIEW_AND_GOAL,
+        f"{views:,} views",
+        goals,
+        "episodes, observe.fractions or observe.steps",
     )
     if plan.is_outside:
         return

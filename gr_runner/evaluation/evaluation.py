@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gr_runner.config.fractions import percent
-from gr_runner.evaluation.queries import OUTSIDE, ViewKind
+from gr_runner.config.views import STEPS_MODE, ViewKind, is_partial, metric_suffix
+from gr_runner.evaluation.queries import OUTSIDE
 from gr_runner.evaluation.query_table import QueryTable
 from gr_runner.evaluation.scored_queries import ScoredQueries, auroc
 from gr_runner.evaluation.scoring import ProblemAnswers
@@ -18,7 +18,8 @@ class Evaluation:
     """A query whose true goal is not a candidate is scored, but not judged: it counts only in `open_set_auroc`.
 
     Attributes:
-        judged, judged_by_kind: The rows of the judged queries, in all and for each mode and fraction that has any.
+        judged, judged_by_kind: The rows of the judged queries, in all and for each mode and size that has any.
+        pooled: Those of `judged` that count in `all`, and in the metrics whose names have no suffix.
         subjects: For each episode, the number of the unit that intervals are over: its task, its subject or itself.
         beliefs: How the belief develops in the episodes that are shown, by their numbers.
     """
@@ -32,6 +33,7 @@ class Evaluation:
         self.beliefs = {number: belief for each in answers for number, belief in each.beliefs.items()}
         self.judged = np.flatnonzero(self.scored.truth != OUTSIDE)
         self.judged_by_kind = self._by_kind(self.judged)
+        self.pooled = self.judged[queries.is_pooled[self.judged]]
         self._own_modes = answers[0].problem.setup.observe.own_modes
         # The problem files of one task are no more independent than the episodes of one subject.
         self.subjects = stats.cluster_numbers([episode.task or episode.subject for episode in queries.observed])
@@ -45,17 +47,17 @@ class Evaluation:
         return {self.queries.kinds[number]: rows[kind_numbers == number] for number in np.unique(kind_numbers)}
 
     def by_suffix(self, rows: np.ndarray) -> dict[str, np.ndarray]:
-        """Groups rows by the ending of their metrics' names. A view is partial if its fraction is below 1."""
+        """Groups rows by the ending of their metrics' names."""
         groups = {metric_suffix(kind): group for kind, group in self._by_kind(rows).items()}
-        is_partial = np.array([fraction < 1 for _, fraction in self.queries.kinds])
-        if len(partial := rows[is_partial[self.queries.kind_numbers[rows]]]):
+        are_partial = np.array([is_partial(kind) for kind in self.queries.kinds])
+        if len(partial := rows[are_partial[self.queries.kind_numbers[rows]]]):
             groups["partial"] = partial
-        return {**groups, "all": rows}
+        return {**groups, "all": rows[self.queries.is_pooled[rows]]}
 
     @property
     def chance(self) -> float:
         """The accuracy of answering a random candidate."""
-        first_views = self.judged[np.unique(self.queries.episodes[self.judged], return_index=True)[1]]
+        first_views = self.pooled[np.unique(self.queries.episodes[self.pooled], return_index=True)[1]]
         allowed = ~np.isnan(self.scored.scores[first_views])
         return 1 / len(self.goals) if allowed.all() else float(np.mean(1 / allowed.sum(axis=1)))
 
@@ -93,7 +95,7 @@ class Evaluation:
         metrics = {"chance": self.chance} | {f"seconds/{name}": value for name, value in self.seconds.items()}
         for suffix, rows in self.by_suffix(self.judged).items():
             metrics |= _with_suffix(self._view_metrics(rows), suffix)
-        subjects = self.subjects[np.unique(self.queries.episodes[self.judged])]
+        subjects = self.subjects[np.unique(self.queries.episodes[self.pooled])]
         if self.queries.observed[0].task:
             metrics["tasks"] = len(np.unique(subjects))
         elif len(np.unique(subjects)) < len(subjects):
@@ -101,10 +103,10 @@ class Evaluation:
         if self.queries.stepwise is not None:
             metrics |= self._step_metrics(self.queries.stepwise)
         if self.gives_probabilities:
-            metrics["calibration_error"] = self.scored.where(self.judged).calibration_error
+            metrics["calibration_error"] = self.scored.where(self.pooled).calibration_error
         if self.queries.doubt is not None:
             is_outside = self.scored.truth == OUTSIDE
-            metrics["open_set_episodes"] = len(np.unique(self.queries.episodes[is_outside]))
+            metrics["open_set_episodes"] = len(np.unique(self.queries.episodes[is_outside & self.queries.is_pooled]))
             doubt_if_failed = np.where(is_outside, -np.inf, np.inf)  # A failed query loses every comparison.
             doubt = np.where(self.scored.failed, doubt_if_failed, self.queries.doubt)
             for suffix, rows in self.by_suffix(np.arange(len(self.queries))).items():
@@ -127,6 +129,8 @@ class Evaluation:
             "rank": scored.rank.mean(),
             "tie_rate": (scored.ties > 1).mean(),
             "macro_f1": scored.macro_f1,
+            "steps_seen": self._mean_over_episodes(self.queries.steps_seen[rows], rows),
+            "single_step": self._mean_over_episodes(self.queries.steps_seen[rows] == 1, rows),
         }
         if self.gives_probabilities:
             values["log_loss"] = self._mean_over_episodes(scored.log_loss, rows)
@@ -142,16 +146,11 @@ class Evaluation:
             stepwise.span_metrics(stepwise.starts, stepwise.stops) | stepwise.switch_metrics(), "all"
         )
         for kind, rows in self.judged_by_kind.items():
-            if kind[0] == "prefix" and "prefix" not in self._own_modes:
+            if kind[0] in ("prefix", STEPS_MODE) and kind[0] not in self._own_modes:
                 starts = stepwise.starts[self.queries.episodes[rows]]
                 stops = starts + self.queries.last_steps[rows] + 1
                 metrics |= _with_suffix(stepwise.span_metrics(starts, stops), metric_suffix(kind))
         return metrics
-
-
-def metric_suffix(kind: ViewKind) -> str:
-    """The ending of the names of the metrics over such views, as in `prefix/30`."""
-    return f"{kind[0]}/{percent(kind[1])}"
 
 
 def _with_suffix(values: dict[str, float], suffix: str) -> dict[str, float]:

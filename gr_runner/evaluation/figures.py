@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gr_runner.config.views import STEPS_MODE
 from gr_runner.errors import shortened
 from gr_runner.evaluation.evaluation import Evaluation
 from gr_runner.evaluation.scored_queries import ScoredQueries
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 _MOST_BELIEF_PANELS, _MOST_BELIEF_LINES = 16, 6
 _MOST_GOALS_WITH_PERCENTAGES, _MOST_CONFUSION_BINS = 10, 300
-_MOST_DOTTED_FRACTIONS = 30
+_MOST_DOTTED_SIZES = 30
 _LONGEST_LABEL = 24
 
 # Sizes in pixels.
@@ -45,24 +46,25 @@ def _accuracy(evaluation: Evaluation, name: str) -> "Figure":
     lines: dict[str, ScoredQueries] = {name: evaluation.scored}
     if evaluation.baseline is not None:
         lines.setdefault("nearest_goal", evaluation.baseline)
-    marker = "o" if len({fraction for _, fraction in by_kind}) <= _MOST_DOTTED_FRACTIONS else ""
+    marker = "o" if len({size for _, size in by_kind}) <= _MOST_DOTTED_SIZES else ""
     modes = list(dict.fromkeys(mode for mode, _ in by_kind))
     figure, grid = panels(len(modes), len(modes), _ACCURACY_SIZE, (_GAP, 0))
     for axes, mode in zip(grid, modes, strict=True):
-        fractions = sorted(fraction for other, fraction in by_kind if other == mode)
+        sizes = sorted(size for other, size in by_kind if other == mode)
         for index, (label, scored) in enumerate(lines.items()):
-            estimates = [evaluation.accuracy(scored, by_kind[mode, fraction]) for fraction in fractions]
+            estimates = [evaluation.accuracy(scored, by_kind[mode, size]) for size in sizes]
             value, low, high = np.transpose([(each.value, each.low, each.high) for each in estimates])
-            band_width = 6 if len(fractions) == 1 else 0  # The outline makes a bar of a band without width.
-            axes.fill_between(fractions, low, high, color=colour(index), alpha=0.15, linewidth=band_width)
-            axes.plot(fractions, value, color=colour(index), marker=marker, label=literal(label), zorder=4 - index)
-        majority = [evaluation.majority(by_kind[mode, fraction]) for fraction in fractions]
-        axes.plot(fractions, majority, "--", color="0.3", linewidth=0.9, marker=marker, markersize=2, label="majority")
+            band_width = 6 if len(sizes) == 1 else 0  # The outline makes a bar of a band without width.
+            axes.fill_between(sizes, low, high, color=colour(index), alpha=0.15, linewidth=band_width)
+            axes.plot(sizes, value, color=colour(index), marker=marker, label=literal(label), zorder=4 - index)
+        majority = [evaluation.majority(by_kind[mode, size]) for size in sizes]
+        axes.plot(sizes, majority, "--", color="0.3", linewidth=0.9, marker=marker, markersize=2, label="majority")
         axes.axhline(evaluation.chance, color="0.5", linestyle=":", label="chance")
         axes.set_title(literal(mode))
-        axes.locator_params("x", nbins=4)
+        axes.locator_params("x", nbins=4, integer=mode == STEPS_MODE)
         _set_ticks(axes, is_leftmost=axes is grid[0])
-    _label_panels(figure, "fraction observed", "accuracy, with 95% interval")
+    units = dict.fromkeys("number of steps" if mode == STEPS_MODE else "fraction" for mode in modes)
+    _label_panels(figure, f"{' or '.join(units)} observed", "accuracy, with 95% interval")
     _legend_below(figure, 2 * len(modes))
     return figure
 
@@ -169,7 +171,7 @@ def _short(label: str) -> str:
 
 
 def _calibration(evaluation: Evaluation) -> "Figure":
-    scored = evaluation.scored.where(evaluation.judged)
+    scored = evaluation.scored.where(evaluation.pooled)
     figure, (axes,) = panels(1, 1, (_SQUARE_SIDE, _SQUARE_SIDE))
     confidence, accuracy, share = scored.calibration().T
     axes.plot([0, 1], [0, 1], ":", color="0.5")

@@ -7,11 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from gr_runner.config.views import metric_suffix
 from gr_runner.data.tables import write_csv
-from gr_runner.evaluation.evaluation import Evaluation, metric_suffix
+from gr_runner.evaluation.evaluation import Evaluation
 from gr_runner.evaluation.queries import OUTSIDE
 from gr_runner.storage.layout import QUERIES_FILE, RESULTS_FILE
 from gr_runner.storage.results import RESULTS_VERSION
+from gr_runner.storage.view_columns import view_columns
 from gr_runner.tools.files import write_json
 from gr_runner.types import goal_json
 
@@ -49,8 +51,9 @@ def _queries_table(evaluation: Evaluation) -> pa.Table:
     columns: dict[str, object] = {
         "episode": pa.array([episode.number for episode in episodes]).take(queries.episodes),
         "goal": list(map(functools.cache(goal_json), queries.goals)),
-        "mode": pa.array([mode for mode, _ in queries.kinds]).take(queries.kind_numbers),
-        "fraction": pa.array([fraction for _, fraction in queries.kinds]).take(queries.kind_numbers),
+        **{name: values.take(queries.kind_numbers) for name, values in view_columns(queries.kinds).items()},
+        "steps_seen": queries.steps_seen,
+        "episode_length": np.array([episode.length for episode in episodes])[queries.episodes],
         "predicted": [labels[best] if is_single else None for best, is_single in answers],
         "credit": pa.array(scored.credit, mask=unjudged),
         "rank": pa.array(scored.rank, mask=unjudged),

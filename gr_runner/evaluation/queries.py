@@ -6,14 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gr_runner.config.views import ViewKind
 from gr_runner.data.observer.observer import Selection
 from gr_runner.data.view_cache import ViewCache
 from gr_runner.recognition.prepared import QUERIES_PER_CALL
 from gr_runner.tools import seeding
 from gr_runner.types import Goal, Observation
-
-ViewKind = tuple[str, float]
-"""A mode and a fraction."""
 
 OUTSIDE = -1
 """Takes the place of a column number, for a true goal that is not a candidate."""
@@ -41,7 +39,8 @@ class Queries:
     """Has a row for each view of some episodes. The methods identify an episode by its index in `observed`.
 
     Attributes:
-        episodes, kinds, last_steps: For each view, its episode, its mode and fraction, and the number of its last step.
+        episodes, kinds, last_steps: For each view, its episode, its mode and size, and the number of its last step.
+        steps_seen: For each view, how many steps it keeps.
         goals, truth: For each view, the goal held at its last step, and that goal's column among the candidates.
         lengths, starts: For each episode, its length, and where it begins among the concatenated steps of all.
         step_truth: For those concatenated steps, the column of the goal held.
@@ -58,6 +57,7 @@ class Queries:
         self.episodes = np.repeat(np.arange(len(observed)), [len(episode.views) for episode in observed])
         self.kinds: list[ViewKind] = [view[:2] for episode in observed for view in episode.views]
         self._kept_steps = [view.steps for episode in observed for view in episode.views]
+        self.steps_seen = np.array([len(steps) for steps in self._kept_steps])
         self.last_steps = np.array([steps[-1] for steps in self._kept_steps])
         self.goals = [episode.goal_at(view.steps[-1]) for episode in observed for view in episode.views]
 
@@ -82,7 +82,7 @@ class Queries:
 
     def views(self) -> Iterator[tuple[np.ndarray, Sequence[Observation]]]:
         """Yields the numbers of some rows at a time, with their views, in portions that fit in memory."""
-        for rows in self.portions(self.episodes, np.array([len(steps) for steps in self._kept_steps])):
+        for rows in self.portions(self.episodes, self.steps_seen):
             steps = [self._kept_steps[row] for row in rows]
             yield rows, _LazyViews(self._cache, self.numbers[self.episodes[rows]], steps.__getitem__)
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gr_runner.config.views import are_pooled
 from gr_runner.evaluation.queries import OUTSIDE
 from gr_runner.evaluation.scored_queries import ScoredQueries
 from gr_runner.evaluation.scoring import ProblemAnswers
@@ -18,7 +19,8 @@ class QueryTable:
         observed, folds: For each episode, what is known of it, and its fold if the run has folds.
         episodes, goals, last_steps: For each query, its index in `observed`, its true goal, and its last step.
         rows_by_problem: For each problem, the rows that its queries have here.
-        kinds, kind_numbers: The distinct pairs of mode and fraction, and each query's index into `kinds`.
+        kinds, kind_numbers: The distinct pairs of mode and size, and each query's index into `kinds`.
+        steps_seen, is_pooled: For each query, how many steps its view keeps, and whether it counts in `all`.
         scored, baseline: The answers of the recognizer, and of `nearest_goal` if that fits every problem.
         doubt: How likely each query's goal is to be no candidate. None unless the run has such goals.
         stepwise: Whether the answer is right at each step of each episode. None unless all problems scored that.
@@ -45,11 +47,13 @@ class QueryTable:
         self.rows_by_problem = np.split(np.argsort(self._order), np.cumsum([len(queries) for queries in parts])[:-1])
         self.episodes = np.searchsorted(np.sort(numbers), number_of_row[self._order])
         self.last_steps = self._joined([queries.last_steps for queries in parts])
+        self.steps_seen = self._joined([queries.steps_seen for queries in parts])
         goals, kinds = [goal for each in parts for goal in each.goals], [kind for each in parts for kind in each.kinds]
         self.goals = [goals[row] for row in self._order.tolist()]
         number_of_kind = {kind: number for number, kind in enumerate(dict.fromkeys(kinds))}
         self.kinds = list(number_of_kind)
         self.kind_numbers = np.array([number_of_kind[kind] for kind in kinds])[self._order]
+        self.is_pooled = np.array(are_pooled(self.kinds))[self.kind_numbers]
 
         truth = self._joined(self._in_shared_columns([queries.truth for queries in parts]))
         self.baseline = self.doubt = self.stepwise = self.failures = failed = shares = None

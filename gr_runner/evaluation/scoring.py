@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from gr_runner.agents.store.model_store import ModelRecord
+from gr_runner.config.views import are_pooled
 from gr_runner.errors import ConfigError
 from gr_runner.evaluation import prefixes
 from gr_runner.evaluation.prefix_check import check_prefixes
@@ -69,7 +70,7 @@ def answer_problems(
 def has_unlisted_true_goals(problems: Sequence[Problem]) -> bool:
     """Whether some query's true goal is no candidate. Raises ConfigError if that holds for every query."""
     is_outside = np.concatenate([problem.queries.truth == OUTSIDE for problem in problems])
-    if is_outside.all():
+    if is_outside[are_pooled([kind for problem in problems for kind in problem.queries.kinds])].all():
         raise ConfigError("No view's goal is among the candidates, so there is no accuracy. Widen assume.goals.")
     return bool(is_outside.any())
 

@@ -3,10 +3,11 @@
 import math
 import os
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 
-from gr_runner.config.fractions import percent
 from gr_runner.config.schema import ObserveSettings
+from gr_runner.config.views import STEPS_MODE, metric_suffix, size_label
 from gr_runner.errors import shortened
 from gr_runner.experiments.runs.job import Result
 from gr_runner.experiments.runs.plan import Plan
@@ -66,14 +67,9 @@ def print_results(plan: Plan, result: Result) -> None:
 
 
 def print_accuracy(name: str, observe: ObserveSettings, metrics: dict[str, float]) -> None:
-    percents = [percent(fraction) for fraction in observe.fractions]
-    rows = [
-        [label, mode, *(_cell(metrics, f"recognition/{kind}/{mode}/{share}", ".2f") for share in percents)]
-        for mode in observe.modes
-        for label, kind in {"nearest_goal": "nearest_goal", name: "accuracy"}.items()
-        if f"recognition/{kind}/all" in metrics
-    ]
-    console.say(console.table(["accuracy", "view", *(f"{share}%" for share in percents)], rows))
+    for modes, sizes in ((observe.modes, observe.fractions), ([STEPS_MODE], observe.steps)):
+        if sizes:
+            console.say(_accuracy_table(name, modes, sizes, metrics))
     views = headline_metric(metrics).rpartition("/")[2]
     console.say(_overall_accuracy(metrics, views))
     if failures := describe_failures(metrics):
@@ -92,6 +88,23 @@ def print_accuracy(name: str, observe: ObserveSettings, metrics: dict[str, float
     console.say(" ".join(notes) + "\n")
     if people.JUDGED_QUERIES in metrics:
         _print_people(name, metrics)
+
+
+def _accuracy_table(name: str, modes: list[str], sizes: Sequence[float], metrics: dict[str, float]) -> str:
+    def cells(metric: str, mode: str, style: str) -> list[str]:
+        return [_cell(metrics, f"recognition/{metric}/{metric_suffix((mode, size))}", style) for size in sizes]
+
+    rows = [
+        [label, mode, *cells(metric, mode, ".2f")]
+        for mode in modes
+        for label, metric in {"nearest_goal": "nearest_goal", name: "accuracy"}.items()
+        if f"recognition/{metric}/all" in metrics
+    ]
+    # Built-in modes keep equally many steps, and then share one row.
+    steps = {mode: tuple(cells("steps_seen", mode, ".1f")) for mode in modes}
+    shown = steps if len(set(steps.values())) > 1 else {"": steps[modes[0]]}
+    rows += [["mean steps seen", mode, *means] for mode, means in shown.items()]
+    return console.table(["accuracy", "view", *(size_label((modes[0], size)) for size in sizes)], rows)
 
 
 def _print_people(name: str, metrics: dict[str, float]) -> None:

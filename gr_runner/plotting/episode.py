@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gr_runner.actors.statistics import positions_are_pixels
-from gr_runner.config.fractions import percent
+from gr_runner.config.views import STEPS_MODE, view_title
 from gr_runner.data.observer.observer import Selection
 from gr_runner.envs.domain import Domain
 from gr_runner.errors import shortened
@@ -43,12 +43,12 @@ class ObservedEpisode:
     candidates: Sequence[Goal]
     names: Mapping[Goal, str]
     beliefs: Mapping[float, np.ndarray]
-    """By the fraction observed in this view's mode, the belief in each candidate. Empty without a recognizer."""
+    """By the size of each view in this view's mode, the belief in each candidate. Empty without a recognizer."""
     are_probabilities: bool
     events: Observation | None = None
     """For an episode without states, all of its steps as they were logged."""
     prefixes: Mapping[int, float] = field(default_factory=dict)
-    """By their last step, the fractions at which this view's mode shows the episode's start without gaps."""
+    """By their last step, the sizes at which this view's mode shows the episode's start without gaps."""
 
     @property
     def truth(self) -> Goal:
@@ -98,14 +98,14 @@ def _leading(observed: ObservedEpisode) -> dict[int, Colour]:
     """The colour of each likeliest candidate and of the true one, by its index, and the likeliest first."""
     if not observed.beliefs:
         return {index: colour(index) for index in range(min(len(observed.candidates), _MOST_NAMED))}
-    order = np.argsort(-observed.beliefs[observed.view.fraction], kind="stable").tolist()
+    order = np.argsort(-observed.beliefs[observed.view.size], kind="stable").tolist()
     true = [index for index in order[_MOST_BARS:] if observed.candidates[index] == observed.truth]
     return {index: colour(index) for index in [*order[: _MOST_BARS - len(true)], *true]}
 
 
 def _episode_figure(observed: ObservedEpisode, side: int, has_labels: bool = True) -> "Figure":
-    domain, episode, (mode, fraction, steps) = observed.domain, observed.episode, observed.view
-    title = literal(f"{mode} {percent(fraction)}%: {len(steps):,} of {len(episode):,} steps")
+    domain, episode, (mode, size, steps) = observed.domain, observed.episode, observed.view
+    title = literal(f"{view_title((mode, size))}: {len(steps):,} of {len(episode):,} steps")
     if observed.events is not None:
         figure = event_list(observed.events, steps, _beliefs_after_events(observed) if has_labels else {}, side)
         figure.axes[0].set_title(title, size="medium", loc="left")
@@ -144,9 +144,9 @@ def _episode_figure(observed: ObservedEpisode, side: int, has_labels: bool = Tru
 def _beliefs_after_events(observed: ObservedEpisode) -> dict[int, Shares]:
     leading = _leading(observed)
     return {
-        step: [(observed.beliefs[fraction][index], leading[index]) for index in sorted(leading)]
-        for step, fraction in observed.prefixes.items()
-        if fraction in observed.beliefs
+        step: [(observed.beliefs[size][index], leading[index]) for index in sorted(leading)]
+        for step, size in observed.prefixes.items()
+        if size in observed.beliefs
     }
 
 
@@ -172,7 +172,7 @@ def _belief_bars(
     leading = _leading(observed)
     goals, beliefs = (
         [observed.candidates[index] for index in leading],
-        observed.beliefs[observed.view.fraction][[*leading]],
+        observed.beliefs[observed.view.size][[*leading]],
     )
     axes = add_panel(figure, left, top, _CHART_WIDTH, _BAR_HEIGHT * len(goals))
     labels = ["true: " * (goal == observed.truth) + observed.label(goal, letters) for goal in goals]
@@ -186,16 +186,15 @@ def _belief_bars(
 
 
 def _belief_curves(axes: "Axes", observed: ObservedEpisode) -> None:
-    """Draw the belief in each leading candidate against the fraction observed."""
-    fractions = sorted(observed.beliefs)
-    axes.axvline(observed.view.fraction, color="0.88", linewidth=7)
+    """Draw the belief in each leading candidate against the size of the view."""
+    sizes = sorted(observed.beliefs)
+    axes.axvline(observed.view.size, color="0.88", linewidth=7)
     for index, shade in reversed(_leading(observed).items()):
-        beliefs = [observed.beliefs[fraction][index] for fraction in fractions]
+        beliefs = [observed.beliefs[size][index] for size in sizes]
         width = 2.5 if observed.candidates[index] == observed.truth else 1.1
-        axes.plot(fractions, beliefs, color=shade, linewidth=width, marker="o" * (len(fractions) <= 20), markersize=3.5)
-    axes.set(
-        xlabel=literal(f"fraction observed, as {observed.view.mode}"), ylabel=_belief_label(observed), ylim=(0, 1.02)
-    )
+        axes.plot(sizes, beliefs, color=shade, linewidth=width, marker="o" * (len(sizes) <= 20), markersize=3.5)
+    label = "steps observed" if observed.view.mode == STEPS_MODE else f"fraction observed, as {observed.view.mode}"
+    axes.set(xlabel=literal(label), ylabel=_belief_label(observed), ylim=(0, 1.02))
     axes.tick_params(labelsize=SMALL)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from gr_runner.actors.statistics import GoalStatistics, positions_are_pixels
-from gr_runner.config.fractions import percent
+from gr_runner.config.views import view_title
 from gr_runner.data.observer.observer import Selection
 from gr_runner.envs.domain import Domain
 from gr_runner.errors import shortened
@@ -23,7 +23,7 @@ MOST_NAMED_GOALS = 120
 _MOST_STARS = 10
 _LEGEND_ROWS = 34
 _LONGEST_LABEL, _LONGEST_MODE = 40, 14
-_MAX_FRACTIONS = 6
+_MOST_VIEWS_IN_A_ROW = 6
 _MAP_SIZE, _CROWDED_MAP_SIZE, _VIEW_SIZE = (510, 430), (770, 680), (220, 220)
 _VIEW_MARGINS = (28, 34)
 _POINTS_OF_ALL_PATHS, _MOST_POINTS_OF_A_PATH, _FEWEST_POINTS_OF_A_PATH = 200_000, 5000, 100
@@ -77,9 +77,9 @@ def draw_views(domain: Domain, episode: Trajectory, sensed: States, views: Seque
     """A tile for each view of one episode: the path as a line, and the readings that the view keeps as dots."""
     if not episode.has_states or positions_are_pixels(episode.states, domain):
         return
-    fractions = sorted({view.fraction for view in views})[:_MAX_FRACTIONS]
     modes = list(dict.fromkeys(view.mode for view in views))
-    shown = [view for view in views if view.fraction in fractions]
+    sizes = {mode: sorted(view.size for view in views if view.mode == mode)[:_MOST_VIEWS_IN_A_ROW] for mode in modes}
+    shown = [view for view in views if view.size in sizes[view.mode]]
     positions = domain.position(episode.states)
     points, readings = domain.plane(positions), domain.plane(domain.position(sensed))
     place = goal_places(domain, [episode.goal], positions.shape[1])
@@ -99,14 +99,14 @@ def draw_views(domain: Domain, episode: Trajectory, sensed: States, views: Seque
     renderer, tile = blank_canvas(width, height)
     figure.draw(renderer)
     background = tile.copy()
-    sheet = np.full((len(modes) * height, len(fractions) * width, 4), 255, np.uint8)
-    for mode, fraction, steps in shown:
+    sheet = np.full((len(modes) * height, max(map(len, sizes.values())) * width, 4), 255, np.uint8)
+    for mode, size, steps in shown:
         tile[:] = background
         dots.set_data(*readings[thinned(steps)].T)
-        title = f"{shortened(mode, _LONGEST_MODE)} {percent(fraction)}%: {len(steps)} of {len(episode)}"
+        title = f"{view_title((shortened(mode, _LONGEST_MODE), size))}: {len(steps)} of {len(episode)}"
         dots.draw(renderer)
         axes.set_title(literal(title), size=SMALL, family=families_for(title)).draw(renderer)
-        top, left = modes.index(mode) * height, fractions.index(fraction) * width
+        top, left = modes.index(mode) * height, sizes[mode].index(size) * width
         sheet[top : top + height, left : left + width] = tile
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(encode_png(sheet))

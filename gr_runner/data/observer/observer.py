@@ -10,6 +10,7 @@ import numpy as np
 from gr_runner.config.base import build
 from gr_runner.config.fractions import kept_count
 from gr_runner.config.schema import ObserveSettings
+from gr_runner.config.views import STEPS_MODE
 from gr_runner.data.observer import modes, sensors
 from gr_runner.data.observer.event_noise import with_event_noise
 from gr_runner.errors import ConfigError
@@ -18,10 +19,10 @@ from gr_runner.types import Json, Observation, States, Trajectory, goal_identity
 
 
 class Selection(NamedTuple):
-    """The steps that one view keeps."""
+    """The steps that one view keeps. `mode` and `size` are its `ViewKind`."""
 
     mode: str
-    fraction: float
+    size: float
     steps: np.ndarray
 
 
@@ -68,7 +69,7 @@ class Observer:
         _ = self.modes
 
     def selections(self, trajectory: Trajectory) -> list[Selection]:
-        """The steps to keep, for each mode and fraction."""
+        """The steps to keep, for each mode and fraction, and then for each of `observe.steps`."""
         logged = self.logged(trajectory, false_readings=None)
         episode = _as_view(logged, Readings(self._visible(logged), logged.actions), self.settings)
         rng = self._stream("views", trajectory)
@@ -78,6 +79,8 @@ class Observer:
                 rng.bit_generator.state = start
                 count = kept_count(fraction, len(episode), self.settings.rounding)
                 selections.append(Selection(mode, fraction, self._select(mode, episode, count, rng)))
+        for count in self.settings.steps:
+            selections.append(Selection(STEPS_MODE, count, np.arange(min(count, len(episode)))))
         return selections
 
     def logged(self, trajectory: Trajectory, false_readings: sensors.FalseReadings | None) -> Trajectory:

@@ -22,6 +22,7 @@ from gr_runner.types import Json
 _ROUNDING = 1e-9
 """The relative difference that summing the same numbers in another order may make to a metric."""
 _ROUNDING_NEAR_ZERO = 1e-14
+_ADDED_COLUMNS = (MEAN_COLUMN, "steps_seen", "episode_length")
 _ABSENT = "absent"
 
 
@@ -64,9 +65,9 @@ class Comparison:
             if not (new.results / QUERIES_FILE).is_file():
                 yield f"{QUERIES_FILE}: the run has scores, and its record names no recognizer"
             old_queries, queries = read_queries(old), read_queries(new)
-            # Earlier releases did not store people's mean probabilities.
+            # Earlier releases did not store people's mean probabilities, or the lengths of views and episodes.
             added = set(queries.column_names) - set(old_queries.column_names)
-            queries = queries.drop_columns([name for name in added if name.startswith(MEAN_COLUMN)])
+            queries = queries.drop_columns([name for name in added if name.startswith(_ADDED_COLUMNS)])
             yield first_cell(old_queries, queries, QUERIES_FILE)
         yield from self._differing(was.metrics, now.metrics, SUMMARY_FILE)
         for part in ("metrics", "confusion"):

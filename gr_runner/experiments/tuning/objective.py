@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gr_runner.agents.store.model_store import Curve
+from gr_runner.config.views import is_partial
 from gr_runner.data.dataset import Dataset
 from gr_runner.errors import ConfigError, UserError, did_you_mean
 from gr_runner.experiments.runs.job import Result
@@ -114,7 +115,7 @@ class Objective:
 
 
 def _accuracy(plan: Plan) -> str:
-    return PARTIAL_ACCURACY if min(plan.settings.observe.fractions) < 1 else OVERALL_ACCURACY
+    return PARTIAL_ACCURACY if any(map(is_partial, plan.settings.observe.view_kinds)) else OVERALL_ACCURACY
 
 
 def _check_metric(metric: str, plan: Plan, tunes_agent: bool) -> None:

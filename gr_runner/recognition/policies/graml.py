@@ -105,7 +105,8 @@ class Graml(AgentRecognizer):
 
     def _metric_key(self, context: Context, base_goals: list[Goal], specs: list[ModelSpec]) -> str:
         settings = self.model_dump(include={"seed", "base_episodes", "pairs", "hidden_size", "trace_steps"})
-        observer = without_added_defaults({"observe": context.observe.model_dump(exclude={"fractions"})})["observe"]
+        for_training = context.observe.model_dump(exclude={"fractions", "steps"})
+        observer = without_added_defaults({"observe": for_training})["observe"]
         noise = [type(context.noise).__qualname__, repr(vars(context.noise))]
         key = json_digest([METRIC_VERSION, settings, observer, noise, base_goals, [spec.key for spec in specs]])
         # The user's code can shape the metric through a subclass, a noise or a mode.

@@ -20,6 +20,7 @@ from gr_runner.storage.results import candidate_names, describe_failures, read_q
 from gr_runner.storage.summary import Summary
 from gr_runner.storage.trust.gate import Gate
 from gr_runner.storage.trust.stored_folder import StoredFolder
+from gr_runner.storage.view_columns import view_kinds
 from gr_runner.tools.files import read_versioned_json
 from gr_runner.types import Goal, Json, goal_from_json, goal_label
 
@@ -59,7 +60,7 @@ class Answers:
         self._failures, self.failure_note = failures_of(table), describe_failures(summary.metrics)
         self._beliefs = beliefs_of_answers(self._scores, self.are_probabilities)
         self._episodes, self._credit = np.array(table["episode"].to_pylist()), floats_of(table["credit"])
-        self._views = list(zip(table["mode"].to_pylist(), table["fraction"].to_pylist(), strict=True))
+        self._views = view_kinds(table)
         self._truths, self._ties = table["goal"].to_pylist(), table["ties"].to_pylist()
 
     @classmethod
@@ -119,7 +120,7 @@ class StoredEpisodes:
     def observed(self, episode: int, view: View) -> ObservedEpisode:
         """All that a picture of this view shows."""
         dataset, answers = self.dataset, self.answers
-        of_mode = {each.fraction: each for each in dataset.selections(episode) if each.mode == view[0]}
+        of_mode = {each.size: each for each in dataset.selections(episode) if each.mode == view[0]}
         are_prefixes = all(each.steps[-1] == len(each.steps) - 1 for each in of_mode.values())
         logged = dataset.observer.logged(dataset.trajectory(episode), false_readings=None)
         given = [answer for answer in answers.of_episode(episode) if not answer.failure] if answers else []
@@ -138,7 +139,7 @@ class StoredEpisodes:
             {answer.view[1]: answer.belief[columns] for answer in given if answer.view[0] == view[0]},
             answers is not None and answers.are_probabilities,
             None if logged.has_states else dataset.full_view(episode),
-            {int(each.steps[-1]): fraction for fraction, each in of_mode.items() if are_prefixes},
+            {int(each.steps[-1]): size for size, each in of_mode.items() if are_prefixes},
         )
 
 

@@ -25,6 +25,8 @@ ADDED_KEYS: Json = {
     "observe.step_numbers": True,
     "observe.rounding": "down",
     "observe.own_modes": {},
+    "observe.steps": [],
+    "observe.commit_at": 0.9,
     "assume.noise": None,
     "assume.sensor_noise": None,
     "assume.outliers": None,
