@@ -11,6 +11,7 @@ from gr_runner.agents.store.model_store import ModelRecord
 from gr_runner.config.views import are_pooled
 from gr_runner.errors import ConfigError
 from gr_runner.evaluation import prefixes
+from gr_runner.evaluation.oracle.recognizer import Oracle
 from gr_runner.evaluation.prefix_check import check_prefixes
 from gr_runner.evaluation.problem import Problem
 from gr_runner.evaluation.queries import OUTSIDE, Queries
@@ -118,6 +119,8 @@ def _answer(
 
 
 def _scores(recognizer: PreparedRecognizer, queries: Queries) -> np.ndarray:
+    if isinstance(recognizer.recognizer, Oracle):
+        return recognizer.recognizer.answer(queries, recognizer.goals)
     scores = np.empty((len(queries), len(recognizer.goals)))
     for rows, views in queries.views():
         scores[rows] = recognizer.scores(views, queries.allowed(queries.episodes[rows]))

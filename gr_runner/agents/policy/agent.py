@@ -53,6 +53,8 @@ class Agent:
 
     remembers = False
     """Whether its action depends on earlier steps: a recurrent policy, stacked frames or a time feature."""
+    is_greedy = False
+    """Whether it takes the best discrete action even when it is asked to sample, as DQN does."""
 
     def __init__(self, algorithm: str, observation_space: spaces.Space, action_space: spaces.Space) -> None:
         self.algorithm, self.observation_space, self.action_space = algorithm, observation_space, action_space
@@ -120,6 +122,7 @@ class NetworkAgent(Agent):
             )
         super().__init__(algorithm, network.observation_space, plain_action_space(space))
         self.network, self.inputs, self._kind = network, inputs, network.kind
+        self.is_greedy = self._kind == "values"
         self._forward: NumpyForwardPass | TorchForwardPass
         # If normalisation is the only preprocessing, the NumPy forward pass does it in fewer operations.
         self._preprocesses = network.mlp is None or bool(inputs.transforms)
@@ -149,7 +152,7 @@ class NetworkAgent(Agent):
             transform.reset()
 
     def decide(self, observation: State, rng: np.random.Generator | None) -> tuple[Action, np.ndarray | None]:
-        location, scale = self._outputs(observation)
+        location, scale = self.outputs(observation)
         if self._choices is not None:
             logits = location if rng is None else location + rng.gumbel(size=len(location))
             return self._choices.value(self._choices.padded(logits).argmax(axis=1)), location
@@ -166,7 +169,8 @@ class NetworkAgent(Agent):
         """Tell the agent which action was executed after noise, since a `History` input must hold that one."""
         self._last_action = np.array(action)
 
-    def _outputs(self, observation: State) -> tuple[np.ndarray, np.ndarray | None]:
+    def outputs(self, observation: State) -> tuple[np.ndarray, np.ndarray | None]:
+        """The mean and the deviation before any squashing or clipping, or the scores of discrete actions and None."""
         return self._forward(self.inputs(observation, self._last_action) if self._preprocesses else observation)
 
     def _to_action(self, location: np.ndarray) -> np.ndarray:
@@ -185,7 +189,7 @@ class NetworkAgent(Agent):
         if self.inputs.transforms or self.remembers:
             location, scale = self._outputs_keeping_memory(observation, batch)
         else:
-            location, scale = self._outputs(observation)
+            location, scale = self.outputs(observation)
         if self._choices is not None:
             return DiscreteActions(softmax(self._choices.padded(location), axis=-1))
         if self._kind in ("logits", "values"):
@@ -207,8 +211,8 @@ class NetworkAgent(Agent):
         self.inputs = copy.deepcopy(self.inputs)
         try:
             if not batch:
-                return self._outputs(observation)
-            rows = [self._outputs(take_states(observation, row)) for row in range(count_states(observation))]
+                return self.outputs(observation)
+            rows = [self.outputs(take_states(observation, row)) for row in range(count_states(observation))]
             locations, scales = zip(*rows, strict=True)
             return np.stack(locations), None if scales[0] is None else np.stack(scales)
         finally:

@@ -63,6 +63,11 @@ class ActorPlan:
             return self._name
         return f"{self._name}-{self.agents.algorithm}" if self._indirect else self.agents.algorithm
 
+    @property
+    def is_direct(self) -> bool:
+        """Whether the actor is an RL agent or the planner itself, and nothing steers it."""
+        return self._indirect is None and (self._player is None or type(self._player) is Planner)
+
     def _build(self) -> Actor | Indirect | None:
         """Builds the `actor` section. None stands for an RL agent, which exists only once it is trained."""
         component = self._settings.actor

@@ -52,6 +52,7 @@ from gr_runner.storage.provenance.listed_files import listed_files
 from gr_runner.storage.provenance.opened_files import watch
 from gr_runner.storage.provenance.own_sources import Source, own_sources
 from gr_runner.storage.record import result_keys
+from gr_runner.storage.results import is_oracle
 from gr_runner.storage.tracking import mirrors
 from gr_runner.storage.tracking.store import Store
 from gr_runner.tools import console
@@ -108,6 +109,10 @@ class Plan:
     @property
     def goals(self) -> list[Goal]:
         return self.facts.goals
+
+    @property
+    def is_oracle(self) -> bool:
+        return is_oracle(self.job.values)
 
     @property
     def warnings(self) -> list[str]:
@@ -226,6 +231,10 @@ def _refuse_keys_for_a_recognizer(plan: Plan) -> None:
 def _plan_recognizer(plan: Plan) -> None:
     """This opens or imports `data.train`. In the checks, the first fold stands for the other folds."""
     settings, stored, folds = plan.settings, plan.stored, plan.settings.data.folds
+    if plan.is_oracle:
+        from gr_runner.experiments.runs.checks.oracle import require_exact  # It imports the domains that it models.
+
+        require_exact(settings, plan.episodes)
     if settings.data.train is not None and folds is not None:
         raise ConfigError("data.folds and data.train each say what the recognizer learns from. Give only one.")
     plan.training = training = open_training(settings, plan.facts)

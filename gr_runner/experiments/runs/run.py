@@ -32,7 +32,9 @@ from gr_runner.experiments.runs.recording import Recording
 from gr_runner.experiments.runs.sharing import RecordedEpisodes, SharedRecordings
 from gr_runner.plotting import figures, fonts, video
 from gr_runner.recognition.plan import RecognizerPlan
+from gr_runner.recognition.prepared import PreparedRecognizer
 from gr_runner.storage.layout import RunFolder
+from gr_runner.storage.migrations.added_keys import without_added_defaults
 from gr_runner.storage.results import describe_failures
 from gr_runner.storage.summary import Summary
 from gr_runner.storage.tracking.tracker import Tracker
@@ -153,9 +155,7 @@ class Run:
         if method := self.plan.outside_method:
             answers = answer_from_outside(method, recognition, problems, self.folder.results)
         else:
-            shared = self._shared
-            prepare = functools.partial(prepared_once, self.plan, shared.folder) if shared else RecognizerPlan.prepare
-            answers = answer_problems(recognition, problems, shown, prepare)
+            answers = answer_problems(recognition, problems, shown, self._prepare)
         evaluation = Evaluation(answers)
         if evaluation.queries.stepwise is None and not method and not self.plan.settings.observe.is_given:
             self.summary.warn(
@@ -180,6 +180,18 @@ class Run:
         if self.plan.recognizer_specs:
             self.summary.metrics["recognition/seconds/agents"] = self._training_seconds(self.plan.recognizer_specs)
         return evaluation
+
+    def _prepare(self, recognition: RecognizerPlan) -> PreparedRecognizer:
+        if not self.plan.is_oracle:
+            return prepared_once(self.plan, self._shared.folder, recognition) if self._shared else recognition.prepare()
+        from gr_runner.evaluation.oracle.plan import prepare_oracle  # It imports SciPy.
+
+        if assumed := without_added_defaults(self.plan.job.values).get("assume"):
+            keys = ", ".join(f"assume.{key}" for key in assumed)
+            self.summary.warn(f"The oracle is told the truth, so these keys do not change its answers: {keys}.")
+        recording = self.plan.episodes
+        assert isinstance(recording, Recording)
+        return prepare_oracle(recording.actor_plan.actor(self._models), recording.noise, recognition)
 
     def _training_seconds(self, specs: list[ModelSpec]) -> float:
         """The training time that the cache recorded, so that all jobs which share these agents report the same."""

@@ -96,7 +96,7 @@ def _with_every_recognizer(grid: list[list[str]]) -> tuple[list[list[str]], set[
     if EVERY_RECOGNIZER not in named:
         return grid, set()
     built_in = {path.stem for path in (BUILT_IN / "recognizer").glob("*.yaml")}
-    added = sorted(built_in - named - {"none", *KEYS_OF_OUTSIDE_METHODS})
+    added = sorted(built_in - named - {"none", "oracle", *KEYS_OF_OUTSIDE_METHODS})
     jobs = [
         [f"recognizer={name}" if key_of(each) == "recognizer" else each for each in job]
         for job in grid

@@ -27,6 +27,8 @@ def check_search(space: SearchSpace, configs: TrialConfigs) -> tuple[TrialConfig
         except UserError as error:
             refusal = error
             continue
+        if plan.is_oracle:
+            raise ConfigError("recognizer=oracle is told the actor, and has nothing to tune. Choose another one.")
         idle = _idle_keys(space, plan)
         always_idle = {key: reason for key, reason in idle.items() if first is None or key in always_idle}
         first = first or (params, plan)

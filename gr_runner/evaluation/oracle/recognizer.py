@@ -1,0 +1,105 @@
+"""Turns the likelihoods of views under each goal into posteriors."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import ClassVar, Protocol
+
+import numpy as np
+
+from gr_runner.config.base import Settings
+from gr_runner.config.views import STEPS_MODE
+from gr_runner.errors import ConfigError
+from gr_runner.evaluation.queries import Queries
+from gr_runner.recognition.base import Context
+from gr_runner.recognition.candidates import sorted_positions
+from gr_runner.types import Goal, Observation
+
+_NUMBERS_PER_BATCH = 2**21  # Views × the larger of the number of states and the step limit.
+
+Views = Sequence[Observation]
+
+
+class Episodes(Protocol):
+    """The distribution of a run's episodes toward one goal."""
+
+    def likelihoods(self, views: Views, horizon: int) -> tuple[np.ndarray, np.ndarray]:
+        """Two arrays of (views, steps up to `horizon`), in logs and but for a factor that all goals share.
+
+        Each has the probability of what the view holds up to a step, and that the episode ends with that step, or
+        that it continues. The second is valid only as far as the view goes.
+        """
+
+
+class Oracle(Settings):
+    """A run tells it the actor by calling `tell`. The prior is uniform, as every goal has equally many episodes."""
+
+    name: str = "oracle"
+    gives_probabilities: ClassVar = True
+    reads: ClassVar = ("states", "actions", "simulator")
+
+    _episodes: Mapping[Goal, Episodes] = {}
+
+    def tell(self, episodes: Mapping[Goal, Episodes], states: int, limit: int) -> None:
+        self._episodes, self._limit = episodes, limit
+        self._batch_size = max(1, _NUMBERS_PER_BATCH // max(states, limit))
+
+    def learn_domain(self, context: Context, goals: Sequence[Goal]) -> None:
+        if not self._episodes:
+            raise ConfigError(
+                f"recognizer={self.name} is told the actor by the run that records the episodes, so it cannot be "
+                "loaded, saved or checked by itself. Use it in a run, or choose another recognizer."
+            )
+        self._observe = context.observe
+
+    def adapt(self, context: Context, goals: Sequence[Goal]) -> None:
+        self._goals = goals
+
+    def score(self, observations: Views) -> np.ndarray:
+        return self.score_steps(observations)[np.cumsum([len(view) for view in observations]) - 1]
+
+    def score_steps(self, observations: Views) -> np.ndarray:
+        """The posterior after each step of gapless prefixes, given that the episode has lasted so long."""
+        return self._posteriors(observations, self._at_each_step)
+
+    def answer(self, queries: Queries, goals: Sequence[Goal]) -> np.ndarray:
+        """The posterior for each query, which also counts where the observer's views can end.
+
+        The views of `observe.steps` and those of fractions never share a metric, so each protocol is answered as if the
+        run had no other. Within a protocol, the oracle is not told the mode or the size that a view came from.
+        """
+        scores = np.empty((len(queries), len(goals)))
+        is_by_steps = np.array([mode == STEPS_MODE for mode, _ in queries.kinds])
+        for rows, views in queries.views():
+            for of_protocol, weigh in ((is_by_steps, self._by_steps), (~is_by_steps, self._by_fractions)):
+                if chosen := np.flatnonzero(of_protocol[rows]).tolist():
+                    scores[rows[chosen]] = self._posteriors([views[index] for index in chosen], weigh)
+        return scores[:, sorted_positions(goals)]
+
+    def _posteriors(self, views: Views, log_likelihoods: Callable[[Views], np.ndarray]) -> np.ndarray:
+        from scipy.special import softmax  # Every job imports this module, and most never need SciPy.
+
+        batches = (views[start : start + self._batch_size] for start in range(0, len(views), self._batch_size))
+        with np.errstate(divide="ignore"):  # What cannot happen has the log likelihood -inf.
+            logs = np.hstack([log_likelihoods(batch) for batch in batches]).T
+        if not np.isfinite(logs.max(axis=1)).all():
+            raise RuntimeError("The oracle finds a view impossible under every goal, so its model of the run is wrong.")
+        return softmax(logs, axis=1)
+
+    def _likelihoods(self, views: Views, horizon: int) -> np.ndarray:
+        """`Episodes.likelihoods` for all goals, as (2, goals, views, steps)."""
+        return np.stack([self._episodes[goal].likelihoods(views, horizon) for goal in self._goals], axis=1)
+
+    def _at_each_step(self, views: Views) -> np.ndarray:
+        counts = np.array([len(view) for view in views])
+        return np.logaddexp(*self._likelihoods(views, counts.max()))[:, np.arange(counts.max()) < counts[:, None]]
+
+    def _by_steps(self, views: Views) -> np.ndarray:
+        """An episode that ends with the view is seen whole under every larger number of steps, too."""
+        counts, sizes = np.array([len(view) for view in views]), np.array(self._observe.steps)[:, None]
+        ends, continues = self._likelihoods(views, counts.max())[..., np.arange(len(views)), counts - 1]
+        return np.logaddexp(ends + np.log((sizes >= counts).sum(0)), continues + np.log((sizes == counts).sum(0)))
+
+    def _by_fractions(self, views: Views) -> np.ndarray:
+        from gr_runner.evaluation.oracle.views import fraction_chances
+
+        chances = fraction_chances(views, self._observe, self._limit)
+        return np.logaddexp.reduce(self._likelihoods(views, chances.shape[1])[0] + chances, axis=-1)
