@@ -7,7 +7,7 @@ import numpy as np
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.recognition.agent_recognizer import AgentRecognizer
 from gr_runner.recognition.context import Context
-from gr_runner.recognition.steps import Prefixes, Steps
+from gr_runner.recognition.policies.steps import Prefixes, Steps
 from gr_runner.types import Goal, Observation
 
 

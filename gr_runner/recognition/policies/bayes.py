@@ -28,8 +28,8 @@ from gr_runner.recognition.agent_recognizer import require_episodes
 from gr_runner.recognition.candidates import sorted_positions
 from gr_runner.recognition.context import Context
 from gr_runner.recognition.policies.base import PolicyRecognizer
+from gr_runner.recognition.policies.steps import Steps
 from gr_runner.recognition.shortcuts import SoftmaxScores
-from gr_runner.recognition.steps import Steps
 from gr_runner.tools import seeding
 from gr_runner.types import (
     ContinuousActions,

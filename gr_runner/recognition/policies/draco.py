@@ -13,7 +13,7 @@ from gr_runner.config.schema import Fraction
 from gr_runner.errors import ConfigError
 from gr_runner.recognition.context import Context
 from gr_runner.recognition.policies.base import PolicyRecognizer
-from gr_runner.recognition.steps import Steps
+from gr_runner.recognition.policies.steps import Steps
 from gr_runner.types import ContinuousActions, Goal, Policy, state_matrix
 
 
