@@ -5,3 +5,4 @@ command: null  # The program and its arguments, such as [python, mine.py]. No sh
 timeout: 60  # Seconds for one answer.
 startup: 120  # Further seconds for the first answer to each problem, in which the program may start and learn.
 max_failures: 20  # After so many failures in a row, the remaining questions count as failed without being asked.
+# reads: [states]  # The program is sent only these of: states, actions, times, labelled episodes. By default, all.

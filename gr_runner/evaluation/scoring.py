@@ -21,6 +21,7 @@ from gr_runner.recognition.context import Context
 from gr_runner.recognition.nearest_goal import NearestGoal, goals_are_positions
 from gr_runner.recognition.plan import RecognizerPlan
 from gr_runner.recognition.prepared import PreparedRecognizer, beliefs_of
+from gr_runner.recognition.reads import EVERYTHING, Reads, present
 
 _BELIEF_POINTS = 60
 
@@ -37,6 +38,7 @@ class ProblemAnswers:
         models: The agents that the recognizer used, by their cache keys.
         failures: For an outside method, why each query failed, or None where it was answered.
         shares, warnings: As in the `Replies` of an outside method.
+        reads: What the recognizer declared.
     """
 
     problem: Problem
@@ -51,6 +53,13 @@ class ProblemAnswers:
     failures: np.ndarray | None = None
     shares: np.ndarray | None = None
     warnings: Sequence[str] = ()
+    reads: Reads = EVERYTHING
+
+    @property
+    def given(self) -> list[str]:
+        """What the recognizer declared, as far as the problem has it."""
+        setup = self.problem.setup
+        return present(self.reads, self.problem.queries.view(0), setup.labelled is not None, setup.facts.domain)
 
 
 def answer_problems(
@@ -81,6 +90,7 @@ def baseline_scores(context: Context, problem: Problem) -> np.ndarray | None:
     goals = problem.setup.candidates.goals
     if not goals_are_positions(context, goals):
         return None
+    context = dataclasses.replace(context, reads=NearestGoal.reads)  # The method beside it may read no states.
     return _scores(PreparedRecognizer(NearestGoal(), context, goals), problem.queries)
 
 
@@ -115,6 +125,7 @@ def _answer(
         beliefs=beliefs,
         seconds=seconds,
         models=recognizer.context.used_models,
+        reads=recognizer.context.reads,
     )
 
 

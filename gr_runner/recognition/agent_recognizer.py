@@ -1,12 +1,14 @@
 """The base class of recognizers that train RL agents of their own."""
 
 from collections.abc import Sequence
+from typing import Any, ClassVar
 
 from gr_runner.agents.spec import TASK_GOALS, ModelSpec
 from gr_runner.config.base import Seed, Settings
 from gr_runner.config.schema import LearningSettings
 from gr_runner.errors import ConfigError
 from gr_runner.recognition.context import Context
+from gr_runner.recognition.reads import SIMULATOR
 from gr_runner.tools import seeding
 from gr_runner.types import Goal, Observation, goal_label
 
@@ -38,6 +40,8 @@ class AgentRecognizer(Settings):
     seed: Seed
     agent: AgentSettings
 
+    reads: ClassVar[Any]  # Lets a subclass set `reads` without an annotation, which pydantic would refuse.
+
     _context: Context
     _goals: list[Goal]
 
@@ -51,6 +55,7 @@ class AgentRecognizer(Settings):
 
     def spec(self, context: Context, goals: Sequence[Goal] | None, member: int = 0) -> ModelSpec:
         """Describes one agent that trains on `goals`, or on any goal if None. Each `member` gets another seed."""
+        context.require_declared(SIMULATOR)
         seed = seeding.derive(self.seed, "recognizer agent", member)
         learning = self.agent.model_copy(update={"train": self.agent.train.model_copy(update={"seed": seed})})
         own_goals = None if goals is None else tuple(goals)

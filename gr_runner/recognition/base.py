@@ -22,6 +22,8 @@ class Recognizer(Protocol):
 
     - `gives_probabilities = True`: each row of scores is a posterior under a uniform prior, and sums to 1.
     - `learned_prior`: the prior that those probabilities hold, if it is not uniform. `assume.prior` replaces it.
+    - `reads`: a list of some of "states", "actions", "times", "labelled episodes" and "simulator", or a method
+      `reads(context)` that returns one. The recognizer is given only those. Without `reads` it is given everything.
     - `reads_actions = False`: it also scores views without actions, so `update` need not prepare it again for those.
     - `check_fit(context, goals)`: is called before any training, and raises `ConfigError` to refuse the run.
     - `models(context, goals)`: returns the specs of the agents that it will train, so that a sweep can plan for them.

@@ -19,6 +19,7 @@ from gr_runner.errors import UserError, describe
 from gr_runner.recognition.base import Recognizer, gives_probabilities
 from gr_runner.recognition.plan import RecognizerPlan
 from gr_runner.recognition.prepared import checked_answer, require_probabilities
+from gr_runner.recognition.reads import limited_view
 from gr_runner.recognition.shortcuts import find_shortcut
 from gr_runner.tools import seeding
 from gr_runner.types import Action, Goal, Observation, canonical, part_of
@@ -32,7 +33,8 @@ _RANDOM_WALK_STEPS, _STEPS_PER_ACTION = 40, 5
 def check(plan: RecognizerPlan, dataset: Dataset | None) -> None:
     """Raises UserError, naming each broken rule. The views are of `dataset`, or else of random walks."""
     plan.check()
-    views = _sample_views(plan, dataset)
+    reads = plan.context_for(plan.build()).reads
+    views = [limited_view(view, reads) for view in _sample_views(plan, dataset)]
     problems: list[str] = []
     try:
         problems.extend(_broken_rules(plan, views))
@@ -83,7 +85,8 @@ def _broken_shortcuts(recognizer: Recognizer, views: list[Observation], goals: i
 
 def _prepare(plan: RecognizerPlan, goals: list[Goal]) -> Recognizer:
     """Unlike `plan.prepare`, this gives the recognizer the goals in the order given here."""
-    recognizer, context = plan.build(), plan.context()
+    recognizer = plan.build()
+    context = plan.context_for(recognizer)
     plan.call_hooks(recognizer, context)
     for name in ("learn_domain", "adapt"):
         getattr(recognizer, name)(context, given := list(goals))

@@ -1,10 +1,11 @@
 """Everything that a recognizer may know and use: the domain, its assumptions, and agents of its own."""
 
+import dataclasses
 import functools
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from gymnasium import spaces
@@ -24,6 +25,15 @@ from gr_runner.data.observer.sensors import FalseReadings
 from gr_runner.envs.domain import Domain
 from gr_runner.errors import ConfigError
 from gr_runner.recognition.competence import require_competence
+from gr_runner.recognition.reads import (
+    EVERYTHING,
+    LABELLED,
+    SIMULATOR,
+    Reads,
+    WithoutSimulator,
+    limited_view,
+    undeclared,
+)
 from gr_runner.tools import seeding
 from gr_runner.types import Goal, Observation, Policy, Trajectory, Vocabulary
 
@@ -55,6 +65,8 @@ class Context:
         training_subjects: Who made each of those episodes, or None for an episode without a subject.
         training_copies: A number for each of those episodes. Copies have the same, and must be held out together.
         training_candidates: For each of those episodes, the goals that its actor could choose from.
+        reads: What the recognizer declared. Without "labelled episodes", the four members above are None. Without
+            "simulator", `agents`, `simulate` and `domain.make` raise ConfigError.
 
     Example:
         def adapt(self, context, goals):  # In a subclass of AgentRecognizer
@@ -82,7 +94,30 @@ class Context:
     versions: dict[str, str] | None  # The library versions that a saved recognizer's agents were trained with.
     max_attempts: int | None  # An agent must reach each candidate within this many attempts. None accepts any agent.
     used_models: dict[str, ModelRecord] = field(default_factory=dict)
+    reads: Reads = EVERYTHING
     _competent_keys: set[str] = field(default_factory=set)
+    _unlimited: dict[Observation, Observation] = field(default_factory=dict)  # Episodes as the user's modes see them.
+
+    def limited_to(self, reads: Reads) -> "Context":
+        """The context of a recognizer that declares `reads`."""
+        limited = dataclasses.replace(self, reads=reads)
+        if SIMULATOR not in reads:
+            limited.domain = cast(Domain, WithoutSimulator(self.domain, reads))
+        if LABELLED not in reads:
+            limited.training = limited.training_subjects = limited.training_copies = limited.training_candidates = None
+        elif isinstance(self.training, tuple):  # The other kind, `RefusedExamples`, gives no episode.
+            limited.training = tuple(Example(limited._limited_episode(seen), goal) for seen, goal in self.training)
+        return limited
+
+    def _limited_episode(self, episode: Observation) -> Observation:
+        limited = limited_view(episode, self.reads)
+        if self.observe.own_modes and limited is not episode:
+            self._unlimited[limited] = episode
+        return limited
+
+    def require_declared(self, word: str) -> None:
+        if word not in self.reads:
+            raise undeclared(word, self.reads)
 
     def require(self, recognizer: str, *channels: str) -> None:
         """Raises ConfigError, naming `recognizer`, unless the views hold all `channels`: "states" or "actions"."""
@@ -96,6 +131,7 @@ class Context:
                     f"recognizer={recognizer} needs {channel}, and observe.channels={self.observe.channels} hides "
                     "them. To show them, set observe.channels=[states,actions]."
                 )
+            self.require_declared(channel)
 
     def agents(self, specs: Sequence[ModelSpec]) -> list[Agent]:
         """Returns an agent for each of `specs`, and trains those that the model cache lacks.
@@ -104,6 +140,8 @@ class Context:
         """
         from gr_runner.agents.importing.loading import load
 
+        if specs:
+            self.require_declared(SIMULATOR)
         distinct = list({spec.key: spec for spec in specs}.values())
         records = {record.key: record for record in self.cache.obtain(distinct)}
         agents = {}
@@ -140,11 +178,11 @@ class Context:
         """Returns lists of simulated episodes as the assumed sensors see them, each episode whole."""
         observer = Observer(self.observe, seed, self.domain.hidden_keys())
         false_readings = FalseReadings([episode for group in played for episode in group])
-        return [[observer.full_view(episode, false_readings) for episode in group] for group in played]
+        return [[self._limited_episode(observer.full_view(each, false_readings)) for each in group] for group in played]
 
     def random_view(self, episode: Observation, rng: np.random.Generator) -> Observation:
         """Cuts a view to train on from a whole episode. `rng` draws its size, and one of the observer's modes."""
-        return self.observer.cut(episode, self.observer.random_steps(episode, rng))
+        return self.observer.cut(episode, self.observer.random_steps(self._unlimited.get(episode, episode), rng))
 
     @functools.cached_property
     def observer(self) -> Observer:

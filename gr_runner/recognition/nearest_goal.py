@@ -13,6 +13,8 @@ from gr_runner.types import Goal, Observation, States, goal_label, join_states, 
 class NearestGoal:
     """Scores a goal by minus its straight-line distance from the last observed position."""
 
+    reads = ("states",)
+
     def __init__(self, seed: int | None = None) -> None:
         """The seed is unused. It is accepted so that one sweep can set `recognizer.seed` for every recognizer."""
 

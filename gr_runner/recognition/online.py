@@ -129,7 +129,7 @@ class OnlineRecognizer:
 
     def _prepared_for(self, with_actions: bool) -> PreparedRecognizer:
         usual = self._prepared[self._takes_actions]
-        if not getattr(usual.recognizer, "reads_actions", True):
+        if "actions" not in usual.context.reads or not getattr(usual.recognizer, "reads_actions", True):
             return usual
         if with_actions not in self._prepared:
             states_only = dataclasses.replace(self._plan.setup.facts, has_actions=False)

@@ -25,6 +25,7 @@ from gr_runner.errors import ConfigError, UnfitRecognizerError, UserError
 from gr_runner.recognition.base import Recognizer, gives_probabilities, variant_for_domain
 from gr_runner.recognition.context import Context, Example
 from gr_runner.recognition.prepared import PreparedRecognizer
+from gr_runner.recognition.reads import ACTIONS, STATES, checked_reads, declaration_of
 from gr_runner.recognition.scenario_starts import RefusedExamples, starts_tell_goals
 from gr_runner.recognition.setup import LabelledEpisodes, ProblemSetup
 from gr_runner.storage.provenance.listed_files import without_file_list
@@ -96,7 +97,14 @@ class RecognizerPlan:
             built = copy.deepcopy(self.recognizer)
         return variant_for_domain(built, self.setup.facts.domain)
 
+    def context_for(self, recognizer: object) -> Context:
+        """The context that holds only what this recognizer declares that it reads."""
+        context, declared = self.context(), declaration_of(recognizer)
+        reads = declared(context) if callable(declared) else declared
+        return context.limited_to(checked_reads(reads, f"`reads` of recognizer={self.name}"))
+
     def context(self) -> Context:
+        """All that any recognizer may know."""
         setup, facts, labelled = self.setup, self.setup.facts, self.setup.labelled
         noise: Noise = build(setup.assumed_noise, "assume.noise" if setup.assume.noise else "noise", methods=["start"])
         return Context(
@@ -124,7 +132,8 @@ class RecognizerPlan:
 
     def prepare(self) -> PreparedRecognizer:
         """Builds the recognizer and runs its first two phases, which train the agents that the cache lacks."""
-        recognizer, context = self.build(), self.context()
+        recognizer = self.build()
+        context = self.context_for(recognizer)
         self.call_hooks(recognizer, context)
         return PreparedRecognizer(recognizer, context, self.setup.candidates.goals, self.setup.candidates.prior)
 
@@ -148,27 +157,35 @@ class RecognizerPlan:
         self._check_goal_is_hidden()
         if self.is_outside:
             return []
-        recognizer, context = self.build(), self.context()
+        recognizer = self.build()
+        context = self.context_for(recognizer)
         if self.setup.candidates.prior is not None and not gives_probabilities(recognizer):
             raise UnfitRecognizerError(
                 f"assume.prior has no effect on recognizer={self.name}, whose scores are not probabilities. "
-                f"Set assume.prior=uniform. {self._advice(context)}"
+                f"Set assume.prior=uniform. {self._advice()}"
             )
         if self.setup.assume.noise and context.action_space is not None:
             context.noise.start(context.action_space, np.random.default_rng(0))  # Refuses actions that do not suit it.
         try:
             specs = self.call_hooks(recognizer, context)
+            self.require_a_channel(context)
             if specs:
                 self._check_agent(specs[0])
         except ConfigError as error:
-            raise UnfitRecognizerError(f"{error}\n{self._advice(context)}") from None
+            raise UnfitRecognizerError(f"{error}\n{self._advice()}") from None
         return specs
 
-    def _advice(self, context: Context) -> str:
+    def require_a_channel(self, context: Context) -> None:
+        """Refuses a recognizer whose views would be empty, since they hold neither of the channels that it reads."""
+        channels = [channel for channel in (STATES, ACTIONS) if channel in context.reads]
+        if set(channels).isdisjoint(context.observe.channels):
+            context.require(self.name, *channels)
+
+    def _advice(self) -> str:
         """A sentence that names the other built-in recognizers that would not be refused."""
         from gr_runner.recognition.advice import fitting_recognizers  # Slow, since it imports every method.
 
-        can_train = False
+        context, can_train = self.context(), False
         with contextlib.suppress(UserError), inspection_env(context.domain) as env:
             can_train = self.setup.facts.simulator_misfit(env) is None
         has_prior = self.setup.candidates.prior is not None

@@ -10,6 +10,7 @@ import numpy as np
 from gr_runner.errors import UserError
 from gr_runner.recognition.base import Context, Recognizer, gives_probabilities
 from gr_runner.recognition.candidates import sorted_positions
+from gr_runner.recognition.reads import limited_view
 from gr_runner.recognition.shortcuts import find_shortcut
 from gr_runner.tools import seeding
 from gr_runner.types import Goal, Observation, canonical
@@ -26,6 +27,7 @@ class PreparedRecognizer:
     """A recognizer that has run `learn_domain` and `adapt`.
 
     The recognizer is given the goals sorted and the views shuffled, because a dataset's order reveals the answers.
+    Its views hold only what `context.reads` lists.
     The methods here return their columns in the order of `goals`. Their argument `allowed` is a boolean array
     (views, goals) of the candidates of each view's episode, or None if every episode has all the candidates.
     """
@@ -68,6 +70,7 @@ class PreparedRecognizer:
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yields the scores of every prefix in pieces: indices into the episodes' concatenated steps, and rows."""
         in_logits, stops = self._in_logits(allowed), np.cumsum([len(episode) for episode in episodes])
+        episodes = [limited_view(episode, self.context.reads) for episode in episodes]
         for steps, raw in _step_pieces(in_logits or self.recognizer, episodes, len(self.goals)):
             allowed_here = None if allowed is None else allowed[np.searchsorted(stops, steps, side="right")]
             yield steps, self._final_scores(raw, allowed_here, are_logits=in_logits is not None)
@@ -80,7 +83,8 @@ class PreparedRecognizer:
         advance = follow()
 
         def belief(step: Observation) -> np.ndarray:
-            raw = checked_answer(self.recognizer, "follow", [advance(step)], (1, len(self.goals)))
+            answer = advance(limited_view(step, self.context.reads))
+            raw = checked_answer(self.recognizer, "follow", [answer], (1, len(self.goals)))
             scores = self._final_scores(raw, None, are_logits=in_logits is not None)
             return beliefs_of(scores, self.gives_probabilities)[0]
 
@@ -123,7 +127,7 @@ class PreparedRecognizer:
         order = seeding.stream(0, "queries").permutation(count)
         answers = np.empty((count, *shape))
         for batch in np.array_split(order, math.ceil(count / QUERIES_PER_CALL)) if count else ():
-            answer = method([observations[row] for row in rows[batch]])
+            answer = method([limited_view(observations[row], self.context.reads) for row in rows[batch]])
             answers[batch] = checked_answer(self.recognizer, method.__name__, answer, (len(batch), *shape))
         return answers
 

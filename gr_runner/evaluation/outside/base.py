@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from gr_runner.config.base import Seed, Settings, build
 from gr_runner.errors import ConfigError
 from gr_runner.evaluation.problem import Problem
 from gr_runner.recognition.plan import RecognizerPlan
+from gr_runner.recognition.reads import EVERYTHING, SIMULATOR, Reads, checked_reads
 from gr_runner.storage.provenance.listed_files import without_file_list
 
 if TYPE_CHECKING:
@@ -45,14 +46,23 @@ class OutsideMethod(Settings):
 
     Attributes:
         seed: Is accepted so that one sweep can set `recognizer.seed` for every recognizer.
+        reads: What the method reads, which `checked_reads` validates. A program is sent no more than that.
         is_timed: Whether the time that `reply` takes is the method's own, and so is reported.
     """
 
     name: str
     seed: Seed | None = None
+    reads: Any = None
 
     is_outside_method: ClassVar[bool] = True  # `RecognizerPlan` lies in a lower layer, and cannot import this class.
     is_timed: ClassVar[bool] = True
+
+    @property
+    def declared(self) -> Reads:
+        """An outside method is never sent the simulator, but may state that it has one."""
+        if self.reads is None:
+            return tuple(word for word in EVERYTHING if word != SIMULATOR)
+        return checked_reads(self.reads, "recognizer.reads")
 
     def check(self, problems: Sequence[Problem]) -> None:
         """Refuses what cannot work, before any long work. There are no problems if the run has yet to record."""
@@ -83,4 +93,5 @@ def outside_method(plan: RecognizerPlan) -> OutsideMethod | None:
     if not isinstance(plan.recognizer, dict) or not plan.is_outside:
         return None
     method: OutsideMethod = build(without_file_list(plan.recognizer), "recognizer")
+    plan.require_a_channel(plan.context().limited_to(method.declared))
     return method

@@ -76,12 +76,12 @@ class _Dialogue:
         self._warnings: dict[str, str] = {}  # For each reason, about the first such failure.
 
     def ask_all(self, problem: Problem, materials: Path) -> Replies:
-        write_materials(problem, materials)
+        write_materials(problem, materials, self.settings.declared)
         finder = GoalFinder(problem)
         column_of = functools.cache(finder.column_of)
         scores, failures = np.full((len(problem.queries), len(finder.names)), np.nan), {}
         self._startup, self._is_ready = self.settings.startup, False
-        for row, question in questions_of(problem):
+        for row, question in questions_of(problem, self.settings.declared):
             if self._failures_in_a_row >= self.settings.max_failures:
                 failures[row] = _GIVEN_UP
                 self._warnings[_GIVEN_UP] = (

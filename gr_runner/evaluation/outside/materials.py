@@ -15,6 +15,7 @@ from gr_runner.evaluation.outside.questions import QuestionForm, candidate_names
 from gr_runner.evaluation.problem import Problem
 from gr_runner.planning.pddl.definitions import canonical_domain
 from gr_runner.recognition.duplicates.copies import fold_groups
+from gr_runner.recognition.reads import EVERYTHING, LABELLED, Reads
 from gr_runner.recognition.scenario_starts import starts_tell_goals
 from gr_runner.types import Json
 
@@ -22,11 +23,11 @@ DESCRIPTION = "problem.json"
 TRAINING = "training.jsonl"
 
 
-def write_materials(problem: Problem, folder: Path) -> None:
+def write_materials(problem: Problem, folder: Path, reads: Reads = EVERYTHING) -> None:
     """Makes the folder. Its episodes to learn from may hold the answers of other folds and problems."""
-    facts = problem.setup.facts
-    form, domain = QuestionForm(problem), facts.domain.without_goals()
-    if problem.setup.labelled and starts_tell_goals(facts.domain, facts.goals, problem.setup.training):
+    facts, labelled = problem.setup.facts, problem.setup.labelled if LABELLED in reads else None
+    form, domain = QuestionForm(problem, reads), facts.domain.without_goals()
+    if labelled and starts_tell_goals(facts.domain, facts.goals, problem.setup.training):
         raise ConfigError(
             "The episodes to learn from tell the goal by their start alone, since env.scenarios gives the goals starts "
             "of their own. Record the episodes with env.starts=random, or leave out data.folds and data.train."
@@ -36,7 +37,7 @@ def write_materials(problem: Problem, folder: Path) -> None:
     if isinstance(domain, Pddl) and domain.domain_text and domain.problem_text:
         (folder / DOMAIN).write_bytes(canonical_domain(domain.domain_text).encode())
         (folder / TEMPLATE).write_bytes(domain.problem_text.encode())
-    if labelled := problem.setup.labelled:
+    if labelled:
         candidates = problem.setup.candidates
         names = dict(zip(candidates.goals, candidate_names(problem), strict=True))
         groups = fold_groups(labelled.subjects, labelled.copies).tolist()

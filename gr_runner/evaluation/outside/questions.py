@@ -12,6 +12,7 @@ import numpy as np
 from gr_runner.envs.spaces import blank_states, without_keys
 from gr_runner.errors import ConfigError
 from gr_runner.evaluation.problem import Problem
+from gr_runner.recognition.reads import EVERYTHING, Reads, limited_view
 from gr_runner.recognition.setup import ProblemSetup
 from gr_runner.types import Json, Observation, goal_json, state_parts
 
@@ -60,9 +61,9 @@ def candidate_names(problem: Problem) -> list[str]:
     ]
 
 
-def questions_of(problem: Problem) -> Iterator[tuple[int, Json]]:
+def questions_of(problem: Problem, reads: Reads = EVERYTHING) -> Iterator[tuple[int, Json]]:
     """Yields each row of the problem's queries with its question, in the order of their ids."""
-    ids, queries, form = question_ids(problem), problem.queries, QuestionForm(problem)
+    ids, queries, form = question_ids(problem), problem.queries, QuestionForm(problem, reads)
     first_steps = queries.prefixes(queries.episodes, np.zeros(len(queries), int))
     for row in sorted(range(len(ids)), key=ids.__getitem__):
         view, allowed = queries.view(row), queries.allowed(queries.episodes[row])
@@ -72,11 +73,11 @@ def questions_of(problem: Problem) -> Iterator[tuple[int, Json]]:
 
 
 class QuestionForm:
-    """Gives a problem's candidates and views as strict JSON."""
+    """Gives a problem's candidates and views as strict JSON. The views hold only what `reads` lists."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, reads: Reads) -> None:
         setup, names = problem.setup, candidate_names(problem)
-        self.folder, self._domain = folder_name(problem), setup.facts.domain
+        self.folder, self._domain, self._reads = folder_name(problem), setup.facts.domain, reads
         self.columns = sorted(range(len(names)), key=names.__getitem__)
         """The columns in the order in which questions list them. The run's own order is that of its episodes."""
         self._names = [names[column] for column in self.columns]
@@ -96,6 +97,7 @@ class QuestionForm:
 
     def view(self, view: Observation, start: Observation) -> Json:
         """`start` has the episode's first step. Times count from it, since a clock tells the order of recording."""
+        view = limited_view(view, self._reads)
         content: Json = {"steps": view.steps.tolist()}
         if view.states is not None and self._has_positions:
             content["positions"] = json_numbers(self._domain.position(view.states))
@@ -109,9 +111,9 @@ class QuestionForm:
         return content
 
 
-def require_small_states(setup: ProblemSetup) -> None:
+def require_small_states(setup: ProblemSetup, reads: Reads) -> None:
     size = sum(int(np.prod(shape)) for shape in setup.facts.shapes.values())
-    if "states" in setup.observe.channels and size > MAX_NUMBERS_IN_A_STEP:
+    if "states" in setup.observe.channels and "states" in reads and size > MAX_NUMBERS_IN_A_STEP:
         raise ConfigError(
             f"A state has {size:,} numbers, and a question takes {MAX_NUMBERS_IN_A_STEP:,} a step. Show the actions "
             "alone with observe.channels=[actions], or make the states smaller with env.wrappers."

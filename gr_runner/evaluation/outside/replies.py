@@ -42,6 +42,7 @@ def answer_from_outside(
                 failures=np.array([replies.failures.get(row) for row in range(len(scores))], object),
                 shares=replies.shares,
                 warnings=[*replies.warnings, *warning_if_mostly_probabilities(is_distribution)],
+                reads=method.declared,
             )
         )
     return answers

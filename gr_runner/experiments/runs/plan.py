@@ -264,7 +264,7 @@ def _plan_recognizer(plan: Plan) -> None:
         refuse_overlap(stored, training)
     plan.outside_method = outside_method(recognition)
     if plan.outside_method:
-        require_small_states(setup)
+        require_small_states(setup, plan.outside_method.declared)
         plan.outside_method.check(plan.problems)
 
 

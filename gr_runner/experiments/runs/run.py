@@ -174,6 +174,7 @@ class Run:
         warnings = [describe_failures(metrics), *(warning for each in answers for warning in each.warnings)]
         for warning in filter(None, dict.fromkeys(warnings)):
             self.summary.warn(warning)
+        self.summary.recognizer_reads = answers[0].given
         models = {key: model for each in answers for key, model in each.models.items()}
         self.summary.recognizer_models = [as_json(model) for model in models.values()]
         report_warnings(models.values(), self.summary, "In the recognizer's training: ")

@@ -71,6 +71,13 @@ class CostRecognizer(Settings):
     def tracker(self, distances: GoalDistances, points: np.ndarray, steps: np.ndarray) -> PathTracker:
         raise NotImplementedError
 
+    def reads(self, context: Context) -> list[str]:
+        return ["states", "actions"] if self._known_moves(context) else ["states"]
+
+    def _known_moves(self, context: Context) -> Moves | None:
+        follows = self.follows_actions and isinstance(context.action_space, spaces.Discrete)
+        return moves_in(context.domain) if follows else None
+
     def check_fit(self, context: Context, goals: Sequence[Goal]) -> None:
         context.require(self.name, "states")
         domain, geometry = context.domain, context.domain.way_geometry()
@@ -88,9 +95,7 @@ class CostRecognizer(Settings):
         require_memory_for_fields(geometry, len(goals), self.name)
 
     def learn_domain(self, context: Context, goals: Sequence[Goal]) -> None:
-        self._context, self._moves = context, None
-        if self.follows_actions and isinstance(context.action_space, spaces.Discrete):
-            self._moves = moves_in(context.domain)
+        self._context, self._moves = context, self._known_moves(context)
 
     def adapt(self, context: Context, goals: Sequence[Goal]) -> None:
         places = np.array([context.domain.goal_position(goal) for goal in goals])

@@ -45,6 +45,9 @@ class InversePlanning(CostRecognizer):
             return PlanInversePlanning.model_validate(settings)
         return self
 
+    def reads(self, context: Context) -> list[str]:
+        return [*super().reads(context), "labelled episodes"]
+
     def check_fit(self, context: Context, goals: Sequence[Goal]) -> None:
         if self.actor_model is not None:
             raise ConfigError("recognizer.actor_model has no effect on paths, only on planning tasks. Leave it out.")

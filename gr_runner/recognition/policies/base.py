@@ -12,6 +12,8 @@ from gr_runner.types import Goal, Observation
 
 
 class PolicyRecognizer(AgentRecognizer):
+    reads = ("states", "actions", "simulator")
+
     def models(self, context: Context, goals: Sequence[Goal]) -> list[ModelSpec]:
         return self.specs(context, goals)
 

@@ -44,6 +44,8 @@ class Graml(AgentRecognizer):
     trace_steps: Count
     examples: Count
 
+    reads = ("states", "actions", "simulator")
+
     _metric: Any  # A `Siamese`. pydantic 2.9 evaluates this annotation, and that class needs torch.
     _examples: list[list[np.ndarray]]
 

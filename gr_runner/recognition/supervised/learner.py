@@ -94,9 +94,9 @@ class Learner(AgentRecognizer):
         """Whether to learn from the episodes' discrete actions, in place of their states."""
         return False
 
-    @property
-    def reads_actions(self) -> bool:
-        return self._reads_actions
+    def reads(self, context: Context) -> list[str]:
+        channel = "actions" if self.learns_from_actions(context) else "states"
+        return [channel, "simulator" if context.training is None else "labelled episodes"]
 
     def check_fit(self, context: Context, goals: Sequence[Goal]) -> None:
         context.require(self.name, "actions" if self.learns_from_actions(context) else "states")
@@ -166,7 +166,7 @@ class Learner(AgentRecognizer):
 
 def _as_scored(episode: Observation, context: Context) -> Observation:
     """Drops the entries of a simulated state that the scored episodes lack, as imported tracks may."""
-    if not isinstance(episode.states, dict):
-        return episode
     wanted = parts_of(context.state_space)
+    if not isinstance(episode.states, dict) or set(episode.states) <= set(wanted):
+        return episode
     return dataclasses.replace(episode, states={key: part for key, part in episode.states.items() if key in wanted})

@@ -38,7 +38,7 @@ class Lstm(SoftmaxScores, Learner):
         return not sees_states and isinstance(context.action_space, spaces.Discrete)
 
     def _inputs(self, views: Sequence[Observation]) -> list[np.ndarray]:
-        if self.reads_actions:
+        if self._reads_actions:
             return _action_inputs(self._known_actions.steps(views).known())
         return self._state_inputs(self._standardiser.table(views))
 
@@ -65,12 +65,12 @@ class Lstm(SoftmaxScores, Learner):
         ]
         episodes = np.repeat(np.arange(len(training.episodes)), each)
         held_views = [is_held[episodes] for is_held in held_out[: self.networks]]
-        action_count = len(self._known_actions) if self.reads_actions else 0
+        action_count = len(self._known_actions) if self._reads_actions else 0
         views = TrainingViews(inputs, training.labels[episodes], held_views, action_count)
         self._ensemble = Ensemble.trained(views, training.prior, self.hidden_size, self.updates, rng)
 
     def posterior(self, observations: Sequence[Observation], every_step: bool) -> np.ndarray:
-        if not self.reads_actions:
+        if not self._reads_actions:
             return self._softmax(self._ensemble.logits(self._inputs(observations), every_step))
         steps, log_prior = self._known_actions.steps(observations), np.log(self._prior)
         known = steps.known()
@@ -81,7 +81,7 @@ class Lstm(SoftmaxScores, Learner):
         return self._softmax(log_prior + (steps.carried_forward(evidence) if every_step else evidence))
 
     def follow(self) -> Callable[[Observation], np.ndarray]:
-        return self._follow_actions() if self.reads_actions else self._follow_states()
+        return self._follow_actions() if self._reads_actions else self._follow_states()
 
     def _follow_actions(self) -> Callable[[Observation], np.ndarray]:
         latest: list[Observation] = []

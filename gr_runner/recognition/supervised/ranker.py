@@ -41,10 +41,10 @@ class Ranker(SoftmaxScores, Learner):
     _describer: Describer
     _networks: Any  # `Networks`. pydantic 2.9 evaluates this annotation, and that class needs torch.
 
-    @property
-    def reads_actions(self) -> bool:
-        """The filter follows a view's actions on maps and grids, and the network learns to rely on that."""
-        return "actions" in self._context.observe.channels
+    def reads(self, context: Context) -> list[str]:
+        """The filter follows a view's actions on maps and grids. Times count only in learning from real episodes."""
+        by_filter = InversePlanning.model_construct().reads(context)
+        return [*by_filter, "simulator" if context.training is None else "times"]
 
     def check_fit(self, context: Context, goals: Sequence[Goal]) -> None:
         InversePlanning.model_construct(name=self.name, straight_lines=True).check_fit(context, goals)
@@ -70,7 +70,7 @@ class Ranker(SoftmaxScores, Learner):
         distances = self._filter.distances
         self._describer = Describer(context.domain, self._standardiser, distances, full_views, self._uses_pace)
         pieces = []
-        for episodes, weights, (of_views, of_candidates) in self._training_views(full_views, rng):
+        for episodes, weights, (of_views, of_candidates) in self._training_views(training.episodes, full_views, rng):
             ranked = _goal_and_rivals(training.labels[episodes], offered[episodes], rng)
             rows = np.arange(len(ranked))[:, None]
             log_priors = np.where(offered[episodes[:, None], ranked], np.log(self._prior[ranked]), -np.inf)
@@ -83,11 +83,12 @@ class Ranker(SoftmaxScores, Learner):
         self._networks = trained(views, self.hidden_size, self.updates, rng)
 
     def _training_views(
-        self, full_views: Sequence[Observation], rng: np.random.Generator
+        self, whole: Sequence[Observation], full_views: Sequence[Observation], rng: np.random.Generator
     ) -> Iterator[tuple[np.ndarray, np.ndarray, Features]]:
         """Yields pieces: each view's episode, its weight, and its features. Every episode weighs the same.
 
         Half the weight goes to prefixes, and half to views in the observer's modes, unless those are prefixes too.
+        The modes select from the episodes in `whole`, and `full_views` are those as the observer shows them.
         """
         has_other_modes = self._context.observe.modes != ["prefix"]
         each = min(_MOST_VIEWS_PER_EPISODE, _MOST_VIEWS / len(full_views)) / (1 + has_other_modes)
@@ -97,7 +98,7 @@ class Ranker(SoftmaxScores, Learner):
             yield episodes[rows], 1 / np.minimum(each, lengths[episodes[rows]]), features
         if has_other_modes:
             episodes = np.linspace(0, len(lengths), int(each * len(lengths)), endpoint=False).astype(int)
-            views = [self._context.random_view(full_views[episode], rng) for episode in episodes.tolist()]
+            views = [self._context.random_view(whole[episode], rng) for episode in episodes.tolist()]
             for rows, features in self._described(views, None):
                 yield episodes[rows], np.full(len(rows), 1 / each), features
 

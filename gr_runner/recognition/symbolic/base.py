@@ -23,6 +23,7 @@ class SymbolicRecognizer(SoftmaxScores):
     name: str
     seed: Seed | None = None
 
+    reads: ClassVar = ("actions",)
     gives_probabilities: ClassVar[bool] = False  # If True, `score_actions` returns logits.
 
     _task: Task
