@@ -9,6 +9,7 @@ from pathlib import Path
 from gr_runner.config.schema import ObserveSettings
 from gr_runner.config.views import STEPS_MODE, metric_suffix, size_label
 from gr_runner.errors import shortened
+from gr_runner.evaluation.measures.metrics import DECEPTIVE_POINT, DISTINCTIVENESS
 from gr_runner.experiments.runs.job import Result
 from gr_runner.experiments.runs.plan import Plan
 from gr_runner.storage import people
@@ -31,6 +32,7 @@ _COLUMNS = {
     "path distance": ("path_distance", ".3f"),
 }
 """The metric and the number format of each column."""
+_MEASURES = {DISTINCTIVENESS: "Worst-case distinctiveness", DECEPTIVE_POINT: "Last deceptive point"}
 
 
 def short_path(path: Path) -> str:
@@ -60,6 +62,8 @@ def print_results(plan: Plan, result: Result) -> None:
         for label, prefix in [*prefixes[:_MOST_GOAL_ROWS], ("all", "rollout/")]
     ]
     console.say(f"\n{console.table(['goal', *columns], rows)}\n")
+    if measures := [f"{title}: {metrics[name]:.2f}." for name, title in _MEASURES.items() if name in metrics]:
+        console.say(" ".join(measures) + "\n")
     if plan.recognition is not None:
         print_accuracy(plan.recognition.name, plan.settings.observe, metrics)
     console.say(f"Results: {short_path(result.directory)}")
