@@ -11,6 +11,8 @@ from scipy import ndimage
 import gr_runner
 from gr_runner.agents.training.distributed import World
 from gr_runner.agents.training.sb3_learner import Sb3Learner
+from gr_runner.envs.maps.occupancy_map import load_occupancy_map
+from gr_runner.evaluation.measures.metrics import problem_metrics
 
 ONLINE = ("cost_difference", "mirroring", "inverse_planning")
 
@@ -38,6 +40,19 @@ def planner(root: Path) -> Iterator[Row]:
     summary, seconds, peak = timed_job(root, "planner", *overrides)
     work = f"1,000 planner episodes of {summary['metrics']['rollout/mean_length']:.0f} steps on 512 × 512"
     yield Row(work, "", f"{seconds:.1f} s", f"{peak / 1e6:.0f} MB", "≤ 30 s, 1 GB", seconds <= 30 and peak < 1e9)
+
+
+def problem_measures(root: Path) -> Iterator[Row]:
+    """In CPU time, with no field cached. In a run, the planner or the recognizer has usually made the fields."""
+    overrides = ["env=map", f"env.map={caves(root, 512)}", "env.random_goals=20", "video.episodes=0"]
+    timed_job(root, "measures", *overrides)
+    dataset, domain = gr_runner.load_dataset(root / "measures"), plan(root, *overrides).domain
+    load_occupancy_map.cache_clear()
+    started = time.process_time()
+    metrics = problem_metrics(dataset, domain, dataset.goals)
+    seconds = time.process_time() - started
+    work = f"The problem's measures: 20 goals and {len(dataset)} random starts on 512 × 512"
+    yield Row(work, "", f"{seconds:.1f} s", "", "< 5 s", seconds < 5 and len(metrics) == 2)
 
 
 def shaped_reward(root: Path) -> Iterator[Row]:

@@ -27,7 +27,7 @@ def main() -> None:
     benchmarks += [pipeline.parking, pipeline.recording, pipeline.scaling, pipeline.cold_run, pipeline.recognition]
     benchmarks += [maps.planner, maps.shaped_reward, maps.large_maze, maps.online, tracks.tracks, command.command]
     benchmarks += [large_data.pictures, large_data.long_episode, large_data.many_fractions]
-    benchmarks += [pipeline.two_workers, pipeline.two_ranks, pddl.pddl]
+    benchmarks += [pipeline.two_workers, pipeline.two_ranks, pddl.pddl, maps.problem_measures]
     benchmarks += [event_logs.event_logs, event_logs.event_log_accuracy]
     known = {benchmark.__name__: benchmark for benchmark in benchmarks}
     if unknown := set(sys.argv[1:]) - set(known):
