@@ -123,6 +123,7 @@ observe:
   spurious: 0.0
   swapped: 0.0
   step_numbers: true
+  known_start: false  # Whether every view also keeps the episode's first step.
   rounding: down  # Of fraction x length, to a number of steps: down, nearest, up or above.
   own_modes: {}
 

@@ -193,6 +193,7 @@ class ObserveSettings(Settings):
     spurious: Probability = 0.0
     swapped: Probability = 0.0
     step_numbers: bool = True
+    known_start: bool = False
     rounding: Rounding = "down"
     own_modes: dict[str, Component] = Field(default_factory=dict)
     """The content of each `mode/NAME.yaml` that `modes` names."""
@@ -221,6 +222,19 @@ class ObserveSettings(Settings):
             raise ValueError(
                 "observe.missing, observe.spurious and observe.swapped are for episodes that are seen as actions "
                 "alone. Set 'observe.channels=[actions]', or use observe.outliers and the mode subset"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _check_known_start(self) -> Self:
+        if self.known_start and "states" not in self.channels:
+            raise ValueError(
+                "observe.known_start adds the first state to each view, and observe.channels=[actions] shows no "
+                "states. Leave observe.known_start out. A planning task's initial state is known without it"
+            )
+        if self.known_start and self.is_given:
+            raise ValueError(
+                "the mode 'given' shows each episode as it is, so observe.known_start has no state to add. Leave it out"
             )
         return self
 

@@ -121,7 +121,14 @@ class Observer:
         mode, count = modes.training_size(len(episode), self.settings.modes, rng)
         if mode in self.settings.own_modes:
             return self._select(mode, episode, count, rng)
-        return modes.training_steps(mode, len(episode), count, rng)
+        return self.with_start(modes.training_steps(mode, len(episode), count, rng))
+
+    def with_start(self, steps: np.ndarray) -> np.ndarray:
+        """Under `known_start`, step 0 joins the steps that a mode selected.
+
+        It comes as an ordinary step, with its action, because a recognizer would take any placeholder for a real one.
+        """
+        return np.union1d(0, steps) if self.settings.known_start else steps
 
     def _select(self, mode: str, episode: Observation, count: int, rng: np.random.Generator) -> np.ndarray:
         steps = np.array(self.modes[mode].select(episode, count, rng))
@@ -130,7 +137,7 @@ class Observer:
                 f"The mode {mode} must select one or more whole numbers from 0 to {len(episode) - 1}, in rising "
                 f"order. Asked for {count}, it gave {np.array2string(steps, threshold=12)}. Correct its `select`."
             )
-        return steps.astype(np.int64, copy=False)
+        return self.with_start(steps.astype(np.int64, copy=False))
 
     def _visible(self, trajectory: Trajectory) -> States:
         if not isinstance(trajectory.states, dict):

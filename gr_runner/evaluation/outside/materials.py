@@ -65,6 +65,8 @@ def _description(problem: Problem, form: QuestionForm) -> Json:
         "noise": setup.assumed_noise,
         "observer": {key: getattr(setup.assumed_observe, key) for key in (*OBSERVER_ERRORS, "step_numbers")},
     }
+    if setup.observe.known_start:
+        description["known_start"] = True
     if space := setup.facts.domain.without_goals().free_space():
         description["map"] = _map(space)
     return description

@@ -126,7 +126,8 @@ def _training_views(
     for number in range(count):
         view = context.random_view(full_view, rng) if number % 2 else full_view
         if number % 4 == 2 and "window" in context.observe.modes:  # Random windows rarely begin late.
-            view = context.observer.cut(full_view, np.arange(rng.integers(len(full_view)), len(full_view)))
+            late = np.arange(rng.integers(len(full_view)), len(full_view))
+            view = context.observer.cut(full_view, context.observer.with_start(late))
         if len(view) > _LONGEST_TRAINING_VIEW:
             later = 1 + rng.permutation(len(view) - 1)[: _LONGEST_TRAINING_VIEW - 1]
             view = part_of(view, np.sort([0, *later]))

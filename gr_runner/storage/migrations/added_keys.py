@@ -23,6 +23,7 @@ ADDED_KEYS: Json = {
     "observe.spurious": 0.0,
     "observe.swapped": 0.0,
     "observe.step_numbers": True,
+    "observe.known_start": False,
     "observe.rounding": "down",
     "observe.own_modes": {},
     "observe.steps": [],
