@@ -104,7 +104,7 @@ class MadeUpBenchmark:
         """Each episode has one query and two goals. The recognizer gives 0.8 to its answer, and a tie earns 0.5."""
         credit = np.array(credit, float)
         score = 0.2 + 0.6 * np.nan_to_num(credit)
-        table = {"episode": range(len(credit)), "goal": "0", "fraction": 0.5, "credit": credit}
+        table = {"episode": range(len(credit)), "goal": "0", "mode": "prefix", "fraction": 0.5, "credit": credit}
         table |= {"ties": 1 + (credit == 0.5), "score.0": score, "score.1": 1 - score}
         metrics = {"seconds/query": 2, "seconds/adapt": 1, "seconds/steps": 50, "calibration_error": 0}
         results = self.add(part, recognizer, metrics={f"recognition/{key}": metrics[key] for key in metrics}, **entry)

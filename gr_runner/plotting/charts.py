@@ -60,6 +60,8 @@ class CurvePanel(NamedTuple):
     y_label: str
     curves: Sequence[Curve]
     y_range: tuple[float, float]
+    x_notes: Sequence[tuple[float, str]] = ()
+    """Places on the horizontal axis, in rising order, each with a text to show below its number."""
 
     @property
     def description(self) -> str:
@@ -67,10 +69,15 @@ class CurvePanel(NamedTuple):
 
     @property
     def height(self) -> float:
-        return _height(_wrapped(self.title)) + _height(_wrapped(self.y_label)) + _PLOT_HEIGHT + 62
+        return _height(_wrapped(self.title)) + _height(_wrapped(self.y_label)) + _PLOT_HEIGHT + self._foot + 16
+
+    @property
+    def _foot(self) -> float:
+        return 46 + _LINE_HEIGHT * bool(self.x_notes)
 
     def draw(self, figure: "Figure", left: float, top: float) -> "Axes":
-        axes = add_panel(figure, left + 48, top + self.height - 46 - _PLOT_HEIGHT, _PANEL_WIDTH - 68, _PLOT_HEIGHT)
+        plot_top = top + self.height - self._foot - _PLOT_HEIGHT
+        axes = add_panel(figure, left + 48, plot_top, _PANEL_WIDTH - 68, _PLOT_HEIGHT)
         for text, ink, below in ((self.title, "black", 0), (self.y_label, GREY, _height(_wrapped(self.title)))):
             corner = place(figure, left + 6, top + 6 + below)
             axes.text(*corner, _wrapped(text), color=ink, va="top", transform=figure.transFigure)
@@ -88,7 +95,19 @@ class CurvePanel(NamedTuple):
         axes.autoscale_view()
         axes.grid(axis="y")
         _label_axes(axes, self.x_label)
+        if self.x_notes:
+            self._label_with_notes(axes)
         return axes
+
+    def _label_with_notes(self, axes: "Axes") -> None:
+        """A place is skipped if its text would touch the one before."""
+        ticks: dict[float, str] = {}
+        letters = max(5, *(len(note) + 1 for _, note in self.x_notes))
+        least_gap = float(np.ptp(axes.get_xlim())) * letters / _LETTERS_A_LINE
+        for x, note in self.x_notes:
+            if not ticks or x - max(ticks) >= least_gap:
+                ticks[x] = f"{x:.2g}\n{note}"
+        axes.set_xticks(list(ticks), list(ticks.values()))
 
 
 class IntervalPanel(NamedTuple):
@@ -96,7 +115,7 @@ class IntervalPanel(NamedTuple):
 
     x_label: str
     rows: Sequence[tuple[Series, Sequence[float]]]
-    """Each has a value, and the ends of its interval."""
+    """Each has a value, and the ends of its interval. The value of a dashed series is marked in every row."""
     marks_zero: bool = False
 
     @property
@@ -119,6 +138,8 @@ class IntervalPanel(NamedTuple):
         axes.hlines(bars, 0, 1, color=_GRID_COLOUR, linewidth=0.8, transform=beside)
         axes.hlines(bars, lows, highs, colors=colours, linewidth=2.2)
         axes.scatter(values, bars, s=36, color=colours, zorder=3)
+        for series, estimate in (row for row in self.rows if row[0].dashes):
+            axes.vlines(np.full(len(bars), estimate[0]), bars - 7, bars + 7, color=series.colour, linewidth=1)
         if self.marks_zero:
             axes.vlines(np.zeros(len(bars)), bars - 7, bars + 7, color=GREY, linewidth=1)
         axes.set_ylim(bars[-1] + 9, 0)

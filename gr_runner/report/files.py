@@ -13,7 +13,7 @@ _TABLES = (
     *("results", "recognition", "recognition_details", "ranking", "people"),
     *("differences", "recognizer_differences", "differences_by_fraction"),
 )
-_CHARTS = ("lead", "levels", "accuracy", "intervals", "learning_curves")
+_CHARTS = ("lead", "levels", "accuracy", "accuracy_by_steps", "earliness", "intervals", "learning_curves")
 REPORT_FILES = (
     *(PAGE_FILE, "metrics.json"),
     *(f"{name}.csv" for name in (*_TABLES, "levels", "runs", "problems")),

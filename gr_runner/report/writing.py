@@ -14,7 +14,7 @@ from gr_runner.errors import UserError
 from gr_runner.plotting.charts import render
 from gr_runner.plotting.fonts import missing_font_warning
 from gr_runner.report.analysis.findings import Findings, ReportOptions
-from gr_runner.report.analysis.metrics import HEADLINES
+from gr_runner.report.analysis.metrics import HEADLINES, PROBLEM_MEASURES
 from gr_runner.report.files import PAGE_FILE, REPORT_FILES, report_files
 from gr_runner.report.loading.collecting import collect
 from gr_runner.report.loading.origin import origin_of
@@ -61,6 +61,7 @@ def write_report(
     warnings = Counter(warning for run in found.runs for warning in dict.fromkeys(run.summary.warnings))
     page = page_template("page.html").render(
         found=found,
+        problem_measures=PROBLEM_MEASURES,
         origin=origin_of(paths, found.runs, found.options.title),
         verdict=verdict,
         notes=notes,
@@ -84,7 +85,7 @@ def write_report(
     if warning := missing_font_warning([*given.values(), *(names.label(group.values) for group in found.groups)]):
         console.warn(warning)
 
-    closing = [str(verdict), notes.failures, notes.intervals, notes.pairs]
+    closing = [str(verdict), notes.ceiling, notes.advantage, notes.failures, notes.intervals, notes.pairs]
     if excluded:
         closing.append(f"{len(excluded)} failed, missing or repeated: see the report.")
     if warnings:
@@ -108,6 +109,7 @@ def _write_latex_files(found: Findings, names: Names, notes: Notes, out: Path) -
     for name, table in Tables(found, names).by_name().items():
         chosen_columns = found.options.views if name in _TABLES_OF_VIEWS else found.options.metrics
         comments = [notes.people if name == "people" else notes.intervals, notes.versions, notes.failures]
+        comments += [notes.terms, notes.single_steps if name in _TABLES_OF_VIEWS else ""]
         if "differences" in name:
             comments.append(notes.pairs)
         if name == "recognition" and not chosen_columns:

@@ -86,6 +86,14 @@ def read_curves(folder: RunFolder) -> Json:
         raise UserError(f"{path} cannot be read ({error}). Restore it, or run the job again.") from None
 
 
+def read_commit_curve(folder: RunFolder) -> list[Json]:
+    """The rate, accuracy and share seen of committing at each threshold. Empty if the run has none to read."""
+    try:
+        return list(read_versioned_json(folder.results / RESULTS_FILE, RESULTS_VERSION).get("commit_curve") or ())
+    except UserError:  # Only one chart of a report needs this file, so a run without it still counts.
+        return []
+
+
 def candidate_names(folder: RunFolder) -> dict[Goal, str]:
     """The goals that the run's recognizer chose among, with their labels. Empty if it had no recognizer."""
     if not (folder.results / RESULTS_FILE).is_file():

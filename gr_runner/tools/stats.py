@@ -111,6 +111,25 @@ def interquartile_mean(
     )
 
 
+def share_of_ceiling(
+    mean: tuple[float, Sequence[Sample]], ceiling: tuple[float, Sequence[Sample]], chance: float
+) -> tuple[float, float, float] | None:
+    """(mean − chance) / (ceiling − chance) and the ends of its interval, or None unless the ceiling is above chance.
+
+    The half-width is that of the paired mean − share × ceiling, divided by the low end of ceiling − chance. By the
+    triangle inequality, this covers Fieller's interval for a ratio. The ends are NaN unless that low end is above 0.
+    """
+    (value, added), (top, subtracted) = mean, ceiling
+    if top - chance < _TOLERANCE:
+        return None
+    share = (value - chance) / (top - chance)
+    scaled = [each._replace(values=share * each.values, weights=-each.weights) for each in subtracted]
+    _, (margin,) = interval(np.zeros(1), [*added, *scaled])
+    (least_room,), _ = interval(np.array([top - chance]), subtracted)
+    half_width = float(margin / least_room) if added and least_room > 0 else math.nan
+    return share, share - half_width, share + half_width
+
+
 def _residuals(sample: Sample) -> _Residuals:
     """For each unit, Σ weight × (value − mean) over its rows, divided by sqrt(1 − its share of the weight).
 

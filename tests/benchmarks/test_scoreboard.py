@@ -139,7 +139,7 @@ def test_the_csv_file_and_the_facts_of_the_data(duel):
     board = duel.board(**facts)
     assert [file.name for file in board.files] == [f"scoreboard.{kind}" for kind in ("html", "md", "tex", "csv")]
     table = pd.read_csv(board.files[3])
-    assert " ".join(table) == "benchmark part recognizer source metric value low high queries role note"
+    assert " ".join(table) == "benchmark part recognizer source metric value low high queries role note given"
     np.testing.assert_allclose(table["value"], board.table["value"])
     assert all(text in board.files[0].read_text() for text in ("Ann 2020", "CC0", "c0ffee", "Cut in half."))
 

@@ -5,6 +5,7 @@ A table has the columns of `metric_columns`, and these:
 - `condition`, `seed`, `level`, `episode` and the `UNIT_COLUMNS` say where a query belongs. `seed` is the recognizer's.
 - `repeats` is the number of seeds that the recognizer ran with in the query's condition.
 - `is_outside` marks a query whose goal is no candidate, and `failures` one that got no answer.
+- `queries_id` is equal in jobs that were asked the same queries, and `chance` is the credit of a random answer.
 - `seconds` is the query's share of its job's time.
 """
 
@@ -25,10 +26,13 @@ from gr_runner.report.loading.queries import failures_of
 from gr_runner.report.loading.runs import NO_VALUE, ExcludedRun, StoredRun
 from gr_runner.storage.results import read_queries
 from gr_runner.storage.sweep_index import BENCHMARK_FILE, SWEEP_FILE, SweepIndex
+from gr_runner.storage.view_columns import pooled_rows
 
 UNIT_COLUMNS = ("unit", "episodes_own_unit", "task_or_episode")
 """What an interval may be over, from the largest to the smallest. `unit` is the one that the condition names, or else
 the episode's own: its planning task, or its subject, or itself. A planning task is never split."""
+
+Tables = dict[tuple[str, str], pd.DataFrame]
 
 _TIMED_PHASES = ("learn_domain", "adapt", "query")
 
@@ -45,25 +49,29 @@ class _Numbers(dict[Hashable, int]):
         return self.setdefault(key, len(self))
 
 
-def load(folder: Path, index: BenchmarkIndex) -> tuple[dict[tuple[str, str], pd.DataFrame], list[FailedJob]]:
-    """A recognizer has a table for a part only if it has a job in each of the part's conditions, and all finished."""
+def load(folder: Path, index: BenchmarkIndex) -> tuple[Tables, dict[str, list[StoredRun]], list[FailedJob]]:
+    """The tables, each recognizer's finished jobs, and the failed jobs.
+
+    A recognizer has a table for a part only if it has a job in each of the part's conditions, and all finished.
+    """
     jobs = SweepIndex.read(folder).jobs
     if len(jobs) != len(index.entries):
         raise UserError(f"{folder / BENCHMARK_FILE} and {SWEEP_FILE} list different jobs. Run the benchmark again.")
     finished: dict[tuple[str, str], list[tuple[Entry, StoredRun]]] = defaultdict(list)
-    failed = []
+    failed, by_recognizer = [], defaultdict(list)
     for entry, job in zip(index.entries, jobs, strict=True):
         run = ExcludedRun(job.name, "refused", job.error) if job.error else read_job(job)
         if isinstance(run, ExcludedRun):
             failed.append(FailedJob(entry, f"{run.status.capitalize()}: {run.cause}"))
         else:
             finished[entry.recognizer, entry.part].append((entry, run))
+            by_recognizer[entry.recognizer].append(run)
     unfinished = {(job.entry.recognizer, job.entry.part) for job in failed}
     tables, numbers = {}, _Numbers()
     for (name, part), runs in finished.items():
         if (name, part) not in unfinished and {entry.condition for entry, _ in runs} == set(index.conditions[part]):
             tables[name, part] = _part_table(runs, bool(index.benchmark.level), numbers)
-    return tables, failed
+    return tables, by_recognizer, failed
 
 
 def _part_table(runs: Sequence[tuple[Entry, StoredRun]], has_levels: bool, numbers: _Numbers) -> pd.DataFrame:
@@ -80,7 +88,7 @@ def _part_table(runs: Sequence[tuple[Entry, StoredRun]], has_levels: bool, numbe
 
 
 def _job_table(entry: Entry, run: StoredRun, has_levels: bool, numbers: _Numbers) -> pd.DataFrame:
-    table = read_queries(run.folder)
+    table = pooled_rows(read_queries(run.folder))
     names, subjects, tasks = (
         table[name].to_pylist() if name in table.column_names else [None] * len(table)
         for name in ("name", "subject", "task")
@@ -97,6 +105,7 @@ def _job_table(entry: Entry, run: StoredRun, has_levels: bool, numbers: _Numbers
         "unit": numbers[entry.unit] if entry.unit else own_units,
         "episodes_own_unit": own_units,
         "task_or_episode": [numbers[task or episode] for task, episode in zip(tasks, episodes, strict=True)],
+        "queries_id": numbers[entry.condition, run.queries_id],
         "is_outside": stored["credit"].isna(),
         "failures": failed,
     }

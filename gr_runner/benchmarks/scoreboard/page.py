@@ -11,11 +11,12 @@ from gr_runner.benchmarks.record import TEST, TUNING
 from gr_runner.benchmarks.scoreboard import sentences
 from gr_runner.benchmarks.scoreboard.scores import TOTALS, Score
 from gr_runner.benchmarks.scoreboard.sentences import DECIMALS, figure, scope_title, title
-from gr_runner.benchmarks.scoreboard.standings import Row, Scope, Standings
+from gr_runner.benchmarks.scoreboard.standings import CEILING_SHARE, Row, Scope, Standings
 from gr_runner.benchmarks.scoreboard.verdicts import Verdict
 from gr_runner.errors import shortened
 from gr_runner.report.analysis.grouping import natural_order
 from gr_runner.report.loading.runs import NO_VALUE
+from gr_runner.report.rendering.equal_terms import CEILING_MARK, given_text
 from gr_runner.report.rendering.tables import Table
 from gr_runner.tools.console import counted, number
 
@@ -104,23 +105,32 @@ class Page:
             title(metric): cells_of(metric),
             f"{leader} on the same parts": [self._cell(row.leaders_score) for row in rows if is_partial],
             f"{leader} leads by": [self._cell(row.leaders_lead, with_interval=True) for row in rows],
-            **{title(name): cells_of(name) for name in TOTALS},
+            **{title(name): cells_of(name) for name in (CEILING_SHARE, *TOTALS)},
             "failed jobs": [str(count) for count in failed if any(failed)],
         }
         further = {title(name): cells_of(name) for name in standings.shown_metrics}
         columns = {name: cells for name, cells in (main | further).items() if set(cells) - {NO_VALUE}}
-        cells = [[row.recognizer, *(each[place] for each in columns.values())] for place, row in enumerate(rows)]
+        labels = [self._label(row.recognizer) for row in rows]
+        cells = [[label, *(each[place] for each in columns.values())] for place, label in enumerate(labels)]
         bold = frozenset((place, title(metric)) for place, row in enumerate(rows) if row.recognizer in best)
         table = Table(["recognizer", *columns], cells, 1, bold)
         tables = _split(table, 1, 1 + len(columns.keys() & main.keys())) if len(columns) > _MOST_COLUMNS else [table]
+        tables[0] = tables[0].with_given([given_text(standings.runs.get(row.recognizer, ())) for row in rows])
         # A published row may have no figure in one of the two tables. Such rows come last, so none that is bold moves.
         return [replace(each, rows=[row for row in each.rows if set(row[1:]) != {NO_VALUE}]) for each in tables]
+
+    def _label(self, name: str) -> str:
+        return name + CEILING_MARK * (name in self._standings.oracles)
+
+    def _with_share_of_parts(self, row: Row, scope: Scope) -> str:
+        share = "" if row.parts == scope.parts else f" ({len(row.parts)}/{len(scope.parts)} parts)"
+        return self._label(row.recognizer) + share
 
     def _by_level(self, means: Sequence[Scope]) -> Iterator[Section]:
         standings, metric = self._standings, self._standings.metric
         by_level = standings.scores.by_level() if standings.benchmark.level else {}
         for scope in means if by_level else ():
-            columns = {_with_share_of_parts(row, scope): row for row in standings.rankings[scope] if row.parts}
+            columns = {self._with_share_of_parts(row, scope): row for row in standings.rankings[scope] if row.parts}
             rows = {}
             for level in sorted(by_level, key=lambda level: natural_order([level])):
                 scores = by_level[level]
@@ -137,7 +147,7 @@ class Page:
         names = [row.recognizer for row in next(iter(standings.rankings.values()))]
         for role in (TEST, TUNING):
             rows = {
-                part.name: {name: standings.scores.score(name, part.parts, metric) for name in names}
+                part.name: {self._label(name): standings.scores.score(name, part.parts, metric) for name in names}
                 | {row.name: row.scores.get(metric) for row in standings.published(part)}
                 for part in standings.parts
                 if part.has_run and part.role == role
@@ -166,7 +176,9 @@ class Page:
         return _split(table, *range(1, len(names) + 1, math.ceil(len(names) / pieces)))
 
     def _may_win(self, name: str) -> bool:
-        """A published row does not compete with a run that departed from the benchmark."""
+        """A published row does not compete with a run that departed from the benchmark. The oracle never does."""
+        if name.removesuffix(CEILING_MARK) in self._standings.oracles:
+            return False
         return name in self._standings.recognizers or not self._standings.has_changes
 
     def _best(self, scores: Mapping[str, Score | None], may_win: Callable[[str], bool]) -> set[str]:
@@ -192,10 +204,6 @@ class Page:
         if lines:
             more = ["scoreboard.csv has the other causes."] if len(lines) > _MOST_CAUSES else []
             yield Section("Failed jobs", [*lines[:_MOST_CAUSES], *more])
-
-
-def _with_share_of_parts(row: Row, scope: Scope) -> str:
-    return row.recognizer + ("" if row.parts == scope.parts else f" ({len(row.parts)}/{len(scope.parts)} parts)")
 
 
 def _split(table: Table, *starts: int) -> list[Table]:

@@ -10,8 +10,10 @@ import pandas as pd
 
 from gr_runner.benchmarks.scoreboard.loading import UNIT_COLUMNS
 from gr_runner.benchmarks.scoreboard.values import AUROC, CALIBRATION, CORRELATION, MOMENTS, correlation, signed_gaps
+from gr_runner.report.analysis.ceiling import Ceiling
 from gr_runner.report.analysis.metrics import kind_of
 from gr_runner.tools import stats
+from gr_runner.tools.stats import Estimate
 
 TOTALS = ("seconds", "failures")
 """These are summed over the queries, and have no interval."""
@@ -65,6 +67,19 @@ class Scores:
         samples = [*added, *(sample._replace(weights=-sample.weights) for sample in subtracted)]
         low, high = kind_of(metric).bounds
         return _with_interval(first._replace(value=first.value - second.value), samples, (low - high, high - low))
+
+    def ceiling(self, recognizer: str, oracle: str, parts: Parts, metric: str) -> Ceiling | None:
+        """Over those of the parts on which both have this accuracy, for the very same queries. None if on no part."""
+        both = self.parts_with(oracle, self.parts_with(recognizer, parts, metric), metric)
+        if not (shared := tuple(part for part in both if self._asked(recognizer, part) == self._asked(oracle, part))):
+            return None
+        (own, samples), (top, top_samples) = (self._estimate(name, shared, metric) for name in (recognizer, oracle))
+        chance, count = self._estimate(oracle, shared, "chance")[0].value, top.queries or 0
+        share = stats.share_of_ceiling((own.value, samples), (top.value, top_samples), chance)
+        return Ceiling(Estimate(*top[:3], count), chance, share and Estimate(*share, count), len(shared))
+
+    def _asked(self, recognizer: str, part: str) -> set[int]:
+        return set(self._tables[recognizer, part]["queries_id"].unique())
 
     def _score_and_samples(self, recognizer: str, parts: Parts, metric: str) -> tuple[Score, list[stats.Sample]]:
         by_part = [_weighted_queries(self._tables[recognizer, part], metric, 1 / len(parts)) for part in parts]

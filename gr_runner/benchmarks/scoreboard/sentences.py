@@ -5,11 +5,13 @@ from collections import defaultdict
 
 from gr_runner.benchmarks.record import SELECTED, Published
 from gr_runner.benchmarks.scoreboard.scores import Score
-from gr_runner.benchmarks.scoreboard.standings import Scope, Standings
+from gr_runner.benchmarks.scoreboard.standings import CEILING_SHARE, Scope, Standings
 from gr_runner.report.analysis.metrics import title_of
+from gr_runner.report.rendering.equal_terms import CEILING_TERMS, explain_given
 
 DECIMALS = 3  # As in the papers that the published rows come from.
 _TITLES = {"accuracy": "accuracy", "failures": "failed queries", "seconds": "total seconds"}
+_TITLES[CEILING_SHARE] = "share of the ceiling"
 _MEANINGS = {
     "accuracy": "the share of all queries whose true goal is scored best. If k goals tie for that, a query earns 1/k",
     "accuracy/partial": "the share of right answers to views that are not the whole episode. A tie of k earns 1/k",
@@ -99,4 +101,6 @@ def terms(standings: Standings) -> list[str]:
         "allow for other parts, unless each part is one unit. A lead is the difference of two scores, paired by unit. "
         "It is statistically significant if its interval excludes 0, and may otherwise be chance. The best is bold.",
         *(f"{title(metric)[0].upper()}{title(metric)[1:]}: {_MEANINGS[metric]}." for metric in standings.shown_metrics),
+        *filter(None, [explain_given([run for runs in standings.runs.values() for run in runs])]),
+        *([CEILING_TERMS] if standings.oracles else []),
     ]

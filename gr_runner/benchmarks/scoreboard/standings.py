@@ -10,10 +10,12 @@ from gr_runner.benchmarks.record import SELECTED, TEST, TUNING, WHOLE, Published
 from gr_runner.benchmarks.scoreboard.loading import load
 from gr_runner.benchmarks.scoreboard.scores import TOTALS, Parts, Score, Scores
 from gr_runner.benchmarks.scoreboard.values import CALIBRATION, CORRELATION
+from gr_runner.report.analysis.ceiling import Ceiling
 from gr_runner.report.analysis.metrics import kind_of
 
 BEST_GOALS, NEAR_GOALS = ("hit_rate", "spread"), ("near_hit_rate", "near_spread")
 """The hit rate and the spread of two ways to answer with a set of goals."""
+CEILING_SHARE = "share_of_ceiling"
 
 
 class Scope(NamedTuple):
@@ -35,7 +37,7 @@ class Row(NamedTuple):
     scores: dict[str, Score]
     """By metric, on those parts."""
     is_ranked: bool
-    """Whether it has the deciding metric over the whole scope."""
+    """Whether it is a method, and has the deciding metric over the whole scope."""
     leaders_score: Score | None = None
     leaders_lead: Score | None = None
     """Both are on the row's parts. They are None for the leader, and for a recognizer that cannot be compared."""
@@ -59,18 +61,20 @@ class Standings:
 
     Attributes:
         metric: The one that decides who leads.
+        runs, oracles: Each recognizer's finished jobs, and the recognizers that are the oracle, which is never ranked.
         shown_metrics: The columns of the tables. The CSV file has a few more.
         means, parts: The benchmark's scopes, whether they ran or not.
-        rankings: For each distinct mean that ran, the recognizers from the leader down. The mean that counts most is
-            first.
+        rankings: For each distinct mean that ran, the recognizers from the leader down, and then the oracle. The mean
+            that counts most is first.
     """
 
     def __init__(self, folder: Path) -> None:
         self.index = index = BenchmarkIndex.read(folder)
         self.benchmark = benchmark = index.benchmark
-        tables, self.failed_jobs = load(folder, index)
+        tables, self.runs, self.failed_jobs = load(folder, index)
         self.scores = Scores(tables)
         self.recognizers = list(dict.fromkeys(entry.recognizer for entry in index.entries))
+        self.oracles = [name for name, runs in self.runs.items() if runs[0].is_oracle]
         self.has_changes = bool(index.changed_parts or index.changed_settings)
 
         self.metric: str = benchmark.metrics[0]
@@ -110,7 +114,16 @@ class Standings:
     def scores_of(self, recognizer: str, parts: Parts) -> dict[str, Score]:
         """By metric, the scores that the recognizer has on all of these parts together."""
         metrics = dict.fromkeys([*self.shown_metrics, "accuracy", *BEST_GOALS, *NEAR_GOALS, CALIBRATION])
-        return {metric: score for metric in metrics if (score := self.scores.score(recognizer, parts, metric))}
+        scores = {metric: score for metric in metrics if (score := self.scores.score(recognizer, parts, metric))}
+        ceiling = None if recognizer in self.oracles else self.ceiling_of(recognizer, parts)
+        if ceiling and ceiling.share and ceiling.settings == len(parts):
+            scores[CEILING_SHARE] = Score(*ceiling.share, scores["accuracy"].is_within_unit)
+        return scores
+
+    def ceiling_of(self, recognizer: str, parts: Parts) -> Ceiling | None:
+        """Over those of the parts on which an oracle answered the recognizer's queries, if there are any."""
+        metric = self.metric if self.metric.startswith("accuracy") else "accuracy"
+        return next(filter(None, (self.scores.ceiling(recognizer, each, parts, metric) for each in self.oracles)), None)
 
     def merit(self, score: Score | None) -> float:
         """A score in the deciding metric, signed so that more is better."""
@@ -121,15 +134,16 @@ class Standings:
         scores, metric = self.scores, self.metric
         scored = {name: scores.parts_with(name, scope.parts, metric) for name in self.recognizers}
         places = {name: (len(parts), self.merit(scores.score(name, parts, metric))) for name, parts in scored.items()}
-        names = sorted(places, key=places.__getitem__, reverse=True)
+        names = sorted(places, key=lambda name: (name not in self.oracles, places[name]), reverse=True)
         leader, rows = names[0], []
         for name in names:
             shared = tuple(part for part in scored[name] if part in scored[leader])
             # Every recognizer that finished a part has its `failures`, even if it does not give the deciding metric.
             parts = shared or scored[name] or scores.parts_with(name, scope.parts, "failures")
             own, leaders = self.scores_of(name, parts), scores.score(leader, parts, metric)
-            row = Row(name, parts, own, is_ranked=parts == scope.parts and metric in own)
-            if name != leader and leaders and metric in own:
+            competes = metric in own and name not in self.oracles
+            row = Row(name, parts, own, is_ranked=parts == scope.parts and competes)
+            if name != leader and leaders and competes:
                 row = row._replace(leaders_score=leaders, leaders_lead=scores.lead(leader, name, parts, metric))
             rows.append(row)
         return rows

@@ -27,6 +27,7 @@ def metric_columns(stored: pd.DataFrame, failed: np.ndarray, are_probabilities: 
     scores, credit = stored["score." + goals].to_numpy(float), stored["credit"].to_numpy(float)
     columns = {"accuracy": credit, "hit_rate": credit > 0, "spread": stored["ties"]}
     columns["accuracy/partial"] = np.where(stored["fraction"] < 1, credit, np.nan)
+    columns["chance"] = 1 / (~np.isnan(scores)).sum(axis=1)
     if are_probabilities:
         scored = ScoredQueries(scores, goals.get_indexer(stored["goal"]), failed)
         confidence, bins = stats.binned_confidence(np.nanmax(scores, axis=1), failed)

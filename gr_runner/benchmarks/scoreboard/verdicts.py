@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from gr_runner.benchmarks.scoreboard.scores import Score
 from gr_runner.benchmarks.scoreboard.sentences import DECIMALS, figure, protocol_note, scope_title, title
 from gr_runner.benchmarks.scoreboard.standings import BEST_GOALS, NEAR_GOALS, PublishedRow, Scope, Standings
+from gr_runner.report.rendering.equal_terms import describe_advantage, describe_ceiling
 from gr_runner.tools.console import counted
 
 _WAYS_TO_ANSWER = {
@@ -25,6 +26,7 @@ class Verdict:
     def __init__(self, standings: Standings, scope: Scope) -> None:
         self._standings, self._metric = standings, standings.metric
         self._leader, *rivals = standings.rankings[scope]
+        rivals = [row for row in rivals if row.recognizer not in standings.oracles]
         self._ranked = [row for row in rivals if row.is_ranked]
         self._unbeaten = [row for row in rivals if not row.is_ranked and not row.is_surely_behind]
         # A run that departed from the benchmark is not compared with published rows.
@@ -33,7 +35,11 @@ class Verdict:
 
         if self._leader.is_ranked:
             claim, self.is_clear = self._claim()
-            paragraphs = [self._against_ranked(), *self._against_best_published(), *self._against_sets_of_goals()]
+            paragraphs = [self._against_ranked(), self._against_oracle(scope), self._advantage()]
+            paragraphs += [*self._against_best_published(), *self._against_sets_of_goals()]
+        elif self._leader.recognizer in standings.oracles:
+            claim, self.is_clear = "only the oracle was run, which is a ceiling and is not ranked", False
+            paragraphs = [self._against_oracle(scope)]
         else:
             claim, self.is_clear = "no recognizer can be ranked", False
             paragraphs = [f"None has a score in {title(self._metric)} on every part."]
@@ -80,6 +86,21 @@ class Verdict:
         if score.is_within_unit:
             sentences.append(f"These intervals hold only for this one {self._standings.benchmark.unit}.")
         return " ".join(sentences)
+
+    def _against_oracle(self, scope: Scope) -> str:
+        name = self._leader.recognizer
+        if (ceiling := self._standings.ceiling_of(name, scope.parts)) is None:
+            return ""
+        method = None if name in self._standings.oracles else name
+        sentence = describe_ceiling(method, ceiling, lambda *ends: figure(Score(*ends)))
+        where = f" That is over the oracle's {counted(ceiling.settings, 'part')}."
+        return sentence + ("" if ceiling.settings == len(scope.parts) else where)
+
+    def _advantage(self) -> str:
+        if not self._ranked:
+            return ""
+        leader, rival, runs = self._leader.recognizer, self._ranked[0].recognizer, self._standings.runs
+        return describe_advantage(leader, runs[leader], rival, runs[rival])
 
     def _against_unranked(self) -> Iterator[str]:
         for row in self._unbeaten:

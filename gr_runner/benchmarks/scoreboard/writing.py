@@ -12,11 +12,15 @@ from gr_runner.benchmarks.scoreboard.page import Page
 from gr_runner.benchmarks.scoreboard.scores import Score
 from gr_runner.benchmarks.scoreboard.sentences import changes, citation
 from gr_runner.benchmarks.scoreboard.standings import Scope, Standings
+from gr_runner.report.rendering.equal_terms import GIVEN, given_to
 from gr_runner.tools.files import spreadsheet_text
 from gr_runner.tools.ownership import WrittenFiles
 
 FILES = tuple(f"scoreboard.{kind}" for kind in ("html", "md", "tex", "csv"))
-COLUMNS = ("benchmark", "part", "recognizer", "source", "metric", "value", "low", "high", "queries", "role", "note")
+COLUMNS = (
+    *("benchmark", "part", "recognizer", "source", "metric"),
+    *("value", "low", "high", "queries", "role", "note", GIVEN),
+)
 _DERIVED = " This value follows from the published figures for the same parts."
 
 
@@ -56,10 +60,12 @@ def write_scoreboard(folder: Path) -> Scoreboard:
 
 def _csv_rows(standings: Standings) -> Iterator[tuple[object, ...]]:
     notice = changes(standings)
+    given = {name: ", ".join(given_to(runs) or ()) for name, runs in standings.runs.items()}
     for scope in (*standings.means, *standings.parts):
         for name, source, metric, score, note in _rows_of(standings, scope):
             notes = f"{notice} {note}".strip()
-            yield standings.index.name, scope.name, name, source, metric, *score[:4], scope.role, notes
+            its_given = "" if source == "published" else given.get(name, "")
+            yield standings.index.name, scope.name, name, source, metric, *score[:4], scope.role, notes, its_given
 
 
 def _rows_of(standings: Standings, scope: Scope) -> Iterator[tuple[str, str, str, Score, str]]:
@@ -67,10 +73,11 @@ def _rows_of(standings: Standings, scope: Scope) -> Iterator[tuple[str, str, str
     within_unit = f"The interval holds only for this one {standings.benchmark.unit}."
     failed = [job for job in standings.failed_jobs if job.entry.part in scope.parts]
     for name in standings.recognizers if scope.has_run else ():
+        kind = "ceiling" if name in standings.oracles else "run"
         for metric, score in standings.scores_of(name, scope.parts).items():
-            yield name, "run", metric, score, within_unit if score.is_within_unit else ""
+            yield name, kind, metric, score, within_unit if score.is_within_unit else ""
         if causes := [job.cause for job in failed if job.entry.recognizer == name]:
-            yield name, "run", "failed_jobs", Score(len(causes)), " ".join(dict.fromkeys(causes))
+            yield name, kind, "failed_jobs", Score(len(causes)), " ".join(dict.fromkeys(causes))
     for source, scores in standings.published(scope):
         for metric, score in scores.items():
             is_given = metric in source.values.get(scope.name, {})

@@ -17,7 +17,7 @@ from gr_runner.report.analysis.metrics import (
     headline_views,
     kind_of,
 )
-from gr_runner.report.loading.runs import accuracy_of
+from gr_runner.report.loading.runs import StoredRun, accuracy_of
 from gr_runner.tools.stats import Estimate
 
 _USUAL_CONTENDERS = ("recognizer.name", "recognizer.", "algorithm.name", "curiosity.name")
@@ -33,6 +33,10 @@ class Contender:
     values: dict[str, str]
     groups: dict[tuple[str, ...], Group]
     """By setting, which is the values of all other keys."""
+
+    @property
+    def runs(self) -> list[StoredRun]:
+        return [run for group in self.groups.values() for run in group.runs]
 
     @functools.cached_property
     def strata(self) -> Strata:
@@ -69,7 +73,7 @@ class Rank(NamedTuple):
 
 
 class Contest:
-    """Ranks the contenders by one metric.
+    """Ranks the contenders by one metric. The oracle is no contender.
 
     Attributes:
         keys: The keys that make up a contender. `setting_keys` are the others.
@@ -85,7 +89,7 @@ class Contest:
         self.keys = _contender_keys(groups, wanted_key)
         self.setting_keys = [key for key in groups[0].values if key not in self.keys and not self._is_parameter(key)]
         members: dict[tuple[str, ...], dict[tuple[str, ...], Group]] = defaultdict(dict)
-        for each in groups:
+        for each in (each for each in groups if not each.is_oracle):
             members[tuple(each.values[key] for key in self.keys)][self.setting_of(each)] = each
         self.contenders = [Contender(dict(zip(self.keys, values, strict=True)), its) for values, its in members.items()]
         self.means = {
@@ -124,10 +128,10 @@ class Contest:
     def lead(self, one: Strata, other: Strata) -> Estimate | None:
         """By how much `one` is better than `other`, on the settings and seeds that both have."""
         ahead, behind = (one, other) if self.better > 0 else (other, one)
-        return estimates.differences(ahead, behind, [self.metric], same_data=self._needs_same_data).get(self.metric)
+        return estimates.differences(ahead, behind, [self.metric], same_data=self.is_of_recognizers).get(self.metric)
 
     @property
-    def _needs_same_data(self) -> bool:
+    def is_of_recognizers(self) -> bool:
         return bool(self.keys) and self.keys[0].startswith("recognizer.")
 
     def _leader(self) -> Contender | None:
@@ -152,7 +156,7 @@ class Contest:
     def _duel(self, leader: Contender, rival: Contender) -> Duel | None:
         if (lead := self.lead(leader.strata, rival.strata)) is None:
             return None
-        sides = estimates.matched(leader.strata, rival.strata, same_data=self._needs_same_data)
+        sides = estimates.matched(leader.strata, rival.strata, same_data=self.is_of_recognizers)
         leaders, rivals = (estimates.means(side, [self.metric])[self.metric] for side in sides)
         return Duel(rival, len(sides[0]), leaders, rivals, lead)
 

@@ -68,8 +68,14 @@ def matched(one: Strata, other: Strata, *, same_data: bool) -> tuple[Strata, Str
 
     first, second = ({pairing_key(key, run) for key, runs in side.items() for run in runs} for side in (one, other))
     shared = first & second
-    kept = [_filtered(side, lambda stratum, run: pairing_key(stratum, run) in shared) for side in (one, other)]
+    kept = [filtered(side, lambda stratum, run: pairing_key(stratum, run) in shared) for side in (one, other)]
     return kept[0], kept[1]
+
+
+def mean_and_samples(strata: Strata, metric: str) -> tuple[float, list[stats.Sample]]:
+    """The mean of a metric that all the runs have, and the samples that its interval is computed from."""
+    (value,), parts = _weighted_means(strata, [metric])
+    return float(value), _all_samples(parts, [metric])
 
 
 def interquartile_mean(strata: Strata, metric: str, mean: Estimate) -> Estimate:
@@ -139,10 +145,10 @@ def _batches(sides: Sequence[Strata], metrics: Sequence[str]) -> Iterator[tuple[
 
 
 def _with_metric(strata: Strata, metric: str) -> Strata:
-    return _filtered(strata, lambda _, run: metric in run.metrics)
+    return filtered(strata, lambda _, run: metric in run.metrics)
 
 
-def _filtered(strata: Strata, is_kept: Callable[[Hashable, StoredRun], bool]) -> Strata:
+def filtered(strata: Strata, is_kept: Callable[[Hashable, StoredRun], bool]) -> Strata:
     kept = {stratum: [run for run in runs if is_kept(stratum, run)] for stratum, runs in strata.items()}
     return {stratum: runs for stratum, runs in kept.items() if runs}
 

@@ -1,14 +1,15 @@
 """All the numbers of a report, computed from its runs before any file is written."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from gr_runner.errors import UserError, did_you_mean
 from gr_runner.report.analysis import estimates
+from gr_runner.report.analysis.ceiling import Oracles
 from gr_runner.report.analysis.contest import Contest
 from gr_runner.report.analysis.grouping import Group, Pair, comparable_pairs, group_runs
 from gr_runner.report.analysis.levels import trends
-from gr_runner.report.analysis.metrics import ACCURACIES, CALIBRATION, DETAILS, choose_metrics
+from gr_runner.report.analysis.metrics import ACCURACIES, CALIBRATION, CEILING_SHARE, CHANCE, DETAILS, choose_metrics
 from gr_runner.report.analysis.people import studies_of
 from gr_runner.report.loading.queries import count_failures
 from gr_runner.report.loading.runs import (
@@ -18,11 +19,13 @@ from gr_runner.report.loading.runs import (
     StoredRun,
     View,
     accuracy_of,
+    is_fraction,
     metric_suffix,
 )
 from gr_runner.tools.stats import Estimate
 
 BASELINES = ("nearest_goal", "majority", "chance")
+STEP_COUNTS = ("steps_seen", "single_step")
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,8 @@ class Findings:
         metrics, views: The columns of the main tables.
         means, interquartile_means: By group and metric.
         accuracies, baselines: By group and view. `baselines` then has the accuracy of each baseline, by its name.
+        step_counts: Like `baselines`, with the `STEP_COUNTS` that the group's runs have.
+        ceilings: By contender, where the contest is about an accuracy and the oracle answered the same queries.
         differences: By pair and metric. `accuracy_differences` is by pair and view.
         calibration_errors: By contender, where the contest is about accuracy.
         has_failures: Whether some outside method left a query without an answer.
@@ -59,11 +64,16 @@ class Findings:
         self.trends = list(trends(self.groups, self.contest))
         self.studies = studies_of(self.groups, self.contest)
         self.has_failures = count_failures(self.runs) > 0
+        is_about_accuracy = self.contest.metric.startswith("recognition/accuracy/")
+        self.oracles = Oracles(self.runs if is_about_accuracy else (), self.contest.metric)
+        self.ceilings = {each: its for each in self.contest.means if (its := self.oracles.ceiling_of(each.strata))}
+        self.metrics += [CEILING_SHARE] if self.ceilings else []
 
         self.means: dict[Group, dict[str, Estimate]] = {}
         self.interquartile_means: dict[Group, dict[str, Estimate]] = {}
         self.accuracies: dict[Group, dict[View, Estimate]] = {}
         self.baselines: dict[Group, dict[View, dict[str, float]]] = {}
+        self.step_counts: dict[Group, dict[View, dict[str, float]]] = {}
         for group in self.groups:
             self._add_means(group)
             self._add_accuracies(group)
@@ -84,25 +94,31 @@ class Findings:
         """The runs of the groups that have these values, such as a contender's."""
         return [run for group in self.groups if values.items() <= group.values.items() for run in group.runs]
 
+    def steps_in(self, view: View, groups: Iterable[Group], name: str = "steps_seen") -> list[float]:
+        """One of the `STEP_COUNTS` of each group that has it, if the view is a fraction of an episode."""
+        counts = [self.step_counts[group].get(view, {}) for group in groups if is_fraction(view)]
+        return [each[name] for each in counts if name in each]
+
     def _add_means(self, group: Group) -> None:
         means = self.means[group] = estimates.means(group.strata, [*self.metrics, *DETAILS])
         self.interquartile_means[group] = {
             metric: estimates.interquartile_mean(group.strata, metric, mean) for metric, mean in means.items()
         }
+        if not group.is_oracle and (ceiling := self.oracles.ceiling_of(group.strata)) and ceiling.share:
+            means[CEILING_SHARE] = ceiling.share
 
     def _add_accuracies(self, group: Group) -> None:
         views = _shared_views(group.runs)
-        baselines = [_baseline_metric(name, view) for view in views for name in BASELINES]
-        means = estimates.means(group.strata, [*map(accuracy_of, views), *baselines])
+        others = [_view_metric(name, view) for view in views for name in (*BASELINES, *STEP_COUNTS)]
+        means = estimates.means(group.strata, [*map(accuracy_of, views), *others])
         self.accuracies[group] = {view: means[accuracy_of(view)] for view in views}
-        self.baselines[group] = {
-            view: {
-                name: mean.value
-                for name in BASELINES
-                if (mean := means.get(_baseline_metric(name, view))) and mean.n == len(group.runs)
-            }
-            for view in views
-        }
+
+        def of_all_runs(names: Sequence[str], view: View) -> dict[str, float]:
+            found = {name: means.get(_view_metric(name, view)) for name in names}
+            return {name: mean.value for name, mean in found.items() if mean and mean.n == len(group.runs)}
+
+        self.baselines[group] = {view: of_all_runs(BASELINES, view) for view in views}
+        self.step_counts[group] = {view: of_all_runs(STEP_COUNTS, view) for view in views}
 
     def _add_differences(self, pair: Pair) -> None:
         """Recognizers are compared only on identical episodes. Two different methods are compared only in accuracy."""
@@ -116,8 +132,8 @@ class Findings:
         }
 
 
-def _baseline_metric(name: str, view: View) -> str:
-    return "recognition/chance" if name == "chance" else f"recognition/{name}/{metric_suffix(view)}"
+def _view_metric(name: str, view: View) -> str:
+    return CHANCE if name == "chance" else f"recognition/{name}/{metric_suffix(view)}"
 
 
 def _shared_views(runs: Sequence[StoredRun]) -> list[View]:

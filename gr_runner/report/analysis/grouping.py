@@ -22,6 +22,8 @@ from gr_runner.tools.files import json_digest
 MOST_LEVELS = 30
 """If a key has more values than this, each value is compared only with the first."""
 
+RECOGNIZER = "recognizer.name"
+
 _IRRELEVANT = ("video.", "env.tasks.", "train.checkpoint_seconds", "train.vec_env")
 _NUMBER = re.compile(r"-?\d*\.?\d+(e-?\d+)?")
 _ORDER = (
@@ -51,6 +53,10 @@ class Group:
     @functools.cached_property
     def runs(self) -> list[StoredRun]:
         return [run for runs in self.strata.values() for run in runs]
+
+    @property
+    def is_oracle(self) -> bool:
+        return self.runs[0].is_oracle
 
     @property
     def label(self) -> str:
@@ -108,6 +114,11 @@ def _labelled_runs_and_keys(runs: Sequence[StoredRun], pooled: list[str]) -> tup
         if not is_determined_by(texts[key], pooled_texts)
         or (key not in pooled and any(key in run.version_notes for run in runs))
     ]
+    # The oracle is always named, so that no mean mixes it with a method and no table passes it off as one.
+    if RECOGNIZER not in keys and any(run.is_oracle for run in runs):
+        if RECOGNIZER in pooled:
+            raise UserError("--pool recognizer: the oracle cannot be averaged with methods. Leave out its runs.")
+        keys.append(RECOGNIZER)
     # A recognizer that ran before an upgrade can be compared with one that ran after it, but no mean mixes the two.
     if SOFTWARE not in pooled and _splits_a_group(labelled := with_software(runs), SOFTWARE, keys):
         runs, keys = labelled, [*keys, SOFTWARE]
@@ -217,7 +228,8 @@ def _without_needless_data_paths(runs: Sequence[StoredRun]) -> list[StoredRun]:
 def comparable_pairs(groups: Sequence[Group]) -> tuple[list[Pair], list[str]]:
     """The pairs of groups that differ in exactly one key, and the keys that have more than `MOST_LEVELS` values.
 
-    Groups that differ in two keys are not compared, since their difference would confound two changes.
+    Groups that differ in two keys are not compared, since their difference would confound two changes. The oracle
+    is no method's rival, so it is compared only with itself in another setting.
     """
     stated = {key for key in groups[0].values if any(each.runs[0].is_stated(key) for each in groups)}
     pairs, crowded = [], []
@@ -238,6 +250,7 @@ def comparable_pairs(groups: Sequence[Group]) -> tuple[list[Pair], list[str]]:
                 Pair(one, other, key)
                 for one, other in candidates
                 if one.values[key] != other.values[key]
+                and one.is_oracle == other.is_oracle
                 and all(_is_no_change(one, other, name, name in stated) for name in dependent)
             ]
     place = {each: number for number, each in enumerate(groups)}

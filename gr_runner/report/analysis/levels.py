@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gr_runner.report.analysis import estimates
 from gr_runner.report.analysis.contest import Contest
-from gr_runner.report.analysis.grouping import Group, is_number
+from gr_runner.report.analysis.grouping import RECOGNIZER, Group, is_number
 from gr_runner.report.loading.runs import StoredRun
 from gr_runner.tools.stats import Estimate
 
@@ -28,11 +28,13 @@ class Trend(NamedTuple):
 
 
 def trends(groups: Sequence[Group], contest: Contest) -> Iterator[Trend]:
+    # A mean over recognizers would mix the oracle with the methods.
+    panel_keys = (*_PANEL_KEYS, RECOGNIZER) if any(each.is_oracle for each in groups) else _PANEL_KEYS
     for key in groups[0].values:
         panels: dict[Values, dict[Values, _Line]] = defaultdict(lambda: defaultdict(lambda: defaultdict(dict)))
         for each in (each for each in groups if is_number(each.values[key])):
             panel = tuple(
-                (name, each.values[name]) for name in contest.setting_keys if name in _PANEL_KEYS and name != key
+                (name, each.values[name]) for name in contest.setting_keys if name in panel_keys and name != key
             )
             contender = tuple((name, each.values[name]) for name in contest.keys if name != key)
             others = [each.values[name] for name in contest.setting_keys if name != key]

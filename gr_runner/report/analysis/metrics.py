@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from gr_runner.config.views import STEPS_MODE
 from gr_runner.errors import UserError, did_you_mean
 from gr_runner.report.analysis.grouping import Group
 from gr_runner.report.loading.runs import (
@@ -22,8 +23,13 @@ ACCURACIES = (PARTIAL_ACCURACY, OVERALL_ACCURACY)
 SUCCESS = "rollout/success_rate"
 CALIBRATION = "recognition/calibration_error"
 CELLS_VISITED = "model/cells_visited"
+CHANCE = "recognition/chance"
+CEILING_SHARE = "recognition/share_of_ceiling"
+"""No run stores it. A report computes it from the runs of a method and of the oracle."""
+PROBLEM_MEASURES = ("problem/worst_case_distinctiveness", "problem/last_deceptive_point")
+"""Less suits an observer and more suits a deceiver, so a best one is marked only if the user chose the metric."""
 HEADLINES = (
-    *(*ACCURACIES, "recognition/open_set_auroc/all", CELLS_VISITED),
+    *(*ACCURACIES, CEILING_SHARE, "recognition/open_set_auroc/all", CELLS_VISITED),
     *(SUCCESS, KEPT_RETURN, ATTEMPT_RETURN, "model/steps_to_90"),
 )
 """In order of preference. Success precedes return, since an attempt that fails early may lose the least reward."""
@@ -32,13 +38,14 @@ OF_KEPT_EPISODES = (KEPT_RETURN, "rollout/mean_length", "rollout/suboptimality",
 DETAILS = (
     *("recognition/rank/all", "recognition/tie_rate/all", "recognition/macro_f1/all", CALIBRATION),
     *("recognition/hit_rate/all", "recognition/spread/all", "recognition/log_loss/all"),
-    *("recognition/ranked_first/all", "recognition/convergence/all", "seconds/recognition"),
+    *("recognition/ranked_first/all", "recognition/convergence/all", "recognition/top_3/all"),
+    *("recognition/commit/rate", "recognition/commit/accuracy", "recognition/commit/share_seen", "seconds/recognition"),
     *("recognition/seconds/learn_domain", "recognition/seconds/adapt", "recognition/seconds/query"),
 )
 _DEFAULTS = (
     *(SUCCESS, ATTEMPT_RETURN, *OF_KEPT_EPISODES),
     *("rollout/path_distance", "model/steps_to_90", "model/steps_to_90_guided", "model/cells_visited"),
-    *(*ACCURACIES, "recognition/open_set_auroc/all", "recognition/switch_delay/all"),
+    *(*ACCURACIES, "recognition/open_set_auroc/all", "recognition/switch_delay/all", *PROBLEM_MEASURES),
 )
 _POSITIVE: Bounds = (0.0, math.inf)
 _TITLES = {
@@ -50,6 +57,11 @@ _TITLES = {
     "seconds/recognition": "seconds in all",
     "recognition/open_set_auroc/all": "open-set AUROC",
     "recognition/macro_f1/all": "macro F1",
+    "recognition/top_3/all": "top-3 accuracy",
+    "recognition/commit/accuracy": "accuracy at commit",
+    "recognition/commit/share_seen": "share seen at commit",
+    "problem/worst_case_distinctiveness": "worst-case distinctiveness",
+    CEILING_SHARE: "share of the ceiling",
     "model/steps_to_90": "steps to 90%",
     "model/steps_to_90_guided": "steps to 90%, guided",
 }
@@ -70,16 +82,17 @@ _SCORE = Kind(SHARE, 1, outlier_distance=0.5)
 _COST = Kind(_POSITIVE, -1)
 _KINDS = {
     **dict.fromkeys(("accuracy", "nearest_goal", "hit_rate", "macro_f1", "open_set_auroc"), _SCORE),
-    **dict.fromkeys(("ranked_first", "convergence", "near_hit_rate", "judged_accuracy"), _SCORE),
+    **dict.fromkeys(("ranked_first", "convergence", "near_hit_rate", "judged_accuracy", "top_3", "rate"), _SCORE),
+    "share_of_ceiling": Kind(better=1),
     "human_correlation": Kind((-1.0, 1.0), 1),
     "success_rate": Kind(SHARE, 1, outlier_distance=1.0),  # An agent may learn nothing.
-    **dict.fromkeys(("tie_rate", "switch_missed"), Kind(SHARE, -1)),
-    **dict.fromkeys(("majority", "chance"), Kind(SHARE)),
+    **dict.fromkeys(("tie_rate", "switch_missed", "share_seen", "last_deceptive_point"), Kind(SHARE, -1)),
+    **dict.fromkeys(("majority", "chance", "single_step"), Kind(SHARE)),
     "calibration_error": Kind((0.0, 1.0), -1),
     **dict.fromkeys(("rank", "spread", "near_spread"), Kind((1.0, math.inf), -1)),
     **dict.fromkeys(("log_loss", "switch_delay", "seconds", "steps_to_90", "steps_to_90_guided"), _COST),
-    **dict.fromkeys(("mean_length", "suboptimality", "length_over_optimum"), _COST),
-    "path_distance": Kind(_POSITIVE),
+    **dict.fromkeys(("mean_length", "suboptimality", "length_over_optimum", "worst_case_distinctiveness"), _COST),
+    **dict.fromkeys(("path_distance", "steps_seen"), Kind(_POSITIVE)),
     "cells_visited": Kind(_POSITIVE, 1),
     **dict.fromkeys(("mean_return", "mean_attempt_return"), Kind(better=1)),
 }
@@ -92,7 +105,7 @@ def kind_of(metric: str) -> Kind:
 def title_of(metric: str) -> str:
     section, *parts = metric.removesuffix("/all").split("/")
     if len(parts) == 3 and section == "recognition":
-        parts = [f"{parts[0]}, {parts[1]} {parts[2]}%"]
+        parts = [f"{parts[0]}, {parts[1]} {parts[2]}{'%' * (parts[1] != STEPS_MODE)}"]
     return _TITLES.get(metric) or " ".join(parts).replace("_", " ") or metric
 
 

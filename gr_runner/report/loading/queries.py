@@ -8,9 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from gr_runner.config.views import are_pooled, is_partial
 from gr_runner.report.loading.runs import ALL_VIEWS, PARTIAL_VIEWS, StoredRun, View, metric_suffix
 from gr_runner.storage.layout import QUERIES_FILE
 from gr_runner.storage.results import CREDIT_METRICS, FAILURES, read_queries
+from gr_runner.storage.view_columns import pooled_rows, view_kinds
 from gr_runner.tools import stats
 
 _REMEMBERED_RUNS = 2048
@@ -51,7 +53,7 @@ def credits_of(run: StoredRun) -> Credits:
 @functools.lru_cache(maxsize=_REMEMBERED_RUNS)
 def calibration_of(run: StoredRun) -> tuple[np.ndarray, int]:
     """The sum of confidence − credit over the queries of each confidence bin, and the number of all queries."""
-    table = read_queries(run.folder)
+    table = pooled_rows(read_queries(run.folder))
     credit = floats_of(table["credit"])
     scores = np.array([floats_of(table[name]) for name in table.column_names if name.startswith("score.")])
     judged = ~np.isnan(credit)
@@ -60,23 +62,24 @@ def calibration_of(run: StoredRun) -> tuple[np.ndarray, int]:
     return np.bincount(bins, confidence - credit[judged], stats.CONFIDENCE_BINS + 1), int(judged.sum())
 
 
-def count_failures(runs: Iterable[StoredRun], view: View = ALL_VIEWS) -> int:
-    """The number of queries of this view that got no answer."""
+def count_failures(runs: Iterable[StoredRun], view: View | None = None) -> int:
+    """The number of queries that got no answer, in this view or else in every one."""
     return sum(_failures_by_view(run).get(view, 0) for run in runs if run.summary.metrics.get(FAILURES))
 
 
 @functools.lru_cache(maxsize=_REMEMBERED_RUNS)
-def _failures_by_view(run: StoredRun) -> dict[View, int]:
+def _failures_by_view(run: StoredRun) -> dict[View | None, int]:
     table = read_queries(run.folder)
     failed = np.array(failures_of(table), bool)
-    return {view: int(failed[rows].sum()) for view, rows in _rows_by_view(table).items()}
+    return {None: int(failed.sum())} | {view: int(failed[rows].sum()) for view, rows in _rows_by_view(table).items()}
 
 
 def _rows_by_view(table: pa.Table) -> dict[View, list[int]]:
-    rows: dict[View, list[int]] = defaultdict(list, {ALL_VIEWS: list(range(len(table)))})
-    for row, view in enumerate(zip(table["mode"].to_pylist(), table["fraction"].to_pylist(), strict=True)):
+    views = view_kinds(table)
+    rows: dict[View, list[int]] = defaultdict(list, {ALL_VIEWS: np.flatnonzero(are_pooled(views)).tolist()})
+    for row, view in enumerate(views):
         rows[view].append(row)
-        if view[1] < 1:
+        if is_partial(view):
             rows[PARTIAL_VIEWS].append(row)
     return rows
 

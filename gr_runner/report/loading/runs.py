@@ -8,18 +8,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from gr_runner.config import views
 from gr_runner.config.env_files import CONTENT_KEYS
-from gr_runner.config.fractions import percent
 from gr_runner.storage.layout import RunFolder
 from gr_runner.storage.migrations.results import current_metrics
 from gr_runner.storage.people import JUDGEMENTS_KEY
 from gr_runner.storage.provenance.identity import Digests
+from gr_runner.storage.results import is_oracle
 from gr_runner.storage.summary import Summary
 from gr_runner.tools.files import json_digest
 from gr_runner.types import Json
 
 View = tuple[str, float]
-"""A mode and a fraction, or one of the two aggregates below."""
+"""A mode and its fraction or number of steps, or one of the two aggregates below."""
 ALL_VIEWS: View = ("all", 0.0)
 PARTIAL_VIEWS: View = ("partial", 0.0)
 
@@ -30,6 +31,7 @@ ATTEMPT_RETURN = "rollout/mean_attempt_return"
 REJECTED_ATTEMPTS = "rollout/rejected_attempts"
 
 _RECOGNITION_PHASES = ("learn_domain", "adapt", "query", "steps")
+_SECTIONS_OF_QUERIES = ("actor.", "noise.", "observe.", "assume.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +84,16 @@ class StoredRun:
         """Equal for runs of one setting that were scored on the same episodes."""
         return (self.config["seed"], self.actor_id) if self.config["data.path"] is None else self.summary.dataset_digest
 
+    @property
+    def is_oracle(self) -> bool:
+        return is_oracle(self.record["config"])
+
+    @functools.cached_property
+    def queries_id(self) -> Hashable:
+        """Equal for runs that were asked about the same views of the same episodes, under the same assumptions."""
+        settings = frozenset((key, self.text(key)) for key in self.config if key.startswith(_SECTIONS_OF_QUERIES))
+        return self.summary.dataset_digest, self.actor_seeds, settings
+
     @functools.cached_property
     def metrics(self) -> dict[str, float]:
         """The stored metrics, with two that follow from them."""
@@ -98,8 +110,9 @@ class StoredRun:
     def views(self) -> list[View]:
         """The views that the run has an accuracy for."""
         modes, fractions = self.config["observe.modes"], self.config["observe.fractions"]
-        views = [*((mode, float(fraction)) for mode in modes for fraction in fractions), PARTIAL_VIEWS, ALL_VIEWS]
-        return [view for view in views if accuracy_of(view) in self.metrics]
+        kinds = [(mode, float(fraction)) for mode in modes for fraction in fractions]
+        kinds += [(views.STEPS_MODE, count) for count in self.config.get("observe.steps") or ()]
+        return [view for view in (*kinds, PARTIAL_VIEWS, ALL_VIEWS) if accuracy_of(view) in self.metrics]
 
     def text(self, key: str) -> str:
         """The key's value as the report compares and shows it. The content of a file is shown as a digest."""
@@ -132,7 +145,11 @@ def short_key(key: str) -> str:
 
 def metric_suffix(view: View) -> str:
     """How a metric's name ends for this view, such as `prefix/50` or `all`."""
-    return view[0] if view in (ALL_VIEWS, PARTIAL_VIEWS) else f"{view[0]}/{percent(view[1])}"
+    return view[0] if view in (ALL_VIEWS, PARTIAL_VIEWS) else views.metric_suffix(view)
+
+
+def is_fraction(view: View) -> bool:
+    return view not in (ALL_VIEWS, PARTIAL_VIEWS) and view[0] != views.STEPS_MODE
 
 
 def accuracy_of(view: View) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from gr_runner.agents.store.model_store import Curve as TrainingCurve
+from gr_runner.config.views import STEPS_MODE
 from gr_runner.plotting.charts import GREY, Chart, Curve, CurvePanel, IntervalPanel, Series
 from gr_runner.plotting.colours import colour
 from gr_runner.report.analysis.findings import Findings
@@ -14,13 +15,15 @@ from gr_runner.report.analysis.grouping import Group
 from gr_runner.report.analysis.metrics import kind_of
 from gr_runner.report.loading.queries import count_failures
 from gr_runner.report.loading.runs import View, accuracy_of
-from gr_runner.report.rendering.names import Names
-from gr_runner.storage.results import read_curves
+from gr_runner.report.rendering.names import Names, steps_text
+from gr_runner.storage.results import read_commit_curve, read_curves
 from gr_runner.tools import stats
 
 _CURVE_METRICS = ("eval/success_rate", "eval_guided/success_rate", "eval/mean_return", "curiosity/cells_visited")
 _BASELINE_DASHES = {"nearest_goal": (6, 3), "majority": (7, 2, 1.5, 2), "chance": (1.5, 2.5)}
 _MOST_BANDS, _MOST_PANELS, _MOST_ROWS, _MOST_LEAD_ROWS, _MOST_CURVE_POINTS = 4, 36, 40, 10, 100
+_CEILING_COLOUR, _CEILING_DASHES = "#000000", (3, 1.5)
+_LEAST_COMMIT_RATE = 0.5  # A recognizer that commits only in the few easiest episodes would look both early and right.
 _NO_INTERVAL = (math.nan, math.nan)
 
 
@@ -39,7 +42,9 @@ class Charts:
         charts = {
             "lead": self._lead(),
             "levels": self._levels(),
-            "accuracy": self._accuracy(),
+            "accuracy": self._accuracy(by_steps=False),
+            "accuracy_by_steps": self._accuracy(by_steps=True),
+            "earliness": self._earliness(),
             "intervals": self._intervals(),
             "learning_curves": self._learning_curves(),
         }
@@ -54,6 +59,10 @@ class Charts:
             title, caption = self._metric, f"Mean {self._metric}."
             ranked = sorted(contest.means, key=lambda each: -contest.better * contest.means[each].value)
             rows = [(self._series(each.values), contest.means[each]) for each in ranked]
+            ceiling = self._found.ceilings.get(contest.leader)
+            if ceiling and contest.is_of_recognizers and ceiling.oracle.n == contest.means[contest.leader].n:
+                oracle = next(group for group in self._found.groups if group.is_oracle)
+                rows.insert(0, (self._contender(oracle), ceiling.oracle))
             if len(self._found.groups) == 1:
                 rows += [
                     (Series(f"baseline: {name}", GREY), (accuracy, *_NO_INTERVAL))
@@ -98,24 +107,46 @@ class Charts:
         varying = [panel for panel in panels if len({mean[0] for _, mean in panel.rows}) > 1]
         return Chart(varying or [p for p in panels if p.rows], [], "Each group's means. Bars are 95% intervals.")
 
-    def _accuracy(self) -> Chart:
+    def _accuracy(self, by_steps: bool) -> Chart:
         by_panel: dict[tuple[str, str], dict[Group, list[View]]] = defaultdict(lambda: defaultdict(list))
         for group, accuracies in self._found.accuracies.items():
-            setting = self._names.label({key: group.values[key] for key in self._contest.setting_keys})
-            for mode, fraction in sorted(accuracies, key=lambda view: view[1]):
-                if fraction and mode != "given":  # A problem file does not say what fraction it shows.
-                    by_panel[setting, mode][group].append((mode, fraction))
+            for mode, size in sorted(accuracies, key=lambda view: view[1]):
+                # A problem file does not say what fraction it shows.
+                if size and mode != "given" and (mode == STEPS_MODE) == by_steps:
+                    by_panel[self._setting(group), "" if by_steps else mode][group].append((mode, size))
         panels = []
         for title, lines in by_panel.items():
             curves = [self._accuracy_curve(group, views, len(lines) <= _MOST_BANDS) for group, views in lines.items()]
             drawn = {curve.series.label for curve in curves}
             curves += [each for name in _BASELINE_DASHES if name not in drawn for each in self._baselines(name, lines)]
-            panels.append(CurvePanel(", ".join(filter(None, title)), "fraction observed", "accuracy", curves, (0, 1)))
-        caption = "Accuracy by the fraction of an episode that is observed. "
+            views = sorted({view for its in lines.values() for view in its})
+            steps = [(view[1], steps_text(means)) for view in views if (means := self._found.steps_in(view, lines))]
+            x_label = "steps observed" if by_steps else "fraction observed" + ", and its mean steps" * bool(steps)
+            panels.append(CurvePanel(", ".join(filter(None, title)), x_label, "accuracy", curves, (0, 1), steps))
+        if by_steps:
+            caption = "Accuracy on the first steps of an episode. A shorter episode is seen whole. "
+        else:
+            caption = "Accuracy by the fraction of an episode that is observed. "
         caption += "A baseline is grey where the lines of a panel share it, and else has its line's colour."
         if any(len(lines) > _MOST_BANDS for lines in by_panel.values()):
             caption += f" Among more than {_MOST_BANDS} lines, only the leader's has a band."
         return _curve_chart(panels, caption)
+
+    def _earliness(self) -> Chart:
+        curves: dict[str, list[Curve]] = defaultdict(list)
+        for group in self._found.groups:
+            if points := _commit_points(group):
+                curves[self._setting(group)].append(Curve(self._contender(group), points))
+        x_label, y_label = "share of the episode seen at commit", "accuracy at commit"
+        caption = (
+            "A recognizer commits to its answer when a probability first reaches a threshold. Each point is a "
+            "threshold at which it commits in at least half of the episodes, and is over those. Upper left is best."
+        )
+        panels = [CurvePanel(title, x_label, y_label, lines, (0, 1)) for title, lines in curves.items()]
+        return _curve_chart(panels, caption, has_bands=False)
+
+    def _setting(self, group: Group) -> str:
+        return self._names.label({key: group.values[key] for key in self._contest.setting_keys})
 
     def _accuracy_curve(self, group: Group, views: Sequence[View], all_have_bands: bool) -> Curve:
         leader, accuracies = self._contest.leader, self._found.accuracies[group]
@@ -163,19 +194,33 @@ class Charts:
 
     def _series(self, values: dict[str, str]) -> Series:
         label = self._label(values, "all runs")
+        if self._names.is_oracle(values):
+            return Series(label, _CEILING_COLOUR, _CEILING_DASHES)
         next_colour = "#" + bytes(round(255 * part) for part in colour(len(self._series_by_label))).hex()
         return self._series_by_label.setdefault(label, Series(label, next_colour))
 
 
-def _curve_chart(panels: Sequence[CurvePanel], caption: str) -> Chart:
+def _curve_chart(panels: Sequence[CurvePanel], caption: str, has_bands: bool = True) -> Chart:
     """A chart of the first panels, with a legend if they have more than one kind of line."""
-    caption += " Bands are 95% intervals."
+    caption += " Bands are 95% intervals." * has_bands
     if len(panels) > _MOST_PANELS:
         caption += f" These are the first {_MOST_PANELS} of {len(panels)} panels; --pool KEY makes fewer."
     drawn = [curve.series for panel in panels[:_MOST_PANELS] for curve in panel.curves]
-    legend = dict.fromkeys(series._replace(colour=GREY) if series.dashes else series for series in drawn)
+    baselines = _BASELINE_DASHES.values()
+    legend = dict.fromkeys(series._replace(colour=GREY) if series.dashes in baselines else series for series in drawn)
     entries = sorted(legend, key=lambda series: bool(series.dashes))
     return Chart(panels[:_MOST_PANELS], entries if len(entries) > 1 else [], caption)
+
+
+def _commit_points(group: Group) -> list[tuple[float, float, float, float]]:
+    """For each threshold, the share seen and the accuracy over the committed episodes of all the group's runs."""
+    points = []
+    for by_run in zip(*(read_commit_curve(run.folder) for run in group.runs), strict=False):
+        committed = [(each["rate"], each["share_seen"], each["accuracy"]) for each in by_run if each["rate"]]
+        rates, seen, accuracies = np.reshape(committed, (-1, 3)).T
+        if rates.sum() >= _LEAST_COMMIT_RATE * len(by_run):
+            points.append((np.average(seen, weights=rates), np.average(accuracies, weights=rates), *_NO_INTERVAL))
+    return points
 
 
 def _trainings(groups: Sequence[Group]) -> list[tuple[list[Group], list[list[TrainingCurve]]]]:

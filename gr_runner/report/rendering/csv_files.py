@@ -7,12 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
+from gr_runner.config.views import STEPS_MODE
 from gr_runner.report.analysis import estimates
 from gr_runner.report.analysis.findings import Findings
 from gr_runner.report.analysis.grouping import Pair
 from gr_runner.report.analysis.metrics import DETAILS
 from gr_runner.report.loading.queries import count_failures, credits_of
 from gr_runner.report.loading.runs import ALL_VIEWS, PARTIAL_VIEWS, StoredRun, View, accuracy_of
+from gr_runner.report.rendering.equal_terms import GIVEN, given_text, given_to
 from gr_runner.storage import people
 from gr_runner.tools.files import spreadsheet_text
 from gr_runner.tools.stats import Estimate
@@ -60,7 +62,8 @@ def _means(found: Findings, metrics: Sequence[str]) -> Iterator[Json]:
         for metric in filter(means.__contains__, metrics):
             row = {"group": group.label, **group.values, "metric": metric, "n": means[metric].n}
             row |= _failures(found, group.runs)
-            yield row | _columns("mean", means[metric]) | _columns("iqm", found.interquartile_means[group][metric])
+            row |= _columns("mean", means[metric]) | _columns("iqm", found.interquartile_means[group].get(metric))
+            yield row | _recognizer_columns(group.runs)
 
 
 def _accuracies(found: Findings) -> Iterator[Json]:
@@ -69,9 +72,8 @@ def _accuracies(found: Findings) -> Iterator[Json]:
             row = {"group": group.label, **group.values, **_view_columns(view), "n": len(group.runs)}
             row |= {"episodes": _scored_episodes(group.runs, view), **_columns("accuracy", accuracy)}
             row |= _failures(found, group.runs, view)
-            yield row | {
-                name: found.baselines[group][view].get(name) for name in ("nearest_goal", "chance", "majority")
-            }
+            row |= {name: found.baselines[group][view].get(name) for name in ("nearest_goal", "chance", "majority")}
+            yield row | found.step_counts[group][view] | _recognizer_columns(group.runs)
 
 
 def _recognizer_differences(found: Findings) -> Iterator[Json]:
@@ -86,6 +88,7 @@ def _recognizer_differences(found: Findings) -> Iterator[Json]:
 
 def _ranking(found: Findings) -> Iterator[Json]:
     for contender, mean, settings, duel in found.contest.ranking():
+        ceiling = found.ceilings.get(contender)
         yield {
             **contender.values,
             "metric": found.contest.metric,
@@ -95,7 +98,9 @@ def _ranking(found: Findings) -> Iterator[Json]:
             **_columns("leader", duel.leader_mean if duel else None),
             **_columns("lead", duel.lead if duel else None),
             **_columns("calibration_error", found.calibration_errors.get(contender)),
-            **_failures(found, found.runs_with(contender.values)),
+            **_failures(found, contender.runs),
+            **(_columns("share_of_ceiling", ceiling.share) if ceiling else {}),
+            **_recognizer_columns(contender.runs),
         }
 
 
@@ -137,16 +142,23 @@ def _columns(name: str, estimate: Estimate | None) -> Json:
     return dict(zip((name, f"{name}_low", f"{name}_high"), estimate or (None, None, None), strict=False))
 
 
-def _failures(found: Findings, runs: Sequence[StoredRun], view: View = ALL_VIEWS) -> Json:
+def _failures(found: Findings, runs: Sequence[StoredRun], view: View | None = None) -> Json:
     return {"failed_queries": count_failures(runs, view)} if found.has_failures else {}
 
 
-def _pair_columns(found: Findings, pair: Pair, view: View = ALL_VIEWS) -> Json:
+def _recognizer_columns(runs: Sequence[StoredRun]) -> Json:
+    given = {} if given_to(runs) is None else {GIVEN: given_text(runs)}
+    return given | ({"is_ceiling": True} if runs[0].is_oracle else {})
+
+
+def _pair_columns(found: Findings, pair: Pair, view: View | None = None) -> Json:
     subtracted = {f"minus_{name}": count for name, count in _failures(found, pair.other.runs, view).items()}
     return {"group": pair.one.label, "minus": pair.other.label, **_failures(found, pair.one.runs, view), **subtracted}
 
 
 def _view_columns(view: View) -> Json:
+    if view[0] == STEPS_MODE:
+        return {"mode": view[0], "fraction": None, "step_limit": view[1]}
     return {"mode": view[0], "fraction": view[1] or None}
 
 

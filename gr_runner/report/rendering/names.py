@@ -4,12 +4,13 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 
-from gr_runner.config.fractions import percent
+from gr_runner.config.views import view_title
 from gr_runner.errors import UserError, did_you_mean
-from gr_runner.report.analysis.grouping import Group
+from gr_runner.report.analysis.grouping import RECOGNIZER, Group
 from gr_runner.report.analysis.metrics import title_of
 from gr_runner.report.loading.queries import count_failures
 from gr_runner.report.loading.runs import NO_VALUE, StoredRun, View, metric_suffix, short_key
+from gr_runner.report.rendering.equal_terms import CEILING_MARK
 from gr_runner.tools.files import json_digest
 
 LATEX_NAMES = {
@@ -22,7 +23,7 @@ LATEX_NAMES = {
     **{"landmarks": "Landmarks", "operator_counting": "Operator counting", "fact_probabilities": "Fact probabilities"},
     **{"point_maze_obstacles": "Obstacle maze", "point_maze_four_rooms": "Four rooms", "panda_reach": "Panda reach"},
     **{"minigrid_lava": "Lava", "minigrid_crossing": "Crossing", "bit_flipping": "Bit flipping", "parking": "Parking"},
-    "env": "environment",
+    **{"env": "environment", "oracle": "Oracle"},
 }
 """The display names that LaTeX tables have unless the user gives others."""
 
@@ -39,6 +40,7 @@ class Names:
         self._given = given
         columns = {key: [each.values[key] for each in groups] for key in groups[0].values}
         self._folders = {key: _shared_folder(column) for key, column in columns.items()}
+        self._oracles = {each.values[RECOGNIZER] for each in groups if each.is_oracle}
         self.is_crowded = len(columns) > _MOST_KEYS_IN_FULL
         """Whether there are too many keys for a column each."""
 
@@ -53,15 +55,19 @@ class Names:
             text = f"{text[: _LONGEST_VALUE // 2]}... {json_digest(plain)[:6]}"
         version = value.removeprefix(plain)
         as_a_whole = self._given.get(value) or self._given.get(text + version)
-        return as_a_whole or (self._given.get(plain) or self._given.get(text) or text) + version
+        shown = as_a_whole or (self._given.get(plain) or self._given.get(text) or text) + version
+        return shown + CEILING_MARK * self.is_oracle({key: value})
+
+    def is_oracle(self, values: Mapping[str, str]) -> bool:
+        return values.get(RECOGNIZER) in self._oracles
 
     def metric(self, metric: str) -> str:
         return self._given.get(metric) or self._given.get(title_of(metric)) or title_of(metric)
 
-    def view(self, view: View) -> str:
-        return self._given.get(metric_suffix(view)) or (
-            f"{view[0]} {percent(view[1])}%" if view[1] else f"{view[0]} views"
-        )
+    def view(self, view: View, steps: Sequence[float] = ()) -> str:
+        """`steps` are the mean steps of such views, in each group."""
+        title = view_title(view) if view[1] else f"{view[0]} views"
+        return self._given.get(metric_suffix(view)) or (f"{title} ({steps_text(steps)} steps)" if steps else title)
 
     def label(self, values: Mapping[str, str]) -> str:
         return ", ".join(
@@ -94,6 +100,11 @@ def failures_text(runs: Sequence[StoredRun]) -> str:
     """How many of the runs' queries got no answer, as in `12 of 600`."""
     queries = sum(run.metrics.get("recognition/queries", 0) for run in runs)
     return f"{failed:,} of {queries:,.0f}" if (failed := count_failures(runs)) else "0"
+
+
+def steps_text(steps: Sequence[float]) -> str:
+    """The least and the most of these means, as in `1.0-3.5`, or one number if they look the same."""
+    return "-".join(dict.fromkeys(f"{mean:.{int(mean < 10)}f}" for mean in (min(steps), max(steps))))
 
 
 def _shared_folder(values: Sequence[str]) -> str:

@@ -3,15 +3,17 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 from gr_runner.report.analysis.contest import Contest
-from gr_runner.report.analysis.estimates import RECOGNIZER_SEEDS, has_one_dataset, sources_of
+from gr_runner.report.analysis.estimates import RECOGNIZER_SEEDS, has_one_dataset, matched, sources_of
 from gr_runner.report.analysis.findings import Findings
 from gr_runner.report.analysis.grouping import MOST_LEVELS
 from gr_runner.report.analysis.metrics import OF_KEPT_EPISODES, has_rejections, headline_views
 from gr_runner.report.loading.queries import count_failures, credits_of
 from gr_runner.report.loading.runs import StoredRun
+from gr_runner.report.rendering.equal_terms import CEILING_TERMS, describe_advantage, describe_ceiling, explain_given
 from gr_runner.report.rendering.names import Names, failures_text
 from gr_runner.storage.people import explain_terms
 from gr_runner.tools.console import counted, with_interval
@@ -40,6 +42,14 @@ class Notes(NamedTuple):
     """Which contenders left queries without an answer."""
     people: str
     """What the terms in the table of people mean."""
+    ceiling: str
+    """Whether the problem is hard, and whether the leader is weak."""
+    advantage: str
+    """What the leader was given and its runner-up was not."""
+    single_steps: str
+    """Which fractions are mostly a single step."""
+    terms: str
+    """What the oracle is, and what recognizers were given."""
 
 
 def notes_on(found: Findings, names: Names) -> Notes:
@@ -53,7 +63,52 @@ def notes_on(found: Findings, names: Names) -> Notes:
     ]
     people = explain_terms(*(study.run.metrics for study in found.studies)) if found.studies else ""
     views = names.view(headline_views(found.groups))
-    return Notes(intervals, " ".join(versions), " ".join(pairs), views, _describe_failures(found, names), people)
+    terms = [explain_given(found.runs), CEILING_TERMS if any(group.is_oracle for group in found.groups) else ""]
+    return Notes(
+        intervals=intervals,
+        versions=" ".join(versions),
+        pairs=" ".join(pairs),
+        baseline_views=views,
+        failures=_describe_failures(found, names),
+        people=people,
+        ceiling=_describe_ceiling(found, names),
+        advantage=_describe_advantage(found.contest, names),
+        single_steps=_describe_single_steps(found, names),
+        terms=" ".join(filter(None, terms)),
+    )
+
+
+def _describe_ceiling(found: Findings, names: Names) -> str:
+    """About the leader, or about the problem alone if only the oracle ran."""
+    leader, oracles = found.contest.leader, [group for group in found.groups if group.is_oracle]
+    strata = {(group.label, *key): runs for group in oracles for key, runs in group.strata.items()}
+    ceiling = found.ceilings.get(leader) if leader else found.oracles.ceiling_of(strata)
+    if ceiling is None:
+        return "The oracle was not run on the leader's episodes and views." if leader and found.oracles else ""
+    method = names.label(leader.values) if leader else None
+    sentence = describe_ceiling(method, ceiling, with_interval)
+    is_whole = ceiling.oracle.n == found.contest.means[leader].n if leader else ceiling.settings == 1
+    where = f" That is over the oracle's {counted(ceiling.oracle.n, 'run')} in {counted(ceiling.settings, 'setting')}."
+    return sentence + ("" if is_whole else where)
+
+
+def _describe_advantage(contest: Contest, names: Names) -> str:
+    if not (contest.leader and contest.duels and contest.is_of_recognizers):
+        return ""
+    leader, rival = contest.leader, contest.duels[0].rival
+    sides = matched(leader.strata, rival.strata, same_data=True)
+    ours, theirs = ([run for runs in side.values() for run in runs] for side in sides)
+    return describe_advantage(names.label(leader.values), ours, names.label(rival.values), theirs)
+
+
+def _describe_single_steps(found: Findings, names: Names) -> str:
+    listed = []
+    for view in found.views:
+        shares = found.steps_in(view, found.groups, "single_step")
+        if high := [share for share in shares if share > 0.5]:
+            where = " in some settings" * (len(high) < len(shares))
+            listed.append(f"{names.view(view)} ({fmean(high):.0%} of its views{where})")
+    return f"Most views are a single step at {_listed(listed)}." if listed else ""
 
 
 def _describe_failures(found: Findings, names: Names) -> str:
@@ -67,13 +122,16 @@ def _describe_failures(found: Findings, names: Names) -> str:
 
 def conclusion_of(contest: Contest, names: Names) -> Conclusion:
     metric = names.metric(contest.metric)
+    if not contest.contenders:
+        return Conclusion("Only the oracle was run", "It is a ceiling for methods, and is not ranked.")
     if contest.leader is None or (contest.unmet and not contest.duels):
         return Conclusion("No winner can be named", "No two of the compared groups share both a setting and a seed.")
     leader, mean = names.label(contest.leader.values), contest.means[contest.leader]
     settings = len(contest.leader.strata)
     result = with_interval(*mean[:3]) + (f" over {settings} settings" if settings > 1 else "")
     if not contest.duels:
-        return Conclusion(f"{metric[:1].upper()}{metric[1:]}: {result}", "There is nothing to compare it with.")
+        detail = f"{leader} has no rival." if leader else "There is nothing to compare it with."
+        return Conclusion(f"{metric[:1].upper()}{metric[1:]}: {result}", detail)
 
     closest = contest.duels[0]
     rival, extreme = names.label(closest.rival.values), "highest" if contest.better > 0 else "lowest"

@@ -7,20 +7,24 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
+from gr_runner.report.analysis import estimates
 from gr_runner.report.analysis.findings import Findings
 from gr_runner.report.analysis.grouping import Group, Pair, natural_order
 from gr_runner.report.analysis.metrics import (
     ACCURACIES,
     CALIBRATION,
+    CEILING_SHARE,
     DETAILS,
     HEADLINES,
     OF_KEPT_EPISODES,
+    PROBLEM_MEASURES,
     has_rejections,
     headline_views,
     kind_of,
 )
 from gr_runner.report.loading.queries import count_failures
-from gr_runner.report.loading.runs import NO_VALUE
+from gr_runner.report.loading.runs import NO_VALUE, View
+from gr_runner.report.rendering.equal_terms import GIVEN, given_text
 from gr_runner.report.rendering.names import Names, failures_text
 from gr_runner.storage import people
 from gr_runner.tools.console import number, with_interval
@@ -48,6 +52,18 @@ class Table:
         header, *rows = ([cells[number] for number in kept] for cells in (self.header, *self.rows))
         return dataclasses.replace(self, header=header, rows=rows)
 
+    def with_given(self, cells: Sequence[str]) -> "Table":
+        """The table with a last label that says what each row's recognizer was given, if that is known of any."""
+        if set(cells) <= {NO_VALUE}:
+            return self
+        at = self.label_columns
+        return dataclasses.replace(self.with_column(at, GIVEN, cells), label_columns=at + 1)
+
+    def with_column(self, at: int, title: str, cells: Sequence[str]) -> "Table":
+        lines = zip([self.header, *self.rows], [title, *cells], strict=True)
+        header, *rows = ([*line[:at], cell, *line[at:]] for line, cell in lines)
+        return dataclasses.replace(self, header=header, rows=rows)
+
     def without_constant_columns(self, kept_titles: Sequence[str]) -> "Table":
         numbers = range(self.label_columns, len(self.header))
         kept_titles = [*kept_titles, FAILED]
@@ -73,12 +89,15 @@ class Tables:
         self._own_keys = [key for key in found.groups[0].values if key not in setting_keys]
         self._keys = [*setting_keys, *self._own_keys]
         self._metrics = found.metrics if found.options.metrics else sorted(found.metrics, key=self._column_order)
+        # Without a recognizer, a sweep over layouts or actors is a study of the problem itself.
+        is_of_problems = not found.views and any(key.startswith(("env.", "actor.")) for key in self._keys)
+        self._studied = [name for name in PROBLEM_MEASURES if is_of_problems and name in found.metrics]
 
     def by_name(self) -> dict[str, Table]:
         """The tables that have rows, by the name of their LaTeX file."""
         found = self._found
         metric_titles = {metric: self._names.metric(metric) for metric in self._metrics}
-        view_titles = {view: self._names.view(view) for view in found.views}
+        view_titles = {view: self._view_title(view) for view in found.views}
         of_recognizers = {pair: gaps for pair, gaps in found.accuracy_differences.items() if pair.is_of_recognizers}
         of_settings = {pair: gaps for pair, gaps in found.accuracy_differences.items() if not pair.is_of_recognizers}
         tables = {
@@ -97,14 +116,18 @@ class Tables:
 
     def brief(self) -> Table:
         """The means of the main metrics, for a terminal."""
-        metrics = [metric for metric in self._metrics if metric in (self._found.options.metrics or HEADLINES)]
-        return self._means(self._found.means, metrics)
+        main = self._metrics if self._found.options.metrics else (*HEADLINES, *self._studied)
+        return self._means(self._found.means, [metric for metric in self._metrics if metric in main])
+
+    def _view_title(self, view: View) -> str:
+        return self._names.view(view, self._found.steps_in(view, self._found.groups))
 
     def _column_order(self, metric: str) -> tuple[bool, ...]:
         return metric != self._contest.metric, metric in ACCURACIES, not metric.startswith("recognition/")
 
     def _means(self, means: Mapping[Group, Mapping[str, Estimate]], metrics: Sequence[str]) -> Table:
-        unranked = OF_KEPT_EPISODES if has_rejections(self._found.groups) else ()
+        unranked = [name for name in PROBLEM_MEASURES if name not in self._found.options.metrics]
+        unranked += OF_KEPT_EPISODES if has_rejections(self._found.groups) else ()
         columns = {
             self._names.metric(metric): {
                 group: _cell(by_metric[metric], len(group.runs), 0 if metric in unranked else kind_of(metric).better)
@@ -113,12 +136,13 @@ class Tables:
             }
             for metric in metrics
         }
-        return self._by_group(columns, [*map(self._names.metric, [self._contest.metric, *self._found.options.metrics])])
+        kept = [self._contest.metric, *self._found.options.metrics, *self._studied]
+        return self._by_group(columns, [*map(self._names.metric, kept)])
 
     def _accuracies(self) -> Table:
         found = self._found
         columns = {
-            self._names.view(view): {
+            self._view_title(view): {
                 group: _cell(by_view[view], len(group.runs), better=1)
                 for group, by_view in found.accuracies.items()
                 if view in by_view
@@ -135,12 +159,12 @@ class Tables:
         """A row for each group that has a cell. Columns in `kept_titles` stay even if they are constant."""
         columns = {title: cells for title, cells in columns.items() if cells}
         groups = [group for group in self._found.groups if any(group in cells for cells in columns.values())]
-        groups.sort(key=lambda group: natural_order(self._contest.setting_of(group)))
+        groups.sort(key=lambda group: (natural_order(self._contest.setting_of(group)), group.is_oracle))
         best: set[tuple[int, str]] = set()
         for title, cells in columns.items():
             by_setting: dict[tuple[str, ...], dict[int, float]] = defaultdict(dict)
             for row, group in enumerate(groups):
-                if group in cells and (merit := cells[group].merit) is not None:
+                if group in cells and not group.is_oracle and (merit := cells[group].merit) is not None:
                     by_setting[self._contest.setting_of(group)][row] = merit
             for merits in by_setting.values():
                 low, high = min(merits.values()), max(merits.values())
@@ -156,18 +180,18 @@ class Tables:
         labels = list(self._labels(self._found.groups[0]))
         table = Table([*labels, *columns, "n"], rows, len(labels), frozenset(best))
         table = self._with_failures(table, [failures_text(group.runs) for group in groups])
+        table = self._with_given(table, [given_text(group.runs) for group in groups])
         return table.without_constant_columns(kept_titles)
 
     def _with_failures(self, table: Table, cells: Sequence[str]) -> Table:
         """The column follows the first one of numbers, so that a narrow page does not cut it off."""
-        if not self._found.has_failures:
-            return table
-        at, lines = table.label_columns + 1, zip([table.header, *table.rows], [FAILED, *cells], strict=True)
-        header, *rows = ([*line[:at], cell, *line[at:]] for line, cell in lines)
-        return dataclasses.replace(table, header=header, rows=rows)
+        return table.with_column(table.label_columns + 1, FAILED, cells) if self._found.has_failures else table
+
+    def _with_given(self, table: Table, cells: Sequence[str]) -> Table:
+        return table.with_given(cells) if any(key.startswith("recognizer.") for key in self._keys) else table
 
     def _people(self) -> Table:
-        rows, failures = [], []
+        rows, failures, given = [], [], []
         for study in self._found.studies:
             metrics = study.run.metrics
             queries = f"{metrics[people.JUDGED_QUERIES]:,.0f}"
@@ -177,11 +201,13 @@ class Tables:
                 label = self._names.label(group.values) or group.runs[0].text("recognizer.name")
                 rows.append([label, *cells, NO_VALUE, queries])
                 failures.append(failures_text(group.runs))
+                given.append(given_text(group.runs))
             label = ", ".join(filter(None, [people.label_of_people(metrics), self._names.label(study.setting)]))
             accuracy = with_interval(*people.value_and_ends(metrics, people.ACCURACY))
             rows.append([label, accuracy, NO_VALUE, number(metrics.get(people.AGREEMENT, math.nan)), queries])
             failures.append(NO_VALUE)
-        return self._with_failures(Table(["answered by", *people.COLUMN_TITLES], rows, 1), failures)
+            given.append(NO_VALUE)
+        return self._with_failures(Table(["answered by", *people.COLUMN_TITLES], rows, 1), failures).with_given(given)
 
     def _labels(self, group: Group) -> dict[str, str]:
         """The cells that name a group's row, by the title of their column."""
@@ -196,15 +222,16 @@ class Tables:
     def _differences(self, by_pair: Mapping[Pair, Mapping[Column, Estimate]], titles: dict[Column, str]) -> Table:
         columns = [column for column in titles if any(column in gaps for gaps in by_pair.values())]
         label_titles = ["setting", "difference"] if len(self._keys) > 1 else ["difference"]
-        rows, failures = [], []
+        rows, failures, given = [], [], []
         for pair, gaps in by_pair.items():
             if count := max((gaps[column].n for column in columns if column in gaps), default=0):
                 cells = [_cell(gaps[column], count).text if column in gaps else NO_VALUE for column in columns]
                 rows.append([*self._pair_labels(pair)[-len(label_titles) :], *cells, str(count)])
                 failures.append(f"{count_failures(pair.one.runs):,} and {count_failures(pair.other.runs):,}")
+                given.append(" against ".join(dict.fromkeys(given_text(side.runs) for side in pair[:2])))
         shown = [titles[column] for column in columns]
         table = self._with_failures(Table([*label_titles, *shown, "n"], rows, len(label_titles)), failures)
-        return table.without_constant_columns(shown[:1])
+        return self._with_given(table, given).without_constant_columns(shown[:1])
 
     def _pair_labels(self, pair: Pair) -> list[str]:
         """What the two groups share, and what is subtracted from what."""
@@ -228,25 +255,31 @@ class Tables:
         }
         if not contest.is_balanced:
             columns[f"{leader}, same settings"] = [rank.duel.leader_mean if rank.duel else None for rank in ranking]
+        if ceilings := self._found.ceilings:
+            shares = {contender: ceiling.share for contender, ceiling in ceilings.items()}
+            columns[names.metric(CEILING_SHARE)] = [shares.get(rank.contender) for rank in ranking]
+        for name in (name for name in self._studied if name != contest.metric):
+            columns[names.metric(name)] = [estimates.means(rank.contender.strata, [name]).get(name) for rank in ranking]
         if any(rank.contender in errors for rank in ranking):
             columns[names.metric(CALIBRATION)] = [errors.get(rank.contender) for rank in ranking]
         rows = [
             [names.label(rank.contender.values), *(with_interval(*each[:3]) if each else NO_VALUE for each in cells)]
             for rank, *cells in zip(ranking, *columns.values(), strict=True)
         ]
-        header = [names.key(contest.keys[0]), *columns]
-        failures = [failures_text(self._found.runs_with(rank.contender.values)) for rank in ranking]
-        if contest.is_balanced:
-            return self._with_failures(Table(header, rows, 1, best=frozenset({(0, metric)})), failures)
-        rows = [[*row, str(rank.settings)] for row, rank in zip(rows, ranking, strict=True)]
-        return self._with_failures(Table([*header, "settings"], rows, 1), failures)
+        table = Table([names.key(contest.keys[0]), *columns], rows, 1, frozenset({(0, metric)}))
+        if not contest.is_balanced:
+            table = table.with_column(len(table.header), "settings", [str(rank.settings) for rank in ranking])
+            table = dataclasses.replace(table, best=frozenset())
+        table = self._with_failures(table, [failures_text(rank.contender.runs) for rank in ranking])
+        return self._with_given(table, [given_text(rank.contender.runs) for rank in ranking])
 
     def _losses(self) -> Table:
         rows = [
             [self._label(group, self._contest.setting_keys), self._names.label(rival.values), with_interval(*lead[:3])]
             for group, rival, lead in self._contest.losses
         ]
-        return Table(["setting", "best rival", "its lead"], rows, 2)
+        given = [given_text(rival.runs) for _, rival, _ in self._contest.losses]
+        return self._with_given(Table(["setting", "best rival", "its lead"], rows, 2), given)
 
 
 def _cell(estimate: Estimate, usual_count: int, better: int = 0) -> _Cell:

@@ -1,0 +1,73 @@
+"""What reports and scoreboards say of the oracle's ceiling, and of the information that each recognizer was given."""
+
+from collections.abc import Callable, Sequence
+
+from gr_runner.report.analysis.ceiling import Ceiling
+from gr_runner.report.loading.runs import NO_VALUE, StoredRun
+from gr_runner.tools.console import number
+
+CEILING_MARK = " (ceiling)"
+GIVEN = "given"
+"""The title of the column that says what a recognizer was given."""
+CEILING_TERMS = (
+    "The oracle is told the true actor and noise, and computes each goal's exact probability. No method can be "
+    "expected to do better, so it is a ceiling and is not ranked. A method's share of the ceiling is (accuracy - "
+    "chance) / (oracle - chance), on the episodes and views that both have."
+)
+
+_TRUE_ACTOR = "true actor"
+_MEANINGS = {
+    "states": "where the actor was, or what held, at the observed steps",
+    "actions": "what the actor did at those steps",
+    "times": "when those steps took place",
+    "labelled episodes": "other episodes with their true goals, to learn from",
+    "simulator": "the environment, to plan, train or simulate in",
+    _TRUE_ACTOR: "the probabilities with which the actor chose its actions",
+}
+_MOST_OF_THE_WAY = 0.8
+"""By convention, a problem is easy if the oracle gets this share of the way from chance to an accuracy of 1, and a
+method is near the ceiling if it gets this share of the way from chance to the oracle."""
+
+
+def given_to(runs: Sequence[StoredRun]) -> list[str] | None:
+    """What the recognizer was given in any of these runs. None unless all of them recorded that."""
+    if not runs or any(run.summary.recognizer_reads is None for run in runs):
+        return None
+    given = {kind for run in runs for kind in (*(run.summary.recognizer_reads or ()), _TRUE_ACTOR * run.is_oracle)}
+    return [kind for kind in _MEANINGS if kind in given]
+
+
+def given_text(runs: Sequence[StoredRun]) -> str:
+    return NO_VALUE if (given := given_to(runs)) is None else ", ".join(given) or "nothing"
+
+
+def explain_given(runs: Sequence[StoredRun]) -> str:
+    """A sentence that defines each kind of information that some run's recognizer was given."""
+    given = given_to([run for run in runs if run.summary.recognizer_reads is not None])
+    meanings = "; ".join(f"{kind} ({_MEANINGS[kind]})" for kind in given or ())
+    return meanings and f"What a recognizer was given, apart from the candidate goals: {meanings}."
+
+
+def describe_advantage(leader: str, its_runs: Sequence[StoredRun], rival: str, rivals_runs: Sequence[StoredRun]) -> str:
+    """A sentence on what the leader was given and its rival was not, or nothing."""
+    ours, theirs = given_to(its_runs), given_to(rivals_runs)
+    if ours is None or theirs is None or not (extra := [f"the {kind}" for kind in ours if kind not in theirs]):
+        return ""
+    return f"The terms are unequal: {leader} was given {' and '.join(extra)}, which {rival} was not."
+
+
+def describe_ceiling(method: str | None, ceiling: Ceiling, figure: Callable[..., str]) -> str:
+    """Whether the problem is hard, and whether the method is weak. `figure` formats a value and its interval's ends."""
+    oracle, chance, share = ceiling.oracle.value, ceiling.chance, ceiling.share
+    evidence = f"the oracle's accuracy is {number(oracle)} where chance is {number(chance)}"
+    if share is None:
+        return f"The problem is too hard to judge a method: {evidence}."
+    problem = f"The problem is {'easy' if oracle - chance >= _MOST_OF_THE_WAY * (1 - chance) else 'hard'}"
+    if method is None:
+        return f"{problem}: {evidence}."
+    value, low, high = share[:3]
+    verb = "is" if low > _MOST_OF_THE_WAY or high < _MOST_OF_THE_WAY else "seems"
+    return (
+        f"{problem}, and {method} {verb} {'near the ceiling' if value >= _MOST_OF_THE_WAY else 'weak'}: {evidence}, "
+        f"and {method} gets {figure(value, low, high)} of the way from chance to the oracle."
+    )
