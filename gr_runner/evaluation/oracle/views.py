@@ -15,6 +15,9 @@ def fraction_chances(views: Sequence[Observation], observe: ObserveSettings, lim
     """(views, lengths from 1): the log chance, summed over modes and fractions, up to the longest possible length."""
     counts = _kept_counts(tuple(observe.fractions), observe.rounding, limit)
     chances = np.array([_log_chances(view.steps, counts, observe.modes) for view in views])
+    for row, view in enumerate(views):
+        if observe.known_start and len(view) > 1:  # The mode may have selected only the steps after the start.
+            chances[row] = np.logaddexp(chances[row], _log_chances(view.steps[1:], counts, observe.modes))
     return chances[:, : np.flatnonzero(np.isfinite(chances).any(axis=0))[-1] + 1]
 
 
