@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gr_runner.config.views import STEPS_MODE, ViewKind, is_partial, metric_suffix
+from gr_runner.evaluation.commitment import commit_metrics
 from gr_runner.evaluation.queries import OUTSIDE
 from gr_runner.evaluation.query_table import QueryTable
 from gr_runner.evaluation.scored_queries import ScoredQueries, auroc
@@ -22,6 +23,7 @@ class Evaluation:
         pooled: Those of `judged` that count in `all`, and in the metrics whose names have no suffix.
         subjects: For each episode, the number of the unit that intervals are over: its task, its subject or itself.
         beliefs: How the belief develops in the episodes that are shown, by their numbers.
+        commits: The `commit_metrics` at `commit_at`, and at each threshold of the curve. Empty if there are none.
     """
 
     def __init__(self, answers: Sequence[ProblemAnswers]) -> None:
@@ -34,7 +36,11 @@ class Evaluation:
         self.judged = np.flatnonzero(self.scored.truth != OUTSIDE)
         self.judged_by_kind = self._by_kind(self.judged)
         self.pooled = self.judged[queries.is_pooled[self.judged]]
-        self._own_modes = answers[0].problem.setup.observe.own_modes
+        observe = answers[0].problem.setup.observe
+        self._own_modes, self.commit_at = observe.own_modes, observe.commit_at
+        thresholds = answers[0].commits if all(each.commits for each in answers) else {}
+        outcomes = {at: np.concatenate([each.commits[at] for each in answers]) for at in thresholds}
+        self.commits = {at: commit_metrics(rows) for at, rows in outcomes.items() if len(rows)}
         # The problem files of one task are no more independent than the episodes of one subject.
         self.subjects = stats.cluster_numbers([episode.task or episode.subject for episode in queries.observed])
         known_goals = [goal for each in answers for goal in each.problem.setup.facts.goals]
@@ -102,6 +108,7 @@ class Evaluation:
             metrics["subjects"] = len(np.unique(subjects))
         if self.queries.stepwise is not None:
             metrics |= self._step_metrics(self.queries.stepwise)
+        metrics |= {f"commit/{name}": value for name, value in self.commits.get(self.commit_at, {}).items()}
         if self.gives_probabilities:
             metrics["calibration_error"] = self.scored.where(self.pooled).calibration_error
         if self.queries.doubt is not None:
@@ -124,6 +131,7 @@ class Evaluation:
             "accuracy_low": accuracy.low,
             "accuracy_high": accuracy.high,
             "majority": self.majority(rows),
+            "top_3": self._mean_over_episodes(self.queries.top_3[rows], rows),
             "hit_rate": self._mean_over_episodes(scored.credit > 0, rows),
             "spread": self._mean_over_episodes(scored.ties, rows),
             "rank": scored.rank.mean(),

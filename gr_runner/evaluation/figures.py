@@ -39,6 +39,8 @@ def draw_results(evaluation: Evaluation, name: str, beliefs: Sequence[Belief], f
         save(_beliefs(beliefs, true_goals, evaluation.gives_probabilities), folder / "belief.png")
     if evaluation.gives_probabilities:
         save(_calibration(evaluation), folder / "calibration.png")
+    if evaluation.commits:
+        save(_commitment(evaluation), folder / "commit.png")
 
 
 def _accuracy(evaluation: Evaluation, name: str) -> "Figure":
@@ -178,4 +180,20 @@ def _calibration(evaluation: Evaluation) -> "Figure":
     axes.scatter(confidence, accuracy, s=30 + 620 * share, color=colour(0), alpha=0.7, linewidths=0, clip_on=False)
     axes.set(xlim=(0, 1.05), ylim=(0, 1.05), xlabel="confidence (area: share of queries)", ylabel="accuracy")
     axes.set_title(f"Expected calibration error {scored.calibration_error:.3f}")
+    return figure
+
+
+def _commitment(evaluation: Evaluation) -> "Figure":
+    """Accuracy against earliness, with a dot for each threshold at which some episode commits."""
+    points = {at: metrics for at, metrics in evaluation.commits.items() if metrics["rate"]}
+    seen, accuracy, rate = ([each[name] for each in points.values()] for name in ("share_seen", "accuracy", "rate"))
+    figure, (axes,) = panels(1, 1, _ACCURACY_SIZE)
+    axes.plot(seen, accuracy, color=colour(0), linewidth=1.1)
+    colours = [colour(int(at == evaluation.commit_at)) for at in points]
+    axes.scatter(seen, accuracy, s=10 + 90 * np.array(rate), color=colours, linewidths=0, clip_on=False, zorder=3)
+    axes.axhline(evaluation.chance, color="0.5", linestyle=":")
+    axes.set(xlim=(0, 1.03), xticks=(0, 0.5, 1))
+    _set_ticks(axes, is_leftmost=True)
+    axes.set_title(f"A dot for each threshold; {evaluation.commit_at:g} stands out", size="medium")
+    _label_panels(figure, "share of the episode seen (area: share that commits)", "accuracy of the commitments")
     return figure

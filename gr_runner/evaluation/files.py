@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 
 from gr_runner.config.views import metric_suffix
 from gr_runner.data.tables import write_csv
+from gr_runner.evaluation.commitment import CURVE_THRESHOLDS
 from gr_runner.evaluation.evaluation import Evaluation
 from gr_runner.evaluation.queries import OUTSIDE
 from gr_runner.storage.layout import QUERIES_FILE, RESULTS_FILE
@@ -41,6 +42,11 @@ def write_results(
         "confusion": confusion,
         "metrics": metrics,
     }
+    if evaluation.commits:
+        no_commitment = {"accuracy": None, "share_seen": None}
+        results["commit_curve"] = [
+            {"threshold": threshold, **no_commitment, **evaluation.commits[threshold]} for threshold in CURVE_THRESHOLDS
+        ]
     write_json(folder / RESULTS_FILE, results)
 
 
@@ -53,7 +59,7 @@ def _queries_table(evaluation: Evaluation) -> pa.Table:
         "goal": list(map(functools.cache(goal_json), queries.goals)),
         **{name: values.take(queries.kind_numbers) for name, values in view_columns(queries.kinds).items()},
         "steps_seen": queries.steps_seen,
-        "episode_length": np.array([episode.length for episode in episodes])[queries.episodes],
+        "episode_length": queries.episode_lengths,
         "predicted": [labels[best] if is_single else None for best, is_single in answers],
         "credit": pa.array(scored.credit, mask=unjudged),
         "rank": pa.array(scored.rank, mask=unjudged),

@@ -20,8 +20,10 @@ class QueryTable:
         episodes, goals, last_steps: For each query, its index in `observed`, its true goal, and its last step.
         rows_by_problem: For each problem, the rows that its queries have here.
         kinds, kind_numbers: The distinct pairs of mode and size, and each query's index into `kinds`.
-        steps_seen, is_pooled: For each query, how many steps its view keeps, and whether it counts in `all`.
+        steps_seen, episode_lengths: For each query, the number of steps in its view and in its episode.
+        is_pooled: For each query, whether it counts in `all`.
         scored, baseline: The answers of the recognizer, and of `nearest_goal` if that fits every problem.
+        top_3: Each query's credit for the best three. Where several people answered, it is the mean of theirs.
         doubt: How likely each query's goal is to be no candidate. None unless the run has such goals.
         stepwise: Whether the answer is right at each step of each episode. None unless all problems scored that.
         failures: For an outside method, why each query failed, or None where it was answered.
@@ -48,6 +50,7 @@ class QueryTable:
         self.episodes = np.searchsorted(np.sort(numbers), number_of_row[self._order])
         self.last_steps = self._joined([queries.last_steps for queries in parts])
         self.steps_seen = self._joined([queries.steps_seen for queries in parts])
+        self.episode_lengths = np.array([episode.length for episode in self.observed])[self.episodes]
         goals, kinds = [goal for each in parts for goal in each.goals], [kind for each in parts for kind in each.kinds]
         self.goals = [goals[row] for row in self._order.tolist()]
         number_of_kind = {kind: number for number, kind in enumerate(dict.fromkeys(kinds))}
@@ -63,6 +66,8 @@ class QueryTable:
         if given_shares := [each.shares for each in answers if each.shares is not None]:
             shares = np.nan_to_num(self.joined_scores(given_shares))
         self.scored = ScoredQueries(self.joined_scores([each.scores for each in answers]), truth, failed, shares)
+        given_top_3 = [each.top_3 for each in answers if each.top_3 is not None]
+        self.top_3 = self._joined(given_top_3) if given_top_3 else self.scored.top_3
         if len(baselines := [each.baseline for each in answers if each.baseline is not None]) == len(answers):
             self.baseline = ScoredQueries(self.joined_scores(baselines), truth)
         if len(doubts := [each.doubt for each in answers if each.doubt is not None]) == len(answers):

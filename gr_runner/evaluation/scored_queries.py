@@ -8,6 +8,8 @@ import numpy as np
 from gr_runner.tools.stats import binned_confidence
 
 _LEAST_PROBABILITY = 1e-15  # Otherwise one true goal that was ruled out would make the log loss infinite.
+TIE_TOLERANCE = 1e-9
+"""Scores that differ by less than this share of their size are equal but for rounding."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class ScoredQueries:
         return counts
 
     def _tied_with(self, reference: np.ndarray) -> np.ndarray:
-        return np.isclose(self.scores, reference[:, None], rtol=1e-9, atol=0)
+        return np.isclose(self.scores, reference[:, None], rtol=TIE_TOLERANCE, atol=0)
 
     def _of_true_goal(self, values: np.ndarray) -> np.ndarray:
         return values[np.arange(len(self.truth)), self.truth]
@@ -68,13 +70,24 @@ class ScoredQueries:
     def near_hits(self) -> np.ndarray:
         return self._of_true_goal(self.is_near) & ~self.failed
 
+    @functools.cached_property
+    def _better_and_tied(self) -> tuple[np.ndarray, np.ndarray]:
+        """How many goals score above the true one, and how many score the same. The second count includes it."""
+        true_score = self._of_true_goal(self.scores)
+        is_tied = self._tied_with(true_score)
+        return ((self.scores > true_score[:, None]) & ~is_tied).sum(axis=1), is_tied.sum(axis=1)
+
     @property
     def rank(self) -> np.ndarray:
         """The rank of the true goal, from 1. Tied goals share the mean of their ranks."""
-        true_score = self._of_true_goal(self.scores)
-        is_tied = self._tied_with(true_score)
-        better = ((self.scores > true_score[:, None]) & ~is_tied).sum(axis=1)
-        return self._all_candidates_if_failed(better + (is_tied.sum(axis=1) + 1) / 2)
+        better, tied = self._better_and_tied
+        return self._all_candidates_if_failed(better + (tied + 1) / 2)
+
+    @property
+    def top_3(self) -> np.ndarray:
+        """The chance that the true goal is among the best three, if ties are broken at random."""
+        better, tied = self._better_and_tied
+        return np.where(self.failed, 0, np.clip((3 - better) / np.maximum(tied, 1), 0, 1))
 
     @property
     def log_loss(self) -> np.ndarray:

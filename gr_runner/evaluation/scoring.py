@@ -15,7 +15,7 @@ from gr_runner.evaluation.oracle.recognizer import Oracle
 from gr_runner.evaluation.prefix_check import check_prefixes
 from gr_runner.evaluation.problem import Problem
 from gr_runner.evaluation.queries import OUTSIDE, Queries
-from gr_runner.evaluation.stepwise import can_score_every_step, credit_at_every_step
+from gr_runner.evaluation.stepwise import can_score_every_step, judge_every_step
 from gr_runner.plotting.belief import Belief, TrueGoal
 from gr_runner.recognition.context import Context
 from gr_runner.recognition.nearest_goal import NearestGoal, goals_are_positions
@@ -34,10 +34,11 @@ class ProblemAnswers:
         baseline: The scores of `nearest_goal`, if that fits the problem.
         doubt: For each query, if the run has any query whose true goal is no candidate.
         step_credit: The credit at each step of each episode, unless the views are `given` or it would take too long.
+        commits: As `CommitSteps.outcomes` gives them. Empty without `step_credit` or without probabilities.
         beliefs: How the belief develops in the episodes that are shown, by their numbers.
         models: The agents that the recognizer used, by their cache keys.
         failures: For an outside method, why each query failed, or None where it was answered.
-        shares, warnings: As in the `Replies` of an outside method.
+        shares, top_3, warnings: As in the `Replies` of an outside method.
         reads: What the recognizer declared.
     """
 
@@ -48,10 +49,12 @@ class ProblemAnswers:
     doubt: np.ndarray | None
     seconds: dict[str, float]
     step_credit: np.ndarray | None = None
+    commits: dict[float, np.ndarray] = field(default_factory=dict)
     beliefs: dict[int, Belief] = field(default_factory=dict)
     models: dict[str, ModelRecord] = field(default_factory=dict)
     failures: np.ndarray | None = None
     shares: np.ndarray | None = None
+    top_3: np.ndarray | None = None
     warnings: Sequence[str] = ()
     reads: Reads = EVERYTHING
 
@@ -104,10 +107,11 @@ def _answer(
 
     started = time.perf_counter()
     step_credit, has_prefixes = None, not problem.setup.observe.is_given
+    commits: dict[float, np.ndarray] = {}
     if has_prefixes:
         check_prefixes(recognizer, queries)
     if has_prefixes and can_score_every_step(recognizer, all_lengths):
-        step_credit = credit_at_every_step(recognizer, queries)
+        step_credit, commits = judge_every_step(recognizer, queries, problem.setup.observe.commit_at)
     seconds["steps"] = time.perf_counter() - started
 
     beliefs = {
@@ -122,6 +126,7 @@ def _answer(
         baseline=baseline_scores(recognizer.context, problem),
         doubt=doubt,
         step_credit=step_credit,
+        commits=commits,
         beliefs=beliefs,
         seconds=seconds,
         models=recognizer.context.used_models,

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gr_runner.evaluation.commitment import CommitSteps
 from gr_runner.evaluation.prefixes import at_every_step
 from gr_runner.evaluation.queries import OUTSIDE, Queries
 from gr_runner.evaluation.scored_queries import ScoredQueries
@@ -17,13 +18,21 @@ def can_score_every_step(recognizer: PreparedRecognizer, lengths: np.ndarray) ->
     return recognizer.scores_steps or bool(np.average(lengths, weights=lengths) <= LONGEST_RESCORED_EPISODE)
 
 
-def credit_at_every_step(recognizer: PreparedRecognizer, queries: Queries) -> np.ndarray:
-    """Scores every prefix of every episode, and returns the credit at their concatenated steps."""
+def judge_every_step(
+    recognizer: PreparedRecognizer, queries: Queries, commit_at: float
+) -> tuple[np.ndarray, dict[float, np.ndarray]]:
+    """Scores every prefix of every episode.
+
+    Returns the credit at their concatenated steps, and `CommitSteps.outcomes` if the scores are probabilities.
+    """
+    commits = CommitSteps(queries, commit_at) if recognizer.gives_probabilities else None
     credit = np.full(len(queries.step_truth), np.nan)
     shuffled = seeding.stream(0, "stepwise").permutation(len(queries.lengths))  # A dataset lists its episodes by goal.
     for steps, scores in at_every_step(recognizer, queries, shuffled):
         credit[steps] = ScoredQueries(scores, queries.step_truth[steps]).credit
-    return credit
+        if commits:
+            commits.add(steps, scores)
+    return credit, commits.outcomes(credit) if commits else {}
 
 
 class Stepwise:

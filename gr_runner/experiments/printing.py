@@ -89,6 +89,8 @@ def print_accuracy(name: str, observe: ObserveSettings, metrics: dict[str, float
         outside = console.counted(int(metrics["recognition/open_set_episodes"]), "episode")
         auroc = metrics["recognition/open_set_auroc/all"]
         notes.append(f"Left out: {outside} toward goals that are no candidates. Open-set AUROC: {auroc:.2f}.")
+    if "recognition/commit/rate" in metrics:
+        console.say(_commitment(observe.commit_at, metrics))
     console.say(" ".join(notes) + "\n")
     if people.JUDGED_QUERIES in metrics:
         _print_people(name, metrics)
@@ -109,6 +111,12 @@ def _accuracy_table(name: str, modes: list[str], sizes: Sequence[float], metrics
     shown = steps if len(set(steps.values())) > 1 else {"": steps[modes[0]]}
     rows += [["mean steps seen", mode, *means] for mode, means in shown.items()]
     return console.table(["accuracy", "view", *(size_label((modes[0], size)) for size in sizes)], rows)
+
+
+def _commitment(threshold: float, metrics: dict[str, float]) -> str:
+    rate, accuracy, seen = (metrics.get(f"recognition/commit/{name}", 0) for name in ("rate", "accuracy", "share_seen"))
+    outcome = f", after {seen:.0%} of their steps, with accuracy {accuracy:.2f}" if rate else ""
+    return f"A probability reaches {threshold:g} in {rate:.0%} of the episodes{outcome}."
 
 
 def _print_people(name: str, metrics: dict[str, float]) -> None:

@@ -37,7 +37,7 @@ OWN_FOLDER = "own_files"
 FILES = (RECORD_FILE, CONFIG_FILE, CURVES_FILE, LINK_FILE, TRACEBACK_FILE, SUMMARY_FILE)
 FOLDERS = ("dataset", "figures", "videos", "recognition", OWN_FOLDER)
 
-_RESULT_FIGURES = ("accuracy.png", "belief.png", "calibration.png", "confusion.png")
+_RESULT_FIGURES = ("accuracy.png", "belief.png", "calibration.png", "commit.png", "confusion.png")
 _DATASET_FIGURES = ("paths.png", "views.png")
 _RESULT_FILES = (QUERIES_FILE, "queries.csv", COMMAND_LOG, RESULTS_FILE)
 FLAT_FILES = (*_RESULT_FILES, *_RESULT_FIGURES, *_DATASET_FIGURES)

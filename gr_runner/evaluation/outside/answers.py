@@ -14,6 +14,8 @@ from gr_runner.evaluation.outside.answer_table import Responses, anonymous, matc
 from gr_runner.evaluation.outside.base import OutsideMethod, Replies
 from gr_runner.evaluation.outside.questions import candidate_names
 from gr_runner.evaluation.problem import Problem
+from gr_runner.evaluation.queries import Queries
+from gr_runner.evaluation.scored_queries import ScoredQueries
 
 
 class AnswerFile(OutsideMethod):
@@ -56,9 +58,7 @@ class AnswerFile(OutsideMethod):
         are_several = len({person for responses in matched for person in responses.people}) > 1
         replies_of = _mean_of_people if are_several else _only_responses
         warnings = [*self._warnings(matched, are_several), *self._unnamed_candidates(matched, problems)]
-        return [
-            replies_of(each, len(problem.queries), warnings) for each, problem in zip(matched, problems, strict=True)
-        ]
+        return [replies_of(each, problem.queries, warnings) for each, problem in zip(matched, problems, strict=True)]
 
     def _warnings(self, matched: Sequence[Responses], are_several: bool) -> list[str]:
         name, warnings = Path(self.path).name, []
@@ -85,14 +85,19 @@ class AnswerFile(OutsideMethod):
         return [f"No answer in {Path(self.path).name} names {listed(unnamed)}. {fix}"] if unnamed else []
 
 
-def _only_responses(responses: Responses, queries: int, warnings: Sequence[str]) -> Replies:
-    scores = np.full((queries, responses.scores.shape[1]), -np.inf)
+def _only_responses(responses: Responses, queries: Queries, warnings: Sequence[str]) -> Replies:
+    scores = np.full((len(queries), responses.scores.shape[1]), -np.inf)
     scores[responses.rows] = responses.scores
     return Replies(scores, warnings=warnings)
 
 
-def _mean_of_people(responses: Responses, queries: int, warnings: Sequence[str]) -> Replies:
-    shares = np.zeros((queries, responses.scores.shape[1]))
+def _mean_of_people(responses: Responses, queries: Queries, warnings: Sequence[str]) -> Replies:
+    shares = np.zeros((len(queries), responses.scores.shape[1]))
     np.add.at(shares, responses.rows, responses.shares)
-    shares /= np.maximum(np.bincount(responses.rows, minlength=queries), 1)[:, None]
-    return Replies(np.where(shares > 0, shares, -np.inf), shares=shares, warnings=warnings)
+    people = np.maximum(np.bincount(responses.rows, minlength=len(queries)), 1)
+    shares /= people[:, None]
+    allowed = queries.allowed(queries.episodes[responses.rows])
+    scores = responses.scores if allowed is None else np.where(allowed, responses.scores, np.nan)
+    each_top_3 = ScoredQueries(scores, queries.truth[responses.rows], responses.is_empty).top_3
+    top_3 = np.bincount(responses.rows, each_top_3, len(queries)) / people
+    return Replies(np.where(shares > 0, shares, -np.inf), shares=shares, top_3=top_3, warnings=warnings)

@@ -32,12 +32,14 @@ class Replies:
         failures: For each row that failed, a short word for the reason. A row without any score counts as `missing`.
         shares: If several people answered, the part of each query's answers that went to each candidate. The true
             goal's share is then the query's credit.
+        top_3: If several people answered, the mean of their credits for having the true goal among their best three.
         warnings: For the run's summary.
     """
 
     scores: np.ndarray
     failures: dict[int, str] = field(default_factory=dict)
     shares: np.ndarray | None = None
+    top_3: np.ndarray | None = None
     warnings: Sequence[str] = ()
 
 

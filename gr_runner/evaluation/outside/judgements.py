@@ -27,6 +27,9 @@ class Judged(NamedTuple):
     people: np.ndarray
     probabilities: np.ndarray
 
+    def where(self, is_kept: np.ndarray) -> "Judged":
+        return Judged(self.rows[is_kept], self.people[is_kept], self.probabilities[is_kept])
+
 
 class Judgements:
     """The file is read once, as the run is planned, so that an edit during a long training changes nothing.

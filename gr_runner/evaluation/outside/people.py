@@ -36,14 +36,42 @@ class PeopleComparison:
         has_person_column: bool,
     ) -> None:
         self._evaluation = evaluation
-        rows_by_problem = zip(judged, evaluation.queries.rows_by_problem, strict=True)
-        rows = np.concatenate([table_rows[judgements.rows] for judgements, table_rows in rows_by_problem])
-        by_problem = [pair for pair in zip(judged, answers, strict=True) if len(pair[0].rows)]
-        people = np.concatenate([judgements.people for judgements, _ in by_problem])
-        credit = np.concatenate([_credit(*pair) for pair in by_problem])
-
-        self.metrics: dict[str, float] = {names.JUDGED_QUERIES: len(np.unique(rows))}
+        self.metrics: dict[str, float] = {}
         self.warnings: list[str] = []
+        rows, _, credit = self._joined(judged, answers)
+        has_truth = evaluation.scored.truth[rows] != OUTSIDE
+        counts = np.bincount(rows[has_truth], minlength=len(evaluation.queries))
+        self.columns = {
+            "human_credit": np.bincount(rows, credit, len(counts)) / np.where(counts, counts, np.nan),
+            "judged_credit": np.where(counts, evaluation.scored.credit, np.nan),
+        }
+        means = evaluation.queries.joined_scores([_people_means(*pair) for pair in zip(judged, answers, strict=True)])
+        for goal, column in zip(evaluation.goals, means.T, strict=True):
+            self.columns[names.MEAN_COLUMN + goal_json(goal)] = column
+
+        is_pooled = evaluation.queries.is_pooled
+        if not is_pooled[rows].all():
+            self.warnings.append("Judgements of the views of observe.steps are in queries.parquet, and in no metric.")
+        if is_pooled[rows].any():
+            pairs = zip(judged, evaluation.queries.rows_by_problem, strict=True)
+            pooled = [each.where(is_pooled[table_rows[each.rows]]) for each, table_rows in pairs]
+            self._add_metrics(pooled, answers, has_person_column)
+
+    def _joined(
+        self, judged: Sequence["Judged"], answers: Sequence[ProblemAnswers]
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each judgement of any problem: its row in the table of queries, its person and its credit."""
+        rows_by_problem = zip(judged, self._evaluation.queries.rows_by_problem, strict=True)
+        rows = np.concatenate([table_rows[judgements.rows] for judgements, table_rows in rows_by_problem])
+        credit = np.concatenate([_credit(*pair) for pair in zip(judged, answers, strict=True) if len(pair[0].rows)])
+        return rows, np.concatenate([each.people for each in judged if len(each.rows)]), credit
+
+    def _add_metrics(
+        self, judged: Sequence["Judged"], answers: Sequence[ProblemAnswers], has_person_column: bool
+    ) -> None:
+        evaluation, (rows, people, credit) = self._evaluation, self._joined(judged, answers)
+        by_problem = [pair for pair in zip(judged, answers, strict=True) if len(pair[0].rows)]
+        self.metrics[names.JUDGED_QUERIES] = len(np.unique(rows))
         if has_person_column:
             self.metrics[names.PEOPLE] = len(np.unique(people))
         self._add_correlation(names.CORRELATION, [_with_recognizer(*pair) for pair in by_problem])
@@ -55,14 +83,6 @@ class PeopleComparison:
         if len(rows):
             self._add_estimate(names.ACCURACY, self._accuracy(rows, people, credit))
             self._add_estimate(names.JUDGED_ACCURACY, evaluation.accuracy(evaluation.scored, np.unique(rows)))
-        counts = np.bincount(rows, minlength=len(evaluation.queries))
-        self.columns = {
-            "human_credit": np.bincount(rows, credit, len(counts)) / np.where(counts, counts, np.nan),
-            "judged_credit": np.where(counts, evaluation.scored.credit, np.nan),
-        }
-        means = evaluation.queries.joined_scores([_people_means(*pair) for pair in zip(judged, answers, strict=True)])
-        for goal, column in zip(evaluation.goals, means.T, strict=True):
-            self.columns[names.MEAN_COLUMN + goal_json(goal)] = column
 
     def _accuracy(self, rows: np.ndarray, people: np.ndarray, credit: np.ndarray) -> stats.Estimate:
         """Averages over each query's people, then over each episode's queries, and then over the episodes.

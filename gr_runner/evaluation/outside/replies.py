@@ -41,6 +41,7 @@ def answer_from_outside(
                 seconds=seconds,
                 failures=np.array([replies.failures.get(row) for row in range(len(scores))], object),
                 shares=replies.shares,
+                top_3=replies.top_3,
                 warnings=[*replies.warnings, *warning_if_mostly_probabilities(is_distribution)],
                 reads=method.declared,
             )

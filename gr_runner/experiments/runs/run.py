@@ -24,6 +24,7 @@ from gr_runner.evaluation.outside.people import PeopleComparison
 from gr_runner.evaluation.outside.replies import answer_from_outside
 from gr_runner.evaluation.scoring import answer_problems
 from gr_runner.evaluation.stepwise import LONGEST_RESCORED_EPISODE
+from gr_runner.evaluation.view_warnings import view_warnings
 from gr_runner.experiments.runs.models import ModelLog, as_json, report_warnings
 from gr_runner.experiments.runs.phases import Phases
 from gr_runner.experiments.runs.plan import Plan
@@ -159,7 +160,7 @@ class Run:
         evaluation = Evaluation(answers)
         if evaluation.queries.stepwise is None and not method and not self.plan.settings.observe.is_given:
             self.summary.warn(
-                "ranked_first, convergence and switch_delay are left out: on episodes of over "
+                "ranked_first, convergence, switch_delay and commit/* are left out: on episodes of over "
                 f"{LONGEST_RESCORED_EPISODE} steps, scoring each prefix anew would take too long. "
                 f"To get them, give recognizer={recognition.name} a method score_steps."
             )
@@ -172,6 +173,7 @@ class Run:
         write_results(evaluation, metrics, dataset.digest, self.folder.results, **columns)
         self.summary.metrics |= metrics
         warnings = [describe_failures(metrics), *(warning for each in answers for warning in each.warnings)]
+        warnings += view_warnings(evaluation, has_inferred_labels=bool(dataset.manifest.get("inferred_labels")))
         for warning in filter(None, dict.fromkeys(warnings)):
             self.summary.warn(warning)
         self.summary.recognizer_reads = answers[0].given

@@ -33,6 +33,8 @@ _ONLY_AFTER_A_SUCCESS = {
     "model/steps_to_90_guided": "rollout/success_rate",
     "/suboptimality": "/success_rate",
     "/length_over_optimum": "/success_rate",
+    "/commit/accuracy": "/commit/rate",
+    "/commit/share_seen": "/commit/rate",
     "/switch_delay/all": "/switch_missed/all",
 }
 """The endings of the metrics that a poor trial lacks, each with that of a metric which such a trial still has."""

@@ -23,7 +23,7 @@ from gr_runner.report.loading.queries import calibration_of
 
 ROOM = ["env=map", "env.map='S....\n.....\n.....'", "env.goals=[[4,0],[4,2],[0,2]]", "rollout.episodes=2"]
 BUILT_IN = "recognizer=nearest_goal"
-ONLY_STEP_BY_STEP = ("ranked_first", "convergence", "switch")
+ONLY_STEP_BY_STEP = ("ranked_first", "convergence", "switch", "commit")
 
 
 @pytest.fixture
