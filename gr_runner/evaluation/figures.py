@@ -189,11 +189,12 @@ def _commitment(evaluation: Evaluation) -> "Figure":
     seen, accuracy, rate = ([each[name] for each in points.values()] for name in ("share_seen", "accuracy", "rate"))
     figure, (axes,) = panels(1, 1, _ACCURACY_SIZE)
     axes.plot(seen, accuracy, color=colour(0), linewidth=1.1)
-    colours = [colour(int(at == evaluation.commit_at)) for at in points]
-    axes.scatter(seen, accuracy, s=10 + 90 * np.array(rate), color=colours, linewidths=0, clip_on=False, zorder=3)
+    axes.scatter(seen, accuracy, s=10 + 90 * np.array(rate), color=colour(0), linewidths=0, clip_on=False)
+    if chosen := points.get(evaluation.commit_at):
+        axes.plot(chosen["share_seen"], chosen["accuracy"], "ko", fillstyle="none", markersize=14, clip_on=False)
     axes.axhline(evaluation.chance, color="0.5", linestyle=":")
     axes.set(xlim=(0, 1.03), xticks=(0, 0.5, 1))
     _set_ticks(axes, is_leftmost=True)
-    axes.set_title(f"A dot for each threshold; {evaluation.commit_at:g} stands out", size="medium")
+    axes.set_title(f"A dot for each threshold, and a ring at {evaluation.commit_at:g}", size="medium", pad=10)
     _label_panels(figure, "share of the episode seen (area: share that commits)", "accuracy of the commitments")
     return figure
