@@ -21,7 +21,7 @@ _MEANINGS = {
     "actions": "what the actor did at those steps",
     "times": "when those steps took place",
     "labelled episodes": "other episodes with their true goals, to learn from",
-    "simulator": "the environment, to plan, train or simulate in",
+    "simulator": "the means to play episodes of its own",
     _TRUE_ACTOR: "the probabilities with which the actor chose its actions",
 }
 _MOST_OF_THE_WAY = 0.8
@@ -45,7 +45,7 @@ def explain_given(runs: Sequence[StoredRun]) -> str:
     """A sentence that defines each kind of information that some run's recognizer was given."""
     given = given_to([run for run in runs if run.summary.recognizer_reads is not None])
     meanings = "; ".join(f"{kind} ({_MEANINGS[kind]})" for kind in given or ())
-    return meanings and f"What a recognizer was given, apart from the candidate goals: {meanings}."
+    return meanings and f"Besides the goals and any map or planning task, recognizers were given: {meanings}."
 
 
 def describe_advantage(leader: str, its_runs: Sequence[StoredRun], rival: str, rivals_runs: Sequence[StoredRun]) -> str:
