@@ -21,8 +21,9 @@ def problem_folders(dataset: Dataset) -> list[str]:
 
 
 def write_problems(dataset: Dataset, out: Path, candidates: Sequence[Goal] | None = None) -> None:
-    """Writes MODE/SIZE/ID.tar.bz2. `candidates` are for episodes without their own, and default to all goals.
+    """Writes MODE/PERCENT/ID.tar.bz2, or steps/N/ID.tar.bz2 for a view of `observe.steps`.
 
+    `candidates` are for episodes without their own, and default to all goals.
     Episodes are in the order of their goals, so the ids are hashes, and the files are written in the ids' order.
     """
     environment = dataset.manifest["environment"] or {}
