@@ -90,7 +90,7 @@ class GridGeometry(Geometry):
 
     def distances_to_each(self, places: np.ndarray) -> Lengths:
         fields = _side_by_side(map(self.field, places), len(places), self.grid.free.size)
-        corner, nearest_free = (self.grid.width - 1, self.grid.height - 1), self.grid.nearest_free_cells
+        corner = (self.grid.width - 1, self.grid.height - 1)
 
         def lengths(points: np.ndarray) -> np.ndarray:
             """Interpolate between the four lattice points around each point, leaving out those in walls."""
@@ -100,7 +100,7 @@ class GridGeometry(Geometry):
             weights = (1 - np.abs(inside.astype(np.intp) + CORNERS - inside)).prod(axis=-1) * is_free
             if (is_walled_in := ~weights.any(axis=0)).any():
                 x, y = np.floor(inside[is_walled_in] + 0.5).astype(np.intp).T
-                around[0, is_walled_in], weights[0, is_walled_in] = nearest_free[y, x], 1
+                around[0, is_walled_in], weights[0, is_walled_in] = self.grid.nearest_free_cells[y, x], 1
             mixed = np.einsum("cn,cng->ng", weights / weights.sum(axis=0), fields[around @ (1, self.grid.width)])
             return mixed * self.spacing
 

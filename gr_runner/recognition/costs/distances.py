@@ -22,7 +22,7 @@ class GoalDistances:
     A map has two measures. A simulated actor steps from cell to cell, and is measured on those moves; a robot or a
     person moves at any angle. The argument `on_grid` says, for each point, that the former applies. With
     `keeps_off_walls`, paths at any angle use finer directions, and keep a clearance from the walls. With
-    `is_lazy`, the searches at any angle wait until a point needs them.
+    `is_lazy`, the work for points off the cells' moves waits until such a point comes.
     """
 
     def __init__(
@@ -36,6 +36,8 @@ class GoalDistances:
         search = functools.cache(functools.partial(self._any_angle.distances_to_each, places))
         self._any_angle_lengths = (lambda points: search()(points)) if is_lazy else search()
         self._grid_lengths = self._any_angle_lengths if self._grid is None else self._grid.distances_to_each(places)
+        if isinstance(geometry, GridGeometry) and not is_lazy:
+            _ = geometry.grid.nearest_free_cells  # Otherwise the first point in a wall would delay an online answer.
 
     def is_grid_move(self, origins: np.ndarray, ends: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """Whether each end is the centre of a cell, and within so many `steps` of its origin."""
