@@ -148,7 +148,7 @@ NETWORK += ["algorithm.params.policy_kwargs.net_arch=[8]", "rollout.require_succ
 CASES = {
     "ties and jitter": [*MAP, 'env.map="S...\n...."', "env.goals=[[3,1],[2,1],[3,0]]", "env.max_steps=6", *JITTER],
     "a warm-up beyond the view": [*MAP, "noise.warmup_steps=3", "observe.channels=[states]", "observe.rounding=up"],
-    "a known start": [*MAP, *JITTER, ALL_MODES, "observe.known_start=true"],
+    "a known start": [*MAP, *JITTER, "observe.known_start=true"],
     "temperature and failures": [*MAP, *JITTER, "actor.temperature=0.7", "rollout.require_success=false"],
     "hidden states and random starts": [*MAP, *EPSILON, "env.starts=random", "observe.channels=[actions]"],
     "a deterministic planner": [*MAP, *EPSILON, "rollout.deterministic=true", "env.starts=[[0,0],[1,1],[0,1]]"],

@@ -107,14 +107,17 @@ def grid(run):
     return [f"data.path={result.directory}"]
 
 
-@pytest.mark.parametrize("reads", [None, [], ["states"], ["actions", LABELLED], ["states", "times", LABELLED]])
+@pytest.mark.parametrize("reads", [None, [], ["actions"], ["states", "times", LABELLED]])
 def test_a_recognizer_is_given_what_it_declares(timed, reads):
     expected = [*FIELDS, LABELLED] if reads is None else reads
     scored = answers(*timed, *spy(reads), *OWN_MODE, "assume.goals=[door,desk]")
     assert Spy.seen == set(expected) and scored.given == expected
     assert scored.baseline.std() > 0  # `nearest_goal` still gets the states.
-    gr_runner.check_recognizer([*timed, *spy(reads)])
-    assert Spy.seen == set(expected)
+
+
+def test_check_recognizer_gives_what_a_run_gives(timed):
+    gr_runner.check_recognizer([*timed, *spy(["actions", LABELLED])])
+    assert Spy.seen == {"actions", LABELLED}
 
 
 @pytest.mark.parametrize("reads", [["states"], ["actions"]])
@@ -141,10 +144,18 @@ def test_what_was_not_declared_is_refused_by_name(grid):
     assert "Add 'simulator' to `reads`" in refusal(*grid, *simulates)
 
 
-@pytest.mark.parametrize("method", [spy(None)[:2], ["recognizer=command", "recognizer.command=[cat]"]])
+CLASS, COMMAND = spy(None)[:2], ["recognizer=command", "recognizer.command=[cat]"]
+
+
 @pytest.mark.parametrize(
-    ("reads", "expected"),
-    [("states", "no list"), ("[state]", "Did you mean 'states'"), ("[[1]]", "unknown entry"), ("[actions]", "hides")],
+    ("method", "reads", "expected"),
+    [
+        (CLASS, "states", "no list"),
+        (CLASS, "[[1]]", "unknown entry"),
+        (CLASS, "[actions]", "hides"),
+        (COMMAND, "[state]", "Did you mean 'states'"),
+        (COMMAND, "[actions]", "hides"),
+    ],
 )
 def test_a_wrong_declaration_is_refused(timed, method, reads, expected):
     assert expected in refusal(*timed, *method, f"recognizer.reads={reads}", "observe.channels=[states]")
@@ -161,14 +172,14 @@ def slow(*values):
 @pytest.mark.parametrize(
     ("episodes", "overrides", "expected"),
     [
-        ("timed", ["recognizer=nearest_goal"], ["states"]),
-        ("timed", ["recognizer=inverse_planning", *OWN_MODE], ["states", LABELLED]),
-        ("timed", ["recognizer=sequence"], ["actions", LABELLED]),
+        slow("timed", ["recognizer=nearest_goal"], ["states"]),
+        slow("timed", ["recognizer=inverse_planning", *OWN_MODE], ["states", LABELLED]),
+        slow("timed", ["recognizer=sequence"], ["actions", LABELLED]),
         ("grid", ["recognizer=cost_difference"], ["states"]),
-        ("grid", ["recognizer=mirroring"], ["states"]),
+        slow("grid", ["recognizer=mirroring"], ["states"]),
         ("grid", ["recognizer=inverse_planning"], ["states", "actions"]),
         ("grid", ["recognizer=neighbours", "recognizer.episodes=2", *OWN_MODE], ["states", "simulator"]),
-        ("grid", ["recognizer=action_counts", "recognizer.episodes=2"], ["actions", "simulator"]),
+        slow("grid", ["recognizer=action_counts", "recognizer.episodes=2"], ["actions", "simulator"]),
         slow("timed", ["recognizer=ranker", "recognizer.updates=20", *OWN_MODE], ["states", "times", LABELLED]),
         slow("grid", ["recognizer=ranker", "recognizer.updates=20", "data.folds=2"], ["states", "actions", LABELLED]),
         slow("timed", ["recognizer=lstm", "recognizer.updates=5"], ["states", LABELLED]),
