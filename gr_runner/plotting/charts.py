@@ -106,7 +106,7 @@ class CurvePanel(NamedTuple):
         least_gap = float(np.ptp(axes.get_xlim())) * letters / _LETTERS_A_LINE
         for x, note in self.x_notes:
             if not ticks or x - max(ticks) >= least_gap:
-                ticks[x] = f"{x:.2g}\n{note}"
+                ticks[x] = f"{x:.3g}\n{note}"
         axes.set_xticks(list(ticks), list(ticks.values()))
 
 

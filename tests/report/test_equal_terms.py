@@ -225,7 +225,7 @@ def test_a_scoreboard_has_the_ceiling_and_what_was_given(tmp_path):
         made.job(part, "rival", right(55, 100), recognizer_reads=["states"])
     board = made.board()
     text, share = " ".join(board.text.split()), board_row(board, "all", "ours", "share_of_ceiling")
-    assert "ours leads." in text and "runner-up, rival" in text and "ours is weak" in text
+    assert "ours leads." in text and "runner-up, rival" in text and "The problem is easy, and ours seems" in text
     assert "ours was given the simulator, which rival was not" in text
     assert share["value"] == pytest.approx(0.5) and 0.3 < share["low"] < 0.5 < share["high"] < 0.7
     assert board.metrics["all/best/accuracy/mean"] == pytest.approx(0.7)

@@ -1,5 +1,6 @@
 """What reports and scoreboards say of the oracle's ceiling, and of the information that each recognizer was given."""
 
+import math
 from collections.abc import Callable, Sequence
 
 from gr_runner.report.analysis.ceiling import Ceiling
@@ -24,9 +25,9 @@ _MEANINGS = {
     "simulator": "the means to play episodes of its own",
     _TRUE_ACTOR: "the probabilities with which the actor chose its actions",
 }
-_MOST_OF_THE_WAY = 0.8
-"""By convention, a problem is easy if the oracle gets this share of the way from chance to an accuracy of 1, and a
-method is near the ceiling if it gets this share of the way from chance to the oracle."""
+# These limits are conventions, and the figures are always given with the words.
+_EASY = 0.8  # The oracle's share of the way from chance to an accuracy of 1.
+_GRADES = {"near the ceiling": 0.8, "short of the ceiling": 0.5, "weak": -math.inf}  # A method's least share for each.
 
 
 def given_to(runs: Sequence[StoredRun]) -> list[str] | None:
@@ -62,12 +63,11 @@ def describe_ceiling(method: str | None, ceiling: Ceiling, figure: Callable[...,
     evidence = f"the oracle's accuracy is {number(oracle)} where chance is {number(chance)}"
     if share is None:
         return f"The problem is too hard to judge a method: {evidence}."
-    problem = f"The problem is {'easy' if oracle - chance >= _MOST_OF_THE_WAY * (1 - chance) else 'hard'}"
+    problem = f"The problem is {'easy' if oracle - chance >= _EASY * (1 - chance) else 'hard'}"
     if method is None:
         return f"{problem}: {evidence}."
-    value, low, high = share[:3]
-    verb = "is" if low > _MOST_OF_THE_WAY or high < _MOST_OF_THE_WAY else "seems"
+    grade, *at_ends = (next((name for name in _GRADES if each >= _GRADES[name]), None) for each in share[:3])
     return (
-        f"{problem}, and {method} {verb} {'near the ceiling' if value >= _MOST_OF_THE_WAY else 'weak'}: {evidence}, "
-        f"and {method} gets {figure(value, low, high)} of the way from chance to the oracle."
+        f"{problem}, and {method} {'is' if at_ends == [grade, grade] else 'seems'} {grade}: {evidence}, "
+        f"and {method} gets {figure(*share[:3])} of the way from chance to the oracle."
     )
