@@ -42,8 +42,14 @@ def as_text(page: Page) -> str:
     def paragraph(text: str) -> str:
         return textwrap.fill(text, _TERMINAL_WIDTH, break_long_words=False, break_on_hyphens=False)
 
-    blocks = _blocks(page, page.summary, paragraph, paragraph, lambda table: console.table(table.header, table.rows))
-    return "\n\n".join(blocks)
+    return "\n\n".join(_blocks(page, page.summary, paragraph, paragraph, _text_table))
+
+
+def _text_table(table: Table) -> str:
+    """What the recognizers were given follows the scores, since one table of both would be wider than a terminal."""
+    lines, labels = [table.header, *table.rows], table.label_columns
+    pieces = [[[line[0], *line[labels:]] for line in lines], [line[:labels] for line in lines]]
+    return "\n\n".join(console.table(header, rows) for header, *rows in pieces if len(header) > 1)
 
 
 def _blocks(

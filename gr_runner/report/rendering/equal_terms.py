@@ -54,7 +54,8 @@ def describe_advantage(leader: str, its_runs: Sequence[StoredRun], rival: str, r
     ours, theirs = given_to(its_runs), given_to(rivals_runs)
     if ours is None or theirs is None or not (extra := [f"the {kind}" for kind in ours if kind not in theirs]):
         return ""
-    return f"The terms are unequal: {leader} was given {' and '.join(extra)}, which {rival} was not."
+    listed = " and ".join(filter(None, [", ".join(extra[:-1]), extra[-1]]))
+    return f"The terms are unequal: {leader} was given {listed}, which {rival} was not."
 
 
 def describe_ceiling(method: str | None, ceiling: Ceiling, figure: Callable[..., str]) -> str:
