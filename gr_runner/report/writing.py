@@ -24,7 +24,8 @@ from gr_runner.report.rendering.csv_files import write_csv_files
 from gr_runner.report.rendering.latex import write_latex
 from gr_runner.report.rendering.names import LATEX_NAMES, Names, given_names
 from gr_runner.report.rendering.sentences import Notes, conclusion_of, notes_on
-from gr_runner.report.rendering.tables import Table, Tables
+from gr_runner.report.rendering.table import Table
+from gr_runner.report.rendering.tables import Tables
 from gr_runner.tools import console
 from gr_runner.tools.files import slug, write_json
 from gr_runner.tools.stats import Estimate

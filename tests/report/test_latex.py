@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gr_runner.report.rendering.latex import spelled, write_latex
-from gr_runner.report.rendering.tables import Table
+from gr_runner.report.rendering.table import Table
 
 
 @given(st.characters(codec="utf-8"))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gr_runner.benchmarks.scoreboard.page import Page, Section
 from gr_runner.report.rendering import latex
-from gr_runner.report.rendering.tables import Table
+from gr_runner.report.rendering.table import Table
 from gr_runner.report.writing import page_template
 from gr_runner.tools import console
 

@@ -17,7 +17,7 @@ from gr_runner.errors import shortened
 from gr_runner.report.analysis.grouping import natural_order
 from gr_runner.report.loading.runs import NO_VALUE
 from gr_runner.report.rendering.equal_terms import CEILING_MARK, given_text
-from gr_runner.report.rendering.tables import Table
+from gr_runner.report.rendering.table import Table
 from gr_runner.tools.console import counted, number
 
 _MOST_COLUMNS = 7  # Of numbers with intervals, in a window 780 pixels wide.

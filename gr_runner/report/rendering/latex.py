@@ -10,7 +10,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from gr_runner.report.rendering.tables import Table
+from gr_runner.report.rendering.table import Table
 
 # Widths are in points. The article class at 10 pt has about the narrowest page that papers use.
 _PAGE_WIDTH = 345
