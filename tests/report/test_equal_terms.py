@@ -103,10 +103,12 @@ def test_a_share_is_over_the_runs_that_the_oracle_shares(runs):
     scored(runs, "oracle", 0.6, {"assume.sensor_noise": 1}, seeds=[1])
     scored(runs, "oracle", 0.6, seeds=[2], dataset_digest="other episodes")
     scored(runs, "mine", 0.7)
+    unscored = made_up(runs, 0.5, {"recognizer.name": "none"}) / "summary.json"
+    unscored.write_text(json.dumps(json.loads(unscored.read_text()) | {"metrics": {"rollout/success_rate": 1}}))
     report, out = report_of(runs)
     (row,) = rows(out / "results.csv", metric=SHARE)
     assert (row["n"], row["mean"]) == (1, pytest.approx(0.5)) and 0.2 < row["mean_low"] < 0.5 < row["mean_high"] < 0.8
-    assert "over the oracle's 1 run in 1 setting" in report.text
+    assert "over 1 run in 1 setting that the oracle has" in report.text
 
 
 def test_no_mean_mixes_the_oracle_with_a_method(runs, capsys):

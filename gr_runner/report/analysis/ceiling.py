@@ -34,8 +34,8 @@ class Oracles:
 
     def ceiling_of(self, strata: Strata) -> Ceiling | None:
         """Runs whose queries the oracle did not answer are left out. None if that leaves no run."""
-        paired = estimates.filtered(strata, lambda _, run: run.queries_id in self._by_queries)
-        if not paired:
+        scored = estimates.filtered(strata, lambda _, run: self._metric in run.metrics)
+        if not (paired := estimates.filtered(scored, lambda _, run: run.queries_id in self._by_queries)):
             return None
         oracles = {key: [self._by_queries[run.queries_id] for run in runs] for key, runs in paired.items()}
         means = estimates.means(oracles, [self._metric, CHANCE])

@@ -88,8 +88,8 @@ def _describe_ceiling(found: Findings, names: Names) -> str:
     method = names.label(leader.values) if leader else None
     sentence = describe_ceiling(method, ceiling, with_interval)
     is_whole = ceiling.oracle.n == found.contest.means[leader].n if leader else ceiling.settings == 1
-    where = f" That is over the oracle's {counted(ceiling.oracle.n, 'run')} in {counted(ceiling.settings, 'setting')}."
-    return sentence + ("" if is_whole else where)
+    where = f"{counted(ceiling.oracle.n, 'run')} in {counted(ceiling.settings, 'setting')}"
+    return sentence if is_whole else f"{sentence} That is over {where} that the oracle has."
 
 
 def _describe_advantage(contest: Contest, names: Names) -> str:
