@@ -40,7 +40,7 @@ class RecognizerPlan:
         recognizer: Its config, or an instance that the user made.
         versions: The library versions that a saved recognizer's agents were trained with.
         rollout: The actor's settings, whose threshold of success holds for the recognizer's agents too.
-        warnings: What `check` found about the simulator in which those agents play.
+        warnings: What `check` found about the views, and about the simulator in which those agents play.
     """
 
     recognizer: Component | Recognizer
@@ -164,6 +164,7 @@ class RecognizerPlan:
                 f"assume.prior has no effect on recognizer={self.name}, whose scores are not probabilities. "
                 f"Set assume.prior=uniform. {self._advice()}"
             )
+        self._warn_of_hidden_gap(context)
         if self.setup.assume.noise and context.action_space is not None:
             context.noise.start(context.action_space, np.random.default_rng(0))  # Refuses actions that do not suit it.
         try:
@@ -180,6 +181,15 @@ class RecognizerPlan:
         channels = [channel for channel in (STATES, ACTIONS) if channel in context.reads]
         if set(channels).isdisjoint(context.observe.channels):
             context.require(self.name, *channels)
+
+    def _warn_of_hidden_gap(self, context: Context) -> None:
+        observe = context.observe
+        reads_both = {STATES, ACTIONS} <= set(context.reads) & set(observe.channels)
+        if observe.known_start and not observe.step_numbers and observe.modes != ["prefix"] and reads_both:
+            self.warnings.append(
+                f"observe.step_numbers=false hides the gap after the known start, so recognizer={self.name} may take "
+                "the next state for the result of the first action. To avoid that, set 'observe.channels=[states]'."
+            )
 
     def _advice(self) -> str:
         """A sentence that names the other built-in recognizers that would not be refused."""

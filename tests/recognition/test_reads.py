@@ -101,10 +101,16 @@ def timed(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def grid(run):
-    result = run(*GRID, "recognizer=inverse_planning")
-    assert summary(result.directory)["recognizer_reads"] == ["states", "actions"]
-    return [f"data.path={result.directory}"]
+def grid(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("grid")
+    checked = plan(*GRID, f"output_root={folder}")
+    checked.episodes.record(checked.episodes.actor_plan.actor({}), {}, checked.observer, folder / "dataset")
+    return [f"data.path={folder / 'dataset'}"]
+
+
+@pytest.mark.slow
+def test_a_run_stores_what_its_recognizer_was_given(run):
+    assert summary(run(*GRID, "recognizer=inverse_planning").directory)["recognizer_reads"] == ["states", "actions"]
 
 
 @pytest.mark.parametrize("reads", [None, [], ["actions"], ["states", "times", LABELLED]])

@@ -76,6 +76,12 @@ def test_questions_hold_the_start_and_say_so_under_new_ids(waiting, tmp_path):
         assert json.loads((tmp_path / "problem.json").read_text()).get("known_start") is expected
 
 
+@pytest.mark.parametrize(("recognizer", "warns"), [("inverse_planning", True), ("cost_difference", False)])
+def test_a_recognizer_that_reads_the_first_action_is_warned_of_a_hidden_gap(recognizer, warns):
+    checked = plan("env=minigrid_lava", f"recognizer={recognizer}", KNOWN, "observe.step_numbers=false")
+    assert any("hides the gap" in warning for warning in checked.warnings) == warns
+
+
 def test_it_is_refused_where_there_is_no_state_to_add(waiting):
     assert "shows no states" in refusal("env=minigrid_lava", "observe.channels=[actions]", KNOWN)
     assert "no state to add" in refusal(waiting[0], "observe.modes=[given]", "observe.fractions=[1]", KNOWN)
