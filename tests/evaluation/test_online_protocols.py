@@ -22,6 +22,7 @@ from gr_runner.evaluation.outside.replies import answer_from_outside
 from gr_runner.evaluation.scored_queries import ScoredQueries
 from gr_runner.evaluation.scoring import answer_problems
 from gr_runner.evaluation.view_warnings import view_warnings
+from gr_runner.report.loading.collecting import collect
 
 GOALS = {name: (float(number), 100.0) for number, name in enumerate("abcde")}
 PLACES = list(GOALS.values())
@@ -187,6 +188,12 @@ def test_single_steps_and_whole_tracks_are_warned_of(tmp_path):
 )
 def test_bad_values_are_refused(keys, message):
     assert message in refusal("env=minigrid_lava", *keys.split())
+
+
+def test_a_report_reads_sizes_as_they_were_typed(run, tmp_path):
+    keys = ["recognizer=nearest_goal", "observe.modes=prefix", "observe.fractions=1/2", "observe.steps=2"]
+    (stored_run,), _ = collect([run(stored(tmp_path / "data", walks([1, 1, 1])), *keys).directory], jobs_only=False)
+    assert stored_run.views[:2] == [("prefix", 0.5), ("steps", 2)]
 
 
 def test_a_run_of_views_by_steps_alone_is_stored_shown_exported_and_reproduced(run, tmp_path, capsys):

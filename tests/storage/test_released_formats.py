@@ -76,7 +76,8 @@ def test_the_scores_of_version_1_are_reproduced(root, tmp_path):
     assert main(["reproduce", str(folder), store]) == 0
     assert main(["score", str(folder), "recognizer=nearest_goal", store]) == 0
     scores = folder / "scores/nearest_goal"
-    assert pd.read_parquet(scores / "queries.parquet").equals(pd.read_parquet(scores / ".earlier/1/queries.parquet"))
+    earlier = pd.read_parquet(scores / ".earlier/1/queries.parquet")
+    assert pd.read_parquet(scores / "queries.parquet").drop(columns=["steps_seen", "episode_length"]).equals(earlier)
     assert main(["report", str(folder), "--out", str(tmp_path / "report")]) == 0
     assert len(pd.read_csv(tmp_path / "report/recognizer_differences.csv")) == 1
 

@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gr_runner.config import views
+from gr_runner.config.base import validate
 from gr_runner.config.env_files import CONTENT_KEYS
+from gr_runner.config.schema import ObserveSettings
 from gr_runner.storage.layout import RunFolder
 from gr_runner.storage.migrations.results import current_metrics
 from gr_runner.storage.people import JUDGEMENTS_KEY
@@ -109,9 +111,7 @@ class StoredRun:
     @functools.cached_property
     def views(self) -> list[View]:
         """The views that the run has an accuracy for."""
-        modes, fractions = self.config["observe.modes"], self.config["observe.fractions"]
-        kinds = [(mode, float(fraction)) for mode in modes for fraction in fractions]
-        kinds += [(views.STEPS_MODE, count) for count in self.config.get("observe.steps") or ()]
+        kinds = validate(ObserveSettings, self.record["config"]["observe"], "observe").view_kinds
         return [view for view in (*kinds, PARTIAL_VIEWS, ALL_VIEWS) if accuracy_of(view) in self.metrics]
 
     def text(self, key: str) -> str:
