@@ -22,7 +22,7 @@ from gr_runner.agents.policy.inputs import Inputs
 from gr_runner.agents.policy.numpy_network import Layer, Mlp, Network
 from gr_runner.config.fractions import kept_count
 from gr_runner.data.dataset import Dataset
-from gr_runner.errors import ConfigError, UnfitRecognizerError
+from gr_runner.errors import ConfigError, UnfitRecognizerError, UserError
 from gr_runner.evaluation.oracle.plan import prepare_oracle
 from gr_runner.evaluation.oracle.replay import Replay
 from gr_runner.evaluation.scored_queries import ScoredQueries
@@ -162,9 +162,10 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize(
-    "case", [pytest.param(case, marks=[pytest.mark.slow] * (case in ("dqn", "ppo"))) for case in CASES]
-)
+SLOW = ("dqn", "ppo", "a greedy Q-table", "sensor noise", "lava")
+
+
+@pytest.mark.parametrize("case", [pytest.param(case, marks=[pytest.mark.slow] * (case in SLOW)) for case in CASES])
 def test_equals_brute_force(case, tmp_path):
     job, actor, oracle, answers = scored(
         tmp_path, ALL_MODES, "observe.steps=[1,2,4]", "rollout.episodes=4", *CASES[case]
@@ -219,12 +220,25 @@ def test_continuous_likelihood_ratios_match_sampled_actions(kind, stds, noise):
 ONLINE_MAZE = ["rollout.require_success=false", "observe.fractions=[1]", "observe.steps=[4,40]", "rollout.episodes=2"]
 
 
-def test_in_a_maze_the_warm_up_tells_nothing_and_the_whole_episode_everything(run):
-    result = run("actor=planner", "recognizer=oracle", *ONLINE_MAZE)
-    assert result.metrics["recognition/log_loss/steps/4"] == pytest.approx(math.log(3))
-    assert result.metrics["recognition/log_loss/all"] == pytest.approx(0, abs=1e-6)
+def test_in_a_maze_the_warm_up_tells_nothing_and_the_whole_episode_everything(tmp_path):
+    answers = scored(tmp_path, "actor=planner", *ONLINE_MAZE)[-1]
+    queries = answers.problem.queries
+    is_warm_up = queries.steps_seen == 4
+    assert answers.scores[is_warm_up] == pytest.approx(1 / 3)
+    is_whole = queries.steps_seen == queries.lengths[queries.episodes]
+    assert answers.scores[is_whole, queries.truth[is_whole]] == pytest.approx(1)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("noise", [EPSILON, ["noise=gaussian", "noise.std=0.4"]])
+def test_is_calibrated_for_the_default_agent_in_its_maze(noise, run, tmp_path):
+    model = run("rollout.episodes=1").models[0].path
+    short = ["env.max_steps=4", "observe.fractions=[]", "observe.steps=[1,4]", "rollout.episodes=200"]
+    answers = scored(tmp_path, f"model.path={model}", *ONLINE_MAZE, *short, *noise)[-1]
+    assert ScoredQueries(answers.scores, answers.problem.queries.truth).calibration_error < 0.03
+
+
+@pytest.mark.slow
 def test_assumptions_and_steps_change_no_score(run):
     job = [*MAP, *JITTER, "env.max_steps=30", "recognizer=oracle"]
     plain, other = run(*job), run(*job, "assume.noise=none", "assume.prior=[5,1,1]", "observe.steps=[1]")
@@ -239,7 +253,7 @@ def test_assumptions_and_steps_change_no_score(run):
         ([*ONLINE_MAZE, "env.start_jitter=0.1"], "one start"),
         ([*ONLINE_MAZE, "observe.channels=[states]"], "known density"),
         ([*ONLINE_MAZE, "actor=planner", "actor.temperature=1"], "actor.temperature=0"),
-        ([*GRID, "algorithm=recurrent_ppo"], "has a memory"),
+        ([*ONLINE_MAZE, "train.time_feature=true"], "has a memory"),
         ([*MAP, "actor=detour"], "actor=planner or actor=agent"),
         ([*MAP, "observe.outliers=0.1"], "observe.outliers=0"),
         ([*MAP, "observe.step_numbers=false"], "observe.step_numbers=true"),
@@ -258,6 +272,8 @@ def test_works_only_in_a_run_that_records(lava, tmp_path):
         plan("recognizer=oracle", f"data.path={lava.directory}")
     with pytest.raises(ConfigError, match="cannot be loaded"):
         gr_runner.load_recognizer([*MAP, "recognizer=oracle", f"output_root={tmp_path}"])
+    with pytest.raises(UserError, match="cannot be loaded"):
+        gr_runner.check_recognizer([*MAP, "recognizer=oracle", f"output_root={tmp_path}"])
     assert is_oracle(plan(*MAP, "recognizer=oracle", "recognizer.name=ceiling").job.values)
     assert not is_oracle(plan(*MAP, "recognizer=nearest_goal", "recognizer.name=oracle").job.values)
 

@@ -1,12 +1,23 @@
 """The likelihood of views where states are finitely many, by a dynamic programme over states and steps."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from gr_runner.evaluation.oracle.grids import LAVA, Grid
 from gr_runner.types import Observation, state_parts
+
+_UNSEEN = -1
+
+
+class _Phase(NamedTuple):
+    """The warm-up, or the steps after it."""
+
+    chances: np.ndarray  # (states, actions)
+    moves: csr_array  # (states, states): the chance of each next state, with the episode going on.
+    finishing: np.ndarray  # (states,): the chance that the next step ends an episode that is kept.
 
 
 class Chain:
@@ -16,82 +27,73 @@ class Chain:
         self, grid: Grid, chances: np.ndarray, warmup_steps: int, limit: int, keeps_failures: bool, sensor_noise: float
     ) -> None:
         """`chances` are those of the actions after the warm-up, and `limit` is the step limit."""
-        self._grid, self._chances, self._limit, self._sensor_noise = grid, chances, limit, sensor_noise
-        self._warmup_steps, self._keeps_failures = min(warmup_steps, limit), keeps_failures
-        self._uniform = np.full(chances.shape, 1 / chances.shape[1])
+        self._grid, self._warmup_steps, self._limit, self._sensor_noise = grid, warmup_steps, limit, sensor_noise
         is_fatal = grid.successors == LAVA
         arrives = grid.is_goal[grid.successors] & ~is_fatal
         self._continues, self._finishes = ~(arrives | is_fatal), arrives | (is_fatal & keeps_failures)
-        self._kept = np.zeros((limit + 1, len(chances)))
+        self._warmup, self._later = self._phase(np.full_like(chances, 1 / chances.shape[1])), self._phase(chances)
+        self._kept = np.full((limit + 1, len(chances)), float(keeps_failures))
         """The chance that an episode will be kept, by the number of its next step and its state."""
         for step in reversed(range(limit)):
-            outlook = self._ends_at(step) + self._continues * self._kept[step + 1][grid.successors]
-            self._kept[step] = (self._chances_at(step) * outlook).sum(axis=1)
+            phase = self._phase_at(step)
+            self._kept[step] = phase.finishing + phase.moves @ self._kept[step + 1]
 
-    def _chances_at(self, step: int) -> np.ndarray:
-        return self._uniform if step < self._warmup_steps else self._chances
+    def _phase(self, chances: np.ndarray) -> _Phase:
+        states, actions = np.nonzero(self._continues)
+        edges = (states, self._grid.successors[states, actions])
+        moves = csr_array((chances[states, actions], edges), (len(chances),) * 2)
+        return _Phase(chances, moves, (chances * self._finishes).sum(axis=1))
 
-    def _ends_at(self, step: int) -> np.ndarray:
-        """(states, actions): whether the action ends an episode that is kept."""
-        return self._finishes | (self._keeps_failures and step == self._limit - 1)
+    def _phase_at(self, step: int) -> _Phase:
+        return self._warmup if step < self._warmup_steps else self._later
 
     def likelihoods(self, views: Sequence[Observation], horizon: int) -> tuple[np.ndarray, np.ndarray]:
         """See `Episodes.likelihoods`. A view's belief over the states is rescaled at every step, against underflow."""
-        count, grid = len(views), self._grid
+        count, start = len(views), self._grid.start_chances
         stops = np.array([max(view.steps[-1] + 1, min(self._warmup_steps, horizon)) for view in views])
-        seen_at = np.full((count, horizon), -1)  # Indices into the views' concatenated steps.
-        steps = np.concatenate([view.steps for view in views])
-        seen_at[np.arange(count).repeat([len(view) for view in views]), steps] = np.arange(len(steps))
-        readings = [state_parts(view.states)["observation"] for view in views if view.states is not None]
-        actions = [view.actions for view in views if view.actions is not None]
-        evidence = [np.concatenate(channel) if channel else None for channel in (readings, actions)]
+        readings = np.full((count, horizon, self._grid.readings.shape[1]), np.nan)
+        actions = np.full((count, horizon), _UNSEEN)
+        for row, view in enumerate(views):
+            readings[row, view.steps] = np.nan if view.states is None else state_parts(view.states)["observation"]
+            actions[row, view.steps] = _UNSEEN if view.actions is None else view.actions
 
-        ends, continues, log_scales = np.zeros((3, count, horizon))
-        belief = csr_array(np.ones((count, 1))) @ csr_array(grid.start_chances[None])
-        final, log_scale = csr_array(belief.shape), np.full(count, -np.log(grid.start_chances @ self._kept[0]))
+        ends, continues, log_factors = np.zeros((3, count, horizon))
+        belief, final = csr_array(np.ones((count, 1))) @ csr_array(start[None]), csr_array((count, len(start)))
         for step in range(stops.max()):
-            entries = belief.tocoo()
-            rows, states = entries.row, entries.col
-            flow = entries.data[:, None] * self._chances_at(step)[states]
-            is_seen = seen_at[rows, step] >= 0
-            flow[is_seen] *= self._agreement(states[is_seen], seen_at[rows[is_seen], step], *evidence)
-            totals = np.bincount(rows, flow.sum(axis=1), count)
-            totals = np.where(totals > 0, totals, 1)
-            flow, log_scale = flow / totals[rows, None], log_scale + np.log(totals)
-            log_scales[:, step:] = log_scale[:, None]
-            ends[:, step] = np.bincount(rows, (flow * self._ends_at(step)[states]).sum(axis=1), count)
-            entry, action = np.nonzero(flow * self._continues[states])
-            belief = csr_array(
-                (flow[entry, action], (rows[entry], grid.successors[states[entry], action])), final.shape
-            )
-            continues[:, step] = belief @ self._kept[step + 1]
+            phase = self._phase_at(step)
+            belief, ends[:, step], totals = self._advance(belief, phase, readings[:, step], actions[:, step])
+            continues[:, step], log_factors[:, step] = belief @ self._kept[step + 1], np.log(totals)
             if (is_done := (stops == step + 1)[:, None]).any():
-                final, belief = final + belief * is_done, belief * ~is_done
-                belief.eliminate_zeros()
-        self._add_later_ends(ends, final, stops)
+                final, belief = final + belief * is_done, (belief * ~is_done).tocsr()
+        self._add_later_steps(ends, continues, final, stops)
+        if horizon == self._limit:  # An episode that would continue is cut off.
+            ends[:, -1], continues[:, -1] = ends[:, -1] + continues[:, -1], 0
+        log_scales = log_factors.cumsum(axis=1) - np.log(start @ self._kept[0])
         return np.log(ends) + log_scales, np.log(continues) + log_scales
 
-    def _agreement(
-        self, states: np.ndarray, seen: np.ndarray, readings: np.ndarray | None, actions: np.ndarray | None
-    ) -> np.ndarray:
-        """(states, actions): the likelihood of the steps `seen`, but for a factor that all states and goals share."""
-        agreement = np.ones((len(states), self._chances.shape[1]))
-        if readings is not None:
-            errors = ((readings[seen] - self._grid.readings[states]) ** 2).sum(axis=1, keepdims=True)
-            agreement *= np.exp(-errors / (2 * self._sensor_noise**2)) if self._sensor_noise else errors == 0
-        if actions is not None:
-            agreement *= actions[seen, None] == np.arange(agreement.shape[1])
-        return agreement
+    def _advance(
+        self, belief: csr_array, phase: _Phase, readings: np.ndarray, actions: np.ndarray
+    ) -> tuple[csr_array, np.ndarray, np.ndarray]:
+        """For each view: the belief after one more step, the chance to end with it, and the divisor of both."""
+        rows, states, weights = belief.tocoo().row, belief.indices, belief.data.copy()
+        is_read, is_acted = ~np.isnan(readings[:, 0])[rows], (actions != _UNSEEN)[rows]
+        errors = ((readings[rows[is_read]] - self._grid.readings[states[is_read]]) ** 2).sum(axis=1)
+        weights[is_read] *= np.exp(-errors / (2 * self._sensor_noise**2)) if self._sensor_noise else errors == 0
+        weights[is_acted] *= phase.chances[states[is_acted], actions[rows[is_acted]]]
+        totals = np.bincount(rows, weights, len(actions))
+        totals = np.where(totals > 0, totals, 1)
 
-    def _add_later_ends(self, ends: np.ndarray, beliefs: csr_array, stops: np.ndarray) -> None:
-        """After the view and the warm-up, the chance to end depends only on the state and the steps in between."""
-        states, actions = np.nonzero(self._continues)
-        edges = (states, self._grid.successors[states, actions])
-        moves = csr_array((self._chances[states, actions], edges), (len(self._chances),) * 2)
-        # One column is for an ordinary step, and one for the step at the limit.
-        ending = np.stack([(self._chances * self._ends_at(step)).sum(axis=1) for step in (-1, self._limit - 1)], axis=1)
+        unacted = csr_array((weights * ~is_acted / totals[rows], states, belief.indptr), belief.shape)
+        rows, states, weights = (each[is_acted] for each in (rows, states, weights / totals[rows]))
+        taken = (states, actions[rows])
+        ends = unacted @ phase.finishing + np.bincount(rows, weights * self._finishes[taken], len(actions))
+        acted = (weights * self._continues[taken], (rows, self._grid.successors[taken].clip(0)))
+        return unacted @ phase.moves + csr_array(acted, belief.shape), ends, totals
+
+    def _add_later_steps(self, ends: np.ndarray, continues: np.ndarray, beliefs: csr_array, stops: np.ndarray) -> None:
+        """After the view and the warm-up, the chances depend only on the state and the number of steps in between."""
+        outlook = np.stack([self._later.finishing, self._later.moves @ self._kept[-1]], axis=1)
         for delay in range(ends.shape[1] - stops.min()):
             rows = np.flatnonzero(stops + delay < ends.shape[1])
-            steps = stops[rows] + delay
-            ends[rows, steps] = (beliefs @ ending)[rows, (steps == self._limit - 1).astype(int)]
-            ending = moves @ ending
+            ends[rows, stops[rows] + delay], continues[rows, stops[rows] + delay] = (beliefs @ outlook)[rows].T
+            outlook = self._later.moves @ outlook
