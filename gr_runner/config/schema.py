@@ -247,11 +247,6 @@ class ObserveSettings(Settings):
                 "observe.modes cannot list 'steps', which names the views of observe.steps. "
                 "Set 'observe.steps=[1,5,10]' for those, and give a mode of your own another name"
             )
-        if self.is_given and self.steps:
-            raise ValueError(
-                "the mode 'given' shows each episode as it is, and takes no observe.steps. "
-                "To cut the episodes, set 'observe.modes=[prefix]'"
-            )
         return self
 
     @model_validator(mode="after")
@@ -262,10 +257,10 @@ class ObserveSettings(Settings):
                     f"the mode {mode!r} should be 'prefix', 'subset' or 'window', or your own, in mode/NAME.yaml "
                     f"under --config-dir.{did_you_mean(mode, BUILT_IN_MODES)}"
                 )
-        if self.is_given and self.fractions != [1]:
+        if self.is_given and (self.fractions != [1] or self.steps):
             raise ValueError(
-                "the mode 'given' shows each episode as it is, and takes no observe.fractions but [1]. "
-                "To cut the episodes, set 'observe.modes=[prefix]'"
+                "the mode 'given' shows each episode as it is, and takes no observe.fractions but [1], "
+                "and no observe.steps. To cut the episodes, set 'observe.modes=[prefix]'"
             )
         if unused := sorted(set(self.own_modes) - set(self.modes)):
             raise ValueError(f"observe.own_modes.{unused[0]} has no effect. Add {unused[0]} to observe.modes")

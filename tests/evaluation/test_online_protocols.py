@@ -182,7 +182,7 @@ def test_single_steps_and_whole_tracks_are_warned_of(tmp_path):
         ("observe.steps=[2,2]", "holds a value twice"),
         ("observe.fractions=[]", "both empty"),
         ("observe.modes=[steps]", "observe.steps=[1,5,10]"),
-        ("observe.modes=[given] observe.fractions=[1] observe.steps=2", "takes no observe.steps"),
+        ("observe.modes=[given] observe.fractions=[1] observe.steps=2", "and no observe.steps"),
         ("observe.commit_at=90", "write 0.9"),
     ],
 )
