@@ -25,15 +25,7 @@ from gr_runner.data.observer.sensors import FalseReadings
 from gr_runner.envs.domain import Domain
 from gr_runner.errors import ConfigError
 from gr_runner.recognition.competence import require_competence
-from gr_runner.recognition.reads import (
-    EVERYTHING,
-    LABELLED,
-    SIMULATOR,
-    Reads,
-    WithoutSimulator,
-    limited_view,
-    undeclared,
-)
+from gr_runner.recognition.reads import EVERYTHING, LABELLED, SIMULATOR, NoSimulator, Reads, limited_view, undeclared
 from gr_runner.tools import seeding
 from gr_runner.types import Goal, Observation, Policy, Trajectory, Vocabulary
 
@@ -102,7 +94,7 @@ class Context:
         """The context of a recognizer that declares `reads`."""
         limited = dataclasses.replace(self, reads=reads)
         if SIMULATOR not in reads:
-            limited.domain = cast(Domain, WithoutSimulator(self.domain, reads))
+            limited.domain = cast(Domain, NoSimulator(self.domain, reads))
         if LABELLED not in reads:
             limited.training = limited.training_subjects = limited.training_copies = limited.training_candidates = None
         elif isinstance(self.training, tuple):  # The other kind, `RefusedExamples`, gives no episode.

@@ -177,7 +177,7 @@ class RecognizerPlan:
         return specs
 
     def require_a_channel(self, context: Context) -> None:
-        """Refuses a recognizer whose views would be empty, since they hold neither of the channels that it reads."""
+        """Refuses a recognizer whose views would be empty, since the observer sees no channel that it reads."""
         channels = [channel for channel in (STATES, ACTIONS) if channel in context.reads]
         if set(channels).isdisjoint(context.observe.channels):
             context.require(self.name, *channels)

@@ -1,7 +1,7 @@
 """What a recognizer declares that it reads, and the means of withholding everything else from it."""
 
 import dataclasses
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from gr_runner.envs.domain import Domain
@@ -19,14 +19,11 @@ Reads = tuple[str, ...]
 
 def declaration_of(recognizer: object) -> Any:
     """The member `reads`, or None. A user's subclass may read more than a built-in class, so it inherits none."""
-    owner = next((each for each in (recognizer, *type(recognizer).__mro__) if "reads" in _members(each)), None)
+    holders = recognizer, *type(recognizer).__mro__
+    owner = next((holder for holder in holders if "reads" in getattr(holder, "__dict__", ())), None)
     if isinstance(owner, type) and _is_built_in(owner) and not _is_built_in(type(recognizer)):
         return None
     return getattr(recognizer, "reads", None)
-
-
-def _members(holder: object) -> Collection[str]:
-    return getattr(holder, "__dict__", ())
 
 
 def _is_built_in(cls: type) -> bool:
@@ -64,7 +61,7 @@ def present(reads: Reads, view: Observation, has_labelled: bool, domain: Domain)
     return [word for word in reads if is_present[word]]
 
 
-class WithoutSimulator:
+class NoSimulator:
     """Stands in for a domain, and refuses to make its simulator. The domain's own methods may still make one."""
 
     def __init__(self, domain: Domain, reads: Reads) -> None:
@@ -82,4 +79,4 @@ class WithoutSimulator:
         return type(self._domain)
 
     def __reduce__(self) -> tuple[Callable[..., object], tuple[object, ...]]:
-        return WithoutSimulator, (self._domain, self._reads)
+        return NoSimulator, (self._domain, self._reads)

@@ -54,7 +54,7 @@ class CostRecognizer(Settings):
     """Whether straight lines may stand in where no shortest paths are known."""
 
     gives_probabilities: ClassVar[bool] = True
-    reads_actions: ClassVar[bool] = False  # It may use actions, but is prepared in the same way without them.
+    reads_actions: ClassVar[bool] = False  # It may read actions, but is prepared in the same way without them.
     keeps_off_walls: ClassVar[bool] = (
         False  # Whether the actor is taken to keep a clearance from walls, as a robot does.
     )

@@ -42,7 +42,7 @@ class Ranker(SoftmaxScores, Learner):
     _networks: Any  # `Networks`. pydantic 2.9 evaluates this annotation, and that class needs torch.
 
     def reads(self, context: Context) -> list[str]:
-        """The filter follows a view's actions on maps and grids. Times count only in learning from real episodes."""
+        """The filter follows a view's actions on maps and grids. Simulated episodes tell nothing of times."""
         by_filter = InversePlanning.model_construct().reads(context)
         return [*by_filter, "simulator" if context.training is None else "times"]
 
