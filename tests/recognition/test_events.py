@@ -265,6 +265,6 @@ def test_without_discrete_actions_or_examples_the_fix_is_named(data, tmp_path):
 
 def test_on_a_log_every_other_built_in_is_refused_with_those_that_fit(data):
     built_in = {path.stem for path in (REPOSITORY / "conf/recognizer").glob("*.yaml")}
-    for name in built_in - {*QUICK, "none", "answers", "command"}:
+    for name in built_in - {*QUICK, "none", "answers", "command", "oracle"}:
         assert "fit as things are: sequence, action_counts, lstm." in refusal(*data, f"recognizer={name}")
     assert "add data.folds=5 or data.train: sequence, action_counts, lstm." in refusal(data[0], "recognizer=bayes")
