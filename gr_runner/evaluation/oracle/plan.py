@@ -30,7 +30,7 @@ def prepare_oracle(actor: Actor, noise: Noise, plan: RecognizerPlan) -> Prepared
     assert isinstance(oracle, Oracle)
     states, limit = grids.size_of(domain)
     oracle.tell({goal: _episodes(actor, noise, plan, goal, limit) for goal in goals}, states, limit)
-    return PreparedRecognizer(oracle, plan.context(), goals)
+    return PreparedRecognizer(oracle, plan.context_for(oracle), goals)
 
 
 def _episodes(actor: Actor, noise: Noise, plan: RecognizerPlan, goal: Goal, limit: int) -> Episodes:
