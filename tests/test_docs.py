@@ -91,6 +91,13 @@ def test_the_guide_to_benchmarks_puts_a_file_of_answers_on_a_scoreboard(clone):
     assert "nearest_goal and mine tie" in follow("docs/benchmarks.md", clone)
 
 
+@pytest.mark.slow
+def test_the_guide_to_fair_comparisons_draws_a_ceiling_and_both_studies(clone):
+    printed = follow("docs/fair-comparisons.md", clone)
+    assert "oracle (ceiling)" in printed and "A probability reaches 0.8" in printed
+    assert (clone / "design.png").is_file() and (clone / "deception.png").is_file()
+
+
 def test_the_guide_to_benchmarks_shows_the_example_as_it_is():
     example = next(code for language, code in blocks_of("docs/benchmarks.md") if language == "py")
     assert (REPOSITORY / "examples/benchmark/hall.py").read_text().endswith(example)
