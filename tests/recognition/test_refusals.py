@@ -10,7 +10,8 @@ from walks import DESK, DOOR, stored, walks
 
 import gr_runner
 
-BUILT_IN = {path.stem for path in (REPOSITORY / "conf/recognizer").glob("*.yaml")} - {"none", "answers", "command"}
+NO_CONTESTANTS = {"none", "answers", "command", "oracle"}
+BUILT_IN = {path.stem for path in (REPOSITORY / "conf/recognizer").glob("*.yaml")} - NO_CONTESTANTS
 
 
 def advised(*overrides):
