@@ -22,15 +22,16 @@ class Episodes(Protocol):
     """The distribution of a run's episodes toward one goal."""
 
     def likelihoods(self, views: Views, horizon: int) -> tuple[np.ndarray, np.ndarray]:
-        """Two arrays of (views, steps up to `horizon`), in logs and but for a factor that all goals share.
+        """Two arrays of (views, steps up to `horizon`). They hold logs, up to a constant that all goals share.
 
-        Each has the probability of what the view holds up to a step, and that the episode ends with that step, or
-        that it continues. The second is valid only as far as the view goes.
+        The first has the probability that an episode shows what the view holds up to a step, and ends with that step.
+        The second has the probability that it shows the same and continues. Callers may use the second only up to the
+        view's last step.
         """
 
 
 class Oracle(Settings):
-    """A run tells it the actor by calling `tell`. The prior is uniform, as every goal has equally many episodes."""
+    """A run calls `tell` with the episodes' true distribution. The prior is uniform, as the run's goals are."""
 
     name: str = "oracle"
     gives_probabilities: ClassVar = True
@@ -61,17 +62,17 @@ class Oracle(Settings):
         return self._posteriors(observations, self._at_each_step)
 
     def answer(self, queries: Queries, goals: Sequence[Goal]) -> np.ndarray:
-        """The posterior for each query, which also counts where the observer's views can end.
+        """The posterior for each query, which also counts the chance that the observer keeps just those steps.
 
-        The views of `observe.steps` and those of fractions never share a metric, so each protocol is answered as if the
-        run had no other. Within a protocol, the oracle is not told the mode or the size that a view came from.
+        Views by steps and views by fractions are two protocols with separate metrics, so each is answered as if the run
+        had no other. Within a protocol, the oracle is not told the mode or the size that a view came from.
         """
         scores = np.empty((len(queries), len(goals)))
         is_by_steps = np.array([mode == STEPS_MODE for mode, _ in queries.kinds])
         for rows, views in queries.views():
-            for of_protocol, weigh in ((is_by_steps, self._by_steps), (~is_by_steps, self._by_fractions)):
+            for of_protocol, log_likelihoods in ((is_by_steps, self._by_steps), (~is_by_steps, self._by_fractions)):
                 if chosen := np.flatnonzero(of_protocol[rows]).tolist():
-                    scores[rows[chosen]] = self._posteriors([views[index] for index in chosen], weigh)
+                    scores[rows[chosen]] = self._posteriors([views[index] for index in chosen], log_likelihoods)
         return scores[:, sorted_positions(goals)]
 
     def _posteriors(self, views: Views, log_likelihoods: Callable[[Views], np.ndarray]) -> np.ndarray:
@@ -101,5 +102,5 @@ class Oracle(Settings):
     def _by_fractions(self, views: Views) -> np.ndarray:
         from gr_runner.evaluation.oracle.views import fraction_chances
 
-        chances = fraction_chances(views, self._observe, self._limit)
-        return np.logaddexp.reduce(self._likelihoods(views, chances.shape[1])[0] + chances, axis=-1)
+        log_chances = fraction_chances(views, self._observe, self._limit)
+        return np.logaddexp.reduce(self._likelihoods(views, log_chances.shape[1])[0] + log_chances, axis=-1)

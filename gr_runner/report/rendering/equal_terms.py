@@ -12,8 +12,9 @@ GIVEN = "given"
 """The title of the column that says what a recognizer was given."""
 CEILING_TERMS = (
     "The oracle is told the true actor and noise, and computes each goal's exact probability. No method can be "
-    "expected to do better, so it is a ceiling and is not ranked. A method's share of the ceiling is (accuracy - "
-    "chance) / (oracle - chance), on the episodes and views that both have."
+    "expected to do better over all views, so it is a ceiling and is not ranked. Like the methods, it is not told a "
+    "view's fraction, so a method can pass it at one fraction by doing worse at others. A method's share of the "
+    "ceiling is (accuracy - chance) / (oracle - chance), on the episodes and views that both have."
 )
 
 _TRUE_ACTOR = "true actor"
