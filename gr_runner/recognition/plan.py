@@ -25,7 +25,7 @@ from gr_runner.errors import ConfigError, UnfitRecognizerError, UserError
 from gr_runner.recognition.base import Recognizer, gives_probabilities, variant_for_domain
 from gr_runner.recognition.context import Context, Example
 from gr_runner.recognition.prepared import PreparedRecognizer
-from gr_runner.recognition.reads import ACTIONS, STATES, checked_reads, declaration_of
+from gr_runner.recognition.reads import ACTIONS, STATES, checked_reads, is_declaration, reads_member
 from gr_runner.recognition.scenario_starts import RefusedExamples, starts_tell_goals
 from gr_runner.recognition.setup import LabelledEpisodes, ProblemSetup
 from gr_runner.storage.provenance.listed_files import without_file_list
@@ -99,7 +99,9 @@ class RecognizerPlan:
 
     def context_for(self, recognizer: object) -> Context:
         """The context that holds only what this recognizer declares that it reads."""
-        context, declared = self.context(), declaration_of(recognizer)
+        context, declared = self.context(), reads_member(recognizer)
+        if not is_declaration(declared):
+            return context
         reads = declared(context) if callable(declared) else declared
         return context.limited_to(checked_reads(reads, f"`reads` of recognizer={self.name}"))
 
@@ -165,6 +167,11 @@ class RecognizerPlan:
                 f"Set assume.prior=uniform. {self._advice()}"
             )
         self._warn_of_hidden_gap(context)
+        if (member := reads_member(recognizer)) is not None and not is_declaration(member):
+            self.warnings.append(
+                f"recognizer={self.name} is given everything, since its `reads` is neither a list such as "
+                "['states'] nor a method reads(context). If that member has another purpose, rename it."
+            )
         if self.setup.assume.noise and context.action_space is not None:
             context.noise.start(context.action_space, np.random.default_rng(0))  # Refuses actions that do not suit it.
         try:

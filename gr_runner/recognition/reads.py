@@ -1,6 +1,7 @@
 """What a recognizer declares that it reads, and the means of withholding everything else from it."""
 
 import dataclasses
+import inspect
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -17,7 +18,7 @@ Reads = tuple[str, ...]
 """Some of `EVERYTHING`, in its order."""
 
 
-def declaration_of(recognizer: object) -> Any:
+def reads_member(recognizer: object) -> Any:
     """The member `reads`, or None. A user's subclass may read more than a built-in class, so it inherits none."""
     holders = recognizer, *type(recognizer).__mro__
     owner = next((holder for holder in holders if "reads" in getattr(holder, "__dict__", ())), None)
@@ -28,6 +29,14 @@ def declaration_of(recognizer: object) -> Any:
 
 def _is_built_in(cls: type) -> bool:
     return cls.__module__.startswith("gr_runner.")
+
+
+def is_declaration(member: object) -> bool:
+    """A class may have `reads` for another purpose. A misspelt declaration counts, so that it can be refused."""
+    if callable(member):
+        return list(inspect.signature(member).parameters) == ["context"]
+    words = member if isinstance(member, list | tuple | set | frozenset) else [member]
+    return any(isinstance(word, str) and did_you_mean(word, EVERYTHING) for word in words)
 
 
 def checked_reads(declared: object, place: str) -> Reads:

@@ -143,9 +143,7 @@ def test_episodes_of_actions_alone_are_stored_scored_and_exported(overrides, run
     assert view.states is None and view.actions.tolist() == [1, 2, 1] and not data.trajectory(1).has_states
     scored = [f"data.path={data.folder}", *plugin("Constant")]
     result = run(*scored, "video.episodes=1", "observe.outliers=0.1")
-    assert result.metrics["recognition/accuracy/all"] == 0.5
-    (warning,) = summary(result.directory)["warnings"]
-    assert "a single step in prefix/30, prefix/50, subset/30, subset/50" in warning
+    assert result.metrics["recognition/accuracy/all"] == 0.5 and summary(result.directory)["warnings"] == []
     assert main(["export", str(data.folder), "--format", "csv", "--out", str(tmp_path / "csv")]) == 0
     assert main(["report", str(result.directory), "--out", str(tmp_path / "report")]) == 0
     assert "have actions alone" in refusal(*scored, "observe.channels=[states]")

@@ -113,7 +113,7 @@ def test_a_run_stores_what_its_recognizer_was_given(run):
     assert summary(run(*GRID, "recognizer=inverse_planning").directory)["recognizer_reads"] == ["states", "actions"]
 
 
-@pytest.mark.parametrize("reads", [None, [], ["actions"], ["states", "times", LABELLED]])
+@pytest.mark.parametrize("reads", [None, ["times"], ["actions"], ["states", "times", LABELLED]])
 def test_a_recognizer_is_given_what_it_declares(timed, reads):
     expected = [*FIELDS, LABELLED] if reads is None else reads
     scored = answers(*timed, *spy(reads), *OWN_MODE, "assume.goals=[door,desk]")
@@ -157,7 +157,8 @@ CLASS, COMMAND = spy(None)[:2], ["recognizer=command", "recognizer.command=[cat]
     ("method", "reads", "expected"),
     [
         (CLASS, "states", "no list"),
-        (CLASS, "[[1]]", "unknown entry"),
+        (CLASS, "[states,[1]]", "unknown entry"),
+        (CLASS, "[state]", "Did you mean 'states'"),
         (CLASS, "[actions]", "hides"),
         (COMMAND, "[state]", "Did you mean 'states'"),
         (COMMAND, "[actions]", "hides"),
@@ -165,6 +166,15 @@ CLASS, COMMAND = spy(None)[:2], ["recognizer=command", "recognizer.command=[cat]
 )
 def test_a_wrong_declaration_is_refused(timed, method, reads, expected):
     assert expected in refusal(*timed, *method, f"recognizer.reads={reads}", "observe.channels=[states]")
+
+
+@pytest.mark.parametrize("member", [[], 0, {}, ["weights.npz"], lambda path: 1 / 0, lambda: ["states"]])
+def test_a_member_named_reads_for_another_purpose_limits_nothing(timed, member):
+    checked = plan(*timed, *spy(None))
+    recognition = dataclasses.replace(checked.recognition, recognizer=Spy(member))
+    recognition.check()
+    assert "is given everything" in recognition.warnings[0] and not checked.recognition.warnings
+    assert answer_problems(recognition, checked.problems)[0].reads == EVERYTHING and Spy.seen == {*FIELDS, LABELLED}
 
 
 def test_a_subclass_of_a_built_in_recognizer_inherits_no_declaration(timed):
@@ -195,7 +205,7 @@ def slow(*values):
 def test_a_built_in_recognizer_scores_as_if_it_were_given_everything(request, episodes, overrides, expected):
     overrides = [*request.getfixturevalue(episodes), *overrides]
     limited = answers(*overrides)
-    request.getfixturevalue("monkeypatch").setattr("gr_runner.recognition.plan.declaration_of", lambda _: None)
+    request.getfixturevalue("monkeypatch").setattr("gr_runner.recognition.plan.reads_member", lambda _: None)
     assert limited.given == expected and np.array_equal(limited.scores, answers(*overrides).scores)
 
 
