@@ -77,15 +77,16 @@ def test_the_scores_of_version_1_are_reproduced(root, tmp_path):
     assert main(["score", str(folder), "recognizer=nearest_goal", store]) == 0
     scores = folder / "scores/nearest_goal"
     earlier = pd.read_parquet(scores / ".earlier/1/queries.parquet")
-    assert pd.read_parquet(scores / "queries.parquet").drop(columns=["steps_seen", "episode_length"]).equals(earlier)
+    again = pd.read_parquet(scores / "queries.parquet")
+    assert set(again) - set(earlier) == {"steps_seen", "episode_length"} and again[list(earlier)].equals(earlier)
     assert main(["report", str(folder), "--out", str(tmp_path / "report")]) == 0
     assert len(pd.read_csv(tmp_path / "report/recognizer_differences.csv")) == 1
 
     alone = shutil.copytree(folder / "dataset", tmp_path / "alone")
     assert main(["score", str(alone), "recognizer=graql", store]) == 0
-    assert pd.read_parquet(alone / "scores/graql/queries.parquet").equals(
-        pd.read_parquet(folder / "recognition/queries.parquet")
-    )
+    earlier = pd.read_parquet(folder / "recognition/queries.parquet")
+    again = pd.read_parquet(alone / "scores/graql/queries.parquet")
+    assert set(again) - set(earlier) == {"steps_seen", "episode_length"} and again[list(earlier)].equals(earlier)
     assert main(["export", str(folder), "--format", "csv", "--out", str(tmp_path / "csv")]) == 0
     stored = np.stack(pd.read_parquet(folder / "dataset/steps.parquet")["sensed.observation"])
     assert np.array_equal(pd.read_csv(tmp_path / "csv/steps.csv", engine="pyarrow").filter(like="sensed.obs"), stored)
