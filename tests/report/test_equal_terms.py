@@ -111,6 +111,13 @@ def test_a_share_is_over_the_runs_that_the_oracle_shares(runs):
     assert "over 1 run in 1 setting that the oracle has" in report.text
 
 
+def test_the_threshold_of_commitment_does_not_part_a_method_from_the_oracle(runs):
+    scored(runs, "oracle", 0.8, {"observe.commit_at": 0.9})
+    scored(runs, "mine", 0.65, {"observe.commit_at": 0.7})
+    _, out = report_of(runs)
+    assert [row["mean"] for row in rows(out / "results.csv", metric=SHARE)] == pytest.approx([0.5])
+
+
 def test_no_mean_mixes_the_oracle_with_a_method(runs, capsys):
     for jitter in (0, 0.1):
         scored(runs, "oracle", 0.9, {"noise.jitter": jitter})

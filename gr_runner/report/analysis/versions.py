@@ -84,7 +84,7 @@ def _code_and_files(run: StoredRun, part: str) -> Contents:
 
 
 def _answers_name(run: StoredRun) -> str:
-    settings = {key: value for key, value in run.config.items() if key.startswith(_KEYS_OF_QUESTIONS)}
+    settings = run.settings_in(_KEYS_OF_QUESTIONS)
     return f"its answers to the questions {json_digest([run.summary.dataset_digest, settings])[:8]}"
 
 

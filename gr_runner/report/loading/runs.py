@@ -93,8 +93,12 @@ class StoredRun:
     @functools.cached_property
     def queries_id(self) -> Hashable:
         """Equal for runs that were asked about the same views of the same episodes, under the same assumptions."""
-        settings = frozenset((key, self.text(key)) for key in self.config if key.startswith(_SECTIONS_OF_QUERIES))
+        settings = frozenset((key, self.text(key)) for key in self.settings_in(_SECTIONS_OF_QUERIES))
         return self.summary.dataset_digest, self.actor_seeds, settings
+
+    def settings_in(self, sections: tuple[str, ...]) -> Json:
+        """The part of `config` in these sections, without `observe.commit_at`, which changes no query or answer."""
+        return {key: self.config[key] for key in self.config if key.startswith(sections) and key != "observe.commit_at"}
 
     @functools.cached_property
     def metrics(self) -> dict[str, float]:
