@@ -10,10 +10,12 @@ _NEARLY_ALL = 0.9
 _LONGEST_LIST = 120
 
 
-def view_warnings(evaluation: Evaluation, has_inferred_labels: bool) -> Iterator[str]:
+def view_warnings(evaluation: Evaluation, has_inferred_labels: bool, chose_fractions: bool) -> Iterator[str]:
+    """Single steps are no mistake under the default fractions, or in problem files, whose lengths are given."""
     queries, by_kind = evaluation.queries, evaluation.judged_by_kind
     is_single = queries.steps_seen == 1
-    if kinds := [kind for kind, rows in by_kind.items() if is_partial(kind) and is_single[rows].mean() >= _NEARLY_ALL]:
+    kinds = [kind for kind, rows in by_kind.items() if is_partial(kind) and is_single[rows].mean() >= _NEARLY_ALL]
+    if kinds and chose_fractions and not queries.observed[0].task:
         yield (
             f"At least {_NEARLY_ALL:.0%} of the views are a single step in "
             f"{shortened(', '.join(map(metric_suffix, kinds)), _LONGEST_LIST)}, as the episodes are short. "

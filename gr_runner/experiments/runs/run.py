@@ -132,10 +132,11 @@ class Run:
         recognition, domain = self.plan.recognition, self.plan.domain
         goals = recognition.setup.candidates.goals if recognition and not dataset.tasks else dataset.goals
         measure = functools.partial(problem_metrics, dataset, domain, goals)
-        if shared := self._shared:
-            self.summary.metrics |= shared.measured_once([dataset.digest, describe_domain(domain), goals], measure)
-        else:
-            self.summary.metrics |= measure()
+        try:
+            inputs = [dataset.digest, describe_domain(domain), goals]
+            self.summary.metrics |= self._shared.measured_once(inputs, measure) if self._shared else measure()
+        except Exception as error:  # The measures are an extra, and must not cost a run its results.
+            self.summary.warn(f"The problem's measures could not be computed: {describe(error)}. All else is complete.")
 
     # The recognizer
 
@@ -173,7 +174,8 @@ class Run:
         write_results(evaluation, metrics, dataset.digest, self.folder.results, **columns)
         self.summary.metrics |= metrics
         warnings = [describe_failures(metrics), *(warning for each in answers for warning in each.warnings)]
-        warnings += view_warnings(evaluation, has_inferred_labels=bool(dataset.manifest.get("inferred_labels")))
+        chose_fractions = "observe.fractions" in self.plan.job.stated.explicit
+        warnings += view_warnings(evaluation, bool(dataset.manifest.get("inferred_labels")), chose_fractions)
         for warning in filter(None, dict.fromkeys(warnings)):
             self.summary.warn(warning)
         self.summary.recognizer_reads = answers[0].given

@@ -5,7 +5,7 @@ import math
 import block_towers
 import numpy as np
 import pytest
-from support import REPOSITORY, plan
+from support import REPOSITORY, plan, summary
 
 import gr_runner
 from gr_runner.envs.pddl import Pddl
@@ -78,7 +78,15 @@ def test_a_problem_file_has_no_deceptive_point_since_it_may_skip_actions(tmp_pat
     texts = {"domain.pddl": block_towers.DOMAIN, "template.pddl": template, "obs.dat": "(pick-up b)"}
     for name, text in {**texts, "hyps.dat": "\n".join(goals), "real_hyp.dat": goals[0]}.items():
         (tmp_path / name).write_text(text)
-    assert measures(run(f"data.path={tmp_path}")) == {DISTINCTIVENESS: 2}
+    result = run(f"data.path={tmp_path}", "recognizer=landmarks", "observe.modes=[prefix]", "observe.fractions=[0.5]")
+    assert measures(result) == {DISTINCTIVENESS: 2} and summary(result.directory)["warnings"] == []
+
+
+def test_a_failure_of_the_measures_is_only_a_warning(corridor, run, monkeypatch):
+    monkeypatch.setattr("gr_runner.evaluation.measures.metrics.graph_of", lambda *_, **__: np.empty(2**60, bool))
+    result = run(f"data.path={corridor.directory}", "recognizer=nearest_goal")
+    assert measures(result) == {} and "recognition/accuracy/all" in result.metrics
+    assert "measures could not be computed" in summary(result.directory)["warnings"][0]
 
 
 def test_a_measure_past_its_limit_is_left_out(corridor, monkeypatch):
