@@ -242,10 +242,10 @@ class ObserveSettings(Settings):
     def _check_steps(self) -> Self:
         if not self.fractions and not self.steps:
             raise ValueError("observe.fractions and observe.steps are both empty. Give at least one value in either")
-        if STEPS_MODE in self.modes:
+        if "steps" in self.modes and (self.steps or "steps" not in self.own_modes):
             raise ValueError(
-                "observe.modes cannot list 'steps', which names the views of observe.steps. "
-                "Set 'observe.steps=[1,5,10]' for those, and give a mode of your own another name"
+                "'steps' names the views of observe.steps. For those, set 'observe.steps=[1,5,10]' and leave 'steps' "
+                "out of observe.modes. A mode of your own needs another name beside them"
             )
         return self
 

@@ -4,17 +4,22 @@ from collections.abc import Sequence
 
 from gr_runner.config.fractions import percent
 
-STEPS_MODE = "steps"
-"""The mode of the prefixes that `observe.steps` asks for."""
+STEPS_MODE = "observe.steps"
+"""The mode of the prefixes that this key asks for. Users know it by its `mode_name`, which their own mode may have."""
 
 ViewKind = tuple[str, float]
 """A mode and a size. The size is a number of steps in `STEPS_MODE`, and a fraction of the episode in all others."""
 
 
+def mode_name(mode: str) -> str:
+    """The mode as files, metrics and figures name it."""
+    return "steps" if mode == STEPS_MODE else mode
+
+
 def metric_suffix(kind: ViewKind) -> str:
     """The ending of the names of the metrics over such views, as in `prefix/30` or `steps/5`."""
     mode, size = kind
-    return f"{mode}/{int(size) if mode == STEPS_MODE else percent(size)}"
+    return f"{mode_name(mode)}/{int(size) if mode == STEPS_MODE else percent(size)}"
 
 
 def size_label(kind: ViewKind) -> str:

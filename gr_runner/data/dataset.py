@@ -14,7 +14,7 @@ from gymnasium import spaces
 
 from gr_runner.config.base import validate
 from gr_runner.config.schema import ObserveSettings
-from gr_runner.config.views import STEPS_MODE, ViewKind
+from gr_runner.config.views import STEPS_MODE, ViewKind, mode_name
 from gr_runner.data import location, tables
 from gr_runner.data.observer.observer import Observer, Readings, Selection
 from gr_runner.data.observer.sensors import FalseReadings
@@ -46,7 +46,7 @@ class Query:
 
     @property
     def kind(self) -> ViewKind:
-        return self.mode, self.fraction or self.step_limit or 0
+        return (self.mode, self.fraction) if self.fraction else (STEPS_MODE, self.step_limit or 0)
 
 
 class Dataset:
@@ -223,7 +223,7 @@ class Dataset:
             steps: Only the views of this value of `observe.steps`, such as 5.
         """
         settings = self.observer.settings
-        modes = list(dict.fromkeys(mode for mode, _ in settings.view_kinds))
+        modes = list(dict.fromkeys(mode_name(mode) for mode, _ in settings.view_kinds))
         for name, key, value, known in (
             ("mode", "modes", mode, modes),
             ("fraction", "fractions", fraction, settings.fractions),
@@ -239,11 +239,11 @@ class Dataset:
             logged = self.observer.logged(trajectory, false_readings=None)
             for view in self.selections(episode):
                 share, limit = (None, int(view.size)) if view.mode == STEPS_MODE else (view.size, None)
-                if mode in (None, view.mode) and fraction in (None, share) and steps in (None, limit):
+                if mode in (None, mode_name(view.mode)) and fraction in (None, share) and steps in (None, limit):
                     total_bytes += len(view.steps) * cache.step_bytes
                     cut = cache.view if total_bytes <= cache.max_bytes else cache.lazy_view
                     goal = logged.goal_at(view.steps[-1])
-                    queries.append(Query(episode, goal, view.mode, share, cut(episode, view.steps), limit))
+                    queries.append(Query(episode, goal, mode_name(view.mode), share, cut(episode, view.steps), limit))
         return queries
 
     def observations(

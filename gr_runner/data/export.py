@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.csv as pa_csv
 from gymnasium import spaces
 
+from gr_runner.config.views import mode_name
 from gr_runner.data import tables
 from gr_runner.data.dataset import Dataset
 from gr_runner.data.export_problems import problem_folders, write_problems
@@ -156,7 +157,7 @@ def _named_arrays(dataset: Dataset) -> Iterator[tuple[str, np.ndarray]]:
         columns |= {end: np.array(columns[end][-1]) for end in ("terminated", "truncated")}
         yield from ((f"{episode}/{name}", array) for name, array in columns.items() if name not in ("episode", "t"))
         for mode, size, steps in dataset.selections(episode):
-            yield f"{episode}/view/{mode}/{size}", steps
+            yield f"{episode}/view/{mode_name(mode)}/{size}", steps
 
 
 def _env_name(dataset: Dataset) -> str:

@@ -5,7 +5,7 @@ import tarfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from gr_runner.config.views import metric_suffix
+from gr_runner.config.views import metric_suffix, mode_name
 from gr_runner.data.dataset import Dataset, Query
 from gr_runner.data.readers.planning_problems import files
 from gr_runner.data.tables import candidates_of
@@ -17,7 +17,7 @@ from gr_runner.types import Goal, TaskTexts, canonical
 
 def problem_folders(dataset: Dataset) -> list[str]:
     """The folders that `write_problems` fills: one for each mode."""
-    return list(dict.fromkeys(slug(mode) for mode, _ in dataset.observer.settings.view_kinds))
+    return list(dict.fromkeys(slug(mode_name(mode)) for mode, _ in dataset.observer.settings.view_kinds))
 
 
 def write_problems(dataset: Dataset, out: Path, candidates: Sequence[Goal] | None = None) -> None:
@@ -38,7 +38,8 @@ def write_problems(dataset: Dataset, out: Path, candidates: Sequence[Goal] | Non
     for name, query in sorted(queries.items()):
         row = dataset.episodes[query.episode]
         task = dataset.tasks[row["task"]] if dataset.tasks else shared_task
-        path = out / metric_suffix((slug(query.mode), query.kind[1])) / f"{name}{files.SUFFIX}"
+        size = metric_suffix(query.kind).rpartition("/")[2]
+        path = out / slug(query.mode) / size / f"{name}{files.SUFFIX}"
         _write_archive(path, task, candidates_of(row) or candidates or dataset.goals, query)
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gr_runner.config.views import STEPS_MODE
+from gr_runner.config.views import STEPS_MODE, mode_name
 from gr_runner.errors import shortened
 from gr_runner.evaluation.evaluation import Evaluation
 from gr_runner.evaluation.scored_queries import ScoredQueries
@@ -62,7 +62,7 @@ def _accuracy(evaluation: Evaluation, name: str) -> "Figure":
         majority = [evaluation.majority(by_kind[mode, size]) for size in sizes]
         axes.plot(sizes, majority, "--", color="0.3", linewidth=0.9, marker=marker, markersize=2, label="majority")
         axes.axhline(evaluation.chance, color="0.5", linestyle=":", label="chance")
-        axes.set_title(literal(mode))
+        axes.set_title(literal(mode_name(mode)))
         axes.locator_params("x", nbins=4, integer=mode == STEPS_MODE)
         _set_ticks(axes, is_leftmost=axes is grid[0])
     units = dict.fromkeys("number of steps" if mode == STEPS_MODE else "fraction" for mode in modes)

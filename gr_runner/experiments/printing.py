@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gr_runner.config.schema import ObserveSettings
-from gr_runner.config.views import STEPS_MODE, metric_suffix, size_label
+from gr_runner.config.views import STEPS_MODE, metric_suffix, mode_name, size_label
 from gr_runner.errors import shortened
 from gr_runner.evaluation.measures.metrics import DECEPTIVE_POINT, DISTINCTIVENESS
 from gr_runner.experiments.runs.job import Result
@@ -101,7 +101,7 @@ def _accuracy_table(name: str, modes: list[str], sizes: Sequence[float], metrics
         return [_cell(metrics, f"recognition/{metric}/{metric_suffix((mode, size))}", style) for size in sizes]
 
     rows = [
-        [label, mode, *cells(metric, mode, ".2f")]
+        [label, mode_name(mode), *cells(metric, mode, ".2f")]
         for mode in modes
         for label, metric in {"nearest_goal": "nearest_goal", name: "accuracy"}.items()
         if f"recognition/{metric}/all" in metrics

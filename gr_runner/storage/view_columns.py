@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from gr_runner.config.views import STEPS_MODE, ViewKind, are_pooled
+from gr_runner.config.views import STEPS_MODE, ViewKind, are_pooled, mode_name
 
 _STEP_LIMIT = "step_limit"
 
@@ -13,7 +13,7 @@ def view_columns(kinds: Sequence[ViewKind]) -> dict[str, pa.Array]:
     """A view by steps has no `fraction`, but a `step_limit`. Only a table with such views has that column."""
     limits = [size if mode == STEPS_MODE else None for mode, size in kinds]
     columns = {
-        "mode": pa.array([mode for mode, _ in kinds], pa.string()),
+        "mode": pa.array([mode_name(mode) for mode, _ in kinds], pa.string()),
         "fraction": pa.array([None if mode == STEPS_MODE else size for mode, size in kinds], pa.float64()),
     }
     return columns | ({_STEP_LIMIT: pa.array(limits, pa.int64())} if any(limits) else {})
@@ -21,10 +21,9 @@ def view_columns(kinds: Sequence[ViewKind]) -> dict[str, pa.Array]:
 
 def view_kinds(table: pa.Table) -> list[ViewKind]:
     """The mode and the size of each row's view."""
-    sizes = table["fraction"].to_pylist()
-    if _STEP_LIMIT in table.column_names:
-        sizes = [fraction or limit for fraction, limit in zip(sizes, table[_STEP_LIMIT].to_pylist(), strict=True)]
-    return list(zip(table["mode"].to_pylist(), sizes, strict=True))
+    limits = table[_STEP_LIMIT].to_pylist() if _STEP_LIMIT in table.column_names else [None] * len(table)
+    rows = zip(table["mode"].to_pylist(), table["fraction"].to_pylist(), limits, strict=True)
+    return [(STEPS_MODE, limit) if limit else (mode, fraction) for mode, fraction, limit in rows]
 
 
 def pooled_rows(table: pa.Table) -> pa.Table:

@@ -14,6 +14,7 @@ from walks import stored, track, walks
 
 import gr_runner
 from gr_runner.cli.main import main
+from gr_runner.config.views import STEPS_MODE
 from gr_runner.evaluation.commitment import CURVE_THRESHOLDS
 from gr_runner.evaluation.evaluation import Evaluation
 from gr_runner.evaluation.outside.people import PeopleComparison
@@ -168,9 +169,10 @@ def test_single_steps_and_whole_tracks_are_warned_of(tmp_path):
     keys = [data, "recognizer=nearest_goal", "observe.modes=[prefix]", "observe.fractions=[0.1,0.5]"]
     checked = plan(*keys, "observe.steps=[1,11,16]")
     evaluation = Evaluation(answer_problems(checked.recognition, checked.problems))
-    single, whole = view_warnings(evaluation, has_inferred_labels=True)
+    single, whole = view_warnings(evaluation, has_inferred_labels=True, chose_fractions=True)
     assert "a single step in prefix/10, as" in single and whole.startswith("3 of the views of observe.steps")
-    assert list(view_warnings(evaluation, has_inferred_labels=False)) == [single]
+    assert list(view_warnings(evaluation, has_inferred_labels=False, chose_fractions=True)) == [single]
+    assert list(view_warnings(evaluation, has_inferred_labels=True, chose_fractions=False)) == [whole]
 
 
 @pytest.mark.parametrize(
@@ -193,7 +195,27 @@ def test_bad_values_are_refused(keys, message):
 def test_a_report_reads_sizes_as_they_were_typed(run, tmp_path):
     keys = ["recognizer=nearest_goal", "observe.modes=prefix", "observe.fractions=1/2", "observe.steps=2"]
     (stored_run,), _ = collect([run(stored(tmp_path / "data", walks([1, 1, 1])), *keys).directory], jobs_only=False)
-    assert stored_run.views[:2] == [("prefix", 0.5), ("steps", 2)]
+    assert stored_run.views[:2] == [("prefix", 0.5), (STEPS_MODE, 2)]
+
+
+class LastSteps:
+    def select(self, episode, count, rng):
+        return np.arange(len(episode) - count, len(episode))
+
+
+def test_a_mode_of_ones_own_may_be_named_steps_except_beside_observe_steps(run, tmp_path):
+    keys = [stored(tmp_path / "data", walks([1, 1, 1])), "recognizer=nearest_goal", "observe.fractions=[0.5,1]"]
+    keys += ["observe.modes=[prefix,steps]", f"observe.own_modes.steps._target_={__name__}.LastSteps"]
+    assert "another name" in refusal(*keys, "observe.steps=[2]")
+    result = run(*keys)
+    queries = queries_of(result)
+    assert "step_limit" not in queries and queries["fraction"].tolist() == [0.5, 1] * 6
+    assert result.metrics["recognition/accuracy/steps/50"] == 1
+    assert result.metrics["recognition/accuracy/all"] == pytest.approx(queries["credit"].mean())
+    assert {each.fraction for each in gr_runner.load_dataset(result.directory).queries("steps")} == {0.5, 1}
+    assert main(["report", str(result.directory), "--out", str(tmp_path / "report")]) == 0
+    rows = pd.read_csv(tmp_path / "report/recognition.csv")
+    assert rows.loc[rows["mode"] == "steps", "fraction"].tolist() == [0.5, 1]
 
 
 def test_a_run_of_views_by_steps_alone_is_stored_shown_exported_and_reproduced(run, tmp_path, capsys):

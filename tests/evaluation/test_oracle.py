@@ -21,6 +21,7 @@ from gr_runner.agents.policy.agent import NetworkAgent
 from gr_runner.agents.policy.inputs import Inputs
 from gr_runner.agents.policy.numpy_network import Layer, Mlp, Network
 from gr_runner.config.fractions import kept_count
+from gr_runner.config.views import STEPS_MODE
 from gr_runner.data.dataset import Dataset
 from gr_runner.errors import ConfigError, UnfitRecognizerError, UserError
 from gr_runner.evaluation.oracle.plan import prepare_oracle
@@ -171,7 +172,7 @@ def test_equals_brute_force(case, tmp_path):
         tmp_path, ALL_MODES, "observe.steps=[1,2,4]", "rollout.episodes=4", *CASES[case]
     )
     posterior, queries = brute_force(job, actor), answers.problem.queries
-    protocols = ["steps" if mode == "steps" else "fractions" for mode, _ in queries.kinds]
+    protocols = ["steps" if mode == STEPS_MODE else "fractions" for mode, _ in queries.kinds]
     expected = np.array([posterior(protocol, queries.view(row)) for row, protocol in enumerate(protocols)])
     assert answers.scores == pytest.approx(expected, abs=1e-6 if case == "ppo" else 1e-10)
     assert ((expected > 0.01) & (expected < 0.99)).any()

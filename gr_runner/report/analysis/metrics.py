@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gr_runner.config.views import STEPS_MODE
+from gr_runner.config.views import STEPS_MODE, mode_name
 from gr_runner.errors import UserError, did_you_mean
 from gr_runner.report.analysis.grouping import Group
 from gr_runner.report.loading.runs import (
@@ -105,7 +105,7 @@ def kind_of(metric: str) -> Kind:
 def title_of(metric: str) -> str:
     section, *parts = metric.removesuffix("/all").split("/")
     if len(parts) == 3 and section == "recognition":
-        parts = [f"{parts[0]}, {parts[1]} {parts[2]}{'%' * (parts[1] != STEPS_MODE)}"]
+        parts = [f"{parts[0]}, {parts[1]} {parts[2]}{'%' * (parts[1] != mode_name(STEPS_MODE))}"]
     return _TITLES.get(metric) or " ".join(parts).replace("_", " ") or metric
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gr_runner.config.views import STEPS_MODE
+from gr_runner.config.views import STEPS_MODE, mode_name
 from gr_runner.report.analysis import estimates
 from gr_runner.report.analysis.findings import Findings
 from gr_runner.report.analysis.grouping import Pair
@@ -158,7 +158,7 @@ def _pair_columns(found: Findings, pair: Pair, view: View | None = None) -> Json
 
 def _view_columns(view: View) -> Json:
     if view[0] == STEPS_MODE:
-        return {"mode": view[0], "fraction": None, "step_limit": view[1]}
+        return {"mode": mode_name(STEPS_MODE), "fraction": None, "step_limit": view[1]}
     return {"mode": view[0], "fraction": view[1] or None}
 
 
