@@ -79,6 +79,9 @@ class NoSimulator:
     def __getattr__(self, name: str) -> Any:
         return self._refuse if name in ("make", "build_simulator") else getattr(self._domain, name)
 
+    def without_goals(self) -> "NoSimulator":
+        return NoSimulator(self._domain.without_goals(), self._reads)
+
     def _refuse(self, *arguments: object, **options: object) -> NoReturn:
         raise undeclared(SIMULATOR, self._reads)
 

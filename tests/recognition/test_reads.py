@@ -141,6 +141,7 @@ def test_what_was_not_declared_is_refused_by_name(grid):
     context = recognition.prepare().context
     assert isinstance(context.domain, Domain) and context.domain.way_geometry().is_shortest
     domains = context.domain, pickle.loads(pickle.dumps(context.domain)), copy.copy(context.domain)
+    domains += (context.domain.without_goals(),)
     for ask in (lambda: context.simulate([], [], 1, 0), lambda: context.agents([None]), *(d.make for d in domains)):
         with pytest.raises(gr_runner.UserError, match="Add 'simulator' to `reads`"):
             ask()
