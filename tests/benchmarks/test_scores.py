@@ -256,3 +256,10 @@ def test_paired_leads_cover_the_truth(units, seeds):
         lead = Scores(tables).lead("ours", "theirs", tuple(map(str, range(len(units)))), "accuracy")
         covered += lead.low < 0.1 < lead.high
     assert covered / trials >= 0.9
+
+
+def test_a_score_has_no_interval_if_only_a_part_of_one_task_varies(made):
+    made.job("a", "mine", right(10), {"task": np.repeat([*"pq"], 5)})
+    made.job("kitchen", "mine", [1, 1, 1, 0.5], {"task": "only"})
+    found = row(made.board(), "all", "mine", "spread")
+    assert found.value == pytest.approx(1.125) and np.isnan(found.low)

@@ -99,7 +99,10 @@ class Scores:
             value = np.average(queries["value"], weights=queries["weight"])
             samples = _samples(queries, unit, metric)
         score = Score(float(value), queries=count, is_within_unit=unit != "unit")
-        return _with_interval(score, samples, kind_of(metric).bounds), samples
+        estimate = _with_interval(score, samples, kind_of(metric).bounds)
+        # If all the variation lies in parts of a single unit, no other part has any to lend, and its size is unknown.
+        is_unknown = estimate.low == estimate.high and metric != CORRELATION and _varies(queries, "value")
+        return score if is_unknown else estimate, samples
 
 
 def _with_interval(score: Score, samples: Sequence[stats.Sample], bounds: stats.Bounds) -> Score:
