@@ -118,7 +118,7 @@ def test_a_mistaken_command_is_refused_before_any_job(benchmark, tmp_path, words
 def test_a_mistake_in_the_users_file_is_named(benchmark, conf, old, new, message):
     assert old in OWN.read_text()
     (conf / "benchmark/hall.py").write_text(OWN.read_text().replace(old, new))
-    assert message in benchmark(status=2)
+    assert message in benchmark("recognizer=nearest_goal", status=2)
 
 
 @pytest.mark.parametrize(

@@ -14,9 +14,9 @@ def test_an_unwritable_folder_or_dead_server_is_refused_before_any_work(tmp_path
     (tmp_path / "file").touch()
     assert main([f"output_root={tmp_path}/file/below"]) == 2
     assert "cannot be written" in capsys.readouterr().err
-    assert main([f"output_root={tmp_path}", f"tracking.uri=http://me:secret@127.0.0.1:{free_port()}"]) == 2
+    assert main([f"output_root={tmp_path}", f"tracking.uri=http://me:swordfish@127.0.0.1:{free_port()}"]) == 2
     message = capsys.readouterr().err
-    assert "cannot be reached" in message and "secret" not in message
+    assert "cannot be reached" in message and "swordfish" not in message
     assert not (tmp_path / "models").exists()
 
 
@@ -47,7 +47,7 @@ def test_the_command_ends_with_a_table_and_no_chatter(default_run, root):
 
     code, output = cli(f"output_root={root}", "rollout.episodes=2")
     assert code == 0 and output.startswith("Recipe: point_maze_obstacles/sac\nUsing 1 cached model.\n\ngoal ")
-    assert len(output.splitlines()) == 11 and "gr-runner ui" in output
+    assert len(output.splitlines()) == 13 and "Worst-case distinctiveness: " in output and "gr-runner ui" in output
 
 
 def test_list_shows_options_and_models(default_run, root, capsys):

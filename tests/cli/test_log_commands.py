@@ -47,7 +47,8 @@ def test_a_table_and_xes_give_the_same_dataset_and_scores(run, files, scored):
 
 def test_a_run_has_only_figures_and_metrics_that_mean_something(scored):
     figures = {path.stem for path in scored.directory.glob("figures/*")}
-    assert figures == {"accuracy", "belief", "calibration", "confusion"} and not list(scored.directory.glob("videos/*"))
+    assert figures == {"accuracy", "belief", "calibration", "commit", "confusion"}
+    assert not list(scored.directory.glob("videos/*"))
     assert all("data.path: " in warning for warning in summary(scored.directory)["warnings"])
     assert not [name for name in scored.metrics if "nearest_goal" in name or "path_distance" in name]
     assert [scored.metrics[f"goal/{goal_slug(goal)}/episodes"] for goal in GOALS] == [4] * 6
