@@ -115,7 +115,9 @@ class StoredRun:
     @functools.cached_property
     def views(self) -> list[View]:
         """The views that the run has an accuracy for."""
-        kinds = validate(ObserveSettings, self.record["config"]["observe"], "observe").view_kinds
+        # Only the keys that name views are read, so that no rule on the other keys can keep a stored run out.
+        naming = {key: self.record["config"]["observe"][key] for key in ("modes", "own_modes", "fractions", "steps")}
+        kinds = validate(ObserveSettings, {**naming, "channels": ["states"], "sensor_noise": 0}, "observe").view_kinds
         return [view for view in (*kinds, PARTIAL_VIEWS, ALL_VIEWS) if accuracy_of(view) in self.metrics]
 
     def text(self, key: str) -> str:
