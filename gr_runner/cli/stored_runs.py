@@ -7,7 +7,6 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
-from gr_runner.benchmarks.running import log_scoreboard
 from gr_runner.cli.arguments import gate_of, output_root_of, store_of, typed_values
 from gr_runner.cli.recorded_keys import recorded_overrides
 from gr_runner.config.composing.composer import Composer
@@ -120,6 +119,8 @@ def upload(arguments: argparse.Namespace) -> int:
     require_writable(store.output_root, "output_root")
     store.check()
     if is_sweep:
+        from gr_runner.benchmarks.running import log_scoreboard  # No other command here needs the benchmarks' code.
+
         summarise = log_scoreboard if (folder / BENCHMARK_FILE).is_file() else log_report
         run_id = upload_sweep(folder, store, experiment, summarise)
     else:
