@@ -18,6 +18,7 @@ from gr_runner.evaluation.outside.answer_table import anonymous, match_answers, 
 from gr_runner.evaluation.outside.questions import question_ids
 from gr_runner.evaluation.outside.replies import warning_if_mostly_probabilities
 from gr_runner.recognition.prepared import are_distributions
+from gr_runner.storage.layout import ANSWERS_FOLDER
 from gr_runner.storage.provenance.listed_files import ANSWERS_KEY, scores_answer_file
 from gr_runner.tools import console
 from gr_runner.tools.files import json_digest, replacing
@@ -97,7 +98,7 @@ def _are_probabilities(answers: pd.DataFrame) -> bool:
 
 def _saved(share: pd.DataFrame, root: Path) -> Path:
     """The file is named by its content, so a job is run again only if its own answers have changed."""
-    file = root / "benchmarks" / "answers" / f"{json_digest(share.to_csv(index=False))}.parquet"
+    file = root / ANSWERS_FOLDER / f"{json_digest(share.to_csv(index=False))}.parquet"
     file.parent.mkdir(parents=True, exist_ok=True)
     with replacing(file) as scratch:
         share.to_parquet(scratch, index=False)

@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 from gr_runner.benchmarks.catalogue import NamedBenchmark, place_and_cause
 from gr_runner.benchmarks.record import Condition, Folders, Part
 from gr_runner.errors import ConfigError, UserError
+from gr_runner.storage.layout import CONVERTED_FOLDER
 from gr_runner.tools.files import (
     file_digest,
     json_digest,
@@ -20,8 +21,6 @@ from gr_runner.tools.files import (
     write_json,
 )
 from gr_runner.tools.versions import code_version
-
-CONVERTED_FOLDER = "benchmarks/converted"
 
 _FORMAT_VERSION = 1
 _CONDITIONS = TypeAdapter(list[Condition])
