@@ -121,7 +121,7 @@ class _Cache:
         return fetched | pinned_digests(self._repository.commit)
 
     def provide(self, paths: Sequence[str], url: str | None) -> dict[str, str]:
-        """Fetch those of the paths that are missing or damaged. Returns the digests."""
+        """Fetches each path that the cache lacks or holds damaged. Returns the digest of every known path, by path."""
         for path in paths:
             if not (self.files / path).is_relative_to(self.files) or ".." in PurePosixPath(path).parts:
                 raise UserError(f"The path {path} is outside the repository. Give it from the repository's top folder.")

@@ -33,7 +33,7 @@ class Score(NamedTuple):
 
 
 class Scores:
-    """Computes scores from the tables of `loading.load`, which are given by recognizer and part."""
+    """Computes scores from tables of queries. There is a table for each recognizer and part; see `loading.py`."""
 
     def __init__(self, tables: Mapping[tuple[str, str], pd.DataFrame]) -> None:
         self._tables = tables

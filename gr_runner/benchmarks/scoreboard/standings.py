@@ -24,7 +24,7 @@ class Scope(NamedTuple):
     name: str
     parts: Parts
     role: str
-    """`tuning` or `test`, or empty for a mean over parts of both kinds."""
+    """Whether its parts are `tuning` or `test` parts. Empty if it has both kinds."""
     has_run: bool
 
 

@@ -15,7 +15,7 @@ _UNSEEN = -1
 class _Phase(NamedTuple):
     """The steps of the noise's warm-up, in which actions are uniformly random, or the steps after it."""
 
-    chances: np.ndarray  # (states, actions)
+    chances: np.ndarray  # (states, actions): the chance that each action is executed in each state.
     moves: csr_array  # (states, states): the chance of each next state, with the episode going on.
     finishing: np.ndarray  # (states,): the chance that the next step ends an episode that is kept.
 
