@@ -217,7 +217,7 @@ def _caller(innermost: FrameType) -> tuple[str, Occasion] | None:
             continue
         elif module == "__main__" or _is_own(frame.f_globals.get("__file__")):
             # Our own reads, such as those of the model cache, count only if they serve a call like `load_agent`.
-            if our_reader not in (None, "gr_runner.api"):
+            if our_reader is not None and not our_reader.startswith("gr_runner.api."):
                 return None
             if is_top_level and module != "__main__":
                 return module, "import"

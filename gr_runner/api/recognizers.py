@@ -1,0 +1,59 @@
+"""Preparing and checking recognizers from Python."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from gr_runner.api.arguments import AnyPath, as_list, gate_of, job_of
+from gr_runner.experiments.runs.standalone import overrides_for_a_log_to_learn_from, plan_recognizer
+from gr_runner.recognition.base import Recognizer
+from gr_runner.recognition.conformance import check
+from gr_runner.recognition.online import OnlineRecognizer
+
+
+def load_recognizer(
+    source: Sequence[str] | AnyPath, config_dir: AnyPath | None = None, trust_code: bool = False
+) -> OnlineRecognizer:
+    """Prepares a recognizer for use step by step. It trains any agents that it needs and the cache lacks.
+
+    Args:
+        source: A list of overrides that name the recognizer and its environment, or a folder that `save` wrote.
+        config_dir: A folder with your own config files and classes.
+        trust_code: Whether code that the saved folder, or the one in `data.path`, holds or names may run.
+
+    Returns:
+        The recognizer, whose `update` takes the next state and returns the belief in each goal.
+
+    Example:
+        >>> recognizer = gr_runner.load_recognizer(["env=minigrid_lava", "recognizer=bayes"])
+        >>> belief = recognizer.update({"observation": [3, 1, 1], "achieved_goal": [3, 1]}, action=2)
+    """
+    if isinstance(source, str | os.PathLike):
+        return OnlineRecognizer.load(Path(source).expanduser(), gate_of(config_dir, trust_code))
+    job = job_of(source, config_dir, trust_code)
+    if for_a_log := overrides_for_a_log_to_learn_from(job):
+        job = job_of([*source, *for_a_log], config_dir, trust_code)
+    return OnlineRecognizer(plan_recognizer(job)[0], [job.config_dir, job.data_config_dir])
+
+
+def check_recognizer(
+    overrides: Sequence[str] = (),
+    config_dir: AnyPath | None = None,
+    recognizer: Recognizer | None = None,
+    trust_code: bool = False,
+) -> None:
+    """Checks that a recognizer obeys the protocol, on the episodes in `data.path` or else on a random walker's.
+
+    Args:
+        overrides: The environment, and the recognizer unless `recognizer` is given.
+        config_dir: A folder with your own config files and classes.
+        recognizer: An object to check. Copies of it are used, so it is left unchanged.
+        trust_code: Whether code that the folder in `data.path` holds or names may run.
+
+    Raises:
+        UserError: Names the first rule that the recognizer breaks.
+
+    Example:
+        >>> gr_runner.check_recognizer(["env=minigrid_lava"], recognizer=MyRecognizer())
+    """
+    check(*plan_recognizer(job_of(as_list(overrides), config_dir, trust_code), recognizer))
