@@ -17,9 +17,9 @@ class CommitSteps:
 
     def __init__(self, queries: Queries, commit_at: float) -> None:
         self._queries, self._thresholds = queries, np.union1d(CURVE_THRESHOLDS, [commit_at])
-        self._never = len(queries.step_truth)
+        never = len(queries.step_truth)
         # Column k has each episode's first step at which exactly the k lowest thresholds are reached.
-        self._first = np.full((len(queries.lengths), len(self._thresholds) + 1), self._never)
+        self._first = np.full((len(queries.lengths), len(self._thresholds) + 1), never)
 
     def add(self, steps: np.ndarray, probabilities: np.ndarray) -> None:
         confidence = np.nanmax(probabilities, axis=1).astype(float)
@@ -34,12 +34,13 @@ class CommitSteps:
         """
         queries, outcomes = self._queries, {}
         is_judged = ~np.logical_or.reduceat(queries.step_truth == OUTSIDE, queries.starts)
+        judged_stops = queries.starts + [episode.judged_length for episode in queries.observed]
         for index, threshold in enumerate(self._thresholds.tolist()):
             first = self._first[:, index + 1 :].min(axis=1)
             rows = np.column_stack(
                 [step_credit.take(first, mode="clip"), (first - queries.starts + 1) / queries.lengths]
             )
-            rows[first == self._never] = np.nan
+            rows[first >= judged_stops] = np.nan
             outcomes[threshold] = rows[is_judged]
         return outcomes
 

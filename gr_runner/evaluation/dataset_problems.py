@@ -111,4 +111,6 @@ class _QueryReader:
         logged = observer.logged(recorded, false_readings=None)
         held = [(0, logged.goal)] if logged.step_goals is None else goal_changes(logged.step_goals)
         views = observer.selections(recorded)
-        return EpisodeQueries(number, len(logged), held, views, *map(row.get, ("name", "subject", "task", "problem")))
+        texts = {column: row.get(column) for column in ("name", "subject", "task", "problem")}
+        is_inferred = bool(self._dataset.manifest.get("inferred_labels"))
+        return EpisodeQueries(number, len(logged), held, views, **texts, label_may_be_inferred=is_inferred)

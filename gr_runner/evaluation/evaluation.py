@@ -150,9 +150,8 @@ class Evaluation:
 
     def _step_metrics(self, stepwise: Stepwise) -> dict[str, float]:
         """Over whole episodes, and over the steps of each prefix. Views in other modes do not unfold step by step."""
-        metrics = _with_suffix(
-            stepwise.span_metrics(stepwise.starts, stepwise.stops) | stepwise.switch_metrics(), "all"
-        )
+        stops = stepwise.starts + [episode.judged_length for episode in self.queries.observed]
+        metrics = _with_suffix(stepwise.span_metrics(stepwise.starts, stops) | stepwise.switch_metrics(), "all")
         for kind, rows in self.judged_by_kind.items():
             if kind[0] in ("prefix", STEPS_MODE) and kind[0] not in self._own_modes:
                 starts = stepwise.starts[self.queries.episodes[rows]]

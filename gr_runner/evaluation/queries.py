@@ -1,12 +1,13 @@
 """A problem's queries: views with their true goals. A view is cut only when it is needed, to bound memory."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gr_runner.config.views import ViewKind
+from gr_runner.config.views import ViewKind, are_pooled
 from gr_runner.data.observer.observer import Selection
 from gr_runner.data.view_cache import ViewCache
 from gr_runner.recognition.prepared import QUERIES_PER_CALL
@@ -30,6 +31,19 @@ class EpisodeQueries(NamedTuple):
     subject: str | None = None
     task: str | None = None
     problem: str | None = None
+    label_may_be_inferred: bool = False
+    """Whether its dataset has tracks that were labelled with the goal nearest their last point."""
+
+    @property
+    def judged_length(self) -> int:
+        """How many of its first steps the step metrics use.
+
+        The last steps of a track would give an inferred label away, so those metrics then stop at the longest view.
+        """
+        if not self.label_may_be_inferred:
+            return self.length
+        is_pooled = are_pooled([view[:2] for view in self.views])
+        return max(len(view.steps) for view in itertools.compress(self.views, is_pooled))
 
     def goal_at(self, step: int) -> Goal:
         return next(goal for first_step, goal in reversed(self.goals_held) if first_step <= step)

@@ -127,6 +127,24 @@ def test_with_inferred_labels_the_default_views_leave_out_the_whole_track(tmp_pa
     assert plan(*keys(EXAMPLE), overrides[-1], "data.columns.t=null").settings.observe.fractions[-1] == 1
 
 
+def test_with_inferred_labels_the_step_metrics_stop_at_the_longest_view(tmp_path):
+    """Of ten steps, the first five head for the other goal, and the last five are near the track's own."""
+    east = [*(f"a,0,{y}" for y in range(1, 6)), *(f"a,{x},0" for x in range(15, 21))]
+    north = [*(f"b,{x},0" for x in range(1, 6)), *(f"b,0,{y}" for y in range(15, 21))]
+    overrides = [*scene(tmp_path, " ".join(east + north), "east,20,0 north,0,20"), f"output_root={tmp_path}/out"]
+    overrides += ["recognizer=cost_difference", "observe.commit_at=0.9999", "video.episodes=0"]
+
+    def metrics(fractions):
+        return gr_runner.run([*overrides, f"observe.fractions={fractions}"]).metrics
+
+    half, most = metrics([0.5]), metrics([0.5, 0.8])
+    assert half["recognition/ranked_first/all"] == pytest.approx(0.1)  # The first step alone is a tie.
+    assert half["recognition/convergence/all"] == half["recognition/commit/rate"] == 0
+    assert most["recognition/ranked_first/all"] == pytest.approx(3.5 / 8)
+    assert most["recognition/convergence/all"] == pytest.approx(3 / 8)
+    assert most["recognition/commit/accuracy"] == 1
+
+
 def test_a_mistake_in_the_goals_is_blamed_on_their_key(tmp_path):
     assert refusal(*scene(tmp_path, "a,0,0 a,4,0", "east,5,oops north,0,5")).startswith("data.goals: ")
 
