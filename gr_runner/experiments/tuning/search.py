@@ -20,7 +20,7 @@ from gr_runner.experiments.tuning.objective import Objective
 from gr_runner.experiments.tuning.overlap import PathOverlap, has_untrained_actor, measure_overlap
 from gr_runner.experiments.tuning.space import SearchSpace
 from gr_runner.experiments.tuning.study import suggest
-from gr_runner.experiments.tuning.trial import FORMAT_VERSION, Trial, read_trials
+from gr_runner.experiments.tuning.trial import FORMAT_VERSION, SEARCH_FILE, Trial, read_trials
 from gr_runner.experiments.tuning.trial_configs import TrialConfigs
 from gr_runner.experiments.tuning.trial_runner import TrialRunner
 from gr_runner.experiments.tuning.workers import Workers
@@ -33,7 +33,6 @@ from gr_runner.tools import console, seeding
 from gr_runner.tools.files import json_digest, read_versioned_json, require_writable, sole_use, write_json
 from gr_runner.tools.secrets import masked, masked_values
 
-SEARCH_FILE = "search.json"
 _NAME_DIGITS = 8
 _SEEDS_FOR_AGENTS = 3  # With one seed, the winner is often a lucky run of values that usually fail.
 _DIED_TWICE = "Its process died twice with no error message, from a crash, SIGKILL or a lack of memory."

@@ -10,6 +10,7 @@ from gr_runner.experiments.tuning.space import Params
 from gr_runner.tools.files import read_versioned_json, write_json
 
 FORMAT_VERSION = 1
+SEARCH_FILE = "search.json"
 TRIAL_FILE = "trial.json"
 
 
