@@ -1,15 +1,11 @@
 """Loading a trained policy from Python."""
 
-import os
-from pathlib import Path
-
 from gr_runner.agents.importing.layouts import ModelChoice
 from gr_runner.agents.importing.loading import load
 from gr_runner.agents.importing.references import model_files
 from gr_runner.agents.policy.agent import Agent
 from gr_runner.agents.policy.translated import in_its_own_spaces
-from gr_runner.api.arguments import AnyPath
-from gr_runner.storage.tracking.store import Store
+from gr_runner.api.arguments import AnyPath, default_store
 
 
 def load_agent(path: AnyPath, which: str | int = "final", trust_pickle: bool = False) -> Agent:
@@ -27,6 +23,5 @@ def load_agent(path: AnyPath, which: str | int = "final", trust_pickle: bool = F
         >>> agent = gr_runner.load_agent(result.models[0].path)
         >>> action = agent.act({key: values[0] for key, values in episode.states.items()})
     """
-    store = Store(Path("outputs").absolute(), os.environ.get("MLFLOW_TRACKING_URI"))
-    files = model_files(str(path), ModelChoice(str(which)), store)
+    files = model_files(str(path), ModelChoice(str(which)), default_store())
     return in_its_own_spaces(load(files, trust_pickle), files.manifest)

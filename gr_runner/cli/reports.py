@@ -7,12 +7,11 @@ from pathlib import Path
 from gr_runner.cli.arguments import gate_of, store_of
 from gr_runner.config.views import metric_suffix
 from gr_runner.errors import ConfigError, did_you_mean, shortened
-from gr_runner.experiments.locating import find_run, find_run_or_sweep
+from gr_runner.experiments.locating import find_results, find_run
 from gr_runner.plotting.episode import wide_picture
 from gr_runner.plotting.fonts import missing_font_warning
 from gr_runner.report.analysis.findings import ReportOptions
 from gr_runner.report.loading.episodes import Answer, StoredEpisodes
-from gr_runner.report.loading.origin import sweep_title
 from gr_runner.report.loading.runs import View
 from gr_runner.report.writing import write_report
 from gr_runner.storage.layout import RunFolder
@@ -26,15 +25,8 @@ _MOST_LISTED_VIEWS, _LONGEST_CELL = 30, 42
 def report(arguments: argparse.Namespace) -> int:
     store, out = store_of(arguments), Path(arguments.out).expanduser()
     require_writable(out, "--out")
-    paths, titles = [], []
-    for reference in arguments.paths:
-        folder, job_ids = find_run_or_sweep(reference, store)
-        if job_ids is None:
-            paths.append(folder)
-        else:
-            paths += [find_run(job_id, store) for job_id in job_ids]
-            titles.append(sweep_title(folder))
-    title = arguments.title or "; ".join(titles)
+    paths, title = find_results(arguments.paths, store)
+    title = arguments.title or title
     options = ReportOptions(arguments.pool, arguments.metric, arguments.view, arguments.name, arguments.compare, title)
     written = write_report(paths, out, options)
     console.say(f"{written.text}\n\nReport: {out / 'report.html'}")

@@ -1,11 +1,13 @@
 """Finding the folder of a run or a sweep that the user names by its path or by its MLflow run id."""
 
 import contextlib
+from collections.abc import Sequence
 from pathlib import Path
 
 from gr_runner.config.job import RUN_ID
 from gr_runner.data.readers.stored_runs import folder_of
 from gr_runner.errors import UserError
+from gr_runner.report.loading.origin import sweep_title
 from gr_runner.storage.sweep_index import RUN_IDS_FILE, SWEEP_FILE, SweepIndex
 from gr_runner.storage.tracking.store import Store
 
@@ -38,3 +40,16 @@ def find_run_or_sweep(reference: str, store: Store) -> tuple[Path, list[str] | N
     if not (folder / RUN_IDS_FILE).is_file():
         raise UserError(f"The sweep {reference} is no longer in the folder that it wrote. Give its folder instead.")
     return folder, (folder / RUN_IDS_FILE).read_text(encoding="utf-8").split()
+
+
+def find_results(references: Sequence[str], store: Store) -> tuple[list[Path], str]:
+    """The folders that hold these runs and sweeps, and a title that names the sweeps which had to be downloaded."""
+    paths, titles = [], []
+    for reference in references:
+        folder, job_ids = find_run_or_sweep(reference, store)
+        if job_ids is None:
+            paths.append(folder)
+        else:
+            paths += [find_run(job_id, store) for job_id in job_ids]
+            titles.append(sweep_title(folder))
+    return paths, "; ".join(titles)

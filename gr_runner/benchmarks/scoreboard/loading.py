@@ -60,7 +60,7 @@ def load(folder: Path, index: BenchmarkIndex) -> tuple[Tables, dict[str, list[St
     finished: dict[tuple[str, str], list[tuple[Entry, StoredRun]]] = defaultdict(list)
     failed, by_recognizer = [], defaultdict(list)
     for entry, job in zip(index.entries, jobs, strict=True):
-        run = ExcludedRun(job.name, "refused", job.error) if job.error else read_job(job)
+        run = read_job(job)
         if isinstance(run, ExcludedRun):
             failed.append(FailedJob(entry, f"{run.status.capitalize()}: {run.cause}"))
         else:

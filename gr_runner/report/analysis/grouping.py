@@ -81,7 +81,7 @@ def group_runs(runs: Sequence[StoredRun], pool: Sequence[str], excluded: list[Ex
     known = {SOFTWARE, *(key for run in runs for key in run.config)}
     pooled = [full_key(key, known, "--pool", "these runs have no such key") for key in pool]
     runs = without_repeated_releases(sorted(runs, key=lambda run: run.started), excluded)
-    runs, keys = _labelled_runs_and_keys(runs, pooled)
+    runs, keys = labelled_runs_and_keys(runs, pooled)
 
     strata: dict[tuple[str, ...], Strata] = defaultdict(lambda: defaultdict(list))
     first_runs: dict[Hashable, StoredRun] = {}
@@ -101,7 +101,7 @@ def group_runs(runs: Sequence[StoredRun], pool: Sequence[str], excluded: list[Ex
     return groups
 
 
-def _labelled_runs_and_keys(runs: Sequence[StoredRun], pooled: list[str]) -> tuple[list[StoredRun], list[str]]:
+def labelled_runs_and_keys(runs: Sequence[StoredRun], pooled: list[str]) -> tuple[list[StoredRun], list[str]]:
     """The runs with versions in their labels, and the keys whose values tell their groups apart."""
     runs = with_versions(_without_needless_data_paths(_with_imported_tables(runs)))
     runs = with_shared_judgements(known_by_name(runs))

@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from gr_runner.config.sections import flatten
 from gr_runner.errors import UserError
@@ -21,14 +22,27 @@ from gr_runner.types import Json
 _SKIPPED_FOLDERS = ("mlartifacts", "downloads", "reproductions", SEARCHES_FOLDER)  # Copies and trials.
 
 
+class FoundJobs(NamedTuple):
+    sweeps: dict[Path, SweepIndex]
+    alone: list[ListedJob]
+    """The runs that are no job of these sweeps."""
+    left_out: list[ExcludedRun]
+
+
 def collect(paths: Sequence[Path], jobs_only: bool) -> tuple[list[StoredRun], list[ExcludedRun]]:
     """The finished runs in and below `paths`, and the others. With `jobs_only`, only the jobs of these sweeps."""
+    sweeps, alone, left_out = find_jobs(paths, jobs_only)
+    jobs = [*(job for index in sweeps.values() for job in index.jobs), *alone]
+    started = {job.directory: job for job in jobs if not job.error}
+    found = [*(read_job(job) for job in jobs if job.error), *left_out, *map(read_job, started.values())]
+    return [run for run in found if isinstance(run, StoredRun)], [run for run in found if isinstance(run, ExcludedRun)]
+
+
+def find_jobs(paths: Sequence[Path], jobs_only: bool = False) -> FoundJobs:
     folders = list(paths) if jobs_only else [folder for path in paths for folder in _folders(path)]
     sweeps = {folder.resolve(): SweepIndex.read(folder) for folder in folders if (folder / SWEEP_FILE).is_file()}
-    jobs = [job for index in sweeps.values() for job in index.jobs]
-    excluded = [ExcludedRun(job.name, "refused", job.error) for job in jobs if job.error]
-    expected = {job.directory: job for job in jobs if not job.error}
-    named = {path.resolve() for path in paths}
+    expected = {job.directory for index in sweeps.values() for job in index.jobs if not job.error}
+    named, alone, left_out = {path.resolve() for path in paths}, [], []
     for folder in (folder.resolve() for folder in folders):
         if folder in sweeps or folder in expected:
             continue
@@ -36,14 +50,13 @@ def collect(paths: Sequence[Path], jobs_only: bool) -> tuple[list[StoredRun], li
         its_run = folder.parents[1] if folder.parent.name == SCORES_FOLDER else folder
         if its_run.parent in sweeps and its_run not in expected and not {folder, its_run} & named:
             cause = f"{folder} is no job of the sweep that last used its folder."
-            excluded.append(ExcludedRun(folder.name, "left out", cause))
+            left_out.append(ExcludedRun(folder.name, "left out", cause))
         else:
-            expected[folder] = ListedJob("", folder, None)
-    if not expected and not excluded:
+            expected.add(folder)
+            alone.append(ListedJob("", folder, None))
+    if not (alone or left_out or any(index.jobs for index in sweeps.values())):
         raise UserError(f"No runs were found in {', '.join(map(str, paths))}. Give run folders or sweep folders.")
-    found = [read_job(job) for job in expected.values()]
-    excluded += [run for run in found if isinstance(run, ExcludedRun)]
-    return [run for run in found if isinstance(run, StoredRun)], excluded
+    return FoundJobs(sweeps, alone, left_out)
 
 
 def _folders(root: Path) -> Iterator[Path]:
@@ -64,6 +77,8 @@ def _mask_secrets(summary: Summary, directory: Path) -> None:
 
 def read_job(job: ListedJob) -> StoredRun | ExcludedRun:
     name = job.name or job.directory.name
+    if job.error:
+        return ExcludedRun(job.name, "refused", job.error)
     try:
         summary = Summary.read_if_any(job.directory)
         if summary is None:

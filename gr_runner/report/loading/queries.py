@@ -89,6 +89,13 @@ def failures_of(table: pa.Table) -> list[str | None]:
     return list(table["failure"].to_pylist()) if "failure" in table.column_names else [None] * len(table)
 
 
+def best_columns(scores: np.ndarray, table: pa.Table) -> list[list[int]]:
+    """For each query, the columns of `scores` that share the best score. A query that failed has none."""
+    counts = np.where(np.array(failures_of(table), bool), 0, table["ties"].to_pylist())
+    best_first = np.argsort(-scores, axis=1, kind="stable")[:, : counts.max()].tolist()
+    return [sorted(columns[:count]) for columns, count in zip(best_first, counts.tolist(), strict=True)]
+
+
 def floats_of(column: pa.ChunkedArray) -> np.ndarray:
     """The column as floats, with NaN for null. Arrow's own conversion would import pandas, which is slow."""
     return np.array(column.to_pylist(), dtype=float)

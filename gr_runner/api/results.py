@@ -1,0 +1,96 @@
+"""Finished runs as DataFrames."""
+
+import functools
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gr_runner.api.arguments import AnyPath, default_store
+from gr_runner.api.result_rows import ResultRow, result_rows
+from gr_runner.errors import UserError
+from gr_runner.experiments.locating import find_results
+from gr_runner.report.loading.frames import queries_frame
+from gr_runner.report.loading.runs import StoredRun
+from gr_runner.storage.layout import QUERIES_FILE
+from gr_runner.tools.console import counted
+from gr_runner.types import Json
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Results:
+    """The runs of a sweep, of a benchmark, or of any folders. `gr_runner.load_results` returns them.
+
+    Attributes:
+        paths: The folders that were loaded.
+        directory: That folder if there is one, and None if there are several.
+    """
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self.paths = [path.absolute() for path in paths]
+        self.directory = self.paths[0] if len(self.paths) == 1 else None
+        self._rows = result_rows(self.paths)
+
+    @functools.cached_property
+    def runs(self) -> "pd.DataFrame":
+        """A row for each run: the keys that vary, its `status` and `error`, each metric, and its `folder`."""
+        import pandas as pd  # Slow to import, and a plain run does not need it.
+
+        table = pd.DataFrame([row.keys | _outcome(row) for row in self._rows])
+        return table.assign(folder=[str(row.folder) for row in self._rows])
+
+    @functools.cached_property
+    def queries(self) -> "pd.DataFrame":
+        """A row for each query of each finished run: the run's keys, the query's own columns, and the `folder`."""
+        return _joined([(row, queries_frame(row.run)) for row in self._scored_rows() if isinstance(row.run, StoredRun)])
+
+    def _scored_rows(self) -> list[ResultRow]:
+        finished = [(row, row.run) for row in self._rows if isinstance(row.run, StoredRun)]
+        return [row for row, run in finished if (run.folder.results / QUERIES_FILE).is_file()]
+
+    def __repr__(self) -> str:
+        unfinished = sum(not isinstance(row.run, StoredRun) for row in self._rows)
+        place = self.directory or counted(len(self.paths), "folder")
+        return (
+            f"<Results: {counted(len(self._rows), 'run')}{f', {unfinished} unfinished,' * bool(unfinished)} in {place}>"
+        )
+
+
+def load_results(path: AnyPath | Sequence[AnyPath]) -> Results:
+    """Reads the results of a run, a sweep or a benchmark. None of the code that they name is run.
+
+    Args:
+        path: Its folder or its run id in the default MLflow store, or a list of those.
+
+    Returns:
+        The results, with the DataFrames `runs` and `queries`.
+
+    Example:
+        >>> results = gr_runner.load_results("outputs/sweeps/NAME")
+        >>> results.runs.groupby("recognizer")["recognition/accuracy/partial"].mean()
+    """
+    references = [path] if isinstance(path, str | os.PathLike) else list(path)
+    if not references:
+        raise UserError("The list of folders is empty. Give the folder of a run, a sweep or a benchmark.")
+    return Results(find_results(list(map(str, references)), default_store())[0])
+
+
+def _outcome(row: ResultRow) -> Json:
+    if isinstance(row.run, StoredRun):
+        return {"status": "finished", "error": None, **row.run.metrics}
+    return {"status": row.run.status, "error": row.run.cause}
+
+
+def _joined(parts: Sequence[tuple[ResultRow, "pd.DataFrame"]]) -> "pd.DataFrame":
+    """The runs' tables one below the other, between their keys and their folders."""
+    import pandas as pd
+
+    if not parts:
+        raise UserError("None of these runs has queries: they had no recognizer, or did not finish. See `runs`.")
+    table = pd.concat([frame for _, frame in parts], ignore_index=True)
+    of_runs = pd.DataFrame([row.keys | {"folder": str(row.folder)} for row, _ in parts])
+    of_runs = of_runs.loc[of_runs.index.repeat([len(frame) for _, frame in parts])].reset_index(drop=True)
+    of_runs = of_runs.rename(columns={key: f"run.{key}" for key in of_runs if key in table})
+    return pd.concat([of_runs.iloc[:, :-1], table, of_runs.iloc[:, -1:]], axis=1)
