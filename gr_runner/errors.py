@@ -1,7 +1,8 @@
 """The errors that a user can fix. The command line shows their message without a traceback."""
 
+import contextlib
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 _LONGEST_LINE = 700
 _LONGEST_VALUE = 80
@@ -43,6 +44,15 @@ class UnreachableGoalError(UserError):
 
 class Killed(BaseException):
     """Raised on SIGTERM. Like KeyboardInterrupt, it passes through `except Exception`."""
+
+
+@contextlib.contextmanager
+def blaming(place: object) -> Iterator[None]:
+    """Puts a config key or a file before the message of any UserError in the block."""
+    try:
+        yield
+    except UserError as error:
+        raise ConfigError(f"{place}: {error}") from None
 
 
 def shortened(text: str, limit: int = _LONGEST_VALUE) -> str:

@@ -9,16 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gr_runner.errors import UserError
+from gr_runner.tools.files import reading
 
 
 @contextlib.contextmanager
 def open_parquet(path: Path) -> Iterator[pq.ParquetFile]:
-    try:
-        with pq.ParquetFile(path, pre_buffer=False) as file:
-            yield file
-    except (OSError, pa.ArrowException) as error:
-        raise UserError(f"{path} cannot be read ({error}). Restore it, or run again.") from None
+    with reading(path, "Restore it, or run again.", pa.ArrowException), pq.ParquetFile(path, pre_buffer=False) as file:
+        yield file
 
 
 class RowReader:

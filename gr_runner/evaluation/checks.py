@@ -6,9 +6,8 @@ from collections.abc import Collection, Iterable, Sequence
 import numpy as np
 
 from gr_runner.data.dataset import Dataset
-from gr_runner.data.readers.sources import blaming
 from gr_runner.data.tables import candidates_of, goals_held
-from gr_runner.errors import ConfigError
+from gr_runner.errors import ConfigError, blaming
 from gr_runner.evaluation.problem import Problem
 from gr_runner.planning.memory import available_memory
 from gr_runner.recognition.candidates import Candidates

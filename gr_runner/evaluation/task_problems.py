@@ -8,10 +8,9 @@ import numpy as np
 from gymnasium import spaces
 
 from gr_runner.data.dataset import Dataset
-from gr_runner.data.readers.sources import blaming
 from gr_runner.data.tables import candidates_of
 from gr_runner.envs.pddl import Pddl
-from gr_runner.errors import ConfigError
+from gr_runner.errors import ConfigError, blaming
 from gr_runner.planning.pddl.syntax import canonical_action
 from gr_runner.recognition.setup import ProblemSetup
 from gr_runner.tools.files import json_digest

@@ -26,11 +26,11 @@ from gr_runner.config.job import JobConfig, absolute, acting_option
 from gr_runner.config.schema import OBSERVER_ERRORS, LearningSettings, StatedSeed
 from gr_runner.config.sections import escape_interpolations, flatten, merged, plain, section_of
 from gr_runner.config.shapes import check_shapes
-from gr_runner.data.readers.sources import blaming, pin_files, reader_for
+from gr_runner.data.readers.sources import pin_files, reader_for
 from gr_runner.envs.maps.resolving import with_map_content
 from gr_runner.envs.planning_tasks.resolving import with_assumed_goals, with_pddl_texts
 from gr_runner.envs.size_recipes import fit_to_layout
-from gr_runner.errors import ConfigError
+from gr_runner.errors import ConfigError, blaming
 from gr_runner.experiments.runs.origins import Origins
 from gr_runner.experiments.runs.plan import settings_of
 from gr_runner.experiments.runs.stored import default_fractions

@@ -3,10 +3,13 @@
 import contextlib
 import hashlib
 import json
+import lzma
 import os
 import re
 import time
 import uuid
+import zipfile
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -19,6 +22,8 @@ from gr_runner.tools.space import writing_to
 _RETRY_SECONDS = (0.01, 0.03, 0.1, 0.3, 1, 3)
 _TEXT_OR_CONSTANT = re.compile(r'"(?:\\.|[^"\\])*"|NaN|Infinity')
 _VALID_SPELLINGS = {"NaN": "null", "Infinity": "1e999"}
+_READ_ERRORS = (OSError, EOFError, ValueError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+"""What the standard library raises for a file that is missing, cut short, damaged or encrypted."""
 
 
 @contextlib.contextmanager
@@ -50,13 +55,22 @@ def write_json(path: Path, content: object) -> None:
         scratch.write_text(text + "\n", encoding="utf-8")
 
 
+@contextlib.contextmanager
+def reading(file: object, fix: str, *further_errors: type[Exception], form: str = "") -> Iterator[None]:
+    """Turn a failure to read the file into a UserError that ends with `fix`. `form` is as in "a workbook"."""
+    errors = (*_READ_ERRORS, *further_errors)
+    try:
+        yield
+    except errors as error:
+        cause = getattr(error, "strerror", None) or error
+        raise UserError(f"{file} cannot be read{form and f' as {form}'} ({cause}). {fix}") from None
+
+
 def read_versioned_json(path: Path, newest_version: int) -> dict[str, Any]:
     """Read a JSON file that has a `format_version`. Raises UserError if it is unreadable or too new."""
-    try:
+    with reading(path, "Restore it, or run the job again.", KeyError, TypeError):
         content = json.loads(path.read_text(encoding="utf-8"))
         version = int(content["format_version"])
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise UserError(f"{path} cannot be read ({error}). Restore it, or run the job again.") from None
     if version > newest_version:
         raise NewerFormatError(
             f"{path} has format version {version}, and this gr_runner reads up to {newest_version}. Upgrade gr_runner."

@@ -7,13 +7,13 @@
 import csv
 import re
 import zipfile
-import zlib
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
 from gr_runner.benchmarks.record import Benchmark, Condition, Folders, Metric, Part, Published, Repository, setting
 from gr_runner.errors import UserError
+from gr_runner.tools.files import reading
 
 _PEOPLE = [str(person) for person in range(1, 11)]
 _TUNING_PEOPLE = _PEOPLE[:5]
@@ -99,14 +99,11 @@ def read(part: Part, folders: Folders) -> list[Condition]:
 def _traces_in(path: Path) -> dict[tuple[str, str], dict[str, list[Trace]]]:
     """For each case and goal, its traces under `train` and under `test`."""
     traces: dict[tuple[str, str], dict[str, list[Trace]]] = defaultdict(dict)
-    try:
-        with zipfile.ZipFile(path) as archive:
-            for member in archive.infolist():
-                if found := _MEMBER.fullmatch(member.filename):
-                    split = "train" if found["train"] else "test"
-                    traces[found["case"], found[split]][split] = _read_member(archive, member, split)
-    except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
-        raise UserError(f"{path} cannot be read ({error}). {_FIX}") from None
+    with reading(path, _FIX), zipfile.ZipFile(path) as archive:
+        for member in archive.infolist():
+            if found := _MEMBER.fullmatch(member.filename):
+                split = "train" if found["train"] else "test"
+                traces[found["case"], found[split]][split] = _read_member(archive, member, split)
     if not traces:
         raise UserError(f"{path} holds no case, such as case_0/model/0.xes with case_0/test/sas_plan.0. {_FIX}")
     goals = sorted({goal for _, goal in traces})
@@ -123,7 +120,7 @@ def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, split: str) 
     place = f"{archive.filename}: {member.filename}"
     if member.file_size > _MAX_BYTES:
         raise UserError(f"{place} holds more than {_MAX_BYTES // 10**6} MB, which is the limit. {_FIX}")
-    try:
+    with reading(place, _FIX, ParseError):
         text = archive.read(member).decode("utf-8-sig")
         if split == "test":
             traces = [[symbol for line in text.splitlines() for symbol in line.partition(";")[0].split()]]
@@ -131,8 +128,6 @@ def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, split: str) 
             names = "{*}event/{*}string[@key='concept:name']"
             found = fromstring(text).iterfind("{*}trace")
             traces = [[name.get("value", "") for name in trace.iterfind(names)] for trace in found]
-    except (ValueError, ParseError) as error:
-        raise UserError(f"{place} cannot be read ({error}). {_FIX}") from None
     if not traces or not all(trace and all(map(str.isdigit, trace)) for trace in traces):
         raise UserError(f"{place} must hold traces of one or more symbols, each a whole number. {_FIX}")
     return traces

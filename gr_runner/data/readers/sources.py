@@ -4,10 +4,8 @@ The config holds the digests of imported files. So an edited table makes a new j
 table, and a run can be reproduced from its import after the files have gone.
 """
 
-import contextlib
 import os
 import shutil
-from collections.abc import Iterator
 from pathlib import Path
 
 from filelock import FileLock
@@ -19,7 +17,7 @@ from gr_runner.data.readers.planning_problems.reader import ProblemReader
 from gr_runner.data.readers.stored_runs import StoredRunReader
 from gr_runner.data.readers.tables.paths import is_glob
 from gr_runner.data.readers.tables.reader import TableReader
-from gr_runner.errors import ConfigError, UserError, did_you_mean
+from gr_runner.errors import ConfigError, UserError, blaming, did_you_mean
 from gr_runner.storage.migrations.datasets import earlier_import_name
 from gr_runner.tools.files import NewerFormatError, require_writable
 from gr_runner.types import Json
@@ -99,12 +97,3 @@ def _open_if_intact(folder: Path) -> Dataset | None:
         raise
     except UserError:
         return None  # It is damaged, and will be imported again.
-
-
-@contextlib.contextmanager
-def blaming(key: str) -> Iterator[None]:
-    """Puts a config key before the message of any UserError."""
-    try:
-        yield
-    except UserError as error:
-        raise ConfigError(f"{key}: {error}") from None

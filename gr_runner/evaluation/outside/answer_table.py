@@ -23,6 +23,7 @@ from gr_runner.evaluation.outside.goal_names import GoalFinder
 from gr_runner.evaluation.outside.questions import question_ids, run_tag
 from gr_runner.evaluation.problem import Problem
 from gr_runner.evaluation.scored_queries import ScoredQueries
+from gr_runner.tools.files import reading
 
 _HEADINGS = {
     "id": ("id", "questionid", "question"),
@@ -63,10 +64,8 @@ class Responses(NamedTuple):
 
 def read_answer_table(path: Path, may_be_empty: bool = False) -> pd.DataFrame:
     """The text of `id`, `goal`, `person` and any `score`, in the form that `data.readers.tables.table` describes."""
-    try:
+    with reading(path, "Give one file with all the answers."):
         content = path.read_bytes()
-    except OSError as error:
-        raise UserError(f"{path} cannot be read ({error.strerror}). Give one file with all the answers.") from None
     text = content.decode(json.detect_encoding(content), "replace")
     table = _json_table(path, text) if _JSON_START.match(text) else _table(path)
     if "score" in table and table["score"].isin(("", "NA")).all():  # NaN is a failed calculation, and is refused.

@@ -7,8 +7,8 @@ from gr_runner.config.composing.composer import Composer
 from gr_runner.config.inheriting import Origin
 from gr_runner.config.job import JobConfig
 from gr_runner.config.literals import brief
-from gr_runner.data.readers.sources import blaming, reader_for
-from gr_runner.errors import ConfigError, UserError
+from gr_runner.data.readers.sources import reader_for
+from gr_runner.errors import ConfigError, UserError, blaming
 from gr_runner.storage.migrations.environments import lacks_env_class
 from gr_runner.storage.provenance.listed_files import scores_answer_file
 from gr_runner.storage.record import RECORD_FILE, read_record

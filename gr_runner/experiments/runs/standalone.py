@@ -15,10 +15,10 @@ from gr_runner.data.creating import create_dataset
 from gr_runner.data.dataset import Dataset
 from gr_runner.data.episode_schema import EpisodeSchema
 from gr_runner.data.observer.observer import Observer
-from gr_runner.data.readers.sources import blaming, reader_for
+from gr_runner.data.readers.sources import reader_for
 from gr_runner.envs.domain import Domain, build_domain, goal_space
 from gr_runner.envs.random_goals import random_goals
-from gr_runner.errors import ConfigError
+from gr_runner.errors import ConfigError, blaming
 from gr_runner.evaluation.task_problems import setups_by_task
 from gr_runner.experiments.runs.plan import settings_of
 from gr_runner.experiments.runs.recording import domains_of

@@ -4,11 +4,6 @@ A trace's attributes become the columns `case:KEY`, and an event's the columns `
 So are the values under `<global>`: writers fill them with placeholders such as `__INVALID__`, which are no real names.
 """
 
-import bz2
-import gzip
-import lzma
-import zlib
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from xml.parsers.expat import ExpatError
@@ -21,12 +16,12 @@ from gr_runner.config.table_columns import Columns
 from gr_runner.data.readers.events.columns import CASE_NAME, CASE_PREFIX, log_indices, wanted_headings
 from gr_runner.data.readers.events.names import one_spelling
 from gr_runner.data.readers.goals import folded, listed
+from gr_runner.data.readers.tables.files import open_decompressed
 from gr_runner.data.readers.tables.layout import Layout, NoRowsError, spellings
 from gr_runner.data.readers.tables.table import FileInfo
 from gr_runner.errors import UserError
 from gr_runner.tools.console import counted
 
-_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _EVENTS_AT_A_TIME = 50_000  # As dicts, they take many times the memory that they take in a DataFrame.
 _LOG_DEPTH, _TRACE_DEPTH, _EVENT_DEPTH = 1, 2, 3
 
@@ -83,15 +78,13 @@ class _Log:
         parser.StartElementHandler, parser.EndElementHandler = self._start, lambda tag: self._open_tags.pop()
         parser.CharacterDataHandler = parser.DefaultHandlerExpand = None
         parser.ordered_attributes = False
-        try:
-            with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
+        with open_decompressed(path) as file:
+            try:
                 parser.ParseFile(file)
-        except DefusedXmlException:
-            raise self._error("it has a DOCTYPE, which XES does not use and which is not read. Remove it.") from None
-        except (ExpatError, ValueError, LookupError) as error:
-            raise self._error(f"it is no valid XML ({error}). Export the log again, as XES in UTF-8.") from None
-        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-            raise UserError(f"{path} cannot be read ({error}). Check that it is whole.") from None
+            except DefusedXmlException:
+                raise self._error("it has a DOCTYPE, which XES does not use. Remove it.") from None
+            except (ExpatError, ValueError, LookupError) as error:
+                raise self._error(f"it is no valid XML ({error}). Export the log again, as XES in UTF-8.") from None
         self._store_events()
 
     def _start(self, name: str, attributes: dict[str, str]) -> None:

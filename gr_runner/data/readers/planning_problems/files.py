@@ -8,9 +8,10 @@ from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
 
-from gr_runner.errors import UserError
+from gr_runner.errors import UserError, blaming
 from gr_runner.planning.pddl.definitions import HYPOTHESIS, canonical_domain, canonical_template, entries, sections
 from gr_runner.planning.pddl.syntax import canonical_action, canonical_goal, written
+from gr_runner.tools.files import reading
 
 SUFFIX = ".tar.bz2"
 FILE_NAMES = DOMAIN, TEMPLATE, CANDIDATES, GOAL, OBSERVATIONS = (
@@ -35,14 +36,12 @@ class ProblemFiles(NamedTuple):
 
 
 def read_problem(path: Path) -> ProblemFiles:
-    try:
+    with blaming(path):
         contents = _contents(path)
         if missing := [name for name in FILE_NAMES if name not in contents]:
             raise UserError(f"It has no {missing[0]}. A problem consists of {', '.join(FILE_NAMES)}.")
         # Only comments may hold other characters than ASCII, and the translator refuses them elsewhere.
         return _problem({name: content.decode("utf-8-sig", "replace") for name, content in contents.items()})
-    except UserError as error:
-        raise UserError(f"{path}: {error}") from None
 
 
 def holds_problem(path: Path) -> bool:
@@ -64,7 +63,7 @@ def _limited(stream: IO[bytes]) -> bytes:
 def _contents(path: Path) -> dict[str, bytes]:
     """The problem's files, by name. An archive is read in memory, and may hold them in any folder."""
     contents = {}
-    try:
+    with reading("It", f"Give a readable folder, or a whole {SUFFIX} archive.", tarfile.TarError):
         if path.is_dir():
             return {name: _limited((path / name).open("rb")) for name in FILE_NAMES if (path / name).is_file()}
         with tarfile.open(fileobj=io.BytesIO(_limited(bz2.open(path))), mode="r:") as archive:
@@ -74,8 +73,6 @@ def _contents(path: Path) -> dict[str, bytes]:
                     raise UserError(f"It holds {name} twice. Give each problem an archive of its own.")
                 if name in FILE_NAMES and member.isfile() and (stream := archive.extractfile(member)):
                     contents[name] = _limited(stream)
-    except (OSError, EOFError, tarfile.TarError) as error:
-        raise UserError(f"It cannot be read ({error}). Give a readable folder, or a whole {SUFFIX} archive.") from None
     return contents
 
 
@@ -104,9 +101,7 @@ def _shared_goal_facts(template: str) -> str:
 def _lines(name: str, text: str, canonical: Callable[[str], str]) -> tuple[str, ...]:
     found = []
     for number, line in enumerate(text.splitlines(), start=1):
-        try:
-            if line.partition(";")[0].strip():
+        if line.partition(";")[0].strip():
+            with blaming(f"{name}, line {number}"):
                 found.append(canonical(line))
-        except UserError as error:
-            raise UserError(f"{name}, line {number}: {error}") from None
     return tuple(found)

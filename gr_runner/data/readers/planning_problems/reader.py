@@ -11,7 +11,7 @@ from gr_runner.data.readers.goals import listed
 from gr_runner.data.readers.planning_problems import files
 from gr_runner.data.readers.planning_problems.files import ProblemFiles
 from gr_runner.data.readers.tables.paths import files_below, glob_matches, is_glob, table_files
-from gr_runner.errors import ConfigError, UserError
+from gr_runner.errors import ConfigError, UserError, blaming
 from gr_runner.planning.pddl.grounding import ground
 from gr_runner.tools.console import counted
 from gr_runner.tools.files import file_digest, json_digest
@@ -77,12 +77,10 @@ def _check_tasks(problems: Iterable[tuple[Path, ProblemFiles]]) -> None:
         goals = (*problem.candidates, problem.goal)
         if (key := (problem.domain, problem.template, goals)) not in checked:
             checked.add(key)
-            try:
+            with blaming(path):
                 task = ground(problem.domain, problem.template)
                 for goal in goals:
                     task.goal_facts(goal)
-            except UserError as error:
-                raise UserError(f"{path}: {error}") from None
 
 
 def _episode(name: str, problem: ProblemFiles) -> Trajectory:

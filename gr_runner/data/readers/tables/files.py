@@ -1,6 +1,7 @@
 """Splits a file into rows of text, whether it holds text, Parquet or a workbook."""
 
 import bz2
+import contextlib
 import csv
 import datetime
 import gzip
@@ -10,12 +11,11 @@ import lzma
 import math
 import re
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, Any, NamedTuple
 
 import charset_normalizer
 import pyarrow as pa
@@ -23,6 +23,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from gr_runner.errors import UserError
+from gr_runner.tools.files import reading
 
 SPACES = " "  # As a separator, it stands for any run of spaces and tabs.
 _SEPARATORS = ("\t", ";", ",", "|", SPACES)
@@ -31,11 +32,7 @@ _ENCODINGS = ["utf_8", "cp1252", "cp1251", "gbk", "cp932"]
 _WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 _NON_ASCII_WORD = re.compile(rb"(?<![A-Za-z])[A-Za-z]*+[\x80-\xff][\x40-\xff]*")
 _PARQUET_START, _ZIP_START, _OLD_WORKBOOK_START = b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-_DECOMPRESSORS: dict[bytes, Callable[[bytes], bytes]] = {
-    b"\x1f\x8b": gzip.decompress,
-    b"BZh": bz2.decompress,
-    b"\xfd7zXZ": lzma.decompress,
-}
+_OPENERS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 _UNREAD_FORMATS = {
     "GPX": r"<gpx\b",
     "KML": r"<kml\b",
@@ -74,13 +71,17 @@ class QuotingError(UserError):
     """The quotes do not pair up under one separator. Under another separator they may."""
 
 
+@contextlib.contextmanager
+def open_decompressed(path: Path) -> Iterator[IO[bytes]]:
+    with reading(path, "Check that it is whole, and that you may read it."), path.open("rb") as file:
+        opener = next((opener for start, opener in _OPENERS.items() if file.peek().startswith(start)), None)
+        yield opener(file) if opener else file
+
+
 def parsings_of(path: Path) -> list[Parsing]:
     """The ways to split a file into rows, the likeliest first. The format is told by the content, not the name."""
-    try:
-        content = _decompressed(path, path.read_bytes())
-    except (OSError, EOFError, ValueError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise UserError(f"{path} cannot be read ({cause}). Check that it is whole, and that you may read it.") from None
+    with open_decompressed(path) as file:
+        content = _unzipped(path, file.read())
     if content.startswith(_PARQUET_START):
         return [Parsing(path, partial(_parquet_rows, path, content), has_comments=False)]
     if content.startswith((_ZIP_START, _OLD_WORKBOOK_START)):
@@ -98,10 +99,7 @@ def parsings_of(path: Path) -> list[Parsing]:
     return [Parsing(path, partial(read, separator), separator) for separator in _SEPARATORS]
 
 
-def _decompressed(path: Path, content: bytes) -> bytes:
-    for start, decompress in _DECOMPRESSORS.items():
-        if content.startswith(start):
-            return decompress(content)
+def _unzipped(path: Path, content: bytes) -> bytes:
     if not content.startswith(_ZIP_START) or not zipfile.is_zipfile(io.BytesIO(content)):
         return content
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
@@ -151,14 +149,12 @@ def _has_swallowed_rows(cells: list[str], separator: str) -> bool:
 
 
 def _parquet_rows(path: Path, content: bytes) -> Iterator[Row]:
-    try:
-        with pq.ParquetFile(pa.BufferReader(content)) as file:
-            yield Row(0, file.schema_arrow.names)
-            batches = file.iter_batches(use_threads=False)
-            rows = (cells for batch in batches for cells in zip(*map(_column_texts, batch.columns), strict=True))
-            yield from (Row(number, list(cells)) for number, cells in enumerate(rows, start=1))
-    except (OSError, pa.ArrowException) as error:
-        raise UserError(f"{path} cannot be read as Parquet ({error}). Save it again.") from None
+    with reading(path, "Save it again.", pa.ArrowException, form="Parquet"):
+        file = pq.ParquetFile(pa.BufferReader(content))
+        yield Row(0, file.schema_arrow.names)
+        batches = file.iter_batches(use_threads=False)
+        rows = (cells for batch in batches for cells in zip(*map(_column_texts, batch.columns), strict=True))
+        yield from (Row(number, list(cells)) for number, cells in enumerate(rows, start=1))
 
 
 def _column_texts(column: pa.Array) -> list[str]:
@@ -178,14 +174,12 @@ def _column_texts(column: pa.Array) -> list[str]:
 def _sheets(path: Path, content: bytes) -> Iterator[Parsing]:
     from python_calamine import CalamineError, CalamineWorkbook
 
-    try:
-        with CalamineWorkbook.from_filelike(io.BytesIO(content)) as workbook:
-            for name in workbook.sheet_names:
-                values = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
-                rows = [Row(number, list(map(_cell_text, row))) for number, row in enumerate(values, start=1)]
-                yield Parsing(path, rows.__iter__, sheet=name)
-    except CalamineError as error:
-        raise UserError(f"{path} cannot be read as a workbook ({error}). Unpack it, or save it as xlsx.") from None
+    with reading(path, "Unpack it, or save it as xlsx.", CalamineError, form="a workbook"):
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        for name in workbook.sheet_names:
+            values = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            rows = [Row(number, list(map(_cell_text, row))) for number, row in enumerate(values, start=1)]
+            yield Parsing(path, rows.__iter__, sheet=name)
 
 
 def _cell_text(value: object) -> str:
