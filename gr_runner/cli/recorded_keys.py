@@ -10,7 +10,7 @@ from gr_runner.cli.arguments import gate_of, typed_values
 from gr_runner.config.composing.composer import Composer
 from gr_runner.config.composing.overrides import hydra_literal
 from gr_runner.config.sections import escape_interpolations, flatten, plain
-from gr_runner.data.readers.base import NOTATION_KEYS
+from gr_runner.data.readers.base import TABLE_KEYS
 from gr_runner.data.readers.sources import content_digest
 from gr_runner.errors import ConfigError
 from gr_runner.experiments.reproduction.inputs import locate_inputs
@@ -51,7 +51,7 @@ def _learning_keys(run: Path, record: Json, store: Store) -> Json:
             f"{data['train']}, which this run learnt from, has moved or changed. Give the episodes to learn from as "
             "data.train=PATH, or leave them out with data.train=null."
         )
-    return {key: data[key] for key in ("train", "goals", "columns", *NOTATION_KEYS)}
+    return {key: data[key] for key in ("train", *TABLE_KEYS)}
 
 
 def _override(key: str, value: object) -> str:

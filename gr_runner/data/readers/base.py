@@ -19,8 +19,8 @@ from gr_runner.tools.files import json_digest
 from gr_runner.types import Json, Trajectory, Vocabulary
 
 NO_NOISE = {"name": "none", "_target_": "gr_runner.actors.noise.NoNoise"}
-NOTATION_KEYS = ("time_format", "decimal")
-"""The keys under `data` that say how a table writes times and numbers."""
+TABLE_KEYS = ("goals", "columns", "time_format", "decimal")
+"""The keys under `data` that say how a table is read."""
 
 _IMPORT_VERSION = 2  # Raise it when the same files would give another dataset.
 _STORED_VIEWS = ObserveSettings(fractions=[1.0], modes=["prefix"], channels=["states", "actions"], sensor_noise=0)
@@ -96,7 +96,7 @@ class Source:
             "goals": data.digests.get("goals") or (self.goals and [self.goals.by_name(), self.goals.notes]),
             "environment": describe_domain(self.domain),
             "version": _IMPORT_VERSION,
-            **{name: getattr(data, name) for name in ("columns", *NOTATION_KEYS)},
+            **{key: getattr(data, key) for key in TABLE_KEYS if key != "goals"},
             **({"vocabulary": self.vocabulary} if self.vocabulary else {}),
         }
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from gr_runner.data.dataset import Dataset
-from gr_runner.data.readers.base import NOTATION_KEYS, Reader, Source
+from gr_runner.data.readers.base import TABLE_KEYS, Reader, Source
 from gr_runner.data.readers.minari import MinariReader
 from gr_runner.data.readers.planning_problems.reader import ProblemReader
 from gr_runner.data.readers.stored_runs import StoredRunReader
@@ -54,7 +54,7 @@ def pin_files(data: Json) -> None:
     if any(path.is_absolute() for path in missing.values()):
         return  # Opening it will give the better message.
     used = {key for path in paths.values() for key in reader_for(path).keys}
-    if unused := [key for key in ("goals", "columns", *NOTATION_KEYS) if data[key] and key not in used]:
+    if unused := [key for key in TABLE_KEYS if data[key] and key not in used]:
         fix = "To change the candidates, use assume.goals." if unused[0] == "goals" else "Leave it out."
         raise ConfigError(f"data.{unused[0]} has no effect, as neither data.path nor data.train is a table. {fix}")
 

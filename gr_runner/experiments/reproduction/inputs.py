@@ -7,7 +7,7 @@ from pathlib import Path
 from gr_runner.config.job import absolute
 from gr_runner.config.sections import section_of
 from gr_runner.data.location import find_dataset, read_link
-from gr_runner.data.readers.base import NOTATION_KEYS
+from gr_runner.data.readers.base import TABLE_KEYS
 from gr_runner.data.readers.sources import FILE_KEYS, content_digest
 from gr_runner.data.readers.stored_runs import folder_of
 from gr_runner.data.tables import FORMAT_VERSION, MANIFEST_FILE
@@ -83,7 +83,7 @@ def _use_kept_imports(data: Json, folder: Path, record: Json, typed: Mapping[str
             used.append(f"data.{name}")
     to_read = data["digests"].keys() - {"goals"}
     if used and not to_read:
-        data |= {"goals": None, "columns": {}, "digests": {}} | dict.fromkeys(NOTATION_KEYS)
+        data |= dict.fromkeys(TABLE_KEYS) | {"columns": {}, "digests": {}}
         data.pop("import_version", None)
     elif is_lost.get("goals") and not any(is_lost[name] for name in to_read):
         # Only if the tracks are still there. Lost tracks are found among the imports by the original goals' digest.

@@ -17,7 +17,7 @@ from gr_runner.config.job import JobConfig
 from gr_runner.config.schema import RunSettings
 from gr_runner.data.dataset import Dataset
 from gr_runner.data.observer.observer import Observer
-from gr_runner.data.readers.base import NOTATION_KEYS
+from gr_runner.data.readers.base import TABLE_KEYS
 from gr_runner.envs.domain import Domain
 from gr_runner.errors import ConfigError, UserError
 from gr_runner.evaluation.checks import (
@@ -61,7 +61,7 @@ from gr_runner.types import Goal
 if TYPE_CHECKING:
     from gr_runner.evaluation.outside.judgements import Judgements
 
-_IMPORT_KEYS = ("path", "goals", "columns", *NOTATION_KEYS, "digests", "import_version")
+_IMPORT_KEYS = ("path", *TABLE_KEYS, "digests", "import_version")
 """The keys under `data` that say how a table is imported."""
 
 

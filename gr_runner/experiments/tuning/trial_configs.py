@@ -8,6 +8,7 @@ from gr_runner.config.composing.composer import Composer
 from gr_runner.config.job import JobConfig
 from gr_runner.data.dataset import Dataset
 from gr_runner.data.location import find_dataset
+from gr_runner.data.readers.base import TABLE_KEYS
 from gr_runner.data.readers.stored_runs import folder_of
 from gr_runner.errors import ConfigError
 from gr_runner.experiments.resolving import resolve
@@ -82,7 +83,7 @@ class TrialConfigs:
                 "scores. Search on the episodes of one problem."
             )
         data: Json = {"path": str(training.folder), "folds": _folds(training)}
-        data |= dict.fromkeys(("train", "goals", "time_format", "decimal"))
+        data |= dict.fromkeys(("train", *TABLE_KEYS))
         return dataclasses.replace(self, data=data | {"columns": {}, "digests": {}})
 
     def __str__(self) -> str:

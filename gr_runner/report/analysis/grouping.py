@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gr_runner.config.inheriting import RECORDING_KEYS
-from gr_runner.data.readers.base import NOTATION_KEYS
+from gr_runner.data.readers.base import TABLE_KEYS
 from gr_runner.errors import UserError, did_you_mean
 from gr_runner.report.analysis.outside import known_by_name, with_shared_judgements
 from gr_runner.report.analysis.repeats import RESULTS, repeat_of, with_versions_of_results, without_repeated_releases
@@ -33,10 +33,7 @@ _ORDER = (
 """The keys that choose an option, in the order in which labels name them."""
 _CHOOSE_A_RECIPE = ("algorithm.name", "rollout.name", "train.zoo_recipe")
 _IN_A_RECIPE = ("train.", "algorithm.", "recipe")
-_IMPORT_KEYS = (
-    *("data.path", "data.goals", "data.digests.path", "data.digests.goals", "data.columns", "data.import_version"),
-    *(f"data.{key}" for key in NOTATION_KEYS),
-)
+_IMPORT_KEYS = tuple(f"data.{key}" for key in ("path", *TABLE_KEYS, "digests.path", "digests.goals", "import_version"))
 
 Strata = dict[tuple[str, ...], list[StoredRun]]
 """Runs by the values of the keys that a mean averages over. Every stratum has the same weight in the mean."""

@@ -11,7 +11,7 @@ from gr_runner.config.schema import ColumnSettings
 from gr_runner.config.table_columns import Columns
 from gr_runner.data.dataset import Dataset
 from gr_runner.data.episode_schema import EpisodeSchema
-from gr_runner.data.readers.base import NO_NOISE, NOTATION_KEYS, Defaults, Reader, Source
+from gr_runner.data.readers.base import NO_NOISE, TABLE_KEYS, Defaults, Reader, Source
 from gr_runner.data.readers.tables.paths import episode_files, is_xes, table_files
 from gr_runner.envs.domain import Domain
 from gr_runner.errors import ConfigError
@@ -20,7 +20,7 @@ from gr_runner.types import Goal, Json
 
 
 class TableReader(Reader):
-    keys = ("goals", "columns", *NOTATION_KEYS)
+    keys = TABLE_KEYS
 
     def matches(self, path: Path) -> bool:
         return bool(table_files(path))
