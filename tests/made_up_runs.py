@@ -47,6 +47,7 @@ def made_up(parent, accuracy, typed=None, unstated=None, episodes=100, confidenc
     columns |= {"fraction": [0.5, 1.0] * episodes, "credit": credit.ravel()}
     columns |= {"score.0": [confidence] * credit.size, "score.1": [1 - confidence] * credit.size}
     columns |= {"goal": ["0" if is_right else "1" for is_right in credit.ravel()], "ties": [1] * credit.size}
+    columns["predicted"] = ["0"] * credit.size
     pq.write_table(pa.table(columns), folder / "recognition/queries.parquet")
     places = {"prefix/50": credit[:, 0].mean(), "prefix/100": credit[:, 1].mean(), "all": credit.mean()}
     scores = {f"recognition/accuracy/{place}": value for place, value in places.items()}

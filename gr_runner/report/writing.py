@@ -1,28 +1,24 @@
 """Writing a report: one self-contained page, with CSV, LaTeX, PDF and PNG files beside it."""
 
-import functools
 import math
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import jinja2
-
 from gr_runner.errors import UserError
 from gr_runner.plotting.charts import render
 from gr_runner.plotting.fonts import missing_font_warning
 from gr_runner.report.analysis.findings import Findings, ReportOptions
-from gr_runner.report.analysis.metrics import HEADLINES, PROBLEM_MEASURES
+from gr_runner.report.analysis.metrics import HEADLINES
 from gr_runner.report.files import PAGE_FILE, REPORT_FILES, report_files
 from gr_runner.report.loading.collecting import collect
 from gr_runner.report.loading.origin import origin_of
-from gr_runner.report.rendering import media
 from gr_runner.report.rendering.charts import Charts
 from gr_runner.report.rendering.csv_files import write_csv_files
 from gr_runner.report.rendering.latex import write_latex
 from gr_runner.report.rendering.names import LATEX_NAMES, Names, given_names
+from gr_runner.report.rendering.page import render_page
 from gr_runner.report.rendering.sentences import Notes, conclusion_of, notes_on
 from gr_runner.report.rendering.table import Table
 from gr_runner.report.rendering.tables import Tables
@@ -30,7 +26,6 @@ from gr_runner.tools import console
 from gr_runner.tools.files import slug, write_json
 from gr_runner.tools.stats import Estimate
 
-_NUMBER_WITH_INTERVAL = re.compile(r"(\S+ \[\S+, \S+\])")
 _TABLES_OF_VIEWS = ("recognition", "recognizer_differences", "differences_by_fraction")
 
 
@@ -60,19 +55,9 @@ def write_report(
     tables, chart_files = layout.by_name(), {name: render(chart) for name, chart in charts.items()}
     verdict, notes, metrics = conclusion_of(found.contest, names), notes_on(found, names), _flat_metrics(found)
     warnings = Counter(warning for run in found.runs for warning in dict.fromkeys(run.summary.warnings))
-    page = page_template("page.html").render(
-        found=found,
-        problem_measures=PROBLEM_MEASURES,
-        origin=origin_of(paths, found.runs, found.options.title),
-        verdict=verdict,
-        notes=notes,
-        warnings=warnings,
-        tables=tables,
-        charts=charts,
-        chart_files=chart_files,
-        mistakes=media.worst_mistakes(found.groups, names),
-        run_media=media.run_media(found.groups, names),
-    )
+    origin = origin_of(paths, found.runs, found.options.title)
+    content = {"origin": origin, "verdict": verdict, "notes": notes, "warnings": warnings, "tables": tables}
+    page = render_page(found, names, charts, chart_files=chart_files, **content)
 
     # An earlier report's files that this one lacks are deleted, or they would pass for part of this one.
     with report_files(out).replacing(outdated=REPORT_FILES) as scratch:
@@ -86,7 +71,8 @@ def write_report(
     if warning := missing_font_warning([*given.values(), *(names.label(group.values) for group in found.groups)]):
         console.warn(warning)
 
-    closing = [str(verdict), notes.ceiling, notes.advantage, notes.failures, notes.intervals, notes.pairs]
+    closing = [str(verdict), notes.ceiling, notes.advantage, notes.failures, notes.intervals]
+    closing += [notes.rejections, notes.pairs]
     if excluded:
         closing.append(f"{len(excluded)} failed, missing or repeated: see the report.")
     if warnings:
@@ -95,22 +81,11 @@ def write_report(
     return Report(text, metrics, str(verdict), _headlines(found))
 
 
-@functools.cache
-def page_template(name: str, *folders: Path) -> jinja2.Template:
-    """A template in one of these folders or among the report's own. It may include the report's `page.css`."""
-    loader = jinja2.FileSystemLoader([*folders, Path(__file__).parent / "rendering"])
-    template = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True).get_template(
-        name
-    )
-    template.globals.update(counted=console.counted, data_uri=media.data_uri, split=_NUMBER_WITH_INTERVAL.split)
-    return template
-
-
 def _write_latex_files(found: Findings, names: Names, notes: Notes, out: Path) -> None:
     for name, table in Tables(found, names).by_name().items():
         chosen_columns = found.options.views if name in _TABLES_OF_VIEWS else found.options.metrics
-        comments = [notes.people if name == "people" else notes.intervals, notes.versions, notes.failures]
-        comments += [notes.terms, notes.single_steps if name in _TABLES_OF_VIEWS else ""]
+        comments = [notes.people if name == "people" else notes.intervals, notes.rejections, notes.versions]
+        comments += [notes.failures, notes.terms, notes.single_steps if name in _TABLES_OF_VIEWS else ""]
         if "differences" in name:
             comments.append(notes.pairs)
         if name == "recognition" and not chosen_columns:

@@ -8,6 +8,7 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
+from browser import at_each_width, browser_page, clipped, needs_chromium
 from made_up_runs import MadeUpBenchmark, right
 from support import TESTS
 
@@ -17,7 +18,6 @@ from gr_runner.benchmarks.scoreboard.writing import require_replaceable_scoreboa
 from gr_runner.errors import UserError
 
 AWKWARD = "=1+<b>$\\x_&%#{~^|*a*[l](u)\nβ北"
-BROWSER_FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
 @pytest.fixture
@@ -204,15 +204,9 @@ def test_the_latex_compiles_and_fits_the_page(large_boards, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
+@needs_chromium
 def test_nothing_is_clipped_on_a_phone_or_a_desktop(large_boards):
-    from playwright.sync_api import sync_playwright
-
-    clipped = "[...document.querySelectorAll('html, .scroll, td')].filter(e => e.scrollWidth > e.clientWidth).length"
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=BROWSER_FLAGS).new_page()
+    with browser_page() as page:
         for board in large_boards:
-            page.goto(board.files[0].as_uri())
-            for width in (390, 780, 1280):
-                page.set_viewport_size({"width": width, "height": 720})
-                assert page.evaluate(clipped) == 0, width
+            for width in at_each_width(page, board.files[0]):
+                assert clipped(page) == [], width

@@ -1,14 +1,18 @@
+import itertools
 import re
 import shutil
 import subprocess
 
+import numpy as np
 import pytest
+from browser import SCREENS, at_each_width, browser_page, clipped, needs_chromium
 from made_up_runs import figure, made_up, reported, rows
 
 from gr_runner.cli.main import main
 from gr_runner.plotting.charts import GREY
 from gr_runner.plotting.fonts import missing_font_warning
 from gr_runner.report.analysis.findings import Findings, ReportOptions
+from gr_runner.report.analysis.metrics import DETAILS
 from gr_runner.report.loading.collecting import collect
 from gr_runner.report.rendering.charts import Charts
 from gr_runner.report.rendering.names import Names
@@ -17,7 +21,6 @@ from gr_runner.tools.console import with_interval
 
 PARTIAL, OVERALL = "accuracy on partial views", "accuracy on all views"
 NOISE = [0.0, 0.03, -0.02]
-BROWSER_FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
 @pytest.fixture
@@ -64,7 +67,12 @@ def test_the_page_leads_with_the_result_and_ends_with_what_is_constant(uneven):
     page = (uneven / "report.html").read_text().partition("<body>")[2]
     lead = with_interval(*figure(rows(uneven / "ranking.csv")[1], "lead"))
     marks = ["<h1>Trial", "Ours &amp; co wins", lead, 'id="lead-figure"', "<table", "Where the leader loses"]
-    marks += ["gr-runner env=easy recognizer=good", "mean return", "5.00 [5.00, 5.00]", "numpy", "train.timesteps"]
+    marks += [
+        "gr-runner env=easy recognizer=good",
+        "<dt>mean return</dt><dd>5.00 [5.00, 5.00]",
+        "numpy",
+        "train.timesteps",
+    ]
     places = [page.index(mark) for mark in marks]
     assert places == sorted(places)
     assert re.findall(r'<th scope="col">([^<]+)', page.partition('id="results"')[2])[:3] == [
@@ -230,24 +238,28 @@ def test_latex_tables_compile_and_fit_the_page(uneven, runs, tmp_path):
     assert not re.findall("Overfull.*|Float too large.*", log)
 
 
-@pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
-def test_the_page_is_legible_on_a_phone_in_mlflows_frame_and_on_a_desktop(uneven):
-    from playwright.sync_api import sync_playwright
+@pytest.fixture(scope="module")
+def crowded(tmp_path_factory):
+    """50 jobs with long names and many metrics, of which four failed with long errors."""
+    runs, rng = tmp_path_factory.mktemp("crowded") / "runs", np.random.default_rng(0)
+    for name in ["W" * 45, "my_hierarchical_bayesian_inverse_planner_v2", "<b>&co", "nearest_goal", "北門" * 9]:
+        for world, seed in itertools.product(["AVeryLongNameOfAnEnvironmentWithoutAnyBreak", "lava"], range(5)):
+            metrics = {metric: rng.random() for metric in DETAILS} | {"rollout/mean_return": -1e7 * rng.random()}
+            failure = {"status": "failed", "name": f"{world}_{name}" * 3, "error": "/long/path" * 50 + " failed." * 90}
+            summary = failure if name == "<b>&co" and seed > 2 else {"warnings": ["x" * 300]}
+            typed = {"recognizer.name": name, "env.name": world, "seed": seed}
+            made_up(runs, 0.5 + 0.3 * rng.random(), typed, metrics=metrics, **summary)
+    return reported(runs, draws=True)
 
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=BROWSER_FLAGS)
-        for width, height in ((390, 664), (780, 500), (1280, 720)):
-            page = browser.new_page(viewport={"width": width, "height": height})
-            page.goto((uneven / "report.html").as_uri())
-            assert page.evaluate("document.documentElement.scrollWidth") == width
-            box = page.locator("#lead-figure").bounding_box()
-            assert box["y"] + box["height"] < height
-            smallest = "Math.min(...[...document.querySelectorAll('.panels img')].map(i => i.width / i.naturalWidth))"
-            assert page.evaluate(smallest) * 12 >= 11  # The letters are 12 pixels high at the natural size.
-            label = page.locator("#recognizer_differences tbody th").first
-            before = label.bounding_box()["x"]
-            scrolled = label.evaluate(
-                "cell => (cell.closest('.scroll').scrollLeft = 999, cell.closest('.scroll').scrollLeft)"
-            )
-            assert label.bounding_box()["x"] == before and (scrolled > 0 or width > 390)
+
+@pytest.mark.slow
+@needs_chromium
+def test_the_page_is_legible_on_a_phone_in_mlflows_frame_and_on_a_desktop(uneven, crowded):
+    with browser_page() as page:
+        for report, last_of_first_screen in ((uneven, "#in-plain-words"), (crowded, ".headline + p")):
+            for width in at_each_width(page, report / "report.html"):
+                box = page.locator(last_of_first_screen).bounding_box()
+                assert box["y"] + box["height"] < SCREENS[width] and clipped(page) == [], width
+
+        page.evaluate("document.querySelector('table').style.width = '2000px'")
+        assert "outside the window: <table" in " ".join(clipped(page))

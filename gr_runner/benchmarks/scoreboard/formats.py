@@ -1,5 +1,6 @@
 """Renders a scoreboard's page as HTML, Markdown, LaTeX and text. Users' text stays text in each."""
 
+import html
 import re
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
@@ -7,8 +8,9 @@ from pathlib import Path
 
 from gr_runner.benchmarks.scoreboard.page import Page, Section
 from gr_runner.report.rendering import latex
+from gr_runner.report.rendering.glossary import Glossary
+from gr_runner.report.rendering.page import page_template
 from gr_runner.report.rendering.table import Table
-from gr_runner.report.writing import page_template
 from gr_runner.tools import console
 
 _TERMINAL_WIDTH = 120
@@ -18,11 +20,19 @@ _LIST_NUMBER = re.compile(r"^\d+(?=[.)] )")
 
 
 def as_html(page: Page) -> str:
-    return page_template("scoreboard.html", Path(__file__).parent).render(page=page)
+    template = page_template("scoreboard.html", Path(__file__).parent)
+    return template.render(page=page, glossary=Glossary("scoreboard", page.own_terms))
+
+
+def _with_terms(page: Page) -> list[Section]:
+    """The sections, and after them the meanings of all the terms that the page uses."""
+    text = html.escape("\n".join(_blocks(page, page.sections, str, str, _text_table)))
+    terms = Glossary("scoreboard", page.own_terms).new_terms(text)
+    return [*page.sections, Section("Terms", [f"{term}: {meaning}" for term, meaning in terms.items()])]
 
 
 def as_markdown(page: Page) -> str:
-    blocks = _blocks(page, page.sections, lambda text: f"## {_markdown(text)}", _markdown, _markdown_table)
+    blocks = _blocks(page, _with_terms(page), lambda text: f"## {_markdown(text)}", _markdown, _markdown_table)
     return "\n\n".join([f"# {_markdown(page.title)}", *blocks]) + "\n"
 
 
@@ -33,7 +43,7 @@ def as_latex(page: Page) -> str:
     def heading(text: str) -> str:
         return rf"\medskip{{\bfseries\noindent{latex.wrapping(text)}\par}}\nopagebreak\smallskip"
 
-    blocks = _blocks(page, page.sections, heading, paragraph, lambda table: latex.tabulars(table) + r"\par\medskip")
+    blocks = _blocks(page, _with_terms(page), heading, paragraph, lambda each: latex.tabulars(each) + r"\par\medskip")
     start = r"% Needs \usepackage{booktabs}. Give the whole file to \input, or copy single tables."
     return "\n".join([start, latex.CODE_DEFINITION, heading(page.title), *blocks]) + "\n"
 

@@ -1,7 +1,6 @@
 """Lays a scoreboard out as sentences and tables of plain text, which each format then renders."""
 
 import itertools
-import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -17,10 +16,9 @@ from gr_runner.errors import shortened
 from gr_runner.report.analysis.grouping import natural_order
 from gr_runner.report.loading.runs import NO_VALUE
 from gr_runner.report.rendering.equal_terms import CEILING_MARK, given_text
-from gr_runner.report.rendering.table import Table
+from gr_runner.report.rendering.table import MOST_COLUMNS, Table
 from gr_runner.tools.console import counted, number
 
-_MOST_COLUMNS = 7  # Of numbers with intervals, in a window 780 pixels wide.
 _MOST_CAUSES = 20
 _LONGEST_CAUSE = 400
 
@@ -37,6 +35,7 @@ class Page:
     Attributes:
         changes: How the run departed from the benchmark. It comes first.
         summary: The sections that a terminal shows too.
+        own_terms: The meanings of the recognizers and the columns, for the glossary.
     """
 
     def __init__(self, standings: Standings, is_narrow: bool = False) -> None:
@@ -58,8 +57,10 @@ class Page:
             *self._failed_jobs(),
             *published,
             Section("Protocol and data", sentences.about(standings)),
-            Section("Terms", sentences.terms(standings)),
+            Section("How the scores are computed", sentences.computation(standings)),
         ]
+        self.recognizers = list(map(self._label, standings.recognizers))
+        self.own_terms = sentences.own_terms(standings)
 
     def _failure_notice(self) -> str:
         standings, notices = self._standings, []
@@ -114,7 +115,7 @@ class Page:
         cells = [[label, *(each[place] for each in columns.values())] for place, label in enumerate(labels)]
         bold = frozenset((place, title(metric)) for place, row in enumerate(rows) if row.recognizer in best)
         table = Table(["recognizer", *columns], cells, 1, bold)
-        tables = _split(table, 1, 1 + len(columns.keys() & main.keys())) if len(columns) > _MOST_COLUMNS else [table]
+        tables = table.split_at(1, 1 + len(columns.keys() & main.keys())) if len(columns) > MOST_COLUMNS else [table]
         tables[0] = tables[0].with_given([given_text(standings.runs.get(row.recognizer, ())) for row in rows])
         # A published row may have no figure in one of the two tables. Such rows come last, so none that is bold moves.
         return [replace(each, rows=[row for row in each.rows if set(row[1:]) != {NO_VALUE}]) for each in tables]
@@ -170,10 +171,7 @@ class Page:
         cells = [[key, *(self._cell(row.get(name)) for name in names)] for key, row in rows.items()]
         bold = frozenset((place, name) for place, row in enumerate(rows.values()) for name in self._best(row, may_win))
         table = Table([label, *names], cells, 1, bold)
-        if self._is_narrow:  # LaTeX splits the table by the width of its text.
-            return [table]
-        pieces = math.ceil(len(names) / _MOST_COLUMNS)
-        return _split(table, *range(1, len(names) + 1, math.ceil(len(names) / pieces)))
+        return [table] if self._is_narrow else table.in_pieces()  # LaTeX splits a table by the width of its text.
 
     def _may_win(self, name: str) -> bool:
         """A published row does not compete with a run that departed from the benchmark. The oracle never does."""
@@ -204,8 +202,3 @@ class Page:
         if lines:
             more = ["scoreboard.csv has the other causes."] if len(lines) > _MOST_CAUSES else []
             yield Section("Failed jobs", [*lines[:_MOST_CAUSES], *more])
-
-
-def _split(table: Table, *starts: int) -> list[Table]:
-    """A table that begins at each of these columns."""
-    return [table.with_columns(range(*ends)) for ends in itertools.pairwise([*starts, len(table.header)])]

@@ -7,27 +7,12 @@ from gr_runner.benchmarks.record import SELECTED, Published
 from gr_runner.benchmarks.scoreboard.scores import Score
 from gr_runner.benchmarks.scoreboard.standings import CEILING_SHARE, Scope, Standings
 from gr_runner.report.analysis.metrics import title_of
-from gr_runner.report.rendering.equal_terms import CEILING_TERMS, explain_given
+from gr_runner.report.rendering.equal_terms import GIVEN, explain_given
+from gr_runner.report.rendering.glossary import meaning_of, recognizer_terms
 
 DECIMALS = 3  # As in the papers that the published rows come from.
 _TITLES = {"accuracy": "accuracy", "failures": "failed queries", "seconds": "total seconds"}
 _TITLES[CEILING_SHARE] = "share of the ceiling"
-_MEANINGS = {
-    "accuracy": "the share of all queries whose true goal is scored best. If k goals tie for that, a query earns 1/k",
-    "accuracy/partial": "the share of right answers to views that are not the whole episode. A tie of k earns 1/k",
-    "hit_rate": "the share of queries whose true goal is among the best-scored. Planning papers call this accuracy",
-    "spread": "the mean number of best-scored goals. Less is better, since naming every goal always hits",
-    "near_hit_rate": "the share of queries whose true goal has at least half the best probability",
-    "near_spread": "the mean number of goals with at least half the best probability",
-    "calibration_error": "the gap between the best probability and the accuracy, in ten bins, over the weighted "
-    "queries of all the parts together. Less is better. It reads high if there are few queries",
-    "open_set_auroc": "the chance that a query whose goal is no candidate gets more doubt than one whose goal is",
-    "human_correlation": "Pearson's r between the method's probabilities and people's, over all judged queries",
-    "failures": "how many queries got no answer. Each counts as badly as any answer could",
-    "seconds": "the recognizer's own wall time to learn and to answer, summed over its jobs. Reading the data and "
-    "training agents are left out, but not the compiling that a first run may need. With several seeds of a "
-    "recognizer, this and the failed queries are means over them",
-}
 
 
 def title(metric: str) -> str:
@@ -88,19 +73,20 @@ def about(standings: Standings) -> list[str]:
     return [benchmark.protocol, *(f"{name}: {text}" for name, text in facts.items() if text)]
 
 
-def terms(standings: Standings) -> list[str]:
+def computation(standings: Standings) -> list[str]:
     benchmark = standings.benchmark
     levels = f"then to each {benchmark.level}, " if benchmark.level else ""
     return [
-        "A recognizer is a method that scores the candidate goals of a query, which is one view of one episode.",
-        "A part is a share of the benchmark with a score of its own. Methods may be developed on tuning parts, and "
-        "not on test parts. A job runs one recognizer on one condition, which is one setting of a part.",
         f"A mean gives the same weight to each part, within a part to each condition, {levels}and then to each "
         "episode. A recognizer has a mean only if it finished every job of those parts. A dash marks a missing score.",
         "An interval allows for other units, and for other seeds of a recognizer that ran with several. It does not "
-        "allow for other parts, unless each part is one unit. A lead is the difference of two scores, paired by unit. "
-        "It is statistically significant if its interval excludes 0, and may otherwise be chance. The best is bold.",
-        *(f"{title(metric)[0].upper()}{title(metric)[1:]}: {_MEANINGS[metric]}." for metric in standings.shown_metrics),
-        *filter(None, [explain_given([run for runs in standings.runs.values() for run in runs])]),
-        *([CEILING_TERMS] if standings.oracles else []),
+        "allow for other parts, unless each part is one unit. A lead is paired by unit. The best is bold.",
+        "Seconds are summed over a recognizer's jobs. They leave out reading the data, but not the compiling that a "
+        "first run may need. With several seeds of a recognizer, they and the failed queries are means over the seeds.",
     ]
+
+
+def own_terms(standings: Standings) -> dict[str, str]:
+    runs = [run for runs in standings.runs.values() for run in runs]
+    metrics = {title(metric): meaning_of(metric) for metric in (*standings.shown_metrics, CEILING_SHARE)}
+    return recognizer_terms(runs) | metrics | {GIVEN: explain_given(runs)}

@@ -36,7 +36,7 @@ def credits_of(run: StoredRun) -> Credits:
         return Credits([], {})
     table = read_queries(run.folder)
     episodes, firsts, position = np.unique(table["episode"].to_pylist(), return_index=True, return_inverse=True)
-    rows = _rows_by_view(table)
+    rows = rows_by_view(table)
     by_metric: dict[str, np.ndarray] = {}
     for start, column in CREDIT_METRICS.items():
         if column in table.column_names:
@@ -71,10 +71,10 @@ def count_failures(runs: Iterable[StoredRun], view: View | None = None) -> int:
 def _failures_by_view(run: StoredRun) -> dict[View | None, int]:
     table = read_queries(run.folder)
     failed = np.array(failures_of(table), bool)
-    return {None: int(failed.sum())} | {view: int(failed[rows].sum()) for view, rows in _rows_by_view(table).items()}
+    return {None: int(failed.sum())} | {view: int(failed[rows].sum()) for view, rows in rows_by_view(table).items()}
 
 
-def _rows_by_view(table: pa.Table) -> dict[View, list[int]]:
+def rows_by_view(table: pa.Table) -> dict[View, list[int]]:
     views = view_kinds(table)
     rows: dict[View, list[int]] = defaultdict(list, {ALL_VIEWS: np.flatnonzero(are_pooled(views)).tolist()})
     for row, view in enumerate(views):

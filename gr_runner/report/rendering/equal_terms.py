@@ -5,27 +5,17 @@ from collections.abc import Callable, Sequence
 
 from gr_runner.report.analysis.ceiling import Ceiling
 from gr_runner.report.loading.runs import NO_VALUE, StoredRun
+from gr_runner.report.rendering.glossary import MEANINGS
 from gr_runner.tools.console import number
 
 CEILING_MARK = " (ceiling)"
 GIVEN = "given"
 """The title of the column that says what a recognizer was given."""
 CEILING_TERMS = (
-    "The oracle is told the true actor and noise, and computes each goal's exact probability. No method can be "
-    "expected to do better over all views, so it is a ceiling and is not ranked. Like the methods, it is not told a "
-    "view's fraction, so a method can pass it at one fraction by doing worse at others. A method's share of the "
-    "ceiling is (accuracy - chance) / (oracle - chance), on the episodes and views that both have."
+    f"{MEANINGS['words']['oracle, ceiling']} Share of the ceiling: {MEANINGS['metrics']['share_of_ceiling']}"
 )
 
 _TRUE_ACTOR = "true actor"
-_MEANINGS = {
-    "states": "where the actor was, or what held, at the observed steps",
-    "actions": "what the actor did at those steps",
-    "times": "when those steps took place",
-    "labelled episodes": "other episodes with their true goals, to learn from",
-    "simulator": "the means to play episodes of its own",
-    _TRUE_ACTOR: "the probabilities with which the actor chose its actions",
-}
 # These limits are conventions, and the figures are always given with the words.
 _EASY = 0.8  # The oracle's share of the way from chance to an accuracy of 1.
 _GRADES = {"near the ceiling": 0.8, "short of the ceiling": 0.5, "weak": -math.inf}  # A method's least share for each.
@@ -36,7 +26,7 @@ def given_to(runs: Sequence[StoredRun]) -> list[str] | None:
     if not runs or any(run.summary.recognizer_reads is None for run in runs):
         return None
     given = {kind for run in runs for kind in (*(run.summary.recognizer_reads or ()), _TRUE_ACTOR * run.is_oracle)}
-    return [kind for kind in _MEANINGS if kind in given]
+    return [kind for kind in MEANINGS["given"] if kind in given]
 
 
 def given_text(runs: Sequence[StoredRun]) -> str:
@@ -46,7 +36,7 @@ def given_text(runs: Sequence[StoredRun]) -> str:
 def explain_given(runs: Sequence[StoredRun]) -> str:
     """A sentence that defines each kind of information that some run's recognizer was given."""
     given = given_to([run for run in runs if run.summary.recognizer_reads is not None])
-    meanings = "; ".join(f"{kind} ({_MEANINGS[kind]})" for kind in given or ())
+    meanings = "; ".join(f"{kind} ({MEANINGS['given'][kind]})" for kind in given or ())
     return meanings and f"Besides the goals and any map or planning task, recognizers were given: {meanings}."
 
 

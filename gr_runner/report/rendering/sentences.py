@@ -33,6 +33,8 @@ class Conclusion(NamedTuple):
 class Notes(NamedTuple):
     intervals: str
     """What the intervals are over."""
+    rejections: str
+    """Which means leave out the attempts that failed."""
     versions: str
     """How the versions in the labels differ."""
     pairs: str
@@ -54,8 +56,7 @@ class Notes(NamedTuple):
 
 def notes_on(found: Findings, names: Names) -> Notes:
     intervals = _describe_intervals([runs for group in found.groups for runs in group.strata.values()])
-    if has_rejections(found.groups) and set(found.metrics) & set(OF_KEPT_EPISODES):
-        intervals += " Mean return, lengths and suboptimality leave out the attempts that failed."
+    omits_attempts = has_rejections(found.groups) and set(found.metrics) & set(OF_KEPT_EPISODES)
     versions = sorted({note for run in found.runs for note in run.version_notes.values() if note})
     pairs = [
         f"{names.key(key)} has over {MOST_LEVELS} values, so each is compared only with the first."
@@ -66,6 +67,7 @@ def notes_on(found: Findings, names: Names) -> Notes:
     terms = [explain_given(found.runs), CEILING_TERMS if any(group.is_oracle for group in found.groups) else ""]
     return Notes(
         intervals=intervals,
+        rejections="Mean return, lengths and suboptimality leave out the attempts that failed." * bool(omits_attempts),
         versions=" ".join(versions),
         pairs=" ".join(pairs),
         baseline_views=views,
@@ -141,17 +143,17 @@ def conclusion_of(contest: Contest, names: Names) -> Conclusion:
     unclear = [names.label(duel.rival.values) for duel in contest.duels if not duel.is_clear]
     if not unclear:
         headline = f"{leader} wins, with the {extreme} {metric}"
-        sentences.append(
-            "The 95% interval of its lead is above 0" + " against every rival" * (len(contest.duels) > 1) + "."
-        )
+        rivals = " against every rival" * (len(contest.duels) > 1)
+        sentences.append(f"The 95% interval of its lead is above 0{rivals}, so the lead is unlikely to be luck.")
     elif math.isnan(closest.lead.low):
         headline = f"{leader} has the {extreme} {metric}, on one seed"
-        sentences.append("One seed cannot tell whether that is chance.")
+        sentences.append("One seed cannot tell whether that is luck.")
     else:
         headline = f"{leader} has the {extreme} {metric}, but not surely"
-        sentences.append(f"Against {_listed(unclear)} the 95% interval includes 0, so the lead may be chance.")
+        sentences.append(f"Against {_listed(unclear)} the 95% interval includes 0, so the lead may be luck.")
     if closest.is_level:
-        headline = f"{leader} and {rival} are level in {metric}"
+        level = [names.label(duel.rival.values) for duel in contest.duels if duel.is_level]
+        headline = f"{_listed([leader, *level])} are level in {metric}"
         sentences = [f"The {metric} of {leader} is {result}.", f"They differ by {lead}{where}."]
     elif closest.lead.value < 0:
         headline = f"No one beats every rival in {metric}; {leader} comes closest"

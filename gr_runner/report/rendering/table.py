@@ -1,6 +1,8 @@
 """A table of text cells, which each format then renders."""
 
 import dataclasses
+import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,6 +11,8 @@ from gr_runner.report.rendering.equal_terms import GIVEN
 
 FAILED = "failed queries"
 """The title of a column that tables have if some query got no answer."""
+MOST_COLUMNS = 7
+"""How many columns of numbers with intervals fit a window that is 780 pixels wide, as MLflow's frame is."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,16 @@ class Table:
         kept = [*range(self.label_columns), *numbers]
         header, *rows = ([cells[number] for number in kept] for cells in (self.header, *self.rows))
         return dataclasses.replace(self, header=header, rows=rows)
+
+    def split_at(self, *starts: int) -> list["Table"]:
+        """A table that begins at each of these columns."""
+        return [self.with_columns(range(*ends)) for ends in itertools.pairwise([*starts, len(self.header)])]
+
+    def in_pieces(self) -> list["Table"]:
+        """The fewest tables of about equal width that have at most `MOST_COLUMNS` each."""
+        count = max(1, len(self.header) - self.label_columns)
+        width = math.ceil(count / math.ceil(count / MOST_COLUMNS))
+        return self.split_at(*range(self.label_columns, self.label_columns + count, width))
 
     def with_given(self, cells: Sequence[str]) -> "Table":
         """The table with a last label that says what each row's recognizer was given, if that is known of any."""

@@ -1,0 +1,56 @@
+"""Opens a page in Chromium, and measures what a reader could not see."""
+
+import contextlib
+import shutil
+
+import pytest
+
+FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+SCREENS = {390: 664, 780: 600, 1280: 720}
+"""The height for each width: a phone, MLflow's frame and a laptop."""
+
+needs_chromium = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
+
+_CLIPPED = """() => {
+    document.querySelectorAll('details').forEach(each => each.open = true);
+    const width = document.documentElement.clientWidth, faults = [];
+    for (const element of document.querySelectorAll('html, body, body *')) {
+        const box = element.getBoundingClientRect(), style = getComputedStyle(element);
+        const fault = reason => faults.push(`${reason}: ${element.outerHTML.slice(0, 100)}`);
+        if (!box.width || element.closest('svg')) continue;
+        if (box.left < 0 || box.right > width + 0.5) fault('outside the window');
+        if (element.scrollWidth > element.clientWidth + 1) fault('wider than its box');
+        if (style.overflowY != 'visible' && element.scrollHeight > element.clientHeight + 1) fault('cut off below');
+        if (parseFloat(style.fontSize) < 11) fault('small letters');
+        // A chart's letters are 12 pixels high at its natural size.
+        if (element.matches('.panels img') && 12 * box.width / element.naturalWidth < 11) fault('small chart');
+        if (element.matches('td')) {
+            const digits = document.createRange();
+            digits.selectNodeContents(element.firstChild);
+            if (digits.getClientRects().length > 1) fault('a number on two lines');
+        }
+    }
+    return faults;
+}"""
+
+
+@contextlib.contextmanager
+def browser_page():
+    """The page's own scripts are off, as in MLflow's frame."""
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
+        yield browser.new_page(java_script_enabled=False)
+
+
+def at_each_width(page, path):
+    page.goto(path.as_uri())
+    for width, height in SCREENS.items():
+        page.set_viewport_size({"width": width, "height": height})
+        yield width
+
+
+def clipped(page):
+    """Unfolds the page, and describes each element that is not wholly legible."""
+    return page.evaluate(_CLIPPED)
