@@ -15,12 +15,14 @@ __all__ = [
     "Results",
     "Trajectory",
     "UserError",
+    "benchmark",
     "check_recognizer",
     "load_agent",
     "load_dataset",
     "load_recognizer",
     "load_results",
     "run",
+    "sweep",
     "write_dataset",
 ]
 

@@ -10,12 +10,11 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from tqdm import tqdm
-
 from gr_runner.benchmarks.digests import Hashes, hashes_in_commit
 from gr_runner.benchmarks.record import Repository
 from gr_runner.errors import UserError
 from gr_runner.tools import console
+from gr_runner.tools.progress import Progress
 from gr_runner.tools.secrets import masked
 
 _REMOTE = "benchmark"
@@ -133,7 +132,7 @@ class _Clone:
         with (
             request.open("rb") as stdin,
             reply.open("wb") as stdout,
-            tqdm(bar_format="{desc}", leave=False, disable=None) as bar,
+            Progress(bar_format="{desc}") as bar,
             subprocess.Popen(
                 command,
                 stdin=stdin,

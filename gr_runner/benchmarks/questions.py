@@ -6,7 +6,6 @@ from pathlib import Path
 
 from hydra.types import RunMode
 from omegaconf import DictConfig
-from tqdm import tqdm
 
 from gr_runner.benchmarks.jobs import BenchmarkJob
 from gr_runner.config.composing.composer import Composer
@@ -23,6 +22,7 @@ from gr_runner.experiments.sweeps.listing import print_failures
 from gr_runner.experiments.sweeps.sweep import Sweep
 from gr_runner.tools import console
 from gr_runner.tools.files import json_digest, slug
+from gr_runner.tools.progress import Progress
 
 _TAG_DIGITS = 7  # Two of a hundred parts then share a tag in one benchmark of 50,000.
 _SECTIONS_FOR_A_RECOGNIZER = ("recognizer", "assume", "data")
@@ -47,7 +47,7 @@ class BenchmarkQuestions:
 
     def problems_of(self, jobs: Sequence[BenchmarkJob]) -> list[list[Problem]]:
         """The problems of each job. Episodes that the jobs would record are recorded first."""
-        plans = [self._plan(job) for job in tqdm(jobs, "Making the questions", leave=False, disable=None)]
+        plans = [self._plan(job) for job in Progress(jobs, "Making the questions")]
         unrecorded = [(job, plan) for job, plan in zip(jobs, plans, strict=True) if not plan.problems]
         for (_, plan), run in zip(unrecorded, self._record(unrecorded) if unrecorded else (), strict=True):
             plan.problems = plan.problems_in(Dataset(run).seen_by(plan.observer))
@@ -75,7 +75,8 @@ class BenchmarkQuestions:
         config.hydra.sweep.dir = str(settings.output_root / "sweeps" / f"{slug(self.name)}-episodes")
         sweep = Sweep(self.composer, config, Grid(requests, ["part"]), f"episodes: {self.name}")
         sweep.execute(summarise=lambda directory, tracker: None)
-        if print_failures(sweep.jobs):
+        print_failures(failures := sweep.failures(), len(sweep.jobs))
+        if failures:
             raise UserError(f"Some episodes of {self.name} were not recorded. Choose other --parts, or try again.")
         return [job.directory for job in sweep.jobs]
 

@@ -5,8 +5,6 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from tqdm import tqdm
-
 from gr_runner.benchmarks.answers import with_own_answers
 from gr_runner.benchmarks.catalogue import NamedBenchmark
 from gr_runner.benchmarks.contestants import changed_settings, check_without_data, compose_command, label_of
@@ -32,6 +30,7 @@ from gr_runner.storage.tracking.tracker import Tracker
 from gr_runner.tools import console
 from gr_runner.tools.files import require_writable
 from gr_runner.tools.ownership import WrittenFiles, require_own_folder
+from gr_runner.tools.progress import Progress
 
 
 class BenchmarkRun:
@@ -73,8 +72,8 @@ class BenchmarkRun:
         asked = [self._questions.as_asked(job, problem) for job, problems in by_job for problem in problems]
         return write_questions(asked, folder, FolderOptions(), command)
 
-    def execute(self) -> bool:
-        """Runs the jobs that have not finished before. Returns whether every job has finished."""
+    def execute(self) -> Sweep:
+        """Runs the jobs that have not finished before."""
         from gr_runner.benchmarks.scoreboard.writing import remove_scoreboard, require_replaceable_scoreboard
 
         directory = self._directory
@@ -92,7 +91,7 @@ class BenchmarkRun:
         self._check_fit(jobs, left_out)
         if sweep.settings.dry_run:
             print_dry_run(sweep.jobs)
-            return not any(job.error for job in sweep.jobs)
+            return sweep
 
         def begin() -> None:
             """An earlier command's scoreboard must not pass for this one's, if this one fails or is stopped."""
@@ -101,11 +100,11 @@ class BenchmarkRun:
             dataclasses.replace(index, entries=entries).write(directory)
 
         run_id = sweep.execute(log_scoreboard, begin)
-        failures = print_failures(sweep.jobs)
-        if failures < len(sweep.jobs):
+        print_failures(failures := sweep.failures(), len(sweep.jobs))
+        if len(failures) < len(sweep.jobs):
             console.say(f"\nScoreboard: {short_path(directory / 'scoreboard.html')}")
         print_mlflow_hint(sweep.store, run_id)
-        return not failures
+        return sweep
 
     def _read(self) -> tuple[list[BenchmarkJob], BenchmarkIndex]:
         """Obtains and reads the data. The index has no entries, since it is not yet known which jobs fit."""
@@ -116,7 +115,7 @@ class BenchmarkRun:
         present = [part for part in self._parts if part.name not in data.absent]
         conditions = {
             part.name: conditions_of(benchmark, part, data.folder, data.digests[part.name], self._root)
-            for part in tqdm(present, "Reading", unit="part", leave=False, disable=None)
+            for part in Progress(present, "Reading", unit="part")
         }
         if not (jobs := list(jobs_of(record, conditions, self._contestants, self._composer))):
             raise ConfigError(f"{benchmark.name} runs none of these recognizers on these parts. Choose other ones.")
@@ -149,7 +148,7 @@ class BenchmarkRun:
 
 def run_benchmark(
     benchmark: NamedBenchmark, composer: Composer, overrides: Sequence[str], parts: str | None, source: str | None
-) -> bool:
+) -> Sweep:
     with sweeping():
         return BenchmarkRun(benchmark, composer, overrides, parts, source).execute()
 

@@ -28,7 +28,8 @@ def benchmark(arguments: argparse.Namespace) -> int:
     from gr_runner.benchmarks.running import run_benchmark  # Slow to import, and not needed for the list.
 
     out = [setting("hydra.sweep.dir", Path(arguments.out).expanduser())] if arguments.out else []
-    return 0 if run_benchmark(chosen, composer, [*arguments.overrides, *out], arguments.parts, arguments.source) else 1
+    sweep = run_benchmark(chosen, composer, [*arguments.overrides, *out], arguments.parts, arguments.source)
+    return 1 if sweep.failures() else 0
 
 
 def _write_questions(chosen: NamedBenchmark, composer: Composer, arguments: argparse.Namespace) -> None:

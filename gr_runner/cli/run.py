@@ -35,7 +35,7 @@ def run(words: list[str], started: float) -> int:
         if arguments.multirun or config.hydra.mode == RunMode.MULTIRUN:
             from gr_runner.experiments.sweeps.sweep import run_sweep
 
-            return 0 if run_sweep(composer, config) else 1
+            return 1 if run_sweep(composer, config).failures() else 0
     _run_job(composer, composer.compose_typed(overrides), started)
     return 0
 

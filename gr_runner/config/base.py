@@ -12,7 +12,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic_core import ErrorDetails
 
-from gr_runner.errors import ConfigError, describe, did_you_mean, shortened
+from gr_runner.errors import ConfigError, UserError, describe, did_you_mean, shortened
 from gr_runner.tools import secrets
 
 MAX_EPISODE_STEPS = 1_000_000
@@ -127,6 +127,8 @@ def locate(target: str, key: str) -> Any:
     try:
         found = import_object(str(target).replace(":", "."))
     except (ImportError, ValueError) as error:
+        if isinstance(error.__cause__, UserError):  # The module itself says what is wrong.
+            raise error.__cause__ from None
         raise ConfigError(
             f"{key}={target!r} cannot be imported ({describe(error.__cause__ or error)}). Name it as module.Class, "
             "and keep the module in the --config-dir folder or on PYTHONPATH."

@@ -1,6 +1,7 @@
 """Finds the modules that a dotted name leads to, without importing them, and tells the user's from libraries'."""
 
 import functools
+import re
 import site
 import sys
 import sysconfig
@@ -8,10 +9,14 @@ from collections.abc import Iterator
 from importlib import util
 from importlib.machinery import PathFinder
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
+
+OBJECT_FACTORY = "build_recognizer"
+OBJECT_TARGET = re.compile(rf"(?P<module>recognizer_(?P<version>[0-9a-f]{{12}})_[0-9a-f]{{12}})\.{OBJECT_FACTORY}")
+"""The `_target_` of a recognizer that was passed as an object. `storage/objects/` explains it."""
 
 
 class FoundModule(NamedTuple):
@@ -19,6 +24,13 @@ class FoundModule(NamedTuple):
     file: Path | None
     """None for a namespace package, and for a module that is built into Python."""
     is_package: bool
+
+
+def passed_object(target: object) -> Any:
+    """The `RecognizerObject` behind a `_target_`, if the user passed it to this process. Otherwise None."""
+    match = OBJECT_TARGET.fullmatch(str(target))
+    factory = getattr(sys.modules.get(match["module"]), OBJECT_FACTORY, None) if match else None
+    return factory if hasattr(factory, "source") else None
 
 
 def modules_along(dotted_name: str, folder: Path | None = None) -> Iterator[FoundModule]:

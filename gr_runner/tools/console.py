@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import functools
 import io
+import logging
 import math
 import os
 import sys
@@ -105,6 +106,21 @@ def silenced() -> Iterator[None]:
             for descriptor, original in saved.items():
                 os.dup2(original, descriptor)
                 os.close(original)
+
+
+@contextlib.contextmanager
+def quiet(is_quiet: bool) -> Iterator[None]:
+    """Like `silenced`, if `is_quiet`. Logging is switched off too, since a handler may hold a notebook's own stream."""
+    with contextlib.ExitStack() as undo:
+        if is_quiet:
+            undo.enter_context(silenced())
+            undo.callback(logging.disable, logging.root.manager.disable)
+            logging.disable()
+        yield
+
+
+def is_silenced() -> bool:
+    return sys.stdout is null_stream()
 
 
 @functools.cache

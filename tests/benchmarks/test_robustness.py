@@ -31,7 +31,8 @@ def run_trial(folder, *overrides):
     (folder / "benchmark").mkdir(exist_ok=True)
     (folder / "benchmark/trial.py").write_text(ON_ONE_SEED)
     settings = ["hydra/launcher=basic", f"output_root={folder}", f"hydra.sweep.dir={folder / 'out'}", *overrides]
-    return run_benchmark(load_benchmark("trial", str(folder)), Composer.of(folder), settings, "maps", None)
+    sweep = run_benchmark(load_benchmark("trial", str(folder)), Composer.of(folder), settings, "maps", None)
+    return not sweep.failures()
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,6 @@ import gymnasium as gym
 import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
-from tqdm import tqdm
 
 from gr_runner.agents.importing.loading import load_stored
 from gr_runner.agents.spec import ModelSpec
@@ -28,6 +27,7 @@ from gr_runner.envs.spaces import space_to_json
 from gr_runner.errors import SimulatorError, UserError
 from gr_runner.tools import console
 from gr_runner.tools.files import write_json
+from gr_runner.tools.progress import Progress
 from gr_runner.types import Json
 
 _CHECKPOINT_SHARE = 0.03  # The share of the time that checkpoints may take, unless train.checkpoint_seconds is set.
@@ -127,7 +127,7 @@ class _Training:
         total, learner, spec, leads = self._settings.timesteps, self.learner, self._spec, self._world.leads
         resumed_at = self._resume()
         has_bar = leads and sys.stderr.isatty()
-        with tqdm(total=total, initial=resumed_at, unit="step", leave=False, disable=not has_bar) as self._bar:
+        with Progress(desc="Training", total=total, initial=resumed_at, unit="step", disable=not has_bar) as self._bar:
             try:
                 learner.learn(total, self._interval, self._after_interval, self._on_progress)
             except (ValueError, RuntimeError, SimulatorError) as error:

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import joblib
 import numpy as np
 from scipy import ndimage
-from tqdm import tqdm
 
 from gr_runner.benchmarks.record import setting
 from gr_runner.config.composing.composer import Composer
@@ -22,6 +21,7 @@ from gr_runner.experiments.runs.plan import make_plan
 from gr_runner.experiments.runs.process import one_thread
 from gr_runner.experiments.runs.recording import Recording
 from gr_runner.tools import console, seeding
+from gr_runner.tools.progress import Progress
 from gr_runner.types import Goal, Trajectory
 
 BASE, AGENT = "shortest paths", "RL agent"
@@ -53,7 +53,7 @@ def record_all(problems: list[Problem], output_root: Path) -> list[str]:
     """Writes `dataset` into each problem's folder. Returns each problem's candidates, as JSON."""
     pool = joblib.Parallel(min(len(problems), joblib.cpu_count()), batch_size=1, return_as="generator")
     results = pool(joblib.delayed(_record_problem)(problem, output_root) for problem in problems)
-    return list(tqdm(results, "Recording episodes", len(problems), unit="problem", leave=False, disable=None))
+    return list(Progress(results, "Recording episodes", total=len(problems), unit="problem"))
 
 
 def _record_problem(problem: Problem, output_root: Path) -> str:

@@ -5,9 +5,10 @@ import dataclasses
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Protocol
 
 from hydra.core.config_loader import ConfigLoader
 from hydra.errors import HydraException, MissingConfigException
@@ -16,7 +17,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from gr_runner.config.composing.compositions import Compositions, overrides_of
-from gr_runner.config.composing.hydra_internals import new_loader, separate_hydra
+from gr_runner.config.composing.hydra_internals import new_loader, separate_hydra, store_recognizers
 from gr_runner.config.composing.overrides import key_of, rewrite
 from gr_runner.config.composing.yaml_files import PRIMARY, find_file, text_to_keep, without_ending
 from gr_runner.config.sections import escape_interpolations, plain
@@ -58,6 +59,18 @@ def explained() -> Iterator[None]:
         raise ConfigError("\n".join(line for line in lines if "_type=" not in line)) from None
 
 
+class ObjectOption(Protocol):
+    """A recognizer that the user passed as a Python object. It counts as one more option of the group `recognizer`."""
+
+    @property
+    def option(self) -> Json:
+        """What its YAML file would hold."""
+
+    @property
+    def parameters(self) -> list[str]:
+        """The keys below `recognizer` that it takes."""
+
+
 @dataclass(frozen=True)
 class Composer:
     """Composes the configs of one command. Their `${now:...}` and `${hydra:...}` resolve only in `separate_hydra`."""
@@ -69,6 +82,7 @@ class Composer:
     """With `data.path`, the config folder of the run that made the episodes. It may hold their environment's files."""
     trusts_code: bool = False
     """Whether the user allows any code to run that the folder in `data.path` holds or names."""
+    objects: Mapping[str, ObjectOption] = field(default_factory=dict, compare=False)
     _compositions: dict[str | None, Compositions] = field(default_factory=dict, compare=False)
     _announced_files: set[Path] = field(default_factory=set, compare=False)
 
@@ -89,9 +103,11 @@ class Composer:
             if self.config_dir is not None and not os.path.isdir(self.config_dir):
                 raise ConfigError(f"--config-dir {self.config_dir} is not a folder.")
             make_importable(*self._own_folders)
+            options = {name: each.option for name, each in self.objects.items()}
             with separate_hydra():
+                store_recognizers(options)
                 loader = new_loader(self.config_path, self._own_folders)
-            self._compositions[self.data_config_dir] = Compositions(loader, self.config_name)
+            self._compositions[self.data_config_dir] = Compositions(loader, self.config_name, options)
         return self._compositions[self.data_config_dir]
 
     def loader(self) -> ConfigLoader:
@@ -154,7 +170,10 @@ class Composer:
     def own_files(self, config: DictConfig, further: Sequence[str]) -> dict[str, str]:
         """The text of each file of the user's that `config` was composed from, or that `further` names."""
         paths = {name: self._own_file(name) for name in map(without_ending, [*self._files_of(config), *further])}
-        return {f"{name}{path.suffix}": text_to_keep(path, name) for name, path in paths.items() if path}
+        texts = {f"{name}{path.suffix}": text_to_keep(path, name) for name, path in paths.items() if path}
+        if (chosen := config.hydra.runtime.choices.get("recognizer")) in self.objects:
+            texts[f"recognizer/{chosen}.yaml"] = OmegaConf.to_yaml(self.objects[chosen].option)
+        return texts
 
     @property
     def _own_primary(self) -> str | None:

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 import cloudpickle
@@ -12,9 +12,10 @@ from hydra.types import RunMode
 from omegaconf import Container, DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from gr_runner.config.composing.hydra_internals import get_overrides_dirname
+from gr_runner.config.composing.hydra_internals import get_overrides_dirname, store_recognizers
 from gr_runner.config.composing.overrides import key_of, parsed_override
 from gr_runner.tools import secrets
+from gr_runner.types import Json
 
 
 def overrides_of(config: DictConfig, kind: str = "task") -> list[str]:
@@ -25,17 +26,24 @@ def overrides_of(config: DictConfig, kind: str = "task") -> list[str]:
 class Compositions:
     """The cache of one command, so that the next command sees edited files. Use it inside `separate_hydra`."""
 
-    def __init__(self, loader: ConfigLoader, config_name: str) -> None:
-        self.loader, self._config_name = loader, config_name
+    def __init__(self, loader: ConfigLoader, config_name: str, recognizers: Mapping[str, Json]) -> None:
+        """`recognizers` are further options of that group, which have no file."""
+        self._loader, self._config_name, self._recognizers = loader, config_name, recognizers
         # Unpickling is several times faster than deepcopy. Plain pickle fails on the classes of Hydra's plugins.
         self._pickled: dict[tuple[object, ...], bytes] = {}
         self._file_names: dict[tuple[str, ...], list[str]] = {}
-        self.options = functools.cache(loader.get_group_options)
+        self.options = functools.cache(lambda group: self.loader.get_group_options(group))
         self.file = functools.cache(self._read_file)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Launchers pickle this object with every job, so the cached configs are left out."""
-        return Compositions, (self.loader, self._config_name)
+        return Compositions, (self._loader, self._config_name, self._recognizers)
+
+    @property
+    def loader(self) -> ConfigLoader:
+        """With `hydra.searchpath`, the loader reads the current block's store in place of the one it was made with."""
+        store_recognizers(self._recognizers)
+        return self._loader
 
     def compose(self, overrides: Sequence[str], mode: RunMode = RunMode.RUN) -> DictConfig:
         """Composes each choice of files once, and applies the overrides that only set a value to a copy."""

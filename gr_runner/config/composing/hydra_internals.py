@@ -4,7 +4,7 @@ import contextlib
 import logging
 import os
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from hydra import version
@@ -90,6 +90,12 @@ def _environment_variable(name: str, *default: object, _node_: Node | None) -> s
     if _node_ is not None and isinstance(items := _node_._get_parent(), ListConfig):
         key = key_of_item(list(items._iter_ex(resolve=False)), _node_._key(), items._get_full_key(None))
     return secrets.stored_form_of_variable(name, value, key, setting)
+
+
+def store_recognizers(options: Mapping[str, Any]) -> None:
+    """Adds options that have no file to the group `recognizer`. Call it inside `separate_hydra`."""
+    for name, option in options.items():
+        ConfigStore.instance().store(name, option, group="recognizer")
 
 
 def new_loader(main_folder: str, own_folders: Sequence[str]) -> ConfigLoader:

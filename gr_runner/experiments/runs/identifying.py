@@ -19,6 +19,7 @@ from gr_runner.storage.provenance.identity import (
 from gr_runner.storage.provenance.opened_files import digest_now
 from gr_runner.storage.record import read_record
 from gr_runner.storage.summary import Summary
+from gr_runner.storage.user_code import OBJECT_TARGET
 from gr_runner.tools.versions import LEARNING_PACKAGES, code_version, versions_of
 
 _PARTS_ONLY_FOR_RECORDING = ("actor", "algorithm")
@@ -35,6 +36,8 @@ def identity_of(
     libraries = versions_of((*LEARNING_PACKAGES, *domain.recorded_packages()))
     inputs = {SOFTWARE: {"gr-runner": code_version("gr_runner"), **libraries}, **models}
     inputs["recognizer"] = {name: digest_now(path) for name, path in listed_files.items()}
+    if passed := OBJECT_TARGET.fullmatch(str(job.values["recognizer"].get("_target_"))):
+        inputs["recognizer"]["its code or attributes"] = passed["version"]
     inputs |= {key: {"the episodes": dataset.digest} for key, dataset in datasets.items() if dataset is not None}
     stored = datasets["data.path"]
     inputs |= {} if stored is None else _makers_of(stored)

@@ -4,6 +4,7 @@ The work itself is in `run`.
 """
 
 import contextlib
+import html
 import os
 import shlex
 import time
@@ -37,6 +38,12 @@ from gr_runner.types import Json
 _RESERVE_FILE = ".reserve"
 _RESERVE_BYTES = 2**17
 _LONGEST_CAUSE = 300
+_MAIN_METRICS = (
+    "rollout/success_rate",
+    "recognition/accuracy/partial",
+    "recognition/accuracy/all",
+    "recognition/chance",
+)
 
 
 @dataclass(frozen=True)
@@ -78,6 +85,13 @@ class Result:
             summary.dataset_digest,
             summary.seconds,
         )
+
+    def _repr_html_(self) -> str:
+        """For a notebook: the main metrics, and where the rest is."""
+        metrics = {name: console.number(self.metrics[name]) for name in _MAIN_METRICS if name in self.metrics}
+        rows = {"status": self.status, **metrics, "directory": str(self.directory)}
+        cells = (f"<tr><th>{name}</th><td>{html.escape(text)}</td></tr>" for name, text in rows.items())
+        return f"<table>{''.join(cells)}</table>"
 
 
 class Job:

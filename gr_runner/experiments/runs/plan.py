@@ -55,6 +55,7 @@ from gr_runner.storage.record import result_keys
 from gr_runner.storage.results import is_oracle
 from gr_runner.storage.tracking import mirrors
 from gr_runner.storage.tracking.store import Store
+from gr_runner.storage.user_code import passed_object
 from gr_runner.tools import console
 from gr_runner.types import Goal
 
@@ -120,7 +121,9 @@ class Plan:
         recorded = self.episodes.warnings if isinstance(self.episodes, Recording) else []
         imported = import_notes(self.stored, self.training)
         simulated = self.recognition.warnings if self.recognition else []
-        return list(dict.fromkeys([*recorded, *imported, *simulated]))
+        passed = passed_object(self.settings.recognizer.get("_target_"))
+        unsaved = [passed.warning] if passed and passed.warning else []
+        return list(dict.fromkeys([*recorded, *imported, *simulated, *unsaved]))
 
     @property
     def name(self) -> str:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
-from tqdm import tqdm
 
 from gr_runner.actors.episode import EpisodeLoop
 from gr_runner.actors.episode_checks import episode_warnings
@@ -31,6 +30,7 @@ from gr_runner.errors import ConfigError, UnreachableGoalError
 from gr_runner.experiments.runs.actor_plan import ActorPlan
 from gr_runner.experiments.runs.noise_free import NoiseFreeSteps
 from gr_runner.recognition.facts import EpisodeFacts
+from gr_runner.tools.progress import Progress
 from gr_runner.tools.versions import run_versions
 from gr_runner.types import Goal, Json, Trajectory, goal_label
 
@@ -135,7 +135,7 @@ class Recording:
         with (
             self.domain.make() as env,
             DatasetWriter(folder, self._manifest(models), observer) as writer,
-            tqdm(total=len(self.goals) * rollout.episodes, unit="episode", leave=False, disable=None) as bar,
+            Progress(desc="Recording", total=len(self.goals) * rollout.episodes, unit="episode") as bar,
         ):
             loop = EpisodeLoop(
                 self.domain, env, self.noise, self._settings.seed, rollout.deterministic, candidates=self.goals

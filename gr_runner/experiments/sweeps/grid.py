@@ -47,7 +47,7 @@ def grid_of(composer: Composer, config: DictConfig) -> Grid:
     swept = [key_of(column[0]) for column in zip(*combinations, strict=True) if len(set(column)) > 1]
     jobs = [
         JobRequest(overrides, _job_name(overrides, swept), recognizer_of(overrides) in optional)
-        for overrides in _without_keys_of_other_recognizers(combinations)
+        for overrides in _without_keys_of_other_recognizers(composer, combinations)
     ]
     return Grid(jobs, swept)
 
@@ -105,12 +105,18 @@ def _with_every_recognizer(grid: list[list[str]]) -> tuple[list[list[str]], set[
     return jobs, set(added)
 
 
-def _without_keys_of_other_recognizers(grid: list[list[str]]) -> list[list[str]]:
-    """In `recognizer=bayes,answers recognizer.path=a.csv,b.csv`, only `answers` gets a path, and `bayes` runs once."""
+def _without_keys_of_other_recognizers(composer: Composer, grid: list[list[str]]) -> list[list[str]]:
+    """In `recognizer=bayes,answers recognizer.path=a.csv,b.csv`, only `answers` gets a path, and `bayes` runs once.
+
+    Likewise, a constructor argument of the user's object goes only to the recognizers that have a key of its name.
+    """
     options = list(map(recognizer_of, grid))
-    own_keys = {option: {f"recognizer.{key}" for key in KEYS_OF_OUTSIDE_METHODS.get(option, ())} for option in options}
+    keys = {**KEYS_OF_OUTSIDE_METHODS, **{name: each.parameters for name, each in composer.objects.items()}}
+    own_keys = {option: {f"recognizer.{key}" for key in keys.get(option, ())} for option in options}
     if not (claimed := set().union(*own_keys.values())):
         return grid
+    for option in own_keys.keys() - keys.keys() if composer.objects else ():
+        own_keys[option] = {f"recognizer.{key}" for key in (*composer.file(f"recognizer/{option}"), "seed")}
     jobs = (
         tuple(each for each in job if key_of(each) not in claimed - own_keys[option])
         for job, option in zip(grid, options, strict=True)

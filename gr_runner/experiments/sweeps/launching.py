@@ -2,9 +2,10 @@
 
 import contextlib
 import os
+import pickle
 import shutil
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from gr_runner.experiments.sweeps.jobs import SweepJob
 from gr_runner.experiments.sweeps.listing import showing_progress
 from gr_runner.experiments.sweeps.ordering import JobQueue, by_preparation, in_waves
 from gr_runner.experiments.sweeps.submitted import SubmittedJobs
-from gr_runner.experiments.sweeps.worker import Worker
+from gr_runner.experiments.sweeps.worker import OBJECTS_FILE, Worker
 from gr_runner.storage.summary import DIED, Summary
 from gr_runner.tools import console
 from gr_runner.tools.processes import guard_descendants
@@ -60,7 +61,11 @@ class Launcher:
         self._submitted = SubmittedJobs(folder, self._on_slurm) if folder else None
         self._logs_to_file = False
 
-    def run(self, jobs: Sequence[SweepJob]) -> None:
+    def run(self, jobs: Sequence[SweepJob], objects: Mapping[str, object]) -> None:
+        """`objects` are the user's recognizers. They go to the workers in one file, and not with every job."""
+        if objects:
+            self._shared.folder.mkdir(parents=True)
+            (self._shared.folder / OBJECTS_FILE).write_bytes(pickle.dumps(objects))
         if self._name in ("JoblibLauncher", "LocalLauncher"):
             guard_descendants()
         waves = in_waves(jobs)
@@ -81,6 +86,8 @@ class Launcher:
                     job.withdraw()  # A job that was submitted in the very last moment then finds nothing to do.
                     _mark_killed(job, "Cancelled, since the sweep was stopped.")
             raise
+        finally:
+            (self._shared.folder / OBJECTS_FILE).unlink(missing_ok=True)
         shutil.rmtree(self._shared.folder.parent, ignore_errors=True)
 
     def _until_done(self, jobs: list[SweepJob]) -> None:

@@ -6,13 +6,12 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 
-from tqdm import tqdm
-
 from gr_runner.experiments.sweeps.jobs import SweepJob, seconds_between_polls
 from gr_runner.report.loading.runs import ATTEMPT_RETURN, KEPT_RETURN, REJECTED_ATTEMPTS
 from gr_runner.storage.layout import LOG_FILE
 from gr_runner.tools import console
 from gr_runner.tools.console import counted
+from gr_runner.tools.progress import Progress
 
 _METRICS = {
     "success": "rollout/success_rate",
@@ -44,7 +43,7 @@ def print_dry_run(jobs: Sequence[SweepJob]) -> None:
 def showing_progress(jobs: Sequence[SweepJob]) -> Iterator[None]:
     """Counts the ended jobs, as a bar in a terminal and as lines in a log. Then shows each distinct warning once."""
     stream, started = sys.stderr, time.monotonic()  # A job in this process redirects sys.stderr to its own log.
-    bar, stopping = tqdm(total=len(jobs), unit="job", leave=False, disable=None), threading.Event()
+    bar, stopping = Progress(desc="Running", total=len(jobs), unit="job"), threading.Event()
 
     def poll() -> None:
         shown = 0
@@ -52,7 +51,7 @@ def showing_progress(jobs: Sequence[SweepJob]) -> Iterator[None]:
             ended = sum(not job.is_pending() for job in jobs)
             bar.update(ended - shown)
             if bar.disable and ended > shown:
-                elapsed = tqdm.format_interval(time.monotonic() - started)
+                elapsed = Progress.format_interval(time.monotonic() - started)
                 print(f"{ended} of {len(jobs)} jobs have ended, after {elapsed}.", file=stream, flush=True)
             shown = ended
 
@@ -62,6 +61,7 @@ def showing_progress(jobs: Sequence[SweepJob]) -> Iterator[None]:
     finally:
         stopping.set()
         poller.join()
+        bar.update(sum(not job.is_pending() for job in jobs) - bar.n)
         bar.close()
     warnings: dict[str, SweepJob] = {}
     for job in jobs:
@@ -73,8 +73,7 @@ def showing_progress(jobs: Sequence[SweepJob]) -> Iterator[None]:
         console.warn(f"{warning} (job {job.number}, {job.name})")
 
 
-def print_outcome(jobs: Sequence[SweepJob]) -> int:
-    """Returns the number of jobs that did not finish."""
+def print_outcome(jobs: Sequence[SweepJob]) -> None:
     outcomes = [(job, job.summary()) for job in jobs]
     for metrics in (summary.metrics for _, summary in outcomes if KEPT_RETURN in summary.metrics):
         if not metrics.get(REJECTED_ATTEMPTS):  # Only a run that rejected attempts records their return.
@@ -91,16 +90,11 @@ def print_outcome(jobs: Sequence[SweepJob]) -> int:
         for job, summary in outcomes
     ]
     console.say("\n" + console.table(["job", "name", "status", "model", *shown], rows))
-    return print_failures(jobs)
 
 
-def print_failures(jobs: Sequence[SweepJob]) -> int:
-    """Prints why each job that did not finish failed, and returns their number."""
-    outcomes = [(job, job.summary()) for job in jobs]
-    failures = [(job, summary.error or summary.status) for job, summary in outcomes if summary.status != "finished"]
+def print_failures(failures: Sequence[tuple[SweepJob, str]], jobs: int) -> None:
     _print_causes(failures)
-    console.say(f"\n{len(jobs) - len(failures)} of {len(jobs)} jobs finished.")
-    return len(failures)
+    console.say(f"\n{jobs - len(failures)} of {jobs} jobs finished.")
 
 
 def _print_causes(failures: Sequence[tuple[SweepJob, str]]) -> None:

@@ -9,7 +9,6 @@ from typing import cast
 from hydra.core.config_loader import ConfigLoader
 from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf
-from tqdm import tqdm
 
 from gr_runner.agents.training import distributed
 from gr_runner.config.composing.composer import Composer
@@ -27,7 +26,7 @@ from gr_runner.experiments.runs.process import sigterm_raises
 from gr_runner.experiments.sweeps.grid import Grid, JobRequest, grid_of, recognizer_of
 from gr_runner.experiments.sweeps.jobs import SweepJob
 from gr_runner.experiments.sweeps.launching import Launcher, apply_presets, launcher_name
-from gr_runner.experiments.sweeps.listing import print_dry_run, print_outcome
+from gr_runner.experiments.sweeps.listing import print_dry_run, print_failures, print_outcome
 from gr_runner.experiments.sweeps.parent import ParentRun, Summarise, log_report, sweep_lock
 from gr_runner.report.files import SWEEP_REPORT_FOLDER, require_replaceable_report
 from gr_runner.storage.record import config_digest
@@ -37,6 +36,7 @@ from gr_runner.storage.sweep_index import BENCHMARK_FILE, SWEEP_FILE, ListedJob,
 from gr_runner.storage.tracking.mlflow_run import MlflowRun
 from gr_runner.tools import console
 from gr_runner.tools.files import require_writable
+from gr_runner.tools.progress import Progress, in_notebook
 from gr_runner.tools.secrets import masked
 from gr_runner.tools.space import writing_to
 
@@ -57,8 +57,8 @@ def sweeping() -> Iterator[None]:
         close_inspection_envs()
 
 
-def run_sweep(composer: Composer, config: DictConfig) -> bool:
-    """Checks the jobs, runs them and prints the outcome. Returns whether every job finished."""
+def run_sweep(composer: Composer, config: DictConfig) -> "Sweep":
+    """Checks the jobs, runs them and prints the outcome."""
     with sweeping():
         sweep = Sweep(composer, config, grid_of(composer, config))
         require_replaceable_report(sweep.directory)
@@ -68,14 +68,16 @@ def run_sweep(composer: Composer, config: DictConfig) -> bool:
             console.say(f"recognizer=all leaves out these where they do not fit: {', '.join(unfit)}.")
         if sweep.settings.dry_run:
             print_dry_run(sweep.jobs)
-            return not any(job.error for job in sweep.jobs)
+            return sweep
         run_id = sweep.execute(log_report)
-    failures = print_outcome(sweep.jobs)
+    if not in_notebook():  # There, the returned results display themselves.
+        print_outcome(sweep.jobs)
+    print_failures(sweep.failures(), len(sweep.jobs))
     console.say(f"\nSweep:   {short_path(sweep.directory)}")
     if (page := sweep.directory / SWEEP_REPORT_FOLDER / "report.html").is_file():
         console.say(f"Report:  {short_path(page)}")
     print_mlflow_hint(sweep.store, run_id)
-    return not failures
+    return sweep
 
 
 class Sweep:
@@ -112,7 +114,7 @@ class Sweep:
     def _plan_jobs(self, requests: Sequence[JobRequest]) -> Plan:
         """Fills `jobs`, and returns the plan of the first one that can run."""
         first, typed_keys = None, TypedKeys()
-        for request in (progress := tqdm(requests, "Checking", leave=False, disable=None)):
+        for request in (progress := Progress(requests, "Checking")):
             number, name, overrides = len(self.jobs), request.name, request.overrides
             directory = self.directory / (request.folder_name or str(number))
             try:
@@ -176,6 +178,11 @@ class Sweep:
             )
         return parent.run.run_id
 
+    def failures(self) -> list[tuple[SweepJob, str]]:
+        """Each job that did not finish, with the cause. In a dry run, each job that is refused."""
+        outcomes = [(job, job.summary()) for job in self.jobs if job.error or not self.settings.dry_run]
+        return [(job, summary.error or summary.status) for job, summary in outcomes if summary.status != "finished"]
+
     def _jobs_to_run(self) -> list[SweepJob]:
         for job in self.jobs:
             if job.error:
@@ -204,7 +211,7 @@ class Sweep:
             job.enqueue(parent.run.run_id)
         context = HydraContext(cast(ConfigLoader, self._composer.compositions()), callbacks)
         try:
-            Launcher(self._config, context, self.directory, self.settings.output_root).run(jobs)
+            Launcher(self._config, context, self.directory, self.settings.output_root).run(jobs, self._composer.objects)
         finally:
             _close_runs_of_dead_jobs(jobs, parent)
         self._write_index(parent.run.run_id)  # Again, since the launcher may have given up some jobs.

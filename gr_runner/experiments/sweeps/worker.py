@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import pickle
 import sys
 import time
 from dataclasses import dataclass, field
@@ -25,6 +26,9 @@ from gr_runner.tools import console
 from gr_runner.tools.files import read_versioned_json
 from gr_runner.tools.secrets import masked
 
+OBJECTS_FILE = "recognizers.pickle"
+"""It lies in a folder that the running sweep has just made under a random name, so it is never a stranger's."""
+
 _VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 _ALLOWED_WORKER_GROWTH = 1_500_000_000  # In bytes.
 
@@ -38,6 +42,7 @@ class Worker:
     restores_gpus: bool
     """`submitit_local` hides every GPU unless some were asked for. Its jobs should see those that the sweep sees."""
     gpus_of_sweep: str | None = field(default_factory=lambda: os.environ.get(_VISIBLE_GPUS))
+    is_quiet: bool = field(default_factory=console.is_silenced)
 
     def __call__(self, config: DictConfig) -> None:
         if self.restores_gpus and os.environ.get(_VISIBLE_GPUS) == "":
@@ -47,6 +52,8 @@ class Worker:
         # joblib replaces a worker that grows by 300 MB after its first job, as it does by importing torch.
         if executor := sys.modules.get("joblib.externals.loky.process_executor"):
             vars(executor)["_MAX_MEMORY_LEAK_SIZE"] = _ALLOWED_WORKER_GROWTH
+        if (objects := self.shared.folder / OBJECTS_FILE).is_file():
+            pickle.loads(objects.read_bytes())  # Each registers itself under the name that its jobs' configs hold.
         directory = Path(HydraConfig.get().runtime.output_dir)
         if self.queue:
             self.queue.work_until_taken(directory, self._run_with_log)
@@ -55,7 +62,7 @@ class Worker:
 
     def _run_with_log(self, directory: Path) -> None:
         log = console.diverted(directory / LOG_FILE) if self.logs_to_file else contextlib.nullcontext()
-        with shared_inspection_envs(), log:
+        with console.quiet(self.is_quiet), shared_inspection_envs(), log:
             self._run(directory)
 
     def _run(self, directory: Path) -> None:

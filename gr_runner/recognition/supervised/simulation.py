@@ -3,8 +3,6 @@
 import itertools
 from collections.abc import Sequence
 
-from tqdm import tqdm
-
 from gr_runner.actors.episode import EpisodeLoop
 from gr_runner.actors.plan_following import QuickPlanner
 from gr_runner.actors.planner import Planner, can_plan
@@ -14,6 +12,7 @@ from gr_runner.planning.pddl.task import Task
 from gr_runner.planning.pddl.varied_plans import known_plan
 from gr_runner.recognition.context import SIMULATION_ATTEMPTS, Context
 from gr_runner.tools import console
+from gr_runner.tools.progress import Progress
 from gr_runner.types import Goal, Observation, Trajectory, goal_label
 
 _TEMPERATURES = (0.0, 0.1, 0.2, 0.4)  # Taken in turn: from shortest paths to ones that visibly stray.
@@ -40,7 +39,7 @@ def planned_episodes(context: Context, goals: Sequence[Goal], episodes: int, see
         loop = EpisodeLoop(context.domain, env, context.noise, seed)
         played = [
             _successes(loop, planners, goal, episodes) if task is None or _has_episodes(task, str(goal)) else []
-            for goal in tqdm(goals, "Simulating", unit="goal", leave=False, disable=None, delay=_SECONDS_BEFORE_A_BAR)
+            for goal in Progress(goals, "Simulating", unit="goal", delay=_SECONDS_BEFORE_A_BAR)
         ]
     return context.observed(played, seed)
 

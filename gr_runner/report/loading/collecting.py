@@ -15,6 +15,7 @@ from gr_runner.storage.record import config_digest, read_record, result_keys
 from gr_runner.storage.results import verify_results
 from gr_runner.storage.summary import DIED, SUMMARY_FILE, Summary
 from gr_runner.storage.sweep_index import SWEEP_FILE, ListedJob, SweepIndex
+from gr_runner.storage.user_code import OBJECT_TARGET
 from gr_runner.tools.processes import is_dead
 from gr_runner.tools.secrets import masked, masked_values
 from gr_runner.types import Json
@@ -96,6 +97,8 @@ def read_job(job: ListedJob) -> StoredRun | ExcludedRun:
         return ExcludedRun(name, "unreadable", str(error))
     record["config"] = masked_values(record["config"])
     config = flatten(result_keys(record["config"]))
+    if OBJECT_TARGET.fullmatch(str(config.get("recognizer._target_"))):
+        config["recognizer._target_"] = "an object"  # Its name, its keys and `made_by` tell it from other objects.
     return StoredRun(job.directory, summary, record, config, _stated_keys(record), digests_of_run(summary, record))
 
 

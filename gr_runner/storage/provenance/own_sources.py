@@ -13,7 +13,7 @@ from importlib import util
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 
-from gr_runner.storage.user_code import is_outside_libraries, modules_along
+from gr_runner.storage.user_code import is_outside_libraries, modules_along, passed_object
 from gr_runner.tools import console
 from gr_runner.tools.files import json_digest
 
@@ -26,7 +26,7 @@ class Source:
     """Where the file would lie in a config folder, such as `worlds/puck.py`."""
     content: bytes
     path: Path | None
-    """None for a class that was defined in a notebook."""
+    """None for a class that was defined in a notebook, and for a recognizer that was passed as an object."""
 
     @property
     def normalized(self) -> bytes:
@@ -66,6 +66,10 @@ def own_sources(config: object, is_own: Callable[[Path], bool] = is_outside_libr
         _collect(module, found, is_own)
         if module == "__main__" and (cell := _notebook_source(name)):
             found[cell.name] = cell
+        if passed := passed_object(f"{module}.{name}"):
+            found[module] = Source(f"{module}.py", passed.source.encode(), None)
+            for imported in _imports(found[module], package=""):
+                _collect(imported, found, is_own)
     return sorted(found.values(), key=lambda source: source.name)
 
 

@@ -17,7 +17,7 @@ from gr_runner.storage.provenance.own_sources import own_sources
 from gr_runner.storage.trust.named_code import CORE_PACKAGES, Named, named_code
 from gr_runner.storage.trust.own_paths import is_remembered, remember
 from gr_runner.storage.trust.stored_folder import StoredFolder, option_files
-from gr_runner.storage.user_code import is_in_this_python, is_outside_libraries, modules_along
+from gr_runner.storage.user_code import is_in_this_python, is_outside_libraries, modules_along, passed_object
 
 _DOTTED_NAME = re.compile(r"\w+(?:\.\w+)+")
 _REQUIRES_A_CORE_PACKAGE = re.compile(r"(gr.runner|gym(nasium)?|stable.baselines3)(?![\w.-])", re.IGNORECASE)
@@ -41,7 +41,7 @@ class Judge:
         Nothing is imported until every location has passed. If there is no objection, the user's modules among the
         names are also added to this machine's list of the user's own paths.
         """
-        names = [named for named in named_code(stored) if not _is_stock_algorithm(named)]
+        names = [named for named in named_code(stored) if not (_is_stock_algorithm(named) or passed_object(named.name))]
         found = {named: self._find(named.name) for named in names}
         if objections := _listed({named: self._objection_to_location(named, *found[named]) for named in names}):
             return objections

@@ -1,0 +1,157 @@
+"""Makes the user's object look like a class in a file, so that configs, plans and records need no case of their own.
+
+Its config names the target `recognizer_VERSION_DIGEST.build_recognizer`. In the process that got the object and in its
+workers, that module is a stand-in which returns copies of the object. Any other process imports the saved source.
+"""
+
+import contextlib
+import inspect
+import math
+import pickle
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec
+from typing import Any
+
+import numpy as np
+
+from gr_runner.config.sections import escape_interpolations
+from gr_runner.errors import UserError, describe
+from gr_runner.storage.objects.constructing import (
+    arguments_of,
+    construct,
+    parameters_of,
+    stored_arguments,
+    with_arguments,
+)
+from gr_runner.storage.objects.copying import own_modules, pickled
+from gr_runner.storage.objects.fingerprint import fingerprint
+from gr_runner.storage.objects.source import SourceWriter
+from gr_runner.storage.user_code import OBJECT_FACTORY
+from gr_runner.tools import console, secrets
+from gr_runner.types import Json
+
+_FUTURE = "from __future__ import annotations\n"
+_RESERVED_KEYS = ("name", "agent", "files")
+"""These mean something to the runner, so a constructor argument of such a name is no config key."""
+
+
+@dataclass(frozen=True)
+class RecognizerObject:
+    """An object as it was when it was passed.
+
+    Attributes:
+        keys: The constructor arguments that a config can hold.
+        parameters: The names of all arguments that a config may set.
+        warning: Why `source` cannot build the object, if so.
+    """
+
+    name: str
+    module: str
+    keys: Json
+    parameters: list[str]
+    source: str
+    warning: str | None
+    pickle: bytes
+
+    @classmethod
+    def of(cls, name: str, instance: object) -> "RecognizerObject":
+        kind = type(instance)
+        try:
+            content, digest = pickled(instance), fingerprint(instance)
+            copy = pickle.loads(content)
+        except Exception as error:
+            raise UserError(
+                f"This {kind.__name__} cannot be copied ({describe(error)}). If the object, or a variable or module "
+                "of yours that it uses, holds such a thing as an open file or a lock, create that in `learn_domain`."
+            ) from None
+        arguments, parameters = arguments_of(copy), parameters_of(kind)
+        defaults = {name: each.default for name, each in parameters_of(type(copy)).items()}
+        is_as_constructed = False
+        with contextlib.suppress(Exception):
+            is_as_constructed = fingerprint(construct(type(copy), arguments)) == fingerprint(copy)
+        known = defaults | arguments if is_as_constructed else arguments
+        keys = {name: value for name, value in known.items() if _is_plain(value) and name not in _RESERVED_KEYS}
+        fixed = {name: value for name, value in arguments.items() if name not in keys and value is not defaults[name]}
+        # Objects that differ only in their keys are one version, as a class in a file is.
+        version = fingerprint((type(copy), fixed)) if is_as_constructed else digest
+
+        writer = SourceWriter()
+        source = writer.module(kind, {name: stored_arguments(instance)[name] for name in fixed})
+        obstacle = next(iter(writer.obstacles), None) or _difference(source, keys, digest, is_as_constructed)
+        warning = obstacle and (
+            f"This {kind.__name__} cannot be rebuilt from its saved source: {obstacle}. So `gr-runner reproduce` and a "
+            "bundle cannot repeat the run; gr_runner.run with the same object can. To change that, define the class in "
+            "a cell or a file, keep each constructor argument in an attribute of its name, and fit or load any model "
+            "in `learn_domain`."
+        )
+        if warning:  # The rest stays for people to read.
+            refusal = f"from gr_runner import UserError\n\nraise UserError({warning!r})\n\n"
+            source = refusal + source.removeprefix(_FUTURE)
+        keys = {name: value.item() if isinstance(value, np.generic) else value for name, value in keys.items()}
+        settable = [name for name in parameters if name not in _RESERVED_KEYS]
+        module = f"recognizer_{version[:12]}_{fingerprint((digest, source))[:12]}"
+        return cls(name, module, keys, settable, source, warning, content)
+
+    @property
+    def option(self) -> Json:
+        """The content of its file in the group `recognizer`."""
+        values = {"name": self.name, "_target_": f"{self.module}.{OBJECT_FACTORY}", **self.keys}
+        return dict(secrets.concealed(escape_interpolations(values), "recognizer"))
+
+    def register(self) -> None:
+        """Puts the stand-in into `sys.modules`. Its name follows from its content, so it is never out of date."""
+        sys.modules[self.module] = module = module_from_spec(ModuleSpec(self.module, None))
+        setattr(module, OBJECT_FACTORY, self)
+
+    def __setstate__(self, state: Json) -> None:
+        """A worker that is sent the object can then build what a config names."""
+        vars(self).update(state)
+        self.register()
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        keyword = inspect.Parameter.KEYWORD_ONLY
+        return inspect.Signature([inspect.Parameter(name, keyword, default=None) for name in self.parameters])
+
+    def __call__(self, **values: object) -> object:
+        changes = {name: value for name, value in values.items() if name not in self.keys or value != self.keys[name]}
+        copy = pickle.loads(self.pickle)
+        return with_arguments(copy, changes) if changes else copy
+
+
+def _is_plain(value: object) -> bool:
+    """Whether a config gives this value back unchanged."""
+    if type(value) is list:
+        return all(_is_plain(item) and not isinstance(item, np.generic) for item in value)
+    return math.isfinite(value) if isinstance(value, float) else type(value) in (type(None), bool, int, np.int64, str)
+
+
+def _difference(source: str, keys: Json, digest: str, is_as_constructed: bool) -> str | None:
+    """Runs the source, which holds only the user's own statements, and says why it does not give the object."""
+    if not is_as_constructed:
+        return "it holds state that its constructor does not give again"
+    names: dict[str, Any] = {"__name__": "__main__"}
+    try:
+        with _own_modules_imported_anew(), console.silenced():
+            exec(compile(source, "<saved source>", "exec", dont_inherit=True), names)  # noqa: S102
+            is_same = fingerprint(construct(names[OBJECT_FACTORY], keys)) == digest
+    except Exception as error:
+        return f"that fails by itself ({describe(error)})"
+    return None if is_same else "its class, or something that the class uses, was changed after it was defined"
+
+
+@contextlib.contextmanager
+def _own_modules_imported_anew() -> Iterator[None]:
+    """A module's file may have been edited since its import, and its variables changed."""
+    imported = own_modules()
+    for name in imported:
+        del sys.modules[name]
+    try:
+        yield
+    finally:
+        for name in own_modules():
+            del sys.modules[name]
+        sys.modules.update(imported)
