@@ -2,8 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -11,11 +11,23 @@ from gr_runner.config.base import build
 from gr_runner.config.fractions import kept_count
 from gr_runner.config.schema import ObserveSettings
 from gr_runner.config.views import STEPS_MODE
-from gr_runner.data.observer import modes, sensors
-from gr_runner.data.observer.event_noise import with_event_noise
+from gr_runner.data.observer import sensors
 from gr_runner.errors import ConfigError
 from gr_runner.tools import seeding
 from gr_runner.types import Json, Observation, States, Trajectory, goal_identity, part_of, take_states
+
+# The fractions of training views are drawn from this range and capped at 1, so that a fifth of the views are whole.
+_TRAINING_FRACTIONS = (0.2, 1.2)
+
+
+class Mode(Protocol):
+    """A user's own rule for which steps of an episode a view keeps."""
+
+    def select(self, episode: Observation, count: int, rng: np.random.Generator) -> np.ndarray | Sequence[int]:
+        """The steps to keep of a whole episode, in rising order. `count` is what the fraction asks for.
+
+        `rng` starts from the same state for every view of one episode, so that its views can be nested.
+        """
 
 
 class Selection(NamedTuple):
@@ -53,20 +65,15 @@ class Observer:
         self.admit_modes = admit_modes
 
     @functools.cached_property
-    def modes(self) -> dict[str, modes.Mode]:
+    def _own_modes(self) -> dict[str, Mode]:
         own = self.settings.own_modes
         if own and self.admit_modes:
             self.admit_modes(own)
-        return {
-            name: build(own[name], f"observe.own_modes.{name}", methods=["select"])
-            if name in own
-            else modes.BUILT_IN[name]
-            for name in self.settings.modes
-        }
+        return {name: build(mode, f"observe.own_modes.{name}", methods=["select"]) for name, mode in own.items()}
 
     def check(self) -> None:
         """Builds the user's own modes, so that a mistake in one shows before any work."""
-        _ = self.modes
+        _ = self._own_modes
 
     def selections(self, trajectory: Trajectory) -> list[Selection]:
         """The steps to keep, for each mode and fraction, and then for each of `observe.steps`."""
@@ -90,7 +97,7 @@ class Observer:
         """
         if not self.settings.has_event_noise:
             return trajectory
-        return with_event_noise(trajectory, self.settings, false_readings, self._stream("events", trajectory))
+        return sensors.with_event_noise(trajectory, self.settings, false_readings, self._stream("events", trajectory))
 
     def read(self, trajectory: Trajectory, false_readings: sensors.FalseReadings | None) -> Readings:
         """Applies the sensors to all T steps of an episode. Without `false_readings` there are no outliers."""
@@ -117,11 +124,10 @@ class Observer:
         return dataclasses.replace(view, steps=np.arange(len(view)), times=None)  # Times would give the numbers away.
 
     def random_steps(self, episode: Observation, rng: np.random.Generator) -> np.ndarray:
-        """The steps of a view of random size and mode, for a recognizer to train on."""
-        mode, count = modes.training_size(len(episode), self.settings.modes, rng)
-        if mode in self.settings.own_modes:
-            return self._select(mode, episode, count, rng)
-        return self.with_start(modes.training_steps(mode, len(episode), count, rng))
+        """The steps of a view to train on. Its fraction is continuous, so its size hides the episode's length."""
+        count = kept_count(min(1.0, rng.uniform(*_TRAINING_FRACTIONS)), len(episode))
+        mode = self.settings.modes[int(rng.integers(len(self.settings.modes)))]
+        return self._select(mode, episode, count, rng, is_training=True)
 
     def with_start(self, steps: np.ndarray) -> np.ndarray:
         """Under `known_start`, step 0 joins the steps that a mode selected.
@@ -130,9 +136,13 @@ class Observer:
         """
         return np.union1d(0, steps) if self.settings.known_start else steps
 
-    def _select(self, mode: str, episode: Observation, count: int, rng: np.random.Generator) -> np.ndarray:
-        steps = np.array(self.modes[mode].select(episode, count, rng))
-        if mode in self.settings.own_modes and not _are_steps(steps, len(episode)):
+    def _select(
+        self, mode: str, episode: Observation, count: int, rng: np.random.Generator, is_training: bool = False
+    ) -> np.ndarray:
+        if mode not in self.settings.own_modes:
+            return self.with_start(_built_in_steps(mode, len(episode), count, rng, is_training))
+        steps = np.array(self._own_modes[mode].select(episode, count, rng))
+        if not _are_steps(steps, len(episode)):
             raise ConfigError(
                 f"The mode {mode} must select one or more whole numbers from 0 to {len(episode) - 1}, in rising "
                 f"order. Asked for {count}, it gave {np.array2string(steps, threshold=12)}. Correct its `select`."
@@ -146,6 +156,18 @@ class Observer:
 
     def _stream(self, purpose: str, trajectory: Trajectory) -> np.random.Generator:
         return seeding.stream(self.seed, purpose, goal_identity(trajectory.goal), trajectory.number)
+
+
+def _built_in_steps(mode: str, length: int, count: int, rng: np.random.Generator, is_training: bool) -> np.ndarray:
+    """Views to train on use other draws than views to score. Changing either would change stored results."""
+    if mode == "window":
+        starts = length - count + 1
+        return np.arange(count) + (rng.integers(starts) if is_training else int(rng.random() * starts))
+    if mode == "subset":
+        if not is_training:
+            rng.random()  # The first draw is the window's, which keeps the two independent.
+        return np.sort(rng.permutation(length)[:count])
+    return np.arange(length if mode == "given" else count)
 
 
 def _as_view(trajectory: Trajectory, readings: Readings, settings: ObserveSettings) -> Observation:
