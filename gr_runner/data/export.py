@@ -1,6 +1,5 @@
 """Exports a dataset as CSV, NPZ, Minari or problem files, with the views and the sensor readings of its observer."""
 
-import contextlib
 import csv
 import json
 import os
@@ -19,7 +18,11 @@ from gymnasium import spaces
 from gr_runner.config.views import mode_name
 from gr_runner.data import tables
 from gr_runner.data.dataset import Dataset
-from gr_runner.data.export_problems import problem_folders, write_problems
+from gr_runner.data.readers.planning_problems import files
+from gr_runner.planning.pddl.definitions import canonical_domain, canonical_template
+from gr_runner.config.views import metric_suffix
+from gr_runner.tools.files import json_digest
+from gr_runner.types import TaskTexts, canonical
 from gr_runner.data.readers.minari_files import OUR_KEY
 from gr_runner.errors import UserError, missing_extra
 from gr_runner.storage.layout import EXPORTED_LOG
@@ -48,11 +51,12 @@ def export(dataset: Dataset, kind: str, out: Path, candidates: Sequence[Goal] | 
     `candidates` are the goals that the run's recognizer chose among, which problem files list.
     """
     log = [EXPORTED_LOG] if dataset.vocabulary else []
+    modes = [slug(mode_name(mode)) for mode, _ in dataset.observer.settings.view_kinds]
     writer, names = {
         "csv": (_write_csv, [*log, "episodes.csv", "steps.csv", "observations.csv", tables.MANIFEST_FILE]),
         "npz": (_write_npz, ["dataset.npz", tables.MANIFEST_FILE]),
         "minari": (_write_minari, [_minari_id(dataset)]),
-        "pddl": (lambda dataset, out: write_problems(dataset, out, candidates), problem_folders(dataset)),
+        "pddl": (lambda dataset, out: _write_problems(dataset, out, candidates), modes),
     }[kind]
     if taken := [name for name in names if (out / name).exists()]:
         raise UserError(f"{out / taken[0]} exists already. Choose another --out, or remove it.")
@@ -107,12 +111,12 @@ def _write_csv(dataset: Dataset, out: Path) -> None:
     tables.write_csv(_episodes_table(dataset), out / "episodes.csv")
     with (out / "steps.csv").open("wb") as steps_file, (out / "observations.csv").open("wb") as views_file:
         for episode in range(len(dataset)):
-            options = pa_csv.WriteOptions(include_header=episode == 0)
             steps = tables.with_scalar_columns(tables.steps_table([_step_columns(dataset, episode)]))
-            pa_csv.write_csv(tables.without_formulas(steps), steps_file, options)
+            tables.write_csv(steps, steps_file, has_header=episode == 0)
             views = tables.views_table([(episode, view) for view in dataset.selections(episode)])
             kept = pc.binary_join(pc.cast(views["steps"], pa.list_(pa.string())), " ")
-            pa_csv.write_csv(views.drop_columns("steps").append_column("steps", kept), views_file, options)
+            views = views.drop_columns("steps").append_column("steps", kept)
+            tables.write_csv(views, views_file, has_header=episode == 0)
     _write_manifest(dataset, out)
 
 
@@ -169,6 +173,8 @@ def _minari_id(dataset: Dataset) -> str:
 
 
 def _write_minari(dataset: Dataset, out: Path) -> None:
+    from unittest import mock  # Slow to import.
+
     try:
         import minari
     except ImportError:
@@ -179,7 +185,8 @@ def _write_minari(dataset: Dataset, out: Path) -> None:
     space = dataset.observation_space
     if isinstance(space, spaces.Dict):
         space = spaces.Dict([(_hdf5_name(key), part) for key, part in space.spaces.items()])
-    with _minari_folder(out), warnings.catch_warnings(action="ignore"):
+    # Minari takes the folder to write to from an environment variable alone.
+    with mock.patch.dict(os.environ, MINARI_DATASETS_PATH=str(out.resolve())), warnings.catch_warnings(action="ignore"):
         created = minari.create_dataset_from_buffers(
             _minari_id(dataset),
             _minari_episodes(dataset),
@@ -198,21 +205,20 @@ def _minari_episodes(dataset: Dataset) -> Any:
     from minari.data_collector import EpisodeBuffer
 
     for row, trajectory in zip(dataset.episodes, dataset, strict=True):
+        states = trajectory.states
+        if isinstance(states, dict):
+            states = {_hdf5_name(key): values for key, values in states.items()}
         is_last = np.arange(len(trajectory)) == len(trajectory) - 1
         yield EpisodeBuffer(
             seed=trajectory.reset_seed,
             options={"goal": goal_json(trajectory.goal), OUR_KEY: json.dumps(row)},
-            observations=_for_hdf5(trajectory.states),
+            observations=states,
             actions=trajectory.actions,
             rewards=trajectory.rewards,
             terminations=is_last & trajectory.terminated,
             truncations=is_last & trajectory.truncated,
             infos={},
         )
-
-
-def _for_hdf5(states: States) -> States:
-    return {_hdf5_name(key): values for key, values in states.items()} if isinstance(states, dict) else states
 
 
 def _hdf5_name(key: str) -> str:
@@ -222,15 +228,30 @@ def _hdf5_name(key: str) -> str:
     return "%2E" if key == "." else key.replace("%", "%25").replace("/", "%2F")
 
 
-@contextlib.contextmanager
-def _minari_folder(folder: Path) -> Iterator[None]:
-    """Minari takes the folder to write to from an environment variable alone."""
-    earlier = os.environ.get("MINARI_DATASETS_PATH")
-    os.environ["MINARI_DATASETS_PATH"] = str(folder.resolve())
-    try:
-        yield
-    finally:
-        if earlier is None:
-            del os.environ["MINARI_DATASETS_PATH"]
-        else:
-            os.environ["MINARI_DATASETS_PATH"] = earlier
+def _write_problems(dataset: Dataset, out: Path, candidates: Sequence[Goal] | None) -> None:
+    """Writes each view as MODE/PERCENT/ID.tar.bz2, or as steps/N/ID.tar.bz2 if it is one of `observe.steps`.
+
+    Episodes are in the order of their goals, so the ids are hashes, and the files are written in the ids' order.
+    """
+    environment = dataset.manifest["environment"] or {}
+    shared_task = TaskTexts(environment.get("domain_text", ""), environment.get("problem_text", ""))
+    if not (dataset.tasks or shared_task.domain):
+        raise UserError("--format pddl is for runs on env=pddl or on problem files. Use csv or npz for this one.")
+    if "actions" not in dataset.observer.settings.channels:
+        raise UserError(
+            "Problem files hold actions, and this run observed none. Run with 'observe.channels=[actions]'."
+        )
+    queries = {json_digest([dataset.digest, each.episode, *each.kind]): each for each in dataset.queries()}
+    for name, query in sorted(queries.items()):
+        row = dataset.episodes[query.episode]
+        task = dataset.tasks[row["task"]] if dataset.tasks else shared_task
+        goals = canonical(tables.candidates_of(row) or candidates or dataset.goals)
+        texts = {
+            files.DOMAIN: canonical_domain(task.domain),
+            files.TEMPLATE: canonical_template(task.problem),
+            files.CANDIDATES: "".join(f"{goal}\n" for goal in goals),
+            files.GOAL: f"{query.goal}\n",
+            files.OBSERVATIONS: "".join(f"{action}\n" for action in query.observation.action_names or ()),
+        }
+        size = metric_suffix(query.kind).rpartition("/")[2]
+        files.write_archive(out / slug(query.mode) / size / f"{name}{files.SUFFIX}", texts)

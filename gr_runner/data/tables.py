@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -187,17 +188,13 @@ def selections_of(views: pa.Table) -> list[Selection]:
     return [Selection(*kind, steps) for kind, steps in zip(view_kinds(views), kept, strict=True)]
 
 
-def write_csv(table: pa.Table, path: Path) -> None:
+def write_csv(table: pa.Table, file: Path | IO[bytes], has_header: bool = True) -> None:
     """Writes a table that holds users' text, so that a spreadsheet runs none of it as a formula."""
-    pa_csv.write_csv(without_formulas(table), path)
-
-
-def without_formulas(table: pa.Table) -> pa.Table:
     for index, column in enumerate(table.columns):
         if pa.types.is_string(column.type):
             texts = [text and spreadsheet_text(text) for text in column.to_pylist()]
             table = table.set_column(index, table.column_names[index], pa.array(texts, pa.string()))
-    return table
+    pa_csv.write_csv(table, file, pa_csv.WriteOptions(include_header=has_header))
 
 
 def _column(values: np.ndarray, is_final: np.ndarray) -> pa.Array:

@@ -1,4 +1,4 @@
-"""Reads one problem from a .tar.bz2 archive or from a folder."""
+"""Reads one problem from a .tar.bz2 archive or from a folder, and writes such an archive."""
 
 import bz2
 import io
@@ -50,6 +50,15 @@ def holds_problem(path: Path) -> bool:
         return CANDIDATES in _contents(path)
     except UserError:
         return False
+
+
+def write_archive(path: Path, texts: dict[str, str]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tarfile.open(path, "w:bz2") as archive:
+        for name, text in texts.items():
+            member, content = tarfile.TarInfo(name), text.encode()  # It has no date or owner, so the bytes repeat.
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
 
 
 def _limited(stream: IO[bytes]) -> bytes:
