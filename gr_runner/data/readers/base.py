@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gr_runner.config.schema import ObserveSettings, RunSettings
-from gr_runner.data.creating import create_dataset
+from gr_runner.data.writer import create_dataset
 from gr_runner.data.dataset import Dataset
 from gr_runner.data.episode_schema import EpisodeSchema
 from gr_runner.data.observer.observer import Observer

@@ -11,7 +11,7 @@ from gr_runner.agents.cache import ModelCache
 from gr_runner.config.composing.overrides import key_of, quoted
 from gr_runner.config.job import JobConfig
 from gr_runner.config.sections import escape_interpolations
-from gr_runner.data.creating import create_dataset
+from gr_runner.data.writer import create_dataset
 from gr_runner.data.dataset import Dataset
 from gr_runner.data.episode_schema import EpisodeSchema
 from gr_runner.data.observer.observer import Observer
