@@ -16,7 +16,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from gr_runner.errors import ConfigError, UserError
+from gr_runner.errors import ConfigError, UserError, describe
 from gr_runner.tools.space import writing_to
 
 _RETRY_SECONDS = (0.01, 0.03, 0.1, 0.3, 1, 3)
@@ -62,7 +62,7 @@ def reading(file: object, fix: str, *further_errors: type[Exception], form: str 
     try:
         yield
     except errors as error:
-        cause = getattr(error, "strerror", None) or error
+        cause = getattr(error, "strerror", None) or describe(error)
         raise UserError(f"{file} cannot be read{form and f' as {form}'} ({cause}). {fix}") from None
 
 

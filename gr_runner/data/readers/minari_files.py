@@ -1,6 +1,6 @@
 """Reads the arrays of a Minari dataset. Minari's own loader may import and build the environment that one names."""
 
-import contextlib
+from contextlib import AbstractContextManager
 import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from gr_runner.errors import UserError, describe, missing_extra
+from gr_runner.tools.files import reading
 from gr_runner.types import Json
 
 METADATA_FILE = "metadata.json"
@@ -50,12 +51,9 @@ class MinariFiles:
             is_hdf5 = self.metadata.get("data_format", "hdf5") == "hdf5"
             yield from self._from_hdf5(numbers) if is_hdf5 else map(self._from_arrow, numbers)
 
-    @contextlib.contextmanager
-    def _explaining_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except (OSError, ValueError, KeyError, TypeError, AttributeError, StopIteration, pa.ArrowException) as error:
-            raise UserError(f"{self.folder} is no readable Minari dataset ({describe(error)}). Restore it.") from None
+    def _explaining_errors(self) -> AbstractContextManager[None]:
+        errors = KeyError, TypeError, AttributeError, StopIteration, pa.ArrowException
+        return reading(self.folder, "Restore it.", *errors, form="a Minari dataset")
 
     def _from_hdf5(self, numbers: range) -> Iterator[MinariEpisode]:
         try:
