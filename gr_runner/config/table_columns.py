@@ -20,6 +20,8 @@ COLUMN_NAMES = {
     "candidates": ("candidates",),
 }
 """The names of each role, both as a key and as a heading."""
+AXES = ("x", "y", "z")
+DEGREES = ("lon", "lat")
 FILE_NAME = "@file"
 """In place of a heading, it says that the name of each file is the value for all of its rows."""
 _LOG_KEYS = {"case": "track", "action": "action", "activity": "action", "lifecycle": "lifecycle"}

@@ -12,23 +12,19 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv as pa_csv
 from gymnasium import spaces
 
-from gr_runner.config.views import mode_name
+from gr_runner.config.views import metric_suffix, mode_name
 from gr_runner.data import tables
 from gr_runner.data.dataset import Dataset
-from gr_runner.data.readers.planning_problems import files
-from gr_runner.planning.pddl.definitions import canonical_domain, canonical_template
-from gr_runner.config.views import metric_suffix
-from gr_runner.tools.files import json_digest
-from gr_runner.types import TaskTexts, canonical
 from gr_runner.data.readers.minari_files import OUR_KEY
+from gr_runner.data.readers.planning_problems import files
 from gr_runner.errors import UserError, missing_extra
+from gr_runner.planning.pddl.definitions import canonical_domain, canonical_template
 from gr_runner.storage.layout import EXPORTED_LOG
-from gr_runner.tools.files import slug, spreadsheet_text, write_json
+from gr_runner.tools.files import json_digest, slug, spreadsheet_text, write_json
 from gr_runner.tools.space import writing_to
-from gr_runner.types import Goal, States, goal_from_json, goal_json, goal_label
+from gr_runner.types import Goal, TaskTexts, canonical, goal_from_json, goal_json, goal_label
 
 _MANIFEST_KEYS_FOR_MINARI = (
     "goals",

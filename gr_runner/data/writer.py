@@ -14,12 +14,11 @@ import pyarrow.csv as pa_csv
 import pyarrow.parquet as pq
 
 from gr_runner.data import tables
+from gr_runner.data.episode_schema import EpisodeSchema
 from gr_runner.data.observer.observer import Observer, Selection
 from gr_runner.data.row_groups import open_parquet
-from gr_runner.tools.files import file_digest, write_json
-from gr_runner.data.episode_schema import EpisodeSchema
 from gr_runner.errors import UserError
-from gr_runner.tools.files import require_writable
+from gr_runner.tools.files import file_digest, require_writable, write_json
 from gr_runner.tools.space import writing_to
 from gr_runner.tools.versions import run_versions
 from gr_runner.types import Json, Trajectory

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gr_runner.config.schema import ObserveSettings, RunSettings
-from gr_runner.data.writer import create_dataset
 from gr_runner.data.dataset import Dataset
 from gr_runner.data.episode_schema import EpisodeSchema
 from gr_runner.data.observer.observer import Observer
 from gr_runner.data.readers.goals import Goals
+from gr_runner.data.writer import create_dataset
 from gr_runner.envs.domain import Domain, build_domain, describe_domain
 from gr_runner.storage.layout import IMPORTS_FOLDER
 from gr_runner.storage.trust.stored_folder import StoredFolder

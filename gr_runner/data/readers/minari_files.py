@@ -1,8 +1,8 @@
 """Reads the arrays of a Minari dataset. Minari's own loader may import and build the environment that one names."""
 
-from contextlib import AbstractContextManager
 import json
 from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -10,7 +10,7 @@ from urllib.parse import unquote
 import numpy as np
 import pyarrow as pa
 
-from gr_runner.errors import UserError, describe, missing_extra
+from gr_runner.errors import missing_extra
 from gr_runner.tools.files import reading
 from gr_runner.types import Json
 

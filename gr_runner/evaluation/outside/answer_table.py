@@ -17,7 +17,7 @@ import pandas as pd
 from gr_runner.data.readers.goals import listed
 from gr_runner.data.readers.tables.layout import NoRowsError, find_layout
 from gr_runner.data.readers.tables.numbers import read_numbers
-from gr_runner.data.readers.tables.table import MISSING, FileInfo, clean_names, matches, path_of, record, row_error
+from gr_runner.data.readers.tables.table import MISSING, FileInfo, Record, clean_names, matches, path_of
 from gr_runner.errors import UserError, did_you_mean
 from gr_runner.evaluation.outside.goal_names import GoalFinder
 from gr_runner.evaluation.outside.questions import question_ids, run_tag
@@ -205,7 +205,7 @@ def _refuse_repeats(table: pd.DataFrame, responses: np.ndarray, columns: np.ndar
     def explain(row: int) -> str:
         earlier = table["line"].iloc[(pairs == pairs.iloc[row]).all(axis=1).argmax()]
         return (
-            f"has the goal {record(table, row)['goal']!r} in {_line_word(table)} {earlier} already. Remove the repeat, "
+            f"has the goal {Record(table, row)['goal']!r} in {_line_word(table)} {earlier} already. Remove the repeat, "
             "or, if several people answered, name them in a column person."
         )
 
@@ -233,12 +233,12 @@ def refuse_rows(table: pd.DataFrame, is_wrong: np.ndarray, column: str, explain:
     if not is_wrong.any():
         return
     first, *others = np.flatnonzero(is_wrong).tolist()
-    row, examples = record(table, first), [record(table, other) for other in others[:_MOST_EXAMPLES]]
+    row, examples = Record(table, first), [Record(table, other) for other in others[:_MOST_EXAMPLES]]
     message = f"the {column} {row[column]!r} {explain(first)}"
     if others:
         shown = ", ".join(f"{each[column]!r} in {_line_word(table)} {each['line']}" for each in examples)
         message += f" There {'is 1 more' if len(others) == 1 else f'are {len(others):,} more, such as'}: {shown}."
-    raise row_error(row, message)
+    raise row.error(message)
 
 
 def _line_word(table: pd.DataFrame) -> str:

@@ -11,11 +11,11 @@ from gr_runner.agents.cache import ModelCache
 from gr_runner.config.composing.overrides import key_of, quoted
 from gr_runner.config.job import JobConfig
 from gr_runner.config.sections import escape_interpolations
-from gr_runner.data.writer import create_dataset
 from gr_runner.data.dataset import Dataset
 from gr_runner.data.episode_schema import EpisodeSchema
 from gr_runner.data.observer.observer import Observer
 from gr_runner.data.readers.sources import reader_for
+from gr_runner.data.writer import create_dataset
 from gr_runner.envs.domain import Domain, build_domain, goal_space
 from gr_runner.envs.random_goals import random_goals
 from gr_runner.errors import ConfigError, blaming

@@ -4,10 +4,8 @@ import functools
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
-from gr_runner.config.base import MAX_EPISODE_STEPS
 from gr_runner.config.goal_limit import check_goal_count
 from gr_runner.config.schema import DataSettings
 from gr_runner.config.table_columns import FILE_NAME, PROBLEM, Columns
@@ -20,14 +18,7 @@ from gr_runner.data.readers.tables.columns import missing_column
 from gr_runner.data.readers.tables.layout import Layout
 from gr_runner.data.readers.tables.numbers import has_no_value
 from gr_runner.data.readers.tables.paths import is_xes
-from gr_runner.data.readers.tables.table import (
-    MISSING,
-    first_record,
-    natural_order,
-    record,
-    row_error,
-    value_of_each_track,
-)
+from gr_runner.data.readers.tables.table import MISSING, first_record, natural_order
 from gr_runner.data.readers.tables.times import KEEP_ORDER, check_dates_agree, times_of, varies
 from gr_runner.errors import UserError, did_you_mean
 from gr_runner.tools.console import counted
@@ -59,13 +50,11 @@ class Cases:
         rows = grouping.read_files(files, data.columns, self._read_file, self.notes)
         rows["action"] = one_spelling(rows["action"], "actions", self.notes, known_actions)
         if row := first_record(rows, rows["action"] == ""):
-            raise row_error(row, "its action is empty. Name the action of every event, or remove the event.")
+            raise row.error("its action is empty. Name the action of every event, or remove the event.")
         rows = self._in_cases(rows)
-        self._labels = self._find_labels(rows, known_goals)
-        self.goals = sorted(set(self._labels.values()))
-        self._subjects = value_of_each_track(rows, "subject", str)
-        self._problems = value_of_each_track(rows, PROBLEM, str)
-        self._candidates = self._find_candidates(rows, known_goals)
+        labels = self._find_labels(rows, known_goals)
+        self.goals = sorted(set(labels.values()))
+        self._fields = grouping.episode_fields(rows, labels, self._find_candidates(rows, known_goals), self.notes)
         check_goal_count(len(self.goals), f"The column of goals in {self._layouts[0].path}")
 
         rows = rows.drop(columns=["goal", "subject", "candidates", PROBLEM, "file"], errors="ignore")
@@ -73,26 +62,18 @@ class Cases:
         self._actions, vocabulary = events["action"].factorize(sort=True)
         self._vocabulary = tuple(vocabulary)
         self._times = events["time"].to_numpy() if "time" in events else None
-        of_case = events.groupby("track").indices
-        self._events = {name: of_case[name] for name in sorted(map(str, of_case), key=natural_order)}
-        self._check_cases(events)
+        self._events = grouping.rows_by_name(events)
+        if len(self._events) == len(events):
+            self.notes.append("Every case has a single event. Check that data.columns.case names the cases.")
         if doubtful := sorted({*self.goals, *self._vocabulary} & set(MISSING)):
             self.notes.append(f"Read {listed(doubtful)} as the name of a goal or an action, and not as an empty cell.")
         self.notes = list(dict.fromkeys(self.notes))  # Each file of a folder may have added the same note.
 
     def __iter__(self) -> Iterator[Trajectory]:
         for name, events in self._events.items():
-            yield Trajectory(
-                np.empty((len(events) + 1, 0)),
-                actions=self._actions[events],
-                vocabulary=self._vocabulary,
-                goal=self._labels[name],
-                times=None if self._times is None else self._times[np.append(events, events[-1])],
-                name=name,
-                subject=self._subjects.get(name),
-                candidates=self._candidates.get(name),
-                problem=self._problems.get(name),
-            )
+            actions = self._actions[events]
+            times = None if self._times is None else self._times[events]
+            yield Trajectory(None, actions=actions, times=times, vocabulary=self._vocabulary, **self._fields[name])
 
     def _read_file(self, path: Path, given: Columns) -> tuple[Layout, pd.DataFrame]:
         layout, table = (read_xes if is_xes(path) else read_table)(path, given, self.notes)
@@ -103,7 +84,7 @@ class Cases:
         """The rows under the final names of their cases, with their times as numbers in the column `time`."""
         rows["track"] = one_spelling(rows["track"], "cases", self.notes)
         if row := first_record(rows, rows["track"] == ""):
-            raise row_error(row, "its case is empty. Name the case in every row, or remove the row.")
+            raise row.error("its case is empty. Name the case in every row, or remove the row.")
         rows = grouping.with_problems(rows)
         has_traces = any(is_xes(layout.path) for layout in self._layouts)  # A trace is always one whole case.
         if "subject" in rows:
@@ -134,7 +115,7 @@ class Cases:
                 check_dates_agree(rows)
             return rows
         if row := first_record(rows, is_untimed):
-            raise row_error(row, f"this event has no time, and others have one. Add it. {KEEP_ORDER}")
+            raise row.error(f"this event has no time, and others have one. Add it. {KEEP_ORDER}")
         return rows.assign(time=times_of(rows, data).values).drop(columns="t")
 
     def _find_labels(self, rows: pd.DataFrame, known: Sequence[str]) -> dict[str, str]:
@@ -145,11 +126,11 @@ class Cases:
         # A word such as NA is a goal, unless the log has it in the rows that do not repeat their case's goal.
         is_blank = rows["goal"].isin(MISSING)
         fillers = rows["goal"][is_blank & rows["track"].isin(rows["track"][~is_blank].unique())].unique()
-        labels = value_of_each_track(rows, "goal", str, blanks={"", *fillers})
+        labels = grouping.value_of_each_track(rows, "goal", str, blanks={"", *fillers})
         if row := first_record(rows, is_unlabelled := ~rows["track"].isin(list(labels))):
             others = rows["track"][is_unlabelled].nunique() - 1
             likewise = f" The same holds for {counted(others, 'more case')}." if others else ""
-            raise row_error(row, f"case {row['track']!r} has no goal. Give it one, or remove the case.{likewise}")
+            raise row.error(f"case {row['track']!r} has no goal. Give it one, or remove the case.{likewise}")
         return labels
 
     def _find_candidates(self, rows: pd.DataFrame, known: Sequence[str]) -> dict[str, tuple[str, ...]]:
@@ -157,10 +138,7 @@ class Cases:
         goals = sorted({*self.goals, *known})
         by_text = {folded(goal): goal for goal in goals} | {goal: goal for goal in goals}
         read = functools.partial(_read_candidates, by_text)
-        candidates = value_of_each_track(rows, "candidates", read, blanks=set(MISSING) - set(goals))
-        if strays := [name for name, own in candidates.items() if self._labels[name] not in own]:
-            count = counted(len(strays), "case")
-            self.notes.append(f"The goal is not among the candidates of {count}: {listed(strays)}.")
+        candidates = grouping.value_of_each_track(rows, "candidates", read, blanks=set(MISSING) - set(goals))
         if unpursued := sorted({goal for own in candidates.values() for goal in own} - set(self.goals)):
             self.notes.append(f"These candidates are the goal of no case: {listed(unpursued)}.")
             self.goals = sorted([*self.goals, *unpursued])
@@ -192,17 +170,6 @@ class Cases:
                     "which may be wrong. If a column numbers the events, name it as data.columns.t."
                 )
         return events.assign(time=events["time"] - times.transform("min")).sort_values("time", kind="stable")
-
-    def _check_cases(self, events: pd.DataFrame) -> None:
-        longest = max(self._events.values(), key=len)
-        if len(longest) > MAX_EPISODE_STEPS:
-            row = record(events, longest[0])
-            problem = (
-                f"case {row['track']!r} has {len(longest):,} events, and an episode may have {MAX_EPISODE_STEPS:,}"
-            )
-            raise row_error(row, f"{problem}. Split it.")
-        if len(longest) == 1:
-            self.notes.append("Every case has a single event. Check that data.columns.case names the cases.")
 
 
 def _read_candidates(by_text: Mapping[str, str], text: str) -> tuple[str, ...]:

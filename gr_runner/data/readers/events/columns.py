@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from gr_runner.config.table_columns import PROBLEM, Columns
+from gr_runner.config.table_columns import AXES, DEGREES, PROBLEM, Columns
 from gr_runner.data.readers.goals import folded, is_number
 from gr_runner.data.readers.tables.columns import find_columns, headings_for, missing_column, require_own_columns
 from gr_runner.data.readers.tables.layout import Layout, NoRowsError, find_layout
-from gr_runner.data.readers.tables.table import AXES, DEGREES, OTHER
+from gr_runner.data.readers.tables.table import OTHER
 from gr_runner.errors import UserError
 
 CASE_PREFIX = "case:"

@@ -3,15 +3,19 @@
 Where subjects or files reuse a track's name, the name gets a prefix, as in `ana/1`. A problem's tracks always do.
 """
 
+import functools
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import unquote
 
+import numpy as np
 import pandas as pd
 
+from gr_runner.config.base import MAX_EPISODE_STEPS
 from gr_runner.config.table_columns import COLUMN_NAMES, FILE_NAME, PROBLEM, Columns
 from gr_runner.data.readers.goals import folded, listed
 from gr_runner.data.readers.tables.columns import missing_column, usual_rank
@@ -20,26 +24,24 @@ from gr_runner.data.readers.tables.paths import without_endings
 from gr_runner.data.readers.tables.table import (
     MISSING,
     OTHER,
+    Record,
     clean_names,
-    episode_noun,
     first_record,
     natural_order,
     other_columns,
     path_of,
-    record,
-    row_error,
-    similar_names,
 )
 from gr_runner.errors import UserError
 from gr_runner.tools.console import counted
+from gr_runner.types import Goal, Json
 
 _PARQUET_PART = re.compile(r"(^|/)(part[-._]?\d.*|[0-9a-f-]{32,}-\d+|data_\d+)\.(parquet|pq)$|\.parquet/")
 _PARTITION = re.compile(r"([^/=]+)=([^/]*)/")
 _IDENTIFIER = re.compile(r"(?i)id|(ped|pedestrian|agent|object|obj|vehicle|robot|walk|path|run)[ _.-]?(id)?")
 _LONGEST_PAUSE = 2  # Between two files that one track runs through, in units of the longest step within a file.
 
-
 ReadFile = Callable[[Path, Columns], tuple[Layout, pd.DataFrame]]
+Value = TypeVar("Value")
 
 
 def read_files(files: Mapping[str, Path], given: Columns, read_file: ReadFile, notes: list[str]) -> pd.DataFrame:
@@ -66,7 +68,7 @@ def read_files(files: Mapping[str, Path], given: Columns, read_file: ReadFile, n
         table["file"] = "" if is_part else without_endings(name)
         if "track" not in table:
             if is_part or ("track" not in given and _may_hold_several_tracks(layout, table, len(files) == 1)):
-                noun = episode_noun(table)
+                noun = _noun(table)
                 fix = "" if is_part else f" If each file is one {noun}, say data.columns.{noun}=null."
                 raise UserError(f"{missing_column(layout, noun, noun)}{fix}")
             table["track"] = table["file"]
@@ -107,9 +109,9 @@ def _may_hold_several_tracks(layout: Layout, table: pd.DataFrame, is_only_file: 
 def with_track_names(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     """Leaves out the rows that name no track, and gives each track and each subject one spelling."""
     if row := first_record(table, table["track"] == ""):
-        raise row_error(row, "its track is empty. Name the track in every row, or remove the row.")
+        raise row.error("its track is empty. Name the track in every row, or remove the row.")
     if (is_unnamed := table["track"].isin(MISSING)).all():
-        raise row_error(record(table, 0), "no row names its track. Check that data.columns.track is the right column.")
+        raise Record(table, 0).error("no row names its track. Check that data.columns.track is the right column.")
     if row := first_record(table, is_unnamed):
         notes.append(f"Left out {counted(int(is_unnamed.sum()), 'row')} whose track is {row['track']!r}.")
     table = table[~is_unnamed]
@@ -122,20 +124,19 @@ def with_problems(table: pd.DataFrame) -> pd.DataFrame:
     if PROBLEM not in table:
         return table
     if row := first_record(table, table[PROBLEM].isin(MISSING)):
-        raise row_error(row, "its problem is empty. Name the problem in every row, or leave out data.columns.problem.")
+        raise row.error("its problem is empty. Name the problem in every row, or leave out data.columns.problem.")
     problems = clean_names(table[PROBLEM])
     if (similar := similar_names(problems.unique())) and (row := first_record(table, problems == similar[-1])):
-        raise row_error(row, f"the problems {listed(similar)} are spelt nearly alike. Spell each in one way.")
+        raise row.error(f"the problems {listed(similar)} are spelt nearly alike. Spell each in one way.")
     return table.assign(problem=problems, track=problems + "/" + table["track"])
 
 
 def _subjects(table: pd.DataFrame) -> pd.Series:
     subjects = clean_names(table["subject"].mask(table["subject"].isin(MISSING), ""))
     if (similar := similar_names(subjects.unique())) and (row := first_record(table, subjects == similar[-1])):
-        raise row_error(
-            row,
+        raise row.error(
             f"the subjects {listed([*map(_anonymized, similar)])} are ambiguous: they differ only in letter case, "
-            "spacing or the form of a character. Spell each person in one way, or give different people other names.",
+            "spacing or the form of a character. Spell each person in one way, or give different people other names."
         )
     return subjects.map({subject: _anonymized(subject) for subject in subjects.unique()})
 
@@ -148,22 +149,20 @@ def _anonymized(subject: str) -> str:
 
 def with_subjects(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     """Gives each subject one spelling, and tracks names such as `ana/1` if several subjects have a track `1`."""
-    table, noun = table.assign(subject=_subjects(table)), episode_noun(table)
+    table, noun = table.assign(subject=_subjects(table)), _noun(table)
     tracks, subjects = table["track"], table["subject"]
     is_shared = subjects.mask(subjects == "").groupby(tracks).transform("nunique") > 1
     if not is_shared.any():
         return table
     if row := first_record(table, is_shared & (subjects == "")):
-        raise row_error(
-            row,
+        raise row.error(
             f"several subjects have a {noun} {row['track']!r}, and this row names none. "
-            f"Give the subject in every row, or give each {noun} its own name.",
+            f"Give the subject in every row, or give each {noun} its own name."
         )
     if row := first_record(table, is_shared & ~subjects.duplicated(keep=False)):
-        raise row_error(
-            row,
+        raise row.error(
             f"{noun} {row['track']!r} has two subjects, and {row['subject']!r} is in no other row. "
-            "Correct it, or remove the row.",
+            "Correct it, or remove the row."
         )
     names = tracks.where(tracks.isin(tracks[subjects == ""]), subjects + "/" + tracks)
     notes.append(f"Subjects share {noun}s' names, so {noun}s are named as in {names[is_shared].iloc[0]!r}.")
@@ -171,7 +170,7 @@ def with_subjects(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
 
 
 def with_names_by_file(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
-    table, noun = table.assign(track=table["file"] + "/" + table["track"]), episode_noun(table)
+    table, noun = table.assign(track=table["file"] + "/" + table["track"]), _noun(table)
     notes.append(f"Files share {noun}s' names, so {noun}s are named as in {table['track'].iloc[0]!r}.")
     return table
 
@@ -190,3 +189,64 @@ def files_reuse_names(points: pd.DataFrame) -> bool:
     longest = _LONGEST_PAUSE * pauses[is_same_track & ~changes_file].to_numpy().max(initial=0)
     runs_on = pauses[changes_file].between(0, longest, "both" if "action" in points else "right")  # Events may tie.
     return bool(changes_file.sum() != needed_changes or not runs_on.all())
+
+
+def rows_by_name(table: pd.DataFrame) -> dict[str, np.ndarray]:
+    """The rows of each track or case, in the order of their names. Refuses one that is too long for an episode."""
+    rows, noun = table.groupby("track").indices, _noun(table)
+    longest = max(rows.values(), key=len)
+    if (steps := len(longest) - (noun == "track")) > MAX_EPISODE_STEPS:  # A track's last point starts no step.
+        row = Record(table, longest[0])
+        problem = f"{noun} {row['track']!r} has {steps:,} steps, and an episode may have {MAX_EPISODE_STEPS:,}"
+        raise row.error(f"{problem}. Split it, or keep fewer of its rows.")
+    return {name: rows[name] for name in sorted(map(str, rows), key=natural_order)}
+
+
+def episode_fields(
+    table: pd.DataFrame, goals: Mapping[str, Goal], candidates: Mapping[str, Sequence[Goal]], notes: list[str]
+) -> dict[str, Json]:
+    """For each track or case that has a goal, the fields of its `Trajectory` that hold for all of its steps."""
+    if strays := [name for name, goal in goals.items() if goal not in candidates.get(name, [goal])]:
+        notes.append(f"The goal is not among the candidates of {counted(len(strays), _noun(table))}: {listed(strays)}.")
+    optional = {role: value_of_each_track(table, role, str) for role in ("subject", PROBLEM)}
+    return {
+        name: {"name": name, "goal": goal, "candidates": candidates.get(name)}
+        | {role: values.get(name) for role, values in optional.items()}
+        for name, goal in goals.items()
+    }
+
+
+def value_of_each_track(
+    table: pd.DataFrame, role: str, read: Callable[[str], Value], blanks: Collection[str] = MISSING
+) -> dict[str, Value]:
+    """Each track's value in a column, from whichever of its rows has one. `read` raises ValueError for a bad cell."""
+    if role not in table:
+        return {}
+    distinct, read = table.drop_duplicates(["track", role]), functools.cache(read)
+    first: dict[str, tuple[int, Value]] = {}
+    for at, (track, text) in enumerate(zip(distinct["track"], distinct[role], strict=True)):
+        if text in blanks:
+            continue
+        try:
+            earlier_at, value = first.setdefault(track, (at, read(text)))
+        except ValueError as error:
+            raise Record(distinct, at).error(str(error)) from None
+        if value != read(text):
+            row, earlier, noun = Record(distinct, at), Record(distinct, earlier_at), _noun(table)
+            raise row.error(
+                f"{noun} {track!r} has two {'lists of candidates' if role == 'candidates' else role + 's'}: "
+                f"{row[role]!r} here, and {earlier[role]!r} in {earlier.place_beside(row)}. "
+                f"Correct one, or give each {noun} its own name."
+            )
+    return {track: value for track, (_, value) in first.items()}
+
+
+def similar_names(names: Iterable[str]) -> list[str]:
+    """The names that differ from another only in letter case, spacing, the form of a character or a final dot."""
+    keys = pd.Series({name: folded(name).rstrip(".,") for name in names})
+    return list(keys.index[keys.duplicated(keep=False)])
+
+
+def _noun(table: pd.DataFrame) -> str:
+    """What messages call the rows that share a name in the column `track`."""
+    return "case" if "action" in table else "track"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from gr_runner.data.readers.tables.table import MISSING, matches, record, row_error
+from gr_runner.data.readers.tables.table import MISSING, Record, matches
 from gr_runner.errors import UserError
 
 _PLAIN = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
@@ -98,6 +98,6 @@ def _may_group_thousands(table: pd.DataFrame, cells: pd.Series, mark: str, has_m
 def _cell_error(table: pd.DataFrame, columns: Sequence[str], is_wrong: np.ndarray, problem: str) -> UserError:
     """Names the first wrong cell. `is_wrong` has the columns end to end."""
     at, column = np.argwhere(is_wrong.reshape(len(columns), -1).T)[0].tolist()
-    row, others = record(table, at), int(is_wrong.sum()) - 1
+    row, others = Record(table, at), int(is_wrong.sum()) - 1
     likewise = f" The same holds for {others} more." if others else ""
-    return row_error(row, f"{columns[column]} = {row[columns[column]]!r} {problem}{likewise}")
+    return row.error(f"{columns[column]} = {row[columns[column]]!r} {problem}{likewise}")

@@ -12,15 +12,7 @@ import pyarrow.compute as pc
 from gr_runner.config.schema import DataSettings
 from gr_runner.data.readers.goals import folded
 from gr_runner.data.readers.tables.numbers import read_numbers
-from gr_runner.data.readers.tables.table import (
-    MISSING,
-    first_record,
-    matches,
-    other_columns,
-    path_of,
-    replaced,
-    row_error,
-)
+from gr_runner.data.readers.tables.table import MISSING, first_record, matches, other_columns, path_of, replaced
 from gr_runner.errors import UserError
 
 _NUMBER = "^[-+−]?[\\d '\u2019\u00a0\u202f]*([.,]\\d{3})*[.,]?\\d*([eE][-+]?\\d+)?$"
@@ -243,4 +235,4 @@ def _refuse_wrapping(table: pd.DataFrame, seconds: np.ndarray, has_day: bool) ->
 
 def _refuse(table: pd.DataFrame, is_wrong: np.ndarray | pd.Series, problem: str) -> None:
     if row := first_record(table, is_wrong):
-        raise row_error(row, f"t = {row['t']!r} {problem}")
+        raise row.error(f"t = {row['t']!r} {problem}")

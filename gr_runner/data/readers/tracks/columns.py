@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from gr_runner.config.table_columns import COLUMN_NAMES, PROBLEM, Columns
+from gr_runner.config.table_columns import AXES, COLUMN_NAMES, DEGREES, PROBLEM, Columns
 from gr_runner.data.readers.goals import folded
 from gr_runner.data.readers.tables.columns import find_columns, headings_for, missing_column, require_own_columns
 from gr_runner.data.readers.tables.layout import Layout, find_layout
-from gr_runner.data.readers.tables.table import AXES, DEGREES, OTHER
+from gr_runner.data.readers.tables.table import OTHER
 from gr_runner.errors import UserError
 
 _DEGREE_HEADINGS = {

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from gr_runner.config.goal_limit import check_goal_count
-from gr_runner.config.table_columns import Columns
+from gr_runner.config.table_columns import AXES, DEGREES, Columns
 from gr_runner.data.readers.goals import Goals, folded, is_number
 from gr_runner.data.readers.tables.columns import headings_for
 from gr_runner.data.readers.tables.layout import Layout, find_layout
-from gr_runner.data.readers.tables.table import AXES, DEGREES, clean_names, first_record, record, row_error
+from gr_runner.data.readers.tables.table import Record, clean_names, first_record
 from gr_runner.data.readers.tracks.columns import position_indices, position_roles
 from gr_runner.data.readers.tracks.positions import frame_of, place_on_floor, read_positions
 from gr_runner.envs.domain import Domain
@@ -36,14 +36,14 @@ def read_goals(path: Path, given: Columns, domain: Domain, decimal: str | None =
     frame = frame_of(table, decimal)
     positions = read_positions(table, frame, size or 2 + ("z" in table), decimal)
     if names and folded(names[-1]) in ("total", "totals", "sum") and np.allclose(positions[:-1].sum(0), positions[-1]):
-        raise row_error(record(table, -1), f"{names[-1]!r} is the sum of the rows above, and no goal. Remove it.")
+        raise Record(table, -1).error(f"{names[-1]!r} is the sum of the rows above, and no goal. Remove it.")
     called = [f"the goal {name!r}" for name in names] or ["the goal"] * len(table)
     described = [f"{goal} at {position}" for goal, position in zip(called, positions.tolist(), strict=True)]
     if free_space is not None:
         placed = place_on_floor(free_space, positions, positions)
         for where, is_there in placed.misplaced.items():
             if row := first_record(table, is_there):
-                raise row_error(row, f"{described[is_there.argmax()]} lies {where}. {free_space.advice}")
+                raise row.error(f"{described[is_there.argmax()]} lies {where}. {free_space.advice}")
         positions = placed.positions
         for at in np.flatnonzero(placed.is_moved).tolist():
             notes.append(
@@ -56,7 +56,7 @@ def read_goals(path: Path, given: Columns, domain: Domain, decimal: str | None =
             if rows.setdefault(goal, at) != at:
                 raise ValueError(f"is in the same place as {described[rows[goal]]}. Remove one.")
         except ValueError as error:
-            raise row_error(record(table, at), f"{described[at]} {error}") from None
+            raise Record(table, at).error(f"{described[at]} {error}") from None
     return Goals(list(rows), dict(zip(rows, names, strict=False)), notes, frame)
 
 
@@ -109,7 +109,7 @@ def _names(table: pd.DataFrame) -> list[str]:
         return []
     names = clean_names(table["goal"])
     if row := first_record(table, names == ""):
-        raise row_error(row, "the goal has no name. Name every goal.")
+        raise row.error("the goal has no name. Name every goal.")
     if row := first_record(table, names.map(folded).duplicated()):
-        raise row_error(row, f"the name {row['goal']!r} is used twice, in one letter case or another. Rename one.")
+        raise row.error(f"the name {row['goal']!r} is used twice, in one letter case or another. Rename one.")
     return list(names)

@@ -6,29 +6,20 @@ import numpy as np
 import pandas as pd
 
 from gr_runner.config.schema import DataSettings
+from gr_runner.config.table_columns import AXES, DEGREES
 from gr_runner.data.readers.goals import listed
 from gr_runner.data.readers.tables.columns import usual_rank
 from gr_runner.data.readers.tables.numbers import has_no_value
 from gr_runner.data.readers.tables.table import (
-    AXES,
-    DEGREES,
     MISSING,
     OTHER,
+    Record,
     first_record,
     natural_order,
     other_columns,
     path_of,
-    place_beside,
-    record,
-    row_error,
 )
-from gr_runner.data.readers.tables.times import (
-    KEEP_ORDER,
-    check_dates_agree,
-    has_rising_times,
-    times_of,
-    varies,
-)
+from gr_runner.data.readers.tables.times import KEEP_ORDER, check_dates_agree, has_rising_times, times_of, varies
 from gr_runner.errors import UserError
 from gr_runner.tools.console import counted
 
@@ -80,10 +71,9 @@ def check_untimed_rows(table: pd.DataFrame) -> None:
     starts = table[table["track"] != table["track"].shift()]
     are_interleaved = len(table) < _SMALLEST_BLOCK * len(starts)  # Such tracks were logged in turn.
     if not are_interleaved and (row := first_record(starts, starts["track"].duplicated())):
-        raise row_error(
-            row,
+        raise row.error(
             f"the track {row['track']!r} comes back after other tracks, and no times show that it is the same one. "
-            f"Give each track its own name, or name the column of people as data.columns.subject. {KEEP_ORDER}",
+            f"Give each track its own name, or name the column of people as data.columns.subject. {KEEP_ORDER}"
         )
 
 
@@ -95,11 +85,10 @@ def sorted_by_time(points: pd.DataFrame, axes: list[str], column: TimeColumn, no
     if (is_clash := distinct.duplicated(["track", "time"])).any():
         clash = distinct[is_clash].iloc[0]
         same_time = distinct[(distinct["track"] == clash["track"]) & (distinct["time"] == clash["time"])]
-        first, row = record(same_time, 0), record(same_time, 1)
-        raise row_error(
-            row,
-            f"track {row['track']!r} repeats the time {row['t']!r} of {place_beside(first, row)} at another position. "
-            f"Remove one of the two, or give each track its own name. {KEEP_ORDER}",
+        first, row = Record(same_time, 0), Record(same_time, 1)
+        raise row.error(
+            f"track {row['track']!r} repeats the time {row['t']!r} of {first.place_beside(row)} at another position. "
+            f"Remove one of the two, or give each track its own name. {KEEP_ORDER}"
         )
     if repeats := len(points) - len(distinct):
         notes.append(f"Left out {counted(repeats, 'row')} that repeated a time and its position.")
@@ -125,12 +114,11 @@ def _check_sorting(points: pd.DataFrame, positions: np.ndarray, tracks: list[np.
         length_when_sorted += when_sorted.sum()
         jump = None if is_shuffled else _clock_jump(times[rows], as_written, when_sorted.sum(), column.is_local)
         if jump is not None:
-            earlier, row = record(points, rows[jump]), record(points, rows[jump + 1])
-            raise row_error(
-                row,
+            earlier, row = Record(points, rows[jump]), Record(points, rows[jump + 1])
+            raise row.error(
                 f"the time jumps from {earlier['t']!r} to {row['t']!r}, while the track goes on. Sorting by time would "
                 "move rows that seem to be in order: the clock may have wrapped round or been put back. "
-                f"Write whole dates with their time zone, or sort the rows by time. {KEEP_ORDER}",
+                f"Write whole dates with their time zone, or sort the rows by time. {KEEP_ORDER}"
             )
     if column.guessed and length_when_sorted > _MOST_LENGTHENING * length_as_written:
         raise UserError(

@@ -9,9 +9,10 @@ from fractions import Fraction
 import numpy as np
 import pandas as pd
 
+from gr_runner.config.table_columns import AXES, DEGREES
 from gr_runner.data.readers.goals import ReferenceFrame
 from gr_runner.data.readers.tables.numbers import NAME_THE_MARK, may_all_be_thousands, read_numbers
-from gr_runner.data.readers.tables.table import AXES, DEGREES, first_record, path_of, record, row_error
+from gr_runner.data.readers.tables.table import Record, first_record, path_of
 from gr_runner.envs.capabilities import FreeSpace
 from gr_runner.errors import UserError
 
@@ -99,7 +100,7 @@ def _lengths(table: pd.DataFrame, axes: tuple[str, ...], wanted_unit: str, decim
             rows = np.flatnonzero(file_of_row == file)
             if not {unit, wanted_unit} <= _MICROMETRES.keys():  # Pixels and cells have no length.
                 problem = f"{axis} is in {unit}, and the goals or other points are in {wanted_unit or 'no named unit'}"
-                raise row_error(record(table, rows[0]), f"{problem}. Give all in one unit.")
+                raise Record(table, rows[0]).error(f"{problem}. Give all in one unit.")
             ratio = Fraction(_MICROMETRES[unit], _MICROMETRES[wanted_unit])
             values[rows, column] = values[rows, column] * ratio.numerator / ratio.denominator
     return values
@@ -112,7 +113,7 @@ def _degrees(table: pd.DataFrame) -> np.ndarray:
     for role, word, is_outside in zip(DEGREES, ("longitude", "latitude"), (np.abs(degrees) > (360, 90)).T, strict=True):
         if row := first_record(table, is_outside):
             fix = "Check that lon and lat are not swapped, and head columns of metres x and y."
-            raise row_error(row, f"{role} = {row[role]!r} is no {word} in degrees. {fix}")
+            raise row.error(f"{role} = {row[role]!r} is no {word} in degrees. {fix}")
     return degrees
 
 

@@ -7,27 +7,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from gr_runner.config.base import MAX_EPISODE_STEPS
 from gr_runner.config.schema import DataSettings
-from gr_runner.config.table_columns import COLUMN_NAMES, PROBLEM, Columns
+from gr_runner.config.table_columns import AXES, COLUMN_NAMES, DEGREES, PROBLEM, Columns
 from gr_runner.data.readers.goals import Goals, listed
 from gr_runner.data.readers.tables import grouping
 from gr_runner.data.readers.tables.layout import Layout
 from gr_runner.data.readers.tables.numbers import has_no_value
-from gr_runner.data.readers.tables.table import (
-    AXES,
-    DEGREES,
-    MISSING,
-    OTHER,
-    describe_rows,
-    first_record,
-    matches,
-    natural_order,
-    path_of,
-    row_error,
-    similar_names,
-    value_of_each_track,
-)
+from gr_runner.data.readers.tables.table import MISSING, OTHER, first_record, matches, natural_order, path_of
 from gr_runner.data.readers.tracks import labels, order
 from gr_runner.data.readers.tracks.columns import position_roles, track_indices, track_layout
 from gr_runner.data.readers.tracks.positions import place_on_floor, read_positions, unit_of
@@ -60,27 +46,22 @@ class Tracks:
         self.unit = goals.frame.unit or unit_of(rows)
         self._positions = points[self._axes].to_numpy()
         self._times = points["time"].to_numpy() if "time" in points else None
-        of_track = points.groupby("track").indices
-        self._points = {name: of_track[name] for name in sorted(map(str, of_track), key=natural_order)}
+        self._points = grouping.rows_by_name(points)
 
-        self._subjects = value_of_each_track(rows, "subject", str)
-        self._problems = value_of_each_track(rows, PROBLEM, str)
         read_candidates = functools.partial(labels.read_candidates, goals)
-        self._candidates = value_of_each_track(rows, "candidates", read_candidates, self._blanks)
-        self._labels, self.inferred_labels = self._find_labels(rows)
-        self._note_doubts(rows)
+        candidates = grouping.value_of_each_track(rows, "candidates", read_candidates, self._blanks)
+        found, self.inferred_labels = self._find_labels(rows, self._goals_nearest_the_ends(candidates))
+        self._fields = grouping.episode_fields(rows, found, candidates, self.notes)
+        if similar := grouping.similar_names(self._points):
+            self.notes.append(f"These tracks differ only in letter case, and are kept apart: {listed(similar)}.")
+        if "z" in rows and "z" not in self._axes and rows["z"].nunique() > 1:
+            self.notes.append(f"The column z is not used: positions in env={domain.name} are x and y.")
 
     def __iter__(self) -> Iterator[Trajectory]:
         for name, points in self._points.items():
-            yield Trajectory(
-                states=self._domain.states_at_positions(self._positions[points]),
-                goal=self._labels[name],
-                times=None if self._times is None else self._times[points],
-                name=name,
-                subject=self._subjects.get(name),
-                candidates=self._candidates.get(name),
-                problem=self._problems.get(name),
-            )
+            times = None if self._times is None else self._times[points]
+            states = self._domain.states_at_positions(self._positions[points])
+            yield Trajectory(states, times=times, **self._fields[name])
 
     def _read_file(self, path: Path, given: Columns) -> tuple[Layout, pd.DataFrame]:
         if for_logs := sorted(given.keys() - {*COLUMN_NAMES, PROBLEM}):
@@ -96,7 +77,7 @@ class Tracks:
             rows = grouping.with_names_by_file(rows, self.notes)
             points, time_column = order.with_times(rows[has_position], data)
         if len(lost := rows.drop(points.index)):
-            self.notes.append(f"Left out {describe_rows(lost, 'row')} for lack of a position or a time.")
+            self.notes.append(f"Left out {_describe_rows(lost, 'row')} for lack of a position or a time.")
         points = self._with_positions(points, read_positions(points, frame, len(self._axes), data.decimal))
         if time_column is not None:
             points = order.sorted_by_time(points, self._axes, time_column, self.notes)
@@ -122,13 +103,7 @@ class Tracks:
         return points.assign(**dict(zip(self._axes, positions.T, strict=True)))
 
     def _without_short_tracks(self, rows: pd.DataFrame, points: pd.DataFrame) -> pd.DataFrame:
-        """Leaves out the tracks of fewer than two points, and refuses one that is too long."""
-        steps = points.groupby("track")["track"].transform("size") - 1
-        if row := first_record(points, steps > MAX_EPISODE_STEPS):
-            count = steps[steps > MAX_EPISODE_STEPS].iloc[0]
-            problem = f"track {row['track']!r} has {count:,} steps, and an episode may have {MAX_EPISODE_STEPS:,}"
-            raise row_error(row, f"{problem}. Split it, or keep fewer of its points.")
-        if (points := points[steps > 0]).empty:
+        if (points := points[points["track"].duplicated(keep=False)]).empty:
             raise UserError(
                 f"{path_of(rows)}: every track has a single point, and a track needs 2. "
                 "Check that data.columns.track is the column that names the tracks."
@@ -146,44 +121,39 @@ class Tracks:
         for where, is_there in placed.misplaced.items():
             if row := first_record(points, is_there):
                 problem = f"the point {[float(row[axis]) for axis in self._axes]} lies {where}"
-                count = describe_rows(points[is_there], "point")
-                raise row_error(row, f"{problem}. In all, that holds for {count}. {free_space.advice}")
+                count = _describe_rows(points[is_there], "point")
+                raise row.error(f"{problem}. In all, that holds for {count}. {free_space.advice}")
         if len(moved := points[placed.is_moved]):
-            self.notes.append(f"Moved from inside a wall to the nearest free cell: {describe_rows(moved, 'point')}.")
+            self.notes.append(f"Moved from inside a wall to the nearest free cell: {_describe_rows(moved, 'point')}.")
         if len(cut_off := points[placed.is_cut_off]):
-            self.notes.append(f"No way on the map leads to any goal from {describe_rows(cut_off, 'point')}.")
+            self.notes.append(f"No way on the map leads to any goal from {_describe_rows(cut_off, 'point')}.")
         return self._with_positions(points, placed.positions)
 
-    def _find_labels(self, rows: pd.DataFrame) -> tuple[dict[str, Goal], int]:
+    def _find_labels(self, rows: pd.DataFrame, nearest: dict[str, Goal]) -> tuple[dict[str, Goal], int]:
         """The goal of each track, and how many of those were inferred from the track's end."""
-        goals, nearest = self._goals, self._goals_nearest_the_ends()
-        may_guess = "goal" not in rows and "goal" not in self._data.columns
+        goals, may_guess = self._goals, "goal" not in rows and "goal" not in self._data.columns
         if may_guess and (heading := labels.guess_label_column(rows, goals, nearest)):
             rows = rows.assign(goal=rows[OTHER + heading])
             self.notes.append(f"Took the goals from the column {heading!r}.")
-        given = value_of_each_track(rows, "goal", functools.partial(labels.read_label, goals), self._blanks)
+        given = grouping.value_of_each_track(rows, "goal", functools.partial(labels.read_label, goals), self._blanks)
         if inferred := len(nearest.keys() - given.keys()):
             self.notes.append(
                 f"Labelled {counted(inferred, 'track')} of {len(nearest)} with the goal nearest the last point, as the "
                 "table gives no goal. Accuracy is measured against these inferred labels."
             )
-        return nearest | given, inferred
+        return {name: given.get(name, goal) for name, goal in nearest.items()}, inferred
 
-    def _goals_nearest_the_ends(self) -> dict[str, Goal]:
+    def _goals_nearest_the_ends(self, candidates: Mapping[str, tuple[Goal, ...]]) -> dict[str, Goal]:
         all_goals, nearest = tuple(self._places), {}
         all_places = np.array(list(self._places.values()))
         for name, points in self._points.items():
-            own = self._candidates.get(name)
+            own = candidates.get(name)
             goals, places = (own, np.array([self._places[goal] for goal in own])) if own else (all_goals, all_places)
             nearest[name] = goals[int(np.linalg.norm(places - self._positions[points[-1]], axis=1).argmin())]
         return nearest
 
-    def _note_doubts(self, rows: pd.DataFrame) -> None:
-        limited = [name for name in self._points if name in self._candidates]
-        if strays := [name for name in limited if self._labels[name] not in self._candidates[name]]:
-            count = counted(len(strays), "track")
-            self.notes.append(f"The goal is not among the candidates of {count}: {listed(strays)}.")
-        if similar := similar_names(self._points):
-            self.notes.append(f"These tracks differ only in letter case, and are kept apart: {listed(similar)}.")
-        if "z" in rows and "z" not in self._axes and rows["z"].nunique() > 1:
-            self.notes.append(f"The column z is not used: positions in env={self._domain.name} are x and y.")
+
+def _describe_rows(table: pd.DataFrame, noun: str) -> str:
+    """As in "4 points of 2 tracks ('a', 'b')"."""
+    names = sorted(table["track"].unique(), key=natural_order)
+    return f"{counted(len(table), noun)} of {counted(len(names), 'track')} ({listed(names)})"

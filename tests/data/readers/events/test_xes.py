@@ -43,8 +43,8 @@ PREFIXED = LOG.replace("<", "<x:").replace("<x:/", "</x:").replace("<x:?", "<?")
 
 @pytest.mark.parametrize(
     ("name", "content"),
-    [("log.xes", LOG), ("log.xes", PREFIXED), ("LOG.XES.GZ", gzip.compress(LOG.encode()))],
-    ids=["plain", "prefixed", "gzipped"],
+    [("log.xes", LOG), ("log.xes", PREFIXED), ("LOG.XES.GZ", gzip.compress(LOG.encode())), ("log.xes.gz", LOG)],
+    ids=["plain", "prefixed", "gzipped", "unpacked by a browser"],
 )
 def test_only_the_attributes_of_traces_and_events_count(tmp_path, monkeypatch, name, content):
     monkeypatch.setattr(xes, "_EVENTS_AT_A_TIME", 3)
