@@ -6,8 +6,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
-from gr_runner.errors import UserError
-from gr_runner.tools.files import json_digest
+from gr_runner.tools.files import json_digest, reading
 
 PINNED_FILE = Path(__file__).with_name("pinned.json")
 """For the commit of each built-in benchmark, the digest of each path. `benchmarks/pin_sources.py` writes it."""
@@ -48,9 +47,6 @@ def hashes_in_commit(files: Hashes, path: str) -> Hashes:
 
 
 def _blob_hash(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            header = hashlib.sha1(b"blob %d\0" % path.stat().st_size, usedforsecurity=False)
-            return hashlib.file_digest(file, lambda: header).hexdigest()
-    except OSError as error:
-        raise UserError(f"{path} cannot be read ({error.strerror}). Make it readable, or restore it.") from None
+    with reading(path, "Make it readable, or restore it."), path.open("rb") as file:
+        header = hashlib.sha1(b"blob %d\0" % path.stat().st_size, usedforsecurity=False)
+        return hashlib.file_digest(file, lambda: header).hexdigest()

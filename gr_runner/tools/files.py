@@ -58,7 +58,7 @@ def write_json(path: Path, content: object) -> None:
 @contextlib.contextmanager
 def reading(file: object, fix: str, *further_errors: type[Exception], form: str = "") -> Iterator[None]:
     """Turn a failure to read the file into a UserError that ends with `fix`. `form` is as in "a workbook"."""
-    errors = (*_READ_ERRORS, *further_errors)
+    errors: tuple[type[Exception], ...] = (*_READ_ERRORS, *further_errors)
     try:
         yield
     except errors as error:
