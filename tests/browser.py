@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-SCREENS = {390: 664, 780: 600, 1280: 720}
+SCREENS = {390: 664, 780: 500, 1280: 720}
 """The height for each width: a phone, MLflow's frame and a laptop."""
 
 needs_chromium = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
@@ -24,6 +24,7 @@ _CLIPPED = """() => {
         if (parseFloat(style.fontSize) < 11) fault('small letters');
         // A chart's letters are 12 pixels high at its natural size.
         if (element.matches('.panels img') && 12 * box.width / element.naturalWidth < 11) fault('small chart');
+        if (element.matches('.media img, .gallery img') && box.width / element.naturalWidth < 0.5) fault('shrunk');
         if (element.matches('td')) {
             const digits = document.createRange();
             digits.selectNodeContents(element.firstChild);

@@ -47,7 +47,8 @@ class Glossary:
 
         A reader may never open a folded section, so its terms are explained again when they next appear.
         """
-        text, used = html.unescape("\n".join(set(_NO_PROSE.split(section)))), set[str]()
+        text = html.unescape("\n".join(set(_NO_PROSE.split(section.replace("<wbr>", "")))))
+        used: set[str] = set()
         while more := {term for term, pattern in self._unexplained.items() if pattern.search(text)} - used:
             text, used = "\n".join(self._meanings[term] for term in more), used | more
         if not is_folded:

@@ -30,7 +30,9 @@ words:
   paired: Compared seed by seed, or case by case, so that luck which both sides share cancels out.
   chance: The accuracy of guessing a goal at random. A result that "may be chance" may be luck alone.
   baseline: A simple rule to measure methods against, such as chance, majority or nearest goal.
-  belief: How probable a recognizer finds each goal.
+  belief: >-
+    How probable a recognizer finds each goal. Pictures call it the posterior, or the softmax of scores where plain
+    scores were rescaled to add up to 1.
   doubt: How likely a recognizer finds it that the true goal is none of the candidates.
   oracle, ceiling: >-
     The oracle is told the true actor and noise, and computes each goal's exact probability. No method can be expected
@@ -50,7 +52,7 @@ words:
 # Words that only one of the two pages uses as terms.
 report:
   run, job: One trial of one setting with one seed. A sweep is a batch of runs, which it calls jobs.
-  setting: One combination of the conditions that were varied, such as one environment with one level of noise.
+  setting: One combination of the conditions under which the comparison was made, such as one environment.
   group: The runs that differ only in their seeds.
   key: The name of one choice in the experiment's configuration. "key=value" says what was chosen.
   pooled: Averaged over the values of a key, with the same weight for each.

@@ -5,6 +5,7 @@ import math
 import shlex
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from gr_runner.errors import describe
@@ -18,19 +19,12 @@ from gr_runner.storage.trust.gate import Gate, UntrustedCodeError
 _MISTAKES = 6  # In all, but each recognizer gets at least one.
 _MOST_BYTES = 25_000_000
 _MOST_GROUPS = 24
-_CAPTIONS = {
-    "paths": "The episodes' paths, by goal.",
-    "calibration": "How often the recognizer is right, by how sure it is.",
-    "belief": "The belief in each goal as an episode unfolds.",
-    "confusion": "The answers that were given for each true goal.",
-    "visits": "Where the agent went while it trained.",
-}
+_PICTURES = ("paths", "calibration", "belief", "confusion", "visits")
 
 
 class RunMedia(NamedTuple):
     title: str
-    pictures: dict[str, bytes]
-    """PNG files, by their caption."""
+    pictures: dict[Path, bytes]
     video: bytes | None
 
 
@@ -45,12 +39,16 @@ def data_uri(content: bytes, media_type: str) -> str:
     return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
 
 
+def png_width(png: bytes) -> int:
+    return int.from_bytes(png[16:20], "big")  # The width follows the file's signature and the start of its header.
+
+
 def run_media(groups: Sequence[Group], names: Names) -> list[RunMedia]:
     """The figures and the first video of each group's first run, as far as the page's size allows."""
     found, size, shown_datasets = [], 0, set()
     for group in groups[:: math.ceil(len(groups) / _MOST_GROUPS)]:
         run = group.runs[0]
-        wanted = [name for name in _CAPTIONS if name != "paths" or run.summary.dataset_digest not in shown_datasets]
+        wanted = [name for name in _PICTURES if name != "paths" or run.summary.dataset_digest not in shown_datasets]
         shown_datasets.add(run.summary.dataset_digest)
         figures = [path for name in wanted if (path := run.folder.figures / f"{name}.png").is_file()]
         videos = sorted(run.folder.videos.glob("*.webm"))[:1]
@@ -59,7 +57,7 @@ def run_media(groups: Sequence[Group], names: Names) -> list[RunMedia]:
             break
         if figures or videos:
             title = f"{names.label(group.values) or 'The first run'}, seed {run.config['seed']}"
-            pictures = {_CAPTIONS[path.stem]: path.read_bytes() for path in figures}
+            pictures = {path: path.read_bytes() for path in figures}
             found.append(RunMedia(title, pictures, videos[0].read_bytes() if videos else None))
     return found
 

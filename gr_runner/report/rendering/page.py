@@ -29,7 +29,7 @@ def page_template(name: str, *folders: Path) -> jinja2.Template:
     loader = jinja2.FileSystemLoader([*folders, Path(__file__).parent])
     environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.globals.update(counted=counted, with_interval=with_interval, meaning_of=meaning_of)
-    environment.globals.update(data_uri=media.data_uri, split=_NUMBER_WITH_INTERVAL.split)
+    environment.globals.update(data_uri=media.data_uri, png_width=media.png_width, split=_NUMBER_WITH_INTERVAL.split)
     return environment.get_template(name)
 
 

@@ -202,4 +202,5 @@ def _has_one_set_of_agents(runs: Sequence[StoredRun]) -> bool:
 def _listed(labels: list[str]) -> str:
     if len(labels) > _MOST_NAMED:
         labels = [*labels[: _MOST_NAMED - 1], f"{len(labels) - _MOST_NAMED + 1} others"]
-    return " and ".join(filter(None, ["; ".join(labels[:-1]), labels[-1]]))
+    separator = "; " if any(", " in label for label in labels) else ", "
+    return " and ".join(filter(None, [separator.join(labels[:-1]), labels[-1]]))
