@@ -12,24 +12,12 @@ from gymnasium import spaces
 from gr_runner.actors.protocol import Briefing, Decision
 from gr_runner.actors.steering import Steer
 from gr_runner.envs import panda
-from gr_runner.envs.domain import Domain
 from gr_runner.planning import maze
 from gr_runner.planning.geometry import TurningGeometry
 from gr_runner.planning.paths import HEADINGS
 from gr_runner.types import Goal, State, state_parts
 
 EQUALLY_SHORT = 1e-6  # Lengths that differ by less are tied.
-
-
-def controller_class(domain: Domain) -> Callable[[Briefing, float], Steer] | None:
-    """The controller for this domain, to be built from a briefing and a temperature. None if there is none."""
-    controllers: dict[str | None, Callable[[Briefing, float], Steer]] = {
-        "eight_moves": MapController,
-        "turn_and_step": GridController,
-        "ball": _BallController,
-        "gripper": _ArmController,
-    }
-    return controllers.get(domain.motion_model())
 
 
 def _choose_move(lengths: list[float], briefing: Briefing, temperature: float) -> Decision:
@@ -60,10 +48,9 @@ class MapController:
         return _choose_move(self.lengths(state, target), self._briefing, self._temperature)
 
     def lengths(self, state: State, target: Goal) -> list[float]:
-        occupancy_map = self._map
         if target not in self._distance_fields:
-            self._distance_fields = {target: occupancy_map.geometry.field(np.array(target))}
-        node = occupancy_map.grid.node(occupancy_map.cell(state_parts(state)["achieved_goal"].tolist()))
+            self._distance_fields = {target: self._map.geometry.field(np.array(target))}
+        node = self._map.grid.node(self._map.cell(state_parts(state)["achieved_goal"].tolist()))
         return self._lattice.lengths_by_move(node, self._distance_fields[target])
 
 
@@ -143,3 +130,12 @@ class _ArmController:
 
             action = size * vonmises_fisher(action / size, 1 / self._temperature).rvs(random_state=self._rng).ravel()
         return Decision((action / max(1, *np.abs(action) / self._limit)).astype(np.float32))
+
+
+CONTROLLERS: dict[str | None, Callable[[Briefing, float], Steer]] = {
+    "eight_moves": MapController,
+    "turn_and_step": GridController,
+    "ball": _BallController,
+    "gripper": _ArmController,
+}
+"""By the domain's `motion_model`. Each is built from a briefing and a temperature."""

@@ -3,6 +3,7 @@
 import sys
 
 import gymnasium as gym
+import numpy as np
 
 from gr_runner.envs.checks.values import bounds_warning, format_value, simulator_name
 from gr_runner.envs.domain import DEFAULT_STEP_LIMIT, Domain
@@ -47,50 +48,36 @@ def refuse_false_success(episode: Trajectory, domain: Domain) -> None:
 
 def episode_warnings(episode: Trajectory, domain: Domain, env: gym.Env) -> dict[str, str]:
     """Warnings about an episode that has just ended in `env`, keyed by kind so that a run shows each kind once."""
-    found = {
-        "bounds": bounds_warning(domain, env.observation_space, episode.states),
-        "limit": _cut_at_default_limit(episode, domain),
-        "goal": _goal_moved(episode, domain),
-        "physics": _unstable_physics(domain, env),
-    }
-    return {kind: warning for kind, warning in found.items() if warning}
+    found = {}
+    if out_of_bounds := bounds_warning(domain, env.observation_space, episode.states):
+        found["bounds"] = out_of_bounds
+    declares_limit = domain.max_steps or domain.kwargs.get("max_episode_steps")
+    if len(episode) == DEFAULT_STEP_LIMIT and not (declares_limit or episode.terminated):
+        found["limit"] = (
+            f"An episode of {simulator_name(domain)} was cut at {DEFAULT_STEP_LIMIT:,} steps, the limit for an "
+            "environment that declares none. Choose your own with env.max_steps."
+        )
+    desired = state_parts(episode.states).get("desired_goal")
+    # A normalising wrapper changes `desired_goal` at every step. In the last state, the next goal may have been drawn.
+    has_own_goal = episode.goal is not None and not domain.wrappers
+    if has_own_goal and desired is not None and len(moves := np.argwhere(desired[:-1] != desired[0])):
+        step = moves[0, 0]
+        found["goal"] = (
+            f"In an episode of {simulator_name(domain)} toward {goal_label(episode.goal)}, desired_goal became "
+            f"{format_value(desired[step])} at step {step}. Make it keep the goal."
+        )
+    if _was_unstable(env):
+        found["physics"] = (
+            f"The physics of {simulator_name(domain)} became unstable, and MuJoCo restarted it within an episode, so "
+            "the recorded states jump. Correct the environment's model."
+        )
+    return found
 
 
-def _cut_at_default_limit(episode: Trajectory, domain: Domain) -> str | None:
-    declared = domain.max_steps or domain.kwargs.get("max_episode_steps")
-    if declared or episode.terminated or len(episode) != DEFAULT_STEP_LIMIT:
-        return None
-    return (
-        f"An episode of {simulator_name(domain)} was cut at {DEFAULT_STEP_LIMIT:,} steps, the limit for an environment "
-        "that declares none. Choose your own with env.max_steps."
-    )
-
-
-def _unstable_physics(domain: Domain, env: gym.Env) -> str | None:
+def _was_unstable(env: gym.Env) -> bool:
     """After a NaN, MuJoCo resets every body, so the states stay finite and only its warning counters show it."""
     mujoco, data = sys.modules.get("mujoco"), getattr(env.unwrapped, "data", None)
     if mujoco is None or not isinstance(data, mujoco.MjData):
-        return None
+        return False
     kinds = (mujoco.mjtWarning.mjWARN_BADQPOS, mujoco.mjtWarning.mjWARN_BADQVEL, mujoco.mjtWarning.mjWARN_BADQACC)
-    if not any(data.warning[kind].number for kind in kinds):
-        return None
-    return (
-        f"The physics of {simulator_name(domain)} became unstable, and MuJoCo restarted it within an episode, so the "
-        "recorded states jump. Correct the environment's model."
-    )
-
-
-def _goal_moved(episode: Trajectory, domain: Domain) -> str | None:
-    """Wrapped environments are skipped, because a normalising wrapper changes `desired_goal` at every step."""
-    desired = state_parts(episode.states).get("desired_goal")
-    if episode.goal is None or domain.wrappers or desired is None:
-        return None
-    # The last state is left out, since the simulator may have drawn its next goal by then.
-    is_moved = (desired[:-1] != desired[0]).reshape(len(episode), -1).any(axis=1)
-    if not is_moved.any():
-        return None
-    step = int(is_moved.argmax())
-    return (
-        f"In an episode of {simulator_name(domain)} toward {goal_label(episode.goal)}, desired_goal became "
-        f"{format_value(desired[step])} at step {step}. Make it keep the goal."
-    )
+    return any(data.warning[kind].number for kind in kinds)

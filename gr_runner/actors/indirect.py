@@ -1,15 +1,16 @@
 """Indirect actors, which steer the planner or an agent somewhere else first, and only then to the goal."""
 
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
 
-from gr_runner.actors import plan_following
+from gr_runner.actors.plan_following import PlanFollower, as_decide
 from gr_runner.actors.protocol import Briefing, Decide, Decision
-from gr_runner.actors.steering import Distances, Steerable
+from gr_runner.actors.steering import Position, Steerable
 from gr_runner.config.base import NonNegative, Number, Settings
 from gr_runner.types import Goal, State
 
@@ -17,7 +18,7 @@ _WAYPOINTS_DRAWN = 64
 
 
 class Indirect(Settings):
-    """The settings that all indirect actors share."""
+    """Heads for its `targets`, and for its goal once they run out."""
 
     name: str
     base: Literal["planner", "agent"] | None
@@ -25,8 +26,28 @@ class Indirect(Settings):
     temperature: NonNegative
     """The planner's temperature."""
 
+    wants_targets: ClassVar[bool] = False
+    """Whether a target is its true goal while it heads there."""
+
     def start_on(self, base: Steerable, briefing: Briefing) -> Decide:
         """As `Actor.start`, with the actor to steer."""
+        if briefing.domain.planning_task():
+            return as_decide(self.in_planning_task(PlanFollower(briefing)))
+        steer, here = base.steering(briefing), Position(briefing.domain)
+        targets = self.targets(base, briefing, here)
+
+        def decide(state: State) -> Decision:
+            here.move_to(state)
+            target = next(targets, briefing.goal)
+            return steer(state, target)._replace(goal=target if self.wants_targets else None)
+
+        return decide
+
+    def targets(self, base: Steerable, briefing: Briefing, here: Position) -> Iterator[Goal]:
+        """Yields a target for each step before the turn. `here` moves on between the steps."""
+        raise NotImplementedError
+
+    def in_planning_task(self, follower: PlanFollower) -> Iterator[Decision]:
         raise NotImplementedError
 
 
@@ -46,10 +67,35 @@ class Detour(Indirect):
 
     stretch: Annotated[Number, Field(ge=1, le=100)]
 
-    def start_on(self, base: Steerable, briefing: Briefing) -> Decide:
-        if briefing.domain.planning_task():
-            return plan_following.with_detour(briefing, self.stretch)
-        return _DetourAttempt(self.stretch, base, briefing)
+    def in_planning_task(self, follower: PlanFollower) -> Iterator[Decision]:
+        return follower.with_detour(self.stretch)
+
+    def targets(self, base: Steerable, briefing: Briefing, here: Position) -> Iterator[Goal]:
+        """The walked length is measured at each step, so whatever noise wastes before the turn counts toward it."""
+        goal, waypoint, arrival_margin = briefing.goal, None, 0.0
+        wanted, walked = self.stretch * here.remaining(goal), 0.0
+        totals = deque([here.remaining(goal)], maxlen=here.geometry.turning_steps + 1)  # If it had turned at each step.
+        # While the actor turns round, the total goes on growing at about half its recent rate.
+        while totals[-1] + (totals[-1] - totals[0]) / 2 < wanted:
+            if waypoint is None or here.remaining(waypoint) <= arrival_margin:
+                waypoint = _best_waypoint(base.waypoints(briefing, _WAYPOINTS_DRAWN), here, goal, wanted - walked)
+                if waypoint is None:
+                    return
+                arrival_margin = here.arrival_margin(waypoint)
+            before = here.point
+            yield waypoint
+            walked += float(here.geometry.step_lengths(np.array([before, here.point]))[0])
+            totals.append(walked + here.remaining(goal))
+
+
+def _best_waypoint(drawn: list[Goal], here: Position, goal: Goal, wanted_length: float) -> Goal:
+    """The first that gives a long enough route, or else the longest. None if none can be used."""
+    if not drawn:
+        return None
+    outward, onward, touches_goal = here.via(drawn, goal)
+    usable = np.isfinite(outward) & (outward > here.geometry.goal_radius) & ~touches_goal
+    lengths = np.minimum(outward + onward - here.geometry.goal_radius, wanted_length)
+    return drawn[int(np.where(usable, lengths, -np.inf).argmax())] if usable.any() else None
 
 
 class Deceptive(Indirect):
@@ -57,110 +103,29 @@ class Deceptive(Indirect):
 
     share: Annotated[Number, Field(gt=0, le=1)]
 
-    wants_decoy: ClassVar[bool] = False
+    def in_planning_task(self, follower: PlanFollower) -> Iterator[Decision]:
+        return follower.with_decoy(self.share, self.wants_targets)
 
-    def start_on(self, base: Steerable, briefing: Briefing) -> Decide:
-        if briefing.domain.planning_task():
-            return plan_following.with_decoy(briefing, self.share, self.wants_decoy)
-        return _DecoyAttempt(self.share, base, briefing, self.wants_decoy)
+    def targets(self, base: Steerable, briefing: Briefing, here: Position) -> Iterator[Goal]:
+        """Prefers a decoy that it can approach without touching its goal. With another, it turns beside the goal."""
+        goal, radius, stride = briefing.goal, here.geometry.goal_radius, here.geometry.stride
+        # This is the attempt's first draw, so the same episode without noise gets the same decoy.
+        candidates = [briefing.others[index] for index in briefing.rng.permutation(len(briefing.others))]
+        outward, _, touches_goal = here.via(candidates, goal)
+        usable = np.isfinite(outward) & (outward > radius)
+        if not usable.any():
+            return
+        turns_in_time = self.share * outward < here.remaining(goal) - stride
+        safe = usable & (turns_in_time | ~touches_goal)
+        decoy = candidates[int((safe if safe.any() else usable).argmax())]
+        after_share = (1 - self.share) * (here.remaining(decoy) + radius) - radius
+        remaining_at_turn = max(here.arrival_margin(decoy), after_share)
+        yield decoy
+        while here.remaining(decoy) > remaining_at_turn and (safe.any() or here.remaining(goal) > stride):
+            yield decoy
 
 
 class Switching(Deceptive):
     """Moves as `Deceptive` does, but the decoy is its true goal until it turns."""
 
-    wants_decoy: ClassVar = True
-
-
-class _DetourAttempt:
-    """Heads for a waypoint until the length walked plus the distance to the goal reaches the wanted length.
-
-    The walked length is measured at each step, so whatever noise wastes before the turn counts toward the stretch.
-    """
-
-    def __init__(self, stretch: float, base: Steerable, briefing: Briefing) -> None:
-        self._stretch, self._base, self._briefing = stretch, base, briefing
-        self._steer, self._distances = base.steering(briefing), Distances(briefing.domain)
-        self._last_point: np.ndarray | None = None
-        self._walked = self._wanted_length = self._arrival_margin = 0.0
-        self._recent_totals: deque[float] = deque(maxlen=self._distances.geometry.turning_steps + 1)
-        self._waypoint: Goal = None
-        self._has_turned = False
-
-    def __call__(self, state: State) -> Decision:
-        if not self._has_turned:
-            point = self._distances.point_of(state)
-            if self._expected_length(point) >= self._wanted_length:
-                self._has_turned = True
-            elif self._waypoint is None or self._distances.remaining(point, self._waypoint) <= self._arrival_margin:
-                self._choose_waypoint(point)
-        return self._steer(state, self._briefing.goal if self._has_turned else self._waypoint)
-
-    def _expected_length(self, point: np.ndarray) -> float:
-        """Record the step to `point`, and return the length that the whole path would have if the actor turned here."""
-        remaining = self._distances.remaining(point, self._briefing.goal)
-        if self._last_point is None:
-            self._wanted_length = self._stretch * remaining
-        else:
-            self._walked += float(self._distances.geometry.step_lengths(np.array([self._last_point, point]))[0])
-        self._last_point = point
-        self._recent_totals.append(self._walked + remaining)
-        # While the actor turns round, the total goes on growing at about half its recent rate.
-        return self._recent_totals[-1] + (self._recent_totals[-1] - self._recent_totals[0]) / 2
-
-    def _choose_waypoint(self, point: np.ndarray) -> None:
-        """Take the first drawn waypoint that gives a long enough route, or else the longest. Without any, turn."""
-        self._has_turned = True
-        if not (drawn := self._base.waypoints(self._briefing, _WAYPOINTS_DRAWN)):
-            return
-        radius = self._distances.geometry.goal_radius
-        outward, onward, touches_goal = self._distances.via(point, drawn, self._briefing.goal)
-        usable = np.isfinite(outward) & (outward > radius) & ~touches_goal
-        if usable.any():
-            lengths = np.minimum(outward + onward - radius, self._wanted_length - self._walked)
-            self._waypoint, self._has_turned = drawn[int(np.where(usable, lengths, -np.inf).argmax())], False
-            self._arrival_margin = self._distances.arrival_margin(point, self._waypoint)
-
-
-class _DecoyAttempt:
-    """Heads for a decoy until it has gone a share of the way there, or is about to touch its goal."""
-
-    def __init__(self, share: float, base: Steerable, briefing: Briefing, wants_decoy: bool) -> None:
-        self._share, self._goal, self._wants_decoy = share, briefing.goal, wants_decoy
-        # This is the attempt's first draw, so the same episode without noise gets the same decoy.
-        self._candidates = [briefing.others[index] for index in briefing.rng.permutation(len(briefing.others))]
-        self._steer, self._distances = base.steering(briefing), Distances(briefing.domain)
-        self._decoy: Goal = None
-        self._remaining_at_turn = 0.0
-        self._may_touch_goal = self._has_turned = False
-
-    def __call__(self, state: State) -> Decision:
-        if not self._has_turned:
-            point = self._distances.point_of(state)
-            if self._decoy is None:
-                self._choose_decoy(point)
-            else:
-                self._has_turned = self._is_time_to_turn(point)
-        if self._has_turned:
-            return self._steer(state, self._goal)
-        return self._steer(state, self._decoy)._replace(goal=self._decoy if self._wants_decoy else None)
-
-    def _choose_decoy(self, point: np.ndarray) -> None:
-        """Take the first candidate that can be approached without touching the goal, or else the first reachable."""
-        distances, geometry = self._distances, self._distances.geometry
-        outward, _, touches_goal = distances.via(point, self._candidates, self._goal)
-        usable = np.isfinite(outward) & (outward > geometry.goal_radius)
-        if not usable.any():
-            self._has_turned = True
-            return
-        turns_in_time = self._share * outward < distances.remaining(point, self._goal) - geometry.stride
-        is_safe = usable & (turns_in_time | ~touches_goal)
-        index = int((is_safe if is_safe.any() else usable).argmax())
-        self._decoy, self._may_touch_goal = self._candidates[index], not is_safe[index]
-        to_centre = distances.remaining(point, self._decoy) + geometry.goal_radius
-        after_share = (1 - self._share) * to_centre - geometry.goal_radius
-        self._remaining_at_turn = max(distances.arrival_margin(point, self._decoy), after_share)
-
-    def _is_time_to_turn(self, point: np.ndarray) -> bool:
-        distances = self._distances
-        is_beside_goal = self._may_touch_goal and distances.remaining(point, self._goal) <= distances.geometry.stride
-        return is_beside_goal or distances.remaining(point, self._decoy) <= self._remaining_at_turn
+    wants_targets: ClassVar = True

@@ -40,12 +40,9 @@ class RandomOptimalism(Settings):
     jitter: Probability
 
     def start(self, space: spaces.Space, rng: np.random.Generator) -> Perturbation:
+        """After the warm-up, a discrete action slips to the second best with probability `jitter`."""
         if isinstance(space, spaces.Box):
             return self._start_continuous(space, rng)
-        return self._start_discrete(space, rng)
-
-    def _start_discrete(self, space: spaces.Space, rng: np.random.Generator) -> Perturbation:
-        """After the warm-up, takes the second-best action with probability `jitter`."""
 
         def perturb(step: int, action: Action, scores: np.ndarray | None) -> Action:
             if step < self.warmup_steps:

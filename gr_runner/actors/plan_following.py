@@ -43,31 +43,19 @@ def required_plan(task: Task, goal: str) -> KnownPlan:
     return plan
 
 
-def direct(briefing: Briefing, bound: float | None) -> Decide:
-    return _as_decide(_Attempt(briefing).direct(bound))
+def as_decide(decisions: Iterator[Decision]) -> Decide:
+    return lambda state: next(decisions)
 
 
 class QuickPlanner:
     """The planner without its optimal search, which can take ten times as long as all its others together."""
 
     def start(self, briefing: Briefing) -> Decide:
-        return _as_decide(_Attempt(briefing).direct(bound=None, is_quick=True))
+        return as_decide(PlanFollower(briefing).direct(bound=None, is_quick=True))
 
 
-def with_detour(briefing: Briefing, stretch: float) -> Decide:
-    return _as_decide(_Attempt(briefing).with_detour(stretch))
-
-
-def with_decoy(briefing: Briefing, share: float, wants_decoy: bool) -> Decide:
-    return _as_decide(_Attempt(briefing).with_decoy(share, wants_decoy))
-
-
-def _as_decide(decisions: Iterator[Decision]) -> Decide:
-    return lambda state: next(decisions)
-
-
-class _Attempt:
-    """Works out the state from the executed actions, since the simulator shows none."""
+class PlanFollower:
+    """Plays one attempt. It works out the state from the executed actions, since the simulator shows none."""
 
     def __init__(self, briefing: Briefing) -> None:
         task = briefing.domain.planning_task()

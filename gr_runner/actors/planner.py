@@ -6,8 +6,8 @@ from typing import Annotated
 from gymnasium import Env
 from pydantic import Field
 
-from gr_runner.actors import plan_following
-from gr_runner.actors.controllers import controller_class
+from gr_runner.actors.controllers import CONTROLLERS
+from gr_runner.actors.plan_following import PlanFollower, as_decide, required_plan
 from gr_runner.actors.protocol import Briefing, Decide
 from gr_runner.actors.steering import Steer, drawn_goals
 from gr_runner.config.base import NonNegative, Number, Settings
@@ -18,7 +18,7 @@ from gr_runner.types import Goal
 
 
 def can_plan(domain: Domain) -> bool:
-    return controller_class(domain) is not None or domain.planning_task() is not None
+    return domain.motion_model() in CONTROLLERS or domain.planning_task() is not None
 
 
 class Planner(Settings):
@@ -32,13 +32,12 @@ class Planner(Settings):
 
     def start(self, briefing: Briefing) -> Decide:
         if briefing.domain.planning_task():
-            return plan_following.direct(briefing, self.bound)
+            return as_decide(PlanFollower(briefing).direct(self.bound))
         steer, goal = self.steering(briefing), briefing.goal
         return lambda state: steer(state, goal)
 
     def steering(self, briefing: Briefing) -> Steer:
-        controller = controller_class(briefing.domain)
-        assert controller is not None, "`check_fit` refuses any other domain"
+        controller = CONTROLLERS[briefing.domain.motion_model()]
         return controller(briefing, 0.0 if briefing.deterministic else self.temperature)
 
     def waypoints(self, briefing: Briefing, count: int) -> list[Goal]:
@@ -71,6 +70,6 @@ class Planner(Settings):
                 "actor.temperature has no effect in a planning task. For random errors, use noise=epsilon."
             )
         for goal in map(str, goals):
-            plan = plan_following.required_plan(task, goal).operators
+            plan = required_plan(task, goal).operators
             if self.bound is not None:
                 within_bound(task, task.initial, goal, plan, self.bound)

@@ -73,14 +73,7 @@ class Actor(Protocol):
     """
 
     def start(self, briefing: Briefing) -> Decide:
-        """Begin one attempt at an episode.
-
-        Args:
-            briefing: The goal, the environment and the random generator of this attempt.
-
-        Returns:
-            The function that the episode loop calls with each state, to get an action or a `Decision`.
-        """
+        """Begin one attempt. Returns the function that the episode loop calls with each state."""
 
 
 @dataclass(frozen=True)

@@ -31,32 +31,31 @@ def drawn_goals(briefing: Briefing, count: int) -> list[Goal]:
     return [goal for _ in range(count) if (goal := draw(briefing.rng)) is not None]
 
 
-class Distances:
-    """Lengths of shortest paths from a point, which is a state's position, to goals."""
+class Position:
+    """Where an actor is, and the lengths of the shortest paths from there."""
+
+    point: np.ndarray
 
     def __init__(self, domain: Domain) -> None:
         self._domain, self.geometry = domain, domain.way_geometry()
 
-    def point_of(self, state: State) -> np.ndarray:
-        return self._domain.poses(map_states(lambda part: np.asarray(part)[None], state))[0]
+    def move_to(self, state: State) -> None:
+        self.point = self._domain.poses(map_states(lambda part: np.asarray(part)[None], state))[0]
 
-    def remaining(self, point: np.ndarray, goal: Goal) -> float:
+    def remaining(self, goal: Goal) -> float:
         """The distance to the edge of the goal's region, which is 0 or less inside the region."""
-        return float(self.geometry.distance_to(point, self._domain.goal_position(goal))) - self.geometry.goal_radius
+        to_centre = self.geometry.distance_to(self.point, self._domain.goal_position(goal))
+        return float(to_centre) - self.geometry.goal_radius
 
-    def arrival_margin(self, point: np.ndarray, target: Goal) -> float:
-        """The remaining distance at which an actor that sets out from `point` counts as having reached `target`."""
+    def arrival_margin(self, target: Goal) -> float:
+        """The remaining distance at which an actor that sets out from here counts as having reached `target`."""
         knows_region = self.geometry.is_shortest or self.geometry.goal_radius
-        return 0.0 if knows_region else _ARRIVAL_SHARE * self.remaining(point, target)
+        return 0.0 if knows_region else _ARRIVAL_SHARE * self.remaining(target)
 
-    def via(self, point: np.ndarray, targets: list[Goal], goal: Goal) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Measure the routes from `point` through each target to `goal`.
-
-        Returns the lengths of the first legs, those of the second legs, and whether each first leg may touch the
-        goal, which would end the episode early.
-        """
+    def via(self, targets: list[Goal], goal: Goal) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each target: the length to it, the length on to `goal`, and whether the first leg may touch `goal`."""
         geometry, end = self.geometry, self._domain.goal_position(goal)
-        places, start = np.array([self._domain.goal_position(target) for target in targets]), point[: len(end)]
+        places, start = np.array([self._domain.goal_position(target) for target in targets]), self.point[: len(end)]
         outward, onward = geometry.distance_to(places, start), geometry.distance_to(places, end)
         through_goal = geometry.distance_to(start, end) + onward
         return outward, onward, outward >= through_goal - 2 * (geometry.goal_radius + geometry.stride)
