@@ -2,9 +2,8 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
-from typing import Protocol
 
 from filelock import Timeout
 
@@ -15,10 +14,8 @@ from gr_runner.storage.provenance.opened_files import as_they_are_now, files_rea
 from gr_runner.tools import console
 from gr_runner.types import Json
 
-
-class CurveListener(Protocol):
-    def __call__(self, spec: ModelSpec, curve: Curve) -> None:
-        """Gets the whole curve so far, after each evaluation."""
+CurveListener = Callable[[ModelSpec, Curve], None]
+"""Gets the whole curve so far, after each evaluation."""
 
 
 class ModelCache(ModelStore):
@@ -60,15 +57,11 @@ class ModelCache(ModelStore):
         return [records[spec.key] for spec in specs]
 
     def _obtain_model(self, spec: ModelSpec, listener: CurveListener | None, wait: bool) -> ModelRecord:
-        def on_curve(curve: Curve) -> None:
-            if listener:
-                listener(spec, curve)
-
         def build(folder: Path, checkpoint: Path) -> Json:
             from gr_runner.agents.training.loop import train
 
             named = NamedFiles([spec.domain.kwargs, spec.domain.wrappers], spec.own_sources)
-            facts = train(spec, folder, checkpoint, on_curve)
+            facts = train(spec, folder, checkpoint, lambda curve: listener(spec, curve) if listener else None)
             read = named.digests() | files_read_by(spec.own_sources, ["training"])
             return {**facts, "files_read": read} if read else facts
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import re
 from collections.abc import Sequence
 
 import gymnasium as gym
@@ -11,17 +10,17 @@ import numpy as np
 from gr_runner.agents.actor import AgentActor
 from gr_runner.agents.cache import CurveListener, ModelCache
 from gr_runner.agents.checks.trainable import can_be_guided, check_learner
-from gr_runner.agents.importing.archive import Archive
 from gr_runner.agents.importing.inheritance import as_parent
 from gr_runner.agents.importing.layouts import ModelChoice, ModelFiles, find
+from gr_runner.agents.importing.loading import load_for
 from gr_runner.agents.importing.references import model_files
 from gr_runner.agents.importing.zoo_wrappers import env_changes, hides_velocity
+from gr_runner.agents.policy.agent import Agent, NetworkAgent
 from gr_runner.agents.policy.inputs import shapes_of
 from gr_runner.agents.policy.translated import acting_in
 from gr_runner.agents.spec import TASK_GOALS, ModelSpec, StoredModel
 from gr_runner.agents.store import entry
 from gr_runner.agents.store.model_store import ModelRecord
-from gr_runner.agents.trainer_choice import PPO_TARGETS, obstacle_in_parameters
 from gr_runner.agents.training import distributed
 from gr_runner.config.schema import LearningSettings, RunSettings
 from gr_runner.envs.checks import conformance
@@ -32,9 +31,6 @@ from gr_runner.storage.provenance.identity import models_by_goal
 from gr_runner.storage.tracking.store import Store
 from gr_runner.tools import console
 from gr_runner.types import Goal, Policy
-
-_PRINTED_CLASS = re.compile(r"<class '(.+)'>")
-_SB3_POLICIES = "stable_baselines3.common.policies"
 
 
 class AgentPlan:
@@ -109,9 +105,7 @@ class AgentPlan:
                 f"train.init_from is a {found} agent, not {settings.algorithm.name}. Add algorithm={found}."
             )
         self._adopt_env_changes(files)
-        parent = as_parent(files, settings, settings.model.trust_pickle)
-        is_ppo = settings.algorithm.target in PPO_TARGETS
-        return dataclasses.replace(parent, ppo_obstacle=_obstacle_in_network(files)) if is_ppo else parent
+        return as_parent(files, settings, settings.model.trust_pickle)
 
     def _choice(self, goal: Goal) -> ModelChoice:
         model, domain = self._settings.model, self.training_domain
@@ -173,59 +167,38 @@ class AgentPlan:
 
     def obtain(self, cache: ModelCache, listener: CurveListener | None = None) -> dict[Goal, ModelRecord]:
         """The model for each goal. Those that the cache lacks are trained."""
-        self._announce()
         if self.loaded:
+            for weights, origin in {files.weights: files.zoo_args.get("env") for files in self.loaded.values()}.items():
+                console.say(f"Model: {weights}" + (f", trained on {origin}" if origin else ""))
             return {goal: _record_of(files) for goal, files in self.loaded.items()}
+        place = self.acting_domain.id or self.acting_domain.name
+        console.say("Recipe: " + (self._settings.recipe or f"none is tuned for {self.algorithm} on {place}."))
         distinct = list({spec.key: spec for spec in self.specs.values()}.values())
         records = {record.key: record for record in cache.obtain(distinct, listener)}
         if cached := sum(record.source == "cache" for record in records.values()):
             console.say(f"Using {console.counted(cached, 'cached model')}.")
         return {goal: records[spec.key] for goal, spec in self.specs.items()}
 
-    def _announce(self) -> None:
-        if self.loaded:
-            for weights, origin in {files.weights: files.zoo_args.get("env") for files in self.loaded.values()}.items():
-                console.say(f"Model: {weights}" + (f", trained on {origin}" if origin else ""))
-        elif self._settings.recipe:
-            console.say(f"Recipe: {self._settings.recipe}")
-        else:
-            place = self.acting_domain.id or self.acting_domain.name
-            console.say(f"Recipe: none is tuned for {self.algorithm} on {place}.")
-
     def actor(self, models: dict[Goal, ModelRecord]) -> AgentActor:
         """Loads the policies from their files, so that a model just trained acts exactly as it will from the cache."""
-        from gr_runner.agents.importing.loading import load
-
         policies: dict[str, Policy] = {}
         with inspection_env(self.acting_domain) as env:
             for goal, record in models.items():
                 if record.key not in policies:
                     files = self.loaded.get(goal) or find(record.path, ModelChoice())
-                    agent = load(files, self._settings.model.trust_pickle, env, self.specs.get(goal))
-                    policies[record.key] = acting_in(env, agent, self._guided(agent, record, agent.action_space))
+                    agent = load_for(env, files, self._settings.model.trust_pickle, self.specs.get(goal))
+                    self._add_guide(agent, record)
+                    policies[record.key] = acting_in(agent, env.observation_space, env.action_space)
         trained_on = self.first_spec.goals if self.first_spec else None
         known_goals = self._goals if self._settings.rollout.per_goal else trained_on
         return AgentActor({goal: policies[record.key] for goal, record in models.items()}, known_goals)
 
-    def _guided(self, agent: Policy, record: ModelRecord, space: gym.Space) -> Policy:
+    def _add_guide(self, agent: Agent, record: ModelRecord) -> None:
         alpha = self._settings.rollout.guidance
-        if not alpha or not isinstance(space, gym.spaces.Box):
-            return agent
-        from gr_runner.agents.curiosity.dynamics import Guide, GuidedPolicy, load_dynamics
+        if alpha and isinstance(agent, NetworkAgent) and isinstance(agent.action_space, gym.spaces.Box):
+            from gr_runner.agents.curiosity.dynamics import Guide, load_dynamics
 
-        return GuidedPolicy(agent, Guide(*load_dynamics(record.path, "rollout.guidance"), space), alpha)
-
-
-def _obstacle_in_network(files: ModelFiles) -> str | None:
-    """What keeps a child of this PPO from the fast trainer. SB3 saves each class's name, so no pickle is read."""
-    data = Archive(files.weights, trusted=False).data
-    arguments = {
-        name: found[1] if (found := _PRINTED_CLASS.fullmatch(str(value))) else value
-        for name, value in (data.get("policy_kwargs") or {}).items()
-    }
-    module = data["policy_class"].get("__module__")
-    policy = None if module == _SB3_POLICIES else str(module)
-    return obstacle_in_parameters({"policy": policy, "policy_kwargs": arguments})
+            agent.guide = Guide(load_dynamics(record.path, "rollout.guidance"), agent.action_space, alpha)
 
 
 def _record_of(files: ModelFiles) -> ModelRecord:

@@ -1,18 +1,20 @@
 """`ModelSpec`: everything that decides an agent's weights, and the cache key that follows from it. Imports no torch."""
 
+import contextlib
 import functools
 import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import gymnasium as gym
 
 from gr_runner.agents.class_names import own_classes
-from gr_runner.agents.simulator_facts import simulator_facts
-from gr_runner.agents.trainer_choice import PPO_TARGETS, obstacle_in_parameters
+from gr_runner.agents.trainer_choice import PPO_TARGETS, obstacle_in_parameters, obstacle_in_spaces
 from gr_runner.config.algorithms import AlgorithmClass, algorithm_class
 from gr_runner.config.schema import LearningSettings
 from gr_runner.envs.domain import Domain
-from gr_runner.storage.provenance.opened_files import MISSING
+from gr_runner.envs.simulators.randomness import independent_episode
+from gr_runner.storage.provenance.opened_files import MISSING, as_they_are_now, files_read_by
 from gr_runner.storage.provenance.own_sources import Source, digest_of, own_sources
 from gr_runner.tools.files import json_digest
 from gr_runner.tools.versions import LEARNING_PACKAGES, versions_of
@@ -98,12 +100,6 @@ class ModelSpec:
         return "features_extractor_class" in (params.get("policy_kwargs") or {}) or "." in str(params.get("policy"))
 
     @property
-    def files(self) -> dict[str, str]:
-        """The digests of the files that the user's code reads before any training."""
-        read = simulator_facts(self.domain, self.own_sources).files if self.own_sources else {}
-        return {name: digest for name, digest in read.items() if digest != MISSING}
-
-    @property
     def uses_dynamics(self) -> bool:
         return self.learning.curiosity.name != "none" or self.learning.guidance.alpha is not None
 
@@ -140,7 +136,7 @@ class ModelSpec:
         if not (self.is_ppo and train.fast and train.fast_ppo):
             return False
         obstacle = self.ppo_obstacle or (self.parent and self.parent.ppo_obstacle)
-        return not (obstacle or simulator_facts(self.domain, self.own_sources).ppo_obstacle)
+        return not (obstacle or _simulator_facts(self.domain, self.own_sources).ppo_obstacle)
 
     def identity(self) -> Json:
         """What `key` is the hash of. Optional entries are left out when unused, so that existing keys stay valid."""
@@ -161,7 +157,9 @@ class ModelSpec:
             identity["train"]["fast_ppo"] = True
         if self.own_sources:
             identity["own_code"] = digest_of(self.own_sources)
-        if files := [*filter(None, [self.files]), *self.edited_files]:
+        read = _simulator_facts(self.domain, self.own_sources).files if self.own_sources else {}
+        present = {name: digest for name, digest in read.items() if digest != MISSING}
+        if files := [*filter(None, [present]), *self.edited_files]:
             identity["own_files"] = files
         if self.parent and self.parent.keyed_params:
             identity["inherited"] = self.parent.keyed_params
@@ -200,3 +198,32 @@ class ModelSpec:
                 if self.largest_buffer(self.episode_steps(env)) < min(size, child_timesteps):
                     return StoredModel(self.key, path, keyed_params={"buffer_size": size})
         return StoredModel(self.key, path)
+
+
+class _SimulatorFacts(NamedTuple):
+    """The parts of a cache key that can only be found by building the training simulator."""
+
+    ppo_obstacle: str | None
+    """What in the simulator's spaces keeps a PPO from the fast trainer."""
+    files: dict[str, str]
+    """The digests of the files that the user's code read on import, to build the simulator, or in its first step."""
+
+
+_known: dict[str, _SimulatorFacts] = {}
+"""Remembered because a job may have a spec for each goal, and building a simulator is slow."""
+
+
+def _simulator_facts(domain: Domain, sources: list[Source]) -> _SimulatorFacts:
+    key = json_digest([domain.identity(), [str(source.path) for source in sources], digest_of(sources)])
+    if key in _known and as_they_are_now(_known[key].files, sources) == _known[key].files:
+        return _known[key]
+    obstacle = None
+    # A failure is ignored here, because the checks of the environment run later and explain it.
+    with contextlib.suppress(Exception), domain.make() as env:
+        obstacle = obstacle_in_spaces(env.observation_space, env.action_space)
+        if sources:
+            with independent_episode(env, 0):
+                domain.reset(env, domain.goal_pool()[0], 0)
+                env.step(env.action_space.sample())
+    _known[key] = _SimulatorFacts(obstacle, files_read_by(sources, ("import", "training")))
+    return _known[key]

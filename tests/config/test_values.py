@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from support import REPOSITORY, job_config, plan, refusal
 
 from gr_runner import UserError
-from gr_runner.agents.training.sb3_arguments import constructor_arguments
+from gr_runner.agents.training.sb3_model import constructor_arguments
 from gr_runner.config.algorithms import STOCK_ALGORITHMS, algorithm_class, types_in
 from gr_runner.config.composing.overrides import hydra_literal
 from gr_runner.config.literals import parse_literal

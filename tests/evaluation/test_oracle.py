@@ -187,7 +187,7 @@ def constant_policy(kind, mean, std, size):
     states, actions = spaces.Box(-1, 1, (1,)), spaces.Box(-0.5, 0.5, (size,))
     layer = Layer(np.zeros((1, size), np.float32), np.full(size, mean, np.float32))
     mlp = Mlp([layer], std and np.full(size, math.log(std), np.float32))
-    return NetworkAgent("sac", Network(states, actions, kind, mlp, None), Inputs())
+    return NetworkAgent("sac", Network(states, actions, kind, mlp), Inputs())
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from scipy import stats
 from support import EXAMPLES, GRAML, plan, refusal, summary
 
 import gr_runner
+from gr_runner.agents.policy.agent import NetworkAgent
 from gr_runner.agents.policy.table import TabularAgent
 from gr_runner.recognition.policies.bayes import action_log_likelihood, fit_temperatures
 from gr_runner.recognition.policies.graml import similarity
@@ -174,7 +175,7 @@ def test_means_are_compared_in_pandas_own_units(tmp_path):
 
     agent = gr_runner.load_agent(train(tmp_path, "env=panda_reach", "experiment=smoke", "train.timesteps=10").path)
     agent.policy.actor.mu.bias.data[:] = 50
-    saturated = type(agent)("sac", agent.policy, agent.inputs)
+    saturated = NetworkAgent("sac", agent.policy, agent.inputs)
     assert saturated.action_distribution(agent.observation_space.sample()).mean.tolist() == [0.5] * 3
 
 

@@ -40,7 +40,7 @@ def test_format_version_1_opens_whole(tmp_path):
     from gr_runner.config.job import JobConfig
     from gr_runner.experiments.runs.plan import make_plan
 
-    assert load_dynamics(entries["sac"], "")[0].calibrated
+    assert load_dynamics(entries["sac"], "").calibrated
     learner = Sb3Learner(make_plan(JobConfig(record["config"])).all_specs()[0], World(), 8, None)
     learner.restore(torch.load(root / "checkpoint.pt", weights_only=True)["states"][0])
     learner.learn(24, 100, lambda: True, lambda: None)

@@ -1,6 +1,5 @@
 """Refuses a training that cannot fit in memory, or whose model could not be loaded. All sizes are lower bounds."""
 
-import functools
 import math
 
 import numpy as np
@@ -32,11 +31,12 @@ def check_memory(spec: ModelSpec, observations: spaces.Space, actions: spaces.Sp
     if spec.uses_dynamics:
         weights = 3 * mlp_weights(1, spec.learning.dynamics.hidden, 1)  # `Dynamics` has three networks.
         needs["dynamics.hidden"] = _COPIES_OF_A_WEIGHT * FLOAT_BYTES * weights
-    if sum(needs.values()) > _machines_memory():
+    available = psutil.virtual_memory().total + psutil.swap_memory().total
+    if sum(needs.values()) > available:
         largest = max(needs, key=lambda name: needs[name])
         raise ConfigError(
             f"This training needs at least {_gibibytes(sum(needs.values()))} of memory, and this machine has "
-            f"{_gibibytes(_machines_memory())}. Lower {largest}, which takes {_gibibytes(needs[largest])}."
+            f"{_gibibytes(available)}. Lower {largest}, which takes {_gibibytes(needs[largest])}."
         )
 
 
@@ -70,11 +70,6 @@ def _buffer_bytes(spec: ModelSpec, observations: spaces.Space, actions: spaces.S
 def _stored_bytes(space: spaces.Space) -> int:
     parts = parts_of(space).values()
     return sum(math.prod(part.shape or ()) * min(np.dtype(part.dtype).itemsize, FLOAT_BYTES) for part in parts)
-
-
-@functools.cache
-def _machines_memory() -> int:
-    return int(psutil.virtual_memory().total + psutil.swap_memory().total)
 
 
 def _gibibytes(size: int) -> str:

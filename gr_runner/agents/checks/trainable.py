@@ -11,23 +11,22 @@ from gr_runner.agents.spec import ModelSpec
 from gr_runner.config.params import is_episodic
 from gr_runner.envs.building import override_adding
 from gr_runner.envs.checks.values import simulator_name
-from gr_runner.envs.spaces import action_kind, has_goal, is_picture, parts_of
+from gr_runner.envs.spaces import action_kind, has_goal, has_whole_numbers, is_picture, parts_of
 from gr_runner.envs.wrappers import FlatPictures
 from gr_runner.errors import ConfigError, SimulatorError, describe
 
 _SMALLEST_PICTURE_SIDE = 36  # In pixels. The three convolutions of SB3's CNN leave nothing of a smaller picture.
-_WHOLE_NUMBER_KINDS = "iub"  # NumPy's codes for signed, unsigned and boolean.
 _TRIAL_GOALS = 5
 
 
 def check_learner(spec: ModelSpec, env: gym.Env) -> None:
     """Raises a UserError if the spec cannot be trained in `env`."""
+    train = spec.learning.train
     _check_actions(spec, env.action_space)
     if spec.is_tabular:
         _check_tabular(spec, env)
-    if spec.learning.train.her.strategy:
+    if train.her.strategy:
         _check_hindsight(spec, env)
-    check_waves(spec, spec.learning.train.waves)
     _check_rewards_and_exploration(spec, env)
     if spec.processes > 1:
         _check_data_parallel(spec)
@@ -37,7 +36,7 @@ def check_learner(spec: ModelSpec, env: gym.Env) -> None:
         check_network(spec.algorithm, spec.params)
         _check_inputs(spec, env.observation_space)
         _check_picture_size(spec, env.observation_space)
-        check_stacked_replay(spec, spec.learning.train.frame_stack, spec.learning.train.normalize.observations)
+        check_preprocessing(spec, train.waves, train.frame_stack, train.normalize.observations)
 
 
 def _check_actions(spec: ModelSpec, space: spaces.Space) -> None:
@@ -60,8 +59,7 @@ def _check_actions(spec: ModelSpec, space: spaces.Space) -> None:
 
 def _check_tabular(spec: ModelSpec, env: gym.Env) -> None:
     train, parts = spec.learning.train, parts_of(env.observation_space).values()
-    has_whole_types = all(np.dtype(part.dtype).kind in _WHOLE_NUMBER_KINDS for part in parts)
-    if not (has_whole_types or spec.domain.has_whole_states()):
+    if not (all(map(has_whole_numbers, parts)) or spec.domain.has_whole_states()):
         raise ConfigError(
             "algorithm=q_learning needs observations made of whole numbers, and these are continuous. Use dqn or ppo."
         )
@@ -116,19 +114,18 @@ def _check_batched_rewards(spec: ModelSpec, env: gym.Env) -> None:
         )
 
 
-def check_waves(spec: ModelSpec, waves: Sequence[float]) -> None:
-    """`waves` are those of the spec, or of its parent model."""
+def check_preprocessing(spec: ModelSpec, waves: Sequence[float], frame_stack: int, normalizes_states: bool) -> None:
+    """The last three arguments are those of the spec, or of its parent model."""
     if waves and (spec.learning.train.her.strategy or spec.uses_dynamics):
         raise ConfigError(
             "An agent with train.waves cannot train with HER, curiosity or guidance. Set train.her.strategy=null "
             "curiosity=none guidance.alpha=null, or train one from nothing with train.waves=[]."
         )
-
-
-def check_stacked_replay(spec: ModelSpec, frame_stack: int, normalizes_observations: bool) -> None:
-    """The last two arguments are those of the spec, or of its parent model."""
-    normalizes = normalizes_observations or spec.learning.train.normalize.rewards
-    if spec.algorithm.is_off_policy and frame_stack > 1 and normalizes:
+    if (
+        spec.algorithm.is_off_policy
+        and frame_stack > 1
+        and (normalizes_states or spec.learning.train.normalize.rewards)
+    ):
         raise ConfigError(
             "SB3's replay buffers cannot hold normalised, stacked frames. Set train.frame_stack=1, or both "
             "train.normalize.observations=false and train.normalize.rewards=false."

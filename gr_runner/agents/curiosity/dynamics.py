@@ -1,5 +1,6 @@
 """Forward and inverse models of the environment, and guidance by the inverse one."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,21 +12,27 @@ from torch.nn import functional
 
 from gr_runner.agents.store import entry
 from gr_runner.errors import ModelError
-from gr_runner.types import (
-    Action,
-    ContinuousActions,
-    DiscreteActions,
-    Json,
-    Policy,
-    State,
-    States,
-    map_states,
-    state_parts,
-)
+from gr_runner.types import Json, State, States, count_states, map_states, state_matrix, state_parts
 
 FORMAT_VERSION = 1
 _MIN_SCALE = 1e-6
 _STEP_QUANTILE = 0.9  # The quantile of the moves' lengths that counts as one step: long, but no outlier.
+
+
+def model_states(observations: States, see_goal: bool) -> np.ndarray:
+    """What the models see of a batch of raw observations."""
+    parts = state_parts(observations)
+    goals = [_rows(parts["desired_goal"])] if see_goal and "desired_goal" in parts else []
+    return np.hstack([_rows(state_matrix(observations)), *goals])
+
+
+def achieved_goals(observations: States) -> np.ndarray:
+    """Rows with no columns if the observations have no goals."""
+    return _rows(state_parts(observations).get("achieved_goal", np.empty((count_states(observations), 0))))
+
+
+def _rows(values: np.ndarray) -> np.ndarray:
+    return np.asarray(values, np.float32).reshape(len(values), -1)
 
 
 class Dynamics(nn.Module):
@@ -39,18 +46,14 @@ class Dynamics(nn.Module):
     scale: torch.Tensor
     step_length: torch.Tensor
 
-    def __init__(self, state_size: int, goal_size: int, action_size: int, discrete: bool, hidden: list[int]) -> None:
+    def __init__(self, sizes: Json, see_goal: bool) -> None:
+        """`sizes` has the `state_size`, `goal_size`, `action_size`, `hidden` widths, and the flag `discrete`."""
         super().__init__()
-        self.sizes: Json = {
-            "state_size": state_size,
-            "goal_size": goal_size,
-            "action_size": action_size,
-            "discrete": discrete,
-            "hidden": hidden,
-        }
+        self.sizes, self.see_goal = sizes, see_goal
+        state_size, action_size, hidden = sizes["state_size"], sizes["action_size"], sizes["hidden"]
         self.forward_model = nn.Sequential(*create_mlp(state_size + action_size, state_size, hidden))
         self.inverse_model = nn.Sequential(*create_mlp(2 * state_size, action_size, hidden))
-        self.goal_model = nn.Sequential(*create_mlp(state_size + goal_size, action_size, hidden))
+        self.goal_model = nn.Sequential(*create_mlp(state_size + sizes["goal_size"], action_size, hidden))
         self.register_buffer("mean", torch.zeros(state_size))
         self.register_buffer("scale", torch.ones(2, state_size))
         self.register_buffer("step_length", torch.zeros(()))
@@ -84,61 +87,28 @@ class Dynamics(nn.Module):
         }
 
     @torch.no_grad()
-    def toward(self, states: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-        """The action that moves by `offsets`. An offset longer than one step is shortened to that length."""
-        moves = torch.as_tensor(offsets, dtype=torch.float32) / self.step_length
+    def toward_goal(self, observations: States) -> np.ndarray:
+        """The action that moves to `desired_goal`. A move longer than one step is shortened to that length."""
+        offsets = _rows(state_parts(observations)["desired_goal"]) - achieved_goals(observations)
+        moves = torch.as_tensor(offsets) / self.step_length
         moves = moves / moves.norm(dim=1, keepdim=True).clamp(min=1)
-        scaled = (torch.as_tensor(states, dtype=torch.float32) - self.mean) / self.scale[0]
+        scaled = (torch.as_tensor(model_states(observations, self.see_goal)) - self.mean) / self.scale[0]
         return self.goal_model(torch.cat([scaled, moves], 1)).numpy()
 
-    def save(self, folder: Path, see_goal: bool) -> None:
-        content = {
-            "format_version": FORMAT_VERSION,
-            "sizes": self.sizes,
-            "see_goal": see_goal,
-            "weights": self.state_dict(),
-        }
-        torch.save(content, folder / entry.DYNAMICS_FILE)
+    def save(self, folder: Path) -> None:
+        content = {"sizes": self.sizes, "see_goal": self.see_goal, "weights": self.state_dict()}
+        torch.save({"format_version": FORMAT_VERSION, **content}, folder / entry.DYNAMICS_FILE)
 
 
-def load_dynamics(folder: Path, key: str) -> tuple[Dynamics, "Features"]:
+def load_dynamics(folder: Path, key: str) -> Dynamics:
     """`key` is the config key that asked for the models, for the error message."""
     if not (folder / entry.DYNAMICS_FILE).is_file():
         raise ModelError(f"{key}: {folder} holds no inverse model. Train one with curiosity=forward or guidance.alpha.")
     content = torch.load(folder / entry.DYNAMICS_FILE, weights_only=True)
     with torch.random.fork_rng(devices=[]):
-        dynamics = Dynamics(**content["sizes"])
+        dynamics = Dynamics(content["sizes"], content["see_goal"])
     dynamics.load_state_dict(content["weights"])
-    return dynamics, Features(content["see_goal"])
-
-
-class Features:
-    """What the models see of a batch of raw observations."""
-
-    def __init__(self, see_goal: bool) -> None:
-        self.see_goal = see_goal
-
-    def states(self, observations: States) -> np.ndarray:
-        if not isinstance(observations, dict):
-            return _rows(observations)
-        keys = ["observation"] if "observation" in observations else sorted(set(observations) - {"desired_goal"})
-        if self.see_goal and "desired_goal" in observations:
-            keys.append("desired_goal")
-        return np.hstack([_rows(observations[key]) for key in keys])
-
-    def achieved(self, observations: States) -> np.ndarray:
-        """The achieved goals, or rows with no columns if the observations have none."""
-        if isinstance(observations, dict) and "achieved_goal" in observations:
-            return _rows(observations["achieved_goal"])
-        return self.states(observations)[:, :0]
-
-
-def _rows(values: np.ndarray) -> np.ndarray:
-    return np.asarray(values, np.float32).reshape(len(values), -1)
-
-
-def _batch_of_one(value: np.ndarray | Action) -> np.ndarray:
-    return np.asarray(value)[None]
+    return dynamics
 
 
 def blend(own: np.ndarray, advice: np.ndarray, alpha: float) -> np.ndarray:
@@ -147,37 +117,22 @@ def blend(own: np.ndarray, advice: np.ndarray, alpha: float) -> np.ndarray:
     return mixed / np.maximum(np.abs(mixed).max(-1, keepdims=True), 1)
 
 
+@dataclass(frozen=True)
 class Guide:
-    """Blends a policy's actions with the inverse model's action toward the goal."""
+    """Blends a policy's actions with the inverse model's action toward the goal, which has the weight `alpha`."""
 
-    def __init__(self, dynamics: Dynamics, features: Features, space: spaces.Box) -> None:
-        self._dynamics, self._features, self._space = dynamics, features, space
-        self._half, self._middle = (space.high - space.low) / 2, (space.high + space.low) / 2
+    dynamics: Dynamics
+    space: spaces.Box
+    alpha: float
 
-    def __call__(self, observations: States, actions: np.ndarray, alpha: float) -> np.ndarray:
-        """Takes and returns a batch of actions in the environment's units. `alpha` is the inverse model's weight."""
-        if alpha == 0 or not self._dynamics.calibrated:
+    def __call__(self, observation: State, action: np.ndarray) -> np.ndarray:
+        return self.for_batch(map_states(lambda part: np.asarray(part)[None], observation), action[None])[0]
+
+    def for_batch(self, observations: States, actions: np.ndarray) -> np.ndarray:
+        """Takes and returns actions in the environment's units."""
+        if self.alpha == 0 or not self.dynamics.calibrated:
             return actions
-        offsets = _rows(state_parts(observations)["desired_goal"]) - self._features.achieved(observations)
-        advice = self._dynamics.toward(self._features.states(observations), offsets)
-        mixed = blend((actions - self._middle) / self._half, advice, alpha) * self._half + self._middle
-        return mixed.astype(self._space.dtype).clip(self._space.low, self._space.high)
-
-
-class GuidedPolicy:
-    """A policy whose actions are blended with the guide's, so that the episode loop need not know of guidance."""
-
-    def __init__(self, policy: Policy, guide: Guide, alpha: float) -> None:
-        self._policy, self._guide, self._alpha = policy, guide, alpha
-
-    def reset(self) -> None:
-        self._policy.reset()
-
-    def decide(self, observation: State, rng: np.random.Generator | None) -> tuple[Action, None]:
-        action, _ = self._policy.decide(observation, rng)
-        blended = self._guide(map_states(_batch_of_one, observation), _batch_of_one(action), self._alpha)
-        return blended[0], None
-
-    def action_distribution(self, observation: State | States) -> ContinuousActions | DiscreteActions:
-        """The distribution of the policy alone, before the blend."""
-        return self._policy.action_distribution(observation)
+        low, high = self.space.low, self.space.high
+        half, middle = (high - low) / 2, (high + low) / 2
+        mixed = blend((actions - middle) / half, self.dynamics.toward_goal(observations), self.alpha) * half + middle
+        return mixed.astype(self.space.dtype).clip(low, high)

@@ -9,22 +9,17 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
-from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
-from gr_runner.agents.curiosity.dynamics import Dynamics, Features, Guide, GuidedPolicy, load_dynamics
+from gr_runner.agents.curiosity.dynamics import Dynamics, Guide, achieved_goals, load_dynamics, model_states
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.agents.store import entry
-from gr_runner.envs.spaces import Choices, parts_of
+from gr_runner.envs.spaces import Choices, blank_states
 from gr_runner.errors import ModelError
 from gr_runner.tools import seeding
-from gr_runner.types import Policy, States, map_states, state_parts
+from gr_runner.types import States, map_states, state_parts
 
 _MIN_MEAN_ERROR = 1e-12
-
-
-def _states(observations: VecEnvObs) -> States:
-    """SB3 also allows tuples, which a run never has."""
-    return cast(States, observations)
 
 
 class Exploration(VecEnvWrapper):
@@ -37,77 +32,76 @@ class Exploration(VecEnvWrapper):
     def __init__(self, venv: VecEnv, spec: ModelSpec) -> None:
         super().__init__(venv)
         self._spec, self._curiosity, self._settings = spec, spec.learning.curiosity, spec.learning.dynamics
-        self._features = Features(self._curiosity.see_goal)
         self._is_frozen = spec.inverse_model is not None and self._curiosity.name == "none"
-        if spec.inverse_model is None:
-            self._dynamics = self._new_dynamics()
-        else:
-            self._dynamics, self._features = load_dynamics(Path(spec.inverse_model.path), "guidance.inverse_model")
-            stored, needed = self._dynamics.sizes, self._new_dynamics().sizes
-            if any(stored[name] != needed[name] for name in needed if name != "hidden"):
-                raise ModelError(f"guidance.inverse_model has the sizes {stored}; this needs {needed}.")
+        self._dynamics = self._stored_dynamics(spec.inverse_model.path) if spec.inverse_model else self._new_dynamics()
         self._optimizer = torch.optim.Adam(self._dynamics.parameters(), self._settings.learning_rate)
-        self._guide = None
-        if spec.learning.guidance.alpha is not None and isinstance(self.action_space, spaces.Box):
-            self._guide = Guide(self._dynamics, self._features, self.action_space)
         self._steps = 0
         self._transitions: list[tuple[np.ndarray, ...]] = []
         self._visits: Counter[tuple[int, ...]] = Counter()
         self._recent: defaultdict[str, list[float]] = defaultdict(list)
 
+    def _sizes(self, see_goal: bool) -> dict[str, int]:
+        blank, space = blank_states(self.observation_space), self.action_space
+        actions = spaces.flatdim(space) if isinstance(space, spaces.Box) else int(Choices.of(space).counts.sum())
+        return {
+            "state_size": model_states(blank, see_goal).shape[1],
+            "goal_size": achieved_goals(blank).shape[1],
+            "action_size": actions,
+            "discrete": isinstance(space, spaces.Discrete),
+        }
+
     def _new_dynamics(self) -> Dynamics:
-        parts = {key: np.zeros((1, *(part.shape or ()))) for key, part in parts_of(self.observation_space).items()}
-        blank, space = parts.get("", parts), self.action_space
-        discrete = isinstance(space, spaces.Discrete)
-        action_size = spaces.flatdim(space) if isinstance(space, spaces.Box) else int(Choices.of(space).counts.sum())
-        sizes = (self._features.states(blank).shape[1], self._features.achieved(blank).shape[1], action_size)
+        see_goal = self._curiosity.see_goal
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seeding.derive(self._spec.learning.train.seed, "dynamics"))
-            return Dynamics(*sizes, discrete, self._settings.hidden)
+            return Dynamics({**self._sizes(see_goal), "hidden": self._settings.hidden}, see_goal)
 
-    @property
-    def alpha(self) -> float:
-        """The guide's current weight."""
+    def _stored_dynamics(self, path: str) -> Dynamics:
+        stored = load_dynamics(Path(path), "guidance.inverse_model")
+        if (needed := stored.sizes | self._sizes(stored.see_goal)) != stored.sizes:
+            raise ModelError(f"guidance.inverse_model has the sizes {stored.sizes}; this needs {needed}.")
+        return stored
+
+    def guide(self) -> Guide | None:
+        """The guide at its current weight. None without guidance."""
         guidance, progress = self._spec.learning.guidance, self._steps / self._spec.learning.train.timesteps
-        first = guidance.alpha or 0.0
-        last = first if guidance.final_alpha is None else guidance.final_alpha
-        return float(np.interp(progress, (0, 1), (first, last)))
-
-    def guided(self, policy: Policy) -> Policy | None:
-        return GuidedPolicy(policy, self._guide, self.alpha) if self._guide else None
+        if guidance.alpha is None or not isinstance(self.action_space, spaces.Box):
+            return None
+        last = guidance.alpha if guidance.final_alpha is None else guidance.final_alpha
+        return Guide(self._dynamics, self.action_space, float(np.interp(progress, (0, 1), (guidance.alpha, last))))
 
     def reset(self) -> States:
-        self._observations = _states(self.venv.reset())
+        self._observations = cast(States, self.venv.reset())  # SB3 also allows tuples, which a run never has.
         self._transitions.clear()
         return self._observations
 
     def step_async(self, actions: np.ndarray) -> None:
-        self.executed = self._guide(self._observations, actions, self.alpha) if self._guide else actions
+        self.executed = guide.for_batch(self._observations, actions) if (guide := self.guide()) else actions
         self.was_blended = self.executed is not actions
         self.venv.step_async(self.executed)
 
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, dones, infos = self.venv.step_wait()
         # A finished environment already shows its next episode, and no transition may span the two.
-        outcomes = map_states(np.copy, _states(observations))
+        outcomes = map_states(np.copy, cast(States, observations))
         for index in np.flatnonzero(dones):
             for key, last in state_parts(infos[index]["terminal_observation"]).items():
                 state_parts(outcomes)[key][index] = last
         self._record(outcomes, infos)
-        self._observations = _states(observations)
+        self._observations = cast(States, observations)
         self._steps += self.num_envs
         weight = 1.0 if self._curiosity.name == "none" else self._curiosity.task_weight
         return observations, rewards * weight, dones, infos
 
     def _record(self, outcomes: States, infos: list[dict[str, Any]]) -> None:
-        features, space, domain = self._features, self.action_space, self._spec.domain
-        states = features.states(self._observations)
-        moves = features.achieved(outcomes) - features.achieved(self._observations)
+        space, domain = self.action_space, self._spec.domain
+        before, after = (model_states(states, self._dynamics.see_goal) for states in (self._observations, outcomes))
+        moves = achieved_goals(outcomes) - achieved_goals(self._observations)
         if isinstance(space, spaces.Box):
             actions = 2 * (self.executed - space.low) / (space.high - space.low) - 1
         else:
             actions = Choices.of(space).one_hot(self.executed)
-        self._transitions.append((states, features.states(outcomes) - states, moves, actions))
+        self._transitions.append((before, after - before, moves, actions))
         cells = np.rint(domain.plane(domain.position(outcomes)) / domain.cell_size).astype(int)
         self._visits.update(map(tuple, cells.tolist()))
         for info in infos:
@@ -155,19 +149,16 @@ class Exploration(VecEnvWrapper):
                 torch.stack([error.mean() for error in errors.values()]).sum().backward()
                 self._optimizer.step()
 
-    def callback(self) -> BaseCallback:
-        return _Callback(self, self._curiosity.freeze_policy)
-
     def scalars(self) -> dict[str, float]:
         scalars = {name: float(np.mean(values)) for name, values in self._recent.items()}
         self._recent.clear()
         scalars["curiosity/cells_visited"] = len(self._visits)
-        if self._guide:
-            scalars["guidance/alpha"] = self.alpha
+        if guide := self.guide():
+            scalars["guidance/alpha"] = guide.alpha
         return scalars
 
     def save(self, folder: Path) -> None:
-        self._dynamics.save(folder, self._features.see_goal)
+        self._dynamics.save(folder)
         np.save(folder / entry.VISITS_FILE, np.array([(*cell, count) for cell, count in self._visits.items()]))
 
     def state(self) -> dict[str, Any]:
@@ -180,7 +171,7 @@ class Exploration(VecEnvWrapper):
         self._steps, self._visits = state["steps"], Counter(state["visits"])
 
 
-class _Callback(BaseCallback):
+class ExplorationCallback(BaseCallback):
     def __init__(self, exploration: Exploration, freeze_policy: bool) -> None:
         super().__init__()
         self._exploration, self._freeze_policy = exploration, freeze_policy

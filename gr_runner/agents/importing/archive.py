@@ -57,9 +57,8 @@ def read_pickle(content: bytes, trusted: bool) -> Any:
 class Archive:
     """An SB3 zip. `data` has the model's attributes as JSON, in which each object is a pickle in base64."""
 
-    def __init__(self, path: Path, trusted: bool, named_classes: dict[str, str] | None = None) -> None:
-        """`named_classes` are the user's network classes that the config names. They replace the pickled ones."""
-        self.path, self.trusted, self.named_classes = path, trusted, named_classes or {}
+    def __init__(self, path: Path, trusted: bool) -> None:
+        self.path, self.trusted = path, trusted
         refuse_lfs_pointer(path)
         try:
             with zipfile.ZipFile(path) as archive:

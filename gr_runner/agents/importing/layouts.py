@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gr_runner.agents.importing.archive import Archive
 from gr_runner.agents.store import entry
-from gr_runner.agents.zoo.yaml_file import read_zoo_yaml
+from gr_runner.agents.zoo import values as zoo
 from gr_runner.errors import ModelError, did_you_mean
 from gr_runner.storage.migrations.model_files import restored_statistics_mark
 from gr_runner.tools import console
@@ -119,10 +119,8 @@ def _cache_entry(folder: Path, which: str) -> ModelFiles:
 
 def _choose_zip(folder: Path, choice: ModelChoice) -> Path:
     zips = {path.name: path for path in sorted(folder.glob("*.zip")) if path.name != "train_eval_metrics.zip"}
-    checkpoints = {}
-    for name, path in zips.items():
-        if match := re.fullmatch(r".+_(\d+)_steps\.zip", name):
-            checkpoints[int(match[1])] = path
+    numbered = (re.fullmatch(r".+_(\d+)_steps\.zip", name) for name in zips)
+    checkpoints = {int(match[1]): zips[match[0]] for match in numbered if match}
     finals = [path for name, path in zips.items() if name != "best_model.zip" and path not in checkpoints.values()]
     chosen: Path | None
     if choice.which == "best":
@@ -135,10 +133,8 @@ def _choose_zip(folder: Path, choice: ModelChoice) -> Path:
         named = [path for path in finals if path.stem == _zoo_name(choice.env_id) or (folder / path.stem).is_dir()]
         candidates = named or finals
         chosen = candidates[0] if len(candidates) == 1 else None
-    else:
-        chosen = zips.get("best_model.zip")
-        if chosen:
-            console.say(f"{folder} has no final model, so best_model.zip is used.")
+    elif chosen := zips.get("best_model.zip"):
+        console.say(f"{folder} has no final model, so best_model.zip is used.")
     if chosen is None:
         raise ModelError(
             f"model.which={choice.which} does not pick one model in {folder}, which holds: "
@@ -227,7 +223,7 @@ def _goal_in_id(env_id: str) -> list[float] | None:
 def _files_around(weights: Path) -> ModelFiles:
     """A zip with the statistics and the Zoo's files that belong to it."""
     home = _config_folder(weights)
-    found = {path: read_zoo_yaml(path) for path in (home / "config.yml", home / "args.yml") if path.is_file()}
+    found = {path: zoo.read_yaml(path) for path in (home / "config.yml", home / "args.yml") if path.is_file()}
     config, args = found.get(home / "config.yml", {}), found.get(home / "args.yml", {})
     return ModelFiles(weights, _find_statistics(weights, home), None, config, args, tuple(found))
 

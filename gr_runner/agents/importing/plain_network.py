@@ -7,8 +7,7 @@ import contextlib
 import io
 import math
 import zipfile
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,9 +15,6 @@ from gr_runner.agents.importing import inert_pickle
 from gr_runner.agents.importing.archive import Archive
 from gr_runner.agents.policy.numpy_network import Activation, Layer, Mlp, Network, distribution_kind, suits_mlp
 from gr_runner.types import Json
-
-if TYPE_CHECKING:
-    from stable_baselines3.common.policies import BasePolicy
 
 _ACTOR_CRITIC = "stable_baselines3.common.policies"
 _LAYOUTS = {  # By the policy's module: the name of its stack of layers, and of its output layer if that is separate.
@@ -39,8 +35,8 @@ _KNOWN_ARGUMENTS = {
 """Any other entry of `policy_kwargs` may change what the network computes."""
 
 
-def plain_network(archive: Archive, build_policy: Callable[[], "BasePolicy"]) -> Network | None:
-    """Returns None for any other network. It does so for a damaged file too, since `build_policy` explains that."""
+def plain_network(archive: Archive) -> Network | None:
+    """Returns None for any other network. It does so for a damaged file too, since `rebuild_policy` explains that."""
     with contextlib.suppress(Exception):
         module, name = inert_pickle.origin(archive.record("policy_class"))
         arguments, (observations, actions) = archive.record("policy_kwargs") or {}, archive.spaces()
@@ -48,7 +44,7 @@ def plain_network(archive: Archive, build_policy: Callable[[], "BasePolicy"]) ->
         is_plain = module in _LAYOUTS and "Cnn" not in name and set(arguments) <= _KNOWN_ARGUMENTS and not uses_sde
         if is_plain and suits_mlp(observations, actions):
             kind = distribution_kind(actions, is_actor_critic=module == _ACTOR_CRITIC, squashes=module != _ACTOR_CRITIC)
-            return Network(observations, actions, kind, _mlp(_read_weights(archive), module, arguments), build_policy)
+            return Network(observations, actions, kind, _mlp(_read_weights(archive), module, arguments))
     return None
 
 

@@ -18,10 +18,13 @@ from gr_runner.errors import ModelError
 _TRUSTED_PACKAGES = ("torch", "stable_baselines3", "sb3_contrib")
 
 
-def rebuild_policy(archive: Archive) -> tuple[BasePolicy, dict[str, Any]]:
-    """Returns the policy with its weights, and the `policy_kwargs` that build it with the installed SB3."""
+def rebuild_policy(archive: Archive, own_classes: dict[str, str]) -> tuple[BasePolicy, dict[str, Any]]:
+    """Returns the policy with its weights, and the `policy_kwargs` that build it with the installed SB3.
+
+    `own_classes` are the user's network classes that the config names. They replace the pickled ones.
+    """
     spaces = archive.spaces()
-    named = {name: locate(target, name) for name, target in archive.named_classes.items()}
+    named = {name: locate(target, name) for name, target in own_classes.items()}
     policy_class = named.pop("policy", None) or _policy_class(archive)
     try:
         saved = dict(archive.value("policy_kwargs") or {}) | named
@@ -29,7 +32,7 @@ def rebuild_policy(archive: Archive) -> tuple[BasePolicy, dict[str, Any]]:
     except (ValueError, AttributeError, TypeError) as error:
         raise needs_trust(archive.path, str(error)) from None
     weights = dict(archive.tensors("policy.pth"))
-    if "policy" not in archive.named_classes:  # The user's own policy may lay out its layers in any way.
+    if "policy" not in own_classes:  # The user's own policy may lay out its layers in any way.
         _unshare_layers(arguments, weights)
     if sum(network_bytes(arguments, *spaces)) > MAX_MODEL_BYTES:
         raise ModelError(f"{archive.path}: its settings describe a network far larger than its weights. It is damaged.")

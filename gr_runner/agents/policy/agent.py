@@ -1,9 +1,8 @@
 """A trained agent, ready to act on raw observations."""
 
 import copy
-import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from gymnasium import spaces
@@ -58,12 +57,6 @@ class Agent:
 
     def __init__(self, algorithm: str, observation_space: spaces.Space, action_space: spaces.Space) -> None:
         self.algorithm, self.observation_space, self.action_space = algorithm, observation_space, action_space
-        self.read_hyperparameters: Callable[[], dict[str, Any]] = dict
-
-    @functools.cached_property
-    def hyperparameters(self) -> dict[str, Any]:
-        """The constructor's arguments that it was trained with. They are read on first use, which imports torch."""
-        return self.read_hyperparameters()
 
     def reset(self) -> None:
         """Forget the episode so far. Call this between episodes if the agent `remembers`."""
@@ -91,29 +84,29 @@ class Agent:
     def is_batch(self, observation: State | States) -> bool:
         parts, given = parts_of(self.observation_space), state_parts(observation)
         if "" in parts:
-            return _has_batch_axis(next(iter(given.values())), parts[""])
-        required = set(parts) - {"image"}
-        if not required <= set(given):
+            given = {"": next(iter(given.values()))}
+        elif any(key not in given for key in parts if key != "image"):
             raise ModelError(
                 f"This agent takes a dict with {sorted(parts)}; it got {sorted(filter(None, given))}. "
                 "An observer's view has no desired_goal, so put in the goal that you are asking about."
             )
         key = next(key for key in given if key in parts)
-        return _has_batch_axis(given[key], parts[key])
-
-
-def _has_batch_axis(values: np.ndarray, space: spaces.Space) -> bool:
-    return np.ndim(values) > len(space.shape or ())
+        return np.ndim(given[key]) > len(parts[key].shape or ())
 
 
 class NetworkAgent(Agent):
     """Acts with a neural network, in the spaces that the network was trained on (see `network_spaces`)."""
 
-    def __init__(self, algorithm: str, network: "Network | BasePolicy", inputs: Inputs) -> None:
-        if not isinstance(network, Network):
-            from gr_runner.agents.policy.torch_network import network_of
+    guide: Callable[[State, np.ndarray], np.ndarray] | None = None
+    """Blends its continuous actions with an inverse model's. `action_distribution` stays that of the network alone."""
 
-            network = network_of(network)
+    def __init__(self, algorithm: str, network: "Network | BasePolicy", inputs: Inputs) -> None:
+        self._forward: NumpyForwardPass | TorchForwardPass
+        if not isinstance(network, Network):
+            from gr_runner.agents.policy import torch_network
+
+            self._forward = torch_network.TorchForwardPass(network)  # It is replaced below if the network is an MLP.
+            network = torch_network.network_of(network)
         space = network.action_space
         if isinstance(space, spaces.Discrete | spaces.MultiDiscrete) and np.any(space.start):
             raise ModelError(
@@ -123,16 +116,11 @@ class NetworkAgent(Agent):
         super().__init__(algorithm, network.observation_space, plain_action_space(space))
         self.network, self.inputs, self._kind = network, inputs, network.kind
         self.is_greedy = self._kind == "values"
-        self._forward: NumpyForwardPass | TorchForwardPass
         # If normalisation is the only preprocessing, the NumPy forward pass does it in fewer operations.
         self._preprocesses = network.mlp is None or bool(inputs.transforms)
         if network.mlp is not None:
             normalization = None if self._preprocesses else inputs.normalization
             self._forward = NumpyForwardPass(network.mlp, network.observation_space, normalization)
-        else:
-            from gr_runner.agents.policy import torch_network
-
-            self._forward = torch_network.TorchForwardPass(self.policy)
         self._last_action: np.ndarray | None = None
         self._choices = Choices.of(self.action_space) if self._kind == "choices" else None
         self.remembers = self._forward.remembers or any(transform.remembers for transform in inputs.transforms)
@@ -140,10 +128,6 @@ class NetworkAgent(Agent):
             self._low, self._high = space.low, space.high
             self._half_range, self._middle = (space.high - space.low) / 2, (space.high + space.low) / 2
             self._has_unit_range = bool(np.all(self._half_range == 1) and np.all(self._middle == 0))
-
-    @functools.cached_property
-    def policy(self) -> "BasePolicy":
-        return self.network.policy()
 
     def reset(self) -> None:
         self._forward.memory = None
@@ -153,17 +137,16 @@ class NetworkAgent(Agent):
 
     def decide(self, observation: State, rng: np.random.Generator | None) -> tuple[Action, np.ndarray | None]:
         location, scale = self.outputs(observation)
-        if self._choices is not None:
-            logits = location if rng is None else location + rng.gumbel(size=len(location))
-            return self._choices.value(self._choices.padded(logits).argmax(axis=1)), location
-        if self._kind == "logits" and rng is not None:  # With Gumbel noise, the argmax is a sample of the softmax.
-            return (location + rng.gumbel(size=len(location))).argmax(), location
-        if self._kind in ("logits", "values"):
-            return location.argmax(), location
+        if self._kind in ("logits", "values", "choices"):
+            # With Gumbel noise, the argmax is a sample of the softmax.
+            drawn = location if rng is None or self.is_greedy else location + rng.gumbel(size=len(location))
+            if self._choices is None:
+                return drawn.argmax(), location
+            return self._choices.value(self._choices.padded(drawn).argmax(axis=1)), location
         if rng is not None and scale is not None:
             location = location + scale * rng.standard_normal(len(location), np.float32)
         self._last_action = action = self._to_action(location)
-        return action, None
+        return (self.guide(observation, action) if self.guide else action), None
 
     def note_executed(self, action: Action) -> None:
         """Tell the agent which action was executed after noise, since a `History` input must hold that one."""
@@ -224,11 +207,10 @@ def check_spaces(agent: Agent, observation_space: spaces.Space, action_space: sp
 
     The bounds of observations are not compared, because they differ between versions of an environment.
     """
-    inputs = agent.inputs if isinstance(agent, NetworkAgent) else Inputs()
-    seen, actions = observation_space, action_space
+    inputs, seen, actions = Inputs(), observation_space, action_space
     if isinstance(agent, NetworkAgent):
+        inputs, actions = agent.inputs, plain_action_space(action_space)
         seen = plain_observation_space(observation_space, parts_of(agent.observation_space))
-        actions = plain_action_space(action_space)
     try:
         given = inputs.shapes(seen)
     except (KeyError, IndexError, ValueError):  # The preprocessing cannot even be applied to these observations.

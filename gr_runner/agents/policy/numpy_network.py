@@ -3,9 +3,8 @@
 For one observation at a time, NumPy is several times faster than torch.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -13,9 +12,6 @@ from gymnasium import spaces
 from gr_runner.agents.policy.inputs import Normalization
 from gr_runner.envs.spaces import parts_of
 from gr_runner.types import State
-
-if TYPE_CHECKING:
-    from stable_baselines3.common.policies import BasePolicy
 
 DistributionKind = Literal["squashed", "clipped", "logits", "values", "choices"]
 """How a network's outputs become an action.
@@ -54,8 +50,6 @@ class Network:
     kind: DistributionKind
     mlp: Mlp | None
     """None unless the network is a plain MLP on vectors."""
-    policy: Callable[[], "BasePolicy"]
-    """Returns SB3's policy object, which may have to be built first."""
 
 
 def distribution_kind(action_space: spaces.Space, is_actor_critic: bool, squashes: bool) -> DistributionKind:
@@ -77,7 +71,7 @@ def _flat_statistics(space: spaces.Space, normalization: Normalization) -> np.nd
     """Three rows over the flat input: the mean, 1 / standard deviation, and the clip range."""
     columns = []
     for key, part in parts_of(space).items():
-        ones = np.ones(int(np.prod(part.shape or ())))
+        ones = np.ones(spaces.flatdim(part))
         if key in normalization.mean:
             scale = 1 / np.sqrt(normalization.var[key].ravel() + normalization.epsilon)
             columns.append([normalization.mean[key].ravel(), scale, normalization.clip * ones])

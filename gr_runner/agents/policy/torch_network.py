@@ -1,6 +1,5 @@
 """The forward pass of any Stable-Baselines3 policy, and the extraction of a plain MLP's weights for NumPy."""
 
-from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -33,12 +32,7 @@ def _family_of(policy: BasePolicy) -> Family:
 def network_of(policy: BasePolicy) -> Network:
     is_actor_critic = _family_of(policy) in ("actor_critic", "recurrent")
     kind = distribution_kind(policy.action_space, is_actor_critic, policy.squash_output)
-    return Network(policy.observation_space, policy.action_space, kind, _mlp_of(policy), partial(_same, policy))
-
-
-def _same(policy: BasePolicy) -> BasePolicy:
-    """A lambda in its place would keep an agent from being pickled."""
-    return policy
+    return Network(policy.observation_space, policy.action_space, kind, _mlp_of(policy))
 
 
 def is_flat(space: spaces.Space, extractor: nn.Module) -> bool:

@@ -56,7 +56,8 @@ def model_state(model: Any) -> dict[str, Any]:
     return state
 
 
-def restore_weights(model: Any, state: dict[str, Any]) -> None:
+def restore_model(model: Any, state: dict[str, Any]) -> None:
+    vars(model).update(state["counters"])
     model.set_parameters(state["parameters"], device=model.device)
     for name, value in state["variables"].items():
         getattr(model, name).data.copy_(value)

@@ -8,15 +8,15 @@ import numpy as np
 from gr_runner.actors.episode import EpisodeLoop
 from gr_runner.actors.noise import RandomOptimalism
 from gr_runner.actors.protocol import PolicyActor
+from gr_runner.agents.policy.agent import Agent
 from gr_runner.agents.policy.translated import acting_in
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.tools import seeding
-from gr_runner.types import Policy
 
 SUCCESS_RATE, MEAN_RETURN, MEAN_LENGTH = "eval/success_rate", "eval/mean_return", "eval/mean_length"
 
 
-def evaluate(spec: ModelSpec, env: gym.Env, policies: dict[str, Policy], step: int) -> dict[str, float]:
+def evaluate(spec: ModelSpec, env: gym.Env, policies: dict[str, Agent], step: int) -> dict[str, float]:
     """Each policy's mean return and episode length, and its success rate if the environment defines success.
 
     The goals and seeds are the training's own, and never those of a run's task or dataset.
@@ -28,7 +28,7 @@ def evaluate(spec: ModelSpec, env: gym.Env, policies: dict[str, Policy], step: i
     loop = EpisodeLoop(spec.domain, env, noise, seed, max_steps=settings.max_steps, within_training=True)
     scalars = {}
     for prefix, policy in policies.items():
-        actor = PolicyActor(acting_in(env, policies["eval"], policy))
+        actor = PolicyActor(acting_in(policy, env.observation_space, env.action_space))
         episodes = (loop.attempt(actor, goals[index], number) for number, index in enumerate(order))
         returns, lengths, successes = zip(*((one.total_reward, len(one), one.success) for one in episodes), strict=True)
         scalars[f"{prefix}/mean_return"] = float(np.mean(returns))

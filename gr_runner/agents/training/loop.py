@@ -13,7 +13,8 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
-from gr_runner.agents.importing.loading import load_stored
+from gr_runner.agents.importing.layouts import ModelChoice, find
+from gr_runner.agents.importing.loading import load_for
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.agents.store import entry
 from gr_runner.agents.store.model_store import Curve
@@ -116,7 +117,8 @@ class _Training:
         self._next_checkpoint = self._started + (self._settings.checkpoint_seconds or 0)
         if world.leads:
             console.say(f"Training {spec.label}, for up to {self._settings.timesteps:,} steps.")
-        parent, episode_steps = load_stored(spec.parent, env) if spec.parent else None, spec.episode_steps(env)
+        stored, episode_steps = spec.parent, spec.episode_steps(env)
+        parent = load_for(env, find(Path(stored.path), ModelChoice()), stored.trust_pickle) if stored else None
         self.learner: Learner = (
             TabularLearner(spec, parent) if spec.is_tabular else Sb3Learner(spec, world, episode_steps, parent)
         )

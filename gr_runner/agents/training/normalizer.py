@@ -11,7 +11,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepR
 from gr_runner.agents.checks.idle import normalizable_keys
 from gr_runner.agents.policy.inputs import Normalization
 from gr_runner.envs.spaces import parts_of
-from gr_runner.types import States, state_parts
+from gr_runner.types import States, map_states, state_parts
 
 _OWN_ATTRIBUTES = ("moments", "unshared", "_shapes", "_columns", "_rows", "_scale", "_tie_goals")
 
@@ -81,14 +81,18 @@ class Normalizer(VecNormalize):
         return {**observation, **parts} if isinstance(observation, dict) else parts[""]
 
     def normalize_obs(self, obs: States) -> States:
-        return self._normalized(obs, self._flat(obs)) if self.norm_obs else _copy(obs)
+        return self._normalized(obs, self._flat(obs)) if self.norm_obs else map_states(np.array, obs)
 
     def _normalized(self, observation: States, flat: np.ndarray) -> States:
         scaled = ((flat - self.moments.mean) * self._scale).clip(-self.clip_obs, self.clip_obs)
         return self._merged(observation, scaled.astype(np.float32))
 
     def unnormalize_obs(self, obs: States) -> States:
-        return self._merged(obs, self._flat(obs) / self._scale + self.moments.mean) if self.norm_obs else _copy(obs)
+        return (
+            self._merged(obs, self._flat(obs) / self._scale + self.moments.mean)
+            if self.norm_obs
+            else map_states(np.array, obs)
+        )
 
     def normalize_columns(self, states: np.ndarray) -> None:
         """Normalises the fast trainer's states and next states in place. Their shape is (2, features, batch)."""
@@ -98,7 +102,7 @@ class Normalizer(VecNormalize):
             states[:, self._rows] = block.clip(-self.clip_obs, self.clip_obs, out=block)
 
     def get_original_obs(self) -> States:
-        return _copy(self.old_obs)
+        return map_states(np.array, self.old_obs)
 
     def reset(self) -> States:
         self.returns = np.zeros(self.num_envs)
@@ -120,7 +124,7 @@ class Normalizer(VecNormalize):
             self.learn_from(flat, returns)
         else:
             self.unshared.append((flat, returns))
-        return self._normalized(observation, flat) if self.norm_obs else _copy(observation)
+        return self._normalized(observation, flat) if self.norm_obs else map_states(np.array, observation)
 
     def learn_from(self, flat: np.ndarray, returns: np.ndarray) -> None:
         if not self.training:
@@ -134,9 +138,3 @@ class Normalizer(VecNormalize):
         self.refresh()
         if self.norm_reward and len(returns):
             self.ret_rms.update(returns)
-
-
-def _copy(observation: States) -> States:
-    if isinstance(observation, dict):
-        return {key: np.array(part) for key, part in observation.items()}
-    return np.array(observation)

@@ -16,12 +16,13 @@ from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import SubprocVecEnv, VecEnv, VecFrameStack, VecMonitor
 
-from gr_runner.agents.curiosity.exploration import Exploration
+from gr_runner.agents.curiosity.exploration import Exploration, ExplorationCallback
+from gr_runner.agents.importing.loading import SavedAgent
 from gr_runner.agents.policy.agent import Agent, NetworkAgent
 from gr_runner.agents.policy.inputs import Inputs, Normalization, TrainingInputs
 from gr_runner.agents.spec import FIXED_BY_PARENT, ModelSpec
 from gr_runner.agents.store import entry
-from gr_runner.agents.training.checkpoint import model_state, restore_buffer, restore_weights
+from gr_runner.agents.training.checkpoint import model_state, restore_buffer, restore_model
 from gr_runner.agents.training.curve_logger import CurveLogger
 from gr_runner.agents.training.distributed import World
 from gr_runner.agents.training.fast.mixin import FastUpdates, obstacle
@@ -31,7 +32,6 @@ from gr_runner.agents.training.sb3_model import build_model
 from gr_runner.agents.training.vector_env import vector_env
 from gr_runner.config.base import build
 from gr_runner.tools import console, seeding
-from gr_runner.types import Policy
 
 _SB3_GAMMA = 0.99
 _STEPS_PER_PROGRESS = 64
@@ -61,7 +61,7 @@ class Sb3Learner:
     def __init__(self, spec: ModelSpec, world: World, episode_steps: int, parent: Agent | None) -> None:
         self._spec, self._world, train = spec, world, spec.learning.train
         params = dict(spec.learning.algorithm.params)
-        if isinstance(parent, NetworkAgent):
+        if isinstance(parent, SavedAgent):
             params, self._own_inputs = self._with_inherited(parent, params), parent.inputs.for_training()
             inherited = parent.inputs.normalization
             clip = inherited.clip if inherited else train.normalize.clip_observations
@@ -79,13 +79,13 @@ class Sb3Learner:
         # This is saved in the zip. It is set before training, since a callback may save the model at any time.
         self.model.gr_runner_inputs = {**self._own_inputs._asdict(), "normalized": bool(self._inputs().normalization)}
         self._user_callbacks = [build(callback, "train.callbacks") for callback in train.callbacks]
-        if isinstance(parent, NetworkAgent):
+        if isinstance(parent, SavedAgent):
             self.model.policy.load_state_dict(parent.policy.state_dict())
             if self._normalizer and parent.inputs.normalization:
                 self._normalizer.adopt(parent.inputs.normalization)
         self._resumed_state: dict[str, Any] | None = None
 
-    def _with_inherited(self, parent: NetworkAgent, params: dict[str, Any]) -> dict[str, Any]:
+    def _with_inherited(self, parent: SavedAgent, params: dict[str, Any]) -> dict[str, Any]:
         """The parent fixes the network, and gives the hyperparameters that the config leaves open."""
         accepted = self._spec.algorithm.parameters
         inherited = {name: value for name, value in parent.hyperparameters.items() if name in accepted}
@@ -154,7 +154,7 @@ class Sb3Learner:
         self._world.join(model, self._normalizer)
         callbacks = [_Hooks(before_rollout, on_progress), *self._user_callbacks]
         if self._exploration:
-            callbacks.append(self._exploration.callback())
+            callbacks.append(ExplorationCallback(self._exploration, self._spec.learning.curiosity.freeze_policy))
         model._last_obs = ()  # Anything but None keeps SB3 from resetting the environments: the first interval does.
         try:
             remaining = math.ceil(total / self._world.size) - model.num_timesteps
@@ -207,9 +207,8 @@ class Sb3Learner:
 
     def scalars(self) -> dict[str, float]:
         """What the training has logged since the previous call, for the learning curve."""
-        model = self.model
-        if isinstance(model, FastUpdates):
-            model.record_losses()
+        if isinstance(self.model, FastUpdates):
+            self.model.record_losses()
         scalars = self._logger.take()
         if episodes := self.model.ep_info_buffer:
             scalars["train/episode_return"] = float(np.mean([episode["r"] for episode in episodes]))
@@ -217,14 +216,14 @@ class Sb3Learner:
         return scalars | (self._exploration.scalars() if self._exploration else {})
 
     def _inputs(self) -> Inputs:
-        normalization = Normalization.of(self._normalizer) if self._normalizer else None
-        return self._own_inputs.around(normalization, self.model.observation_space)
+        return self._own_inputs.around(Normalization.of(self._normalizer), self.model.observation_space)
 
-    def policies(self) -> dict[str, Policy]:
+    def policies(self) -> dict[str, Agent]:
         """The policies to evaluate, by the prefix of their metrics."""
         agent = NetworkAgent(self._spec.learning.algorithm.name, self.model.policy, self._inputs())
-        guided = self._exploration.guided(agent) if self._exploration else None
-        return {"eval": agent, "eval_guided": guided} if guided else {"eval": agent}
+        guided = copy.copy(agent)
+        guided.guide = self._exploration.guide() if self._exploration else None
+        return {"eval": agent, "eval_guided": guided} if guided.guide else {"eval": agent}
 
     def save(self, folder: Path) -> None:
         self.model.save(folder / entry.NETWORK_FILE)
@@ -239,8 +238,7 @@ class Sb3Learner:
         return model_state(self.model) | {name: wrapper.state() for name, wrapper in wrappers.items() if wrapper}
 
     def restore(self, state: dict[str, Any]) -> None:
-        restore_weights(self.model, state)
-        vars(self.model).update(state["counters"])
+        restore_model(self.model, state)
         if self._normalizer:
             self._normalizer.restore(state["moments"])
         if self._exploration:

@@ -1,51 +1,33 @@
 """Builds the SB3 model that a spec describes, as a subclass of its algorithm with our mixins."""
 
 import functools
-from typing import Any, ClassVar
+import re
+from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 from stable_baselines3 import HerReplayBuffer
-from stable_baselines3.common.noise import ActionNoise
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.noise import ActionNoise, NormalActionNoise, OrnsteinUhlenbeckActionNoise
+from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecEnv
 
+from gr_runner.agents.class_names import CLASS_ARGUMENTS
+from gr_runner.agents.policy.classes import named_class
 from gr_runner.agents.spec import CHANGED_BY_TRAINING, ModelSpec
 from gr_runner.agents.training.compact_buffer import CompactBuffer
 from gr_runner.agents.training.fast.mixin import RULES, FastUpdates
 from gr_runner.agents.training.fast.ppo import FastPpo
 from gr_runner.agents.training.hindsight import HindsightBuffer
-from gr_runner.agents.training.sb3_arguments import constructor_arguments
 from gr_runner.agents.training.training_env import goal_reward
+from gr_runner.config.base import locate
+from gr_runner.config.params import SCHEDULED, linear_start, noise_type
+from gr_runner.envs.spaces import is_picture, parts_of
 from gr_runner.errors import ConfigError
 from gr_runner.tools import console
 from gr_runner.types import Json
 
-_TRAINING_ONLY = ("replay_buffer_class", "replay_buffer_kwargs", "action_noise", "random_actions", "train")
-
-
-class _Portable:
-    """Mixin: leaves our own classes out of a saved model, so that stock SB3 loads it without gr_runner."""
-
-    gr_runner_asked: ClassVar[Json] = {}
-    """The configured values of CHANGED_BY_TRAINING. They are saved with the model, for a child to inherit."""
-
-    def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), *_TRAINING_ONLY]  # type: ignore[misc]
-
-
-class _RandomActions:
-    """Mixin: each environment takes a uniformly drawn action with probability `random_actions`."""
-
-    random_actions = 0.0
-
-    def _sample_action(
-        self: Any, learning_starts: int, action_noise: ActionNoise | None = None, n_envs: int = 1
-    ) -> tuple[np.ndarray, np.ndarray]:
-        actions, stored = super()._sample_action(learning_starts, action_noise, n_envs)  # type: ignore[misc]
-        for index in np.flatnonzero(np.random.random_sample(n_envs) < self.random_actions):
-            actions[index] = self.action_space.sample()
-            if stored is not actions:
-                stored[index] = self.policy.scale_action(actions[index])
-        return actions, stored
+_TRAINING_ONLY = ("replay_buffer_class", "replay_buffer_kwargs", "action_noise", "train")
 
 
 def build_model(spec: ModelSpec, env: VecEnv, params: Json, episode_steps: int) -> Any:
@@ -53,35 +35,42 @@ def build_model(spec: ModelSpec, env: VecEnv, params: Json, episode_steps: int) 
     train, name = spec.learning.train, spec.learning.algorithm.name
     algorithm = spec.algorithm.load()
     arguments = constructor_arguments(algorithm, params, env)
-    mixins: list[type] = [_Portable, _RandomActions] if train.random_actions else [_Portable]
+    mixins: list[type] = [_Portable]
+    if spec.algorithm.is_off_policy:
+        mixins.append(_off_policy_mixin(spec, episode_steps))
+        arguments |= _buffer_arguments(spec, params)
     if train.fast and algorithm in RULES:
         mixins.append(FastUpdates)
     if train.fast and spec.is_ppo:
         mixins.append(FastPpo)
-    if spec.algorithm.is_off_policy:
-        mixins.append(_buffer_fitter(spec, episode_steps))
-        arguments |= _buffer_arguments(spec, params)
     try:
         model_class = type(algorithm.__name__, (*mixins, algorithm), {})
         model = model_class(env=env, seed=train.seed, device=spec.device, **arguments)
     except (TypeError, ValueError, AssertionError, AttributeError, RuntimeError) as error:
         raise ConfigError(f"algorithm={name} does not accept algorithm.params={params}: {error}") from None
-    if train.random_actions:
-        model.random_actions = train.random_actions
-    model.gr_runner_asked = {key: params[key] for key in CHANGED_BY_TRAINING if key in params} | model.gr_runner_asked
+    # The configured values are saved with the model, for a child to inherit.
+    asked = {key: params[key] for key in CHANGED_BY_TRAINING if key in params}
+    model.gr_runner_asked = asked | getattr(model, "gr_runner_asked", {})
     return model
 
 
-def _buffer_fitter(spec: ModelSpec, episode_steps: int) -> type:
-    """A mixin that shrinks the replay buffer to what the training can fill, and makes HER wait for a whole episode.
+class _Portable:
+    """Mixin: leaves our own classes out of a saved model, so that stock SB3 loads it without gr_runner."""
 
-    It acts after the constructor and before the allocation, because a user's subclass may choose its own sizes.
-    """
+    def _excluded_save_params(self) -> list[str]:
+        return [*super()._excluded_save_params(), *_TRAINING_ONLY]  # type: ignore[misc]
+
+
+def _off_policy_mixin(spec: ModelSpec, episode_steps: int) -> type:
     train = spec.learning.train
     first_episodes = episode_steps * train.n_envs
 
-    class BufferFitter:
+    class OffPolicy:
         def _setup_model(self: Any) -> None:
+            """Shrinks the replay buffer to what the training can fill, and makes HER wait for a whole episode.
+
+            This comes after the constructor and before the allocation, as a user's subclass may choose its own sizes.
+            """
             self.gr_runner_asked = {"buffer_size": self.buffer_size}
             self.buffer_size = min(self.buffer_size, spec.largest_buffer(episode_steps))
             if train.her.strategy is not None and self.learning_starts < first_episodes:
@@ -92,7 +81,17 @@ def _buffer_fitter(spec: ModelSpec, episode_steps: int) -> type:
                 self.learning_starts = first_episodes
             super()._setup_model()  # type: ignore[misc]
 
-    return BufferFitter
+        def _sample_action(self: Any, *arguments: Any, **keywords: Any) -> tuple[np.ndarray, np.ndarray]:
+            """Each environment takes a uniformly drawn action with probability `train.random_actions`."""
+            actions, stored = super()._sample_action(*arguments, **keywords)  # type: ignore[misc]
+            if train.random_actions:
+                for index in np.flatnonzero(np.random.random_sample(len(actions)) < train.random_actions):
+                    actions[index] = self.action_space.sample()
+                    if stored is not actions:
+                        stored[index] = self.policy.scale_action(actions[index])
+            return actions, stored
+
+    return OffPolicy
 
 
 def _buffer_arguments(spec: ModelSpec, params: Json) -> dict[str, object]:
@@ -111,3 +110,52 @@ def _buffer_arguments(spec: ModelSpec, params: Json) -> dict[str, object]:
         return {"replay_buffer_class": HindsightBuffer, "replay_buffer_kwargs": buffer_arguments}
     buffer_arguments["goal_selection_strategy"] = train.her.strategy
     return {"replay_buffer_class": HerReplayBuffer, "replay_buffer_kwargs": buffer_arguments}
+
+
+def constructor_arguments(algorithm: type[BaseAlgorithm], params: Json, env: VecEnv) -> dict[str, Any]:
+    """Turns plain config values into the objects that SB3's constructors take."""
+    arguments = {**params, "policy": _policy(algorithm, params.get("policy"), env.observation_space)}
+    for name in SCHEDULED:
+        if (start := linear_start(params.get(name))) is not None:
+            arguments[name] = LinearSchedule(start, 0.0, 1.0)
+    if isinstance(params.get("train_freq"), list):
+        arguments["train_freq"] = tuple(params["train_freq"])
+    if params.get("action_noise") is not None:
+        arguments["action_noise"] = _action_noise(params["action_noise"], env.action_space)
+    if isinstance(params.get("rollout_buffer_class"), str):
+        key = "algorithm.params.rollout_buffer_class"
+        arguments["rollout_buffer_class"] = locate(params["rollout_buffer_class"], key)
+    arguments["policy_kwargs"] = {
+        name: named_class(name, value) if name in CLASS_ARGUMENTS and isinstance(value, str) else value
+        for name, value in (params.get("policy_kwargs") or {}).items()
+    }
+    return arguments
+
+
+def _policy(algorithm: type[BaseAlgorithm], name: str | type | None, space: spaces.Space) -> str | type:
+    """The policy class or SB3's name for it. Without a `name`, it follows from the observations."""
+    is_dict, has_image = isinstance(space, spaces.Dict), any(map(is_picture, parts_of(space).values()))
+    if name is None:
+        kind = "MultiInput" if is_dict else "Cnn" if has_image else "Mlp"
+        name = next((alias for alias in algorithm.policy_aliases if alias.startswith(kind)), None)
+        if name is None:
+            raise ConfigError(f"{algorithm.__name__} has no policy for the observations {space}. Use sac or tqc.")
+    elif isinstance(name, str) and is_dict and not has_image:
+        name = re.sub("^Mlp", "MultiInput", name)  # The same MLP, on the entries side by side.
+    return locate(name, "algorithm.params.policy") if isinstance(name, str) and "." in name else name
+
+
+def _action_noise(settings: Json, space: spaces.Space) -> ActionNoise:
+    mean, sigma = np.zeros(space.shape or ()), np.full(space.shape or (), float(settings["std"]))
+    if noise_type(settings) == "normal":
+        return _ClippedNormalNoise(mean, sigma, settings.get("clip") or np.inf)
+    return OrnsteinUhlenbeckActionNoise(mean, sigma)
+
+
+class _ClippedNormalNoise(NormalActionNoise):
+    def __init__(self, mean: np.ndarray, sigma: np.ndarray, limit: float) -> None:
+        super().__init__(mean, sigma)
+        self._limit = limit
+
+    def __call__(self) -> np.ndarray:
+        return super().__call__().clip(-self._limit, self._limit)

@@ -7,13 +7,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from gr_runner.agents.policy.network_spaces import (
-    StateTranslation,
-    own_action,
-    plain_action_space,
-    plain_observation_space,
-)
-from gr_runner.agents.spec import TABULAR_TARGET, ModelSpec
+from gr_runner.agents.policy import network_spaces
+from gr_runner.agents.spec import ModelSpec
 from gr_runner.config.schema import TrainSettings
 from gr_runner.envs.checks.repeatability import needs_every_seed
 from gr_runner.envs.checks.values import ValueChecks
@@ -57,14 +52,14 @@ class TrainingEnv(gym.Wrapper):
         self._rng = np.random.default_rng(0)
         self._checks = ValueChecks(spec.domain, self.env, " of a training episode")
 
-        self._feeds_network = spec.learning.algorithm.target != TABULAR_TARGET
-        self._own_actions = self.env.action_space
-        self._plain_state: StateTranslation | None = None
-        self._translates_actions = (plain := plain_action_space(self._own_actions)) is not self._own_actions
-        if self._translates_actions:
-            self.action_space = plain
-        if self._feeds_network:
-            self._translate_states(spec)
+        self._feeds_network = not spec.is_tabular
+        self.action_space = network_spaces.plain_action_space(self.env.action_space)
+        self._translates_actions = self.action_space is not self.env.action_space
+        self._plain_state: network_spaces.StateTranslation | None = None
+        own = self.env.observation_space
+        kept_keys = parts_of(own) if spec.has_own_extractor else ()  # The user's extractor may need their names.
+        if self._feeds_network and (plain := network_spaces.plain_observation_space(own, kept_keys)) is not own:
+            self.observation_space, self._plain_state = plain, network_spaces.StateTranslation(own, plain)
 
         self._is_in_worker = self._feeds_network and self._train.vec_env == "subprocess"
         self.fault: UserError | None = None
@@ -75,12 +70,6 @@ class TrainingEnv(gym.Wrapper):
         with self._fault_kept():
             goal, random_start = self._draw_goal(np.random.default_rng(0)), self._train.random_starts > 0
             self._needs_every_seed = needs_every_seed(spec.domain, self.env, goal, random_start)
-
-    def _translate_states(self, spec: ModelSpec) -> None:
-        own = self.env.observation_space
-        kept_keys = parts_of(own) if spec.has_own_extractor else ()  # The user's extractor may need their names.
-        if (plain := plain_observation_space(own, kept_keys)) is not own:
-            self.observation_space, self._plain_state = plain, StateTranslation(own, plain)
 
     @contextlib.contextmanager
     def _fault_kept(self) -> Iterator[None]:
@@ -136,7 +125,7 @@ class TrainingEnv(gym.Wrapper):
     def _step(self, action: Action) -> Step:
         train, total_before = self._train, self._total
         if self._translates_actions:
-            action = own_action(self._own_actions, action)
+            action = network_spaces.own_action(self.env.action_space, action)
         for _ in range(train.action_repeat):
             observation, given_reward, terminated, truncated, info = self.env.step(action)
             self._simulator_steps += 1

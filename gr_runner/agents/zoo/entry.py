@@ -1,14 +1,6 @@
 """Translates one entry of an RL Zoo hyperparameter file into our config keys."""
 
-from gr_runner.agents.zoo.values import (
-    KNOWN_WRAPPERS,
-    listed_name,
-    require_plain,
-    short_name,
-    zoo_mapping,
-    zoo_normalization,
-    zoo_wrappers,
-)
+from gr_runner.agents.zoo import values as zoo
 from gr_runner.config.literals import brief, is_number, parse_literal
 from gr_runner.errors import ConfigError
 from gr_runner.types import Json
@@ -47,8 +39,8 @@ _UNSUPPORTED = {
 
 def translate(entry: object, own_wrappers: list[object]) -> Json:
     """The dotted keys that the entry sets, with their values. `own_wrappers` are the user's `env.wrappers`."""
-    require_plain(entry, "the entry")
-    rest = dict(zoo_mapping(entry, "the entry"))
+    zoo.require_plain(entry, "the entry")
+    rest = dict(zoo.mapping(entry, "the entry"))
     for name, reason in _UNSUPPORTED.items():
         if rest.pop(name, None):
             raise ConfigError(f"{name} {reason}.")
@@ -56,13 +48,13 @@ def translate(entry: object, own_wrappers: list[object]) -> Json:
     # Each of these helpers removes the settings that it translates from `rest`.
     values = _normalization(rest) | _replay_buffer(rest) | _noise(rest)
     values |= _wrappers(rest.pop("env_wrapper", None), own_wrappers)
-    for name, value in zoo_mapping(rest.pop("env_kwargs", None), "env_kwargs").items():
+    for name, value in zoo.mapping(rest.pop("env_kwargs", None), "env_kwargs").items():
         values[f"env.kwargs.{_identifier(name)}"] = value
     if "n_timesteps" in rest:
         values["train.timesteps"] = _timesteps(rest.pop("n_timesteps"))
     for name, value in rest.items():
         key = _RENAMED.get(name, f"algorithm.params.{_identifier(name)}")
-        values[key] = zoo_mapping(value, name) if name.endswith("_kwargs") else value
+        values[key] = zoo.mapping(value, name) if name.endswith("_kwargs") else value
     return values
 
 
@@ -80,7 +72,7 @@ def _timesteps(value: object) -> object:
 def _normalization(rest: Json) -> Json:
     if "normalize" not in rest:
         return {}
-    settings = zoo_normalization(rest.pop("normalize"))
+    settings = zoo.normalization(rest.pop("normalize"))
     # Rewards are always scaled with the algorithm's gamma. The Zoo does so too, if the entry sets that gamma.
     fixed = {**_NORMALIZE_DEFAULTS, "gamma": settings.get("gamma") if "gamma" in rest else _SB3_GAMMA}
     for name, value in settings.items():
@@ -94,7 +86,7 @@ def _replay_buffer(rest: Json) -> Json:
     if buffer_class not in (None, "HerReplayBuffer"):
         raise ConfigError(f"replay_buffer_class {brief(buffer_class)} is not supported. Remove it from the entry.")
     values: Json = {"train.her.strategy": "future"} if buffer_class else {}
-    for name, value in zoo_mapping(rest.pop("replay_buffer_kwargs", None), "replay_buffer_kwargs").items():
+    for name, value in zoo.mapping(rest.pop("replay_buffer_kwargs", None), "replay_buffer_kwargs").items():
         # SB3 needs this switched off for optimize_memory_usage. Our replay buffer does not.
         needless = name == "handle_timeout_termination" and (value is True or rest.get("optimize_memory_usage"))
         if name in _HER_KEYS and buffer_class:
@@ -115,17 +107,19 @@ def _noise(rest: Json) -> Json:
 
 def _wrappers(value: object, own: list[object]) -> Json:
     """The user's own wrappers go innermost, except that one with the name of a wrapper in the entry replaces it."""
-    named = [(dotted, arguments) for dotted, arguments in zoo_wrappers(value) if short_name(dotted) not in _FOR_LOGGING]
-    own_by_name, values = {listed_name(wrapper): wrapper for wrapper in own}, {}
-    if named and short_name(named[-1][0]) == "TimeFeatureWrapper" and not named[-1][1]:
+    named = [
+        (dotted, arguments) for dotted, arguments in zoo.wrappers(value) if zoo.short_name(dotted) not in _FOR_LOGGING
+    ]
+    own_by_name, values = {zoo.listed_name(wrapper): wrapper for wrapper in own}, {}
+    if named and zoo.short_name(named[-1][0]) == "TimeFeatureWrapper" and not named[-1][1]:
         named.pop()  # As the outermost wrapper it can go inside the agent, so that the dataset keeps raw states.
         values["train.time_feature"] = "TimeFeatureWrapper" not in own_by_name
     if not named:
         return values
-    names = [short_name(dotted) for dotted, _ in named]
-    wrappers = [wrapper for wrapper in own if listed_name(wrapper) not in names]
+    names = [zoo.short_name(dotted) for dotted, _ in named]
+    wrappers = [wrapper for wrapper in own if zoo.listed_name(wrapper) not in names]
     for name, (dotted, arguments) in zip(names, named, strict=True):
-        chosen = own_by_name.get(name) or KNOWN_WRAPPERS.get(name)
+        chosen = own_by_name.get(name) or zoo.KNOWN_WRAPPERS.get(name)
         if chosen is None:
             raise ConfigError(
                 f"the wrapper {dotted} is unknown, and no class is imported because a Zoo file names it. "

@@ -7,8 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from gr_runner.agents.zoo.entry import ZOO_DEFAULTS, translate
-from gr_runner.agents.zoo.values import VELOCITY_MASK, hidden_velocities
-from gr_runner.agents.zoo.yaml_file import read_zoo_yaml
+from gr_runner.agents.zoo.values import VELOCITY_MASK, hidden_velocities, read_yaml
 from gr_runner.config.composing.overrides import GROUPS, key_of, parsed_override
 from gr_runner.config.sections import flatten
 from gr_runner.errors import ConfigError, did_you_mean
@@ -34,13 +33,16 @@ def apply(values: Json, overrides: Sequence[str], stated: set[str]) -> None:
     The command line's `overrides` win over the entry. The entry wins over the other `stated` keys, such as those of an
     experiment file, and those win over the Zoo's defaults.
     """
-    path, name, entry = _find_entry(values["train"]["zoo_recipe"], values["env"].get("id"))
+    env = values["env"]
+    path, name, entry = _find_entry(values["train"]["zoo_recipe"], env.get("id"))
     _check_algorithm(path, values["algorithm"].get("name"), stated)
-    if not isinstance(values["env"].get("wrappers"), list):
-        raise ConfigError(f"env.wrappers should be a list, as in env.wrappers=[{values['env'].get('wrappers')}].")
-    _hide_velocities(values["env"])
+    if not isinstance(env.get("wrappers"), list):
+        raise ConfigError(f"env.wrappers should be a list, as in env.wrappers=[{env.get('wrappers')}].")
+    if hidden := hidden_velocities(str(env.get("id"))):  # A `NoVel` id is an ordinary environment behind a mask.
+        env["id"] = env["id"].replace("NoVel", "")
+        env["wrappers"] = [{"_target_": VELOCITY_MASK, "hidden": hidden}, *env["wrappers"]]
     try:
-        given = translate(entry, values["env"]["wrappers"])
+        given = translate(entry, env["wrappers"])
     except ConfigError as error:
         raise ConfigError(f"{path}, entry {name}: {error}") from None
 
@@ -79,13 +81,6 @@ def _remove_our_noise(algorithm: Json, stated: set[str], keeps_type: bool) -> No
             params["action_noise"] = {"type": "normal", "std": noise.get("std"), **params["action_noise"]}
 
 
-def _hide_velocities(env: Json) -> None:
-    """The Zoo registers its `NoVel` ids itself. Each is an ordinary environment behind a mask."""
-    if hidden := hidden_velocities(str(env.get("id"))):
-        env["id"] = env["id"].replace("NoVel", "")
-        env["wrappers"] = [{"_target_": VELOCITY_MASK, "hidden": hidden}, *env["wrappers"]]
-
-
 def _label(values: Json, name: str) -> str:
     """How the run names its recipe to the user."""
     label = f"RL Zoo file {Path(values['train']['zoo_recipe']).name}"
@@ -116,7 +111,7 @@ def _find_entry(reference: str, env_id: str | None) -> tuple[Path, str, object]:
         path = Path(file_name)
     if not path.is_file():
         raise ConfigError(f"train.zoo_recipe={reference}: there is no such file.")
-    entries = {str(name): entry for name, entry in read_zoo_yaml(path).items()}
+    entries = {str(name): entry for name, entry in read_yaml(path).items()}
     name = named or (_entry_for(str(env_id), entries, path) if env_id else None)
     if name is None or not isinstance(entries.get(name), dict):
         raise ConfigError(

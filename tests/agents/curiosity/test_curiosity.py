@@ -45,7 +45,7 @@ def test_curiosity_trains_saves_and_reports(kind, place, tmp_path):
         "curiosity/intrinsic_reward",
         "curiosity/cells_visited",
     } <= set(record.curve()[-1][1])
-    assert load_dynamics(record.path, "")[0].calibrated and np.load(record.path / "visits.npy")[:, 2].sum() == 256
+    assert load_dynamics(record.path, "").calibrated and np.load(record.path / "visits.npy")[:, 2].sum() == 256
 
 
 def test_rewards_are_weighted_as_configured():
@@ -91,7 +91,7 @@ def test_the_models_learn_and_freezing_holds(tmp_path):
     first, last = free.curve()[0][1], free.curve()[-1][1]
     assert all(last[f"dynamics/{name}_loss"] < first[f"dynamics/{name}_loss"] / 2 for name in ("forward", "inverse"))
     assert same_weights(frozen, short) and not same_weights(free, short)
-    one, other = (load_dynamics(record.path, "")[0] for record in (frozen, short))
+    one, other = (load_dynamics(record.path, "") for record in (frozen, short))
     assert torch.equal(one.forward_model[0].weight, other.forward_model[0].weight) and not torch.equal(
         one.inverse_model[0].weight, other.inverse_model[0].weight
     )

@@ -31,7 +31,7 @@ KWARGS = "algorithm.params.policy_kwargs"
 )
 def test_the_weights_are_those_that_torch_reads(env, algorithm, changes, is_plain, root):
     model = train(root, *tiny(env, algorithm), *changes)
-    direct = plain_network(Archive(model.path / "model.zip", trusted=False), object)
+    direct = plain_network(Archive(model.path / "model.zip", trusted=False))
     assert (direct is not None) == is_plain
     if direct is not None:
         rebuilt = network_of(gr_runner.load_agent(model.path).policy)

@@ -4,7 +4,7 @@ import pytest
 from support import train
 
 import gr_runner
-from gr_runner.agents.training import q_learner, table_steps
+from gr_runner.agents.training import q_learner
 
 
 @pytest.mark.parametrize(
@@ -21,10 +21,10 @@ def test_the_table_is_that_of_the_simulator(overrides, tmp_path, monkeypatch):
     overrides += ["train.eval.max_steps=5"]
     kinds = []
     with monkeypatch.context() as patch:
-        chosen = table_steps.table_steps
+        chosen = q_learner.table_steps
         patch.setattr(q_learner, "table_steps", lambda *given: kinds.append(chosen(*given)) or kinds[-1])
         remembered = train(tmp_path / "remembered", *overrides)
-    monkeypatch.setattr(q_learner, "table_steps", lambda spec, env: table_steps.TableSteps(env))
+    monkeypatch.setattr(q_learner, "table_steps", lambda spec, env: q_learner.TableSteps(env))
     simulated = train(tmp_path / "simulated", *overrides)
-    assert isinstance(kinds[0], table_steps.RememberedGridSteps)
+    assert isinstance(kinds[0], q_learner.RememberedGridSteps)
     assert gr_runner.load_agent(remembered.path).table == gr_runner.load_agent(simulated.path).table

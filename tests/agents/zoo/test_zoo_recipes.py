@@ -10,7 +10,7 @@ from stable_baselines3.common.noise import OrnsteinUhlenbeckActionNoise
 from support import REPOSITORY, job_config, plan, refusal, train
 
 import gr_runner
-from gr_runner.agents.training.sb3_arguments import constructor_arguments
+from gr_runner.agents.training.sb3_model import constructor_arguments
 
 P = "algorithm.params."
 HYPERPARAMS = REPOSITORY.parent / "shared" / "zoo-hyperparams"
