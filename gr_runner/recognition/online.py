@@ -8,18 +8,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 from numpy.typing import ArrayLike
 
-from gr_runner.data.readers.goals import folded
-from gr_runner.envs.spaces import parts_of, without_keys
 from gr_runner.errors import ConfigError, UserError
 from gr_runner.recognition import saving
 from gr_runner.recognition.plan import RecognizerPlan
 from gr_runner.recognition.prepared import PreparedRecognizer
+from gr_runner.recognition.step_reader import StepReader
 from gr_runner.storage.trust.gate import Gate
 from gr_runner.tools import console
-from gr_runner.types import Goal, Observation, State, join_states
+from gr_runner.types import Goal, Observation, State
 
 
 class OnlineRecognizer:
@@ -36,14 +34,10 @@ class OnlineRecognizer:
     def __init__(self, plan: RecognizerPlan, config_dirs: Sequence[str | None]) -> None:
         self._plan, self._config_dirs = plan, config_dirs
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
-        self._state_parts = parts_of(
-            without_keys(plan.setup.facts.observation_space, plan.setup.facts.domain.hidden_keys())
-        )
+        self._reader = StepReader(plan.setup)
         self._takes_actions = "actions" in plan.setup.assumed_observe.channels
         # One recognizer is prepared for steps with actions (True), and one for states alone (False), when first needed.
         self._prepared = {self._takes_actions: _prepare(plan)} if self.goals else {}
-        self._number_of = {name: number for number, name in enumerate(plan.setup.vocabulary or ())}
-        self._vocabulary = plan.setup.vocabulary  # It grows by the names that only `update` has been given.
         self.reset()
 
     @classmethod
@@ -100,8 +94,8 @@ class OnlineRecognizer:
         with_actions = self._takes_actions and action is not None and len(self._actions) >= len(self._states)
         if not (sees_states or with_actions):
             raise UserError("This recognizer sees actions alone (observe.channels). Give one as action=.")
-        states = [self._checked_state(state)] if sees_states else []
-        actions = [self._checked_action(action)] if with_actions else []
+        states = [self._reader.state(state)] if sees_states else []
+        actions = [self._reader.action(action)] if with_actions else []
         prepared = self._prepared_for(with_actions)
         earlier_actions = self._actions if with_actions else []
         count = len(self._states or earlier_actions)
@@ -109,11 +103,13 @@ class OnlineRecognizer:
             self._followed_with, self._follow = (prepared, with_actions), prepared.follow()
             if self._follow:
                 for step in range(count):
-                    self._follow(self._view(self._states[step : step + 1], earlier_actions[step : step + 1], step))
+                    self._follow(
+                        self._reader.view(self._states[step : step + 1], earlier_actions[step : step + 1], step)
+                    )
         if self._follow:
-            belief = self._follow(self._view(states, actions, count))
+            belief = self._follow(self._reader.view(states, actions, count))
         else:
-            belief = prepared.beliefs([self._view(self._states + states, earlier_actions + actions, 0)])[0]
+            belief = prepared.beliefs([self._reader.view(self._states + states, earlier_actions + actions, 0)])[0]
         self._states += states
         self._actions = earlier_actions
         self._actions += actions
@@ -139,65 +135,9 @@ class OnlineRecognizer:
                 raise ConfigError(f"Give every update its action, as action=. Without: {error}") from None
         return self._prepared[with_actions]
 
-    def _checked_state(self, state: ArrayLike | Mapping[str, ArrayLike] | None) -> State:
-        """Keeps only the entries that an observer may see."""
-        wanted = self._state_parts
-        given: Mapping[str, object] = state if isinstance(state, Mapping) else {"": state}
-        if "" in given and (set(wanted) == {"achieved_goal"} or self._plan.setup.facts.domain.state_is_position):
-            given = dict.fromkeys(wanted, given[""])  # A bare position.
-        if not set(wanted) <= set(given):
-            form = "an array" if "" in wanted else f"a dict with {sorted(wanted)}"
-            raise UserError(f"A state here is {form}, as one row of a view's states.")
-        parts = {key: _checked_array(f"state {key}".strip(), given[key], space) for key, space in wanted.items()}
-        return parts.get("", parts)
-
-    def _checked_action(self, action: ArrayLike | None) -> np.ndarray:
-        if isinstance(action, str):
-            return np.array(self._number_for(action), np.int64)
-        if any(name.isdecimal() for name in self._plan.setup.vocabulary or ()):  # The action "7" need not be number 7.
-            raise UserError(f"Some actions here have numerals as their names. Give the name as text: '{action}'.")
-        space = self._plan.setup.facts.action_space
-        assert space is not None
-        values = _checked_array("action", action, space)
-        if not isinstance(space, spaces.Box) and not (values.dtype == space.dtype and space.contains(values)):
-            raise UserError(f"The action {action!r} is not in {space}.")
-        return values
-
-    def _number_for(self, typed: str) -> int:
-        """A name that differs from a known one in letter case or spacing alone is taken for that one."""
-        if self._vocabulary is None or not typed.strip():
-            raise UserError(f"The action {typed!r} is not in {self._plan.setup.facts.action_space}.")
-        name = self._plan.setup.facts.domain.canonical_action(typed)
-        if name not in self._number_of:
-            alike = [known for known in self._plan.setup.vocabulary or () if folded(known) == folded(name)]
-            if len(alike) == 1 and len(folded(name)) > 1:  # In an alphabet, a and A may well be two symbols.
-                return self._number_of[alike[0]]
-            self._number_of[name], self._vocabulary = len(self._vocabulary), (*self._vocabulary, name)
-        return self._number_of[name]
-
-    def _view(self, states: Sequence[State], actions: Sequence[np.ndarray], first_step: int) -> Observation:
-        return Observation(
-            states=join_states(states, np.array) if states else None,
-            actions=np.array(actions) if actions else None,
-            steps=np.arange(first_step, first_step + len(states or actions)),
-            vocabulary=self._vocabulary,
-        )
-
 
 def _prepare(plan: RecognizerPlan) -> PreparedRecognizer:
     plan.check()
     for warning in plan.warnings:
         console.warn(warning)
     return plan.prepare()
-
-
-def _checked_array(what: str, given: object, space: spaces.Space) -> np.ndarray:
-    """Copies `given`, in the space's dtype if that loses nothing. A noisy reading of a grid cell stays fractional."""
-    try:
-        values = np.array(given, dtype=np.float64)
-    except (TypeError, ValueError):
-        values = np.array(np.nan)
-    if values.shape != space.shape or not np.isfinite(values).all():
-        raise UserError(f"The {what} must be finite numbers of shape {space.shape}, and is {given!r}.")
-    cast = values.astype(space.dtype)
-    return cast if np.array_equal(cast, values) else values

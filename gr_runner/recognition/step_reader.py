@@ -1,0 +1,78 @@
+"""Checks the states and actions that a user gives a loaded recognizer, and puts them in the form of a run's views."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import ArrayLike
+
+from gr_runner.data.readers.goals import folded
+from gr_runner.envs.spaces import parts_of, without_keys
+from gr_runner.errors import UserError
+from gr_runner.recognition.setup import ProblemSetup
+from gr_runner.types import Observation, State, join_states
+
+
+class StepReader:
+    """Its vocabulary grows by each unknown action name that it is given."""
+
+    def __init__(self, setup: ProblemSetup) -> None:
+        self._setup, self._vocabulary = setup, setup.vocabulary
+        self._state_parts = parts_of(without_keys(setup.facts.observation_space, setup.facts.domain.hidden_keys()))
+        self._number_of = {name: number for number, name in enumerate(setup.vocabulary or ())}
+
+    def state(self, state: ArrayLike | Mapping[str, ArrayLike] | None) -> State:
+        """Keeps only the entries that an observer may see."""
+        wanted = self._state_parts
+        given: Mapping[str, object] = state if isinstance(state, Mapping) else {"": state}
+        if "" in given and (set(wanted) == {"achieved_goal"} or self._setup.facts.domain.state_is_position):
+            given = dict.fromkeys(wanted, given[""])  # A bare position.
+        if not set(wanted) <= set(given):
+            form = "an array" if "" in wanted else f"a dict with {sorted(wanted)}"
+            raise UserError(f"A state here is {form}, as one row of a view's states.")
+        parts = {key: _checked_array(f"state {key}".strip(), given[key], space) for key, space in wanted.items()}
+        return parts.get("", parts)
+
+    def action(self, action: ArrayLike | None) -> np.ndarray:
+        if isinstance(action, str):
+            return np.array(self._number_for(action), np.int64)
+        if any(name.isdecimal() for name in self._setup.vocabulary or ()):  # The action "7" need not be number 7.
+            raise UserError(f"Some actions here have numerals as their names. Give the name as text: '{action}'.")
+        space = self._setup.facts.action_space
+        assert space is not None
+        values = _checked_array("action", action, space)
+        if not isinstance(space, spaces.Box) and not (values.dtype == space.dtype and space.contains(values)):
+            raise UserError(f"The action {action!r} is not in {space}.")
+        return values
+
+    def _number_for(self, typed: str) -> int:
+        """A name that differs from a known one in letter case or spacing alone is taken for that one."""
+        if self._vocabulary is None or not typed.strip():
+            raise UserError(f"The action {typed!r} is not in {self._setup.facts.action_space}.")
+        name = self._setup.facts.domain.canonical_action(typed)
+        if name not in self._number_of:
+            alike = [known for known in self._setup.vocabulary or () if folded(known) == folded(name)]
+            if len(alike) == 1 and len(folded(name)) > 1:  # In an alphabet, a and A may well be two symbols.
+                return self._number_of[alike[0]]
+            self._number_of[name], self._vocabulary = len(self._vocabulary), (*self._vocabulary, name)
+        return self._number_of[name]
+
+    def view(self, states: Sequence[State], actions: Sequence[np.ndarray], first_step: int) -> Observation:
+        return Observation(
+            states=join_states(states, np.array) if states else None,
+            actions=np.array(actions) if actions else None,
+            steps=np.arange(first_step, first_step + len(states or actions)),
+            vocabulary=self._vocabulary,
+        )
+
+
+def _checked_array(what: str, given: object, space: spaces.Space) -> np.ndarray:
+    """Copies `given`, in the space's dtype if that loses nothing. A noisy reading of a grid cell stays fractional."""
+    try:
+        values = np.array(given, dtype=np.float64)
+    except (TypeError, ValueError):
+        values = np.array(np.nan)
+    if values.shape != space.shape or not np.isfinite(values).all():
+        raise UserError(f"The {what} must be finite numbers of shape {space.shape}, and is {given!r}.")
+    cast = values.astype(space.dtype)
+    return cast if np.array_equal(cast, values) else values
