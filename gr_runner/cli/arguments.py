@@ -1,16 +1,14 @@
 """From the arguments that the commands share to a store, an output root and the gate for received code."""
 
 import argparse
-import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 
 from gr_runner.config.composing.composer import Composer
 from gr_runner.config.composing.overrides import key_of
 from gr_runner.config.job import absolute
-from gr_runner.errors import ConfigError, UserError
-from gr_runner.storage.layout import IMPORTS_FOLDER
-from gr_runner.storage.record import read_record
+from gr_runner.errors import ConfigError
+from gr_runner.storage.layout import root_of_run
 from gr_runner.storage.tracking.store import Store
 from gr_runner.storage.trust.gate import Gate
 
@@ -37,16 +35,6 @@ def store_of(arguments: argparse.Namespace, other_keys: Sequence[str] = ()) -> S
     return Store(Path(absolute(config.output_root)), config.tracking.uri)
 
 
-def is_output_root(folder: Path) -> bool:
-    """Whether a run has used the folder as its `output_root`."""
-    return any((folder / name).is_dir() for name in ("models/.locks", f"{IMPORTS_FOLDER}/.locks", ".running"))
-
-
 def output_root_of(run: Path, arguments: argparse.Namespace, store: Store) -> Path:
-    """The output root that was typed, or else the one that holds this run's models. The run may have been moved."""
-    if "output_root" in typed_values(arguments):
-        return store.output_root
-    candidates = list(run.parents)
-    with contextlib.suppress(UserError):  # A missing or damaged record is reported when the run is opened.
-        candidates.append(Path(read_record(run)["config"]["output_root"]))
-    return next(filter(is_output_root, candidates), store.output_root)
+    """The output root that was typed, or else the one that holds this run's models."""
+    return store.output_root if "output_root" in typed_values(arguments) else root_of_run(run, store.output_root)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from tqdm import tqdm
 
 from gr_runner.agents.cache import ModelCache
-from gr_runner.cli.arguments import is_output_root, store_of
+from gr_runner.cli.arguments import store_of
 from gr_runner.config.composing.composer import Composer
 from gr_runner.config.composing.overrides import GROUPS
 from gr_runner.config.schema import BUILT_IN_MODES
@@ -17,6 +17,7 @@ from gr_runner.errors import ConfigError, UserError
 from gr_runner.experiments.cleaning.leftovers import Leftover, Survey
 from gr_runner.experiments.printing import short_path
 from gr_runner.storage import holds
+from gr_runner.storage.layout import is_output_root
 from gr_runner.storage.tracking.store import UI_EXPERIMENT_VARIABLE
 from gr_runner.tools import console
 from gr_runner.tools.files import require_writable

@@ -115,3 +115,16 @@ class RunFolder:
         """Moves what an earlier run left here into `.earlier/`, and returns the new place."""
         names = (*FILES, *FLAT_FILES, OWN_FOLDER) if self.flat else (*FILES, *FOLDERS, SCORES_FOLDER, "tensorboard")
         return set_aside(self.path, names)
+
+
+def is_output_root(folder: Path) -> bool:
+    """Whether a run has used the folder as its `output_root`."""
+    return any((folder / name).is_dir() for name in ("models/.locks", f"{IMPORTS_FOLDER}/.locks", ".running"))
+
+
+def root_of_run(run: Path, default: Path) -> Path:
+    """The output root that holds this run's models, or else `default`. The run may have been moved."""
+    candidates = list(run.parents)
+    with suppress(UserError):  # A missing or damaged record is reported when the run is opened.
+        candidates.append(Path(read_record(run)["config"]["output_root"]))
+    return next(filter(is_output_root, candidates), default)
