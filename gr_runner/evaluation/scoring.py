@@ -94,14 +94,14 @@ def baseline_scores(context: Context, problem: Problem) -> np.ndarray | None:
     if not goals_are_positions(context, goals):
         return None
     context = dataclasses.replace(context, reads=NearestGoal.reads)  # The method beside it may read no states.
-    return _scores(PreparedRecognizer(NearestGoal(), context, goals), problem.queries)
+    return query_scores(PreparedRecognizer(NearestGoal(), context, goals), problem.queries)
 
 
 def _answer(
     recognizer: PreparedRecognizer, problem: Problem, shown: set[int], is_open_set: bool, all_lengths: np.ndarray
 ) -> ProblemAnswers:
     queries, started = problem.queries, time.perf_counter()
-    scores = _scores(recognizer, queries)
+    scores = query_scores(recognizer, queries)
     seconds = {**recognizer.seconds, "query": time.perf_counter() - started}
     doubt = _doubt(recognizer, queries, scores) if is_open_set else None
 
@@ -134,7 +134,7 @@ def _answer(
     )
 
 
-def _scores(recognizer: PreparedRecognizer, queries: Queries) -> np.ndarray:
+def query_scores(recognizer: PreparedRecognizer, queries: Queries) -> np.ndarray:
     if isinstance(recognizer.recognizer, Oracle):
         return recognizer.recognizer.answer(queries, recognizer.goals)
     scores = np.empty((len(queries), len(recognizer.goals)))

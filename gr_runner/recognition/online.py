@@ -1,6 +1,7 @@
-"""A recognizer for a notebook or a robot, which takes one state at a time and returns a belief."""
+"""A recognizer for a notebook or a robot, which scores a view, or takes one state at a time and returns a belief."""
 
 import dataclasses
+import itertools
 import os
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
@@ -20,6 +21,13 @@ from gr_runner.tools import console
 from gr_runner.types import Goal, Observation, State
 
 
+def checked_and_prepared(plan: RecognizerPlan) -> PreparedRecognizer:
+    plan.check()
+    for warning in plan.warnings:
+        console.warn(warning)
+    return plan.prepare()
+
+
 class OnlineRecognizer:
     """A recognizer that follows an episode step by step. `gr_runner.load_recognizer` returns one.
 
@@ -31,13 +39,20 @@ class OnlineRecognizer:
         recognizer.save("my_recognizer")
     """
 
-    def __init__(self, plan: RecognizerPlan, config_dirs: Sequence[str | None]) -> None:
-        self._plan, self._config_dirs = plan, config_dirs
+    def __init__(
+        self,
+        plan: RecognizerPlan,
+        config_dirs: Sequence[str | None],
+        prepare: Callable[[RecognizerPlan], PreparedRecognizer] = checked_and_prepared,
+        allowed: np.ndarray | None = None,
+    ) -> None:
+        """`allowed` marks one episode's own candidates among the plan's, in an array of one row."""
+        self._plan, self._config_dirs, self._prepare, self._allowed = plan, config_dirs, prepare, allowed
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
         self._reader = StepReader(plan.setup)
         self._takes_actions = "actions" in plan.setup.assumed_observe.channels
         # One recognizer is prepared for steps with actions (True), and one for states alone (False), when first needed.
-        self._prepared = {self._takes_actions: _prepare(plan)} if self.goals else {}
+        self._prepared = {self._takes_actions: self._prepare(plan)} if self.goals else {}
         self.reset()
 
     @classmethod
@@ -51,8 +66,9 @@ class OnlineRecognizer:
 
     @property
     def goals(self) -> list[Goal]:
-        """The candidate goals, in the order of every belief."""
-        return list(self._plan.setup.candidates.goals)
+        """The candidate goals, in the order of every belief and score."""
+        goals = self._plan.setup.candidates.goals
+        return list(goals if self._allowed is None else itertools.compress(goals, self._allowed[0]))
 
     def set_goals(
         self, goals: Sequence[ArrayLike] | np.ndarray, prior: Sequence[float] | Mapping[str, float] | None = None
@@ -66,7 +82,20 @@ class OnlineRecognizer:
         keeps_training_prior = prior is None and self._plan.setup.assume.prior == "training"
         changes = {"goals": goals, "prior": "training" if keeps_training_prior else prior}
         plan = self._plan_with(assume=self._plan.setup.assume.model_copy(update=changes))
-        self._plan, self._prepared = plan, {self._takes_actions: _prepare(plan)}
+        self._plan, self._prepared = plan, {self._takes_actions: self._prepare(plan)}
+        self._allowed = None
+
+    def score(self, view: Observation) -> np.ndarray:
+        """Scores one view, which may have gaps. The episode that `update` follows is left as it is.
+
+        Args:
+            view: One of a dataset's `observations`, or your own.
+
+        Returns:
+            A score for each of `goals`, as in a run's `queries.parquet`. The highest is the answer.
+        """
+        seen = StepReader(self._plan.setup).whole_view(view)
+        return self._of_candidates(self._prepared_for(seen.actions is not None).scores([seen], self._allowed))
 
     def reset(self) -> None:
         """Forgets the steps so far, to begin a new episode."""
@@ -88,8 +117,6 @@ class OnlineRecognizer:
         Returns:
             A probability for each of `goals`, given the episode so far.
         """
-        if not self._plan.setup.candidates.goals:
-            raise UserError("This recognizer has no goals yet. Call set_goals first.")
         sees_states = "states" in self._plan.setup.assumed_observe.channels
         with_actions = self._takes_actions and action is not None and len(self._actions) >= len(self._states)
         if not (sees_states or with_actions):
@@ -100,7 +127,10 @@ class OnlineRecognizer:
         earlier_actions = self._actions if with_actions else []
         count = len(self._states or earlier_actions)
         if self._followed_with != (prepared, with_actions):  # After new goals, or once actions cease, replay the steps.
-            self._followed_with, self._follow = (prepared, with_actions), prepared.follow()
+            self._followed_with, self._follow = (
+                (prepared, with_actions),
+                prepared.follow() if self._allowed is None else None,
+            )
             if self._follow:
                 for step in range(count):
                     self._follow(
@@ -109,7 +139,8 @@ class OnlineRecognizer:
         if self._follow:
             belief = self._follow(self._reader.view(states, actions, count))
         else:
-            belief = prepared.beliefs([self._reader.view(self._states + states, earlier_actions + actions, 0)])[0]
+            prefix = self._reader.view(self._states + states, earlier_actions + actions, 0)
+            belief = self._of_candidates(prepared.beliefs([prefix], self._allowed))
         self._states += states
         self._actions = earlier_actions
         self._actions += actions
@@ -117,27 +148,34 @@ class OnlineRecognizer:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Writes the settings, goals and models to `folder`, for `load_recognizer`. The episode so far is not saved."""
+        setup = self._plan.setup
+        learns_from_a_part = setup.training and len(setup.training) < len(setup.training.table("episodes"))
+        if self._allowed is not None or setup.other_folds is not None or learns_from_a_part:
+            raise UserError(
+                "This recognizer belongs to one fold, problem or episode of its run, which a saved one cannot express. "
+                "Keep the run's folder, and load it from there."
+            )
         models = {key: model for p in self._prepared.values() for key, model in p.context.used_models.items()}
         saving.save(Path(folder).expanduser(), self._plan, list(models.values()), self._config_dirs)
+
+    def _of_candidates(self, one_row: np.ndarray) -> np.ndarray:
+        return np.asarray(one_row[0] if self._allowed is None else one_row[self._allowed])
 
     def _plan_with(self, **changes: Any) -> RecognizerPlan:
         return dataclasses.replace(self._plan, setup=dataclasses.replace(self._plan.setup, **changes))
 
     def _prepared_for(self, with_actions: bool) -> PreparedRecognizer:
+        if not self._prepared:
+            raise UserError("This recognizer has no goals yet. Call set_goals first.")
         usual = self._prepared[self._takes_actions]
         if "actions" not in usual.context.reads or not getattr(usual.recognizer, "reads_actions", True):
             return usual
         if with_actions not in self._prepared:
             states_only = dataclasses.replace(self._plan.setup.facts, has_actions=False)
             try:
-                self._prepared[with_actions] = _prepare(self._plan_with(facts=states_only))
+                self._prepared[with_actions] = self._prepare(self._plan_with(facts=states_only))
             except ConfigError as error:
-                raise ConfigError(f"Give every update its action, as action=. Without: {error}") from None
+                raise ConfigError(
+                    f"Give every update its action, as action=, and every view its actions. Without: {error}"
+                ) from None
         return self._prepared[with_actions]
-
-
-def _prepare(plan: RecognizerPlan) -> PreparedRecognizer:
-    plan.check()
-    for warning in plan.warnings:
-        console.warn(warning)
-    return plan.prepare()

@@ -90,8 +90,8 @@ class PreparedRecognizer:
 
         return belief
 
-    def beliefs(self, observations: Sequence[Observation]) -> np.ndarray:
-        return beliefs_of(self.scores(observations), self.gives_probabilities)
+    def beliefs(self, observations: Sequence[Observation], allowed: np.ndarray | None = None) -> np.ndarray:
+        return beliefs_of(self.scores(observations, allowed), self.gives_probabilities)
 
     def doubt(self, observations: Sequence[Observation], scores: np.ndarray) -> np.ndarray:
         """A number for each view, which is higher where its goal is likelier to be none of the candidates."""

@@ -69,7 +69,7 @@ def loading(folder: Path, gate: Gate, scratch: Path) -> Iterator[tuple[Recognize
     if not (folder / SETTINGS_FILE).is_file():
         raise UserError(
             f"{folder} holds no saved recognizer: it has no {SETTINGS_FILE}. Give a folder that `save` wrote, "
-            'or a list of overrides, such as ["recognizer=bayes"].'
+            'a run\'s folder, or a list of overrides, such as ["recognizer=bayes"].'
         )
     saved = current_saved_recognizer(read_versioned_json(folder / SETTINGS_FILE, FORMAT_VERSION))
     earlier_release_file = None if saved["paths_are_remembered"] else folder / SETTINGS_FILE

@@ -1,5 +1,6 @@
 """Checks the states and actions that a user gives a loaded recognizer, and puts them in the form of a run's views."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -10,7 +11,7 @@ from gr_runner.data.readers.goals import folded
 from gr_runner.envs.spaces import parts_of, without_keys
 from gr_runner.errors import UserError
 from gr_runner.recognition.setup import ProblemSetup
-from gr_runner.types import Observation, State, join_states
+from gr_runner.types import Observation, State, join_states, state_parts, take_states
 
 
 class StepReader:
@@ -64,6 +65,41 @@ class StepReader:
             steps=np.arange(first_step, first_step + len(states or actions)),
             vocabulary=self._vocabulary,
         )
+
+    def whole_view(self, given: Observation) -> Observation:
+        """The view with only the channels that are observed, and with its actions numbered as the recognizer's are."""
+        observe = self._setup.assumed_observe
+        _check_form(given)
+        states, actions = [], []
+        if "states" in observe.channels:
+            if given.states is None:
+                raise UserError("This recognizer sees states (observe.channels), and the view has none.")
+            states = [self.state(take_states(given.states, row)) for row in range(len(given))]
+        if "actions" in observe.channels and given.actions is not None:
+            actions = [self.action(action) for action in given.action_names or given.actions]
+        if not (states or actions):
+            raise UserError("This recognizer sees actions alone (observe.channels), and the view has none.")
+        view = self.view(states, actions, 0)
+        return dataclasses.replace(view, steps=given.steps, times=given.times) if observe.step_numbers else view
+
+
+def _check_form(view: object) -> None:
+    if not isinstance(view, Observation):
+        raise UserError(
+            f"A view is a gr_runner.Observation, such as a query's `observation`, and no {type(view).__name__}."
+        )
+    steps = view.steps
+    if (
+        steps.ndim != 1
+        or not len(steps)
+        or steps.dtype.kind not in "iu"
+        or steps[0] < 0
+        or (steps[1:] <= steps[:-1]).any()
+    ):
+        raise UserError(f"A view's steps are one or more whole numbers from 0 up, in rising order. These are {steps}.")
+    arrays = [*(() if view.states is None else state_parts(view.states).values()), view.actions, view.times]
+    if any(array is not None and array.shape[:1] != steps.shape for array in arrays):
+        raise UserError(f"This view has {len(steps)} steps. Give its states, actions and times a row for each.")
 
 
 def _checked_array(what: str, given: object, space: spaces.Space) -> np.ndarray:

@@ -54,7 +54,8 @@ class Reproducer:
             values["model"]["trust_pickle"] &= self.trusts_pickle
         elif values["model"]["trust_pickle"] and not self.trusts_pickle:
             raise UserError(
-                "This run loaded a model with model.trust_pickle=true. If you trust it too, add --trust-pickle."
+                "This run loaded a model with model.trust_pickle=true. If you trust it too, add --trust-pickle "
+                "(in Python, trust_code=True)."
             )
         locate_inputs(values, folder, record, self.new_places, self.store)
         used = values if values["data"]["path"] is None else built_sections(values)
