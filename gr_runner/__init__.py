@@ -22,6 +22,7 @@ __all__ = [
     "load_recognizer",
     "load_results",
     "run",
+    "show",
     "sweep",
     "write_dataset",
 ]

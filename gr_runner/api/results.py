@@ -1,23 +1,26 @@
-"""Finished runs as DataFrames."""
+"""Looking at finished runs from Python: as DataFrames, and one episode at a time."""
 
 import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gr_runner.api.arguments import AnyPath, default_store
+from gr_runner.api.arguments import AnyPath, default_store, gate_of
 from gr_runner.api.result_rows import ResultRow, result_rows
 from gr_runner.errors import UserError
-from gr_runner.experiments.locating import find_results
+from gr_runner.experiments.locating import find_results, find_run
+from gr_runner.experiments.reproduction.recognizers import RebuiltRun
 from gr_runner.report.loading.frames import queries_frame
 from gr_runner.report.loading.runs import StoredRun
-from gr_runner.storage.layout import QUERIES_FILE
+from gr_runner.storage.layout import QUERIES_FILE, RunFolder
 from gr_runner.tools.console import counted
 from gr_runner.types import Json
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from gr_runner.report.rendering.shown_episode import ShownEpisode
 
 
 class Results:
@@ -44,11 +47,40 @@ class Results:
     @functools.cached_property
     def queries(self) -> "pd.DataFrame":
         """A row for each query of each finished run: the run's keys, the query's own columns, and the `folder`."""
-        return _joined([(row, queries_frame(row.run)) for row in self._scored_rows() if isinstance(row.run, StoredRun)])
+        return _joined([(row, queries_frame(run)) for row, run in self._scored_runs()])
 
-    def _scored_rows(self) -> list[ResultRow]:
+    def beliefs(
+        self,
+        runs: "pd.DataFrame | None" = None,
+        episodes: int | Iterable[int] | None = None,
+        config_dir: AnyPath | None = None,
+        trust_code: bool = False,
+    ) -> "pd.DataFrame":
+        """The belief after each step. Runs do not store it, so their recognizers are prepared and asked again.
+
+        Args:
+            runs: Some rows of `runs`. By default, all.
+            episodes: The numbers of some episodes, or of one. By default, all.
+            config_dir, trust_code: As for `load_recognizer`.
+
+        Returns:
+            A row for each run, `episode`, `steps_seen` and `candidate`, with the run's keys, the true `goal`, the
+            candidate's `score`, and the `belief` in the candidate.
+
+        Example:
+            >>> results.beliefs(results.runs.query("recognizer == 'bayes'"), episodes=3)
+        """
+        if runs is not None and "folder" not in getattr(runs, "columns", ()):
+            raise UserError("Give some rows of `runs` with their column `folder`, as in results.runs.iloc[[0]].")
+        numbers = None if episodes is None else list(episodes) if isinstance(episodes, Iterable) else [episodes]
+        chosen = [row for row, _ in self._scored_runs() if runs is None or str(row.folder) in set(runs["folder"])]
+        gate = gate_of(config_dir, trust_code)
+        rebuilt = [(row, RebuiltRun(row.folder, default_store(), gate)) for row in chosen]
+        return _joined([(row, run.beliefs(numbers)) for row, run in rebuilt])
+
+    def _scored_runs(self) -> list[tuple[ResultRow, StoredRun]]:
         finished = [(row, row.run) for row in self._rows if isinstance(row.run, StoredRun)]
-        return [row for row, run in finished if (run.folder.results / QUERIES_FILE).is_file()]
+        return [(row, run) for row, run in finished if (run.folder.results / QUERIES_FILE).is_file()]
 
     def __repr__(self) -> str:
         unfinished = sum(not isinstance(row.run, StoredRun) for row in self._rows)
@@ -56,6 +88,15 @@ class Results:
         return (
             f"<Results: {counted(len(self._rows), 'run')}{f', {unfinished} unfinished,' * bool(unfinished)} in {place}>"
         )
+
+    def _repr_html_(self) -> str:
+        return self._overview
+
+    @functools.cached_property
+    def _overview(self) -> str:
+        from gr_runner.api.overview import overview  # It imports matplotlib and SciPy.
+
+        return overview(self._rows, self.directory).html()
 
 
 def load_results(path: AnyPath | Sequence[AnyPath]) -> Results:
@@ -75,6 +116,38 @@ def load_results(path: AnyPath | Sequence[AnyPath]) -> Results:
     if not references:
         raise UserError("The list of folders is empty. Give the folder of a run, a sweep or a benchmark.")
     return Results(find_results(list(map(str, references)), default_store())[0])
+
+
+def show(
+    run: AnyPath,
+    episode: int | str | None = None,
+    view: str | None = None,
+    out: AnyPath | None = None,
+    config_dir: AnyPath | None = None,
+    trust_code: bool = False,
+) -> "ShownEpisode":
+    """Draws one episode of a run, as `gr-runner show` does.
+
+    Args:
+        run: A run's folder, or its run id in the default MLflow store.
+        episode: Its number from 0, or its name. By default, the one with the most confident mistake.
+        view: Such as `prefix/50`. By default, the episode's most confident mistake, or else its first view.
+        out: A `.png` file for the picture. Without it, nothing is written.
+        config_dir, trust_code: As for `load_recognizer`.
+
+    Returns:
+        The picture and the answers to the episode's views, which display themselves in a notebook.
+
+    Example:
+        >>> gr_runner.show(result.directory, episode=3)
+    """
+    from gr_runner.report.rendering.shown_episode import ShownEpisode  # It imports matplotlib.
+
+    folder = RunFolder.found(find_run(str(run), default_store()))
+    shown = ShownEpisode(folder, gate_of(config_dir, trust_code), None if episode is None else str(episode), view)
+    if out is not None:
+        shown.save(out)
+    return shown
 
 
 def _outcome(row: ResultRow) -> Json:

@@ -24,7 +24,7 @@ class Verdict:
     """
 
     def __init__(self, standings: Standings, scope: Scope) -> None:
-        self._standings, self._metric = standings, standings.metric
+        self._standings, self._metric, self.scope = standings, standings.metric, scope
         self._leader, *rivals = standings.rankings[scope]
         rivals = [row for row in rivals if row.recognizer not in standings.oracles]
         self._ranked = [row for row in rivals if row.is_ranked]

@@ -12,7 +12,7 @@ from gr_runner.envs.no_simulator import NoSimulator
 from gr_runner.errors import shortened
 from gr_runner.plotting.episode import ObservedEpisode
 from gr_runner.recognition.prepared import beliefs_of_answers
-from gr_runner.report.loading.queries import failures_of, floats_of
+from gr_runner.report.loading.queries import best_columns, failures_of, floats_of
 from gr_runner.report.loading.runs import View
 from gr_runner.storage.layout import QUERIES_FILE, RunFolder
 from gr_runner.storage.record import RECORD_FILE, read_record
@@ -57,11 +57,12 @@ class Answers:
         self.candidates = [goal_from_json(name.removeprefix(_SCORE)) for name in columns]
         self.are_probabilities = "recognition/calibration_error" in summary.metrics
         self._scores = np.column_stack([floats_of(table[name]) for name in columns])
+        self._best = best_columns(self._scores, table)
         self._failures, self.failure_note = failures_of(table), describe_failures(summary.metrics)
         self._beliefs = beliefs_of_answers(self._scores, self.are_probabilities)
         self._episodes, self._credit = np.array(table["episode"].to_pylist()), floats_of(table["credit"])
         self._views = view_kinds(table)
-        self._truths, self._ties = table["goal"].to_pylist(), table["ties"].to_pylist()
+        self._truths = table["goal"].to_pylist()
 
     @classmethod
     def if_any(cls, folder: RunFolder) -> "Answers | None":
@@ -84,11 +85,8 @@ class Answers:
         return list(chosen.values())
 
     def _answer(self, row: int) -> Answer:
-        best = [self.candidates[column] for column in np.argsort(-self._scores[row], kind="stable")[: self._ties[row]]]
-        truth, failure = goal_from_json(self._truths[row]), self._failures[row]
-        return Answer(
-            int(self._episodes[row]), self._views[row], truth, self._beliefs[row], [] if failure else best, failure
-        )
+        best, truth = [self.candidates[column] for column in self._best[row]], goal_from_json(self._truths[row])
+        return Answer(int(self._episodes[row]), self._views[row], truth, self._beliefs[row], best, self._failures[row])
 
 
 class StoredEpisodes:
