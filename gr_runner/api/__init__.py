@@ -14,5 +14,5 @@ from gr_runner.api.running import benchmark, run, sweep
 from gr_runner.data.dataset import Dataset, Query
 from gr_runner.errors import UserError
 from gr_runner.experiments.runs.job import Result
-from gr_runner.recognition.online import OnlineRecognizer
+from gr_runner.recognition.online.recognizer import OnlineRecognizer
 from gr_runner.types import Observation, Trajectory

@@ -11,7 +11,7 @@ from gr_runner.experiments.reproduction.recognizers import RebuiltRun
 from gr_runner.experiments.runs.standalone import overrides_for_a_log_to_learn_from, plan_recognizer
 from gr_runner.recognition.base import Recognizer
 from gr_runner.recognition.conformance import check
-from gr_runner.recognition.online import OnlineRecognizer
+from gr_runner.recognition.online.recognizer import OnlineRecognizer
 from gr_runner.storage.record import RECORD_FILE
 from gr_runner.storage.sweep_index import SWEEP_FILE
 

@@ -20,7 +20,7 @@ from gr_runner.evaluation.scoring import query_scores
 from gr_runner.experiments.reproduction.job import Reproducer
 from gr_runner.experiments.runs.plan import make_plan, settings_of
 from gr_runner.experiments.runs.process import one_thread
-from gr_runner.recognition.online import OnlineRecognizer, checked_and_prepared
+from gr_runner.recognition.online.recognizer import OnlineRecognizer, checked_and_prepared
 from gr_runner.recognition.plan import RecognizerPlan
 from gr_runner.recognition.prepared import PreparedRecognizer, beliefs_of_answers
 from gr_runner.report.loading.collecting import read_job

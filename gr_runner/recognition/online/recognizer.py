@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gr_runner.errors import ConfigError, UserError
-from gr_runner.recognition import saving
+from gr_runner.recognition.online import saving
+from gr_runner.recognition.online.step_reader import StepReader
 from gr_runner.recognition.plan import RecognizerPlan
 from gr_runner.recognition.prepared import PreparedRecognizer
-from gr_runner.recognition.step_reader import StepReader
 from gr_runner.storage.trust.gate import Gate
 from gr_runner.tools import console
 from gr_runner.types import Goal, Observation, State

@@ -15,8 +15,8 @@ from gr_runner.envs.domain import build_domain
 from gr_runner.envs.spaces import space_from_json
 from gr_runner.errors import UserError
 from gr_runner.recognition.facts import EpisodeFacts
+from gr_runner.recognition.online.saved_models import SavedModels
 from gr_runner.recognition.plan import RecognizerPlan
-from gr_runner.recognition.saved_models import SavedModels
 from gr_runner.recognition.setup import ProblemSetup
 from gr_runner.storage.migrations.records import current_saved_recognizer
 from gr_runner.storage.trust.gate import Gate
