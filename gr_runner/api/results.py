@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gr_runner.api.arguments import AnyPath, default_store, gate_of
+from gr_runner.api.arguments import AnyPath, api_call, default_store, gate_of
 from gr_runner.api.result_rows import ResultRow, result_rows
 from gr_runner.errors import UserError
 from gr_runner.experiments.locating import find_results, find_run
@@ -15,6 +15,7 @@ from gr_runner.report.loading.frames import queries_frame
 from gr_runner.report.loading.runs import StoredRun
 from gr_runner.storage.layout import QUERIES_FILE, RunFolder
 from gr_runner.tools.console import counted
+from gr_runner.tools.progress import Progress
 from gr_runner.types import Json
 
 if TYPE_CHECKING:
@@ -55,6 +56,7 @@ class Results:
         episodes: int | Iterable[int] | None = None,
         config_dir: AnyPath | None = None,
         trust_code: bool = False,
+        quiet: bool = False,
     ) -> "pd.DataFrame":
         """The belief after each step. Runs do not store it, so their recognizers are prepared and asked again.
 
@@ -62,6 +64,7 @@ class Results:
             runs: Some rows of `runs`. By default, all.
             episodes: The numbers of some episodes, or of one. By default, all.
             config_dir, trust_code: As for `load_recognizer`.
+            quiet: Whether to print nothing.
 
         Returns:
             A row for each run, `episode`, `steps_seen` and `candidate`, with the run's keys, the true `goal`, the
@@ -73,10 +76,12 @@ class Results:
         if runs is not None and "folder" not in getattr(runs, "columns", ()):
             raise UserError("Give some rows of `runs` with their column `folder`, as in results.runs.iloc[[0]].")
         numbers = None if episodes is None else list(episodes) if isinstance(episodes, Iterable) else [episodes]
-        chosen = [row for row, _ in self._scored_runs() if runs is None or str(row.folder) in set(runs["folder"])]
-        gate = gate_of(config_dir, trust_code)
-        rebuilt = [(row, RebuiltRun(row.folder, default_store(), gate)) for row in chosen]
-        return _joined([(row, run.beliefs(numbers)) for row, run in rebuilt])
+        folders = None if runs is None else set(runs["folder"])
+        chosen = [row for row, _ in self._scored_runs() if folders is None or str(row.folder) in folders]
+        with api_call(quiet):
+            gate = gate_of(config_dir, trust_code)
+            rebuilt = [(row, RebuiltRun(row.folder, default_store(), gate)) for row in chosen]
+            return _joined([(row, run.beliefs(numbers)) for row, run in Progress(rebuilt, "Beliefs", unit="run")])
 
     def _scored_runs(self) -> list[tuple[ResultRow, StoredRun]]:
         finished = [(row, row.run) for row in self._rows if isinstance(row.run, StoredRun)]
