@@ -31,6 +31,17 @@ _CLIPPED = """() => {
             if (digits.getClientRects().length > 1) fault('a number on two lines');
         }
     }
+    for (const chart of document.querySelectorAll('.panels img')) {
+        const copy = document.body.appendChild(document.createElement('div'));
+        const bytes = Uint8Array.from(atob(chart.src.split(',')[1]), letter => letter.charCodeAt(0));
+        copy.innerHTML = new TextDecoder().decode(bytes);
+        const frame = copy.querySelector('svg').getBoundingClientRect();
+        for (const text of copy.querySelectorAll('text')) {
+            const box = text.getBoundingClientRect();
+            if (box.left < frame.left || box.right > frame.right) faults.push(`outside its chart: ${text.textContent}`);
+        }
+        copy.remove();
+    }
     return faults;
 }"""
 

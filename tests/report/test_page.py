@@ -260,6 +260,8 @@ def test_the_page_is_legible_on_a_phone_in_mlflows_frame_and_on_a_desktop(uneven
             for width in at_each_width(page, report / "report.html"):
                 box = page.locator(last_of_first_screen).bounding_box()
                 assert box["y"] + box["height"] < SCREENS[width] and clipped(page) == [], width
+            box = page.locator("#lead-figure img").bounding_box()
+            assert box["y"] + box["height"] < SCREENS[width]
 
         page.evaluate("document.querySelector('table').style.width = '2000px'")
         assert "outside the window: <table" in " ".join(clipped(page))

@@ -79,10 +79,11 @@ def test_runs_without_a_recognizer_are_not_described_as_recognition(runs):
     assert meaning_of(metrics.SUCCESS) in text and "One seed cannot tell" in text
 
 
-def test_every_metric_and_built_in_recognizer_has_a_meaning():
+def test_every_metric_and_built_in_recognizer_has_a_meaning(run):
+    fresh = run("env=minigrid_lava", "actor=planner", "recognizer=cost_difference", "rollout.episodes=2").metrics
     stored = [json.loads(path.read_text()) for path in REAL.parents[1].glob("**/summary.json")]
     names = {*metrics._KINDS, *metrics._TITLES, *metrics._DEFAULTS, *metrics.HEADLINES, *metrics.DETAILS}
-    names |= {*typing.get_args(Metric), *(name for summary in stored for name in summary.get("metrics", ()))}
+    names |= {*fresh, *typing.get_args(Metric), *(name for summary in stored for name in summary.get("metrics", ()))}
     assert [name for name in names if meaning_of(name) == MEANINGS["other_metric"].format(metric=name)] == []
     assert {path.stem for path in (ROOT / "conf/recognizer").glob("*.yaml")} == {*MEANINGS["recognizers"], "none"}
 
@@ -163,7 +164,8 @@ def test_a_goal_that_is_nearly_always_missed_is_pointed_out_with_what_it_is_take
         (["desk"] * 70 + ["door"] * 30, {}, []),
         (["desk"] * 40, {"episode": [0, 1, 2, 3] * 10}, []),
         (["desk"] * 40, {"subject": ["one", "two"] * 20}, []),
-        (["desk"] * 40, {"fraction": [1.0] * 39 + [0.5]}, []),
+        (["door", "desk"] * 20, {"episode": np.arange(40) // 2, "fraction": [0.5, 1.0] * 20}, []),
+        (["desk", "door"] * 20, {"episode": np.arange(40) // 2, "fraction": [0.5, 1.0] * 20}, [(None, "desk")]),
         ([None] * 20, {}, [(None, None)]),
         (["desk", "door"] * 20, {"mode": ["prefix", "subset"] * 20}, [("prefix", "desk")]),
     ],

@@ -106,9 +106,9 @@ metrics:
   convergence: The share of an episode, at its end, during which the true goal alone stays the answer. More is better.
   switch_delay: The steps from an actor's change of goal until the new goal alone is the answer. Less is better.
   switch_missed: The share of an actor's changes of goal that the recognizer never notices. Less is better.
-  commit/rate: The share of episodes in which the recognizer commits.
+  rate: The share of episodes in which the recognizer commits.
   commit/accuracy: How often the goal that the recognizer commits to is the true one.
-  commit/share_seen: How much of the episode the recognizer has seen when it commits. Less is earlier.
+  share_seen: How much of the episode the recognizer has seen when it commits. Less is earlier.
   steps_seen: The mean number of steps in a view.
   single_step: The share of views that have only one step.
   open_set_auroc: >-
@@ -122,7 +122,11 @@ metrics:
   people: The number of people who answered queries.
   judged_queries: The number of queries that people answered too.
   judged_accuracy: The accuracy over only the queries that people answered.
+  judged_accuracy_low: The lower end of the interval of the accuracy on judged queries.
+  judged_accuracy_high: The upper end of the interval of the accuracy on judged queries.
   human_accuracy: The accuracy of the people who answered queries.
+  human_accuracy_low: The lower end of the interval of the people's accuracy.
+  human_accuracy_high: The upper end of the interval of the people's accuracy.
   human_correlation: How closely a method's probabilities follow people's mean ones, from -1 to 1 (Pearson's r).
   human_agreement: >-
     Pearson's r between each person and the mean of the others. A method whose correlation with people reaches it is
