@@ -53,8 +53,10 @@ class TrainingEnv(gym.Wrapper):
         self._checks = ValueChecks(spec.domain, self.env, " of a training episode")
 
         self._feeds_network = not spec.is_tabular
-        self.action_space = network_spaces.plain_action_space(self.env.action_space)
-        self._translates_actions = self.action_space is not self.env.action_space
+        plain_actions = network_spaces.plain_action_space(self.env.action_space)
+        self._translates_actions = plain_actions is not self.env.action_space
+        if self._translates_actions:
+            self.action_space = plain_actions
         self._plain_state: network_spaces.StateTranslation | None = None
         own = self.env.observation_space
         kept_keys = parts_of(own) if spec.has_own_extractor else ()  # The user's extractor may need their names.
