@@ -1,4 +1,4 @@
-"""Turning the arguments that the API's functions share into a config or a gate."""
+"""Turning the arguments that the API's functions share into a composer, a config or a gate."""
 
 import contextlib
 import copy
@@ -13,7 +13,7 @@ from typing import Any
 from hydra.types import RunMode
 
 from gr_runner.config.composing.composer import Composer
-from gr_runner.config.composing.overrides import EVERY_RECOGNIZER, key_of
+from gr_runner.config.composing.overrides import EVERY_RECOGNIZER, key_of, parsed_override
 from gr_runner.config.job import JobConfig
 from gr_runner.errors import UserError
 from gr_runner.experiments.resolving import resolve
@@ -23,6 +23,7 @@ from gr_runner.storage.objects.recognizer_object import RecognizerObject
 from gr_runner.storage.tracking.store import Store
 from gr_runner.storage.trust.gate import Gate
 from gr_runner.tools import console
+from gr_runner.tools.files import slug
 from gr_runner.tools.progress import one_line_in_notebook
 
 AnyPath = str | os.PathLike[str]
@@ -64,7 +65,9 @@ def composer_of(config_dir: AnyPath | None, trust_code: bool, recognizer: Recogn
     """A composer that has each of the user's objects as one more option of the group `recognizer`."""
     composer, objects = Composer.of(config_dir, trust_code), dict[str, RecognizerObject]()
     for name, instance in _by_name(recognizer).items():
-        option = re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_") or f"object_{len(objects) + 1}"
+        option = slug(name)
+        if not option[0].isalpha() or not isinstance(parsed_override(f"recognizer={option}").value(), str):
+            option = f"object_{len(objects) + 1}"  # Hydra would read the name as a number or the like.
         if option in (*composer.options("recognizer"), EVERY_RECOGNIZER, *objects):
             raise UserError(f"Another recognizer is called {option}. Name yours, as in recognizer={{'mine': ...}}.")
         objects[option] = RecognizerObject.of(name, instance)

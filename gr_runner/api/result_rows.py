@@ -18,6 +18,7 @@ from gr_runner.report.loading.collecting import find_jobs, read_job
 from gr_runner.report.loading.runs import SEEDS, ExcludedRun, StoredRun
 from gr_runner.storage.record import config_digest, read_record
 from gr_runner.storage.sweep_index import BENCHMARK_FILE, ListedJob, SweepIndex
+from gr_runner.storage.user_code import OBJECT_TARGET
 from gr_runner.tools import console
 from gr_runner.tools.secrets import masked_values
 from gr_runner.types import Json
@@ -40,6 +41,8 @@ class _Job(NamedTuple):
     """By dotted keys. Empty if the job left no record."""
 
     def value(self, key: str) -> object:
+        if key == "recognizer" and OBJECT_TARGET.fullmatch(str(self.config.get("recognizer._target_"))):
+            return self.config["recognizer.name"]  # An object's option is only a simplified form of its name.
         value = self.typed.get(key, self.config.get(f"{key}.name" if key in GROUPS else key))
         return json.dumps(value) if isinstance(value, list | dict) else value  # pandas cannot group by a list.
 

@@ -88,6 +88,8 @@ class Launcher:
             raise
         finally:
             (self._shared.folder / OBJECTS_FILE).unlink(missing_ok=True)
+            if self._name == "JoblibLauncher":
+                _end_joblib_workers()
         shutil.rmtree(self._shared.folder.parent, ignore_errors=True)
 
     def _until_done(self, jobs: list[SweepJob]) -> None:
@@ -137,6 +139,13 @@ class Launcher:
             console.warn(problem.splitlines()[0])
             return problem
         return None
+
+
+def _end_joblib_workers() -> None:
+    """joblib would keep them for a notebook's next sweep, with modules that the user has since edited and reloaded."""
+    from joblib.externals.loky import get_reusable_executor
+
+    get_reusable_executor(reuse=True).shutdown()
 
 
 def _overrides_with_folder(job: SweepJob) -> list[str]:

@@ -6,6 +6,7 @@ These pickles go only from a process to its own workers. No run saves one.
 import contextlib
 import functools
 import io
+import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -23,16 +24,18 @@ def pickled(value: object) -> bytes:
         return file.getvalue()
 
 
-def own_modules() -> dict[str, ModuleType]:
-    return {name: module for name, module in list(sys.modules.items()) if is_own_module(module)}
-
-
 def is_own_module(value: object) -> bool:
-    """Whether this is an imported Python file of the user's, other than the running script."""
+    """Whether this is an imported Python file or folder of the user's, other than the running script."""
     if type(value) is not ModuleType or value.__name__ in ("__main__", "__mp_main__"):
         return False
-    file = vars(value).get("__file__") or ""
-    return file.endswith(".py") and is_outside_libraries(Path(file))
+    file = vars(value).get("__file__")
+    places = [file] if file else list(vars(value).get("__path__", ()))
+    return bool(places) and all(map(_is_own_place, places))
+
+
+@functools.cache
+def _is_own_place(place: str) -> bool:
+    return (place.endswith(".py") or os.path.isdir(place)) and is_outside_libraries(Path(place))
 
 
 class CodePickler(cloudpickle.Pickler):
@@ -50,11 +53,11 @@ class CodePickler(cloudpickle.Pickler):
         if is_own_module(value):
             # The copied functions get this very dict as their globals, so they see what is assigned to the module.
             shared = self.globals_ref.setdefault(id(vars(value)), {})
-            shared |= {name: vars(value)[name] for name in ("__name__", "__package__", "__file__")}
+            shared |= {name: vars(value).get(name) for name in ("__name__", "__package__", "__file__")}
             return _ModuleCopy, (shared,), {name: each for name, each in vars(value).items() if name[:2] != "__"}
         if isinstance(value, functools.cached_property):  # It holds a lock.
             return type(value), (value.func,), {"attrname": value.attrname}
-        if isinstance(value, functools._lru_cache_wrapper) and value.__module__ in ("__main__", *own_modules()):
+        if isinstance(value, functools._lru_cache_wrapper) and _is_own_function(value):
             return _cached, (value.__wrapped__, value.cache_parameters())
         if isinstance(value, type) and _is_environment(value) and value.__module__ != "__main__":
             return NotImplemented  # The run imports this class itself, and `isinstance` must recognise its objects.
@@ -78,6 +81,11 @@ def _cached(function: Any, parameters: dict[str, Any]) -> object:
     return functools.lru_cache(**parameters)(function)
 
 
+def _is_own_function(function: Any) -> bool:
+    module = sys.modules.get(function.__module__)
+    return module is None or function.__module__ == "__main__" or is_own_module(module)
+
+
 def _is_environment(kind: type) -> bool:
     return hasattr(kind, "build_simulator") or hasattr(kind, "unwrapped")
 
@@ -85,8 +93,9 @@ def _is_environment(kind: type) -> bool:
 @contextlib.contextmanager
 def _own_modules_by_value() -> Iterator[None]:
     with contextlib.ExitStack() as undo:
-        for name, module in own_modules().items():
-            if name == module.__name__ and name not in cloudpickle.list_registry_pickle_by_value():
+        for name, module in list(sys.modules.items()):
+            is_new = is_own_module(module) and name not in cloudpickle.list_registry_pickle_by_value()
+            if is_new and name == module.__name__:
                 cloudpickle.register_pickle_by_value(module)
                 undo.callback(cloudpickle.unregister_pickle_by_value, module)
         yield

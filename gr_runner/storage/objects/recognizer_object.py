@@ -9,11 +9,9 @@ import inspect
 import math
 import pickle
 import sys
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
-from typing import Any
 
 import numpy as np
 
@@ -26,11 +24,12 @@ from gr_runner.storage.objects.constructing import (
     stored_arguments,
     with_arguments,
 )
-from gr_runner.storage.objects.copying import own_modules, pickled
+from gr_runner.storage.objects.copying import pickled
 from gr_runner.storage.objects.fingerprint import fingerprint
+from gr_runner.storage.objects.rebuilding import difference
 from gr_runner.storage.objects.source import SourceWriter
 from gr_runner.storage.user_code import OBJECT_FACTORY
-from gr_runner.tools import console, secrets
+from gr_runner.tools import secrets
 from gr_runner.types import Json
 
 _FUTURE = "from __future__ import annotations\n"
@@ -54,7 +53,7 @@ class RecognizerObject:
     parameters: list[str]
     source: str
     warning: str | None
-    pickle: bytes
+    pickle: bytes = field(repr=False)
 
     @classmethod
     def of(cls, name: str, instance: object) -> "RecognizerObject":
@@ -80,7 +79,8 @@ class RecognizerObject:
 
         writer = SourceWriter()
         source = writer.module(kind, {name: stored_arguments(instance)[name] for name in fixed})
-        obstacle = next(iter(writer.obstacles), None) or _difference(source, keys, digest, is_as_constructed)
+        obstacles = writer.obstacles if is_as_constructed else ["it holds state that its constructor does not give"]
+        obstacle = obstacles[0] if obstacles else difference(source, keys, digest)
         warning = obstacle and (
             f"This {kind.__name__} cannot be rebuilt from its saved source: {obstacle}. So `gr-runner reproduce` and a "
             "bundle cannot repeat the run; gr_runner.run with the same object can. To change that, define the class in "
@@ -127,31 +127,3 @@ def _is_plain(value: object) -> bool:
     if type(value) is list:
         return all(_is_plain(item) and not isinstance(item, np.generic) for item in value)
     return math.isfinite(value) if isinstance(value, float) else type(value) in (type(None), bool, int, np.int64, str)
-
-
-def _difference(source: str, keys: Json, digest: str, is_as_constructed: bool) -> str | None:
-    """Runs the source, which holds only the user's own statements, and says why it does not give the object."""
-    if not is_as_constructed:
-        return "it holds state that its constructor does not give again"
-    names: dict[str, Any] = {"__name__": "__main__"}
-    try:
-        with _own_modules_imported_anew(), console.silenced():
-            exec(compile(source, "<saved source>", "exec", dont_inherit=True), names)  # noqa: S102
-            is_same = fingerprint(construct(names[OBJECT_FACTORY], keys)) == digest
-    except Exception as error:
-        return f"that fails by itself ({describe(error)})"
-    return None if is_same else "its class, or something that the class uses, was changed after it was defined"
-
-
-@contextlib.contextmanager
-def _own_modules_imported_anew() -> Iterator[None]:
-    """A module's file may have been edited since its import, and its variables changed."""
-    imported = own_modules()
-    for name in imported:
-        del sys.modules[name]
-    try:
-        yield
-    finally:
-        for name in own_modules():
-            del sys.modules[name]
-        sys.modules.update(imported)

@@ -41,6 +41,7 @@ class SourceWriter:
         self._imports: set[str] = set()
         self._statements: dict[bool, list[str]] = {False: [], True: []}  # By whether they are inside the function.
         self._defined: set[tuple[str, bool]] = set()
+        self._globals: dict[str, dict[str, object]] = {}  # By module. Under `%run`, `sys.modules` has other ones.
         self._names: dict[int, str] = {}
 
     def module(self, kind: type, fixed: Mapping[str, object]) -> str:
@@ -104,7 +105,7 @@ class SourceWriter:
     def _callable(self, value: Any) -> str:
         """Imports or defines a class or a function, and returns its name."""
         name, module = value.__name__, pickle.whichmodule(value, value.__name__)  # type: ignore[attr-defined]
-        if module != "__main__" and getattr(sys.modules.get(module), name, None) is value:
+        if not _is_running(module) and getattr(sys.modules.get(module), name, None) is value:
             self._imports.add(f"from {module} import {name}")
             return str(name)
         is_local = "<locals>" in getattr(value, "__qualname__", "")
@@ -125,7 +126,9 @@ class SourceWriter:
 
     def _define_used(self, node: _Definition, value: Any, functions: list[FunctionType]) -> None:
         known = {base.__name__: base for base in getattr(value, "__bases__", ()) if base is not object}
-        known |= functions[0].__globals__ if functions else getattr(sys.modules.get(value.__module__), "__dict__", {})
+        if functions:
+            self._globals[value.__module__] = functions[0].__globals__
+        known |= self._globals.get(value.__module__) or getattr(sys.modules.get(value.__module__), "__dict__", {})
         enclosed: dict[str, object] = {}
         for function in functions:
             if function.__code__.co_flags & __future__.annotations.compiler_flag:
@@ -138,6 +141,12 @@ class SourceWriter:
         # `scipy.special.expit` needs `import scipy.special`.
         dotted = (ast.unparse(each) for each in ast.walk(node) if isinstance(each, ast.Attribute))
         self._imports |= {f"import {name}" for name in dotted if name in sys.modules and _is_root(name, known)}
+
+
+def _is_running(module: str) -> bool:
+    """Whether the module is the script, or is still being imported. Importing it would start the user's runs again."""
+    spec = getattr(sys.modules.get(module), "__spec__", None)
+    return module == "__main__" or getattr(spec, "_initializing", False)
 
 
 def _is_root(dotted: str, known: Mapping[str, object]) -> bool:

@@ -68,9 +68,16 @@ def own_sources(config: object, is_own: Callable[[Path], bool] = is_outside_libr
             found[cell.name] = cell
         if passed := passed_object(f"{module}.{name}"):
             found[module] = Source(f"{module}.py", passed.source.encode(), None)
-            for imported in _imports(found[module], package=""):
-                _collect(imported, found, is_own)
+            found |= imported_sources(found[module])
     return sorted(found.values(), key=lambda source: source.name)
+
+
+def imported_sources(source: Source) -> dict[str, Source]:
+    """The user's modules that a top-level module imports, directly or not, by their names."""
+    found: dict[str, Source] = {}
+    for imported in _imports(source, package=""):
+        _collect(imported, found, is_outside_libraries)
+    return found
 
 
 def digest_of(sources: list[Source]) -> str | None:
