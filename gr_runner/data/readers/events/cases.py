@@ -71,9 +71,9 @@ class Cases:
 
     def __iter__(self) -> Iterator[Trajectory]:
         for name, events in self._events.items():
-            actions = self._actions[events]
+            actions, fields = self._actions[events], self._fields[name]
             times = None if self._times is None else self._times[events]
-            yield Trajectory(None, actions=actions, times=times, vocabulary=self._vocabulary, **self._fields[name])
+            yield Trajectory(None, actions=actions, times=times, vocabulary=self._vocabulary, name=name, **fields)
 
     def _read_file(self, path: Path, given: Columns) -> tuple[Layout, pd.DataFrame]:
         layout, table = (read_xes if is_xes(path) else read_table)(path, given, self.notes)

@@ -205,15 +205,12 @@ def rows_by_name(table: pd.DataFrame) -> dict[str, np.ndarray]:
 def episode_fields(
     table: pd.DataFrame, goals: Mapping[str, Goal], candidates: Mapping[str, Sequence[Goal]], notes: list[str]
 ) -> dict[str, Json]:
-    """For each track or case that has a goal, the fields of its `Trajectory` that hold for all of its steps."""
+    """The goal, candidates, subject and problem of each track or case in `goals`, as `Trajectory` takes them."""
     if strays := [name for name, goal in goals.items() if goal not in candidates.get(name, [goal])]:
         notes.append(f"The goal is not among the candidates of {counted(len(strays), _noun(table))}: {listed(strays)}.")
-    optional = {role: value_of_each_track(table, role, str) for role in ("subject", PROBLEM)}
-    return {
-        name: {"name": name, "goal": goal, "candidates": candidates.get(name)}
-        | {role: values.get(name) for role, values in optional.items()}
-        for name, goal in goals.items()
-    }
+    subjects, problems = value_of_each_track(table, "subject", str), value_of_each_track(table, PROBLEM, str)
+    columns: Json = {"goal": goals, "candidates": candidates, "subject": subjects, "problem": problems}
+    return {name: {field: values.get(name) for field, values in columns.items()} for name in goals}
 
 
 def value_of_each_track(

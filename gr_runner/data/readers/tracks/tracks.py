@@ -61,7 +61,7 @@ class Tracks:
         for name, points in self._points.items():
             times = None if self._times is None else self._times[points]
             states = self._domain.states_at_positions(self._positions[points])
-            yield Trajectory(states, times=times, **self._fields[name])
+            yield Trajectory(states, times=times, name=name, **self._fields[name])
 
     def _read_file(self, path: Path, given: Columns) -> tuple[Layout, pd.DataFrame]:
         if for_logs := sorted(given.keys() - {*COLUMN_NAMES, PROBLEM}):
