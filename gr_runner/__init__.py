@@ -14,6 +14,7 @@ __all__ = [
     "Result",
     "Results",
     "Trajectory",
+    "Tuned",
     "UserError",
     "benchmark",
     "check_recognizer",
@@ -24,6 +25,7 @@ __all__ = [
     "run",
     "show",
     "sweep",
+    "tune",
     "write_dataset",
 ]
 

@@ -28,3 +28,16 @@ class Knob(Constant):
 
     def score(self, observations):
         return self.nearest.score(observations) if self.knob == 3 else super().score(observations)
+
+
+class Fussy(Knob):
+    """At knob=4 it is as good as at 3, but fails where the actor is very noisy."""
+
+    def __init__(self, knob=0, beta=1):
+        super().__init__(min(knob, 3))
+        self.is_fussy = knob == 4
+
+    def adapt(self, context, goals):
+        super().adapt(context, goals)
+        if self.is_fussy and context.noise.epsilon > 0.5:
+            raise RuntimeError("too noisy")

@@ -11,6 +11,7 @@ from gr_runner.api.datasets import load_dataset, write_dataset
 from gr_runner.api.recognizers import check_recognizer, load_recognizer
 from gr_runner.api.results import Results, load_results, show
 from gr_runner.api.running import benchmark, run, sweep
+from gr_runner.api.tuning import Tuned, tune
 from gr_runner.data.dataset import Dataset, Query
 from gr_runner.errors import UserError
 from gr_runner.experiments.runs.job import Result

@@ -20,7 +20,7 @@ from gr_runner.config.composing.composer import Composer, explained
 from gr_runner.config.composing.compositions import overrides_of
 from gr_runner.config.composing.hydra_internals import secrets_by_name, separate_hydra
 from gr_runner.config.composing.overrides import PATH_KEYS, key_of, option_named
-from gr_runner.config.composing.pairs import with_pair
+from gr_runner.config.composing.pairs import ONLY_FOR, with_pair, with_values_of_options
 from gr_runner.config.inheriting import Origin, inherit
 from gr_runner.config.job import JobConfig, absolute, acting_option
 from gr_runner.config.schema import OBSERVER_ERRORS, LearningSettings, StatedSeed
@@ -54,7 +54,7 @@ def resolve(composer: Composer, config: DictConfig) -> JobConfig:
         watch([composer.config_dir])
     origins = Origins(composer)
     with secrets_by_name():
-        job = _resolve_values(composer, with_pair(composer, config), origins)
+        job = _resolve_values(composer, with_values_of_options(composer, with_pair(composer, config)), origins)
     origins.remember_own_code(job)
     validate(StatedSeed, {"seed": job.values["seed"]})
     inputs = (section_of(job.values, key) for key in PATH_KEYS if key != "output_root")
@@ -133,7 +133,7 @@ def _plain_values(config: DictConfig) -> Json:
     """Resolves every `${...}` except those in `recognizer`, which depend on what the recognizer assumes."""
     values = {}
     for key in config:
-        if key != "hydra":
+        if key not in ("hydra", ONLY_FOR):
             node = config[key]
             values[str(key)] = plain(node, resolve=key != "recognizer") if OmegaConf.is_config(node) else node
     values = with_current_targets(with_added_keys(values))

@@ -91,6 +91,10 @@ class Composer:
         folder = None if config_dir is None else os.path.abspath(os.path.expanduser(config_dir))
         return cls(folder, trusts_code=trusts_code)
 
+    def afresh(self) -> "Composer":
+        """The same composer with nothing cached, for another process or after a config file was written."""
+        return dataclasses.replace(self, _compositions={})
+
     def also_searching(self, data_config_dir: str | None) -> "Composer":
         return dataclasses.replace(self, data_config_dir=data_config_dir)
 

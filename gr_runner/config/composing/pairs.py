@@ -1,4 +1,4 @@
-"""Expands `pair=NAME`, which stands for one of the lists of overrides under `pairs`."""
+"""Expands the overrides that an experiment file holds for some of its jobs, under `pairs` and `only_for`."""
 
 from collections.abc import Sequence
 
@@ -6,11 +6,12 @@ from omegaconf import DictConfig
 
 from gr_runner.config.composing.composer import Composer, explained
 from gr_runner.config.composing.compositions import overrides_of
-from gr_runner.config.composing.overrides import GROUPS, key_of, parsed_override
+from gr_runner.config.composing.overrides import GROUPS, hydra_literal, key_of, parsed_override
 from gr_runner.config.sections import flatten, plain
 from gr_runner.errors import ConfigError
 from gr_runner.types import Json
 
+ONLY_FOR = "only_for"
 _DELETED = object()
 
 
@@ -31,6 +32,22 @@ def with_pair(composer: Composer, config: DictConfig) -> DictConfig:
     of_pair, typed = composer.rewrite(listed), overrides_of(config)
     _refuse_conflicts(name, of_pair, typed)
     return composer.compose([*of_pair, *typed])
+
+
+def with_values_of_options(composer: Composer, config: DictConfig) -> DictConfig:
+    """Applies `only_for: {recognizer=mine: {recognizer.k: 3}}` if the job has that option. A pair or typed key wins."""
+    if (section := config.get(ONLY_FOR)) is None:
+        return config
+    overrides = []
+    for choice, values in plain(section, resolve=False).items() if isinstance(section, DictConfig) else [("", None)]:
+        if key_of(str(choice)) not in GROUPS or not isinstance(values, dict):
+            raise ConfigError(
+                f"{ONLY_FOR}: write an option and its values, as in `recognizer=mine: {{recognizer.k: 3}}`."
+            )
+        group, _, option = composer.rewrite([choice])[0].partition("=")
+        if config.hydra.runtime.choices[group] == option:
+            overrides += [f"{key}={hydra_literal(value)}" for key, value in flatten(values).items()]
+    return composer.compose([*composer.rewrite(overrides), *overrides_of(config)]) if overrides else config
 
 
 def _as_number(text: str) -> float | None:

@@ -46,7 +46,7 @@ def grid_of(composer: Composer, config: DictConfig) -> Grid:
         combinations, optional = _with_every_recognizer(combinations)
     swept = [key_of(column[0]) for column in zip(*combinations, strict=True) if len(set(column)) > 1]
     jobs = [
-        JobRequest(overrides, _job_name(overrides, swept), recognizer_of(overrides) in optional)
+        JobRequest(overrides, job_name(overrides, swept), recognizer_of(overrides) in optional)
         for overrides in _without_keys_of_other_recognizers(composer, combinations)
     ]
     return Grid(jobs, swept)
@@ -124,6 +124,6 @@ def _without_keys_of_other_recognizers(composer: Composer, grid: list[list[str]]
     return list(map(list, dict.fromkeys(jobs)))
 
 
-def _job_name(overrides: list[str], swept: list[str]) -> str:
+def job_name(overrides: list[str], swept: list[str]) -> str:
     values = {key_of(override): override.partition("=")[2].strip("'") for override in overrides}
     return " ".join(f"{key}={masked_values(values[key])}" for key in swept if key in values)

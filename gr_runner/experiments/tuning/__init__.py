@@ -1,5 +1,5 @@
 """`gr-runner tune`: a search with Optuna for the best values of an agent's or a recognizer's keys.
 
-A trial is one combination of values, run on a few seeds. `search` draws the trials from a `space`, `trial_runner` runs
-each, and `objective` turns its runs into one value.
+A trial is one combination of values, run in each of the `conditions` on a few seeds. `search` draws the trials from a
+`space`, `trial_runner` runs each, and `objective` turns its runs into one value.
 """

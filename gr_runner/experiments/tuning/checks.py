@@ -1,5 +1,7 @@
 """Refuses a search that cannot work before any trial runs, by planning a few random combinations of its values."""
 
+from collections.abc import Sequence
+
 from gr_runner.errors import ConfigError, UserError
 from gr_runner.experiments.runs.checks.typed_keys import TypedKeys
 from gr_runner.experiments.runs.plan import Plan, make_plan
@@ -11,45 +13,45 @@ from gr_runner.experiments.tuning.trial_configs import TrialConfigs
 _COMBINATIONS_PLANNED = 16
 
 
-def check_search(space: SearchSpace, configs: TrialConfigs) -> tuple[TrialConfigs, Params, Plan]:
-    """Raise ConfigError if no combination can run, or if a key has no effect in any that can.
+def check_search(space: SearchSpace, configs: list[TrialConfigs]) -> tuple[list[TrialConfigs], Params, list[Plan]]:
+    """Raise ConfigError if no combination can run in all conditions, or if a key has no effect in any that can.
 
-    Returns the `configs` with the trials' source of episodes settled, and the values and plan of one runnable trial.
+    Returns each condition's `configs` with its source of episodes settled, and the values and plans of one trial.
     """
     drawn: list[Trial] = []
-    first: tuple[Params, Plan] | None = None
-    always_idle: dict[str, str] = {}
+    first: tuple[Params, list[Plan]] | None = None
+    idle: list[dict[str, str]] = []
     while len(drawn) < _COMBINATIONS_PLANNED and (params := suggest(space, [], drawn, seed=len(drawn))):
         drawn.append(Trial(len(drawn), params))
         try:
-            configs = configs if first else configs.without_scored_data(configs.later_job(params))
-            plan = make_plan(configs.job(params))
+            configs = configs if first else [each.without_scored_data(params) for each in configs]
+            plans = [_plan(each, params) for each in configs]
         except UserError as error:
             refusal = error
             continue
-        if plan.is_oracle:
+        if any(plan.is_oracle for plan in plans):
             raise ConfigError("recognizer=oracle is told the actor, and has nothing to tune. Choose another one.")
-        idle = _idle_keys(space, plan)
-        always_idle = {key: reason for key, reason in idle.items() if first is None or key in always_idle}
-        first = first or (params, plan)
-        if not always_idle:
-            break
+        first = first or (params, plans)
+        idle += [_idle_keys(space, plan) for plan in plans]
+        if not (always_idle := [key for key in idle[0] if all(key in reasons for reasons in idle)]):
+            return configs, *first
     if first is None:
         advice = "\nTo draw whole numbers, write int(interval(LOW,HIGH))." if "whole number" in str(refusal) else ""
         raise ConfigError(f"{refusal}{advice}")
-    for key, reason in always_idle.items():
-        raise ConfigError(f"{key} has no effect {reason}, or leave the key out.")
-    return configs, *first
+    raise ConfigError(f"{always_idle[0]} has no effect {idle[0][always_idle[0]]}, or leave the key out.")
 
 
-def can_run_defaults(configs: TrialConfigs) -> bool:
+def can_run_defaults(configs: Sequence[TrialConfigs]) -> bool:
     """False where the search itself is to choose a recognizer, or an algorithm that fits the environment."""
     try:
-        job = configs.job({})
-        make_plan(job)
+        return all(_plan(each, {}).recognition or each.single_attempt for each in configs)
     except UserError:
         return False
-    return configs.single_attempt or job.values["recognizer"]["name"] != "none"
+
+
+def _plan(configs: TrialConfigs, values: Params) -> Plan:
+    with configs.condition.named_in_errors():
+        return make_plan(configs.job(values))
 
 
 def _idle_keys(space: SearchSpace, plan: Plan) -> dict[str, str]:

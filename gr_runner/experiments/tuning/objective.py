@@ -1,5 +1,6 @@
 """The objective of a search: the metric that ranks its trials, and the intermediate values by which they are pruned."""
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -53,7 +54,17 @@ class Objective:
     """Whether a poor learning curve predicts a poor value of the metric."""
 
     @classmethod
-    def of(cls, plan: Plan, tunes_agent: bool, metric: str | None, direction: str | None) -> "Objective":
+    def common(cls, plans: Sequence[Plan], tunes_agent: bool, metric: str | None, direction: str | None) -> "Objective":
+        """The objective over conditions. One agent's curve says too little about several, so those never prune."""
+        first, *others = (cls._of(plan, tunes_agent, metric, direction) for plan in plans)
+        if differing := {other.metric for other in others} - {first.metric}:
+            raise ConfigError(
+                f"Some conditions are judged by {first.metric} and others by {min(differing)}. Give one --metric."
+            )
+        return dataclasses.replace(first, may_prune=first.may_prune and not others)
+
+    @classmethod
+    def _of(cls, plan: Plan, tunes_agent: bool, metric: str | None, direction: str | None) -> "Objective":
         """The objective for `--metric` and `--direction`, or the default one for this kind of search."""
         has_goals = plan.goals != [None]
         agent_default = STEPS_TO_GOAL if has_goals else _RETURN
@@ -134,7 +145,7 @@ def _check_metric(metric: str, plan: Plan, tunes_agent: bool) -> None:
     elif plan.recognition:
         raise ConfigError(
             f"recognizer={plan.recognition.name} has no effect on {metric}. "
-            f"Leave it out, or tune the agent for it with --metric {_accuracy(plan)}."
+            f"Set recognizer=none, or tune the agent for it with --metric {_accuracy(plan)}."
         )
     elif metric == STEPS_TO_GOAL and plan.goals == [None]:
         raise ConfigError(f"--metric {metric} needs goals. Set env.goals, or use --metric {_RETURN}.")

@@ -6,18 +6,17 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from hydra.types import RunMode
-
-from gr_runner.config.base import validate
-from gr_runner.config.composing.composer import Composer, explained
-from gr_runner.config.schema import StatedSeed
+from gr_runner.agents.training import distributed
+from gr_runner.config.composing.composer import Composer
 from gr_runner.errors import ConfigError, Killed, describe
-from gr_runner.experiments.runs.plan import Plan, make_plan
+from gr_runner.experiments.runs.plan import Plan
 from gr_runner.experiments.runs.process import sigterm_raises
-from gr_runner.experiments.tuning.best_file import require_unedited, write_best
+from gr_runner.experiments.tuning.best_file import BestFile
 from gr_runner.experiments.tuning.checks import can_run_defaults, check_search
+from gr_runner.experiments.tuning.conditions import experiment_to_tune
 from gr_runner.experiments.tuning.objective import Objective
-from gr_runner.experiments.tuning.overlap import PathOverlap, has_untrained_actor, measure_overlap
+from gr_runner.experiments.tuning.overlap import check_overlap, refuse_scored_elsewhere
+from gr_runner.experiments.tuning.result import SearchResult
 from gr_runner.experiments.tuning.space import SearchSpace
 from gr_runner.experiments.tuning.study import suggest
 from gr_runner.experiments.tuning.trial import FORMAT_VERSION, SEARCH_FILE, Trial, read_trials
@@ -32,7 +31,9 @@ from gr_runner.storage.tracking.tracker import Tracker
 from gr_runner.tools import console, seeding
 from gr_runner.tools.files import json_digest, read_versioned_json, require_writable, sole_use, write_json
 from gr_runner.tools.secrets import masked, masked_values
+from gr_runner.types import Json
 
+_LIMITS = {"trials": (1, 100_000), "workers": (0, 1024), "seeds": (1, 1000)}
 _NAME_DIGITS = 8
 _SEEDS_FOR_AGENTS = 3  # With one seed, the winner is often a lucky run of values that usually fail.
 _DIED_TWICE = "Its process died twice with no error message, from a crash, SIGKILL or a lack of memory."
@@ -40,59 +41,73 @@ _DIED_TWICE = "Its process died twice with no error message, from a crash, SIGKI
 
 @dataclass(frozen=True)
 class SearchOptions:
-    """The flags of `gr-runner tune` that change the value of a trial."""
+    """The flags of `gr-runner tune`."""
 
+    trials: int = 20
+    workers: int = 1
     seeds: int | None = None
     metric: str | None = None
     direction: str | None = None
     prunes: bool = True
 
-
-@dataclass(frozen=True)
-class SearchResult:
-    trials: list[Trial]
-    ranked: list[Trial]
-    """The finished trials, the best first."""
-    run_id: str
-    overrides: list[str] | None
-    """The overrides of the command that uses the file of best values, if there is such a command."""
+    def __post_init__(self) -> None:
+        for name, (least, most) in _LIMITS.items():
+            if (given := getattr(self, name)) is not None and not (isinstance(given, int) and least <= given <= most):
+                raise ConfigError(f"--{name} {given}: give a whole number from {least} to {most:,}.")
+        if self.direction not in (None, "maximize", "minimize"):
+            raise ConfigError(f"--direction {self.direction}: give maximize or minimize.")
 
 
 class Search:
     """A checked search. The same arguments give the same folder, so that a later command continues it."""
 
     def __init__(self, composer: Composer, overrides: Sequence[str], options: SearchOptions) -> None:
+        if distributed.process_count() > 1:
+            raise ConfigError("torchrun trains one agent over several processes. For a search, use --workers N.")
+        self.composer, self.options = composer, options
         self.space = space = SearchSpace.read(composer, overrides)
-        config = composer.compose_typed(space.fixed)
-        if config.hydra.mode == RunMode.MULTIRUN:
-            raise ConfigError("This experiment is a sweep, and a search is of one job. Type that job's overrides.")
-        with explained():
-            seed, self.dry_run = validate(StatedSeed, {"seed": config.seed}).seed, config.dry_run is True
+        self.experiment = experiment = experiment_to_tune(composer, space)
         single_attempt = space.tunes_agent and not (options.metric or "").startswith("recognition/")
         seeds = options.seeds or (_SEEDS_FOR_AGENTS if space.tunes_agent else 1)
-        configs = TrialConfigs(composer, space.fixed, seed, seeds, single_attempt)
-        self.configs, self._valid_values, plan = check_search(space, configs)
-        objective = Objective.of(plan, space.tunes_agent, options.metric, options.direction)
+        conditions = [
+            TrialConfigs(composer, condition, experiment.fixed, experiment.seed, seeds, single_attempt)
+            for condition in experiment.tuned
+        ]
+        self.conditions, self._valid_values, plans = check_search(space, conditions)
+        refuse_scored_elsewhere(self.conditions, self._valid_values, plans)
+        objective = Objective.common(plans, space.tunes_agent, options.metric, options.direction)
         self.objective = dataclasses.replace(objective, may_prune=objective.may_prune and options.prunes)
-        self.store, self._settings, self.warnings = plan.store, plan.settings, plan.warnings
+        self.store, self._tracking = plans[0].store, plans[0].settings.tracking
+        self.warnings = list(dict.fromkeys(warning for plan in plans for warning in plan.warnings))
 
-        self._identity = self._identify(plan)
+        self._identity = self._identify(plans, seeds)
         name = self._identity[:_NAME_DIGITS]
         self.directory = self.store.output_root / SEARCHES_FOLDER / name
         self.config_dir = Path(composer.config_dir) if composer.config_dir else self.directory
-        self.best_file = self.config_dir / "experiment" / f"tuned_{name}.yaml"
-        self._refuse_outdated_trials(plan)
+        self.best_file = BestFile(self.config_dir / "experiment" / f"tuned_{name}.yaml", composer, space, experiment)
+        self._refuse_outdated_trials(plans[0])
 
-    def _identify(self, plan: Plan) -> str:
+    @property
+    def judged_on(self) -> str:
+        return " or ".join(dict.fromkeys(map(str, self.conditions)))
+
+    def _identify(self, plans: Sequence[Plan], seeds: int) -> str:
         """A digest of all that decides a trial's value, so that trials from before and after an edit never mix."""
-        models = [*plan.actor_keys, *(spec.key for spec in plan.recognizer_specs)]
-        inputs = [config_digest(plan.job.values), models, plan.identity.given]
+        inputs = [
+            [
+                config_digest(plan.job.values),
+                plan.actor_keys,
+                [s.key for s in plan.recognizer_specs],
+                plan.identity.given,
+            ]
+            for plan in plans
+        ]
         space = {key: repr(values) for key, values in self.space.distributions.items()}
-        return json_digest([inputs, space, self.configs.seeds, dataclasses.asdict(self.objective)])
+        return json_digest([inputs, space, seeds, dataclasses.asdict(self.objective)])
 
     def _refuse_outdated_trials(self, plan: Plan) -> None:
         """Check the files that the user's code opened. They are known only after a trial, so the digest lacks them."""
-        for path in sorted(self.directory.glob(f"*/seed-*/{SUMMARY_FILE}")):
+        for path in sorted(self.directory.glob(f"**/seed-*/{SUMMARY_FILE}")):
             made_by = Summary.read(path.parent).made_by
             if made_by and (changed := plan.identity.changed_files(made_by["opened"])):
                 raise ConfigError(
@@ -100,31 +115,27 @@ class Search:
                     f"not be compared with those. Restore the file, or move {self.directory} away to start afresh."
                 )
 
-    def path_overlap(self) -> PathOverlap | None:
-        """For a recognizer's search on new episodes. None for any other, and if a dry run would have to train."""
-        if self.space.tunes_agent or self.configs.data.get("path"):
-            return None
-        later = make_plan(self.configs.later_job(self._valid_values))
-        trials = [make_plan(self.configs.job(self._valid_values, repeat)) for repeat in range(self.configs.seeds)]
-        if self.dry_run and any(map(has_untrained_actor, [later, *trials])):
-            return None
-        return measure_overlap(trials, later)
+    def check_overlaps(self) -> None:
+        """For a recognizer's search on new episodes. This records them, and trains their actors unless in a dry run."""
+        for configs in self.conditions:
+            if not self.space.tunes_agent and not configs.data.get("path"):
+                with configs.condition.named_in_errors():
+                    check_overlap(configs, self._valid_values, may_train=not self.experiment.dry_run)
 
-    def execute(self, count: int, workers: int, on_end: Callable[[Trial], None]) -> SearchResult:
-        """Run trials until `count` have ended, counting those of earlier commands. `on_end` is shown each."""
+    def execute(self, on_end: Callable[[Trial], None]) -> SearchResult:
+        """Run trials until enough have ended, counting those of earlier commands. `on_end` is shown each."""
         require_writable(self.directory, "output_root")
         require_writable(self.config_dir, "--config-dir")
-        require_unedited(self.best_file)
+        self.best_file.require_unedited()
         lock = sole_use(self.directory / SEARCH_LOCK_FILE, f"This search is running already, in {self.directory}.")
         with lock, sigterm_raises(), self._parent_run() as (run, tracker):
-            # A composer sets its process up when it is first used, so workers get a new one.
-            composer = Composer.of(self.configs.composer.config_dir, self.configs.composer.trusts_code)
-            configs = dataclasses.replace(self.configs, composer=composer)
-            runner = TrialRunner(configs, self.objective, self.directory, run.run_id)
+            composer = self.composer.afresh()  # A composer sets its process up when it is first used.
+            conditions = [dataclasses.replace(configs, composer=composer) for configs in self.conditions]
+            runner = TrialRunner(conditions, self.objective, self.directory, run.run_id)
             for trial in read_trials(self.directory):
                 _log(tracker, trial)  # MLflow may lack the last ones before a kill.
-            with contextlib.closing(Workers(workers, runner)) as pool:
-                for trial in self._run_trials(pool, count):
+            with contextlib.closing(Workers(self.options.workers, runner)) as pool:
+                for trial in self._run_trials(pool, self.options.trials):
                     _log(tracker, trial)
                     on_end(trial)
             return self._conclude(run, tracker)
@@ -156,11 +167,11 @@ class Search:
 
     def _draw(self, number: int, trials: list[Trial]) -> Trial | None:
         """Choose and store the next trial's values. Returns None once every combination has been tried."""
-        if number == 0 and can_run_defaults(self.configs):
+        if number == 0 and can_run_defaults(self.conditions):
             trial = Trial(number, {})
         else:
             others = [trial for trial in trials if trial.state != "finished"]
-            seed = seeding.derive(self.configs.seed, "sampler", number)
+            seed = seeding.derive(self.experiment.seed, "sampler", number)
             if (values := suggest(self.space, self.objective.ranked(trials), others, seed)) is None:
                 return None
             trial = Trial(number, values)
@@ -171,20 +182,21 @@ class Search:
     def _parent_run(self) -> Iterator[tuple[MlflowRun, Tracker]]:
         """The search's run in MLflow, which is reopened when the search is continued."""
         self.store.check()
-        path, tracking = self.directory / SEARCH_FILE, self._settings.tracking
-        earlier = read_versioned_json(path, FORMAT_VERSION).get("mlflow_run_id") if path.is_file() else None
+        tracking, earlier = self._tracking, self._stored().get("mlflow_run_id")
         run = MlflowRun(self.store, tracking.experiment, self.directory)
         if earlier is not None and run.resume(earlier, self._identity):
             run.reopen()
         else:
-            run.create(tracking.run_name or f"tune: {', '.join(self.space.typed)}", {ORIGIN_TAG: self._identity})
+            keys = ", ".join(key.rpartition(".")[2] for key in self.space.typed)
+            run.create(tracking.run_name or f"tune: {keys}", {ORIGIN_TAG: self._identity})
         facts = {
             "searched": masked_values(self.space.typed),
-            "overrides": [masked(override) for override in self.space.fixed],
+            "overrides": [masked(override) for override in (*self.space.fixed, *self.space.lists)],
             "objective": str(self.objective),
-            "judged_on": str(self.configs),
+            "judged_on": self.judged_on,
+            "conditions": [condition.name for condition in self.experiment.tuned],
         }
-        write_json(path, {"format_version": FORMAT_VERSION, **facts, "mlflow_run_id": run.run_id})
+        self._store(**facts, mlflow_run_id=run.run_id)
         tracker = Tracker(lambda message: console.warn(masked(message)))
         tracker.add(run)
         tracker.log_config(facts)
@@ -204,11 +216,19 @@ class Search:
             return SearchResult(trials, ranked, run.run_id, None)
         best = ranked[0]
         remark = f"Trial {best.number} had {self.objective} of {len(trials)} trials: {best.value:.4g}."
-        overrides = write_best(self.best_file, self.configs, best.values, remark)
+        overrides = self.best_file.write(best.values, remark)
+        self._store(best_trials=sorted({*self._stored().get("best_trials", []), best.number}))
         tracker.log_scalars({"tune/best": best.value or 0.0}, step=len(trials))
-        tracker.log_file(self.best_file, "experiment")
+        tracker.log_file(self.best_file.path, "experiment")
         tracker.close("finished", None)
         return SearchResult(trials, ranked, run.run_id, overrides)
+
+    def _stored(self) -> Json:
+        path = self.directory / SEARCH_FILE
+        return read_versioned_json(path, FORMAT_VERSION) if path.is_file() else {"format_version": FORMAT_VERSION}
+
+    def _store(self, **facts: object) -> None:
+        write_json(self.directory / SEARCH_FILE, self._stored() | facts)
 
 
 def _log(tracker: Tracker, trial: Trial) -> None:

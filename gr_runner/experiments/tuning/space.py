@@ -1,17 +1,22 @@
 """The search space: Hydra's sweep overrides, such as `interval(0,1)` and `choice(a,b)`, as Optuna's distributions."""
 
+import contextlib
+import inspect
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import IntervalSweep, RangeSweep, Sweep
+from omegaconf import DictConfig
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
+from gr_runner.config.base import locate
 from gr_runner.config.composing.composer import Composer, explained
-from gr_runner.config.composing.overrides import key_of
+from gr_runner.config.composing.overrides import EVERY_RECOGNIZER, key_of
 from gr_runner.config.schema import OBSERVER_ERRORS
 from gr_runner.errors import ConfigError, did_you_mean
 
@@ -21,7 +26,10 @@ Params = dict[str, Param]
 
 AGENT_KEYS = ("algorithm", "train", "curiosity", "dynamics", "guidance", "rollout.guidance")
 RECOGNIZER_KEYS = ("recognizer", "assume.noise", *(f"assume.{key}" for key in OBSERVER_ERRORS), "assume.prior")
-_UNSEARCHABLE = ("seed", "train.seed", "train.eval", "recognizer.seed")
+SEED_KEYS = ("seed", "train.seed", "recognizer.seed")
+_UNSEARCHABLE = (*SEED_KEYS, "train.eval")
+_LISTS_READ_AS_TEXT = ("pair", "data.path", "data.train")
+"""Only a sweep takes the commas in their values for separators."""
 _EXAMPLE = "'algorithm.params.learning_rate=tag(log,interval(1e-4,1e-2))' or 'recognizer.voters=choice(10,30,100)'"
 _SIGNIFICANT_DIGITS = 4
 _MAX_CHOICES = 1000
@@ -36,34 +44,58 @@ def as_overrides(values: Mapping[str, Param]) -> list[str]:
     return [f"{key}={value}" for key, value in values.items()]
 
 
+def takes_keys(config: DictConfig, keys: Iterable[str]) -> bool:
+    """Whether the config's recognizer has these keys, in its file or as arguments of its class."""
+    known = set(config.recognizer)
+    if "_target_" not in known:
+        return False
+    target = locate(config.recognizer._target_, "recognizer._target_")
+    known.update(getattr(target, "model_fields", None) or inspect.signature(target).parameters)
+    return all(key.split(".")[1] in known for key in keys if key.startswith("recognizer."))
+
+
 @dataclass(frozen=True)
 class SearchSpace:
     fixed: list[str]
-    """The overrides that are not searched, as they were typed."""
+    """The overrides that have one value, as they were typed."""
+    lists: list[str]
+    """The overrides whose values are conditions of the search, such as `env=a,b`."""
     typed: dict[str, str]
     """What was typed for each searched key."""
     distributions: dict[str, BaseDistribution]
 
     @classmethod
     def read(cls, composer: Composer, overrides: Sequence[str]) -> "SearchSpace":
-        fixed, typed, distributions = [], {}, {}
-        for key, override in {key_of(override.strip()).strip(): override for override in overrides}.items():
+        by_key = {key_of(override.strip()).strip(): override for override in overrides}
+        for key in by_key:
             if key.startswith(("hydra.", "hydra/")):
                 raise ConfigError(f"{key} has no effect on a search. For trials side by side, use --workers N.")
-            if (distribution := _distribution(composer, key, override)) is None:
-                fixed.append(override)
-            else:
-                _require_searchable(key)
-                typed[key], distributions[key] = override.partition("=")[2].strip(), distribution
-        if not distributions:
+        several = {
+            key: override.partition("=")[2].strip()
+            for key, override in by_key.items()
+            if _has_several_values(composer, key, override)
+        }
+        typed = {key: text for key, text in several.items() if _is_searchable(key) or "interval(" in text}
+        if "recognizer" in typed and _lists_baselines(composer, typed):
+            del typed["recognizer"]
+        for key in typed or several:
+            _require_searchable(key)
+        if not typed:
             raise ConfigError(f"No key is searched. Give one some values to choose from, as in {_EXAMPLE}.")
-        if len({is_under(key, AGENT_KEYS) for key in distributions}) > 1:
+        if len({is_under(key, AGENT_KEYS) for key in typed}) > 1:
             raise ConfigError("Tune either the agent's keys or the recognizer's. Search one, and then the other.")
-        return cls(fixed, typed, distributions)
+        fixed = [override for key, override in by_key.items() if key not in several]
+        lists = [by_key[key] for key in several if key not in typed]
+        return cls(fixed, lists, typed, {key: _distribution(composer, key, by_key[key]) for key in typed})
 
     @property
     def tunes_agent(self) -> bool:
         return is_under(next(iter(self.distributions)), AGENT_KEYS)
+
+    @property
+    def group(self) -> str:
+        """The config group whose options are the methods that these keys may belong to."""
+        return "algorithm" if self.tunes_agent else "recognizer"
 
     @property
     def size(self) -> float:
@@ -91,25 +123,47 @@ def _rounded(value: Param, distribution: BaseDistribution) -> Param:
     return min(max(float(f"{value:.{_SIGNIFICANT_DIGITS + shared_digits}g}"), low), high)
 
 
+def _has_several_values(composer: Composer, key: str, override: str) -> bool:
+    value = override.partition("=")[2].strip()
+    if key in _LISTS_READ_AS_TEXT and not os.path.exists(value):
+        return "," in value or (key, value) == ("pair", "all")
+    with contextlib.suppress(ConfigError):
+        composer.rewrite([override])
+        return False
+    composer.rewrite([override], multirun=True)  # Refuses what is no sweep either.
+    return True
+
+
+def _lists_baselines(composer: Composer, typed: Mapping[str, str]) -> bool:
+    """In `recognizer=mine,bayes recognizer.k=1,2`, a recognizer without that key is a baseline, and no candidate."""
+    if composer.objects or EVERY_RECOGNIZER in typed["recognizer"].split(","):
+        return True
+    options = _distribution(composer, "recognizer", f"recognizer={typed['recognizer']}")
+    return (
+        isinstance(options, CategoricalDistribution)
+        and any(key.startswith("recognizer.") for key in typed)
+        and not all(takes_keys(composer.compose([f"recognizer={option}"]), typed) for option in options.choices)
+    )
+
+
+def _is_searchable(key: str) -> bool:
+    return is_under(key, (*AGENT_KEYS, *RECOGNIZER_KEYS)) and not is_under(key, _UNSEARCHABLE)
+
+
 def _require_searchable(key: str) -> None:
     if is_under(key, _UNSEARCHABLE):
         raise ConfigError(f"{key} cannot be searched: it would pick a lucky draw. For more seeds, use --seeds N.")
-    if not is_under(key, (*AGENT_KEYS, *RECOGNIZER_KEYS)):
+    if not _is_searchable(key):
         sections = [*AGENT_KEYS, *RECOGNIZER_KEYS]
         raise ConfigError(
             f"{key} cannot be searched: it is no key of the agent or the recognizer."
-            f"{did_you_mean(key.partition('.')[0], sections)} Give it one value.\n"
+            f"{did_you_mean(key.partition('.')[0], sections)}\n"
             f"These can be searched, with the keys below them: {', '.join(sections)}."
         )
 
 
-def _distribution(composer: Composer, key: str, override: str) -> BaseDistribution | None:
-    """None if the override gives a single value."""
-    try:
-        composer.rewrite([override])
-        return None
-    except ConfigError:
-        rewritten = composer.rewrite([override], multirun=True)
+def _distribution(composer: Composer, key: str, override: str) -> BaseDistribution:
+    rewritten = composer.rewrite([override], multirun=True)
     with explained():
         parsed = OverridesParser.create(composer.loader()).parse_overrides(rewritten)[0]
     sweep = parsed.value()

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Literal
 
 from gr_runner.errors import UserError
-from gr_runner.experiments.tuning.space import Params
+from gr_runner.experiments.tuning.space import Params, as_overrides
 from gr_runner.tools.files import read_versioned_json, write_json
+from gr_runner.types import Json
 
 FORMAT_VERSION = 1
 SEARCH_FILE = "search.json"
@@ -21,13 +22,15 @@ class Trial:
     """The values of the searched keys. Empty for the trial that runs the defaults."""
     state: Literal["pending", "finished", "pruned", "failed"] = "pending"
     value: float | None = None
-    """The objective's metric, averaged over the seeds."""
+    """The objective's metric, averaged over the seeds and the conditions."""
     tie_breaks: list[float] = field(default_factory=list)
     """What ranks trials with the same `value`. Higher is better."""
     stages: list[float] = field(default_factory=list)
     """Optuna's intermediate values: how well the trial's first agent did after each tenth of its training."""
     reason: str | None = None
     """Why it was pruned, or failed."""
+    by_condition: list[float] = field(default_factory=list)
+    """The metric in each condition, up to any in which the trial failed."""
 
     @property
     def label(self) -> str:
@@ -36,6 +39,10 @@ class Trial:
         names = names if len(set(names)) == len(names) else list(self.values)
         pairs = zip(names, self.values.values(), strict=True)
         return " ".join(f"{name}={value}" for name, value in pairs) or "defaults"
+
+    @property
+    def overrides(self) -> list[str]:
+        return as_overrides(self.values)
 
     def folder(self, search: Path) -> Path:
         return search / str(self.number)
@@ -47,7 +54,7 @@ class Trial:
     @classmethod
     def read(cls, search: Path, number: int) -> "Trial":
         path = search / str(number) / TRIAL_FILE
-        content = read_versioned_json(path, FORMAT_VERSION)
+        content: Json = {"by_condition": []} | read_versioned_json(path, FORMAT_VERSION)
         try:
             return cls(**{known.name: content[known.name] for known in dataclasses.fields(cls)})
         except KeyError as error:

@@ -1,4 +1,4 @@
-"""Runs one trial as an ordinary run for each seed. The trial is stopped early if its first agent learns poorly."""
+"""Runs one trial as an ordinary run for each condition and seed, or until its first agent is seen to learn poorly."""
 
 import contextlib
 from collections.abc import Sequence
@@ -14,6 +14,7 @@ from gr_runner.agents.store.model_store import Curve, ModelRecord
 from gr_runner.errors import Killed, UserError, describe
 from gr_runner.experiments.runs.job import Job, Result, write_traceback
 from gr_runner.experiments.runs.plan import Plan, make_plan
+from gr_runner.experiments.runs.sharing import SharedRecordings
 from gr_runner.experiments.tuning.objective import STAGES, Objective, UnknownMetricError
 from gr_runner.experiments.tuning.study import should_prune
 from gr_runner.experiments.tuning.trial import Trial, read_trials
@@ -21,9 +22,12 @@ from gr_runner.experiments.tuning.trial_configs import TrialConfigs
 from gr_runner.storage.layout import LOCK_FILE, RunFolder
 from gr_runner.storage.results import read_curves
 from gr_runner.storage.summary import Summary
+from gr_runner.storage.tracking.run_names import run_list_labels
 from gr_runner.tools import console
 from gr_runner.tools.secrets import masked
 from gr_runner.tools.space import DiskFullError
+
+_RECORDINGS_FOLDER = ".recordings"
 
 
 class Pruned(Killed):
@@ -72,7 +76,7 @@ class _PruningCache(ModelCache):
 class TrialRunner:
     """Runs a trial, given its number. It is pickled and sent to each worker."""
 
-    configs: TrialConfigs
+    conditions: list[TrialConfigs]
     objective: Objective
     search: Path
     """The search's folder."""
@@ -86,7 +90,7 @@ class TrialRunner:
             if trial.state != "pending":
                 return
             try:
-                self._run_seeds(trial)
+                self._run_conditions(trial)
             except Pruned as pruned:
                 trial.state, trial.stages, trial.reason = "pruned", pruned.stages, pruned.reason
             except DiskFullError:
@@ -94,39 +98,48 @@ class TrialRunner:
             except (Exception, SystemExit) as error:
                 if isinstance(error, UnknownMetricError) and not _finished_trials(self.search):
                     raise  # The other trials would fail in the same way, so this stops the search.
-                trial.state, trial.reason = "failed", masked(describe(error))
+                name = self.conditions[len(trial.by_condition)].condition.name
+                trial.state, trial.reason = "failed", f"With {name}: " * bool(name) + masked(describe(error))
                 if not isinstance(error, UserError):
                     write_traceback(trial.folder(self.search))
             trial.write(self.search)
 
-    def _run_seeds(self, trial: Trial) -> None:
-        objective, values, tie_breaks = self.objective, [], []
-        for repeat in range(self.configs.seeds):
-            plan = self._plan(trial, repeat)
-            result, timesteps = self._run(trial, repeat, plan), plan.settings.train.timesteps
-            by_key = read_curves(RunFolder(result.directory))
-            curves = [by_key[key] for key in plan.actor_keys if key in by_key]
-            if repeat == 0 and curves:
-                trial.stages = objective.stages(curves[0], timesteps, has_ended=True)
-            values.append(objective.value(plan, result))
-            tie_breaks.append(objective.tie_breaks(result, curves, timesteps))
-        trial.state, trial.value = "finished", float(np.mean(values))
+    def _run_conditions(self, trial: Trial) -> None:
+        """A failure in one condition fails the trial, which would otherwise be ranked on the others alone."""
+        tie_breaks: list[list[float]] = []
+        for number, configs in enumerate(self.conditions):
+            values, ties = zip(*(self._judge(trial, number, repeat) for repeat in range(configs.seeds)), strict=True)
+            trial.by_condition.append(float(np.mean(values)))
+            tie_breaks += ties
         trial.tie_breaks = np.mean(tie_breaks, axis=0).tolist()
+        trial.state, trial.value = "finished", float(np.mean(trial.by_condition))
 
-    def _plan(self, trial: Trial, repeat: int) -> Plan:
-        plan = make_plan(self.configs.job(trial.values, repeat))
-        if repeat == 0 and trial.values and self.objective.may_prune and plan.actor_keys:
-            plan.cache = _PruningCache(plan.settings.output_root, plan.actor_keys[0], self.objective, self.search)
-        return plan
+    def _judge(self, trial: Trial, condition: int, repeat: int) -> tuple[float, list[float]]:
+        """The value and the tie breaks of one run."""
+        objective, is_first = self.objective, condition == repeat == 0
+        plan = make_plan(self.conditions[condition].job(trial.values, repeat))
+        if is_first and trial.values and objective.may_prune and plan.actor_keys:
+            plan.cache = _PruningCache(plan.settings.output_root, plan.actor_keys[0], objective, self.search)
+        result, timesteps = self._run(trial, condition, repeat, plan), plan.settings.train.timesteps
+        by_key = read_curves(RunFolder(result.directory))
+        curves = [by_key[key] for key in plan.actor_keys if key in by_key]
+        if is_first and curves:
+            trial.stages = objective.stages(curves[0], timesteps, has_ended=True)
+        return objective.value(plan, result), objective.tie_breaks(result, curves, timesteps)
 
-    def _run(self, trial: Trial, repeat: int, plan: Plan) -> Result:
-        folder = trial.folder(self.search) / f"seed-{repeat}"
+    def _run(self, trial: Trial, condition: int, repeat: int, plan: Plan) -> Result:
+        configs, folder, name = self.conditions[condition], trial.folder(self.search), f"trial {trial.number}"
+        label = trial.label
+        if len(self.conditions) > 1:
+            folder, name = folder / f"condition-{condition}", f"{name}.{condition}"
+            label = f"{run_list_labels([each.condition.name for each in self.conditions])[condition]} {label}"
+        folder, name = folder / f"seed-{repeat}", name + f", seed {repeat}" * (configs.seeds > 1)
         with contextlib.suppress(UserError):
             summary = Summary.read(folder)
             if summary.status == "finished" and summary.upload == "complete":  # The search was killed after this run.
                 return Result.of(folder, summary)
-        seed = f", seed {repeat}" if self.configs.seeds > 1 else ""
-        return Job(plan, RunFolder(folder), f"trial {trial.number}{seed}: {trial.label}", self.parent_run_id).execute()
+        shared = SharedRecordings(self.search / _RECORDINGS_FOLDER)
+        return Job(plan, RunFolder(folder), f"{name}: {label}", self.parent_run_id, shared=shared).execute()
 
 
 def _finished_trials(search: Path) -> list[Trial]:

@@ -66,7 +66,8 @@ def printed_job(output):
         (["noise.jitter=0,1"], "no key of the agent"),
         ([f"{RATE}=0.1,0.2", "recognizer.agents=1,2"], "or the recognizer's"),
         ([f"{RATE}=0.1,0.2", "hydra/launcher=joblib"], "--workers"),
-        ([f"{RATE}=0.1,0.2", "experiment=curiosity"], "is a sweep"),
+        ([f"{RATE}=0.1,0.2", "experiment=algorithm_comparison"], "as in algorithm=ppo"),
+        ([f"{RATE}=0.1,0.2", "noise.jitter=interval(0,1)"], "no key of the agent"),
         ([f"{RATE}=0.1,0.2", "--trials=0"], "from 1 to"),
         ([*TABLE, "train.n_envs=interval(1,3)"], "int(interval(LOW,HIGH))"),
         ([*TABLE, "train.her.n_sampled_goal=2,8"], "no effect without HER"),
@@ -124,7 +125,7 @@ def test_agents_are_pruned_and_a_search_in_parts_on_cached_models_is_the_same(tm
 
     # Again in two parts, with the pruned trial's model trained whole and cached.
     search = Search(Composer(), [*arguments, f"output_root={tmp_path}"], SearchOptions(seeds=1))
-    cached = make_plan(search.configs.job(pruned.values))
+    cached = make_plan(search.conditions[0].job(pruned.values))
     cached.cache.obtain(cached.all_specs())
     for trial in trials[pruned.number - 1 :]:
         shutil.rmtree(trial.folder(folder))

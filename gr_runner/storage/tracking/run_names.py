@@ -1,0 +1,45 @@
+"""Names for a sweep's jobs in MLflow's run list, which shows only about the first 20 characters of each."""
+
+import re
+from collections.abc import Sequence
+
+_BEFORE_A_KEY = re.compile(r" (?=[\w./@]+=)")
+_BEFORE_A_WORD = re.compile(r" (?!\d+(?: |$))")
+_NUMBER_OF_A_REPEAT = re.compile(r"seed=|\w+ \d+$")
+_OPTION_NAME = re.compile(r"(?!(true|false|null|none)$)[^\W\d]", re.IGNORECASE)
+
+
+def run_list_names(names: Sequence[str]) -> list[str]:
+    """Each starts with its job's number, so that no two look alike however long their values are."""
+    return [f"{number}: {label}" for number, label in enumerate(run_list_labels(names))]
+
+
+def run_list_labels(names: Sequence[str]) -> list[str]:
+    """Keeps the whole words in which jobs' names differ. Short values come first, and seeds last.
+
+    Example:
+        `env=point_maze_four_rooms recognizer=bayes seed=0` becomes `bayes four_rooms seed=0`, if the other jobs'
+        environment is `point_maze_obstacles`.
+    """
+    jobs = list(map(_values, names))
+    keys = list(dict.fromkeys(key for job in jobs for key in job))
+    varying = [key for key in keys if len({job.get(key) for job in jobs}) > 1] or keys
+    columns = [(key, _labels(key, {job[key] for job in jobs if key in job})) for key in varying]
+    columns.sort(key=lambda column: max((bool(_NUMBER_OF_A_REPEAT.match(x)), len(x)) for x in column[1].values()))
+    return [" ".join(labels[job[key]] for key, labels in columns if key in job) for job in jobs]
+
+
+def _values(name: str) -> dict[str | int, str]:
+    """By key. A benchmark names a job by values alone, as in `parking L1 bayes seed 3100`, so those are numbered."""
+    if re.match(r"\S+=", name):
+        return {key: value for key, _, value in (part.partition("=") for part in _BEFORE_A_KEY.split(name))}
+    return dict(enumerate(_BEFORE_A_WORD.split(name)))
+
+
+def _labels(key: str | int, values: set[str]) -> dict[str, str]:
+    """A name needs neither its key nor the first words that all names share. A number or a flag needs its key."""
+    prefixes = [min(values)[: end.end()] for end in re.finditer("[_/]", min(values))]
+    shared = [len(p) for p in prefixes if all(v.startswith(p) and _OPTION_NAME.match(v[len(p) :]) for v in values)]
+    start = max(shared) if shared and len(values) > 1 else 0
+    key_shown = "" if isinstance(key, int) else f"{key.rpartition('.')[2]}="
+    return {value: value[start:] if _OPTION_NAME.match(value[start:]) else key_shown + value for value in values}

@@ -1,0 +1,41 @@
+"""`gr_runner.tune` with a recognizer object."""
+
+import numpy as np
+import pytest
+from tuning_plugins import Knob
+
+import gr_runner
+from gr_runner.experiments.tuning.lookup import searches_behind
+
+ROOM = ["env=map", 'env.map="S....\n.....\n....."', "env.goals=[[4,0],[0,2]]", "rollout.episodes=2", "noise=epsilon"]
+ROOM += ["observe.fractions=[1]", "observe.modes=[prefix]", "video.episodes=0"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_tuned_object_drops_into_the_sweep(workers, tmp_path, capfd):
+    study, given = [*ROOM, "noise.epsilon=0.5,0.6", "seed=0,1", f"output_root={tmp_path}"], Knob()
+    searched = [*study, "recognizer=mirroring", "recognizer.knob=1,3"]
+    tuned = gr_runner.tune(searched, recognizer=given, workers=workers, quiet=True)
+    assert capfd.readouterr() == ("", "")
+    assert (tuned.values, tuned.overrides) == ({"recognizer.knob": 3}, ["recognizer.knob=3"])
+    assert (tuned.recognizer.knob, given.knob) == (3, 0)
+    trials = tuned.trials.set_index("recognizer.knob")
+    assert trials["value"].to_dict() == {0: 0.5, 1: 0.5, 3: 1}
+    assert np.array_equal(trials.filter(like="noise.epsilon").mean(axis=1), trials["value"])
+    assert "Best: knob=3" in tuned._repr_html_()
+
+    one = [*study, "seed=0", "noise.epsilon=0.5", "recognizer=mirroring"]
+    runs = gr_runner.sweep(one, recognizer=tuned.recognizer, quiet=True).runs.set_index("recognizer")
+    assert runs.loc["Knob", "recognition/accuracy/all"] == 1
+    assert searches_behind([runs.loc["Knob", "folder"]]) == [tuned.directory]
+    assert searches_behind([gr_runner.run(one[:-1], recognizer=given, quiet=True).directory]) == []
+
+
+def test_mistakes_are_refused_before_any_work(tmp_path):
+    typed = [*ROOM, f"output_root={tmp_path}", "recognizer.knob=1,3"]
+    with pytest.raises(gr_runner.UserError, match="one object"):
+        gr_runner.tune(typed, recognizer=[Knob(), Knob(2)])
+    with pytest.raises(gr_runner.UserError, match="whole number from 1"):
+        gr_runner.tune(typed, recognizer=Knob(), trials=2.5)
+    assert not list(tmp_path.iterdir())
