@@ -25,11 +25,11 @@ def test_a_tuned_object_drops_into_the_sweep(workers, tmp_path, capfd):
     assert np.array_equal(trials.filter(like="noise.epsilon").mean(axis=1), trials["value"])
     assert "Best: knob=3" in tuned._repr_html_()
 
-    one = [*study, "seed=0", "noise.epsilon=0.5", "recognizer=mirroring"]
-    runs = gr_runner.sweep(one, recognizer=tuned.recognizer, quiet=True).runs.set_index("recognizer")
+    one = [*ROOM, "noise.epsilon=0.5", f"output_root={tmp_path}"]
+    runs = gr_runner.sweep([*one, "recognizer=mirroring"], recognizer=tuned.recognizer).runs.set_index("recognizer")
     assert runs.loc["Knob", "recognition/accuracy/all"] == 1
     assert searches_behind([runs.loc["Knob", "folder"]]) == [tuned.directory]
-    assert searches_behind([gr_runner.run(one[:-1], recognizer=given, quiet=True).directory]) == []
+    assert searches_behind([gr_runner.run(one, recognizer=given).directory]) == []
 
 
 def test_mistakes_are_refused_before_any_work(tmp_path):
