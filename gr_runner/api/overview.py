@@ -31,7 +31,7 @@ def overview(rows: Sequence[ResultRow], directory: Path | None) -> NotebookOutpu
     else:
         shown = _of_runs(finished)
     hidden = len(shown.rows) - _MOST_RANKS
-    count = f"{len(finished)} of {counted(len(rows), 'run')} finished. `.runs` and `.queries` have all the numbers."
+    count = f"{len(finished)} of {counted(len(rows), 'run')} finished. The tables .runs and .queries have more."
     causes = [f"{run.name} ({run.status}): {shortened(run.cause, _LONGEST_CAUSE)}" for run in unfinished[:_MOST_CAUSES]]
     notes = [f"The table leaves out the last {counted(hidden, 'row')}." * (hidden > 0), *shown.notes, count, *causes]
     return shown._replace(rows=shown.rows[:_MOST_RANKS], notes=notes)

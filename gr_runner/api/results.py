@@ -76,6 +76,8 @@ class Results:
         if runs is not None and "folder" not in getattr(runs, "columns", ()):
             raise UserError("Give some rows of `runs` with their column `folder`, as in results.runs.iloc[[0]].")
         numbers = None if episodes is None else list(episodes) if isinstance(episodes, Iterable) else [episodes]
+        if numbers == []:
+            raise UserError("The list of episodes is empty. Give some numbers, or leave it out for all episodes.")
         folders = None if runs is None else set(runs["folder"])
         chosen = [row for row, _ in self._scored_runs() if folders is None or str(row.folder) in folders]
         with api_call(quiet):

@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from support import TESTS, queries_of
+from support import TESTS, cli, queries_of
 from walks import DESK, DOOR, LIFT, PLACES, stored, walks
 
 import gr_runner
@@ -144,6 +144,19 @@ def test_an_edited_class_is_refused_and_the_saved_copy_runs_only_if_trusted(run,
     del sys.modules["edited_later"]
     with pytest.raises(UserError, match="trust_code=True"):
         gr_runner.load_results(folder).beliefs()
+
+
+@pytest.mark.slow
+def test_an_object_from_a_script_is_loaded_and_saved_in_other_processes(tmp_path):
+    start = "import gr_runner, numpy as np; view = gr_runner.Observation(np.zeros((1, 2)), None, np.array([0]))\n"
+    keys = [stored(tmp_path / "data", walks([1, 1, 1])), "hydra.run.dir=run", "video.episodes=0"]
+    for script in [
+        f"{MINE.format(3)}\ngr_runner.run({keys}, recognizer=Mine()); loaded = gr_runner.load_recognizer('run')",
+        "loaded = gr_runner.load_recognizer('run', trust_code=True); loaded.save('saved')",
+        "loaded = gr_runner.load_recognizer('saved', trust_code=True)",
+    ]:
+        (tmp_path / "script.py").write_text(f"{start}{script}\nprint(loaded.score(view).tolist())")
+        assert cli("script.py", command=[sys.executable], cwd=tmp_path)[1].endswith("[-30.0, -30.0, -30.0]\n")
 
 
 @pytest.mark.slow

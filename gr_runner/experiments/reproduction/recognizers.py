@@ -26,7 +26,7 @@ from gr_runner.recognition.prepared import PreparedRecognizer, beliefs_of_answer
 from gr_runner.report.loading.collecting import read_job
 from gr_runner.report.loading.queries import floats_of
 from gr_runner.report.loading.runs import ExcludedRun
-from gr_runner.storage.layout import root_of_run
+from gr_runner.storage.layout import OWN_FOLDER, root_of_run
 from gr_runner.storage.results import read_queries
 from gr_runner.storage.sweep_index import SWEEP_FILE, ListedJob
 from gr_runner.storage.tracking.store import Store
@@ -78,7 +78,8 @@ class RebuiltRun:
                 "problem, or have their own candidates. Name the episode whose views you will score, as in episode=0."
             )
         plan, prepare = dataclasses.replace(plan, setup=problem.setup), functools.partial(self._prepared, problem)
-        return OnlineRecognizer(plan, [job.config_dir, job.data_config_dir], prepare, allowed)
+        own_files = self._run.directory / OWN_FOLDER  # If it is saved, an object's class is found nowhere else.
+        return OnlineRecognizer(plan, [str(own_files), job.config_dir, job.data_config_dir], prepare, allowed)
 
     def beliefs(self, episodes: Sequence[int] | None) -> "pd.DataFrame":
         """A row for each step of these episodes, or of all, and each of the episode's candidates."""

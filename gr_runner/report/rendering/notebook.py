@@ -8,11 +8,12 @@ import jinja2
 
 # Without the two classes, Jupyter would typeset a name that has dollar signs as a formula.
 _TEMPLATE = """<div class="tex2jax_ignore mathjax_ignore">
+{% set style = "text-align: left; padding: 0.2em 0.8em" %}
 <p><b>{{ headline }}</b></p>
 {% if png %}<img src="data:image/png;base64,{{ png }}" alt="{{ headline }}" style="max-width: 100%">{% endif %}
 {% if rows %}<table>
-<thead><tr>{% for title in header %}<th style="text-align: left">{{ title }}</th>{% endfor %}</tr></thead>
-{% for row in rows %}<tr>{% for cell in row %}<td style="text-align: left">{{ cell }}</td>{% endfor %}</tr>
+<thead><tr>{% for title in header %}<th style="{{ style }}">{{ title }}</th>{% endfor %}</tr></thead>
+{% for row in rows %}<tr>{% for cell in row %}<td style="{{ style }}">{{ cell }}</td>{% endfor %}</tr>
 {% endfor %}</table>{% endif %}
 {% for note in notes if note %}<p>{{ note }}</p>{% endfor %}
 </div>"""
