@@ -19,9 +19,10 @@ if TYPE_CHECKING:
 
 GREY = "#5b6573"
 
-_PANEL_WIDTH, _PLOT_HEIGHT, _LINE_HEIGHT = 370, 150, 15
-_LETTERS_A_LINE = 48
-_MOST_COLUMNS, _MOST_DOTS = 4, 20
+_PANEL_WIDTH, _PLOT_HEIGHT, _LINE_HEIGHT = 350, 150, 15
+_LETTERS_A_LINE = 45
+_MOST_COLUMNS, _PAGE_HEIGHT = 2, 900  # The text of a paper's page is at most 7 by 9 inches.
+_MOST_DOTS = 20
 _GRID_COLOUR = "#dfe3e8"
 _SETTINGS = {
     "font.size": SMALL,
@@ -69,7 +70,7 @@ class CurvePanel(NamedTuple):
 
     @property
     def height(self) -> float:
-        return _height(_wrapped(self.title)) + _height(_wrapped(self.y_label)) + _PLOT_HEIGHT + self._foot + 16
+        return _height(wrapped(self.title)) + _height(wrapped(self.y_label)) + _PLOT_HEIGHT + self._foot + 16
 
     @property
     def _foot(self) -> float:
@@ -78,9 +79,9 @@ class CurvePanel(NamedTuple):
     def draw(self, figure: "Figure", left: float, top: float) -> "Axes":
         plot_top = top + self.height - self._foot - _PLOT_HEIGHT
         axes = add_panel(figure, left + 48, plot_top, _PANEL_WIDTH - 68, _PLOT_HEIGHT)
-        for text, ink, below in ((self.title, "black", 0), (self.y_label, GREY, _height(_wrapped(self.title)))):
+        for text, ink, below in ((self.title, "black", 0), (self.y_label, GREY, _height(wrapped(self.title)))):
             corner = place(figure, left + 6, top + 6 + below)
-            axes.text(*corner, _wrapped(text), color=ink, va="top", transform=figure.transFigure)
+            axes.text(*corner, wrapped(text), color=ink, va="top", transform=figure.transFigure)
         for (_, colour, dashes), points in self.curves:
             x, y, low, high = np.array(points).T
             if np.isfinite(low).any():  # The outline makes a bar of a band that has only one point.
@@ -124,7 +125,7 @@ class IntervalPanel(NamedTuple):
 
     @property
     def height(self) -> float:
-        return sum(_height(label) + 18 for label in self._labels()) + _height(_wrapped(self.x_label)) + 38
+        return sum(_height(label) + 18 for label in self._labels()) + _height(wrapped(self.x_label)) + 38
 
     def draw(self, figure: "Figure", left: float, top: float) -> "Axes":
         bars = np.cumsum([_height(label) + 18 for label in self._labels()]) - 9
@@ -151,8 +152,7 @@ class IntervalPanel(NamedTuple):
     def _labels(self) -> list[str]:
         """Each is wrapped to the room that the row's numbers leave."""
         return [
-            _wrapped(series.label, _LETTERS_A_LINE - len(with_interval(*estimate[:3])))
-            for series, estimate in self.rows
+            wrapped(series.label, _LETTERS_A_LINE - len(with_interval(*estimate[:3]))) for series, estimate in self.rows
         ]
 
 
@@ -171,7 +171,8 @@ class ChartFiles(NamedTuple):
 
 @styled(_SETTINGS)
 def render(chart: Chart) -> ChartFiles:
-    """Draw the panels in rows, above the legend."""
+    """Draw the panels in rows, above the legend. The PDF has as many pages as that takes, each with the legend."""
+    from matplotlib.backends.backend_pdf import PdfPages
     from matplotlib.lines import Line2D
     from matplotlib.transforms import Bbox
 
@@ -183,21 +184,35 @@ def render(chart: Chart) -> ChartFiles:
         left, bottom = index % columns * _PANEL_WIDTH, (index // columns + 1) * row_height
         box = Bbox.from_bounds(left, rows * row_height - bottom, _PANEL_WIDTH, panel.height)
         boxes[panel.draw(figure, left, bottom - panel.height)] = box
+    first_with_label: dict[str, Axes] = {}
+    for panel, axes in zip(chart.panels, boxes, strict=True):
+        if isinstance(panel, IntervalPanel) and first_with_label.setdefault(panel.x_label, axes) is not axes:
+            axes.sharex(first_with_label[panel.x_label])  # These rows continue those of that panel.
+            axes.autoscale(axis="x")
     lines = [Line2D([], [], color=each.colour, dashes=each.dashes) for each in chart.legend]
-    labels = [_wrapped(each.label, _LETTERS_A_LINE - 8) for each in chart.legend]
+    labels = [wrapped(each.label, _LETTERS_A_LINE - 8) for each in chart.legend]
     legend = figure.legend(lines, labels, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=columns)
     choose_fonts(figure)
 
     whole = Bbox.union([figure.bbox, legend.get_window_extent()])
-    pdf = _saved(figure, whole, format="pdf", metadata={"CreationDate": None})
     png = _saved(figure, whole, format="png", dpi=130, pil_kwargs={"compress_level": 3})
-    svgs = []
-    legend.remove()
-    for shown, box in boxes.items():
+
+    def show_only(shown: Sequence["Axes"]) -> "Bbox":
         for axes in boxes:
-            axes.set_visible(axes is shown)
-        svgs.append(_saved(figure, box, format="svg", metadata={"Date": None}))
-    return ChartFiles(pdf, png, svgs)
+            axes.set_visible(axes in shown)
+        return Bbox.union([boxes[axes] for axes in shown])
+
+    pdf, legend_height = io.BytesIO(), -whole.y0
+    per_page = columns * max(1, int((_PAGE_HEIGHT - legend_height) // row_height))
+    with PdfPages(pdf, metadata={"CreationDate": None}) as pages:
+        for first in range(0, len(boxes), per_page):
+            body = show_only(list(boxes)[first : first + per_page])
+            legend.set_bbox_to_anchor((0.5, body.y0 / figure.bbox.height))
+            page = Bbox.from_extents(whole.x0, body.y0 - legend_height, whole.x1, body.y1)
+            pages.savefig(figure, bbox_inches=page.transformed(figure.dpi_scale_trans.inverted()))
+    legend.remove()
+    svgs = [_saved(figure, show_only([axes]), format="svg", metadata={"Date": None}) for axes in boxes]
+    return ChartFiles(pdf.getvalue(), png, svgs)
 
 
 def _saved(figure: "Figure", box: "Bbox", **options: Any) -> bytes:
@@ -207,7 +222,7 @@ def _saved(figure: "Figure", box: "Bbox", **options: Any) -> bytes:
 
 
 def _label_axes(axes: "Axes", x_label: str) -> None:
-    axes.set_xlabel(_wrapped(x_label))
+    axes.set_xlabel(wrapped(x_label))
     axes.locator_params(nbins=5, steps=[1, 2, 2.5, 5, 10])
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(_tick_label)
@@ -220,7 +235,7 @@ def _tick_label(value: float, position: float) -> str:
     return f"{round(value, 12):z.6g}"
 
 
-def _wrapped(text: str, letters: int = _LETTERS_A_LINE) -> str:
+def wrapped(text: str, letters: int = _LETTERS_A_LINE) -> str:
     """A user's text in lines of at most this many letters. Letters beyond ASCII may be nearly twice as wide."""
     text = legible(text)
     return "\n".join(map(literal, textwrap.wrap(text, max(8, letters if text.isascii() else letters * 3 // 5))))

@@ -38,6 +38,7 @@ _SETTINGS = {
     "axes.titley": 1.0,  # Placing each title automatically would take a fifth of the time.
     "axes.formatter.useoffset": False,
     "legend.frameon": False,
+    "pdf.fonttype": 42,  # TrueType. The default is Type 3, which AAAI and IEEE reject.
     "agg.path.chunksize": 5000,  # Agg refuses a longer line that crosses itself very often.
 }
 

@@ -22,6 +22,7 @@ from gr_runner.tools import stats
 _CURVE_METRICS = ("eval/success_rate", "eval_guided/success_rate", "eval/mean_return", "curiosity/cells_visited")
 _BASELINE_DASHES = {"nearest_goal": (6, 3), "majority": (7, 2, 1.5, 2), "chance": (1.5, 2.5)}
 _MOST_BANDS, _MOST_PANELS, _MOST_ROWS, _MOST_LEAD_ROWS, _MOST_CURVE_POINTS = 4, 36, 40, 10, 100
+_ROWS_ON_A_PAGE = 13  # Even if each has a label of three lines.
 _CEILING_COLOUR, _CEILING_DASHES = "#000000", (3, 1.5)
 _LEAST_COMMIT_RATE = 0.5  # A recognizer that commits only in the few easiest episodes would look both early and right.
 _NO_INTERVAL = (math.nan, math.nan)
@@ -105,7 +106,12 @@ class Charts:
             ]
             panels.append(IntervalPanel(self._names.metric(metric), rows))
         varying = [panel for panel in panels if len({mean[0] for _, mean in panel.rows}) > 1]
-        return Chart(varying or [p for p in panels if p.rows], [], "Each group's means. Bars are 95% intervals.")
+        pieces = [
+            panel._replace(rows=panel.rows[first : first + _ROWS_ON_A_PAGE])
+            for panel in varying or panels
+            for first in range(0, len(panel.rows), _ROWS_ON_A_PAGE)
+        ]
+        return Chart(pieces, [], "Each group's means. Bars are 95% intervals.")
 
     def _accuracy(self, by_steps: bool) -> Chart:
         by_panel: dict[tuple[str, str], dict[Group, list[View]]] = defaultdict(lambda: defaultdict(list))
