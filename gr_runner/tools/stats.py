@@ -17,6 +17,7 @@ SHARE: Bounds = (0.0, 1.0)
 CONFIDENCE_BINS = 10
 
 _ALPHA = 0.05
+_LEAST_P_VALUE = 1e-12
 _UNTRIMMED_SHARE = 0.5
 _TOLERANCE = 1e-12
 _WIDEST_LOGIT = 30.0
@@ -61,7 +62,11 @@ def episode_sample(credit: np.ndarray, units: Sequence[Hashable], weight: float 
 
 
 def interval(
-    value: np.ndarray, samples: Sequence[Sample], bounds: Bounds = UNBOUNDED, freedom_share: float = 1.0
+    value: np.ndarray,
+    samples: Sequence[Sample],
+    bounds: Bounds = UNBOUNDED,
+    freedom_share: float = 1.0,
+    alpha: float = _ALPHA,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The low and the high ends of `value` ± sqrt(t² × variance + allowance²), clipped to the bounds.
 
@@ -71,18 +76,36 @@ def interval(
     residuals = [_residuals(sample) for sample in samples]
     if not residuals or any(len(each.units) < 2 for each in residuals):
         return np.full_like(value, np.nan), np.full_like(value, np.nan)
-    variances, freedoms, allowances = map(np.array, zip(*map(_variation, _independent_sets(residuals)), strict=True))
+    variations = [_variation(members, alpha) for members in _independent_sets(residuals)]
+    variances, freedoms, allowances = map(np.array, zip(*variations, strict=True))
     freedoms = np.maximum(freedoms * freedom_share, 1)[:, None]
     standard_error = np.sqrt(variances.sum(axis=0))
-    half_width = np.sqrt((_t_quantile(variances, freedoms) * standard_error) ** 2 + (allowances**2).sum(axis=0))
+    half_width = np.sqrt((_t_quantile(variances, freedoms, alpha) * standard_error) ** 2 + (allowances**2).sum(axis=0))
     low, high = value - half_width, value + half_width
     if bounds == SHARE:
         # Shares near 0 or 1 have a long tail toward the middle, which the interval on the logit scale covers.
         # With one degree of freedom, t is so large that this scale would stretch 0.999 down to 0.
-        quantile = _t_quantile(variances, np.maximum(freedoms, _FEWEST_LOGIT_FREEDOMS))
+        quantile = _t_quantile(variances, np.maximum(freedoms, _FEWEST_LOGIT_FREEDOMS), alpha)
         logit_low, logit_high = _logit_interval(value, quantile * standard_error)
         low, high = np.minimum(low, logit_low), np.maximum(high, logit_high)
     return np.clip(low, *bounds), np.clip(high, *bounds)
+
+
+def p_value(difference: float, samples: Sequence[Sample]) -> float:
+    """The two-sided p-value of a difference: the alpha at which its `interval` just reaches 0. NaN if it has none.
+
+    So the p-value is below 0.05 exactly when the 95% interval excludes 0. Without ties, this is the paired t-test.
+    """
+    from scipy.optimize import brentq  # Slow to import.
+
+    def low_end(alpha: float) -> float:
+        return float(interval(np.array([abs(difference)]), samples, alpha=alpha)[0][0])
+
+    if math.isnan(widest := low_end(_LEAST_P_VALUE)):
+        return math.nan
+    if abs(difference) < _TOLERANCE:
+        return 1.0
+    return _LEAST_P_VALUE if widest > 0 else float(brentq(low_end, _LEAST_P_VALUE, 1, xtol=_LEAST_P_VALUE / 1000))
 
 
 def interquartile_mean(
@@ -159,7 +182,7 @@ def _independent_sets(residuals: Sequence[_Residuals]) -> list[list[_Residuals]]
     return [members for _, members in sets]
 
 
-def _variation(members: Sequence[_Residuals]) -> tuple[np.ndarray, float, np.ndarray]:
+def _variation(members: Sequence[_Residuals], alpha: float) -> tuple[np.ndarray, float, np.ndarray]:
     """The variance of samples that share units, its degrees of freedom, and the allowance for unsampled outliers.
 
     The variance is the sum over units of (the unit's residuals in all samples)². The degrees of freedom are the
@@ -183,7 +206,7 @@ def _variation(members: Sequence[_Residuals]) -> tuple[np.ndarray, float, np.nda
     if min(weights) < 0 < max(weights):  # In a difference, ties on either side count too.
         tied_share = np.max([tied_share, _tied_share(added), _tied_share(subtracted)], axis=0)
     trials = len(index_of) * min(each.sample.trials for each in members)
-    missed_frequency = 1 - _ALPHA ** (1 / trials)
+    missed_frequency = 1 - alpha ** (1 / trials)
     outlier_distance = max(each.sample.outlier_distance for each in members)
     heavier_side = (sum(map(abs, weights)) + abs(sum(weights))) / 2
     allowance = tied_share * missed_frequency * outlier_distance * heavier_side
@@ -195,8 +218,8 @@ def _tied_share(values: np.ndarray) -> np.ndarray:
     return (np.diff(np.sort(values, axis=0), axis=0) < _TOLERANCE).mean(axis=0)
 
 
-def _t_quantile(variances: np.ndarray, freedoms: np.ndarray) -> np.ndarray:
-    """Student's 97.5% quantile for a sum of variances, at Satterthwaite's 1 / Σ (share² / freedoms).
+def _t_quantile(variances: np.ndarray, freedoms: np.ndarray, alpha: float) -> np.ndarray:
+    """Student's 1 − alpha/2 quantile for a sum of variances, at Satterthwaite's 1 / Σ (share² / freedoms).
 
     A variance's share is weighted by its own t quantile, so that one which rests on few units counts for more.
     Otherwise two recognizer seeds that happen to agree take the coverage below 90%.
@@ -205,7 +228,7 @@ def _t_quantile(variances: np.ndarray, freedoms: np.ndarray) -> np.ndarray:
 
     weighted = variances * stdtrit(freedoms, 1 - _ALPHA / 2) + np.finfo(float).tiny
     shares = weighted / weighted.sum(axis=0)
-    return stdtrit(1 / (shares**2 / freedoms).sum(axis=0), 1 - _ALPHA / 2)
+    return stdtrit(1 / (shares**2 / freedoms).sum(axis=0), 1 - alpha / 2)
 
 
 def _logit_interval(share: np.ndarray, half_width: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -60,16 +60,28 @@ def differences(one: Strata, other: Strata, metrics: Sequence[str], same_data: b
     return {name: found[name] for name in metrics if name in found}
 
 
+def p_value(one: Strata, other: Strata, metric: str, same_data: bool) -> float:
+    """The p-value that goes with the interval of `differences`. The two sides must share a setting and a seed."""
+    sides = matched(_with_metric(one, metric), _with_metric(other, metric), same_data=same_data)
+    (first, added), (second, subtracted) = (mean_and_samples(side, metric) for side in sides)
+    samples = [*added, *(sample._replace(weights=-sample.weights) for sample in subtracted)]
+    return stats.p_value(first - second, samples) if added and subtracted else math.nan
+
+
 def matched(one: Strata, other: Strata, *, same_data: bool) -> tuple[Strata, Strata]:
     """Each side's runs whose setting and actor seeds the other side has too. `same_data` demands equal episodes."""
-
-    def pairing_key(stratum: Hashable, run: StoredRun) -> Hashable:
-        return stratum, run.actor_seeds, same_data and run.summary.dataset_digest
-
-    first, second = ({pairing_key(key, run) for key, runs in side.items() for run in runs} for side in (one, other))
-    shared = first & second
-    kept = [filtered(side, lambda stratum, run: pairing_key(stratum, run) in shared) for side in (one, other)]
+    shared = pairing_keys(one, same_data) & pairing_keys(other, same_data)
+    kept = [filtered(side, lambda key, run: _pairing_key(key, run, same_data) in shared) for side in (one, other)]
     return kept[0], kept[1]
+
+
+def pairing_keys(strata: Strata, same_data: bool) -> set[Hashable]:
+    """The settings and seeds on which these runs can be paired with others."""
+    return {_pairing_key(stratum, run, same_data) for stratum, runs in strata.items() for run in runs}
+
+
+def _pairing_key(stratum: Hashable, run: StoredRun, same_data: bool) -> Hashable:
+    return stratum, run.actor_seeds, same_data and run.summary.dataset_digest
 
 
 def mean_and_samples(strata: Strata, metric: str) -> tuple[float, list[stats.Sample]]:
