@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,7 +21,10 @@ from gr_runner.types import Json
 if TYPE_CHECKING:
     import pandas as pd
 
+    from gr_runner.report.paper import WrittenReport
     from gr_runner.report.rendering.shown_episode import ShownEpisode
+
+Keys = str | Sequence[str]
 
 
 class Results:
@@ -49,6 +52,43 @@ class Results:
     def queries(self) -> "pd.DataFrame":
         """A row for each query of each finished run: the run's keys, the query's own columns, and the `folder`."""
         return _joined([(row, queries_frame(run)) for row, run in self._scored_runs()])
+
+    def report(
+        self,
+        out: AnyPath,
+        rows: Keys = (),
+        columns: Keys = (),
+        focus: str | None = None,
+        *,
+        view: Keys = (),
+        metric: Keys = (),
+        pool: Keys = (),
+        names: Mapping[str, str] | None = None,
+        compare: str | None = None,
+        title: str | None = None,
+        width: str | None = None,
+        decimals: int | None = None,
+        latex_labels: bool = False,
+    ) -> "WrittenReport":
+        """Writes a paper's table and figure into the folder `out`, or without rows and columns the full report.
+
+        The arguments are the flags of `gr-runner report`, and `names` maps old names to new ones. A notebook displays
+        the table and the figure that this returns.
+
+        Example:
+            >>> results.report("paper", rows="recognizer", columns="env", focus="bayes", names={"bayes": "Ours"})
+        """
+        from gr_runner.report.analysis.findings import ReportOptions  # Slow to import, and a plain run needs neither.
+        from gr_runner.report.paper import write_requested
+
+        rows, columns, view, metric, pool = (
+            its.split(",") if isinstance(its, str) else [*(its or ())] for its in (rows, columns, view, metric, pool)
+        )
+        renamings = [f"{old}={new}" for old, new in (names or {}).items()]
+        options = ReportOptions(
+            pool, metric, view, renamings, compare, title, rows, columns, focus, width, decimals, latex_labels
+        )
+        return write_requested(self.paths, Path(out).expanduser(), options)
 
     def beliefs(
         self,

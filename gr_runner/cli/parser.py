@@ -78,12 +78,18 @@ def _add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
         for flag, metavar, purpose in (
             ("--pool", "KEY", "average over this key, as strata"),
             ("--metric", "NAME", "show these metrics; the first decides who wins"),
-            ("--view", "VIEW", "show the accuracy of these views, such as prefix/50, partial or all"),
+            ("--view", "VIEW", "show the accuracy of these views, such as prefix/50, prefix, partial or all"),
+            ("--rows", "KEY", "write one table and figure for a paper, with these keys, view, metric or pair as rows"),
+            ("--columns", "KEY", "the same for its columns"),
             ("--name", "OLD=NEW", "show a key, value, metric or view under this name"),
         ):
             add(flag, action="append", default=[], metavar=metavar, help=purpose)
         add("--compare", metavar="KEY", help="the key whose values compete; by default the recognizer")
-        add("--title", help="the experiment's name")
+        add("--title", help="the experiment's name, or the table's caption")
+        add("--focus", metavar="NAME", help="also compare this recognizer with each other one, with p-values")
+        add("--width", metavar="column|page", help="of the table and the figure; by default a column if they fit")
+        add("--decimals", type=int, metavar="N", help="in the table; by default 2 for accuracies")
+        add("--latex-labels", action="store_true", help="take the names of --name, and --title, as LaTeX")
     elif command == "show":
         add("--episode", metavar="N", help="its number from 0, or a track's name; else the worst mistake")
         add("--view", help="such as prefix/50; else the episode's worst mistake, or its first view")

@@ -9,6 +9,7 @@ from gr_runner.tools.ownership import WrittenFiles
 PAGE_FILE = "report.html"
 SWEEP_REPORT_FOLDER = "report"
 
+COMPARISON_FILES = ("comparisons.csv", "comparisons.tex")
 _TABLES = (
     *("results", "recognition", "recognition_details", "ranking", "people"),
     *("differences", "recognizer_differences", "differences_by_fraction"),

@@ -44,11 +44,18 @@ def write_report(
     paths: Sequence[Path], out: Path, options: ReportOptions | None = None, jobs_only: bool = False
 ) -> Report:
     """Report on the runs in and below `paths`, into the folder `out`. With `jobs_only`, on the jobs of these sweeps."""
+    return write_findings(findings_of(paths, options or ReportOptions(), jobs_only), paths, out)
+
+
+def findings_of(paths: Sequence[Path], options: ReportOptions, jobs_only: bool = False) -> Findings:
     runs, excluded = collect(paths, jobs_only)
     if not runs:
         causes = [f"  {run.name}: {run.status}: {run.cause}" for run in excluded[:10]]
         raise UserError("\n".join(["None of these runs finished:", *causes]))
-    found = Findings(runs, excluded, options or ReportOptions())
+    return Findings(runs, excluded, options)
+
+
+def write_findings(found: Findings, paths: Sequence[Path], out: Path) -> Report:
     given = given_names(found.options.names, found.groups)
     names = Names(found.groups, given)
     layout, charts = Tables(found, names), Charts(found, names).by_name()
@@ -73,8 +80,8 @@ def write_report(
 
     closing = [str(verdict), notes.ceiling, notes.advantage, notes.failures, notes.intervals]
     closing += [notes.rejections, notes.pairs]
-    if excluded:
-        closing.append(f"{len(excluded)} failed, missing or repeated: see the report.")
+    if found.excluded:
+        closing.append(f"{len(found.excluded)} failed, missing or repeated: see the report.")
     if warnings:
         closing.append(f"The runs gave {console.counted(len(warnings), 'warning')}: see the report.")
     text = _terminal_text(layout.brief(), tables, notes, closing)

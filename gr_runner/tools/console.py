@@ -46,21 +46,21 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
 
 def number(value: float) -> str:
     """About three significant digits, or a dash for NaN."""
-    return "-" if math.isnan(value) else f"{value:z,.{_decimals(value)}f}"
+    return "-" if math.isnan(value) else f"{value:z,.{decimals_of(value)}f}"
 
 
 def with_interval(value: float, low: float, high: float) -> str:
     """As `0.79 [0.47, 1.00]`, with more decimals where rounding would hide the width or show an end as 0."""
     if math.isnan(low):
         return number(value)
-    decimals = _decimals(max(abs(low), abs(high)))
+    decimals = decimals_of(max(abs(low), abs(high)))
     while decimals < _MOST_DECIMALS and round(low, decimals) == round(high, decimals) and high - low > _NO_WIDTH:
         decimals += 1
     decimals += any(abs(end) > _NO_WIDTH and round(end, decimals) == 0 for end in (low, high))
     return "{} [{}, {}]".format(*(f"{each:z,.{decimals}f}" for each in (value, low, high)))
 
 
-def _decimals(value: float) -> int:
+def decimals_of(value: float) -> int:
     return 0 if abs(value) >= 1000 else 1 if abs(value) >= 100 else 2 if abs(value) >= 0.1 or value == 0 else 3
 
 

@@ -1,22 +1,18 @@
 """Renders a scoreboard's page as HTML, Markdown, LaTeX and text. Users' text stays text in each."""
 
 import html
-import re
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from gr_runner.benchmarks.scoreboard.page import Page, Section
-from gr_runner.report.rendering import latex
+from gr_runner.report.rendering import latex, markdown
 from gr_runner.report.rendering.glossary import Glossary
 from gr_runner.report.rendering.page import page_template
 from gr_runner.report.rendering.table import Table
 from gr_runner.tools import console
 
 _TERMINAL_WIDTH = 120
-# An underscore inside a word is no markup, and neither are the brackets of an interval.
-_MARKUP = re.compile(r"[\\`*<>|&~$#]|(?<![^\W_])_|_(?![^\W_])|(?<=\])\(|^[-+\[]")
-_LIST_NUMBER = re.compile(r"^\d+(?=[.)] )")
 
 
 def as_html(page: Page) -> str:
@@ -78,7 +74,7 @@ def _blocks(
 
 
 def _markdown(text: str) -> str:
-    return _LIST_NUMBER.sub(r"\g<0>\\", _MARKUP.sub(r"\\\g<0>", " ".join(text.split())))
+    return markdown.escaped(text.strip())
 
 
 def _markdown_table(table: Table) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gr_runner.report.analysis import estimates
-from gr_runner.report.analysis.grouping import Group, Strata, full_key, is_determined_by, section_of
+from gr_runner.report.analysis.grouping import PAIR, Group, Strata, full_key, is_determined_by, section_of
 from gr_runner.report.analysis.metrics import (
     CELLS_VISITED,
     HEADLINES,
@@ -20,7 +20,7 @@ from gr_runner.report.analysis.metrics import (
 from gr_runner.report.loading.runs import StoredRun, accuracy_of
 from gr_runner.tools.stats import Estimate
 
-_USUAL_CONTENDERS = ("recognizer.name", "recognizer.", "algorithm.name", "curiosity.name")
+_USUAL_CONTENDERS = ("recognizer.name", "recognizer.", "algorithm.name", "curiosity.name", PAIR)
 _RECOGNIZERS_TRAINING_KEYS = ("data.folds", "data.train")
 _EQUAL = 1e-12
 _MOST_IN_DUELS = 50  # Contenders with lower means than these are compared only with the leader.
@@ -87,7 +87,8 @@ class Contest:
         self.metric = wanted_metrics[0] if wanted_metrics else _deciding_metric(groups)
         self.better = kind_of(self.metric).better or 1
         self.keys = _contender_keys(groups, wanted_key)
-        self.setting_keys = [key for key in groups[0].values if key not in self.keys and not self._is_parameter(key)]
+        others = [key for key in groups[0].values if key not in (*self.keys, PAIR)]
+        self.setting_keys = [key for key in others if not self.is_parameter(key)]
         members: dict[tuple[str, ...], dict[tuple[str, ...], Group]] = defaultdict(dict)
         for each in (each for each in groups if not each.is_oracle):
             members[tuple(each.values[key] for key in self.keys)][self.setting_of(each)] = each
@@ -121,7 +122,7 @@ class Contest:
         strata = contender.strata.items()
         return frozenset((key, run.actor_seeds) for key, runs in strata for run in runs if self.metric in run.metrics)
 
-    def _is_parameter(self, key: str) -> bool:
+    def is_parameter(self, key: str) -> bool:
         """Whether the key is a parameter of the compared option, such as `recognizer.beta` when recognizers compete."""
         return bool(self.keys) and self.keys[0].endswith(".name") and key.startswith(section_of(self.keys[0]))
 
@@ -202,8 +203,10 @@ def _contender_keys(groups: Sequence[Group], wanted: str | None) -> list[str]:
         return []
     own = [key for key in columns if key != main and main.endswith(".name") and key.startswith(section_of(main))]
     fixed_by_main = {key for key in columns if is_determined_by(columns[key], [columns[main]])}
+    if main == PAIR:
+        own = [key for key in columns if key != PAIR and key in fixed_by_main and not key.startswith("env.")]
     if main == "recognizer.name":
         own += [key for key in columns if key in _RECOGNIZERS_TRAINING_KEYS and key in fixed_by_main]
-    rest = [column for key, column in columns.items() if key not in own]
+    rest = [column for key, column in columns.items() if key not in (*own, PAIR)]
     # A parameter that is merely set anew for each environment does not make a new contender.
     return [main, *(key for key in own if key in fixed_by_main or not is_determined_by(columns[key], rest))]

@@ -7,10 +7,11 @@ from gr_runner.errors import UserError, did_you_mean
 from gr_runner.report.analysis import estimates
 from gr_runner.report.analysis.ceiling import Oracles
 from gr_runner.report.analysis.contest import Contest
-from gr_runner.report.analysis.grouping import Group, Pair, comparable_pairs, group_runs
+from gr_runner.report.analysis.grouping import PAIR, Group, Pair, comparable_pairs, group_runs
 from gr_runner.report.analysis.levels import trends
 from gr_runner.report.analysis.metrics import ACCURACIES, CALIBRATION, CEILING_SHARE, CHANCE, DETAILS, choose_metrics
 from gr_runner.report.analysis.people import studies_of
+from gr_runner.report.analysis.requested import groups_with_pairs, pooled_keys, with_modes, with_pair_names
 from gr_runner.report.loading.queries import count_failures
 from gr_runner.report.loading.runs import (
     ALL_VIEWS,
@@ -26,6 +27,7 @@ from gr_runner.tools.stats import Estimate
 
 BASELINES = ("nearest_goal", "majority", "chance")
 STEP_COUNTS = ("steps_seen", "single_step")
+_MOST_DECIMALS = 9
 
 
 @dataclass(frozen=True)
@@ -38,13 +40,30 @@ class ReportOptions:
     names: Sequence[str] = ()
     compare: str | None = None
     title: str | None = None
+    rows: Sequence[str] = ()
+    columns: Sequence[str] = ()
+    focus: str | None = None
+    width: str | None = None
+    decimals: int | None = None
+    latex_labels: bool = False
+
+    def __post_init__(self) -> None:
+        if self.width not in (None, "column", "page"):
+            raise UserError(f"--width {self.width}: give column or page.")
+        if self.decimals not in (None, *range(_MOST_DECIMALS + 1)):
+            raise UserError(f"--decimals {self.decimals}: give a whole number from 0 to {_MOST_DECIMALS}.")
+        is_for_paper = self.width or self.decimals is not None or self.latex_labels
+        if is_for_paper and not (self.rows or self.columns or self.focus):
+            raise UserError("--width, --decimals and --latex-labels shape a paper's table. Add --rows or --columns.")
 
 
 class Findings:
     """The groups of the runs, and the estimates for each group and each pair of groups.
 
     Attributes:
+        unfinished: The jobs that gave no results. `excluded` also has repeats, and the seeds that a group lacks.
         metrics, views: The columns of the main tables.
+        paper_metrics: What a paper's table and comparisons show. A view is there as the name of its accuracy.
         means, interquartile_means: By group and metric.
         accuracies, baselines: By group and view. `baselines` then has the accuracy of each baseline, by its name.
         step_counts: Like `baselines`, with the `STEP_COUNTS` that the group's runs have.
@@ -56,11 +75,19 @@ class Findings:
 
     def __init__(self, runs: Sequence[StoredRun], excluded: list[ExcludedRun], options: ReportOptions) -> None:
         self.excluded, self.options = excluded, options
-        self.groups = group_runs(runs, options.pool, excluded)
+        self.unfinished = list(excluded)
+        runs = with_modes(with_pair_names(runs), options.views)
+        shown = [*options.rows, *options.columns, options.compare or "", "recognizer" if options.focus else ""]
+        self.groups = group_runs(runs, pooled_keys(runs, options.pool, shown), excluded)
+        if PAIR in shown:
+            self.groups = groups_with_pairs(self.groups)
         self.runs = [run for group in self.groups for run in group.runs]
         self.metrics = choose_metrics(self.groups, options.metrics)
         self.views = _choose_views(runs, options.views)
         self.contest = Contest(self.groups, options.metrics, options.compare)
+        self.paper_metrics = self._paper_metrics()
+        if options.rows or options.columns:
+            self.metrics = list(self.paper_metrics)
         self.trends = list(trends(self.groups, self.contest))
         self.studies = studies_of(self.groups, self.contest)
         self.has_failures = count_failures(self.runs) > 0
@@ -98,6 +125,14 @@ class Findings:
         """One of the `STEP_COUNTS` of each group that has it, if the view is a fraction of an episode."""
         counts = [self.step_counts[group].get(view, {}) for group in groups if is_fraction(view)]
         return [each[name] for each in counts if name in each]
+
+    def _paper_metrics(self) -> list[str]:
+        options, axes = self.options, [*self.options.rows, *self.options.columns]
+        if options.views or options.metrics:
+            return list(dict.fromkeys([*(map(accuracy_of, self.views) if options.views else ()), *options.metrics]))
+        if "view" in axes and self.views:
+            return [accuracy_of(view) for view in self.views if view[1]]
+        return list(self.metrics) if "metric" in axes else [self.contest.metric]
 
     def _add_means(self, group: Group) -> None:
         means = self.means[group] = estimates.means(group.strata, [*self.metrics, *DETAILS])
@@ -146,7 +181,7 @@ def _choose_views(runs: Sequence[StoredRun], wanted: Sequence[str]) -> list[View
     present = {metric_suffix(view): view for run in runs for view in run.views}
     if unknown := [name for name in wanted if name not in present]:
         raise UserError(
-            f"--view {unknown[0]}: no run has it. Write it as prefix/50.{did_you_mean(unknown[0], present)}"
+            f"--view {unknown[0]}: no run has it. Write it as prefix/50 or prefix.{did_you_mean(unknown[0], present)}"
         )
     chosen = [present[name] for name in dict.fromkeys(wanted)]
     return chosen or sorted(present.values(), key=lambda view: (view != PARTIAL_VIEWS, view != ALL_VIEWS))

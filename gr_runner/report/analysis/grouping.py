@@ -23,6 +23,8 @@ MOST_LEVELS = 30
 """If a key has more values than this, each value is compared only with the first."""
 
 RECOGNIZER = "recognizer.name"
+PAIR = "pair"
+"""The key that holds the name of one of the user's `pairs`. Groups have it only if an option names it."""
 
 _IRRELEVANT = ("video.", "env.tasks.", "train.checkpoint_seconds", "train.vec_env")
 _NUMBER = re.compile(r"-?\d*\.?\d+(e-?\d+)?")

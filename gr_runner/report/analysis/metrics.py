@@ -51,7 +51,6 @@ _POSITIVE: Bounds = (0.0, math.inf)
 _TITLES = {
     CORRELATION: "correlation with people",
     JUDGED_ACCURACY: "accuracy on judged queries",
-    PARTIAL_ACCURACY: "accuracy on partial views",
     OVERALL_ACCURACY: "accuracy on all views",
     ATTEMPT_RETURN: "mean return of all attempts",
     "seconds/recognition": "seconds in all",
@@ -106,6 +105,8 @@ def title_of(metric: str) -> str:
     section, *parts = metric.removesuffix("/all").split("/")
     if len(parts) == 3 and section == "recognition":
         parts = [f"{parts[0]}, {parts[1]} {parts[2]}{'%' * (parts[1] != mode_name(STEPS_MODE))}"]
+    elif len(parts) == 2 and parts[0] == "accuracy":
+        parts = [f"accuracy on {parts[1]} views"]
     return _TITLES.get(metric) or " ".join(parts).replace("_", " ") or metric
 
 

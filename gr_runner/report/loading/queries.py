@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from gr_runner.config.views import are_pooled, is_partial
-from gr_runner.report.loading.runs import ALL_VIEWS, PARTIAL_VIEWS, StoredRun, View, metric_suffix
+from gr_runner.config.views import STEPS_MODE, are_pooled, is_partial
+from gr_runner.report.loading.runs import ALL_VIEWS, PARTIAL_VIEWS, StoredRun, View, metric_suffix, whole_mode
 from gr_runner.storage.layout import QUERIES_FILE
 from gr_runner.storage.results import CREDIT_METRICS, FAILURES, read_queries
 from gr_runner.storage.view_columns import pooled_rows, view_kinds
@@ -81,6 +81,8 @@ def rows_by_view(table: pa.Table) -> dict[View, list[int]]:
         rows[view].append(row)
         if is_partial(view):
             rows[PARTIAL_VIEWS].append(row)
+        if is_partial(view) or view[0] == STEPS_MODE:
+            rows[whole_mode(view)].append(row)
     return rows
 
 

@@ -22,7 +22,7 @@ from gr_runner.tools.files import json_digest
 from gr_runner.types import Json
 
 View = tuple[str, float]
-"""A mode and its fraction or number of steps, or one of the two aggregates below."""
+"""A mode and its fraction or number of steps, or one of the two aggregates below. Size 0 is `whole_mode`."""
 ALL_VIEWS: View = ("all", 0.0)
 PARTIAL_VIEWS: View = ("partial", 0.0)
 
@@ -118,7 +118,8 @@ class StoredRun:
         # Only the keys that name views are read, so that no rule on the other keys can keep a stored run out.
         naming = {key: self.record["config"]["observe"][key] for key in ("modes", "own_modes", "fractions", "steps")}
         kinds = validate(ObserveSettings, {**naming, "channels": ["states"], "sensor_noise": 0}, "observe").view_kinds
-        return [view for view in (*kinds, PARTIAL_VIEWS, ALL_VIEWS) if accuracy_of(view) in self.metrics]
+        modes = dict.fromkeys(map(whole_mode, kinds))
+        return [view for view in (*kinds, *modes, PARTIAL_VIEWS, ALL_VIEWS) if accuracy_of(view) in self.metrics]
 
     def text(self, key: str) -> str:
         """The key's value as the report compares and shows it. The content of a file is shown as a digest."""
@@ -151,11 +152,16 @@ def short_key(key: str) -> str:
 
 def metric_suffix(view: View) -> str:
     """How a metric's name ends for this view, such as `prefix/50` or `all`."""
-    return view[0] if view in (ALL_VIEWS, PARTIAL_VIEWS) else views.metric_suffix(view)
+    return views.metric_suffix(view) if view[1] else views.mode_name(view[0])
+
+
+def whole_mode(view: View) -> View:
+    """Stands for all the views of this view's mode together, apart from that of the whole episode."""
+    return view[0], 0.0
 
 
 def is_fraction(view: View) -> bool:
-    return view not in (ALL_VIEWS, PARTIAL_VIEWS) and view[0] != views.STEPS_MODE
+    return view[1] > 0 and view[0] != views.STEPS_MODE
 
 
 def accuracy_of(view: View) -> str:

@@ -1,6 +1,7 @@
 """The report's CSV files. They keep the real names of keys, values and metrics, and every digit."""
 
 import csv
+import io
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -51,10 +52,15 @@ def write_csv_files(found: Findings, folder: Path) -> None:
     }
     for name, generated in files.items():
         if rows := list(generated):
-            with (folder / f"{name}.csv").open("w", newline="", encoding="utf-8") as file:
-                writer = csv.DictWriter(file, list(dict.fromkeys(key for row in rows for key in row)))
-                writer.writerow({title: _cell(title) for title in writer.fieldnames})
-                writer.writerows({title: _cell(value) for title, value in row.items()} for row in rows)
+            (folder / f"{name}.csv").write_bytes(as_csv(rows).encode())
+
+
+def as_csv(rows: Sequence[Json]) -> str:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(dict.fromkeys(key for row in rows for key in row)))
+    writer.writerow({title: _cell(title) for title in writer.fieldnames})
+    writer.writerows({title: _cell(value) for title, value in row.items()} for row in rows)
+    return text.getvalue()
 
 
 def _means(found: Findings, metrics: Sequence[str]) -> Iterator[Json]:
@@ -158,7 +164,7 @@ def _pair_columns(found: Findings, pair: Pair, view: View | None = None) -> Json
 
 def _view_columns(view: View) -> Json:
     if view[0] == STEPS_MODE:
-        return {"mode": mode_name(STEPS_MODE), "fraction": None, "step_limit": view[1]}
+        return {"mode": mode_name(STEPS_MODE), "fraction": None, "step_limit": view[1] or None}
     return {"mode": view[0], "fraction": view[1] or None}
 
 

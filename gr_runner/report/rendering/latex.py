@@ -30,6 +30,7 @@ _USUAL_LETTER_WIDTH, _SYMBOL_WIDTH, _CODE_WIDTH = 4.5, 8.0, 34.0
 _WIDEST_TITLE = 100
 _WIDTH_OF = {letter: width for letters, width in _LETTER_WIDTHS.items() for letter in letters}
 
+RAGGED_RIGHT = r"\rightskip=0pt plus 1fil\relax "
 CODE_COMMAND = r"\unicodeletter"
 """Prints a character that TeX's fonts lack as its code point. A document may define the command itself."""
 CODE_DEFINITION = rf"\providecommand{{{CODE_COMMAND}}}[1]{{$\langle$#1$\rangle$}}%"
@@ -99,7 +100,7 @@ def tabulars(table: Table) -> str:
     return "{\\footnotesize\\setlength{\\tabcolsep}{3pt}%\n" + "\n\\par\\medskip\n".join(pieces) + "}"
 
 
-def _width(text: str) -> float:
+def width_of(text: str) -> float:
     return sum(map(_letter_width, text))
 
 
@@ -110,16 +111,20 @@ def _letter_width(letter: str) -> float:
 
 
 def _natural_width(table: Table, column: int) -> float:
-    return max(_width(cells[column]) for cells in (table.header, *table.rows))
+    return max(width_of(cells[column]) for cells in (table.header, *table.rows))
 
 
 def _label_widths(table: Table) -> list[float]:
-    """The width of each column of labels. The widest are narrowed until all fit, and their text wraps."""
-    natural = [_natural_width(table, column) for column in range(table.label_columns)]
-    limit = _MOST_FOR_LABELS
-    while sum(min(width, limit) for width in natural) > _MOST_FOR_LABELS:
+    """The width of each column of labels. Text that is wider wraps."""
+    return narrowed([_natural_width(table, column) for column in range(table.label_columns)], _MOST_FOR_LABELS)
+
+
+def narrowed(widths: Sequence[float], room: float) -> list[float]:
+    """The widest are narrowed until all fit into the room."""
+    limit = room
+    while sum(min(width, limit) for width in widths) > room:
         limit -= 1
-    return [min(width, limit) for width in natural]
+    return [min(width, limit) for width in widths]
 
 
 def _blocks(table: Table) -> Iterator[list[int]]:
@@ -128,8 +133,8 @@ def _blocks(table: Table) -> Iterator[list[int]]:
     block: list[int] = []
     used = 0.0
     for column in range(table.label_columns, len(table.header)):
-        title = max(map(_width, _title_lines(table.header[column])))
-        width = max(title, *(_width(row[column]) for row in table.rows)) + _COLUMN_GAP
+        title = max(map(width_of, _title_lines(table.header[column])))
+        width = max(title, *(width_of(row[column]) for row in table.rows)) + _COLUMN_GAP
         if block and used + width > room:
             yield block
             block, used = [], 0.0
@@ -140,7 +145,7 @@ def _blocks(table: Table) -> Iterator[list[int]]:
 def _title_lines(title: str) -> list[str]:
     """Wrap a column's title to about the width of a number with its interval."""
     wrappings = (textwrap.wrap(title, n, break_on_hyphens=False) for n in range(len("0.00 [0.00, 0.00]"), 0, -1))
-    return next(lines for lines in wrappings if all(_width(line) <= _WIDEST_TITLE for line in lines)) or [""]
+    return next(lines for lines in wrappings if all(width_of(line) <= _WIDEST_TITLE for line in lines)) or [""]
 
 
 def _pages(table: Table, widths: Sequence[float]) -> Iterator[range]:
@@ -148,7 +153,7 @@ def _pages(table: Table, widths: Sequence[float]) -> Iterator[range]:
     first, lines = 0, 0
     for number, row in enumerate(table.rows):
         # Wrapping leaves about a quarter of each line empty.
-        spans = [_width(text) / max(width, 1) for text, width in zip(row, widths, strict=False)]
+        spans = [width_of(text) / max(width, 1) for text, width in zip(row, widths, strict=False)]
         its_lines = max([1, *(math.ceil(span * 4 / 3) for span in spans if span > 1)])
         if lines and lines + its_lines > _MOST_LINES:
             yield range(first, number)
@@ -180,15 +185,19 @@ def escaped(text: str) -> str:
 
 
 def wrapping(text: str) -> str:
+    return RAGGED_RIGHT + breakable(text)
+
+
+def breakable(text: str) -> str:
     """Escaped text with places to break, since TeX does not hyphenate a word with a dot or an underscore."""
     pieces, unbroken, text = [], 0.0, unicodedata.normalize("NFC", text)
     for before, letter in zip(f" {text}", text, strict=False):
-        unbroken = 0 if letter == " " else unbroken + _width(letter)
+        unbroken = 0 if letter == " " else unbroken + width_of(letter)
         if unbroken > _MOST_UNBROKEN or (before in "._/=" and letter.isalpha()):
             pieces.append(r"\allowbreak{}")
-            unbroken = _width(letter)
+            unbroken = width_of(letter)
         pieces.append(escaped(letter))
-    return r"\rightskip=0pt plus 1fil\relax " + "".join(pieces)
+    return "".join(pieces)
 
 
 def _title(title: str) -> str:

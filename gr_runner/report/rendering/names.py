@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from gr_runner.config.views import view_title
 from gr_runner.errors import UserError, did_you_mean
-from gr_runner.report.analysis.grouping import RECOGNIZER, Group
+from gr_runner.report.analysis.grouping import PAIR, RECOGNIZER, Group
 from gr_runner.report.analysis.metrics import title_of
 from gr_runner.report.loading.queries import count_failures
 from gr_runner.report.loading.runs import NO_VALUE, StoredRun, View, metric_suffix, short_key
@@ -27,7 +27,7 @@ LATEX_NAMES = {
 }
 """The display names that LaTeX tables have unless the user gives others."""
 
-_SHOWN_WITHOUT_KEY = ("recognizer.name", "algorithm.name", "env.name", "env.id", "env.task")
+_SHOWN_WITHOUT_KEY = ("recognizer.name", "algorithm.name", "env.name", "env.id", "env.task", PAIR)
 _MOST_KEYS_IN_FULL = 3
 _LONGEST_VALUE = 48
 _VERSION = re.compile(r" \(version \d+\)$")
@@ -66,7 +66,7 @@ class Names:
 
     def view(self, view: View, steps: Sequence[float] = ()) -> str:
         """`steps` are the mean steps of such views, in each group."""
-        title = view_title(view) if view[1] else f"{view[0]} views"
+        title = view_title(view) if view[1] else f"{metric_suffix(view)} views"
         return self._given.get(metric_suffix(view)) or (f"{title} ({steps_text(steps)} steps)" if steps else title)
 
     def label(self, values: Mapping[str, str]) -> str:
@@ -77,12 +77,12 @@ class Names:
         )
 
 
-def given_names(typed: Sequence[str], groups: Sequence[Group]) -> dict[str, str]:
-    """Parse the values of `--name OLD=NEW`. Raises UserError if nothing in the report is called OLD."""
+def given_names(typed: Sequence[str], groups: Sequence[Group], keys: Sequence[str] = ()) -> dict[str, str]:
+    """Parse the values of `--name OLD=NEW`. OLD must be in the report, which shows `keys` besides the groups' own."""
     runs = [run for each in groups for run in each.runs]
     metrics = {name for run in runs for name in run.metrics}
     known = {*metrics, *map(title_of, metrics), *(metric_suffix(view) for run in runs for view in run.views)}
-    for key, value in (item for each in groups for item in each.values.items()):
+    for key, value in {(key, run.text(key)) for run in runs for key in (*groups[0].values, *keys)}:
         texts = {value, _VERSION.sub("", value)}
         known |= {key, short_key(key), *texts, *map(os.path.basename, texts)}
     given = {}

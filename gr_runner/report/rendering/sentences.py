@@ -55,7 +55,7 @@ class Notes(NamedTuple):
 
 
 def notes_on(found: Findings, names: Names) -> Notes:
-    intervals = _describe_intervals([runs for group in found.groups for runs in group.strata.values()])
+    intervals = describe_intervals([runs for group in found.groups for runs in group.strata.values()])
     omits_attempts = has_rejections(found.groups) and set(found.metrics) & set(OF_KEPT_EPISODES)
     versions = sorted({note for run in found.runs for note in run.version_notes.values() if note})
     pairs = [
@@ -163,7 +163,7 @@ def conclusion_of(contest: Contest, names: Names) -> Conclusion:
     return Conclusion(headline, " ".join(sentences), is_clear=not unclear)
 
 
-def _describe_intervals(strata: Sequence[Sequence[StoredRun]]) -> str:
+def describe_intervals(strata: Sequence[Sequence[StoredRun]]) -> str:
     """Sentences that say what the intervals of these settings are over, and what they do not cover."""
     counts: dict[str, set[int]] = defaultdict(set)
     for runs in strata:
