@@ -90,7 +90,7 @@ def test_every_metric_and_built_in_recognizer_has_a_meaning(run):
 
 def assert_explained_in_time(page, labels):
     """Each term is explained no later than in its first section, and each column's title is made of such terms."""
-    explained, spellings = set(), {"env": "environment", "best rival": "leader", "answered by": "people"}
+    explained, spellings = set(), {"env": "environment", "best rival": "leader"}
     for section in re.split("(?=<section|<details>\\s*<summary>Inter)", page.replace("<wbr>", "")):
         terms = {html.unescape(term) for term in re.findall("<div><dt>([^<]+)</dt> <dd>[^<]{10}", section)}
         known = explained | terms

@@ -46,7 +46,7 @@ def describe_advantage(leader: str, its_runs: Sequence[StoredRun], rival: str, r
     if ours is None or theirs is None or not (extra := [f"the {kind}" for kind in ours if kind not in theirs]):
         return ""
     listed = " and ".join(filter(None, [", ".join(extra[:-1]), extra[-1]]))
-    return f"The terms are unequal: {leader} was given {listed}, which {rival} was not."
+    return f"The comparison is unequal: {leader} was given {listed}, which {rival} was not."
 
 
 def describe_ceiling(method: str | None, ceiling: Ceiling, figure: Callable[..., str]) -> str:

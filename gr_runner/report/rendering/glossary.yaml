@@ -41,9 +41,9 @@ words:
   noise: Random disturbances of the actor's actions, which make its episodes differ.
   failed queries: The queries that got no usable answer. Each counts as badly as any answer could.
   judged queries: The queries that people answered too.
-  people: >-
-    They were shown the same views as the methods, and are not ranked. Their accuracy is the mean of their own
-    accuracies, not that of a vote. With several people, its interval allows for other people and other episodes.
+  answered by: >-
+    A method, or people who were shown the same views. People's accuracy is the mean of their own accuracies, not that
+    of a vote. With several people, its interval allows for other people and other episodes.
   people's mean: >-
     The answers of several people, averaged beforehand. Its accuracy is that of its likeliest goal, which tends to beat
     a single person's. Its interval does not allow for other people.
@@ -127,7 +127,7 @@ metrics:
   human_accuracy: The accuracy of the people who answered queries.
   human_accuracy_low: The lower end of the interval of the people's accuracy.
   human_accuracy_high: The upper end of the interval of the people's accuracy.
-  human_correlation: How closely a method's probabilities follow people's mean ones, from -1 to 1 (Pearson's r).
+  human_correlation: How closely a method's probabilities follow those of people, from -1 to 1 (Pearson's r).
   human_agreement: >-
     Pearson's r between each person and the mean of the others. A method whose correlation with people reaches it is
     as close to people as one of them is.

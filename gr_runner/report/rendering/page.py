@@ -58,7 +58,8 @@ def _own_terms(found: Findings, names: Names) -> dict[str, str]:
     titles = {names.metric(name): name for name in [*metrics, *(f"recognition/{name}" for name in BASELINES)]}
     titles |= zip(people.COLUMN_TITLES, (people.JUDGED_ACCURACY, people.CORRELATION, people.AGREEMENT), strict=False)
     keys = {key: MEANINGS["keys"].get(key, MEANINGS["other_key"].format(key=key)) for key in found.groups[0].values}
-    renamed = [view for view in found.views if not names.view(view).startswith((view[0], f"{view[1]:.0f} step"))]
+    usual_names = Names(found.groups, {})
+    renamed = [view for view in found.views if names.view(view) != usual_names.view(view)]
     return {
         **{names.value("recognizer.name", name): meaning for name, meaning in recognizer_terms(found.runs).items()},
         **{names.key(key): meaning for key, meaning in keys.items()},
