@@ -236,9 +236,10 @@ def _tick_label(value: float, position: float) -> str:
 
 
 def wrapped(text: str, letters: int = _LETTERS_A_LINE) -> str:
-    """A user's text in lines of at most this many letters. Letters beyond ASCII may be nearly twice as wide."""
+    """A user's text in lines of at most this many letters. Capitals and other scripts may be nearly twice as wide."""
     text = legible(text)
-    return "\n".join(map(literal, textwrap.wrap(text, max(8, letters if text.isascii() else letters * 3 // 5))))
+    is_narrow = text.isascii() and 4 * sum(map(str.isupper, text)) < len(text)
+    return "\n".join(map(literal, textwrap.wrap(text, max(8, letters if is_narrow else letters * 3 // 5))))
 
 
 def _height(text: str) -> float:

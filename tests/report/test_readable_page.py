@@ -175,6 +175,12 @@ def test_a_missed_goal_needs_enough_independent_evidence(runs, answers, columns,
     assert [(each.mode, each.taken_for) for each in missed_in(runs)] == wanted
 
 
+def test_a_goal_that_one_of_the_pooled_recognizers_misses_is_laid_to_that_one(runs):
+    answering(runs, ["door"] * 20, {"recognizer.name": "good"})
+    answering(runs, ["desk"] * 20, {"recognizer.name": "poor"})
+    assert "<strong>poor</strong>" in (page := page_of(runs, "--pool", "recognizer")) and "<strong>good" not in page
+
+
 def test_other_episodes_add_to_the_evidence_but_other_seeds_of_a_recognizer_do_not(runs):
     for seed in range(3):
         answering(runs, ["desk"] * 5, {"recognizer.seed": seed})

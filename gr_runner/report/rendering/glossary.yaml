@@ -170,6 +170,7 @@ keys:
   observe.outliers: The probability that an observed step is replaced by a false reading.
   observe.sensor_noise: The size of the random error in the observed positions.
   train.timesteps: How many actions an agent may try while it learns.
+  pair: The name that the experiment gives to one combination of choices.
   software: The release of gr_runner and of its libraries that made the runs.
 other_key: The key {key} of the experiment's configuration, whose value differs between the runs.
 renamed_view: The view {view}.
