@@ -112,7 +112,7 @@ class Job:
         self._tracker = Tracker(self.summary.warn)
         self._mlflow_run: MlflowRun | None = None
 
-    def execute(self, tracked: bool = True) -> Result:
+    def execute(self, tracked: bool = True, mlflow_name: str | None = None) -> Result:
         """Raises whatever ended the run early, after recording it. Unless `tracked`, MLflow gets nothing."""
         output_root = self.plan.settings.output_root
         require_writable(output_root, "output_root")
@@ -123,7 +123,7 @@ class Job:
                 with self._recording_status():
                     record = write_record(self.plan, self.directory)
                     if tracked:
-                        self._start_tracking(record, earlier)
+                        self._start_tracking(record, earlier, mlflow_name or self.summary.name)
                     self._run()
             finally:
                 self._finish(tracked)
@@ -184,11 +184,11 @@ class Job:
         finally:
             reserve.unlink(missing_ok=True)
 
-    def _start_tracking(self, record: Json, earlier: Summary | None) -> None:
+    def _start_tracking(self, record: Json, earlier: Summary | None, mlflow_name: str) -> None:
         """Comes before any long work, since this is where a store that cannot be used is refused."""
         tracking, started = self.plan.settings.tracking, time.perf_counter()
         try:
-            self._start_mlflow_run(record, earlier)
+            self._start_mlflow_run(record, earlier, mlflow_name)
         except UserError as error:
             if self._parent_run_id is None:
                 raise
@@ -203,9 +203,9 @@ class Job:
         self._tracker.seconds += time.perf_counter() - started
         self._tracker.log_config(parameters_of(record))
 
-    def _start_mlflow_run(self, record: Json, earlier: Summary | None) -> None:
+    def _start_mlflow_run(self, record: Json, earlier: Summary | None, name: str) -> None:
         run = MlflowRun(self.plan.store, self.plan.settings.tracking.experiment, self.directory)
-        run.create(self.summary.name, tags_of(record, self.summary, self._parent_run_id))
+        run.create(name, tags_of(record, self.summary, self._parent_run_id))
         if earlier and earlier.status == "running" and earlier.mlflow_run_id:
             run.close_other(earlier.mlflow_run_id)  # This job was requeued, perhaps from another machine.
         self._tracker.add(run)

@@ -105,7 +105,9 @@ def _model_files(model: Json, directory: Path) -> dict[Path, Path]:
     return {}
 
 
-def upload_run(directory: Path, store: Store, experiment: str | None, parent_run_id: str | None = None) -> str:
+def upload_run(
+    directory: Path, store: Store, experiment: str | None, parent_run_id: str | None = None, name: str | None = None
+) -> str:
     """Sends a folder's run, or what the store lacks of it. Returns its id there."""
     folder, record, summary = RunFolder.found(directory), read_record(directory), Summary.read(directory)
     if summary.status == "running" and not is_dead(summary.process):
@@ -116,7 +118,7 @@ def upload_run(directory: Path, store: Store, experiment: str | None, parent_run
         verify_run(directory)
     run = MlflowRun(store, experiment or record["config"]["tracking"]["experiment"], directory)
     if not run.resume(summary.mlflow_run_id, _origin_of(record, summary)):
-        run.create(summary.name, tags_of(record, summary, parent_run_id))
+        run.create(name or summary.name, tags_of(record, summary, parent_run_id))
     if run.was_complete:
         console.say(f"{summary.name}: complete already (run {run.run_id}).")
         return run.run_id

@@ -66,11 +66,12 @@ class SweepJob:
                     log.rename(aside / LOG_FILE)
                 log.unlink(missing_ok=True)
 
-    def enqueue(self, parent_run_id: str) -> None:
+    def enqueue(self, parent_run_id: str, mlflow_name: str) -> None:
         assert self.config is not None
         self.directory.mkdir(parents=True, exist_ok=True)
         stated = {kind: sorted(keys) for kind, keys in vars(self.config.stated).items()}
-        request = {"job": {**vars(self.config), "stated": stated}, "name": self.name, "parent_run_id": parent_run_id}
+        request = {"job": {**vars(self.config), "stated": stated}, "name": self.name}
+        request |= {"parent_run_id": parent_run_id, "mlflow_name": mlflow_name}
         write_json(self.directory / JOB_FILE, {"format_version": FORMAT_VERSION, **request})
 
     def is_pending(self) -> bool:

@@ -11,6 +11,7 @@ from gr_runner.storage.record import RECORD_FILE, read_record
 from gr_runner.storage.summary import Summary
 from gr_runner.storage.sweep_index import RUN_IDS_FILE, SWEEP_FILE, SweepIndex
 from gr_runner.storage.tracking.mlflow_run import ORIGIN_TAG, MlflowRun
+from gr_runner.storage.tracking.run_names import run_list_names
 from gr_runner.storage.tracking.store import Store
 from gr_runner.storage.tracking.tracker import Tracker
 from gr_runner.tools import console
@@ -71,7 +72,9 @@ def upload_sweep(directory: Path, store: Store, experiment: str | None, summaris
         run, origin = MlflowRun(store, experiment, directory), json_digest(index.mlflow_run_id)
         if not run.resume(index.mlflow_run_id, origin):
             run.create(index.name, {ORIGIN_TAG: origin})
-        run_ids = {job: upload_run(job, store, experiment, run.run_id) for job in started}
+        names = run_list_names([job.name for job in index.jobs])
+        name_of = {job.directory: name for job, name in zip(index.jobs, names, strict=True)}
+        run_ids = {job: upload_run(job, store, experiment, run.run_id, name_of[job]) for job in started}
         if not run.was_complete:
             parent = ParentRun(run, directory, index)
             finished = [job for job in started if Summary.read(job).status == "finished"]

@@ -34,6 +34,7 @@ from gr_runner.storage.reuse import require_free_for_sweep
 from gr_runner.storage.summary import Summary
 from gr_runner.storage.sweep_index import BENCHMARK_FILE, SWEEP_FILE, ListedJob, SweepIndex
 from gr_runner.storage.tracking.mlflow_run import MlflowRun
+from gr_runner.storage.tracking.run_names import run_list_names
 from gr_runner.tools import console
 from gr_runner.tools.files import require_writable
 from gr_runner.tools.progress import Progress, in_notebook
@@ -207,8 +208,9 @@ class Sweep:
         return ParentRun(run, self.directory, self._write_index(run.run_id))
 
     def _run(self, jobs: list[SweepJob], parent: ParentRun, callbacks: Callbacks) -> None:
+        names = run_list_names([job.name for job in self.jobs])
         for job in jobs:
-            job.enqueue(parent.run.run_id)
+            job.enqueue(parent.run.run_id, names[job.number])
         context = HydraContext(cast(ConfigLoader, self._composer.compositions()), callbacks)
         try:
             Launcher(self._config, context, self.directory, self.settings.output_root).run(jobs, self._composer.objects)

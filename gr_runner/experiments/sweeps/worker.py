@@ -72,7 +72,7 @@ class Worker:
             stated = StatedKeys(**{kind: set(keys) for kind, keys in request["job"].pop("stated").items()})
             plan = make_plan(JobConfig(**request["job"], stated=stated))
             job = Job(plan, RunFolder(directory), request["name"], request["parent_run_id"], started, self.shared)
-            job.execute()
+            job.execute(mlflow_name=request["mlflow_name"])
         except (Exception, SystemExit) as error:  # With sys.exit, one job would end all the others.
             if job is not None and job.summary.status == "killed":
                 raise

@@ -5,12 +5,15 @@ import functools
 import hashlib
 import re
 import shlex
+import tempfile
+import textwrap
 import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gr_runner.errors import ConfigError, UserError
+from gr_runner.storage.layout import TRACEBACK_FILE
 from gr_runner.storage.summary import DIED, Summary
 from gr_runner.storage.tracking.artifacts import Artifacts
 from gr_runner.storage.tracking.store import DIRECTORY_TAG, Store
@@ -38,6 +41,7 @@ _POINTS_PER_CALL = 1000
 
 _INCOMPLETE = "Incomplete: MLflow got only part of this run."
 _SLOWEST_BYTES_PER_SECOND = 100_000
+_COLUMNS = 80  # MLflow's UI wraps neither code blocks nor files, and shows about this many characters on a laptop.
 
 
 def safe_name(name: str) -> str:
@@ -53,6 +57,15 @@ def verbatim(text: str) -> str:
     """The text as a Markdown code block."""
     fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
     return f"{fence}\n{text}\n{fence}"
+
+
+def wrapped(text: str) -> str:
+    """Breaks each long line, and indents its rest as far as its start."""
+    lines = []
+    for line in text.split("\n"):
+        indent = " " * min(len(line) - len(line.lstrip()), _COLUMNS // 2)
+        lines += textwrap.wrap(line, _COLUMNS, subsequent_indent=indent, break_on_hyphens=False) or [""]
+    return "\n".join(lines)
 
 
 class MlflowRun:
@@ -118,7 +131,12 @@ class MlflowRun:
 
     def file(self, source: Path, folder: str) -> None:
         seconds = source.stat().st_size / _SLOWEST_BYTES_PER_SECOND
-        self._store.call(self._artifacts.upload, source, folder, extra_seconds=seconds)
+        with contextlib.ExitStack() as cleanup:
+            if source.name == TRACEBACK_FILE:  # The run's own file keeps its long lines, which editors can follow.
+                text = wrapped(source.read_text("utf-8", "replace"))
+                source = Path(cleanup.enter_context(tempfile.TemporaryDirectory()), TRACEBACK_FILE)
+                source.write_text(text, "utf-8")
+            self._store.call(self._artifacts.upload, source, folder, extra_seconds=seconds)
 
     def close(self, status: str, error: str | None, is_whole: bool) -> None:
         if not is_whole:
@@ -130,7 +148,7 @@ class MlflowRun:
         if not error and earlier_tags.get(_DESCRIPTION_TAG, "").startswith(_INCOMPLETE):
             self._store.call(self._client.delete_tag, self.run_id, _DESCRIPTION_TAG)
         cause = masked(error or "")[:_LONGEST_TAG]
-        tags = {ERROR_TAG: cause, _DESCRIPTION_TAG: verbatim(cause)[:_LONGEST_DESCRIPTION]} if cause else {}
+        tags = {ERROR_TAG: cause, _DESCRIPTION_TAG: verbatim(wrapped(cause))[:_LONGEST_DESCRIPTION]} if cause else {}
         self._update(self.run_id, tags, status.upper())
         if status != "killed":  # A killed run sends none of its results.
             self._update(self.run_id, {UPLOAD_TAG: "complete"})

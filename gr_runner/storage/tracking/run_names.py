@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 _BEFORE_A_KEY = re.compile(r" (?=[\w./@]+=)")
 _BEFORE_A_WORD = re.compile(r" (?!\d+(?: |$))")
-_NUMBER_OF_A_REPEAT = re.compile(r"seed=|\w+ \d+$")
+_NUMBER_OF_A_REPEAT = re.compile(r"\S*seed=|\w+ \d+$")
 _OPTION_NAME = re.compile(r"(?!(true|false|null|none)$)[^\W\d]", re.IGNORECASE)
 
 
@@ -24,9 +24,13 @@ def run_list_labels(names: Sequence[str]) -> list[str]:
     jobs = list(map(_values, names))
     keys = list(dict.fromkeys(key for job in jobs for key in job))
     varying = [key for key in keys if len({job.get(key) for job in jobs}) > 1] or keys
-    columns = [(key, _labels(key, {job[key] for job in jobs if key in job})) for key in varying]
-    columns.sort(key=lambda column: max((bool(_NUMBER_OF_A_REPEAT.match(x)), len(x)) for x in column[1].values()))
-    return [" ".join(labels[job[key]] for key, labels in columns if key in job) for job in jobs]
+    endings = [str(key).rpartition(".")[2] for key in varying]
+    labels = {}
+    for key, ending in zip(varying, endings, strict=True):
+        title = "" if isinstance(key, int) else f"{ending if endings.count(ending) == 1 else key}="
+        labels[key] = _labels(title, {job[key] for job in jobs if key in job})
+    varying.sort(key=lambda key: max((bool(_NUMBER_OF_A_REPEAT.match(x)), len(x)) for x in labels[key].values()))
+    return [" ".join(labels[key][job[key]] for key in varying if key in job) for job in jobs]
 
 
 def _values(name: str) -> dict[str | int, str]:
@@ -36,10 +40,9 @@ def _values(name: str) -> dict[str | int, str]:
     return dict(enumerate(_BEFORE_A_WORD.split(name)))
 
 
-def _labels(key: str | int, values: set[str]) -> dict[str, str]:
-    """A name needs neither its key nor the first words that all names share. A number or a flag needs its key."""
+def _labels(title: str, values: set[str]) -> dict[str, str]:
+    """A name needs neither its key's `title` nor the first words that all names share. A number needs the title."""
     prefixes = [min(values)[: end.end()] for end in re.finditer("[_/]", min(values))]
     shared = [len(p) for p in prefixes if all(v.startswith(p) and _OPTION_NAME.match(v[len(p) :]) for v in values)]
     start = max(shared) if shared and len(values) > 1 else 0
-    key_shown = "" if isinstance(key, int) else f"{key.rpartition('.')[2]}="
-    return {value: value[start:] if _OPTION_NAME.match(value[start:]) else key_shown + value for value in values}
+    return {value: value[start:] if _OPTION_NAME.match(value[start:]) else title + value for value in values}

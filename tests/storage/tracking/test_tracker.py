@@ -80,7 +80,11 @@ def test_a_runs_description_gives_its_cause_as_text(run, root, tmp_path, monkeyp
     run_id = summary(tmp_path)["mlflow_run_id"]
     description = client(root).get_run(run_id).data.tags["mlflow.note.content"]
     assert description == "````\nRuntimeError: ``` <b>broken</b>\n````"
-    assert ", in fail\n" in (root / "mlartifacts" / run_id / "artifacts/traceback.txt").read_text()
+    logged, own = (
+        (folder / "traceback.txt").read_text() for folder in (root / "mlartifacts" / run_id / "artifacts", tmp_path)
+    )
+    assert ", in fail\n" in own and "".join(logged.split()) == "".join(own.split())
+    assert max(map(len, logged.splitlines())) <= 80 < max(map(len, own.splitlines()))
 
 
 def test_a_store_that_cannot_be_used_is_refused_before_a_long_recording(tmp_path):

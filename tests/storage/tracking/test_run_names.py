@@ -1,0 +1,48 @@
+"""What can be read in MLflow's UI: the start of a run's name, and lines that fit its width."""
+
+import itertools
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gr_runner.storage.tracking.mlflow_run import wrapped
+from gr_runner.storage.tracking.run_names import run_list_labels, run_list_names
+
+
+def grid(**values):
+    return [" ".join(map("{}={}".format, values, each)) for each in itertools.product(*values.values())]
+
+
+@pytest.mark.parametrize(
+    ("names", "first"),
+    [
+        (
+            grid(seed=[0, 1], recognizer=["inverse_planning", "bayes"], env=["point_maze_four_rooms", "point_maze_x"]),
+            "four_rooms inverse_planning seed=0",
+        ),
+        (grid(env=["minigrid_lava", "parking"], pair=["ours", "theirs"]), "ours minigrid_lava"),
+        (grid(**{"noise.jitter": [0.1, 0.3], "train.fast": ["true", "false"]}), "jitter=0.1 fast=true"),
+        (grid(**{"data.path": ["/data/mall/east.csv", "/data/mall/west.csv"]}), "east.csv"),
+        (grid(pair=["level_1", "level_2"]), "level_1"),
+        (grid(**{"train.seed": [0, 1], "recognizer.seed": [2, 3]}), "train.seed=0 recognizer.seed=2"),
+        (["parking actor 1 bayes seed 3", "panda_reach actor 2 lstm"], "bayes parking seed 3 actor 1"),
+        (["parking-sac-seed0"], "parking-sac-seed0"),
+    ],
+)
+def test_a_label_has_the_whole_words_that_tell_its_job_apart(names, first):
+    labels = run_list_labels(names)
+    assert labels[0] == first and len(set(labels)) == len(names)
+
+
+@settings(max_examples=30)
+@given(st.lists(st.text("ab_/= 1.", max_size=30), max_size=12))
+def test_any_names_differ_in_their_first_characters(names):
+    assert len({name[:5] for name in run_list_names(names)}) == len(names)
+
+
+@settings(max_examples=30)
+@given(st.lists(st.sampled_from([" ", "\n", "word", "/" * 90, " " * 100])).map("".join))
+def test_wrapping_loses_nothing(text):
+    assert "".join(wrapped(text).split()) == "".join(text.split())
+    assert all(len(line) <= 80 for line in wrapped(text).splitlines())
