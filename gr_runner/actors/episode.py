@@ -11,7 +11,7 @@ import gymnasium as gym
 import numpy as np
 
 from gr_runner.actors.episode_checks import keeps_positions, refuse_false_success
-from gr_runner.actors.noise import Noise, NoNoise, Perturbation
+from gr_runner.actors.noise import Noise, Perturbation
 from gr_runner.actors.protocol import Actor, Briefing, DeadEndError, Decide, Decision
 from gr_runner.envs.checks.values import ValueChecks, format_value
 from gr_runner.envs.domain import Domain
@@ -19,18 +19,7 @@ from gr_runner.envs.simulators.randomness import independent_episode, seed_space
 from gr_runner.envs.spaces import has_whole_numbers
 from gr_runner.errors import UserError
 from gr_runner.tools import seeding
-from gr_runner.types import (
-    Action,
-    Goal,
-    State,
-    States,
-    Trajectory,
-    canonical,
-    goal_identity,
-    goal_label,
-    same_state,
-    take_states,
-)
+from gr_runner.types import Action, Goal, State, States, Trajectory, canonical, goal_identity, goal_label
 
 Value = TypeVar("Value", bound=State | Action)
 
@@ -91,16 +80,6 @@ class EpisodeLoop:
             if trajectory.success:
                 break
         return dataclasses.replace(trajectory, attempts=attempt + 1)
-
-    def without_noise(self, actor: Actor, episode: Trajectory, earlier: Trajectory | None) -> Trajectory:
-        """Replay `episode` from its start with the actor's best actions and no noise.
-
-        An `earlier` result of this method is returned again if it has the same start.
-        """
-        if earlier is not None and same_state(take_states(earlier.states, 0), take_states(episode.states, 0)):
-            return earlier
-        noise_free = dataclasses.replace(self, noise=NoNoise(), deterministic=True)
-        return noise_free.attempt(actor, episode.goal, episode.number, episode.attempts - 1)
 
     def _play(
         self, decide: Decide, perturb: Perturbation, executed: list[Action], goal: Goal, number: int, reset_seed: int
