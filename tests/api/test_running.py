@@ -9,7 +9,7 @@ import subprocess
 import sys
 
 import pytest
-from support import ENVIRONMENT, cli, summary
+from support import ENVIRONMENT, REPOSITORY, cli, summary
 
 import gr_runner
 from gr_runner.api.arguments import composer_of, with_objects, with_values
@@ -49,11 +49,11 @@ def process_state():
 
 def test_a_quiet_sweep_scores_each_object_beside_the_named_recognizers(always, root, tmp_path, capfd):
     mine, before = always(), process_state()
-    overrides = [*SMALL, f"output_root={root}", "recognizer=nearest_goal", "recognizer.goal=1,2"]
+    overrides = [*SMALL, f"output_root={root}", "recognizer=mirroring", "recognizer.goal=1,2"]
     results = gr_runner.sweep(overrides, tmp_path, recognizer={"Ours (new)": mine}, quiet=True)
     assert capfd.readouterr() == ("", "") and process_state() == before and vars(mine) == {"goal": 0}
-    assert sorted(results.runs["recognizer"]) == ["Ours (new)", "Ours (new)", "nearest_goal"]
-    ours = results.queries[results.queries["recognizer"] != "nearest_goal"]
+    assert sorted(results.runs["recognizer"]) == ["Ours (new)", "Ours (new)", "mirroring"]
+    ours = results.queries[results.queries["recognizer"] != "mirroring"]
     assert ours.groupby("recognizer.goal")["predicted"].nunique().tolist() == [1, 1]
     assert ours["predicted"].nunique() == 2
     assert "Python has no source for `Always`" in summary(results.directory / "1")["warnings"][0]
@@ -108,8 +108,8 @@ assert results.queries["predicted"].equals(gr_runner.load_results(here.directory
     command = [sys.executable, "-c", "\n".join([*CELLS, work])]
     ended = subprocess.run(command, cwd=tmp_path, env=ENVIRONMENT, capture_output=True, text=True)
     assert (ended.returncode, ended.stdout, ended.stderr) == (0, "", "")
-    again = cli("reproduce", *map(str, tmp_path.glob("outputs/runs/*")), "--trust-code", cwd=tmp_path)
-    assert again.returncode == 1 and "cannot be rebuilt from its saved source" in again.stderr
+    status, output = cli("reproduce", *map(str, tmp_path.glob("outputs/runs/*")), "--trust-code", cwd=tmp_path)
+    assert status == 1 and output.startswith("Error: This Always cannot be rebuilt from its saved source")
 
 
 @pytest.mark.slow
@@ -141,5 +141,21 @@ assert "recognizer._target_" not in both
     assert "recognition/accuracy/all" in shown[0]["data"]["text/html"]
 
     shutil.rmtree(tmp_path / "outputs")
-    assert "--trust-code" in cli("reproduce", "sent", cwd=tmp_path).stderr
-    assert "Identical" in cli("reproduce", "sent", "--trust-code", cwd=tmp_path).stdout
+    assert "--trust-code" in cli("reproduce", "sent", cwd=tmp_path)[1]
+    assert "Identical" in cli("reproduce", "sent", "--trust-code", cwd=tmp_path)[1]
+
+
+@pytest.mark.slow
+def test_a_benchmark_tells_two_objects_of_one_class_apart(always, root, tmp_path):
+    results = gr_runner.benchmark(
+        "hall",
+        [f"output_root={root}", "hydra/launcher=basic"],
+        recognizer=[always(0), always(1)],
+        parts=["staff"],
+        out=tmp_path / "out",
+        config_dir=REPOSITORY / "examples",
+        quiet=True,
+    )
+    assert (tmp_path / "out/scoreboard.html").is_file()
+    answers = results.queries.groupby("recognizer")["predicted"].unique()
+    assert list(answers.index) == ["Always_1", "Always_2"] and len({answer for (answer,) in answers}) == 2

@@ -79,8 +79,8 @@ class RecognizerObject:
 
         writer = SourceWriter()
         source = writer.module(kind, {name: stored_arguments(instance)[name] for name in fixed})
-        obstacles = writer.obstacles if is_as_constructed else ["it holds state that its constructor does not give"]
-        obstacle = obstacles[0] if obstacles else difference(source, keys, digest)
+        obstacles = ["it holds state that its constructor does not give"] * (not is_as_constructed) + writer.obstacles
+        obstacle = ", and ".join(obstacles[:2]) or difference(source, keys, digest)
         warning = obstacle and (
             f"This {kind.__name__} cannot be rebuilt from its saved source: {obstacle}. So `gr-runner reproduce` and a "
             "bundle cannot repeat the run; gr_runner.run with the same object can. To change that, define the class in "

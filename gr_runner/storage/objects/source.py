@@ -6,7 +6,9 @@ The text is only a proposal. `recognizer_object` runs it, and compares what it b
 import __future__
 
 import ast
+import collections
 import contextlib
+import copyreg
 import inspect
 import linecache
 import math
@@ -14,7 +16,6 @@ import pickle
 import symtable
 import sys
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -92,15 +93,19 @@ class SourceWriter:
             self._imports.add("import numpy")
             array = f"numpy.array({self._expression(value.tolist(), name)}, {str(value.dtype)!r})"
             return array + "[()]" * isinstance(value, np.generic)
-        if isinstance(value, Path):
-            return f"{self._expression(Path, name)}({str(value)!r})"
         if (callable(value) and isinstance(getattr(value, "__name__", None), str)) or kind.__module__ == "typing":
             return self._callable(value)
+        with contextlib.suppress(
+            Exception
+        ):  # A path, a pattern or an enum's member is one call, with no further state.
+            make, positional = copyreg.dispatch_table.get(kind, kind.__reduce__)(value)  # type: ignore[misc]
+            if make.__module__ != "copyreg":
+                return f"{self._callable(make)}({', '.join(self._expression(each, name) for each in positional)})"
         if not parameters_of(kind).keys() - (arguments := stored_arguments(value)).keys() and arguments:
             listed = ", ".join(f"{key}={self._expression(each, name)}" for key, each in arguments.items())
             return f"{self._expression(kind, name)}({listed})"
         self.obstacles.append(f"`{name}` holds a {kind.__name__}, which cannot be written as source")
-        return "..."
+        return "NOT_SAVED"
 
     def _callable(self, value: Any) -> str:
         """Imports or defines a class or a function, and returns its name."""
@@ -112,9 +117,11 @@ class SourceWriter:
         if (name, is_local) in self._defined:
             return str(name)
         functions = list(_functions_of(value))
-        if (found := _find(value, functions)) is None:
+        if (found := _find(value, functions)) is None and hasattr(value, "_fields"):
+            return f"{self._callable(collections.namedtuple)}({name!r}, {value._fields})"
+        if found is None:
             self.obstacles.append(f"Python has no source for `{name}`")
-            return "..."
+            return "NOT_SAVED"
         node, lines = found
         if isinstance(node, ast.Lambda):
             self._define_used(node, value, functions)

@@ -127,6 +127,22 @@ REBUILT = {
         ],
         10,
     ),
+    "constants from libraries": (
+        [
+            "import collections, enum, pathlib, re\nPair = collections.namedtuple('Pair', 'a b')",
+            "class Mode(enum.Enum):\n    A = 1\nWORD, FILE, PAIR = re.compile('a+'), pathlib.Path('aa.txt'), Pair(1, 2)",
+            """
+            class Mine:
+                def __init__(self, mode):
+                    self.mode = mode
+
+                def score(self):
+                    return WORD.match(FILE.stem).end() + PAIR.b + Pair(1, 1).a + (self.mode is Mode.A)
+            it = Mine(Mode.A)
+            """,
+        ],
+        6,
+    ),
     "slots": (
         [
             "class Mine:\n __slots__ = ('k',)\n def __init__(s, k): s.k = k\n def score(s): return s.k",
