@@ -4,6 +4,7 @@ import contextlib
 import copy
 import dataclasses
 import os
+import pickle
 import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,6 +20,8 @@ from gr_runner.errors import UserError
 from gr_runner.experiments.resolving import resolve
 from gr_runner.recognition.base import Recognizer
 from gr_runner.storage.objects.constructing import with_arguments
+from gr_runner.storage.objects.copying import pickled
+from gr_runner.storage.objects.fingerprint import fingerprint
 from gr_runner.storage.objects.recognizer_object import RecognizerObject
 from gr_runner.storage.tracking.store import Store
 from gr_runner.storage.trust.gate import Gate
@@ -94,7 +97,11 @@ def with_objects(composer: Composer, overrides: Sequence[str], multirun: bool) -
 
 def with_values(recognizer: Recognizer, values: Mapping[str, object]) -> Any:
     """A copy of the object with other constructor arguments, as `recognizer.KEY=VALUE` gives it."""
-    return with_arguments(copy.deepcopy(recognizer), values) if values else copy.deepcopy(recognizer)
+    exact = with_arguments(pickle.loads(pickled(recognizer)), values)
+    with contextlib.suppress(Exception):  # Only a deep copy keeps the user's very class, for `isinstance`.
+        if fingerprint(plain := with_arguments(copy.deepcopy(recognizer), values)) == fingerprint(exact):
+            return plain
+    return exact
 
 
 def _by_name(given: Any) -> dict[str, object]:

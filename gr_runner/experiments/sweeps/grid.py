@@ -117,7 +117,7 @@ def _without_keys_of_other_recognizers(composer: Composer, grid: list[list[str]]
         return grid
     for option in own_keys.keys() - keys.keys() if composer.objects else ():
         section = composer.compose([f"recognizer={option}"]).recognizer
-        own_keys[option] = {f"recognizer.{key}" for key in (*section, "seed")}
+        own_keys[option] = {f"recognizer.{key!s}" for key in (*section, "seed")}
     jobs = (
         tuple(each for each in job if key_of(each) not in claimed - own_keys[option])
         for job, option in zip(grid, options, strict=True)

@@ -53,6 +53,8 @@ def with_arguments(instance: Any, changes: Mapping[str, Any]) -> Any:
 
     What it has gained since its construction, such as a fitted model, is kept if the arguments have no part in it.
     """
+    if not changes:
+        return instance
     kind, arguments = type(instance), arguments_of(instance)
     refusal = f"recognizer.{next(iter(changes))} cannot be set on this {kind.__name__}"
     try:
@@ -66,9 +68,10 @@ def with_arguments(instance: Any, changes: Mapping[str, Any]) -> Any:
         return after
     own, old, new = map(_attribute_digests, (instance, before, after))
     affected = [name for name in old | new if old.get(name) != new.get(name)]
-    if clash := [name for name in affected if own.get(name) != old.get(name) or name not in new] or not own:
+    clashes = [name for name in affected if own.get(name) != old.get(name) or name not in new]
+    if clashes or not own:  # An object with `__slots__` lists no attributes.
         raise ConfigError(
-            f"{refusal}: that would discard what it holds{'' if clash is True else f' in `{clash[0]}`'}. "
+            f"{refusal}: that would discard what it holds{f' in `{clashes[0]}`' if clashes else ''}. "
             "Make an object for each value, and pass them as a list."
         )
     vars(instance).update({name: vars(after)[name] for name in affected})

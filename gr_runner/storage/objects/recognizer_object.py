@@ -118,8 +118,7 @@ class RecognizerObject:
 
     def __call__(self, **values: object) -> object:
         changes = {name: value for name, value in values.items() if name not in self.keys or value != self.keys[name]}
-        copy = pickle.loads(self.pickle)
-        return with_arguments(copy, changes) if changes else copy
+        return with_arguments(pickle.loads(self.pickle), changes)
 
 
 def _is_plain(value: object) -> bool:

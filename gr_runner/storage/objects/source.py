@@ -12,6 +12,7 @@ import copyreg
 import inspect
 import linecache
 import math
+import os
 import pickle
 import symtable
 import sys
@@ -23,6 +24,7 @@ import numpy as np
 
 from gr_runner.storage.objects.constructing import parameters_of, stored_arguments
 from gr_runner.storage.user_code import OBJECT_FACTORY
+from gr_runner.tools.secret_spans import is_secret
 
 _LARGEST_ARRAY = 10_000
 """In numbers. A larger array is data, which belongs in a file."""
@@ -78,6 +80,10 @@ class SourceWriter:
     def _expression(self, value: Any, name: str) -> str:
         """`name` is the variable that holds the value, for the obstacle's text."""
         kind = type(value)
+        for variable, text in os.environ.items() if kind is str else ():
+            if text == value and is_secret(variable, text):
+                self._imports.add("import os")
+                return f"os.environ[{variable!r}]"
         if value is None or kind in (bool, int, str, bytes, range, complex, float):
             return f"float('{value}')" if kind is float and not math.isfinite(value) else repr(value)
         if id(value) in self._names:
@@ -95,10 +101,9 @@ class SourceWriter:
             return array + "[()]" * isinstance(value, np.generic)
         if (callable(value) and isinstance(getattr(value, "__name__", None), str)) or kind.__module__ == "typing":
             return self._callable(value)
-        with contextlib.suppress(
-            Exception
-        ):  # A path, a pattern or an enum's member is one call, with no further state.
-            make, positional = copyreg.dispatch_table.get(kind, kind.__reduce__)(value)  # type: ignore[misc]
+        with contextlib.suppress(Exception):  # A path, a pattern or an enum's member is the result of one call.
+            reducer: Any = copyreg.dispatch_table.get(kind)
+            make, positional = reducer(value) if reducer else value.__reduce_ex__(2)
             if make.__module__ != "copyreg":
                 return f"{self._callable(make)}({', '.join(self._expression(each, name) for each in positional)})"
         if not parameters_of(kind).keys() - (arguments := stored_arguments(value)).keys() and arguments:
@@ -118,7 +123,9 @@ class SourceWriter:
             return str(name)
         functions = list(_functions_of(value))
         if (found := _find(value, functions)) is None and hasattr(value, "_fields"):
-            return f"{self._callable(collections.namedtuple)}({name!r}, {value._fields})"
+            self._defined.add((name, is_local))
+            self._statements[False].append(f"{name} = {self._callable(collections.namedtuple)}{name, value._fields}")
+            return str(name)
         if found is None:
             self.obstacles.append(f"Python has no source for `{name}`")
             return "NOT_SAVED"

@@ -130,7 +130,8 @@ REBUILT = {
     "constants from libraries": (
         [
             "import collections, enum, pathlib, re\nPair = collections.namedtuple('Pair', 'a b')",
-            "class Mode(enum.Enum):\n    A = 1\nWORD, FILE, PAIR = re.compile('a+'), pathlib.Path('aa.txt'), Pair(1, 2)",
+            "class Mode(enum.Enum):\n    A = 1",
+            "WORD, FILE, PAIR = re.compile('a+'), pathlib.Path('aa.txt'), Pair(1, 2)",
             """
             class Mine:
                 def __init__(self, mode):
@@ -246,6 +247,12 @@ def test_a_module_is_copied_as_it_is_in_memory(tmp_path, monkeypatch):
         assert module.SCALE == 3 and sys.modules["my_methods"] is module
     finally:
         del sys.modules["my_methods"]
+
+
+def test_a_secret_from_the_environment_is_not_written_out(monkeypatch):
+    monkeypatch.setenv("MY_API_KEY", "q7Zr81kd0Pw3")
+    saved = passed("import os\nK = os.environ['MY_API_KEY']\nclass Mine:\n def score(s): return K\nit = Mine()")
+    assert "q7Zr81kd0Pw3" not in saved.source and from_source(saved).score() == "q7Zr81kd0Pw3"
 
 
 def test_what_cannot_be_copied_is_refused():
