@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from hydra.errors import HydraException
 
-from gr_runner.benchmarks.index import BenchmarkIndex
 from gr_runner.config.composing.overrides import GROUPS, key_of, masked_override, parsed_override
 from gr_runner.config.sections import flatten
 from gr_runner.errors import UserError
@@ -76,6 +75,8 @@ def result_rows(paths: Sequence[Path]) -> list[ResultRow]:
 def _jobs_with_swept_values(folder: Path, index: SweepIndex) -> Iterator[tuple[ListedJob, Json]]:
     """The values come from the sweep's own list, since a job that was refused has no record."""
     if (folder / BENCHMARK_FILE).is_file():
+        from gr_runner.benchmarks.index import BenchmarkIndex  # Slow to import, and only benchmarks need it.
+
         for job, entry in zip(index.jobs, BenchmarkIndex.read(folder).entries, strict=True):
             name = entry.recognizer.partition(" (")[0]  # The keys in the brackets have columns of their own.
             seed = {} if entry.recognizer_seed is None else {"recognizer.seed": entry.recognizer_seed}

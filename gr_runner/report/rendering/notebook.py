@@ -4,8 +4,6 @@ import base64
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import jinja2
-
 # Without the two classes, Jupyter would typeset a name that has dollar signs as a formula.
 _TEMPLATE = """<div class="tex2jax_ignore mathjax_ignore">
 {% set style = "text-align: left; padding: 0.2em 0.8em" %}
@@ -27,5 +25,7 @@ class NotebookOutput(NamedTuple):
     png: bytes = b""
 
     def html(self) -> str:
+        import jinja2  # Slow to import, and a plain run does not need it.
+
         values = self._asdict() | {"png": base64.b64encode(self.png).decode()}
         return jinja2.Environment(autoescape=True).from_string(_TEMPLATE).render(values)
