@@ -25,6 +25,8 @@ class JobConfig:
     config_files: dict[str, str] = field(default_factory=dict)
     """The text of the user's own YAML files that went into the config, by their names."""
     stated: StatedKeys = field(default_factory=StatedKeys)
+    inputs: dict[str, Json] = field(default_factory=dict)
+    """The files that the config names, by their keys. See `experiments.inputs.finding`."""
 
 
 def absolute(reference: str, may_be_run_id: bool = False) -> str:

@@ -31,6 +31,7 @@ from gr_runner.envs.maps.resolving import with_map_content
 from gr_runner.envs.planning_tasks.resolving import with_assumed_goals, with_pddl_texts
 from gr_runner.envs.size_recipes import fit_to_layout
 from gr_runner.errors import ConfigError, blaming
+from gr_runner.experiments.inputs.finding import InputFinder
 from gr_runner.experiments.runs.origins import Origins
 from gr_runner.experiments.runs.plan import settings_of
 from gr_runner.experiments.runs.stored import default_fractions
@@ -39,7 +40,7 @@ from gr_runner.storage.migrations.added_keys import with_added_keys
 from gr_runner.storage.migrations.environments import with_env_class
 from gr_runner.storage.migrations.moved_classes import with_current_targets
 from gr_runner.storage.provenance.command_files import with_absolute_paths
-from gr_runner.storage.provenance.listed_files import scores_answer_file
+from gr_runner.storage.provenance.listed_files import ANSWERS_KEY, scores_answer_file
 from gr_runner.storage.provenance.opened_files import watch
 from gr_runner.tools import secrets
 from gr_runner.types import Json
@@ -67,46 +68,48 @@ def resolve(composer: Composer, config: DictConfig) -> JobConfig:
 def _resolve_values(composer: Composer, config: DictConfig, origins: Origins) -> JobConfig:
     overrides, stated = overrides_of(config), composer.stated_keys(config)
     typed = {key_of(override) for override in overrides}
-    config = _with_default_env(composer, config, stated.explicit)
+    inputs = InputFinder(composer.config_dir)
+    config = _with_default_env(composer, config, stated.explicit, inputs)
     with _hydra_visible(config), explained():
-        values = _plain_values(config)
+        values = _plain_values(config, inputs)
         pin_files(values["data"])
         algorithm_named = _names_algorithm(composer, config, typed)
         recognizer_seed = None
         if values["data"]["path"] is None:
-            _apply_zoo_recipe(composer, config, values, stated.explicit)
+            _apply_zoo_recipe(composer, config, values, stated.explicit, inputs)
             _expand_transfer(composer, values)
             env_option = acting_option(values, config.hydra.runtime.choices["env"])
             _choose_source_of_goals(values, typed)
-            _read_env_files(values, composer.config_dir)
+            _read_env_files(values, composer.config_dir, inputs)
             fit_to_layout(values, stated.in_any_own_file)
         else:
             origin = origins.of(values, stated.explicit)
             composer = composer.also_searching(origin.config_dir)
             values, env_option = _inherit_from(origin, composer, config, values, stated.explicit)
-            _read_env_files(values, composer.config_dir)
+            _read_env_files(values, composer.config_dir, inputs)
             if values["seed"] != origin.values["seed"]:
                 recognizer_seed = values["seed"]
         _expand_modes(composer, values)
         _expand_assumed_noise(composer, values)
-        values["recognizer"] = with_absolute_paths(_resolve_recognizer(values, recognizer_seed), composer.config_dir)
+        recognizer = inputs.with_listed_files(_resolve_recognizer(values, recognizer_seed))
+        values["recognizer"] = with_absolute_paths(recognizer, composer.config_dir)
     if scores_answer_file(recognizer := values["recognizer"]) and recognizer.get("path") is not None:
-        recognizer["path"] = absolute(str(recognizer["path"]))
+        recognizer["path"] = inputs.find(ANSWERS_KEY, str(recognizer["path"])) or absolute(str(recognizer["path"]))
     _expand_recognizer_agent(composer, values, env_option)
     leave_callbacks_to_stock_sb3(values)
     _refuse_secrets_for_sb3(values)
     files = composer.own_files(config, _further_files(values, env_option))
     folders = (composer.config_dir, composer.data_config_dir)
-    return JobConfig(values, overrides, algorithm_named, *folders, env_option, files, stated)
+    return JobConfig(values, overrides, algorithm_named, *folders, env_option, files, stated, inputs.found)
 
 
-def _with_default_env(composer: Composer, config: DictConfig, stated: set[str]) -> DictConfig:
+def _with_default_env(composer: Composer, config: DictConfig, stated: set[str], inputs: InputFinder) -> DictConfig:
     """Some formats imply an environment, as a table of tracks does a map. The user may name another."""
     with _hydra_visible(config), explained():
         if not OmegaConf.select(config, "data.path") or "env" in stated:
             return config
         data = plain(config.data)
-    path = Path(absolute(str(data["path"])))
+    path = Path(inputs.find("data.path", str(data["path"])) or absolute(str(data["path"])))
     with blaming("data.path"):
         option = reader_for(path).default_env(path, data)
     if not option:
@@ -129,7 +132,7 @@ def _hydra_visible(config: DictConfig) -> Iterator[None]:
         holder.cfg = earlier
 
 
-def _plain_values(config: DictConfig) -> Json:
+def _plain_values(config: DictConfig, inputs: InputFinder | None = None) -> Json:
     """Resolves every `${...}` except those in `recognizer`, which depend on what the recognizer assumes."""
     values = {}
     for key in config:
@@ -142,7 +145,8 @@ def _plain_values(config: DictConfig) -> Json:
     for key in PATH_KEYS:
         section, name = section_of(values, key)
         if section.get(name) is not None:
-            section[name] = absolute(str(section[name]), may_be_run_id=key.startswith("data."))
+            found = inputs and key != "output_root" and inputs.find(key, str(section[name]))
+            section[name] = found or absolute(str(section[name]), may_be_run_id=key.startswith("data."))
     return values
 
 
@@ -160,7 +164,9 @@ def _names_algorithm(composer: Composer, config: DictConfig, typed: set[str]) ->
     return bool(choices["algorithm"] != composer.compose([f"env={choices['env']}"]).algorithm.name)
 
 
-def _apply_zoo_recipe(composer: Composer, config: DictConfig, values: Json, stated: set[str]) -> None:
+def _apply_zoo_recipe(
+    composer: Composer, config: DictConfig, values: Json, stated: set[str], inputs: InputFinder
+) -> None:
     """An RL Zoo recipe replaces ours, unless the user named ours too, or ours is what names the Zoo's file."""
     if values["train"].get("zoo_recipe") is None:
         return
@@ -173,7 +179,7 @@ def _apply_zoo_recipe(composer: Composer, config: DictConfig, values: Json, stat
         OmegaConf.set_struct(without_recipe, False)
         for section, _, name in (key_of(override).rpartition(".") for override in deletions):
             OmegaConf.select(without_recipe, section, default={}).pop(name, None)
-        bare = _plain_values(without_recipe)
+        bare = _plain_values(without_recipe, inputs)
         if bare["train"]["zoo_recipe"] is not None:
             values |= {section: bare[section] for section in ("algorithm", "train")}
     zoo_recipe.apply(values, overrides, stated)
@@ -200,7 +206,8 @@ def _choose_source_of_goals(values: Json, typed: set[str]) -> None:
             section[min(untyped).removeprefix("env.")] = None
 
 
-def _read_env_files(values: Json, config_dir: str | None) -> None:
+def _read_env_files(values: Json, config_dir: str | None, inputs: InputFinder) -> None:
+    inputs.find_env_files(values)
     values["env"] = with_pddl_texts(with_map_content(values["env"], config_dir), config_dir)
     values["assume"] = with_assumed_goals(values["assume"], values["env"], config_dir)
     if isinstance(values["rollout"]["env"], dict):

@@ -12,6 +12,7 @@ from filelock import FileLock
 
 from gr_runner.data.dataset import Dataset
 from gr_runner.data.readers.base import TABLE_KEYS, Reader, Source
+from gr_runner.data.readers.kept_imports import KeptImportReader
 from gr_runner.data.readers.minari import MinariReader
 from gr_runner.data.readers.planning_problems.reader import ProblemReader
 from gr_runner.data.readers.stored_runs import StoredRunReader
@@ -22,7 +23,7 @@ from gr_runner.storage.migrations.datasets import earlier_import_name
 from gr_runner.tools.files import NewerFormatError, require_writable
 from gr_runner.types import Json
 
-READERS: tuple[Reader, ...] = (MinariReader(), ProblemReader(), TableReader(), StoredRunReader())
+READERS: tuple[Reader, ...] = (KeptImportReader(), MinariReader(), ProblemReader(), TableReader(), StoredRunReader())
 """The first that matches a path reads it."""
 FILE_KEYS = ("path", "train", "goals")
 """The keys under `data` that name files."""

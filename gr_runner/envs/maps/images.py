@@ -109,13 +109,16 @@ class RosMap(BaseModel):
         check_size(free.shape[1], free.shape[0], str(path))
         return free, (self.origin[:2] + first_centre * self.resolution).round(_DECIMALS).tolist()
 
-    def _free_pixels(self, path: Path) -> np.ndarray:
-        """Occupied cells, unknown ones and those between the two thresholds are all blocked."""
+    def image_beside(self, path: Path) -> Path:
         # A map that was copied from a robot still has the robot's path to its image.
         places = (path.parent / self.image, path.parent / Path(self.image).name)
         if (image := next(filter(Path.is_file, places), None)) is None:
             raise ConfigError(f"{path} names the image {shortened(self.image)}, which is not there. Put it beside it.")
-        colours, opacity = _read_pixels(image)
+        return image
+
+    def _free_pixels(self, path: Path) -> np.ndarray:
+        """Occupied cells, unknown ones and those between the two thresholds are all blocked."""
+        colours, opacity = _read_pixels(self.image_beside(path))
         grey = _WHITE - colours.mean(axis=-1) if self.negate else colours.mean(axis=-1)
         occupancy = grey / 100 if self.mode == "raw" else (_WHITE - grey) / _WHITE
         is_free = (occupancy < self.free_thresh) & (occupancy <= self.occupied_thresh) & (opacity == 1)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import yaml
 
+from gr_runner.experiments.inputs.saving import LARGEST_SAVED_FILE, save_inputs
 from gr_runner.experiments.runs.kept_imports import keep_small_imports
 from gr_runner.experiments.runs.plan import Plan
 from gr_runner.storage.layout import CONFIG_FILE, OWN_FOLDER
@@ -19,9 +20,6 @@ from gr_runner.tools.secret_spans import assigns_secret
 from gr_runner.tools.secrets import masked, unrevealed
 from gr_runner.tools.versions import run_versions
 from gr_runner.types import Json
-
-LARGEST_LISTED_FILE = 10_000_000
-"""In bytes. Of a larger file in `recognizer.files`, a run keeps only the digest."""
 
 
 def write_record(plan: Plan, directory: Path) -> Json:
@@ -48,7 +46,9 @@ def write_record(plan: Plan, directory: Path) -> Json:
         "listed_files": list(plan.listed_files),
         "listed_from": {name: str(path) for name, path in plan.listed_files.items()},
         "kept_imports": keep_small_imports(plan, directory / OWN_FOLDER),
+        "inputs": job.inputs,
     }
+    save_inputs(directory, record, directory / OWN_FOLDER)
     write_json(directory / RECORD_FILE, record)
     text = yaml.safe_dump(job.values, sort_keys=False, allow_unicode=True, default_flow_style=None)
     (directory / CONFIG_FILE).write_text(text, encoding="utf-8")
@@ -71,7 +71,7 @@ def _copy_own_files(plan: Plan, folder: Path) -> tuple[dict[str, str], dict[str,
     """
     files, unsaved = {source.name: source.content for source in plan.own_sources}, {}
     for name, path in plan.listed_files.items():
-        if path.stat().st_size <= LARGEST_LISTED_FILE and not is_answer_file(name):  # That may name people.
+        if path.stat().st_size <= LARGEST_SAVED_FILE and not is_answer_file(name):  # That may name people.
             files[name] = path.read_bytes()
         else:
             unsaved[name] = file_digest(path)
@@ -81,6 +81,8 @@ def _copy_own_files(plan: Plan, folder: Path) -> tuple[dict[str, str], dict[str,
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
+        if name in plan.listed_files and os.access(plan.listed_files[name], os.X_OK):
+            (folder / name).chmod(0o755)  # It may be the program of `recognizer.command`.
     return {name: hashlib.sha256(content).hexdigest() for name, content in sorted(files.items())}, unsaved
 
 

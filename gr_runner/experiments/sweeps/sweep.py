@@ -18,6 +18,7 @@ from gr_runner.config.composing.overrides import GROUPS, key_of
 from gr_runner.config.job import absolute
 from gr_runner.envs.inspection import close_inspection_envs, shared_inspection_envs
 from gr_runner.errors import ConfigError, Killed, UnfitRecognizerError, UserError, describe
+from gr_runner.experiments.inputs.saving import save_sweeps_own_files
 from gr_runner.experiments.printing import print_mlflow_hint, short_path
 from gr_runner.experiments.resolving import resolve
 from gr_runner.experiments.runs.checks.typed_keys import TypedKeys
@@ -165,6 +166,7 @@ class Sweep:
                 with sigterm_raises():
                     begin()
                     self._run(jobs, parent, callbacks)
+                    save_sweeps_own_files(self.directory)
                     if finished := self._finished():
                         parent.conclude([each.mlflow_run_id for each in finished if each.mlflow_run_id], summarise)
             except BaseException as error:

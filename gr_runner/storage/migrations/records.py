@@ -27,10 +27,11 @@ def current_record(stored: Json, run_folder: Path) -> Json:
     if isinstance(agent, dict) and "timesteps" in agent.get("train", {}):
         agent["train"] = ADDED_TRAIN_KEYS | agent["train"]
     record = {
-        **dict.fromkeys(("started", "data_config_dir")),
+        **dict.fromkeys(("started", "data_config_dir", "bundle")),
         **{name: {} for name in ("acted", "gr_runner", "own_files", "unsaved_files", "kept_imports", "kept_tables")},
         "listed_files": [],
         "listed_from": {},
+        "inputs": {},
         **stored,
         "config": config,
         "has_own_files": "own_files" in stored,

@@ -52,7 +52,7 @@ def with_absolute_paths(recognizer: Json, config_dir: str | None) -> Json:
         place = next(filter(os.path.exists if may_be_folder else os.path.isfile, places), None)
         return word if place is None or os.path.isabs(word) else os.path.abspath(place) + "/" * word.endswith("/")
 
-    return _with_changed_paths(recognizer, located)
+    return with_changed_paths(recognizer, located) if runs_command(recognizer) else recognizer
 
 
 def with_saved_files(recognizer: Json, originals: Mapping[str, str], folders: Sequence[str | Path]) -> Json:
@@ -68,13 +68,13 @@ def with_saved_files(recognizer: Json, originals: Mapping[str, str], folders: Se
                 return str([copy, *copy.parents][depth]) + "/" * word.endswith("/")
         return word
 
-    return _with_changed_paths(recognizer, saved)
+    return with_changed_paths(recognizer, saved) if runs_command(recognizer) else recognizer
 
 
 def files_of_command(recognizer: Json) -> list[str]:
     """The files that the command names. An interpreter belongs to the machine and not to the method, so is left out."""
     words = words_of(recognizer["command"]) if runs_command(recognizer) else []
-    values = [_option_and_value(word)[1] for word in (words[1:] if words and _is_interpreter(words[0]) else words)]
+    values = [_option_and_value(word)[1] for word in (words[1:] if words and is_interpreter(words[0]) else words)]
     return [value for value in values if os.path.isabs(value) and os.path.isfile(value)]
 
 
@@ -95,15 +95,17 @@ def argv_of(words: Sequence[str]) -> list[str]:
 def script_of(words: Sequence[str]) -> str:
     """The word that names the code to run: the program, or an interpreter's first argument that is no option."""
     arguments = [word for word in words[1:] if not word.startswith("-")]
-    return arguments[0] if arguments and _is_interpreter(words[0]) else words[0]
+    return arguments[0] if arguments and is_interpreter(words[0]) else words[0]
 
 
-def _with_changed_paths(recognizer: Json, change: Callable[[str], str]) -> Json:
-    if not runs_command(recognizer):
-        return recognizer
-    command = [option + change(value) for option, value in map(_option_and_value, words_of(recognizer["command"]))]
+def with_changed_paths(recognizer: Json, change: Callable[[str], str]) -> Json:
+    """Applies `change` to each entry of `files`, and to each word of a command."""
     files = [change(entry) for entry in _listed(recognizer)]
-    return recognizer | {"command": command} | ({"files": files} if files else {})
+    changed = recognizer | ({"files": files} if files else {})
+    if runs_command(recognizer):
+        words = map(_option_and_value, words_of(recognizer["command"]))
+        changed["command"] = [option + change(value) for option, value in words]
+    return changed
 
 
 def _listed(recognizer: Json) -> list[str]:
@@ -111,7 +113,7 @@ def _listed(recognizer: Json) -> list[str]:
     return list(map(str, given if isinstance(given, list) else [given]))
 
 
-def _is_interpreter(program: str) -> bool:
+def is_interpreter(program: str) -> bool:
     return _INTERPRETER.fullmatch(Path(program).name) is not None
 
 

@@ -1,0 +1,150 @@
+"""Fills a config folder with a run's own files and inputs, from which its experiment can be launched anywhere.
+
+Each input lies under `inputs/DIGEST/`, so the files of many jobs fit into one folder.
+"""
+
+import contextlib
+import os
+import shutil
+from pathlib import Path
+
+from gr_runner.config.sections import flatten
+from gr_runner.data.readers.kept_imports import NOTE_FILE, import_name, write_note
+from gr_runner.data.readers.sources import content_digest, reader_for
+from gr_runner.envs.maps.images import RosMap, is_ros_map
+from gr_runner.errors import UserError
+from gr_runner.experiments.inputs.finding import COPIED_KEYS, INDEX_FILE, LISTED_KEY, read_index
+from gr_runner.storage.layout import OWN_FOLDER, RunFolder
+from gr_runner.storage.provenance.opened_files import digest_now
+from gr_runner.storage.record import read_record
+from gr_runner.storage.summary import FORMAT_VERSION
+from gr_runner.storage.sweep_index import BENCHMARK_FILE, SweepIndex
+from gr_runner.tools import console
+from gr_runner.tools.files import file_digest, json_digest, write_json
+from gr_runner.tools.ownership import WrittenFiles
+from gr_runner.types import Json
+
+LARGEST_SAVED_FILE = 10_000_000
+"""In bytes. A larger input, or file in `recognizer.files`, is not copied."""
+_KEPT_TABLES = {"data.goals": "goals", "data.judgements": "judgements", "recognizer.path": "answers"}
+_DIGITS = 8
+
+
+def save_sweeps_own_files(sweep: Path) -> None:
+    """A job saves only the files that it used, and the sweep's experiment needs those of all its jobs."""
+    runs = [job.directory for job in SweepIndex.read(sweep).jobs if (job.directory / OWN_FOLDER).is_dir()]
+    files = WrittenFiles(sweep / OWN_FOLDER, "-m", "choose another hydra.sweep.dir")
+    if (runs or files.has_list) and not (sweep / BENCHMARK_FILE).is_file():
+        try:
+            with files.replacing(files.listed) as scratch:
+                for run in runs:
+                    save_own_files(run, read_record(run), scratch)
+        except UserError as error:
+            console.warn(f"{files.folder} does not hold this sweep's files. {error}")
+
+
+def save_own_files(run: Path, record: Json, folder: Path) -> dict[str, str]:
+    """Adds a finished run's code, config files and inputs to `folder`. Returns what `save_inputs` does."""
+    written = RunFolder(run).written_files()
+    for name in record["own_files"]:
+        if (path := run / OWN_FOLDER / name) in written:
+            copy(path, folder / name)
+    return save_inputs(run, record, folder)
+
+
+def save_inputs(run: Path, record: Json, folder: Path) -> dict[str, str]:
+    """Returns the place in `folder` of each input that has a copy, by its key. The index names any other's original."""
+    inputs = record["inputs"]
+    places = {key: place for key in inputs if (place := _save(key, run, record, folder))}
+    index = {each["typed"]: places.get(key, each["path"]) for key, each in inputs.items()}
+    if index:
+        write_index(folder, index | read_index(folder))
+    return places
+
+
+def write_index(folder: Path, places: dict[str, str]) -> None:
+    (folder / INDEX_FILE).parent.mkdir(parents=True, exist_ok=True)
+    write_json(folder / INDEX_FILE, {"format_version": FORMAT_VERSION, "places": places})
+
+
+def copy(source: Path, target: Path) -> None:
+    """Copies a file or a folder, and leaves alone whatever is at the target already."""
+    if source.is_dir():
+        for path in source.iterdir():
+            copy(path, target / path.name)
+    elif not target.exists():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(source, target)
+
+
+def save_import(key: str, run: Path, record: Json, dataset: Path, folder: Path) -> str | None:
+    """Saves the dataset that a table became, to stand in for the table. See `data.readers.kept_imports`."""
+    config, name = record["config"], key.removeprefix("data.")
+    table, digest = Path(config["data"][name]), config["data"]["digests"][name]
+    place = f"inputs/{digest[:_DIGITS]}/{table.name.replace('*', '_')}"
+    if (note := run / OWN_FOLDER / place / NOTE_FILE).is_file():
+        copy(note, folder / place / NOTE_FILE)
+    elif content_digest(table) == digest:
+        write_note(folder / place, reader_for(table), config, name)
+    else:
+        return None
+    target = folder / place / import_name(with_kept_goals(config["data"], run, record), config["env"])
+    if folder.parent == run:  # The run has a copy already, and hard links take no further space.
+        with contextlib.suppress(OSError):
+            shutil.copytree(dataset, target, copy_function=os.link)
+    copy(dataset, target)
+    return place
+
+
+def with_kept_goals(data: Json, run: Path, record: Json) -> Json:
+    """The section `data`, with the digest of the run's copy of the goals, which lacks their unused columns."""
+    kept = record["kept_imports"].get("goals")
+    return data | {"digests": data["digests"] | {"goals": content_digest(run / OWN_FOLDER / kept)}} if kept else data
+
+
+def _save(key: str, run: Path, record: Json, folder: Path) -> str | None:
+    path, own = Path(record["inputs"][key]["path"]), run / OWN_FOLDER
+    if key in COPIED_KEYS:
+        return _save_file(key, own, record, folder)
+    if key.startswith(LISTED_KEY):
+        return _listed_place(path, record)
+    kept = record["kept_imports"].get(_KEPT_TABLES.get(key, key.removeprefix("data.")))
+    if kept is None or not (own / kept).exists():
+        return None
+    if key not in _KEPT_TABLES:
+        return save_import(key, run, record, own / kept, folder)
+    place = f"inputs/{file_digest(own / kept)[:_DIGITS]}/{path.stem}{Path(kept).suffix}"
+    copy(own / kept, folder / place)
+    return place
+
+
+def _save_file(key: str, own: Path, record: Json, folder: Path) -> str | None:
+    """A ROS map's image and a scenario file's map are saved beside the file that names them."""
+    found, config, env = record["inputs"][key], flatten(record["config"]), key.rpartition(".")[0]
+    path = Path(found["path"])
+    place = Path("inputs", json_digest([found["digest"], config.get(f"{env}.map_cells")])[:_DIGITS])
+    if (own / place / path.name).is_file():
+        copy(own / place, folder / place)
+        return (place / path.name).as_posix()
+    if digest_now(path) != found["digest"]:
+        return None
+    files = [path]
+    if key.endswith(".map") and is_ros_map(str(path)):
+        files.append(RosMap.read(path).image_beside(path))
+    elif key.endswith(".scenarios") and f"{env}.map" not in record["inputs"] and os.path.isfile(config[f"{env}.map"]):
+        files.append(Path(config[f"{env}.map"]))
+    if sum(file.stat().st_size for file in files) > LARGEST_SAVED_FILE:
+        return None
+    for file in files:
+        copy(file, folder / place / file.name)
+    return (place / path.name).as_posix()
+
+
+def _listed_place(path: Path, record: Json) -> str | None:
+    """The name of a listed file or folder among the run's own files, if all of it was saved."""
+    below = {name: Path(file) for name, file in record["listed_from"].items() if Path(file).is_relative_to(path)}
+    if below and below.keys() <= record["own_files"].keys():
+        name, file = min(below.items())
+        with contextlib.suppress(IndexError):  # A word of a command may by chance name a folder far above.
+            return [Path(name), *Path(name).parents][len(file.relative_to(path).parts)].as_posix()
+    return None
