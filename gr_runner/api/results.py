@@ -125,6 +125,15 @@ class Results:
             rebuilt = [(row, RebuiltRun(row.folder, default_store(), gate)) for row in chosen]
             return _joined([(row, run.beliefs(numbers)) for row, run in Progress(rebuilt, "Beliefs", unit="run")])
 
+    def pack(self, out: AnyPath, hide: Sequence[str] = (), allow: Sequence[str] = ()) -> Path:
+        """Writes a zip for double-blind review, and returns its path. `hide` and `allow` are `gr-runner pack`'s."""
+        from gr_runner.experiments.packing.bundle import pack
+
+        if self.directory is None or isinstance(hide, str) or isinstance(allow, str):
+            raise UserError("pack takes the results of one folder, and lists of texts, as in hide=['My University'].")
+        pack(self.directory, path := Path(out).expanduser().absolute(), hide, allow)
+        return path
+
     def _scored_runs(self) -> list[tuple[ResultRow, StoredRun]]:
         finished = [(row, row.run) for row in self._rows if isinstance(row.run, StoredRun)]
         return [(row, run) for row, run in finished if (run.folder.results / QUERIES_FILE).is_file()]

@@ -16,6 +16,7 @@ COMMANDS = {
     "ui": Command("output_root:ui", "Open the MLflow UI on this store, on 127.0.0.1."),
     "clean": Command("output_root:clean", "List what is safe to delete under the output root. --yes deletes it."),
     "reproduce": Command("stored_runs:reproduce", "Run a job or a sweep again. Exits with 0 only if it is identical."),
+    "pack": Command("stored_runs:pack", "Write a run or a sweep as a small zip for double-blind review."),
     "export": Command("stored_runs:export", "Write a run's dataset in another format."),
     "upload": Command("stored_runs:upload", "Send a run or a sweep to MLflow, or complete what an outage left out."),
     "score": Command("stored_runs:score", "Score a recognizer on a stored dataset, without new rollouts."),
@@ -59,6 +60,11 @@ def _add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
         add("run", metavar="RUN_OR_SWEEP", help="its folder or its MLflow run id")
         add("--retrain", action="store_true", help="train from nothing, ignoring the model cache")
         add("--trust-pickle", action="store_true", help="needed if the run had model.trust_pickle=true")
+    elif command == "pack":
+        add("run", metavar="PATH", help="the folder of a run, a sweep or a benchmark")
+        add("--out", required=True, metavar="FILE.zip")
+        add("--hide", action="append", default=[], metavar="TEXT", help="replace this text in the code and configs")
+        add("--allow", action="append", default=[], metavar="TEXT", help="let this text stay, since it is harmless")
     elif command == "export":
         add("--out", required=True, metavar="DIR")
         add("--format", required=True, type=str.lower, choices=("csv", "npz", "minari", "pddl"))

@@ -1,4 +1,4 @@
-"""The commands on a stored run: `export`, `score`, `reproduce` and `upload`."""
+"""The commands on a stored run: `export`, `score`, `reproduce`, `pack` and `upload`."""
 
 import argparse
 import contextlib
@@ -102,6 +102,14 @@ def reproduce(arguments: argparse.Namespace) -> int:
         if jobs is None:
             return 0 if reproduce_run(reproducer, folder) else 1
         return 0 if SweepReproducer(reproducer, folder, jobs).execute() else 1
+
+
+def pack(arguments: argparse.Namespace) -> int:
+    from gr_runner.experiments.packing import bundle  # No other command here needs the searches' code.
+
+    folder, _ = find_run_or_sweep(arguments.run, store_of(arguments))
+    bundle.pack(folder, Path(arguments.out).expanduser().absolute(), arguments.hide, arguments.allow)
+    return 0
 
 
 def upload(arguments: argparse.Namespace) -> int:

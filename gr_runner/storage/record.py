@@ -8,9 +8,14 @@ from gr_runner.storage.migrations.moved_classes import with_original_targets
 from gr_runner.storage.migrations.records import current_record
 from gr_runner.storage.summary import FORMAT_VERSION
 from gr_runner.tools.files import json_digest, read_versioned_json
+from gr_runner.tools.secrets import mapped_texts
 from gr_runner.types import Json
 
 RECORD_FILE = "record.json"
+BUNDLE_FILE = "bundle.json"
+BUNDLE_VERSION = 1
+BUNDLE_ROOT = "<bundle>"
+"""In the records that `pack` writes, this stands for the folder into which the bundle was unpacked."""
 _NO_EFFECT_ON_RESULTS = ("output_root", "dry_run", "skip_finished", "pairs", "pair", "tracking")
 
 
@@ -20,6 +25,10 @@ def read_record(directory: Path) -> Json:
         raise UserError(f"{directory} is not a run folder: it has no {RECORD_FILE}.")
     stored = read_versioned_json(directory / RECORD_FILE, FORMAT_VERSION)
     try:
+        if stored.get("bundle"):
+            root = (directory / stored["bundle"]).resolve()
+            read_versioned_json(root / BUNDLE_FILE, BUNDLE_VERSION)
+            stored = mapped_texts(stored, "", lambda text, _: text.replace(BUNDLE_ROOT, str(root)))
         return current_record(stored, directory)
     except (LookupError, TypeError, AttributeError) as error:
         raise UserError(

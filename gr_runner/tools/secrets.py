@@ -55,7 +55,7 @@ def concealed(value: Any, key: str = "", replaces: bool = True) -> Any:
 
         return _replaced(text, in_value(text, key), reference)
 
-    return _mapped(value, key, conceal)
+    return mapped_texts(value, key, conceal)
 
 
 def stored_form_of_variable(name: str, value: str, key: str, setting: str) -> str:
@@ -100,7 +100,7 @@ def revealed(value: Any, key: str) -> Any:
             _texts_before_revealing[whole] = text
         return whole
 
-    return _mapped(value, key, reveal)
+    return mapped_texts(value, key, reveal)
 
 
 def _with_variable(text: str, name: str, key: str) -> str:
@@ -130,7 +130,7 @@ def unrevealed(value: Any) -> Any:
     """The inverse of `revealed`, for storing the settings of an object that was built."""
     if not _texts_before_revealing:
         return value
-    return _mapped(value, "", lambda text, _: _texts_before_revealing.get(text, text))
+    return mapped_texts(value, "", lambda text, _: _texts_before_revealing.get(text, text))
 
 
 def masked_values(value: Any, key: str = "") -> Any:
@@ -145,7 +145,7 @@ def masked_values(value: Any, key: str = "") -> Any:
         _known.update(text[span.start : span.end] for span in spans)
         return _OUR_REFERENCE.sub(shown, _replaced(text, spans, lambda _: MASK))
 
-    return _mapped(value, key, mask)
+    return mapped_texts(value, key, mask)
 
 
 def masked(text: str) -> str:
@@ -200,12 +200,14 @@ def _replaced(text: str, spans: Sequence[Span], replacement: Callable[[Span], st
     return "".join([*parts, text[position:]])
 
 
-def _mapped(value: Any, key: str, change: Callable[[str, str], str]) -> Any:
+def mapped_texts(value: Any, key: str, change: Callable[[str, str], str]) -> Any:
     """Apply `change` to each text in a nested value, together with its dotted key."""
     if isinstance(value, dict):
-        return {name: _mapped(item, f"{key}.{name}".lstrip("."), change) for name, item in value.items()}
+        return {name: mapped_texts(item, f"{key}.{name}".lstrip("."), change) for name, item in value.items()}
     if type(value) in (list, tuple):
-        return type(value)(_mapped(item, key_of_item(value, place, key), change) for place, item in enumerate(value))
+        return type(value)(
+            mapped_texts(item, key_of_item(value, place, key), change) for place, item in enumerate(value)
+        )
     if isinstance(value, str):
         return change(value, key)
     if type(value) is int and "pass" in key.lower() and (changed := change(str(value), key)) != str(value):

@@ -6,6 +6,7 @@ import numpy as np
 
 from gr_runner.data.compare import first_cell, first_difference
 from gr_runner.data.dataset import Dataset
+from gr_runner.data.location import read_link
 from gr_runner.errors import UserError
 from gr_runner.experiments.runs.stored import verify_run
 from gr_runner.storage.layout import QUERIES_FILE, RESULTS_FILE, RunFolder
@@ -14,7 +15,7 @@ from gr_runner.storage.migrations.results import redefined_metrics
 from gr_runner.storage.people import MEAN_COLUMN
 from gr_runner.storage.provenance.identity import differences
 from gr_runner.storage.record import read_record
-from gr_runner.storage.results import RESULTS_VERSION, read_queries
+from gr_runner.storage.results import RESULTS_VERSION, read_queries, verify_results
 from gr_runner.storage.summary import SUMMARY_FILE, Summary
 from gr_runner.tools.files import read_versioned_json
 from gr_runner.types import Json
@@ -30,7 +31,7 @@ class Comparison:
     """Episodes and scores must be equal to the last bit. Metrics are means of those, and must agree within rounding."""
 
     def __init__(self, old: RunFolder, new: RunFolder, recorded: Dataset | None) -> None:
-        """`recorded` is the old run's own dataset, or None if that run scored stored episodes."""
+        """`recorded` is the old run's own dataset, or None if that run scored stored episodes or lies in a bundle."""
         self._old, self._new, self._recorded = old, new, recorded
         self._new_results = _results_of(new)
         self._old_results = comparable_results(_results_of(old), self._new_results)
@@ -60,7 +61,7 @@ class Comparison:
         if self._recorded is not None:
             yield first_difference(self._recorded, repeated)
         elif was.dataset_digest != repeated.digest:
-            yield f"the stored episodes: {repeated.folder} holds others"
+            yield f"the {'stored ' * bool(read_link(new.path))}episodes: {repeated.folder} holds others"
         if (old.results / QUERIES_FILE).is_file():
             if not (new.results / QUERIES_FILE).is_file():
                 yield f"{QUERIES_FILE}: the run has scores, and its record names no recognizer"
@@ -103,7 +104,7 @@ def _possible_causes(old: RunFolder, new: RunFolder) -> list[str]:
     before, after = read_record(old.path), read_record(new.path)
     causes = []
     try:
-        verify_run(old.path)
+        verify_results(old, Summary.read(old.path)) if before["bundle"] else verify_run(old.path)
     except UserError as error:
         causes.append(str(error))
     saved, present = before["own_files"], after["own_files"]

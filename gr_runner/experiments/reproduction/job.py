@@ -91,7 +91,8 @@ class Reproducer:
         original = RunFolder.found(old)
         if job.values["recognizer"]["name"] != "none" and not (original.results / QUERIES_FILE).is_file():
             raise UserError(f"{original.results} has no {QUERIES_FILE} to compare with. Restore it, or run it again.")
-        recorded = Dataset(old, verify=False) if job.values["data"]["path"] is None else None
+        has_episodes = job.values["data"]["path"] is None and not read_record(old)["bundle"]
+        recorded = Dataset(old, verify=False) if has_episodes else None
         summary = Summary.read(old)
         keys = [model["key"] for model in (*summary.models, *summary.recognizer_models)]
         plan = make_plan(job, ModelCache(empty_cache if self.retrains else self.store.output_root, keys))

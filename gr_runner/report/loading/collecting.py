@@ -11,7 +11,7 @@ from gr_runner.errors import UserError
 from gr_runner.report.loading.runs import ExcludedRun, StoredRun
 from gr_runner.storage.layout import SCORES_FOLDER, SEARCHES_FOLDER, RunFolder
 from gr_runner.storage.migrations.results import digests_of_run
-from gr_runner.storage.record import config_digest, read_record, result_keys
+from gr_runner.storage.record import BUNDLE_FILE, config_digest, read_record, result_keys
 from gr_runner.storage.results import verify_results
 from gr_runner.storage.summary import DIED, SUMMARY_FILE, Summary
 from gr_runner.storage.sweep_index import SWEEP_FILE, ListedJob, SweepIndex
@@ -63,6 +63,8 @@ def find_jobs(paths: Sequence[Path], jobs_only: bool = False) -> FoundJobs:
 def _folders(root: Path) -> Iterator[Path]:
     for folder, children, files in os.walk(root):
         children[:] = sorted(child for child in children if not child.startswith(".") and child not in _SKIPPED_FOLDERS)
+        if BUNDLE_FILE in files:  # Its other folders hold inputs, and the runs that a reviewer has made.
+            children[:] = [child for child in children if child == SCORES_FOLDER]
         if SUMMARY_FILE in files or SWEEP_FILE in files:
             yield Path(folder)
 

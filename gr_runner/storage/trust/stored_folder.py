@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gr_runner.config.composing.overrides import GROUPS
+from gr_runner.errors import UserError
 from gr_runner.storage.record import RECORD_FILE, read_record
 from gr_runner.storage.sweep_index import SWEEP_FILE
 from gr_runner.storage.trust.own_paths import is_remembered
@@ -33,7 +34,10 @@ class StoredFolder:
         record = read_record(run)
         earlier_release_file = None if record["paths_are_remembered"] else run / RECORD_FILE
         config_dirs = [record["data_config_dir"], record["config_dir"]]
-        return cls(run, config_dirs, record["own_files"], earlier_release_file)
+        holder = (run / record["bundle"]).resolve() if record["bundle"] else run  # A bundle's runs share their files.
+        if not run.resolve().is_relative_to(holder.resolve()):
+            raise UserError(f"{run / RECORD_FILE} is damaged: the run does not lie in the bundle that it names.")
+        return cls(holder, config_dirs, record["own_files"], earlier_release_file)
 
     def holds(self, file: Path) -> bool:
         """Whether the file lies in this folder, or in a run or a sweep that this folder is a part of."""

@@ -1,0 +1,195 @@
+import getpass
+import json
+import os
+import re
+import shlex
+import shutil
+import sys
+import zipfile
+
+import pytest
+from support import EXAMPLES, REPOSITORY, TESTS, cli, job_config, plan, refusal
+
+import gr_runner
+from gr_runner.cli.main import main
+from gr_runner.errors import UserError
+from gr_runner.experiments.packing import config_folder
+from gr_runner.storage.record import read_record
+
+USER = "quokka"
+SMALL = ["video.episodes=0", "observe.fractions=[0.5]", "observe.modes=[prefix]"]
+EXPERIMENT = """\
+# Kept in {project}
+defaults: [override /env: map, override /recognizer: nearest_goal]
+env: {{goals: [[9, 0], [4, 0]]}}
+rollout: {{episodes: 1}}
+output_root: {project}/outputs
+hydra:
+  mode: MULTIRUN
+  sweeper: {{params: {{env.map: "maps/hall.txt,{project}/open.txt"}}}}
+"""
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+
+
+def contents(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def unpacked(bundle, folder):
+    with zipfile.ZipFile(bundle) as archive:
+        archive.extractall(folder)
+    for name, content in contents(folder).items():
+        assert not re.search(rf"{USER}|pytest-of|/tmp/", f"{name} {content}"), name
+    return folder
+
+
+def commands(folder):
+    return [shlex.split(line)[1:] for line in re.findall("```sh\n(.*)\n", (folder / "README.md").read_text())]
+
+
+@pytest.fixture(scope="module")
+def sweep(tmp_path_factory):
+    """A sweep over two maps, which are deleted after it, and whose folder is then moved."""
+    project = tmp_path_factory.mktemp("home") / USER
+    write(project / "maps/hall.txt", "S....#....\n..........\n")
+    write(project / "open.txt", "S.........\n..........\n")
+    write(project / "conf/experiment/main.yaml", EXPERIMENT.format(project=project))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(project)
+        assert main(["--config-dir", "conf", "experiment=main", "hydra.sweep.dir=sweep", *SMALL]) == 0
+    moved = (project / "sweep").rename(project.with_name("sweep"))
+    shutil.rmtree(project)
+    return moved
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.setenv("LOGNAME", USER)
+    monkeypatch.chdir(tmp_path)
+    assert getpass.getuser() == USER
+
+
+def test_a_sweeps_own_files_find_every_map(sweep):
+    for job in ("0", "1"):
+        record = read_record(sweep / job)
+        for folder in (sweep, sweep / job):
+            config = job_config(*record["overrides"], "seed=7", config_dir=folder / "own_files").values
+            assert config["env"]["map_cells"] == record["config"]["env"]["map_cells"]
+    assert "no such file" in refusal("env=map", "env.map=other/hall.txt", config_dir=sweep / "own_files")
+
+
+def test_a_bundle_is_anonymous_has_the_results_and_reproduces(sweep, tmp_path):
+    before, results = contents(sweep), gr_runner.load_results(sweep)
+    bundle = results.pack("bundle.zip")
+    assert main(["pack", str(sweep), "--out", "again.zip"]) == 0
+    assert bundle.read_bytes() == (tmp_path / "again.zip").read_bytes()
+    assert contents(sweep) == before
+
+    folder = unpacked(bundle, tmp_path / "review")
+    ids = [json.loads(text)["mlflow_run_id"] for name, text in before.items() if name.name == "summary.json"]
+    assert not any(run_id.encode() in content for run_id in ids for content in contents(folder).values())
+    theirs, ours = (
+        each.queries.drop(columns=["folder", "env.map"]) for each in (gr_runner.load_results(folder), results)
+    )
+    assert theirs.equals(ours)
+    assert main(["reproduce", str(folder)]) == 0
+    os.chdir(folder)
+    assert commands(folder)[-1][-1] == "seed=1"
+    assert main([*commands(folder)[-1], "dry_run=true"]) == 0
+
+
+def test_a_file_of_the_users_is_never_replaced(sweep, tmp_path):
+    results = gr_runner.load_results(sweep)
+    results.pack("bundle.zip")
+    results.pack("bundle.zip").write_text("mine")
+    with pytest.raises(UserError, match="would overwrite bundle"):
+        results.pack("bundle.zip")
+    assert (tmp_path / "bundle.zip").read_text() == "mine"
+
+
+def test_the_first_format_opens_and_a_later_one_is_refused(tmp_path, capsys):
+    folder = unpacked(TESTS / "fixtures/v4/bundle.zip", tmp_path / "review")
+    assert main(["reproduce", str(folder)]) == 0
+    (folder / "bundle.json").write_text('{"format_version": 2}')
+    assert main(["reproduce", str(folder)]) == 1
+    assert "Upgrade gr_runner" in capsys.readouterr().err
+
+
+def test_a_path_in_code_is_refused_with_its_line_until_it_is_hidden(tmp_path):
+    code = (EXAMPLES / "heading.py").read_text() + f"# by {USER}\nNOTES = '/home/{USER}/notes'\n"
+    write(tmp_path / "conf/signed_heading.py", code)
+    write(tmp_path / "conf/recognizer/mine.yaml", "{name: mine, _target_: signed_heading.Heading, window: 3}")
+    overrides = ["env=map", 'env.map="S...\n...."', "env.goals=[[3,0],[0,1]]", "recognizer=mine", "rollout.episodes=1"]
+    results = gr_runner.load_results(gr_runner.run([*overrides, *SMALL], "conf").directory)
+    with pytest.raises(UserError, match=rf"signed_heading.py, line {code.count(chr(10))}: /home/{USER}/notes"):
+        results.pack("bundle.zip")
+    assert not (tmp_path / "bundle.zip").exists()
+    folder = unpacked(results.pack("bundle.zip", hide=[f"/home/{USER}"]), tmp_path / "review")
+    assert (folder / "own_files/signed_heading.py").read_text().endswith("# XXX\nNOTES = 'XXX/notes'\n")
+
+
+def test_saved_tracks_stand_in_for_their_table_only_under_the_same_settings(tmp_path):
+    shutil.copytree(REPOSITORY / "examples/tracks", "data")
+    overrides = ["data.path=data/tracks.csv", f"data.goals={tmp_path}/data/goals.csv", "env.map=data/hall.map", *SMALL]
+    result = gr_runner.run(overrides)
+    shutil.rmtree("data")
+    shutil.rmtree("outputs/imports")
+    saved = result.directory / "own_files"
+    assert plan(*overrides, "seed=7", config_dir=saved).stored.digest == result.dataset_digest
+    assert "give the table itself" in refusal(*overrides, "data.decimal=point", config_dir=saved)
+
+
+TRACKS = ["data.path=tracks/tracks.csv", "data.goals={project}/tracks/goals.csv", "env.map=tracks/hall.map"]
+LAVA = ["env=minigrid_lava", "rollout.episodes=1"]
+PDDL = [
+    "env=pddl",
+    "env.domain={project}/pddl/domain.pddl",
+    "env.problem=pddl/problem.pddl",
+    "env.goals=pddl/goals.txt",
+]
+CASES = {
+    "tracks": [[*TRACKS, "recognizer=cost_difference"]],
+    "own code": [["env=puck", "actor=feint", "recognizer=heading", "rollout.episodes=1", "recognizer.files=[rooms]"]],
+    "a log": [["-m", "data.path=events/kitchen.csv", "data.folds=2", "recognizer=action_counts", "seed=0,1"]],
+    "planning": [[*PDDL, "recognizer=landmarks", "rollout.episodes=1"]],
+    "a command on a run": [
+        TRACKS,
+        ["data.path=0", "recognizer=command", f"recognizer.command=[{sys.executable},outside/nearest_goal.py]"],
+    ],
+    "a model": [LAVA, [*LAVA, "model.path={project}/0", "recognizer=nearest_goal"]],
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", CASES)
+def test_every_command_of_the_readme_works_for_another_user(case, tmp_path):
+    project = shutil.copytree(REPOSITORY / "examples", tmp_path / USER)
+    os.chdir(project)
+    for number, words in enumerate(CASES[case]):
+        typed = [word.format(project=project) for word in words]
+        places = [f"hydra.run.dir={number}", f"hydra.sweep.dir={number}"]
+        assert main([*typed, *SMALL, *places, "--config-dir", "extending"]) == 0
+    folder = unpacked(gr_runner.load_results(str(number)).pack(tmp_path / "bundle.zip"), tmp_path / "review")
+    os.chdir(folder)
+    shutil.rmtree(project)
+    stranger = {**os.environ, "HOME": str(tmp_path / "home"), "XDG_STATE_HOME": str(tmp_path / "state")}
+    for words in commands(folder):
+        status, output = cli(*words, env=stranger)
+        assert status == 0, output
+
+
+@pytest.mark.slow
+def test_a_large_input_is_named_in_the_readme_and_can_be_supplied(tmp_path, monkeypatch):
+    episodes = gr_runner.run(["env=minigrid_lava", "actor=planner", "rollout.episodes=1", *SMALL]).directory
+    scored = gr_runner.run([f"data.path={episodes}", "recognizer=nearest_goal", "video.episodes=0"]).directory
+    monkeypatch.setattr(config_folder, "LARGEST_SAVED_FILE", 100)
+    folder = unpacked(gr_runner.load_results(scored).pack("bundle.zip"), tmp_path / "review")
+    (place,) = json.loads((folder / "bundle.json").read_text())["missing"]
+    assert f"`{place}`" in (folder / "README.md").read_text()
+    assert main(["reproduce", str(folder)]) == 1
+    shutil.copytree(episodes, folder / place)
+    assert main(["reproduce", str(folder)]) == 0
