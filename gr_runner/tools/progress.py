@@ -1,6 +1,7 @@
 """Progress bars. A terminal shows each until it ends. In a notebook, all the bars of one call share one line."""
 
 import contextlib
+import logging
 import sys
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
@@ -37,11 +38,14 @@ def in_notebook() -> bool:
 
 @contextlib.contextmanager
 def one_line_in_notebook() -> Iterator[None]:
-    _lines[:] = [_NotebookLine()] if in_notebook() else []
-    try:
+    with contextlib.ExitStack() as undo:
+        if in_notebook():
+            _lines.append(_NotebookLine())
+            undo.callback(_lines.pop)
+            for logger in map(logging.getLogger, ("hydra", "hydra_plugins")):  # Launchers log a line for each job.
+                undo.callback(logger.setLevel, logger.level)
+                logger.setLevel(logging.WARNING)
         yield
-    finally:
-        _lines.clear()
 
 
 class Progress(_Bar):  # type: ignore[misc,valid-type]

@@ -1,6 +1,6 @@
 """Writes a module that builds an object again: its class, and the helpers, constants and imports which that uses.
 
-The text is only a proposal. `recognizer_object` runs it, and compares what it builds with the object.
+The text is only a proposal. `rebuilding` runs it, and compares what it builds with the object.
 """
 
 import __future__
@@ -22,12 +22,13 @@ from typing import Any
 
 import numpy as np
 
+from gr_runner.errors import describe
 from gr_runner.storage.objects.constructing import parameters_of, stored_arguments
 from gr_runner.storage.user_code import OBJECT_FACTORY
 from gr_runner.tools.secret_spans import is_secret
 
-_LARGEST_ARRAY = 10_000
-"""In numbers. A larger array is data, which belongs in a file."""
+_MOST_ITEMS = 10_000
+"""A larger array or list is data, which belongs in a file."""
 _INDENT = "    "
 _Definition = ast.ClassDef | ast.FunctionDef | ast.Lambda
 
@@ -46,12 +47,17 @@ class SourceWriter:
         self._defined: set[tuple[str, bool]] = set()
         self._globals: dict[str, dict[str, object]] = {}  # By module. Under `%run`, `sys.modules` has other ones.
         self._names: dict[int, str] = {}
+        self._secrets = {text: variable for variable, text in os.environ.items() if is_secret(variable, text)}
 
     def module(self, kind: type, fixed: Mapping[str, object]) -> str:
         """`fixed` holds the constructor arguments that are no config keys."""
-        name = self._expression(kind, kind.__name__)
-        arguments = ", ".join(f"{key!r}: {self._expression(value, key)}" for key, value in fixed.items())
-        call = f"{_INDENT}return {name}(**{f'{{{arguments}}} | ' * bool(fixed)}_keys)"
+        try:
+            name = self._expression(kind, kind.__name__)
+            arguments = [f"{key!r}: {self._expression(value, key)}" for key, value in fixed.items()]
+        except Exception as error:  # The run itself needs no source, so nothing here may stop it.
+            self.obstacles.append(f"its source could not be written ({describe(error)})")
+            name, arguments = kind.__name__, []
+        call = f"{_INDENT}return {name}(**{{{', '.join([*arguments, '**_keys'])}}})"
         function = "\n".join([f"def {OBJECT_FACTORY}(**_keys):", *self._statements[True], call])
         imports = "\n".join(sorted(self._imports, key=lambda line: ("__future__" not in line, line)))
         return "\n\n\n".join(filter(None, [imports, *self._statements[False], function])) + "\n"
@@ -67,7 +73,7 @@ class SourceWriter:
         elif (expression := self._expression(value, name)) != name:
             statement = f"{name} = {expression}"
             self._names[id(value)] = name
-        elif is_local and (name, True) not in self._defined:
+        elif is_local and (name, True) not in self._defined:  # An import or a global that a closure holds.
             statement = f"{name} = globals()[{name!r}]"
         else:
             return
@@ -80,22 +86,21 @@ class SourceWriter:
     def _expression(self, value: Any, name: str) -> str:
         """`name` is the variable that holds the value, for the obstacle's text."""
         kind = type(value)
-        for variable, text in os.environ.items() if kind is str else ():
-            if text == value and is_secret(variable, text):
-                self._imports.add("import os")
-                return f"os.environ[{variable!r}]"
+        if kind is str and value in self._secrets:
+            self._imports.add("import os")
+            return f"os.environ[{self._secrets[value]!r}]"
         if value is None or kind in (bool, int, str, bytes, range, complex, float):
             return f"float('{value}')" if kind is float and not math.isfinite(value) else repr(value)
         if id(value) in self._names:
             return self._names[id(value)]
-        if kind is dict:
+        if kind is dict and len(value) <= _MOST_ITEMS:
             pairs = (f"{self._expression(key, name)}: {self._expression(each, name)}" for key, each in value.items())
             return "{" + ", ".join(pairs) + "}"
-        if kind in (list, tuple, set, frozenset):
+        if kind in (list, tuple, set, frozenset) and len(value) <= _MOST_ITEMS:
             items = [self._expression(each, name) for each in value]
             listed = f"[{', '.join(items if kind in (list, tuple) else sorted(items))}]"
             return listed if kind is list else f"{kind.__name__}({listed})"
-        if isinstance(value, np.ndarray | np.generic) and value.size <= _LARGEST_ARRAY:
+        if isinstance(value, np.ndarray | np.generic) and value.size <= _MOST_ITEMS:
             self._imports.add("import numpy")
             array = f"numpy.array({self._expression(value.tolist(), name)}, {str(value.dtype)!r})"
             return array + "[()]" * isinstance(value, np.generic)
@@ -109,7 +114,7 @@ class SourceWriter:
         if not parameters_of(kind).keys() - (arguments := stored_arguments(value)).keys() and arguments:
             listed = ", ".join(f"{key}={self._expression(each, name)}" for key, each in arguments.items())
             return f"{self._expression(kind, name)}({listed})"
-        self.obstacles.append(f"`{name}` holds a {kind.__name__}, which cannot be written as source")
+        self.obstacles.append(f"the {kind.__name__} in `{name}` is too large or too complex to be written as source")
         return "NOT_SAVED"
 
     def _callable(self, value: Any) -> str:
@@ -199,7 +204,7 @@ def _find(value: Any, functions: list[FunctionType]) -> tuple[_Definition, list[
     for lines in map(linecache.getlines, files):
         with contextlib.suppress(SyntaxError):
             for node in reversed(list(ast.walk(ast.parse("".join(lines))))):
-                is_named = isinstance(node, _Definition) and getattr(node, "name", "<lambda>") == value.__name__
+                is_named = getattr(node, "name", "<lambda>") == value.__name__
                 if is_named and isinstance(node, _Definition) and (line is None or line in _line_numbers(node)):
                     return node, lines
     return None

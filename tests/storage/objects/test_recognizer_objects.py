@@ -255,6 +255,12 @@ def test_a_secret_from_the_environment_is_not_written_out(monkeypatch):
     assert "q7Zr81kd0Pw3" not in saved.source and from_source(saved).score() == "q7Zr81kd0Pw3"
 
 
+@pytest.mark.parametrize("value", ["[]; SCALE.append(SCALE)", "np.ones(20_000)", "np.random.default_rng(0).normal"])
+def test_a_value_without_source_does_not_stop_the_run(value):
+    saved = passed(*PLAIN, f"SCALE = {value}")
+    assert "cannot be rebuilt" in saved.warning and saved().k == 3
+
+
 def test_what_cannot_be_copied_is_refused():
     with pytest.raises(UserError, match=r"cannot be copied .* `learn_domain`"):
         passed(*PLAIN, "import threading\nit.lock = threading.Lock()")
