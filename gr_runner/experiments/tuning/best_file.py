@@ -10,10 +10,11 @@ import yaml
 from gr_runner.config.composing.composer import Composer
 from gr_runner.config.composing.overrides import GROUPS, key_of, parsed_override
 from gr_runner.config.composing.pairs import ONLY_FOR
+from gr_runner.config.inheriting import AGENT_SECTIONS
 from gr_runner.config.sections import section_of
 from gr_runner.errors import UserError
 from gr_runner.experiments.resolving import resolve
-from gr_runner.experiments.tuning.conditions import Experiment
+from gr_runner.experiments.tuning.conditions import Experiment, has_agent
 from gr_runner.experiments.tuning.space import SEED_KEYS, Params, SearchSpace, as_overrides, is_under
 from gr_runner.tools.files import set_aside
 from gr_runner.tools.ownership import WrittenFiles
@@ -75,7 +76,9 @@ def _configs(composer: Composer, experiment: Experiment, if_tuned: list[str], ot
     for condition in experiment.conditions:
         with contextlib.suppress(UserError):  # A sweep goes on without a job that is refused.
             config = condition.compose(composer, if_tuned if condition.is_tuned else otherwise)
-            configs.append(resolve(composer, config).values)
+            values = resolve(composer, config).values
+            idle = () if has_agent(config) else AGENT_SECTIONS
+            configs.append({key: value for key, value in values.items() if key not in idle})
     return configs
 
 

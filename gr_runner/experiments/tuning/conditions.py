@@ -63,7 +63,7 @@ class Experiment:
         """`lists` are the typed overrides that have several values. The `searched` keys are taken out of the sweep."""
         in_every_job = composer.rewrite(fixed)
         config = composer.compose([*in_every_job, *composer.rewrite(lists, multirun=True)], RunMode.MULTIRUN)
-        is_sweep = bool(lists) or config.hydra.mode == RunMode.MULTIRUN
+        is_sweep = bool(lists) or bool(config.hydra.sweeper.params)
         with explained():
             seed, dry_run = validate(StatedSeed, {"seed": config.seed}).seed, config.dry_run is True
         conditions = _conditions(composer, config, in_every_job, searched) if is_sweep else [Condition("", [[]])]
@@ -133,6 +133,9 @@ def _leaves_keys_open(config: DictConfig, space: SearchSpace) -> bool:
     set_by_pair = set(map(key_of, overrides_of(config)))
     if all(key in set_by_pair for key in space.typed):
         return False
-    if space.tunes_agent:
-        return config.actor.name == "agent" or config.actor.get("base", "planner") != "planner"
-    return takes_keys(config, space.typed)
+    return has_agent(config) if space.tunes_agent else takes_keys(config, space.typed)
+
+
+def has_agent(config: DictConfig) -> bool:
+    """Whether the job's actor is an agent, or may steer one."""
+    return config.actor.name == "agent" or config.actor.get("base", "planner") != "planner"

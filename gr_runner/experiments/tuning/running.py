@@ -74,6 +74,6 @@ def _print_outcome(search: Search, outcome: SearchResult) -> None:
     if overrides is None:
         console.warn("An experiment file cannot express all these overrides, so the command lists them.")
         overrides = [*map(masked, [*space.fixed, *space.lists]), *outcome.ranked[0].overrides]
-    flags = ["-m"] * bool(space.lists) + ["--trust-code"] * search.composer.trusts_code
+    flags = ["-m"] * search.experiment.is_sweep + ["--trust-code"] * search.composer.trusts_code
     words = ["gr-runner", "--config-dir", short_path(search.config_dir), *flags, *overrides]
     console.say(f"\nRun it with:\n  {shlex.join(words)}")

@@ -128,18 +128,18 @@ class TrialRunner:
         return objective.value(plan, result), objective.tie_breaks(result, curves, timesteps)
 
     def _run(self, trial: Trial, condition: int, repeat: int, plan: Plan) -> Result:
-        configs, folder, name = self.conditions[condition], trial.folder(self.search), f"trial {trial.number}"
-        label = trial.label
-        if len(self.conditions) > 1:
-            folder, name = folder / f"condition-{condition}", f"{name}.{condition}"
-            label = f"{run_list_labels([each.condition.name for each in self.conditions])[condition]} {label}"
-        folder, name = folder / f"seed-{repeat}", name + f", seed {repeat}" * (configs.seeds > 1)
+        seeds, has_conditions = self.conditions[condition].seeds, len(self.conditions) > 1
+        folder = trial.folder(self.search) / (f"condition-{condition}" if has_conditions else "") / f"seed-{repeat}"
         with contextlib.suppress(UserError):
             summary = Summary.read(folder)
             if summary.status == "finished" and summary.upload == "complete":  # The search was killed after this run.
                 return Result.of(folder, summary)
+        # MLflow's run list shows only the start of a name, so a trial's runs are numbered there.
+        number = f"{trial.number}.{condition * seeds + repeat}" if has_conditions or seeds > 1 else trial.number
+        place = run_list_labels([each.condition.name for each in self.conditions])[condition] * has_conditions
+        name = " ".join(filter(None, [f"trial {number}:", place, trial.label, f"seed {repeat}" * (seeds > 1)]))
         shared = SharedRecordings(self.search / _RECORDINGS_FOLDER)
-        return Job(plan, RunFolder(folder), f"{name}: {label}", self.parent_run_id, shared=shared).execute()
+        return Job(plan, RunFolder(folder), name, self.parent_run_id, shared=shared).execute()
 
 
 def _finished_trials(search: Path) -> list[Trial]:

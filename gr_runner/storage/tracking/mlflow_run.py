@@ -41,7 +41,7 @@ _POINTS_PER_CALL = 1000
 
 _INCOMPLETE = "Incomplete: MLflow got only part of this run."
 _SLOWEST_BYTES_PER_SECOND = 100_000
-_COLUMNS = 80  # MLflow's UI wraps neither code blocks nor files, and shows about this many characters on a laptop.
+_COLUMNS = 72  # MLflow's UI wraps neither code blocks nor files. A window 1,280 pixels wide shows 80 characters.
 
 
 def safe_name(name: str) -> str:

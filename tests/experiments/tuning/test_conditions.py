@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 from hydra.types import RunMode
-from support import summary
+from support import refusal, summary
 from walks import PLACES, walks
 
 import gr_runner
@@ -46,7 +46,7 @@ def own(tmp_path):
         (folder / name).mkdir(parents=True)
     (folder / "recognizer" / "mine.yaml").write_text("name: mine\n_target_: tuning_plugins.Fussy\n")
     for name, params in SWEEPS.items():
-        sweep = f"hydra: {{mode: MULTIRUN, sweeper: {{params: {params}}}}}\n"
+        sweep = f"hydra: {{sweeper: {{params: {params}}}}}\n"
         (folder / "experiment" / f"{name}.yaml").write_text(ROOM + PAIRS + sweep)
     (folder / "experiment" / "room.yaml").write_text(ROOM)
     return folder
@@ -132,3 +132,18 @@ def test_no_condition_is_tuned_on_the_tracks_that_another_scores(own, tmp_path):
         search(own, *typed, "experiment=scenes", "pair=all")
     found = search(own, *typed, f"data.path={a},{b}", f"data.train={c}")
     assert [configs.data["path"] for configs in found.conditions] == [str(c)] * 2
+
+
+def test_an_agent_is_tuned_where_one_acts_and_is_not_pruned_on_one_condition(own):
+    typed = ["env=minigrid_lava", "env.goals=[[4,3]]", "env.max_steps=20,30", "actor=agent,planner"]
+    found = search(own, *typed, "algorithm.params.gamma=0.5,0.9")
+    assert [each.condition.name for each in found.conditions] == [f"env.max_steps={n} actor=agent" for n in (20, 30)]
+    assert not found.objective.may_prune
+    assert found.best_file.write({"algorithm.params.gamma": "0.5"}, "")[-2:] == typed[2:]
+
+
+@pytest.mark.parametrize("section", ["[1]", "{seed=1: {a: 1}}", "{recognizer=mine: 3}", "{recognizer=mien: {a: 1}}"])
+def test_a_mistake_under_only_for_is_refused(own, section):
+    (own / "experiment" / "bad.yaml").write_text(f"# @package _global_\nonly_for: {section}\n")
+    message = refusal("experiment=bad", config_dir=own)
+    assert "only_for: write an option" in message or "Did you mean 'mine'" in message

@@ -45,4 +45,4 @@ def test_any_names_differ_in_their_first_characters(names):
 @given(st.lists(st.sampled_from([" ", "\n", "word", "/" * 90, " " * 100])).map("".join))
 def test_wrapping_loses_nothing(text):
     assert "".join(wrapped(text).split()) == "".join(text.split())
-    assert all(len(line) <= 80 for line in wrapped(text).splitlines())
+    assert all(len(line) <= 72 for line in wrapped(text).splitlines())

@@ -84,7 +84,7 @@ def test_a_runs_description_gives_its_cause_as_text(run, root, tmp_path, monkeyp
         (folder / "traceback.txt").read_text() for folder in (root / "mlartifacts" / run_id / "artifacts", tmp_path)
     )
     assert ", in fail\n" in own and "".join(logged.split()) == "".join(own.split())
-    assert max(map(len, logged.splitlines())) <= 80 < max(map(len, own.splitlines()))
+    assert max(map(len, logged.splitlines())) <= 72 < max(map(len, own.splitlines()))
 
 
 def test_a_store_that_cannot_be_used_is_refused_before_a_long_recording(tmp_path):
