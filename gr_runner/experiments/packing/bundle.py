@@ -151,7 +151,7 @@ class _Bundle:
         folder = f"tuning/{search.name}"
         writer, _ = self._config_folder(self._root / folder, {run: read_record(run) for run in runs})
         content = {
-            name: facts.get(name) for name in ("format_version", "searched", "objective", "judged_on", "best_trials")
+            name: facts.get(name) for name in ("format_version", "searched", "objective", "judged_on", "conditions", "best_trials")
         }
         overrides = writer.overrides(facts["overrides"])
         content |= {"overrides": overrides, "trials": list(map(dataclasses.asdict, trials))}
@@ -160,6 +160,9 @@ class _Bundle:
         )
         searched = [f"{key}={values}" for key, values in facts["searched"].items()]
         flags = ["--config-dir", f"{folder}/{OWN_FOLDER}", "--trials", str(len(trials))]
+        options = facts.get("options", {})
+        flags += [f"--{name}={options[name]}" for name in ("seeds", "metric", "direction") if options.get(name)]
+        flags += ["--no-pruning"] * (options.get("prunes") is False)
         return folder, command_line(["tune", *flags, *overrides, *searched])
 
     def _write_readme(self, **values: object) -> None:

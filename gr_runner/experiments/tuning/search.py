@@ -196,7 +196,7 @@ class Search:
             "judged_on": self.judged_on,
             "conditions": [condition.name for condition in self.experiment.tuned],
         }
-        self._store(**facts, mlflow_run_id=run.run_id)
+        self._store(**facts, options=dataclasses.asdict(self.options), mlflow_run_id=run.run_id)
         tracker = Tracker(lambda message: console.warn(masked(message)))
         tracker.add(run)
         tracker.log_config(facts)
