@@ -207,7 +207,7 @@ def render(chart: Chart) -> ChartFiles:
     with PdfPages(pdf, metadata={"CreationDate": None}) as pages:
         for first in range(0, len(boxes), per_page):
             body = show_only(list(boxes)[first : first + per_page])
-            legend.set_bbox_to_anchor((0.5, body.y0 / figure.bbox.height))
+            legend.set_bbox_to_anchor((0.5, body.y0 / figure.bbox.height), figure.transFigure)
             page = Bbox.from_extents(whole.x0, body.y0 - legend_height, whole.x1, body.y1)
             pages.savefig(figure, bbox_inches=page.transformed(figure.dpi_scale_trans.inverted()))
     legend.remove()

@@ -1,5 +1,8 @@
+import io
 import math
 import xml.etree.ElementTree as ElementTree
+
+import pypdf
 
 from gr_runner.plotting.charts import Chart, Curve, CurvePanel, IntervalPanel, Series, render
 
@@ -22,3 +25,14 @@ def test_each_panel_has_an_svg_of_its_own_in_which_users_text_stays_text():
 def test_equal_charts_give_equal_files():
     files = render(CHART)
     assert files == render(CHART) and files.pdf.startswith(b"%PDF") and files.png.startswith(b"\x89PNG")
+
+
+def test_many_panels_fill_pages_that_share_a_scale_and_each_end_with_the_legend():
+    panels = [IntervalPanel("score", [(Series("row", "red"), (value, value, value))] * 13) for value in (10, 20, 90)]
+    pages = pypdf.PdfReader(io.BytesIO(render(Chart(panels, [Series("key", "red")], "")).pdf)).pages
+    assert len(pages) == 2
+    for page in pages:
+        lines = page.extract_text(extraction_mode="layout").split("\n")
+        assert page.mediabox.width <= 7 * 72 and page.mediabox.height <= 9 * 72
+        assert lines[-1].strip() == "key" and any({"20", "80"} <= set(line.split()) for line in lines)
+        assert {font.get_object()["/Subtype"] for font in page["/Resources"]["/Font"].values()} == {"/Type0"}
