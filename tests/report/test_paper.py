@@ -81,6 +81,15 @@ def test_pairs_that_name_both_the_method_and_the_setting_compete_within_the_sett
     assert [row["mean"] for row in pooled] == pytest.approx([4.78 / 6, 4.22 / 6, 2.78 / 6])
 
 
+def test_pairs_compete_on_request_and_recognizers_may_then_be_pooled(runs, figures):
+    for pair, outliers, accuracies in (("noisy", 0.1, (0.6, 0.4)), ("clean", 0.0, (0.9, 0.8))):
+        for name, accuracy in zip("ab", accuracies, strict=True):
+            add(runs, name, [accuracy], {"observe.outliers": outliers}, {"pair": pair})
+    out = reported(runs, "--rows", "pair", "--compare", "pair", "--pool", "recognizer", "--focus", "clean")
+    assert [row["mean"] for row in rows(out / "table.csv")] == pytest.approx([0.85, 0.5])
+    assert rows(out / "comparisons.csv", against="noisy")[0]["difference"] == pytest.approx(0.35)
+
+
 def test_pairs_keep_their_order_and_can_be_pooled_in_the_full_report(runs, figures):
     pairs = {"noisy": [], "clean": []}
     for pair, outliers, lost in (("noisy", 0.1, 0.2), ("clean", 0.0, 0)):

@@ -77,8 +77,8 @@ class Findings:
         self.excluded, self.options = excluded, options
         self.unfinished = list(excluded)
         runs = with_modes(with_pair_names(runs), options.views)
-        shown = [*options.rows, *options.columns, options.compare or "", "recognizer" if options.focus else ""]
-        self.groups = group_runs(runs, pooled_keys(runs, options.pool, shown), excluded)
+        shown = [*options.rows, *options.columns, options.compare or ""]
+        self.groups = group_runs(runs, pooled_keys(runs, options.pool, shown, bool(options.focus)), excluded)
         if PAIR in shown:
             self.groups = groups_with_pairs(self.groups)
         self.runs = [run for group in self.groups for run in group.runs]

@@ -18,7 +18,7 @@ from gr_runner.report.analysis.grouping import (
     natural_order,
 )
 from gr_runner.report.analysis.metrics import OF_KEPT_EPISODES, has_rejections, kind_of
-from gr_runner.report.loading.runs import StoredRun, short_key
+from gr_runner.report.loading.runs import SEEDS, StoredRun, short_key
 from gr_runner.storage.provenance.identity import SOFTWARE
 from gr_runner.tools.stats import Estimate
 
@@ -58,7 +58,7 @@ class Grid:
         self.row_keys, self.column_keys = self._axes()
         comparison_keys = self._comparison_keys()
         self.averaged = [key for key in self._setting_keys if not self.follows(key, comparison_keys)]
-        self.averaged += [key for key in options.pool if key not in (*options.rows, *options.columns)]
+        self.averaged += [key for key in options.pool if key not in (*options.rows, *options.columns, options.compare)]
 
         comparisons: dict[tuple[str, Heading], dict[Place, Strata]] = defaultdict(lambda: defaultdict(dict))
         self._ranks: dict[Heading, list[object]] = {}
@@ -88,6 +88,7 @@ class Grid:
         return is_determined_by(own, columns)
 
     def _axes(self) -> tuple[list[str], list[str]]:
+        """The keys of the rows and of the columns. Neither list is empty."""
         found, options = self._found, self._found.options
         known = {METRIC, *found.groups[0].values, *(key for run in found.runs for key in run.config)}
         rows, columns = (
@@ -115,7 +116,8 @@ class Grid:
         if contenders and PAIR in keys and self.follows(contenders[0], [PAIR]):  # Pairs name contenders and settings.
             keys.remove(PAIR)
             keys += [key for key in self._setting_keys if self.follows(key, [PAIR])]
-        return [key for key in keys if not (contenders and (key in contenders or contest.is_parameter(key)))]
+        competing = [key for key in keys if contenders and (key in contenders or contest.is_parameter(key))]
+        return [key for key in keys if key not in competing or key in SEEDS]
 
     def _heading(self, keys: Sequence[str], run: StoredRun, metric: str) -> Heading:
         """Also notes the heading's rank: metrics and pairs come in the user's order, and the oracle last."""

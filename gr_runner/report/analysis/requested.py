@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from gr_runner.errors import UserError
-from gr_runner.report.analysis.grouping import PAIR, Group, is_determined_by
+from gr_runner.report.analysis.grouping import PAIR, RECOGNIZER, Group, is_determined_by
 from gr_runner.report.loading.queries import credits_of
 from gr_runner.report.loading.runs import NO_VALUE, SEEDS, StoredRun, accuracy_of, metric_suffix, whole_mode
 
@@ -29,11 +29,11 @@ def with_pair_names(runs: Sequence[StoredRun]) -> list[StoredRun]:
 
 
 def groups_with_pairs(groups: Sequence[Group]) -> list[Group]:
-    _runs_of_pairs([run for group in groups for run in group.runs])
+    _runs_of_pairs([run for group in groups for run in group.runs])  # This refuses runs that have no pairs.
     return [replace(group, values={PAIR: group.runs[0].text(PAIR), **group.values}) for group in groups]
 
 
-def pooled_keys(runs: Sequence[StoredRun], pool: Sequence[str], shown: Sequence[str]) -> list[str]:
+def pooled_keys(runs: Sequence[StoredRun], pool: Sequence[str], shown: Sequence[str], has_focus: bool) -> list[str]:
     """The keys to average over, never one that is `shown`. `pair` stands for the keys in which the pairs differ."""
     keys = [key for key in pool if key != PAIR]
     if PAIR in pool and PAIR not in shown:
@@ -41,7 +41,9 @@ def pooled_keys(runs: Sequence[StoredRun], pool: Sequence[str], shown: Sequence[
         names = [run.text(PAIR) for run in paired]
         for key in sorted({key for run in paired for key in run.config if run.is_stated(key)} - set(SEEDS)):
             texts = [run.text(key) for run in paired]
-            is_of_contender = key.startswith("recognizer.") and "recognizer" in shown
+            is_of_contender = key.startswith("recognizer.") and (
+                has_focus or "recognizer" in shown or RECOGNIZER in shown
+            )
             if len(set(texts)) > 1 and is_determined_by(texts, [names]) and not is_of_contender:
                 keys.append(key)
     return [key for key in keys if key not in shown and key.removesuffix(".name") not in shown]

@@ -133,6 +133,8 @@ class _Layout:
         for number, (labels, entries) in enumerate(zip(table.sparse_labels(), table.entries, strict=True)):
             if number and len(labels) > 1 and labels[0]:
                 yield r"\addlinespace"
+            elif number and self._is_stacked:
+                yield r"\addlinespace[2pt]"
             yield _row([*self._labels(labels), *(self._entry(entries[column]) for column in columns)])
         yield r"\bottomrule\end{tabular}\par\smallskip"
 

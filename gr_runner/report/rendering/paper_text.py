@@ -11,7 +11,7 @@ from gr_runner.plotting.paper_figure import PaperFigure, Points
 from gr_runner.report.analysis.comparisons import Comparison
 from gr_runner.report.analysis.contest import Contender
 from gr_runner.report.analysis.findings import Findings
-from gr_runner.report.analysis.grid import METRIC, NOT_SURELY_WORSE, Grid
+from gr_runner.report.analysis.grid import METRIC, NOT_SURELY_WORSE, Grid, Heading
 from gr_runner.report.analysis.grouping import PAIR, RECOGNIZER, is_number
 from gr_runner.report.loading.runs import ALL_VIEWS, NO_VALUE, SEEDS, accuracy_of, short_key
 from gr_runner.report.rendering.names import Names
@@ -37,19 +37,24 @@ class PaperText:
         self._metrics = found.paper_metrics
         self._failed_jobs = [job for job in found.unfinished if job.status != "left out"]
         self._are_views = set(self._metrics) <= set(self._views)
-        self._quantity = "accuracy" if self._are_views else "mean"
+        self._quantity = "accuracy" if self._are_views else "several metrics"
         if len(self._metrics) == 1:
             self._quantity = names.metric(self._metrics[0])
 
     def table(self, grid: Grid, title: str) -> PaperTable:
+        """The cells of a metric have equally many decimals, and so have those of all views."""
+
+        def quantity(row: Heading, column: Heading) -> str:
+            return self._quantity if self._are_views else grid.values_at(row, column)[METRIC]
+
         means = defaultdict(list)
         for place, cell in grid.cells.items():
-            means[grid.values_at(*place)[METRIC]].append(cell.mean)
+            means[quantity(*place)].append(cell.mean)
 
-        def entry(row: tuple[str, ...], column: tuple[str, ...]) -> Entry:
+        def entry(row: Heading, column: Heading) -> Entry:
             if (cell := grid.cells.get((row, column))) is None:
                 return Entry(_MISSING)
-            decimals = self._decimals(means[grid.values_at(row, column)[METRIC]])
+            decimals = self._decimals(means[quantity(row, column)])
             return Entry(*_figures(cell.mean, decimals), cell.mark, cell.is_incomplete)
 
         entries = [[entry(row, column) for column in grid.columns] for row in grid.rows]
@@ -76,7 +81,8 @@ class PaperText:
         )
         title = f"{self.contender(focus)} minus each other method, in {self._quantity}."
         note += " ".join(filter(None, self._general_notes(self._notes.intervals)))
-        return PaperTable(title, [*map(self._key, keys), "against"], [["difference"], ["p"]], labels, entries, note)
+        headings = [["difference"], ["p (Holm)"]]
+        return PaperTable(title, [*map(self._key, keys), "against"], headings, labels, entries, note)
 
     def comparison_row(self, row: Comparison) -> Json:
         difference = dict(zip(("difference", "low", "high"), row.difference, strict=False))
@@ -86,7 +92,8 @@ class PaperText:
     def cautions(self) -> str:
         """What the author should know. The table does not name failed jobs, since a name may hold a private path."""
         jobs = [f"No result from {job.name} ({job.status})." for job in self._failed_jobs[:_MOST_NAMED_JOBS]]
-        return "\n".join(filter(None, [self._notes.intervals.partition(". ")[2], self._notes.advantage, *jobs]))
+        intervals_with_advice = self._notes.intervals * (". " in self._notes.intervals)
+        return "\n".join(filter(None, [intervals_with_advice, self._notes.advantage, *jobs]))
 
     def figure(self, grid: Grid) -> PaperFigure:
         """Contenders are the series. A numeric key, or else the last one, runs along x, and the rest make panels."""
@@ -132,7 +139,11 @@ class PaperText:
         if any(entry.mark for entry in every):
             yield f"{BOLD} the best {self._key(grid.contender_keys[0])}."
         if any(entry.mark == NOT_SURELY_WORSE for entry in every):
-            yield f"{UNDERLINED} not surely worse (the 95% interval of the paired difference includes 0)."
+            may_lack_one = any(entry.mark and (entry.is_incomplete or not entry.interval) for entry in every)
+            or_none = ", or there is none" * may_lack_one
+            yield f"{UNDERLINED} not surely worse (the 95% interval of the paired difference includes 0{or_none})."
+        if any(math.isnan(cell.mean.low) for cell in grid.cells.values()):
+            yield "A mean has no interval if one of its settings has too few runs or tasks."
         if any(group.is_oracle for group in self._found.groups):
             yield "The oracle is a ceiling, and is not ranked."
         if any(entry.is_incomplete for entry in every):
