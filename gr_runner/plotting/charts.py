@@ -78,7 +78,7 @@ class CurvePanel(NamedTuple):
 
     def draw(self, figure: "Figure", left: float, top: float) -> "Axes":
         plot_top = top + self.height - self._foot - _PLOT_HEIGHT
-        axes = add_panel(figure, left + 48, plot_top, _PANEL_WIDTH - 68, _PLOT_HEIGHT)
+        axes = add_panel(figure, left + 60, plot_top, _PANEL_WIDTH - 80, _PLOT_HEIGHT)
         for text, ink, below in ((self.title, "black", 0), (self.y_label, GREY, _height(wrapped(self.title)))):
             corner = place(figure, left + 6, top + 6 + below)
             axes.text(*corner, wrapped(text), color=ink, va="top", transform=figure.transFigure)

@@ -57,7 +57,7 @@ class Charts:
             return None
         rows: list[tuple[Series, Sequence[float]]]
         if contest.is_balanced:
-            title, caption = self._metric, f"Mean {self._metric}."
+            title, caption = self._metric, f"Mean {self._metric.removeprefix('mean ')}."
             ranked = sorted(contest.means, key=lambda each: -contest.better * contest.means[each].value)
             rows = [(self._series(each.values), contest.means[each]) for each in ranked]
             ceiling = self._found.ceilings.get(contest.leader)
