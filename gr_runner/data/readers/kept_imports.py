@@ -25,17 +25,13 @@ def import_name(data: Json, env: Json) -> str:
     return json_digest([tables, columns, data["time_format"], data["decimal"], [env.get(key) for key in _ENV_KEYS]])
 
 
-def write_note(folder: Path, reader: Reader, config: Json, key: str) -> None:
-    """`reader` is that of the table in `data.KEY`. A job inherits only from `data.path`."""
-    data = config["data"]
-    note = {"format_version": _FORMAT_VERSION, "digest": data["digests"][key]}
-    if key == "path":
-        defaults, env = reader.defaults(config), reader.default_env(Path(data["path"]), data)
+def write_note(path: Path, digest: str, reader: Reader | None, config: Json) -> None:
+    """With the `reader` of the table in `data.path`, the note also has the settings that a job inherits from it."""
+    note = {"format_version": _FORMAT_VERSION, "digest": digest}
+    if reader is not None:
+        defaults, env = reader.defaults(config), reader.default_env(Path(config["data"]["path"]), config["data"])
         note |= {"values": defaults.values, "env_option": defaults.env_option, "default_env": env}
-    elif (folder / NOTE_FILE).is_file():
-        return
-    folder.mkdir(parents=True, exist_ok=True)
-    write_json(folder / NOTE_FILE, note)
+    write_json(path, note)
 
 
 class KeptImportReader(Reader):
@@ -52,7 +48,7 @@ class KeptImportReader(Reader):
 
     def defaults(self, config: Json) -> Defaults:
         if "values" not in (note := _note(path := Path(config["data"]["path"]))):
-            raise UserError(f"{path} is a saved copy of episodes to learn from. To score them, give the table itself.")
+            raise UserError(f"{path} was saved without the settings that a new job needs. Give the table itself.")
         return Defaults(note["values"], StoredFolder(path), note["env_option"])
 
     def read(self, source: Source) -> Dataset:

@@ -77,17 +77,18 @@ def copy(source: Path, target: Path) -> None:
         shutil.copy(source, target)
 
 
-def save_import(key: str, run: Path, record: Json, dataset: Path, folder: Path) -> str | None:
+def save_import(key: str, run: Path, record: Json, dataset: Path, folder: Path) -> str:
     """Saves the dataset that a table became, to stand in for the table. See `data.readers.kept_imports`."""
     config, name = record["config"], key.removeprefix("data.")
     table, digest = Path(config["data"][name]), config["data"]["digests"][name]
     place = f"inputs/{digest[:_DIGITS]}/{table.name.replace('*', '_')}"
-    if (note := run / OWN_FOLDER / place / NOTE_FILE).is_file():
-        copy(note, folder / place / NOTE_FILE)
-    elif content_digest(table) == digest:
-        write_note(folder / place, reader_for(table), config, name)
-    else:
-        return None
+    (note := folder / place / NOTE_FILE).parent.mkdir(parents=True, exist_ok=True)
+    if name == "path" or not note.is_file():  # A job inherits from `data.path` alone, so that note says more.
+        if (saved := run / OWN_FOLDER / place / NOTE_FILE).is_file():
+            note.write_bytes(saved.read_bytes())
+        else:
+            is_readable = name == "path" and content_digest(table) == digest
+            write_note(note, digest, reader_for(table) if is_readable else None, config)
     target = folder / place / import_name(with_kept_goals(config["data"], run, record), config["env"])
     if folder.parent == run:  # The run has a copy already, and hard links take no further space.
         with contextlib.suppress(OSError):

@@ -13,7 +13,7 @@ from gr_runner.data.tables import MANIFEST_FILE
 from gr_runner.errors import UserError
 from gr_runner.experiments.inputs.saving import write_index
 from gr_runner.experiments.packing.anonymity import MASK, Anonymity
-from gr_runner.experiments.packing.commands import command_line, launch_command
+from gr_runner.experiments.packing.commands import another_seed, command_line, launch_command
 from gr_runner.experiments.packing.config_folder import ConfigFolder
 from gr_runner.experiments.packing.runs import RunWriter
 from gr_runner.experiments.tuning import trial
@@ -151,7 +151,8 @@ class _Bundle:
         folder = f"tuning/{search.name}"
         writer, _ = self._config_folder(self._root / folder, {run: read_record(run) for run in runs})
         content = {
-            name: facts.get(name) for name in ("format_version", "searched", "objective", "judged_on", "conditions", "best_trials")
+            name: facts.get(name)
+            for name in ("format_version", "searched", "objective", "judged_on", "conditions", "best_trials")
         }
         overrides = writer.overrides(facts["overrides"])
         content |= {"overrides": overrides, "trials": list(map(dataclasses.asdict, trials))}
@@ -171,6 +172,7 @@ class _Bundle:
         text = jinja2.Template(template, trim_blocks=True, keep_trailing_newline=True).render(
             values,
             is_sweep=self._index is not None,
+            changes=another_seed(records),
             finished=len(self.runs),
             jobs=len(self._jobs),
             versions=sorted({pair for record in records for pair in record["versions"].items()}),

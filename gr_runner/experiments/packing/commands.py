@@ -1,4 +1,4 @@
-"""The commands in a bundle's README that run its experiment with another seed."""
+"""The commands in a bundle's README that run its experiment again."""
 
 import shlex
 from collections.abc import Collection, Sequence
@@ -10,33 +10,50 @@ from gr_runner.config.composing.overrides import key_of
 from gr_runner.config.composing.yaml_files import PRIMARY, find_file
 from gr_runner.experiments.inputs.finding import LISTED_KEY
 from gr_runner.experiments.packing.runs import RunWriter
+from gr_runner.storage.people import JUDGEMENTS_KEY
+from gr_runner.storage.provenance.listed_files import scores_answer_file
 from gr_runner.storage.sweep_index import BENCHMARK_FILE, SWEEP_FILE
+from gr_runner.tools.files import reading
 from gr_runner.types import Json
 
 _JOBS_EXPERIMENT = "benchmark_jobs"
 
 
 def launch_command(source: Path, records: Collection[Json], writer: RunWriter, spelled: Collection[str]) -> str:
-    """`spelled` are the texts of the config files and overrides as the user wrote them."""
-    config_dir, flags = writer.files.path, ["-m"] * (source / SWEEP_FILE).is_file()
+    """`spelled` are the texts of the config files as the user wrote them."""
+    config_dir, is_sweep, changes = writer.files.path, (source / SWEEP_FILE).is_file(), another_seed(records)
+    flags = ["-m"] * is_sweep + ["--config-dir", config_dir.name]
+
+    def kept(overrides: Sequence[str]) -> list[str]:
+        return [each.removeprefix("++") for each in writer.overrides(overrides) if key_of(each) not in changes]
+
     if (source / BENCHMARK_FILE).is_file():  # As pairs, a benchmark's jobs run without its reader or its repository.
-        pairs = {f"job{n}": _as_typed(writer.overrides(each["overrides"])) for n, each in enumerate(records)}
+        jobs = dict.fromkeys(tuple(kept(record["overrides"])) for record in records)
+        pairs = {f"job{number}": list(job) for number, job in enumerate(jobs)}
         (config_dir / "experiment").mkdir(parents=True, exist_ok=True)
         (config_dir / "experiment" / f"{_JOBS_EXPERIMENT}.yaml").write_text(yaml.safe_dump({"pairs": pairs}), "utf-8")
         overrides = [f"experiment={_JOBS_EXPERIMENT}", "pair=all"]
     else:
-        hydra = _hydra_settings(source / "multirun.yaml" if flags else source / ".hydra" / "hydra.yaml")
-        typed = hydra["overrides"]["task"] if flags else next(iter(records))["overrides"]
-        overrides = _as_typed(writer.overrides(typed))
+        path = source / ("multirun.yaml" if is_sweep else ".hydra/hydra.yaml")
+        with reading(path, "It holds the command that was typed, so restore it.", yaml.YAMLError):
+            hydra = yaml.safe_load(path.read_bytes())["hydra"] if is_sweep or path.is_file() else {}
+        typed = hydra["overrides"]["task"] if is_sweep else next(iter(records))["overrides"]
         name = hydra.get("job", {}).get("config_name") or PRIMARY
         flags += ["--config-path", config_dir.name] * bool(find_file(str(config_dir), PRIMARY))
         flags += ["--config-name", name] * (name != PRIMARY)
-        flags += ["--run"] * ("-m" not in flags and any("MULTIRUN" in text for text in spelled))
-        computed = _computed_paths(records, writer, [*spelled, *typed])
-        overrides = [each for each in overrides if key_of(each) not in computed]
-        overrides += [f"{key}={place}" for key, place in computed.items()]
-    seed = max(record["config"]["seed"] for record in records) + 1
-    return command_line([*flags, "--config-dir", config_dir.name, *overrides, f"seed={seed}"])
+        flags += ["--run"] * (not is_sweep and any("MULTIRUN" in text for text in spelled))
+        changes = _computed_paths(records, writer, [*spelled, *typed]) | changes
+        overrides = kept(typed)
+    return command_line([*flags, *overrides, *(f"{key}={value}" for key, value in changes.items())])
+
+
+def another_seed(records: Collection[Json]) -> Json:
+    """The keys to change. Another seed asks other questions, which no file of answers or of judgements fits."""
+    configs = [record["config"] for record in records]
+    if any(scores_answer_file(config["recognizer"]) for config in configs):
+        return {}
+    without_people = {JUDGEMENTS_KEY: "null"} if any(config["data"]["judgements"] for config in configs) else {}
+    return without_people | {"seed": max(config["seed"] for config in configs) + 1}
 
 
 def command_line(words: Sequence[str]) -> str:
@@ -45,22 +62,11 @@ def command_line(words: Sequence[str]) -> str:
     return " ".join(["gr-runner", *quoted])
 
 
-def _hydra_settings(path: Path) -> Json:
-    return dict(yaml.safe_load(path.read_bytes())["hydra"]) if path.is_file() or path.name == "multirun.yaml" else {}
-
-
-def _as_typed(overrides: Sequence[str]) -> list[str]:
-    """Without the seed, and without the `++` that was added for Hydra."""
-    return [each.removeprefix("++") for each in overrides if key_of(each) != "seed"]
-
-
 def _computed_paths(records: Collection[Json], writer: RunWriter, spelled: Collection[str]) -> dict[str, str]:
     """The places of the inputs whose absolute paths stand in no file, since they came from `${oc.env:DATA}`, say."""
-    typed: dict[str, set[str | None]] = {}
-    for key in {key for record in records for key in record["inputs"] if not key.startswith(LISTED_KEY)}:
-        typed[key] = {record["inputs"].get(key, {}).get("typed") for record in records}
-    shared = {key: str(paths.pop()) for key, paths in sorted(typed.items()) if len(paths) == 1}
-    renamed = writer.files.renamed
-    return {
-        key: renamed[path] for key, path in shared.items() if path in renamed and not any(path in t for t in spelled)
-    }
+    places = {}
+    for key in sorted({key for record in records for key in record["inputs"] if not key.startswith(LISTED_KEY)}):
+        path, *others = {record["inputs"].get(key, {}).get("typed") for record in records}
+        if not others and path in writer.files.renamed and not any(path in text for text in spelled):
+            places[key] = writer.files.renamed[path]
+    return places

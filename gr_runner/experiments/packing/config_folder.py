@@ -29,11 +29,13 @@ _UNAVAILABLE = f"It has over {LARGEST_SAVED_FILE // 10**6} MB, or had moved or c
 
 
 class ConfigFolder:
-    """Attributes:
-    index: The place in the folder of each input, by the name that a config gives it.
-    renamed: The text that replaces each absolute path or MLflow id in config files and overrides.
-    missing: Why the reviewer must supply a file, by the place where it belongs.
-    stored_runs: The runs whose episodes or models were read, by their folders in the bundle.
+    """Is filled one run at a time. A place is a path relative to this folder.
+
+    Attributes:
+        index: The place of each input, by the name that a config gives it.
+        renamed: The text that replaces each absolute path or MLflow id in config files and overrides.
+        missing: Why the reviewer must supply a file, by the place where it belongs.
+        stored_runs: The runs whose episodes or models were read, by their folders in the bundle.
     """
 
     def __init__(self, path: Path) -> None:
@@ -50,7 +52,7 @@ class ConfigFolder:
             if self._digests.setdefault(name, digest) != digest:
                 raise UserError(f"The jobs used different versions of {name}. Run them again with one version.")
         config = record["config"]
-        record = record | {"inputs": record["inputs"] or _inputs_of_earlier_release(run, config)}
+        record["inputs"] = record["inputs"] or _inputs_of_earlier_release(run, config)
         saved = save_own_files(run, record, self.path)
         places = {path: name for name, path in record["listed_from"].items() if not is_answer_file(name)}
         places |= {record["inputs"][key]["path"]: place for key, place in saved.items()}
@@ -67,6 +69,10 @@ class ConfigFolder:
             self.renamed[command[0]] = Path(command[0]).name
         self.renamed[config["output_root"]] = "outputs"
         self.renamed[config["tracking"]["uri"] or ""] = "sqlite:///outputs/mlflow.db"
+        self._note_unsaved_files(record, summary, places)
+        return places
+
+    def _note_unsaved_files(self, record: Json, summary: Summary, places: Mapping[str, str]) -> None:
         for name in record["unsaved_files"]:
             if not is_answer_file(name):
                 self.missing[name] = f"It has over {LARGEST_SAVED_FILE // 10**6} MB, or holds a secret."
@@ -75,7 +81,6 @@ class ConfigFolder:
                 if name not in record["own_files"] and name not in places:
                     reason = "The code reads it, and `recognizer.files` does not list it."
                     self.missing.setdefault(Path(name).name if os.path.isabs(name) else name, reason)
-        return places
 
     def _add_unsaved(self, key: str, path: str, run: Path, record: Json) -> str:
         """Copies an input of which runs keep no copy: a model, a run's episodes, or a large table's import."""
@@ -83,9 +88,8 @@ class ConfigFolder:
         is_inherited = (key in COPIED_KEYS and key not in record["inputs"]) or (key in _MODEL_KEYS and data["path"])
         if key == "data.path" and name in data["digests"]:
             with contextlib.suppress(UserError):
-                dataset = find_dataset(run)
-                if _is_small(dataset.iterdir()) and (place := save_import(key, run, record, dataset, self.path)):
-                    return place
+                if _is_small((dataset := find_dataset(run)).iterdir()):
+                    return save_import(key, run, record, dataset, self.path)
         if path not in self._places:
             place = f"inputs/{len(self._places) + 1}/{'run' if RUN_ID.match(path) else Path(path).name}"
             copied = None

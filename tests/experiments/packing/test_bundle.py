@@ -119,6 +119,12 @@ def test_the_first_format_opens_and_a_later_one_is_refused(tmp_path, capsys):
     assert "Upgrade gr_runner" in capsys.readouterr().err
 
 
+@pytest.mark.slow
+def test_an_earlier_releases_run_is_packed_with_its_copy_of_the_tracks(tmp_path):
+    folder = unpacked(gr_runner.load_results(TESTS / "fixtures/v3/tracks").pack("bundle.zip"), tmp_path / "review")
+    assert main(["reproduce", str(folder)]) == 0
+
+
 def test_a_path_in_code_is_refused_with_its_line_until_it_is_hidden(tmp_path):
     code = (EXAMPLES / "heading.py").read_text() + f"# by {USER}\nNOTES = '/home/{USER}/notes'\n"
     write(tmp_path / "conf/signed_heading.py", code)
@@ -155,6 +161,7 @@ CASES = {
     "tracks": [[*TRACKS, "recognizer=cost_difference"]],
     "own code": [["env=puck", "actor=feint", "recognizer=heading", "rollout.episodes=1", "recognizer.files=[rooms]"]],
     "a log": [["-m", "data.path=events/kitchen.csv", "data.folds=2", "recognizer=action_counts", "seed=0,1"]],
+    "a ROS map": [["env=map", "env.map=lab.yaml", "env.goals=[[1,1],[6,4]]", "recognizer=nearest_goal"]],
     "planning": [[*PDDL, "recognizer=landmarks", "rollout.episodes=1"]],
     "a command on a run": [
         TRACKS,
@@ -169,6 +176,8 @@ CASES = {
 def test_every_command_of_the_readme_works_for_another_user(case, tmp_path):
     project = shutil.copytree(REPOSITORY / "examples", tmp_path / USER)
     os.chdir(project)
+    write(project / "lab.yaml", "{image: images/lab.pgm, resolution: 1, origin: [-0.5, -0.5, 0]}")
+    write(project / "images/lab.pgm", "P2 8 6 255 " + "254 " * 48)
     for number, words in enumerate(CASES[case]):
         typed = [word.format(project=project) for word in words]
         places = [f"hydra.run.dir={number}", f"hydra.sweep.dir={number}"]
