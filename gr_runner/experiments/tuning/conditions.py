@@ -57,9 +57,7 @@ class Experiment:
     """If only some conditions are tuned, their option of the group `recognizer` or `algorithm`."""
 
     @classmethod
-    def of(
-        cls, composer: Composer, fixed: Sequence[str], lists: Sequence[str], searched: Collection[str]
-    ) -> "Experiment":
+    def of(cls, composer: Composer, fixed: list[str], lists: list[str], searched: Collection[str]) -> "Experiment":
         """`lists` are the typed overrides that have several values. The `searched` keys are taken out of the sweep."""
         in_every_job = composer.rewrite(fixed)
         config = composer.compose([*in_every_job, *composer.rewrite(lists, multirun=True)], RunMode.MULTIRUN)
@@ -67,7 +65,7 @@ class Experiment:
         with explained():
             seed, dry_run = validate(StatedSeed, {"seed": config.seed}).seed, config.dry_run is True
         conditions = _conditions(composer, config, in_every_job, searched) if is_sweep else [Condition("", [[]])]
-        return cls(conditions, list(fixed), is_sweep, seed, dry_run)
+        return cls(conditions, fixed, is_sweep, seed, dry_run)
 
     @property
     def tuned(self) -> list[Condition]:
@@ -79,7 +77,8 @@ def _conditions(composer: Composer, config: DictConfig, fixed: list[str], search
     for job in grid.jobs:
         swept = [each for each in job.overrides if each not in fixed and key_of(each) not in searched]
         jobs = by_values.setdefault(tuple(each for each in swept if key_of(each) not in SEED_KEYS), [])
-        jobs += [swept] * (swept not in jobs)
+        if swept not in jobs:
+            jobs.append(swept)
     return [Condition(job_name(list(values), grid.swept), jobs) for values, jobs in by_values.items()]
 
 
@@ -89,12 +88,13 @@ def experiment_to_tune(composer: Composer, space: SearchSpace) -> Experiment:
     if typed := [override for override in space.fixed if key_of(override).strip() == group]:
         others = [override for override in space.fixed if override not in typed]
         method = composer.rewrite(typed)[0].partition("=")[2]
+        configs: list[DictConfig] = []
         with contextlib.suppress(ConfigError):  # The other overrides may need the typed one.
             whole = Experiment.of(composer, others, space.lists, space.typed)
             configs = [condition.compose(composer, others) for condition in whole.conditions]
-            methods = {config.hydra.runtime.choices[group] for config in configs}
-            if {method} < methods and any(group in map(key_of, overrides_of(config)) for config in configs):
-                return _marked(whole, configs, space, method)
+        is_swept = any(group in map(key_of, overrides_of(config)) for config in configs)
+        if is_swept and {method} < {config.hydra.runtime.choices[group] for config in configs}:
+            return _marked(whole, configs, space, method)
     experiment = Experiment.of(composer, space.fixed, space.lists, space.typed)
     if len(experiment.conditions) == 1 or group in space.typed:
         return experiment

@@ -46,12 +46,13 @@ def as_overrides(values: Mapping[str, Param]) -> list[str]:
 
 def takes_keys(config: DictConfig, keys: Iterable[str]) -> bool:
     """Whether the config's recognizer has these keys, in its file or as arguments of its class."""
-    known = set(config.recognizer)
-    if "_target_" not in known:
+    if "_target_" not in config.recognizer:
         return False
     target = locate(config.recognizer._target_, "recognizer._target_")
-    known.update(getattr(target, "model_fields", None) or inspect.signature(target).parameters)
-    return all(key.split(".")[1] in known for key in keys if key.startswith("recognizer."))
+    parameters = {} if hasattr(target, "model_fields") else inspect.signature(target).parameters
+    known = {*config.recognizer, *parameters, *getattr(target, "model_fields", ())}
+    takes_any = any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values())
+    return takes_any or all(key.split(".")[1] in known for key in keys if key.startswith("recognizer."))
 
 
 @dataclass(frozen=True)

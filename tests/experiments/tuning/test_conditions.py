@@ -91,7 +91,9 @@ def test_one_value_is_found_for_all_conditions_and_drops_into_the_sweep(own, tmp
         (["experiment=paired", "recognizer=mine"], ["pair=ours"], [7, 0.5, 1]),
         (["experiment=room", "recognizer=nearest_goal,mine", "seed=0,1"], ["recognizer=mine"], [None, None, 7, 7]),
         (["experiment=room", "recognizer=mine", "threads=1,2"], ["threads=1", "threads=2"], [7, 7]),
-        (["experiment=main", "noise.epsilon=0.3"], ["recognizer=mine"], [7, 7, None, None]),
+        pytest.param(
+            ["experiment=main", "noise.epsilon=0.3"], ["recognizer=mine"], [7, 7, None, None], marks=pytest.mark.slow
+        ),
     ],
 )
 def test_only_the_tuned_jobs_get_the_value(own, typed, tuned, betas):
@@ -108,6 +110,7 @@ def test_only_the_tuned_jobs_get_the_value(own, typed, tuned, betas):
     [
         (["experiment=rivals", "recognizer.beta=1,2"], "cost_difference, mine. Name the one to tune"),
         (["experiment=main", "recognizer.betta=1,2"], "No job with recognizer=mine,nearest_goal has recognizer.betta"),
+        (["experiment=paired", "recognizer=mine", "recognizer.betta=1,2"], "No job with recognizer=mine has"),
         (["experiment=main", "recognizer.beta=1,2", "env.max_steps=30,0"], "env.max_steps=0: "),
         (["experiment=main", "recognizer.beta=1,2", "observe.fractions=[1],[0.5]"], "Give one --metric"),
     ],
@@ -117,12 +120,14 @@ def test_an_unclear_search_is_refused(own, typed, message):
         search(own, *typed)
 
 
+@pytest.mark.slow
 def test_each_condition_needs_new_episodes(own):
     corridor = ['env.map="..S..\n#####"', "env.goals=[[0,0],[4,0]]", "noise.epsilon=0.9,0"]
     with pytest.raises(UserError, match=r"noise\.epsilon=0: Other seeds give no new episodes"):
         search(own, "experiment=main", "recognizer.beta=1,2", *corridor).check_overlaps()
 
 
+@pytest.mark.slow
 def test_no_condition_is_tuned_on_the_tracks_that_another_scores(own, tmp_path):
     a, b, c = (gr_runner.write_dataset(tmp_path / f"{n}", walks([3] * 3, n, 3), PLACES).folder for n in range(3))
     pairs = f"pairs: {{one: [data.path={a}, data.train={b}], two: [data.path={b}, data.train={c}]}}"
@@ -134,6 +139,7 @@ def test_no_condition_is_tuned_on_the_tracks_that_another_scores(own, tmp_path):
     assert [configs.data["path"] for configs in found.conditions] == [str(c)] * 2
 
 
+@pytest.mark.slow
 def test_an_agent_is_tuned_where_one_acts_and_is_not_pruned_on_one_condition(own):
     typed = ["env=minigrid_lava", "env.goals=[[4,3]]", "env.max_steps=20,30", "actor=agent,planner"]
     found = search(own, *typed, "algorithm.params.gamma=0.5,0.9")
