@@ -7,11 +7,11 @@ import numpy as np
 
 from gr_runner.config.base import Positive
 from gr_runner.recognition.context import Context
-from gr_runner.recognition.symbolic.incremental import IncrementalRecognizer
+from gr_runner.recognition.symbolic.base import SymbolicRecognizer
 from gr_runner.types import Goal
 
 
-class PlanCostDifference(IncrementalRecognizer):
+class PlanCostDifference(SymbolicRecognizer):
     """P(g) ∝ exp(−β (c(g, O) − c(g))), where c is the cost of a relaxed plan, in units of a mean operator's cost.
 
     c(g) is that of the relaxed plan that h_add's best supporters give from the initial state. The plan for c(g, O)

@@ -7,12 +7,12 @@ import numpy as np
 
 from gr_runner.config.base import Count
 from gr_runner.recognition.context import Context
-from gr_runner.recognition.symbolic.incremental import IncrementalRecognizer
+from gr_runner.recognition.symbolic.base import SymbolicRecognizer
 from gr_runner.tools import seeding
 from gr_runner.types import Goal
 
 
-class FactProbabilities(IncrementalRecognizer):
+class FactProbabilities(SymbolicRecognizer):
     """Scores how much nearer the observed facts have come to each goal's vector of fact probabilities.
 
     The vector holds the probability that each fact holds at some point on the way to the goal. The observed facts are

@@ -11,14 +11,14 @@ from gr_runner.errors import ConfigError
 from gr_runner.planning.pddl.state_space import MOST_STATES_TIMES_OPERATORS, MOST_TRANSITIONS, state_space
 from gr_runner.recognition.context import Context
 from gr_runner.recognition.symbolic.actor_model import ActorModel, AimFilter, Aims, objects_in
-from gr_runner.recognition.symbolic.incremental import IncrementalRecognizer
+from gr_runner.recognition.symbolic.base import SymbolicRecognizer
 from gr_runner.types import Goal
 
 _MOST_TRANSITIONS_TIMES_AIMS = 5 * 10**7  # Keeps the costs to go within a few seconds and a few hundred megabytes.
 _MOST_AIMS = 5000  # In a tiny task, the time goes into the mix-ups themselves.
 
 
-class PlanInversePlanning(IncrementalRecognizer):
+class PlanInversePlanning(SymbolicRecognizer):
     actor_model: ActorModel = ActorModel()
 
     gives_probabilities: ClassVar[bool] = True
@@ -53,8 +53,8 @@ class PlanInversePlanning(IncrementalRecognizer):
         if self._goal_facts:
             self._aims = Aims(self._task, self._goal_facts)
 
-    def new_summary(self) -> AimFilter | None:
-        return AimFilter(self._aims, self.actor_model) if self._goal_facts else None
+    def new_summary(self) -> AimFilter:
+        return AimFilter(self._aims, self.actor_model)
 
     def add_action(self, summary: AimFilter, action: int) -> None:
         summary.observe(action)

@@ -2,22 +2,19 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 
 from gr_runner.config.base import Probability
 from gr_runner.recognition.context import Context
-from gr_runner.recognition.symbolic.incremental import IncrementalRecognizer
+from gr_runner.recognition.symbolic.base import SymbolicRecognizer
 from gr_runner.types import Goal
-
-if TYPE_CHECKING:
-    from gr_runner.recognition.symbolic.planning_graph import Landmark
 
 _ROUNDING_ERROR = 1e-9  # A share that lies exactly at the threshold must tie, however its sum was rounded.
 
 
-class Landmarks(IncrementalRecognizer):
+class Landmarks(SymbolicRecognizer):
     """A landmark is a set of facts that hold together on the way to a goal.
 
     A landmark is achieved if it holds at the start, if it lies within the preconditions and add effects of one observed
@@ -30,7 +27,7 @@ class Landmarks(IncrementalRecognizer):
     threshold: Probability
     """Goals whose share is at most this far below the best tie with the best."""
 
-    _landmarks: list["Landmark"]  # Of all goals. The summary says whether each goal has achieved each.
+    _landmarks: list[frozenset[int]]  # Of all goals. The summary says whether each goal has achieved each.
     _weights: np.ndarray  # (goals, landmarks). A goal's weights sum to 1, and are 0 for the landmarks of others.
     _places_up_to: list[list[int]]  # For each landmark, its own place in `_landmarks` and those of the ones before it.
     _is_solvable: np.ndarray

@@ -3,20 +3,16 @@
 import bisect
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gr_runner.config.base import Probability
 from gr_runner.recognition.context import Context
-from gr_runner.recognition.symbolic.incremental import IncrementalRecognizer
+from gr_runner.recognition.symbolic.base import SymbolicRecognizer
 from gr_runner.types import Goal
 
-if TYPE_CHECKING:
-    from gr_runner.recognition.symbolic.counting_program import CountingProgram
 
-
-class OperatorCounting(IncrementalRecognizer):
+class OperatorCounting(SymbolicRecognizer):
     """Scores h(g) − h(g, O), two lower bounds on the cost of a plan for g that linear programs give.
 
     The plans of h(g, O) must also contain the observed actions O, in any order, but for ⌊false_share × |O|⌋ of them.
@@ -27,7 +23,6 @@ class OperatorCounting(IncrementalRecognizer):
     """If None, the share that the assumed `observe.spurious` and `observe.outliers` make false."""
 
     _false_share: float
-    _programs: list["CountingProgram"]
     _initial_costs: np.ndarray
 
     def adapt(self, context: Context, goals: Sequence[Goal]) -> None:

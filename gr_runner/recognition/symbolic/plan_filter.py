@@ -77,6 +77,9 @@ class PlanModel:
         self._cached_cost_to_go = lru_cache(_CACHED_REPLANNINGS)(self._cost_to_go)
         self.first_forecast = self.forecast(task.initial.copy())
 
+    def new_filter(self) -> "PlanFilter":
+        return PlanFilter(self)
+
     def occurrences(self, action: int) -> np.ndarray:
         """How often each sampled plan has the action."""
         return np.bincount(self._plan_of_step[self._action_of_step == action], minlength=len(self.lengths))
