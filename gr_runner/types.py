@@ -308,6 +308,15 @@ def part_of(observation: Observation, index: Index) -> Observation:
     )
 
 
+def join_views(views: Sequence[Observation]) -> Observation:
+    """The steps of several views, one after another. Any states, actions or times that one view lacks are left out."""
+    joined: Json = {}
+    for name in ("states", "actions", "steps", "times"):
+        parts = [getattr(view, name) for view in views]
+        joined[name] = None if any(part is None for part in parts) else join_states(parts)
+    return Observation(**joined, vocabulary=views[-1].vocabulary)
+
+
 def _names_of(actions: np.ndarray | None, vocabulary: Vocabulary | None) -> tuple[str, ...] | None:
     if actions is None or vocabulary is None:
         return None

@@ -8,7 +8,7 @@ from walks import PLACES, evaluated, measured, stored, track, walks
 
 import gr_runner
 from gr_runner.recognition.nearest_goal import NearestGoal
-from gr_runner.recognition.policies.steps import Prefixes, Steps
+from gr_runner.recognition.policies.base import Prefixes, Steps
 from gr_runner.recognition.prepared import require_probabilities
 from gr_runner.types import Observation, part_of
 

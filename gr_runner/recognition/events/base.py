@@ -8,7 +8,7 @@ from gr_runner.recognition.context import Context
 from gr_runner.recognition.shortcuts import SoftmaxScores
 from gr_runner.recognition.supervised.actions import ActionSteps
 from gr_runner.recognition.supervised.learner import Learner
-from gr_runner.types import Observation
+from gr_runner.types import Observation, join_views
 
 MEMORY = 6
 """The evidence of a step may depend on this many steps of the view before it."""
@@ -45,9 +45,9 @@ class ActionLearner(SoftmaxScores, Learner):
 
         def advance(step: Observation) -> np.ndarray:
             nonlocal total, count
-            steps = self._known_actions.steps([*recent, step]).known()
-            if steps.counts[-1]:
-                total, count = total + self.evidence(steps.as_one_view(), steps.counts)[-1], count + 1
+            steps = self._known_actions.steps([join_views([*recent, step])]).known()
+            if len(steps.actions) > len(recent):
+                total, count = total + self.evidence(steps, np.ones_like(steps.actions))[-1], count + 1
                 recent[:] = [*recent, step][-MEMORY:]
             return self._posterior(total[None], np.array([count]))[0, self._columns]
 

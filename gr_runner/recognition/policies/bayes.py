@@ -27,8 +27,7 @@ from gr_runner.errors import ConfigError
 from gr_runner.recognition.agent_recognizer import require_episodes
 from gr_runner.recognition.candidates import sorted_positions
 from gr_runner.recognition.context import Context
-from gr_runner.recognition.policies.base import PolicyRecognizer
-from gr_runner.recognition.policies.steps import Steps
+from gr_runner.recognition.policies.base import PolicyRecognizer, Steps
 from gr_runner.recognition.shortcuts import SoftmaxScores
 from gr_runner.tools import seeding
 from gr_runner.types import (
@@ -154,13 +153,11 @@ class Bayes(SoftmaxScores, PolicyRecognizer):
 
     def _evidence(self, steps: Steps, teams: Sequence[Sequence[_GoalModel]]) -> np.ndarray:
         """Every L_k, as (views, goals, kinds). The likelihoods under the teams' agents are averaged."""
-        assert steps.states is not None
         per_goal = []
-        for index, goal in enumerate(self._goals):
-            states = self._context.domain.with_goal(steps.states, goal)
+        for index, states in enumerate(self._states_by_goal(steps)):
             per_agent = [self._agent_evidence(team[index], steps, states) for team in teams]
             averaged = logsumexp(per_agent, axis=0) - np.log(len(teams))
-            per_goal.append([*averaged, *self._progress_evidence(goal, steps, states)])
+            per_goal.append([*averaged, *self._progress_evidence(self._goals[index], steps, states)])
         return np.transpose(per_goal, (2, 0, 1))
 
     def _agent_evidence(self, model: _GoalModel, steps: Steps, states: States) -> list[np.ndarray]:

@@ -12,9 +12,8 @@ from gr_runner.config.base import Count
 from gr_runner.config.schema import Fraction
 from gr_runner.errors import ConfigError
 from gr_runner.recognition.context import Context
-from gr_runner.recognition.policies.base import PolicyRecognizer
-from gr_runner.recognition.policies.steps import Steps
-from gr_runner.types import ContinuousActions, Goal, Policy, state_matrix
+from gr_runner.recognition.policies.base import PolicyRecognizer, Steps
+from gr_runner.types import ContinuousActions, Goal, state_matrix
 
 
 class Draco(PolicyRecognizer):
@@ -25,8 +24,6 @@ class Draco(PolicyRecognizer):
 
     measure: Literal["distance", "z_score"]
 
-    _agents: Sequence[Policy]
-
     def check_fit(self, context: Context, goals: Sequence[Goal]) -> None:
         context.require(self.name, "states", "actions")
         if not isinstance(context.action_space, spaces.Box):
@@ -34,15 +31,10 @@ class Draco(PolicyRecognizer):
                 f"recognizer={self.name} compares continuous actions, and these are discrete: {context.action_space}."
             )
 
-    def adapt(self, context: Context, goals: Sequence[Goal]) -> None:
-        agents = context.agents(self.models(context, goals))
-        self._context, self._goals, self._agents = context, list(goals), agents[-len(goals) :]
-
     def _scores(self, steps: Steps) -> np.ndarray:
-        assert steps.states is not None
         errors = []
-        for agent, goal in zip(self._agents, self._goals, strict=True):
-            expected = agent.action_distribution(self._context.domain.with_goal(steps.states, goal))
+        for agent, states in zip(self._agents, self._states_by_goal(steps), strict=True):
+            expected = agent.action_distribution(states)
             assert isinstance(expected, ContinuousActions) and steps.actions is not None
             error = np.abs(steps.actions - expected.mean).astype(np.float64)
             errors.append(state_matrix(error / expected.std if self.measure == "z_score" else error).mean(axis=1))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -46,7 +46,6 @@ class Graml(AgentRecognizer):
 
     reads = ("states", "actions", "simulator")
 
-    _metric: Any  # A `Siamese`. pydantic 2.9 evaluates this annotation, and that class needs torch.
     _examples: list[list[np.ndarray]]
 
     def _base_goals(self, context: Context, goals: Sequence[Goal]) -> list[Goal]:
@@ -138,20 +137,16 @@ class Graml(AgentRecognizer):
         self._examples = [[self._features(episode) for episode in episodes] for episodes in played]
 
     def score(self, observations: Sequence[Observation]) -> np.ndarray:
-        picks = [self._resampled(len(observation)) for observation in observations]
-        steps = np.stack([observation.steps[pick] for observation, pick in zip(observations, picks, strict=True)])
-        traces = np.stack([self._features(o)[pick] for o, pick in zip(observations, picks, strict=True)])
-        return self._similarities(traces, steps)
+        return self._similarities([(view, self._resampled(len(view))[None]) for view in observations])
 
     def score_steps(self, observations: Sequence[Observation]) -> np.ndarray:
         picks = np.stack([self._resampled(count) for count in range(1, max(map(len, observations)) + 1)])
-        traces = np.concatenate([self._features(episode)[picks[: len(episode)]] for episode in observations])
-        steps = np.concatenate([episode.steps[picks[: len(episode)]] for episode in observations])
-        return self._similarities(traces, steps)
+        return self._similarities([(view, picks[: len(view)]) for view in observations])
 
-    def _similarities(self, traces: np.ndarray, steps: np.ndarray) -> np.ndarray:
-        """Returns (views, goals). Each view is compared with the examples as seen at that view's step numbers."""
-        queries = self._metric.embed(traces)
+    def _similarities(self, picked: list[tuple[Observation, np.ndarray]]) -> np.ndarray:
+        """Scores each row of a view's picked steps, against the examples as seen at the same step numbers."""
+        queries = self._metric.embed(np.concatenate([self._features(view)[picks] for view, picks in picked]))
+        steps = np.concatenate([view.steps[picks] for view, picks in picked])
         distinct, index = np.unique(steps, axis=0, return_inverse=True)  # Prefixes of one length have the same steps.
         scores = []
         for examples in self._examples:

@@ -1,7 +1,7 @@
 """GRAQL (Amado, Mirsky and Meneguzzi, AAAI 2022): a Q-table for each goal."""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal, cast
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
@@ -12,8 +12,7 @@ from gr_runner.config.base import Integer, Probability
 from gr_runner.envs.spaces import Choices
 from gr_runner.errors import ConfigError
 from gr_runner.recognition.context import Context
-from gr_runner.recognition.policies.base import PolicyRecognizer
-from gr_runner.recognition.policies.steps import Steps
+from gr_runner.recognition.policies.base import PolicyRecognizer, Steps
 from gr_runner.types import Goal
 
 _SMALLEST_PROBABILITY = 1e-9
@@ -32,8 +31,6 @@ class Graql(PolicyRecognizer):
     threshold: Probability
     from_step: Annotated[Integer, Field(ge=0)]
 
-    _agents: list[TabularAgent]
-
     def check_fit(self, context: Context, goals: Sequence[Goal]) -> None:
         context.require(self.name, "states", "actions")
 
@@ -42,23 +39,14 @@ class Graql(PolicyRecognizer):
             raise ConfigError("recognizer=graql reads Q-tables. Set recognizer.agent.algorithm=q_learning.")
         return self.specs(context, goals)
 
-    def adapt(self, context: Context, goals: Sequence[Goal]) -> None:
-        self._context, self._goals = context, list(goals)
-        self._agents = cast(list[TabularAgent], context.agents(self.models(context, goals)))
-
     def _scores(self, steps: Steps) -> np.ndarray:
-        assert steps.states is not None and steps.actions is not None
-        rows = []
-        for agent, goal in zip(self._agents, self._goals, strict=True):
-            states = self._context.domain.with_goal(steps.states, goal)
-            values = (
-                agent.q_values(states)
-                if self.measure == "max_utility"
-                else agent.action_distribution(states).probabilities
-            )
+        rows, reads_values = [], self.measure == "max_utility"
+        for agent, states in zip(self._agents, self._states_by_goal(steps), strict=True):
+            assert isinstance(agent, TabularAgent) and steps.actions is not None
+            values = agent.q_values(states) if reads_values else agent.action_distribution(states).probabilities
             rows.append(Choices.of(agent.action_space).taken(values, steps.actions)[:, 0])
         taken = np.stack(rows)
-        if self.measure == "max_utility":
+        if reads_values:
             return steps.reduce(taken).T
         if self.measure == "kl":
             return steps.mean(np.log(np.maximum(taken, _SMALLEST_PROBABILITY))).T

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from gr_runner.types import Observation
+from gr_runner.types import Observation, join_views
 
 NONE = -1
 """Stands for no action. It is also what pandas gives for a key that an index lacks."""
@@ -33,9 +33,6 @@ class ActionSteps:
         views = np.repeat(np.arange(len(self.counts)), self.counts)[is_kept]
         return ActionSteps(self.actions[is_kept], self.steps[is_kept], np.bincount(views, minlength=len(self.counts)))
 
-    def as_one_view(self) -> "ActionSteps":
-        return ActionSteps(self.actions, self.steps, self.counts.sum(keepdims=True))
-
     def known(self) -> "ActionSteps":
         """Leaves out the steps whose action was never seen in training, as if the observer had missed them."""
         return self.where(self.actions != NONE)
@@ -55,16 +52,16 @@ class KnownActions:
     """Numbers the actions of the training episodes as they first appear, so that their own numbers have no effect."""
 
     def __init__(self, episodes: Sequence[Observation]) -> None:
-        self._index = pd.Index(pd.unique(_actions(episodes)))
+        self._index = pd.Index(pd.unique(_numbers(join_views(episodes))))
 
     def __len__(self) -> int:
         return len(self._index)
 
     def steps(self, views: Sequence[Observation]) -> ActionSteps:
         """An action that was never seen in training becomes NONE."""
-        steps, counts = np.concatenate([view.steps for view in views]), np.array([len(view) for view in views])
-        return ActionSteps(self._index.get_indexer(_actions(views)), steps, counts)
+        joined, counts = join_views(views), np.array([len(view) for view in views])
+        return ActionSteps(self._index.get_indexer(_numbers(joined)), joined.steps, counts)
 
 
-def _actions(views: Sequence[Observation]) -> np.ndarray:
-    return np.concatenate([view.actions for view in views if view.actions is not None]).ravel().astype(np.int64)
+def _numbers(view: Observation) -> np.ndarray:
+    return np.asarray(view.actions, np.int64).ravel()

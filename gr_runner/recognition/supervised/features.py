@@ -1,7 +1,7 @@
 """Turns views into standardised positions, headings and paces, for the recognizers that learn from episodes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,18 +12,15 @@ _STILL = 0.1  # A move of this share of the usual stride has a heading of length
 _LEAST_DEVIATION = 1e-9  # A column of the states that varies less is constant.
 
 
-@dataclass(frozen=True)
-class StepTable:
+class StepTable(NamedTuple):
     """The concatenated steps of some views, standardised."""
 
     positions: np.ndarray
     extras: np.ndarray  # What else the states hold, such as a velocity.
     steps: np.ndarray
-    counts: np.ndarray  # The length of each view.
-
-    @property
-    def starts(self) -> np.ndarray:
-        return np.cumsum(self.counts) - self.counts
+    starts: np.ndarray  # For each view, its first row.
+    lasts: np.ndarray  # For each view, its last row.
+    firsts: np.ndarray  # For each row, the first row of its view.
 
 
 class Standardiser:
@@ -48,11 +45,15 @@ class Standardiser:
 
     def table(self, views: Sequence[Observation]) -> StepTable:
         positions, states = self._raw(views)
+        counts = np.array([len(view) for view in views])
+        starts = np.cumsum(counts) - counts
         return StepTable(
             positions=(positions - self._centre) / self._extent,
             extras=(states[:, self._is_extra] - self._mean) / self._deviation,
             steps=np.concatenate([view.steps for view in views]),
-            counts=np.array([len(view) for view in views]),
+            starts=starts,
+            lasts=starts + counts - 1,
+            firsts=np.repeat(starts, counts),
         )
 
     def heading(self, moves: np.ndarray) -> np.ndarray:

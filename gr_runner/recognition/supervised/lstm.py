@@ -1,7 +1,7 @@
 """`lstm`: a sequence classifier in the manner of GRNet, which is trained to name the goal at every step of a view."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from gymnasium import spaces
@@ -11,13 +11,9 @@ from gr_runner.config.base import Count
 from gr_runner.recognition.context import Context
 from gr_runner.recognition.shortcuts import SoftmaxScores
 from gr_runner.recognition.supervised.actions import ActionSteps
-from gr_runner.recognition.supervised.features import StepTable
 from gr_runner.recognition.supervised.learner import Learner, TrainingSet
 from gr_runner.tools import seeding
-from gr_runner.types import Observation, part_of
-
-if TYPE_CHECKING:
-    from gr_runner.recognition.supervised.lstm_network import Memory
+from gr_runner.types import Observation, join_views, part_of
 
 _TRAINING_VIEWS = 4000  # About this many views are cut in all, and at least two from each episode.
 _MOST_VIEWS_PER_EPISODE = 40
@@ -31,21 +27,16 @@ class Lstm(SoftmaxScores, Learner):
     updates: Count
     """The most gradient steps for each network. Training stops sooner if the held-out loss stops falling."""
 
-    _ensemble: Any  # An `Ensemble`. pydantic 2.9 evaluates this annotation, and that class needs torch.
-
     def learns_from_actions(self, context: Context) -> bool:
         sees_states = "states" in context.observe.channels and context.state_space.shape != (0,)
         return not sees_states and isinstance(context.action_space, spaces.Discrete)
 
     def _inputs(self, views: Sequence[Observation]) -> list[np.ndarray]:
+        """(steps, features) for each view. A step's features need only the view's first step and the one before."""
         if self._reads_actions:
             return _action_inputs(self._known_actions.steps(views).known())
-        return self._state_inputs(self._standardiser.table(views))
-
-    def _state_inputs(self, table: StepTable) -> list[np.ndarray]:
-        """(steps, features) for each view. A step's features need only the view's first step and the one before."""
-        standardiser, positions = self._standardiser, table.positions
-        firsts = np.repeat(table.starts, table.counts)
+        standardiser, table = self._standardiser, self._standardiser.table(views)
+        positions, firsts = table.positions, table.firsts
         earlier = np.maximum(np.arange(len(positions)) - 1, firsts)
         move, overall = positions - positions[earlier], positions - positions[firsts]
         features = [2 * positions, 2 * overall, standardiser.heading(move), standardiser.heading(overall), table.extras]
@@ -67,7 +58,7 @@ class Lstm(SoftmaxScores, Learner):
         held_views = [is_held[episodes] for is_held in held_out[: self.networks]]
         action_count = len(self._known_actions) if self._reads_actions else 0
         views = TrainingViews(inputs, training.labels[episodes], held_views, action_count)
-        self._ensemble = Ensemble.trained(views, training.prior, self.hidden_size, self.updates, rng)
+        self._ensemble = Ensemble(views, training.prior, self.hidden_size, self.updates, rng)
 
     def posterior(self, observations: Sequence[Observation], every_step: bool) -> np.ndarray:
         if not self._reads_actions:
@@ -81,33 +72,15 @@ class Lstm(SoftmaxScores, Learner):
         return self._softmax(log_prior + (steps.carried_forward(evidence) if every_step else evidence))
 
     def follow(self) -> Callable[[Observation], np.ndarray]:
-        return self._follow_actions() if self._reads_actions else self._follow_states()
-
-    def _follow_actions(self) -> Callable[[Observation], np.ndarray]:
-        latest: list[Observation] = []
-        memory: Memory | None = None
-        logits = np.log(self._prior)
-
-        def advance(step: Observation) -> np.ndarray:
-            nonlocal logits, memory
-            steps = self._known_actions.steps([*latest, step]).known()
-            if steps.counts[-1]:
-                logits, memory = self._ensemble.advance(_action_inputs(steps.as_one_view())[0][-1], memory)
-                latest[:] = [step]
-            return self._softmax(logits)[self._columns]
-
-        return advance
-
-    def _follow_states(self) -> Callable[[Observation], np.ndarray]:
         first_and_latest: list[Observation] = []
-        memory: Memory | None = None
+        feed, logits = self._ensemble.stepper(), np.log(self._prior)
 
         def advance(step: Observation) -> np.ndarray:
-            nonlocal memory
-            table = self._standardiser.table([*first_and_latest, step])
-            as_one_view = StepTable(table.positions, table.extras, table.steps, table.counts.sum(keepdims=True))
-            logits, memory = self._ensemble.advance(self._state_inputs(as_one_view)[0][-1], memory)
-            first_and_latest[1:] = [step]
+            nonlocal logits
+            (features,) = self._inputs([join_views([*first_and_latest, step])])
+            if len(features) > len(first_and_latest):  # An action that training never had gives no row.
+                logits = feed(features[-1])
+                first_and_latest[1:] = [step]
             return self._softmax(logits)[self._columns]
 
         return advance

@@ -20,7 +20,7 @@ from gr_runner.recognition.context import Context
 from gr_runner.recognition.supervised.features import StepTable
 from gr_runner.recognition.supervised.learner import Learner, TrainingSet
 from gr_runner.tools import seeding
-from gr_runner.types import Observation
+from gr_runner.types import Observation, join_views
 
 _CUTS = 12  # Each episode gives this many prefixes, and as many views in the observer's modes.
 _LEAST_CUTS = 3
@@ -50,13 +50,13 @@ class Neighbours(Learner):
     _tree: KDTree
     _labels: np.ndarray
 
-    def _features(self, table: StepTable, firsts: np.ndarray, lasts: np.ndarray) -> list[np.ndarray]:
-        """Describes the views that run from each row in `firsts` to the one in `lasts`, on roughly equal scales.
+    def _features(self, table: StepTable, lasts: np.ndarray) -> list[np.ndarray]:
+        """Describes the prefixes that end at the rows `lasts`, on roughly equal scales.
 
         The features are the last and first positions, the overall and recent headings, the pace, and the rest of the
         last state.
         """
-        standardiser, positions = self._standardiser, table.positions
+        standardiser, positions, firsts = self._standardiser, table.positions, table.firsts[lasts]
         overall = positions[lasts] - positions[firsts]
         recent = positions[lasts] - positions[firsts + (_RECENT_START * (lasts - firsts)).astype(int)]
         features = [
@@ -87,12 +87,10 @@ class Neighbours(Learner):
         cuts = int(np.clip(_MOST_VIEWS // (2 * len(full_views)), _LEAST_CUTS, _CUTS))
         table, episodes = self._standardiser.table(full_views), np.repeat(np.arange(len(full_views)), cuts)
         shares = (np.tile(np.arange(cuts), len(full_views)) + rng.random(len(episodes))) / cuts
-        firsts = table.starts[episodes]
-        prefixes = self._features(table, firsts, firsts + (shares * table.counts[episodes]).astype(int))
-        table = self._standardiser.table(
-            [context.random_view(full_view, rng) for full_view in full_views for _ in range(cuts)]
-        )
-        others = self._features(table, table.starts, table.starts + table.counts - 1)
+        lengths = table.lasts - table.starts + 1
+        prefixes = self._features(table, table.starts[episodes] + (shares * lengths[episodes]).astype(int))
+        table = self._standardiser.table([context.random_view(full_views[episode], rng) for episode in episodes])
+        others = self._features(table, table.lasts)
         return [np.vstack(pair) for pair in zip(prefixes, others, strict=True)], np.tile(episodes, 2)
 
     def _tuned(self, features: list[np.ndarray], splits: list[np.ndarray]) -> _Tuning:
@@ -138,15 +136,12 @@ class Neighbours(Learner):
 
     def posterior(self, observations: Sequence[Observation], every_step: bool) -> np.ndarray:
         table = self._standardiser.table(observations)
-        if every_step:
-            return self._posterior(table, np.repeat(table.starts, table.counts), np.arange(table.counts.sum()))
-        return self._posterior(table, table.starts, table.starts + table.counts - 1)
+        return self._posterior(table, np.arange(len(table.steps)) if every_step else table.lasts)
 
     def step_scorer(self, observations: Sequence[Observation]) -> Callable[[np.ndarray], np.ndarray]:
         """Returns a function that computes only the given rows of `score_steps`."""
         table = self._standardiser.table(observations)
-        firsts = np.repeat(table.starts, table.counts)
-        return lambda steps: self._posterior(table, firsts[steps], steps)[:, self._columns]
+        return lambda steps: self._posterior(table, steps)[:, self._columns]
 
     def follow(self) -> Callable[[Observation], np.ndarray]:
         """The features of a prefix need only three of its steps, so an update takes the same time at any length."""
@@ -154,17 +149,16 @@ class Neighbours(Learner):
 
         def advance(step: Observation) -> np.ndarray:
             seen.append(step)
-            table = self._standardiser.table([seen[0], seen[int(_RECENT_START * (len(seen) - 1))], step])
-            return self._posterior(table, np.array([0]), np.array([2]))[0, self._columns]
+            three = join_views([seen[0], seen[int(_RECENT_START * (len(seen) - 1))], step])
+            return self._posterior(self._standardiser.table([three]), np.array([2]))[0, self._columns]
 
         return advance
 
-    def _posterior(self, table: StepTable, firsts: np.ndarray, lasts: np.ndarray) -> np.ndarray:
-        features, tuning = self._features(table, firsts, lasts), self._tuning
-        points = _points(features, tuning.weights)
+    def _posterior(self, table: StepTable, lasts: np.ndarray) -> np.ndarray:
+        points, smoothing = _points(self._features(table, lasts), self._tuning.weights), self._tuning.smoothing
         batches = np.split(points, range(_VIEWS_PER_SEARCH, len(points), _VIEWS_PER_SEARCH))
         shares = np.vstack([self._shares(batch) for batch in batches])
-        return (1 - tuning.smoothing) * shares + tuning.smoothing * self._prior
+        return (1 - smoothing) * shares + smoothing * self._prior
 
     def _shares(self, points: np.ndarray) -> np.ndarray:
         """(points, goals): each goal's share of the votes."""

@@ -9,7 +9,7 @@ The network is trained by the log loss on views of labelled episodes, with a sof
 import dataclasses
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
@@ -22,7 +22,7 @@ from gr_runner.recognition.shortcuts import SoftmaxScores
 from gr_runner.recognition.supervised.learner import Learner, TrainingSet
 from gr_runner.recognition.supervised.ranker_features import Describer, Features
 from gr_runner.tools import seeding
-from gr_runner.types import Goal, Observation, canonical, join_states
+from gr_runner.types import Goal, Observation, canonical, join_views
 
 _MOST_VIEWS = 150_000  # To train on. Each has features for every candidate, so this bounds the memory.
 _MOST_VIEWS_PER_EPISODE = 32
@@ -39,7 +39,6 @@ class Ranker(SoftmaxScores, Learner):
 
     _filter: InversePlanning
     _describer: Describer
-    _networks: Any  # `Networks`. pydantic 2.9 evaluates this annotation, and that class needs torch.
 
     def reads(self, context: Context) -> list[str]:
         """The filter follows a view's actions on maps and grids. Simulated episodes tell nothing of times."""
@@ -109,7 +108,7 @@ class Ranker(SoftmaxScores, Learner):
         points, size = self._describer.points(views), math.ceil(_SCORES_AT_ONCE / len(self._goals))
         pieces: Iterable[tuple[np.ndarray, np.ndarray]]
         if is_wanted is None:
-            lasts, is_wanted = np.cumsum([len(view) for view in views]) - 1, np.ones(len(views), bool)
+            lasts, is_wanted = points.table.lasts, np.ones(len(views), bool)
             pieces = [(np.arange(len(views)), self._filter.score(views))]
         else:
             lasts, pieces = np.arange(len(is_wanted)), self._filter.stream_steps(views)
@@ -131,7 +130,7 @@ class Ranker(SoftmaxScores, Learner):
 
         def advance(step: Observation) -> np.ndarray:
             nonlocal seen
-            seen = step if seen is None else _joined(seen, step)
+            seen = step if seen is None else join_views([seen, step])
             points, last = self._describer.points([seen]), np.array([len(seen) - 1])
             return self._scores(self._describer.features(points, last, by_filter(step)[None]))[0, self._columns]
 
@@ -158,8 +157,3 @@ def _goal_and_rivals(labels: np.ndarray, offered: np.ndarray, rng: np.random.Gen
     order = rng.random(offered.shape) - offered
     order[np.arange(len(labels)), labels] = -np.inf
     return order.argsort(axis=1)[:, : 1 + _MOST_RIVALS]
-
-
-def _joined(view: Observation, step: Observation) -> Observation:
-    times = None if view.times is None or step.times is None else np.append(view.times, step.times)
-    return Observation(join_states([view.states, step.states]), None, np.append(view.steps, step.steps), times)

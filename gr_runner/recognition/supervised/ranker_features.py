@@ -11,7 +11,7 @@ import numpy as np
 
 from gr_runner.envs.domain import Domain
 from gr_runner.recognition.costs.distances import GoalDistances
-from gr_runner.recognition.supervised.features import Standardiser
+from gr_runner.recognition.supervised.features import Standardiser, StepTable
 from gr_runner.types import Observation, join_states
 
 _LAGS = (1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, np.inf)  # The moves that are described began so long before a view's end.
@@ -27,10 +27,8 @@ class Points(NamedTuple):
 
     poses: np.ndarray
     positions: np.ndarray
-    extras: np.ndarray
-    steps: np.ndarray
     clock: np.ndarray  # It rises through all the views, so only differences within one have a meaning.
-    firsts: np.ndarray  # For each point, the row at which its view begins.
+    table: StepTable
 
 
 class Features(NamedTuple):
@@ -65,8 +63,7 @@ class Describer:
         else:
             ticks = _lengths(np.diff(positions, axis=0, prepend=0))
         ticks[table.starts] = 0
-        clock, firsts = np.cumsum(ticks.clip(_LEAST_TICK)), np.repeat(table.starts, table.counts)
-        return Points(self._domain.poses(states), positions, table.extras, table.steps, clock, firsts)
+        return Points(self._domain.poses(states), positions, np.cumsum(ticks.clip(_LEAST_TICK)), table)
 
     def _times(self, view: Observation) -> np.ndarray:
         """A view without times, as online, is taken to be sampled at the training episodes' usual rate."""
@@ -74,15 +71,16 @@ class Describer:
 
     def features(self, points: Points, lasts: np.ndarray, beliefs: np.ndarray) -> Features:
         """Describes the prefixes that end at the rows `lasts`. `beliefs` has the filter's posterior for each."""
-        firsts, here, clock = points.firsts[lasts], points.positions[lasts], points.clock
+        firsts, here = points.table.firsts[lasts], points.positions[lasts]
+        clock, steps = points.clock, points.table.steps
         places = (self._distances.places - self._centre) / self._way
         offsets = places - here[:, None]
         straight, remaining = _lengths(offsets), self._remaining(points, lasts)
         nearest = remaining.min(axis=1, keepdims=True)
         directions = offsets / (straight[..., None] + _STILL)
-        of_views = [here, points.positions[firsts], points.extras[lasts], _compressed(nearest)]
-        of_views += [_compressed(clock[lasts] - clock[firsts]), points.steps[firsts] > 0]
-        of_views.append(np.log((points.steps[lasts] - points.steps[firsts] + 1) / (lasts - firsts + 1)))  # For gaps.
+        of_views = [here, points.positions[firsts], points.table.extras[lasts], _compressed(nearest)]
+        of_views += [_compressed(clock[lasts] - clock[firsts]), steps[firsts] > 0]
+        of_views.append(np.log((steps[lasts] - steps[firsts] + 1) / (lasts - firsts + 1)))  # For gaps.
         of_candidates = [np.log(beliefs + _LEAST_BELIEF), _compressed(remaining), _compressed(remaining - nearest)]
         of_candidates += [_compressed(self._remaining(points, firsts)), *np.moveaxis(directions, -1, 0)]
         bounded_places = places.T / (1 + _lengths(places))
