@@ -41,6 +41,7 @@ _POINTS_PER_CALL = 1000
 
 _INCOMPLETE = "Incomplete: MLflow got only part of this run."
 _SLOWEST_BYTES_PER_SECOND = 100_000
+_LINE_OF_CARETS = re.compile(r"^ +[~^]+\n", re.MULTILINE)  # Under a wrapped line, they would point at the wrong code.
 _COLUMNS = 72  # MLflow's UI wraps neither code blocks nor files. A window 1,280 pixels wide shows 80 characters.
 
 
@@ -133,7 +134,7 @@ class MlflowRun:
         seconds = source.stat().st_size / _SLOWEST_BYTES_PER_SECOND
         with contextlib.ExitStack() as cleanup:
             if source.name == TRACEBACK_FILE:  # The run's own file keeps its long lines, which editors can follow.
-                text = wrapped(source.read_text("utf-8", "replace"))
+                text = wrapped(_LINE_OF_CARETS.sub("", source.read_text("utf-8", "replace")))
                 source = Path(cleanup.enter_context(tempfile.TemporaryDirectory()), TRACEBACK_FILE)
                 source.write_text(text, "utf-8")
             self._store.call(self._artifacts.upload, source, folder, extra_seconds=seconds)

@@ -83,7 +83,7 @@ def test_a_runs_description_gives_its_cause_as_text(run, root, tmp_path, monkeyp
     logged, own = (
         (folder / "traceback.txt").read_text() for folder in (root / "mlartifacts" / run_id / "artifacts", tmp_path)
     )
-    assert ", in fail\n" in own and "".join(logged.split()) == "".join(own.split())
+    assert ", in fail\n" in own and "".join(logged.split()) == "".join(word for word in own.split() if word.strip("~^"))
     assert max(map(len, logged.splitlines())) <= 72 < max(map(len, own.splitlines()))
 
 
