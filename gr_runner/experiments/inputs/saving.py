@@ -6,6 +6,7 @@ Each input lies under `inputs/DIGEST/`, so the files of many jobs fit into one f
 import contextlib
 import os
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 from gr_runner.config.sections import flatten
@@ -16,7 +17,7 @@ from gr_runner.errors import UserError
 from gr_runner.experiments.inputs.finding import COPIED_KEYS, INDEX_FILE, LISTED_KEY, read_index
 from gr_runner.storage.layout import OWN_FOLDER, RunFolder
 from gr_runner.storage.provenance.opened_files import digest_now
-from gr_runner.storage.record import read_record
+from gr_runner.storage.record import RECORD_FILE, read_record
 from gr_runner.storage.summary import FORMAT_VERSION
 from gr_runner.storage.sweep_index import BENCHMARK_FILE, SweepIndex
 from gr_runner.tools import console
@@ -32,19 +33,26 @@ _DIGITS = 8
 
 def save_sweeps_own_files(sweep: Path) -> None:
     """A job saves only the files that it used, and the sweep's experiment needs those of all its jobs."""
-    runs = [job.directory for job in SweepIndex.read(sweep).jobs if (job.directory / OWN_FOLDER).is_dir()]
+    runs = [job.directory for job in SweepIndex.read(sweep).jobs if not job.error]
+    runs = [run for run in runs if (run / OWN_FOLDER).is_dir()]
     files = WrittenFiles(sweep / OWN_FOLDER, "-m", "choose another hydra.sweep.dir")
     if (runs or files.has_list) and not (sweep / BENCHMARK_FILE).is_file():
         try:
             with files.replacing(files.listed) as scratch:
-                for run in runs:
-                    save_own_files(run, read_record(run), scratch)
-        except UserError as error:
+                for run, record in newest_first(runs).items():
+                    save_own_files(run, record, scratch)
+        except (UserError, OSError) as error:
             console.warn(f"{files.folder} does not hold this sweep's files. {error}")
 
 
+def newest_first(runs: Iterable[Path]) -> dict[Path, Json]:
+    """The runs' records. The first copy of a file wins, and a job that `skip_finished` reused may have an old one."""
+    records = {run: read_record(run) for run in runs if (run / RECORD_FILE).is_file()}
+    return dict(sorted(records.items(), key=lambda item: item[1]["started"] or "", reverse=True))
+
+
 def save_own_files(run: Path, record: Json, folder: Path) -> dict[str, str]:
-    """Adds a finished run's code, config files and inputs to `folder`. Returns what `save_inputs` does."""
+    """Adds a run's code, config files and inputs to `folder`. Returns what `save_inputs` does."""
     written = RunFolder(run).written_files()
     for name in record["own_files"]:
         if (path := run / OWN_FOLDER / name) in written:

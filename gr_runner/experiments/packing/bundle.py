@@ -11,10 +11,10 @@ import jinja2
 
 from gr_runner.data.tables import MANIFEST_FILE
 from gr_runner.errors import UserError
-from gr_runner.experiments.inputs.saving import write_index
+from gr_runner.experiments.inputs.saving import newest_first, write_index
 from gr_runner.experiments.packing.anonymity import MASK, Anonymity
 from gr_runner.experiments.packing.commands import another_seed, command_line, launch_command
-from gr_runner.experiments.packing.config_folder import ConfigFolder
+from gr_runner.experiments.packing.config_folder import ConfigFolder, is_config_file
 from gr_runner.experiments.packing.runs import RunWriter
 from gr_runner.experiments.tuning import trial
 from gr_runner.experiments.tuning.lookup import searches_behind
@@ -31,6 +31,7 @@ from gr_runner.tools.secrets import mapped_texts
 from gr_runner.types import Json
 
 _MOST_FINDINGS = 20
+_UNFINISHED = ("failed", "killed")
 _UNIX = 3  # In a zip, the system whose permissions a file has.
 
 
@@ -92,14 +93,16 @@ class _Bundle:
         self._spelled: list[str] = []
 
     def gather(self) -> None:
-        writer, places = self._config_folder(self._root, self.runs)
+        started = [job.directory for job, run in self._jobs if isinstance(run, StoredRun) or run.status in _UNFINISHED]
+        records = newest_first(started)  # The experiment also names the files of the jobs that failed.
+        writer, places = self._config_folder(self._root, records)
         jobs = []
         for number, (job, run) in enumerate(self._jobs):
             target = self._root / "runs" / str(number) if self._index else self._root
             if isinstance(run, StoredRun):
                 writer.write_summary(run.summary, target)
-                writer.write_run(job.directory, self.runs[job.directory], places[job.directory], target)
-            elif run.status in ("failed", "killed"):
+                writer.write_run(job.directory, records[job.directory], places[job.directory], target)
+            elif run.status in _UNFINISHED:
                 writer.write_summary(Summary("failed" if run.status == "failed" else "killed", run.cause), target)
             jobs.append(ListedJob(writer.message(job.name), target, job.error and writer.message(job.error)))
         if self._index:
@@ -108,7 +111,7 @@ class _Bundle:
         if (path := self._source / BENCHMARK_FILE).is_file():
             benchmark = mapped_texts(read_versioned_json(path, 1), "", lambda text, _: writer.text(text))
             write_json(self._root / BENCHMARK_FILE, benchmark)
-        command = launch_command(self._source, self.runs.values(), writer, self._spelled)
+        command = launch_command(self._source, [records[run] for run in self.runs], writer, self._spelled)
         searches = dict(map(self._add_search, searches_behind(self.runs)))
         write_json(self._root / BUNDLE_FILE, {"format_version": BUNDLE_VERSION, "missing": sorted(self.missing)})
         self._write_readme(command=command, searches=searches, benchmark=benchmark)
@@ -128,7 +131,7 @@ class _Bundle:
                 writer.clean_manifest(path)
             elif b"\0" not in (content := path.read_bytes()):
                 text = original = content.decode(errors="surrogateescape")
-                if path.suffix in (".yaml", ".yml") and name not in listed and not name.startswith("inputs/"):
+                if is_config_file(name, listed):
                     self._spelled.append(text)
                     text = writer.text(text)
                 text = self.anonymity.hide(self.anonymity.without_revealing_comments(text, path.suffix))
@@ -149,7 +152,7 @@ class _Bundle:
         best = next(each for each in trials if each.state == "finished")
         runs = [path.parent for path in sorted(search.glob(f"{best.number}/**/{RECORD_FILE}"))]
         folder = f"tuning/{search.name}"
-        writer, _ = self._config_folder(self._root / folder, {run: read_record(run) for run in runs})
+        writer, _ = self._config_folder(self._root / folder, newest_first(runs))
         content = {
             name: facts.get(name)
             for name in ("format_version", "searched", "objective", "judged_on", "conditions", "best_trials")

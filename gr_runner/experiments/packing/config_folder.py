@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from pathlib import Path
 
 from gr_runner.agents.importing.layouts import ModelChoice, find
@@ -49,7 +49,7 @@ class ConfigFolder:
         """Copies what the run needs. Returns the place in the folder of each path that its config holds."""
         require_digests(run / OWN_FOLDER, record["own_files"])
         for name, digest in record["own_files"].items():
-            if self._digests.setdefault(name, digest) != digest:
+            if not is_config_file(name, record["listed_files"]) and self._digests.setdefault(name, digest) != digest:
                 raise UserError(f"The jobs used different versions of {name}. Run them again with one version.")
         config = record["config"]
         record["inputs"] = record["inputs"] or _inputs_of_earlier_release(run, config)
@@ -132,6 +132,11 @@ class ConfigFolder:
             for name, file in files.items():
                 copy(file, self.path / name)
         return is_small
+
+
+def is_config_file(name: str, listed: Container[str]) -> bool:
+    """Such a file may differ between jobs, and may be edited: a run is reproduced from its record."""
+    return name.endswith((".yaml", ".yml")) and name not in listed and not name.startswith("inputs/")
 
 
 def paths_in(config: Json) -> dict[str, str]:

@@ -192,6 +192,35 @@ def test_every_command_of_the_readme_works_for_another_user(case, tmp_path):
 
 
 @pytest.mark.slow
+def test_a_sweep_with_reused_and_failed_jobs_has_its_newest_experiment_and_every_jobs_code(tmp_path):
+    code = (EXAMPLES / "heading.py").read_text() + "Heading.score = lambda *_: open(__file__ + '.absent')\n"
+    write(tmp_path / "conf/failing_heading.py", code)
+    write(tmp_path / "conf/recognizer/failing.yaml", "{name: failing, _target_: failing_heading.Heading, window: 3}")
+    overrides = [
+        "-m",
+        "experiment=main",
+        "env=minigrid_lava",
+        "actor=planner",
+        "skip_finished=true",
+        *SMALL,
+        "-cd=conf",
+    ]
+    for number, swept in enumerate(
+        ["seed: 0, recognizer: nearest_goal", "seed: '0,1', recognizer: 'failing,nearest_goal'"]
+    ):
+        experiment = f"rollout: {{episodes: 1}}\nhydra: {{sweeper: {{params: {{{swept}}}}}}}\n"
+        write(tmp_path / "conf/experiment/main.yaml", experiment)
+        assert main([*overrides, f"hydra.sweep.dir={number}"]) == number
+    folder = unpacked(gr_runner.load_results("1").pack("bundle.zip"), tmp_path / "review")
+    for saved in (folder / "own_files", tmp_path / "1/own_files"):
+        assert (saved / "experiment/main.yaml").read_text() == experiment
+        assert (saved / "failing_heading.py").read_text() == code
+    runs = gr_runner.load_results(folder).runs
+    assert list(runs["status"]) == ["failed", "finished"] * 2
+    assert "XXX" in runs["error"][0]
+
+
+@pytest.mark.slow
 def test_a_large_input_is_named_in_the_readme_and_can_be_supplied(tmp_path, monkeypatch):
     episodes = gr_runner.run(["env=minigrid_lava", "actor=planner", "rollout.episodes=1", *SMALL]).directory
     scored = gr_runner.run([f"data.path={episodes}", "recognizer=nearest_goal", "video.episodes=0"]).directory
