@@ -5,7 +5,7 @@ import functools
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -25,7 +25,7 @@ from gr_runner.data.observer.sensors import FalseReadings
 from gr_runner.envs.domain import Domain
 from gr_runner.errors import ConfigError
 from gr_runner.recognition.competence import require_competence
-from gr_runner.recognition.reads import EVERYTHING, LABELLED, SIMULATOR, NoSimulator, Reads, limited_view, undeclared
+from gr_runner.recognition.reads import EVERYTHING, LABELLED, SIMULATOR, Reads, limited_view, undeclared
 from gr_runner.tools import seeding
 from gr_runner.types import Goal, Observation, Policy, Trajectory, Vocabulary
 
@@ -93,8 +93,6 @@ class Context:
     def limited_to(self, reads: Reads) -> "Context":
         """The context of a recognizer that declares `reads`."""
         limited = dataclasses.replace(self, reads=reads)
-        if SIMULATOR not in reads:
-            limited.domain = cast(Domain, NoSimulator(self.domain, reads))
         if LABELLED not in reads:
             limited.training = limited.training_subjects = limited.training_copies = limited.training_candidates = None
         elif isinstance(self.training, tuple):  # The other kind, `RefusedExamples`, gives no episode.
@@ -161,6 +159,7 @@ class Context:
 
         Returns a list of `episodes` whole, successful episodes for each goal; fewer if its agent keeps failing.
         """
+        self.require_declared(SIMULATOR)
         with self.domain.make() as env:
             loop = EpisodeLoop(self.domain, env, self.noise, seed)
             played = [_successes(loop, agent, goal, episodes) for agent, goal in zip(agents, goals, strict=True)]

@@ -25,7 +25,7 @@ from gr_runner.errors import ConfigError, UnfitRecognizerError, UserError
 from gr_runner.recognition.base import Recognizer, gives_probabilities, variant_for_domain
 from gr_runner.recognition.context import Context, Example
 from gr_runner.recognition.prepared import PreparedRecognizer
-from gr_runner.recognition.reads import ACTIONS, STATES, checked_reads, is_declaration, reads_member
+from gr_runner.recognition.reads import ACTIONS, STATES, checked_reads, guarded_domain, is_declaration, reads_member
 from gr_runner.recognition.scenario_starts import RefusedExamples, starts_tell_goals
 from gr_runner.recognition.setup import LabelledEpisodes, ProblemSetup
 from gr_runner.storage.provenance.listed_files import without_file_list
@@ -103,7 +103,9 @@ class RecognizerPlan:
         if not is_declaration(declared):
             return context
         reads = declared(context) if callable(declared) else declared
-        return context.limited_to(checked_reads(reads, f"`reads` of recognizer={self.name}"))
+        context = context.limited_to(checked_reads(reads, f"`reads` of recognizer={self.name}"))
+        context.domain = guarded_domain(context.domain, context.reads, recognizer)
+        return context
 
     def context(self) -> Context:
         """All that any recognizer may know."""

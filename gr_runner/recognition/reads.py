@@ -1,8 +1,8 @@
 """What a recognizer declares that it reads, and the means of withholding everything else from it."""
 
 import dataclasses
+import functools
 import inspect
-from collections.abc import Callable
 from typing import Any, NoReturn
 
 from gr_runner.envs.domain import Domain
@@ -70,25 +70,15 @@ def present(reads: Reads, view: Observation, has_labelled: bool, domain: Domain)
     return [word for word in reads if is_present[word]]
 
 
-class NoSimulator:
-    """Stands in for a domain, and refuses to make its simulator. The domain's own methods may still make one."""
+def guarded_domain(domain: Domain, reads: Reads, recognizer: object) -> Domain:
+    """For a user's recognizer that does not declare the simulator, a copy of the domain whose `make` raises an error.
 
-    def __init__(self, domain: Domain, reads: Reads) -> None:
-        self._domain, self._reads = domain, reads
+    A built-in recognizer gets the domain itself, whose other methods may need a simulator of their own.
+    """
+    if SIMULATOR in reads or _is_built_in(type(recognizer)):
+        return domain
+    return domain.model_copy(update={"make": functools.partial(_refuse_to_make, reads)})
 
-    def __getattr__(self, name: str) -> Any:
-        return self._refuse if name in ("make", "build_simulator") else getattr(self._domain, name)
 
-    def without_goals(self) -> "NoSimulator":
-        return NoSimulator(self._domain.without_goals(), self._reads)
-
-    def _refuse(self, *arguments: object, **options: object) -> NoReturn:
-        raise undeclared(SIMULATOR, self._reads)
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        """Lets `isinstance` answer as it does for the domain."""
-        return type(self._domain)
-
-    def __reduce__(self) -> tuple[Callable[..., object], tuple[object, ...]]:
-        return NoSimulator, (self._domain, self._reads)
+def _refuse_to_make(reads: Reads, render: bool = False) -> NoReturn:
+    raise undeclared(SIMULATOR, reads)

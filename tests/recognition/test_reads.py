@@ -140,6 +140,8 @@ def test_what_was_not_declared_is_refused_by_name(grid):
     recognition = plan(*grid, *spy(["states"])).recognition
     context = recognition.prepare().context
     assert isinstance(context.domain, Domain) and context.domain.way_geometry().is_shortest
+    assert type(context.domain) is type(real := recognition.setup.facts.domain)
+    assert context.domain.identity() == real.without_goals().identity()
     domains = context.domain, pickle.loads(pickle.dumps(context.domain)), copy.copy(context.domain)
     domains += (context.domain.without_goals(),)
     for ask in (lambda: context.simulate([], [], 1, 0), lambda: context.agents([None]), *(d.make for d in domains)):
