@@ -15,6 +15,7 @@ from gr_runner.envs.maps.occupancy_map import OccupancyMap
 from gr_runner.planning.geometry import Geometry
 from gr_runner.planning.grid import OccupancyGrid
 from gr_runner.planning.pddl.task import Task
+from gr_runner.planning.starts import Starts
 from gr_runner.types import Action, State, States, Trajectory, state_matrix
 
 if TYPE_CHECKING:
@@ -70,6 +71,10 @@ class Positions:
         """Where the agent, and any imported track, must stay. None if they may be anywhere."""
         return None
 
+    def start_cells(self) -> Starts | None:
+        """The cells in which episodes begin, and their grid. None if the world is not made of cells."""
+        return None
+
     def occupancy_map(self) -> OccupancyMap | None:
         """The map, if the agent moves from cell to cell on one."""
         return None
@@ -84,6 +89,10 @@ class Motion:
 
     def planning_task(self) -> Task | None:
         """The ground facts and operators, if the environment is a planning task. Its goals are then lists of facts."""
+        return None
+
+    def pddl_texts(self) -> tuple[str, str] | None:
+        """The PDDL domain and problem from which `planning_task` is grounded."""
         return None
 
     def applicable_actions(self, env: gym.Env) -> gym.Space:

@@ -2,7 +2,7 @@
 
 import functools
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, Self
 
 import gymnasium as gym
@@ -112,6 +112,10 @@ class Domain(Settings, Positions, Motion, Drawing):
     def hidden_keys(self) -> tuple[str, ...]:
         """The entries of an observation that give the goal away, and that no observer may see."""
         return ("desired_goal",)
+
+    def how_to_hide(self, entries: Sequence[str]) -> str:
+        """For a message about a leak: what adds these entries to `hidden_keys`."""
+        return f"return it from {type(self).__name__}.hidden_keys"
 
     def vocabulary(self) -> Vocabulary | None:
         """The name of each of the simulator's discrete actions. None if they have no names."""

@@ -2,6 +2,8 @@
 
 import copy
 import functools
+import shlex
+from collections.abc import Sequence
 from typing import Any, ClassVar, Literal, SupportsFloat
 
 import gymnasium as gym
@@ -9,6 +11,7 @@ import numpy as np
 from pydantic import Field
 
 from gr_runner.config.base import MAX_EPISODE_STEPS, Number, Positive, Settings
+from gr_runner.config.composing.overrides import hydra_literal
 from gr_runner.config.tuples import Arguments
 from gr_runner.envs.domain import DEFAULT_STEP_LIMIT, Domain, numbers
 from gr_runner.envs.simulators.importing import distributions_behind, import_by_id
@@ -166,6 +169,10 @@ class GymDomain(Domain):
 
     def hidden_keys(self) -> tuple[str, ...]:
         return ("desired_goal", "mission", *self.hidden)
+
+    def how_to_hide(self, entries: Sequence[str]) -> str:
+        listed = hydra_literal([*self.hidden, *entries]).replace("'", '"')
+        return f"record the episodes with {shlex.quote(f'env.hidden={listed}')}"
 
 
 @functools.lru_cache(maxsize=16)

@@ -21,6 +21,7 @@ from gr_runner.envs.maps.pictures import map_backdrop, map_frames
 from gr_runner.envs.simulators.map import MapSimulator
 from gr_runner.errors import ConfigError
 from gr_runner.planning.geometry import Geometry
+from gr_runner.planning.starts import Starts
 from gr_runner.tools.packing import unpacked
 from gr_runner.types import Goal, Json, States, Trajectory
 
@@ -159,6 +160,9 @@ class Map(Domain):
 
     def motion_model(self) -> MotionModel:
         return "eight_moves"
+
+    def start_cells(self) -> Starts | None:
+        return None if self.map_cells is None else self.loaded_map.starts
 
     def occupancy_map(self) -> OccupancyMap | None:
         return None if self.map_cells is None else self.loaded_map

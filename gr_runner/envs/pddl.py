@@ -37,17 +37,20 @@ class Pddl(Domain):
         texts = {"domain_text": domain_text, "problem_text": problem_text}
         return cls.model_validate({"name": "pddl", "kwargs": {}, "wrappers": [], "tasks": {}, **unset, **texts})
 
+    def pddl_texts(self) -> tuple[str, str] | None:
+        return None if self.domain_text is None or self.problem_text is None else (self.domain_text, self.problem_text)
+
     def has_simulator(self) -> bool:
-        return self.domain_text is not None and self.problem_text is not None
+        return self.pddl_texts() is not None
 
     def planning_task(self) -> Task | None:
         return self._grounded() if self.has_simulator() else None
 
     def _grounded(self) -> Task:
-        if self.domain_text is None or self.problem_text is None:
+        if (texts := self.pddl_texts()) is None:
             raise ConfigError("env=pddl needs two PDDL files. Give env.domain=FILE and env.problem=FILE.")
         try:
-            return ground(self.domain_text, self.problem_text)
+            return ground(*texts)
         except UserError as error:
             if self.domain is None:
                 raise

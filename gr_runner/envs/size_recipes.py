@@ -1,7 +1,6 @@
 """Fitting the step limit and the recipe to a layout that is larger than the built-in ones."""
 
 import math
-from dataclasses import dataclass
 
 import yaml
 
@@ -9,8 +8,6 @@ from gr_runner.config.base import MAX_EPISODE_STEPS
 from gr_runner.config.composing.composer import BUILT_IN
 from gr_runner.config.sections import flatten, section_of
 from gr_runner.envs.domain import build_domain
-from gr_runner.envs.map import Map
-from gr_runner.envs.maps.layout import LayoutDomain
 from gr_runner.envs.maps.resolving import is_large_layout
 from gr_runner.types import Json
 
@@ -25,19 +22,15 @@ _MIN_TRAINING_STEPS = 100_000
 _SHORTEST_WAVE = 3  # The shortest wavelength in `train.waves`, in cells.
 
 
-@dataclass(frozen=True)
-class _Size:
-    side: int
-    cells: int
-    longest_path: int
-
-
 def fit_to_layout(values: Json, stated: set[str]) -> None:
     """Change `env`, `algorithm`, `train` and `recipe` in `values`. The keys that the user `stated` are left alone."""
     env, target = values["env"], values["env"].get("_target_")
-    if (size := _size_if_large(env)) is None:
+    # A map always counts as large, since it has no other recipe.
+    is_large_map = target == _MAP and env.get("map_cells")
+    if not (is_large_map or (target in (_MAZE, _GRID) and is_large_layout(env.get("layout")))):
         return
-    if "recipe" in stated and values["recipe"] is not None:  # The user chose a recipe, so use it unchanged.
+    starts = build_domain(env, "env").start_cells()
+    if starts is None or ("recipe" in stated and values["recipe"] is not None):  # A chosen recipe is used unchanged.
         return
 
     def set_defaults(changes: Json) -> None:
@@ -46,44 +39,27 @@ def fit_to_layout(values: Json, stated: set[str]) -> None:
                 section, name = section_of(values, key)
                 section[name] = value
 
-    longest_steps = size.longest_path * (_BALL_STEPS_PER_CELL if target == _MAZE else _GRID_STEPS_PER_CELL)
+    longest_steps = math.ceil(starts.longest_path) * (_BALL_STEPS_PER_CELL if target == _MAZE else _GRID_STEPS_PER_CELL)
     if env["max_steps"] is not None:
-        set_defaults(
-            {"env.max_steps": min(max(env["max_steps"], _ROOM_FOR_DETOURS * longest_steps), MAX_EPISODE_STEPS)}
-        )
+        with_detours = max(env["max_steps"], _ROOM_FOR_DETOURS * longest_steps)
+        set_defaults({"env.max_steps": min(with_detours, MAX_EPISODE_STEPS)})
     name = f"{'large_maze' if target == _MAZE else 'large_grid'}/{values['algorithm'].get('name')}"
     recipe = yaml.safe_load((BUILT_IN / "size_recipes.yaml").read_text(encoding="utf-8")).get(name)
     explores = values["curiosity"].get("name") != "none" or values["guidance"].get("alpha") is not None
     if recipe and not explores and not _METHOD_KEYS & stated:
-        timesteps = max(_MIN_TRAINING_STEPS, _TRAINING_STEPS_PER_CELL * size.cells)
+        timesteps = max(_MIN_TRAINING_STEPS, _TRAINING_STEPS_PER_CELL * len(starts.reachable))
         set_defaults({**recipe, "recipe": name, "train.timesteps": timesteps})
-        table_settings = {"train.episode_steps": min(2 * longest_steps, MAX_EPISODE_STEPS)}
-        set_defaults(_maze_settings(size, longest_steps, values["rollout"]) if target == _MAZE else table_settings)
+        if target == _MAZE:
+            set_defaults(_maze_settings(max(starts.grid.free.shape), longest_steps, values["rollout"]))
+        else:
+            set_defaults({"train.episode_steps": min(2 * longest_steps, MAX_EPISODE_STEPS)})
     if target == _MAZE and values["train"].get("reward") in ("distance", "progress"):
         set_defaults({"env.distance_points": 1})
 
 
-def _size_if_large(env: Json) -> _Size | None:
-    """None for a small layout or another kind of domain. A map always counts, since it has no other recipe."""
-    target = env.get("_target_")
-    is_large = (
-        env.get("map_cells") if target == _MAP else target in (_MAZE, _GRID) and is_large_layout(env.get("layout"))
-    )
-    if not is_large:
-        return None
-    domain = build_domain(env, "env")
-    assert isinstance(domain, LayoutDomain | Map)
-    occupancy_map = domain.loaded_map if isinstance(domain, Map) else domain.map
-    return _Size(
-        max(occupancy_map.grid.free.shape),
-        len(occupancy_map.starts.reachable),
-        math.ceil(occupancy_map.starts.longest_path),
-    )
-
-
-def _maze_settings(size: _Size, longest_steps: int, rollout: Json) -> Json:
+def _maze_settings(side: int, longest_steps: int, rollout: Json) -> Json:
     """Episodes that are long enough to cross the maze, and wavelengths that double up to its side."""
-    doublings = round(math.log2(size.side / _SHORTEST_WAVE))
+    doublings = round(math.log2(side / _SHORTEST_WAVE))
     is_goal_conditioned = not rollout["per_goal"] and rollout.get("name") not in ("free", "transfer")
     return {
         "train.goals": "task" if is_goal_conditioned else None,

@@ -29,7 +29,7 @@ class Starts:
         label: Callable[[Cell], object] = list,
         axes: str = FROM_THE_TOP_LEFT,
     ) -> None:
-        self._grid, self._label, self._axes = grid, label, axes
+        self.grid, self._label, self._axes = grid, label, axes
         self.are_random = isinstance(cells, str)
         listed: list[Cell] = [] if isinstance(cells, str) else list(cells)
         first = listed[0] if listed else marked
@@ -57,7 +57,7 @@ class Starts:
     @functools.cached_property
     def longest_path(self) -> float:
         """An estimate of the region's longest shortest path, in cells: the longest from the farthest cell."""
-        lattice, first = self._grid.lattice(), self._grid.node(self.reachable[0].tolist())
+        lattice, first = self.grid.lattice(), self.grid.node(self.reachable[0].tolist())
         farthest = np.nan_to_num(lattice.field(first), posinf=0).argmax()
         return float(np.nan_to_num(lattice.field(int(farthest)), posinf=0).max())
 
@@ -68,7 +68,7 @@ class Starts:
             raise ValueError(f"{problem}. {self._nearest('goal', self.goal_cells(), cell)}")
 
     def _problem(self, cell: Cell, origin: str) -> str | None:
-        grid = self._grid
+        grid = self.grid
         if not grid.contains(cell):
             return f"lies outside the {grid.width}×{grid.height} map"
         if not grid.is_free(cell):

@@ -5,17 +5,14 @@ are random ones before a run, and those of recorded episodes after it.
 """
 
 import contextlib
-import shlex
 from collections.abc import Callable, Sequence
 
 import gymnasium as gym
 import numpy as np
 
-from gr_runner.config.composing.overrides import hydra_literal
 from gr_runner.envs.checks.playing import EpisodePlayer
 from gr_runner.envs.checks.values import simulator_name
 from gr_runner.envs.domain import Domain
-from gr_runner.envs.gym_domain import GymDomain
 from gr_runner.envs.spaces import visible_shapes
 from gr_runner.errors import UserError
 from gr_runner.tools import console
@@ -126,11 +123,8 @@ def describe_leak(domain: Domain, entries: Sequence[str]) -> str:
     """A message with the cause of the leak and the fixes that apply."""
     what = "its state" if "" in entries else f"the entry {', '.join(map(repr, entries))}"
     fixes = ["leave out the wrapper that copies the goal there (env.wrappers)"] * bool(domain.wrappers)
-    if "" not in entries and isinstance(domain, GymDomain):
-        listed = hydra_literal([*domain.hidden, *entries]).replace("'", '"')
-        fixes.append(f"record the episodes with {shlex.quote(f'env.hidden={listed}')}")
-    elif "" not in entries:
-        fixes.append(f"return it from {type(domain).__name__}.hidden_keys")
+    if "" not in entries:
+        fixes.append(domain.how_to_hide(entries))
     fixes.append("show the actions alone with 'observe.channels=[actions]'")
     return (
         f"{simulator_name(domain)} gives the goal away: under the same seed and actions, {what} differs from one goal "

@@ -118,6 +118,9 @@ class LayoutDomain(Domain):
         """The cell that the position lies in."""
         return self.check_goal([math.floor(value + 0.5) for value in position])
 
+    def start_cells(self) -> Starts:
+        return self.map.starts
+
     def free_space(self) -> FreeSpace:
         advice = "Give x as the column and y as the row from the top left, as the figures show them."
         return FreeSpace(grid=self.map.grid, reachable=self.map.starts.reachable, advice=advice)

@@ -10,10 +10,11 @@ from gr_runner.actors.planner import Planner
 from gr_runner.actors.protocol import Briefing
 from gr_runner.agents.policy.agent import Agent
 from gr_runner.envs.domain import Domain
-from gr_runner.envs.map import Map
-from gr_runner.envs.minigrid import MiniGrid
+from gr_runner.envs.maps.occupancy_map import OccupancyMap
 from gr_runner.planning.geometry import NO_PATH
+from gr_runner.planning.grid import Cell
 from gr_runner.planning.paths import HEADINGS
+from gr_runner.planning.starts import Starts
 from gr_runner.types import DiscreteActions, Goal, State, take_states
 
 LAVA = -1
@@ -34,15 +35,23 @@ def size_of(domain: Domain) -> tuple[int, int]:
     """The number of states, which is 0 in a continuous world, and the step limit."""
     with domain.make() as env:
         limit = domain.step_limit(env)
-        if isinstance(domain, Map):
-            return int(domain.loaded_map.grid.free.sum()), limit
-        if isinstance(domain, MiniGrid):
-            return len(HEADINGS) * len(domain.map.cells), min(limit, env.get_wrapper_attr("max_steps"))
+        if world := domain.occupancy_map():
+            return int(world.grid.free.sum()), limit
+        if domain.motion_model() == "turn_and_step" and (starts := domain.start_cells()):
+            return len(HEADINGS) * len(starts.reachable), min(limit, env.get_wrapper_attr("max_steps"))
     return 0, limit
 
 
-def map_tables(domain: Map, goal: Goal) -> Grid:
-    world, target = domain.loaded_map, domain.loaded_map.cell(domain.goal_position(goal).tolist())
+def tables_of(domain: Domain, goal: Goal) -> Grid | None:
+    """None in a continuous world."""
+    if world := domain.occupancy_map():
+        return _map_tables(world, world.cell(domain.goal_position(goal).tolist()))
+    if domain.motion_model() == "turn_and_step" and (starts := domain.start_cells()):
+        return _minigrid_tables(starts, goal)
+    return None
+
+
+def _map_tables(world: OccupancyMap, target: Cell) -> Grid:
     grid, lattice, nodes = world.grid, world.grid.lattice(), np.flatnonzero(world.grid.free)
     successors = np.searchsorted(nodes, nodes[:, None] + lattice.allowed[nodes] * lattice.offsets)
     readings = np.array([world.centre((node % grid.width, node // grid.width)) for node in nodes.tolist()], float)
@@ -52,16 +61,16 @@ def map_tables(domain: Map, goal: Goal) -> Grid:
     return Grid(readings, successors, nodes == grid.node(target), counts / len(starts))
 
 
-def minigrid_tables(domain: MiniGrid, goal: Goal) -> Grid:
-    layout, turns = domain.map, len(HEADINGS)
-    poses = [(x, y, heading) for x, y in layout.cells for heading in range(turns)]
+def _minigrid_tables(world: Starts, goal: Goal) -> Grid:
+    turns = len(HEADINGS)
+    poses = [(x, y, heading) for x, y in world.reachable.tolist() for heading in range(turns)]
     number_of = {pose: number for number, pose in enumerate(poses)}
     successors = np.arange(len(poses))[:, None].repeat(_GRID_ACTIONS, axis=1)
     for (x, y, heading), row in zip(poses, successors, strict=True):
         ahead = (x + HEADINGS[heading][0], y + HEADINGS[heading][1])
         row[_LEFT], row[_RIGHT] = (number_of[x, y, (heading + turn) % turns] for turn in (-1, 1))
-        row[_FORWARD] = LAVA if layout.grid.is_lava(ahead) else number_of.get((*ahead, heading), row[_FORWARD])
-    starts = [number_of[x, y, 0] for x, y in layout.starts.cells.tolist() if (x, y) != goal]
+        row[_FORWARD] = LAVA if world.grid.is_lava(ahead) else number_of.get((*ahead, heading), row[_FORWARD])
+    starts = [number_of[x, y, 0] for x, y in world.cells.tolist() if (x, y) != goal]
     is_goal = np.array([pose[:2] == goal for pose in poses])
     return Grid(np.array(poses), successors, is_goal, np.bincount(starts, minlength=len(poses)) / len(starts))
 

@@ -10,8 +10,6 @@ from gr_runner.actors.protocol import Actor, Briefing
 from gr_runner.agents.actor import AgentActor
 from gr_runner.agents.policy.agent import Agent, NetworkAgent
 from gr_runner.config.schema import AssumeSettings
-from gr_runner.envs.map import Map
-from gr_runner.envs.minigrid import MiniGrid
 from gr_runner.errors import UnfitRecognizerError
 from gr_runner.evaluation.oracle import grids
 from gr_runner.evaluation.oracle.chain import Chain
@@ -41,9 +39,8 @@ def _episodes(actor: Actor, noise: Noise, plan: RecognizerPlan, goal: Goal, limi
         raise UnfitRecognizerError(f"recognizer={plan.name} cannot be exact for an agent with a memory. Use another.")
     briefing = Briefing(domain, space, goal, (), np.random.default_rng(0), rollout.deterministic)
     warmup_steps = noise.warmup_steps if isinstance(noise, RandomOptimalism) else 0
-    if not isinstance(domain, Map | MiniGrid):
+    if (grid := grids.tables_of(domain, goal)) is None:
         assert isinstance(player, Planner | NetworkAgent)
         return Replay(player, briefing, noise, warmup_steps)
-    grid = grids.map_tables(domain, goal) if isinstance(domain, Map) else grids.minigrid_tables(domain, goal)
     chances = grids.action_chances(player, briefing, noise, grid.readings)
     return Chain(grid, chances, warmup_steps, limit, not rollout.require_success, plan.setup.observe.sensor_noise)

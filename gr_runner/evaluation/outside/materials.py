@@ -9,7 +9,6 @@ import numpy as np
 from gr_runner.config.schema import OBSERVER_ERRORS
 from gr_runner.data.readers.planning_problems.files import DOMAIN, TEMPLATE
 from gr_runner.envs.capabilities import FreeSpace
-from gr_runner.envs.pddl import Pddl
 from gr_runner.errors import ConfigError
 from gr_runner.evaluation.outside.questions import QuestionForm, candidate_names
 from gr_runner.evaluation.problem import Problem
@@ -34,9 +33,9 @@ def write_materials(problem: Problem, folder: Path, reads: Reads = EVERYTHING) -
         )
     folder.mkdir(parents=True, exist_ok=True)
     write_lines(folder / DESCRIPTION, [_description(problem, form)])
-    if isinstance(domain, Pddl) and domain.domain_text and domain.problem_text:
-        (folder / DOMAIN).write_bytes(canonical_domain(domain.domain_text).encode())
-        (folder / TEMPLATE).write_bytes(domain.problem_text.encode())
+    if texts := domain.pddl_texts():
+        (folder / DOMAIN).write_bytes(canonical_domain(texts[0]).encode())
+        (folder / TEMPLATE).write_bytes(texts[1].encode())
     if labelled:
         candidates = problem.setup.candidates
         names = dict(zip(candidates.goals, candidate_names(problem), strict=True))

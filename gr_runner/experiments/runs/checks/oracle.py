@@ -7,10 +7,6 @@ from gr_runner.actors.noise import Epsilon, Gaussian, NoNoise, RandomOptimalism
 from gr_runner.agents.importing.loading import load
 from gr_runner.agents.plan import AgentPlan
 from gr_runner.config.schema import RunSettings
-from gr_runner.envs.map import Map
-from gr_runner.envs.minigrid import MiniGrid
-from gr_runner.envs.panda import PandaReach
-from gr_runner.envs.point_maze import PointMaze
 from gr_runner.errors import UnfitRecognizerError
 from gr_runner.evaluation.oracle.grids import size_of
 from gr_runner.experiments.runs.recording import Recording
@@ -76,10 +72,10 @@ def _in_world(settings: RunSettings, recording: Recording) -> Iterator[Obstacle]
     domain = recording.domain
     if domain.wrappers:
         yield "The effect of wrappers is unknown.", _set("env.wrappers=[]")
-    elif type(domain) not in (Map, MiniGrid, PointMaze, PandaReach):
+    elif not (domain.is_built_in() and domain.way_geometry().is_shortest):
         yield f"It has no model of env={domain.name}.", "Use a map, a grid, a maze or panda_reach."
-    elif isinstance(domain, Map | MiniGrid):
-        if isinstance(domain, MiniGrid) and domain.image:
+    elif domain.motion_model() in ("eight_moves", "turn_and_step"):
+        if getattr(domain, "image", False):
             yield "The agent's images are not modelled.", _set("env.image=false")
         (states, limit), goals = size_of(domain), len(recording.goals)
         if states * max(limit, _LEAST_STEPS) * goals > MAX_TABLE_SIZE:
@@ -98,7 +94,7 @@ def _in_continuous_world(settings: RunSettings, recording: Recording) -> Iterato
         yield "A fraction depends on how long the episode goes on, which is unknown in a continuous world.", fix
     if "actions" not in observe.channels:
         yield "Only the actions have a known density.", _set("observe.channels=[states,actions]")
-    if isinstance(domain, PointMaze) and (domain.start_jitter or not domain.map.starts.only):
+    if getattr(domain, "start_jitter", 0) or ((starts := domain.start_cells()) and not starts.only):
         yield "Episodes are replayed, which needs one start.", _set("env.starts=null", "env.start_jitter=0")
     if settings.actor.get("temperature") and not rollout.deterministic:
         yield "The planner's errors of heading are not modelled.", _set("actor.temperature=0")
