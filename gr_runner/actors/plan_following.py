@@ -13,7 +13,6 @@ import numpy as np
 from gr_runner.actors.protocol import Briefing, DeadEndError, Decide, Decision
 from gr_runner.errors import ConfigError, shortened
 from gr_runner.planning.pddl import varied_plans
-from gr_runner.planning.pddl.execution import operator_for, state_after
 from gr_runner.planning.pddl.syntax import facts_of
 from gr_runner.planning.pddl.task import Task
 from gr_runner.planning.pddl.varied_plans import KnownPlan, Plan, Search, cost_of
@@ -133,7 +132,7 @@ class PlanFollower:
         """The steps to take before turning. A search from each would be slow, so the turn is found by bisection."""
         state = self._state
         for count, operator in enumerate(steps):
-            if (state := state_after(self._task, state, [operator]))[self._goal].all():
+            if (state := self._task.state_after(state, [operator]))[self._goal].all():
                 steps = steps[:count]
                 break
         cost_after = functools.partial(self._cost_if_turning, cost_at_turn=cost_at_turn)
@@ -146,10 +145,10 @@ class PlanFollower:
         """Returns whether the whole plan was executed. It stops at the first action that noise replaces."""
         for operator in plan:
             yield Decision(int(self._task.action_of[operator]))
-            executed = operator_for(self._task, self._state, int(self._briefing.executed[-1]))
+            executed = self._task.operator_for(self._state, int(self._briefing.executed[-1]))
             if executed is None:  # A wrapper has changed an earlier action, so the simulator is in another state.
                 raise DeadEndError
-            self._state = state_after(self._task, self._state, [executed])
+            self._state = self._task.state_after(self._state, [executed])
             self._spent += int(self._task.costs[executed])
             self._was_overruled = executed != operator
             if self._was_overruled:
@@ -169,7 +168,7 @@ class PlanFollower:
     def _cost_if_turning(self, steps: Plan, cost_at_turn: float) -> float:
         """The whole episode's cost if the actor took these steps and then made for its goal."""
         spent = self._spent + cost_of(self._task, steps)
-        plan = self._plan_to_goal(state_after(self._task, self._state, steps), enough=cost_at_turn - spent - 1)
+        plan = self._plan_to_goal(self._task.state_after(self._state, steps), enough=cost_at_turn - spent - 1)
         return math.inf if plan is None else spent + cost_of(self._task, plan)
 
     def _plan_to_goal(self, state: np.ndarray, enough: float) -> Plan | None:

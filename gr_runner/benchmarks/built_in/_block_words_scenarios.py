@@ -18,7 +18,6 @@ from gr_runner.evaluation.outside.questions import question_ids
 from gr_runner.experiments.resolving import resolve
 from gr_runner.experiments.runs.plan import make_plan
 from gr_runner.planning.pddl.definitions import canonical_domain, canonical_template, definition, entries, sections
-from gr_runner.planning.pddl.execution import operator_for, state_after
 from gr_runner.planning.pddl.grounding import ground
 from gr_runner.planning.pddl.syntax import canonical_action, canonical_goal, parse
 from gr_runner.planning.pddl.task import Task
@@ -89,9 +88,9 @@ def _goal_reached(task: Task, actions: tuple[str, ...], candidates: tuple[str, .
     """The word that stands at the end. The problems state their goals too, but that of 4_1 is mistyped."""
     state = task.initial
     for name, action in zip(actions, task.action_numbers(actions).tolist(), strict=True):
-        if (operator := operator_for(task, state, action)) is None:
+        if (operator := task.operator_for(state, action)) is None:
             raise UserError(f"the action {name} cannot be taken in its turn")
-        state = state_after(task, state, [operator])
+        state = task.state_after(state, [operator])
     goals = {goal: facts for goal in candidates if (facts := task.goal_facts(goal)) is not None}
     if len(goals) < max(len(candidates), 2):
         raise UserError("the words must be two or more different towers of the problem's blocks")

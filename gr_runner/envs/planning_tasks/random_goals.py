@@ -6,7 +6,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from gr_runner.errors import UserError
-from gr_runner.planning.pddl.execution import state_after
 from gr_runner.planning.pddl.syntax import canonical_goal, facts_of
 from gr_runner.planning.pddl.task import Task
 from gr_runner.planning.pddl.varied_plans import greedy_plan, known_plan
@@ -63,6 +62,6 @@ def _grown(task: Task, choices: list[np.ndarray], size: int, rng: np.random.Gene
         for fact in rng.permutation(np.setdiff1d(choices[index], facts))[:_TRIES_FOR_A_FACT]:
             wanted = np.append(facts, fact).astype(np.int32)
             if (plan := greedy_plan(task, state, wanted, rng)) is not None:
-                facts, state = wanted, state_after(task, state, plan)
+                facts, state = wanted, task.state_after(state, plan)
                 break
     return facts, state

@@ -6,7 +6,6 @@ import gymnasium as gym
 import numpy as np
 
 from gr_runner.envs.spaces import ApplicableActions
-from gr_runner.planning.pddl.execution import applicable_operators, operator_for, state_after
 from gr_runner.planning.pddl.task import Task
 from gr_runner.types import Action, State
 
@@ -30,13 +29,13 @@ class PddlSimulator(gym.Env):
         return np.empty(0), {"is_success": False}
 
     def step(self, action: Action) -> tuple[State, float, bool, bool, dict[str, Any]]:
-        operator = operator_for(self._task, self._state, int(action))
+        operator = self._task.operator_for(self._state, int(action))
         if operator is None:
             return np.empty(0), 0.0, True, False, {"is_success": False}
-        self._state = state_after(self._task, self._state, [operator])
+        self._state = self._task.state_after(self._state, [operator])
         success = self._goal_facts is not None and bool(self._state[self._goal_facts].all())
         has_ended = success or not len(self._applicable())
         return np.empty(0), float(-self._task.costs[operator]), has_ended, False, {"is_success": success}
 
     def _applicable(self) -> np.ndarray:
-        return np.unique(self._task.action_of[applicable_operators(self._task, self._state)])
+        return np.unique(self._task.action_of[self._task.applicable_operators(self._state)])

@@ -36,7 +36,8 @@ class Task:
     """The facts and operators that a domain and an initial state give. A task has no goal of its own.
 
     An action is a name, such as "(stack a b)", and an operator is one way to carry that action out. A negative
-    precondition is a fact of its own, such as "(not (on a b))". No operator both adds and deletes a fact.
+    precondition is a fact of its own, such as "(not (on a b))". No operator both adds and deletes a fact. A state
+    is an array that says whether each fact holds.
     """
 
     facts: tuple[str, ...]
@@ -64,6 +65,25 @@ class Task:
     def action_numbers(self, names: Iterable[str]) -> np.ndarray:
         """The place of each name in the vocabulary, or -1 for a name that is no reachable action."""
         return np.array([self._action_numbers.get(name, -1) for name in names], np.int32)
+
+    def applicable_operators(self, state: np.ndarray) -> np.ndarray:
+        starts, needed = self.preconditions
+        unmet_before = np.concatenate([[0], np.cumsum(~state[needed])])
+        return np.flatnonzero(unmet_before[starts[1:]] == unmet_before[starts[:-1]])
+
+    def operator_for(self, state: np.ndarray, action: int) -> int | None:
+        """The cheapest applicable operator of this action, or None if the action is not applicable."""
+        named = np.flatnonzero(self.action_of == action).tolist()
+        applicable = [operator for operator in named if state[self.preconditions.row(operator)].all()]
+        return min(applicable, key=self.costs.item, default=None)
+
+    def state_after(self, state: np.ndarray, operators: Iterable[int]) -> np.ndarray:
+        """Preconditions are not checked."""
+        state = state.copy()
+        for operator in operators:
+            state[self.deletes.row(operator)] = False
+            state[self.adds.row(operator)] = True
+        return state
 
     @cached_property
     def step_costs(self) -> np.ndarray:

@@ -14,7 +14,6 @@ from numpy.random import Generator
 
 from gr_runner.config.goal_limit import MAX_GOALS
 from gr_runner.errors import ConfigError, shortened
-from gr_runner.planning.pddl.execution import state_after
 from gr_runner.planning.pddl.task import Task
 
 Plan = list[int]
@@ -59,7 +58,7 @@ def fact_by_fact_plan(task: Task, state: np.ndarray, goal: np.ndarray, rng: Gene
     for count in range(1, len(order) + 1):
         if (part := greedy_plan(task, state, order[:count], rng)) is None:
             return None
-        plan, state = plan + part, state_after(task, state, part)
+        plan, state = plan + part, task.state_after(state, part)
     return plan
 
 

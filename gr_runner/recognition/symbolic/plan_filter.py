@@ -14,7 +14,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gr_runner.planning.pddl.execution import operator_for, state_after
 from gr_runner.planning.pddl.plans import CAREFUL, FACT_BY_FACT, planner_of, with_noise
 from gr_runner.planning.pddl.relaxation import forecast, relaxed_plan
 from gr_runner.planning.pddl.task import Ragged, Task
@@ -152,12 +151,12 @@ class PlanFilter:
         self._gaps_forecast = model.forecast(model.reached_after(self._gaps_forecast.state, operators))
 
         before = self._prefix_forecast
-        if before is None or (operator := operator_for(task, before.state, action)) is None:
+        if before is None or (operator := task.operator_for(before.state, action)) is None:
             self._prefix_forecast = None
         else:
             self._log_whole_prefix += np.log(chance(_WHOLE_PREFIX, before))
             self._prefix_cost += model.planner.step_costs[operator]
-            self._prefix_forecast = model.forecast(state_after(task, before.state, [operator]))
+            self._prefix_forecast = model.forecast(task.state_after(before.state, [operator]))
 
     def logits(self) -> np.ndarray:
         """The log posterior of each goal, up to a constant. Before the first action all goals tie."""

@@ -5,7 +5,6 @@ from functools import cache
 
 import numpy as np
 
-from gr_runner.planning.pddl.execution import applicable_operators
 from gr_runner.planning.pddl.plans import planner_of
 from gr_runner.planning.pddl.relaxation import relaxed_plan
 from gr_runner.planning.pddl.task import Task
@@ -21,7 +20,7 @@ class PlanningGraph:
         self._task, self._first_achievers = task, defaultdict[int, list[int]](list)
         self._landmarks_before = cache(self._find_landmarks_before)
         self.is_reached, is_applied = task.initial.copy(), np.zeros(len(task.costs), bool)
-        while layer := [op for op in applicable_operators(task, self.is_reached).tolist() if not is_applied[op]]:
+        while layer := [op for op in task.applicable_operators(self.is_reached).tolist() if not is_applied[op]]:
             is_applied[layer], was_reached = True, self.is_reached.copy()
             for operator in layer:
                 for fact in task.adds.row(operator).tolist():

@@ -14,7 +14,6 @@ from planning.pddl.strips_tasks import least_cost, random_task, task_of
 from planning.pddl.test_against_a_planner import DOMAIN, PROBLEM, with_goal
 
 from gr_runner.planning.pddl.definitions import entries, sections
-from gr_runner.planning.pddl.execution import applicable_operators, state_after
 from gr_runner.planning.pddl.grounding import ground
 from gr_runner.planning.pddl.landmark_cut import UNREACHABLE, landmark_cut
 from gr_runner.planning.pddl.optimal import BudgetSpentError, optimal_plan
@@ -45,8 +44,8 @@ def checked_cost(task, goal, seed=0):
     if plan is None:
         return np.inf
     for operator in plan:
-        assert operator in applicable_operators(task, state)
-        state = state_after(task, state, [operator])
+        assert operator in task.applicable_operators(state)
+        state = task.state_after(state, [operator])
     assert state[goal].all()
     return task.costs[plan].sum()
 

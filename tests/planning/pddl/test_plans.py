@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 from planning.pddl.strips_tasks import least_cost, random_task, task_of
 
-from gr_runner.planning.pddl.execution import applicable_operators, state_after
 from gr_runner.planning.pddl.grounding import ground
 from gr_runner.planning.pddl.mutexes import compatible_facts, goal_order
 from gr_runner.planning.pddl.operators import Operators, applicable, needed_steps
@@ -52,9 +51,9 @@ def names(task, plan):
 def achieves(task, plan, goal):
     state = task.initial
     for operator in plan:
-        if operator not in applicable_operators(task, state):
+        if operator not in task.applicable_operators(state):
             return False
-        state = state_after(task, state, [operator])
+        state = task.state_after(state, [operator])
     return state[goal].all()
 
 
@@ -63,7 +62,7 @@ def reachable_states(task):
     while pending:
         if (state := pending.pop()).tobytes() not in states:
             states[state.tobytes()] = state
-            pending += [state_after(task, state, [operator]) for operator in applicable_operators(task, state)]
+            pending += [task.state_after(state, [operator]) for operator in task.applicable_operators(state)]
     return list(states.values())
 
 
@@ -109,7 +108,7 @@ def test_no_reachable_state_has_a_mutex_and_applicable_operators_are_found_in_ea
         compatible = compatible_facts(operators, task.initial)
         for state in reachable_states(task):
             assert compatible[np.ix_(state, state)].all()
-            assert applicable(operators, state.copy()).tolist() == applicable_operators(task, state).tolist()
+            assert applicable(operators, state.copy()).tolist() == task.applicable_operators(state).tolist()
 
 
 def test_all_mutexes_of_three_blocks_are_found_but_their_circles():

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from planning.pddl.strips_tasks import least_cost, random_task, task_of
 
-from gr_runner.planning.pddl.execution import operator_for, state_after
 from gr_runner.planning.pddl.state_space import state_space
 
 
@@ -28,8 +27,8 @@ def test_the_way_to_an_action_is_a_cheapest_one():
         for action in task.action_of:
             state, cost = task.initial, 0
             for step in state_space(task).way_to(0, action):
-                state, cost = state_after(task, state, [operator_for(task, state, step)]), cost + task.costs[step]
-            found = np.inf if operator_for(task, state, action) is None else cost
+                state, cost = task.state_after(state, [task.operator_for(state, step)]), cost + task.costs[step]
+            found = np.inf if task.operator_for(state, action) is None else cost
             assert found == least_cost(task, task.preconditions.row(action))
 
 

@@ -13,7 +13,6 @@ from recognition.symbolic.test_published_methods import FORK, GARDEN, roads, vie
 from support import refusal
 
 import gr_runner
-from gr_runner.planning.pddl.execution import applicable_operators, state_after
 from gr_runner.planning.pddl.grounding import ground
 from gr_runner.recognition.symbolic import inverse_planning
 from gr_runner.recognition.symbolic.actor_model import ActorModel, mix_ups
@@ -57,10 +56,8 @@ def test_the_filter_agrees_with_a_sum_over_all_sequences_of_aims():
 
     @cache
     def successors(state):
-        operators = applicable_operators(task, np.array(state))
-        return {
-            task.vocabulary[task.action_of[op]]: tuple(state_after(task, np.array(state), [op])) for op in operators
-        }
+        operators = task.applicable_operators(np.array(state))
+        return {task.vocabulary[task.action_of[op]]: tuple(task.state_after(np.array(state), [op])) for op in operators}
 
     @cache
     def to_go(state, word, depth):
