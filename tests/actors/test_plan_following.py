@@ -57,8 +57,8 @@ def test_a_deterministic_planner_repeats_one_optimal_plan():
 
 
 def test_nothing_is_called_optimal_once_the_optimal_search_runs_out_of_nodes(monkeypatch):
-    monkeypatch.setattr("gr_runner.planning.pddl.optimal._MOST_NODES", 2)
-    monkeypatch.setattr(varied_plans, "_QUICK_NODES_TIMES_SIZE", 1)
+    monkeypatch.setattr(varied_plans, "_THOROUGH_WORK", 1)
+    monkeypatch.setattr(varied_plans, "_QUICK_WORK", 1)
     goal = "(growing east leeks), (watered east)"
     (episode,) = play(PLANNER, goal, 1)
     assert episode.success and np.isnan(length_over_optimum(episode, garden()))
@@ -68,7 +68,7 @@ def test_nothing_is_called_optimal_once_the_optimal_search_runs_out_of_nodes(mon
 
 
 def test_the_cost_over_the_optimum_is_not_averaged_over_only_the_goals_whose_optimum_is_known(monkeypatch):
-    monkeypatch.setattr(varied_plans, "_QUICK_NODES_TIMES_SIZE", 5 * planner_of(garden().planning_task()).size)
+    monkeypatch.setattr(varied_plans, "_QUICK_WORK", 5 * planner_of(garden().planning_task()).size)
     varied_plans.known_plan.cache_clear()
     easy, hard = groups = [GoalStatistics("(at well)"), GoalStatistics(BOTH)]
     for group in groups:

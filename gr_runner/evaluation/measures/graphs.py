@@ -70,14 +70,12 @@ class TaskGraph:
     unit = 1.0
 
     def __init__(self, domain: Domain, task: Task, space: "StateSpace", goals: Sequence[Goal]) -> None:
-        from scipy.sparse.csgraph import dijkstra
-
         self._domain, self._task, self._space = domain, task, space
         self.forward = space.graph(task.costs[space.operators])
-        self.fields, backward = np.full((len(goals), len(space)), np.inf), self.forward.T.tocsr()
+        self.fields = np.full((len(goals), len(space)), np.inf)
         for field, goal in zip(self.fields, goals, strict=True):
             if (facts := task.goal_facts(str(goal))) is not None:
-                field[:] = dijkstra(backward, indices=np.flatnonzero(space.missing(facts) == 0), min_only=True)
+                field[:] = space.costs_to_go(facts, self.forward)
 
     def course(self, episode: Trajectory) -> Course:
         # A problem file lists only the actions that were observed.

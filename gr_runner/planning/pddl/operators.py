@@ -76,12 +76,6 @@ def apply(operators: Operators, operator: int, state: np.ndarray) -> None:
 
 
 @compiled
-def apply_all(operators: Operators, plan: np.ndarray, state: np.ndarray) -> None:
-    for operator in plan:
-        apply(operators, operator, state)
-
-
-@compiled
 def needed_steps(operators: Operators, state: np.ndarray, goal: np.ndarray, plan: np.ndarray) -> np.ndarray:
     """Whether each step of a plan is needed, by the action elimination of Nakhost and Müller (2010).
 

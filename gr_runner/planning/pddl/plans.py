@@ -1,20 +1,20 @@
 """Finds plans and relaxed plans that vary from call to call. Budgets count nodes, so a seed fixes the result."""
 
-from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from gr_runner.planning.pddl.mutexes import compatible_facts, goal_order
-from gr_runner.planning.pddl.operators import Operators, apply_all, needed_steps, transposed
+from gr_runner.planning.pddl.operators import Operators, needed_steps, transposed
 from gr_runner.planning.pddl.relaxation import relaxed_plan
-from gr_runner.planning.pddl.search import Guidance, weighted_astar
+from gr_runner.planning.pddl.search import Guidance, optimal_astar, weighted_astar
 from gr_runner.planning.pddl.task import Task
 
 # On a large task the budgets shrink, to keep one search within about ten seconds and its states within 100 MB.
 _MOST_NODES_TIMES_SIZE = 2 * 10**9
 _MOST_NODES_TIMES_FACTS = 10**8
+_MOST_OPTIMAL_NODES = 500_000
 
 
 class Strategy(NamedTuple):
@@ -41,7 +41,7 @@ class Planner:
 
     def __init__(self, task: Task) -> None:
         self.operators, self.added_by = Operators.of(task), transposed(task.adds, len(task.facts))
-        self.step_costs = task.step_costs
+        self._task, self.step_costs = task, task.step_costs
         self.size = len(task.facts) + len(task.preconditions.values) + len(task.adds.values) + 1
         """A measure of the work that one node takes."""
         self._compatible = compatible_facts(self.operators, task.initial)
@@ -58,14 +58,34 @@ class Planner:
         """The operators of a random relaxed plan, in no particular order. None if there is none."""
         return relaxed_plan(self.operators, with_noise(self.step_costs, rng), state.copy(), goal)
 
-    def plans(
-        self, state: np.ndarray, goal: np.ndarray, rng: np.random.Generator, weight: float
-    ) -> Iterator[tuple[np.ndarray | None, int]]:
-        """Yields what `search` returns, first with `weight` and then with strategies that solve harder tasks."""
-        if self.is_possible(goal):
-            yield self.search(state, goal, CAREFUL._replace(weight=float(weight), nodes=GREEDY.nodes), rng)
-            for strategy in (GREEDY._replace(ignores_costs=False), FACT_BY_FACT, *LAST_RESORTS):
-                yield self.search(state, goal, strategy, rng)
+    def random_plan(
+        self, state: np.ndarray, goal: np.ndarray, rng: np.random.Generator, weight: float, tries: int | None = None
+    ) -> list[int] | None:
+        """The operators of a random plan from a reachable state, or None if none is found within the budget.
+
+        A `weight` of 1 gives plans that are nearly the cheapest, and a higher one gives looser plans sooner. If that
+        search runs out of nodes, greedier ones take over, up to `tries` searches in all.
+        """
+        if not self.is_possible(goal):
+            return None
+        first = CAREFUL._replace(weight=float(weight), nodes=GREEDY.nodes)
+        for strategy in (first, GREEDY._replace(ignores_costs=False), FACT_BY_FACT, *LAST_RESORTS)[:tries]:
+            if (plan := self.search(state, goal, strategy, rng)[0]) is not None:
+                return plan.tolist()
+        return None
+
+    def optimal_plan(
+        self, state: np.ndarray, goal: np.ndarray, rng: np.random.Generator, most_work: int
+    ) -> list[int] | None:
+        """A cheapest plan, or None if none is found in `most_work` nodes × `size`. `rng` breaks ties."""
+        start, goal = np.array(state, bool), np.array(goal, np.int32)
+        if not self.is_possible(goal):
+            return None
+        most_nodes = min(_MOST_OPTIMAL_NODES, 1 + most_work // self.size)
+        costs, keys = self._task.costs.astype(np.int64), rng.integers(2**63, size=len(start))
+        plan = optimal_astar(self.operators, self.added_by, costs, start, goal, keys, most_nodes)
+        # A cheapest plan may still hold free steps that serve no purpose.
+        return None if plan is None else plan[needed_steps(self.operators, start, goal, plan)].tolist()
 
     def search(
         self, start: np.ndarray, goal: np.ndarray, strategy: Strategy, rng: np.random.Generator
@@ -89,7 +109,7 @@ class Planner:
             else:
                 return None, budget - nodes_left
             parts.append(part)
-            apply_all(self.operators, part, state)
+            state = self._task.state_after(state, part.tolist())
         plan = np.concatenate(parts)
         return plan[needed_steps(self.operators, start.copy(), goal, plan)], budget - nodes_left
 
@@ -106,18 +126,6 @@ def _next_subgoals(holds: np.ndarray, strategy: Strategy) -> list[slice]:
 @lru_cache(maxsize=4)
 def planner_of(task: Task) -> Planner:
     return Planner(task)
-
-
-def find_plan(
-    task: Task, state: np.ndarray, goal_facts: np.ndarray, rng: np.random.Generator, weight: float
-) -> np.ndarray | None:
-    """The operators of a random plan from a reachable state, or None if none is found within the budget.
-
-    A `weight` of 1 gives plans that are nearly the cheapest, and a higher one gives looser plans sooner. If the search
-    with that weight runs out of nodes, greedier ones take over.
-    """
-    searches = planner_of(task).plans(np.asarray(state, bool), goal_facts, rng, weight)
-    return next((plan for plan, _ in searches if plan is not None), None)
 
 
 def with_noise(costs: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Weighted A* with the FF heuristic. It finds plans quickly, and does not promise the cheapest."""
+"""Two searches: weighted A* with the FF heuristic for quick plans, and A* with LM-cut for cheapest plans."""
 
 import heapq
 from typing import Any, NamedTuple
@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gr_runner.planning.pddl.compiling import compiled
+from gr_runner.planning.pddl.landmark_cut import UNREACHABLE, landmark_cut
 from gr_runner.planning.pddl.operators import Operators, all_hold, applicable, apply, row
 from gr_runner.planning.pddl.relaxation import relaxed_plan
+from gr_runner.planning.pddl.task import Ragged
 
-MOST_QUEUED = 2_000_000  # At 32 bytes each.
+_MOST_QUEUED = 2_000_000  # At 32 bytes each.
 _UNHELPFUL_STEPS = 1.0  # An operator that is not in the relaxed plan is expected to lead a step away from the goal.
 _REDO_STEPS = 2.0  # A goal fact that was achieved too early takes a step to undo, and one to achieve again.
 
@@ -37,7 +39,7 @@ def weighted_astar(
     parents, last_operators = np.empty(most_nodes, np.int32), np.empty(most_nodes, np.int32)
     path_costs, lowest_h = np.empty(most_nodes), np.full(len(start), np.inf)
     queue, closed, node = [(0.0, 0, -1, -1)], set(), 0
-    while queue and node < most_nodes and len(queue) < MOST_QUEUED:
+    while queue and node < most_nodes and len(queue) < _MOST_QUEUED:
         _, key, parent, operator = heapq.heappop(queue)
         if key in closed:
             continue
@@ -50,9 +52,9 @@ def weighted_astar(
             apply(operators, operator, state)
             path_costs[node] = path_costs[parent] + guidance.costs[operator]
         if all_hold(goal, state):
-            return path_to(node, parents, last_operators), node + 1
+            return _path_to(node, parents, last_operators), node + 1
         for estimate, operator in _successor_estimates(operators, state, goal, guidance, lowest_h):
-            next_key = key ^ key_change(operators, operator, state, guidance.fact_keys)
+            next_key = key ^ _key_change(operators, operator, state, guidance.fact_keys)
             if next_key not in closed:
                 priority = path_costs[node] + guidance.costs[operator] + guidance.weight * estimate
                 heapq.heappush(queue, (priority, next_key, node, operator))
@@ -106,7 +108,49 @@ def _record_novelty(state: np.ndarray, h: float, lowest_h: np.ndarray) -> bool:
 
 
 @compiled
-def key_change(operators: Operators, operator: int, state: np.ndarray, fact_keys: np.ndarray) -> int:
+def optimal_astar(
+    operators: Operators,
+    added_by: Ragged,
+    costs: np.ndarray,
+    start: np.ndarray,
+    goal: np.ndarray,
+    fact_keys: np.ndarray,
+    most_nodes: int,
+) -> np.ndarray | None:
+    """Returns a cheapest plan, or None if there is none or the nodes run out.
+
+    A state's cuts that lack an operator still hold after that operator. So a successor is queued under the bound that
+    those cuts give, and is only built and evaluated when its turn comes. Ties go to the costlier path, which is nearer
+    the goal, and then to the lower hash, which is the XOR of the random `fact_keys` of the facts that have changed.
+    """
+    states = np.empty((most_nodes, len(start)), np.bool_)
+    parents, last_operators = np.empty(most_nodes, np.int32), np.empty(most_nodes, np.int32)
+    queue, least_costs, node = [(0, 0, 0, -1, -1)], {0: UNREACHABLE}, 0
+    while queue and node < most_nodes and len(queue) < _MOST_QUEUED:
+        _, negated_cost, key, parent, operator = heapq.heappop(queue)
+        cost = -negated_cost
+        if cost >= least_costs.get(key, UNREACHABLE):  # LM-cut is not consistent, so a cheaper path reopens a state.
+            continue
+        least_costs[key], parents[node], last_operators[node] = cost, parent, operator
+        state, source = states[node], start if parent < 0 else states[parent]
+        for fact in range(len(state)):
+            state[fact] = source[fact]
+        if parent >= 0:
+            apply(operators, operator, state)
+        if all_hold(goal, state):
+            return _path_to(node, parents, last_operators)
+        bound, _, unused_costs = landmark_cut(operators, added_by, costs, state, goal)
+        if bound != UNREACHABLE:
+            for operator in applicable(operators, state).astype(np.int64):
+                next_key, next_cost = key ^ _key_change(operators, operator, state, fact_keys), cost + costs[operator]
+                if next_cost < least_costs.get(next_key, UNREACHABLE):
+                    heapq.heappush(queue, (cost + bound + unused_costs[operator], -next_cost, next_key, node, operator))
+        node += 1
+    return None
+
+
+@compiled
+def _key_change(operators: Operators, operator: int, state: np.ndarray, fact_keys: np.ndarray) -> int:
     change = 0
     for fact in row(operators.deletes, operator):
         change ^= fact_keys[fact] * state[fact]
@@ -116,7 +160,7 @@ def key_change(operators: Operators, operator: int, state: np.ndarray, fact_keys
 
 
 @compiled
-def path_to(node: int, parents: np.ndarray, last_operators: np.ndarray) -> np.ndarray:
+def _path_to(node: int, parents: np.ndarray, last_operators: np.ndarray) -> np.ndarray:
     backward, length = np.empty(node, np.int32), 0
     while parents[node] >= 0:
         backward[length], node = last_operators[node], parents[node]

@@ -30,7 +30,6 @@ class StateSpace:
         packed = b"".join(state.to_bytes(size, "little") for state in states)
         self._bits = np.frombuffer(packed, np.uint8).reshape(-1, size)
         self._forward = self.graph(self.costs)
-        self._backward = self._forward.T.tocsr()
 
     def __len__(self) -> int:
         return len(self._bits)
@@ -48,9 +47,13 @@ class StateSpace:
         """How many of these facts each state lacks."""
         return np.asarray(len(facts) - (self._bits[:, facts // 8] >> (facts % 8) & 1).sum(axis=1))
 
-    def costs_to_go(self, facts: np.ndarray) -> np.ndarray:
-        """The cost of a cheapest plan from each state to these facts. It is infinite where there is no plan."""
-        return np.asarray(dijkstra(self._backward, indices=np.flatnonzero(self.missing(facts) == 0), min_only=True))
+    def costs_to_go(self, facts: np.ndarray, graph: csr_array | None = None) -> np.ndarray:
+        """The cost of a cheapest plan from each state to these facts, in typical steps or else by the costs of `graph`.
+
+        It is infinite where there is no plan.
+        """
+        backward = (self._forward if graph is None else graph).T.tocsr()
+        return np.asarray(dijkstra(backward, indices=np.flatnonzero(self.missing(facts) == 0), min_only=True))
 
     def best_step(self, values: np.ndarray) -> np.ndarray:
         """For each state, the least sum of a transition's cost and its target's value. Infinite without transitions."""

@@ -1,13 +1,11 @@
 """Plans for an actor to follow. They come from different searches, so that no one planner's habits mark them all.
 
 Each search takes a task, a state, the facts of a goal and a random generator, and returns None if it finds no plan.
-The compiled code is imported late, because it needs Numba.
 """
 
 import functools
 from collections.abc import Callable
-from itertools import islice
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -16,13 +14,16 @@ from gr_runner.config.goal_limit import MAX_GOALS
 from gr_runner.errors import ConfigError, shortened
 from gr_runner.planning.pddl.task import Task
 
+if TYPE_CHECKING:
+    from gr_runner.planning.pddl.plans import Planner
+
 Plan = list[int]
 """Operators, in order."""
 Search = Callable[[Task, np.ndarray, np.ndarray, Generator], Plan | None]
 
 _GREEDY_WEIGHT = 5
 _QUICK_SEARCHES = 2
-_QUICK_NODES_TIMES_SIZE = 4 * 10**6  # Keeps a quick optimal search to about half a second.
+_QUICK_WORK, _THOROUGH_WORK = 4 * 10**6, 5 * 10**8  # For an optimal search of about half a second, or half a minute.
 _PLANS_COMPARED = 4  # A single search sometimes finds a plan that costs many times the optimum.
 
 
@@ -35,20 +36,20 @@ def cost_of(task: Task, plan: Plan) -> int:
     return int(task.costs[plan].sum())
 
 
+def _planner(task: Task) -> "Planner":
+    from gr_runner.planning.pddl.plans import planner_of  # Late, because it needs Numba.
+
+    return planner_of(task)
+
+
 def careful_plan(task: Task, state: np.ndarray, goal: np.ndarray, rng: Generator) -> Plan | None:
     """Begins with A*, and falls back on ever greedier searches where that runs out of nodes."""
-    from gr_runner.planning.pddl.plans import find_plan
-
-    plan = find_plan(task, state, goal, rng, weight=1)
-    return None if plan is None else plan.tolist()
+    return _planner(task).random_plan(state, goal, rng, weight=1)
 
 
 def greedy_plan(task: Task, state: np.ndarray, goal: np.ndarray, rng: Generator) -> Plan | None:
     """Gives up early, for a caller that has something else to try."""
-    from gr_runner.planning.pddl.plans import planner_of
-
-    searches = islice(planner_of(task).plans(state, goal, rng, _GREEDY_WEIGHT), _QUICK_SEARCHES)
-    return next((plan.tolist() for plan, _ in searches if plan is not None), None)
+    return _planner(task).random_plan(state, goal, rng, _GREEDY_WEIGHT, _QUICK_SEARCHES)
 
 
 def fact_by_fact_plan(task: Task, state: np.ndarray, goal: np.ndarray, rng: Generator) -> Plan | None:
@@ -62,16 +63,8 @@ def fact_by_fact_plan(task: Task, state: np.ndarray, goal: np.ndarray, rng: Gene
     return plan
 
 
-def optimal_plan(task: Task, state: np.ndarray, goal: np.ndarray, rng: Generator, is_quick: bool = True) -> Plan | None:
-    from gr_runner.planning.pddl import optimal
-    from gr_runner.planning.pddl.plans import planner_of
-
-    most_nodes = 1 + _QUICK_NODES_TIMES_SIZE // planner_of(task).size if is_quick else None
-    try:
-        plan = optimal.optimal_plan(task, state, goal, rng, most_nodes)
-    except optimal.BudgetSpentError:
-        return None
-    return None if plan is None else plan.tolist()
+def optimal_plan(task: Task, state: np.ndarray, goal: np.ndarray, rng: Generator) -> Plan | None:
+    return _planner(task).optimal_plan(state, goal, rng, _QUICK_WORK)
 
 
 def cheapest_of_several(
@@ -111,7 +104,7 @@ def within_bound(task: Task, state: np.ndarray, goal: str, plan: Plan, bound: fl
 def _proven_plan(task: Task, state: bytes, goal: str) -> Plan | None:
     facts = task.goal_facts(goal)
     assert facts is not None
-    return optimal_plan(task, np.frombuffer(state, bool), facts, np.random.default_rng(0), is_quick=False)
+    return _planner(task).optimal_plan(np.frombuffer(state, bool), facts, np.random.default_rng(0), _THOROUGH_WORK)
 
 
 def shuffled(task: Task, plan: Plan, rng: Generator) -> Plan:

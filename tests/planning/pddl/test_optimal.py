@@ -16,7 +16,6 @@ from planning.pddl.test_against_a_planner import DOMAIN, PROBLEM, with_goal
 from gr_runner.planning.pddl.definitions import entries, sections
 from gr_runner.planning.pddl.grounding import ground
 from gr_runner.planning.pddl.landmark_cut import UNREACHABLE, landmark_cut
-from gr_runner.planning.pddl.optimal import BudgetSpentError, optimal_plan
 from gr_runner.planning.pddl.plans import planner_of
 from gr_runner.planning.pddl.syntax import written
 
@@ -37,6 +36,10 @@ COMPETITION_TASKS = {
 def cuts_of(task, goal):
     planner = planner_of(task)
     return landmark_cut(planner.operators, planner.added_by, task.costs.astype(np.int64), task.initial, goal)[:2]
+
+
+def optimal_plan(task, state, goal, rng, most_work=10**9):
+    return planner_of(task).optimal_plan(state, goal, rng, most_work)
 
 
 def checked_cost(task, goal, seed=0):
@@ -77,11 +80,10 @@ def test_plans_cost_what_brute_force_finds():
     assert {0, 1, 9, np.inf} <= {least for _, least in costs}
 
 
-def test_a_spent_budget_is_told_from_a_goal_without_a_plan():
-    goal, rng = TOKENS.goal_facts("(x), (y), (z)"), np.random.default_rng(0)
-    assert optimal_plan(TOKENS, TOKENS.initial, goal, rng) is None
-    with pytest.raises(BudgetSpentError, match="3 nodes"):
-        optimal_plan(TOKENS, TOKENS.initial, goal, rng, most_nodes=3)
+def test_neither_a_spent_budget_nor_an_impossible_goal_gives_a_plan():
+    rng = np.random.default_rng(0)
+    assert optimal_plan(TOKENS, TOKENS.initial, TOKENS.goal_facts("(x), (y), (z)"), rng) is None
+    assert optimal_plan(TOKENS, TOKENS.initial, TOKENS.goal_facts("(x), (y)"), rng, most_work=1) is None
 
 
 def test_the_seed_chooses_among_all_cheapest_plans():

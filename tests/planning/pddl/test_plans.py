@@ -12,7 +12,7 @@ from planning.pddl.strips_tasks import least_cost, random_task, task_of
 from gr_runner.planning.pddl.grounding import ground
 from gr_runner.planning.pddl.mutexes import compatible_facts, goal_order
 from gr_runner.planning.pddl.operators import Operators, applicable, needed_steps
-from gr_runner.planning.pddl.plans import CAREFUL, FACT_BY_FACT, GREEDY, LAST_RESORTS, find_plan, planner_of
+from gr_runner.planning.pddl.plans import CAREFUL, FACT_BY_FACT, GREEDY, LAST_RESORTS, planner_of
 from gr_runner.planning.pddl.relaxation import forecast, relaxed_plan
 from gr_runner.planning.pddl.task import Ragged
 
@@ -117,7 +117,7 @@ def test_all_mutexes_of_three_blocks_are_found_but_their_circles():
     assert (compatible_facts(Operators.of(task), task.initial) == states.T @ states).all()
     assert not planner_of(task).is_possible(task.goal_facts(tower("aba")))
     assert planner_of(task).is_possible(task.goal_facts(tower("abca")))
-    assert find_plan(task, task.initial, task.goal_facts(tower("abca")), rng(), 1) is None
+    assert planner_of(task).random_plan(task.initial, task.goal_facts(tower("abca")), rng(), 1) is None
 
 
 def test_a_tower_is_built_from_the_bottom_up():
@@ -143,7 +143,7 @@ def test_a_valid_plan_is_found_exactly_where_one_exists():
     for seed in range(200):
         task = random_task(seed)
         goal = random_goal(task, seed)
-        plan, least = find_plan(task, task.initial, goal, rng(seed), 1), least_cost(task, goal)
+        plan, least = planner_of(task).random_plan(task.initial, goal, rng(seed), 1), least_cost(task, goal)
         assert (plan is None) == (least == np.inf)
         if plan is not None:
             assert achieves(task, plan, goal)
@@ -158,12 +158,15 @@ def test_a_valid_plan_is_found_exactly_where_one_exists():
 def test_free_operators_are_preferred_to_a_dear_shortcut():
     roads = [(pair, pair[0], pair[1], pair[0], cost) for pair, cost in {"sa": 0, "ab": 0, "bx": 0, "sx": 9}.items()]
     task = task_of("s", *roads)
-    assert names(task, find_plan(task, task.initial, task.goal_facts("(x)"), rng(), 1)) == "sa ab bx"
+    assert names(task, planner_of(task).random_plan(task.initial, task.goal_facts("(x)"), rng(), 1)) == "sa ab bx"
 
 
 def test_plans_vary_with_the_seed_alone():
     task = task_of("s", *((pair, pair[0], pair[1], pair[0], 1) for pair in ("sa", "sb", "sc", "ax", "bx", "cx")))
-    runs = [[find_plan(task, task.initial, task.goal_facts("(x)"), rng(seed), 2) for seed in range(30)] for _ in "12"]
+    runs = [
+        [planner_of(task).random_plan(task.initial, task.goal_facts("(x)"), rng(seed), 2) for seed in range(30)]
+        for _ in "12"
+    ]
     assert np.array_equal(*runs)
     assert {names(task, plan) for plan in runs[0]} == {"sa ax", "sb bx", "sc cx"}
 
@@ -171,7 +174,7 @@ def test_plans_vary_with_the_seed_alone():
 def test_a_tall_tower_is_rebuilt_although_its_new_base_lies_on_blocks_that_are_needed():
     task = blocks_in_a_tower("abcdefghijklmn")
     goal = task.goal_facts(tower("cfilndgjmehkba"))
-    assert achieves(task, find_plan(task, task.initial, goal, rng(), 1), goal)
+    assert achieves(task, planner_of(task).random_plan(task.initial, goal, rng(), 1), goal)
     assert planner_of(task).search(task.initial, goal, CAREFUL._replace(nodes=20), rng()) == (None, 20)
 
 
