@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Callable, Iterator
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import gymnasium as gym
 import numpy as np
@@ -13,17 +13,16 @@ from gr_runner.config.base import MAX_EPISODE_STEPS, Number, Positive
 from gr_runner.config.goal_limit import MAX_GOALS
 from gr_runner.envs.backdrop import Backdrop
 from gr_runner.envs.capabilities import FreeSpace, MotionModel
-from gr_runner.envs.domain import Domain, numbers, refuse_id
+from gr_runner.envs.domain import Domain, goal_space, numbers, refuse_id
 from gr_runner.envs.maps.images import is_ros_map
 from gr_runner.envs.maps.layout import read_starts
 from gr_runner.envs.maps.occupancy_map import OccupancyMap, Point, load_occupancy_map
 from gr_runner.envs.maps.pictures import map_backdrop, map_frames
-from gr_runner.envs.simulators.map import MapSimulator
 from gr_runner.errors import ConfigError
 from gr_runner.planning.geometry import Geometry
-from gr_runner.planning.starts import Starts
+from gr_runner.planning.starts import Starts, draw_cell
 from gr_runner.tools.packing import unpacked
-from gr_runner.types import Goal, Json, States, Trajectory
+from gr_runner.types import Action, Goal, Json, State, States, Trajectory
 
 _STEPS_PER_CELL = 20  # The default step limit, for each cell of the map's longest path.
 _MIN_STEP_LIMIT = 200
@@ -203,3 +202,49 @@ class Map(Domain):
 
 def _digest(content: str | None) -> str | None:
     return content and hashlib.sha256(unpacked(content).tobytes() + content.partition("/")[0].encode()).hexdigest()
+
+
+class MapSimulator(gym.Env):
+    """Action 0 goes along x, and each next one turns an eighth toward y. The reward is minus the move's length.
+
+    A move into a wall, or past its corner, leaves the point where it is.
+    """
+
+    def __init__(self, occupancy_map: OccupancyMap) -> None:
+        self._map, lattice = occupancy_map, occupancy_map.grid.lattice()
+        self._allowed, self._offsets = lattice.allowed, lattice.offsets
+        self._lengths = [length * occupancy_map.resolution for length in lattice.move_lengths]
+        self._columns = [float(occupancy_map.centre((x, 0))[0]) for x in range(occupancy_map.grid.width)]
+        self._rows = [float(occupancy_map.centre((0, y))[1]) for y in range(occupancy_map.grid.height)]
+        first, last = np.array([self._columns[0], self._rows[0]]), np.array([self._columns[-1], self._rows[-1]])
+        positions = gym.spaces.Box(
+            first - occupancy_map.resolution / 2, last + occupancy_map.resolution / 2, dtype=np.float64
+        )
+        self.observation_space = goal_space(positions, positions)
+        self.action_space = gym.spaces.Discrete(len(lattice.moves))
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[State, dict[str, Any]]:
+        super().reset(seed=seed)
+        occupancy_map, options, rng = self._map, options or {}, self.np_random
+        goal = options.get("goal") or occupancy_map.centre(draw_cell(occupancy_map.goal_cells, None, rng))
+        cell = occupancy_map.cell(goal)
+        start = (
+            occupancy_map.draw_random_start(cell, rng)
+            if options.get("random_start")
+            else occupancy_map.draw_start(cell, rng)
+        )
+        self._node, self._goal_node = occupancy_map.grid.node(start), occupancy_map.grid.node(cell)
+        self._goal = np.array(occupancy_map.centre(cell), np.float64)
+        return self._observation(), {"is_success": False}
+
+    def step(self, action: Action) -> tuple[State, float, bool, bool, dict[str, Any]]:
+        move, length = int(action), self._map.resolution
+        if self._allowed[self._node, move]:
+            self._node, length = self._node + self._offsets[move], self._lengths[move]
+        success = self._node == self._goal_node
+        return self._observation(), -length, success, False, {"is_success": success}
+
+    def _observation(self) -> State:
+        row, column = divmod(self._node, len(self._columns))
+        position = np.array((self._columns[column], self._rows[row]))
+        return {"observation": position, "achieved_goal": position.copy(), "desired_goal": self._goal.copy()}

@@ -10,7 +10,7 @@ import numpy as np
 from gr_runner.agents.policy import network_spaces
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.config.schema import TrainSettings
-from gr_runner.envs.checks.repeatability import needs_every_seed
+from gr_runner.envs.checks.playing import needs_every_seed
 from gr_runner.envs.checks.values import ValueChecks
 from gr_runner.envs.domain import Domain
 from gr_runner.envs.simulators.randomness import seed_globals, seed_spaces

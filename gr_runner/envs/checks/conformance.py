@@ -14,8 +14,7 @@ from gymnasium import spaces
 
 from gr_runner.envs.building import override_adding
 from gr_runner.envs.checks.leaks import revealing_entries
-from gr_runner.envs.checks.playing import MAX_STEPS, EpisodePlayer, environment_key
-from gr_runner.envs.checks.repeatability import repeatability_warning
+from gr_runner.envs.checks.playing import MAX_STEPS, EpisodePlayer, environment_key, repeatability_warning
 from gr_runner.envs.checks.values import ValueChecks, bounds_warning, goal_not_taken, shows_goal, simulator_name
 from gr_runner.envs.domain import Domain
 from gr_runner.envs.simulators.randomness import global_generators_kept, independent_episode

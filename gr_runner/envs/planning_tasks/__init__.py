@@ -1,1 +1,1 @@
-"""What `env=pddl` needs beside its domain class: reading its files, and reading and drawing its goals."""
+"""What `env=pddl` needs beside its domain class: reading its files, and drawing its goals."""

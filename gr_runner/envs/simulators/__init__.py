@@ -1,1 +1,1 @@
-"""The Gymnasium environments behind the built-in domains."""
+"""Simulators from other libraries: importing, repairing and seeding them, and the subclasses that need such a library."""
