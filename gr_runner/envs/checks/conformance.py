@@ -15,7 +15,7 @@ from gymnasium import spaces
 from gr_runner.envs.building import override_adding
 from gr_runner.envs.checks.leaks import revealing_entries
 from gr_runner.envs.checks.playing import MAX_STEPS, EpisodePlayer, environment_key, repeatability_warning
-from gr_runner.envs.checks.values import ValueChecks, bounds_warning, goal_not_taken, shows_goal, simulator_name
+from gr_runner.envs.checks.values import bounds_warning, goal_not_taken, shows_goal, simulator_name
 from gr_runner.envs.domain import Domain
 from gr_runner.envs.simulators.randomness import global_generators_kept, independent_episode
 from gr_runner.envs.spaces import Choices, Recordable, parts_of
@@ -121,16 +121,8 @@ def _check_action_space(domain: Domain, space: spaces.Space) -> None:
 
 def _check_first_step(domain: Domain, env: gym.Env, goal: Goal) -> bool:
     """Play one reset and one step, and return whether the environment gives a sign of success."""
-    checks = ValueChecks(domain, env)
     try:
-        with independent_episode(env, 0):
-            checks.state(domain.reset(env, goal, 0), 0)
-            observation, reward, terminated, truncated, info = env.step(_neutral_action(env.action_space))
-        checks.state(observation, 1)
-        reward = checks.reward(reward, 1)
-        # The conversions fail unless `info` is a dict and each flag is a single value.
-        terminated, truncated, info = bool(terminated), bool(truncated), {**info}
-        return domain.is_success(info, reward, terminated, reward) is not None
+        return EpisodePlayer(domain, env, [_neutral_action(env.action_space)]).play(goal, 0, 1).knows_success
     except SimulatorError as error:  # A `reset` that returns no info looks like an observation of the wrong shape.
         raise SimulatorError(f"{error}\n{_API_RULE}") from None
     except UserError:

@@ -2,7 +2,7 @@
 
 import contextlib
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import gymnasium as gym
@@ -27,6 +27,7 @@ class TestEpisode(NamedTuple):
     rewards: list[float]
     ended: bool
     """Whether the last state ends the episode. No observer sees such a state."""
+    knows_success: bool
 
     def same_as(self, other: "TestEpisode") -> bool:
         own, others = state_parts(self.states), state_parts(other.states)
@@ -60,8 +61,9 @@ class EpisodePlayer:
             return [self._play(goal, seed, _STEPS_PER_TRAINING_EPISODE, random_start) for seed in seeds]
 
     def _play(self, goal: Goal, seed: int | None, steps: int, random_start: bool = False) -> TestEpisode:
-        domain, ended = self.domain, False
+        domain, ended, success = self.domain, False, None
         states, rewards = [copy.deepcopy(domain.reset(self.env, goal, seed, random_start))], []
+        self._checks.state(states[0], 0)
         for step, action in enumerate(self._actions[: min(steps, domain.step_limit(self.env))], start=1):
             try:
                 observation, reward, terminated, truncated, info = self.env.step(copy.copy(action))
@@ -72,10 +74,12 @@ class EpisodePlayer:
             states.append(copy.deepcopy(observation))
             self._checks.state(observation, step)
             rewards.append(self._checks.reward(reward, step))
-            arrived = domain.is_success(info, rewards[-1], terminated, sum(rewards)) and goal is not None
-            if ended := bool(terminated or truncated or arrived):
+            # The conversions fail unless `info` is a dict and each flag is a single value.
+            terminated, truncated, info = bool(terminated), bool(truncated), {**info}
+            success = domain.is_success(info, rewards[-1], terminated, sum(rewards))
+            if ended := bool(terminated or truncated or (success and goal is not None)):
                 break
-        return TestEpisode(self._checks.stacked(states), rewards, ended)
+        return TestEpisode(self._checks.stacked(states), rewards, ended, knows_success=success is not None)
 
 
 def environment_key(domain: Domain, env: gym.Env) -> tuple[object, ...]:
@@ -90,18 +94,13 @@ def repeatability_warning(player: EpisodePlayer, goal: Goal, first: TestEpisode)
         return None
     # PyBullet carries contacts over from the last episode. That is harmless as long as whole runs repeat.
     is_panda = any(cls.__module__.startswith("panda_gym") for cls in type(player.env.unwrapped).__mro__)
-    if is_panda and _first_episode(player.domain, goal).same_as(_first_episode(player.domain, goal)):
+    if is_panda and _repeats_if_built_anew(player.domain, lambda fresh: [fresh.play(goal, 0, MAX_STEPS)]):
         return None
     return (
         f"{simulator_name(player.domain)} does not repeat an episode from its seed alone, so videos may fail and a run "
         "may not be reproducible. In its `reset`, call super().reset(seed=seed), restore everything that an episode "
         "changes, and draw every random number from self.np_random."
     )
-
-
-def _first_episode(domain: Domain, goal: Goal) -> TestEpisode:
-    with contextlib.closing(domain.make()) as env:
-        return EpisodePlayer(domain, env).play(goal, 0, MAX_STEPS)
 
 
 def needs_every_seed(domain: Domain, env: gym.Env, goal: Goal, random_start: bool) -> bool:
@@ -113,17 +112,15 @@ def needs_every_seed(domain: Domain, env: gym.Env, goal: Goal, random_start: boo
     key = (*environment_key(domain, env), goal, random_start)
     if key not in _needs_every_seed:
         with global_generators_kept(), console.silenced():
-            _needs_every_seed[key] = not _repeats_after_one_seed(domain, goal, random_start)
+            repeats = _repeats_if_built_anew(domain, lambda fresh: fresh.play_after_one_seed(goal, random_start))
+        _needs_every_seed[key] = not repeats
     return _needs_every_seed[key]
 
 
-def _repeats_after_one_seed(domain: Domain, goal: Goal, random_start: bool) -> bool:
-    with contextlib.closing(domain.make()) as env:
-        player = EpisodePlayer(domain, env)
-        first = player.play_after_one_seed(goal, random_start)
-        if all(map(TestEpisode.same_as, first, player.play_after_one_seed(goal, random_start))):
-            return True
-    # An environment that remembers its earlier episodes still repeats when it is built anew.
-    with contextlib.closing(domain.make()) as fresh:
-        again = EpisodePlayer(domain, fresh).play_after_one_seed(goal, random_start)
-    return all(map(TestEpisode.same_as, first, again))
+def _repeats_if_built_anew(domain: Domain, play: Callable[[EpisodePlayer], list[TestEpisode]]) -> bool:
+    """Whether two new environments play alike. They do even if the simulator remembers its earlier episodes."""
+    plays = []
+    for _ in range(2):
+        with contextlib.closing(domain.make()) as env:
+            plays.append(play(EpisodePlayer(domain, env)))
+    return all(map(TestEpisode.same_as, *plays))

@@ -87,7 +87,7 @@ class ValueChecks:
         """Stack the states in the space's dtypes. The cast may lose nothing but the last digits of a float."""
         try:
             rows = [state_parts(state) for state in states]
-            parts = {key: _cast([row[key] for row in rows], part, len(rows)) for key, part in self._parts.items()}
+            parts = {key: _cast([row[key] for row in rows], part) for key, part in self._parts.items()}
         except (KeyError, TypeError, ValueError):  # Go through the states one by one, to name the step.
             checked = [self._checked_parts(state, step) for step, state in enumerate(states)]
             parts = {key: np.concatenate([row[key] for row in checked]) for key in self._parts}
@@ -102,7 +102,7 @@ class ValueChecks:
         checked = {}
         for key, part in self._parts.items():
             try:
-                checked[key] = _cast([given[key]], part, 1)
+                checked[key] = _cast([given[key]], part)
             except (TypeError, ValueError) as error:
                 raise self._fault(f"{_entry(key)} {format_value(given[key])}", step, str(error)) from None
         return checked
@@ -124,7 +124,7 @@ def _entry(key: str) -> str:
     return f"in '{key}' the observation" if key else "the observation"
 
 
-def _cast(rows: list[np.ndarray], space: spaces.Space, count: int) -> np.ndarray:
+def _cast(rows: list[np.ndarray], space: spaces.Space) -> np.ndarray:
     """The rows in the space's shape and dtype, or a ValueError with the broken rule. Axes of length 1 may differ."""
     values, shape = np.array(rows), space.shape or ()
     if values.dtype.kind not in _NUMBER_KINDS:
@@ -132,11 +132,9 @@ def _cast(rows: list[np.ndarray], space: spaces.Space, count: int) -> np.ndarray
     if values.shape[1:] != shape:
         if [size for size in values.shape[1:] if size != 1] != [size for size in shape if size != 1]:
             raise ValueError(f"That has the shape {values.shape[1:]}, and its space, {space}, has the shape {shape}")
-        values = values.reshape(count, *shape)
-    cast = values
-    if values.dtype != space.dtype:
-        with np.errstate(invalid="ignore", over="ignore"):
-            cast = values.astype(space.dtype)
+        values = values.reshape(len(rows), *shape)
+    with np.errstate(invalid="ignore", over="ignore"):
+        cast = values.astype(space.dtype, copy=False)
     if not has_whole_numbers(space):
         if not np.isfinite(cast).all():
             raise ValueError(f"An observation must be finite, as {space.dtype}")
