@@ -42,14 +42,11 @@ def assemble(
     if not all(isinstance(getattr(env, name, None), gym.Space) for name in ("observation_space", "action_space")):
         raise ConfigError(f"{refusal}: it must have an observation_space and an action_space from gymnasium.spaces.")
     for layer in layers_of(env):
-        if not _takes_options(type(layer).reset):  # Gymnasium's wrappers pass `options` on even when there are none.
+        # Gymnasium's wrappers pass `options` on even when there are none.
+        parameters = inspect.signature(type(layer).reset).parameters.values()
+        if not any(each.name == "options" or each.kind is each.VAR_KEYWORD for each in parameters):
             vars(layer)["reset"] = functools.partial(_reset_without_options, layer)
     return with_flat_entries(env)
-
-
-def _takes_options(reset: Callable[..., object]) -> bool:
-    parameters = inspect.signature(reset).parameters.values()
-    return any(each.name == "options" or each.kind is each.VAR_KEYWORD for each in parameters)
 
 
 def _reset_without_options(layer: gym.Env, *arguments: Any, options: Json | None = None, **keywords: Any) -> object:

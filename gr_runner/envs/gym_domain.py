@@ -179,12 +179,12 @@ class GymDomain(Domain):
 def _goal_size(settings: str) -> int:
     with GymDomain.model_validate_json(settings).make() as env:
         space = env.observation_space
-    if not isinstance(space, gym.spaces.Dict) or not {"achieved_goal", "desired_goal"} <= set(space.spaces):
+    if not has_goal(space):
         raise ValueError(
             "cannot be set: the observations have no achieved_goal and desired_goal. Use rollout=free, "
             "or write an adapter for this environment (docs/extending.md)."
         )
-    return int(np.prod(space["desired_goal"].shape or ()))
+    return int(np.prod(parts_of(space)["desired_goal"].shape or ()))
 
 
 class _DefaultLimit(gym.wrappers.TimeLimit):

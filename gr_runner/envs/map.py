@@ -61,10 +61,8 @@ class Map(Domain):
                 "env=map without env.map is an open plane for stored tracks, and nobody can act there. "
                 "Give env.map=FILE: a Moving AI .map, a text layout, an image or a ROS map's YAML file."
             )
-        has_y_up = is_ros_map(self.map)
-        return load_occupancy_map(
-            self.map_cells, self.scenario_rows, self.starts, self.origin, self.resolution, has_y_up
-        )
+        placement = self.origin, self.resolution, is_ros_map(self.map)
+        return load_occupancy_map(self.map_cells, self.scenario_rows, self.starts, *placement)
 
     def build_simulator(self, render: bool) -> gym.Env:
         refuse_id(self)
@@ -119,10 +117,8 @@ class Map(Domain):
         return self._centres(cells[:: math.ceil(len(cells) / _MAX_POOL_GOALS)])
 
     def goal_sampler(self) -> Callable[[np.random.Generator], Goal]:
-        occupancy_map = self.loaded_map
-        return lambda rng: occupancy_map.centre(
-            occupancy_map.open_cells[rng.integers(len(occupancy_map.open_cells))].tolist()
-        )
+        cells, centre = self.loaded_map.open_cells, self.loaded_map.centre
+        return lambda rng: centre(cells[rng.integers(len(cells))].tolist())
 
     def draw_random_goals(self, count: int, rng: np.random.Generator) -> list[Goal]:
         cells = self.loaded_map.goal_cells
@@ -141,9 +137,8 @@ class Map(Domain):
     def goal_vector(self, goal: Goal) -> np.ndarray:
         """The centre of the goal's cell."""
         assert isinstance(goal, tuple)
-        return np.array(
-            goal if self.map_cells is None else self.loaded_map.centre(self.loaded_map.cell(goal)), np.float64
-        )
+        world = self.occupancy_map()
+        return np.array(world.centre(world.cell(goal)) if world else goal, np.float64)
 
     def goal_position(self, goal: Goal) -> np.ndarray:
         return np.array(goal, np.float64)
@@ -217,9 +212,8 @@ class MapSimulator(gym.Env):
         self._columns = [float(occupancy_map.centre((x, 0))[0]) for x in range(occupancy_map.grid.width)]
         self._rows = [float(occupancy_map.centre((0, y))[1]) for y in range(occupancy_map.grid.height)]
         first, last = np.array([self._columns[0], self._rows[0]]), np.array([self._columns[-1], self._rows[-1]])
-        positions = gym.spaces.Box(
-            first - occupancy_map.resolution / 2, last + occupancy_map.resolution / 2, dtype=np.float64
-        )
+        half_cell = occupancy_map.resolution / 2
+        positions = gym.spaces.Box(first - half_cell, last + half_cell, dtype=np.float64)
         self.observation_space = goal_space(positions, positions)
         self.action_space = gym.spaces.Discrete(len(lattice.moves))
 
@@ -228,12 +222,8 @@ class MapSimulator(gym.Env):
         occupancy_map, options, rng = self._map, options or {}, self.np_random
         goal = options.get("goal") or occupancy_map.centre(draw_cell(occupancy_map.goal_cells, None, rng))
         cell = occupancy_map.cell(goal)
-        start = (
-            occupancy_map.draw_random_start(cell, rng)
-            if options.get("random_start")
-            else occupancy_map.draw_start(cell, rng)
-        )
-        self._node, self._goal_node = occupancy_map.grid.node(start), occupancy_map.grid.node(cell)
+        draw_start = occupancy_map.draw_random_start if options.get("random_start") else occupancy_map.draw_start
+        self._node, self._goal_node = occupancy_map.grid.node(draw_start(cell, rng)), occupancy_map.grid.node(cell)
         self._goal = np.array(occupancy_map.centre(cell), np.float64)
         return self._observation(), {"is_success": False}
 

@@ -1,6 +1,5 @@
 """Grid worlds on MiniGrid, with walls or lava. The state is (column, row, direction)."""
 
-import functools
 from typing import Any, ClassVar
 
 import gymnasium as gym
@@ -8,7 +7,7 @@ import numpy as np
 
 from gr_runner.envs.capabilities import MotionModel
 from gr_runner.envs.domain import refuse_id
-from gr_runner.envs.maps.layout import Layout, LayoutDomain
+from gr_runner.envs.maps.layout import LayoutDomain
 from gr_runner.envs.simulators.importing import import_extra
 from gr_runner.planning.geometry import TurningGeometry
 from gr_runner.types import Goal, States, state_parts
@@ -39,7 +38,7 @@ class MiniGrid(LayoutDomain):
         return "turn_and_step"
 
     def way_geometry(self) -> TurningGeometry:
-        return _geometry(self.map)
+        return self.map.turning_geometry
 
     def poses(self, states: States) -> np.ndarray:
         """Column, row and heading. Imported tracks have no heading."""
@@ -48,8 +47,3 @@ class MiniGrid(LayoutDomain):
 
     def hidden_keys(self) -> tuple[str, ...]:
         return ("desired_goal", "image")  # The agent's view can show the goal tile.
-
-
-@functools.lru_cache(maxsize=4)
-def _geometry(layout: Layout) -> TurningGeometry:
-    return TurningGeometry(grid=layout.grid, stride=1)

@@ -96,7 +96,18 @@ class PandaReach(Domain):
         )
 
     def contacts(self, env: gym.Env) -> dict[str, bool]:
-        return arm_contacts(env.unwrapped)
+        """Whether the arm is touching the table, and whether it is touching itself."""
+        simulation = env.get_wrapper_attr("sim")
+        arm, table = simulation._bodies_idx["panda"], simulation._bodies_idx["table"]
+        physics = simulation.physics_client
+        # Contacts of the base do not count.
+        on_table = (point for point in physics.getContactPoints(arm, table) if point[_CONTACT_LINK] >= 0)
+        # The arm is loaded without self-collision, so its gripper is tested against its lower links by distance.
+        gripper_on_links = itertools.product(_GRIPPER_LINKS, _LOWER_LINKS)
+        return {
+            "table": any(point[_CONTACT_DISTANCE] <= 0 for point in on_table),
+            "self": any(physics.getClosestPoints(arm, arm, 0.0, gripper, link) for gripper, link in gripper_on_links),
+        }
 
     def figure_backdrop(self) -> Backdrop:
         table, base = Shape(rectangle((-0.3, 0), 1.1, 0.7), fill=0.94), Shape(disc(_BASE, 0.08), fill=0.45)
@@ -135,18 +146,3 @@ class ReachSimulator(gym.Wrapper):
         for _ in range(3):  # The solver is iterative, and starts from the current pose.
             angles = robot.inverse_kinematics(robot.ee_link, start, np.array(_POINTING_DOWN))
             robot.set_joint_angles(angles[:_ARM_JOINTS])
-
-
-def arm_contacts(simulator: Any) -> dict[str, bool]:
-    """Whether the arm is touching the table, and whether it is touching itself."""
-    simulation = simulator.sim
-    arm, table = simulation._bodies_idx["panda"], simulation._bodies_idx["table"]
-    physics = simulation.physics_client
-    # Contacts of the base do not count.
-    on_table = (point for point in physics.getContactPoints(arm, table) if point[_CONTACT_LINK] >= 0)
-    # The arm is loaded without self-collision, so its gripper is tested against its lower links by distance.
-    gripper_on_links = itertools.product(_GRIPPER_LINKS, _LOWER_LINKS)
-    return {
-        "table": any(point[_CONTACT_DISTANCE] <= 0 for point in on_table),
-        "self": any(physics.getClosestPoints(arm, arm, 0.0, gripper, link) for gripper, link in gripper_on_links),
-    }

@@ -42,24 +42,20 @@ def _bound(values: np.ndarray) -> list[float | str]:
 
 
 def space_from_json(content: Json) -> spaces.Space:
+    dtype = {"dtype": content["dtype"]} if "dtype" in content else {}
     match content["type"]:
         case "Dict":
             return spaces.Dict([(key, space_from_json(part)) for key, part in content["spaces"].items()])
         case "Box":
-            shape, dtype = content["shape"], content["dtype"]
-            low, high = (np.resize(np.array(content[end], dtype), shape) for end in ("low", "high"))
-            return spaces.Box(low, high, dtype=dtype)
+            low, high = (np.resize(np.array(content[end], **dtype), content["shape"]) for end in ("low", "high"))
+            return spaces.Box(low, high, **dtype)
         case "Discrete":
-            return spaces.Discrete(content["n"], start=content["start"], **_dtype_argument(content))
+            return spaces.Discrete(content["n"], start=content["start"], **dtype)
         case "MultiDiscrete":
-            return spaces.MultiDiscrete(content["nvec"], start=content.get("start"), **_dtype_argument(content))
+            return spaces.MultiDiscrete(content["nvec"], start=content.get("start"), **dtype)
         case _:
             shape = content["shape"]
             return spaces.MultiBinary(shape[0] if len(shape) == 1 else shape)
-
-
-def _dtype_argument(content: Json) -> Json:
-    return {"dtype": content["dtype"]} if "dtype" in content else {}
 
 
 def parts_of(space: spaces.Space) -> dict[str, spaces.Space]:

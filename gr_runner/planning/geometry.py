@@ -136,22 +136,15 @@ class TurningGeometry(Geometry):
         return self.paths.field(*(node + heading * self.grid.free.size for heading in range(len(HEADINGS))))
 
     def distance_to(self, points: np.ndarray, place: np.ndarray) -> np.ndarray:
-        cells = self.grid.nearest_free(points[..., :2])
-        by_heading = self.field(place)[:, cells[..., 1], cells[..., 0]]
-        if points.shape[-1] == 2:
-            return by_heading.min(axis=0)
-        return np.take_along_axis(by_heading, _headings(points)[None], axis=0)[0]
+        return self._at(points, self.field(place))
 
     def distances_to_each(self, places: np.ndarray) -> Lengths:
-        nodes = len(HEADINGS) * self.grid.free.size
-        fields = _side_by_side(map(self.field, places), len(places), nodes)
-        by_heading = fields.reshape(len(HEADINGS), *self.grid.free.shape, len(places))
+        fields = _side_by_side(map(self.field, places), len(places), len(HEADINGS) * self.grid.free.size)
+        return functools.partial(self._at, fields=fields.reshape(len(HEADINGS), *self.grid.free.shape, len(places)))
 
-        def lengths(points: np.ndarray) -> np.ndarray:
-            x, y = self.grid.nearest_free(points[:, :2]).T
-            return by_heading[:, y, x].min(axis=0) if points.shape[1] == 2 else by_heading[_headings(points), y, x]
-
-        return lengths
+    def _at(self, points: np.ndarray, fields: np.ndarray) -> np.ndarray:
+        x, y = np.moveaxis(self.grid.nearest_free(points[..., :2]), -1, 0)
+        return fields[:, y, x].min(axis=0) if points.shape[-1] == 2 else fields[_headings(points), y, x]
 
     def lower_bound(self, origins: np.ndarray, ends: np.ndarray) -> np.ndarray:
         steps = np.abs(ends - origins)[..., :2].sum(axis=-1)

@@ -8,7 +8,7 @@ import numpy as np
 from gr_runner.planning.geometry import CORNERS, GridGeometry, by_eight_moves
 from gr_runner.planning.grid import OccupancyGrid
 from gr_runner.planning.pairs import PairDistances
-from gr_runner.planning.paths import ShortestPaths
+from gr_runner.planning.paths import ShortestPaths, moves_within
 
 _FINE_POINTS = 5  # Along a cell's side. The outer ones lie 0.1 from a wall, which is the ball's radius.
 _COARSE_POINTS = 3
@@ -50,52 +50,42 @@ def distances(grid: OccupancyGrid, points: int) -> Callable[[np.ndarray, np.ndar
 
     `points` is `env.distance_points`.
     """
-    return _BetweenCells(grid) if points == 1 else _OnFinePoints(grid)
+    if points == 1:
+        return functools.partial(_between_cells, grid, PairDistances(grid.free))
+    return functools.partial(_on_fine_points, _with_costly_walls(_finer(grid.free, _FINE_POINTS)))
 
 
-class _OnFinePoints:
-    """Distances on a lattice that is finer than the cells, with one search for each end.
+def _with_costly_walls(free: np.ndarray) -> ShortestPaths:
+    """A wall is costly to cross but not closed, since MuJoCo's soft contacts let the ball's centre reach it."""
+    from scipy.sparse import coo_array
 
-    A wall is costly to cross but not closed, since MuJoCo's soft contacts let the ball's centre reach it.
+    moves, nodes = moves_within(1), np.arange(free.size, dtype=np.int32).reshape(free.shape)
+    neighbours = np.stack([np.roll(nodes, move, (0, 1)) for move in moves])
+    costs = np.where(free & free.flat[neighbours], 1, _WALL_COST)
+    lengths = costs * np.hypot(*np.transpose(moves))[:, None, None] / _FINE_POINTS
+    edges = (np.tile(nodes.ravel(), len(moves)), neighbours.ravel())
+    return ShortestPaths(coo_array((lengths.ravel(), edges), shape=(free.size, free.size)).tocsr(), free.shape)
+
+
+def _on_fine_points(paths: ShortestPaths, origins: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """Distances on a lattice that is finer than the cells, with one search for each end."""
+    rows, columns = paths.shape
+    points = ((np.stack([origins, ends]) + 0.5) * _FINE_POINTS).astype(int).clip(0, (columns - 1, rows - 1))
+    origin_nodes, end_nodes = (points @ (1, columns)).tolist()
+    lengths = [paths.field(end).item(origin) for origin, end in zip(origin_nodes, end_nodes, strict=True)]
+    return np.array(lengths, np.float32)
+
+
+def _between_cells(grid: OccupancyGrid, pairs: PairDistances, origins: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """Coarser distances for large mazes, for which a new end costs no search.
+
+    Each is the straight line, plus what the walls add between cell centres, interpolated around the origin.
     """
-
-    def __init__(self, grid: OccupancyGrid) -> None:
-        from scipy.sparse import coo_array
-
-        free = _finer(grid.free, _FINE_POINTS)
-        index = np.arange(free.size, dtype=np.int32).reshape(free.shape)
-        sources, targets, lengths = [], [], []
-        for move in ((0, 1), (1, 0), (1, 1), (1, -1)):
-            neighbour = np.roll(index, move, (0, 1))
-            length = np.where(free & free.flat[neighbour], 1, _WALL_COST).ravel() * np.hypot(*move) / _FINE_POINTS
-            sources += [index.ravel(), neighbour.ravel()]
-            targets += [neighbour.ravel(), index.ravel()]
-            lengths += [length, length]
-        edges = (np.concatenate(sources), np.concatenate(targets))
-        graph = coo_array((np.concatenate(lengths), edges), shape=(free.size, free.size)).tocsr()
-        self._paths = ShortestPaths(graph, free.shape)
-
-    def __call__(self, origins: np.ndarray, ends: np.ndarray) -> np.ndarray:
-        rows, columns = self._paths.shape
-        points = ((np.stack([origins, ends]) + 0.5) * _FINE_POINTS).astype(int).clip(0, (columns - 1, rows - 1))
-        origin_nodes, end_nodes = (points @ (1, columns)).tolist()
-        lengths = [self._paths.field(end).item(origin) for origin, end in zip(origin_nodes, end_nodes, strict=True)]
-        return np.array(lengths, np.float32)
-
-
-class _BetweenCells:
-    """Coarser distances for large mazes, from a table that is built once, so that a new end costs no search."""
-
-    def __init__(self, grid: OccupancyGrid) -> None:
-        self._grid, self._pairs = grid, PairDistances(grid.free)
-
-    def __call__(self, origins: np.ndarray, ends: np.ndarray) -> np.ndarray:
-        """The straight line, plus what the walls add between cell centres, interpolated around each origin."""
-        inside = origins.clip(0.5, (self._grid.width - 1.5, self._grid.height - 1.5))
-        around, end_cells = inside.astype(np.intp) + CORNERS, self._grid.nearest_free(ends)
-        added = self._pairs.between(around, end_cells) - by_eight_moves(around - end_cells)
-        is_joined = np.isfinite(added)
-        nearness = 1 - np.abs(around - inside)
-        weights = nearness[..., 0] * nearness[..., 1] * is_joined
-        mean_added = (weights * np.where(is_joined, added, 0)).sum(axis=0) / np.maximum(weights.sum(axis=0), 1e-9)
-        return np.hypot(*(origins - ends).T) + mean_added
+    inside = origins.clip(0.5, (grid.width - 1.5, grid.height - 1.5))
+    around, end_cells = inside.astype(np.intp) + CORNERS, grid.nearest_free(ends)
+    added = pairs.between(around, end_cells) - by_eight_moves(around - end_cells)
+    is_joined = np.isfinite(added)
+    nearness = 1 - np.abs(around - inside)
+    weights = nearness[..., 0] * nearness[..., 1] * is_joined
+    mean_added = (weights * np.where(is_joined, added, 0)).sum(axis=0) / np.maximum(weights.sum(axis=0), 1e-9)
+    return np.hypot(*(origins - ends).T) + mean_added

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 import numpy as np
 import yaml
 from PIL import Image, ImageOps
-from pydantic import BaseModel, Field, FiniteFloat, ValidationError, model_validator
+from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
 from gr_runner.config.composing.yaml_files import read_text, yaml_problem
 from gr_runner.errors import ConfigError, shortened
@@ -83,12 +83,6 @@ class RosMap(BaseModel):
     occupied_thresh: _Share = 0.65
     mode: Literal["trinary", "scale", "raw"] = "trinary"
 
-    @model_validator(mode="after")
-    def _replace_missing_yaw(self) -> Self:
-        if not math.isfinite(self.origin[2]):  # ROS saves "nan" for a map that was published without an orientation.
-            self.origin = (*self.origin[:2], 0.0)
-        return self
-
     @classmethod
     def read(cls, path: Path) -> Self:
         try:
@@ -105,7 +99,8 @@ class RosMap(BaseModel):
 
     def grid(self, path: Path) -> tuple[np.ndarray, list[float]]:
         """The free cells, with the lowest y in the first row, and the position of the first cell's centre."""
-        free, first_centre = _rotated(self._free_pixels(path)[::-1], self.origin[2])
+        yaw = self.origin[2] if math.isfinite(self.origin[2]) else 0  # ROS saves "nan" if there is no orientation.
+        free, first_centre = _rotated(self._free_pixels(path)[::-1], yaw)
         check_size(free.shape[1], free.shape[0], str(path))
         return free, (self.origin[:2] + first_centre * self.resolution).round(_DECIMALS).tolist()
 

@@ -13,6 +13,7 @@ from gr_runner.envs.domain import Domain, numbers
 from gr_runner.envs.goals import read_goal_text
 from gr_runner.envs.maps.pictures import FLOOR_COLOUR, WALL_COLOUR
 from gr_runner.errors import ConfigError, shortened
+from gr_runner.planning.geometry import TurningGeometry
 from gr_runner.planning.grid import Cell, OccupancyGrid
 from gr_runner.planning.starts import RANDOM, Starts
 from gr_runner.types import Goal, Json
@@ -78,6 +79,7 @@ class Layout:
         self.starts = Starts(self.grid, starts, marked)
         self.cells: list[Cell] = [(x, y) for x, y in self.starts.reachable.tolist()]
         """The cells that can be reached from the starts, sorted."""
+        self.turning_geometry = TurningGeometry(grid=self.grid, stride=1)
 
 
 parse_layout = functools.lru_cache(maxsize=32)(Layout)
@@ -127,4 +129,4 @@ class LayoutDomain(Domain):
 
     def figure_backdrop(self) -> Backdrop:
         picture = np.array([[_COLOURS[mark] for mark in row] for row in self.layout], np.uint8)
-        return Backdrop.of_cells(picture, len(self.layout[0]), len(self.layout))
+        return Backdrop.of_cells(picture, self.map.width, self.map.height)

@@ -6,7 +6,6 @@ import importlib
 import gymnasium as gym
 from gymnasium.envs.registration import find_highest_version, get_env_id, load_env_creator, parse_env_id
 
-from gr_runner.envs.simulators.repairs import repair_libraries
 from gr_runner.errors import missing_extra
 from gr_runner.tools import console
 from gr_runner.tools.versions import distributions_of
@@ -26,7 +25,6 @@ def import_extra(module: str, env_name: str, extra: str) -> None:
         importlib.import_module(module)
     except ImportError:
         raise missing_extra(f"env={env_name}", extra) from None
-    repair_libraries()
 
 
 def import_by_id(env_id: str) -> object:
