@@ -149,7 +149,7 @@ def _beliefs(beliefs: Sequence[Belief], true_goals: int, probabilities: bool) ->
 def _belief(axes: "Axes", belief: Belief) -> None:
     steps, weights = belief.steps, belief.weights
     for index in belief.leading(_MOST_BELIEF_LINES):
-        label, marker = _short(belief.name(index)), "o" if len(steps) == 1 else ""
+        label, marker = _short(belief.names[index]), "o" if len(steps) == 1 else ""
         axes.plot(steps, weights[:, index], color=colour(index), linewidth=1.1, marker=marker, label=label)
     ends = [*(truth.first_step for truth in belief.truths[1:]), steps[-1]]
     for truth, end in zip(belief.truths, ends, strict=True):
@@ -162,7 +162,7 @@ def _belief(axes: "Axes", belief: Belief) -> None:
 
 def _true_goals(belief: Belief) -> str:
     names = [
-        f"{_short(truth.label)}, no candidate" if truth.index is None else _short(belief.name(truth.index))
+        f"{_short(truth.label)}, no candidate" if truth.index is None else _short(belief.names[truth.index])
         for truth in belief.truths
     ]
     return " → ".join(names if len(names) <= 2 else [names[0], "…", names[-1]])

@@ -32,12 +32,9 @@ class Belief:
     goals: Sequence[Goal] = ()
     """The candidates, for pictures that show where they are."""
 
-    def name(self, index: int) -> str:
-        """The name of a candidate, in letters that can be drawn."""
-        return self._names[index]
-
     @functools.cached_property
-    def _names(self) -> list[str]:
+    def names(self) -> list[str]:
+        """The candidates' names, in letters that can be drawn."""
         return legible_names(self.labels, self.goals or range(len(self.labels)))
 
     def true_at(self, step: int) -> TrueGoal:

@@ -170,10 +170,8 @@ def _belief_bars(
 ) -> float:
     """Add a panel with a bar for the belief in each leading candidate. Returns the pixel row where it ends."""
     leading = _leading(observed)
-    goals, beliefs = (
-        [observed.candidates[index] for index in leading],
-        observed.beliefs[observed.view.size][[*leading]],
-    )
+    goals = [observed.candidates[index] for index in leading]
+    beliefs = observed.beliefs[observed.view.size][list(leading)]
     axes = add_panel(figure, left, top, _CHART_WIDTH, _BAR_HEIGHT * len(goals))
     labels = ["true: " * (goal == observed.truth) + observed.label(goal, letters) for goal in goals]
     axes.barh(range(len(goals)), np.maximum(beliefs, 0.008), color=list(leading.values()), tick_label=labels)

@@ -1,6 +1,8 @@
 """WebM video of a recorded episode. VP8 is the codec that both OpenCV's wheels and browsers have."""
 
+import contextlib
 import functools
+import itertools
 import os
 import signal
 import sys
@@ -13,6 +15,7 @@ import numpy as np
 
 from gr_runner.envs.capabilities import frame_stride
 from gr_runner.envs.domain import Domain
+from gr_runner.envs.maps.pictures import trail_frames
 from gr_runner.errors import describe, shortened
 from gr_runner.plotting.belief import Belief
 from gr_runner.plotting.colours import colour
@@ -27,22 +30,19 @@ from gr_runner.types import Trajectory
 _MOST_ENCODERS = 3  # Each uses one core.
 _PANEL_WIDTH, _LONGEST_LABEL = 220, 18
 _TITLE_HEIGHT, _LEAST_ROW_HEIGHT = 30, 24
-_TRAIL, _HEAD = (90, 150, 220), (20, 70, 160)
-_MAP_SIZE = (420, 420)
+_MAP_SIZE, _BALL_PIXELS = (420, 420), 6
 _MOST_MARKS = 17  # As many as the belief panel has bars.
-
-_Frames = Iterator[tuple[int, np.ndarray]]
-"""Steps, each with its image."""
 
 
 def record(domain: Domain, clips: Sequence[tuple[Trajectory, Path, Belief | None]]) -> str | None:
     """Write a video of each episode to its path, with the belief beside it. Returns the cause if one failed."""
+    rate = domain.steps_per_second / frame_stride(domain)
 
     def write(share: Sequence[tuple[Trajectory, Path, Belief | None]]) -> None:
         for trajectory, path, belief in share:
             path.parent.mkdir(parents=True, exist_ok=True)
             with replacing(path) as scratch:
-                _write(domain, trajectory, scratch, belief)
+                write_frames(_images(domain, trajectory, belief), scratch, rate)
 
     count = min(len(clips), _MOST_ENCODERS)
     return _run_in_children(*(functools.partial(write, clips[first::count]) for first in range(count)))
@@ -52,40 +52,33 @@ def _run_in_children(*works: Callable[[], None]) -> str | None:
     """Run the functions, and return the first failure. On Linux each gets a child process, as a renderer may abort."""
     if sys.platform != "linux":
         return next(filter(None, map(_attempt, works)), None)
-    children: dict[int, BinaryIO] = {}
-    try:
-        for work in works:
-            child, pipe = _forked(work)
-            children[child] = pipe
-        messages = [pipe.read().decode(errors="replace") for pipe in children.values()]
-    except BaseException:
-        for child in children:
-            os.kill(child, signal.SIGKILL)
-        raise
-    finally:
-        statuses = [os.waitpid(child, 0)[1] for child in children]
-        for pipe in children.values():
-            pipe.close()
-    if any(statuses):
+    with contextlib.ExitStack() as children:
+        pipes = [children.enter_context(_forked(work)) for work in works]
+        reports = [pipe.read().decode(errors="replace") for pipe in pipes]
+    if not all(reports):
         return "the renderer crashed. MuJoCo without a display needs MUJOCO_GL=egl or osmesa"
-    return next(filter(None, messages), None)
+    return next(filter(None, map(str.strip, reports)), None)
 
 
-def _forked(work: Callable[[], None]) -> tuple[int, BinaryIO]:
-    """Start `work` in a child. Returns its process id, and a pipe on which it reports a failure."""
+@contextlib.contextmanager
+def _forked(work: Callable[[], None]) -> Iterator[BinaryIO]:
+    """Run `work` in a child that ends with the block. Unless it crashes, it writes its failure or a blank line."""
     parent, (reading, writing) = os.getpid(), os.pipe()
     with warnings.catch_warnings(action="ignore"):
         child = os.fork()
     if child == 0:
-        status = 1
         try:
             end_with(parent)
-            os.write(writing, (_attempt(work) or "").encode()[:2000])
-            status = 0
+            os.write(writing, (_attempt(work) or "\n").encode()[:2000])
         finally:
-            os._exit(status)
+            os._exit(0)
     os.close(writing)
-    return child, os.fdopen(reading, "rb")
+    try:
+        with os.fdopen(reading, "rb") as pipe:
+            yield pipe
+    finally:
+        os.kill(child, signal.SIGKILL)
+        os.waitpid(child, 0)
 
 
 def _attempt(work: Callable[[], None]) -> str | None:
@@ -95,25 +88,6 @@ def _attempt(work: Callable[[], None]) -> str | None:
     except Exception as error:
         return describe(error)
     return None
-
-
-def _frames(domain: Domain, trajectory: Trajectory, belief: Belief | None) -> _Frames:
-    """Replay the episode in its simulator if gr_runner recorded it, and else draw it from above."""
-    if trajectory.reset_seed is None or trajectory.actions is None or domain.is_placeholder:
-        return _top_down_frames(domain, trajectory, belief)
-    return domain.frames(trajectory)
-
-
-def _top_down_frames(domain: Domain, trajectory: Trajectory, belief: Belief | None) -> _Frames:
-    """Frames drawn from the positions alone, over the map that figures show."""
-    import cv2
-
-    image, pixels = _map_image(domain, trajectory, belief)
-    for step in domain.shown_steps(trajectory):
-        frame = image.copy()
-        cv2.polylines(frame, [pixels[: step + 1]], False, _TRAIL, 2, cv2.LINE_AA)
-        cv2.circle(frame, pixels[step].tolist(), 6, _HEAD, -1, cv2.LINE_AA)
-        yield step, frame
 
 
 @styled()
@@ -131,43 +105,38 @@ def _map_image(domain: Domain, trajectory: Trajectory, belief: Belief | None) ->
     return image, np.rint(to_pixels(points) - 0.5).astype(np.int32)
 
 
-def _write(domain: Domain, trajectory: Trajectory, path: Path, belief: Belief | None) -> None:
-    write_frames(_images(domain, trajectory, belief), path, domain.steps_per_second / frame_stride(domain))
-
-
 def _images(domain: Domain, trajectory: Trajectory, belief: Belief | None) -> Iterator[np.ndarray]:
+    """Replay the episode in its simulator if gr_runner recorded it, and else draw its positions on the map."""
+    if trajectory.reset_seed is None or trajectory.actions is None or domain.is_placeholder:
+        frames = trail_frames(*_map_image(domain, trajectory, belief), _BALL_PIXELS, domain.shown_steps(trajectory))
+    else:
+        frames = domain.frames(trajectory)
     is_blank, background = True, None
-    for step, rendered in _frames(domain, trajectory, belief):
+    for step, rendered in frames:
         frame = _rgb(rendered)
         background = frame[0, 0].copy() if background is None else background
         is_blank = is_blank and bool((frame == background).all())
         yield np.hstack([frame, _belief_panel(belief, step, len(frame))]) if belief else frame
-    if is_blank and background is not None:
+    if is_blank:
         raise RuntimeError("every frame that the environment renders is blank")
 
 
 def write_frames(frames: Iterable[np.ndarray], path: Path, rate: float) -> None:
-    """Write RGB images as a WebM file with `rate` frames a second. Raises RuntimeError if that fails."""
+    """Write one or more RGB images as a WebM file with `rate` frames a second. Raises RuntimeError if that fails."""
     import cv2
 
-    writer, size, count = None, None, 0
-    for whole in frames:
-        frame = whole[: len(whole) // 2 * 2, : whole.shape[1] // 2 * 2]  # The encoder wants even sides.
-        if writer is None:
-            size = frame.shape[1::-1]
-            writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"VP80"), rate, size)
-            if not writer.isOpened():
-                raise RuntimeError("this build of OpenCV cannot write WebM")
-        fitted = frame if frame.shape[1::-1] == size else cv2.resize(frame, size)
-        writer.write(cv2.cvtColor(fitted, cv2.COLOR_RGB2BGR))
+    even = (frame[: len(frame) // 2 * 2, : frame.shape[1] // 2 * 2] for frame in frames)  # As the encoder wants them.
+    first, count = next(even), 0
+    size = first.shape[1::-1]
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"VP80"), rate, size)
+    if not writer.isOpened():
+        raise RuntimeError("this build of OpenCV cannot write WebM")
+    for frame in itertools.chain([first], even):
+        writer.write(cv2.cvtColor(cv2.resize(frame, size), cv2.COLOR_RGB2BGR))
         count += 1
-    if writer is not None:
-        writer.release()
+    writer.release()
     # The writer reports no errors, so look at what it wrote.
-    reader = cv2.VideoCapture(str(path))
-    written = sum(1 for _ in iter(reader.grab, False))
-    reader.release()
-    if written != count or not count:
+    if (written := sum(iter(cv2.VideoCapture(str(path)).grab, False))) != count:
         raise RuntimeError(f"only {written} of {count} frames were written")
 
 
@@ -190,7 +159,7 @@ def _belief_panel(belief: Belief, step: int, height: int) -> np.ndarray:
     most_rows = max(2, (height - _TITLE_HEIGHT) // _LEAST_ROW_HEIGHT)
     shown = belief.leading(most_rows if len(weights) <= most_rows else most_rows - 1)
     true_index = belief.true_at(step).index
-    labels = {index: shortened(belief.name(index), _LONGEST_LABEL) + " *" * (index == true_index) for index in shown}
+    labels = {index: shortened(belief.names[index], _LONGEST_LABEL) + " *" * (index == true_index) for index in shown}
     rows = [(label, weights[index], colour(index)) for index, label in labels.items()]
     if len(shown) < len(weights):
         rows.append((f"{len(weights) - len(shown)} others", np.delete(weights, shown).sum(), (0.5, 0.5, 0.5)))

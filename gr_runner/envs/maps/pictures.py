@@ -33,19 +33,18 @@ def map_backdrop(occupancy_map: OccupancyMap) -> Backdrop:
 def map_frames(
     occupancy_map: OccupancyMap, positions: np.ndarray, goal: Goal, steps: Sequence[int]
 ) -> Iterator[tuple[int, np.ndarray]]:
-    cells = (
-        np.vstack([positions, positions[-1] if goal is None else goal]) - occupancy_map.origin
-    ) / occupancy_map.resolution
+    points = np.vstack([positions, positions[-1] if goal is None else goal])
+    cells = (points - occupancy_map.origin) / occupancy_map.resolution
     free = occupancy_map.grid.free
     if occupancy_map.has_y_up:
         free, cells[:, 1] = free[::-1], occupancy_map.grid.height - 1 - cells[:, 1]
-    return trail_frames(free, cells[:-1], cells[-1], _GOAL_RADIUS, steps)
+    return grid_frames(free, cells[:-1], cells[-1], _GOAL_RADIUS, steps)
 
 
-def trail_frames(
+def grid_frames(
     free: np.ndarray, path: np.ndarray, goal: np.ndarray, goal_radius: float, steps: Sequence[int]
 ) -> Iterator[tuple[int, np.ndarray]]:
-    """Yield (step, image) of a ball that leaves a trail. `path`, `goal` and `goal_radius` are in cells."""
+    """The `trail_frames` on a picture of the grid. `path`, `goal` and `goal_radius` are in cells."""
     import cv2
 
     scale = _FRAME_SIDE / max(free.shape)
@@ -57,9 +56,17 @@ def trail_frames(
     pixels = np.rint((np.vstack([path, goal]) + 0.5) * scale).astype(np.int32)
     goal_pixels = max(_MIN_GOAL_PIXELS, int(goal_radius * scale))
     cv2.circle(board, pixels[-1].tolist(), goal_pixels, _GOAL_COLOUR, cv2.FILLED, cv2.LINE_AA)
+    return trail_frames(board, pixels, max(_MIN_BALL_PIXELS, int(scale // 6)), steps)
+
+
+def trail_frames(
+    board: np.ndarray, pixels: np.ndarray, ball_pixels: int, steps: Sequence[int]
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Yield (step, image) of a ball that leaves a trail on the `board`. `pixels` has its place at each step."""
+    import cv2
+
     for step in steps:
         frame = board.copy()
         cv2.polylines(frame, [pixels[: step + 1]], False, _PATH_COLOUR, 2, cv2.LINE_AA)
-        ball_pixels = max(_MIN_BALL_PIXELS, int(scale // 6))
         cv2.circle(frame, pixels[step].tolist(), ball_pixels, _BALL_COLOUR, cv2.FILLED, cv2.LINE_AA)
         yield step, frame
