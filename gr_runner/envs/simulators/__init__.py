@@ -1,1 +1,1 @@
-"""Simulators from other libraries: importing, repairing and seeding them, and the subclasses that need such a library."""
+"""Simulators from other libraries: importing, repairing, seeding and subclassing them."""
