@@ -1,69 +1,75 @@
-"""Lists the built-in recognizers that can work with given episodes, so that a refusal recommends only those."""
+"""Names the built-in recognizers that can work with given episodes, so that a refusal recommends only those."""
 
 import contextlib
-from collections.abc import Sequence
+import dataclasses
 from typing import Any
 
-import numpy as np
+import yaml
 from gymnasium import spaces
 
-from gr_runner.envs.spaces import parts_of
+from gr_runner.config.base import Settings, locate
+from gr_runner.config.composing.composer import BUILT_IN
+from gr_runner.envs.inspection import inspection_env
+from gr_runner.envs.spaces import has_whole_numbers, parts_of
+from gr_runner.errors import UserError
 from gr_runner.recognition.base import AgentRecognizer, Context, gives_probabilities, variant_for_domain
-from gr_runner.recognition.costs.cost_difference import CostDifference
-from gr_runner.recognition.costs.inverse_planning import InversePlanning
-from gr_runner.recognition.costs.mirroring import Mirroring
-from gr_runner.recognition.events.action_counts import ActionCounts
-from gr_runner.recognition.events.sequence import SequenceRecognizer
-from gr_runner.recognition.nearest_goal import NearestGoal
-from gr_runner.recognition.policies.bayes import Bayes
-from gr_runner.recognition.policies.draco import Aura, Draco
-from gr_runner.recognition.policies.graml import Graml
 from gr_runner.recognition.policies.graql import Graql
+from gr_runner.recognition.setup import ProblemSetup
 from gr_runner.recognition.supervised.learner import Learner
-from gr_runner.recognition.supervised.lstm import Lstm
-from gr_runner.recognition.supervised.neighbours import Neighbours
-from gr_runner.recognition.supervised.ranker import Ranker
 from gr_runner.recognition.supervised.simulation import has_planner
-from gr_runner.recognition.symbolic.fact_probabilities import FactProbabilities
-from gr_runner.recognition.symbolic.landmarks import Landmarks
-from gr_runner.recognition.symbolic.operator_counting import OperatorCounting
-from gr_runner.recognition.symbolic.sampled_plans import SampledPlans
-from gr_runner.types import Goal
 
-_RECOGNIZERS: dict[str, Any] = {
-    "sampled_plans": SampledPlans,
-    "inverse_planning": InversePlanning,
-    "cost_difference": CostDifference,
-    "mirroring": Mirroring,
-    "sequence": SequenceRecognizer,
-    "action_counts": ActionCounts,
-    "fact_probabilities": FactProbabilities,
-    "operator_counting": OperatorCounting,
-    "landmarks": Landmarks,
-    "ranker": Ranker,
-    "neighbours": Neighbours,
-    "lstm": Lstm,
-    "bayes": Bayes,
-    "draco": Draco,
-    "aura": Aura,
-    "graql": Graql,
-    "graml": Graml,
-    "nearest_goal": NearestGoal,
-}
-_SETTINGS = {"seed": 0, "straight_lines": False, "base_goals": 2, "beta": 1}  # Those that are read below.
+_MOST_RECOMMENDED_FIRST = (
+    "sampled_plans",
+    "inverse_planning",
+    "cost_difference",
+    "mirroring",
+    "sequence",
+    "action_counts",
+    "fact_probabilities",
+    "operator_counting",
+    "landmarks",
+    "ranker",
+    "neighbours",
+    "lstm",
+    "bayes",
+    "draco",
+    "aura",
+    "graql",
+    "graml",
+    "nearest_goal",
+)
 
 
-def fitting_recognizers(context: Context, goals: Sequence[Goal], can_train: bool, has_prior: bool) -> list[str]:
-    """`can_train` says that there is a simulator with the episodes' own states and actions, to train agents in."""
-    names = []
-    for name, cls in _RECOGNIZERS.items():
-        recognizer: Any = NearestGoal() if cls is NearestGoal else cls.model_construct(name=name, **_SETTINGS)
+def advice(refused: str, setup: ProblemSetup, context: Context) -> str:
+    """A sentence that names the recognizers that would not be refused, apart from `refused`."""
+    fitting = _fitting(setup, context)
+    if others := [name for name in fitting if name != refused]:
+        return f"Recognizers that fit as things are: {', '.join(others)}."
+    with_examples = _fitting(setup, dataclasses.replace(context, training=()))
+    if learners := [name for name in with_examples if name not in fitting]:
+        return f"Recognizers that fit once you add data.folds=5 or data.train: {', '.join(learners)}."
+    return "No other built-in recognizer fits as things are. docs/extending.md shows how to write one."
+
+
+def _fitting(setup: ProblemSetup, context: Context) -> list[str]:
+    names, can_train = [], False
+    with contextlib.suppress(UserError), inspection_env(context.domain) as env:
+        can_train = setup.facts.simulator_misfit(env) is None
+    for name in _MOST_RECOMMENDED_FIRST:
         with contextlib.suppress(Exception):  # No failure here may hide the refusal that is being explained.
-            recognizer = variant_for_domain(recognizer, context.domain)
-            recognizer.check_fit(context, goals)
-            if _can_prepare(recognizer, context, can_train) and (gives_probabilities(recognizer) or not has_prior):
+            recognizer: Any = variant_for_domain(_with_default_settings(name), context.domain)
+            recognizer.check_fit(context, context.candidates)
+            takes_the_prior = setup.candidates.prior is None or gives_probabilities(recognizer)
+            if takes_the_prior and _can_prepare(recognizer, context, can_train):
                 names.append(name)
     return names
+
+
+def _with_default_settings(name: str) -> Any:
+    """The settings are not validated, since those of the agents are known only to a composed config."""
+    config = yaml.safe_load((BUILT_IN / "recognizer" / f"{name}.yaml").read_bytes())
+    cls = locate(config["_target_"], "recognizer._target_")
+    return cls.model_construct(**config | {"seed": 0}) if issubclass(cls, Settings) else cls()
 
 
 def _can_prepare(recognizer: object, context: Context, can_train: bool) -> bool:
@@ -71,7 +77,7 @@ def _can_prepare(recognizer: object, context: Context, can_train: bool) -> bool:
     if isinstance(recognizer, Learner):
         return context.training is not None or has_planner(context) or can_train
     if isinstance(recognizer, Graql):  # A Q-table needs integer states and discrete actions.
-        is_integer = [np.dtype(part.dtype).kind in "biu" for part in parts_of(context.state_space).values()]
-        has_integer_states = context.domain.has_whole_states() or all(is_integer)
-        return can_train and has_integer_states and isinstance(context.action_space, spaces.Discrete)
+        parts = parts_of(context.state_space).values()
+        is_whole = context.domain.has_whole_states() or all(map(has_whole_numbers, parts))
+        return can_train and is_whole and isinstance(context.action_space, spaces.Discrete)
     return can_train or not isinstance(recognizer, AgentRecognizer)

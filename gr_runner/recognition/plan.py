@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -27,7 +26,7 @@ from gr_runner.recognition.context import Context, Example
 from gr_runner.recognition.prepared import PreparedRecognizer
 from gr_runner.recognition.reads import ACTIONS, STATES, checked_reads, guarded_domain, is_declaration, reads_member
 from gr_runner.recognition.scenario_starts import RefusedExamples, starts_tell_goals
-from gr_runner.recognition.setup import LabelledEpisodes, ProblemSetup
+from gr_runner.recognition.setup import ProblemSetup
 from gr_runner.storage.provenance.listed_files import without_file_list
 from gr_runner.types import Json, canonical
 
@@ -111,6 +110,9 @@ class RecognizerPlan:
         """All that any recognizer may know."""
         setup, facts, labelled = self.setup, self.setup.facts, self.setup.labelled
         noise: Noise = build(setup.assumed_noise, "assume.noise" if setup.assume.noise else "noise", methods=["start"])
+        examples: Sequence[Example] | None = None if labelled is None else labelled.examples
+        if examples is not None and starts_tell_goals(facts.domain, facts.goals, setup.training):
+            examples = RefusedExamples(self.name, len(examples))
         return Context(
             domain=facts.domain.without_goals(),
             action_space=spaces.Discrete(len(setup.vocabulary)) if setup.vocabulary else facts.action_space,
@@ -120,7 +122,7 @@ class RecognizerPlan:
             cache=self.cache,
             actor_keys=facts.actor_keys,
             state_space=without_keys(facts.observation_space, facts.domain.hidden_keys()),
-            training=None if labelled is None else self._examples(labelled),
+            training=examples,
             training_subjects=None if labelled is None else labelled.subjects,
             training_copies=None if labelled is None else labelled.copies,
             training_candidates=None if labelled is None else labelled.candidates,
@@ -129,10 +131,6 @@ class RecognizerPlan:
             candidates=canonical(setup.candidates.goals),
             max_attempts=self.max_attempts,
         )
-
-    def _examples(self, labelled: LabelledEpisodes) -> Sequence[Example]:
-        is_refused = starts_tell_goals(self.setup.facts.domain, self.setup.facts.goals, self.setup.training)
-        return RefusedExamples(self.name, len(labelled.examples)) if is_refused else labelled.examples
 
     def prepare(self) -> PreparedRecognizer:
         """Builds the recognizer and runs its first two phases, which train the agents that the cache lacks."""
@@ -163,11 +161,6 @@ class RecognizerPlan:
             return []
         recognizer = self.build()
         context = self.context_for(recognizer)
-        if self.setup.candidates.prior is not None and not gives_probabilities(recognizer):
-            raise UnfitRecognizerError(
-                f"assume.prior has no effect on recognizer={self.name}, whose scores are not probabilities. "
-                f"Set assume.prior=uniform. {self._advice()}"
-            )
         self._warn_of_hidden_gap(context)
         if (member := reads_member(recognizer)) is not None and not is_declaration(member):
             self.warnings.append(
@@ -177,12 +170,19 @@ class RecognizerPlan:
         if self.setup.assume.noise and context.action_space is not None:
             context.noise.start(context.action_space, np.random.default_rng(0))  # Refuses actions that do not suit it.
         try:
+            if self.setup.candidates.prior is not None and not gives_probabilities(recognizer):
+                raise ConfigError(
+                    f"assume.prior has no effect on recognizer={self.name}, whose scores are not probabilities. "
+                    "Set assume.prior=uniform."
+                )
             specs = self.call_hooks(recognizer, context)
             self.require_a_channel(context)
             if specs:
                 self._check_agent(specs[0])
         except ConfigError as error:
-            raise UnfitRecognizerError(f"{error}\n{self._advice()}") from None
+            from gr_runner.recognition.advice import advice  # Slow to import.
+
+            raise UnfitRecognizerError(f"{error}\n{advice(self.name, self.setup, self.context())}") from None
         return specs
 
     def require_a_channel(self, context: Context) -> None:
@@ -199,23 +199,6 @@ class RecognizerPlan:
                 f"observe.step_numbers=false hides the gap after the known start, so recognizer={self.name} may take "
                 "the next state for the result of the first action. To avoid that, set 'observe.channels=[states]'."
             )
-
-    def _advice(self) -> str:
-        """A sentence that names the other built-in recognizers that would not be refused."""
-        from gr_runner.recognition.advice import fitting_recognizers  # Slow, since it imports every method.
-
-        context, can_train = self.context(), False
-        with contextlib.suppress(UserError), inspection_env(context.domain) as env:
-            can_train = self.setup.facts.simulator_misfit(env) is None
-        has_prior = self.setup.candidates.prior is not None
-        goals = canonical(self.setup.candidates.goals)
-        fitting = fitting_recognizers(context, goals, can_train, has_prior)
-        if others := [name for name in fitting if name != self.name]:
-            return f"Recognizers that fit as things are: {', '.join(others)}."
-        with_examples = fitting_recognizers(dataclasses.replace(context, training=()), goals, can_train, has_prior)
-        if learners := [name for name in with_examples if name not in fitting]:
-            return f"Recognizers that fit once you add data.folds=5 or data.train: {', '.join(learners)}."
-        return "No other built-in recognizer fits as things are. docs/extending.md shows how to write one."
 
     def _check_goal_is_hidden(self) -> None:
         domain, revealing = self.setup.facts.domain.without_goals(), self.setup.facts.revealing
