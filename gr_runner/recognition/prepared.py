@@ -90,9 +90,6 @@ class PreparedRecognizer:
 
         return belief
 
-    def beliefs(self, observations: Sequence[Observation], allowed: np.ndarray | None = None) -> np.ndarray:
-        return beliefs_of(self.scores(observations, allowed), self.gives_probabilities)
-
     def doubt(self, observations: Sequence[Observation], scores: np.ndarray) -> np.ndarray:
         """A number for each view, which is higher where its goal is likelier to be none of the candidates."""
         if open_set_doubt := getattr(self.recognizer, "open_set_doubt", None):

@@ -15,10 +15,10 @@ from gr_runner.errors import ConfigError, UserError
 from gr_runner.recognition.online import saving
 from gr_runner.recognition.online.step_reader import StepReader
 from gr_runner.recognition.plan import RecognizerPlan
-from gr_runner.recognition.prepared import PreparedRecognizer
+from gr_runner.recognition.prepared import PreparedRecognizer, beliefs_of
 from gr_runner.storage.trust.gate import Gate
 from gr_runner.tools import console
-from gr_runner.types import Goal, Observation, State
+from gr_runner.types import Goal, Observation, join_views
 
 
 def checked_and_prepared(plan: RecognizerPlan) -> PreparedRecognizer:
@@ -99,8 +99,7 @@ class OnlineRecognizer:
 
     def reset(self) -> None:
         """Forgets the steps so far, to begin a new episode."""
-        self._states: list[State] = []
-        self._actions: list[np.ndarray] = []
+        self._steps: list[Observation] = []
         self._followed_with: tuple[PreparedRecognizer, bool] | None = None
         self._follow: Callable[[Observation], np.ndarray] | None = None
 
@@ -117,33 +116,22 @@ class OnlineRecognizer:
         Returns:
             A probability for each of `goals`, given the episode so far.
         """
-        sees_states = "states" in self._plan.setup.assumed_observe.channels
-        with_actions = self._takes_actions and action is not None and len(self._actions) >= len(self._states)
-        if not (sees_states or with_actions):
-            raise UserError("This recognizer sees actions alone (observe.channels). Give one as action=.")
-        states = [self._reader.state(state)] if sees_states else []
-        actions = [self._reader.action(action)] if with_actions else []
+        has_actions_so_far = not self._steps or self._steps[-1].actions is not None
+        with_actions = self._takes_actions and has_actions_so_far and action is not None
+        step = self._reader.step(state, action if with_actions else None, len(self._steps))
         prepared = self._prepared_for(with_actions)
-        earlier_actions = self._actions if with_actions else []
-        count = len(self._states or earlier_actions)
         if self._followed_with != (prepared, with_actions):  # After new goals, or once actions cease, replay the steps.
-            self._followed_with, self._follow = (
-                (prepared, with_actions),
-                prepared.follow() if self._allowed is None else None,
-            )
+            self._followed_with = prepared, with_actions
+            self._follow = prepared.follow() if self._allowed is None else None
             if self._follow:
-                for step in range(count):
-                    self._follow(
-                        self._reader.view(self._states[step : step + 1], earlier_actions[step : step + 1], step)
-                    )
+                for earlier in self._steps:
+                    self._follow(earlier if with_actions else dataclasses.replace(earlier, actions=None))
         if self._follow:
-            belief = self._follow(self._reader.view(states, actions, count))
+            belief = self._follow(step)
         else:
-            prefix = self._reader.view(self._states + states, earlier_actions + actions, 0)
-            belief = self._of_candidates(prepared.beliefs([prefix], self._allowed))
-        self._states += states
-        self._actions = earlier_actions
-        self._actions += actions
+            scores = prepared.scores([join_views([*self._steps, step])], self._allowed)
+            belief = self._of_candidates(beliefs_of(scores, prepared.gives_probabilities))
+        self._steps.append(step)
         return belief
 
     def save(self, folder: str | os.PathLike[str]) -> None:

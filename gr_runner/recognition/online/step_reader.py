@@ -1,7 +1,7 @@
 """Checks the states and actions that a user gives a loaded recognizer, and puts them in the form of a run's views."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 from gymnasium import spaces
@@ -11,7 +11,9 @@ from gr_runner.data.readers.goals import folded
 from gr_runner.envs.spaces import parts_of, without_keys
 from gr_runner.errors import UserError
 from gr_runner.recognition.setup import ProblemSetup
-from gr_runner.types import Observation, State, join_states, state_parts, take_states
+from gr_runner.types import Observation, State, join_states, join_views, state_parts, take_states
+
+_GivenState = ArrayLike | Mapping[str, ArrayLike] | None
 
 
 class StepReader:
@@ -22,7 +24,32 @@ class StepReader:
         self._state_parts = parts_of(without_keys(setup.facts.observation_space, setup.facts.domain.hidden_keys()))
         self._number_of = {name: number for number, name in enumerate(setup.vocabulary or ())}
 
-    def state(self, state: ArrayLike | Mapping[str, ArrayLike] | None) -> State:
+    def step(self, state: _GivenState, action: ArrayLike | None, number: int) -> Observation:
+        """A view of one row. The state is left out where states are not observed."""
+        sees_states = "states" in self._setup.assumed_observe.channels
+        if not sees_states and action is None:
+            raise UserError("This recognizer sees actions alone (observe.channels). Give one as action=.")
+        states = join_states([self._state(state)], np.array) if sees_states else None
+        actions = None if action is None else self._action(action)[None]
+        return Observation(states, actions, np.array([number]), vocabulary=self._vocabulary)
+
+    def whole_view(self, given: Observation) -> Observation:
+        """The view with only the channels that are observed, and with its actions numbered as the recognizer's are."""
+        observe, steps = self._setup.assumed_observe, []
+        _check_form(given)
+        states = given.states if "states" in observe.channels else None
+        actions = (given.action_names or given.actions) if "actions" in observe.channels else None
+        if states is None and "states" in observe.channels:
+            raise UserError("This recognizer sees states (observe.channels), and the view has none.")
+        if states is None and actions is None:
+            raise UserError("This recognizer sees actions alone (observe.channels), and the view has none.")
+        for row in range(len(given)):
+            state = None if states is None else take_states(states, row)
+            steps.append(self.step(state, None if actions is None else actions[row], row))
+        view = join_views(steps)
+        return dataclasses.replace(view, steps=given.steps, times=given.times) if observe.step_numbers else view
+
+    def _state(self, state: _GivenState) -> State:
         """Keeps only the entries that an observer may see."""
         wanted = self._state_parts
         given: Mapping[str, object] = state if isinstance(state, Mapping) else {"": state}
@@ -34,7 +61,7 @@ class StepReader:
         parts = {key: _checked_array(f"state {key}".strip(), given[key], space) for key, space in wanted.items()}
         return parts.get("", parts)
 
-    def action(self, action: ArrayLike | None) -> np.ndarray:
+    def _action(self, action: ArrayLike) -> np.ndarray:
         if isinstance(action, str):
             return np.array(self._number_for(action), np.int64)
         if any(name.isdecimal() for name in self._setup.vocabulary or ()):  # The action "7" need not be number 7.
@@ -58,30 +85,6 @@ class StepReader:
             self._number_of[name], self._vocabulary = len(self._vocabulary), (*self._vocabulary, name)
         return self._number_of[name]
 
-    def view(self, states: Sequence[State], actions: Sequence[np.ndarray], first_step: int) -> Observation:
-        return Observation(
-            states=join_states(states, np.array) if states else None,
-            actions=np.array(actions) if actions else None,
-            steps=np.arange(first_step, first_step + len(states or actions)),
-            vocabulary=self._vocabulary,
-        )
-
-    def whole_view(self, given: Observation) -> Observation:
-        """The view with only the channels that are observed, and with its actions numbered as the recognizer's are."""
-        observe = self._setup.assumed_observe
-        _check_form(given)
-        states, actions = [], []
-        if "states" in observe.channels:
-            if given.states is None:
-                raise UserError("This recognizer sees states (observe.channels), and the view has none.")
-            states = [self.state(take_states(given.states, row)) for row in range(len(given))]
-        if "actions" in observe.channels and given.actions is not None:
-            actions = [self.action(action) for action in given.action_names or given.actions]
-        if not (states or actions):
-            raise UserError("This recognizer sees actions alone (observe.channels), and the view has none.")
-        view = self.view(states, actions, 0)
-        return dataclasses.replace(view, steps=given.steps, times=given.times) if observe.step_numbers else view
-
 
 def _check_form(view: object) -> None:
     if not isinstance(view, Observation):
@@ -89,13 +92,8 @@ def _check_form(view: object) -> None:
             f"A view is a gr_runner.Observation, such as a query's `observation`, and no {type(view).__name__}."
         )
     steps = view.steps
-    if (
-        steps.ndim != 1
-        or not len(steps)
-        or steps.dtype.kind not in "iu"
-        or steps[0] < 0
-        or (steps[1:] <= steps[:-1]).any()
-    ):
+    are_whole_numbers = steps.ndim == 1 and len(steps) > 0 and steps.dtype.kind in "iu"
+    if not are_whole_numbers or steps[0] < 0 or (steps[1:] <= steps[:-1]).any():
         raise UserError(f"A view's steps are one or more whole numbers from 0 up, in rising order. These are {steps}.")
     arrays = [*(() if view.states is None else state_parts(view.states).values()), view.actions, view.times]
     if any(array is not None and array.shape[:1] != steps.shape for array in arrays):
