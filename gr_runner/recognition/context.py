@@ -23,14 +23,14 @@ from gr_runner.config.schema import ObserveSettings
 from gr_runner.data.observer.observer import Observer
 from gr_runner.data.observer.sensors import FalseReadings
 from gr_runner.envs.domain import Domain
-from gr_runner.errors import ConfigError
-from gr_runner.recognition.competence import require_competence
+from gr_runner.errors import ConfigError, UnreachableGoalError
 from gr_runner.recognition.reads import EVERYTHING, LABELLED, SIMULATOR, Reads, limited_view, undeclared
 from gr_runner.tools import seeding
-from gr_runner.types import Goal, Observation, Policy, Trajectory, Vocabulary
+from gr_runner.types import Goal, Observation, Policy, Trajectory, Vocabulary, goal_label
 
 SIMULATION_ATTEMPTS = 10
 """How often a simulated episode is tried before it counts as failed."""
+_LEAST_SUCCESS_RATE, _TRIALS = 0.5, 20
 
 
 class Example(NamedTuple):
@@ -143,14 +143,22 @@ class Context:
         return [agents[spec.key] for spec in specs]
 
     def _require_competence(self, agent: Policy, spec: ModelSpec) -> None:
+        """Stops the run if one of the recognizer's own agents cannot reach its goal, since the scores would mislead."""
         goals = [goal for goal in self.candidates if spec.goals is None or goal in spec.goals]
-        if self.max_attempts is not None and goals and spec.key not in self._competent_keys:
-            rate_in_training = (self.cache.manifest(spec.key) or {}).get("evaluation", {}).get("eval/success_rate")
-            with self.domain.make() as env:
-                loop = EpisodeLoop(self.domain, env, self.noise, seeding.derive(0, "competence"))
-                for goal in goals:
-                    require_competence(loop, PolicyActor(agent), goal, self.max_attempts, rate_in_training)
-            self._competent_keys.add(spec.key)
+        if self.max_attempts is None or not goals or spec.key in self._competent_keys:
+            return
+        rate_in_training = (self.cache.manifest(spec.key) or {}).get("evaluation", {}).get("eval/success_rate")
+        with self.domain.make() as env:
+            loop = EpisodeLoop(self.domain, env, self.noise, seeding.derive(0, "competence"))
+            for goal in goals:
+                if evidence := _failure(loop, PolicyActor(agent), goal, self.max_attempts, rate_in_training):
+                    raise UnreachableGoalError(
+                        f"The recognizer's own agent has not learnt to reach the goal {goal_label(goal)}: {evidence}. "
+                        "Its scores would not show what the method can do.\n"
+                        "Raise recognizer.agent.train.timesteps, or choose another recognizer.agent.algorithm. In a "
+                        "run that plays its own episodes, rollout.require_success=false accepts agents that fail."
+                    )
+        self._competent_keys.add(spec.key)
 
     def simulate(
         self, agents: Sequence[Policy], goals: Sequence[Goal], episodes: int, seed: int
@@ -184,3 +192,18 @@ class Context:
 def _successes(loop: EpisodeLoop, agent: Policy, goal: Goal, episodes: int) -> list[Trajectory]:
     played = (loop.until_success(PolicyActor(agent), goal, number, SIMULATION_ATTEMPTS) for number in range(episodes))
     return list(itertools.takewhile(lambda trajectory: trajectory.success, played))
+
+
+def _failure(loop: EpisodeLoop, agent: PolicyActor, goal: Goal, attempts: int, rate: float | None) -> str | None:
+    """Describes how an agent fails, or returns None. `rate` is the success rate at the end of its training.
+
+    Like an actor, it must reach the goal within `attempts`. An untrained agent may manage that by luck, so one with a
+    low rate must also succeed in half of some new trials. Others are spared those, since the noise may be to blame.
+    """
+    if loop.until_success(agent, goal, 0, attempts).success is False:
+        return f"{attempts} attempts in a row failed"
+    if rate is not None and rate < _LEAST_SUCCESS_RATE:
+        wins = sum(bool(loop.attempt(agent, goal, 1 + number).success) for number in range(_TRIALS))
+        if wins < _LEAST_SUCCESS_RATE * _TRIALS:
+            return f"its training ended at {rate:.0%} success, and {wins} of {_TRIALS} new attempts succeeded"
+    return None

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
 from typing import NamedTuple
@@ -21,7 +21,7 @@ from gr_runner.recognition.duplicates.copies import copy_groups_in
 from gr_runner.recognition.facts import EpisodeFacts
 from gr_runner.recognition.folds import draw_folds
 from gr_runner.tools import seeding
-from gr_runner.types import Goal, Observation, Vocabulary, goal_from_json, renumbering
+from gr_runner.types import Goal, Vocabulary, goal_from_json, renumbering
 
 
 class LabelledEpisodes(NamedTuple):
@@ -94,9 +94,12 @@ class ProblemSetup:
         hidden_keys = {*self.facts.domain.hidden_keys(), *dataset.observer.hidden_keys}
         seed = seeding.derive(dataset.observer.seed, "training")
         seen = dataset.seen_by(Observer(self.assumed_observe, seed, hidden_keys))
-        views: Iterable[Observation] = map(seen.full_view, range(len(seen)))
+        views = [seen.full_view(number) for number in range(len(seen))]
         if self.vocabulary and dataset.vocabulary and dataset.vocabulary != self.vocabulary:
-            views = _renumbered(views, dataset.vocabulary, self.vocabulary)
+            numbers = renumbering(dataset.vocabulary, {name: number for number, name in enumerate(self.vocabulary)})
+            for index, view in enumerate(views):
+                actions = None if view.actions is None else numbers[view.actions]
+                views[index] = dataclasses.replace(view, actions=actions, vocabulary=self.vocabulary)
         examples = tuple(map(Example, views, (goal_from_json(row["goal"]) for row in seen.episodes)))
         subjects = tuple(row.get("subject") for row in seen.episodes)
         candidates = tuple(candidates_of(row) or dataset.goals for row in seen.episodes)
@@ -122,9 +125,3 @@ class ProblemSetup:
             raise ConfigError("Of data.train and the episodes to score, only one has names for its actions. Name both.")
         if not set(self.candidates.goals) & {goal_from_json(row["goal"]) for row in training.episodes}:
             raise ConfigError("data.train has no episode toward any of the candidates. Give episodes with their goals.")
-
-
-def _renumbered(views: Iterable[Observation], old: Vocabulary, new: Vocabulary) -> Iterator[Observation]:
-    numbers = renumbering(old, {name: number for number, name in enumerate(new)})
-    for view in views:
-        yield dataclasses.replace(view, actions=None if view.actions is None else numbers[view.actions], vocabulary=new)

@@ -55,9 +55,7 @@ class CostRecognizer(Settings):
 
     gives_probabilities: ClassVar[bool] = True
     reads_actions: ClassVar[bool] = False  # It may read actions, but is prepared in the same way without them.
-    keeps_off_walls: ClassVar[bool] = (
-        False  # Whether the actor is taken to keep a clearance from walls, as a robot does.
-    )
+    keeps_off_walls: ClassVar[bool] = False  # Whether the actor is taken to keep clear of walls, as a robot does.
     follows_actions: ClassVar[bool] = False  # Whether a step counts as ending where its action leads, if that is known.
 
     _context: Context

@@ -73,13 +73,12 @@ def _summary(trajectory: Trajectory, columns: np.ndarray) -> PathSummary:
 
 def copy_groups(paths: Sequence[PathSummary]) -> np.ndarray:
     """Returns a number for each episode, which it shares with its copies, and with the copies of those."""
-    pairs = [*_copies_by_seed(paths), *_pairs_with_equal(path.name and (path.name, path.whole) for path in paths)]
+    pairs = _copies_by_seed(paths) + _pairs_with_equal(path.name and (path.name, path.whole) for path in paths)
     seeds = [path.reset_seed for path in paths]
     if None in seeds or len(set(seeds)) < len(seeds):
         pairs += _copies_by_path(paths)
-    return _connected_groups(
-        len(paths), [(a, b) for a, b in pairs if None in (seeds[a], seeds[b]) or seeds[a] == seeds[b]]
-    )
+    pairs = [(a, b) for a, b in pairs if None in (seeds[a], seeds[b]) or seeds[a] == seeds[b]]
+    return _connected_groups(len(paths), pairs)
 
 
 def _remembered(search: Callable[..., _Found]) -> Callable[..., _Found]:
@@ -103,7 +102,7 @@ def copy_groups_in(dataset: Dataset) -> np.ndarray:
     if len({row.get("reset_seed") for row in dataset.episodes} - {None}) == len(dataset):
         return np.arange(len(dataset))
     if is_log(dataset):
-        return _connected_groups(len(dataset), list(_pairs_with_equal(copy_keys(dataset))))
+        return _connected_groups(len(dataset), _pairs_with_equal(copy_keys(dataset)))
     return copy_groups(read_paths(dataset))
 
 
@@ -112,25 +111,23 @@ def copies_across(scored: Dataset, training: Dataset) -> dict[int, int]:
     """For each episode to score that has a copy in `training`, the number of that copy."""
     if is_log(scored) and is_log(training):
         return shared_cases(scored, training)
-    paths = read_paths(scored, training)
-    to_score, to_learn = _groups_across(paths[: len(scored)], paths[len(scored) :])
+    to_score, to_learn = np.split(_groups_across(read_paths(scored, training), len(scored)), [len(scored)])
     first_in = {group: episode for episode, group in reversed(list(enumerate(to_learn.tolist())))}
     return {episode: first_in[group] for episode, group in enumerate(to_score.tolist()) if group in first_in}
 
 
-def _groups_across(scored: Sequence[PathSummary], training: Sequence[PathSummary]) -> list[np.ndarray]:
-    """Like `copy_groups` for two sets together. Returns the numbers for each set.
+def _groups_across(paths: Sequence[PathSummary], first_count: int) -> np.ndarray:
+    """Like `copy_groups`, for two sets of which the first has `first_count` paths.
 
     If one set holds every path of the other, chance cannot explain that even on a grid, so equal paths are copies.
     """
-    paths = [*scored, *training]
     if any(path.reset_seed is None for path in paths):
         for keys in _roundings(paths):
-            first, second = Counter(keys[: len(scored)]), Counter(keys[len(scored) :])
+            first, second = Counter(keys[:first_count]), Counter(keys[first_count:])
             smaller, larger = sorted((first, second), key=Counter.total)
             if first == second or (smaller <= larger and list(smaller.values()).count(1) >= _MANY_PATHS):
-                return np.split(_connected_groups(len(paths), list(_pairs_with_equal(keys))), [len(scored)])
-    return np.split(copy_groups(paths), [len(scored)])
+                return _connected_groups(len(paths), _pairs_with_equal(keys))
+    return copy_groups(paths)
 
 
 def _roundings(paths: Sequence[PathSummary]) -> Iterator[list[bytes]]:
@@ -144,9 +141,8 @@ def _roundings(paths: Sequence[PathSummary]) -> Iterator[list[bytes]]:
 
 def fold_groups(subjects: Sequence[str | None], copies: Sequence[int]) -> np.ndarray:
     """Returns a number for each episode, which it shares with the episodes of its subject and with its copies."""
-    return _connected_groups(
-        len(subjects), [*_pairs_with_equal(subject or None for subject in subjects), *_pairs_with_equal(copies)]
-    )
+    by_subject = _pairs_with_equal(subject or None for subject in subjects)
+    return _connected_groups(len(subjects), by_subject + _pairs_with_equal(copies))
 
 
 def _connected_groups(count: int, pairs: Sequence[Pair]) -> np.ndarray:
@@ -159,15 +155,14 @@ def _connected_groups(count: int, pairs: Sequence[Pair]) -> np.ndarray:
     return np.asarray(csgraph.connected_components(graph, directed=False)[1])
 
 
-def _pairs_with_equal(keys: Iterable[Hashable | None]) -> Iterator[Pair]:
+def _pairs_with_equal(keys: Iterable[Hashable | None]) -> list[Pair]:
     """Pairs each episode with the first one that has the same key. A key of None matches nothing."""
     first_with: dict[Hashable, int] = {}
-    for episode, key in enumerate(keys):
-        if key is not None and first_with.setdefault(key, episode) != episode:
-            yield first_with[key], episode
+    pairs = [(first_with.setdefault(key, episode), episode) for episode, key in enumerate(keys) if key is not None]
+    return [(first, episode) for first, episode in pairs if first != episode]
 
 
-def _copies_by_seed(paths: Sequence[PathSummary]) -> Iterator[Pair]:
+def _copies_by_seed(paths: Sequence[PathSummary]) -> list[Pair]:
     """Simulated episodes with one reset seed are copies if their paths are equal, or if they share a random start.
 
     A learner could tell the goal from such a start, even where another actor played the episode.
@@ -182,7 +177,7 @@ def _copies_by_seed(paths: Sequence[PathSummary]) -> Iterator[Pair]:
     )
 
 
-def _copies_by_path(paths: Sequence[PathSummary]) -> Iterator[Pair]:
+def _copies_by_path(paths: Sequence[PathSummary]) -> list[Pair]:
     distinct = list({path.whole: episode for episode, path in enumerate(paths)}.values())
     points, goals = [paths[episode].points for episode in distinct], [paths[episode].goal for episode in distinct]
     stretches = shared_stretches(points)
@@ -190,8 +185,7 @@ def _copies_by_path(paths: Sequence[PathSummary]) -> Iterator[Pair]:
     pairs = [(distinct[one], distinct[other]) for one, other in (*stretches.copies, *versions)]
     copied = {paths[episode].whole for pair in pairs for episode in pair}
     copied |= _repeated_beyond_chance(paths, stretches.is_network)
-    yield from pairs
-    yield from _pairs_with_equal(path.whole if path.whole in copied else None for path in paths)
+    return pairs + _pairs_with_equal(path.whole if path.whole in copied else None for path in paths)
 
 
 def _repeated_beyond_chance(paths: Sequence[PathSummary], is_network: bool) -> set[bytes]:

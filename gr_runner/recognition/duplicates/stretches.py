@@ -16,7 +16,6 @@ network is known by its forks: journeys share a stretch and then part, which cop
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -47,21 +46,23 @@ class SharedStretches(NamedTuple):
     is_network: bool
 
 
-@dataclass(frozen=True)
 class _Motion:
-    points: np.ndarray
-    precision: float  # How far each coordinate of a matching point may differ.
-    evidence: np.ndarray  # For each point, how unlikely a match by chance is, in bits.
-    is_oblique: np.ndarray
-    noise: float  # The standard deviation of independent errors that would explain the wobble.
-
-    @classmethod
-    def of(cls, points: np.ndarray) -> "_Motion":
+    def __init__(self, points: np.ndarray) -> None:
         wobbles = np.abs(np.diff(points, 2, axis=0))
         usual_wobble = float(np.median(wobbles)) if wobbles.size else 0.0
-        precision = max(rounding_error(points), _WOBBLE * usual_wobble)
-        noise = usual_wobble / _MEDIAN_WOBBLE_OF_NOISE
-        return cls(points, precision, _evidence(wobbles, precision), _is_oblique(points, precision), noise)
+        self.points = points
+        self.precision = max(rounding_error(points), _WOBBLE * usual_wobble)  # How far matching points may differ.
+        self.noise = usual_wobble / _MEDIAN_WOBBLE_OF_NOISE  # The deviation of errors that would explain the wobble.
+
+        # How unlikely a match of each point is by chance, in bits: log₂ of its wobble in units of the path's least
+        # wobble. On a grid that unit is a whole cell.
+        unit = max(2 * self.precision, wobbles[wobbles > self.precision / 2].min(initial=np.inf))
+        self.evidence = np.pad(np.log2(np.maximum(wobbles / unit, 1)).sum(axis=1).clip(max=_MOST_BITS_OF_A_POINT), 1)
+
+        # Whether the move to each point is oblique. The first and the last point never count.
+        sizes = np.abs(np.diff(points[:-1], axis=0))
+        off_the_grid = np.minimum(sizes, sizes.max(axis=1, keepdims=True, initial=0) - sizes).max(axis=1, initial=0)
+        self.is_oblique = np.pad(off_the_grid > _OFF_THE_GRID * self.precision, 1)
 
     def steps_to_look_up(self, finest_precision: float) -> list[int]:
         """Picks points that carry evidence; none if a match with this path could prove nothing."""
@@ -110,7 +111,7 @@ def shared_stretches(paths: Sequence[np.ndarray]) -> SharedStretches:
     """Finds the pairs of copies among arrays (points, coordinates). One of a pair may be thinned or reversed."""
     if _lie_on_a_grid(paths):
         return SharedStretches([], False)
-    motions = [_Motion.of(path) for path in paths]
+    motions = [_Motion(path) for path in paths]
     precisions = np.array([motion.precision for motion in motions])
     finest = precisions.min()
     lookups = [(own, step) for own, motion in enumerate(motions) for step in motion.steps_to_look_up(finest)]
@@ -146,19 +147,6 @@ def rounding_error(path: np.ndarray) -> float:
     places = 10.0 ** -np.arange(_MOST_DECIMALS + 1)[:, None]
     is_rounded_to = np.abs(path.ravel() - (path.ravel() / places).round() * places).max(axis=1, initial=0) <= least
     return float(max(least, _ROUNDING * places[is_rounded_to].max(initial=0)))
-
-
-def _evidence(wobbles: np.ndarray, precision: float) -> np.ndarray:
-    """For each point, log₂ of its wobble in units of the path's least wobble. On a grid that unit is a whole cell."""
-    unit = max(2 * precision, wobbles[wobbles > precision / 2].min(initial=np.inf))
-    return np.pad(np.log2(np.maximum(wobbles / unit, 1)).sum(axis=1).clip(max=_MOST_BITS_OF_A_POINT), 1)
-
-
-def _is_oblique(path: np.ndarray, precision: float) -> np.ndarray:
-    """For each point, whether the move to it is oblique. The first and the last point never count."""
-    sizes = np.abs(np.diff(path[:-1], axis=0))
-    off_the_grid = np.minimum(sizes, sizes.max(axis=1, keepdims=True, initial=0) - sizes).max(axis=1, initial=0)
-    return np.pad(off_the_grid > _OFF_THE_GRID * precision, 1)
 
 
 def _alignments(

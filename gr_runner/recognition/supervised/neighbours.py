@@ -89,7 +89,9 @@ class Neighbours(Learner):
         shares = (np.tile(np.arange(cuts), len(full_views)) + rng.random(len(episodes))) / cuts
         lengths = table.lasts - table.starts + 1
         prefixes = self._features(table, table.starts[episodes] + (shares * lengths[episodes]).astype(int))
-        table = self._standardiser.table([context.random_view(full_views[episode], rng) for episode in episodes])
+        table = self._standardiser.table(
+            [context.random_view(full_views[episode], rng) for episode in episodes.tolist()]
+        )
         others = self._features(table, table.lasts)
         return [np.vstack(pair) for pair in zip(prefixes, others, strict=True)], np.tile(episodes, 2)
 
@@ -131,8 +133,7 @@ class Neighbours(Learner):
 
     def _nearest(self, tree: KDTree, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Returns the voters' distances and indices, each as (points, voters)."""
-        distances, nearest = tree.query(points, k=min(self.voters, tree.n))
-        return distances.reshape(len(points), -1), nearest.reshape(len(points), -1)
+        return tree.query(points, k=range(1, min(self.voters, tree.n) + 1))
 
     def posterior(self, observations: Sequence[Observation], every_step: bool) -> np.ndarray:
         table = self._standardiser.table(observations)
