@@ -83,6 +83,14 @@ def test_action_counts_is_naive_bayes_with_a_half_added(tmp_path):
     assert beliefs[2] == pytest.approx(beliefs[1])
 
 
+@pytest.mark.parametrize("spelling", ["Do  1", "do 1."])
+def test_online_an_action_may_be_spelt_in_the_ways_that_a_log_may(data, spelling):
+    recognizer = gr_runner.load_recognizer([*data, "recognizer=action_counts"])
+    expected = recognizer.update(None, "do 1")
+    recognizer.reset()
+    assert np.array_equal(recognizer.update(None, spelling), expected)
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_a_count_table_agrees_with_counting_by_hand_in_every_fold(seed):
     rng, size = np.random.default_rng(seed), 60

@@ -79,6 +79,11 @@ def folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", re.sub(INVISIBLE, "", text)).casefold().split())
 
 
+def spelling_key(name: str) -> str:
+    """Names in an event log that share this key are spellings of one name, unless they are codes."""
+    return folded(name).removesuffix(".")
+
+
 def is_number(text: str) -> bool:
     return _NUMBER.fullmatch(text.strip()) is not None
 

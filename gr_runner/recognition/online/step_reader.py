@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
-from gr_runner.data.readers.goals import folded
+from gr_runner.data.readers.goals import spelling_key
 from gr_runner.envs.spaces import parts_of, without_keys
 from gr_runner.errors import UserError
 from gr_runner.recognition.setup import ProblemSetup
@@ -74,13 +74,13 @@ class StepReader:
         return values
 
     def _number_for(self, typed: str) -> int:
-        """A name that differs from a known one in letter case or spacing alone is taken for that one."""
+        """A name that differs from a known one only in letter case, spacing or a final dot is taken for that one."""
         if self._vocabulary is None or not typed.strip():
             raise UserError(f"The action {typed!r} is not in {self._setup.facts.action_space}.")
         name = self._setup.facts.domain.canonical_action(typed)
         if name not in self._number_of:
-            alike = [known for known in self._setup.vocabulary or () if folded(known) == folded(name)]
-            if len(alike) == 1 and len(folded(name)) > 1:  # In an alphabet, a and A may well be two symbols.
+            alike = [known for known in self._setup.vocabulary or () if spelling_key(known) == spelling_key(name)]
+            if len(alike) == 1 and len(spelling_key(name)) > 1:  # In an alphabet, a and A may well be two symbols.
                 return self._number_of[alike[0]]
             self._number_of[name], self._vocabulary = len(self._vocabulary), (*self._vocabulary, name)
         return self._number_of[name]

@@ -12,7 +12,7 @@ from collections.abc import Collection
 
 import pandas as pd
 
-from gr_runner.data.readers.goals import INVISIBLE, folded, listed
+from gr_runner.data.readers.goals import INVISIBLE, listed, spelling_key
 from gr_runner.data.readers.tables.table import clean_names
 from gr_runner.tools.files import spreadsheet_text
 
@@ -29,7 +29,7 @@ def one_spelling(cells: pd.Series, plural: str, notes: list[str], known: Collect
         counts[tidied[text]] += count
     groups = defaultdict(list)
     for name in sorted(counts, key=lambda name: (counts[name], name), reverse=True):
-        groups[folded(name).removesuffix(".")].append(name)
+        groups[spelling_key(name)].append(name)
     rivals = [group for group in groups.values() if len(group) > 1]
     are_codes = bool(rivals) and _are_codes([name for name in groups if name], rivals)
     usual, kept_apart = dict[str, str](), list[str]()
