@@ -15,8 +15,8 @@ from gr_runner.config.composing.composer import explained
 from gr_runner.config.composing.overrides import key_of
 from gr_runner.config.job import absolute
 from gr_runner.evaluation.outside.answer_table import anonymous, match_answers, read_answer_table, refuse_rows
+from gr_runner.evaluation.outside.base import warning_if_mostly_probabilities
 from gr_runner.evaluation.outside.questions import question_ids
-from gr_runner.evaluation.outside.replies import warning_if_mostly_probabilities
 from gr_runner.recognition.prepared import are_distributions
 from gr_runner.storage.layout import ANSWERS_FOLDER
 from gr_runner.storage.provenance.listed_files import ANSWERS_KEY, scores_answer_file
@@ -59,7 +59,7 @@ def _share_out(
     tags = table["id"].str.partition("-")[0]
     is_known = tags.isin([questions.tag_of(part.name) for part in parts]).to_numpy()
     advice = f"Answer those of `gr-runner benchmark {questions.name} --questions DIR`."
-    refuse_rows(table, ~is_known, "id", lambda _: f"is no question of {questions.name}. {advice}")
+    refuse_rows(table, ~is_known, "id", f"is no question of {questions.name}. {advice}")
     answers = anonymous(table)
     are_probabilities = _are_probabilities(answers)
 

@@ -14,10 +14,11 @@ from gr_runner.recognition.candidates import Candidates
 from gr_runner.recognition.duplicates.copies import copies_across
 from gr_runner.recognition.plan import RecognizerPlan
 from gr_runner.recognition.shortcuts import find_shortcut
-from gr_runner.types import Goal
+from gr_runner.types import Goal, Json
 
 _BYTES_PER_VIEW_AND_GOAL = 64  # At the peak: the score, the baseline's, and the copies that judging and writing make.
 _BYTES_PER_STEP_AND_GOAL = 24  # `score_steps` is given at least one whole episode at a time.
+_FEWER_VIEWS = "episodes, observe.fractions or observe.steps"
 
 
 def in_problem(name: str | None) -> contextlib.AbstractContextManager[None]:
@@ -65,11 +66,9 @@ def refuse_overlap(scored: Dataset, training: Dataset) -> None:
 
 def _refuse_copies(scored: Dataset, training: Dataset) -> None:
     if overlap := copies_across(scored, training):
-        episode, twin = next(iter(overlap.items()))
-        is_simulated = None not in (
-            scored.episodes[episode].get("reset_seed"),
-            training.episodes[twin].get("reset_seed"),
-        )
+        index, twins_index = next(iter(overlap.items()))
+        episode, twin = scored.episodes[index], training.episodes[twins_index]
+        is_simulated = all(row.get("reset_seed") is not None for row in (episode, twin))
         raise ConfigError(
             f"data.train repeats {len(overlap)} of the {len(scored)} episodes to score, whole or in part, so the "
             f"recognizer would know the answer. For example, its {_named(training, twin)} repeats "
@@ -78,9 +77,9 @@ def _refuse_copies(scored: Dataset, training: Dataset) -> None:
         )
 
 
-def _named(dataset: Dataset, episode: int) -> str:
-    number, name = (dataset.episodes[episode].get(key) for key in ("episode", "name"))
-    return f"episode {number}" if name is None else f"{'case' if dataset.vocabulary else 'track'} {name!r}"
+def _named(dataset: Dataset, episode: Json) -> str:
+    kind = "case" if dataset.vocabulary else "track"
+    return f"episode {episode['episode']}" if episode.get("name") is None else f"{kind} {episode['name']!r}"
 
 
 def require_memory_for_scores(
@@ -90,24 +89,17 @@ def require_memory_for_scores(
     setups = [problem.setup for problem in problems] or [plan.setup]
     goals = len({goal for setup in setups for goal in setup.candidates.goals})
     views = episodes * len(plan.setup.observe.view_kinds)
-    _require_memory(
-        views * goals * _BYTES_PER_VIEW_AND_GOAL,
-        f"{views:,} views",
-        goals,
-        "episodes, observe.fractions or observe.steps",
-    )
+    _require_memory(views * _BYTES_PER_VIEW_AND_GOAL, f"{views:,} views", goals, _FEWER_VIEWS)
     if plan.is_outside:
         return
     recognizer = plan.build()
     if dataset and find_shortcut(recognizer, "score_steps") and not find_shortcut(recognizer, "stream_steps"):
         steps = max(row["length"] for row in dataset.episodes)
-        _require_memory(
-            steps * goals * _BYTES_PER_STEP_AND_GOAL, f"an episode of {steps:,} steps", goals, "points in a track"
-        )
+        _require_memory(steps * _BYTES_PER_STEP_AND_GOAL, f"an episode of {steps:,} steps", goals, "points in a track")
 
 
-def _require_memory(size: int, what: str, goals: int, to_reduce: str) -> None:
-    if size > (room := available_memory()):
+def _require_memory(bytes_per_goal: int, what: str, goals: int, to_reduce: str) -> None:
+    if (size := bytes_per_goal * goals) > (room := available_memory()):
         raise ConfigError(
             f"Scoring {what} × {goals:,} goals takes about {size / 2**30:,.1f} GiB of memory, and "
             f"{room / 2**30:,.1f} GiB are available. Use fewer candidates (assume.goals), or fewer {to_reduce}."

@@ -1,18 +1,21 @@
-"""Computes the metrics of a run from its recognizer's answers."""
+"""Computes the metrics of a run from its recognizer's answers, and warns of views that would make them mislead."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from gr_runner.config.views import STEPS_MODE, ViewKind, is_partial, metric_suffix
-from gr_runner.evaluation.commitment import commit_metrics
-from gr_runner.evaluation.queries import OUTSIDE
+from gr_runner.errors import shortened
+from gr_runner.evaluation.problem import OUTSIDE
 from gr_runner.evaluation.query_table import QueryTable
-from gr_runner.evaluation.scored_queries import ScoredQueries, auroc
+from gr_runner.evaluation.scored_queries import ScoredQueries, rivals_with_less_doubt
 from gr_runner.evaluation.scoring import ProblemAnswers
-from gr_runner.evaluation.stepwise import Stepwise
+from gr_runner.evaluation.stepwise import Stepwise, commit_metrics
 from gr_runner.tools import stats
+
+_NEARLY_ALL = 0.9
+_LONGEST_LIST = 120
 
 
 class Evaluation:
@@ -112,12 +115,7 @@ class Evaluation:
         if self.gives_probabilities:
             metrics["calibration_error"] = self.scored.where(self.pooled).calibration_error
         if self.queries.doubt is not None:
-            is_outside = self.scored.truth == OUTSIDE
-            metrics["open_set_episodes"] = len(np.unique(self.queries.episodes[is_outside & self.queries.is_pooled]))
-            doubt_if_failed = np.where(is_outside, -np.inf, np.inf)  # A failed query loses every comparison.
-            doubt = np.where(self.scored.failed, doubt_if_failed, self.queries.doubt)
-            for suffix, rows in self.by_suffix(np.arange(len(self.queries))).items():
-                metrics[f"open_set_auroc/{suffix}"] = auroc(doubt[rows], is_outside[rows])
+            metrics |= self._open_set_metrics(self.queries.doubt)
         if self.queries.failures is not None:
             reasons = Counter(self.queries.failures[self.scored.failed])
             metrics |= {"queries": len(self.queries), "failures": reasons.total()}
@@ -148,6 +146,16 @@ class Evaluation:
             values["nearest_goal"] = self.accuracy(self.baseline, rows).value
         return values
 
+    def _open_set_metrics(self, doubt: np.ndarray) -> dict[str, float]:
+        """The AUROC is the chance that a query whose goal is no candidate gets more doubt than one whose goal is."""
+        queries, is_outside = self.queries, self.scored.truth == OUTSIDE
+        metrics: dict[str, float] = {"open_set_episodes": len(set(queries.episodes[is_outside & queries.is_pooled]))}
+        for suffix, rows in self.by_suffix(np.arange(len(queries))).items():
+            if pairs := is_outside[rows].sum() * (~is_outside[rows]).sum():
+                wins = rivals_with_less_doubt(doubt[rows], is_outside[rows], self.scored.failed[rows])
+                metrics[f"open_set_auroc/{suffix}"] = wins[is_outside[rows]].sum() / pairs
+        return metrics
+
     def _step_metrics(self, stepwise: Stepwise) -> dict[str, float]:
         """Over whole episodes, and over the steps of each prefix. Views in other modes do not unfold step by step."""
         stops = stepwise.starts + [episode.judged_length for episode in self.queries.observed]
@@ -162,3 +170,24 @@ class Evaluation:
 
 def _with_suffix(values: dict[str, float], suffix: str) -> dict[str, float]:
     return {f"{name}/{suffix}": value for name, value in values.items()}
+
+
+def view_warnings(evaluation: Evaluation, has_inferred_labels: bool, chose_fractions: bool) -> Iterator[str]:
+    """Single steps are no mistake under the default fractions, or in problem files, whose lengths are given."""
+    queries, by_kind = evaluation.queries, evaluation.judged_by_kind
+    is_single = queries.steps_seen == 1
+    kinds = [kind for kind, rows in by_kind.items() if is_partial(kind) and is_single[rows].mean() >= _NEARLY_ALL]
+    if kinds and chose_fractions and not queries.observed[0].task:
+        yield (
+            f"At least {_NEARLY_ALL:.0%} of the views are a single step in "
+            f"{shortened(', '.join(map(metric_suffix, kinds)), _LONGEST_LIST)}, as the episodes are short. "
+            "Use greater observe.fractions, or count in steps, as in 'observe.steps=[1,2,3]'."
+        )
+    is_whole = queries.steps_seen == queries.episode_lengths
+    whole_views = sum(is_whole[rows].sum() for (mode, _), rows in by_kind.items() if mode == STEPS_MODE)
+    if has_inferred_labels and whole_views:
+        yield (
+            f"{whole_views:,} of the views of observe.steps show a whole track. Labels were inferred from the tracks' "
+            "ends, so such a view may show its answer. To avoid that, keep observe.steps below "
+            f"{queries.episode_lengths.min():,}, the length of the shortest track."
+        )

@@ -9,9 +9,9 @@ import pyarrow.parquet as pq
 
 from gr_runner.config.views import metric_suffix
 from gr_runner.data.tables import write_csv
-from gr_runner.evaluation.commitment import CURVE_THRESHOLDS
 from gr_runner.evaluation.evaluation import Evaluation
-from gr_runner.evaluation.queries import OUTSIDE
+from gr_runner.evaluation.problem import OUTSIDE
+from gr_runner.evaluation.stepwise import CURVE_THRESHOLDS
 from gr_runner.storage.layout import QUERIES_FILE, RESULTS_FILE
 from gr_runner.storage.results import RESULTS_VERSION
 from gr_runner.storage.view_columns import view_columns

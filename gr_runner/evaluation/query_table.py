@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gr_runner.config.views import are_pooled
-from gr_runner.evaluation.queries import OUTSIDE
+from gr_runner.evaluation.problem import OUTSIDE
 from gr_runner.evaluation.scored_queries import ScoredQueries
 from gr_runner.evaluation.scoring import ProblemAnswers
 from gr_runner.evaluation.stepwise import Stepwise
@@ -58,40 +58,39 @@ class QueryTable:
         self.kind_numbers = np.array([number_of_kind[kind] for kind in kinds])[self._order]
         self.is_pooled = np.array(are_pooled(self.kinds))[self.kind_numbers]
 
-        truth = self._joined(self._in_shared_columns([queries.truth for queries in parts]))
-        self.baseline = self.doubt = self.stepwise = self.failures = failed = shares = None
-        if failures := [each.failures for each in answers if each.failures is not None]:
-            self.failures = self._joined(failures)
-            failed = self.failures.astype(bool)
-        if given_shares := [each.shares for each in answers if each.shares is not None]:
-            shares = np.nan_to_num(self.joined_scores(given_shares))
-        self.scored = ScoredQueries(self.joined_scores([each.scores for each in answers]), truth, failed, shares)
-        given_top_3 = [each.top_3 for each in answers if each.top_3 is not None]
-        self.top_3 = self._joined(given_top_3) if given_top_3 else self.scored.top_3
-        if len(baselines := [each.baseline for each in answers if each.baseline is not None]) == len(answers):
-            self.baseline = ScoredQueries(self.joined_scores(baselines), truth)
-        if len(doubts := [each.doubt for each in answers if each.doubt is not None]) == len(answers):
-            self.doubt = self._joined(doubts)
+        by_problem = zip(parts, self._columns, strict=True)
+        truth = self._joined([np.where(each.truth == OUTSIDE, OUTSIDE, own[each.truth]) for each, own in by_problem])
+        self.doubt = self._joined_if_given([each.doubt for each in answers])
+        self.failures = self._joined_if_given([each.failures for each in answers])
+        failed = None if self.failures is None else self.failures.astype(bool)
+        shares = self._joined_if_given([each.shares for each in answers])
+        self.scored = ScoredQueries(self._joined([each.scores for each in answers]), truth, failed, shares)
+        top_3 = self._joined_if_given([each.top_3 for each in answers])
+        self.top_3 = self.scored.top_3 if top_3 is None else top_3
+        baseline = self._joined_if_given([each.baseline for each in answers])
+        self.baseline = None if baseline is None else ScoredQueries(baseline, truth)
+        self.stepwise = None
         if len(credits := [each.step_credit for each in answers if each.step_credit is not None]) == len(answers):
             lengths = np.concatenate([queries.lengths for queries in parts])
-            step_order = np.argsort(np.repeat(numbers, lengths), kind="stable")
-            step_truth = np.concatenate(self._in_shared_columns([queries.step_truth for queries in parts]))
-            credit = np.concatenate(credits)
-            self.stepwise = Stepwise(credit[step_order], step_truth[step_order], lengths[np.argsort(numbers)])
+            order = np.argsort(np.repeat(numbers, lengths), kind="stable")
+            step_truth = np.concatenate([queries.step_truth for queries in parts])
+            self.stepwise = Stepwise(np.concatenate(credits)[order], step_truth[order], lengths[np.argsort(numbers)])
 
     def __len__(self) -> int:
         return len(self.episodes)
 
+    def stacked(self, parts: Sequence[np.ndarray]) -> np.ndarray:
+        """Stacks an array for each problem, whose columns are its candidates. The other goals get NaN."""
+        stops = np.cumsum([len(part) for part in parts])
+        stacked = np.full((stops[-1], len(self.candidates.goals)), np.nan)
+        for part, stop, columns in zip(parts, stops, self._columns, strict=True):
+            stacked[stop - len(part) : stop, columns] = part
+        return stacked
+
     def _joined(self, parts: Sequence[np.ndarray]) -> np.ndarray:
-        return np.concatenate(parts)[self._order]
+        """Each problem gives a value, or a row of scores, for each of its queries."""
+        return (self.stacked(parts) if parts[0].ndim == 2 else np.concatenate(parts))[self._order]
 
-    def _in_shared_columns(self, truths: Sequence[np.ndarray]) -> list[np.ndarray]:
-        pairs = zip(truths, self._columns, strict=True)
-        return [np.where(truth == OUTSIDE, OUTSIDE, columns[truth]) for truth, columns in pairs]
-
-    def joined_scores(self, parts: Sequence[np.ndarray]) -> np.ndarray:
-        """NaN marks a goal that is not among a query's candidates."""
-        scores = np.full((len(self), len(self.candidates.goals)), np.nan)
-        for part, rows, columns in zip(parts, self.rows_by_problem, self._columns, strict=True):
-            scores[np.ix_(rows, columns)] = part
-        return scores
+    def _joined_if_given(self, parts: Sequence[np.ndarray | None]) -> np.ndarray | None:
+        given = [part for part in parts if part is not None]
+        return self._joined(given) if len(given) == len(parts) else None

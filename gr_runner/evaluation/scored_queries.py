@@ -47,7 +47,7 @@ class ScoredQueries:
     def shares(self) -> np.ndarray:
         """Each query's answer as a row that sums to 1, split evenly among the best-scored goals. 0 if it failed."""
         if self.given_shares is not None:
-            return self.given_shares
+            return np.nan_to_num(self.given_shares)
         best = self._tied_with(np.nanmax(self.scores, axis=1))
         return (best & ~self.failed[:, None]) / best.sum(axis=1, keepdims=True)
 
@@ -120,11 +120,14 @@ class ScoredQueries:
         return float(weight @ np.abs(confidence - accuracy))
 
 
-def auroc(doubt: np.ndarray, is_outside: np.ndarray) -> float:
-    """The chance that a query whose goal is no candidate gets more doubt than one whose goal is. A tie counts half."""
-    from scipy.stats import mannwhitneyu  # Slow to import, and rarely needed.
+def rivals_with_less_doubt(doubt: np.ndarray, is_outside: np.ndarray, failed: np.ndarray) -> np.ndarray:
+    """For each query, how many of its rivals get less doubt. The open-set AUROC is computed from these counts.
 
-    outside, inside = doubt[is_outside], doubt[~is_outside]
-    if not len(outside) or not len(inside):
-        return np.nan
-    return float(mannwhitneyu(outside, inside, method="asymptotic").statistic / (len(outside) * len(inside)))
+    The queries whose goal is no candidate and the other queries are rivals. A tie counts half, and a failed query loses
+    every comparison.
+    """
+    doubt, counts = np.where(failed, np.where(is_outside, -np.inf, np.inf), doubt), np.empty(len(doubt))
+    for is_own in (is_outside, ~is_outside):
+        own, rivals = doubt[is_own], np.sort(doubt[~is_own])
+        counts[is_own] = (np.searchsorted(rivals, own, "left") + np.searchsorted(rivals, own, "right")) / 2
+    return counts

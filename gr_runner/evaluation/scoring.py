@@ -12,10 +12,9 @@ from gr_runner.config.views import are_pooled
 from gr_runner.errors import ConfigError
 from gr_runner.evaluation import prefixes
 from gr_runner.evaluation.oracle.recognizer import Oracle
-from gr_runner.evaluation.prefix_check import check_prefixes
-from gr_runner.evaluation.problem import Problem
-from gr_runner.evaluation.queries import OUTSIDE, Queries
-from gr_runner.evaluation.stepwise import can_score_every_step, judge_every_step
+from gr_runner.evaluation.prefixes import check_prefixes
+from gr_runner.evaluation.problem import OUTSIDE, Problem, Queries
+from gr_runner.evaluation.stepwise import LONGEST_RESCORED_EPISODE, judge_every_step
 from gr_runner.plotting.belief import Belief, TrueGoal
 from gr_runner.recognition.context import Context
 from gr_runner.recognition.nearest_goal import NearestGoal, goals_are_positions
@@ -34,7 +33,7 @@ class ProblemAnswers:
         baseline: The scores of `nearest_goal`, if that fits the problem.
         doubt: For each query, if the run has any query whose true goal is no candidate.
         step_credit: The credit at each step of each episode, unless the views are `given` or it would take too long.
-        commits: As `CommitSteps.outcomes` gives them. Empty without `step_credit` or without probabilities.
+        commits: As `judge_every_step` gives them. Empty without `step_credit` or without probabilities.
         beliefs: How the belief develops in the episodes that are shown, by their numbers.
         models: The agents that the recognizer used, by their cache keys.
         failures: For an outside method, why each query failed, or None where it was answered.
@@ -74,8 +73,9 @@ def answer_problems(
     """`shown` has the numbers of the episodes for figures and videos. Only one prepared recognizer exists at a time."""
     is_open_set = has_unlisted_true_goals(problems)
     lengths = np.concatenate([problem.queries.lengths for problem in problems])
+    are_short = bool(np.average(lengths, weights=lengths) <= LONGEST_RESCORED_EPISODE)
     return [
-        _answer(prepare(dataclasses.replace(plan, setup=problem.setup)), problem, set(shown), is_open_set, lengths)
+        _answer(prepare(dataclasses.replace(plan, setup=problem.setup)), problem, set(shown), is_open_set, are_short)
         for problem in problems
     ]
 
@@ -98,8 +98,9 @@ def baseline_scores(context: Context, problem: Problem) -> np.ndarray | None:
 
 
 def _answer(
-    recognizer: PreparedRecognizer, problem: Problem, shown: set[int], is_open_set: bool, all_lengths: np.ndarray
+    recognizer: PreparedRecognizer, problem: Problem, shown: set[int], is_open_set: bool, are_short: bool
 ) -> ProblemAnswers:
+    """`are_short` says whether the run's episodes are short enough to score each of their prefixes anew."""
     queries, started = problem.queries, time.perf_counter()
     scores = query_scores(recognizer, queries)
     seconds = {**recognizer.seconds, "query": time.perf_counter() - started}
@@ -110,7 +111,7 @@ def _answer(
     commits: dict[float, np.ndarray] = {}
     if has_prefixes:
         check_prefixes(recognizer, queries)
-    if has_prefixes and can_score_every_step(recognizer, all_lengths):
+    if has_prefixes and (recognizer.scores_steps or are_short):
         step_credit, commits = judge_every_step(recognizer, queries, problem.setup.observe.commit_at)
     seconds["steps"] = time.perf_counter() - started
 

@@ -1,38 +1,56 @@
-"""The metrics of how soon a recognizer is right as an episode unfolds: ranked first, convergence and switch delay."""
+"""The metrics of how soon a recognizer is right as an episode unfolds.
+
+They are ranked first, convergence and switch delay; and those of committing, which is to answer once in an episode, at
+the first step at which a probability reaches a threshold.
+"""
 
 import numpy as np
 
-from gr_runner.evaluation.commitment import CommitSteps
 from gr_runner.evaluation.prefixes import at_every_step
-from gr_runner.evaluation.queries import OUTSIDE, Queries
-from gr_runner.evaluation.scored_queries import ScoredQueries
+from gr_runner.evaluation.problem import OUTSIDE, Queries
+from gr_runner.evaluation.scored_queries import TIE_TOLERANCE, ScoredQueries
 from gr_runner.recognition.prepared import PreparedRecognizer
 from gr_runner.tools import seeding
 
 LONGEST_RESCORED_EPISODE = 500
 """Without `score_steps`, each prefix is scored anew, so the time grows with the square of an episode's length."""
-
-
-def can_score_every_step(recognizer: PreparedRecognizer, lengths: np.ndarray) -> bool:
-    """Whether all prefixes of episodes of these lengths can be scored in a reasonable time."""
-    return recognizer.scores_steps or bool(np.average(lengths, weights=lengths) <= LONGEST_RESCORED_EPISODE)
+CURVE_THRESHOLDS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 0.999)
+"""These are the same in every run, so that reports can average the curves of several."""
 
 
 def judge_every_step(
     recognizer: PreparedRecognizer, queries: Queries, commit_at: float
 ) -> tuple[np.ndarray, dict[float, np.ndarray]]:
-    """Scores every prefix of every episode.
-
-    Returns the credit at their concatenated steps, and `CommitSteps.outcomes` if the scores are probabilities.
-    """
-    commits = CommitSteps(queries, commit_at) if recognizer.gives_probabilities else None
-    credit = np.full(len(queries.step_truth), np.nan)
+    """The credit at the episodes' concatenated steps and, for probabilities, the `_commitments` at each threshold."""
+    credit, confidence = np.full((2, len(queries.step_truth)), np.nan)
     shuffled = seeding.stream(0, "stepwise").permutation(len(queries.lengths))  # A dataset lists its episodes by goal.
     for steps, scores in at_every_step(recognizer, queries, shuffled):
         credit[steps] = ScoredQueries(scores, queries.step_truth[steps]).credit
-        if commits:
-            commits.add(steps, scores)
-    return credit, commits.outcomes(credit) if commits else {}
+        if recognizer.gives_probabilities:
+            confidence[steps] = np.nanmax(scores, axis=1)
+    thresholds = sorted({*CURVE_THRESHOLDS, commit_at}) if recognizer.gives_probabilities else []
+    return credit, {at: _commitments(queries, credit, confidence >= at * (1 - TIE_TOLERANCE)) for at in thresholds}
+
+
+def _commitments(queries: Queries, credit: np.ndarray, is_sure: np.ndarray) -> np.ndarray:
+    """A row for each episode: the credit at its first sure step, and the share of the episode seen by then.
+
+    Both are NaN if the episode never commits. An episode that ever holds a goal that is no candidate has no row.
+    """
+    first = np.minimum.reduceat(np.where(is_sure, np.arange(len(credit)), len(credit)), queries.starts)
+    seen = first - queries.starts + 1
+    rows = np.column_stack([credit.take(first, mode="clip"), seen / queries.lengths])
+    rows[seen > queries.judged_lengths] = np.nan
+    return rows[~np.logical_or.reduceat(queries.step_truth == OUTSIDE, queries.starts)]
+
+
+def commit_metrics(commitments: np.ndarray) -> dict[str, float]:
+    """The share of the episodes that commit and, if any does, the means over those."""
+    committed = commitments[~np.isnan(commitments[:, 0])]
+    metrics = {"rate": len(committed) / len(commitments)}
+    if len(committed):
+        metrics["accuracy"], metrics["share_seen"] = committed.mean(axis=0).tolist()
+    return metrics
 
 
 class Stepwise:

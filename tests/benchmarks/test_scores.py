@@ -17,9 +17,9 @@ from gr_runner.benchmarks.scoreboard.scores import Scores
 from gr_runner.benchmarks.scoreboard.values import MOMENTS, auroc_values
 from gr_runner.evaluation.evaluation import Evaluation
 from gr_runner.evaluation.files import write_results
+from gr_runner.evaluation.outside.base import answer_from_outside
 from gr_runner.evaluation.outside.people import PeopleComparison
 from gr_runner.evaluation.outside.questions import question_ids
-from gr_runner.evaluation.outside.replies import answer_from_outside
 from gr_runner.evaluation.scoring import answer_problems
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -41,7 +41,7 @@ def scored(made, part, *overrides):
     evaluation, columns = Evaluation(answers), {}
     metrics = evaluation.metrics()
     if checked.judgements:
-        people = PeopleComparison(evaluation, answers, checked.judgements.of(checked.problems), False)
+        people = PeopleComparison(evaluation, checked.judgements.of(checked.problems))
         metrics, columns = metrics | people.metrics, people.columns
     write_results(evaluation, metrics, part, made.add(part, "mine", metrics=metrics), **columns)
     return {name.removeprefix("recognition/").removesuffix("/all"): value for name, value in metrics.items()}

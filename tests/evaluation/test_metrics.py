@@ -11,7 +11,7 @@ from support import plugin, summary
 from walks import DESK, DOOR, LIFT, measured, stored, track
 
 from gr_runner.cli.main import main
-from gr_runner.evaluation.queries import OUTSIDE
+from gr_runner.evaluation.problem import OUTSIDE
 from gr_runner.evaluation.stepwise import Stepwise
 
 BETWEEN = (5.0, 5.0)  # As near the door as the desk.

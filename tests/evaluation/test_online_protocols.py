@@ -15,14 +15,13 @@ from walks import stored, track, walks
 import gr_runner
 from gr_runner.cli.main import main
 from gr_runner.config.views import STEPS_MODE
-from gr_runner.evaluation.commitment import CURVE_THRESHOLDS
-from gr_runner.evaluation.evaluation import Evaluation
+from gr_runner.evaluation.evaluation import Evaluation, view_warnings
+from gr_runner.evaluation.outside.base import answer_from_outside
 from gr_runner.evaluation.outside.people import PeopleComparison
 from gr_runner.evaluation.outside.questions import candidate_names, question_ids
-from gr_runner.evaluation.outside.replies import answer_from_outside
 from gr_runner.evaluation.scored_queries import ScoredQueries
 from gr_runner.evaluation.scoring import answer_problems
-from gr_runner.evaluation.view_warnings import view_warnings
+from gr_runner.evaluation.stepwise import CURVE_THRESHOLDS
 from gr_runner.report.loading.collecting import collect
 
 GOALS = {name: (float(number), 100.0) for number, name in enumerate("abcde")}
@@ -159,7 +158,7 @@ def test_people_have_their_own_best_three_and_views_by_steps_stay_out_of_their_m
     evaluation = Evaluation(answers)
     # After one wrong goal, the three other candidates share two places.
     assert evaluation.queries.top_3.tolist() == pytest.approx([(1 + 2 / 3) / 2, 2 / 3])
-    people = PeopleComparison(evaluation, answers, checked.judgements.of(checked.problems), has_person_column=True)
+    people = PeopleComparison(evaluation, checked.judgements.of(checked.problems))
     assert people.metrics["recognition/human_accuracy/all"] == 0.5 and "observe.steps" in people.warnings[0]
     assert people.columns["human_credit"].tolist() == [0.5, 0]
 

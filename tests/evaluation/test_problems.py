@@ -12,8 +12,7 @@ import gr_runner
 from gr_runner.data.observer.observer import Selection
 from gr_runner.data.view_cache import ViewCache
 from gr_runner.evaluation.evaluation import Evaluation
-from gr_runner.evaluation.problem import Problem
-from gr_runner.evaluation.queries import EpisodeQueries, Queries
+from gr_runner.evaluation.problem import EpisodeQueries, Problem, Queries
 from gr_runner.evaluation.scoring import answer_problems
 
 SPELLING = ["recognizer.name=spelling", f"recognizer._target_={__name__}.Spelling"]

@@ -15,7 +15,7 @@ from walks import stored, walks
 
 import gr_runner
 from gr_runner.envs.domain import Domain
-from gr_runner.evaluation.outside.replies import answer_from_outside
+from gr_runner.evaluation.outside.base import answer_from_outside
 from gr_runner.evaluation.scoring import answer_problems
 from gr_runner.recognition.base import AgentRecognizer
 from gr_runner.recognition.nearest_goal import NearestGoal

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gr_runner.evaluation.outside.people import compared_beliefs
-from gr_runner.evaluation.scored_queries import ScoredQueries
+from gr_runner.evaluation.scored_queries import ScoredQueries, rivals_with_less_doubt
 from gr_runner.storage.people import MEAN_COLUMN
 from gr_runner.tools import stats
 
@@ -25,11 +25,11 @@ def metric_columns(stored: pd.DataFrame, failed: np.ndarray, are_probabilities: 
     """
     goals = pd.Index([name.removeprefix("score.") for name in stored if name.startswith("score.")])
     scores, credit = stored["score." + goals].to_numpy(float), stored["credit"].to_numpy(float)
+    scored = ScoredQueries(scores, goals.get_indexer(stored["goal"]), failed)
     columns = {"accuracy": credit, "hit_rate": credit > 0, "spread": stored["ties"]}
     columns["accuracy/partial"] = np.where(stored["fraction"] < 1, credit, np.nan)
     columns["chance"] = 1 / (~np.isnan(scores)).sum(axis=1)
     if are_probabilities:
-        scored = ScoredQueries(scores, goals.get_indexer(stored["goal"]), failed)
         confidence, bins = stats.binned_confidence(np.nanmax(scores, axis=1), failed)
         columns |= {"near_hit_rate": scored.near_hits, "near_spread": scored.is_near.sum(axis=1)}
         columns |= {CALIBRATION: confidence - credit, "confidence_bin": bins}
@@ -39,7 +39,7 @@ def metric_columns(stored: pd.DataFrame, failed: np.ndarray, are_probabilities: 
     if MEAN_COLUMN + goals[0] in stored:
         people = stored[MEAN_COLUMN + goals].to_numpy(float)
         judged = ~np.isnan(people).all(axis=1)
-        x, y = compared_beliefs(scores[judged], are_probabilities, failed[judged], people[judged]), people[judged]
+        x, y = compared_beliefs(scored.where(judged), are_probabilities, people[judged]), people[judged]
         moments[:, judged] = np.nansum([~np.isnan(y), x, y, x * x, y * y, x * y], axis=2)
     return columns | dict(zip(MOMENTS, moments, strict=True))
 
@@ -58,12 +58,13 @@ def auroc_values(queries: pd.DataFrame, doubt: pd.Series) -> pd.Series:
 
     For that, the queries whose goal is no candidate must get half of the weight, and the other queries the rest.
     """
-    is_outside, levels = queries["is_outside"], queries["level"]
-    doubt = doubt.mask(queries["failures"], np.where(is_outside, -np.inf, np.inf))  # A failed query always loses.
-    both_kinds, own_kind = doubt.groupby(levels), doubt.groupby([levels, is_outside])
-    others = both_kinds.transform("size") - own_kind.transform("size")
-    others_with_less_doubt = (both_kinds.rank() - own_kind.rank()) / others
-    wins = others_with_less_doubt.where(is_outside, 1 - others_with_less_doubt)
+    is_outside, failed, levels = queries["is_outside"].to_numpy(), queries["failures"].to_numpy(), queries["level"]
+    shares = np.full(len(queries), np.nan)
+    for rows in queries.groupby("level").indices.values():
+        if 0 < (outside := is_outside[rows].sum()) < len(rows):
+            rivals = np.where(is_outside[rows], len(rows) - outside, outside)
+            shares[rows] = rivals_with_less_doubt(doubt.to_numpy()[rows], is_outside[rows], failed[rows]) / rivals
+    wins = pd.Series(np.where(is_outside, shares, 1 - shares))
     return 2 * wins - wins.groupby(levels).transform("mean")
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from gr_runner.config.base import Settings
 from gr_runner.config.views import STEPS_MODE
 from gr_runner.errors import ConfigError
-from gr_runner.evaluation.queries import Queries
+from gr_runner.evaluation.problem import Queries
 from gr_runner.recognition.base import Context
 from gr_runner.recognition.candidates import sorted_positions
 from gr_runner.types import Goal, Observation

@@ -1,13 +1,12 @@
 """Reads a table of answers, as people save it, and matches its rows to a run's questions.
 
-`recognizer=answers` and `data.judgements` both call `match_answers(read_answer_table(path), problems)`. The result
-keeps each person's response apart. A person's credit is that of `Responses.shares`, and the credit of a question is
-the mean of its people's, never that of their vote.
+`recognizer=answers` and `data.judgements` both call `match_answers(read_answer_table(path), problems)`.
 """
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -104,23 +103,19 @@ def _table(path: Path) -> pd.DataFrame:
 
 def _json_table(path: Path, text: str) -> pd.DataFrame:
     """Reads the lines that a program prints for `recognizer=command`."""
-    table = pd.DataFrame(_json_rows(path, text), columns=["id", "goal", "score", "line"])
-    return table.assign(file_info=FileInfo(path, f"{path}, line", None, {}))
-
-
-def _json_rows(path: Path, text: str) -> Iterator[tuple[str, str, str, int]]:
     # Numbers stay text, as in any table. Objects stay pairs, so that a goal which is given twice is noticed.
-    decoder = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str, object_pairs_hook=tuple)
+    decoder, rows = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str, object_pairs_hook=tuple), []
     for number, line in enumerate(text.split("\n"), start=1):
         if not line.strip():
             continue
         try:
             answer = dict(decoder.decode(line))
-            scores = [(goal, str(score)) for goal, score in answer["scores"] or [("", "")]]
-            yield from ((str(answer["id"]), goal, score, number) for goal, score in scores)
+            rows += [(str(answer["id"]), goal, str(score), number) for goal, score in answer["scores"] or [("", "")]]
         except (ValueError, TypeError, KeyError, RecursionError):
             form = '{"id": "...", "scores": {"GOAL": number, ...}}'
             raise UserError(f"{path}, line {number} is no answer. Write each on one line, as {form}.") from None
+    table = pd.DataFrame(rows, columns=["id", "goal", "score", "line"])
+    return table.assign(file_info=FileInfo(path, f"{path}, line", None, {}))
 
 
 def match_answers(table: pd.DataFrame, problems: Sequence[Problem], may_be_empty: bool = False) -> list[Responses]:
@@ -147,25 +142,18 @@ def match_answers(table: pd.DataFrame, problems: Sequence[Problem], may_be_empty
 
 def _find_questions(table: pd.DataFrame, problems: Sequence[Problem]) -> tuple[np.ndarray, np.ndarray]:
     """For each row of the table, the number of its problem, and its row among that problem's queries."""
-    ids, tag = [question_ids(problem) for problem in problems], run_tag(problems[0])
-    known = pd.Index([each for of_problem in ids for each in of_problem])
+    known, tag = pd.Index([each for problem in problems for each in question_ids(problem)]), run_tag(problems[0])
     places = known.get_indexer(pd.Index(table["id"]))
     if problems[0].tag:
         fix = "Copy it again from the questions, and score with the data and the keys that they were written with."
-        refuse_rows(table, places < 0, "id", lambda _: f"is no question of this benchmark. {fix}")
+        refuse_rows(table, places < 0, "id", f"is no question of this benchmark. {fix}")
     elif (places < 0).any():
         has_form = matches(table["id"], rf"^q\w{{{len(tag) - 1}}}-\w{{{len(known[0]) - len(tag) - 1}}}$")
-        refuse_rows(
-            table,
-            has_form & ~table["id"].str.startswith(tag).to_numpy(),
-            "id",
-            lambda _: (
-                f"is a question of another run: this run's ids begin with {tag}. Score the run that the "
-                "questions were written from, with the same observe keys and seed."
-            ),
-        )
-        refuse_rows(table, places < 0, "id", lambda _: "is no question of this run. Copy it again from the questions.")
-    stops = np.cumsum([len(of_problem) for of_problem in ids])
+        fix = "Score the run that the questions were written from, with the same observe keys and seed."
+        is_foreign = has_form & ~table["id"].str.startswith(tag).to_numpy()
+        refuse_rows(table, is_foreign, "id", f"is a question of another run: this run's ids begin with {tag}. {fix}")
+        refuse_rows(table, places < 0, "id", "is no question of this run. Copy it again from the questions.")
+    stops = np.cumsum([len(problem.queries) for problem in problems])
     problem_numbers = np.searchsorted(stops, places, side="right")
     return problem_numbers, places - np.append(0, stops)[problem_numbers]
 
@@ -182,15 +170,12 @@ def _find_goals(
         columns[part] = np.array([_NO_GOAL if column is None else column for column in found], int)[codes]
         # A goal may be named NA, so that is an empty cell only where no candidate has the name.
         is_blank = np.array([text in MISSING for text in distinct], bool)[codes] & (columns[part] == _NO_GOAL)
-        allowed = problem.queries.allowed(problem.queries.episodes[rows[part]])
-        is_own = True if allowed is None else allowed[np.arange(len(part)), columns[part]]
-        is_wrong[part] = ~is_blank & ~((columns[part] != _NO_GOAL) & is_own)
+        is_own = (columns[part] != _NO_GOAL) & problem.queries.is_candidate[rows[part], columns[part]]
+        is_wrong[part] = ~is_blank & ~is_own
 
     def explain(row: int) -> str:
         number = next(number for number, part in enumerate(parts) if row in part)
-        queries, names = problems[number].queries, finders[number].names
-        if (allowed := queries.allowed(queries.episodes[rows[row]])) is not None:
-            names = [name for name, is_own in zip(names, allowed, strict=True) if is_own]
+        names = list(compress(finders[number].names, problems[number].queries.is_candidate[rows[row]]))
         hint = did_you_mean(texts[row], names)
         return f"is no candidate of this question.{hint} Give one in each row: {listed(sorted(names))}."
 
@@ -212,7 +197,7 @@ def _refuse_repeats(table: pd.DataFrame, responses: np.ndarray, columns: np.ndar
     refuse_rows(table, pairs.duplicated().to_numpy() & (columns != _NO_GOAL), "id", explain)
     is_anonymous = (table["person"] == "").to_numpy()
     if not is_anonymous.all():
-        refuse_rows(table, is_anonymous, "id", lambda _: "has no person, although other rows do. Fill in the column.")
+        refuse_rows(table, is_anonymous, "id", "has no person, although other rows do. Fill in the column.")
 
 
 def _read_scores(table: pd.DataFrame, is_named: np.ndarray) -> np.ndarray:
@@ -220,7 +205,7 @@ def _read_scores(table: pd.DataFrame, is_named: np.ndarray) -> np.ndarray:
     if "score" not in table:
         return scores
     has_score = ~table["score"].isin(MISSING).to_numpy()
-    refuse_rows(table, has_score & ~is_named, "score", lambda _: "has no goal. Name the goal, or remove the row.")
+    refuse_rows(table, has_score & ~is_named, "score", "has no goal. Name the goal, or remove the row.")
     scores[matches(table["score"], _MINUS_INFINITY)] = -np.inf  # The logarithm of a goal that is ruled out.
     if (is_number := scores == 0).any():
         fix = "Write all scores with a decimal point, and with no mark between thousands."
@@ -228,13 +213,13 @@ def _read_scores(table: pd.DataFrame, is_named: np.ndarray) -> np.ndarray:
     return scores
 
 
-def refuse_rows(table: pd.DataFrame, is_wrong: np.ndarray, column: str, explain: Callable[[int], str]) -> None:
-    """If any row is wrong, explains the first, and names a few of the others."""
+def refuse_rows(table: pd.DataFrame, is_wrong: np.ndarray, column: str, explain: str | Callable[[int], str]) -> None:
+    """If any row is wrong, explains the first, and names a few of the others. A function is given the row's number."""
     if not is_wrong.any():
         return
     first, *others = np.flatnonzero(is_wrong).tolist()
     row, examples = Record(table, first), [Record(table, other) for other in others[:_MOST_EXAMPLES]]
-    message = f"the {column} {row[column]!r} {explain(first)}"
+    message = f"the {column} {row[column]!r} {explain(first) if callable(explain) else explain}"
     if others:
         shown = ", ".join(f"{each[column]!r} in {_line_word(table)} {each['line']}" for each in examples)
         message += f" There {'is 1 more' if len(others) == 1 else f'are {len(others):,} more, such as'}: {shown}."

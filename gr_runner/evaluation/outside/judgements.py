@@ -3,32 +3,21 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from gr_runner.data.readers.tables.table import MISSING
 from gr_runner.errors import ConfigError
-from gr_runner.evaluation.outside.answer_table import anonymous, match_answers, read_answer_table, refuse_rows
+from gr_runner.evaluation.outside.answer_table import (
+    Responses,
+    anonymous,
+    match_answers,
+    read_answer_table,
+    refuse_rows,
+)
 from gr_runner.evaluation.problem import Problem
 from gr_runner.tools.files import json_digest
-
-
-class Judged(NamedTuple):
-    """The judgements of one problem. A judgement is one person's answer to one query.
-
-    Attributes:
-        rows, people: Each judgement's row among the problem's queries, and the number of its person.
-        probabilities: (judgements, candidates). Each row sums to 1.
-    """
-
-    rows: np.ndarray
-    people: np.ndarray
-    probabilities: np.ndarray
-
-    def where(self, is_kept: np.ndarray) -> "Judged":
-        return Judged(self.rows[is_kept], self.people[is_kept], self.probabilities[is_kept])
 
 
 class Judgements:
@@ -43,29 +32,28 @@ class Judgements:
         if not os.path.isfile(path):
             raise ConfigError(f"data.judgements={path} is no file. Give one table that holds all people's answers.")
         self._table = table = read_answer_table(path)
-        self.has_person_column = bool((table["person"] != "").any())
         _check_scores(table)
         self.anonymous = anonymous(table)
         table["person"] = self.anonymous["person"]
         self.digest = json_digest(self.anonymous.to_csv(index=False))
 
-    def of(self, problems: Sequence[Problem]) -> list[Judged]:
-        """Raises UserError if the table does not fit the problems' questions. An empty answer is no judgement."""
+    def of(self, problems: Sequence[Problem]) -> list[Responses]:
+        """The responses that are not empty, with probabilities as their scores. Refuses a table that does not fit."""
         judged = []
         for responses in match_answers(self._table, problems):
             kept = ~responses.is_empty
             weights = np.maximum(responses.scores[kept], 0) if "score" in self._table else responses.shares[kept]
             weights /= weights.max(axis=1, keepdims=True)  # The sum of huge scores would overflow.
-            people = np.array([int(person or 0) for person in responses.people[kept]], int)
-            judged.append(Judged(responses.rows[kept], people, weights / weights.sum(axis=1, keepdims=True)))
+            weights /= weights.sum(axis=1, keepdims=True)
+            judged.append(Responses(responses.rows[kept], responses.people[kept], weights))
         return judged
 
-    def warnings(self, judged: Sequence[Judged]) -> list[str]:
+    def warnings(self, judged: Sequence[Responses]) -> list[str]:
         """`judged` is what `of` gave."""
         answers, warnings = len(self._table.drop_duplicates(["id", "person"])), []
         if empty := answers - sum(len(each.rows) for each in judged):
             warnings.append(f"Empty answers in data.judgements, which are left out: {empty:,} of {answers:,}.")
-        if "score" not in self._table and all((each.probabilities < 1).all() for each in judged):
+        if "score" not in self._table and all((each.scores < 1).all() for each in judged):
             warnings.append(
                 "Every answer in data.judgements is a tie. If the file has scores, name their column score."
             )
@@ -80,7 +68,7 @@ def _check_scores(table: pd.DataFrame) -> None:
         table["score"] = table["score"].str.rstrip("%").str.rstrip()
     scores = anonymous(table)["score"].to_numpy()
     negative = "is negative. People's scores are scaled to sum to 1, so give ratings or percentages from 0 up."
-    refuse_rows(table, scores < 0, "score", lambda _: negative)
+    refuse_rows(table, scores < 0, "score", negative)
     highest = table.assign(score=scores).groupby(["id", "person"])["score"].transform("max").to_numpy()
     all_zero = "has an answer whose scores are all 0. Remove its rows, or give equal scores above 0 for a tie."
-    refuse_rows(table, highest == 0, "id", lambda _: all_zero)
+    refuse_rows(table, highest == 0, "id", all_zero)

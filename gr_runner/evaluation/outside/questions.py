@@ -66,9 +66,9 @@ def questions_of(problem: Problem, reads: Reads = EVERYTHING) -> Iterator[tuple[
     ids, queries, form = question_ids(problem), problem.queries, QuestionForm(problem, reads)
     first_steps = queries.prefixes(queries.episodes, np.zeros(len(queries), int))
     for row in sorted(range(len(ids)), key=ids.__getitem__):
-        view, allowed = queries.view(row), queries.allowed(queries.episodes[row])
+        view = queries.view(row)
         start = first_steps[row] if view.times is not None and view.steps[0] else view
-        content = form.candidates(allowed) | form.view(view, start)
+        content = form.candidates(queries.is_candidate[row]) | form.view(view, start)
         yield row, {"id": ids[row], "problem": form.folder, **content}
 
 

@@ -16,15 +16,14 @@ from gr_runner.data.dataset import Dataset
 from gr_runner.data.location import write_link
 from gr_runner.envs.domain import describe_domain
 from gr_runner.errors import describe
-from gr_runner.evaluation.evaluation import Evaluation
+from gr_runner.evaluation.evaluation import Evaluation, view_warnings
 from gr_runner.evaluation.figures import draw_results, shown_in_beliefs
 from gr_runner.evaluation.files import write_results
 from gr_runner.evaluation.measures.metrics import problem_metrics
+from gr_runner.evaluation.outside.base import answer_from_outside
 from gr_runner.evaluation.outside.people import PeopleComparison
-from gr_runner.evaluation.outside.replies import answer_from_outside
 from gr_runner.evaluation.scoring import answer_problems
 from gr_runner.evaluation.stepwise import LONGEST_RESCORED_EPISODE
-from gr_runner.evaluation.view_warnings import view_warnings
 from gr_runner.experiments.runs.models import ModelLog, as_json, report_warnings
 from gr_runner.experiments.runs.phases import Phases
 from gr_runner.experiments.runs.plan import Plan
@@ -167,7 +166,7 @@ class Run:
             )
         metrics, columns = evaluation.metrics(), {}
         if judgements:
-            people = PeopleComparison(evaluation, answers, judged, judgements.has_person_column)
+            people = PeopleComparison(evaluation, judged)
             metrics, columns = metrics | people.metrics, people.columns
             for warning in [*judgements.warnings(judged), *people.warnings]:
                 self.summary.warn(warning)

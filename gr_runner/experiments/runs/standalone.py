@@ -19,7 +19,7 @@ from gr_runner.data.writer import create_dataset
 from gr_runner.envs.domain import Domain, build_domain, goal_space
 from gr_runner.envs.random_goals import random_goals
 from gr_runner.errors import ConfigError, blaming
-from gr_runner.evaluation.task_problems import setups_by_task
+from gr_runner.evaluation.dataset_problems import setups_by_task
 from gr_runner.experiments.runs.plan import settings_of
 from gr_runner.experiments.runs.recording import domains_of
 from gr_runner.experiments.runs.stored import StoredEpisodes, import_notes, open_training

@@ -14,8 +14,8 @@ from walks import evaluated, stored, walks
 import gr_runner
 from gr_runner.cli.main import main
 from gr_runner.evaluation.evaluation import Evaluation
+from gr_runner.evaluation.outside.base import answer_from_outside
 from gr_runner.evaluation.outside.questions import candidate_names, question_ids, questions_of
-from gr_runner.evaluation.outside.replies import answer_from_outside
 from gr_runner.report.analysis.grouping import comparable_pairs, group_runs
 from gr_runner.report.analysis.metrics import kind_of
 from gr_runner.report.loading.collecting import collect

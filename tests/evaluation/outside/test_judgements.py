@@ -13,10 +13,10 @@ from walks import DESK, DOOR, LIFT, stored, track, walks
 
 from gr_runner.cli.main import main
 from gr_runner.evaluation.evaluation import Evaluation
-from gr_runner.evaluation.outside.judgements import Judged
+from gr_runner.evaluation.outside.answer_table import Responses
+from gr_runner.evaluation.outside.base import answer_from_outside
 from gr_runner.evaluation.outside.people import PeopleComparison
 from gr_runner.evaluation.outside.questions import candidate_names, question_ids
-from gr_runner.evaluation.outside.replies import answer_from_outside
 from gr_runner.evaluation.scoring import answer_problems
 from gr_runner.recognition.prepared import beliefs_of
 
@@ -49,7 +49,7 @@ def compared(folder, *overrides):
     """The metrics by their short names, and the warnings."""
     checked = plan(*overrides)
     given, judged = answered(checked, folder), checked.judgements.of(checked.problems)
-    people = PeopleComparison(Evaluation(given), given, judged, checked.judgements.has_person_column)
+    people = PeopleComparison(Evaluation(given), judged)
     warnings = " ".join([*checked.judgements.warnings(judged), *people.warnings])
     return {name.split("/")[1]: value for name, value in people.metrics.items()}, warnings
 
@@ -122,9 +122,7 @@ def test_percentages_of_one_fold(three, tmp_path):
     episodes, (a, _, _) = three
     rated = judgements(tmp_path, [(a, "door", "75%"), (a, "desk", "25 %")], ("id", "goal", "Rating"))
     checked = plan(*episodes, BUILT_IN, "data.folds=2", rated)
-    assert [row for each in checked.judgements.of(checked.problems) for row in each.probabilities.tolist()] == [
-        [0.75, 0.25]
-    ]
+    assert [row for each in checked.judgements.of(checked.problems) for row in each.scores.tolist()] == [[0.75, 0.25]]
     assert compared(tmp_path, *episodes, BUILT_IN, "data.folds=2", rated)[0]["human_correlation"] == pytest.approx(1)
     assert "is no number" in refusal(*episodes, BUILT_IN, judgements(tmp_path, [(a, "door", "75%"), (a, "desk", 0.25)]))
 
@@ -169,8 +167,8 @@ def test_the_interval_allows_for_other_people_and_other_episodes(tmp_path, betwe
     for _ in range(200):
         skill, ease = between_people * rng.uniform(-1, 1, 8), between_episodes * rng.uniform(-1, 1, 30)
         is_wrong = rng.random(len(rows)) > 0.55 + skill[people] + ease[queries.episodes[rows]]
-        judged = Judged(rows, people, np.eye(3)[(queries.truth[rows] + is_wrong) % 3])
-        found = PeopleComparison(evaluation, given, [judged], has_person_column=True).metrics
+        judged = Responses(rows, people, np.eye(3)[(queries.truth[rows] + is_wrong) % 3])
+        found = PeopleComparison(evaluation, [judged]).metrics
         covered.append(
             found["recognition/human_accuracy_low/all"] < 0.55 < found["recognition/human_accuracy_high/all"]
         )
