@@ -41,6 +41,16 @@ COMMAND = [sys.executable, "-m", "gr_runner"]
 ENVIRONMENT = {**os.environ, "PYTHONPATH": str(TESTS)}
 
 
+def execute_example_notebook(folder, environment=ENVIRONMENT):
+    """Runs examples/paper.ipynb in a Jupyter kernel, and returns its code cells with their outputs."""
+    import nbclient  # Imported late, since the scripts that tests start import this module too.
+    import nbformat
+
+    notebook = nbformat.read(REPOSITORY / "examples/paper.ipynb", as_version=4)
+    nbclient.NotebookClient(notebook).execute(cwd=folder, env=environment)
+    return [cell for cell in notebook.cells if cell.cell_type == "code"]
+
+
 def tiny(env, algorithm):
     overrides = [
         f"env={env}",

@@ -1,8 +1,10 @@
 import sys
+import zipfile
 
+import pandas as pd
 import pyarrow.parquet as pq
 import pytest
-from support import EXAMPLES, FEINT, REPOSITORY, cli, queries_of
+from support import EXAMPLES, FEINT, REPOSITORY, cli, execute_example_notebook, queries_of
 
 import gr_runner
 from gr_runner.cli.main import main
@@ -56,3 +58,24 @@ def test_a_users_type_checker_sees_real_types(tmp_path):
     revealed = [line.rpartition("Revealed type is ")[2] for line in output.splitlines()[: len(names)]]
     for name, expected in zip(revealed, ["Result", "Dataset", "Agent", "ndarray", "ModelRecord"], strict=True):
         assert expected in name
+
+
+def test_the_example_notebook_leads_from_a_class_to_a_table_a_figure_and_a_bundle(tmp_path):
+    cells = execute_example_notebook(tmp_path)
+    beside_the_class = [cell.source for cell in cells if not cell.source.startswith("class ")]
+    assert len("\n".join(beside_the_class).splitlines()) < 30
+    assert not any(output.get("name") == "stderr" for cell in cells for output in cell.outputs)
+
+    (sweep,) = tmp_path.glob("outputs/sweeps/*")
+    runs = gr_runner.load_results(sweep).runs
+    means = runs.groupby(["recognizer", "env"])["recognition/accuracy/partial"].mean()
+    table = pd.read_csv(tmp_path / "paper/table.csv").set_index(["recognizer", "env"])
+    assert len(runs) == 4 * 2 * 3 and table["mean"].to_dict() == pytest.approx(means.to_dict())
+    assert "Progress (ours)" in (tmp_path / "paper/table.tex").read_text()
+    assert (tmp_path / "paper/figure.pdf").read_bytes().startswith(b"%PDF")
+
+    with zipfile.ZipFile(tmp_path / "bundle.zip") as bundle:
+        files = {name: bundle.read(name) for name in bundle.namelist()}
+    assert any(name.startswith("tuning/") for name in files)
+    assert any(b"class Progress:" in content for content in files.values())
+    assert not any(bytes(tmp_path) in content for content in files.values())

@@ -5,7 +5,7 @@ import tomllib
 
 import pytest
 from packaging.requirements import Requirement
-from support import REPOSITORY, SMOKE, cli
+from support import REPOSITORY, SMOKE, cli, execute_example_notebook
 
 pytestmark = pytest.mark.slow
 
@@ -33,6 +33,9 @@ def test_an_installed_copy_runs_from_any_folder(source, tmp_path):
     assert f"{tmp_path}/site/gr_runner/conf" in cli("--info", "searchpath", **options)[1]
     code, output = cli("-m", SMOKE, "seed=0", **options)
     assert code == 0 and list(elsewhere.glob("outputs/sweeps/*/report/report.html")), output
+    if source == "wheel":
+        execute_example_notebook(elsewhere, options["env"])
+        assert (elsewhere / "paper/figure.pdf").is_file() and (elsewhere / "bundle.zip").is_file()
 
 
 def lowest_versions():
