@@ -63,7 +63,7 @@ def test_the_readme_records_episodes_and_scores_tracks(clone):
 
 def test_the_tutorial_leads_to_a_table_that_reproduces(clone):
     assert "Identical" in follow("docs/tutorial.md", clone)
-    assert "Ours" in (clone / "table/results.tex").read_text()
+    assert "Ours" in (clone / "paper/table.tex").read_text()
     assert (clone / "outputs/detours/report/report.html").exists()
 
 
