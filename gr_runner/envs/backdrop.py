@@ -53,11 +53,6 @@ class Backdrop:
     counts_cells: bool = False
     """Whether only whole numbers make sense along the axes."""
 
-    @classmethod
-    def of_cells(cls, picture: np.ndarray, columns: int, rows: int) -> "Backdrop":
-        """The backdrop of a grid whose cell centres are at whole numbers, with row 0 at the top."""
-        return cls("column", "row", True, (-0.5, columns - 0.5, rows - 0.5, -0.5), picture, counts_cells=True)
-
     def draw(self, axes: "Axes") -> None:
         """Draw the backdrop on matplotlib axes."""
         if self.picture is not None:

@@ -62,7 +62,7 @@ class Map(Domain):
                 "Give env.map=FILE: a Moving AI .map, a text layout, an image or a ROS map's YAML file."
             )
         placement = self.origin, self.resolution, is_ros_map(self.map)
-        return load_occupancy_map(self.map_cells, self.scenario_rows, self.starts, *placement)
+        return load_occupancy_map(self.map_cells, self.starts, self.scenario_rows, *placement)
 
     def build_simulator(self, render: bool) -> gym.Env:
         refuse_id(self)
@@ -187,8 +187,9 @@ class Map(Domain):
         return Backdrop("x", "y", is_to_scale=True) if self.map_cells is None else map_backdrop(self.loaded_map)
 
     def frames(self, trajectory: Trajectory) -> Iterator[tuple[int, np.ndarray]]:
-        positions, goal = self.position(trajectory.states), trajectory.goal
-        return map_frames(self.loaded_map, positions, goal, self.shown_steps(trajectory))
+        positions = self.position(trajectory.states)
+        place = positions[-1] if trajectory.goal is None else self.goal_position(trajectory.goal)
+        return map_frames(self.loaded_map, positions, place, self.shown_steps(trajectory))
 
     def shown_steps(self, trajectory: Trajectory) -> list[int]:
         """A long episode is sped up."""

@@ -25,7 +25,7 @@ class MiniGrid(LayoutDomain):
         import_extra("minigrid", self.name, "minigrid")
         from gr_runner.envs.simulators.minigrid import GridSimulator
 
-        max_steps = self.max_steps or 4 * self.map.width * self.map.height
+        max_steps = self.max_steps or 4 * self.map.grid.free.size
         return GridSimulator(self.map, self.image, max_steps=max_steps, render_mode="rgb_array", **self.kwargs)
 
     def is_success(self, info: dict[str, Any], reward: float, terminated: bool, total: float) -> bool:

@@ -11,7 +11,7 @@ from gr_runner.config.base import Number
 from gr_runner.envs.capabilities import MotionModel
 from gr_runner.envs.domain import refuse_id
 from gr_runner.envs.maps.layout import LayoutDomain
-from gr_runner.envs.maps.pictures import grid_frames
+from gr_runner.envs.maps.pictures import map_frames
 from gr_runner.errors import ConfigError
 from gr_runner.planning import maze
 from gr_runner.planning.geometry import GridGeometry
@@ -68,5 +68,4 @@ class PointMaze(LayoutDomain):
 
     def frames(self, trajectory: Trajectory) -> Iterator[tuple[int, np.ndarray]]:
         goal = self.position({"achieved_goal": state_parts(trajectory.states)["desired_goal"][:1]})[0]
-        path = self.position(trajectory.states)
-        return grid_frames(self.map.grid.free, path, goal, GOAL_RADIUS, self.shown_steps(trajectory))
+        return map_frames(self.map, self.position(trajectory.states), goal, self.shown_steps(trajectory))

@@ -16,7 +16,7 @@ class OccupancyGrid:
     """`free` and `lava` are boolean arrays of (rows, columns). Lava is not free."""
 
     def __init__(self, free: np.ndarray, lava: np.ndarray | None = None) -> None:
-        self.free, self._lava = free, lava
+        self.free, self.lava = free, np.zeros_like(free) if lava is None else lava
         self.height, self.width = free.shape
         self._lattices: dict[tuple[int, float], Lattice] = {}
 
@@ -27,7 +27,7 @@ class OccupancyGrid:
         return self.contains(cell) and bool(self.free[cell[1], cell[0]])
 
     def is_lava(self, cell: Cell) -> bool:
-        return self._lava is not None and bool(self._lava[cell[1], cell[0]])
+        return bool(self.lava[cell[1], cell[0]])
 
     def node(self, cell: Cell) -> int:
         """The cell's number in a lattice."""

@@ -10,7 +10,6 @@ from gr_runner.errors import ConfigError
 from gr_runner.planning.grid import Cell, OccupancyGrid
 
 RANDOM: Literal["random"] = "random"
-FROM_THE_TOP_LEFT = "Cells are [column, row] from the top left"
 
 StartCells: TypeAlias = Sequence[Cell] | Literal["random"]
 
@@ -22,12 +21,7 @@ class Starts:
     """
 
     def __init__(
-        self,
-        grid: OccupancyGrid,
-        cells: StartCells,
-        marked: Cell | None,
-        label: Callable[[Cell], object] = list,
-        axes: str = FROM_THE_TOP_LEFT,
+        self, grid: OccupancyGrid, cells: StartCells, marked: Cell | None, label: Callable[[Cell], object], axes: str
     ) -> None:
         self.grid, self._label, self._axes = grid, label, axes
         self.are_random = isinstance(cells, str)

@@ -39,7 +39,7 @@ def test_a_named_recipe_or_a_reward_of_ones_own_is_left_as_it_is(large):
 def test_between_cells_the_distance_is_straight_in_the_open_and_follows_the_walls(large):
     domain = large().domain
     layout, geometry = domain.map, domain.way_geometry()
-    rng, cells = np.random.default_rng(0), np.array(layout.cells)
+    rng, cells = np.random.default_rng(0), np.array(layout.starts.reachable)
     origins, ends = (cells[rng.integers(len(cells), size=40)] + rng.uniform(-0.4, 0.4, (40, 2)) for _ in range(2))
     coarse = maze.distances(layout.grid, 1)
     # Between cell centres, a way is longer at each corner than one that hugs it.

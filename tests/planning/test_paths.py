@@ -69,8 +69,8 @@ def test_the_goals_of_a_small_maze_are_checked_without_loading_scipy():
     code = """
 import sys
 import gr_runner.envs.point_maze
-from gr_runner.envs.maps.layout import Layout
-Layout(("####", "#S.#", "####")).starts.check_goal((2, 1))
+from gr_runner.envs.maps.layout import parse_layout
+parse_layout(("####", "#S.#", "####")).starts.check_goal((2, 1))
 sys.exit("scipy" in sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True)

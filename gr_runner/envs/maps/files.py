@@ -10,7 +10,7 @@ import numpy as np
 from gr_runner.envs.maps.images import MAX_SIDE, check_size, free_pixels
 from gr_runner.errors import ConfigError
 
-BLOCKED, FREE, START = 0, 1, 2
+BLOCKED, FREE, START, LAVA = 0, 1, 2, 3  # Only MiniGrid tells lava from a wall.
 
 _GROUND, _WALLS = ".G", "#@OTWXx"
 _MOVING_AI_MARKS = {**dict.fromkeys(_GROUND + "S", FREE), **dict.fromkeys(_WALLS, BLOCKED)}  # Its S is swamp.

@@ -1,7 +1,6 @@
 """Maps drawn as text: `#` a wall, `~` lava, `.` floor, `S` the start. Cells are (column, row) from the top left."""
 
 import functools
-import math
 from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
@@ -11,15 +10,16 @@ from gr_runner.envs.backdrop import Backdrop
 from gr_runner.envs.capabilities import FreeSpace
 from gr_runner.envs.domain import Domain, numbers
 from gr_runner.envs.goals import read_goal_text
-from gr_runner.envs.maps.pictures import FLOOR_COLOUR, WALL_COLOUR
+from gr_runner.envs.maps.files import BLOCKED, FREE, LAVA, START
+from gr_runner.envs.maps.occupancy_map import OccupancyMap
+from gr_runner.envs.maps.pictures import map_backdrop
 from gr_runner.errors import ConfigError, shortened
-from gr_runner.planning.geometry import TurningGeometry
-from gr_runner.planning.grid import Cell, OccupancyGrid
+from gr_runner.planning.grid import Cell
 from gr_runner.planning.starts import RANDOM, Starts
 from gr_runner.types import Goal, Json
 
 MAX_SIDE = 200
-_COLOURS = {"#": WALL_COLOUR, "~": (255, 184, 128), ".": FLOOR_COLOUR, "S": FLOOR_COLOUR}
+_MARKS = {"#": BLOCKED, "~": LAVA, ".": FREE, "S": START}
 
 
 def _split_rows(value: object) -> object:
@@ -32,7 +32,7 @@ def _check_rows(rows: tuple[str, ...]) -> tuple[str, ...]:
     if max(len(rows), len(rows[0])) > MAX_SIDE:
         raise ValueError(f"a layout may be at most {MAX_SIDE} cells a side, and this is {len(rows[0])}×{len(rows)}")
     text = "".join(rows)
-    if unknown := set(text) - set("#~.S"):
+    if unknown := set(text) - set(_MARKS):
         raise ValueError(f"a layout is drawn with # . ~ and S, not with {' '.join(sorted(unknown))}")
     if text.count("S") > 1:
         raise ValueError(
@@ -64,25 +64,11 @@ def read_starts(typed: object, whole: bool = True) -> object:
 ListedStarts = tuple[Cell, ...] | Literal["random"] | None
 
 
-class Layout:
-    """The occupancy grid and the starts of a text layout."""
-
-    def __init__(self, rows: tuple[str, ...], starts: ListedStarts = None) -> None:
-        self.rows, self.width, self.height = rows, len(rows[0]), len(rows)
-        marks = np.array([list(row) for row in rows])
-        self.grid = OccupancyGrid(np.isin(marks, [".", "S"]), lava=marks == "~")
-        marked = next(((row.index("S"), y) for y, row in enumerate(rows) if "S" in row), None)
-        if starts is None:
-            if marked is None:
-                raise ConfigError("env.layout: a layout needs exactly one start, S, and this has 0. Or set env.starts.")
-            starts = (marked,)
-        self.starts = Starts(self.grid, starts, marked)
-        self.cells: list[Cell] = [(x, y) for x, y in self.starts.reachable.tolist()]
-        """The cells that can be reached from the starts, sorted."""
-        self.turning_geometry = TurningGeometry(grid=self.grid, stride=1)
-
-
-parse_layout = functools.lru_cache(maxsize=32)(Layout)
+@functools.lru_cache(maxsize=32)
+def parse_layout(rows: tuple[str, ...], starts: ListedStarts = None) -> OccupancyMap:
+    if starts is None and "S" not in "".join(rows):
+        raise ConfigError("env.layout: a layout needs exactly one start, S, and this has 0. Or set env.starts.")
+    return OccupancyMap(np.array([[_MARKS[mark] for mark in row] for row in rows]), starts)
 
 
 class LayoutDomain(Domain):
@@ -99,7 +85,7 @@ class LayoutDomain(Domain):
         return self
 
     @property
-    def map(self) -> Layout:
+    def map(self) -> OccupancyMap:
         return parse_layout(self.layout, self.starts)
 
     def identity(self) -> Json:
@@ -113,12 +99,11 @@ class LayoutDomain(Domain):
         return column, row
 
     def goal_pool(self) -> list[Goal]:
-        only_start = self.map.starts.only
-        return [cell for cell in self.map.cells if cell != only_start]
+        return [(x, y) for x, y in self.map.open_cells.tolist()]
 
     def goal_at_position(self, position: list[float]) -> Goal:
         """The cell that the position lies in."""
-        return self.check_goal([math.floor(value + 0.5) for value in position])
+        return self.check_goal(self.map.cell(position))
 
     def start_cells(self) -> Starts:
         return self.map.starts
@@ -128,5 +113,4 @@ class LayoutDomain(Domain):
         return FreeSpace(grid=self.map.grid, reachable=self.map.starts.reachable, advice=advice)
 
     def figure_backdrop(self) -> Backdrop:
-        picture = np.array([[_COLOURS[mark] for mark in row] for row in self.layout], np.uint8)
-        return Backdrop.of_cells(picture, self.map.width, self.map.height)
+        return map_backdrop(self.map)

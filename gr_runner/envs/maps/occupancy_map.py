@@ -1,19 +1,19 @@
-"""A map as its simulator and its actors need it: its grid, its starts, and the positions of its cells."""
+"""A map or a layout as its simulator and its actors need it: its grid, its starts, and the positions of its cells."""
 
 import functools
 import math
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from gr_runner.config.base import Number
-from gr_runner.envs.maps.files import BLOCKED, START
+from gr_runner.envs.maps.files import BLOCKED, LAVA, START
 from gr_runner.envs.maps.scenarios import has_path
 from gr_runner.errors import ConfigError
-from gr_runner.planning.geometry import GridGeometry
+from gr_runner.planning.geometry import GridGeometry, TurningGeometry
 from gr_runner.planning.grid import Cell, OccupancyGrid
-from gr_runner.planning.starts import FROM_THE_TOP_LEFT, RANDOM, StartCells, Starts, draw_cell
+from gr_runner.planning.starts import RANDOM, StartCells, Starts, draw_cell
 from gr_runner.tools.console import counted
 from gr_runner.tools.packing import unpacked
 from gr_runner.types import Goal, goal_label, goal_numbers
@@ -24,21 +24,21 @@ _DECIMALS = 9  # Positions are rounded, so that 0.05 × 3 gives 0.15.
 
 
 class OccupancyMap:
-    """Built from the keys of `env=map`. `cells` and `scenario_rows` are the packed contents of its two files."""
+    """`marks` is as `files.read_map` returns it. The other arguments are the keys of `env=map`."""
 
     def __init__(
         self,
-        cells: str,
-        scenario_rows: str | None,
+        marks: np.ndarray,
         starts: tuple[Point, ...] | Literal["random"] | None,
-        origin: Point,
-        resolution: float,
-        has_y_up: bool,
+        scenario_rows: str | None = None,
+        origin: Point = (0, 0),
+        resolution: float = 1,
+        has_y_up: bool = False,
     ) -> None:
-        marks = _unpacked(cells, "map_cells")
         self.has_y_up = has_y_up
         """Whether pictures show the first row at the bottom. Either way, y grows with the row."""
-        self.grid, self.origin, self.resolution = OccupancyGrid(marks != BLOCKED), origin, resolution
+        self.grid = OccupancyGrid((marks != BLOCKED) & (marks != LAVA), lava=marks == LAVA)
+        self.origin, self.resolution = origin, resolution
         self._cells_of = functools.cache(self.grid.cells_of)
         self.geometry = GridGeometry(
             grid=self.grid,
@@ -48,6 +48,7 @@ class OccupancyMap:
             least_step=resolution,
             stride=resolution * math.sqrt(2),
         )
+        self.turning_geometry = TurningGeometry(grid=self.grid, stride=1)
         problems: dict[Cell, list[Cell]] = {}
         self.problems_left_out = 0
         if scenario_rows:
@@ -65,7 +66,7 @@ class OccupancyMap:
             listed = [self.cell(start) for start in starts]
         elif starts is None and marked and not problems:
             listed = marked
-        axes = "Positions are [x, y] in the map's frame" if has_y_up else FROM_THE_TOP_LEFT
+        axes = "Positions are [x, y] in the map's frame" if has_y_up else "Cells are [column, row] from the top left"
         self.starts = Starts(self.grid, listed, next(iter(marked), None), lambda cell: list(self.centre(cell)), axes)
         self.open_cells = self.starts.goal_cells()
         """Every cell that could be a goal."""
@@ -125,7 +126,9 @@ class OccupancyMap:
         return round(straight[best] + diagonal[best])
 
 
-load_occupancy_map = functools.lru_cache(maxsize=2)(OccupancyMap)
+@functools.lru_cache(maxsize=2)
+def load_occupancy_map(map_cells: str, *arguments: Any) -> OccupancyMap:
+    return OccupancyMap(_unpacked(map_cells, "map_cells"), *arguments)
 
 
 def _unpacked(text: str, key: str) -> np.ndarray:

@@ -10,7 +10,7 @@ from minigrid.core.world_object import Goal, Lava, Wall
 from minigrid.minigrid_env import MiniGridEnv
 
 from gr_runner.envs.domain import goal_space
-from gr_runner.envs.maps.layout import Layout
+from gr_runner.envs.maps.occupancy_map import OccupancyMap
 from gr_runner.planning.grid import Cell
 from gr_runner.planning.starts import draw_cell
 
@@ -22,28 +22,27 @@ _DIRECTIONS = 4
 
 
 class GridSimulator(MiniGridEnv):
-    def __init__(self, layout: Layout, image: bool, **kwargs: Any) -> None:
+    def __init__(self, layout: OccupancyMap, image: bool, **kwargs: Any) -> None:
+        grid = layout.grid
         mission = MissionSpace(mission_func=lambda: "get to the green goal square")
-        super().__init__(mission, width=layout.width, height=layout.height, **{"highlight": False, **kwargs})
-        self._layout, self._image = layout, image
-        self._goal: Cell = layout.cells[0]  # `reset` replaces it.
-        corner = [layout.width - 1, layout.height - 1]
+        super().__init__(mission, width=grid.width, height=grid.height, **{"highlight": False, **kwargs})
+        self._starts, self._image = layout.starts, image
+        self._goal: Cell = tuple(layout.open_cells[0].tolist())  # `reset` replaces it.
+        corner = [grid.width - 1, grid.height - 1]
         spaces = goal_space(_integers([*corner, _DIRECTIONS - 1]), _integers(corner))
         if image:
             side = self.agent_view_size * _TILE_PIXELS
             spaces["image"] = gym.spaces.Box(0, 255, (side, side, 3), np.uint8)
         self.observation_space = spaces
-        self._terrain = Grid(layout.width, layout.height)
-        for y, row in enumerate(layout.rows):
-            for x, mark in enumerate(row):
-                if mark in "#~":
-                    self._terrain.set(x, y, Wall() if mark == "#" else Lava())
+        self._terrain = Grid(grid.width, grid.height)
+        for y, x in np.argwhere(~grid.free).tolist():
+            self._terrain.set(x, y, Lava() if grid.lava[y, x] else Wall())
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         gym.Env.reset(self, seed=seed)
         options = options or {}
         self._terrain.set(*self._goal, None)
-        starts, rng = self._layout.starts, self.np_random
+        starts, rng = self._starts, self.np_random
         self._goal = options.get("goal") or draw_cell(starts.reachable, starts.only, rng)
         if options.get("random_start"):
             self._start = (draw_cell(starts.reachable, self._goal, rng), int(rng.integers(_DIRECTIONS)))

@@ -12,7 +12,8 @@ import numpy as np
 from gymnasium_robotics.envs.maze import point_maze
 from gymnasium_robotics.envs.maze.point import PointEnv
 
-from gr_runner.envs.maps.layout import Layout
+from gr_runner.envs.maps.occupancy_map import OccupancyMap
+from gr_runner.planning.starts import draw_cell
 from gr_runner.types import State
 
 _MAX_SPEED = 5.0
@@ -37,26 +38,29 @@ class _Ball(PointEnv):
 
 
 class MazeSimulator(point_maze.PointMazeEnv):
-    def __init__(self, layout: Layout, start_jitter: float, goal_radius: float, reward_type: str = "dense") -> None:
+    def __init__(
+        self, layout: OccupancyMap, start_jitter: float, goal_radius: float, reward_type: str = "dense"
+    ) -> None:
         if reward_type not in ("dense", "sparse"):
             raise TypeError("reward_type is 'dense' or 'sparse'")
-        walls = [[int(mark == "#") for mark in row] for row in layout.rows]
+        walls = (~layout.grid.free).astype(int).tolist()
         point_maze.PointEnv = _Ball  # The upstream constructor looks it up by this name.
         try:
             super().__init__(maze_map=walls, reward_type=reward_type, continuing_task=False)
         finally:
             point_maze.PointEnv = PointEnv
         os.remove(self.tmp_xml_file_path)
-        self._layout, self._start_jitter, self._goal_radius = layout, start_jitter, goal_radius
+        self._starts, self._start_jitter, self._goal_radius = layout.starts, start_jitter, goal_radius
+        self._cells = [(x, y) for x, y in layout.starts.reachable.tolist()]
         self._physics = (self.point_env.model, self.point_env.data)
         self._qpos, self._qvel, self._ctrl = self.data.qpos, self.data.qvel, self.data.ctrl
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[State, dict[str, Any]]:
         gym.Env.reset(self, seed=seed)
-        options, cells = options or {}, self._layout.cells
-        goal, starts = options.get("goal"), self._layout.starts
-        while goal is None or goal == starts.only:
-            goal = cells[self.np_random.integers(len(cells))]
+        options, cells, starts = options or {}, self._cells, self._starts
+        goal = options.get("goal")
+        if goal is None or goal == starts.only:
+            goal = draw_cell(starts.reachable, starts.only, self.np_random)
         if options.get("random_start"):
             index = int(self.np_random.integers(len(cells) - 1))  # The next line skips the goal in the sorted cells.
             start, jitter = cells[index + (cells[index] >= goal)], _RANDOM_START_JITTER
