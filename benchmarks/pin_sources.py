@@ -10,8 +10,8 @@ from pathlib import Path
 
 from gr_runner.benchmarks import git
 from gr_runner.benchmarks.catalogue import benchmark_files, load_benchmark
-from gr_runner.benchmarks.digests import PINNED_FILE, digest_of
-from gr_runner.tools.files import write_json
+from gr_runner.benchmarks.sources import PINNED_FILE
+from gr_runner.tools.files import json_digest, write_json
 
 
 def main() -> None:
@@ -27,7 +27,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         hashes = git.download(repository, arguments.url or repository.url, paths, Path(scratch))
     pinned = json.loads(PINNED_FILE.read_bytes()) | {
-        repository.commit: {each: digest_of(hashes[each]) for each in paths}
+        repository.commit: {each: json_digest(hashes[each]) for each in paths}
     }
     commits = sorted({record.repository.commit for record in records if record.repository})
     write_json(PINNED_FILE, {commit: pinned[commit] for commit in commits if commit in pinned})

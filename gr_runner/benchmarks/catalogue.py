@@ -5,9 +5,9 @@ import importlib.util
 import sys
 import traceback
 from collections import Counter
-from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
+from typing import NamedTuple
 
 from gr_runner.benchmarks import built_in
 from gr_runner.benchmarks.record import SELECTED, TEST, TUNING, WHOLE, Benchmark, Part, Reader
@@ -18,8 +18,7 @@ _BUILT_IN_FOLDER = Path(built_in.__file__).parent
 _OWN_FOLDER = "benchmark"
 
 
-@dataclass(frozen=True)
-class NamedBenchmark:
+class NamedBenchmark(NamedTuple):
     name: str
     file: Path
     record: Benchmark
@@ -79,9 +78,8 @@ def load_benchmark(typed: str, config_dir: str | None) -> NamedBenchmark:
 def _run_own_file(file: Path) -> ModuleType:
     make_importable(str(file.parents[1]))
     spec = importlib.util.spec_from_file_location(f"_own_benchmark_{file.stem}", file)
-    assert spec is not None
+    assert spec is not None and spec.loader is not None
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    assert spec.loader is not None
     try:
         spec.loader.exec_module(module)
     except Exception as error:

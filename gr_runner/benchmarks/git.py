@@ -1,19 +1,20 @@
-"""Downloads some paths of one commit with the `git` program.
+"""Downloads some paths of one commit with the `git` program, and hashes the files on a disk as git does.
 
 Nothing is checked out. Files are copied from git's objects, so no hook, filter or rule for line ends touches them.
 """
 
+import hashlib
 import os
 import re
 import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
-from gr_runner.benchmarks.digests import Hashes, hashes_in_commit
 from gr_runner.benchmarks.record import Repository
 from gr_runner.errors import UserError
 from gr_runner.tools import console
+from gr_runner.tools.files import reading
 from gr_runner.tools.progress import Progress
 from gr_runner.tools.secrets import masked
 
@@ -42,6 +43,10 @@ _LOCAL_SERVER = "git -c uploadpack.allowFilter=true upload-pack"
 _PROGRESS = re.compile(r"(?:remote: )?[A-Z][a-z ]+: +\d")
 _SERVES_ONLY_WHOLE_BRANCHES = re.compile("unadvertised object|does not support shallow")
 _LACKS_THE_OBJECT = re.compile("not our ref|not a tree object|bad object|couldn't find remote ref")
+_STRAY_NAMES = ("Thumbs.db", "desktop.ini", "__MACOSX", "__pycache__")
+
+Hashes = Mapping[str, str]
+"""Git's hash of each file under a path, by the file's name relative to that path. A lone file is named `.`."""
 
 
 class _GitError(Exception):
@@ -155,3 +160,30 @@ class _Clone:
             finally:
                 process.terminate()  # Ctrl-C does not reach another session.
         return reply
+
+
+def _is_stray(name: str) -> bool:
+    """Whether a file or folder is hidden, or of a kind that file managers and Python leave behind."""
+    return name.startswith(".") or name in _STRAY_NAMES
+
+
+def hashes_on_disk(path: Path) -> Hashes:
+    """Empty if there is no such path. Links are followed, since a reader would follow them too."""
+    files = [path]
+    for folder, children, names in os.walk(path, followlinks=True):
+        children[:] = [name for name in children if not _is_stray(name)]
+        files += [Path(folder, name) for name in names if not _is_stray(name)]
+    return {file.relative_to(path).as_posix(): _blob_hash(file) for file in files if os.path.isfile(file)}
+
+
+def hashes_in_commit(files: Hashes, path: str) -> Hashes:
+    """Those of a commit's `files` that lie under `path`."""
+    start = f"{PurePosixPath(path)}/".removeprefix("./")
+    inside = {name[len(start) :]: blob for name, blob in files.items() if f"{name}/".startswith(start)}
+    return {name or ".": blob for name, blob in inside.items() if not any(map(_is_stray, name.split("/")))}
+
+
+def _blob_hash(path: Path) -> str:
+    with reading(path, "Make it readable, or restore it."), path.open("rb") as file:
+        header = hashlib.sha1(b"blob %d\0" % path.stat().st_size, usedforsecurity=False)
+        return hashlib.file_digest(file, lambda: header).hexdigest()

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from gr_runner.benchmarks.catalogue import NamedBenchmark, place_and_cause
 from gr_runner.benchmarks.record import Condition, Folders, Part
-from gr_runner.errors import ConfigError, UserError
+from gr_runner.errors import ConfigError, UserError, blaming
 from gr_runner.storage.layout import CONVERTED_FOLDER
 from gr_runner.tools.files import (
     file_digest,
@@ -45,7 +45,8 @@ def conditions_of(benchmark: NamedBenchmark, part: Part, source: Path, digest: s
         note.unlink(missing_ok=True)
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
-        conditions = _read(benchmark, part, Folders(source, folder, root))
+        with blaming(f"{benchmark.name}, part {part.name}"):
+            conditions = _read(benchmark, part, Folders(source, folder, root))
         files = {path.relative_to(folder).as_posix(): file_digest(path) for path in folder.rglob("*") if path.is_file()}
         as_json = _CONDITIONS.dump_python(conditions, mode="json")
         write_json(note, {"format_version": _FORMAT_VERSION, "files": files, "conditions": as_json})
@@ -53,18 +54,15 @@ def conditions_of(benchmark: NamedBenchmark, part: Part, source: Path, digest: s
 
 
 def _read(benchmark: NamedBenchmark, part: Part, folders: Folders) -> list[Condition]:
-    place = f"{benchmark.name}, part {part.name}"
     try:
         conditions = benchmark.read(part, folders)
-    except UserError as error:
-        raise UserError(f"{place}: {error}") from None
     except Exception as error:
-        if benchmark.is_built_in:
+        if benchmark.is_built_in or isinstance(error, UserError):
             raise
-        raise ConfigError(f"{place}: read(part, folders) failed in {place_and_cause(error, benchmark.file)}") from None
+        raise ConfigError(f"read(part, folders) failed in {place_and_cause(error, benchmark.file)}") from None
     is_list = isinstance(conditions, list | tuple) and all(isinstance(each, Condition) for each in conditions)
     if not (is_list and conditions):
-        raise ConfigError(f"{place}: read(part, folders) must return a list of one Condition or more.")
+        raise ConfigError("read(part, folders) must return a list of one Condition or more.")
     if len({each.name for each in conditions}) < len(conditions):
-        raise ConfigError(f"{place}: two conditions have the same name. Give each Condition a name of its own.")
+        raise ConfigError("two conditions have the same name. Give each Condition a name of its own.")
     return list(conditions)

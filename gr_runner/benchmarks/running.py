@@ -5,14 +5,20 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from gr_runner.benchmarks.answers import with_own_answers
 from gr_runner.benchmarks.catalogue import NamedBenchmark
-from gr_runner.benchmarks.contestants import changed_settings, check_without_data, compose_command, label_of
 from gr_runner.benchmarks.index import BenchmarkIndex
-from gr_runner.benchmarks.jobs import BenchmarkJob, jobs_of
+from gr_runner.benchmarks.jobs import (
+    BenchmarkJob,
+    changed_settings,
+    check_without_data,
+    compose_command,
+    jobs_of,
+    label_of,
+)
 from gr_runner.benchmarks.questions import BenchmarkQuestions
 from gr_runner.benchmarks.reading import conditions_of
 from gr_runner.benchmarks.record import TEST, TUNING, WHOLE, Benchmark
+from gr_runner.benchmarks.scoreboard.writing import remove_scoreboard, require_replaceable_scoreboard, write_scoreboard
 from gr_runner.benchmarks.sources import obtain
 from gr_runner.config.composing.composer import Composer, explained
 from gr_runner.config.composing.overrides import key_of
@@ -56,7 +62,7 @@ class BenchmarkRun:
             self._directory = Path(absolute(self._config.hydra.sweep.dir))
             self._root = Path(absolute(self._config.output_root))
         _require_creatable(self._root, "output_root")
-        self._questions = BenchmarkQuestions(benchmark.name, composer, self._config)
+        self._questions = BenchmarkQuestions(benchmark, composer, self._config, self._root)
 
     def write_questions(self, folder: Path, command: str) -> int:
         """Writes the questions of all jobs, and returns their number. `command` scores their answers."""
@@ -68,14 +74,10 @@ class BenchmarkRun:
         WrittenFiles(folder, "questions", "choose another folder").require_replaceable([README, QUESTIONS])
         check_without_data(self._composer, self._contestants, builds_recognizers=False)
         jobs, _ = self._read()
-        by_job = zip(jobs, self._questions.problems_of(jobs), strict=True)
-        asked = [self._questions.as_asked(job, problem) for job, problems in by_job for problem in problems]
-        return write_questions(asked, folder, FolderOptions(), command)
+        return write_questions(self._questions.asked(jobs), folder, FolderOptions(), command)
 
     def execute(self) -> Sweep:
         """Runs the jobs that have not finished before."""
-        from gr_runner.benchmarks.scoreboard.writing import remove_scoreboard, require_replaceable_scoreboard
-
         directory = self._directory
         _require_creatable(directory, "--out")
         require_own_folder(directory, [BENCHMARK_FILE], [SWEEP_FILE], "--out")
@@ -84,7 +86,7 @@ class BenchmarkRun:
         # The conditions of a user's benchmark may supply keys without which a recognizer cannot be built.
         check_without_data(self._composer, self._contestants, builds_recognizers=self._benchmark.is_built_in)
         jobs, index = self._read()
-        jobs = with_own_answers(jobs, self._questions, self._benchmark.record.parts, self._root)
+        jobs = self._questions.with_own_answers(jobs)
         grid = Grid([job.request for job in jobs], ["part", *self._contestants.swept])
         sweep = Sweep(self._composer, self._config, grid, f"benchmark: {index.name}")
         left_out = {request.folder_name: reason for request, reason in sweep.left_out}
@@ -155,8 +157,6 @@ def run_benchmark(
 
 def log_scoreboard(directory: Path, tracker: Tracker) -> None:
     """Writes the scoreboard of the benchmark in a folder, prints it, and logs it to the sweep's own run."""
-    from gr_runner.benchmarks.scoreboard.writing import write_scoreboard  # It imports pandas.
-
     scoreboard = write_scoreboard(directory)
     console.say(f"\n{scoreboard.text}")
     tracker.log_scalars(scoreboard.metrics)

@@ -8,13 +8,12 @@ import shutil
 import tempfile
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from filelock import FileLock
 
 from gr_runner.benchmarks import git
-from gr_runner.benchmarks.digests import digest_of, hashes_on_disk, pinned_digests
 from gr_runner.benchmarks.record import Benchmark, Part, Repository
 from gr_runner.errors import UserError
 from gr_runner.storage.layout import SOURCES_FOLDER
@@ -23,11 +22,12 @@ from gr_runner.tools.files import is_locked, json_digest, require_writable, writ
 from gr_runner.tools.secrets import masked
 from gr_runner.tools.space import writing_to
 
-_NO_FILES = digest_of({})
+PINNED_FILE = Path(__file__).with_name("pinned.json")
+"""For the commit of each built-in benchmark, the digest of each path. `benchmarks/pin_sources.py` writes it."""
+_NO_FILES = json_digest({})
 
 
-@dataclass(frozen=True)
-class Data:
+class Data(NamedTuple):
     """The folder that holds the paths of a benchmark's parts.
 
     Attributes:
@@ -64,7 +64,7 @@ def obtain(
         choice = ", or the URL of a git repository" if repository else f", since {name} has no repository to fetch from"
         raise UserError(masked(f"--source {source} is no folder of data. Give such a folder{choice}."))
 
-    found = {path: digest_of(hashes_on_disk(folder / path)) for path in paths}
+    found = {path: json_digest(git.hashes_on_disk(folder / path)) for path in paths}
     absent = [
         part
         for part in parts
@@ -118,7 +118,7 @@ class _Cache:
         fetched = {}
         with contextlib.suppress(OSError, ValueError, TypeError):  # Without the file, the paths are fetched again.
             fetched = dict(json.loads(self._digests_file.read_bytes()))
-        return fetched | pinned_digests(self._repository.commit)
+        return fetched | dict(json.loads(PINNED_FILE.read_bytes()).get(self._repository.commit, {}))
 
     def provide(self, paths: Sequence[str], url: str | None) -> dict[str, str]:
         """Fetches each path that the cache lacks or holds damaged. Returns the digest of every known path, by path."""
@@ -136,7 +136,7 @@ class _Cache:
 
     def _lacking(self, paths: Sequence[str]) -> list[str]:
         expected = self.expected()
-        return [path for path in paths if digest_of(hashes_on_disk(self.files / path)) != expected.get(path)]
+        return [path for path in paths if json_digest(git.hashes_on_disk(self.files / path)) != expected.get(path)]
 
     def _fetch(self, paths: Sequence[str], url: str) -> None:
         for unfinished in self._folder.glob(".partial-*"):
@@ -146,7 +146,7 @@ class _Cache:
             console.warn(f"{damaged[0]} differs from the pinned commit, so it is fetched again.")
         with tempfile.TemporaryDirectory(prefix=".partial-", dir=self._folder, ignore_cleanup_errors=True) as scratch:
             hashes = git.download(self._repository, url, paths, Path(scratch))
-            write_json(self._digests_file, expected | {path: digest_of(hashes[path]) for path in paths})
+            write_json(self._digests_file, expected | {path: json_digest(hashes[path]) for path in paths})
             for number, path in enumerate(sorted(map(Path, paths))):  # A folder comes before the paths inside it.
                 if (new := Path(scratch, "files", path)).exists():
                     self._replace(path, new, Path(scratch, f"replaced-{number}"))

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from gr_runner.errors import UserError
 from gr_runner.storage.layout import CURVES_FILE, QUERIES_FILE, RESULTS_FILE, RunFolder
 from gr_runner.storage.summary import Summary
-from gr_runner.tools.files import file_digest, read_versioned_json, require_digests
+from gr_runner.tools.files import file_digest, read_versioned_json, reading, require_digests
 from gr_runner.types import Goal, Json, goal_of
 
 RESULTS_VERSION = 2
@@ -27,6 +27,7 @@ CREDIT_METRICS = {
 """By the start of a metric's name, the column of `queries.parquet` that the metric averages."""
 
 ORACLE_TARGET = "gr_runner.evaluation.oracle.recognizer.Oracle"
+_RESTORE = "Restore it, or run the job again."
 
 
 def is_oracle(config: Json) -> bool:
@@ -70,20 +71,15 @@ def verify_results(folder: RunFolder, summary: Summary) -> None:
 
 def read_queries(folder: RunFolder) -> pa.Table:
     path = folder.results / QUERIES_FILE
-    try:
-        with pq.ParquetFile(path) as file:
-            return file.read(use_threads=False)
-    except (OSError, pa.ArrowException) as error:
-        raise UserError(f"{path} cannot be read ({error}). Restore it, or run the job again.") from None
+    with reading(path, _RESTORE, pa.ArrowException), pq.ParquetFile(path) as file:
+        return file.read(use_threads=False)
 
 
 def read_curves(folder: RunFolder) -> Json:
     """Each model's training curve, by the model's key."""
     path = folder.path / CURVES_FILE
-    try:
+    with reading(path, _RESTORE, TypeError):
         return dict(json.loads(path.read_text(encoding="utf-8"))) if path.is_file() else {}
-    except (OSError, ValueError, TypeError) as error:
-        raise UserError(f"{path} cannot be read ({error}). Restore it, or run the job again.") from None
 
 
 def read_commit_curve(folder: RunFolder) -> list[Json]:

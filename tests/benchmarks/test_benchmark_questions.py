@@ -13,8 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import EXAMPLES
 
-from gr_runner.benchmarks.answers import _are_probabilities
 from gr_runner.benchmarks.index import BenchmarkIndex
+from gr_runner.benchmarks.questions import _are_probabilities
 from gr_runner.cli.main import main
 from gr_runner.recognition.prepared import are_distributions
 from gr_runner.storage.summary import Summary

@@ -16,11 +16,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import free_port
 
-from gr_runner.benchmarks import digests, sources
+from gr_runner.benchmarks import sources
 from gr_runner.benchmarks.catalogue import benchmark_files, load_benchmark
+from gr_runner.benchmarks.git import hashes_in_commit, hashes_on_disk
 from gr_runner.benchmarks.record import Benchmark, Part, Repository
 from gr_runner.cli.main import main
 from gr_runner.errors import UserError
+from gr_runner.tools.files import json_digest
 
 FILES = {
     "a/one.csv": b"x\n1\n",
@@ -85,9 +87,9 @@ def obtain(origin, tmp_path):
 def pinned(origin, tmp_path, monkeypatch):
     """Makes the test's benchmark like a built-in one."""
     folder = write(tmp_path / "pinned", FILES)
-    table = {path: digests.digest_of(digests.hashes_on_disk(folder / path)) for part in PARTS for path in part.paths}
+    table = {path: json_digest(hashes_on_disk(folder / path)) for part in PARTS for path in part.paths}
     (folder / "pinned.json").write_text(json.dumps({origin.commit: table}))
-    monkeypatch.setattr(digests, "PINNED_FILE", folder / "pinned.json")
+    monkeypatch.setattr(sources, "PINNED_FILE", folder / "pinned.json")
 
 
 @contextlib.contextmanager
@@ -243,9 +245,7 @@ def test_repairing_the_cache_follows_no_link_out_of_it(obtain, tmp_path):
 
 def test_pinned_digests_win_over_those_in_the_cache(obtain, pinned):
     folder = write(obtain().folder, {"b.csv": b"forged"})
-    (folder.parent / "digests.json").write_text(
-        json.dumps({"b.csv": digests.digest_of(digests.hashes_on_disk(folder / "b.csv"))})
-    )
+    (folder.parent / "digests.json").write_text(json.dumps({"b.csv": json_digest(hashes_on_disk(folder / "b.csv"))}))
     assert contents(obtain().folder) == OF_BOTH
 
 
@@ -312,13 +312,13 @@ NAMES = st.lists(st.sampled_from(["a", "ab", "a b", ".a"]), min_size=1, max_size
 def test_a_path_has_the_same_files_in_a_commit_as_on_a_disk(tmp_path_factory, names, path):
     files = {name: name.encode() for name in names if not any(other.startswith(f"{name}/") for other in names)}
     folder = write(tmp_path_factory.mktemp("files"), files)
-    in_commit = {name: digests.hashes_on_disk(folder / name)["."] for name in files}
-    assert digests.hashes_in_commit(in_commit, path) == digests.hashes_on_disk(folder / path)
+    in_commit = {name: hashes_on_disk(folder / name)["."] for name in files}
+    assert hashes_in_commit(in_commit, path) == hashes_on_disk(folder / path)
 
 
 @pytest.mark.parametrize("name", benchmark_files(None))
 def test_every_path_of_a_built_in_benchmark_is_pinned(name):
     record = load_benchmark(name, None).record
-    known = digests.pinned_digests(record.repository.commit) if record.repository else {}
+    known = json.loads(sources.PINNED_FILE.read_bytes()).get(record.repository.commit, {}) if record.repository else {}
     unpinned = [path for part in record.parts for path in part.paths if path not in known]
     assert not unpinned, f"Run: python benchmarks/pin_sources.py {name}"

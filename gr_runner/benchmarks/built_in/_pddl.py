@@ -1,9 +1,9 @@
 """What `pddl`, `pddl_noisy` and `pddl_online` share: the source, the domains and the table of published figures."""
 
 import csv
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from typing import cast
 
 from gr_runner.benchmarks.record import Benchmark, Condition, Metric, Part, Published, Repository, setting
 from gr_runner.errors import UserError
@@ -14,31 +14,32 @@ _DOMAINS = sorted(_TUNING_DOMAINS + _TEST_DOMAINS)
 _PUBLISHED_FILE = Path(__file__).with_name("_pddl_published.csv")
 """A row for each benchmark, method and metric. Each cell is a domain's mean over the levels in the authors' file."""
 
-RELAXED_PLANS_PAPER = "Ramírez and Geffner, Plan Recognition as Planning, IJCAI 2009"
-LANDMARKS_PAPER = "Pereira, Oren and Meneguzzi, Landmark-Based Heuristics for Goal Recognition, AAAI 2017"
-OPERATOR_COUNTING_PAPER = (
-    "Santos, Meneguzzi, Pereira and Pereira, An LP-Based Approach for Goal Recognition as Planning, AAAI 2021"
-)
+_RELAXED_PLANS = "Ramírez and Geffner, Plan Recognition as Planning, IJCAI 2009"
+_LANDMARKS = "Pereira, Oren and Meneguzzi, Landmark-Based Heuristics for Goal Recognition, AAAI 2017"
+_COUNTING = "Santos, Meneguzzi, Pereira and Pereira, An LP-Based Approach for Goal Recognition as Planning, AAAI 2021"
+_RESULT_FILES = {
+    "operator_counting": ("Operator counting", _COUNTING, "delta-h-c"),
+    "relaxed_plans": ("Plan recognition as planning", _RELAXED_PLANS, "planrecognition-ramirezgeffner"),
+    "uniqueness": ("Landmark uniqueness", _LANDMARKS, "planrecognition-heuristic_uniqueness-0"),
+    "completion": ("Landmark completion", _LANDMARKS, "planrecognition-heuristic_completion-0"),
+}
+"""Each method's title, its paper, and its files in the repository of operator counting, whose authors ran them all."""
+_RESULTS_REPOSITORY = "github.com/pucrs-automated-planning/lp-recognizer, commit 0d618c8"
 EARLIER_PROGRAM = "The result files date from 2019, before the paper, whose own tables may differ."
 
 
-def from_result_files(paper: str, name: str) -> str:
-    """The citation of figures in the repository of operator counting, whose authors also ran the other methods."""
-    return (
-        f"{paper}. Means of results-mixed/DOMAIN-{name}.txt in "
-        "github.com/pucrs-automated-planning/lp-recognizer, commit 0d618c8"
-    )
+def from_result_files(benchmark: str, method: str, difference: str = "") -> Published:
+    title, paper, name = _RESULT_FILES[method]
+    files = f"results-mixed/DOMAIN-{'noisy-' if benchmark == 'pddl_noisy' else ''}{name}.txt"
+    citation = f"{paper}. Means of {files} in {_RESULTS_REPOSITORY}"
+    return Published(title, citation, published_figures(benchmark, method), difference)
 
 
 def published_figures(benchmark: str, method: str) -> dict[str, dict[Metric, float]]:
     """The figures of one method in the table, for each domain."""
-    values: dict[str, dict[Metric, float]] = defaultdict(dict)
-    with _PUBLISHED_FILE.open(encoding="utf-8", newline="") as file:
-        for row in csv.DictReader(file):
-            if (row["benchmark"], row["method"]) == (benchmark, method):
-                for domain in _DOMAINS:
-                    values[domain][row["metric"]] = float(row[domain])  # type: ignore[index]
-    return dict(values)
+    lines = _PUBLISHED_FILE.read_text("utf-8").splitlines()
+    rows = [row for row in csv.DictReader(lines) if (row["benchmark"], row["method"]) == (benchmark, method)]
+    return {domain: {cast(Metric, row["metric"]): float(row[domain]) for row in rows} for domain in _DOMAINS}
 
 
 def pddl_benchmark(

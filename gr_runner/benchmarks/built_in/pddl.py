@@ -1,9 +1,10 @@
 """The clean planning problems of Pereira and Meneguzzi."""
 
 from gr_runner.benchmarks.built_in import _pddl
-from gr_runner.benchmarks.record import Condition, Folders, Part, Published
+from gr_runner.benchmarks.record import Condition, Folders, Part
 
 _FEWER_PROBLEMS = "The result file of blocks-world covers 1,063 of its 1,076 problems."
+_EMPTY_ANSWERS = "That of kitchen holds empty answers, which lower both the hit rate and the spread."
 
 BENCHMARK = _pddl.pddl_benchmark(
     title="Planning problems with missing actions",
@@ -11,30 +12,10 @@ BENCHMARK = _pddl.pddl_benchmark(
     folder="{}",
     level="level of observation",
     published=[
-        Published(
-            "Operator counting",
-            _pddl.from_result_files(_pddl.OPERATOR_COUNTING_PAPER, "delta-h-c"),
-            _pddl.published_figures("pddl", "operator_counting"),
-            _pddl.EARLIER_PROGRAM,
-        ),
-        Published(
-            "Plan recognition as planning",
-            _pddl.from_result_files(_pddl.RELAXED_PLANS_PAPER, "planrecognition-ramirezgeffner"),
-            _pddl.published_figures("pddl", "relaxed_plans"),
-            _FEWER_PROBLEMS,
-        ),
-        Published(
-            "Landmark uniqueness",
-            _pddl.from_result_files(_pddl.LANDMARKS_PAPER, "planrecognition-heuristic_uniqueness-0"),
-            _pddl.published_figures("pddl", "uniqueness"),
-            _FEWER_PROBLEMS,
-        ),
-        Published(
-            "Landmark completion",
-            _pddl.from_result_files(_pddl.LANDMARKS_PAPER, "planrecognition-heuristic_completion-0"),
-            _pddl.published_figures("pddl", "completion"),
-            f"{_FEWER_PROBLEMS} That of kitchen holds empty answers, which lower both the hit rate and the spread.",
-        ),
+        _pddl.from_result_files("pddl", "operator_counting", _pddl.EARLIER_PROGRAM),
+        _pddl.from_result_files("pddl", "relaxed_plans", _FEWER_PROBLEMS),
+        _pddl.from_result_files("pddl", "uniqueness", _FEWER_PROBLEMS),
+        _pddl.from_result_files("pddl", "completion", f"{_FEWER_PROBLEMS} {_EMPTY_ANSWERS}"),
     ],
 )
 

@@ -5,7 +5,7 @@ near 0 while nearly every goal is returned.
 """
 
 from gr_runner.benchmarks.built_in import _pddl
-from gr_runner.benchmarks.record import Condition, Folders, Part, Published
+from gr_runner.benchmarks.record import Condition, Folders, Part
 
 BENCHMARK = _pddl.pddl_benchmark(
     title="Planning problems with missing and false actions",
@@ -14,23 +14,14 @@ BENCHMARK = _pddl.pddl_benchmark(
     folder="{}-noisy",
     level="level of observation",
     published=[
-        Published(
-            "Operator counting",
-            _pddl.from_result_files(_pddl.OPERATOR_COUNTING_PAPER, "noisy-delta-h-c"),
-            _pddl.published_figures("pddl_noisy", "operator_counting"),
+        _pddl.from_result_files(
+            "pddl_noisy",
+            "operator_counting",
             f"{_pddl.EARLIER_PROGRAM} That program takes an unknown action for its first operator, and lets an "
             "infeasible goal win, which lowers its hit rate in sokoban most.",
         ),
-        Published(
-            "Landmark completion",
-            _pddl.from_result_files(_pddl.LANDMARKS_PAPER, "noisy-planrecognition-heuristic_completion-0"),
-            _pddl.published_figures("pddl_noisy", "completion"),
-        ),
-        Published(
-            "Landmark uniqueness",
-            _pddl.from_result_files(_pddl.LANDMARKS_PAPER, "noisy-planrecognition-heuristic_uniqueness-0"),
-            _pddl.published_figures("pddl_noisy", "uniqueness"),
-        ),
+        _pddl.from_result_files("pddl_noisy", "completion"),
+        _pddl.from_result_files("pddl_noisy", "uniqueness"),
     ],
 )
 
