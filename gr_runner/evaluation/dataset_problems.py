@@ -1,9 +1,9 @@
 """Turns a dataset, as its observer sees it, into problems: one in all, or one for each task, name or fold."""
 
 import dataclasses
-import functools
 from collections import ChainMap, defaultdict
 from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 
 import numpy as np
 from gymnasium import spaces
@@ -27,25 +27,12 @@ def problems_of(dataset: Dataset, setup: ProblemSetup, folds: int | None, seed: 
 
     Where the episodes name their problems, the folds are drawn within each of those.
     """
-    key = _question_key(dataset)
-    return [dataclasses.replace(problem, key=key) for problem in _split(dataset, setup, folds, seed)]
-
-
-def _question_key(dataset: Dataset) -> str:
-    """A hash of all that decides the views. Keys that are off are left out, so that adding a key changes no id."""
-    observe = {key: value for key, value in dataset.observer.settings.model_dump(mode="json").items() if value}
-    if observe["rounding"] == "down":
-        del observe["rounding"]
-    in_order = {key: sorted(value) if isinstance(value, list) else value for key, value in observe.items()}
-    return json_digest([dataset.digest, in_order, dataset.observer.seed])
-
-
-def _split(dataset: Dataset, setup: ProblemSetup, folds: int | None, seed: int) -> Iterator[Problem]:
+    key, problems = _question_key(dataset), []
     if dataset.tasks:
         for own, numbers in setups_by_task(dataset, setup, folds):
             reader = _QueryReader(dataset, _numbered_as(own.vocabulary or (), dataset.full_view))
-            yield Problem(own, functools.partial(reader.queries, numbers, own.candidates.goals, None))
-        return
+            problems.append(Problem(own, partial(reader.queries, numbers, own.candidates.goals, None), key=key))
+        return problems
     reader = _QueryReader(dataset, dataset.full_view)
     for name, part, own in _named_problems(dataset, setup, folds):
         with in_problem(name):
@@ -55,9 +42,18 @@ def _split(dataset: Dataset, setup: ProblemSetup, folds: int | None, seed: int) 
         numbers = np.array([row["episode"] for row in part.episodes])
         for fold, fold_setup in enumerate(setups):
             is_asked = fold_of == fold
-            its_allowed = None if allowed is None else allowed[is_asked]
-            read = functools.partial(reader.queries, numbers[is_asked], goals, its_allowed)
-            yield Problem(fold_setup, read, None if folds is None else fold, name)
+            read = partial(reader.queries, numbers[is_asked], goals, None if allowed is None else allowed[is_asked])
+            problems.append(Problem(fold_setup, read, None if folds is None else fold, name, key))
+    return problems
+
+
+def _question_key(dataset: Dataset) -> str:
+    """A hash of all that decides the views. Keys that are off are left out, so that adding a key changes no id."""
+    observe = {key: value for key, value in dataset.observer.settings.model_dump(mode="json").items() if value}
+    if observe["rounding"] == "down":
+        del observe["rounding"]
+    in_order = {key: sorted(value) if isinstance(value, list) else value for key, value in observe.items()}
+    return json_digest([dataset.digest, in_order, dataset.observer.seed])
 
 
 def _named_problems(
@@ -99,7 +95,7 @@ class _QueryReader:
     def __init__(self, dataset: Dataset, read: Callable[[int], Observation]) -> None:
         self._dataset, self._read = dataset, read
 
-    @functools.cached_property
+    @cached_property
     def _cache(self) -> ViewCache:
         return ViewCache(self._dataset.observer, self._read)
 

@@ -89,18 +89,13 @@ def _part_table(runs: Sequence[tuple[Entry, StoredRun]], has_levels: bool, numbe
 
 def _job_table(entry: Entry, run: StoredRun, has_levels: bool, numbers: _Numbers) -> pd.DataFrame:
     table = pooled_rows(read_queries(run.folder))
-    names, subjects, tasks = (
-        table[name].to_pylist() if name in table.column_names else [None] * len(table)
-        for name in ("name", "subject", "task")
-    )
     stored, failed = table.to_pandas(), np.array(failures_of(table), bool)
+    names, subjects, tasks = stored.reindex(columns=["name", "subject", "task"], fill_value="").fillna("").to_numpy().T
     episodes = [(run.summary.dataset_digest, number) for number in stored["episode"].tolist()]
-    own_units = [
-        numbers[task or subject or each] for task, subject, each in zip(tasks, subjects, episodes, strict=True)
-    ]
+    own_units = [numbers[task or subject or own] for task, subject, own in zip(tasks, subjects, episodes, strict=True)]
     columns = {
         "condition": numbers["condition", entry.condition],
-        "level": [name.split("/")[0] if has_levels and name and "/" in name else NO_VALUE for name in names],
+        "level": [name.split("/")[0] if has_levels and "/" in name else NO_VALUE for name in names],
         "episode": stored["episode"],
         "unit": numbers[entry.unit] if entry.unit else own_units,
         "episodes_own_unit": own_units,

@@ -8,7 +8,6 @@ import numpy as np
 
 from gr_runner.config.schema import OBSERVER_ERRORS
 from gr_runner.data.readers.planning_problems.files import DOMAIN, TEMPLATE
-from gr_runner.envs.capabilities import FreeSpace
 from gr_runner.errors import ConfigError
 from gr_runner.evaluation.outside.questions import QuestionForm, candidate_names
 from gr_runner.evaluation.problem import Problem
@@ -67,10 +66,6 @@ def _description(problem: Problem, form: QuestionForm) -> Json:
     if setup.observe.known_start:
         description["known_start"] = True
     if space := setup.facts.domain.without_goals().free_space():
-        description["map"] = _map(space)
+        rows = ["".join(row) for row in np.where(space.grid.free, ".", "#").tolist()]
+        description["map"] = {"origin": list(space.origin), "cell_size": space.side, "rows": rows}
     return description
-
-
-def _map(space: FreeSpace) -> Json:
-    rows = ["".join(row) for row in np.where(space.grid.free, ".", "#").tolist()]
-    return {"origin": list(space.origin), "cell_size": space.side, "rows": rows}
