@@ -6,36 +6,14 @@ These pickles go only from a process to its own workers. No run saves one.
 import contextlib
 import functools
 import io
-import os
 import sys
-from collections.abc import Iterator
-from pathlib import Path
-from types import CellType, FunctionType, ModuleType
+from collections.abc import Callable, Iterator
+from types import CellType, CodeType, FunctionType
 from typing import Any, BinaryIO
 
 import cloudpickle
 
-from gr_runner.storage.user_code import is_outside_libraries
-
-
-def pickled(value: object) -> bytes:
-    with io.BytesIO() as file:
-        CodePickler(file).dump(value)
-        return file.getvalue()
-
-
-def is_own_module(value: object) -> bool:
-    """Whether this is an imported Python file or folder of the user's, other than the running script."""
-    if type(value) is not ModuleType or value.__name__ in ("__main__", "__mp_main__"):
-        return False
-    file = vars(value).get("__file__")
-    places = [file] if file else list(vars(value).get("__path__", ()))
-    return bool(places) and all(map(_is_own_place, places))
-
-
-@functools.cache
-def _is_own_place(place: str) -> bool:
-    return (place.endswith(".py") or os.path.isdir(place)) and is_outside_libraries(Path(place))
+from gr_runner.storage.objects.own_modules import ModuleCopy, builtins_for_copies, is_own_module, late_imports
 
 
 class CodePickler(cloudpickle.Pickler):
@@ -45,16 +23,12 @@ class CodePickler(cloudpickle.Pickler):
         super().__init__(file, protocol=4)
         self._cells: dict[int, CellType] = {}
 
-    def dump(self, value: object) -> None:
-        with _own_modules_by_value():
-            super().dump(value)
-
     def reducer_override(self, value: Any) -> Any:
         if is_own_module(value):
             # The copied functions get this very dict as their globals, so they see what is assigned to the module.
             shared = self.globals_ref.setdefault(id(vars(value)), {})
             shared |= {name: vars(value).get(name) for name in ("__name__", "__package__", "__file__")}
-            return _ModuleCopy, (shared,), {name: each for name, each in vars(value).items() if name[:2] != "__"}
+            return ModuleCopy, (shared,), {name: each for name, each in vars(value).items() if name[:2] != "__"}
         if isinstance(value, functools.cached_property):  # It holds a lock.
             return type(value), (value.func,), {"attrname": value.attrname}
         if isinstance(value, functools._lru_cache_wrapper) and _is_own_function(value):
@@ -63,18 +37,33 @@ class CodePickler(cloudpickle.Pickler):
             return NotImplemented  # The run imports this class itself, and `isinstance` must recognise its objects.
         if (reduced := super().reducer_override(value)) is NotImplemented or len(reduced) == 2:
             return reduced
-        make, arguments, *rest = reduced
+        make, arguments, state, *_, set_state = reduced
         if isinstance(value, FunctionType):
             # cloudpickle would give each function its own cells, so that one would not see another's `nonlocal`.
             cells = tuple(self._cells.setdefault(id(cell), CellType()) for cell in value.__closure__ or ())
-            return make, (*arguments[:-1], cells or None), *rest
+            return _function, (*arguments[:2], cells), (set_state, state, late_imports(value)), None, None, _fill
         # Given its tracking id, cloudpickle would load the copied methods into the user's own class.
-        return make, (*arguments[:-2], None, arguments[-1]), *rest
+        return make, (*arguments[:-2], None, arguments[-1]), *reduced[2:]
 
 
-class _ModuleCopy:
-    def __init__(self, names: dict[str, object]) -> None:
-        self.__dict__ = names
+def pickled(value: object, pickler: type[CodePickler] = CodePickler) -> bytes:
+    """Pickling may import a module of the user's. It is then repeated, so that the module's code is copied too."""
+    modules = len(sys.modules)
+    with io.BytesIO() as file, _own_modules_by_value():
+        pickler(file).dump(value)
+        content = file.getvalue()
+    return content if len(sys.modules) == modules else pickled(value, pickler)
+
+
+def _function(code: CodeType, names: dict[str, object], cells: tuple[CellType, ...]) -> FunctionType:
+    names["__builtins__"] = builtins_for_copies()
+    return FunctionType(code, names, closure=cells)
+
+
+def _fill(function: FunctionType, parts: tuple[Callable[..., None], object, dict[str, object]]) -> None:
+    set_state, state, modules = parts
+    set_state(function, state)  # This puts Python's own builtins back.
+    function.__globals__.update(modules, __builtins__=function.__builtins__)
 
 
 def _cached(function: Any, parameters: dict[str, Any]) -> object:

@@ -7,17 +7,15 @@ import bisect
 import dis
 import hashlib
 import inspect
-import io
 import sys
-from collections.abc import Iterator
 from types import CodeType, FunctionType
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from pydantic import BaseModel
 
-from gr_runner.storage.objects.copying import CodePickler, is_own_module
-from gr_runner.storage.provenance.own_sources import digest_of, own_sources
+from gr_runner.storage.objects.copying import CodePickler, pickled
+from gr_runner.storage.objects.own_modules import instructions, is_own_module, late_imports
 
 _IMMUTABLE = (str, bytes, int, float, type(None), tuple, frozenset, CodeType, np.dtype, np.generic)
 _WITHOUT_EFFECT = ("NOP", "PUSH_NULL", "EXTENDED_ARG")
@@ -25,16 +23,13 @@ _FLAGS_OF_SIGNATURE = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
 
 def fingerprint(value: object) -> str:
-    with io.BytesIO() as file:
-        describer = _Describer(file)
-        describer.dump(value)
-        return hashlib.sha256(file.getvalue()).hexdigest()
+    return hashlib.sha256(pickled(value, _Describer)).hexdigest()
 
 
 class _Describer(CodePickler):
     """Writes a pickle that is never loaded, with a stable description in place of whatever would vary."""
 
-    def __init__(self, file: io.BytesIO) -> None:
+    def __init__(self, file: BinaryIO) -> None:
         super().__init__(file)
         self.fast = True  # Pickle's own memo would tell equal strings apart.
         self._seen: dict[int, tuple[int, object]] = {}
@@ -57,13 +52,10 @@ class _Describer(CodePickler):
             return value.py_func, value.targetoptions
         if is_own_module(value):
             return _members(value)
-        if isinstance(value, type | FunctionType) and len(_as_tuple(self.reducer_override(value))) > 2:
-            return _function(value) if isinstance(value, FunctionType) else _class(value)
-        return None
-
-
-def _as_tuple(reduced: Any) -> tuple[object, ...]:
-    return () if reduced is NotImplemented else tuple(reduced)
+        reduced = self.reducer_override(value) if isinstance(value, type | FunctionType) else NotImplemented
+        if reduced is NotImplemented or len(reduced) == 2:  # Data, or code that is pickled by its name.
+            return None
+        return _function(value) if isinstance(value, FunctionType) else _class(value)
 
 
 def _class(kind: type) -> object:
@@ -82,16 +74,9 @@ def _members(owner: object) -> list[tuple[str, object]]:
 
 def _function(function: FunctionType) -> object:
     code, known = function.__code__, function.__globals__
-    used = {name: known[name] for name in _names(code, "LOAD_GLOBAL", "LOAD_NAME") if name in known}
-    used.pop("__name__", None)
-    imported = digest_of(own_sources([f"{name}._" for name in _names(code, "IMPORT_NAME")]))
-    return code, function.__defaults__, function.__kwdefaults__, vars(function), function.__closure__, used, imported
-
-
-def _names(code: CodeType, *operations: str) -> Iterator[str]:
-    yield from (step.argval for step in dis.get_instructions(code) if step.opname in operations)
-    for inner in filter(inspect.iscode, code.co_consts):
-        yield from _names(inner, *operations)
+    names = (step.argval for step in instructions(code) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
+    used = {name: known[name] for name in names if name in known and name != "__name__"} | late_imports(function)
+    return code, function.__defaults__, function.__kwdefaults__, vars(function), function.__closure__, used
 
 
 def _code(code: CodeType) -> object:

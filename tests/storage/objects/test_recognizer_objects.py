@@ -249,6 +249,33 @@ def test_a_module_is_copied_as_it_is_in_memory(tmp_path, monkeypatch):
         del sys.modules["my_methods"]
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "import late.scales; return late.scales.scale()",
+        "from late import scales; return scales.scale()",
+        "def inner():\n   from late.scales import scale; return scale()\n  return inner()",
+    ],
+)
+def test_a_module_that_a_method_imports_is_copied_as_it_is_in_memory(body, tmp_path, monkeypatch):
+    (tmp_path / "late").mkdir()
+    (tmp_path / "late/scales.py").write_text("def scale():\n    from . import values\n    return values.SCALE.pop()")
+    (tmp_path / "late/values.py").write_text("SCALE = [2]")
+    monkeypatch.syspath_prepend(tmp_path)
+    cell = f"class Mine:\n def score(self):\n  {body}\nit = Mine()"
+    try:
+        first = passed(cell)
+        assert first().score() == first().score() == 2 and first.warning is None
+        assert passed(cell).module == first.module
+        sys.modules["late.values"].SCALE = [3]
+        second = passed(cell)
+        assert second.module.split("_")[1] != first.module.split("_")[1] and "was changed" in second.warning
+    finally:
+        for name in ("late", "late.scales", "late.values"):
+            del sys.modules[name]
+    assert (first().score(), second().score()) == (2, 3) and "late" not in sys.modules
+
+
 def test_a_secret_from_the_environment_is_not_written_out(monkeypatch):
     monkeypatch.setenv("MY_API_KEY", "q7Zr81kd0Pw3")
     saved = passed("import os\nK = os.environ['MY_API_KEY']\nclass Mine:\n def score(s): return K\nit = Mine()")
