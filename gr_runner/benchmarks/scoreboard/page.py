@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -40,6 +40,10 @@ class Page:
 
     def __init__(self, standings: Standings, is_narrow: bool = False) -> None:
         self._standings, self._is_narrow = standings, is_narrow
+        self._may_win = set(standings.recognizers).difference(standings.oracles)
+        if not standings.has_changes:  # A published row does not compete with a run that departed from the benchmark.
+            scopes = (*standings.means, *standings.parts)
+            self._may_win |= {row.name for scope in scopes for row in standings.published(scope)}
         self._failed = Counter((job.entry.recognizer, job.entry.part) for job in standings.failed_jobs)
         self.title, self.changes = f"{standings.benchmark.title} ({standings.index.name})", sentences.changes(standings)
         deciding = [mean for mean in standings.rankings if mean.name != TUNING] or list(standings.rankings)
@@ -83,7 +87,7 @@ class Page:
         where, leader = scope_title(standings, scope), rows[0].recognizer
         published = [Row(row.name, scope.parts, row.scores, is_ranked=False) for row in standings.published(scope)]
         if whole := [row for row in (*rows, *published) if row.parts == scope.parts]:
-            best = self._best({row.recognizer: row.scores.get(standings.metric) for row in whole}, self._may_win)
+            best = self._best({row.recognizer: row.scores.get(standings.metric) for row in whole})
             yield Section(f"Scores on {where}", [], self._ranking_tables(scope, whole, best))
         if partial := [row for row in rows if row.parts != scope.parts]:
             caption = (
@@ -139,7 +143,7 @@ class Page:
                     column: scores.score(row.recognizer, scores.parts_with(row.recognizer, row.parts, metric), metric)
                     for column, row in columns.items()
                 }
-            if tables := self._grid("level", rows, may_win=standings.recognizers.__contains__):
+            if tables := self._grid("level", rows):
                 caption = f"The {title(metric)}, over the parts that have the level."
                 yield Section(f"By {standings.benchmark.level}, on {scope_title(standings, scope)}", [caption], tables)
 
@@ -158,30 +162,22 @@ class Page:
                 each and each.is_within_unit for row in rows.values() for each in row.values()
             ):
                 caption += f" The interval of a part with one {standings.benchmark.unit} holds only for that one."
-            if tables := self._grid("part", rows, self._may_win):
+            if tables := self._grid("part", rows):
                 yield Section(f"{sentences.role_prefix(standings, role)}parts".capitalize(), [caption], tables)
 
-    def _grid(
-        self, label: str, rows: Mapping[str, Mapping[str, Score | None]], may_win: Callable[[str], bool]
-    ) -> list[Table]:
+    def _grid(self, label: str, rows: Mapping[str, Mapping[str, Score | None]]) -> list[Table]:
         """Scores in the deciding metric, given by row and column. A column without any is left out."""
         every = dict.fromkeys(name for row in rows.values() for name in row)
         if not (names := [name for name in every if any(row.get(name) for row in rows.values())]):
             return []
         cells = [[key, *(self._cell(row.get(name)) for name in names)] for key, row in rows.items()]
-        bold = frozenset((place, name) for place, row in enumerate(rows.values()) for name in self._best(row, may_win))
+        bold = frozenset((place, name) for place, row in enumerate(rows.values()) for name in self._best(row))
         table = Table([label, *names], cells, 1, bold)
         return [table] if self._is_narrow else table.in_pieces()  # LaTeX splits a table by the width of its text.
 
-    def _may_win(self, name: str) -> bool:
-        """A published row does not compete with a run that departed from the benchmark. The oracle never does."""
-        if name.removesuffix(CEILING_MARK) in self._standings.oracles:
-            return False
-        return name in self._standings.recognizers or not self._standings.has_changes
-
-    def _best(self, scores: Mapping[str, Score | None], may_win: Callable[[str], bool]) -> set[str]:
+    def _best(self, scores: Mapping[str, Score | None]) -> set[str]:
         merit = self._standings.merit
-        merits = {name: round(merit(score), DECIMALS) for name, score in scores.items() if score and may_win(name)}
+        merits = {name: round(merit(each), DECIMALS) for name, each in scores.items() if each and name in self._may_win}
         return {name for name in merits if merits[name] == max(merits.values()) and len(merits) > 1}
 
     def _cell(self, score: Score | None, metric: str = "", with_interval: bool = False) -> str:
