@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from gr_runner.experiments.sweeps.jobs import SweepJob, seconds_between_polls
 from gr_runner.report.loading.runs import ATTEMPT_RETURN, KEPT_RETURN, REJECTED_ATTEMPTS
 from gr_runner.storage.layout import LOG_FILE
+from gr_runner.storage.summary import Summary
 from gr_runner.tools import console
 from gr_runner.tools.console import counted
 from gr_runner.tools.progress import Progress
@@ -73,8 +74,7 @@ def showing_progress(jobs: Sequence[SweepJob]) -> Iterator[None]:
         console.warn(f"{warning} (job {job.number}, {job.name})")
 
 
-def print_outcome(jobs: Sequence[SweepJob]) -> None:
-    outcomes = [(job, job.summary()) for job in jobs]
+def print_outcome(outcomes: Sequence[tuple[SweepJob, Summary]]) -> None:
     for metrics in (summary.metrics for _, summary in outcomes if KEPT_RETURN in summary.metrics):
         if not metrics.get(REJECTED_ATTEMPTS):  # Only a run that rejected attempts records their return.
             metrics[ATTEMPT_RETURN] = metrics[KEPT_RETURN]

@@ -1,6 +1,7 @@
 """A sweep: every job is checked first, one MLflow run is their parent, and a report ends it."""
 
 import contextlib
+import functools
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -73,7 +74,7 @@ def run_sweep(composer: Composer, config: DictConfig) -> "Sweep":
             return sweep
         run_id = sweep.execute(log_report)
     if not in_notebook():  # There, the returned results display themselves.
-        print_outcome(sweep.jobs)
+        print_outcome(sweep.outcomes)
     print_failures(sweep.failures(), len(sweep.jobs))
     console.say(f"\nSweep:   {short_path(sweep.directory)}")
     if (page := sweep.directory / SWEEP_REPORT_FOLDER / "report.html").is_file():
@@ -167,7 +168,7 @@ class Sweep:
                     begin()
                     self._run(jobs, parent, callbacks)
                     save_sweeps_own_files(self.directory)
-                    if finished := self._finished():
+                    if finished := [summary for _, summary in self.outcomes if summary.status == "finished"]:
                         parent.conclude([each.mlflow_run_id for each in finished if each.mlflow_run_id], summarise)
             except BaseException as error:
                 is_stopped = isinstance(error, KeyboardInterrupt | Killed)
@@ -181,10 +182,14 @@ class Sweep:
             )
         return parent.run.run_id
 
+    @functools.cached_property
+    def outcomes(self) -> list[tuple[SweepJob, Summary]]:
+        """How each job ended, which is read once the jobs have run. In a dry run, only the refused jobs are listed."""
+        return [(job, job.summary()) for job in self.jobs if job.error or not self.settings.dry_run]
+
     def failures(self) -> list[tuple[SweepJob, str]]:
-        """Each job that did not finish, with the cause. In a dry run, each job that is refused."""
-        outcomes = [(job, job.summary()) for job in self.jobs if job.error or not self.settings.dry_run]
-        return [(job, summary.error or summary.status) for job, summary in outcomes if summary.status != "finished"]
+        """Each job that did not finish, with the cause."""
+        return [(job, each.error or each.status) for job, each in self.outcomes if each.status != "finished"]
 
     def _jobs_to_run(self) -> list[SweepJob]:
         for job in self.jobs:
@@ -219,9 +224,6 @@ class Sweep:
         finally:
             _close_runs_of_dead_jobs(jobs, parent)
         self._write_index(parent.run.run_id)  # Again, since the launcher may have given up some jobs.
-
-    def _finished(self) -> list[Summary]:
-        return [summary for job in self.jobs if (summary := job.summary()).status == "finished"]
 
     def _write_index(self, parent_run_id: str) -> SweepIndex:
         jobs = [
