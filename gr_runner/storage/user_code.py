@@ -14,8 +14,7 @@ from typing import Any, NamedTuple
 _PACKAGE = Path(__file__).resolve().parents[1]
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 
-OBJECT_FACTORY = "build_recognizer"
-OBJECT_TARGET = re.compile(rf"(?P<module>recognizer_(?P<version>[0-9a-f]{{12}})_[0-9a-f]{{12}})\.{OBJECT_FACTORY}")
+OBJECT_TARGET = re.compile(r"\w+_v(?P<version>[0-9a-f]{8})_[0-9a-f]{8}\.\w+")
 """The `_target_` of a recognizer that was passed as an object. `storage/objects/` explains it."""
 
 
@@ -28,9 +27,8 @@ class FoundModule(NamedTuple):
 
 def passed_object(target: object) -> Any:
     """The `RecognizerObject` behind a `_target_`, if the user passed it to this process. Otherwise None."""
-    match = OBJECT_TARGET.fullmatch(str(target))
-    factory = getattr(sys.modules.get(match["module"]), OBJECT_FACTORY, None) if match else None
-    return factory if hasattr(factory, "source") else None
+    module = sys.modules.get(str(target).partition(".")[0]) if OBJECT_TARGET.fullmatch(str(target)) else None
+    return getattr(module, "passed_object", None)
 
 
 def modules_along(dotted_name: str, folder: Path | None = None) -> Iterator[FoundModule]:

@@ -1,13 +1,15 @@
 """Makes the user's object look like a class in a file, so that configs, plans and records need no case of their own.
 
-Its config names the target `recognizer_VERSION_DIGEST.build_recognizer`. In the process that got the object and in its
+Its config names a target such as `Heading_vVERSION_DIGEST.Heading`. In the process that got the object and in its
 workers, that module is a stand-in which returns copies of the object. Any other process imports the saved source.
+DIGEST changes with anything that the object holds or uses. VERSION is the same for objects that differ only in keys.
 """
 
 import contextlib
 import inspect
 import math
 import pickle
+import re
 import sys
 from dataclasses import dataclass, field
 from importlib.machinery import ModuleSpec
@@ -15,6 +17,7 @@ from importlib.util import module_from_spec
 
 import numpy as np
 
+from gr_runner.config.base import Settings
 from gr_runner.config.sections import escape_interpolations
 from gr_runner.errors import UserError, describe
 from gr_runner.storage.objects.constructing import (
@@ -28,7 +31,6 @@ from gr_runner.storage.objects.copying import pickled
 from gr_runner.storage.objects.fingerprint import fingerprint
 from gr_runner.storage.objects.rebuilding import difference
 from gr_runner.storage.objects.source import SourceWriter
-from gr_runner.storage.user_code import OBJECT_FACTORY
 from gr_runner.tools import secrets
 from gr_runner.types import Json
 
@@ -42,6 +44,7 @@ class RecognizerObject:
     """An object as it was when it was passed.
 
     Attributes:
+        builder: The name in `source` of the class, or of a function that returns the object.
         keys: The constructor arguments that a config can hold.
         parameters: The names of all arguments that a config may set.
         warning: Why `source` cannot build the object, if so.
@@ -49,6 +52,7 @@ class RecognizerObject:
 
     name: str
     module: str
+    builder: str
     keys: Json
     parameters: list[str]
     source: str
@@ -78,9 +82,11 @@ class RecognizerObject:
         version = fingerprint((type(copy), fixed)) if is_as_constructed else digest
 
         writer = SourceWriter()
-        source = writer.module(kind, {name: stored_arguments(instance)[name] for name in fixed})
+        # A class that a config names would be given the runner's own keys.
+        needs_builder = issubclass(kind, Settings) or not parameters.keys().isdisjoint(_RESERVED_KEYS)
+        source, builder = writer.module(kind, {name: stored_arguments(instance)[name] for name in fixed}, needs_builder)
         obstacles = ["it holds state that its constructor does not give"] * (not is_as_constructed) + writer.obstacles
-        obstacle = ", and ".join(obstacles[:2]) or difference(source, keys, digest)
+        obstacle = ", and ".join(obstacles[:2]) or difference(source, builder, keys, digest)
         warning = obstacle and (
             f"This {kind.__name__} cannot be rebuilt from its saved source: {obstacle}. So `gr-runner reproduce` and a "
             "bundle cannot repeat the run; gr_runner.run with the same object can. To change that, define the class in "
@@ -92,19 +98,20 @@ class RecognizerObject:
             source = refusal + source.removeprefix(_FUTURE)
         keys = {name: value.item() if isinstance(value, np.generic) else value for name, value in keys.items()}
         settable = [name for name in parameters if name not in _RESERVED_KEYS]
-        module = f"recognizer_{version[:12]}_{fingerprint((digest, source))[:12]}"
-        return cls(name, module, keys, settable, source, warning, content)
+        stem = re.sub(r"^\d|\W", "_", kind.__name__, flags=re.ASCII)
+        module = f"{stem}_v{version[:8]}_{fingerprint((digest, source))[:8]}"
+        return cls(name, module, builder, keys, settable, source, warning, content)
 
     @property
     def option(self) -> Json:
         """The content of its file in the group `recognizer`."""
-        values = {"name": self.name, "_target_": f"{self.module}.{OBJECT_FACTORY}", **self.keys}
+        values = {"name": self.name, "_target_": f"{self.module}.{self.builder}", **self.keys}
         return dict(secrets.concealed(escape_interpolations(values), "recognizer"))
 
     def register(self) -> None:
         """Puts the stand-in into `sys.modules`. Its name follows from its content, so it is never out of date."""
         sys.modules[self.module] = module = module_from_spec(ModuleSpec(self.module, None))
-        setattr(module, OBJECT_FACTORY, self)
+        vars(module).update({self.builder: self}, passed_object=self)
 
     def __setstate__(self, state: Json) -> None:
         """A worker that is sent the object can then build what a config names."""

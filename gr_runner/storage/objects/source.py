@@ -24,17 +24,17 @@ import numpy as np
 
 from gr_runner.errors import describe
 from gr_runner.storage.objects.constructing import parameters_of, stored_arguments
-from gr_runner.storage.user_code import OBJECT_FACTORY
 from gr_runner.tools.secret_spans import is_secret
 
 _MOST_ITEMS = 10_000
 """A larger array or list is data, which belongs in a file."""
 _INDENT = "    "
+_BUILDER = "build_recognizer"
 _Definition = ast.ClassDef | ast.FunctionDef | ast.Lambda
 
 
 class SourceWriter:
-    """What was defined inside a function goes inside the module's one function, which builds the object.
+    """What was defined inside a function goes inside the builder, a function that returns the object.
 
     Attributes:
         obstacles: A clause for each thing that could not be written.
@@ -49,18 +49,21 @@ class SourceWriter:
         self._names: dict[int, str] = {}
         self._secrets = {text: variable for variable, text in os.environ.items() if is_secret(variable, text)}
 
-    def module(self, kind: type, fixed: Mapping[str, object]) -> str:
-        """`fixed` holds the constructor arguments that are no config keys."""
+    def module(self, kind: type, fixed: Mapping[str, object], needs_builder: bool) -> tuple[str, str]:
+        """The text, and the name in it that takes the config's keys. `fixed` holds the other constructor arguments."""
         try:
             name = self._expression(kind, kind.__name__)
             arguments = [f"{key!r}: {self._expression(value, key)}" for key, value in fixed.items()]
         except Exception as error:  # The run itself needs no source, so nothing here may stop it.
             self.obstacles.append(f"its source could not be written ({describe(error)})")
             name, arguments = kind.__name__, []
-        call = f"{_INDENT}return {name}(**{{{', '.join([*arguments, '**_keys'])}}})"
-        function = "\n".join([f"def {OBJECT_FACTORY}(**_keys):", *self._statements[True], call])
         imports = "\n".join(sorted(self._imports, key=lambda line: ("__future__" not in line, line)))
-        return "\n\n\n".join(filter(None, [imports, *self._statements[False], function])) + "\n"
+        parts, inner = [imports, *self._statements[False]], self._statements[True]
+        if needs_builder or arguments or inner or not name.isascii():
+            keys = f"{{{', '.join(arguments)}}} | config_keys" if arguments else "config_keys"
+            parts.append("\n".join([f"def {_BUILDER}(**config_keys):", *inner, f"{_INDENT}return {name}(**{keys})"]))
+            name = _BUILDER
+        return "\n\n\n".join(filter(None, parts)) + "\n", name
 
     def _define(self, name: str, value: object, is_local: bool) -> None:
         if (name, is_local) in self._defined:

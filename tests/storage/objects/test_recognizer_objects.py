@@ -34,7 +34,7 @@ def passed(*cells, **options):
 
 
 def from_source(saved):
-    return execute(saved.source)["build_recognizer"](**saved.keys)
+    return execute(saved.source)[saved.builder](**saved.keys)
 
 
 PLAIN = [
@@ -183,6 +183,14 @@ def test_an_edit_is_a_new_version_and_leaves_earlier_copies_alone(change, score,
     second = passed(change, names=names, has_source=has_source)
     assert first.module.split("_")[1] != second.module.split("_")[1]
     assert (first().score(), second().score(), names["it"].score()) == (3, score, score)
+
+
+def test_the_saved_source_is_named_after_the_class_and_has_a_builder_only_if_needed():
+    saved = passed(*PLAIN)
+    assert saved.option == {"name": "mine", "_target_": f"{saved.module}.Mine", "k": 3}
+    assert saved.module.startswith("Mine_v") and saved.source.endswith('"b", "c"})\n')
+    named = passed("class Ünï:\n def __init__(s, name='own'): s.name = name\nit = Ünï()")
+    assert named.module.startswith("_n__v") and named.source.endswith("return Ünï(**config_keys)\n")
 
 
 def test_other_arguments_are_the_same_version():
