@@ -43,12 +43,14 @@ class Summary:
     warnings: list[str] = field(default_factory=list)
     process: str = field(default_factory=process_identity)
 
-    def warn(self, message: str) -> None:
-        self.warnings.append(masked(message))
-        console.warn(self.warnings[-1])
+    def warn(self, *messages: str | None) -> None:
+        """Keeps and prints each message. None stands for a check that found nothing."""
+        for message in filter(None, messages):
+            self.warnings.append(masked(message))
+            console.warn(message)
 
     def write(self, directory: Path) -> None:
-        write_json(directory / SUMMARY_FILE, {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)})
+        write_json(directory / SUMMARY_FILE, {"format_version": FORMAT_VERSION, **vars(self)})
 
     @classmethod
     def read(cls, directory: Path) -> "Summary":

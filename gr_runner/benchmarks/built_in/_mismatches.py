@@ -19,7 +19,6 @@ from gr_runner.envs.inspection import shared_inspection_envs
 from gr_runner.experiments.resolving import resolve
 from gr_runner.experiments.runs.plan import make_plan
 from gr_runner.experiments.runs.process import one_thread
-from gr_runner.experiments.runs.recording import Recording
 from gr_runner.tools import console, seeding
 from gr_runner.tools.progress import Progress
 from gr_runner.types import Goal, Trajectory
@@ -92,10 +91,7 @@ def _record_problem(problem: Problem, output_root: Path) -> str:
 def _record(composer: Composer, overrides: list[str], scratch: str) -> Dataset:
     """The episodes that a run with these overrides records. Of two overrides of one key, the later wins."""
     plan = make_plan(resolve(composer, composer.compose_typed(overrides)))
-    assert isinstance(plan.episodes, Recording)
-    models, folder = plan.agents.obtain(plan.cache) if plan.agents else {}, Path(tempfile.mkdtemp(dir=scratch))
-    plan.episodes.record(plan.episodes.actor_plan.actor(models), models, plan.observer, folder)
-    return Dataset(folder)
+    return plan.dataset_in(Path(tempfile.mkdtemp(dir=scratch)))
 
 
 def _as_sensed(dataset: Dataset, prefix: str) -> list[Trajectory]:

@@ -42,31 +42,30 @@ class ActorPlan:
         built = self._build()
         self._indirect = built if isinstance(built, Indirect) else None
         self._player = self._base_of(built) if isinstance(built, Indirect) else built
-        if isinstance(built, Planner | Indirect):
-            self._check_goals()
+        self._player_key = "actor.base" if self._indirect else "actor"
+        self.is_direct = built is None or type(built) is Planner
+        """Whether the actor is an RL agent or the planner itself, and nothing steers it."""
+        if isinstance(built, Planner | Indirect) and goals[0] is None:
+            raise ConfigError(f"actor={self._name} needs goals. Set rollout=goal_conditioned and env.goals.")
+        if isinstance(built, Deceptive) and len(goals) < 2:
+            raise ConfigError(f"actor={self._name} first makes for another candidate. Give two or more goals.")
         self.agents: AgentPlan | None = None
-        if self._player is None and self.domain.planning_task():
-            key = "actor.base" if self._indirect else "actor"
+        if self._player is not None:
+            self._refuse_agent_keys(job.overrides)
+        elif self.domain.planning_task():
             raise ConfigError(
-                f"{key}=agent does not fit a planning task, whose episodes have no states for an RL agent to learn "
-                f"from. Use {key}=planner."
+                f"{self._player_key}=agent does not fit a planning task, whose episodes have no states for an RL agent "
+                f"to learn from. Use {self._player_key}=planner."
             )
-        if self._player is None:
+        else:
             self.agents = AgentPlan(settings, domains, goals, job.algorithm_named, cache)
             self.domain = self.agents.acting_domain
-        else:
-            self._refuse_agent_keys(job.overrides)
 
     @property
     def name(self) -> str:
         if self.agents is None:
             return self._name
         return f"{self._name}-{self.agents.algorithm}" if self._indirect else self.agents.algorithm
-
-    @property
-    def is_direct(self) -> bool:
-        """Whether the actor is an RL agent or the planner itself, and nothing steers it."""
-        return self._indirect is None and (self._player is None or type(self._player) is Planner)
 
     def _build(self) -> Actor | Indirect | None:
         """Builds the `actor` section. None stands for an RL agent, which exists only once it is trained."""
@@ -89,12 +88,6 @@ class ActorPlan:
             )
         return None
 
-    def _check_goals(self) -> None:
-        if self._goals[0] is None:
-            raise ConfigError(f"actor={self._name} needs goals. Set rollout=goal_conditioned and env.goals.")
-        if isinstance(self._indirect, Deceptive) and len(self._goals) < 2:
-            raise ConfigError(f"actor={self._name} first makes for another candidate. Give two or more goals.")
-
     def _refuse_agent_keys(self, overrides: Sequence[str]) -> None:
         settings, typed = self._settings, [key_of(override) for override in overrides]
         unused = [key for key in typed if key.partition(".")[0] in AGENT_SECTIONS and key != "train.seed"]
@@ -102,16 +95,15 @@ class ActorPlan:
         unused += ["rollout.guidance"] if settings.rollout.guidance else []
         if unused:
             kind = "steers the planner" if self._indirect else "is no RL agent"
-            fix = "actor.base=agent" if self._indirect else "actor=agent"
             raise ConfigError(
-                f"{unused[0]} has no effect with actor={self._name}, which {kind}. Leave it out, or use {fix}."
+                f"{unused[0]} has no effect with actor={self._name}, which {kind}. "
+                f"Leave it out, or use {self._player_key}=agent."
             )
 
     def check_fit(self, env: gym.Env) -> tuple[str, ...]:
         """Refuses an actor that cannot play in `env`. Returns the warnings about its training environment."""
         if isinstance(self._player, Planner):
-            key = "actor.base" if self._indirect else "actor"
-            self._player.check_fit(self.domain, env, f"{key}=planner", f"{key}=agent")
+            self._player.check_fit(self.domain, env, f"{self._player_key}=planner", f"{self._player_key}=agent")
             self._player.check_goals(self.domain, self._goals)
         elif self._indirect and not has_goal(env.observation_space):
             raise ConfigError(

@@ -9,13 +9,7 @@ from gr_runner.data.dataset import Dataset
 from gr_runner.envs.domain import Domain
 from gr_runner.errors import UserError
 from gr_runner.storage.migrations.results import digests_of_run
-from gr_runner.storage.provenance.identity import (
-    EPISODE_PARTS,
-    SECTIONS_OF_PART,
-    SOFTWARE,
-    Digests,
-    Identity,
-)
+from gr_runner.storage.provenance.identity import EPISODE_PARTS, SECTIONS_OF_PART, SOFTWARE, Digests, Identity
 from gr_runner.storage.provenance.opened_files import digest_now
 from gr_runner.storage.record import read_record
 from gr_runner.storage.summary import Summary

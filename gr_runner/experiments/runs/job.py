@@ -22,7 +22,6 @@ from gr_runner.experiments.runs.record import write_record
 from gr_runner.experiments.runs.run import Run
 from gr_runner.experiments.runs.sharing import SharedRecordings
 from gr_runner.storage.layout import TRACEBACK_FILE, RunFolder
-from gr_runner.storage.provenance.identity import Identity
 from gr_runner.storage.results import result_digests
 from gr_runner.storage.running import listed_as_running
 from gr_runner.storage.summary import Summary
@@ -118,12 +117,14 @@ class Job:
         require_writable(output_root, "output_root")
         require_writable(self.directory, "hydra.run.dir")
         with self.folder.lock(), listed_as_running(output_root, self.directory), sigterm_raises():
-            earlier = self._clear_folder()
+            abandoned_run_id = self._unfinished_mlflow_run()
+            if aside := self.folder.set_aside():
+                console.say(f"The folder's earlier results were moved to {aside}.")
             try:
                 with self._recording_status():
                     record = write_record(self.plan, self.directory)
                     if tracked:
-                        self._start_tracking(record, earlier, mlflow_name or self.summary.name)
+                        self._start_tracking(record, abandoned_run_id, mlflow_name or self.summary.name)
                     self._run()
             finally:
                 self._finish(tracked)
@@ -134,18 +135,13 @@ class Job:
     def _run(self) -> None:
         identity = self.plan.identity  # Taken before the work, since the user may edit a file meanwhile.
         with one_thread(), stops_unwrapped():
-            Run(self.plan, self.folder, self.summary, self._tracker, self._started, self._shared).execute()
+            Run(self.plan, self.folder, self.summary, self._tracker, self._shared).execute(self._started)
         self.summary.files = result_digests(self.folder)
-        self._record_identity(identity)
-
-    def _record_identity(self, identity: Identity) -> None:
-        """Notes what made the results. That includes the files which were read when its cached models trained."""
-        plan = self.plan
-        model_keys = {"algorithm": plan.actor_keys, "recognizer": [spec.key for spec in plan.recognizer_specs]}
-        for part, keys in model_keys.items():
+        # What made the results includes the files that were read when the cached models trained.
+        for part, keys in (("algorithm", self.plan.actor_keys), ("recognizer", self.plan.recognizer_keys)):
             reader = part if identity.sources.get(part) else "env"  # Without own code, only the simulator reads files.
             for key in keys:
-                identity.add_reads({reader: plan.cache.files_read(key)})
+                identity.add_reads({reader: self.plan.cache.files_read(key)})
         self.summary.made_by = identity.made_by()
         if edited := identity.changed_files(self.summary.made_by["opened"]):
             self.summary.warn(
@@ -153,14 +149,12 @@ class Job:
                 "Restart Python, or reload the module."
             )
 
-    def _clear_folder(self) -> Summary | None:
-        """Moves an earlier run's results aside, and returns that run's summary."""
-        earlier = None
+    def _unfinished_mlflow_run(self) -> str | None:
+        """The id of the folder's earlier run, if that never ended: a job may be requeued from another machine."""
         with contextlib.suppress(Exception):
-            earlier = Summary.read_if_any(self.directory)
-        if aside := self.folder.set_aside():
-            console.say(f"The folder's earlier results were moved to {aside}.")
-        return earlier
+            if (earlier := Summary.read(self.directory)).status == "running":
+                return earlier.mlflow_run_id
+        return None
 
     @contextlib.contextmanager
     def _recording_status(self) -> Iterator[None]:
@@ -184,11 +178,17 @@ class Job:
         finally:
             reserve.unlink(missing_ok=True)
 
-    def _start_tracking(self, record: Json, earlier: Summary | None, mlflow_name: str) -> None:
+    def _start_tracking(self, record: Json, abandoned_run_id: str | None, mlflow_name: str) -> None:
         """Comes before any long work, since this is where a store that cannot be used is refused."""
         tracking, started = self.plan.settings.tracking, time.perf_counter()
         try:
-            self._start_mlflow_run(record, earlier, mlflow_name)
+            run = MlflowRun(self.plan.store, tracking.experiment, self.directory)
+            run.create(mlflow_name, tags_of(record, self.summary, self._parent_run_id))
+            if abandoned_run_id:
+                run.close_other(abandoned_run_id)
+            self._tracker.add(run)
+            self._mlflow_run, self.summary.mlflow_run_id, self.summary.upload = run, run.run_id, "incomplete"
+            self.summary.write(self.directory)
         except UserError as error:
             if self._parent_run_id is None:
                 raise
@@ -203,19 +203,9 @@ class Job:
         self._tracker.seconds += time.perf_counter() - started
         self._tracker.log_config(parameters_of(record))
 
-    def _start_mlflow_run(self, record: Json, earlier: Summary | None, name: str) -> None:
-        run = MlflowRun(self.plan.store, self.plan.settings.tracking.experiment, self.directory)
-        run.create(name, tags_of(record, self.summary, self._parent_run_id))
-        if earlier and earlier.status == "running" and earlier.mlflow_run_id:
-            run.close_other(earlier.mlflow_run_id)  # This job was requeued, perhaps from another machine.
-        self._tracker.add(run)
-        self._mlflow_run, self.summary.mlflow_run_id, self.summary.upload = run, run.run_id, "incomplete"
-        self.summary.write(self.directory)
-
     def _finish(self, tracked: bool) -> None:
-        summary, tracker = self.summary, self._tracker
+        summary, tracker, run = self.summary, self._tracker, self._mlflow_run
         summary.write(self.directory)
-        run = self._mlflow_run
         log_outcome(tracker, run, self.folder, summary)
         tracker.close(summary.status, summary.error)
         if run is not None and not tracker.has_failed(run) and summary.status != "killed":

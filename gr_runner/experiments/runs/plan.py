@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gr_runner.agents.cache import ModelCache
-from gr_runner.agents.plan import AgentPlan
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.config.base import validate
 from gr_runner.config.composing.composer import make_importable
@@ -18,7 +17,6 @@ from gr_runner.config.schema import RunSettings
 from gr_runner.data.dataset import Dataset
 from gr_runner.data.observer.observer import Observer
 from gr_runner.data.readers.base import TABLE_KEYS
-from gr_runner.envs.domain import Domain
 from gr_runner.errors import ConfigError, UserError
 from gr_runner.evaluation.checks import (
     in_problem,
@@ -34,14 +32,7 @@ from gr_runner.evaluation.problem import Problem
 from gr_runner.experiments.runs.checks.agents import check_models
 from gr_runner.experiments.runs.identifying import identity_of
 from gr_runner.experiments.runs.recording import Recording
-from gr_runner.experiments.runs.stored import (
-    StoredEpisodes,
-    import_notes,
-    open_training,
-    require_one_unit,
-    verify_run,
-)
-from gr_runner.recognition.facts import EpisodeFacts
+from gr_runner.experiments.runs.stored import StoredEpisodes, import_notes, open_training, require_one_unit, verify_run
 from gr_runner.recognition.folds import require_enough
 from gr_runner.recognition.plan import RecognizerPlan
 from gr_runner.recognition.setup import LabelledEpisodes, ProblemSetup
@@ -57,7 +48,6 @@ from gr_runner.storage.tracking import mirrors
 from gr_runner.storage.tracking.store import Store
 from gr_runner.storage.user_code import passed_object
 from gr_runner.tools import console
-from gr_runner.types import Goal
 
 if TYPE_CHECKING:
     from gr_runner.evaluation.outside.judgements import Judgements
@@ -75,21 +65,24 @@ def settings_of(job: JobConfig) -> RunSettings:
 
 
 class Plan:
-    """What a job will use. A new one is a draft, which has touched no file; `make_plan` completes and checks it."""
+    """What a job will use. `make_plan` gives it the episodes, and then adds the recognizer and checks the whole."""
 
-    episodes: Recording | StoredEpisodes
-    observer: Observer
-    listed_files: dict[str, Path]
-    """The files in `recognizer.files`."""
-
-    def __init__(self, job: JobConfig, settings: RunSettings, cache: ModelCache | None) -> None:
-        self.job, self.settings = job, settings
-        self.cache = cache or ModelCache(settings.output_root)
+    def __init__(
+        self, job: JobConfig, settings: RunSettings, cache: ModelCache, episodes: Recording | StoredEpisodes
+    ) -> None:
+        self.job, self.settings, self.cache, self.episodes = job, settings, cache, episodes
+        self.facts, self.domain, self.goals = episodes.facts, episodes.facts.domain, episodes.facts.goals
+        self.is_oracle = is_oracle(job.values)
         self.store = Store(settings.output_root, settings.tracking.uri)
-        self.agents: AgentPlan | None = None
+        self.listed_files = listed_files(settings.recognizer, [job.config_dir, job.data_config_dir])
+        """The files in `recognizer.files`."""
+        self.agents = episodes.agents if isinstance(episodes, Recording) else None
         """The actor's agents, if the job records episodes with any."""
-        self.stored: Dataset | None = None
+        self.actor_keys = self.agents.keys if self.agents else []
+        self.stored = episodes.dataset if isinstance(episodes, StoredEpisodes) else None
         """The episodes in `data.path`."""
+        hidden_keys = [*self.domain.hidden_keys(), *(self.stored.observer.hidden_keys if self.stored else ())]
+        self.observer = Observer(settings.observe, settings.seed, dict.fromkeys(hidden_keys))
         self.training: Dataset | None = None
         """The episodes in `data.train`."""
         self.recognition: RecognizerPlan | None = None
@@ -98,22 +91,6 @@ class Plan:
         self.problems: list[Problem] = []
         """What the recognizer will answer. Empty if the episodes have yet to be recorded."""
         self.recognizer_specs: list[ModelSpec] = []
-
-    @property
-    def facts(self) -> EpisodeFacts:
-        return self.episodes.facts
-
-    @property
-    def domain(self) -> Domain:
-        return self.facts.domain
-
-    @property
-    def goals(self) -> list[Goal]:
-        return self.facts.goals
-
-    @property
-    def is_oracle(self) -> bool:
-        return is_oracle(self.job.values)
 
     @property
     def warnings(self) -> list[str]:
@@ -133,9 +110,16 @@ class Plan:
         return settings.tracking.run_name or f"{place}-{self.episodes.actor_name}{recognizer}-seed{settings.seed}"
 
     @property
-    def actor_keys(self) -> list[str]:
-        """The cache keys of the models that this run's own actor uses."""
-        return self.agents.keys if self.agents else []
+    def recognizer_keys(self) -> list[str]:
+        return [spec.key for spec in self.recognizer_specs]
+
+    def dataset_in(self, folder: Path) -> Dataset:
+        """The job's episodes, without a run. Unless they are stored ones, they are recorded into `folder`."""
+        if isinstance(self.episodes, StoredEpisodes):
+            return self.episodes.dataset
+        models = self.agents.obtain(self.cache) if self.agents else {}
+        self.episodes.record(self.episodes.actor_plan.actor(models), models, self.observer, folder)
+        return Dataset(folder)
 
     def problems_in(self, recorded: Dataset) -> list[Problem]:
         """What the recognizer will answer, once the job's episodes have been recorded."""
@@ -161,7 +145,7 @@ class Plan:
         return identity_of(self.job, self.domain, inputs, datasets, self.listed_files)
 
     def finished_index(self) -> FinishedIndex:
-        keys = [*self.actor_keys, *(spec.key for spec in self.recognizer_specs)]
+        keys = [*self.actor_keys, *self.recognizer_keys]
         return FinishedIndex(self.settings.output_root, self.job.values, keys, self.identity)
 
     def finished_in(self) -> Path | None:
@@ -186,39 +170,19 @@ class Plan:
 
 def make_plan(job: JobConfig, cache: ModelCache | None = None) -> Plan:
     """Raises UserError for a job that cannot run. A `cache` replaces the one in the job's output root."""
-    plan = Plan(job, settings_of(job), cache)
-    mirrors.check_installed(list(plan.settings.tracking.mirrors))
-    plan.listed_files = listed_files(plan.settings.recognizer, [job.config_dir, job.data_config_dir])
-    if plan.settings.data.path is None:
-        _build_simulator_and_actor(plan)
-    else:
-        _open_stored_episodes(plan)
-    _build_observer(plan)
-    if plan.settings.recognizer["name"] == "none":
+    settings = settings_of(job)
+    mirrors.check_installed(list(settings.tracking.mirrors))
+    cache = cache or ModelCache(settings.output_root)
+    # This step may download a model or a run, or import a table.
+    episodes = Recording(job, settings, cache) if settings.data.path is None else StoredEpisodes(settings)
+    plan = Plan(job, settings, cache, episodes)
+    plan.observer.check()
+    if settings.recognizer["name"] == "none":
         _refuse_keys_for_a_recognizer(plan)
     else:
         _plan_recognizer(plan)
-        _read_judgements(plan)
-    check_models(plan.agents, plan.all_specs(), plan.facts, plan.cache, plan.settings.model.trust_pickle)
+    check_models(plan.agents, plan.all_specs(), plan.facts, cache, settings.model.trust_pickle)
     return plan
-
-
-def _build_simulator_and_actor(plan: Plan) -> None:
-    """This downloads any model that the actor loads."""
-    plan.episodes = Recording(plan.job, plan.settings, plan.cache)
-    plan.agents = plan.episodes.agents
-
-
-def _open_stored_episodes(plan: Plan) -> None:
-    """This imports a table, or downloads a run from MLflow."""
-    plan.episodes = StoredEpisodes(plan.settings)
-    plan.stored = plan.episodes.dataset
-
-
-def _build_observer(plan: Plan) -> None:
-    hidden_keys = [*plan.domain.hidden_keys(), *(plan.stored.observer.hidden_keys if plan.stored else ())]
-    plan.observer = Observer(plan.settings.observe, plan.settings.seed, dict.fromkeys(hidden_keys))
-    plan.observer.check()
 
 
 def _refuse_keys_for_a_recognizer(plan: Plan) -> None:
@@ -269,13 +233,9 @@ def _plan_recognizer(plan: Plan) -> None:
     if plan.outside_method:
         require_small_states(setup, plan.outside_method.declared)
         plan.outside_method.check(plan.problems)
+    if settings.data.judgements is not None:
+        from gr_runner.evaluation.outside.judgements import Judgements  # It imports pandas.
 
-
-def _read_judgements(plan: Plan) -> None:
-    if plan.settings.data.judgements is None:
-        return
-    from gr_runner.evaluation.outside.judgements import Judgements  # It imports pandas.
-
-    plan.judgements = Judgements(Path(plan.settings.data.judgements))
-    if plan.problems:
-        plan.judgements.of(plan.problems)
+        plan.judgements = Judgements(Path(settings.data.judgements))
+        if plan.problems:
+            plan.judgements.of(plan.problems)

@@ -1,14 +1,15 @@
-"""Writing down what a run was given, and the code that it came from."""
+"""Writing down what a run was given, with copies of its code and inputs, so that its folder is enough to repeat it."""
 
 import datetime
 import hashlib
 import os
+import shutil
 from pathlib import Path
 
 import yaml
 
+from gr_runner.data.readers.sources import content_digest
 from gr_runner.experiments.inputs.saving import LARGEST_SAVED_FILE, save_inputs
-from gr_runner.experiments.runs.kept_imports import keep_small_imports
 from gr_runner.experiments.runs.plan import Plan
 from gr_runner.storage.layout import CONFIG_FILE, OWN_FOLDER
 from gr_runner.storage.provenance.checkouts import git_state, our_state
@@ -20,6 +21,8 @@ from gr_runner.tools.secret_spans import assigns_secret
 from gr_runner.tools.secrets import masked, unrevealed
 from gr_runner.tools.versions import run_versions
 from gr_runner.types import Json
+
+LARGEST_KEPT_DATASET = 2_500_000  # In bytes. Every job of a sweep has its own copy.
 
 
 def write_record(plan: Plan, directory: Path) -> Json:
@@ -37,7 +40,7 @@ def write_record(plan: Plan, directory: Path) -> Json:
         "env_option": job.env_option,
         "acted": _effective_settings(plan),
         "model_keys": plan.actor_keys,
-        "recognizer_model_keys": list(dict.fromkeys(spec.key for spec in plan.recognizer_specs)),
+        "recognizer_model_keys": list(dict.fromkeys(plan.recognizer_keys)),
         "versions": run_versions(plan.domain.recorded_packages()),
         "gr_runner": our_state(),
         "git": git_state(Path(job.config_dir or os.getcwd())),
@@ -45,7 +48,7 @@ def write_record(plan: Plan, directory: Path) -> Json:
         "unsaved_files": unsaved,
         "listed_files": list(plan.listed_files),
         "listed_from": {name: str(path) for name, path in plan.listed_files.items()},
-        "kept_imports": keep_small_imports(plan, directory / OWN_FOLDER),
+        "kept_imports": _keep_small_imports(plan, directory / OWN_FOLDER),
         "inputs": job.inputs,
     }
     save_inputs(directory, record, directory / OWN_FOLDER)
@@ -89,3 +92,34 @@ def _copy_own_files(plan: Plan, folder: Path) -> tuple[dict[str, str], dict[str,
 def _holds_secret(content: bytes) -> bool:
     text = content.decode(errors="replace")
     return masked(text) != text or assigns_secret(text)
+
+
+def _keep_small_imports(plan: Plan, folder: Path) -> dict[str, str]:
+    """Copies what was read from tables. Returns the place of each copy below `folder`, by its key under `data`.
+
+    The tables themselves are never copied: they may have unused columns, and a run's folder is shared and uploaded.
+    """
+    data, kept = plan.settings.data, {}
+    for key, dataset in (("path", plan.stored), ("train", plan.training)):
+        if dataset is None or key not in data.digests:
+            continue
+        if sum(file.stat().st_size for file in dataset.folder.iterdir()) <= LARGEST_KEPT_DATASET:
+            kept[key] = f"data/{key}"
+            shutil.copytree(dataset.folder, folder / kept[key], dirs_exist_ok=True)
+    # The goals are needed to import tracks again: those that were too large to keep, or others that the user gives.
+    if data.goals and content_digest(Path(data.goals)) == data.digests["goals"]:
+        from gr_runner.data.readers.tracks.goal_table import copy_used_columns  # It imports pandas.
+
+        kept["goals"] = "data/goals.csv"
+        (folder / "data").mkdir(parents=True, exist_ok=True)
+        copy_used_columns(Path(data.goals), data.columns, plan.domain.position_size, folder / kept["goals"])
+    answer_tables = {  # These are kept at any size, and without people's names.
+        "judgements": plan.judgements.anonymous if plan.judgements else None,
+        "answers": plan.outside_method.answers_to_keep() if plan.outside_method else None,
+    }
+    for key, table in answer_tables.items():
+        if table is not None:
+            kept[key] = f"data/{key}.parquet"
+            (folder / "data").mkdir(parents=True, exist_ok=True)
+            table.to_parquet(folder / kept[key], index=False)
+    return kept

@@ -1,5 +1,6 @@
 """Recording a run's episodes: an actor plays in an environment, under noise, toward each goal."""
 
+import dataclasses
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,9 +10,11 @@ import numpy as np
 
 from gr_runner.actors.episode import EpisodeLoop
 from gr_runner.actors.episode_checks import episode_warnings
-from gr_runner.actors.noise import Noise
+from gr_runner.actors.noise import Noise, NoNoise
+from gr_runner.actors.planner import Planner
 from gr_runner.actors.protocol import Actor
 from gr_runner.actors.statistics import GoalStatistics
+from gr_runner.agents.actor import AgentActor
 from gr_runner.agents.cache import ModelCache
 from gr_runner.agents.store.model_store import ModelRecord
 from gr_runner.config.base import build
@@ -28,11 +31,10 @@ from gr_runner.envs.random_goals import random_goals
 from gr_runner.envs.spaces import space_to_json
 from gr_runner.errors import ConfigError, UnreachableGoalError
 from gr_runner.experiments.runs.actor_plan import ActorPlan
-from gr_runner.experiments.runs.noise_free import NoiseFreeSteps
 from gr_runner.recognition.facts import EpisodeFacts
 from gr_runner.tools.progress import Progress
 from gr_runner.tools.versions import run_versions
-from gr_runner.types import Goal, Json, Trajectory, goal_label
+from gr_runner.types import Goal, Json, Trajectory, goal_label, same_state, take_states
 
 MAX_EPISODES = 10_000_000
 
@@ -69,11 +71,8 @@ class Recording:
             findings = conformance.check(unpaired, env, self.goals)
             left_out = occupancy_map.warnings() if (occupancy_map := self.domain.occupancy_map()) else []
             self._env_warnings = [*left_out, *findings.warnings]
-            self.warnings = [
-                *self._env_warnings,
-                *self._leak_warnings(findings.revealing),
-                *self._check_fit(env, findings),
-            ]
+            actor_warnings = self._check_fit(env, findings)
+            self.warnings = [*self._env_warnings, *self._leak_warnings(findings.revealing), *actor_warnings]
             self.facts = EpisodeFacts(
                 self.domain,
                 env.observation_space,
@@ -140,7 +139,7 @@ class Recording:
             loop = EpisodeLoop(
                 self.domain, env, self.noise, self._settings.seed, rollout.deterministic, candidates=self.goals
             )
-            noise_free_steps = NoiseFreeSteps(loop, actor)
+            noise_free_steps = _NoiseFreeSteps(loop, actor)
             for goal in self.goals:
                 groups.append(GoalStatistics(goal))
                 for number in range(rollout.episodes):
@@ -154,18 +153,13 @@ class Recording:
                     groups[-1].add(trajectory, self.domain, noise_free_steps.of(trajectory))
                     bar.update()
             writer.manifest["warnings"] = [*self._env_warnings, *warnings.values()]
-            if revealing := self._leaks_in_replays(env, to_replay):
+            # In a user's environment, whole episodes may give the goal away where the plan's random walks did not.
+            may_leak = len(self.goals) > 1 and not self.domain.is_built_in() and not self.facts.revealing
+            if revealing := revealed_in_replays(self.domain, env, to_replay, self.goals) if may_leak else ():
                 writer.manifest["revealing_keys"] = revealing
         write_preview(folder)
         self._refuse_scoring_a_leak(revealing)
         return groups, [*warnings.values(), *self._leak_warnings(revealing)]
-
-    def _leaks_in_replays(self, env: gym.Env, episodes: list[Trajectory]) -> tuple[str, ...]:
-        """The state keys that give the goal away in these episodes, though not in the plan's random walks."""
-        domain = self.domain
-        if len(self.goals) < 2 or domain.is_built_in() or self.facts.revealing:
-            return ()
-        return revealed_in_replays(domain, env, episodes, self.goals)
 
     def _refuse_scoring_a_leak(self, revealing: Sequence[str] | None) -> None:
         name = self._settings.recognizer["name"]
@@ -201,6 +195,30 @@ class Recording:
             "noise": settings.noise,
             "versions": run_versions(self.domain.recorded_packages()),
         }
+
+
+class _NoiseFreeSteps:
+    """How long an episode would have been without noise, which `rollout/suboptimality` compares it with."""
+
+    def __init__(self, loop: EpisodeLoop, actor: Actor) -> None:
+        self._loop, self._actor = dataclasses.replace(loop, noise=NoNoise(), deterministic=True), actor
+        self._latest: Trajectory | None = None
+
+    def of(self, episode: Trajectory) -> int | None:
+        """The steps of a noise-free episode from the same start. None unless both episodes succeed."""
+        domain, actor, latest = self._loop.domain, self._actor, self._latest
+        if episode.goal is None or not episode.success:
+            return None
+        if isinstance(actor, Planner) and domain.is_built_in() and (occupancy_map := domain.occupancy_map()):
+            return occupancy_map.fewest_steps(domain.position(episode.states)[0], domain.goal_position(episode.goal))
+        # The latest one is reused if it has the same start, unless the actor draws a decoy or a waypoint.
+        if not (latest and isinstance(actor, AgentActor | Planner) and _same_task(latest, episode)):
+            latest = self._latest = self._loop.attempt(actor, episode.goal, episode.number, episode.attempts - 1)
+        return len(latest) if latest.success else None
+
+
+def _same_task(one: Trajectory, other: Trajectory) -> bool:
+    return one.goal == other.goal and same_state(take_states(one.states, 0), take_states(other.states, 0))
 
 
 def _unreachable(group: GoalStatistics, last: Trajectory, model: ModelRecord | None) -> UnreachableGoalError:

@@ -3,13 +3,12 @@
 import contextlib
 import functools
 import shutil
+import time
 from collections.abc import Iterator
 
 import numpy as np
 
 from gr_runner.actors.statistics import GoalStatistics, rollout_metrics
-from gr_runner.agents.plan import AgentPlan
-from gr_runner.agents.spec import ModelSpec
 from gr_runner.agents.store import entry
 from gr_runner.agents.store.model_store import ModelRecord
 from gr_runner.data.dataset import Dataset
@@ -24,10 +23,8 @@ from gr_runner.evaluation.outside.base import answer_from_outside
 from gr_runner.evaluation.outside.people import PeopleComparison
 from gr_runner.evaluation.scoring import answer_problems
 from gr_runner.evaluation.stepwise import LONGEST_RESCORED_EPISODE
-from gr_runner.experiments.runs.models import ModelLog, as_json, report_warnings
-from gr_runner.experiments.runs.phases import Phases
+from gr_runner.experiments.runs.models import as_json, obtain_models, report_warnings
 from gr_runner.experiments.runs.plan import Plan
-from gr_runner.experiments.runs.preparations import prepared_once
 from gr_runner.experiments.runs.recording import Recording
 from gr_runner.experiments.runs.sharing import RecordedEpisodes, SharedRecordings
 from gr_runner.plotting import figures, fonts, video
@@ -49,81 +46,77 @@ class Run:
     """Does the work of a plan. It writes into `folder`, and enters its results in `summary`."""
 
     def __init__(
-        self,
-        plan: Plan,
-        folder: RunFolder,
-        summary: Summary,
-        tracker: Tracker,
-        started: float,
-        shared: SharedRecordings | None,
+        self, plan: Plan, folder: RunFolder, summary: Summary, tracker: Tracker, shared: SharedRecordings | None
     ) -> None:
-        self.plan, self.folder, self.summary, self.tracker = plan, folder, summary, tracker
-        self._phases, self._shared = Phases(summary.seconds, tracker, plan.cache, started), shared
+        self.plan, self.folder, self.summary, self.tracker, self._shared = plan, folder, summary, tracker, shared
         self._models: dict[Goal, ModelRecord] = {}
 
-    def execute(self) -> None:
-        for warning in self.plan.warnings:
-            self.summary.warn(warning)
-        if isinstance(self.plan.episodes, Recording):
-            dataset = self._new_dataset(self.plan.episodes)
-        else:
-            dataset = self._link_dataset(self.plan.episodes.dataset)
-        dataset = dataset.seen_by(self.plan.observer)
-        self.summary.dataset_digest = dataset.digest
-        self._draw_views(dataset)
-        evaluation = None if self.plan.recognition is None else self._recognize(self.plan.recognition, dataset)
-        with self._phase("rollout"):  # Any earlier, and the recognizer's times would leave out the shared searches.
-            self._measure_problem(dataset)
-        with self._phase("video"):
+    def execute(self, started: float) -> None:
+        """`started` is when the planning began, by `time.perf_counter`."""
+        plan = self.plan
+        self._phase, self._clocks = "start", (started, 0.0, plan.cache.seconds)
+        self.summary.warn(*plan.warnings)
+        try:
+            if plan.agents is not None:
+                self._begin("train")
+                self._models = obtain_models(plan.agents, plan.cache, self.tracker, self.summary, self.folder.path)
+            self._begin("rollout")
+            if isinstance(plan.episodes, Recording):
+                dataset = self._new_dataset(plan.episodes).seen_by(plan.observer)
+            else:
+                dataset = self._link_dataset(plan.episodes.dataset).seen_by(plan.observer)
+            self.summary.dataset_digest = dataset.digest
+            self._draw_views(dataset)
+            evaluation = None if plan.recognition is None else self._recognize(plan.recognition, dataset)
+            self._begin("rollout")
+            self._measure_problem(dataset)  # Any earlier, and the recognizer's times would leave out shared searches.
+            self._begin("video")
             self._record_videos(dataset, evaluation)
+        finally:
+            self._count_seconds()
+
+    def _begin(self, phase: str) -> None:
+        self._count_seconds()
+        self._phase = phase
+        self.summary.write(self.folder.path)
+
+    def _count_seconds(self) -> None:
+        """Tracking and training may happen in the middle of any phase, and are counted apart from it."""
+        clocks = (time.perf_counter(), self.tracker.seconds, self.plan.cache.seconds)
+        passed, tracked, trained = (now - earlier for now, earlier in zip(clocks, self._clocks, strict=True))
+        self.summary.seconds[self._phase] += passed - tracked - trained
+        self.summary.seconds["train"] += trained
+        self._clocks = clocks
 
     # The episodes
 
     def _new_dataset(self, recording: Recording) -> Dataset:
-        if recording.agents is not None:
-            with self._phase("train"):
-                self._obtain_models(recording.agents)
-        if self._shared and (recorded := self._shared.find(self.plan)):
-            self._copy(recording, recorded)
-        else:
-            recorded = self._record(recording)
-            if self._shared:
-                self._shared.offer(self.plan, recorded)
-        self.summary.metrics |= recorded.metrics
-        for warning in recorded.warnings:
-            self.summary.warn(warning)
-        return Dataset(self.folder.dataset)
-
-    def _obtain_models(self, agents: AgentPlan) -> None:
-        log = ModelLog(agents, self.tracker)
-        self._models = agents.obtain(self.plan.cache, log.on_curve)
-        log.conclude(self._models, self.summary, self.folder.path)
-
-    def _record(self, recording: Recording) -> RecordedEpisodes:
-        with self._phase("rollout"):
-            actor = recording.actor_plan.actor(self._models)
-            groups, warnings = recording.record(actor, self._models, self.plan.observer, self.folder.dataset)
-            recorded = RecordedEpisodes(self.folder, Dataset(self.folder.dataset), rollout_metrics(groups), warnings)
-        self._draw_paths(recorded.dataset, groups)
-        return recorded
-
-    def _copy(self, recording: Recording, recorded: RecordedEpisodes) -> None:
-        with self._phase("rollout"):
+        plan, folder = self.plan, self.folder
+        if self._shared and (recorded := self._shared.find(plan)):
             console.say(f"Episodes: the same as in {recorded.folder.path}")
-            recording.copy(recorded.dataset, self._models, self.plan.observer, self.folder.dataset)
+            recording.copy(recorded.dataset, self._models, plan.observer, folder.dataset)
             if (paths := recorded.folder.figures / _PATHS_FIGURE).is_file():
-                self.folder.figures.mkdir(exist_ok=True)
-                shutil.copy(paths, self.folder.figures)
+                folder.figures.mkdir(exist_ok=True)
+                shutil.copy(paths, folder.figures)
+        else:
+            actor = recording.actor_plan.actor(self._models)
+            groups, warnings = recording.record(actor, self._models, plan.observer, folder.dataset)
+            recorded = RecordedEpisodes(folder, Dataset(folder.dataset), rollout_metrics(groups), warnings)
+            self._draw_paths(recorded.dataset, groups)
+            if self._shared:
+                self._shared.offer(plan, recorded)
+        self.summary.metrics |= recorded.metrics
+        self.summary.warn(*recorded.warnings)
+        return Dataset(folder.dataset)
 
     def _link_dataset(self, dataset: Dataset) -> Dataset:
-        with self._phase("rollout"):
-            console.say(f"Episodes: {len(dataset)} from {dataset.folder}")
-            write_link(self.folder.path, dataset.folder, dataset.digest, self.plan.observer)
-            # The same facts are another goal in another task, so problem files have no statistics by goal.
-            groups = {goal: GoalStatistics(goal) for goal in ([None] if dataset.tasks else dataset.goals)}
-            for trajectory in dataset:
-                groups[None if dataset.tasks else trajectory.goal].add(trajectory, self.plan.domain)
-            self.summary.metrics |= rollout_metrics(list(groups.values()))
+        console.say(f"Episodes: {len(dataset)} from {dataset.folder}")
+        write_link(self.folder.path, dataset.folder, dataset.digest, self.plan.observer)
+        # The same facts are another goal in another task, so problem files have no statistics by goal.
+        groups = {goal: GoalStatistics(goal) for goal in ([None] if dataset.tasks else dataset.goals)}
+        for trajectory in dataset:
+            groups[None if dataset.tasks else trajectory.goal].add(trajectory, self.plan.domain)
+        self.summary.metrics |= rollout_metrics(list(groups.values()))
         self._draw_paths(dataset, list(groups.values()))
         return dataset
 
@@ -141,8 +134,8 @@ class Run:
 
     def _recognize(self, recognition: RecognizerPlan, dataset: Dataset) -> Evaluation:
         in_figure = shown_in_beliefs(_first_of_each_goal(dataset, 1))
-        with self._phase("recognition"):
-            evaluation = self._score(recognition, dataset, [*in_figure, *self._filmed(dataset)])
+        self._begin("recognition")
+        evaluation = self._score(recognition, dataset, [*in_figure, *self._filmed(dataset)])
         with self._drawing("The recognition figures"):
             beliefs = [evaluation.beliefs[episode] for episode in in_figure if episode in evaluation.beliefs]
             draw_results(evaluation, recognition.name, beliefs, self.folder.figures)
@@ -168,26 +161,25 @@ class Run:
         if judgements:
             people = PeopleComparison(evaluation, judged)
             metrics, columns = metrics | people.metrics, people.columns
-            for warning in [*judgements.warnings(judged), *people.warnings]:
-                self.summary.warn(warning)
+            self.summary.warn(*judgements.warnings(judged), *people.warnings)
         write_results(evaluation, metrics, dataset.digest, self.folder.results, **columns)
         self.summary.metrics |= metrics
         warnings = [describe_failures(metrics), *(warning for each in answers for warning in each.warnings)]
         chose_fractions = "observe.fractions" in self.plan.job.stated.explicit
         warnings += view_warnings(evaluation, bool(dataset.manifest.get("inferred_labels")), chose_fractions)
-        for warning in filter(None, dict.fromkeys(warnings)):
-            self.summary.warn(warning)
+        self.summary.warn(*dict.fromkeys(warnings))
         self.summary.recognizer_reads = answers[0].given
         models = {key: model for each in answers for key, model in each.models.items()}
         self.summary.recognizer_models = [as_json(model) for model in models.values()]
         report_warnings(models.values(), self.summary, "In the recognizer's training: ")
-        if self.plan.recognizer_specs:
-            self.summary.metrics["recognition/seconds/agents"] = self._training_seconds(self.plan.recognizer_specs)
+        if self.plan.recognizer_specs:  # The cache's times, so that all jobs which share these agents report the same.
+            manifests = filter(None, map(self.plan.cache.manifest, sorted(set(self.plan.recognizer_keys))))
+            self.summary.metrics["recognition/seconds/agents"] = sum(each.get("seconds", 0) for each in manifests)
         return evaluation
 
     def _prepare(self, recognition: RecognizerPlan) -> PreparedRecognizer:
         if not self.plan.is_oracle:
-            return prepared_once(self.plan, self._shared.folder, recognition) if self._shared else recognition.prepare()
+            return self._shared.prepared_once(self.plan, recognition) if self._shared else recognition.prepare()
         from gr_runner.evaluation.oracle.plan import prepare_oracle  # It imports SciPy.
 
         if assumed := without_added_defaults(self.plan.job.values).get("assume"):
@@ -196,11 +188,6 @@ class Run:
         recording = self.plan.episodes
         assert isinstance(recording, Recording)
         return prepare_oracle(recording.actor_plan.actor(self._models), recording.noise, recognition)
-
-    def _training_seconds(self, specs: list[ModelSpec]) -> float:
-        """The training time that the cache recorded, so that all jobs which share these agents report the same."""
-        manifests = map(self.plan.cache.manifest, sorted({spec.key for spec in specs}))
-        return sum(manifest.get("seconds", 0) for manifest in manifests if manifest)
 
     # Pictures
 
@@ -211,8 +198,7 @@ class Run:
     def _draw_views(self, dataset: Dataset) -> None:
         with self._drawing("The figures"):
             candidates = self.plan.recognition.setup.candidates.names if self.plan.recognition else {}
-            if warning := fonts.missing_font_warning([*dataset.goal_names.values(), *candidates.values()]):
-                self.summary.warn(warning)
+            self.summary.warn(fonts.missing_font_warning([*dataset.goal_names.values(), *candidates.values()]))
             folder, domain, first = self.folder.figures, self.plan.domain, dataset.trajectory(0)
             figures.draw_views(domain, first, dataset.readings(0).states, dataset.selections(0), folder / "views.png")
             if self.plan.agents and (visits := self._models[first.goal].path / entry.VISITS_FILE).is_file():
@@ -227,26 +213,17 @@ class Run:
         for episode in self._filmed(dataset):
             trajectory = dataset.trajectory(episode)
             name = f"episode-{episode}_goal-{goal_slug(trajectory.goal)[:_LONGEST_GOAL_IN_A_FILE_NAME]}.webm"
-            clips.append(
-                (trajectory, self.folder.videos / name, evaluation.beliefs.get(episode) if evaluation else None)
-            )
+            belief = evaluation.beliefs.get(episode) if evaluation else None
+            clips.append((trajectory, self.folder.videos / name, belief))
         if problem := video.record(self.plan.domain, clips):
             self.summary.warn(f"Video failed: {problem}. The data are complete; video.episodes=0 switches video off.")
 
     @contextlib.contextmanager
-    def _phase(self, name: str) -> Iterator[None]:
-        try:
-            with self._phases.during(name):
-                yield
-        finally:
-            self.summary.write(self.folder.path)
-
-    @contextlib.contextmanager
     def _drawing(self, what: str) -> Iterator[None]:
         """A figure that fails is only a warning."""
+        self._begin("figures")
         try:
-            with self._phases.during("figures"):
-                yield
+            yield
         except Exception as error:
             self.summary.warn(f"{what} could not be drawn: {describe(error)}. The data are complete.")
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from gr_runner.config.job import JobConfig
 from gr_runner.experiments.runs.plan import Plan
-from gr_runner.experiments.runs.preparations import preparation_key
+from gr_runner.experiments.runs.sharing import preparation_key
 from gr_runner.storage.layout import LOG_FILE, RunFolder
 from gr_runner.storage.summary import FORMAT_VERSION, Summary
 from gr_runner.tools.files import write_json

@@ -15,7 +15,6 @@ from gr_runner.data.dataset import Dataset
 from gr_runner.errors import ConfigError
 from gr_runner.experiments.runs.plan import Plan, make_plan
 from gr_runner.experiments.runs.process import one_thread
-from gr_runner.experiments.runs.recording import Recording
 from gr_runner.experiments.tuning.space import Params
 from gr_runner.experiments.tuning.trial_configs import TrialConfigs
 from gr_runner.recognition.duplicates.copies import copies_across
@@ -67,13 +66,8 @@ def _has_untrained_actor(plan: Plan) -> bool:
 
 def _paths(plan: Plan) -> list[bytes]:
     """A digest of each episode's states. An actor that is trained for this stays in the cache, for the run itself."""
-    if not isinstance(plan.episodes, Recording):
-        return _digests(plan.episodes.dataset)
     with one_thread(), tempfile.TemporaryDirectory() as scratch:
-        models = plan.agents.obtain(plan.cache, lambda spec, curve: None) if plan.agents else {}
-        folder = Path(scratch, "dataset")
-        plan.episodes.record(plan.episodes.actor_plan.actor(models), models, plan.observer, folder)
-        return _digests(Dataset(folder))
+        return _digests(plan.dataset_in(Path(scratch, "dataset")))
 
 
 def _digests(dataset: Dataset) -> list[bytes]:

@@ -14,7 +14,6 @@ import gr_runner
 from gr_runner.cli.main import main
 from gr_runner.data.readers import base
 from gr_runner.data.readers.tables import columns
-from gr_runner.experiments.runs import kept_imports
 from gr_runner.tools.files import json_digest
 
 MAP = ["env=map", 'env.map="S....\n..#..\n....."', "env.goals=[[4,0],[4,2],[0,2]]", "actor=planner"]
@@ -250,7 +249,7 @@ def test_a_key_without_effect_stops_a_new_run_and_no_stored_one(tmp_path, capsys
 @pytest.mark.parametrize("is_small", [True, False])
 def test_small_tables_travel_with_the_run_and_a_large_one_is_asked_for(is_small, tmp_path, monkeypatch, capsys):
     if not is_small:
-        monkeypatch.setattr(kept_imports, "LARGEST_KEPT_DATASET", 100)
+        monkeypatch.setattr("gr_runner.experiments.runs.record.LARGEST_KEPT_DATASET", 100)
     study = shutil.copytree(TRACKS, tmp_path / "study")
     tables = [f"data.path={study}/tracks.csv", f"data.goals={study}/goals.csv", f"env.map={study}/hall.map"]
     folder = gr_runner.run([*tables, "recognizer=nearest_goal", "video.episodes=0", f"output_root={tmp_path}/out"])

@@ -209,7 +209,7 @@ def takes_an_hour(monkeypatch):
 def test_every_phase_is_counted_and_only_once(run, takes_an_hour):
     steps = {
         "start": "experiments.runs.job.write_record",
-        "train": "experiments.runs.models.ModelLog.conclude",
+        "train": "experiments.runs.models.report_warnings",
         "rollout": "experiments.runs.recording.write_preview",
         "recognition": "experiments.runs.run.write_results",
         "figures": "plotting.figures.draw_views",

@@ -5,7 +5,7 @@ from support import EXAMPLES, FEINT, QUICK, plan, queries_of, summary, wait_for
 
 import gr_runner
 from gr_runner.cli.main import main
-from gr_runner.experiments.runs.preparations import preparation_key
+from gr_runner.experiments.runs.sharing import preparation_key
 from gr_runner.experiments.sweeps.jobs import SweepJob
 from gr_runner.experiments.sweeps.listing import showing_progress
 from gr_runner.experiments.sweeps.ordering import JobQueue
