@@ -14,7 +14,7 @@ from gr_runner.evaluation.scoring import ProblemAnswers
 from gr_runner.evaluation.stepwise import Stepwise, commit_metrics
 from gr_runner.tools import stats
 
-_NEARLY_ALL = 0.9
+_NEARLY_ALL = 0.9  # The share of single steps from which a kind of view is warned of.
 _LONGEST_LIST = 120
 
 
@@ -173,7 +173,10 @@ def _with_suffix(values: dict[str, float], suffix: str) -> dict[str, float]:
 
 
 def view_warnings(evaluation: Evaluation, has_inferred_labels: bool, chose_fractions: bool) -> Iterator[str]:
-    """Single steps are no mistake under the default fractions, or in problem files, whose lengths are given."""
+    """Warns of views that show far less, or far more, of their episodes than their size suggests.
+
+    Single steps are no mistake under the default fractions, or in problem files, whose lengths are given.
+    """
     queries, by_kind = evaluation.queries, evaluation.judged_by_kind
     is_single = queries.steps_seen == 1
     kinds = [kind for kind, rows in by_kind.items() if is_partial(kind) and is_single[rows].mean() >= _NEARLY_ALL]

@@ -60,6 +60,7 @@ class Queries:
         goals, truth: For each view, the goal held at its last step, and that goal's column among the candidates.
         lengths, starts: For each episode, its length, and where it begins among the concatenated steps of all.
         step_truth: For those concatenated steps, the column of the goal held.
+        judged_lengths: Each episode's `judged_length`.
         is_candidate: Marks the own candidates of each view's episode, as (views, candidates).
     """
 

@@ -73,6 +73,7 @@ class QueryTable:
         if len(credits := [each.step_credit for each in answers if each.step_credit is not None]) == len(answers):
             lengths = np.concatenate([queries.lengths for queries in parts])
             order = np.argsort(np.repeat(numbers, lengths), kind="stable")
+            # Each problem's own columns will do, since `Stepwise` only compares the goals of one episode.
             step_truth = np.concatenate([queries.step_truth for queries in parts])
             self.stepwise = Stepwise(np.concatenate(credits)[order], step_truth[order], lengths[np.argsort(numbers)])
 

@@ -188,11 +188,9 @@ def _refuse_repeats(table: pd.DataFrame, responses: np.ndarray, columns: np.ndar
     pairs = pd.DataFrame({"response": responses, "column": columns})
 
     def explain(row: int) -> str:
-        earlier = table["line"].iloc[(pairs == pairs.iloc[row]).all(axis=1).argmax()]
-        return (
-            f"has the goal {Record(table, row)['goal']!r} in {_line_word(table)} {earlier} already. Remove the repeat, "
-            "or, if several people answered, name them in a column person."
-        )
+        repeat, earlier = Record(table, row), Record(table, int((pairs == pairs.iloc[row]).all(axis=1).argmax()))
+        fix = "Remove the repeat, or, if several people answered, name them in a column person."
+        return f"has the goal {repeat['goal']!r} in {earlier.place_beside(repeat)} already. {fix}"
 
     refuse_rows(table, pairs.duplicated().to_numpy() & (columns != _NO_GOAL), "id", explain)
     is_anonymous = (table["person"] == "").to_numpy()
@@ -221,14 +219,9 @@ def refuse_rows(table: pd.DataFrame, is_wrong: np.ndarray, column: str, explain:
     row, examples = Record(table, first), [Record(table, other) for other in others[:_MOST_EXAMPLES]]
     message = f"the {column} {row[column]!r} {explain(first) if callable(explain) else explain}"
     if others:
-        shown = ", ".join(f"{each[column]!r} in {_line_word(table)} {each['line']}" for each in examples)
+        shown = ", ".join(f"{each[column]!r} in {each.place_beside(row)}" for each in examples)
         message += f" There {'is 1 more' if len(others) == 1 else f'are {len(others):,} more, such as'}: {shown}."
     raise row.error(message)
-
-
-def _line_word(table: pd.DataFrame) -> str:
-    """A text has lines, and a sheet has rows."""
-    return str(table["file_info"].iloc[0].place).rpartition(" ")[2]
 
 
 def _nothing_answered(path: Path) -> UserError:
