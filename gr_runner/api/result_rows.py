@@ -78,7 +78,7 @@ def _jobs_with_swept_values(folder: Path, index: SweepIndex) -> Iterator[tuple[L
         from gr_runner.benchmarks.index import BenchmarkIndex  # Slow to import, and only benchmarks need it.
 
         for job, entry in zip(index.jobs, BenchmarkIndex.read(folder).entries, strict=True):
-            name = entry.recognizer.partition(" (")[0]  # The keys in the brackets have columns of their own.
+            name = re.sub(r" \([\w./]+=.*\)$", "", entry.recognizer)  # These keys have columns of their own.
             seed = {} if entry.recognizer_seed is None else {"recognizer.seed": entry.recognizer_seed}
             yield job, {"part": entry.part, "condition": entry.condition, "recognizer": name, **seed}
         return

@@ -40,7 +40,7 @@ def compose_command(composer: Composer, record: Benchmark, overrides: Sequence[s
     grid = grid_of(composer, config)
     options: dict[str, str] = {}
     for contestant in grid.jobs:
-        label, option = label_of(contestant, grid.swept), recognizer_of(contestant.overrides)
+        label, option = label_of(contestant, grid.swept, composer), recognizer_of(contestant.overrides)
         if option == "none":
             raise ConfigError("A benchmark compares recognizers. Name one, or leave out recognizer=none.")
         if options.setdefault(label, option) != option:
@@ -74,12 +74,13 @@ def check_without_data(composer: Composer, contestants: Grid, builds_recognizers
             raise ConfigError(f"With recognizer={recognizer_of(contestant.overrides)}: {error}") from None
 
 
-def label_of(contestant: JobRequest, swept: Sequence[str]) -> str:
+def label_of(contestant: JobRequest, swept: Sequence[str], composer: Composer) -> str:
     """A contestant's name on the scoreboard: its recognizer, the keys that were set for it, and the swept keys."""
     values = {key_of(each): masked_override(each).partition("=")[2].strip("'") for each in contestant.overrides}
-    name = values.pop("recognizer.name", values.pop("recognizer"))
+    option = values.pop("recognizer")
+    name = values.pop("recognizer.name", composer.objects[option].name if option in composer.objects else option)
     values.pop(_SEED_KEY, None)  # Runs with other seeds repeat the same contestant.
-    shown, locating = [], ("files", *KEYS_OF_OUTSIDE_METHODS.get(recognizer_of(contestant.overrides), ()))
+    shown, locating = [], ("files", *KEYS_OF_OUTSIDE_METHODS.get(option, ()))
     for key, value in values.items():
         short = key.removeprefix("recognizer.")
         if key in swept or (short != key and short not in locating):
@@ -111,7 +112,7 @@ def jobs_of(
     for part, of_part in conditions.items():
         for condition in of_part:
             for contestant in contestants.jobs:
-                option, label = recognizer_of(contestant.overrides), label_of(contestant, contestants.swept)
+                option, label = recognizer_of(contestant.overrides), label_of(contestant, contestants.swept, composer)
                 if option in condition.without:
                     continue
                 protocol = composer.rewrite([*condition.overrides, *condition.recognizer_overrides.get(option, ())])

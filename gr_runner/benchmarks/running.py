@@ -138,7 +138,7 @@ class BenchmarkRun:
         for contestant in self._contestants.jobs:
             if contestant.is_optional or not self._names_recognizers:
                 continue
-            label = label_of(contestant, self._contestants.swept)
+            label = label_of(contestant, self._contestants.swept, self._composer)
             own = [job for job in jobs if job.entry.recognizer == label]
             unfit = [job for job in own if job.request.folder_name in left_out]
             reason = left_out[unfit[0].request.folder_name] if unfit else "Its protocol leaves that recognizer out."

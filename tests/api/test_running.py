@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -150,12 +151,13 @@ def test_a_benchmark_tells_two_objects_of_one_class_apart(always, root, tmp_path
     results = gr_runner.benchmark(
         "hall",
         [f"output_root={root}", "hydra/launcher=basic"],
-        recognizer=[always(0), always(1)],
+        recognizer={"Ours (new)": always(0), "Ours (old)": always(1)},
         parts=["staff"],
         out=tmp_path / "out",
         config_dir=REPOSITORY / "examples",
         quiet=True,
     )
-    assert (tmp_path / "out/scoreboard.html").is_file()
+    board = (tmp_path / "out/scoreboard.html").read_text()
+    assert "Ours (new)" in board and "Ours_new" not in re.sub(r'href="[^"]*"', "", board)
     answers = results.queries.groupby("recognizer")["predicted"].unique()
-    assert list(answers.index) == ["Always_1", "Always_2"] and len({answer for (answer,) in answers}) == 2
+    assert list(answers.index) == ["Ours (new)", "Ours (old)"] and len({answer for (answer,) in answers}) == 2

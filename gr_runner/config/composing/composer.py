@@ -63,6 +63,10 @@ class ObjectOption(Protocol):
     """A recognizer that the user passed as a Python object. It counts as one more option of the group `recognizer`."""
 
     @property
+    def name(self) -> str:
+        """As the user gave it. The option's own name lacks the characters that an override cannot hold."""
+
+    @property
     def option(self) -> Json:
         """What its YAML file would hold."""
 
