@@ -6,8 +6,7 @@ import dataclasses
 import os
 import pickle
 import re
-import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -33,15 +32,9 @@ AnyPath = str | os.PathLike[str]
 Recognizers = Recognizer | Sequence[Recognizer] | Mapping[str, Recognizer]
 
 
-@contextlib.contextmanager
-def api_call(quiet: bool) -> Iterator[None]:
-    """Surrounds a function that does long work. Config folders are on `sys.path` only for as long as that lasts."""
-    path = list(sys.path)
-    try:
-        with console.quiet(True) if quiet else one_line_in_notebook():
-            yield
-    finally:
-        sys.path[:] = path
+def api_call(quiet: bool) -> contextlib.AbstractContextManager[None]:
+    """Surrounds a function that does long work."""
+    return console.quiet(True) if quiet else one_line_in_notebook()
 
 
 def as_list(overrides: Sequence[str]) -> list[str]:

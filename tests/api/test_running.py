@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
 from support import ENVIRONMENT, REPOSITORY, cli, summary
@@ -48,10 +49,10 @@ def process_state():
     return os.getcwd(), list(sys.path), logging.root.handlers[:], logging.root.manager.disable, signal.getsignal(15)
 
 
-def test_a_quiet_sweep_scores_each_object_beside_the_named_recognizers(always, root, tmp_path, capfd):
+def test_a_quiet_sweep_scores_each_object_beside_the_named_recognizers(always, root, capfd):
     mine, before = always(), process_state()
     overrides = [*SMALL, f"output_root={root}", "recognizer=mirroring", "recognizer.goal=1,2"]
-    results = gr_runner.sweep(overrides, tmp_path, recognizer={"Ours (new)": mine}, quiet=True)
+    results = gr_runner.sweep(overrides, recognizer={"Ours (new)": mine}, quiet=True)
     assert capfd.readouterr() == ("", "") and process_state() == before and vars(mine) == {"goal": 0}
     assert sorted(results.runs["recognizer"]) == ["Ours (new)", "Ours (new)", "mirroring"]
     ours = results.queries[results.queries["recognizer"] != "mirroring"]
@@ -59,6 +60,18 @@ def test_a_quiet_sweep_scores_each_object_beside_the_named_recognizers(always, r
     assert ours["predicted"].nunique() == 2
     assert "Python has no source for `Always`" in summary(results.directory / "1")["warnings"][0]
     assert not list(results.directory.rglob("*.pickle"))
+
+
+def test_a_class_in_a_config_folder_can_import_late_in_later_calls(root, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "vendor").mkdir()
+    (tmp_path / "vendor/vendored_later.py").write_text("")
+    (tmp_path / "imported_later.py").write_text("")
+    extend_path = f"import sys\nsys.path.append({str(tmp_path / 'vendor')!r})"
+    (tmp_path / "extends_path.py").write_text("\n".join([extend_path, *CELLS]))
+    keys = [*SMALL, f"output_root={root}", "recognizer.name=mine", "recognizer._target_=extends_path.Always"]
+    gr_runner.run(keys, tmp_path, quiet=True)
+    assert find_spec("vendored_later") and find_spec("imported_later")
 
 
 def test_objects_join_the_recognizers_that_are_named(always, tmp_path):
