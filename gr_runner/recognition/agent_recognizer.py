@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from pydantic import model_validator
+
 from gr_runner.agents.spec import TASK_GOALS, ModelSpec
 from gr_runner.config.base import Seed, Settings
 from gr_runner.config.schema import LearningSettings
@@ -11,6 +13,13 @@ from gr_runner.recognition.context import Context
 from gr_runner.recognition.reads import SIMULATOR
 from gr_runner.tools import seeding
 from gr_runner.types import Goal, Observation, goal_label
+
+
+NEEDS_A_FILE = (
+    "A recognizer that trains agents gets their settings from the config, so it cannot be passed as an object. Put a "
+    'built-in one among the overrides, as in "recognizer=bayes". For your subclass, save it in my_module.py, and add '
+    '"recognizer._target_=my_module.MyClass" and "recognizer.name=mine". See docs/extending.md.'
+)
 
 
 class AgentSettings(LearningSettings):
@@ -44,6 +53,13 @@ class AgentRecognizer(Settings):
 
     _context: Context
     _goals: list[Goal]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _comes_from_a_config(cls, values: Any) -> Any:
+        if isinstance(values, dict) and not {"name", "agent"} & values.keys():
+            raise ConfigError(NEEDS_A_FILE)
+        return values
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in type(self).model_fields:
