@@ -7,6 +7,7 @@ from pathlib import Path
 from gr_runner.config.composing.composer import Composer
 from gr_runner.config.composing.overrides import key_of
 from gr_runner.config.job import absolute
+from gr_runner.config.sections import is_under
 from gr_runner.errors import ConfigError
 from gr_runner.storage.layout import root_of_run
 from gr_runner.storage.tracking.store import Store
@@ -28,7 +29,7 @@ def store_of(arguments: argparse.Namespace, other_keys: Sequence[str] = ()) -> S
     """Refuses any override but those of the store and of `other_keys`, which may be whole sections."""
     accepted = (*_STORE_KEYS, *other_keys)
     for override in arguments.overrides:
-        if not any(f"{key_of(override)}.".startswith(f"{key}.") for key in accepted):
+        if not is_under(key_of(override), *accepted):
             raise ConfigError(f"{override} has no effect here. This command takes: {', '.join(accepted)}.")
     overrides = [override for override in arguments.overrides if key_of(override) in _STORE_KEYS]
     config = Composer.of(arguments.config_dir).compose_typed(overrides)

@@ -12,7 +12,7 @@ from gr_runner.agents.cache import ModelCache
 from gr_runner.cli.arguments import store_of
 from gr_runner.config.composing.composer import Composer
 from gr_runner.config.composing.overrides import GROUPS
-from gr_runner.config.schema import BUILT_IN_MODES
+from gr_runner.config.observing import BUILT_IN_MODES
 from gr_runner.errors import ConfigError, UserError
 from gr_runner.experiments.cleaning.leftovers import Leftover, Survey
 from gr_runner.experiments.printing import short_path

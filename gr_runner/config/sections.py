@@ -1,4 +1,4 @@
-"""Helpers for configs in the form of plain nested dicts."""
+"""The sections of a config, and helpers for configs in the form of plain nested dicts."""
 
 import re
 from typing import Any, cast
@@ -6,6 +6,10 @@ from typing import Any, cast
 from omegaconf import Container, OmegaConf
 
 from gr_runner.types import Json
+
+AGENT_SECTIONS = ("algorithm", "recipe", "train", "model", "curiosity", "dynamics", "guidance")
+RECORDING_KEYS = ("env", "actor", "rollout", "noise", *AGENT_SECTIONS, "device", "threads")
+"""The top-level keys that decide which episodes are recorded."""
 
 
 def plain(config: Container, resolve: bool = True) -> Json:
@@ -34,6 +38,11 @@ def flatten(config: Json, prefix: str = "") -> Json:
     for key, value in config.items():
         flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) and value else {f"{prefix}{key}": value}
     return flat
+
+
+def is_under(key: str, *sections: str) -> bool:
+    """Whether a dotted key is one of these keys, or lies below one."""
+    return any(f"{key}.".startswith(f"{section}.") for section in sections)
 
 
 def section_of(values: Json, key: str) -> tuple[Json, str]:

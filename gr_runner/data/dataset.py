@@ -13,7 +13,7 @@ import pyarrow as pa
 from gymnasium import spaces
 
 from gr_runner.config.base import validate
-from gr_runner.config.schema import ObserveSettings
+from gr_runner.config.observing import ObserveSettings
 from gr_runner.config.views import STEPS_MODE, ViewKind, mode_name
 from gr_runner.data import location, tables
 from gr_runner.data.observer.observer import Observer, Readings, Selection

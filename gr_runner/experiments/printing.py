@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from gr_runner.config.schema import ObserveSettings
+from gr_runner.config.observing import ObserveSettings
 from gr_runner.config.views import STEPS_MODE, metric_suffix, mode_name, size_label
 from gr_runner.errors import shortened
 from gr_runner.evaluation.measures.metrics import DECEPTIVE_POINT, DISTINCTIVENESS

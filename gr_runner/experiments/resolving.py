@@ -1,11 +1,10 @@
 """Resolving: from the config that Hydra composed to a `JobConfig` of plain values.
 
 Afterwards nothing is left to look up in `conf/` or in an environment's files, so a record of the values is enough to
-run the job again. `resolve` lists the steps, and the functions below it follow in that order.
+run the job again. `_resolve_values` lists the steps.
 """
 
 import contextlib
-import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -19,33 +18,31 @@ from gr_runner.config.base import validate
 from gr_runner.config.composing.composer import Composer, explained
 from gr_runner.config.composing.compositions import overrides_of
 from gr_runner.config.composing.hydra_internals import secrets_by_name, separate_hydra
-from gr_runner.config.composing.overrides import PATH_KEYS, key_of, option_named
-from gr_runner.config.composing.pairs import ONLY_FOR, with_pair, with_values_of_options
-from gr_runner.config.inheriting import Origin, inherit
+from gr_runner.config.composing.overrides import PATH_KEYS, key_of
+from gr_runner.config.composing.pairs import with_pair, with_values_of_options
 from gr_runner.config.job import JobConfig, absolute, acting_option
-from gr_runner.config.schema import OBSERVER_ERRORS, LearningSettings, StatedSeed
-from gr_runner.config.sections import escape_interpolations, flatten, merged, plain, section_of
-from gr_runner.config.shapes import check_shapes
+from gr_runner.config.observing import OBSERVER_ERRORS
+from gr_runner.config.schema import StatedSeed
+from gr_runner.config.sections import escape_interpolations, plain, section_of
 from gr_runner.data.readers.sources import pin_files, reader_for
 from gr_runner.envs.maps.resolving import with_map_content
 from gr_runner.envs.planning_tasks.resolving import with_assumed_goals, with_pddl_texts
 from gr_runner.envs.size_recipes import fit_to_layout
 from gr_runner.errors import ConfigError, blaming
+from gr_runner.experiments import named_options
+from gr_runner.experiments.inheriting import Origin, built_sections
 from gr_runner.experiments.inputs.finding import InputFinder
-from gr_runner.experiments.runs.origins import Origins
 from gr_runner.experiments.runs.plan import settings_of
 from gr_runner.experiments.runs.stored import default_fractions
 from gr_runner.storage.holds import hold
-from gr_runner.storage.migrations.added_keys import with_added_keys
-from gr_runner.storage.migrations.environments import with_env_class
-from gr_runner.storage.migrations.moved_classes import with_current_targets
 from gr_runner.storage.provenance.command_files import with_absolute_paths
 from gr_runner.storage.provenance.listed_files import ANSWERS_KEY, scores_answer_file
 from gr_runner.storage.provenance.opened_files import watch
+from gr_runner.storage.trust.commands import remember_command
+from gr_runner.storage.trust.named_code import named_code
+from gr_runner.storage.trust.own_paths import remember, remember_modules
 from gr_runner.tools import secrets
 from gr_runner.types import Json
-
-_AGENT_KEYS = ("algorithm", "rollout", "params", "train")
 
 
 @separate_hydra()
@@ -53,10 +50,9 @@ def resolve(composer: Composer, config: DictConfig) -> JobConfig:
     """`config` is as `composer` returned it, with its `hydra` node."""
     if composer.config_dir:  # Resolving may already import the user's environment.
         watch([composer.config_dir])
-    origins = Origins(composer)
     with secrets_by_name():
-        job = _resolve_values(composer, with_values_of_options(composer, with_pair(composer, config)), origins)
-    origins.remember_own_code(job)
+        job, origin = _resolve_values(composer, with_values_of_options(composer, with_pair(composer, config)))
+    _remember_own_code(job, origin)
     validate(StatedSeed, {"seed": job.values["seed"]})
     inputs = (section_of(job.values, key) for key in PATH_KEYS if key != "output_root")
     hold(Path(str(job.values["output_root"])), (section[name] for section, name in inputs if section.get(name)))
@@ -65,42 +61,52 @@ def resolve(composer: Composer, config: DictConfig) -> JobConfig:
     return job
 
 
-def _resolve_values(composer: Composer, config: DictConfig, origins: Origins) -> JobConfig:
+def _resolve_values(composer: Composer, config: DictConfig) -> tuple[JobConfig, Origin | None]:
     overrides, stated = overrides_of(config), composer.stated_keys(config)
     typed = {key_of(override) for override in overrides}
     inputs = InputFinder(composer.config_dir)
     config = _with_default_env(composer, config, stated.explicit, inputs)
     with _hydra_visible(config), explained():
-        values = _plain_values(config, inputs)
+        values = named_options.plain_values(config, inputs)
         pin_files(values["data"])
         algorithm_named = _names_algorithm(composer, config, typed)
-        recognizer_seed = None
+        origin, recognizer_seed = None, None
         if values["data"]["path"] is None:
             _apply_zoo_recipe(composer, config, values, stated.explicit, inputs)
-            _expand_transfer(composer, values)
+            named_options.expand_transfer(composer, values)
             env_option = acting_option(values, config.hydra.runtime.choices["env"])
             _choose_source_of_goals(values, typed)
             _read_env_files(values, composer.config_dir, inputs)
             fit_to_layout(values, stated.in_any_own_file)
         else:
-            origin = origins.of(values, stated.explicit)
-            composer = composer.also_searching(origin.config_dir)
-            values, env_option = _inherit_from(origin, composer, config, values, stated.explicit)
+            origin = Origin(composer, config, values, stated.explicit)
+            composer, env_option, values = origin.composer, origin.env_option, origin.inherited_by(config)
             _read_env_files(values, composer.config_dir, inputs)
             if values["seed"] != origin.values["seed"]:
                 recognizer_seed = values["seed"]
-        _expand_modes(composer, values)
-        _expand_assumed_noise(composer, values)
+        named_options.expand_modes(composer, values)
+        named_options.expand_assumed_noise(composer, values)
         recognizer = inputs.with_listed_files(_resolve_recognizer(values, recognizer_seed))
         values["recognizer"] = with_absolute_paths(recognizer, composer.config_dir)
     if scores_answer_file(recognizer := values["recognizer"]) and recognizer.get("path") is not None:
         recognizer["path"] = inputs.find(ANSWERS_KEY, str(recognizer["path"])) or absolute(str(recognizer["path"]))
-    _expand_recognizer_agent(composer, values, env_option)
+    named_options.expand_recognizer_agent(composer, values, env_option)
     leave_callbacks_to_stock_sb3(values)
     _refuse_secrets_for_sb3(values)
-    files = composer.own_files(config, _further_files(values, env_option))
+    files = composer.own_files(config, named_options.further_files(values, env_option))
     folders = (composer.config_dir, composer.data_config_dir)
-    return JobConfig(values, overrides, algorithm_named, *folders, env_option, files, stated, inputs.found)
+    return JobConfig(values, overrides, algorithm_named, *folders, env_option, files, stated, inputs.found), origin
+
+
+def _remember_own_code(job: JobConfig, origin: Origin | None) -> None:
+    """Notes the job's folders, modules and command as the user's own, so that its results open without --trust-code."""
+    if job.config_dir is not None:
+        remember(Path(job.config_dir))
+    if uri := job.values["tracking"]["uri"]:
+        remember(str(uri))
+    remember_command(job.values["recognizer"])
+    used, inherited = (built_sections(job.values), origin.classes) if origin else (job.values, set())
+    remember_modules(named for named in named_code(used) if named.name not in inherited)
 
 
 def _with_default_env(composer: Composer, config: DictConfig, stated: set[str], inputs: InputFinder) -> DictConfig:
@@ -132,28 +138,6 @@ def _hydra_visible(config: DictConfig) -> Iterator[None]:
         holder.cfg = earlier
 
 
-def _plain_values(config: DictConfig, inputs: InputFinder | None = None) -> Json:
-    """Resolves every `${...}` except those in `recognizer`, which depend on what the recognizer assumes."""
-    values = {}
-    for key in config:
-        if key not in ("hydra", ONLY_FOR):
-            node = config[key]
-            values[str(key)] = plain(node, resolve=key != "recognizer") if OmegaConf.is_config(node) else node
-    values = with_current_targets(with_added_keys(values))
-    check_shapes(values)
-    values["pairs"] = {str(name): overrides for name, overrides in values["pairs"].items()}
-    for key in PATH_KEYS:
-        section, name = section_of(values, key)
-        if section.get(name) is not None:
-            found = inputs and key != "output_root" and inputs.find(key, str(section[name]))
-            section[name] = found or absolute(str(section[name]), may_be_run_id=key.startswith("data."))
-    return values
-
-
-def _option_values(composer: Composer, group: str, option: str) -> Json:
-    return dict(_plain_values(composer.compose_typed([f"{group}={option}"]))[group])
-
-
 def _names_algorithm(composer: Composer, config: DictConfig, typed: set[str]) -> bool:
     """Whether the user chose the algorithm, by typing it or through an experiment file that changes the default."""
     choices = config.hydra.runtime.choices
@@ -179,23 +163,10 @@ def _apply_zoo_recipe(
         OmegaConf.set_struct(without_recipe, False)
         for section, _, name in (key_of(override).rpartition(".") for override in deletions):
             OmegaConf.select(without_recipe, section, default={}).pop(name, None)
-        bare = _plain_values(without_recipe, inputs)
+        bare = named_options.plain_values(without_recipe, inputs)
         if bare["train"]["zoo_recipe"] is not None:
             values |= {section: bare[section] for section in ("algorithm", "train")}
     zoo_recipe.apply(values, overrides, stated)
-
-
-def _expand_transfer(composer: Composer, values: Json) -> None:
-    """`rollout.env` is another option's name, or the keys of `env` that differ, or both (under `name`)."""
-    wanted = values["rollout"].get("env")
-    if wanted is None:
-        return
-    changes = dict(wanted) if isinstance(wanted, dict) else {"name": wanted}
-    base = values["env"]
-    if changes.get("name", base["name"]) != base["name"]:
-        other = _option_values(composer, "env", changes.pop("name"))
-        base = {**other, "goals": base["goals"], "task": base["task"] if other["tasks"] else None}
-    values["rollout"]["env"] = merged(base, changes)
 
 
 def _choose_source_of_goals(values: Json, typed: set[str]) -> None:
@@ -214,43 +185,6 @@ def _read_env_files(values: Json, config_dir: str | None, inputs: InputFinder) -
         values["rollout"]["env"] = with_pddl_texts(with_map_content(values["rollout"]["env"], config_dir), config_dir)
 
 
-def _inherit_from(
-    origin: Origin, composer: Composer, config: DictConfig, own: Json, stated: set[str]
-) -> tuple[Json, str]:
-    """Takes over the settings that the episodes in `data.path` were made with. Returns the values and `env` option."""
-    env_option = origin.env_option or (config.hydra.runtime.choices["env"] if "env" in stated else "none")
-    inherited = secrets.concealed(origin.values, replaces=False)
-    inherited = with_env_class(inherited, lambda: _option_values(composer, "env", env_option))
-    if inherited.get("env") is None and env_option == "none":
-        inherited["env"] = _option_values(composer, "env", "none")
-    inherit(config, own, dataclasses.replace(origin, values=inherited), stated)
-    return {**_plain_values(config), "data": own["data"]}, env_option
-
-
-def _expand_modes(composer: Composer, values: Json) -> None:
-    """Fills `observe.own_modes` from the files in `mode/` that `observe.modes` names."""
-    observe, files = values["observe"], composer.options("mode")
-    for name in observe["modes"] if isinstance(observe["modes"], list) else [observe["modes"]]:
-        given = observe["own_modes"].get(name, {}) if name in files else None
-        if isinstance(given, dict) and "_target_" not in given:
-            observe["own_modes"][name] = merged(composer.file(f"mode/{name}"), given)
-
-
-def _expand_assumed_noise(composer: Composer, values: Json) -> None:
-    """`assume.noise` is an option's name, or keys that change the true noise, or a name with keys that change it."""
-    wanted = values["assume"]["noise"]
-    if wanted is None:
-        return
-    changes = dict(wanted) if isinstance(wanted, dict) else {"name": wanted}
-    if "_target_" in changes:
-        return
-    base = values["noise"]
-    if "name" in changes:
-        option = option_named("assume.noise", str(changes.pop("name")), composer.options("noise"))
-        base = _option_values(composer, "noise", option)
-    values["assume"]["noise"] = merged(base, changes)
-
-
 def _resolve_recognizer(values: Json, seed: int | None) -> Json:
     """In a recognizer's file, `${noise...}` and `${observe...}` stand for the assumed values, and not the true ones."""
     assume = values["assume"]
@@ -266,34 +200,6 @@ def _resolve_recognizer(values: Json, seed: int | None) -> Json:
     return plain(OmegaConf.create({**escape_interpolations(assumed), "recognizer": values["recognizer"]}).recognizer)
 
 
-def _expand_recognizer_agent(composer: Composer, values: Json, env_option: str) -> None:
-    """`recognizer.agent` holds overrides for a second composition, so that its agents get their own tuned recipe."""
-    recognizer = values["recognizer"]
-    wanted = recognizer.get("agent")
-    if not isinstance(wanted, dict):
-        return
-    if unknown := set(wanted) - set(_AGENT_KEYS):
-        raise ConfigError(f"Unknown key 'recognizer.agent.{min(unknown)}'. The keys there: {', '.join(_AGENT_KEYS)}.")
-    if env_option not in composer.options("env"):
-        raise ConfigError(
-            f"recognizer={recognizer.get('name')} trains agents by the recipe of env={env_option}, and there is "
-            f"no env/{env_option}.yaml. Give the folder that holds it as --config-dir."
-        )
-    groups = [f"{group}={wanted[group]}" for group in ("algorithm", "rollout") if wanted.get(group)]
-    changes = {"train": wanted.get("train", {}), "algorithm": {"params": wanted.get("params", {})}}
-    config = composer.compose_typed([f"env={env_option}", *groups])
-    OmegaConf.set_struct(config, False)
-    with explained():
-        config.merge_with(escape_interpolations(changes))
-        agent = {key: plain(config[key]) for key in LearningSettings.model_fields if key != "recipe"}
-    agent |= {"recipe": config.recipe, "per_goal": config.rollout.per_goal}
-    env = dict(values["rollout"]["env"] or values["env"])
-    fitted = {**agent, "env": env, "rollout": {"per_goal": agent["per_goal"]}}
-    changed = {key for key, value in flatten(changes).items() if value != {}}
-    fit_to_layout(fitted, composer.stated_keys(config).in_any_own_file | changed)
-    recognizer["agent"] = {key: fitted[key] for key in agent}
-
-
 def _refuse_secrets_for_sb3(values: Json) -> None:
     agent = values["recognizer"].get("agent")
     trained = {"recognizer.agent.params": agent["algorithm"]} if isinstance(agent, dict) else {}
@@ -304,15 +210,3 @@ def _refuse_secrets_for_sb3(values: Json) -> None:
                 f"{key} holds a secret ({secret[1]}), and Stable-Baselines3 saves its arguments in the model's file. "
                 "Leave it out, and let your class read it from the environment."
             )
-
-
-def _further_files(values: Json, env_option: str) -> list[str]:
-    """The config files that were read outside the main composition."""
-    agent, assumed = values["recognizer"].get("agent"), values["assume"]["noise"]
-    names = [f"env/{env_option}", *(f"mode/{name}" for name in values["observe"]["own_modes"])]
-    if isinstance(assumed, dict):
-        names.append(f"noise/{assumed.get('name')}")
-    if isinstance(agent, dict):
-        algorithm = agent["algorithm"].get("name")
-        names += [f"algorithm/{algorithm}", f"recipe/{env_option}/{algorithm}", f"recipe/{agent['recipe']}"]
-    return names

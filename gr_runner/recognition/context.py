@@ -19,7 +19,7 @@ from gr_runner.agents.policy.agent import Agent
 from gr_runner.agents.policy.translated import in_its_own_spaces
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.agents.store.model_store import ModelRecord
-from gr_runner.config.schema import ObserveSettings
+from gr_runner.config.observing import ObserveSettings
 from gr_runner.data.observer.observer import Observer
 from gr_runner.data.observer.sensors import FalseReadings
 from gr_runner.envs.domain import Domain

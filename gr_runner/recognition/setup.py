@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gr_runner.config.base import validate
-from gr_runner.config.schema import OBSERVER_ERRORS, AssumeSettings, Component, ObserveSettings
+from gr_runner.config.observing import OBSERVER_ERRORS, AssumeSettings, ObserveSettings
+from gr_runner.config.schema import Component
 from gr_runner.data.dataset import Dataset
 from gr_runner.data.observer.observer import Observer
 from gr_runner.data.tables import candidates_of

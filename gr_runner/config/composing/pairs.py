@@ -7,7 +7,7 @@ from omegaconf import DictConfig
 from gr_runner.config.composing.composer import Composer, explained
 from gr_runner.config.composing.compositions import overrides_of
 from gr_runner.config.composing.overrides import GROUPS, hydra_literal, key_of, parsed_override
-from gr_runner.config.sections import flatten, plain
+from gr_runner.config.sections import flatten, is_under, plain
 from gr_runner.errors import ConfigError
 from gr_runner.types import Json
 
@@ -64,7 +64,7 @@ def _refuse_conflicts(name: str, of_pair: Sequence[str], typed: Sequence[str]) -
             if key in GROUPS or other in GROUPS:  # Other keys below a group only adjust the chosen option.
                 overlaps = other in (key, f"{key}.name", f"{key}._target_")
             else:
-                overlaps = f"{key}.".startswith(f"{other}.") or other.startswith(f"{key}.")
+                overlaps = is_under(key, other) or is_under(other, key)
             if overlaps and other_value != value:
                 raise ConfigError(
                     f"pair={name} sets {_shown(key, value)}, so with {_shown(other, other_value)} the results would "

@@ -9,7 +9,7 @@ import numpy as np
 
 from gr_runner.config.base import build
 from gr_runner.config.fractions import kept_count
-from gr_runner.config.schema import ObserveSettings
+from gr_runner.config.observing import ObserveSettings
 from gr_runner.config.views import STEPS_MODE
 from gr_runner.data.observer import sensors
 from gr_runner.errors import ConfigError

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from gr_runner.config.schema import ObserveSettings
+from gr_runner.config.observing import ObserveSettings
 from gr_runner.types import States, Trajectory, map_states, state_parts
 
 _ACTIONS = None

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from gr_runner.config.schema import ObserveSettings, RunSettings
+from gr_runner.config.observing import ObserveSettings
+from gr_runner.config.schema import RunSettings
 from gr_runner.data.dataset import Dataset
 from gr_runner.data.episode_schema import EpisodeSchema
 from gr_runner.data.observer.observer import Observer

@@ -4,8 +4,8 @@ import contextlib
 from pathlib import Path
 
 from gr_runner.config.base import SEED_LIMIT
-from gr_runner.config.inheriting import RECORDING_KEYS
 from gr_runner.config.job import RUN_ID
+from gr_runner.config.sections import RECORDING_KEYS
 from gr_runner.data.dataset import Dataset
 from gr_runner.data.location import find_dataset
 from gr_runner.data.readers.base import NO_NOISE, Defaults, Reader, Source

@@ -9,7 +9,7 @@ from gr_runner.actors.planner import Planner
 from gr_runner.actors.protocol import Actor, Briefing
 from gr_runner.agents.actor import AgentActor
 from gr_runner.agents.policy.agent import Agent, NetworkAgent
-from gr_runner.config.schema import AssumeSettings
+from gr_runner.config.observing import AssumeSettings
 from gr_runner.errors import UnfitRecognizerError
 from gr_runner.evaluation.oracle import grids
 from gr_runner.evaluation.oracle.chain import Chain

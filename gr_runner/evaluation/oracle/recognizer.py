@@ -8,7 +8,7 @@ import numpy as np
 
 from gr_runner.config.base import Settings
 from gr_runner.config.fractions import Rounding, kept_count
-from gr_runner.config.schema import ObserveSettings
+from gr_runner.config.observing import ObserveSettings
 from gr_runner.config.views import STEPS_MODE
 from gr_runner.errors import ConfigError
 from gr_runner.evaluation.problem import Queries

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gr_runner.config.schema import OBSERVER_ERRORS
+from gr_runner.config.observing import OBSERVER_ERRORS
 from gr_runner.data.readers.planning_problems.files import DOMAIN, TEMPLATE
 from gr_runner.errors import ConfigError
 from gr_runner.evaluation.outside.questions import QuestionForm, candidate_names

@@ -13,10 +13,10 @@ from gr_runner.config.job import JobConfig
 from gr_runner.config.stated_keys import StatedKeys
 from gr_runner.data.dataset import Dataset
 from gr_runner.errors import UserError
+from gr_runner.experiments.inheriting import built_sections
 from gr_runner.experiments.reproduction.comparison import Comparison
 from gr_runner.experiments.reproduction.inputs import locate_inputs, settings_in_datasets
 from gr_runner.experiments.runs.job import Job
-from gr_runner.experiments.runs.origins import built_sections
 from gr_runner.experiments.runs.plan import make_plan
 from gr_runner.experiments.runs.sharing import SharedRecordings
 from gr_runner.storage.layout import QUERIES_FILE, REPRODUCTIONS_FOLDER, RunFolder

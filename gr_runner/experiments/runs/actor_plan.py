@@ -14,9 +14,9 @@ from gr_runner.agents.plan import AgentPlan
 from gr_runner.agents.store.model_store import ModelRecord
 from gr_runner.config.base import build
 from gr_runner.config.composing.overrides import key_of
-from gr_runner.config.inheriting import AGENT_SECTIONS
 from gr_runner.config.job import JobConfig
 from gr_runner.config.schema import RunSettings
+from gr_runner.config.sections import AGENT_SECTIONS
 from gr_runner.envs.domain import Domain
 from gr_runner.envs.spaces import has_goal
 from gr_runner.errors import ConfigError

@@ -8,7 +8,7 @@ from gr_runner.agents.importing.layouts import ModelFiles
 from gr_runner.agents.store import entry
 from gr_runner.agents.store.model_store import Curve
 from gr_runner.config.env_files import CONTENT_KEYS
-from gr_runner.config.inheriting import AGENT_SECTIONS
+from gr_runner.config.sections import AGENT_SECTIONS
 from gr_runner.errors import UserError
 from gr_runner.experiments.runs.stored import verify_run
 from gr_runner.storage.layout import RunFolder

@@ -10,8 +10,7 @@ import yaml
 from gr_runner.config.composing.composer import Composer
 from gr_runner.config.composing.overrides import GROUPS, key_of, parsed_override
 from gr_runner.config.composing.pairs import ONLY_FOR
-from gr_runner.config.inheriting import AGENT_SECTIONS
-from gr_runner.config.sections import section_of
+from gr_runner.config.sections import AGENT_SECTIONS, section_of
 from gr_runner.errors import UserError
 from gr_runner.experiments.resolving import resolve
 from gr_runner.experiments.tuning.conditions import Experiment, has_agent

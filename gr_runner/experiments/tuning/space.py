@@ -17,7 +17,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from gr_runner.config.base import locate
 from gr_runner.config.composing.composer import Composer, explained
 from gr_runner.config.composing.overrides import EVERY_RECOGNIZER, key_of
-from gr_runner.config.schema import OBSERVER_ERRORS
+from gr_runner.config.observing import OBSERVER_ERRORS
 from gr_runner.errors import ConfigError, did_you_mean
 
 Param = str | int | float

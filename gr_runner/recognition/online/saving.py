@@ -11,7 +11,7 @@ from gr_runner.agents.spec import ModelSpec
 from gr_runner.agents.store import entry
 from gr_runner.agents.store.model_store import ModelRecord
 from gr_runner.config.base import validate
-from gr_runner.config.schema import AssumeSettings, ObserveSettings
+from gr_runner.config.observing import AssumeSettings, ObserveSettings
 from gr_runner.data.dataset import Dataset
 from gr_runner.envs.domain import build_domain
 from gr_runner.envs.spaces import space_from_json

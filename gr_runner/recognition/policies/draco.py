@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from gr_runner.agents.spec import ModelSpec
 from gr_runner.config.base import Count
-from gr_runner.config.schema import Fraction
+from gr_runner.config.observing import Fraction
 from gr_runner.errors import ConfigError
 from gr_runner.recognition.context import Context
 from gr_runner.recognition.policies.base import PolicyRecognizer, Steps

@@ -9,7 +9,7 @@ from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gr_runner.config.inheriting import RECORDING_KEYS
+from gr_runner.config.sections import RECORDING_KEYS
 from gr_runner.data.readers.base import TABLE_KEYS
 from gr_runner.errors import UserError, did_you_mean
 from gr_runner.report.analysis.outside import known_by_name, with_shared_judgements

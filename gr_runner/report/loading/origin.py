@@ -10,7 +10,7 @@ from typing import NamedTuple
 import yaml
 
 from gr_runner.config.composing.overrides import key_of, masked_override
-from gr_runner.config.inheriting import AGENT_SECTIONS
+from gr_runner.config.sections import AGENT_SECTIONS
 from gr_runner.errors import shortened
 from gr_runner.report.loading.runs import NO_VALUE, StoredRun, short_key
 from gr_runner.storage.sweep_index import SWEEP_FILE, SweepIndex

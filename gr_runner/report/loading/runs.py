@@ -11,7 +11,7 @@ from typing import NamedTuple
 from gr_runner.config import views
 from gr_runner.config.base import validate
 from gr_runner.config.env_files import CONTENT_KEYS
-from gr_runner.config.schema import ObserveSettings
+from gr_runner.config.observing import ObserveSettings
 from gr_runner.storage.layout import RunFolder
 from gr_runner.storage.migrations.results import current_metrics
 from gr_runner.storage.people import JUDGEMENTS_KEY

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from support import refusal
 
 import gr_runner
-from gr_runner.config.schema import ObserveSettings
+from gr_runner.config.observing import ObserveSettings
 from gr_runner.data.observer.observer import Observer
 from gr_runner.data.observer.sensors import FalseReadings
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from support import plan, refusal
 from walks import stored, track
 
-from gr_runner.config.schema import ObserveSettings
+from gr_runner.config.observing import ObserveSettings
 from gr_runner.data.observer.observer import Observer
 from gr_runner.data.observer.sensors import FalseReadings
 from gr_runner.evaluation.outside.materials import write_materials

@@ -8,7 +8,7 @@ from scipy import stats
 
 from gr_runner import UserError
 from gr_runner.config.fractions import kept_count, percent, read_fraction
-from gr_runner.config.schema import ObserveSettings
+from gr_runner.config.observing import ObserveSettings
 from gr_runner.data.observer.observer import Observer
 from gr_runner.data.observer.sensors import FalseReadings
 from gr_runner.types import Trajectory

@@ -12,7 +12,7 @@ from gr_runner.agents.importing.inheritance import differences_from_parent
 from gr_runner.agents.importing.layouts import ModelChoice, find
 from gr_runner.agents.spec import FIXED_BY_PARENT, ModelSpec
 from gr_runner.agents.zoo.recipe import typed_leaves
-from gr_runner.config.sections import flatten
+from gr_runner.config.sections import flatten, is_under
 from gr_runner.errors import ConfigError
 from gr_runner.experiments.runs.plan import Plan
 from gr_runner.tools import console
@@ -64,10 +64,6 @@ class TypedKeys:
             console.warn(f"train.init_from: {note}")
 
 
-def _under(key: str, section: str) -> bool:
-    return f"{key}.".startswith(f"{section}.")
-
-
 def _idle_among(typed: set[str], plan: Plan) -> Iterator[tuple[str, str]]:
     if plan.agents and (spec := plan.agents.first_spec):
         yield from _idle_in(spec, {key: key for key in typed}, plan, {})
@@ -94,7 +90,7 @@ def _idle_in(spec: ModelSpec, names: dict[str, str], plan: Plan, also: dict[str,
             continue
         if name == "train.random_starts" and not _has_random_starts(spec):
             yield key, f"on env={spec.domain.name}, which has no random starts. Write an adapter (docs/extending.md)"
-        yield from ((key, reason) for section, reason in idle.items() if _under(name, section))
+        yield from ((key, reason) for section, reason in idle.items() if is_under(name, section))
 
 
 def _has_random_starts(spec: ModelSpec) -> bool:
@@ -114,7 +110,7 @@ def _inheritance_notes(typed: set[str], plan: Plan) -> list[str]:
     spec = plan.agents.first_spec if plan.agents else None
     if spec is None or spec.parent is None or not spec.parent.inherited_params:
         return []
-    fixed = sorted(key for key in typed if any(_under(key, section) for section in _FIXED_BY_PARENT))
+    fixed = sorted(key for key in typed if is_under(key, *_FIXED_BY_PARENT))
     notes = differences_from_parent(
         find(Path(spec.parent.path), ModelChoice()), spec.learning, spec.parent.trust_pickle, typed
     )
