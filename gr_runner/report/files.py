@@ -9,7 +9,6 @@ from gr_runner.tools.ownership import WrittenFiles
 PAGE_FILE = "report.html"
 SWEEP_REPORT_FOLDER = "report"
 
-COMPARISON_FILES = ("comparisons.csv", "comparisons.tex")
 _TABLES = (
     *("results", "recognition", "recognition_details", "ranking", "people"),
     *("differences", "recognizer_differences", "differences_by_fraction"),
@@ -39,7 +38,7 @@ def require_replaceable_report(sweep_folder: Path) -> None:
 
 
 def _is_unlisted_report_of_sweep(files: WrittenFiles) -> bool:
-    """Whether this is a sweep's own report folder, and it has no list of the files that a report wrote there."""
+    """Whether this is a sweep's own report folder, and it has no record that a full report was written there."""
     folder = files.folder.resolve()
     is_of_sweep = folder.name == SWEEP_REPORT_FOLDER and (folder.parent / SWEEP_FILE).is_file()
-    return is_of_sweep and not files.has_list
+    return is_of_sweep and PAGE_FILE not in files.listed

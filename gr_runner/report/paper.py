@@ -10,7 +10,7 @@ from gr_runner.report.analysis.comparisons import compare_with_others
 from gr_runner.report.analysis.findings import Findings, ReportOptions
 from gr_runner.report.analysis.grid import Grid
 from gr_runner.report.analysis.grouping import PAIR
-from gr_runner.report.files import COMPARISON_FILES, PAGE_FILE, report_files
+from gr_runner.report.files import PAGE_FILE
 from gr_runner.report.rendering import paper_table
 from gr_runner.report.rendering.csv_files import as_csv
 from gr_runner.report.rendering.names import LATEX_NAMES, Names, given_names
@@ -19,6 +19,7 @@ from gr_runner.report.rendering.paper_text import FORMULA, PaperText, cell_rows,
 from gr_runner.report.writing import findings_of, write_findings
 from gr_runner.tools import console
 from gr_runner.tools.files import require_writable
+from gr_runner.tools.ownership import WrittenFiles
 
 
 @dataclass(frozen=True)
@@ -69,13 +70,15 @@ def write_requested(paths: Sequence[Path], out: Path, options: ReportOptions) ->
 
     files = {name: text.encode() for name, text in texts.items()}
     files |= {"figure.pdf": pdf, "figure.png": png} if grid else {}
-    report_files(out).require_replaceable(files)
+    folder = WrittenFiles(out, "report")
+    folder.require_replaceable(files)
     summary = shown.cautions() if grid else f"{write_findings(found, paths, out).text}\n\nReport: {out / PAGE_FILE}"
     if files:
-        # Comparisons from an earlier call would pass for those of this table.
-        with report_files(out).replacing(outdated=COMPARISON_FILES) as scratch:
+        with folder.replacing() as scratch:
             for name, content in files.items():
                 (scratch / name).write_bytes(content)
+    if not options.focus and (out / "comparisons.tex").is_file():
+        console.warn(f"The comparisons in {out} are from an earlier report. Give --focus to write them anew.")
     paragraphs = [summary, *map(paper_table.as_text, tables), f"In {out}: {', '.join(files)}" * bool(files)]
     html = page_template("paper.html").render(text=summary, tables=tables, png=png, is_tex=options.latex_labels)
     return WrittenReport(out, "\n\n".join(filter(None, paragraphs)), html)

@@ -17,6 +17,7 @@ from gr_runner.cli.main import main
 from gr_runner.report import paper
 from gr_runner.report.rendering.paper_text import without_commands
 from gr_runner.storage.results import ORACLE_TARGET
+from gr_runner.storage.sweep_index import SWEEP_FILE
 from gr_runner.tools import stats
 
 SCORES = {
@@ -125,6 +126,52 @@ def test_unequal_seeds_stay_paired_and_the_oracle_is_never_best(runs, figures):
     (row,) = rows(out / "comparisons.csv")
     assert (row["difference"], row["low"], row["high"]) == pytest.approx(students([0.1, 0.11, 0.12]))
     assert row["p_holm"] == pytest.approx(scipy_stats.ttest_rel([0.80, 0.85, 0.90], [0.70, 0.74, 0.78]).pvalue)
+
+
+def test_the_full_report_marks_no_best_among_unequal_settings(runs):
+    add(runs, "broad", [0.9, 0.92], {"env.name": "easy"})
+    add(runs, "broad", [0.3, 0.32], {"env.name": "hard"})
+    add(runs, "narrow", [0.8, 0.81], {"env.name": "easy"})
+    assert r"\textbf{0.91}" in (reported(runs) / "results.tex").read_text()
+    assert "textbf" not in (reported(runs, "--pool", "env") / "results.tex").read_text()
+
+
+@pytest.mark.parametrize("seed", ["seed", "train.seed", "recognizer.seed"])
+def test_pooling_seeds_leaves_the_interval_over_seeds(study, figures, seed):
+    out = reported(study, "--rows", "recognizer", "--columns", "env", "--pool", seed)
+    (cell,) = rows(out / "table.csv", env="hard", recognizer="ours")
+    assert (cell["mean"], cell["low"], cell["high"]) == pytest.approx(students(SCORES["hard"]["ours"]))
+
+
+def test_pairs_that_pooling_joins_do_not_pass_for_the_first_of_them(runs):
+    for pair, world, outliers in (("a", "easy", 0.0), ("b", "easy", 0.1), ("c", "hard", 0.0)):
+        add(runs, "ours", [0.8 - outliers], {"env.name": world, "observe.outliers": outliers}, {"pair": pair})
+    out = reported(runs, "--compare", "pair", "--pool", "observe.outliers")
+    means = rows(out / "results.csv", metric="recognition/accuracy/all")
+    assert {row["pair"]: row["mean"] for row in means} == pytest.approx({"a + b": 0.75, "c": 0.8})
+
+
+def test_small_values_keep_two_digits_and_a_problems_measure_has_no_best(runs, figures):
+    for name, value in (("a", 0.00021), ("b", 0.00084)):
+        add(runs, name, [0.5], metrics={"problem/last_deceptive_point": value})
+    table = (reported(runs, "--rows", "recognizer", "--columns", "metric") / "table.md").read_text()
+    assert "| 0.00021 |" in table and "| 0.00084 |" in table
+
+
+@pytest.mark.parametrize("is_of_an_earlier_release", [False, True])
+def test_a_table_takes_nothing_from_the_full_report_in_its_folder(runs, figures, capsys, is_of_an_earlier_release):
+    add(runs, "a", [0.9])
+    add(runs, "b", [0.5])
+    out = reported(runs, "--focus", "a").rename(runs.with_name("report"))
+    if is_of_an_earlier_release:
+        (out / ".gr-runner-report.json").unlink()
+        (out.parent / SWEEP_FILE).touch()
+    before = {path: path.read_bytes() for path in out.glob("[!.]*")}
+    gr_runner.load_results(runs).report(out, rows="recognizer")
+    assert {path: path.read_bytes() for path in before} == before and (out / "table.tex").is_file()
+    assert "comparisons in" in capsys.readouterr().err
+    gr_runner.load_results(runs).report(out)
+    assert (out / "table.tex").is_file() and (out / "comparisons.tex").is_file()
 
 
 def test_seeds_may_be_columns_and_their_intervals_are_then_over_episodes(study, figures):

@@ -75,9 +75,9 @@ def matched(one: Strata, other: Strata, *, same_data: bool) -> tuple[Strata, Str
     return kept[0], kept[1]
 
 
-def pairing_keys(strata: Strata, same_data: bool) -> set[Hashable]:
+def pairing_keys(strata: Strata, same_data: bool) -> frozenset[Hashable]:
     """The settings and seeds on which these runs can be paired with others."""
-    return {_pairing_key(stratum, run, same_data) for stratum, runs in strata.items() for run in runs}
+    return frozenset(_pairing_key(stratum, run, same_data) for stratum, runs in strata.items() for run in runs)
 
 
 def _pairing_key(stratum: Hashable, run: StoredRun, same_data: bool) -> Hashable:

@@ -9,7 +9,18 @@ from gr_runner.report.analysis.ceiling import Oracles
 from gr_runner.report.analysis.contest import Contest
 from gr_runner.report.analysis.grouping import PAIR, Group, Pair, comparable_pairs, group_runs
 from gr_runner.report.analysis.levels import trends
-from gr_runner.report.analysis.metrics import ACCURACIES, CALIBRATION, CEILING_SHARE, CHANCE, DETAILS, choose_metrics
+from gr_runner.report.analysis.metrics import (
+    ACCURACIES,
+    CALIBRATION,
+    CEILING_SHARE,
+    CHANCE,
+    DETAILS,
+    OF_KEPT_EPISODES,
+    PROBLEM_MEASURES,
+    choose_metrics,
+    has_rejections,
+    kind_of,
+)
 from gr_runner.report.analysis.people import studies_of
 from gr_runner.report.analysis.requested import groups_with_pairs, pooled_keys, with_modes, with_pair_names
 from gr_runner.report.loading.queries import count_failures
@@ -27,7 +38,7 @@ from gr_runner.tools.stats import Estimate
 
 BASELINES = ("nearest_goal", "majority", "chance")
 STEP_COUNTS = ("steps_seen", "single_step")
-_MOST_DECIMALS = 9
+MOST_DECIMALS = 9
 
 
 @dataclass(frozen=True)
@@ -50,8 +61,8 @@ class ReportOptions:
     def __post_init__(self) -> None:
         if self.width not in (None, "column", "page"):
             raise UserError(f"--width {self.width}: give column or page.")
-        if self.decimals not in (None, *range(_MOST_DECIMALS + 1)):
-            raise UserError(f"--decimals {self.decimals}: give a whole number from 0 to {_MOST_DECIMALS}.")
+        if self.decimals not in (None, *range(MOST_DECIMALS + 1)):
+            raise UserError(f"--decimals {self.decimals}: give a whole number from 0 to {MOST_DECIMALS}.")
         is_for_paper = self.width or self.decimals is not None or self.latex_labels
         if is_for_paper and not (self.rows or self.columns or self.focus):
             raise UserError("--width, --decimals and --latex-labels shape a paper's table. Add --rows or --columns.")
@@ -78,7 +89,8 @@ class Findings:
         self.unfinished = list(excluded)
         runs = with_modes(with_pair_names(runs), options.views)
         shown = [*options.rows, *options.columns, options.compare or ""]
-        self.groups = group_runs(runs, pooled_keys(runs, options.pool, shown, bool(options.focus)), excluded)
+        self.pooled = pooled_keys(runs, options.pool, shown, bool(options.focus))
+        self.groups = group_runs(runs, self.pooled, excluded)
         if PAIR in shown:
             self.groups = groups_with_pairs(self.groups)
         self.runs = [run for group in self.groups for run in group.runs]
@@ -116,6 +128,12 @@ class Findings:
             for contender in (self.contest.means if self.contest.metric in ACCURACIES else ())
             for error in estimates.means(contender.strata, [CALIBRATION]).values()
         }
+
+    def better(self, metric: str) -> int:
+        """1 if a table marks the highest value of the metric, -1 if the lowest, and 0 if it marks none."""
+        if metric in OF_KEPT_EPISODES and has_rejections(self.groups):
+            return 0
+        return 0 if metric in PROBLEM_MEASURES and metric not in self.options.metrics else kind_of(metric).better
 
     def runs_with(self, values: Mapping[str, str]) -> list[StoredRun]:
         """The runs of the groups that have these values, such as a contender's."""

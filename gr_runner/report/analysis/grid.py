@@ -17,7 +17,6 @@ from gr_runner.report.analysis.grouping import (
     is_determined_by,
     natural_order,
 )
-from gr_runner.report.analysis.metrics import OF_KEPT_EPISODES, has_rejections, kind_of
 from gr_runner.report.loading.runs import SEEDS, StoredRun, short_key
 from gr_runner.storage.provenance.identity import SOFTWARE
 from gr_runner.tools.stats import Estimate
@@ -57,8 +56,7 @@ class Grid:
         self._setting_keys = contest.setting_keys if has_contenders else list(found.groups[0].values)
         self.row_keys, self.column_keys = self._axes()
         comparison_keys = self._comparison_keys()
-        self.averaged = [key for key in self._setting_keys if not self.follows(key, comparison_keys)]
-        self.averaged += [key for key in options.pool if key not in (*options.rows, *options.columns, options.compare)]
+        self.averaged = [key for key in (*self._setting_keys, *found.pooled) if not self.follows(key, comparison_keys)]
 
         comparisons: dict[tuple[str, Heading], dict[Place, Strata]] = defaultdict(lambda: defaultdict(dict))
         self._ranks: dict[Heading, list[object]] = {}
@@ -155,8 +153,7 @@ class Grid:
         }
 
     def _marks(self, groups: dict[Place, Group], metric: str) -> dict[Place, str]:
-        flatters_failure = metric in OF_KEPT_EPISODES and has_rejections(self._found.groups)
-        if len(groups) < 2 or not kind_of(metric).better or flatters_failure:
+        if len(groups) < 2 or not self._found.better(metric):
             return {}
         key, places = self.contender_keys[0], {str(place): place for place in groups}
         contest = Contest([Group({key: name}, groups[place].strata) for name, place in places.items()], [metric], key)

@@ -75,10 +75,8 @@ class Pair(NamedTuple):
         return self.key.startswith("recognizer.")
 
 
-def group_runs(runs: Sequence[StoredRun], pool: Sequence[str], excluded: list[ExcludedRun]) -> list[Group]:
-    """Group the runs, averaging over the keys in `pool`. Repeats and missing seeds are appended to `excluded`."""
-    known = {SOFTWARE, *(key for run in runs for key in run.config)}
-    pooled = [full_key(key, known, "--pool", "these runs have no such key") for key in pool]
+def group_runs(runs: Sequence[StoredRun], pooled: Sequence[str], excluded: list[ExcludedRun]) -> list[Group]:
+    """Group the runs, averaging over the `pooled` keys. Repeats and missing seeds are appended to `excluded`."""
     runs = without_repeated_releases(sorted(runs, key=lambda run: run.started), excluded)
     runs, keys = labelled_runs_and_keys(runs, pooled)
 
@@ -100,7 +98,7 @@ def group_runs(runs: Sequence[StoredRun], pool: Sequence[str], excluded: list[Ex
     return groups
 
 
-def labelled_runs_and_keys(runs: Sequence[StoredRun], pooled: list[str]) -> tuple[list[StoredRun], list[str]]:
+def labelled_runs_and_keys(runs: Sequence[StoredRun], pooled: Sequence[str]) -> tuple[list[StoredRun], list[str]]:
     """The runs with versions in their labels, and the keys whose values tell their groups apart."""
     runs = with_versions(_without_needless_data_paths(_with_imported_tables(runs)))
     runs = with_shared_judgements(known_by_name(runs))

@@ -84,7 +84,7 @@ def without_repeated_releases(runs: Sequence[StoredRun], excluded: list[Excluded
     return kept
 
 
-def with_versions_of_results(runs: Sequence[StoredRun], keys: list[str], pooled: list[str]) -> list[StoredRun]:
+def with_versions_of_results(runs: Sequence[StoredRun], keys: list[str], pooled: Sequence[str]) -> list[StoredRun]:
     """The runs with a label for the key `results`, which differs where equal settings and seeds gave other results."""
     labelled = list(runs)
     for rows in rows_by(runs, lambda run: tuple(map(run.text, keys))):

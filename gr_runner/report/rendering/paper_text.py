@@ -10,7 +10,7 @@ from gr_runner.errors import UserError, did_you_mean
 from gr_runner.plotting.paper_figure import PaperFigure, Points
 from gr_runner.report.analysis.comparisons import Comparison
 from gr_runner.report.analysis.contest import Contender
-from gr_runner.report.analysis.findings import Findings
+from gr_runner.report.analysis.findings import MOST_DECIMALS, Findings
 from gr_runner.report.analysis.grid import METRIC, NOT_SURELY_WORSE, Grid, Heading
 from gr_runner.report.analysis.grouping import PAIR, RECOGNIZER, is_number
 from gr_runner.report.loading.runs import ALL_VIEWS, NO_VALUE, SEEDS, accuracy_of, short_key
@@ -164,7 +164,10 @@ class PaperText:
             yield f"{counted(len(self._failed_jobs), 'job')} failed or did not finish."
 
     def _decimals(self, estimates: Sequence[Estimate], least: int = 0) -> int:
-        largest = max((abs(each.value) for each in estimates if each.n), default=0.0)
+        """Unless the user chose them, the decimals show at least two digits of the largest value."""
+        largest = round(max((abs(each.value) for each in estimates if each.n), default=0.0), MOST_DECIMALS - 1)
+        if 0 < largest < 1:
+            least = max(least, 1 - math.floor(math.log10(largest)))
         chosen = self._found.options.decimals
         return max(decimals_of(largest), least * (largest < 1)) if chosen is None else chosen
 

@@ -15,11 +15,8 @@ from gr_runner.report.analysis.metrics import (
     CEILING_SHARE,
     DETAILS,
     HEADLINES,
-    OF_KEPT_EPISODES,
     PROBLEM_MEASURES,
-    has_rejections,
     headline_views,
-    kind_of,
 )
 from gr_runner.report.loading.queries import count_failures
 from gr_runner.report.loading.runs import NO_VALUE, View
@@ -85,11 +82,9 @@ class Tables:
         return metric != self._contest.metric, metric in ACCURACIES, not metric.startswith("recognition/")
 
     def _means(self, means: Mapping[Group, Mapping[str, Estimate]], metrics: Sequence[str]) -> Table:
-        unranked = [name for name in PROBLEM_MEASURES if name not in self._found.options.metrics]
-        unranked += OF_KEPT_EPISODES if has_rejections(self._found.groups) else ()
         columns = {
             self._names.metric(metric): {
-                group: _cell(by_metric[metric], len(group.runs), 0 if metric in unranked else kind_of(metric).better)
+                group: _cell(by_metric[metric], len(group.runs), self._found.better(metric))
                 for group, by_metric in means.items()
                 if metric in by_metric
             }
@@ -127,7 +122,9 @@ class Tables:
                     by_setting[self._contest.setting_of(group)][row] = merit
             for merits in by_setting.values():
                 low, high = min(merits.values()), max(merits.values())
-                best |= {(row, title) for row, merit in merits.items() if low < merit == high}
+                # The best mean of unequal settings or seeds may belong to the contender that lacks the hard ones.
+                if len({estimates.pairing_keys(groups[row].strata, same_data=False) for row in merits}) == 1:
+                    best |= {(row, title) for row, merit in merits.items() if low < merit == high}
         rows = [
             [
                 *self._labels(group).values(),
