@@ -11,11 +11,12 @@ from gr_runner.report.analysis.findings import Findings, ReportOptions
 from gr_runner.report.analysis.grid import Grid
 from gr_runner.report.analysis.grouping import PAIR
 from gr_runner.report.files import PAGE_FILE
-from gr_runner.report.rendering import paper_table
+from gr_runner.report.rendering import latex, markdown
 from gr_runner.report.rendering.csv_files import as_csv
 from gr_runner.report.rendering.names import LATEX_NAMES, Names, given_names
 from gr_runner.report.rendering.page import page_template
 from gr_runner.report.rendering.paper_text import FORMULA, PaperText, cell_rows, find_focus, without_commands
+from gr_runner.report.rendering.table import BOLD, UNDERLINED, Table
 from gr_runner.report.writing import findings_of, write_findings
 from gr_runner.tools import console
 from gr_runner.tools.files import require_writable
@@ -54,18 +55,18 @@ def write_requested(paths: Sequence[Path], out: Path, options: ReportOptions) ->
         title = options.title or ""
         tables.append(shown.table(grid, plain.get(title, title)))
         formulas = [formula for name in plain.values() for formula in FORMULA.findall(name)]
-        texts["table.tex"] = paper_table.as_latex(for_latex.table(grid, title), "table", options.width, raw.values())
-        texts["table.md"] = paper_table.as_markdown(tables[0], formulas)
+        texts["table.tex"] = latex.as_float(for_latex.table(grid, title), "table", options.width, raw.values())
+        texts["table.md"] = markdown.captioned(tables[0], formulas)
         texts["table.csv"] = as_csv(list(cell_rows(grid)))
         pdf, png = draw(shown.figure(grid), options.width, options.latex_labels)
-        if warning := missing_font_warning(text for row in tables[0].headings + tables[0].labels for text in row):
+        if warning := missing_font_warning(text for row in [tables[0].header, *tables[0].rows] for text in row):
             console.warn(warning)
     if options.focus:
         focus = find_focus(found, real, shown)
         rows = compare_with_others(found, focus)
         tables.append(shown.comparisons(focus, rows))
         table = for_latex.comparisons(focus, rows)
-        texts["comparisons.tex"] = paper_table.as_latex(table, "comparisons", None, raw.values())
+        texts["comparisons.tex"] = latex.as_float(table, "comparisons", None, raw.values())
         texts["comparisons.csv"] = as_csv([real.comparison_row(row) for row in rows])
 
     files = {name: text.encode() for name, text in texts.items()}
@@ -79,7 +80,7 @@ def write_requested(paths: Sequence[Path], out: Path, options: ReportOptions) ->
                 (scratch / name).write_bytes(content)
     if not options.focus and (out / "comparisons.tex").is_file():
         console.warn(f"The comparisons in {out} are from an earlier report. Give --focus to write them anew.")
-    paragraphs = [summary, *map(paper_table.as_text, tables), f"In {out}: {', '.join(files)}" * bool(files)]
+    paragraphs = [summary, *map(_as_text, tables), f"In {out}: {', '.join(files)}" * bool(files)]
     html = page_template("paper.html").render(text=summary, tables=tables, png=png, is_tex=options.latex_labels)
     return WrittenReport(out, "\n\n".join(filter(None, paragraphs)), html)
 
@@ -88,3 +89,9 @@ def _latex_labels(found: Findings, given: dict[str, str]) -> dict[str, str]:
     """The given names, the title, and those names of pairs that have a formula or a command."""
     pairs = [name for run in found.runs if set(name := run.text(PAIR)) & set("$\\")]
     return {text: text for text in (*pairs, found.options.title) if text} | given
+
+
+def _as_text(table: Table) -> str:
+    header, *rows = table.starred()
+    note = table.note.replace(BOLD, "Two stars:").replace(UNDERLINED, "One star:")
+    return f"{table.caption}\n{console.table(header, rows)}\n{note}"

@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gr_runner.report.rendering.latex import spelled, write_latex
+from gr_runner.report.rendering.latex import write_latex
+from gr_runner.report.rendering.latex_text import breakable, escaped, spelled
 from gr_runner.report.rendering.table import Table
 
 
@@ -21,6 +22,10 @@ def test_no_two_letters_share_a_spelling():
     letters = [chr(code) for code in range(0x21, 0x1E00) if chr(code) != "\N{MICRO SIGN}"]
     assert len(set(map(spelled, letters))) == len(letters)
     assert [spelled(letter) for letter in "β≥é北"] == [r"$\beta$", r"$\geq$", r"\'{e}", r"\unicodeletter{5317}"]
+
+
+def test_hyphens_are_not_joined_to_a_dash():
+    assert escaped("a---b") == breakable("a---b") == "a-{}-{}-b"
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex and booktabs: texlive-latex-recommended")

@@ -104,9 +104,8 @@ def test_a_level_is_not_averaged_over_settings_that_other_levels_lack(runs):
 
 def test_latex_has_display_names_and_the_best_of_each_setting_in_bold(uneven):
     lines = (uneven / "results.tex").read_text().splitlines()
-    assert any(
-        line.startswith(r"environment & false readings & recognizer & \shortstack[r]{accuracy on") for line in lines
-    )
+    header = next(line for line in lines if " & " in line).split(" & ")
+    assert header[:3] == ["environment", "false readings", "recognizer"] and PARTIAL in header[3]
     bold = [line.split(" & ")[:3] for line in lines if " & " in line and "textbf" in line.split(" & ")[3]]
     assert [name for *_, name in bold] == [r"Ours \& co"] * 5 + ["poor"] and bold[-1][:2] == ["hard", "0.3"]
     assert all("poor" in line or "hard & 0" in line for line in lines if "textbf" in line.rpartition(" & ")[2])

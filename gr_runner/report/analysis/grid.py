@@ -31,6 +31,7 @@ Place = tuple[Heading, Heading]
 
 
 class Cell(NamedTuple):
+    metric: str
     strata: Strata
     mean: Estimate
     mark: str
@@ -144,6 +145,7 @@ class Grid:
         everything = {key for strata in methods for key in estimates.pairing_keys(strata, same_data)}
         return {
             place: Cell(
+                metric,
                 group.strata,
                 estimates.means(group.strata, [metric])[metric],
                 marks.get(place, ""),

@@ -1,210 +1,180 @@
-"""Tables as LaTeX that fits a paper's page, and needs only booktabs. Users' text stays text."""
+"""Tables as LaTeX that fits a paper's column or page, and needs only booktabs. Widths are in points."""
 
-# ruff: noqa: RUF001
-
-import functools
 import math
 import re
 import textwrap
-import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
-from gr_runner.report.rendering.table import Table
+from gr_runner.report.rendering import latex_text
+from gr_runner.report.rendering.latex_text import breakable, escaped, width_of
+from gr_runner.report.rendering.table import Entry, Table, escaped_around
 
-# Widths are in points. The article class at 10 pt has about the narrowest page that papers use.
-_PAGE_WIDTH = 345
-_COLUMN_GAP = 6
-_MOST_FOR_LABELS = 170
-_MOST_UNBROKEN = 50
-_MOST_LINES = 48
-_LETTER_WIDTHS = {
-    ".,:;[]()il!|' ": 2.5,
-    "0123456789": 4.4,
-    "fjrst": 3.5,
-    "-mw%=+&#@<>": 7.2,
-    "MW": 8.8,
-    "ABCDEFGHKLNOPQRTUVXYZ": 6.6,
-}
-_USUAL_LETTER_WIDTH, _SYMBOL_WIDTH, _CODE_WIDTH = 4.5, 8.0, 34.0
-_WIDEST_TITLE = 100
-_WIDTH_OF = {letter: width for letters, width in _LETTER_WIDTHS.items() for letter in letters}
+CODE_DEFINITION = rf"\providecommand{{{latex_text.CODE_COMMAND}}}[1]{{$\langle$#1$\rangle$}}%"
 
-RAGGED_RIGHT = r"\rightskip=0pt plus 1fil\relax "
-CODE_COMMAND = r"\unicodeletter"
-"""Prints a character that TeX's fonts lack as its code point. A document may define the command itself."""
-CODE_DEFINITION = rf"\providecommand{{{CODE_COMMAND}}}[1]{{$\langle$#1$\rangle$}}%"
-
-
-def _commands(pairs: str, form: str) -> dict[str, str]:
-    """Each word of `pairs` is a character, followed by the name of its command."""
-    return {word[0]: form % word[1:] for word in pairs.split()}
-
-
-# Greek letters that look like Latin ones have no command.
-_GREEK = (
-    "αalpha βbeta γgamma δdelta εvarepsilon ϵepsilon ζzeta ηeta θtheta ιiota κkappa λlambda μmu µmu νnu ξxi πpi ρrho "
-    "σsigma ςvarsigma τtau υupsilon φvarphi ϕphi χchi ψpsi ωomega ΓGamma ΔDelta ΘTheta ΛLambda ΞXi ΠPi ΣSigma ΦPhi "
-    "ΨPsi ΩOmega"
-)
-_SYMBOLS = (
-    "≥geq ≤leq ≠neq ≈approx ≡equiv ±pm ×times ÷div ·cdot ∞infty →rightarrow ←leftarrow ↔leftrightarrow ↑uparrow "
-    "↓downarrow ∈in ∩cap ∪cup ∂partial ∇nabla √surd ℓell †dagger …ldots"
-)
-_SPELLINGS = {
-    **{character: f"\\{character}" for character in "&%$#_{}"},
-    **{"[": "{[}", "]": "{]}", "*": "{*}", "`": "{`}", "\n": " ", "\t": " "},
-    **{"°": r"$^\circ$", "²": "$^2$", "³": "$^3$", "−": "$-$"},
-    **_commands("\\textbackslash ~textasciitilde ^textasciicircum <textless >textgreater |textbar", r"\%s{}"),
-    **_commands("ßss æae ÆAE œoe ŒOE øo ØO łl ŁL ıi –textendash —textemdash ’textquoteright", r"\%s{}"),
-    **_commands(f"{_GREEK} {_SYMBOLS}", r"$\%s$"),
-}
-_ACCENTS = _commands(
-    "\u0300` \u0301' \u0302^ \u0303~ \u0304= \u0306u \u0307. \u0308\" \u030ar \u030bH \u030cv \u0323d \u0327c", r"\%s"
-)
-
-
-@functools.cache
-def spelled(character: str) -> str:
-    """The character in ASCII that pdfLaTeX prints without a package. No two characters share a spelling."""
-    if character in _SPELLINGS:
-        return _SPELLINGS[character]
-    if " " <= character <= "~":
-        return character
-    parts = unicodedata.normalize("NFD", character)
-    letter, mark = parts[0], parts[1:]
-    if letter.isascii() and letter.isalpha() and mark in _ACCENTS:
-        return f"{_ACCENTS[mark]}{{{letter}}}"
-    return f"{CODE_COMMAND}{{{ord(character):04X}}}"
+_PAGE_WIDTH, _PAGE_LINES = 345, 48  # The article class at 10 pt has about the smallest page that papers use.
+_FLOAT_WIDTHS = {"column": 229, "page": 469}  # As in a two-column `article`. Conferences' styles are a little wider.
+_GAP = 6
+_FONT = rf"\footnotesize\setlength{{\tabcolsep}}{{{_GAP // 2}pt}}%"
+_RAGGED_RIGHT = r"\rightskip=0pt plus 1fil\relax "
+_STACKED_SCALE = 0.92  # An interval below its value is set in 7 pt, whose letters are relatively wider than at 8 pt.
+_LABELS_SHARE, _LABELS_SHARE_IF_STACKED = 0.45, 0.18  # Labels wrap, but keep at least this share of the width.
+_WIDEST_UNBROKEN_WORD, _MOST_UNBROKEN_LABELS = 54, 3
 
 
 def write_latex(path: Path, table: Table, note: str, keeps_all: bool) -> None:
     """Columns that do not fit are left out, or with `keeps_all` go into further tables. Long tables are split."""
-    comments, blocks = [r"Needs \usepackage{booktabs}.", note], list(_blocks(table))
-    if not keeps_all and len(blocks) > 1:
-        left_out = ", ".join(table.header[number] for block in blocks[1:] for number in block)
+    comments, (first, *others) = [r"Needs \usepackage{booktabs}.", note], _Layout(table).blocks
+    if others and not keeps_all:
+        left_out = ", ".join(table.header[number] for block in others for number in block)
         comments.append(f"Left out to fit the page: {left_out}. Choose columns with --metric and --view.")
-        table = table.with_columns(blocks[0])
+        table = table.with_columns(first)
     body = tabulars(table)
     lines = [f"% {line}" for line in textwrap.wrap(" ".join(comments), 110)]
-    lines += [CODE_DEFINITION] * (CODE_COMMAND in body)
+    lines += [CODE_DEFINITION] * (latex_text.CODE_COMMAND in body)
     path.write_text("\n".join([*lines, body, ""]), encoding="utf-8")
 
 
 def tabulars(table: Table) -> str:
     """The table in as many pieces as it takes for each to fit on a page."""
-    widths = _label_widths(table)
-    pieces = [
-        _tabular(table.with_columns(block), rows, widths) for block in _blocks(table) for rows in _pages(table, widths)
+    layout = _Layout(table)
+    pieces = [layout.tabular(block, rows) for block in layout.blocks for rows in layout.pages()]
+    return f"{{{_FONT}\n" + "\n\\par\\medskip\n".join(pieces) + "}"
+
+
+def as_float(table: Table, name: str, width: str | None, raw: Collection[str]) -> str:
+    """The first layout that fits, or else the widest one, in blocks. The texts in `raw` are LaTeX already."""
+    table, widths = table.without_repeated_labels(), [_FLOAT_WIDTHS[width]] if width else _FLOAT_WIDTHS.values()
+    layouts = [_Layout(table, points, is_stacked, raw) for points in widths for is_stacked in (False, True)]
+    layout = next((each for each in layouts if len(each.blocks) == 1), layouts[-1])
+    kind, command = "table*" if layout.width == _FLOAT_WIDTHS["page"] else "table", rf"\grrunner{name}"
+    lines = [
+        rf"% Needs \usepackage{{booktabs}}. For a caption of your own, \input this file inside \begin{{{kind}}}.",
+        CODE_DEFINITION,
+        rf"\def{command}{{{{\centering{_FONT}",
+        *(layout.tabular(block, range(len(table.rows))) + r"\par\smallskip" for block in layout.blocks),
+        rf"\raggedright {layout.spelled(table.note)}\par}}}}",
+        rf"\par\ifinner{command}\else",
+        rf"\begin{{{kind}}}[tp]\caption{{{layout.spelled(table.caption)}}}\label{{tab:{name}}}",
+        rf"\smallskip{command}\end{{{kind}}}\fi",
     ]
-    return "{\\footnotesize\\setlength{\\tabcolsep}{3pt}%\n" + "\n\\par\\medskip\n".join(pieces) + "}"
+    return "\n".join(lines) + "\n"
 
 
-def width_of(text: str) -> float:
-    return sum(map(_letter_width, text))
+def wrapping(text: str) -> str:
+    return _RAGGED_RIGHT + breakable(text)
 
 
-def _letter_width(letter: str) -> float:
-    if spelled(letter).startswith(CODE_COMMAND):
-        return _CODE_WIDTH
-    return _WIDTH_OF.get(letter, _USUAL_LETTER_WIDTH if letter.isascii() else _SYMBOL_WIDTH)
+class _Layout:
+    """The widths of a table's columns. With `is_stacked`, each interval is below its value.
+
+    Attributes:
+        blocks: The columns of numbers, split so that each block fits beside the labels.
+    """
+
+    def __init__(
+        self, table: Table, width: int = _PAGE_WIDTH, is_stacked: bool = False, raw: Collection[str] = ()
+    ) -> None:
+        self.width, self._table, self._is_stacked, self._raw = width, table, is_stacked, raw
+        labels, lines = range(table.label_columns), [table.header, *table.rows]
+        self._whole_widths = [max(self._text_width(line[column]) for line in lines) for column in labels]
+        self._widths = {column: self._least_width(column) for column in range(len(labels), len(table.header))}
+        room = width - _GAP * len(labels)
+        share = _LABELS_SHARE_IF_STACKED if is_stacked else _LABELS_SHARE
+        for_labels = min(
+            sum(self._whole_widths), max(width * share, _WIDEST_UNBROKEN_WORD * min(len(labels), _MOST_UNBROKEN_LABELS))
+        )
+        self.blocks: list[list[int]] = [[]]
+        for column in self._widths:
+            if self.blocks[-1] and self._room_of([*self.blocks[-1], column]) > room - for_labels:
+                self.blocks.append([])
+            self.blocks[-1].append(column)
+        # Any room that the numbers leave goes to the labels, and what those leave goes to the titles.
+        room -= math.ceil(max(map(self._room_of, self.blocks)))
+        self._label_widths = _narrowed(self._whole_widths, max(room, for_labels))
+        spare = max(0, room - sum(self._label_widths)) / max(map(len, self.blocks))
+        self._widths = {column: least + spare for column, least in self._widths.items()}
+
+    def pages(self) -> Iterator[range]:
+        """Split the rows into ranges that each fit on a page."""
+        first, lines = 0, 0
+        for number, row in enumerate(self._table.rows):
+            # Wrapping leaves about a quarter of each line empty.
+            spans = [width_of(text) / max(width, 1) for text, width in zip(row, self._label_widths, strict=False)]
+            its_lines = max([1, *(math.ceil(span * 4 / 3) for span in spans if span > 1)])
+            if lines and lines + its_lines > _PAGE_LINES:
+                yield range(first, number)
+                first, lines = number, 0
+            lines += its_lines
+        yield range(first, len(self._table.rows))
+
+    def tabular(self, columns: list[int], rows: range) -> str:
+        table, labels = self._table, self._table.label_columns
+        widths = zip(self._label_widths, self._whole_widths, strict=True)
+        kinds = "".join(f"p{{{width:.0f}pt}}" if width < whole else "l" for width, whole in widths)
+        kinds += ("c" if self._is_stacked else "r") * len(columns)
+        lines = [rf"\noindent\begin{{tabular}}{{{kinds}}}", r"\toprule"]
+        *upper, lowest = table.spans(columns)
+        shift = labels + 1 - columns[0]
+        for spans in upper:
+            lines.append(self._row([""] * labels, [self._heading(*span) for span in spans]))
+            lines.append("".join(rf"\cmidrule(lr){{{below[0] + shift}-{below[-1] + shift}}}" for _, below in spans))
+        lines += [self._row(table.header, [self._heading(*span) for span in lowest]), r"\midrule"]
+        has_blanks = not all(row[0] for row in table.rows)
+        for row in rows:
+            if row != rows[0] and has_blanks and table.rows[row][0]:
+                lines.append(r"\addlinespace")
+            elif row != rows[0] and self._is_stacked:
+                lines.append(r"\addlinespace[2pt]")
+            lines.append(self._row(table.rows[row], [self._number(table.entry(row, column)) for column in columns]))
+        return "\n".join([*lines, r"\bottomrule", r"\end{tabular}"])
+
+    def spelled(self, text: str, escape: Callable[[str], str] = escaped) -> str:
+        return escaped_around(self._raw, text, escape)
+
+    def _row(self, cells: Sequence[str], numbers: Sequence[str]) -> str:
+        labels = [
+            _RAGGED_RIGHT + self.spelled(text, breakable) if width < whole else self.spelled(text)
+            for text, width, whole in zip(cells, self._label_widths, self._whole_widths, strict=False)
+        ]
+        return " & ".join([*labels, *numbers]) + r" \\"
+
+    def _heading(self, text: str, columns: list[int]) -> str:
+        content, room = self.spelled(text), self._room_of(columns) - _GAP
+        if self._text_width(text) > room:
+            alignment = r"\centering" if self._is_stacked or len(columns) > 1 else r"\raggedleft"
+            content = rf"\parbox[b]{{{room:.0f}pt}}{{{alignment}\strut {self.spelled(text, breakable)}}}"
+        return rf"\multicolumn{{{len(columns)}}}{{c}}{{{content}}}" if len(columns) > 1 else content
+
+    def _number(self, entry: Entry) -> str:
+        value, interval = (re.sub(r"-(?=\d)", "$-$", escaped(text)) for text in (entry.value, entry.interval))
+        value = rf"\textbf{{{value}}}" if entry.is_best else rf"\underline{{{value}}}" if entry.is_close else value
+        value += r"$^\dagger$" * bool(entry.dagger)
+        if self._is_stacked and interval:
+            return rf"\begin{{tabular}}[t]{{@{{}}c@{{}}}}{value}\\\scriptsize {interval}\end{{tabular}}"
+        return f"{value} {interval}".strip()
+
+    def _room_of(self, columns: Sequence[int]) -> float:
+        return sum(self._widths[column] + _GAP for column in columns)
+
+    def _least_width(self, column: int) -> float:
+        """The width of the widest entry, or of the title's longest word. Spaces allow for bold type and for error."""
+        words = self._table.spans([column])[-1][0][0].split()
+        widths = [min(self._text_width(f"{word} "), _WIDEST_UNBROKEN_WORD) for word in words]
+        for entry in (self._table.entry(row, column) for row in range(len(self._table.rows))):
+            value, interval = width_of(f"{entry.value}  " + " " * len(entry.dagger)), width_of(entry.interval)
+            widths.append(max(value, interval * _STACKED_SCALE) if self._is_stacked else value + interval)
+        return max(widths, default=0)
+
+    def _text_width(self, text: str) -> float:
+        """A LaTeX command is taken to be as wide as a letter or two."""
+        is_raw = any(each in text for each in self._raw)
+        return width_of(re.sub(r"[${}_^]", "", re.sub(r"\\[a-zA-Z]+", "M", text)) if is_raw else text)
 
 
-def _natural_width(table: Table, column: int) -> float:
-    return max(width_of(cells[column]) for cells in (table.header, *table.rows))
-
-
-def _label_widths(table: Table) -> list[float]:
-    """The width of each column of labels. Text that is wider wraps."""
-    return narrowed([_natural_width(table, column) for column in range(table.label_columns)], _MOST_FOR_LABELS)
-
-
-def narrowed(widths: Sequence[float], room: float) -> list[float]:
+def _narrowed(widths: Sequence[float], room: float) -> list[float]:
     """The widest are narrowed until all fit into the room."""
     limit = room
     while sum(min(width, limit) for width in widths) > room:
         limit -= 1
     return [min(width, limit) for width in widths]
-
-
-def _blocks(table: Table) -> Iterator[list[int]]:
-    """Split the columns of numbers into blocks that each fit beside the labels."""
-    room = _PAGE_WIDTH - sum(width + _COLUMN_GAP for width in _label_widths(table))
-    block: list[int] = []
-    used = 0.0
-    for column in range(table.label_columns, len(table.header)):
-        title = max(map(width_of, _title_lines(table.header[column])))
-        width = max(title, *(width_of(row[column]) for row in table.rows)) + _COLUMN_GAP
-        if block and used + width > room:
-            yield block
-            block, used = [], 0.0
-        block, used = [*block, column], used + width
-    yield block
-
-
-def _title_lines(title: str) -> list[str]:
-    """Wrap a column's title to about the width of a number with its interval."""
-    wrappings = (textwrap.wrap(title, n, break_on_hyphens=False) for n in range(len("0.00 [0.00, 0.00]"), 0, -1))
-    return next(lines for lines in wrappings if all(width_of(line) <= _WIDEST_TITLE for line in lines)) or [""]
-
-
-def _pages(table: Table, widths: Sequence[float]) -> Iterator[range]:
-    """Split the rows into ranges that each fit on a page."""
-    first, lines = 0, 0
-    for number, row in enumerate(table.rows):
-        # Wrapping leaves about a quarter of each line empty.
-        spans = [width_of(text) / max(width, 1) for text, width in zip(row, widths, strict=False)]
-        its_lines = max([1, *(math.ceil(span * 4 / 3) for span in spans if span > 1)])
-        if lines and lines + its_lines > _MOST_LINES:
-            yield range(first, number)
-            first, lines = number, 0
-        lines += its_lines
-    yield range(first, len(table.rows))
-
-
-def _tabular(table: Table, rows: range, widths: Sequence[float]) -> str:
-    wraps = [width < _natural_width(table, column) for column, width in enumerate(widths)]
-
-    def line(cells: Sequence[str], numbers: Sequence[str]) -> str:
-        labels = [wrapping(text) if wrap else escaped(text) for text, wrap in zip(cells, wraps, strict=False)]
-        return " & ".join([*labels, *numbers]) + r" \\"
-
-    titles = table.header[table.label_columns :]
-    body = []
-    for number in rows:
-        cells = zip(titles, table.rows[number][table.label_columns :], strict=True)
-        body.append(line(table.rows[number], [_number(text, (number, title) in table.best) for title, text in cells]))
-    columns = "".join(f"p{{{width:.0f}pt}}" if wrap else "l" for width, wrap in zip(widths, wraps, strict=True))
-    head = [rf"\noindent\begin{{tabular}}{{{columns}{'r' * len(titles)}}}", r"\toprule"]
-    head += [line(table.header, [_title(title) for title in titles]), r"\midrule"]
-    return "\n".join([*head, *body, r"\bottomrule", r"\end{tabular}"])
-
-
-def escaped(text: str) -> str:
-    return "".join(map(spelled, unicodedata.normalize("NFC", text)))
-
-
-def wrapping(text: str) -> str:
-    return RAGGED_RIGHT + breakable(text)
-
-
-def breakable(text: str) -> str:
-    """Escaped text with places to break, since TeX does not hyphenate a word with a dot or an underscore."""
-    pieces, unbroken, text = [], 0.0, unicodedata.normalize("NFC", text)
-    for before, letter in zip(f" {text}", text, strict=False):
-        unbroken = 0 if letter == " " else unbroken + width_of(letter)
-        if unbroken > _MOST_UNBROKEN or (before in "._/=" and letter.isalpha()):
-            pieces.append(r"\allowbreak{}")
-            unbroken = width_of(letter)
-        pieces.append(escaped(letter))
-    return "".join(pieces)
-
-
-def _title(title: str) -> str:
-    lines = [escaped(line) for line in _title_lines(title)]
-    return lines[0] if len(lines) == 1 else r"\shortstack[r]{" + r"\\".join(lines) + "}"
-
-
-def _number(text: str, is_best: bool) -> str:
-    value, space, interval = re.sub(r"-(?=\d)", "$-$", escaped(text)).partition(" ")
-    return (rf"\textbf{{{value}}}" if is_best else value) + space + interval

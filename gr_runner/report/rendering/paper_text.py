@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from gr_runner.config.views import STEPS_MODE, mode_name, size_label
@@ -11,12 +11,12 @@ from gr_runner.plotting.paper_figure import PaperFigure, Points
 from gr_runner.report.analysis.comparisons import Comparison
 from gr_runner.report.analysis.contest import Contender
 from gr_runner.report.analysis.findings import MOST_DECIMALS, Findings
-from gr_runner.report.analysis.grid import METRIC, NOT_SURELY_WORSE, Grid, Heading
+from gr_runner.report.analysis.grid import BEST, METRIC, NOT_SURELY_WORSE, Grid, Heading
 from gr_runner.report.analysis.grouping import PAIR, RECOGNIZER, is_number
 from gr_runner.report.loading.runs import ALL_VIEWS, NO_VALUE, SEEDS, accuracy_of, short_key
 from gr_runner.report.rendering.names import Names
-from gr_runner.report.rendering.paper_table import BOLD, DAGGER, UNDERLINED, Entry, PaperTable
 from gr_runner.report.rendering.sentences import describe_intervals, notes_on
+from gr_runner.report.rendering.table import BOLD, DAGGER, UNDERLINED, Table
 from gr_runner.tools.console import counted, decimals_of
 from gr_runner.tools.stats import Estimate
 from gr_runner.types import Json
@@ -41,48 +41,48 @@ class PaperText:
         if len(self._metrics) == 1:
             self._quantity = names.metric(self._metrics[0])
 
-    def table(self, grid: Grid, title: str) -> PaperTable:
+    def table(self, grid: Grid, title: str) -> Table:
         """The cells of a metric have equally many decimals, and so have those of all views."""
+        self._require_distinct_names(grid)
 
-        def quantity(row: Heading, column: Heading) -> str:
-            return self._quantity if self._are_views else grid.values_at(row, column)[METRIC]
-
-        means = defaultdict(list)
-        for place, cell in grid.cells.items():
-            means[quantity(*place)].append(cell.mean)
-
-        def entry(row: Heading, column: Heading) -> Entry:
+        def text(row: Heading, column: Heading) -> str:
             if (cell := grid.cells.get((row, column))) is None:
-                return Entry(_MISSING)
-            decimals = self._decimals(means[quantity(row, column)])
-            return Entry(*_figures(cell.mean, decimals), cell.mark, cell.is_incomplete)
+                return _MISSING
+            alike = [each.mean for each in grid.cells.values() if self._are_views or each.metric == cell.metric]
+            return _figures(cell.mean, self._decimals(alike), DAGGER * cell.is_incomplete)
 
-        entries = [[entry(row, column) for column in grid.columns] for row in grid.rows]
-        headings = [list(self._headings(grid.column_keys, column)) for column in grid.columns]
-        labels = [list(map(self._value, grid.row_keys, row)) for row in grid.rows]
-        title = title or f"{self._quantity[:1].upper()}{self._quantity[1:]}."
+        headings = {column: list(self._headings(grid.column_keys, column)) for column in grid.columns}
+        titles = {column: " ".join(filter(None, parts)) for column, parts in headings.items()}
+        marks = {(grid.rows.index(row), titles[column]): cell.mark for (row, column), cell in grid.cells.items()}
         intervals = describe_intervals([runs for cell in grid.cells.values() for runs in cell.strata.values()])
-        note = " ".join(filter(None, [*self._key_to_marks(grid, entries), *self._general_notes(intervals)]))
-        return PaperTable(title, list(map(self._key, grid.row_keys)), headings, labels, entries, note)
+        return Table(
+            [*map(self._key, grid.row_keys), *titles.values()],
+            [[*map(self._value, grid.row_keys, row), *(text(row, column) for column in titles)] for row in grid.rows],
+            len(grid.row_keys),
+            best=frozenset(place for place in marks if marks[place] == BEST),
+            close=frozenset(place for place in marks if marks[place] == NOT_SURELY_WORSE),
+            headings={titles[column]: parts for column, parts in headings.items()},
+            caption=title or f"{self._quantity[:1].upper()}{self._quantity[1:]}.",
+            note=" ".join(filter(None, [*self._key_to_marks(grid), *self._general_notes(intervals)])),
+        )
 
-    def comparisons(self, focus: Contender, rows: Sequence[Comparison]) -> PaperTable:
-        keys = [METRIC] * (len(self._metrics) > 1)
-        labels = [[*(self._value(key, row.metric) for key in keys), self.contender(row.rival)] for row in rows]
-        entries = []
-        for row in rows:
+    def comparisons(self, focus: Contender, comparisons: Sequence[Comparison]) -> Table:
+        keys, rows = [METRIC] * (len(self._metrics) > 1), []
+        for row in comparisons:
             # The extra decimal shows on which side of 0 an end lies.
-            decimals = self._decimals([each.difference for each in rows if each.metric == row.metric], least=3)
+            decimals = self._decimals([each.difference for each in comparisons if each.metric == row.metric], least=3)
             p = f"<{_LEAST_SHOWN_P}" if row.p_holm < _LEAST_SHOWN_P else f"{row.p_holm:.3f}".replace("nan", _MISSING)
-            entries.append([Entry(*_figures(row.difference, decimals)), Entry(p)])
-        tests = counted(sum(not math.isnan(row.p) for row in rows), "comparison")
+            labels = [*(self._value(key, row.metric) for key in keys), self.contender(row.rival)]
+            rows.append([*labels, _figures(row.difference, decimals), p])
+        tests = counted(sum(not math.isnan(row.p) for row in comparisons), "comparison")
         note = (
             "Differences are paired, and averaged over the settings and seeds that both methods have. Each interval "
             f"is for one comparison. p is two-sided, and corrected by Holm's method for {tests}. "
         )
-        title = f"{self.contender(focus)} minus each other method, in {self._quantity}."
         note += " ".join(filter(None, self._general_notes(self._notes.intervals)))
-        headings = [["difference"], ["p (Holm)"]]
-        return PaperTable(title, [*map(self._key, keys), "against"], headings, labels, entries, note)
+        caption = f"{self.contender(focus)} minus each other method, in {self._quantity}."
+        header = [*map(self._key, keys), "against", "difference", "p (Holm)"]
+        return Table(header, rows, len(keys) + 1, caption=caption, note=note)
 
     def comparison_row(self, row: Comparison) -> Json:
         difference = dict(zip(("difference", "low", "high"), row.difference, strict=False))
@@ -117,8 +117,6 @@ class PaperText:
                 title, tick = ", ".join(filter(None, [title, mode_name(view[0])])), size_label(view)
             points = panels[title, self._quantity if self._are_views else self._value(METRIC, values[METRIC])][tick]
             if place in grid.cells:
-                if series[place] in points:
-                    raise UserError(f"--name: two results would be shown as {series[place]}. Give distinct names.")
                 points[series[place]] = grid.cells[place].mean[:3]
         oracles = {series[place] for place, values in places.items() if self._names.is_oracle(values)}
         x_label = "part of the episode observed" if is_by_size else "" if _is_named(x_key) else self._key(x_key)
@@ -132,26 +130,33 @@ class PaperText:
         keys = [key for key in contender.values if key == main or len({each[key] for each in namesakes}) > 1]
         return self._label(contender.values, keys)
 
-    def _key_to_marks(self, grid: Grid, entries: Sequence[Sequence[Entry]]) -> Iterator[str]:
-        every = [entry for row in entries for entry in row]
+    def _require_distinct_names(self, grid: Grid) -> None:
+        for keys, axis in ((grid.row_keys, grid.rows), (grid.column_keys, grid.columns)):
+            for key, values in zip(keys, zip(*axis, strict=True), strict=True):
+                ((name, count),) = Counter(self._value(key, value) for value in set(values)).most_common(1)
+                if count > 1:
+                    raise UserError(f"--name: two results would be shown as {name}. Give distinct names.")
+
+    def _key_to_marks(self, grid: Grid) -> Iterator[str]:
+        cells = grid.cells.values()
         if grid.averaged:
             yield f"Averaged over {', '.join(map(self._key, grid.averaged))}."
-        if any(entry.mark for entry in every):
+        if any(cell.mark for cell in cells):
             yield f"{BOLD} the best {self._key(grid.contender_keys[0])}."
-        if any(entry.mark == NOT_SURELY_WORSE for entry in every):
-            may_lack_one = any(entry.mark and (entry.is_incomplete or not entry.interval) for entry in every)
+        if any(cell.mark == NOT_SURELY_WORSE for cell in cells):
+            may_lack_one = any(cell.mark and (cell.is_incomplete or math.isnan(cell.mean.low)) for cell in cells)
             or_none = ", or there is none" * may_lack_one
             yield f"{UNDERLINED} not surely worse (the 95% interval of the paired difference includes 0{or_none})."
-        if any(math.isnan(cell.mean.low) for cell in grid.cells.values()):
+        if any(math.isnan(cell.mean.low) for cell in cells):
             yield "A mean has no interval if one of its settings has too few runs or tasks."
         if any(group.is_oracle for group in self._found.groups):
             yield "The oracle is a ceiling, and is not ranked."
-        if any(entry.is_incomplete for entry in every):
+        if any(cell.is_incomplete for cell in cells):
             yield (
                 f"{DAGGER}: lacks some settings or seeds. Means use only the settings that all methods have, and marks "
                 "only the seeds that both methods have."
             )
-        if Entry(_MISSING) in every:
+        if len(cells) < len(grid.rows) * len(grid.columns):
             yield f"{_MISSING}: no result."
 
     def _general_notes(self, intervals: str) -> Iterator[str]:
@@ -228,6 +233,6 @@ def _is_named(key: str) -> bool:
     return key.endswith(".name") or key in (PAIR, METRIC, "env.id", "env.task")
 
 
-def _figures(estimate: Estimate, decimals: int) -> tuple[str, str]:
+def _figures(estimate: Estimate, decimals: int, dagger: str = "") -> str:
     value, low, high = (f"{each:z.{decimals}f}" for each in estimate[:3])
-    return value if estimate.n else _MISSING, "" if math.isnan(estimate.low) else f"[{low}, {high}]"
+    return value + dagger + f" [{low}, {high}]" * (not math.isnan(estimate.low)) if estimate.n else _MISSING
