@@ -19,7 +19,7 @@ from gr_runner.report.rendering.csv_files import write_csv_files
 from gr_runner.report.rendering.latex import write_latex
 from gr_runner.report.rendering.names import LATEX_NAMES, Names, given_names
 from gr_runner.report.rendering.page import render_page
-from gr_runner.report.rendering.sentences import Notes, conclusion_of, notes_on
+from gr_runner.report.rendering.sentences import Notes, conclusion_of
 from gr_runner.report.rendering.table import Table
 from gr_runner.report.rendering.tables import Tables
 from gr_runner.tools import console
@@ -60,7 +60,7 @@ def write_findings(found: Findings, paths: Sequence[Path], out: Path) -> Report:
     names = Names(found.groups, given)
     layout, charts = Tables(found, names), Charts(found, names).by_name()
     tables, chart_files = layout.by_name(), {name: render(chart) for name, chart in charts.items()}
-    verdict, notes, metrics = conclusion_of(found.contest, names), notes_on(found, names), _flat_metrics(found)
+    verdict, notes, metrics = conclusion_of(found.contest, names), Notes(found, names), _flat_metrics(found)
     warnings = Counter(warning for run in found.runs for warning in dict.fromkeys(run.summary.warnings))
     origin = origin_of(paths, found.runs, found.options.title)
     content = {"origin": origin, "verdict": verdict, "notes": notes, "warnings": warnings, "tables": tables}

@@ -16,7 +16,7 @@ from gr_runner.report.analysis.metrics import DETAILS
 from gr_runner.report.loading.collecting import collect
 from gr_runner.report.rendering.charts import Charts
 from gr_runner.report.rendering.names import Names
-from gr_runner.report.rendering.sentences import conclusion_of, notes_on
+from gr_runner.report.rendering.sentences import Notes, conclusion_of
 from gr_runner.tools.console import with_interval
 
 PARTIAL, OVERALL = "accuracy on partial views", "accuracy on all views"
@@ -33,7 +33,7 @@ def findings(runs, **options):
 
 
 def notes(found):
-    return notes_on(found, Names(found.groups, {}))
+    return Notes(found, Names(found.groups, {}))
 
 
 @pytest.fixture(scope="module")
@@ -109,6 +109,15 @@ def test_latex_has_display_names_and_the_best_of_each_setting_in_bold(uneven):
     bold = [line.split(" & ")[:3] for line in lines if " & " in line and "textbf" in line.split(" & ")[3]]
     assert [name for *_, name in bold] == [r"Ours \& co"] * 5 + ["poor"] and bold[-1][:2] == ["hard", "0.3"]
     assert all("poor" in line or "hard & 0" in line for line in lines if "textbf" in line.rpartition(" & ")[2])
+
+
+def test_the_least_of_very_small_costs_is_alone_in_bold(runs):
+    for name, seconds in (("quick", 2e-5), ("slow", 2e-4)):
+        for seed, noise in enumerate(NOISE):
+            metrics = {"recognition/seconds/adapt": seconds * (1 + 10 * noise)}
+            made_up(runs, 0.5, {"recognizer.name": name, "seed": seed}, metrics=metrics)
+    lines = (reported(runs) / "recognition_details.tex").read_text().splitlines()
+    assert [line.split()[0] for line in lines if "textbf" in line] == ["quick"]
 
 
 def test_columns_are_chosen_and_a_lower_cost_wins(runs, capsys):

@@ -34,7 +34,7 @@ class Oracles:
 
     def ceiling_of(self, strata: Strata) -> Ceiling | None:
         """Runs whose queries the oracle did not answer are left out. None if that leaves no run."""
-        scored = estimates.filtered(strata, lambda _, run: self._metric in run.metrics)
+        scored = estimates.with_metric(strata, self._metric)
         if not (paired := estimates.filtered(scored, lambda _, run: run.queries_id in self._by_queries)):
             return None
         oracles = {key: [self._by_queries[run.queries_id] for run in runs] for key, runs in paired.items()}

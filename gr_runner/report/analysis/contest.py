@@ -3,12 +3,12 @@
 import functools
 import itertools
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from gr_runner.report.analysis import estimates
-from gr_runner.report.analysis.grouping import PAIR, Group, Strata, full_key, is_determined_by, section_of
+from gr_runner.report.analysis.grouping import PAIR, Group, Strata, full_key, is_determined_by, runs_of, section_of
 from gr_runner.report.analysis.metrics import (
     CELLS_VISITED,
     HEADLINES,
@@ -36,7 +36,7 @@ class Contender:
 
     @property
     def runs(self) -> list[StoredRun]:
-        return [run for group in self.groups.values() for run in group.runs]
+        return runs_of(self.strata)
 
     @functools.cached_property
     def strata(self) -> Strata:
@@ -98,7 +98,9 @@ class Contest:
             for each in self.contenders
             if (mean := estimates.means(each.strata, [self.metric]).get(self.metric))
         }
-        self.is_balanced = len({self._seeds_by_setting(each) for each in self.means}) <= 1
+        self.is_balanced = estimates.are_balanced(
+            estimates.with_metric(each.strata, self.metric) for each in self.means
+        )
         self.leader = self._leader()
         duels = [self._duel(self.leader, each) for each in self.means if self.leader and each is not self.leader]
         self.duels = sorted((duel for duel in duels if duel), key=lambda duel: duel.lead.value)
@@ -117,10 +119,6 @@ class Contest:
 
     def setting_of(self, group: Group) -> tuple[str, ...]:
         return tuple(group.values[key] for key in self.setting_keys)
-
-    def _seeds_by_setting(self, contender: Contender) -> frozenset[Hashable]:
-        strata = contender.strata.items()
-        return frozenset((key, run.actor_seeds) for key, runs in strata for run in runs if self.metric in run.metrics)
 
     def is_parameter(self, key: str) -> bool:
         """Whether the key is a parameter of the compared option, such as `recognizer.beta` when recognizers compete."""

@@ -2,12 +2,12 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from gr_runner.report.analysis.grouping import Strata, is_determined_by
+from gr_runner.report.analysis.grouping import Strata, is_determined_by, runs_of
 from gr_runner.report.analysis.metrics import CALIBRATION, SUCCESS, kind_of
 from gr_runner.report.loading.queries import calibration_of, credits_of
 from gr_runner.report.loading.runs import StoredRun
@@ -40,32 +40,37 @@ class _WeightedRuns(NamedTuple):
 def means(strata: Strata, metrics: Sequence[str]) -> dict[str, Estimate]:
     """The mean of each metric that some run has. `n` counts runs."""
     found: dict[str, Estimate] = {}
-    for names, (present,) in _batches([strata], metrics):
-        value, parts = _weighted_means(present, names)
-        found |= _estimates(names, value, parts, sum(map(len, present.values())), kind_of(names[0]).bounds)
+    for names in _batches(runs_of(strata), metrics):
+        present = with_metric(strata, names[0])
+        found |= _estimates(names, *_weighted_means(present, names), len(runs_of(present)), kind_of(names[0]).bounds)
     return {name: found[name] for name in metrics if name in found}
 
 
 def differences(one: Strata, other: Strata, metrics: Sequence[str], same_data: bool) -> dict[str, Estimate]:
     """`one` − `other`, over the settings and seeds that both have. `n` counts the runs of the smaller side."""
     found: dict[str, Estimate] = {}
-    for names, present in _batches([one, other], metrics):
-        if not (sides := matched(*present, same_data=same_data))[0]:
-            continue
-        (first, added), (second, subtracted) = (_weighted_means(side, names) for side in sides)
-        parts = [*added, *(part._replace(weights=-part.weights) for part in subtracted)]
-        low, high = kind_of(names[0]).bounds
-        count = min(sum(map(len, side.values())) for side in sides)
-        found |= _estimates(names, first - second, parts, count, (low - high, high - low))
+    for names in _batches(runs_of(one) + runs_of(other), metrics):
+        if all(sides := matched(with_metric(one, names[0]), with_metric(other, names[0]), same_data=same_data)):
+            (low, high), count = kind_of(names[0]).bounds, min(len(runs_of(side)) for side in sides)
+            found |= _estimates(names, *_weighted_differences(sides, names), count, (low - high, high - low))
     return {name: found[name] for name in metrics if name in found}
 
 
 def p_value(one: Strata, other: Strata, metric: str, same_data: bool) -> float:
     """The p-value that goes with the interval of `differences`. The two sides must share a setting and a seed."""
-    sides = matched(_with_metric(one, metric), _with_metric(other, metric), same_data=same_data)
-    (first, added), (second, subtracted) = (mean_and_samples(side, metric) for side in sides)
-    samples = [*added, *(sample._replace(weights=-sample.weights) for sample in subtracted)]
-    return stats.p_value(first - second, samples) if added and subtracted else math.nan
+    sides = matched(with_metric(one, metric), with_metric(other, metric), same_data=same_data)
+    (difference,), parts = _weighted_differences(sides, [metric])
+    return stats.p_value(float(difference), _all_samples(parts, [metric]))
+
+
+def _weighted_differences(sides: Sequence[Strata], names: Sequence[str]) -> tuple[np.ndarray, list[_WeightedRuns]]:
+    (first, added), (second, subtracted) = (_weighted_means(side, names) for side in sides)
+    return first - second, [*added, *(part._replace(weights=-part.weights) for part in subtracted)]
+
+
+def are_balanced(sides: Iterable[Strata]) -> bool:
+    """Whether all have the same settings and seeds. If not, the best mean may be the one that lacks the hard ones."""
+    return len({pairing_keys(side, same_data=False) for side in sides}) <= 1
 
 
 def matched(one: Strata, other: Strata, *, same_data: bool) -> tuple[Strata, Strata]:
@@ -96,7 +101,7 @@ def interquartile_mean(strata: Strata, metric: str, mean: Estimate) -> Estimate:
         return mean
     if metric == CALIBRATION:  # It is computed from all queries together, so there are no runs to trim.
         return Estimate(math.nan, math.nan, math.nan, mean.n)
-    _, parts = _weighted_means(_with_metric(strata, metric), [metric])
+    _, parts = _weighted_means(with_metric(strata, metric), [metric])
     values = np.concatenate([part.values for part in parts])
     if mean.n < 4 and math.isclose(values.mean(), mean.value):  # Nothing is trimmed, and runs weigh the same.
         return mean
@@ -140,9 +145,8 @@ def sources_of(runs: Sequence[StoredRun]) -> list[Source]:
     return sources
 
 
-def _batches(sides: Sequence[Strata], metrics: Sequence[str]) -> Iterator[tuple[list[str], list[Strata]]]:
-    """Sets of metrics whose intervals can be computed in one call, each with the runs that have those metrics."""
-    runs = [run for side in sides for its in side.values() for run in its]
+def _batches(runs: Sequence[StoredRun], metrics: Sequence[str]) -> list[list[str]]:
+    """Sets of metrics that the same runs have, and whose intervals can be computed in one call."""
     is_open_set = any("recognition/open_set_episodes" in run.metrics for run in runs)
     batches: dict[Hashable, list[str]] = defaultdict(list)
     for name in dict.fromkeys(metrics):
@@ -152,11 +156,10 @@ def _batches(sides: Sequence[Strata], metrics: Sequence[str]) -> Iterator[tuple[
             has_own_episodes = name in (CALIBRATION, JUDGED_ACCURACY) or name.endswith("/success_rate")
             stands_alone = has_own_episodes or (is_credit and is_open_set)
             batches[present, kind_of(name), is_credit, stands_alone and name].append(name)
-    for names in batches.values():
-        yield names, [_with_metric(side, names[0]) for side in sides]
+    return list(batches.values())
 
 
-def _with_metric(strata: Strata, metric: str) -> Strata:
+def with_metric(strata: Strata, metric: str) -> Strata:
     return filtered(strata, lambda _, run: metric in run.metrics)
 
 

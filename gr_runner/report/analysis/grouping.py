@@ -41,6 +41,10 @@ Strata = dict[tuple[str, ...], list[StoredRun]]
 """Runs by the values of the keys that a mean averages over. Every stratum has the same weight in the mean."""
 
 
+def runs_of(strata: Strata) -> list[StoredRun]:
+    return [run for runs in strata.values() for run in runs]
+
+
 @dataclass(frozen=True, eq=False)
 class Group:
     """The runs that differ only in their seeds and in the pooled keys."""
@@ -51,7 +55,7 @@ class Group:
 
     @functools.cached_property
     def runs(self) -> list[StoredRun]:
-        return [run for runs in self.strata.values() for run in runs]
+        return runs_of(self.strata)
 
     @property
     def is_oracle(self) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from gr_runner.report.analysis.ceiling import Ceiling
 from gr_runner.report.loading.runs import NO_VALUE, StoredRun
-from gr_runner.report.rendering.glossary import MEANINGS
+from gr_runner.report.rendering.glossary import MEANINGS, listed
 from gr_runner.tools.console import number
 
 CEILING_MARK = " (ceiling)"
@@ -45,8 +45,7 @@ def describe_advantage(leader: str, its_runs: Sequence[StoredRun], rival: str, r
     ours, theirs = given_to(its_runs), given_to(rivals_runs)
     if ours is None or theirs is None or not (extra := [f"the {kind}" for kind in ours if kind not in theirs]):
         return ""
-    listed = " and ".join(filter(None, [", ".join(extra[:-1]), extra[-1]]))
-    return f"The comparison is unequal: {leader} was given {listed}, which {rival} was not."
+    return f"The comparison is unequal: {leader} was given {listed(extra, len(extra))}, which {rival} was not."
 
 
 def describe_ceiling(method: str | None, ceiling: Ceiling, figure: Callable[..., str]) -> str:

@@ -15,6 +15,15 @@ MEANINGS = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_bytes())
 _NO_PROSE = re.compile(r'<img alt="|" src="[^>]*>|<(?:code|pre)>[^<]*|<[^>]*>')
 
 
+def listed(labels: Iterable[str], most: int = 4) -> str:
+    """As in `a, b and c`. A longer list ends with the number of others."""
+    shown = list(labels)
+    if len(shown) > most:
+        shown[most - 1 :] = [f"{len(shown) - most + 1} others"]
+    separator = "; " if any(", " in label for label in shown) else ", "
+    return " and ".join(filter(None, [separator.join(shown[:-1]), *shown[-1:]]))
+
+
 def meaning_of(metric: str) -> str:
     parts = [part for part in MEANINGS["metrics"] if f"/{part}/" in f"/{metric}/"]
     return str(MEANINGS["metrics"][max(parts, key=len)] if parts else MEANINGS["other_metric"].format(metric=metric))

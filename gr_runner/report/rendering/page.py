@@ -15,7 +15,7 @@ from gr_runner.report.analysis.missed_goals import missed_goals
 from gr_runner.report.loading.runs import metric_suffix
 from gr_runner.report.rendering import media
 from gr_runner.report.rendering.equal_terms import GIVEN, explain_given
-from gr_runner.report.rendering.glossary import MEANINGS, Glossary, meaning_of, recognizer_terms
+from gr_runner.report.rendering.glossary import MEANINGS, Glossary, listed, meaning_of, recognizer_terms
 from gr_runner.report.rendering.names import Names
 from gr_runner.storage import people
 from gr_runner.tools.console import counted, with_interval
@@ -30,6 +30,7 @@ def page_template(name: str, *folders: Path) -> jinja2.Template:
     environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.globals.update(counted=counted, with_interval=with_interval, meaning_of=meaning_of)
     environment.globals.update(data_uri=media.data_uri, png_width=media.png_width, split=_NUMBER_WITH_INTERVAL.split)
+    environment.filters["listed"] = listed
     return environment.get_template(name)
 
 

@@ -15,7 +15,7 @@ from gr_runner.report.analysis.grid import BEST, METRIC, NOT_SURELY_WORSE, Grid,
 from gr_runner.report.analysis.grouping import PAIR, RECOGNIZER, is_number
 from gr_runner.report.loading.runs import ALL_VIEWS, NO_VALUE, SEEDS, accuracy_of, short_key
 from gr_runner.report.rendering.names import Names
-from gr_runner.report.rendering.sentences import describe_intervals, notes_on
+from gr_runner.report.rendering.sentences import Notes, describe_intervals
 from gr_runner.report.rendering.table import BOLD, DAGGER, UNDERLINED, Table
 from gr_runner.tools.console import counted, decimals_of
 from gr_runner.tools.stats import Estimate
@@ -32,7 +32,7 @@ class PaperText:
     """Words the findings under the given display names."""
 
     def __init__(self, found: Findings, names: Names) -> None:
-        self._found, self._names, self._notes = found, names, notes_on(found, names)
+        self._found, self._names, self._notes = found, names, Notes(found, names)
         self._views = {accuracy_of(view): view for view in found.views}
         self._metrics = found.paper_metrics
         self._failed_jobs = [job for job in found.unfinished if job.status != "left out"]

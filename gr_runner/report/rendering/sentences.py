@@ -1,5 +1,6 @@
 """The report's prose: who won and how surely, and the notes that go with its tables."""
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,16 +10,15 @@ from typing import NamedTuple
 from gr_runner.report.analysis.contest import Contest
 from gr_runner.report.analysis.estimates import RECOGNIZER_SEEDS, has_one_dataset, matched, sources_of
 from gr_runner.report.analysis.findings import Findings
-from gr_runner.report.analysis.grouping import MOST_LEVELS
+from gr_runner.report.analysis.grouping import MOST_LEVELS, RECOGNIZER, runs_of
 from gr_runner.report.analysis.metrics import OF_KEPT_EPISODES, has_rejections, headline_views
 from gr_runner.report.loading.queries import count_failures, credits_of
 from gr_runner.report.loading.runs import StoredRun
 from gr_runner.report.rendering.equal_terms import CEILING_TERMS, describe_advantage, describe_ceiling, explain_given
+from gr_runner.report.rendering.glossary import listed
 from gr_runner.report.rendering.names import Names, failures_text
 from gr_runner.storage.people import explain_terms
 from gr_runner.tools.console import counted, with_interval
-
-_MOST_NAMED = 4
 
 
 class Conclusion(NamedTuple):
@@ -30,96 +30,66 @@ class Conclusion(NamedTuple):
         return f"{self.headline}. {self.detail}"
 
 
-class Notes(NamedTuple):
-    intervals: str
-    """What the intervals are over."""
-    rejections: str
-    """Which means leave out the attempts that failed."""
-    versions: str
-    """How the versions in the labels differ."""
-    pairs: str
-    """Which comparisons are left out."""
-    baseline_views: str
-    failures: str
-    """Which contenders left queries without an answer."""
-    people: str
-    """What the terms in the table of people mean."""
-    ceiling: str
-    """Whether the problem is hard, and whether the leader is weak."""
-    advantage: str
-    """What the leader was given and its runner-up was not."""
-    single_steps: str
-    """Which fractions are mostly a single step."""
-    terms: str
-    """What the oracle is, and what recognizers were given."""
+class Notes:
+    """The sentences that go with a report's tables. Each is empty where it does not apply."""
 
+    def __init__(self, found: Findings, names: Names) -> None:
+        self._found, self._names = found, names
+        self.intervals = describe_intervals([runs for group in found.groups for runs in group.strata.values()])
+        omits_attempts = has_rejections(found.groups) and not set(found.metrics).isdisjoint(OF_KEPT_EPISODES)
+        self.rejections = "Mean return, lengths and suboptimality leave out the attempts that failed." * omits_attempts
+        self.versions = " ".join(sorted({note for run in found.runs for note in run.version_notes.values() if note}))
+        self.pairs = " ".join(
+            f"{names.key(key)} has over {MOST_LEVELS} values, so each is compared only with the first."
+            for key in found.keys_of_many_values
+        )
+        self.baseline_views = names.view(headline_views(found.groups))
+        self.people = explain_terms(*(study.run.metrics for study in found.studies)) if found.studies else ""
+        has_oracle = any(group.is_oracle for group in found.groups)
+        self.terms = f"{explain_given(found.runs)} {CEILING_TERMS * has_oracle}".strip()
 
-def notes_on(found: Findings, names: Names) -> Notes:
-    intervals = describe_intervals([runs for group in found.groups for runs in group.strata.values()])
-    omits_attempts = has_rejections(found.groups) and set(found.metrics) & set(OF_KEPT_EPISODES)
-    versions = sorted({note for run in found.runs for note in run.version_notes.values() if note})
-    pairs = [
-        f"{names.key(key)} has over {MOST_LEVELS} values, so each is compared only with the first."
-        for key in found.keys_of_many_values
-    ]
-    people = explain_terms(*(study.run.metrics for study in found.studies)) if found.studies else ""
-    views = names.view(headline_views(found.groups))
-    terms = [explain_given(found.runs), CEILING_TERMS if any(group.is_oracle for group in found.groups) else ""]
-    return Notes(
-        intervals=intervals,
-        rejections="Mean return, lengths and suboptimality leave out the attempts that failed." * bool(omits_attempts),
-        versions=" ".join(versions),
-        pairs=" ".join(pairs),
-        baseline_views=views,
-        failures=_describe_failures(found, names),
-        people=people,
-        ceiling=_describe_ceiling(found, names),
-        advantage=_describe_advantage(found.contest, names),
-        single_steps=_describe_single_steps(found, names),
-        terms=" ".join(filter(None, terms)),
-    )
+    @functools.cached_property
+    def ceiling(self) -> str:
+        """Whether the problem is hard, and whether the leader is weak. Only the first if the oracle alone ran."""
+        found, leader = self._found, self._found.contest.leader
+        oracles = [group for group in found.groups if group.is_oracle]
+        strata = {(group.label, *key): runs for group in oracles for key, runs in group.strata.items()}
+        ceiling = found.ceilings.get(leader) if leader else found.oracles.ceiling_of(strata)
+        if ceiling is None:
+            return "The oracle was not run on the leader's episodes and views." if leader and found.oracles else ""
+        sentence = describe_ceiling(self._names.label(leader.values) if leader else None, ceiling, with_interval)
+        is_whole = ceiling.oracle.n == found.contest.means[leader].n if leader else ceiling.settings == 1
+        where = f"{counted(ceiling.oracle.n, 'run')} in {counted(ceiling.settings, 'setting')}"
+        return sentence if is_whole else f"{sentence} That is over {where} that the oracle has."
 
+    @functools.cached_property
+    def advantage(self) -> str:
+        """What the leader was given and its runner-up was not."""
+        contest, label = self._found.contest, self._names.label
+        if not (contest.leader and contest.duels and contest.is_of_recognizers):
+            return ""
+        leader, rival = contest.leader, contest.duels[0].rival
+        ours, theirs = map(runs_of, matched(leader.strata, rival.strata, same_data=True))
+        return describe_advantage(label(leader.values), ours, label(rival.values), theirs)
 
-def _describe_ceiling(found: Findings, names: Names) -> str:
-    """About the leader, or about the problem alone if only the oracle ran."""
-    leader, oracles = found.contest.leader, [group for group in found.groups if group.is_oracle]
-    strata = {(group.label, *key): runs for group in oracles for key, runs in group.strata.items()}
-    ceiling = found.ceilings.get(leader) if leader else found.oracles.ceiling_of(strata)
-    if ceiling is None:
-        return "The oracle was not run on the leader's episodes and views." if leader and found.oracles else ""
-    method = names.label(leader.values) if leader else None
-    sentence = describe_ceiling(method, ceiling, with_interval)
-    is_whole = ceiling.oracle.n == found.contest.means[leader].n if leader else ceiling.settings == 1
-    where = f"{counted(ceiling.oracle.n, 'run')} in {counted(ceiling.settings, 'setting')}"
-    return sentence if is_whole else f"{sentence} That is over {where} that the oracle has."
+    @functools.cached_property
+    def single_steps(self) -> str:
+        views = []
+        for view in self._found.views:
+            shares = self._found.steps_in(view, self._found.groups, "single_step")
+            if high := [share for share in shares if share > 0.5]:
+                where = " in some settings" * (len(high) < len(shares))
+                views.append(f"{self._names.view(view)} ({fmean(high):.0%} of its views{where})")
+        return f"Most views are a single step at {listed(views)}." if views else ""
 
-
-def _describe_advantage(contest: Contest, names: Names) -> str:
-    if not (contest.leader and contest.duels and contest.is_of_recognizers):
-        return ""
-    leader, rival = contest.leader, contest.duels[0].rival
-    sides = matched(leader.strata, rival.strata, same_data=True)
-    ours, theirs = ([run for runs in side.values() for run in runs] for side in sides)
-    return describe_advantage(names.label(leader.values), ours, names.label(rival.values), theirs)
-
-
-def _describe_single_steps(found: Findings, names: Names) -> str:
-    listed = []
-    for view in found.views:
-        shares = found.steps_in(view, found.groups, "single_step")
-        if high := [share for share in shares if share > 0.5]:
-            where = " in some settings" * (len(high) < len(shares))
-            listed.append(f"{names.view(view)} ({fmean(high):.0%} of its views{where})")
-    return f"Most views are a single step at {_listed(listed)}." if listed else ""
-
-
-def _describe_failures(found: Findings, names: Names) -> str:
-    counts = [
-        f"{failures_text(runs)} for {names.label(contender.values) or runs[0].text('recognizer.name')}"
-        for contender in found.contest.contenders
-        if count_failures(runs := found.runs_with(contender.values))
-    ]
-    return f"Failed queries, which got no usable answer and earn nothing: {_listed(counts)}." if counts else ""
+    @functools.cached_property
+    def failures(self) -> str:
+        counts = [
+            f"{failures_text(each.runs)} for {self._names.label(each.values) or each.runs[0].text(RECOGNIZER)}"
+            for each in self._found.contest.contenders
+            if count_failures(each.runs)
+        ]
+        return f"Failed queries, which got no usable answer and earn nothing: {listed(counts)}." if counts else ""
 
 
 def conclusion_of(contest: Contest, names: Names) -> Conclusion:
@@ -150,15 +120,15 @@ def conclusion_of(contest: Contest, names: Names) -> Conclusion:
         sentences.append("One seed cannot tell whether that is luck.")
     else:
         headline = f"{leader} has the {extreme} {metric}, but not surely"
-        sentences.append(f"Against {_listed(unclear)} the 95% interval includes 0, so the lead may be luck.")
+        sentences.append(f"Against {listed(unclear)} the 95% interval includes 0, so the lead may be luck.")
     if closest.is_level:
         level = [names.label(duel.rival.values) for duel in contest.duels if duel.is_level]
-        headline = f"{_listed([leader, *level])} are level in {metric}"
+        headline = f"{listed([leader, *level])} are level in {metric}"
         sentences = [f"The {metric} of {leader} is {result}.", f"They differ by {lead}{where}."]
     elif closest.lead.value < 0:
         headline = f"No one beats every rival in {metric}; {leader} comes closest"
     if contest.unmet:
-        unmet = _listed([names.label(each.values) for each in contest.unmet])
+        unmet = listed([names.label(each.values) for each in contest.unmet])
         sentences.append(f"It shares no setting and seed with {unmet}.")
     return Conclusion(headline, " ".join(sentences), is_clear=not unclear)
 
@@ -197,10 +167,3 @@ def _has_one_actor(runs: Sequence[StoredRun]) -> bool:
 
 def _has_one_set_of_agents(runs: Sequence[StoredRun]) -> bool:
     return bool(runs[0].summary.recognizer_models) and len({run.config.get("recognizer.seed") for run in runs}) == 1
-
-
-def _listed(labels: list[str]) -> str:
-    if len(labels) > _MOST_NAMED:
-        labels = [*labels[: _MOST_NAMED - 1], f"{len(labels) - _MOST_NAMED + 1} others"]
-    separator = "; " if any(", " in label for label in labels) else ", "
-    return " and ".join(filter(None, [separator.join(labels[:-1]), labels[-1]]))

@@ -1,8 +1,8 @@
 """The tables that people read, as text cells: the deciding metric first, and the best of each setting marked."""
 
 import dataclasses
+import itertools
 import math
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
@@ -30,10 +30,10 @@ from gr_runner.tools.stats import Estimate
 Column = TypeVar("Column")
 
 
-class _Cell(NamedTuple):
-    text: str
-    merit: float | None = None
-    """More is better. None if the cell is not ranked."""
+class _Column(NamedTuple):
+    means: dict[Group, Estimate]
+    better: int = 0
+    """As `Findings.better` gives it."""
 
 
 class Tables:
@@ -83,56 +83,35 @@ class Tables:
 
     def _means(self, means: Mapping[Group, Mapping[str, Estimate]], metrics: Sequence[str]) -> Table:
         columns = {
-            self._names.metric(metric): {
-                group: _cell(by_metric[metric], len(group.runs), self._found.better(metric))
-                for group, by_metric in means.items()
-                if metric in by_metric
-            }
-            for metric in metrics
+            self._names.metric(name): _Column(_column(means, name), self._found.better(name)) for name in metrics
         }
         kept = [self._contest.metric, *self._found.options.metrics, *self._studied]
         return self._by_group(columns, [*map(self._names.metric, kept)])
 
     def _accuracies(self) -> Table:
         found = self._found
-        columns = {
-            self._view_title(view): {
-                group: _cell(by_view[view], len(group.runs), better=1)
-                for group, by_view in found.accuracies.items()
-                if view in by_view
-            }
-            for view in found.views
-        }
+        columns = {self._view_title(view): _Column(_column(found.accuracies, view), better=1) for view in found.views}
         view_titles, baseline_view = list(columns), headline_views(found.groups)
         for group in () if found.options.views else found.groups:
             for name, accuracy in found.baselines[group].get(baseline_view, {}).items():
-                columns.setdefault(name.replace("_", " "), {})[group] = _Cell(number(accuracy))
+                baseline = Estimate(accuracy, math.nan, math.nan, len(group.runs))
+                columns.setdefault(name.replace("_", " "), _Column({})).means[group] = baseline
         return self._by_group(columns, view_titles)
 
-    def _by_group(self, columns: dict[str, dict[Group, _Cell]], kept_titles: Sequence[str]) -> Table:
+    def _by_group(self, columns: dict[str, _Column], kept_titles: Sequence[str]) -> Table:
         """A row for each group that has a cell. Columns in `kept_titles` stay even if they are constant."""
-        columns = {title: cells for title, cells in columns.items() if cells}
-        groups = [group for group in self._found.groups if any(group in cells for cells in columns.values())]
+        columns = {title: column for title, column in columns.items() if column.means}
+        groups = [group for group in self._found.groups if any(group in each.means for each in columns.values())]
         groups.sort(key=lambda group: (natural_order(self._contest.setting_of(group)), group.is_oracle))
         best: set[tuple[int, str]] = set()
-        for title, cells in columns.items():
-            by_setting: dict[tuple[str, ...], dict[int, float]] = defaultdict(dict)
-            for row, group in enumerate(groups):
-                if group in cells and not group.is_oracle and (merit := cells[group].merit) is not None:
-                    by_setting[self._contest.setting_of(group)][row] = merit
-            for merits in by_setting.values():
-                low, high = min(merits.values()), max(merits.values())
-                # The best mean of unequal settings or seeds may belong to the contender that lacks the hard ones.
-                if len({estimates.pairing_keys(groups[row].strata, same_data=False) for row in merits}) == 1:
-                    best |= {(row, title) for row, merit in merits.items() if low < merit == high}
-        rows = [
-            [
-                *self._labels(group).values(),
-                *(cells[group].text if group in cells else NO_VALUE for cells in columns.values()),
-                str(len(group.runs)),
-            ]
-            for group in groups
-        ]
+        for _, members in itertools.groupby(groups, self._contest.setting_of):
+            rivals = [group for group in members if not group.is_oracle]
+            if estimates.are_balanced(group.strata for group in rivals):
+                best |= {(groups.index(group), title) for title in columns for group in _best(columns[title], rivals)}
+        rows = []
+        for group in groups:
+            cells = [_cell(column.means.get(group), len(group.runs)) for column in columns.values()]
+            rows.append([*self._labels(group).values(), *cells, str(len(group.runs))])
         labels = list(self._labels(self._found.groups[0]))
         table = Table([*labels, *columns, "n"], rows, len(labels), frozenset(best))
         table = self._with_failures(table, [failures_text(group.runs) for group in groups])
@@ -147,23 +126,23 @@ class Tables:
         return table.with_given(cells) if any(key.startswith("recognizer.") for key in self._keys) else table
 
     def _people(self) -> Table:
-        rows, failures, given = [], [], []
+        rows, row_runs = [], []
         for study in self._found.studies:
             metrics = study.run.metrics
             queries = f"{metrics[people.JUDGED_QUERIES]:,.0f}"
             for group, means in study.methods.items():
-                wanted = map(means.get, (people.JUDGED_ACCURACY, people.CORRELATION))
-                cells = [_cell(mean, len(group.runs)).text if mean else NO_VALUE for mean in wanted]
+                cells = [
+                    _cell(means.get(name), len(group.runs)) for name in (people.JUDGED_ACCURACY, people.CORRELATION)
+                ]
                 label = self._names.label(group.values) or group.runs[0].text("recognizer.name")
                 rows.append([label, *cells, NO_VALUE, queries])
-                failures.append(failures_text(group.runs))
-                given.append(given_text(group.runs))
             label = ", ".join(filter(None, [people.label_of_people(metrics), self._names.label(study.setting)]))
             accuracy = with_interval(*people.value_and_ends(metrics, people.ACCURACY))
             rows.append([label, accuracy, NO_VALUE, number(metrics.get(people.AGREEMENT, math.nan)), queries])
-            failures.append(NO_VALUE)
-            given.append(NO_VALUE)
-        return self._with_failures(Table(["answered by", *people.COLUMN_TITLES], rows, 1), failures).with_given(given)
+            row_runs += [*(group.runs for group in study.methods), []]
+        table = Table(["answered by", *people.COLUMN_TITLES], rows, 1)
+        table = self._with_failures(table, [failures_text(runs) if runs else NO_VALUE for runs in row_runs])
+        return table.with_given(list(map(given_text, row_runs)))
 
     def _labels(self, group: Group) -> dict[str, str]:
         """The cells that name a group's row, by the title of their column."""
@@ -181,7 +160,7 @@ class Tables:
         rows, failures, given = [], [], []
         for pair, gaps in by_pair.items():
             if count := max((gaps[column].n for column in columns if column in gaps), default=0):
-                cells = [_cell(gaps[column], count).text if column in gaps else NO_VALUE for column in columns]
+                cells = [_cell(gaps.get(column), count) for column in columns]
                 rows.append([*self._pair_labels(pair)[-len(label_titles) :], *cells, str(count)])
                 failures.append(f"{count_failures(pair.one.runs):,} and {count_failures(pair.other.runs):,}")
                 given.append(" against ".join(dict.fromkeys(given_text(side.runs) for side in pair[:2])))
@@ -219,7 +198,7 @@ class Tables:
         if any(rank.contender in errors for rank in ranking):
             columns[names.metric(CALIBRATION)] = [errors.get(rank.contender) for rank in ranking]
         rows = [
-            [names.label(rank.contender.values), *(with_interval(*each[:3]) if each else NO_VALUE for each in cells)]
+            [names.label(rank.contender.values), *map(_cell, cells)]
             for rank, *cells in zip(ranking, *columns.values(), strict=True)
         ]
         table = Table([names.key(contest.keys[0]), *columns], rows, 1, frozenset({(0, metric)}))
@@ -231,16 +210,28 @@ class Tables:
 
     def _losses(self) -> Table:
         rows = [
-            [self._label(group, self._contest.setting_keys), self._names.label(rival.values), with_interval(*lead[:3])]
+            [self._label(group, self._contest.setting_keys), self._names.label(rival.values), _cell(lead)]
             for group, rival, lead in self._contest.losses
         ]
         given = [given_text(rival.runs) for _, rival, _ in self._contest.losses]
         return self._with_given(Table(["setting", "best rival", "its lead"], rows, 2), given)
 
 
-def _cell(estimate: Estimate, usual_count: int, better: int = 0) -> _Cell:
-    """The merit is that of the rounded value, so that cells which look the same are marked alike."""
-    text = with_interval(*estimate[:3]) + (f" (n={estimate.n})" if estimate.n != usual_count else "")
-    if not better or math.isnan(estimate.value):
-        return _Cell(text)
-    return _Cell(text, better * float(number(estimate.value).replace(",", "")))
+def _column(means: Mapping[Group, Mapping[Column, Estimate]], column: Column) -> dict[Group, Estimate]:
+    return {group: its[column] for group, its in means.items() if column in its}
+
+
+def _cell(estimate: Estimate | None, usual_count: int | None = None) -> str:
+    if estimate is None:
+        return NO_VALUE
+    return with_interval(*estimate[:3]) + f" (n={estimate.n})" * (usual_count not in (None, estimate.n))
+
+
+def _best(column: _Column, rivals: Sequence[Group]) -> list[Group]:
+    """The rival with the best mean, and any whose mean looks the same. None if all look the same."""
+    means = {group: mean for group in rivals if (mean := column.means.get(group)) and not math.isnan(mean.value)}
+    shown = {group: _cell(mean).split()[0] for group, mean in means.items()}
+    if not column.better or len({mean.value for mean in means.values()}) < 2 or len(set(shown.values())) < 2:
+        return []
+    leader = max(means, key=lambda group: column.better * means[group].value)
+    return [group for group in means if shown[group] == shown[leader] or means[group].value == means[leader].value]
