@@ -29,8 +29,8 @@ from gr_runner.experiments.printing import print_mlflow_hint, short_path
 from gr_runner.experiments.sweeps.grid import Grid
 from gr_runner.experiments.sweeps.listing import print_dry_run, print_failures
 from gr_runner.experiments.sweeps.sweep import Sweep, sweeping
+from gr_runner.storage.layout import require_free_for_sweep
 from gr_runner.storage.record import RECORD_FILE
-from gr_runner.storage.reuse import require_free_for_sweep
 from gr_runner.storage.sweep_index import BENCHMARK_FILE, SWEEP_FILE
 from gr_runner.storage.tracking.tracker import Tracker
 from gr_runner.tools import console

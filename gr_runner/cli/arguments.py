@@ -29,7 +29,7 @@ def store_of(arguments: argparse.Namespace, other_keys: Sequence[str] = ()) -> S
     """Refuses any override but those of the store and of `other_keys`, which may be whole sections."""
     accepted = (*_STORE_KEYS, *other_keys)
     for override in arguments.overrides:
-        if not is_under(key_of(override), *accepted):
+        if not is_under(key_of(override), accepted):
             raise ConfigError(f"{override} has no effect here. This command takes: {', '.join(accepted)}.")
     overrides = [override for override in arguments.overrides if key_of(override) in _STORE_KEYS]
     config = Composer.of(arguments.config_dir).compose_typed(overrides)

@@ -30,14 +30,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # A name that the terminal cannot show must not end a run.
     try:
         return _dispatch(list(sys.argv[1:] if argv is None else argv))
-    except UserError as error:
-        print(f"Error: {masked(str(error))}", file=sys.stderr)
-        return 2 if isinstance(error, ConfigError) else 1
-    except OSError as error:
-        if (full_disk := out_of_space(error)) is None:
+    except (UserError, OSError) as error:
+        if (shown := error if isinstance(error, UserError) else out_of_space(error)) is None:
             raise
-        print(f"Error: {full_disk}", file=sys.stderr)
-        return 1
+        print(f"Error: {masked(str(shown))}", file=sys.stderr)
+        return 2 if isinstance(error, ConfigError) else 1
     except (KeyboardInterrupt, Killed) as signal:
         print("\nStopped. The same command goes on from the last checkpoint.", file=sys.stderr)
         return 130 if isinstance(signal, KeyboardInterrupt) else 143

@@ -29,9 +29,8 @@ def questions(arguments: argparse.Namespace) -> int:
     # The README is handed out. The run's folder holds the answers, and a fraction tells each episode's length.
     in_readme = _scoring_command("RUN", [f"{key_of(override)}=..." for override in arguments.overrides])
     count = write_questions(plan.problems, out, options, in_readme)
-    flags = ["--config-dir", arguments.config_dir] * bool(arguments.config_dir) + [
-        "--trust-code"
-    ] * arguments.trust_code
+    flags = ["--config-dir", arguments.config_dir] if arguments.config_dir else []
+    flags += ["--trust-code"] if arguments.trust_code else []
     console.say(f"Wrote {console.counted(count, 'question')} to {out}. README.md there describes them.")
     console.say(f"To score the answers:\n  {_scoring_command(arguments.run, [*arguments.overrides, *flags])}")
     return 0

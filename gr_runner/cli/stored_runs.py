@@ -29,7 +29,6 @@ from gr_runner.experiments.sweeps.parent import log_report, started_jobs, upload
 from gr_runner.storage.layout import SCORES_FOLDER, RunFolder
 from gr_runner.storage.record import RECORD_FILE, read_record
 from gr_runner.storage.results import candidate_names
-from gr_runner.storage.reuse import require_free_for_run
 from gr_runner.storage.sweep_index import BENCHMARK_FILE, SWEEP_FILE, SweepIndex
 from gr_runner.storage.tracking.store import Store
 from gr_runner.storage.trust.own_paths import is_remembered
@@ -68,7 +67,7 @@ def score(arguments: argparse.Namespace) -> int:
     plan.check_directory(out, "--out")
     if (out / "dataset").is_dir() or (out / "recognition").is_dir():
         raise ConfigError(f"--out={out} is a run's folder. Choose another.")
-    require_free_for_run(RunFolder(out, flat=True), "--out")
+    RunFolder(out, flat=True).require_free("--out")
     require_writable(out, "--out")
     result = Job(plan, RunFolder(out, flat=True)).execute(tracked=False)
     print_accuracy(plan.recognition.name, plan.settings.observe, result.metrics)

@@ -120,9 +120,7 @@ def locate(target: str, key: str) -> Any:
     Raises:
         ConfigError: If the import fails, or the object cannot be called.
     """
-    from gr_runner.config.composing.hydra_internals import (
-        import_object,  # Classes that only subclass Settings need no Hydra.
-    )
+    from gr_runner.config.composing.hydra_internals import import_object  # Subclassing `Settings` needs no Hydra.
 
     try:
         found = import_object(str(target).replace(":", "."))

@@ -1,6 +1,7 @@
 """The sections of a config, and helpers for configs in the form of plain nested dicts."""
 
 import re
+from collections.abc import Iterable
 from typing import Any, cast
 
 from omegaconf import Container, OmegaConf
@@ -40,7 +41,7 @@ def flatten(config: Json, prefix: str = "") -> Json:
     return flat
 
 
-def is_under(key: str, *sections: str) -> bool:
+def is_under(key: str, sections: Iterable[str]) -> bool:
     """Whether a dotted key is one of these keys, or lies below one."""
     return any(f"{key}.".startswith(f"{section}.") for section in sections)
 

@@ -90,7 +90,7 @@ def _refuse_conflicts(own: Json, stored: Json, stated: set[str]) -> None:
         section = key.partition(".")[0]
         if section not in RECORDING_KEYS or (section == "env" and "env" not in stored):
             continue
-        for leaf in [f"{key}.name"] if key in GROUPS else [k for k in given if is_under(k, key)]:
+        for leaf in [f"{key}.name"] if key in GROUPS else [k for k in given if is_under(k, [key])]:
             if leaf not in known or known[leaf] != given[leaf]:
                 made = f"These episodes were made with {known[leaf]!r}." if leaf in known else "No episodes are made."
                 fix = _FIXES.get(key) or _FIXES.get(section) or "Leave it out."

@@ -18,7 +18,6 @@ from gr_runner.experiments.runs.plan import make_plan
 from gr_runner.experiments.sweeps.jobs import SweepJob
 from gr_runner.experiments.sweeps.listing import print_dry_run
 from gr_runner.storage.layout import RunFolder
-from gr_runner.storage.reuse import require_free_for_run
 from gr_runner.storage.summary import Summary
 from gr_runner.tools import console
 from gr_runner.tools.files import require_writable
@@ -34,7 +33,7 @@ def run_single_job(composer: Composer, config: DictConfig, started: float) -> Re
     plan.check_directory(directory, "hydra.run.dir")
     finished_in = plan.finished_in()
     if finished_in is None:
-        require_free_for_run(RunFolder(directory), "hydra.run.dir")
+        RunFolder(directory).require_free("hydra.run.dir")
     if plan.settings.dry_run:
         print_dry_run([SweepJob.of(0, plan.name, directory, plan)])
         return Result(directory, "dry_run", {}, [], None, None, {})

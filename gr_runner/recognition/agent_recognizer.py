@@ -14,7 +14,6 @@ from gr_runner.recognition.reads import SIMULATOR
 from gr_runner.tools import seeding
 from gr_runner.types import Goal, Observation, goal_label
 
-
 NEEDS_A_FILE = (
     "A recognizer that trains agents gets their settings from the config, so it cannot be passed as an object. Put a "
     'built-in one among the overrides, as in "recognizer=bayes". For your subclass, save it in my_module.py, and add '

@@ -1,4 +1,7 @@
-"""Lets a process mark what it is using under an output root, so that `clean` spares it before any record names it."""
+"""What each live process is using under an output root: the folder of its run, and its models and other inputs.
+
+`clean` spares those before any record names them. And a run that got SIGKILL does not stay `running` for ever.
+"""
 
 import atexit
 import contextlib
@@ -10,7 +13,8 @@ from pathlib import Path
 from filelock import FileLock
 
 from gr_runner.errors import UserError
-from gr_runner.tools.files import json_digest
+from gr_runner.storage.summary import FORMAT_VERSION, Summary
+from gr_runner.tools.files import json_digest, read_versioned_json, write_json
 from gr_runner.tools.processes import is_dead, process_identity
 
 HOLDS_FOLDER = ".held"
@@ -55,7 +59,29 @@ def held(output_root: Path) -> list[str]:
     return [*references, *map(os.path.realpath, filter(os.path.isabs, references))]
 
 
+@contextlib.contextmanager
+def listed_as_running(output_root: Path, directory: Path) -> Iterator[None]:
+    forget_dead(output_root)
+    entry = {"format_version": FORMAT_VERSION, "directory": str(directory), "process": process_identity()}
+    (output_root / ".running").mkdir(exist_ok=True)
+    write_json(own := output_root / ".running" / f"{json_digest(entry)}.json", entry)
+    try:
+        yield
+    finally:
+        own.unlink(missing_ok=True)
+        release()  # From here on, the run's own files say what it used.
+
+
 def forget_dead(output_root: Path) -> None:
+    """Marks the runs of dead processes as killed, and drops their holds."""
+    for path in output_root.glob(".running/[!.]*.json"):
+        with contextlib.suppress(UserError, OSError):
+            entry = read_versioned_json(path, FORMAT_VERSION)
+            if is_dead(entry["process"]):
+                summary = Summary.read_if_any(directory := Path(entry["directory"]))
+                if summary and summary.status == "running" and summary.process == entry["process"]:
+                    summary.mark_dead(directory)
+                path.unlink()
     with contextlib.suppress(UserError, OSError):
         for path, process, _ in _holds(output_root):
             if is_dead(process):

@@ -1,6 +1,7 @@
-"""The names of the files and folders that a run writes."""
+"""The files and folders that a run writes, and the care that it takes of those that were there before."""
 
 import re
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +9,9 @@ from pathlib import Path
 from gr_runner.errors import UserError
 from gr_runner.storage.record import RECORD_FILE, read_record
 from gr_runner.storage.summary import SUMMARY_FILE
+from gr_runner.storage.sweep_index import RUN_IDS_FILE, SWEEP_FILE
 from gr_runner.tools.files import set_aside, sole_use
+from gr_runner.tools.ownership import require_own_folder
 
 QUERIES_FILE = "queries.parquet"
 RESULTS_FILE = "results.json"
@@ -38,13 +41,13 @@ REPRODUCTIONS_FOLDER = "reproductions"
 SCORES_FOLDER = "scores"
 OWN_FOLDER = "own_files"
 
-FILES = (RECORD_FILE, CONFIG_FILE, CURVES_FILE, LINK_FILE, TRACEBACK_FILE, SUMMARY_FILE)
-FOLDERS = ("dataset", "figures", "videos", "recognition", OWN_FOLDER)
-
+_FILES = (RECORD_FILE, CONFIG_FILE, CURVES_FILE, LINK_FILE, TRACEBACK_FILE, SUMMARY_FILE)
 _RESULT_FIGURES = ("accuracy.png", "belief.png", "calibration.png", "commit.png", "confusion.png")
 _DATASET_FIGURES = ("paths.png", "views.png")
 _RESULT_FILES = (QUERIES_FILE, "queries.csv", COMMAND_LOG, RESULTS_FILE)
-FLAT_FILES = (*_RESULT_FILES, *_RESULT_FIGURES, *_DATASET_FIGURES)
+_IN_A_RUN = (*_FILES, "dataset", "figures", "videos", "recognition", OWN_FOLDER, SCORES_FOLDER, "tensorboard")
+_IN_A_FLAT_RUN = (*_FILES, *_RESULT_FILES, *_RESULT_FIGURES, *_DATASET_FIGURES, OWN_FOLDER)
+_SIGNS_OF_A_RUN = (SUMMARY_FILE, RECORD_FILE)
 DATASET_FILES = (
     "manifest.json",
     "episodes.parquet",
@@ -92,7 +95,7 @@ class RunFolder:
             files |= {self.figures / name: "figures" for name in _RESULT_FIGURES}
         files |= {path: "videos" for path in sorted(self.videos.glob("*")) if _VIDEO.fullmatch(path.name)}
         files |= {path: path.parent.relative_to(self.path).as_posix() for path in self._copied_inputs()}
-        files |= {self.path / name: "" for name in FILES}
+        files |= {self.path / name: "" for name in _FILES}
         return {path: folder for path, folder in files.items() if path.is_file() and not path.is_symlink()}
 
     def _copied_inputs(self) -> list[Path]:
@@ -113,8 +116,21 @@ class RunFolder:
 
     def set_aside(self) -> Path | None:
         """Moves what an earlier run left here into `.earlier/`, and returns the new place."""
-        names = (*FILES, *FLAT_FILES, OWN_FOLDER) if self.flat else (*FILES, *FOLDERS, SCORES_FOLDER, "tensorboard")
-        return set_aside(self.path, names)
+        return set_aside(self.path, _IN_A_FLAT_RUN if self.flat else _IN_A_RUN)
+
+    def require_free(self, key: str) -> None:
+        """Refuses a folder in which a run would replace the user's own files, or move them aside."""
+        if self.flat:  # A folder of scores may hold results without a record.
+            require_own_folder(self.path, _IN_A_FLAT_RUN, (*_SIGNS_OF_A_RUN, RESULTS_FILE), key)
+        else:
+            require_own_folder(self.path, (*_IN_A_RUN, ".hydra"), _SIGNS_OF_A_RUN, key)
+
+
+def require_free_for_sweep(folder: Path, job_folders: Iterable[Path]) -> None:
+    require_own_folder(folder, (SWEEP_FILE, "multirun.yaml", RUN_IDS_FILE), [SWEEP_FILE], "hydra.sweep.dir")
+    if not (folder / SWEEP_FILE).is_file():  # An earlier sweep's job may have ended before it wrote a record.
+        for job in job_folders:
+            require_own_folder(job, (*_IN_A_RUN, ".hydra", LOG_FILE, "job.json"), _SIGNS_OF_A_RUN, "hydra.sweep.dir")
 
 
 def is_output_root(folder: Path) -> bool:

@@ -4,8 +4,6 @@ import math
 from collections.abc import Mapping
 
 JUDGEMENTS_KEY = "data.judgements"
-
-
 CORRELATION = "recognition/human_correlation/all"
 AGREEMENT = "recognition/human_agreement/all"
 ACCURACY = "recognition/human_accuracy/all"

@@ -64,7 +64,7 @@ def _refuse_conflicts(name: str, of_pair: Sequence[str], typed: Sequence[str]) -
             if key in GROUPS or other in GROUPS:  # Other keys below a group only adjust the chosen option.
                 overlaps = other in (key, f"{key}.name", f"{key}._target_")
             else:
-                overlaps = is_under(key, other) or is_under(other, key)
+                overlaps = is_under(key, [other]) or is_under(other, [key])
             if overlaps and other_value != value:
                 raise ConfigError(
                     f"pair={name} sets {_shown(key, value)}, so with {_shown(other, other_value)} the results would "

@@ -21,9 +21,9 @@ from gr_runner.experiments.runs.publishing import log_outcome, parameters_of, ta
 from gr_runner.experiments.runs.record import write_record
 from gr_runner.experiments.runs.run import Run
 from gr_runner.experiments.runs.sharing import SharedRecordings
+from gr_runner.storage.holds import listed_as_running
 from gr_runner.storage.layout import TRACEBACK_FILE, RunFolder
 from gr_runner.storage.results import result_digests
-from gr_runner.storage.running import listed_as_running
 from gr_runner.storage.summary import Summary
 from gr_runner.storage.tracking import mirrors
 from gr_runner.storage.tracking.mlflow_run import MlflowRun

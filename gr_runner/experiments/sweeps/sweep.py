@@ -31,8 +31,8 @@ from gr_runner.experiments.sweeps.launching import Launcher, apply_presets, laun
 from gr_runner.experiments.sweeps.listing import print_dry_run, print_failures, print_outcome
 from gr_runner.experiments.sweeps.parent import ParentRun, Summarise, log_report, sweep_lock
 from gr_runner.report.files import SWEEP_REPORT_FOLDER, require_replaceable_report
+from gr_runner.storage.layout import require_free_for_sweep
 from gr_runner.storage.record import config_digest
-from gr_runner.storage.reuse import require_free_for_sweep
 from gr_runner.storage.summary import Summary
 from gr_runner.storage.sweep_index import BENCHMARK_FILE, SWEEP_FILE, ListedJob, SweepIndex
 from gr_runner.storage.tracking.mlflow_run import MlflowRun

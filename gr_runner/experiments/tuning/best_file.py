@@ -10,11 +10,11 @@ import yaml
 from gr_runner.config.composing.composer import Composer
 from gr_runner.config.composing.overrides import GROUPS, key_of, parsed_override
 from gr_runner.config.composing.pairs import ONLY_FOR
-from gr_runner.config.sections import AGENT_SECTIONS, section_of
+from gr_runner.config.sections import AGENT_SECTIONS, is_under, section_of
 from gr_runner.errors import UserError
 from gr_runner.experiments.resolving import resolve
 from gr_runner.experiments.tuning.conditions import Experiment, has_agent
-from gr_runner.experiments.tuning.space import SEED_KEYS, Params, SearchSpace, as_overrides, is_under
+from gr_runner.experiments.tuning.space import SEED_KEYS, Params, SearchSpace, as_overrides
 from gr_runner.tools.files import set_aside
 from gr_runner.tools.ownership import WrittenFiles
 from gr_runner.tools.secrets import masked

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
+from gr_runner.config.sections import is_under
 from gr_runner.errors import ConfigError, UserError
 from gr_runner.experiments.runs.checks.typed_keys import TypedKeys
 from gr_runner.experiments.runs.plan import Plan, make_plan
-from gr_runner.experiments.tuning.space import Params, SearchSpace, is_under
+from gr_runner.experiments.tuning.space import Params, SearchSpace
 from gr_runner.experiments.tuning.study import suggest
 from gr_runner.experiments.tuning.trial import Trial
 from gr_runner.experiments.tuning.trial_configs import TrialConfigs

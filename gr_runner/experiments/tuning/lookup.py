@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from gr_runner.config.composing.overrides import GROUPS
-from gr_runner.config.sections import flatten
+from gr_runner.config.sections import flatten, is_under
 from gr_runner.experiments.tuning.objective import Objective
-from gr_runner.experiments.tuning.space import AGENT_KEYS, is_under
+from gr_runner.experiments.tuning.space import AGENT_KEYS
 from gr_runner.experiments.tuning.trial import FORMAT_VERSION, SEARCH_FILE, read_trials
 from gr_runner.storage.layout import SEARCHES_FOLDER
 from gr_runner.storage.record import RECORD_FILE, read_record

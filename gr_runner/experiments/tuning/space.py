@@ -18,6 +18,7 @@ from gr_runner.config.base import locate
 from gr_runner.config.composing.composer import Composer, explained
 from gr_runner.config.composing.overrides import EVERY_RECOGNIZER, key_of
 from gr_runner.config.observing import OBSERVER_ERRORS
+from gr_runner.config.sections import is_under
 from gr_runner.errors import ConfigError, did_you_mean
 
 Param = str | int | float
@@ -33,11 +34,6 @@ _LISTS_READ_AS_TEXT = ("pair", "data.path", "data.train")
 _EXAMPLE = "'algorithm.params.learning_rate=tag(log,interval(1e-4,1e-2))' or 'recognizer.voters=choice(10,30,100)'"
 _SIGNIFICANT_DIGITS = 4
 _MAX_CHOICES = 1000
-
-
-def is_under(key: str, sections: Sequence[str]) -> bool:
-    """Whether a dotted key is one of these sections, or lies in one."""
-    return any(f"{key}.".startswith(f"{section}.") for section in sections)
 
 
 def as_overrides(values: Mapping[str, Param]) -> list[str]:

@@ -90,7 +90,7 @@ def _idle_in(spec: ModelSpec, names: dict[str, str], plan: Plan, also: dict[str,
             continue
         if name == "train.random_starts" and not _has_random_starts(spec):
             yield key, f"on env={spec.domain.name}, which has no random starts. Write an adapter (docs/extending.md)"
-        yield from ((key, reason) for section, reason in idle.items() if is_under(name, section))
+        yield from ((key, reason) for section, reason in idle.items() if is_under(name, [section]))
 
 
 def _has_random_starts(spec: ModelSpec) -> bool:
@@ -110,7 +110,7 @@ def _inheritance_notes(typed: set[str], plan: Plan) -> list[str]:
     spec = plan.agents.first_spec if plan.agents else None
     if spec is None or spec.parent is None or not spec.parent.inherited_params:
         return []
-    fixed = sorted(key for key in typed if is_under(key, *_FIXED_BY_PARENT))
+    fixed = sorted(key for key in typed if is_under(key, _FIXED_BY_PARENT))
     notes = differences_from_parent(
         find(Path(spec.parent.path), ModelChoice()), spec.learning, spec.parent.trust_pickle, typed
     )
