@@ -76,12 +76,12 @@ def _resolve_values(composer: Composer, config: DictConfig) -> tuple[JobConfig, 
             named_options.expand_transfer(composer, values)
             env_option = acting_option(values, config.hydra.runtime.choices["env"])
             _choose_source_of_goals(values, typed)
-            _read_env_files(values, composer.config_dir, inputs)
+            _read_env_files(values, inputs)
             fit_to_layout(values, stated.in_any_own_file)
         else:
             origin = Origin(composer, config, values, stated.explicit)
             composer, env_option, values = origin.composer, origin.env_option, origin.inherited_by(config)
-            _read_env_files(values, composer.config_dir, inputs)
+            _read_env_files(values, inputs)
             if values["seed"] != origin.values["seed"]:
                 recognizer_seed = values["seed"]
         named_options.expand_modes(composer, values)
@@ -177,12 +177,12 @@ def _choose_source_of_goals(values: Json, typed: set[str]) -> None:
             section[min(untyped).removeprefix("env.")] = None
 
 
-def _read_env_files(values: Json, config_dir: str | None, inputs: InputFinder) -> None:
+def _read_env_files(values: Json, inputs: InputFinder) -> None:
     inputs.find_env_files(values)
-    values["env"] = with_pddl_texts(with_map_content(values["env"], config_dir), config_dir)
-    values["assume"] = with_assumed_goals(values["assume"], values["env"], config_dir)
+    values["env"] = with_pddl_texts(with_map_content(values["env"]))
+    values["assume"] = with_assumed_goals(values["assume"], values["env"])
     if isinstance(values["rollout"]["env"], dict):
-        values["rollout"]["env"] = with_pddl_texts(with_map_content(values["rollout"]["env"], config_dir), config_dir)
+        values["rollout"]["env"] = with_pddl_texts(with_map_content(values["rollout"]["env"]))
 
 
 def _resolve_recognizer(values: Json, seed: int | None) -> Json:

@@ -28,21 +28,21 @@ def is_large_layout(layout: object) -> bool:
     return max(len(rows), len(str(rows[0]))) > _LARGEST_BUILT_IN_SIDE
 
 
-def with_map_content(env: Json, config_dir: str | None) -> Json:
+def with_map_content(env: Json) -> Json:
     """Return `env` with `map_cells` and `scenario_rows` filled in, if it is a map whose files are still unread."""
     if "map_cells" not in env or env["map_cells"] is not None:
         return env
     source, filled = env.get("map"), dict(env)
     scenarios = None
     if env.get("scenarios") is not None:
-        scenarios = read_scenarios(find_file("env.scenarios", env["scenarios"], config_dir))
+        scenarios = read_scenarios(readable_file("env.scenarios", env["scenarios"]))
         filled["scenarios"], source = str(scenarios.path), source or str(scenarios.map_beside())
     if source is None:
         return env
     if isinstance(source, str) and "\n" in source:
         cells, name = parse_map(source.splitlines(), "env.map"), "env.map"
     else:
-        path = find_file("env.map", source, config_dir)
+        path = readable_file("env.map", source)
         filled["map"] = name = str(path)
         if is_ros_map(name):
             cells, placement = _read_ros_map(path, env)
@@ -85,12 +85,12 @@ def _refuse_ros_numbers(image: Path, env: Json) -> None:
         )
 
 
-def find_file(key: str, given: object, config_dir: str | None) -> Path:
-    """Find a file relative to the current folder, or else to the config folder."""
-    name = os.path.expanduser(str(given))
-    for folder in filter(None, (os.getcwd(), config_dir)):
-        if os.path.isfile(path := os.path.abspath(os.path.join(folder, name))):
-            if not os.access(path, os.R_OK):
-                raise ConfigError(f"{key}={shortened(path)} may not be read. Change its permissions.")
-            return Path(path)
-    raise ConfigError(f"{key}={shortened(str(given))}: there is no such file. Give its path from the current folder.")
+def readable_file(key: str, given: object) -> Path:
+    path = os.path.abspath(os.path.expanduser(str(given)))
+    if not os.path.isfile(path):
+        raise ConfigError(
+            f"{key}={shortened(str(given))}: there is no such file. Give its path from the current folder."
+        )
+    if not os.access(path, os.R_OK):
+        raise ConfigError(f"{key}={shortened(path)} may not be read. Change its permissions.")
+    return Path(path)
