@@ -28,6 +28,7 @@ _KEPT_ENTRIES = (
     "recognizer_model_keys",
     "versions",
 )
+_MODEL_ENTRIES = ("key", "timesteps", "source", "goal")
 _KEYS_OF_THE_MACHINE = ("output_root", "tracking", "hydra", "skip_finished")
 _DEFAULT_TRACKING: Json = {"uri": None, "experiment": "gr-runner", "run_name": None, "mirrors": []}
 
@@ -83,7 +84,7 @@ class RunWriter:
             return self.message(os.path.basename(path) if os.path.isabs(path) else path)
 
         def without_paths(models: list[Json]) -> list[Json]:
-            return [model | {"path": model["key"]} for model in models]
+            return [{name: model.get(name) for name in _MODEL_ENTRIES} | {"path": model["key"]} for model in models]
 
         kept = ("status", "dataset_digest", "recipe", "recognizer_reads", "seconds", "metrics", "files")
         packed = Summary(**{name: getattr(summary, name) for name in kept}, process="unknown 0 0")
