@@ -105,7 +105,7 @@ class RunFolder:
             record = read_record(self.path)
             imports = list(record["kept_imports"].values())  # Each is a file, or a dataset's folder.
             datasets = [f"{folder}/{name}" for folder in imports for name in DATASET_FILES]
-            names = [*record["own_files"], *imports, *datasets]
+            names = [*record["own_files"], *record["saved_inputs"], *imports, *datasets]
         own, resolved = self.path / OWN_FOLDER, self.path.resolve() / OWN_FOLDER
         return [own / name for name in names if (own / name).resolve().is_relative_to(resolved)]
 

@@ -1,6 +1,7 @@
 """The reader for a folder that stands in for a table in a saved config folder.
 
 The folder holds what the table's own reader said of it, and the dataset that it became under each set of settings.
+In a run's own config folder, that dataset is the one under `data/`.
 """
 
 import os
@@ -25,9 +26,9 @@ def import_name(data: Json, env: Json) -> str:
     return json_digest([tables, columns, data["time_format"], data["decimal"], [env.get(key) for key in _ENV_KEYS]])
 
 
-def write_note(path: Path, digest: str, reader: Reader | None, config: Json) -> None:
+def write_note(path: Path, digest: str, imported: str, reader: Reader | None, config: Json) -> None:
     """With the `reader` of the table in `data.path`, the note also has the settings that a job inherits from it."""
-    note = {"format_version": _FORMAT_VERSION, "digest": digest}
+    note = {"format_version": _FORMAT_VERSION, "digest": digest, "imported": imported}
     if reader is not None:
         defaults, env = reader.defaults(config), reader.default_env(Path(config["data"]["path"]), config["data"])
         note |= {"values": defaults.values, "env_option": defaults.env_option, "default_env": env}
@@ -49,10 +50,15 @@ class KeptImportReader(Reader):
     def defaults(self, config: Json) -> Defaults:
         if "values" not in (note := _note(path := Path(config["data"]["path"]))):
             raise UserError(f"{path} was saved without the settings that a new job needs. Give the table itself.")
-        return Defaults(note["values"], StoredFolder(path), note["env_option"])
+        values = note["values"]
+        if values["actor"]["name"] == "unknown":  # The seed of the job that was saved did not make these episodes.
+            values["seed"] = config["seed"]
+        return Defaults(values, StoredFolder(path), note["env_option"])
 
     def read(self, source: Source) -> Dataset:
         folder = source.path / import_name(source.settings.data.model_dump(), source.settings.env)
+        if not folder.is_dir() and folder.name == _note(source.path)["imported"]:
+            folder = source.path.parents[2] / "data" / source.key
         if not folder.is_dir():
             raise UserError(
                 f"{source.path} is a saved copy of what was imported under other goals, columns or another map. "

@@ -1,12 +1,15 @@
-"""Finds an input file in the current folder, or in the config folder, or else among the copies that a run saved."""
+"""Finds an input file in the current folder, or in the config folder, or among the copies that a run saved there."""
 
 import glob
 import os
+import re
 from pathlib import Path
 
 from gr_runner.config.env_files import CONTENT_KEY_OF
 from gr_runner.config.job import absolute
 from gr_runner.config.sections import flatten, section_of
+from gr_runner.data.readers.sources import content_digest
+from gr_runner.errors import ConfigError
 from gr_runner.storage.provenance.command_files import with_changed_paths
 from gr_runner.storage.provenance.opened_files import digest_now
 from gr_runner.storage.summary import FORMAT_VERSION
@@ -14,15 +17,16 @@ from gr_runner.tools.files import read_versioned_json
 from gr_runner.types import Json
 
 INDEX_FILE = "inputs/index.json"
-"""In a saved config folder: the place of each input, by the name that the config gives it."""
+"""In a saved config folder: the `place` and the original's `digest` of each input, by the name in the config."""
 LISTED_KEY = "recognizer.files"
 COPIED_KEYS = (*CONTENT_KEY_OF, "assume.goals", "train.zoo_recipe")
 """The files of these keys are saved as they are. A table is not, since its unused columns may be private."""
+EPISODE_KEYS = ("data.path", "data.train")
 
 
-def read_index(folder: Path) -> dict[str, str]:
-    path = folder / INDEX_FILE
-    return dict(read_versioned_json(path, FORMAT_VERSION)["places"]) if path.is_file() else {}
+def without_entry(reference: str) -> str:
+    """The file in a Zoo recipe's FILE:ENTRY. Any other reference is returned as it is."""
+    return re.sub(r"(\.ya?ml):.*", r"\1", reference)
 
 
 class InputFinder:
@@ -30,16 +34,28 @@ class InputFinder:
 
     def __init__(self, config_dir: str | None) -> None:
         self._config_dir, self.found = config_dir, dict[str, Json]()
-        self._saved = read_index(Path(config_dir)) if config_dir else {}
+        index = Path(config_dir or "", INDEX_FILE)
+        self._saved = read_versioned_json(index, FORMAT_VERSION)["inputs"] if config_dir and index.is_file() else {}
 
-    def find(self, key: str, typed: str) -> str | None:
-        names = [os.path.expanduser(typed), *filter(None, [self._saved.get(typed)])]
-        places = [typed, *(os.path.join(self._config_dir, name) for name in names if self._config_dir)]
-        path = next((place for place in map(absolute, places) if _exists(key, place)), None)
-        if path is not None:
-            digest = digest_now(Path(path)) if key in COPIED_KEYS else None
-            self.found[key] = {"typed": typed, "path": path, "digest": digest}
-        return path
+    def find(self, key: str, reference: str) -> str | None:
+        typed = without_entry(reference)
+        saved = self._saved.get(typed)
+        place = saved["place"] if saved else os.path.expanduser(typed)
+        here = _existing(key, typed)
+        there = _existing(key, os.path.join(self._config_dir, place)) if self._config_dir else None
+        if saved and here and there and here != there:
+            if not key.startswith(LISTED_KEY) and not _is_original(key, Path(here), Path(there), saved["digest"]):
+                raise ConfigError(
+                    f"{key}={typed} could mean {here}, or {there}, which was saved with this experiment. "
+                    f"Give {place} for the saved one, or ./{os.path.relpath(here)} for yours."
+                )
+            if key not in EPISODE_KEYS:  # The original table can also be read under other columns or goals.
+                here = None
+        if not (path := here or there):
+            return None
+        has_digest = key not in EPISODE_KEYS and not key.startswith(LISTED_KEY) and os.path.isfile(path)
+        self.found[key] = {"typed": typed, "path": path, "digest": digest_now(Path(path)) if has_digest else None}
+        return path + reference.removeprefix(typed)
 
     def find_env_files(self, values: Json) -> None:
         """Puts the path of each map or planning file that is still unread into `values`."""
@@ -51,7 +67,7 @@ class InputFinder:
                 section[name] = self.find(key, flat[key]) or flat[key]
 
     def with_listed_files(self, recognizer: Json) -> Json:
-        """Names the saved copy of each listed file that is not at hand, also in any other key that names the file."""
+        """Names the saved copy of each listed file, also in any other key that names the file."""
         copies = {}
 
         def saved(word: str) -> str:
@@ -64,8 +80,17 @@ class InputFinder:
         return changed | {key: copies[text] for key, text in texts.items() if text in copies} if copies else recognizer
 
 
-def _exists(key: str, path: str) -> bool:
+def _existing(key: str, name: str) -> str | None:
+    """The absolute path, if something is there. Episodes may be named by a glob, and a model without its ending."""
+    path = absolute(name)
     if key in COPIED_KEYS:
-        return os.path.isfile(path)
-    # Episodes may be named by a glob, and a model without its ending.
-    return os.path.exists(path) or bool(glob.glob(path) if key.startswith("data.") else os.path.isfile(f"{path}.zip"))
+        return path if os.path.isfile(path) else None
+    is_matched = glob.glob(path) if key in EPISODE_KEYS else os.path.isfile(f"{path}.zip")
+    return path if is_matched or os.path.exists(path) else None
+
+
+def _is_original(key: str, here: Path, saved: Path, digest: str | None) -> bool:
+    """Whether `here` holds what `saved` was made from. Folders of runs and of models are not compared."""
+    if key in EPISODE_KEYS:
+        return (table := content_digest(here)) is not None and table == content_digest(saved)
+    return digest_now(here) == digest

@@ -123,7 +123,7 @@ class _Bundle:
         writer = RunWriter(files, self.anonymity)
         places = {run: files.add(run, record, Summary.read(run)) for run, record in runs.items()}
         files.renamed[str(self._source)] = "outputs/results"
-        write_index(files.path, {self.anonymity.hide(typed): place for typed, place in files.index.items()})
+        write_index(files.path, {self.anonymity.hide(typed): entry for typed, entry in files.index.items()})
         listed = {name for record in runs.values() for name in record["listed_files"]}
         for path in sorted(filter(Path.is_file, files.path.rglob("*"))):
             name = path.relative_to(files.path).as_posix()

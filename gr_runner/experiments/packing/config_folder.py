@@ -12,7 +12,7 @@ from gr_runner.config.job import RUN_ID
 from gr_runner.config.sections import flatten
 from gr_runner.data.location import find_dataset
 from gr_runner.errors import UserError
-from gr_runner.experiments.inputs.finding import COPIED_KEYS
+from gr_runner.experiments.inputs.finding import COPIED_KEYS, EPISODE_KEYS, without_entry
 from gr_runner.experiments.inputs.saving import LARGEST_SAVED_FILE, copy, save_import, save_own_files
 from gr_runner.storage.layout import DATASET_FILES, OWN_FOLDER
 from gr_runner.storage.provenance.command_files import is_interpreter
@@ -25,14 +25,14 @@ from gr_runner.tools.files import require_digests
 from gr_runner.types import Json
 
 _MODEL_KEYS = ("model.path", "train.init_from", "guidance.inverse_model")
-_UNAVAILABLE = f"It has over {LARGEST_SAVED_FILE // 10**6} MB, or had moved or changed before packing."
+_UNAVAILABLE = f"It has over {LARGEST_SAVED_FILE // 10**6} MB or a secret, or had moved or changed before packing."
 
 
 class ConfigFolder:
     """Is filled one run at a time. A place is a path relative to this folder.
 
     Attributes:
-        index: The place of each input, by the name that a config gives it.
+        index: What `inputs.finding.INDEX_FILE` holds.
         renamed: The text that replaces each absolute path or MLflow id in config files and overrides.
         missing: Why the reviewer must supply a file, by the place where it belongs.
         stored_runs: The runs whose episodes or models were read, by their folders in the bundle.
@@ -40,7 +40,7 @@ class ConfigFolder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.index, self.renamed, self.missing = dict[str, str](), dict[str, str](), dict[str, str]()
+        self.index, self.renamed, self.missing = dict[str, Json](), dict[str, str](), dict[str, str]()
         self.stored_runs: dict[Path, Path] = {}
         self._digests: dict[str, str] = {}
         self._places: dict[str, str] = {}
@@ -61,7 +61,8 @@ class ConfigFolder:
                 places[path] = self._add_unsaved(key, path, run, record)
         for found in record["inputs"].values():
             if place := places.get(found["path"]):
-                self.index.setdefault(place if _is_revealing(found["typed"]) else found["typed"], place)
+                name = place if _is_revealing(found["typed"]) else found["typed"]
+                self.index.setdefault(name, {"place": place, "digest": found["digest"]})
                 places[found["typed"]] = place
         self.renamed |= {path: place for path, place in places.items() if _is_revealing(path)}
         command = config["recognizer"].get("command")
@@ -96,7 +97,7 @@ class ConfigFolder:
             with contextlib.suppress(UserError, OSError):
                 if key in _MODEL_KEYS and not is_inherited:
                     copied = self._add_model(Path(path), place)
-                elif key in ("data.path", "data.train") and name not in data["digests"]:
+                elif key in EPISODE_KEYS and name not in data["digests"]:
                     copied = self._add_episodes(Path(path), find_dataset(run if name == "path" else Path(path)), place)
             if not (copied or is_inherited):
                 self.missing[place] = f"It is `{key}`. {_UNAVAILABLE}"
@@ -141,17 +142,16 @@ def is_config_file(name: str, listed: Container[str]) -> bool:
 
 def paths_in(config: Json) -> dict[str, str]:
     """The inputs that a resolved config names by an absolute path or by an MLflow id, by their keys."""
-    values, keys = (
-        flatten(config),
-        [*PATH_KEYS, *COPIED_KEYS, *[ANSWERS_KEY] * scores_answer_file(config["recognizer"])],
-    )
-    return {key: values[key] for key in keys if key != "output_root" and _is_revealing(str(values.get(key)))}
+    keys = [*PATH_KEYS, *COPIED_KEYS, *[ANSWERS_KEY] * scores_answer_file(config["recognizer"])]
+    values = flatten(config)
+    paths = {key: without_entry(str(values.get(key))) for key in keys if key != "output_root"}
+    return {key: path for key, path in paths.items() if _is_revealing(path)}
 
 
 def with_paths_replaced(text: str, replacements: Mapping[str, str]) -> str:
     """Replaces only a whole path, or a folder at the start of one."""
     for path in sorted((path for path in replacements if path and path in text), key=len, reverse=True):
-        pattern = rf"(?<![^\s'\"=,\[(:]){re.escape(path)}(?![^\s'\",\])}}/])"
+        pattern = rf"(?<![^\s'\"=,\[(:]){re.escape(path)}(?![^\s'\",\])}}/:])"
         text = re.sub(pattern, replacements[path].replace("\\", r"\\"), text)
     return text
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import yaml
 
 from gr_runner.data.readers.sources import content_digest
-from gr_runner.experiments.inputs.saving import LARGEST_SAVED_FILE, save_inputs
+from gr_runner.experiments.inputs.saving import LARGEST_SAVED_FILE, holds_secret, save_runs_inputs
 from gr_runner.experiments.runs.plan import Plan
 from gr_runner.storage.layout import CONFIG_FILE, OWN_FOLDER
 from gr_runner.storage.provenance.checkouts import git_state, our_state
@@ -17,8 +17,7 @@ from gr_runner.storage.provenance.listed_files import is_answer_file
 from gr_runner.storage.record import RECORD_FILE
 from gr_runner.storage.summary import FORMAT_VERSION
 from gr_runner.tools.files import file_digest, write_json
-from gr_runner.tools.secret_spans import assigns_secret
-from gr_runner.tools.secrets import masked, unrevealed
+from gr_runner.tools.secrets import unrevealed
 from gr_runner.tools.versions import run_versions
 from gr_runner.types import Json
 
@@ -51,7 +50,7 @@ def write_record(plan: Plan, directory: Path) -> Json:
         "kept_imports": _keep_small_imports(plan, directory / OWN_FOLDER),
         "inputs": job.inputs,
     }
-    save_inputs(directory, record, directory / OWN_FOLDER)
+    record["saved_inputs"] = save_runs_inputs(directory, record)
     write_json(directory / RECORD_FILE, record)
     text = yaml.safe_dump(job.values, sort_keys=False, allow_unicode=True, default_flow_style=None)
     (directory / CONFIG_FILE).write_text(text, encoding="utf-8")
@@ -78,7 +77,7 @@ def _copy_own_files(plan: Plan, folder: Path) -> tuple[dict[str, str], dict[str,
             files[name] = path.read_bytes()
         else:
             unsaved[name] = file_digest(path)
-    for name in [name for name, content in files.items() if _holds_secret(content)]:
+    for name in [name for name, content in files.items() if holds_secret(content)]:
         unsaved[name] = hashlib.sha256(files.pop(name)).hexdigest()
     files |= {name: text.encode() for name, text in plan.job.config_files.items() if ".." not in Path(name).parts}
     for name, content in files.items():
@@ -87,11 +86,6 @@ def _copy_own_files(plan: Plan, folder: Path) -> tuple[dict[str, str], dict[str,
         if name in plan.listed_files and os.access(plan.listed_files[name], os.X_OK):
             (folder / name).chmod(0o755)  # It may be the program of `recognizer.command`.
     return {name: hashlib.sha256(content).hexdigest() for name, content in sorted(files.items())}, unsaved
-
-
-def _holds_secret(content: bytes) -> bool:
-    text = content.decode(errors="replace")
-    return masked(text) != text or assigns_secret(text)
 
 
 def _keep_small_imports(plan: Plan, folder: Path) -> dict[str, str]:

@@ -30,6 +30,7 @@ def current_record(stored: Json, run_folder: Path) -> Json:
         **dict.fromkeys(("started", "data_config_dir", "bundle")),
         **{name: {} for name in ("acted", "gr_runner", "own_files", "unsaved_files", "kept_imports", "kept_tables")},
         "listed_files": [],
+        "saved_inputs": [],
         "listed_from": {},
         "inputs": {},
         **stored,

@@ -8,13 +8,17 @@ import sys
 import zipfile
 
 import pytest
+from stable_baselines3 import PPO
 from support import EXAMPLES, REPOSITORY, TESTS, cli, job_config, plan, refusal
 
 import gr_runner
 from gr_runner.cli.main import main
 from gr_runner.errors import UserError
+from gr_runner.experiments.cleaning.leftovers import Survey
 from gr_runner.experiments.packing import config_folder
 from gr_runner.storage.record import read_record
+from gr_runner.storage.summary import Summary
+from gr_runner.storage.tracking.store import Store
 
 USER = "quokka"
 SMALL = ["video.episodes=0", "observe.fractions=[0.5]", "observe.modes=[prefix]"]
@@ -82,6 +86,27 @@ def test_a_sweeps_own_files_find_every_map(sweep):
     assert "no such file" in refusal("env=map", "env.map=other/hall.txt", config_dir=sweep / "own_files")
 
 
+def test_a_saved_name_never_stands_for_another_file(sweep, tmp_path):
+    record, own = read_record(sweep / "0"), sweep / "own_files"
+    write(tmp_path / "maps/hall.txt", "S....#....\n..........\n")
+    assert job_config(*record["overrides"], config_dir=own).values["env"]["map"].startswith(str(own))
+    write(tmp_path / "maps/hall.txt", "S.#.......\n..........\n")
+    assert "or ./maps/hall.txt for yours" in refusal(*record["overrides"], config_dir=own)
+    mine = job_config("experiment=main", "env.map=./maps/hall.txt", config_dir=own)
+    assert mine.values["env"]["map"] == str(tmp_path / "maps/hall.txt")
+
+
+def test_a_runs_inputs_go_to_mlflow_and_do_not_keep_it_from_being_cleaned(tmp_path):
+    write(tmp_path / "hall.txt", "S...\n....\n")
+    run = gr_runner.run(["env=map", "env.map=hall.txt", "env.goals=[[3,0],[0,1]]", "rollout.episodes=1", *SMALL])
+    store = Store(tmp_path / "outputs", None)
+    assert contents(store.download(run.mlflow_run_id, "") / "own_files") == contents(run.directory / "own_files") != {}
+    killed = shutil.copytree(run.directory, run.directory.with_name("killed"))
+    shutil.rmtree(killed / "dataset")
+    Summary("killed").write(killed)
+    assert [leftover.folder for leftover in Survey(store, days=7).deletable] == [killed]
+
+
 def test_a_bundle_is_anonymous_has_the_results_and_reproduces(sweep, tmp_path):
     before, results = contents(sweep), gr_runner.load_results(sweep)
     bundle = results.pack("bundle.zip")
@@ -141,16 +166,21 @@ def test_a_path_in_code_is_refused_with_its_line_until_it_is_hidden(tmp_path):
 def test_saved_tracks_stand_in_for_their_table_only_under_the_same_settings(tmp_path):
     shutil.copytree(REPOSITORY / "examples/tracks", "data")
     overrides = ["data.path=data/tracks.csv", f"data.goals={tmp_path}/data/goals.csv", "env.map=data/hall.map", *SMALL]
-    result = gr_runner.run(overrides)
+    result = gr_runner.run([*overrides, "seed=5"])
+    saved = result.directory / "own_files"
+    assert len(list(saved.rglob("steps.parquet"))) == len(list(saved.rglob("goals.csv"))) == 1
+    write(tmp_path / "data/tracks.csv", (tmp_path / "data/tracks.csv").read_text() + "\n")
+    assert "or ./data/tracks.csv for yours" in refusal(*overrides, config_dir=saved)
     shutil.rmtree("data")
     shutil.rmtree("outputs/imports")
-    saved = result.directory / "own_files"
+    assert job_config(*overrides, config_dir=saved).values["seed"] == 0
     assert plan(*overrides, "seed=7", config_dir=saved).stored.digest == result.dataset_digest
     assert "give the table itself" in refusal(*overrides, "data.decimal=point", config_dir=saved)
 
 
 TRACKS = ["data.path=tracks/tracks.csv", "data.goals={project}/tracks/goals.csv", "env.map=tracks/hall.map"]
 LAVA = ["env=minigrid_lava", "rollout.episodes=1"]
+POLE = ["env=gym", "env.id=CartPole-v1", "algorithm=ppo", "rollout.episodes=1"]
 PDDL = [
     "env=pddl",
     "env.domain={project}/pddl/domain.pddl",
@@ -167,6 +197,8 @@ CASES = {
         TRACKS,
         ["data.path=0", "recognizer=command", f"recognizer.command=[{sys.executable},outside/nearest_goal.py]"],
     ],
+    "a Zoo entry": [[*POLE, "train.zoo_recipe={project}/ppo.yml:short"]],
+    "a zip of SB3": [[*POLE, "model.path=pole.zip"]],
     "a model": [LAVA, [*LAVA, "model.path={project}/0", "recognizer=nearest_goal"]],
 }
 
@@ -176,7 +208,9 @@ CASES = {
 def test_every_command_of_the_readme_works_for_another_user(case, tmp_path):
     project = shutil.copytree(REPOSITORY / "examples", tmp_path / USER)
     os.chdir(project)
-    write(project / "lab.yaml", "{image: images/lab.pgm, resolution: 1, origin: [-0.5, -0.5, 0]}")
+    write(project / "lab.yaml", f"{{image: {project}/images/lab.pgm, resolution: 1, origin: [-0.5, -0.5, 0]}}")
+    write(project / "ppo.yml", "short: {n_timesteps: 64, policy: MlpPolicy, n_steps: 64}")
+    PPO("MlpPolicy", "CartPole-v1").save(project / "pole.zip")
     write(project / "images/lab.pgm", "P2 8 6 255 " + "254 " * 48)
     for number, words in enumerate(CASES[case]):
         typed = [word.format(project=project) for word in words]
