@@ -50,6 +50,12 @@ def test_a_key_that_one_recognizer_lacks_is_no_second_difference(runs):
     assert len(rows(reported(runs) / "recognizer_differences.csv")) == 3
 
 
+def test_a_tuned_method_keeps_its_name_beside_one_that_has_the_same_key(runs):
+    made_up(runs, 0.5, {"recognizer.name": "cost_difference"}, {"recognizer.beta": 1})
+    made_up(runs, 0.6, {"recognizer.name": "mine", "recognizer.beta": 2.5})
+    assert labels(reported(runs)) == ["recognizer=cost_difference", "recognizer=mine"]
+
+
 def test_pooling_a_key_pools_what_goes_with_it(runs):
     for env, algorithm, accuracy in (("maze", "td3", 0.4), ("grid", "dqn", 0.8)):
         made_up(runs, accuracy, {"env.name": env, "algorithm.name": algorithm})

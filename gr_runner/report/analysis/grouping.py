@@ -172,6 +172,8 @@ def _distinguishing_keys(runs: Sequence[StoredRun], texts: dict[str, list[str]])
     for key in sorted(keys, key=priority):
         setters = [texts[other] for other in chosen if _may_set(other, key, other in stated)]
         values = {text for text, run in zip(texts[key], runs, strict=True) if key in run.config}
+        if key.startswith("recognizer.") and key != RECOGNIZER and is_determined_by(texts[key], [texts[RECOGNIZER]]):
+            values = set()  # Two methods that each have one `beta` are told apart by their names.
         is_version = any(key in run.version_notes for run in runs)
         if is_version or (key in stated and len(values) > 1) or not is_determined_by(texts[key], setters):
             chosen.append(key)
