@@ -155,7 +155,7 @@ def test_a_sweep_is_a_parent_run_and_failures_do_not_stop_it(root, tmp_path, mon
     parent = store.get_run(parent_id)
     children = store.search_runs([parent.info.experiment_id], f"tags.mlflow.parentRunId = '{parent_id}'")
     assert {run.info.run_name: run.info.status for run in children} == {
-        f"{2 * seed}: jitter=0.5 seed={seed}": status for seed, status in enumerate(("FINISHED", "FAILED", "FINISHED"))
+        f"{seed} jitter=0.5 seed={seed}": status for seed, status in enumerate(("FINISHED", "FAILED", "FINISHED"))
     }
     returns = [run.data.metrics["rollout/mean_return"] for run in children if run.info.status == "FINISHED"]
     assert parent.data.metrics["rollout/mean_return/mean"] == pytest.approx(sum(returns) / 2)
