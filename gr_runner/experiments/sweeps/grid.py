@@ -6,20 +6,21 @@ from typing import NamedTuple
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, RangeSweep
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from gr_runner.config.composing.composer import BUILT_IN, Composer, explained
 from gr_runner.config.composing.compositions import overrides_of
 from gr_runner.config.composing.hydra_internals import BasicSweeper, secrets_by_name
 from gr_runner.config.composing.overrides import EVERY_RECOGNIZER, key_of, quoted
+from gr_runner.config.sections import plain
 from gr_runner.errors import ConfigError
 from gr_runner.tools.secrets import masked_values
 
 MAX_JOBS = 100_000
 _EVERY_PAIR = f"++pair={quoted('all')}"
 KEYS_OF_OUTSIDE_METHODS = {
-    "answers": ("name", "path"),
-    "command": ("name", "command", "timeout", "startup", "max_failures"),
+    option: plain(OmegaConf.load(BUILT_IN / "recognizer" / f"{option}.yaml")).keys() - {"_target_"}
+    for option in ("answers", "command")
 }
 
 
@@ -111,15 +112,16 @@ def _without_keys_of_other_recognizers(composer: Composer, grid: list[list[str]]
     Likewise, a constructor argument of the user's object goes only to the recognizers that have a key of its name.
     """
     options = list(map(recognizer_of, grid))
-    keys = {**KEYS_OF_OUTSIDE_METHODS, **{name: each.parameters for name, each in composer.objects.items()}}
-    own_keys = {option: {f"recognizer.{key}" for key in keys.get(option, ())} for option in options}
-    if not (claimed := set().union(*own_keys.values())):
-        return grid
-    for option in own_keys.keys() - keys.keys() if composer.objects else ():
-        section = composer.compose([f"recognizer={option}"]).recognizer
-        own_keys[option] = {f"recognizer.{key!s}" for key in (*section, "seed")}
+    arguments = {option: set(each.parameters) for option, each in composer.objects.items()}
+    keys = {option: KEYS_OF_OUTSIDE_METHODS.get(option, set()) for option in options} | arguments
+    if of_objects := set().union(*arguments.values()):
+        for option in keys.keys() - arguments.keys():
+            section = composer.compose([f"recognizer={option}"]).recognizer
+            keys[option] = keys[option] | of_objects.intersection([*section, "seed"])
+    claimed = set().union(*keys.values())
+    foreign = {option: {f"recognizer.{key}" for key in claimed - own} for option, own in keys.items()}
     jobs = (
-        tuple(each for each in job if key_of(each) not in claimed - own_keys[option])
+        tuple(each for each in job if key_of(each) not in foreign[option])
         for job, option in zip(grid, options, strict=True)
     )
     return list(map(list, dict.fromkeys(jobs)))
