@@ -54,10 +54,10 @@ def safe_name(name: str) -> str:
     return f"{name[: _LONGEST_NAME - len(digest) - len(end) - 2]}_{digest}_{end}"
 
 
-def verbatim(text: str) -> str:
-    """The text as a Markdown code block."""
-    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
-    return f"{fence}\n{text}\n{fence}"
+def _description(cause: str) -> str:
+    """The cause of a failure as a Markdown code block."""
+    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", cause)))
+    return f"{fence}\n{wrapped(cause)}\n{fence}"[:_LONGEST_DESCRIPTION]
 
 
 def wrapped(text: str) -> str:
@@ -143,13 +143,13 @@ class MlflowRun:
         if not is_whole:
             self._close_incomplete(self.run_id, self._directory, status)
             return
-        earlier_tags = self._resumed.data.tags if self._resumed else {}
-        if not error and ERROR_TAG in earlier_tags:
+        earlier = self._resumed.data.tags if self._resumed else {}
+        if not error and (stale := earlier.get(ERROR_TAG)):
             self._store.call(self._client.delete_tag, self.run_id, ERROR_TAG)
-        if not error and earlier_tags.get(_DESCRIPTION_TAG, "").startswith(_INCOMPLETE):
-            self._store.call(self._client.delete_tag, self.run_id, _DESCRIPTION_TAG)
+            if earlier.get(_DESCRIPTION_TAG) in (stale, _description(stale)):  # Otherwise the user wrote it.
+                self._store.call(self._client.delete_tag, self.run_id, _DESCRIPTION_TAG)
         cause = masked(error or "")[:_LONGEST_TAG]
-        tags = {ERROR_TAG: cause, _DESCRIPTION_TAG: verbatim(wrapped(cause))[:_LONGEST_DESCRIPTION]} if cause else {}
+        tags = {ERROR_TAG: cause, _DESCRIPTION_TAG: _description(cause)} if cause else {}
         self._update(self.run_id, tags, status.upper())
         if status != "killed":  # A killed run sends none of its results.
             self._update(self.run_id, {UPLOAD_TAG: "complete"})
