@@ -1,10 +1,11 @@
 """A sweep's own run in MLflow, which its jobs are nested in, and the report that it holds."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from gr_runner.errors import UserError
+from gr_runner.errors import Killed, UserError, describe
+from gr_runner.experiments.runs.process import sigterm_raises
 from gr_runner.experiments.runs.publishing import upload_run
 from gr_runner.report.files import REPORT_FILES, SWEEP_REPORT_FOLDER
 from gr_runner.storage.record import RECORD_FILE, read_record
@@ -17,6 +18,7 @@ from gr_runner.storage.tracking.tracker import Tracker
 from gr_runner.tools import console
 from gr_runner.tools.files import json_digest, sole_use
 from gr_runner.tools.ownership import WrittenFiles
+from gr_runner.types import Json
 
 Summarise = Callable[[Path, Tracker], None]
 """Sums up the jobs of the sweep in a folder, and logs the result to the sweep's own run."""
@@ -35,32 +37,47 @@ def log_report(directory: Path, tracker: Tracker) -> None:
             tracker.log_file(folder / name, SWEEP_REPORT_FOLDER)
 
 
-def sweep_lock(directory: Path) -> AbstractContextManager[None]:
+def sweep_lock(directory: Path) -> contextlib.AbstractContextManager[None]:
     return sole_use(
         directory / ".sweep.lock", f"Another sweep is running in {directory}. Give each its own hydra.sweep.dir."
     )
 
 
-class ParentRun:
-    """An MLflow run that has been created or resumed, as the parent of a sweep's jobs."""
+class ParentRun(Tracker):
+    """Logs to an MLflow run, created or resumed, in which the runs of a sweep or a search are nested."""
 
-    def __init__(self, run: MlflowRun, directory: Path, index: SweepIndex) -> None:
-        self.run, self._directory, self._index = run, directory, index
-        self.tracker = Tracker(console.warn)
-        self.tracker.add(run)
-        self.tracker.log_config({"jobs": len(index.jobs), "swept": ", ".join(index.swept)})
+    def __init__(self, run: MlflowRun, parameters: Json) -> None:
+        super().__init__(console.warn)
+        self.run = run
+        self.add(run)
+        self.log_config(parameters)
 
-    def conclude(self, run_ids: Sequence[str], summarise: Summarise) -> None:
-        """Logs the sweep's summary and its list of jobs. `run_ids` are those of the finished jobs."""
-        summarise(self._directory, self.tracker)
-        (ids_file := self._directory / RUN_IDS_FILE).parent.mkdir(exist_ok=True)
-        ids_file.write_text("\n".join([*run_ids, ""]), encoding="utf-8")
-        self.tracker.log_file(ids_file, SWEEP_REPORT_FOLDER)
-        self.tracker.log_file(self._directory / SWEEP_FILE)
+    @classmethod
+    def of_sweep(cls, run: MlflowRun, index: SweepIndex) -> "ParentRun":
+        return cls(run, {"jobs": len(index.jobs), "swept": ", ".join(index.swept)})
 
-    def close(self, finished_jobs: int) -> None:
-        failed, jobs = len(self._index.jobs) - finished_jobs, len(self._index.jobs)
-        self.tracker.close(*(("failed", f"{failed} of {jobs} jobs did not finish.") if failed else ("finished", None)))
+    @contextlib.contextmanager
+    def closed_if_stopped(self) -> Iterator[None]:
+        try:
+            with sigterm_raises():
+                yield
+        except BaseException as error:
+            is_killed = isinstance(error, KeyboardInterrupt | Killed)
+            self.close(*(("killed", None) if is_killed else ("failed", describe(error))))
+            raise
+
+
+def conclude_sweep(parent: ParentRun, directory: Path, run_ids: Sequence[str | None], summarise: Summarise) -> None:
+    """Logs the sweep's summary and its list of jobs, and closes its run. `run_ids` has one for each finished job."""
+    if run_ids:
+        summarise(directory, parent)
+        (ids_file := directory / RUN_IDS_FILE).parent.mkdir(exist_ok=True)
+        ids_file.write_text("".join(f"{run_id}\n" for run_id in run_ids if run_id), encoding="utf-8")
+        parent.log_file(ids_file, SWEEP_REPORT_FOLDER)
+        parent.log_file(directory / SWEEP_FILE)
+    jobs = len(SweepIndex.read(directory).jobs)
+    failed = jobs - len(run_ids)
+    parent.close(*(("failed", f"{failed} of {jobs} jobs did not finish.") if failed else ("finished", None)))
 
 
 def upload_sweep(directory: Path, store: Store, experiment: str | None, summarise: Summarise) -> str:
@@ -76,12 +93,10 @@ def upload_sweep(directory: Path, store: Store, experiment: str | None, summaris
         name_of = {job.directory: name for job, name in zip(index.jobs, names, strict=True)}
         run_ids = {job: upload_run(job, store, experiment, run.run_id, name_of[job]) for job in started}
         if not run.was_complete:
-            parent = ParentRun(run, directory, index)
-            finished = [job for job in started if Summary.read(job).status == "finished"]
-            if finished:
-                parent.conclude([run_ids[job] for job in finished], summarise)
-            parent.close(len(finished))
-            if parent.tracker.has_failed(run):
+            parent = ParentRun.of_sweep(run, index)
+            finished = [run_ids[job] for job in started if Summary.read(job).status == "finished"]
+            conclude_sweep(parent, directory, finished, summarise)
+            if parent.has_failed(run):
                 raise UserError("The sweep's own run could not be completed. Mend the cause, and upload it again.")
         return run.run_id
 

@@ -18,18 +18,17 @@ from gr_runner.config.composing.hydra_internals import Callbacks, separate_hydra
 from gr_runner.config.composing.overrides import GROUPS, key_of
 from gr_runner.config.job import absolute
 from gr_runner.envs.inspection import close_inspection_envs, shared_inspection_envs
-from gr_runner.errors import ConfigError, Killed, UnfitRecognizerError, UserError, describe
+from gr_runner.errors import ConfigError, UnfitRecognizerError, UserError
 from gr_runner.experiments.inputs.saving import save_sweeps_own_files
 from gr_runner.experiments.printing import print_mlflow_hint, short_path
 from gr_runner.experiments.resolving import resolve
 from gr_runner.experiments.runs.checks.typed_keys import TypedKeys
 from gr_runner.experiments.runs.plan import Plan, make_plan
-from gr_runner.experiments.runs.process import sigterm_raises
 from gr_runner.experiments.sweeps.grid import Grid, JobRequest, grid_of, recognizer_of
 from gr_runner.experiments.sweeps.jobs import SweepJob
 from gr_runner.experiments.sweeps.launching import Launcher, apply_presets, launcher_name
 from gr_runner.experiments.sweeps.listing import print_dry_run, print_failures, print_outcome
-from gr_runner.experiments.sweeps.parent import ParentRun, Summarise, log_report, sweep_lock
+from gr_runner.experiments.sweeps.parent import ParentRun, Summarise, conclude_sweep, log_report, sweep_lock
 from gr_runner.report.files import SWEEP_REPORT_FOLDER, require_replaceable_report
 from gr_runner.storage.layout import require_free_for_sweep
 from gr_runner.storage.record import config_digest
@@ -163,20 +162,14 @@ class Sweep:
             callbacks = Callbacks(self._config)
             callbacks.on_multirun_start(config=self._config, config_name=self._composer.config_name)
             parent = self._start_parent(jobs)
-            try:
-                with sigterm_raises():
-                    begin()
-                    self._run(jobs, parent, callbacks)
-                    save_sweeps_own_files(self.directory)
-                    if finished := [summary for _, summary in self.outcomes if summary.status == "finished"]:
-                        parent.conclude([each.mlflow_run_id for each in finished if each.mlflow_run_id], summarise)
-            except BaseException as error:
-                is_stopped = isinstance(error, KeyboardInterrupt | Killed)
-                parent.tracker.close(*(("killed", None) if is_stopped else ("failed", masked(describe(error)))))
-                raise
-            parent.close(len(finished))
+            with parent.closed_if_stopped():
+                begin()
+                self._run(jobs, parent, callbacks)
+                save_sweeps_own_files(self.directory)
+                finished = [summary for _, summary in self.outcomes if summary.status == "finished"]
+                conclude_sweep(parent, self.directory, [summary.mlflow_run_id for summary in finished], summarise)
             callbacks.on_multirun_end(config=self._config, config_name=self._composer.config_name)
-        if parent.tracker.has_failed(parent.run) or any(summary.upload == "incomplete" for summary in finished):
+        if parent.has_failed(parent.run) or any(summary.upload == "incomplete" for summary in finished):
             console.warn(
                 f"MLflow lacks part of this sweep. Send it with: gr-runner upload {shlex.quote(str(self.directory))}"
             )
@@ -212,7 +205,7 @@ class Sweep:
         for job in jobs:
             job.clear_folder()
         OmegaConf.save(self._config, self.directory / "multirun.yaml")
-        return ParentRun(run, self.directory, self._write_index(run.run_id))
+        return ParentRun.of_sweep(run, self._write_index(run.run_id))
 
     def _run(self, jobs: list[SweepJob], parent: ParentRun, callbacks: Callbacks) -> None:
         names = run_list_names([job.name for job in self.jobs])
@@ -243,8 +236,8 @@ def _is_unknown_to_every_job(error: str, overrides: list[str]) -> bool:
 
 def _close_runs_of_dead_jobs(jobs: list[SweepJob], parent: ParentRun) -> None:
     """`close_dead_runs` knows only this machine's processes. A job that died on another is known by its summary."""
-    parent.tracker.attempt(parent.run, parent.run.close_dead_runs)
+    parent.attempt(parent.run, parent.run.close_dead_runs)
     for job in jobs:
         summary = job.summary()
-        if summary.status == "killed" and summary.mlflow_run_id and not parent.tracker.has_failed(parent.run):
+        if summary.status == "killed" and summary.mlflow_run_id and not parent.has_failed(parent.run):
             parent.run.close_other(summary.mlflow_run_id)

@@ -1,7 +1,9 @@
 """Refuses a search that cannot work before any trial runs, by planning a few random combinations of its values."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 
+from gr_runner.config.composing.overrides import GROUPS
 from gr_runner.config.sections import is_under
 from gr_runner.errors import ConfigError, UserError
 from gr_runner.experiments.runs.checks.typed_keys import TypedKeys
@@ -48,6 +50,15 @@ def can_run_defaults(configs: Sequence[TrialConfigs]) -> bool:
         return all(_plan(each, {}).recognition or each.single_attempt for each in configs)
     except UserError:
         return False
+
+
+def plans_of_options(space: SearchSpace, configs: TrialConfigs, values: Params) -> Iterator[Plan]:
+    """With `recognizer=a,b` or the like, a plan for each option that can run, since each has its own file and code."""
+    for key, distribution in space.distributions.items():
+        if key in GROUPS or key.endswith("._target_"):
+            for option in getattr(distribution, "choices", ()):
+                with contextlib.suppress(UserError):
+                    yield _plan(configs, values | {key: option})
 
 
 def _plan(configs: TrialConfigs, values: Params) -> Plan:

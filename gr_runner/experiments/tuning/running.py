@@ -3,7 +3,7 @@
 import shlex
 from collections import Counter
 
-from gr_runner.errors import UserError, shortened
+from gr_runner.errors import shortened
 from gr_runner.experiments.printing import print_mlflow_hint, short_path
 from gr_runner.experiments.tuning.result import SearchResult
 from gr_runner.experiments.tuning.search import Search
@@ -28,11 +28,6 @@ def run_search(search: Search) -> SearchResult | None:
     with Progress(desc="Tuning", total=max(ended, wanted), initial=ended, unit="trial") as bar:
         outcome = search.execute(lambda trial: _show(trial, bar))
         bar.total = bar.n  # There may be fewer combinations than trials.
-    if not outcome.ranked:
-        raise UserError(
-            f"No trial finished. The first failed with: {outcome.trials[0].reason}\n"
-            f"Once that is mended, delete {short_path(search.directory)} to run these trials again."
-        )
     if not in_notebook():  # There, the returned result displays itself.
         _print_outcome(search, outcome)
     return outcome

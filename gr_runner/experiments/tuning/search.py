@@ -8,18 +8,19 @@ from pathlib import Path
 
 from gr_runner.agents.training import distributed
 from gr_runner.config.composing.composer import Composer
-from gr_runner.errors import ConfigError, Killed, describe
+from gr_runner.errors import ConfigError, UserError
+from gr_runner.experiments.printing import short_path
 from gr_runner.experiments.runs.plan import Plan
-from gr_runner.experiments.runs.process import sigterm_raises
+from gr_runner.experiments.sweeps.parent import ParentRun
 from gr_runner.experiments.tuning.best_file import BestFile
-from gr_runner.experiments.tuning.checks import can_run_defaults, check_search
+from gr_runner.experiments.tuning.checks import can_run_defaults, check_search, plans_of_options
 from gr_runner.experiments.tuning.conditions import experiment_to_tune
 from gr_runner.experiments.tuning.objective import Objective
 from gr_runner.experiments.tuning.overlap import check_overlap, refuse_scored_elsewhere
 from gr_runner.experiments.tuning.result import SearchResult
 from gr_runner.experiments.tuning.space import SearchSpace
 from gr_runner.experiments.tuning.study import suggest
-from gr_runner.experiments.tuning.trial import FORMAT_VERSION, SEARCH_FILE, Trial, read_trials
+from gr_runner.experiments.tuning.trial import BEST_FILE, FORMAT_VERSION, SEARCH_FILE, Trial, read_trials
 from gr_runner.experiments.tuning.trial_configs import TrialConfigs
 from gr_runner.experiments.tuning.trial_runner import TrialRunner
 from gr_runner.experiments.tuning.workers import Workers
@@ -27,8 +28,7 @@ from gr_runner.storage.layout import SEARCH_LOCK_FILE, SEARCHES_FOLDER
 from gr_runner.storage.record import config_digest
 from gr_runner.storage.summary import SUMMARY_FILE, Summary
 from gr_runner.storage.tracking.mlflow_run import ORIGIN_TAG, MlflowRun
-from gr_runner.storage.tracking.tracker import Tracker
-from gr_runner.tools import console, seeding
+from gr_runner.tools import seeding
 from gr_runner.tools.files import json_digest, read_versioned_json, require_writable, sole_use, write_json
 from gr_runner.tools.secrets import masked, masked_values
 from gr_runner.types import Json
@@ -80,18 +80,18 @@ class Search:
         self.store, self._tracking = plans[0].store, plans[0].settings.tracking
         self.warnings = list(dict.fromkeys(warning for plan in plans for warning in plan.warnings))
 
-        self._identity = self._identify(plans, seeds)
+        self._identity = self._identify([*plans, *plans_of_options(space, self.conditions[0], self._valid_values)])
         name = self._identity[:_NAME_DIGITS]
         self.directory = self.store.output_root / SEARCHES_FOLDER / name
         self.config_dir = Path(composer.config_dir) if composer.config_dir else self.directory
-        self.best_file = BestFile(self.config_dir / "experiment" / f"tuned_{name}.yaml", composer, space, experiment)
+        self.best_file = BestFile(self.config_dir / BEST_FILE.format(name), composer, space, experiment)
         self._refuse_outdated_trials(plans[0])
 
     @property
     def judged_on(self) -> str:
         return " or ".join(dict.fromkeys(map(str, self.conditions)))
 
-    def _identify(self, plans: Sequence[Plan], seeds: int) -> str:
+    def _identify(self, plans: Sequence[Plan]) -> str:
         """A digest of all that decides a trial's value, so that trials from before and after an edit never mix."""
         inputs = [
             [
@@ -103,7 +103,7 @@ class Search:
             for plan in plans
         ]
         space = {key: repr(values) for key, values in self.space.distributions.items()}
-        return json_digest([inputs, space, seeds, dataclasses.asdict(self.objective)])
+        return json_digest([inputs, space, self.conditions[0].seeds, dataclasses.asdict(self.objective)])
 
     def _refuse_outdated_trials(self, plan: Plan) -> None:
         """Check the files that the user's code opened. They are known only after a trial, so the digest lacks them."""
@@ -128,17 +128,17 @@ class Search:
         require_writable(self.config_dir, "--config-dir")
         self.best_file.require_unedited()
         lock = sole_use(self.directory / SEARCH_LOCK_FILE, f"This search is running already, in {self.directory}.")
-        with lock, sigterm_raises(), self._parent_run() as (run, tracker):
+        with lock, (parent := self._start_parent()).closed_if_stopped():
             composer = self.composer.afresh()  # A composer sets its process up when it is first used.
             conditions = [dataclasses.replace(configs, composer=composer) for configs in self.conditions]
-            runner = TrialRunner(conditions, self.objective, self.directory, run.run_id)
+            runner = TrialRunner(conditions, self.objective, self.directory, parent.run.run_id)
             for trial in read_trials(self.directory):
-                _log(tracker, trial)  # MLflow may lack the last ones before a kill.
+                _log(parent, trial)  # MLflow may lack the last ones before a kill.
             with contextlib.closing(Workers(self.options.workers, runner)) as pool:
                 for trial in self._run_trials(pool, self.options.trials):
-                    _log(tracker, trial)
+                    _log(parent, trial)
                     on_end(trial)
-            return self._conclude(run, tracker)
+            return self._conclude(parent)
 
     def _run_trials(self, pool: Workers, count: int) -> Iterator[Trial]:
         """Keep the workers busy, and yield each trial as it ends. One whose worker dies gets a second try."""
@@ -178,8 +178,7 @@ class Search:
         trial.write(self.directory)
         return trial
 
-    @contextlib.contextmanager
-    def _parent_run(self) -> Iterator[tuple[MlflowRun, Tracker]]:
+    def _start_parent(self) -> ParentRun:
         """The search's run in MLflow, which is reopened when the search is continued."""
         self.store.check()
         tracking, earlier = self._tracking, self._stored().get("mlflow_run_id")
@@ -197,31 +196,24 @@ class Search:
             "conditions": [condition.name for condition in self.experiment.tuned],
         }
         self._store(**facts, options=dataclasses.asdict(self.options), mlflow_run_id=run.run_id)
-        tracker = Tracker(lambda message: console.warn(masked(message)))
-        tracker.add(run)
-        tracker.log_config(facts)
-        try:
-            yield run, tracker
-        except BaseException as error:
-            stopped = isinstance(error, KeyboardInterrupt | Killed)
-            tracker.close(*(("killed", None) if stopped else ("failed", masked(describe(error)))))
-            raise
+        return ParentRun(run, facts)
 
-    def _conclude(self, run: MlflowRun, tracker: Tracker) -> SearchResult:
+    def _conclude(self, parent: ParentRun) -> SearchResult:
         trials = [trial for trial in read_trials(self.directory) if trial.state != "pending"]
-        ranked = self.objective.ranked(trials)
-        tracker.attempt(run, run.close_dead_runs)
-        if not ranked:
-            tracker.close("failed", "No trial finished.")
-            return SearchResult(trials, ranked, run.run_id, None)
+        parent.attempt(parent.run, parent.run.close_dead_runs)
+        if not (ranked := self.objective.ranked(trials)):
+            raise UserError(
+                f"No trial finished. The first failed with: {trials[0].reason}\n"
+                f"Once that is mended, delete {short_path(self.directory)} to run these trials again."
+            )
         best = ranked[0]
         remark = f"Trial {best.number} had {self.objective} of {len(trials)} trials: {best.value:.4g}."
         overrides = self.best_file.write(best.values, remark)
         self._store(best_trials=sorted({*self._stored().get("best_trials", []), best.number}))
-        tracker.log_scalars({"tune/best": best.value or 0.0}, step=len(trials))
-        tracker.log_file(self.best_file.path, "experiment")
-        tracker.close("finished", None)
-        return SearchResult(trials, ranked, run.run_id, overrides)
+        parent.log_scalars({"tune/best": best.value or 0.0}, step=len(trials))
+        parent.log_file(self.best_file.path, "experiment")
+        parent.close("finished", None)
+        return SearchResult(trials, ranked, parent.run.run_id, overrides)
 
     def _stored(self) -> Json:
         path = self.directory / SEARCH_FILE
@@ -231,6 +223,6 @@ class Search:
         write_json(self.directory / SEARCH_FILE, self._stored() | facts)
 
 
-def _log(tracker: Tracker, trial: Trial) -> None:
+def _log(parent: ParentRun, trial: Trial) -> None:
     if trial.value is not None:
-        tracker.log_scalars({"tune/value": trial.value}, step=trial.number)
+        parent.log_scalars({"tune/value": trial.value}, step=trial.number)

@@ -13,6 +13,8 @@ from gr_runner.types import Json
 FORMAT_VERSION = 1
 SEARCH_FILE = "search.json"
 TRIAL_FILE = "trial.json"
+BEST_FILE = "experiment/tuned_{}.yaml"
+"""Within a config folder, by the name of the search's folder."""
 
 
 @dataclass
