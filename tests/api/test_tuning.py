@@ -2,9 +2,13 @@
 
 import numpy as np
 import pytest
+from hydra.types import RunMode
 from tuning_plugins import Knob
 
 import gr_runner
+from gr_runner.api.arguments import composer_of
+from gr_runner.config.composing.overrides import key_of
+from gr_runner.experiments.sweeps.grid import grid_of
 from gr_runner.experiments.tuning.lookup import searches_behind
 
 ROOM = ["env=map", 'env.map="S....\n.....\n....."', "env.goals=[[4,0],[0,2]]", "rollout.episodes=2", "noise=epsilon"]
@@ -30,6 +34,32 @@ def test_a_tuned_object_drops_into_the_sweep(workers, tmp_path, capfd):
     assert runs.loc["Knob", "recognition/accuracy/all"] == 1
     assert searches_behind([runs.loc["Knob", "folder"]]) == [tuned.directory]
     assert searches_behind([gr_runner.run(one, recognizer=given).directory]) == []
+
+
+class Edited(Knob):
+    pass
+
+
+@pytest.mark.slow
+def test_a_search_is_not_behind_another_study_or_other_code_with_the_same_value(tmp_path):
+    def behind(recognizer, *epsilons, further=()):
+        jobs = [[*ROOM, f"noise.epsilon={epsilon}", f"output_root={tmp_path}", *further] for epsilon in epsilons]
+        return searches_behind(gr_runner.run(job, recognizer=recognizer, quiet=True).directory for job in jobs)
+
+    searched = [*ROOM, "noise.epsilon=0.5,0.6", f"output_root={tmp_path}", "recognizer.knob=1,3"]
+    tuned = gr_runner.tune(searched, recognizer=Knob(), quiet=True)
+    assert behind({"ours": tuned.recognizer}, 0.5, further=["seed=4", "rollout.episodes=3"]) == [tuned.directory]
+    assert behind(Knob(3), 0.5, 0.6, 0.7) == [tuned.directory]
+    assert behind(Knob(3), 0.5, 0.7) == []
+    assert behind(Knob(3), 0.5, further=["env.goals=[[4,0],[4,2]]"]) == []
+    assert behind({"Knob": Edited(3)}, 0.5) == []
+
+
+def test_an_outside_methods_name_goes_to_no_other_recognizer_beside_an_object():
+    composer = composer_of(None, False, Knob())
+    typed = ["recognizer=nearest_goal,command,Knob", "recognizer.name=theirs", "recognizer.knob=3"]
+    jobs = grid_of(composer, composer.compose(composer.rewrite(typed, multirun=True), RunMode.MULTIRUN)).jobs
+    assert [list(map(key_of, job.overrides[1:])) for job in jobs] == [[], ["recognizer.name"], ["recognizer.knob"]]
 
 
 def test_mistakes_are_refused_before_any_work(tmp_path):

@@ -15,6 +15,7 @@ import gr_runner
 from gr_runner.cli.main import main
 from gr_runner.config.composing.composer import Composer
 from gr_runner.experiments.runs.plan import make_plan
+from gr_runner.experiments.tuning.lookup import searches_behind
 from gr_runner.experiments.tuning.search import Search, SearchOptions
 from gr_runner.experiments.tuning.trial import read_trials
 
@@ -178,6 +179,13 @@ def test_stored_tracks_are_tuned_on_data_train_alone(tmp_path, capsys):
     assert all(str(scored.folder) not in (run / "config.yaml").read_text() for run in runs)
     assert printed_job(capsys.readouterr().out)[0].values["data"]["path"] == str(scored.folder)
 
+    folder, trials = trials_in(tmp_path)
+    (best,) = json.loads((folder / "search.json").read_text())["best_trials"]
+    typed = [*arguments[:2], *trials[best].overrides, f"output_root={tmp_path}", "video.episodes=0"]
+    other = gr_runner.write_dataset(tmp_path / "other", walks([3] * 3, 2, 3), PLACES)
+    later = [gr_runner.run([*typed, f"data.train={each.folder}"]).directory for each in (training, other)]
+    assert [searches_behind([run]) for run in later] == [[folder], []]
+
 
 def test_a_stored_run_is_tuned_on_new_episodes_like_its_own(tmp_path):
     stored = gr_runner.run([*ROOM, "noise=epsilon", "noise.epsilon=0.5", "video.episodes=0", f"output_root={tmp_path}"])
@@ -238,6 +246,17 @@ def test_an_edit_or_another_seed_starts_another_search(tmp_path):
     assert len({folder(), *others}) == 5
 
 
+def test_an_edit_to_any_of_the_searched_recognizers_starts_another_search(tmp_path):
+    def folder(**knobs):
+        for name, knob in knobs.items():
+            text = f"name: {name}\n_target_: tuning_plugins.Knob\nknob: {knob}\n"
+            (tmp_path / "recognizer" / f"{name}.yaml").write_text(text)
+        return Search(Composer.of(tmp_path), [*ROOM, "recognizer=a,b"], SearchOptions()).directory
+
+    (tmp_path / "recognizer").mkdir()
+    assert len({folder(a=1, b=1), folder(a=1, b=1), folder(a=2, b=1), folder(a=1, b=2)}) == 3
+
+
 @pytest.mark.slow
 def test_a_diverging_trial_fails_alone(tmp_path):
     tiny = ["env=gym", "env.id=Pendulum-v1", "env.max_steps=10", "algorithm=ppo", "train.timesteps=64"]
@@ -261,6 +280,7 @@ def test_a_killed_search_goes_on_and_counts_each_trial_once(how, tmp_path):
     folder, before = trials_in(tmp_path)
     assert (before[-1].label, before[-1].state) == ("knob=3", "pending")
 
+    gr_runner.run([*KNOB, "video.episodes=0", f"output_root={tmp_path}"])  # It marks the dead search in MLflow.
     assert tune(tmp_path, *arguments) == 0
     after = read_trials(folder)
     assert after[: len(before) - 1] == before[:-1] and after[len(before) - 1].value == 1
@@ -268,7 +288,7 @@ def test_a_killed_search_goes_on_and_counts_each_trial_once(how, tmp_path):
     assert sorted(run.info.status for run in children) == ["FINISHED"] * 3 + ["KILLED"]
     history = client(tmp_path).get_metric_history(parent.info.run_id, "tune/value")
     assert (parent.info.status, sorted(point.step for point in history)) == ("FINISHED", [0, 1, 2])
-    assert "gr_runner.error" not in parent.data.tags
+    assert not {"gr_runner.error", "mlflow.note.content"} & parent.data.tags.keys()
 
 
 @pytest.mark.slow
