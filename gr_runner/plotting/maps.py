@@ -58,7 +58,7 @@ def goal_places(domain: Domain, goals: list[Goal], size: int) -> np.ndarray:
     """Where the goals lie on the map, as (goals, 2). It is NaN for a goal that is no position of `size` numbers."""
     places = np.full((len(goals), 2), np.nan)
     for row, goal in enumerate(goals):
-        if goal is not None and len(position := domain.goal_position(goal)) == size:
+        if not isinstance(goal, str | None) and len(position := domain.goal_position(goal)) == size:
             places[row] = domain.plane(position)
     return places
 

@@ -47,7 +47,7 @@ class NearestGoal:
 
 def goals_are_positions(context: Context, goals: Sequence[Goal]) -> bool:
     """Whether states are observed, and their positions have as many coordinates as the goals do."""
-    if "states" not in context.observe.channels:
+    if "states" not in context.observe.channels or any(isinstance(goal, str) for goal in goals):
         return False
     size = context.domain.position(blank_states(context.state_space)).shape[1]
     return all(context.domain.goal_position(goal).shape == (size,) for goal in goals)

@@ -56,7 +56,7 @@ DATASET_FILES = (
     "tasks.parquet",
     "preview.csv",
 )
-_VIDEO = re.compile(r"episode-\d+_goal-(free|[-\d._e]+)\.webm")
+_VIDEO = re.compile(r"episode-\d+_goal-([-\d._e]+|[A-Za-z_][\w.-]*)\.webm")  # A goal's numbers, or its text.
 
 
 @dataclass(frozen=True)

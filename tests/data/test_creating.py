@@ -10,6 +10,7 @@ from support import EXAMPLES, plugin, queries_of, refusal, summary
 import gr_runner
 from gr_runner import Trajectory, UserError
 from gr_runner.cli.main import main
+from gr_runner.storage.layout import RunFolder
 
 PLACES = {"door": (4, 0), "=desk, $1": (0, 4), "lift": (-4, 0), "never": (0, -4)}
 DOOR, DESK, LIFT, _ = PLACES.values()
@@ -41,6 +42,20 @@ def test_states_times_subjects_names_candidates_and_changes_come_back(walks):
     assert (turning.goal, turning.step_goals, len(shortest)) == (DESK, [DOOR] * 5 + [DESK] * 6, 1)
     assert walks.trajectory(-2).goal == LIFT and np.array_equal(walks.trajectory(-2).states[-1], LIFT)
     assert [query.goal for query in walks.queries("prefix") if query.episode == 2] == [DOOR, DOOR, DESK, DESK, DESK]
+
+
+def test_goals_that_are_text_beside_states_are_learnt_drawn_and_filmed(run, tmp_path):
+    places = {"door": DOOR, "my desk": DESK}
+    episodes = [
+        Trajectory(np.linspace((shift, -shift), place, 11), goal=name)
+        for name, place in places.items()
+        for shift in (-1, 0, 1)
+    ]
+    data = f"data.path={gr_runner.write_dataset(tmp_path / 'walks', episodes).folder}"
+    result = run(data, "recognizer=neighbours", "data.folds=2", "video.episodes=1")
+    assert summary(result.directory)["warnings"] == [] and result.metrics["recognition/accuracy/prefix/100"] == 1
+    assert list(RunFolder(result.directory).written_files().values()).count("videos") == 2
+    assert "Give goals as coordinates" in refusal(data, "recognizer=nearest_goal")
 
 
 def test_such_a_dataset_is_scored_drawn_and_filmed(walks, run):
