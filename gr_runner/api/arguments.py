@@ -17,6 +17,7 @@ from gr_runner.config.composing.overrides import EVERY_RECOGNIZER, key_of, parse
 from gr_runner.config.job import JobConfig
 from gr_runner.errors import UserError
 from gr_runner.experiments.resolving import resolve
+from gr_runner.recognition.agent_recognizer import NEEDS_A_FILE, AgentRecognizer
 from gr_runner.recognition.base import Recognizer
 from gr_runner.storage.objects.constructing import with_arguments
 from gr_runner.storage.objects.copying import pickled
@@ -68,7 +69,7 @@ def composer_of(config_dir: AnyPath | None, trust_code: bool, recognizer: Recogn
             raise UserError(f"Another recognizer is called {option}. Name yours, as in recognizer={{'mine': ...}}.")
         objects[option] = RecognizerObject.of(name, instance)
         objects[option].register()
-    return dataclasses.replace(Composer.of(config_dir, trust_code), objects=objects)
+    return dataclasses.replace(composer.afresh(), objects=objects)
 
 
 def with_objects(composer: Composer, overrides: Sequence[str], multirun: bool) -> list[str]:
@@ -97,6 +98,12 @@ def with_values(recognizer: Recognizer, values: Mapping[str, object]) -> Any:
     return exact
 
 
+def refuse_class(given: object) -> None:
+    if isinstance(given, type):
+        fix = NEEDS_A_FILE if issubclass(given, AgentRecognizer) else f"Write {given.__name__}()."
+        raise UserError(f"recognizer= takes an object, and got a class. {fix}")
+
+
 def _by_name(given: Any) -> dict[str, object]:
     """An object is named after its class. Several of one class are numbered, as in `Heading_1` and `Heading_2`."""
     if given is None:
@@ -104,11 +111,12 @@ def _by_name(given: Any) -> dict[str, object]:
     is_several = isinstance(given, list | tuple | Mapping) and not hasattr(given, "score")
     objects = list(given.values() if isinstance(given, Mapping) else given) if is_several else [given]
     for each in objects or [given]:
-        if isinstance(each, type):
-            raise UserError(f"recognizer= takes an object, and got a class. Write {each.__name__}().")
+        refuse_class(each)
         if missing := [name for name in ("learn_domain", "adapt", "score") if not callable(getattr(each, name, None))]:
-            fix = f'Put "recognizer={each}" among the overrides' if isinstance(each, str) else "See docs/extending.md"
-            raise UserError(f"recognizer= got a {type(each).__name__}, which has no method `{missing[0]}`. {fix}.")
+            raise UserError(
+                f"recognizer= got an object of the class {type(each).__name__}, which has no method `{missing[0]}`. "
+                'See docs/extending.md. A built-in recognizer goes among the overrides, as in "recognizer=bayes".'
+            )
     if is_several and isinstance(given, Mapping):
         return {str(name): each for name, each in given.items()}
     names = [type(each).__name__ for each in objects]

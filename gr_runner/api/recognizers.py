@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from gr_runner.api.arguments import AnyPath, as_list, default_store, gate_of, job_of
+from gr_runner.api.arguments import AnyPath, as_list, default_store, gate_of, job_of, refuse_class
 from gr_runner.data.readers.stored_runs import folder_of
 from gr_runner.errors import UserError
 from gr_runner.experiments.reproduction.recognizers import RebuiltRun
@@ -39,7 +39,8 @@ def load_recognizer(
         >>> recognizer = gr_runner.load_recognizer(["env=minigrid_lava", "recognizer=bayes"])
         >>> belief = recognizer.update({"observation": [3, 1, 1], "achieved_goal": [3, 1]}, action=2)
     """
-    if isinstance(source, str | os.PathLike) and _is_run_or_sweep(folder := folder_of(str(source), default_store())):
+    folder = folder_of(os.fspath(source), default_store()) if isinstance(source, str | os.PathLike) else None
+    if folder and ((folder / RECORD_FILE).is_file() or (folder / SWEEP_FILE).is_file()):
         return RebuiltRun(folder, default_store(), gate_of(config_dir, trust_code)).recognizer(episode)
     if episode is not None:
         raise UserError("episode= chooses among the recognizers of a run. Give a run's folder, or leave it out.")
@@ -49,10 +50,6 @@ def load_recognizer(
     if for_a_log := overrides_for_a_log_to_learn_from(job):
         job = job_of([*source, *for_a_log], config_dir, trust_code)
     return OnlineRecognizer(plan_recognizer(job)[0], [job.config_dir, job.data_config_dir])
-
-
-def _is_run_or_sweep(folder: Path) -> bool:
-    return (folder / RECORD_FILE).is_file() or (folder / SWEEP_FILE).is_file()
 
 
 def check_recognizer(
@@ -75,4 +72,5 @@ def check_recognizer(
     Example:
         >>> gr_runner.check_recognizer(["env=minigrid_lava"], recognizer=MyRecognizer())
     """
+    refuse_class(recognizer)
     check(*plan_recognizer(job_of(as_list(overrides), config_dir, trust_code), recognizer))

@@ -171,7 +171,7 @@ def load_results(path: AnyPath | Sequence[AnyPath]) -> Results:
     references = [path] if isinstance(path, str | os.PathLike) else list(path)
     if not references:
         raise UserError("The list of folders is empty. Give the folder of a run, a sweep or a benchmark.")
-    return Results(find_results(list(map(str, references)), default_store())[0])
+    return Results(find_results([os.fspath(each) for each in references], default_store())[0])
 
 
 def show(
@@ -199,7 +199,7 @@ def show(
     """
     from gr_runner.report.rendering.shown_episode import ShownEpisode  # It imports matplotlib.
 
-    folder = RunFolder.found(find_run(str(run), default_store()))
+    folder = RunFolder.found(find_run(os.fspath(run), default_store()))
     shown = ShownEpisode(folder, gate_of(config_dir, trust_code), None if episode is None else str(episode), view)
     if out is not None:
         shown.save(out)

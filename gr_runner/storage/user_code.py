@@ -16,6 +16,8 @@ _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 
 OBJECT_TARGET = re.compile(r"\w+_v(?P<version>[0-9a-f]{8})_[0-9a-f]{8}\.\w+")
 """The `_target_` of a recognizer that was passed as an object. `storage/objects/` explains it."""
+SAVED_AS = "__saved_as__"
+"""The built-in name under which the code of such an object finds the module of that target."""
 
 
 class FoundModule(NamedTuple):

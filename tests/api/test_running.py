@@ -15,6 +15,7 @@ from support import ENVIRONMENT, REPOSITORY, cli, summary
 
 import gr_runner
 from gr_runner.api.arguments import composer_of, with_objects, with_values
+from gr_runner.recognition.policies.bayes import Bayes
 
 SMALL = ["env=minigrid_lava", "actor=planner", "rollout.episodes=1", "video.episodes=0"]
 CELLS = [
@@ -62,6 +63,26 @@ def test_a_quiet_sweep_scores_each_object_beside_the_named_recognizers(always, r
     assert not list(results.directory.rglob("*.pickle"))
 
 
+def test_a_file_that_an_object_reads_counts_wherever_its_class_was_defined(always, root, tmp_path):
+    path = tmp_path / "goal.txt"
+
+    class Reading(always):
+        def learn_domain(self, context, goals):
+            self.goal = int(path.read_text())
+
+    def run(recognizer):
+        return gr_runner.run([*SMALL, f"output_root={root}", "skip_finished=true"], recognizer=recognizer, quiet=True)
+
+    path.write_text("0")
+    first, other = run(Reading()), run(always())
+    assert run(Reading()).directory == first.directory
+    path.write_text("1")
+    assert run(always()).directory == other.directory
+    answers = gr_runner.load_results([first, run(Reading())]).queries.groupby("version")["predicted"].unique()
+    assert len({answer for (answer,) in answers}) == 2
+    assert repr(gr_runner.show(first, episode=1)).startswith("Episode 1") and gr_runner.load_recognizer(other).goals
+
+
 def test_a_class_in_a_config_folder_can_import_late_in_later_calls(root, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     (tmp_path / "vendor").mkdir()
@@ -93,6 +114,7 @@ def test_objects_join_the_recognizers_that_are_named(always, tmp_path):
 def test_mistakes_are_refused_before_any_work(always):
     for given, overrides, message in [
         (always, [], r"Write Always\(\)"),
+        (Bayes, [], "recognizer._target_=my_module.MyClass"),
         ("bayes", [], "among the overrides"),
         ([], [], "no method"),
         ({"bayes": always()}, [], "Another recognizer is called bayes"),
@@ -101,6 +123,12 @@ def test_mistakes_are_refused_before_any_work(always):
     ]:
         with pytest.raises(gr_runner.UserError, match=message):
             gr_runner.run([*SMALL, *overrides], recognizer=given, quiet=True)
+    with pytest.raises(gr_runner.UserError, match=r"Write Always\(\)"):
+        gr_runner.check_recognizer(SMALL, recognizer=always)
+    with pytest.raises(gr_runner.UserError, match="cannot be passed as an object"):
+        Bayes(agents=2)
+    with pytest.raises(gr_runner.UserError, match=r"gr_runner\.sweep"):
+        gr_runner.run(["seed=0,1"])
 
 
 @pytest.mark.slow

@@ -239,6 +239,6 @@ def _check_grammar(override: str, typed: str, multirun: bool) -> None:
         ) from None
     if parsed.is_sweep_override() and not multirun:
         raise ConfigError(
-            f"{shortened(typed)} gives several values. Add -m to sweep over them, or put them in [brackets] for a "
-            "list. Decimals are written with a point: 0.5."
+            f"{shortened(typed)} gives several values. Add -m to sweep over them (in Python, use gr_runner.sweep), or "
+            "put them in [brackets] for a list. Decimals are written with a point: 0.5."
         )

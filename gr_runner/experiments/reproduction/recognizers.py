@@ -147,7 +147,7 @@ class RebuiltRun:
         raise UserError(
             f"Prepared again, the recognizer of {self._run.directory} does not give the scores that the run stored. "
             "If you have edited its class, give trust_code=True and no config_dir, to use the run's own copy. "
-            "Otherwise it learns from unseeded random numbers, or the software has changed: run the job again."
+            "Otherwise it learns from unseeded random numbers, or a file or the software has changed: run it again."
         )
 
 

@@ -72,6 +72,10 @@ class Result:
     dataset_digest: str | None
     seconds: dict[str, float]
 
+    def __fspath__(self) -> str:
+        """Lets a result stand wherever a function takes a run's folder."""
+        return str(self.directory)
+
     @classmethod
     def of(cls, directory: Path, summary: Summary) -> "Result":
         models = [ModelRecord(m["key"], Path(m["path"]), m["timesteps"], m["source"]) for m in summary.models]

@@ -14,13 +14,15 @@ from typing import Any, BinaryIO
 import cloudpickle
 
 from gr_runner.storage.objects.own_modules import ModuleCopy, builtins_for_copies, is_own_module, late_imports
+from gr_runner.types import Json
 
 
 class CodePickler(cloudpickle.Pickler):
     """Also copies the user's modules, since a worker that imported them would miss changes made since the import."""
 
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: BinaryIO, saved_as: str | None) -> None:
         super().__init__(file, protocol=4)
+        self._saved_as = saved_as
         self._cells: dict[int, CellType] = {}
 
     def reducer_override(self, value: Any) -> Any:
@@ -41,26 +43,27 @@ class CodePickler(cloudpickle.Pickler):
         if isinstance(value, FunctionType):
             # cloudpickle would give each function its own cells, so that one would not see another's `nonlocal`.
             cells = tuple(self._cells.setdefault(id(cell), CellType()) for cell in value.__closure__ or ())
-            return _function, (*arguments[:2], cells), (set_state, state, late_imports(value)), None, None, _fill
+            parts = set_state, state, late_imports(value)
+            return _function, (*arguments[:2], cells, self._saved_as), parts, None, None, _fill
         # Given its tracking id, cloudpickle would load the copied methods into the user's own class.
         return make, (*arguments[:-2], None, arguments[-1]), *reduced[2:]
 
 
-def pickled(value: object, pickler: type[CodePickler] = CodePickler) -> bytes:
+def pickled(value: object, saved_as: str | None = None, pickler: type[CodePickler] = CodePickler) -> bytes:
     """Pickling may import a module of the user's. It is then repeated, so that the module's code is copied too."""
     modules = len(sys.modules)
     with io.BytesIO() as file, _own_modules_by_value():
-        pickler(file).dump(value)
+        pickler(file, saved_as).dump(value)
         content = file.getvalue()
-    return content if len(sys.modules) == modules else pickled(value, pickler)
+    return content if len(sys.modules) == modules else pickled(value, saved_as, pickler)
 
 
-def _function(code: CodeType, names: dict[str, object], cells: tuple[CellType, ...]) -> FunctionType:
-    names["__builtins__"] = builtins_for_copies()
-    return FunctionType(code, names, closure=cells)
+def _function(code: CodeType, names: Json, cells: tuple[CellType, ...], saved_as: str | None) -> FunctionType:
+    names["__builtins__"] = builtins_for_copies(saved_as)
+    return FunctionType(code, names, closure=cells or None)
 
 
-def _fill(function: FunctionType, parts: tuple[Callable[..., None], object, dict[str, object]]) -> None:
+def _fill(function: Any, parts: tuple[Callable[..., None], object, dict[str, object]]) -> None:
     set_state, state, modules = parts
     set_state(function, state)  # This puts Python's own builtins back.
     function.__globals__.update(modules, __builtins__=function.__builtins__)

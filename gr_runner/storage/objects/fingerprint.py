@@ -23,14 +23,14 @@ _FLAGS_OF_SIGNATURE = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
 
 def fingerprint(value: object) -> str:
-    return hashlib.sha256(pickled(value, _Describer)).hexdigest()
+    return hashlib.sha256(pickled(value, pickler=_Describer)).hexdigest()
 
 
 class _Describer(CodePickler):
     """Writes a pickle that is never loaded, with a stable description in place of whatever would vary."""
 
-    def __init__(self, file: BinaryIO) -> None:
-        super().__init__(file)
+    def __init__(self, file: BinaryIO, saved_as: str | None) -> None:
+        super().__init__(file, saved_as)
         self.fast = True  # Pickle's own memo would tell equal strings apart.
         self._seen: dict[int, tuple[int, object]] = {}
 

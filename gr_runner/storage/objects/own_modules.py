@@ -14,7 +14,7 @@ from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from gr_runner.storage.user_code import is_outside_libraries, modules_along
+from gr_runner.storage.user_code import SAVED_AS, is_outside_libraries, modules_along
 from gr_runner.tools import console
 
 
@@ -64,8 +64,8 @@ def late_imports(function: FunctionType) -> dict[str, object]:
     return {key: module for key, module in found.items() if is_own_module(module)}
 
 
-def builtins_for_copies() -> dict[str, object]:
-    return vars(builtins) | {"__import__": _import}
+def builtins_for_copies(saved_as: str | None) -> dict[str, object]:
+    return vars(builtins) | {"__import__": _import, SAVED_AS: saved_as}
 
 
 def _import(name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> object:

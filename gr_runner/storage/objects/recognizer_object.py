@@ -63,8 +63,7 @@ class RecognizerObject:
     def of(cls, name: str, instance: object) -> "RecognizerObject":
         kind = type(instance)
         try:
-            content, digest = pickled(instance), fingerprint(instance)
-            copy = pickle.loads(content)
+            copy, digest = pickle.loads(pickled(instance)), fingerprint(instance)
         except Exception as error:
             raise UserError(
                 f"This {kind.__name__} cannot be copied ({describe(error)}). If the object, or a variable or module "
@@ -100,7 +99,7 @@ class RecognizerObject:
         settable = [name for name in parameters if name not in _RESERVED_KEYS]
         stem = re.sub(r"^\d|\W", "_", kind.__name__, flags=re.ASCII)
         module = f"{stem}_v{version[:8]}_{fingerprint((digest, source))[:8]}"
-        return cls(name, module, builder, keys, settable, source, warning, content)
+        return cls(name, module, builder, keys, settable, source, warning, pickled(instance, module))
 
     @property
     def option(self) -> Json:

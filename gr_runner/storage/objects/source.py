@@ -101,7 +101,9 @@ class SourceWriter:
             return "{" + ", ".join(pairs) + "}"
         if kind in (list, tuple, set, frozenset) and len(value) <= _MOST_ITEMS:
             items = [self._expression(each, name) for each in value]
-            listed = f"[{', '.join(items if kind in (list, tuple) else sorted(items))}]"
+            if kind is tuple:
+                return f"({', '.join(items)}{',' * (len(items) == 1)})"
+            listed = f"[{', '.join(items if kind is list else sorted(items))}]"
             return listed if kind is list else f"{kind.__name__}({listed})"
         if isinstance(value, np.ndarray | np.generic) and value.size <= _MOST_ITEMS:
             self._imports.add("import numpy")

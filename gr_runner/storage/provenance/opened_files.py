@@ -19,7 +19,7 @@ from types import FrameType
 from typing import Any, Literal, NamedTuple
 
 from gr_runner.storage.provenance.own_sources import Source, texts_in
-from gr_runner.storage.user_code import is_outside_libraries
+from gr_runner.storage.user_code import SAVED_AS, is_outside_libraries
 from gr_runner.tools.files import file_digest, json_digest
 
 MISSING = "missing"
@@ -215,7 +215,7 @@ def _caller(innermost: FrameType) -> tuple[str, Occasion] | None:
                 our_callers.append(module)
         elif our_callers:
             continue
-        elif module == "__main__" or _is_own(frame.f_globals.get("__file__")):
+        elif module == "__main__" or _saved_as(frame) or _is_own(frame.f_globals.get("__file__")):
             # Our own reads, such as those of the model cache, count only if they serve a call like `load_agent`.
             if our_reader is not None and not our_reader.startswith("gr_runner.api."):
                 return None
@@ -244,14 +244,19 @@ def _subclass_module(own_frames: Sequence[FrameType]) -> str | None:
     """
     instance = own_frames[-1].f_locals.get("self")
     module = type(instance).__module__
-    if instance is None or not _is_own(getattr(sys.modules.get(module), "__file__", None)):
+    if instance is None or _saved_as(own_frames[-1]) or not _is_own(getattr(sys.modules.get(module), "__file__", None)):
         return None
     is_for_subclass = own_frames[0].f_locals.get("self") is instance or module in map(_module_of, own_frames)
     return module if is_for_subclass else None
 
 
 def _module_of(frame: FrameType) -> str:
-    return str(frame.f_globals.get("__name__"))
+    return _saved_as(frame) or str(frame.f_globals.get("__name__"))
+
+
+def _saved_as(frame: FrameType) -> str | None:
+    """The code of a recognizer that was passed as an object counts as one module, wherever it was defined."""
+    return frame.f_builtins.get(SAVED_AS)
 
 
 @functools.cache

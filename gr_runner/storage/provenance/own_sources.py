@@ -39,7 +39,8 @@ class Source:
 
     @property
     def module(self) -> str:
-        return self.name.removesuffix(".py").removesuffix("/__init__").replace("/", ".") if self.path else "__main__"
+        name = self.name.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+        return "__main__" if name.startswith("__main__.") else name
 
     def string_constants(self, in_functions: bool = True) -> Iterator[str]:
         nodes: list[ast.AST] = [_parsed(self)]
