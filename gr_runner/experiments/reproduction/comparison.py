@@ -10,8 +10,7 @@ from gr_runner.data.location import read_link
 from gr_runner.errors import UserError
 from gr_runner.experiments.runs.stored import verify_run
 from gr_runner.storage.layout import QUERIES_FILE, RESULTS_FILE, RunFolder
-from gr_runner.storage.migrations.reproduced_runs import comparable_results, release_notes
-from gr_runner.storage.migrations.results import redefined_metrics
+from gr_runner.storage.migrations.results import comparable_results, redefined_metrics
 from gr_runner.storage.people import MEAN_COLUMN
 from gr_runner.storage.provenance.identity import differences
 from gr_runner.storage.record import read_record
@@ -53,7 +52,9 @@ class Comparison:
         elif self._not_compared:
             names = ", ".join(sorted(self._not_compared))
             notes.append(f"Not compared, since an earlier release computed them by another method: {names}.")
-        return notes + release_notes(read_record(self._new.path))
+        if read_record(self._new.path)["config"]["data"].get("import_version"):
+            notes.append("Release 0.2 made this run, and a new run may read the data differently: see CHANGELOG.md.")
+        return notes
 
     def _differences(self) -> Iterator[str | None]:
         old, new = self._old, self._new

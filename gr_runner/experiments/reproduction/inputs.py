@@ -13,7 +13,6 @@ from gr_runner.data.readers.stored_runs import folder_of
 from gr_runner.data.tables import FORMAT_VERSION, MANIFEST_FILE
 from gr_runner.errors import UserError
 from gr_runner.storage.layout import OWN_FOLDER
-from gr_runner.storage.migrations.reproduced_runs import kept_table
 from gr_runner.storage.record import read_record
 from gr_runner.storage.tracking.store import Store
 from gr_runner.tools import console
@@ -122,12 +121,13 @@ def _update_digest(data: Json, name: str) -> None:
 
 def _find_table(name: str, folder: Path, record: Json) -> str:
     """The table if it is unchanged, or else the run's copy. Without either, its digest may still find the import."""
-    data = record["config"]["data"]
-    if content_digest(Path(data[name])) == data["digests"][name]:
-        return str(data[name])
-    _warn_if_changed(data[name])
-    kept = kept_table(record, folder, name)
-    return str(kept if kept and content_digest(kept) == data["digests"][name] else data[name])
+    table, digest = Path(record["config"]["data"][name]), record["config"]["data"]["digests"][name]
+    if content_digest(table) != digest:
+        _warn_if_changed(str(table))
+        kept = record["kept_tables"].get(name)  # Only release 0.2 kept whole tables.
+        if kept and content_digest(folder / OWN_FOLDER / kept) == digest:
+            table = folder / OWN_FOLDER / kept
+    return str(table)
 
 
 def _find_stored(key: str, recorded: str, folder: Path, record: Json, store: Store) -> str | None:

@@ -24,6 +24,13 @@ def redefined_metrics(record: Json, results: Json) -> set[str]:
     return names
 
 
+def comparable_results(stored: Json, reproduced: Json) -> Json:
+    """The stored results.json without what a run no longer writes: version 1 had confusion matrices of any size."""
+    if stored.get("format_version") == 1 and not reproduced.get("confusion"):
+        return stored | {"confusion": {}}
+    return stored
+
+
 def current_metrics(metrics: dict[str, float], summary: Summary, folder: RunFolder) -> dict[str, float]:
     """A run's `metrics`, made comparable with those of a run today."""
     if OVERALL_ACCURACY in metrics and PARTIAL_ACCURACY not in metrics and (folder.results / QUERIES_FILE).is_file():
