@@ -21,7 +21,7 @@ from gr_runner.experiments.tuning.lookup import searches_behind
 from gr_runner.report.loading.collecting import read_job
 from gr_runner.report.loading.runs import ExcludedRun, StoredRun
 from gr_runner.storage.layout import OWN_FOLDER
-from gr_runner.storage.record import BUNDLE_FILE, BUNDLE_VERSION, RECORD_FILE, read_record
+from gr_runner.storage.record import BUNDLE_FILE, BUNDLE_VERSION, RECORD_FILE
 from gr_runner.storage.summary import Summary
 from gr_runner.storage.sweep_index import BENCHMARK_FILE, SWEEP_FILE, ListedJob, SweepIndex
 from gr_runner.tools import console
@@ -32,7 +32,6 @@ from gr_runner.types import Json
 
 _MOST_FINDINGS = 20
 _UNFINISHED = ("failed", "killed")
-_UNIX = 3  # In a zip, the system whose permissions a file has.
 
 
 def pack(source: Path, out: Path, hidden: Collection[str] = (), allowed: Collection[str] = ()) -> None:
@@ -51,7 +50,6 @@ def pack(source: Path, out: Path, hidden: Collection[str] = (), allowed: Collect
         with written.replacing() as folder, zipfile.ZipFile(folder / out.name, "w") as archive:
             for name, path in files.items():
                 entry = zipfile.ZipInfo(name)  # Its date is always 1980, so equal files give an equal zip.
-                entry.create_system = _UNIX
                 entry.external_attr = (0o100755 if path.stat().st_mode & 0o100 else 0o100644) << 16
                 archive.writestr(entry, path.read_bytes(), zipfile.ZIP_DEFLATED)
     for place, reason in bundle.missing.items():
@@ -82,26 +80,27 @@ class _Bundle:
         self._jobs = [
             (job, ExcludedRun(job.name, "refused", job.error) if job.error else read_job(job)) for job in listed
         ]
-        self.runs = {job.directory: read_record(job.directory) for job, run in self._jobs if isinstance(run, StoredRun)}
+        started = [job.directory for job, run in self._jobs if isinstance(run, StoredRun) or run.status in _UNFINISHED]
+        self._records = newest_first(started)  # The experiment also names the files of the jobs that failed.
+        finished = [job.directory for job, run in self._jobs if isinstance(run, StoredRun)]
+        self.runs = {run: self._records[run] for run in finished}
         for _, run in self._jobs:
             if isinstance(run, ExcludedRun) and (run.status in ("running", "unreadable") or not self.runs):
                 raise UserError(f"{source} cannot be packed, since the job {run.name} is {run.status}: {run.cause}")
-        hosts = {Summary.read(run).process.partition(" ")[0] for run in self.runs}
-        self.anonymity = Anonymity(self.runs.values(), hosts, hidden, allowed)
+        hosts = {Summary.read(run).process.partition(" ")[0] for run in self._records}
+        self.anonymity = Anonymity(self._records.values(), hosts, hidden, allowed)
         self.missing: dict[str, str] = {}
         self._edited: list[str] = []
         self._spelled: list[str] = []
 
     def gather(self) -> None:
-        started = [job.directory for job, run in self._jobs if isinstance(run, StoredRun) or run.status in _UNFINISHED]
-        records = newest_first(started)  # The experiment also names the files of the jobs that failed.
-        writer, places = self._config_folder(self._root, records)
+        writer, places = self._config_folder(self._root, self._records)
         jobs = []
         for number, (job, run) in enumerate(self._jobs):
             target = self._root / "runs" / str(number) if self._index else self._root
             if isinstance(run, StoredRun):
                 writer.write_summary(run.summary, target)
-                writer.write_run(job.directory, records[job.directory], places[job.directory], target)
+                writer.write_run(job.directory, self.runs[job.directory], places[job.directory], target)
             elif run.status in _UNFINISHED:
                 writer.write_summary(Summary("failed" if run.status == "failed" else "killed", run.cause), target)
             jobs.append(ListedJob(writer.message(job.name), target, job.error and writer.message(job.error)))
@@ -111,8 +110,9 @@ class _Bundle:
         if (path := self._source / BENCHMARK_FILE).is_file():
             benchmark = mapped_texts(read_versioned_json(path, 1), "", lambda text, _: writer.text(text))
             write_json(self._root / BENCHMARK_FILE, benchmark)
-        command = launch_command(self._source, [records[run] for run in self.runs], writer, self._spelled)
-        searches = dict(map(self._add_search, searches_behind(self.runs)))
+        command = launch_command(self._source, self.runs.values(), writer, self._spelled)
+        dated = [run for run, record in self.runs.items() if record["started"]]  # Release 0.1 stored no time.
+        searches = dict(map(self._add_search, searches_behind(dated)))
         write_json(self._root / BUNDLE_FILE, {"format_version": BUNDLE_VERSION, "missing": sorted(self.missing)})
         self._write_readme(command=command, searches=searches, benchmark=benchmark)
 
@@ -171,6 +171,7 @@ class _Bundle:
 
     def _write_readme(self, **values: object) -> None:
         records = self.runs.values()
+        names = [name for record in self._records.values() for name in record["own_files"]]
         template = resources.files(__package__).joinpath("readme.md.jinja").read_text(encoding="utf-8")
         text = jinja2.Template(template, trim_blocks=True, keep_trailing_newline=True).render(
             values,
@@ -179,8 +180,8 @@ class _Bundle:
             finished=len(self.runs),
             jobs=len(self._jobs),
             versions=sorted({pair for record in records for pair in record["versions"].items()}),
-            has_code=any(each["listed_files"] or any(n.endswith(".py") for n in each["own_files"]) for each in records)
-            or any("command" in each["config"]["recognizer"] for each in records),
+            has_code=not all(name.endswith((".yaml", ".yml")) for name in names)
+            or any("command" in record["config"]["recognizer"] for record in records),
             has_pickle=any(record["config"]["model"]["trust_pickle"] for record in records),
             missing=self.missing,
             edited=self._edited,

@@ -150,6 +150,12 @@ def test_an_earlier_releases_run_is_packed_with_its_copy_of_the_tracks(tmp_path)
     assert main(["reproduce", str(folder)]) == 0
 
 
+def test_a_run_of_the_first_release_is_packed_beside_a_later_search(tmp_path):
+    shutil.copytree(TESTS / "fixtures/v2/search", "outputs/searches/a")
+    folder = unpacked(gr_runner.load_results(TESTS / "fixtures/v1/scored").pack("bundle.zip"), tmp_path / "review")
+    assert len(gr_runner.load_results(folder).runs) == 1 and not (folder / "tuning").exists()
+
+
 def test_a_path_in_code_is_refused_with_its_line_until_it_is_hidden(tmp_path):
     code = (EXAMPLES / "heading.py").read_text() + f"# by {USER}\nNOTES = '/home/{USER}/notes'\n"
     write(tmp_path / "conf/signed_heading.py", code)
@@ -252,6 +258,7 @@ def test_a_sweep_with_reused_and_failed_jobs_has_its_newest_experiment_and_every
     runs = gr_runner.load_results(folder).runs
     assert list(runs["status"]) == ["failed", "finished"] * 2
     assert "XXX" in runs["error"][0]
+    assert "Read the code" in (folder / "README.md").read_text()
 
 
 @pytest.mark.slow
