@@ -55,7 +55,7 @@ def gate_of(config_dir: AnyPath | None, trust_code: bool) -> Gate:
 
 def job_of(overrides: Sequence[str], config_dir: AnyPath | None, trust_code: bool = False) -> JobConfig:
     composer = Composer.of(config_dir, trust_code)
-    return resolve(composer, composer.compose_typed(overrides))
+    return resolve(composer, composer.compose_typed(as_list(overrides)))
 
 
 def composer_of(config_dir: AnyPath | None, trust_code: bool, recognizer: Recognizers | None) -> Composer:

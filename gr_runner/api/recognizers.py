@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from gr_runner.api.arguments import AnyPath, as_list, default_store, gate_of, job_of, refuse_class
+from gr_runner.api.arguments import AnyPath, default_store, gate_of, job_of, refuse_class
 from gr_runner.data.readers.stored_runs import folder_of
 from gr_runner.errors import UserError
 from gr_runner.experiments.reproduction.recognizers import RebuiltRun
@@ -62,9 +62,8 @@ def check_recognizer(
 
     Args:
         overrides: The environment, and the recognizer unless `recognizer` is given.
-        config_dir: A folder with your own config files and classes.
+        config_dir, trust_code: As for `run`.
         recognizer: An object to check. Copies of it are used, so it is left unchanged.
-        trust_code: Whether code that the folder in `data.path` holds or names may run.
 
     Raises:
         UserError: Names the first rule that the recognizer breaks.
@@ -73,4 +72,4 @@ def check_recognizer(
         >>> gr_runner.check_recognizer(["env=minigrid_lava"], recognizer=MyRecognizer())
     """
     refuse_class(recognizer)
-    check(*plan_recognizer(job_of(as_list(overrides), config_dir, trust_code), recognizer))
+    check(*plan_recognizer(job_of(overrides, config_dir, trust_code), recognizer))

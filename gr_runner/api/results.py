@@ -140,16 +140,10 @@ class Results:
 
     def __repr__(self) -> str:
         unfinished = sum(not isinstance(row.run, StoredRun) for row in self._rows)
-        place = self.directory or counted(len(self.paths), "folder")
-        return (
-            f"<Results: {counted(len(self._rows), 'run')}{f', {unfinished} unfinished,' * bool(unfinished)} in {place}>"
-        )
+        runs = counted(len(self._rows), "run") + (f", {unfinished} unfinished," if unfinished else "")
+        return f"<Results: {runs} in {self.directory or counted(len(self.paths), 'folder')}>"
 
     def _repr_html_(self) -> str:
-        return self._overview
-
-    @functools.cached_property
-    def _overview(self) -> str:
         from gr_runner.api.overview import overview  # It imports matplotlib and SciPy.
 
         return overview(self._rows, self.directory).html()

@@ -63,10 +63,8 @@ def sweep(
 
     Args:
         overrides: The words of the command line, such as `seed=0,1,2` or `experiment=main`.
-        config_dir: A folder with your own config files and classes.
-        trust_code: Whether code that the folder in `data.path` holds or names may run.
+        config_dir, trust_code, quiet: As for `run`.
         recognizer: An object, a list of objects, or a dict from names. They join the recognizers in `overrides`.
-        quiet: Whether to print nothing. Warnings are still in each `summary.json`.
 
     Returns:
         The results of all jobs, or None after a dry run.
@@ -104,8 +102,7 @@ def benchmark(
         parts: The parts to run. By default, all.
         source: A folder or a repository to take the data from.
         out: The folder for the results. By default, a new one under `output_root`.
-        config_dir: A folder with your own benchmarks, config files and classes.
-        quiet: Whether to print nothing.
+        config_dir, quiet: As for `run`.
 
     Returns:
         The results of all jobs, as `sweep` gives them. Their `directory` holds `scoreboard.html`.

@@ -26,7 +26,7 @@ class Source:
     """Where the file would lie in a config folder, such as `worlds/puck.py`."""
     content: bytes
     path: Path | None
-    """None for a class that was defined in a notebook, and for a recognizer that was passed as an object."""
+    """None for a notebook's class that a config names, and for a recognizer that was passed as an object."""
 
     @property
     def normalized(self) -> bytes:
