@@ -42,7 +42,7 @@ def _print_plan(search: Search, ended: int) -> None:
     if experiment.method:
         others = console.counted(len(experiment.conditions) - len(names), "other condition")
         console.say(f"Only {search.space.group}={experiment.method} is tuned. The search leaves {others} unchanged.")
-    earlier = f", and {ended} have ended already" if ended else ""
+    earlier = f", with {ended} ended already" if ended else ""
     console.say(f"{console.counted(search.options.trials, 'trial')}{earlier}.\n")
 
 
