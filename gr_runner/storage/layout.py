@@ -12,6 +12,7 @@ from gr_runner.storage.summary import SUMMARY_FILE
 from gr_runner.storage.sweep_index import RUN_IDS_FILE, SWEEP_FILE
 from gr_runner.tools.files import set_aside, sole_use
 from gr_runner.tools.ownership import require_own_folder
+from gr_runner.types import Goal, goal_slug
 
 QUERIES_FILE = "queries.parquet"
 RESULTS_FILE = "results.json"
@@ -56,7 +57,9 @@ DATASET_FILES = (
     "tasks.parquet",
     "preview.csv",
 )
-_VIDEO = re.compile(r"episode-\d+_goal-([-\d._e]+|[A-Za-z_][\w.-]*)\.webm")  # A goal's numbers, or its text.
+_VIDEO = re.compile(r"episode-\d+_(goal-[-\d._e]+|toward-[\w.-]+)\.webm")
+"""The names that `RunFolder.video` gives."""
+_LONGEST_GOAL_IN_A_FILE_NAME = 100
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,10 @@ class RunFolder:
     @property
     def videos(self) -> Path:
         return self.path / "videos"
+
+    def video(self, episode: int, goal: Goal) -> Path:
+        word = "toward" if isinstance(goal, str) else "goal"
+        return self.videos / f"episode-{episode}_{word}-{goal_slug(goal)[:_LONGEST_GOAL_IN_A_FILE_NAME]}.webm"
 
     def written_files(self) -> dict[Path, str]:
         """The files that the run wrote, each with its folder among MLflow's artifacts. Other files are the user's."""

@@ -45,7 +45,7 @@ def test_states_times_subjects_names_candidates_and_changes_come_back(walks):
 
 
 def test_goals_that_are_text_beside_states_are_learnt_drawn_and_filmed(run, tmp_path):
-    places = {"door": DOOR, "my desk": DESK}
+    places = {"2nd door": DOOR, "my desk": DESK}
     episodes = [
         Trajectory(np.linspace((shift, -shift), place, 11), goal=name)
         for name, place in places.items()

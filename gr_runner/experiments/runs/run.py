@@ -36,9 +36,8 @@ from gr_runner.storage.results import describe_failures
 from gr_runner.storage.summary import Summary
 from gr_runner.storage.tracking.tracker import Tracker
 from gr_runner.tools import console
-from gr_runner.types import Goal, goal_slug
+from gr_runner.types import Goal
 
-_LONGEST_GOAL_IN_A_FILE_NAME = 100
 _PATHS_FIGURE = "paths.png"
 
 
@@ -212,9 +211,8 @@ class Run:
         clips = []
         for episode in self._filmed(dataset):
             trajectory = dataset.trajectory(episode)
-            name = f"episode-{episode}_goal-{goal_slug(trajectory.goal)[:_LONGEST_GOAL_IN_A_FILE_NAME]}.webm"
             belief = evaluation.beliefs.get(episode) if evaluation else None
-            clips.append((trajectory, self.folder.videos / name, belief))
+            clips.append((trajectory, self.folder.video(episode, trajectory.goal), belief))
         if problem := video.record(self.plan.domain, clips):
             self.summary.warn(f"Video failed: {problem}. The data are complete; video.episodes=0 switches video off.")
 
