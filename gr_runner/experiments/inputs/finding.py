@@ -45,9 +45,10 @@ class InputFinder:
         there = _existing(key, os.path.join(self._config_dir, place)) if self._config_dir else None
         if saved and here and there and here != there:
             if not key.startswith(LISTED_KEY) and not _is_original(key, Path(here), Path(there), saved["digest"]):
+                other_name = os.path.relpath(here) if here == typed else here
                 raise ConfigError(
                     f"{key}={typed} could mean {here}, or {there}, which was saved with this experiment. "
-                    f"Give {place} for the saved one, or ./{os.path.relpath(here)} for yours."
+                    f"Give {place} for the saved one, or {other_name} for yours."
                 )
             if key not in EPISODE_KEYS:  # The original table can also be read under other columns or goals.
                 here = None

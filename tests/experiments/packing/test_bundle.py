@@ -91,8 +91,8 @@ def test_a_saved_name_never_stands_for_another_file(sweep, tmp_path):
     write(tmp_path / "maps/hall.txt", "S....#....\n..........\n")
     assert job_config(*record["overrides"], config_dir=own).values["env"]["map"].startswith(str(own))
     write(tmp_path / "maps/hall.txt", "S.#.......\n..........\n")
-    assert "or ./maps/hall.txt for yours" in refusal(*record["overrides"], config_dir=own)
-    mine = job_config("experiment=main", "env.map=./maps/hall.txt", config_dir=own)
+    assert f"or {tmp_path}/maps/hall.txt for yours" in refusal(*record["overrides"], config_dir=own)
+    mine = job_config("experiment=main", f"env.map={tmp_path}/maps/hall.txt", config_dir=own)
     assert mine.values["env"]["map"] == str(tmp_path / "maps/hall.txt")
 
 
@@ -176,7 +176,7 @@ def test_saved_tracks_stand_in_for_their_table_only_under_the_same_settings(tmp_
     saved = result.directory / "own_files"
     assert len(list(saved.rglob("steps.parquet"))) == len(list(saved.rglob("goals.csv"))) == 1
     write(tmp_path / "data/tracks.csv", (tmp_path / "data/tracks.csv").read_text() + "\n")
-    assert "or ./data/tracks.csv for yours" in refusal(*overrides, config_dir=saved)
+    assert f"or {tmp_path}/data/tracks.csv for yours" in refusal(*overrides, config_dir=saved)
     shutil.rmtree("data")
     shutil.rmtree("outputs/imports")
     assert job_config(*overrides, config_dir=saved).values["seed"] == 0
