@@ -113,7 +113,8 @@ def _without_keys_of_other_recognizers(composer: Composer, grid: list[list[str]]
     """
     options = list(map(recognizer_of, grid))
     arguments = {option: set(each.parameters) for option, each in composer.objects.items()}
-    keys = {option: KEYS_OF_OUTSIDE_METHODS.get(option, set()) for option in options} | arguments
+    outside = {option: {*own, "reads"} for option, own in KEYS_OF_OUTSIDE_METHODS.items()}
+    keys = {option: outside.get(option, set()) for option in options} | arguments
     if of_objects := set().union(*arguments.values()):
         for option in keys.keys() - arguments.keys():
             section = composer.compose([f"recognizer={option}"]).recognizer

@@ -234,6 +234,7 @@ def test_a_sweep_over_a_built_in_and_two_files(tracks, tmp_path, monkeypatch):
     written(tmp_path / "a.csv", rows)
     written(tmp_path / "b.csv", rows[3:])
     swept = ["recognizer=nearest_goal,answers", "recognizer.path=a.csv,b.csv", "recognizer.name=mine"]
+    swept.append("recognizer.reads=[states]")
     assert main(["-m", *tracks, *swept, "video.episodes=0", "hydra.sweep.dir=sweep"]) == 0
     names = ["mine (a.csv)", "mine (b.csv)", "nearest_goal"]
     assert labels_and_pairs(tmp_path / "sweep") == ([f"recognizer={name}" for name in names], 3)
