@@ -22,8 +22,8 @@ from gr_runner.storage.provenance.checkouts import git_identity
 from gr_runner.types import Json
 
 MASK = "XXX"
-_STOCK_NAMES = "admin docker ec2-user guest jovyan localhost ubuntu vscode"
-"""Accounts and hosts that many machines have. Like any word of gr_runner's source, they tell nothing of the author."""
+_STOCK_NAMES = "admin docker ec2-user guest jovyan localhost student ubuntu vscode"
+"""Accounts and hosts that many machines have, and that therefore tell nothing of the author."""
 _SHORTEST_NAME = 3
 _SHORTEST_INSIDE_WORDS = 5  # A shorter name would be found by chance, in digests and in other words.
 _PERSONAL_ROOTS = {"home", "Users", "root", "tmp", "mnt", "media", "scratch", "Volumes", "private"}
@@ -104,9 +104,13 @@ class Anonymity:
 
 
 def _telling(names: Iterable[str]) -> list[str]:
-    """Leaves out names such as `root` or `data`, which ordinary code is full of. In a path they are still found."""
+    """Leaves out names such as `root` or `data`, which ordinary code is full of. In a path they are still found.
+
+    A word is ordinary if gr_runner's own source has it in lower case. The authors whom the source cites have a capital,
+    so their names are still looked for.
+    """
     source = b"".join(path.read_bytes() for path in Path(__file__).parents[2].rglob("*.py")).decode()
-    ordinary = {*re.findall(r"[a-z]+", source.lower()), *_STOCK_NAMES.split()}
+    ordinary = {*re.findall(r"(?<![A-Za-z])[a-z]+", source), *_STOCK_NAMES.split()}
     return [
         name for name in sorted(names, reverse=True) if len(name) >= _SHORTEST_NAME and name.lower() not in ordinary
     ]

@@ -56,6 +56,10 @@ def test_a_common_user_name_is_found_only_in_a_path(user):
     assert list(anonymity_of(user).findings("a.py", text.encode())) == [f"a.py, line 2: /home/{user}/x"]
 
 
+def test_the_name_of_an_author_whom_the_source_cites_is_a_trace():
+    assert list(anonymity_of("geffner").findings("a.py", b"class GeffnerNet:\n")) == ["a.py, line 1: Geffner"]
+
+
 def test_gits_author_and_remote_are_traces(tmp_path):
     for words in (["init"], ["config", "user.name", "Red Panda"], ["remote", "add", "o", "git@forge:pandas/gr.git"]):
         subprocess.run(["git", "-C", tmp_path, *words], check=True, capture_output=True)
