@@ -25,9 +25,11 @@ MASK = "XXX"
 _STOCK_NAMES = "admin docker ec2-user guest jovyan localhost student ubuntu vscode"
 """Accounts and hosts that many machines have, and that therefore tell nothing of the author."""
 _SHORTEST_NAME = 3
-_SHORTEST_INSIDE_WORDS = 5  # A shorter name would be found by chance, in digests and in other words.
+_SHORTEST_AT_WORD_ENDS = 5  # Such a name is also found as the end of a word. A shorter one would be there by chance.
 _PERSONAL_ROOTS = {"home", "Users", "root", "tmp", "mnt", "media", "scratch", "Volumes", "private"}
 _SYSTEM_ROOTS = {"bin", "dev", "etc", "proc", "sys", "usr", "hydra", *GROUPS}  # A config may say `/env/map`.
+_NOT_WITHIN_A_PATH = r"(?<![\w.~})>-])"  # As `/tmp/` is in `data/tmp/x`, `./tmp/x` or `${root}/tmp/x`.
+_ON_A_WINDOWS_DRIVE = r"\b[A-Z]:\\+\w\w+\\"
 _REST_OF_PATH = r"[^\s'\",;\])}]*"
 _ADDRESS = r"[\w.+-]{2,64}@(?:[a-z0-9-]{2,}\.)+(?:com|org|edu|gov|net|[a-z]{2})(?![\w(\[])"
 _HOME = re.compile(r"/(?:home|Users)/([\w.-]+)")
@@ -60,7 +62,7 @@ class Anonymity:
             names.add(getpass.getuser())
         roots = "|".join(map(re.escape, sorted({*_PERSONAL_ROOTS, *os.listdir("/")} - _SYSTEM_ROOTS)))
         paths = [re.escape(folder) for folder in sorted(folders) if len(Path(folder).parts) > 2]
-        paths += [rf"(?<![\w.~}})>-])/(?:{roots})/", r"/(?:home|Users)/\w", r"\b[A-Z]:\\+\w\w+\\"]
+        paths += [_NOT_WITHIN_A_PATH + f"/(?:{roots})/", r"/(?:home|Users)/\w", _ON_A_WINDOWS_DRIVE]
         patterns = [f"(?:{'|'.join(paths)}){_REST_OF_PATH}", _ADDRESS, f"(?i:{self._hidden.pattern})"]
         self._revealing = re.compile("|".join([*patterns, *map(_pattern_of_name, _telling(names))]))
 
@@ -75,13 +77,15 @@ class Anonymity:
         """The text is changed only if its parser confirms that nothing but comments has changed."""
         if ending in _COMMENTS and self._found(text):
             comment, meaning = _COMMENTS[ending]
-            changed = re.sub(
-                comment, lambda found: f"{found[0][0]} {MASK}" if self._found(found[0]) else found[0], text
-            )
+            changed = re.sub(comment, lambda match: self._harmless_comment(match[0]), text)
             with contextlib.suppress(SyntaxError, ValueError, yaml.YAMLError):
                 if meaning(changed.lstrip("\ufeff")) == meaning(text.lstrip("\ufeff")):
                     return changed
         return text
+
+    def _harmless_comment(self, comment: str) -> str:
+        marker = comment[0]
+        return f"{marker} {MASK}" if self._found(comment) else comment
 
     def findings(self, name: str, content: bytes) -> Iterator[str]:
         """A line for each place in the file, or in its name, that may reveal the author."""
@@ -118,7 +122,7 @@ def _telling(names: Iterable[str]) -> list[str]:
 
 def _pattern_of_name(name: str) -> str:
     spellings = f"(?i:{re.escape(name)}|{re.escape(json.dumps(name)[1:-1])})"
-    if len(name) >= _SHORTEST_INSIDE_WORDS:
+    if len(name) >= _SHORTEST_AT_WORD_ENDS:
         return f"{spellings}(?![a-z])"
     return f"(?<![A-Za-z0-9]){spellings}(?![A-Za-z0-9])"
 

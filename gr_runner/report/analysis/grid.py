@@ -22,7 +22,7 @@ from gr_runner.storage.provenance.identity import SOFTWARE
 from gr_runner.tools.stats import Estimate
 
 METRIC = "metric"
-"""The key that `view` and `metric` both stand for in rows and columns. A view's value is the name of its accuracy."""
+"""The key behind both `view` and `metric` in rows and columns. A view counts as the metric of its accuracy."""
 BEST, NOT_SURELY_WORSE = "best", "not surely worse"
 
 Heading = tuple[str, ...]
@@ -52,7 +52,7 @@ class Grid:
     def __init__(self, found: Findings) -> None:
         self._found, contest, options = found, found.contest, found.options
         self.metrics = found.paper_metrics
-        has_contenders = options.compare or not all(key.startswith("env.") for key in contest.keys[:1])
+        has_contenders = options.compare or (contest.keys and not contest.keys[0].startswith("env."))
         self.contender_keys = contest.keys if has_contenders else []
         self._setting_keys = contest.setting_keys if has_contenders else list(found.groups[0].values)
         self.row_keys, self.column_keys = self._axes()
@@ -99,11 +99,12 @@ class Grid:
         # A mean over methods, or over versions of code and results, would describe none of them.
         versions = [key for key in self._setting_keys if any(key in run.version_notes for run in found.runs)]
         unmixed = [*self.contender_keys, *(key for key in (RECOGNIZER, SOFTWARE) if key in self._setting_keys)]
-        with_contenders = columns if set(self.contender_keys) & set(columns) else rows
+        contenders_axis = columns if set(self.contender_keys) & set(columns) else rows
         for key in [*unmixed, *versions]:
-            # A contender is named even if it differs from column to column, unless its pair names it.
-            if not self.follows(key, with_contenders) and not (PAIR in rows + columns and self.follows(key, [PAIR])):
-                with_contenders += [key] * (key not in rows + columns)
+            # The key joins that axis, unless a reader can already tell its value from the axis or from a pair's name.
+            is_told_by_pair = PAIR in rows + columns and self.follows(key, [PAIR])
+            if not (key in rows + columns or self.follows(key, contenders_axis) or is_told_by_pair):
+                contenders_axis.append(key)
         if METRIC not in rows + columns and (len(self.metrics) > 1 or not (rows and columns)):
             (columns if rows else rows).append(METRIC)
         return rows, columns
@@ -116,6 +117,7 @@ class Grid:
             keys.remove(PAIR)
             keys += [key for key in self._setting_keys if self.follows(key, [PAIR])]
         competing = [key for key in keys if contenders and (key in contenders or contest.is_parameter(key))]
+        # `recognizer.seed` looks like a parameter of the recognizer, but its values do not compete.
         return [key for key in keys if key not in competing or key in SEEDS]
 
     def _heading(self, keys: Sequence[str], run: StoredRun, metric: str) -> Heading:
@@ -132,7 +134,7 @@ class Grid:
     def _compared(self, rivals: dict[Place, Strata], metric: str) -> dict[Place, Cell]:
         """Means are over the settings that all contenders have, so that none gains by lacking a hard one."""
         methods = [strata for strata in rivals.values() if not Group({}, strata).is_oracle] or list(rivals.values())
-        shared = {setting for strata in methods[:1] for setting in strata}.intersection(*methods)
+        shared = set(methods[0]).intersection(*methods) if methods else set()
         if methods and not shared:
             keys = ", ".join(map(short_key, self.averaged))
             raise UserError(
@@ -155,7 +157,8 @@ class Grid:
         }
 
     def _marks(self, groups: dict[Place, Group], metric: str) -> dict[Place, str]:
-        if len(groups) < 2 or not self._found.better(metric):
+        has_direction = self._found.better(metric) != 0
+        if len(groups) < 2 or not has_direction:
             return {}
         key, places = self.contender_keys[0], {str(place): place for place in groups}
         contest = Contest([Group({key: name}, groups[place].strata) for name, place in places.items()], [metric], key)
