@@ -26,7 +26,7 @@ words:
     times in 100, so a wide one means that little is known.
   lead: By how much one beats another. If the whole interval of a lead is above 0, the lead is unlikely to be luck.
   statistically significant: Unlikely to be luck, since the interval of the difference does not include 0.
-  seed: The number that starts the random choices. With another seed, the same experiment is repeated with other luck.
+  seed: The number that starts the random choices. With another seed, the same experiment is repeated with other such choices.
   paired: Compared seed by seed, or case by case, so that luck which both sides share cancels out.
   chance: The accuracy of guessing a goal at random. A result that "may be chance" may be luck alone.
   baseline: A simple rule to measure methods against, such as chance, majority or nearest goal.
