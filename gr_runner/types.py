@@ -274,6 +274,11 @@ class Observation:
     vocabulary: Vocabulary | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
+        for name in ("states", "actions", "steps", "times"):  # A user who writes a view by hand may give lists.
+            if isinstance(given := getattr(self, name), list | tuple | range):
+                object.__setattr__(self, name, np.array(given))
+        if isinstance(self.states, dict) and any(isinstance(part, list) for part in self.states.values()):
+            object.__setattr__(self, "states", {key: np.asarray(part) for key, part in self.states.items()})
         states = {} if self.states is None else state_parts(self.states)
         if "desired_goal" in states:
             raise ValueError("An observation must not carry desired_goal")

@@ -103,6 +103,8 @@ def test_a_view_of_ones_own_may_have_gaps_and_is_checked():
     recognizer = gr_runner.load_recognizer(["env=map", "env.goals=[[10,0],[0,10]]", "recognizer=nearest_goal"])
     points = np.array([[0.0, 0.0], [7.0, 4.0]])
     assert recognizer.score(Observation(points, None, np.array([0, 9]))) == pytest.approx([-5, -np.hypot(7, 6)])
+    for states in (points.tolist(), {"observation": points.tolist(), "achieved_goal": points.tolist()}):
+        assert recognizer.score(Observation(states, None, [0, 9])) == pytest.approx([-5, -np.hypot(7, 6)])
     for view, advice in [
         (points, "is a gr_runner.Observation"),
         (Observation(points, None, np.array([9, 0])), "in rising order"),
