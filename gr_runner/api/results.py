@@ -138,6 +138,12 @@ class Results:
         finished = [(row, row.run) for row in self._rows if isinstance(row.run, StoredRun)]
         return [(row, run) for row, run in finished if (run.folder.results / QUERIES_FILE).is_file()]
 
+    def __fspath__(self) -> str:
+        """Lets the results stand for their folder, as in `show(results)`."""
+        if self.directory is None:
+            raise UserError("These results are from several folders. Give one of those in `runs.folder`.")
+        return str(self.directory)
+
     def __repr__(self) -> str:
         unfinished = sum(not isinstance(row.run, StoredRun) for row in self._rows)
         runs = counted(len(self._rows), "run") + (f", {unfinished} unfinished," if unfinished else "")

@@ -134,3 +134,8 @@ def test_show_displays_the_picture_and_the_answers_and_writes_only_when_asked(tm
     assert repr(shown).startswith("Episode 1") and "data:image/png" in shown._repr_html_()
     assert "prefix/100</td>" in shown._repr_html_()
     assert gr_runner.show(folder, 1, "prefix/50", out=tmp_path / "a.png").png == (tmp_path / "a.png").read_bytes()
+
+
+def test_show_takes_results_for_their_folder_and_asks_for_one_run_of_a_sweep(sweep):
+    with pytest.raises(gr_runner.UserError, match="holds several runs"):
+        gr_runner.show(gr_runner.load_results(sweep))
