@@ -19,8 +19,8 @@ Points = dict[str, dict[str, Sequence[float]]]
 """By tick and then by series, a value and the ends of its interval."""
 
 # Sizes are in inches.
-_WIDTHS = {"column": 3.3, "page": 7.0}
-_PANEL_HEIGHT, _LINE_HEIGHT, _LETTER_WIDTH, _AXIS_WIDTH, _MARKER_WIDTH = 1.6, 0.16, 0.068, 0.4, 0.075
+_WIDTHS = {"column": 3.15, "page": 6.45}  # These fit a two-column `article`. Conferences' styles are a little wider.
+_PANEL_HEIGHT, _LINE_HEIGHT, _LETTER_WIDTH, _AXIS_WIDTH, _MARKER_WIDTH = 1.75, 0.16, 0.068, 0.4, 0.075
 _NARROWEST_PLOT, _LEGEND_HANDLE = 1.1, 0.55
 _LETTERS_IN_SLANTED_LINE = 22
 _DARKENING = 0.8  # Orange and pink would be faint in grey print.

@@ -274,7 +274,7 @@ def fonts_and_sizes(path):
 def test_the_figure_fits_a_column_and_has_no_type_3_font(study, tmp_path):
     written = gr_runner.load_results(study).report(tmp_path, "recognizer", "view", names={"ours": r"$\x^$"})
     kinds, [(width, _)] = fonts_and_sizes(tmp_path / "figure.pdf")
-    assert kinds == {"/Type0"} and width == pytest.approx(3.3) and "data:image/png" in written._repr_html_()
+    assert kinds == {"/Type0"} and width == pytest.approx(3.15) and "data:image/png" in written._repr_html_()
     assert r"$\x^$" in pypdf.PdfReader(tmp_path / "figure.pdf").pages[0].extract_text()
 
 
