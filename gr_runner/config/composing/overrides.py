@@ -127,6 +127,8 @@ def option_named(group: str, typed: str, known: list[str]) -> str:
         if option.lower().replace("-", "_") == name.lower().replace("-", "_"):
             return option
     hint = did_you_mean(name, known)
+    if group == "experiment" and not hint:
+        hint = " If it is a file of yours, name its config folder with --config-dir, or in Python with config_dir=."
     if group == "env" and re.search(r"-v\d+$", name):
         hint = f" For a Gymnasium id, write env=gym env.id={name}."
     if name.startswith("submitit"):
