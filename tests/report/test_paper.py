@@ -15,7 +15,9 @@ from scipy import stats as scipy_stats
 import gr_runner
 from gr_runner.cli.main import main
 from gr_runner.report import paper
+from gr_runner.report.rendering import latex
 from gr_runner.report.rendering.paper_text import without_commands
+from gr_runner.report.rendering.table import Table
 from gr_runner.storage.results import ORACLE_TARGET
 from gr_runner.storage.sweep_index import SWEEP_FILE
 from gr_runner.tools import stats
@@ -300,3 +302,10 @@ def test_eight_methods_in_six_environments_fit_a_two_column_paper(runs, tmp_path
     for path in tmp_path.glob("*/*.pdf"):
         kinds, sizes = fonts_and_sizes(path)
         assert kinds == {"/Type0"} and all(width <= 7.001 and height <= 9 for width, height in sizes), path
+
+
+@pytest.mark.parametrize(("rows", "kind"), [(20, "table"), (30, "table*")])
+def test_a_table_takes_the_page_where_intervals_below_their_values_would_make_it_too_tall(rows, kind):
+    cells = ["Cost difference", *["0.123 [0.100, 0.150]"] * 3]
+    text = latex.as_float(Table(["method", "a", "b", "c"], [cells] * rows, 1), "table", None, ())
+    assert rf"\begin{{{kind}}}[tp]" in text

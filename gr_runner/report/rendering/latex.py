@@ -46,7 +46,8 @@ def as_float(table: Table, name: str, width: str | None, raw: Collection[str]) -
     """The first layout that fits, or else the widest one, in blocks. The texts in `raw` are LaTeX already."""
     table, widths = table.without_repeated_labels(), [_FLOAT_WIDTHS[width]] if width else _FLOAT_WIDTHS.values()
     layouts = [_Layout(table, points, is_stacked, raw) for points in widths for is_stacked in (False, True)]
-    layout = next((each for each in layouts if len(each.blocks) == 1), layouts[-1])
+    unbroken = [each for each in layouts if len(each.blocks) == 1] or layouts[-1:]
+    layout = next((each for each in unbroken if each.is_short_enough), unbroken[0])
     kind, command = "table*" if layout.width == _FLOAT_WIDTHS["page"] else "table", rf"\grrunner{name}"
     lines = [
         rf"% Needs \usepackage{{booktabs}}. For a caption of your own, \input this file inside \begin{{{kind}}}.",
@@ -94,6 +95,11 @@ class _Layout:
         self._label_widths = _narrowed(self._whole_widths, max(room, for_labels))
         spare = max(0, room - sum(self._label_widths)) / max(map(len, self.blocks))
         self._widths = {column: least + spare for column, least in self._widths.items()}
+
+    @property
+    def is_short_enough(self) -> bool:
+        """Whether the rows fit into the height of a page. A stacked row takes two lines."""
+        return len(self._table.rows) * (2 if self._is_stacked else 1) <= _PAGE_LINES
 
     def pages(self) -> Iterator[range]:
         """Split the rows into ranges that each fit on a page."""
