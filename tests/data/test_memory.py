@@ -18,7 +18,7 @@ from gr_runner.evaluation import scoring
 from gr_runner.evaluation.dataset_problems import problems_of
 from gr_runner.evaluation.evaluation import Evaluation
 from gr_runner.evaluation.scoring import answer_problems
-from gr_runner.recognition.prepared import PreparedRecognizer
+from gr_runner.recognition.prepared import PreparedRecognizer, beliefs_of
 from gr_runner.storage.migrations.datasets import verify_dataset
 
 STEPS, PICTURE = 24, (32, 32, 4)
@@ -167,4 +167,5 @@ def test_a_long_episode_s_belief_comes_from_one_pass_along_it(tmp_path, monkeypa
         belief = beliefs[episode]
         assert belief.steps[[0, -1]].tolist() == [0, len(walk) - 2] and len(belief.steps) >= 32
         prefixes = [gr_runner.types.part_of(data.full_view(episode), slice(step + 1)) for step in belief.steps]
-        assert belief.weights == pytest.approx(checked.recognition.prepare().beliefs(prefixes))
+        scores = checked.recognition.prepare().scores(prefixes)
+        assert belief.weights == pytest.approx(beliefs_of(scores, are_posteriors=False))
