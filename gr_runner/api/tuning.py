@@ -52,7 +52,7 @@ class Tuned:
         if trial.values:
             return {key_of(each): parsed_override(each).value() for each in trial.overrides}
         first, *others = (flatten(configs.later_job({}).values) for configs in self._search.conditions)
-        keys = [key for key in self._search.space.typed if key in first]
+        keys = [key for key in self._search.space.searched if key in first]
         return {key: first[key] for key in keys if all(other.get(key) == first[key] for other in others)}
 
     def _frame(self) -> "pd.DataFrame":
@@ -67,7 +67,7 @@ class Tuned:
             | dict(zip(names, trial.by_condition, strict=False))
             for trial in self._outcome.trials
         ]
-        return pd.DataFrame(rows, columns=["trial", *self._search.space.typed, "state", "value", *names, "reason"])
+        return pd.DataFrame(rows, columns=["trial", *self._search.space.searched, "state", "value", *names, "reason"])
 
     def __repr__(self) -> str:
         return f"<Tuned: {self._outcome.ranked[0].label}, in {self.directory}>"

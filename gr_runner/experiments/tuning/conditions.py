@@ -83,20 +83,25 @@ def _conditions(composer: Composer, config: DictConfig, fixed: list[str], search
 
 
 def experiment_to_tune(composer: Composer, space: SearchSpace) -> Experiment:
-    """Marks the conditions to tune. Where the sweep has several methods, typing one of them selects it."""
+    """Marks the conditions to tune.
+
+    If the experiment sweeps several methods, an override such as `recognizer=mine` only says which of them to tune.
+    It does not replace the others, as it would in a sweep.
+    """
     group = space.group
-    if typed := [override for override in space.fixed if key_of(override).strip() == group]:
-        others = [override for override in space.fixed if override not in typed]
-        method = composer.rewrite(typed)[0].partition("=")[2]
+    if naming_method := [override for override in space.fixed if key_of(override).strip() == group]:
+        others = [override for override in space.fixed if override not in naming_method]
+        method = composer.rewrite(naming_method)[0].partition("=")[2]
         configs: list[DictConfig] = []
-        with contextlib.suppress(ConfigError):  # The other overrides may need the typed one.
-            whole = Experiment.of(composer, others, space.lists, space.typed)
+        with contextlib.suppress(ConfigError):  # The other overrides may need that method.
+            whole = Experiment.of(composer, others, space.lists, space.searched)
             configs = [condition.compose(composer, others) for condition in whole.conditions]
         is_swept = any(group in map(key_of, overrides_of(config)) for config in configs)
-        if is_swept and {method} < {config.hydra.runtime.choices[group] for config in configs}:
+        methods = {config.hydra.runtime.choices[group] for config in configs}
+        if is_swept and method in methods and len(methods) > 1:
             return _marked(whole, configs, space, method)
-    experiment = Experiment.of(composer, space.fixed, space.lists, space.typed)
-    if len(experiment.conditions) == 1 or group in space.typed:
+    experiment = Experiment.of(composer, space.fixed, space.lists, space.searched)
+    if len(experiment.conditions) == 1 or group in space.searched:
         return experiment
     own_object = None if space.tunes_agent else next(iter(composer.objects), None)
     configs = [condition.compose(composer, space.fixed) for condition in experiment.conditions]
@@ -110,7 +115,7 @@ def _marked(experiment: Experiment, configs: list[DictConfig], space: SearchSpac
         for option, config in zip(options, configs, strict=True)
     ]
     methods = sorted({option for option, tuned in zip(options, is_tuned, strict=True) if tuned})
-    keys = " and ".join(space.typed)
+    keys = " and ".join(space.searched)
     if not methods:
         raise ConfigError(
             f"No job with {space.group}={method or ','.join(dict.fromkeys(options))} has {keys} to tune. "
@@ -129,13 +134,16 @@ def _marked(experiment: Experiment, configs: list[DictConfig], space: SearchSpac
 
 
 def _leaves_keys_open(config: DictConfig, space: SearchSpace) -> bool:
-    """Whether a job has the searched keys. One whose pair gives them values, as for an ablation, keeps those."""
-    set_by_pair = set(map(key_of, overrides_of(config)))
-    if all(key in set_by_pair for key in space.typed):
+    """Whether a job has the searched keys, and has no values of its own for them.
+
+    A searched key is still among a job's overrides only if one of the experiment's `pairs` sets it, as for an ablation.
+    """
+    overridden = set(map(key_of, overrides_of(config)))
+    if all(key in overridden for key in space.searched):
         return False
-    return has_agent(config) if space.tunes_agent else takes_keys(config, space.typed)
+    return has_agent(config) if space.tunes_agent else takes_keys(config, space.searched)
 
 
 def has_agent(config: DictConfig) -> bool:
-    """Whether the job's actor is an agent, or may steer one."""
+    """Whether the job's actor is an RL agent, or is an actor such as `detour` whose `base` may be one."""
     return config.actor.name == "agent" or config.actor.get("base", "planner") != "planner"

@@ -35,7 +35,7 @@ def run_search(search: Search) -> SearchResult | None:
 
 def _print_plan(search: Search, ended: int) -> None:
     experiment, names = search.experiment, [condition.name for condition in search.experiment.tuned]
-    console.say(f"Searching {', '.join(search.space.typed)}\nfor {search.objective}, on {search.judged_on}.")
+    console.say(f"Searching {', '.join(search.space.searched)}\nfor {search.objective}, on {search.judged_on}.")
     if len(names) > 1:
         listed = shortened("; ".join(run_list_labels(names)), _LONGEST_LINE)
         console.say(f"A trial's value is the mean over {len(names)} conditions: {listed}.")

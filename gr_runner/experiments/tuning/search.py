@@ -186,10 +186,10 @@ class Search:
         if earlier is not None and run.resume(earlier, self._identity):
             run.reopen()
         else:
-            keys = ", ".join(key.rpartition(".")[2] for key in self.space.typed)
+            keys = ", ".join(key.rpartition(".")[2] for key in self.space.searched)
             run.create(tracking.run_name or f"tune: {keys}", {ORIGIN_TAG: self._identity})
         facts = {
-            "searched": masked_values(self.space.typed),
+            "searched": masked_values(self.space.searched),
             "overrides": [masked(override) for override in (*self.space.fixed, *self.space.lists)],
             "objective": str(self.objective),
             "judged_on": self.judged_on,

@@ -57,8 +57,8 @@ class SearchSpace:
     """The overrides that have one value, as they were typed."""
     lists: list[str]
     """The overrides whose values are conditions of the search, such as `env=a,b`."""
-    typed: dict[str, str]
-    """What was typed for each searched key."""
+    searched: dict[str, str]
+    """Each searched key, with the range or the choices that the user typed for it."""
     distributions: dict[str, BaseDistribution]
 
     @classmethod
@@ -72,18 +72,18 @@ class SearchSpace:
             for key, override in by_key.items()
             if _has_several_values(composer, key, override)
         }
-        typed = {key: text for key, text in several.items() if _is_searchable(key) or "interval(" in text}
-        if "recognizer" in typed and _lists_baselines(composer, typed):
-            del typed["recognizer"]
-        for key in typed or several:
+        searched = {key: text for key, text in several.items() if _is_searchable(key) or "interval(" in text}
+        if "recognizer" in searched and _lists_baselines(composer, searched):
+            del searched["recognizer"]
+        for key in searched or several:
             _require_searchable(key)
-        if not typed:
+        if not searched:
             raise ConfigError(f"No key is searched. Give one some values to choose from, as in {_EXAMPLE}.")
-        if len({is_under(key, AGENT_KEYS) for key in typed}) > 1:
+        if len({is_under(key, AGENT_KEYS) for key in searched}) > 1:
             raise ConfigError("Tune either the agent's keys or the recognizer's. Search one, and then the other.")
         fixed = [override for key, override in by_key.items() if key not in several]
-        lists = [by_key[key] for key in several if key not in typed]
-        return cls(fixed, lists, typed, {key: _distribution(composer, key, by_key[key]) for key in typed})
+        lists = [by_key[key] for key in several if key not in searched]
+        return cls(fixed, lists, searched, {key: _distribution(composer, key, by_key[key]) for key in searched})
 
     @property
     def tunes_agent(self) -> bool:
@@ -131,15 +131,15 @@ def _has_several_values(composer: Composer, key: str, override: str) -> bool:
     return True
 
 
-def _lists_baselines(composer: Composer, typed: Mapping[str, str]) -> bool:
+def _lists_baselines(composer: Composer, searched: Mapping[str, str]) -> bool:
     """In `recognizer=mine,bayes recognizer.k=1,2`, a recognizer without that key is a baseline, and no candidate."""
-    if composer.objects or EVERY_RECOGNIZER in typed["recognizer"].split(","):
+    if composer.objects or EVERY_RECOGNIZER in searched["recognizer"].split(","):
         return True
-    options = _distribution(composer, "recognizer", f"recognizer={typed['recognizer']}")
+    options = _distribution(composer, "recognizer", f"recognizer={searched['recognizer']}")
     return (
         isinstance(options, CategoricalDistribution)
-        and any(key.startswith("recognizer.") for key in typed)
-        and not all(takes_keys(composer.compose([f"recognizer={option}"]), typed) for option in options.choices)
+        and any(key.startswith("recognizer.") for key in searched)
+        and not all(takes_keys(composer.compose([f"recognizer={option}"]), searched) for option in options.choices)
     )
 
 
