@@ -2,7 +2,8 @@
 
 Its config names a target such as `Heading_vVERSION_DIGEST.Heading`. In the process that got the object and in its
 workers, that module is a stand-in which returns copies of the object. Any other process imports the saved source.
-DIGEST changes with anything that the object holds or uses. VERSION is the same for objects that differ only in keys.
+DIGEST changes with anything that the object holds or uses. VERSION is the same for objects that differ only in their
+keys, which are the constructor arguments that a config can hold, provided that the constructor alone gives the object.
 """
 
 import contextlib
@@ -74,17 +75,20 @@ class RecognizerObject:
         is_as_constructed = False
         with contextlib.suppress(Exception):
             is_as_constructed = fingerprint(construct(type(copy), arguments)) == fingerprint(copy)
-        known = defaults | arguments if is_as_constructed else arguments
+        known = (defaults | arguments) if is_as_constructed else arguments
         keys = {name: value for name, value in known.items() if _is_plain(value) and name not in _RESERVED_KEYS}
+        # Any other argument that is not the default, such as an array, is written into the source.
         fixed = {name: value for name, value in arguments.items() if name not in keys and value is not defaults[name]}
         # Objects that differ only in their keys are one version, as a class in a file is.
         version = fingerprint((type(copy), fixed)) if is_as_constructed else digest
 
         writer = SourceWriter()
-        # A class that a config names would be given the runner's own keys.
+        # The runner passes its own keys, such as `name`, to a class that takes them. A function in between stops that.
         needs_builder = issubclass(kind, Settings) or not parameters.keys().isdisjoint(_RESERVED_KEYS)
         source, builder = writer.module(kind, {name: stored_arguments(instance)[name] for name in fixed}, needs_builder)
-        obstacles = ["it holds state that its constructor does not give"] * (not is_as_constructed) + writer.obstacles
+        obstacles = [] if is_as_constructed else ["it holds state that its constructor does not give"]
+        obstacles += writer.obstacles
+        # Without a known obstacle, the source is run, and what it builds is compared with the object.
         obstacle = ", and ".join(obstacles[:2]) or difference(source, builder, keys, digest)
         warning = obstacle and (
             f"This {kind.__name__} cannot be rebuilt from its saved source: {obstacle}. So `gr-runner reproduce` and a "
@@ -92,7 +96,7 @@ class RecognizerObject:
             "a cell or a file, keep each constructor argument in an attribute of its name, and fit or load any model "
             "in `learn_domain`."
         )
-        if warning:  # The rest stays for people to read.
+        if warning:  # Importing the source then fails at once, but people can still read the class in it.
             refusal = f"from gr_runner import UserError\n\nraise UserError({warning!r})\n\n"
             source = refusal + source.removeprefix(_FUTURE)
         keys = {name: value.item() if isinstance(value, np.generic) else value for name, value in keys.items()}
@@ -103,14 +107,15 @@ class RecognizerObject:
 
     @property
     def option(self) -> Json:
-        """The content of its file in the group `recognizer`."""
+        """What a YAML file for the object would hold, in the config group `recognizer`."""
         values = {"name": self.name, "_target_": f"{self.module}.{self.builder}", **self.keys}
         return dict(secrets.concealed(escape_interpolations(values), "recognizer"))
 
     def register(self) -> None:
         """Puts the stand-in into `sys.modules`. Its name follows from its content, so it is never out of date."""
         sys.modules[self.module] = module = module_from_spec(ModuleSpec(self.module, None))
-        vars(module).update({self.builder: self}, passed_object=self)
+        setattr(module, self.builder, self)  # Hydra calls this record in place of the class.
+        vars(module)["passed_object"] = self  # For `user_code.passed_object`.
 
     def __setstate__(self, state: Json) -> None:
         """A worker that is sent the object can then build what a config names."""
