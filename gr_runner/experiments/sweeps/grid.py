@@ -119,7 +119,8 @@ def _without_keys_of_other_recognizers(composer: Composer, grid: list[list[str]]
         for option in keys.keys() - arguments.keys():
             section = composer.compose([f"recognizer={option}"]).recognizer
             keys[option] = keys[option] | of_objects.intersection([*section, "seed"])
-    claimed = set().union(*keys.values())
+    if not (claimed := set().union(*keys.values())):
+        return grid
     foreign = {option: {f"recognizer.{key}" for key in claimed - own} for option, own in keys.items()}
     jobs = (
         tuple(each for each in job if key_of(each) not in foreign[option])
