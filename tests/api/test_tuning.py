@@ -36,6 +36,13 @@ def test_a_tuned_object_drops_into_the_sweep(workers, tmp_path, capfd):
     assert searches_behind([gr_runner.run(one, recognizer=given).directory]) == []
 
 
+def test_a_search_is_behind_a_run_whose_seed_draws_other_goals(tmp_path):
+    study = [each for each in ROOM if not each.startswith("env.goals")]
+    study += ["env.random_goals=2", "noise.epsilon=0.5", f"output_root={tmp_path}"]
+    tuned = gr_runner.tune([*study, "recognizer.knob=3,4"], recognizer=Knob(3), trials=1, quiet=True)
+    assert searches_behind([gr_runner.run(study, recognizer=tuned.recognizer).directory]) == [tuned.directory]
+
+
 class Edited(Knob):
     pass
 

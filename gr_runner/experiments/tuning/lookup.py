@@ -27,6 +27,8 @@ class _Run:
     def __init__(self, folder: Path, is_trial: bool = False) -> None:
         self.folder, self.record = folder, read_record(folder)
         self._config = flatten(self.record["config"]) | flatten(self.record["acted"])  # Goals can be spelt many ways.
+        if self._config.get("env.random_goals"):  # The seed draws the goals, and trials have other seeds.
+            self._config.pop("env.goals", None)
         if OBJECT_TARGET.fullmatch(str(self._config.get("recognizer._target_"))):
             del self._config["recognizer._target_"], self._config["recognizer.name"]  # `_code` tells objects apart.
         digests = digests_of_run(Summary.read(folder), self.record)
