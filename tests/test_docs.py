@@ -67,6 +67,7 @@ def test_the_tutorial_leads_to_a_table_that_reproduces(clone):
     assert (clone / "outputs/detours/report/report.html").exists()
 
 
+@pytest.mark.slow
 def test_the_guide_to_event_logs_leads_to_a_table(clone):
     printed = follow("docs/event-logs.md", clone)
     assert "tea, milk first" in printed and "Picture: " in printed

@@ -66,6 +66,7 @@ def test_an_entry_from_a_later_release_is_left_alone(tmp_path):
     assert path.is_file()
 
 
+@pytest.mark.slow
 def test_two_processes_wanting_one_model_train_it_once(tmp_path):
     arguments = [SMOKE, "train.timesteps=2500", "video.episodes=0", f"output_root={tmp_path}"]
     with (

@@ -63,6 +63,7 @@ def test_a_quiet_sweep_scores_each_object_beside_the_named_recognizers(always, r
     assert not list(results.directory.rglob("*.pickle"))
 
 
+@pytest.mark.slow
 def test_a_file_that_an_object_reads_counts_wherever_its_class_was_defined(always, root, tmp_path):
     path = tmp_path / "goal.txt"
 

@@ -67,6 +67,7 @@ def test_the_printed_config_holds_a_zoo_recipes_values(tmp_path, capsys):
     assert main([*arguments, "--package", "train.timesteps"]) == 0 and capsys.readouterr().out == "777\n"
 
 
+@pytest.mark.slow
 def test_a_command_whose_reader_has_left_still_comes_to_its_end(root, tmp_path):
     arguments = ["-m", "actor=planner", "env=minigrid_lava", "rollout.episodes=1", "video.episodes=0"]
     with started(*arguments, f"output_root={root}", f"hydra.sweep.dir={tmp_path}", stderr=subprocess.PIPE) as process:

@@ -24,6 +24,7 @@ def test_videos_show_the_dataset_through_its_final_state(default_run):
         assert np.abs(frame[int(y), int(x)].astype(int) - (160, 70, 20)).max() < 40
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("aborts", ["false", "true"])
 def test_a_video_that_fails_is_a_warning(run, aborts):
     wrapper = f"env.wrappers=[{{_target_:plugins.BrokenRenderer,aborts:{aborts}}}]"

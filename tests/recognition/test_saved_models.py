@@ -14,6 +14,7 @@ def beliefs_of(recognizer):
     return [recognizer.update([x, 0], 0) for x in range(3)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", [["recognizer=graql", "recognizer.agent.rollout=per_goal"], GRAML])
 def test_other_rules_for_keys_train_nothing_and_change_no_belief(method, tmp_path, monkeypatch, capsys):
     recognizer = gr_runner.load_recognizer([*ROOM, *method, f"output_root={tmp_path}/out"])

@@ -97,6 +97,7 @@ def test_the_models_learn_and_freezing_holds(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_curious_panda_logs_its_contacts_and_a_heat_map(run, root):
     result = run(
         "env=panda_reach",

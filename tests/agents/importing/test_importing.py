@@ -446,6 +446,7 @@ def loopback_hub(files):
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_a_hub_repository_in_the_zoos_layout(ppo, root, tmp_path):
     ppo.save(tmp_path / "agent.zip")
     VecNormalize(ppo.env).save(tmp_path / "statistics.pkl")

@@ -30,6 +30,7 @@ ENVS = sorted(path.stem for path in (REPOSITORY / "conf/env").glob("*.yaml") if 
 DISCRETE = ("minigrid_crossing", "minigrid_lava", "bit_flipping", "map")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("env", "algorithm"), list(itertools.product(ENVS, ALGORITHMS)))
 def test_every_pair_runs_or_is_refused_with_a_reason(env, algorithm, tmp_path):
     fits = algorithm in ON_POLICY or (algorithm in ("dqn", "qrdqn", "q_learning")) == (env in DISCRETE)
@@ -127,6 +128,7 @@ U_MAZE = "env.id=PointMaze_UMaze-v3"
 STOCK_TD3 = [*tiny("point_maze_obstacles", "td3"), "train.fast=false", "train.her.strategy=future"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("base", "options"),
     [

@@ -313,6 +313,7 @@ def lines_of(capsys):
     return [line.split("  ")[1] for line in output.splitlines() if line[:1].isdigit()], output
 
 
+@pytest.mark.slow
 def test_a_sweep_by_its_id_and_as_a_copy(tmp_path, capsys):
     study_in(tmp_path / "study")
     folder = sweep(tmp_path, "recognizer=nearest_goal,mine", "seed=0,1")
@@ -343,6 +344,7 @@ def test_a_sweep_by_its_id_and_as_a_copy(tmp_path, capsys):
     assert str(kept) in output and summary(kept)["status"] == "finished"
 
 
+@pytest.mark.slow
 def test_skipped_and_refused_jobs_are_accounted_for_and_each_job_gets_its_own_code(tmp_path, capsys):
     study_in(tmp_path / "study")
     first = sweep(tmp_path, "recognizer=mine", "seed=0", name="first")

@@ -31,6 +31,7 @@ def test_the_same_settings_give_the_scores_of_the_run_that_made_the_data(recogni
         assert queries_of(again).equals(queries_of(maker)) and without_seconds(again) == without_seconds(maker)
 
 
+@pytest.mark.slow
 def test_a_sweep_records_nothing_and_is_tracked_reported_and_reproducible(lava, root, tmp_path, capsys):
     swept = ["recognizer=graql,nearest_goal", "observe.sensor_noise=0,0.5", "video.episodes=0"]
     assert (

@@ -232,6 +232,7 @@ def test_what_cannot_run_is_refused_with_its_cause(tmp_path):
     assert "positions alone" in refusal(*in_the_maze, "recognizer=bayes")
 
 
+@pytest.mark.slow
 def test_the_example_runs_with_videos_and_without_torch(tmp_path):
     program = "import sys, gr_runner; gr_runner.run(sys.argv[1:]); sys.exit('torch' in sys.modules)"
     overrides = [*keys(EXAMPLE), HALL, f"output_root={tmp_path}", f"hydra.run.dir={tmp_path}/run"]

@@ -21,6 +21,7 @@ def dry_run(root, capsys):
     return dry_run
 
 
+@pytest.mark.slow
 def test_all_runs_the_built_in_recognizers_that_fit(dry_run):
     assert set(dry_run(*TRACKS, "recognizer=ALL")) == ON_POSITIONS
     assert set(dry_run(*EVENTS, "recognizer=all")) == {"action_counts", "lstm", "sequence"}

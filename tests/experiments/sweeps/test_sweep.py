@@ -184,6 +184,7 @@ def test_a_killed_worker_loses_only_its_own_job(launcher, root, tmp_path):
     assert client(root).get_run(done["seed=1"]["mlflow_run_id"]).info.status == "KILLED"
 
 
+@pytest.mark.slow
 def test_after_a_kill_the_same_command_does_only_what_is_left(tmp_path, capsys):
     arguments = ["-m", *QUICK, MISHAP_IN_SEED_1, "seed=0,1,2", "skip_finished=true", f"output_root={tmp_path}"]
     assert cli(*arguments, env={**ENVIRONMENT, "MISHAP": "SIGKILL"})[0] == -signal.SIGKILL

@@ -104,6 +104,7 @@ def test_a_key_need_only_act_in_some_combinations(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_agents_are_pruned_and_a_search_in_parts_on_cached_models_is_the_same(tmp_path):
     arguments = [*TABLE, f"{RATE}=interval(0.01,1)", "algorithm.params.gamma=choice(0,0.9,7)"]
     assert tune(tmp_path, *arguments, "--seeds=1", "--trials=12") == 0

@@ -62,6 +62,7 @@ def test_a_failed_upload_of_files_keeps_the_metrics_says_so_and_is_completed(run
     assert not {"mlflow.note.content", "gr_runner.error"} & set(store.get_run(result.mlflow_run_id).data.tags)
 
 
+@pytest.mark.slow
 def test_a_server_that_hangs_costs_one_wait_and_its_password_reaches_no_file(root, tmp_path, monkeypatch, capsys):
     import mlflow
 
