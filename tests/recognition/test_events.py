@@ -152,16 +152,18 @@ def test_sequence_uses_order_where_that_helps_and_is_calibrated(kind, observe, l
     assert ours["accuracy/all"] >= counts["accuracy/all"] + least_gain and ours["calibration_error"] <= 0.05
 
 
-@pytest.mark.slow
-def test_sequence_trusts_the_last_action_most_where_actors_start_out_toward_any_goal(tmp_path):
+def test_sequence_weighs_the_last_action_apart_where_actors_settle_on_their_goal_gradually(tmp_path):
+    """After one abrupt change of action, the clues of order would tell the goal, and leave this clue nothing to add."""
+
     def undecided(goal, rng):
-        return [rng.integers(3)] * rng.integers(1, 12) + [goal] * rng.integers(1, 12)
+        length = rng.integers(6, 20)
+        return [goal if rng.random() < (step / length) ** 2 else rng.integers(3) for step in range(1, length + 1)]
 
     recognizer = prepared(log(tmp_path / "log", cases(undecided, [60, 60, 60])), "data.folds=2", "recognizer=sequence")
     last_action, weight = recognizer.recognizer._clues[-1], recognizer.recognizer._weights[-1]
     steps = recognizer.recognizer._known_actions.steps([view([0, 1, 2, 0, 1], [0, 1, 4, 5, 9]), view([1])])
     with_earlier, alone = last_action.summed(conditions_of(steps, 3), steps.actions, steps.counts)
-    assert weight > 0 and alone.argmax() == 1 and with_earlier == pytest.approx(alone)
+    assert weight > 0.5 and alone.argmax() == 1 and with_earlier == pytest.approx(alone)
 
 
 def test_lstm_learns_the_order_of_actions(data, tmp_path):
