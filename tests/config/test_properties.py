@@ -141,3 +141,8 @@ def test_any_file_is_read_or_refused(tmp_path, text):
     (tmp_path / "experiment/mine.yaml").write_text(text, encoding="utf-8")
     with right_or_refused():
         plan("experiment=mine", config_dir=tmp_path)
+
+
+def test_an_override_that_hydra_refuses_without_a_reason_still_gets_a_message():
+    with pytest.raises(UserError, match="Write each as key=value"):
+        plan("~actor=[]")

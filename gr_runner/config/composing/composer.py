@@ -56,7 +56,9 @@ def explained() -> Iterator[None]:
             key = getattr(error, "full_key", None) or "The config"
             raise ConfigError(f"{key} reads the environment variable {unset[1]}, which is not set. Set it.") from None
         lines = [*str(error).strip().splitlines()[:3], *str(cause or "").splitlines()[:1]]
-        raise ConfigError("\n".join(line for line in lines if "_type=" not in line)) from None
+        message = "\n".join(line for line in lines if "_type=" not in line)
+        # Some of Hydra's checks are bare assertions, as for `~actor=[]`.
+        raise ConfigError(message or "Hydra cannot apply one of the overrides. Write each as key=value.") from None
 
 
 class ObjectOption(Protocol):
