@@ -143,6 +143,6 @@ def test_any_file_is_read_or_refused(tmp_path, text):
         plan("experiment=mine", config_dir=tmp_path)
 
 
-def test_an_override_that_hydra_refuses_without_a_reason_still_gets_a_message():
+def test_an_override_that_hydra_refuses_in_its_own_terms_still_gets_a_message():
     with pytest.raises(UserError, match="Write each as key=value"):
         plan("~actor=[]")

@@ -57,7 +57,7 @@ def explained() -> Iterator[None]:
             raise ConfigError(f"{key} reads the environment variable {unset[1]}, which is not set. Set it.") from None
         lines = [*str(error).strip().splitlines()[:3], *str(cause or "").splitlines()[:1]]
         message = "\n".join(line for line in lines if "_type=" not in line)
-        # Some of Hydra's checks are bare assertions, as for `~actor=[]`.
+        # That may leave nothing, as for `~actor=[]`, where Hydra's only line shows its internals.
         raise ConfigError(message or "Hydra cannot apply one of the overrides. Write each as key=value.") from None
 
 
