@@ -116,7 +116,8 @@ class RebuiltRun:
 
     def _prepared(self, problem: Problem, plan: RecognizerPlan) -> PreparedRecognizer:
         with self._own_code():
-            if plan.setup is not problem.setup:  # The user has changed the goals, or gives no actions.
+            # After `set_goals`, or for views without actions, the run has no stored scores to compare with.
+            if plan.setup is not problem.setup:
                 return checked_and_prepared(plan)
             prepared = checked_and_prepared(self._with_cached_agents(plan))
             self._require_stored_scores(prepared, problem)

@@ -63,7 +63,7 @@ def _print_outcome(search: Search, outcome: SearchResult) -> None:
     console.say(f"Trials: {states}.{' Every combination has been tried.' * is_exhausted}\n{outcome.caveat}")
     console.say(f"\nBest:    {short_path(search.best_file.path)}\nTrials:  {short_path(search.directory)}")
     print_mlflow_hint(search.store, outcome.run_id)
-    if search.composer.objects:  # No command can name a Python object.
+    if search.composer.objects:  # A recognizer that was passed from Python has no command line to print.
         return
     space, overrides = search.space, outcome.overrides
     if overrides is None:

@@ -132,8 +132,9 @@ class Search:
             composer = self.composer.afresh()  # A composer sets its process up when it is first used.
             conditions = [dataclasses.replace(configs, composer=composer) for configs in self.conditions]
             runner = TrialRunner(conditions, self.objective, self.directory, parent.run.run_id)
+            # Earlier trials are logged again, since a killed search may not have sent its last ones to MLflow.
             for trial in read_trials(self.directory):
-                _log(parent, trial)  # MLflow may lack the last ones before a kill.
+                _log(parent, trial)
             with contextlib.closing(Workers(self.options.workers, runner)) as pool:
                 for trial in self._run_trials(pool, self.options.trials):
                     _log(parent, trial)

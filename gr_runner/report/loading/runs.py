@@ -22,7 +22,10 @@ from gr_runner.tools.files import json_digest
 from gr_runner.types import Json
 
 View = tuple[str, float]
-"""A mode and its fraction or number of steps, or one of the two aggregates below. Size 0 is `whole_mode`."""
+"""A mode and its size, which is a fraction or a number of steps.
+
+The size 0 stands for several sizes together, as in the two constants below and in what `whole_mode` returns.
+"""
 ALL_VIEWS: View = ("all", 0.0)
 PARTIAL_VIEWS: View = ("partial", 0.0)
 
